@@ -1,0 +1,377 @@
+"""A room of PCs on one switch, emulated with namespaces. No packet leaves the machine.
+
+Each PC has its own network, host name, process table, /home, /tmp and /run, so none sees another's
+files. All of it lives in memory, held by processes that end when their pipe from the test run closes:
+nothing is left behind, however the run ends. Commands run as an ordinary user.
+"""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+UID = 4242
+IS_ROOT = os.geteuid() == 0
+BIN = "/mnt/mesh-room/bin"  # scripts/setup names this in an AppArmor profile
+SHARED = "/mnt/mesh-room/shared"  # every PC can write here, as on an NFS server
+REPORTS = "/mnt/mesh-room/reports"
+SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+PATIENCE_SECONDS = 60
+HOLD = "sh -c 'echo ready; read -r _'"
+SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+
+
+class NoNamespaces(Exception):
+    """This machine or account cannot emulate a room."""
+
+
+def wait_until(condition, what, timeout=PATIENCE_SECONDS):
+    """Return the first true value of `condition()`; fail, naming `what`, if none comes in time."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        if value := condition():
+            return value
+        time.sleep(0.05)
+    raise AssertionError(f"waited {timeout} s for {what}")
+
+
+def spawn(argv, **options):
+    options.setdefault("stdin", subprocess.DEVNULL)
+    return subprocess.Popen(argv, cwd="/", env={"PATH": SYSTEM_PATH}, start_new_session=True, **options)
+
+
+def spawn_holder(argv):
+    holder = spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    if holder.stdout.readline() != "ready\n":
+        raise NoNamespaces(holder.communicate()[1].strip())
+    return holder
+
+
+def descendants(pids):
+    """The live processes below `pids`, as {pid: command name}."""
+    children = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, ValueError):
+            name, rest = stat.read_text(errors="replace").split("(", 1)[1].rsplit(")", 1)
+            state, parent = rest.split()[:2]
+            if state != "Z":
+                children.setdefault(int(parent), {})[int(stat.parent.name)] = name
+    found, queue = {}, list(pids)
+    while queue:
+        below = children.pop(queue.pop(), {})
+        found.update(below)
+        queue += below
+    return found
+
+
+def send_signal(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+class Job:
+    """A command that runs on a PC. Its output goes to files, since a daemon may keep them open."""
+
+    def __init__(self, command, argv, stdin=None):
+        self.command = command
+        self.files = [tempfile.TemporaryFile("w+b") for _ in range(3)]
+        self.files[0].write(stdin.encode() if isinstance(stdin, str) else stdin or b"")
+        self.files[0].seek(0)
+        self.process = spawn(argv, stdin=self.files[0], stdout=self.files[1], stderr=self.files[2])
+
+    def _output(self, number):
+        descriptor = self.files[number].fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    @property
+    def stdout(self):
+        return self._output(1)
+
+    @property
+    def stderr(self):
+        return self._output(2)
+
+    @property
+    def returncode(self):
+        """None while it runs; minus the signal's number if one ended it."""
+        return self.process.poll()
+
+    def wait(self, check=True, timeout=PATIENCE_SECONDS):
+        try:
+            self.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"still running after {timeout} s: {self}") from None
+        assert not check or self.returncode == 0, self
+        return self
+
+    def signal(self, number):
+        """Signal the command and all below it, as a terminal signals its foreground job."""
+        if self.returncode is None:
+            send_signal(descendants([self.process.pid]), number)
+
+    def __repr__(self):
+        return f"`{self.command}` (status {self.returncode})\n{self.stdout}{self.stderr}"
+
+
+class Pc:
+    """One PC. Relative paths start at `home`; `mesh` is on the PATH; `env` may be edited."""
+
+    def __init__(self, room, index):
+        self.room = room
+        self.name = f"pc{index}"
+        self.address = f"10.77.0.{index + 1}"
+        self.home = f"/home/{self.name}"
+        sanitizer = f"log_path={REPORTS}/{self.name}"
+        self.env = {"PATH": f"{BIN}:{SYSTEM_PATH}", "HOME": self.home, "LANG": "C.UTF-8",
+                    "MESH_HOME": f"{self.home}/.mesh", "MESH_LOG": "/run/mesh-log.jsonl",
+                    "ASAN_OPTIONS": sanitizer, "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1"}
+        self.jobs = []
+        self.nodes = []  # every job that `up` started
+        self._boot()
+
+    def _boot(self):
+        setup = f"""echo {self.name} >/proc/sys/kernel/hostname 2>/dev/null || hostname {self.name}
+            for folder in /home /tmp /var/tmp /run; do mount -n -t tmpfs none $folder; done
+            mount -n -t sysfs none /sys 2>/dev/null || true
+            chmod 755 /home; mkdir -m 755 {self.home}
+            {f"chown {UID}:{UID} {self.home}" if IS_ROOT else ""}
+            exec {"" if IS_ROOT else f"unshare --map-user={UID} --map-group={UID}"} {HOLD}"""
+        self.holder = spawn_holder([*self.room.enter, "unshare", "--mount", "--net", "--uts", "--ipc",
+                                    "--pid", "--kill-child", "--mount-proc", "sh", "-ec", setup])
+        (self.init,) = descendants([self.holder.pid])
+        self.room.on_switch(f"link add {self.name} type veth peer name eth0 netns {self.init}",
+                            f"link set {self.name} master switch up")
+        self.run("ip -batch -", root=True, stdin=f"addr add {self.address}/24 broadcast + dev eth0\n"
+                 "link set lo up\nlink set eth0 up\n")
+
+    # Commands
+
+    def start(self, command, cwd=".", env=None, stdin=None, root=False):
+        """Start a shell command and return its Job. A value of None in `env` unsets the variable."""
+        enter = ["nsenter", *self.room.user_namespace, "-t", str(self.init), "-m", "-n", "-u", "-i", "-p"]
+        if not root and IS_ROOT:
+            enter += ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
+        elif not root:
+            enter += ["nsenter", "-t", "1", "-U", "--preserve-credentials"]
+        variables = [f"{name}={value}" for name, value in {**self.env, **(env or {})}.items()
+                     if value is not None]
+        argv = [*enter, "env", "--default-signal", "-C", os.path.join(self.home, cwd), *variables,
+                "sh", "-c", f"umask 022; {command}"]
+        self.jobs = [job for job in self.jobs if job.returncode is None]
+        self.jobs.append(Job(command, argv, stdin))
+        return self.jobs[-1]
+
+    def run(self, command, check=True, timeout=PATIENCE_SECONDS, **options):
+        """Run a shell command to its end; the Job has `returncode`, `stdout` and `stderr`."""
+        job = self.start(command, **options).wait(check=False, timeout=timeout)
+        assert not SANITIZER_REPORT.search(job.stderr), job
+        return job.wait(check)
+
+    # Files
+
+    def path(self, name):
+        """The PC's file as the test sees it, for reading."""
+        return Path(f"/proc/{self.init}/root{os.path.join(self.home, name)}")
+
+    def write(self, name, content, mode=0o644):
+        quoted = shlex.quote(name)
+        self.run(f'mkdir -p "$(dirname {quoted})" && cat >{quoted} && chmod {mode:o} {quoted}', stdin=content)
+
+    def copy_in(self, folder, name):
+        """Copy a folder of the real machine, which the PC's user need not be able to read."""
+        archive = subprocess.run(["tar", "-C", folder, "-c", "."], check=True, capture_output=True).stdout
+        self.run(f"mkdir -p {shlex.quote(name)} && tar -C {shlex.quote(name)} -x", stdin=archive)
+
+    def hide_compilers(self):
+        self.run("""set -e
+            for folder in /usr/include /usr/lib/gcc* /usr/libexec/gcc* /usr/lib/llvm-*; do
+                if [ -d $folder ]; then mount -n -t tmpfs none $folder; fi
+            done
+            for program in $(realpath -qe /usr/bin/gcc /usr/bin/g++ /usr/bin/as /usr/bin/ld | sort -u); do
+                mount -n --bind /dev/null $program
+            done""", root=True)
+
+    # The node
+
+    def start_node(self, *arguments, prefix=""):
+        """Start `mesh up --foreground ARGUMENTS` without waiting for it."""
+        self.nodes.append(self.start(f"exec {prefix} mesh up --foreground {shlex.join(map(str, arguments))}"))
+        return self.nodes[-1]
+
+    def wait_for_node(self):
+        def answers():
+            assert not self.nodes or self.nodes[-1].returncode is None, self.nodes[-1]
+            return self.run("mesh status --json", check=False).returncode == 0
+        wait_until(answers, f"the node on {self.name} to answer")
+
+    def up(self, *arguments, prefix=""):
+        node = self.start_node(*arguments, prefix=prefix)
+        self.wait_for_node()
+        return node
+
+    def down(self):
+        self.run("mesh down")
+        if self.nodes:
+            self.nodes[-1].wait()
+
+    def kill_node(self):
+        self.nodes[-1].signal(signal.SIGKILL)
+        self.nodes[-1].wait(check=False)
+
+    def status(self, **options):
+        return json.loads(self.run("mesh status --json", **options).stdout)
+
+    def peers(self, state="alive"):
+        """The sorted names of the peers in that state."""
+        return sorted(peer["name"] for peer in self.status()["peers"] if peer["state"] == state)
+
+    def wait_for_peers(self, *others):
+        names = sorted(other.name for other in others)
+        wait_until(lambda: self.peers() == names, f"{self.name} to see exactly {names} alive")
+
+    # What the wrapper did
+
+    def log(self):
+        """The lines of MESH_LOG so far, as dictionaries."""
+        path = self.path(self.env["MESH_LOG"])
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def assert_same_as_plain(self, command, outputs, where=None, wrapper="mesh", **options):
+        """Run `command` plainly, then wrapped: status, stdout, stderr and the files `outputs` must match.
+
+        Returns the wrapped run's line of MESH_LOG, whose "where" must be `where` if that is given.
+        """
+        paths = [self.path(os.path.join(options.get("cwd", "."), name)) for name in outputs]
+
+        def observe(line):
+            for path in paths:
+                path.unlink(missing_ok=True)
+            job = self.run(line, check=False, **options)
+            files = [(path.stat().st_mode, path.read_bytes()) if path.exists() else None for path in paths]
+            assert job.returncode != 0 or all(files), f"not all of {outputs} were made by {job}"
+            return job.returncode, job.stdout, job.stderr, files
+
+        plain = observe(command)
+        lines_before = len(self.log())
+        wrapped = observe(f"{wrapper} {command}")
+        assert wrapped[:3] == plain[:3], f"wrapped: {wrapped[:3]}\nplain: {plain[:3]}"
+        assert wrapped[3] == plain[3], f"{outputs} differ from the plain command's"
+        lines = self.log()[lines_before:]
+        assert where is None or [line["where"] for line in lines] == [where], lines
+        return lines[-1] if lines else None
+
+    # Faults
+
+    def processes(self):
+        """{pid: command name} of all that runs on the PC, sandboxed tasks included."""
+        return descendants([self.init, *(job.process.pid for job in self.jobs if job.returncode is None)])
+
+    def is_running(self, name):
+        return name in self.processes().values()
+
+    def freeze(self):
+        send_signal(self.processes(), signal.SIGSTOP)
+
+    def thaw(self):
+        # nsenter stops itself when its child stops.
+        waiting = [job.process.pid for job in self.jobs if job.returncode is None]
+        send_signal([*self.processes(), *waiting], signal.SIGCONT)
+
+    def unplug(self):
+        self.room.on_switch(f"link set {self.name} nomaster")
+
+    def plug(self):
+        self.room.on_switch(f"link set {self.name} master switch")
+
+    # The end of a test
+
+    def stop_nodes(self):
+        """Ask politely, so that a sanitized node checks for leaks."""
+        self.thaw()
+        for node in self.nodes:
+            if node.returncode is None:
+                send_signal(list(descendants([node.process.pid]))[:1], signal.SIGTERM)
+
+    def node_logs(self):
+        files = sorted(self.path(self.env["MESH_HOME"] or ".").glob("**/*log"))
+        return "".join([*(f"{node}\n" for node in self.nodes),
+                        *(path.read_text(errors="replace") for path in files if path.is_file())])
+
+    def close(self):
+        self.holder.stdin.close()
+        self.thaw()
+        for process in [*(job.process for job in self.jobs), self.holder]:
+            process.wait(PATIENCE_SECONDS)
+
+
+class Room:
+    def __init__(self, binary):
+        self.pcs = []
+        self.switch = spawn_holder([
+            "unshare", *([] if IS_ROOT else ["--map-root-user"]), "--mount", "--net", "sh", "-ec",
+            f"""mount -n -t tmpfs -o mode=755 none /mnt; umask 022; mkdir -p {BIN}
+                mkdir -m 1777 {SHARED} {REPORTS}
+                ip link add switch up type bridge mcast_snooping 0; exec {HOLD}"""])
+        pid = self.switch.pid
+        self.user_namespace = [] if IS_ROOT else [f"--user=/proc/{pid}/ns/user", "--preserve-credentials"]
+        self.enter = ["nsenter", *self.user_namespace, "-t", str(pid), "-m", "-n"]
+        self.root = f"/proc/{pid}/root"
+        shutil.copyfile(binary, f"{self.root}{BIN}/mesh")
+        os.chmod(f"{self.root}{BIN}/mesh", 0o755)
+
+    def on_switch(self, *ip_commands):
+        Job("ip", [*self.enter, "ip", "-batch", "-"], "\n".join(ip_commands) + "\n").wait()
+
+    def pc(self):
+        """Add a PC, with no node running."""
+        self.pcs.append(Pc(self, len(self.pcs)))
+        return self.pcs[-1]
+
+    def wait_for_mesh(self, *pcs):
+        """Wait until each of these PCs (by default, all) sees the others alive."""
+        pcs = pcs or self.pcs
+        for pc in pcs:
+            pc.wait_for_peers(*(other for other in pcs if other is not pc))
+
+    def mesh(self, *slots):
+        """Add a PC per number, lending that many slots, and return them once they are one mesh."""
+        pcs = [self.pc() for _ in slots]
+        for pc, count in zip(pcs, slots):
+            pc.start_node("--slots", count, "--policy", "shared")
+        for pc in pcs:
+            pc.wait_for_node()
+        self.wait_for_mesh(*pcs)
+        return pcs
+
+    def logs(self):
+        return [(pc.name, pc.node_logs() + "".join(f"{line}\n" for line in pc.log()[-20:]))
+                for pc in self.pcs]
+
+    def stop_and_find_faults(self):
+        """Stop the nodes; describe sanitizer reports, crashes and nodes that would not stop."""
+        faults = []
+        for pc in self.pcs:
+            pc.stop_nodes()
+        for pc in self.pcs:
+            for node in pc.nodes:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    node.process.wait(20)
+                if node.returncode in (None, -signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS):
+                    faults.append(f"{pc.name}: the node crashed or would not stop: {node}")
+            if SANITIZER_REPORT.search(logs := pc.node_logs()):
+                faults.append(f"{pc.name}: {logs}")
+        return faults + [f"{path.name}: {path.read_text(errors='replace')}"
+                         for path in Path(self.root + REPORTS).iterdir()]
+
+    def close(self):
+        for pc in self.pcs:
+            pc.close()
+        self.switch.communicate(timeout=PATIENCE_SECONDS)
