@@ -1,0 +1,93 @@
+#include "node/wrapper/child.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "node/wrapper/program.h"
+
+static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
+                struct err *err)
+{
+    *child = (struct child){0};
+    sigemptyset(&child->awaited);
+    sigaddset(&child->awaited, SIGCHLD);
+    for (size_t i = 0; i < COUNT_OF(forwarded); i++)
+        sigaddset(&child->awaited, forwarded[i]);
+    if (watch_terminal) {
+        sigaddset(&child->awaited, SIGTSTP);
+        sigaddset(&child->awaited, SIGWINCH);
+    }
+
+    /* An ignored SIGCHLD would throw the exit status away. */
+    struct sigaction by_default = {.sa_handler = SIG_DFL}, inherited_action;
+    sigset_t inherited_mask;
+    sigaction(SIGCHLD, &by_default, &inherited_action);
+    sigprocmask(SIG_BLOCK, &child->awaited, &inherited_mask);
+    pid_t parent = getpid();
+    child->pid = fork();
+    if (child->pid > 0)
+        return 0;
+    if (child->pid < 0)
+        err_system(err, "cannot start %s", path);
+    sigaction(SIGCHLD, &inherited_action, NULL);
+    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+    if (child->pid < 0)
+        return -1;
+
+    /* SIGKILL cannot be passed on by hand. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        raise(SIGKILL);
+    _exit(program_exec(path, argv));
+}
+
+int child_wait(struct child *child, int timeout_ms)
+{
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    siginfo_t info;
+    int number = sigtimedwait(&child->awaited, &info, timeout_ms < 0 ? NULL : &timeout);
+    if (number < 0)
+        return 0;
+    /* The terminal signals the whole process group; only its hang-up may come to us alone. */
+    bool child_has_it = info.si_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
+    if (number == SIGCHLD)
+        child->has_ended = waitpid(child->pid, &child->wait_status, WNOHANG) == child->pid;
+    else if (!child_has_it)
+        kill(child->pid, number);
+    return number;
+}
+
+static void take_signal(int number)
+{
+    sigset_t only, before;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &only, &before);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+void child_suspend(const struct child *child)
+{
+    take_signal(SIGTSTP);
+    kill(child->pid, SIGCONT);
+}
+
+int child_status(const struct child *child)
+{
+    int status = child->wait_status;
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int child_end_alike(const struct child *child)
+{
+    if (WIFSIGNALED(child->wait_status)) {
+        prctl(PR_SET_DUMPABLE, 0); /* our core dump would overwrite the child's */
+        signal(WTERMSIG(child->wait_status), SIG_DFL);
+        take_signal(WTERMSIG(child->wait_status));
+    }
+    return child_status(child);
+}

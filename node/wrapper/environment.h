@@ -1,0 +1,21 @@
+/* The variables through which `mesh build` and the wrappers find each other. */
+#pragma once
+
+/* Set for a command that runs at home. It holds a core, so wrappers below it must not queue. */
+#define ENV_INSIDE "MESH_INSIDE"
+/* The file that wrappers report to. */
+#define ENV_BUILD_REPORT "MESH_BUILD_REPORT"
+/* The entries that `mesh build` put in PATH and in LD_PRELOAD. */
+#define ENV_BUILD_LINKS "MESH_BUILD_LINKS"
+#define ENV_BUILD_PRELOAD "MESH_BUILD_PRELOAD"
+/* The binary that the preloaded library sends compilers to. */
+#define ENV_BUILD_WRAPPER "MESH_BUILD_WRAPPER"
+
+#include <stdbool.h>
+
+/* Copies a list such as PATH to `out`, which is as large, without the entries equal to `entry`.
+ * False if none is left. Never allocates: the preloaded library calls it after vfork. */
+bool environment_list_without(const char *list, const char *entry, char *out);
+/* Takes what `mesh build` added back out of this process's PATH and LD_PRELOAD. */
+void environment_leave_build(void);
+bool environment_mesh_is_off(void);

@@ -1,0 +1,44 @@
+#include "node/wrapper/names.h"
+
+#include <string.h>
+
+bool name_is_among(const char *name, size_t length, const char *words)
+{
+    while (*words) {
+        size_t word = strcspn(words, " ");
+        if (word == length && !strncmp(name, words, length))
+            return true;
+        words += word + (words[word] == ' ');
+    }
+    return false;
+}
+
+static size_t length_without_version(const char *name)
+{
+    size_t whole = strlen(name);
+    const char *dash = strrchr(name, '-');
+    /* MinGW's drivers end in their threading model. */
+    if (dash && name_is_among(dash + 1, strlen(dash + 1), "posix win32"))
+        whole = (size_t)(dash - name);
+    size_t length = whole;
+    while (length && strchr("0123456789.", name[length - 1]))
+        length--;
+    return length && length < whole && name[length - 1] == '-' ? length - 1 : length;
+}
+
+bool name_is_compiler(const char *name)
+{
+    size_t end = length_without_version(name), start = end;
+    while (start && name[start - 1] != '-')
+        start--;
+    /* These end like a cross compiler, but are front ends to whichever one is installed. */
+    if (name_is_among(name, strcspn(name, "-"), "c89 c99 afl git scan"))
+        return false;
+    return name_is_among(name + start, end - start, "cc c++ gcc g++ clang clang++");
+}
+
+bool name_is_build_tool(const char *name)
+{
+    return name_is_among(name, strlen(name),
+                         "make gmake bmake ninja ninja-build samu cmake meson scons");
+}

@@ -1,0 +1,13 @@
+/* What a program's name says about it. The preloaded library shares this file, so it uses
+ * nothing but libc and never allocates. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Whether the first `length` bytes of `name` are one of `words`, which have spaces between. */
+bool name_is_among(const char *name, size_t length, const char *words);
+/* A C or C++ driver, with any target before it and version after: "arm-none-eabi-g++-13.2". */
+bool name_is_compiler(const char *name);
+/* A program that runs many compilers: make, ninja and their kin. */
+bool name_is_build_tool(const char *name);

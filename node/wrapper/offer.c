@@ -1,0 +1,176 @@
+#include "node/wrapper/offer.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "base/frame.h"
+#include "node/control/client.h"
+#include "node/control/protocol.h"
+#include "toolchain/outcome.h"
+#include "toolchain/task.h"
+
+#define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
+
+static struct strings borrow_strings(char **items)
+{
+    struct strings list = {.items = items};
+    while (items && items[list.count])
+        list.count++;
+    return list;
+}
+
+static int describe_descriptors(struct task *task, struct err *err)
+{
+    struct stat files[3];
+    for (int fd = 0; fd < 3; fd++) {
+        struct winsize size;
+        if (fstat(fd, &files[fd]))
+            return err_set(err, "descriptor %d is closed", fd);
+        if (S_ISCHR(files[fd].st_mode) && !ioctl(fd, TIOCGWINSZ, &size))
+            task->terminals[fd] = (struct terminal){true, size.ws_col, size.ws_row};
+    }
+    task->output_is_merged =
+        files[1].st_dev == files[2].st_dev && files[1].st_ino == files[2].st_ino;
+    return 0;
+}
+
+/* A limit could make the plain command fail where a lender's would not. */
+static const char *reason_to_stay_home(void)
+{
+    static const struct {
+        int resource;
+        const char *reason;
+    } limits[] = {
+        {RLIMIT_AS, "its address space is limited (ulimit -v)"},
+        {RLIMIT_DATA, "its data size is limited (ulimit -d)"},
+        {RLIMIT_FSIZE, "its file size is limited (ulimit -f)"},
+        {RLIMIT_CPU, "its CPU time is limited (ulimit -t)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct rlimit limit;
+        if (!getrlimit(limits[i].resource, &limit) && limit.rlim_cur != RLIM_INFINITY)
+            return limits[i].reason;
+    }
+    return NULL;
+}
+
+static int write_request(const char *program, char **argv, struct buf *request, struct err *err)
+{
+    char cwd[LIMIT_PATH];
+    /* The task borrows everything, so it is not freed. */
+    struct task task = {.program = (char *)program,
+                        .cwd = cwd,
+                        .argv = borrow_strings(argv),
+                        .env = borrow_strings(environ)};
+    if (describe_descriptors(&task, err))
+        return -1;
+    if (!getcwd(cwd, sizeof cwd) || cwd[0] != '/' || access(cwd, X_OK))
+        return err_set(err, "the working directory cannot be reached");
+    task.umask = umask(0);
+    umask(task.umask);
+
+    struct wire_out message = control_begin(request, CONTROL_RUN);
+    task_write(&task, &message);
+    const char *home = reason_to_stay_home();
+    if (home)
+        wire_put_text(&message, "home", home);
+    return 0;
+}
+
+/* A socket's time-out starts afresh after Ctrl-Z, stands still during suspend, and never fires
+ * while data is waiting: only the node's own silence counts. */
+static int limit_silence(int fd, struct err *err)
+{
+    struct timeval limit = {SILENCE_LIMIT_MS / 1000, SILENCE_LIMIT_MS % 1000 * 1000L};
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit))
+        return err_system(err, "setsockopt");
+    return 0;
+}
+
+static int await_answer(int fd, struct buf *bytes, struct wire_doc *answer, struct err *err)
+{
+    for (;;) {
+        if (frame_receive(fd, CONTROL_REPLY_LIMIT, bytes, err) ||
+            wire_parse(answer, buf_span(bytes), err))
+            return -1;
+        uint64_t type = wire_type(&answer->root);
+        if (type == CONTROL_DONE || type == CONTROL_GO_HOME || type == CONTROL_ERROR)
+            return 0;
+        wire_doc_free(answer);
+    }
+}
+
+/* `bytes` holds the request, and then the answer. */
+static int ask(int fd, struct buf *bytes, struct wire_doc *answer, struct err *err)
+{
+    if (!limit_silence(fd, err) && !frame_send(fd, buf_span(bytes), err) &&
+        !await_answer(fd, bytes, answer, err))
+        return 0;
+    if (err->number == EAGAIN)
+        return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
+    return err_wrap(err, "lost the node");
+}
+
+static int apply(const wire_value *answer, struct record *record, struct err *err)
+{
+    struct wire_doc doc;
+    struct outcome outcome;
+    if (wire_parse(&doc, wire_bytes(answer, "outcome"), err))
+        return -1;
+    int status = outcome_read(&outcome, &doc.root, err);
+    if (!status) {
+        status = outcome_apply(&outcome, err);
+        record->status = (int)outcome.exit_status;
+        outcome_free(&outcome);
+    }
+    wire_doc_free(&doc);
+    return status;
+}
+
+static int obey(const wire_value *answer, struct record *record, struct err *err)
+{
+    if (wire_type(answer) != CONTROL_DONE) {
+        char reason[LIMIT_REASON];
+        wire_text(answer, "node", record->node, sizeof record->node);
+        wire_text(answer, "reason", reason, sizeof reason);
+        return err_set(err, "%s", reason[0] ? reason : "the node sent it home");
+    }
+    if (apply(answer, record, err))
+        return err_wrap(err, "the result could not be applied");
+    wire_text(answer, "node", record->node, sizeof record->node);
+    record->where = wire_bool(answer, "cached") ? WHERE_CACHE : WHERE_REMOTE;
+    return 0;
+}
+
+static int offer(struct buf *bytes, struct record *record, struct err *err)
+{
+    struct wire_doc answer;
+    int fd = control_connect(err);
+    if (fd < 0)
+        return -1;
+    if (ask(fd, bytes, &answer, err)) {
+        close(fd);
+        return -1;
+    }
+    /* The connection stays open until exec or exit, as the core that it was given stays taken. */
+    int status = obey(&answer.root, record, err);
+    wire_doc_free(&answer);
+    return status;
+}
+
+bool offer_command(const char *program, struct record *record)
+{
+    struct buf bytes = {0};
+    struct err err = {0};
+    bool done = !write_request(program, record->argv, &bytes, &err) && !offer(&bytes, record, &err);
+    if (!done)
+        text_copy(record->reason, sizeof record->reason, err.text);
+    buf_free(&bytes);
+    return done;
+}

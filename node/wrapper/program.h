@@ -1,0 +1,31 @@
+/* Finding a command's program and becoming it, as a shell does. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/limits.h"
+
+#define STATUS_NOT_EXECUTABLE 126
+#define STATUS_NOT_FOUND 127
+
+struct program {
+    char path[LIMIT_PATH];
+    bool was_behind_link; /* the name as typed leads to a wrapper, not to this */
+    bool is_ccache;
+};
+
+/* PATH, or what execvp takes in its absence. */
+const char *program_search_path(void);
+/* Looks along PATH as execvp does, but passes over every copy of mesh, and over the links of
+ * other compiler wrappers, which would find mesh again. A path that leads to mesh stands for its
+ * last component. Returns 0 or an errno. */
+int program_find(const char *command, struct program *program);
+/* Whether `command` is mesh under its own name, as opposed to a compiler's. */
+bool program_is_mesh_itself(const char *command);
+/* The running binary's path. */
+bool program_own_path(char out[LIMIT_PATH]);
+
+/* Both print why the command cannot run and return a shell's status for that; program_exec
+ * returns only then. */
+int program_exec(const char *path, char **argv);
+int program_complain(const char *command, int error);

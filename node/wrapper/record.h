@@ -1,0 +1,34 @@
+/* What became of a command, for MESH_LOG and for `mesh build`. Writing it never fails. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/limits.h"
+
+enum where {
+    WHERE_LOCAL,
+    WHERE_REMOTE,
+    WHERE_CACHE,
+};
+
+struct record {
+    enum where where;
+    char node[LIMIT_NAME];
+    char reason[LIMIT_REASON]; /* why it ran at home */
+    char **argv;               /* borrowed */
+    uint64_t ms;
+    int status;
+};
+
+/* The file that MESH_LOG names, or NULL. */
+const char *record_log_path(void);
+void record_log(const struct record *record);
+/* Tells `mesh build`, if there is one and the command is a compile. It needs neither `ms` nor
+ * `status`, so that a wrapper can report and then become the compiler. */
+void record_report(const struct record *record);
+
+/* Appends a line of MESH_LOG. */
+void record_format_json(const struct record *record, struct buf *out);
+/* Appends a line of the report: where, node and reason, with tabs between. */
+void record_format_report(const struct record *record, struct buf *out);
+/* Reads such a line, given without its newline. Further fields are ignored. */
+bool record_parse_report(char *line, struct record *record);

@@ -1,0 +1,97 @@
+#include "node/wrapper/wrapper.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "node/wrapper/child.h"
+#include "node/wrapper/environment.h"
+#include "node/wrapper/names.h"
+#include "node/wrapper/offer.h"
+#include "node/wrapper/program.h"
+#include "node/wrapper/record.h"
+
+static void log_end(struct record *record, uint64_t started_ms, int status)
+{
+    record->ms = clock_ms() - started_ms;
+    record->status = status;
+    if (!record->node[0] && record_log_path())
+        gethostname(record->node, sizeof record->node - 1);
+    record_log(record);
+}
+
+static int run_at_home(const char *path, struct record *record, uint64_t started_ms)
+{
+    struct child child;
+    setenv(ENV_INSIDE, "1", 1);
+    if (!record_log_path() || child_start(&child, path, record->argv, false, NULL))
+        return program_exec(path, record->argv);
+    while (!child.has_ended)
+        child_wait(&child, -1);
+    log_end(record, started_ms, child_status(&child));
+    return child_end_alike(&child);
+}
+
+static int run(const char *path, struct record *record, uint64_t started_ms)
+{
+    bool done = false;
+    if (environment_mesh_is_off())
+        text_copy(record->reason, sizeof record->reason, "MESH=off");
+    else
+        done = offer_command(path, record);
+    record_report(record);
+    if (!done)
+        return run_at_home(path, record, started_ms);
+    log_end(record, started_ms, record->status);
+    return record->status;
+}
+
+/* ccache answers what it can, and hands the other compiles back to the wrapper. */
+static void become_ccache_prefix(void)
+{
+    char own[LIMIT_PATH];
+    if (program_own_path(own) && !strchr(own, ' '))
+        setenv("CCACHE_PREFIX", own, 0);
+}
+
+int wrapper_main(char **argv)
+{
+    uint64_t started_ms = clock_ms();
+    while (argv[0] && argv[1] && program_is_mesh_itself(argv[0]))
+        argv++;
+    if (!argv[0] || program_is_mesh_itself(argv[0])) {
+        fputs("mesh: name a compiler, as in: mesh cc -c hello.c\n", stderr);
+        return 2;
+    }
+    bool is_build_tool = name_is_build_tool(path_name(argv[0]));
+    if (!is_build_tool)
+        environment_leave_build();
+
+    struct program program;
+    struct record record = {.where = WHERE_LOCAL, .argv = argv};
+    int error = program_find(argv[0], &program);
+    if (error) {
+        int status = program_complain(argv[0], error);
+        text_format(record.reason, sizeof record.reason, "cannot run it: %s", strerror(error));
+        log_end(&record, started_ms, status);
+        return status;
+    }
+    /* gcc and clang find their own files by looking argv[0] up along PATH. */
+    char *typed = argv[0];
+    if (program.was_behind_link)
+        argv[0] = program.path;
+    if (program.is_ccache)
+        become_ccache_prefix();
+
+    /* A command that only starts compilers takes no core and no line of the log: they do. One
+     * inside another wrapped command is part of that. */
+    bool stands_aside = is_build_tool || program.is_ccache || getenv(ENV_INSIDE);
+    int status =
+        stands_aside ? program_exec(program.path, argv) : run(program.path, &record, started_ms);
+    argv[0] = typed;
+    return status;
+}
