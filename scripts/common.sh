@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+
+say() { printf '\n== %s\n' "$*"; }
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Prints the comment at the top of the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "there is no sudo here; run this as root, then try again: $*"
+    fi
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() { cmake -S "$root" -B "$root/$1" --log-level=WARNING "${@:2}" >/dev/null; }
+
+# build FOLDER [CMAKE_BUILD_OPTION...]
+build() { cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}"; }
+
+# build_release [CMAKE_BUILD_OPTION...]
+build_release() {
+    say "Building in $root/build"
+    configure build -DCMAKE_BUILD_TYPE=Release -DMESH_SANITIZE=OFF -DMESH_TESTS=ON
+    build build "$@"
+}
+
+# Runs a step, and notes how it went for `finish`, so that one failure does not hide the next.
+failed_steps=()
+step() {
+    say "$1"
+    "${@:2}" || failed_steps+=("$1")
+}
+
+finish() {
+    [ ${#failed_steps[@]} = 0 ] || {
+        printf 'FAILED: %s\n' "${failed_steps[@]}" >&2
+        exit 1
+    }
+}
