@@ -25,22 +25,32 @@ def mesh_binary():
     return path
 
 
-@pytest.fixture
-def room(mesh_binary, request):
-    """An empty room: `room.pc()` adds a PC, `room.mesh(0, 2)` two that run nodes with those slots."""
+def run_room(binary):
     try:
-        request.node.room = Room(mesh_binary)
+        room = Room(binary)
     except NoNamespaces as error:
         if os.environ.get("MESH_REQUIRE_ROOM"):
             raise
         pytest.skip(f"cannot make namespaces here (try as root): {error}")
     try:
-        yield request.node.room
-        faults = request.node.room.stop_and_find_faults()
+        yield room
+        faults = room.stop_and_find_faults()
     finally:
-        request.node.room.close()
+        room.close()
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.fixture
+def room(mesh_binary):
+    """An empty room: `room.pc()` adds a PC, `room.mesh(0, 2)` two that run nodes with those slots."""
+    yield from run_room(mesh_binary)
+
+
+@pytest.fixture(scope="module")
+def module_room(mesh_binary):
+    """A room that a whole file shares, so that its lender fetches each compiler only once."""
+    yield from run_room(mesh_binary)
 
 
 @pytest.fixture
@@ -71,5 +81,6 @@ def lender(pair):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
-    if report.failed and call.when != "teardown" and hasattr(item, "room"):
-        report.sections += [(f"log of {name}", text) for name, text in item.room.logs()]
+    if report.failed and call.when != "teardown":
+        for room in Room.open_rooms:
+            report.sections += [(f"log of {name}", text) for name, text in room.logs()]

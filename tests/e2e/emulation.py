@@ -104,6 +104,11 @@ class Job:
         """None while it runs; minus the signal's number if one ended it."""
         return self.process.poll()
 
+    @property
+    def pid(self):
+        """The command's own process, which nsenter waits for; None once it has ended."""
+        return next(iter(descendants([self.process.pid])), None) if self.returncode is None else None
+
     def wait(self, check=True, timeout=PATIENCE_SECONDS):
         try:
             self.process.wait(timeout)
@@ -297,11 +302,11 @@ class Pc:
         """Ask politely, so that a sanitized node checks for leaks."""
         self.thaw()
         for node in self.nodes:
-            if node.returncode is None:
-                send_signal(list(descendants([node.process.pid]))[:1], signal.SIGTERM)
+            if pid := node.pid:
+                send_signal([pid], signal.SIGTERM)
 
     def node_logs(self):
-        files = sorted(self.path(self.env["MESH_HOME"] or ".").glob("**/*log"))
+        files = sorted(self.path(self.env["MESH_HOME"] or "/var/tmp").glob("**/*log"))
         return "".join([*(f"{node}\n" for node in self.nodes),
                         *(path.read_text(errors="replace") for path in files if path.is_file())])
 
@@ -313,6 +318,8 @@ class Pc:
 
 
 class Room:
+    open_rooms = []
+
     def __init__(self, binary):
         self.pcs = []
         self.switch = spawn_holder([
@@ -326,6 +333,7 @@ class Room:
         self.root = f"/proc/{pid}/root"
         shutil.copyfile(binary, f"{self.root}{BIN}/mesh")
         os.chmod(f"{self.root}{BIN}/mesh", 0o755)
+        self.open_rooms.append(self)
 
     def on_switch(self, *ip_commands):
         Job("ip", [*self.enter, "ip", "-batch", "-"], "\n".join(ip_commands) + "\n").wait()
@@ -351,6 +359,13 @@ class Room:
         self.wait_for_mesh(*pcs)
         return pcs
 
+    def assert_apart(self, *pcs, seconds=2):
+        """For as long as joining would take, none of these PCs learns of another."""
+        time.sleep(seconds)
+        for pc in pcs:
+            known = {peer["name"] for peer in pc.status()["peers"] if peer["state"] == "alive"}
+            assert not known & {other.name for other in pcs}
+
     def logs(self):
         return [(pc.name, pc.node_logs() + "".join(f"{line}\n" for line in pc.log()[-20:]))
                 for pc in self.pcs]
@@ -372,6 +387,7 @@ class Room:
                          for path in Path(self.root + REPORTS).iterdir()]
 
     def close(self):
+        self.open_rooms.remove(self)
         for pc in self.pcs:
             pc.close()
         self.switch.communicate(timeout=PATIENCE_SECONDS)
