@@ -1,0 +1,148 @@
+#include "node/build/hooks.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "node/build/reach.h"
+#include "node/host/folders.h"
+#include "node/wrapper/environment.h"
+#include "node/wrapper/names.h"
+#include "node/wrapper/program.h"
+
+__asm__(".pushsection .rodata\n"
+        ".globl redirect_library, redirect_library_end\n"
+        ".hidden redirect_library, redirect_library_end\n"
+        "redirect_library: .incbin \"" REDIRECT_LIBRARY "\"\n"
+        "redirect_library_end:\n"
+        ".popsection");
+extern const uint8_t redirect_library[], redirect_library_end[];
+
+/* FNV-1a. It only names files in the user's own folder. */
+static uint64_t fingerprint(struct span bytes)
+{
+    uint64_t hash = UINT64_C(14695981039346656037);
+    for (size_t i = 0; i < bytes.size; i++)
+        hash = (hash ^ bytes.data[i]) * UINT64_C(1099511628211);
+    return hash;
+}
+
+static void add_compilers_in(const char *folder, struct strings *names)
+{
+    DIR *listing = opendir(folder[0] ? folder : ".");
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct program program;
+        if (name_is_compiler(entry->d_name) && !strings_contain(names, entry->d_name) &&
+            !program_find(entry->d_name, &program))
+            strings_add(names, entry->d_name);
+    }
+    closedir(listing);
+}
+
+static void find_compilers(struct strings *names)
+{
+    char *path = mem_copy_text(program_search_path());
+    for (char *rest = path; rest;)
+        add_compilers_in(strsep(&rest, ":"), names);
+    free(path);
+}
+
+static int make_links(const char *folder, const struct strings *names, const char *wrapper,
+                      struct err *err)
+{
+    int status = file_make_folders(folder, 0700, err);
+    for (size_t i = 0; !status && i < names->count; i++) {
+        char *link = path_join(folder, names->items[i]);
+        if (symlink(wrapper, link) && errno != EEXIST)
+            status = err_system(err, "%s", link);
+        free(link);
+    }
+    return status;
+}
+
+static void prepend(const char *variable, const char *entry, const char *rest)
+{
+    char *list = rest ? mem_format("%s:%s", entry, rest) : mem_copy_text(entry);
+    setenv(variable, list, 1);
+    free(list);
+}
+
+/* The folder is named for its contents and never changes: configure scripts record these paths,
+ * and a link must not suggest a compiler that this PATH lacks. */
+static int install_links(const char *parent, const char *wrapper, struct err *err)
+{
+    if (strchr(parent, ':'))
+        return err_set(err, "%s cannot be on PATH, since it has a colon", parent);
+    struct strings names = {0};
+    find_compilers(&names);
+    uint64_t id = fingerprint(span_of_text(wrapper));
+    for (size_t i = 0; i < names.count; i++)
+        id += fingerprint(span_of_text(names.items[i]));
+    char *folder = mem_format("%s/wrappers/%016" PRIx64, parent, id);
+    int status = make_links(folder, &names, wrapper, err);
+    if (!status) {
+        prepend("PATH", folder, program_search_path());
+        setenv(ENV_BUILD_LINKS, folder, 1);
+    }
+    free(folder);
+    strings_free(&names);
+    return status;
+}
+
+static int write_library(const char *path, struct span library)
+{
+    struct buf present = {0};
+    bool is_intact =
+        !file_read(path, library.size, &present, NULL) && span_equal(buf_span(&present), library);
+    buf_free(&present);
+    return is_intact ? 0 : file_replace(path, library, 0600, NULL);
+}
+
+/* Declines wherever the loader would complain in every process of the build. */
+static bool install_library(const char *parent, const char *wrapper)
+{
+    struct span library =
+        span_of(redirect_library, (uintptr_t)redirect_library_end - (uintptr_t)redirect_library);
+    char *folder = path_join(parent, "wrappers");
+    char *path = mem_format("%s/redirect-%016" PRIx64 ".so", folder, fingerprint(library));
+    struct statvfs mount;
+    bool is_usable = !strpbrk(path, " :$") && !file_make_folders(folder, 0700, NULL) &&
+                     !statvfs(folder, &mount) && !(mount.f_flag & ST_NOEXEC) &&
+                     !write_library(path, library);
+    if (is_usable) {
+        /* Last, since a sanitizer's runtime insists on being first. */
+        const char *others = getenv("LD_PRELOAD");
+        prepend("LD_PRELOAD", others ? others : path, others ? path : NULL);
+        setenv(ENV_BUILD_PRELOAD, path, 1);
+        setenv(ENV_BUILD_WRAPPER, wrapper, 1);
+    }
+    free(path);
+    free(folder);
+    return is_usable;
+}
+
+int hooks_install(const char *program, struct err *err)
+{
+    struct folders folders;
+    char wrapper[LIMIT_PATH];
+    if (!program_own_path(wrapper))
+        return err_system(err, "/proc/self/exe");
+    if (folders_find(&folders, true, err))
+        return -1;
+    /* The state folder comes first because it outlives a restart. */
+    if (install_links(folders.state, wrapper, NULL) && install_links(folders.local, wrapper, err))
+        return -1;
+    if (reach_includes(program) && !install_library(folders.state, wrapper) &&
+        !install_library(folders.local, wrapper))
+        return err_set(err, "no library can be preloaded from %s", folders.state);
+    return 0;
+}
