@@ -29,11 +29,11 @@ configure() { cmake -S "$root" -B "$root/$1" --log-level=WARNING "${@:2}" >/dev/
 # build FOLDER [CMAKE_BUILD_OPTION...]
 build() { cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}"; }
 
-# build_release [CMAKE_BUILD_OPTION...]
+# build_release TARGET
 build_release() {
     say "Building in $root/build"
     configure build -DCMAKE_BUILD_TYPE=Release -DMESH_SANITIZE=OFF -DMESH_TESTS=ON
-    build build "$@"
+    build build --target "$1"
 }
 
 # Runs a step, and notes how it went for `finish`, so that one failure does not hide the next.
