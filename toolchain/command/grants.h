@@ -1,0 +1,34 @@
+/* The inside of a scope, for the code that builds one. All paths are clean and free of links. */
+#pragma once
+
+#include "base/text.h"
+#include "toolchain/command/scope.h"
+
+/* What is served at or below a path. No grant reaches a dot-path below its own. */
+enum reach {
+    REACH_ALL,
+    REACH_SOURCES, /* sources and headers; no listings */
+    REACH_TOOLS,   /* shared libraries, assemblers and objcopy; no listings */
+};
+
+struct grant {
+    char *path;
+    enum reach reach;
+    bool is_toolchain;
+};
+
+struct scope {
+    VEC(struct grant) grants;
+    struct strings homes;
+    struct strings secrets; /* folders that no grant opens */
+
+    struct strings outputs;    /* these may end in a link */
+    struct strings side_stems; /* a side file is one of these and a suffix that `wishes` allows */
+    unsigned wishes;
+    struct strings inputs; /* never changed, whatever they are called */
+};
+
+void scope_grant(struct scope *scope, const char *path, enum reach reach, bool is_toolchain);
+/* Whether a folder holds more than one project's files: a home, a folder above one, /tmp... */
+bool scope_is_broad(const struct scope *scope, const char *folder);
+void scope_free(struct scope *scope);

@@ -1,0 +1,142 @@
+#include "toolchain/command/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "toolchain/command/resolve.h"
+
+/* All that is served of a prefix that the compiler shares with other things, such as ~/.local. */
+static const struct {
+    const char *name;
+    enum reach reach;
+} prefix_parts[] = {
+    {"lib/gcc", REACH_ALL},     {"lib/gcc-cross", REACH_ALL}, {"lib64/gcc", REACH_ALL},
+    {"libexec/gcc", REACH_ALL}, {"lib/clang", REACH_ALL},     {"lib64/clang", REACH_ALL},
+    {"include/c++", REACH_ALL}, {"include", REACH_SOURCES},   {"lib", REACH_TOOLS},
+    {"lib64", REACH_TOOLS},
+};
+
+static void serve_prefix_parts(struct scope *scope, const char *prefix)
+{
+    for (size_t i = 0; i < COUNT_OF(prefix_parts); i++) {
+        char *part = path_join(prefix, prefix_parts[i].name);
+        scope_grant(scope, part, prefix_parts[i].reach, true);
+        free(part);
+    }
+}
+
+static void serve_compiler(struct scope *scope, const struct task *task)
+{
+    char *driver = resolve_path(task->cwd, task->program);
+    char *folder = path_parent(driver), *prefix = path_parent(folder);
+    scope_grant(scope, driver, REACH_ALL, true);
+    if (!strcmp(path_name(folder), "bin") && !scope_is_broad(scope, prefix)) {
+        scope_grant(scope, prefix, REACH_ALL, true);
+    } else if (!scope_is_system_path(driver)) {
+        if (!scope_is_broad(scope, folder))
+            scope_grant(scope, folder, REACH_TOOLS, true);
+        serve_prefix_parts(scope, prefix);
+    }
+    strings_adopt(&scope->inputs, driver);
+    free(prefix);
+    free(folder);
+}
+
+/* Serves a file or folder that the command names; returns where it really is, for free(). */
+static char *serve(struct scope *scope, const char *cwd, const char *path)
+{
+    char *real = resolve_path(cwd, path);
+    if (!scope_is_broad(scope, real))
+        scope_grant(scope, real, REACH_ALL, false);
+    else if (real[1]) /* --sysroot=/ asks for no more than the system's files */
+        scope_grant(scope, real, REACH_SOURCES, false);
+    return real;
+}
+
+/* Where the compiler looks for what a file includes: beside the link, if the file is one. */
+static char *folder_of(const char *cwd, const char *path)
+{
+    char *spelled = path_parent(path), *folder = resolve_path(cwd, spelled);
+    free(spelled);
+    return folder;
+}
+
+static void serve_source(struct survey *survey, const struct task *task, const char *path,
+                         struct plan *plan)
+{
+    struct scope *scope = plan->scope;
+    strings_adopt(&plan->sources, path_join(task->cwd, path));
+    strings_adopt(&scope->inputs, serve(scope, task->cwd, path));
+    char *folder = folder_of(task->cwd, path), *root = survey_project(survey, scope, task, folder);
+    scope_grant(scope, folder, REACH_SOURCES, false);
+    if (root)
+        scope_grant(scope, root, REACH_ALL, false);
+    free(root);
+    free(folder);
+}
+
+static char *find_header(const char *cwd, const struct strings *folders, const char *name)
+{
+    for (size_t i = 0; i <= folders->count; i++) {
+        char *path = path_join(i ? folders->items[i - 1] : cwd, name);
+        if (!access(path, F_OK))
+            return path;
+        free(path);
+    }
+    return path_join(cwd, name);
+}
+
+static void serve_forced_header(const char *cwd, const char *name, struct plan *plan)
+{
+    static const char *const precompiled[] = {".gch", ".pch"};
+    char *path = find_header(cwd, &plan->include_folders, name), *folder = folder_of(cwd, path);
+    for (size_t i = 0; i < COUNT_OF(precompiled); i++) {
+        char *twin = mem_format("%s%s", path, precompiled[i]);
+        free(serve(plan->scope, cwd, twin));
+        free(twin);
+    }
+    if (!scope_is_broad(plan->scope, folder))
+        scope_grant(plan->scope, folder, REACH_SOURCES, false);
+    strings_adopt(&plan->inputs, path);
+    free(folder);
+}
+
+static void add_absolute(struct strings *list, const char *cwd, const struct strings *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        strings_adopt(list, path_join(cwd, paths->items[i]));
+}
+
+static void serve_folders(const char *cwd, const struct command *command, struct plan *plan)
+{
+    for (size_t rank = 0; rank < INCLUDE_RANK_COUNT; rank++)
+        add_absolute(&plan->include_folders, cwd, &command->includes[rank]);
+    for (size_t i = 0; i < plan->include_folders.count; i++)
+        free(serve(plan->scope, cwd, plan->include_folders.items[i]));
+    for (size_t i = 0; i < command->folders.count; i++)
+        free(serve(plan->scope, cwd, command->folders.items[i]));
+    for (size_t i = 0; i < command->tool_folders.count; i++) {
+        char *real = resolve_path(cwd, command->tool_folders.items[i]);
+        scope_grant(plan->scope, real, REACH_TOOLS, false);
+        free(real);
+    }
+}
+
+void inputs_plan(struct survey *survey, const struct task *task, const struct command *command,
+                 struct plan *plan)
+{
+    const char *cwd = task->cwd;
+    serve_compiler(plan->scope, task);
+    free(serve(plan->scope, cwd, cwd));
+    for (size_t i = 0; i < command->operands.count; i++)
+        serve_source(survey, task, command->operands.items[i].path, plan);
+    serve_folders(cwd, command, plan);
+    for (size_t i = 0; i < command->forced_headers.count; i++)
+        serve_forced_header(cwd, command->forced_headers.items[i], plan);
+    add_absolute(&plan->inputs, cwd, &command->inputs);
+    add_absolute(&plan->inputs, cwd, &command->settings);
+    for (size_t i = 0; i < plan->inputs.count; i++)
+        strings_adopt(&plan->scope->inputs, serve(plan->scope, cwd, plan->inputs.items[i]));
+}

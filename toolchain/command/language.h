@@ -1,0 +1,30 @@
+/* The kinds of file that a compiler driver tells apart. */
+#pragma once
+
+#include <stdbool.h>
+
+enum language_role {
+    LANGUAGE_SOURCE,
+    LANGUAGE_HEADER,
+    LANGUAGE_MODULE,
+    LANGUAGE_FOREIGN, /* another language, or something for the linker */
+};
+
+struct language {
+    const char *name;     /* as -x spells it */
+    const char *suffixes; /* each followed by a space */
+    const char *temps;    /* the suffixes of the text files that -save-temps keeps, likewise */
+    enum language_role role;
+    bool is_cxx;
+};
+
+/* Neither returns NULL. */
+const struct language *language_named(const char *name);
+const struct language *language_of_file(const char *path);
+
+/* Whether the name is that of a source, a header or a precompiled header. */
+bool language_is_source_text(const char *path);
+/* From the last dot of the last component; empty if there is none. Borrowed from `path`. */
+const char *language_suffix(const char *path);
+/* Whether `suffix` is in a list such as ".c .h ". */
+bool language_lists_suffix(const char *list, const char *suffix);

@@ -1,0 +1,88 @@
+/* The options of gcc, clang and the assembler that call for a decision. All others pass. */
+#pragma once
+
+/* Who receives an option. */
+enum dialect {
+    DIALECT_DRIVER,
+    DIALECT_PREPROCESSOR, /* through -Wp, and -Xpreprocessor */
+    DIALECT_FRONTEND,     /* through -Xclang */
+    DIALECT_ASSEMBLER,    /* through -Wa, and -Xassembler */
+    DIALECT_LLVM,         /* through -mllvm */
+    DIALECT_COUNT,
+};
+
+/* Where the value is. With no bit set there is none. */
+enum option_form {
+    VALUE_NONE = 0,
+    VALUE_JOINED = 1, /* -Idir; it may be empty unless VALUE_NEXT is set too */
+    VALUE_NEXT = 2,   /* -I dir */
+    VALUE_EQUALS = 4, /* --output=file */
+};
+
+enum option_action {
+    OPTION_PASSES,
+    OPTION_STAYS_HOME,
+    OPTION_IS_QUERY,
+    OPTION_SETS_LANGUAGE,
+    OPTION_FORWARDS,      /* the value, to the dialect in `detail` */
+    OPTION_FORWARDS_LIST, /* the same, split at commas */
+    OPTION_NAMES_OBJECT,
+    OPTION_NAMES_DEPENDENCIES,
+    OPTION_NAMES_OUTPUT,
+    OPTION_NAMES_REPORT, /* the value is FLAGS or FLAGS=FILE */
+    OPTION_NAMES_INPUT,
+    OPTION_NAMES_MODULE,   /* the value is FILE or NAME=FILE */
+    OPTION_NAMES_SETTINGS, /* a file that holds more options */
+    OPTION_NAMES_HEADER,   /* to be found along the include path */
+    OPTION_NAMES_FOLDER,
+    OPTION_NAMES_INCLUDES, /* a folder of the include_rank in `detail` */
+    OPTION_NAMES_PREFIX,
+    OPTION_NAMES_PREFIXED_INCLUDES,
+    OPTION_NAMES_DUMP_FOLDER,
+    OPTION_NAMES_DUMP_BASE,
+    OPTION_NAMES_DUMP_SUFFIX,
+    OPTION_SAVES_TEMPS,
+};
+
+/* In search order. */
+enum include_rank {
+    INCLUDE_QUOTED,
+    INCLUDE_PLAIN,
+    INCLUDE_SYSTEM,
+    INCLUDE_AFTER,
+    INCLUDE_RANK_COUNT,
+};
+
+/* What an option asks of the compiler. */
+enum wish {
+    WISH_OBJECT = 1 << 0,
+    WISH_ASSEMBLY = 1 << 1,
+    WISH_BITCODE = 1 << 2,
+    WISH_DEPENDENCIES = 1 << 3,
+    WISH_SPLIT_DWARF = 1 << 4,
+    WISH_COVERAGE = 1 << 5,
+    WISH_STACK_USAGE = 1 << 6,
+    WISH_CALL_GRAPH = 1 << 7,
+    WISH_DUMPS = 1 << 8,
+    WISH_OPTIMISATION_RECORD = 1 << 9,
+    WISH_TIME_TRACE = 1 << 10,
+    WISH_DIAGNOSTICS_FILE = 1 << 11,
+    WISH_TEMPS = 1 << 12,
+    WISH_PROFILE = 1 << 13,
+    WISH_MODULES = 1 << 14,
+    WISH_EXPLICIT_MODULES = 1 << 15,
+    WISH_OTHER_CODE = 1 << 16, /* plugins, or passes other than the driver's own */
+};
+
+struct cc_option {
+    const char *name;
+    unsigned form;
+    enum option_action action;
+    unsigned wishes;
+    unsigned detail;
+    const char *why; /* it stays home; follows the option in a sentence */
+};
+
+/* The longest option that `word` spells, or NULL. `joined` is set to the value within the word,
+ * or to NULL if it holds none. */
+const struct cc_option *option_find(enum dialect dialect, const char *word, const char **joined);

@@ -1,0 +1,18 @@
+/* From a path as a command spells it to the place that it leads to. */
+#pragma once
+
+/* Both return a clean path for free(). `cwd` is clean and free of links. What does not exist is
+ * taken as spelled, and so is all of /proc, whose links mean something else in every process. */
+char *resolve_path(const char *cwd, const char *path);
+/* Leaves a link in the last component alone. */
+char *resolve_folders(const char *cwd, const char *path);
+
+enum file_kind {
+    FILE_ABSENT,
+    FILE_REGULAR,
+    FILE_STREAM, /* a pipe, socket or inherited descriptor: using it may wait on another process */
+    FILE_OTHER,
+};
+
+/* What `path` leads to. Opens nothing. */
+enum file_kind resolve_kind(const char *cwd, const char *path);

@@ -1,0 +1,187 @@
+#include "toolchain/command/scope.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/limits.h"
+#include "base/path.h"
+#include "toolchain/command/grants.h"
+#include "toolchain/command/language.h"
+#include "toolchain/command/side_files.h"
+
+static const char *const system_folders[] = {
+    "/usr", "/lib", "/lib32",     "/lib64",     "/libx32", "/bin",   "/sbin",
+    "/etc", "/opt", "/nix/store", "/gnu/store", "/snap",   "/cvmfs",
+};
+
+static const char *const shared_folders[] = {
+    "/",    "/tmp",   "/var", "/var/tmp", "/var/lib", "/dev",       "/dev/shm", "/run",
+    "/mnt", "/media", "/srv", "/home",    "/root",    "/usr/local", "/usr/src",
+};
+
+/* Below a home, these mix the files of every program. */
+static const char *const mixed_folders[] = {
+    "/.local", "/.local/share", "/.local/state", "/.config", "/.cache",
+};
+
+static bool is_one_of(const char *text, const char *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(text, list[i]))
+            return true;
+    return false;
+}
+
+bool scope_is_system_path(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+        if (path_is_within(path, system_folders[i]))
+            return true;
+    return false;
+}
+
+bool scope_is_public(const char *path, const struct stat *status)
+{
+    char folder[LIMIT_PATH];
+    mode_t mode = status->st_mode, needed = S_ISDIR(mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) || (mode & needed) != needed ||
+        !scope_is_system_path(path) || !text_copy(folder, sizeof folder, path))
+        return false;
+    for (char *slash; (slash = strrchr(folder, '/')) != folder;) {
+        struct stat above;
+        *slash = '\0';
+        if (lstat(folder, &above) || !(above.st_mode & S_IXOTH))
+            return false;
+    }
+    return true;
+}
+
+bool scope_is_broad(const struct scope *scope, const char *folder)
+{
+    if (is_one_of(folder, shared_folders, COUNT_OF(shared_folders)) ||
+        is_one_of(folder, system_folders, COUNT_OF(system_folders)) ||
+        (text_starts_with(folder, "/home/") && !strchr(folder + strlen("/home/"), '/')))
+        return true;
+    for (size_t i = 0; i < scope->homes.count; i++) {
+        const char *home = scope->homes.items[i];
+        if (path_is_within(home, folder) ||
+            (path_is_within(folder, home) &&
+             is_one_of(folder + strlen(home), mixed_folders, COUNT_OF(mixed_folders))))
+            return true;
+    }
+    struct stat status;
+    return !stat(folder, &status) && (status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH);
+}
+
+static bool is_secret(const struct scope *scope, const char *path)
+{
+    for (size_t i = 0; i < scope->secrets.count; i++)
+        if (path_is_within(path, scope->secrets.items[i]))
+            return true;
+    return path_is_within(path, "/proc") || path_is_within(path, "/sys");
+}
+
+/* Whether `path` is within `folder`, with no dot-path and nobody's home on the way down. */
+static bool is_plainly_within(const struct scope *scope, const char *path, const char *folder)
+{
+    if (!path_is_within(path, folder) || strstr(folder[1] ? path + strlen(folder) : path, "/."))
+        return false;
+    for (size_t i = 0; i < scope->homes.count; i++) {
+        const char *home = scope->homes.items[i];
+        if (path_is_within(path, home) && !path_is_within(folder, home))
+            return false;
+    }
+    return true;
+}
+
+static bool is_plain_system_path(const struct scope *scope, const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+        if (is_plainly_within(scope, path, system_folders[i]))
+            return true;
+    return false;
+}
+
+static bool is_tool(const char *name)
+{
+    const char *dash = strrchr(name, '-'), *tool = dash ? dash + 1 : name;
+    return text_ends_with(name, ".so") || strstr(name, ".so.") || !strcmp(tool, "as") ||
+           !strcmp(tool, "objcopy");
+}
+
+static bool grant_covers(const struct scope *scope, const struct grant *grant, const char *path,
+                         bool is_folder)
+{
+    if (!is_plainly_within(scope, path, grant->path))
+        return false;
+    if (grant->reach == REACH_ALL)
+        return true;
+    return !is_folder && (grant->reach == REACH_SOURCES ? language_is_source_text(path)
+                                                        : is_tool(path_name(path)));
+}
+
+static bool is_served(const struct scope *scope, const char *path, const struct stat *status)
+{
+    if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
+        return false;
+    for (size_t i = 0; i < scope->grants.count; i++)
+        if (grant_covers(scope, &scope->grants.items[i], path, S_ISDIR(status->st_mode)))
+            return true;
+    return is_plain_system_path(scope, path) && scope_is_public(path, status);
+}
+
+enum disclosure scope_disclosure(const struct scope *scope, const char *path,
+                                 const struct stat *status)
+{
+    if (!path_is_clean(path) || is_secret(scope, path))
+        return DISCLOSE_EXISTENCE;
+    if (is_served(scope, path, status))
+        return DISCLOSE_CONTENT;
+    bool is_file = S_ISREG(status->st_mode) || S_ISLNK(status->st_mode);
+    return is_file && scope_may_change(scope, path) ? DISCLOSE_METADATA : DISCLOSE_EXISTENCE;
+}
+
+bool scope_may_change(const struct scope *scope, const char *path)
+{
+    if (!path_is_clean(path) || is_secret(scope, path) || strings_contain(&scope->inputs, path))
+        return false;
+    for (size_t i = 0; i < scope->side_stems.count; i++) {
+        const char *stem = scope->side_stems.items[i];
+        if (text_starts_with(path, stem) && side_files_allow(scope->wishes, path + strlen(stem)))
+            return true;
+    }
+    return strings_contain(&scope->outputs, path);
+}
+
+bool scope_is_toolchain(const struct scope *scope, const char *path)
+{
+    if (is_secret(scope, path))
+        return false;
+    for (size_t i = 0; i < scope->grants.count; i++) {
+        const struct grant *grant = &scope->grants.items[i];
+        if (grant->is_toolchain && grant_covers(scope, grant, path, false))
+            return true;
+    }
+    return is_plain_system_path(scope, path);
+}
+
+void scope_grant(struct scope *scope, const char *path, enum reach reach, bool is_toolchain)
+{
+    struct grant grant = {mem_copy_text(path), reach, is_toolchain};
+    VEC_PUSH(scope->grants, grant);
+}
+
+void scope_free(struct scope *scope)
+{
+    if (!scope)
+        return;
+    for (size_t i = 0; i < scope->grants.count; i++)
+        free(scope->grants.items[i].path);
+    free(scope->grants.items);
+    strings_free(&scope->homes);
+    strings_free(&scope->secrets);
+    strings_free(&scope->outputs);
+    strings_free(&scope->side_stems);
+    strings_free(&scope->inputs);
+    free(scope);
+}
