@@ -85,7 +85,9 @@ class Job:
         self.files = [tempfile.TemporaryFile("w+b") for _ in range(3)]
         self.files[0].write(stdin.encode() if isinstance(stdin, str) else stdin or b"")
         self.files[0].seek(0)
-        self.process = spawn(argv, stdin=self.files[0], stdout=self.files[1], stderr=self.files[2])
+        # nsenter stops with a frozen command, and would outlive a test run that is killed then.
+        self.process = spawn(["setpriv", "--pdeathsig=KILL", *argv],
+                             stdin=self.files[0], stdout=self.files[1], stderr=self.files[2])
 
     def _output(self, number):
         descriptor = self.files[number].fileno()
