@@ -1,0 +1,123 @@
+#include "node/control/client.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "base/frame.h"
+#include "base/path.h"
+#include "node/control/protocol.h"
+#include "node/control/report.h"
+#include "node/control/socket.h"
+#include "node/host/probe.h"
+
+#define REPLY_TIMEOUT_SECONDS 5
+
+static bool holds(const char *folder, const char *name)
+{
+    char *path = path_join(folder, name);
+    bool found = !access(path, F_OK);
+    free(path);
+    return found;
+}
+
+/* The host may have been renamed since its node started, as DHCP does to laptops. Returns the
+ * only folder beside `local` that has this boot's socket, or NULL. */
+static char *find_former_folder(const struct folders *folders)
+{
+    /* A node has run under this name since the boot, so any other is another PC's. */
+    if (holds(folders->local, folders->lock_name))
+        return NULL;
+    char *parent = path_parent(folders->local), *found = NULL;
+    size_t matches = 0;
+    DIR *listing = opendir(parent);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (!text_starts_with(entry->d_name, FOLDERS_LOCAL_PREFIX))
+            continue;
+        char *folder = path_join(parent, entry->d_name);
+        if (holds(folder, folders->socket_name) && matches++ == 0)
+            found = folder;
+        else
+            free(folder);
+    }
+    if (listing)
+        closedir(listing);
+    free(parent);
+    if (matches == 1)
+        return found;
+    free(found);
+    return NULL;
+}
+
+int control_connect(struct err *err)
+{
+    struct folders folders;
+    struct err cause;
+    if (folders_find_local(&folders, err))
+        return -1;
+    int fd = control_socket_connect(folders.local, folders.socket_name, &cause);
+    char *former = fd < 0 && cause.number == ENOENT ? find_former_folder(&folders) : NULL;
+    if (former)
+        fd = control_socket_connect(former, folders.socket_name, &cause);
+    free(former);
+    if (fd >= 0 || !err)
+        return fd;
+    *err = cause;
+    /* A socket that refuses is what a killed node leaves. */
+    if (cause.number == ENOENT || cause.number == ECONNREFUSED) {
+        err_set(err, "no node is running");
+        err->number = ENOENT;
+    }
+    return -1;
+}
+
+struct wire_out control_begin(struct buf *request, unsigned type)
+{
+    struct wire_out out = wire_begin_message(request, type);
+    wire_put_uint(&out, "v", CONTROL_VERSION);
+    return out;
+}
+
+int control_exchange(int socket_fd, struct span request, struct buf *bytes, struct wire_doc *reply,
+                     struct err *err)
+{
+    struct timeval timeout = {.tv_sec = REPLY_TIMEOUT_SECONDS};
+    struct err cause;
+    if (setsockopt(socket_fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout))
+        return err_system(err, "cannot set a time-out");
+    if (frame_send(socket_fd, request, &cause) ||
+        frame_receive(socket_fd, CONTROL_REPLY_LIMIT, bytes, &cause))
+        return err_set(err, "the node did not answer: %s",
+                       cause.number == EAGAIN ? "it is stopped or stuck" : cause.text);
+    if (wire_parse(reply, buf_span(bytes), err))
+        return err_wrap(err, "the node's answer");
+    if (wire_type(&reply->root) != CONTROL_ERROR)
+        return 0;
+    char reason[LIMIT_REASON];
+    bool has_reason = wire_text(&reply->root, "reason", reason, sizeof reason);
+    wire_doc_free(reply);
+    return err_set(err, "%s", has_reason ? reason : "the node refused");
+}
+
+int control_call(struct span request, struct buf *bytes, struct wire_doc *reply, struct err *err)
+{
+    int fd = control_connect(err);
+    if (fd < 0)
+        return -1;
+    int status = control_exchange(fd, request, bytes, reply, err);
+    close(fd);
+    return status;
+}
+
+unsigned control_suggested_jobs(void)
+{
+    struct report report;
+    if (report_fetch(&report, NULL))
+        return probe_cpus();
+    unsigned jobs = report_suggested_jobs(&report, probe_cpus());
+    report_free(&report);
+    return jobs;
+}

@@ -1,0 +1,141 @@
+#include "node/control/report.h"
+
+#include <stdlib.h>
+
+#include "node/control/client.h"
+#include "node/control/protocol.h"
+
+/* One running, one stolen ahead, and two waiting, so that the longest can be picked first. */
+#define JOBS_PER_SLOT 4
+/* Every job is a waiting process at the origin. */
+#define MOST_JOBS 2048
+
+static void write_member(struct wire_out out, const struct member *member)
+{
+    const struct vitals *vitals = &member->vitals;
+    wire_put_bytes(&out, "id", span_of(&member->id, sizeof member->id));
+    wire_put_bytes(&out, "ip", span_of(member->address.ip, sizeof member->address.ip));
+    wire_put_uint(&out, "port", member->address.port);
+    wire_put_uint(&out, "state", member->state);
+    wire_put_text(&out, "name", vitals->name);
+    wire_put_text(&out, "arch", vitals->arch);
+    wire_put_uint(&out, "cpus", vitals->cpus);
+    wire_put_uint(&out, "slots", vitals->slots);
+    wire_put_uint(&out, "running", vitals->running);
+    wire_put_uint(&out, "queued", vitals->queued);
+    wire_put_uint(&out, "load", vitals->load_percent);
+    wire_put_uint(&out, "free_mb", vitals->free_mb);
+    wire_put_bool(&out, "present", vitals->owner_present);
+    wire_put_uint(&out, "priority", vitals->priority);
+}
+
+void report_write(const struct report *report, struct wire_out *out)
+{
+    wire_put_bool(out, "joined", report->joined);
+    wire_put_uint(out, "pid", report->pid);
+    wire_put_uint(out, "door", report->door_seconds);
+    wire_put_uint(out, "lent", report->lent);
+    wire_put_uint(out, "borrowed", report->borrowed);
+    wire_put_text(out, "policy", report->policy);
+    wire_put_text(out, "advice", report->advice);
+    wire_put_text(out, "not_lending", report->not_lending);
+    write_member(wire_put_map(out, "self"), &report->self);
+    struct wire_out peers = wire_put_array(out, "peers");
+    for (size_t i = 0; i < report->peers.count; i++)
+        write_member(wire_put_map(&peers, NULL), &report->peers.items[i]);
+}
+
+static void read_printable(const wire_value *map, const char *key, char *out, size_t capacity)
+{
+    wire_text(map, key, out, capacity);
+    text_make_printable(out);
+}
+
+static struct member read_member(const wire_value *map)
+{
+    struct member member = {0};
+    struct vitals *vitals = &member.vitals;
+    wire_exact(map, "id", &member.id, sizeof member.id);
+    wire_exact(map, "ip", member.address.ip, sizeof member.address.ip);
+    member.address.port = (uint16_t)wire_uint(map, "port");
+    member.state = (enum member_state)MIN_OF(wire_u32(map, "state"), MEMBER_LEFT);
+    read_printable(map, "name", vitals->name, sizeof vitals->name);
+    read_printable(map, "arch", vitals->arch, sizeof vitals->arch);
+    vitals->cpus = wire_u32(map, "cpus");
+    vitals->slots = wire_u32(map, "slots");
+    vitals->running = wire_u32(map, "running");
+    vitals->queued = wire_u32(map, "queued");
+    vitals->load_percent = wire_u32(map, "load");
+    vitals->free_mb = wire_u32(map, "free_mb");
+    vitals->owner_present = wire_bool(map, "present");
+    vitals->priority = (enum priority)MIN_OF(wire_u32(map, "priority"), PRIORITY_REALTIME);
+    return member;
+}
+
+void report_read(struct report *report, const wire_value *message)
+{
+    *report = (struct report){
+        .self = read_member(wire_get(message, "self")),
+        .joined = wire_bool(message, "joined"),
+        .pid = wire_u32(message, "pid"),
+        .door_seconds = wire_u32(message, "door"),
+        .lent = wire_u32(message, "lent"),
+        .borrowed = wire_u32(message, "borrowed"),
+    };
+    read_printable(message, "policy", report->policy, sizeof report->policy);
+    read_printable(message, "advice", report->advice, sizeof report->advice);
+    read_printable(message, "not_lending", report->not_lending, sizeof report->not_lending);
+    const wire_value *peers = wire_get(message, "peers");
+    for (size_t i = 0; i < wire_count(peers) && i < LIMIT_MEMBERS; i++)
+        VEC_PUSH(report->peers, read_member(wire_at(peers, i)));
+}
+
+int report_fetch(struct report *report, struct err *err)
+{
+    struct buf request = {0}, bytes = {0};
+    struct wire_doc reply;
+    control_begin(&request, CONTROL_STATUS);
+    int status = control_call(buf_span(&request), &bytes, &reply, err);
+    if (!status) {
+        report_read(report, &reply.root);
+        wire_doc_free(&reply);
+    }
+    buf_free(&request);
+    buf_free(&bytes);
+    return status;
+}
+
+void report_free(struct report *report)
+{
+    free(report->peers.items);
+    *report = (struct report){0};
+}
+
+bool report_counts_on(const struct member *member)
+{
+    return member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
+}
+
+size_t report_live_peers(const struct report *report)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < report->peers.count; i++)
+        count += report_counts_on(&report->peers.items[i]);
+    return count;
+}
+
+uint64_t report_peer_slots(const struct report *report)
+{
+    uint64_t slots = 0;
+    for (size_t i = 0; i < report->peers.count; i++)
+        if (report_counts_on(&report->peers.items[i]))
+            slots += MIN_OF(report->peers.items[i].vitals.slots, LIMIT_SLOTS);
+    return slots;
+}
+
+unsigned report_suggested_jobs(const struct report *report, unsigned own_cpus)
+{
+    uint64_t peer_slots = report_peer_slots(report);
+    uint64_t jobs = peer_slots ? JOBS_PER_SLOT * (peer_slots + report->self.vitals.slots) : 0;
+    return (unsigned)MAX_OF(MIN_OF(jobs, MOST_JOBS), own_cpus);
+}

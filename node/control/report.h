@@ -1,0 +1,27 @@
+/* The answer to CONTROL_STATUS: what a node knows of itself and of the mesh. */
+#pragma once
+
+#include "base/wire.h"
+#include "gossip/member.h"
+
+struct report {
+    struct member self;
+    VEC(struct member) peers;
+    bool joined;
+    uint32_t pid, door_seconds, lent, borrowed;
+    char policy[16];
+    char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in room_status and work_status */
+};
+
+void report_write(const struct report *report, struct wire_out *out);
+/* Any text in it is printable. End with report_free. */
+void report_read(struct report *report, const wire_value *message);
+/* Asks this user's node. On success, end with report_free. */
+int report_fetch(struct report *report, struct err *err);
+void report_free(struct report *report);
+
+/* Alive, or only suspected. */
+bool report_counts_on(const struct member *member);
+size_t report_live_peers(const struct report *report);
+uint64_t report_peer_slots(const struct report *report);
+unsigned report_suggested_jobs(const struct report *report, unsigned own_cpus);

@@ -1,0 +1,47 @@
+#include "node/host/probe.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+uint32_t probe_cpus(void)
+{
+    cpu_set_t allowed;
+    long count = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                                : CPU_COUNT(&allowed);
+    return (uint32_t)MAX_OF(count, 1);
+}
+
+void probe_host_name(char out[PROBE_HOST_NAME_SIZE])
+{
+    struct utsname system;
+    bool is_named = !uname(&system) && system.nodename[0];
+    text_copy(out, PROBE_HOST_NAME_SIZE, is_named ? system.nodename : "localhost");
+}
+
+uint32_t probe_free_mb(void)
+{
+    static const char label[] = "MemAvailable:";
+    struct buf text = {0};
+    const char *line =
+        file_read("/proc/meminfo", 64 * KIB, &text, NULL) ? NULL : strstr(buf_text(&text), label);
+    unsigned long long mb = line ? strtoull(line + strlen(label), NULL, 10) / 1024 : 0;
+    buf_free(&text);
+    return (uint32_t)MIN_OF(mb, UINT32_MAX);
+}
+
+void probe_vitals(struct vitals *vitals)
+{
+    struct utsname system;
+    struct sysinfo usage;
+    text_copy(vitals->arch, sizeof vitals->arch, uname(&system) ? "unknown" : system.machine);
+    vitals->load_percent =
+        sysinfo(&usage) ? 0 : (uint32_t)(((uint64_t)usage.loads[0] * 100) >> SI_LOAD_SHIFT);
+    vitals->free_mb = probe_free_mb();
+}

@@ -1,0 +1,15 @@
+/* What the kernel says about this PC. */
+#pragma once
+
+#include "base/vitals.h"
+
+#define PROBE_HOST_NAME_SIZE 65
+
+/* The cores that this process may run on; at least 1. */
+uint32_t probe_cpus(void);
+/* Never empty. */
+void probe_host_name(char out[PROBE_HOST_NAME_SIZE]);
+/* MemAvailable; 0 if it is unknown. */
+uint32_t probe_free_mb(void);
+/* Fills in arch, load_percent and free_mb. */
+void probe_vitals(struct vitals *vitals);
