@@ -1,0 +1,41 @@
+/* The commands, and what they share. Each gets its own name as argv[0] and returns the exit
+ * status. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/err.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *arguments, *summary;
+    const char *details, *example; /* NULL if the command answers --help itself */
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct command commands_table[];
+
+/* NULL if there is no such command. */
+const struct command *commands_find(const char *name);
+/* Whether the name is kept for a command that this release lacks. */
+bool commands_reserve(const char *name);
+
+int command_up(int argc, char **argv);
+int command_down(int argc, char **argv);
+int command_leave(int argc, char **argv);
+int command_invite(int argc, char **argv);
+int command_keygen(int argc, char **argv);
+int command_jobs(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_help(int argc, char **argv);
+int command_version(int argc, char **argv);
+
+void command_print_help(const struct command *command);
+/* Prints "mesh: MESSAGE" on stderr, and returns `status`. */
+int command_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The same for an error, with a hint if it is that no node is running. */
+int command_fail_to_ask(const struct err *err);
+int command_refuse_argument(const char *command, const char *argument);

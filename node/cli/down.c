@@ -1,0 +1,82 @@
+/* mesh down and mesh leave. */
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "node/cli/commands.h"
+#include "node/control/client.h"
+#include "node/control/protocol.h"
+#include "node/control/socket.h"
+#include "node/host/folders.h"
+#include "node/room/room.h"
+
+#define EXIT_WAIT_MS 15000
+
+static int ask_to_stop(int fd, struct err *err)
+{
+    struct buf request = {0}, bytes = {0};
+    struct wire_doc reply;
+    control_begin(&request, CONTROL_DOWN);
+    int status = control_exchange(fd, buf_span(&request), &bytes, &reply, err);
+    if (!status)
+        wire_doc_free(&reply);
+    buf_free(&request);
+    buf_free(&bytes);
+    return status;
+}
+
+static bool hangs_up(int fd, int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, timeout_ms) > 0;
+}
+
+static int stop_connected(int fd, struct err *err)
+{
+    pid_t pid = 0;
+    control_socket_peer(fd, &pid, NULL);
+    /* A node that is stopping already hangs up without an answer. */
+    if (hangs_up(fd, ask_to_stop(fd, NULL) ? 0 : EXIT_WAIT_MS))
+        return 0;
+    if (pid <= 0)
+        return err_set(err, "the node does not stop");
+    return err_set(err, "the node does not stop; `kill -9 %d` ends it", pid);
+}
+
+static int stop_node(bool *was_running, struct err *err)
+{
+    int fd = control_connect(err);
+    *was_running = fd >= 0;
+    if (fd < 0)
+        return err->number == ENOENT ? 0 : -1;
+    int status = stop_connected(fd, err);
+    close(fd);
+    return status;
+}
+
+int command_down(int argc, char **argv)
+{
+    struct err err;
+    bool was_running;
+    if (argc > 1)
+        return command_refuse_argument("down", argv[1]);
+    if (stop_node(&was_running, &err))
+        return command_complain(EXIT_FAILURE, "%s", err.text);
+    puts(was_running ? "The node has stopped." : "No node is running.");
+    return EXIT_SUCCESS;
+}
+
+int command_leave(int argc, char **argv)
+{
+    struct folders folders;
+    struct err err;
+    bool was_running;
+    if (argc > 1)
+        return command_refuse_argument("leave", argv[1]);
+    if (folders_find(&folders, false, &err) || stop_node(&was_running, &err) ||
+        room_forget(folders.state, &err))
+        return command_complain(EXIT_FAILURE, "%s", err.text);
+    printf("%sThis PC keeps no mesh key now.\n", was_running ? "The node has stopped. " : "");
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,13 @@
+/* Suggestions for a mistyped word. */
+#pragma once
+
+#include <stddef.h>
+
+/* Set `typed` and zero the rest, then offer each candidate. */
+struct spelling {
+    const char *typed;
+    const char *closest; /* NULL while nothing is close */
+    size_t distance;
+};
+
+void spelling_offer(struct spelling *spelling, const char *candidate);

@@ -1,0 +1,11 @@
+/* A node's report, for people and for programs. */
+#pragma once
+
+#include <stdio.h>
+
+#include "node/control/report.h"
+
+/* "NAME `verb` ...", then whatever the node needs its owner to know. */
+void status_print_summary(FILE *out, const struct report *report, const char *verb);
+void status_print_table(FILE *out, const struct report *report);
+void status_print_json(FILE *out, const struct report *report);

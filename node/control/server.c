@@ -1,0 +1,188 @@
+#include "node/control/server.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "node/control/protocol.h"
+#include "node/control/socket.h"
+
+/* A burst of wrappers must not keep the loop from its peers. */
+#define ACCEPTS_PER_TURN 64
+#define ACCEPT_PAUSE_MS 100
+
+/* A connection whose request has yet to arrive. */
+struct caller {
+    LIST_ENTRY(caller) link;
+    struct control_server *server;
+    struct control_request request;
+};
+
+struct control_server {
+    uv_poll_t poll;
+    uv_timer_t pause;
+    int fd, open_handles;
+    bool is_starved;
+    const struct folders *folders;
+    control_handler *handler;
+    void *context;
+    LIST_HEAD(, caller) callers;
+};
+
+void control_reply(struct channel *channel, struct buf *reply)
+{
+    channel_send(channel, buf_span(reply));
+    channel_close(channel);
+    buf_free(reply);
+}
+
+void control_refuse(struct channel *channel, const char *reason)
+{
+    struct buf reply = {0};
+    struct wire_out out = wire_begin_message(&reply, CONTROL_ERROR);
+    wire_put_text(&out, "reason", reason);
+    control_reply(channel, &reply);
+}
+
+static void forget(struct caller *caller)
+{
+    LIST_REMOVE(caller, link);
+    free(caller);
+}
+
+static void on_request(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    struct caller *caller = context;
+    struct control_server *server = caller->server;
+    struct control_request request = caller->request;
+    request.message = message;
+    channel_listen(request.channel, NULL, NULL);
+    forget(caller);
+
+    /* Any release may stop the node: that is how it is replaced after an upgrade. */
+    uint64_t version = wire_uint(message, "v");
+    if (version == CONTROL_VERSION || wire_type(message) == CONTROL_DOWN) {
+        server->handler(server->context, &request);
+        return;
+    }
+    char reason[LIMIT_REASON];
+    text_format(reason, sizeof reason,
+                "the running node speaks control version %d and this program version %" PRIu64
+                ": run `mesh down`, then `mesh up`",
+                CONTROL_VERSION, version);
+    control_refuse(request.channel, reason);
+}
+
+static void on_caller_closed(void *context, const char *why)
+{
+    (void)why;
+    forget(context);
+}
+
+static void admit(struct control_server *server, int fd)
+{
+    static const struct channel_callbacks callbacks = {.received = on_request,
+                                                       .closed = on_caller_closed};
+    struct err err;
+    pid_t pid;
+    if (control_socket_peer(fd, &pid, &err)) {
+        log_info("refused a connection: %s", err.text);
+        close(fd);
+        return;
+    }
+    struct caller *caller = mem_new(sizeof *caller);
+    caller->server = server;
+    caller->request = (struct control_request){
+        .channel = channel_adopt(server->poll.loop, fd, LIMIT_FRAME),
+        .socket_fd = fd,
+        .pid = pid,
+    };
+    LIST_INSERT_HEAD(&server->callers, caller, link);
+    channel_listen(caller->request.channel, &callbacks, caller);
+}
+
+static void on_pause_over(uv_timer_t *pause);
+
+/* Out of descriptors, the socket stays readable, and watching it would spin. */
+static void pause_accepting(struct control_server *server)
+{
+    if (!server->is_starved)
+        log_info("cannot take more wrappers for now: %s", strerror(errno));
+    server->is_starved = true;
+    uv_poll_stop(&server->poll);
+    uv_timer_start(&server->pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
+}
+
+static void on_connections(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct control_server *server = poll->data;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(server->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0) {
+            admit(server, fd);
+        } else if (errno == EAGAIN) {
+            server->is_starved = false;
+            return;
+        } else if (errno != EINTR && errno != ECONNABORTED) {
+            pause_accepting(server);
+            return;
+        }
+    }
+}
+
+static void on_pause_over(uv_timer_t *pause)
+{
+    struct control_server *server = pause->data;
+    uv_poll_start(&server->poll, UV_READABLE, on_connections);
+}
+
+struct control_server *control_server_open(uv_loop_t *loop, const struct folders *folders,
+                                           control_handler *handler, void *context, struct err *err)
+{
+    int fd = control_socket_listen(folders, err);
+    if (fd < 0)
+        return NULL;
+    struct control_server *server = mem_new(sizeof *server);
+    *server = (struct control_server){
+        .fd = fd, .open_handles = 2, .folders = folders, .handler = handler, .context = context};
+    int code = uv_poll_init(loop, &server->poll, fd);
+    if (code) {
+        err_set(err, "cannot watch the node's socket: %s", uv_strerror(code));
+        close(fd);
+        free(server);
+        return NULL;
+    }
+    uv_timer_init(loop, &server->pause);
+    server->poll.data = server->pause.data = server;
+    uv_poll_start(&server->poll, UV_READABLE, on_connections);
+    return server;
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct control_server *server = handle->data;
+    if (!--server->open_handles)
+        free(server);
+}
+
+void control_server_close(struct control_server *server)
+{
+    char *path = path_join(server->folders->local, server->folders->socket_name);
+    unlink(path);
+    free(path);
+    for (struct caller *caller = LIST_FIRST(&server->callers), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, link);
+        channel_close(caller->request.channel);
+        free(caller);
+    }
+    uv_close((uv_handle_t *)&server->pause, on_handle_closed);
+    uv_close((uv_handle_t *)&server->poll, on_handle_closed);
+    close(server->fd);
+}

@@ -1,0 +1,68 @@
+#include "node/host/lock.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/text.h"
+
+#define ABANDONED_AFTER_SECONDS (24 * 3600)
+
+int lock_take(const struct folders *folders, struct err *err)
+{
+    char *path = path_join(folders->local, folders->lock_name);
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB)) {
+        err_system(err, "cannot lock %s", path);
+        if (fd >= 0)
+            close(fd);
+        fd = -1;
+    }
+    free(path);
+    return fd;
+}
+
+void lock_refresh(const struct folders *folders, int lock_fd)
+{
+    char *socket_path = path_join(folders->local, folders->socket_name);
+    utimensat(AT_FDCWD, socket_path, NULL, AT_SYMLINK_NOFOLLOW);
+    futimens(lock_fd, NULL);
+    free(socket_path);
+}
+
+/* Another boot id may be a clone that is running now, and NFS does not always carry its lock to
+ * this PC. So the file must also have gone long without a refresh. */
+static void remove_if_abandoned(int folder_fd, const char *lock_name)
+{
+    struct stat about;
+    int fd = openat(folder_fd, lock_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (!fstat(fd, &about) && time(NULL) - about.st_mtime > ABANDONED_AFTER_SECONDS &&
+        !flock(fd, LOCK_EX | LOCK_NB)) {
+        int boot_length = (int)(strlen(lock_name) - strlen(FOLDERS_LOCK_SUFFIX));
+        char *socket_name = mem_format("%.*s" FOLDERS_SOCKET_SUFFIX, boot_length, lock_name);
+        unlinkat(folder_fd, socket_name, 0);
+        unlinkat(folder_fd, lock_name, 0);
+        free(socket_name);
+    }
+    close(fd);
+}
+
+void lock_remove_leftovers(const struct folders *folders)
+{
+    DIR *listing = opendir(folders->local);
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (text_ends_with(entry->d_name, FOLDERS_LOCK_SUFFIX) &&
+            strcmp(entry->d_name, folders->lock_name) != 0)
+            remove_if_abandoned(dirfd(listing), entry->d_name);
+    closedir(listing);
+}

@@ -1,0 +1,14 @@
+/* Making a process fit to be a node, whatever started it. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/err.h"
+
+/* Opens /dev/null in place of any standard stream that is closed. */
+void process_fill_standard_streams(void);
+/* Leaves the terminal's session, points the standard streams at /dev/null and closes every other
+ * descriptor but those in `kept`: a pipe left open would keep its reader waiting for ever. */
+int process_detach(const int *kept, size_t kept_count, struct err *err);
+/* Resets signals, raises the limit on descriptors and leaves the working directory. */
+int process_prepare_for_node(struct err *err);
