@@ -14,6 +14,7 @@
 #include "node/build/progress.h"
 #include "node/build/tally.h"
 #include "node/control/client.h"
+#include "node/host/probe.h"
 #include "node/wrapper/child.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
@@ -147,7 +148,24 @@ static unsigned choose_jobs(bool is_wrapped)
     /* Only the node keeps the mesh's many jobs from all running on this PC at once. */
     if (is_wrapped && !environment_mesh_is_off())
         return control_suggested_jobs();
-    return (unsigned)MAX_OF(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return probe_cpus();
+}
+
+/* Build tools change folder, and every wrapper must still mean the same file. */
+static void anchor_relative_paths(void)
+{
+    static const char *const variables[] = {"MESH_LOG", "MESH_HOME", "MESH_ROOT"};
+    char here[LIMIT_PATH];
+    if (!getcwd(here, sizeof here))
+        return;
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (!value || !value[0])
+            continue;
+        char *path = path_join(here, value);
+        setenv(variables[i], path, 1);
+        free(path);
+    }
 }
 
 static int prepare_and_run(char **argv)
@@ -155,6 +173,7 @@ static int prepare_and_run(char **argv)
     struct program program;
     struct err err;
     environment_leave_build();
+    anchor_relative_paths();
     bool needs_wrapper = name_is_compiler(path_name(argv[0])) || program_is_mesh_itself(argv[0]);
     int error = needs_wrapper ? 0 : program_find(argv[0], &program);
     if (error)

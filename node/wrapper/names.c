@@ -31,8 +31,8 @@ bool name_is_compiler(const char *name)
     size_t end = length_without_version(name), start = end;
     while (start && name[start - 1] != '-')
         start--;
-    /* These end like a cross compiler, but are front ends to whichever one is installed. */
-    if (name_is_among(name, strcspn(name, "-"), "c89 c99 afl git scan"))
+    /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
+    if (name_is_among(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
         return false;
     return name_is_among(name + start, end - start, "cc c++ gcc g++ clang clang++");
 }

@@ -86,7 +86,7 @@ const char *program_search_path(void)
 static int search(const char *name, struct program *program)
 {
     int failure = ENOENT;
-    for (const char *rest = program_search_path(), *end = rest; name[0] && rest;
+    for (const char *rest = program_search_path(), *end; name[0] && rest;
          rest = *end ? end + 1 : NULL) {
         end = strchrnul(rest, ':');
         int length = (int)(end - rest);

@@ -54,8 +54,10 @@ static int run(const char *path, struct record *record, uint64_t started_ms)
 static void become_ccache_prefix(void)
 {
     char own[LIMIT_PATH];
-    if (program_own_path(own) && !strchr(own, ' '))
-        setenv("CCACHE_PREFIX", own, 0);
+    /* By path: ccache's own search passes over mesh when the compiler is a link to it. */
+    const char *prefix = getenv("CCACHE_PREFIX");
+    if ((!prefix || !strcmp(prefix, "mesh")) && program_own_path(own) && !strchr(own, ' '))
+        setenv("CCACHE_PREFIX", own, 1);
 }
 
 int wrapper_main(char **argv)

@@ -4,6 +4,7 @@
  *
  * These functions run after vfork: they never allocate. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -70,7 +71,10 @@ static int call(const struct launch *launch, const char *path, char *const argv[
 {
     if (launch->spawn)
         return launch->spawn(launch->pid, path, launch->actions, launch->attributes, argv, env);
-    return launch->exec(path, argv, env);
+    if (launch->exec)
+        return launch->exec(path, argv, env);
+    errno = ENOSYS;
+    return -1;
 }
 
 static int call_without_library(const struct launch *launch, const char *path, char *const argv[],
@@ -84,7 +88,7 @@ static int call_without_library(const struct launch *launch, const char *path, c
 
     char *copy[count + 1], rest[strlen(env[at]) + 1];
     memcpy(copy, env, sizeof copy);
-    memcpy(rest, PRELOAD_PREFIX, prefix);
+    memcpy(rest, PRELOAD_PREFIX, sizeof PRELOAD_PREFIX);
     if (environment_list_without(env[at] + prefix, library, rest + prefix))
         copy[at] = rest;
     else
