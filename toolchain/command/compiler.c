@@ -81,7 +81,8 @@ static bool is_loaded_by_glibc(int fd, const ElfW(Ehdr) * header)
 static enum compiler_family family_of(const struct constants *constants)
 {
     enum compiler_family family = COMPILER_UNKNOWN;
-    if (mentions(constants, "COLLECT_LTO_WRAPPER") && mentions(constants, "dumpspecs"))
+    /* gcc's built-in specs are data. Its variables' names may be inlined, in pieces. */
+    if (mentions(constants, "%(cc1_options)") && mentions(constants, "dumpspecs"))
         family = COMPILER_GCC;
     else if (mentions(constants, "CCC_OVERRIDE_OPTIONS") && mentions(constants, "-cc1"))
         family = COMPILER_CLANG;

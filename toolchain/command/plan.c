@@ -99,8 +99,7 @@ static void judge_command(const char *cwd, const struct command *command, struct
     judge_streams(cwd, &command->settings, plan);
     judge_streams(cwd, &command->inputs, plan);
     /* Whoever reads that pipe may hold the core that this command would wait for. */
-    if (plan->placement == PLACE_HOME && command->object &&
-        resolve_kind(cwd, command->object) == FILE_STREAM)
+    if (command->object && resolve_kind(cwd, command->object) == FILE_STREAM)
         verdict_set(plan, PLACE_HOME_NOW, "writes to the stream %s", command->object);
 }
 

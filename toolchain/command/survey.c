@@ -85,7 +85,7 @@ static void add_secrets(struct survey *survey, struct scope *scope, const struct
     for (size_t i = 0; i < scope->homes.count; i++)
         add_place(survey, secrets, "/", scope->homes.items[i], ".local/state/mesh");
     char own[LIMIT_NAME];
-    text_format(own, sizeof own, "mesh-%u", (unsigned)getuid());
+    text_format(own, sizeof own, "mesh-%u", (unsigned)geteuid());
     add_place(survey, secrets, "/", "/var/tmp", own);
     strings_add(secrets, "/etc/mesh");
     strings_add(secrets, "/var/lib/mesh");
