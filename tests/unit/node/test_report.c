@@ -1,0 +1,100 @@
+#include "tests/unit/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "node/cli/status_view.h"
+
+static struct member member(const char *name, enum member_state state, uint32_t slots)
+{
+    struct member made = {
+        .address = {.ip = {[10] = 0xff, 0xff, 10, 0, 0, 7}, .port = 6374},
+        .state = state,
+        .vitals = {.arch = "x86_64", .cpus = 8, .slots = slots, .running = 3, .queued = 9},
+    };
+    made.vitals.load_percent = 105;
+    made.vitals.free_mb = 2048;
+    made.vitals.priority = PRIORITY_REALTIME;
+    text_copy(made.vitals.name, sizeof made.vitals.name, name);
+    return made;
+}
+
+static void jobs_follow_the_slots_that_are_there(void **state)
+{
+    (void)state;
+    struct report report = {.self = member("self", MEMBER_ALIVE, 2)};
+    assert_int_equal(report_suggested_jobs(&report, 8), 8);
+    VEC_PUSH(report.peers, member("dead", MEMBER_DEAD, 50));
+    VEC_PUSH(report.peers, member("left", MEMBER_LEFT, 50));
+    VEC_PUSH(report.peers, member("borrower", MEMBER_ALIVE, 0));
+    assert_int_equal(report_suggested_jobs(&report, 2), 2);
+    VEC_PUSH(report.peers, member("lender", MEMBER_ALIVE, 4));
+    assert_int_equal(report_suggested_jobs(&report, 2), 24);
+    assert_int_equal(report_suggested_jobs(&report, 64), 64);
+    report_free(&report);
+}
+
+/* What the CLI prints for a report that has crossed the socket. */
+static char *shown(void (*print)(FILE *, const struct report *))
+{
+    struct report sent = {.self = member("self", MEMBER_ALIVE, 2),
+                          .joined = true,
+                          .door_seconds = 61,
+                          .not_lending = "no sandbox"};
+    VEC_PUSH(sent.peers, member("a\"\033[2J", MEMBER_SUSPECT, 4));
+    struct buf bytes = {0};
+    struct wire_doc doc;
+    struct report got;
+    struct wire_out out = wire_begin(&bytes);
+    report_write(&sent, &out);
+    assert_int_equal(wire_parse(&doc, buf_span(&bytes), NULL), 0);
+    report_read(&got, &doc.root);
+
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    print(stream, &got);
+    fclose(stream);
+    wire_doc_free(&doc);
+    buf_free(&bytes);
+    report_free(&sent);
+    report_free(&got);
+    return text;
+}
+
+static void json_has_the_promised_fields(void **state)
+{
+    (void)state;
+    char *json = shown(status_print_json);
+    assert_true(text_starts_with(json, "{\"self\": {\"name\": \"self\", "));
+    assert_string_equal(
+        strstr(json, "\"door\""),
+        "\"door\": \"open\", \"door_seconds\": 61, \"advice\": \"\", "
+        "\"not_lending\": \"no sandbox\"}, \"peers\": [{\"name\": \"a\\\"?[2J\", "
+        "\"id\": \"00000000000000000000000000000000\", \"address\": \"10.0.0.7:6374\", "
+        "\"state\": \"suspect\", \"arch\": \"x86_64\", \"cpus\": 8, \"slots\": 4, \"running\": 3, "
+        "\"queued\": 9, \"load\": 1.05, \"free_mb\": 2048, \"owner\": \"away\", "
+        "\"priority\": \"realtime\"}]}\n");
+    free(json);
+}
+
+static void the_table_is_printable_and_says_what_is_wrong(void **state)
+{
+    (void)state;
+    char *table = shown(status_print_table);
+    assert_null(strchr(table, '\033'));
+    assert_non_null(strstr(table, "10.0.0.7:6374  suspect"));
+    assert_non_null(strstr(table, "2 nodes and 6 slots. The door is open for 2 more minutes."));
+    assert_non_null(strstr(table, "Not lending: no sandbox"));
+    free(table);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(jobs_follow_the_slots_that_are_there),
+        cmocka_unit_test(json_has_the_promised_fields),
+        cmocka_unit_test(the_table_is_printable_and_says_what_is_wrong),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
