@@ -1,0 +1,164 @@
+#include <string.h>
+
+#include "tests/unit/toolchain/plan_fixture.h"
+#include "tests/unit/unit.h"
+
+static void expect(const char *line, enum placement placement, const char *reason)
+{
+    const struct plan *plan = plan_fixture_plan(line);
+    if (plan->placement != placement || !strstr(plan->reason, reason))
+        fail_msg("`%s` got placement %d: %s", line, plan->placement, plan->reason);
+}
+
+static void compiles_travel(void **state)
+{
+    (void)state;
+    static const char *const lines[] = {
+        "gcc -c a.c",
+        "gcc -S a.c b.cc",
+        "gcc --compile a.c --output=x.o",
+        "gcc -c c.S d.i",
+        "gcc -x c -c text -x none b.cc",
+        "gcc -u -L -DPICK=1 -c a.c",
+        "gcc -I headers.c -D PICK=3 -MMD -MT -E -c a.c",
+        "gcc --param max-inline-insns-auto=9 -Xassembler -v -Xlinker -E -c a.c",
+        "gcc -Wp,-MD,-E -c a.c",
+        "gcc -c a.c -o absent/a.o",
+        "LD_PRELOAD= gcc -c a.c",
+        "TZ=UTC0 gcc -c a.c",
+    };
+    plan_fixture_shell("cd work; put b.cc c.S d.i text");
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        plan_fixture_travels("work", lines[i]);
+    assert_false(plan_fixture_plan("gcc -c a.c")->is_cxx);
+    assert_true(plan_fixture_plan("gcc -c b.cc")->is_cxx);
+}
+
+static void the_rest_stays_home_with_a_reason(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"gcc a.c", "links"},
+        {"gcc -c -E a.c", "preprocesses"},
+        {"gcc -c -Wp,-DX,-M a.c", "preprocesses"},
+        {"gcc -c --syntax-only a.c", "no object"},
+        {"gcc -x c-header -c a.c", "precompiled"},
+        {"gcc -c -Xclang -emit-pch a.c", "precompiled"},
+        {"gcc -c -fmodules a.c", "modules"},
+        {"gcc -c a.f90", "not C"},
+        {"gcc -c absent.c", "missing"},
+        {"gcc -S a.c -o -", "standard output"},
+        {"gcc -c a.c -o null.o", "not a regular file"},
+        {"gcc -c a.c -MD -MF a.c", "an input too"},
+        {"gcc -c a.c -o", "lacks its value"},
+        {"gcc -c a.c -ftime-report", "this machine"},
+        {"gcc -c a.c -Wa,--statistics", "this machine"},
+        {"gcc -c a.c -wrapper gdb", "another program"},
+        {"gcc -c conftest.c", "probe"},
+        {"gcc -c a.c @absent", "response file"},
+        {"gcc -c a.c @circle", "too many"},
+        {"DEPENDENCIES_OUTPUT=x gcc -c a.c", "DEPENDENCIES_OUTPUT"},
+        {"LD_PRELOAD=x.so gcc -c a.c", "LD_PRELOAD"},
+        {"TZ=: gcc -c a.c", "clock"},
+    };
+    plan_fixture_shell("cd work; put conftest.c a.f90; ln -s /dev/null null.o;"
+                       "echo @circle @circle >circle");
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect(cases[i][0], PLACE_HOME, cases[i][1]);
+}
+
+static void streams_and_queries_never_queue(void **state)
+{
+    (void)state;
+    static const char *const lines[] = {
+        "gcc",
+        "gcc -v",
+        "gcc --version a.c",
+        "gcc -print-file-name=libc.a",
+        "gcc -E -x c -",
+        "gcc -x c -c /dev/stdin",
+        "gcc -x c /dev/fd/63",
+        "gcc -c pipe.c",
+        "gcc -c a.c @pipe.c",
+        "gcc -c a.c -include pipe.c",
+        "gcc -c a.c -o pipe.c",
+        "gcc -E a.c -o pipe.c",
+        "sh -x c -c -",
+    };
+    plan_fixture_shell("mkfifo work/pipe.c");
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        expect(lines[i], PLACE_HOME_NOW, " ");
+}
+
+static void response_files_nest_and_quote(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd work; echo '-I\"my headers\" @inner' >outer;"
+                       "printf '%s\\n' \"-c 'a.c'\" '-o x\\ y.o' >inner");
+    const struct plan *plan = plan_fixture_travels("work", "gcc @outer");
+    assert_string_equal(plan->include_folders.items[0], plan_fixture_path("work/my headers"));
+    assert_string_equal(plan->outputs.items[0], plan_fixture_path("work/x y.o"));
+    assert_true(strings_contain(&plan->inputs, plan_fixture_path("work/inner")));
+}
+
+static void compilers_are_known_by_content(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cp \"$(command -v gcc)\" work/tool");
+    plan_fixture_travels("work", "./tool -c a.c");
+    plan_fixture_shell("printf '#!/bin/sh\\n# %%(cc1_options) dumpspecs' >work/tool");
+    expect("./tool -c a.c", PLACE_HOME, "not gcc or clang");
+    expect("sh -c a.c", PLACE_HOME, "not gcc or clang");
+    /* Like mesh, this program holds every string that marks a driver. */
+    expect("/proc/self/exe -c a.c", PLACE_HOME, "not gcc or clang");
+}
+
+static void clang_travels(void **state)
+{
+    (void)state;
+    plan_fixture_need("clang");
+    const struct plan *plan = plan_fixture_travels(
+        "work", "clang -mllvm -E -Xclang -include-pch -Xclang %/x.pch -target arm -c a.c");
+    assert_true(strings_contain(&plan->inputs, plan_fixture_path("x.pch")));
+}
+
+static void only_a_compilers_variables_travel(void **state)
+{
+    (void)state;
+    const struct plan *plan = plan_fixture_travels(
+        "work", "LC_ALL=C TOKEN=x TMPDIR=/x PATHS=y CPATH=env gcc -isystem s -Ii -iquote q -c a.c");
+    assert_int_equal(plan->env.count, 2);
+    assert_string_equal(strings_value(&plan->env, "LC_ALL"), "C");
+    assert_true(strings_contain(&plan->withheld, "TOKEN"));
+    assert_true(strings_contain(&plan->withheld, "HOME"));
+    static const char *const order[] = {"work/q", "work/i", "work/env", "work/s"};
+    assert_int_equal(plan->include_folders.count, COUNT_OF(order));
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        assert_string_equal(plan->include_folders.items[i], plan_fixture_path(order[i]));
+}
+
+static void the_processor_and_the_clock_are_noticed(void **state)
+{
+    (void)state;
+    plan_fixture_shell("printf '*cc1:\\n+ -march=native\\n' >work/fast.specs");
+    assert_true(plan_fixture_plan("gcc -mtune=native -c a.c")->needs_same_cpu);
+    assert_true(plan_fixture_plan("gcc -specs=fast.specs -c a.c")->needs_same_cpu);
+    assert_false(plan_fixture_travels("work", "gcc -DCPU=native -c a.c")->needs_same_cpu);
+    assert_true(plan_fixture_plan("SOURCE_DATE_EPOCH=1 gcc -c a.c")->clock_is_fixed);
+    assert_false(plan_fixture_travels("work", "SOURCE_DATE_EPOCH= gcc -c a.c")->clock_is_fixed);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PLAN_TEST(compiles_travel),
+        PLAN_TEST(the_rest_stays_home_with_a_reason),
+        PLAN_TEST(streams_and_queries_never_queue),
+        PLAN_TEST(response_files_nest_and_quote),
+        PLAN_TEST(compilers_are_known_by_content),
+        PLAN_TEST(clang_travels),
+        PLAN_TEST(only_a_compilers_variables_travel),
+        PLAN_TEST(the_processor_and_the_clock_are_noticed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,193 @@
+#include "tests/unit/toolchain/plan_fixture.h"
+#include "tests/unit/unit.h"
+
+#define assert_served(path) assert_true(plan_fixture_serves(path))
+#define assert_hidden(path) assert_int_equal(plan_fixture_disclosure(path), DISCLOSE_EXISTENCE)
+#define assert_writable(path) assert_true(plan_fixture_may_change(path))
+#define assert_fixed(path) assert_false(plan_fixture_may_change(path))
+
+static void a_home_shows_only_sources(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd home; put hw1.c util.h sub/x.h taxes.pdf .ssh/x.h Makefile .git/HEAD");
+    plan_fixture_travels("home", "MESH_ROOT=%/home gcc -I. -I% -I/ -c hw1.c");
+    assert_served("home/hw1.c");
+    assert_served("home/util.h");
+    assert_served("home/sub/x.h");
+    assert_hidden("home/taxes.pdf");
+    assert_hidden("home/Makefile");
+    assert_hidden("home/.ssh/x.h");
+    assert_hidden("home");
+    assert_hidden("home/sub");
+    plan_fixture_travels("work", "gcc -I% -c a.c");
+    assert_hidden("home/util.h");
+}
+
+static void a_shared_folder_is_no_project(void **state)
+{
+    (void)state;
+    plan_fixture_shell("put shared/a.c shared/notes shared/Makefile; chmod 1777 shared");
+    plan_fixture_travels("shared", "gcc -c a.c");
+    assert_served("shared/a.c");
+    assert_hidden("shared/notes");
+}
+
+static void a_build_folder_may_lie_beside_the_sources(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd home; put src/app/CMakeLists.txt src/app/lib/a.c src/app/logo.bin "
+                       "src/app/.env src/other/x.h build/app/config .conan2/p/x/include/vector "
+                       ".conan2/credentials");
+    plan_fixture_travels("home/build/app",
+                         "gcc -isystem %/home/.conan2/p/x/include -DDIR=%/home/src/other "
+                         "-ffile-prefix-map=%/home/src=. -c ../../src/app/lib/a.c");
+    assert_served("home/src/app/logo.bin");
+    assert_served("home/src/app");
+    assert_served("home/build/app/config");
+    assert_served("home/.conan2/p/x/include/vector");
+    assert_hidden("home/.conan2/credentials");
+    assert_hidden("home/src/app/.env");
+    assert_hidden("home/src/other/x.h");
+}
+
+static void the_root_is_chosen_in_order(void **state)
+{
+    (void)state;
+    plan_fixture_shell("put .hid/Makefile .hid/top .hid/repo/.git/config .hid/repo/data "
+                       ".hid/repo/.gitmodules .hid/repo/sub/.git .hid/repo/sub/a.c "
+                       "bare/src/a.c bare/out/x bare/data");
+    plan_fixture_travels(".hid/repo/sub", "gcc -c a.c");
+    assert_served(".hid/repo/data");
+    assert_hidden(".hid/repo/.git/config");
+    assert_hidden(".hid/top");
+    plan_fixture_travels(".hid/repo/sub", "MESH_ROOT=%/.hid gcc -c a.c");
+    assert_served(".hid/top");
+    plan_fixture_travels("bare/out", "gcc -c ../src/a.c");
+    assert_served("bare/data");
+    assert_hidden("work/a.c");
+}
+
+static void links_count_only_when_named(void **state)
+{
+    (void)state;
+    plan_fixture_shell("put store/real.c store/other.h inc/x; cd work; ln -s ../store/real.c b.c;"
+                       "ln -s ../store/other.h other.h; ln -s ../inc inc; ln -s loop loop");
+    plan_fixture_travels("work", "gcc -Iinc -Iloop -c b.c");
+    assert_served("store/real.c");
+    assert_served("inc/x");
+    assert_hidden("store/other.h");
+}
+
+static void a_compiler_brings_its_prefix_but_never_a_home(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd home; for p in opt/gcc . .local; do put $p/bin/notes $p/share/data "
+                       "$p/lib/gcc/cc1; cp \"$(command -v gcc)\" $p/bin/gcc; done");
+    const struct plan *plan = plan_fixture_travels("work", "%/home/opt/gcc/bin/gcc -c a.c");
+    assert_served("home/opt/gcc/share/data");
+    assert_true(scope_is_toolchain(plan->scope, plan_fixture_path("home/opt/gcc/lib/gcc/cc1")));
+    assert_false(scope_is_toolchain(plan->scope, plan_fixture_path("work/a.c")));
+    plan_fixture_travels("work", "%/home/bin/gcc -c a.c");
+    assert_served("home/bin/gcc");
+    assert_served("home/lib/gcc/cc1");
+    assert_hidden("home/bin/notes");
+    assert_hidden("home/share/data");
+    plan_fixture_travels("work", "%/home/.local/bin/gcc -c a.c");
+    assert_served("home/.local/lib/gcc/cc1");
+    assert_hidden("home/.local/share/data");
+}
+
+static void state_and_special_files_are_never_served(void **state)
+{
+    (void)state;
+    plan_fixture_shell("put work/state/key home/.local/state/mesh/key libs/libz.so.1 libs/notes;"
+                       "mkfifo work/pipe.h");
+    plan_fixture_travels("work", "MESH_HOME=state LD_LIBRARY_PATH=%/libs gcc -Istate "
+                                 "-I%/home/.local/state/mesh -c a.c -o state/key");
+    assert_hidden("work/state/key");
+    assert_fixed("work/state/key");
+    assert_hidden("home/.local/state/mesh/key");
+    assert_hidden("work/pipe.h");
+    assert_served("libs/libz.so.1");
+    assert_hidden("libs/notes");
+}
+
+static void system_files_are_served_if_public(void **state)
+{
+    (void)state;
+    const struct plan *plan = plan_fixture_travels("work", "gcc -I/etc -c a.c");
+    struct stat open = {.st_mode = S_IFREG | 0644}, shut = {.st_mode = S_IFREG | 0640};
+    assert_int_equal(scope_disclosure(plan->scope, "/etc/x", &open), DISCLOSE_CONTENT);
+    assert_int_equal(scope_disclosure(plan->scope, "/etc/x", &shut), DISCLOSE_EXISTENCE);
+    assert_int_equal(scope_disclosure(plan->scope, "/etc/.x", &open), DISCLOSE_EXISTENCE);
+    assert_false(scope_is_public("/var/x", &open));
+    assert_false(scope_is_system_path("/usrx/y"));
+}
+
+static void named_outputs_may_change(void **state)
+{
+    (void)state;
+    plan_fixture_shell("put out/old.o; ln -s ../out/old.o work/x.o; ln -s ../out/new.d work/x.d");
+    plan_fixture_travels("work", "gcc -MD -c a.c -o x.o");
+    assert_writable("work/x.o");
+    assert_writable("out/old.o");
+    assert_writable("out/new.d");
+    assert_int_equal(plan_fixture_disclosure("out/old.o"), DISCLOSE_METADATA);
+    assert_fixed("work/a.o");
+    assert_fixed("work/a.d");
+    plan_fixture_travels("work", "gcc -Wp,-MMD,.a.o.d -Wa,-adhln=a.lst -aux-info protos "
+                                 "-fopt-info-vec=notes -c a.c");
+    assert_writable("work/a.o");
+    assert_writable("work/.a.o.d");
+    assert_writable("work/a.lst");
+    assert_writable("work/protos");
+    assert_writable("work/notes");
+    assert_fixed("work/a.d");
+}
+
+static void side_files_need_an_option_and_are_never_sources(void **state)
+{
+    (void)state;
+    plan_fixture_travels("work", "gcc -c a.c -o obj/a.o");
+    assert_fixed("work/obj/a.dwo");
+    assert_fixed("work/obj/a.s");
+    plan_fixture_travels("work", "gcc -gsplit-dwarf --coverage -fdump-tree-all -ftime-trace "
+                                 "-save-temps=obj -c a.c -o obj/a.o");
+    assert_writable("work/obj/a.dwo");
+    assert_writable("work/obj/a.gcno");
+    assert_writable("work/obj/a.s");
+    assert_writable("work/obj/a.json");
+    assert_writable("work/obj/a.c.005t.original");
+    static const char *const others[] = {
+        "work/a.c",
+        "work/a.s",
+        "work/a.json",
+        "work/obj/a.h",
+        "work/obj/a.sh",
+        "work/obj/a",
+        "work/obj/a.su",
+        "work/obj/ab.dwo",
+        "work/Makefile",
+        "work/obj/a.c.005t.x/y",
+        "work/obj/a.c.005t.x.sh",
+    };
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_fixed(others[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PLAN_TEST(a_home_shows_only_sources),
+        PLAN_TEST(a_shared_folder_is_no_project),
+        PLAN_TEST(a_build_folder_may_lie_beside_the_sources),
+        PLAN_TEST(the_root_is_chosen_in_order),
+        PLAN_TEST(links_count_only_when_named),
+        PLAN_TEST(a_compiler_brings_its_prefix_but_never_a_home),
+        PLAN_TEST(state_and_special_files_are_never_served),
+        PLAN_TEST(system_files_are_served_if_public),
+        PLAN_TEST(named_outputs_may_change),
+        PLAN_TEST(side_files_need_an_option_and_are_never_sources),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
