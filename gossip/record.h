@@ -1,0 +1,33 @@
+/* One statement about one node, as it travels. */
+#pragma once
+
+#include "base/wire.h"
+#include "gossip/member.h"
+
+struct record {
+    struct member member;
+    uint32_t incarnation; /* raised by the node itself, to refute a suspicion */
+    uint32_t version;     /* raised by the node itself, when its vitals change */
+    uint32_t accuser;     /* of a suspect: tells independent suspicions apart */
+};
+
+enum urgency {
+    URGENCY_NONE, /* rides on probes */
+    URGENCY_SOON, /* how busy the node is */
+    URGENCY_NOW,  /* whether it is there, and what it offers */
+};
+
+/* An array, since records are most of the traffic. New fields go at its end. */
+void record_write(const struct record *record, struct wire_out *out, const char *key);
+bool record_read(struct record *record, const wire_value *fields);
+
+bool vitals_equal(const struct vitals *a, const struct vitals *b);
+enum urgency vitals_urgency(const struct vitals *before, const struct vitals *after);
+
+#define PACKED_ADDRESS_MOST 18
+
+/* 4 or 16 bytes of address, then the port. Returns the size. */
+size_t address_pack(const struct address *address, uint8_t out[PACKED_ADDRESS_MOST]);
+bool address_unpack(struct address *address, struct span bytes);
+bool address_is_loopback(const struct address *address);
+bool address_needs_scope(const struct address *address);

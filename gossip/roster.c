@@ -1,0 +1,282 @@
+/* The member list, and the rules by which statements about members change it. */
+#include <stdlib.h>
+
+#include "gossip/state.h"
+
+#define SUSPICION_SHORTEST_MS 4000
+#define SUSPICION_LONGEST_MS 12000
+#define LAST_CALL_MS 1500
+#define MOVE_CHECK_MS 1000
+#define LISTED_FOR_MS 120000
+/* Until then the dead are tried now and then, and stale rumours cannot bring them back. */
+#define REMEMBERED_FOR_MS 3600000
+
+bool peer_is_live(const struct peer *peer)
+{
+    return peer->record.member.state <= MEMBER_SUSPECT;
+}
+
+struct peer *roster_find(const struct swim *swim, const struct node_id *id)
+{
+    return table_get(&swim->by_id, span_of(id, sizeof *id));
+}
+
+struct peer *roster_next_live(const struct swim *swim, size_t *cursor)
+{
+    for (size_t tried = 0; tried < swim->peers.count; tried++) {
+        *cursor = (*cursor + 1) % swim->peers.count;
+        if (peer_is_live(swim->peers.items[*cursor]))
+            return swim->peers.items[*cursor];
+    }
+    return NULL;
+}
+
+static void set_listed(struct swim *swim, struct peer *peer, bool listed)
+{
+    if (peer->listed == listed)
+        return;
+    peer->listed = listed;
+    if (listed)
+        VEC_PUSH(swim->listed, peer);
+    for (size_t i = 0; !listed && i < swim->listed.count; i++)
+        if (swim->listed.items[i] == peer)
+            VEC_SWAP_REMOVE(swim->listed, i);
+}
+
+static void set_state(struct swim *swim, struct peer *peer, enum member_state state)
+{
+    bool was_live = peer_is_live(peer);
+    peer->record.member.state = state;
+    peer->since = swim->now;
+    peer->accuser_count = 0;
+    peer->last_call_made = false;
+    if (state != MEMBER_ALIVE)
+        swim->sweep_at = swim->now;
+    if (was_live == peer_is_live(peer))
+        return;
+    swim->digest ^= id_tag(&peer->record.member.id);
+    swim->live_count = was_live ? swim->live_count - 1 : swim->live_count + 1;
+    peer->address_works = false;
+    peer->move_at = 0;
+    if (!was_live)
+        set_listed(swim, peer, true);
+}
+
+static void declare(struct swim *swim, struct peer *peer, enum member_state state)
+{
+    set_state(swim, peer, state);
+    swim_emit(swim, SWIM_MEMBER_CHANGED, peer);
+    rumour_start(swim, peer, URGENCY_NOW);
+}
+
+/* Ids are new at every start, so others at a member's address are earlier runs on that PC. Only
+ * the member's own voice `proves` that a live one is over. */
+static void supersede(struct swim *swim, const struct peer *heir, bool proves)
+{
+    for (size_t i = 0; i < swim->peers.count; i++) {
+        struct peer *old = swim->peers.items[i];
+        if (old == heir ||
+            !address_equal(&old->record.member.address, &heir->record.member.address))
+            continue;
+        if (peer_is_live(old) && proves)
+            declare(swim, old, MEMBER_LEFT);
+        if (peer_is_live(old))
+            probe_greet(swim, &heir->record.member.id, &heir->record.member.address);
+        else
+            set_listed(swim, old, false);
+    }
+}
+
+static void admit(struct swim *swim, struct peer *peer, const struct record *record)
+{
+    peer->record = *record;
+    peer->record.member.state = MEMBER_DEAD;
+    set_state(swim, peer, MEMBER_ALIVE);
+    swim_emit(swim, SWIM_MEMBER_JOINED, peer);
+    supersede(swim, peer, false);
+    if (address_needs_scope(&record->member.address) && !record->member.address.scope)
+        probe_nudge(swim, peer, &record->member.address);
+}
+
+static struct peer *add_peer(struct swim *swim, const struct node_id *id)
+{
+    struct peer *peer = mem_new(sizeof *peer);
+    table_put(&swim->by_id, span_of(id, sizeof *id), peer);
+    VEC_PUSH(swim->peers, peer);
+    size_t place = swim_random(swim, swim->peers.count);
+    swim->peers.items[swim->peers.count - 1] = swim->peers.items[place];
+    swim->peers.items[place] = peer;
+    return peer;
+}
+
+void roster_accuse(struct swim *swim, struct peer *peer, uint32_t accuser)
+{
+    if (peer->record.member.state == MEMBER_ALIVE) {
+        declare(swim, peer, MEMBER_SUSPECT);
+        /* A few check at once, so that confirmations do not wait for the regular round. */
+        if (swim_random(swim, swim->live_count) <= CONFIRMATIONS + 1)
+            swim->probe.next_target = peer;
+    }
+    if (!peer_is_live(peer) || peer->accuser_count == COUNT_OF(peer->accusers))
+        return;
+    for (size_t i = 0; i < peer->accuser_count; i++)
+        if (peer->accusers[i] == accuser)
+            return;
+    peer->record.accuser = peer->accusers[peer->accuser_count++] = accuser;
+    rumour_start(swim, peer, URGENCY_NOW);
+    swim->sweep_at = swim->now;
+}
+
+static void refute(struct swim *swim, const struct record *claim)
+{
+    struct record *self = &swim->self;
+    if (claim->incarnation < self->incarnation ||
+        (claim->incarnation == self->incarnation && claim->member.state == MEMBER_ALIVE &&
+         claim->version <= self->version))
+        return;
+    self->incarnation = claim->incarnation + 1;
+    rumour_start_own(swim, URGENCY_NOW);
+}
+
+static void update_live(struct swim *swim, struct peer *peer, const struct record *record,
+                        bool pass_on)
+{
+    struct record *known = &peer->record;
+    bool reborn = record->incarnation > known->incarnation;
+    if (reborn || record->version > known->version) {
+        const struct vitals *vitals = &record->member.vitals;
+        enum urgency urgency = reborn ? URGENCY_NOW : vitals_urgency(&known->member.vitals, vitals);
+        known->incarnation = record->incarnation;
+        known->version = record->version;
+        known->member.vitals = *vitals;
+        if (reborn)
+            set_state(swim, peer, MEMBER_ALIVE);
+        swim_emit(swim, SWIM_MEMBER_CHANGED, peer);
+        rumour_start(swim, peer, pass_on ? urgency : URGENCY_NONE);
+    }
+    /* A death is hearsay: across a partition that has just healed, all such news is false. */
+    if (record->member.state == MEMBER_LEFT)
+        declare(swim, peer, MEMBER_LEFT);
+    else if (record->member.state != MEMBER_ALIVE)
+        roster_accuse(swim, peer, record->accuser);
+    else if (!peer->address_works &&
+             !address_equal(&record->member.address, &known->member.address))
+        probe_nudge(swim, peer, &record->member.address);
+}
+
+void roster_merge(struct swim *swim, const struct record *record, bool pass_on)
+{
+    const struct member *member = &record->member;
+    if (node_id_equal(&member->id, &swim->self.member.id)) {
+        refute(swim, record);
+        return;
+    }
+    struct peer *peer = roster_find(swim, &member->id);
+    if (peer && peer_is_live(peer)) {
+        if (record->incarnation >= peer->record.incarnation)
+            update_live(swim, peer, record, pass_on);
+    } else if (member->state != MEMBER_ALIVE) {
+        return;
+    } else if (peer && record->incarnation <= peer->record.incarnation) {
+        probe_nudge(swim, peer, &member->address); /* if it lives, it will refute its death */
+    } else if (peer || swim->peers.count < LIMIT_MEMBERS) {
+        peer = peer ? peer : add_peer(swim, &member->id);
+        admit(swim, peer, record);
+        rumour_start(swim, peer, pass_on ? URGENCY_NOW : URGENCY_NONE);
+    }
+}
+
+static void settle_at(struct swim *swim, struct peer *peer, const struct address *address)
+{
+    struct address *known = &peer->record.member.address;
+    bool moved = !address_equal(known, address) || (!known->scope && address->scope);
+    bool is_news = moved || !peer->address_works;
+    *known = *address;
+    peer->address_works = true;
+    peer->move_at = 0;
+    if (moved)
+        swim_emit(swim, SWIM_MEMBER_CHANGED, peer);
+    if (is_news)
+        supersede(swim, peer, true);
+}
+
+/* A member with several addresses keeps the one it has for as long as that answers. */
+void roster_heard_from(struct swim *swim, struct peer *peer, const struct address *from)
+{
+    const struct address *known = &peer->record.member.address;
+    if (address_equal(known, from) || (address_is_v4(from) && !address_is_v4(known))) {
+        settle_at(swim, peer, from);
+    } else if (!peer->move_at) {
+        peer->next_address = *from;
+        peer->move_at = swim->now + MOVE_CHECK_MS;
+        swim->sweep_at = MIN_OF(swim->sweep_at, peer->move_at);
+        probe_greet(swim, &peer->record.member.id, known);
+    }
+}
+
+/* Lifeguard: each independent accuser shortens the wait. */
+static uint64_t suspicion_ms(const struct swim *swim, const struct peer *peer)
+{
+    size_t wanted = MIN_OF(swim->live_count - 1, CONFIRMATIONS);
+    size_t confirmed = peer->accuser_count ? peer->accuser_count - 1 : 0;
+    if (confirmed >= wanted)
+        return SUSPICION_SHORTEST_MS;
+    return SUSPICION_SHORTEST_MS +
+           ((SUSPICION_LONGEST_MS - SUSPICION_SHORTEST_MS) >> 2 * confirmed);
+}
+
+/* These return when the peer next needs a look. */
+static uint64_t sweep_suspect(struct swim *swim, struct peer *peer)
+{
+    uint64_t deadline = peer->since + suspicion_ms(swim, peer);
+    if (swim->now + LAST_CALL_MS < deadline)
+        return deadline - LAST_CALL_MS;
+    if (!peer->last_call_made) { /* its refutation may have missed us */
+        peer->last_call_made = true;
+        probe_greet(swim, &peer->record.member.id, &peer->record.member.address);
+        return MAX_OF(deadline, swim->now + LAST_CALL_MS / 3);
+    }
+    if (swim->now < deadline)
+        return deadline;
+    declare(swim, peer, MEMBER_DEAD);
+    return swim->now + LISTED_FOR_MS;
+}
+
+static uint64_t sweep_peer(struct swim *swim, struct peer *peer)
+{
+    if (peer->move_at && swim->now >= peer->move_at)
+        settle_at(swim, peer, &peer->next_address);
+    uint64_t next = peer->move_at ? peer->move_at : NEVER;
+    if (peer->record.member.state == MEMBER_SUSPECT) {
+        uint64_t due = sweep_suspect(swim, peer);
+        return MIN_OF(next, due);
+    }
+    if (peer_is_live(peer))
+        return next;
+    if (swim->now >= peer->since + LISTED_FOR_MS)
+        set_listed(swim, peer, false);
+    return swim->now + LISTED_FOR_MS / 10;
+}
+
+static bool can_forget(const struct swim *swim, const struct peer *peer)
+{
+    bool crowded = swim->peers.count > LIMIT_MEMBERS / 2;
+    return !peer->listed && !peer->rumour.sends_left && peer != swim->probe.target &&
+           peer != swim->probe.next_target &&
+           (crowded || swim->now >= peer->since + REMEMBERED_FOR_MS);
+}
+
+void roster_sweep(struct swim *swim)
+{
+    swim->sweep_at = NEVER;
+    for (size_t i = swim->peers.count; i-- > 0;) {
+        struct peer *peer = swim->peers.items[i];
+        uint64_t next = sweep_peer(swim, peer);
+        swim->sweep_at = MIN_OF(swim->sweep_at, next);
+        if (can_forget(swim, peer)) {
+            VEC_SWAP_REMOVE(swim->peers, i);
+            table_remove(&swim->by_id, span_of(&peer->record.member.id, sizeof(struct node_id)));
+            free(peer);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+/* What the files of gossip/ share. */
+#pragma once
+
+#include "base/table.h"
+#include "gossip/record.h"
+#include "gossip/swim.h"
+
+#define NEVER UINT64_MAX
+#define PROBE_PERIOD_MS 1000
+#define CONFIRMATIONS 3
+
+/* The numbers travel. */
+enum message_type {
+    MESSAGE_HELLO = 1,
+    MESSAGE_PING,
+    MESSAGE_ACK,
+    MESSAGE_RELAY,    /* "ping this one for me" */
+    MESSAGE_RELAYING, /* proves that the asker's own link works, as Lifeguard's nack does */
+    MESSAGE_NEWS,
+    MESSAGE_LIST_WANTED,
+    MESSAGE_LIST,
+};
+
+struct rumour {
+    unsigned sends_left, urgent_left;
+    unsigned lot; /* breaks ties, so that no member is always last */
+};
+
+struct peer {
+    struct record record;
+    uint64_t since; /* in this state */
+    bool listed;
+
+    bool address_works; /* it has been heard from there, and has missed no probe since */
+    struct address next_address;
+    uint64_t move_at; /* to next_address, unless the old one answers; 0 if there is none */
+    uint64_t nudge_after;
+
+    uint32_t accusers[CONFIRMATIONS + 1];
+    size_t accuser_count;
+    bool last_call_made;
+
+    struct rumour rumour;
+};
+
+struct probe {
+    struct peer *target; /* NULL once it has answered */
+    struct peer *next_target;
+    uint32_t serial;
+    uint64_t relay_at, end_at;
+    unsigned relays_asked, relays_heard;
+    unsigned ill_health; /* how much this node doubts itself; slows its probes */
+    size_t cursor;
+};
+
+struct queued_action {
+    struct swim_action action;
+    struct buf message;
+};
+
+struct swim {
+    struct record self;
+    struct charter *charter;
+    uint64_t now, random;
+
+    struct table by_id;
+    VEC(struct peer *) peers; /* in random order */
+    VEC(struct peer *) listed;
+    size_t live_count;
+    uint32_t digest; /* of the live ids, ours included */
+    uint64_t sweep_at;
+
+    struct probe probe;
+
+    VEC(struct peer *) rumours;
+    struct rumour own_rumour; /* our record and the charter, which are in every message */
+    uint64_t pushed_at;
+    size_t push_cursor, filler_cursor, greetings_left;
+
+    unsigned disagreements; /* probes in a row whose digest differed */
+    uint64_t list_after;
+    bool list_is_news; /* to the members we already had */
+
+    VEC(struct queued_action) actions;
+    size_t actions_taken;
+};
+
+struct message {
+    enum message_type type;
+    struct buf bytes;
+    struct wire_out fields;
+    struct address to;
+    const struct peer *recipient;
+};
+
+/* swim.c */
+size_t swim_random(struct swim *swim, size_t below);
+void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct peer *peer);
+uint32_t id_tag(const struct node_id *id);
+
+/* roster.c: who is there */
+bool peer_is_live(const struct peer *peer);
+struct peer *roster_find(const struct swim *swim, const struct node_id *id);
+/* The next live peer round the list, or NULL. */
+struct peer *roster_next_live(const struct swim *swim, size_t *cursor);
+void roster_merge(struct swim *swim, const struct record *record, bool pass_on);
+void roster_heard_from(struct swim *swim, struct peer *peer, const struct address *from);
+void roster_accuse(struct swim *swim, struct peer *peer, uint32_t accuser);
+void roster_sweep(struct swim *swim);
+
+/* rumour.c: what is said to whom */
+void rumour_start(struct swim *swim, struct peer *peer, enum urgency urgency);
+void rumour_start_own(struct swim *swim, enum urgency urgency);
+uint64_t rumour_push_at(const struct swim *swim);
+void rumour_push(struct swim *swim);
+void message_begin(struct swim *swim, struct message *message, enum message_type type,
+                   const struct node_id *id, const struct address *to);
+void message_begin_to(struct swim *swim, struct message *message, enum message_type type,
+                      const struct peer *peer);
+/* Fills the space left with rumours. `first` may be NULL. */
+void message_send(struct swim *swim, struct message *message, const struct peer *first);
+void message_send_list(struct swim *swim, const struct node_id *id, const struct address *to);
+
+/* probe.c: who still answers */
+void probe_tick(struct swim *swim);
+uint64_t probe_wake_at(const struct swim *swim);
+/* A ping whose only effect is that the answer is heard. */
+void probe_greet(struct swim *swim, const struct node_id *id, const struct address *to);
+/* The same, at most once a period. */
+void probe_nudge(struct swim *swim, struct peer *peer, const struct address *to);
+void probe_receive(struct swim *swim, struct peer *sender, const struct address *from,
+                   const wire_value *message);

@@ -1,0 +1,264 @@
+/* The events that gossip takes, and the actions that it gives. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "gossip/state.h"
+
+#define HELLO_ANSWERS 8
+#define STALL_MS 250
+#define GOODBYES 64
+
+/* SplitMix64. */
+size_t swim_random(struct swim *swim, size_t below)
+{
+    uint64_t value = swim->random += 0x9e3779b97f4a7c15;
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+    value = (value ^ value >> 27) * 0x94d049bb133111eb;
+    return below ? (value ^ value >> 31) % below : 0;
+}
+
+uint32_t id_tag(const struct node_id *id)
+{
+    const uint8_t *bytes = id->bytes;
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+struct swim *swim_new(const struct node_id *self, const struct vitals *vitals,
+                      struct charter *charter, uint64_t now, uint64_t seed)
+{
+    struct swim *swim = mem_new(sizeof *swim);
+    swim->self.member = (struct member){.id = *self, .vitals = *vitals};
+    swim->charter = charter;
+    swim->now = now;
+    swim->random = seed;
+    swim->digest = id_tag(self);
+    swim->sweep_at = NEVER;
+    swim->probe.relay_at = NEVER;
+    swim->probe.end_at = now + swim_random(swim, PROBE_PERIOD_MS);
+    return swim;
+}
+
+static void clear_actions(struct swim *swim)
+{
+    for (size_t i = 0; i < swim->actions.count; i++)
+        buf_free(&swim->actions.items[i].message);
+    swim->actions.count = swim->actions_taken = 0;
+}
+
+void swim_free(struct swim *swim)
+{
+    if (!swim)
+        return;
+    clear_actions(swim);
+    table_free(&swim->by_id, free);
+    free(swim->actions.items);
+    free(swim->peers.items);
+    free(swim->listed.items);
+    free(swim->rumours.items);
+    free(swim);
+}
+
+void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct peer *peer)
+{
+    struct queued_action queued = {.action.kind = kind};
+    if (peer)
+        queued.action.member = peer->record.member;
+    VEC_PUSH(swim->actions, queued);
+}
+
+bool swim_next_action(struct swim *swim, struct swim_action *out)
+{
+    if (swim->actions_taken == swim->actions.count) {
+        clear_actions(swim);
+        return false;
+    }
+    const struct queued_action *queued = &swim->actions.items[swim->actions_taken++];
+    *out = queued->action;
+    out->message = buf_span(&queued->message);
+    return true;
+}
+
+uint64_t swim_wake_at(const struct swim *swim)
+{
+    uint64_t probe = probe_wake_at(swim), push = rumour_push_at(swim);
+    uint64_t first = MIN_OF(probe, push);
+    return MIN_OF(first, swim->sweep_at);
+}
+
+/* Time in which this node did not run counts against nobody: the answers may be waiting unread. */
+static void advance(struct swim *swim, uint64_t now)
+{
+    uint64_t due = probe_wake_at(swim);
+    due = MIN_OF(due, swim->sweep_at);
+    due = MAX_OF(due, swim->now);
+    swim->now = now;
+    if (now < due + STALL_MS)
+        return;
+    swim->probe.end_at = now + PROBE_PERIOD_MS / 2;
+    for (size_t i = 0; i < swim->peers.count; i++) {
+        struct peer *peer = swim->peers.items[i];
+        if (peer->record.member.state == MEMBER_SUSPECT)
+            peer->since = MIN_OF(now, peer->since + (now - due) + STALL_MS);
+    }
+}
+
+void swim_tick(struct swim *swim, uint64_t now)
+{
+    advance(swim, now);
+    probe_tick(swim);
+    if (now >= swim->sweep_at)
+        roster_sweep(swim);
+    if (now >= rumour_push_at(swim))
+        rumour_push(swim);
+}
+
+void swim_write_hello(struct buf *out, bool direct)
+{
+    struct wire_out hello = wire_begin_message(out, MESSAGE_HELLO);
+    wire_put_bool(&hello, "direct", direct);
+}
+
+/* A hello names no recipient, so it may be a recording. It only earns a ping. */
+static bool receive_hello(struct swim *swim, const struct node_id *sender,
+                          const struct address *from, bool direct)
+{
+    struct peer *peer = roster_find(swim, sender);
+    if (peer && peer_is_live(peer)) {
+        if (!address_equal(from, &peer->record.member.address))
+            probe_nudge(swim, peer, from);
+        return true;
+    }
+    if (direct || swim_random(swim, swim->live_count + 1) < HELLO_ANSWERS)
+        probe_greet(swim, sender, from);
+    return false;
+}
+
+static void merge_records(struct swim *swim, const struct address *from, const wire_value *message)
+{
+    const wire_value *records = wire_get(message, "r");
+    bool pass_on = wire_type(message) != MESSAGE_LIST || swim->list_is_news;
+    for (size_t i = 0; i < wire_count(records); i++) {
+        struct record record;
+        struct address *address = &record.member.address;
+        if (!record_read(&record, wire_at(records, i)) || !address->port)
+            continue;
+        /* Addresses are as the teller sees them. */
+        if (address_is_loopback(address) && !address_is_loopback(from))
+            memcpy(address->ip, from->ip, sizeof address->ip);
+        if (address_needs_scope(address))
+            address->scope = from->scope;
+        roster_merge(swim, &record, pass_on);
+    }
+}
+
+/* Fetches the sender's list if it is much longer, or if lists keep differing for longer than a
+ * rumour takes. The pause grows with the list, which keeps the traffic flat. */
+static void compare_lists(struct swim *swim, const struct peer *sender, const struct address *from,
+                          const wire_value *message)
+{
+    size_t theirs = wire_u32(message, "n"), ours = swim->live_count;
+    if (wire_u32(message, "d") == swim->digest) {
+        swim->disagreements = 0;
+        return;
+    }
+    swim->disagreements += wire_type(message) == MESSAGE_ACK && wire_uint(message, "q");
+    bool behind = theirs > ours + ours / 4 || (theirs >= ours && swim->disagreements >= 2);
+    if (!behind || swim->now < swim->list_after)
+        return;
+    struct message request;
+    swim->list_after = swim->now + 300 + 30 * ours;
+    swim->disagreements = 0;
+    message_begin(swim, &request, MESSAGE_LIST_WANTED, &sender->record.member.id, from);
+    message_send(swim, &request, NULL);
+}
+
+static void receive_addressed(struct swim *swim, const struct node_id *id,
+                              const struct address *from, const wire_value *message)
+{
+    struct node_id to;
+    struct record own;
+    if (!wire_exact(message, "to", &to, sizeof to) || !node_id_equal(&to, &swim->self.member.id) ||
+        !record_read(&own, wire_get(message, "me")) || !node_id_equal(&own.member.id, id))
+        return;
+    if (charter_merge(swim->charter, swim->now, message)) {
+        swim_emit(swim, SWIM_CHARTER_CHANGED, NULL);
+        rumour_start_own(swim, URGENCY_NOW);
+    }
+    if (swim->now >= swim->list_after)
+        swim->list_is_news = swim->live_count > 1;
+    own.member.address = *from;
+    roster_merge(swim, &own, true);
+    struct peer *sender = roster_find(swim, id);
+    if (sender && peer_is_live(sender))
+        roster_heard_from(swim, sender, from);
+    merge_records(swim, from, message);
+    if (!sender)
+        return;
+    uint64_t type = wire_type(message);
+    probe_receive(swim, sender, from, message);
+    if (type == MESSAGE_LIST_WANTED)
+        message_send_list(swim, id, from);
+    else if (type == MESSAGE_PING || type == MESSAGE_ACK)
+        compare_lists(swim, sender, from, message);
+}
+
+bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
+                  const struct address *from, struct span message)
+{
+    struct wire_doc doc;
+    bool familiar_hello = false;
+    if (node_id_equal(sender, &swim->self.member.id) || wire_parse(&doc, message, NULL))
+        return false;
+    advance(swim, now);
+    if (wire_type(&doc.root) == MESSAGE_HELLO)
+        familiar_hello = receive_hello(swim, sender, from, wire_bool(&doc.root, "direct"));
+    else
+        receive_addressed(swim, sender, from, &doc.root);
+    wire_doc_free(&doc);
+    return familiar_hello;
+}
+
+void swim_set_vitals(struct swim *swim, const struct vitals *vitals)
+{
+    if (vitals_equal(&swim->self.member.vitals, vitals))
+        return;
+    rumour_start_own(swim, vitals_urgency(&swim->self.member.vitals, vitals));
+    swim->self.member.vitals = *vitals;
+    swim->self.version++;
+}
+
+void swim_spread_charter(struct swim *swim)
+{
+    rumour_start_own(swim, URGENCY_NOW);
+}
+
+void swim_moved(struct swim *swim)
+{
+    swim->greetings_left = swim->live_count;
+}
+
+void swim_leave(struct swim *swim, uint64_t now)
+{
+    swim->now = now;
+    swim->self.member.state = MEMBER_LEFT;
+    for (size_t i = 0; i < MIN_OF(swim->live_count, GOODBYES); i++) {
+        struct message goodbye;
+        message_begin_to(swim, &goodbye, MESSAGE_NEWS, roster_next_live(swim, &swim->push_cursor));
+        message_send(swim, &goodbye, NULL);
+    }
+}
+
+size_t swim_live_count(const struct swim *swim)
+{
+    return swim->live_count;
+}
+
+size_t swim_member_count(const struct swim *swim)
+{
+    return swim->listed.count;
+}
+
+const struct member *swim_member_at(const struct swim *swim, size_t index)
+{
+    return &swim->listed.items[index]->record.member;
+}

@@ -1,0 +1,54 @@
+/* Membership and vitals: SWIM with Lifeguard. Events and time go in, actions come out.
+ * Times are milliseconds on any steady clock; none ever travels. */
+#pragma once
+
+#include "gossip/charter.h"
+#include "gossip/member.h"
+
+struct swim;
+
+enum swim_action_kind {
+    SWIM_SEND,
+    SWIM_MEMBER_JOINED,
+    SWIM_MEMBER_CHANGED,
+    SWIM_CHARTER_CHANGED,
+};
+
+struct swim_action {
+    enum swim_action_kind kind;
+    struct address to;
+    struct span message; /* at most DATAGRAM_PAYLOAD bytes; lasts until the next action is taken */
+    struct member member;
+};
+
+/* `charter` outlives the swim, which merges what it hears into it. */
+struct swim *swim_new(const struct node_id *self, const struct vitals *vitals,
+                      struct charter *charter, uint64_t now, uint64_t seed);
+void swim_free(struct swim *swim);
+
+/* Events. After any of them, take the actions and ask when to wake. */
+void swim_tick(struct swim *swim, uint64_t now);
+/* The caller vouches that `sender` wrote `message`, and that it is no replay.
+ * True if it was the hello of a live member. */
+bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
+                  const struct address *from, struct span message);
+void swim_set_vitals(struct swim *swim, const struct vitals *vitals);
+/* The caller has changed the charter. */
+void swim_spread_charter(struct swim *swim);
+/* This node's addresses have changed. */
+void swim_moved(struct swim *swim);
+/* The last event. */
+void swim_leave(struct swim *swim, uint64_t now);
+
+bool swim_next_action(struct swim *swim, struct swim_action *out);
+uint64_t swim_wake_at(const struct swim *swim);
+
+/* Appends a message for nodes not known yet. A `direct` one is answered by all who get it, one to
+ * a whole network by only a few. */
+void swim_write_hello(struct buf *out, bool direct);
+
+/* The others that are alive or suspect. */
+size_t swim_live_count(const struct swim *swim);
+/* Those, and the ones that went lately. Pointers last until the next tick. */
+size_t swim_member_count(const struct swim *swim);
+const struct member *swim_member_at(const struct swim *swim, size_t index);

@@ -1,0 +1,22 @@
+/* The mesh key as text: join codes, which carry addresses too, and key files. */
+#pragma once
+
+#include "base/address.h"
+#include "base/err.h"
+#include "crypto/mesh_key.h"
+
+#define JOIN_CODE_ADDRESSES 4
+
+struct join_code {
+    struct mesh_key key;
+    struct address addresses[JOIN_CODE_ADDRESSES];
+    size_t address_count;
+};
+
+/* Errors never quote the text, which is a secret. */
+void join_code_write(const struct join_code *code, struct buf *out);
+int join_code_read(struct join_code *code, const char *text, struct err *err);
+
+/* One word, with no line end. */
+void key_text_write(const struct mesh_key *key, struct buf *out);
+int key_file_read(struct mesh_key *key, const char *path, struct err *err);

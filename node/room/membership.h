@@ -1,0 +1,24 @@
+/* What a node remembers of its mesh between runs. */
+#pragma once
+
+#include "base/address.h"
+#include "crypto/mesh_key.h"
+#include "gossip/charter.h"
+
+#define MEMBERSHIP_CONTACTS 8
+
+struct membership {
+    struct mesh_key key;
+    bool is_private;
+    struct charter charter;                       /* its times are on CLOCK_BOOTTIME */
+    struct address contacts[MEMBERSHIP_CONTACTS]; /* where members were last seen */
+    size_t contact_count;
+};
+
+/* 1 if one was stored, 0 if none, -1 if it is damaged, newer or unreadable. */
+int membership_load(struct membership *out, const char *folder, struct err *err);
+int membership_save(const struct membership *membership, const char *folder, struct err *err);
+bool membership_exists(const char *folder);
+int membership_delete(const char *folder, struct err *err);
+/* Pushes out the oldest. False if it was there already. */
+bool membership_add_contact(struct membership *membership, const struct address *address);
