@@ -1,9 +1,11 @@
 #include "node/host/settings.h"
 
+#include <limits.h>
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "node/host/probe.h"
@@ -82,19 +84,18 @@ static int set_policy(struct settings *settings, const char *value, struct err *
     return err_set(err, "'%s' is not one of shared, away-only and dedicated", value);
 }
 
-/* Made absolute, since the node leaves its working directory. */
+/* The node reads it after leaving its working directory and the descriptors that it inherited. */
 static int set_key_file(struct settings *settings, const char *value, struct err *err)
 {
-    if (access(value, R_OK))
+    struct stat about;
+    char real[PATH_MAX];
+    if (access(value, R_OK) || stat(value, &about))
         return err_system(err, "cannot read '%s'", value);
-    char here[LIMIT_PATH];
-    if (value[0] == '/')
-        return replace(&settings->key_file, value);
-    if (!getcwd(here, sizeof here))
-        return err_system(err, "the working directory is unknown");
-    free(settings->key_file);
-    settings->key_file = mem_format("%s/%s", here, value);
-    return 0;
+    if (!S_ISREG(about.st_mode))
+        return err_set(err, "'%s' is not a regular file", value);
+    if (!realpath(value, real))
+        return err_system(err, "cannot read '%s'", value);
+    return replace(&settings->key_file, real);
 }
 
 static int set_interface(struct settings *settings, const char *value, struct err *err)

@@ -69,10 +69,11 @@ static void each_mistake_is_named(void **state)
         {"--private=maybe", NULL, "neither yes nor no"},
         {"--interface", "no-such-nic", "no network interface 'no-such-nic'"},
         {"--key-file", "/no/such", "cannot read '/no/such': No such file"},
+        {"--key-file", "/dev/null", "not a regular file"},
         {"--name", "a\nb", "printable"},
         {"--peer=", NULL, "HOST:PORT"},
         {"CODE", "CODE", "more than one join code"},
-        {"CODE", "--key-file=/dev/null", "only one"},
+        {"CODE", "--key-file=/proc/self/exe", "only one"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct settings settings;
