@@ -298,6 +298,16 @@ class Pc:
     def plug(self):
         self.room.on_switch(f"link set {self.name} master switch")
 
+    def move_behind_router(self):
+        """Give the PC a network of its own, from which only unicast reaches other such PCs."""
+        network = f"10.78.{self.room.pcs.index(self)}"
+        self.address = f"{network}.2"
+        self.unplug()
+        self.room.on_switch(f"addr add {network}.1/24 dev {self.name}")
+        Job("forward", [*self.room.enter, "tee", "/proc/sys/net/ipv4/ip_forward"], "1").wait()
+        self.run("ip -batch -", root=True, stdin="addr flush dev eth0\n"
+                 f"addr add {self.address}/24 broadcast + dev eth0\nroute add default via {network}.1\n")
+
     # The end of a test
 
     def stop_nodes(self):

@@ -1,7 +1,5 @@
 """Who gets into a mesh: the door, join codes and key files."""
 
-import time
-
 import pytest
 
 from emulation import SHARED, wait_until
@@ -9,6 +7,7 @@ from sources import assert_hello_runs
 
 
 def invite(pc):
+    wait_until(lambda: pc.status()["self"]["joined"], f"{pc.name} to be in a mesh")
     (code,) = pc.run("mesh invite").stdout.split()
     return code
 
@@ -88,7 +87,7 @@ def test_a_node_at_a_shut_door_says_what_to_do_and_enters_when_it_opens(room, sh
 def test_one_member_shuts_the_door_for_all(room):
     first, second = room.mesh(0, 0)
     first.run("mesh invite --close")
-    time.sleep(2)  # for the news to spread
+    wait_until(lambda: second.status()["self"]["door"] == "shut", "the news to spread")
     outsider = room.pc()
     outsider.up()
     room.assert_apart(second, outsider)
@@ -140,13 +139,10 @@ def test_a_private_node_joins_only_by_invitation(room):
 
 @pytest.fixture
 def routed_pair(room):
-    """Two PCs that hear nothing of each other's multicast or broadcast."""
+    """Two PCs on different networks, so that neither hears the other's multicast or broadcast."""
     pcs = room.pc(), room.pc()
-    room.on_switch(*(f"link set {pc.name} type bridge_slave mcast_flood off" for pc in pcs))
-    for index, pc in enumerate(pcs):
-        pc.address = f"10.78.{index}.1"
-        pc.run(f"ip addr flush dev eth0 && ip addr add {pc.address}/24 broadcast + dev eth0 && "
-               "ip route add 10.78.0.0/16 dev eth0", root=True)
+    for pc in pcs:
+        pc.move_behind_router()
     return pcs
 
 

@@ -20,6 +20,7 @@ def demo_pc(pc):
     pc.write("app/Makefile", MAKEFILE)
     pc.env["MESH_BIN"] = f"{BIN}/mesh"
     yield pc
+    pc.stop_nodes()
     wait_until(lambda: not pc.processes(), "the demo's nodes to end")
     assert not list(pc.path("/tmp").glob("mesh-demo*"))
 
@@ -30,7 +31,6 @@ def test_the_demo_builds_a_project_beside_a_real_node(demo_pc):
     assert any("lender-" in line and "hello.c" in line for line in report.splitlines())
     assert demo_pc.run("app/hello").stdout == "hello\n"
     assert demo_pc.status()["peers"] == []
-    demo_pc.down()
 
 
 def test_the_demo_fails_with_its_build(demo_pc):
