@@ -149,7 +149,7 @@ def routed_pair(room):
 def test_peer_option_finds_a_node_that_multicast_cannot(room, routed_pair):
     first, second = routed_pair
     key = make_key(first, "key")
-    first.up("--key-file", key, "--port", 7001, "--slots", 1)
+    first.up("--key-file", key, "--port", 7001, "--name", first.name, "--slots", 1)
     second.up("--key-file", key)
     room.assert_apart(first, second)
     second.down()
