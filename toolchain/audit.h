@@ -1,0 +1,10 @@
+/* The origin's last look at a result whose observations hold. */
+#pragma once
+
+#include "toolchain/command/plan.h"
+#include "toolchain/files/seen.h"
+#include "toolchain/outcome.h"
+
+/* Fails, saying why, if the compile must be run at home after all. */
+int audit_result(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
+                 const struct outcome *outcome, struct err *err);

@@ -1,0 +1,11 @@
+/* The little that mesh needs to know of ELF files, which are untrusted here. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/limits.h"
+
+/* An executable or a shared library. */
+bool elf_is_program(int fd);
+/* The loader that the kernel opens for this program; false if it has none. */
+bool elf_interpreter(int fd, char out[LIMIT_PATH]);

@@ -1,0 +1,230 @@
+#include "toolchain/files/foresight.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "toolchain/files/includes.h"
+
+#define MOST_HABITS 64
+#define MOST_QUESTIONS 1024
+#define MOST_SYSTEM_FOLDERS 24
+#define MOST_FILES_AT_ONCE 600 /* conditional includes can lead through all of Boost */
+
+struct question {
+    char *path;
+    bool follow;
+    enum want want;
+};
+
+struct habit {
+    char *program;
+    bool is_cxx;
+    VEC(struct question) questions;
+    struct strings system_folders; /* the compiler's built-in include path */
+    uint16_t stamp;                /* changes with system_folders, so that files are rescanned */
+};
+
+struct habits {
+    struct habit known[MOST_HABITS];
+    size_t count;
+    uint16_t stamps;
+};
+
+struct habits *habits_new(void)
+{
+    return mem_new(sizeof(struct habits));
+}
+
+void habits_free(struct habits *habits)
+{
+    for (size_t i = 0; i < habits->count; i++) {
+        struct habit *habit = &habits->known[i];
+        for (size_t j = 0; j < habit->questions.count; j++)
+            free(habit->questions.items[j].path);
+        free(habit->questions.items);
+        strings_free(&habit->system_folders);
+        free(habit->program);
+    }
+    free(habits);
+}
+
+void foresight_free(struct foresight *foresight)
+{
+    free(foresight->replayed.items);
+}
+
+static struct habit *habit_of(const struct forecast *forecast)
+{
+    struct habits *habits = forecast->habits;
+    for (size_t i = 0; i < habits->count; i++)
+        if (habits->known[i].is_cxx == forecast->plan->is_cxx &&
+            !strcmp(habits->known[i].program, forecast->task->program))
+            return &habits->known[i];
+    if (habits->count == MOST_HABITS)
+        return &habits->known[MOST_HABITS - 1];
+    habits->known[habits->count] = (struct habit){.program = mem_copy_text(forecast->task->program),
+                                                  .is_cxx = forecast->plan->is_cxx,
+                                                  .stamp = ++habits->stamps};
+    return &habits->known[habits->count++];
+}
+
+static size_t *replayed_of(const struct forecast *forecast, const struct habit *habit)
+{
+    size_t index = (size_t)(habit - forecast->habits->known);
+    while (forecast->foresight->replayed.count <= index)
+        VEC_PUSH(forecast->foresight->replayed, 0);
+    return &forecast->foresight->replayed.items[index];
+}
+
+/* What one lender had to ask, the others are told. */
+static void replay(const struct forecast *forecast, const struct habit *habit)
+{
+    for (size_t *at = replayed_of(forecast, habit); *at < habit->questions.count; ++*at) {
+        const struct question *question = &habit->questions.items[*at];
+        feed_tell_path(forecast->feed, forecast->plan->scope, question->path, question->follow,
+                       question->want);
+    }
+}
+
+static void learn_question(struct habit *habit, const char *path, bool follow, enum want want)
+{
+    for (size_t i = 0; i < habit->questions.count; i++) {
+        const struct question *known = &habit->questions.items[i];
+        if (known->follow == follow && known->want == want && !strcmp(known->path, path))
+            return;
+    }
+    if (habit->questions.count < MOST_QUESTIONS)
+        VEC_PUSH(habit->questions, ((struct question){mem_copy_text(path), follow, want}));
+}
+
+/* A compiler looks at each of its include folders as it starts. */
+static void learn_system_folder(struct habits *habits, struct habit *habit,
+                                const struct item *folder)
+{
+    for (const struct item *at = folder; at && strstr(at->path, "/include"); at = at->parent) {
+        if ((at != folder && strcmp(path_name(at->path), "include") != 0) ||
+            habit->system_folders.count == MOST_SYSTEM_FOLDERS ||
+            strings_contain(&habit->system_folders, at->path))
+            continue;
+        strings_add(&habit->system_folders, at->path);
+        habit->stamp = ++habits->stamps;
+    }
+}
+
+struct scan {
+    const struct forecast *forecast;
+    const struct habit *habit;
+    VEC(struct item *) files, folders;
+};
+
+static void add_file(struct scan *scan, struct item *item)
+{
+    if (item && item->kind == FACT_FILE && scan->files.count < MOST_FILES_AT_ONCE &&
+        feed_first_visit(scan->forecast->feed, item, scan->habit->stamp))
+        VEC_PUSH(scan->files, item);
+}
+
+static void add_folders(struct scan *scan, const struct strings *paths)
+{
+    const struct forecast *forecast = scan->forecast;
+    for (size_t i = 0; i < paths->count; i++) {
+        struct item *folder = feed_tell_guess(forecast->feed, forecast->plan->scope,
+                                              feed_catalog(forecast->feed)->root, paths->items[i]);
+        if (folder && folder->kind == FACT_FOLDER)
+            VEC_PUSH(scan->folders, folder);
+    }
+}
+
+static void read_includes(struct item *file)
+{
+    if (file->is_scanned || file->is_program || (size_t)file->status.st_size > MIB)
+        return;
+    struct buf source = {0};
+    int fd = catalog_open(file);
+    if (fd >= 0 && !file_read_fd(fd, MIB, &source, NULL))
+        includes_scan(buf_span(&source), &file->includes);
+    if (fd >= 0)
+        close(fd);
+    file->is_scanned = true;
+    buf_free(&source);
+}
+
+/* Every match is taken, not only the first, for the sake of #include_next. */
+static void follow_include(struct scan *scan, struct item *beside, const char *include)
+{
+    struct feed *feed = scan->forecast->feed;
+    const struct scope *scope = scan->forecast->plan->scope;
+    struct item *near =
+        include[0] == '"' ? feed_tell_guess(feed, scope, beside, include + 1) : NULL;
+    add_file(scan, near);
+    for (size_t i = 0; !near && i < scan->folders.count; i++)
+        add_file(scan, feed_tell_guess(feed, scope, scan->folders.items[i], include + 1));
+}
+
+static void finish_scan(struct scan *scan)
+{
+    if (scan->files.count) {
+        add_folders(scan, &scan->forecast->plan->include_folders);
+        add_folders(scan, &scan->habit->system_folders);
+    }
+    for (size_t i = 0; i < scan->files.count; i++) {
+        struct item *file = scan->files.items[i];
+        read_includes(file);
+        for (size_t j = 0; j < file->includes.count; j++) {
+            /* Telling may refresh the file, which frees its list. */
+            char include[LIMIT_PATH];
+            text_copy(include, sizeof include, file->includes.items[j]);
+            follow_include(scan, file->parent, include);
+        }
+    }
+    free(scan->files.items);
+    free(scan->folders.items);
+}
+
+static void add_named(struct scan *scan, const struct strings *paths, enum want want)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        add_file(scan, feed_tell_path(scan->forecast->feed, scan->forecast->plan->scope,
+                                      paths->items[i], true, want));
+}
+
+void foresight_prepare(const struct forecast *forecast)
+{
+    const struct plan *plan = forecast->plan;
+    struct scan scan = {.forecast = forecast, .habit = habit_of(forecast)};
+    char *program = path_join(forecast->task->cwd, forecast->task->program);
+    feed_tell_path(forecast->feed, plan->scope, forecast->task->cwd, true, WANT_STATUS);
+    feed_tell_path(forecast->feed, plan->scope, program, true, WANT_CONTENT);
+    free(program);
+    replay(forecast, scan.habit);
+    for (size_t i = 0; i < plan->outputs.count; i++)
+        feed_tell_path(forecast->feed, plan->scope, plan->outputs.items[i], true, WANT_STATUS);
+    add_named(&scan, &plan->sources, WANT_CONTENT);
+    add_named(&scan, &plan->inputs, WANT_STATUS);
+    finish_scan(&scan);
+}
+
+void foresight_answer(const struct forecast *forecast, const char *path, bool follow,
+                      enum want want)
+{
+    const struct plan *plan = forecast->plan;
+    struct habit *habit = habit_of(forecast);
+    struct scan scan = {.forecast = forecast, .habit = habit};
+    struct item *item = feed_tell_path(forecast->feed, plan->scope, path, follow, want);
+    if (!item)
+        return;
+    bool is_toolchain = scope_is_toolchain(plan->scope, item->path);
+    if (is_toolchain || !path_is_within(item->path, forecast->task->cwd))
+        learn_question(habit, path, follow, want);
+    if (is_toolchain && follow && item->kind == FACT_FOLDER)
+        learn_system_folder(forecast->habits, habit, item);
+    if (item->kind == FACT_FILE && item->is_hashed && !item->is_program) {
+        add_file(&scan, item);
+        add_named(&scan, &plan->sources, WANT_CONTENT);
+    }
+    replay(forecast, habit);
+    finish_scan(&scan);
+}

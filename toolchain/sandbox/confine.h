@@ -1,0 +1,24 @@
+/* The namespaces around a sandbox. */
+#pragma once
+
+#include "base/err.h"
+#include "base/limits.h"
+
+struct confinement {
+    int root_fd; /* the tasks' root: an empty tmpfs but for a few devices */
+    int proc_fd; /* /proc of the sandbox's processes; tasks do not see it */
+    char root_path[LIMIT_PATH];
+};
+
+/* Enters new namespaces of every kind and forks. It returns in the child alone, which is process 1
+ * there: when that dies, or the node does, so does every task. */
+int confine_self(const char *mount_point, size_t scratch_mb, struct confinement *out,
+                 struct err *err);
+/* Shows the open file, read-only, over the existing file `name`. */
+int confine_bind(int file_fd, int folder_fd, const char *name, struct err *err);
+void confine_unbind(int folder_fd, const char *name);
+/* In a task's process: makes `root_fd` its root, and drops every capability for good. */
+int confine_task(int root_fd, const char *cwd, struct err *err);
+
+/* The names in the sandbox's /dev; ends with NULL. */
+extern const char *const confine_devices[];

@@ -1,0 +1,221 @@
+#include "toolchain/sandbox/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/other_calls.h"
+#include "toolchain/sandbox/path_calls.h"
+#include "toolchain/sandbox/resolve.h"
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+union descriptor_space {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+/* Sends the listener, or why there is none. */
+static void report_listener(int socket_fd, int listener, struct err *err)
+{
+    union descriptor_space space = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&space.header), &listener, sizeof listener);
+    struct msghdr message = {.msg_iov = &(struct iovec){err, sizeof *err},
+                             .msg_iovlen = 1,
+                             .msg_control = listener < 0 ? NULL : &space,
+                             .msg_controllen = listener < 0 ? 0 : sizeof space};
+    sendmsg(socket_fd, &message, MSG_NOSIGNAL);
+}
+
+static int receive_listener(int socket_fd, struct err *err)
+{
+    union descriptor_space space = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){err, sizeof *err},
+                             .msg_iovlen = 1,
+                             .msg_control = &space,
+                             .msg_controllen = sizeof space};
+    int listener = -1;
+    if (recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC) != sizeof *err)
+        return err_set(err, "the task's process died before it started");
+    if (CMSG_FIRSTHDR(&message))
+        memcpy(&listener, CMSG_DATA(&space.header), sizeof listener);
+    return listener;
+}
+
+/* With no task, it stops short of the exec. */
+static _Noreturn void become_task(const struct sandbox *sandbox, const struct task *task,
+                                  int socket_fd)
+{
+    struct err err = {0};
+    int listener = -1;
+    for (int fd = 0; task && fd < 3; fd++)
+        dup2(sandbox->run.streams[fd], fd);
+    umask(task ? task->umask : 0);
+    if (!confine_task(sandbox->confinement.root_fd, task ? task->cwd : "/", &err) &&
+        (listener = filter_install(buf_span(&sandbox->filter))) < 0)
+        err_system(&err, "cannot install a seccomp filter with notification");
+    report_listener(socket_fd, listener, &err);
+    if (listener >= 0 && task)
+        execve(task->program, task->argv.items,
+               task->env.count ? task->env.items : (char *[]){NULL});
+    syscall(SYS_exit_group, 127); /* sanitizers make calls of their own in _exit */
+    __builtin_unreachable();
+}
+
+static int start(const struct sandbox *sandbox, const struct task *task, pid_t *pid,
+                 struct err *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+        return err_system(err, "socketpair");
+    if (!(*pid = fork()))
+        become_task(sandbox, task, pair[1]);
+    close(pair[1]);
+    int listener = *pid < 0 ? err_system(err, "fork") : receive_listener(pair[0], err);
+    close(pair[0]);
+    return listener;
+}
+
+static bool wake_on_same_core(int listener)
+{
+    return !ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+}
+
+static void serve_trap(struct sandbox *sandbox, int listener)
+{
+    struct trap trap = {.sandbox = sandbox};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call))
+        return; /* the caller was interrupted or killed */
+    trap.reply.id = trap.call.id;
+    trap.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    if (!path_calls_handle(&trap))
+        other_calls_handle(&trap);
+    if (!sandbox->run.is_abandoned)
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply);
+}
+
+static void serve(struct sandbox *sandbox, int listener, pid_t pid)
+{
+    struct err err;
+    struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
+                               {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
+                               {.fd = sandbox->node_fd, .events = POLLRDHUP}};
+    while (!sandbox->run.is_abandoned && !watched[1].revents) {
+        if (watched[1].fd < 0 || (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR) ||
+            watched[2].revents) {
+            err_system(&err, "cannot watch the task");
+            run_fault(sandbox, &err);
+        } else if (watched[0].revents & POLLIN) {
+            serve_trap(sandbox, listener);
+        } else if (watched[0].revents) {
+            watched[0].fd = -1;
+        }
+    }
+    if (watched[1].fd >= 0)
+        close(watched[1].fd);
+}
+
+static uint32_t milliseconds(struct timeval time)
+{
+    return (uint32_t)(time.tv_sec * 1000 + time.tv_usec / 1000);
+}
+
+/* As process 1, the supervisor signals and inherits the sandbox's processes and no others. */
+static void end_processes(pid_t first, struct launch_report *report)
+{
+    struct rusage usage;
+    int status;
+    if (getpid() == 1)
+        kill(-1, SIGKILL);
+    for (pid_t pid; (pid = wait4(-1, &status, __WALL, &usage)) > 0 || errno == EINTR;) {
+        if (pid < 0)
+            continue;
+        if (pid == first)
+            report->wait_status = status;
+        report->cpu_ms += milliseconds(usage.ru_utime) + milliseconds(usage.ru_stime);
+        report->peak_kb = MAX_OF(report->peak_kb, (uint32_t)usage.ru_maxrss);
+    }
+}
+
+/* They are files in the tmpfs, whose size bounds them. Reading stdin fails, and the task with it.
+ */
+static int open_streams(struct sandbox *sandbox, struct err *err)
+{
+    int *streams = sandbox->run.streams;
+    for (int fd = 0; fd < 3; fd++) {
+        int flags = O_TMPFILE | O_EXCL | O_CLOEXEC | O_APPEND | (fd ? O_RDWR : O_WRONLY);
+        streams[fd] = fd == 2 && sandbox->run.task.output_is_merged
+                          ? fcntl(streams[1], F_DUPFD_CLOEXEC, 3)
+                          : openat(sandbox->confinement.root_fd, ".", flags, 0600);
+        if (streams[fd] < 0)
+            return err_system(err, "cannot capture the task's output");
+    }
+    return 0;
+}
+
+static void stay_on(const cpu_set_t *allowed, unsigned slot)
+{
+    cpu_set_t one;
+    unsigned wanted = slot % (unsigned)CPU_COUNT(allowed);
+    CPU_ZERO(&one);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, allowed) && !wanted--)
+            CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
+int launch_task(struct sandbox *sandbox, struct launch_report *report)
+{
+    struct run *run = &sandbox->run;
+    struct found cwd;
+    struct err err;
+    pid_t pid = -1;
+    if (resolve(sandbox, sandbox->view.root, run->task.cwd, true, USE_STATUS, &cwd))
+        return -1;
+    if (cwd.kind != FACT_FOLDER)
+        return run_unfit(sandbox, "its working directory is gone");
+    run->cwd = cwd.entry;
+    if (sandbox->needs_pinning)
+        stay_on(&sandbox->cpus, run->slot);
+    int listener = open_streams(sandbox, &err) ? -1 : start(sandbox, &run->task, &pid, &err);
+    if (listener < 0) {
+        run_fault(sandbox, &err);
+    } else {
+        wake_on_same_core(listener);
+        serve(sandbox, listener, pid);
+    }
+    end_processes(pid, report);
+    if (listener >= 0)
+        close(listener);
+    return run->is_abandoned ? -1 : 0;
+}
+
+int launch_rehearse(struct sandbox *sandbox, struct err *err)
+{
+    pid_t pid = -1;
+    int listener = start(sandbox, NULL, &pid, err);
+    end_processes(pid, &(struct launch_report){0});
+    if (listener < 0)
+        return -1;
+    /* Before Linux 6.6, a trap costs eight times as much unless both sides share a core. */
+    sandbox->needs_pinning =
+        !wake_on_same_core(listener) && !sched_getaffinity(0, sizeof sandbox->cpus, &sandbox->cpus);
+    close(listener);
+    if (syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == ENOSYS)
+        return err_set(err, "lending needs Linux 5.6 or later");
+    return 0;
+}

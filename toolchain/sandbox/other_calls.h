@@ -1,0 +1,7 @@
+/* The trapped system calls that take no path. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+
+/* A call that it does not know sends the task home. */
+void other_calls_handle(struct trap *trap);

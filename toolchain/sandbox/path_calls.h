@@ -1,0 +1,7 @@
+/* The system calls that take paths. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+
+/* False if the call is not one of them. */
+bool path_calls_handle(struct trap *trap);

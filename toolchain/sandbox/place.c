@@ -1,0 +1,259 @@
+#include "toolchain/sandbox/place.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/statvfs.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "toolchain/files/elf.h"
+#include "toolchain/files/nolink.h"
+
+/* A bind mount shows the wrong time and inode, so only programs get one. */
+#define BIND_ABOVE (256 * KIB)
+
+static void mark(struct sandbox *sandbox, struct entry *entry, enum placed placed)
+{
+    entry->placed = placed;
+    entry->placed_id = entry->fact.id;
+    entry->placed_serial = ++sandbox->view.serials;
+    entry->placed_under = entry->parent ? entry->parent->placed_serial : 0;
+    free(entry->interpreter);
+    entry->interpreter = NULL;
+}
+
+static struct entry *fix(struct sandbox *sandbox, struct entry *folder, const char *name,
+                         enum fact_kind kind)
+{
+    struct entry *entry = view_child(&sandbox->view, folder, name);
+    entry->is_fixed = true;
+    entry->fact.kind = kind;
+    mark(sandbox, entry, kind == FACT_FOLDER ? PLACED_FOLDER : PLACED_BIND);
+    return entry;
+}
+
+void place_start(struct sandbox *sandbox)
+{
+    mark(sandbox, sandbox->view.root, PLACED_FOLDER);
+    struct entry *devices = fix(sandbox, sandbox->view.root, "dev", FACT_FOLDER);
+    for (const char *const *name = confine_devices; *name; name++)
+        fix(sandbox, devices, *name, FACT_FILE);
+}
+
+enum placed place_current(const struct entry *entry)
+{
+    bool is_orphan = entry->parent && entry->placed_under != entry->parent->placed_serial;
+    return is_orphan ? PLACED_NOTHING : entry->placed;
+}
+
+int place_open(const struct sandbox *sandbox, const struct entry *entry, int flags)
+{
+    return open_without_links(sandbox->confinement.root_fd, entry->parent ? entry->path + 1 : ".",
+                              flags);
+}
+
+bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct stat *status)
+{
+    int fd = place_open(sandbox, entry, O_PATH | O_NOFOLLOW);
+    if (fd < 0)
+        return false;
+    bool exists = !fstat(fd, status);
+    close(fd);
+    return exists;
+}
+
+static int open_folder(const struct sandbox *sandbox, const struct entry *entry)
+{
+    return place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY);
+}
+
+static void unbind_within(struct sandbox *sandbox, const struct entry *top)
+{
+    for (size_t i = sandbox->bound.count; i--;) {
+        const struct entry *entry = sandbox->bound.items[i];
+        int folder = path_is_within(entry->path, top->path) ? open_folder(sandbox, entry) : -1;
+        if (folder < 0)
+            continue;
+        confine_unbind(folder, entry->name);
+        close(folder);
+        VEC_SWAP_REMOVE(sandbox->bound, i);
+    }
+}
+
+void place_remove(struct sandbox *sandbox, struct entry *entry)
+{
+    if (entry->placed == PLACED_FOLDER || entry->placed == PLACED_BIND)
+        unbind_within(sandbox, entry);
+    int folder = open_folder(sandbox, entry);
+    if (folder >= 0) {
+        file_remove_tree(folder, entry->name);
+        close(folder);
+    }
+    mark(sandbox, entry, PLACED_NOTHING);
+}
+
+/* Fills a new file from `source`, or with zeros if that is -1. */
+static int make_file(int folder, const struct entry *entry, int source)
+{
+    const struct fact *fact = &entry->fact;
+    int64_t second = 1000000000, nanoseconds = (fact->mtime_ns % second + second) % second;
+    struct timespec time = {fact->mtime_ns / second - (fact->mtime_ns % second < 0), nanoseconds};
+    int fd = openat(folder, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, fact->mode);
+    if (fd < 0)
+        return -1;
+    int status = source < 0 ? ftruncate(fd, (off_t)fact->size) : 0;
+    for (off_t at = 0; source >= 0 && !status && (uint64_t)at < fact->size;)
+        status = sendfile(fd, source, &at, fact->size - (uint64_t)at) > 0 ? 0 : -1;
+    if (!status)
+        status = futimens(fd, (struct timespec[]){time, time});
+    close(fd);
+    return status;
+}
+
+static int link_to_twin(struct sandbox *sandbox, int folder, const struct entry *entry)
+{
+    const struct fact *fact = &entry->fact;
+    struct span key = span_of(&fact->inode, sizeof fact->inode);
+    const struct entry *twin = fact->inode ? table_get(&sandbox->by_inode, key) : NULL;
+    if (!twin || twin == entry || place_current(twin) != PLACED_COPY ||
+        twin->placed_id != twin->fact.id || twin->fact.inode != fact->inode ||
+        twin->fact.mtime_ns != fact->mtime_ns || twin->fact.mode != fact->mode ||
+        !hash_equal(&twin->fact.hash, &fact->hash))
+        return -1;
+    int twin_folder = open_folder(sandbox, twin);
+    if (twin_folder < 0)
+        return -1;
+    int status = linkat(twin_folder, twin->name, folder, entry->name, 0);
+    close(twin_folder);
+    return status;
+}
+
+static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
+                int source)
+{
+    if (as == PLACED_FOLDER)
+        return mkdirat(folder, entry->name, 0755);
+    if (as == PLACED_LINK)
+        return symlinkat(entry->fact.target, folder, entry->name);
+    if (as == PLACED_BIND) {
+        VEC_PUSH(sandbox->bound, entry);
+        return mknodat(folder, entry->name, S_IFREG, 0) ||
+               confine_bind(source, folder, entry->name, NULL);
+    }
+    if (as == PLACED_COPY && !link_to_twin(sandbox, folder, entry))
+        return 0;
+    if (as == PLACED_COPY && entry->fact.inode)
+        table_put(&sandbox->by_inode, span_of(&entry->fact.inode, sizeof entry->fact.inode), entry);
+    return make_file(folder, entry, source);
+}
+
+static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int source)
+{
+    if (place_current(entry) != PLACED_NOTHING)
+        place_remove(sandbox, entry);
+    struct err err;
+    int folder = open_folder(sandbox, entry), status = 0;
+    if (folder < 0 || make(sandbox, folder, entry, as, source)) {
+        err_system(&err, "cannot place %s in the sandbox", entry->path);
+        status = run_fault(sandbox, &err);
+    }
+    if (folder >= 0)
+        close(folder);
+    mark(sandbox, entry, status ? PLACED_NOTHING : as);
+    return status;
+}
+
+/* Classroom PCs are clones, so the lender often has the very file. */
+static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
+{
+    struct stat status;
+    if (!fact->is_public || !scope_is_system_path(fact->path) || lstat(fact->path, &status) ||
+        !S_ISREG(status.st_mode) || (uint64_t)status.st_size != fact->size ||
+        (status.st_mode ^ fact->mode) & S_IXOTH || !scope_is_public(fact->path, &status))
+        return -1;
+    int fd = open_without_links(AT_FDCWD, fact->path, O_RDONLY | O_NONBLOCK);
+    if (fd < 0 || store_verify(sandbox->shelf.store, fd, &fact->hash))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static int open_stored(const struct sandbox *sandbox, const struct fact *fact)
+{
+    char path[LIMIT_PATH];
+    shelf_path(&sandbox->shelf, &fact->hash, fact->is_public, path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || store_verify(sandbox->shelf.store, fd, &fact->hash))
+        return fd;
+    close(fd);
+    unlink(path);
+    return -1;
+}
+
+static int open_content(struct sandbox *sandbox, const struct entry *entry)
+{
+    uint32_t id = entry->fact.id;
+    int fd = open_own_copy(sandbox, &entry->fact);
+    if (fd < 0)
+        fd = open_stored(sandbox, &entry->fact);
+    if (fd >= 0 || sandbox_fetch(sandbox, &entry->fact))
+        return fd;
+    /* Facts are learnt while fetching. */
+    if (entry->fact.id != id || (fd = open_stored(sandbox, &entry->fact)) < 0)
+        return run_unfit(sandbox, "%s could not be fetched", entry->path);
+    return fd;
+}
+
+static bool suits_binding(int source, const struct fact *fact)
+{
+    struct statvfs volume;
+    return fact->size > BIND_ABOVE && elf_is_program(source) && !fstatvfs(source, &volume) &&
+           !(volume.f_flag & ST_NOEXEC);
+}
+
+static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bind)
+{
+    int source = open_content(sandbox, entry);
+    if (source < 0)
+        return -1;
+    bool binds = may_bind && suits_binding(source, &entry->fact);
+    int status = put(sandbox, entry, binds ? PLACED_BIND : PLACED_COPY, source);
+    close(source);
+    return status;
+}
+
+static enum placed up_to_date(const struct entry *entry)
+{
+    return entry->placed_id == entry->fact.id ? place_current(entry) : PLACED_NOTHING;
+}
+
+int place_status(struct sandbox *sandbox, struct entry *entry)
+{
+    if (entry->fact.kind == FACT_FOLDER)
+        return place_current(entry) == PLACED_FOLDER ? 0 : put(sandbox, entry, PLACED_FOLDER, -1);
+    if (up_to_date(entry) != PLACED_NOTHING)
+        return 0;
+    if (entry->fact.kind == FACT_LINK)
+        return put(sandbox, entry, PLACED_LINK, -1);
+    /* It will be read next, and must not change its inode in between. */
+    if (entry->fact.has_hash && entry->fact.size <= MIB)
+        return put_content(sandbox, entry, true);
+    return put(sandbox, entry, PLACED_STUB, -1);
+}
+
+int place_content(struct sandbox *sandbox, struct entry *entry)
+{
+    enum placed placed = up_to_date(entry);
+    return placed == PLACED_COPY || placed == PLACED_BIND ? 0 : put_content(sandbox, entry, true);
+}
+
+int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content)
+{
+    enum placed placed = up_to_date(entry);
+    if (placed == PLACED_COPY || (placed == PLACED_STUB && !needs_content))
+        return 0;
+    return needs_content ? put_content(sandbox, entry, false)
+                         : put(sandbox, entry, PLACED_STUB, -1);
+}

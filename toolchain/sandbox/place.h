@@ -1,0 +1,22 @@
+/* Puts the origin's files into the sandbox's tmpfs. They stay for that origin's next task.
+ * The task runs meanwhile and is not trusted, so nothing here follows a link in that tree.
+ * A call that returns -1 has ended the run. */
+#pragma once
+
+#include "toolchain/sandbox/sandbox.h"
+
+/* Marks what confine_self made. */
+void place_start(struct sandbox *sandbox);
+enum placed place_current(const struct entry *entry);
+
+/* The entry's folder is in place, and its fact is known; for content, so is its hash. */
+int place_status(struct sandbox *sandbox, struct entry *entry);
+int place_content(struct sandbox *sandbox, struct entry *entry);
+/* As a file of the task's own, which it may write, rename or unlink. */
+int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content);
+void place_remove(struct sandbox *sandbox, struct entry *entry);
+
+/* Opens what stands at the entry's path, or with O_PATH | O_NOFOLLOW even a link. */
+int place_open(const struct sandbox *sandbox, const struct entry *entry, int flags);
+/* Its lstat; false if there is nothing. */
+bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct stat *status);

@@ -1,0 +1,23 @@
+/* Messages between a node and its supervisors. Both are one binary, so there is no version. */
+#pragma once
+
+enum supervisor_message {
+    /* From the node */
+    SUPERVISOR_SETUP = 1, /* "store", "origin", "scratch_mb" */
+    SUPERVISOR_FACTS,     /* "facts": a sealed batch */
+    SUPERVISOR_RUN,       /* a task's fields, "clock_is_fixed", "slot" */
+    SUPERVISOR_ANSWER,    /* the last question has been dealt with; "reason" if that failed */
+
+    /* From the supervisor */
+    SUPERVISOR_READY,  /* "reason" if the sandbox could not be set up */
+    SUPERVISOR_ASK,    /* "path", "follow", "want" */
+    SUPERVISOR_FETCH,  /* "id", "hash", "size", "public" */
+    SUPERVISOR_RESULT, /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent" */
+};
+
+/* How a task ended in the sandbox. The numbers travel. */
+enum run_ending {
+    RUN_FAULT,    /* this lender failed it; another might not */
+    RUN_FINISHED, /* it ran to its end, with any exit status */
+    RUN_UNFIT,    /* it did something that must be done at home */
+};

@@ -1,0 +1,28 @@
+/* Follows a task's path through the origin's files, asking for what is not known, placing what
+ * the kernel will need and recording each observation. */
+#pragma once
+
+#include "toolchain/sandbox/sandbox.h"
+
+/* What the task means to do at the end of the path. */
+enum use {
+    USE_EXISTENCE, /* nothing is placed: the supervisor answers */
+    USE_STATUS,
+    USE_READ,
+    USE_CREATE,  /* it makes something that must not exist yet */
+    USE_DISCARD, /* it truncates, unlinks or renames over whatever is there */
+    USE_MODIFY,  /* it changes or moves what is there */
+};
+
+struct found {
+    int error; /* what the call must fail with; if 0, the kernel may go on */
+    struct entry *entry;
+    enum fact_kind kind;
+};
+
+/* Returns -1 if it has ended the run. */
+int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool follow,
+            enum use use, struct found *found);
+/* Makes sure that folder->names is the origin's present listing, and records it. */
+int resolve_listing(struct sandbox *sandbox, struct entry *folder);
+bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry);

@@ -1,0 +1,84 @@
+#include "toolchain/sandbox/sandbox.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/frame.h"
+
+int run_unfit(struct sandbox *sandbox, const char *format, ...)
+{
+    struct run *run = &sandbox->run;
+    if (run->is_abandoned)
+        return -1;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(run->why.text, sizeof run->why.text, format, args);
+    va_end(args);
+    run->is_abandoned = true;
+    run->ending = RUN_UNFIT;
+    return -1;
+}
+
+int run_fault(struct sandbox *sandbox, const struct err *cause)
+{
+    struct run *run = &sandbox->run;
+    if (run->is_abandoned)
+        return -1;
+    run->why = *cause;
+    run->is_abandoned = true;
+    run->ending = RUN_FAULT;
+    sandbox->is_spent = true;
+    return -1;
+}
+
+int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,
+                    struct err *err)
+{
+    for (;;) {
+        if (frame_receive(sandbox->node_fd, 2 * LIMIT_FRAME, bytes, err) ||
+            wire_parse(doc, buf_span(bytes), err))
+            return -1;
+        if (wire_type(&doc->root) != SUPERVISOR_FACTS)
+            return 0;
+        int status = view_learn(&sandbox->view, wire_bytes(&doc->root, "facts"), err);
+        wire_doc_free(doc);
+        if (status)
+            return -1;
+    }
+}
+
+/* Sends the question, which it frees, and learns facts until the answer. */
+static int converse(struct sandbox *sandbox, struct buf *message)
+{
+    struct err err = {0};
+    struct wire_doc answer;
+    bool failed = frame_send(sandbox->node_fd, buf_span(message), &err) ||
+                  sandbox_receive(sandbox, message, &answer, &err);
+    if (!failed) {
+        failed = wire_text(&answer.root, "reason", err.text, sizeof err.text);
+        wire_doc_free(&answer);
+    }
+    buf_free(message);
+    return failed ? run_fault(sandbox, &err) : 0;
+}
+
+int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum want want)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_ASK);
+    wire_put_text(&out, "path", path);
+    wire_put_bool(&out, "follow", follow);
+    wire_put_uint(&out, "want", want);
+    return converse(sandbox, &message);
+}
+
+int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_FETCH);
+    wire_put_uint(&out, "id", fact->id);
+    wire_put_bytes(&out, "hash", span_of(&fact->hash, sizeof fact->hash));
+    wire_put_uint(&out, "size", fact->size);
+    wire_put_bool(&out, "public", fact->is_public);
+    return converse(sandbox, &message);
+}

@@ -1,0 +1,62 @@
+/* The state that a supervisor's parts share. */
+#pragma once
+
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "toolchain/files/feed.h"
+#include "toolchain/files/seen.h"
+#include "toolchain/files/store.h"
+#include "toolchain/sandbox/confine.h"
+#include "toolchain/sandbox/protocol.h"
+#include "toolchain/sandbox/view.h"
+#include "toolchain/task.h"
+
+/* A path that the task may have changed, and what was there before. */
+struct touch {
+    struct entry *entry;
+    enum placed before;
+    struct stat status;
+};
+
+/* One task. */
+struct run {
+    uint32_t number;
+    struct task task;
+    bool clock_is_fixed;
+    unsigned slot;
+    struct entry *cwd; /* NULL once any process has changed folder */
+    int streams[3];    /* what the task has as 0, 1 and 2 */
+    unsigned spawned;
+    struct seen seen;
+    VEC(struct touch) touches;
+
+    bool is_abandoned;
+    enum run_ending ending;
+    struct err why;
+};
+
+struct sandbox {
+    int node_fd;
+    struct shelf shelf;
+    struct confinement confinement;
+    struct buf filter;
+    bool needs_pinning;
+    cpu_set_t cpus;
+    struct view view;
+    VEC(struct entry *) bound;
+    struct table by_inode; /* entries placed for files with several names */
+    bool is_spent;         /* the tree can no longer be trusted: retire after this task */
+    struct run run;
+};
+
+/* Ends the run early; the first cause stands. Both return -1. */
+int run_unfit(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
+int run_fault(struct sandbox *sandbox, const struct err *cause);
+
+/* Each waits for the node, and has ended the run if it fails. */
+int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum want want);
+int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact);
+/* The next message that is not facts, which it learns. The caller frees `doc` on success. */
+int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,
+                    struct err *err);

@@ -1,0 +1,155 @@
+#include "toolchain/sandbox/supervisor.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/frame.h"
+#include "base/path.h"
+#include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/launch.h"
+#include "toolchain/sandbox/place.h"
+
+/* Tasks inherit the supervisor's signals, which must be as a shell would leave them. */
+static void reset_process(void)
+{
+    sigset_t none;
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    umask(0);
+    prctl(PR_SET_NAME, "mesh-sandbox");
+    fcntl(SUPERVISOR_SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    closefrom(SUPERVISOR_SOCKET_FD + 1);
+}
+
+static int set_up(struct sandbox *sandbox, const wire_value *message, struct err *err)
+{
+    struct shelf *shelf = &sandbox->shelf;
+    if (!wire_text(message, "store", shelf->store, sizeof shelf->store) ||
+        !wire_text(message, "origin", shelf->origin, sizeof shelf->origin))
+        return err_set(err, "the supervisor was not set up");
+    char *mount_point = path_join(shelf->store, "root");
+    bool failed =
+        crypto_start(err) || filter_build(&sandbox->filter, err) ||
+        confine_self(mount_point, wire_u32(message, "scratch_mb"), &sandbox->confinement, err) ||
+        launch_rehearse(sandbox, err);
+    free(mount_point);
+    if (!failed)
+        place_start(sandbox);
+    return failed ? -1 : 0;
+}
+
+static int answer_setup(struct sandbox *sandbox, const wire_value *message)
+{
+    struct err err;
+    struct buf reply = {0};
+    int status = set_up(sandbox, message, &err);
+    struct wire_out out = wire_begin_message(&reply, SUPERVISOR_READY);
+    if (status)
+        wire_put_text(&out, "reason", err.text);
+    status |= frame_send(sandbox->node_fd, buf_span(&reply), NULL);
+    buf_free(&reply);
+    return status;
+}
+
+/* What stays in place for the next task must leave that task room to work. */
+static bool is_crowded(const struct sandbox *sandbox)
+{
+    struct statvfs volume;
+    return sandbox->view.entries.count > LIMIT_VIEW / 2 ||
+           fstatvfs(sandbox->confinement.root_fd, &volume) || volume.f_bfree < volume.f_blocks / 2;
+}
+
+static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *outcome)
+{
+    struct err err;
+    if (launch_task(sandbox, report))
+        return;
+    if (WIFEXITED(report->wait_status)) {
+        changes_collect(sandbox, WEXITSTATUS(report->wait_status), outcome);
+        return;
+    }
+    err_set(&err, "the compiler was ended by a signal: %s",
+            strsignal(WTERMSIG(report->wait_status)));
+    run_fault(sandbox, &err);
+}
+
+static int send_result(struct sandbox *sandbox, const struct launch_report *report,
+                       struct span outcome)
+{
+    struct run *run = &sandbox->run;
+    struct buf reply = {0}, seen = {0};
+    seen_seal(&run->seen, &seen);
+    struct wire_out out = wire_begin_message(&reply, SUPERVISOR_RESULT);
+    wire_put_uint(&out, "ending", run->ending);
+    wire_put_text(&out, "reason", run->why.text);
+    wire_put_bytes(&out, "seen", buf_span(&seen));
+    wire_put_bytes(&out, "outcome", outcome);
+    wire_put_uint(&out, "cpu_ms", report->cpu_ms);
+    wire_put_uint(&out, "peak_kb", report->peak_kb);
+    wire_put_bool(&out, "spent", sandbox->is_spent);
+    int status = frame_send(sandbox->node_fd, buf_span(&reply), NULL);
+    buf_free(&reply);
+    buf_free(&seen);
+    return status;
+}
+
+static void clear_run(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    changes_undo(sandbox);
+    for (size_t i = 0; i < COUNT_OF(run->streams); i++)
+        if (run->streams[i] >= 0)
+            close(run->streams[i]);
+    task_free(&run->task);
+    seen_free(&run->seen);
+    free(run->touches.items);
+}
+
+static int answer_run(struct sandbox *sandbox, const wire_value *message)
+{
+    struct run *run = &sandbox->run;
+    struct launch_report report = {0};
+    struct buf outcome = {0};
+    struct err err;
+    *run = (struct run){.number = run->number + 1,
+                        .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
+                        .slot = wire_u32(message, "slot"),
+                        .streams = {-1, -1, -1},
+                        .ending = RUN_FINISHED};
+    if (task_read(&run->task, message, &err))
+        run_unfit(sandbox, "%s", err.text);
+    else
+        execute(sandbox, &report, &outcome);
+    sandbox->is_spent |= is_crowded(sandbox);
+    int status = send_result(sandbox, &report, buf_span(&outcome));
+    buf_free(&outcome);
+    clear_run(sandbox);
+    return status;
+}
+
+int supervisor_main(void)
+{
+    static struct sandbox sandbox = {.node_fd = SUPERVISOR_SOCKET_FD};
+    struct buf bytes = {0};
+    struct wire_doc doc;
+    int status = 0;
+    reset_process();
+    view_start(&sandbox.view);
+    for (bool is_set_up = false;
+         !status && !sandbox.is_spent && !sandbox_receive(&sandbox, &bytes, &doc, NULL);
+         is_set_up = true) {
+        status = is_set_up ? answer_run(&sandbox, &doc.root) : answer_setup(&sandbox, &doc.root);
+        wire_doc_free(&doc);
+    }
+    /* The kernel clears the sandbox away. Leak checkers cannot run in its namespaces. */
+    _exit(status ? 1 : 0);
+}

@@ -1,0 +1,74 @@
+#include "toolchain/sandbox/trap.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/path.h"
+
+/* Every process id here is the task's, so one that was reused since the trap does no harm. */
+
+int trap_fail(struct trap *trap, int error)
+{
+    trap->reply.flags = 0;
+    trap->reply.error = -error;
+    return 0;
+}
+
+int trap_return(struct trap *trap, int64_t value)
+{
+    trap->reply.flags = 0;
+    trap->reply.val = value;
+    return 0;
+}
+
+static struct iovec remote(uint64_t address, size_t size)
+{
+    return (struct iovec){(void *)(uintptr_t)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+bool trap_read_text(const struct trap *trap, uint64_t address, char out[LIMIT_PATH])
+{
+    /* Most paths are short, and a read must not run into a page that is not mapped. */
+    for (size_t have = 0; have < LIMIT_PATH;) {
+        size_t size = MIN_OF(4096 - (address + have) % 4096, MIN_OF(LIMIT_PATH - have, 256));
+        struct iovec here = {out + have, size}, there = remote(address + have, size);
+        if (process_vm_readv((pid_t)trap->call.pid, &here, 1, &there, 1, 0) != (ssize_t)size)
+            return false;
+        if (memchr(out + have, '\0', size))
+            return true;
+        have += size;
+    }
+    return false;
+}
+
+bool trap_write(const struct trap *trap, uint64_t address, struct span bytes)
+{
+    struct iovec here = {(void *)bytes.data, bytes.size}, there = remote(address, bytes.size);
+    return process_vm_writev((pid_t)trap->call.pid, &here, 1, &there, 1, 0) == (ssize_t)bytes.size;
+}
+
+bool trap_read_proc_link(const struct trap *trap, const char *name, char out[LIMIT_PATH])
+{
+    const struct confinement *confinement = &trap->sandbox->confinement;
+    char link[64];
+    text_format(link, sizeof link, "%u/%s", trap->call.pid, name);
+    ssize_t length = readlinkat(confinement->proc_fd, link, out, LIMIT_PATH - 1);
+    out[length > 0 ? length : 0] = '\0';
+    if (!path_is_within(out, confinement->root_path) || text_ends_with(out, " (deleted)"))
+        return false;
+    const char *inside = out + strlen(confinement->root_path);
+    return text_copy(out, LIMIT_PATH, *inside ? inside : "/");
+}
+
+struct entry *trap_entry_of(const struct trap *trap, int fd)
+{
+    char name[32], path[LIMIT_PATH];
+    if (fd == AT_FDCWD && trap->sandbox->run.cwd)
+        return trap->sandbox->run.cwd;
+    text_format(name, sizeof name, "fd/%d", fd);
+    if (!trap_read_proc_link(trap, fd == AT_FDCWD ? "cwd" : name, path))
+        return NULL;
+    return view_find(&trap->sandbox->view, path);
+}

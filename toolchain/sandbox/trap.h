@@ -1,0 +1,25 @@
+/* One system call that a task is waiting in. The supervisor only fetches, records and answers:
+ * the task can change a call's arguments after they were read, and the namespaces confine it all
+ * the same. */
+#pragma once
+
+#include <linux/seccomp.h>
+
+#include "toolchain/sandbox/sandbox.h"
+
+struct trap {
+    struct sandbox *sandbox;
+    struct seccomp_notif call;
+    struct seccomp_notif_resp reply; /* starts as "let the kernel go on" */
+};
+
+/* A handler returns -1 if it has ended the run. These two set the reply, and return 0. */
+int trap_fail(struct trap *trap, int error);
+int trap_return(struct trap *trap, int64_t value);
+
+bool trap_read_text(const struct trap *trap, uint64_t address, char out[LIMIT_PATH]);
+bool trap_write(const struct trap *trap, uint64_t address, struct span bytes);
+/* Where the caller's "cwd", "exe" or "fd/N" leads, as a path inside the sandbox. */
+bool trap_read_proc_link(const struct trap *trap, const char *name, char out[LIMIT_PATH]);
+/* The entry behind a descriptor or AT_FDCWD; NULL if it has no path. */
+struct entry *trap_entry_of(const struct trap *trap, int fd);

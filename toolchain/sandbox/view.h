@@ -1,0 +1,59 @@
+/* A supervisor's picture of the origin's files: what it was told, and what it has put in place. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/table.h"
+#include "toolchain/files/fact.h"
+
+/* What stands at an entry's path in the sandbox. */
+enum placed {
+    PLACED_NOTHING,
+    PLACED_FOLDER,
+    PLACED_LINK,
+    PLACED_STUB, /* a file with the right size, mode and time, but no content */
+    PLACED_COPY,
+    PLACED_BIND,
+};
+
+/* Lives as long as the view. */
+struct entry {
+    struct entry *parent;
+    const char *name;
+    struct fact fact; /* owns its target; has no names */
+    bool is_fixed;    /* the sandbox's own, such as /dev/null */
+    bool must_ask;    /* the folder's listing says nothing reliable about this name */
+
+    struct buf names;
+    uint32_t listing_id;    /* 0 if `names` is out of date, and good only for inferring absence */
+    uint32_t names_serial;  /* 0 without `names`; new with each listing */
+    uint32_t inferred_from; /* the parent's names_serial when this was found missing there */
+
+    enum placed placed;
+    uint32_t placed_id;
+    uint32_t placed_serial; /* new each time it is placed */
+    uint32_t placed_under;  /* the parent's placed_serial then: if that moved on, this is gone */
+    char *interpreter;      /* of a program that has been run; "" if it has none */
+
+    /* For the run whose number is given. */
+    uint32_t seen_in, seen_id, listing_seen_in, listing_seen_id;
+    uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
+
+    char path[];
+};
+
+struct view {
+    struct entry *root;
+    struct table entries;
+    uint32_t serials;
+};
+
+void view_start(struct view *view);
+void view_free(struct view *view);
+/* Creates the entry if it is new. NULL if the path would be too long or the view is full. */
+struct entry *view_child(struct view *view, struct entry *folder, const char *name);
+/* The same for a clean path. */
+struct entry *view_find(struct view *view, const char *path);
+int view_learn(struct view *view, struct span sealed_facts, struct err *err);
+/* Whether the folder's listing shows that this entry, of which nothing was said, is absent. */
+bool view_infers_absence(struct entry *entry);
