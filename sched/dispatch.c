@@ -1,0 +1,363 @@
+#include "sched/dispatch.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A lender that was woken is counted on for this long; then others are woken too. */
+#define PROMISE_MS 200
+/* Lenders that take nothing for this long are busy with other builds. */
+#define PATIENCE_MS 10000
+#define LONGEST_SHUN_MS 64000
+
+void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
+{
+    *dispatch = (struct dispatch){.callbacks = *callbacks, .round = 1};
+}
+
+void dispatch_finish(struct dispatch *dispatch)
+{
+    assert(!dispatch->queue.count && !dispatch->lenders.count && !dispatch->lease_count);
+    free(dispatch->queue.items);
+    free(dispatch->lenders.items);
+}
+
+/* The first place in the queue for a job of this length. */
+static size_t place_for(const struct dispatch *dispatch, uint32_t expected_ms)
+{
+    size_t low = 0, high = dispatch->queue.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (dispatch->queue.items[middle]->expected_ms < expected_ms)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void enqueue(struct dispatch *dispatch, struct job *job)
+{
+    size_t at = place_for(dispatch, job->expected_ms);
+    VEC_PUSH(dispatch->queue, job);
+    struct job **items = dispatch->queue.items;
+    memmove(items + at + 1, items + at, (dispatch->queue.count - 1 - at) * sizeof(struct job *));
+    items[at] = job;
+    dispatch->queued_for_same_cpu += job->needs_same_cpu;
+    dispatch->round++;
+}
+
+static void dequeue(struct dispatch *dispatch, const struct job *job)
+{
+    struct job **items = dispatch->queue.items;
+    size_t at = place_for(dispatch, job->expected_ms);
+    while (items[at] != job)
+        at++;
+    memmove(items + at, items + at + 1, (--dispatch->queue.count - at) * sizeof(struct job *));
+    dispatch->queued_for_same_cpu -= job->needs_same_cpu;
+}
+
+struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owner,
+                             uint32_t expected_ms, bool needs_same_cpu)
+{
+    struct job *job = mem_new(sizeof *job);
+    *job = (struct job){owner, expected_ms, needs_same_cpu, 0, {NULL, NULL}};
+    if (!dispatch->queue.count)
+        dispatch->lent_at = now;
+    enqueue(dispatch, job);
+    return job;
+}
+
+/* Leaves the job neither queued nor leased, unless it has another lease. */
+static void release(struct dispatch *dispatch, struct lease *lease)
+{
+    struct job *job = lease->job;
+    struct lender *lender = lease->lender;
+    if (job->leases[0] == lease)
+        job->leases[0] = job->leases[1];
+    job->leases[1] = NULL;
+    for (size_t i = lender->leases.count; i--;)
+        if (lender->leases.items[i] == lease)
+            VEC_SWAP_REMOVE(lender->leases, i);
+    dispatch->lease_count--;
+    free(lease);
+}
+
+static void cancel(struct dispatch *dispatch, struct lease *lease)
+{
+    dispatch->callbacks.cancel(lease->lender->owner, lease->id);
+    release(dispatch, lease);
+}
+
+void dispatch_remove_job(struct dispatch *dispatch, struct job *job)
+{
+    struct lease *first = job->leases[0], *second = job->leases[1];
+    if (second)
+        cancel(dispatch, second);
+    if (first)
+        cancel(dispatch, first);
+    else
+        dequeue(dispatch, job);
+    free(job);
+}
+
+static void take_back(struct dispatch *dispatch, struct lease *lease)
+{
+    struct job *job = lease->job;
+    release(dispatch, lease);
+    if (!job->leases[0])
+        enqueue(dispatch, job);
+}
+
+static void shun(struct lender *lender, uint64_t now)
+{
+    uint64_t pause_ms = (uint64_t)1000 << MIN_OF(lender->failures, 16);
+    lender->failures++;
+    lender->shunned_until = now + MIN_OF(pause_ms, LONGEST_SHUN_MS);
+}
+
+struct lender *dispatch_add_lender(struct dispatch *dispatch, void *owner)
+{
+    struct lender *lender = mem_new(sizeof *lender);
+    lender->owner = owner;
+    VEC_PUSH(dispatch->lenders, lender);
+    return lender;
+}
+
+void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+                         bool has_failed)
+{
+    for (size_t i = lender->leases.count; i--;)
+        take_back(dispatch, lender->leases.items[i]);
+    lender->mood = LENDER_ASLEEP;
+    if (has_failed)
+        shun(lender, now);
+}
+
+void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender)
+{
+    dispatch_disconnect(dispatch, 0, lender, false);
+    for (size_t i = dispatch->lenders.count; i--;)
+        if (dispatch->lenders.items[i] == lender)
+            VEC_SWAP_REMOVE(dispatch->lenders, i);
+    free(lender->leases.items);
+    free(lender);
+}
+
+static bool is_usable(const struct lender *lender, uint64_t now)
+{
+    return lender->slots && now >= lender->shunned_until;
+}
+
+static bool suits(const struct job *job, const struct lender *lender)
+{
+    return !(job->needs_same_cpu && lender->cpu_differs);
+}
+
+static size_t idle_slots(const struct lender *lender)
+{
+    return lender->slots - MIN_OF(lender->slots, lender->leases.count);
+}
+
+static bool has_promised(const struct lender *lender, uint64_t now)
+{
+    return lender->mood == LENDER_AWAKE && now < lender->woken_at + PROMISE_MS;
+}
+
+/* Cores elsewhere that would start a task at once. */
+static size_t idle_elsewhere(const struct dispatch *dispatch, uint64_t now,
+                             const struct lender *asker)
+{
+    size_t idle = 0;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        if (lender != asker && is_usable(lender, now) &&
+            (lender->mood == LENDER_ASLEEP || has_promised(lender, now)))
+            idle += idle_slots(lender);
+    }
+    return idle;
+}
+
+static struct job *longest_for(const struct dispatch *dispatch, const struct lender *lender)
+{
+    for (size_t i = dispatch->queue.count; i--;)
+        if (suits(dispatch->queue.items[i], lender))
+            return dispatch->queue.items[i];
+    return NULL;
+}
+
+static bool is_straggling(const struct lease *lease, uint64_t now)
+{
+    return now - lease->since > 4 * (uint64_t)lease->job->expected_ms + 3000;
+}
+
+/* With the queue empty, an idle core takes over the longest task that is waiting behind another;
+ * failing that, it races one that is overdue. A NULL thief is a core at home. */
+static struct lease *find_victim(const struct dispatch *dispatch, uint64_t now,
+                                 const struct lender *thief)
+{
+    struct lease *best = NULL;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *holder = dispatch->lenders.items[i];
+        for (size_t j = 0; holder != thief && j < holder->leases.count; j++) {
+            struct lease *lease = holder->leases.items[j];
+            if (lease->job->leases[1] || (thief && !suits(lease->job, thief)) ||
+                (lease->is_started && !is_straggling(lease, now)))
+                continue;
+            if (!best || (lease->is_started != best->is_started
+                              ? best->is_started
+                              : lease->job->expected_ms > best->job->expected_ms))
+                best = lease;
+        }
+    }
+    return best;
+}
+
+static struct job *choose(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+                          bool ahead)
+{
+    if (!is_usable(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
+        (ahead && dispatch->queue.count <= idle_elsewhere(dispatch, now, lender)))
+        return NULL;
+    struct job *job = longest_for(dispatch, lender);
+    if (job) {
+        dequeue(dispatch, job);
+        return job;
+    }
+    struct lease *victim = ahead ? NULL : find_victim(dispatch, now, lender);
+    job = victim ? victim->job : NULL;
+    if (victim && !victim->is_started)
+        cancel(dispatch, victim);
+    return job;
+}
+
+struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+                             bool ahead)
+{
+    struct job *job = choose(dispatch, now, lender, ahead);
+    if (!job) {
+        lender->mood = ahead ? LENDER_DOZING : LENDER_ASLEEP;
+        lender->refused_in = dispatch->round;
+        return NULL;
+    }
+    struct lease *lease = mem_new(sizeof *lease);
+    *lease = (struct lease){++dispatch->lease_ids, job, lender, !ahead, now};
+    job->leases[job->leases[0] ? 1 : 0] = lease;
+    VEC_PUSH(lender->leases, lease);
+    dispatch->lease_count++;
+    dispatch->lent_at = now;
+    return lease;
+}
+
+struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id)
+{
+    for (size_t i = 0; i < lender->leases.count; i++)
+        if (lender->leases.items[i]->id == id)
+            return lender->leases.items[i];
+    return NULL;
+}
+
+void dispatch_lease_started(struct lease *lease, uint64_t now)
+{
+    lease->is_started = true;
+    lease->since = now;
+}
+
+bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
+                        enum lease_ending ending)
+{
+    struct job *job = lease->job;
+    if (ending == LEASE_FINISHED)
+        lease->lender->failures = 0;
+    if (ending == LEASE_FAILED)
+        shun(lease->lender, now);
+    job->reruns += ending == LEASE_STALE || ending == LEASE_FAILED;
+    dispatch->lent_at = now;
+    take_back(dispatch, lease);
+    return job->reruns <= DISPATCH_MOST_RERUNS;
+}
+
+struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
+                                   const char **reason)
+{
+    bool any_lends = false, any_usable = false, any_alike = false;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        any_lends |= lender->slots > 0;
+        any_usable |= is_usable(lender, now);
+        any_alike |= is_usable(lender, now) && !lender->cpu_differs;
+    }
+    size_t count = dispatch->queue.count;
+    *reason = !any_lends ? "no peer is lending" : "no peer could run it";
+    if (count && !any_usable)
+        return dispatch->queue.items[count - 1];
+    *reason = "no peer has this PC's processor, which -march=native names";
+    for (size_t i = count; !any_alike && dispatch->queued_for_same_cpu && i--;)
+        if (dispatch->queue.items[i]->needs_same_cpu)
+            return dispatch->queue.items[i];
+    /* Short tasks gain least from travelling, and this core also serves the build. */
+    *reason = "a core here was free";
+    if (spare_slot && count)
+        return dispatch->queue.items[0];
+    if (spare_slot) {
+        const struct lease *victim = find_victim(dispatch, now, NULL);
+        return victim ? victim->job : NULL;
+    }
+    *reason = "every peer is busy";
+    bool is_ignored = !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
+    return count && is_ignored ? dispatch->queue.items[0] : NULL;
+}
+
+static void wake(struct dispatch *dispatch, uint64_t now, struct lender *lender)
+{
+    lender->mood = LENDER_AWAKE;
+    lender->woken_at = now;
+    dispatch->callbacks.wake(lender->owner);
+}
+
+static bool may_wake(const struct dispatch *dispatch, uint64_t now, const struct lender *lender)
+{
+    return lender->mood != LENDER_AWAKE && lender->refused_in != dispatch->round &&
+           is_usable(lender, now);
+}
+
+static size_t count_work(const struct dispatch *dispatch, uint64_t now)
+{
+    size_t work = dispatch->queue.count;
+    for (size_t i = 0; !dispatch->queue.count && i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        for (size_t j = 0; j < lender->leases.count; j++) {
+            const struct lease *lease = lender->leases.items[j];
+            work += !lease->job->leases[1] && (!lease->is_started || is_straggling(lease, now));
+        }
+    }
+    return work;
+}
+
+void dispatch_wake(struct dispatch *dispatch, uint64_t now)
+{
+    size_t work = count_work(dispatch, now), promised = 0;
+    for (size_t i = 0; work && i < dispatch->lenders.count; i++)
+        if (has_promised(dispatch->lenders.items[i], now))
+            promised += idle_slots(dispatch->lenders.items[i]);
+    for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
+        struct lender *lender = dispatch->lenders.items[i];
+        if (idle_slots(lender) && may_wake(dispatch, now, lender)) {
+            wake(dispatch, now, lender);
+            promised += idle_slots(lender);
+        }
+    }
+    /* What is left over is for lenders to hold ahead. */
+    for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
+        struct lender *lender = dispatch->lenders.items[i];
+        if (may_wake(dispatch, now, lender)) {
+            wake(dispatch, now, lender);
+            promised++;
+        }
+    }
+}
+
+void dispatch_tick(struct dispatch *dispatch)
+{
+    dispatch->round++;
+}

@@ -1,0 +1,107 @@
+/* The origin's side of work stealing: the queue, the leases, and whom to wake. No I/O and no
+ * clock: the caller gives the time, and carries out what the callbacks ask. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/mem.h"
+
+/* After this many stale or failed runs a job goes home. */
+#define DISPATCH_MOST_RERUNS 2
+#define DISPATCH_TICK_MS 250
+
+struct lease {
+    uint64_t id;
+    struct job *job;
+    struct lender *lender;
+    bool is_started; /* else it waits behind the lender's running task */
+    uint64_t since;
+};
+
+struct job {
+    void *owner;
+    uint32_t expected_ms;
+    bool needs_same_cpu;
+    unsigned reruns;
+    struct lease *leases[2]; /* none while it is queued; two in a race */
+};
+
+enum lender_mood {
+    LENDER_ASLEEP, /* it asks for nothing until it is woken */
+    LENDER_DOZING, /* it was refused a task ahead, and asks again when a core is idle */
+    LENDER_AWAKE,
+};
+
+struct lender {
+    void *owner;
+    uint32_t slots;
+    bool cpu_differs;
+
+    enum lender_mood mood;
+    VEC(struct lease *) leases;
+    uint64_t woken_at;
+    uint64_t refused_in; /* the round in which there was nothing for it */
+    unsigned failures;
+    uint64_t shunned_until;
+};
+
+/* They must not call back into the dispatcher. */
+struct dispatch_callbacks {
+    void (*wake)(void *lender_owner);
+    void (*cancel)(void *lender_owner, uint64_t lease_id);
+};
+
+struct dispatch {
+    struct dispatch_callbacks callbacks;
+    VEC(struct job *) queue; /* shortest first */
+    size_t queued_for_same_cpu;
+    VEC(struct lender *) lenders;
+    size_t lease_count;
+    uint64_t lease_ids;
+    uint64_t round;   /* moves on whenever a refusal might not be repeated */
+    uint64_t lent_at; /* when lenders last took or held anything, or the queue was empty */
+};
+
+void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks);
+/* Remove the jobs and lenders first. */
+void dispatch_finish(struct dispatch *dispatch);
+
+struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owner,
+                             uint32_t expected_ms, bool needs_same_cpu);
+/* Cancels its leases and frees it. */
+void dispatch_remove_job(struct dispatch *dispatch, struct job *job);
+
+struct lender *dispatch_add_lender(struct dispatch *dispatch, void *owner);
+void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender);
+/* The connection has ended, and its leases with it. A failure keeps the lender out for a while. */
+void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+                         bool has_failed);
+
+/* A lender asks for a task for an idle core, or for one to hold `ahead`. NULL refuses. */
+struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+                             bool ahead);
+struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id);
+void dispatch_lease_started(struct lease *lease, uint64_t now);
+
+enum lease_ending {
+    LEASE_FINISHED, /* the caller removes the job next */
+    LEASE_RETURNED, /* rejected, or stopped and handed back */
+    LEASE_STALE,
+    LEASE_FAILED, /* through the lender's fault */
+};
+
+/* Frees the lease. Returns false if the job has been rerun enough: remove it, and run it at home.
+ */
+bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
+                        enum lease_ending ending);
+
+/* A job for a free core at home, which the caller removes; else NULL. Without a `spare_slot`, only
+ * one that no lender will take. */
+struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
+                                   const char **reason);
+/* Wakes as many lenders as there is work for. Call it after each change. */
+void dispatch_wake(struct dispatch *dispatch, uint64_t now);
+/* Call every DISPATCH_TICK_MS while there are jobs, before dispatch_wake. */
+void dispatch_tick(struct dispatch *dispatch);

@@ -1,0 +1,67 @@
+#include "sched/steal.h"
+
+#include "base/mem.h"
+
+/* An origin that is slower than this to answer no longer reserves a core. */
+#define ANSWER_MS 1000
+
+static bool is_late(const struct source *source, uint64_t now)
+{
+    return source->asked && now - source->asked_at > ANSWER_MS;
+}
+
+/* Cores go to whoever has fewest, and between equals by turns. */
+static bool is_more_deserving(const struct source *a, const struct source *b)
+{
+    uint32_t a_share = a->held + a->asked, b_share = b->held + b->asked;
+    return a_share != b_share ? a_share < b_share : a->served_in < b->served_in;
+}
+
+bool steal_next(struct source *const *sources, size_t count, uint32_t cores, uint64_t now,
+                struct steal *steal)
+{
+    uint64_t taken = 0, turn = 0;
+    for (size_t i = 0; i < count; i++) {
+        taken += sources[i]->held + (is_late(sources[i], now) ? 0 : sources[i]->asked);
+        turn = MAX_OF(turn, sources[i]->served_in);
+    }
+    if (taken >= 2 * (uint64_t)cores)
+        return false;
+    *steal = (struct steal){.source = count, .ahead = taken >= cores};
+    for (size_t i = 0; i < count; i++) {
+        const struct source *source = sources[i];
+        if (source->has_work && !is_late(source, now) && !(steal->ahead && source->refuses_ahead) &&
+            (steal->source == count || is_more_deserving(source, sources[steal->source])))
+            steal->source = i;
+    }
+    if (steal->source == count)
+        return false;
+    struct source *chosen = sources[steal->source];
+    chosen->asked++;
+    chosen->asked_at = now;
+    chosen->served_in = turn + 1;
+    return true;
+}
+
+void steal_woken(struct source *source)
+{
+    source->has_work = true;
+    source->refuses_ahead = false;
+}
+
+bool steal_granted(struct source *source)
+{
+    if (!source->asked)
+        return false;
+    source->asked--;
+    return true;
+}
+
+void steal_refused(struct source *source, bool ahead)
+{
+    steal_granted(source);
+    if (ahead)
+        source->refuses_ahead = true;
+    else
+        source->has_work = false;
+}
