@@ -1,0 +1,129 @@
+#include "node/lender/borrower.h"
+
+#include <stdlib.h>
+
+#include "base/frame.h"
+#include "base/log.h"
+#include "node/lender/download.h"
+#include "node/lender/hold.h"
+#include "node/lender/worker.h"
+#include "node/peer_protocol.h"
+#include "node/send.h"
+#include "toolchain/sandbox/protocol.h"
+
+void borrower_close(struct borrower *borrower)
+{
+    struct lending *lending = borrower->lending;
+    for (size_t i = lending->holds.count; i--;)
+        if (lending->holds.items[i]->borrower == borrower)
+            hold_drop(lending->holds.items[i]);
+    for (size_t i = lending->workers.count; i--;)
+        if (lending->workers.items[i]->borrower == borrower)
+            worker_retire(lending->workers.items[i]);
+    for (size_t i = lending->borrowers.count; i--;)
+        if (lending->borrowers.items[i] == borrower)
+            VEC_SWAP_REMOVE(lending->borrowers, i);
+    download_abandon_all(borrower);
+    if (borrower->channel)
+        channel_close(borrower->channel);
+    buf_free(&borrower->fact_log);
+    free(borrower);
+}
+
+static int on_facts(struct borrower *borrower, const wire_value *message, struct err *err)
+{
+    struct span sealed = wire_bytes(message, "facts");
+    if (borrower->fact_log.size + sealed.size > LIMIT_FACT_LOG)
+        return err_set(err, "it has described too many files on one connection");
+    struct buf entry = {0};
+    struct wire_out out = wire_begin_message(&entry, SUPERVISOR_FACTS);
+    wire_put_bytes(&out, "facts", sealed);
+    frame_append(&borrower->fact_log, buf_span(&entry));
+    buf_free(&entry);
+    return download_foreseen(borrower, sealed, err);
+}
+
+static int obey(struct borrower *borrower, const wire_value *message, struct err *err)
+{
+    struct hold *hold = hold_find(borrower, wire_uint(message, "lease"));
+    switch (wire_type(message)) {
+    case PEER_WAKE:
+        steal_woken(&borrower->source);
+        send_brief(borrower->channel, PEER_BEAT, NULL, 0);
+        return 0;
+    case PEER_NONE:
+        steal_refused(&borrower->source, wire_uint(message, "ahead"));
+        return 0;
+    case PEER_TASK:
+        hold_take(borrower, message);
+        return 0;
+    case PEER_FACTS:
+        return on_facts(borrower, message, err);
+    case PEER_CHUNK:
+        return download_receive(borrower, message, err);
+    case PEER_ANSWER:
+        if (hold && hold->worker && hold->worker->awaits_origin)
+            worker_answer(hold->worker, NULL);
+        return 0;
+    case PEER_CANCEL:
+        if (hold)
+            hold_drop(hold);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static void on_message(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    struct borrower *borrower = context;
+    struct lending *lending = borrower->lending;
+    struct err err;
+    if (obey(borrower, message, &err)) {
+        log_info("dropped %s: %s", channel_peer(borrower->channel)->name, err.text);
+        borrower_close(borrower);
+    }
+    lending_advance(lending);
+}
+
+static void on_opened(void *context)
+{
+    struct borrower *borrower = context;
+    text_copy(borrower->shelf.store, sizeof borrower->shelf.store, borrower->lending->store);
+    node_id_to_text(&channel_peer(borrower->channel)->id, borrower->shelf.origin);
+}
+
+static void on_closed(void *context, const char *why)
+{
+    struct borrower *borrower = context;
+    struct lending *lending = borrower->lending;
+    log_debug("an origin's connection ended: %s", why);
+    borrower->channel = NULL;
+    borrower_close(borrower);
+    lending_advance(lending);
+}
+
+void borrower_accept(struct lending *lending, int socket_fd)
+{
+    static const struct channel_callbacks callbacks = {
+        .opened = on_opened, .received = on_message, .closed = on_closed};
+    struct borrower *borrower = mem_new(sizeof *borrower);
+    borrower->lending = lending;
+    borrower->channel = channel_accept(lending->loop, socket_fd, lending->options.credentials);
+    channel_listen(borrower->channel, &callbacks, borrower);
+    VEC_PUSH(lending->borrowers, borrower);
+}
+
+void borrower_tick(struct borrower *borrower)
+{
+    if (!borrower->source.held)
+        return;
+    if (uv_now(borrower->lending->loop) - channel_last_heard(borrower->channel) >
+        PEER_ORIGIN_SILENCE_MS) {
+        log_info("dropped %s: it has fallen silent", channel_peer(borrower->channel)->name);
+        borrower_close(borrower);
+    } else {
+        send_brief(borrower->channel, PEER_BEAT, NULL, 0);
+    }
+}

@@ -1,0 +1,140 @@
+#include "node/lender/hold.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "node/lender/worker.h"
+#include "node/peer_protocol.h"
+#include "node/send.h"
+#include "toolchain/sandbox/protocol.h"
+
+static void send_ending(struct borrower *borrower, unsigned type, uint64_t lease,
+                        const char *reason)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, type);
+    wire_put_uint(&out, "lease", lease);
+    wire_put_text(&out, "reason", reason);
+    if (type == PEER_RESULT)
+        wire_put_uint(&out, "ending", RUN_FAULT);
+    send_and_free(borrower->channel, &message);
+}
+
+void hold_take(struct borrower *borrower, const wire_value *message)
+{
+    struct lending *lending = borrower->lending;
+    struct hold hold = {.borrower = borrower,
+                        .lease = wire_uint(message, "lease"),
+                        .clock_is_fixed = wire_bool(message, "clock_is_fixed")};
+    struct err err;
+    if (!steal_granted(&borrower->source) ||
+        lending->holds.count >= 2 * (size_t)lending->options.slots) {
+        send_ending(borrower, PEER_RETURN, hold.lease, "it has no room");
+    } else if (task_read(&hold.task, message, &err)) {
+        send_ending(borrower, PEER_RESULT, hold.lease, err.text);
+    } else {
+        struct hold *kept = mem_new(sizeof *kept);
+        *kept = hold;
+        VEC_PUSH(lending->holds, kept);
+        borrower->source.held++;
+        lending->options.lent(lending->options.context);
+    }
+}
+
+struct hold *hold_find(const struct borrower *borrower, uint64_t lease)
+{
+    for (size_t i = 0; i < borrower->lending->holds.count; i++) {
+        struct hold *hold = borrower->lending->holds.items[i];
+        if (hold->borrower == borrower && hold->lease == lease)
+            return hold;
+    }
+    return NULL;
+}
+
+static bool is_slot_taken(const struct lending *lending, unsigned slot)
+{
+    for (size_t i = 0; i < lending->holds.count; i++)
+        if (lending->holds.items[i]->worker && lending->holds.items[i]->slot == slot)
+            return true;
+    return false;
+}
+
+void hold_start(struct hold *hold)
+{
+    struct lending *lending = hold->borrower->lending;
+    struct err err;
+    struct worker *worker = worker_acquire(hold->borrower, &err);
+    if (!worker) {
+        hold_fail(hold, err.text);
+        return;
+    }
+    while (is_slot_taken(lending, hold->slot))
+        hold->slot++;
+    hold->worker = worker;
+    lending->running++;
+    worker_run(worker, hold);
+    send_brief(hold->borrower->channel, PEER_STARTED, "lease", hold->lease);
+}
+
+static void release(struct hold *hold)
+{
+    struct lending *lending = hold->borrower->lending;
+    struct hold **holds = lending->holds.items;
+    size_t at = 0;
+    while (holds[at] != hold)
+        at++;
+    memmove(holds + at, holds + at + 1, (--lending->holds.count - at) * sizeof(struct hold *));
+    hold->borrower->source.held--;
+    if (hold->worker) {
+        hold->worker->hold = NULL;
+        hold->worker->idle_since = uv_now(lending->loop);
+        lending->running--;
+    }
+    task_free(&hold->task);
+    free(hold);
+}
+
+void hold_drop(struct hold *hold)
+{
+    struct worker *worker = hold->worker;
+    release(hold);
+    if (worker)
+        worker_retire(worker);
+}
+
+void hold_hand_back(struct hold *hold, const char *reason)
+{
+    send_ending(hold->borrower, PEER_RETURN, hold->lease, reason);
+    hold_drop(hold);
+}
+
+void hold_fail(struct hold *hold, const char *reason)
+{
+    log_info("a task from %s failed: %s", channel_peer(hold->borrower->channel)->name, reason);
+    send_ending(hold->borrower, PEER_RESULT, hold->lease, reason);
+    hold_drop(hold);
+}
+
+void hold_finish(struct hold *hold, const wire_value *result)
+{
+    struct channel *channel = hold->borrower->channel;
+    struct span outcome = wire_bytes(result, "outcome");
+    struct buf message = {0};
+    for (; outcome.size > LIMIT_CHUNK; outcome.data += LIMIT_CHUNK, outcome.size -= LIMIT_CHUNK) {
+        struct wire_out part = wire_begin_message(&message, PEER_PART);
+        wire_put_uint(&part, "lease", hold->lease);
+        wire_put_bytes(&part, "outcome", span_of(outcome.data, LIMIT_CHUNK));
+        send_and_free(channel, &message);
+    }
+    struct wire_out out = wire_begin_message(&message, PEER_RESULT);
+    wire_put_uint(&out, "lease", hold->lease);
+    wire_put_uint(&out, "ending", wire_uint(result, "ending"));
+    wire_put_bytes(&out, "reason", wire_bytes(result, "reason"));
+    wire_put_bytes(&out, "seen", wire_bytes(result, "seen"));
+    wire_put_bytes(&out, "outcome", outcome);
+    wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));
+    wire_put_uint(&out, "peak_kb", wire_uint(result, "peak_kb"));
+    send_and_free(channel, &message);
+    release(hold);
+}

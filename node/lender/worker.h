@@ -1,0 +1,15 @@
+/* The node's end of its supervisor processes. */
+#pragma once
+
+#include "node/lender/state.h"
+
+/* Starts a sandbox and waits for it, to learn whether this PC can have one. */
+int worker_probe(const struct lending *lending, struct err *err);
+
+/* An idle worker of this origin's, or a new one. */
+struct worker *worker_acquire(struct borrower *borrower, struct err *err);
+void worker_run(struct worker *worker, struct hold *hold);
+/* Lets it go on after a question; with a `failure` the task fails. */
+void worker_answer(struct worker *worker, const char *failure);
+/* Kills and frees a worker that has no hold. */
+void worker_retire(struct worker *worker);

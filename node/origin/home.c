@@ -1,0 +1,101 @@
+#include "node/origin/home.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "node/exit_watch.h"
+#include "node/origin/request.h"
+
+/* A command may be waiting for one that is queued, through a pipe or a lock. */
+#define STALL_MS 15000
+
+static void vacate(struct occupant *occupant)
+{
+    struct origin *origin = occupant->origin;
+    if (occupant->watch)
+        exit_watch_cancel(occupant->watch);
+    TAILQ_REMOVE(&origin->occupants, occupant, link);
+    origin->at_home--;
+    origin->home_moved_at = uv_now(origin->loop);
+    free(occupant);
+}
+
+static void on_command_ended(void *context)
+{
+    struct occupant *occupant = context;
+    struct origin *origin = occupant->origin;
+    occupant->watch = NULL;
+    vacate(occupant);
+    origin_advance(origin);
+}
+
+static void occupy(struct origin *origin, pid_t pid)
+{
+    struct occupant *occupant = mem_new(sizeof *occupant);
+    occupant->origin = origin;
+    occupant->pid = pid;
+    occupant->watch = exit_watch_start(origin->loop, pid, on_command_ended, occupant);
+    TAILQ_INSERT_TAIL(&origin->occupants, occupant, link);
+    origin->at_home++;
+    origin->home_moved_at = uv_now(origin->loop);
+    if (!occupant->watch)
+        vacate(occupant);
+}
+
+static struct request *next_for_home(struct origin *origin)
+{
+    const char *reason;
+    if (!TAILQ_EMPTY(&origin->home_queue))
+        return TAILQ_FIRST(&origin->home_queue);
+    struct job *job = dispatch_pick_for_home(&origin->dispatch, uv_now(origin->loop),
+                                             origin->at_home < origin->options.slots, &reason);
+    if (!job)
+        return NULL;
+    struct request *request = job->owner;
+    /* If a peer has failed it already, that is the better explanation. */
+    if (!request->plan.reason[0])
+        text_copy(request->plan.reason, sizeof request->plan.reason, reason);
+    return request;
+}
+
+void home_fill(struct origin *origin)
+{
+    uint32_t cores = MAX_OF(origin->options.cpus, origin->options.slots);
+    for (struct request *request; origin->at_home < cores && (request = next_for_home(origin));) {
+        occupy(origin, request->pid);
+        request_run_at_home(request);
+    }
+}
+
+static bool is_suspended(pid_t pid)
+{
+    char path[32], line[128];
+    text_format(path, sizeof path, "/proc/%d/stat", pid);
+    const char *name_end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    return name_end && text_starts_with(name_end, ") T");
+}
+
+void home_tick(struct origin *origin)
+{
+    uint64_t still_ms = uv_now(origin->loop) - origin->home_moved_at;
+    bool is_wanted =
+        origin->home_queued || (origin->dispatch.queue.count && !origin->dispatch.lease_count);
+    if (!is_wanted || still_ms < 1000)
+        return;
+    for (struct occupant *occupant = TAILQ_FIRST(&origin->occupants), *next; occupant;
+         occupant = next) {
+        next = TAILQ_NEXT(occupant, link);
+        if (is_suspended(occupant->pid) || (!next && still_ms > STALL_MS))
+            vacate(occupant);
+    }
+}
+
+void home_close(struct origin *origin)
+{
+    for (struct occupant *occupant = TAILQ_FIRST(&origin->occupants), *next; occupant;
+         occupant = next) {
+        next = TAILQ_NEXT(occupant, link);
+        vacate(occupant);
+    }
+}

@@ -1,0 +1,204 @@
+#include "node/origin/loan.h"
+
+#include "base/log.h"
+#include "node/origin/result.h"
+#include "node/peer_protocol.h"
+#include "node/send.h"
+
+void loan_disconnect(struct loan *loan, bool has_failed)
+{
+    struct origin *origin = loan->origin;
+    dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), loan->lender, has_failed);
+    if (loan->channel)
+        channel_close(loan->channel);
+    if (loan->feed)
+        feed_free(loan->feed);
+    foresight_free(&loan->foresight);
+    upload_free(&loan->upload);
+    buf_free(&loan->parts);
+    *loan = (struct loan){.origin = origin, .member = loan->member, .lender = loan->lender};
+}
+
+static void fail(struct loan *loan, const char *why)
+{
+    bool was_needed = loan->lender->leases.count || loan->owes_answer;
+    if (was_needed)
+        log_info("lost %s, which held %zu tasks: %s", loan->member.vitals.name,
+                 loan->lender->leases.count, why);
+    loan_disconnect(loan, was_needed);
+}
+
+static void send_facts(void *context, struct span sealed)
+{
+    struct loan *loan = context;
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, PEER_FACTS);
+    wire_put_bytes(&out, "facts", sealed);
+    send_and_free(loan->channel, &message);
+}
+
+/* Brings the lender's picture up to date first, so that what follows builds on the truth. */
+static struct forecast begin_telling(struct loan *loan, const struct lease *lease)
+{
+    const struct request *request = lease->job->owner;
+    catalog_catch_up(loan->origin->catalog);
+    feed_correct(loan->feed);
+    return (struct forecast){loan->origin->habits, &loan->foresight, loan->feed, &request->task,
+                             &request->plan};
+}
+
+static void grant(struct loan *loan, const struct lease *lease)
+{
+    struct forecast forecast = begin_telling(loan, lease);
+    foresight_prepare(&forecast);
+    feed_flush(loan->feed);
+
+    struct task task = *forecast.task;
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, PEER_TASK);
+    task.env = forecast.plan->env;
+    wire_put_uint(&out, "lease", lease->id);
+    wire_put_bool(&out, "clock_is_fixed", forecast.plan->clock_is_fixed);
+    task_write(&task, &out);
+    send_and_free(loan->channel, &message);
+    loan->origin->options.borrowed(loan->origin->options.context);
+}
+
+static void on_steal(struct loan *loan, const wire_value *message)
+{
+    struct origin *origin = loan->origin;
+    bool ahead = wire_uint(message, "ahead");
+    loan->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
+    struct lease *lease =
+        dispatch_steal(&origin->dispatch, uv_now(origin->loop), loan->lender, ahead);
+    if (lease)
+        grant(loan, lease);
+    else
+        send_brief(loan->channel, PEER_NONE, "ahead", ahead);
+}
+
+static void on_ask(struct loan *loan, const struct lease *lease, const wire_value *message)
+{
+    char path[LIMIT_PATH];
+    uint64_t want = wire_uint(message, "want");
+    if (wire_text(message, "path", path, sizeof path) && path[0] == '/' && want <= WANT_LISTING) {
+        struct forecast forecast = begin_telling(loan, lease);
+        log_debug("%s asks for %s", loan->member.vitals.name, path);
+        foresight_answer(&forecast, path, wire_bool(message, "follow"), (enum want)want);
+        feed_flush(loan->feed);
+    }
+    send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
+}
+
+static void on_drained(void *context)
+{
+    struct loan *loan = context;
+    upload_pump(&loan->upload, loan->feed, loan->channel);
+}
+
+static void on_fetch(struct loan *loan, const wire_value *message)
+{
+    if (upload_add(&loan->upload, wire_get(message, "ids")))
+        on_drained(loan);
+    else
+        fail(loan, "it asked for too many files");
+}
+
+/* `lease` is NULL if it was cancelled while this was on its way. */
+static void on_result(struct loan *loan, struct lease *lease, const wire_value *message)
+{
+    struct span outcome = wire_bytes(message, "outcome");
+    bool is_part = wire_type(message) == PEER_PART;
+    if (loan->parts.size + outcome.size > LIMIT_RESULT) {
+        fail(loan, "its result is too large");
+        return;
+    }
+    if (is_part || loan->parts.size) {
+        buf_append(&loan->parts, outcome.data, outcome.size);
+        outcome = buf_span(&loan->parts);
+    }
+    if (is_part)
+        return;
+    if (lease)
+        result_judge(loan, lease, message, outcome);
+    buf_free(&loan->parts);
+}
+
+static void on_message(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    struct loan *loan = context;
+    struct origin *origin = loan->origin;
+    struct lease *lease = dispatch_find_lease(loan->lender, wire_uint(message, "lease"));
+    uint64_t type = wire_type(message), now = uv_now(origin->loop);
+    loan->owes_answer = false;
+    if (type == PEER_STEAL)
+        on_steal(loan, message);
+    else if (type == PEER_FETCH)
+        on_fetch(loan, message);
+    else if (type == PEER_PART || type == PEER_RESULT)
+        on_result(loan, lease, message);
+    else if (type == PEER_ASK && lease)
+        on_ask(loan, lease, message);
+    else if (type == PEER_STARTED && lease)
+        dispatch_lease_started(lease, now);
+    else if (type == PEER_RETURN && lease)
+        dispatch_end_lease(&origin->dispatch, now, lease, LEASE_RETURNED);
+    origin_advance(origin);
+}
+
+static void on_closed(void *context, const char *why)
+{
+    struct loan *loan = context;
+    loan->channel = NULL;
+    fail(loan, why);
+    origin_advance(loan->origin);
+}
+
+static void connect_to_lender(struct loan *loan)
+{
+    static const struct channel_callbacks callbacks = {
+        .received = on_message, .drained = on_drained, .closed = on_closed};
+    struct origin *origin = loan->origin;
+    if (!origin->catalog) {
+        origin->catalog = catalog_new();
+        origin->habits = habits_new();
+    }
+    loan->feed = feed_new(origin->catalog, send_facts, loan);
+    loan->channel =
+        channel_connect(origin->loop, &loan->member.address, origin->options.credentials);
+    channel_listen(loan->channel, &callbacks, loan);
+}
+
+static void wake(void *owner)
+{
+    struct loan *loan = owner;
+    if (!loan->channel)
+        connect_to_lender(loan);
+    if (!loan->owes_answer && !loan->lender->leases.count)
+        loan->expecting_since = uv_now(loan->origin->loop);
+    loan->owes_answer = true;
+    send_brief(loan->channel, PEER_WAKE, NULL, 0);
+}
+
+static void cancel(void *owner, uint64_t lease_id)
+{
+    struct loan *loan = owner;
+    send_brief(loan->channel, PEER_CANCEL, "lease", lease_id);
+}
+
+const struct dispatch_callbacks loan_dispatch_callbacks = {wake, cancel};
+
+void loan_tick(struct loan *loan)
+{
+    uint64_t now = uv_now(loan->origin->loop);
+    if (!loan->channel || (!loan->owes_answer && !loan->lender->leases.count))
+        return;
+    uint64_t heard = channel_last_heard(loan->channel);
+    if (now - MAX_OF(heard, loan->expecting_since) > PEER_LEASE_MS) {
+        fail(loan, "it has fallen silent");
+    } else if (now - loan->beaten_at >= PEER_ORIGIN_SILENCE_MS / 4) {
+        loan->beaten_at = now;
+        send_brief(loan->channel, PEER_BEAT, NULL, 0);
+    }
+}

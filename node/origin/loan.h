@@ -1,0 +1,11 @@
+/* The origin's conversation with one lender. */
+#pragma once
+
+#include "node/origin/state.h"
+
+extern const struct dispatch_callbacks loan_dispatch_callbacks;
+
+/* Ends the connection, if there is one. Its tasks are queued again. */
+void loan_disconnect(struct loan *loan, bool has_failed);
+/* Keeps the leases alive, or ends them if the lender has fallen silent. */
+void loan_tick(struct loan *loan);

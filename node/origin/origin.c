@@ -1,0 +1,181 @@
+#include "node/origin/origin.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "base/compress.h"
+#include "node/control/protocol.h"
+#include "node/origin/home.h"
+#include "node/origin/loan.h"
+#include "node/origin/request.h"
+#include "node/peer_protocol.h"
+#include "node/send.h"
+#include "toolchain/processor.h"
+
+/* Lenders keep their picture of the files for as long as the connection lasts. */
+#define LINGER_MS (10 * 60 * 1000)
+
+static struct loan *loan_at(const struct origin *origin, size_t index)
+{
+    return origin->dispatch.lenders.items[index]->owner;
+}
+
+static void forget_files(struct origin *origin)
+{
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
+        loan_disconnect(loan_at(origin, i), false);
+    if (origin->catalog) {
+        catalog_free(origin->catalog);
+        habits_free(origin->habits);
+    }
+    origin->catalog = NULL;
+    origin->habits = NULL;
+}
+
+static void on_idle(uv_timer_t *timer)
+{
+    forget_files(timer->data);
+    compress_release();
+}
+
+static void reassure_wrappers(struct origin *origin)
+{
+    struct request *request;
+    origin->reassured_at = uv_now(origin->loop);
+    TAILQ_FOREACH(request, &origin->requests, in_origin)
+    send_brief(request->wrapper, CONTROL_WAIT, NULL, 0);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct origin *origin = timer->data;
+    uint64_t now = uv_now(origin->loop);
+    /* If this node was the one that stood still, it has not read what the lenders said. */
+    bool was_stalled = now - origin->ticked_at > PEER_LEASE_MS / 2;
+    origin->ticked_at = now;
+    if (TAILQ_EMPTY(&origin->requests)) {
+        uv_timer_start(timer, on_idle, LINGER_MS, 0);
+        return;
+    }
+    if (origin->catalog && catalog_is_full(origin->catalog))
+        forget_files(origin);
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
+        if (was_stalled)
+            loan_at(origin, i)->expecting_since = now;
+        loan_tick(loan_at(origin, i));
+    }
+    if (now - origin->reassured_at >= CONTROL_WAIT_INTERVAL_MS - 2 * DISPATCH_TICK_MS)
+        reassure_wrappers(origin);
+    home_tick(origin);
+    dispatch_tick(&origin->dispatch);
+    origin_advance(origin);
+}
+
+void origin_advance(struct origin *origin)
+{
+    uint64_t now = uv_now(origin->loop);
+    home_fill(origin);
+    if (origin->options.credentials->key)
+        dispatch_wake(&origin->dispatch, now);
+    if (!TAILQ_EMPTY(&origin->requests) && !uv_timer_get_repeat(&origin->timer)) {
+        origin->reassured_at = now;
+        uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
+    }
+    if (origin->at_home != origin->reported_at_home) {
+        origin->reported_at_home = origin->at_home;
+        origin->options.load_changed(origin->options.context);
+    }
+}
+
+struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options)
+{
+    struct origin *origin = mem_new(sizeof *origin);
+    struct utsname system;
+    origin->loop = loop;
+    origin->options = *options;
+    if (!uname(&system))
+        text_copy(origin->arch, sizeof origin->arch, system.machine);
+    origin->processor = processor_signature();
+    origin->planner = planner_new();
+    dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
+    TAILQ_INIT(&origin->requests);
+    TAILQ_INIT(&origin->home_queue);
+    TAILQ_INIT(&origin->occupants);
+    uv_timer_init(loop, &origin->timer);
+    origin->timer.data = origin;
+    return origin;
+}
+
+static void remove_loan(struct origin *origin, struct loan *loan)
+{
+    loan_disconnect(loan, false);
+    dispatch_remove_lender(&origin->dispatch, loan->lender);
+    table_remove(&origin->loans, span_of(&loan->member.id, sizeof loan->member.id));
+    free(loan);
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void origin_close(struct origin *origin)
+{
+    for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) {
+        text_copy(request->plan.reason, sizeof request->plan.reason, "the node was stopped");
+        request_run_at_home(request);
+    }
+    forget_files(origin);
+    while (origin->dispatch.lenders.count)
+        remove_loan(origin, loan_at(origin, 0));
+    home_close(origin);
+    dispatch_finish(&origin->dispatch);
+    table_free(&origin->loans, NULL);
+    estimates_free(&origin->estimates);
+    planner_free(origin->planner);
+    uv_close((uv_handle_t *)&origin->timer, on_timer_closed);
+}
+
+struct origin_load origin_load(const struct origin *origin)
+{
+    return (struct origin_load){origin->at_home,
+                                origin->home_queued + (uint32_t)origin->dispatch.queue.count,
+                                (uint32_t)origin->dispatch.lease_count};
+}
+
+void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
+                   const wire_value *message)
+{
+    request_open(origin, wrapper, pid, message);
+    origin_advance(origin);
+}
+
+static void update_loan(struct origin *origin, struct loan *loan, const struct member *member)
+{
+    if (!loan) {
+        loan = mem_new(sizeof *loan);
+        loan->origin = origin;
+        loan->lender = dispatch_add_lender(&origin->dispatch, loan);
+        table_put(&origin->loans, span_of(&member->id, sizeof member->id), loan);
+    }
+    loan->member = *member;
+    bool is_alike = !strcmp(member->vitals.arch, origin->arch);
+    loan->lender->slots = is_alike ? MIN_OF(member->vitals.slots, LIMIT_SLOTS) : 0;
+}
+
+void origin_member_changed(struct origin *origin, const struct member *member)
+{
+    struct loan *loan = table_get(&origin->loans, span_of(&member->id, sizeof member->id));
+    if (member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT)
+        update_loan(origin, loan, member);
+    else if (loan)
+        remove_loan(origin, loan);
+    origin_advance(origin);
+}
+
+void origin_disconnect(struct origin *origin)
+{
+    forget_files(origin);
+    origin_advance(origin);
+}

@@ -1,0 +1,33 @@
+/* The node as an origin: takes its user's commands, and sees each to a peer or a core at home. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "gossip/member.h"
+#include "node/net/channel.h"
+
+struct origin;
+
+struct origin_options {
+    const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
+    uint32_t cpus, slots;
+    void *context;
+    /* How many of this PC's cores the origin uses has changed. */
+    void (*load_changed)(void *context);
+    /* A task has been lent out. */
+    void (*borrowed)(void *context);
+};
+
+struct origin_load {
+    uint32_t at_home, queued, borrowed;
+};
+
+struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options);
+void origin_close(struct origin *origin);
+struct origin_load origin_load(const struct origin *origin);
+
+void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
+                   const wire_value *message);
+void origin_member_changed(struct origin *origin, const struct member *member);
+/* Ends every connection to a lender; their tasks are queued again. */
+void origin_disconnect(struct origin *origin);

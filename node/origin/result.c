@@ -1,0 +1,97 @@
+#include "node/origin/result.h"
+
+#include <unistd.h>
+
+#include "base/log.h"
+#include "node/origin/request.h"
+#include "toolchain/audit.h"
+#include "toolchain/sandbox/protocol.h"
+
+enum verdict {
+    VERDICT_ACCEPT,
+    VERDICT_HOME,
+    VERDICT_STALE,
+    VERDICT_FAULT,
+};
+
+static enum verdict check_freshness(const struct request *request, const struct seen *seen,
+                                    struct err *why)
+{
+    char culprit[LIMIT_PATH];
+    int root = request->has_own_mounts ? request_open_root(request) : -1;
+    if (request->has_own_mounts && root < 0) {
+        err_system(why, "cannot look into its container");
+        return VERDICT_HOME;
+    }
+    enum seen_check check = seen_check(seen, request->origin->catalog, root, culprit);
+    if (root >= 0)
+        close(root);
+    if (check == SEEN_HOLDS)
+        return VERDICT_ACCEPT;
+    err_set(why, check == SEEN_STALE ? "%s kept changing" : "it sees another %s than the node",
+            culprit);
+    return check == SEEN_STALE ? VERDICT_STALE : VERDICT_HOME;
+}
+
+static enum verdict check_outcome(const struct request *request, const struct seen *seen,
+                                  struct span bytes, struct err *why)
+{
+    struct wire_doc doc;
+    struct outcome outcome;
+    if (wire_parse(&doc, bytes, why))
+        return VERDICT_FAULT;
+    enum verdict verdict = VERDICT_FAULT;
+    if (!outcome_read(&outcome, &doc.root, why)) {
+        verdict = audit_result(&request->plan, request->origin->catalog, seen, &outcome, why)
+                      ? VERDICT_HOME
+                      : VERDICT_ACCEPT;
+        outcome_free(&outcome);
+    }
+    wire_doc_free(&doc);
+    return verdict;
+}
+
+/* Freshness comes first: a task that failed or was refused may only have seen old files. */
+static enum verdict judge(const struct request *request, const wire_value *message,
+                          struct span outcome, struct err *why)
+{
+    struct seen seen;
+    uint64_t ending = wire_uint(message, "ending");
+    wire_text(message, "reason", why->text, sizeof why->text);
+    if ((ending != RUN_FINISHED && ending != RUN_UNFIT) ||
+        seen_read(&seen, wire_bytes(message, "seen"), why))
+        return VERDICT_FAULT;
+    enum verdict verdict = check_freshness(request, &seen, why);
+    if (verdict == VERDICT_ACCEPT)
+        verdict = ending == RUN_UNFIT ? VERDICT_HOME : check_outcome(request, &seen, outcome, why);
+    seen_free(&seen);
+    return verdict;
+}
+
+void result_judge(struct loan *loan, struct lease *lease, const wire_value *message,
+                  struct span outcome)
+{
+    struct origin *origin = loan->origin;
+    struct request *request = lease->job->owner;
+    const char *node = loan->member.vitals.name;
+    struct err why = {0};
+    enum verdict verdict = judge(request, message, outcome, &why);
+    enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
+                               : verdict == VERDICT_FAULT ? LEASE_FAILED
+                                                          : LEASE_FINISHED;
+    bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
+    if (verdict == VERDICT_FAULT) {
+        err_wrap(&why, "it failed on %s", node);
+        text_make_printable(why.text);
+        text_copy(request->plan.reason, sizeof request->plan.reason, why.text);
+        log_info("a task is taken back: %s", why.text);
+    }
+    if (verdict == VERDICT_STALE)
+        log_debug("a result from %s is stale: %s", node, why.text);
+    if (verdict == VERDICT_ACCEPT) {
+        estimates_learn(&origin->estimates, &request->plan, wire_u32(message, "cpu_ms"));
+        request_finish(request, node, outcome);
+    } else if (verdict == VERDICT_HOME || !may_rerun) {
+        request_send_home(request, "%s", why.text);
+    }
+}

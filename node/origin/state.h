@@ -1,0 +1,70 @@
+/* The state that the origin's parts share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "node/origin/origin.h"
+#include "node/origin/upload.h"
+#include "sched/dispatch.h"
+#include "toolchain/estimate.h"
+#include "toolchain/files/foresight.h"
+
+/* A wrapper that waits for its answer. */
+struct request {
+    TAILQ_ENTRY(request) in_origin, in_home_queue;
+    struct origin *origin;
+    struct channel *wrapper;
+    pid_t pid;
+    bool has_own_mounts;
+    struct task task;
+    struct plan plan;
+    struct job *job; /* NULL once it is bound for home, and plan.reason says why */
+    bool is_in_home_queue;
+};
+
+/* A peer that may lend, and the connection to it while there is one. */
+struct loan {
+    struct origin *origin;
+    struct member member;
+    struct lender *lender;
+
+    struct channel *channel;
+    struct feed *feed;
+    struct foresight foresight;
+    struct upload upload;
+    struct buf parts; /* of the result that is arriving */
+    uint64_t expecting_since, beaten_at;
+    bool owes_answer; /* it was woken and has not been heard from */
+};
+
+/* A command running at home. */
+struct occupant {
+    TAILQ_ENTRY(occupant) link;
+    struct origin *origin;
+    struct exit_watch *watch;
+    pid_t pid;
+};
+
+struct origin {
+    uv_loop_t *loop;
+    uv_timer_t timer;
+    struct origin_options options;
+    char arch[16];
+    uint64_t processor;
+    struct planner *planner;
+    struct estimates estimates;
+    struct dispatch dispatch;
+    struct table loans; /* by node id */
+
+    TAILQ_HEAD(, request) requests, home_queue;
+    TAILQ_HEAD(, occupant) occupants;
+    uint32_t at_home, reported_at_home, home_queued;
+    uint64_t home_moved_at, ticked_at, reassured_at;
+
+    /* These two exist from the first connection until the node has been idle for a while. */
+    struct catalog *catalog;
+    struct habits *habits;
+};
+
+/* Fills free cores and wakes lenders. Ends every event that changed anything. */
+void origin_advance(struct origin *origin);

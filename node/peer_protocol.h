@@ -1,0 +1,32 @@
+/* Messages between an origin and a lender, on a connection that the origin opened.
+ * docs/protocol.md describes them. */
+#pragma once
+
+#define PEER_BEAT_MS 1000
+/* An origin takes its tasks back from a lender that is silent for this long. */
+#define PEER_LEASE_MS 4000
+/* A lender is more patient, since an origin is the busiest PC in the room. */
+#define PEER_ORIGIN_SILENCE_MS 20000
+
+/* The numbers travel. */
+enum peer_message {
+    PEER_BEAT = 100,
+
+    /* From the origin */
+    PEER_WAKE = 110,
+    PEER_TASK = 111,   /* "lease", "clock_is_fixed" and a task's fields */
+    PEER_NONE = 112,   /* "ahead" */
+    PEER_FACTS = 113,  /* "facts" */
+    PEER_ANSWER = 114, /* "lease" */
+    PEER_CHUNK = 115,  /* "id", "data", "last" */
+    PEER_CANCEL = 116, /* "lease" */
+
+    /* From the lender */
+    PEER_STEAL = 130,   /* "ahead", "cpu" */
+    PEER_STARTED = 131, /* "lease" */
+    PEER_ASK = 132,     /* "lease", "path", "follow", "want" */
+    PEER_FETCH = 133,   /* "ids" */
+    PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
+    PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb" */
+    PEER_RETURN = 136,  /* "lease", "reason" */
+};
