@@ -62,11 +62,19 @@ static void set_state(struct swim *swim, struct peer *peer, enum member_state st
         set_listed(swim, peer, true);
 }
 
+static bool share_address(const struct peer *a, const struct peer *b)
+{
+    return a != b && address_equal(&a->record.member.address, &b->record.member.address);
+}
+
 static void declare(struct swim *swim, struct peer *peer, enum member_state state)
 {
     set_state(swim, peer, state);
     swim_emit(swim, SWIM_MEMBER_CHANGED, peer);
     rumour_start(swim, peer, URGENCY_NOW);
+    for (size_t i = 0; !peer_is_live(peer) && i < swim->peers.count; i++)
+        if (share_address(peer, swim->peers.items[i]) && peer_is_live(swim->peers.items[i]))
+            set_listed(swim, peer, false);
 }
 
 /* Ids are new at every start, so others at a member's address are earlier runs on that PC. Only
@@ -75,8 +83,7 @@ static void supersede(struct swim *swim, const struct peer *heir, bool proves)
 {
     for (size_t i = 0; i < swim->peers.count; i++) {
         struct peer *old = swim->peers.items[i];
-        if (old == heir ||
-            !address_equal(&old->record.member.address, &heir->record.member.address))
+        if (!share_address(old, heir))
             continue;
         if (peer_is_live(old) && proves)
             declare(swim, old, MEMBER_LEFT);
@@ -168,6 +175,9 @@ void roster_merge(struct swim *swim, const struct record *record, bool pass_on)
 {
     const struct member *member = &record->member;
     if (node_id_equal(&member->id, &swim->self.member.id)) {
+        if (!address_equal(&swim->seen_at, &member->address))
+            swim->sweep_at = swim->now;
+        swim->seen_at = member->address;
         refute(swim, record);
         return;
     }
@@ -253,7 +263,8 @@ static uint64_t sweep_peer(struct swim *swim, struct peer *peer)
     }
     if (peer_is_live(peer))
         return next;
-    if (swim->now >= peer->since + LISTED_FOR_MS)
+    if (swim->now >= peer->since + LISTED_FOR_MS ||
+        address_equal(&peer->record.member.address, &swim->seen_at))
         set_listed(swim, peer, false);
     return swim->now + LISTED_FOR_MS / 10;
 }

@@ -6,8 +6,6 @@
 #include "gossip/state.h"
 
 #define GREETINGS_PER_ROUND 32
-/* Records with no news in them, on each probe: they carry drifting vitals and mend gaps. */
-#define FILLERS 2
 
 static const struct {
     unsigned pause_ms, recipients;
@@ -160,11 +158,11 @@ void message_send(struct swim *swim, struct message *message, const struct peer 
         add_rumours(swim, &records);
         if (message->type == MESSAGE_NEWS)
             count_send(&swim->own_rumour);
-        for (size_t i = records.count; is_probe && i < MIN_OF(FILLERS, swim->live_count); i++) {
-            const struct peer *filler = roster_next_live(swim, &swim->filler_cursor);
-            if (filler != recipient)
-                add_record(&records, filler);
-        }
+        /* With no news to tell, a probe carries some record's drifting vitals, and mends gaps. */
+        const struct peer *filler =
+            is_probe && !records.count ? roster_next_live(swim, &swim->filler_cursor) : NULL;
+        if (filler && filler != recipient)
+            add_record(&records, filler);
     }
     enqueue(swim, message);
 }

@@ -60,6 +60,7 @@ struct queued_action {
 
 struct swim {
     struct record self;
+    struct address seen_at; /* by the others; a member there is an earlier run of this node */
     struct charter *charter;
     uint64_t now, random;
 

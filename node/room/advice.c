@@ -1,5 +1,4 @@
 /* Why a node is alone or outside, and what to do about it. */
-#include "base/log.h"
 #include "node/room/state.h"
 
 #define FRESH_MS 60000
@@ -10,13 +9,14 @@ static bool is_fresh(const struct sighting *sighting, uint64_t now)
     return sighting->at && now < sighting->at + FRESH_MS;
 }
 
-/* True if it is news. */
-static bool note(struct room *room, struct sighting *sighting, const struct address *where)
+/* Sticks to one address while that keeps turning up: the advice is logged whenever it changes. */
+void advice_note(struct sighting *sighting, uint64_t now, const struct address *where)
 {
-    bool is_news = !is_fresh(sighting, room->now);
-    sighting->at = room->now;
-    sighting->where = *where;
-    return is_news;
+    if (!sighting->at || now >= sighting->at + FRESH_MS / 2 ||
+        address_equal(where, &sighting->where)) {
+        sighting->at = now;
+        sighting->where = *where;
+    }
 }
 
 static void write_shut_mesh(const struct room *room, char *out, size_t capacity)
@@ -37,32 +37,8 @@ static void write_other_version(const struct room *room, char *out, size_t capac
     text_format(out, capacity,
                 "refused the node at %s: it speaks protocol version %u and this one %d. Upgrade "
                 "mesh on %s PC",
-                where, room->other_version.version, PROTOCOL_VERSION,
-                room->other_version.version > PROTOCOL_VERSION ? "this" : "that");
-}
-
-void advice_note_shut_mesh(struct room *room, const struct address *where)
-{
-    char text[LIMIT_REASON];
-    if (!note(room, &room->shut_mesh, where))
-        return;
-    write_shut_mesh(room, text, sizeof text);
-    log_info("%s", text);
-}
-
-void advice_note_other_mesh(struct room *room, const struct address *where)
-{
-    note(room, &room->other_mesh, where);
-}
-
-void advice_note_version(struct room *room, const struct address *where, unsigned version)
-{
-    char text[LIMIT_REASON];
-    room->other_version.version = version;
-    if (!note(room, &room->other_version, where))
-        return;
-    write_other_version(room, text, sizeof text);
-    log_info("%s", text);
+                where, room->version_seen, PROTOCOL_VERSION,
+                room->version_seen > PROTOCOL_VERSION ? "this" : "that");
 }
 
 static void write_alone(const struct room *room, uint64_t now, char *out, size_t capacity)

@@ -85,6 +85,18 @@ static void call(struct room *room, const struct address *addresses, size_t coun
     buf_free(&plain);
 }
 
+/* When a whole room starts at once, every announcement costs every PC. So those who have found
+ * company skip their quick repeats, and so do seekers that wait for another to found. */
+static bool is_redundant(const struct room *room)
+{
+    unsigned round = room->discovery.round;
+    if (round == 0 || round >= QUICK_ROUNDS)
+        return false;
+    if (!room->joined)
+        return room->door.defers && round != QUICK_ROUNDS - 1;
+    return room->swim && randombytes_uniform((uint32_t)swim_live_count(room->swim) + 1) > 2;
+}
+
 uint64_t discovery_tick(struct room *room)
 {
     struct discovery *discovery = &room->discovery;
@@ -95,7 +107,8 @@ uint64_t discovery_tick(struct room *room)
         discovery->call_at = next_round_at(room);
     }
     if (room->now >= discovery->announce_at) {
-        announce(room);
+        if (!is_redundant(room))
+            announce(room);
         discovery->announce_at = next_round_at(room);
         discovery->round += discovery->round < QUICK_ROUNDS;
     }

@@ -83,7 +83,9 @@ int room_invite(struct room *room, struct buf *code, struct err *err)
         sockets_own_addresses(&room->sockets, invitation.addresses, JOIN_CODE_ADDRESSES);
     join_code_write(&invitation, code);
     sodium_memzero(&invitation, sizeof invitation);
-    room_note_task(room);
+    /* A merge would void the code; but whoever has just opened the door is asking for one. */
+    if (!door_is_open(room) || room->door.asked_serial != room->membership.charter.door_serial)
+        room_note_task(room);
     return 0;
 }
 

@@ -19,7 +19,7 @@ enum {
 #define KNOCK_SIZE 256
 #define ANSWERS_WANTED 8
 #define LISTEN_MS 500
-#define LONGEST_DEFERRAL_MS 2000
+#define LONGEST_DEFERRAL_MS 3000
 #define OUTSIDE_PATIENCE_MS 60000
 #define KNOCK_PAUSE_MS 100
 #define WELCOME_WAIT_MS 5000
@@ -110,16 +110,25 @@ static void delay_founding(struct room *room, uint64_t until)
     room->door.found_at = MAX_OF(room->door.found_at, until);
 }
 
+/* Not for long, since the node that it waits for may never come through. */
+static void defer_founding(struct room *room)
+{
+    uint64_t soon = room->now + 2 * (uint64_t)LISTEN_MS;
+    delay_founding(room, MIN_OF(soon, room->started_at + LONGEST_DEFERRAL_MS));
+}
+
 /* Of nodes that start together the lowest id founds, which spares the rest a merge. */
 static void receive_seek(struct room *room, const struct arrival *arrival, const wire_value *seek)
 {
     struct node_id id;
     if (arrival->bytes.size < SEEK_SIZE || !wire_exact(seek, "id", &id, sizeof id))
         return;
-    if (room->joined && !node_id_equal(&id, &room->id))
+    if (room->joined && !node_id_equal(&id, &room->id)) {
         answer_with_notice(room, arrival);
-    else if (arrival->on_link && memcmp(&id, &room->id, sizeof id) < 0)
-        delay_founding(room, MIN_OF(room->now + LISTEN_MS, room->started_at + LONGEST_DEFERRAL_MS));
+    } else if (arrival->on_link && memcmp(&id, &room->id, sizeof id) < 0) {
+        room->door.defers = true;
+        defer_founding(room);
+    }
 }
 
 static bool would_enter(const struct room *room, const struct arrival *arrival,
@@ -138,7 +147,7 @@ static void knock(struct room *room, const struct address *to, const struct mesh
     if (room->now < door->knocked_at + KNOCK_PAUSE_MS)
         return;
     door->knocked_at = room->now;
-    delay_founding(room, MIN_OF(room->now + LISTEN_MS, room->started_at + LONGEST_DEFERRAL_MS));
+    defer_founding(room);
     struct wire_out message = begin(&datagram, DOOR_KNOCK);
     wire_put_bytes(&message, "mesh", span_of(tag, sizeof *tag));
     wire_put_bytes(&message, "box", span_of(door->public_key, sizeof door->public_key));
@@ -158,13 +167,13 @@ static void receive_notice(struct room *room, const struct arrival *arrival,
     if (open && would_enter(room, arrival, &tag, settled)) {
         knock(room, &arrival->from, &tag);
     } else if (!room->joined && !open) {
-        advice_note_shut_mesh(room, &arrival->from);
+        advice_note(&room->shut_mesh, room->now, &arrival->from);
         delay_founding(room, room->now + OUTSIDE_PATIENCE_MS);
     } else if (open && !settled && admits(room, arrival) &&
                (room->membership.charter.settled || memcmp(&room->tag, &tag, sizeof tag) < 0)) {
         answer_with_notice(room, arrival); /* they are the ones to move */
     } else {
-        advice_note_other_mesh(room, &arrival->from);
+        advice_note(&room->other_mesh, room->now, &arrival->from);
     }
 }
 

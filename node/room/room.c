@@ -184,7 +184,7 @@ static void receive_sealed(struct room *room, const struct arrival *arrival)
     struct node_id sender;
     enum datagram_verdict verdict = datagram_open(&room->sealer, arrival->bytes, &sender, &message);
     if (verdict == DATAGRAM_FOREIGN && arrival->to_group) {
-        advice_note_other_mesh(room, &arrival->from);
+        advice_note(&room->other_mesh, room->now, &arrival->from);
     } else if (verdict == DATAGRAM_ACCEPTED) {
         if (swim_receive(room->swim, room->now, &sender, &arrival->from, buf_span(&message)) &&
             arrival->to_group)
@@ -198,7 +198,9 @@ static void refuse_version(struct room *room, const struct arrival *arrival,
                            const struct datagram_header *header)
 {
     struct buf refusal = {0};
-    advice_note_version(room, &arrival->from, header->version);
+    advice_note(&room->other_version, room->now, &arrival->from);
+    if (address_equal(&room->other_version.where, &arrival->from))
+        room->version_seen = header->version;
     if (header->kind == DATAGRAM_REFUSAL || !allowance_take(&room->refusals, room->now, 4, 1000))
         return;
     datagram_begin(&refusal, DATAGRAM_REFUSAL);
@@ -353,5 +355,6 @@ int room_set_door(struct room *room, bool open, struct err *err)
         return err_set(err, "this PC is in no mesh yet, so it has no door; run this on a member");
     room->now = room_clock();
     door_decide(room, open, true);
+    room->door.asked_serial = room->membership.charter.door_serial;
     return 0;
 }

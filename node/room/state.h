@@ -19,7 +19,6 @@ struct allowance {
 struct sighting {
     uint64_t at; /* 0: never */
     struct address where;
-    unsigned version;
 };
 
 /* Names a mesh in the open without giving its key away. */
@@ -31,10 +30,12 @@ struct door {
     uint64_t open_ms;
     VEC(unsigned) links;   /* the interfaces on which this node hands out the key */
     uint64_t links_serial; /* the decision for which they were chosen */
+    uint64_t asked_serial; /* the last decision that the user made here */
     bool was_open, awaits_network;
     struct allowance replies, welcomes;
 
     uint64_t found_at; /* a node with no key founds a mesh then */
+    bool defers;       /* to another that is about to */
     uint8_t public_key[crypto_box_PUBLICKEYBYTES], secret_key[crypto_box_SECRETKEYBYTES];
     uint64_t knocked_at;
 };
@@ -67,6 +68,7 @@ struct room {
     struct discovery discovery;
 
     struct sighting shut_mesh, other_mesh, other_version;
+    unsigned version_seen;
     struct allowance log_lines, refusals;
 };
 
@@ -111,7 +113,5 @@ void knock_receive(struct room *room, const struct arrival *arrival);
 void knock_found_mesh(struct room *room);
 
 /* advice.c */
-void advice_note_shut_mesh(struct room *room, const struct address *where);
-void advice_note_other_mesh(struct room *room, const struct address *where);
-void advice_note_version(struct room *room, const struct address *where, unsigned version);
+void advice_note(struct sighting *sighting, uint64_t now, const struct address *where);
 void advice_write(const struct room *room, char *out, size_t capacity);
