@@ -1,0 +1,263 @@
+/* All times here are virtual. SIM_SEED picks another run. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/unit/gossip/network.h"
+#include "tests/unit/unit.h"
+
+static uint64_t seed = 1;
+
+static struct network *settled_network(size_t count, unsigned loss_percent)
+{
+    struct network *network = network_new(count, seed);
+    network_run(network, 5000);
+    assert_true(network_agrees(network));
+    network->loss_percent = loss_percent;
+    return network;
+}
+
+static void finish(struct network *network)
+{
+    assert_int_equal(network->false_deaths, 0);
+    network_free(network);
+}
+
+static void newcomers_and_deaths_are_known_in_time(void **state)
+{
+    (void)state;
+    static const size_t sizes[] = {1, 2, 8, 100};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct network *network = settled_network(sizes[i], 0);
+        network_start(network, sizes[i], 0);
+        network_run(network, 3000);
+        assert_true(network_agrees(network));
+        network->loss_percent = 1;
+        network_stop(network, 0, false);
+        network_run(network, 10000);
+        assert_true(network_agrees(network));
+        assert_int_equal(network_view(network, 1, 0)->state, MEMBER_DEAD);
+        finish(network);
+    }
+}
+
+static void those_who_left_are_listed_for_a_while(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(5, 0);
+    network_stop(network, 3, true);
+    network_run(network, 100);
+    assert_true(network_agrees(network));
+    assert_int_equal(network_view(network, 0, 3)->state, MEMBER_LEFT);
+    network_run(network, 150000);
+    assert_null(network_view(network, 0, 3));
+    finish(network);
+}
+
+static void loss_and_starvation_kill_nobody(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(20, 10);
+    for (int round = 0; round < 20; round++) {
+        for (size_t i = 0; i < network->count; i += 2)
+            network->nodes[i].frozen_until = network->now + network_random(network, 2800);
+        network_run(network, 3000);
+    }
+    assert_true(network_agrees(network));
+    finish(network);
+}
+
+static void a_node_that_slept_comes_back(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(9, 0);
+    network->nodes[4].frozen_until = network->now + 30000;
+    network_run(network, 29000);
+    assert_int_equal(network_view(network, 0, 4)->state, MEMBER_DEAD);
+    network->false_deaths = 0;
+    network_run(network, 4000);
+    assert_true(network_agrees(network));
+    finish(network);
+}
+
+static void a_partition_heals(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(20, 2);
+    for (size_t i = 0; i < 7; i++)
+        network->nodes[i].side = 1;
+    network_run(network, 200000);
+    assert_int_equal(swim_live_count(network->nodes[0].swim), 6);
+    assert_int_equal(swim_live_count(network->nodes[7].swim), 12);
+    for (size_t i = 0; i < 7; i++)
+        network->nodes[i].side = 0;
+    network_run(network, 8000);
+    assert_true(network_agrees(network));
+    finish(network);
+}
+
+static void a_restart_supersedes_and_a_move_is_followed(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(20, 0);
+    network_stop(network, 5, false);
+    network_start(network, 5, 2);
+    network_run(network, 1500);
+    assert_true(network_agrees(network));
+    for (size_t i = 0; i < network->count; i++)
+        assert_int_equal(swim_member_count(network->nodes[i].swim), 19);
+    network_move(network, 7, 9);
+    network_run(network, 3000);
+    assert_true(network_agrees(network));
+    finish(network);
+}
+
+static void change_vitals(struct network *network, size_t index)
+{
+    swim_set_vitals(network->nodes[index].swim, &network->nodes[index].vitals);
+    network_take_actions(network, index);
+}
+
+static void vitals_spread(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(30, 0);
+    network->nodes[0].vitals.slots = 0;
+    strcpy(network->nodes[0].vitals.name, "a\033[2Jb");
+    change_vitals(network, 0);
+    network_run(network, 600);
+    for (size_t i = 1; i < network->count; i++) {
+        assert_int_equal(network_view(network, i, 0)->vitals.slots, 0);
+        assert_string_equal(network_view(network, i, 0)->vitals.name, "a?[2Jb");
+    }
+    for (size_t i = 0; i < network->count; i++) {
+        network->nodes[i].vitals.running = 3;
+        change_vitals(network, i);
+    }
+    network_run(network, 4000);
+    size_t stale = 0;
+    for (size_t i = 0; i < network->count; i++)
+        for (size_t j = 0; j < network->count; j++)
+            stale += i != j && network_view(network, i, j)->vitals.running != 3;
+    assert_in_range(stale, 0, 8); /* of 870; probes mend the rest */
+    finish(network);
+}
+
+static size_t idle_bytes_per_second(size_t count)
+{
+    struct network *network = settled_network(count, 0);
+    size_t total = 0;
+    network_run(network, 5000);
+    for (size_t i = 0; i < count; i++)
+        network->nodes[i].bytes = 0;
+    for (int second = 0; second < 10; second++) {
+        for (size_t i = 0; i < count; i++) {
+            network->nodes[i].vitals.load_percent = (uint32_t)network_random(network, 60);
+            change_vitals(network, i);
+        }
+        network_run(network, 1000);
+    }
+    for (size_t i = 0; i < count; i++)
+        total += network->nodes[i].bytes;
+    finish(network);
+    print_message("%zu idle nodes: %zu bytes a second each\n", count, total / count / 10);
+    return total / count / 10;
+}
+
+static void idle_traffic_is_small_and_flat(void **state)
+{
+    (void)state;
+    size_t few = idle_bytes_per_second(30), many = idle_bytes_per_second(100);
+    assert_in_range(few, 1, 1400);
+    assert_in_range(many, 1, few + few / 10);
+}
+
+static void the_door_spreads_across_skewed_clocks(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(30, 1);
+    struct sim_node *opener = &network->nodes[3];
+    charter_decide_door(&opener->charter, network->now + opener->skew + 60000, 7);
+    swim_spread_charter(opener->swim);
+    network_take_actions(network, 3);
+    network_run(network, 1000);
+    for (size_t i = 0; i < network->count; i++) {
+        const struct sim_node *node = &network->nodes[i];
+        assert_in_range(node->charter.door_until - node->skew - network->now, 59000, 59500);
+    }
+    charter_decide_door(&network->nodes[9].charter, 0, 1);
+    swim_spread_charter(network->nodes[9].swim);
+    network_take_actions(network, 9);
+    network_run(network, 1000);
+    for (size_t i = 0; i < network->count; i++)
+        assert_int_equal(network->nodes[i].charter.door_until, 0);
+    finish(network);
+}
+
+static struct buf next_message(struct network *network, size_t index)
+{
+    struct sim_node *node = &network->nodes[index];
+    struct swim_action action;
+    struct buf message = {0};
+    swim_tick(node->swim, swim_wake_at(node->swim));
+    while (swim_next_action(node->swim, &action))
+        if (action.kind == SWIM_SEND && !message.size)
+            buf_append(&message, action.message.data, action.message.size);
+    assert_true(message.size);
+    return message;
+}
+
+static void a_message_for_another_node_is_ignored(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(2, 0);
+    struct buf message = next_message(network, 0);
+    struct swim_action action;
+    network_start(network, 2, 2);
+    swim_receive(network->nodes[2].swim, network->now + network->nodes[2].skew,
+                 &network->nodes[0].id, &network->nodes[0].address, buf_span(&message));
+    assert_false(swim_next_action(network->nodes[2].swim, &action));
+    buf_free(&message);
+    finish(network);
+}
+
+static void mangled_messages_leave_the_list_sound(void **state)
+{
+    (void)state;
+    struct network *network = settled_network(2, 0);
+    struct sim_node *from = &network->nodes[0], *to = &network->nodes[1];
+    struct buf message = next_message(network, 0);
+    for (int round = 0; message.data && round < 3000; round++) {
+        size_t at = network_random(network, message.size);
+        uint8_t before = message.data[at];
+        message.data[at] = (uint8_t)network_random(network, 256);
+        swim_receive(to->swim, network->now + to->skew, &from->id, &from->address,
+                     buf_span(&message));
+        network_take_actions(network, 1);
+        message.data[at] = before;
+        assert_int_equal(swim_member_count(to->swim), 1);
+        assert_in_range(swim_member_at(to->swim, 0)->vitals.priority, 0, PRIORITY_REALTIME);
+    }
+    buf_free(&message);
+    network_free(network);
+}
+
+int main(void)
+{
+    const char *chosen = getenv("SIM_SEED");
+    seed = chosen ? strtoull(chosen, NULL, 10) : seed;
+    print_message("seed %llu\n", (unsigned long long)seed);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(newcomers_and_deaths_are_known_in_time),
+        cmocka_unit_test(those_who_left_are_listed_for_a_while),
+        cmocka_unit_test(loss_and_starvation_kill_nobody),
+        cmocka_unit_test(a_node_that_slept_comes_back),
+        cmocka_unit_test(a_partition_heals),
+        cmocka_unit_test(a_restart_supersedes_and_a_move_is_followed),
+        cmocka_unit_test(vitals_spread),
+        cmocka_unit_test(idle_traffic_is_small_and_flat),
+        cmocka_unit_test(the_door_spreads_across_skewed_clocks),
+        cmocka_unit_test(a_message_for_another_node_is_ignored),
+        cmocka_unit_test(mangled_messages_leave_the_list_sound),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
