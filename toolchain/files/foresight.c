@@ -100,16 +100,30 @@ static void learn_question(struct habit *habit, const char *path, bool follow, e
         VEC_PUSH(habit->questions, ((struct question){mem_copy_text(path), follow, want}));
 }
 
-/* A compiler looks at each of its include folders as it starts. */
-static void learn_system_folder(struct habits *habits, struct habit *habit,
-                                const struct item *folder)
+static bool is_named(const struct item *item, const char *name)
 {
-    for (const struct item *at = folder; at && strstr(at->path, "/include"); at = at->parent) {
-        if ((at != folder && strcmp(path_name(at->path), "include") != 0) ||
+    return item && !strcmp(path_name(item->path), name);
+}
+
+/* Such as include, include/x86_64-linux-gnu, c++/12 and c++/12/backward. */
+static bool looks_like_include_root(const struct item *folder)
+{
+    const struct item *parent = folder->parent;
+    bool is_target = strstr(path_name(folder->path), "-linux") || is_named(folder, "backward");
+    return is_named(folder, "include") || is_named(parent, "c++") ||
+           (is_target && (is_named(parent, "include") || is_named(parent->parent, "c++")));
+}
+
+/* A compiler looks at each of its include folders as it starts. */
+static void learn_system_folders(struct habits *habits, struct habit *habit,
+                                 const struct item *item)
+{
+    for (; item->parent; item = item->parent) {
+        if (item->kind != FACT_FOLDER || !looks_like_include_root(item) ||
             habit->system_folders.count == MOST_SYSTEM_FOLDERS ||
-            strings_contain(&habit->system_folders, at->path))
+            strings_contain(&habit->system_folders, item->path))
             continue;
-        strings_add(&habit->system_folders, at->path);
+        strings_add(&habit->system_folders, item->path);
         habit->stamp = ++habits->stamps;
     }
 }
@@ -219,8 +233,8 @@ void foresight_answer(const struct forecast *forecast, const char *path, bool fo
     bool is_toolchain = scope_is_toolchain(plan->scope, item->path);
     if (is_toolchain || !path_is_within(item->path, forecast->task->cwd))
         learn_question(habit, path, follow, want);
-    if (is_toolchain && follow && item->kind == FACT_FOLDER)
-        learn_system_folder(forecast->habits, habit, item);
+    if (is_toolchain)
+        learn_system_folders(forecast->habits, habit, item);
     if (item->kind == FACT_FILE && item->is_hashed && !item->is_program) {
         add_file(&scan, item);
         add_named(&scan, &plan->sources, WANT_CONTENT);

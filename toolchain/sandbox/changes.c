@@ -10,10 +10,11 @@
 #include "toolchain/outcome.h"
 #include "toolchain/sandbox/place.h"
 
-int changes_note(struct sandbox *sandbox, struct entry *entry)
+int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends)
 {
     struct run *run = &sandbox->run;
-    struct touch touch = {.entry = entry, .before = place_current(entry)};
+    struct touch touch = {
+        .entry = entry, .before = place_current(entry), .only_appends = only_appends};
     if (run->touches.count == LIMIT_CHANGES)
         return run_unfit(sandbox, "it changed more than %d files", LIMIT_CHANGES);
     if (touch.before != PLACED_NOTHING && !place_look(sandbox, entry, &touch.status))
@@ -35,16 +36,19 @@ static bool is_unchanged(const struct touch *touch, const struct stat *now)
            clock_nanoseconds(now->st_mtim) == clock_nanoseconds(touch->status.st_mtim);
 }
 
-bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct entry *entry)
+const struct touch *changes_find(const struct sandbox *sandbox, const struct entry *entry)
 {
-    for (size_t i = 0; i < sandbox->run.touches.count; i++) {
-        const struct touch *touch = &sandbox->run.touches.items[i];
-        struct stat now;
-        if (touch->entry == entry)
-            return touch->before == PLACED_STUB && place_look(sandbox, entry, &now) &&
-                   is_unchanged(touch, &now);
-    }
-    return false;
+    for (size_t i = 0; i < sandbox->run.touches.count; i++)
+        if (sandbox->run.touches.items[i].entry == entry)
+            return &sandbox->run.touches.items[i];
+    return NULL;
+}
+
+bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct touch *touch)
+{
+    struct stat now;
+    return touch->before == PLACED_STUB && place_look(sandbox, touch->entry, &now) &&
+           is_unchanged(touch, &now);
 }
 
 struct collection {
@@ -54,12 +58,13 @@ struct collection {
     size_t room;
 };
 
-static int pack(struct collection *collection, int fd, const char *what, struct span *out)
+static int pack(struct collection *collection, int fd, off_t from, const char *what,
+                struct span *out)
 {
     struct buf bytes = {0}, block = {0};
     struct stat status;
     bool was_read = !fstat(fd, &status) && (size_t)status.st_size <= collection->room &&
-                    !lseek(fd, 0, SEEK_SET);
+                    lseek(fd, from, SEEK_SET) == from;
     if (was_read && status.st_size) {
         buf_reserve(&bytes, (size_t)status.st_size + 16 * KIB);
         was_read = !file_read_fd(fd, collection->room, &bytes, NULL);
@@ -86,6 +91,8 @@ static int classify(struct sandbox *sandbox, const struct touch *touch, const st
     if (change->kind == CHANGE_OVERWRITE ? now->st_mode != touch->status.st_mode
                                          : (mode & (umask | 07000)) != 0)
         return run_unfit(sandbox, "it set the mode of %s", touch->entry->path);
+    if (touch->only_appends)
+        change->kind = CHANGE_APPEND;
     /* The mode that it was created with, so that a default ACL at home has its usual effect. */
     change->mode = mode == (0666 & ~umask) ? 0666 : mode & 0777;
     return 0;
@@ -103,7 +110,8 @@ static int collect_one(struct collection *collection, const struct touch *touch)
         if (classify(sandbox, touch, &now, &change))
             return -1;
         int fd = place_open(sandbox, touch->entry, O_RDONLY);
-        int status = pack(collection, fd, touch->entry->path, &change.content);
+        int status = pack(collection, fd, touch->only_appends ? touch->status.st_size : 0,
+                          touch->entry->path, &change.content);
         if (fd >= 0)
             close(fd);
         if (status)
@@ -119,9 +127,9 @@ int changes_collect(struct sandbox *sandbox, uint32_t exit_status, struct buf *o
     const struct run *run = &sandbox->run;
     struct collection collection = {
         .sandbox = sandbox, .outcome.exit_status = exit_status, .room = LIMIT_RESULT - LIMIT_FRAME};
-    int status = pack(&collection, run->streams[2], "its output", &collection.outcome.errors);
+    int status = pack(&collection, run->streams[2], 0, "its output", &collection.outcome.errors);
     if (!status && !run->task.output_is_merged)
-        status = pack(&collection, run->streams[1], "its output", &collection.outcome.out);
+        status = pack(&collection, run->streams[1], 0, "its output", &collection.outcome.out);
     for (size_t i = 0; !status && i < run->touches.count; i++)
         status = collect_one(&collection, &run->touches.items[i]);
     if (!status) {

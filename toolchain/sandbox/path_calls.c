@@ -11,7 +11,7 @@
 #include "toolchain/sandbox/resolve.h"
 
 #define NONE (-1)
-#define SELF_EXE "/proc/self/exe"
+#define SELF "/proc/self/"
 
 /* A path argument: which arguments hold its folder and its text, and what is done with it. */
 struct operand {
@@ -86,19 +86,6 @@ static bool is_tuning_file(const char *path)
            text_starts_with(path, "/sys/kernel/mm/transparent_hugepage/");
 }
 
-/* At home others may append to the same file meanwhile, and a result would replace it whole. */
-static int refuse_shared_append(struct trap *trap, struct operand operand, const char *path)
-{
-    struct found found;
-    struct trap trial = *trap;
-    operand.use = USE_EXISTENCE;
-    if (find(&trial, operand, path, &found))
-        return -1;
-    if (found.entry && (found.entry->is_fixed || resolve_is_touched(trap->sandbox, found.entry)))
-        return 0;
-    return run_unfit(trap->sandbox, "it appends to %s", path);
-}
-
 static int open_file(struct trap *trap, const struct path_call *call, const char *path)
 {
     int flags = call->flags == NONE ? O_CREAT | O_WRONLY | O_TRUNC : argument(trap, call->flags);
@@ -117,8 +104,10 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
                   : flags & O_TRUNC               ? USE_DISCARD
                   : flags & (O_ACCMODE | O_CREAT) ? USE_MODIFY
                                                   : USE_READ;
-    if (flags & O_APPEND && operand.use == USE_MODIFY && refuse_shared_append(trap, operand, path))
-        return -1;
+    if (flags & O_APPEND && operand.use == USE_MODIFY && (flags & O_ACCMODE) != O_WRONLY)
+        return run_unfit(trap->sandbox, "it both reads and appends to %s", path);
+    if (flags & O_APPEND && operand.use == USE_MODIFY)
+        operand.use = USE_APPEND;
     return find(trap, operand, path, &found);
 }
 
@@ -127,7 +116,7 @@ static int check_access(struct trap *trap, const struct path_call *call, const c
     struct found found;
     struct operand operand = call->first;
     int mode = argument(trap, operand.path + 1);
-    if (!strcmp(path, SELF_EXE))
+    if (!strcmp(path, SELF "exe") || !strcmp(path, SELF "fd"))
         return trap_return(trap, 0);
     operand.follow = !(argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
     if (find(trap, operand, path, &found))
@@ -141,19 +130,28 @@ static int check_access(struct trap *trap, const struct path_call *call, const c
     return trap_return(trap, 0);
 }
 
+/* The sandbox has no /proc, but programs find themselves and their open files there. */
+static bool is_own_proc_link(const char *path)
+{
+    if (!text_starts_with(path, SELF "fd/"))
+        return !strcmp(path, SELF "exe");
+    const char *number = path + strlen(SELF "fd/");
+    return !number[strspn(number, "0123456789")];
+}
+
 static int read_link(struct trap *trap, const struct path_call *call, const char *path)
 {
     struct found found;
-    char program[LIMIT_PATH];
-    if (strcmp(path, SELF_EXE) != 0) {
+    char target[LIMIT_PATH];
+    if (!is_own_proc_link(path)) {
         if (find(trap, call->first, path, &found))
             return -1;
         return found.error || found.kind == FACT_LINK ? 0 : trap_fail(trap, EINVAL);
     }
     size_t room = (unsigned)argument(trap, call->flags + 1);
-    if (!trap_read_proc_link(trap, "exe", program))
-        return run_unfit(trap->sandbox, "its program has no path");
-    struct span answer = span_of(program, MIN_OF(strlen(program), room));
+    if (!trap_read_proc_link(trap, path + strlen(SELF), target))
+        return run_unfit(trap->sandbox, "it reads %s, which differs from PC to PC", path);
+    struct span answer = span_of(target, MIN_OF(strlen(target), room));
     return trap_write(trap, trap->call.data.args[call->flags], answer)
                ? trap_return(trap, (int64_t)answer.size)
                : trap_fail(trap, EFAULT);

@@ -126,13 +126,18 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
                                                                   : 0;
 }
 
-/* A write that failed leaves the stub as it was, and its zeros must never be read. */
-static int guard_stub(struct lookup *lookup, struct entry *entry)
+/* Where the origin's content was not needed, the sandbox has zeros, which must never be read. */
+static int guard_stub(const struct lookup *lookup, const struct entry *entry)
 {
     struct sandbox *sandbox = lookup->sandbox;
-    if (!needs_content(lookup->use) || !changes_is_unchanged_stub(sandbox, entry))
+    const struct touch *touch = changes_find(sandbox, entry);
+    if (!touch || lookup->use == USE_STATUS || (touch->only_appends && lookup->use == USE_APPEND))
         return 0;
-    return run_unfit(sandbox, "it read %s after failing to replace it", entry->path);
+    if (touch->only_appends)
+        return run_unfit(sandbox, "it both appends to and reuses %s", entry->path);
+    if (lookup->use != USE_DISCARD && changes_is_unchanged_stub(sandbox, touch))
+        return run_unfit(sandbox, "it used %s after failing to replace it", entry->path);
+    return 0;
 }
 
 static int prepare_for_change(struct lookup *lookup, struct found *found)
@@ -149,7 +154,7 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
         place_remove(sandbox, entry);
     if (found->kind == FACT_FILE && place_writable(sandbox, entry, lookup->use == USE_MODIFY))
         return -1;
-    return changes_note(sandbox, entry);
+    return changes_note(sandbox, entry, lookup->use == USE_APPEND);
 }
 
 static int prepare(struct lookup *lookup, struct found *found)

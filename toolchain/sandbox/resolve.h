@@ -11,6 +11,7 @@ enum use {
     USE_READ,
     USE_CREATE,  /* it makes something that must not exist yet */
     USE_DISCARD, /* it truncates, unlinks or renames over whatever is there */
+    USE_APPEND,  /* it only adds to the end, as others at home may be doing too */
     USE_MODIFY,  /* it changes or moves what is there */
 };
 

@@ -16,6 +16,7 @@
 struct touch {
     struct entry *entry;
     enum placed before;
+    bool only_appends;
     struct stat status;
 };
 
