@@ -311,6 +311,8 @@ static int open_work(struct node *node, struct err *err)
 {
     struct work_options options = {
         .identity = &node->identity,
+        .interface = node->settings->interface,
+        .key_file = node->settings->key_file,
         .name = node->name,
         .local_folder = node->folders->local,
         .cpus = node->cpus,

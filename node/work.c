@@ -30,7 +30,8 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
 {
     struct work *work = mem_new(sizeof *work);
     text_copy(work->name, sizeof work->name, options->name);
-    work->credentials = (struct channel_credentials){NULL, options->identity, work->name};
+    work->credentials =
+        (struct channel_credentials){NULL, options->identity, work->name, options->interface};
     work->slots = options->slots;
     struct lending_options lending = {&work->credentials, options->local_folder, options->slots,
                                       work, on_task_travelled};
@@ -38,8 +39,13 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
         free(work);
         return NULL;
     }
-    struct origin_options origin = {&work->credentials, options->cpus,    options->slots, work,
-                                    on_load_changed,    on_task_travelled};
+    struct origin_options origin = {.credentials = &work->credentials,
+                                    .key_file = options->key_file,
+                                    .cpus = options->cpus,
+                                    .slots = options->slots,
+                                    .context = work,
+                                    .load_changed = on_load_changed,
+                                    .borrowed = on_task_travelled};
     work->origin = origin_open(loop, &origin);
     return work;
 }

@@ -355,7 +355,7 @@ struct channel *channel_connect(uv_loop_t *loop, const struct address *to,
                                 const struct channel_credentials *credentials)
 {
     struct err err;
-    int socket_fd = tcp_connect(to, &err);
+    int socket_fd = tcp_connect(to, credentials->interface, &err);
     struct channel *channel = create_sealed(loop, socket_fd, to, credentials, true);
     if (socket_fd < 0) {
         free(channel->failure);

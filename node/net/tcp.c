@@ -3,15 +3,19 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <unistd.h>
 
-int tcp_connect(const struct address *to, struct err *err)
+int tcp_connect(const struct address *to, const char *interface, struct err *err)
 {
     struct sockaddr_storage target;
     socklen_t size = address_to_socket(to, &target);
     int fd = socket(target.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return err_system(err, "cannot open a socket");
+    /* Before Linux 5.7 this takes a privilege, and the route to a member has to do. */
+    if (interface)
+        setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface, (socklen_t)strlen(interface));
     if (!connect(fd, (struct sockaddr *)&target, size) || errno == EINPROGRESS)
         return fd;
     err_system(err, "cannot connect");

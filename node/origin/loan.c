@@ -162,6 +162,7 @@ static void connect_to_lender(struct loan *loan)
     struct origin *origin = loan->origin;
     if (!origin->catalog) {
         origin->catalog = catalog_new();
+        origin->catalog->secret = origin->options.key_file;
         origin->habits = habits_new();
     }
     loan->feed = feed_new(origin->catalog, send_facts, loan);

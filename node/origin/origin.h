@@ -10,6 +10,7 @@ struct origin;
 
 struct origin_options {
     const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
+    const char *key_file; /* borrowed; never served, even inside a project */
     uint32_t cpus, slots;
     void *context;
     /* How many of this PC's cores the origin uses has changed. */

@@ -41,6 +41,7 @@ struct catalog {
     VEC(struct item *) items, by_id;
     VEC(struct item *) journal; /* items that changed or appeared, oldest first */
     int inotify_fd;
+    const char *secret; /* a file that no scope can disclose, or NULL; borrowed */
 };
 
 struct catalog *catalog_new(void);

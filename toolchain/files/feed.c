@@ -132,6 +132,8 @@ static enum disclosure choose_level(struct feed *feed, const struct scope *scope
 {
     if (item->kind != FACT_FILE)
         return DISCLOSE_CONTENT;
+    if (feed->catalog->secret && !strcmp(item->path, feed->catalog->secret))
+        return DISCLOSE_EXISTENCE;
     uint32_t judged = item->id;
     enum disclosure level = scope_disclosure(scope, item->path, &item->status);
     if (level == DISCLOSE_CONTENT && !((want == WANT_CONTENT || is_likely_read(scope, item)) &&
