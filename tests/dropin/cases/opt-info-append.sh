@@ -1,0 +1,6 @@
+# gcc appends its optimisation notes to an existing file.
+# remote: 2
+echo 'void f(int *a){for(int i=0;i<64;i++)a[i]++;}' >a.c
+echo earlier >notes
+$L gcc -O3 -fopt-info-vec=notes -c a.c
+$L gcc -O3 -fopt-info-vec=notes -c a.c

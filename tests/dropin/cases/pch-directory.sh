@@ -1,0 +1,9 @@
+# gcc picks a precompiled header from a folder of them.
+# remote: 1
+echo 'extern int a;' >a.h
+mkdir a.h.gch
+gcc -x c-header a.h -o a.h.gch/c
+gcc -x c++-header a.h -o a.h.gch/cxx
+printf '#include "a.h"\nint a;\n' >a.c
+$L gcc -H -c a.c
+rm -r a.h.gch
