@@ -1,0 +1,278 @@
+#include "sched/dispatch.h"
+#include "tests/unit/unit.h"
+
+/* Longer than any wait in the dispatcher, however it is tuned. */
+#define AN_HOUR 3600000
+
+struct peer {
+    struct lender *lender;
+    unsigned wakes, cancels;
+    uint64_t cancelled;
+};
+
+static struct dispatch dispatch;
+static struct peer a, b;
+
+static void on_wake(void *owner)
+{
+    ((struct peer *)owner)->wakes++;
+}
+
+static void on_cancel(void *owner, uint64_t id)
+{
+    struct peer *peer = owner;
+    peer->cancels++;
+    peer->cancelled = id;
+}
+
+static int setup(void **state)
+{
+    (void)state;
+    dispatch_start(&dispatch, &(struct dispatch_callbacks){on_wake, on_cancel});
+    a = (struct peer){.lender = dispatch_add_lender(&dispatch, &a)};
+    b = (struct peer){.lender = dispatch_add_lender(&dispatch, &b)};
+    a.lender->slots = b.lender->slots = 1;
+    return 0;
+}
+
+static int teardown(void **state)
+{
+    (void)state;
+    dispatch_remove_lender(&dispatch, a.lender);
+    dispatch_remove_lender(&dispatch, b.lender);
+    for (size_t i = dispatch.queue.count; i--;)
+        dispatch_remove_job(&dispatch, dispatch.queue.items[i]);
+    dispatch_finish(&dispatch);
+    return 0;
+}
+#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+
+static struct job *add(uint32_t expected_ms)
+{
+    return dispatch_add_job(&dispatch, 0, NULL, expected_ms, false);
+}
+
+static struct job *take(const struct peer *peer, uint64_t now, bool ahead)
+{
+    struct lease *lease = dispatch_steal(&dispatch, now, peer->lender, ahead);
+    return lease ? lease->job : NULL;
+}
+
+static struct job *for_home(uint64_t now, bool spare_slot)
+{
+    const char *reason = NULL;
+    struct job *job = dispatch_pick_for_home(&dispatch, now, spare_slot, &reason);
+    assert_true(!job || (reason && *reason));
+    return job;
+}
+
+static void lenders_get_the_longest_and_home_the_shortest(void **state)
+{
+    (void)state;
+    struct job *middling = add(200), *longest = add(300), *shortest = add(100);
+    assert_ptr_equal(for_home(0, true), shortest);
+    assert_ptr_equal(take(&a, 0, false), longest);
+    assert_ptr_equal(take(&b, 0, false), middling);
+}
+
+static void equal_jobs_leave_in_order(void **state)
+{
+    (void)state;
+    struct job *first = add(100), *second = add(100), *third = add(100);
+    dispatch_remove_job(&dispatch, second);
+    assert_ptr_equal(take(&a, 0, false), first);
+    assert_ptr_equal(take(&b, 0, false), third);
+}
+
+static void a_lender_gets_no_more_than_it_can_hold(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 9; i++)
+        add(100);
+    assert_non_null(take(&a, 0, false));
+    assert_non_null(take(&a, 0, true));
+    assert_null(take(&a, 0, false));
+    b.lender->slots = 0;
+    assert_null(take(&b, 0, false));
+}
+
+static void nothing_is_held_ahead_while_a_core_idles(void **state)
+{
+    (void)state;
+    add(200);
+    struct job *last = add(100);
+    assert_non_null(take(&a, 0, false));
+    assert_null(take(&a, 0, true));
+    assert_ptr_equal(take(&b, 0, false), last);
+}
+
+static void an_idle_core_takes_over_a_waiting_task(void **state)
+{
+    (void)state;
+    add(200);
+    struct job *waiting = add(100);
+    b.lender->slots = 0;
+    take(&a, 0, false);
+    assert_ptr_equal(take(&a, 0, true), waiting);
+    uint64_t id = waiting->leases[0]->id;
+    assert_ptr_equal(for_home(0, true), waiting);
+    b.lender->slots = 1;
+    assert_null(take(&b, 0, true));
+    assert_ptr_equal(take(&b, 0, false), waiting);
+    assert_int_equal(a.cancelled, id);
+    assert_null(dispatch_find_lease(a.lender, id));
+}
+
+static void an_overdue_task_is_raced_and_the_loser_cancelled(void **state)
+{
+    (void)state;
+    struct job *job = add(100);
+    take(&a, 0, false);
+    uint64_t slow = job->leases[0]->id;
+    assert_null(take(&b, 100, false));
+    assert_null(take(&a, AN_HOUR, false));
+    assert_ptr_equal(take(&b, AN_HOUR, false), job);
+    assert_int_equal(a.cancels, 0);
+    assert_null(dispatch_find_lease(b.lender, slow));
+    assert_true(dispatch_end_lease(&dispatch, AN_HOUR, job->leases[1], LEASE_FINISHED));
+    dispatch_remove_job(&dispatch, job);
+    assert_int_equal(a.cancelled, slow);
+    assert_int_equal(b.cancels, 0);
+}
+
+static void time_spent_waiting_makes_no_task_overdue(void **state)
+{
+    (void)state;
+    b.lender->slots = 0;
+    struct job *job = add(100);
+    take(&a, 0, true);
+    dispatch_lease_started(job->leases[0], AN_HOUR);
+    b.lender->slots = 1;
+    assert_null(take(&b, AN_HOUR + 100, false));
+}
+
+static void a_raced_job_is_queued_only_when_both_runs_are_lost(void **state)
+{
+    (void)state;
+    add(100);
+    take(&a, 0, false);
+    take(&b, AN_HOUR, false);
+    dispatch_disconnect(&dispatch, AN_HOUR, a.lender, false);
+    assert_int_equal(dispatch.queue.count, 0);
+    dispatch_disconnect(&dispatch, AN_HOUR, b.lender, false);
+    assert_int_equal(dispatch.queue.count, 1);
+}
+
+static void stale_runs_send_a_job_home_but_returns_do_not(void **state)
+{
+    (void)state;
+    struct job *job = add(100);
+    for (int i = 0; i < 10 * DISPATCH_MOST_RERUNS; i++) {
+        assert_ptr_equal(take(&a, 0, false), job);
+        assert_true(dispatch_end_lease(&dispatch, 0, job->leases[0], LEASE_RETURNED));
+    }
+    for (int i = 0; i <= DISPATCH_MOST_RERUNS; i++) {
+        assert_ptr_equal(take(&a, 0, false), job);
+        assert_int_equal(dispatch_end_lease(&dispatch, 0, job->leases[0], LEASE_STALE),
+                         i < DISPATCH_MOST_RERUNS);
+    }
+}
+
+/* Runs the next job on `a`, and gives how long `a` is kept out afterwards. */
+static uint64_t pause_after(uint64_t now, enum lease_ending ending)
+{
+    struct job *job = add(100);
+    assert_ptr_equal(take(&a, now, false), job);
+    dispatch_end_lease(&dispatch, now, job->leases[0], ending);
+    dispatch_remove_job(&dispatch, job);
+    return MAX_OF(a.lender->shunned_until, now) - now;
+}
+
+static void failures_keep_a_lender_out_for_longer_until_it_succeeds(void **state)
+{
+    (void)state;
+    uint64_t first = pause_after(0, LEASE_FAILED), now = AN_HOUR;
+    assert_true(first > 0);
+    for (int i = 0; i < 80; i++, now += AN_HOUR)
+        assert_in_range(pause_after(now, LEASE_FAILED), first + 1, AN_HOUR);
+    assert_int_equal(pause_after(now, LEASE_FINISHED), 0);
+    assert_int_equal(pause_after(now, LEASE_FAILED), first);
+    add(100);
+    assert_null(take(&a, now, false));
+}
+
+static void a_native_job_needs_the_same_processor(void **state)
+{
+    (void)state;
+    struct job *native = dispatch_add_job(&dispatch, 0, NULL, 900, true), *plain = add(100);
+    a.lender->cpu_differs = true;
+    assert_null(for_home(0, false));
+    assert_ptr_equal(take(&a, 0, false), plain);
+    assert_null(take(&a, 0, false));
+    b.lender->cpu_differs = true;
+    assert_ptr_equal(for_home(0, false), native);
+    b.lender->cpu_differs = false;
+    assert_ptr_equal(take(&b, 0, false), native);
+    assert_null(take(&a, AN_HOUR, false));
+}
+
+static void home_runs_what_no_lender_will(void **state)
+{
+    (void)state;
+    struct job *job = add(100);
+    assert_null(for_home(0, false));
+    assert_ptr_equal(for_home(AN_HOUR, false), job);
+    a.lender->slots = 0;
+    dispatch_disconnect(&dispatch, 0, b.lender, true);
+    assert_ptr_equal(for_home(0, false), job);
+}
+
+static void only_as_many_are_woken_as_there_is_work_for(void **state)
+{
+    (void)state;
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes + b.wakes, 0);
+    add(100);
+    dispatch_wake(&dispatch, 0);
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes + b.wakes, 1);
+    /* The first never came. */
+    dispatch_wake(&dispatch, AN_HOUR);
+    assert_true(a.wakes == 1 && b.wakes == 1);
+}
+
+static void a_refused_lender_sleeps_until_something_changes(void **state)
+{
+    (void)state;
+    b.lender->slots = 0;
+    a.lender->cpu_differs = true;
+    dispatch_add_job(&dispatch, 0, NULL, 100, true);
+    assert_null(take(&a, 0, false));
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes, 0);
+    add(100);
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes, 1);
+    assert_int_equal(b.wakes, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(lenders_get_the_longest_and_home_the_shortest),
+        TEST(equal_jobs_leave_in_order),
+        TEST(a_lender_gets_no_more_than_it_can_hold),
+        TEST(nothing_is_held_ahead_while_a_core_idles),
+        TEST(an_idle_core_takes_over_a_waiting_task),
+        TEST(an_overdue_task_is_raced_and_the_loser_cancelled),
+        TEST(time_spent_waiting_makes_no_task_overdue),
+        TEST(a_raced_job_is_queued_only_when_both_runs_are_lost),
+        TEST(stale_runs_send_a_job_home_but_returns_do_not),
+        TEST(failures_keep_a_lender_out_for_longer_until_it_succeeds),
+        TEST(a_native_job_needs_the_same_processor),
+        TEST(home_runs_what_no_lender_will),
+        TEST(only_as_many_are_woken_as_there_is_work_for),
+        TEST(a_refused_lender_sleeps_until_something_changes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

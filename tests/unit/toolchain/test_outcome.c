@@ -1,0 +1,164 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/compress.h"
+#include "tests/unit/toolchain/plan_fixture.h"
+#include "tests/unit/unit.h"
+#include "toolchain/outcome.h"
+
+static struct outcome outcome;
+static struct buf block; /* "new", compressed */
+
+static int setup(void **state)
+{
+    compress_block(span_of_text("new"), COMPRESS_FAST, &block);
+    outcome.out = outcome.errors = buf_span(&block);
+    return plan_fixture_setup(state);
+}
+
+static int teardown(void **state)
+{
+    outcome_free(&outcome);
+    buf_free(&block);
+    return plan_fixture_teardown(state);
+}
+#define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+
+static void add(enum change_kind kind, const char *path)
+{
+    struct change change = {kind, mem_copy_text(plan_fixture_path(path)), 0666, buf_span(&block)};
+    VEC_PUSH(outcome.changes, change);
+}
+
+static int carry(struct outcome *copy, struct buf *bytes)
+{
+    struct wire_doc doc;
+    struct wire_out message = wire_begin(bytes);
+    outcome_write(&outcome, &message);
+    assert_int_equal(wire_parse(&doc, buf_span(bytes), NULL), 0);
+    int status = outcome_read(copy, &doc.root, NULL);
+    wire_doc_free(&doc);
+    return status;
+}
+
+/* Sends the outcome over the wire, and applies it with its output in the files "1" and "2". */
+static int deliver(void)
+{
+    struct outcome copy;
+    struct buf bytes = {0};
+    int saved[3], status = carry(&copy, &bytes);
+    fflush(NULL);
+    for (int fd = 1; fd <= 2; fd++) {
+        int file = creat(plan_fixture_path(fd == 1 ? "1" : "2"), 0600);
+        saved[fd] = dup(fd);
+        dup2(file, fd);
+        close(file);
+    }
+    mode_t mask = umask(027);
+    status = status ? status : outcome_apply(&copy, NULL);
+    umask(mask);
+    for (int fd = 1; fd <= 2; fd++) {
+        dup2(saved[fd], fd);
+        close(saved[fd]);
+    }
+    outcome_free(&copy);
+    buf_free(&bytes);
+    return status;
+}
+
+static void assert_fails_silently(void)
+{
+    assert_int_equal(deliver(), -1);
+    plan_fixture_shell("test ! -s 1; test ! -s 2");
+}
+
+static void a_created_file_obeys_the_umask(void **state)
+{
+    (void)state;
+    add(CHANGE_CREATE, "a.o");
+    assert_int_equal(deliver(), 0);
+    plan_fixture_shell("test $(cat a.o 1 2) = newnewnew; test $(stat -c %a a.o) = 640");
+}
+
+static void overwriting_keeps_the_inode_and_replacing_does_not(void **state)
+{
+    (void)state;
+    plan_fixture_shell("echo older >a; echo older >b; chmod 600 a; ln a a2; ln b b2; ln -s b2 c");
+    add(CHANGE_OVERWRITE, "a");
+    add(CHANGE_REPLACE, "b");
+    add(CHANGE_REPLACE, "c");
+    assert_int_equal(deliver(), 0);
+    plan_fixture_shell("test $(cat a2 b c b2) = newnewnewolder; test $(stat -c %a a) = 600");
+}
+
+static void files_are_unlinked_and_appended_to(void **state)
+{
+    (void)state;
+    plan_fixture_shell("put gone; printf old >log");
+    add(CHANGE_UNLINK, "gone");
+    add(CHANGE_UNLINK, "never");
+    add(CHANGE_APPEND, "log");
+    add(CHANGE_APPEND, "fresh");
+    assert_int_equal(deliver(), 0);
+    plan_fixture_shell("test ! -e gone; test $(cat log fresh) = oldnewnew");
+}
+
+static void a_failure_prints_and_appends_nothing(void **state)
+{
+    (void)state;
+    plan_fixture_shell("printf old >log; printf old >taken");
+    add(CHANGE_APPEND, "log");
+    add(CHANGE_CREATE, "taken");
+    assert_fails_silently();
+    plan_fixture_shell("test $(cat log taken) = oldold");
+}
+
+static void nothing_is_written_through_a_link(void **state)
+{
+    (void)state;
+    plan_fixture_shell("printf old >target; ln -s target link");
+    add(CHANGE_OVERWRITE, "link");
+    assert_fails_silently();
+    plan_fixture_shell("test $(cat target) = old");
+}
+
+static void damaged_content_changes_nothing(void **state)
+{
+    (void)state;
+    add(CHANGE_CREATE, "a.o");
+    add(CHANGE_CREATE, "a.d");
+    outcome.changes.items[1].content.size--;
+    assert_fails_silently();
+    plan_fixture_shell("test ! -e a.o");
+}
+
+static void malformed_results_are_refused(void **state)
+{
+    (void)state;
+    add(CHANGE_KIND_COUNT, "a.o");
+    assert_fails_silently();
+    outcome.changes.items[0].kind = CHANGE_CREATE;
+    outcome.changes.items[0].mode = 04755;
+    assert_fails_silently();
+    outcome.changes.items[0].mode = 0644;
+    outcome.exit_status = 256;
+    assert_fails_silently();
+    outcome.exit_status = 0;
+    add(CHANGE_CREATE, "work/../b.o");
+    assert_fails_silently();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_created_file_obeys_the_umask),
+        TEST(overwriting_keeps_the_inode_and_replacing_does_not),
+        TEST(files_are_unlinked_and_appended_to),
+        TEST(a_failure_prints_and_appends_nothing),
+        TEST(nothing_is_written_through_a_link),
+        TEST(damaged_content_changes_nothing),
+        TEST(malformed_results_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
