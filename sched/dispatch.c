@@ -8,6 +8,7 @@
 #define PROMISE_MS 200
 /* Lenders that take nothing for this long are busy with other builds. */
 #define PATIENCE_MS 10000
+#define STUCK_MS 60000
 #define LONGEST_SHUN_MS 64000
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
@@ -191,8 +192,23 @@ static bool is_straggling(const struct lease *lease, uint64_t now)
     return now - lease->since > 4 * (uint64_t)lease->job->expected_ms + 3000;
 }
 
+/* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
+static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now)
+{
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        for (size_t j = 0; j < lender->leases.count; j++) {
+            const struct lease *lease = lender->leases.items[j];
+            if (lease->is_started &&
+                now - lease->since > 20 * (uint64_t)lease->job->expected_ms + STUCK_MS)
+                return lease->job;
+        }
+    }
+    return NULL;
+}
+
 /* With the queue empty, an idle core takes over the longest task that is waiting behind another;
- * failing that, it races one that is overdue. A NULL thief is a core at home. */
+ * failing that, a lender's races one that is overdue. A NULL thief is a core at home. */
 static struct lease *find_victim(const struct dispatch *dispatch, uint64_t now,
                                  const struct lender *thief)
 {
@@ -202,7 +218,7 @@ static struct lease *find_victim(const struct dispatch *dispatch, uint64_t now,
         for (size_t j = 0; holder != thief && j < holder->leases.count; j++) {
             struct lease *lease = holder->leases.items[j];
             if (lease->job->leases[1] || (thief && !suits(lease->job, thief)) ||
-                (lease->is_started && !is_straggling(lease, now)))
+                (lease->is_started && !(thief && is_straggling(lease, now))))
                 continue;
             if (!best || (lease->is_started != best->is_started
                               ? best->is_started
@@ -235,6 +251,7 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
                              bool ahead)
 {
     struct job *job = choose(dispatch, now, lender, ahead);
+    dispatch->is_ignored = false;
     if (!job) {
         lender->mood = ahead ? LENDER_DOZING : LENDER_ASLEEP;
         lender->refused_in = dispatch->round;
@@ -299,13 +316,16 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
     *reason = "a core here was free";
     if (spare_slot && count)
         return dispatch->queue.items[0];
-    if (spare_slot) {
-        const struct lease *victim = find_victim(dispatch, now, NULL);
-        return victim ? victim->job : NULL;
-    }
+    const struct lease *victim = spare_slot ? find_victim(dispatch, now, NULL) : NULL;
+    if (victim)
+        return victim->job;
     *reason = "every peer is busy";
-    bool is_ignored = !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
-    return count && is_ignored ? dispatch->queue.items[0] : NULL;
+    dispatch->is_ignored |=
+        count && !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
+    if (count && dispatch->is_ignored)
+        return dispatch->queue.items[0];
+    *reason = "a peer took too long over it";
+    return find_stuck(dispatch, now);
 }
 
 static void wake(struct dispatch *dispatch, uint64_t now, struct lender *lender)

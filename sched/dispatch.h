@@ -62,6 +62,7 @@ struct dispatch {
     uint64_t lease_ids;
     uint64_t round;   /* moves on whenever a refusal might not be repeated */
     uint64_t lent_at; /* when lenders last took or held anything, or the queue was empty */
+    bool is_ignored;  /* that was too long ago, and none has asked since */
 };
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks);

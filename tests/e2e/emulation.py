@@ -86,7 +86,7 @@ class Job:
         self.files[0].write(stdin.encode() if isinstance(stdin, str) else stdin or b"")
         self.files[0].seek(0)
         # nsenter stops with a frozen command, and would outlive a test run that is killed then.
-        self.process = spawn(["setpriv", "--pdeathsig=KILL", *argv],
+        self.process = spawn(["env", "--default-signal", "setpriv", "--pdeathsig=KILL", *argv],
                              stdin=self.files[0], stdout=self.files[1], stderr=self.files[2])
 
     def _output(self, number):
@@ -170,7 +170,7 @@ class Pc:
             enter += ["nsenter", "-t", "1", "-U", "--preserve-credentials"]
         variables = [f"{name}={value}" for name, value in {**self.env, **(env or {})}.items()
                      if value is not None]
-        argv = [*enter, "env", "--default-signal", "-C", os.path.join(self.home, cwd), *variables,
+        argv = [*enter, "env", "-C", os.path.join(self.home, cwd), *variables,
                 "sh", "-c", f"umask 022; {command}"]
         self.jobs = [job for job in self.jobs if job.returncode is None]
         self.jobs.append(Job(command, argv, stdin))
@@ -231,6 +231,7 @@ class Pc:
 
     def kill_node(self):
         self.nodes[-1].signal(signal.SIGKILL)
+        send_signal([self.nodes[-1].process.pid], signal.SIGCONT)  # nsenter stops with a frozen node
         self.nodes[-1].wait(check=False)
 
     def status(self, **options):

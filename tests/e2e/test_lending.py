@@ -87,7 +87,7 @@ def test_a_compile_does_not_see_the_lenders_files(origin, lender):
 def test_several_origins_with_the_same_paths_get_their_own_results(room):
     *origins, lender = room.mesh(0, 0, 0, 2)
     lender.hide_compilers()
-    compile_all = "seq 6 | xargs -P 6 -I N {} gcc -g -DNUMBER=N -c a.c -o {}-N.o"
+    compile_all = "seq 6 | xargs -P 6 -I % {} gcc -g -DNUMBER=% -c a.c -o {}-%.o"
     for pc in origins:
         pc.write("/tmp/app/owner.h", f'#define OWNER "{pc.name}"\n')
         pc.write("/tmp/app/a.c", '#include "owner.h"\nconst char owner[] = OWNER;\nint number = NUMBER;\n')

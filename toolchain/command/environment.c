@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/path.h"
 #include "toolchain/command/verdict.h"
@@ -17,6 +18,7 @@ enum effect {
     LISTS_LIBRARIES,
     STAYS_HOME,
     STAYS_HOME_UNLESS_EMPTY,
+    NAMES_SCRATCH, /* the sandbox uses its own /tmp, but a bad value can fail a compile */
 };
 
 /* The first match counts. A name that ends in '*' is a prefix. */
@@ -49,6 +51,10 @@ static const struct {
     {"IPHONEOS_DEPLOYMENT_TARGET", TRAVELS},
     {"TVOS_DEPLOYMENT_TARGET", TRAVELS},
     {"WATCHOS_DEPLOYMENT_TARGET", TRAVELS},
+    {"TMPDIR", NAMES_SCRATCH},
+    {"TMP", NAMES_SCRATCH},
+    {"TEMP", NAMES_SCRATCH},
+    {"TEMPDIR", NAMES_SCRATCH},
     {"DEPENDENCIES_OUTPUT", STAYS_HOME},
     {"SUNPRO_DEPENDENCIES", STAYS_HOME},
     {"CCC_*", STAYS_HOME},
@@ -135,7 +141,10 @@ void environment_sort(const struct task *task, struct command *command, struct p
         enum effect effect = effect_of(entry);
         if (effect == STAYS_HOME || (effect == STAYS_HOME_UNLESS_EMPTY && equals[1])) {
             verdict_set(plan, PLACE_HOME, "%.*s is set", (int)length, entry);
-        } else if (effect == WITHHELD || effect == STAYS_HOME_UNLESS_EMPTY ||
+        } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {
+            verdict_set(plan, PLACE_HOME, "%.*s is not a writable folder", (int)length, entry);
+        } else if (effect == WITHHELD || effect == NAMES_SCRATCH ||
+                   effect == STAYS_HOME_UNLESS_EMPTY ||
                    (effect == TRAVELS_TO_TERMINAL && !task->terminals[2].is_terminal)) {
             strings_adopt(&plan->withheld, mem_copy_bytes(entry, length));
         } else {

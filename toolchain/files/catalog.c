@@ -67,6 +67,8 @@ static void look(const struct item *item, struct sighting *seen)
     seen->status = (struct stat){0};
     if (item->parent && item->parent->kind != FACT_FOLDER)
         seen->error = ENOENT;
+    else if (!strcmp(item->path, "/proc") || !strcmp(item->path, "/sys"))
+        seen->error = EPERM; /* their links and names tell what the user is doing */
     else if (lstat(item->path, &seen->status))
         seen->error = errno;
     mode_t mode = seen->status.st_mode;

@@ -22,6 +22,8 @@
 
 /* Not root, so that a task's exec grants it nothing. */
 #define TASK_ID 1000
+#define ROOT "tasks"
+#define STAGE "stage"
 
 const char *const confine_devices[] = {"null", "zero", "random", "urandom", NULL};
 
@@ -65,8 +67,9 @@ static int become_init(struct err *err)
     _exit(0);
 }
 
-static int add_devices(int root_fd, struct err *err)
+static int add_devices(const struct confinement *confinement, struct err *err)
 {
+    int root_fd = confinement->root_fd;
     int folder = mkdirat(root_fd, "dev", 0755) ? -1 : openat(root_fd, "dev", O_PATH | O_CLOEXEC);
     int status = folder < 0 ? err_system(err, "/dev") : 0;
     for (const char *const *name = confine_devices; !status && *name; name++) {
@@ -75,7 +78,7 @@ static int add_devices(int root_fd, struct err *err)
         int device = open(path, O_PATH | O_CLOEXEC);
         status = device < 0 || mknodat(folder, *name, S_IFREG, 0)
                      ? err_system(err, "%s", path)
-                     : confine_bind(device, folder, *name, err);
+                     : confine_bind(confinement, device, folder, *name, err);
         if (device >= 0)
             close(device);
     }
@@ -101,11 +104,13 @@ int confine_self(const char *mount_point, size_t scratch_mb, struct confinement 
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
         return err_system(err,
                           "cannot mount /proc, as happens in containers that mask parts of it");
-    out->root_fd = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    out->above_fd = open(mount_point, O_PATH | O_CLOEXEC);
     out->proc_fd = open("/proc", O_PATH | O_CLOEXEC);
-    if (out->root_fd < 0 || out->proc_fd < 0 || !realpath(mount_point, out->root_path))
+    if (out->proc_fd < 0 || fchdir(out->above_fd) || mknod(STAGE, S_IFREG, 0) ||
+        mkdir(ROOT, 0755) || !realpath(ROOT, out->root_path) ||
+        (out->root_fd = open(ROOT, O_RDONLY | O_CLOEXEC)) < 0)
         return err_system(err, "%s", mount_point);
-    return add_devices(out->root_fd, err);
+    return add_devices(out, err);
 }
 
 /* A remount in a user namespace must repeat the flags that the lender's own mount has. */
@@ -133,13 +138,17 @@ static int mount_at(const char *source, int folder_fd, const char *name, unsigne
     return result;
 }
 
-int confine_bind(int file_fd, int folder_fd, const char *name, struct err *err)
+/* A new bind is writable, so it enters the tasks' tree only after it has been made read-only. */
+int confine_bind(const struct confinement *confinement, int file_fd, int folder_fd,
+                 const char *name, struct err *err)
 {
-    char source[32];
+    char source[32], staged[64];
     text_format(source, sizeof source, "/proc/self/fd/%d", file_fd);
-    if (mount_at(source, folder_fd, name, MS_BIND) ||
-        mount_at(NULL, folder_fd, name,
-                 MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | inherited_flags(file_fd)))
+    text_format(staged, sizeof staged, "/proc/self/fd/%d/" STAGE, confinement->above_fd);
+    if (mount(source, staged, NULL, MS_BIND, NULL) ||
+        mount(NULL, staged, NULL,
+              MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | inherited_flags(file_fd), NULL) ||
+        mount_at(staged, folder_fd, name, MS_MOVE))
         return err_system(err, "cannot bind %s", name);
     return 0;
 }

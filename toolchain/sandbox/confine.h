@@ -5,8 +5,9 @@
 #include "base/limits.h"
 
 struct confinement {
-    int root_fd; /* the tasks' root: an empty tmpfs but for a few devices */
-    int proc_fd; /* /proc of the sandbox's processes; tasks do not see it */
+    int root_fd;  /* the tasks' root: an empty tmpfs but for a few devices */
+    int proc_fd;  /* /proc of the sandbox's processes; tasks do not see it */
+    int above_fd; /* the folder that holds the root, where binds are prepared */
     char root_path[LIMIT_PATH];
 };
 
@@ -15,7 +16,8 @@ struct confinement {
 int confine_self(const char *mount_point, size_t scratch_mb, struct confinement *out,
                  struct err *err);
 /* Shows the open file, read-only, over the existing file `name`. */
-int confine_bind(int file_fd, int folder_fd, const char *name, struct err *err);
+int confine_bind(const struct confinement *confinement, int file_fd, int folder_fd,
+                 const char *name, struct err *err);
 void confine_unbind(int folder_fd, const char *name);
 /* In a task's process: makes `root_fd` its root, and drops every capability for good. */
 int confine_task(int root_fd, const char *cwd, struct err *err);

@@ -41,8 +41,7 @@ static const char *const allowed[] = {
     "pipe",
     "pipe2",
     "fstat",
-    "fcntl",
-    "flock",
+
     "ftruncate",
     "fallocate",
     "fsync",
@@ -129,7 +128,10 @@ static const struct {
 } allowed_if[] = {
     {"newfstatat", 3, AT_EMPTY_PATH, AT_EMPTY_PATH}, /* glibc's fstat */
     {"statx", 2, AT_EMPTY_PATH, AT_EMPTY_PATH},
-    {"prlimit64", 2, UINT64_MAX, 0}, /* reading a limit */
+    {"prlimit64", 2, UINT64_MAX, 0},   /* reading a limit */
+    {"fcntl", 1, UINT32_MAX & ~3U, 0}, /* F_DUPFD, F_GETFD, F_SETFD and F_GETFL */
+    {"fcntl", 1, UINT32_MAX, F_SETFL},
+    {"fcntl", 1, UINT32_MAX, F_DUPFD_CLOEXEC},
     {"ioctl", 1, UINT32_MAX, FIOCLEX},
     {"ioctl", 1, UINT32_MAX, FIONREAD},
     {"prctl", 0, UINT32_MAX, PR_SET_NAME},

@@ -151,6 +151,12 @@ static int set_limit(struct trap *trap, uint64_t process, uint64_t resource)
     return !process && (resource == RLIMIT_STACK || resource == RLIMIT_NOFILE) ? 0 : refuse(trap);
 }
 
+/* A lock on a bound file would be felt outside, and a task has its files to itself anyway. */
+static int control_file(struct trap *trap, uint64_t command)
+{
+    return command == F_SETLK || command == F_SETLKW ? trap_return(trap, 0) : refuse(trap);
+}
+
 void other_calls_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
@@ -166,6 +172,12 @@ void other_calls_handle(struct trap *trap)
         break;
     case SYS_ioctl:
         control_device(trap);
+        break;
+    case SYS_fcntl:
+        control_file(trap, args[1]);
+        break;
+    case SYS_flock:
+        trap_return(trap, 0);
         break;
     case SYS_getdents64:
         list_folder(trap);

@@ -94,13 +94,13 @@ void place_remove(struct sandbox *sandbox, struct entry *entry)
     mark(sandbox, entry, PLACED_NOTHING);
 }
 
-/* Fills a new file from `source`, or with zeros if that is -1. */
-static int make_file(int folder, const struct entry *entry, int source)
+/* Gives the file the fact's size and time, and its content unless `source` is -1. */
+static int fill(int folder, const struct entry *entry, int flags, int source)
 {
     const struct fact *fact = &entry->fact;
     int64_t second = 1000000000, nanoseconds = (fact->mtime_ns % second + second) % second;
     struct timespec time = {fact->mtime_ns / second - (fact->mtime_ns % second < 0), nanoseconds};
-    int fd = openat(folder, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, fact->mode);
+    int fd = openat(folder, entry->name, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, fact->mode);
     if (fd < 0)
         return -1;
     int status = source < 0 ? ftruncate(fd, (off_t)fact->size) : 0;
@@ -112,22 +112,38 @@ static int make_file(int folder, const struct entry *entry, int source)
     return status;
 }
 
-static int link_to_twin(struct sandbox *sandbox, int folder, const struct entry *entry)
+static enum placed up_to_date(const struct entry *entry)
 {
-    const struct fact *fact = &entry->fact;
+    return entry->placed_id == entry->fact.id ? place_current(entry) : PLACED_NOTHING;
+}
+
+/* Another name of the same file, if one is in place. */
+static const struct entry *find_twin(const struct sandbox *sandbox, const struct fact *fact)
+{
     struct span key = span_of(&fact->inode, sizeof fact->inode);
     const struct entry *twin = fact->inode ? table_get(&sandbox->by_inode, key) : NULL;
-    if (!twin || twin == entry || place_current(twin) != PLACED_COPY ||
-        twin->placed_id != twin->fact.id || twin->fact.inode != fact->inode ||
-        twin->fact.mtime_ns != fact->mtime_ns || twin->fact.mode != fact->mode ||
-        !hash_equal(&twin->fact.hash, &fact->hash))
-        return -1;
-    int twin_folder = open_folder(sandbox, twin);
-    if (twin_folder < 0)
-        return -1;
-    int status = linkat(twin_folder, twin->name, folder, entry->name, 0);
-    close(twin_folder);
-    return status;
+    enum placed placed = twin ? up_to_date(twin) : PLACED_NOTHING;
+    bool is_same = (placed == PLACED_COPY || placed == PLACED_STUB) &&
+                   twin->fact.inode == fact->inode && twin->fact.mtime_ns == fact->mtime_ns &&
+                   twin->fact.mode == fact->mode && twin->fact.size == fact->size;
+    return is_same ? twin : NULL;
+}
+
+static int make_file(struct sandbox *sandbox, int folder, struct entry *entry, int source)
+{
+    const struct fact *fact = &entry->fact;
+    const struct entry *twin = find_twin(sandbox, fact);
+    int twin_folder = twin ? open_folder(sandbox, twin) : -1;
+    bool is_linked = twin_folder >= 0 && !linkat(twin_folder, twin->name, folder, entry->name, 0);
+    if (twin_folder >= 0)
+        close(twin_folder);
+    if (is_linked) {
+        bool is_filled = twin->placed == PLACED_COPY && hash_equal(&twin->fact.hash, &fact->hash);
+        return source < 0 || is_filled ? 0 : fill(folder, entry, 0, source);
+    }
+    if (fact->inode)
+        table_put(&sandbox->by_inode, span_of(&fact->inode, sizeof fact->inode), entry);
+    return fill(folder, entry, O_CREAT | O_EXCL, source);
 }
 
 static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
@@ -137,25 +153,23 @@ static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum p
         return mkdirat(folder, entry->name, 0755);
     if (as == PLACED_LINK)
         return symlinkat(entry->fact.target, folder, entry->name);
-    if (as == PLACED_BIND) {
-        VEC_PUSH(sandbox->bound, entry);
-        return mknodat(folder, entry->name, S_IFREG, 0) ||
-               confine_bind(source, folder, entry->name, NULL);
-    }
-    if (as == PLACED_COPY && !link_to_twin(sandbox, folder, entry))
-        return 0;
-    if (as == PLACED_COPY && entry->fact.inode)
-        table_put(&sandbox->by_inode, span_of(&entry->fact.inode, sizeof entry->fact.inode), entry);
-    return make_file(folder, entry, source);
+    if (as != PLACED_BIND)
+        return make_file(sandbox, folder, entry, source);
+    VEC_PUSH(sandbox->bound, entry);
+    return mknodat(folder, entry->name, S_IFREG, 0) ||
+           confine_bind(&sandbox->confinement, source, folder, entry->name, NULL);
 }
 
 static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int source)
 {
-    if (place_current(entry) != PLACED_NOTHING)
+    /* clang knows files by their inodes, so one that it has seen as a stub keeps its inode. */
+    bool fills_stub = as == PLACED_COPY && up_to_date(entry) == PLACED_STUB;
+    if (!fills_stub && place_current(entry) != PLACED_NOTHING)
         place_remove(sandbox, entry);
     struct err err;
     int folder = open_folder(sandbox, entry), status = 0;
-    if (folder < 0 || make(sandbox, folder, entry, as, source)) {
+    if (folder < 0 ||
+        (fills_stub ? fill(folder, entry, 0, source) : make(sandbox, folder, entry, as, source))) {
         err_system(&err, "cannot place %s in the sandbox", entry->path);
         status = run_fault(sandbox, &err);
     }
@@ -224,11 +238,6 @@ static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bi
     return status;
 }
 
-static enum placed up_to_date(const struct entry *entry)
-{
-    return entry->placed_id == entry->fact.id ? place_current(entry) : PLACED_NOTHING;
-}
-
 int place_status(struct sandbox *sandbox, struct entry *entry)
 {
     if (entry->fact.kind == FACT_FOLDER)
@@ -237,7 +246,7 @@ int place_status(struct sandbox *sandbox, struct entry *entry)
         return 0;
     if (entry->fact.kind == FACT_LINK)
         return put(sandbox, entry, PLACED_LINK, -1);
-    /* It will be read next, and must not change its inode in between. */
+    /* It will probably be read next. */
     if (entry->fact.has_hash && entry->fact.size <= MIB)
         return put_content(sandbox, entry, true);
     return put(sandbox, entry, PLACED_STUB, -1);
