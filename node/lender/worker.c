@@ -56,7 +56,7 @@ static void write_setup(struct buf *message, const char *store, const char *orig
 
 int worker_probe(const struct lending *lending, struct err *err)
 {
-    pid_t pid;
+    pid_t pid = 0;
     struct buf message = {0};
     struct wire_doc reply;
     int fd = spawn(&pid, err);
@@ -156,7 +156,7 @@ struct worker *worker_acquire(struct borrower *borrower, struct err *err)
     if (stalest && lending->workers.count >= 2 * (size_t)lending->options.slots + 2)
         worker_retire(stalest);
 
-    pid_t pid;
+    pid_t pid = 0;
     int fd = spawn(&pid, err);
     if (fd < 0)
         return NULL;

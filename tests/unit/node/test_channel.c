@@ -136,8 +136,9 @@ static int dial(const struct mesh_key *with)
     struct address address;
     int listener = bind_on_loopback(&address);
     assert_int_equal(listen(listener, 1), 0);
-    attach(&left, channel_connect(&loop, &address,
-                                  &(struct channel_credentials){with, &left.identity, "left"}));
+    attach(&left,
+           channel_connect(&loop, &address,
+                           &(struct channel_credentials){with, &left.identity, "left", NULL}));
     int fd = accept(listener, NULL, NULL);
     close(listener);
     return fd;
@@ -145,8 +146,9 @@ static int dial(const struct mesh_key *with)
 
 static void link_with_tls(const struct mesh_key *left_key)
 {
-    attach(&right, channel_accept(&loop, dial(left_key),
-                                  &(struct channel_credentials){&key, &right.identity, "right"}));
+    attach(&right,
+           channel_accept(&loop, dial(left_key),
+                          &(struct channel_credentials){&key, &right.identity, "right", NULL}));
 }
 
 static int set_up(void **state)
@@ -218,7 +220,7 @@ static void greet_with(struct span stream)
 {
     struct session session = {0};
     struct buf plain = {0}, outgoing = {0};
-    struct channel_credentials credentials = {&key, &right.identity, "right"};
+    struct channel_credentials credentials = {&key, &right.identity, "right", NULL};
     int fd = dial(&key);
     assert_int_equal(session_start(&session, &credentials, false, &outgoing, NULL), 0);
     for (uint64_t end = clock_ms() + 30000; !tls_is_ready(session.tls) && clock_ms() < end;) {
@@ -284,8 +286,9 @@ static void a_refused_connection_is_reported_from_the_loop(void **state)
     (void)state;
     struct address address;
     int unlistening = bind_on_loopback(&address);
-    attach(&left, channel_connect(&loop, &address,
-                                  &(struct channel_credentials){&key, &left.identity, "left"}));
+    attach(&left,
+           channel_connect(&loop, &address,
+                           &(struct channel_credentials){&key, &left.identity, "left", NULL}));
     attach(&right, channel_adopt(&loop, -1, 100));
     assert_int_equal(left.closed + right.closed, 0);
     RUN_UNTIL(left.closed && right.closed);
