@@ -29,4 +29,7 @@ enum peer_message {
     PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
     PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb" */
     PEER_RETURN = 136,  /* "lease", "reason" */
+
+    /* From a guest, as the first message of a connection that room_serve_roster then takes over */
+    PEER_ROSTER = 140,
 };

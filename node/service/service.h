@@ -1,0 +1,17 @@
+/* The system node's second socket, which every user of the PC can reach. It gives tickets to
+ * guests, and passes on the few requests that they may make. */
+#pragma once
+
+#include "node/control/server.h"
+#include "node/room/room.h"
+
+struct service;
+
+/* `handler` gets CONTROL_STATUS, _PAUSE, _RESUME, _POLICY and _ACTIVITY from anybody, and the other
+ * requests, but never CONTROL_RUN, from root. `room` outlives the service. */
+struct service *service_open(uv_loop_t *loop, struct room *room, control_handler *handler,
+                             void *context, struct err *err);
+/* The memory is freed as the loop runs on. */
+void service_close(struct service *service);
+/* Who gets tickets: with `is_off` nobody, else the members of `group`, or with NULL every user. */
+void service_set_rules(struct service *service, const char *group, bool is_off);
