@@ -102,9 +102,10 @@ int control_exchange(int socket_fd, struct span request, struct buf *bytes, stru
     return err_set(err, "%s", has_reason ? reason : "the node refused");
 }
 
-int control_call(struct span request, struct buf *bytes, struct wire_doc *reply, struct err *err)
+/* Closes `fd`, which may be the -1 of a connection that failed. */
+static int call_on(int fd, struct span request, struct buf *bytes, struct wire_doc *reply,
+                   struct err *err)
 {
-    int fd = control_connect(err);
     if (fd < 0)
         return -1;
     int status = control_exchange(fd, request, bytes, reply, err);
@@ -112,12 +113,55 @@ int control_call(struct span request, struct buf *bytes, struct wire_doc *reply,
     return status;
 }
 
-unsigned control_suggested_jobs(void)
+int control_call(struct span request, struct buf *bytes, struct wire_doc *reply, struct err *err)
+{
+    return call_on(control_connect(err), request, bytes, reply, err);
+}
+
+int control_call_lender(struct span request, struct buf *bytes, struct wire_doc *reply,
+                        struct err *err)
+{
+    return call_on(control_connect_lender(err), request, bytes, reply, err);
+}
+
+/* A guest is the only node without a port. */
+static bool own_node_is_member(void)
 {
     struct report report;
     if (report_fetch(&report, NULL))
-        return probe_cpus();
-    unsigned jobs = report_suggested_jobs(&report, probe_cpus());
+        return false;
+    bool is_member = report.self.address.port != 0;
     report_free(&report);
+    return is_member;
+}
+
+int control_connect_lender(struct err *err)
+{
+    struct err cause;
+    if (access(control_service_path(), F_OK) || own_node_is_member())
+        return control_connect(err);
+    int fd = control_service_connect(&cause);
+    if (fd < 0 && cause.number == ENOENT)
+        return control_connect(err);
+    if (fd < 0 && err)
+        *err = cause;
+    return fd;
+}
+
+unsigned control_suggested_jobs(void)
+{
+    struct buf request = {0}, bytes = {0};
+    struct wire_doc reply;
+    unsigned jobs = probe_cpus();
+    control_begin(&request, CONTROL_STATUS);
+    if (!control_call_lender(buf_span(&request), &bytes, &reply, NULL)) {
+        struct report report;
+        report_read(&report, &reply.root);
+        jobs = report_suggested_jobs(&report, jobs);
+        report_free(&report);
+        wire_doc_free(&reply);
+    }
+    buf_free(&request);
+    buf_free(&bytes);
     return jobs;
 }

@@ -2,14 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
 
 #define BACKLOG 65535 /* the kernel lowers it to net.core.somaxconn */
+#define SERVICE_PATH "/run/mesh/socket"
 #define SEND_TIMEOUT_SECONDS 5
 
 /* sun_path holds 107 bytes; a longer path goes through the folder's descriptor. */
@@ -81,6 +85,102 @@ int control_socket_connect(const char *folder, const char *name, struct err *err
     if (connect_in_time(fd, &address, err) || control_socket_peer(fd, &pid, err))
         fd = abandon(fd);
     close(folder_fd);
+    return fd;
+}
+
+const char *control_service_path(void)
+{
+    const char *path = getenv("MESH_SERVICE_SOCKET");
+    return path && path[0] == '/' ? path : SERVICE_PATH;
+}
+
+/* Only the folder's owner can have made a socket in it, and only root a folder in /run. */
+static int open_service_folder(const char *folder, uid_t *owner, struct err *err)
+{
+    struct stat about;
+    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &about)) {
+        err_system(err, "%s", folder);
+        return abandon(fd);
+    }
+    *owner = about.st_uid;
+    if (!(about.st_mode & (S_IWGRP | S_IWOTH)))
+        return fd;
+    err_set(err,
+            "others can write to %s, so a socket there may not be the service's; "
+            "`chmod 755` it",
+            folder);
+    return abandon(fd);
+}
+
+static int check_service_peer(int fd, uid_t owner, struct err *err)
+{
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}))
+        return err_system(err, "cannot tell who is on the service's socket");
+    if (peer.uid != owner && peer.uid != 0)
+        return err_set(err, "%s is served by user %u, who does not own its folder",
+                       control_service_path(), peer.uid);
+    return 0;
+}
+
+int control_service_connect(struct err *err)
+{
+    const char *path = control_service_path();
+    char *folder = path_parent(path);
+    struct err cause = {0};
+    uid_t owner = 0;
+    int fd = -1, folder_fd = open_service_folder(folder, &owner, &cause);
+    if (folder_fd >= 0) {
+        struct sockaddr_un address = address_in(folder, folder_fd, path_name(path));
+        fd = new_client_socket();
+        if (connect_in_time(fd, &address, &cause) || check_service_peer(fd, owner, &cause))
+            fd = abandon(fd);
+        close(folder_fd);
+    }
+    free(folder);
+    if (cause.number == ENOENT || cause.number == ECONNREFUSED) {
+        err_set(&cause, "the system service is not running");
+        cause.number = ENOENT;
+    }
+    if (fd < 0 && err)
+        *err = cause;
+    return fd;
+}
+
+static int listen_for_all(const char *folder, int folder_fd, const char *name, struct err *err)
+{
+    struct sockaddr_un address = address_in(folder, folder_fd, name);
+    unlinkat(folder_fd, name, 0);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof address) &&
+        !fchmodat(folder_fd, name, 0666, 0) && !listen(fd, BACKLOG))
+        return fd;
+    err_system(err, "cannot open a socket in %s", folder);
+    return abandon(fd);
+}
+
+int control_service_listen(struct err *err)
+{
+    const char *path = control_service_path();
+    int fd = control_service_connect(NULL);
+    if (fd >= 0) {
+        err_set(err, "a system node is running already, at %s", path);
+        return abandon(fd);
+    }
+    char *folder = path_parent(path);
+    uid_t owner = 0;
+    /* Whatever the umask. If this fails, so does what follows. */
+    if (!mkdir(folder, 0755))
+        chmod(folder, 0755);
+    int folder_fd = open_service_folder(folder, &owner, err);
+    if (folder_fd >= 0) {
+        fd = listen_for_all(folder, folder_fd, path_name(path), err);
+        close(folder_fd);
+    } else {
+        err_wrap(err, "the service needs a folder of its own for its socket");
+    }
+    free(folder);
     return fd;
 }
 

@@ -1,4 +1,5 @@
-/* The node's Unix socket, for both of its ends. Neither talks to another user. */
+/* Both ends of the node's Unix socket, where neither talks to another user, and of the system
+ * service's, which is there for all of them. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,6 +12,14 @@
 int control_socket_listen(const struct folders *folders, struct err *err);
 /* Waits only while the node's backlog is full, and not for long. */
 int control_socket_connect(const char *folder, const char *name, struct err *err);
+
+/* /run/mesh/socket, unless MESH_SERVICE_SOCKET names another. */
+const char *control_service_path(void);
+/* Replaces a stale socket, but not one that answers. The descriptor is non-blocking. */
+int control_service_listen(struct err *err);
+/* Refuses a socket that just anybody could have put there. err->number is ENOENT if no service
+ * is running. */
+int control_service_connect(struct err *err);
 
 /* Fails unless the other end runs as this user. */
 int control_socket_peer(int socket_fd, pid_t *pid, struct err *err);

@@ -1,0 +1,58 @@
+/* A label is a version, the expiry in five big-endian bytes, and the name. */
+#include "crypto/ticket.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define LABEL_VERSION 1
+#define EXPIRY_SIZE 5
+#define AT_NAME (1 + EXPIRY_SIZE)
+#define LATEST_EXPIRY ((UINT64_C(1) << 8 * EXPIRY_SIZE) - 1)
+
+bool ticket_name_is_valid(const char *name)
+{
+    char shown[LIMIT_NAME];
+    if (!name[0] || !text_copy(shown, sizeof shown, name))
+        return false;
+    text_make_printable(shown);
+    return !strcmp(shown, name);
+}
+
+void ticket_issue(struct ticket *out, const struct mesh_key *key, const char *name,
+                  uint64_t expires)
+{
+    struct buf label = {0};
+    *out = (struct ticket){.expires = MIN_OF(expires, LATEST_EXPIRY)};
+    text_copy(out->name, sizeof out->name, name);
+    ticket_write_label(out, &label);
+    mesh_key_derive(key, "mesh guest ticket", buf_span(&label), out->secret);
+    buf_free(&label);
+}
+
+uint64_t ticket_seconds_left(const struct ticket *ticket, uint64_t now)
+{
+    uint64_t end = ticket->expires + TICKET_GRACE_SECONDS;
+    return end > now ? end - now : 0;
+}
+
+void ticket_write_label(const struct ticket *ticket, struct buf *out)
+{
+    uint8_t start[AT_NAME] = {LABEL_VERSION};
+    for (size_t i = 0; i < EXPIRY_SIZE; i++)
+        start[AT_NAME - 1 - i] = (uint8_t)(ticket->expires >> 8 * i);
+    buf_append(out, start, sizeof start);
+    buf_append(out, ticket->name, strlen(ticket->name));
+}
+
+bool ticket_read_label(struct ticket *out, struct span label)
+{
+    *out = (struct ticket){0};
+    if (label.size <= AT_NAME || label.size - AT_NAME >= LIMIT_NAME ||
+        label.data[0] != LABEL_VERSION)
+        return false;
+    for (size_t i = 1; i < AT_NAME; i++)
+        out->expires = out->expires << 8 | label.data[i];
+    memcpy(out->name, label.data + AT_NAME, label.size - AT_NAME);
+    return strlen(out->name) == label.size - AT_NAME && ticket_name_is_valid(out->name);
+}

@@ -1,0 +1,28 @@
+/* What lets a guest borrow: a secret that is derived from the mesh key, a name and an expiry.
+ * The last two travel in the open as the ticket's label, from which any member derives the secret
+ * again. So nobody keeps a list of guests, and a guest can change neither. */
+#pragma once
+
+#include "base/limits.h"
+#include "crypto/mesh_key.h"
+
+/* Members honour a ticket for this much longer, since their clocks differ from the issuer's. */
+#define TICKET_GRACE_SECONDS 300
+
+struct ticket {
+    char name[LIMIT_NAME];
+    uint64_t expires; /* seconds since 1970 */
+    uint8_t secret[32];
+};
+
+/* Printable, not empty, and shorter than LIMIT_NAME. */
+bool ticket_name_is_valid(const char *name);
+void ticket_issue(struct ticket *out, const struct mesh_key *key, const char *name,
+                  uint64_t expires);
+/* For how many more seconds a member honours it; 0 once it does not. */
+uint64_t ticket_seconds_left(const struct ticket *ticket, uint64_t now);
+
+/* Appends the label. */
+void ticket_write_label(const struct ticket *ticket, struct buf *out);
+/* Fills in all but the secret. False if it is no label. */
+bool ticket_read_label(struct ticket *out, struct span label);
