@@ -1,6 +1,7 @@
 #include "node/control/report.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "node/control/client.h"
 #include "node/control/protocol.h"
@@ -32,6 +33,12 @@ static void write_member(struct wire_out out, const struct member *member)
 void report_write(const struct report *report, struct wire_out *out)
 {
     wire_put_bool(out, "joined", report->joined);
+    wire_put_bool(out, "paused", report->is_paused);
+    wire_put_bool(out, "system", report->is_system);
+    wire_put_bool(out, "guest", report->is_guest);
+    wire_put_bool(out, "policy_fixed", report->policy_is_fixed);
+    wire_put_uint(out, "pause", report->pause_seconds);
+    wire_put_uint(out, "idle_after", report->idle_after_seconds);
     wire_put_uint(out, "pid", report->pid);
     wire_put_uint(out, "door", report->door_seconds);
     wire_put_uint(out, "lent", report->lent);
@@ -39,6 +46,11 @@ void report_write(const struct report *report, struct wire_out *out)
     wire_put_text(out, "policy", report->policy);
     wire_put_text(out, "advice", report->advice);
     wire_put_text(out, "not_lending", report->not_lending);
+    wire_put_text(out, "not_borrowing", report->not_borrowing);
+    wire_put_text(out, "priority_note", report->priority_note);
+    wire_put_text(out, "activity_sources", report->activity_sources);
+    wire_put_text(out, "config_error", report->config_error);
+    wire_put_text(out, "config_note", report->config_note);
     write_member(wire_put_map(out, "self"), &report->self);
     struct wire_out peers = wire_put_array(out, "peers");
     for (size_t i = 0; i < report->peers.count; i++)
@@ -77,6 +89,12 @@ void report_read(struct report *report, const wire_value *message)
     *report = (struct report){
         .self = read_member(wire_get(message, "self")),
         .joined = wire_bool(message, "joined"),
+        .is_paused = wire_bool(message, "paused"),
+        .is_system = wire_bool(message, "system"),
+        .is_guest = wire_bool(message, "guest"),
+        .policy_is_fixed = wire_bool(message, "policy_fixed"),
+        .pause_seconds = wire_u32(message, "pause"),
+        .idle_after_seconds = wire_u32(message, "idle_after"),
         .pid = wire_u32(message, "pid"),
         .door_seconds = wire_u32(message, "door"),
         .lent = wire_u32(message, "lent"),
@@ -85,23 +103,39 @@ void report_read(struct report *report, const wire_value *message)
     read_printable(message, "policy", report->policy, sizeof report->policy);
     read_printable(message, "advice", report->advice, sizeof report->advice);
     read_printable(message, "not_lending", report->not_lending, sizeof report->not_lending);
+    read_printable(message, "not_borrowing", report->not_borrowing, sizeof report->not_borrowing);
+    read_printable(message, "priority_note", report->priority_note, sizeof report->priority_note);
+    read_printable(message, "activity_sources", report->activity_sources,
+                   sizeof report->activity_sources);
+    read_printable(message, "config_error", report->config_error, sizeof report->config_error);
+    read_printable(message, "config_note", report->config_note, sizeof report->config_note);
     const wire_value *peers = wire_get(message, "peers");
     for (size_t i = 0; i < wire_count(peers) && i < LIMIT_MEMBERS; i++)
         VEC_PUSH(report->peers, read_member(wire_at(peers, i)));
 }
 
-int report_fetch(struct report *report, struct err *err)
+int report_fetch_from(int socket_fd, struct report *report, struct err *err)
 {
     struct buf request = {0}, bytes = {0};
     struct wire_doc reply;
     control_begin(&request, CONTROL_STATUS);
-    int status = control_call(buf_span(&request), &bytes, &reply, err);
+    int status = control_exchange(socket_fd, buf_span(&request), &bytes, &reply, err);
     if (!status) {
         report_read(report, &reply.root);
         wire_doc_free(&reply);
     }
     buf_free(&request);
     buf_free(&bytes);
+    return status;
+}
+
+int report_fetch(struct report *report, struct err *err)
+{
+    int fd = control_connect(err);
+    if (fd < 0)
+        return -1;
+    int status = report_fetch_from(fd, report, err);
+    close(fd);
     return status;
 }
 

@@ -7,10 +7,17 @@
 struct report {
     struct member self;
     VEC(struct member) peers;
-    bool joined;
+    bool joined, is_paused, is_system, is_guest;
+    bool policy_is_fixed;   /* by the administrator */
+    uint32_t pause_seconds; /* what is left of a timed pause; else 0 */
+    uint32_t idle_after_seconds;
     uint32_t pid, door_seconds, lent, borrowed;
     char policy[16];
     char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in room_status and work_status */
+    char not_borrowing[LIMIT_REASON], priority_note[LIMIT_REASON];
+    char activity_sources[128];      /* such as "x11, logind" */
+    char config_error[LIMIT_REASON]; /* the bad line of a settings file; or empty */
+    char config_note[LIMIT_REASON];  /* settings that are overridden or await a restart; or empty */
 };
 
 void report_write(const struct report *report, struct wire_out *out);
@@ -18,6 +25,8 @@ void report_write(const struct report *report, struct wire_out *out);
 void report_read(struct report *report, const wire_value *message);
 /* Asks this user's node. On success, end with report_free. */
 int report_fetch(struct report *report, struct err *err);
+/* The same on a connection that the caller keeps. */
+int report_fetch_from(int socket_fd, struct report *report, struct err *err);
 void report_free(struct report *report);
 
 /* Alive, or only suspected. */

@@ -102,6 +102,7 @@ static void admit(struct control_server *server, int fd)
         .channel = channel_adopt(server->poll.loop, fd, LIMIT_FRAME),
         .socket_fd = fd,
         .pid = pid,
+        .uid = geteuid(),
     };
     LIST_INSERT_HEAD(&server->callers, caller, link);
     channel_listen(caller->request.channel, &callbacks, caller);

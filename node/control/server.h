@@ -11,6 +11,7 @@ struct control_request {
     struct channel *channel;
     int socket_fd; /* the channel's */
     pid_t pid;
+    uid_t uid;
     const wire_value *message;
 };
 

@@ -1,0 +1,27 @@
+/* The owner's policy: what a node may do, given who is at the PC and what the rules say. */
+#pragma once
+
+#include "base/vitals.h"
+
+enum lending_policy {
+    LENDING_SHARED,
+    LENDING_AWAY_ONLY,
+    LENDING_DEDICATED,
+};
+
+struct policy_facts {
+    enum lending_policy policy;
+    enum priority ceiling;
+    bool owner_present, is_paused, on_battery, is_guest;
+    /* The administrator's rules. Those that cannot be read are taken to forbid everything. */
+    bool is_off, is_outside_hours, is_outside_group, rules_are_broken;
+};
+
+struct policy_stance {
+    const char *not_lending, *not_borrowing; /* static text that says why; NULL if it may */
+    bool owner_present;
+    enum priority priority;
+};
+
+struct policy_stance policy_decide(const struct policy_facts *facts);
+const char *policy_name(enum lending_policy policy);
