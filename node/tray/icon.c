@@ -1,0 +1,89 @@
+#include "node/tray/icon.h"
+
+#include <math.h>
+
+#define SAMPLES 4 /* along each side of a pixel */
+
+/* Shapes are tests of a point; x runs right and y down, both from -1 to 1. */
+
+static bool in_hexagon(double x, double y, double radius)
+{
+    double half_width = radius * 0.866;
+    return fabs(x) <= half_width && fabs(x) * 0.5 + fabs(y) * 0.866 <= half_width;
+}
+
+static bool in_cell(double x, double y)
+{
+    return in_hexagon(x, y, 1);
+}
+
+static bool in_struck_outline(double x, double y)
+{
+    return in_cell(x, y) && (!in_hexagon(x, y, 0.76) || fabs(x + y) < 0.15);
+}
+
+static bool in_nothing(double x, double y)
+{
+    (void)x, (void)y;
+    return false;
+}
+
+static bool in_three_dots(double x, double y)
+{
+    return hypot(x, y + 0.36) < 0.21 || hypot(fabs(x) - 0.33, y - 0.22) < 0.21;
+}
+
+static bool in_up_arrow(double x, double y)
+{
+    return y < 0 ? fabs(x) < (y + 0.64) * 0.85 : y < 0.56 && fabs(x) < 0.19;
+}
+
+static bool in_down_arrow(double x, double y)
+{
+    return in_up_arrow(x, -y);
+}
+
+static bool in_two_bars(double x, double y)
+{
+    return fabs(y) < 0.5 && fabs(x) > 0.125 && fabs(x) < 0.4;
+}
+
+/* A white sign on a mid-tone, which stands out from light and dark panels alike. */
+static const struct look {
+    uint8_t colour[3];
+    bool (*in_body)(double x, double y), (*in_sign)(double x, double y);
+} looks[TRAY_STATE_COUNT] = {
+    [TRAY_NO_NODE] = {{0x82, 0x82, 0x82}, in_struck_outline, in_nothing},
+    [TRAY_IDLE] = {{0x6c, 0x84, 0x98}, in_cell, in_three_dots},
+    [TRAY_LENDING] = {{0x22, 0x96, 0x4a}, in_cell, in_up_arrow},
+    [TRAY_BORROWING] = {{0x2f, 0x80, 0xed}, in_cell, in_down_arrow},
+    [TRAY_PAUSED] = {{0xc4, 0x6c, 0x08}, in_cell, in_two_bars},
+};
+
+static void draw_pixel(const struct look *look, unsigned column, unsigned row, unsigned size,
+                       struct buf *out)
+{
+    double step = 2.0 / (size * SAMPLES);
+    unsigned body = 0, sign = 0;
+    for (unsigned down = 0; down < SAMPLES; down++) {
+        for (unsigned across = 0; across < SAMPLES; across++) {
+            double x = (column * SAMPLES + across + 0.5) * step - 1;
+            double y = (row * SAMPLES + down + 0.5) * step - 1;
+            if (look->in_body(x, y)) {
+                body++;
+                sign += look->in_sign(x, y);
+            }
+        }
+    }
+    uint8_t pixel[4] = {(uint8_t)(255 * body / (SAMPLES * SAMPLES))};
+    for (size_t i = 0; body && i < 3; i++)
+        pixel[i + 1] = (uint8_t)((255 * sign + look->colour[i] * (body - sign)) / body);
+    buf_append(out, pixel, sizeof pixel);
+}
+
+void icon_draw(enum tray_state state, unsigned size, struct buf *out)
+{
+    for (unsigned row = 0; row < size; row++)
+        for (unsigned column = 0; column < size; column++)
+            draw_pixel(&looks[state], column, row, size, out);
+}

@@ -1,0 +1,16 @@
+/* The tray's icons. They are drawn here, so that no theme or installed file is needed. */
+#pragma once
+
+#include "base/buf.h"
+
+enum tray_state {
+    TRAY_NO_NODE,
+    TRAY_IDLE,
+    TRAY_LENDING,
+    TRAY_BORROWING,
+    TRAY_PAUSED,
+    TRAY_STATE_COUNT,
+};
+
+/* Appends `size` rows of `size` pixels: alpha, red, green, blue, not premultiplied. */
+void icon_draw(enum tray_state state, unsigned size, struct buf *out);
