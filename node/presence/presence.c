@@ -15,10 +15,9 @@ static const struct {
     const struct source_kind *kind;
     enum presence_sources group;
 } kinds[] = {
-    {&source_evdev, PRESENCE_MACHINE},
-    {&source_x11, PRESENCE_SESSION},
-    {&source_wayland, PRESENCE_SESSION},
-    {&source_terminal, PRESENCE_MACHINE},
+    {&source_evdev, PRESENCE_MACHINE},   {&source_x11, PRESENCE_SESSION},
+    {&source_wayland, PRESENCE_SESSION}, {&source_mutter, PRESENCE_SESSION},
+    {&source_logind, PRESENCE_MACHINE},  {&source_terminal, PRESENCE_MACHINE},
 };
 
 struct report {
@@ -88,6 +87,14 @@ static void on_finding(struct source_context *context)
         uv_timer_start(presence->notice, on_notice, 0, 0);
 }
 
+static void on_logins(struct source_context *context)
+{
+    struct presence *presence = (struct presence *)context;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].kind == &source_terminal)
+            source_terminal.tick(presence->sources[i]);
+}
+
 static void on_tick(uv_timer_t *timer)
 {
     struct presence *presence = timer->data;
@@ -113,7 +120,8 @@ struct presence *presence_open(uv_loop_t *loop, unsigned sources, uint32_t idle_
     presence->context = (struct source_context){.loop = loop,
                                                 .idle_after_ms = idle_ms(idle_after_seconds),
                                                 .root = "",
-                                                .changed = on_finding};
+                                                .changed = on_finding,
+                                                .logins_changed = on_logins};
     presence->is_present = true;
     presence->changed = changed;
     presence->changed_context = context;

@@ -46,6 +46,7 @@ struct source_context {
     const char *root;         /* put before absolute paths; empty outside tests */
     VEC(struct login) logins; /* from logind, for the terminal source */
     void (*changed)(struct source_context *context); /* a finding may have */
+    void (*logins_changed)(struct source_context *context);
 };
 
 /* The first member of each source's own state. */
