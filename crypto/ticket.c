@@ -1,13 +1,15 @@
-/* A label is a version, the expiry in five big-endian bytes, and the name. */
+/* A label is a version, the expiry in five big-endian bytes, the serial and the name. */
 #include "crypto/ticket.h"
 
+#include <sodium.h>
 #include <string.h>
 
 #include "base/text.h"
 
 #define LABEL_VERSION 1
 #define EXPIRY_SIZE 5
-#define AT_NAME (1 + EXPIRY_SIZE)
+#define AT_SERIAL (1 + EXPIRY_SIZE)
+#define AT_NAME (AT_SERIAL + sizeof((struct ticket){0}.serial))
 #define LATEST_EXPIRY ((UINT64_C(1) << 8 * EXPIRY_SIZE) - 1)
 
 bool ticket_name_is_valid(const char *name)
@@ -22,11 +24,17 @@ bool ticket_name_is_valid(const char *name)
 void ticket_issue(struct ticket *out, const struct mesh_key *key, const char *name,
                   uint64_t expires)
 {
-    struct buf label = {0};
     *out = (struct ticket){.expires = MIN_OF(expires, LATEST_EXPIRY)};
     text_copy(out->name, sizeof out->name, name);
-    ticket_write_label(out, &label);
-    mesh_key_derive(key, "mesh guest ticket", buf_span(&label), out->secret);
+    randombytes_buf(out->serial, sizeof out->serial);
+    ticket_derive_secret(out, key);
+}
+
+void ticket_derive_secret(struct ticket *ticket, const struct mesh_key *key)
+{
+    struct buf label = {0};
+    ticket_write_label(ticket, &label);
+    mesh_key_derive(key, "mesh guest ticket", buf_span(&label), ticket->secret);
     buf_free(&label);
 }
 
@@ -40,7 +48,8 @@ void ticket_write_label(const struct ticket *ticket, struct buf *out)
 {
     uint8_t start[AT_NAME] = {LABEL_VERSION};
     for (size_t i = 0; i < EXPIRY_SIZE; i++)
-        start[AT_NAME - 1 - i] = (uint8_t)(ticket->expires >> 8 * i);
+        start[AT_SERIAL - 1 - i] = (uint8_t)(ticket->expires >> 8 * i);
+    memcpy(start + AT_SERIAL, ticket->serial, sizeof ticket->serial);
     buf_append(out, start, sizeof start);
     buf_append(out, ticket->name, strlen(ticket->name));
 }
@@ -51,8 +60,9 @@ bool ticket_read_label(struct ticket *out, struct span label)
     if (label.size <= AT_NAME || label.size - AT_NAME >= LIMIT_NAME ||
         label.data[0] != LABEL_VERSION)
         return false;
-    for (size_t i = 1; i < AT_NAME; i++)
+    for (size_t i = 1; i < AT_SERIAL; i++)
         out->expires = out->expires << 8 | label.data[i];
+    memcpy(out->serial, label.data + AT_SERIAL, sizeof out->serial);
     memcpy(out->name, label.data + AT_NAME, label.size - AT_NAME);
     return strlen(out->name) == label.size - AT_NAME && ticket_name_is_valid(out->name);
 }

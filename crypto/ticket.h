@@ -11,7 +11,8 @@
 
 struct ticket {
     char name[LIMIT_NAME];
-    uint64_t expires; /* seconds since 1970 */
+    uint64_t expires;  /* seconds since 1970 */
+    uint8_t serial[8]; /* random, so that namesakes never share a secret */
     uint8_t secret[32];
 };
 
@@ -19,6 +20,8 @@ struct ticket {
 bool ticket_name_is_valid(const char *name);
 void ticket_issue(struct ticket *out, const struct mesh_key *key, const char *name,
                   uint64_t expires);
+/* Fills in the secret of a ticket whose label has been read. */
+void ticket_derive_secret(struct ticket *ticket, const struct mesh_key *key);
 /* For how many more seconds a member honours it; 0 once it does not. */
 uint64_t ticket_seconds_left(const struct ticket *ticket, uint64_t now);
 

@@ -129,7 +129,7 @@ static int explain(const struct tls *tls, int code, struct err *err)
         (code == MBEDTLS_ERR_SSL_INVALID_MAC || code == MBEDTLS_ERR_SSL_UNKNOWN_IDENTITY))
         return err_set(err, "the peer has another key");
     if (!tls->is_ready && code == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE)
-        return err_set(err, "the peer refused the handshake: it may have another key");
+        return err_set(err, TLS_REFUSED);
     mbedtls_strerror(code, text, sizeof text);
     return err_set(err, "TLS: %s", text);
 }

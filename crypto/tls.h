@@ -8,6 +8,9 @@
 #define TLS_KEY_SIZE 32
 #define TLS_BINDING_SIZE 32
 
+/* What a client's error says when the server would not have its key. */
+#define TLS_REFUSED "the peer refused the handshake: it may have another key"
+
 struct tls;
 
 /* Fills in the key that `key_name` stands for; false refuses the client. The name is untrusted. */

@@ -16,6 +16,8 @@
  * it may be slow because the PC is busy building. */
 #define REMOTE_LINGER_MS 2000
 #define LOCAL_LINGER_MS 30000
+/* The clock may be set, or the PC sleep, while a ticket runs out. */
+#define TICKET_CHECK_SECONDS 20
 /* What one channel reads, or encrypts, in a turn of the loop: about a millisecond of work. */
 #define TURN_SIZE (256 * KIB)
 
@@ -92,6 +94,16 @@ static void on_deadline(uv_timer_t *deadline)
     end(deadline->data, "the peer did not finish the handshake in time");
 }
 
+static void on_ticket_check(uv_timer_t *deadline)
+{
+    struct channel *channel = deadline->data;
+    uint64_t left = session_seconds_left(channel->session);
+    if (left)
+        uv_timer_start(deadline, on_ticket_check, 1000 * MIN_OF(left, TICKET_CHECK_SECONDS), 0);
+    else
+        end(channel, SESSION_EXPIRED);
+}
+
 static void linger(struct channel *channel)
 {
     uv_timer_start(&channel->deadline, on_deadline,
@@ -113,7 +125,9 @@ static int accept_hello(struct channel *channel, const wire_value *hello, struct
         return -1;
     channel->is_open = true;
     channel->frame_limit = LIMIT_FRAME;
-    if (!channel->is_closing)
+    if (!channel->is_closing && channel->session->serves_guest)
+        uv_timer_start(&channel->deadline, on_ticket_check, 0, 0);
+    else if (!channel->is_closing)
         uv_timer_stop(&channel->deadline);
     uv_idle_start(&channel->soon, on_soon);
     if (channel->callbacks->opened)

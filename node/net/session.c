@@ -1,40 +1,75 @@
 #include "node/net/session.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <time.h>
 
 #include "base/frame.h"
 #include "base/vitals.h"
 
 #define MEMBER_KEY_NAME "member"
 
+/* An expired ticket still gets through the handshake, so that the guest can be told the cause. */
 static bool find_key(void *context, struct span key_name, uint8_t key[TLS_KEY_SIZE])
 {
-    const struct session *session = context;
-    if (!span_equal(key_name, span_of_text(MEMBER_KEY_NAME)))
+    struct session *session = context;
+    session->serves_guest = !span_equal(key_name, span_of_text(MEMBER_KEY_NAME));
+    if (!session->serves_guest) {
+        mesh_key_derive(&session->key, "mesh tls", key_name, key);
+        return true;
+    }
+    if (!ticket_read_label(&session->ticket, key_name))
         return false;
-    mesh_key_derive(&session->key, "mesh tls", key_name, key);
+    ticket_derive_secret(&session->ticket, &session->key);
+    memcpy(key, session->ticket.secret, TLS_KEY_SIZE);
     return true;
+}
+
+static struct tls *call_as_member(struct session *session, struct buf *to_peer, struct err *err)
+{
+    struct span key_name = span_of_text(MEMBER_KEY_NAME);
+    uint8_t key[TLS_KEY_SIZE];
+    find_key(session, key_name, key);
+    struct tls *tls = tls_new_client(key_name, key, to_peer, err);
+    sodium_memzero(key, sizeof key);
+    return tls;
+}
+
+static struct tls *call_as_guest(const struct ticket *ticket, struct buf *to_peer, struct err *err)
+{
+    struct buf label = {0};
+    ticket_write_label(ticket, &label);
+    struct tls *tls = tls_new_client(buf_span(&label), ticket->secret, to_peer, err);
+    buf_free(&label);
+    return tls;
 }
 
 int session_start(struct session *session, const struct channel_credentials *credentials,
                   bool is_client, struct buf *to_peer, struct err *err)
 {
-    if (!credentials->key)
-        return err_set(err, "this node has not joined a mesh");
-    session->key = *credentials->key;
     session->identity = credentials->identity;
     session->is_client = is_client;
+    if (!credentials->key && !(is_client && credentials->ticket))
+        return err_set(err, "this node has not joined a mesh");
     text_copy(session->name, sizeof session->name, credentials->name);
-    if (is_client) {
-        struct span key_name = span_of_text(MEMBER_KEY_NAME);
-        uint8_t key[TLS_KEY_SIZE];
-        find_key(session, key_name, key);
-        session->tls = tls_new_client(key_name, key, to_peer, err);
-        sodium_memzero(key, sizeof key);
+    if (credentials->key) {
+        session->key = *credentials->key;
+        session->tls = is_client ? call_as_member(session, to_peer, err)
+                                 : tls_new_server(find_key, session, err);
     } else {
-        session->tls = tls_new_server(find_key, session, err);
+        session->tls = call_as_guest(credentials->ticket, to_peer, err);
     }
     return session->tls ? 0 : -1;
+}
+
+uint64_t session_seconds_left(const struct session *session)
+{
+    return ticket_seconds_left(&session->ticket, (uint64_t)time(NULL));
+}
+
+static bool guest_has_expired(const struct session *session)
+{
+    return session->serves_guest && !session_seconds_left(session);
 }
 
 void session_end(struct session *session)
@@ -60,6 +95,8 @@ static int say_hello(struct session *session, struct buf *to_peer, struct err *e
     wire_put_text(&out, "name", session->name);
     wire_put_bytes(&out, "key", span_of(&identity->public_key, sizeof identity->public_key));
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
+    if (guest_has_expired(session))
+        wire_put_bool(&out, "expired", true);
     frame_append(&frame, buf_span(&hello));
     int status = tls_send(session->tls, buf_span(&frame), to_peer, err);
     buf_free(&hello);
@@ -93,6 +130,10 @@ int session_read_hello(struct session *session, const wire_value *hello, struct 
     if (!signature_is_valid(&signature, &peer.public_key, hello_purpose(!session->is_client),
                             tls_binding(session->tls)))
         return err_set(err, "the peer's hello has a wrong signature");
+    if (session->is_client ? wire_bool(hello, "expired") : guest_has_expired(session))
+        return err_set(err, SESSION_EXPIRED);
+    peer.is_guest = session->serves_guest;
+    text_copy(peer.guest, sizeof peer.guest, peer.is_guest ? session->ticket.name : "");
     text_make_printable(peer.name);
     peer.id = node_id_of(&peer.public_key);
     session->peer = peer;

@@ -1,9 +1,9 @@
 /* The key that a node starts with: from a code, a key file, its last run, or none yet. */
 #include <string.h>
+#include <time.h>
 
 #include "base/log.h"
-#include "node/room/join_code.h"
-#include "node/room/state.h"
+#include "node/room/guest.h"
 
 static bool same_key(const struct mesh_key *a, const struct mesh_key *b)
 {
@@ -58,6 +58,8 @@ static int enter(struct room *room, const struct room_options *options,
     }
     if ((is_given || options->is_private) && membership_save(membership, room->state_folder, err))
         return -1;
+    if (guest_forget(room->state_folder, err))
+        return -1;
     room_enter(room, membership);
     room->save_at = ROOM_NEVER;
     return 0;
@@ -73,19 +75,49 @@ int entry_choose(struct room *room, const struct room_options *options, struct e
     return status;
 }
 
-int room_invite(struct room *room, struct buf *code, struct err *err)
+int entry_need_key(const struct room *room, const char *act, struct err *err)
 {
+    if (room->guest)
+        return err_set(err, "this node is a guest, which only borrows; a member can %s", act);
     if (!room->joined)
-        return err_set(err, "this PC is in no mesh yet; run `mesh invite` on a member, or start a "
-                            "mesh of its own with `mesh down` and `mesh up --private`");
-    struct join_code invitation = {.key = room->membership.key};
-    invitation.address_count =
-        sockets_own_addresses(&room->sockets, invitation.addresses, JOIN_CODE_ADDRESSES);
-    join_code_write(&invitation, code);
-    sodium_memzero(&invitation, sizeof invitation);
+        return err_set(err,
+                       "this PC is in no mesh yet; %s on a member, or start a "
+                       "mesh of its own with `mesh down` and `mesh up --private`",
+                       act);
+    return 0;
+}
+
+/* Wipes `invitation`. */
+static void write_invitation(struct room *room, struct join_code *invitation, struct buf *code)
+{
+    invitation->address_count =
+        sockets_own_addresses(&room->sockets, invitation->addresses, JOIN_CODE_ADDRESSES);
+    join_code_write(invitation, code);
+    sodium_memzero(invitation, sizeof *invitation);
     /* A merge would void the code; but whoever has just opened the door is asking for one. */
     if (!door_is_open(room) || room->door.asked_serial != room->membership.charter.door_serial)
         room_note_task(room);
+}
+
+int room_invite(struct room *room, struct buf *code, struct err *err)
+{
+    if (entry_need_key(room, "run `mesh invite`", err))
+        return -1;
+    struct join_code invitation = {.key = room->membership.key};
+    write_invitation(room, &invitation, code);
+    return 0;
+}
+
+int room_invite_guest(struct room *room, const char *name, uint32_t seconds, struct buf *code,
+                      struct err *err)
+{
+    if (entry_need_key(room, "run `mesh invite`", err))
+        return -1;
+    if (!ticket_name_is_valid(name))
+        return err_set(err, "a guest's name is 1 to %d bytes of printable text", LIMIT_NAME - 1);
+    struct join_code invitation = {.is_guest = true};
+    ticket_issue(&invitation.ticket, &room->membership.key, name, (uint64_t)time(NULL) + seconds);
+    write_invitation(room, &invitation, code);
     return 0;
 }
 
@@ -108,5 +140,5 @@ void room_generate_key_text(struct buf *out)
 
 int room_forget(const char *state_folder, struct err *err)
 {
-    return membership_delete(state_folder, err);
+    return guest_forget(state_folder, err) ? -1 : membership_delete(state_folder, err);
 }

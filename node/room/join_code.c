@@ -17,9 +17,11 @@
 #define MOST_KEY_FILE (4 * KIB)
 #define BLANKS " \t\r\n\v\f"
 
-/* The numbers travel. A guest's code will have a ticket where a member's has the key. */
+/* The numbers travel. A guest's code has its ticket's secret where a member's has the key, and
+ * the label as its first field. */
 enum {
     KIND_MEMBER,
+    KIND_GUEST,
 };
 
 /* The length is there twice, so that a slip in it does not pass for a cut. */
@@ -100,7 +102,7 @@ static int verify(struct word *word, size_t digit_count, struct err *err)
     if (!length_is_sound || word->bytes[size] ||
         memcmp(sum.bytes, word->bytes + word->size, CHECKSUM_SIZE) != 0)
         return err_set(err, "it is mistyped: its checksum does not match");
-    if (word->bytes[AT_KIND] != KIND_MEMBER || word->size < AT_BODY + sizeof(struct mesh_key))
+    if (word->bytes[AT_KIND] > KIND_GUEST || word->size < AT_BODY + sizeof(struct mesh_key))
         return err_set(err, "it is of a kind that only a newer mesh knows; upgrade this PC");
     return 0;
 }
@@ -126,26 +128,62 @@ static int word_read(struct word *word, const char *text, const char *prefix, st
     return verify(word, count, err);
 }
 
+static void word_add_field(struct word *word, struct span field)
+{
+    word->bytes[word->size] = (uint8_t)field.size;
+    memcpy(word->bytes + word->size + 1, field.data, field.size);
+    word->size += 1 + field.size;
+}
+
+static void word_add_ticket(struct word *word, const struct ticket *ticket)
+{
+    struct buf label = {0};
+    word->bytes[AT_KIND] = KIND_GUEST;
+    memcpy(word->bytes + AT_BODY, ticket->secret, sizeof ticket->secret);
+    ticket_write_label(ticket, &label);
+    word_add_field(word, buf_span(&label));
+    buf_free(&label);
+}
+
 void join_code_write(const struct join_code *code, struct buf *out)
 {
     struct word word;
     word_begin(&word, &code->key);
+    if (code->is_guest)
+        word_add_ticket(&word, &code->ticket);
     for (size_t i = 0; i < code->address_count; i++) {
-        size_t size = address_pack(&code->addresses[i], word.bytes + word.size + 1);
-        word.bytes[word.size] = (uint8_t)size;
-        word.size += 1 + size;
+        uint8_t packed[PACKED_ADDRESS_MOST];
+        word_add_field(&word, span_of(packed, address_pack(&code->addresses[i], packed)));
     }
     word_write(&word, CODE_PREFIX, out);
 }
 
-/* Fields are a size and that many bytes; those that are no address are skipped. */
-static void read_addresses(struct join_code *code, const struct word *word)
+/* A field is a size and that many bytes. */
+static bool take_field(const struct word *word, size_t *at, struct span *field)
 {
-    for (size_t at = AT_BODY + sizeof code->key; at < word->size; at += 1 + word->bytes[at]) {
-        struct span field = span_of(word->bytes + at + 1, word->bytes[at]);
-        if (at + field.size < word->size && code->address_count < JOIN_CODE_ADDRESSES)
-            code->address_count += address_unpack(&code->addresses[code->address_count], field);
-    }
+    if (*at >= word->size || *at + word->bytes[*at] >= word->size)
+        return false;
+    *field = span_of(word->bytes + *at + 1, word->bytes[*at]);
+    *at += 1 + field->size;
+    return true;
+}
+
+static int read_body(struct join_code *code, const struct word *word, struct err *err)
+{
+    size_t at = AT_BODY + sizeof code->key;
+    struct span field;
+    code->is_guest = word->bytes[AT_KIND] == KIND_GUEST;
+    if (!code->is_guest)
+        memcpy(&code->key, word->bytes + AT_BODY, sizeof code->key);
+    else if (take_field(word, &at, &field) && ticket_read_label(&code->ticket, field))
+        memcpy(code->ticket.secret, word->bytes + AT_BODY, sizeof code->ticket.secret);
+    else
+        return err_set(err,
+                       "its ticket is of a kind that only a newer mesh knows; upgrade this PC");
+    /* Fields that are no address are skipped. */
+    while (code->address_count < JOIN_CODE_ADDRESSES && take_field(word, &at, &field))
+        code->address_count += address_unpack(&code->addresses[code->address_count], field);
+    return 0;
 }
 
 int join_code_read(struct join_code *code, const char *text, struct err *err)
@@ -156,10 +194,8 @@ int join_code_read(struct join_code *code, const char *text, struct err *err)
     if (has_prefix(text, KEY_PREFIX))
         return err_set(err, "bad join code: it is a key; put it in a file and use --key-file");
     int status = word_read(&word, text, CODE_PREFIX, err);
-    if (!status) {
-        memcpy(&code->key, word.bytes + AT_BODY, sizeof code->key);
-        read_addresses(code, &word);
-    }
+    if (!status)
+        status = read_body(code, &word, err);
     sodium_memzero(&word, sizeof word);
     return status ? err_wrap(err, "bad join code") : 0;
 }
@@ -182,6 +218,8 @@ static int key_text_read(struct mesh_key *key, struct buf *content, struct err *
     text += strspn(text, BLANKS);
     int status =
         word_read(&word, text, has_prefix(text, CODE_PREFIX) ? CODE_PREFIX : KEY_PREFIX, err);
+    if (!status && word.bytes[AT_KIND] == KIND_GUEST)
+        status = err_set(err, "it is a guest's code, which holds no key; use `mesh up CODE`");
     if (!status)
         memcpy(key, word.bytes + AT_BODY, sizeof *key);
     sodium_memzero(&word, sizeof word);

@@ -1,14 +1,17 @@
-/* The mesh key as text: join codes, which carry addresses too, and key files. */
+/* The mesh key as text: join codes, which carry addresses too, and key files. A guest's code has a
+ * ticket in place of the key. */
 #pragma once
 
 #include "base/address.h"
 #include "base/err.h"
-#include "crypto/mesh_key.h"
+#include "crypto/ticket.h"
 
 #define JOIN_CODE_ADDRESSES 4
 
 struct join_code {
-    struct mesh_key key;
+    bool is_guest;
+    struct mesh_key key;  /* a member's */
+    struct ticket ticket; /* a guest's */
     struct address addresses[JOIN_CODE_ADDRESSES];
     size_t address_count;
 };

@@ -7,7 +7,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "node/room/state.h"
+#include "gossip/record.h"
+#include "node/room/guest.h"
 
 #define DOOR_SECONDS (15 * 60)
 #define VITALS_PERIOD_MS 1000
@@ -42,7 +43,7 @@ void room_log(struct room *room, const char *format, ...)
 
 static void on_timer(uv_timer_t *timer);
 
-static void wake_at(struct room *room, uint64_t when)
+void room_wake_at(struct room *room, uint64_t when)
 {
     if (room->closed || when >= room->timer_at)
         return;
@@ -64,7 +65,7 @@ void room_enter(struct room *room, const struct membership *membership)
     sealer_set_key(&room->sealer, &membership->key, &room->id);
     door_follow(room);
     discovery_restart(room);
-    wake_at(room, room->now);
+    room_wake_at(room, room->now);
 }
 
 void room_amend_charter(struct room *room)
@@ -72,7 +73,7 @@ void room_amend_charter(struct room *room)
     if (room->swim)
         swim_spread_charter(room->swim);
     room->save_at = room->now;
-    wake_at(room, room->now);
+    room_wake_at(room, room->now);
 }
 
 static void send_sealed(struct room *room, const struct address *to, struct span message)
@@ -97,6 +98,7 @@ static void note_member(struct room *room, const struct member *member, bool joi
         uint64_t when = room->saved_at ? room->saved_at + CONTACTS_SAVE_PAUSE_MS : room->now;
         room->save_at = MIN_OF(room->save_at, when);
     }
+    roster_member_changed(room, member);
     room->callbacks.member_changed(room->callbacks.context, member);
 }
 
@@ -114,7 +116,7 @@ static void take_actions(struct room *room)
         }
     }
     uint64_t due = swim_wake_at(room->swim);
-    wake_at(room, MIN_OF(due, room->save_at));
+    room_wake_at(room, MIN_OF(due, room->save_at));
 }
 
 static void save(struct room *room)
@@ -132,6 +134,7 @@ static void start_gossip(struct room *room)
     uint64_t seed;
     randombytes_buf(&seed, sizeof seed);
     room->key_is_new = false;
+    roster_drop_followers(room, false);
     room->swim = swim_new(&room->id, &room->vitals, &room->membership.charter, room->now, seed);
     for (size_t i = 0; old && !room->closed && i < swim_member_count(old); i++) {
         struct member member = *swim_member_at(old, i);
@@ -145,11 +148,13 @@ static void start_gossip(struct room *room)
 
 static void read_vitals(struct room *room)
 {
+    struct vitals before = room->vitals;
     room->vitals_at = room->now + VITALS_PERIOD_MS;
     room->vitals = (struct vitals){0};
     room->callbacks.read_vitals(room->callbacks.context, &room->vitals);
     if (room->swim)
         swim_set_vitals(room->swim, &room->vitals);
+    roster_beat(room, vitals_urgency(&before, &room->vitals) != URGENCY_NONE);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -157,6 +162,10 @@ static void on_timer(uv_timer_t *timer)
     struct room *room = timer->data;
     room->now = room_clock();
     room->timer_at = ROOM_NEVER;
+    if (room->guest) {
+        room_wake_at(room, guest_tick(room));
+        return;
+    }
     if (room->now >= room->vitals_at)
         read_vitals(room);
     if (!room->closed && !room->joined && room->now >= room->door.found_at)
@@ -166,10 +175,10 @@ static void on_timer(uv_timer_t *timer)
     if (room->closed)
         return;
     door_follow(room);
-    wake_at(room, discovery_tick(room));
-    wake_at(room, room->vitals_at);
+    room_wake_at(room, discovery_tick(room));
+    room_wake_at(room, room->vitals_at);
     if (!room->joined) {
-        wake_at(room, room->door.found_at);
+        room_wake_at(room, room->door.found_at);
         return;
     }
     swim_tick(room->swim, room->now);
@@ -241,7 +250,7 @@ static void on_links_changed(void *context, bool differ)
         swim_moved(room->swim);
     if (differ || !room->swim || !swim_live_count(room->swim))
         discovery_restart(room);
-    wake_at(room, room->now);
+    room_wake_at(room, room->now);
 }
 
 static int connect_room(struct room *room, uv_loop_t *loop, const struct room_options *options,
@@ -274,17 +283,21 @@ struct room *room_open(uv_loop_t *loop, const struct room_options *options,
         1000 * (uint64_t)(options->door_seconds ? options->door_seconds : DOOR_SECONDS);
     /* Nonces stay unique even if the identity served an earlier room. */
     room->sealer.counter = (uint64_t)clock_read_ns(CLOCK_BOOTTIME);
-    if (connect_room(room, loop, options, err)) {
+    room->started_at = room->now = room_clock();
+    if (guest_open_if_meant(room, options, err) ||
+        (!room->guest && connect_room(room, loop, options, err))) {
         room_close(room);
         return NULL;
     }
-    wake_at(room, room->now);
+    room_wake_at(room, room->now);
     return room;
 }
 
 static void on_closed(uv_handle_t *timer)
 {
     struct room *room = timer->data;
+    guest_free(room->guest);
+    free(room->followers.items);
     swim_free(room->swim);
     sealer_free(&room->sealer);
     free(room->door.links.items);
@@ -298,6 +311,9 @@ void room_close(struct room *room)
 {
     struct swim_action action;
     room->closed = true;
+    if (room->guest)
+        guest_close(room->guest);
+    roster_drop_followers(room, true);
     if (room->swim && !room->key_is_new) {
         swim_leave(room->swim, room_clock());
         while (swim_next_action(room->swim, &action))
@@ -318,6 +334,10 @@ const struct mesh_key *room_key(const struct room *room)
 
 void room_read_status(const struct room *room, struct room_status *out)
 {
+    if (room->guest) {
+        guest_read_status(room->guest, out);
+        return;
+    }
     uint64_t now = room_clock(), until = room->membership.charter.door_until;
     *out = (struct room_status){.joined = room->joined};
     out->door_seconds = until > now ? (uint32_t)((until - now + 999) / 1000) : 0;
@@ -327,18 +347,22 @@ void room_read_status(const struct room *room, struct room_status *out)
 
 size_t room_member_count(const struct room *room)
 {
+    if (room->guest)
+        return room->guest->hosts.count;
     return room->swim ? swim_member_count(room->swim) : 0;
 }
 
 const struct member *room_member_at(const struct room *room, size_t index)
 {
+    if (room->guest)
+        return &room->guest->hosts.items[index].member;
     return swim_member_at(room->swim, index);
 }
 
 void room_vitals_changed(struct room *room)
 {
     room->vitals_at = 0;
-    wake_at(room, room->now);
+    room_wake_at(room, room->now);
 }
 
 void room_note_task(struct room *room)
@@ -351,6 +375,8 @@ void room_note_task(struct room *room)
 
 int room_set_door(struct room *room, bool open, struct err *err)
 {
+    if (room->guest)
+        return entry_need_key(room, "work the door", err);
     if (!room->joined)
         return err_set(err, "this PC is in no mesh yet, so it has no door; run this on a member");
     room->now = room_clock();

@@ -46,6 +46,8 @@ struct discovery {
     uint64_t announce_at, call_at;
 };
 
+struct follower;
+
 struct room {
     uv_timer_t timer;
     struct room_callbacks callbacks;
@@ -53,6 +55,7 @@ struct room {
     char *state_folder;
     uint64_t started_at, now, timer_at;
     bool closed;
+    struct guest *guest; /* NULL for a member; a guest uses none of what follows */
 
     bool joined, key_is_new;
     struct membership membership;
@@ -66,6 +69,8 @@ struct room {
     uint64_t vitals_at;
     struct door door;
     struct discovery discovery;
+    VEC(struct follower *) followers; /* the guests who are kept told of the members */
+    uint64_t followers_told_at;
 
     struct sighting shut_mesh, other_mesh, other_version;
     unsigned version_seen;
@@ -77,6 +82,8 @@ uint64_t room_clock(void);
 bool allowance_take(struct allowance *allowance, uint64_t now, unsigned burst, unsigned every_ms);
 /* Logs, unless there has been too much of that lately. */
 void room_log(struct room *room, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Has the next tick come no later than `when`. */
+void room_wake_at(struct room *room, uint64_t when);
 /* Leaves the present mesh, if any, for this one. Calls nobody back before the next tick. */
 void room_enter(struct room *room, const struct membership *membership);
 /* This node has changed the charter. */
@@ -84,6 +91,15 @@ void room_amend_charter(struct room *room);
 
 /* entry.c: which key the node starts with */
 int entry_choose(struct room *room, const struct room_options *options, struct err *err);
+
+/* Fails, saying why this node cannot `act`, unless it holds the key. */
+int entry_need_key(const struct room *room, const char *act, struct err *err);
+
+/* roster.c: a member tells guests who the members are */
+void roster_member_changed(struct room *room, const struct member *member);
+/* Call after reading the vitals. */
+void roster_beat(struct room *room, bool vitals_changed);
+void roster_drop_followers(struct room *room, bool is_leaving);
 
 /* discovery.c */
 /* Announces now, and again in quick succession. */

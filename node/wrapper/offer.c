@@ -11,6 +11,7 @@
 #include "base/frame.h"
 #include "node/control/client.h"
 #include "node/control/protocol.h"
+#include "node/wrapper/guest_node.h"
 #include "toolchain/outcome.h"
 #include "toolchain/task.h"
 
@@ -152,6 +153,9 @@ static int offer(struct buf *bytes, struct record *record, struct err *err)
 {
     struct wire_doc answer;
     int fd = control_connect(err);
+    /* A node would inherit this command's limits. */
+    if (fd < 0 && err->number == ENOENT && guest_node_is_possible() && !reason_to_stay_home())
+        fd = guest_node_connect(err);
     if (fd < 0)
         return -1;
     if (ask(fd, bytes, &answer, err)) {

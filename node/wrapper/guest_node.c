@@ -1,0 +1,211 @@
+/* One wrapper at a time holds the lock on the start file and tries. A failure that was slow or
+ * took a process is left in that file for a while, so that the others need not repeat it. */
+#include "node/wrapper/guest_node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "node/control/client.h"
+#include "node/control/protocol.h"
+#include "node/control/socket.h"
+#include "node/host/folders.h"
+#include "node/wrapper/program.h"
+
+#define START_FILE "guest-start"
+#define START_WAIT_MS 5000
+#define RETRY_MS 20
+#define SLOW_MS 1000
+#define FAILURE_KEPT_SECONDS 30
+
+bool guest_node_is_possible(void)
+{
+    return !access(control_service_path(), F_OK);
+}
+
+/* The node outlives this build and serves others, so it takes only what says who the user is. */
+static bool suits_node(const char *variable)
+{
+    static const char *const kept[] = {"HOME=",
+                                       "USER=",
+                                       "LOGNAME=",
+                                       "PATH=",
+                                       "LANG=",
+                                       "TZ=",
+                                       "XDG_",
+                                       "MESH_HOME=",
+                                       "MESH_DEBUG=",
+                                       "MESH_SERVICE_SOCKET=",
+                                       "LD_LIBRARY_PATH=",
+                                       "ASAN_OPTIONS=",
+                                       "UBSAN_OPTIONS="};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (text_starts_with(variable, kept[i]))
+            return true;
+    return false;
+}
+
+static void close_all_from(int first)
+{
+#ifdef SYS_close_range
+    if (!syscall(SYS_close_range, first, ~0U, 0))
+        return;
+#endif
+    for (long fd = sysconf(_SC_OPEN_MAX); fd-- > first;)
+        close((int)fd);
+}
+
+/* Holds nothing of the build: not its output, jobserver, process group or signal settings. */
+static _Noreturn void become_starter(const char *program, int complaints_fd)
+{
+    struct strings environment = {0};
+    sigset_t none;
+    sigemptyset(&none);
+    setsid();
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (char **variable = environ; variable && *variable; variable++)
+        if (suits_node(*variable))
+            strings_add(&environment, *variable);
+    int null = open("/dev/null", O_RDWR);
+    if (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
+        dup2(complaints_fd, STDERR_FILENO) >= 0) {
+        close_all_from(STDERR_FILENO + 1);
+        execve(program, (char *[]){"mesh", "up", "--guest", NULL}, environment.items);
+    }
+    _exit(STATUS_NOT_EXECUTABLE);
+}
+
+/* Keeps the first line. False if the writer has not finished in time. */
+static bool read_complaint(int fd, char *out, size_t capacity)
+{
+    size_t size = 0;
+    ssize_t got = 1;
+    uint64_t deadline = clock_ms() + START_WAIT_MS;
+    for (uint64_t now = clock_ms(); got && now < deadline; now = clock_ms()) {
+        char piece[256];
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(deadline - now)) <= 0 ||
+            (got = read(fd, piece, sizeof piece)) <= 0)
+            continue;
+        size_t taken = MIN_OF((size_t)got, capacity - 1 - size);
+        memcpy(out + size, piece, taken);
+        size += taken;
+    }
+    out[size] = '\0';
+    out[strcspn(out, "\n")] = '\0';
+    return !got;
+}
+
+static int start_node(struct err *err)
+{
+    char program[LIMIT_PATH], complaint[LIMIT_REASON];
+    int ends[2];
+    if (!program_own_path(program) || pipe2(ends, O_CLOEXEC))
+        return err_system(err, "cannot start a guest node");
+    pid_t child = fork();
+    if (child == 0)
+        become_starter(program, ends[1]);
+    close(ends[1]);
+    if (!read_complaint(ends[0], complaint, sizeof complaint) && child > 0)
+        kill(child, SIGKILL);
+    close(ends[0]);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    int fd = control_connect(NULL);
+    if (fd < 0)
+        err_set(err, "the guest node did not start%s%s", complaint[0] ? ": " : "", complaint);
+    return fd;
+}
+
+/* Far cheaper than a node that starts only to be refused. */
+static int check_welcome(struct err *err)
+{
+    struct buf request = {0}, bytes = {0};
+    struct wire_doc reply;
+    int fd = control_service_connect(err);
+    if (fd < 0)
+        return -1;
+    control_begin(&request, CONTROL_TICKET);
+    int status = control_exchange(fd, buf_span(&request), &bytes, &reply, err);
+    if (!status)
+        wire_doc_free(&reply);
+    close(fd);
+    buf_free(&request);
+    buf_free(&bytes);
+    return status;
+}
+
+static bool failed_lately(int start_fd, struct err *err)
+{
+    struct stat about;
+    char reason[LIMIT_REASON] = "";
+    if (fstat(start_fd, &about) || llabs(time(NULL) - about.st_mtime) >= FAILURE_KEPT_SECONDS ||
+        pread(start_fd, reason, sizeof reason - 1, 0) <= 0)
+        return false;
+    err_set(err, "%s", reason);
+    return true;
+}
+
+static int start_alone(int start_fd, struct err *err)
+{
+    uint64_t began = clock_ms();
+    int fd = control_connect(NULL);
+    if (fd >= 0 || failed_lately(start_fd, err))
+        return fd;
+    bool is_welcome = !check_welcome(err);
+    if (is_welcome)
+        fd = start_node(err);
+    bool was_costly = is_welcome || clock_ms() - began >= SLOW_MS;
+    if (fd < 0 && was_costly && !ftruncate(start_fd, 0))
+        file_write_fd(start_fd, span_of_text(err->text), NULL);
+    return fd;
+}
+
+static int open_start_file(struct err *err)
+{
+    struct folders folders;
+    if (folders_find(&folders, true, err))
+        return err_wrap(err, "cannot start a guest node");
+    char *path = path_join(folders.local, START_FILE);
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        err_system(err, "cannot start a guest node: %s", path);
+    free(path);
+    return fd;
+}
+
+/* Polls, since the lock's holder may be a build that was stopped with Ctrl-Z. */
+static int start_or_wait(int start_fd, struct err *err)
+{
+    for (uint64_t deadline = clock_ms() + START_WAIT_MS; clock_ms() < deadline;) {
+        if (!flock(start_fd, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK)
+            return start_alone(start_fd, err);
+        poll(NULL, 0, RETRY_MS);
+        int fd = control_connect(NULL);
+        if (fd >= 0)
+            return fd;
+    }
+    return err_set(err, "the guest node did not start in time");
+}
+
+int guest_node_connect(struct err *err)
+{
+    int start_fd = open_start_file(err);
+    if (start_fd < 0)
+        return -1;
+    int fd = start_or_wait(start_fd, err);
+    close(start_fd);
+    return fd;
+}
