@@ -1,6 +1,5 @@
 #include "node/node.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,55 +7,46 @@
 
 #include "base/compress.h"
 #include "base/log.h"
-#include "node/control/protocol.h"
-#include "node/control/report.h"
-#include "node/control/server.h"
 #include "node/host/lock.h"
 #include "node/host/log_file.h"
 #include "node/host/probe.h"
 #include "node/host/process.h"
-#include "node/work.h"
+#include "node/state.h"
 
 #define CHORES_INTERVAL_MS 2000
 #define LOCK_REFRESH_MS (3600 * 1000)
 /* For goodbyes to leave. A peer or a wrapper that takes nothing must not keep the node up. */
 #define STOP_TIMEOUT_MS 3000
 
-static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+static const int stop_signals[NODE_STOP_SIGNALS] = {SIGTERM, SIGINT, SIGHUP};
 
-struct node {
-    uv_loop_t loop;
-    uv_signal_t signals[COUNT_OF(stop_signals)];
-    uv_timer_t chores, stopper;
-    const struct settings *settings;
-    const struct folders *folders;
-    int lock_fd;
-    uint64_t next_lock_refresh;
-
-    struct identity identity;
-    char name[LIMIT_NAME];
-    uint32_t cpus;
-    struct room *room; /* these three are NULL once the node is stopping */
-    struct work *work;
-    struct control_server *server;
-    char logged_advice[LIMIT_REASON], logged_not_lending[LIMIT_REASON];
-};
+void node_read_work(const struct node *node, struct work_status *out)
+{
+    *out = (struct work_status){0};
+    if (!node->steward)
+        return;
+    work_read_status(node->work, out);
+    const char *reason = steward_stance(node->steward)->not_lending;
+    if (reason) {
+        out->slots = 0;
+        text_copy(out->not_lending, sizeof out->not_lending, reason);
+    }
+}
 
 /* The room's callbacks */
 
-static void read_vitals(void *context, struct vitals *out)
+void node_read_vitals(void *context, struct vitals *out)
 {
     struct node *node = context;
-    struct work_status status = {0};
-    if (node->work)
-        work_read_status(node->work, &status);
+    struct work_status status;
+    node_read_work(node, &status);
     *out = (struct vitals){
         .cpus = node->cpus,
         .slots = status.slots,
         .running = status.running,
         .queued = status.queued,
-        .owner_present = node->settings->policy != LENDING_DEDICATED,
-        .priority = PRIORITY_NORMAL,
+        .owner_present = !node->steward || steward_stance(node->steward)->owner_present,
+        .priority = status.priority,
     };
     text_copy(out->name, sizeof out->name, node->name);
     probe_vitals(out);
@@ -93,11 +83,17 @@ static void on_stop_timeout(uv_timer_t *stopper)
 }
 
 /* Work goes before the room, and may still use it while it closes. */
-static void stop(struct node *node)
+void node_stop(struct node *node)
 {
     if (node->server)
         control_server_close(node->server);
     node->server = NULL;
+    if (node->steward)
+        steward_close(node->steward);
+    node->steward = NULL;
+    if (node->service)
+        service_close(node->service);
+    node->service = NULL;
     if (node->work)
         work_close(node->work);
     node->work = NULL;
@@ -112,101 +108,7 @@ static void stop(struct node *node)
 static void on_signal(uv_signal_t *handle, int number)
 {
     log_info("stopping: %s", strsignal(number));
-    stop(handle->data);
-}
-
-/* Requests */
-
-static void answer_status(struct node *node, struct channel *channel)
-{
-    struct room_status room;
-    struct work_status work;
-    room_read_status(node->room, &room);
-    work_read_status(node->work, &work);
-    struct report report = {
-        .self = {.id = node->identity.id, .address = room.address, .state = MEMBER_ALIVE},
-        .joined = room.joined,
-        .pid = (uint32_t)getpid(),
-        .door_seconds = room.door_seconds,
-        .lent = work.lent,
-        .borrowed = work.borrowed,
-    };
-    read_vitals(node, &report.self.vitals);
-    text_copy(report.policy, sizeof report.policy, settings_policy_name(node->settings->policy));
-    text_copy(report.advice, sizeof report.advice, room.advice);
-    text_copy(report.not_lending, sizeof report.not_lending, work.not_lending);
-    for (size_t i = 0; i < room_member_count(node->room); i++)
-        VEC_PUSH(report.peers, *room_member_at(node->room, i));
-
-    struct buf reply = {0};
-    struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    report_write(&report, &out);
-    control_reply(channel, &reply);
-    report_free(&report);
-}
-
-static void answer_ok(struct channel *channel)
-{
-    struct buf reply = {0};
-    wire_begin_message(&reply, CONTROL_OK);
-    control_reply(channel, &reply);
-}
-
-static void answer_invite(struct node *node, struct channel *channel)
-{
-    struct buf code = {0}, reply = {0};
-    struct err err;
-    if (room_invite(node->room, &code, &err)) {
-        control_refuse(channel, err.text);
-    } else {
-        struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-        wire_put_bytes(&out, "code", buf_span(&code));
-        control_reply(channel, &reply);
-    }
-    buf_free(&code);
-}
-
-static void answer_door(struct node *node, const struct control_request *request)
-{
-    struct err err;
-    if (room_set_door(node->room, wire_bool(request->message, "open"), &err))
-        control_refuse(request->channel, err.text);
-    else
-        answer_ok(request->channel);
-}
-
-static void answer_down(struct node *node, const struct control_request *request)
-{
-    /* This copy is left for the kernel to close, which tells the caller that the node is gone. */
-    fcntl(request->socket_fd, F_DUPFD_CLOEXEC, 0);
-    answer_ok(request->channel);
-    log_info("stopping: mesh down");
-    stop(node);
-}
-
-static void on_request(void *context, const struct control_request *request)
-{
-    struct node *node = context;
-    switch (wire_type(request->message)) {
-    case CONTROL_RUN:
-        work_submit(node->work, request->channel, request->pid, request->message);
-        break;
-    case CONTROL_STATUS:
-        answer_status(node, request->channel);
-        break;
-    case CONTROL_INVITE:
-        answer_invite(node, request->channel);
-        break;
-    case CONTROL_DOOR:
-        answer_door(node, request);
-        break;
-    case CONTROL_DOWN:
-        answer_down(node, request);
-        break;
-    default:
-        control_refuse(request->channel,
-                       "the running node is too old for this: run `mesh down`, then `mesh up`");
-    }
+    node_stop(handle->data);
 }
 
 /* Chores */
@@ -218,20 +120,35 @@ static void log_if_new(char logged[LIMIT_REASON], const char *prefix, const char
     text_copy(logged, LIMIT_REASON, text);
 }
 
+static bool is_guest_left_unused(struct node *node, const struct work_status *work)
+{
+    uint64_t now = uv_now(&node->loop);
+    if (work->running || work->borrowed || work->queued)
+        node->last_used = now;
+    return node->config->role == CONFIG_FOR_GUEST &&
+           now - node->last_used >= (uint64_t)node->config->now.guest_idle_seconds * 1000;
+}
+
 static void on_chores(uv_timer_t *chores)
 {
     struct node *node = chores->data;
     struct room_status room;
     struct work_status work;
     room_read_status(node->room, &room);
-    work_read_status(node->work, &work);
+    node_read_work(node, &work);
+    const char *not_borrowing = steward_stance(node->steward)->not_borrowing;
     log_if_new(node->logged_advice, "", room.advice);
     log_if_new(node->logged_not_lending, "not lending: ", work.not_lending);
+    log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");
     if (!node->settings->in_foreground)
         log_file_rotate(node->folders);
     if (uv_now(&node->loop) >= node->next_lock_refresh) {
         lock_refresh(node->folders, node->lock_fd);
         node->next_lock_refresh = uv_now(&node->loop) + LOCK_REFRESH_MS;
+    }
+    if (is_guest_left_unused(node, &work)) {
+        log_info("stopping: nothing has used this guest's node for a while");
+        node_stop(node);
     }
 }
 
@@ -268,7 +185,7 @@ static void choose_name(struct node *node, uint16_t port)
     probe_host_name(host);
     if (node->settings->name)
         text_copy(node->name, sizeof node->name, node->settings->name);
-    else if (port == ROOM_DEFAULT_PORT)
+    else if (port == ROOM_DEFAULT_PORT || !port)
         text_copy(node->name, sizeof node->name, host);
     else
         text_format(node->name, sizeof node->name, "%.57s:%u", host, port);
@@ -281,16 +198,17 @@ static int open_room(struct node *node, struct err *err)
     struct room_options options = {
         .identity = &node->identity,
         .state_folder = node->folders->state,
-        .join_code = settings->join_code,
+        .join_code = node->config->join_code,
         .key_file = settings->key_file,
         .interface = settings->interface,
         .peers = &settings->peers,
-        .port = settings->port,
+        .port = (uint16_t)settings->port,
+        .via_service = node->config->role == CONFIG_FOR_GUEST,
         .is_private = settings->is_private,
     };
     struct room_callbacks callbacks = {
         .context = node,
-        .read_vitals = read_vitals,
+        .read_vitals = node_read_vitals,
         .member_changed = on_member_changed,
         .key_changed = on_key_changed,
         .accepted = on_accepted,
@@ -303,7 +221,10 @@ static int open_room(struct node *node, struct err *err)
     room_read_status(node->room, &status);
     choose_name(node, status.address.port);
     address_to_text(&status.address, address);
-    log_info("mesh %s starts as %s at %s", MESH_VERSION, node->name, address);
+    if (status.is_guest)
+        log_info("mesh %s starts as %s, a guest", MESH_VERSION, node->name);
+    else
+        log_info("mesh %s starts as %s at %s", MESH_VERSION, node->name, address);
     return 0;
 }
 
@@ -317,6 +238,7 @@ static int open_work(struct node *node, struct err *err)
         .local_folder = node->folders->local,
         .cpus = node->cpus,
         .slots = node->settings->slots,
+        .logs_tasks = node->config->role == CONFIG_FOR_SYSTEM,
     };
     node->work = work_open(&node->loop, &options, err);
     if (!node->work)
@@ -325,7 +247,26 @@ static int open_work(struct node *node, struct err *err)
     return 0;
 }
 
-struct node *node_open(const struct settings *settings, const struct folders *folders, int lock_fd,
+static int open_service(struct node *node, struct err *err)
+{
+    if (node->config->role != CONFIG_FOR_SYSTEM)
+        return 0;
+    node->service = service_open(&node->loop, node->room, node_answer, node, err);
+    return node->service ? 0 : -1;
+}
+
+static int open_parts(struct node *node, struct err *err)
+{
+    if (open_room(node, err) || open_work(node, err) || open_service(node, err))
+        return -1;
+    struct steward_parts parts = {node->config, node->folders->local, node->room, node->work,
+                                  node->service};
+    node->steward = steward_open(&node->loop, &parts);
+    node->server = control_server_open(&node->loop, node->folders, node_answer, node, err);
+    return node->server ? 0 : -1;
+}
+
+struct node *node_open(struct config *config, const struct folders *folders, int lock_fd,
                        struct err *err)
 {
     if (process_prepare_for_node(err))
@@ -337,18 +278,18 @@ struct node *node_open(const struct settings *settings, const struct folders *fo
         free(node);
         return NULL;
     }
-    node->settings = settings;
+    node->config = config;
+    node->settings = &config->at_start;
+    node->last_used = uv_now(&node->loop);
     node->folders = folders;
     node->lock_fd = lock_fd;
     node->cpus = probe_cpus();
     identity_generate(&node->identity);
     open_handles(node);
     lock_remove_leftovers(folders);
-    if (!open_room(node, err) && !open_work(node, err))
-        node->server = control_server_open(&node->loop, folders, on_request, node, err);
-    if (node->server)
+    if (!open_parts(node, err))
         return node;
-    stop(node);
+    node_stop(node);
     node_run(node);
     return NULL;
 }

@@ -10,7 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "node/cli/commands.h"
-#include "node/cli/spelling.h"
+#include "node/host/spelling.h"
 #include "node/work.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"

@@ -8,6 +8,9 @@
 
 #include "base/text.h"
 #include "node/build/build.h"
+#include "node/control/client.h"
+#include "node/host/units.h"
+#include "node/tray/tray.h"
 
 const struct command commands_table[] = {
     {"up", command_up, "[CODE] [FLAG...]", "start this PC's node",
@@ -19,16 +22,28 @@ const struct command commands_table[] = {
      "mesh down"},
     {"leave", command_leave, "", "stop the node and forget the mesh's key",
      "The next `mesh up` looks for a mesh afresh.", "mesh leave"},
+    {"pause", command_pause, "[--for DURATION]", "stop lending this PC",
+     "Others' tasks stop at once and finish elsewhere; your own builds still borrow. The pause\n"
+     "lasts until `mesh resume` or for DURATION, such as 45m or 2h, even if the node restarts.",
+     "mesh pause --for 1h"},
+    {"resume", command_resume, "", "lend this PC again",
+     "Ends a pause, and says if something else keeps the PC from lending.", "mesh resume"},
+    {"tray", tray_main, "", "show an icon and a menu in the desktop's panel",
+     "The icon shows whether this PC is idle, lending, borrowing or paused. Its menu pauses\n"
+     "lending, chooses the policy and opens the door.",
+     "mesh tray &"},
     {"build", build_main, "COMMAND...", "run make, ninja or cmake --build on the mesh", NULL, NULL},
     {"status", command_status, "[--json]", "list the nodes of the mesh",
      "Fails if no node is running on this PC.", "mesh status --json"},
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
      "With no node or no peers, that is the number of this PC's cores.",
      "make -j\"$(mesh jobs)\" CC=\"mesh cc\""},
-    {"invite", command_invite, "[--open | --close]", "print a join code, or work the door",
+    {"invite", command_invite, "[--open | --close | --guest [NAME] [--for DURATION]]",
+     "print a join code, or work the door",
      "Whoever has the code can join with `mesh up CODE`, so pass it on privately.\n\n"
      "  --open    also open the door: for 15 minutes, `mesh up` on this network needs no code\n"
-     "  --close   shut the door now, and print no code",
+     "  --close   shut the door now, and print no code\n"
+     "  --guest   print a code that only borrows, under NAME, for DURATION (default: 8h)",
      "ssh other-pc mesh up \"$(mesh invite)\""},
     {"keygen", command_keygen, "", "print a new key, for `mesh up --key-file`",
      "Nodes with the same key file form a mesh that has no door.",
@@ -50,9 +65,8 @@ const struct command *commands_find(const char *name)
 
 bool commands_reserve(const char *name)
 {
-    static const char *const reserved[] = {"pause",   "resume", "rekey", "run",   "each",
-                                           "explore", "top",    "stats", "trace", "why",
-                                           "doctor",  "cache",  "tray"};
+    static const char *const reserved[] = {"rekey", "run",   "each", "explore", "top",
+                                           "stats", "trace", "why",  "doctor",  "cache"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))
             return true;
@@ -82,4 +96,27 @@ int command_refuse_argument(const char *command, const char *argument)
     return command_complain(EXIT_USAGE, "%s '%s'; see `mesh help %s`",
                             argument[0] == '-' ? "unknown flag" : "unexpected argument", argument,
                             command);
+}
+
+int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint32_t *seconds)
+{
+    struct err err;
+    const char *value;
+    if (text_starts_with(argv[*index], "--for="))
+        value = argv[*index] + strlen("--for=");
+    else if (strcmp(argv[*index], "--for") != 0)
+        return 0;
+    else if (*index + 1 < argc)
+        value = argv[++*index];
+    else
+        return command_complain(-1, "--for needs a value, such as 45m or 2h");
+    if (units_parse_seconds(value, 1, most, seconds, &err))
+        return command_complain(-1, "--for: %s", err.text);
+    return 1;
+}
+
+int command_connect(struct err *err)
+{
+    int fd = control_connect(err);
+    return fd < 0 && err->number == ENOENT ? control_connect_lender(err) : fd;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/err.h"
 
@@ -26,6 +27,8 @@ bool commands_reserve(const char *name);
 int command_up(int argc, char **argv);
 int command_down(int argc, char **argv);
 int command_leave(int argc, char **argv);
+int command_pause(int argc, char **argv);
+int command_resume(int argc, char **argv);
 int command_invite(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_jobs(int argc, char **argv);
@@ -39,3 +42,9 @@ int command_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The same for an error, with a hint if it is that no node is running. */
 int command_fail_to_ask(const struct err *err);
 int command_refuse_argument(const char *command, const char *argument);
+
+/* Reads `--for DURATION` or `--for=DURATION` at argv[*index], and moves to its last argument.
+ * Returns 1 if it was there, 0 if not, and -1 after complaining about it. */
+int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint32_t *seconds);
+/* A connection to the user's own node or, if there is none, to the system service; or -1. */
+int command_connect(struct err *err);

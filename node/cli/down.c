@@ -44,9 +44,9 @@ static int stop_connected(int fd, struct err *err)
     return err_set(err, "the node does not stop; `kill -9 %d` ends it", pid);
 }
 
-static int stop_node(bool *was_running, struct err *err)
+static int stop_node(bool may_be_service, bool *was_running, struct err *err)
 {
-    int fd = control_connect(err);
+    int fd = geteuid() == 0 && may_be_service ? command_connect(err) : control_connect(err);
     *was_running = fd >= 0;
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;
@@ -55,15 +55,28 @@ static int stop_node(bool *was_running, struct err *err)
     return status;
 }
 
+static bool service_is_running(void)
+{
+    int fd = control_connect_lender(NULL);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
 int command_down(int argc, char **argv)
 {
     struct err err;
     bool was_running;
     if (argc > 1)
         return command_refuse_argument("down", argv[1]);
-    if (stop_node(&was_running, &err))
+    if (stop_node(true, &was_running, &err))
         return command_complain(EXIT_FAILURE, "%s", err.text);
-    puts(was_running ? "The node has stopped." : "No node is running.");
+    if (was_running)
+        puts("The node has stopped.");
+    else if (service_is_running())
+        puts("You have no node running. The system service does; `mesh pause` stops its lending.");
+    else
+        puts("No node is running.");
     return EXIT_SUCCESS;
 }
 
@@ -74,7 +87,7 @@ int command_leave(int argc, char **argv)
     bool was_running;
     if (argc > 1)
         return command_refuse_argument("leave", argv[1]);
-    if (folders_find(&folders, false, &err) || stop_node(&was_running, &err) ||
+    if (folders_find(&folders, false, &err) || stop_node(false, &was_running, &err) ||
         room_forget(folders.state, &err))
         return command_complain(EXIT_FAILURE, "%s", err.text);
     printf("%sThis PC keeps no mesh key now.\n", was_running ? "The node has stopped. " : "");

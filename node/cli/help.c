@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "node/cli/commands.h"
-#include "node/host/settings.h"
+#include "node/host/config.h"
 
 static void print_overview(void)
 {
@@ -35,8 +35,15 @@ static void print_settings(void)
         char flag[64];
         text_format(flag, sizeof flag, "--%s %s", setting->key,
                     setting->value_name ? setting->value_name : "");
-        printf("  %-22s %s\n", flag, setting->help);
+        if (!(setting->traits & SETTING_RULE))
+            printf("  %-22s %s\n", flag, setting->help);
     }
+    puts("\nEach of these is also a key in ~/.config/mesh/" CONFIG_FILE_NAME
+         ", which flags win over,\n"
+         "and in the administrator's " CONFIG_ADMIN_PATH ", which wins over flags.\n\n"
+         "  --check                print the settings that would apply, and start nothing\n"
+         "  --system               be the system service, which lends the PC for all its users\n"
+         "  --guest                borrow through that service; the first compile does this");
 }
 
 void command_print_help(const struct command *command)

@@ -2,12 +2,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
 #include "node/control/client.h"
 #include "node/control/protocol.h"
+#include "node/host/units.h"
 #include "node/room/room.h"
+
+#define GUEST_SECONDS (8 * HOUR)
+#define MOST_GUEST_SECONDS (365 * DAY)
+
+struct invitation {
+    bool opens, shuts, is_for_guest;
+    const char *name;
+    uint32_t seconds;
+};
 
 static void print_line(struct span text)
 {
@@ -17,17 +28,23 @@ static void print_line(struct span text)
 }
 
 /* Frees the request, and prints the code in the answer if there is one. */
-static int ask(struct buf *request, struct err *err)
+static int ask(struct buf *request, bool is_for_guest, struct err *err)
 {
     struct buf bytes = {0};
     struct wire_doc reply;
-    int status = control_call(buf_span(request), &bytes, &reply, err);
+    int fd = command_connect(err);
+    int status = fd < 0 ? -1 : control_exchange(fd, buf_span(request), &bytes, &reply, err);
     if (!status) {
         struct span code = wire_bytes(&reply.root, "code");
-        if (code.size)
+        /* A node that knows nothing of guests answers with the key itself. */
+        if (is_for_guest && !wire_bool(&reply.root, "guest"))
+            status = err_set(err, "the running node is too old to invite guests: restart it");
+        else if (code.size)
             print_line(code);
         wire_doc_free(&reply);
     }
+    if (fd >= 0)
+        close(fd);
     buf_free(&bytes);
     buf_free(request);
     return status;
@@ -38,7 +55,7 @@ static int set_door(bool open, struct err *err)
     struct buf request = {0};
     struct wire_out out = control_begin(&request, CONTROL_DOOR);
     wire_put_bool(&out, "open", open);
-    if (ask(&request, err))
+    if (ask(&request, false, err))
         return -1;
     fputs(open ? "The door is open: for 15 minutes, `mesh up` on this network needs no code.\n"
                : "The door is shut: joining takes a code.\n",
@@ -46,28 +63,58 @@ static int set_door(bool open, struct err *err)
     return 0;
 }
 
-static int print_code(struct err *err)
+static int print_code(const struct invitation *invitation, struct err *err)
 {
     struct buf request = {0};
-    control_begin(&request, CONTROL_INVITE);
-    return ask(&request, err);
+    struct wire_out out = control_begin(&request, CONTROL_INVITE);
+    if (invitation->is_for_guest) {
+        wire_put_bool(&out, "guest", true);
+        wire_put_text(&out, "name", invitation->name ? invitation->name : "guest");
+        wire_put_uint(&out, "seconds", invitation->seconds ? invitation->seconds : GUEST_SECONDS);
+    }
+    return ask(&request, invitation->is_for_guest, err);
+}
+
+/* Returns the exit status. */
+static int parse_arguments(struct invitation *invitation, int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        int found = command_take_duration(argc, argv, &i, MOST_GUEST_SECONDS, &invitation->seconds);
+        if (found < 0)
+            return EXIT_USAGE;
+        if (found)
+            continue;
+        if (!strcmp(argv[i], "--open"))
+            invitation->opens = true;
+        else if (!strcmp(argv[i], "--close"))
+            invitation->shuts = true;
+        else if (!strcmp(argv[i], "--guest"))
+            invitation->is_for_guest = true;
+        else if (argv[i][0] && argv[i][0] != '-' && !invitation->name)
+            invitation->name = argv[i];
+        else
+            return command_refuse_argument("invite", argv[i]);
+    }
+    if (invitation->opens && invitation->shuts)
+        return command_complain(EXIT_USAGE, "give --open or --close, not both");
+    if (invitation->is_for_guest && (invitation->opens || invitation->shuts))
+        return command_complain(EXIT_USAGE, "--guest does not go with --open or --close");
+    if (!invitation->is_for_guest && invitation->name)
+        return command_refuse_argument("invite", invitation->name);
+    if (!invitation->is_for_guest && invitation->seconds)
+        return command_complain(EXIT_USAGE, "--for needs --guest: a member's code never expires");
+    return EXIT_SUCCESS;
 }
 
 int command_invite(int argc, char **argv)
 {
-    bool opens = false, shuts = false;
-    for (int i = 1; i < argc; i++) {
-        if (!strcmp(argv[i], "--open"))
-            opens = true;
-        else if (!strcmp(argv[i], "--close"))
-            shuts = true;
-        else
-            return command_refuse_argument("invite", argv[i]);
-    }
-    if (opens && shuts)
-        return command_complain(EXIT_USAGE, "give --open or --close, not both");
+    struct invitation invitation = {0};
     struct err err;
-    if (((opens || shuts) && set_door(opens, &err)) || (!shuts && print_code(&err)))
+    int status = parse_arguments(&invitation, argc, argv);
+    if (status)
+        return status;
+    if (((invitation.opens || invitation.shuts) && set_door(invitation.opens, &err)) ||
+        (!invitation.shuts && print_code(&invitation, &err)))
         return command_fail_to_ask(&err);
     return EXIT_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* mesh status and mesh jobs. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "node/cli/commands.h"
 #include "node/cli/status_view.h"
@@ -14,6 +15,16 @@ static int compare_members(const void *first, const void *second)
     return order ? order : (int)a->state - (int)b->state;
 }
 
+static int fetch(struct report *report, struct err *err)
+{
+    int fd = command_connect(err);
+    if (fd < 0)
+        return -1;
+    int status = report_fetch_from(fd, report, err);
+    close(fd);
+    return status;
+}
+
 int command_status(int argc, char **argv)
 {
     struct report report;
@@ -21,7 +32,7 @@ int command_status(int argc, char **argv)
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "--json") != 0)
             return command_refuse_argument("status", argv[i]);
-    if (report_fetch(&report, &err))
+    if (fetch(&report, &err))
         return command_fail_to_ask(&err);
     if (report.peers.count)
         qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_members);

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "node/host/units.h"
+
 static const char *const state_names[] = {
     [MEMBER_ALIVE] = "alive",
     [MEMBER_SUSPECT] = "suspect",
@@ -29,30 +31,64 @@ static const char *plural(uint64_t count)
 static void print_company(FILE *out, const struct report *report)
 {
     size_t peers = report_live_peers(report);
+    size_t nodes = peers + !report->is_guest;
     uint64_t slots = report_peer_slots(report) + report->self.vitals.slots;
     uint32_t minutes = report->door_seconds / 60 + (report->door_seconds % 60 != 0);
     if (peers)
-        fprintf(out, "in a mesh of %zu nodes and %" PRIu64 " slot%s.", peers + 1, slots,
+        fprintf(out, "in a mesh of %zu node%s and %" PRIu64 " slot%s.", nodes, plural(nodes), slots,
                 plural(slots));
     else
         fputs("with no peers yet.", out);
-    if (minutes)
+    if (report->is_guest)
+        fputs(" It is a guest.\n", out);
+    else if (minutes)
         fprintf(out, " The door is open for %u more minute%s.\n", minutes, plural(minutes));
     else
         fputs(" The door is shut.\n", out);
 }
 
+static void print_note(FILE *out, const char *label, const char *text)
+{
+    if (text[0])
+        fprintf(out, "%s: %s\n", label, text);
+}
+
+static void print_pause(FILE *out, const struct report *report)
+{
+    char left[UNITS_TEXT_SIZE];
+    if (report->pause_seconds)
+        fprintf(out, "The pause ends in %s.\n", units_show_seconds(report->pause_seconds, left));
+    else if (report->is_paused)
+        fputs("The pause lasts until `mesh resume`.\n", out);
+}
+
+static void print_policy(FILE *out, const struct report *report)
+{
+    char idle[UNITS_TEXT_SIZE];
+    fprintf(out, "Policy: %s%s.", report->policy,
+            report->policy_is_fixed ? ", fixed by the administrator" : "");
+    if (report->activity_sources[0])
+        fprintf(out, " The owner is away after %s without input (%s).",
+                units_show_seconds(report->idle_after_seconds, idle), report->activity_sources);
+    else if (report->self.vitals.owner_present)
+        fputs(" No source of input is usable, so the owner counts as present.", out);
+    fputc('\n', out);
+}
+
 void status_print_summary(FILE *out, const struct report *report, const char *verb)
 {
-    fprintf(out, "%s %s, ", report->self.vitals.name, verb);
+    fprintf(out, "%s%s %s, ", report->self.vitals.name,
+            report->is_system ? " (the system service)" : "", verb);
     if (report->joined)
         print_company(out, report);
     else
         fputs("but has not joined a mesh yet.\n", out);
-    if (report->advice[0])
-        fprintf(out, "Note: %s\n", report->advice);
-    if (report->not_lending[0])
-        fprintf(out, "Not lending: %s\n", report->not_lending);
+    print_note(out, "Note", report->advice);
+    print_note(out, "Not lending", report->not_lending);
+    print_pause(out, report);
+    print_note(out, "Not borrowing", report->not_borrowing);
+    print_note(out, "Bad settings", report->config_error);
+    print_note(out, "Settings", report->config_note);
 }
 
 struct widths {
@@ -92,12 +128,21 @@ void status_print_table(FILE *out, const struct report *report)
         print_row(out, widths, &report->peers.items[i], false);
     fputc('\n', out);
     status_print_summary(out, report, "is up");
+    if (report->is_guest)
+        return;
+    print_policy(out, report);
+    print_note(out, "Priority", report->priority_note);
 }
 
 static void append_text_field(struct buf *json, const char *key, const char *value)
 {
     buf_printf(json, ", \"%s\": ", key);
     text_append_json(json, value);
+}
+
+static void append_bool_field(struct buf *json, const char *key, bool value)
+{
+    buf_printf(json, ", \"%s\": %s", key, value ? "true" : "false");
 }
 
 /* Leaves the object open. */
@@ -127,6 +172,17 @@ static void append_self(struct buf *json, const struct report *report)
     buf_printf(json, ", \"pid\": %u, \"lent\": %u, \"borrowed\": %u, \"joined\": %s", report->pid,
                report->lent, report->borrowed, report->joined ? "true" : "false");
     append_text_field(json, "policy", report->policy);
+    append_bool_field(json, "policy_fixed", report->policy_is_fixed);
+    append_bool_field(json, "system", report->is_system);
+    append_bool_field(json, "guest", report->is_guest);
+    append_bool_field(json, "paused", report->is_paused);
+    buf_printf(json, ", \"pause_seconds\": %u, \"idle_after_seconds\": %u", report->pause_seconds,
+               report->idle_after_seconds);
+    append_text_field(json, "activity_sources", report->activity_sources);
+    append_text_field(json, "priority_note", report->priority_note);
+    append_text_field(json, "config_error", report->config_error);
+    append_text_field(json, "config_note", report->config_note);
+    append_text_field(json, "not_borrowing", report->not_borrowing);
     append_text_field(json, "door", report->door_seconds ? "open" : "shut");
     buf_printf(json, ", \"door_seconds\": %u", report->door_seconds);
     append_text_field(json, "advice", report->advice);

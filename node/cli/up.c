@@ -65,10 +65,10 @@ static int report_running(bool has_arguments)
     return EXIT_SUCCESS;
 }
 
-static int run_here(const struct settings *settings, const struct folders *folders, int lock_fd)
+static int run_here(struct config *config, const struct folders *folders, int lock_fd)
 {
     struct err err;
-    struct node *node = node_open(settings, folders, lock_fd, &err);
+    struct node *node = node_open(config, folders, lock_fd, &err);
     if (!node)
         return command_complain(EXIT_FAILURE, "%s", err.text);
     node_run(node);
@@ -76,14 +76,14 @@ static int run_here(const struct settings *settings, const struct folders *folde
 }
 
 /* Tells the parent how the start went, in one frame: the error, or nothing. */
-static int run_as_child(const struct settings *settings, const struct folders *folders, int lock_fd,
+static int run_as_child(struct config *config, const struct folders *folders, int lock_fd,
                         int parent_fd)
 {
     struct err err;
     struct node *node = NULL;
     int kept[] = {lock_fd, parent_fd};
     if (!process_detach(kept, COUNT_OF(kept), &err) && !log_file_open(folders, &err))
-        node = node_open(settings, folders, lock_fd, &err);
+        node = node_open(config, folders, lock_fd, &err);
     if (!node)
         log_info("cannot start: %s", err.text);
     frame_send(parent_fd, span_of_text(node ? "" : err.text), NULL);
@@ -115,28 +115,29 @@ static int await_start(const struct folders *folders, pid_t child, int child_fd,
 }
 
 /* A node with a join code has its key at once, but has joined only when a member answers. */
-static bool has_settled(const struct report *report, const struct settings *settings)
+static bool has_settled(const struct report *report, const struct config *config)
 {
-    bool expects_peers = settings->join_code || settings->peers.count;
+    bool expects_peers = config->join_code || config->at_start.peers.count;
     return report->joined && (!expects_peers || report_live_peers(report));
 }
 
-static int await_joining(const struct settings *settings, struct err *err)
+static int await_joining(const struct config *config, struct err *err)
 {
     struct report report;
     for (uint64_t deadline = clock_ms() + JOIN_WAIT_MS;; poll(NULL, 0, RETRY_MS)) {
         if (report_fetch(&report, err))
             return err_wrap(err, "after starting the node");
-        if (has_settled(&report, settings) || clock_ms() >= deadline)
+        if (has_settled(&report, config) || clock_ms() >= deadline)
             break;
         report_free(&report);
     }
-    status_print_summary(stdout, &report, "is up");
+    if (config->role != CONFIG_FOR_GUEST)
+        status_print_summary(stdout, &report, "is up");
     report_free(&report);
     return 0;
 }
 
-static int run_detached(const struct settings *settings, const struct folders *folders, int lock_fd)
+static int run_detached(struct config *config, const struct folders *folders, int lock_fd)
 {
     struct err err;
     int ends[2];
@@ -144,44 +145,65 @@ static int run_detached(const struct settings *settings, const struct folders *f
     if (child < 0)
         return command_complain(EXIT_FAILURE, "cannot start the node: %s", strerror(errno));
     if (child == 0)
-        return run_as_child(settings, folders, lock_fd, ends[1]);
+        return run_as_child(config, folders, lock_fd, ends[1]);
     close(lock_fd);
     close(ends[1]);
-    int failed = await_start(folders, child, ends[0], &err) || await_joining(settings, &err);
+    int failed = await_start(folders, child, ends[0], &err) || await_joining(config, &err);
     close(ends[0]);
     return failed ? command_complain(EXIT_FAILURE, "%s", err.text) : EXIT_SUCCESS;
 }
 
-static int start(struct settings *settings, int argc, char **argv)
+static int start(struct config *config, bool has_arguments)
 {
     struct folders folders;
     struct err err;
-    if (crypto_start(&err))
-        return command_complain(EXIT_FAILURE, "%s", err.text);
-    if (up_flags_parse(settings, argc, argv, &err) ||
-        (settings->join_code && room_check_join_code(settings->join_code, &err)))
-        return command_complain(EXIT_USAGE, "%s", err.text);
-    /* The code is the key, and anyone on this PC can read a process's arguments. */
-    for (int i = 1; settings->join_code && i < argc; i++)
-        if (!strcmp(argv[i], settings->join_code))
-            memset(argv[i], '*', strlen(argv[i]));
-
     bool is_running = false;
     int lock_fd = folders_find(&folders, true, &err) ? -1 : claim_lock(&folders, &is_running, &err);
+    /* The wrappers of one build all start the guest's node at once. */
     if (is_running)
-        return report_running(argc > 1);
+        return config->role == CONFIG_FOR_GUEST ? EXIT_SUCCESS : report_running(has_arguments);
     if (lock_fd < 0)
         return command_complain(EXIT_FAILURE, "%s", err.text);
-    return settings->in_foreground ? run_here(settings, &folders, lock_fd)
-                                   : run_detached(settings, &folders, lock_fd);
+    return config->at_start.in_foreground ? run_here(config, &folders, lock_fd)
+                                          : run_detached(config, &folders, lock_fd);
+}
+
+static int configure(struct config *config, bool *only_checks, int argc, char **argv,
+                     struct err *err)
+{
+    if (up_flags_parse(config, only_checks, argc, argv, err))
+        return -1;
+    char *user_path = config_user_path();
+    int status = config_load(config, user_path, CONFIG_ADMIN_PATH, err);
+    free(user_path);
+    if (status || !config->join_code)
+        return status;
+    /* The code is the key, and anyone on this PC can read a process's arguments. */
+    for (int i = 1; i < argc; i++)
+        if (!strcmp(argv[i], config->join_code))
+            memset(argv[i], '*', strlen(argv[i]));
+    return room_check_join_code(config->join_code, err);
+}
+
+static int print_settings(const struct config *config)
+{
+    config_print(config, stdout);
+    return config->note[0] ? command_complain(EXIT_SUCCESS, "%s", config->note) : EXIT_SUCCESS;
 }
 
 int command_up(int argc, char **argv)
 {
-    struct settings settings;
+    struct config config = {0};
+    struct err err;
+    bool only_checks;
+    int status;
     process_fill_standard_streams();
-    settings_init(&settings);
-    int status = start(&settings, argc, argv);
-    settings_free(&settings);
+    if (crypto_start(&err))
+        status = command_complain(EXIT_FAILURE, "%s", err.text);
+    else if (configure(&config, &only_checks, argc, argv, &err))
+        status = command_complain(EXIT_USAGE, "%s", err.text);
+    else
+        status = only_checks ? print_settings(&config) : start(&config, argc > 1);
+    config_free(&config);
     return status;
 }

@@ -1,7 +1,9 @@
 /* The arguments of `mesh up`. */
 #pragma once
 
-#include "node/host/settings.h"
+#include "node/host/config.h"
 
-/* argv[0] is "up". Leaves the join code to be checked by the room. */
-int up_flags_parse(struct settings *settings, int argc, char **argv, struct err *err);
+/* argv[0] is "up". Readies a zeroed `config` for config_load, and leaves the join code to be
+ * checked by the room. */
+int up_flags_parse(struct config *config, bool *only_checks, int argc, char **argv,
+                   struct err *err);

@@ -1,5 +1,7 @@
 #include "node/host/probe.h"
 
+#include <grp.h>
+#include <pwd.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +36,26 @@ uint32_t probe_free_mb(void)
     unsigned long long mb = line ? strtoull(line + strlen(label), NULL, 10) / 1024 : 0;
     buf_free(&text);
     return (uint32_t)MIN_OF(mb, UINT32_MAX);
+}
+
+/* The database knows of a membership that is newer than the login, and PAM may add others. */
+bool probe_is_in_group(const char *name)
+{
+    const struct group *group = getgrnam(name);
+    if (!group && (!name[0] || name[strspn(name, "0123456789")]))
+        return false;
+    gid_t wanted = group ? group->gr_gid : (gid_t)strtoul(name, NULL, 10), held[1024];
+    if (getegid() == wanted || group_member(wanted))
+        return true;
+    const struct passwd *user = getpwuid(geteuid());
+    int count = COUNT_OF(held);
+    if (!user)
+        return false;
+    getgrouplist(user->pw_name, user->pw_gid, held, &count);
+    for (int i = 0; i < count && i < (int)COUNT_OF(held); i++)
+        if (held[i] == wanted)
+            return true;
+    return false;
 }
 
 void probe_vitals(struct vitals *vitals)

@@ -11,5 +11,7 @@ uint32_t probe_cpus(void);
 void probe_host_name(char out[PROBE_HOST_NAME_SIZE]);
 /* MemAvailable; 0 if it is unknown. */
 uint32_t probe_free_mb(void);
+/* Whether this process's user is in the group, which is given by name or by number. */
+bool probe_is_in_group(const char *name);
 /* Fills in arch, load_percent and free_mb. */
 void probe_vitals(struct vitals *vitals);

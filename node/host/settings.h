@@ -1,32 +1,41 @@
-/* How a node is to run. Each setting is a row of one table, under the name of its flag. */
+/* How a node is to run. Each setting is a row of one table, under the name of its flag and key. */
 #pragma once
 
-#include "base/err.h"
 #include "base/limits.h"
 #include "base/text.h"
-
-enum lending_policy {
-    LENDING_SHARED,
-    LENDING_AWAY_ONLY,
-    LENDING_DEDICATED,
-};
+#include "node/host/hours.h"
+#include "sched/policy.h"
 
 /* Owns its strings, which are NULL unless they were set. */
 struct settings {
-    char *join_code, *key_file, *interface, *name;
+    char *key_file, *interface, *name, *group;
     struct strings peers;
-    uint32_t slots, idle_after_seconds;
-    uint16_t port; /* 0: the room chooses */
+    uint32_t slots, port; /* port 0: the room chooses */
+    uint32_t idle_after_seconds, task_seconds, guest_idle_seconds;
+    uint32_t memory_reserve_mb, store_mb; /* reserve 0: a share of the PC's memory */
     enum lending_policy policy;
-    bool is_private, in_foreground;
+    enum priority max_priority;
+    struct hours hours;
+    bool is_private, in_foreground, is_off;
 };
+
+enum setting_traits {
+    SETTING_LIVE = 1,    /* a running node follows a change */
+    SETTING_RULE = 2,    /* only the administrator's file may set it */
+    SETTING_MEMBERS = 4, /* the service's guests do not take it from a file */
+    SETTING_PATH = 8,
+};
+
+struct setting_type;
 
 struct setting {
     const char *key;
     const char *value_name; /* NULL for a switch, whose value is "yes" or "no" */
     const char *help;
-    /* The error says what is wrong with the value, and leaves it to the caller to say where. */
-    int (*set)(struct settings *settings, const char *value, struct err *err);
+    unsigned traits;
+    const struct setting_type *type;
+    size_t offset;
+    uint32_t least, most;
 };
 
 /* Ends with a row whose key is NULL. */
@@ -37,4 +46,16 @@ void settings_init(struct settings *settings);
 void settings_free(struct settings *settings);
 /* NULL if there is no such key. */
 const struct setting *settings_find(struct span key);
+/* The key that a mistyped one resembles, or NULL. */
+const char *settings_suggest(const char *typed);
+
+/* Errors say what is wrong with the value, and leave it to the caller to say where. */
+int settings_set(struct settings *settings, const struct setting *setting, const char *value,
+                 struct err *err);
+/* Whether the file or the interface that the setting names is there. */
+int settings_verify(struct settings *settings, const struct setting *setting, struct err *err);
+int settings_parse_policy(const char *text, enum lending_policy *out, struct err *err);
+/* The value in its plainest form, for the caller to free; empty if it is not set. */
+char *settings_show(const struct settings *settings, const struct setting *setting);
+/* The same as policy_name. */
 const char *settings_policy_name(enum lending_policy policy);

@@ -5,45 +5,50 @@
 #include "node/cli/up_flags.h"
 #include "node/host/probe.h"
 
-static int parse(struct settings *settings, char **argv, struct err *err)
+static int parse(struct config *config, char **argv, struct err *err)
 {
     int argc = 0;
+    bool only_checks;
     while (argv[argc])
         argc++;
-    settings_init(settings);
-    return up_flags_parse(settings, argc, argv, err);
+    *config = (struct config){0};
+    if (up_flags_parse(config, &only_checks, argc, argv, err))
+        return -1;
+    return config_load(config, NULL, NULL, err);
 }
 
 static void the_defaults_lend_every_core(void **state)
 {
     (void)state;
-    struct settings settings;
-    assert_int_equal(parse(&settings, (char *[]){"up", NULL}, NULL), 0);
-    assert_int_equal(settings.slots, probe_cpus());
-    assert_int_equal(settings.policy, LENDING_SHARED);
-    assert_false(settings.port || settings.is_private || settings.in_foreground);
-    settings_free(&settings);
+    struct config config;
+    assert_int_equal(parse(&config, (char *[]){"up", NULL}, NULL), 0);
+    assert_int_equal(config.at_start.slots, probe_cpus());
+    assert_int_equal(config.at_start.policy, LENDING_SHARED);
+    assert_false(config.at_start.port || config.at_start.is_private ||
+                 config.at_start.in_foreground);
+    config_free(&config);
 }
 
 static void values_may_follow_or_be_joined(void **state)
 {
     (void)state;
-    struct settings settings;
+    struct config config;
     char *argv[] = {"up",           "--slots",    "0",          "--policy=away-only",
                     "CODE",         "--peer=a:1", "--peer",     "b",
                     "--port=65535", "--private",  "--name=x=y", "--idle-after=5",
                     "--interface",  "lo",         NULL};
-    assert_int_equal(parse(&settings, argv, NULL), 0);
-    assert_int_equal(settings.slots, 0);
-    assert_int_equal(settings.policy, LENDING_AWAY_ONLY);
-    assert_string_equal(settings.join_code, "CODE");
-    assert_true(strings_contain(&settings.peers, "a:1") && strings_contain(&settings.peers, "b"));
-    assert_int_equal(settings.port, 65535);
-    assert_true(settings.is_private);
-    assert_string_equal(settings.name, "x=y");
-    assert_int_equal(settings.idle_after_seconds, 5);
-    assert_string_equal(settings.interface, "lo");
-    settings_free(&settings);
+    assert_int_equal(parse(&config, argv, NULL), 0);
+    assert_int_equal(config.at_start.slots, 0);
+    assert_int_equal(config.at_start.policy, LENDING_AWAY_ONLY);
+    assert_string_equal(config.join_code, "CODE");
+    assert_true(strings_contain(&config.at_start.peers, "a:1") &&
+                strings_contain(&config.at_start.peers, "b"));
+    assert_int_equal(config.at_start.port, 65535);
+    assert_true(config.at_start.is_private);
+    assert_string_equal(config.at_start.name, "x=y");
+    assert_int_equal(config.at_start.idle_after_seconds, 5);
+    assert_string_equal(config.at_start.interface, "lo");
+    config_free(&config);
 }
 
 static void each_mistake_is_named(void **state)
@@ -72,17 +77,23 @@ static void each_mistake_is_named(void **state)
         {"--key-file", "/dev/null", "not a regular file"},
         {"--name", "a\nb", "printable"},
         {"--peer=", NULL, "HOST:PORT"},
+        {"--off", NULL, "the administrator sets it in /etc/mesh/mesh.conf"},
+        {"--store-size", "500", "--store-size: '500' needs a unit"},
+        {"--task-time", "0", "is not from 1s to 30d"},
+        {"--system", "--guest", "not both"},
+        {"--guest", "CODE", "takes no code or key"},
+        {"--chekc", NULL, "did you mean --check?"},
         {"CODE", "CODE", "more than one join code"},
         {"CODE", "--key-file=/proc/self/exe", "only one"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct settings settings;
+        struct config config;
         struct err err;
         char *argv[] = {"up", cases[i].first, cases[i].second, NULL};
-        assert_int_equal(parse(&settings, argv, &err), -1);
+        assert_int_equal(parse(&config, argv, &err), -1);
         if (!strstr(err.text, cases[i].message))
             fail_msg("expected \"%s\" in \"%s\"", cases[i].message, err.text);
-        settings_free(&settings);
+        config_free(&config);
     }
 }
 

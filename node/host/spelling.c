@@ -1,4 +1,4 @@
-#include "node/cli/spelling.h"
+#include "node/host/spelling.h"
 
 #include <stdint.h>
 #include <string.h>

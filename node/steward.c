@@ -1,0 +1,274 @@
+#include "node/steward.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "node/host/choices.h"
+#include "node/host/power.h"
+#include "node/host/probe.h"
+#include "node/presence/presence.h"
+
+#define ROUND_MS 2000
+#define SETTLE_MS 250
+/* These two may have to ask the firmware or a directory server. */
+#define POWER_INTERVAL_MS 3500
+#define GROUP_INTERVAL_MS 60000
+
+struct steward {
+    uv_timer_t timer;
+    struct steward_parts parts;
+    const struct settings *settings;
+    struct presence *presence; /* NULL while it does not matter who is at the PC */
+    struct choices choices;
+    struct policy_facts facts;
+    struct policy_stance stance;
+    uint64_t next_power_check, next_group_check;
+};
+
+static bool policy_is_fixed(const struct steward *steward)
+{
+    const struct config *config = steward->parts.config;
+    return config_source_of(config, "policy") == &config->sources[CONFIG_ADMIN];
+}
+
+static const char *policy_in_settings(const struct steward *steward)
+{
+    bool is_named = config_source_of(steward->parts.config, "policy");
+    return is_named ? policy_name(steward->settings->policy) : "";
+}
+
+static bool same_stance(const struct policy_stance *a, const struct policy_stance *b)
+{
+    return a->not_lending == b->not_lending && a->not_borrowing == b->not_borrowing &&
+           a->owner_present == b->owner_present && a->priority == b->priority;
+}
+
+/* A key press comes straight here, so nothing on the way to the tasks may wait. */
+static void take_stance(void *context)
+{
+    struct steward *steward = context;
+    steward->facts.owner_present = !steward->presence || presence_is_present(steward->presence);
+    struct policy_stance stance = policy_decide(&steward->facts);
+    bool is_new = !same_stance(&stance, &steward->stance);
+    steward->stance = stance;
+    work_set_stance(steward->parts.work, &(struct work_stance){
+                                             .lends = !stance.not_lending,
+                                             .borrows = !stance.not_borrowing,
+                                             .owner_present = stance.owner_present,
+                                             .priority = stance.priority,
+                                         });
+    if (is_new)
+        room_vitals_changed(steward->parts.room);
+}
+
+static void watch_owner_if_needed(struct steward *steward)
+{
+    bool is_needed = !steward->facts.is_guest && steward->facts.policy != LENDING_DEDICATED;
+    if (is_needed && !steward->presence) {
+        unsigned sources = PRESENCE_MACHINE | (steward->parts.service ? 0 : PRESENCE_SESSION);
+        steward->presence =
+            presence_open(steward->timer.loop, sources, steward->settings->idle_after_seconds,
+                          take_stance, steward);
+    } else if (!is_needed && steward->presence) {
+        presence_close(steward->presence);
+        steward->presence = NULL;
+    }
+}
+
+static bool is_outside(const struct hours *hours)
+{
+    struct tm local;
+    time_t now = time(NULL);
+    if (!hours->is_limited)
+        return false;
+    tzset();
+    return !localtime_r(&now, &local) || !hours_contain(hours, &local);
+}
+
+static void check_slow_facts(struct steward *steward)
+{
+    uint64_t now = uv_now(steward->timer.loop);
+    const char *group = steward->settings->group;
+    if (now >= steward->next_power_check && !steward->facts.is_guest) {
+        steward->facts.on_battery = power_is_on_battery(POWER_SUPPLIES);
+        steward->next_power_check = now + POWER_INTERVAL_MS;
+    }
+    if (now >= steward->next_group_check) {
+        steward->facts.is_outside_group =
+            group && !steward->parts.service && !probe_is_in_group(group);
+        steward->next_group_check = now + GROUP_INTERVAL_MS;
+    }
+}
+
+static void review(struct steward *steward)
+{
+    const struct config *config = steward->parts.config;
+    const struct settings *settings = steward->settings;
+    struct policy_facts *facts = &steward->facts;
+    struct room_status room;
+    room_read_status(steward->parts.room, &room);
+    bool follows_choice = steward->choices.has_policy && !policy_is_fixed(steward);
+    facts->policy = follows_choice ? steward->choices.policy : settings->policy;
+    facts->ceiling = settings->max_priority;
+    facts->is_paused = choices_is_paused(&steward->choices);
+    facts->is_guest = room.is_guest || config->role == CONFIG_FOR_GUEST;
+    facts->is_off = settings->is_off;
+    facts->is_outside_hours = is_outside(&settings->hours);
+    facts->rules_are_broken = config->sources[CONFIG_ADMIN].error[0];
+    check_slow_facts(steward);
+    watch_owner_if_needed(steward);
+    take_stance(steward);
+}
+
+static int store_choices(struct steward *steward, struct err *err)
+{
+    if (choices_save(&steward->choices, steward->parts.local_folder, err))
+        return err_wrap(err, "done, but the node will forget it when it restarts");
+    return 0;
+}
+
+/* The later decision holds: a flag or a file that names another policy ends the tray's choice. */
+static void drop_outdated_choice(struct steward *steward)
+{
+    const char *named = policy_in_settings(steward);
+    if (!steward->choices.has_policy || policy_is_fixed(steward) || !named[0] ||
+        !strcmp(named, steward->choices.replaced))
+        return;
+    steward->choices.has_policy = false;
+    store_choices(steward, NULL);
+}
+
+static void follow_settings(struct steward *steward)
+{
+    const struct settings *settings = steward->settings;
+    const struct config *config = steward->parts.config;
+    if (config_error(config)[0])
+        log_info("%s; keeping the last good settings", config_error(config));
+    if (config->note[0])
+        log_info("%s", config->note);
+    drop_outdated_choice(steward);
+    work_set_limits(steward->parts.work, &(struct work_limits){
+                                             .memory_reserve_mb = settings->memory_reserve_mb,
+                                             .store_mb = settings->store_mb,
+                                             .task_seconds = settings->task_seconds,
+                                         });
+    if (steward->presence)
+        presence_set_idle_after(steward->presence, settings->idle_after_seconds);
+    if (steward->parts.service)
+        service_set_rules(steward->parts.service, settings->group,
+                          settings->is_off || config->sources[CONFIG_ADMIN].error[0]);
+    steward->next_group_check = 0;
+}
+
+static void on_round(uv_timer_t *timer)
+{
+    struct steward *steward = timer->data;
+    enum config_change change = config_refresh(steward->parts.config);
+    if (change == CONFIG_UNSETTLED)
+        uv_timer_start(timer, on_round, SETTLE_MS, ROUND_MS);
+    if (change == CONFIG_CHANGED) {
+        log_info("a settings file has changed");
+        follow_settings(steward);
+    }
+    review(steward);
+}
+
+struct steward *steward_open(uv_loop_t *loop, const struct steward_parts *parts)
+{
+    struct steward *steward = mem_new(sizeof *steward);
+    struct err err;
+    steward->parts = *parts;
+    steward->settings = &parts->config->now;
+    uv_timer_init(loop, &steward->timer);
+    steward->timer.data = steward;
+    uv_timer_start(&steward->timer, on_round, ROUND_MS, ROUND_MS);
+    if (choices_load(&steward->choices, parts->local_folder, &err))
+        log_info("ignoring the stored pause and policy: %s", err.text);
+    follow_settings(steward);
+    review(steward);
+    return steward;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void steward_close(struct steward *steward)
+{
+    if (steward->presence)
+        presence_close(steward->presence);
+    uv_close((uv_handle_t *)&steward->timer, on_closed);
+}
+
+int steward_pause(struct steward *steward, uint32_t seconds, struct err *err)
+{
+    choices_pause(&steward->choices, MIN_OF(seconds, CHOICES_LONGEST_PAUSE));
+    review(steward);
+    return store_choices(steward, err);
+}
+
+int steward_resume(struct steward *steward, struct err *err)
+{
+    steward->choices.is_paused = false;
+    review(steward);
+    return store_choices(steward, err);
+}
+
+int steward_choose_policy(struct steward *steward, enum lending_policy policy, struct err *err)
+{
+    struct choices *choices = &steward->choices;
+    if (policy_is_fixed(steward))
+        return err_set(err, "the administrator has fixed the policy as %s, in %s",
+                       policy_name(steward->settings->policy),
+                       steward->parts.config->sources[CONFIG_ADMIN].path);
+    choices->has_policy = policy != steward->settings->policy;
+    choices->policy = policy;
+    text_copy(choices->replaced, sizeof choices->replaced, policy_in_settings(steward));
+    log_info("the policy is now %s", policy_name(policy));
+    review(steward);
+    return store_choices(steward, err);
+}
+
+void steward_note_activity(struct steward *steward, uid_t user, bool is_present)
+{
+    if (!steward->presence)
+        return;
+    presence_report(steward->presence, user, is_present);
+    take_stance(steward);
+}
+
+const struct policy_stance *steward_stance(const struct steward *steward)
+{
+    return &steward->stance;
+}
+
+static void describe_settings(const struct steward *steward, char out[LIMIT_REASON])
+{
+    const char *note = steward->parts.config->note;
+    if (steward->facts.policy == steward->settings->policy)
+        text_copy(out, LIMIT_REASON, note);
+    else
+        text_format(out, LIMIT_REASON, "the policy is %s, as chosen in the tray%s%s",
+                    policy_name(steward->facts.policy), note[0] ? "; " : "", note);
+}
+
+void steward_fill_report(const struct steward *steward, struct report *report)
+{
+    const char *not_borrowing = steward->stance.not_borrowing;
+    report->is_paused = steward->facts.is_paused;
+    /* A pause that has run out lasts until the next round, and is still a timed one. */
+    if (report->is_paused && steward->choices.pause_ends_ms)
+        report->pause_seconds = MAX_OF(choices_pause_seconds(&steward->choices), 1);
+    report->is_system = steward->parts.service;
+    report->is_guest = steward->facts.is_guest;
+    report->policy_is_fixed = policy_is_fixed(steward);
+    report->idle_after_seconds = steward->settings->idle_after_seconds;
+    text_copy(report->policy, sizeof report->policy, policy_name(steward->facts.policy));
+    text_copy(report->activity_sources, sizeof report->activity_sources,
+              steward->presence ? presence_source_names(steward->presence) : "");
+    text_copy(report->not_borrowing, LIMIT_REASON, not_borrowing ? not_borrowing : "");
+    text_copy(report->config_error, LIMIT_REASON, config_error(steward->parts.config));
+    describe_settings(steward, report->config_note);
+}
