@@ -14,7 +14,7 @@ enum peer_message {
 
     /* From the origin */
     PEER_WAKE = 110,
-    PEER_TASK = 111,   /* "lease", "clock_is_fixed" and a task's fields */
+    PEER_TASK = 111,   /* "lease", "user", "expected_mb", "clock_is_fixed" and a task's fields */
     PEER_NONE = 112,   /* "ahead" */
     PEER_FACTS = 113,  /* "facts" */
     PEER_ANSWER = 114, /* "lease" */
@@ -22,14 +22,21 @@ enum peer_message {
     PEER_CANCEL = 116, /* "lease" */
 
     /* From the lender */
-    PEER_STEAL = 130,   /* "ahead", "cpu" */
+    PEER_STEAL = 130,   /* "ahead", "cpu", "room_mb", "present" */
     PEER_STARTED = 131, /* "lease" */
     PEER_ASK = 132,     /* "lease", "path", "follow", "want" */
     PEER_FETCH = 133,   /* "ids" */
     PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
     PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb" */
-    PEER_RETURN = 136,  /* "lease", "reason" */
+    PEER_RETURN = 136,  /* "lease", "cause" */
 
     /* From a guest, as the first message of a connection that room_serve_roster then takes over */
     PEER_ROSTER = 140,
+};
+
+/* The numbers travel. */
+enum return_cause {
+    RETURN_FOR_OWNER,
+    RETURN_FOR_ROOM,   /* it was not started: there is no core or memory for it after all */
+    RETURN_FOR_MEMORY, /* it was stopped, and may need more than was expected */
 };

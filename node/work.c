@@ -26,15 +26,32 @@ static void on_task_travelled(void *context)
     room_note_task(work->room);
 }
 
+static void on_roster_wanted(void *context, struct channel *channel, const wire_value *message)
+{
+    struct work *work = context;
+    room_serve_roster(work->room, channel, message);
+}
+
+static void take_credentials(struct work *work)
+{
+    work->credentials.key = room_key(work->room);
+    work->credentials.ticket = room_ticket(work->room);
+}
+
 struct work *work_open(uv_loop_t *loop, const struct work_options *options, struct err *err)
 {
     struct work *work = mem_new(sizeof *work);
     text_copy(work->name, sizeof work->name, options->name);
-    work->credentials =
-        (struct channel_credentials){NULL, options->identity, work->name, options->interface};
+    work->credentials = (struct channel_credentials){
+        .identity = options->identity, .name = work->name, .interface = options->interface};
     work->slots = options->slots;
-    struct lending_options lending = {&work->credentials, options->local_folder, options->slots,
-                                      work, on_task_travelled};
+    struct lending_options lending = {.credentials = &work->credentials,
+                                      .local_folder = options->local_folder,
+                                      .slots = options->slots,
+                                      .logs_tasks = options->logs_tasks,
+                                      .context = work,
+                                      .lent = on_task_travelled,
+                                      .wants_roster = on_roster_wanted};
     if (!(work->lending = lending_open(loop, &lending, err))) {
         free(work);
         return NULL;
@@ -53,7 +70,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
 void work_set_room(struct work *work, struct room *room)
 {
     work->room = room;
-    work->credentials.key = room_key(room);
+    take_credentials(work);
 }
 
 void work_close(struct work *work)
@@ -63,17 +80,31 @@ void work_close(struct work *work)
     free(work);
 }
 
+void work_set_stance(struct work *work, const struct work_stance *stance)
+{
+    struct work_stance own = *stance;
+    own.lends &= !work->credentials.ticket;
+    lending_set_stance(work->lending, &own);
+    origin_allow_borrowing(work->origin, stance->borrows);
+}
+
+void work_set_limits(struct work *work, const struct work_limits *limits)
+{
+    lending_set_limits(work->lending, limits);
+}
+
 void work_read_status(const struct work *work, struct work_status *out)
 {
     struct origin_load load = origin_load(work->origin);
-    const char *obstacle = lending_obstacle(work->lending);
-    uint32_t lent = lending_running(work->lending);
-    *out = (struct work_status){.slots = *obstacle ? 0 : work->slots,
-                                .running = load.at_home + lent,
-                                .lent = lent,
+    struct lending_status lending = lending_status(work->lending);
+    *out = (struct work_status){.slots = lending.slots,
+                                .running = load.at_home + lending.running,
+                                .lent = lending.running,
                                 .borrowed = load.borrowed,
-                                .queued = load.queued};
-    text_copy(out->not_lending, sizeof out->not_lending, obstacle);
+                                .queued = load.queued,
+                                .priority = lending.priority};
+    text_copy(out->not_lending, sizeof out->not_lending, lending.obstacle);
+    text_copy(out->priority_note, sizeof out->priority_note, lending.priority_note);
 }
 
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
@@ -83,6 +114,10 @@ void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wi
 
 void work_member_changed(struct work *work, const struct member *member)
 {
+    /* While the system node lends this PC's cores, a guest reaches them through it. */
+    if (room_is_this_pc(work->room, member))
+        origin_set_slots(work->origin,
+                         member->state == MEMBER_ALIVE && member->vitals.slots ? 0 : work->slots);
     origin_member_changed(work->origin, member);
     /* One that only seems dead may still be connected, and its silence is dealt with there. */
     if (member->state == MEMBER_LEFT)
@@ -91,7 +126,7 @@ void work_member_changed(struct work *work, const struct member *member)
 
 void work_key_changed(struct work *work)
 {
-    work->credentials.key = room_key(work->room);
+    take_credentials(work);
     origin_disconnect(work->origin);
     lending_forget(work->lending, NULL);
 }

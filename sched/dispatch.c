@@ -62,11 +62,18 @@ struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owne
                              uint32_t expected_ms, bool needs_same_cpu)
 {
     struct job *job = mem_new(sizeof *job);
-    *job = (struct job){owner, expected_ms, needs_same_cpu, 0, {NULL, NULL}};
+    *job =
+        (struct job){.owner = owner, .expected_ms = expected_ms, .needs_same_cpu = needs_same_cpu};
     if (!dispatch->queue.count)
         dispatch->lent_at = now;
     enqueue(dispatch, job);
     return job;
+}
+
+void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t mb)
+{
+    job->expected_mb = mb;
+    dispatch->largest_mb = MAX_OF(dispatch->largest_mb, mb);
 }
 
 /* Leaves the job neither queued nor leased, unless it has another lease. */
@@ -152,7 +159,8 @@ static bool is_usable(const struct lender *lender, uint64_t now)
 
 static bool suits(const struct job *job, const struct lender *lender)
 {
-    return !(job->needs_same_cpu && lender->cpu_differs);
+    return !(job->needs_same_cpu && lender->cpu_differs) &&
+           (!lender->room_mb || job->expected_mb <= lender->room_mb);
 }
 
 static size_t idle_slots(const struct lender *lender)
@@ -165,25 +173,37 @@ static bool has_promised(const struct lender *lender, uint64_t now)
     return lender->mood == LENDER_AWAKE && now < lender->woken_at + PROMISE_MS;
 }
 
-/* Cores elsewhere that would start a task at once. */
-static size_t idle_elsewhere(const struct dispatch *dispatch, uint64_t now,
-                             const struct lender *asker)
+/* What the other lenders could do instead of the one that asks. */
+struct rivals {
+    size_t idle, idle_unattended; /* cores that would start a task at once */
+    bool any_unattended;
+};
+
+static struct rivals count_rivals(const struct dispatch *dispatch, uint64_t now,
+                                  const struct lender *asker)
 {
-    size_t idle = 0;
+    struct rivals rivals = {0};
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        if (lender != asker && is_usable(lender, now) &&
-            (lender->mood == LENDER_ASLEEP || has_promised(lender, now)))
-            idle += idle_slots(lender);
+        if (lender == asker || !is_usable(lender, now))
+            continue;
+        size_t idle =
+            lender->mood == LENDER_ASLEEP || has_promised(lender, now) ? idle_slots(lender) : 0;
+        rivals.idle += idle;
+        rivals.idle_unattended += lender->is_in_use || lender->cpu_differs ? 0 : idle;
+        rivals.any_unattended |= !lender->is_in_use;
     }
-    return idle;
+    return rivals;
 }
 
-static struct job *longest_for(const struct dispatch *dispatch, const struct lender *lender)
+static struct job *pick(const struct dispatch *dispatch, const struct lender *lender,
+                        bool wants_short)
 {
-    for (size_t i = dispatch->queue.count; i--;)
-        if (suits(dispatch->queue.items[i], lender))
-            return dispatch->queue.items[i];
+    for (size_t i = 0, count = dispatch->queue.count; i < count; i++) {
+        struct job *job = dispatch->queue.items[wants_short ? i : count - 1 - i];
+        if (suits(job, lender))
+            return job;
+    }
     return NULL;
 }
 
@@ -232,10 +252,15 @@ static struct lease *find_victim(const struct dispatch *dispatch, uint64_t now,
 static struct job *choose(struct dispatch *dispatch, uint64_t now, struct lender *lender,
                           bool ahead)
 {
+    struct rivals rivals = count_rivals(dispatch, now, lender);
+    size_t count = dispatch->queue.count;
     if (!is_usable(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
-        (ahead && dispatch->queue.count <= idle_elsewhere(dispatch, now, lender)))
+        (ahead && count <= rivals.idle) ||
+        (lender->is_in_use && count && count <= rivals.idle_unattended &&
+         now < dispatch->lent_at + PROMISE_MS))
         return NULL;
-    struct job *job = longest_for(dispatch, lender);
+    /* Two pools: the long tasks are kept for PCs where nobody will slow them down. */
+    struct job *job = pick(dispatch, lender, lender->is_in_use && rivals.any_unattended);
     if (job) {
         dequeue(dispatch, job);
         return job;
@@ -251,7 +276,7 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
                              bool ahead)
 {
     struct job *job = choose(dispatch, now, lender, ahead);
-    dispatch->is_ignored = false;
+
     if (!job) {
         lender->mood = ahead ? LENDER_DOZING : LENDER_ASLEEP;
         lender->refused_in = dispatch->round;
@@ -262,6 +287,7 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
     job->leases[job->leases[0] ? 1 : 0] = lease;
     VEC_PUSH(lender->leases, lease);
     dispatch->lease_count++;
+    dispatch->is_ignored = false;
     dispatch->lent_at = now;
     return lease;
 }
@@ -298,10 +324,15 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
                                    const char **reason)
 {
     bool any_lends = false, any_usable = false, any_alike = false;
+    uint32_t most_room = 0;
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
         any_lends |= lender->slots > 0;
         any_usable |= is_usable(lender, now);
+        uint32_t room = !is_usable(lender, now) ? 0
+                        : lender->room_mb       ? lender->room_mb
+                                                : UINT32_MAX;
+        most_room = MAX_OF(most_room, room);
         any_alike |= is_usable(lender, now) && !lender->cpu_differs;
     }
     size_t count = dispatch->queue.count;
@@ -311,6 +342,10 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
     *reason = "no peer has this PC's processor, which -march=native names";
     for (size_t i = count; !any_alike && dispatch->queued_for_same_cpu && i--;)
         if (dispatch->queue.items[i]->needs_same_cpu)
+            return dispatch->queue.items[i];
+    *reason = "no peer has the memory for it";
+    for (size_t i = count; most_room < dispatch->largest_mb && i--;)
+        if (dispatch->queue.items[i]->expected_mb > most_room)
             return dispatch->queue.items[i];
     /* Short tasks gain least from travelling, and this core also serves the build. */
     *reason = "a core here was free";
@@ -360,13 +395,15 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
     for (size_t i = 0; work && i < dispatch->lenders.count; i++)
         if (has_promised(dispatch->lenders.items[i], now))
             promised += idle_slots(dispatch->lenders.items[i]);
-    for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
-        struct lender *lender = dispatch->lenders.items[i];
-        if (idle_slots(lender) && may_wake(dispatch, now, lender)) {
-            wake(dispatch, now, lender);
-            promised += idle_slots(lender);
+    for (int in_use = 0; in_use < 2; in_use++)
+        for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
+            struct lender *lender = dispatch->lenders.items[i];
+            if (lender->is_in_use == in_use && idle_slots(lender) &&
+                may_wake(dispatch, now, lender)) {
+                wake(dispatch, now, lender);
+                promised += idle_slots(lender);
+            }
         }
-    }
     /* What is left over is for lenders to hold ahead. */
     for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
         struct lender *lender = dispatch->lenders.items[i];

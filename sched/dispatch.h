@@ -23,6 +23,7 @@ struct lease {
 struct job {
     void *owner;
     uint32_t expected_ms;
+    uint32_t expected_mb;
     bool needs_same_cpu;
     unsigned reruns;
     struct lease *leases[2]; /* none while it is queued; two in a race */
@@ -38,6 +39,8 @@ struct lender {
     void *owner;
     uint32_t slots;
     bool cpu_differs;
+    bool is_in_use;   /* somebody sits at it, so its tasks get only what they leave */
+    uint32_t room_mb; /* the most that a task may need there; 0 if it has not said */
 
     enum lender_mood mood;
     VEC(struct lease *) leases;
@@ -57,12 +60,13 @@ struct dispatch {
     struct dispatch_callbacks callbacks;
     VEC(struct job *) queue; /* shortest first */
     size_t queued_for_same_cpu;
+    uint32_t largest_mb; /* no queued job needs more */
     VEC(struct lender *) lenders;
     size_t lease_count;
     uint64_t lease_ids;
     uint64_t round;   /* moves on whenever a refusal might not be repeated */
     uint64_t lent_at; /* when lenders last took or held anything, or the queue was empty */
-    bool is_ignored;  /* that was too long ago, and none has asked since */
+    bool is_ignored;  /* that was too long ago, and none has taken one since */
 };
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks);
@@ -71,6 +75,7 @@ void dispatch_finish(struct dispatch *dispatch);
 
 struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owner,
                              uint32_t expected_ms, bool needs_same_cpu);
+void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t mb);
 /* Cancels its leases and frees it. */
 void dispatch_remove_job(struct dispatch *dispatch, struct job *job);
 

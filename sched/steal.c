@@ -14,6 +14,8 @@ static bool is_late(const struct source *source, uint64_t now)
 static bool is_more_deserving(const struct source *a, const struct source *b)
 {
     uint32_t a_share = a->held + a->asked, b_share = b->held + b->asked;
+    if (a->is_local != b->is_local)
+        return a->is_local;
     return a_share != b_share ? a_share < b_share : a->served_in < b->served_in;
 }
 

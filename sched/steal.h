@@ -7,6 +7,7 @@
 
 /* One origin, as a lender sees it. Zero it to start. */
 struct source {
+    bool is_local; /* a user of this very PC, whose build comes first */
     bool has_work;
     bool refuses_ahead;
     uint32_t held;  /* its tasks here, running or waiting */

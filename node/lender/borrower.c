@@ -1,13 +1,14 @@
 #include "node/lender/borrower.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/frame.h"
 #include "base/log.h"
 #include "node/lender/download.h"
 #include "node/lender/hold.h"
 #include "node/lender/worker.h"
-#include "node/peer_protocol.h"
+#include "node/net/tcp.h"
 #include "node/send.h"
 #include "toolchain/sandbox/protocol.h"
 
@@ -80,7 +81,12 @@ static void on_message(void *context, const wire_value *message, struct span byt
     struct borrower *borrower = context;
     struct lending *lending = borrower->lending;
     struct err err;
-    if (obey(borrower, message, &err)) {
+    if (wire_type(message) == PEER_ROSTER && !borrower->source.held) {
+        struct channel *channel = borrower->channel;
+        borrower->channel = NULL;
+        borrower_close(borrower);
+        lending->options.wants_roster(lending->options.context, channel, message);
+    } else if (obey(borrower, message, &err)) {
         log_info("dropped %s: %s", channel_peer(borrower->channel)->name, err.text);
         borrower_close(borrower);
     }
@@ -90,6 +96,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
 static void on_opened(void *context)
 {
     struct borrower *borrower = context;
+    borrower->source.is_local &= channel_peer(borrower->channel)->is_guest;
     text_copy(borrower->shelf.store, sizeof borrower->shelf.store, borrower->lending->store);
     node_id_to_text(&channel_peer(borrower->channel)->id, borrower->shelf.origin);
 }
@@ -104,12 +111,22 @@ static void on_closed(void *context, const char *why)
     lending_advance(lending);
 }
 
+static bool comes_from_this_pc(int socket_fd)
+{
+    struct sockaddr_storage name = {0};
+    struct address own, peer = tcp_peer_address(socket_fd);
+    return !getsockname(socket_fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) &&
+           address_from_socket(&own, (struct sockaddr *)&name) &&
+           !memcmp(own.ip, peer.ip, sizeof own.ip);
+}
+
 void borrower_accept(struct lending *lending, int socket_fd)
 {
     static const struct channel_callbacks callbacks = {
         .opened = on_opened, .received = on_message, .closed = on_closed};
     struct borrower *borrower = mem_new(sizeof *borrower);
     borrower->lending = lending;
+    borrower->source.is_local = comes_from_this_pc(socket_fd);
     borrower->channel = channel_accept(lending->loop, socket_fd, lending->options.credentials);
     channel_listen(borrower->channel, &callbacks, borrower);
     VEC_PUSH(lending->borrowers, borrower);

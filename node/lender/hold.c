@@ -9,16 +9,33 @@
 #include "node/send.h"
 #include "toolchain/sandbox/protocol.h"
 
-static void send_ending(struct borrower *borrower, unsigned type, uint64_t lease,
-                        const char *reason)
+static void send_ending(const struct hold *hold, enum run_ending ending, const char *reason)
 {
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, type);
-    wire_put_uint(&out, "lease", lease);
+    struct wire_out out = wire_begin_message(&message, PEER_RESULT);
+    wire_put_uint(&out, "lease", hold->lease);
+    wire_put_uint(&out, "ending", ending);
     wire_put_text(&out, "reason", reason);
-    if (type == PEER_RESULT)
-        wire_put_uint(&out, "ending", RUN_FAULT);
-    send_and_free(borrower->channel, &message);
+    send_and_free(hold->borrower->channel, &message);
+}
+
+static void send_return(const struct hold *hold, enum return_cause cause)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, PEER_RETURN);
+    wire_put_uint(&out, "lease", hold->lease);
+    wire_put_uint(&out, "cause", cause);
+    send_and_free(hold->borrower->channel, &message);
+}
+
+/* A guest's name is the one in its ticket; a member is taken at its word. */
+static void log_task(const struct hold *hold)
+{
+    const struct channel_peer *peer = channel_peer(hold->borrower->channel);
+    char address[ADDRESS_TEXT_SIZE];
+    address_to_text(&peer->address, address);
+    log_info("task from %s at %s (%s): %s", peer->is_guest ? peer->guest : hold->user, peer->name,
+             address, hold->task.program);
 }
 
 void hold_take(struct borrower *borrower, const wire_value *message)
@@ -26,13 +43,15 @@ void hold_take(struct borrower *borrower, const wire_value *message)
     struct lending *lending = borrower->lending;
     struct hold hold = {.borrower = borrower,
                         .lease = wire_uint(message, "lease"),
-                        .clock_is_fixed = wire_bool(message, "clock_is_fixed")};
+                        .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
+                        .expected_mb = MIN_OF(wire_u32(message, "expected_mb"), lending->total_mb)};
     struct err err;
+    wire_text(message, "user", hold.user, sizeof hold.user);
     if (!steal_granted(&borrower->source) ||
         lending->holds.count >= 2 * (size_t)lending->options.slots) {
-        send_ending(borrower, PEER_RETURN, hold.lease, "it has no room");
+        send_return(&hold, RETURN_FOR_ROOM);
     } else if (task_read(&hold.task, message, &err)) {
-        send_ending(borrower, PEER_RESULT, hold.lease, err.text);
+        send_ending(&hold, RUN_FAULT, err.text);
     } else {
         struct hold *kept = mem_new(sizeof *kept);
         *kept = hold;
@@ -72,7 +91,10 @@ void hold_start(struct hold *hold)
     while (is_slot_taken(lending, hold->slot))
         hold->slot++;
     hold->worker = worker;
+    hold->started_at = uv_now(lending->loop);
     lending->running++;
+    if (lending->options.logs_tasks)
+        log_task(hold);
     worker_run(worker, hold);
     send_brief(hold->borrower->channel, PEER_STARTED, "lease", hold->lease);
 }
@@ -103,16 +125,22 @@ void hold_drop(struct hold *hold)
         worker_retire(worker);
 }
 
-void hold_hand_back(struct hold *hold, const char *reason)
+void hold_hand_back(struct hold *hold, enum return_cause cause)
 {
-    send_ending(hold->borrower, PEER_RETURN, hold->lease, reason);
+    send_return(hold, cause);
+    hold_drop(hold);
+}
+
+void hold_send_home(struct hold *hold, const char *reason)
+{
+    send_ending(hold, RUN_UNFIT, reason);
     hold_drop(hold);
 }
 
 void hold_fail(struct hold *hold, const char *reason)
 {
     log_info("a task from %s failed: %s", channel_peer(hold->borrower->channel)->name, reason);
-    send_ending(hold->borrower, PEER_RESULT, hold->lease, reason);
+    send_ending(hold, RUN_FAULT, reason);
     hold_drop(hold);
 }
 

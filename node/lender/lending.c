@@ -6,10 +6,13 @@
 
 #include "base/compress.h"
 #include "node/lender/borrower.h"
+#include "node/lender/guard.h"
 #include "node/lender/hold.h"
+#include "node/lender/ranking.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
+#include "sched/memory.h"
 #include "toolchain/processor.h"
 
 /* An idle sandbox keeps its files in memory for the origin's next task. */
@@ -17,8 +20,20 @@
 
 static uint32_t cores_on_offer(const struct lending *lending)
 {
-    uint32_t slots = lending->obstacle.text[0] ? 0 : lending->options.slots;
+    uint32_t slots =
+        lending->obstacle.text[0] || !lending->stance.lends ? 0 : lending->options.slots;
     return slots - MIN_OF(slots, lending->reserved);
+}
+
+static uint64_t store_cap(const struct lending *lending)
+{
+    return lending->limits.store_mb * (uint64_t)MIB;
+}
+
+static void trim_store(struct lending *lending)
+{
+    store_trim(lending->store, store_cap(lending) / 8 * 7);
+    lending->stored_since_trim = 0;
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -31,13 +46,14 @@ static void on_tick(uv_timer_t *timer)
         if (!worker->hold && uv_now(lending->loop) - worker->idle_since > WORKER_LINGER_MS)
             worker_retire(worker);
     }
-    if (lending->stored_since_trim > LIMIT_STORE / 8) {
-        store_trim(lending->store, LIMIT_STORE);
-        lending->stored_since_trim = 0;
-    }
+    /* Not under a task, which may have yet to open what was fetched for it. */
+    if (lending->stored_since_trim > store_cap(lending) / (lending->holds.count ? 1 : 8))
+        trim_store(lending);
     uv_timer_stop(timer);
-    if (!lending->workers.count)
+    if (!lending->workers.count) {
+        worker_end_nursery(lending);
         compress_release();
+    }
     lending_advance(lending);
 }
 
@@ -49,7 +65,7 @@ static struct hold *oldest_waiting(const struct lending *lending)
     return NULL;
 }
 
-/* Returns whether any origin has yet to answer. */
+/* Returns whether to try again later: an origin has yet to answer, or memory is short. */
 static bool steal(struct lending *lending, uint32_t cores)
 {
     struct source *sources[LIMIT_CONNECTIONS];
@@ -57,15 +73,20 @@ static bool steal(struct lending *lending, uint32_t cores)
     bool is_waiting = false;
     for (size_t i = 0; i < count; i++)
         sources[i] = &lending->borrowers.items[i]->source;
-    for (struct steal next; steal_next(sources, count, cores, uv_now(lending->loop), &next);) {
+    uint32_t room_mb = count && cores ? guard_room_mb(lending) : 0;
+    for (struct steal next; room_mb >= MEMORY_LEAST_TASK_MB &&
+                            steal_next(sources, count, cores, uv_now(lending->loop), &next);) {
         struct buf message = {0};
         struct wire_out out = wire_begin_message(&message, PEER_STEAL);
         wire_put_uint(&out, "ahead", next.ahead);
         wire_put_uint(&out, "cpu", lending->processor);
+        wire_put_uint(&out, "room_mb", room_mb);
+        wire_put_bool(&out, "present", lending->stance.owner_present);
         send_and_free(lending->borrowers.items[next.source]->channel, &message);
     }
     for (size_t i = 0; i < count; i++)
-        is_waiting |= sources[i]->asked > 0;
+        is_waiting |=
+            sources[i]->asked || (sources[i]->has_work && cores && room_mb < MEMORY_LEAST_TASK_MB);
     return is_waiting;
 }
 
@@ -74,12 +95,15 @@ void lending_advance(struct lending *lending)
     uint32_t cores = cores_on_offer(lending);
     for (struct hold *hold;
          (!cores || lending->running < cores) && (hold = oldest_waiting(lending));)
-        if (cores)
-            hold_start(hold);
+        if (!cores)
+            hold_hand_back(hold, RETURN_FOR_OWNER);
+        else if (hold->expected_mb > guard_room_mb(lending))
+            hold_hand_back(hold, RETURN_FOR_ROOM);
         else
-            hold_hand_back(hold, "its own build needs its cores");
+            hold_start(hold);
+    guard_watch(lending);
     bool is_waiting = steal(lending, cores);
-    if ((is_waiting || lending->workers.count) && !uv_is_active((uv_handle_t *)&lending->timer))
+    if ((is_waiting || lending->nursery) && !uv_is_active((uv_handle_t *)&lending->timer))
         uv_timer_start(&lending->timer, on_tick, PEER_BEAT_MS, 0);
 }
 
@@ -94,37 +118,88 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
         return NULL;
     }
     store_forget(lending->store, NULL);
-    store_trim(lending->store, LIMIT_STORE);
+    lending->total_mb =
+        (uint32_t)((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB);
+    lending->stance.priority = PRIORITY_IDLE;
     lending->processor = processor_signature();
-    if (options->slots)
+    uv_timer_t *timers[] = {&lending->timer, &lending->rank_timer, &lending->guard_timer};
+    for (size_t i = 0; i < COUNT_OF(timers); i++, lending->open_timers++) {
+        uv_timer_init(loop, timers[i]);
+        timers[i]->data = lending;
+    }
+    if (options->slots) {
+        rank_probe(&lending->powers);
         worker_probe(lending, &lending->obstacle);
-    uv_timer_init(loop, &lending->timer);
-    lending->timer.data = lending;
+        lending->yield_obstacle = rank_yield_obstacle();
+    }
     return lending;
 }
 
 static void on_timer_closed(uv_handle_t *timer)
 {
-    free(timer->data);
+    struct lending *lending = timer->data;
+    if (!--lending->open_timers)
+        free(lending);
 }
 
 void lending_close(struct lending *lending)
 {
     lending_forget(lending, NULL);
+    worker_end_nursery(lending);
     free(lending->borrowers.items);
     free(lending->holds.items);
     free(lending->workers.items);
     uv_close((uv_handle_t *)&lending->timer, on_timer_closed);
+    uv_close((uv_handle_t *)&lending->rank_timer, on_timer_closed);
+    uv_close((uv_handle_t *)&lending->guard_timer, on_timer_closed);
 }
 
-const char *lending_obstacle(const struct lending *lending)
+static const char *priority_note(const struct lending *lending)
 {
-    return lending->obstacle.text;
+    if (lending->yield_obstacle && lending->stance.priority == PRIORITY_IDLE)
+        return lending->yield_obstacle;
+    if (lending->powers.cpu_count > 1 && !lending->powers.has_realtime &&
+        lending->stance.priority == PRIORITY_REALTIME)
+        return "real-time priority is not permitted to this node, so tasks run at normal priority; "
+               "the system service has it";
+    return "";
 }
 
-uint32_t lending_running(const struct lending *lending)
+struct lending_status lending_status(struct lending *lending)
 {
-    return lending->running;
+    struct lending_status status = {
+        .running = lending->running,
+        .priority = rank_for_slot(&lending->powers, lending->stance.priority, 0),
+        .obstacle = lending->obstacle.text,
+        .priority_note = priority_note(lending)};
+    if (*status.obstacle || !lending->stance.lends || !lending->options.slots)
+        return status;
+    if (!lending->running && guard_room_mb(lending) < MEMORY_LEAST_TASK_MB)
+        status.obstacle = "free memory is down to the reserve";
+    else
+        status.slots = lending->options.slots;
+    return status;
+}
+
+void lending_set_stance(struct lending *lending, const struct work_stance *stance)
+{
+    bool priority_changes = stance->priority != lending->stance.priority;
+    lending->stance = *stance;
+    if (priority_changes)
+        ranking_apply(lending);
+    while (!stance->lends && lending->holds.count)
+        hold_hand_back(lending->holds.items[0], RETURN_FOR_OWNER);
+    while (!stance->lends && lending->workers.count)
+        worker_retire(lending->workers.items[0]);
+    lending_advance(lending);
+}
+
+void lending_set_limits(struct lending *lending, const struct work_limits *limits)
+{
+    bool cap_changes = limits->store_mb != lending->limits.store_mb;
+    lending->limits = *limits;
+    if (cap_changes)
+        trim_store(lending);
 }
 
 void lending_set_reserved(struct lending *lending, uint32_t cores)

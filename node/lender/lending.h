@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/net/channel.h"
+#include "node/stance.h"
 
 struct lending;
 
@@ -9,18 +10,27 @@ struct lending_options {
     const struct channel_credentials *credentials; /* borrowed */
     const char *local_folder;
     uint32_t slots;
+    bool logs_tasks;
     void *context;
     /* A task has been borrowed from this node. */
     void (*lent)(void *context);
+    /* Takes over a connection that asks for the member list. */
+    void (*wants_roster)(void *context, struct channel *channel, const wire_value *message);
 };
 
 struct lending *lending_open(uv_loop_t *loop, const struct lending_options *options,
                              struct err *err);
 void lending_close(struct lending *lending);
 
-/* Why this PC cannot lend; empty if it can. */
-const char *lending_obstacle(const struct lending *lending);
-uint32_t lending_running(const struct lending *lending);
+struct lending_status {
+    uint32_t slots, running;
+    enum priority priority;
+    const char *obstacle, *priority_note; /* empty if there is none */
+};
+
+struct lending_status lending_status(struct lending *lending);
+void lending_set_stance(struct lending *lending, const struct work_stance *stance);
+void lending_set_limits(struct lending *lending, const struct work_limits *limits);
 /* The PC's own build comes first, and has this many cores. */
 void lending_set_reserved(struct lending *lending, uint32_t cores);
 

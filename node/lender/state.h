@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "node/lender/lending.h"
+#include "node/lender/rank.h"
 #include "sched/steal.h"
 #include "toolchain/files/store.h"
 #include "toolchain/task.h"
@@ -30,13 +31,21 @@ struct hold {
     bool clock_is_fixed;
     struct worker *worker; /* NULL while it waits for a core */
     unsigned slot;
+    uint64_t started_at;
+    uint32_t expected_mb;
+    char user[LIMIT_NAME]; /* as the origin claims */
 };
 
 /* A supervisor process. It serves one origin for its whole life. */
 struct worker {
     struct borrower *borrower;
     struct channel *channel;
-    pid_t pid;
+    int fd;      /* the channel's */
+    pid_t group; /* of its processes; 0 until it is born */
+    unsigned slot;
+    enum priority priority;
+    bool is_ranked;
+    bool is_stuck; /* the node may not raise it out of idle priority, so it gets no new task */
     size_t facts_sent;
     struct hold *hold;
     uint32_t awaited_file; /* a fact id, or 0 */
@@ -46,13 +55,24 @@ struct worker {
 
 struct lending {
     uv_loop_t *loop;
-    uv_timer_t timer;
+    uv_timer_t timer, rank_timer, guard_timer;
+    int open_timers;
     struct lending_options options;
+    struct work_stance stance;
+    struct work_limits limits;
     char store[sizeof((struct shelf *)0)->store];
     struct err obstacle;
     uint64_t processor;
     uint32_t reserved, running;
     uint64_t stored_since_trim;
+    uint32_t total_mb, available_mb;
+    uint64_t memory_read_at;
+
+    struct rank_powers powers;
+    pid_t nursery; /* 0 while there are no workers; else also the id of their session */
+    int nursery_fd;
+    bool session_yields;
+    const char *yield_obstacle;
 
     VEC(struct borrower *) borrowers;
     VEC(struct hold *) holds; /* oldest first */

@@ -13,17 +13,18 @@
 #include "node/exit_watch.h"
 #include "node/lender/download.h"
 #include "node/lender/hold.h"
-#include "node/peer_protocol.h"
+#include "node/lender/ranking.h"
 #include "node/send.h"
 #include "node/work.h"
+#include "toolchain/sandbox/nursery.h"
 #include "toolchain/sandbox/protocol.h"
 #include "toolchain/sandbox/supervisor.h"
 
 /* A fresh process, so that no sandbox has ever had the key in its memory. */
-static int spawn(pid_t *pid, struct err *err)
+static int start_nursery(struct lending *lending, struct err *err)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
         return err_system(err, "cannot start a sandbox");
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -33,60 +34,94 @@ static int spawn(pid_t *pid, struct err *err)
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int error = posix_spawn(pid, "/proc/self/exe", &actions, &attributes,
+    int error = posix_spawn(&lending->nursery, "/proc/self/exe", &actions, &attributes,
                             (char *[]){"mesh", WORK_SUPERVISOR_ARGUMENT, NULL}, (char *[]){NULL});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(pair[1]);
-    if (!error)
-        return pair[0];
-    close(pair[0]);
-    errno = error;
-    return err_system(err, "cannot start a sandbox");
+    if (error) {
+        close(pair[0]);
+        lending->nursery = 0;
+        errno = error;
+        return err_system(err, "cannot start a sandbox");
+    }
+    lending->nursery_fd = pair[0];
+    lending->session_yields = false;
+    return 0;
 }
 
-static void write_setup(struct buf *message, const char *store, const char *origin)
+void worker_end_nursery(struct lending *lending)
 {
-    uint64_t memory_mb = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB;
-    struct wire_out out = wire_begin_message(message, SUPERVISOR_SETUP);
-    wire_put_text(&out, "store", store);
-    wire_put_text(&out, "origin", origin);
-    wire_put_uint(&out, "scratch_mb", MIN_OF(memory_mb / 4, LIMIT_SCRATCH / MIB));
+    if (!lending->nursery)
+        return;
+    close(lending->nursery_fd);
+    exit_watch_kill(lending->loop, lending->nursery);
+    lending->nursery = 0;
+    ranking_apply(lending);
 }
 
-int worker_probe(const struct lending *lending, struct err *err)
+/* Returns the node's end of a new supervisor's socket. */
+static int order_supervisor(struct lending *lending, struct err *err)
 {
-    pid_t pid = 0;
-    struct buf message = {0};
-    struct wire_doc reply;
-    int fd = spawn(&pid, err);
-    if (fd < 0)
+    int pair[2];
+    if (!lending->nursery && start_nursery(lending, err))
         return -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+        return err_system(err, "cannot start a sandbox");
+    int status = nursery_order(lending->nursery_fd, pair[1], err);
+    close(pair[1]);
+    if (status)
+        close(pair[0]);
+    return status ? -1 : pair[0];
+}
+
+static void write_setup(struct buf *message, const struct lending *lending, const char *origin)
+{
+    struct wire_out out = wire_begin_message(message, SUPERVISOR_SETUP);
+    wire_put_text(&out, "store", lending->store);
+    wire_put_text(&out, "origin", origin);
+    wire_put_uint(&out, "scratch_mb", MIN_OF(lending->total_mb / 4, LIMIT_SCRATCH / MIB));
+}
+
+static int converse_with_probe(struct lending *lending, int fd, struct err *err)
+{
+    struct buf message = {0};
+    struct wire_doc ready;
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 20},
                sizeof(struct timeval));
-    write_setup(&message, lending->store, "none");
-    bool failed = frame_send(fd, buf_span(&message), err) ||
-                  frame_receive(fd, LIMIT_FRAME, &message, err) ||
-                  wire_parse(&reply, buf_span(&message), err);
-    if (!failed) {
-        failed = wire_text(&reply.root, "reason", err->text, sizeof err->text);
-        wire_doc_free(&reply);
+    write_setup(&message, lending, "none");
+    bool failed = frame_send(fd, buf_span(&message), err);
+    for (int reply = SUPERVISOR_BORN; !failed && reply <= SUPERVISOR_READY; reply++)
+        failed = frame_receive(fd, LIMIT_FRAME, &message, err);
+    if (!(failed = failed || wire_parse(&ready, buf_span(&message), err))) {
+        failed = wire_text(&ready.root, "reason", err->text, sizeof err->text);
+        lending->powers.needs_pinning = wire_bool(&ready.root, "needs_pinning");
+        wire_doc_free(&ready);
     }
     buf_free(&message);
     close(fd);
-    exit_watch_kill(lending->loop, pid);
+    return failed ? -1 : 0;
+}
+
+int worker_probe(struct lending *lending, struct err *err)
+{
+    int fd = order_supervisor(lending, err);
+    bool failed = fd < 0 || converse_with_probe(lending, fd, err);
+    worker_end_nursery(lending);
     return failed ? err_wrap(err, "it cannot sandbox tasks") : 0;
 }
 
+/* Hanging up kills the sandbox. */
 void worker_retire(struct worker *worker)
 {
     struct lending *lending = worker->borrower->lending;
     for (size_t i = lending->workers.count; i--;)
         if (lending->workers.items[i] == worker)
             VEC_SWAP_REMOVE(lending->workers, i);
-    if (worker->channel)
+    if (worker->channel) {
+        shutdown(worker->fd, SHUT_RDWR);
         channel_close(worker->channel);
-    exit_watch_kill(lending->loop, worker->pid);
+    }
     free(worker);
 }
 
@@ -110,6 +145,17 @@ static void pass_question_on(struct worker *worker, const wire_value *question)
     worker->awaits_origin = true;
 }
 
+static void on_born(struct worker *worker, const wire_value *born)
+{
+    struct buf message = {0};
+    worker->group = (pid_t)wire_u32(born, "group");
+    ranking_prepare(worker, worker->hold ? worker->hold->slot : 0);
+    write_setup(&message, worker->borrower->lending, worker->borrower->shelf.origin);
+    send_and_free(worker->channel, &message);
+    if (worker->hold)
+        worker_run(worker, worker->hold);
+}
+
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
@@ -117,7 +163,9 @@ static void on_message(void *context, const wire_value *message, struct span byt
     struct lending *lending = worker->borrower->lending;
     uint64_t type = wire_type(message);
     char reason[LIMIT_REASON];
-    if (type == SUPERVISOR_READY && wire_text(message, "reason", reason, sizeof reason)) {
+    if (type == SUPERVISOR_BORN && !worker->group) {
+        on_born(worker, message);
+    } else if (type == SUPERVISOR_READY && wire_text(message, "reason", reason, sizeof reason)) {
         fail(worker, reason);
     } else if (type == SUPERVISOR_ASK && worker->hold) {
         pass_question_on(worker, message);
@@ -125,7 +173,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
         download_for_worker(worker, message);
     } else if (type == SUPERVISOR_RESULT && worker->hold) {
         hold_finish(worker->hold, message);
-        if (wire_bool(message, "spent"))
+        if (wire_bool(message, "spent") || worker->is_stuck)
             worker_retire(worker);
     }
     lending_advance(lending);
@@ -146,6 +194,9 @@ struct worker *worker_acquire(struct borrower *borrower, struct err *err)
     static const struct channel_callbacks callbacks = {.received = on_message, .closed = on_closed};
     struct lending *lending = borrower->lending;
     struct worker *stalest = NULL;
+    for (size_t i = lending->workers.count; i--;)
+        if (lending->workers.items[i]->is_stuck && !lending->workers.items[i]->hold)
+            worker_retire(lending->workers.items[i]);
     for (size_t i = 0; i < lending->workers.count; i++) {
         struct worker *worker = lending->workers.items[i];
         if (!worker->hold && worker->borrower == borrower)
@@ -156,21 +207,22 @@ struct worker *worker_acquire(struct borrower *borrower, struct err *err)
     if (stalest && lending->workers.count >= 2 * (size_t)lending->options.slots + 2)
         worker_retire(stalest);
 
-    pid_t pid = 0;
-    int fd = spawn(&pid, err);
+    bool had_nursery = lending->nursery;
+    int fd = order_supervisor(lending, err);
+    if (fd < 0 && !lending->workers.count)
+        worker_end_nursery(lending); /* it may have been killed */
     if (fd < 0)
         return NULL;
+    if (!had_nursery)
+        ranking_apply(lending);
     struct worker *worker = mem_new(sizeof *worker);
-    struct buf message = {0};
     *worker =
         (struct worker){.borrower = borrower,
                         .channel = channel_adopt(lending->loop, fd, LIMIT_RESULT + LIMIT_FRAME),
-                        .pid = pid,
+                        .fd = fd,
                         .idle_since = uv_now(lending->loop)};
     channel_listen(worker->channel, &callbacks, worker);
     VEC_PUSH(lending->workers, worker);
-    write_setup(&message, lending->store, borrower->shelf.origin);
-    send_and_free(worker->channel, &message);
     return worker;
 }
 
@@ -188,11 +240,14 @@ static void send_new_facts(struct worker *worker)
 
 void worker_run(struct worker *worker, struct hold *hold)
 {
+    worker->hold = hold;
+    if (!worker->group)
+        return;
+    ranking_prepare(worker, hold->slot);
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, SUPERVISOR_RUN);
-    worker->hold = hold;
     wire_put_bool(&out, "clock_is_fixed", hold->clock_is_fixed);
-    wire_put_uint(&out, "slot", hold->slot);
+
     task_write(&hold->task, &out);
     send_new_facts(worker);
     send_and_free(worker->channel, &message);

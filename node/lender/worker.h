@@ -4,7 +4,7 @@
 #include "node/lender/state.h"
 
 /* Starts a sandbox and waits for it, to learn whether this PC can have one. */
-int worker_probe(const struct lending *lending, struct err *err);
+int worker_probe(struct lending *lending, struct err *err);
 
 /* An idle worker of this origin's, or a new one. */
 struct worker *worker_acquire(struct borrower *borrower, struct err *err);
@@ -13,3 +13,5 @@ void worker_run(struct worker *worker, struct hold *hold);
 void worker_answer(struct worker *worker, const char *failure);
 /* Kills and frees a worker that has no hold. */
 void worker_retire(struct worker *worker);
+/* Once there are no workers. */
+void worker_end_nursery(struct lending *lending);

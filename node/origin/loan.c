@@ -58,6 +58,8 @@ static void grant(struct loan *loan, const struct lease *lease)
     struct wire_out out = wire_begin_message(&message, PEER_TASK);
     task.env = forecast.plan->env;
     wire_put_uint(&out, "lease", lease->id);
+    wire_put_text(&out, "user", loan->origin->user);
+    wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
     wire_put_bool(&out, "clock_is_fixed", forecast.plan->clock_is_fixed);
     task_write(&task, &out);
     send_and_free(loan->channel, &message);
@@ -69,6 +71,8 @@ static void on_steal(struct loan *loan, const wire_value *message)
     struct origin *origin = loan->origin;
     bool ahead = wire_uint(message, "ahead");
     loan->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
+    loan->lender->room_mb = wire_u32(message, "room_mb");
+    loan->lender->is_in_use = wire_bool(message, "present");
     struct lease *lease =
         dispatch_steal(&origin->dispatch, uv_now(origin->loop), loan->lender, ahead);
     if (lease)
@@ -124,6 +128,16 @@ static void on_result(struct loan *loan, struct lease *lease, const wire_value *
     buf_free(&loan->parts);
 }
 
+static void on_return(struct loan *loan, struct lease *lease, uint64_t cause)
+{
+    struct dispatch *dispatch = &loan->origin->dispatch;
+    /* The owner may have taken the memory, or the task: in time it finds no lender big enough. */
+    if (cause == RETURN_FOR_MEMORY)
+        dispatch_expect_memory(dispatch, lease->job,
+                               2 * MIN_OF(lease->job->expected_mb + 1, UINT32_MAX / 4));
+    dispatch_end_lease(dispatch, uv_now(loan->origin->loop), lease, LEASE_RETURNED);
+}
+
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
@@ -143,7 +157,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
     else if (type == PEER_STARTED && lease)
         dispatch_lease_started(lease, now);
     else if (type == PEER_RETURN && lease)
-        dispatch_end_lease(&origin->dispatch, now, lease, LEASE_RETURNED);
+        on_return(loan, lease, wire_uint(message, "cause"));
     origin_advance(origin);
 }
 

@@ -1,8 +1,10 @@
 #include "node/origin/origin.h"
 
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "base/compress.h"
 #include "node/control/protocol.h"
@@ -43,8 +45,8 @@ static void reassure_wrappers(struct origin *origin)
 {
     struct request *request;
     origin->reassured_at = uv_now(origin->loop);
-    TAILQ_FOREACH(request, &origin->requests, in_origin)
-    send_brief(request->wrapper, CONTROL_WAIT, NULL, 0);
+    TAILQ_FOREACH (request, &origin->requests, in_origin)
+        send_brief(request->wrapper, CONTROL_WAIT, NULL, 0);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -76,7 +78,7 @@ void origin_advance(struct origin *origin)
 {
     uint64_t now = uv_now(origin->loop);
     home_fill(origin);
-    if (origin->options.credentials->key)
+    if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);
     if (!TAILQ_EMPTY(&origin->requests) && !uv_timer_get_repeat(&origin->timer)) {
         origin->reassured_at = now;
@@ -96,6 +98,11 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     origin->options = *options;
     if (!uname(&system))
         text_copy(origin->arch, sizeof origin->arch, system.machine);
+    const struct passwd *user = getpwuid(getuid());
+    if (user)
+        text_copy(origin->user, sizeof origin->user, user->pw_name);
+    else
+        text_format(origin->user, sizeof origin->user, "uid %u", getuid());
     origin->processor = processor_signature();
     origin->planner = planner_new();
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
@@ -162,6 +169,9 @@ static void update_loan(struct origin *origin, struct loan *loan, const struct m
     loan->member = *member;
     bool is_alike = !strcmp(member->vitals.arch, origin->arch);
     loan->lender->slots = is_alike ? MIN_OF(member->vitals.slots, LIMIT_SLOTS) : 0;
+    loan->lender->is_in_use = member->vitals.owner_present;
+    if (loan->lender->mood == LENDER_ASLEEP)
+        loan->lender->room_mb = 0;
 }
 
 void origin_member_changed(struct origin *origin, const struct member *member)
@@ -177,5 +187,23 @@ void origin_member_changed(struct origin *origin, const struct member *member)
 void origin_disconnect(struct origin *origin)
 {
     forget_files(origin);
+    origin_advance(origin);
+}
+
+void origin_set_slots(struct origin *origin, uint32_t slots)
+{
+    origin->options.slots = slots;
+    origin_advance(origin);
+}
+
+void origin_allow_borrowing(struct origin *origin, bool is_allowed)
+{
+    struct request *request;
+    if (origin->may_borrow == is_allowed)
+        return;
+    origin->may_borrow = is_allowed;
+    TAILQ_FOREACH (request, &origin->requests, in_origin)
+        if (request->job)
+            request_send_home(request, "the administrator does not allow borrowing");
     origin_advance(origin);
 }

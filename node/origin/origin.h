@@ -27,6 +27,10 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
 void origin_close(struct origin *origin);
 struct origin_load origin_load(const struct origin *origin);
 
+/* How many of this PC's cores take tasks that could travel. */
+void origin_set_slots(struct origin *origin, uint32_t slots);
+void origin_allow_borrowing(struct origin *origin, bool is_allowed);
+
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message);
 void origin_member_changed(struct origin *origin, const struct member *member);

@@ -113,6 +113,15 @@ static void on_wrapper_gone(void *context, const char *why)
     origin_advance(origin);
 }
 
+static void offer_to_lenders(struct request *request)
+{
+    struct origin *origin = request->origin;
+    struct estimate estimate = estimates_guess(&origin->estimates, &request->plan);
+    request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
+                                    estimate.cpu_ms, request->plan.needs_same_cpu);
+    dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
+}
+
 static void place(struct request *request, const wire_value *message)
 {
     struct origin *origin = request->origin;
@@ -127,12 +136,12 @@ static void place(struct request *request, const wire_value *message)
         queue_for_home(request);
     else if (wire_text(message, "home", own_reason, sizeof own_reason))
         request_send_home(request, "%s", own_reason);
+    else if (!origin->may_borrow)
+        request_send_home(request, "the administrator does not allow borrowing");
     else if (!sees_what_the_node_sees(request))
         request_send_home(request, "it runs in another container or chroot than the node");
     else
-        request->job =
-            dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
-                             estimates_guess(&origin->estimates, plan), plan->needs_same_cpu);
+        offer_to_lenders(request);
 }
 
 void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,

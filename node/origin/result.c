@@ -58,6 +58,8 @@ static enum verdict judge(const struct request *request, const wire_value *messa
     struct seen seen;
     uint64_t ending = wire_uint(message, "ending");
     wire_text(message, "reason", why->text, sizeof why->text);
+    if (ending == RUN_UNFIT && !wire_get(message, "seen"))
+        return VERDICT_HOME;
     if ((ending != RUN_FINISHED && ending != RUN_UNFIT) ||
         seen_read(&seen, wire_bytes(message, "seen"), why))
         return VERDICT_FAULT;
@@ -89,7 +91,9 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     if (verdict == VERDICT_STALE)
         log_debug("a result from %s is stale: %s", node, why.text);
     if (verdict == VERDICT_ACCEPT) {
-        estimates_learn(&origin->estimates, &request->plan, wire_u32(message, "cpu_ms"));
+        estimates_learn(
+            &origin->estimates, &request->plan,
+            (struct estimate){wire_u32(message, "cpu_ms"), wire_u32(message, "peak_kb") / 1024});
         request_finish(request, node, outcome);
     } else if (verdict == VERDICT_HOME || !may_rerun) {
         request_send_home(request, "%s", why.text);

@@ -49,7 +49,8 @@ struct origin {
     uv_loop_t *loop;
     uv_timer_t timer;
     struct origin_options options;
-    char arch[16];
+    bool may_borrow;
+    char arch[16], user[LIMIT_NAME];
     uint64_t processor;
     struct planner *planner;
     struct estimates estimates;

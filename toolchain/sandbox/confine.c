@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -55,15 +56,19 @@ static int enter_namespaces(struct err *err)
 }
 
 /* The parent only ties the child's life to the node's. */
-static int become_init(struct err *err)
+static int become_init(int node_fd, struct err *err)
 {
     pid_t child = fork();
     if (child < 0)
         return err_system(err, "fork");
     if (!child)
         return prctl(PR_SET_PDEATHSIG, SIGKILL) ? err_system(err, "prctl") : 0;
-    while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+    struct pollfd watched[] = {{.fd = node_fd, .events = POLLRDHUP},
+                               {.fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN}};
+    while (poll(watched, COUNT_OF(watched), -1) < 0 && errno == EINTR)
         continue;
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
     _exit(0);
 }
 
@@ -87,17 +92,15 @@ static int add_devices(const struct confinement *confinement, struct err *err)
     return status;
 }
 
-int confine_self(const char *mount_point, size_t scratch_mb, struct confinement *out,
+int confine_self(int node_fd, const char *mount_point, size_t scratch_mb, struct confinement *out,
                  struct err *err)
 {
     char options[96];
     text_format(options, sizeof options, "mode=755,size=%zum,nr_inodes=%d", scratch_mb,
                 LIMIT_OBSERVATIONS);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL))
-        return err_system(err, "prctl");
     if (enter_namespaces(err))
         return explain_refusal(err);
-    if (become_init(err))
+    if (become_init(node_fd, err))
         return -1;
     if (mount("mesh", mount_point, "tmpfs", MS_NOSUID | MS_NODEV, options))
         return err_system(err, "cannot mount a tmpfs on %s", mount_point);

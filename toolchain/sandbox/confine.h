@@ -12,8 +12,8 @@ struct confinement {
 };
 
 /* Enters new namespaces of every kind and forks. It returns in the child alone, which is process 1
- * there: when that dies, or the node does, so does every task. */
-int confine_self(const char *mount_point, size_t scratch_mb, struct confinement *out,
+ * there: when that dies, or `node_fd` is hung up, so does every task. */
+int confine_self(int node_fd, const char *mount_point, size_t scratch_mb, struct confinement *out,
                  struct err *err);
 /* Shows the open file, read-only, over the existing file `name`. */
 int confine_bind(const struct confinement *confinement, int file_fd, int folder_fd,

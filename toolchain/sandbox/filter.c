@@ -102,6 +102,8 @@ static const char *const allowed[] = {
     "getrusage",
     "times",
     "sched_getaffinity",
+    "sched_getscheduler",
+    "getpriority",
     "clock_gettime",
     "clock_getres",
     "gettimeofday",

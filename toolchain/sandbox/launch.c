@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -14,6 +12,7 @@
 #include <unistd.h>
 
 #include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/handover.h"
 #include "toolchain/sandbox/other_calls.h"
 #include "toolchain/sandbox/path_calls.h"
 #include "toolchain/sandbox/resolve.h"
@@ -22,39 +21,6 @@
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
 #endif
-
-union descriptor_space {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-};
-
-/* Sends the listener, or why there is none. */
-static void report_listener(int socket_fd, int listener, struct err *err)
-{
-    union descriptor_space space = {
-        .header = {.cmsg_len = CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&space.header), &listener, sizeof listener);
-    struct msghdr message = {.msg_iov = &(struct iovec){err, sizeof *err},
-                             .msg_iovlen = 1,
-                             .msg_control = listener < 0 ? NULL : &space,
-                             .msg_controllen = listener < 0 ? 0 : sizeof space};
-    sendmsg(socket_fd, &message, MSG_NOSIGNAL);
-}
-
-static int receive_listener(int socket_fd, struct err *err)
-{
-    union descriptor_space space = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){err, sizeof *err},
-                             .msg_iovlen = 1,
-                             .msg_control = &space,
-                             .msg_controllen = sizeof space};
-    int listener = -1;
-    if (recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC) != sizeof *err)
-        return err_set(err, "the task's process died before it started");
-    if (CMSG_FIRSTHDR(&message))
-        memcpy(&listener, CMSG_DATA(&space.header), sizeof listener);
-    return listener;
-}
 
 /* With no task, it stops short of the exec. */
 static _Noreturn void become_task(const struct sandbox *sandbox, const struct task *task,
@@ -68,7 +34,7 @@ static _Noreturn void become_task(const struct sandbox *sandbox, const struct ta
     if (!confine_task(sandbox->confinement.root_fd, task ? task->cwd : "/", &err) &&
         (listener = filter_install(buf_span(&sandbox->filter))) < 0)
         err_system(&err, "cannot install a seccomp filter with notification");
-    report_listener(socket_fd, listener, &err);
+    handover_send(socket_fd, listener, &err, sizeof err);
     if (listener >= 0 && task)
         execve(task->program, task->argv.items,
                task->env.count ? task->env.items : (char *[]){NULL});
@@ -85,7 +51,11 @@ static int start(const struct sandbox *sandbox, const struct task *task, pid_t *
     if (!(*pid = fork()))
         become_task(sandbox, task, pair[1]);
     close(pair[1]);
-    int listener = *pid < 0 ? err_system(err, "fork") : receive_listener(pair[0], err);
+    int listener = -1;
+    if (*pid < 0)
+        err_system(err, "fork");
+    else if (!handover_receive(pair[0], &listener, err, sizeof *err))
+        err_set(err, "the task's process died before it started");
     close(pair[0]);
     return listener;
 }
@@ -167,17 +137,6 @@ static int open_streams(struct sandbox *sandbox, struct err *err)
     return 0;
 }
 
-static void stay_on(const cpu_set_t *allowed, unsigned slot)
-{
-    cpu_set_t one;
-    unsigned wanted = slot % (unsigned)CPU_COUNT(allowed);
-    CPU_ZERO(&one);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, allowed) && !wanted--)
-            CPU_SET(cpu, &one);
-    sched_setaffinity(0, sizeof one, &one);
-}
-
 int launch_task(struct sandbox *sandbox, struct launch_report *report)
 {
     struct run *run = &sandbox->run;
@@ -189,8 +148,7 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     if (cwd.kind != FACT_FOLDER)
         return run_unfit(sandbox, "its working directory is gone");
     run->cwd = cwd.entry;
-    if (sandbox->needs_pinning)
-        stay_on(&sandbox->cpus, run->slot);
+
     int listener = open_streams(sandbox, &err) ? -1 : start(sandbox, &run->task, &pid, &err);
     if (listener < 0) {
         run_fault(sandbox, &err);
@@ -212,8 +170,7 @@ int launch_rehearse(struct sandbox *sandbox, struct err *err)
     if (listener < 0)
         return -1;
     /* Before Linux 6.6, a trap costs eight times as much unless both sides share a core. */
-    sandbox->needs_pinning =
-        !wake_on_same_core(listener) && !sched_getaffinity(0, sizeof sandbox->cpus, &sandbox->cpus);
+    sandbox->needs_pinning = !wake_on_same_core(listener);
     close(listener);
     if (syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == ENOSYS)
         return err_set(err, "lending needs Linux 5.6 or later");

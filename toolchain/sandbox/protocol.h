@@ -5,11 +5,12 @@ enum supervisor_message {
     /* From the node */
     SUPERVISOR_SETUP = 1, /* "store", "origin", "scratch_mb" */
     SUPERVISOR_FACTS,     /* "facts": a sealed batch */
-    SUPERVISOR_RUN,       /* a task's fields, "clock_is_fixed", "slot" */
+    SUPERVISOR_RUN,       /* a task's fields, "clock_is_fixed" */
     SUPERVISOR_ANSWER,    /* the last question has been dealt with; "reason" if that failed */
 
     /* From the supervisor */
-    SUPERVISOR_READY,  /* "reason" if the sandbox could not be set up */
+    SUPERVISOR_BORN,   /* "group": that of its processes. It forks none before the set-up. */
+    SUPERVISOR_READY,  /* "needs_pinning"; "reason" if the sandbox could not be set up */
     SUPERVISOR_ASK,    /* "path", "follow", "want" */
     SUPERVISOR_FETCH,  /* "id", "hash", "size", "public" */
     SUPERVISOR_RESULT, /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent" */

@@ -1,7 +1,6 @@
 /* The state that a supervisor's parts share. */
 #pragma once
 
-#include <sched.h>
 #include <sys/stat.h>
 
 #include "toolchain/files/feed.h"
@@ -25,7 +24,6 @@ struct run {
     uint32_t number;
     struct task task;
     bool clock_is_fixed;
-    unsigned slot;
     struct entry *cwd; /* NULL once any process has changed folder */
     int streams[3];    /* what the task has as 0, 1 and 2 */
     unsigned spawned;
@@ -43,7 +41,6 @@ struct sandbox {
     struct confinement confinement;
     struct buf filter;
     bool needs_pinning;
-    cpu_set_t cpus;
     struct view view;
     VEC(struct entry *) bound;
     struct table by_inode; /* entries placed for files with several names */

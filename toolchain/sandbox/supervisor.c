@@ -14,6 +14,7 @@
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/filter.h"
 #include "toolchain/sandbox/launch.h"
+#include "toolchain/sandbox/nursery.h"
 #include "toolchain/sandbox/place.h"
 
 /* Tasks inherit the supervisor's signals, which must be as a shell would leave them. */
@@ -37,10 +38,10 @@ static int set_up(struct sandbox *sandbox, const wire_value *message, struct err
         !wire_text(message, "origin", shelf->origin, sizeof shelf->origin))
         return err_set(err, "the supervisor was not set up");
     char *mount_point = path_join(shelf->store, "root");
-    bool failed =
-        crypto_start(err) || filter_build(&sandbox->filter, err) ||
-        confine_self(mount_point, wire_u32(message, "scratch_mb"), &sandbox->confinement, err) ||
-        launch_rehearse(sandbox, err);
+    bool failed = (!sandbox->filter.size && filter_build(&sandbox->filter, err)) ||
+                  confine_self(sandbox->node_fd, mount_point, wire_u32(message, "scratch_mb"),
+                               &sandbox->confinement, err) ||
+                  launch_rehearse(sandbox, err);
     free(mount_point);
     if (!failed)
         place_start(sandbox);
@@ -53,6 +54,7 @@ static int answer_setup(struct sandbox *sandbox, const wire_value *message)
     struct buf reply = {0};
     int status = set_up(sandbox, message, &err);
     struct wire_out out = wire_begin_message(&reply, SUPERVISOR_READY);
+    wire_put_bool(&out, "needs_pinning", sandbox->needs_pinning);
     if (status)
         wire_put_text(&out, "reason", err.text);
     status |= frame_send(sandbox->node_fd, buf_span(&reply), NULL);
@@ -122,7 +124,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     struct err err;
     *run = (struct run){.number = run->number + 1,
                         .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
-                        .slot = wire_u32(message, "slot"),
+
                         .streams = {-1, -1, -1},
                         .ending = RUN_FINISHED};
     if (task_read(&run->task, message, &err))
@@ -138,12 +140,19 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
 
 int supervisor_main(void)
 {
-    static struct sandbox sandbox = {.node_fd = SUPERVISOR_SOCKET_FD};
+    static struct sandbox sandbox;
     struct buf bytes = {0};
     struct wire_doc doc;
-    int status = 0;
     reset_process();
+    if (crypto_start(NULL))
+        return 1;
+    /* Once for all supervisors. If it fails, each tries again and reports why. */
+    filter_build(&sandbox.filter, NULL);
+    sandbox.node_fd = nursery_serve(SUPERVISOR_SOCKET_FD);
     view_start(&sandbox.view);
+    struct wire_out born = wire_begin_message(&bytes, SUPERVISOR_BORN);
+    wire_put_uint(&born, "group", (uint64_t)getpid());
+    int status = frame_send(sandbox.node_fd, buf_span(&bytes), NULL);
     for (bool is_set_up = false;
          !status && !sandbox.is_spent && !sandbox_receive(&sandbox, &bytes, &doc, NULL);
          is_set_up = true) {

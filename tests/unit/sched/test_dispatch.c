@@ -256,11 +256,61 @@ static void a_refused_lender_sleeps_until_something_changes(void **state)
     assert_int_equal(b.wakes, 0);
 }
 
+static void a_pc_in_use_gets_the_short_tasks(void **state)
+{
+    (void)state;
+    struct job *longest = add(300), *shortest = add(100), *middling = add(200);
+    a.lender->is_in_use = true;
+    assert_ptr_equal(take(&a, 0, false), shortest);
+    assert_ptr_equal(take(&b, 0, false), longest);
+    b.lender->is_in_use = true;
+    add(50);
+    assert_ptr_equal(take(&a, 0, true), middling);
+}
+
+static void a_lone_task_goes_to_an_unattended_pc(void **state)
+{
+    (void)state;
+    a.lender->is_in_use = true;
+    struct job *job = add(300);
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes, 0);
+    assert_int_equal(b.wakes, 1);
+    assert_null(take(&a, 0, false));
+    assert_ptr_equal(take(&a, AN_HOUR, false), job);
+}
+
+static void a_task_goes_only_where_it_fits(void **state)
+{
+    (void)state;
+    struct job *big = add(300), *small = add(100);
+    dispatch_expect_memory(&dispatch, big, 900);
+    a.lender->room_mb = 500;
+    assert_ptr_equal(take(&a, 0, false), small);
+    assert_null(for_home(0, false));
+    b.lender->room_mb = 800;
+    assert_null(take(&b, 0, false));
+    assert_ptr_equal(for_home(0, false), big);
+}
+
+static void a_task_that_is_stuck_comes_home(void **state)
+{
+    (void)state;
+    struct job *job = add(100);
+    assert_ptr_equal(take(&a, 0, false), job);
+    assert_null(for_home(1000, true));
+    assert_ptr_equal(for_home(AN_HOUR, false), job);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(lenders_get_the_longest_and_home_the_shortest),
         TEST(equal_jobs_leave_in_order),
+        TEST(a_pc_in_use_gets_the_short_tasks),
+        TEST(a_lone_task_goes_to_an_unattended_pc),
+        TEST(a_task_goes_only_where_it_fits),
+        TEST(a_task_that_is_stuck_comes_home),
         TEST(a_lender_gets_no_more_than_it_can_hold),
         TEST(nothing_is_held_ahead_while_a_core_idles),
         TEST(an_idle_core_takes_over_a_waiting_task),

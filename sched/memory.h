@@ -1,0 +1,18 @@
+/* How much of a lender's memory is there for tasks. No I/O. */
+#pragma once
+
+#include <stdint.h>
+
+/* No compile is expected to need less. */
+#define MEMORY_LEAST_TASK_MB 64
+
+struct memory {
+    uint32_t available_mb, reserve_mb;
+    uint32_t promised_mb; /* to tasks too young to have taken it */
+};
+
+uint32_t memory_default_reserve(uint32_t total_mb);
+/* What one more task may be expected to need. */
+uint32_t memory_room(const struct memory *memory);
+/* How many of the running tasks to hand back now. */
+uint32_t memory_excess_tasks(const struct memory *memory, uint32_t running);
