@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "node/host/settings.h"
+#include "sched/policy.h"
 
 #define NAMED_PEERS 4
 #define LINE_SIZE 512
@@ -202,7 +202,7 @@ static void write_tooltip(struct view *view, const struct view_facts *facts, con
 
 const char *view_policy_name(enum entry_id id)
 {
-    return settings_policy_name((enum lending_policy)(id - ENTRY_SHARED));
+    return policy_name((enum lending_policy)(id - ENTRY_SHARED));
 }
 
 static void enable_entries(struct entry *entries, const struct report *lender, bool is_root)
@@ -217,11 +217,14 @@ static void enable_entries(struct entry *entries, const struct report *lender, b
         entries[id].is_chosen = !strcmp(lender->policy, view_policy_name(id));
     }
 
-    bool may_work_door = is_root || !lender->is_system;
-    if (!may_work_door)
+    bool is_owner = is_root || !lender->is_system;
+    if (!is_owner) {
+        entries[ENTRY_DEDICATED].is_enabled = false;
+        set_label(&entries[ENTRY_DEDICATED], "Dedicated (administrator only)");
         set_label(&entries[ENTRY_OPEN_DOOR], "Open the door (administrator only)");
-    entries[ENTRY_OPEN_DOOR].is_enabled = may_work_door && lender->joined;
-    entries[ENTRY_SHUT_DOOR].is_enabled = may_work_door;
+    }
+    entries[ENTRY_OPEN_DOOR].is_enabled = is_owner && lender->joined;
+    entries[ENTRY_SHUT_DOOR].is_enabled = is_owner;
     entries[ENTRY_SHUT_DOOR].is_hidden = !lender->door_seconds;
 }
 

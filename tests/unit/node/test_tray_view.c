@@ -121,7 +121,8 @@ static void only_what_can_work_is_enabled(void **state)
         {.report = {.joined = true, .is_paused = true}, .gained = BIT(RESUME), .lost = BIT(PAUSE)},
         {.report = {.joined = true, .is_paused = true, .pause_seconds = 9}, .gained = BIT(RESUME)},
         {.report = {.joined = true, .policy_is_fixed = true}, .lost = POLICIES},
-        {.report = {.joined = true, .is_system = true, .door_seconds = 9}, .lost = BIT(OPEN_DOOR)},
+        {.report = {.joined = true, .is_system = true, .door_seconds = 9},
+         .lost = BIT(OPEN_DOOR) | BIT(DEDICATED)},
         {.report = {.joined = true, .is_system = true}, .is_root = true},
         {.report = {.joined = true, .is_guest = true}, .lost = ~BIT(QUIT)},
     };
