@@ -124,13 +124,12 @@ int control_call_lender(struct span request, struct buf *bytes, struct wire_doc 
     return call_on(control_connect_lender(err), request, bytes, reply, err);
 }
 
-/* A guest is the only node without a port. */
 static bool own_node_is_member(void)
 {
     struct report report;
     if (report_fetch(&report, NULL))
         return false;
-    bool is_member = report.self.address.port != 0;
+    bool is_member = !report.is_guest;
     report_free(&report);
     return is_member;
 }

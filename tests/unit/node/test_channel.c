@@ -31,6 +31,7 @@ struct side {
 static uv_loop_t loop;
 static struct side left, right;
 static const struct mesh_key key = {{1}}, other_key = {{2}};
+static struct ticket ticket; /* `left` uses it when it has no key */
 
 static void turn(void)
 {
@@ -136,9 +137,9 @@ static int dial(const struct mesh_key *with)
     struct address address;
     int listener = bind_on_loopback(&address);
     assert_int_equal(listen(listener, 1), 0);
-    attach(&left,
-           channel_connect(&loop, &address,
-                           &(struct channel_credentials){with, &left.identity, "left", NULL}));
+    attach(&left, channel_connect(
+                      &loop, &address,
+                      &(struct channel_credentials){with, &left.identity, "left", NULL, &ticket}));
     int fd = accept(listener, NULL, NULL);
     close(listener);
     return fd;
@@ -146,9 +147,9 @@ static int dial(const struct mesh_key *with)
 
 static void link_with_tls(const struct mesh_key *left_key)
 {
-    attach(&right,
-           channel_accept(&loop, dial(left_key),
-                          &(struct channel_credentials){&key, &right.identity, "right", NULL}));
+    attach(&right, channel_accept(
+                       &loop, dial(left_key),
+                       &(struct channel_credentials){&key, &right.identity, "right", NULL, NULL}));
 }
 
 static int set_up(void **state)
@@ -220,7 +221,7 @@ static void greet_with(struct span stream)
 {
     struct session session = {0};
     struct buf plain = {0}, outgoing = {0};
-    struct channel_credentials credentials = {&key, &right.identity, "right", NULL};
+    struct channel_credentials credentials = {&key, &right.identity, "right", NULL, NULL};
     int fd = dial(&key);
     assert_int_equal(session_start(&session, &credentials, false, &outgoing, NULL), 0);
     for (uint64_t end = clock_ms() + 30000; !tls_is_ready(session.tls) && clock_ms() < end;) {
@@ -286,9 +287,9 @@ static void a_refused_connection_is_reported_from_the_loop(void **state)
     (void)state;
     struct address address;
     int unlistening = bind_on_loopback(&address);
-    attach(&left,
-           channel_connect(&loop, &address,
-                           &(struct channel_credentials){&key, &left.identity, "left", NULL}));
+    attach(&left, channel_connect(
+                      &loop, &address,
+                      &(struct channel_credentials){&key, &left.identity, "left", NULL, NULL}));
     attach(&right, channel_adopt(&loop, -1, 100));
     assert_int_equal(left.closed + right.closed, 0);
     RUN_UNTIL(left.closed && right.closed);
@@ -383,6 +384,71 @@ static void the_send_queue_is_bounded(void **state)
     assert_non_null(strstr(left.why, "does not take"));
 }
 
+static void issue(int64_t honoured_seconds)
+{
+    ticket_issue(&ticket, &key, "ada",
+                 (uint64_t)(time(NULL) - TICKET_GRACE_SECONDS + honoured_seconds));
+}
+
+static void a_guest_is_known_by_its_ticket_until_that_expires(void **state)
+{
+    (void)state;
+    issue(3);
+    link_with_tls(NULL);
+    RUN_UNTIL(left.opened && right.opened);
+    assert_true(channel_peer(right.channel)->is_guest);
+    assert_string_equal(channel_peer(right.channel)->guest, "ada");
+    assert_false(channel_peer(left.channel)->is_guest);
+    RUN_UNTIL(left.closed && right.closed);
+    assert_string_equal(right.why, SESSION_EXPIRED);
+    assert_int_equal(ticket_seconds_left(&ticket, (uint64_t)time(NULL)), 0);
+}
+
+static void an_expired_ticket_is_told_so(void **state)
+{
+    (void)state;
+    issue(0);
+    link_with_tls(NULL);
+    send_numbered(&left, 0, 1);
+    RUN_UNTIL(left.closed && right.closed);
+    assert_string_equal(left.why, SESSION_EXPIRED);
+    assert_int_equal(left.opened + right.opened + right.received, 0);
+}
+
+static void assert_refused(const struct mesh_key *left_key)
+{
+    left.closed = right.closed = 0;
+    link_with_tls(left_key);
+    RUN_UNTIL(left.closed && right.closed);
+    assert_string_equal(left.why, TLS_REFUSED);
+    assert_int_equal(right.opened, 0);
+}
+
+static void a_ticket_cannot_be_altered_or_pass_for_the_key(void **state)
+{
+    (void)state;
+    struct mesh_key secret;
+    issue(1000);
+    ticket.expires++;
+    assert_refused(NULL);
+    issue(1000);
+    ticket.name[0] = 'i';
+    assert_refused(NULL);
+    issue(1000);
+    memcpy(&secret, ticket.secret, sizeof secret);
+    assert_refused(&secret);
+}
+
+static void a_guest_takes_no_calls(void **state)
+{
+    (void)state;
+    issue(1000);
+    struct channel_credentials guest = {NULL, &right.identity, "right", NULL, &ticket};
+    attach(&right, channel_accept(&loop, dial(NULL), &guest));
+    RUN_UNTIL(left.closed && right.closed);
+    assert_int_equal(left.opened + right.opened, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -402,6 +468,10 @@ int main(void)
         TEST(a_callback_may_close_another_channel),
         TEST(bad_frames_end_the_channel),
         TEST(the_send_queue_is_bounded),
+        TEST(a_guest_is_known_by_its_ticket_until_that_expires),
+        TEST(an_expired_ticket_is_told_so),
+        TEST(a_ticket_cannot_be_altered_or_pass_for_the_key),
+        TEST(a_guest_takes_no_calls),
     };
     return crypto_start(NULL) ? 1 : cmocka_run_group_tests(tests, NULL, NULL);
 }

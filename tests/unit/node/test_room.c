@@ -5,13 +5,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/frame.h"
 #include "crypto/datagram.h"
 #include "crypto/hash.h"
+#include "node/control/client.h"
+#include "node/control/protocol.h"
+#include "node/control/socket.h"
+#include "node/net/channel.h"
+#include "node/room/join_code.h"
 #include "node/room/room.h"
+#include "node/service/service.h"
 #include "tests/unit/unit.h"
 
 #define RUN_UNTIL(condition)                                                                       \
@@ -25,7 +33,8 @@ static struct pc {
     struct identity identity;
     struct room *room;
     uint32_t slots;
-    int connections;
+    int connections, keys;
+    bool serves_guests;
 } pcs[30];
 static uv_loop_t loop;
 static char folder[32];
@@ -47,13 +56,47 @@ static void on_member(void *context, const struct member *member)
 
 static void on_key(void *context)
 {
-    assert_non_null(room_key(((struct pc *)context)->room));
+    struct pc *pc = context;
+    assert_true(!room_key(pc->room) != !room_ticket(pc->room));
+    pc->keys++;
+}
+
+struct call {
+    struct pc *pc;
+    struct channel *channel;
+};
+
+static void on_first_message(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    struct call *call = context;
+    if (call->pc->room)
+        room_serve_roster(call->pc->room, call->channel, message);
+    else
+        channel_close(call->channel);
+    free(call);
+}
+
+static void on_call_closed(void *context, const char *why)
+{
+    (void)why;
+    free(context);
 }
 
 static void on_accepted(void *context, int socket_fd)
 {
-    ((struct pc *)context)->connections++;
-    close(socket_fd);
+    static const struct channel_callbacks callbacks = {.received = on_first_message,
+                                                       .closed = on_call_closed};
+    struct pc *pc = context;
+    pc->connections++;
+    if (!pc->serves_guests) {
+        close(socket_fd);
+        return;
+    }
+    struct channel_credentials own = {room_key(pc->room), &pc->identity, "member", NULL, NULL};
+    struct call *call = mem_new(sizeof *call);
+    *call = (struct call){pc, channel_accept(&loop, socket_fd, &own)};
+    channel_listen(call->channel, &callbacks, call);
 }
 
 static void run_for(uint64_t ms)
@@ -135,7 +178,7 @@ static int tear_down(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(pcs); i++)
         stop(i);
-    run_for(5);
+    RUN_UNTIL(!uv_loop_alive(&loop));
     file_remove_tree(AT_FDCWD, folder);
     return uv_loop_close(&loop);
 }
@@ -323,6 +366,156 @@ static bool isolate(void)
     return is_up;
 }
 
+/* Members 0 and 1, and their guest 2. */
+static void start_with_guest(struct buf *code)
+{
+    pcs[0].serves_guests = pcs[1].serves_guests = true;
+    START(0, .is_private = true);
+    assert_int_equal(room_invite(pcs[0].room, code, &err), 0);
+    START(1, .join_code = buf_text(code));
+    code->size = 0;
+    assert_int_equal(room_invite_guest(pcs[0].room, "ada", 60, code, &err), 0);
+    START(2, .join_code = buf_text(code));
+    RUN_UNTIL(are_one_mesh(2) && alive_at(2) == 2);
+}
+
+static uint32_t slots_seen_at(size_t index)
+{
+    uint32_t slots = 0;
+    for (size_t i = 0; i < room_member_count(pcs[index].room); i++)
+        slots += room_member_at(pcs[index].room, i)->vitals.slots;
+    return slots;
+}
+
+static void a_guest_follows_one_member_and_then_another(void **state)
+{
+    (void)state;
+    struct buf code = {0};
+    begin();
+    start_with_guest(&code);
+    assert_true(status_of(2).is_guest && status_of(2).joined && pcs[2].keys == 1);
+    assert_int_equal(room_invite(pcs[2].room, &code, &err), -1);
+    assert_int_equal(room_invite_guest(pcs[2].room, "bo", 60, &code, &err), -1);
+    assert_int_equal(room_set_door(pcs[2].room, true, &err), -1);
+    assert_non_null(strstr(err.text, "guest"));
+    stop(2);
+    START(2, .port = 0);
+    RUN_UNTIL(alive_at(2) == 2);
+    stop(0);
+    pcs[1].slots = 5;
+    room_vitals_changed(pcs[1].room);
+    RUN_UNTIL(alive_at(2) == 1 && slots_seen_at(2) == 5);
+    assert_int_equal(room_member_count(pcs[1].room), 1);
+    buf_free(&code);
+}
+
+static void a_guest_code_that_is_of_no_use_says_why(void **state)
+{
+    (void)state;
+    struct buf code = {0};
+    struct join_code parsed;
+    begin();
+    start_with_guest(&code);
+    assert_int_equal(room_invite_guest(pcs[0].room, "a\nb", 60, &code, &err), -1);
+    stop(1);
+    assert_false(try_start(1, (struct room_options){.join_code = buf_text(&code)}));
+    assert_non_null(strstr(err.text, "is a member of that mesh"));
+
+    assert_int_equal(join_code_read(&parsed, buf_text(&code), &err), 0);
+    parsed.ticket.secret[0] ^= 1;
+    code.size = 0;
+    join_code_write(&parsed, &code);
+    START(3, .join_code = buf_text(&code));
+    RUN_UNTIL(advises(3, "another key"));
+    assert_false(status_of(3).joined);
+
+    parsed.ticket.expires = 1000;
+    code.size = 0;
+    join_code_write(&parsed, &code);
+    assert_false(try_start(4, (struct room_options){.join_code = buf_text(&code)}));
+    assert_non_null(strstr(err.text, "expired"));
+    buf_free(&code);
+}
+
+static void on_service_request(void *context, const struct control_request *request)
+{
+    (void)context;
+    control_refuse(request->channel, "passed on");
+}
+
+static struct service *start_service(void)
+{
+    char path[64];
+    text_format(path, sizeof path, "%s/run/socket", folder);
+    setenv("MESH_SERVICE_SOCKET", path, 1);
+    START(0, .is_private = true);
+    struct service *service = service_open(&loop, pcs[0].room, on_service_request, NULL, &err);
+    assert_non_null(service);
+    return service;
+}
+
+static bool has_answer(int fd)
+{
+    return recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0;
+}
+
+static void assert_service_says(unsigned type, const char *words)
+{
+    struct buf bytes = {0};
+    int fd = control_service_connect(&err);
+    control_begin(&bytes, type);
+    assert_int_equal(frame_send(fd, buf_span(&bytes), &err), 0);
+    RUN_UNTIL(has_answer(fd));
+    assert_int_equal(frame_receive(fd, LIMIT_FRAME, &bytes, &err), 0);
+    assert_non_null(memmem(bytes.data, bytes.size, words, strlen(words)));
+    assert_null(memmem(bytes.data, bytes.size, room_key(pcs[0].room), sizeof(struct mesh_key)));
+    buf_free(&bytes);
+    close(fd);
+}
+
+static void the_service_gives_tickets_by_its_rules(void **state)
+{
+    (void)state;
+    char own_group[16];
+    begin();
+    struct service *service = start_service();
+    RUN_UNTIL(pcs[0].keys);
+    assert_null(service_open(&loop, pcs[0].room, on_service_request, NULL, &err));
+    assert_service_says(CONTROL_TICKET, "secret");
+    assert_service_says(CONTROL_PAUSE, "passed on");
+    assert_service_says(CONTROL_RUN, "nobody's commands");
+    service_set_rules(service, NULL, true);
+    assert_service_says(CONTROL_TICKET, "switched mesh off");
+    service_set_rules(service, "no-such-group", false);
+    assert_service_says(CONTROL_TICKET, "no such group");
+    service_set_rules(service, "424242", false);
+    assert_service_says(CONTROL_TICKET, "add you");
+    text_format(own_group, sizeof own_group, "%u", getegid());
+    service_set_rules(service, own_group, false);
+    assert_service_says(CONTROL_TICKET, "secret");
+    service_close(service);
+}
+
+static void the_service_bounds_a_user_and_is_not_impersonated(void **state)
+{
+    (void)state;
+    int held[100];
+    char run[64];
+    begin();
+    struct service *service = start_service();
+    for (size_t i = 0; i < COUNT_OF(held); i++)
+        held[i] = control_service_connect(&err);
+    assert_service_says(CONTROL_STATUS, "passed on");
+    assert_true(has_answer(held[0]) && !has_answer(held[COUNT_OF(held) - 1]));
+    for (size_t i = 0; i < COUNT_OF(held); i++)
+        close(held[i]);
+    text_format(run, sizeof run, "%s/run", folder);
+    assert_int_equal(chmod(run, 0777), 0);
+    assert_int_equal(control_service_connect(&err), -1);
+    assert_non_null(strstr(err.text, "others can write"));
+    service_close(service);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -338,6 +531,10 @@ int main(void)
         TEST(only_unused_meshes_merge),
         TEST(the_port_takes_connections_and_refuses_other_versions),
         TEST(bad_options_name_their_cause),
+        TEST(a_guest_follows_one_member_and_then_another),
+        TEST(a_guest_code_that_is_of_no_use_says_why),
+        TEST(the_service_gives_tickets_by_its_rules),
+        TEST(the_service_bounds_a_user_and_is_not_impersonated),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
