@@ -46,8 +46,10 @@ static void on_tick(uv_timer_t *timer)
         if (!worker->hold && uv_now(lending->loop) - worker->idle_since > WORKER_LINGER_MS)
             worker_retire(worker);
     }
-    /* Not under a task, which may have yet to open what was fetched for it. */
-    if (lending->stored_since_trim > store_cap(lending) / (lending->holds.count ? 1 : 8))
+    /* Not under a task, which may have yet to open what was fetched for it, unless it is far over.
+     */
+    if (lending->stored_since_trim >
+        (lending->holds.count ? MAX_OF(store_cap(lending), GIB) : store_cap(lending) / 8))
         trim_store(lending);
     uv_timer_stop(timer);
     if (!lending->workers.count) {

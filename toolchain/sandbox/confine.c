@@ -104,9 +104,8 @@ int confine_self(int node_fd, const char *mount_point, size_t scratch_mb, struct
         return -1;
     if (mount("mesh", mount_point, "tmpfs", MS_NOSUID | MS_NODEV, options))
         return err_system(err, "cannot mount a tmpfs on %s", mount_point);
-    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
-        return err_system(err,
-                          "cannot mount /proc, as happens in containers that mask parts of it");
+    /* Refused where parts of /proc are masked, as in containers. */
+    out->has_own_proc = !mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
     out->above_fd = open(mount_point, O_PATH | O_CLOEXEC);
     out->proc_fd = open("/proc", O_PATH | O_CLOEXEC);
     if (out->proc_fd < 0 || fchdir(out->above_fd) || mknod(STAGE, S_IFREG, 0) ||

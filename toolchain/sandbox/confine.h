@@ -1,13 +1,16 @@
 /* The namespaces around a sandbox. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/err.h"
 #include "base/limits.h"
 
 struct confinement {
-    int root_fd;  /* the tasks' root: an empty tmpfs but for a few devices */
-    int proc_fd;  /* /proc of the sandbox's processes; tasks do not see it */
-    int above_fd; /* the folder that holds the root, where binds are prepared */
+    int root_fd;       /* the tasks' root: an empty tmpfs but for a few devices */
+    int proc_fd;       /* tasks do not see it */
+    bool has_own_proc; /* else it numbers processes as the lender does */
+    int above_fd;      /* the folder that holds the root, where binds are prepared */
     char root_path[LIMIT_PATH];
 };
 

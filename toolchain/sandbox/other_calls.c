@@ -21,7 +21,7 @@ static const struct terminal *terminal_behind(const struct trap *trap, int fd)
     const struct run *run = &trap->sandbox->run;
     struct stat asked, stream;
     char link[64];
-    text_format(link, sizeof link, "%u/fd/%d", trap->call.pid, fd);
+    text_format(link, sizeof link, "%ld/fd/%d", trap_proc_id(trap), fd);
     for (size_t i = 0; i < COUNT_OF(run->streams); i++)
         if (run->task.terminals[i].is_terminal &&
             !fstatat(trap->sandbox->confinement.proc_fd, link, &asked, 0) &&
@@ -93,7 +93,9 @@ static int list_folder(struct trap *trap)
 {
     struct sandbox *sandbox = trap->sandbox;
     struct entry *folder = trap_entry_of(trap, (int)trap->call.data.args[0]);
-    if (!folder || resolve_is_touched(sandbox, folder))
+    if (!folder)
+        return run_unfit(sandbox, "it lists a folder that has no path");
+    if (resolve_is_touched(sandbox, folder))
         return 0;
     if (has_touched_child(&sandbox->run, folder))
         return run_unfit(sandbox, "it lists %s after writing there", folder->path);

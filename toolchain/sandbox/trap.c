@@ -1,10 +1,13 @@
 #include "toolchain/sandbox/trap.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/path.h"
 
 /* Every process id here is the task's, so one that was reused since the trap does no harm. */
@@ -49,11 +52,29 @@ bool trap_write(const struct trap *trap, uint64_t address, struct span bytes)
     return process_vm_writev((pid_t)trap->call.pid, &here, 1, &there, 1, 0) == (ssize_t)bytes.size;
 }
 
+long trap_proc_id(const struct trap *trap)
+{
+    if (trap->sandbox->confinement.has_own_proc)
+        return trap->call.pid;
+    char path[48];
+    struct buf about = {0};
+    int process = (int)syscall(SYS_pidfd_open, trap->call.pid, 0);
+    if (process < 0)
+        return 0;
+    text_format(path, sizeof path, "/proc/self/fdinfo/%d", process);
+    const char *line =
+        file_read(path, 64 * KIB, &about, NULL) ? NULL : strstr(buf_text(&about), "\nPid:");
+    long id = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
+    buf_free(&about);
+    close(process);
+    return id;
+}
+
 bool trap_read_proc_link(const struct trap *trap, const char *name, char out[LIMIT_PATH])
 {
     const struct confinement *confinement = &trap->sandbox->confinement;
     char link[64];
-    text_format(link, sizeof link, "%u/%s", trap->call.pid, name);
+    text_format(link, sizeof link, "%ld/%s", trap_proc_id(trap), name);
     ssize_t length = readlinkat(confinement->proc_fd, link, out, LIMIT_PATH - 1);
     out[length > 0 ? length : 0] = '\0';
     if (!path_is_within(out, confinement->root_path) || text_ends_with(out, " (deleted)"))

@@ -19,6 +19,8 @@ int trap_return(struct trap *trap, int64_t value);
 
 bool trap_read_text(const struct trap *trap, uint64_t address, char out[LIMIT_PATH]);
 bool trap_write(const struct trap *trap, uint64_t address, struct span bytes);
+/* The caller's number in /proc, or 0. */
+long trap_proc_id(const struct trap *trap);
 /* Where the caller's "cwd", "exe" or "fd/N" leads, as a path inside the sandbox. */
 bool trap_read_proc_link(const struct trap *trap, const char *name, char out[LIMIT_PATH]);
 /* The entry behind a descriptor or AT_FDCWD; NULL if it has no path. */

@@ -1,0 +1,145 @@
+"""Tasks give way to the PC's owner: priority, memory and time."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from desktop import Xvfb, wait_for_owner
+from emulation import wait_until
+from lenders import assemblers, autogroup_nice, io_class, policies, start_spinning, up_with_realtime
+from sources import assert_hello_runs
+
+has_autogroups = Path("/proc/self/autogroup").exists()
+
+
+@pytest.fixture
+def borrower(room):
+    pc = room.pc()
+    pc.up("--slots", 0)
+    return pc
+
+
+def wait_for_slots(origin, slots):
+    wait_until(lambda: sum(peer["slots"] for peer in origin.status()["peers"]) == slots, f"{slots} slots")
+
+
+def test_tasks_follow_the_owner_between_realtime_and_idle(room, borrower, pc):
+    screen = Xvfb(pc)
+    up_with_realtime(pc, "--slots", os.cpu_count(), "--idle-after", 2)
+    wait_for_slots(borrower, os.cpu_count())
+    wait_for_owner(pc, "away")
+    jobs, tasks = start_spinning(borrower, pc, os.cpu_count())
+    away = [os.SCHED_OTHER] + [os.SCHED_RR] * (len(tasks) - 1)
+    assert policies(tasks) == away and pc.status()["self"]["priority"] == "realtime"
+    for pid in tasks:
+        assert (len(os.sched_getaffinity(pid)) < len(tasks)) == (policies([pid]) == [os.SCHED_RR])
+    assert os.sched_getparam(pc.nodes[-1].pid).sched_priority == 2
+
+    screen.press_key()
+    wait_for_owner(pc, "present")
+    drivers = [pid for pid, name in pc.processes().items() if name in ("gcc", "mesh-sandbox")]
+    assert policies(tasks) == [os.SCHED_IDLE] * len(tasks) and os.SCHED_RR not in policies(drivers)
+    assert {io_class(pid) for pid in tasks} == {"idle"}
+    assert policies([pc.nodes[-1].pid]) == [os.SCHED_OTHER]
+    assert pc.status()["self"]["priority"] == "idle"
+
+    wait_until(lambda: policies(tasks) == away, "the tasks to return to real time")
+    for job in jobs:
+        job.signal(signal.SIGKILL)
+
+
+def test_an_unprivileged_node_yields_and_recovers(room, borrower, pc):
+    screen = Xvfb(pc)
+    screen.press_key()
+    pc.up("--slots", 1, "--idle-after", 2)
+    wait_for_slots(borrower, 1)
+    screen.press_key()
+    (job,), (task,) = start_spinning(borrower, pc, 1)
+    assert policies([task]) == [os.SCHED_IDLE]
+    assert Path(f"/proc/{task}/oom_score_adj").read_text() == "1000\n"
+    if has_autogroups:
+        wait_until(lambda: autogroup_nice(task) == 19, "the tasks' autogroup to yield")
+        assert autogroup_nice(pc.nodes[-1].pid) == 0
+    wait_for_owner(pc, "away")
+    assert "not permitted" in pc.status()["self"]["priority_note"] or os.cpu_count() == 1
+    job.signal(signal.SIGKILL)
+    wait_until(lambda: not assemblers(pc), "the task to end")
+    _, tasks = start_spinning(borrower, pc, 1)
+    assert policies(tasks) == [os.SCHED_OTHER]
+    assert not has_autogroups or autogroup_nice(tasks[0]) == 0
+
+
+def test_away_only_hands_tasks_back_and_they_finish_elsewhere(room, borrower, pc):
+    screen = Xvfb(pc)
+    pc.up("--slots", 1, "--idle-after", 1, "--policy", "away-only")
+    wait_for_slots(borrower, 1)
+    (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
+    os.kill(task, signal.SIGSTOP)
+    spare = room.pc()
+    spare.up("--slots", 1, "--policy", "dedicated")
+    wait_for_slots(borrower, 2)
+    screen.press_key()
+    job.wait()
+    assert not assemblers(pc)
+    assert [(line["where"], line["node"]) for line in borrower.log()] == [("remote", spare.name)]
+
+
+def set_available_memory(pc, mb):
+    pc.run(f"""printf 'MemTotal: 4194304 kB\\nMemAvailable: %10d kB\\n' {mb * 1024} 1<>/run/meminfo
+        mountpoint -q /proc/meminfo || mount -n --bind /run/meminfo /proc/meminfo""", root=True)
+
+
+def test_tasks_are_handed_back_when_memory_runs_short(room, borrower, pc):
+    pc.up("--slots", 1, "--memory-reserve", "600M")
+    wait_for_slots(borrower, 1)
+    (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
+    os.kill(task, signal.SIGSTOP)
+    set_available_memory(pc, 500)
+    job.wait()
+    assert not assemblers(pc) and borrower.log()[0]["where"] == "local"
+    assert "memory" in pc.status()["self"]["not_lending"]
+    set_available_memory(pc, 3000)
+    wait_until(lambda: pc.status()["self"]["slots"] == 1, "the node to lend again")
+    wait_for_slots(borrower, 1)
+    assert_hello_runs(borrower, "remote")
+
+
+def test_a_task_is_taken_only_if_it_is_expected_to_fit(room, borrower, pc):
+    pc.up("--slots", 1, "--memory-reserve", "600M")
+    wait_for_slots(borrower, 1)
+    set_available_memory(pc, 750)
+    wait_until(lambda: pc.status()["self"]["free_mb"] == 750, "the node to see its memory")
+    assert_hello_runs(borrower, "remote")
+    # clang finds itself through /proc, and the mount over meminfo denies the sandbox one of its own.
+    borrower.assert_same_as_plain("clang -g -c hello.c", ["hello.o"], "remote", cwd="hello")
+    borrower.write("app/a.cc", "int a;")
+    assert "memory" in borrower.assert_same_as_plain("g++ -c a.cc", ["a.o"], "local", cwd="app")["reason"]
+
+
+def test_a_task_over_its_time_goes_home(room, borrower, pc):
+    pc.up("--slots", 1, "--task-time", "3s")
+    wait_for_slots(borrower, 1)
+    (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
+    os.kill(task, signal.SIGSTOP)
+    job.wait()
+    assert "task-time" in borrower.log()[0]["reason"] and not assemblers(pc)
+
+
+def test_the_store_is_trimmed_to_its_size(room, borrower, pc):
+    pc.hide_compilers()
+    pc.up("--slots", 1, "--store-size", "16M")
+    wait_for_slots(borrower, 1)
+    assert_hello_runs(borrower, "remote")
+    wait_until(lambda: int(pc.run('du -sm "$MESH_HOME"').stdout.split()[0]) <= 16, "the store to shrink")
+    assert_hello_runs(borrower, "remote")
+
+
+def test_a_task_cannot_raise_its_priority(origin, lender):
+    origin.write("app/raise.c", "#include <sched.h>\n#include <unistd.h>\nint main(int n, char **v) {"
+                 'sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}); execv("/usr/bin/as", v); }')
+    origin.write("app/spin.s", "")
+    origin.run("mkdir tools && gcc raise.c -o tools/as", cwd="app")
+    line = origin.assert_same_as_plain("gcc -Btools/ -c spin.s", ["spin.o"], "local", cwd="app")
+    assert "sched_setscheduler" in line["reason"]
