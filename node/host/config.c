@@ -182,6 +182,20 @@ int config_load(struct config *config, const char *user_path, const char *admin_
     return 0;
 }
 
+/* Returns whether there is news. A read that the system refused may work next time. */
+static bool read_again(struct config *config, int rank)
+{
+    struct config_source *source = &config->sources[rank];
+    char before[LIMIT_REASON];
+    struct err err;
+    text_copy(before, sizeof before, source->error);
+    if (!read_source(config, rank, &err))
+        return true;
+    if (err.number)
+        source->read = (struct config_stamp){0};
+    return strcmp(before, source->error) != 0;
+}
+
 /* An editor empties or moves a file before it writes it, and for that moment every rule would be
  * lifted. So a file is read only once it has looked the same twice. */
 enum config_change config_refresh(struct config *config)
@@ -192,13 +206,11 @@ enum config_change config_refresh(struct config *config)
         if (!source->path)
             continue;
         struct config_stamp stamp = stamp_of(source->path);
-        struct err err;
         if (memcmp(&stamp, &source->seen, sizeof stamp) != 0) {
             source->seen = stamp;
             is_unsettled = true;
         } else if (memcmp(&stamp, &source->read, sizeof stamp) != 0) {
-            read_source(config, rank, &err);
-            has_changed = true;
+            has_changed |= read_again(config, rank);
         }
     }
     if (!has_changed)

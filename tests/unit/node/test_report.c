@@ -40,6 +40,13 @@ static char *shown(void (*print)(FILE *, const struct report *))
     struct report sent = {.self = member("self", MEMBER_ALIVE, 2),
                           .joined = true,
                           .door_seconds = 61,
+                          .is_paused = true,
+                          .pause_seconds = 3599,
+                          .policy = "shared",
+                          .policy_is_fixed = true,
+                          .idle_after_seconds = 300,
+                          .activity_sources = "x11, logind",
+                          .priority_note = "no real time",
                           .not_lending = "no sandbox"};
     VEC_PUSH(sent.peers, member("a\"\033[2J", MEMBER_SUSPECT, 4));
     struct buf bytes = {0};
@@ -67,6 +74,8 @@ static void json_has_the_promised_fields(void **state)
     (void)state;
     char *json = shown(status_print_json);
     assert_true(text_starts_with(json, "{\"self\": {\"name\": \"self\", "));
+    assert_non_null(strstr(json, "\"policy_fixed\": true, \"system\": false, \"guest\": false, "
+                                 "\"paused\": true, \"pause_seconds\": 3599, "));
     assert_string_equal(
         strstr(json, "\"door\""),
         "\"door\": \"open\", \"door_seconds\": 61, \"advice\": \"\", "
@@ -86,6 +95,9 @@ static void the_table_is_printable_and_says_what_is_wrong(void **state)
     assert_non_null(strstr(table, "10.0.0.7:6374  suspect"));
     assert_non_null(strstr(table, "2 nodes and 6 slots. The door is open for 2 more minutes."));
     assert_non_null(strstr(table, "Not lending: no sandbox"));
+    assert_non_null(strstr(table, "The pause ends in 59m59s."));
+    assert_non_null(strstr(table, "away after 5m without input (x11, logind)"));
+    assert_non_null(strstr(table, "Priority: no real time"));
     free(table);
 }
 
