@@ -3,10 +3,12 @@
 import json
 import shlex
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 from desktop import Xvfb, freeze, require, thaw, wait_for_owner
-from emulation import IS_ROOT, UID, wait_until
+from emulation import IS_ROOT, SYSTEM_PATH, UID, wait_until
 from sources import SLOW
 
 ITEM = "mesh.Tray /StatusNotifierItem org.kde.StatusNotifierItem"
@@ -27,6 +29,8 @@ PANEL_SETTINGS = """<channel name="xfce4-panel" version="1.0">
   <property name="plugins" type="empty"><property name="plugin-1" type="string" value="systray"/></property>
 </channel>
 """
+COMPILES = "for n in $(seq 30); do mesh gcc -O2 -DN=$n -c slow.c; done"
+SERVICE_HOME = {"MESH_HOME": "/run/service"}
 ICON_AT = "14 14"
 PAUSE_FOR_AN_HOUR_AT = "100 72"
 
@@ -115,7 +119,7 @@ def test_the_five_states_and_a_restart_of_the_node(room):
 
     def show_during_compiles(origin, state):
         origin.write("app/slow.c", SLOW)
-        job = origin.start("for n in $(seq 30); do mesh gcc -O2 -DN=$n -c slow.c; done", cwd="app")
+        job = origin.start(COMPILES, cwd="app")
         icons.add(session.wait_for(state))
         wait_until(lambda: f"{state.title()} 1 core" in session.tooltip(), f"a tooltip on {state}", 20)
         job.signal(signal.SIGKILL)
@@ -169,13 +173,12 @@ def test_the_menu_steers_the_node(pc):
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="only root can emulate a second user")
-def test_a_system_node_is_paused_but_refuses_what_is_the_administrators(pc):
+def test_a_system_node_is_paused_but_refuses_what_is_the_administrators(room, pc):
     pc.run("""set -e
         mkdir /run/etc /run/work
         mount -n -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work none /etc
         mkdir -p /etc/mesh /run/mesh; echo policy = away-only >/etc/mesh/mesh.conf""", root=True)
-    pc.nodes.append(pc.start("exec mesh up --system --foreground", root=True,
-                             env={"MESH_HOME": "/run/service"}))
+    pc.nodes.append(pc.start("exec mesh up --system --foreground", root=True, env=SERVICE_HOME))
     pc.wait_for_node()
     session = Session(pc)
     monitor = session.start("busctl --user monitor --match member=Notify")
@@ -191,9 +194,18 @@ def test_a_system_node_is_paused_but_refuses_what_is_the_administrators(pc):
         wait_until(lambda: notice in monitor.stdout, "a notification", 20)
         session.click("Resume")
         wait_until(lambda: not session.entry("Not done"), "the refusal to go", 20)
+
+    # The user's node is now a guest: the tray shows its borrowing, but still steers the service.
+    peer = room.pc()
+    peer.up("--slots", 1, "--policy", "dedicated")
+    pc.write(".mesh/mesh.conf", "slots = 0\n")
+    pc.write("app/slow.c", SLOW)
+    job = pc.start(COMPILES, cwd="app")
+    session.wait_for("borrowing")
+    job.signal(signal.SIGKILL)
     session.click("Pause until resumed")
     session.wait_for("paused")
-    assert pc.status()["self"]["paused"]
+    assert pc.status(root=True, env=SERVICE_HOME)["self"]["paused"]
     session.quit()
 
 
@@ -257,3 +269,16 @@ def test_a_real_click_pauses_lending_in_a_restarted_panel(pc):
 
     wait_until(click_and_look, "a click to pause lending", 30)
     assert pc.status()["self"]["slots"] == 0
+
+
+@pytest.mark.parametrize("prefix, folder, program", [
+    ("/usr/local", "etc/xdg/autostart", "/usr/local/bin/mesh"),
+    ("/home/a b/.local", "home/a b/.config/autostart", '"/home/a b/.local/bin/mesh"'),
+    ("/srv/x", "srv/x/etc/xdg/autostart", "/srv/x/bin/mesh"),
+])
+def test_the_autostart_entry_goes_where_desktops_look(tmp_path, prefix, folder, program):
+    require("cmake")
+    script = Path(__file__).parents[2] / "node/tray/autostart.cmake"
+    subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P", script],
+                   env={"PATH": SYSTEM_PATH, "HOME": "/home/a b", "DESTDIR": tmp_path}, check=True)
+    assert f"Exec={program} tray" in (tmp_path / folder / "mesh-tray.desktop").read_text().splitlines()
