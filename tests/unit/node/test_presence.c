@@ -89,6 +89,23 @@ static void trays_are_a_source_and_only_changes_are_told(void **state)
     close_all(presence, &loop);
 }
 
+static void a_silent_tray_is_no_source(void **state)
+{
+    (void)state;
+    uv_loop_t loop;
+    int changes = 0;
+    uv_loop_init(&loop);
+    struct presence *presence = presence_open(&loop, 0, 60, count_change, &changes);
+    loop.time -= 3 * PRESENCE_REPORT_MS; /* dates the report back, until the loop next runs */
+    presence_report(presence, ada, false);
+    assert_false(presence_is_present(presence));
+    for (int i = 0; i < 3 && !presence_is_present(presence); i++)
+        uv_run(&loop, UV_RUN_ONCE);
+    assert_true(presence_is_present(presence));
+    assert_string_equal(presence_source_names(presence), "");
+    close_all(presence, &loop);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +113,7 @@ int main(void)
         cmocka_unit_test(idle_terminals_say_nothing_of_a_desktop),
         cmocka_unit_test(one_user_cannot_speak_for_another),
         cmocka_unit_test(trays_are_a_source_and_only_changes_are_told),
+        cmocka_unit_test(a_silent_tray_is_no_source),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
