@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 
+#define MOST_GRACE_SECONDS 600
 #define LABEL_VERSION 1
 #define EXPIRY_SIZE 5
 #define AT_SERIAL (1 + EXPIRY_SIZE)
@@ -19,6 +20,11 @@ bool ticket_name_is_valid(const char *name)
         return false;
     text_make_printable(shown);
     return !strcmp(shown, name);
+}
+
+uint64_t ticket_expiry(uint64_t now, uint32_t seconds)
+{
+    return now + seconds + MIN_OF(seconds / 6, MOST_GRACE_SECONDS);
 }
 
 void ticket_issue(struct ticket *out, const struct mesh_key *key, const char *name,
@@ -40,8 +46,7 @@ void ticket_derive_secret(struct ticket *ticket, const struct mesh_key *key)
 
 uint64_t ticket_seconds_left(const struct ticket *ticket, uint64_t now)
 {
-    uint64_t end = ticket->expires + TICKET_GRACE_SECONDS;
-    return end > now ? end - now : 0;
+    return ticket->expires > now ? ticket->expires - now : 0;
 }
 
 void ticket_write_label(const struct ticket *ticket, struct buf *out)

@@ -6,9 +6,6 @@
 #include "base/limits.h"
 #include "crypto/mesh_key.h"
 
-/* Members honour a ticket for this much longer, since their clocks differ from the issuer's. */
-#define TICKET_GRACE_SECONDS 300
-
 struct ticket {
     char name[LIMIT_NAME];
     uint64_t expires;  /* seconds since 1970 */
@@ -18,6 +15,9 @@ struct ticket {
 
 /* Printable, not empty, and shorter than LIMIT_NAME. */
 bool ticket_name_is_valid(const char *name);
+/* The expiry of a ticket that must serve for `seconds`, even at members whose clocks are a little
+ * ahead of the issuer's. */
+uint64_t ticket_expiry(uint64_t now, uint32_t seconds);
 void ticket_issue(struct ticket *out, const struct mesh_key *key, const char *name,
                   uint64_t expires);
 /* Fills in the secret of a ticket whose label has been read. */

@@ -116,7 +116,8 @@ int room_invite_guest(struct room *room, const char *name, uint32_t seconds, str
     if (!ticket_name_is_valid(name))
         return err_set(err, "a guest's name is 1 to %d bytes of printable text", LIMIT_NAME - 1);
     struct join_code invitation = {.is_guest = true};
-    ticket_issue(&invitation.ticket, &room->membership.key, name, (uint64_t)time(NULL) + seconds);
+    ticket_issue(&invitation.ticket, &room->membership.key, name,
+                 ticket_expiry((uint64_t)time(NULL), seconds));
     write_invitation(room, &invitation, code);
     return 0;
 }

@@ -202,8 +202,8 @@ static void write_advice(const struct guest *guest, char *out, size_t capacity)
     bool has_expired = guest->standing == STANDING_EXPIRED ||
                        !ticket_seconds_left(&guest->ticket, (uint64_t)time(NULL));
     if (guest->is_following)
-        out[0] = '\0';
-    else if (guest->refusal[0])
+        return;
+    if (guest->refusal[0])
         text_format(out, capacity, "no ticket to borrow with: %s", guest->refusal);
     else if (has_expired && guest->via_service)
         text_copy(out, capacity, "members take the service's ticket for expired: check the clocks");
@@ -217,7 +217,7 @@ static void write_advice(const struct guest *guest, char *out, size_t capacity)
         text_format(out, capacity,
                     "no member answers (%s). A guest must be able to reach a member's TCP port",
                     guest->trouble);
-    else if (guest->standing != STANDING_GOOD)
+    else if (guest->standing != STANDING_GOOD && !guest->via_service)
         text_copy(out, capacity, "calling a member");
 }
 

@@ -174,7 +174,8 @@ int room_write_pass(const struct room *room, const char *name, uint32_t seconds,
     uint8_t packed[PACKED_ADDRESS_MOST];
     struct ticket ticket;
     struct buf label = {0};
-    ticket_issue(&ticket, &room->membership.key, name, (uint64_t)time(NULL) + seconds);
+    ticket_issue(&ticket, &room->membership.key, name,
+                 ticket_expiry((uint64_t)time(NULL), seconds));
     ticket_write_label(&ticket, &label);
     wire_put_bytes(out, "label", buf_span(&label));
     wire_put_bytes(out, "secret", span_of(ticket.secret, sizeof ticket.secret));

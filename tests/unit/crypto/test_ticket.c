@@ -50,9 +50,10 @@ static void a_clock_that_is_ahead_is_allowed_for(void **state)
 {
     (void)state;
     struct ticket ticket;
-    ticket_issue(&ticket, &key, "guest", 1000);
-    assert_int_equal(ticket_seconds_left(&ticket, 1000 + TICKET_GRACE_SECONDS - 1), 1);
-    assert_int_equal(ticket_seconds_left(&ticket, 1000 + TICKET_GRACE_SECONDS + 1), 0);
+    ticket_issue(&ticket, &key, "guest", ticket_expiry(1000, 8 * 3600));
+    assert_int_equal(ticket_seconds_left(&ticket, 1000 + 8 * 3600), 600);
+    assert_int_equal(ticket_seconds_left(&ticket, 1000 + 9 * 3600), 0);
+    assert_int_equal(ticket_expiry(1000, 3), 1003);
     ticket_issue(&ticket, &key, "guest", UINT64_MAX);
     assert_true(ticket_seconds_left(&ticket, UINT32_MAX) > 0);
 }

@@ -386,8 +386,7 @@ static void the_send_queue_is_bounded(void **state)
 
 static void issue(int64_t honoured_seconds)
 {
-    ticket_issue(&ticket, &key, "ada",
-                 (uint64_t)(time(NULL) - TICKET_GRACE_SECONDS + honoured_seconds));
+    ticket_issue(&ticket, &key, "ada", (uint64_t)(time(NULL) + honoured_seconds));
 }
 
 static void a_guest_is_known_by_its_ticket_until_that_expires(void **state)

@@ -1,0 +1,234 @@
+"""Guests: the users of a PC that the system service lends, and invited laptops."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from emulation import IS_ROOT, UID, wait_until
+from sources import HELLO, assert_hello_runs
+
+SERVICE, ADA, BO, STUDENTS = 4300, UID, 4302, 4400
+SERVICE_HOME = "/home/service"
+DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+
+several_users = pytest.mark.skipif(not IS_ROOT, reason="only root can give a PC several users")
+
+ASK_EVERYTHING = """
+import socket, struct
+for kind in range(128):
+    with socket.socket(socket.AF_UNIX) as service:
+        service.connect("/run/mesh/socket")
+        request = b"\\x83\\xa1t" + bytes([kind]) + b"\\xa1v\\x01\\xa4open\\xc3"
+        service.sendall(struct.pack(">I", len(request)) + request)
+        print(kind, service.recv(1 << 16).hex())
+"""
+
+
+def decode(code):
+    bits = "".join(f"{DIGITS.index(digit):05b}" for digit in code.strip().split("-")[1])
+    return bytes(int(bits[at:at + 8], 2) for at in range(0, len(bits) - 7, 8))
+
+
+class Library:
+    """A PC with a system node. Its ordinary user is ada, who has set nothing up."""
+
+    def __init__(self, pc):
+        self.pc = pc
+        pc.env["MESH_HOME"] = None
+        pc.run(f"""set -e
+            mkdir /run/etc /run/etc-work
+            mount -n -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-work none /etc
+            rm -rf /etc/mesh; mkdir /etc/mesh
+            echo 'ada:x:{ADA}:{ADA}::{pc.home}:/bin/sh' >>/etc/passwd
+            echo 'students:x:{STUDENTS}:' >>/etc/group
+            chmod 700 {pc.home}
+            install -d -o {SERVICE} -m 700 {SERVICE_HOME}
+            install -d -o {SERVICE} -m 755 /run/mesh
+            install -d -o {BO} -m 700 /home/bo""", root=True)
+
+    def start(self, flags):
+        """With what packaging/mesh.service.in grants."""
+        self.node = self.pc.start(
+            f"exec setpriv --reuid={SERVICE} --regid={SERVICE} --clear-groups --no-new-privs "
+            "--bounding-set=-all,+sys_nice --inh-caps=+sys_nice --ambient-caps=+sys_nice "
+            f"mesh up --system --foreground --slots 1 {flags}",
+            root=True, cwd="/", env={"MESH_HOME": SERVICE_HOME, "HOME": SERVICE_HOME})
+        self.pc.nodes.append(self.node)
+
+        def has_joined():
+            assert self.node.returncode is None, self.node
+            return self.as_service("mesh invite", check=False).returncode == 0
+        wait_until(has_joined, "the system node to join")
+
+    def run_as(self, uid, command, home, groups="--clear-groups", env=None, **options):
+        return self.pc.run(f"setpriv --reuid={uid} --regid={uid} {groups} {command}", root=True, cwd=home,
+                           env={"HOME": home, "MESH_LOG": f"{home}/log", **(env or {})}, **options)
+
+    def as_service(self, command, **options):
+        return self.run_as(SERVICE, command, SERVICE_HOME, env={"MESH_HOME": SERVICE_HOME}, **options)
+
+    def compile_as_bo(self, groups="--clear-groups"):
+        self.run_as(BO, "sh -c 'cat >a.c && mesh gcc -c a.c'", "/home/bo", groups, stdin=HELLO)
+        return json.loads(self.pc.path("/home/bo/log").read_text().splitlines()[-1])
+
+    def configure(self, text):
+        self.pc.run("cat >/etc/mesh/new && mv /etc/mesh/new /etc/mesh/mesh.conf", root=True, stdin=text)
+
+    def guest_nodes(self):
+        return [pid for pid in self.pc.processes()
+                if read_or_nothing(f"/proc/{pid}/cmdline") == "mesh\0up\0--guest\0"]
+
+    def tasks_logged(self):
+        return [line.split("task from ")[1] for line in self.node.stderr.splitlines() if "task from " in line]
+
+
+def read_or_nothing(path):
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+@pytest.fixture
+def library(pc):
+    return Library(pc)
+
+
+@several_users
+def test_a_user_builds_through_the_service_and_follows_its_restart(library, pc):
+    library.start("--private")
+    assert assert_hello_runs(pc, "remote")["node"] == pc.name
+    (line,) = library.tasks_logged()
+    assert line.startswith(f"ada at {pc.name} (127.0.0.1") and line.endswith("gcc")
+
+    guest = library.guest_nodes()
+    library.as_service("mesh down")
+    assert_hello_runs(pc, "local")
+    library.start("--interface eth0")
+    wait_until(lambda: assert_hello_runs(pc, None)["where"] == "remote", "the guest to borrow again")
+    assert library.guest_nodes() == guest
+
+
+@several_users
+@pytest.mark.slow
+def test_a_burst_starts_one_node_that_holds_nothing_of_the_build(library, pc):
+    library.configure("max-priority = normal\n")
+    library.start("--private --policy dedicated")
+    pc.write("app/a.c", "int a;\n")
+    # cat ends only when nothing holds the pipe, which stands for make's output and its jobserver.
+    pc.run("for n in $(seq 100); do MAKEFLAGS=-j9 mesh gcc -c a.c -o $n.o 7>&1 & done 2>&1 | cat", cwd="app")
+    assert [line["where"] for line in pc.log()] == ["remote"] * 100
+    (guest,) = library.guest_nodes()
+    assert "MAKEFLAGS" not in read_or_nothing(f"/proc/{guest}/environ")
+    assert pc.run(f"cat /var/tmp/mesh-{ADA}/*/*log").stdout.count(" starts as ") == 1
+
+
+@several_users
+def test_a_user_gets_no_key_no_task_and_no_file_of_another(library, pc, room):
+    library.start("--private")
+    code = library.as_service("mesh invite").stdout.strip()
+    key = decode(code)[3:35]
+    member = room.pc()
+    member.up(code, "--slots", 100)
+    wait_until(lambda: int(pc.run("mesh jobs").stdout) >= 400, "the member's slots to count")
+    assert not library.guest_nodes()
+    member.down()
+    member.up("--slots", 0)
+    assert library.compile_as_bo()["where"] == "remote"
+    assert_hello_runs(pc, "remote")
+
+    for command in [f"ls {SERVICE_HOME}", "mesh invite", "mesh invite --guest", "mesh invite --open"]:
+        refused = pc.run(command, check=False)
+        assert refused.returncode != 0 and not refused.stdout, refused
+    replies = dict(line.split() for line in pc.run("python3 -", stdin=ASK_EVERYTHING).stdout.splitlines())
+    for secret in key, code[:60].encode():
+        assert not any(secret.hex() in reply for reply in replies.values())
+    assert all(b"only root".hex() in replies[kind] for kind in ("21", "22", "23"))
+    assert b"secret".hex() in replies["28"]
+
+    # With the service paused, the users' nodes have the only free cores in the room.
+    pc.run("mesh pause")
+    wait_until(lambda: {peer["slots"] for peer in member.status()["peers"] if peer["name"] == pc.name} == {0},
+               "the pause to be known")
+    assert_hello_runs(member, "local")
+    assert f"uid:{ADA}" not in pc.run("ss -Hlntue").stdout and f"uid:{SERVICE}" in pc.run("ss -Hlntue").stdout
+    pc.run("mesh resume")
+
+    # The lender has just been sent bo's source, and its own key is a file too.
+    wait_until(lambda: assert_hello_runs(pc, None)["where"] == "remote", "lending to resume")
+    for path in "/home/bo/a.c", f"{SERVICE_HOME}/membership":
+        pc.write("peek/a.c", f'#include "{path}"\n')
+        pc.assert_same_as_plain("gcc -c a.c", ["a.o"], cwd="peek")
+        assert not pc.path("peek/a.o").exists()
+
+
+@several_users
+def test_the_administrator_chooses_who_borrows(library, pc):
+    library.configure("group = students\n")
+    library.start("--private")
+    assert "only the group students" in assert_hello_runs(pc, "local")["reason"]
+    assert not library.guest_nodes()
+    assert library.compile_as_bo(f"--groups={STUDENTS}")["where"] == "remote"
+    pc.run("sed -i '/^students:/s/$/ada/' /etc/group", root=True)
+    assert_hello_runs(pc, "remote")
+
+    library.configure("off = yes\n")
+    wait_until(lambda: assert_hello_runs(pc, None)["where"] == "local", "the switch to take effect")
+
+
+def test_a_laptop_borrows_from_members_that_it_was_not_told_of(room):
+    inviter, lender = room.mesh(0, 2)
+    laptop = room.pc()
+    laptop.up(inviter.run("mesh invite --guest").stdout.strip(), "--slots", 0)
+    laptop.wait_for_peers(inviter, lender)
+    assert assert_hello_runs(laptop, "remote")["node"] == lender.name
+    assert not laptop.run("ss -Hlntu").stdout and inviter.peers() == [lender.name]
+    assert "guest" in laptop.run("mesh invite", check=False).stderr
+
+    inviter.down()
+    laptop.down()
+    laptop.up("--slots", 0)
+    laptop.wait_for_peers(lender)
+    assert_hello_runs(laptop, "remote")
+
+
+def test_a_laptop_reaches_a_member_by_its_link_local_address(room):
+    member, laptop = room.pc(), room.pc()
+    for pc in member, laptop:
+        pc.run(f"ip addr flush dev eth0; ip addr add fe80::{pc.name[2:]}:1/64 dev eth0 nodad", root=True)
+    member.up("--private", "--slots", 1)
+    laptop.up(member.run("mesh invite --guest").stdout.strip(), "--slots", 0)
+    laptop.wait_for_peers(member)
+    assert_hello_runs(laptop, "remote")
+
+
+@pytest.mark.slow
+def test_an_expired_ticket_is_refused_with_advice(room):
+    member, laptop = room.pc(), room.pc()
+    member.up("--private", "--slots", 1)
+    code = member.run("mesh invite --guest --for 5s").stdout.strip()
+    laptop.up(code, "--slots", 0)
+    laptop.wait_for_peers(member)
+    laptop.wait_for_peers()
+    assert "mesh invite --guest" in laptop.run("mesh status").stdout
+    assert_hello_runs(laptop, "local")
+
+    laptop.down()
+    refused = laptop.run(f"mesh up {code}", check=False)
+    assert refused.returncode != 0 and "expired" in refused.stderr and "mesh invite --guest" in refused.stderr
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
+def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
+    prefix = tmp_path / "prefix"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "bin/mesh").symlink_to(mesh_binary)
+    subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P",
+                    Path(__file__).parents[2] / "packaging/service.cmake"], check=True)
+    units = sorted((prefix / "lib/systemd/system").iterdir())
+    assert [unit.name for unit in units] == ["mesh.service", "mesh.slice"]
+    verdict = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
+    assert verdict.returncode == 0 and "mesh.s" not in verdict.stderr, verdict.stderr
