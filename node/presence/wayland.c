@@ -14,9 +14,11 @@
 #define FUNCTIONS(F)                                                                               \
     F(display_connect_to_fd)                                                                       \
     F(display_disconnect)                                                                          \
-    F(display_flush) F(display_prepare_read) F(display_read_events) F(display_dispatch_pending)    \
-        F(proxy_marshal) F(proxy_marshal_constructor_versioned) F(proxy_add_listener)              \
-            F(proxy_destroy)
+    F(display_flush)                                                                               \
+    F(display_prepare_read)                                                                        \
+    F(display_read_events)                                                                         \
+    F(display_dispatch_pending)                                                                    \
+    F(proxy_marshal) F(proxy_marshal_constructor_versioned) F(proxy_add_listener) F(proxy_destroy)
 #define POINTER(name) __typeof__(wl_##name) *(name);
 #define SYMBOL(name) {"wl_" #name, offsetof(struct library, name)},
 

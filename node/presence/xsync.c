@@ -11,8 +11,11 @@
 #define FUNCTIONS(F)                                                                               \
     F(connect)                                                                                     \
     F(disconnect)                                                                                  \
-    F(connection_has_error) F(get_file_descriptor) F(generate_id) F(query_extension)               \
-        F(send_request) F(flush) F(wait_for_reply) F(poll_for_reply) F(poll_for_event)
+    F(connection_has_error)                                                                        \
+    F(get_file_descriptor)                                                                         \
+    F(generate_id)                                                                                 \
+    F(query_extension)                                                                             \
+    F(send_request) F(flush) F(wait_for_reply) F(poll_for_reply) F(poll_for_event)
 #define POINTER(name) __typeof__(xcb_##name) *(name);
 #define SYMBOL(name) {"xcb_" #name, offsetof(struct library, name)},
 
