@@ -34,14 +34,20 @@ void borrower_close(struct borrower *borrower)
 static int on_facts(struct borrower *borrower, const wire_value *message, struct err *err)
 {
     struct span sealed = wire_bytes(message, "facts");
-    if (borrower->fact_log.size + sealed.size > LIMIT_FACT_LOG)
+    size_t total = 0;
+    for (size_t i = 0; i < borrower->lending->borrowers.count; i++)
+        total += borrower->lending->borrowers.items[i]->fact_log.size;
+    /* The more that is held in all, the less any one origin may hold. */
+    if (borrower->fact_log.size + sealed.size > LIMIT_FACT_LOG >>
+        MIN_OF(total / (LIMIT_FACT_LOG / 2), 8))
         return err_set(err, "it has described too many files on one connection");
     struct buf entry = {0};
     struct wire_out out = wire_begin_message(&entry, SUPERVISOR_FACTS);
     wire_put_bytes(&out, "facts", sealed);
     frame_append(&borrower->fact_log, buf_span(&entry));
     buf_free(&entry);
-    return download_foreseen(borrower, sealed, err);
+    bool has_use = borrower->source.held || borrower->source.asked;
+    return has_use ? download_foreseen(borrower, sealed, err) : 0;
 }
 
 static int obey(struct borrower *borrower, const wire_value *message, struct err *err)
@@ -93,12 +99,29 @@ static void on_message(void *context, const wire_value *message, struct span byt
     lending_advance(lending);
 }
 
+static size_t count_connections(const struct lending *lending, const struct channel_peer *guest)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < lending->borrowers.count; i++) {
+        const struct channel_peer *peer = channel_peer(lending->borrowers.items[i]->channel);
+        count += peer->is_guest && !strcmp(peer->guest, guest->guest) &&
+                 !memcmp(peer->address.ip, guest->address.ip, sizeof peer->address.ip);
+    }
+    return count;
+}
+
 static void on_opened(void *context)
 {
     struct borrower *borrower = context;
-    borrower->source.is_local &= channel_peer(borrower->channel)->is_guest;
+    const struct channel_peer *peer = channel_peer(borrower->channel);
+    if (peer->is_guest &&
+        count_connections(borrower->lending, peer) > LIMIT_CONNECTIONS_PER_GUEST) {
+        borrower_close(borrower);
+        return;
+    }
+    borrower->source.is_local &= peer->is_guest;
     text_copy(borrower->shelf.store, sizeof borrower->shelf.store, borrower->lending->store);
-    node_id_to_text(&channel_peer(borrower->channel)->id, borrower->shelf.origin);
+    node_id_to_text(&peer->id, borrower->shelf.origin);
 }
 
 static void on_closed(void *context, const char *why)

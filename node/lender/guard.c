@@ -58,7 +58,9 @@ static void on_watch(uv_timer_t *timer)
 
 void guard_watch(struct lending *lending)
 {
-    if (lending->workers.count && !uv_is_active((uv_handle_t *)&lending->guard_timer))
-        uv_timer_start(&lending->guard_timer, on_watch, lending->running ? WATCH_MS : 5 * WATCH_MS,
-                       0);
+    uv_timer_t *timer = &lending->guard_timer;
+    uint64_t due_ms = lending->running ? WATCH_MS : 5 * WATCH_MS;
+    if (lending->workers.count &&
+        (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_due_in(timer) > due_ms))
+        uv_timer_start(timer, on_watch, due_ms, 0);
 }

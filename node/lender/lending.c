@@ -105,7 +105,8 @@ void lending_advance(struct lending *lending)
             hold_start(hold);
     guard_watch(lending);
     bool is_waiting = steal(lending, cores);
-    if ((is_waiting || lending->nursery) && !uv_is_active((uv_handle_t *)&lending->timer))
+    if ((is_waiting || lending->nursery || lending->stored_since_trim > store_cap(lending) / 8) &&
+        !uv_is_active((uv_handle_t *)&lending->timer))
         uv_timer_start(&lending->timer, on_tick, PEER_BEAT_MS, 0);
 }
 
@@ -189,10 +190,8 @@ void lending_set_stance(struct lending *lending, const struct work_stance *stanc
     lending->stance = *stance;
     if (priority_changes)
         ranking_apply(lending);
-    while (!stance->lends && lending->holds.count)
-        hold_hand_back(lending->holds.items[0], RETURN_FOR_OWNER);
-    while (!stance->lends && lending->workers.count)
-        worker_retire(lending->workers.items[0]);
+    if (!stance->lends)
+        worker_stop_all(lending);
     lending_advance(lending);
 }
 

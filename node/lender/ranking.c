@@ -1,8 +1,9 @@
 #include "node/lender/ranking.h"
 
-/* A process that was being forked during one pass has its parent's old priority. */
-#define SECOND_PASS_MS 20
-#define SESSION_RETRY_MS 35
+/* A process that was being forked during one pass has its parent's old priority, and a starved
+ * parent can be slow to finish the fork. So passes are repeated, at growing intervals. */
+#define FIRST_REPEAT_MS 10
+#define LAST_REPEAT_MS 5000
 
 static void rank_one(void *context, pid_t group, pid_t thread)
 {
@@ -33,10 +34,12 @@ static void on_later_pass(uv_timer_t *timer)
         return;
     rank_each_thread(lending->nursery, rank_one, lending);
     bool yields = lending->stance.priority == PRIORITY_IDLE;
-    if (yields == lending->session_yields || rank_session(lending->nursery, yields))
+    if (yields == lending->session_yields || rank_session(lending->nursery, yields)) {
         lending->session_yields = yields;
-    else
-        uv_timer_start(timer, on_later_pass, SESSION_RETRY_MS, 0);
+        lending->rank_repeat_ms += lending->rank_repeat_ms / 2;
+    }
+    if (lending->rank_repeat_ms <= LAST_REPEAT_MS)
+        uv_timer_start(timer, on_later_pass, lending->rank_repeat_ms, 0);
 }
 
 void ranking_apply(struct lending *lending)
@@ -47,9 +50,8 @@ void ranking_apply(struct lending *lending)
         struct worker *worker = lending->workers.items[i];
         worker->priority = rank_for_slot(&lending->powers, lending->stance.priority, worker->slot);
     }
+    lending->rank_repeat_ms = FIRST_REPEAT_MS;
     on_later_pass(&lending->rank_timer);
-    if (lending->nursery)
-        uv_timer_start(&lending->rank_timer, on_later_pass, SECOND_PASS_MS, 0);
     if (!wants_realtime(lending) && lending->powers.has_realtime)
         rank_node(false);
 }

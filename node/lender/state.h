@@ -71,6 +71,8 @@ struct lending {
     struct rank_powers powers;
     pid_t nursery; /* 0 while there are no workers; else also the id of their session */
     int nursery_fd;
+    struct exit_watch *nursery_watch;
+    uint32_t rank_repeat_ms;
     bool session_yields;
     const char *yield_obstacle;
 

@@ -20,6 +20,15 @@
 #include "toolchain/sandbox/protocol.h"
 #include "toolchain/sandbox/supervisor.h"
 
+static void on_nursery_died(void *context)
+{
+    struct lending *lending = context;
+    lending->nursery_watch = NULL;
+    worker_stop_all(lending);
+    worker_end_nursery(lending);
+    lending_advance(lending);
+}
+
 /* A fresh process, so that no sandbox has ever had the key in its memory. */
 static int start_nursery(struct lending *lending, struct err *err)
 {
@@ -46,6 +55,8 @@ static int start_nursery(struct lending *lending, struct err *err)
         return err_system(err, "cannot start a sandbox");
     }
     lending->nursery_fd = pair[0];
+    lending->nursery_watch =
+        exit_watch_start(lending->loop, lending->nursery, on_nursery_died, lending);
     lending->session_yields = false;
     return 0;
 }
@@ -54,6 +65,8 @@ void worker_end_nursery(struct lending *lending)
 {
     if (!lending->nursery)
         return;
+    if (lending->nursery_watch)
+        exit_watch_cancel(lending->nursery_watch);
     close(lending->nursery_fd);
     exit_watch_kill(lending->loop, lending->nursery);
     lending->nursery = 0;
@@ -123,6 +136,14 @@ void worker_retire(struct worker *worker)
         channel_close(worker->channel);
     }
     free(worker);
+}
+
+void worker_stop_all(struct lending *lending)
+{
+    while (lending->holds.count)
+        hold_hand_back(lending->holds.items[0], RETURN_FOR_OWNER);
+    while (lending->workers.count)
+        worker_retire(lending->workers.items[0]);
 }
 
 static void fail(struct worker *worker, const char *reason)
@@ -209,8 +230,7 @@ struct worker *worker_acquire(struct borrower *borrower, struct err *err)
 
     bool had_nursery = lending->nursery;
     int fd = order_supervisor(lending, err);
-    if (fd < 0 && !lending->workers.count)
-        worker_end_nursery(lending); /* it may have been killed */
+
     if (fd < 0)
         return NULL;
     if (!had_nursery)

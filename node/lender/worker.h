@@ -13,5 +13,7 @@ void worker_run(struct worker *worker, struct hold *hold);
 void worker_answer(struct worker *worker, const char *failure);
 /* Kills and frees a worker that has no hold. */
 void worker_retire(struct worker *worker);
+/* Hands every task back, and retires every worker. */
+void worker_stop_all(struct lending *lending);
 /* Once there are no workers. */
 void worker_end_nursery(struct lending *lending);

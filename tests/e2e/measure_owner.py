@@ -35,16 +35,19 @@ def test_time_from_a_key_press_to_idle_priority(room, pc):
     up_with_realtime(pc, "--idle-after", 1)
     wait_for_owner(pc, "away")
     _, tasks = start_spinning(add_borrower(room), pc, CORES)
+    pc.run("mkfifo keys")
+    pc.start("exec xdotool - <>keys", env=screen.env)
     delays = []
     for _ in range(10):
         wait_until(lambda: os.SCHED_RR in policies(tasks), "real time")
         started = time.monotonic()
-        pc.start("exec xdotool key a", env=screen.env)
+        with open(os.open(pc.path("keys"), os.O_WRONLY), "w") as keys:
+            keys.write("key a\n")
         while set(policies(tasks)) != {os.SCHED_IDLE}:
             assert time.monotonic() < started + 5
             time.sleep(0.001)
         delays.append(round(1000 * (time.monotonic() - started)))
-    print(f"\nfrom starting xdotool to all tasks idle, ms: {sorted(delays)}")
+    print(f"\nfrom the key press to all tasks idle, ms: {sorted(delays)}")
 
 
 @pytest.mark.parametrize("privileged", [True, False])
