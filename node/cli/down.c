@@ -90,6 +90,8 @@ int command_leave(int argc, char **argv)
     if (folders_find(&folders, false, &err) || stop_node(false, &was_running, &err) ||
         room_forget(folders.state, &err))
         return command_complain(EXIT_FAILURE, "%s", err.text);
-    printf("%sThis PC keeps no mesh key now.\n", was_running ? "The node has stopped. " : "");
+    fputs(was_running ? "The node has stopped. " : "", stdout);
+    puts(service_is_running() ? "You keep no mesh key now. The system service still has its own."
+                              : "This PC keeps no mesh key now.");
     return EXIT_SUCCESS;
 }

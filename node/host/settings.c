@@ -358,8 +358,3 @@ char *settings_show(const struct settings *settings, const struct setting *setti
     setting->type->show((const char *)settings + setting->offset, &text);
     return buf_text(&text);
 }
-
-const char *settings_policy_name(enum lending_policy policy)
-{
-    return policy_name(policy);
-}

@@ -57,5 +57,3 @@ int settings_verify(struct settings *settings, const struct setting *setting, st
 int settings_parse_policy(const char *text, enum lending_policy *out, struct err *err);
 /* The value in its plainest form, for the caller to free; empty if it is not set. */
 char *settings_show(const struct settings *settings, const struct setting *setting);
-/* The same as policy_name. */
-const char *settings_policy_name(enum lending_policy policy);
