@@ -203,6 +203,7 @@ static int open_room(struct node *node, struct err *err)
         .interface = settings->interface,
         .peers = &settings->peers,
         .port = (uint16_t)settings->port,
+        .is_system = node->config->role == CONFIG_FOR_SYSTEM,
         .via_service = node->config->role == CONFIG_FOR_GUEST,
         .is_private = settings->is_private,
     };

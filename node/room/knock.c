@@ -268,11 +268,21 @@ static void receive_welcome(struct room *room, const struct arrival *arrival,
     sodium_memzero(&offered, sizeof offered);
 }
 
+static bool comes_from_this_pc(const struct arrival *arrival)
+{
+    const struct link *link = arrival->link;
+    for (size_t i = 0; link && i < link->address_count; i++)
+        if (!memcmp(link->addresses[i].address.ip, arrival->from.ip, sizeof arrival->from.ip))
+            return true;
+    return link && link->is_loopback;
+}
+
 void knock_receive(struct room *room, const struct arrival *arrival)
 {
     struct wire_doc doc;
     struct span bytes = arrival->bytes;
-    if (wire_parse(&doc, span_of(bytes.data + DATAGRAM_HEADER, bytes.size - DATAGRAM_HEADER), NULL))
+    if ((room->is_system && comes_from_this_pc(arrival)) ||
+        wire_parse(&doc, span_of(bytes.data + DATAGRAM_HEADER, bytes.size - DATAGRAM_HEADER), NULL))
         return;
     uint64_t type = wire_type(&doc.root);
     if (type == DOOR_SEEK)

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -269,6 +270,18 @@ static int connect_room(struct room *room, uv_loop_t *loop, const struct room_op
     return entry_choose(room, options, err);
 }
 
+static int check_key_file(const struct room_options *options, struct err *err)
+{
+    struct stat status;
+    if (options->is_system && options->key_file && !stat(options->key_file, &status) &&
+        status.st_mode & S_IROTH)
+        return err_set(
+            err,
+            "every user can read the key in %s: give it to the service's user, and `chmod o-r` it",
+            options->key_file);
+    return 0;
+}
+
 struct room *room_open(uv_loop_t *loop, const struct room_options *options,
                        const struct room_callbacks *callbacks, struct err *err)
 {
@@ -276,6 +289,7 @@ struct room *room_open(uv_loop_t *loop, const struct room_options *options,
     uv_timer_init(loop, &room->timer);
     room->timer.data = room;
     room->callbacks = *callbacks;
+    room->is_system = options->is_system;
     room->id = options->identity->id;
     room->state_folder = mem_copy_text(options->state_folder);
     room->timer_at = room->save_at = ROOM_NEVER;
@@ -284,7 +298,7 @@ struct room *room_open(uv_loop_t *loop, const struct room_options *options,
     /* Nonces stay unique even if the identity served an earlier room. */
     room->sealer.counter = (uint64_t)clock_read_ns(CLOCK_BOOTTIME);
     room->started_at = room->now = room_clock();
-    if (guest_open_if_meant(room, options, err) ||
+    if (check_key_file(options, err) || guest_open_if_meant(room, options, err) ||
         (!room->guest && connect_room(room, loop, options, err))) {
         room_close(room);
         return NULL;

@@ -232,3 +232,22 @@ def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
     assert [unit.name for unit in units] == ["mesh.service", "mesh.slice"]
     verdict = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert verdict.returncode == 0 and "mesh.s" not in verdict.stderr, verdict.stderr
+
+
+@several_users
+def test_the_services_open_door_is_not_for_its_own_users(room, pc):
+    library = Library(pc)
+    library.start("")
+    assert json.loads(library.as_service("mesh status --json").stdout)["self"]["door"] == "open"
+    pc.run("mesh up")
+    room.assert_apart(pc)
+    assert "gave the key" not in library.node.stderr
+    pc.run("mesh down")
+
+
+@several_users
+def test_the_service_refuses_a_key_file_that_everybody_can_read(pc):
+    library = Library(pc)
+    pc.run("mesh keygen >/etc/mesh/key", root=True)
+    job = library.as_service("mesh up --system --foreground --key-file /etc/mesh/key", check=False)
+    assert job.returncode != 0 and "chmod" in job.stderr
