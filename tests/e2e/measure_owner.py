@@ -12,15 +12,26 @@ from pathlib import Path
 import pytest
 
 from desktop import Xvfb, wait_for_owner
-from emulation import wait_until
-from lenders import policies, start_spinning, up_with_realtime
+from emulation import send_signal, wait_until
+from lenders import assemblers, policies, start_spinning, up_with_realtime
 
 CORES = os.cpu_count()
-COUNT_FOR_TWO_SECONDS = """setsid -w python3 -c '
-import time
-end, count, cpu = time.monotonic() + 2, 0, time.process_time()
-while time.monotonic() < end: count += 1
-print(count, (time.process_time() - cpu) / 2)'"""
+COUNT = "setsid -w ./count"
+COUNTER = """#include <stdio.h>
+#include <time.h>
+static double now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return t.tv_sec + t.tv_nsec / 1e9;
+}
+int main(void) {
+    unsigned long count = 0, x = 3, cpu = clock();
+    for (double end = now() + 0.3; now() < end; count++)
+        for (int i = 0; i < 10000; i++) x = x * x + 1;
+    printf("%lu %f\\n", count, (clock() - cpu) / 0.3 / CLOCKS_PER_SEC);
+    return !x;
+}
+"""
 
 
 def add_borrower(room):
@@ -36,9 +47,11 @@ def test_time_from_a_key_press_to_idle_priority(room, pc):
     wait_for_owner(pc, "away")
     _, tasks = start_spinning(add_borrower(room), pc, CORES)
     pc.run("mkfifo keys")
-    pc.start("exec xdotool - <>keys", env=screen.env)
+    # The keyboard and the stopwatch must not queue behind a task; the X server has to take its chances.
+    pc.start(f"exec taskset -c {CORES - 1} xdotool - <>keys", env=screen.env)
+    os.sched_setaffinity(0, {CORES - 1})
     delays = []
-    for _ in range(10):
+    for _ in range(15):
         wait_until(lambda: os.SCHED_RR in policies(tasks), "real time")
         started = time.monotonic()
         with open(os.open(pc.path("keys"), os.O_WRONLY), "w") as keys:
@@ -47,25 +60,26 @@ def test_time_from_a_key_press_to_idle_priority(room, pc):
             assert time.monotonic() < started + 5
             time.sleep(0.001)
         delays.append(round(1000 * (time.monotonic() - started)))
+    os.sched_setaffinity(0, range(CORES))
     print(f"\nfrom the key press to all tasks idle, ms: {sorted(delays)}")
 
 
 @pytest.mark.parametrize("privileged", [True, False])
 def test_speed_of_another_login(room, pc, privileged):
     up_with_realtime(pc) if privileged else pc.up()
-    origin = add_borrower(room)
+    pc.run("gcc -O2 -x c - -o count", stdin=COUNTER)
+    _, tasks = start_spinning(add_borrower(room), pc, CORES)
     speeds, shares = [], []
-    for _ in range(4):
-        alone = int(pc.run(COUNT_FOR_TWO_SECONDS).stdout.split()[0])
-        jobs, _ = start_spinning(origin, pc, CORES)
-        count, share = pc.run(COUNT_FOR_TWO_SECONDS).stdout.split()
+    for _ in range(20):  # in short turns, since the machine's own speed drifts
+        send_signal(tasks, signal.SIGSTOP)
+        alone = int(pc.run(COUNT).stdout.split()[0])
+        send_signal(tasks, signal.SIGCONT)
+        count, share = pc.run(COUNT).stdout.split()
         speeds.append(int(count) / alone)
         shares.append(float(share))
-        for job in jobs:
-            job.signal(signal.SIGKILL)
-        wait_until(lambda: not pc.is_running("as"), "the tasks to end")
-    print(f"\nspeed kept: median {statistics.median(speeds):.1%} of {[round(s, 3) for s in speeds]}; "
-          f"least share of a core {min(shares):.1%}")
+    assert assemblers(pc) == tasks
+    print(f"\nspeed kept, quartiles: {[round(s, 3) for s in statistics.quantiles(speeds)]}; "
+          f"share of a core: {statistics.mean(shares):.1%}")
 
 
 def test_cost_of_an_idle_node_among_30(room, pc):
