@@ -30,6 +30,8 @@ enum peer_message {
     PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb" */
     PEER_RETURN = 136,  /* "lease", "cause" */
 
+    PEER_PROGRESS = 137, /* "lease", "cpu_ms" */
+
     /* From a guest, as the first message of a connection that room_serve_roster then takes over */
     PEER_ROSTER = 140,
 };

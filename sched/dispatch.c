@@ -8,6 +8,7 @@
 #define PROMISE_MS 200
 /* Lenders that take nothing for this long are busy with other builds. */
 #define PATIENCE_MS 10000
+#define PACE_MEMORY_MS 8000.0
 #define STUCK_MS 60000
 #define LONGEST_SHUN_MS 64000
 
@@ -283,7 +284,12 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
         return NULL;
     }
     struct lease *lease = mem_new(sizeof *lease);
-    *lease = (struct lease){++dispatch->lease_ids, job, lender, !ahead, now};
+    *lease = (struct lease){.id = ++dispatch->lease_ids,
+                            .job = job,
+                            .lender = lender,
+                            .is_started = !ahead,
+                            .since = now,
+                            .measured_at = now};
     job->leases[job->leases[0] ? 1 : 0] = lease;
     VEC_PUSH(lender->leases, lease);
     dispatch->lease_count++;
@@ -303,7 +309,18 @@ struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id)
 void dispatch_lease_started(struct lease *lease, uint64_t now)
 {
     lease->is_started = true;
-    lease->since = now;
+    lease->since = lease->measured_at = now;
+}
+
+void dispatch_lease_progress(struct lease *lease, uint64_t now, uint32_t cpu_ms)
+{
+    struct lender *lender = lease->lender;
+    double wall_ms = (double)(now - lease->measured_at);
+    double kept = PACE_MEMORY_MS / (PACE_MEMORY_MS + wall_ms);
+    lender->wall_ms = lender->wall_ms * kept + wall_ms;
+    lender->cpu_ms = lender->cpu_ms * kept + (cpu_ms - MIN_OF(cpu_ms, lease->cpu_ms));
+    lease->measured_at = now;
+    lease->cpu_ms = MAX_OF(cpu_ms, lease->cpu_ms);
 }
 
 bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,

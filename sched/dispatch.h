@@ -18,6 +18,8 @@ struct lease {
     struct lender *lender;
     bool is_started; /* else it waits behind the lender's running task */
     uint64_t since;
+    uint64_t measured_at;
+    uint32_t cpu_ms;
 };
 
 struct job {
@@ -45,7 +47,8 @@ struct lender {
     enum lender_mood mood;
     VEC(struct lease *) leases;
     uint64_t woken_at;
-    uint64_t refused_in; /* the round in which there was nothing for it */
+    uint64_t refused_in;    /* the round in which there was nothing for it */
+    double wall_ms, cpu_ms; /* of its recent tasks; their ratio is its slowness */
     unsigned failures;
     uint64_t shunned_until;
 };
@@ -90,6 +93,9 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
                              bool ahead);
 struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id);
 void dispatch_lease_started(struct lease *lease, uint64_t now);
+
+/* The task has had this much processor time so far. Call it before a lease finishes, too. */
+void dispatch_lease_progress(struct lease *lease, uint64_t now, uint32_t cpu_ms);
 
 enum lease_ending {
     LEASE_FINISHED, /* the caller removes the job next */

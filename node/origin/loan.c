@@ -156,6 +156,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         on_ask(loan, lease, message);
     else if (type == PEER_STARTED && lease)
         dispatch_lease_started(lease, now);
+    else if (type == PEER_PROGRESS && lease)
+        dispatch_lease_progress(lease, now, wire_u32(message, "cpu_ms"));
     else if (type == PEER_RETURN && lease)
         on_return(loan, lease, wire_uint(message, "cause"));
     origin_advance(origin);
