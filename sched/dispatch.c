@@ -4,17 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A lender that was woken is counted on for this long; then others are woken too. */
-#define PROMISE_MS 200
+#include "sched/choice.h"
+#include "sched/pace.h"
+
 /* Lenders that take nothing for this long are busy with other builds. */
 #define PATIENCE_MS 10000
-#define PACE_MEMORY_MS 8000.0
-#define STUCK_MS 60000
+/* Running a build and dispatching its tasks takes about this fraction of their time. */
+#define LENT_CORES_PER_OWN_CORE 16
 #define LONGEST_SHUN_MS 64000
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
 {
-    *dispatch = (struct dispatch){.callbacks = *callbacks, .round = 1};
+    *dispatch = (struct dispatch){.callbacks = *callbacks, .round = 1, .slowness = 1};
 }
 
 void dispatch_finish(struct dispatch *dispatch)
@@ -153,136 +154,20 @@ void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender)
     free(lender);
 }
 
-static bool is_usable(const struct lender *lender, uint64_t now)
-{
-    return lender->slots && now >= lender->shunned_until;
-}
-
-static bool suits(const struct job *job, const struct lender *lender)
-{
-    return !(job->needs_same_cpu && lender->cpu_differs) &&
-           (!lender->room_mb || job->expected_mb <= lender->room_mb);
-}
-
-static size_t idle_slots(const struct lender *lender)
-{
-    return lender->slots - MIN_OF(lender->slots, lender->leases.count);
-}
-
-static bool has_promised(const struct lender *lender, uint64_t now)
-{
-    return lender->mood == LENDER_AWAKE && now < lender->woken_at + PROMISE_MS;
-}
-
-/* What the other lenders could do instead of the one that asks. */
-struct rivals {
-    size_t idle, idle_unattended; /* cores that would start a task at once */
-    bool any_unattended;
-};
-
-static struct rivals count_rivals(const struct dispatch *dispatch, uint64_t now,
-                                  const struct lender *asker)
-{
-    struct rivals rivals = {0};
-    for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
-        if (lender == asker || !is_usable(lender, now))
-            continue;
-        size_t idle =
-            lender->mood == LENDER_ASLEEP || has_promised(lender, now) ? idle_slots(lender) : 0;
-        rivals.idle += idle;
-        rivals.idle_unattended += lender->is_in_use || lender->cpu_differs ? 0 : idle;
-        rivals.any_unattended |= !lender->is_in_use;
-    }
-    return rivals;
-}
-
-static struct job *pick(const struct dispatch *dispatch, const struct lender *lender,
-                        bool wants_short)
-{
-    for (size_t i = 0, count = dispatch->queue.count; i < count; i++) {
-        struct job *job = dispatch->queue.items[wants_short ? i : count - 1 - i];
-        if (suits(job, lender))
-            return job;
-    }
-    return NULL;
-}
-
-static bool is_straggling(const struct lease *lease, uint64_t now)
-{
-    return now - lease->since > 4 * (uint64_t)lease->job->expected_ms + 3000;
-}
-
-/* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
-static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now)
-{
-    for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
-        for (size_t j = 0; j < lender->leases.count; j++) {
-            const struct lease *lease = lender->leases.items[j];
-            if (lease->is_started &&
-                now - lease->since > 20 * (uint64_t)lease->job->expected_ms + STUCK_MS)
-                return lease->job;
-        }
-    }
-    return NULL;
-}
-
-/* With the queue empty, an idle core takes over the longest task that is waiting behind another;
- * failing that, a lender's races one that is overdue. A NULL thief is a core at home. */
-static struct lease *find_victim(const struct dispatch *dispatch, uint64_t now,
-                                 const struct lender *thief)
-{
-    struct lease *best = NULL;
-    for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        const struct lender *holder = dispatch->lenders.items[i];
-        for (size_t j = 0; holder != thief && j < holder->leases.count; j++) {
-            struct lease *lease = holder->leases.items[j];
-            if (lease->job->leases[1] || (thief && !suits(lease->job, thief)) ||
-                (lease->is_started && !(thief && is_straggling(lease, now))))
-                continue;
-            if (!best || (lease->is_started != best->is_started
-                              ? best->is_started
-                              : lease->job->expected_ms > best->job->expected_ms))
-                best = lease;
-        }
-    }
-    return best;
-}
-
-static struct job *choose(struct dispatch *dispatch, uint64_t now, struct lender *lender,
-                          bool ahead)
-{
-    struct rivals rivals = count_rivals(dispatch, now, lender);
-    size_t count = dispatch->queue.count;
-    if (!is_usable(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
-        (ahead && count <= rivals.idle) ||
-        (lender->is_in_use && count && count <= rivals.idle_unattended &&
-         now < dispatch->lent_at + PROMISE_MS))
-        return NULL;
-    /* Two pools: the long tasks are kept for PCs where nobody will slow them down. */
-    struct job *job = pick(dispatch, lender, lender->is_in_use && rivals.any_unattended);
-    if (job) {
-        dequeue(dispatch, job);
-        return job;
-    }
-    struct lease *victim = ahead ? NULL : find_victim(dispatch, now, lender);
-    job = victim ? victim->job : NULL;
-    if (victim && !victim->is_started)
-        cancel(dispatch, victim);
-    return job;
-}
-
 struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct lender *lender,
                              bool ahead)
 {
-    struct job *job = choose(dispatch, now, lender, ahead);
-
+    struct choice choice = choice_for_lender(dispatch, now, lender, ahead);
+    struct job *job = choice.job;
     if (!job) {
         lender->mood = ahead ? LENDER_DOZING : LENDER_ASLEEP;
         lender->refused_in = dispatch->round;
         return NULL;
     }
+    if (!choice.rival)
+        dequeue(dispatch, job);
+    else if (!choice.rival->is_started)
+        cancel(dispatch, choice.rival);
     struct lease *lease = mem_new(sizeof *lease);
     *lease = (struct lease){.id = ++dispatch->lease_ids,
                             .job = job,
@@ -314,13 +199,7 @@ void dispatch_lease_started(struct lease *lease, uint64_t now)
 
 void dispatch_lease_progress(struct lease *lease, uint64_t now, uint32_t cpu_ms)
 {
-    struct lender *lender = lease->lender;
-    double wall_ms = (double)(now - lease->measured_at);
-    double kept = PACE_MEMORY_MS / (PACE_MEMORY_MS + wall_ms);
-    lender->wall_ms = lender->wall_ms * kept + wall_ms;
-    lender->cpu_ms = lender->cpu_ms * kept + (cpu_ms - MIN_OF(cpu_ms, lease->cpu_ms));
-    lease->measured_at = now;
-    lease->cpu_ms = MAX_OF(cpu_ms, lease->cpu_ms);
+    pace_measure(lease, now, cpu_ms);
 }
 
 bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
@@ -340,44 +219,18 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *l
 struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
                                    const char **reason)
 {
-    bool any_lends = false, any_usable = false, any_alike = false;
-    uint32_t most_room = 0;
-    for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
-        any_lends |= lender->slots > 0;
-        any_usable |= is_usable(lender, now);
-        uint32_t room = !is_usable(lender, now) ? 0
-                        : lender->room_mb       ? lender->room_mb
-                                                : UINT32_MAX;
-        most_room = MAX_OF(most_room, room);
-        any_alike |= is_usable(lender, now) && !lender->cpu_differs;
-    }
-    size_t count = dispatch->queue.count;
-    *reason = !any_lends ? "no peer is lending" : "no peer could run it";
-    if (count && !any_usable)
-        return dispatch->queue.items[count - 1];
-    *reason = "no peer has this PC's processor, which -march=native names";
-    for (size_t i = count; !any_alike && dispatch->queued_for_same_cpu && i--;)
-        if (dispatch->queue.items[i]->needs_same_cpu)
-            return dispatch->queue.items[i];
-    *reason = "no peer has the memory for it";
-    for (size_t i = count; most_room < dispatch->largest_mb && i--;)
-        if (dispatch->queue.items[i]->expected_mb > most_room)
-            return dispatch->queue.items[i];
-    /* Short tasks gain least from travelling, and this core also serves the build. */
-    *reason = "a core here was free";
-    if (spare_slot && count)
-        return dispatch->queue.items[0];
-    const struct lease *victim = spare_slot ? find_victim(dispatch, now, NULL) : NULL;
-    if (victim)
-        return victim->job;
-    *reason = "every peer is busy";
     dispatch->is_ignored |=
-        count && !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
-    if (count && dispatch->is_ignored)
-        return dispatch->queue.items[0];
-    *reason = "a peer took too long over it";
-    return find_stuck(dispatch, now);
+        dispatch->queue.count && !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
+    return choice_for_home(dispatch, now, spare_slot, reason);
+}
+
+uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch)
+{
+    size_t cores = 0;
+    for (size_t i = 0; i < dispatch->lenders.count; i++)
+        cores +=
+            MIN_OF(dispatch->lenders.items[i]->slots, dispatch->lenders.items[i]->leases.count);
+    return (uint32_t)(cores / LENT_CORES_PER_OWN_CORE);
 }
 
 static void wake(struct dispatch *dispatch, uint64_t now, struct lender *lender)
@@ -390,7 +243,7 @@ static void wake(struct dispatch *dispatch, uint64_t now, struct lender *lender)
 static bool may_wake(const struct dispatch *dispatch, uint64_t now, const struct lender *lender)
 {
     return lender->mood != LENDER_AWAKE && lender->refused_in != dispatch->round &&
-           is_usable(lender, now);
+           choice_is_usable(lender, now);
 }
 
 static size_t count_work(const struct dispatch *dispatch, uint64_t now)
@@ -398,10 +251,8 @@ static size_t count_work(const struct dispatch *dispatch, uint64_t now)
     size_t work = dispatch->queue.count;
     for (size_t i = 0; !dispatch->queue.count && i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        for (size_t j = 0; j < lender->leases.count; j++) {
-            const struct lease *lease = lender->leases.items[j];
-            work += !lease->job->leases[1] && (!lease->is_started || is_straggling(lease, now));
-        }
+        for (size_t j = 0; j < lender->leases.count; j++)
+            work += choice_is_contested(dispatch, lender->leases.items[j], now);
     }
     return work;
 }
@@ -410,21 +261,21 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
 {
     size_t work = count_work(dispatch, now), promised = 0;
     for (size_t i = 0; work && i < dispatch->lenders.count; i++)
-        if (has_promised(dispatch->lenders.items[i], now))
-            promised += idle_slots(dispatch->lenders.items[i]);
-    for (int in_use = 0; in_use < 2; in_use++)
+        if (choice_has_promised(dispatch->lenders.items[i], now))
+            promised += choice_idle_slots(dispatch->lenders.items[i]);
+    for (int weak = 0; weak < 2; weak++)
         for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
             struct lender *lender = dispatch->lenders.items[i];
-            if (lender->is_in_use == in_use && idle_slots(lender) &&
+            if ((lender->is_in_use || lender->is_slow) == weak && choice_idle_slots(lender) &&
                 may_wake(dispatch, now, lender)) {
                 wake(dispatch, now, lender);
-                promised += idle_slots(lender);
+                promised += choice_idle_slots(lender);
             }
         }
     /* What is left over is for lenders to hold ahead. */
     for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
         struct lender *lender = dispatch->lenders.items[i];
-        if (may_wake(dispatch, now, lender)) {
+        if (may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender)) {
             wake(dispatch, now, lender);
             promised++;
         }
@@ -434,4 +285,5 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
 void dispatch_tick(struct dispatch *dispatch)
 {
     dispatch->round++;
+    pace_review(dispatch);
 }

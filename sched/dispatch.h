@@ -49,6 +49,7 @@ struct lender {
     uint64_t woken_at;
     uint64_t refused_in;    /* the round in which there was nothing for it */
     double wall_ms, cpu_ms; /* of its recent tasks; their ratio is its slowness */
+    bool is_slow;           /* far slower than the usual lender */
     unsigned failures;
     uint64_t shunned_until;
 };
@@ -65,6 +66,7 @@ struct dispatch {
     size_t queued_for_same_cpu;
     uint32_t largest_mb; /* no queued job needs more */
     VEC(struct lender *) lenders;
+    double slowness; /* of the usual lender */
     size_t lease_count;
     uint64_t lease_ids;
     uint64_t round;   /* moves on whenever a refusal might not be repeated */
@@ -113,6 +115,8 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *l
  * one that no lender will take. */
 struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
                                    const char **reason);
+/* How many cores at home should be left free to keep the lenders fed. */
+uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch);
 /* Wakes as many lenders as there is work for. Call it after each change. */
 void dispatch_wake(struct dispatch *dispatch, uint64_t now);
 /* Call every DISPATCH_TICK_MS while there are jobs, before dispatch_wake. */

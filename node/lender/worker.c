@@ -166,6 +166,15 @@ static void pass_question_on(struct worker *worker, const wire_value *question)
     worker->awaits_origin = true;
 }
 
+static void pass_progress_on(const struct hold *hold, const wire_value *progress)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, PEER_PROGRESS);
+    wire_put_uint(&out, "lease", hold->lease);
+    wire_put_uint(&out, "cpu_ms", wire_uint(progress, "cpu_ms"));
+    send_and_free(hold->borrower->channel, &message);
+}
+
 static void on_born(struct worker *worker, const wire_value *born)
 {
     struct buf message = {0};
@@ -190,6 +199,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         fail(worker, reason);
     } else if (type == SUPERVISOR_ASK && worker->hold) {
         pass_question_on(worker, message);
+    } else if (type == SUPERVISOR_PROGRESS && worker->hold) {
+        pass_progress_on(worker->hold, message);
     } else if (type == SUPERVISOR_FETCH) {
         download_for_worker(worker, message);
     } else if (type == SUPERVISOR_RESULT && worker->hold) {

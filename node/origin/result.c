@@ -81,6 +81,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
                                : verdict == VERDICT_FAULT ? LEASE_FAILED
                                                           : LEASE_FINISHED;
+    dispatch_lease_progress(lease, uv_now(origin->loop), wire_u32(message, "cpu_ms"));
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
     if (verdict == VERDICT_FAULT) {
         err_wrap(&why, "it failed on %s", node);

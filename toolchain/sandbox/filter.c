@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "toolchain/sandbox/shim/shortcut.h"
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
@@ -129,6 +130,7 @@ static const struct {
     uint64_t mask, value;
 } allowed_if[] = {
     {"newfstatat", 3, AT_EMPTY_PATH, AT_EMPTY_PATH}, /* glibc's fstat */
+    {"openat", 2, ~(uint64_t)UINT32_MAX, SHORTCUT_PASS},
     {"statx", 2, AT_EMPTY_PATH, AT_EMPTY_PATH},
     {"prlimit64", 2, UINT64_MAX, 0},   /* reading a limit */
     {"fcntl", 1, UINT32_MAX & ~3U, 0}, /* F_DUPFD, F_GETFD, F_SETFD and F_GETFL */

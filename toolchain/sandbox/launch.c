@@ -11,11 +11,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/frame.h"
 #include "toolchain/sandbox/filter.h"
 #include "toolchain/sandbox/handover.h"
 #include "toolchain/sandbox/other_calls.h"
 #include "toolchain/sandbox/path_calls.h"
 #include "toolchain/sandbox/resolve.h"
+
+#define PROGRESS_MS 1500
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -65,17 +69,36 @@ static bool wake_on_same_core(int listener)
     return !ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
-static void serve_trap(struct sandbox *sandbox, int listener)
+/* Returns the caller, if there still was one. */
+static pid_t serve_trap(struct sandbox *sandbox, int listener)
 {
     struct trap trap = {.sandbox = sandbox};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call))
-        return; /* the caller was interrupted or killed */
+        return 0;
     trap.reply.id = trap.call.id;
     trap.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     if (!path_calls_handle(&trap))
         other_calls_handle(&trap);
     if (!sandbox->run.is_abandoned)
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply);
+    return (pid_t)trap.call.pid;
+}
+
+/* The process that trapped last is the one at work. The supervisor's own time counts too, so that
+ * hashing a compiler does not look like a slow PC. */
+static void report_progress(const struct sandbox *sandbox, pid_t worker, int64_t own_ns_before)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (worker && !clock_getcpuclockid(worker, &clock))
+        clock_gettime(clock, &used);
+    int64_t cpu_ns =
+        clock_nanoseconds(used) + clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns_before;
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_PROGRESS);
+    wire_put_uint(&out, "cpu_ms", (uint64_t)cpu_ns / 1000000);
+    frame_send(sandbox->node_fd, buf_span(&message), NULL);
+    buf_free(&message);
 }
 
 static void serve(struct sandbox *sandbox, int listener, pid_t pid)
@@ -84,13 +107,21 @@ static void serve(struct sandbox *sandbox, int listener, pid_t pid)
     struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
                                {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
                                {.fd = sandbox->node_fd, .events = POLLRDHUP}};
+    int64_t own_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t reported_at = clock_ms();
+    pid_t worker = pid;
     while (!sandbox->run.is_abandoned && !watched[1].revents) {
-        if (watched[1].fd < 0 || (poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR) ||
+        if (clock_ms() - reported_at >= PROGRESS_MS) {
+            report_progress(sandbox, worker, own_ns);
+            reported_at = clock_ms();
+        }
+        if (watched[1].fd < 0 ||
+            (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
             watched[2].revents) {
             err_system(&err, "cannot watch the task");
             run_fault(sandbox, &err);
         } else if (watched[0].revents & POLLIN) {
-            serve_trap(sandbox, listener);
+            worker = serve_trap(sandbox, listener);
         } else if (watched[0].revents) {
             watched[0].fd = -1;
         }

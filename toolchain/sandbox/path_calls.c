@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "toolchain/files/elf.h"
+#include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
 
@@ -139,10 +140,26 @@ static bool is_own_proc_link(const char *path)
     return !number[strspn(number, "0123456789")];
 }
 
+static int resolve_whole(struct trap *trap, const char *path)
+{
+    const char *answer = "";
+    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, AT_FDCWD);
+    if (!from)
+        return run_unfit(trap->sandbox, "it used a folder that has no path");
+    int result = path[0] ? memo_resolve(trap->sandbox, from, path, &answer) : ENOENT;
+    if (result < 0)
+        return -1;
+    bool is_told =
+        !*answer || trap_write(trap, trap->call.data.args[2], span_of(answer, strlen(answer) + 1));
+    return is_told ? trap_return(trap, result) : trap_fail(trap, EFAULT);
+}
+
 static int read_link(struct trap *trap, const struct path_call *call, const char *path)
 {
     struct found found;
     char target[LIMIT_PATH];
+    if (argument(trap, call->first.folder) == SHORTCUT_FD)
+        return resolve_whole(trap, path);
     if (!is_own_proc_link(path)) {
         if (find(trap, call->first, path, &found))
             return -1;

@@ -42,6 +42,11 @@ void place_start(struct sandbox *sandbox)
         fix(sandbox, devices, *name, FACT_FILE);
 }
 
+void place_fixed(struct sandbox *sandbox, const char *path)
+{
+    fix(sandbox, view_find(&sandbox->view, "/dev"), path_name(path), FACT_FILE);
+}
+
 enum placed place_current(const struct entry *entry)
 {
     bool is_orphan = entry->parent && entry->placed_under != entry->parent->placed_serial;

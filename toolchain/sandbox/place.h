@@ -7,6 +7,8 @@
 
 /* Marks what confine_self made. */
 void place_start(struct sandbox *sandbox);
+/* Marks another file of the sandbox's own, in /dev. */
+void place_fixed(struct sandbox *sandbox, const char *path);
 enum placed place_current(const struct entry *entry);
 
 /* The entry's folder is in place, and its fact is known; for content, so is its hash. */

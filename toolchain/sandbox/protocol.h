@@ -9,11 +9,12 @@ enum supervisor_message {
     SUPERVISOR_ANSWER,    /* the last question has been dealt with; "reason" if that failed */
 
     /* From the supervisor */
-    SUPERVISOR_BORN,   /* "group": that of its processes. It forks none before the set-up. */
-    SUPERVISOR_READY,  /* "needs_pinning"; "reason" if the sandbox could not be set up */
-    SUPERVISOR_ASK,    /* "path", "follow", "want" */
-    SUPERVISOR_FETCH,  /* "id", "hash", "size", "public" */
-    SUPERVISOR_RESULT, /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent" */
+    SUPERVISOR_BORN,     /* "group": that of its processes. It forks none before the set-up. */
+    SUPERVISOR_READY,    /* "needs_pinning"; "reason" if the sandbox could not be set up */
+    SUPERVISOR_ASK,      /* "path", "follow", "want" */
+    SUPERVISOR_FETCH,    /* "id", "hash", "size", "public" */
+    SUPERVISOR_PROGRESS, /* "cpu_ms" */
+    SUPERVISOR_RESULT,   /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent" */
 };
 
 /* How a task ended in the sandbox. The numbers travel. */

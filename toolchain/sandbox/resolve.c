@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "toolchain/files/walk.h"
 #include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/place.h"
 
 /* A fact can be taken back between the answer and its use. */
@@ -17,6 +18,7 @@ struct lookup {
     struct sandbox *sandbox;
     bool follow;
     enum use use;
+    bool met_changes;
     struct walk walk;
     char target[LIMIT_PATH]; /* of the link that was last stepped on */
 };
@@ -26,10 +28,11 @@ bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry
     return entry->touched_in == sandbox->run.number;
 }
 
-static int observe(struct sandbox *sandbox, struct entry *entry)
+int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
 {
     struct run *run = &sandbox->run;
-    uint32_t id = entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id;
+    if (sandbox->memo.is_recording)
+        VEC_PUSH(sandbox->memo.steps, ((struct memo_step){entry, id}));
     if (entry->is_fixed || (entry->seen_in == run->number && entry->seen_id == id))
         return 0;
     if (run->seen.ids.count + run->seen.absent.count >= LIMIT_OBSERVATIONS)
@@ -70,7 +73,8 @@ static int learn(struct lookup *lookup, struct entry *entry, enum use use)
                         needs_content(lookup->use) ? WANT_CONTENT : WANT_STATUS))
             return -1;
     }
-    return observe(lookup->sandbox, entry);
+    return resolve_observe(lookup->sandbox, entry,
+                           entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id);
 }
 
 /* /proc, /sys and devices describe a machine, and the task is not on its own. */
@@ -110,6 +114,8 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
     *found = (struct found){.entry = entry};
     if (resolve_is_touched(sandbox, folder))
         entry->touched_in = sandbox->run.number;
+    lookup->met_changes |= resolve_is_touched(sandbox, entry);
+    found->rests_on_changes = lookup->met_changes;
     if (resolve_is_touched(sandbox, entry)) {
         look_in_sandbox(lookup, found);
         return 0;
@@ -150,6 +156,8 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
     }
     if (found->kind == FACT_FOLDER)
         return run_unfit(sandbox, "it changes the folder %s", entry->path);
+    if (entry->is_in_memo)
+        memo_void(sandbox);
     if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
         place_remove(sandbox, entry);
     if (found->kind == FACT_FILE && place_writable(sandbox, entry, lookup->use == USE_MODIFY))
@@ -183,6 +191,7 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
     lookup.sandbox = sandbox;
     lookup.follow = follow;
     lookup.use = use;
+    lookup.met_changes = false;
     walk_start(walk, path);
     *found =
         (struct found){.entry = path[0] == '/' ? sandbox->view.root : from, .kind = FACT_FOLDER};
@@ -206,6 +215,7 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
     }
     if (walk->error)
         return run_unfit(sandbox, "%s: %s", path, strerror(walk->error));
+    found->rests_on_changes = lookup.met_changes;
     return prepare(&lookup, found);
 }
 

@@ -19,6 +19,7 @@ struct found {
     int error; /* what the call must fail with; if 0, the kernel may go on */
     struct entry *entry;
     enum fact_kind kind;
+    bool rests_on_changes; /* the way led through something that the task has touched */
 };
 
 /* Returns -1 if it has ended the run. */
@@ -26,4 +27,6 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
             enum use use, struct found *found);
 /* Makes sure that folder->names is the origin's present listing, and records it. */
 int resolve_listing(struct sandbox *sandbox, struct entry *folder);
+/* Records that the task relied on this state of the entry; 0 is an inferred absence. */
+int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id);
 bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry);

@@ -8,6 +8,7 @@
 #include "toolchain/files/store.h"
 #include "toolchain/sandbox/confine.h"
 #include "toolchain/sandbox/protocol.h"
+#include "toolchain/sandbox/shim/shortcut.h"
 #include "toolchain/sandbox/view.h"
 #include "toolchain/task.h"
 
@@ -35,6 +36,26 @@ struct run {
     struct err why;
 };
 
+struct memo_step {
+    struct entry *entry;
+    uint32_t id; /* 0 for an absence that was inferred */
+};
+
+struct memo_answer {
+    uint32_t slot;
+    size_t first_step, end_step;
+};
+
+/* See memo.h. */
+struct memo {
+    struct memo_table *table;
+    uint32_t text_size;
+    uint8_t taken[MEMO_SLOTS / 8];
+    VEC(struct memo_answer) answers;
+    VEC(struct memo_step) steps;
+    bool is_recording;
+};
+
 struct sandbox {
     int node_fd;
     struct shelf shelf;
@@ -42,6 +63,7 @@ struct sandbox {
     struct buf filter;
     bool needs_pinning;
     struct view view;
+    struct memo memo;
     VEC(struct entry *) bound;
     struct table by_inode; /* entries placed for files with several names */
     bool is_spent;         /* the tree can no longer be trusted: retire after this task */

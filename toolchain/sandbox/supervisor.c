@@ -14,6 +14,7 @@
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/filter.h"
 #include "toolchain/sandbox/launch.h"
+#include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/nursery.h"
 #include "toolchain/sandbox/place.h"
 
@@ -43,9 +44,10 @@ static int set_up(struct sandbox *sandbox, const wire_value *message, struct err
                                &sandbox->confinement, err) ||
                   launch_rehearse(sandbox, err);
     free(mount_point);
-    if (!failed)
-        place_start(sandbox);
-    return failed ? -1 : 0;
+    if (failed)
+        return -1;
+    place_start(sandbox);
+    return memo_start(sandbox, err);
 }
 
 static int answer_setup(struct sandbox *sandbox, const wire_value *message)
@@ -73,7 +75,11 @@ static bool is_crowded(const struct sandbox *sandbox)
 static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *outcome)
 {
     struct err err;
-    if (launch_task(sandbox, report))
+    memo_refresh(sandbox);
+    strings_add(&sandbox->run.task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
+    launch_task(sandbox, report);
+    memo_collect(sandbox);
+    if (sandbox->run.is_abandoned)
         return;
     if (WIFEXITED(report->wait_status)) {
         changes_collect(sandbox, WEXITSTATUS(report->wait_status), outcome);

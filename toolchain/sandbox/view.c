@@ -1,5 +1,6 @@
 #include "toolchain/sandbox/view.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,6 +69,12 @@ struct entry *view_find(struct view *view, const char *path)
     return walk.error ? NULL : entry;
 }
 
+static void note_correction(struct view *view, const struct entry *entry)
+{
+    view->corrections++;
+    view->is_memo_void |= entry->is_in_memo;
+}
+
 static void learn_listing(struct view *view, struct entry *entry, const struct fact *fact)
 {
     entry->listing_id = fact->id;
@@ -88,6 +95,10 @@ static void learn(void *context, const struct fact *fact)
         learn_listing(view, entry, fact);
         return;
     }
+    bool was_used = entry->fact.id || entry->inferred_from || entry->seen_in;
+    bool confirms_absence = !entry->fact.id && fact->kind == FACT_ABSENT && fact->error == ENOENT;
+    if (was_used && !confirms_absence && (fact->kind == FACT_UNKNOWN || fact->id != entry->fact.id))
+        note_correction(view, entry);
     if (fact->kind == FACT_UNKNOWN || fact->id != entry->fact.id) {
         buf_free(&entry->names);
         entry->listing_id = entry->names_serial = 0;

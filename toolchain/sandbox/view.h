@@ -24,6 +24,8 @@ struct entry {
     bool is_fixed;    /* the sandbox's own, such as /dev/null */
     bool must_ask;    /* the folder's listing says nothing reliable about this name */
 
+    bool is_in_memo;
+
     struct buf names;
     uint32_t listing_id;    /* 0 if `names` is out of date, and good only for inferring absence */
     uint32_t names_serial;  /* 0 without `names`; new with each listing */
@@ -46,6 +48,8 @@ struct view {
     struct entry *root;
     struct table entries;
     uint32_t serials;
+    uint32_t corrections; /* how often something that a task may have relied on has changed */
+    bool is_memo_void;    /* one of those is in the memo */
 };
 
 void view_start(struct view *view);

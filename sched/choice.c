@@ -1,0 +1,195 @@
+#include "sched/choice.h"
+
+#include "sched/pace.h"
+
+#define STUCK_MS 60000
+/* A task held ahead for this long is behind one that is longer than expected. */
+#define KEPT_WAITING_MS 500
+
+bool choice_is_usable(const struct lender *lender, uint64_t now)
+{
+    return lender->slots && now >= lender->shunned_until;
+}
+
+static bool suits(const struct job *job, const struct lender *lender)
+{
+    return !(job->needs_same_cpu && lender->cpu_differs) &&
+           (!lender->room_mb || job->expected_mb <= lender->room_mb);
+}
+
+size_t choice_idle_slots(const struct lender *lender)
+{
+    return lender->slots - MIN_OF(lender->slots, lender->leases.count);
+}
+
+bool choice_has_promised(const struct lender *lender, uint64_t now)
+{
+    return lender->mood == LENDER_AWAKE && now < lender->woken_at + CHOICE_PROMISE_MS;
+}
+
+static bool is_weak(const struct lender *lender)
+{
+    return lender->is_in_use || lender->is_slow;
+}
+
+bool choice_may_hold_ahead(const struct lender *lender)
+{
+    return !lender->is_slow && pace_is_nearly_free(lender);
+}
+
+bool choice_is_contested(const struct dispatch *dispatch, const struct lease *lease, uint64_t now)
+{
+    return !lease->job->leases[1] &&
+           (!lease->is_started || pace_is_straggling(dispatch, lease, now));
+}
+
+/* What the other lenders could do instead of the one that asks. */
+struct rivals {
+    size_t idle, idle_strong; /* cores that would start a task at once */
+    bool any_strong;
+};
+
+static struct rivals count_rivals(const struct dispatch *dispatch, uint64_t now,
+                                  const struct lender *asker)
+{
+    struct rivals rivals = {0};
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        if (lender == asker || !choice_is_usable(lender, now))
+            continue;
+        size_t idle = lender->mood == LENDER_ASLEEP || choice_has_promised(lender, now)
+                          ? choice_idle_slots(lender)
+                          : 0;
+        rivals.idle += idle;
+        rivals.idle_strong += is_weak(lender) || lender->cpu_differs ? 0 : idle;
+        rivals.any_strong |= !is_weak(lender);
+    }
+    return rivals;
+}
+
+static struct job *pick(const struct dispatch *dispatch, const struct lender *lender,
+                        bool wants_short)
+{
+    for (size_t i = 0, count = dispatch->queue.count; i < count; i++) {
+        struct job *job = dispatch->queue.items[wants_short ? i : count - 1 - i];
+        if (suits(job, lender))
+            return job;
+    }
+    return NULL;
+}
+
+/* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
+static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now)
+{
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        for (size_t j = 0; j < lender->leases.count; j++) {
+            const struct lease *lease = lender->leases.items[j];
+            if (lease->is_started &&
+                now - lease->since > 20 * (uint64_t)lease->job->expected_ms + STUCK_MS)
+                return lease->job;
+        }
+    }
+    return NULL;
+}
+
+/* The longest task that waits behind another or is straggling. A NULL thief is a core at home,
+ * which can take a task over but cannot race it. */
+static struct lease *find_rival(const struct dispatch *dispatch, uint64_t now,
+                                const struct lender *thief)
+{
+    struct lease *best = NULL;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *holder = dispatch->lenders.items[i];
+        for (size_t j = 0; holder != thief && j < holder->leases.count; j++) {
+            struct lease *lease = holder->leases.items[j];
+            if ((!best || lease->job->expected_ms > best->job->expected_ms) &&
+                (thief ? suits(lease->job, thief) : !lease->is_started) &&
+                choice_is_contested(dispatch, lease, now))
+                best = lease;
+        }
+    }
+    return best;
+}
+
+/* A long task must not wait for the end of the queue to be rescued. */
+static bool outranks(const struct dispatch *dispatch, uint64_t now, const struct lease *rival,
+                     const struct job *queued)
+{
+    if (rival->lender->is_slow)
+        return rival->job->expected_ms >= queued->expected_ms;
+    return rival->job->expected_ms > 2 * (uint64_t)queued->expected_ms &&
+           (double)(now - rival->since) > KEPT_WAITING_MS * dispatch->slowness;
+}
+
+struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
+                                const struct lender *lender, bool ahead)
+{
+    struct rivals rivals = count_rivals(dispatch, now, lender);
+    size_t count = dispatch->queue.count;
+    if (!choice_is_usable(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
+        (ahead && (count <= rivals.idle || !choice_may_hold_ahead(lender))) ||
+        (is_weak(lender) && count && count <= rivals.idle_strong &&
+         now < dispatch->lent_at + CHOICE_PROMISE_MS))
+        return (struct choice){0};
+    /* Two pools: the long tasks are kept for PCs where nothing will slow them down. */
+    bool wants_short = is_weak(lender) && rivals.any_strong;
+    struct job *queued = pick(dispatch, lender, wants_short);
+    struct lease *rival = lender->is_slow || (queued ? wants_short : ahead)
+                              ? NULL
+                              : find_rival(dispatch, now, lender);
+    if (rival && (!queued || outranks(dispatch, now, rival, queued)))
+        return (struct choice){rival->job, rival};
+    return (struct choice){queued, NULL};
+}
+
+/* A job in the queue, which is not empty, that no lender will take. */
+static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, const char **reason)
+{
+    bool any_lends = false, any_usable = false, any_alike = false;
+    uint32_t most_room = 0;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        any_lends |= lender->slots > 0;
+        any_usable |= choice_is_usable(lender, now);
+        uint32_t room = !choice_is_usable(lender, now) ? 0
+                        : lender->room_mb              ? lender->room_mb
+                                                       : UINT32_MAX;
+        most_room = MAX_OF(most_room, room);
+        any_alike |= choice_is_usable(lender, now) && !lender->cpu_differs;
+    }
+    size_t count = dispatch->queue.count;
+    *reason = !any_lends ? "no peer is lending" : "no peer could run it";
+    if (!any_usable)
+        return dispatch->queue.items[count - 1];
+    *reason = "no peer has this PC's processor, which -march=native names";
+    for (size_t i = count; !any_alike && dispatch->queued_for_same_cpu && i--;)
+        if (dispatch->queue.items[i]->needs_same_cpu)
+            return dispatch->queue.items[i];
+    *reason = "no peer has the memory for it";
+    for (size_t i = count; most_room < dispatch->largest_mb && i--;)
+        if (dispatch->queue.items[i]->expected_mb > most_room)
+            return dispatch->queue.items[i];
+    return NULL;
+}
+
+struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool spare_slot,
+                            const char **reason)
+{
+    size_t count = dispatch->queue.count;
+    struct job *stranded = count ? find_stranded(dispatch, now, reason) : NULL;
+    if (stranded)
+        return stranded;
+    /* Short tasks gain least from travelling, and this core also serves the build. */
+    *reason = "a core here was free";
+    if (spare_slot && count)
+        return dispatch->queue.items[0];
+    const struct lease *victim = spare_slot ? find_rival(dispatch, now, NULL) : NULL;
+    if (victim)
+        return victim->job;
+    *reason = "every peer is busy";
+    if (count && dispatch->is_ignored)
+        return dispatch->queue.items[0];
+    *reason = "a peer took too long over it";
+    return find_stuck(dispatch, now);
+}

@@ -1,0 +1,12 @@
+/* How fast lenders are getting on, and what follows for the tasks that they hold. */
+#pragma once
+
+#include "sched/dispatch.h"
+
+void pace_measure(struct lease *lease, uint64_t now, uint32_t cpu_ms);
+/* Compares the lenders: sets dispatch->slowness, and each one's is_slow. */
+void pace_review(struct dispatch *dispatch);
+/* Whether another lender would probably finish this started task first, even from scratch. */
+bool pace_is_straggling(const struct dispatch *dispatch, const struct lease *lease, uint64_t now);
+/* Whether one of the lender's cores will soon need the task that it would hold ahead. */
+bool pace_is_nearly_free(const struct lender *lender);

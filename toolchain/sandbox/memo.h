@@ -1,0 +1,16 @@
+/* The supervisor's side of the shortcut in shim/: answers to realpath that tasks can reuse. */
+#pragma once
+
+#include "toolchain/sandbox/sandbox.h"
+
+/* Puts the library and the table into the sandbox. */
+int memo_start(struct sandbox *sandbox, struct err *err);
+/* Answers as SHORTCUT_FD says, or returns -1 having ended the run. */
+int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path,
+                 const char **answer);
+/* An entry that some answer rests on is about to change. */
+void memo_void(struct sandbox *sandbox);
+/* Once the task's processes are gone: records what the answers that it reused rest on. */
+void memo_collect(struct sandbox *sandbox);
+/* Before a task. */
+void memo_refresh(struct sandbox *sandbox);
