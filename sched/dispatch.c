@@ -140,6 +140,7 @@ void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct lender 
     for (size_t i = lender->leases.count; i--;)
         take_back(dispatch, lender->leases.items[i]);
     lender->mood = LENDER_ASLEEP;
+    lender->is_warm = false;
     if (has_failed)
         shun(lender, now);
 }
@@ -206,6 +207,7 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *l
                         enum lease_ending ending)
 {
     struct job *job = lease->job;
+    lease->lender->is_warm |= ending == LEASE_FINISHED;
     if (ending == LEASE_FINISHED)
         lease->lender->failures = 0;
     if (ending == LEASE_FAILED)
@@ -227,10 +229,17 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch)
 {
     size_t cores = 0;
-    for (size_t i = 0; i < dispatch->lenders.count; i++)
-        cores +=
-            MIN_OF(dispatch->lenders.items[i]->slots, dispatch->lenders.items[i]->leases.count);
-    return (uint32_t)(cores / LENT_CORES_PER_OWN_CORE);
+    bool is_awaited = false;
+    for (size_t i = 0; dispatch->lease_count && i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        cores += MIN_OF(lender->slots, lender->leases.count);
+        /* A lender's first task is all questions, and an idle one waits for the build's next. */
+        if (!lender->is_slow && !lender->failures)
+            is_awaited |= lender->leases.count ? !lender->is_warm
+                                               : lender->slots && lender->mood == LENDER_ASLEEP &&
+                                                     !lender->is_in_use;
+    }
+    return (uint32_t)MAX_OF(cores / LENT_CORES_PER_OWN_CORE, is_awaited);
 }
 
 static void wake(struct dispatch *dispatch, uint64_t now, struct lender *lender)

@@ -7,6 +7,7 @@
 /* Measured paces scatter, so only a wide gap counts. */
 #define SLOW_FACTOR 3.0
 #define STALLED_MS 8000
+#define WARM_MS 400
 #define NEARLY_MS 400
 
 void pace_measure(struct lease *lease, uint64_t now, uint32_t cpu_ms)
@@ -16,6 +17,7 @@ void pace_measure(struct lease *lease, uint64_t now, uint32_t cpu_ms)
     double kept = MEMORY_MS / (MEMORY_MS + wall_ms);
     lender->wall_ms = lender->wall_ms * kept + wall_ms;
     lender->cpu_ms = lender->cpu_ms * kept + (cpu_ms - MIN_OF(cpu_ms, lease->cpu_ms));
+    lender->is_warm |= cpu_ms > WARM_MS;
     lease->measured_at = now;
     lease->cpu_ms = MAX_OF(cpu_ms, lease->cpu_ms);
 }

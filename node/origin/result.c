@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "node/origin/request.h"
 #include "toolchain/audit.h"
 #include "toolchain/sandbox/protocol.h"
@@ -81,6 +82,9 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
                                : verdict == VERDICT_FAULT ? LEASE_FAILED
                                                           : LEASE_FINISHED;
+    log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", node,
+              path_name(request->plan.sources.items[0]), wire_u32(message, "cpu_ms"),
+              lease->job->expected_ms, (uintmax_t)(uv_now(origin->loop) - lease->since));
     dispatch_lease_progress(lease, uv_now(origin->loop), wire_u32(message, "cpu_ms"));
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
     if (verdict == VERDICT_FAULT) {
