@@ -1,0 +1,1 @@
+"""The emulated classroom behind scripts/bench."""
