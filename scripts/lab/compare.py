@@ -67,7 +67,8 @@ def build(pcs: list[Pc], work: Workload, setup: Setup, env: str = "",
     if status:
         raise SystemExit(f"{output[-2000:]}\nthe build failed with {setup.launcher}")
     sent, received = ((after - before) / 1e6 for after, before in zip(pcs[0].wire_bytes(), wire))
-    return Run(wall, used[0], sum(used), sent, received, pace.seconds, home.count, node_cpu)
+    stayed = home.count if setup.nodes else None  # other tools start cc1 at home to preprocess
+    return Run(wall, used[0], sum(used), sent, received, pace.seconds, stayed, node_cpu)
 
 
 def plain_build(work: Workload, reuse: bool) -> Plain:

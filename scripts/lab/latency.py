@@ -29,9 +29,9 @@ class Chore:
 
 # The edit needs the tree that the chore before it has configured.
 CHORES = (
-    Chore("configure, FFmpeg", "ffmpeg", FFMPEG + " --cc='{cc}'", 30),
-    Chore("edit one file", "ffmpeg", f"touch {EDITED}.c && make CC='{{cc}}' {EDITED}.o", 8),
-    Chore("configure, Autoconf", "libogg", "./configure CC='{cc}'", 12),
+    Chore("configure, FFmpeg", "ffmpeg", FFMPEG + " --cc='{cc}'", 36),
+    Chore("edit one file", "ffmpeg", f"touch {EDITED}.c && make CC='{{cc}}' {EDITED}.o", 6),
+    Chore("configure, Autoconf", "libogg", "./configure CC='{cc}'", 9),
 )
 
 
@@ -55,7 +55,7 @@ def alternate(pc: Pc, plain: str, wrapped: str, seconds: float) -> list[tuple[fl
         order = (wrapped, plain) if len(pairs) % 2 else (plain, wrapped)
         times = {command: timed(pc, command) for command in order}
         pairs.append((times[plain], times[wrapped]))
-        if sum(map(sum, pairs)) + sum(pairs[-1]) > seconds:
+        if sum(sum(pair) for pair in pairs) + sum(pairs[-1]) > seconds:
             break
     return pairs
 
