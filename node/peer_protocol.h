@@ -2,11 +2,20 @@
  * docs/protocol.md describes them. */
 #pragma once
 
+#include "base/limits.h"
+
 #define PEER_BEAT_MS 1000
 /* An origin takes its tasks back from a lender that is silent for this long. */
 #define PEER_LEASE_MS 4000
 /* A lender is more patient, since an origin is the busiest PC in the room. */
 #define PEER_ORIGIN_SILENCE_MS 20000
+/* Tasks and answers queue behind this much of a file, and one chunk. */
+#define PEER_FILE_BACKLOG (64 * KIB)
+/* Lenders pass on public files that are bigger than this. */
+#define PEER_RELAY_ABOVE (256 * KIB)
+/* A relay is given up after this long without a byte, or without a chunk. */
+#define PEER_RELAY_SILENCE_MS 3000
+#define PEER_RELAY_PATIENCE_MS 15000
 
 /* The numbers travel. */
 enum peer_message {
@@ -20,12 +29,14 @@ enum peer_message {
     PEER_ANSWER = 114, /* "lease" */
     PEER_CHUNK = 115,  /* "id", "data", "last" */
     PEER_CANCEL = 116, /* "lease" */
+    PEER_BUNDLE = 117, /* "ids", "sizes", "data" */
+    PEER_REFER = 118,  /* "id", "node" */
 
     /* From the lender */
     PEER_STEAL = 130,   /* "ahead", "cpu", "room_mb", "present" */
     PEER_STARTED = 131, /* "lease" */
     PEER_ASK = 132,     /* "lease", "path", "follow", "want" */
-    PEER_FETCH = 133,   /* "ids" */
+    PEER_FETCH = 133,   /* "ids", "bundles", "relays", "direct", "from" */
     PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
     PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb" */
     PEER_RETURN = 136,  /* "lease", "cause" */
@@ -34,6 +45,8 @@ enum peer_message {
 
     /* From a guest, as the first message of a connection that room_serve_roster then takes over */
     PEER_ROSTER = 140,
+    /* From one lender to another, as the first message. Chunks with "gap_ms" answer it. */
+    PEER_RELAY = 141, /* "origin", "hash" */
 };
 
 /* The numbers travel. */

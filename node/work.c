@@ -32,6 +32,19 @@ static void on_roster_wanted(void *context, struct channel *channel, const wire_
     room_serve_roster(work->room, channel, message);
 }
 
+static bool find_member(void *context, const struct node_id *id, struct address *out)
+{
+    const struct work *work = context;
+    for (size_t i = 0; i < room_member_count(work->room); i++) {
+        const struct member *member = room_member_at(work->room, i);
+        if (node_id_equal(&member->id, id)) {
+            *out = member->address;
+            return member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
+        }
+    }
+    return false;
+}
+
 static void take_credentials(struct work *work)
 {
     work->credentials.key = room_key(work->room);
@@ -51,6 +64,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                       .logs_tasks = options->logs_tasks,
                                       .context = work,
                                       .lent = on_task_travelled,
+                                      .find_member = find_member,
                                       .wants_roster = on_roster_wanted};
     if (!(work->lending = lending_open(loop, &lending, err))) {
         free(work);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "node/lender/download.h"
 #include "node/lender/hold.h"
+#include "node/lender/relay.h"
 #include "node/lender/worker.h"
 #include "node/net/tcp.h"
 #include "node/send.h"
@@ -68,6 +69,10 @@ static int obey(struct borrower *borrower, const wire_value *message, struct err
         return on_facts(borrower, message, err);
     case PEER_CHUNK:
         return download_receive(borrower, message, err);
+    case PEER_BUNDLE:
+        return download_receive_bundle(borrower, message, err);
+    case PEER_REFER:
+        return download_follow_referral(borrower, message, err);
     case PEER_ANSWER:
         if (hold && hold->worker && hold->worker->awaits_origin)
             worker_answer(hold->worker, NULL);
@@ -81,6 +86,15 @@ static int obey(struct borrower *borrower, const wire_value *message, struct err
     }
 }
 
+/* For a connection that turns out not to be an origin's. */
+static struct channel *take_channel(struct borrower *borrower)
+{
+    struct channel *channel = borrower->channel;
+    borrower->channel = NULL;
+    borrower_close(borrower);
+    return channel;
+}
+
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
@@ -88,10 +102,9 @@ static void on_message(void *context, const wire_value *message, struct span byt
     struct lending *lending = borrower->lending;
     struct err err;
     if (wire_type(message) == PEER_ROSTER && !borrower->source.held) {
-        struct channel *channel = borrower->channel;
-        borrower->channel = NULL;
-        borrower_close(borrower);
-        lending->options.wants_roster(lending->options.context, channel, message);
+        lending->options.wants_roster(lending->options.context, take_channel(borrower), message);
+    } else if (wire_type(message) == PEER_RELAY && !borrower->source.held) {
+        relay_serve(lending, take_channel(borrower), message);
     } else if (obey(borrower, message, &err)) {
         log_info("dropped %s: %s", channel_peer(borrower->channel)->name, err.text);
         borrower_close(borrower);

@@ -5,19 +5,32 @@
 #include <unistd.h>
 
 #include "base/compress.h"
+#include "base/log.h"
+#include "node/lender/relay.h"
+#include "node/lender/relay_pull.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
 #include "toolchain/command/scope.h"
 #include "toolchain/files/fact.h"
 
+/* How far a lender may fall behind half the pace of its relay before it stops being one. */
+#define MOST_LAG_MS 1500
+
 struct download {
+    struct borrower *borrower;
     uint32_t id;
     struct hash hash;
     bool is_public;
-    uint64_t left;
+    uint64_t size, left;
     struct draft *draft; /* NULL before the first chunk, and after a failure to store */
     char *failure;
+    bool is_streaming; /* from the origin */
+
+    struct spool *spool; /* NULL unless other lenders may take it from here */
+    struct pull *pull;   /* NULL unless it is coming from another lender */
+    bool was_referred, has_relayed_bytes;
+    uint64_t chunk_at, lag_ms;
 };
 
 struct order {
@@ -33,6 +46,14 @@ static bool is_stored(const struct borrower *borrower, const struct fact *fact)
     return !access(path, F_OK);
 }
 
+static struct wire_out begin_fetch(struct buf *message)
+{
+    struct wire_out out = wire_begin_message(message, PEER_FETCH);
+    wire_put_bool(&out, "bundles", true);
+    wire_put_bool(&out, "relays", true);
+    return out;
+}
+
 static void order_add(struct order *order, const struct fact *fact)
 {
     struct table *downloads = &order->borrower->downloads;
@@ -40,11 +61,17 @@ static void order_add(struct order *order, const struct fact *fact)
     if (table_get(downloads, key))
         return;
     struct download *download = mem_new(sizeof *download);
-    *download = (struct download){
-        .id = fact->id, .hash = fact->hash, .is_public = fact->is_public, .left = fact->size};
+    *download = (struct download){.borrower = order->borrower,
+                                  .id = fact->id,
+                                  .hash = fact->hash,
+                                  .is_public = fact->is_public,
+                                  .size = fact->size,
+                                  .left = fact->size};
+    if (fact->is_public && fact->size > PEER_RELAY_ABOVE)
+        download->spool = spool_open(order->borrower, &fact->hash, fact->size);
     table_put(downloads, key, download);
     if (!order->message.size) {
-        struct wire_out out = wire_begin_message(&order->message, PEER_FETCH);
+        struct wire_out out = begin_fetch(&order->message);
         order->ids = wire_put_array(&out, "ids");
     }
     wire_put_uint(&order->ids, NULL, fact->id);
@@ -99,15 +126,39 @@ void download_for_worker(struct worker *worker, const wire_value *message)
 static void free_download(void *value)
 {
     struct download *download = value;
+    if (download->pull)
+        pull_end(download->pull);
+    if (download->spool)
+        spool_release(download->spool, false);
     if (download->draft)
         draft_discard(download->draft);
     free(download->failure);
     free(download);
 }
 
-static void store_chunk(struct borrower *borrower, struct download *download, struct span bytes)
+/* Asks for the rest of the file, so lenders further down the chain only see a pause. */
+static void turn_to_origin(void *context, const char *why)
 {
+    struct download *download = context;
+    log_info("a relay failed, so the origin sends the file from byte %ju: %s",
+             (uintmax_t)(download->size - download->left), why);
+    if (download->pull)
+        pull_end(download->pull);
+    download->pull = NULL;
+    struct buf message = {0};
+    struct wire_out out = begin_fetch(&message);
+    wire_put_bool(&out, "direct", true);
+    wire_put_uint(&out, "from", download->size - download->left);
+    struct wire_out ids = wire_put_array(&out, "ids");
+    wire_put_uint(&ids, NULL, download->id);
+    send_and_free(download->borrower->channel, &message);
+}
+
+static void store_bytes(struct download *download, struct span bytes)
+{
+    struct borrower *borrower = download->borrower;
     struct err err;
+    download->left -= bytes.size;
     if (download->failure)
         return;
     if (!download->draft)
@@ -117,15 +168,36 @@ static void store_chunk(struct borrower *borrower, struct download *download, st
     borrower->lending->stored_since_trim += bytes.size + 4 * KIB;
 }
 
-/* A wrong hash is not the lender's failure: the task ends, and the origin finds it stale. */
-static void complete(struct borrower *borrower, struct download *download)
+static void start_over(struct download *download)
 {
+    download->left = download->size;
+    download->has_relayed_bytes = false;
+    download->spool = spool_open(download->borrower, &download->hash, download->size);
+    turn_to_origin(download, "the file's hash is wrong");
+}
+
+/* A wrong hash from the origin is not the lender's failure: the task ends, and the origin finds it
+ * stale. */
+static void complete(struct download *download)
+{
+    struct borrower *borrower = download->borrower;
     struct lending *lending = borrower->lending;
     struct err err = {0};
+    bool is_sound = false;
     if (!download->failure) {
-        if (draft_publish(download->draft, &err) && err.number)
-            download->failure = mem_copy_text(err.text);
+        is_sound = !draft_publish(download->draft, &err);
         download->draft = NULL;
+        if (!is_sound && err.number)
+            download->failure = mem_copy_text(err.text);
+    }
+    if (download->spool)
+        spool_release(download->spool, is_sound);
+    download->spool = NULL;
+    borrower->streams -= download->is_streaming;
+    download->is_streaming = false;
+    if (!is_sound && !download->failure && download->has_relayed_bytes) {
+        start_over(download);
+        return;
     }
     for (size_t i = 0; i < lending->workers.count; i++) {
         struct worker *worker = lending->workers.items[i];
@@ -133,28 +205,116 @@ static void complete(struct borrower *borrower, struct download *download)
             worker_answer(worker, download->failure);
     }
     table_remove(&borrower->downloads, span_of(&download->id, sizeof download->id));
-    borrower->filling = NULL;
     free_download(download);
+}
+
+/* Each relay says at what pace it got the file, so the one lender that slows a chain down knows
+ * it, and lets those behind it go. */
+static void pass_on(struct download *download, const wire_value *chunk)
+{
+    uint64_t now = uv_now(download->borrower->lending->loop);
+    uint64_t gap_ms = download->chunk_at ? now - download->chunk_at : 0;
+    download->chunk_at = now;
+    if (download->pull) {
+        uint64_t allowed_ms = 2 * (uint64_t)wire_u32(chunk, "gap_ms");
+        download->lag_ms += gap_ms;
+        download->lag_ms -= MIN_OF(download->lag_ms, allowed_ms);
+        if (download->lag_ms > MOST_LAG_MS)
+            spool_withdraw(download->spool);
+    }
+    spool_add(download->spool, wire_bytes(chunk, "data"), wire_bool(chunk, "last"), gap_ms);
+}
+
+static int take_chunk(struct download *download, const wire_value *chunk, struct err *err)
+{
+    struct buf bytes = {0};
+    bool is_last = wire_bool(chunk, "last");
+    int status = decompress_block(wire_bytes(chunk, "data"), MIN_OF(download->left, LIMIT_CHUNK),
+                                  &bytes, err);
+    if (!status && download->pull && !is_last && bytes.size < LIMIT_CHUNK)
+        status = err_set(err, "it sent a short chunk");
+    if (!status) {
+        download->has_relayed_bytes |= download->pull != NULL;
+        if (download->spool)
+            pass_on(download, chunk);
+        store_bytes(download, buf_span(&bytes));
+        if (is_last)
+            complete(download);
+    }
+    buf_free(&bytes);
+    return status;
+}
+
+/* NULL unless the origin is expected to send it. */
+static struct download *find_awaited(const struct borrower *borrower, uint64_t number)
+{
+    uint32_t id = (uint32_t)number;
+    struct download *download = table_get(&borrower->downloads, span_of(&id, sizeof id));
+    return download && id && id == number && !download->pull ? download : NULL;
 }
 
 int download_receive(struct borrower *borrower, const wire_value *message, struct err *err)
 {
-    uint32_t id = wire_u32(message, "id");
-    struct download *download = table_get(&borrower->downloads, span_of(&id, sizeof id));
-    if (!download || !id || (borrower->filling && borrower->filling != download))
+    struct download *download = find_awaited(borrower, wire_uint(message, "id"));
+    if (!download || (!download->is_streaming && borrower->streams >= LIMIT_STREAMS))
         return err_set(err, "it sent a file out of turn");
-    struct buf bytes = {0};
-    int status = decompress_block(wire_bytes(message, "data"), MIN_OF(download->left, LIMIT_CHUNK),
-                                  &bytes, err);
-    if (!status) {
-        borrower->filling = download;
-        download->left -= bytes.size;
-        store_chunk(borrower, download, buf_span(&bytes));
-        if (wire_bool(message, "last"))
-            complete(borrower, download);
+    borrower->streams += !download->is_streaming;
+    download->is_streaming = true;
+    return take_chunk(download, message, err);
+}
+
+static int unbundle(struct borrower *borrower, const wire_value *message, struct span rest,
+                    struct err *err)
+{
+    const wire_value *ids = wire_get(message, "ids"), *sizes = wire_get(message, "sizes");
+    if (wire_count(ids) > LIMIT_BUNDLE || wire_count(ids) != wire_count(sizes))
+        return err_set(err, "it sent a malformed bundle");
+    for (size_t i = 0; i < wire_count(ids); i++) {
+        struct download *download = find_awaited(borrower, wire_as_uint(wire_at(ids, i)));
+        uint64_t size = wire_as_uint(wire_at(sizes, i));
+        if (!download)
+            return err_set(err, "it sent a file out of turn");
+        if (size > rest.size || size > download->left)
+            return err_set(err, "it sent a malformed bundle");
+        store_bytes(download, span_of(rest.data, size));
+        complete(download);
+        if (size)
+            rest = span_of(rest.data + size, rest.size - size);
     }
+    return 0;
+}
+
+int download_receive_bundle(struct borrower *borrower, const wire_value *message, struct err *err)
+{
+    struct buf bytes = {0};
+    int status = decompress_block(wire_bytes(message, "data"), LIMIT_CHUNK, &bytes, err);
+    if (!status)
+        status = unbundle(borrower, message, buf_span(&bytes), err);
     buf_free(&bytes);
     return status;
+}
+
+static void on_relayed_chunk(void *context, const wire_value *chunk)
+{
+    struct err err;
+    if (take_chunk(context, chunk, &err))
+        turn_to_origin(context, err.text);
+}
+
+int download_follow_referral(struct borrower *borrower, const wire_value *message, struct err *err)
+{
+    static const struct pull_callbacks callbacks = {on_relayed_chunk, turn_to_origin};
+    struct download *download = find_awaited(borrower, wire_uint(message, "id"));
+    struct node_id peer;
+    if (!download || download->was_referred || download->is_streaming)
+        return err_set(err, "it sent a referral out of turn");
+    download->was_referred = true;
+    if (download->spool && wire_exact(message, "node", &peer, sizeof peer))
+        download->pull = pull_start(borrower, &peer, &download->hash, &callbacks, download);
+    if (!download->pull)
+        turn_to_origin(download, download->spool ? "it is not a known member"
+                                                 : "there is no spool for the file");
+    return 0;
 }
 
 void download_abandon_all(struct borrower *borrower)

@@ -9,6 +9,7 @@
 #include "node/lender/guard.h"
 #include "node/lender/hold.h"
 #include "node/lender/ranking.h"
+#include "node/lender/relay.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
@@ -125,7 +126,8 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
         (uint32_t)((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB);
     lending->stance.priority = PRIORITY_IDLE;
     lending->processor = processor_signature();
-    uv_timer_t *timers[] = {&lending->timer, &lending->rank_timer, &lending->guard_timer};
+    uv_timer_t *timers[] = {&lending->timer, &lending->rank_timer, &lending->guard_timer,
+                            &lending->relay_timer};
     for (size_t i = 0; i < COUNT_OF(timers); i++, lending->open_timers++) {
         uv_timer_init(loop, timers[i]);
         timers[i]->data = lending;
@@ -152,6 +154,10 @@ void lending_close(struct lending *lending)
     free(lending->borrowers.items);
     free(lending->holds.items);
     free(lending->workers.items);
+    free(lending->spools.items);
+    free(lending->followers.items);
+    free(lending->pulls.items);
+    uv_close((uv_handle_t *)&lending->relay_timer, on_timer_closed);
     uv_close((uv_handle_t *)&lending->timer, on_timer_closed);
     uv_close((uv_handle_t *)&lending->rank_timer, on_timer_closed);
     uv_close((uv_handle_t *)&lending->guard_timer, on_timer_closed);
@@ -225,6 +231,8 @@ void lending_forget(struct lending *lending, const struct node_id *origin)
     for (size_t i = lending->borrowers.count; i--;)
         if (!origin || !strcmp(lending->borrowers.items[i]->shelf.origin, name))
             borrower_close(lending->borrowers.items[i]);
+    if (!origin)
+        relay_forget(lending);
     store_forget(lending->store, origin ? name : NULL);
     lending_advance(lending);
 }

@@ -14,6 +14,8 @@ struct lending_options {
     void *context;
     /* A task has been borrowed from this node. */
     void (*lent)(void *context);
+    /* False unless the room has such a member. */
+    bool (*find_member)(void *context, const struct node_id *id, struct address *out);
     /* Takes over a connection that asks for the member list. */
     void (*wants_roster)(void *context, struct channel *channel, const wire_value *message);
 };

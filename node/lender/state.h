@@ -19,8 +19,8 @@ struct borrower {
 
     /* All the facts that it has sent, as frames for supervisors; each reads on from its place. */
     struct buf fact_log;
-    struct table downloads;   /* by fact id */
-    struct download *filling; /* files arrive one after another */
+    struct table downloads; /* by fact id */
+    unsigned streams;       /* downloads that it has begun to send and not finished */
 };
 
 /* A stolen task. */
@@ -55,7 +55,7 @@ struct worker {
 
 struct lending {
     uv_loop_t *loop;
-    uv_timer_t timer, rank_timer, guard_timer;
+    uv_timer_t timer, rank_timer, guard_timer, relay_timer;
     int open_timers;
     struct lending_options options;
     struct work_stance stance;
@@ -79,6 +79,10 @@ struct lending {
     VEC(struct borrower *) borrowers;
     VEC(struct hold *) holds; /* oldest first */
     VEC(struct worker *) workers;
+
+    VEC(struct spool *) spools;
+    VEC(struct follower *) followers;
+    VEC(struct pull *) pulls; /* each fills a spool */
 };
 
 /* Starts waiting tasks and steals more. Ends every event that changed anything. */

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* What the kernel may hold unsent. An urgent message cannot overtake it. */
+#define UNSENT_BYTES (64 * 1024)
+
 int tcp_connect(const struct address *to, const char *interface, struct err *err)
 {
     struct sockaddr_storage target;
@@ -30,7 +33,7 @@ void tcp_tune(int socket_fd)
     } options[] = {
         {IPPROTO_TCP, TCP_NODELAY, 1},   {SOL_SOCKET, SO_KEEPALIVE, 1},
         {IPPROTO_TCP, TCP_KEEPIDLE, 30}, {IPPROTO_TCP, TCP_KEEPINTVL, 10},
-        {IPPROTO_TCP, TCP_KEEPCNT, 3},
+        {IPPROTO_TCP, TCP_KEEPCNT, 3},   {IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES},
     };
     for (size_t i = 0; i < COUNT_OF(options); i++)
         setsockopt(socket_fd, options[i].level, options[i].name, &options[i].value, sizeof(int));

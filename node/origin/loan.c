@@ -1,7 +1,10 @@
 #include "node/origin/loan.h"
 
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "node/origin/result.h"
+#include "node/origin/upload_referral.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
 
@@ -11,10 +14,13 @@ void loan_disconnect(struct loan *loan, bool has_failed)
     dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), loan->lender, has_failed);
     if (loan->channel)
         channel_close(loan->channel);
+    if (loan->feed && !--origin->connections)
+        block_cache_clear(&origin->blocks);
     if (loan->feed)
         feed_free(loan->feed);
     foresight_free(&loan->foresight);
     upload_free(&loan->upload);
+    free(loan->copies.items);
     buf_free(&loan->parts);
     *loan = (struct loan){.origin = origin, .member = loan->member, .lender = loan->lender};
 }
@@ -97,15 +103,26 @@ static void on_ask(struct loan *loan, const struct lease *lease, const wire_valu
 static void on_drained(void *context)
 {
     struct loan *loan = context;
-    upload_pump(&loan->upload, loan->feed, loan->channel);
+    upload_pump(&loan->upload, loan->feed, &loan->origin->blocks, loan->channel);
 }
 
 static void on_fetch(struct loan *loan, const wire_value *message)
 {
-    if (upload_add(&loan->upload, wire_get(message, "ids")))
-        on_drained(loan);
-    else
+    const wire_value *ids = wire_get(message, "ids");
+    if (!upload_has_room(&loan->upload, wire_count(ids))) {
         fail(loan, "it asked for too many files");
+        return;
+    }
+    bool may_refer = wire_bool(message, "relays") && !wire_bool(message, "direct");
+    uint64_t offset = wire_uint(message, "from");
+    loan->upload.takes_bundles |= wire_bool(message, "bundles");
+    for (size_t i = 0; i < wire_count(ids); i++) {
+        uint32_t id = (uint32_t)wire_as_uint(wire_at(ids, i));
+        const struct item *file = feed_licensed_file(loan->feed, id);
+        if (!file || !may_refer || !referral_send(loan, file))
+            upload_add(&loan->upload, id, file, offset);
+    }
+    on_drained(loan);
 }
 
 /* `lease` is NULL if it was cancelled while this was on its way. */
@@ -181,6 +198,7 @@ static void connect_to_lender(struct loan *loan)
         origin->catalog->secret = origin->options.key_file;
         origin->habits = habits_new();
     }
+    origin->connections++;
     loan->feed = feed_new(origin->catalog, send_facts, loan);
     loan->channel =
         channel_connect(origin->loop, &loan->member.address, origin->options.credentials);

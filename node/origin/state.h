@@ -22,6 +22,13 @@ struct request {
     bool is_in_home_queue;
 };
 
+/* A big public file that a lender has, or is getting, and can pass on. */
+struct copy {
+    struct hash hash;
+    unsigned followers;
+    bool is_uploaded; /* else the lender was referred */
+};
+
 /* A peer that may lend, and the connection to it while there is one. */
 struct loan {
     struct origin *origin;
@@ -32,6 +39,7 @@ struct loan {
     struct feed *feed;
     struct foresight foresight;
     struct upload upload;
+    VEC(struct copy) copies;
     struct buf parts; /* of the result that is arriving */
     uint64_t expecting_since, beaten_at;
     bool owes_answer; /* it was woken and has not been heard from */
@@ -65,6 +73,9 @@ struct origin {
     /* These two exist from the first connection until the node has been idle for a while. */
     struct catalog *catalog;
     struct habits *habits;
+
+    struct block_cache blocks; /* emptied when the last connection ends */
+    size_t connections;
 };
 
 /* Fills free cores and wakes lenders. Ends every event that changed anything. */

@@ -1,71 +1,124 @@
 #include "node/origin/upload.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/compress.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
 
-/* Tasks and answers queue behind this much at most. */
-#define BACKLOG (64 * KIB)
+/* A bundle of some size ends where ids enter another such range, so that lenders which ask for
+ * nearly the same files get mostly the same bundles, from the cache. */
+#define BUNDLE_ID_RANGE 32
+#define BUNDLE_WORTH_ENDING (32 * KIB)
 
-bool upload_add(struct upload *upload, const wire_value *ids)
+static uint64_t size_of(const struct item *file)
 {
-    if (upload->ids.count + wire_count(ids) > LIMIT_FACTS)
-        return false;
-    for (size_t i = 0; i < wire_count(ids); i++)
-        VEC_PUSH(upload->ids, (uint32_t)wire_as_uint(wire_at(ids, i)));
-    return true;
+    return file ? (uint64_t)file->status.st_size : 0;
 }
 
-static void open_next(struct upload *upload, const struct feed *feed)
+bool upload_has_room(const struct upload *upload, size_t count)
 {
-    const struct item *file = feed_licensed_file(feed, upload->ids.items[upload->next]);
-    upload->fd = file ? catalog_open(file) : -1;
-    upload->is_open = upload->fd >= 0;
-    upload->left = upload->is_open ? (uint64_t)file->status.st_size : 0;
+    return upload->small.count + upload->streams.count + count <= LIMIT_FACTS;
 }
 
-/* A file that has changed or gone ends early, and the lender finds that its hash is wrong. */
-static void send_chunk(struct upload *upload, struct channel *channel)
+void upload_add(struct upload *upload, uint32_t id, const struct item *file, uint64_t offset)
 {
-    struct buf bytes = {0}, block = {0}, message = {0};
-    size_t size = MIN_OF(upload->left, LIMIT_CHUNK);
-    ssize_t got = size ? read(upload->fd, buf_reserve(&bytes, size), size) : 0;
-    bytes.size = got > 0 ? (size_t)got : 0;
-    upload->left = bytes.size ? upload->left - bytes.size : 0;
-    compress_block(buf_span(&bytes), COMPRESS_FAST, &block);
-    struct wire_out out = wire_begin_message(&message, PEER_CHUNK);
-    wire_put_uint(&out, "id", upload->ids.items[upload->next]);
-    wire_put_bytes(&out, "data", buf_span(&block));
-    wire_put_bool(&out, "last", !upload->left);
-    send_and_free(channel, &message);
-    buf_free(&bytes);
-    buf_free(&block);
+    if (upload->takes_bundles && !offset && size_of(file) <= LIMIT_CHUNK)
+        VEC_PUSH(upload->small, id);
+    else
+        VEC_PUSH(upload->streams, ((struct stream){id, offset}));
 }
 
-void upload_pump(struct upload *upload, const struct feed *feed, struct channel *channel)
+static size_t gather(const struct upload *upload, const struct feed *feed,
+                     struct piece pieces[LIMIT_BUNDLE])
 {
-    while (upload->next < upload->ids.count && channel_backlog(channel) < BACKLOG) {
-        if (!upload->is_open)
-            open_next(upload, feed);
-        send_chunk(upload, channel);
-        if (upload->left)
-            continue;
-        if (upload->is_open)
-            close(upload->fd);
-        upload->is_open = false;
-        upload->next++;
+    const uint32_t *ids = upload->small.items + upload->next_small;
+    size_t most = MIN_OF(upload->small.count - upload->next_small, LIMIT_BUNDLE);
+    size_t count = 0;
+    for (size_t total = 0; count < most; total += pieces[count++].size) {
+        const struct item *file = feed_licensed_file(feed, ids[count]);
+        pieces[count] = (struct piece){.file = file, .size = MIN_OF(size_of(file), LIMIT_CHUNK)};
+        if (total + pieces[count].size > LIMIT_CHUNK ||
+            (total >= BUNDLE_WORTH_ENDING &&
+             ids[count] / BUNDLE_ID_RANGE != ids[count - 1] / BUNDLE_ID_RANGE))
+            break;
     }
-    if (upload->next == upload->ids.count)
-        upload->next = upload->ids.count = 0;
+    return count;
+}
+
+static void send_bundle(struct upload *upload, const struct feed *feed, struct block_cache *cache,
+                        struct channel *channel)
+{
+    struct piece pieces[LIMIT_BUNDLE];
+    struct buf block = {0}, message = {0};
+    size_t count = gather(upload, feed, pieces);
+    block_make(cache, pieces, count, &block);
+    struct wire_out out = wire_begin_message(&message, PEER_BUNDLE);
+    struct wire_out ids = wire_put_array(&out, "ids");
+    for (size_t i = 0; i < count; i++)
+        wire_put_uint(&ids, NULL, upload->small.items[upload->next_small++]);
+    struct wire_out sizes = wire_put_array(&out, "sizes");
+    for (size_t i = 0; i < count; i++)
+        wire_put_uint(&sizes, NULL, pieces[i].size);
+    wire_put_bytes(&out, "data", buf_span(&block));
+    send_and_free(channel, &message);
+    buf_free(&block);
+    if (upload->next_small == upload->small.count)
+        upload->next_small = upload->small.count = 0;
+}
+
+/* Returns whether it was the last. A file that has changed or gone ends early, and the lender
+ * finds that its hash is wrong. */
+static bool send_chunk(struct stream *stream, const struct feed *feed, struct block_cache *cache,
+                       struct channel *channel)
+{
+    const struct item *file = feed_licensed_file(feed, stream->id);
+    uint64_t left = size_of(file) - MIN_OF(size_of(file), stream->offset);
+    struct piece piece = {file, stream->offset, MIN_OF(left, LIMIT_CHUNK)};
+    struct buf block = {0}, message = {0};
+    /* Lenders pass the public ones on, so those would only crowd the cache. */
+    bool is_relayed = file && scope_is_system_path(file->path);
+    block_make(is_relayed ? NULL : cache, &piece, 1, &block);
+    bool is_last = !piece.size || piece.size == left;
+    stream->offset += piece.size;
+    struct wire_out out = wire_begin_message(&message, PEER_CHUNK);
+    wire_put_uint(&out, "id", stream->id);
+    wire_put_bytes(&out, "data", buf_span(&block));
+    wire_put_bool(&out, "last", is_last);
+    send_and_free(channel, &message);
+    buf_free(&block);
+    return is_last;
+}
+
+static void advance_streams(struct upload *upload, const struct feed *feed,
+                            struct block_cache *cache, struct channel *channel)
+{
+    struct stream *first = upload->streams.items + upload->next_stream;
+    size_t waiting = upload->streams.count - upload->next_stream;
+    size_t open = upload->takes_bundles ? MIN_OF(waiting, LIMIT_STREAMS) : 1;
+    struct stream *stream = first + upload->turn++ % open;
+    if (!send_chunk(stream, feed, cache, channel))
+        return;
+    *stream = *first;
+    if (++upload->next_stream == upload->streams.count)
+        upload->next_stream = upload->streams.count = 0;
+}
+
+void upload_pump(struct upload *upload, const struct feed *feed, struct block_cache *cache,
+                 struct channel *channel)
+{
+    while (channel_backlog(channel) < PEER_FILE_BACKLOG) {
+        if (upload->small.count)
+            send_bundle(upload, feed, cache, channel);
+        else if (upload->streams.count)
+            advance_streams(upload, feed, cache, channel);
+        else
+            return;
+    }
 }
 
 void upload_free(struct upload *upload)
 {
-    if (upload->is_open)
-        close(upload->fd);
-    free(upload->ids.items);
+    free(upload->small.items);
+    free(upload->streams.items);
     *upload = (struct upload){0};
 }

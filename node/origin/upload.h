@@ -1,20 +1,29 @@
-/* Sends a lender the files that it asked for, no faster than its connection takes them. */
+/* Sends a lender the files that it asked for, no faster than its connection takes them. Small
+ * ones go first, in bundles; big ones take turns. */
 #pragma once
 
 #include "node/net/channel.h"
+#include "node/origin/upload_block.h"
 #include "toolchain/files/feed.h"
+
+struct stream {
+    uint32_t id;
+    uint64_t offset;
+};
 
 /* Zero it to start. */
 struct upload {
-    VEC(uint32_t) ids;
-    size_t next;
-    bool is_open; /* ids[next] is partly sent */
-    int fd;
-    uint64_t left;
+    bool takes_bundles; /* else every file is a stream, and they go one after another */
+    VEC(uint32_t) small;
+    VEC(struct stream) streams;
+    size_t next_small, next_stream, turn;
 };
 
-/* False if more is asked for than a lender could need. */
-bool upload_add(struct upload *upload, const wire_value *ids);
+/* False if that is more than a lender could need. */
+bool upload_has_room(const struct upload *upload, size_t count);
+/* `file` is NULL if the id names none that the lender may have. */
+void upload_add(struct upload *upload, uint32_t id, const struct item *file, uint64_t offset);
 /* Call it again whenever the channel has drained. */
-void upload_pump(struct upload *upload, const struct feed *feed, struct channel *channel);
+void upload_pump(struct upload *upload, const struct feed *feed, struct block_cache *cache,
+                 struct channel *channel);
 void upload_free(struct upload *upload);

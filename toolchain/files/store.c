@@ -76,6 +76,16 @@ void store_trim(const char *store, uint64_t most_bytes)
     free(files.items);
 }
 
+int store_open_scratch(const char *store)
+{
+    char *path = path_join(store, "scratch.XXXXXX");
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    free(path);
+    return fd;
+}
+
 void shelf_path(const struct shelf *shelf, const struct hash *hash, bool is_public,
                 char out[LIMIT_PATH])
 {

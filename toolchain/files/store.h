@@ -19,6 +19,8 @@ int store_open(const char *local_folder, char *store, size_t capacity, struct er
 void store_forget(const char *store, const char *origin);
 /* Removes the files that were used longest ago until the rest fit. */
 void store_trim(const char *store, uint64_t most_bytes);
+/* A file without a name, on the store's disk; or -1. */
+int store_open_scratch(const char *store);
 
 void shelf_path(const struct shelf *shelf, const struct hash *hash, bool is_public,
                 char out[LIMIT_PATH]);

@@ -1,0 +1,237 @@
+#include "node/lender/relay.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "node/lender/relay_pull.h"
+#include "node/peer_protocol.h"
+#include "node/send.h"
+
+#define TICK_MS 500
+#define SPOOL_LINGER_MS 60000
+/* What compression and a message's other fields can add to a chunk. */
+#define CHUNK_OVERHEAD (4 * KIB)
+
+struct spool {
+    struct lending *lending;
+    /* Each origin orders its own chain; mixed, two chains could form a ring. */
+    struct node_id origin;
+    struct hash hash;
+    uint64_t file_size;
+    int fd;              /* -1 once it is withdrawn */
+    VEC(uint32_t) sizes; /* of the messages in the file */
+    bool is_released;
+    uint64_t used_at;
+};
+
+/* A lender that takes a file from this one. */
+struct follower {
+    struct spool *spool;
+    struct channel *channel;
+    size_t next;
+    off_t offset;
+    uint64_t drained_at;
+};
+
+static void dismiss(struct follower *follower)
+{
+    struct lending *lending = follower->spool->lending;
+    for (size_t i = lending->followers.count; i--;)
+        if (lending->followers.items[i] == follower)
+            VEC_SWAP_REMOVE(lending->followers, i);
+    if (follower->channel)
+        channel_close(follower->channel);
+    free(follower);
+}
+
+static bool send_next(struct follower *follower)
+{
+    struct buf message = {0};
+    size_t size = follower->spool->sizes.items[follower->next++];
+    bool is_whole = pread(follower->spool->fd, buf_reserve(&message, size), size,
+                          follower->offset) == (ssize_t)size;
+    if (is_whole)
+        channel_send(follower->channel, span_of(message.data, size));
+    follower->offset += (off_t)size;
+    buf_free(&message);
+    return is_whole;
+}
+
+static void pump(struct follower *follower)
+{
+    struct spool *spool = follower->spool;
+    spool->used_at = uv_now(spool->lending->loop);
+    while (follower->next < spool->sizes.count &&
+           channel_backlog(follower->channel) < PEER_FILE_BACKLOG) {
+        if (!send_next(follower)) {
+            dismiss(follower);
+            return;
+        }
+    }
+}
+
+void spool_withdraw(struct spool *spool)
+{
+    struct lending *lending = spool->lending;
+    for (size_t i = lending->followers.count; i--;)
+        if (lending->followers.items[i]->spool == spool)
+            dismiss(lending->followers.items[i]);
+    if (spool->fd >= 0)
+        close(spool->fd);
+    spool->fd = -1;
+}
+
+static void drop(struct spool *spool)
+{
+    struct lending *lending = spool->lending;
+    spool_withdraw(spool);
+    for (size_t i = lending->spools.count; i--;)
+        if (lending->spools.items[i] == spool)
+            VEC_SWAP_REMOVE(lending->spools, i);
+    free(spool->sizes.items);
+    free(spool);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct lending *lending = timer->data;
+    uint64_t now = uv_now(lending->loop);
+    pull_tick_all(lending);
+    for (size_t i = lending->followers.count; i--;) {
+        struct follower *follower = lending->followers.items[i];
+        if (now - follower->drained_at > PEER_RELAY_PATIENCE_MS || !lending->stance.lends)
+            dismiss(follower);
+        /* So that only the lender right behind a broken link turns to the origin. */
+        else if (!follower->spool->is_released && !channel_backlog(follower->channel))
+            send_brief(follower->channel, PEER_BEAT, NULL, 0);
+    }
+    for (size_t i = lending->spools.count; i--;) {
+        struct spool *spool = lending->spools.items[i];
+        if (spool->is_released && !lending->workers.count && now - spool->used_at > SPOOL_LINGER_MS)
+            drop(spool);
+    }
+    if (!lending->spools.count)
+        uv_timer_stop(timer);
+}
+
+static struct spool *find(const struct lending *lending, const struct node_id *origin,
+                          const struct hash *hash)
+{
+    for (size_t i = 0; i < lending->spools.count; i++) {
+        struct spool *spool = lending->spools.items[i];
+        if (node_id_equal(&spool->origin, origin) && hash_equal(&spool->hash, hash))
+            return spool;
+    }
+    return NULL;
+}
+
+static bool make_room(struct lending *lending, uint64_t size)
+{
+    while (size <= LIMIT_SPOOLED) {
+        struct spool *oldest = NULL;
+        uint64_t total = size;
+        for (size_t i = 0; i < lending->spools.count; i++) {
+            struct spool *spool = lending->spools.items[i];
+            total += spool->file_size;
+            if (spool->is_released && (!oldest || spool->used_at < oldest->used_at))
+                oldest = spool;
+        }
+        if (total <= LIMIT_SPOOLED && lending->spools.count < LIMIT_SPOOLS)
+            return true;
+        if (!oldest)
+            break;
+        drop(oldest);
+    }
+    return false;
+}
+
+struct spool *spool_open(struct borrower *borrower, const struct hash *hash, uint64_t size)
+{
+    struct lending *lending = borrower->lending;
+    const struct node_id *origin = &channel_peer(borrower->channel)->id;
+    if (find(lending, origin, hash) || !make_room(lending, size))
+        return NULL;
+    struct spool *spool = mem_new(sizeof *spool);
+    *spool = (struct spool){.lending = lending,
+                            .origin = *origin,
+                            .hash = *hash,
+                            .file_size = size,
+                            .fd = store_open_scratch(lending->store)};
+    VEC_PUSH(lending->spools, spool);
+    if (!uv_is_active((uv_handle_t *)&lending->relay_timer))
+        uv_timer_start(&lending->relay_timer, on_tick, TICK_MS, TICK_MS);
+    return spool;
+}
+
+void spool_add(struct spool *spool, struct span block, bool is_last, uint64_t gap_ms)
+{
+    struct lending *lending = spool->lending;
+    struct buf message = {0};
+    struct err err;
+    if (spool->fd < 0)
+        return;
+    struct wire_out out = wire_begin_message(&message, PEER_CHUNK);
+    wire_put_bytes(&out, "data", block);
+    wire_put_bool(&out, "last", is_last);
+    wire_put_uint(&out, "gap_ms", gap_ms);
+    if (message.size > LIMIT_CHUNK + CHUNK_OVERHEAD ||
+        spool->sizes.count > spool->file_size / LIMIT_CHUNK ||
+        file_write_fd(spool->fd, buf_span(&message), &err))
+        spool_withdraw(spool);
+    else
+        VEC_PUSH(spool->sizes, (uint32_t)message.size);
+    buf_free(&message);
+    for (size_t i = lending->followers.count; i--;)
+        if (lending->followers.items[i]->spool == spool)
+            pump(lending->followers.items[i]);
+}
+
+void spool_release(struct spool *spool, bool is_sound)
+{
+    spool->is_released = true;
+    spool->used_at = uv_now(spool->lending->loop);
+    if (!is_sound || spool->fd < 0)
+        drop(spool);
+}
+
+static void on_drained(void *context)
+{
+    struct follower *follower = context;
+    follower->drained_at = uv_now(follower->spool->lending->loop);
+    pump(follower);
+}
+
+static void on_closed(void *context, const char *why)
+{
+    (void)why;
+    struct follower *follower = context;
+    follower->channel = NULL;
+    dismiss(follower);
+}
+
+void relay_serve(struct lending *lending, struct channel *channel, const wire_value *message)
+{
+    static const struct channel_callbacks callbacks = {.drained = on_drained, .closed = on_closed};
+    struct node_id origin;
+    struct hash hash;
+    bool is_named = wire_exact(message, "origin", &origin, sizeof origin) &&
+                    wire_exact(message, "hash", &hash, sizeof hash);
+    struct spool *spool = is_named ? find(lending, &origin, &hash) : NULL;
+    if (!spool || spool->fd < 0 || channel_peer(channel)->is_guest || !lending->stance.lends ||
+        lending->followers.count >= LIMIT_FOLLOWERS) {
+        channel_close(channel);
+        return;
+    }
+    struct follower *follower = mem_new(sizeof *follower);
+    *follower = (struct follower){.spool = spool, .channel = channel};
+    VEC_PUSH(lending->followers, follower);
+    channel_listen(channel, &callbacks, follower);
+    on_drained(follower);
+}
+
+void relay_forget(struct lending *lending)
+{
+    while (lending->spools.count)
+        drop(lending->spools.items[0]);
+}

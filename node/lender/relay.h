@@ -1,0 +1,20 @@
+/* Passes big public files on to other lenders while they arrive, so that the origin sends each
+ * once. The compressed chunks wait in an unlinked file: a spool. */
+#pragma once
+
+#include "node/lender/state.h"
+
+/* Made before the file is asked for, so it is there before anybody can be referred to it. NULL if
+ * there is one already, or no room. */
+struct spool *spool_open(struct borrower *borrower, const struct hash *hash, uint64_t size);
+/* `gap_ms` is the time since the chunk before it came. */
+void spool_add(struct spool *spool, struct span block, bool is_last, uint64_t gap_ms);
+/* Turns its followers away, now and from now on. */
+void spool_withdraw(struct spool *spool);
+/* The download lets go. A sound spool is kept until the node has been idle for a while. */
+void spool_release(struct spool *spool, bool is_sound);
+
+/* Takes over a connection whose first message was PEER_RELAY. */
+void relay_serve(struct lending *lending, struct channel *channel, const wire_value *message);
+/* Call it once there are no downloads. */
+void relay_forget(struct lending *lending);
