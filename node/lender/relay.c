@@ -232,6 +232,6 @@ void relay_serve(struct lending *lending, struct channel *channel, const wire_va
 
 void relay_forget(struct lending *lending)
 {
-    while (lending->spools.count)
-        drop(lending->spools.items[0]);
+    for (size_t i = lending->spools.count; i--;)
+        drop(lending->spools.items[i]);
 }

@@ -12,12 +12,12 @@ struct choice {
     unsigned cost, uploads;
 };
 
-static struct copy *find_copy(const struct loan *loan, const struct hash *hash)
+static bool find_copy(const struct loan *loan, const struct hash *hash, size_t *index)
 {
-    for (size_t i = 0; i < loan->copies.count; i++)
-        if (hash_equal(&loan->copies.items[i].hash, hash))
-            return &loan->copies.items[i];
-    return NULL;
+    for (*index = 0; *index < loan->copies.count; ++*index)
+        if (hash_equal(&loan->copies.items[*index].hash, hash))
+            return true;
+    return false;
 }
 
 static bool is_poor_relay(const struct loan *loan)
@@ -30,9 +30,10 @@ static struct choice choose(const struct origin *origin, const struct hash *hash
     struct choice best = {0};
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
         struct loan *loan = origin->dispatch.lenders.items[i]->owner;
-        struct copy *copy = find_copy(loan, hash);
-        if (!copy)
+        size_t at;
+        if (!find_copy(loan, hash, &at))
             continue;
+        struct copy *copy = &loan->copies.items[at];
         best.uploads += copy->is_uploaded;
         /* A good relay feeds two before a poor one feeds any. */
         unsigned cost = 2 * copy->followers + (is_poor_relay(loan) ? 3 : 0);
@@ -44,8 +45,9 @@ static struct choice choose(const struct origin *origin, const struct hash *hash
 
 bool referral_send(struct loan *loan, const struct item *file)
 {
+    size_t at;
     /* One that asks again may be ahead of whomever it would be referred to. */
-    if ((uint64_t)file->status.st_size <= PEER_RELAY_ABOVE || find_copy(loan, &file->hash) ||
+    if ((uint64_t)file->status.st_size <= PEER_RELAY_ABOVE || find_copy(loan, &file->hash, &at) ||
         !scope_is_public(file->path, &file->status))
         return false;
     struct choice best = choose(loan->origin, &file->hash);

@@ -90,7 +90,8 @@ def test_a_damaged_spool_costs_only_time(room):
     jobs[0].wait()
     second, first = sorted(lenders, key=lambda pc: traffic(pc, "rx"))
     try:
-        spools = [fd for fd in Path(f"/proc/{first.nodes[-1].pid}/fd").iterdir() if "/scratch." in os.readlink(fd)]
+        descriptors = Path(f"/proc/{first.nodes[-1].pid}/fd").iterdir()
+        spools = [fd for fd in descriptors if "/scratch." in os.readlink(fd)]
     except PermissionError:
         pytest.skip("only root can reach a node's unlinked files")
     for spool in spools:
