@@ -232,7 +232,7 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch)
     bool is_awaited = false;
     for (size_t i = 0; dispatch->lease_count && i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        cores += MIN_OF(lender->slots, lender->leases.count);
+        cores += lender->slots;
         /* A lender's first task is all questions, and an idle one waits for the build's next. */
         if (!lender->is_slow && !lender->failures)
             is_awaited |= lender->leases.count ? !lender->is_warm

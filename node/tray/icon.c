@@ -28,9 +28,15 @@ static bool in_nothing(double x, double y)
     return false;
 }
 
+/* Without hypot: loading libm would slow the start of every wrapper. */
+static bool is_in_dot(double x, double y)
+{
+    return x * x + y * y < 0.21 * 0.21;
+}
+
 static bool in_three_dots(double x, double y)
 {
-    return hypot(x, y + 0.36) < 0.21 || hypot(fabs(x) - 0.33, y - 0.22) < 0.21;
+    return is_in_dot(x, y + 0.36) || is_in_dot(fabs(x) - 0.33, y - 0.22);
 }
 
 static bool in_up_arrow(double x, double y)

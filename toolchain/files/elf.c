@@ -7,6 +7,7 @@
 #include "base/mem.h"
 
 #define MOST_SEGMENTS 64
+#define MOST_DYNAMIC_ENTRIES 96
 
 /* Both classes, in this machine's byte order, read into the 64-bit structures. */
 static bool read_header(int fd, Elf64_Ehdr *header)
@@ -63,4 +64,36 @@ bool elf_interpreter(int fd, char out[LIMIT_PATH])
         if (segment.p_type == PT_INTERP)
             return read_text(fd, segment.p_offset, out);
     return false;
+}
+
+static uint64_t offset_of_address(int fd, const Elf64_Ehdr *header, uint64_t address)
+{
+    Elf64_Phdr segment;
+    for (size_t i = 0; read_segment(fd, header, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
+            return segment.p_offset + (address - segment.p_vaddr);
+    return LIMIT_FILE;
+}
+
+void elf_libraries(int fd, struct strings *names)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segment = {0};
+    Elf64_Dyn entries[MOST_DYNAMIC_ENTRIES] = {0};
+    char name[LIMIT_PATH];
+    if (!read_header(fd, &header) || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return;
+    for (size_t i = 0; segment.p_type != PT_DYNAMIC; i++)
+        if (!read_segment(fd, &header, i, &segment))
+            return;
+    if (segment.p_offset >= LIMIT_FILE ||
+        pread(fd, entries, MIN_OF(segment.p_filesz, sizeof entries), (off_t)segment.p_offset) < 0)
+        return;
+    uint64_t texts = LIMIT_FILE;
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        if (entries[i].d_tag == DT_STRTAB)
+            texts = offset_of_address(fd, &header, entries[i].d_un.d_ptr);
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        if (entries[i].d_tag == DT_NEEDED && read_text(fd, texts + entries[i].d_un.d_val, name))
+            strings_add(names, name);
 }

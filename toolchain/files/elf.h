@@ -4,8 +4,11 @@
 #include <stdbool.h>
 
 #include "base/limits.h"
+#include "base/text.h"
 
 /* An executable or a shared library. */
 bool elf_is_program(int fd);
 /* The loader that the kernel opens for this program; false if it has none. */
 bool elf_interpreter(int fd, char out[LIMIT_PATH]);
+/* Adds the names of the libraries that a 64-bit program needs. */
+void elf_libraries(int fd, struct strings *names);

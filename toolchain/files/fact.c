@@ -1,5 +1,6 @@
 #include "toolchain/files/fact.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 
@@ -109,12 +110,14 @@ int fact_batch_read(struct span sealed, void (*visit)(void *context, const struc
 bool fact_names_contain(struct span names, const char *name)
 {
     size_t size = strlen(name) + 1;
-    for (size_t at = 0; at < names.size;) {
-        const char *listed = (const char *)names.data + at + 1;
-        size_t listed_size = strlen(listed) + 1;
-        if (listed_size == size && !memcmp(listed, name, size))
+    for (size_t at = 1; at < names.size; at++) {
+        const uint8_t *found = memmem(names.data + at, names.size - at, name, size);
+        if (!found)
+            break;
+        at = (size_t)(found - names.data);
+        /* A name follows its type, which follows the end of the name before. */
+        if (at == 1 || (!names.data[at - 2] && names.data[at - 1] <= DT_WHT))
             return true;
-        at += listed_size + 1;
     }
     return false;
 }

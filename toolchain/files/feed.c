@@ -10,7 +10,8 @@
 
 /* Above these sizes, a file is hashed and a folder listed only when a task insists. */
 #define UNASKED_FILE MIB
-#define UNASKED_LISTING (64 * KIB)
+#define UNASKED_LISTING (16 * KIB)
+#define INCLUDE_FOLDER_LISTING (128 * KIB)
 
 struct told {
     uint32_t id, listing_id, era;
@@ -117,7 +118,7 @@ static struct fact describe(const struct item *item, enum disclosure level)
     fact.inode = status->st_nlink > 1 ? status->st_ino ^ (uint64_t)status->st_dev << 44 : 0;
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;
-    fact.is_public = fact.has_hash && scope_is_public(item->path, status);
+    fact.is_public = fact.has_hash && (item->is_public || scope_is_public(item->path, status));
     return fact;
 }
 
@@ -134,6 +135,8 @@ static enum disclosure choose_level(struct feed *feed, const struct scope *scope
         return DISCLOSE_CONTENT;
     if (feed->catalog->secret && !strcmp(item->path, feed->catalog->secret))
         return DISCLOSE_EXISTENCE;
+    if (item->is_public && item->is_hashed)
+        return DISCLOSE_CONTENT;
     uint32_t judged = item->id;
     enum disclosure level = scope_disclosure(scope, item->path, &item->status);
     if (level == DISCLOSE_CONTENT && !((want == WANT_CONTENT || is_likely_read(scope, item)) &&
@@ -144,6 +147,9 @@ static enum disclosure choose_level(struct feed *feed, const struct scope *scope
         enum disclosure allowed = scope_disclosure(scope, item->path, &item->status);
         return MIN_OF(level, allowed);
     }
+    /* Judging takes an lstat of each folder above, and every lender is told the same headers. */
+    item->is_public = level == DISCLOSE_CONTENT && !strstr(item->path, "/.") &&
+                      scope_is_public(item->path, &item->status);
     return level;
 }
 
@@ -161,16 +167,16 @@ static void tell(struct feed *feed, const struct scope *scope, struct item *item
 }
 
 static void tell_listing(struct feed *feed, const struct scope *scope, struct item *folder,
-                         bool is_insisted)
+                         size_t most)
 {
     struct told *told = told_of(feed, folder);
-    if (!is_insisted && (told->has_index || (size_t)folder->status.st_size > 2 * UNASKED_LISTING))
+    bool is_insisted = most == LIMIT_LISTING;
+    if (!is_insisted && (told->has_index || (size_t)folder->status.st_size > 2 * most))
         return;
     if (told->id != folder->id ||
         scope_disclosure(scope, folder->path, &folder->status) != DISCLOSE_CONTENT ||
         ((is_insisted || !folder->listing_id) && !catalog_list(feed->catalog, folder)) ||
-        (!is_insisted && folder->names.size > UNASKED_LISTING) ||
-        told->listing_id == folder->listing_id)
+        folder->names.size > most || told->listing_id == folder->listing_id)
         return;
     emit(feed, &(struct fact){.kind = FACT_LISTING,
                               .id = folder->listing_id,
@@ -193,7 +199,7 @@ static struct item *step(struct feed *feed, const struct descent *descent, struc
     if (!strcmp(walk->name, ".."))
         return folder->parent ? folder->parent : folder;
     if (descent->is_guess) {
-        tell_listing(feed, descent->scope, folder, false);
+        tell_listing(feed, descent->scope, folder, INCLUDE_FOLDER_LISTING);
         if (folder->is_listed && !fact_names_contain(buf_span(&folder->names), walk->name))
             return NULL;
     }
@@ -201,11 +207,12 @@ static struct item *step(struct feed *feed, const struct descent *descent, struc
     struct item *item = catalog_child(feed->catalog, folder, walk->name);
     if (!item)
         return NULL;
-    if (!descent->is_guess && item->index < known)
+    /* inotify keeps the folders on the way up to date, and the final check is there if it fails. */
+    if (!descent->is_guess && item->index < known && walk->is_last && !item->is_public)
         catalog_refresh(feed->catalog, item);
     tell(feed, descent->scope, item, walk->is_last ? descent->want : WANT_STATUS);
     if (item->kind == FACT_ABSENT && !fact_name_is_volatile(walk->name))
-        tell_listing(feed, descent->scope, folder, false);
+        tell_listing(feed, descent->scope, folder, UNASKED_LISTING);
     return item;
 }
 
@@ -232,7 +239,7 @@ struct item *feed_tell_path(struct feed *feed, const struct scope *scope, const 
     struct descent descent = {.scope = scope, .want = want, .follow = follow};
     struct item *item = descend(feed, &descent, feed->catalog->root, path);
     if (item && item->kind == FACT_FOLDER && want == WANT_LISTING)
-        tell_listing(feed, scope, item, true);
+        tell_listing(feed, scope, item, LIMIT_LISTING);
     return item;
 }
 

@@ -24,8 +24,8 @@ struct catalog *feed_catalog(const struct feed *feed);
 void feed_correct(struct feed *feed);
 void feed_flush(struct feed *feed);
 
-/* Tells each step of an absolute path, fresh from the disk, and returns the item where the walk
- * ended, if any. */
+/* Tells each step of an absolute path, the last fresh from the disk, and returns the item where the
+ * walk ended, if any. */
 struct item *feed_tell_path(struct feed *feed, const struct scope *scope, const char *path,
                             bool follow, enum want want);
 /* The same for a guess at what a task will read: cheap, and silent about what is not there.

@@ -7,10 +7,13 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "toolchain/files/includes.h"
+#include "toolchain/files/outfit.h"
 
 #define MOST_HABITS 64
 #define MOST_QUESTIONS 1024
 #define MOST_SYSTEM_FOLDERS 24
+/* A bigger one is left until it is asked for, when the lender hashes its own copy meanwhile. */
+#define LARGEST_GUESS (4 * MIB)
 #define MOST_FILES_AT_ONCE 600 /* conditional includes can lead through all of Boost */
 
 struct question {
@@ -79,16 +82,6 @@ static size_t *replayed_of(const struct forecast *forecast, const struct habit *
     return &forecast->foresight->replayed.items[index];
 }
 
-/* What one lender had to ask, the others are told. */
-static void replay(const struct forecast *forecast, const struct habit *habit)
-{
-    for (size_t *at = replayed_of(forecast, habit); *at < habit->questions.count; ++*at) {
-        const struct question *question = &habit->questions.items[*at];
-        feed_tell_path(forecast->feed, forecast->plan->scope, question->path, question->follow,
-                       question->want);
-    }
-}
-
 static void learn_question(struct habit *habit, const char *path, bool follow, enum want want)
 {
     for (size_t i = 0; i < habit->questions.count; i++) {
@@ -125,6 +118,32 @@ static void learn_system_folders(struct habits *habits, struct habit *habit,
             continue;
         strings_add(&habit->system_folders, item->path);
         habit->stamp = ++habits->stamps;
+    }
+}
+
+static void guess_questions(struct habit *habit, const char *program, const struct plan *plan)
+{
+    struct strings paths = {0};
+    outfit_guess(program, &plan->env, plan->is_cxx, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        struct stat status;
+        bool is_read = !stat(paths.items[i], &status) && (size_t)status.st_size <= LARGEST_GUESS &&
+                       !text_ends_with(paths.items[i], "lto-wrapper");
+        learn_question(habit, paths.items[i], true, is_read ? WANT_CONTENT : WANT_STATUS);
+    }
+    strings_free(&paths);
+}
+
+/* What one lender had to ask, the others are told. */
+static void replay(const struct forecast *forecast, struct habit *habit)
+{
+    const struct scope *scope = forecast->plan->scope;
+    for (size_t *at = replayed_of(forecast, habit); *at < habit->questions.count; ++*at) {
+        const struct question *question = &habit->questions.items[*at];
+        const struct item *item =
+            feed_tell_path(forecast->feed, scope, question->path, question->follow, question->want);
+        if (item && strstr(item->path, "/include") && scope_is_toolchain(scope, item->path))
+            learn_system_folders(forecast->habits, habit, item);
     }
 }
 
@@ -208,12 +227,15 @@ static void add_named(struct scan *scan, const struct strings *paths, enum want 
 void foresight_prepare(const struct forecast *forecast)
 {
     const struct plan *plan = forecast->plan;
-    struct scan scan = {.forecast = forecast, .habit = habit_of(forecast)};
+    struct habit *habit = habit_of(forecast);
+    struct scan scan = {.forecast = forecast, .habit = habit};
     char *program = path_join(forecast->task->cwd, forecast->task->program);
     feed_tell_path(forecast->feed, plan->scope, forecast->task->cwd, true, WANT_STATUS);
     feed_tell_path(forecast->feed, plan->scope, program, true, WANT_CONTENT);
+    if (!habit->questions.count)
+        guess_questions(habit, program, plan);
     free(program);
-    replay(forecast, scan.habit);
+    replay(forecast, habit);
     for (size_t i = 0; i < plan->outputs.count; i++)
         feed_tell_path(forecast->feed, plan->scope, plan->outputs.items[i], true, WANT_STATUS);
     add_named(&scan, &plan->sources, WANT_CONTENT);
@@ -230,15 +252,13 @@ void foresight_answer(const struct forecast *forecast, const char *path, bool fo
     struct item *item = feed_tell_path(forecast->feed, plan->scope, path, follow, want);
     if (!item)
         return;
-    bool is_toolchain = scope_is_toolchain(plan->scope, item->path);
-    if (is_toolchain || !path_is_within(item->path, forecast->task->cwd))
+    if (scope_is_toolchain(plan->scope, item->path) ||
+        !path_is_within(item->path, forecast->task->cwd))
         learn_question(habit, path, follow, want);
-    if (is_toolchain)
-        learn_system_folders(forecast->habits, habit, item);
+    replay(forecast, habit);
     if (item->kind == FACT_FILE && item->is_hashed && !item->is_program) {
         add_file(&scan, item);
         add_named(&scan, &plan->sources, WANT_CONTENT);
     }
-    replay(forecast, habit);
     finish_scan(&scan);
 }

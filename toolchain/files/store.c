@@ -9,13 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
 
 #define STORE_FOLDER "store-v1"
-#define WORTH_REMEMBERING (256 * KIB)
 
 int store_open(const char *local_folder, char *store, size_t capacity, struct err *err)
 {
@@ -161,34 +159,4 @@ int draft_publish(struct draft *draft, struct err *err)
         unlink(draft->temporary);
     free(draft);
     return status;
-}
-
-static void receipt_path(const char *store, const struct stat *status, const struct hash *hash,
-                         char out[LIMIT_PATH])
-{
-    char name[HASH_TEXT_SIZE];
-    hash_to_text(hash, name);
-    text_format(out, LIMIT_PATH, "%s/verified/%s-%jx-%jx-%jx", store, name,
-                (uintmax_t)status->st_dev, (uintmax_t)status->st_ino,
-                (uintmax_t)clock_nanoseconds(status->st_ctim));
-}
-
-bool store_verify(const char *store, int fd, const struct hash *hash)
-{
-    struct stat status;
-    struct hash found;
-    char receipt[LIMIT_PATH];
-    if (fstat(fd, &status))
-        return false;
-    bool is_big = (size_t)status.st_size > WORTH_REMEMBERING;
-    if (is_big)
-        receipt_path(store, &status, hash, receipt);
-    if (is_big && !access(receipt, F_OK))
-        return true;
-    if (hash_file(fd, &found, NULL) || !hash_equal(&found, hash))
-        return false;
-    /* Only what has reached the disk can be vouched for after a power cut. */
-    if (is_big && clock_read_ns(CLOCK_REALTIME) / 1000000000 - status.st_ctime > 60)
-        mknod(receipt, S_IFREG | 0600, 0);
-    return true;
 }

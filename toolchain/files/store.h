@@ -34,7 +34,3 @@ int draft_add(struct draft *draft, struct span bytes, struct err *err);
 /* Both free the draft. Publishing fails if the bytes do not have the hash. */
 int draft_publish(struct draft *draft, struct err *err);
 void draft_discard(struct draft *draft);
-
-/* Whether the open file has this hash. A yes for a big file is remembered on disk by its inode
- * and change time, so that a compiler is hashed once and not by every sandbox. */
-bool store_verify(const char *store, int fd, const struct hash *hash);

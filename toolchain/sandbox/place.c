@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "toolchain/files/elf.h"
 #include "toolchain/files/nolink.h"
+#include "toolchain/files/receipt.h"
 
 /* A bind mount shows the wrong time and inode, so only programs get one. */
 #define BIND_ABOVE (256 * KIB)
@@ -184,16 +185,38 @@ static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int
     return status;
 }
 
+static bool has_hash(const struct sandbox *sandbox, int fd, const struct hash *wanted)
+{
+    struct hash found;
+    return receipt_hash(sandbox->shelf.store, fd, &found) && hash_equal(&found, wanted);
+}
+
 /* Classroom PCs are clones, so the lender often has the very file. */
-static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
+static int open_lookalike(const struct fact *fact)
 {
     struct stat status;
-    if (!fact->is_public || !scope_is_system_path(fact->path) || lstat(fact->path, &status) ||
+    if (!scope_is_system_path(fact->path) || lstat(fact->path, &status) ||
         !S_ISREG(status.st_mode) || (uint64_t)status.st_size != fact->size ||
         (status.st_mode ^ fact->mode) & S_IXOTH || !scope_is_public(fact->path, &status))
         return -1;
-    int fd = open_without_links(AT_FDCWD, fact->path, O_RDONLY | O_NONBLOCK);
-    if (fd < 0 || store_verify(sandbox->shelf.store, fd, &fact->hash))
+    return open_without_links(AT_FDCWD, fact->path, O_RDONLY | O_NONBLOCK);
+}
+
+void place_anticipate(const struct sandbox *sandbox, const struct entry *entry)
+{
+    struct hash hash;
+    int fd = entry->fact.kind == FACT_FILE ? open_lookalike(&entry->fact) : -1;
+    if (fd < 0)
+        return;
+    if (receipt_would_last(fd))
+        receipt_hash(sandbox->shelf.store, fd, &hash);
+    close(fd);
+}
+
+static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
+{
+    int fd = fact->is_public ? open_lookalike(fact) : -1;
+    if (fd < 0 || has_hash(sandbox, fd, &fact->hash))
         return fd;
     close(fd);
     return -1;
@@ -204,7 +227,7 @@ static int open_stored(const struct sandbox *sandbox, const struct fact *fact)
     char path[LIMIT_PATH];
     shelf_path(&sandbox->shelf, &fact->hash, fact->is_public, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || store_verify(sandbox->shelf.store, fd, &fact->hash))
+    if (fd < 0 || has_hash(sandbox, fd, &fact->hash))
         return fd;
     close(fd);
     unlink(path);

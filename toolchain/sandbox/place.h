@@ -16,6 +16,8 @@ int place_status(struct sandbox *sandbox, struct entry *entry);
 int place_content(struct sandbox *sandbox, struct entry *entry);
 /* As a file of the task's own, which it may write, rename or unlink. */
 int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content);
+/* While the origin hashes a big file: hashes the copy that this PC seems to have. */
+void place_anticipate(const struct sandbox *sandbox, const struct entry *entry);
 void place_remove(struct sandbox *sandbox, struct entry *entry);
 
 /* Opens what stands at the entry's path, or with O_PATH | O_NOFOLLOW even a link. */

@@ -72,6 +72,9 @@ static int learn(struct lookup *lookup, struct entry *entry, enum use use)
         if (sandbox_ask(lookup->sandbox, path, lookup->follow,
                         needs_content(lookup->use) ? WANT_CONTENT : WANT_STATUS))
             return -1;
+        place_anticipate(lookup->sandbox, entry);
+        if (sandbox_await(lookup->sandbox))
+            return -1;
     }
     return resolve_observe(lookup->sandbox, entry,
                            entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id);
@@ -225,7 +228,7 @@ int resolve_listing(struct sandbox *sandbox, struct entry *folder)
     for (int asks = 0; !folder->listing_id; asks++) {
         if (asks == MOST_ASKS || folder->is_fixed)
             return run_unfit(sandbox, "the folder %s is not listed for peers", folder->path);
-        if (sandbox_ask(sandbox, folder->path, true, WANT_LISTING))
+        if (sandbox_ask(sandbox, folder->path, true, WANT_LISTING) || sandbox_await(sandbox))
             return -1;
     }
     if (folder->listing_seen_in != run->number || folder->listing_seen_id != folder->listing_id)

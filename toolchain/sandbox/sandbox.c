@@ -47,18 +47,26 @@ int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc 
     }
 }
 
-/* Sends the question, which it frees, and learns facts until the answer. */
-static int converse(struct sandbox *sandbox, struct buf *message)
+/* Frees the message. */
+static int send_question(struct sandbox *sandbox, struct buf *message)
+{
+    struct err err;
+    int status = frame_send(sandbox->node_fd, buf_span(message), &err);
+    buf_free(message);
+    return status ? run_fault(sandbox, &err) : 0;
+}
+
+int sandbox_await(struct sandbox *sandbox)
 {
     struct err err = {0};
+    struct buf bytes = {0};
     struct wire_doc answer;
-    bool failed = frame_send(sandbox->node_fd, buf_span(message), &err) ||
-                  sandbox_receive(sandbox, message, &answer, &err);
+    bool failed = sandbox_receive(sandbox, &bytes, &answer, &err);
     if (!failed) {
         failed = wire_text(&answer.root, "reason", err.text, sizeof err.text);
         wire_doc_free(&answer);
     }
-    buf_free(message);
+    buf_free(&bytes);
     return failed ? run_fault(sandbox, &err) : 0;
 }
 
@@ -69,7 +77,7 @@ int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum wan
     wire_put_text(&out, "path", path);
     wire_put_bool(&out, "follow", follow);
     wire_put_uint(&out, "want", want);
-    return converse(sandbox, &message);
+    return send_question(sandbox, &message);
 }
 
 int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact)
@@ -80,5 +88,5 @@ int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact)
     wire_put_bytes(&out, "hash", span_of(&fact->hash, sizeof fact->hash));
     wire_put_uint(&out, "size", fact->size);
     wire_put_bool(&out, "public", fact->is_public);
-    return converse(sandbox, &message);
+    return send_question(sandbox, &message) ? -1 : sandbox_await(sandbox);
 }

@@ -74,8 +74,9 @@ struct sandbox {
 int run_unfit(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
 int run_fault(struct sandbox *sandbox, const struct err *cause);
 
-/* Each waits for the node, and has ended the run if it fails. */
+/* Each has ended the run if it fails. An ask is followed by an await; a fetch waits itself. */
 int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum want want);
+int sandbox_await(struct sandbox *sandbox);
 int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact);
 /* The next message that is not facts, which it learns. The caller frees `doc` on success. */
 int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,

@@ -3,6 +3,7 @@
 
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
+#include "toolchain/files/receipt.h"
 #include "toolchain/files/store.h"
 
 static struct shelf mine = {.origin = "aa"}, theirs = {.origin = "bb"};
@@ -92,9 +93,10 @@ static void damage_is_found(void **state)
     struct hash hash = hash_bytes(span_of_text("text"));
     put(&mine, "text", true);
     int fd = open(place_of(&mine, "text", true), O_RDWR);
-    assert_true(store_verify(mine.store, fd, &hash));
+    struct hash found;
+    assert_true(receipt_hash(mine.store, fd, &found) && hash_equal(&found, &hash));
     assert_int_equal(pwrite(fd, "n", 1, 0), 1);
-    assert_false(store_verify(mine.store, fd, &hash));
+    assert_true(receipt_hash(mine.store, fd, &found) && !hash_equal(&found, &hash));
     close(fd);
 }
 

@@ -1,0 +1,9 @@
+/* What gcc and clang look for as they start, worked out without running them. A lender's first
+ * task would otherwise ask for each in turn. It is only a guess, to be sent ahead. */
+#pragma once
+
+#include "toolchain/task.h"
+
+/* Adds absolute paths, of which some do not exist. `env` is what travels with the task. */
+void outfit_guess(const char *program, const struct strings *env, bool is_cxx,
+                  struct strings *paths);

@@ -1,0 +1,49 @@
+#include "toolchain/files/receipt.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/text.h"
+
+#define WORTH_REMEMBERING (256 * KIB)
+/* Only what has reached the disk can be vouched for after a power cut. */
+#define SETTLED_SECONDS 60
+
+static bool is_lasting(const struct stat *status)
+{
+    return (size_t)status->st_size > WORTH_REMEMBERING &&
+           time(NULL) - status->st_ctime > SETTLED_SECONDS;
+}
+
+bool receipt_would_last(int fd)
+{
+    struct stat status;
+    return !fstat(fd, &status) && is_lasting(&status);
+}
+
+bool receipt_hash(const char *store, int fd, struct hash *out)
+{
+    struct stat status;
+    char path[LIMIT_PATH], text[HASH_TEXT_SIZE + 1];
+    size_t size = 0;
+    if (fstat(fd, &status) || !is_lasting(&status))
+        return !hash_file(fd, out, NULL);
+    text_format(path, sizeof path, "%s/verified/%jx-%jx-%jx-%jx", store, (uintmax_t)status.st_dev,
+                (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
+                (uintmax_t)clock_nanoseconds(status.st_ctim));
+    if (file_read_line(path, text, sizeof text) &&
+        !sodium_hex2bin(out->bytes, sizeof out->bytes, text, span_of_text(text).size, NULL, &size,
+                        NULL) &&
+        size == sizeof out->bytes)
+        return true;
+    if (hash_file(fd, out, NULL))
+        return false;
+    /* One that is half written does not parse, so it needs no care. */
+    hash_to_text(out, text);
+    mknod(path, S_IFREG | 0600, 0);
+    file_write_text(path, text, NULL);
+    return true;
+}

@@ -1,0 +1,9 @@
+/* Hashes of the lender's own files. Those of big files are remembered in the store by inode and
+ * change time, so that a compiler is hashed once and not by every sandbox. */
+#pragma once
+
+#include "crypto/hash.h"
+
+bool receipt_hash(const char *store, int fd, struct hash *out);
+/* Whether hashing this file now would spare doing so later. */
+bool receipt_would_last(int fd);
