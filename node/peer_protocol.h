@@ -8,7 +8,7 @@
 /* An origin takes its tasks back from a lender that is silent for this long. */
 #define PEER_LEASE_MS 4000
 /* A lender is more patient, since an origin is the busiest PC in the room. */
-#define PEER_ORIGIN_SILENCE_MS 20000
+#define PEER_ORIGIN_SILENCE_MS 40000
 /* Tasks and answers queue behind this much of a file, and one chunk. */
 #define PEER_FILE_BACKLOG (64 * KIB)
 /* Lenders pass on public files that are bigger than this. */

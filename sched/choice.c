@@ -78,6 +78,11 @@ static struct job *pick(const struct dispatch *dispatch, const struct lender *le
     return NULL;
 }
 
+bool choice_has_work_for(const struct dispatch *dispatch, const struct lender *lender)
+{
+    return dispatch->queue.count ? pick(dispatch, lender, true) != NULL : !lender->is_slow;
+}
+
 /* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
 static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now)
 {
@@ -138,6 +143,9 @@ struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
     struct lease *rival = lender->is_slow || (queued ? wants_short : ahead)
                               ? NULL
                               : find_rival(dispatch, now, lender);
+    /* One that waited here would block a real rescue. */
+    if (rival && ahead && rival->is_started && !rival->lender->is_slow)
+        rival = NULL;
     if (rival && (!queued || outranks(dispatch, now, rival, queued)))
         return (struct choice){rival->job, rival};
     return (struct choice){queued, NULL};

@@ -17,6 +17,8 @@ size_t choice_idle_slots(const struct lender *lender);
 bool choice_has_promised(const struct lender *lender, uint64_t now);
 /* Whether a task is worth sending ahead to it. */
 bool choice_may_hold_ahead(const struct lender *lender);
+/* Whether waking it could be of any use. */
+bool choice_has_work_for(const struct dispatch *dispatch, const struct lender *lender);
 /* Whether an idle core should take this task over, or race it. */
 bool choice_is_contested(const struct dispatch *dispatch, const struct lease *lease, uint64_t now);
 

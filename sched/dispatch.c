@@ -232,9 +232,11 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch)
     bool is_awaited = false;
     for (size_t i = 0; dispatch->lease_count && i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
+        if (lender->failures || (lender->cpu_differs && dispatch->queued_for_same_cpu))
+            continue;
         cores += lender->slots;
         /* A lender's first task is all questions, and an idle one waits for the build's next. */
-        if (!lender->is_slow && !lender->failures)
+        if (!lender->is_slow)
             is_awaited |= lender->leases.count ? !lender->is_warm
                                                : lender->slots && lender->mood == LENDER_ASLEEP &&
                                                      !lender->is_in_use;
@@ -276,7 +278,7 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
         for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
             struct lender *lender = dispatch->lenders.items[i];
             if ((lender->is_in_use || lender->is_slow) == weak && choice_idle_slots(lender) &&
-                may_wake(dispatch, now, lender)) {
+                may_wake(dispatch, now, lender) && choice_has_work_for(dispatch, lender)) {
                 wake(dispatch, now, lender);
                 promised += choice_idle_slots(lender);
             }
@@ -284,7 +286,8 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
     /* What is left over is for lenders to hold ahead. */
     for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
         struct lender *lender = dispatch->lenders.items[i];
-        if (may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender)) {
+        if (may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender) &&
+            choice_has_work_for(dispatch, lender)) {
             wake(dispatch, now, lender);
             promised++;
         }

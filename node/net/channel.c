@@ -401,6 +401,13 @@ void channel_send(struct channel *channel, struct span message)
     }
 }
 
+void channel_push(struct channel *channel)
+{
+    struct err err;
+    if (channel->is_open && !channel->is_dead && !channel->failure && write_once(channel, &err))
+        end_soon(channel, err.text);
+}
+
 size_t channel_backlog(const struct channel *channel)
 {
     return outbox_size(&channel->frames) + outbox_size(&channel->sealed);

@@ -69,6 +69,9 @@ static void grant(struct loan *loan, const struct lease *lease)
     wire_put_bool(&out, "clock_is_fixed", forecast.plan->clock_is_fixed);
     task_write(&task, &out);
     send_and_free(loan->channel, &message);
+    /* A first grant is slow to prepare, and other lenders' may follow in this turn. */
+    if (!loan->lender->is_warm)
+        channel_push(loan->channel);
     loan->origin->options.borrowed(loan->origin->options.context);
 }
 

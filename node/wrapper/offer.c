@@ -1,6 +1,7 @@
 #include "node/wrapper/offer.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/frame.h"
 #include "node/control/client.h"
 #include "node/control/protocol.h"
@@ -16,6 +18,7 @@
 #include "toolchain/task.h"
 
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
+#define BUSY_LIMIT_MS (5 * 60 * 1000)
 
 static struct strings borrow_strings(char **items)
 {
@@ -94,10 +97,40 @@ static int limit_silence(int fd, struct err *err)
     return 0;
 }
 
+static int64_t cpu_time_of_node(int fd)
+{
+    struct ucred node;
+    struct timespec used = {0};
+    clockid_t clock;
+    if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &node, &(socklen_t){sizeof node}) && node.pid &&
+        !clock_getcpuclockid(node.pid, &clock))
+        clock_gettime(clock, &used);
+    return clock_nanoseconds(used);
+}
+
+/* A node that is silent but using the processor is only swamped, and hundreds of wrappers that
+ * all gave up on it would swamp the PC for good. */
+static int await_node(int fd, struct err *err)
+{
+    int64_t used = -1;
+    for (int still_ms = 0, silent_ms = 0;
+         still_ms < SILENCE_LIMIT_MS && silent_ms < BUSY_LIMIT_MS;) {
+        int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CONTROL_WAIT_INTERVAL_MS);
+        if (ready > 0 || (ready < 0 && errno != EINTR))
+            return 0;
+        int64_t before = used;
+        used = cpu_time_of_node(fd);
+        still_ms = before >= 0 && used != before ? 0 : still_ms + CONTROL_WAIT_INTERVAL_MS;
+        silent_ms += CONTROL_WAIT_INTERVAL_MS;
+    }
+    errno = EAGAIN;
+    return err_system(err, "receive");
+}
+
 static int await_answer(int fd, struct buf *bytes, struct wire_doc *answer, struct err *err)
 {
     for (;;) {
-        if (frame_receive(fd, CONTROL_REPLY_LIMIT, bytes, err) ||
+        if (await_node(fd, err) || frame_receive(fd, CONTROL_REPLY_LIMIT, bytes, err) ||
             wire_parse(answer, buf_span(bytes), err))
             return -1;
         uint64_t type = wire_type(&answer->root);

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/table.h"
 #include "toolchain/command/grants.h"
 #include "toolchain/command/language.h"
 #include "toolchain/command/side_files.h"
@@ -40,6 +42,24 @@ bool scope_is_system_path(const char *path)
     return false;
 }
 
+/* Every lender is told the same few hundred headers, so a yes stands for a second. */
+static bool is_searchable_by_all(const char *folder)
+{
+    static struct table known;
+    static uint64_t since;
+    struct stat status;
+    if (clock_ms() - since > 1000) {
+        table_free(&known, NULL);
+        since = clock_ms();
+    }
+    if (table_get(&known, span_of_text(folder)))
+        return true;
+    if (lstat(folder, &status) || !(status.st_mode & S_IXOTH))
+        return false;
+    table_put(&known, span_of_text(folder), &known);
+    return true;
+}
+
 bool scope_is_public(const char *path, const struct stat *status)
 {
     char folder[LIMIT_PATH];
@@ -48,9 +68,8 @@ bool scope_is_public(const char *path, const struct stat *status)
         !scope_is_system_path(path) || !text_copy(folder, sizeof folder, path))
         return false;
     for (char *slash; (slash = strrchr(folder, '/')) != folder;) {
-        struct stat above;
         *slash = '\0';
-        if (lstat(folder, &above) || !(above.st_mode & S_IXOTH))
+        if (!is_searchable_by_all(folder))
             return false;
     }
     return true;

@@ -94,7 +94,7 @@ static void renew(struct catalog *catalog, struct item *item, const struct sight
     item->status = seen->status;
     free(item->target);
     item->target = seen->kind == FACT_LINK ? mem_copy_text(seen->target) : NULL;
-    item->is_public = item->is_hashed = item->is_scanned = item->is_listed = false;
+    item->is_hashed = item->is_scanned = item->is_listed = false;
     item->listing_id = 0;
     strings_free(&item->includes);
     rewatch(catalog, item);
@@ -155,7 +155,7 @@ static void refresh(struct catalog *catalog, struct item *item, bool was_replace
 {
     static struct sighting seen; /* too big for a recursion; renew has used it before it recurses */
     look(item, &seen);
-    item->is_public &= !was_replaced;
+
     if ((was_replaced && item->kind == FACT_FOLDER) || !still_holds(item, &seen))
         renew(catalog, item, &seen);
 }

@@ -22,7 +22,6 @@ struct item {
     bool is_racy;    /* hashed so soon after a change that another could share its timestamps */
     bool is_program; /* an ELF executable or shared library; known once hashed */
     struct hash hash;
-    bool is_public; /* found to be served for every task; set by feeds */
     bool is_scanned;
     struct strings includes; /* see includes.h */
 

@@ -118,7 +118,7 @@ static struct fact describe(const struct item *item, enum disclosure level)
     fact.inode = status->st_nlink > 1 ? status->st_ino ^ (uint64_t)status->st_dev << 44 : 0;
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;
-    fact.is_public = fact.has_hash && (item->is_public || scope_is_public(item->path, status));
+    fact.is_public = fact.has_hash && scope_is_public(item->path, status);
     return fact;
 }
 
@@ -135,8 +135,6 @@ static enum disclosure choose_level(struct feed *feed, const struct scope *scope
         return DISCLOSE_CONTENT;
     if (feed->catalog->secret && !strcmp(item->path, feed->catalog->secret))
         return DISCLOSE_EXISTENCE;
-    if (item->is_public && item->is_hashed)
-        return DISCLOSE_CONTENT;
     uint32_t judged = item->id;
     enum disclosure level = scope_disclosure(scope, item->path, &item->status);
     if (level == DISCLOSE_CONTENT && !((want == WANT_CONTENT || is_likely_read(scope, item)) &&
@@ -147,9 +145,6 @@ static enum disclosure choose_level(struct feed *feed, const struct scope *scope
         enum disclosure allowed = scope_disclosure(scope, item->path, &item->status);
         return MIN_OF(level, allowed);
     }
-    /* Judging takes an lstat of each folder above, and every lender is told the same headers. */
-    item->is_public = level == DISCLOSE_CONTENT && !strstr(item->path, "/.") &&
-                      scope_is_public(item->path, &item->status);
     return level;
 }
 
@@ -208,7 +203,7 @@ static struct item *step(struct feed *feed, const struct descent *descent, struc
     if (!item)
         return NULL;
     /* inotify keeps the folders on the way up to date, and the final check is there if it fails. */
-    if (!descent->is_guess && item->index < known && walk->is_last && !item->is_public)
+    if (!descent->is_guess && item->index < known && walk->is_last)
         catalog_refresh(feed->catalog, item);
     tell(feed, descent->scope, item, walk->is_last ? descent->want : WANT_STATUS);
     if (item->kind == FACT_ABSENT && !fact_name_is_volatile(walk->name))

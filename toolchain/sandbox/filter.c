@@ -130,7 +130,9 @@ static const struct {
     uint64_t mask, value;
 } allowed_if[] = {
     {"newfstatat", 3, AT_EMPTY_PATH, AT_EMPTY_PATH}, /* glibc's fstat */
+#ifdef __LP64__
     {"openat", 2, ~(uint64_t)UINT32_MAX, SHORTCUT_PASS},
+#endif
     {"statx", 2, AT_EMPTY_PATH, AT_EMPTY_PATH},
     {"prlimit64", 2, UINT64_MAX, 0},   /* reading a limit */
     {"fcntl", 1, UINT32_MAX & ~3U, 0}, /* F_DUPFD, F_GETFD, F_SETFD and F_GETFL */

@@ -47,6 +47,16 @@ int memo_start(struct sandbox *sandbox, struct err *err)
     return status ? -1 : create_table(sandbox, err);
 }
 
+/* It would hide the open and realpath of any library that the origin preloads. */
+bool memo_suits(struct sandbox *sandbox)
+{
+    struct found found;
+    return SHORTCUT_IS_POSSIBLE &&
+           !resolve(sandbox, sandbox->view.root, "/etc/ld.so.preload", true, USE_EXISTENCE,
+                    &found) &&
+           found.error;
+}
+
 void memo_void(struct sandbox *sandbox)
 {
     sandbox->view.is_memo_void = true;

@@ -5,6 +5,8 @@
 
 /* Puts the library and the table into the sandbox. */
 int memo_start(struct sandbox *sandbox, struct err *err);
+/* Whether to preload the library into this task. */
+bool memo_suits(struct sandbox *sandbox);
 /* Answers as SHORTCUT_FD says, or returns -1 having ended the run. */
 int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path,
                  const char **answer);

@@ -175,6 +175,8 @@ static int prepare(struct lookup *lookup, struct found *found)
     bool changes = lookup->use >= USE_CREATE;
     if (changes && found->error == ENOENT)
         found->error = 0;
+    if (changes && entry->is_fixed && !strcmp(entry->path, SHORTCUT_LIBRARY))
+        found->error = EROFS;
     if (found->error || entry->is_fixed || lookup->use == USE_EXISTENCE)
         return 0;
     if (resolve_is_touched(sandbox, entry))

@@ -76,7 +76,8 @@ static void execute(struct sandbox *sandbox, struct launch_report *report, struc
 {
     struct err err;
     memo_refresh(sandbox);
-    strings_add(&sandbox->run.task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
+    if (memo_suits(sandbox))
+        strings_add(&sandbox->run.task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
     launch_task(sandbox, report);
     memo_collect(sandbox);
     if (sandbox->run.is_abandoned)

@@ -16,6 +16,7 @@
  * argument would not do: it could linger in its register for a later call. A task that abuses this
  * reaches nothing outside the sandbox. */
 #define SHORTCUT_PASS 0x6d65736800000000
+#define SHORTCUT_IS_POSSIBLE (sizeof(long) == 8)
 
 #define MEMO_SLOTS 16384
 #define MEMO_TEXT (1 << 20)
