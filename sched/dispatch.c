@@ -11,6 +11,7 @@
 #define PATIENCE_MS 10000
 /* Running a build and dispatching its tasks takes about this fraction of their time. */
 #define LENT_CORES_PER_OWN_CORE 16
+#define CONNECTING_MS 2000
 #define LONGEST_SHUN_MS 64000
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
@@ -226,20 +227,30 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
     return choice_for_home(dispatch, now, spare_slot, reason);
 }
 
-uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch)
+/* A lender's first task is all questions, and an idle one waits for the build's next. */
+static bool waits_on_origin(const struct lender *lender, uint64_t now)
+{
+    if (lender->leases.count)
+        return !lender->is_warm;
+    if (lender->mood == LENDER_AWAKE)
+        return !lender->is_warm && now < lender->woken_at + CONNECTING_MS;
+    return lender->mood == LENDER_ASLEEP && !lender->is_in_use;
+}
+
+uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now)
 {
     size_t cores = 0;
     bool is_awaited = false;
-    for (size_t i = 0; dispatch->lease_count && i < dispatch->lenders.count; i++) {
+    /* A lone compile is quickest at home. */
+    if (dispatch->is_ignored || (!dispatch->lease_count && dispatch->queue.count < 2))
+        return 0;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        if (lender->failures || (lender->cpu_differs && dispatch->queued_for_same_cpu))
+        if (!choice_is_usable(lender, now) || lender->is_slow ||
+            (lender->cpu_differs && dispatch->queued_for_same_cpu))
             continue;
         cores += lender->slots;
-        /* A lender's first task is all questions, and an idle one waits for the build's next. */
-        if (!lender->is_slow)
-            is_awaited |= lender->leases.count ? !lender->is_warm
-                                               : lender->slots && lender->mood == LENDER_ASLEEP &&
-                                                     !lender->is_in_use;
+        is_awaited |= waits_on_origin(lender, now);
     }
     return (uint32_t)MAX_OF(cores / LENT_CORES_PER_OWN_CORE, is_awaited);
 }

@@ -117,7 +117,7 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *l
 struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
                                    const char **reason);
 /* How many cores at home should be left free to keep the lenders fed. */
-uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch);
+uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now);
 /* Wakes as many lenders as there is work for. Call it after each change. */
 void dispatch_wake(struct dispatch *dispatch, uint64_t now);
 /* Call every DISPATCH_TICK_MS while there are jobs, before dispatch_wake. */

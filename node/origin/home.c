@@ -48,10 +48,10 @@ static struct request *next_for_home(struct origin *origin)
     const char *reason;
     if (!TAILQ_EMPTY(&origin->home_queue))
         return TAILQ_FIRST(&origin->home_queue);
-    struct job *job = dispatch_pick_for_home(
-        &origin->dispatch, uv_now(origin->loop),
-        origin->at_home + dispatch_own_cores_needed(&origin->dispatch) < origin->options.slots,
-        &reason);
+    uint64_t now = uv_now(origin->loop);
+    uint32_t taken = origin->at_home + dispatch_own_cores_needed(&origin->dispatch, now);
+    struct job *job =
+        dispatch_pick_for_home(&origin->dispatch, now, taken < origin->options.slots, &reason);
     if (!job)
         return NULL;
     struct request *request = job->owner;

@@ -60,6 +60,8 @@ static void on_tick(uv_timer_t *timer)
         uv_timer_start(timer, on_idle, LINGER_MS, 0);
         return;
     }
+    if (was_stalled)
+        origin->dispatch.lent_at = now;
     if (origin->catalog && catalog_is_full(origin->catalog))
         forget_files(origin);
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {

@@ -181,3 +181,22 @@ def test_an_interrupt_stops_the_lender_and_leaves_no_object(origin, lender):
     assert job.wait(check=False).returncode == -signal.SIGINT
     wait_until(lambda: not lender.is_running("cc1plus"), "the lender to stop", timeout=10)
     assert not origin.path("app/slow.o").exists()
+
+
+@pytest.mark.slow
+def test_a_node_that_is_silent_but_at_work_is_waited_for(origin):
+    origin.write("app/a.c", SOURCE)
+    origin.write("swamped.py", """import os, socket, sys, time
+os.unlink(sys.argv[1])
+listener = socket.socket(socket.AF_UNIX)
+listener.bind(sys.argv[1])
+listener.listen()
+print("ready", flush=True)
+for _ in range(170):
+    time.sleep(0.1)
+""")
+    node = origin.start('python3 swamped.py "$MESH_HOME"/*/*.sock')
+    wait_until(lambda: node.stdout, "the stand-in to listen")
+    origin.run("mesh gcc -c a.c", cwd="app")
+    assert "lost the node" in origin.log()[0]["reason"]
+    origin.kill_node()

@@ -302,11 +302,66 @@ static void a_task_that_is_stuck_comes_home(void **state)
     assert_ptr_equal(for_home(AN_HOUR, false), job);
 }
 
+static void a_slow_pc_loses_its_long_task_and_gets_short_ones(void **state)
+{
+    (void)state;
+    struct job *longest = add(9000), *other = add(8000), *shortest = add(100);
+    add(200);
+    assert_ptr_equal(take(&a, 0, false), longest);
+    assert_ptr_equal(take(&b, 0, false), other);
+    dispatch_lease_progress(longest->leases[0], 5000, 400);
+    dispatch_lease_progress(other->leases[0], 5000, 4900);
+    dispatch_tick(&dispatch);
+    dispatch_remove_job(&dispatch, other);
+    assert_null(take(&a, 5000, true));
+    assert_ptr_equal(take(&b, 5000, false), longest);
+    dispatch_remove_job(&dispatch, longest);
+    assert_ptr_equal(take(&a, 5000, false), shortest);
+}
+
+static void a_room_of_equally_slow_pcs_races_nothing(void **state)
+{
+    (void)state;
+    struct job *first = add(2000), *second = add(1000);
+    take(&a, 0, false);
+    take(&b, 0, false);
+    dispatch_lease_progress(first->leases[0], 20000, 1000);
+    dispatch_lease_progress(second->leases[0], 20000, 1000);
+    dispatch_tick(&dispatch);
+    dispatch_remove_job(&dispatch, second);
+    assert_null(take(&b, 20000, false));
+}
+
+static void nothing_waits_behind_a_long_task_until_it_nearly_ends(void **state)
+{
+    (void)state;
+    b.lender->slots = 0;
+    struct job *longest = add(60000), *next = add(100);
+    take(&a, 0, false);
+    assert_null(take(&a, 0, true));
+    dispatch_lease_progress(longest->leases[0], 60000, 60000);
+    assert_ptr_equal(take(&a, 60000, true), next);
+}
+
+static void a_big_room_keeps_a_core_at_home_free_but_not_for_a_lone_task(void **state)
+{
+    (void)state;
+    a.lender->slots = 30;
+    add(100);
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 0), 0);
+    add(100);
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 0), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(lenders_get_the_longest_and_home_the_shortest),
         TEST(equal_jobs_leave_in_order),
+        TEST(a_slow_pc_loses_its_long_task_and_gets_short_ones),
+        TEST(a_room_of_equally_slow_pcs_races_nothing),
+        TEST(nothing_waits_behind_a_long_task_until_it_nearly_ends),
+        TEST(a_big_room_keeps_a_core_at_home_free_but_not_for_a_lone_task),
         TEST(a_pc_in_use_gets_the_short_tasks),
         TEST(a_lone_task_goes_to_an_unattended_pc),
         TEST(a_task_goes_only_where_it_fits),
