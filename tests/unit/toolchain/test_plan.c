@@ -126,7 +126,8 @@ static void only_a_compilers_variables_travel(void **state)
 {
     (void)state;
     const struct plan *plan = plan_fixture_travels(
-        "work", "LC_ALL=C TOKEN=x TMPDIR=/tmp PATHS=y CPATH=env gcc -isystem s -Ii -iquote q -c a.c");
+        "work",
+        "LC_ALL=C TOKEN=x TMPDIR=/tmp PATHS=y CPATH=env gcc -isystem s -Ii -iquote q -c a.c");
     assert_int_equal(plan->env.count, 2);
     assert_string_equal(strings_value(&plan->env, "LC_ALL"), "C");
     assert_true(strings_contain(&plan->withheld, "TOKEN"));

@@ -63,7 +63,11 @@ char *realpath(const char *path, char *resolved)
 {
     char answer[PATH_MAX];
     int before = errno;
-    long result = path ? recall(path, answer) : EINVAL;
+    if (!path) {
+        errno = EINVAL;
+        return NULL;
+    }
+    long result = recall(path, answer);
     if (result < 0)
         result = syscall(SYS_readlinkat, (long)SHORTCUT_FD, path, answer, sizeof answer);
     if (result < 0)
