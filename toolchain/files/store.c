@@ -147,13 +147,22 @@ void draft_discard(struct draft *draft)
     free(draft);
 }
 
+/* Two origins may send one compiler at once, and a sandbox cannot bind a file that has lost its
+ * name. So the first copy stays. */
+static int move_into_place(const struct draft *draft)
+{
+    if (!renameat2(AT_FDCWD, draft->temporary, AT_FDCWD, draft->path, RENAME_NOREPLACE))
+        return 0;
+    return errno == EEXIST ? unlink(draft->temporary) : rename(draft->temporary, draft->path);
+}
+
 int draft_publish(struct draft *draft, struct err *err)
 {
     struct hash hash = hasher_finish(&draft->hasher);
     int status = 0;
     if (!hash_equal(&hash, &draft->wanted))
         status = err_set(err, "a file changed while it was being sent");
-    if ((close(draft->fd) || (!status && rename(draft->temporary, draft->path))) && !status)
+    if ((close(draft->fd) || (!status && move_into_place(draft))) && !status)
         status = err_system(err, "cannot store a file");
     if (status)
         unlink(draft->temporary);

@@ -87,6 +87,18 @@ static void trimming_takes_the_oldest(void **state)
     assert_false(has(&mine, big[1], true));
 }
 
+static void a_second_copy_leaves_the_first_in_place(void **state)
+{
+    (void)state;
+    struct stat status;
+    put(&mine, "text", true);
+    int fd = open(place_of(&mine, "text", true), O_RDONLY);
+    put(&mine, "text", true);
+    assert_int_equal(fstat(fd, &status), 0);
+    assert_int_equal(status.st_nlink, 1);
+    close(fd);
+}
+
 static void damage_is_found(void **state)
 {
     (void)state;
@@ -107,6 +119,7 @@ int main(void)
         TEST(wrong_or_abandoned_drafts_leave_nothing),
         TEST(trimming_takes_the_oldest),
         TEST(damage_is_found),
+        TEST(a_second_copy_leaves_the_first_in_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
