@@ -63,6 +63,15 @@ static char *folder_of(const char *cwd, const char *path)
     return folder;
 }
 
+char *inputs_root(struct survey *survey, const struct scope *scope, const struct task *task,
+                  const char *source)
+{
+    char *folder = folder_of(task->cwd, source);
+    char *root = survey_project(survey, scope, task, folder);
+    free(folder);
+    return root ? root : mem_copy_text(task->cwd);
+}
+
 static void serve_source(struct survey *survey, const struct task *task, const char *path,
                          struct plan *plan)
 {
@@ -128,6 +137,7 @@ void inputs_plan(struct survey *survey, const struct task *task, const struct co
                  struct plan *plan)
 {
     const char *cwd = task->cwd;
+    plan->root = inputs_root(survey, plan->scope, task, command->operands.items[0].path);
     serve_compiler(plan->scope, task);
     free(serve(plan->scope, cwd, cwd));
     for (size_t i = 0; i < command->operands.count; i++)

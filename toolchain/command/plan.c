@@ -141,6 +141,8 @@ static void plan_compile(struct planner *planner, const struct task *task, struc
     environment_judge_clock(&compiler, command, plan);
     if (plan->placement != PLACE_ANYWHERE)
         return;
+    plan->family = compiler.family;
+    plan->runs_other_code = (command->wishes & WISH_OTHER_CODE) || command->settings.count;
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
                            settings_ask_for_native_cpu(task->cwd, &command->settings);
     plan->scope = survey_new_scope(&planner->survey, task);
@@ -158,7 +160,10 @@ static void drop_details(struct plan *plan)
     strings_free(&plan->include_folders);
     scope_free(plan->scope);
     plan->scope = NULL;
-    plan->is_cxx = plan->needs_same_cpu = plan->clock_is_fixed = false;
+    free(plan->root);
+    plan->root = NULL;
+    plan->family = COMPILER_UNKNOWN;
+    plan->runs_other_code = plan->is_cxx = plan->needs_same_cpu = plan->clock_is_fixed = false;
 }
 
 void plan_make(struct planner *planner, const struct task *task, struct plan *plan)
