@@ -12,6 +12,8 @@
 /* Running a build and dispatching its tasks takes about this fraction of their time. */
 #define LENT_CORES_PER_OWN_CORE 16
 #define CONNECTING_MS 2000
+/* A swamped origin that shook hands with a whole room at once would finish with none in time. */
+#define MOST_CONNECTING 4
 #define LONGEST_SHUN_MS 64000
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
@@ -141,7 +143,7 @@ void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct lender 
     for (size_t i = lender->leases.count; i--;)
         take_back(dispatch, lender->leases.items[i]);
     lender->mood = LENDER_ASLEEP;
-    lender->is_warm = false;
+    lender->is_connected = lender->is_warm = false;
     if (has_failed)
         shun(lender, now);
 }
@@ -159,6 +161,7 @@ void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender)
 struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct lender *lender,
                              bool ahead)
 {
+    lender->is_connected = true;
     struct choice choice = choice_for_lender(dispatch, now, lender, ahead);
     struct job *job = choice.job;
     if (!job) {
@@ -255,11 +258,21 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
     return (uint32_t)MAX_OF(cores / LENT_CORES_PER_OWN_CORE, is_awaited);
 }
 
-static void wake(struct dispatch *dispatch, uint64_t now, struct lender *lender)
+static bool is_connecting(const struct lender *lender, uint64_t now)
 {
+    return lender->mood == LENDER_AWAKE && !lender->is_connected &&
+           now < lender->woken_at + CONNECTING_MS;
+}
+
+/* Returns false, having done nothing, if it is not its turn to connect. */
+static bool wake(struct dispatch *dispatch, uint64_t now, struct lender *lender, size_t *connecting)
+{
+    if (!lender->is_connected && (*connecting)++ >= MOST_CONNECTING)
+        return false;
     lender->mood = LENDER_AWAKE;
     lender->woken_at = now;
     dispatch->callbacks.wake(lender->owner);
+    return true;
 }
 
 static bool may_wake(const struct dispatch *dispatch, uint64_t now, const struct lender *lender)
@@ -281,27 +294,26 @@ static size_t count_work(const struct dispatch *dispatch, uint64_t now)
 
 void dispatch_wake(struct dispatch *dispatch, uint64_t now)
 {
-    size_t work = count_work(dispatch, now), promised = 0;
-    for (size_t i = 0; work && i < dispatch->lenders.count; i++)
-        if (choice_has_promised(dispatch->lenders.items[i], now))
-            promised += choice_idle_slots(dispatch->lenders.items[i]);
+    size_t work = count_work(dispatch, now), promised = 0, connecting = 0;
+    for (size_t i = 0; work && i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        promised += choice_has_promised(lender, now) ? choice_idle_slots(lender) : 0;
+        connecting += is_connecting(lender, now);
+    }
     for (int weak = 0; weak < 2; weak++)
         for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
             struct lender *lender = dispatch->lenders.items[i];
             if ((lender->is_in_use || lender->is_slow) == weak && choice_idle_slots(lender) &&
-                may_wake(dispatch, now, lender) && choice_has_work_for(dispatch, lender)) {
-                wake(dispatch, now, lender);
+                may_wake(dispatch, now, lender) && choice_has_work_for(dispatch, lender) &&
+                wake(dispatch, now, lender, &connecting))
                 promised += choice_idle_slots(lender);
-            }
         }
     /* What is left over is for lenders to hold ahead. */
     for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
         struct lender *lender = dispatch->lenders.items[i];
-        if (may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender) &&
-            choice_has_work_for(dispatch, lender)) {
-            wake(dispatch, now, lender);
-            promised++;
-        }
+        promised += may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender) &&
+                    choice_has_work_for(dispatch, lender) &&
+                    wake(dispatch, now, lender, &connecting);
     }
 }
 

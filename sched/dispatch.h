@@ -49,6 +49,7 @@ struct lender {
     uint64_t woken_at;
     uint64_t refused_in;    /* the round in which there was nothing for it */
     double wall_ms, cpu_ms; /* of its recent tasks; their ratio is its slowness */
+    bool is_connected;      /* it has asked for a task since it was last disconnected */
     bool is_warm;           /* it has the compiler and the usual headers */
     bool is_slow;           /* far slower than the usual lender */
     unsigned failures;

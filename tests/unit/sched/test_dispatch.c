@@ -353,6 +353,38 @@ static void a_big_room_keeps_a_core_at_home_free_but_not_for_a_lone_task(void **
     assert_int_equal(dispatch_own_cores_needed(&dispatch, 0), 1);
 }
 
+static unsigned count_woken(const struct peer *room, size_t count)
+{
+    unsigned woken = 0;
+    for (size_t i = 0; i < count; i++)
+        woken += room[i].wakes > 0;
+    return woken;
+}
+
+static void a_room_is_connected_a_few_at_a_time(void **state)
+{
+    (void)state;
+    struct peer room[20];
+    a.lender->slots = b.lender->slots = 0;
+    for (size_t i = 0; i < COUNT_OF(room); i++) {
+        room[i] = (struct peer){.lender = dispatch_add_lender(&dispatch, &room[i])};
+        room[i].lender->slots = 1;
+        add(100);
+        add(100);
+    }
+    dispatch_wake(&dispatch, 0);
+    unsigned first = count_woken(room, COUNT_OF(room));
+    assert_in_range(first, 2, 8);
+    /* One that answers makes way for the next, and so do those that never will. */
+    assert_non_null(take(&room[0], 1, false));
+    dispatch_wake(&dispatch, 1);
+    assert_int_equal(count_woken(room, COUNT_OF(room)), first + 1);
+    dispatch_wake(&dispatch, AN_HOUR);
+    assert_int_equal(count_woken(room, COUNT_OF(room)), 2 * first + 1);
+    for (size_t i = 0; i < COUNT_OF(room); i++)
+        dispatch_remove_lender(&dispatch, room[i].lender);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -378,6 +410,7 @@ int main(void)
         TEST(home_runs_what_no_lender_will),
         TEST(only_as_many_are_woken_as_there_is_work_for),
         TEST(a_refused_lender_sleeps_until_something_changes),
+        TEST(a_room_is_connected_a_few_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
