@@ -8,8 +8,14 @@
 
 static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
-int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
-                struct err *err)
+void child_release(const struct child *child)
+{
+    sigaction(SIGCHLD, &child->inherited_action, NULL);
+    sigprocmask(SIG_SETMASK, &child->inherited_mask, NULL);
+}
+
+/* Returns in both processes, as fork does. */
+static pid_t split(struct child *child, const char *path, bool watch_terminal, struct err *err)
 {
     *child = (struct child){0};
     sigemptyset(&child->awaited);
@@ -22,18 +28,16 @@ int child_start(struct child *child, const char *path, char **argv, bool watch_t
     }
 
     /* An ignored SIGCHLD would throw the exit status away. */
-    struct sigaction by_default = {.sa_handler = SIG_DFL}, inherited_action;
-    sigset_t inherited_mask;
-    sigaction(SIGCHLD, &by_default, &inherited_action);
-    sigprocmask(SIG_BLOCK, &child->awaited, &inherited_mask);
+    struct sigaction by_default = {.sa_handler = SIG_DFL};
+    sigaction(SIGCHLD, &by_default, &child->inherited_action);
+    sigprocmask(SIG_BLOCK, &child->awaited, &child->inherited_mask);
     pid_t parent = getpid();
     child->pid = fork();
     if (child->pid > 0)
-        return 0;
+        return child->pid;
     if (child->pid < 0)
         err_system(err, "cannot start %s", path);
-    sigaction(SIGCHLD, &inherited_action, NULL);
-    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+    child_release(child);
     if (child->pid < 0)
         return -1;
 
@@ -41,7 +45,23 @@ int child_start(struct child *child, const char *path, char **argv, bool watch_t
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         raise(SIGKILL);
-    _exit(program_exec(path, argv));
+    return 0;
+}
+
+int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
+                struct err *err)
+{
+    if (!split(child, path, watch_terminal, err))
+        _exit(program_exec(path, argv));
+    return child->pid < 0 ? -1 : 0;
+}
+
+int child_start_prepared(struct child *child, const char *path, char **argv,
+                         bool (*prepare)(void *context), void *context, struct err *err)
+{
+    if (!split(child, path, true, err))
+        _exit(prepare(context) ? program_exec(path, argv) : STATUS_NOT_EXECUTABLE);
+    return child->pid < 0 ? -1 : 0;
 }
 
 int child_wait(struct child *child, int timeout_ms)

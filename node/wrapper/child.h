@@ -11,6 +11,8 @@
 struct child {
     pid_t pid;
     sigset_t awaited; /* blocked from child_start on */
+    sigset_t inherited_mask;
+    struct sigaction inherited_action; /* for SIGCHLD */
     bool has_ended;
     int wait_status;
 };
@@ -18,6 +20,12 @@ struct child {
 /* With `watch_terminal`, child_wait also takes SIGTSTP and SIGWINCH. */
 int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
                 struct err *err);
+/* The same, watching the terminal. The child first calls `prepare`, and goes no further if that
+ * returns false. */
+int child_start_prepared(struct child *child, const char *path, char **argv,
+                         bool (*prepare)(void *context), void *context, struct err *err);
+/* Once it has ended: takes signals as before child_start, so that another command can be run. */
+void child_release(const struct child *child);
 /* Waits for one signal, or for `timeout_ms` unless that is negative, and passes the signal on if
  * the child has not had it too. Returns the signal, or 0. */
 int child_wait(struct child *child, int timeout_ms);
