@@ -43,3 +43,9 @@ bool environment_mesh_is_off(void)
     const char *mode = getenv("MESH");
     return mode && !strcmp(mode, "off");
 }
+
+bool environment_is_reproducible(void)
+{
+    const char *value = getenv("MESH_REPRODUCIBLE");
+    return value && *value && strcmp(value, "0") != 0 && strcmp(value, "off") != 0;
+}

@@ -19,3 +19,4 @@ bool environment_list_without(const char *list, const char *entry, char *out);
 /* Takes what `mesh build` added back out of this process's PATH and LD_PRELOAD. */
 void environment_leave_build(void);
 bool environment_mesh_is_off(void);
+bool environment_is_reproducible(void);

@@ -202,6 +202,7 @@ void catalog_free(struct catalog *catalog)
     }
     if (catalog->inotify_fd >= 0)
         close(catalog->inotify_fd);
+    essences_free(&catalog->essences);
     table_free(&catalog->by_path, NULL);
     table_free(&catalog->by_watch, NULL);
     free(catalog->items.items);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/table.h"
+#include "toolchain/cache/essence.h"
 #include "toolchain/files/fact.h"
 
 /* Lives as long as the catalog. */
@@ -17,6 +18,7 @@ struct item {
     int error;
     struct stat status;
     char *target;
+    uint32_t looked_at; /* the last of the catalog's `looks` that refreshed it */
 
     bool is_hashed;
     bool is_racy;    /* hashed so soon after a change that another could share its timestamps */
@@ -41,6 +43,8 @@ struct catalog {
     VEC(struct item *) items, by_id;
     VEC(struct item *) journal; /* items that changed or appeared, oldest first */
     int inotify_fd;
+    uint32_t looks; /* these two are the cache's; see disk_look.h */
+    struct essences essences;
     const char *secret; /* a file that no scope can disclose, or NULL; borrowed */
 };
 

@@ -107,6 +107,11 @@ int fact_batch_read(struct span sealed, void (*visit)(void *context, const struc
     return status;
 }
 
+uint64_t fact_inode_of(const struct stat *status)
+{
+    return status->st_nlink > 1 ? status->st_ino ^ (uint64_t)status->st_dev << 44 : 0;
+}
+
 bool fact_names_contain(struct span names, const char *name)
 {
     size_t size = strlen(name) + 1;

@@ -2,6 +2,8 @@
  * task's observations are mostly a list of ids. Facts travel in compressed batches. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/wire.h"
 #include "crypto/hash.h"
 
@@ -48,6 +50,7 @@ void fact_batch_seal(struct fact_batch *batch, struct buf *out);
 int fact_batch_read(struct span sealed, void (*visit)(void *context, const struct fact *fact),
                     void *context, struct err *err);
 
+uint64_t fact_inode_of(const struct stat *status);
 bool fact_names_contain(struct span names, const char *name);
 /* A name that builds create all the time. Its absence is never inferred from a listing, which
  * spares the origin from announcing every new object to every lender. */

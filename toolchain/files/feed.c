@@ -115,7 +115,7 @@ static struct fact describe(const struct item *item, enum disclosure level)
     fact.mode = status->st_mode & 0777;
     fact.size = (uint64_t)status->st_size;
     fact.mtime_ns = clock_nanoseconds(status->st_mtim);
-    fact.inode = status->st_nlink > 1 ? status->st_ino ^ (uint64_t)status->st_dev << 44 : 0;
+    fact.inode = fact_inode_of(status);
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;
     fact.is_public = fact.has_hash && scope_is_public(item->path, status);

@@ -100,6 +100,11 @@ static const char *find_disagreement(const struct seen *seen, struct catalog *ca
     return NULL;
 }
 
+bool seen_holds_for(const struct seen *seen, struct catalog *catalog, int wrapper_root)
+{
+    return !find_disagreement(seen, catalog, wrapper_root);
+}
+
 enum seen_check seen_check(const struct seen *seen, struct catalog *catalog, int wrapper_root,
                            char culprit[LIMIT_PATH])
 {

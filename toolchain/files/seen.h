@@ -27,3 +27,5 @@ enum seen_check {
  * has its own mounts, else -1. `culprit` gets a path that failed, if one is known. */
 enum seen_check seen_check(const struct seen *seen, struct catalog *catalog, int wrapper_root,
                            char culprit[LIMIT_PATH]);
+/* Whether a wrapper with its own mounts sees the files that the catalog has just been shown. */
+bool seen_holds_for(const struct seen *seen, struct catalog *catalog, int wrapper_root);
