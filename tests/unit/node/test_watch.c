@@ -100,9 +100,9 @@ static void watch_on(const char *command, int out, int errors, bool is_quiet)
     char *words = mem_copy_text(command);
     for (char *word = strtok(words, " "); word; word = strtok(NULL, " "))
         strings_add(&argv, word);
-    free(words);
     assert_true(text_starts_with(command, "self ") ? program_own_path(program.path)
-                                                   : !program_find(argv.items[0], &program));
+                                                   : !program_find(words, &program));
+    free(words);
     forget();
     fflush(NULL);
     int saved[] = {fcntl(1, F_DUPFD_CLOEXEC, 3), fcntl(2, F_DUPFD_CLOEXEC, 3)};
@@ -411,7 +411,7 @@ static void need_plain_self(void)
 static void uses_are_told_apart(void **state)
 {
     char path[LIMIT_PATH];
-    struct stat target;
+    struct stat target = {0};
     (void)state;
     need_plain_self();
     assert_false(symlink("a.c", "link") || symlink("a.c", "followed") || stat("a.c", &target));

@@ -126,7 +126,7 @@ static int open_path(const char *path, int flags, va_list args)
 {
     long mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(args, int) : 0;
     if (!(flags & ~(O_NOCTTY | O_CLOEXEC)) && can_pass(path)) {
-        struct stat status;
+        struct stat status = {0};
         int fd = (int)syscall(SYS_openat, PASSED, path, (long)flags, 0L);
         if (fd < 0 && errno == EINTR)
             return fd;
