@@ -106,6 +106,22 @@ static int choose_policy(struct node *node, const struct control_request *reques
     return steward_choose_policy(node->steward, policy, err);
 }
 
+static void answer_cache(struct node *node, const struct control_request *request)
+{
+    struct exchange *exchange = work_exchange(node->work);
+    struct vault_counts counts = exchange_counts(exchange);
+    if (wire_bool(request->message, "recount"))
+        vault_recount(exchange_vault(exchange));
+    struct buf reply = {0};
+    struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
+    wire_put_text(&out, "folder", node->folders->local);
+    wire_put_uint(&out, "cap", vault_cap(exchange_vault(exchange)));
+    wire_put_uint(&out, "here", counts.hits_here);
+    wire_put_uint(&out, "peers", counts.hits_on_peers);
+    wire_put_uint(&out, "misses", counts.misses);
+    control_reply(request->channel, &reply);
+}
+
 static void answer_down(struct node *node, const struct control_request *request)
 {
     /* This copy is left for the kernel to close, which tells the caller that the node is gone. */
@@ -150,6 +166,9 @@ void node_answer(void *context, const struct control_request *request)
     case CONTROL_ACTIVITY:
         steward_note_activity(node->steward, request->uid, wire_bool(message, "present"));
         answer_ok(channel);
+        break;
+    case CONTROL_CACHE:
+        answer_cache(node, request);
         break;
     case CONTROL_DOWN:
         answer_down(node, request);

@@ -51,10 +51,12 @@ static void take_stance(void *context)
     steward->facts.owner_present = !steward->presence || presence_is_present(steward->presence);
     struct policy_stance stance = policy_decide(&steward->facts);
     bool is_new = !same_stance(&stance, &steward->stance);
+    bool is_shut_down = steward->facts.is_off || steward->facts.rules_are_broken;
     steward->stance = stance;
     work_set_stance(steward->parts.work, &(struct work_stance){
                                              .lends = !stance.not_lending,
                                              .borrows = !stance.not_borrowing,
+                                             .serves_cache = !is_shut_down,
                                              .owner_present = stance.owner_present,
                                              .priority = stance.priority,
                                          });
@@ -151,6 +153,7 @@ static void follow_settings(struct steward *steward)
     work_set_limits(steward->parts.work, &(struct work_limits){
                                              .memory_reserve_mb = settings->memory_reserve_mb,
                                              .store_mb = settings->store_mb,
+                                             .cache_mb = settings->cache_mb,
                                              .task_seconds = settings->task_seconds,
                                          });
     if (steward->presence)

@@ -7,6 +7,7 @@
 
 struct work {
     struct room *room;
+    struct exchange *exchange;
     struct origin *origin;
     struct lending *lending;
     struct channel_credentials credentials;
@@ -58,7 +59,9 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     work->credentials = (struct channel_credentials){
         .identity = options->identity, .name = work->name, .interface = options->interface};
     work->slots = options->slots;
+    work->exchange = exchange_open(loop, &work->credentials, options->local_folder);
     struct lending_options lending = {.credentials = &work->credentials,
+                                      .exchange = work->exchange,
                                       .local_folder = options->local_folder,
                                       .slots = options->slots,
                                       .logs_tasks = options->logs_tasks,
@@ -67,10 +70,12 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                       .find_member = find_member,
                                       .wants_roster = on_roster_wanted};
     if (!(work->lending = lending_open(loop, &lending, err))) {
+        exchange_close(work->exchange);
         free(work);
         return NULL;
     }
     struct origin_options origin = {.credentials = &work->credentials,
+                                    .exchange = work->exchange,
                                     .key_file = options->key_file,
                                     .cpus = options->cpus,
                                     .slots = options->slots,
@@ -91,6 +96,7 @@ void work_close(struct work *work)
 {
     origin_close(work->origin);
     lending_close(work->lending);
+    exchange_close(work->exchange);
     free(work);
 }
 
@@ -100,11 +106,18 @@ void work_set_stance(struct work *work, const struct work_stance *stance)
     own.lends &= !work->credentials.ticket;
     lending_set_stance(work->lending, &own);
     origin_allow_borrowing(work->origin, stance->borrows);
+    exchange_allow(work->exchange, stance->borrows, stance->serves_cache);
 }
 
 void work_set_limits(struct work *work, const struct work_limits *limits)
 {
     lending_set_limits(work->lending, limits);
+    vault_set_cap(exchange_vault(work->exchange), limits->cache_mb * (uint64_t)MIB);
+}
+
+struct exchange *work_exchange(struct work *work)
+{
+    return work->exchange;
 }
 
 void work_read_status(const struct work *work, struct work_status *out)
@@ -132,6 +145,7 @@ void work_member_changed(struct work *work, const struct member *member)
     if (room_is_this_pc(work->room, member))
         origin_set_slots(work->origin,
                          member->state == MEMBER_ALIVE && member->vitals.slots ? 0 : work->slots);
+    exchange_member_changed(work->exchange, member);
     origin_member_changed(work->origin, member);
     /* One that only seems dead may still be connected, and its silence is dealt with there. */
     if (member->state == MEMBER_LEFT)
@@ -141,6 +155,7 @@ void work_member_changed(struct work *work, const struct member *member)
 void work_key_changed(struct work *work)
 {
     take_credentials(work);
+    exchange_disconnect(work->exchange);
     origin_disconnect(work->origin);
     lending_forget(work->lending, NULL);
 }

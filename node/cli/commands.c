@@ -38,6 +38,13 @@ const struct command commands_table[] = {
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
      "With no node or no peers, that is the number of this PC's cores.",
      "make -j\"$(mesh jobs)\" CC=\"mesh cc\""},
+    {"cache", command_cache, "[trim [SIZE] | clear] [--json]",
+     "show, trim or clear this PC's cache",
+     "Works with or without a node. Other PCs keep their copies.\n\n"
+     "  trim    remove the results used longest ago, down to SIZE (default: the cache-size "
+     "setting)\n"
+     "  clear   remove them all",
+     "mesh cache trim 500M"},
     {"invite", command_invite, "[--open | --close | --guest [NAME] [--for DURATION]]",
      "print a join code, or work the door",
      "Whoever has the code can join with `mesh up CODE`, so pass it on privately.\n\n"
@@ -66,7 +73,7 @@ const struct command *commands_find(const char *name)
 bool commands_reserve(const char *name)
 {
     static const char *const reserved[] = {"rekey", "run",   "each", "explore", "top",
-                                           "stats", "trace", "why",  "doctor",  "cache"};
+                                           "stats", "trace", "why",  "doctor"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))
             return true;

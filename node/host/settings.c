@@ -271,6 +271,8 @@ const struct setting settings_table[] = {
      SETTING_LIVE, &as_reserve, AT(memory_reserve_mb), 0, 16 * MOST_MB},
     {"store-size", "SIZE", "disk space for others' files (default: 2G)", SETTING_LIVE, &as_size,
      AT(store_mb), 1, MOST_MB},
+    {"cache-size", "SIZE", "disk space for cached results (default: 2G)", SETTING_LIVE, &as_size,
+     AT(cache_mb), 1, MOST_MB},
     {"task-time", "DURATION", "the longest that another's task may run (default: 1h)", SETTING_LIVE,
      &as_duration, AT(task_seconds), 1, 30 * DAY},
     {"guest-idle", "DURATION", "with --guest: stop after this long unused (default: 10m)",
@@ -304,6 +306,7 @@ void settings_init(struct settings *settings)
         .task_seconds = HOUR,
         .guest_idle_seconds = 10 * MINUTE,
         .store_mb = 2048,
+        .cache_mb = 2048,
         .policy = LENDING_SHARED,
         .max_priority = PRIORITY_REALTIME,
     };

@@ -5,6 +5,7 @@
 
 #include "base/frame.h"
 #include "base/log.h"
+#include "node/cache/exchange.h"
 #include "node/lender/download.h"
 #include "node/lender/hold.h"
 #include "node/lender/relay.h"
@@ -105,6 +106,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         lending->options.wants_roster(lending->options.context, take_channel(borrower), message);
     } else if (wire_type(message) == PEER_RELAY && !borrower->source.held) {
         relay_serve(lending, take_channel(borrower), message);
+    } else if (exchange_recognises(message) && !borrower->source.held) {
+        exchange_serve(lending->options.exchange, take_channel(borrower), message);
     } else if (obey(borrower, message, &err)) {
         log_info("dropped %s: %s", channel_peer(borrower->channel)->name, err.text);
         borrower_close(borrower);

@@ -4,10 +4,12 @@
 #include "node/net/channel.h"
 #include "node/stance.h"
 
+struct exchange;
 struct lending;
 
 struct lending_options {
     const struct channel_credentials *credentials; /* borrowed */
+    struct exchange *exchange;
     const char *local_folder;
     uint32_t slots;
     bool logs_tasks;

@@ -6,10 +6,12 @@
 #include "gossip/member.h"
 #include "node/net/channel.h"
 
+struct exchange;
 struct origin;
 
 struct origin_options {
     const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
+    struct exchange *exchange;
     const char *key_file; /* borrowed; never served, even inside a project */
     uint32_t cpus, slots;
     void *context;

@@ -1,0 +1,36 @@
+/* Messages between exchanges. docs/cache-protocol.md describes them. */
+#pragma once
+
+#include "base/limits.h"
+
+#define CACHE_KEEPERS 3
+#define CACHE_HOLDERS 6 /* that a keeper remembers for one key, or one result */
+#define CACHE_CHUNK_SIZE (64 * KIB)
+/* A peer that owes an answer, and is silent for this long, is passed over. */
+#define CACHE_SILENCE_MS 2000
+#define CACHE_CLAIM_MS 120000
+/* For a result that is on its way from whoever ran it. */
+#define CACHE_GRACE_MS 2000
+#define CACHE_IDLE_MS 20000
+
+/* The numbers travel. */
+enum cache_message {
+    /* From whoever opened the connection. Each but CACHE_END gets one reply. */
+    CACHE_PING = 150,
+    CACHE_LOOK = 151,     /* "n", "key", "claim" */
+    CACHE_FETCH = 152,    /* "n", "key", "id" */
+    CACHE_END = 153,      /* "n", "key", "published" */
+    CACHE_ANNOUNCE = 154, /* "tags", or "key" and "id" */
+    CACHE_OFFER = 155,    /* "tags" */
+
+    /* Either way: part of a record, which is pushed or answers a fetch. */
+    CACHE_CHUNK = 159, /* "n", "size", "data" */
+
+    CACHE_ACK = 160,
+    CACHE_MANIFESTS = 161, /* "n", "manifests", "holders", "busy" */
+    CACHE_ABSENT = 162,    /* "n", "holders" */
+    CACHE_WANT = 163,      /* "places" */
+    CACHE_WAKE = 164,      /* "n", "heir"; no reply, but news of a claim */
+
+    CACHE_LAST_MESSAGE = 169,
+};
