@@ -24,10 +24,13 @@
 #define REDRAW_MS 200
 
 static const char usage[] =
-    "usage: mesh build [--] COMMAND...\n"
+    "usage: mesh build [--reproducible] [--] COMMAND...\n"
     "\n"
     "Runs a build with its C and C++ compilers wrapped, and with as many jobs as suit the mesh\n"
     "unless you give -j yourself. Ends with a summary, and with the command's exit status.\n"
+    "\n"
+    "  --reproducible  keep the project's folder and the time out of objects, so that other\n"
+    "                  folders and users can share them; the same as MESH_REPRODUCIBLE=1\n"
     "\n"
     "  mesh build make\n"
     "  mesh build ninja -C build\n"
@@ -196,6 +199,8 @@ static int prepare_and_run(char **argv)
 
 int build_main(int argc, char **argv)
 {
+    for (; argc > 1 && !strcmp(argv[1], "--reproducible"); argc--, argv++)
+        setenv("MESH_REPRODUCIBLE", "1", 1);
     const char *first = argc > 1 ? argv[1] : "";
     if (!strcmp(first, "--help") || !strcmp(first, "-h")) {
         fputs(usage, stdout);
