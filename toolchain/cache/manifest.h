@@ -1,0 +1,62 @@
+/* A manifest lists the paths that a run used. What they lead to now, hashed, is the key that
+ * unlocks its result: so a result is found, and opens, only where every input is the same. */
+#pragma once
+
+#include "toolchain/cache/subject.h"
+
+#define MANIFEST_VERSION 1
+
+/* What else the result depends on. The numbers are stored. */
+enum binding {
+    BOUND_TO_FOLDER = 1,
+    BOUND_TO_DISPLAY = 2, /* it has messages */
+    BOUND_TO_TIMES = 4,   /* of the files */
+    MESSAGES_NAME_ROOT = 8,
+};
+
+/* What a line's text is. The numbers are stored. */
+enum anchor {
+    ANCHOR_NONE = 1,
+    ANCHOR_ROOT,   /* what follows the project's folder */
+    ANCHOR_SEARCH, /* a program's name, to be looked for along PATH */
+};
+
+/* Besides PROBE_WRITE, on an output: a dependency file that names the project's folder. */
+#define LINE_NAMES_ROOT 64
+
+struct line {
+    enum anchor anchor;
+    unsigned uses;
+    const char *text;
+};
+
+/* Zero it to start. The outputs come last, in the order of the result's changes. */
+struct manifest {
+    unsigned bindings;
+    struct buf lines; /* each an anchor, its uses, its text and a NUL */
+};
+
+void manifest_add(struct manifest *manifest, struct line line);
+/* Start with `*at` 0. */
+bool manifest_next(const struct manifest *manifest, size_t *at, struct line *line);
+void manifest_free(struct manifest *manifest);
+
+/* Both append. */
+void manifest_write(const struct manifest *manifest, struct buf *out);
+int manifest_read(struct manifest *manifest, struct span bytes, struct err *err);
+
+/* Where a manifest's outputs go for one task. Zero it to start. */
+struct reading {
+    struct hash unlock;
+    unsigned bindings;
+    struct strings outputs;
+    VEC(bool) names_root; /* for each */
+};
+
+/* Looks at every path. False if one cannot be checked; free the reading either way. */
+bool manifest_check(const struct manifest *manifest, const struct subject *subject,
+                    struct reading *reading);
+void reading_free(struct reading *reading);
+
+/* Where a file made at `path` would be, for free(); or NULL. */
+char *manifest_place_of(const struct subject *subject, const char *path);
