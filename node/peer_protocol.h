@@ -42,6 +42,7 @@ enum peer_message {
     PEER_RETURN = 136,  /* "lease", "cause" */
 
     PEER_PROGRESS = 137, /* "lease", "cpu_ms" */
+    PEER_SKETCH = 138,   /* "lease", "key", "portable", "maps_root", "seen" */
 
     /* From a guest, as the first message of a connection that room_serve_roster then takes over */
     PEER_ROSTER = 140,

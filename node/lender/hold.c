@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "node/lender/filing.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
@@ -55,6 +56,7 @@ void hold_take(struct borrower *borrower, const wire_value *message)
     } else {
         struct hold *kept = mem_new(sizeof *kept);
         *kept = hold;
+        terms_read(&kept->terms, message);
         VEC_PUSH(lending->holds, kept);
         borrower->source.held++;
         lending->options.lent(lending->options.context);
@@ -114,14 +116,18 @@ static void release(struct hold *hold)
         lending->running--;
     }
     task_free(&hold->task);
+    terms_free(&hold->terms);
     free(hold);
 }
 
 void hold_drop(struct hold *hold)
 {
     struct worker *worker = hold->worker;
+    bool is_between_runs = hold->is_sketched;
     release(hold);
-    if (worker)
+    if (is_between_runs && worker->channel)
+        worker_answer(worker, "it is not needed");
+    else if (worker)
         worker_retire(worker);
 }
 
@@ -163,6 +169,10 @@ void hold_finish(struct hold *hold, const wire_value *result)
     wire_put_bytes(&out, "outcome", outcome);
     wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));
     wire_put_uint(&out, "peak_kb", wire_uint(result, "peak_kb"));
+    if (hold->terms.mode != CACHE_OFF) {
+        wire_put_bool(&out, "published", filing_publish(hold, result));
+        filing_pass_on(result, &out);
+    }
     send_and_free(channel, &message);
     release(hold);
 }

@@ -7,6 +7,7 @@
 #include "node/lender/lending.h"
 #include "node/lender/rank.h"
 #include "sched/steal.h"
+#include "toolchain/cache/terms.h"
 #include "toolchain/files/store.h"
 #include "toolchain/task.h"
 
@@ -28,6 +29,8 @@ struct hold {
     struct borrower *borrower;
     uint64_t lease;
     struct task task;
+    struct terms terms;
+    bool is_sketched; /* its supervisor waits to hear whether the cache had the result */
     bool clock_is_fixed;
     struct worker *worker; /* NULL while it waits for a core */
     unsigned slot;

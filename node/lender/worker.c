@@ -166,6 +166,19 @@ static void pass_question_on(struct worker *worker, const wire_value *question)
     worker->awaits_origin = true;
 }
 
+static void pass_sketch_on(struct worker *worker, const wire_value *sketch)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, PEER_SKETCH);
+    wire_put_uint(&out, "lease", worker->hold->lease);
+    wire_put_bytes(&out, "key", wire_bytes(sketch, "key"));
+    wire_put_bool(&out, "portable", wire_bool(sketch, "portable"));
+    wire_put_bool(&out, "maps_root", wire_bool(sketch, "maps_root"));
+    wire_put_bytes(&out, "seen", wire_bytes(sketch, "seen"));
+    send_and_free(worker->borrower->channel, &message);
+    worker->awaits_origin = worker->hold->is_sketched = true;
+}
+
 static void pass_progress_on(const struct hold *hold, const wire_value *progress)
 {
     struct buf message = {0};
@@ -199,6 +212,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         fail(worker, reason);
     } else if (type == SUPERVISOR_ASK && worker->hold) {
         pass_question_on(worker, message);
+    } else if (type == SUPERVISOR_SKETCH && worker->hold) {
+        pass_sketch_on(worker, message);
     } else if (type == SUPERVISOR_PROGRESS && worker->hold) {
         pass_progress_on(worker->hold, message);
     } else if (type == SUPERVISOR_FETCH) {
@@ -278,7 +293,7 @@ void worker_run(struct worker *worker, struct hold *hold)
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, SUPERVISOR_RUN);
     wire_put_bool(&out, "clock_is_fixed", hold->clock_is_fixed);
-
+    terms_write(&hold->terms, &out);
     task_write(&hold->task, &out);
     send_new_facts(worker);
     send_and_free(worker->channel, &message);
@@ -290,6 +305,8 @@ void worker_answer(struct worker *worker, const char *failure)
     struct wire_out out = wire_begin_message(&message, SUPERVISOR_ANSWER);
     if (failure)
         wire_put_text(&out, "reason", failure);
+    if (worker->hold)
+        worker->hold->is_sketched = false;
     worker->awaited_file = 0;
     worker->awaits_origin = false;
     send_new_facts(worker);

@@ -59,15 +59,16 @@ static void grant(struct loan *loan, const struct lease *lease)
     foresight_prepare(&forecast);
     feed_flush(loan->feed);
 
-    struct task task = *forecast.task;
+    const struct request *request = lease->job->owner;
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, PEER_TASK);
-    task.env = forecast.plan->env;
+
     wire_put_uint(&out, "lease", lease->id);
     wire_put_text(&out, "user", loan->origin->user);
     wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
     wire_put_bool(&out, "clock_is_fixed", forecast.plan->clock_is_fixed);
-    task_write(&task, &out);
+    terms_write(&request->recall.terms, &out);
+    task_write(forecast.task, &out);
     send_and_free(loan->channel, &message);
     /* A first grant is slow to prepare, and other lenders' may follow in this turn. */
     if (!loan->lender->is_warm)
@@ -174,6 +175,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         on_result(loan, lease, message);
     else if (type == PEER_ASK && lease)
         on_ask(loan, lease, message);
+    else if (type == PEER_SKETCH && lease)
+        result_judge_sketch(loan, lease, message);
     else if (type == PEER_STARTED && lease)
         dispatch_lease_started(lease, now);
     else if (type == PEER_PROGRESS && lease)
@@ -196,13 +199,8 @@ static void connect_to_lender(struct loan *loan)
     static const struct channel_callbacks callbacks = {
         .received = on_message, .drained = on_drained, .closed = on_closed};
     struct origin *origin = loan->origin;
-    if (!origin->catalog) {
-        origin->catalog = catalog_new();
-        origin->catalog->secret = origin->options.key_file;
-        origin->habits = habits_new();
-    }
     origin->connections++;
-    loan->feed = feed_new(origin->catalog, send_facts, loan);
+    loan->feed = feed_new(origin_catalog(origin), send_facts, loan);
     loan->channel =
         channel_connect(origin->loop, &loan->member.address, origin->options.credentials);
     channel_listen(loan->channel, &callbacks, loan);

@@ -35,6 +35,17 @@ static void forget_files(struct origin *origin)
     origin->habits = NULL;
 }
 
+struct catalog *origin_catalog(struct origin *origin)
+{
+    if (!origin->catalog) {
+        origin->catalog = catalog_new();
+        origin->catalog->secret = origin->options.key_file;
+        origin->habits = habits_new();
+        origin->catalog_serial++;
+    }
+    return origin->catalog;
+}
+
 static void on_idle(uv_timer_t *timer)
 {
     forget_files(timer->data);
@@ -46,7 +57,8 @@ static void reassure_wrappers(struct origin *origin)
     struct request *request;
     origin->reassured_at = uv_now(origin->loop);
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        send_brief(request->wrapper, CONTROL_WAIT, NULL, 0);
+        if (!request->is_at_home)
+            send_brief(request->wrapper, CONTROL_WAIT, NULL, 0);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -56,14 +68,14 @@ static void on_tick(uv_timer_t *timer)
     /* If this node was the one that stood still, it has not read what the lenders said. */
     bool was_stalled = now - origin->ticked_at > PEER_LEASE_MS / 2;
     origin->ticked_at = now;
+    if (origin->catalog && catalog_is_full(origin->catalog))
+        forget_files(origin);
     if (TAILQ_EMPTY(&origin->requests)) {
         uv_timer_start(timer, on_idle, LINGER_MS, 0);
         return;
     }
     if (was_stalled)
         origin->dispatch.lent_at = now;
-    if (origin->catalog && catalog_is_full(origin->catalog))
-        forget_files(origin);
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
         if (was_stalled)
             loan_at(origin, i)->expecting_since = now;
@@ -82,10 +94,7 @@ void origin_advance(struct origin *origin)
     home_fill(origin);
     if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);
-    if (!TAILQ_EMPTY(&origin->requests) && !uv_timer_get_repeat(&origin->timer)) {
-        origin->reassured_at = now;
-        uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
-    }
+
     if (origin->at_home != origin->reported_at_home) {
         origin->reported_at_home = origin->at_home;
         origin->options.load_changed(origin->options.context);
@@ -132,8 +141,7 @@ static void on_timer_closed(uv_handle_t *timer)
 void origin_close(struct origin *origin)
 {
     for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) {
-        text_copy(request->plan.reason, sizeof request->plan.reason, "the node was stopped");
-        request_run_at_home(request);
+        request_dismiss(request, "the node was stopped");
     }
     forget_files(origin);
     while (origin->dispatch.lenders.count)
@@ -156,6 +164,10 @@ struct origin_load origin_load(const struct origin *origin)
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message)
 {
+    if (!uv_timer_get_repeat(&origin->timer)) {
+        origin->reassured_at = uv_now(origin->loop);
+        uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
+    }
     request_open(origin, wrapper, pid, message);
     origin_advance(origin);
 }

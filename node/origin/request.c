@@ -3,10 +3,14 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "node/control/protocol.h"
+#include "node/origin/recall.h"
+#include "node/origin/testimony.h"
+#include "node/peer_protocol.h"
 #include "node/send.h"
 
 static void withdraw(struct request *request)
@@ -28,6 +32,9 @@ void request_free(struct request *request)
     TAILQ_REMOVE(&request->origin->requests, request, in_origin);
     if (request->wrapper)
         channel_close(request->wrapper);
+    recall_end(request);
+    testimony_free(&request->testimony);
+    request->task.env = (struct strings){0};
     task_free(&request->task);
     plan_free(&request->plan);
     free(request);
@@ -54,26 +61,68 @@ void request_send_home(struct request *request, const char *format, ...)
     queue_for_home(request);
 }
 
-static void answer(struct request *request, unsigned type, const char *node, const char *key,
-                   struct span value)
+static struct wire_out begin_going_home(const struct request *request, const char *reason,
+                                        struct buf *message)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, type);
-    wire_put_text(&out, "node", node);
-    wire_put_bytes(&out, key, value);
-    send_and_free(request->wrapper, &message);
-    request_free(request);
+    struct wire_out out = wire_begin_message(message, CONTROL_GO_HOME);
+    wire_put_text(&out, "node", request->origin->options.credentials->name);
+    wire_put_text(&out, "reason", reason);
+    return out;
 }
 
 void request_run_at_home(struct request *request)
 {
-    answer(request, CONTROL_GO_HOME, request->origin->options.credentials->name, "reason",
-           span_of_text(request->plan.reason));
+    struct buf message = {0};
+    struct wire_out out = begin_going_home(request, request->plan.reason, &message);
+    withdraw(request);
+    /* A lender's search must not finish a command that has begun to run. */
+    if (!request->is_at_home)
+        recall_give_up_loosely(request);
+    request->is_at_home = testimony_ask(request, &out);
+    send_and_free(request->wrapper, &message);
+    if (!request->is_at_home)
+        request_free(request);
+}
+
+void request_dismiss(struct request *request, const char *reason)
+{
+    struct buf message = {0};
+    begin_going_home(request, reason, &message);
+    send_and_free(request->wrapper, &message);
+    request_free(request);
+}
+
+static void finish(struct request *request, const char *node, struct span outcome, bool is_cached)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, CONTROL_DONE);
+    wire_put_text(&out, "node", node);
+    wire_put_bool(&out, "cached", is_cached);
+    wire_put_bytes(&out, "outcome", outcome);
+    send_and_free(request->wrapper, &message);
+    request_free(request);
 }
 
 void request_finish(struct request *request, const char *node, struct span outcome)
 {
-    answer(request, CONTROL_DONE, node, "outcome", outcome);
+    finish(request, node, outcome, false);
+}
+
+void request_finish_from_cache(struct request *request, const char *node, struct span outcome)
+{
+    finish(request, node, outcome, true);
+}
+
+void request_resume(struct request *request)
+{
+    if (request->is_at_home)
+        request_run_at_home(request);
+    for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
+        const struct lease *lease = request->job->leases[i];
+        const struct loan *loan = lease ? lease->lender->owner : NULL;
+        if (lease && lease->id == request->recall.sketched_lease)
+            send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
+    }
 }
 
 int request_open_root(const struct request *request)
@@ -113,9 +162,22 @@ static void on_wrapper_gone(void *context, const char *why)
     origin_advance(origin);
 }
 
-static void offer_to_lenders(struct request *request)
+static void on_wrapper_spoke(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    struct request *request = context;
+    struct origin *origin = request->origin;
+    testimony_hear(request, message);
+    origin_advance(origin);
+}
+
+void request_proceed(struct request *request)
 {
     struct origin *origin = request->origin;
+    if (!origin->may_borrow) {
+        request_send_home(request, "the administrator does not allow borrowing");
+        return;
+    }
     struct estimate estimate = estimates_guess(&origin->estimates, &request->plan);
     request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
                                     estimate.cpu_ms, request->plan.needs_same_cpu);
@@ -128,26 +190,27 @@ static void place(struct request *request, const wire_value *message)
     struct plan *plan = &request->plan;
     char own_reason[LIMIT_REASON];
     plan_make(origin->planner, &request->task, plan);
+    enum cache_mode mode = recall_mode(&request->task.env);
     /* A build can hold thousands of requests, and what travels is in the plan. */
     strings_free(&request->task.env);
+    request->task.env = plan->env;
     if (plan->placement == PLACE_HOME_NOW)
         request_run_at_home(request);
     else if (plan->placement == PLACE_HOME)
         queue_for_home(request);
     else if (wire_text(message, "home", own_reason, sizeof own_reason))
         request_send_home(request, "%s", own_reason);
-    else if (!origin->may_borrow)
-        request_send_home(request, "the administrator does not allow borrowing");
     else if (!sees_what_the_node_sees(request))
         request_send_home(request, "it runs in another container or chroot than the node");
     else
-        offer_to_lenders(request);
+        recall_begin(request, mode, wire_bool(message, "reproducible"));
 }
 
 void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
                   const wire_value *message)
 {
-    static const struct channel_callbacks callbacks = {.closed = on_wrapper_gone};
+    static const struct channel_callbacks callbacks = {.received = on_wrapper_spoke,
+                                                       .closed = on_wrapper_gone};
     struct request *request = mem_new(sizeof *request);
     struct err err;
     request->origin = origin;

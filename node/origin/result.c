@@ -4,7 +4,10 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/origin/recall.h"
 #include "node/origin/request.h"
+#include "node/peer_protocol.h"
+#include "node/send.h"
 #include "toolchain/audit.h"
 #include "toolchain/sandbox/protocol.h"
 
@@ -99,8 +102,29 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
         estimates_learn(
             &origin->estimates, &request->plan,
             (struct estimate){wire_u32(message, "cpu_ms"), wire_u32(message, "peak_kb") / 1024});
+        recall_keep_lent(request, message, outcome);
         request_finish(request, node, outcome);
     } else if (verdict == VERDICT_HOME || !may_rerun) {
         request_send_home(request, "%s", why.text);
     }
+}
+
+void result_judge_sketch(struct loan *loan, const struct lease *lease, const wire_value *message)
+{
+    struct request *request = lease->job->owner;
+    struct recipe loose = {.is_portable = wire_bool(message, "portable"),
+                           .maps_root = wire_bool(message, "maps_root")};
+    struct seen seen = {0};
+    struct err why;
+    bool is_sound = request->recall.terms.may_loosen && !request->recall.has_loose_key &&
+                    wire_exact(message, "key", &loose.key, sizeof loose.key) &&
+                    !seen_read(&seen, wire_bytes(message, "seen"), &why) &&
+                    check_freshness(request, &seen, &why) == VERDICT_ACCEPT;
+    seen_free(&seen);
+    if (!is_sound) {
+        send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
+        return;
+    }
+    request->recall.sketched_lease = lease->id;
+    recall_loosely(request, loose);
 }

@@ -3,23 +3,50 @@
 
 #include <sys/queue.h>
 
+#include "node/cache/exchange.h"
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
 #include "sched/dispatch.h"
+#include "toolchain/cache/parcel.h"
 #include "toolchain/estimate.h"
 #include "toolchain/files/foresight.h"
+#include "toolchain/files/seen.h"
 
-/* A wrapper that waits for its answer. */
+/* See recall.h. */
+struct recall {
+    struct terms terms; /* its mode is CACHE_OFF if the cache plays no part */
+    struct recipe exact, sought;
+    bool has_loose_key;
+    struct search *search, *loose_search; /* after a miss, the first is this PC's claim */
+    uint64_t sketched_lease;              /* it waits for the loose search */
+    bool is_published, is_counted;
+
+    /* Of the manifest that was checked last. */
+    struct reading reading;
+    struct seen seen;
+    uint32_t catalog_serial;
+};
+
+/* See testimony.h. */
+struct testimony {
+    struct buf parts;
+    bool was_asked_to_preprocess, has_sketch;
+    struct trace preprocessing;
+};
+
+/* A wrapper that waits for its answer, or that watches its command at home. */
 struct request {
     TAILQ_ENTRY(request) in_origin, in_home_queue;
     struct origin *origin;
     struct channel *wrapper;
     pid_t pid;
     bool has_own_mounts;
-    struct task task;
+    struct task task; /* once it is planned, its variables are borrowed from the plan */
     struct plan plan;
     struct job *job; /* NULL once it is bound for home, and plan.reason says why */
-    bool is_in_home_queue;
+    bool is_in_home_queue, is_at_home;
+    struct recall recall;
+    struct testimony testimony;
 };
 
 /* A big public file that a lender has, or is getting, and can pass on. */
@@ -70,13 +97,15 @@ struct origin {
     uint32_t at_home, reported_at_home, home_queued;
     uint64_t home_moved_at, ticked_at, reassured_at;
 
-    /* These two exist from the first connection until the node has been idle for a while. */
+    /* These two exist from their first use until the node has been idle for a while. */
     struct catalog *catalog;
     struct habits *habits;
+    uint32_t catalog_serial;
 
     struct block_cache blocks; /* emptied when the last connection ends */
     size_t connections;
 };
 
+struct catalog *origin_catalog(struct origin *origin);
 /* Fills free cores and wakes lenders. Ends every event that changed anything. */
 void origin_advance(struct origin *origin);

@@ -13,7 +13,9 @@
 #include "base/frame.h"
 #include "node/control/client.h"
 #include "node/control/protocol.h"
+#include "node/wrapper/environment.h"
 #include "node/wrapper/guest_node.h"
+#include "node/wrapper/testify.h"
 #include "toolchain/outcome.h"
 #include "toolchain/task.h"
 
@@ -80,6 +82,7 @@ static int write_request(const char *program, char **argv, struct buf *request, 
 
     struct wire_out message = control_begin(request, CONTROL_RUN);
     task_write(&task, &message);
+    wire_put_bool(&message, "reproducible", environment_is_reproducible());
     const char *home = reason_to_stay_home();
     if (home)
         wire_put_text(&message, "home", home);
@@ -140,11 +143,28 @@ static int await_answer(int fd, struct buf *bytes, struct wire_doc *answer, stru
     }
 }
 
+/* With no peer to do it, the cache may want the preprocessor's output before the compile. */
+static int await_last_answer(int fd, const char *program, struct buf *bytes,
+                             struct wire_doc *answer, struct err *err)
+{
+    struct strings words = {0};
+    if (await_answer(fd, bytes, answer, err))
+        return -1;
+    bool failed = false;
+    if (wire_strings(&answer->root, "preprocess", &words, LIMIT_ARGUMENTS) && words.count) {
+        wire_doc_free(answer);
+        failed = testify_sketch(fd, program, &words, err) || await_answer(fd, bytes, answer, err);
+    }
+    strings_free(&words);
+    return failed ? -1 : 0;
+}
+
 /* `bytes` holds the request, and then the answer. */
-static int ask(int fd, struct buf *bytes, struct wire_doc *answer, struct err *err)
+static int ask(int fd, const char *program, struct buf *bytes, struct wire_doc *answer,
+               struct err *err)
 {
     if (!limit_silence(fd, err) && !frame_send(fd, buf_span(bytes), err) &&
-        !await_answer(fd, bytes, answer, err))
+        !await_last_answer(fd, program, bytes, answer, err))
         return 0;
     if (err->number == EAGAIN)
         return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
@@ -182,7 +202,8 @@ static int obey(const wire_value *answer, struct record *record, struct err *err
     return 0;
 }
 
-static int offer(struct buf *bytes, struct record *record, struct err *err)
+static int offer(const char *program, struct buf *bytes, struct record *record, int *watcher_fd,
+                 struct err *err)
 {
     struct wire_doc answer;
     int fd = control_connect(err);
@@ -191,21 +212,23 @@ static int offer(struct buf *bytes, struct record *record, struct err *err)
         fd = guest_node_connect(err);
     if (fd < 0)
         return -1;
-    if (ask(fd, bytes, &answer, err)) {
+    if (ask(fd, program, bytes, &answer, err)) {
         close(fd);
         return -1;
     }
     /* The connection stays open until exec or exit, as the core that it was given stays taken. */
     int status = obey(&answer.root, record, err);
+    *watcher_fd = wire_bool(&answer.root, "watch") ? fd : -1;
     wire_doc_free(&answer);
     return status;
 }
 
-bool offer_command(const char *program, struct record *record)
+bool offer_command(const char *program, struct record *record, int *watcher_fd)
 {
     struct buf bytes = {0};
     struct err err = {0};
-    bool done = !write_request(program, record->argv, &bytes, &err) && !offer(&bytes, record, &err);
+    bool done = !write_request(program, record->argv, &bytes, &err) &&
+                !offer(program, &bytes, record, watcher_fd, &err);
     if (!done)
         text_copy(record->reason, sizeof record->reason, err.text);
     buf_free(&bytes);

@@ -14,6 +14,8 @@
 #include "node/wrapper/offer.h"
 #include "node/wrapper/program.h"
 #include "node/wrapper/record.h"
+#include "node/wrapper/reproducible.h"
+#include "node/wrapper/testify.h"
 
 static void log_end(struct record *record, uint64_t started_ms, int status)
 {
@@ -24,11 +26,12 @@ static void log_end(struct record *record, uint64_t started_ms, int status)
     record_log(record);
 }
 
-static int run_at_home(const char *path, struct record *record, uint64_t started_ms)
+static int run_at_home(const char *path, struct record *record, int watcher_fd, uint64_t started_ms)
 {
     struct child child;
     setenv(ENV_INSIDE, "1", 1);
-    if (!record_log_path() || child_start(&child, path, record->argv, false, NULL))
+    bool is_watched = watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
+    if (!is_watched && (!record_log_path() || child_start(&child, path, record->argv, false, NULL)))
         return program_exec(path, record->argv);
     while (!child.has_ended)
         child_wait(&child, -1);
@@ -39,13 +42,16 @@ static int run_at_home(const char *path, struct record *record, uint64_t started
 static int run(const char *path, struct record *record, uint64_t started_ms)
 {
     bool done = false;
+    int watcher_fd = -1;
+    if (environment_is_reproducible())
+        record->argv = reproducible_apply(path, record->argv);
     if (environment_mesh_is_off())
         text_copy(record->reason, sizeof record->reason, "MESH=off");
     else
-        done = offer_command(path, record);
+        done = offer_command(path, record, &watcher_fd);
     record_report(record);
     if (!done)
-        return run_at_home(path, record, started_ms);
+        return run_at_home(path, record, watcher_fd, started_ms);
     log_end(record, started_ms, record->status);
     return record->status;
 }

@@ -25,9 +25,10 @@ def mesh_binary():
     return path
 
 
-def run_room(binary):
+def run_room(binary, request):
+    """Most tests repeat one compile to see where it runs, so a file must ask for the cache."""
     try:
-        room = Room(binary)
+        room = Room(binary, uses_cache=getattr(request.module, "USES_CACHE", False))
     except NoNamespaces as error:
         if os.environ.get("MESH_REQUIRE_ROOM"):
             raise
@@ -42,15 +43,15 @@ def run_room(binary):
 
 
 @pytest.fixture
-def room(mesh_binary):
+def room(mesh_binary, request):
     """An empty room: `room.pc()` adds a PC, `room.mesh(0, 2)` two that run nodes with those slots."""
-    yield from run_room(mesh_binary)
+    yield from run_room(mesh_binary, request)
 
 
 @pytest.fixture(scope="module")
-def module_room(mesh_binary):
+def module_room(mesh_binary, request):
     """A room that a whole file shares, so that its lender fetches each compiler only once."""
-    yield from run_room(mesh_binary)
+    yield from run_room(mesh_binary, request)
 
 
 @pytest.fixture

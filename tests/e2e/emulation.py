@@ -57,7 +57,7 @@ def spawn_holder(argv):
 def descendants(pids):
     """The live processes below `pids`, as {pid: command name}."""
     children = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for stat in (Path(f"/proc/{name}/stat") for name in os.listdir("/proc") if name.isdigit()):
         with contextlib.suppress(OSError, ValueError):
             name, rest = stat.read_text(errors="replace").split("(", 1)[1].rsplit(")", 1)
             state, parent = rest.split()[:2]
@@ -139,6 +139,7 @@ class Pc:
         sanitizer = f"log_path={REPORTS}/{self.name}"
         self.env = {"PATH": f"{BIN}:{SYSTEM_PATH}", "HOME": self.home, "LANG": "C.UTF-8",
                     "MESH_HOME": f"{self.home}/.mesh", "MESH_LOG": "/run/mesh-log.jsonl",
+                    "MESH_CACHE": None if room.uses_cache else "off",
                     "ASAN_OPTIONS": sanitizer, "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1"}
         self.jobs = []
         self.nodes = []  # every job that `up` started
@@ -333,7 +334,8 @@ class Pc:
 class Room:
     open_rooms = []
 
-    def __init__(self, binary):
+    def __init__(self, binary, uses_cache=False):
+        self.uses_cache = uses_cache
         self.pcs = []
         self.switch = spawn_holder([
             "unshare", *([] if IS_ROOT else ["--map-root-user"]), "--mount", "--net", "sh", "-ec",

@@ -1,9 +1,13 @@
-"""The cases in tests/dropin, on a lender that has neither the files nor a compiler."""
+"""The cases in tests/dropin, on a lender that has neither the files nor a compiler.
+
+Each runs twice, so the second run meets the cache.
+"""
 
 from pathlib import Path
 
 import pytest
 
+USES_CACHE = True
 SUITE = Path(__file__).parents[1] / "dropin"
 pytestmark = pytest.mark.slow
 

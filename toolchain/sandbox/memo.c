@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
 #include "toolchain/sandbox/shim/shortcut.h"
@@ -69,7 +71,8 @@ static bool is_taken(const struct memo *memo, uint32_t slot)
 }
 
 /* The steps from `first_step` on are what the answer rests on. */
-static bool remember(struct memo *memo, const char *path, const char *answer, size_t first_step)
+static bool remember(struct memo *memo, const char *path, const char *answer, unsigned uses,
+                     size_t first_step)
 {
     size_t path_size = strlen(path) + 1, answer_size = strlen(answer) + 1;
     if (memo->answers.count >= MEMO_SLOTS / 2 ||
@@ -83,7 +86,8 @@ static bool remember(struct memo *memo, const char *path, const char *answer, si
     memcpy(memo->table->text + memo->text_size + path_size, answer, answer_size);
     memo->table->slots[slot] = memo->text_size;
     memo->text_size += path_size + answer_size;
-    VEC_PUSH(memo->answers, ((struct memo_answer){slot, first_step, memo->steps.count}));
+    VEC_PUSH(memo->answers, ((struct memo_answer){slot, mem_copy_text(path), uses, first_step,
+                                                  memo->steps.count}));
     for (size_t i = first_step; i < memo->steps.count; i++)
         memo->steps.items[i].entry->is_in_memo = true;
     return true;
@@ -115,10 +119,13 @@ int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path, 
     memo->is_recording = false;
     bool is_ready = !status && make_ready(sandbox, &found);
     *answer = status || found.error ? "" : found.entry->path;
+    /* A file that is ready may be opened without a trap. */
+    unsigned uses = is_ready && found.kind == FACT_FILE && !found.error ? PROBE_READ : PROBE_STATUS;
+    labels_note(sandbox, from, path, uses);
     /* An output is about to be written, which would void the whole memo. */
     if (!is_ready || path[0] != '/' || fact_name_is_volatile(found.entry->name) ||
         sandbox->view.is_memo_void || corrections != sandbox->view.corrections ||
-        !remember(memo, path, *answer, first_step))
+        !remember(memo, path, *answer, uses, first_step))
         memo->steps.count = first_step;
     return sandbox->run.is_abandoned ? -1 : found.error | (is_ready ? SHORTCUT_READY : 0);
 }
@@ -131,6 +138,7 @@ void memo_collect(struct sandbox *sandbox)
         if (!memo->table->used[answer->slot])
             continue;
         memo->table->used[answer->slot] = 0;
+        labels_note(sandbox, sandbox->view.root, answer->path, answer->uses);
         for (size_t step = answer->first_step; step < answer->end_step; step++)
             resolve_observe(sandbox, memo->steps.items[step].entry, memo->steps.items[step].id);
     }
@@ -143,6 +151,8 @@ void memo_refresh(struct sandbox *sandbox)
         return;
     for (size_t i = 0; i < memo->steps.count; i++)
         memo->steps.items[i].entry->is_in_memo = false;
+    for (size_t i = 0; i < memo->answers.count; i++)
+        free(memo->answers.items[i].path);
     memset(memo->table, 0, offsetof(struct memo_table, text));
     memset(memo->taken, 0, sizeof memo->taken);
     memo->steps.count = memo->answers.count = 0;

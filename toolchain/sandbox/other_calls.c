@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "toolchain/sandbox/filter.h"
-#include "toolchain/sandbox/resolve.h"
+#include "toolchain/sandbox/labels.h"
 
 static const struct terminal *terminal_behind(const struct trap *trap, int fd)
 {
@@ -101,6 +101,7 @@ static int list_folder(struct trap *trap)
         return run_unfit(sandbox, "it lists %s after writing there", folder->path);
     if (resolve_listing(sandbox, folder))
         return -1;
+    labels_note(sandbox, folder, folder->path, PROBE_LIST);
     struct buf records = {0};
     int fd = borrow_descriptor(trap, (int)trap->call.data.args[0]);
     off_t at = fd < 0 ? -1 : lseek(fd, 0, SEEK_CUR);

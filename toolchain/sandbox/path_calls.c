@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "toolchain/files/elf.h"
+#include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
@@ -44,6 +45,8 @@ static int find(struct trap *trap, struct operand operand, const char *path, str
         return run_unfit(trap->sandbox, "it used a folder that has no path");
     if (path[0] && resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
         return -1;
+    if (path[0])
+        labels_note(trap->sandbox, from, path, labels_uses(operand.use, operand.follow));
     return found->error ? trap_fail(trap, found->error) : 0;
 }
 
@@ -67,24 +70,16 @@ static int two_paths(struct trap *trap, const struct path_call *call, const char
     return found.error ? 0 : find(trap, call->second, second, &found);
 }
 
-/* gcc and clang load the time zone only to expand a time macro, however its name was put
- * together. The C library tries a file even for a TZ such as "UTC0". */
-static bool is_time_zone(const struct run *run, const char *path)
+/* A program that the task wrote could be loaded as a library. */
+static bool is_own_program(struct sandbox *sandbox, const struct found *found)
 {
-    if (!strcmp(path, "/etc/localtime") || strstr(path, "/zoneinfo/"))
-        return true;
-    const char *zone = strings_value(&run->task.env, "TZ");
-    if (!zone)
+    if (found->kind != FACT_FILE || found->error || !resolve_is_touched(sandbox, found->entry))
         return false;
-    zone += zone[0] == ':';
-    return text_ends_with(path, *zone ? zone : "/Universal");
-}
-
-/* The C library reads these to tune itself, and does without. */
-static bool is_tuning_file(const char *path)
-{
-    return !strcmp(path, "/proc/sys/vm/overcommit_memory") ||
-           text_starts_with(path, "/sys/kernel/mm/transparent_hugepage/");
+    int fd = place_open(sandbox, found->entry, O_RDONLY | O_NONBLOCK);
+    bool is_program = fd >= 0 && elf_is_program(fd);
+    if (fd >= 0)
+        close(fd);
+    return is_program;
 }
 
 static int open_file(struct trap *trap, const struct path_call *call, const char *path)
@@ -93,9 +88,11 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
     struct operand operand = call->first;
     struct found found;
-    if (!trap->sandbox->run.clock_is_fixed && is_time_zone(&trap->sandbox->run, path))
+    struct run *run = &trap->sandbox->run;
+    run->trace.read_time_zone |= trace_is_time_zone(path, strings_value(&run->task.env, "TZ"));
+    if (run->trace.read_time_zone && !run->clock_is_fixed)
         return run_unfit(trap->sandbox, "it reads the clock (__DATE__, __TIME__ or the like)");
-    if (is_tuning_file(path))
+    if (trace_is_tuning_file(path))
         return trap_fail(trap, ENOENT);
     if ((flags & O_TMPFILE) == O_TMPFILE)
         return trap_fail(trap, EOPNOTSUPP);
@@ -109,7 +106,10 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
         return run_unfit(trap->sandbox, "it both reads and appends to %s", path);
     if (flags & O_APPEND && operand.use == USE_MODIFY)
         operand.use = USE_APPEND;
-    return find(trap, operand, path, &found);
+    if (find(trap, operand, path, &found))
+        return -1;
+    trap->sandbox->is_tainted |= operand.use == USE_READ && is_own_program(trap->sandbox, &found);
+    return 0;
 }
 
 static int check_access(struct trap *trap, const struct path_call *call, const char *path)
@@ -187,6 +187,13 @@ static int read_interpreter(struct sandbox *sandbox, struct entry *program)
     return is_program ? 0 : run_unfit(sandbox, "it runs the script %s", program->path);
 }
 
+static bool is_compiler_part(const char *name)
+{
+    return strstr(name, "gcc") || strstr(name, "g++") || text_starts_with(name, "cc1") ||
+           text_starts_with(name, "clang") || !strcmp(name, "as") || text_ends_with(name, "-as") ||
+           text_ends_with(name, "objcopy");
+}
+
 /* The kernel opens a program's loader without a trap. */
 static int execute(struct trap *trap, const struct path_call *call, const char *path)
 {
@@ -197,6 +204,7 @@ static int execute(struct trap *trap, const struct path_call *call, const char *
         return 0;
     if (resolve_is_touched(trap->sandbox, found.entry))
         return run_unfit(trap->sandbox, "it runs %s, which it wrote", path);
+    trap->sandbox->is_tainted |= !is_compiler_part(found.entry->name);
     if (!found.entry->interpreter && read_interpreter(trap->sandbox, found.entry))
         return -1;
     char loader[LIMIT_PATH];

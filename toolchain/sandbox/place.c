@@ -234,17 +234,23 @@ static int open_stored(const struct sandbox *sandbox, const struct fact *fact)
     return -1;
 }
 
-static int open_content(struct sandbox *sandbox, const struct entry *entry)
+static int open_sent(struct sandbox *sandbox, const struct entry *entry)
 {
     uint32_t id = entry->fact.id;
-    int fd = open_own_copy(sandbox, &entry->fact);
-    if (fd < 0)
-        fd = open_stored(sandbox, &entry->fact);
+    int fd = open_stored(sandbox, &entry->fact);
     if (fd >= 0 || sandbox_fetch(sandbox, &entry->fact))
         return fd;
     /* Facts are learnt while fetching. */
     if (entry->fact.id != id || (fd = open_stored(sandbox, &entry->fact)) < 0)
         return run_unfit(sandbox, "%s could not be fetched", entry->path);
+    return fd;
+}
+
+static int open_content(struct sandbox *sandbox, const struct entry *entry)
+{
+    int fd = open_own_copy(sandbox, &entry->fact);
+    if (fd < 0 && (fd = open_sent(sandbox, entry)) >= 0)
+        sandbox->is_tainted |= elf_is_program(fd);
     return fd;
 }
 

@@ -5,16 +5,19 @@ enum supervisor_message {
     /* From the node */
     SUPERVISOR_SETUP = 1, /* "store", "origin", "scratch_mb" */
     SUPERVISOR_FACTS,     /* "facts": a sealed batch */
-    SUPERVISOR_RUN,       /* a task's fields, "clock_is_fixed" */
+    SUPERVISOR_RUN,       /* a task's fields and terms, "clock_is_fixed" */
     SUPERVISOR_ANSWER,    /* the last question has been dealt with; "reason" if that failed */
 
     /* From the supervisor */
-    SUPERVISOR_BORN,     /* "group": that of its processes. It forks none before the set-up. */
-    SUPERVISOR_READY,    /* "needs_pinning"; "reason" if the sandbox could not be set up */
-    SUPERVISOR_ASK,      /* "path", "follow", "want" */
-    SUPERVISOR_FETCH,    /* "id", "hash", "size", "public" */
+    SUPERVISOR_BORN,   /* "group": that of its processes. It forks none before the set-up. */
+    SUPERVISOR_READY,  /* "needs_pinning"; "reason" if the sandbox could not be set up */
+    SUPERVISOR_ASK,    /* "path", "follow", "want" */
+    SUPERVISOR_FETCH,  /* "id", "hash", "size", "public" */
+    SUPERVISOR_SKETCH, /* "key", "portable", "maps_root", "seen". A "reason" in its answer drops the
+                          task, and no result follows. */
     SUPERVISOR_PROGRESS, /* "cpu_ms" */
-    SUPERVISOR_RESULT,   /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent" */
+    SUPERVISOR_RESULT,   /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent", and
+                            see labels_write */
 };
 
 /* How a task ended in the sandbox. The numbers travel. */

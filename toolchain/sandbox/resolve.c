@@ -37,6 +37,8 @@ int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
         return 0;
     if (run->seen.ids.count + run->seen.absent.count >= LIMIT_OBSERVATIONS)
         return run_unfit(sandbox, "it looked at more than %d paths", LIMIT_OBSERVATIONS);
+    run->saw_two_states |=
+        entry->seen_in == run->number && (entry->seen_id || entry->fact.kind != FACT_ABSENT);
     entry->seen_in = run->number;
     entry->seen_id = id;
     if (id)
@@ -233,6 +235,8 @@ int resolve_listing(struct sandbox *sandbox, struct entry *folder)
         if (sandbox_ask(sandbox, folder->path, true, WANT_LISTING) || sandbox_await(sandbox))
             return -1;
     }
+    run->saw_two_states |=
+        folder->listing_seen_in == run->number && folder->listing_seen_id != folder->listing_id;
     if (folder->listing_seen_in != run->number || folder->listing_seen_id != folder->listing_id)
         VEC_PUSH(run->seen.ids, folder->listing_id);
     folder->listing_seen_in = run->number;

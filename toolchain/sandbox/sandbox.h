@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "toolchain/cache/subject.h"
 #include "toolchain/files/feed.h"
 #include "toolchain/files/seen.h"
 #include "toolchain/files/store.h"
@@ -31,6 +32,13 @@ struct run {
     struct seen seen;
     VEC(struct touch) touches;
 
+    /* For the cache; see labels.h. */
+    struct terms terms;
+    struct trace trace, preprocessing;
+    struct recipe loose;
+    bool has_loose_key;
+    bool saw_two_states; /* of one path */
+
     bool is_abandoned;
     enum run_ending ending;
     struct err why;
@@ -43,6 +51,8 @@ struct memo_step {
 
 struct memo_answer {
     uint32_t slot;
+    char *path;
+    unsigned uses;
     size_t first_step, end_step;
 };
 
@@ -66,7 +76,9 @@ struct sandbox {
     struct memo memo;
     VEC(struct entry *) bound;
     struct table by_inode; /* entries placed for files with several names */
-    bool is_spent;         /* the tree can no longer be trusted: retire after this task */
+    struct essences essences;
+    bool is_tainted; /* something has run here besides this PC's own compilers */
+    bool is_spent;   /* the tree can no longer be trusted: retire after this task */
     struct run run;
 };
 

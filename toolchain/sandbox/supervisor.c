@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/launch.h"
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/nursery.h"
@@ -72,14 +73,83 @@ static bool is_crowded(const struct sandbox *sandbox)
            fstatvfs(sandbox->confinement.root_fd, &volume) || volume.f_bfree < volume.f_blocks / 2;
 }
 
+static void close_streams(struct run *run)
+{
+    for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
+        if (run->streams[i] >= 0)
+            close(run->streams[i]);
+        run->streams[i] = -1;
+    }
+}
+
+/* The task stands in for the run's own meanwhile. */
+static void launch(struct sandbox *sandbox, struct task task, struct launch_report *report)
+{
+    struct run *run = &sandbox->run;
+    struct task own = run->task;
+    close_streams(run);
+    memo_refresh(sandbox);
+    task.env = (struct strings){0};
+    for (size_t i = 0; i < own.env.count; i++)
+        strings_add(&task.env, own.env.items[i]);
+    if (memo_suits(sandbox)) {
+        strings_add(&task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
+        labels_note(sandbox, sandbox->view.root, "/etc/ld.so.preload", PROBE_STATUS);
+    }
+    run->task = task;
+    launch_task(sandbox, report);
+    memo_collect(sandbox);
+    run->task = own;
+    strings_free(&task.env);
+}
+
+/* Returns whether the origin still wants the task. */
+static bool offer_sketch(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    struct buf message = {0}, seen = {0};
+    struct wire_doc answer;
+    seen_seal(&run->seen, &seen);
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_SKETCH);
+    wire_put_bytes(&out, "key", span_of(&run->loose.key, sizeof run->loose.key));
+    wire_put_bool(&out, "portable", run->loose.is_portable);
+    wire_put_bool(&out, "maps_root", run->loose.maps_root);
+    wire_put_bytes(&out, "seen", buf_span(&seen));
+    sandbox->is_spent |= frame_send(sandbox->node_fd, buf_span(&message), NULL) ||
+                         sandbox_receive(sandbox, &message, &answer, NULL);
+    bool is_wanted = !sandbox->is_spent && !wire_get(&answer.root, "reason");
+    if (!sandbox->is_spent)
+        wire_doc_free(&answer);
+    buf_free(&message);
+    buf_free(&seen);
+    return is_wanted;
+}
+
+/* Preprocesses first, if an equivalent command's result might be found by that. Returns whether
+ * the origin still wants the task. */
+static bool sketch(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    struct task task = run->task;
+    struct launch_report report = {0};
+    task.argv = (struct strings){0};
+    task.output_is_merged = false;
+    memset(task.terminals, 0, sizeof task.terminals);
+    bool has_run =
+        run->terms.mode != CACHE_OFF && recipe_preprocessor(&run->task, &run->terms, &task.argv);
+    if (has_run)
+        launch(sandbox, task, &report);
+    strings_free(&task.argv);
+    bool has_key = has_run && !run->is_abandoned && !report.wait_status && labels_sketch(sandbox);
+    run->preprocessing = run->trace;
+    run->trace = (struct trace){0};
+    return !has_key || offer_sketch(sandbox);
+}
+
 static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *outcome)
 {
     struct err err;
-    memo_refresh(sandbox);
-    if (memo_suits(sandbox))
-        strings_add(&sandbox->run.task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
-    launch_task(sandbox, report);
-    memo_collect(sandbox);
+    launch(sandbox, sandbox->run.task, report);
     if (sandbox->run.is_abandoned)
         return;
     if (WIFEXITED(report->wait_status)) {
@@ -96,8 +166,9 @@ static int send_result(struct sandbox *sandbox, const struct launch_report *repo
 {
     struct run *run = &sandbox->run;
     struct buf reply = {0}, seen = {0};
-    seen_seal(&run->seen, &seen);
     struct wire_out out = wire_begin_message(&reply, SUPERVISOR_RESULT);
+    labels_write(sandbox, outcome, &out);
+    seen_seal(&run->seen, &seen);
     wire_put_uint(&out, "ending", run->ending);
     wire_put_text(&out, "reason", run->why.text);
     wire_put_bytes(&out, "seen", buf_span(&seen));
@@ -115,9 +186,10 @@ static void clear_run(struct sandbox *sandbox)
 {
     struct run *run = &sandbox->run;
     changes_undo(sandbox);
-    for (size_t i = 0; i < COUNT_OF(run->streams); i++)
-        if (run->streams[i] >= 0)
-            close(run->streams[i]);
+    close_streams(run);
+    terms_free(&run->terms);
+    trace_free(&run->trace);
+    trace_free(&run->preprocessing);
     task_free(&run->task);
     seen_free(&run->seen);
     free(run->touches.items);
@@ -134,12 +206,14 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
 
                         .streams = {-1, -1, -1},
                         .ending = RUN_FINISHED};
+    terms_read(&run->terms, message);
     if (task_read(&run->task, message, &err))
         run_unfit(sandbox, "%s", err.text);
-    else
+    bool is_wanted = run->is_abandoned || sketch(sandbox);
+    if (is_wanted && !run->is_abandoned)
         execute(sandbox, &report, &outcome);
-    sandbox->is_spent |= is_crowded(sandbox);
-    int status = send_result(sandbox, &report, buf_span(&outcome));
+    sandbox->is_spent |= is_wanted && is_crowded(sandbox);
+    int status = is_wanted ? send_result(sandbox, &report, buf_span(&outcome)) : 0;
     buf_free(&outcome);
     clear_run(sandbox);
     return status;

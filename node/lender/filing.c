@@ -1,0 +1,43 @@
+#include "node/lender/filing.h"
+
+#include "node/cache/exchange.h"
+#include "toolchain/cache/parcel.h"
+
+bool filing_publish(const struct hold *hold, const wire_value *result)
+{
+    const wire_value *labels = wire_get(result, "labels");
+    bool is_published = false;
+    /* Code of a guest's own may have doctored the sandbox for its later tasks. */
+    if (hold->terms.mode != CACHE_SHARED ||
+        (channel_peer(hold->borrower->channel)->is_guest && wire_bool(result, "tainted")))
+        return false;
+    for (size_t i = 0; i < wire_count(labels); i++) {
+        struct label label = {0};
+        struct buf bytes = {0};
+        struct cached entry;
+        if (label_read(&label, wire_at(labels, i)) &&
+            parcel_seal(&label, hold->terms.root, wire_bytes(result, "outcome"), &bytes, &entry)) {
+            exchange_publish(hold->borrower->lending->options.exchange, &entry);
+            is_published = true;
+        }
+        buf_free(&bytes);
+        label_free(&label);
+    }
+    return is_published;
+}
+
+void filing_pass_on(const wire_value *result, struct wire_out *message)
+{
+    const wire_value *labels = wire_get(result, "labels");
+    if (!labels) {
+        wire_put_bytes(message, "uncached", wire_bytes(result, "uncached"));
+        return;
+    }
+    struct wire_out array = wire_put_array(message, "labels");
+    for (size_t i = 0; i < wire_count(labels); i++) {
+        struct label label = {0};
+        if (label_read(&label, wire_at(labels, i)))
+            label_write(&label, &array);
+        label_free(&label);
+    }
+}

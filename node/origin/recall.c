@@ -1,0 +1,327 @@
+#include "node/origin/recall.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "node/origin/request.h"
+#include "toolchain/audit.h"
+#include "toolchain/cache/disk_look.h"
+
+enum cache_mode recall_mode(const struct strings *env)
+{
+    const char *value = strings_value(env, "MESH_CACHE");
+    if (!value || !*value || !strcmp(value, "on") || !strcmp(value, "shared"))
+        return CACHE_SHARED;
+    return strcmp(value, "private") != 0 ? CACHE_OFF : CACHE_PRIVATE;
+}
+
+static struct vault *vault_of(const struct request *request)
+{
+    return exchange_vault(request->origin->options.exchange);
+}
+
+static struct subject begin_looking(struct request *request, struct recipe recipe,
+                                    struct disk_look *look)
+{
+    disk_look_start(look, origin_catalog(request->origin), request->task.cwd);
+    return (struct subject){&request->task, &request->recall.terms, recipe, disk_look, look};
+}
+
+/* Compilers differ in whether they write into an old output or replace it. That shows only if it is
+ * a link, or not what a new file would be, and then the compiler must do it. */
+static bool choose_kinds(const struct request *request, int root, const struct strings *outputs,
+                         enum change_kind *kinds)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct stat status;
+        bool exists = !fstatat(root < 0 ? AT_FDCWD : root, outputs->items[i] + (root >= 0), &status,
+                               AT_SYMLINK_NOFOLLOW);
+        if (exists ? status.st_mode != (S_IFREG | (0666 & ~request->task.umask)) ||
+                         status.st_nlink != 1 || status.st_uid != geteuid()
+                   : errno != ENOENT)
+            return false;
+        kinds[i] = exists ? CHANGE_REPLACE : CHANGE_CREATE;
+    }
+    return true;
+}
+
+static bool passes_audit(const struct request *request, const struct seen *seen, struct span bytes,
+                         struct err *err)
+{
+    struct wire_doc doc;
+    struct outcome outcome = {0};
+    if (wire_parse(&doc, bytes, err))
+        return false;
+    bool passes = !outcome_read(&outcome, &doc.root, err) &&
+                  !audit_result(&request->plan, request->origin->catalog, seen, &outcome, err);
+    outcome_free(&outcome);
+    wire_doc_free(&doc);
+    return passes;
+}
+
+static void forget_candidate(struct recall *recall)
+{
+    reading_free(&recall->reading);
+    seen_free(&recall->seen);
+}
+
+/* A manifest from another PC could name any file, and learn of it from the id that is asked for. */
+static bool check(struct request *request, struct span manifest, bool is_foreign, struct hash *id)
+{
+    struct recall *recall = &request->recall;
+    struct disk_look look;
+    struct subject subject = begin_looking(request, recall->sought, &look);
+    look.scope = is_foreign ? request->plan.scope : NULL;
+    look.keeps_to_scope = true;
+    forget_candidate(recall);
+    bool is_checked = parcel_check(manifest, &subject, &recall->reading);
+    recall->seen = look.seen;
+    recall->catalog_serial = request->origin->catalog_serial;
+    *id = parcel_id(&recall->reading.unlock);
+    return is_checked;
+}
+
+static bool open_candidate(struct request *request, struct span sealed, struct buf *outcome)
+{
+    struct recall *recall = &request->recall;
+    struct err err = {.text = "its outputs are in the way, or its container shows other files"};
+    int root = request->has_own_mounts ? request_open_root(request) : -1;
+    enum change_kind *kinds = mem_new(recall->reading.outputs.count * sizeof *kinds);
+    bool is_open = request->origin->catalog &&
+                   recall->catalog_serial == request->origin->catalog_serial &&
+                   (!request->has_own_mounts ||
+                    (root >= 0 && seen_holds_for(&recall->seen, request->origin->catalog, root))) &&
+                   choose_kinds(request, root, &recall->reading.outputs, kinds) &&
+                   !parcel_open(sealed, &recall->reading, &recall->terms, kinds, outcome, &err) &&
+                   passes_audit(request, &recall->seen, buf_span(outcome), &err);
+    if (!is_open)
+        log_debug("a cached result is passed over: %s", err.text);
+    if (root >= 0)
+        close(root);
+    free(kinds);
+    return is_open;
+}
+
+static void finish(struct request *request, const char *node, struct buf *outcome,
+                   enum cache_event event)
+{
+    exchange_count(request->origin->options.exchange, event);
+    request->recall.is_counted = true;
+    request_finish_from_cache(request, node, buf_span(outcome));
+    buf_free(outcome);
+}
+
+struct attempt {
+    struct request *request;
+    struct hash key;
+    struct buf outcome;
+};
+
+static bool try_own_manifest(void *context, struct span manifest)
+{
+    struct attempt *attempt = context;
+    struct buf sealed = {0};
+    struct hash id;
+    attempt->outcome.size = 0;
+    bool is_hit = check(attempt->request, manifest, false, &id) &&
+                  vault_fetch(vault_of(attempt->request), &attempt->key, &id, &sealed) &&
+                  open_candidate(attempt->request, buf_span(&sealed), &attempt->outcome);
+    buf_free(&sealed);
+    return is_hit;
+}
+
+static bool on_check(void *context, struct span manifest, struct hash *id)
+{
+    return check(context, manifest, true, id);
+}
+
+static struct search **current_search(struct recall *recall)
+{
+    return recall->has_loose_key ? &recall->loose_search : &recall->search;
+}
+
+static bool on_found(void *context, const struct cached *entry, const char *node)
+{
+    struct request *request = context;
+    struct origin *origin = request->origin;
+    struct hash id = parcel_id(&request->recall.reading.unlock);
+    struct buf outcome = {0};
+    /* Another manifest may have been checked since this one. */
+    if ((!hash_equal(&id, &entry->id) && !check(request, entry->manifest, true, &id)) ||
+        !open_candidate(request, entry->sealed, &outcome)) {
+        buf_free(&outcome);
+        return false;
+    }
+    *current_search(&request->recall) = NULL;
+    finish(request, node, &outcome,
+           strcmp(node, origin->options.credentials->name) != 0 ? CACHE_HIT_ON_PEER
+                                                                : CACHE_HIT_HERE);
+    origin_advance(origin);
+    return true;
+}
+
+static void on_missed(void *context)
+{
+    struct request *request = context;
+    struct origin *origin = request->origin;
+    forget_candidate(&request->recall);
+    if (request->recall.has_loose_key)
+        request_resume(request);
+    else
+        request_proceed(request);
+    origin_advance(origin);
+}
+
+static void look_up(struct request *request, struct recipe recipe, bool claims)
+{
+    static const struct search_callbacks callbacks = {on_check, on_found, on_missed};
+    struct origin *origin = request->origin;
+    struct attempt attempt = {request, parcel_key(&recipe.key), {0}};
+    request->recall.sought = recipe;
+    if (vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt)) {
+        finish(request, origin->options.credentials->name, &attempt.outcome, CACHE_HIT_HERE);
+        return;
+    }
+    buf_free(&attempt.outcome);
+    forget_candidate(&request->recall);
+    *current_search(&request->recall) =
+        search_start(origin->options.exchange, &attempt.key, claims, &callbacks, request);
+}
+
+static bool hash_sources(struct request *request, struct hash *out)
+{
+    struct disk_look look;
+    struct hasher hasher;
+    bool is_read = true;
+    disk_look_start(&look, origin_catalog(request->origin), request->task.cwd);
+    look.root = request->plan.root;
+    hasher_start(&hasher);
+    for (size_t i = 0; is_read && i < request->plan.sources.count; i++) {
+        struct sight sight;
+        is_read = disk_look(&look, request->plan.sources.items[i], PROBE_READ, &sight);
+        hasher_add(&hasher, span_of(&sight.essence.hash, sizeof sight.essence.hash));
+    }
+    *out = hasher_finish(&hasher);
+    disk_look_end(&look);
+    return is_read;
+}
+
+void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen)
+{
+    const struct plan *plan = &request->plan;
+    struct recall *recall = &request->recall;
+    struct hash sources;
+    /* A plugin or another pass may read the clock, or anything else, without a trace. */
+    if (mode == CACHE_OFF || plan->runs_other_code || !hash_sources(request, &sources)) {
+        request_proceed(request);
+        return;
+    }
+    recall->terms =
+        (struct terms){.mode = mode,
+                       .root = mem_copy_text(plan->root),
+                       .family = plan->family,
+                       .clock_is_fixed = plan->clock_is_fixed,
+                       .may_loosen = may_loosen,
+                       .processor = plan->needs_same_cpu ? request->origin->processor : 0,
+                       .sources = sources};
+    recall->exact = recipe_exact(&request->task, &recall->terms);
+    look_up(request, recall->exact, mode == CACHE_SHARED);
+}
+
+void recall_loosely(struct request *request, struct recipe loose)
+{
+    request->recall.has_loose_key = true;
+    look_up(request, loose, false);
+}
+
+void recall_give_up_loosely(struct request *request)
+{
+    if (request->recall.loose_search)
+        search_end(request->recall.loose_search, false);
+    request->recall.loose_search = NULL;
+}
+
+static void file(struct request *request, const struct label *label, struct span outcome,
+                 bool publishes)
+{
+    struct buf bytes = {0};
+    struct cached entry;
+    if (!parcel_seal(label, request->recall.terms.root, outcome, &bytes, &entry))
+        return;
+    if (publishes)
+        exchange_publish(request->origin->options.exchange, &entry);
+    else
+        vault_keep(vault_of(request), &entry);
+    buf_free(&bytes);
+}
+
+void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome)
+{
+    struct recall *recall = &request->recall;
+    const wire_value *labels = wire_get(result, "labels");
+    for (size_t i = 0; recall->terms.mode != CACHE_OFF && i < MIN_OF(wire_count(labels), 2); i++) {
+        struct label label = {0};
+        if (label_read(&label, wire_at(labels, i)) &&
+            hash_equal(&label.key, i ? &recall->sought.key : &recall->exact.key))
+            file(request, &label, outcome, false);
+        label_free(&label);
+    }
+    recall->is_published = wire_bool(result, "published");
+}
+
+static int file_traced(struct request *request, struct recipe recipe, const struct trace *trace,
+                       const struct trace *preprocessing, const struct outcome *outcome,
+                       struct span outcome_bytes, struct err *err)
+{
+    struct label label = {0};
+    struct disk_look look;
+    struct subject subject = begin_looking(request, recipe, &look);
+    look.root = request->recall.terms.root;
+    look.scope = request->plan.scope;
+    bool failed = label_make(&subject, trace, preprocessing, outcome, &label, err) ||
+                  audit_result(&request->plan, look.catalog, &look.seen, outcome, err);
+    /* What read more than a peer would be served stays here, with the names of those files. */
+    bool publishes = request->recall.terms.mode == CACHE_SHARED && !look.went_past_scope;
+    if (!failed)
+        file(request, &label, outcome_bytes, publishes);
+    request->recall.is_published |=
+        !failed && publishes && request->origin->options.credentials->key;
+    disk_look_end(&look);
+    label_free(&label);
+    return failed ? -1 : 0;
+}
+
+void recall_file_own(struct request *request, const struct trace *trace,
+                     const struct trace *preprocessing, struct span bytes)
+{
+    struct recall *recall = &request->recall;
+    struct wire_doc doc;
+    struct outcome outcome = {0};
+    struct err err;
+    if (wire_parse(&doc, bytes, NULL))
+        return;
+    if (outcome_read(&outcome, &doc.root, &err) ||
+        file_traced(request, recall->exact, trace, NULL, &outcome, bytes, &err) ||
+        (preprocessing &&
+         file_traced(request, recall->sought, trace, preprocessing, &outcome, bytes, &err)))
+        log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
+    outcome_free(&outcome);
+    wire_doc_free(&doc);
+}
+
+void recall_end(struct request *request)
+{
+    struct recall *recall = &request->recall;
+    if (recall->terms.mode != CACHE_OFF && !recall->is_counted)
+        exchange_count(request->origin->options.exchange, CACHE_MISS);
+    if (recall->search)
+        search_end(recall->search, recall->is_published);
+    recall_give_up_loosely(request);
+    forget_candidate(recall);
+    terms_free(&recall->terms);
+}

@@ -1,0 +1,79 @@
+#include "node/origin/testimony.h"
+
+#include "node/control/protocol.h"
+#include "node/origin/recall.h"
+#include "node/origin/request.h"
+
+bool testimony_ask(struct request *request, struct wire_out *message)
+{
+    struct strings argv = {0};
+    if (request->recall.terms.mode == CACHE_OFF)
+        return false;
+    wire_put_bool(message, "watch", true);
+    if (!request->testimony.was_asked_to_preprocess &&
+        recipe_preprocessor(&request->task, &request->recall.terms, &argv))
+        wire_put_strings(message, "preprocess", &argv);
+    request->testimony.was_asked_to_preprocess = true;
+    strings_free(&argv);
+    return true;
+}
+
+static void hear_sketch(struct request *request, const wire_value *body)
+{
+    struct testimony *testimony = &request->testimony;
+    struct trace *trace = &testimony->preprocessing;
+    struct recipe loose;
+    testimony->has_sketch =
+        !trace_read(trace, body, NULL) && !trace->flaw[0] &&
+        (!trace->read_time_zone || request->plan.clock_is_fixed) &&
+        recipe_loose(&request->task, &request->recall.terms, wire_bytes(body, "out"),
+                     wire_bytes(body, "errors"), &loose);
+    if (testimony->has_sketch)
+        recall_loosely(request, loose);
+    else
+        request_resume(request);
+}
+
+static void hear_run(struct request *request, const wire_value *body)
+{
+    struct testimony *testimony = &request->testimony;
+    struct trace trace = {0};
+    if (!trace_read(&trace, body, NULL))
+        recall_file_own(request, &trace, testimony->has_sketch ? &testimony->preprocessing : NULL,
+                        wire_bytes(body, "outcome"));
+    trace_free(&trace);
+    request_free(request);
+}
+
+void testimony_hear(struct request *request, const wire_value *message)
+{
+    struct testimony *testimony = &request->testimony;
+    struct span part = wire_bytes(message, "part");
+    uint64_t type = wire_type(message);
+    if (!request->is_at_home || testimony->parts.size + part.size > CONTROL_TESTIMONY_LIMIT) {
+        request_free(request);
+        return;
+    }
+    buf_append(&testimony->parts, part.data, part.size);
+    if (type == CONTROL_PART)
+        return;
+    struct buf whole = testimony->parts;
+    struct wire_doc body;
+    testimony->parts = (struct buf){0};
+    bool is_parsed = !wire_parse(&body, buf_span(&whole), NULL);
+    if (is_parsed && type == CONTROL_SKETCH && !request->recall.loose_search)
+        hear_sketch(request, &body.root);
+    else if (is_parsed && type == CONTROL_WATCHED)
+        hear_run(request, &body.root);
+    else
+        request_free(request);
+    if (is_parsed)
+        wire_doc_free(&body);
+    buf_free(&whole);
+}
+
+void testimony_free(struct testimony *testimony)
+{
+    buf_free(&testimony->parts);
+    trace_free(&testimony->preprocessing);
+}

@@ -1,0 +1,147 @@
+"""The cache on one PC, for compiles that ran on its own core and on a lender's."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from sources import HELLO
+
+USES_CACHE = True
+WARNS = '#include "value.h"\nint f(void) { int unused; return VALUE; }\n'
+
+
+@pytest.fixture(scope="module")
+def pcs(module_room):
+    """One that runs everything itself, and one that has a lender run everything."""
+    alone = module_room.pc()
+    origin, lender = module_room.mesh(0, 2)
+    alone.up("--private", "--slots", 2)
+    return {"local": alone, "remote": origin}
+
+
+@pytest.fixture(params=["local", "remote"])
+def where(request):
+    return request.param
+
+
+@pytest.fixture
+def app(pcs, where, request):
+    """The PC, with an empty cache and a project of its own in `app`."""
+    pc = pcs[where]
+    pc.run("rm -rf app other; mesh cache clear")
+    pc.write("app/Makefile", "")
+    pc.write("app/value.h", f"#define VALUE 1 /* {request.node.name} */\n")
+    pc.write("app/a.c", WARNS)
+    return pc
+
+
+def compile_a(pc, where, flags="-g", outputs=("a.o",), cwd="app", compiler="gcc", **options):
+    return pc.assert_same_as_plain(f"{compiler} {flags} -c a.c", outputs, where=where, cwd=cwd, **options)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_messages_and_side_files_are_replayed(app, where, compiler):
+    for expected in (where, "cache"):
+        compile_a(app, expected, "-g -Wall -MD -fstack-usage -gsplit-dwarf", ["a.o", "a.d", "a.su", "a.dwo"],
+                  compiler=compiler)
+    assert "unused" in app.run(f"mesh {compiler} -Wall -c a.c", cwd="app").stderr
+
+
+def test_an_edit_misses_and_undoing_it_hits(app, where):
+    first = app.path("app/value.h").read_text()
+    compile_a(app, where)
+    app.write("app/value.h", first.replace("1", "2", 1))
+    compile_a(app, where)
+    app.write("app/value.h", first)
+    compile_a(app, "cache")
+
+
+def test_an_old_output_is_replaced_but_a_linked_one_is_left_to_the_compiler(app, where):
+    app.run("mesh gcc -MD -c a.c; cp a.o good; echo old >a.o; mesh gcc -MD -c a.c; cmp a.o good", cwd="app")
+    app.run("ln a.d twin.d; echo old >a.d; mesh gcc -MD -c a.c; cmp a.d twin.d; grep a.c a.d", cwd="app")
+    assert [line["where"] for line in app.log()[-3:]] == [where, "cache", where]
+
+
+@pytest.mark.parametrize("macro", ["__TIME__", "__TIMESTAMP__", "PASTE(__DA, TE__)"])
+def test_a_compile_that_read_the_clock_is_never_cached(app, macro):
+    app.write("app/a.c", f"#define PASTE(a, b) a##b\nconst char *when = {macro};\n")
+    app.run("mesh gcc -c a.c; mesh gcc -c a.c", cwd="app")
+    assert [line["where"] for line in app.log()[-2:]] == ["local", "local"]
+
+
+def test_a_fixed_clock_is_cached_but_a_file_time_is_still_minded(app, where):
+    env = {"SOURCE_DATE_EPOCH": "86400"}
+    app.write("app/a.c", '#include "value.h"\nconst char *when = __DATE__;\n')
+    compile_a(app, where, env=env)
+    app.run("touch -d yesterday app/a.c")
+    compile_a(app, "cache", env=env)
+    compile_a(app, where, env={"SOURCE_DATE_EPOCH": "864000"})
+    app.write("app/a.c", '#include "value.h"\nconst char *when = __DATE__ __TIMESTAMP__;\n')
+    compile_a(app, where, env=env)
+    app.run("touch -d yesterday app/a.c")
+    compile_a(app, where, env=env)
+
+
+def test_another_folder_hits_only_where_the_bytes_are_certain(app, where):
+    app.run("cp -r app other")
+    for flags, elsewhere in (("-O2 -Wall -MD", "cache"), ("-g", where), ("-flto -frandom-seed=1", where)):
+        compile_a(app, where, flags)
+        compile_a(app, elsewhere, flags, cwd="other")
+
+
+def test_a_source_that_names_its_own_folder_is_not_shared(app, where):
+    app.write("app/a.c", f'#include "{app.home}/app/value.h"\nint value = VALUE;\n')
+    compile_a(app, where, "")
+    app.run("cp -r app other; echo '#define VALUE 7' >app/value.h")
+    compile_a(app, "local", "", cwd="other")
+
+
+def test_a_path_that_leaves_the_project_and_comes_back(app, where):
+    app.run("sed -i 's,value.h,../app/value.h,' app/a.c")
+    compile_a(app, where, "")
+    app.run("cp -r app other; echo '#define VALUE 7' >app/value.h")
+    compile_a(app, "local", "", cwd="other")
+
+
+def test_another_assembler_along_the_path_is_noticed(app, where):
+    compile_a(app, where, "")
+    path = {"PATH": f"{app.home}/other:{app.env['PATH']}"}
+    compile_a(app, "cache", "", env=path)
+    app.write("other/as", '#!/bin/sh\necho mine >&2; exec /usr/bin/as "$@"\n', mode=0o755)
+    compile_a(app, "local", "", env=path)
+
+
+def test_off_neither_reads_nor_writes(app, where):
+    compile_a(app, where, env={"MESH_CACHE": "off"})
+    compile_a(app, where)
+    compile_a(app, where, env={"MESH_CACHE": "off"})
+    compile_a(app, "cache")
+
+
+def test_a_failure_is_not_cached(app):
+    app.write("app/a.c", "int broken = ;\n")
+    compile_a(app, "local")
+    compile_a(app, "local")
+
+
+@pytest.mark.parametrize("damage", ["truncate -s 70", "shred -n 1 -s 200"])
+def test_damage_is_a_miss(pcs, damage):
+    pc = pcs["local"]
+    pc.write("damaged/a.c", f"{HELLO}/* {damage} */\n")
+    compile_a(pc, "local", cwd="damaged")
+    folder = json.loads(pc.run("mesh cache --json").stdout)["folder"]
+    pc.run(f"find {folder} -type f -exec {damage} {{}} +")
+    compile_a(pc, "local", cwd="damaged")
+    compile_a(pc, "cache", cwd="damaged")
+
+
+@pytest.mark.parametrize("compiler, reproducible", [("gcc", ""), ("gcc", "1"), ("clang", "1")])
+def test_random_header_changes_never_give_a_stale_result(app, where, compiler, reproducible):
+    app.write("churn.py", (Path(__file__).parent / "stand_ins/header_churn.py").read_text())
+    steps, before = 60 if compiler == "gcc" else 24, len(app.log())
+    folders = "one a/longer/two" if reproducible else "one"
+    app.run(f"python3 churn.py {len(where + compiler + reproducible)} {steps} {compiler} {folders}",
+            env={"MESH_REPRODUCIBLE": reproducible}, timeout=120)
+    places = [line["where"] for line in app.log()[before:]]
+    assert places.count("cache") >= steps // 4 and places.count(where) >= steps // 12
