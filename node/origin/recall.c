@@ -29,6 +29,7 @@ static struct subject begin_looking(struct request *request, struct recipe recip
                                     struct disk_look *look)
 {
     disk_look_start(look, origin_catalog(request->origin), request->task.cwd);
+    look->root = request->recall.terms.root;
     return (struct subject){&request->task, &request->recall.terms, recipe, disk_look, look};
 }
 
@@ -281,7 +282,6 @@ static int file_traced(struct request *request, struct recipe recipe, const stru
     struct label label = {0};
     struct disk_look look;
     struct subject subject = begin_looking(request, recipe, &look);
-    look.root = request->recall.terms.root;
     look.scope = request->plan.scope;
     bool failed = label_make(&subject, trace, preprocessing, outcome, &label, err) ||
                   audit_result(&request->plan, look.catalog, &look.seen, outcome, err);

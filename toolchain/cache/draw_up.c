@@ -261,6 +261,15 @@ static void write_lines(struct draft *draft, struct manifest *manifest)
     strings_free(&searched);
 }
 
+static bool messages_suit_loose_key(struct span block)
+{
+    struct buf text = {0};
+    bool suits = !block.size || (!decompress_block(block, LIMIT_RESULT, &text, NULL) &&
+                                 recipe_loose_covers(buf_span(&text)));
+    buf_free(&text);
+    return suits;
+}
+
 int draw_up_manifest(const struct subject *subject, const struct trace *trace,
                      const struct trace *preprocessing, const struct outcome *outcome,
                      struct manifest *manifest, struct err *err)
@@ -271,6 +280,8 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
         return err_set(err, "it failed");
     if (trace->read_time_zone && !subject->terms->clock_is_fixed)
         return err_set(err, "it reads the clock (__DATE__, __TIME__ or the like)");
+    if (preprocessing && !messages_suit_loose_key(outcome->errors))
+        return err_set(err, "its messages may depend on macros that it does not use");
     struct draft draft = {.subject = subject,
                           .preprocessing = preprocessing,
                           .outcome = outcome,

@@ -111,7 +111,8 @@ static bool answer(struct check *check, const char *path, unsigned uses)
         answer_names(check, sight.names);
     if (sight.kind == FACT_FILE && uses != PROBE_LINK)
         answer_file(check, &sight, uses);
-    return sight.kind != FACT_OPAQUE;
+    /* A source that names this folder, as in a #line, was not mapped where the result was made. */
+    return sight.kind != FACT_OPAQUE && !(check->root && sight.essence.traits & TRAIT_NAMES_ROOT);
 }
 
 static bool answer_search(struct check *check, const char *name)
