@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "node/exit_watch.h"
+#include "node/origin/recall.h"
 #include "node/origin/request.h"
 
 /* A command may be waiting for one that is queued, through a pipe or a lock. */
@@ -78,8 +79,21 @@ static bool is_suspended(pid_t pid)
     return name_end && text_starts_with(name_end, ") T");
 }
 
+/* Or classmates would wait for a compile that stands still under Ctrl-Z. */
+static void drop_claims_of_suspended(struct origin *origin)
+{
+    struct request *request;
+    if (uv_now(origin->loop) - origin->claims_reviewed_at < 1000)
+        return;
+    origin->claims_reviewed_at = uv_now(origin->loop);
+    TAILQ_FOREACH (request, &origin->requests, in_origin)
+        if (request->is_at_home && request->recall.search && is_suspended(request->pid))
+            recall_give_up_claim(request);
+}
+
 void home_tick(struct origin *origin)
 {
+    drop_claims_of_suspended(origin);
     uint64_t still_ms = uv_now(origin->loop) - origin->home_moved_at;
     bool is_wanted =
         origin->home_queued || (origin->dispatch.queue.count && !origin->dispatch.lease_count);

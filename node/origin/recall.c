@@ -247,6 +247,13 @@ void recall_give_up_loosely(struct request *request)
     request->recall.loose_search = NULL;
 }
 
+void recall_give_up_claim(struct request *request)
+{
+    if (request->recall.search)
+        search_end(request->recall.search, request->recall.is_published);
+    request->recall.search = NULL;
+}
+
 static void file(struct request *request, const struct label *label, struct span outcome,
                  bool publishes)
 {
@@ -319,8 +326,7 @@ void recall_end(struct request *request)
     struct recall *recall = &request->recall;
     if (recall->terms.mode != CACHE_OFF && !recall->is_counted)
         exchange_count(request->origin->options.exchange, CACHE_MISS);
-    if (recall->search)
-        search_end(recall->search, recall->is_published);
+    recall_give_up_claim(request);
     recall_give_up_loosely(request);
     forget_candidate(recall);
     terms_free(&recall->terms);

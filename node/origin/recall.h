@@ -13,6 +13,7 @@ void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen
 void recall_loosely(struct request *request, struct recipe loose);
 
 void recall_give_up_loosely(struct request *request);
+void recall_give_up_claim(struct request *request);
 
 /* Keeps the result of a peer, which has been accepted. `result` is its message. */
 void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome);

@@ -1,11 +1,13 @@
 """The cache on one PC, for compiles that ran on its own core and on a lender's."""
 
 import json
+import signal
 from pathlib import Path
 
 import pytest
 
-from sources import HELLO
+from emulation import wait_until
+from sources import HELLO, SLOW
 
 USES_CACHE = True
 WARNS = '#include "value.h"\nint f(void) { int unused; return VALUE; }\n'
@@ -110,6 +112,53 @@ def test_another_assembler_along_the_path_is_noticed(app, where):
     compile_a(app, "cache", "", env=path)
     app.write("other/as", '#!/bin/sh\necho mine >&2; exec /usr/bin/as "$@"\n', mode=0o755)
     compile_a(app, "local", "", env=path)
+
+
+def test_a_project_that_is_reached_from_a_folder_above_it(app, where):
+    app.run("mkdir above; mv app above; cd above; sed -i 's,.value.h.,<app/value.h>,' app/a.c")
+    compile_a(app, where, f"-I{app.home}/above", cwd="above/app")
+    app.run("cp -r app other; echo '#define VALUE 7' >app/value.h", cwd="above")
+    compile_a(app, where, f"-I{app.home}/above", cwd="above/other")
+    app.run("rm -r above")
+
+
+def test_a_header_appears_in_a_folder_that_is_along_the_path_too(app, where):
+    env = {"CPATH": f"{app.home}/other", "PATH": f"{app.home}/other:{app.env['PATH']}"}
+    app.run(r"""mkdir other; printf '#if __has_include(<config>)\nint yes;\n#endif\n' >>app/a.c""")
+    compile_a(app, where, "", env=env)
+    app.write("other/config", "")
+    compile_a(app, where, "", env=env)
+
+
+def test_an_object_that_names_a_link_to_its_folder(app, where):
+    app.write("app/a.c", r'''#include "value.h"
+        asm(".file 1 \"x.c\"\n.text\n.loc 1 1\nnop");''')
+    app.run("cp -r app other; ln -sfn app link; cd link; mesh gcc -c a.c")
+    compile_a(app, where, "", cwd="other")
+
+
+def test_coverage_stamps_are_not_cached(app, where):
+    app.run("mesh gcc --coverage -c a.c; mesh gcc --coverage -c a.c", cwd="app")
+    assert [line["where"] for line in app.log()[-2:]] == [where, where]
+
+
+def test_a_hint_that_names_an_unused_macro(app, where):
+    app.write("app/a.c", '#include "value.h"\nint f(void) { return frobnicat(); }\n')
+    for flags in ("-Dfrobnicate=1", "", "-fno-diagnostics-show-option -Dfrobnicate=1",
+                  "-fno-diagnostics-show-option"):
+        compile_a(app, where, flags, env={"MESH_REPRODUCIBLE": "1"})
+
+
+def test_nobody_waits_for_a_suspended_compile(pcs):
+    pc = pcs["local"]
+    pc.write("one/slow.c", SLOW)
+    pc.write("two/slow.c", SLOW)
+    first = pc.start("exec mesh gcc -O2 -c slow.c", cwd="one")
+    wait_until(lambda: pc.is_running("cc1"), "the compiler to start")
+    first.signal(signal.SIGSTOP)
+    pc.run("mesh gcc -O2 -c slow.c", cwd="two")
+    pc.thaw()
+    first.wait()
 
 
 def test_off_neither_reads_nor_writes(app, where):

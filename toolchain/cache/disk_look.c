@@ -57,14 +57,20 @@ void disk_look_end(struct disk_look *look)
     seen_free(&look->seen);
 }
 
-static bool may_read(struct disk_look *look, const struct item *item)
+static bool is_served(const struct disk_look *look, const struct item *item)
 {
     const char *secret = look->catalog->secret;
-    bool is_served = !look->scope ||
-                     (!(secret && !strcmp(item->path, secret)) &&
-                      scope_disclosure(look->scope, item->path, &item->status) == DISCLOSE_CONTENT);
-    look->went_past_scope |= !is_served;
-    return is_served || !look->keeps_to_scope;
+    return !look->scope ||
+           (!(secret && !strcmp(item->path, secret)) &&
+            scope_disclosure(look->scope, item->path, &item->status) == DISCLOSE_CONTENT);
+}
+
+static bool may_read(struct disk_look *look, const struct item *item)
+{
+    if (is_served(look, item))
+        return true;
+    look->went_past_scope = true;
+    return !look->keeps_to_scope;
 }
 
 static int open_item(void *item)
@@ -104,9 +110,12 @@ bool disk_look(void *looker, const char *path, unsigned uses, struct sight *out)
     out->real = item->path;
     out->target = item->target;
     out->is_executable = status->st_mode & 0111;
+    out->status = status;
+    if (item->kind != FACT_FILE ||
+        (look->keeps_to_scope && !(uses & PROBE_READ) && !is_served(look, item)))
+        return true;
     out->size = (uint64_t)status->st_size;
     out->inode = fact_inode_of(status);
     out->mtime_ns = clock_nanoseconds(status->st_mtim);
-    out->status = status;
     return true;
 }

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "base/path.h"
+#include "toolchain/cache/mention.h"
 #include "toolchain/cache/relocate.h"
-#include "toolchain/command/language.h"
 #include "toolchain/command/scope.h"
 
 struct finding {
@@ -135,7 +135,10 @@ static bool names_root_movably(struct draft *draft, struct span block, bool is_f
                                          draft->root, &again)
                  : relocate_messages(buf_span(&text), draft->root, draft->root, &again)) &&
         span_equal(buf_span(&text), buf_span(&again));
-    if (names_root && !is_movable)
+    const char *alias = strings_value(&subject->task->env, "PWD");
+    bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, draft->root) &&
+                       !path_is_within(draft->root, alias) && span_holds(buf_span(&text), alias);
+    if ((names_root && !is_movable) || names_alias)
         draft->bindings |= BOUND_TO_FOLDER;
     buf_free(&text);
     buf_free(&again);
@@ -162,6 +165,18 @@ static int judge_outputs(struct draft *draft)
     return 0;
 }
 
+/* From another folder, a compiler would still come to this one by its own include path, or by one
+ * that the command gives. */
+static bool root_is_reached_from_above(const struct draft *draft)
+{
+    const struct task *task = draft->subject->task;
+    bool is_clear_of_toolchain =
+        path_is_within(draft->root, "/usr/src") ||
+        (path_is_within(draft->root, "/opt") && path_is_within(task->program, "/usr"));
+    return (scope_is_system_path(draft->root) && !is_clear_of_toolchain) ||
+           mention_leads_to(task, draft->root);
+}
+
 static void judge_traits(struct draft *draft, const struct trace *trace)
 {
     const struct strings *argv = &draft->subject->task->argv;
@@ -172,41 +187,9 @@ static void judge_traits(struct draft *draft, const struct trace *trace)
     if (draft->traits & TRAIT_COMPARES_TIMES ||
         (trace->read_time_zone && macros != TRAIT_NAMES_DATE))
         draft->bindings |= BOUND_TO_TIMES;
-    if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_folder)
+    if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_folder ||
+        root_is_reached_from_above(draft))
         draft->bindings |= BOUND_TO_FOLDER;
-}
-
-static size_t without_end_slashes(const char *text, size_t length)
-{
-    while (length && text[length - 1] == '/')
-        length--;
-    return length;
-}
-
-static bool lies_along_path(const struct task *task, const char *path)
-{
-    const char *list = strings_value(&task->env, "PATH"), *name = path_name(path);
-    size_t folder_length = without_end_slashes(path, (size_t)(name - path));
-    if (!*name || name[0] == '.' || language_is_source_text(name))
-        return false;
-    for (size_t length = 0; list; list = list[length] ? list + length + 1 : NULL) {
-        length = strcspn(list, ":");
-        if (length ? without_end_slashes(list, length) == folder_length &&
-                         !memcmp(list, path, folder_length)
-                   : !folder_length || (folder_length == 1 && path[0] == '.'))
-            return true;
-    }
-    return false;
-}
-
-static bool command_names_folder_of(const struct task *task, const char *path)
-{
-    char *folder = path_parent(path);
-    bool is_named = false;
-    for (size_t i = 0; !is_named && i < task->argv.count; i++)
-        is_named = strstr(task->argv.items[i], folder) != NULL;
-    free(folder);
-    return is_named;
 }
 
 /* These tell of the user, not of the compile: their own folders along PATH, which a search line
@@ -217,12 +200,12 @@ static bool is_personal(const struct draft *draft, const struct finding *finding
     const char *path = finding->path, *alias = strings_value(&task->env, "PWD");
     if (path[0] != '/' || path_is_within(path, draft->root))
         return false;
-    if (is_searched)
-        return finding->is_absent && !scope_is_system_path(path) &&
-               !command_names_folder_of(task, path);
-    return !(finding->uses & (PROBE_READ | PROBE_LIST)) &&
-           ((path_is_clean(path) && path_is_within(draft->root, path)) ||
-            (alias && !strcmp(path, alias)));
+    if (!is_searched && path_is_clean(path) && path_is_within(draft->root, path))
+        return !(finding->uses & (PROBE_READ | PROBE_LIST));
+    bool is_own = is_searched ? finding->is_absent
+                              : alias && !strcmp(path, alias) && !finding->is_absent &&
+                                    !(finding->uses & (PROBE_READ | PROBE_LIST));
+    return is_own && !scope_is_system_path(path) && !mention_leads_to(task, path);
 }
 
 static void add_line(const struct draft *draft, const struct finding *finding, bool is_portable,
@@ -248,7 +231,7 @@ static void write_lines(struct draft *draft, struct manifest *manifest)
               compare_findings);
     for (size_t i = 0; i < draft->findings.count; i++) {
         const struct finding *finding = &draft->findings.items[i];
-        bool is_searched = lies_along_path(draft->subject->task, finding->path);
+        bool is_searched = mention_is_along_path(draft->subject->task, finding->path);
         if (is_searched && !strings_contain(&searched, path_name(finding->path)))
             strings_add(&searched, path_name(finding->path));
         if (!is_portable || !is_personal(draft, finding, is_searched))
@@ -278,7 +261,8 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
         return err_set(err, "%s", trace->flaw[0] ? trace->flaw : preprocessing->flaw);
     if (outcome->exit_status)
         return err_set(err, "it failed");
-    if (trace->read_time_zone && !subject->terms->clock_is_fixed)
+    if ((trace->read_time_zone && !subject->terms->clock_is_fixed) ||
+        mention_asks_for_clock(subject->task))
         return err_set(err, "it reads the clock (__DATE__, __TIME__ or the like)");
     if (preprocessing && !messages_suit_loose_key(outcome->errors))
         return err_set(err, "its messages may depend on macros that it does not use");

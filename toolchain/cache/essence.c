@@ -45,7 +45,7 @@ unsigned essence_traits(struct span text)
     bool is_precompiled = ends_with(text.data, text.data + MIN_OF(text.size, 4), "CPCH") ||
                           (text.data[0] == 0x7f && span_holds(text, "CPCH"));
     return (span_holds(text, "__DATE__") || span_holds(text, "__TIME__") ? TRAIT_NAMES_DATE : 0) |
-           (span_holds(text, "STAMP__") ? TRAIT_NAMES_FILE_TIME : 0) |
+           (span_holds(text, "__TIMEST") || span_holds(text, "AMP__") ? TRAIT_NAMES_FILE_TIME : 0) |
            (is_precompiled || has_dependency_pragma(text) ? TRAIT_COMPARES_TIMES : 0);
 }
 

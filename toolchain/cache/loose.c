@@ -31,6 +31,9 @@ static bool can_loosen(const struct footing *footing)
         words->source_count != 1 || !words_have(words, WORD_STAGE, NULL) ||
         words_have(words, WORD_UNKNOWN, NULL) || !has_known_variables(footing->task))
         return false;
+    /* recipe_loose_covers knows a hint by its option's name. */
+    if (strings_contain(&footing->task->argv, "-fno-diagnostics-show-option"))
+        return false;
     /* The first two record every macro, and the output of the third is thrown away. */
     if (words_have(words, WORD_DEBUG, "-g3") || words_have(words, WORD_DEBUG, "-ggdb3") ||
         words_have(words, WORD_HEADER, "-imacros"))
