@@ -4,7 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/compress.h"
 #include "base/file.h"
+#include "toolchain/command/language.h"
+#include "toolchain/command/modules.h"
 
 #define LARGEST_SEARCHED (64 * MIB)
 
@@ -37,6 +40,50 @@ static int check_variables(const struct plan *plan, const struct item *program, 
     return status;
 }
 
+/* A linker reads the shared libraries that it is given, and lld its old output, but runs neither.
+ */
+static bool may_have_run(const struct plan *plan, const struct item *program)
+{
+    if (plan->product != PRODUCT_LINK || plan->runs_other_code)
+        return true;
+    return !language_is_for_linker(program->path) &&
+           !scope_may_change(plan->scope, program->path) &&
+           !strings_contain(&plan->link.inputs, program->path);
+}
+
+/* The look at the clock that stamps a module hides any other. */
+static int check_time_macros(const struct item *file, struct err *err)
+{
+    struct buf text = {0};
+    if (text_ends_with(file->path, ".gcm"))
+        return 0;
+    int fd = catalog_open(file);
+    bool is_clear = fd >= 0 && !file_read_fd(fd, LARGEST_SEARCHED, &text, NULL) &&
+                    !modules_mention_clock(buf_span(&text));
+    if (fd >= 0)
+        close(fd);
+    buf_free(&text);
+    return is_clear ? 0 : err_set(err, "%s may read the clock (__DATE__ or the like)", file->path);
+}
+
+static int check_file(const struct plan *plan, const struct item *item, struct err *err)
+{
+    if (item->is_program)
+        return may_have_run(plan, item) ? check_variables(plan, item, err) : 0;
+    return plan->stamps_modules ? check_time_macros(item, err) : 0;
+}
+
+/* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
+static bool complains_of_jobserver(const struct outcome *outcome)
+{
+    struct buf text = {0};
+    bool complains =
+        outcome->errors.size && (decompress_block(outcome->errors, LARGEST_SEARCHED, &text, NULL) ||
+                                 strstr(buf_text(&text), "lto-wrapper"));
+    buf_free(&text);
+    return complains;
+}
+
 int audit_result(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
                  const struct outcome *outcome, struct err *err)
 {
@@ -48,10 +95,12 @@ int audit_result(const struct plan *plan, const struct catalog *catalog, const s
         if (!scope_may_change(plan->scope, outcome->changes.items[i].path))
             return err_set(err, "it writes %s, which is not one of its outputs",
                            outcome->changes.items[i].path);
+    if (plan->link.seeks_jobserver && complains_of_jobserver(outcome))
+        return err_set(err, "its messages depend on make's jobserver, which does not travel");
     for (size_t i = 0; i < seen->ids.count; i++) {
         const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
-        if (item && item->is_hashed && item->is_program &&
-            !scope_is_toolchain(plan->scope, item->path) && check_variables(plan, item, err))
+        if (item && item->is_hashed && (item->is_program || plan->stamps_modules) &&
+            !scope_is_toolchain(plan->scope, item->path) && check_file(plan, item, err))
             return -1;
     }
     return 0;

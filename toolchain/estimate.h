@@ -1,4 +1,4 @@
-/* How long a compile will take, which orders the queue, and how much memory it will need. */
+/* How long a task will take, which orders the queue, and how much memory it will need. */
 #pragma once
 
 #include "base/table.h"
@@ -13,7 +13,11 @@ struct estimates {
     struct table by_source;
 };
 
-/* What the source took last time, or else a guess from its size. */
+/* What it took last time, or else a guess from the size of its inputs. */
 struct estimate estimates_guess(const struct estimates *estimates, const struct plan *plan);
 void estimates_learn(struct estimates *estimates, const struct plan *plan, struct estimate took);
+/* For a link that ran at home, where only its duration is seen. `name` is its plan's. */
+void estimates_learn_duration(struct estimates *estimates, const char *name, uint64_t ms);
+/* Whether a link takes long enough to repay moving its inputs and output. */
+bool estimates_link_repays_travel(const struct estimates *estimates, const struct plan *plan);
 void estimates_free(struct estimates *estimates);

@@ -19,6 +19,7 @@ static void vacate(struct occupant *occupant)
     TAILQ_REMOVE(&origin->occupants, occupant, link);
     origin->at_home--;
     origin->home_moved_at = uv_now(origin->loop);
+    free(occupant->link_name);
     free(occupant);
 }
 
@@ -27,15 +28,22 @@ static void on_command_ended(void *context)
     struct occupant *occupant = context;
     struct origin *origin = occupant->origin;
     occupant->watch = NULL;
+    if (occupant->link_name)
+        estimates_learn_duration(&origin->estimates, occupant->link_name,
+                                 uv_now(origin->loop) - occupant->since);
     vacate(occupant);
     origin_advance(origin);
 }
 
-static void occupy(struct origin *origin, pid_t pid)
+static void occupy(struct origin *origin, const struct request *request)
 {
+    pid_t pid = request->pid;
     struct occupant *occupant = mem_new(sizeof *occupant);
     occupant->origin = origin;
     occupant->pid = pid;
+    occupant->since = uv_now(origin->loop);
+    if (request->plan.product == PRODUCT_LINK)
+        occupant->link_name = mem_copy_text(plan_name(&request->plan));
     occupant->watch = exit_watch_start(origin->loop, pid, on_command_ended, occupant);
     TAILQ_INSERT_TAIL(&origin->occupants, occupant, link);
     origin->at_home++;
@@ -62,11 +70,26 @@ static struct request *next_for_home(struct origin *origin)
     return request;
 }
 
+static uint32_t count_cores(const struct origin *origin)
+{
+    return MAX_OF(origin->options.cpus, origin->options.slots);
+}
+
+const char *home_reason_to_link(const struct origin *origin, const struct plan *plan)
+{
+    if (plan->product != PRODUCT_LINK || plan->link.is_forced)
+        return NULL;
+    if (!estimates_link_repays_travel(&origin->estimates, plan))
+        return "links, which is quicker here";
+    bool has_free_core = origin->at_home + origin->home_queued < count_cores(origin);
+    return has_free_core ? "links, and a core here was free" : NULL;
+}
+
 void home_fill(struct origin *origin)
 {
-    uint32_t cores = MAX_OF(origin->options.cpus, origin->options.slots);
+    uint32_t cores = count_cores(origin);
     for (struct request *request; origin->at_home < cores && (request = next_for_home(origin));) {
-        occupy(origin, request->pid);
+        occupy(origin, request);
         request_run_at_home(request);
     }
 }

@@ -8,3 +8,5 @@ void home_fill(struct origin *origin);
 /* Frees the cores of commands that are not using them. */
 void home_tick(struct origin *origin);
 void home_close(struct origin *origin);
+/* Why a link that could travel is better run here; NULL for any other plan. */
+const char *home_reason_to_link(const struct origin *origin, const struct plan *plan);

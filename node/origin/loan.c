@@ -66,7 +66,8 @@ static void grant(struct loan *loan, const struct lease *lease)
     wire_put_uint(&out, "lease", lease->id);
     wire_put_text(&out, "user", loan->origin->user);
     wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
-    wire_put_bool(&out, "clock_is_fixed", forecast.plan->clock_is_fixed);
+    wire_put_bool(&out, "clock_is_fixed",
+                  forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
     terms_write(&request->recall.terms, &out);
     task_write(forecast.task, &out);
     send_and_free(loan->channel, &message);

@@ -217,8 +217,10 @@ void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen
     const struct plan *plan = &request->plan;
     struct recall *recall = &request->recall;
     struct hash sources;
-    /* A plugin or another pass may read the clock, or anything else, without a trace. */
-    if (mode == CACHE_OFF || plan->runs_other_code || !hash_sources(request, &sources)) {
+    /* A plugin or another pass may read the clock, or anything else, without a trace. Precompiled
+     * files hold times and real paths, and a link's mode and size do not suit the store. */
+    if (mode == CACHE_OFF || plan->product != PRODUCT_OBJECT || plan->runs_other_code ||
+        !hash_sources(request, &sources)) {
         request_proceed(request);
         return;
     }
@@ -316,7 +318,7 @@ void recall_file_own(struct request *request, const struct trace *trace,
         file_traced(request, recall->exact, trace, NULL, &outcome, bytes, &err) ||
         (preprocessing &&
          file_traced(request, recall->sought, trace, preprocessing, &outcome, bytes, &err)))
-        log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
+        log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     outcome_free(&outcome);
     wire_doc_free(&doc);
 }

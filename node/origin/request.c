@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "node/control/protocol.h"
+#include "node/origin/home.h"
 #include "node/origin/recall.h"
 #include "node/origin/testimony.h"
 #include "node/peer_protocol.h"
@@ -194,12 +195,15 @@ static void place(struct request *request, const wire_value *message)
     /* A build can hold thousands of requests, and what travels is in the plan. */
     strings_free(&request->task.env);
     request->task.env = plan->env;
+    const char *link_reason = home_reason_to_link(origin, plan);
     if (plan->placement == PLACE_HOME_NOW)
         request_run_at_home(request);
     else if (plan->placement == PLACE_HOME)
         queue_for_home(request);
     else if (wire_text(message, "home", own_reason, sizeof own_reason))
         request_send_home(request, "%s", own_reason);
+    else if (link_reason)
+        request_send_home(request, "%s", link_reason);
     else if (!sees_what_the_node_sees(request))
         request_send_home(request, "it runs in another container or chroot than the node");
     else

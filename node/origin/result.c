@@ -86,7 +86,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
                                : verdict == VERDICT_FAULT ? LEASE_FAILED
                                                           : LEASE_FINISHED;
     log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", node,
-              path_name(request->plan.sources.items[0]), wire_u32(message, "cpu_ms"),
+              path_name(plan_name(&request->plan)), wire_u32(message, "cpu_ms"),
               lease->job->expected_ms, (uintmax_t)(uv_now(origin->loop) - lease->since));
     dispatch_lease_progress(lease, uv_now(origin->loop), wire_u32(message, "cpu_ms"));
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);

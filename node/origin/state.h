@@ -78,6 +78,8 @@ struct occupant {
     struct origin *origin;
     struct exit_watch *watch;
     pid_t pid;
+    char *link_name; /* the name under which its duration is remembered, or NULL */
+    uint64_t since;
 };
 
 struct origin {

@@ -34,6 +34,9 @@ bool name_is_compiler(const char *name)
     /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
     if (name_is_among(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
         return false;
+    /* CMake starts its module scanner with no launcher. */
+    if (name_is_among(name, end, "clang-scan-deps"))
+        return true;
     return name_is_among(name + start, end - start, "cc c++ gcc g++ clang clang++");
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "toolchain/command/response.h"
 #include "toolchain/command/verdict.h"
 
@@ -36,6 +37,31 @@ static void add_includes(struct command *command, enum include_rank rank, const 
         strings_add(&command->includes[rank], folder);
 }
 
+void command_add_folders(struct strings *folders, const char *list)
+{
+    while (*(list += strspn(list, ":"))) {
+        size_t length = strcspn(list, ":");
+        strings_adopt(folders, mem_copy_bytes(list, length));
+        list += length;
+    }
+}
+
+static void take_for_link(struct linking *linking, enum option_action action, const char *value)
+{
+    if (action == OPTION_NAMES_LIBRARY)
+        strings_add(&linking->libraries, value);
+    else if (action == OPTION_NAMES_LIBRARY_FOLDER)
+        strings_add(&linking->folders, value);
+    else if (action == OPTION_NAMES_RUN_PATH)
+        command_add_folders(&linking->run_paths, value);
+    else if (action == OPTION_NAMES_LINK_INPUT)
+        strings_add(&linking->files, value);
+    else if (action == OPTION_SETS_LINKER)
+        linking->linker = value;
+    else if (action == OPTION_SETS_LTO)
+        linking->lto_jobs = value;
+}
+
 static void take_output(struct command *command, enum option_action action, const char *value)
 {
     switch (action) {
@@ -63,8 +89,14 @@ static void take_output(struct command *command, enum option_action action, cons
     case OPTION_SAVES_TEMPS:
         command->temps_place = value;
         break;
-    default:
+    case OPTION_NAMES_MODULE_OUTPUT:
+        command->module_output = value;
         break;
+    case OPTION_NAMES_MAPPER:
+        command->module_mapper = value;
+        break;
+    default:
+        take_for_link(&command->linking, action, value);
     }
 }
 
@@ -132,6 +164,8 @@ static void take_operand(struct parser *parser, enum dialect dialect, const char
     struct operand operand = {word, parser->language ? parser->language : language_of_file(word)};
     if (dialect == DIALECT_DRIVER)
         VEC_PUSH(parser->command->operands, operand);
+    else if (dialect == DIALECT_LINKER)
+        strings_add(&parser->command->linking.files, word);
     else if (dialect == DIALECT_ASSEMBLER && !strcmp(word, "-"))
         verdict_set(parser->plan, PLACE_HOME_NOW, "the assembler reads standard input");
 }
@@ -139,7 +173,7 @@ static void take_operand(struct parser *parser, enum dialect dialect, const char
 static const struct cc_option *find(enum dialect dialect, const char *word, const char **value)
 {
     const struct cc_option *option = option_find(dialect, word, value);
-    if (option || !text_starts_with(word, "--"))
+    if (option || dialect == DIALECT_LINKER || !text_starts_with(word, "--"))
         return option;
     /* gcc reads an unknown --name as -fname. */
     char *respelled = mem_format("-f%s", word + 2);
@@ -174,15 +208,48 @@ static void parse_words(struct parser *parser, enum dialect dialect)
     }
 }
 
+static enum product product_of(const struct command *command)
+{
+    size_t headers = 0;
+    for (size_t i = 0; i < command->operands.count; i++)
+        headers += language_is_header(command->operands.items[i].language);
+    if (command->scanned_compiler || (command->wishes & WISH_PREPROCESSED))
+        return PRODUCT_SCAN;
+    if ((command->wishes & WISH_PRECOMPILED) || headers)
+        return PRODUCT_PRECOMPILED;
+    return command->wishes & (WISH_OBJECT | WISH_ASSEMBLY) ? PRODUCT_OBJECT : PRODUCT_LINK;
+}
+
+/* CMake runs `clang-scan-deps -format=p1689 -- COMPILER ARGUMENTS`. Returns where the compiler's
+ * arguments begin. */
+static size_t skip_scanner(struct command *command, const struct strings *argv, struct plan *plan)
+{
+    if (!argv->count || !text_starts_with(path_name(argv->items[0]), "clang-scan-deps"))
+        return 1;
+    size_t at = 1;
+    while (at < argv->count && (text_starts_with(argv->items[at], "-format=") ||
+                                text_starts_with(argv->items[at], "--format=")))
+        at++;
+    if (at + 1 >= argv->count || strcmp(argv->items[at], "--") != 0) {
+        verdict_set(plan, PLACE_HOME_NOW, "it is not a plain scan of one compile");
+        return argv->count;
+    }
+    command->scanned_compiler = argv->items[at + 1];
+    return at + 2;
+}
+
 void command_parse(struct command *command, const struct task *task, struct plan *plan)
 {
     *command = (struct command){0};
     struct parser parser = {.command = command, .plan = plan, .cwd = task->cwd};
-    for (size_t i = 1; i < task->argv.count; i++)
+    for (size_t i = skip_scanner(command, &task->argv, plan); i < task->argv.count; i++)
         response_expand(task->cwd, task->argv.items[i], &command->words[DIALECT_DRIVER], plan);
     /* Words are only ever forwarded to a later dialect. */
-    for (enum dialect dialect = 0; dialect < DIALECT_COUNT; dialect++)
+    for (enum dialect dialect = 0; dialect < DIALECT_LINKER; dialect++)
         parse_words(&parser, dialect);
+    command->product = product_of(command);
+    if (command->product == PRODUCT_LINK)
+        parse_words(&parser, DIALECT_LINKER);
 }
 
 void command_free(struct command *command)
@@ -198,4 +265,8 @@ void command_free(struct command *command)
     strings_free(&command->forced_headers);
     strings_free(&command->folders);
     strings_free(&command->tool_folders);
+    strings_free(&command->linking.files);
+    strings_free(&command->linking.libraries);
+    strings_free(&command->linking.folders);
+    strings_free(&command->linking.run_paths);
 }

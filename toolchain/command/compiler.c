@@ -103,7 +103,11 @@ static struct compiler examine(int fd, uint64_t size)
         compiler.uses_glibc = is_loaded_by_glibc(fd, &header);
     }
     compiler.family = family_of(&constants);
-    if (compiler.family != COMPILER_UNKNOWN)
+    /* mesh holds both strings. */
+    if (compiler.family == COMPILER_UNKNOWN)
+        compiler.is_clang_scanner = mentions(&constants, "preprocess-dependency-directives") &&
+                                    !mentions(&constants, "CCACHE_");
+    else
         compiler.obeys_source_date_epoch = mentions(&constants, "SOURCE_DATE_EPOCH");
     if (compiler.family == COMPILER_GCC) {
         compiler.names_temps_after_output = mentions(&constants, "dumpbase-ext");

@@ -15,6 +15,7 @@ struct compiler {
     bool obeys_source_date_epoch;
     bool names_temps_after_output; /* as gcc does from version 11 */
     bool defaults_to_native_cpu;
+    bool is_clang_scanner; /* clang-scan-deps, which is of no family */
 };
 
 /* Zero it to start. */

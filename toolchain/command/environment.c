@@ -16,16 +16,21 @@ enum effect {
     LISTS_FOLDERS,
     LISTS_PASSES,
     LISTS_LIBRARIES,
+    LISTS_LINK_FOLDERS,
+    LISTS_RUN_PATH,
+    NAMES_MAPPER,
     STAYS_HOME,
     STAYS_HOME_UNLESS_EMPTY,
     NAMES_SCRATCH, /* the sandbox uses its own /tmp, but a bad value can fail a compile */
 };
 
-/* The first match counts. A name that ends in '*' is a prefix. */
-static const struct {
-    const char *name;
+struct variable {
+    const char *name; /* a prefix, if it ends in '*' */
     enum effect effect;
-} variables[] = {
+};
+
+/* The first match counts. */
+static const struct variable variables[] = {
     /* gcc, clang and binutils */
     {"PATH", TRAVELS},
     {"PWD", TRAVELS},
@@ -40,7 +45,8 @@ static const struct {
     {"GCC_*", TRAVELS},
     {"BINUTILS_ROOT", TRAVELS},
     {"COLLECT_AS_OPTIONS", TRAVELS},
-    {"LIBRARY_PATH", TRAVELS},
+    {"LIBRARY_PATH", LISTS_LINK_FOLDERS},
+    {"CXX_MODULE_MAPPER", NAMES_MAPPER},
     {"GNUTARGET", TRAVELS},
     {"POSIXLY_CORRECT", TRAVELS},
     {"CLANG_NO_DEFAULT_CONFIG", TRAVELS},
@@ -93,38 +99,49 @@ static const struct {
     {"HOME", TRAVELS_TO_TERMINAL},
 };
 
-static enum effect effect_of(const char *entry)
+/* Linkers, collect2, and lto-wrapper with the make that it runs. */
+static const struct variable link_variables[] = {
+    {"LD_RUN_PATH", LISTS_RUN_PATH},        {"LPATH", LISTS_LINK_FOLDERS}, {"LDEMULATION", TRAVELS},
+    {"COLLECT_NO_DEMANGLE", TRAVELS},       {"LLD_VERSION", TRAVELS},      {"MAKE", TRAVELS},
+    {"MAKEFILES", STAYS_HOME_UNLESS_EMPTY}, {"LLD_REPRODUCE", STAYS_HOME}, {"LD_STATS", STAYS_HOME},
+};
+
+static enum effect effect_in(const struct variable *table, size_t count, const char *entry)
 {
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *name = variables[i].name, *rest = entry;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = table[i].name, *rest = entry;
         for (; *name && *name != '*' && *name == *rest; name++)
             rest++;
         if (*name == '*' || (!*name && *rest == '='))
-            return variables[i].effect;
+            return table[i].effect;
     }
     return WITHHELD;
 }
 
-/* An empty element means the working directory, which is served anyway. */
-static void add_list(struct strings *folders, const char *list)
+static enum effect effect_of(const char *entry, enum product product)
 {
-    while (*(list += strspn(list, ":"))) {
-        size_t length = strcspn(list, ":");
-        strings_adopt(folders, mem_copy_bytes(list, length));
-        list += length;
-    }
+    enum effect effect = effect_in(variables, COUNT_OF(variables), entry);
+    if (effect == WITHHELD && product == PRODUCT_LINK)
+        return effect_in(link_variables, COUNT_OF(link_variables), entry);
+    return effect;
 }
 
 static void add_named_folders(struct command *command, enum effect effect, const char *value)
 {
     if (effect == LISTS_INCLUDES)
-        add_list(&command->includes[INCLUDE_PLAIN], value);
+        command_add_folders(&command->includes[INCLUDE_PLAIN], value);
     else if (effect == LISTS_SYSTEM_INCLUDES)
-        add_list(&command->includes[INCLUDE_SYSTEM], value);
+        command_add_folders(&command->includes[INCLUDE_SYSTEM], value);
     else if (effect == LISTS_FOLDERS || effect == LISTS_PASSES)
-        add_list(&command->folders, value);
+        command_add_folders(&command->folders, value);
     else if (effect == LISTS_LIBRARIES)
-        add_list(&command->tool_folders, value);
+        command_add_folders(&command->tool_folders, value);
+    else if (effect == LISTS_LINK_FOLDERS)
+        command_add_folders(&command->linking.folders, value);
+    else if (effect == LISTS_RUN_PATH)
+        command_add_folders(&command->linking.run_paths, value);
+    else if (effect == NAMES_MAPPER && *value && !command->module_mapper)
+        command->module_mapper = value;
     else if (effect == TRAVELS_TO_TERMINAL)
         strings_adopt(&command->folders, path_join(value, ".terminfo"));
     if (effect == LISTS_PASSES)
@@ -133,19 +150,21 @@ static void add_named_folders(struct command *command, enum effect effect, const
 
 void environment_sort(const struct task *task, struct command *command, struct plan *plan)
 {
+    /* Without HOME, clang-scan-deps would ask the name service for it. */
+    bool needs_home = task->terminals[2].is_terminal || command->scanned_compiler;
     for (size_t i = 0; i < task->env.count; i++) {
         const char *entry = task->env.items[i], *equals = strchr(entry, '=');
         if (!equals)
             continue;
         size_t length = (size_t)(equals - entry);
-        enum effect effect = effect_of(entry);
+        enum effect effect = effect_of(entry, command->product);
         if (effect == STAYS_HOME || (effect == STAYS_HOME_UNLESS_EMPTY && equals[1])) {
             verdict_set(plan, PLACE_HOME, "%.*s is set", (int)length, entry);
         } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {
             verdict_set(plan, PLACE_HOME, "%.*s is not a writable folder", (int)length, entry);
         } else if (effect == WITHHELD || effect == NAMES_SCRATCH ||
                    effect == STAYS_HOME_UNLESS_EMPTY ||
-                   (effect == TRAVELS_TO_TERMINAL && !task->terminals[2].is_terminal)) {
+                   (effect == TRAVELS_TO_TERMINAL && !needs_home)) {
             strings_adopt(&plan->withheld, mem_copy_bytes(entry, length));
         } else {
             strings_add(&plan->env, entry);

@@ -7,8 +7,9 @@
 /* What is served at or below a path. No grant reaches a dot-path below its own. */
 enum reach {
     REACH_ALL,
-    REACH_SOURCES, /* sources and headers; no listings */
-    REACH_TOOLS,   /* shared libraries, assemblers and objcopy; no listings */
+    REACH_SOURCES,   /* sources and headers; no listings */
+    REACH_TOOLS,     /* shared libraries, assemblers, linkers and objcopy; no listings */
+    REACH_LIBRARIES, /* objects, libraries and linker scripts; no listings */
 };
 
 struct grant {
@@ -25,6 +26,7 @@ struct scope {
     struct strings outputs;    /* these may end in a link */
     struct strings side_stems; /* a side file is one of these and a suffix that `wishes` allows */
     unsigned wishes;
+    char *module_folder;   /* gcc's gcm.cache, where any module may be written; or NULL */
     struct strings inputs; /* never changed, whatever they are called */
 };
 

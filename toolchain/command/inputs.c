@@ -27,9 +27,9 @@ static void serve_prefix_parts(struct scope *scope, const char *prefix)
     }
 }
 
-static void serve_compiler(struct scope *scope, const struct task *task)
+static void serve_compiler(struct scope *scope, const char *cwd, const char *program)
 {
-    char *driver = resolve_path(task->cwd, task->program);
+    char *driver = resolve_path(cwd, program);
     char *folder = path_parent(driver), *prefix = path_parent(folder);
     scope_grant(scope, driver, REACH_ALL, true);
     if (!strcmp(path_name(folder), "bin") && !scope_is_broad(scope, prefix)) {
@@ -44,8 +44,7 @@ static void serve_compiler(struct scope *scope, const struct task *task)
     free(folder);
 }
 
-/* Serves a file or folder that the command names; returns where it really is, for free(). */
-static char *serve(struct scope *scope, const char *cwd, const char *path)
+char *inputs_serve(struct scope *scope, const char *cwd, const char *path)
 {
     char *real = resolve_path(cwd, path);
     if (!scope_is_broad(scope, real))
@@ -77,7 +76,7 @@ static void serve_source(struct survey *survey, const struct task *task, const c
 {
     struct scope *scope = plan->scope;
     strings_adopt(&plan->sources, path_join(task->cwd, path));
-    strings_adopt(&scope->inputs, serve(scope, task->cwd, path));
+    strings_adopt(&scope->inputs, inputs_serve(scope, task->cwd, path));
     char *folder = folder_of(task->cwd, path), *root = survey_project(survey, scope, task, folder);
     scope_grant(scope, folder, REACH_SOURCES, false);
     if (root)
@@ -103,7 +102,7 @@ static void serve_forced_header(const char *cwd, const char *name, struct plan *
     char *path = find_header(cwd, &plan->include_folders, name), *folder = folder_of(cwd, path);
     for (size_t i = 0; i < COUNT_OF(precompiled); i++) {
         char *twin = mem_format("%s%s", path, precompiled[i]);
-        free(serve(plan->scope, cwd, twin));
+        free(inputs_serve(plan->scope, cwd, twin));
         free(twin);
     }
     if (!scope_is_broad(plan->scope, folder))
@@ -123,9 +122,9 @@ static void serve_folders(const char *cwd, const struct command *command, struct
     for (size_t rank = 0; rank < INCLUDE_RANK_COUNT; rank++)
         add_absolute(&plan->include_folders, cwd, &command->includes[rank]);
     for (size_t i = 0; i < plan->include_folders.count; i++)
-        free(serve(plan->scope, cwd, plan->include_folders.items[i]));
+        free(inputs_serve(plan->scope, cwd, plan->include_folders.items[i]));
     for (size_t i = 0; i < command->folders.count; i++)
-        free(serve(plan->scope, cwd, command->folders.items[i]));
+        free(inputs_serve(plan->scope, cwd, command->folders.items[i]));
     for (size_t i = 0; i < command->tool_folders.count; i++) {
         char *real = resolve_path(cwd, command->tool_folders.items[i]);
         scope_grant(plan->scope, real, REACH_TOOLS, false);
@@ -138,15 +137,21 @@ void inputs_plan(struct survey *survey, const struct task *task, const struct co
 {
     const char *cwd = task->cwd;
     plan->root = inputs_root(survey, plan->scope, task, command->operands.items[0].path);
-    serve_compiler(plan->scope, task);
-    free(serve(plan->scope, cwd, cwd));
+    serve_compiler(plan->scope, cwd, task->program);
+    if (command->scanned_compiler && strchr(command->scanned_compiler, '/'))
+        serve_compiler(plan->scope, cwd, command->scanned_compiler);
+    if (command->product == PRODUCT_LINK && command->linking.linker &&
+        strchr(command->linking.linker, '/'))
+        serve_compiler(plan->scope, cwd, command->linking.linker);
+    free(inputs_serve(plan->scope, cwd, cwd));
     for (size_t i = 0; i < command->operands.count; i++)
-        serve_source(survey, task, command->operands.items[i].path, plan);
+        if (command->operands.items[i].language->role != LANGUAGE_FOREIGN)
+            serve_source(survey, task, command->operands.items[i].path, plan);
     serve_folders(cwd, command, plan);
     for (size_t i = 0; i < command->forced_headers.count; i++)
         serve_forced_header(cwd, command->forced_headers.items[i], plan);
     add_absolute(&plan->inputs, cwd, &command->inputs);
     add_absolute(&plan->inputs, cwd, &command->settings);
     for (size_t i = 0; i < plan->inputs.count; i++)
-        strings_adopt(&plan->scope->inputs, serve(plan->scope, cwd, plan->inputs.items[i]));
+        strings_adopt(&plan->scope->inputs, inputs_serve(plan->scope, cwd, plan->inputs.items[i]));
 }

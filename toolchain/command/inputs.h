@@ -4,6 +4,8 @@
 #include "toolchain/command/command.h"
 #include "toolchain/command/survey.h"
 
+/* Serves a file or folder that the command names; returns where it really is, for free(). */
+char *inputs_serve(struct scope *scope, const char *cwd, const char *path);
 /* The project that holds `source`, else the working directory; for free(). */
 char *inputs_root(struct survey *survey, const struct scope *scope, const struct task *task,
                   const char *source);

@@ -23,8 +23,10 @@ static const struct language languages[] = {
     {"objective-c-header", "", "", LANGUAGE_HEADER, false},
     {"objective-c++-header", "", "", LANGUAGE_HEADER, true},
     {"c++-module", ".cppm .ccm .cxxm .c++m .ixx ", "", LANGUAGE_MODULE, true},
-    {"c++-system-header", "", "", LANGUAGE_MODULE, true},
-    {"c++-user-header", "", "", LANGUAGE_MODULE, true},
+    {"c++-system-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
+    {"c++-user-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
+    {"c++-header-unit-header", "", "", LANGUAGE_HEADER, true},
+    {"pcm", ".pcm ", "", LANGUAGE_MODULE, true},
 };
 
 static const struct language foreign = {"", "", "", LANGUAGE_FOREIGN, false};
@@ -61,8 +63,20 @@ const struct language *language_of_file(const char *path)
     return &foreign;
 }
 
+bool language_is_header(const struct language *language)
+{
+    return language->role == LANGUAGE_HEADER || language->role == LANGUAGE_SEARCHED_HEADER;
+}
+
+bool language_is_for_linker(const char *path)
+{
+    return language_lists_suffix(".o .a .so .lo .obj .lib .ld .lds ", language_suffix(path)) ||
+           strstr(path_name(path), ".so.");
+}
+
 bool language_is_source_text(const char *path)
 {
     return language_of_file(path) != &foreign ||
-           language_lists_suffix(".inc .inl .ipp .tpp .txx .def .gch .pch ", language_suffix(path));
+           language_lists_suffix(".inc .inl .ipp .tpp .txx .def .gch .pch .gcm ",
+                                 language_suffix(path));
 }

@@ -6,6 +6,7 @@
 enum language_role {
     LANGUAGE_SOURCE,
     LANGUAGE_HEADER,
+    LANGUAGE_SEARCHED_HEADER, /* named as #include would name it */
     LANGUAGE_MODULE,
     LANGUAGE_FOREIGN, /* another language, or something for the linker */
 };
@@ -22,6 +23,9 @@ struct language {
 const struct language *language_named(const char *name);
 const struct language *language_of_file(const char *path);
 
+bool language_is_header(const struct language *language);
+/* Whether the name is that of an object, a library or a linker script. */
+bool language_is_for_linker(const char *path);
 /* Whether the name is that of a source, a header or a precompiled header. */
 bool language_is_source_text(const char *path);
 /* From the last dot of the last component; empty if there is none. Borrowed from `path`. */

@@ -23,8 +23,7 @@
 static const char preprocesses[] = "only preprocesses";
 static const char no_object[] = "makes no object";
 static const char measures[] = "reports on this machine";
-static const char makes_pch[] = "makes a precompiled header";
-static const char makes_modules[] = "may make modules";
+static const char shares_files[] = "keeps files that other links share";
 static const char offloads[] = "compiles for an accelerator";
 
 static const struct cc_option driver_options[] = {
@@ -33,6 +32,8 @@ static const struct cc_option driver_options[] = {
     WISH("--compile", NONE, WISH_OBJECT),
     WISH("-S", NONE, WISH_ASSEMBLY),
     WISH("--assemble", NONE, WISH_ASSEMBLY),
+    WISH("-E", NONE, WISH_PREPROCESSED),
+    WISH("--preprocess", NONE, WISH_PREPROCESSED),
     WISH("-emit-llvm", NONE, WISH_BITCODE),
     DOES("-x", SHORT, SETS_LANGUAGE),
     DOES("--language", LONG, SETS_LANGUAGE),
@@ -50,8 +51,6 @@ static const struct cc_option driver_options[] = {
     DOES("-dumpspecs", NONE, IS_QUERY),
 
     /* What stays home */
-    HOME("-E", NONE, preprocesses),
-    HOME("--preprocess", NONE, preprocesses),
     HOME("-M", NONE, preprocesses),
     HOME("-MM", NONE, preprocesses),
     HOME("--dependencies", NONE, preprocesses),
@@ -79,19 +78,34 @@ static const struct cc_option driver_options[] = {
     HOME("-index-store-path", NEXT, "writes to a shared index"),
     HOME("-wrapper", NEXT, "runs another program"),
     HOME("-working-directory", SHORT, "moves every path"),
-    HOME("--output-pch", LONG, makes_pch),
-    HOME("--precompile", NONE, makes_modules),
-    HOME("-fmodules-ts", NONE, makes_modules),
-    HOME("-fmodule-header", EQUALS, makes_modules),
-    HOME("-fmodule-output", EQUALS, makes_modules),
-    HOME("-fmodule-mapper", EQUALS, makes_modules),
+    HOME("-flto-incremental", EQUALS, shares_files),
     HOME("-fsycl", NONE, offloads),
     HOME("-fopenmp-targets", EQUALS, offloads),
     HOME("--offload-arch", EQUALS, offloads),
     HOME("--driver-mode=cl", NONE, "changes the meaning of every option"),
     HOME("--rsp-quoting=windows", NONE, "changes how response files are read"),
+
+    /* Precompiled headers and modules */
+    BOTH("--output-pch", LONG, NAMES_OUTPUT, WISH_PRECOMPILED),
+    WISH("--precompile", NONE, WISH_PRECOMPILED),
+    WISH("-fmodule-header", EQUALS, WISH_PRECOMPILED | WISH_GCC_MODULES),
     WISH("-fmodules", NONE, WISH_MODULES),
+    WISH("-fmodules-ts", NONE, WISH_GCC_MODULES),
     WISH("-fno-implicit-modules", NONE, WISH_EXPLICIT_MODULES),
+    BOTH("-fmodule-output", EQUALS, NAMES_MODULE_OUTPUT, WISH_MODULE_OUTPUT),
+    DOES("-fmodule-mapper", EQUALS, NAMES_MAPPER),
+    WISH("-fdeps-format", EQUALS, WISH_MODULE_SCAN),
+    DOES("-fdeps-file", EQUALS, NAMES_OUTPUT),
+
+    /* Linking */
+    DOES("-l", SHORT, NAMES_LIBRARY),
+    DOES("-L", SHORT, NAMES_LIBRARY_FOLDER),
+    DOES("--library-directory", LONG, NAMES_LIBRARY_FOLDER),
+    DOES("-rpath", NEXT, NAMES_RUN_PATH),
+    DOES("-T", SHORT, NAMES_LINK_INPUT),
+    DOES("-fuse-ld", EQUALS, SETS_LINKER),
+    DOES("--ld-path", EQUALS, SETS_LINKER),
+    BOTH("-flto", EQUALS, SETS_LTO, WISH_LTO),
 
     /* Outputs */
     DOES("-o", SHORT, NAMES_OBJECT),
@@ -213,17 +227,17 @@ static const struct cc_option driver_options[] = {
     WITH("--for-assembler", LONG, FORWARDS, DIALECT_ASSEMBLER),
     WITH("-Xclang", LONG, FORWARDS, DIALECT_FRONTEND),
     WITH("-mllvm", LONG, FORWARDS, DIALECT_LLVM),
+    WITH("-Wl,", JOINED, FORWARDS_LIST, DIALECT_LINKER),
+    WITH("-Xlinker", NEXT, FORWARDS, DIALECT_LINKER),
+    WITH("--for-linker", LONG, FORWARDS, DIALECT_LINKER),
 
     /* Values that mean nothing here, but must not pass for options or inputs */
     SKIP("-D", SHORT),
     SKIP("-U", SHORT),
     SKIP("-A", SHORT),
-    SKIP("-L", SHORT),
-    SKIP("-l", SHORT),
     SKIP("-MT", SHORT),
     SKIP("-MQ", SHORT),
     SKIP("-G", NEXT),
-    SKIP("-T", NEXT),
     SKIP("-e", NEXT),
     SKIP("-u", NEXT),
     SKIP("-z", NEXT),
@@ -235,11 +249,9 @@ static const struct cc_option driver_options[] = {
     SKIP("-imultiarch", NEXT),
     SKIP("-iwithsysroot", NEXT),
     SKIP("-framework", NEXT),
-    SKIP("-rpath", NEXT),
     SKIP("-ccc-gcc-name", NEXT),
     SKIP("-fdebug-compilation-dir", NEXT),
     SKIP("-object-file-name", LONG),
-    SKIP("-Xlinker", NEXT),
     SKIP("-Xanalyzer", NEXT),
     SKIP("--param", NEXT),
     SKIP("--std", NEXT),
@@ -247,8 +259,6 @@ static const struct cc_option driver_options[] = {
     SKIP("--assert", NEXT),
     SKIP("--define-macro", LONG),
     SKIP("--undefine-macro", NEXT),
-    SKIP("--library-directory", NEXT),
-    SKIP("--for-linker", NEXT),
     SKIP("--force-link", NEXT),
     SKIP("--system-header-prefix", NEXT),
     SKIP("--no-system-header-prefix", NEXT),
@@ -263,9 +273,10 @@ static const struct cc_option preprocessor_options[] = {
 };
 
 static const struct cc_option frontend_options[] = {
-    HOME("-emit-pch", NONE, makes_pch),
-    HOME("-emit-module", JOINED, makes_modules),
-    HOME("-emit-header-", JOINED, makes_modules),
+    WISH("-emit-pch", NONE, WISH_PRECOMPILED),
+    WISH("-emit-module", JOINED, WISH_PRECOMPILED),
+    WISH("-emit-reduced-module-interface", NONE, WISH_PRECOMPILED),
+    WISH("-emit-header-", JOINED, WISH_PRECOMPILED),
     HOME("-print-stats", NONE, measures),
     HOME("-stats-file", EQUALS, measures),
     HOME("-ast-dump", JOINED, "prints memory addresses"),
@@ -295,6 +306,64 @@ static const struct cc_option llvm_options[] = {
     HOME("--time-passes", JOINED, measures),
     HOME("-track-memory", JOINED, measures),
     HOME("--track-memory", JOINED, measures),
+    {0},
+};
+
+/* Linkers take a long option with one dash or two. Any other word may name an input. */
+static const struct cc_option linker_options[] = {
+    HOME("-v", NONE, measures),
+    HOME("-V", NONE, measures),
+    HOME("-version", NONE, measures),
+    HOME("-verbose", EQUALS, measures),
+    HOME("-help", NONE, measures),
+    HOME("-stats", EQUALS, measures),
+    HOME("-time-trace", JOINED, measures),
+    HOME("-debug", EQUALS, measures),
+    HOME("-incremental", JOINED, "updates its output in place"),
+    HOME("-save-temps", EQUALS, "keeps temporary files"),
+    HOME("-plugin-opt=save-temps", NONE, "keeps temporary files"),
+    HOME("-thinlto-cache-dir", LONG, shares_files),
+    HOME("-plugin-opt=cache-dir", EQUALS, shares_files),
+    DOES("-o", NEXT, NAMES_OBJECT),
+    DOES("-output", LONG, NAMES_OBJECT),
+    DOES("-Map", LONG, NAMES_OUTPUT),
+    DOES("-dependency-file", LONG, NAMES_OUTPUT),
+    DOES("-out-implib", LONG, NAMES_OUTPUT),
+    DOES("-output-def", LONG, NAMES_OUTPUT),
+    DOES("-print-symbol-counts", LONG, NAMES_OUTPUT),
+    DOES("-print-archive-stats", EQUALS, NAMES_OUTPUT),
+    DOES("-why-extract", EQUALS, NAMES_OUTPUT),
+    DOES("-l", SHORT, NAMES_LIBRARY),
+    DOES("-library", LONG, NAMES_LIBRARY),
+    DOES("-L", SHORT, NAMES_LIBRARY_FOLDER),
+    DOES("-library-path", LONG, NAMES_LIBRARY_FOLDER),
+    DOES("-R", SHORT, NAMES_RUN_PATH),
+    DOES("-rpath", LONG, NAMES_RUN_PATH),
+    DOES("-rpath-link", LONG, NAMES_RUN_PATH),
+    DOES("-sysroot", LONG, NAMES_FOLDER),
+    DOES("-T", SHORT, NAMES_LINK_INPUT),
+    DOES("-script", LONG, NAMES_LINK_INPUT),
+    DOES("-default-script", LONG, NAMES_LINK_INPUT),
+    DOES("-version-script", LONG, NAMES_LINK_INPUT),
+    DOES("-dynamic-list", LONG, NAMES_LINK_INPUT),
+    DOES("-export-dynamic-symbol-list", LONG, NAMES_LINK_INPUT),
+    DOES("-just-symbols", LONG, NAMES_LINK_INPUT),
+    DOES("-retain-symbols-file", LONG, NAMES_LINK_INPUT),
+    DOES("-symbol-ordering-file", LONG, NAMES_LINK_INPUT),
+    DOES("-section-ordering-file", LONG, NAMES_LINK_INPUT),
+    DOES("-call-graph-ordering-file", LONG, NAMES_LINK_INPUT),
+    BOTH("-plugin", LONG, NAMES_INPUT, WISH_OTHER_CODE),
+    BOTH("-load-pass-plugin", LONG, NAMES_INPUT, WISH_OTHER_CODE),
+    SKIP("-h", NEXT),
+    SKIP("-soname", NEXT),
+    SKIP("-dynamic-linker", NEXT),
+    SKIP("-exclude-libs", NEXT),
+    SKIP("-plugin-opt", NEXT),
+    SKIP("-mllvm", NEXT),
+    SKIP("-e", NEXT),
+    SKIP("-m", NEXT),
+    SKIP("-u", NEXT),
+    SKIP("-z", NEXT),
     {0},
 };
 
@@ -333,11 +402,12 @@ const struct cc_option *option_find(enum dialect dialect, const char *word, cons
     static const struct cc_option *const tables[DIALECT_COUNT] = {
         [DIALECT_DRIVER] = driver_options,     [DIALECT_PREPROCESSOR] = preprocessor_options,
         [DIALECT_FRONTEND] = frontend_options, [DIALECT_ASSEMBLER] = assembler_options,
-        [DIALECT_LLVM] = llvm_options,
+        [DIALECT_LLVM] = llvm_options,         [DIALECT_LINKER] = linker_options,
     };
     *joined = NULL;
     if (word[0] != '-')
         return NULL;
+    word += dialect == DIALECT_LINKER && word[1] == '-';
     const struct cc_option *option = find_in(tables[dialect], word, joined);
     if (!option && (dialect == DIALECT_PREPROCESSOR || dialect == DIALECT_FRONTEND))
         option = find_in(driver_options, word, joined);

@@ -1,4 +1,4 @@
-/* The options of gcc, clang and the assembler that call for a decision. All others pass. */
+/* The options of gcc, clang, the assembler and linkers that call for a decision. Others pass. */
 #pragma once
 
 /* Who receives an option. */
@@ -8,6 +8,7 @@ enum dialect {
     DIALECT_FRONTEND,     /* through -Xclang */
     DIALECT_ASSEMBLER,    /* through -Wa, and -Xassembler */
     DIALECT_LLVM,         /* through -mllvm */
+    DIALECT_LINKER,       /* through -Wl, and -Xlinker */
     DIALECT_COUNT,
 };
 
@@ -42,6 +43,14 @@ enum option_action {
     OPTION_NAMES_DUMP_BASE,
     OPTION_NAMES_DUMP_SUFFIX,
     OPTION_SAVES_TEMPS,
+    OPTION_NAMES_MAPPER,
+    OPTION_NAMES_MODULE_OUTPUT,
+    OPTION_NAMES_LIBRARY,
+    OPTION_NAMES_LIBRARY_FOLDER,
+    OPTION_NAMES_RUN_PATH, /* folders, between colons */
+    OPTION_NAMES_LINK_INPUT,
+    OPTION_SETS_LINKER,
+    OPTION_SETS_LTO,
 };
 
 /* In search order. */
@@ -72,6 +81,12 @@ enum wish {
     WISH_MODULES = 1 << 14,
     WISH_EXPLICIT_MODULES = 1 << 15,
     WISH_OTHER_CODE = 1 << 16, /* plugins, or passes other than the driver's own */
+    WISH_PREPROCESSED = 1 << 17,
+    WISH_MODULE_SCAN = 1 << 18,
+    WISH_GCC_MODULES = 1 << 19,
+    WISH_PRECOMPILED = 1 << 20,   /* a header or module, in place of an object */
+    WISH_MODULE_OUTPUT = 1 << 21, /* a module beside the object */
+    WISH_LTO = 1 << 22,
 };
 
 struct cc_option {

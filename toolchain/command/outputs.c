@@ -152,6 +152,32 @@ static const char *object_suffix(unsigned wishes)
     return wishes & WISH_ASSEMBLY ? ".s" : ".o";
 }
 
+/* What a source becomes when there is no -o. */
+static void add_default_output(struct writer *writer, const struct operand *source,
+                               const struct stems *stems)
+{
+    unsigned wishes = writer->command->wishes;
+    bool is_header = language_is_header(source->language);
+    if (writer->compiler->family == COMPILER_CLANG &&
+        ((wishes & WISH_PRECOMPILED) || source->language->role == LANGUAGE_SEARCHED_HEADER))
+        add_output(writer, stems->source, ".pcm");
+    else if (is_header && !(wishes & WISH_GCC_MODULES))
+        add_output(writer, source->path, ".gch");
+    else if (!is_header)
+        add_output(writer, stems->source, object_suffix(wishes));
+}
+
+/* From version 11, gcc names the side files of a source that it links OUTPUT-SOURCE. */
+static void prefix_for_link(const struct command *command, struct stems *stems)
+{
+    if (command->dump_base || command->dump_folder ||
+        (command->operands.count == 1 && command->object &&
+         !strcmp(path_name(command->object), stems->source)))
+        return;
+    free(stems->auxiliary);
+    stems->auxiliary = mem_format("%s-%s", command->object ? command->object : "a", stems->source);
+}
+
 static void plan_source(struct writer *writer, const struct operand *source)
 {
     const struct command *command = writer->command;
@@ -159,14 +185,21 @@ static void plan_source(struct writer *writer, const struct operand *source)
     stems.object = command->object ? without_suffix(command->object) : mem_copy_text(stems.source);
     stems.auxiliary = auxiliary_stem(command, &stems);
 
-    if (!command->object)
-        add_output(writer, stems.source, object_suffix(command->wishes));
+    if (command->product == PRODUCT_LINK)
+        prefix_for_link(command, &stems);
+    else if (!command->object && command->product != PRODUCT_SCAN)
+        add_default_output(writer, source, &stems);
+    if ((command->wishes & WISH_MODULE_OUTPUT) && !command->scanned_compiler)
+        add_output(writer, command->module_output ? command->module_output : stems.object,
+                   command->module_output ? "" : ".pcm");
     if ((command->wishes & WISH_DEPENDENCIES) && !command->dependencies) {
         bool follows_dumps = !command->object && writer->compiler->names_temps_after_output;
         add_output(writer, follows_dumps ? stems.auxiliary : stems.object, ".d");
     }
     if (command->wishes & WISH_TEMPS)
         allow_temps(writer, source, &stems);
+    if (command->wishes & WISH_MODULE_SCAN)
+        allow_suffixes(writer, stems.auxiliary, ".ddi ");
     if (command->wishes & WISH_TIME_TRACE)
         allow_suffixes(writer, stems.object, ".json ");
     if (command->wishes & WISH_PROFILE)
@@ -183,10 +216,13 @@ void outputs_plan(const char *cwd, const struct command *command, const struct c
 {
     struct writer writer = {cwd, command, compiler, plan};
     plan->scope->wishes = command->wishes;
-    if (command->object)
+    if (command->object && !command->scanned_compiler)
         add_output(&writer, command->object, "");
+    else if (command->product == PRODUCT_LINK)
+        add_output(&writer, "a.out", "");
     for (size_t i = 0; i < command->operands.count; i++)
-        plan_source(&writer, &command->operands.items[i]);
+        if (command->operands.items[i].language->role != LANGUAGE_FOREIGN)
+            plan_source(&writer, &command->operands.items[i]);
     if (command->dependencies)
         add_output(&writer, command->dependencies, "");
     for (size_t i = 0; i < command->other_outputs.count; i++)

@@ -7,6 +7,8 @@
 #include "base/path.h"
 #include "toolchain/command/environment.h"
 #include "toolchain/command/inputs.h"
+#include "toolchain/command/link.h"
+#include "toolchain/command/modules.h"
 #include "toolchain/command/outputs.h"
 #include "toolchain/command/resolve.h"
 #include "toolchain/command/verdict.h"
@@ -62,24 +64,21 @@ static void judge_streams(const char *cwd, const struct strings *paths, struct p
         judge_stream(cwd, paths->items[i], plan);
 }
 
-static void judge_operand(const char *cwd, const struct operand *operand, struct plan *plan)
+static void judge_operand(const char *cwd, const struct operand *operand, bool links,
+                          struct plan *plan)
 {
     const char *path = operand->path;
     enum language_role role = operand->language->role;
     if (!strcmp(path, "-"))
         verdict_set(plan, PLACE_HOME_NOW, "reads standard input");
-    else if (role == LANGUAGE_HEADER)
-        verdict_set(plan, PLACE_HOME, "makes a precompiled header of %s", path);
-    else if (role == LANGUAGE_MODULE)
-        verdict_set(plan, PLACE_HOME, "makes a module of %s", path);
-    else if (role == LANGUAGE_FOREIGN)
+    else if (role == LANGUAGE_FOREIGN && !(links && link_takes(path)))
         verdict_set(plan, PLACE_HOME, "%s is not C, C++, Objective-C or assembly", path);
-    else if (is_probe(cwd, path))
+    else if (role != LANGUAGE_FOREIGN && is_probe(cwd, path))
         verdict_set(plan, PLACE_HOME, "%s is a configure probe", path);
     /* A link names thousands of these, and none is a pipe. */
     if (role == LANGUAGE_FOREIGN && language_lists_suffix(".o .a .so ", language_suffix(path)))
         return;
-    if (judge_stream(cwd, path, plan) != FILE_REGULAR)
+    if (judge_stream(cwd, path, plan) != FILE_REGULAR && role != LANGUAGE_SEARCHED_HEADER)
         verdict_set(plan, PLACE_HOME, "%s is missing or not a regular file", path);
     plan->is_cxx |= operand->language->is_cxx;
 }
@@ -87,28 +86,33 @@ static void judge_operand(const char *cwd, const struct operand *operand, struct
 static void judge_command(const char *cwd, const struct command *command, struct plan *plan)
 {
     unsigned wishes = command->wishes;
+    bool links = command->product == PRODUCT_LINK;
     if (!command->operands.count)
         verdict_set(plan, PLACE_HOME_NOW, "no input files");
-    if (!(wishes & (WISH_OBJECT | WISH_ASSEMBLY)))
-        verdict_set(plan, PLACE_HOME, "links");
-    if ((wishes & WISH_MODULES) && !(wishes & WISH_EXPLICIT_MODULES))
-        verdict_set(plan, PLACE_HOME, "-fmodules may make modules");
+    else if (links && is_probe(cwd, command->operands.items[0].path))
+        verdict_set(plan, PLACE_HOME, "links a configure probe");
+    if ((wishes & WISH_PREPROCESSED) && !((wishes & WISH_MODULE_SCAN) && command->object))
+        verdict_set(plan, PLACE_HOME, "-E only preprocesses");
     for (size_t i = 0; i < command->operands.count; i++)
-        judge_operand(cwd, &command->operands.items[i], plan);
+        judge_operand(cwd, &command->operands.items[i], links, plan);
     judge_streams(cwd, &command->forced_headers, plan);
     judge_streams(cwd, &command->settings, plan);
     judge_streams(cwd, &command->inputs, plan);
+    if (links)
+        judge_streams(cwd, &command->linking.files, plan);
     /* Whoever reads that pipe may hold the core that this command would wait for. */
     if (command->object && resolve_kind(cwd, command->object) == FILE_STREAM)
         verdict_set(plan, PLACE_HOME_NOW, "writes to the stream %s", command->object);
 }
 
 static struct compiler judge_compiler(struct planner *planner, const struct task *task,
-                                      struct plan *plan)
+                                      const struct command *command, struct plan *plan)
 {
     char *path = path_join(task->cwd, task->program);
     struct compiler compiler = compiler_identify(&planner->compilers, path);
     free(path);
+    if (command->scanned_compiler && compiler.is_clang_scanner)
+        compiler.family = COMPILER_CLANG;
     const char *name = path_name(task->argv.items[0]);
     if (compiler.family == COMPILER_UNKNOWN)
         verdict_set(plan, PLACE_HOME, "%s is not gcc or clang itself", task->program);
@@ -136,18 +140,25 @@ static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *s
 static void plan_compile(struct planner *planner, const struct task *task, struct command *command,
                          struct plan *plan)
 {
-    struct compiler compiler = judge_compiler(planner, task, plan);
+    struct compiler compiler = judge_compiler(planner, task, command, plan);
     environment_sort(task, command, plan);
     environment_judge_clock(&compiler, command, plan);
+    modules_judge(&compiler, command, plan);
+    if (command->product == PRODUCT_LINK)
+        link_judge_toolchain(task, &compiler, command, plan);
     if (plan->placement != PLACE_ANYWHERE)
         return;
     plan->family = compiler.family;
+    plan->product = command->product;
     plan->runs_other_code = (command->wishes & WISH_OTHER_CODE) || command->settings.count;
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
                            settings_ask_for_native_cpu(task->cwd, &command->settings);
     plan->scope = survey_new_scope(&planner->survey, task);
     inputs_plan(&planner->survey, task, command, plan);
+    if (command->product == PRODUCT_LINK)
+        link_serve(&planner->survey, task, command, plan);
     outputs_plan(task->cwd, command, &compiler, plan);
+    modules_plan(task->cwd, command, plan);
 }
 
 static void drop_details(struct plan *plan)
@@ -158,6 +169,10 @@ static void drop_details(struct plan *plan)
     strings_free(&plan->inputs);
     strings_free(&plan->outputs);
     strings_free(&plan->include_folders);
+    strings_free(&plan->link.inputs);
+    plan->link = (struct link_plan){0};
+    plan->product = PRODUCT_OBJECT;
+    plan->stamps_modules = false;
     scope_free(plan->scope);
     plan->scope = NULL;
     free(plan->root);
@@ -172,11 +187,19 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
     struct command command;
     command_parse(&command, task, plan);
     judge_command(task->cwd, &command, plan);
+    if (plan->placement == PLACE_ANYWHERE && command.product == PRODUCT_LINK)
+        link_judge(task, &command, plan);
     if (plan->placement == PLACE_ANYWHERE)
         plan_compile(planner, task, &command, plan);
     if (plan->placement != PLACE_ANYWHERE)
         drop_details(plan);
     command_free(&command);
+}
+
+const char *plan_name(const struct plan *plan)
+{
+    const struct strings *names = plan->product == PRODUCT_LINK ? &plan->outputs : &plan->sources;
+    return names->count ? names->items[0] : "";
 }
 
 void plan_free(struct plan *plan)

@@ -125,7 +125,7 @@ static bool is_tool(const char *name)
 {
     const char *dash = strrchr(name, '-'), *tool = dash ? dash + 1 : name;
     return text_ends_with(name, ".so") || strstr(name, ".so.") || !strcmp(tool, "as") ||
-           !strcmp(tool, "objcopy");
+           !strcmp(tool, "objcopy") || !strcmp(tool, "ld") || text_starts_with(tool, "ld.");
 }
 
 static bool grant_covers(const struct scope *scope, const struct grant *grant, const char *path,
@@ -135,6 +135,8 @@ static bool grant_covers(const struct scope *scope, const struct grant *grant, c
         return false;
     if (grant->reach == REACH_ALL)
         return true;
+    if (grant->reach == REACH_LIBRARIES)
+        return !is_folder && language_is_for_linker(path);
     return !is_folder && (grant->reach == REACH_SOURCES ? language_is_source_text(path)
                                                         : is_tool(path_name(path)));
 }
@@ -164,6 +166,8 @@ bool scope_may_change(const struct scope *scope, const char *path)
 {
     if (!path_is_clean(path) || is_secret(scope, path) || strings_contain(&scope->inputs, path))
         return false;
+    if (scope->module_folder && path_is_within(path, scope->module_folder))
+        return true;
     for (size_t i = 0; i < scope->side_stems.count; i++) {
         const char *stem = scope->side_stems.items[i];
         if (text_starts_with(path, stem) && side_files_allow(scope->wishes, path + strlen(stem)))
@@ -202,5 +206,6 @@ void scope_free(struct scope *scope)
     strings_free(&scope->outputs);
     strings_free(&scope->side_stems);
     strings_free(&scope->inputs);
+    free(scope->module_folder);
     free(scope);
 }

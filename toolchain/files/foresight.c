@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "toolchain/command/language.h"
 #include "toolchain/files/includes.h"
 #include "toolchain/files/outfit.h"
 
@@ -24,7 +25,7 @@ struct question {
 
 struct habit {
     char *program;
-    bool is_cxx;
+    bool is_cxx, links;
     VEC(struct question) questions;
     struct strings system_folders; /* the compiler's built-in include path */
     uint16_t stamp;                /* changes with system_folders, so that files are rescanned */
@@ -62,14 +63,16 @@ void foresight_free(struct foresight *foresight)
 static struct habit *habit_of(const struct forecast *forecast)
 {
     struct habits *habits = forecast->habits;
+    bool links = forecast->plan->product == PRODUCT_LINK;
     for (size_t i = 0; i < habits->count; i++)
-        if (habits->known[i].is_cxx == forecast->plan->is_cxx &&
+        if (habits->known[i].is_cxx == forecast->plan->is_cxx && habits->known[i].links == links &&
             !strcmp(habits->known[i].program, forecast->task->program))
             return &habits->known[i];
     if (habits->count == MOST_HABITS)
         return &habits->known[MOST_HABITS - 1];
     habits->known[habits->count] = (struct habit){.program = mem_copy_text(forecast->task->program),
                                                   .is_cxx = forecast->plan->is_cxx,
+                                                  .links = links,
                                                   .stamp = ++habits->stamps};
     return &habits->known[habits->count++];
 }
@@ -124,11 +127,11 @@ static void learn_system_folders(struct habits *habits, struct habit *habit,
 static void guess_questions(struct habit *habit, const char *program, const struct plan *plan)
 {
     struct strings paths = {0};
-    outfit_guess(program, &plan->env, plan->is_cxx, &paths);
+    outfit_guess(program, plan, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         struct stat status;
         bool is_read = !stat(paths.items[i], &status) && (size_t)status.st_size <= LARGEST_GUESS &&
-                       !text_ends_with(paths.items[i], "lto-wrapper");
+                       (plan->link.uses_lto || !text_ends_with(paths.items[i], "lto-wrapper"));
         learn_question(habit, paths.items[i], true, is_read ? WANT_CONTENT : WANT_STATUS);
     }
     strings_free(&paths);
@@ -173,7 +176,8 @@ static void add_folders(struct scan *scan, const struct strings *paths)
 
 static void read_includes(struct item *file)
 {
-    if (file->is_scanned || file->is_program || (size_t)file->status.st_size > MIB)
+    if (file->is_scanned || file->is_program || (size_t)file->status.st_size > MIB ||
+        language_is_for_linker(file->path))
         return;
     struct buf source = {0};
     int fd = catalog_open(file);
@@ -240,6 +244,8 @@ void foresight_prepare(const struct forecast *forecast)
         feed_tell_path(forecast->feed, plan->scope, plan->outputs.items[i], true, WANT_STATUS);
     add_named(&scan, &plan->sources, WANT_CONTENT);
     add_named(&scan, &plan->inputs, WANT_STATUS);
+    for (size_t i = 0; i < plan->link.inputs.count; i++)
+        feed_tell_path(forecast->feed, plan->scope, plan->link.inputs.items[i], true, WANT_CONTENT);
     finish_scan(&scan);
 }
 
@@ -252,11 +258,16 @@ void foresight_answer(const struct forecast *forecast, const char *path, bool fo
     struct item *item = feed_tell_path(forecast->feed, plan->scope, path, follow, want);
     if (!item)
         return;
-    if (scope_is_toolchain(plan->scope, item->path) ||
-        !path_is_within(item->path, forecast->task->cwd))
+    /* The next link is likely to want other libraries, and big ones. */
+    bool is_library = plan->product == PRODUCT_LINK &&
+                      (size_t)item->status.st_size > LARGEST_GUESS &&
+                      text_ends_with(item->path, ".a");
+    if (!is_library && (scope_is_toolchain(plan->scope, item->path) ||
+                        !path_is_within(item->path, forecast->task->cwd)))
         learn_question(habit, path, follow, want);
     replay(forecast, habit);
-    if (item->kind == FACT_FILE && item->is_hashed && !item->is_program) {
+    if (item->kind == FACT_FILE && item->is_hashed && !item->is_program &&
+        !language_is_for_linker(item->path)) {
         add_file(&scan, item);
         add_named(&scan, &plan->sources, WANT_CONTENT);
     }

@@ -25,6 +25,11 @@ static const char *const for_locale[] = {
     "/usr/lib/locale/locale-archive",
 };
 
+/* Beside gcc's passes. */
+static const char *const for_links[] = {
+    "collect2", "liblto_plugin.so", "crtbeginS.o", "crtendS.o", "libgcc.a", "libgcc_s.so",
+};
+
 /* Takes `path`. False if it is there already. */
 static bool add(struct strings *paths, char *path)
 {
@@ -75,12 +80,15 @@ static void add_search(struct strings *paths, const char *folders, const char *n
 
 /* `pass` is PREFIX/lib/gcc/TARGET/VERSION/cc1, or the like. */
 static void add_gcc_pass(struct strings *paths, const char *prefix, const char *driver,
-                         const char *pass, bool is_only)
+                         const char *pass, const struct plan *plan, bool is_only)
 {
     char *folder = path_parent(pass), *above = path_parent(folder);
     const char *version = path_name(folder), *target = path_name(above);
     if (is_only || (text_starts_with(driver, target) && text_ends_with(driver, version))) {
-        add_program(paths, pass, NULL);
+        if (plan->sources.count)
+            add_program(paths, pass, NULL);
+        for (size_t i = 0; plan->product == PRODUCT_LINK && i < COUNT_OF(for_links); i++)
+            add(paths, path_join(folder, for_links[i]));
         add(paths, path_join(folder, "lto-wrapper"));
         add(paths, path_join(folder, "include/stdc-predef.h"));
         add(paths, path_join(above, "specs"));
@@ -97,15 +105,15 @@ static void add_gcc_pass(struct strings *paths, const char *prefix, const char *
     free(folder);
 }
 
-static void add_gcc(struct strings *paths, const char *driver, bool is_cxx)
+static void add_gcc(struct strings *paths, const char *driver, const struct plan *plan)
 {
     glob_t passes;
     char *folder = path_parent(driver), *prefix = path_parent(folder);
-    char *pattern =
-        mem_format("%s/{lib,libexec}/{gcc,gcc-cross}/*/*/cc1%s", prefix, is_cxx ? "plus" : "");
+    char *pattern = mem_format("%s/{lib,libexec}/{gcc,gcc-cross}/*/*/cc1%s", prefix,
+                               plan->is_cxx ? "plus" : "");
     if (!glob(pattern, GLOB_BRACE, NULL, &passes))
         for (size_t i = 0; i < passes.gl_pathc; i++)
-            add_gcc_pass(paths, prefix, path_name(driver), passes.gl_pathv[i],
+            add_gcc_pass(paths, prefix, path_name(driver), passes.gl_pathv[i], plan,
                          passes.gl_pathc == 1);
     globfree(&passes);
     free(pattern);
@@ -113,9 +121,9 @@ static void add_gcc(struct strings *paths, const char *driver, bool is_cxx)
     free(folder);
 }
 
-void outfit_guess(const char *program, const struct strings *env, bool is_cxx,
-                  struct strings *paths)
+void outfit_guess(const char *program, const struct plan *plan, struct strings *paths)
 {
+    const struct strings *env = &plan->env;
     char driver[LIMIT_PATH];
     if (!realpath(program, driver))
         return;
@@ -123,6 +131,11 @@ void outfit_guess(const char *program, const struct strings *env, bool is_cxx,
         strings_add(paths, always[i]);
     add_program(paths, driver, NULL);
     add_search(paths, strings_value(env, "PATH"), path_name(program));
+    if (plan->product == PRODUCT_LINK) {
+        char *linker = mem_format("ld%s%s", plan->link.linker[0] ? "." : "", plan->link.linker);
+        add_search(paths, strings_value(env, "PATH"), linker);
+        free(linker);
+    }
     if (strstr(path_name(driver), "clang"))
         return;
     for (size_t i = 0;
@@ -130,5 +143,5 @@ void outfit_guess(const char *program, const struct strings *env, bool is_cxx,
          i++)
         strings_add(paths, for_locale[i]);
     add_search(paths, strings_value(env, "PATH"), "as");
-    add_gcc(paths, driver, is_cxx);
+    add_gcc(paths, driver, plan);
 }

@@ -2,8 +2,7 @@
  * task would otherwise ask for each in turn. It is only a guess, to be sent ahead. */
 #pragma once
 
-#include "toolchain/task.h"
+#include "toolchain/command/plan.h"
 
-/* Adds absolute paths, of which some do not exist. `env` is what travels with the task. */
-void outfit_guess(const char *program, const struct strings *env, bool is_cxx,
-                  struct strings *paths);
+/* Adds absolute paths, of which some do not exist. */
+void outfit_guess(const char *program, const struct plan *plan, struct strings *paths);

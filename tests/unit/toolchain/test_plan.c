@@ -38,13 +38,9 @@ static void the_rest_stays_home_with_a_reason(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"gcc a.c", "links"},
         {"gcc -c -E a.c", "preprocesses"},
         {"gcc -c -Wp,-DX,-M a.c", "preprocesses"},
         {"gcc -c --syntax-only a.c", "no object"},
-        {"gcc -x c-header -c a.c", "precompiled"},
-        {"gcc -c -Xclang -emit-pch a.c", "precompiled"},
-        {"gcc -c -fmodules a.c", "modules"},
         {"gcc -c a.f90", "not C"},
         {"gcc -c absent.c", "missing"},
         {"gcc -S a.c -o -", "standard output"},
