@@ -13,6 +13,8 @@ bool choice_is_usable(const struct lender *lender, uint64_t now)
 
 static bool suits(const struct job *job, const struct lender *lender)
 {
+    if (job->only_lender && job->only_lender != lender)
+        return false;
     return !(job->needs_same_cpu && lender->cpu_differs) &&
            (!lender->room_mb || job->expected_mb <= lender->room_mb);
 }
@@ -90,7 +92,7 @@ static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now)
         const struct lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++) {
             const struct lease *lease = lender->leases.items[j];
-            if (lease->is_started &&
+            if (lease->is_started && !lease->job->is_open_ended &&
                 now - lease->since > 20 * (uint64_t)lease->job->expected_ms + STUCK_MS)
                 return lease->job;
         }
@@ -109,7 +111,7 @@ static struct lease *find_rival(const struct dispatch *dispatch, uint64_t now,
         for (size_t j = 0; holder != thief && j < holder->leases.count; j++) {
             struct lease *lease = holder->leases.items[j];
             if ((!best || lease->job->expected_ms > best->job->expected_ms) &&
-                (thief ? suits(lease->job, thief) : !lease->is_started) &&
+                (thief ? suits(lease->job, thief) : !lease->is_started && !lease->job->prefers_peer) &&
                 choice_is_contested(dispatch, lease, now))
                 best = lease;
         }
@@ -190,8 +192,9 @@ struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool 
         return stranded;
     /* Short tasks gain least from travelling, and this core also serves the build. */
     *reason = "a core here was free";
-    if (spare_slot && count)
-        return dispatch->queue.items[0];
+    for (size_t i = 0; spare_slot && i < count; i++)
+        if (!dispatch->queue.items[i]->prefers_peer)
+            return dispatch->queue.items[i];
     const struct lease *victim = spare_slot ? find_rival(dispatch, now, NULL) : NULL;
     if (victim)
         return victim->job;

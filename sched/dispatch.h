@@ -27,6 +27,9 @@ struct job {
     uint32_t expected_ms;
     uint32_t expected_mb;
     bool needs_same_cpu;
+    bool is_open_ended;               /* it may rightly take far longer than expected */
+    bool prefers_peer;                /* a free core at home leaves it alone */
+    const struct lender *only_lender; /* or NULL; remove the job if that lender is removed */
     unsigned reruns;
     struct lease *leases[2]; /* none while it is queued; two in a race */
 };

@@ -6,10 +6,13 @@
 
 #include "base/compress.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "toolchain/command/language.h"
+#include "toolchain/command/mentions.h"
 #include "toolchain/command/modules.h"
 
 #define LARGEST_SEARCHED (64 * MIB)
+#define LARGEST_SCRIPT (4 * MIB)
 
 static bool holds_string(struct span bytes, const char *text)
 {
@@ -31,7 +34,8 @@ static int check_variables(const struct plan *plan, const struct item *program, 
         status = err_set(err, "cannot tell which variables %s reads", program->path);
     for (size_t i = 0; !status && i < plan->withheld.count; i++) {
         const char *name = plan->withheld.items[i];
-        if (strlen(name) > 1 && holds_string(buf_span(&bytes), name))
+        if (plan->is_general ? mentions_name(buf_span(&bytes), name)
+                             : strlen(name) > 1 && holds_string(buf_span(&bytes), name))
             status = err_set(err, "%s may read $%s, which does not travel", program->path, name);
     }
     if (fd >= 0)
@@ -66,8 +70,25 @@ static int check_time_macros(const struct item *file, struct err *err)
     return is_clear ? 0 : err_set(err, "%s may read the clock (__DATE__ or the like)", file->path);
 }
 
+/* Any file that a general command reads could be a script for it. */
+static bool may_read_secrets(const struct plan *plan, const struct item *file)
+{
+    if (!plan->withheld.count ||
+        (!file->is_program && (size_t)file->status.st_size > LARGEST_SCRIPT))
+        return false;
+    if (scope_is_system_path(file->path))
+        return plan->root[1] && path_is_within(file->path, plan->root);
+    return !scope_is_toolchain(plan->scope, file->path) ||
+           strings_contain(&plan->sources, file->path) ||
+           strings_contain(&plan->inputs, file->path);
+}
+
 static int check_file(const struct plan *plan, const struct item *item, struct err *err)
 {
+    if (plan->is_general)
+        return may_read_secrets(plan, item) ? check_variables(plan, item, err) : 0;
+    if (!(item->is_program || plan->stamps_modules) || scope_is_toolchain(plan->scope, item->path))
+        return 0;
     if (item->is_program)
         return may_have_run(plan, item) ? check_variables(plan, item, err) : 0;
     return plan->stamps_modules ? check_time_macros(item, err) : 0;
@@ -89,18 +110,19 @@ int audit_result(const struct plan *plan, const struct catalog *catalog, const s
 {
     /* A lender short of memory or disk makes a compiler fail just as a mistake in the source does.
      */
-    if (outcome->exit_status)
+    if (outcome->exit_status && !plan->accepts_failure)
         return err_set(err, "it failed on a peer, and errors are confirmed at home");
     for (size_t i = 0; i < outcome->changes.count; i++)
         if (!scope_may_change(plan->scope, outcome->changes.items[i].path))
-            return err_set(err, "it writes %s, which is not one of its outputs",
-                           outcome->changes.items[i].path);
+            return err_set(err, "it writes %s, which is %s", outcome->changes.items[i].path,
+                           plan->is_general
+                               ? "outside the project, or a dot-path that it does not name"
+                               : "not one of its outputs");
     if (plan->link.seeks_jobserver && complains_of_jobserver(outcome))
         return err_set(err, "its messages depend on make's jobserver, which does not travel");
     for (size_t i = 0; i < seen->ids.count; i++) {
         const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
-        if (item && item->is_hashed && (item->is_program || plan->stamps_modules) &&
-            !scope_is_toolchain(plan->scope, item->path) && check_file(plan, item, err))
+        if (item && item->is_hashed && check_file(plan, item, err))
             return -1;
     }
     return 0;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #define MOST_REMEMBERED 20000
+#define UNKNOWN_COMMAND_MS 1000
+#define UNKNOWN_COMMAND_MB 64
 #define LONGEST_MS 3600000
 #define MOST_LINK_MB 4000
 
@@ -15,6 +17,8 @@
 
 static struct estimate guess_afresh(const struct plan *plan)
 {
+    if (plan->is_general)
+        return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_COMMAND_MB};
     uint64_t total_ms = 0;
     for (size_t i = 0; i < plan->sources.count; i++) {
         struct stat status;

@@ -11,6 +11,7 @@
 #include "node/control/client.h"
 #include "node/host/units.h"
 #include "node/tray/tray.h"
+#include "node/wrapper/run.h"
 
 const struct command commands_table[] = {
     {"up", command_up, "[CODE] [FLAG...]", "start this PC's node",
@@ -33,6 +34,7 @@ const struct command commands_table[] = {
      "lending, chooses the policy and opens the door.",
      "mesh tray &"},
     {"build", build_main, "COMMAND...", "run make, ninja or cmake --build on the mesh", NULL, NULL},
+    {"run", run_main, "COMMAND...", "run any command on a peer", NULL, NULL},
     {"status", command_status, "[--json]", "list the nodes of the mesh",
      "Fails if no node is running on this PC.", "mesh status --json"},
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
@@ -72,7 +74,7 @@ const struct command *commands_find(const char *name)
 
 bool commands_reserve(const char *name)
 {
-    static const char *const reserved[] = {"rekey", "run",   "each", "explore", "top",
+    static const char *const reserved[] = {"rekey", "each", "explore", "top",
                                            "stats", "trace", "why",  "doctor"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))

@@ -89,7 +89,8 @@ void home_fill(struct origin *origin)
 {
     uint32_t cores = count_cores(origin);
     for (struct request *request; origin->at_home < cores && (request = next_for_home(origin));) {
-        occupy(origin, request);
+        if (!request->errand.is_pinned)
+            occupy(origin, request);
         request_run_at_home(request);
     }
 }

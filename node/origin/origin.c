@@ -8,6 +8,7 @@
 
 #include "base/compress.h"
 #include "node/control/protocol.h"
+#include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/loan.h"
 #include "node/origin/request.h"
@@ -91,6 +92,7 @@ static void on_tick(uv_timer_t *timer)
 void origin_advance(struct origin *origin)
 {
     uint64_t now = uv_now(origin->loop);
+    errand_review(origin);
     home_fill(origin);
     if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "node/control/protocol.h"
+#include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/recall.h"
 #include "node/origin/testimony.h"
@@ -33,6 +34,7 @@ void request_free(struct request *request)
     TAILQ_REMOVE(&request->origin->requests, request, in_origin);
     if (request->wrapper)
         channel_close(request->wrapper);
+    errand_end(request);
     recall_end(request);
     testimony_free(&request->testimony);
     request->task.env = (struct strings){0};
@@ -45,6 +47,8 @@ static void queue_for_home(struct request *request)
 {
     struct origin *origin = request->origin;
     withdraw(request);
+    if (request->errand.is_pinned)
+        return; /* errand_review answers it */
     if (!origin->home_queued++)
         origin->home_moved_at = uv_now(origin->loop);
     TAILQ_INSERT_TAIL(&origin->home_queue, request, in_home_queue);
@@ -183,6 +187,7 @@ void request_proceed(struct request *request)
     request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
                                     estimate.cpu_ms, request->plan.needs_same_cpu);
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
+    errand_steer(request);
 }
 
 static void place(struct request *request, const wire_value *message)
@@ -191,7 +196,9 @@ static void place(struct request *request, const wire_value *message)
     struct plan *plan = &request->plan;
     char own_reason[LIMIT_REASON];
     plan_make(origin->planner, &request->task, plan);
-    enum cache_mode mode = recall_mode(&request->task.env);
+    errand_open(request, message);
+    bool uses_cache = !request->task.is_general || wire_bool(message, "cache");
+    enum cache_mode mode = uses_cache ? recall_mode(&request->task.env) : CACHE_OFF;
     /* A build can hold thousands of requests, and what travels is in the plan. */
     strings_free(&request->task.env);
     request->task.env = plan->env;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/origin/errand.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
 #include "node/peer_protocol.h"
@@ -37,8 +38,9 @@ static enum verdict check_freshness(const struct request *request, const struct 
     return check == SEEN_STALE ? VERDICT_STALE : VERDICT_HOME;
 }
 
+/* `trimmed` gets the outcome to apply, if that is not the one in `bytes`. */
 static enum verdict check_outcome(const struct request *request, const struct seen *seen,
-                                  struct span bytes, struct err *why)
+                                  struct span bytes, struct buf *trimmed, struct err *why)
 {
     struct wire_doc doc;
     struct outcome outcome;
@@ -46,6 +48,10 @@ static enum verdict check_outcome(const struct request *request, const struct se
         return VERDICT_FAULT;
     enum verdict verdict = VERDICT_FAULT;
     if (!outcome_read(&outcome, &doc.root, why)) {
+        if (errand_trim(request, &outcome)) {
+            struct wire_out out = wire_begin(trimmed);
+            outcome_write(&outcome, &out);
+        }
         verdict = audit_result(&request->plan, request->origin->catalog, seen, &outcome, why)
                       ? VERDICT_HOME
                       : VERDICT_ACCEPT;
@@ -57,7 +63,7 @@ static enum verdict check_outcome(const struct request *request, const struct se
 
 /* Freshness comes first: a task that failed or was refused may only have seen old files. */
 static enum verdict judge(const struct request *request, const wire_value *message,
-                          struct span outcome, struct err *why)
+                          struct span outcome, struct buf *trimmed, struct err *why)
 {
     struct seen seen;
     uint64_t ending = wire_uint(message, "ending");
@@ -69,7 +75,7 @@ static enum verdict judge(const struct request *request, const wire_value *messa
         return VERDICT_FAULT;
     enum verdict verdict = check_freshness(request, &seen, why);
     if (verdict == VERDICT_ACCEPT)
-        verdict = ending == RUN_UNFIT ? VERDICT_HOME : check_outcome(request, &seen, outcome, why);
+        verdict = ending == RUN_UNFIT ? VERDICT_HOME : check_outcome(request, &seen, outcome, trimmed, why);
     seen_free(&seen);
     return verdict;
 }
@@ -81,7 +87,8 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     struct request *request = lease->job->owner;
     const char *node = loan->member.vitals.name;
     struct err why = {0};
-    enum verdict verdict = judge(request, message, outcome, &why);
+    struct buf trimmed = {0};
+    enum verdict verdict = judge(request, message, outcome, &trimmed, &why);
     enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
                                : verdict == VERDICT_FAULT ? LEASE_FAILED
                                                           : LEASE_FINISHED;
@@ -102,11 +109,13 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
         estimates_learn(
             &origin->estimates, &request->plan,
             (struct estimate){wire_u32(message, "cpu_ms"), wire_u32(message, "peak_kb") / 1024});
-        recall_keep_lent(request, message, outcome);
-        request_finish(request, node, outcome);
+        if (!trimmed.size)
+            recall_keep_lent(request, message, outcome);
+        request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);
     } else if (verdict == VERDICT_HOME || !may_rerun) {
         request_send_home(request, "%s", why.text);
     }
+    buf_free(&trimmed);
 }
 
 void result_judge_sketch(struct loan *loan, const struct lease *lease, const wire_value *message)

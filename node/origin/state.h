@@ -34,6 +34,13 @@ struct testimony {
     struct trace preprocessing;
 };
 
+/* See errand.h. */
+struct errand {
+    bool is_recipe;
+    bool is_pinned; /* it runs on `peer` or not at all, and changes nothing */
+    struct node_id peer;
+};
+
 /* A wrapper that waits for its answer, or that watches its command at home. */
 struct request {
     TAILQ_ENTRY(request) in_origin, in_home_queue;
@@ -45,6 +52,7 @@ struct request {
     struct plan plan;
     struct job *job; /* NULL once it is bound for home, and plan.reason says why */
     bool is_in_home_queue, is_at_home;
+    struct errand errand;
     struct recall recall;
     struct testimony testimony;
 };
@@ -96,7 +104,7 @@ struct origin {
 
     TAILQ_HEAD(, request) requests, home_queue;
     TAILQ_HEAD(, occupant) occupants;
-    uint32_t at_home, reported_at_home, home_queued;
+    uint32_t at_home, reported_at_home, home_queued, pinned;
     uint64_t home_moved_at, ticked_at, reassured_at, claims_reviewed_at;
 
     /* These two exist from their first use until the node has been idle for a while. */

@@ -7,7 +7,7 @@
 bool testimony_ask(struct request *request, struct wire_out *message)
 {
     struct strings argv = {0};
-    if (request->recall.terms.mode == CACHE_OFF)
+    if (request->recall.terms.mode == CACHE_OFF || request->task.is_general)
         return false;
     wire_put_bool(message, "watch", true);
     if (!request->testimony.was_asked_to_preprocess &&

@@ -1,7 +1,10 @@
 #include "node/wrapper/offer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -20,6 +23,7 @@
 #include "toolchain/task.h"
 
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
+#define STATUS_HALF_APPLIED 125
 #define BUSY_LIMIT_MS (5 * 60 * 1000)
 
 static struct strings borrow_strings(char **items)
@@ -45,6 +49,25 @@ static int describe_descriptors(struct task *task, struct err *err)
     return 0;
 }
 
+static void describe_general(struct task *task, const struct wishes *wishes)
+{
+    task->is_general = true;
+    if (wishes->peer.size) {
+        memset(task->terminals, 0, sizeof task->terminals);
+        task->output_is_merged = false;
+    }
+}
+
+/* As in `echo >&3`. A peer has only the first three. */
+static bool uses_other_descriptor(char **argv)
+{
+    for (; *argv; argv++)
+        for (const char *at = *argv; (at = strpbrk(at, "<>")); at++)
+            if (at[1] == '&' && at[2] >= '3' && at[2] <= '9' && !fcntl(at[2] - '0', F_GETFD))
+                return true;
+    return false;
+}
+
 /* A limit could make the plain command fail where a lender's would not. */
 static const char *reason_to_stay_home(void)
 {
@@ -65,7 +88,7 @@ static const char *reason_to_stay_home(void)
     return NULL;
 }
 
-static int write_request(const char *program, char **argv, struct buf *request, struct err *err)
+int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request, struct err *err)
 {
     char cwd[LIMIT_PATH];
     /* The task borrows everything, so it is not freed. */
@@ -79,11 +102,20 @@ static int write_request(const char *program, char **argv, struct buf *request, 
         return err_set(err, "the working directory cannot be reached");
     task.umask = umask(0);
     umask(task.umask);
+    if (wishes)
+        describe_general(&task, wishes);
 
     struct wire_out message = control_begin(request, CONTROL_RUN);
     task_write(&task, &message);
-    wire_put_bool(&message, "reproducible", environment_is_reproducible());
+    wire_put_bool(&message, "reproducible", !wishes && environment_is_reproducible());
+    if (wishes) {
+        wire_put_bool(&message, "cache", wishes->uses_cache);
+        wire_put_bool(&message, "recipe", wishes->is_recipe);
+        wire_put_bytes(&message, "peer", wishes->peer);
+    }
     const char *home = reason_to_stay_home();
+    if (!home && wishes && uses_other_descriptor(argv))
+        home = "it uses an inherited descriptor";
     if (home)
         wire_put_text(&message, "home", home);
     return 0;
@@ -180,6 +212,7 @@ static int apply(const wire_value *answer, struct record *record, struct err *er
     int status = outcome_read(&outcome, &doc.root, err);
     if (!status) {
         status = outcome_apply(&outcome, err);
+        record->may_have_effects = true;
         record->status = (int)outcome.exit_status;
         outcome_free(&outcome);
     }
@@ -227,10 +260,31 @@ bool offer_command(const char *program, struct record *record, int *watcher_fd)
 {
     struct buf bytes = {0};
     struct err err = {0};
-    bool done = !write_request(program, record->argv, &bytes, &err) &&
+    bool done = !offer_write(program, record->argv, NULL, &bytes, &err) &&
                 !offer(program, &bytes, record, watcher_fd, &err);
     if (!done)
         text_copy(record->reason, sizeof record->reason, err.text);
     buf_free(&bytes);
     return done;
+}
+
+bool offer_general(const char *program, const struct wishes *wishes, struct record *record)
+{
+    struct buf bytes = {0};
+    struct err err = {0};
+    int watcher_fd;
+    bool done = !offer_write(program, record->argv, wishes, &bytes, &err) &&
+                !offer(program, &bytes, record, &watcher_fd, &err);
+    buf_free(&bytes);
+    if (done)
+        return true;
+    text_copy(record->reason, sizeof record->reason, err.text);
+    if (!record->may_have_effects)
+        return false;
+    text_make_printable(record->reason);
+    fprintf(stderr, "mesh: %s; %s is not run again, since part of it has taken effect\n",
+            record->reason, record->argv[0]);
+    record->where = WHERE_REMOTE;
+    record->status = STATUS_HALF_APPLIED;
+    return true;
 }

@@ -100,7 +100,7 @@ void record_format_report(const struct record *record, struct buf *out)
     struct record printable = *record;
     text_make_printable(printable.node);
     text_make_printable(printable.reason);
-    buf_printf(out, "%s\t%s\t%s\n", where_names[record->where], printable.node, printable.reason);
+    buf_printf(out, "%s\t%s\t%s%s\n", where_names[record->where], printable.node, printable.reason, record->is_recipe ? "\trecipe" : "");
 }
 
 bool record_parse_report(char *line, struct record *record)
@@ -108,10 +108,11 @@ bool record_parse_report(char *line, struct record *record)
     const char *where = strsep(&line, "\t");
     const char *node = strsep(&line, "\t");
     const char *reason = strsep(&line, "\t");
+    const char *kind = strsep(&line, "\t");
     for (size_t i = 0; reason && i < COUNT_OF(where_names); i++) {
         if (strcmp(where, where_names[i]) != 0)
             continue;
-        *record = (struct record){.where = (enum where)i};
+        *record = (struct record){.where = (enum where)i, .is_recipe = kind && !strcmp(kind, "recipe")};
         text_copy(record->node, sizeof record->node, node);
         text_copy(record->reason, sizeof record->reason, reason);
         text_make_printable(record->node);
@@ -124,7 +125,7 @@ bool record_parse_report(char *line, struct record *record)
 void record_report(const struct record *record)
 {
     const char *path = getenv(ENV_BUILD_REPORT);
-    if (!path || (record->where == WHERE_LOCAL && !is_compile(record->argv)))
+    if (!path || (record->where == WHERE_LOCAL && !record->is_recipe && !is_compile(record->argv)))
         return;
     struct buf line = {0};
     record_format_report(record, &line);

@@ -17,18 +17,20 @@ struct record {
     char **argv;               /* borrowed */
     uint64_t ms;
     int status;
+    bool is_recipe;
+    bool may_have_effects; /* some of a result has been applied */
 };
 
 /* The file that MESH_LOG names, or NULL. */
 const char *record_log_path(void);
 void record_log(const struct record *record);
-/* Tells `mesh build`, if there is one and the command is a compile. It needs neither `ms` nor
+/* Tells `mesh build`, if there is one and the command is a compile or a recipe. It needs neither `ms` nor
  * `status`, so that a wrapper can report and then become the compiler. */
 void record_report(const struct record *record);
 
 /* Appends a line of MESH_LOG. */
 void record_format_json(const struct record *record, struct buf *out);
-/* Appends a line of the report: where, node and reason, with tabs between. */
+/* Appends a line of the report: where, node, reason and perhaps "recipe", with tabs between. */
 void record_format_report(const struct record *record, struct buf *out);
 /* Reads such a line, given without its newline. Further fields are ignored. */
 bool record_parse_report(char *line, struct record *record);

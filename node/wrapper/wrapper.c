@@ -39,6 +39,16 @@ static int run_at_home(const char *path, struct record *record, int watcher_fd, 
     return child_end_alike(&child);
 }
 
+int wrapper_conclude(const char *path, struct record *record, bool done, int watcher_fd,
+                     uint64_t started_ms)
+{
+    record_report(record);
+    if (!done)
+        return run_at_home(path, record, watcher_fd, started_ms);
+    log_end(record, started_ms, record->status);
+    return record->status;
+}
+
 static int run(const char *path, struct record *record, uint64_t started_ms)
 {
     bool done = false;
@@ -49,11 +59,7 @@ static int run(const char *path, struct record *record, uint64_t started_ms)
         text_copy(record->reason, sizeof record->reason, "MESH=off");
     else
         done = offer_command(path, record, &watcher_fd);
-    record_report(record);
-    if (!done)
-        return run_at_home(path, record, watcher_fd, started_ms);
-    log_end(record, started_ms, record->status);
-    return record->status;
+    return wrapper_conclude(path, record, done, watcher_fd, started_ms);
 }
 
 /* ccache answers what it can, and hands the other compiles back to the wrapper. */

@@ -19,8 +19,32 @@ static void hash_as_spelled(const struct footing *footing, const struct word *wo
     footing_hash_value(footing, word, hasher);
 }
 
+static void hash_list(struct hasher *hasher, const struct strings *list)
+{
+    footing_hash_number(hasher, list->count);
+    for (size_t i = 0; i < list->count; i++)
+        hasher_add_field(hasher, span_of_text(list->items[i]));
+}
+
+/* Nothing is known of what a general command ignores, so it is tied to all that it inherits. */
+static struct recipe recipe_general(const struct task *task)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_field(&hasher, span_of_text("mesh general recipe 1"));
+    hasher_add_field(&hasher, span_of_text(task->program));
+    hasher_add_field(&hasher, span_of_text(task->cwd));
+    hash_list(&hasher, &task->argv);
+    hash_list(&hasher, &task->env);
+    footing_hash_number(&hasher, task->umask);
+    recipe_hash_display(task, &hasher);
+    return (struct recipe){.key = hasher_finish(&hasher)};
+}
+
 struct recipe recipe_exact(const struct task *task, const struct terms *terms)
 {
+    if (task->is_general)
+        return recipe_general(task);
     struct footing footing;
     footing_start(&footing, task, terms);
     const struct words *words = &footing.words;

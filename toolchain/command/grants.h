@@ -23,6 +23,7 @@ struct scope {
     struct strings homes;
     struct strings secrets; /* folders that no grant opens */
 
+    struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a link */
     struct strings side_stems; /* a side file is one of these and a suffix that `wishes` allows */
     unsigned wishes;

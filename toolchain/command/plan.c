@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "toolchain/command/environment.h"
+#include "toolchain/command/general.h"
 #include "toolchain/command/inputs.h"
 #include "toolchain/command/link.h"
 #include "toolchain/command/modules.h"
@@ -175,6 +176,8 @@ static void drop_details(struct plan *plan)
     plan->stamps_modules = false;
     scope_free(plan->scope);
     plan->scope = NULL;
+    free(plan->label);
+    plan->label = NULL;
     free(plan->root);
     plan->root = NULL;
     plan->family = COMPILER_UNKNOWN;
@@ -184,6 +187,10 @@ static void drop_details(struct plan *plan)
 void plan_make(struct planner *planner, const struct task *task, struct plan *plan)
 {
     *plan = (struct plan){.placement = PLACE_ANYWHERE};
+    if (task->is_general) {
+        general_plan(&planner->survey, task, plan);
+        return;
+    }
     struct command command;
     command_parse(&command, task, plan);
     judge_command(task->cwd, &command, plan);
@@ -198,6 +205,8 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
 
 const char *plan_name(const struct plan *plan)
 {
+    if (plan->is_general)
+        return plan->label;
     const struct strings *names = plan->product == PRODUCT_LINK ? &plan->outputs : &plan->sources;
     return names->count ? names->items[0] : "";
 }

@@ -168,6 +168,9 @@ bool scope_may_change(const struct scope *scope, const char *path)
         return false;
     if (scope->module_folder && path_is_within(path, scope->module_folder))
         return true;
+    for (size_t i = 0; i < scope->writable.count; i++)
+        if (is_plainly_within(scope, path, scope->writable.items[i]))
+            return true;
     for (size_t i = 0; i < scope->side_stems.count; i++) {
         const char *stem = scope->side_stems.items[i];
         if (text_starts_with(path, stem) && side_files_allow(scope->wishes, path + strlen(stem)))
@@ -203,6 +206,7 @@ void scope_free(struct scope *scope)
     free(scope->grants.items);
     strings_free(&scope->homes);
     strings_free(&scope->secrets);
+    strings_free(&scope->writable);
     strings_free(&scope->outputs);
     strings_free(&scope->side_stems);
     strings_free(&scope->inputs);

@@ -1,0 +1,14 @@
+/* What sets a general command's request apart from a compile's. */
+#pragma once
+
+#include "node/origin/state.h"
+
+/* Reads what the wrapper asks for. */
+void errand_open(struct request *request, const wire_value *message);
+/* Tells the request's new job where it may run. */
+void errand_steer(struct request *request);
+/* Leaves out the changes that are not to be applied. True if there were any. */
+bool errand_trim(const struct request *request, struct outcome *outcome);
+/* Answers, with the reason, each request for one peer that this peer will not run. */
+void errand_review(struct origin *origin);
+void errand_end(struct request *request);

@@ -1,0 +1,71 @@
+#include "node/wrapper/run.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "node/wrapper/environment.h"
+#include "node/wrapper/program.h"
+#include "node/wrapper/wrapper.h"
+
+#define STATUS_USAGE 2
+
+static const char usage[] =
+    "usage: mesh run [--cache] [--] COMMAND...\n"
+    "\n"
+    "Runs a command on a peer, and brings home its output, its exit status and its changes to\n"
+    "the project. It runs here instead if no peer lends, or if it needs the network, its standard\n"
+    "input, a secret variable or files outside the project; MESH_LOG=FILE records why.\n"
+    "\n"
+    "  --cache  reuse the result while the command, its variables and the files that it read\n"
+    "           stay the same\n"
+    "\n"
+    "  mesh run python3 simulate.py --steps 1000\n"
+    "  mesh run sh -c 'sort big.csv | gzip > sorted.csv.gz'\n";
+
+int run_anywhere(const char *path, char **argv, const struct wishes *wishes)
+{
+    uint64_t started_ms = clock_ms();
+    struct record record = {.where = WHERE_LOCAL, .argv = argv, .is_recipe = wishes->is_recipe};
+    bool done = false;
+    environment_leave_build();
+    if (getenv(ENV_INSIDE))
+        return program_exec(path, argv);
+    if (environment_mesh_is_off())
+        text_copy(record.reason, sizeof record.reason, "MESH=off");
+    else
+        done = offer_general(path, wishes, &record);
+    return wrapper_conclude(path, &record, done, -1, started_ms);
+}
+
+int run_main(int argc, char **argv)
+{
+    struct wishes wishes = {0};
+    int at = 1;
+    for (bool is_last = false; !is_last && at < argc && argv[at][0] == '-'; at++) {
+        is_last = !strcmp(argv[at], "--");
+        if (!strcmp(argv[at], "--help") || !strcmp(argv[at], "-h")) {
+            fputs(usage, stdout);
+            return 0;
+        }
+        if (!strcmp(argv[at], "--cache")) {
+            wishes.uses_cache = true;
+        } else if (!is_last) {
+            fprintf(stderr, "mesh run: unknown option %s; the command's own options go after it\n",
+                    argv[at]);
+            return STATUS_USAGE;
+        }
+    }
+    if (at == argc) {
+        fputs("mesh run: name a command, as in: mesh run python3 simulate.py\n", stderr);
+        return STATUS_USAGE;
+    }
+    struct program program;
+    if (program_is_mesh_itself(argv[at]))
+        return program_exec(argv[at], argv + at);
+    int error = program_find(argv[at], &program);
+    return error ? program_complain(argv[at], error)
+                 : run_anywhere(program.path, argv + at, &wishes);
+}
