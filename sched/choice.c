@@ -111,7 +111,8 @@ static struct lease *find_rival(const struct dispatch *dispatch, uint64_t now,
         for (size_t j = 0; holder != thief && j < holder->leases.count; j++) {
             struct lease *lease = holder->leases.items[j];
             if ((!best || lease->job->expected_ms > best->job->expected_ms) &&
-                (thief ? suits(lease->job, thief) : !lease->is_started && !lease->job->prefers_peer) &&
+                (thief ? suits(lease->job, thief)
+                       : !lease->is_started && !lease->job->prefers_peer) &&
                 choice_is_contested(dispatch, lease, now))
                 best = lease;
         }

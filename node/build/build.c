@@ -24,11 +24,12 @@
 #define REDRAW_MS 200
 
 static const char usage[] =
-    "usage: mesh build [--reproducible] [--] COMMAND...\n"
+    "usage: mesh build [--all-recipes] [--reproducible] [--] COMMAND...\n"
     "\n"
     "Runs a build with its C and C++ compilers wrapped, and with as many jobs as suit the mesh\n"
     "unless you give -j yourself. Ends with a summary, and with the command's exit status.\n"
     "\n"
+    "  --all-recipes   with GNU make, run every recipe line on the mesh, as `mesh run` would\n"
     "  --reproducible  keep the project's folder and the time out of objects, so that other\n"
     "                  folders and users can share them; the same as MESH_REPRODUCIBLE=1\n"
     "\n"
@@ -114,6 +115,8 @@ static void print_summary(struct build *build, const char *tool)
     struct buf text = {0};
     if (tally_total(&build->tally))
         tally_summarize(&build->tally, clock_ms() - build->started_ms, &text);
+    else if (getenv(ENV_BUILD_RECIPES))
+        buf_printf(&text, "mesh: no compile and no recipe of GNU make's was seen\n");
     else
         buf_printf(&text,
                    "mesh: warning: no compile was seen. If there was any, name the wrapper:\n"
@@ -199,8 +202,14 @@ static int prepare_and_run(char **argv)
 
 int build_main(int argc, char **argv)
 {
-    for (; argc > 1 && !strcmp(argv[1], "--reproducible"); argc--, argv++)
-        setenv("MESH_REPRODUCIBLE", "1", 1);
+    for (; argc > 1; argc--, argv++) {
+        if (!strcmp(argv[1], "--reproducible"))
+            setenv("MESH_REPRODUCIBLE", "1", 1);
+        else if (!strcmp(argv[1], "--all-recipes"))
+            setenv(ENV_BUILD_RECIPES, "1", 1);
+        else
+            break;
+    }
     const char *first = argc > 1 ? argv[1] : "";
     if (!strcmp(first, "--help") || !strcmp(first, "-h")) {
         fputs(usage, stdout);

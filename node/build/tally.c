@@ -27,6 +27,7 @@ static void count_line(struct tally *tally, char *line)
     struct record record;
     if (!record_parse_report(line, &record))
         return;
+    tally->recipes += record.is_recipe;
     if (record.where == WHERE_REMOTE)
         count(&tally->nodes, record.node);
     else if (record.where == WHERE_LOCAL)
@@ -60,9 +61,15 @@ static const char *plural(size_t number)
 
 void tally_describe(const struct tally *tally, uint64_t elapsed_ms, struct buf *out)
 {
-    size_t total = tally_total(tally), peers = tally->nodes.entries.count;
+    size_t compiles = tally_total(tally) - tally->recipes, peers = tally->nodes.entries.count;
     unsigned seconds = (unsigned)(elapsed_ms / 1000);
-    buf_printf(out, "mesh: %zu compile%s in ", total, plural(total));
+    buf_printf(out, "mesh: ");
+    if (compiles || !tally->recipes)
+        buf_printf(out, "%zu compile%s %s", compiles, plural(compiles),
+                   tally->recipes ? "and " : "");
+    if (tally->recipes)
+        buf_printf(out, "%zu recipe%s ", tally->recipes, plural(tally->recipes));
+    buf_printf(out, "in ");
     if (seconds < 60)
         buf_printf(out, "%.1f s: ", (double)elapsed_ms / 1000);
     else

@@ -18,6 +18,7 @@ struct tally {
     struct tally_list nodes;   /* of the compiles that ran on peers */
     struct tally_list reasons; /* of those that stayed home */
     size_t cached;
+    size_t recipes; /* among all of those */
     struct buf partial_line;
 };
 

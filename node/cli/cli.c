@@ -9,9 +9,11 @@
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
 #include "node/host/spelling.h"
 #include "node/work.h"
+#include "node/wrapper/environment.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"
 
@@ -86,6 +88,8 @@ int cli_main(int argc, char **argv)
         return wrapper_main(argv);
     if (argc == 1)
         return command_help(argc, argv);
+    if (!strcmp(argv[1], ARGUMENT_RECIPE))
+        return recipe_line_main(argv + 2);
 
     const char *word = spell_out(argv[1]);
     const struct command *command = commands_find(word);

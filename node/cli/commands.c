@@ -35,6 +35,7 @@ const struct command commands_table[] = {
      "mesh tray &"},
     {"build", build_main, "COMMAND...", "run make, ninja or cmake --build on the mesh", NULL, NULL},
     {"run", run_main, "COMMAND...", "run any command on a peer", NULL, NULL},
+    {"each", command_each, "COMMAND...", "run a command on every peer", NULL, NULL},
     {"status", command_status, "[--json]", "list the nodes of the mesh",
      "Fails if no node is running on this PC.", "mesh status --json"},
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
@@ -74,8 +75,8 @@ const struct command *commands_find(const char *name)
 
 bool commands_reserve(const char *name)
 {
-    static const char *const reserved[] = {"rekey", "each", "explore", "top",
-                                           "stats", "trace", "why",  "doctor"};
+    static const char *const reserved[] = {"rekey", "explore", "top",   "stats",
+                                           "trace", "why",     "doctor"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))
             return true;

@@ -75,7 +75,8 @@ static enum verdict judge(const struct request *request, const wire_value *messa
         return VERDICT_FAULT;
     enum verdict verdict = check_freshness(request, &seen, why);
     if (verdict == VERDICT_ACCEPT)
-        verdict = ending == RUN_UNFIT ? VERDICT_HOME : check_outcome(request, &seen, outcome, trimmed, why);
+        verdict = ending == RUN_UNFIT ? VERDICT_HOME
+                                      : check_outcome(request, &seen, outcome, trimmed, why);
     seen_free(&seen);
     return verdict;
 }

@@ -10,6 +10,9 @@
 #define ENV_BUILD_PRELOAD "MESH_BUILD_PRELOAD"
 /* The binary that the preloaded library sends compilers to. */
 #define ENV_BUILD_WRAPPER "MESH_BUILD_WRAPPER"
+/* Set if it sends make's other children there too, behind this first argument. */
+#define ENV_BUILD_RECIPES "MESH_BUILD_RECIPES"
+#define ARGUMENT_RECIPE "--recipe"
 
 #include <stdbool.h>
 

@@ -88,7 +88,8 @@ static const char *reason_to_stay_home(void)
     return NULL;
 }
 
-int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request, struct err *err)
+int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request,
+                struct err *err)
 {
     char cwd[LIMIT_PATH];
     /* The task borrows everything, so it is not freed. */

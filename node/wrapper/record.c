@@ -100,7 +100,8 @@ void record_format_report(const struct record *record, struct buf *out)
     struct record printable = *record;
     text_make_printable(printable.node);
     text_make_printable(printable.reason);
-    buf_printf(out, "%s\t%s\t%s%s\n", where_names[record->where], printable.node, printable.reason, record->is_recipe ? "\trecipe" : "");
+    buf_printf(out, "%s\t%s\t%s%s\n", where_names[record->where], printable.node, printable.reason,
+               record->is_recipe ? "\trecipe" : "");
 }
 
 bool record_parse_report(char *line, struct record *record)
@@ -112,7 +113,8 @@ bool record_parse_report(char *line, struct record *record)
     for (size_t i = 0; reason && i < COUNT_OF(where_names); i++) {
         if (strcmp(where, where_names[i]) != 0)
             continue;
-        *record = (struct record){.where = (enum where)i, .is_recipe = kind && !strcmp(kind, "recipe")};
+        *record =
+            (struct record){.where = (enum where)i, .is_recipe = kind && !strcmp(kind, "recipe")};
         text_copy(record->node, sizeof record->node, node);
         text_copy(record->reason, sizeof record->reason, reason);
         text_make_printable(record->node);

@@ -24,8 +24,8 @@ struct record {
 /* The file that MESH_LOG names, or NULL. */
 const char *record_log_path(void);
 void record_log(const struct record *record);
-/* Tells `mesh build`, if there is one and the command is a compile or a recipe. It needs neither `ms` nor
- * `status`, so that a wrapper can report and then become the compiler. */
+/* Tells `mesh build`, if there is one and the command is a compile or a recipe. It needs neither
+ * `ms` nor `status`, so that a wrapper can report and then become the compiler. */
 void record_report(const struct record *record);
 
 /* Appends a line of MESH_LOG. */

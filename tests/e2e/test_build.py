@@ -107,7 +107,7 @@ def test_the_command_keeps_its_input_output_and_status(pc):
 
 
 @pytest.mark.parametrize("arguments, status, cause", [
-    ("--all-recipes make", 2, "--all-recipes"), ("-j4 make", 2, "-j4"), ("", 2, "command"),
+    ("--no-recipes make", 2, "--no-recipes"), ("-j4 make", 2, "-j4"), ("", 2, "command"),
     ("--", 2, "command"), ("no-such-tool", 127, "no-such-tool")])
 def test_a_bad_command_line_gets_one_message(pc, arguments, status, cause):
     job = pc.run(f"mesh build {arguments}", check=False)

@@ -111,6 +111,12 @@ static bool answer(struct check *check, const char *path, unsigned uses)
         answer_names(check, sight.names);
     if (sight.kind == FACT_FILE && uses != PROBE_LINK)
         answer_file(check, &sight, uses);
+    /* A general command that only looks at a file may be after its size or its time. */
+    if (sight.kind == FACT_FILE && !(uses & PROBE_READ) && check->subject->task->is_general &&
+        !sight.is_executable) {
+        answer_number(check, sight.size);
+        answer_number(check, (uint64_t)sight.mtime_ns);
+    }
     /* A source that names this folder, as in a #line, was not mapped where the result was made. */
     return sight.kind != FACT_OPAQUE && !(check->root && sight.essence.traits & TRAIT_NAMES_ROOT);
 }

@@ -13,15 +13,16 @@
 
 /* Looked for in "_NAME_". */
 static const char *const secret_parts[] = {
-    "TOKEN", "SECRET",  "PASSW",  "PASSPHRASE", "PASS_",   "_PWD_", "KEY",   "CREDENTIAL", "_CREDS_",
-    "AUTH",  "PRIVATE", "COOKIE", "BEARER",     "WEBHOOK", "_PAT_", "_DSN_", "_JWT_",      "_SESSION_",
+    "TOKEN",  "SECRET",     "PASSW",   "PASSPHRASE", "PASS_",   "_PWD_",
+    "KEY",    "CREDENTIAL", "_CREDS_", "AUTH",       "PRIVATE", "COOKIE",
+    "BEARER", "WEBHOOK",    "_PAT_",   "_DSN_",      "_JWT_",   "_SESSION_",
 };
 
 /* These hold one of those parts, and programs read them without any script saying so. */
-static const char *const innocent_parts[] = {"_AUTHOR_", "KEYBOARD", "KEYMAP", "TOKENIZER",
-                                             "BYPASS",   "_XDG_SESSION_"};
+static const char *const innocent_parts[] = {"_AUTHOR_",  "KEYBOARD", "KEYMAP",
+                                             "TOKENIZER", "BYPASS",   "_XDG_SESSION_"};
 
-static const char *const secret_starts[] = {"ghp_",  "gho_",  "ghs_",    "github_pat_", "glpat-",
+static const char *const secret_starts[] = {"ghp_",  "gho_",  "ghs_",     "github_pat_", "glpat-",
                                             "xoxb-", "xoxp-", "sk_live_", "Bearer "};
 
 static bool is_secret_name(const char *text, size_t length)

@@ -1,12 +1,15 @@
 /* The library that `mesh build` preloads into build tools. Links on PATH miss a compiler that is
  * called by its path, as CMake's build folders do; this starts the wrapper in its place. The
  * project's files are not touched and the tool sees the same commands, so nothing is rebuilt.
+ * With --all-recipes it does the same for the other children of GNU make.
  *
  * These functions run after vfork: they never allocate. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <spawn.h>
+#include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -36,12 +39,23 @@ struct launch {
 static exec_function *real_execve, *real_execvpe;
 static spawn_function *real_spawn, *real_spawnp;
 static char wrapper[PATH_MAX], library[PATH_MAX], links[PATH_MAX];
+/* The inode of stdout, if this is a make whose recipes are tasks; else empty. */
+static char stdout_of_make[24];
 
 static void remember(const char *variable, char out[PATH_MAX])
 {
     const char *value = getenv(variable);
     if (value && strlen(value) < PATH_MAX)
         memcpy(out, value, strlen(value) + 1);
+}
+
+static void notice_make(void)
+{
+    const char *name = program_invocation_short_name;
+    struct stat status;
+    if (getenv(ENV_BUILD_RECIPES) && name_is_among(name, strlen(name), "make gmake") &&
+        !fstat(STDOUT_FILENO, &status))
+        snprintf(stdout_of_make, sizeof stdout_of_make, "%ju", (uintmax_t)status.st_ino);
 }
 
 /* Also called on use, since another library's constructor may start a program before ours runs. */
@@ -52,6 +66,7 @@ __attribute__((constructor)) static void set_up(void)
     remember(ENV_BUILD_WRAPPER, wrapper);
     remember(ENV_BUILD_PRELOAD, library);
     remember(ENV_BUILD_LINKS, links);
+    notice_make();
     real_spawn = (spawn_function *)dlsym(RTLD_NEXT, "posix_spawn");
     real_spawnp = (spawn_function *)dlsym(RTLD_NEXT, "posix_spawnp");
     real_execvpe = (exec_function *)dlsym(RTLD_NEXT, "execvpe");
@@ -117,6 +132,16 @@ static bool wants_wrapper(const char *path, char *const argv[])
            S_ISREG(status.st_mode) && !access(path, X_OK) && !access(wrapper, X_OK);
 }
 
+/* make has its own words for a program that is missing, and starts itself anew by exec. */
+static bool may_be_recipe(const char *path)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    struct stat status;
+    return stdout_of_make[0] && !name_is_build_tool(name) && !name_is_compiler(name) &&
+           (!slash || (!stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))) &&
+           !access(wrapper, X_OK);
+}
+
 static int start(const struct launch *launch, const char *path, char *const argv[],
                  char *const env[])
 {
@@ -126,6 +151,15 @@ static int start(const struct launch *launch, const char *path, char *const argv
         wrapped[0] = "mesh";
         wrapped[1] = (char *)path;
         memcpy(wrapped + 2, argv + 1, count * sizeof *argv);
+        return call_without_library(launch, wrapper, wrapped, env);
+    }
+    if (count && count <= MOST_ITEMS && may_be_recipe(path)) {
+        char *wrapped[count + 5];
+        wrapped[0] = "mesh";
+        wrapped[1] = ARGUMENT_RECIPE;
+        wrapped[2] = stdout_of_make;
+        wrapped[3] = (char *)path;
+        memcpy(wrapped + 4, argv, (count + 1) * sizeof *argv);
         return call_without_library(launch, wrapper, wrapped, env);
     }
     if (reach_includes(path))

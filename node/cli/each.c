@@ -1,0 +1,222 @@
+/* mesh each: one task on every peer that lends. */
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/compress.h"
+#include "base/frame.h"
+#include "node/cli/commands.h"
+#include "node/cli/each_view.h"
+#include "node/control/client.h"
+#include "node/control/protocol.h"
+#include "node/control/report.h"
+#include "node/host/units.h"
+#include "node/wrapper/environment.h"
+#include "node/wrapper/offer.h"
+#include "node/wrapper/program.h"
+#include "toolchain/outcome.h"
+
+#define DEFAULT_SECONDS 60
+#define MOST_SECONDS (7 * 24 * 3600)
+
+static const char usage[] =
+    "usage: mesh each [--json] [--timeout DURATION] [--] COMMAND...\n"
+    "\n"
+    "Runs a command on every peer that lends, and labels each line of output with the peer's\n"
+    "name. It is no remote shell: the command runs in the sandbox, sees this PC's files and has\n"
+    "no input, and its changes are thrown away. Fails if any of those peers does.\n"
+    "\n"
+    "  --json     print a list with an object for each peer\n"
+    "  --timeout  give up on peers that have not finished by then (default: 60s)\n"
+    "\n"
+    "  mesh each uname -nr\n";
+
+struct options {
+    bool wants_json, wants_help;
+    uint32_t seconds;
+    char **command;
+};
+
+static int read_options(char **argv, struct options *options)
+{
+    struct err err;
+    for (argv++; *argv && **argv == '-' && strcmp(*argv, "--") != 0; argv++) {
+        if (!strcmp(*argv, "--json")) {
+            options->wants_json = true;
+        } else if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) {
+            options->wants_help = true;
+        } else if (!strcmp(*argv, "--timeout") || text_starts_with(*argv, "--timeout=")) {
+            const char *value = strchr(*argv, '=') ? strchr(*argv, '=') + 1 : *++argv;
+            if (!value)
+                return command_complain(EXIT_USAGE, "--timeout needs a value, such as 30s or 5m");
+            if (units_parse_seconds(value, 1, MOST_SECONDS, &options->seconds, &err))
+                return command_complain(EXIT_USAGE, "--timeout: %s", err.text);
+        } else {
+            return command_refuse_argument("each", *argv);
+        }
+    }
+    options->command = argv + (*argv && !strcmp(*argv, "--"));
+    if (!*options->command && !options->wants_help)
+        return command_complain(EXIT_USAGE, "name a command, as in: mesh each uname -nr");
+    return 0;
+}
+
+static int compare_names(const void *first, const void *second)
+{
+    const struct member *a = first, *b = second;
+    return strverscmp(a->vitals.name, b->vitals.name);
+}
+
+/* Each peer's task takes a connection. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/* Returns the connection on which the answer will come; or -1, and `visit` says why. */
+static int submit(const struct member *peer, const char *program, char **argv, struct visit *visit)
+{
+    struct wishes wishes = {.peer = span_of(&peer->id, sizeof peer->id)};
+    struct buf request = {0};
+    int fd = -1;
+    visit->node = peer->vitals.name;
+    if (!report_counts_on(peer) || !peer->vitals.slots) {
+        visit->fate = VISIT_SKIPPED;
+        return err_set(&visit->why, "%s",
+                       report_counts_on(peer)       ? "it is paused, or lends no cores now"
+                       : peer->state == MEMBER_LEFT ? "it has left"
+                                                    : "it was lost");
+    }
+    if (!offer_write(program, argv, &wishes, &request, &visit->why) &&
+        (fd = control_connect(&visit->why)) >= 0 &&
+        frame_send(fd, buf_span(&request), &visit->why)) {
+        close(fd);
+        fd = -1;
+    }
+    buf_free(&request);
+    return fd;
+}
+
+static int unpack(struct span block, struct buf *out, struct err *err)
+{
+    return block.size ? decompress_block(block, LIMIT_RESULT, out, err) : 0;
+}
+
+static void take_answer(const wire_value *answer, struct visit *visit)
+{
+    struct wire_doc doc;
+    struct outcome outcome = {0};
+    if (wire_type(answer) != CONTROL_DONE) {
+        wire_text(answer, "reason", visit->why.text, sizeof visit->why.text);
+        return;
+    }
+    if (wire_parse(&doc, wire_bytes(answer, "outcome"), &visit->why))
+        return;
+    if (!outcome_read(&outcome, &doc.root, &visit->why) &&
+        !unpack(outcome.out, &visit->out, &visit->why) &&
+        !unpack(outcome.errors, &visit->errors, &visit->why)) {
+        visit->fate = VISIT_RAN;
+        visit->status = outcome.exit_status;
+    }
+    outcome_free(&outcome);
+    wire_doc_free(&doc);
+}
+
+static int await_bytes(int fd, uint64_t deadline_ms, struct err *err)
+{
+    int ready;
+    do {
+        uint64_t now = clock_ms();
+        ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1,
+                     (int)(deadline_ms - MIN_OF(now, deadline_ms)));
+    } while (ready < 0 && errno == EINTR);
+    return ready > 0 ? 0 : err_set(err, "it did not finish in time; see --timeout");
+}
+
+static void collect(int fd, uint64_t deadline_ms, struct visit *visit)
+{
+    struct buf bytes = {0};
+    struct wire_doc answer;
+    for (bool is_waiting = true; is_waiting && !await_bytes(fd, deadline_ms, &visit->why);) {
+        if (frame_receive(fd, CONTROL_REPLY_LIMIT, &bytes, &visit->why) ||
+            wire_parse(&answer, buf_span(&bytes), &visit->why)) {
+            err_wrap(&visit->why, "lost this PC's node");
+            break;
+        }
+        is_waiting = wire_type(&answer.root) == CONTROL_WAIT;
+        if (!is_waiting)
+            take_answer(&answer.root, visit);
+        wire_doc_free(&answer);
+    }
+    buf_free(&bytes);
+    close(fd);
+}
+
+static int visit_all(const struct report *report, const char *program,
+                     const struct options *options)
+{
+    size_t count = report->peers.count, tried = 0, failed = 0;
+    struct visit *visits = mem_new(count * sizeof *visits);
+    int *fds = mem_new(count * sizeof *fds);
+    uint64_t deadline_ms = clock_ms() + 1000 * (uint64_t)options->seconds;
+    for (size_t i = 0; i < count; i++)
+        fds[i] = submit(&report->peers.items[i], program, options->command, &visits[i]);
+    for (size_t i = 0; i < count; i++) {
+        struct visit *visit = &visits[i];
+        if (fds[i] >= 0)
+            collect(fds[i], deadline_ms, visit);
+        if (options->wants_json)
+            visit_print_json(visit, i == 0);
+        else
+            visit_print_lines(visit);
+        tried += visit->fate != VISIT_SKIPPED;
+        failed += visit->fate == VISIT_FAILED || visit->status;
+        buf_free(&visit->out);
+        buf_free(&visit->errors);
+    }
+    if (options->wants_json)
+        puts(count ? "\n]" : "[]");
+    free(fds);
+    free(visits);
+    if (fflush(stdout) || ferror(stdout))
+        return command_complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+    if (!tried)
+        return command_complain(EXIT_FAILURE, "no peer is lending; see `mesh status`");
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_each(int argc, char **argv)
+{
+    (void)argc;
+    struct options options = {.seconds = DEFAULT_SECONDS};
+    struct program program;
+    struct report report;
+    struct err err;
+    if (read_options(argv, &options))
+        return EXIT_USAGE;
+    if (options.wants_help) {
+        fputs(usage, stdout);
+        return EXIT_SUCCESS;
+    }
+    environment_leave_build();
+    int error = program_find(options.command[0], &program);
+    if (error)
+        return program_complain(options.command[0], error);
+    if (report_fetch(&report, &err))
+        return command_fail_to_ask(&err);
+    if (report.peers.count)
+        qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_names);
+    allow_many_descriptors();
+    int status = visit_all(&report, program.path, &options);
+    report_free(&report);
+    return status;
+}
