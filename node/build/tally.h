@@ -1,4 +1,4 @@
-/* Counting the compiles that wrappers report, and putting the counts into words. */
+/* Counting the compiles and recipes that wrappers report, and putting the counts into words. */
 #pragma once
 
 #include "base/buf.h"

@@ -105,6 +105,23 @@ const struct plan *plan_fixture_plan(const char *line)
     return plan_fixture_in("work", line);
 }
 
+const struct plan *plan_fixture_script(const char *cwd, const char *variable, const char *script)
+{
+    struct task task = {.program = mem_copy_text("/bin/sh"),
+                        .cwd = mem_copy_text(plan_fixture_path(cwd)),
+                        .is_general = true};
+    strings_add(&task.argv, "sh");
+    strings_add(&task.argv, "-c");
+    strings_add(&task.argv, script);
+    strings_adopt(&task.env, mem_format("HOME=%s/home", root));
+    if (variable)
+        strings_add(&task.env, variable);
+    plan_free(&plan);
+    plan_make(planner, &task, &plan);
+    task_free(&task);
+    return &plan;
+}
+
 const struct plan *plan_fixture_travels(const char *cwd, const char *line)
 {
     if (plan_fixture_in(cwd, line)->placement != PLACE_ANYWHERE)

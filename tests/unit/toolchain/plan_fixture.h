@@ -17,6 +17,8 @@ void plan_fixture_need(const char *program);
  * scratch folder. The plan lasts until the next one is made. */
 const struct plan *plan_fixture_in(const char *cwd, const char *line);
 const struct plan *plan_fixture_plan(const char *line); /* in "work" */
+/* For `mesh run sh -c SCRIPT`. `variable` is NAME=VALUE, or NULL. */
+const struct plan *plan_fixture_script(const char *cwd, const char *variable, const char *script);
 /* Fails the test unless the command may travel. */
 const struct plan *plan_fixture_travels(const char *cwd, const char *line);
 
