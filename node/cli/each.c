@@ -61,8 +61,6 @@ static int read_options(char **argv, struct options *options)
         }
     }
     options->command = argv + (*argv && !strcmp(*argv, "--"));
-    if (!*options->command && !options->wants_help)
-        return command_complain(EXIT_USAGE, "name a command, as in: mesh each uname -nr");
     return 0;
 }
 
@@ -207,6 +205,8 @@ int command_each(int argc, char **argv)
         fputs(usage, stdout);
         return EXIT_SUCCESS;
     }
+    if (!options.command || !options.command[0])
+        return command_complain(EXIT_USAGE, "name a command, as in: mesh each uname -nr");
     environment_leave_build();
     int error = program_find(options.command[0], &program);
     if (error)

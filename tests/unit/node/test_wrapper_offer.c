@@ -54,15 +54,17 @@ static bool serve_once(void)
            !file_write_fd(fd, buf_span(&script), NULL);
 }
 
-static bool offer(struct record *record)
+/* `wishes` is NULL for a compile. */
+static bool offer(const struct wishes *wishes, struct record *record)
 {
     static char *argv[] = {"cc", "a.c", NULL};
     pid_t node = fork();
     if (!node)
         _exit(!serve_once());
     *record = (struct record){.argv = argv};
-    bool done = offer_command("/bin/cc", record);
-    int status;
+    int status, watcher_fd;
+    bool done = wishes ? offer_general("/bin/cc", wishes, record)
+                       : offer_command("/bin/cc", record, &watcher_fd);
     assert_int_equal(waitpid(node, &status, 0), node);
     assert_int_equal(status, 0);
     buf_free(&script);
@@ -79,13 +81,14 @@ static void say(unsigned type, const char *key, struct span value)
     buf_free(&bytes);
 }
 
-static void say_created(char *path)
+static void say_created(char *path, size_t times)
 {
     struct buf content = {0}, bytes = {0};
     compress_block(span_of_text("object"), COMPRESS_FAST, &content);
     struct change change = {CHANGE_CREATE, path, 0644, buf_span(&content)};
+    struct change changes[] = {change, change};
     struct wire_out message = wire_begin(&bytes);
-    outcome_write(&(struct outcome){.exit_status = 3, .changes = {&change, 1, 1}}, &message);
+    outcome_write(&(struct outcome){.exit_status = 3, .changes = {changes, times, 2}}, &message);
     say(CONTROL_DONE, "outcome", buf_span(&bytes));
     buf_free(&content);
     buf_free(&bytes);
@@ -99,8 +102,8 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     text_format(path, sizeof path, "%s/a.o", folder);
     say(CONTROL_WAIT, "x", span_of_text(""));
     say(999, "x", span_of_text(""));
-    say_created(path);
-    assert_true(offer(&record));
+    say_created(path, 1);
+    assert_true(offer(NULL, &record));
     assert_int_equal(record.where, WHERE_REMOTE);
     assert_int_equal(record.status, 3);
     assert_string_equal(record.node, "ann");
@@ -111,7 +114,7 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
 static void assert_goes_home(const char *reason)
 {
     struct record record;
-    assert_false(offer(&record));
+    assert_false(offer(NULL, &record));
     assert_int_equal(record.where, WHERE_LOCAL);
     if (!text_starts_with(record.reason, reason))
         fail_msg("the reason is \"%s\", not \"%s\"", record.reason, reason);
@@ -128,7 +131,7 @@ static void every_other_answer_goes_home_with_a_reason(void **state)
     assert_goes_home("another version");
     say(CONTROL_DONE, "outcome", span_of_text("nonsense"));
     assert_goes_home("the result could not be applied");
-    say_created("/no/such/folder/a.o");
+    say_created("/no/such/folder/a.o", 1);
     assert_goes_home("the result could not be applied");
     say(CONTROL_WAIT, "x", span_of_text(""));
     assert_goes_home("lost the node");
@@ -136,11 +139,23 @@ static void every_other_answer_goes_home_with_a_reason(void **state)
     assert_goes_home("lost the node");
 }
 
+static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
+{
+    (void)state;
+    struct record record;
+    char path[LIMIT_PATH];
+    text_format(path, sizeof path, "%s/twice", folder);
+    say_created(path, 2);
+    assert_true(offer(&(struct wishes){.is_recipe = true}, &record));
+    assert_int_equal(record.status, 125);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_result_is_applied_after_waits_and_unknown_messages),
         cmocka_unit_test(every_other_answer_goes_home_with_a_reason),
+        cmocka_unit_test(a_command_that_took_effect_in_part_is_not_run_again),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
