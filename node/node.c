@@ -94,6 +94,9 @@ void node_stop(struct node *node)
     if (node->service)
         service_close(node->service);
     node->service = NULL;
+    if (node->explorer)
+        explorer_close(node->explorer);
+    node->explorer = NULL;
     if (node->work)
         work_close(node->work);
     node->work = NULL;
@@ -206,6 +209,7 @@ static int open_room(struct node *node, struct err *err)
         .is_system = node->config->role == CONFIG_FOR_SYSTEM,
         .via_service = node->config->role == CONFIG_FOR_GUEST,
         .is_private = settings->is_private,
+        .outpost_key = node->config->outpost_key,
     };
     struct room_callbacks callbacks = {
         .context = node,
@@ -222,8 +226,9 @@ static int open_room(struct node *node, struct err *err)
     room_read_status(node->room, &status);
     choose_name(node, status.address.port);
     address_to_text(&status.address, address);
-    if (status.is_guest)
-        log_info("mesh %s starts as %s, a guest", MESH_VERSION, node->name);
+    if (status.is_guest || options.outpost_key)
+        log_info("mesh %s starts as %s, %s", MESH_VERSION, node->name,
+                 status.is_guest ? "a guest" : "explored");
     else
         log_info("mesh %s starts as %s at %s", MESH_VERSION, node->name, address);
     return 0;
@@ -245,6 +250,7 @@ static int open_work(struct node *node, struct err *err)
     if (!node->work)
         return -1;
     work_set_room(node->work, node->room);
+    node->explorer = explorer_open(&node->loop, node->work, node->settings->interface);
     return 0;
 }
 

@@ -27,6 +27,7 @@ static void answer_status(struct node *node, struct channel *channel)
     text_copy(report.not_lending, sizeof report.not_lending, work.not_lending);
     for (size_t i = 0; i < room_member_count(node->room); i++)
         VEC_PUSH(report.peers, *room_member_at(node->room, i));
+    explorer_fill_report(node->explorer, &report);
 
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
@@ -122,6 +123,17 @@ static void answer_cache(struct node *node, const struct control_request *reques
     control_reply(request->channel, &reply);
 }
 
+static void answer_explore(struct node *node, const struct control_request *request)
+{
+    if (node->service)
+        control_refuse(request->channel, "the system node builds nothing, so it does not explore");
+    else if (wire_type(request->message) == CONTROL_EXPLORE && !room_key(node->room) &&
+             !room_ticket(node->room))
+        control_refuse(request->channel, "this PC is in no mesh yet; see `mesh status`");
+    else
+        explorer_answer(node->explorer, request);
+}
+
 static void answer_down(struct node *node, const struct control_request *request)
 {
     /* This copy is left for the kernel to close, which tells the caller that the node is gone. */
@@ -169,6 +181,11 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_CACHE:
         answer_cache(node, request);
+        break;
+    case CONTROL_EXPLORE:
+    case CONTROL_EXPLORED:
+    case CONTROL_RELEASE:
+        answer_explore(node, request);
         break;
     case CONTROL_DOWN:
         answer_down(node, request);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/control/server.h"
+#include "node/explore/explorer.h"
 #include "node/steward.h"
 
 #define NODE_STOP_SIGNALS 3
@@ -19,8 +20,9 @@ struct node {
     struct identity identity;
     char name[LIMIT_NAME];
     uint32_t cpus;
-    struct room *room; /* these five are NULL once the node is stopping */
+    struct room *room; /* these six are NULL once the node is stopping */
     struct work *work;
+    struct explorer *explorer;
     struct steward *steward;
     struct control_server *server;
     struct service *service;

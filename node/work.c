@@ -92,6 +92,12 @@ void work_set_room(struct work *work, struct room *room)
     take_credentials(work);
 }
 
+void work_set_tunnels(struct work *work, channel_dial *dial, void *context)
+{
+    work->credentials.dial = dial;
+    work->credentials.dial_context = context;
+}
+
 void work_close(struct work *work)
 {
     origin_close(work->origin);

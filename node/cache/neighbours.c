@@ -109,7 +109,8 @@ size_t neighbours_keeping(const struct exchange *exchange, const struct hash *ke
     size_t count = 0;
     for (size_t i = 0; i < exchange->neighbours.count; i++) {
         struct neighbour *neighbour = exchange->neighbours.items[i];
-        if (!neighbour || !neighbour_is_usable(neighbour))
+        /* All members must agree on the keepers, and only this one knows its explored nodes. */
+        if (!neighbour || !neighbour_is_usable(neighbour) || address_is_tunnel(&neighbour->address))
             continue;
         uint64_t own = score(key, &neighbour->id);
         if (count == CACHE_KEEPERS && own <= scores[count - 1])

@@ -23,6 +23,17 @@ static void note_known_holders(struct search *search, struct queue_of_nodes *nod
         search_note_node(nodes, &holders[i]);
 }
 
+/* Explored nodes keep what they ran, but announce it to nobody. */
+static void note_outposts(const struct exchange *exchange, struct queue_of_nodes *nodes)
+{
+    for (size_t i = 0; i < exchange->neighbours.count && nodes->count < SEARCH_MOST_NODES / 2;
+         i++) {
+        const struct neighbour *neighbour = exchange->neighbours.items[i];
+        if (neighbour && address_is_tunnel(&neighbour->address) && neighbour_is_usable(neighbour))
+            search_note_node(nodes, &neighbour->id);
+    }
+}
+
 /* For the result `id`, or with NULL for manifests. Says whether an answer is now awaited. */
 static bool ask_next(struct search *search, struct queue_of_nodes *nodes, const struct hash *id,
                      bool claims)
@@ -70,6 +81,7 @@ void search_begin_look(struct search *search, bool claims)
             is_claimed_away = true;
     }
     note_known_holders(search, &look->informants, NULL);
+    note_outposts(exchange, &look->informants);
     if (!claims)
         return;
     search->is_party = true;

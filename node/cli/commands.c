@@ -55,6 +55,17 @@ const struct command commands_table[] = {
      "  --close   shut the door now, and print no code\n"
      "  --guest   print a code that only borrows, under NAME, for DURATION (default: 8h)",
      "ssh other-pc mesh up \"$(mesh invite)\""},
+    {"explore", command_explore, "[ssh HOST... | SCHEDULER -n N | --release] [FLAG...]",
+     "start nodes on other machines",
+     "They lend to this PC alone, and leave when its node stops. With no arguments, lists them.\n\n"
+     "  ssh HOST... [-- OPTION...]     one on each host, through your ssh with those options\n"
+     "  slurm -n N [-- OPTION...]      N Slurm jobs, with those options for sbatch\n"
+     "  NAME -n N [-- OPTION...]       N jobs, by explore.NAME.submit in the settings file\n"
+     "  --slots N, --memory SIZE       the most that each lends\n"
+     "  --wait DURATION                how long to wait for jobs to start (default: 10s)\n"
+     "  --release [TARGET...]          let all go, or these hosts, jobs or schedulers\n"
+     "  --json                         list them as JSON",
+     "mesh explore slurm -n 4 -- --cpus-per-task=16 --time=2:00:00"},
     {"keygen", command_keygen, "", "print a new key, for `mesh up --key-file`",
      "Nodes with the same key file form a mesh that has no door.",
      "(umask 077; mesh keygen > room.key) && mesh up --key-file room.key"},
@@ -75,8 +86,7 @@ const struct command *commands_find(const char *name)
 
 bool commands_reserve(const char *name)
 {
-    static const char *const reserved[] = {"rekey", "explore", "top",   "stats",
-                                           "trace", "why",     "doctor"};
+    static const char *const reserved[] = {"rekey", "top", "stats", "trace", "why", "doctor"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))
             return true;

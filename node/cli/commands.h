@@ -35,6 +35,7 @@ int command_jobs(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_each(int argc, char **argv);
 int command_cache(int argc, char **argv);
+int command_explore(int argc, char **argv);
 int command_help(int argc, char **argv);
 int command_version(int argc, char **argv);
 

@@ -37,7 +37,7 @@ static bool heeds(const struct config *config, int rank, const struct setting *s
 {
     if (rank == CONFIG_FLAGS)
         return true;
-    if (config->role == CONFIG_FOR_GUEST)
+    if (config->role == CONFIG_FOR_GUEST || config->role == CONFIG_FOR_OUTPOST)
         return !(setting->traits & SETTING_MEMBERS);
     /* Whether it detaches is between the service and whatever runs it. */
     if (config->role == CONFIG_FOR_SYSTEM && is_key(setting, "foreground"))

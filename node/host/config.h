@@ -19,7 +19,8 @@ enum config_rank {
 enum config_role {
     CONFIG_FOR_USER,
     CONFIG_FOR_SYSTEM,
-    CONFIG_FOR_GUEST
+    CONFIG_FOR_GUEST,
+    CONFIG_FOR_OUTPOST
 };
 
 /* What tells one state of a file from the next. */
@@ -38,6 +39,7 @@ struct config_source {
 struct config {
     enum config_role role;
     char *join_code;
+    const struct mesh_key *outpost_key; /* borrowed; for CONFIG_FOR_OUTPOST */
     struct config_source sources[CONFIG_RANKS];
     struct settings at_start; /* never changes, so its strings may be borrowed */
     struct settings now;      /* for those that are SETTING_LIVE */

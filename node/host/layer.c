@@ -49,6 +49,7 @@ void layer_free(struct layer *layer)
     for (size_t i = 0; i < layer->entries.count; i++)
         free(layer->entries.items[i].value);
     free(layer->entries.items);
+    strings_free(&layer->templates);
     *layer = (struct layer){0};
 }
 
@@ -149,6 +150,22 @@ static int add_value(struct reader *reader, const struct setting *setting, const
     return status ? err_wrap(err, "%s", setting->key) : 0;
 }
 
+/* The rest of the line is a shell command, whose quotes and comments are the shell's. */
+static int add_template(struct reader *reader, const char *key, char *rest, struct err *err)
+{
+    const char *name = strchr(key, '.') + 1, *verb = strrchr(name, '.');
+    if (!verb || verb == name || text_starts_with(name, "ssh.") ||
+        (strcmp(verb, ".submit") != 0 && strcmp(verb, ".cancel") != 0 &&
+         strcmp(verb, ".status") != 0))
+        return err_set(
+            err, "unknown key '%s'; a scheduler has explore.NAME.submit, .cancel and .status", key);
+    const char *command = trim(rest + (*rest == '=' || *rest == ':'));
+    if (!command[0])
+        return err_set(err, "%s needs a value: %s = COMMAND", key, key);
+    strings_adopt(&reader->layer.templates, mem_format("%s=%s", name, command));
+    return 0;
+}
+
 static int parse_line(struct reader *reader, char *line, struct err *err)
 {
     char key[64];
@@ -156,6 +173,8 @@ static int parse_line(struct reader *reader, char *line, struct err *err)
     if (!*line || *line == '#' || *line == ';' || !strcasecmp(line, "[mesh]"))
         return 0;
     char *rest = take_key(line, key, sizeof key);
+    if (text_starts_with(key, "explore."))
+        return add_template(reader, key, rest, err);
     const struct setting *setting = settings_find(span_of_text(key));
     if (!setting && strcmp(key, "version") != 0)
         return refuse_key(key, err);

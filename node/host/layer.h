@@ -14,6 +14,7 @@ struct layer_entry {
 /* Zero it to start. */
 struct layer {
     VEC(struct layer_entry) entries;
+    struct strings templates; /* "NAME.VERB=COMMAND", of each key explore.NAME.VERB */
 };
 
 /* Fails as settings_set does. */

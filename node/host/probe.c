@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "node/host/budget.h"
 
 uint32_t probe_cpus(void)
 {
@@ -35,7 +36,8 @@ uint32_t probe_free_mb(void)
         file_read("/proc/meminfo", 64 * KIB, &text, NULL) ? NULL : strstr(buf_text(&text), label);
     unsigned long long mb = line ? strtoull(line + strlen(label), NULL, 10) / 1024 : 0;
     buf_free(&text);
-    return (uint32_t)MIN_OF(mb, UINT32_MAX);
+    uint32_t left_mb = budget_left_mb();
+    return (uint32_t)MIN_OF(mb, left_mb);
 }
 
 /* The database knows of a membership that is newer than the login, and PAM may add others. */

@@ -9,7 +9,7 @@
 uint32_t probe_cpus(void);
 /* Never empty. */
 void probe_host_name(char out[PROBE_HOST_NAME_SIZE]);
-/* MemAvailable; 0 if it is unknown. */
+/* MemAvailable, or what is left of the budget if that is less; 0 if it is unknown. */
 uint32_t probe_free_mb(void);
 /* Whether this process's user is in the group, which is given by name or by number. */
 bool probe_is_in_group(const char *name);

@@ -26,7 +26,7 @@ static bool is_among(int fd, const int *list, size_t count)
     return false;
 }
 
-static int close_inherited(const int *kept, size_t kept_count, struct err *err)
+int process_close_inherited(const int *kept, size_t kept_count, struct err *err)
 {
     DIR *listing = opendir("/proc/self/fd");
     if (!listing)
@@ -49,7 +49,7 @@ int process_detach(const int *kept, size_t kept_count, struct err *err)
         return err_system(err, "/dev/null");
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(nothing, fd);
-    return close_inherited(kept, kept_count, err);
+    return process_close_inherited(kept, kept_count, err);
 }
 
 /* Every waiting wrapper is a connection. */

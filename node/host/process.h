@@ -7,6 +7,8 @@
 
 /* Opens /dev/null in place of any standard stream that is closed. */
 void process_fill_standard_streams(void);
+/* Closes every descriptor but the standard streams and those in `kept`. */
+int process_close_inherited(const int *kept, size_t kept_count, struct err *err);
 /* Leaves the terminal's session, points the standard streams at /dev/null and closes every other
  * descriptor but those in `kept`: a pipe left open would keep its reader waiting for ever. */
 int process_detach(const int *kept, size_t kept_count, struct err *err);

@@ -46,6 +46,9 @@ static struct choice choose(const struct origin *origin, const struct hash *hash
 bool referral_send(struct loan *loan, const struct item *file)
 {
     size_t at;
+    /* An explored node can reach no other lender, nor be reached by one. */
+    if (address_is_tunnel(&loan->member.address))
+        return false;
     /* One that asks again may be ahead of whomever it would be referred to. */
     if ((uint64_t)file->status.st_size <= PEER_RELAY_ABOVE || find_copy(loan, &file->hash, &at) ||
         !scope_is_public(file->path, &file->status))

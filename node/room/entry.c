@@ -79,6 +79,8 @@ int entry_need_key(const struct room *room, const char *act, struct err *err)
 {
     if (room->guest)
         return err_set(err, "this node is a guest, which only borrows; a member can %s", act);
+    if (room->is_outpost)
+        return err_set(err, "this node is explored, and only lends; a member can %s", act);
     if (!room->joined)
         return err_set(err,
                        "this PC is in no mesh yet; %s on a member, or start a "

@@ -46,7 +46,7 @@ static void on_timer(uv_timer_t *timer);
 
 void room_wake_at(struct room *room, uint64_t when)
 {
-    if (room->closed || when >= room->timer_at)
+    if (room->closed || room->is_outpost || when >= room->timer_at)
         return;
     room->timer_at = when;
     uv_update_time(room->timer.loop);
@@ -298,6 +298,11 @@ struct room *room_open(uv_loop_t *loop, const struct room_options *options,
     /* Nonces stay unique even if the identity served an earlier room. */
     room->sealer.counter = (uint64_t)clock_read_ns(CLOCK_BOOTTIME);
     room->started_at = room->now = room_clock();
+    if (options->outpost_key) {
+        room->membership.key = *options->outpost_key;
+        room->is_outpost = room->joined = room->membership.charter.settled = true;
+        return room;
+    }
     if (check_key_file(options, err) || guest_open_if_meant(room, options, err) ||
         (!room->guest && connect_room(room, loop, options, err))) {
         room_close(room);
@@ -354,6 +359,8 @@ void room_read_status(const struct room *room, struct room_status *out)
     }
     uint64_t now = room_clock(), until = room->membership.charter.door_until;
     *out = (struct room_status){.joined = room->joined};
+    if (room->is_outpost)
+        return;
     out->door_seconds = until > now ? (uint32_t)((until - now + 999) / 1000) : 0;
     advice_write(room, out->advice, sizeof out->advice);
     sockets_own_addresses(&room->sockets, &out->address, 1);
@@ -389,7 +396,7 @@ void room_note_task(struct room *room)
 
 int room_set_door(struct room *room, bool open, struct err *err)
 {
-    if (room->guest)
+    if (room->guest || room->is_outpost)
         return entry_need_key(room, "work the door", err);
     if (!room->joined)
         return err_set(err, "this PC is in no mesh yet, so it has no door; run this on a member");

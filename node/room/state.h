@@ -53,7 +53,7 @@ struct room {
     struct room_callbacks callbacks;
     struct node_id id;
     char *state_folder;
-    bool is_system;
+    bool is_system, is_outpost;
     uint64_t started_at, now, timer_at;
     bool closed;
     struct guest *guest; /* NULL for a member; a guest uses none of what follows */

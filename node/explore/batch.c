@@ -1,0 +1,307 @@
+/* Starts an outpost as a batch job, which calls back over TCP. The job's files lie in a private
+ * folder that the compute nodes share; the script that the scheduler stores only names it. */
+#include <ctype.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "gossip/record.h"
+#include "node/explore/escort.h"
+#include "node/explore/protocol.h"
+#include "node/explore/tool.h"
+#include "node/room/links.h"
+#include "node/room/udp.h"
+#include "node/room/watch.h"
+
+#define MOST_CALLERS 8
+/* The scheduler is asked ever more rarely: its controller serves everybody. */
+#define FIRST_ASK_MS 500
+#define RAREST_ASK_MS 60000
+#define GOODBYE_MS 3000
+#define STEP_MS 20
+
+static const char script_end[] =
+    "exec 2>>\"$d/log\" >&2\n"
+    "trap : TERM\n"
+    "m=mesh\n"
+    "runs() { [ \"$(\"$m\" explore " EXPLORE_IDENTIFY " 2>/dev/null)\" = '" EXPLORE_RELEASE
+    "' ]; }\n"
+    "runs || m=$d/mesh\n"
+    "if runs; then\n"
+    "    \"$m\" explore " EXPLORE_OUTPOST " \"$d/orders\"\n"
+    "else\n"
+    "    echo \"" FAR_ERROR "this build of mesh does not run on $(uname -n), which is $(uname -sm):"
+    " $(\"$m\" --version 2>&1)\"\n"
+    "fi\n"
+    "echo '" FAR_ENDED "'\n";
+
+struct caller {
+    struct batch *batch;
+    struct channel *channel; /* NULL if the place is free */
+};
+
+struct batch {
+    struct escort *escort;
+    char folder[LIMIT_PATH];
+    struct identity identity;
+    struct watch *listener;
+    struct caller callers[MOST_CALLERS];
+    size_t calls;
+    uint64_t ask_at, ask_pause_ms;
+};
+
+/* Being called back */
+
+static void drop_callers(struct batch *batch)
+{
+    watch_stop(&batch->listener);
+    for (size_t i = 0; i < MOST_CALLERS; i++) {
+        if (batch->callers[i].channel)
+            channel_close(batch->callers[i].channel);
+        batch->callers[i].channel = NULL;
+    }
+}
+
+static void on_caller_closed(void *context, const char *why)
+{
+    (void)why;
+    struct caller *caller = context;
+    caller->channel = NULL;
+}
+
+static void on_caller_proved(void *context)
+{
+    struct caller *caller = context;
+    struct channel *channel = caller->channel;
+    caller->channel = NULL;
+    drop_callers(caller->batch);
+    escort_take_far(caller->batch->escort, channel);
+}
+
+static void on_call(void *context, int listener_fd)
+{
+    static const struct channel_callbacks callbacks = {.opened = on_caller_proved,
+                                                       .closed = on_caller_closed};
+    struct batch *batch = context;
+    struct channel_credentials credentials = {
+        .key = &batch->escort->orders.key, .identity = &batch->identity, .name = "origin"};
+    int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return;
+    /* The oldest makes way, so strangers who only connect cannot keep the job out. */
+    struct caller *caller = &batch->callers[batch->calls++ % MOST_CALLERS];
+    if (caller->channel)
+        channel_close(caller->channel);
+    *caller = (struct caller){batch, channel_accept(&batch->escort->loop, fd, &credentials)};
+    channel_listen(caller->channel, &callbacks, caller);
+}
+
+static void add_addresses(struct orders *orders, const struct links *links, bool v4, uint16_t port)
+{
+    for (size_t i = 0; i < links->all.count; i++) {
+        const struct link *link = &links->all.items[i];
+        for (size_t j = 0; !link->is_loopback && j < link->address_count; j++) {
+            struct address address = link->addresses[j].address;
+            address.port = port;
+            if (address_is_v4(&address) == v4 && !address_needs_scope(&address) &&
+                orders->address_count < ORDERS_ADDRESSES)
+                orders->addresses[orders->address_count++] = address;
+        }
+    }
+}
+
+/* Keeps to the node's interface, if it has one. */
+static int listen_for_job(struct batch *batch, struct err *err)
+{
+    static const struct address any6, any4 = {.ip = {[10] = 0xff, 0xff}};
+    struct address loopback = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}}, bound;
+    struct escort *escort = batch->escort;
+    struct sockaddr_storage name = {0};
+    struct links links = {0};
+    bool is_local = !strcmp(escort->interface, "lo");
+    int fd = is_local ? socket_bind(SOCK_STREAM, &loopback, "")
+                      : socket_bind(SOCK_STREAM, &any6, escort->interface);
+    if (fd < 0 && !is_local)
+        fd = socket_bind(SOCK_STREAM, &any4, escort->interface);
+    if (!(batch->listener = watch_start(&escort->loop, fd, on_call, batch)))
+        return err_system(err, "cannot listen for the job");
+    getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name});
+    address_from_socket(&bound, (struct sockaddr *)&name);
+    links_scan(&links, escort->interface[0] ? escort->interface : NULL);
+    add_addresses(&escort->orders, &links, true, bound.port);
+    add_addresses(&escort->orders, &links, false, bound.port);
+    loopback.port = bound.port;
+    if (!escort->orders.address_count)
+        escort->orders.addresses[escort->orders.address_count++] = loopback;
+    free(links.all.items);
+    return 0;
+}
+
+/* The job's folder */
+
+static int put_file(const struct batch *batch, const char *name, struct span bytes, mode_t mode,
+                    struct err *err)
+{
+    char *path = path_join(batch->folder, name);
+    int status = file_replace(path, bytes, mode, err);
+    free(path);
+    return status;
+}
+
+static void write_script(const char *folder, struct buf *script)
+{
+    buf_printf(script, "#!/bin/sh\nd='");
+    for (const char *at = folder; *at; at++)
+        buf_printf(script, *at == '\'' ? "'\\'%c" : "%c", *at);
+    buf_printf(script, "'\n%s", script_end);
+}
+
+static int fill_folder(struct batch *batch, struct err *err)
+{
+    const struct expedition *expedition = batch->escort->expedition;
+    struct buf script = {0}, orders = {0};
+    char *program = path_join(batch->folder, "mesh");
+    write_script(batch->folder, &script);
+    orders_write(&batch->escort->orders, &orders);
+    bool has_failed = (link(expedition->program_copy, program) &&
+                       put_file(batch, "mesh", expedition->program, 0700, err)) ||
+                      put_file(batch, "job", buf_span(&script), 0700, err) ||
+                      put_file(batch, "orders", buf_span(&orders), 0600, err);
+    free(program);
+    buf_free(&script);
+    buf_free(&orders);
+    return has_failed ? -1 : 0;
+}
+
+/* Returns whether the job's script has come to its end. */
+static bool read_log(const struct batch *batch, char cause[LIMIT_REASON])
+{
+    struct buf tail = {0};
+    char *path = path_join(batch->folder, "log");
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        lseek(fd, -(off_t)(4 * KIB), SEEK_END);
+        tool_read(fd, &tail);
+        close(fd);
+    }
+    bool has_ended = strstr(buf_text(&tail), FAR_ENDED);
+    escort_find_cause(buf_text(&tail), cause);
+    buf_free(&tail);
+    free(path);
+    return has_ended;
+}
+
+/* The scheduler */
+
+/* The first word of the last line: "12" of Slurm's "12;cluster", "12.0" of "12.0 - 12.0". */
+static bool find_job_id(char *output, char id[LIMIT_NAME])
+{
+    char line[LIMIT_REASON];
+    escort_find_cause(output, line);
+    char *word = line + strspn(line, " \t");
+    word[strcspn(word, " \t;")] = '\0';
+    return isalnum((unsigned char)word[0]) && text_copy(id, LIMIT_NAME, word);
+}
+
+static int submit(struct batch *batch, struct err *err)
+{
+    struct escort *escort = batch->escort;
+    struct buf output = {0};
+    char *script = path_join(batch->folder, "job");
+    setenv("MESH_JOB", script, 1);
+    free(script);
+    int status = tool_run(escort->expedition->submit, &escort->expedition->options, &output, err);
+    if (status)
+        err_wrap(err, "rejected");
+    else if (!find_job_id(buf_text(&output), escort->job))
+        status = err_set(err, "the submit command did not print the job's id on its last line");
+    setenv("MESH_JOB_ID", escort->job, 1);
+    buf_free(&output);
+    return status;
+}
+
+/* Returns whether the scheduler has done with the job. One that cannot say is asked again. */
+static bool ask_scheduler(struct batch *batch)
+{
+    struct escort *escort = batch->escort;
+    struct buf output = {0};
+    char state[LIMIT_REASON];
+    batch->ask_pause_ms = MIN_OF(2 * batch->ask_pause_ms, RAREST_ASK_MS);
+    batch->ask_at = uv_now(&escort->loop) + batch->ask_pause_ms;
+    bool has_answered = !tool_run(escort->expedition->status, NULL, &output, NULL);
+    escort_find_cause(buf_text(&output), state);
+    buf_free(&output);
+    uv_update_time(&escort->loop);
+    if (has_answered && state[0])
+        escort_say_pending(escort, state);
+    return has_answered && !state[0];
+}
+
+static void on_tick(void *context)
+{
+    struct batch *batch = context;
+    struct escort *escort = batch->escort;
+    char cause[LIMIT_REASON];
+    bool is_gone = escort->expedition->status && uv_now(&escort->loop) >= batch->ask_at &&
+                   ask_scheduler(batch);
+    if (!read_log(batch, cause) && !is_gone)
+        return;
+    if (!cause[0])
+        text_format(cause, sizeof cause,
+                    "the job ended without a word: it was cancelled, or its host does not share %s",
+                    batch->folder);
+    escort_fail(escort, cause);
+}
+
+/* A job that is running gets the time to clean up before it is cancelled. */
+static void end_job(struct batch *batch)
+{
+    struct escort *escort = batch->escort;
+    struct buf ignored = {0};
+    char cause[LIMIT_REASON];
+    bool was_running = escort->far || escort->has_lost_far;
+    drop_callers(batch);
+    if (escort->far)
+        channel_close(escort->far);
+    escort->far = NULL;
+    for (int waited = 0; was_running && waited < GOODBYE_MS && !read_log(batch, cause);
+         waited += STEP_MS) {
+        uv_run(&escort->loop, UV_RUN_NOWAIT);
+        poll(NULL, 0, STEP_MS);
+    }
+    bool has_ended = read_log(batch, cause);
+    if (escort->has_lost_far && cause[0])
+        err_set(&escort->failure, "lost: %s", cause);
+    struct err err;
+    if (tool_run(escort->expedition->cancel, NULL, &ignored, &err) && !has_ended &&
+        !escort->failure.text[0])
+        err_set(&escort->failure, "the job could not be cancelled: %s", err.text);
+    buf_free(&ignored);
+}
+
+void batch_escort(struct escort *escort)
+{
+    struct batch batch = {.escort = escort, .ask_pause_ms = FIRST_ASK_MS};
+    struct err *err = &escort->failure;
+    escort_detach(escort, -1, -1);
+    escort_open_loop(escort);
+    identity_generate(&batch.identity);
+    text_format(batch.folder, sizeof batch.folder, "%s-XXXXXX", escort->expedition->program_copy);
+    if (!mkdtemp(batch.folder)) {
+        err_system(err, "cannot create %s", batch.folder);
+        return;
+    }
+    if (!listen_for_job(&batch, err) && !fill_folder(&batch, err) && !submit(&batch, err)) {
+        escort->tick = on_tick;
+        escort->tick_context = &batch;
+        escort_say_pending(escort, "submitted");
+        escort_run(escort);
+        end_job(&batch);
+    }
+    file_remove_tree(AT_FDCWD, batch.folder);
+    unlink(escort->expedition->program_copy); /* in case the command was interrupted */
+}

@@ -1,0 +1,8 @@
+/* A bound on the memory of this process and all below it, such as a batch job is given. */
+#pragma once
+
+#include <stdint.h>
+
+void budget_set(uint32_t mb);
+/* UINT32_MAX if there is no bound. */
+uint32_t budget_left_mb(void);

@@ -1,0 +1,130 @@
+"""`mesh explore` through a real Slurm, and through a template from the settings."""
+
+import base64
+import re
+
+import pytest
+
+from emulation import SHARED, wait_until
+from far_hosts import explored, is_clean, needs, start_slurm, uninstall_mesh
+from sources import assert_hello_runs
+
+STATE = f"{SHARED}/state"
+needs_slurm = needs("slurmctld", "slurmd", "sbatch", "munged")
+
+TEMPLATE = """explore.plain.submit = echo "$@" >~/options; setsid "$MESH_JOB" & echo 'Queued.'; echo $!
+explore.plain.cancel = echo "$MESH_JOB_ID" >>~/cancelled ; true # a comment
+explore.full.submit = echo 'the queue is full' >&2; false
+explore.full.cancel = true
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(module_room):
+    login, compute = module_room.pc(), module_room.pc()
+    login.env["MESH_HOME"] = STATE
+    start_slurm(login, compute)
+    uninstall_mesh(compute)
+    compute.hide_compilers()
+    return login, compute
+
+
+@pytest.fixture
+def login(cluster):
+    pc = cluster[0]
+    node = pc.up("--slots", 0, "--private")
+    yield pc
+    if node.returncode is None:
+        pc.down()
+
+
+@pytest.fixture
+def compute(cluster):
+    return cluster[1]
+
+
+def job_files(pc):
+    return list(pc.path(STATE).glob("explore-*"))
+
+
+def queue(pc):
+    return pc.run("squeue -h -t pending,running -o %i").stdout.split()
+
+
+@needs_slurm
+@pytest.mark.slow
+def test_a_build_through_two_jobs_on_one_host(login, compute):
+    login.run("mesh explore slurm -n 2 --wait 50 -- --cpus-per-task=1 --mem=700M")
+    rows = explored(login)
+    assert [(row["state"], row["slots"]) for row in rows] == [("up", 1)] * 2
+    assert all(500 < row["free_mb"] < 700 for row in rows)
+    names = sorted(f"{compute.name}/{job}" for job in queue(login))
+    assert login.peers() == names
+    assert not list(login.path(STATE).glob("*/orders")), "a key is still on disk"
+    assert len(compute.run("find /tmp /var/tmp -name 'mesh-outpost-*'").stdout.split()) == 2
+    assert "mesh" not in compute.run("ss -lnptuw", root=True).stdout
+
+    assert assert_hello_runs(login, "remote")["node"] in names
+    assert len(login.run("squeue -h -t all -n mesh -o %i").stdout.split()) == 2, "tasks bypass the queue"
+
+    login.run(f"scancel {rows[0]['target']}")
+    wait_until(lambda: [row["state"] for row in explored(login)] == ["failed", "up"], "the loss")
+    assert assert_hello_runs(login, "remote")["node"] == rows[1]["name"]
+    login.run("mesh explore --release")
+    assert is_clean(compute) and not job_files(login) and not queue(login) and not explored(login)
+
+
+@needs_slurm
+def test_a_rejected_job_is_reported_at_once(login):
+    job = login.run("mesh explore slurm -n 1 --wait 10m -- --partition=absent", check=False)
+    assert job.returncode == 1 and re.search("rejected.*invalid partition", job.stderr), job
+    assert not job_files(login)
+
+
+@needs_slurm
+@pytest.mark.parametrize("ending", ["release", "crash"])
+def test_a_pending_job_holds_no_key_and_is_cancelled(login, compute, ending):
+    assert "still pending" in login.run("mesh explore slurm -n 1 --wait 0 -- --hold").stdout
+    (job,) = queue(login)
+    wait_until(lambda: "JobHeldUser" in explored(login)[0]["detail"], "the reason")
+    assert [(row["target"], row["state"]) for row in explored(login)] == [(job, "pending")]
+
+    (orders,) = login.path(STATE).glob("*/orders")
+    assert orders.stat().st_mode & 0o077 == 0
+    key = re.search(rb"key\xc4\x20(.{32})", orders.read_bytes(), re.S)[1]
+    stored = b"".join(path.read_bytes() for path in compute.path("/run/slurm-state").rglob("job.*/*"))
+    assert b"--outpost" in stored
+    assert not any(form in stored for form in (key, key.hex().encode(), base64.b64encode(key)[:40]))
+
+    if ending == "release":
+        login.run("mesh explore --release slurm")
+    else:
+        login.kill_node()
+    wait_until(lambda: not queue(login) and not job_files(login), "the job to be cancelled")
+
+
+@needs_slurm
+def test_a_job_that_cannot_see_its_files_says_so(login, compute):
+    compute.run(f"mount -n -t tmpfs none {STATE}", root=True)
+    job = login.run("mesh explore slurm -n 1 --wait 50", check=False)
+    compute.run(f"umount -n {STATE}", root=True)
+    assert job.returncode == 1 and "does not share" in job.stderr, job
+
+
+def test_a_template_stands_in_for_another_scheduler(pc):
+    pc.write(".mesh/mesh.conf", TEMPLATE)
+    pc.up("--slots", 0, "--private", "--interface", "lo")
+    pc.run("mesh explore plain -n 2 --wait 50 -- big queue")
+    jobs = sorted(row["target"] for row in explored(pc))
+    assert pc.path("options").read_text() == "big queue\n"
+    assert [peer["slots"] for peer in pc.status()["peers"]] == [1, 1]
+    assert assert_hello_runs(pc, "remote")["node"] in [f"{pc.name}/{job}" for job in jobs]
+
+    job = pc.run("mesh explore full -n 1", check=False)
+    assert job.returncode == 1 and "rejected: the queue is full" in job.stderr
+    pc.run("mesh explore --release")
+    assert sorted(pc.path("cancelled").read_text().split()) == jobs
+    assert not list(pc.path(".mesh").glob("explore-*")) and not pc.run("ls /var/tmp").stdout
+
+    pc.write(".mesh/mesh.conf", "explore.plain.sumbit = true\n")
+    assert "mesh.conf:1: unknown key" in pc.run("mesh explore plain -n 1", check=False).stderr
