@@ -16,6 +16,7 @@ static bool suits(const struct job *job, const struct lender *lender)
     if (job->only_lender && job->only_lender != lender)
         return false;
     return !(job->needs_same_cpu && lender->cpu_differs) &&
+           !(lender->barred_kinds >> job->kind & 1) &&
            (!lender->room_mb || job->expected_mb <= lender->room_mb);
 }
 
@@ -57,7 +58,8 @@ static struct rivals count_rivals(const struct dispatch *dispatch, uint64_t now,
     struct rivals rivals = {0};
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        if (lender == asker || !choice_is_usable(lender, now))
+        if (lender == asker || !choice_is_usable(lender, now) ||
+            lender->barred_kinds & ~asker->barred_kinds)
             continue;
         size_t idle = lender->mood == LENDER_ASLEEP || choice_has_promised(lender, now)
                           ? choice_idle_slots(lender)
@@ -159,6 +161,7 @@ static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, 
 {
     bool any_lends = false, any_usable = false, any_alike = false;
     uint32_t most_room = 0;
+    uint64_t barred = UINT64_MAX;
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
         any_lends |= lender->slots > 0;
@@ -167,12 +170,17 @@ static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, 
                         : lender->room_mb              ? lender->room_mb
                                                        : UINT32_MAX;
         most_room = MAX_OF(most_room, room);
+        barred &= choice_is_usable(lender, now) ? lender->barred_kinds : UINT64_MAX;
         any_alike |= choice_is_usable(lender, now) && !lender->cpu_differs;
     }
     size_t count = dispatch->queue.count;
     *reason = !any_lends ? "no peer is lending" : "no peer could run it";
     if (!any_usable)
         return dispatch->queue.items[count - 1];
+    *reason = dispatch_is_barred;
+    for (size_t i = count; barred && i--;)
+        if (barred >> dispatch->queue.items[i]->kind & 1)
+            return dispatch->queue.items[i];
     *reason = "no peer has this PC's processor, which -march=native names";
     for (size_t i = count; !any_alike && dispatch->queued_for_same_cpu && i--;)
         if (dispatch->queue.items[i]->needs_same_cpu)

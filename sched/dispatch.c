@@ -16,6 +16,8 @@
 #define MOST_CONNECTING 4
 #define LONGEST_SHUN_MS 64000
 
+const char dispatch_is_barred[] = "no peer can run its kind";
+
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
 {
     *dispatch = (struct dispatch){.callbacks = *callbacks, .round = 1, .slowness = 1};
@@ -250,6 +252,7 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
         if (!choice_is_usable(lender, now) || lender->is_slow ||
+            (lender->barred_kinds && !choice_has_work_for(dispatch, lender)) ||
             (lender->cpu_differs && dispatch->queued_for_same_cpu))
             continue;
         cores += lender->slots;

@@ -11,6 +11,7 @@
 /* After this many stale or failed runs a job goes home. */
 #define DISPATCH_MOST_RERUNS 2
 #define DISPATCH_TICK_MS 250
+#define DISPATCH_KINDS 64
 
 struct lease {
     uint64_t id;
@@ -20,6 +21,7 @@ struct lease {
     uint64_t since;
     uint64_t measured_at;
     uint32_t cpu_ms;
+    uint64_t note; /* the caller's own */
 };
 
 struct job {
@@ -31,6 +33,7 @@ struct job {
     bool prefers_peer;                /* a free core at home leaves it alone */
     const struct lender *only_lender; /* or NULL; remove the job if that lender is removed */
     unsigned reruns;
+    unsigned kind;           /* below DISPATCH_KINDS; the caller gives it a meaning */
     struct lease *leases[2]; /* none while it is queued; two in a race */
 };
 
@@ -43,6 +46,7 @@ enum lender_mood {
 struct lender {
     void *owner;
     uint32_t slots;
+    uint64_t barred_kinds; /* a bit for each kind of job that it cannot take */
     bool cpu_differs;
     bool is_in_use;   /* somebody sits at it, so its tasks get only what they leave */
     uint32_t room_mb; /* the most that a task may need there; 0 if it has not said */
@@ -116,6 +120,8 @@ enum lease_ending {
 bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
                         enum lease_ending ending);
 
+/* The reason for a job whose kind every lender is barred from. */
+extern const char dispatch_is_barred[];
 /* A job for a free core at home, which the caller removes; else NULL. Without a `spare_slot`, only
  * one that no lender will take. */
 struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,

@@ -57,6 +57,8 @@ void hold_take(struct borrower *borrower, const wire_value *message)
         struct hold *kept = mem_new(sizeof *kept);
         *kept = hold;
         terms_read(&kept->terms, message);
+        struct span mapping = wire_bytes(message, "mapping");
+        buf_append(&kept->mapping, mapping.data, mapping.size);
         VEC_PUSH(lending->holds, kept);
         borrower->source.held++;
         lending->options.lent(lending->options.context);
@@ -117,6 +119,7 @@ static void release(struct hold *hold)
     }
     task_free(&hold->task);
     terms_free(&hold->terms);
+    buf_free(&hold->mapping);
     free(hold);
 }
 
@@ -169,6 +172,11 @@ void hold_finish(struct hold *hold, const wire_value *result)
     wire_put_bytes(&out, "outcome", outcome);
     wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));
     wire_put_uint(&out, "peak_kb", wire_uint(result, "peak_kb"));
+    if (hold->mapping.size) {
+        wire_put_bool(&out, "unmapped", wire_bool(result, "unmapped"));
+        wire_put_bytes(&out, "proof", wire_bytes(result, "proof"));
+        wire_put_bytes(&out, "trace", wire_bytes(result, "trace"));
+    }
     if (hold->terms.mode != CACHE_OFF) {
         wire_put_bool(&out, "published", filing_publish(hold, result));
         filing_pass_on(result, &out);

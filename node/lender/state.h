@@ -30,7 +30,8 @@ struct hold {
     uint64_t lease;
     struct task task;
     struct terms terms;
-    bool is_sketched; /* its supervisor waits to hear whether the cache had the result */
+    struct buf mapping; /* for its supervisor, if it is of another architecture */
+    bool is_sketched;   /* its supervisor waits to hear whether the cache had the result */
     bool clock_is_fixed;
     struct worker *worker; /* NULL while it waits for a core */
     unsigned slot;

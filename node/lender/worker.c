@@ -293,6 +293,7 @@ void worker_run(struct worker *worker, struct hold *hold)
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, SUPERVISOR_RUN);
     wire_put_bool(&out, "clock_is_fixed", hold->clock_is_fixed);
+    wire_put_bytes(&out, "mapping", buf_span(&hold->mapping));
     terms_write(&hold->terms, &out);
     task_write(&hold->task, &out);
     send_new_facts(worker);

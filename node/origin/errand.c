@@ -61,12 +61,12 @@ static const char *obstacle_for(const struct request *request)
         return request->plan.reason;
     if (!loan)
         return "it was lost";
+    if (loan->lender->barred_kinds >> request->job->kind & 1)
+        return "it has another architecture";
     if (request->job->leases[0] || choice_is_usable(loan->lender, uv_now(request->origin->loop)))
         return NULL;
     if (!loan->member.vitals.slots)
         return "it has stopped lending";
-    if (!loan->lender->slots)
-        return "it has another architecture";
     return request->plan.reason[0] ? request->plan.reason : "it was lost, or does not answer";
 }
 

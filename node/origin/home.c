@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "node/exit_watch.h"
+#include "node/origin/abroad.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
 
@@ -64,6 +65,8 @@ static struct request *next_for_home(struct origin *origin)
     if (!job)
         return NULL;
     struct request *request = job->owner;
+    if (reason == dispatch_is_barred)
+        abroad_explain(request, request->plan.reason);
     /* If a peer has failed it already, that is the better explanation. */
     if (!request->plan.reason[0])
         text_copy(request->plan.reason, sizeof request->plan.reason, reason);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "node/origin/abroad.h"
 #include "node/origin/result.h"
 #include "node/origin/upload_referral.h"
 #include "node/peer_protocol.h"
@@ -22,7 +23,10 @@ void loan_disconnect(struct loan *loan, bool has_failed)
     upload_free(&loan->upload);
     free(loan->copies.items);
     buf_free(&loan->parts);
-    *loan = (struct loan){.origin = origin, .member = loan->member, .lender = loan->lender};
+    *loan = (struct loan){.origin = origin,
+                          .member = loan->member,
+                          .lender = loan->lender,
+                          .architecture = loan->architecture};
 }
 
 static void fail(struct loan *loan, const char *why)
@@ -53,7 +57,7 @@ static struct forecast begin_telling(struct loan *loan, const struct lease *leas
                              &request->plan};
 }
 
-static void grant(struct loan *loan, const struct lease *lease)
+static void grant(struct loan *loan, struct lease *lease)
 {
     struct forecast forecast = begin_telling(loan, lease);
     foresight_prepare(&forecast);
@@ -68,6 +72,7 @@ static void grant(struct loan *loan, const struct lease *lease)
     wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
     wire_put_bool(&out, "clock_is_fixed",
                   forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
+    abroad_brief(loan, lease, &out);
     terms_write(&request->recall.terms, &out);
     task_write(forecast.task, &out);
     send_and_free(loan->channel, &message);
@@ -84,6 +89,7 @@ static void on_steal(struct loan *loan, const wire_value *message)
     loan->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
     loan->lender->room_mb = wire_u32(message, "room_mb");
     loan->lender->is_in_use = wire_bool(message, "present");
+    abroad_review(origin);
     struct lease *lease =
         dispatch_steal(&origin->dispatch, uv_now(origin->loop), loan->lender, ahead);
     if (lease)
@@ -145,7 +151,7 @@ static void on_result(struct loan *loan, struct lease *lease, const wire_value *
     }
     if (is_part)
         return;
-    if (lease)
+    if (lease && !abroad_hear(loan, lease, message))
         result_judge(loan, lease, message, outcome);
     buf_free(&loan->parts);
 }
@@ -181,7 +187,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
     else if (type == PEER_STARTED && lease)
         dispatch_lease_started(lease, now);
     else if (type == PEER_PROGRESS && lease)
-        dispatch_lease_progress(lease, now, wire_u32(message, "cpu_ms"));
+        dispatch_lease_progress(lease, now, abroad_cpu_ms(lease, message));
     else if (type == PEER_RETURN && lease)
         on_return(loan, lease, wire_uint(message, "cause"));
     origin_advance(origin);

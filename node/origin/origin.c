@@ -8,12 +8,14 @@
 
 #include "base/compress.h"
 #include "node/control/protocol.h"
+#include "node/origin/abroad.h"
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/loan.h"
 #include "node/origin/request.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
+#include "toolchain/mapper/architecture.h"
 #include "toolchain/processor.h"
 
 /* Lenders keep their picture of the files for as long as the connection lasts. */
@@ -92,6 +94,7 @@ static void on_tick(uv_timer_t *timer)
 void origin_advance(struct origin *origin)
 {
     uint64_t now = uv_now(origin->loop);
+    abroad_review(origin);
     errand_review(origin);
     home_fill(origin);
     if (origin->options.credentials->key || origin->options.credentials->ticket)
@@ -118,6 +121,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
         text_format(origin->user, sizeof origin->user, "uid %u", getuid());
     origin->processor = processor_signature();
     origin->planner = planner_new();
+    origin->abroad = abroad_new();
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
     TAILQ_INIT(&origin->home_queue);
@@ -130,6 +134,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
 static void remove_loan(struct origin *origin, struct loan *loan)
 {
     loan_disconnect(loan, false);
+    abroad_forget(loan);
     dispatch_remove_lender(&origin->dispatch, loan->lender);
     table_remove(&origin->loans, span_of(&loan->member.id, sizeof loan->member.id));
     free(loan);
@@ -152,6 +157,7 @@ void origin_close(struct origin *origin)
     dispatch_finish(&origin->dispatch);
     table_free(&origin->loans, NULL);
     estimates_free(&origin->estimates);
+    abroad_free(origin->abroad);
     planner_free(origin->planner);
     uv_close((uv_handle_t *)&origin->timer, on_timer_closed);
 }
@@ -183,8 +189,8 @@ static void update_loan(struct origin *origin, struct loan *loan, const struct m
         table_put(&origin->loans, span_of(&member->id, sizeof member->id), loan);
     }
     loan->member = *member;
-    bool is_alike = !strcmp(member->vitals.arch, origin->arch);
-    loan->lender->slots = is_alike ? MIN_OF(member->vitals.slots, LIMIT_SLOTS) : 0;
+    loan->architecture = architecture_named(member->vitals.arch);
+    loan->lender->slots = MIN_OF(member->vitals.slots, LIMIT_SLOTS);
     loan->lender->is_in_use = member->vitals.owner_present;
     if (loan->lender->mood == LENDER_ASLEEP)
         loan->lender->room_mb = 0;

@@ -178,6 +178,29 @@ static void on_missed(void *context)
     origin_advance(origin);
 }
 
+/* What a stand-in for the compiler made is kept under a key of its own, and never published. */
+static struct recipe apart(struct recipe recipe)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_field(&hasher, span_of_text("mesh mapped recipe 1"));
+    hasher_add(&hasher, span_of(&recipe.key, sizeof recipe.key));
+    recipe.key = hasher_finish(&hasher);
+    return recipe;
+}
+
+static bool finish_from_mapped(struct request *request)
+{
+    request->recall.sought = apart(request->recall.exact);
+    struct attempt attempt = {request, parcel_key(&request->recall.sought.key), {0}};
+    bool is_hit = vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt);
+    if (is_hit)
+        finish(request, request->origin->options.credentials->name, &attempt.outcome,
+               CACHE_HIT_HERE);
+    buf_free(&attempt.outcome);
+    return is_hit;
+}
+
 static void look_up(struct request *request, struct recipe recipe, bool claims)
 {
     static const struct search_callbacks callbacks = {on_check, on_found, on_missed};
@@ -233,7 +256,8 @@ void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen
                        .processor = plan->needs_same_cpu ? request->origin->processor : 0,
                        .sources = sources};
     recall->exact = recipe_exact(&request->task, &recall->terms);
-    look_up(request, recall->exact, mode == CACHE_SHARED);
+    if (!finish_from_mapped(request))
+        look_up(request, recall->exact, mode == CACHE_SHARED);
 }
 
 void recall_loosely(struct request *request, struct recipe loose)
@@ -303,6 +327,32 @@ static int file_traced(struct request *request, struct recipe recipe, const stru
     disk_look_end(&look);
     label_free(&label);
     return failed ? -1 : 0;
+}
+
+void recall_keep_mapped(struct request *request, const struct trace *trace, const struct seen *seen,
+                        struct span bytes)
+{
+    struct wire_doc doc;
+    struct outcome outcome = {0};
+    struct label label = {0};
+    struct disk_look look;
+    struct err err = {.text = "a file has changed"};
+    char culprit[LIMIT_PATH];
+    if (wire_parse(&doc, bytes, NULL))
+        return;
+    struct subject subject = begin_looking(request, apart(request->recall.exact), &look);
+    look.scope = request->plan.scope;
+    /* The label is made from the disk, which must still be as the lender saw it afterwards. */
+    if (outcome_read(&outcome, &doc.root, &err) ||
+        label_make(&subject, trace, NULL, &outcome, &label, &err) ||
+        seen_check(seen, look.catalog, -1, culprit) != SEEN_HOLDS)
+        log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
+    else
+        file(request, &label, bytes, false);
+    disk_look_end(&look);
+    label_free(&label);
+    outcome_free(&outcome);
+    wire_doc_free(&doc);
 }
 
 void recall_file_own(struct request *request, const struct trace *trace,

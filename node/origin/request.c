@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "node/control/protocol.h"
+#include "node/origin/abroad.h"
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/recall.h"
@@ -187,6 +188,7 @@ void request_proceed(struct request *request)
     request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
                                     estimate.cpu_ms, request->plan.needs_same_cpu);
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
+    abroad_classify(request);
     errand_steer(request);
 }
 

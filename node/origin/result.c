@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/origin/abroad.h"
 #include "node/origin/errand.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
@@ -62,9 +63,10 @@ static enum verdict check_outcome(const struct request *request, const struct se
 }
 
 /* Freshness comes first: a task that failed or was refused may only have seen old files. */
-static enum verdict judge(const struct request *request, const wire_value *message,
-                          struct span outcome, struct buf *trimmed, struct err *why)
+static enum verdict judge(const struct lease *lease, const wire_value *message, struct span outcome,
+                          struct buf *trimmed, struct err *why)
 {
+    const struct request *request = lease->job->owner;
     struct seen seen;
     uint64_t ending = wire_uint(message, "ending");
     wire_text(message, "reason", why->text, sizeof why->text);
@@ -77,6 +79,10 @@ static enum verdict judge(const struct request *request, const wire_value *messa
     if (verdict == VERDICT_ACCEPT)
         verdict = ending == RUN_UNFIT ? VERDICT_HOME
                                       : check_outcome(request, &seen, outcome, trimmed, why);
+    if (verdict == VERDICT_ACCEPT && abroad_audit(lease, &seen, why))
+        verdict = VERDICT_HOME;
+    if (verdict == VERDICT_ACCEPT && !trimmed->size)
+        abroad_keep(lease, message, &seen, outcome);
     seen_free(&seen);
     return verdict;
 }
@@ -89,14 +95,15 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     const char *node = loan->member.vitals.name;
     struct err why = {0};
     struct buf trimmed = {0};
-    enum verdict verdict = judge(request, message, outcome, &trimmed, &why);
+    enum verdict verdict = judge(lease, message, outcome, &trimmed, &why);
+    uint32_t cpu_ms = abroad_cpu_ms(lease, message);
     enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
                                : verdict == VERDICT_FAULT ? LEASE_FAILED
                                                           : LEASE_FINISHED;
     log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", node,
               path_name(plan_name(&request->plan)), wire_u32(message, "cpu_ms"),
               lease->job->expected_ms, (uintmax_t)(uv_now(origin->loop) - lease->since));
-    dispatch_lease_progress(lease, uv_now(origin->loop), wire_u32(message, "cpu_ms"));
+    dispatch_lease_progress(lease, uv_now(origin->loop), cpu_ms);
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
     if (verdict == VERDICT_FAULT) {
         err_wrap(&why, "it failed on %s", node);
@@ -107,9 +114,8 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     if (verdict == VERDICT_STALE)
         log_debug("a result from %s is stale: %s", node, why.text);
     if (verdict == VERDICT_ACCEPT) {
-        estimates_learn(
-            &origin->estimates, &request->plan,
-            (struct estimate){wire_u32(message, "cpu_ms"), wire_u32(message, "peak_kb") / 1024});
+        estimates_learn(&origin->estimates, &request->plan,
+                        (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
         if (!trimmed.size)
             recall_keep_lent(request, message, outcome);
         request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);

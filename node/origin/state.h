@@ -69,6 +69,7 @@ struct loan {
     struct origin *origin;
     struct member member;
     struct lender *lender;
+    unsigned architecture;
 
     struct channel *channel;
     struct feed *feed;
@@ -98,6 +99,7 @@ struct origin {
     char arch[16], user[LIMIT_NAME];
     uint64_t processor;
     struct planner *planner;
+    struct abroad *abroad;
     struct estimates estimates;
     struct dispatch dispatch;
     struct table loans; /* by node id */

@@ -32,7 +32,7 @@ unsigned labels_uses(enum use use, bool follow)
 void labels_note(struct sandbox *sandbox, const struct entry *from, const char *path, unsigned uses)
 {
     struct run *run = &sandbox->run;
-    if (run->terms.mode == CACHE_OFF)
+    if (run->terms.mode == CACHE_OFF || graft_owns(sandbox, path))
         return;
     if (path[0] == '/' || !strcmp(from->path, run->task.cwd)) {
         trace_note(&run->trace, path, uses);
@@ -135,8 +135,9 @@ void labels_write(struct sandbox *sandbox, struct span outcome_bytes, struct wir
     struct wire_doc doc;
     struct outcome outcome = {0};
     struct err err;
+    /* A key names the origin's compiler, so a stand-in's result gets no label here. */
     if (sandbox->run.terms.mode == CACHE_OFF || sandbox->run.is_abandoned ||
-        wire_parse(&doc, outcome_bytes, NULL))
+        sandbox->grafts.is_proven || wire_parse(&doc, outcome_bytes, NULL))
         return;
     if (outcome_read(&outcome, &doc.root, &err) || make_labels(sandbox, &outcome, labels, &err)) {
         wire_put_text(result, "uncached", err.text);

@@ -53,7 +53,7 @@ int memo_start(struct sandbox *sandbox, struct err *err)
 bool memo_suits(struct sandbox *sandbox)
 {
     struct found found;
-    return SHORTCUT_IS_POSSIBLE &&
+    return SHORTCUT_IS_POSSIBLE && !sandbox->grafts.is_emulating &&
            !resolve(sandbox, sandbox->view.root, "/etc/ld.so.preload", true, USE_EXISTENCE,
                     &found) &&
            found.error;

@@ -48,6 +48,11 @@ void place_fixed(struct sandbox *sandbox, const char *path)
     fix(sandbox, view_find(&sandbox->view, "/dev"), path_name(path), FACT_FILE);
 }
 
+void place_own(struct sandbox *sandbox, struct entry *entry, enum fact_kind kind)
+{
+    fix(sandbox, entry->parent, entry->name, kind);
+}
+
 enum placed place_current(const struct entry *entry)
 {
     bool is_orphan = entry->parent && entry->placed_under != entry->parent->placed_serial;

@@ -9,6 +9,8 @@
 void place_start(struct sandbox *sandbox);
 /* Marks another file of the sandbox's own, in /dev. */
 void place_fixed(struct sandbox *sandbox, const char *path);
+/* The same for a file or folder further down. */
+void place_own(struct sandbox *sandbox, struct entry *entry, enum fact_kind kind);
 enum placed place_current(const struct entry *entry);
 
 /* The entry's folder is in place, and its fact is known; for content, so is its hash. */

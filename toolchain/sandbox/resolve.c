@@ -113,6 +113,10 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
     struct entry *entry = view_child(&sandbox->view, folder, lookup->walk.name);
     if (!entry)
         return run_unfit(sandbox, "it used too many paths, or too long a one");
+    if (graft_hides(sandbox, entry, lookup->walk.rest)) {
+        *found = (struct found){.error = ENOENT, .entry = entry, .kind = FACT_ABSENT};
+        return 0;
+    }
     if (belongs_to_machine(entry))
         return run_unfit(sandbox, "it reads %s%s, which differs from PC to PC", entry->path,
                          lookup->walk.rest);
@@ -175,6 +179,8 @@ static int prepare(struct lookup *lookup, struct found *found)
     struct sandbox *sandbox = lookup->sandbox;
     struct entry *entry = found->entry;
     bool changes = lookup->use >= USE_CREATE;
+    if (changes && graft_hides(sandbox, entry, ""))
+        found->error = EROFS;
     if (changes && found->error == ENOENT)
         found->error = 0;
     if (changes && entry->is_fixed && !strcmp(entry->path, SHORTCUT_LIBRARY))

@@ -7,6 +7,7 @@
 #include "toolchain/files/feed.h"
 #include "toolchain/files/seen.h"
 #include "toolchain/files/store.h"
+#include "toolchain/mapper/graft.h"
 #include "toolchain/sandbox/confine.h"
 #include "toolchain/sandbox/protocol.h"
 #include "toolchain/sandbox/shim/shortcut.h"
@@ -74,6 +75,7 @@ struct sandbox {
     bool needs_pinning;
     struct view view;
     struct memo memo;
+    struct grafts grafts;
     VEC(struct entry *) bound;
     struct table by_inode; /* entries placed for files with several names */
     struct essences essences;

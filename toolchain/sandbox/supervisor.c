@@ -168,6 +168,7 @@ static int send_result(struct sandbox *sandbox, const struct launch_report *repo
     struct buf reply = {0}, seen = {0};
     struct wire_out out = wire_begin_message(&reply, SUPERVISOR_RESULT);
     labels_write(sandbox, outcome, &out);
+    graft_report(sandbox, &out);
     seen_seal(&run->seen, &seen);
     wire_put_uint(&out, "ending", run->ending);
     wire_put_text(&out, "reason", run->why.text);
@@ -209,6 +210,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     terms_read(&run->terms, message);
     if (task_read(&run->task, message, &err))
         run_unfit(sandbox, "%s", err.text);
+    graft_prepare(sandbox, wire_bytes(message, "mapping"));
     bool is_wanted = run->is_abandoned || sketch(sandbox);
     if (is_wanted && !run->is_abandoned)
         execute(sandbox, &report, &outcome);

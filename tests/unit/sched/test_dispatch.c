@@ -66,6 +66,19 @@ static struct job *for_home(uint64_t now, bool spare_slot)
     return job;
 }
 
+static void a_barred_kind_goes_to_another_lender_or_home(void **state)
+{
+    (void)state;
+    struct job *job = add(100);
+    job->kind = DISPATCH_KINDS - 1;
+    a.lender->barred_kinds = b.lender->barred_kinds = (uint64_t)1 << job->kind;
+    assert_ptr_equal(for_home(0, false), job);
+    b.lender->barred_kinds = 1;
+    assert_null(for_home(0, false));
+    assert_null(take(&a, 0, false));
+    assert_ptr_equal(take(&b, 0, false), job);
+}
+
 static void lenders_get_the_longest_and_home_the_shortest(void **state)
 {
     (void)state;
@@ -388,6 +401,7 @@ static void a_room_is_connected_a_few_at_a_time(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(a_barred_kind_goes_to_another_lender_or_home),
         TEST(lenders_get_the_longest_and_home_the_shortest),
         TEST(equal_jobs_leave_in_order),
         TEST(a_slow_pc_loses_its_long_task_and_gets_short_ones),

@@ -1,0 +1,38 @@
+/* The supervisor's part in running a compile of another architecture: it grafts a kit onto the
+ * sandbox's /dev, has it pass the probe, and makes the task use it. */
+#pragma once
+
+#include "base/limits.h"
+#include "base/wire.h"
+#include "crypto/hash.h"
+
+#define GRAFT_MOST_KITS 8
+
+struct sandbox;
+struct entry;
+
+struct graft {
+    char title[LIMIT_NAME];
+    struct hash signature; /* of its files */
+};
+
+/* Zero it to start. */
+struct grafts {
+    struct graft kits[GRAFT_MOST_KITS];
+    size_t count;
+
+    /* Of the present task. */
+    bool is_emulating, is_refused, is_proven;
+    struct hash proof;
+};
+
+/* Before each task. `mapping` is empty for one of this PC's architecture. May end the run. */
+void graft_prepare(struct sandbox *sandbox, struct span mapping);
+/* Adds "unmapped" if the kit cannot stand in; else "proof", and a "trace" for the origin's cache.
+ */
+void graft_report(const struct sandbox *sandbox, struct wire_out *result);
+/* Whether the task is to find nothing at this entry, with `rest` still to follow: a name that a kit
+ * lacks, or what qemu would like to know of the machine. */
+bool graft_hides(const struct sandbox *sandbox, const struct entry *entry, const char *rest);
+/* Whether the path is the kit's business, and no input of the task. */
+bool graft_owns(const struct sandbox *sandbox, const char *path);
