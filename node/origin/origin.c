@@ -55,13 +55,21 @@ static void on_idle(uv_timer_t *timer)
     compress_release();
 }
 
+/* Waking thousands of wrappers every few seconds would cost more than their tasks. */
+static uint64_t reassurance_interval(const struct origin *origin)
+{
+    return CONTROL_WAIT_INTERVAL_MS * MIN_OF(1 + origin->dispatch.queue.count / 400,
+                                             CONTROL_LONGEST_WAIT_MS / CONTROL_WAIT_INTERVAL_MS);
+}
+
 static void reassure_wrappers(struct origin *origin)
 {
     struct request *request;
-    origin->reassured_at = uv_now(origin->loop);
+    uint64_t interval = reassurance_interval(origin);
+    origin->reassures_at = uv_now(origin->loop) + interval - 2 * (uint64_t)DISPATCH_TICK_MS;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
         if (!request->is_at_home)
-            send_brief(request->wrapper, CONTROL_WAIT, NULL, 0);
+            send_brief(request->wrapper, CONTROL_WAIT, "next_ms", interval);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -84,7 +92,7 @@ static void on_tick(uv_timer_t *timer)
             loan_at(origin, i)->expecting_since = now;
         loan_tick(loan_at(origin, i));
     }
-    if (now - origin->reassured_at >= CONTROL_WAIT_INTERVAL_MS - 2 * DISPATCH_TICK_MS)
+    if (now >= origin->reassures_at)
         reassure_wrappers(origin);
     home_tick(origin);
     dispatch_tick(&origin->dispatch);
@@ -173,9 +181,11 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message)
 {
     if (!uv_timer_get_repeat(&origin->timer)) {
-        origin->reassured_at = uv_now(origin->loop);
+        reassure_wrappers(origin);
         uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
     }
+    if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
+        send_brief(wrapper, CONTROL_WAIT, "next_ms", origin->reassures_at - uv_now(origin->loop));
     request_open(origin, wrapper, pid, message);
     origin_advance(origin);
 }

@@ -107,7 +107,7 @@ struct origin {
     TAILQ_HEAD(, request) requests, home_queue;
     TAILQ_HEAD(, occupant) occupants;
     uint32_t at_home, reported_at_home, home_queued, pinned;
-    uint64_t home_moved_at, ticked_at, reassured_at, claims_reviewed_at;
+    uint64_t home_moved_at, ticked_at, reassures_at, claims_reviewed_at;
 
     /* These two exist from their first use until the node has been idle for a while. */
     struct catalog *catalog;

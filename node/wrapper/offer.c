@@ -146,9 +146,12 @@ static int64_t cpu_time_of_node(int fd)
 
 /* A node that is silent but using the processor is only swamped, and hundreds of wrappers that
  * all gave up on it would swamp the PC for good. */
-static int await_node(int fd, struct err *err)
+static int await_node(int fd, uint32_t promised_ms, struct err *err)
 {
     int64_t used = -1;
+    if (promised_ms > CONTROL_WAIT_INTERVAL_MS &&
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)promised_ms) > 0)
+        return 0;
     for (int still_ms = 0, silent_ms = 0;
          still_ms < SILENCE_LIMIT_MS && silent_ms < BUSY_LIMIT_MS;) {
         int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CONTROL_WAIT_INTERVAL_MS);
@@ -165,13 +168,15 @@ static int await_node(int fd, struct err *err)
 
 static int await_answer(int fd, struct buf *bytes, struct wire_doc *answer, struct err *err)
 {
-    for (;;) {
-        if (await_node(fd, err) || frame_receive(fd, CONTROL_REPLY_LIMIT, bytes, err) ||
+    for (uint32_t promised_ms = 0;;) {
+        if (await_node(fd, promised_ms, err) ||
+            frame_receive(fd, CONTROL_REPLY_LIMIT, bytes, err) ||
             wire_parse(answer, buf_span(bytes), err))
             return -1;
         uint64_t type = wire_type(&answer->root);
         if (type == CONTROL_DONE || type == CONTROL_GO_HOME || type == CONTROL_ERROR)
             return 0;
+        promised_ms = MIN_OF(wire_u32(&answer->root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
         wire_doc_free(answer);
     }
 }
