@@ -27,7 +27,8 @@ void errand_steer(struct request *request)
 {
     const struct loan *loan = request->errand.is_pinned ? pinned_loan(request) : NULL;
     request->job->is_open_ended = request->task.is_general;
-    request->job->prefers_peer = request->task.is_general && !request->errand.is_recipe;
+    request->job->prefers_peer =
+        request->plan.link.is_forced || (request->task.is_general && !request->errand.is_recipe);
     request->job->only_lender = loan ? loan->lender : NULL;
 }
 
