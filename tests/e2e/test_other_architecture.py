@@ -115,7 +115,8 @@ def join(world, preparation):
     room, origin = world
     lender = room.pc()
     lender.run(preparation, root=True)
-    lender.up("--slots", 2, "--policy", "shared")
+    # At idle priority, emulation would starve on a busy machine.
+    lender.up("--slots", 2, "--policy", "dedicated")
     wait_until(lambda: [peer for peer in origin.status()["peers"]
                         if peer["name"] == lender.name and peer["slots"]], "the lender to join")
     return lender
