@@ -74,7 +74,9 @@ static void grant(struct loan *loan, struct lease *lease)
                   forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
     abroad_brief(loan, lease, &out);
     terms_write(&request->recall.terms, &out);
-    task_write(forecast.task, &out);
+    struct task task = *forecast.task;
+    task.processor_differs = loan->lender->cpu_differs;
+    task_write(&task, &out);
     send_and_free(loan->channel, &message);
     /* A first grant is slow to prepare, and other lenders' may follow in this turn. */
     if (!loan->lender->is_warm)

@@ -104,7 +104,7 @@ static void collect_file(struct collection *collection, const struct probe *prob
         return;
     }
     struct change change = {
-        CHANGE_CREATE, locate(probe->path), judge(collection, probe, &now), {0}};
+        .kind = CHANGE_CREATE, .path = locate(probe->path), .mode = judge(collection, probe, &now)};
     if (!change.path || !path_is_clean(change.path) || strlen(change.path) >= LIMIT_PATH)
         trace_spoil(trace, "the folder of %s cannot be found", probe->path);
     else if (collection->outcome.changes.count == LIMIT_CHANGES)

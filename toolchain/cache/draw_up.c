@@ -150,8 +150,7 @@ static int judge_outputs(struct draft *draft)
     const struct outcome *outcome = draft->outcome;
     for (size_t i = 0; i < outcome->changes.count; i++) {
         const struct change *change = &outcome->changes.items[i];
-        if (change->kind == CHANGE_UNLINK || change->kind == CHANGE_APPEND ||
-            change->mode != 0666 || !draft->outputs[i].path)
+        if (!change_is_plain(change) || change->mode != 0666 || !draft->outputs[i].path)
             return err_set(draft->err, "%s is not written as a plain new file", change->path);
         if (names_root_movably(draft, change->content, true))
             draft->outputs[i].uses |= LINE_NAMES_ROOT;

@@ -141,7 +141,8 @@ static bool still_holds(struct item *item, const struct sighting *seen)
         return false;
     if (item->kind == FACT_FILE)
         return file_still_holds(item, &seen->status);
-    if (item->kind == FACT_LINK && strcmp(item->target, seen->target) != 0)
+    if (item->kind == FACT_LINK && (strcmp(item->target, seen->target) != 0 ||
+                                    !same_time(item->status.st_mtim, seen->status.st_mtim)))
         return false;
     if (item->kind != FACT_LINK &&
         (!same_inode(&item->status, &seen->status) || item->status.st_mode != seen->status.st_mode))
@@ -275,6 +276,9 @@ static void take_event(struct catalog *catalog, const struct inotify_event *even
     struct item *item = table_get(&catalog->by_path, span_of_text(path));
     if (item)
         refresh(catalog, item, event->mask & NAME_EVENTS);
+    /* A listing carries its folder's time. */
+    if (item && event->mask & IN_ATTRIB)
+        outdate_listing(catalog, item);
     if (event->mask & NAME_EVENTS)
         outdate_listing(catalog, folder);
     if (event->mask & (IN_CREATE | IN_MOVED_TO) && folder->is_listed &&
@@ -368,6 +372,8 @@ bool catalog_list(struct catalog *catalog, struct item *folder)
     buf_free(&folder->names);
     folder->names = names;
     folder->is_listed = true;
+    if (same_inode(&folder->status, &status) && folder->status.st_mode == status.st_mode)
+        folder->status = status;
     folder->listed_ctime = status.st_ctim;
     if (!folder->listing_id)
         folder->listing_id = new_id(catalog, folder);

@@ -20,6 +20,15 @@ static void write_file(struct wire_out *out, const struct fact *fact)
         wire_put_bytes(out, "hash", span_of(&fact->hash, sizeof fact->hash));
 }
 
+static void write_listing(struct wire_out *out, const struct fact *fact)
+{
+    wire_put_bytes(out, "names", fact->names);
+    wire_put_uint(out, "size", fact->size);
+    wire_put_int(out, "mtime", fact->mtime_ns);
+    wire_put_uint(out, "links", fact->links);
+    wire_put_uint(out, "blocks", fact->blocks);
+}
+
 void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
 {
     if (!batch->bytes.size) {
@@ -34,12 +43,14 @@ void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
         wire_put_bool(&out, "denied", true);
     if (fact->kind == FACT_LINK)
         wire_put_text(&out, "target", fact->target);
-    if (fact->kind == FACT_FILE || fact->kind == FACT_OPAQUE)
+    if (fact->kind == FACT_FILE || fact->kind == FACT_OPAQUE || fact->kind == FACT_FOLDER)
         wire_put_uint(&out, "mode", fact->mode);
     if (fact->kind == FACT_FILE)
         write_file(&out, fact);
+    if (fact->kind == FACT_LINK)
+        wire_put_int(&out, "mtime", fact->mtime_ns);
     if (fact->kind == FACT_LISTING)
-        wire_put_bytes(&out, "names", fact->names);
+        write_listing(&out, fact);
 }
 
 void fact_batch_seal(struct fact_batch *batch, struct buf *out)
@@ -73,6 +84,8 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
                         .mode = wire_u32(value, "mode") & 0777,
                         .size = wire_uint(value, "size"),
                         .mtime_ns = wire_int(value, "mtime"),
+                        .links = wire_u32(value, "links"),
+                        .blocks = wire_u32(value, "blocks"),
                         .inode = wire_uint(value, "inode"),
                         .is_public = wire_bool(value, "public"),
                         .names = wire_bytes(value, "names")};

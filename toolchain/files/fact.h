@@ -24,12 +24,13 @@ struct fact {
     uint32_t id;
     const char *path; /* clean, with no link before its last component */
     int error;        /* absent: what looking it up gives */
-    uint32_t mode;    /* file, opaque */
+    uint32_t mode;    /* file, opaque, folder */
     const char *target;
 
-    uint64_t size;
-    int64_t mtime_ns;
-    uint64_t inode; /* equal for the names of one file; 0 if it has a single name */
+    uint64_t size;          /* file; listing, for its folder */
+    int64_t mtime_ns;       /* the same, and link */
+    uint32_t links, blocks; /* listing */
+    uint64_t inode;         /* equal for the names of one file; 0 if it has a single name */
     bool has_hash;
     bool is_public; /* a system file that anybody at the origin can read */
     struct hash hash;

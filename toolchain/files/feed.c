@@ -105,6 +105,10 @@ static struct fact describe(const struct item *item, enum disclosure level)
                         .path = item->path,
                         .error = item->error,
                         .target = item->target};
+    if (item->kind == FACT_FOLDER)
+        fact.mode = status->st_mode & 0777;
+    if (item->kind == FACT_LINK)
+        fact.mtime_ns = clock_nanoseconds(status->st_mtim);
     if (item->kind != FACT_FILE)
         return fact;
     if (level == DISCLOSE_EXISTENCE) {
@@ -176,6 +180,10 @@ static void tell_listing(struct feed *feed, const struct scope *scope, struct it
     emit(feed, &(struct fact){.kind = FACT_LISTING,
                               .id = folder->listing_id,
                               .path = folder->path,
+                              .size = (uint64_t)folder->status.st_size,
+                              .mtime_ns = clock_nanoseconds(folder->status.st_mtim),
+                              .links = (uint32_t)folder->status.st_nlink,
+                              .blocks = (uint32_t)folder->status.st_blocks,
                               .names = buf_span(&folder->names)});
     told->has_index = true;
     told->listing_id = folder->listing_id;

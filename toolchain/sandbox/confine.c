@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/securebits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -155,11 +156,35 @@ int confine_bind(const struct confinement *confinement, int file_fd, int folder_
     return 0;
 }
 
+int confine_bind_writable(int file_fd, int folder_fd, const char *name, struct err *err)
+{
+    char source[32];
+    text_format(source, sizeof source, "/proc/self/fd/%d", file_fd);
+    return mount_at(source, folder_fd, name, MS_BIND) ? err_system(err, "cannot bind %s", name) : 0;
+}
+
 void confine_unbind(int folder_fd, const char *name)
 {
     char target[LIMIT_PATH];
     text_format(target, sizeof target, "/proc/self/fd/%d/%s", folder_fd, name);
     umount2(target, MNT_DETACH | UMOUNT_NOFOLLOW);
+}
+
+int confine_disguise(const struct persona *persona, struct err *err)
+{
+    char users[64], groups[64];
+    text_format(users, sizeof users, "%u %d 1", persona->uid, TASK_ID);
+    text_format(groups, sizeof groups, "%u %d 1", persona->gid, TASK_ID);
+    if (unshare(CLONE_NEWUSER | CLONE_NEWUTS))
+        return err_system(err, "unshare");
+    if (file_write_text("/proc/self/uid_map", users, err) ||
+        file_write_text("/proc/self/gid_map", groups, err))
+        return -1;
+    /* Being called root must grant nothing at an exec. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
+        sethostname(persona->host, strlen(persona->host)))
+        return err_system(err, "cannot take on the origin's names");
+    return 0;
 }
 
 int confine_task(int root_fd, const char *cwd, struct err *err)

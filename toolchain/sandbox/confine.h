@@ -5,6 +5,7 @@
 
 #include "base/err.h"
 #include "base/limits.h"
+#include "toolchain/task.h"
 
 struct confinement {
     int root_fd;       /* the tasks' root: an empty tmpfs but for a few devices */
@@ -21,7 +22,12 @@ int confine_self(int node_fd, const char *mount_point, size_t scratch_mb, struct
 /* Shows the open file, read-only, over the existing file `name`. */
 int confine_bind(const struct confinement *confinement, int file_fd, int folder_fd,
                  const char *name, struct err *err);
+/* The same for a file of the sandbox's own, which stays writable. */
+int confine_bind_writable(int file_fd, int folder_fd, const char *name, struct err *err);
 void confine_unbind(int folder_fd, const char *name);
+/* In a task's process, before confine_task: takes on the persona's ids and host name. They are only
+ * labels, in namespaces of the task's own. */
+int confine_disguise(const struct persona *persona, struct err *err);
 /* In a task's process: makes `root_fd` its root, and drops every capability for good. */
 int confine_task(int root_fd, const char *cwd, struct err *err);
 

@@ -22,6 +22,7 @@ unsigned labels_uses(enum use use, bool follow)
         return PROBE_READ | (follow ? 0 : PROBE_LINK);
     case USE_CREATE:
         return PROBE_WRITE | PROBE_SCRATCH;
+    case USE_REMOVE:
     case USE_DISCARD:
         return PROBE_WRITE;
     default:

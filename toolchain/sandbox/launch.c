@@ -13,6 +13,8 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
+#include "toolchain/files/nolink.h"
+#include "toolchain/sandbox/census.h"
 #include "toolchain/sandbox/filter.h"
 #include "toolchain/sandbox/handover.h"
 #include "toolchain/sandbox/other_calls.h"
@@ -35,8 +37,11 @@ static _Noreturn void become_task(const struct sandbox *sandbox, const struct ta
     for (int fd = 0; task && fd < 3; fd++)
         dup2(sandbox->run.streams[fd], fd);
     umask(task ? task->umask : 0);
-    if (!confine_task(sandbox->confinement.root_fd, task ? task->cwd : "/", &err) &&
-        (listener = filter_install(buf_span(&sandbox->filter))) < 0)
+    bool is_general = task && task->is_general;
+    const struct buf *filter = is_general ? &sandbox->general_filter : &sandbox->filter;
+    if (!(is_general && confine_disguise(&task->persona, &err)) &&
+        !confine_task(sandbox->confinement.root_fd, task ? task->cwd : "/", &err) &&
+        (listener = filter_install(buf_span(filter))) < 0)
         err_system(&err, "cannot install a seccomp filter with notification");
     handover_send(socket_fd, listener, &err, sizeof err);
     if (listener >= 0 && task)
@@ -72,7 +77,7 @@ static bool wake_on_same_core(int listener)
 /* Returns the caller, if there still was one. */
 static pid_t serve_trap(struct sandbox *sandbox, int listener)
 {
-    struct trap trap = {.sandbox = sandbox};
+    struct trap trap = {.sandbox = sandbox, .listener = listener};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call))
         return 0;
     trap.reply.id = trap.call.id;
@@ -101,6 +106,16 @@ static void report_progress(const struct sandbox *sandbox, pid_t worker, int64_t
     buf_free(&message);
 }
 
+/* See open_input. */
+static void check_input(struct sandbox *sandbox)
+{
+    const struct run *run = &sandbox->run;
+    int left = 0;
+    if (run->task.is_general && !run->task.stdin_is_empty &&
+        (ioctl(run->streams[0], FIONREAD, &left) || left != 1))
+        run_unfit(sandbox, "it reads its standard input");
+}
+
 static void serve(struct sandbox *sandbox, int listener, pid_t pid)
 {
     struct err err;
@@ -114,6 +129,7 @@ static void serve(struct sandbox *sandbox, int listener, pid_t pid)
         if (clock_ms() - reported_at >= PROGRESS_MS) {
             report_progress(sandbox, worker, own_ns);
             reported_at = clock_ms();
+            check_input(sandbox);
         }
         if (watched[1].fd < 0 ||
             (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
@@ -128,6 +144,9 @@ static void serve(struct sandbox *sandbox, int listener, pid_t pid)
     }
     if (watched[1].fd >= 0)
         close(watched[1].fd);
+    check_input(sandbox);
+    if (sandbox->run.task.is_general && !sandbox->run.is_abandoned && census_finds_others(sandbox))
+        run_unfit(sandbox, "it leaves a process running");
 }
 
 static uint32_t milliseconds(struct timeval time)
@@ -152,14 +171,29 @@ static void end_processes(pid_t first, struct launch_report *report)
     }
 }
 
-/* They are files in the tmpfs, whose size bounds them. Reading stdin fails, and the task with it.
- */
+/* Input that stays at home is a pipe with one byte, whose loss shows that it was read. */
+static int open_input(const struct sandbox *sandbox)
+{
+    int ends[2];
+    if (sandbox->run.task.stdin_is_empty)
+        return open_without_links(sandbox->confinement.root_fd, "dev/null", O_RDONLY);
+    if (pipe2(ends, O_CLOEXEC))
+        return -1;
+    bool is_baited = write(ends[1], "\n", 1) == 1;
+    close(ends[1]);
+    if (!is_baited)
+        close(ends[0]);
+    return is_baited ? ends[0] : -1;
+}
+
+/* They are files in the tmpfs, whose size bounds them. A compiler fails if it reads stdin. */
 static int open_streams(struct sandbox *sandbox, struct err *err)
 {
     int *streams = sandbox->run.streams;
     for (int fd = 0; fd < 3; fd++) {
         int flags = O_TMPFILE | O_EXCL | O_CLOEXEC | O_APPEND | (fd ? O_RDWR : O_WRONLY);
-        streams[fd] = fd == 2 && sandbox->run.task.output_is_merged
+        streams[fd] = !fd && sandbox->run.task.is_general ? open_input(sandbox)
+                      : fd == 2 && sandbox->run.task.output_is_merged
                           ? fcntl(streams[1], F_DUPFD_CLOEXEC, 3)
                           : openat(sandbox->confinement.root_fd, ".", flags, 0600);
         if (streams[fd] < 0)
@@ -179,11 +213,16 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     if (cwd.kind != FACT_FOLDER)
         return run_unfit(sandbox, "its working directory is gone");
     run->cwd = cwd.entry;
+    sandbox->is_tainted |= run->task.is_general;
+    if (run->task.is_general && !sandbox->general_filter.size &&
+        filter_build(true, &sandbox->general_filter, &err))
+        return run_fault(sandbox, &err);
 
     int listener = open_streams(sandbox, &err) ? -1 : start(sandbox, &run->task, &pid, &err);
     if (listener < 0) {
         run_fault(sandbox, &err);
     } else {
+        census_start(&run->census, pid);
         wake_on_same_core(listener);
         serve(sandbox, listener, pid);
     }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
@@ -20,32 +21,51 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const uint8_t shortcut_library[], shortcut_library_end[];
 
+/* Returns a descriptor for writing a file that tasks cannot remove, and unless `is_writable` cannot
+ * change either. Its own name is outside their root. */
+static int share(struct sandbox *sandbox, const char *path, size_t size, bool is_writable,
+                 struct err *err)
+{
+    const struct confinement *confinement = &sandbox->confinement;
+    const char *name = path_name(path);
+    int folder = openat(confinement->root_fd, "dev", O_PATH | O_CLOEXEC);
+    int fd = openat(confinement->above_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+    int status =
+        folder < 0 || fd < 0 || ftruncate(fd, (off_t)size) || mknodat(folder, name, S_IFREG, 0)
+            ? err_system(err, "%s", path)
+        : is_writable ? confine_bind_writable(fd, folder, name, err)
+                      : confine_bind(confinement, fd, folder, name, err);
+    if (folder >= 0)
+        close(folder);
+    if (status && fd >= 0)
+        close(fd);
+    place_fixed(sandbox, path);
+    return status ? -1 : fd;
+}
+
 static int create_table(struct sandbox *sandbox, struct err *err)
 {
     struct memo *memo = &sandbox->memo;
-    int fd = openat(sandbox->confinement.root_fd, &SHORTCUT_MEMO[1],
-                    O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    memo->table = fd < 0 || ftruncate(fd, sizeof *memo->table)
-                      ? MAP_FAILED
-                      : mmap(NULL, sizeof *memo->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    int status = memo->table == MAP_FAILED ? err_system(err, SHORTCUT_MEMO) : 0;
-    if (fd >= 0)
-        close(fd);
     memo->text_size = 1;
+    memo->used_fd = share(sandbox, SHORTCUT_USED, MEMO_SLOTS, true, err);
+    int fd =
+        memo->used_fd < 0 ? -1 : share(sandbox, SHORTCUT_MEMO, sizeof *memo->table, false, err);
+    if (fd < 0)
+        return -1;
+    memo->table = mmap(NULL, sizeof *memo->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int status = memo->table == MAP_FAILED ? err_system(err, SHORTCUT_MEMO) : 0;
+    close(fd);
     return status;
 }
 
 int memo_start(struct sandbox *sandbox, struct err *err)
 {
     size_t size = (uintptr_t)shortcut_library_end - (uintptr_t)shortcut_library;
-    int fd = openat(sandbox->confinement.root_fd, &SHORTCUT_LIBRARY[1],
-                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
+    int fd = share(sandbox, SHORTCUT_LIBRARY, size, false, err);
     if (fd < 0)
-        return err_system(err, SHORTCUT_LIBRARY);
+        return -1;
     int status = file_write_fd(fd, span_of(shortcut_library, size), err);
     close(fd);
-    place_fixed(sandbox, SHORTCUT_LIBRARY);
-    place_fixed(sandbox, SHORTCUT_MEMO);
     return status ? -1 : create_table(sandbox, err);
 }
 
@@ -53,7 +73,7 @@ int memo_start(struct sandbox *sandbox, struct err *err)
 bool memo_suits(struct sandbox *sandbox)
 {
     struct found found;
-    return SHORTCUT_IS_POSSIBLE && !sandbox->grafts.is_emulating &&
+    return SHORTCUT_IS_POSSIBLE && !sandbox->grafts.is_emulating && !sandbox->run.task.is_general &&
            !resolve(sandbox, sandbox->view.root, "/etc/ld.so.preload", true, USE_EXISTENCE,
                     &found) &&
            found.error;
@@ -133,11 +153,19 @@ int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path, 
 void memo_collect(struct sandbox *sandbox)
 {
     struct memo *memo = &sandbox->memo;
+    struct err err;
+    uint8_t used[MEMO_SLOTS];
+    if (pread(memo->used_fd, used, sizeof used, 0) != sizeof used || ftruncate(memo->used_fd, 0) ||
+        ftruncate(memo->used_fd, sizeof used)) {
+        err_set(&err, "the task damaged " SHORTCUT_USED);
+        run_fault(sandbox, &err);
+        sandbox->is_spent = true;
+        return;
+    }
     for (size_t i = 0; i < memo->answers.count; i++) {
         const struct memo_answer *answer = &memo->answers.items[i];
-        if (!memo->table->used[answer->slot])
+        if (!used[answer->slot])
             continue;
-        memo->table->used[answer->slot] = 0;
         labels_note(sandbox, sandbox->view.root, answer->path, answer->uses);
         for (size_t step = answer->first_step; step < answer->end_step; step++)
             resolve_observe(sandbox, memo->steps.items[step].entry, memo->steps.items[step].id);

@@ -7,67 +7,19 @@
 #include <unistd.h>
 
 #include "toolchain/files/elf.h"
-#include "toolchain/sandbox/labels.h"
+#include "toolchain/sandbox/change_calls.h"
+#include "toolchain/sandbox/exec_call.h"
+#include "toolchain/sandbox/machine.h"
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/place.h"
-#include "toolchain/sandbox/resolve.h"
+#include "toolchain/sandbox/status_call.h"
 
-#define NONE (-1)
 #define SELF "/proc/self/"
-
-/* A path argument: which arguments hold its folder and its text, and what is done with it. */
-struct operand {
-    int folder, path;
-    enum use use;
-    bool follow;
-};
-
-struct path_call {
-    int number;
-    int (*handle)(struct trap *trap, const struct path_call *call, const char *path);
-    struct operand first;
-    int flags; /* the argument with flags, a mode or a buffer */
-    struct operand second;
-};
-
-static int argument(const struct trap *trap, int index)
-{
-    return index == NONE ? 0 : (int)trap->call.data.args[index];
-}
-
-/* On success, the reply is the error if there is one. */
-static int find(struct trap *trap, struct operand operand, const char *path, struct found *found)
-{
-    int folder = operand.folder == NONE ? AT_FDCWD : argument(trap, operand.folder);
-    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, folder);
-    *found = (struct found){.error = ENOENT};
-    if (path[0] && !from)
-        return run_unfit(trap->sandbox, "it used a folder that has no path");
-    if (path[0] && resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
-        return -1;
-    if (path[0])
-        labels_note(trap->sandbox, from, path, labels_uses(operand.use, operand.follow));
-    return found->error ? trap_fail(trap, found->error) : 0;
-}
 
 static int plain(struct trap *trap, const struct path_call *call, const char *path)
 {
     struct found found;
-    struct operand operand = call->first;
-    operand.follow &= !(argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
-    return find(trap, operand, path, &found);
-}
-
-static int two_paths(struct trap *trap, const struct path_call *call, const char *path)
-{
-    char second[LIMIT_PATH];
-    struct found found;
-    if (argument(trap, call->flags) ||
-        !trap_read_text(trap, trap->call.data.args[call->second.path], second))
-        return run_unfit(trap->sandbox, "it renames or links %s in an unusual way", path);
-    if (find(trap, call->first, path, &found))
-        return -1;
-    return found.error ? 0 : find(trap, call->second, second, &found);
+    return operand_find_first(trap, call, path, &found);
 }
 
 /* A program that the task wrote could be loaded as a library. */
@@ -84,16 +36,19 @@ static bool is_own_program(struct sandbox *sandbox, const struct found *found)
 
 static int open_file(struct trap *trap, const struct path_call *call, const char *path)
 {
-    int flags = call->flags == NONE ? O_CREAT | O_WRONLY | O_TRUNC : argument(trap, call->flags);
+    int flags =
+        call->flags == NONE ? O_CREAT | O_WRONLY | O_TRUNC : operand_argument(trap, call->flags);
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
     struct operand operand = call->first;
     struct found found;
     struct run *run = &trap->sandbox->run;
     run->trace.read_time_zone |= trace_is_time_zone(path, strings_value(&run->task.env, "TZ"));
-    if (run->trace.read_time_zone && !run->clock_is_fixed)
+    if (run->trace.read_time_zone && !run->clock_is_fixed && !run->task.is_general)
         return run_unfit(trap->sandbox, "it reads the clock (__DATE__, __TIME__ or the like)");
     if (trace_is_tuning_file(path))
         return trap_fail(trap, ENOENT);
+    if (run->task.is_general && machine_open(trap, path, flags))
+        return 0;
     if ((flags & O_TMPFILE) == O_TMPFILE)
         return trap_fail(trap, EOPNOTSUPP);
     operand.follow = !(flags & O_NOFOLLOW) && !is_exclusive;
@@ -102,13 +57,15 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
                   : flags & O_TRUNC               ? USE_DISCARD
                   : flags & (O_ACCMODE | O_CREAT) ? USE_MODIFY
                                                   : USE_READ;
-    if (flags & O_APPEND && operand.use == USE_MODIFY && (flags & O_ACCMODE) != O_WRONLY)
-        return run_unfit(trap->sandbox, "it both reads and appends to %s", path);
-    if (flags & O_APPEND && operand.use == USE_MODIFY)
+    bool appends = flags & O_APPEND && operand.use == USE_MODIFY;
+    if (appends && (flags & O_ACCMODE) == O_WRONLY)
         operand.use = USE_APPEND;
-    if (find(trap, operand, path, &found))
+    else if (appends && !run->task.is_general)
+        return run_unfit(trap->sandbox, "it both reads and appends to %s", path);
+    if (operand_find(trap, operand, path, &found))
         return -1;
-    trap->sandbox->is_tainted |= operand.use == USE_READ && is_own_program(trap->sandbox, &found);
+    if (!trap->sandbox->is_tainted && operand.use == USE_READ)
+        trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
     return 0;
 }
 
@@ -116,13 +73,21 @@ static int check_access(struct trap *trap, const struct path_call *call, const c
 {
     struct found found;
     struct operand operand = call->first;
-    int mode = argument(trap, operand.path + 1);
+    int mode = operand_argument(trap, operand.path + 1);
     if (!strcmp(path, SELF "exe") || !strcmp(path, SELF "fd"))
         return trap_return(trap, 0);
-    operand.follow = !(argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
-    if (find(trap, operand, path, &found))
+    struct stat status;
+    if (trap->sandbox->run.task.is_general && !(mode & X_OK) &&
+        trap_stat(trap, machine_descriptor(path), &status))
+        return trap_return(trap, 0);
+    if (trap->sandbox->run.task.is_general && machine_lacks(path))
+        return trap_fail(trap, ENOENT);
+    operand.follow = !(operand_argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
+    if (operand_find(trap, operand, path, &found))
         return -1;
     if (found.error || resolve_is_touched(trap->sandbox, found.entry) || found.entry->is_fixed)
+        return 0;
+    if (found.kind == FACT_FOLDER && trap->sandbox->run.task.is_general)
         return 0;
     bool is_file = found.kind == FACT_FILE || found.kind == FACT_OPAQUE;
     uint32_t needed = (uint32_t)mode << 6;
@@ -158,58 +123,21 @@ static int read_link(struct trap *trap, const struct path_call *call, const char
 {
     struct found found;
     char target[LIMIT_PATH];
-    if (argument(trap, call->first.folder) == SHORTCUT_FD)
+    if (operand_argument(trap, call->first.folder) == SHORTCUT_FD &&
+        !trap->sandbox->run.task.is_general)
         return resolve_whole(trap, path);
     if (!is_own_proc_link(path)) {
-        if (find(trap, call->first, path, &found))
+        if (operand_find(trap, call->first, path, &found))
             return -1;
         return found.error || found.kind == FACT_LINK ? 0 : trap_fail(trap, EINVAL);
     }
-    size_t room = (unsigned)argument(trap, call->flags + 1);
+    size_t room = (unsigned)operand_argument(trap, call->flags + 1);
     if (!trap_read_proc_link(trap, path + strlen(SELF), target))
         return run_unfit(trap->sandbox, "it reads %s, which differs from PC to PC", path);
     struct span answer = span_of(target, MIN_OF(strlen(target), room));
     return trap_write(trap, trap->call.data.args[call->flags], answer)
                ? trap_return(trap, (int64_t)answer.size)
                : trap_fail(trap, EFAULT);
-}
-
-static int read_interpreter(struct sandbox *sandbox, struct entry *program)
-{
-    char interpreter[LIMIT_PATH];
-    int fd = place_open(sandbox, program, O_RDONLY | O_NONBLOCK);
-    bool is_program = fd >= 0 && elf_is_program(fd);
-    if (is_program)
-        program->interpreter = mem_copy_text(elf_interpreter(fd, interpreter) ? interpreter : "");
-    if (fd >= 0)
-        close(fd);
-    /* A script may read any variable, and only a compiler's variables travel. */
-    return is_program ? 0 : run_unfit(sandbox, "it runs the script %s", program->path);
-}
-
-static bool is_compiler_part(const char *name)
-{
-    return strstr(name, "gcc") || strstr(name, "g++") || text_starts_with(name, "cc1") ||
-           text_starts_with(name, "clang") || !strcmp(name, "as") || text_ends_with(name, "-as") ||
-           text_ends_with(name, "objcopy");
-}
-
-/* The kernel opens a program's loader without a trap. */
-static int execute(struct trap *trap, const struct path_call *call, const char *path)
-{
-    struct found found;
-    if (find(trap, call->first, path, &found))
-        return -1;
-    if (found.error || found.kind != FACT_FILE)
-        return 0;
-    if (resolve_is_touched(trap->sandbox, found.entry))
-        return run_unfit(trap->sandbox, "it runs %s, which it wrote", path);
-    trap->sandbox->is_tainted |= !is_compiler_part(found.entry->name);
-    if (!found.entry->interpreter && read_interpreter(trap->sandbox, found.entry))
-        return -1;
-    char loader[LIMIT_PATH];
-    text_copy(loader, sizeof loader, found.entry->interpreter ? found.entry->interpreter : "");
-    return *loader ? find(trap, call->first, loader, &found) : 0;
 }
 
 static int change_folder(struct trap *trap, const struct path_call *call, const char *path)
@@ -225,47 +153,99 @@ static const struct path_call calls[] = {
     {SYS_open, open_file, {NONE, 0, USE_READ, true}, 1, {0}},
     {SYS_creat, open_file, {NONE, 0, USE_READ, true}, NONE, {0}},
     {SYS_access, check_access, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
-    {SYS_stat, plain, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_lstat, plain, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-    {SYS_unlink, plain, {NONE, 0, USE_DISCARD, false}, NONE, {0}},
-    {SYS_rmdir, plain, {NONE, 0, USE_DISCARD, false}, NONE, {0}},
+    {SYS_stat, status_call, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_lstat, status_call, {NONE, 0, USE_STATUS, false}, NONE, {0}},
+    {SYS_unlink, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
+    {SYS_rmdir, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
     {SYS_mkdir, plain, {NONE, 0, USE_CREATE, false}, NONE, {0}},
-    {SYS_chmod, plain, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
+    {SYS_chmod, change_calls_mode, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlink, plain, {NONE, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_rename, two_paths, {NONE, 0, USE_MODIFY, false}, NONE, {NONE, 1, USE_DISCARD, false}},
+    {SYS_rename,
+     change_calls_rename,
+     {NONE, 0, USE_MODIFY, false},
+     NONE,
+     {NONE, 1, USE_REMOVE, false}},
 #endif
 #ifdef SYS_renameat
-    {SYS_renameat, two_paths, {0, 1, USE_MODIFY, false}, NONE, {2, 3, USE_DISCARD, false}},
+    {SYS_renameat, change_calls_rename, {0, 1, USE_MODIFY, false}, NONE, {2, 3, USE_REMOVE, false}},
 #endif
 #ifdef SYS_newfstatat
-    {SYS_newfstatat, plain, {0, 1, USE_STATUS, true}, 3, {0}},
+    {SYS_newfstatat, status_call, {0, 1, USE_STATUS, true}, 3, {0}},
 #endif
     {SYS_openat, open_file, {0, 1, USE_READ, true}, 2, {0}},
     {SYS_readlinkat, read_link, {0, 1, USE_EXISTENCE, false}, 2, {0}},
     {SYS_statx, plain, {0, 1, USE_STATUS, true}, 2, {0}},
     {SYS_faccessat, check_access, {0, 1, USE_EXISTENCE, true}, NONE, {0}},
     {SYS_faccessat2, check_access, {0, 1, USE_EXISTENCE, true}, 3, {0}},
-    {SYS_execve, execute, {NONE, 0, USE_READ, true}, NONE, {0}},
+    {SYS_execve, exec_call, {NONE, 0, USE_READ, true}, NONE, {0}},
     {SYS_chdir, change_folder, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_unlinkat, plain, {0, 1, USE_DISCARD, false}, NONE, {0}},
+    {SYS_unlinkat, change_calls_remove, {0, 1, USE_REMOVE, false}, NONE, {0}},
     {SYS_mkdirat, plain, {0, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_fchmodat, plain, {0, 1, USE_MODIFY, true}, NONE, {0}},
+    {SYS_fchmodat, change_calls_mode, {0, 1, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlinkat, plain, {1, 2, USE_CREATE, false}, NONE, {0}},
     {SYS_truncate, plain, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_renameat2, two_paths, {0, 1, USE_MODIFY, false}, 4, {2, 3, USE_DISCARD, false}},
+    {SYS_renameat2, change_calls_rename, {0, 1, USE_MODIFY, false}, 4, {2, 3, USE_REMOVE, false}},
 };
+
+static int query_volume(struct trap *trap, const struct path_call *call, const char *path)
+{
+    (void)call;
+    return machine_lacks(path) ? trap_fail(trap, ENOENT) : trap_refuse(trap);
+}
+
+/* Extended attributes do not travel, so files seem to have none. */
+static int read_attributes(struct trap *trap, const struct path_call *call, const char *path)
+{
+    if (plain(trap, call, path) || trap->reply.error)
+        return 0;
+    bool lists = call->number == SYS_listxattr || call->number == SYS_llistxattr;
+    return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
+}
+
+static int make_node(struct trap *trap, const struct path_call *call, const char *path)
+{
+    if (!S_ISFIFO(operand_argument(trap, call->first.path + 1)))
+        return run_unfit(trap->sandbox, "it makes the device or socket %s", path);
+    return plain(trap, call, path);
+}
+
+/* A compile goes home for these. */
+static const struct path_call general_calls[] = {
+#ifdef SYS_open
+    {SYS_chown, change_calls_owner, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_lchown, change_calls_owner, {NONE, 0, USE_STATUS, false}, NONE, {0}},
+    {SYS_mknod, make_node, {NONE, 0, USE_CREATE, false}, NONE, {0}},
+#endif
+    {SYS_fchownat, change_calls_owner, {0, 1, USE_STATUS, true}, 4, {0}},
+    {SYS_mknodat, make_node, {0, 1, USE_CREATE, false}, NONE, {0}},
+    {SYS_utimensat, change_calls_time, {0, 1, USE_MODIFY, true}, 3, {0}},
+    {SYS_statfs, query_volume, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_getxattr, read_attributes, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
+    {SYS_lgetxattr, read_attributes, {NONE, 0, USE_EXISTENCE, false}, NONE, {0}},
+    {SYS_listxattr, read_attributes, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
+    {SYS_llistxattr, read_attributes, {NONE, 0, USE_EXISTENCE, false}, NONE, {0}},
+};
+
+static const struct path_call *find_call(const struct path_call *table, size_t count, int number)
+{
+    for (size_t i = 0; i < count; i++)
+        if (table[i].number == number)
+            return &table[i];
+    return NULL;
+}
 
 bool path_calls_handle(struct trap *trap)
 {
-    for (const struct path_call *call = calls; call < calls + COUNT_OF(calls); call++) {
-        char path[LIMIT_PATH];
-        if (call->number != trap->call.data.nr)
-            continue;
-        if (trap_read_text(trap, trap->call.data.args[call->first.path], path))
-            call->handle(trap, call, path);
-        else
-            run_unfit(trap->sandbox, "it passed a path that cannot be read");
-        return true;
-    }
-    return false;
+    char path[LIMIT_PATH];
+    const struct path_call *call = find_call(calls, COUNT_OF(calls), trap->call.data.nr);
+    if (!call && trap->sandbox->run.task.is_general)
+        call = find_call(general_calls, COUNT_OF(general_calls), trap->call.data.nr);
+    uint64_t address = call ? trap->call.data.args[call->first.path] : 0;
+    if (!call || (!address && call->number == SYS_utimensat)) /* that is futimens */
+        return false;
+    if (trap_read_text(trap, address, path))
+        call->handle(trap, call, path);
+    else
+        run_unfit(trap->sandbox, "it passed a path that cannot be read");
+    return true;
 }

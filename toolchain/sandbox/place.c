@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "toolchain/files/elf.h"
@@ -109,8 +110,7 @@ void place_remove(struct sandbox *sandbox, struct entry *entry)
 static int fill(int folder, const struct entry *entry, int flags, int source)
 {
     const struct fact *fact = &entry->fact;
-    int64_t second = 1000000000, nanoseconds = (fact->mtime_ns % second + second) % second;
-    struct timespec time = {fact->mtime_ns / second - (fact->mtime_ns % second < 0), nanoseconds};
+    struct timespec time = clock_timespec(fact->mtime_ns);
     int fd = openat(folder, entry->name, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, fact->mode);
     if (fd < 0)
         return -1;
@@ -157,13 +157,20 @@ static int make_file(struct sandbox *sandbox, int folder, struct entry *entry, i
     return fill(folder, entry, O_CREAT | O_EXCL, source);
 }
 
+static mode_t folder_mode(const struct entry *entry)
+{
+    return entry->fact.mode ? entry->fact.mode : 0755;
+}
+
 static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
                 int source)
 {
     if (as == PLACED_FOLDER)
-        return mkdirat(folder, entry->name, 0755);
+        return mkdirat(folder, entry->name, folder_mode(entry));
+    struct timespec time = clock_timespec(entry->fact.mtime_ns);
     if (as == PLACED_LINK)
-        return symlinkat(entry->fact.target, folder, entry->name);
+        return symlinkat(entry->fact.target, folder, entry->name) ||
+               utimensat(folder, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
     if (as != PLACED_BIND)
         return make_file(sandbox, folder, entry, source);
     VEC_PUSH(sandbox->bound, entry);
@@ -277,10 +284,27 @@ static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bi
     return status;
 }
 
+/* What it holds stays in place. */
+static int renew_folder(struct sandbox *sandbox, struct entry *entry)
+{
+    struct err err;
+    if (entry->placed_id == entry->fact.id)
+        return 0;
+    int fd = place_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
+    int status = fd < 0 || fchmod(fd, folder_mode(entry))
+                     ? err_system(&err, "cannot place %s in the sandbox", entry->path)
+                     : 0;
+    if (fd >= 0)
+        close(fd);
+    entry->placed_id = entry->fact.id;
+    return status ? run_fault(sandbox, &err) : 0;
+}
+
 int place_status(struct sandbox *sandbox, struct entry *entry)
 {
     if (entry->fact.kind == FACT_FOLDER)
-        return place_current(entry) == PLACED_FOLDER ? 0 : put(sandbox, entry, PLACED_FOLDER, -1);
+        return place_current(entry) == PLACED_FOLDER ? renew_folder(sandbox, entry)
+                                                     : put(sandbox, entry, PLACED_FOLDER, -1);
     if (up_to_date(entry) != PLACED_NOTHING)
         return 0;
     if (entry->fact.kind == FACT_LINK)

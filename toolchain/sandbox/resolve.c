@@ -25,7 +25,9 @@ struct lookup {
 
 bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry)
 {
-    return entry->touched_in == sandbox->run.number;
+    while (entry && entry->touched_in != sandbox->run.number)
+        entry = entry->parent;
+    return entry != NULL;
 }
 
 int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
@@ -41,6 +43,8 @@ int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
         entry->seen_in == run->number && (entry->seen_id || entry->fact.kind != FACT_ABSENT);
     entry->seen_in = run->number;
     entry->seen_id = id;
+    if (id && entry->fact.mtime_ns >= run->started_ns)
+        VEC_PUSH(run->late_times, entry->fact.mtime_ns);
     if (id)
         VEC_PUSH(run->seen.ids, id);
     else
@@ -48,31 +52,34 @@ int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
     return 0;
 }
 
-static bool needs_content(enum use use)
+/* A general task may well read what it has appended to. */
+static bool needs_content(const struct sandbox *sandbox, enum use use)
 {
-    return use == USE_READ || use == USE_MODIFY;
+    return use == USE_READ || use == USE_MODIFY ||
+           (use == USE_APPEND && sandbox->run.task.is_general);
 }
 
-static bool is_known(struct entry *entry, enum use use)
+static bool is_known(const struct sandbox *sandbox, struct entry *entry, enum use use)
 {
     const struct fact *fact = &entry->fact;
-    /* A temporary file's name is taken to be free; the origin checks that like anything else. */
+    /* A compiler's temporary name is taken to be free; the origin checks that like any other. */
     if (fact->kind == FACT_UNKNOWN)
-        return view_infers_absence(entry) || (use == USE_CREATE && !entry->must_ask);
+        return view_infers_absence(entry) ||
+               (use == USE_CREATE && !entry->must_ask && !sandbox->run.task.is_general);
     if (fact->kind == FACT_OPAQUE)
         return fact->mode && use == USE_EXISTENCE;
-    return fact->kind != FACT_FILE || fact->has_hash || !needs_content(use);
+    return fact->kind != FACT_FILE || fact->has_hash || !needs_content(sandbox, use);
 }
 
 static int learn(struct lookup *lookup, struct entry *entry, enum use use)
 {
-    for (int asks = 0; !is_known(entry, use); asks++) {
+    for (int asks = 0; !is_known(lookup->sandbox, entry, use); asks++) {
         char path[LIMIT_PATH];
         if (asks == MOST_ASKS ||
             !text_format(path, sizeof path, "%s%s", entry->path, lookup->walk.rest))
             return run_unfit(lookup->sandbox, "%s is not served to peers", entry->path);
         if (sandbox_ask(lookup->sandbox, path, lookup->follow,
-                        needs_content(lookup->use) ? WANT_CONTENT : WANT_STATUS))
+                        needs_content(lookup->sandbox, lookup->use) ? WANT_CONTENT : WANT_STATUS))
             return -1;
         place_anticipate(lookup->sandbox, entry);
         if (sandbox_await(lookup->sandbox))
@@ -121,8 +128,6 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
         return run_unfit(sandbox, "it reads %s%s, which differs from PC to PC", entry->path,
                          lookup->walk.rest);
     *found = (struct found){.entry = entry};
-    if (resolve_is_touched(sandbox, folder))
-        entry->touched_in = sandbox->run.number;
     lookup->met_changes |= resolve_is_touched(sandbox, entry);
     found->rests_on_changes = lookup->met_changes;
     if (resolve_is_touched(sandbox, entry)) {
@@ -145,12 +150,18 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
 static int guard_stub(const struct lookup *lookup, const struct entry *entry)
 {
     struct sandbox *sandbox = lookup->sandbox;
-    const struct touch *touch = changes_find(sandbox, entry);
-    if (!touch || lookup->use == USE_STATUS || (touch->only_appends && lookup->use == USE_APPEND))
+    struct touch *touch = changes_find(sandbox, entry);
+    if (!touch || lookup->use == USE_STATUS || lookup->use == USE_CREATE ||
+        (touch->only_appends && lookup->use == USE_APPEND))
         return 0;
+    if (touch->only_appends && sandbox->run.task.is_general) {
+        touch->only_appends = lookup->use == USE_READ;
+        return 0;
+    }
     if (touch->only_appends)
         return run_unfit(sandbox, "it both appends to and reuses %s", entry->path);
-    if (lookup->use != USE_DISCARD && changes_is_unchanged_stub(sandbox, touch))
+    if (lookup->use != USE_DISCARD && lookup->use != USE_REMOVE &&
+        changes_is_unchanged_stub(sandbox, touch))
         return run_unfit(sandbox, "it used %s after failing to replace it", entry->path);
     return 0;
 }
@@ -159,17 +170,21 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
 {
     struct sandbox *sandbox = lookup->sandbox;
     struct entry *entry = found->entry;
-    if (found->kind == FACT_FOLDER && lookup->use == USE_CREATE) {
+    if (found->kind != FACT_ABSENT && lookup->use == USE_CREATE) {
         found->error = EEXIST;
         return 0;
     }
+    bool is_general = sandbox->run.task.is_general;
     if (found->kind == FACT_FOLDER)
-        return run_unfit(sandbox, "it changes the folder %s", entry->path);
+        return is_general ? 0 : run_unfit(sandbox, "it changes the folder %s", entry->path);
+    if (is_general && found->kind == FACT_FILE && entry->fact.inode && lookup->use != USE_REMOVE)
+        return run_unfit(sandbox, "it changes %s, which has other hard links", entry->path);
     if (entry->is_in_memo)
         memo_void(sandbox);
     if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
         place_remove(sandbox, entry);
-    if (found->kind == FACT_FILE && place_writable(sandbox, entry, lookup->use == USE_MODIFY))
+    if (found->kind == FACT_FILE &&
+        place_writable(sandbox, entry, needs_content(sandbox, lookup->use)))
         return -1;
     return changes_note(sandbox, entry, lookup->use == USE_APPEND);
 }
@@ -183,7 +198,7 @@ static int prepare(struct lookup *lookup, struct found *found)
         found->error = EROFS;
     if (changes && found->error == ENOENT)
         found->error = 0;
-    if (changes && entry->is_fixed && !strcmp(entry->path, SHORTCUT_LIBRARY))
+    if (changes && entry->is_fixed && text_starts_with(entry->name, "mesh-"))
         found->error = EROFS;
     if (found->error || entry->is_fixed || lookup->use == USE_EXISTENCE)
         return 0;

@@ -10,7 +10,8 @@ enum use {
     USE_STATUS,
     USE_READ,
     USE_CREATE,  /* it makes something that must not exist yet */
-    USE_DISCARD, /* it truncates, unlinks or renames over whatever is there */
+    USE_REMOVE,  /* it unlinks or renames over whatever is there */
+    USE_DISCARD, /* it truncates it */
     USE_APPEND,  /* it only adds to the end, as others at home may be doing too */
     USE_MODIFY,  /* it changes or moves what is there */
 };
@@ -22,11 +23,13 @@ struct found {
     bool rests_on_changes; /* the way led through something that the task has touched */
 };
 
-/* Returns -1 if it has ended the run. */
+/* Returns -1 if it has ended the run. A folder of the origin's is not made ready for a change: see
+ * folders.h. */
 int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool follow,
             enum use use, struct found *found);
 /* Makes sure that folder->names is the origin's present listing, and records it. */
 int resolve_listing(struct sandbox *sandbox, struct entry *folder);
 /* Records that the task relied on this state of the entry; 0 is an inferred absence. */
 int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id);
+/* Whether the sandbox, not the origin, says what is there. */
 bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry);

@@ -42,6 +42,8 @@ int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc 
             return 0;
         int status = view_learn(&sandbox->view, wire_bytes(&doc->root, "facts"), err);
         wire_doc_free(doc);
+        if (sandbox->view.is_memo_void)
+            sandbox->memo.table->is_void = 1;
         if (status)
             return -1;
     }

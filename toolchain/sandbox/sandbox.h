@@ -20,6 +20,23 @@ struct touch {
     enum placed before;
     bool only_appends;
     struct stat status;
+    struct hash hash; /* of a copy */
+    int64_t noted_ns;
+};
+
+/* A folder of the origin's that was given a mode or a time, but still holds the origin's files. */
+struct retouch {
+    struct entry *entry;
+    uint32_t mode_before;
+    bool has_time;
+    int64_t mtime_ns, noted_ns;
+};
+
+/* The task's processes and threads; see census.h. */
+struct census {
+    pid_t first, counted_up_to;
+    unsigned spawned; /* since the last count */
+    VEC(pid_t) alive;
 };
 
 /* One task. */
@@ -29,9 +46,13 @@ struct run {
     bool clock_is_fixed;
     struct entry *cwd; /* NULL once any process has changed folder */
     int streams[3];    /* what the task has as 0, 1 and 2 */
-    unsigned spawned;
+    struct census census;
+    pid_t last_prober; /* it was refused the list of processors; see machine.c */
     struct seen seen;
     VEC(struct touch) touches;
+    VEC(struct retouch) retouches;
+    int64_t started_ns;      /* by the clock that stamps files */
+    VEC(int64_t) late_times; /* of the origin's files, and no earlier than that */
 
     /* For the cache; see labels.h. */
     struct terms terms;
@@ -60,6 +81,7 @@ struct memo_answer {
 /* See memo.h. */
 struct memo {
     struct memo_table *table;
+    int used_fd;
     uint32_t text_size;
     uint8_t taken[MEMO_SLOTS / 8];
     VEC(struct memo_answer) answers;
@@ -71,7 +93,7 @@ struct sandbox {
     int node_fd;
     struct shelf shelf;
     struct confinement confinement;
-    struct buf filter;
+    struct buf filter, general_filter;
     bool needs_pinning;
     struct view view;
     struct memo memo;

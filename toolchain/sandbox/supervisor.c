@@ -9,9 +9,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/frame.h"
 #include "base/path.h"
 #include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/collect.h"
 #include "toolchain/sandbox/filter.h"
 #include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/launch.h"
@@ -40,7 +42,7 @@ static int set_up(struct sandbox *sandbox, const wire_value *message, struct err
         !wire_text(message, "origin", shelf->origin, sizeof shelf->origin))
         return err_set(err, "the supervisor was not set up");
     char *mount_point = path_join(shelf->store, "root");
-    bool failed = (!sandbox->filter.size && filter_build(&sandbox->filter, err)) ||
+    bool failed = (!sandbox->filter.size && filter_build(false, &sandbox->filter, err)) ||
                   confine_self(sandbox->node_fd, mount_point, wire_u32(message, "scratch_mb"),
                                &sandbox->confinement, err) ||
                   launch_rehearse(sandbox, err);
@@ -135,8 +137,8 @@ static bool sketch(struct sandbox *sandbox)
     task.argv = (struct strings){0};
     task.output_is_merged = false;
     memset(task.terminals, 0, sizeof task.terminals);
-    bool has_run =
-        run->terms.mode != CACHE_OFF && recipe_preprocessor(&run->task, &run->terms, &task.argv);
+    bool has_run = run->terms.mode != CACHE_OFF && !task.is_general &&
+                   recipe_preprocessor(&run->task, &run->terms, &task.argv);
     if (has_run)
         launch(sandbox, task, &report);
     strings_free(&task.argv);
@@ -153,10 +155,11 @@ static void execute(struct sandbox *sandbox, struct launch_report *report, struc
     if (sandbox->run.is_abandoned)
         return;
     if (WIFEXITED(report->wait_status)) {
-        changes_collect(sandbox, WEXITSTATUS(report->wait_status), outcome);
+        collect_outcome(sandbox, WEXITSTATUS(report->wait_status), outcome);
         return;
     }
-    err_set(&err, "the compiler was ended by a signal: %s",
+    err_set(&err, "the %s was ended by a signal: %s",
+            sandbox->run.task.is_general ? "command" : "compiler",
             strsignal(WTERMSIG(report->wait_status)));
     run_fault(sandbox, &err);
 }
@@ -194,6 +197,9 @@ static void clear_run(struct sandbox *sandbox)
     task_free(&run->task);
     seen_free(&run->seen);
     free(run->touches.items);
+    free(run->retouches.items);
+    free(run->late_times.items);
+    free(run->census.alive.items);
 }
 
 static int answer_run(struct sandbox *sandbox, const wire_value *message)
@@ -204,7 +210,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     struct err err;
     *run = (struct run){.number = run->number + 1,
                         .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
-
+                        .started_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
                         .streams = {-1, -1, -1},
                         .ending = RUN_FINISHED};
     terms_read(&run->terms, message);
@@ -230,7 +236,7 @@ int supervisor_main(void)
     if (crypto_start(NULL))
         return 1;
     /* Once for all supervisors. If it fails, each tries again and reports why. */
-    filter_build(&sandbox.filter, NULL);
+    filter_build(false, &sandbox.filter, NULL);
     sandbox.node_fd = nursery_serve(SUPERVISOR_SOCKET_FD);
     view_start(&sandbox.view);
     struct wire_out born = wire_begin_message(&bytes, SUPERVISOR_BORN);

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/path.h"
+#include "toolchain/sandbox/filter.h"
 
 /* Every process id here is the task's, so one that was reused since the trap does no harm. */
 
@@ -24,6 +26,24 @@ int trap_return(struct trap *trap, int64_t value)
     trap->reply.flags = 0;
     trap->reply.val = value;
     return 0;
+}
+
+int trap_refuse(struct trap *trap)
+{
+    char name[64];
+    filter_name_call(trap->call.data.nr, name, sizeof name);
+    return run_unfit(trap->sandbox, "it used the system call %s", name);
+}
+
+int trap_return_file(struct trap *trap, int fd, int flags, const char *path)
+{
+    struct seccomp_notif_addfd gift = {
+        .id = trap->call.id, .srcfd = (uint32_t)fd, .newfd_flags = flags & O_CLOEXEC};
+    int number = fd < 0 ? -1 : ioctl(trap->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+    if (fd >= 0)
+        close(fd);
+    return number < 0 ? run_unfit(trap->sandbox, "%s cannot be opened on a peer", path)
+                      : trap_return(trap, number);
 }
 
 static struct iovec remote(uint64_t address, size_t size)
@@ -44,6 +64,12 @@ bool trap_read_text(const struct trap *trap, uint64_t address, char out[LIMIT_PA
         have += size;
     }
     return false;
+}
+
+bool trap_read(const struct trap *trap, uint64_t address, void *out, size_t size)
+{
+    struct iovec here = {out, size}, there = remote(address, size);
+    return process_vm_readv((pid_t)trap->call.pid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
 bool trap_write(const struct trap *trap, uint64_t address, struct span bytes)
@@ -81,6 +107,24 @@ bool trap_read_proc_link(const struct trap *trap, const char *name, char out[LIM
         return false;
     const char *inside = out + strlen(confinement->root_path);
     return text_copy(out, LIMIT_PATH, *inside ? inside : "/");
+}
+
+int trap_borrow(const struct trap *trap, int fd)
+{
+    int process = (int)syscall(SYS_pidfd_open, trap->call.pid, 0);
+    if (process < 0) /* a thread, which has a descriptor from Linux 6.9 on */
+        process = (int)syscall(SYS_pidfd_open, trap->call.pid, O_EXCL);
+    int borrowed = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+    if (process >= 0)
+        close(process);
+    return borrowed;
+}
+
+bool trap_stat(const struct trap *trap, int fd, struct stat *status)
+{
+    char link[64];
+    text_format(link, sizeof link, "%ld/fd/%d", trap_proc_id(trap), fd);
+    return !fstatat(trap->sandbox->confinement.proc_fd, link, status, 0);
 }
 
 struct entry *trap_entry_of(const struct trap *trap, int fd)

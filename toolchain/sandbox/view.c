@@ -80,6 +80,10 @@ static void learn_listing(struct view *view, struct entry *entry, const struct f
     entry->listing_id = fact->id;
     if (!fact->id)
         return;
+    entry->listed.size = (int64_t)fact->size;
+    entry->listed.mtime_ns = fact->mtime_ns;
+    entry->listed.links = fact->links;
+    entry->listed.blocks = fact->blocks;
     entry->names.size = 0;
     buf_append(&entry->names, fact->names.data, fact->names.size);
     entry->names_serial = ++view->serials;

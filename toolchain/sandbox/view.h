@@ -27,6 +27,10 @@ struct entry {
     bool is_in_memo;
 
     struct buf names;
+    struct {
+        int64_t size, mtime_ns;
+        uint32_t links, blocks;
+    } listed;               /* the folder's status when `names` was read */
     uint32_t listing_id;    /* 0 if `names` is out of date, and good only for inferring absence */
     uint32_t names_serial;  /* 0 without `names`; new with each listing */
     uint32_t inferred_from; /* the parent's names_serial when this was found missing there */
@@ -40,6 +44,8 @@ struct entry {
     /* For the run whose number is given. */
     uint32_t seen_in, seen_id, listing_seen_in, listing_seen_id;
     uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
+    uint32_t noted_in, touch_index; /* it has a place in the run's touches */
+    uint32_t listing_asked_in;
 
     char path[];
 };

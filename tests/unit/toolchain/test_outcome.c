@@ -27,7 +27,10 @@ static int teardown(void **state)
 
 static void add(enum change_kind kind, const char *path)
 {
-    struct change change = {kind, mem_copy_text(plan_fixture_path(path)), 0666, buf_span(&block)};
+    struct change change = {.kind = kind,
+                            .path = mem_copy_text(plan_fixture_path(path)),
+                            .mode = 0666,
+                            .content = buf_span(&block)};
     VEC_PUSH(outcome.changes, change);
 }
 

@@ -22,16 +22,24 @@ static int open_ready(const char *path, int flags)
     return (int)syscall(SYS_openat, (long)AT_FDCWD, path, flags | SHORTCUT_PASS, 0L);
 }
 
+static void *map(const char *path, size_t size, bool is_writable)
+{
+    int fd = open_ready(path, (is_writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+    void *memory = mmap(NULL, size, PROT_READ | (is_writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    close(fd);
+    return memory;
+}
+
+static uint8_t *_Atomic used;
+
 static struct memo_table *memo(void)
 {
     static struct memo_table *_Atomic table;
     if (!table) {
-        int fd =
-            (int)syscall(SYS_openat, (long)AT_FDCWD, SHORTCUT_MEMO, (long)(O_RDWR | O_CLOEXEC), 0L);
-        table = mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        close(fd);
+        used = map(SHORTCUT_USED, MEMO_SLOTS, true);
+        table = map(SHORTCUT_MEMO, sizeof *table, false);
     }
-    return table == MAP_FAILED ? NULL : table;
+    return table == MAP_FAILED || used == MAP_FAILED ? NULL : table;
 }
 
 static long recall(const char *path, char *answer)
@@ -44,7 +52,7 @@ static long recall(const char *path, char *answer)
         if (strcmp(table->text + at, path) != 0)
             continue;
         const char *known = table->text + at + strlen(path) + 1;
-        table->used[slot] = 1;
+        used[slot] = 1;
         memcpy(answer, known, strlen(known) + 1);
         return SHORTCUT_READY | (*known ? 0 : ENOENT);
     }

@@ -7,6 +7,8 @@
 
 #define SHORTCUT_LIBRARY "/dev/mesh-shortcut.so"
 #define SHORTCUT_MEMO "/dev/mesh-memo"
+/* A byte for each slot, set by a task that reused it. The supervisor never maps this file. */
+#define SHORTCUT_USED "/dev/mesh-used"
 
 /* readlinkat on this descriptor asks for a whole realpath. It returns an errno, or 0 having
  * written the path, plus SHORTCUT_READY if the kernel may now open the path without a trap. */
@@ -22,10 +24,9 @@
 #define MEMO_TEXT (1 << 20)
 
 /* Earlier answers that were ready, so that an origin's next tasks need no trap for them. During a
- * task it is only added to. Tasks can write it, so the supervisor reads nothing but `used`. */
+ * task it is only added to. Tasks see it on a read-only mount. */
 struct memo_table {
     _Atomic uint32_t is_void;
-    uint8_t used[MEMO_SLOTS];
     _Atomic uint32_t slots[MEMO_SLOTS]; /* offsets into `text`, or 0 */
     char text[MEMO_TEXT];               /* the path, then its answer or "" for ENOENT */
 };

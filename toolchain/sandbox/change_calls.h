@@ -1,0 +1,15 @@
+/* The calls that move or remove a path, or set its mode, time or owner. */
+#pragma once
+
+#include "toolchain/sandbox/operand.h"
+
+int change_calls_rename(struct trap *trap, const struct path_call *call, const char *path);
+int change_calls_remove(struct trap *trap, const struct path_call *call, const char *path);
+int change_calls_mode(struct trap *trap, const struct path_call *call, const char *path);
+int change_calls_time(struct trap *trap, const struct path_call *call, const char *path);
+int change_calls_owner(struct trap *trap, const struct path_call *call, const char *path);
+
+/* fchmod and futimens. */
+int change_calls_by_descriptor(struct trap *trap);
+/* For a chown whose ids start at this argument: ends the run unless it changes nothing. */
+int change_calls_check_owner(struct trap *trap, int index);

@@ -1,0 +1,7 @@
+/* Turns what a task left in the sandbox into its outcome. */
+#pragma once
+
+#include "toolchain/sandbox/sandbox.h"
+
+/* Once the task's processes are gone: appends a message for outcome_read, or ends the run. */
+int collect_outcome(struct sandbox *sandbox, uint32_t exit_status, struct buf *outcome);

@@ -1,0 +1,7 @@
+/* The trapped calls without a path that only a general task may make, or that mean more for one. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+
+/* False if the call is not one of them. */
+bool general_calls_handle(struct trap *trap);

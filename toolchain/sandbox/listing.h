@@ -1,0 +1,8 @@
+/* Lists a folder from the origin's names, which gives their order and needs nothing placed. What
+ * the task removed is left out, and what it added comes last. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+
+/* Answers getdents64. */
+int listing_serve(struct trap *trap);
