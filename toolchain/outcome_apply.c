@@ -284,6 +284,18 @@ static int make_changes(const struct outcome *outcome, const struct work *work, 
     return status;
 }
 
+/* After a failure. The step that failed may have begun. */
+static bool left_traces(const struct work *work)
+{
+    for (size_t i = 0; i < work->count && (!i || work->steps[i - 1].is_done); i++) {
+        const struct change *change = work->steps[i].change;
+        if (phase_of(change) >= PHASE_OVERWRITE ||
+            (change->kind == CHANGE_REPLACE && !work->keeps_old_files))
+            return true;
+    }
+    return false;
+}
+
 int outcome_apply(const struct outcome *outcome, struct err *err)
 {
     size_t count = outcome->changes.count, budget = LIMIT_FILE;
@@ -297,11 +309,13 @@ int outcome_apply(const struct outcome *outcome, struct err *err)
     for (struct step *step = work.steps; !failed && step < work.steps + count; step++)
         failed =
             unpack(step->change->content, &budget, &step->content, err) || check(&work, step, err);
+    bool has_begun = !failed;
     /* Messages come first, as from a compiler, so that SIGPIPE leaves no fresh object. What a
      * failed write means is for the compiler to show. */
     failed = failed || file_write_fd(STDOUT_FILENO, buf_span(&out), err) ||
              file_write_fd(STDERR_FILENO, buf_span(&errors), err) ||
              make_changes(outcome, &work, err);
+    bool is_in_part = failed && has_begun && (out.size || errors.size || left_traces(&work));
     for (size_t i = 0; i < count; i++) {
         buf_free(&work.steps[i].content);
         free(work.steps[i].aside);
@@ -311,5 +325,5 @@ int outcome_apply(const struct outcome *outcome, struct err *err)
     table_free(&work.made, NULL);
     buf_free(&out);
     buf_free(&errors);
-    return failed ? -1 : 0;
+    return is_in_part ? OUTCOME_IN_PART : -failed;
 }

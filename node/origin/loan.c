@@ -76,6 +76,8 @@ static void grant(struct loan *loan, struct lease *lease)
     terms_write(&request->recall.terms, &out);
     struct task task = *forecast.task;
     task.processor_differs = loan->lender->cpu_differs;
+    if (task.shows_lender_name)
+        text_copy(task.persona.host, sizeof task.persona.host, loan->member.vitals.name);
     task_write(&task, &out);
     send_and_free(loan->channel, &message);
     /* A first grant is slow to prepare, and other lenders' may follow in this turn. */

@@ -55,6 +55,7 @@ static void describe_general(struct task *task, const struct wishes *wishes)
     if (wishes->peer.size) {
         memset(task->terminals, 0, sizeof task->terminals);
         task->output_is_merged = false;
+        task->stdin_is_empty = task->shows_lender_name = true;
     }
 }
 
@@ -103,6 +104,7 @@ int offer_write(const char *program, char **argv, const struct wishes *wishes, s
         return err_set(err, "the working directory cannot be reached");
     task.umask = umask(0);
     umask(task.umask);
+    task_describe_caller(&task);
     if (wishes)
         describe_general(&task, wishes);
 
@@ -218,7 +220,7 @@ static int apply(const wire_value *answer, struct record *record, struct err *er
     int status = outcome_read(&outcome, &doc.root, err);
     if (!status) {
         status = outcome_apply(&outcome, err);
-        record->may_have_effects = true;
+        record->may_have_effects = status == OUTCOME_IN_PART;
         record->status = (int)outcome.exit_status;
         outcome_free(&outcome);
     }

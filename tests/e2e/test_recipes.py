@@ -61,7 +61,7 @@ def test_make_shell_and_compilers_stand_aside(origin, jobs):
 
 
 def test_appends_all_land_once(origin):
-    origin.write("log/Makefile", "all: a b c d e f\na b c d e f:\n\techo $@ >>log\n")
+    origin.write("log/Makefile", "all: a b c d e f\na b c d e f:\n\tmkdir -p out/$@ && echo $@ >>log\n")
     build(origin, "log", "-j6")
     assert sorted(origin.path("log/log").read_text().split()) == list("abcdef")
 

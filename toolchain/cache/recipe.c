@@ -37,6 +37,7 @@ static struct recipe recipe_general(const struct task *task)
     hash_list(&hasher, &task->argv);
     hash_list(&hasher, &task->env);
     footing_hash_number(&hasher, task->umask);
+    footing_hash_number(&hasher, task->stdin_is_empty);
     recipe_hash_display(task, &hasher);
     return (struct recipe){.key = hasher_finish(&hasher)};
 }

@@ -81,14 +81,14 @@ static void say(unsigned type, const char *key, struct span value)
     buf_free(&bytes);
 }
 
-static void say_created(char *path, size_t times)
+static void say_created(char *path)
 {
     struct buf content = {0}, bytes = {0};
     compress_block(span_of_text("object"), COMPRESS_FAST, &content);
-    struct change change = {CHANGE_CREATE, path, 0644, buf_span(&content)};
-    struct change changes[] = {change, change};
+    struct change change = {
+        .kind = CHANGE_CREATE, .path = path, .mode = 0644, .content = buf_span(&content)};
     struct wire_out message = wire_begin(&bytes);
-    outcome_write(&(struct outcome){.exit_status = 3, .changes = {changes, times, 2}}, &message);
+    outcome_write(&(struct outcome){.exit_status = 3, .changes = {&change, 1, 1}}, &message);
     say(CONTROL_DONE, "outcome", buf_span(&bytes));
     buf_free(&content);
     buf_free(&bytes);
@@ -102,7 +102,7 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     text_format(path, sizeof path, "%s/a.o", folder);
     say(CONTROL_WAIT, "x", span_of_text(""));
     say(999, "x", span_of_text(""));
-    say_created(path, 1);
+    say_created(path);
     assert_true(offer(NULL, &record));
     assert_int_equal(record.where, WHERE_REMOTE);
     assert_int_equal(record.status, 3);
@@ -131,7 +131,7 @@ static void every_other_answer_goes_home_with_a_reason(void **state)
     assert_goes_home("another version");
     say(CONTROL_DONE, "outcome", span_of_text("nonsense"));
     assert_goes_home("the result could not be applied");
-    say_created("/no/such/folder/a.o", 1);
+    say_created("/no/such/folder/a.o");
     assert_goes_home("the result could not be applied");
     say(CONTROL_WAIT, "x", span_of_text(""));
     assert_goes_home("lost the node");
@@ -143,11 +143,21 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
 {
     (void)state;
     struct record record;
-    char path[LIMIT_PATH];
-    text_format(path, sizeof path, "%s/twice", folder);
-    say_created(path, 2);
+    struct buf bytes = {0};
+    char log[LIMIT_PATH], too_long[LIMIT_PATH];
+    text_format(log, sizeof log, "%s/log", folder);
+    text_format(too_long, sizeof too_long, "%s/%0300d", folder, 0);
+    struct change changes[] = {{.kind = CHANGE_APPEND, .path = log, .mode = 0644},
+                               {.kind = CHANGE_APPEND, .path = too_long, .mode = 0644}};
+    struct wire_out message = wire_begin(&bytes);
+    outcome_write(&(struct outcome){.changes = {changes, 2, 2}}, &message);
+    say(CONTROL_DONE, "outcome", buf_span(&bytes));
+    buf_free(&bytes);
     assert_true(offer(&(struct wishes){.is_recipe = true}, &record));
     assert_int_equal(record.status, 125);
+
+    say_created(log);
+    assert_false(offer(&(struct wishes){.is_recipe = true}, &record));
 }
 
 int main(void)
