@@ -157,7 +157,8 @@ static int check(struct work *work, struct step *step, struct err *err)
     char *folder = path_parent(change->path);
     int status = check_in_folder(work, step, folder, err);
     free(folder);
-    table_put(table, span_of_text(change->path), step);
+    if (change->kind != CHANGE_STATUS)
+        table_put(table, span_of_text(change->path), step);
     work->keeps_old_files |= change->time || change->kind == CHANGE_UNLINK;
     return status;
 }

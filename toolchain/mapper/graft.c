@@ -112,7 +112,6 @@ static void clear_probe(struct sandbox *sandbox)
     struct run *run = &sandbox->run;
     changes_undo(sandbox);
     run->touches.count = 0;
-    run->spawned = 0;
     run->number++;
     seen_free(&run->seen);
     trace_free(&run->trace);

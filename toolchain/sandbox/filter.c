@@ -157,7 +157,7 @@ static const char *const allowed_to_general[] = {
 static const char *const missing_for_general[] = {
     "statx",        /* so that only one form of status needs answering */
     "memfd_create", /* its size would escape the tmpfs's limit */
-    "pidfd_open",   "io_uring_setup", "membarrier", "get_mempolicy", "getcpu",
+    "pidfd_open",   "io_uring_setup", "membarrier", "get_mempolicy", "mincore", "getcpu",
 };
 
 /* Calls that the C library tries, and does without. */

@@ -46,11 +46,12 @@ static bool is_probe(const struct trap *trap, const char *path, int flags)
 {
     static const char *const probes[] = {
         "/proc/sys/kernel/ngroups_max", "/sys/devices/system/cpu/online",
-        "/sys/devices/system/cpu/possible", "/proc/sys/kernel/random/boot_id",
-        "/proc/sys/kernel/cap_last_cap"};
+        "/sys/devices/system/cpu/possible", "/proc/sys/kernel/cap_last_cap"};
     if (!strcmp(path, "/proc/self/maps"))
         return flags & O_CLOEXEC || is_run_by(trap, "grep") || is_run_by(trap, "diff") ||
                is_run_by(trap, "cmp");
+    if (!strcmp(path, "/proc/self/fd"))
+        return is_run_by(trap, "xargs") || is_run_by(trap, "find");
     /* Without the list of processors, the C library tries this and then asks the kernel. */
     if (!strcmp(path, "/proc/stat"))
         return trap->sandbox->run.last_prober == (pid_t)trap->call.pid;

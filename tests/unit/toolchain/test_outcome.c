@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/compress.h"
@@ -126,6 +127,51 @@ static void nothing_is_written_through_a_link(void **state)
     plan_fixture_shell("test $(cat target) = old");
 }
 
+static void nothing_is_made_below_a_link(void **state)
+{
+    (void)state;
+    plan_fixture_shell("mkdir new; ln -s new old");
+    add(CHANGE_CREATE, "old/file");
+    assert_fails_silently();
+    outcome.changes.items[0].kind = CHANGE_MAKE_FOLDER;
+    assert_fails_silently();
+    outcome_free(&outcome);
+    add(CHANGE_LINK, "fresh");
+    add(CHANGE_CREATE, "fresh/file");
+    assert_fails_silently();
+    plan_fixture_shell("test ! -L fresh; rmdir new");
+}
+
+static void a_folder_goes_only_with_all_that_it_holds(void **state)
+{
+    (void)state;
+    plan_fixture_shell("mkdir d; touch d/a d/b");
+    add(CHANGE_CREATE, "d");
+    add(CHANGE_REMOVE_FOLDER, "d");
+    add(CHANGE_UNLINK, "d/a");
+    assert_fails_silently();
+    plan_fixture_shell("test -e d/a");
+    add(CHANGE_UNLINK, "d/b");
+    assert_int_equal(deliver(), 0);
+    plan_fixture_shell("test $(cat d) = new; test -z \"$(find . -name '.mesh-*')\"");
+}
+
+static void a_late_failure_puts_everything_back(void **state)
+{
+    (void)state;
+    char too_long[300] = "made/";
+    memset(too_long + strlen(too_long), 'x', 280);
+    plan_fixture_shell("mkdir d; printf old >d/a; printf old >b");
+    outcome.out = outcome.errors = span_of(NULL, 0);
+    add(CHANGE_UNLINK, "d/a");
+    add(CHANGE_REMOVE_FOLDER, "d");
+    add(CHANGE_REPLACE, "b");
+    add(CHANGE_MAKE_FOLDER, "made");
+    add(CHANGE_CREATE, too_long);
+    assert_fails_silently();
+    plan_fixture_shell("test $(cat d/a b) = oldold; test ! -e made");
+}
+
 static void damaged_content_changes_nothing(void **state)
 {
     (void)state;
@@ -160,6 +206,9 @@ int main(void)
         TEST(files_are_unlinked_and_appended_to),
         TEST(a_failure_prints_and_appends_nothing),
         TEST(nothing_is_written_through_a_link),
+        TEST(nothing_is_made_below_a_link),
+        TEST(a_folder_goes_only_with_all_that_it_holds),
+        TEST(a_late_failure_puts_everything_back),
         TEST(damaged_content_changes_nothing),
         TEST(malformed_results_are_refused),
     };
