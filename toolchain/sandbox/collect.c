@@ -115,7 +115,8 @@ static int check_kind(struct sandbox *sandbox, const struct entry *entry, const 
     bool is_file = S_ISREG(now->st_mode);
     if (is_file && now->st_nlink > 1)
         return run_unfit(sandbox, "it made the hard link %s", entry->path);
-    if (!is_file && !sandbox->run.task.is_general)
+    bool holds_modules = S_ISDIR(now->st_mode) && strstr(entry->path, "/gcm.cache");
+    if (!is_file && !holds_modules && !sandbox->run.task.is_general)
         return run_unfit(sandbox, "it made the folder or link %s", entry->path);
     if (!is_file && !S_ISDIR(now->st_mode) && !S_ISLNK(now->st_mode))
         return run_unfit(sandbox, "it leaves the FIFO %s", entry->path);
@@ -204,7 +205,7 @@ static int collect_changes(struct collection *collection)
 {
     struct sandbox *sandbox = collection->sandbox;
     const struct run *run = &sandbox->run;
-    if (run->task.is_general && (changes_check_room(sandbox) || folders_note_contents(sandbox)))
+    if ((run->task.is_general && changes_check_room(sandbox)) || folders_note_contents(sandbox))
         return -1;
     for (size_t i = 0; i < run->touches.count; i++)
         if (collect_one(collection, &run->touches.items[i]))

@@ -11,6 +11,7 @@
 
 #include "toolchain/sandbox/census.h"
 #include "toolchain/sandbox/general_calls.h"
+#include "toolchain/sandbox/link_tools.h"
 #include "toolchain/sandbox/listing.h"
 #include "toolchain/sandbox/resolve.h"
 
@@ -80,7 +81,7 @@ static int control_file(struct trap *trap, uint64_t command)
 void other_calls_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    if (trap->sandbox->run.task.is_general && general_calls_handle(trap))
+    if (trap->sandbox->run.task.is_general ? general_calls_handle(trap) : link_tools_handle(trap))
         return;
     switch (trap->call.data.nr) {
 #ifdef SYS_fork

@@ -9,6 +9,7 @@
 #include "toolchain/files/elf.h"
 #include "toolchain/sandbox/change_calls.h"
 #include "toolchain/sandbox/exec_call.h"
+#include "toolchain/sandbox/link_tools.h"
 #include "toolchain/sandbox/machine.h"
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/place.h"
@@ -47,7 +48,7 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
         return run_unfit(trap->sandbox, "it reads the clock (__DATE__, __TIME__ or the like)");
     if (trace_is_tuning_file(path))
         return trap_fail(trap, ENOENT);
-    if (run->task.is_general && machine_open(trap, path, flags))
+    if (run->task.is_general ? machine_open(trap, path, flags) : link_tools_open(trap, path, flags))
         return 0;
     if ((flags & O_TMPFILE) == O_TMPFILE)
         return trap_fail(trap, EOPNOTSUPP);

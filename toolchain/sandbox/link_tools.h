@@ -1,0 +1,9 @@
+/* What the programs behind LTO need beyond a compiler's calls: lld, lto-wrapper, and the make,
+ * touch and mv that it runs. Each is let off only what cannot reach the result. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+
+/* Both return false if the call is none of these; else it has been dealt with. */
+bool link_tools_open(struct trap *trap, const char *path, int flags);
+bool link_tools_handle(struct trap *trap);
