@@ -137,9 +137,11 @@ static int dial(const struct mesh_key *with)
     struct address address;
     int listener = bind_on_loopback(&address);
     assert_int_equal(listen(listener, 1), 0);
-    attach(&left, channel_connect(
-                      &loop, &address,
-                      &(struct channel_credentials){with, &left.identity, "left", NULL, &ticket}));
+    attach(&left, channel_connect(&loop, &address,
+                                  &(struct channel_credentials){.key = with,
+                                                                .identity = &left.identity,
+                                                                .name = "left",
+                                                                .ticket = &ticket}));
     int fd = accept(listener, NULL, NULL);
     close(listener);
     return fd;
@@ -147,9 +149,9 @@ static int dial(const struct mesh_key *with)
 
 static void link_with_tls(const struct mesh_key *left_key)
 {
-    attach(&right, channel_accept(
-                       &loop, dial(left_key),
-                       &(struct channel_credentials){&key, &right.identity, "right", NULL, NULL}));
+    attach(&right, channel_accept(&loop, dial(left_key),
+                                  &(struct channel_credentials){
+                                      .key = &key, .identity = &right.identity, .name = "right"}));
 }
 
 static int set_up(void **state)
@@ -221,7 +223,8 @@ static void greet_with(struct span stream)
 {
     struct session session = {0};
     struct buf plain = {0}, outgoing = {0};
-    struct channel_credentials credentials = {&key, &right.identity, "right", NULL, NULL};
+    struct channel_credentials credentials = {
+        .key = &key, .identity = &right.identity, .name = "right"};
     int fd = dial(&key);
     assert_int_equal(session_start(&session, &credentials, false, &outgoing, NULL), 0);
     for (uint64_t end = clock_ms() + 30000; !tls_is_ready(session.tls) && clock_ms() < end;) {
@@ -287,9 +290,9 @@ static void a_refused_connection_is_reported_from_the_loop(void **state)
     (void)state;
     struct address address;
     int unlistening = bind_on_loopback(&address);
-    attach(&left, channel_connect(
-                      &loop, &address,
-                      &(struct channel_credentials){&key, &left.identity, "left", NULL, NULL}));
+    attach(&left, channel_connect(&loop, &address,
+                                  &(struct channel_credentials){
+                                      .key = &key, .identity = &left.identity, .name = "left"}));
     attach(&right, channel_adopt(&loop, -1, 100));
     assert_int_equal(left.closed + right.closed, 0);
     RUN_UNTIL(left.closed && right.closed);
@@ -442,7 +445,8 @@ static void a_guest_takes_no_calls(void **state)
 {
     (void)state;
     issue(1000);
-    struct channel_credentials guest = {NULL, &right.identity, "right", NULL, &ticket};
+    struct channel_credentials guest = {
+        .key = NULL, .identity = &right.identity, .name = "right", .ticket = &ticket};
     attach(&right, channel_accept(&loop, dial(NULL), &guest));
     RUN_UNTIL(left.closed && right.closed);
     assert_int_equal(left.opened + right.opened, 0);

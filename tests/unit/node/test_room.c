@@ -93,7 +93,8 @@ static void on_accepted(void *context, int socket_fd)
         close(socket_fd);
         return;
     }
-    struct channel_credentials own = {room_key(pc->room), &pc->identity, "member", NULL, NULL};
+    struct channel_credentials own = {
+        .key = room_key(pc->room), .identity = &pc->identity, .name = "member"};
     struct call *call = mem_new(sizeof *call);
     *call = (struct call){pc, channel_accept(&loop, socket_fd, &own)};
     channel_listen(call->channel, &callbacks, call);
