@@ -71,8 +71,8 @@ def observe(origin, command, wrapper, stdin):
     """The output goes through pipes, since opening /dev/stdout would truncate a file."""
     origin.run(SEED)
     started = time.time()
-    line = f"{{ {{ {wrapper} sh -c {shlex.quote(command)}; echo status $?; }} 2>&1 >&3 | cat >&2; }} 3>&1 | cat"
-    job = origin.run(line, cwd="work", stdin=stdin)
+    line = f"{wrapper} sh -c {shlex.quote(command)}; echo status $?"
+    job = origin.run(f"{{ {{ {line}; }} 2>&1 >&3 | cat >&2; }} 3>&1 | cat", cwd="work", stdin=stdin)
     top = origin.path("work")
     return job.stdout, job.stderr, {str(p.relative_to(top)): describe(p, started) for p in top.rglob("*")}
 
