@@ -110,8 +110,8 @@ static const char *const allowed[] = {
     "sysinfo",
 };
 
-/* The supervisor has a say in these for a general task. */
-static const char *const allowed_to_compilers[] = {"fstat", "kill"};
+/* The supervisor has a say in this for a general task. */
+static const char *const allowed_to_compilers[] = {"fstat"};
 
 static const char *const allowed_to_general[] = {
     "preadv2",

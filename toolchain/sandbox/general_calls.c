@@ -115,10 +115,6 @@ bool general_calls_handle(struct trap *trap)
     case SYS_setpgid: /* tasks must stay in the sandbox's group, so signalling one goes home */
         trap_return(trap, 0);
         break;
-    case SYS_kill:
-        if ((int)args[0] <= 1)
-            run_unfit(trap->sandbox, "it signals its parent or a process group");
-        break;
 #ifdef SYS_link
     case SYS_link:
 #endif

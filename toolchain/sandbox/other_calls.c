@@ -93,6 +93,10 @@ void other_calls_handle(struct trap *trap)
     case SYS_clone:
         spawn(trap, args[0]);
         break;
+    case SYS_kill: /* its group has a process outside the sandbox: the one that ends it */
+        if ((int)args[0] <= 1)
+            run_unfit(trap->sandbox, "it signals its parent or a process group");
+        break;
     case SYS_ioctl:
         control_device(trap);
         break;
