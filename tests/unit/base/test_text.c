@@ -31,6 +31,7 @@ static void only_printable_utf8_is_kept(void **state)
         {"caf\xc3\xa9 \xf0\x9f\x98\x80", "caf\xc3\xa9 \xf0\x9f\x98\x80"},
         {"\x1b[2J\n\x7f", "?[2J??"},
         {"C1 \xc2\x9b", "C1 ??"},
+        {"break \xe2\x80\xa8", "break ???"},
         {"overlong \xc0\xaf", "overlong ??"},
         {"surrogate \xed\xa0\x80", "surrogate ???"},
         {"too high \xf4\x90\x80\x80", "too high ????"},
