@@ -7,6 +7,7 @@
 #include "base/compress.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "toolchain/audit_changes.h"
 #include "toolchain/command/language.h"
 #include "toolchain/command/mentions.h"
 #include "toolchain/command/modules.h"
@@ -112,12 +113,8 @@ int audit_result(const struct plan *plan, const struct catalog *catalog, const s
      */
     if (outcome->exit_status && !plan->accepts_failure)
         return err_set(err, "it failed on a peer, and errors are confirmed at home");
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (!scope_may_change(plan->scope, outcome->changes.items[i].path))
-            return err_set(err, "it writes %s, which is %s", outcome->changes.items[i].path,
-                           plan->is_general
-                               ? "outside the project, or a dot-path that it does not name"
-                               : "not one of its outputs");
+    if (audit_changes(plan, outcome, err))
+        return -1;
     if (plan->link.seeks_jobserver && complains_of_jobserver(outcome))
         return err_set(err, "its messages depend on make's jobserver, which does not travel");
     for (size_t i = 0; i < seen->ids.count; i++) {
