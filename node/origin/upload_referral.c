@@ -51,7 +51,7 @@ bool referral_send(struct loan *loan, const struct item *file)
         return false;
     /* One that asks again may be ahead of whomever it would be referred to. */
     if ((uint64_t)file->status.st_size <= PEER_RELAY_ABOVE || find_copy(loan, &file->hash, &at) ||
-        !scope_is_public(file->path, &file->status))
+        !feed_told_as_public(loan->feed, file))
         return false;
     struct choice best = choose(loan->origin, &file->hash);
     bool is_uploaded = !best.loan || (is_poor_relay(best.loan) && !is_poor_relay(loan) &&

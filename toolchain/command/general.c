@@ -239,6 +239,8 @@ void general_plan(struct survey *survey, const struct task *task, struct plan *p
     plan->is_general = true;
     plan->label = label_of(task);
     plan->root = project ? project : mem_copy_text(task->cwd);
+    scope_own(scope, plan->root);
+    scope_own(scope, task->cwd);
     secrets_sort(task, plan);
     judge_loader(task, plan);
     if (project) {

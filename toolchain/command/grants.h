@@ -22,6 +22,7 @@ struct scope {
     VEC(struct grant) grants;
     struct strings homes;
     struct strings secrets; /* folders that no grant opens */
+    struct strings own;     /* the user's work, where that lies in a system folder */
 
     struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a link */
@@ -32,6 +33,8 @@ struct scope {
 };
 
 void scope_grant(struct scope *scope, const char *path, enum reach reach, bool is_toolchain);
+/* Marks a project or a source, so that it is not taken for part of the system. */
+void scope_own(struct scope *scope, const char *path);
 /* Whether a folder holds more than one project's files: a home, a folder above one, /tmp... */
 bool scope_is_broad(const struct scope *scope, const char *folder);
 void scope_free(struct scope *scope);

@@ -79,6 +79,8 @@ static void serve_source(struct survey *survey, const struct task *task, const c
     strings_adopt(&scope->inputs, inputs_serve(scope, task->cwd, path));
     char *folder = folder_of(task->cwd, path), *root = survey_project(survey, scope, task, folder);
     scope_grant(scope, folder, REACH_SOURCES, false);
+    scope_own(scope, scope->inputs.items[scope->inputs.count - 1]);
+    scope_own(scope, root ? root : folder);
     if (root)
         scope_grant(scope, root, REACH_ALL, false);
     free(root);
@@ -137,6 +139,8 @@ void inputs_plan(struct survey *survey, const struct task *task, const struct co
 {
     const char *cwd = task->cwd;
     plan->root = inputs_root(survey, plan->scope, task, command->operands.items[0].path);
+    scope_own(plan->scope, plan->root);
+    scope_own(plan->scope, cwd);
     serve_compiler(plan->scope, cwd, task->program);
     if (command->scanned_compiler && strchr(command->scanned_compiler, '/'))
         serve_compiler(plan->scope, cwd, command->scanned_compiler);

@@ -26,6 +26,26 @@ static const char *const mixed_folders[] = {
     "/.local", "/.local/share", "/.local/state", "/.config", "/.cache",
 };
 
+/* Keys and history. A command may well name these only to exclude them, or to log in with. */
+static const char *const guarded_names[] = {
+    ".git",
+    ".hg",
+    ".svn",
+    ".jj",
+    ".bzr",
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".kube",
+    ".docker",
+    ".netrc",
+    ".pgpass",
+    ".npmrc",
+    ".pypirc",
+    ".git-credentials",
+    ".password-store",
+};
+
 static bool is_one_of(const char *text, const char *const *list, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -92,12 +112,23 @@ bool scope_is_broad(const struct scope *scope, const char *folder)
     return !stat(folder, &status) && (status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH);
 }
 
+static bool has_guarded_name(const char *path)
+{
+    for (const char *name = path; (name = strstr(name, "/."));) {
+        size_t length = strcspn(++name, "/");
+        for (size_t i = 0; i < COUNT_OF(guarded_names); i++)
+            if (!strncmp(name, guarded_names[i], length) && !guarded_names[i][length])
+                return true;
+    }
+    return false;
+}
+
 static bool is_secret(const struct scope *scope, const char *path)
 {
     for (size_t i = 0; i < scope->secrets.count; i++)
         if (path_is_within(path, scope->secrets.items[i]))
             return true;
-    return path_is_within(path, "/proc") || path_is_within(path, "/sys");
+    return path_is_within(path, "/proc") || path_is_within(path, "/sys") || has_guarded_name(path);
 }
 
 /* Whether `path` is within `folder`, with no dot-path and nobody's home on the way down. */
@@ -191,6 +222,21 @@ bool scope_is_toolchain(const struct scope *scope, const char *path)
     return is_plain_system_path(scope, path);
 }
 
+bool scope_may_share(const struct scope *scope, const char *path, const struct stat *status)
+{
+    for (size_t i = 0; i < scope->own.count; i++)
+        if (path_is_within(path, scope->own.items[i]))
+            return false;
+    return is_plain_system_path(scope, path) && scope_is_public(path, status);
+}
+
+void scope_own(struct scope *scope, const char *path)
+{
+    if (scope_is_system_path(path) && !scope_is_broad(scope, path) &&
+        !strings_contain(&scope->own, path))
+        strings_add(&scope->own, path);
+}
+
 void scope_grant(struct scope *scope, const char *path, enum reach reach, bool is_toolchain)
 {
     struct grant grant = {mem_copy_text(path), reach, is_toolchain};
@@ -206,6 +252,7 @@ void scope_free(struct scope *scope)
     free(scope->grants.items);
     strings_free(&scope->homes);
     strings_free(&scope->secrets);
+    strings_free(&scope->own);
     strings_free(&scope->writable);
     strings_free(&scope->outputs);
     strings_free(&scope->side_stems);

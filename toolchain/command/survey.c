@@ -82,8 +82,11 @@ static void add_secrets(struct survey *survey, struct scope *scope, const struct
         add_place(survey, secrets, task->cwd, strings_value(&task->env, variable), name);
         add_place(survey, secrets, "/", getenv(variable), name);
     }
+    /* Any of these may be a link to a folder with a plain name. */
+    static const char *const in_homes[] = {".local/state/mesh", ".ssh", ".gnupg"};
     for (size_t i = 0; i < scope->homes.count; i++)
-        add_place(survey, secrets, "/", scope->homes.items[i], ".local/state/mesh");
+        for (size_t name = 0; name < COUNT_OF(in_homes); name++)
+            add_place(survey, secrets, "/", scope->homes.items[i], in_homes[name]);
     char own[LIMIT_NAME];
     text_format(own, sizeof own, "mesh-%u", (unsigned)geteuid());
     add_place(survey, secrets, "/", "/var/tmp", own);

@@ -32,7 +32,7 @@ struct fact {
     uint32_t links, blocks; /* listing */
     uint64_t inode;         /* equal for the names of one file; 0 if it has a single name */
     bool has_hash;
-    bool is_public; /* a system file that anybody at the origin can read */
+    bool is_public; /* a system file that anybody at the origin can read, and no project's */
     struct hash hash;
 
     struct span names; /* in the folder's own order, each a d_type byte, the name and a NUL */

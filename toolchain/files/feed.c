@@ -16,7 +16,8 @@
 struct told {
     uint32_t id, listing_id, era;
     uint16_t visit;
-    uint8_t level;  /* an enum disclosure */
+    uint8_t level; /* an enum disclosure */
+    bool is_public;
     bool has_index; /* it holds a listing, if an old one, and infers absence from it */
 };
 
@@ -97,7 +98,8 @@ void feed_correct(struct feed *feed)
         correct(feed, feed->catalog->journal.items[feed->journal_at++]);
 }
 
-static struct fact describe(const struct item *item, enum disclosure level)
+static struct fact describe(const struct scope *scope, const struct item *item,
+                            enum disclosure level)
 {
     const struct stat *status = &item->status;
     struct fact fact = {.kind = item->kind,
@@ -122,7 +124,7 @@ static struct fact describe(const struct item *item, enum disclosure level)
     fact.inode = fact_inode_of(status);
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;
-    fact.is_public = fact.has_hash && scope_is_public(item->path, status);
+    fact.is_public = fact.has_hash && scope_may_share(scope, item->path, status);
     return fact;
 }
 
@@ -160,9 +162,9 @@ static void tell(struct feed *feed, const struct scope *scope, struct item *item
     enum disclosure level = choose_level(feed, scope, item, want);
     if (told->id == item->id && told->level >= level)
         return;
-    struct fact fact = describe(item, level);
+    struct fact fact = describe(scope, item, level);
     emit(feed, &fact);
-    *told = (struct told){.id = item->id, .level = (uint8_t)level};
+    *told = (struct told){.id = item->id, .level = (uint8_t)level, .is_public = fact.is_public};
 }
 
 static void tell_listing(struct feed *feed, const struct scope *scope, struct item *folder,
@@ -261,6 +263,11 @@ struct item *feed_licensed_file(const struct feed *feed, uint64_t id)
         return NULL;
     const struct told *told = &feed->told.items[item->index];
     return told->id == id && told->level == DISCLOSE_CONTENT ? item : NULL;
+}
+
+bool feed_told_as_public(const struct feed *feed, const struct item *file)
+{
+    return feed_licensed_file(feed, file->id) && feed->told.items[file->index].is_public;
 }
 
 bool feed_first_visit(struct feed *feed, const struct item *item, uint16_t stamp)

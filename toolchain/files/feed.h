@@ -36,5 +36,6 @@ struct item *feed_tell_guess(struct feed *feed, const struct scope *scope, struc
 
 /* The file with this id if the lender has been told its hash, which is its licence to fetch it. */
 struct item *feed_licensed_file(const struct feed *feed, uint64_t id);
+bool feed_told_as_public(const struct feed *feed, const struct item *file);
 /* True the first time that it is asked about this state of a licensed file with this `stamp`. */
 bool feed_first_visit(struct feed *feed, const struct item *item, uint16_t stamp);

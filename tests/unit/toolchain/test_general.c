@@ -43,6 +43,20 @@ static void what_is_named_outside_is_only_read(void **state)
     assert_fixed("home/notes");
 }
 
+static void keys_and_history_stay_closed_even_if_named(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd home; put p/.git/HEAD p/.gitignore keys/id .aws/credentials; "
+                       "ln -s keys .ssh");
+    plan_fixture_script("home/p", NULL,
+                        "tar c --exclude=.git -X .gitignore . ~/.aws | ssh -i ~/.ssh/id host");
+    assert_served("home/p/.gitignore");
+    assert_hidden("home/p/.git/HEAD");
+    assert_hidden("home/.aws/credentials");
+    assert_hidden("home/keys/id");
+    assert_fixed("home/p/.git/hook");
+}
+
 static void a_home_is_no_project(void **state)
 {
     (void)state;
@@ -134,6 +148,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAN_TEST(a_project_is_open_but_for_its_dot_paths),
         PLAN_TEST(what_is_named_outside_is_only_read),
+        PLAN_TEST(keys_and_history_stay_closed_even_if_named),
         PLAN_TEST(a_home_is_no_project),
         PLAN_TEST(a_program_brings_its_prefix_but_no_settings),
         cmocka_unit_test(secrets_are_told_from_settings),
