@@ -218,6 +218,109 @@ static void another_key_gets_nothing(void **state)
     assert_non_null(strstr(right.why, "another key"));
 }
 
+/* Stands between the two sides, and keeps what `left` sent. */
+struct tap {
+    int left_fd, right_fd;
+    struct buf recording;
+};
+
+static int accept_on_right(void)
+{
+    int ends[2];
+    struct channel_credentials credentials = {
+        .key = &key, .identity = &right.identity, .name = "right"};
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    attach(&right, channel_accept(&loop, ends[0], &credentials));
+    return ends[1];
+}
+
+static bool pass_on(int from, int to, struct buf *recording)
+{
+    uint8_t bytes[4096];
+    ssize_t got = recv(from, bytes, sizeof bytes, MSG_DONTWAIT);
+    if (got > 0 && to >= 0)
+        assert_int_equal(write(to, bytes, got), got);
+    if (got > 0 && recording)
+        buf_append(recording, bytes, got);
+    return got > 0;
+}
+
+static bool has_passed_first_message(struct tap *tap)
+{
+    pass_on(tap->left_fd, tap->right_fd, &tap->recording);
+    pass_on(tap->right_fd, tap->left_fd, NULL);
+    return right.received;
+}
+
+static struct tap tap_open(void)
+{
+    struct tap tap = {dial(&key), accept_on_right(), {0}};
+    send_numbered(&left, 0, 1);
+    RUN_UNTIL(has_passed_first_message(&tap));
+    return tap;
+}
+
+/* Returns the second message as it is on the wire, and does not deliver it. */
+static struct buf tap_hold_back(const struct tap *tap)
+{
+    struct buf held = {0};
+    send_numbered(&left, 1, 1);
+    RUN_UNTIL(held.size || pass_on(tap->left_fd, -1, &held));
+    return held;
+}
+
+static void tap_inject(const struct tap *tap, const struct buf *bytes)
+{
+    assert_int_equal(write(tap->right_fd, bytes->data, bytes->size), bytes->size);
+}
+
+static void tap_close(struct tap *tap)
+{
+    close(tap->left_fd);
+    close(tap->right_fd);
+    buf_free(&tap->recording);
+}
+
+static void an_altered_message_ends_the_channel(void **state)
+{
+    (void)state;
+    struct tap tap = tap_open();
+    struct buf held = tap_hold_back(&tap);
+    held.data[held.size / 2] ^= 1;
+    tap_inject(&tap, &held);
+    RUN_UNTIL(right.closed);
+    assert_int_equal(right.received, 1);
+    buf_free(&held);
+    tap_close(&tap);
+}
+
+static void a_replayed_message_ends_the_channel(void **state)
+{
+    (void)state;
+    struct tap tap = tap_open();
+    struct buf held = tap_hold_back(&tap);
+    tap_inject(&tap, &held);
+    RUN_UNTIL(right.received == 2);
+    tap_inject(&tap, &held);
+    RUN_UNTIL(right.closed);
+    assert_int_equal(right.received, 2);
+    buf_free(&held);
+    tap_close(&tap);
+}
+
+static void a_replayed_connection_never_opens(void **state)
+{
+    (void)state;
+    struct tap tap = tap_open();
+    hang_up(&right);
+    close(tap.right_fd);
+    tap.right_fd = accept_on_right();
+    tap_inject(&tap, &tap.recording);
+    RUN_UNTIL(right.closed);
+    assert_true(right.opened == 1 && right.received == 1);
+    tap_close(&tap);
+}
+
 /* Plays a server that has the key, but sends this in place of its hello. */
 static void greet_with(struct span stream)
 {
@@ -460,6 +563,9 @@ int main(void)
         TEST(plain_frames_arrive_in_order),
         TEST(tls_holds_frames_until_the_peer_is_known),
         TEST(another_key_gets_nothing),
+        TEST(an_altered_message_ends_the_channel),
+        TEST(a_replayed_message_ends_the_channel),
+        TEST(a_replayed_connection_never_opens),
         TEST(another_version_is_refused_by_name),
         TEST(a_hello_must_be_signed),
         TEST(a_hello_must_be_small),
