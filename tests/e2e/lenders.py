@@ -32,6 +32,11 @@ def up_with_realtime(pc, *arguments):
     pc.wait_for_node()
 
 
+def set_available_memory(pc, mb):
+    pc.run(f"""printf 'MemTotal: 4194304 kB\\nMemAvailable: %10d kB\\n' {mb * 1024} 1<>/run/meminfo
+        mountpoint -q /proc/meminfo || mount -n --bind /run/meminfo /proc/meminfo""", root=True)
+
+
 def assemblers(pc):
     return sorted(pid for pid, name in pc.processes().items() if name == "as")
 

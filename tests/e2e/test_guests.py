@@ -166,6 +166,17 @@ def test_a_user_gets_no_key_no_task_and_no_file_of_another(library, pc, room):
 
 
 @several_users
+def test_a_users_and_a_programs_name_stay_text_in_the_journal(library, pc):
+    pc.run(r"sed -i 's/^ada:/a\x1b[2J\xffda:/' /etc/passwd", root=True)
+    library.start("--private")
+    pc.write("app/x\x1b[2J\ntask from root", "#!/bin/sh\n", 0o755)
+    pc.run("mesh run ./x*", cwd="app")
+    assert pc.log()[-1]["where"] == "remote"
+    (line,) = [line for line in library.node.stderr.splitlines() if "task from" in line]
+    assert f"task from {ADA} at {pc.name}" in line and line.endswith("x?[2J?task from root")
+
+
+@several_users
 def test_the_administrator_chooses_who_borrows(library, pc):
     library.configure("group = students\n")
     library.start("--private")

@@ -8,7 +8,8 @@ import pytest
 
 from desktop import Xvfb, wait_for_owner
 from emulation import wait_until
-from lenders import assemblers, autogroup_nice, io_class, policies, start_spinning, up_with_realtime
+from lenders import (assemblers, autogroup_nice, io_class, policies, set_available_memory, start_spinning,
+                     up_with_realtime)
 from sources import assert_hello_runs
 
 has_autogroups = Path("/proc/self/autogroup").exists()
@@ -84,11 +85,6 @@ def test_away_only_hands_tasks_back_and_they_finish_elsewhere(room, borrower, pc
     job.wait()
     assert not assemblers(pc)
     assert [(line["where"], line["node"]) for line in borrower.log()] == [("remote", spare.name)]
-
-
-def set_available_memory(pc, mb):
-    pc.run(f"""printf 'MemTotal: 4194304 kB\\nMemAvailable: %10d kB\\n' {mb * 1024} 1<>/run/meminfo
-        mountpoint -q /proc/meminfo || mount -n --bind /run/meminfo /proc/meminfo""", root=True)
 
 
 def test_tasks_are_handed_back_when_memory_runs_short(room, borrower, pc):
