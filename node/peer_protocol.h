@@ -38,7 +38,8 @@ enum peer_message {
     PEER_ASK = 132,     /* "lease", "path", "follow", "want" */
     PEER_FETCH = 133,   /* "ids", "bundles", "relays", "direct", "from" */
     PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
-    PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb" */
+    PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb",
+                          "signature" */
     PEER_RETURN = 136,  /* "lease", "cause" */
 
     PEER_PROGRESS = 137, /* "lease", "cpu_ms" */
@@ -48,6 +49,13 @@ enum peer_message {
     PEER_ROSTER = 140,
     /* From one lender to another, as the first message. Chunks with "gap_ms" answer it. */
     PEER_RELAY = 141, /* "origin", "hash" */
+
+    /* `mesh rekey`, on a connection that its leader opens with the first of these */
+    PEER_REKEY_ASK = 180,
+    PEER_REKEY_PLEDGE = 181,
+    PEER_REKEY_REFUSAL = 182, /* "reason" */
+    PEER_REKEY_KEY = 183,     /* "box", "without", "signature" */
+    PEER_REKEY_DONE = 184,
 };
 
 /* The numbers travel. */

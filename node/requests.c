@@ -23,6 +23,7 @@ static void answer_status(struct node *node, struct channel *channel)
     node_read_vitals(node, &report.self.vitals);
     steward_fill_report(node->steward, &report);
     text_copy(report.priority_note, sizeof report.priority_note, work.priority_note);
+    text_copy(report.shunned, sizeof report.shunned, work.shunned);
     text_copy(report.advice, sizeof report.advice, room.advice);
     text_copy(report.not_lending, sizeof report.not_lending, work.not_lending);
     for (size_t i = 0; i < room_member_count(node->room); i++)
@@ -161,6 +162,9 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_INVITE:
         answer_invite(node, request);
+        break;
+    case CONTROL_REKEY:
+        work_rekey(node->work, channel, message);
         break;
     case CONTROL_DOOR:
         answer_result(channel, set_door(node, message, &err), &err);

@@ -15,4 +15,5 @@ struct work_stance {
 struct work_limits {
     uint32_t memory_reserve_mb; /* 0: a share of the PC's memory */
     uint32_t store_mb, cache_mb, task_seconds;
+    uint32_t verify_percent;
 };

@@ -154,6 +154,7 @@ static void follow_settings(struct steward *steward)
                                              .memory_reserve_mb = settings->memory_reserve_mb,
                                              .store_mb = settings->store_mb,
                                              .cache_mb = settings->cache_mb,
+                                             .verify_percent = settings->verify_percent,
                                              .task_seconds = settings->task_seconds,
                                          });
     if (steward->presence)

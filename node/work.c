@@ -4,9 +4,12 @@
 
 #include "node/lender/lending.h"
 #include "node/origin/origin.h"
+#include "node/rekey/rekey.h"
 
 struct work {
+    uv_loop_t *loop;
     struct room *room;
+    struct rekey *rekey;
     struct exchange *exchange;
     struct origin *origin;
     struct lending *lending;
@@ -31,6 +34,12 @@ static void on_roster_wanted(void *context, struct channel *channel, const wire_
 {
     struct work *work = context;
     room_serve_roster(work->room, channel, message);
+}
+
+static void on_rekey_wanted(void *context, struct channel *channel)
+{
+    struct work *work = context;
+    rekey_follow(work->rekey, channel);
 }
 
 static bool find_member(void *context, const struct node_id *id, struct address *out)
@@ -59,6 +68,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     work->credentials = (struct channel_credentials){
         .identity = options->identity, .name = work->name, .interface = options->interface};
     work->slots = options->slots;
+    work->loop = loop;
     work->exchange = exchange_open(loop, &work->credentials, options->local_folder);
     struct lending_options lending = {.credentials = &work->credentials,
                                       .exchange = work->exchange,
@@ -68,7 +78,8 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                       .context = work,
                                       .lent = on_task_travelled,
                                       .find_member = find_member,
-                                      .wants_roster = on_roster_wanted};
+                                      .wants_roster = on_roster_wanted,
+                                      .wants_rekey = on_rekey_wanted};
     if (!(work->lending = lending_open(loop, &lending, err))) {
         exchange_close(work->exchange);
         free(work);
@@ -89,6 +100,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
 void work_set_room(struct work *work, struct room *room)
 {
     work->room = room;
+    work->rekey = rekey_open(work->loop, room, work->exchange, &work->credentials);
     take_credentials(work);
 }
 
@@ -100,6 +112,7 @@ void work_set_tunnels(struct work *work, channel_dial *dial, void *context)
 
 void work_close(struct work *work)
 {
+    rekey_close(work->rekey);
     origin_close(work->origin);
     lending_close(work->lending);
     exchange_close(work->exchange);
@@ -118,6 +131,7 @@ void work_set_stance(struct work *work, const struct work_stance *stance)
 void work_set_limits(struct work *work, const struct work_limits *limits)
 {
     lending_set_limits(work->lending, limits);
+    origin_set_verify(work->origin, limits->verify_percent);
     vault_set_cap(exchange_vault(work->exchange), limits->cache_mb * (uint64_t)MIB);
 }
 
@@ -136,6 +150,7 @@ void work_read_status(const struct work *work, struct work_status *out)
                                 .borrowed = load.borrowed,
                                 .queued = load.queued,
                                 .priority = lending.priority};
+    origin_name_shunned(work->origin, out->shunned, sizeof out->shunned);
     text_copy(out->not_lending, sizeof out->not_lending, lending.obstacle);
     text_copy(out->priority_note, sizeof out->priority_note, lending.priority_note);
 }
@@ -143,6 +158,11 @@ void work_read_status(const struct work *work, struct work_status *out)
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
 {
     origin_submit(work->origin, wrapper, pid, request);
+}
+
+void work_rekey(struct work *work, struct channel *caller, const wire_value *request)
+{
+    rekey_lead(work->rekey, caller, request);
 }
 
 void work_member_changed(struct work *work, const struct member *member)

@@ -115,10 +115,12 @@ static void try_own_result(struct search *search, struct span manifest, const st
 {
     struct exchange *exchange = search->exchange;
     struct buf sealed = {0};
-    if (vault_fetch(exchange->vault, &search->key, id, &sealed) &&
-        search->callbacks->found(search->context,
-                                 &(struct cached){search->key, *id, manifest, buf_span(&sealed)},
-                                 exchange->credentials->name))
+    struct public_key signer;
+    if (vault_fetch_signed(exchange->vault, &search->key, id, &sealed, &signer) &&
+        search->callbacks->found(
+            search->context,
+            &(struct cached){search->key, *id, manifest, buf_span(&sealed), signer},
+            exchange->credentials->name))
         search_end(search, false);
     buf_free(&sealed);
 }

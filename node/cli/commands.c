@@ -55,6 +55,11 @@ const struct command commands_table[] = {
      "  --close   shut the door now, and print no code\n"
      "  --guest   print a code that only borrows, under NAME, for DURATION (default: 8h)",
      "ssh other-pc mesh up \"$(mesh invite)\""},
+    {"rekey", command_rekey, "[--without NAME]...", "give the live members a new key",
+     "Shuts the door, and voids join codes and guest tickets. PCs that are off must rejoin by\n"
+     "code.\n\n"
+     "  --without NAME   leave this member out, and drop its cached results; an id will do too",
+     "mesh rekey --without pc7"},
     {"explore", command_explore, "[ssh HOST... | SCHEDULER -n N | --release] [FLAG...]",
      "start nodes on other machines",
      "They lend to this PC alone, and leave when its node stops. With no arguments, lists them.\n\n"
@@ -86,7 +91,7 @@ const struct command *commands_find(const char *name)
 
 bool commands_reserve(const char *name)
 {
-    static const char *const reserved[] = {"rekey", "top", "stats", "trace", "why", "doctor"};
+    static const char *const reserved[] = {"top", "stats", "trace", "why", "doctor"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))
             return true;

@@ -87,6 +87,7 @@ void status_print_summary(FILE *out, const struct report *report, const char *ve
     print_note(out, "Not lending", report->not_lending);
     print_pause(out, report);
     print_note(out, "Not borrowing", report->not_borrowing);
+    print_note(out, "Shunned for wrong results", report->shunned);
     print_note(out, "Bad settings", report->config_error);
     print_note(out, "Settings", report->config_note);
 }
@@ -185,6 +186,7 @@ static void append_self(struct buf *json, const struct report *report)
     append_text_field(json, "not_borrowing", report->not_borrowing);
     append_text_field(json, "door", report->door_seconds ? "open" : "shut");
     buf_printf(json, ", \"door_seconds\": %u", report->door_seconds);
+    append_text_field(json, "shunned", report->shunned);
     append_text_field(json, "advice", report->advice);
     append_text_field(json, "not_lending", report->not_lending);
     buf_printf(json, "}");

@@ -44,6 +44,7 @@ void report_write(const struct report *report, struct wire_out *out)
     wire_put_uint(out, "lent", report->lent);
     wire_put_uint(out, "borrowed", report->borrowed);
     wire_put_text(out, "policy", report->policy);
+    wire_put_text(out, "shunned", report->shunned);
     wire_put_text(out, "advice", report->advice);
     wire_put_text(out, "not_lending", report->not_lending);
     wire_put_text(out, "not_borrowing", report->not_borrowing);
@@ -101,6 +102,7 @@ void report_read(struct report *report, const wire_value *message)
         .borrowed = wire_u32(message, "borrowed"),
     };
     read_printable(message, "policy", report->policy, sizeof report->policy);
+    read_printable(message, "shunned", report->shunned, sizeof report->shunned);
     read_printable(message, "advice", report->advice, sizeof report->advice);
     read_printable(message, "not_lending", report->not_lending, sizeof report->not_lending);
     read_printable(message, "not_borrowing", report->not_borrowing, sizeof report->not_borrowing);

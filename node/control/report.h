@@ -15,6 +15,7 @@ struct report {
     char policy[16];
     char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in room_status and work_status */
     char not_borrowing[LIMIT_REASON], priority_note[LIMIT_REASON];
+    char shunned[LIMIT_REASON];      /* as in work_status */
     char activity_sources[128];      /* such as "x11, logind" */
     char config_error[LIMIT_REASON]; /* the bad line of a settings file; or empty */
     char config_note[LIMIT_REASON];  /* settings that are overridden or await a restart; or empty */

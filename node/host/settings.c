@@ -273,6 +273,8 @@ const struct setting settings_table[] = {
      AT(store_mb), 1, MOST_MB},
     {"cache-size", "SIZE", "disk space for cached results (default: 2G)", SETTING_LIVE, &as_size,
      AT(cache_mb), 1, MOST_MB},
+    {"verify", "PERCENT", "rerun this share of peers' results here (default: 0)", SETTING_LIVE,
+     &as_number, AT(verify_percent), 0, 100},
     {"task-time", "DURATION", "the longest that another's task may run (default: 1h)", SETTING_LIVE,
      &as_duration, AT(task_seconds), 1, 30 * DAY},
     {"guest-idle", "DURATION", "with --guest: stop after this long unused (default: 10m)",

@@ -13,7 +13,7 @@ struct settings {
     uint32_t slots, port; /* port 0: the room chooses */
     uint32_t idle_after_seconds, task_seconds, guest_idle_seconds;
     uint32_t memory_reserve_mb, store_mb; /* reserve 0: a share of the PC's memory */
-    uint32_t cache_mb;
+    uint32_t cache_mb, verify_percent;
     enum lending_policy policy;
     enum priority max_priority;
     struct hours hours;

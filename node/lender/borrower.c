@@ -104,6 +104,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
     struct err err;
     if (wire_type(message) == PEER_ROSTER && !borrower->source.held) {
         lending->options.wants_roster(lending->options.context, take_channel(borrower), message);
+    } else if (wire_type(message) == PEER_REKEY_ASK && !borrower->source.held) {
+        lending->options.wants_rekey(lending->options.context, take_channel(borrower));
     } else if (wire_type(message) == PEER_RELAY && !borrower->source.held) {
         relay_serve(lending, take_channel(borrower), message);
     } else if (exchange_recognises(message) && !borrower->source.held) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "node/attestation.h"
 #include "node/lender/filing.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
@@ -157,6 +158,10 @@ void hold_finish(struct hold *hold, const wire_value *result)
 {
     struct channel *channel = hold->borrower->channel;
     struct span outcome = wire_bytes(result, "outcome");
+    struct attestation attestation = {&hold->task, hold->lease, wire_bytes(result, "seen"),
+                                      outcome};
+    struct signature signature =
+        attestation_sign(&attestation, hold->borrower->lending->options.credentials->identity);
     struct buf message = {0};
     for (; outcome.size > LIMIT_CHUNK; outcome.data += LIMIT_CHUNK, outcome.size -= LIMIT_CHUNK) {
         struct wire_out part = wire_begin_message(&message, PEER_PART);
@@ -172,6 +177,7 @@ void hold_finish(struct hold *hold, const wire_value *result)
     wire_put_bytes(&out, "outcome", outcome);
     wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));
     wire_put_uint(&out, "peak_kb", wire_uint(result, "peak_kb"));
+    wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
     if (hold->mapping.size) {
         wire_put_bool(&out, "unmapped", wire_bool(result, "unmapped"));
         wire_put_bytes(&out, "proof", wire_bytes(result, "proof"));

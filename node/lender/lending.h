@@ -20,6 +20,8 @@ struct lending_options {
     bool (*find_member)(void *context, const struct node_id *id, struct address *out);
     /* Takes over a connection that asks for the member list. */
     void (*wants_roster)(void *context, struct channel *channel, const wire_value *message);
+    /* The same for one from the leader of a rekey. */
+    void (*wants_rekey)(void *context, struct channel *channel);
 };
 
 struct lending *lending_open(uv_loop_t *loop, const struct lending_options *options,

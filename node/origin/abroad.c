@@ -332,7 +332,7 @@ int abroad_audit(const struct lease *lease, const struct seen *seen, struct err 
 }
 
 void abroad_keep(const struct lease *lease, const wire_value *result, const struct seen *seen,
-                 struct span outcome)
+                 struct span outcome, const struct public_key *signer)
 {
     struct request *request = lease->job->owner;
     struct wire_doc doc;
@@ -342,7 +342,7 @@ void abroad_keep(const struct lease *lease, const wire_value *result, const stru
         return;
     if (!trace_read(&trace, &doc.root, NULL)) {
         trial_add_to_trace(compiler_of(request->origin, lease->job->kind)->trial, &trace);
-        recall_keep_mapped(request, &trace, seen, outcome);
+        recall_keep_mapped(request, &trace, seen, outcome, signer);
     }
     trace_free(&trace);
     wire_doc_free(&doc);

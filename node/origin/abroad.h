@@ -27,4 +27,4 @@ uint32_t abroad_cpu_ms(const struct lease *lease, const wire_value *message);
 int abroad_audit(const struct lease *lease, const struct seen *seen, struct err *err);
 /* Caches an accepted result, if it was mapped. */
 void abroad_keep(const struct lease *lease, const wire_value *result, const struct seen *seen,
-                 struct span outcome);
+                 struct span outcome, const struct public_key *signer);

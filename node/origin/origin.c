@@ -13,6 +13,7 @@
 #include "node/origin/home.h"
 #include "node/origin/loan.h"
 #include "node/origin/request.h"
+#include "node/origin/shun.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
 #include "toolchain/mapper/architecture.h"
@@ -166,6 +167,7 @@ void origin_close(struct origin *origin)
     table_free(&origin->loans, NULL);
     estimates_free(&origin->estimates);
     abroad_free(origin->abroad);
+    free(origin->shunned.items);
     planner_free(origin->planner);
     uv_close((uv_handle_t *)&origin->timer, on_timer_closed);
 }
@@ -200,7 +202,8 @@ static void update_loan(struct origin *origin, struct loan *loan, const struct m
     }
     loan->member = *member;
     loan->architecture = architecture_named(member->vitals.arch);
-    loan->lender->slots = MIN_OF(member->vitals.slots, LIMIT_SLOTS);
+    loan->lender->slots =
+        shun_review(origin, member) ? 0 : MIN_OF(member->vitals.slots, LIMIT_SLOTS);
     loan->lender->is_in_use = member->vitals.owner_present;
     if (loan->lender->mood == LENDER_ASLEEP)
         loan->lender->room_mb = 0;
@@ -226,6 +229,11 @@ void origin_set_slots(struct origin *origin, uint32_t slots)
 {
     origin->options.slots = slots;
     origin_advance(origin);
+}
+
+void origin_set_verify(struct origin *origin, uint32_t percent)
+{
+    origin->verify_percent = percent;
 }
 
 void origin_allow_borrowing(struct origin *origin, bool is_allowed)

@@ -32,6 +32,9 @@ struct origin_load origin_load(const struct origin *origin);
 /* How many of this PC's cores take tasks that could travel. */
 void origin_set_slots(struct origin *origin, uint32_t slots);
 void origin_allow_borrowing(struct origin *origin, bool is_allowed);
+/* The share of peers' results that is made again at home, and compared. */
+void origin_set_verify(struct origin *origin, uint32_t percent);
+void origin_name_shunned(const struct origin *origin, char *out, size_t capacity);
 
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message);

@@ -8,7 +8,9 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/origin/named.h"
 #include "node/origin/request.h"
+#include "node/origin/sample.h"
 #include "toolchain/audit.h"
 #include "toolchain/cache/disk_look.h"
 
@@ -97,6 +99,7 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
                    recall->catalog_serial == request->origin->catalog_serial &&
                    (!request->has_own_mounts ||
                     (root >= 0 && seen_holds_for(&recall->seen, request->origin->catalog, root))) &&
+                   !named_check(request, &recall->seen, false, &err) &&
                    choose_kinds(request, root, &recall->reading.outputs, kinds) &&
                    !parcel_open(sealed, &recall->reading, &recall->terms, kinds, outcome, &err) &&
                    passes_audit(request, &recall->seen, buf_span(outcome), &err);
@@ -109,11 +112,14 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
 }
 
 static void finish(struct request *request, const char *node, struct buf *outcome,
-                   enum cache_event event)
+                   const struct public_key *signer, enum cache_event event)
 {
-    exchange_count(request->origin->options.exchange, event);
-    request->recall.is_counted = true;
-    request_finish_from_cache(request, node, buf_span(outcome));
+    struct candidate result = {signer, NULL, &request->recall.seen, buf_span(outcome)};
+    if (!sample_draw(request, &result)) {
+        exchange_count(request->origin->options.exchange, event);
+        request->recall.is_counted = true;
+        request_finish_from_cache(request, node, buf_span(outcome));
+    }
     buf_free(outcome);
 }
 
@@ -121,6 +127,7 @@ struct attempt {
     struct request *request;
     struct hash key;
     struct buf outcome;
+    struct public_key signer;
 };
 
 static bool try_own_manifest(void *context, struct span manifest)
@@ -130,7 +137,8 @@ static bool try_own_manifest(void *context, struct span manifest)
     struct hash id;
     attempt->outcome.size = 0;
     bool is_hit = check(attempt->request, manifest, false, &id) &&
-                  vault_fetch(vault_of(attempt->request), &attempt->key, &id, &sealed) &&
+                  vault_fetch_signed(vault_of(attempt->request), &attempt->key, &id, &sealed,
+                                     &attempt->signer) &&
                   open_candidate(attempt->request, buf_span(&sealed), &attempt->outcome);
     buf_free(&sealed);
     return is_hit;
@@ -159,7 +167,7 @@ static bool on_found(void *context, const struct cached *entry, const char *node
         return false;
     }
     *current_search(&request->recall) = NULL;
-    finish(request, node, &outcome,
+    finish(request, node, &outcome, &entry->signer,
            strcmp(node, origin->options.credentials->name) != 0 ? CACHE_HIT_ON_PEER
                                                                 : CACHE_HIT_HERE);
     origin_advance(origin);
@@ -192,11 +200,11 @@ static struct recipe apart(struct recipe recipe)
 static bool finish_from_mapped(struct request *request)
 {
     request->recall.sought = apart(request->recall.exact);
-    struct attempt attempt = {request, parcel_key(&request->recall.sought.key), {0}};
+    struct attempt attempt = {.request = request, .key = parcel_key(&request->recall.sought.key)};
     bool is_hit = vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt);
     if (is_hit)
         finish(request, request->origin->options.credentials->name, &attempt.outcome,
-               CACHE_HIT_HERE);
+               &attempt.signer, CACHE_HIT_HERE);
     buf_free(&attempt.outcome);
     return is_hit;
 }
@@ -205,10 +213,11 @@ static void look_up(struct request *request, struct recipe recipe, bool claims)
 {
     static const struct search_callbacks callbacks = {on_check, on_found, on_missed};
     struct origin *origin = request->origin;
-    struct attempt attempt = {request, parcel_key(&recipe.key), {0}};
+    struct attempt attempt = {.request = request, .key = parcel_key(&recipe.key)};
     request->recall.sought = recipe;
     if (vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt)) {
-        finish(request, origin->options.credentials->name, &attempt.outcome, CACHE_HIT_HERE);
+        finish(request, origin->options.credentials->name, &attempt.outcome, &attempt.signer,
+               CACHE_HIT_HERE);
         return;
     }
     buf_free(&attempt.outcome);
@@ -280,13 +289,16 @@ void recall_give_up_claim(struct request *request)
     request->recall.search = NULL;
 }
 
+/* `signer` is the peer that made it, or NULL. */
 static void file(struct request *request, const struct label *label, struct span outcome,
-                 bool publishes)
+                 const struct public_key *signer, bool publishes)
 {
     struct buf bytes = {0};
     struct cached entry;
     if (!parcel_seal(label, request->recall.terms.root, outcome, &bytes, &entry))
         return;
+    if (signer)
+        entry.signer = *signer;
     if (publishes)
         exchange_publish(request->origin->options.exchange, &entry);
     else
@@ -294,7 +306,8 @@ static void file(struct request *request, const struct label *label, struct span
     buf_free(&bytes);
 }
 
-void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome)
+void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome,
+                      const struct public_key *signer)
 {
     struct recall *recall = &request->recall;
     const wire_value *labels = wire_get(result, "labels");
@@ -302,7 +315,7 @@ void recall_keep_lent(struct request *request, const wire_value *result, struct 
         struct label label = {0};
         if (label_read(&label, wire_at(labels, i)) &&
             hash_equal(&label.key, i ? &recall->sought.key : &recall->exact.key))
-            file(request, &label, outcome, false);
+            file(request, &label, outcome, signer, false);
         label_free(&label);
     }
     recall->is_published = wire_bool(result, "published");
@@ -321,7 +334,7 @@ static int file_traced(struct request *request, struct recipe recipe, const stru
     /* What read more than a peer would be served stays here, with the names of those files. */
     bool publishes = request->recall.terms.mode == CACHE_SHARED && !look.went_past_scope;
     if (!failed)
-        file(request, &label, outcome_bytes, publishes);
+        file(request, &label, outcome_bytes, NULL, publishes);
     request->recall.is_published |=
         !failed && publishes && request->origin->options.credentials->key;
     disk_look_end(&look);
@@ -330,7 +343,7 @@ static int file_traced(struct request *request, struct recipe recipe, const stru
 }
 
 void recall_keep_mapped(struct request *request, const struct trace *trace, const struct seen *seen,
-                        struct span bytes)
+                        struct span bytes, const struct public_key *signer)
 {
     struct wire_doc doc;
     struct outcome outcome = {0};
@@ -348,7 +361,7 @@ void recall_keep_mapped(struct request *request, const struct trace *trace, cons
         seen_check(seen, look.catalog, -1, culprit) != SEEN_HOLDS)
         log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
     else
-        file(request, &label, bytes, false);
+        file(request, &label, bytes, signer, false);
     disk_look_end(&look);
     label_free(&label);
     outcome_free(&outcome);

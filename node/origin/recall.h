@@ -16,10 +16,11 @@ void recall_give_up_loosely(struct request *request);
 void recall_give_up_claim(struct request *request);
 
 /* Keeps the result of a peer, which has been accepted. `result` is its message. */
-void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome);
+void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome,
+                      const struct public_key *signer);
 /* The same for one that a stand-in for the compiler made, relying on `seen`. */
 void recall_keep_mapped(struct request *request, const struct trace *trace, const struct seen *seen,
-                        struct span outcome);
+                        struct span outcome, const struct public_key *signer);
 /* Files the result of a run at home. `preprocessing` may be NULL. */
 void recall_file_own(struct request *request, const struct trace *trace,
                      const struct trace *preprocessing, struct span outcome);

@@ -12,6 +12,7 @@
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/recall.h"
+#include "node/origin/sample.h"
 #include "node/origin/testimony.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
@@ -38,6 +39,7 @@ void request_free(struct request *request)
     errand_end(request);
     recall_end(request);
     testimony_free(&request->testimony);
+    sample_free(&request->sample);
     request->task.env = (struct strings){0};
     task_free(&request->task);
     plan_free(&request->plan);
@@ -84,7 +86,8 @@ void request_run_at_home(struct request *request)
     /* A lender's search must not finish a command that has begun to run. */
     if (!request->is_at_home)
         recall_give_up_loosely(request);
-    request->is_at_home = testimony_ask(request, &out);
+    request->is_at_home =
+        request->sample.is_drawn ? sample_ask(request, &out) : testimony_ask(request, &out);
     send_and_free(request->wrapper, &message);
     if (!request->is_at_home)
         request_free(request);
@@ -173,7 +176,10 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     (void)bytes;
     struct request *request = context;
     struct origin *origin = request->origin;
-    testimony_hear(request, message);
+    if (request->sample.is_drawn)
+        sample_hear(request, message);
+    else
+        testimony_hear(request, message);
     origin_advance(origin);
 }
 

@@ -4,10 +4,13 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/attestation.h"
 #include "node/origin/abroad.h"
 #include "node/origin/errand.h"
+#include "node/origin/named.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
+#include "node/origin/sample.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
 #include "toolchain/audit.h"
@@ -62,28 +65,48 @@ static enum verdict check_outcome(const struct request *request, const struct se
     return verdict;
 }
 
-/* Freshness comes first: a task that failed or was refused may only have seen old files. */
-static enum verdict judge(const struct lease *lease, const wire_value *message, struct span outcome,
-                          struct buf *trimmed, struct err *why)
+static const struct public_key *signer_of(const struct lease *lease)
+{
+    const struct loan *loan = lease->lender->owner;
+    return &channel_peer(loan->channel)->public_key;
+}
+
+static int check_signature(const struct lease *lease, const wire_value *message,
+                           struct span outcome, struct err *why)
 {
     const struct request *request = lease->job->owner;
-    struct seen seen;
+    struct attestation attestation = {&request->task, lease->id, wire_bytes(message, "seen"),
+                                      outcome};
+    struct signature signature;
+    if (!wire_exact(message, "signature", &signature, sizeof signature) ||
+        !attestation_is_signed(&attestation, &signature, signer_of(lease)))
+        return err_set(why, "the result does not bear its lender's signature");
+    return 0;
+}
+
+/* Freshness comes first: a task that failed or was refused may only have seen old files. */
+static enum verdict judge(const struct lease *lease, const wire_value *message, struct span outcome,
+                          struct seen *seen, struct buf *trimmed, struct err *why)
+{
+    const struct request *request = lease->job->owner;
     uint64_t ending = wire_uint(message, "ending");
     wire_text(message, "reason", why->text, sizeof why->text);
     if (ending == RUN_UNFIT && !wire_get(message, "seen"))
         return VERDICT_HOME;
     if ((ending != RUN_FINISHED && ending != RUN_UNFIT) ||
-        seen_read(&seen, wire_bytes(message, "seen"), why))
+        (ending == RUN_FINISHED && check_signature(lease, message, outcome, why)) ||
+        seen_read(seen, wire_bytes(message, "seen"), why))
         return VERDICT_FAULT;
-    enum verdict verdict = check_freshness(request, &seen, why);
+    enum verdict verdict = check_freshness(request, seen, why);
     if (verdict == VERDICT_ACCEPT)
         verdict = ending == RUN_UNFIT ? VERDICT_HOME
-                                      : check_outcome(request, &seen, outcome, trimmed, why);
-    if (verdict == VERDICT_ACCEPT && abroad_audit(lease, &seen, why))
+                                      : check_outcome(request, seen, outcome, trimmed, why);
+    if (verdict == VERDICT_ACCEPT && named_check(request, seen, lease->note != 0, why))
+        verdict = VERDICT_FAULT;
+    if (verdict == VERDICT_ACCEPT && abroad_audit(lease, seen, why))
         verdict = VERDICT_HOME;
     if (verdict == VERDICT_ACCEPT && !trimmed->size)
-        abroad_keep(lease, message, &seen, outcome);
-    seen_free(&seen);
+        abroad_keep(lease, message, seen, outcome, signer_of(lease));
     return verdict;
 }
 
@@ -95,7 +118,9 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     const char *node = loan->member.vitals.name;
     struct err why = {0};
     struct buf trimmed = {0};
-    enum verdict verdict = judge(lease, message, outcome, &trimmed, &why);
+    struct seen seen = {0};
+    struct candidate result = {signer_of(lease), &loan->member, &seen, outcome};
+    enum verdict verdict = judge(lease, message, outcome, &seen, &trimmed, &why);
     uint32_t cpu_ms = abroad_cpu_ms(lease, message);
     enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
                                : verdict == VERDICT_FAULT ? LEASE_FAILED
@@ -117,12 +142,14 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
         estimates_learn(&origin->estimates, &request->plan,
                         (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
         if (!trimmed.size)
-            recall_keep_lent(request, message, outcome);
-        request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);
+            recall_keep_lent(request, message, outcome, result.signer);
+        if (!sample_draw(request, &result))
+            request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);
     } else if (verdict == VERDICT_HOME || !may_rerun) {
         request_send_home(request, "%s", why.text);
     }
     buf_free(&trimmed);
+    seen_free(&seen);
 }
 
 void result_judge_sketch(struct loan *loan, const struct lease *lease, const wire_value *message)

@@ -34,6 +34,16 @@ struct testimony {
     struct trace preprocessing;
 };
 
+/* See sample.h. */
+struct sample {
+    bool is_drawn, has_lender;
+    struct node_id signer;
+    struct member lender;
+    struct buf outcome; /* the peer's, until the wrapper has it */
+    struct seen inputs;
+    uint32_t catalog_serial;
+};
+
 /* See errand.h. */
 struct errand {
     bool is_recipe;
@@ -55,6 +65,7 @@ struct request {
     struct errand errand;
     struct recall recall;
     struct testimony testimony;
+    struct sample sample;
 };
 
 /* A big public file that a lender has, or is getting, and can pass on. */
@@ -103,6 +114,8 @@ struct origin {
     struct estimates estimates;
     struct dispatch dispatch;
     struct table loans; /* by node id */
+    uint32_t verify_percent;
+    VEC(struct member) shunned; /* see shun.h */
 
     TAILQ_HEAD(, request) requests, home_queue;
     TAILQ_HEAD(, occupant) occupants;

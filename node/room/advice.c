@@ -68,7 +68,11 @@ void advice_write(const struct room *room, char *out, size_t capacity)
 {
     uint64_t now = room_clock();
     out[0] = '\0';
-    if (!room->joined && is_fresh(&room->shut_mesh, now))
+    if (room->key_is_retired)
+        text_copy(out, capacity,
+                  "the mesh has a new key, which this PC did not get. To rejoin, run `mesh invite` "
+                  "on a member, then `mesh down` and `mesh up CODE` here");
+    else if (!room->joined && is_fresh(&room->shut_mesh, now))
         write_shut_mesh(room, out, capacity);
     else if (is_fresh(&room->other_version, now))
         write_other_version(room, out, capacity);

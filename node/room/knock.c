@@ -293,5 +293,7 @@ void knock_receive(struct room *room, const struct arrival *arrival)
         receive_knock(room, arrival, &doc.root);
     else if (type == DOOR_WELCOME)
         receive_welcome(room, arrival, &doc.root);
+    else if (type == DOOR_RETIRED)
+        succession_hear(room, &doc.root);
     wire_doc_free(&doc);
 }

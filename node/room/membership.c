@@ -50,6 +50,7 @@ static int read_fields(struct membership *out, const wire_value *root, struct er
     if (!wire_exact(root, "key", &out->key, sizeof out->key))
         return err_set(err, "is damaged; restore it");
     out->is_private = wire_bool(root, "private");
+    wire_exact(root, "retired", out->retired, sizeof out->retired);
     read_door(&out->charter, root);
     const wire_value *contacts = wire_get(root, "contacts");
     for (size_t i = 0; i < wire_count(contacts); i++) {
@@ -107,6 +108,7 @@ static void write_fields(const struct membership *membership, struct buf *bytes)
     wire_put_uint(&root, "version", FILE_VERSION);
     wire_put_bytes(&root, "key", span_of(&membership->key, sizeof membership->key));
     wire_put_bool(&root, "private", membership->is_private);
+    wire_put_bytes(&root, "retired", span_of(membership->retired, sizeof membership->retired));
     wire_put_text(&root, "boot", boot);
     wire_put_uint(&root, "door_until", membership->charter.door_until);
     charter_write(&membership->charter, 0, &root);

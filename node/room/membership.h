@@ -6,6 +6,12 @@
 #include "gossip/charter.h"
 
 #define MEMBERSHIP_CONTACTS 8
+#define MEMBERSHIP_RETIRED 4
+
+/* Stands for a key that `mesh rekey` replaced, without giving it away. */
+struct retired_key {
+    uint8_t bytes[12];
+};
 
 struct membership {
     struct mesh_key key;
@@ -13,6 +19,7 @@ struct membership {
     struct charter charter;                       /* its times are on CLOCK_BOOTTIME */
     struct address contacts[MEMBERSHIP_CONTACTS]; /* where members were last seen */
     size_t contact_count;
+    struct retired_key retired[MEMBERSHIP_RETIRED]; /* the latest first; then zeros */
 };
 
 /* 1 if one was stored, 0 if none, -1 if it is damaged, newer or unreadable. */

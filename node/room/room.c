@@ -60,6 +60,7 @@ void room_enter(struct room *room, const struct membership *membership)
     room->membership = *membership;
     room->tag = knock_tag_of(&membership->key);
     room->joined = room->key_is_new = true;
+    room->entered_at = room->now;
     room->save_at = room->now;
     room->saved_at = room->other_mesh.at = 0;
     room->door.links.count = room->door.links_serial = 0;
@@ -193,6 +194,8 @@ static void receive_sealed(struct room *room, const struct arrival *arrival)
     struct buf message = {0};
     struct node_id sender;
     enum datagram_verdict verdict = datagram_open(&room->sealer, arrival->bytes, &sender, &message);
+    if (verdict == DATAGRAM_FOREIGN)
+        succession_tell(room, arrival);
     if (verdict == DATAGRAM_FOREIGN && arrival->to_group) {
         advice_note(&room->other_mesh, room->now, &arrival->from);
     } else if (verdict == DATAGRAM_ACCEPTED) {
@@ -290,6 +293,7 @@ struct room *room_open(uv_loop_t *loop, const struct room_options *options,
     room->timer.data = room;
     room->callbacks = *callbacks;
     room->is_system = options->is_system;
+    room->has_key_file = options->key_file != NULL;
     room->id = options->identity->id;
     room->state_folder = mem_copy_text(options->state_folder);
     room->timer_at = room->save_at = ROOM_NEVER;

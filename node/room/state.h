@@ -76,6 +76,10 @@ struct room {
     struct sighting shut_mesh, other_mesh, other_version;
     unsigned version_seen;
     struct allowance log_lines, refusals;
+    uint64_t entered_at;
+    bool has_key_file;
+    bool key_is_retired; /* the mesh has moved on to another */
+    struct allowance retirements;
 };
 
 /* room.c */
@@ -128,6 +132,12 @@ struct mesh_tag knock_tag_of(const struct mesh_key *key);
 void knock_write_announcement(const struct room *room, const struct link *link, struct buf *out);
 void knock_receive(struct room *room, const struct arrival *arrival);
 void knock_found_mesh(struct room *room);
+
+/* succession.c: telling those who missed a rekey */
+#define DOOR_RETIRED 16 /* a type of plain datagram */
+/* For a sealed datagram that did not open. */
+void succession_tell(struct room *room, const struct arrival *arrival);
+void succession_hear(struct room *room, const wire_value *message);
 
 /* advice.c */
 void advice_note(struct sighting *sighting, uint64_t now, const struct address *where);

@@ -259,7 +259,8 @@ static int offer(const char *program, struct buf *bytes, struct record *record, 
     }
     /* The connection stays open until exec or exit, as the core that it was given stays taken. */
     int status = obey(&answer.root, record, err);
-    *watcher_fd = wire_bool(&answer.root, "watch") ? fd : -1;
+    comparison_read(&record->comparison, &answer.root);
+    *watcher_fd = wire_bool(&answer.root, "watch") || record->comparison.outcome.size ? fd : -1;
     wire_doc_free(&answer);
     return status;
 }

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/limits.h"
+#include "node/wrapper/compare.h"
 
 enum where {
     WHERE_LOCAL,
@@ -13,8 +14,9 @@ enum where {
 struct record {
     enum where where;
     char node[LIMIT_NAME];
-    char reason[LIMIT_REASON]; /* why it ran at home */
-    char **argv;               /* borrowed */
+    char reason[LIMIT_REASON];    /* why it ran at home */
+    struct comparison comparison; /* a peer's result that the run at home is to check */
+    char **argv;                  /* borrowed */
     uint64_t ms;
     int status;
     bool is_recipe;

@@ -30,7 +30,10 @@ static int run_at_home(const char *path, struct record *record, int watcher_fd, 
 {
     struct child child;
     setenv(ENV_INSIDE, "1", 1);
-    bool is_watched = watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
+    bool is_watched =
+        record->comparison.outcome.size
+            ? !comparison_run(&record->comparison, watcher_fd, path, record->argv, &child)
+            : watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
     if (!is_watched && (!record_log_path() || child_start(&child, path, record->argv, false, NULL)))
         return program_exec(path, record->argv);
     while (!child.has_ended)

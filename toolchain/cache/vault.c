@@ -79,11 +79,19 @@ static bool load(struct vault *vault, const struct hash *key, const struct hash 
 bool vault_fetch(struct vault *vault, const struct hash *key, const struct hash *id,
                  struct buf *sealed)
 {
+    struct public_key signer;
+    return vault_fetch_signed(vault, key, id, sealed, &signer);
+}
+
+bool vault_fetch_signed(struct vault *vault, const struct hash *key, const struct hash *id,
+                        struct buf *sealed, struct public_key *signer)
+{
     struct buf storage = {0};
     struct vault_record record;
     if (!load(vault, key, id, VAULT_KEPT, true, &storage, &record) &&
         !load(vault, key, id, VAULT_SHARED, true, &storage, &record))
         return false;
+    *signer = record.entry.signer;
     buf_append(sealed, record.entry.sealed.data, record.entry.sealed.size);
     buf_free(&storage);
     return true;
@@ -155,7 +163,7 @@ bool vault_share(struct vault *vault, const struct vault_record *record, bool re
 
 /* Notes */
 
-static bool lists_as_shunned(const struct vault *vault, const struct node_id *id)
+bool vault_shuns_node(const struct vault *vault, const struct node_id *id)
 {
     for (size_t i = 0; i < vault->shunned.count; i++)
         if (node_id_equal(&vault->shunned.items[i], id))
@@ -168,12 +176,12 @@ bool vault_shuns(const struct vault *vault, const struct public_key *signer)
     if (!vault->shunned.count)
         return false;
     struct node_id id = node_id_of(signer);
-    return lists_as_shunned(vault, &id);
+    return vault_shuns_node(vault, &id);
 }
 
 void vault_shun(struct vault *vault, const struct node_id *signer)
 {
-    if (lists_as_shunned(vault, signer))
+    if (vault_shuns_node(vault, signer))
         return;
     if (vault->shunned.count == LIMIT_SHUNNED)
         memmove(vault->shunned.items, vault->shunned.items + 1,

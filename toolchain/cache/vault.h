@@ -11,6 +11,7 @@
 struct cached {
     struct hash key, id;
     struct span manifest, sealed;
+    struct public_key signer; /* the node that made it; zeros if it is this PC's and only kept */
 };
 
 struct vault;
@@ -28,6 +29,8 @@ bool vault_each_manifest(struct vault *vault, const struct hash *key,
 /* Appends the sealed result, which counts as a use of it and of its manifest. */
 bool vault_fetch(struct vault *vault, const struct hash *key, const struct hash *id,
                  struct buf *sealed);
+bool vault_fetch_signed(struct vault *vault, const struct hash *key, const struct hash *id,
+                        struct buf *sealed, struct public_key *signer);
 
 /* Shared entries. A record is one as it is stored and sent; see vault_record.h. */
 
@@ -44,6 +47,7 @@ bool vault_read_shared(struct vault *vault, const struct hash *key, const struct
 /* Drops what this node signed, and refuses it from now on, after a restart too. */
 void vault_shun(struct vault *vault, const struct node_id *signer);
 bool vault_shuns(const struct vault *vault, const struct public_key *signer);
+bool vault_shuns_node(const struct vault *vault, const struct node_id *id);
 
 struct vault_listing;
 

@@ -33,6 +33,7 @@ bool vault_record_make(struct vault_record *record, const struct cached *entry,
     uint32_t manifest_size = htobe32((uint32_t)entry->manifest.size);
     memcpy(header.magic, MAGIC, sizeof header.magic);
     memcpy(header.manifest_size, &manifest_size, sizeof manifest_size);
+    header.signer = entry->signer;
     if (publisher) {
         header.signer = publisher->public_key;
         header.signature = identity_sign(publisher, PURPOSE, signed_part(&header));
@@ -64,6 +65,7 @@ bool vault_record_parse(struct vault_record *record, struct span bytes)
     record->entry = (struct cached){
         .key = header->signed_part.key,
         .id = header->signed_part.id,
+        .signer = header->signer,
         .manifest = span_of(bytes.data + sizeof *header, manifest_size),
         .sealed = span_of(bytes.data + sizeof *header + manifest_size, rest - manifest_size)};
     return has_hash(record->entry.manifest, &header->signed_part.manifest) &&

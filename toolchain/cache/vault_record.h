@@ -9,8 +9,8 @@ struct vault_header {
     struct {
         struct hash key, id, manifest, sealed;
     } signed_part;
-    struct public_key signer; /* both are zeros in an entry that is only kept */
-    struct signature signature;
+    struct public_key signer;
+    struct signature signature; /* zeros in an entry that is only kept */
     uint8_t manifest_size[4];
     struct hash check; /* of all the above */
 };

@@ -183,8 +183,11 @@ struct sample sample_make(unsigned key, unsigned variant)
     buf_printf(&sample.manifest, "the paths of task %u", key);
     randombytes_buf_deterministic(buf_reserve(&sample.sealed, size), size, id.bytes);
     sample.sealed.size = size;
-    sample.entry = (struct cached){hash_bytes(span_of(&key, sizeof key)), id,
-                                   buf_span(&sample.manifest), buf_span(&sample.sealed)};
+    sample.entry = (struct cached){hash_bytes(span_of(&key, sizeof key)),
+                                   id,
+                                   buf_span(&sample.manifest),
+                                   buf_span(&sample.sealed),
+                                   {{0}}};
     return sample;
 }
 

@@ -1,0 +1,20 @@
+/* --verify: a sample of peers' results is not applied, but compared with a run at home. */
+#pragma once
+
+#include "node/origin/state.h"
+
+/* A result that has passed every other check. */
+struct candidate {
+    const struct public_key *signer; /* zeros, or this node's, for one that was made here */
+    const struct member *lender;     /* NULL if it came from a cache */
+    const struct seen *seen;
+    struct span outcome;
+};
+
+/* True if the result was drawn: the request is then on its way home, and not to be finished. */
+bool sample_draw(struct request *request, const struct candidate *result);
+/* If it was drawn, adds to the wrapper's orders what it is to compare its run with. */
+bool sample_ask(struct request *request, struct wire_out *message);
+/* Takes the wrapper's finding, and frees the request. */
+void sample_hear(struct request *request, const wire_value *message);
+void sample_free(struct sample *sample);

@@ -1,0 +1,11 @@
+/* Peers that were caught giving a wrong result. They get no tasks, and their results are void. */
+#pragma once
+
+#include "node/origin/state.h"
+
+/* `member` is the one that was lent the task, or NULL if the result came from a cache. */
+void shun_signer(struct origin *origin, const struct node_id *signer, const struct member *member,
+                 const char *task_name);
+/* Whether to keep tasks from this member. One that has restarted under the name and address of a
+ * shunned one is shunned in turn. */
+bool shun_review(struct origin *origin, const struct member *member);

@@ -1,0 +1,123 @@
+/* A member's side of a round, and what it shares with the leader's. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "node/peer_protocol.h"
+#include "node/rekey/state.h"
+#include "node/room/succession.h"
+#include "node/send.h"
+
+struct rekey *rekey_open(uv_loop_t *loop, struct room *room, struct exchange *exchange,
+                         const struct channel_credentials *credentials)
+{
+    struct rekey *rekey = mem_new(sizeof *rekey);
+    *rekey = (struct rekey){.room = room, .exchange = exchange, .credentials = credentials};
+    uv_timer_init(loop, &rekey->timer);
+    rekey->timer.data = rekey;
+    return rekey;
+}
+
+static void end_pledge(struct rekey *rekey)
+{
+    if (rekey->leader)
+        channel_close(rekey->leader);
+    rekey->leader = NULL;
+    uv_timer_stop(&rekey->timer);
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void rekey_close(struct rekey *rekey)
+{
+    if (!rekey)
+        return;
+    round_end(rekey);
+    end_pledge(rekey);
+    uv_close((uv_handle_t *)&rekey->timer, on_timer_closed);
+}
+
+int rekey_check_free(const struct rekey *rekey, struct err *err)
+{
+    if (room_check_rekey(rekey->room, err))
+        return -1;
+    if (rekey->leader || rekey->is_leading)
+        return err_set(err, "another rekey, from %s, is under way; try again after it",
+                       rekey->leader ? channel_peer(rekey->leader)->name
+                                     : rekey->credentials->name);
+    return 0;
+}
+
+void rekey_drop_results(struct rekey *rekey, struct span without)
+{
+    struct node_id id;
+    for (size_t at = 0; at + sizeof id <= without.size; at += sizeof id) {
+        memcpy(&id, without.data + at, sizeof id);
+        exchange_shun(rekey->exchange, &id);
+    }
+}
+
+static const struct address *find_address(const struct room *room, const struct node_id *id)
+{
+    for (size_t i = 0; i < room_member_count(room); i++)
+        if (node_id_equal(&room_member_at(room, i)->id, id))
+            return &room_member_at(room, i)->address;
+    return NULL;
+}
+
+static void on_key(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    struct rekey *rekey = context;
+    const struct channel_peer *leader = channel_peer(rekey->leader);
+    const struct address *contact = find_address(rekey->room, &leader->id);
+    struct err err = {.text = "it is damaged, or not signed"};
+    struct mesh_key key;
+    if (wire_type(message) != PEER_REKEY_KEY)
+        return;
+    if (bequest_open(message, &leader->public_key, rekey->credentials->identity, &key) &&
+        !room_succeed(rekey->room, &key, contact, contact != NULL, &err)) {
+        log_info("took a new key from %s", leader->name);
+        rekey_drop_results(rekey, wire_bytes(message, "without"));
+        send_brief(rekey->leader, PEER_REKEY_DONE, NULL, 0);
+    } else {
+        log_info("cannot take the new key from %s: %s", leader->name, err.text);
+    }
+    sodium_memzero(&key, sizeof key);
+    end_pledge(rekey);
+}
+
+static void on_leader_gone(void *context, const char *why)
+{
+    (void)why;
+    struct rekey *rekey = context;
+    rekey->leader = NULL;
+    end_pledge(rekey);
+}
+
+static void on_pledge_expired(uv_timer_t *timer)
+{
+    end_pledge(timer->data);
+}
+
+void rekey_follow(struct rekey *rekey, struct channel *leader)
+{
+    static const struct channel_callbacks callbacks = {.received = on_key,
+                                                       .closed = on_leader_gone};
+    struct err err = {.text = "a guest cannot rekey"};
+    if (channel_peer(leader)->is_guest || rekey_check_free(rekey, &err)) {
+        struct buf message = {0};
+        struct wire_out out = wire_begin_message(&message, PEER_REKEY_REFUSAL);
+        wire_put_text(&out, "reason", err.text);
+        send_and_free(leader, &message);
+        channel_close(leader);
+        return;
+    }
+    rekey->leader = leader;
+    channel_listen(leader, &callbacks, rekey);
+    uv_timer_start(&rekey->timer, on_pledge_expired, (uint64_t)REKEY_PLEDGE_MS, 0);
+    send_brief(leader, PEER_REKEY_PLEDGE, NULL, 0);
+}
