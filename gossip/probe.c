@@ -5,6 +5,7 @@
 #define RELAYS 3
 #define WORST_HEALTH 3
 #define PERIODS_PER_SEARCH 4
+#define FEW_MEMBERS 3
 
 /* `asker`, if not NULL, is the node on whose behalf this goes; the ack names it again. */
 static void send_probe(struct swim *swim, enum message_type type, const struct node_id *id,
@@ -44,12 +45,38 @@ static void search_for_dead(struct swim *swim)
     }
 }
 
+/* The next alive member in the order of ids, round the ring; NULL if there is none. */
+static struct peer *successor(const struct swim *swim)
+{
+    struct peer *nearest = NULL;
+    uint32_t own = id_tag(&swim->self.member.id), least = UINT32_MAX;
+    for (size_t i = 0; i < swim->peers.count; i++) {
+        struct peer *peer = swim->peers.items[i];
+        uint32_t distance = id_tag(&peer->record.member.id) - own;
+        if (peer->record.member.state == MEMBER_ALIVE && distance <= least) {
+            nearest = peer;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+/* Left to chance, a member of a large mesh goes unprobed for five periods one time in 150. So every
+ * other probe is of the successor, and each member is some node's. */
+static struct peer *choose_target(struct swim *swim)
+{
+    struct probe *probe = &swim->probe;
+    if (probe->next_target && probe->next_target->record.member.state == MEMBER_SUSPECT)
+        return probe->next_target;
+    struct peer *next =
+        probe->serial % 2 && swim->live_count > FEW_MEMBERS ? successor(swim) : NULL;
+    return next ? next : roster_next_live(swim, &probe->cursor);
+}
+
 static void begin_probe(struct swim *swim)
 {
     struct probe *probe = &swim->probe;
-    struct peer *target = probe->next_target;
-    if (!target || target->record.member.state != MEMBER_SUSPECT)
-        target = roster_next_live(swim, &probe->cursor);
+    struct peer *target = choose_target(swim);
     uint64_t slowness = probe->ill_health + 1;
     probe->target = target;
     probe->next_target = NULL;

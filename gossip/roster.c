@@ -6,6 +6,9 @@
 #define SUSPICION_SHORTEST_MS 4000
 #define SUSPICION_LONGEST_MS 12000
 #define LAST_CALL_MS 1500
+#define BUILD_LINGERS_MS 60000
+#define SPARED_FOR_MS 8000
+#define LONGEST_SPARED_MS 60000
 #define MOVE_CHECK_MS 1000
 #define LISTED_FOR_MS 120000
 /* Until then the dead are tried now and then, and stale rumours cannot bring them back. */
@@ -50,6 +53,7 @@ static void set_state(struct swim *swim, struct peer *peer, enum member_state st
     peer->since = swim->now;
     peer->accuser_count = 0;
     peer->last_call_made = false;
+    peer->spared_until = 0;
     if (state != MEMBER_ALIVE)
         swim->sweep_at = swim->now;
     if (was_live == peer_is_live(peer))
@@ -155,6 +159,8 @@ static void update_live(struct swim *swim, struct peer *peer, const struct recor
         enum urgency urgency = reborn ? URGENCY_NOW : vitals_urgency(&known->member.vitals, vitals);
         known->incarnation = record->incarnation;
         known->version = record->version;
+        if (known->member.vitals.queued)
+            peer->builds_until = swim->now + BUILD_LINGERS_MS;
         known->member.vitals = *vitals;
         if (reborn)
             set_state(swim, peer, MEMBER_ALIVE);
@@ -235,16 +241,36 @@ static uint64_t suspicion_ms(const struct swim *swim, const struct peer *peer)
            ((SUSPICION_LONGEST_MS - SUSPICION_SHORTEST_MS) >> 2 * confirmed);
 }
 
+/* A node that shares its cores with its own `make -j300` can be silent for longer than a dead one
+ * may go unnoticed. Only its kernel can tell the two apart. */
+static bool may_be_starved(const struct swim *swim, const struct peer *peer)
+{
+    return (peer->record.member.vitals.queued || swim->now < peer->builds_until) &&
+           swim->now < peer->since + LONGEST_SPARED_MS;
+}
+
+void roster_spare(struct swim *swim, struct peer *peer)
+{
+    if (peer->record.member.state != MEMBER_SUSPECT)
+        return;
+    peer->spared_until = swim->now + SPARED_FOR_MS;
+    peer->last_call_made = false;
+}
+
 /* These return when the peer next needs a look. */
 static uint64_t sweep_suspect(struct swim *swim, struct peer *peer)
 {
     uint64_t deadline = peer->since + suspicion_ms(swim, peer);
+    deadline = MAX_OF(deadline, peer->spared_until);
     if (swim->now + LAST_CALL_MS < deadline)
         return deadline - LAST_CALL_MS;
     if (!peer->last_call_made) { /* its refutation may have missed us */
         peer->last_call_made = true;
         probe_greet(swim, &peer->record.member.id, &peer->record.member.address);
-        return MAX_OF(deadline, swim->now + LAST_CALL_MS / 3);
+        if (may_be_starved(swim, peer))
+            swim_emit(swim, SWIM_TRY_PORT, peer);
+        peer->spared_until = MAX_OF(peer->spared_until, swim->now + LAST_CALL_MS / 3);
+        return MAX_OF(deadline, peer->spared_until);
     }
     if (swim->now < deadline)
         return deadline;

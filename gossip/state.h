@@ -39,6 +39,8 @@ struct peer {
     uint32_t accusers[CONFIRMATIONS + 1];
     size_t accuser_count;
     bool last_call_made;
+    uint64_t builds_until; /* it had a queue lately, so its own build may be starving it */
+    uint64_t spared_until; /* it is not declared dead before then */
 
     struct rumour rumour;
 };
@@ -107,6 +109,7 @@ struct peer *roster_next_live(const struct swim *swim, size_t *cursor);
 void roster_merge(struct swim *swim, const struct record *record, bool pass_on);
 void roster_heard_from(struct swim *swim, struct peer *peer, const struct address *from);
 void roster_accuse(struct swim *swim, struct peer *peer, uint32_t accuser);
+void roster_spare(struct swim *swim, struct peer *peer);
 void roster_sweep(struct swim *swim);
 
 /* rumour.c: what is said to whom */

@@ -218,6 +218,14 @@ bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
     return familiar_hello;
 }
 
+void swim_port_answered(struct swim *swim, uint64_t now, const struct node_id *id)
+{
+    struct peer *peer = roster_find(swim, id);
+    advance(swim, now);
+    if (peer)
+        roster_spare(swim, peer);
+}
+
 void swim_set_vitals(struct swim *swim, const struct vitals *vitals)
 {
     if (vitals_equal(&swim->self.member.vitals, vitals))

@@ -12,6 +12,7 @@ enum swim_action_kind {
     SWIM_MEMBER_JOINED,
     SWIM_MEMBER_CHANGED,
     SWIM_CHARTER_CHANGED,
+    SWIM_TRY_PORT, /* connect to the member, and report success with swim_port_answered */
 };
 
 struct swim_action {
@@ -32,6 +33,8 @@ void swim_tick(struct swim *swim, uint64_t now);
  * True if it was the hello of a live member. */
 bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
                   const struct address *from, struct span message);
+/* Its kernel took a connection, so the member's process exists, though it may get no CPU. */
+void swim_port_answered(struct swim *swim, uint64_t now, const struct node_id *id);
 void swim_set_vitals(struct swim *swim, const struct vitals *vitals);
 /* The caller has changed the charter. */
 void swim_spread_charter(struct swim *swim);

@@ -1,6 +1,6 @@
 /* The charter says until when the door is open, and on which subnets. Each member holds it open
  * only on the links that had such a subnet when it heard of the opening, and only while they stay
- * up: another room's network may well use the same numbers. */
+ * plugged in: another room's network may well use the same numbers. */
 #include "base/log.h"
 #include "gossip/record.h"
 #include "node/room/state.h"
@@ -35,10 +35,20 @@ static bool is_named(const struct charter *charter, const struct link *link)
 
 bool door_is_open_on(const struct room *room, const struct link *link)
 {
-    for (size_t i = 0; link && door_is_open(room) && i < room->door.links.count; i++)
-        if (room->door.links.items[i] == link->index)
+    const struct door_links *links = &room->membership.door_links;
+    if (!link || !door_is_open(room))
+        return false;
+    uint64_t plugging = link_plugging(link);
+    for (size_t i = 0; i < links->count; i++)
+        if (links->pluggings[i] == plugging)
             return is_named(&room->membership.charter, link);
     return false;
+}
+
+static void add_link(struct door_links *links, const struct link *link)
+{
+    if (links->count < DOOR_LINKS)
+        links->pluggings[links->count++] = link_plugging(link);
 }
 
 /* Every network has the same link-local prefix, so that names only one which has nothing else. */
@@ -56,13 +66,12 @@ static void open_until(struct room *room, uint64_t until, bool asked)
 {
     struct charter *charter = &room->membership.charter;
     charter_decide_door(charter, until, randombytes_random());
-    room->door.links.count = 0;
-    room->door.links_serial = charter->door_serial;
+    room->membership.door_links = (struct door_links){.serial = charter->door_serial};
     for (size_t i = 0; until && i < room->sockets.links.all.count; i++) {
         const struct link *link = &room->sockets.links.all.items[i];
         if (asked ? link->is_tunnel : !door_trusts(room, link))
             continue;
-        VEC_PUSH(room->door.links, link->index);
+        add_link(&room->membership.door_links, link);
         if (!link->is_loopback)
             name_link(charter, link);
     }
@@ -79,12 +88,11 @@ void door_decide(struct room *room, bool open, bool asked)
 static void choose_links(struct room *room)
 {
     const struct charter *charter = &room->membership.charter;
-    room->door.links.count = 0;
-    room->door.links_serial = charter->door_serial;
+    room->membership.door_links = (struct door_links){.serial = charter->door_serial};
     for (size_t i = 0; i < room->sockets.links.all.count; i++) {
         const struct link *link = &room->sockets.links.all.items[i];
         if (door_trusts(room, link) && is_named(charter, link))
-            VEC_PUSH(room->door.links, link->index);
+            add_link(&room->membership.door_links, link);
     }
 }
 
@@ -102,11 +110,12 @@ void door_follow(struct room *room)
     struct door *door = &room->door;
     const struct charter *charter = &room->membership.charter;
     bool open = door_is_open(room);
-    if (door->links_serial != charter->door_serial)
+    struct door_links *links = &room->membership.door_links;
+    if (links->serial != charter->door_serial)
         choose_links(room);
-    for (size_t i = door->links.count; i-- > 0;)
-        if (!links_find(&room->sockets.links, door->links.items[i]))
-            VEC_SWAP_REMOVE(door->links, i);
+    for (size_t i = links->count; i-- > 0;)
+        if (!links_find(&room->sockets.links, links->pluggings[i] >> PLUGGING_INDEX_SHIFT))
+            links->pluggings[i] = links->pluggings[--links->count];
     /* A door that opened before this run had any network belongs to the first that comes. */
     if (open && door->awaits_network && !charter->network_count && has_trusted_lan(room))
         open_until(room, charter->door_until, false);

@@ -84,7 +84,8 @@ void knock_write_announcement(const struct room *room, const struct link *link, 
         struct wire_out seek = begin(out, DOOR_SEEK);
         wire_put_bytes(&seek, "id", span_of(&room->id, sizeof room->id));
         pad(&seek, SEEK_SIZE);
-    } else if (link ? door_is_open_on(room, link) : door_is_open(room) && room->door.links.count) {
+    } else if (link ? door_is_open_on(room, link)
+                    : door_is_open(room) && room->membership.door_links.count) {
         write_notice(room, true, out);
     }
 }

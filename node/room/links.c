@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "crypto/hash.h"
 
@@ -91,6 +92,14 @@ const struct link *links_find(const struct links *links, unsigned index)
         if (links->all.items[i].index == index)
             return &links->all.items[i];
     return NULL;
+}
+
+uint64_t link_plugging(const struct link *link)
+{
+    char path[64], changes[16] = "";
+    text_format(path, sizeof path, "/sys/class/net/%s/carrier_changes", link->name);
+    file_read_line(path, changes, sizeof changes);
+    return (uint64_t)link->index << PLUGGING_INDEX_SHIFT | (uint32_t)strtoul(changes, NULL, 10);
 }
 
 bool link_is_lan(const struct link *link)

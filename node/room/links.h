@@ -7,6 +7,7 @@
 #include "base/mem.h"
 
 #define LINK_ADDRESSES 8
+#define PLUGGING_INDEX_SHIFT 32
 
 struct link_address {
     struct address address;
@@ -31,6 +32,9 @@ const struct link *links_find(const struct links *links, unsigned index);
 /* Whether there is a network that other PCs could share with this one. */
 bool links_have_lan(const struct links *links);
 
+/* A number for the link as it is plugged in now. It changes whenever the carrier drops, even if
+ * this process was asleep or not running at the time. */
+uint64_t link_plugging(const struct link *link);
 bool link_is_lan(const struct link *link);
 /* Its first address of that family, or NULL. */
 const struct address *link_address(const struct link *link, bool v4);

@@ -43,6 +43,15 @@ static void read_door(struct charter *charter, const wire_value *root)
     charter->door_until = *now && !strcmp(then, now) ? wire_uint(root, "door_until") : 0;
 }
 
+static void read_door_links(struct door_links *links, const wire_value *root)
+{
+    const wire_value *pluggings = wire_get(root, "door_links");
+    links->serial = wire_uint(root, "door_links_serial");
+    links->count = MIN_OF(wire_count(pluggings), DOOR_LINKS);
+    for (size_t i = 0; i < links->count; i++)
+        links->pluggings[i] = wire_as_uint(wire_at(pluggings, i));
+}
+
 static int read_fields(struct membership *out, const wire_value *root, struct err *err)
 {
     if (wire_uint(root, "version") > FILE_VERSION)
@@ -52,6 +61,8 @@ static int read_fields(struct membership *out, const wire_value *root, struct er
     out->is_private = wire_bool(root, "private");
     wire_exact(root, "retired", out->retired, sizeof out->retired);
     read_door(&out->charter, root);
+    if (out->charter.door_until)
+        read_door_links(&out->door_links, root);
     const wire_value *contacts = wire_get(root, "contacts");
     for (size_t i = 0; i < wire_count(contacts); i++) {
         struct address address;
@@ -112,6 +123,10 @@ static void write_fields(const struct membership *membership, struct buf *bytes)
     wire_put_text(&root, "boot", boot);
     wire_put_uint(&root, "door_until", membership->charter.door_until);
     charter_write(&membership->charter, 0, &root);
+    wire_put_uint(&root, "door_links_serial", membership->door_links.serial);
+    struct wire_out pluggings = wire_put_array(&root, "door_links");
+    for (size_t i = 0; i < membership->door_links.count; i++)
+        wire_put_uint(&pluggings, NULL, membership->door_links.pluggings[i]);
     struct wire_out contacts = wire_put_array(&root, "contacts");
     for (size_t i = 0; i < membership->contact_count; i++) {
         uint8_t packed[PACKED_ADDRESS_MOST];

@@ -7,10 +7,18 @@
 
 #define MEMBERSHIP_CONTACTS 8
 #define MEMBERSHIP_RETIRED 4
+#define DOOR_LINKS 32
 
 /* Stands for a key that `mesh rekey` replaced, without giving it away. */
 struct retired_key {
     uint8_t bytes[12];
+};
+
+/* Where this node hands out the key. */
+struct door_links {
+    uint64_t serial;                /* of the decision for which they were chosen */
+    uint64_t pluggings[DOOR_LINKS]; /* see link_plugging */
+    size_t count;
 };
 
 struct membership {
@@ -20,6 +28,7 @@ struct membership {
     struct address contacts[MEMBERSHIP_CONTACTS]; /* where members were last seen */
     size_t contact_count;
     struct retired_key retired[MEMBERSHIP_RETIRED]; /* the latest first; then zeros */
+    struct door_links door_links;
 };
 
 /* 1 if one was stored, 0 if none, -1 if it is damaged, newer or unreadable. */

@@ -63,7 +63,6 @@ void room_enter(struct room *room, const struct membership *membership)
     room->entered_at = room->now;
     room->save_at = room->now;
     room->saved_at = room->other_mesh.at = 0;
-    room->door.links.count = room->door.links_serial = 0;
     sealer_set_key(&room->sealer, &membership->key, &room->id);
     door_follow(room);
     discovery_restart(room);
@@ -110,6 +109,8 @@ static void take_actions(struct room *room)
     while (!room->closed && swim_next_action(room->swim, &action)) {
         if (action.kind == SWIM_SEND) {
             send_sealed(room, &action.to, action.message);
+        } else if (action.kind == SWIM_TRY_PORT) {
+            port_trial_start(room, &action.member);
         } else if (action.kind == SWIM_CHARTER_CHANGED) {
             room->save_at = room->now;
             door_follow(room);
@@ -183,6 +184,7 @@ static void on_timer(uv_timer_t *timer)
         room_wake_at(room, room->door.found_at);
         return;
     }
+    port_trials_tick(room);
     swim_tick(room->swim, room->now);
     take_actions(room);
     if (!room->closed && room->now >= room->save_at)
@@ -322,8 +324,8 @@ static void on_closed(uv_handle_t *timer)
     guest_free(room->guest);
     free(room->followers.items);
     swim_free(room->swim);
+    port_trials_free(room);
     sealer_free(&room->sealer);
-    free(room->door.links.items);
     free(room->discovery.peers.all.items);
     free(room->state_folder);
     sodium_memzero(room, sizeof *room);

@@ -28,8 +28,6 @@ struct mesh_tag {
 
 struct door {
     uint64_t open_ms;
-    VEC(unsigned) links;   /* the interfaces on which this node hands out the key */
-    uint64_t links_serial; /* the decision for which they were chosen */
     uint64_t asked_serial; /* the last decision that the user made here */
     bool was_open, awaits_network;
     struct allowance replies, welcomes;
@@ -44,6 +42,13 @@ struct discovery {
     struct addresses peers;
     unsigned round; /* the first ones follow each other quickly */
     uint64_t announce_at, call_at;
+};
+
+/* A connection to a silent member, made only to see whether its kernel takes it. */
+struct port_trial {
+    int fd;
+    struct node_id id;
+    uint64_t until;
 };
 
 struct follower;
@@ -70,6 +75,7 @@ struct room {
     uint64_t vitals_at;
     struct door door;
     struct discovery discovery;
+    VEC(struct port_trial) port_trials;
     VEC(struct follower *) followers; /* the guests who are kept told of the members */
     uint64_t followers_told_at;
 
@@ -105,6 +111,12 @@ void roster_member_changed(struct room *room, const struct member *member);
 /* Call after reading the vitals. */
 void roster_beat(struct room *room, bool vitals_changed);
 void roster_drop_followers(struct room *room, bool is_leaving);
+
+/* port_trial.c */
+void port_trial_start(struct room *room, const struct member *member);
+/* Tells gossip of those that have succeeded. */
+void port_trials_tick(struct room *room);
+void port_trials_free(struct room *room);
 
 /* discovery.c */
 /* Announces now, and again in quick succession. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "crypto/datagram.h"
+#include "gossip/state.h"
 #include "tests/unit/unit.h"
 
 #define HEADERS (DATAGRAM_OVERHEAD + 8 + 20 + 14)
@@ -14,6 +15,11 @@ uint64_t network_random(struct network *network, uint64_t below)
     return (network->random >> 33) % below;
 }
 
+size_t network_index_of(const struct address *address)
+{
+    return (size_t)address->ip[13] << 8 | address->ip[15];
+}
+
 static void post(struct network *network, struct sim_packet packet, uint64_t steps)
 {
     VEC_PUSH(network->in_flight[(network->now / SIM_STEP_MS + steps) % SIM_SLOTS], packet);
@@ -22,7 +28,8 @@ static void post(struct network *network, struct sim_packet packet, uint64_t ste
 static void send_to(struct network *network, struct sim_node *node, const struct address *to,
                     struct span message)
 {
-    struct sim_packet packet = {.sender = node->id, .from = node->address, .to = to->ip[15]};
+    struct sim_packet packet = {
+        .sender = node->id, .from = node->address, .to = network_index_of(to)};
     const struct sim_node *target = &network->nodes[packet.to];
     assert_true(message.size <= DATAGRAM_PAYLOAD);
     node->bytes += message.size + HEADERS;
@@ -30,7 +37,7 @@ static void send_to(struct network *network, struct sim_node *node, const struct
         network_random(network, 100) < network->loss_percent)
         return;
     buf_append(&packet.bytes, message.data, message.size);
-    post(network, packet, 1 + network_random(network, 3));
+    post(network, packet, 1 + network_random(network, 3 + network->jitter_steps));
 }
 
 void network_take_actions(struct network *network, size_t index)
@@ -38,22 +45,29 @@ void network_take_actions(struct network *network, size_t index)
     struct sim_node *node = &network->nodes[index];
     struct swim_action action;
     while (swim_next_action(node->swim, &action)) {
-        const struct sim_node *subject = &network->nodes[action.member.address.ip[15]];
-        if (action.kind == SWIM_SEND)
+        const struct sim_node *subject = &network->nodes[network_index_of(&action.member.address)];
+        bool is_there = subject->swim && subject->side == node->side;
+        if (action.kind == SWIM_SEND) {
             send_to(network, node, &action.to, action.message);
-        else if (action.member.state >= MEMBER_DEAD && subject->swim)
-            network->false_deaths +=
-                subject->side == node->side && node_id_equal(&subject->id, &action.member.id);
+        } else if (action.kind == SWIM_TRY_PORT) {
+            if (is_there)
+                swim_port_answered(node->swim, network->now + node->skew, &action.member.id);
+        } else if (action.kind != SWIM_CHARTER_CHANGED) {
+            network->false_deaths += action.member.state >= MEMBER_DEAD && is_there &&
+                                     node_id_equal(&subject->id, &action.member.id);
+            if (network->member_changed)
+                network->member_changed(network->context, index, &action.member);
+        }
     }
     node->wake_at = swim_wake_at(node->swim);
 }
 
-void network_start(struct network *network, size_t index, size_t contact)
+static void boot(struct network *network, size_t index)
 {
     struct sim_node *node = &network->nodes[index];
-    struct buf hello = {0};
     *node = (struct sim_node){
-        .address = {.ip = {[10] = 0xff, 0xff, 10, 0, 0, (uint8_t)index}, .port = 6374},
+        .address = {.ip = {[10] = 0xff, 0xff, 10, (uint8_t)(index >> 8), 0, (uint8_t)index},
+                    .port = 6374},
         .vitals = {.arch = "x86_64", .cpus = 8, .slots = 8, .load_percent = 12, .free_mb = 9000},
         .skew = network_random(network, (uint64_t)10 * 3600 * 1000),
     };
@@ -63,9 +77,20 @@ void network_start(struct network *network, size_t index, size_t contact)
     node->swim = swim_new(&node->id, &node->vitals, &node->charter, network->now + node->skew,
                           network_random(network, UINT32_MAX));
     network->count = MAX_OF(network->count, index + 1);
+}
+
+void network_say_hello(struct network *network, size_t index, size_t contact)
+{
+    struct buf hello = {0};
     swim_write_hello(&hello, true);
-    send_to(network, node, &network->nodes[contact].address, buf_span(&hello));
+    send_to(network, &network->nodes[index], &network->nodes[contact].address, buf_span(&hello));
     buf_free(&hello);
+}
+
+void network_start(struct network *network, size_t index, size_t contact)
+{
+    boot(network, index);
+    network_say_hello(network, index, contact);
 }
 
 void network_stop(struct network *network, size_t index, bool say_goodbye)
@@ -128,6 +153,23 @@ struct network *network_new(size_t count, uint64_t seed)
     network->random = seed;
     for (size_t i = 0; i < count; i++)
         network_start(network, i, 0);
+    return network;
+}
+
+struct network *network_new_acquainted(size_t count, uint64_t seed)
+{
+    struct network *network = network_new(0, seed);
+    for (size_t i = 0; i < count; i++)
+        boot(network, i);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < count; j++) {
+            const struct sim_node *other = &network->nodes[j];
+            struct record record = {
+                .member = {.id = other->id, .address = other->address, .vitals = other->vitals}};
+            roster_merge(network->nodes[i].swim, &record, false);
+            network_take_actions(network, i);
+        }
+    }
     return network;
 }
 

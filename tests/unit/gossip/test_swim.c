@@ -117,6 +117,42 @@ static void change_vitals(struct network *network, size_t index)
     network_take_actions(network, index);
 }
 
+static struct network *network_with_origin(void)
+{
+    struct network *network = settled_network(30, 1);
+    network->nodes[0].vitals.queued = 200;
+    change_vitals(network, 0);
+    network_run(network, 1000);
+    return network;
+}
+
+static void an_origin_starved_by_its_build_is_only_suspected(void **state)
+{
+    (void)state;
+    struct network *network = network_with_origin();
+    for (int round = 0; round < 4; round++) {
+        network->nodes[0].frozen_until = network->now + 25000;
+        network_run(network, 24000);
+        assert_int_equal(network_view(network, 1, 0)->state, MEMBER_SUSPECT);
+        network_run(network, 1500);
+    }
+    assert_int_equal(network->false_deaths, 0);
+    network->nodes[0].frozen_until = network->now + 80000; /* but not for ever */
+    network_run(network, 79000);
+    assert_int_equal(network_view(network, 1, 0)->state, MEMBER_DEAD);
+    network_free(network);
+}
+
+static void a_dead_origin_is_not_spared(void **state)
+{
+    (void)state;
+    struct network *network = network_with_origin();
+    network_stop(network, 0, false);
+    network_run(network, 10000);
+    assert_true(network_agrees(network));
+    finish(network);
+}
+
 static void vitals_spread(void **state)
 {
     (void)state;
@@ -253,6 +289,8 @@ int main(void)
         cmocka_unit_test(a_node_that_slept_comes_back),
         cmocka_unit_test(a_partition_heals),
         cmocka_unit_test(a_restart_supersedes_and_a_move_is_followed),
+        cmocka_unit_test(an_origin_starved_by_its_build_is_only_suspected),
+        cmocka_unit_test(a_dead_origin_is_not_spared),
         cmocka_unit_test(vitals_spread),
         cmocka_unit_test(idle_traffic_is_small_and_flat),
         cmocka_unit_test(the_door_spreads_across_skewed_clocks),
