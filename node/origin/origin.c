@@ -200,6 +200,10 @@ static void update_loan(struct origin *origin, struct loan *loan, const struct m
         loan->lender = dispatch_add_lender(&origin->dispatch, loan);
         table_put(&origin->loans, span_of(&member->id, sizeof member->id), loan);
     }
+    /* An idle connection to where the lender used to be would cost the next task a whole lease. */
+    if (loan->channel && !loan->lender->leases.count &&
+        !address_equal(&loan->member.address, &member->address))
+        loan_disconnect(loan, false);
     loan->member = *member;
     loan->architecture = architecture_named(member->vitals.arch);
     loan->lender->slots =
