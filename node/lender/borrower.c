@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/frame.h"
 #include "base/log.h"
@@ -117,23 +118,25 @@ static void on_message(void *context, const wire_value *message, struct span byt
     lending_advance(lending);
 }
 
-static size_t count_connections(const struct lending *lending, const struct channel_peer *guest)
+static bool has_room_for(const struct lending *lending, const struct channel_peer *guest)
 {
-    size_t count = 0;
+    size_t guests = 0, alike = 0;
     for (size_t i = 0; i < lending->borrowers.count; i++) {
         const struct channel_peer *peer = channel_peer(lending->borrowers.items[i]->channel);
-        count += peer->is_guest && !strcmp(peer->guest, guest->guest) &&
+        guests += peer->is_guest;
+        alike += peer->is_guest && !strcmp(peer->guest, guest->guest) &&
                  !memcmp(peer->address.ip, guest->address.ip, sizeof peer->address.ip);
     }
-    return count;
+    return guests <= LIMIT_GUEST_CONNECTIONS && alike <= LIMIT_CONNECTIONS_PER_GUEST;
 }
 
 static void on_opened(void *context)
 {
     struct borrower *borrower = context;
     const struct channel_peer *peer = channel_peer(borrower->channel);
-    if (peer->is_guest &&
-        count_connections(borrower->lending, peer) > LIMIT_CONNECTIONS_PER_GUEST) {
+    borrower->stranger_number = 0;
+    if (peer->is_guest && !has_room_for(borrower->lending, peer)) {
+        log_debug("refused the guest %s: guests have too many connections", peer->guest);
         borrower_close(borrower);
         return;
     }
@@ -161,11 +164,45 @@ static bool comes_from_this_pc(int socket_fd)
            !memcmp(own.ip, peer.ip, sizeof own.ip);
 }
 
+static struct borrower *older(struct borrower *a, struct borrower *b)
+{
+    return a && a->stranger_number < b->stranger_number ? a : b;
+}
+
+/* Anybody can connect and then say nothing. Were newcomers refused, that would shut members out. So
+ * the oldest handshake gives way: one from the same address, if that has more than its share. */
+static void make_way(struct lending *lending, const struct address *from)
+{
+    struct borrower *oldest = NULL, *oldest_alike = NULL;
+    size_t strangers = 0, alike = 0;
+    for (size_t i = 0; i < lending->borrowers.count; i++) {
+        struct borrower *other = lending->borrowers.items[i];
+        if (!other->stranger_number)
+            continue;
+        strangers++;
+        oldest = older(oldest, other);
+        if (!memcmp(channel_peer(other->channel)->address.ip, from->ip, sizeof from->ip)) {
+            alike++;
+            oldest_alike = older(oldest_alike, other);
+        }
+    }
+    if (oldest && (strangers >= LIMIT_HANDSHAKES || lending->borrowers.count >= LIMIT_CONNECTIONS))
+        borrower_close(alike >= LIMIT_HANDSHAKES / 8 ? oldest_alike : oldest);
+}
+
 void borrower_accept(struct lending *lending, int socket_fd)
 {
     static const struct channel_callbacks callbacks = {
         .opened = on_opened, .received = on_message, .closed = on_closed};
+    struct address from = tcp_peer_address(socket_fd);
+    make_way(lending, &from);
+    if (lending->borrowers.count >= LIMIT_CONNECTIONS) {
+        log_debug("refused a connection: there are %d already", LIMIT_CONNECTIONS);
+        close(socket_fd);
+        return;
+    }
     struct borrower *borrower = mem_new(sizeof *borrower);
+    borrower->stranger_number = ++lending->accepted_count;
     borrower->lending = lending;
     borrower->source.is_local = comes_from_this_pc(socket_fd);
     borrower->channel = channel_accept(lending->loop, socket_fd, lending->options.credentials);

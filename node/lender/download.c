@@ -22,7 +22,7 @@ struct download {
     uint32_t id;
     struct hash hash;
     bool is_public;
-    uint64_t size, left;
+    uint64_t size, left, drafted;
     struct draft *draft; /* NULL before the first chunk, and after a failure to store */
     char *failure;
     bool is_streaming; /* from the origin */
@@ -70,6 +70,7 @@ static void order_add(struct order *order, const struct fact *fact)
     if (fact->is_public && fact->size > PEER_RELAY_ABOVE)
         download->spool = spool_open(order->borrower, &fact->hash, fact->size);
     table_put(downloads, key, download);
+    order->borrower->lending->download_count++;
     if (!order->message.size) {
         struct wire_out out = begin_fetch(&order->message);
         order->ids = wire_put_array(&out, "ids");
@@ -95,7 +96,8 @@ static void consider(void *context, const struct fact *fact)
 {
     struct order *order = context;
     if (fact->has_hash && order->borrower->downloads.count < LIMIT_OBSERVATIONS &&
-        !seems_installed(fact) && !is_stored(order->borrower, fact))
+        order->borrower->lending->download_count < LIMIT_DOWNLOADS && !seems_installed(fact) &&
+        !is_stored(order->borrower, fact))
         order_add(order, fact);
 }
 
@@ -123,6 +125,13 @@ void download_for_worker(struct worker *worker, const wire_value *message)
     order_send(&order);
 }
 
+static void forget_draft(struct download *download)
+{
+    download->borrower->lending->arriving -= download->drafted;
+    download->drafted = 0;
+    download->draft = NULL;
+}
+
 static void free_download(void *value)
 {
     struct download *download = value;
@@ -132,6 +141,8 @@ static void free_download(void *value)
         spool_release(download->spool, false);
     if (download->draft)
         draft_discard(download->draft);
+    forget_draft(download);
+    download->borrower->lending->download_count--;
     free(download->failure);
     free(download);
 }
@@ -161,6 +172,13 @@ static void store_bytes(struct download *download, struct span bytes)
     download->left -= bytes.size;
     if (download->failure)
         return;
+    /* Trimming the store frees nothing of a file that is still open. */
+    if (borrower->lending->arriving + bytes.size > LIMIT_ARRIVING) {
+        download->failure = mem_copy_text("too many large files are arriving at once");
+        return;
+    }
+    borrower->lending->arriving += bytes.size;
+    download->drafted += bytes.size;
     if (!download->draft)
         download->draft = draft_start(&borrower->shelf, &download->hash, download->is_public, &err);
     if (!download->draft || draft_add(download->draft, bytes, &err))
@@ -186,7 +204,7 @@ static void complete(struct download *download)
     bool is_sound = false;
     if (!download->failure) {
         is_sound = !draft_publish(download->draft, &err);
-        download->draft = NULL;
+        forget_draft(download);
         if (!is_sound && err.number)
             download->failure = mem_copy_text(err.text);
     }

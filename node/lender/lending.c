@@ -33,7 +33,9 @@ static uint64_t store_cap(const struct lending *lending)
 
 static void trim_store(struct lending *lending)
 {
-    store_trim(lending->store, store_cap(lending) / 8 * 7);
+    uint64_t spooled = relay_trim(lending);
+    store_trim(lending->store,
+               store_cap(lending) / 8 * 7 - MIN_OF(spooled, store_cap(lending) / 2));
     lending->stored_since_trim = 0;
 }
 
@@ -217,7 +219,7 @@ void lending_set_reserved(struct lending *lending, uint32_t cores)
 
 void lending_accept(struct lending *lending, int socket_fd)
 {
-    if (lending->options.credentials->key && lending->borrowers.count < LIMIT_CONNECTIONS)
+    if (lending->options.credentials->key)
         borrower_accept(lending, socket_fd);
     else
         close(socket_fd);

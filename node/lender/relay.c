@@ -18,7 +18,7 @@ struct spool {
     /* Each origin orders its own chain; mixed, two chains could form a ring. */
     struct node_id origin;
     struct hash hash;
-    uint64_t file_size;
+    uint64_t file_size, written;
     int fd;              /* -1 once it is withdrawn */
     VEC(uint32_t) sizes; /* of the messages in the file */
     bool is_released;
@@ -126,9 +126,10 @@ static struct spool *find(const struct lending *lending, const struct node_id *o
     return NULL;
 }
 
-static bool make_room(struct lending *lending, uint64_t size)
+static bool make_room(struct lending *lending, uint64_t size, size_t count)
 {
-    while (size <= LIMIT_SPOOLED) {
+    uint64_t most = MIN_OF(LIMIT_SPOOLED, lending->limits.store_mb * (uint64_t)MIB / 4);
+    while (size <= most) {
         struct spool *oldest = NULL;
         uint64_t total = size;
         for (size_t i = 0; i < lending->spools.count; i++) {
@@ -137,7 +138,7 @@ static bool make_room(struct lending *lending, uint64_t size)
             if (spool->is_released && (!oldest || spool->used_at < oldest->used_at))
                 oldest = spool;
         }
-        if (total <= LIMIT_SPOOLED && lending->spools.count < LIMIT_SPOOLS)
+        if (total <= most && lending->spools.count + count <= LIMIT_SPOOLS)
             return true;
         if (!oldest)
             break;
@@ -150,7 +151,7 @@ struct spool *spool_open(struct borrower *borrower, const struct hash *hash, uin
 {
     struct lending *lending = borrower->lending;
     const struct node_id *origin = &channel_peer(borrower->channel)->id;
-    if (find(lending, origin, hash) || !make_room(lending, size))
+    if (find(lending, origin, hash) || !make_room(lending, size, 1))
         return NULL;
     struct spool *spool = mem_new(sizeof *spool);
     *spool = (struct spool){.lending = lending,
@@ -181,6 +182,8 @@ void spool_add(struct spool *spool, struct span block, bool is_last, uint64_t ga
         spool_withdraw(spool);
     else
         VEC_PUSH(spool->sizes, (uint32_t)message.size);
+    spool->written += message.size;
+    lending->stored_since_trim += message.size;
     buf_free(&message);
     for (size_t i = lending->followers.count; i--;)
         if (lending->followers.items[i]->spool == spool)
@@ -228,6 +231,15 @@ void relay_serve(struct lending *lending, struct channel *channel, const wire_va
     VEC_PUSH(lending->followers, follower);
     channel_listen(channel, &callbacks, follower);
     on_drained(follower);
+}
+
+uint64_t relay_trim(struct lending *lending)
+{
+    uint64_t total = 0;
+    make_room(lending, 0, 0);
+    for (size_t i = 0; i < lending->spools.count; i++)
+        total += lending->spools.items[i]->fd >= 0 ? lending->spools.items[i]->written : 0;
+    return total;
 }
 
 void relay_forget(struct lending *lending)

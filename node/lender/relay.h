@@ -16,5 +16,7 @@ void spool_release(struct spool *spool, bool is_sound);
 
 /* Takes over a connection whose first message was PEER_RELAY. */
 void relay_serve(struct lending *lending, struct channel *channel, const wire_value *message);
+/* Drops released spools until the rest fit their share of the store. Returns the bytes on disk. */
+uint64_t relay_trim(struct lending *lending);
 /* Call it once there are no downloads. */
 void relay_forget(struct lending *lending);

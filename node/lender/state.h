@@ -15,6 +15,7 @@
 struct borrower {
     struct lending *lending;
     struct channel *channel;
+    uint64_t stranger_number; /* in order of arrival; 0 once the handshake is over */
     struct shelf shelf;
     struct source source;
 
@@ -69,6 +70,9 @@ struct lending {
     uint64_t processor;
     uint32_t reserved, running;
     uint64_t stored_since_trim;
+    uint64_t arriving; /* bytes in drafts */
+    size_t download_count;
+    uint64_t accepted_count;
     uint32_t total_mb, available_mb;
     uint64_t memory_read_at;
 

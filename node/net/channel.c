@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "base/frame.h"
@@ -22,6 +23,7 @@
 #define TURN_SIZE (256 * KIB)
 
 struct channel {
+    LIST_ENTRY(channel) among_sealed;
     uv_poll_t poll;
     uv_idle_t soon; /* runs once, before the loop next waits */
     uv_timer_t deadline;
@@ -47,6 +49,7 @@ struct channel {
 };
 
 static const struct channel_callbacks no_callbacks;
+static LIST_HEAD(, channel) sealed_channels;
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 static void on_soon(uv_idle_t *soon);
@@ -57,8 +60,10 @@ static void on_handle_closed(uv_handle_t *handle)
     struct channel *channel = handle->data;
     if (--channel->open_handles)
         return;
-    if (channel->session)
+    if (channel->session) {
+        LIST_REMOVE(channel, among_sealed);
         session_end(channel->session);
+    }
     free(channel->session);
     buf_free(&channel->incoming);
     buf_free(&channel->frames.bytes);
@@ -87,6 +92,31 @@ static void end_soon(struct channel *channel, const char *why)
     if (!channel->failure)
         channel->failure = mem_copy_text(why);
     uv_idle_start(&channel->soon, on_soon);
+}
+
+/* Many connections, each within its own limits, could still fill the PC's memory. So after each
+ * frame's worth of traffic all are added up, and the one that holds the most is the one to go. */
+static void note_growth(size_t size)
+{
+    static size_t unchecked;
+    if ((unchecked += size) < LIMIT_FRAME)
+        return;
+    unchecked = 0;
+    struct channel *fullest = NULL;
+    size_t total = 0, most = 0;
+    for (struct channel *channel = LIST_FIRST(&sealed_channels); channel;
+         channel = LIST_NEXT(channel, among_sealed)) {
+        size_t held = channel->incoming.size + channel_backlog(channel);
+        if (channel->is_dead || channel->failure)
+            continue;
+        total += held;
+        if (held > most) {
+            most = held;
+            fullest = channel;
+        }
+    }
+    if (fullest && total > LIMIT_BUFFERED)
+        end_soon(fullest, "too much waits on this node's connections, and the most on this one");
 }
 
 static void on_deadline(uv_timer_t *deadline)
@@ -183,6 +213,7 @@ static int absorb_sealed(struct channel *channel, struct span bytes, struct err 
 {
     int status =
         session_receive(channel->session, bytes, &channel->incoming, &channel->sealed.bytes, err);
+    note_growth(bytes.size);
     if (!channel->is_open)
         uv_idle_start(&channel->soon, on_soon);
     /* What came before a bad record is sound. */
@@ -338,6 +369,7 @@ static struct channel *create_sealed(uv_loop_t *loop, int socket_fd, const struc
     struct channel *channel = create(loop, socket_fd, SESSION_HELLO_LIMIT);
     channel->session = mem_new(sizeof *channel->session);
     channel->session->peer.address = *peer;
+    LIST_INSERT_HEAD(&sealed_channels, channel, among_sealed);
     if (channel->failure)
         return channel;
     tcp_tune(socket_fd);
@@ -399,6 +431,7 @@ void channel_send(struct channel *channel, struct span message)
     } else {
         buf_reserve(&channel->frames.bytes, FRAME_HEADER + message.size);
         frame_append(&channel->frames.bytes, message);
+        note_growth(message.size);
         channel->owes_drained = true;
         uv_idle_start(&channel->soon, on_soon);
     }

@@ -149,7 +149,7 @@ static void on_result(struct loan *loan, struct lease *lease, const wire_value *
         fail(loan, "its result is too large");
         return;
     }
-    if (is_part || loan->parts.size) {
+    if (lease && (is_part || loan->parts.size)) {
         buf_append(&loan->parts, outcome.data, outcome.size);
         outcome = buf_span(&loan->parts);
     }
