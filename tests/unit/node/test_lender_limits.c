@@ -100,6 +100,10 @@ static void the_fullest_connection_goes_when_all_hold_too_much(void **state)
     uint8_t *frame = mem_new(LIMIT_FRAME);
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         call(&callers[i]);
+        answer();
+    }
+    RUN_UNTIL(callers[0].is_open && callers[1].is_open && callers[2].is_open);
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
         while (channel_backlog(callers[i].channel) < LIMIT_BUFFERED / 100 * percents[i])
             channel_send(callers[i].channel, span_of(frame, LIMIT_FRAME));
     }

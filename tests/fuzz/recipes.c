@@ -1,0 +1,100 @@
+/* Cache keys from command lines, and what compilers print. */
+#include "tests/fuzz/fuzz.h"
+#include "toolchain/cache/mention.h"
+#include "toolchain/cache/recipe.h"
+#include "toolchain/cache/relocate.h"
+#include "toolchain/mapper/portrait.h"
+
+/* A line of variables, one of arguments, and then the preprocessor's output. */
+static bool run_recipe(struct span input, enum compiler_family family)
+{
+    struct task task = {.program = mem_copy_text("/usr/bin/cc"), .cwd = mem_copy_text("/p/build")};
+    struct terms terms = {CACHE_SHARED, "/p", family, .may_loosen = true};
+    struct strings argv = {0};
+    struct recipe loose;
+    fuzz_words(fuzz_cut(&input, '\n'), ' ', &task.env);
+    strings_add(&task.argv, "cc");
+    fuzz_words(fuzz_cut(&input, '\n'), ' ', &task.argv);
+    struct recipe exact = recipe_exact(&task, &terms);
+    mention_leads_to(&task, "/p/include/a.h");
+    mention_is_along_path(&task, "/usr/bin/as");
+    mention_asks_for_clock(&task);
+    recipe_loose_covers(input);
+    bool is_loose = recipe_preprocessor(&task, &terms, &argv) &&
+                    recipe_loose(&task, &terms, input, span_of("", 0), &loose);
+    assert(!is_loose || !hash_equal(&loose.key, &exact.key));
+    strings_add(&task.argv, "-O3");
+    struct recipe other = recipe_exact(&task, &terms);
+    assert(!hash_equal(&other.key, &exact.key));
+    strings_free(&argv);
+    task_free(&task);
+    return is_loose;
+}
+
+static bool run_gcc(struct span input, struct buf *again)
+{
+    return run_recipe(input, COMPILER_GCC);
+}
+
+static bool run_clang(struct span input, struct buf *again)
+{
+    return run_recipe(input, COMPILER_CLANG);
+}
+
+static bool move_there_and_back(struct span input, enum compiler_family family)
+{
+    struct buf moved = {0}, back = {0};
+    bool is_moved = relocate_dependencies(input, family, "/p", "/a/longer/folder", &moved);
+    if (is_moved && !span_holds(input, "/a/longer/folder") &&
+        relocate_dependencies(buf_span(&moved), family, "/a/longer/folder", "/p", &back))
+        assert(span_equal(input, buf_span(&back)));
+    buf_free(&moved);
+    buf_free(&back);
+    return is_moved;
+}
+
+static bool run_dependencies(struct span input, struct buf *again)
+{
+    bool is_gcc = move_there_and_back(input, COMPILER_GCC);
+    return move_there_and_back(input, COMPILER_CLANG) || is_gcc;
+}
+
+static bool run_messages(struct span input, struct buf *again)
+{
+    struct buf moved = {0};
+    bool is_moved = relocate_messages(input, "/p", "/q", &moved);
+    assert(moved.size == (is_moved ? input.size : 0));
+    buf_free(&moved);
+    return is_moved;
+}
+
+static bool run_portrait(struct span input, struct buf *again)
+{
+    struct mapping mapping = {.family = COMPILER_GCC};
+    struct strings watched = {0};
+    char *text = fuzz_text(input);
+    strings_add(&mapping.probe_env, "PATH=/usr/bin");
+    int status = portrait_read(text, &mapping, &watched, NULL);
+    assert(status || !strchr(mapping.target, '/'));
+    strings_free(&watched);
+    mapping_free(&mapping);
+    free(text);
+    return !status;
+}
+
+const struct parser fuzz_recipes[] = {
+    {"gcc", run_gcc,
+     .sample = "PATH=/usr/bin\n-c /p/a.c -o a.o -DX=1 -I/p/i -g -ffile-prefix-map=/p=. -MD\n"
+               "# 1 \"/p/a.c\"\n#undef Y\nchar *a = R\"(x)\", b = '\"'; /* c */ __func__\n"},
+    {"clang", run_clang,
+     .sample =
+         "PWD=/p/build\n-c ../a.cc -O2 -isystem /p/i -MMD -MF a.d\n"
+         "# 1 \"../a.cc\"\n#pragma once\nint a;\nmesh-preprocessed: ../a.cc \\\n  /p/i/a.h\n"},
+    {"dependencies", run_dependencies, .sample = "a.o: /p/a.c /p/b.h\n/p/b.h:\n"},
+    {"messages", run_messages, .sample = "\033[01m\033[K/p/a.c:1:2: warning: in '/p/b.h'\n"},
+    {"portrait", run_portrait,
+     .sample = "Target: x86_64-linux-gnu\ngcc version 12.2.0\nCOMPILER_PATH=/a/:/b/\n as -v\n"
+               "ignoring nonexistent directory \"/c\"\n#include <...> search starts here:\n"
+               " /usr/include\nEnd of search list.\n"},
+    {0},
+};
