@@ -1,5 +1,6 @@
 #include "node/net/channel.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -151,6 +152,7 @@ static void watch(struct channel *channel, int events)
 
 static int accept_hello(struct channel *channel, const wire_value *hello, struct err *err)
 {
+    assert(channel->session); /* a plain channel is open from the start */
     if (session_read_hello(channel->session, hello, err))
         return -1;
     channel->is_open = true;

@@ -15,6 +15,7 @@ def value_of(text):
 def test_the_manual_gives_every_limit_as_the_code_has_it():
     header = (ROOT / "base/limits.h").read_text().replace("\\\n", "")
     defined = re.findall(r"^#define LIMIT_(\w+) ([^/\n]+)", header, re.M)
-    stated = re.findall(r"^\| `(\w+)` \|([^|]+)\|[^|]+\|[^|]+\|$", (ROOT / "docs/limits.md").read_text(), re.M)
+    manual = (ROOT / "docs/limits.md").read_text()
+    stated = re.findall(r"^\| `(\w+)` \|([^|]+)\|[^|]+\|[^|]+\|$", manual, re.M)
     assert len(defined) == header.count("#define LIMIT_") > 0
-    assert {name: value_of(text) for name, text in stated} == {name: value_of(text) for name, text in defined}
+    assert {n: value_of(text) for n, text in stated} == {n: value_of(text) for n, text in defined}

@@ -101,15 +101,16 @@ static void the_fullest_connection_goes_when_all_hold_too_much(void **state)
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         call(&callers[i]);
         answer();
+        RUN_UNTIL(callers[i].is_open && !lending->borrowers.items[i]->stranger_number);
     }
-    RUN_UNTIL(callers[0].is_open && callers[1].is_open && callers[2].is_open);
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         while (channel_backlog(callers[i].channel) < LIMIT_BUFFERED / 100 * percents[i])
             channel_send(callers[i].channel, span_of(frame, LIMIT_FRAME));
     }
     free(frame);
     RUN_UNTIL(!callers[1].channel);
-    assert_non_null(strstr(callers[1].why, "too much waits"));
+    assert_string_equal(callers[1].why,
+                        "too much waits on this node's connections, and the most on this one");
     assert_true(callers[0].channel && callers[2].channel);
 }
 
