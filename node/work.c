@@ -88,6 +88,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     struct origin_options origin = {.credentials = &work->credentials,
                                     .exchange = work->exchange,
                                     .key_file = options->key_file,
+                                    .local_folder = options->local_folder,
                                     .cpus = options->cpus,
                                     .slots = options->slots,
                                     .context = work,

@@ -48,6 +48,15 @@ const struct command commands_table[] = {
      "setting)\n"
      "  clear   remove them all",
      "mesh cache trim 500M"},
+    {"why", command_why, "[FILE] [--json]", "explain where the last build's tasks ran",
+     "Says why each stayed home or missed the cache, and what would help. With no FILE, groups\n"
+     "them by cause and says what limited the build. Works after the node has stopped.",
+     "mesh why src/parser.c"},
+    {"trace", command_trace, "[--html [FILE]]", "show the last build as a timeline",
+     "Prints Trace Event JSON, for Perfetto or Trace Compass, with a track for each core.\n\n"
+     "  --html   write one page instead, with CPU use and what limited the build: to FILE, else\n"
+     "           to stdout, or to mesh-trace.html if that is a terminal",
+     "mesh trace --html build.html"},
     {"invite", command_invite, "[--open | --close | --guest [NAME] [--for DURATION]]",
      "print a join code, or work the door",
      "Whoever has the code can join with `mesh up CODE`, so pass it on privately.\n\n"

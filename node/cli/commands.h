@@ -36,6 +36,8 @@ int command_jobs(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_each(int argc, char **argv);
 int command_cache(int argc, char **argv);
+int command_trace(int argc, char **argv);
+int command_why(int argc, char **argv);
 int command_explore(int argc, char **argv);
 int command_help(int argc, char **argv);
 int command_version(int argc, char **argv);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "node/attestation.h"
 #include "node/lender/filing.h"
@@ -97,6 +98,7 @@ void hold_start(struct hold *hold)
         hold->slot++;
     hold->worker = worker;
     hold->started_at = uv_now(lending->loop);
+    hold->started_us = clock_us();
     lending->running++;
     if (lending->options.logs_tasks)
         log_task(hold);
@@ -178,6 +180,8 @@ void hold_finish(struct hold *hold, const wire_value *result)
     wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));
     wire_put_uint(&out, "peak_kb", wire_uint(result, "peak_kb"));
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
+    wire_put_uint(&out, "wall_us", clock_us() - hold->started_us);
+    wire_put_uint(&out, "fetch_us", hold->fetch_us);
     if (hold->mapping.size) {
         wire_put_bool(&out, "unmapped", wire_bool(result, "unmapped"));
         wire_put_bytes(&out, "proof", wire_bytes(result, "proof"));

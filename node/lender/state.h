@@ -37,6 +37,7 @@ struct hold {
     struct worker *worker; /* NULL while it waits for a core */
     unsigned slot;
     uint64_t started_at;
+    uint64_t started_us, asked_us, fetch_us; /* the last is its time spent waiting for files */
     uint32_t expected_mb;
     char user[LIMIT_NAME]; /* as the origin claims */
 };

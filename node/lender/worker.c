@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/frame.h"
 #include "node/exit_watch.h"
 #include "node/lender/download.h"
@@ -206,6 +207,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
     struct lending *lending = worker->borrower->lending;
     uint64_t type = wire_type(message);
     char reason[LIMIT_REASON];
+    if ((type == SUPERVISOR_ASK || type == SUPERVISOR_FETCH) && worker->hold)
+        worker->hold->asked_us = clock_us();
     if (type == SUPERVISOR_BORN && !worker->group) {
         on_born(worker, message);
     } else if (type == SUPERVISOR_READY && wire_text(message, "reason", reason, sizeof reason)) {
@@ -308,6 +311,10 @@ void worker_answer(struct worker *worker, const char *failure)
         wire_put_text(&out, "reason", failure);
     if (worker->hold)
         worker->hold->is_sketched = false;
+    if (worker->hold && worker->hold->asked_us) {
+        worker->hold->fetch_us += clock_us() - worker->hold->asked_us;
+        worker->hold->asked_us = 0;
+    }
     worker->awaited_file = 0;
     worker->awaits_origin = false;
     send_new_facts(worker);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/logbook/logbook.h"
 #include "node/origin/recall.h"
 #include "node/origin/trial.h"
 #include "toolchain/command/grants.h"
@@ -302,6 +303,7 @@ bool abroad_hear(const struct loan *loan, struct lease *lease, const wire_value 
                  compiler->trial->program, standing->refusals);
         compiler->doubted_at = compiler->doubted_at ? compiler->doubted_at : uv_now(origin->loop);
     }
+    logbook_lease_ended(lease, FATE_HANDED_BACK);
     dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, LEASE_RETURNED);
     return true;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
 #include "node/origin/result.h"
 #include "node/origin/upload_referral.h"
@@ -12,6 +13,8 @@
 void loan_disconnect(struct loan *loan, bool has_failed)
 {
     struct origin *origin = loan->origin;
+    for (size_t i = 0; i < loan->lender->leases.count; i++)
+        logbook_lease_ended(loan->lender->leases.items[i], FATE_PEER_LOST);
     dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), loan->lender, has_failed);
     if (loan->channel)
         channel_close(loan->channel);
@@ -167,7 +170,14 @@ static void on_return(struct loan *loan, struct lease *lease, uint64_t cause)
     if (cause == RETURN_FOR_MEMORY)
         dispatch_expect_memory(dispatch, lease->job,
                                2 * MIN_OF(lease->job->expected_mb + 1, UINT32_MAX / 4));
+    logbook_lease_ended(lease, FATE_HANDED_BACK);
     dispatch_end_lease(dispatch, uv_now(loan->origin->loop), lease, LEASE_RETURNED);
+}
+
+static void on_started(struct lease *lease, uint64_t now)
+{
+    logbook_lent(lease);
+    dispatch_lease_started(lease, now);
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
@@ -189,7 +199,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
     else if (type == PEER_SKETCH && lease)
         result_judge_sketch(loan, lease, message);
     else if (type == PEER_STARTED && lease)
-        dispatch_lease_started(lease, now);
+        on_started(lease, now);
     else if (type == PEER_PROGRESS && lease)
         dispatch_lease_progress(lease, now, abroad_cpu_ms(lease, message));
     else if (type == PEER_RETURN && lease)

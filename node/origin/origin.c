@@ -8,6 +8,7 @@
 
 #include "base/compress.h"
 #include "node/control/protocol.h"
+#include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
@@ -131,6 +132,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     origin->processor = processor_signature();
     origin->planner = planner_new();
     origin->abroad = abroad_new();
+    origin->logbook = logbook_open(origin, options->local_folder);
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
     TAILQ_INIT(&origin->home_queue);
@@ -163,6 +165,7 @@ void origin_close(struct origin *origin)
     while (origin->dispatch.lenders.count)
         remove_loan(origin, loan_at(origin, 0));
     home_close(origin);
+    logbook_close(origin->logbook);
     dispatch_finish(&origin->dispatch);
     table_free(&origin->loans, NULL);
     estimates_free(&origin->estimates);

@@ -13,6 +13,7 @@ struct origin_options {
     const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
     struct exchange *exchange;
     const char *key_file; /* borrowed; never served, even inside a project */
+    const char *local_folder;
     uint32_t cpus, slots;
     void *context;
     /* How many of this PC's cores the origin uses has changed. */

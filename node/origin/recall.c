@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/logbook/logbook.h"
 #include "node/origin/named.h"
 #include "node/origin/request.h"
 #include "node/origin/sample.h"
@@ -103,8 +104,10 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
                    choose_kinds(request, root, &recall->reading.outputs, kinds) &&
                    !parcel_open(sealed, &recall->reading, &recall->terms, kinds, outcome, &err) &&
                    passes_audit(request, &recall->seen, buf_span(outcome), &err);
-    if (!is_open)
+    if (!is_open) {
         log_debug("a cached result is passed over: %s", err.text);
+        logbook_passed_over(request, err.text);
+    }
     if (root >= 0)
         close(root);
     free(kinds);
@@ -114,6 +117,7 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
 static void finish(struct request *request, const char *node, struct buf *outcome,
                    const struct public_key *signer, enum cache_event event)
 {
+    logbook_inputs(request, &request->recall.seen, &request->recall.reading.unlock);
     struct candidate result = {signer, NULL, &request->recall.seen, buf_span(outcome)};
     if (!sample_draw(request, &result)) {
         exchange_count(request->origin->options.exchange, event);
@@ -335,6 +339,10 @@ static int file_traced(struct request *request, struct recipe recipe, const stru
     bool publishes = request->recall.terms.mode == CACHE_SHARED && !look.went_past_scope;
     if (!failed)
         file(request, &label, outcome_bytes, NULL, publishes);
+    if (!preprocessing && failed)
+        logbook_uncached(request, err->text);
+    else if (!preprocessing)
+        logbook_inputs(request, &look.seen, &label.unlock);
     request->recall.is_published |=
         !failed && publishes && request->origin->options.credentials->key;
     disk_look_end(&look);
@@ -375,8 +383,11 @@ void recall_file_own(struct request *request, const struct trace *trace,
     struct wire_doc doc;
     struct outcome outcome = {0};
     struct err err;
-    if (wire_parse(&doc, bytes, NULL))
+    if (wire_parse(&doc, bytes, NULL)) {
+        logbook_uncached(request,
+                         trace->flaw[0] ? trace->flaw : "its outputs could not be collected");
         return;
+    }
     if (outcome_read(&outcome, &doc.root, &err) ||
         file_traced(request, recall->exact, trace, NULL, &outcome, bytes, &err) ||
         (preprocessing &&

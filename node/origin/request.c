@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "node/control/protocol.h"
+#include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
@@ -33,6 +34,7 @@ static void withdraw(struct request *request)
 void request_free(struct request *request)
 {
     withdraw(request);
+    logbook_end(request);
     TAILQ_REMOVE(&request->origin->requests, request, in_origin);
     if (request->wrapper)
         channel_close(request->wrapper);
@@ -83,6 +85,7 @@ void request_run_at_home(struct request *request)
     struct buf message = {0};
     struct wire_out out = begin_going_home(request, request->plan.reason, &message);
     withdraw(request);
+    logbook_at_home(request, request->plan.reason);
     /* A lender's search must not finish a command that has begun to run. */
     if (!request->is_at_home)
         recall_give_up_loosely(request);
@@ -108,6 +111,7 @@ static void finish(struct request *request, const char *node, struct span outcom
     wire_put_text(&out, "node", node);
     wire_put_bool(&out, "cached", is_cached);
     wire_put_bytes(&out, "outcome", outcome);
+    logbook_answered(request, node, is_cached);
     send_and_free(request->wrapper, &message);
     request_free(request);
 }
@@ -186,6 +190,7 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
 void request_proceed(struct request *request)
 {
     struct origin *origin = request->origin;
+    logbook_missed(request);
     if (!origin->may_borrow) {
         request_send_home(request, "the administrator does not allow borrowing");
         return;
@@ -205,6 +210,7 @@ static void place(struct request *request, const wire_value *message)
     char own_reason[LIMIT_REASON];
     plan_make(origin->planner, &request->task, plan);
     errand_open(request, message);
+    logbook_begin(request);
     bool uses_cache = !request->task.is_general || wire_bool(message, "cache");
     enum cache_mode mode = uses_cache ? recall_mode(&request->task.env) : CACHE_OFF;
     /* A build can hold thousands of requests, and what travels is in the plan. */

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "node/attestation.h"
+#include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
 #include "node/origin/errand.h"
 #include "node/origin/named.h"
@@ -107,6 +108,8 @@ static enum verdict judge(const struct lease *lease, const wire_value *message, 
         verdict = VERDICT_HOME;
     if (verdict == VERDICT_ACCEPT && !trimmed->size)
         abroad_keep(lease, message, seen, outcome, signer_of(lease));
+    if (verdict == VERDICT_ACCEPT)
+        logbook_lent_inputs(request, seen, message);
     return verdict;
 }
 
@@ -128,6 +131,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", node,
               path_name(plan_name(&request->plan)), wire_u32(message, "cpu_ms"),
               lease->job->expected_ms, (uintmax_t)(uv_now(origin->loop) - lease->since));
+    logbook_result(lease, message, verdict == VERDICT_ACCEPT);
     dispatch_lease_progress(lease, uv_now(origin->loop), cpu_ms);
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
     if (verdict == VERDICT_FAULT) {

@@ -66,6 +66,7 @@ struct request {
     struct recall recall;
     struct testimony testimony;
     struct sample sample;
+    struct log_entry *entry; /* NULL if it is not recorded */
 };
 
 /* A big public file that a lender has, or is getting, and can pass on. */
@@ -111,6 +112,7 @@ struct origin {
     uint64_t processor;
     struct planner *planner;
     struct abroad *abroad;
+    struct logbook *logbook;
     struct estimates estimates;
     struct dispatch dispatch;
     struct table loans; /* by node id */

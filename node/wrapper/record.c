@@ -19,8 +19,7 @@ static bool is_among(const char *text, const char *words)
     return name_is_among(text, strlen(text), words);
 }
 
-/* A guess, for people to read: the node alone decides what a command is. */
-static const char *source_of(char **argv)
+const char *record_source_of(char **argv)
 {
     for (size_t i = 1; argv[i]; i++) {
         const char *dot = strrchr(argv[i], '.');
@@ -33,7 +32,7 @@ static const char *source_of(char **argv)
 
 static bool is_compile(char **argv)
 {
-    bool compiles = source_of(argv) != NULL;
+    bool compiles = record_source_of(argv) != NULL;
     for (size_t i = 1; argv[i]; i++) {
         if (is_among(argv[i], "-E -M -MM"))
             return false;
@@ -68,7 +67,7 @@ static void append_field(struct buf *out, const char *key, const char *value)
 
 void record_format_json(const struct record *record, struct buf *out)
 {
-    const char *source = source_of(record->argv);
+    const char *source = record_source_of(record->argv);
     buf_printf(out, "{\"where\": \"%s\"", where_names[record->where]);
     append_field(out, "node", record->node);
     append_field(out, "reason", record->reason);

@@ -23,6 +23,9 @@ struct record {
     bool may_have_effects; /* some of a result has been applied */
 };
 
+/* The source that a command names, or NULL. A guess, for people to read. */
+const char *record_source_of(char **argv);
+
 /* The file that MESH_LOG names, or NULL. */
 const char *record_log_path(void);
 void record_log(const struct record *record);
