@@ -149,7 +149,9 @@ void logbook_end(struct request *request)
     if (!entry)
         return;
     end_stints(entry, NULL, FATE_CANCELLED);
-    if (entry->site == SITE_HOME && !entry->miss) {
+    /* What is run only to verify a result has not missed the cache. */
+    bool has_run = entry->site == SITE_HOME && !request->sample.is_drawn;
+    if (has_run && !entry->miss) {
         entry->miss = MISS_NEVER;
         logbook_set_text(&entry->detail, "it stays home");
     }
@@ -157,8 +159,7 @@ void logbook_end(struct request *request)
     if (entry->site == SITE_HOME && !request->is_at_home)
         entry->watch =
             exit_watch_start(request->origin->loop, request->pid, on_command_ended, entry);
-    if (entry->site == SITE_HOME && request->is_at_home && !entry->has_testified &&
-        !entry->uncached)
+    if (has_run && request->is_at_home && !entry->has_testified && !entry->uncached)
         logbook_set_text(&entry->uncached, "it failed or was stopped");
     if (entry->watch)
         LIST_INSERT_HEAD(&entry->logbook->watched, entry, link);

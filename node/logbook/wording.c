@@ -44,6 +44,7 @@ static const struct {
 } helps[] = {
     {"links, ", "Nothing. MESH_LINK=remote sends links to peers all the same."},
     {"core here was free", "Nothing: this PC's own cores take their share."},
+    {"being verified", "Nothing: a share of results is checked here; see docs/security.md."},
     {"no peer is lending", "Run `mesh up` on other PCs; `mesh status` shows which lend."},
     {"every peer is busy", "Add PCs, or build when the room is quieter."},
     {"took too long", "A peer was slow or in use; `mesh trace` shows which."},
