@@ -18,8 +18,11 @@ NASTY = ["<script>.c", "</script><img src=x>.c", "\"it's\" & <!--.c"]
 
 @pytest.fixture(scope="module")
 def pcs(module_room):
-    alone = module_room.pc()
-    origin, lender = module_room.mesh(0, 2)
+    alone, origin, lender = (module_room.pc() for _ in range(3))
+    origin.up("--slots", 0)
+    # At normal priority: idle tasks would starve beside other tests.
+    lender.up("--slots", 2, "--policy", "dedicated", prefix="prlimit --rtprio=0")
+    module_room.wait_for_mesh(origin, lender)
     alone.up("--private", "--slots", 2)
     return {"local": alone, "remote": origin, "lender": lender}
 
@@ -83,7 +86,8 @@ def test_the_clock_and_a_link_are_explained(pcs, where):
     pc = project(pcs[where], "unused")
     pc.write("app/now.c", "const char *now = __TIME__;\nint main(void) { return 0; }\n")
     task = why(pc, "gcc -c now.c")
-    assert task["where"] == "local" and "clock" in task["miss_text"] and "SOURCE_DATE_EPOCH" in task["miss_help"]
+    assert task["where"] == "local" and "clock" in task["miss_text"]
+    assert "SOURCE_DATE_EPOCH" in task["miss_help"]
     task = why(pc, "gcc now.o -o now")
     assert task["file"].endswith("/now") and "links" in task["reason"] and task["miss"] == "never"
 
@@ -93,7 +97,8 @@ def test_the_record_is_private_and_outlives_the_node(pc):
     pc.up("--private")
     pc.write("app/Makefile", "")
     pc.write("app/value.h", "")
-    pc.run("""echo '#include "value.h"' >a.c; echo 'int b;' >b.c; mesh gcc -c a.c; mesh gcc -c b.c""", cwd="app")
+    pc.run("""echo '#include "value.h"' >a.c; echo 'int b;' >b.c; mesh gcc -c a.c; mesh gcc -c b.c""",
+           cwd="app")
     pc.down()
     assert pc.run("mesh why").stdout.startswith("2 tasks")
     assert pc.run("find .mesh/*/logbook -perm /077").stdout == ""
@@ -115,7 +120,7 @@ def test_a_trace_has_a_track_for_each_core(pcs):
     pc.run("for n in 1 2 3 4 5 6; do cp 0.c $n.c; done; mesh build make -j6", cwd="app")
     events = json.loads(pc.run("mesh trace").stdout)["traceEvents"]
     names = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
-    spans = sorted((event for event in events if event["ph"] == "X"), key=lambda event: (event["tid"], event["ts"]))
+    spans = sorted((e for e in events if e["ph"] == "X"), key=lambda span: (span["tid"], span["ts"]))
     assert {span["cat"] for span in spans} == {"waiting", "fetching", "running", "returning"}
     running = [span for span in spans if span["cat"] == "running"]
     assert sorted(span["name"] for span in running) == [f"{n}.c" for n in range(1, 7)]
@@ -154,6 +159,7 @@ def test_the_page_draws_itself_and_names_stay_text(pcs, tmp_path):
          "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path}/profile",
          *(["--no-sandbox"] if as_root else []), "--dump-dom", page.as_uri()],
         check=True, capture_output=True, text=True, timeout=90).stdout
-    assert re.search(r'<body data-tracks="[1-9]', dom) and "This build was limited by" in dom.split("<script")[0]
+    assert re.search(r'<body data-tracks="[1-9]', dom)
+    assert "This build was limited by" in dom.split("<script")[0]
     assert {*NASTY, "bad?.c"} <= {html.unescape(cell) for cell in re.findall("<td>([^<]*)</td>", dom)}
     assert len(re.findall("<script", dom)) == 2 and "<img" not in dom
