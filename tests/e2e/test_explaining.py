@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from emulation import wait_until
-from sources import HELLO, SLOW
+from sources import SLOW
 
 USES_CACHE = True
 NASTY = ["<script>.c", "</script><img src=x>.c", "\"it's\" & <!--.c"]
@@ -116,8 +116,10 @@ def test_the_record_is_private_and_outlives_the_node(pc):
 def test_a_trace_has_a_track_for_each_core(pcs):
     pc, lender = project(pcs["remote"], "unused"), pcs["lender"]
     pc.write("app/Makefile", "all: 1.o 2.o 3.o 4.o 5.o 6.o\n")
-    pc.write("app/0.c", HELLO)
-    pc.run("for n in 1 2 3 4 5 6; do cp 0.c $n.c; done; mesh build make -j6", cwd="app")
+    # The origin cannot foresee such a header, so the lender has to wait for it.
+    pc.run(r"""for n in 1 2 3 4 5 6; do
+            seq -f "// $n %g" 100000 >$n.h; printf '#define NAME "%s.h"\n#include NAME\n' $n >$n.c
+        done; mesh build make -j6""", cwd="app")
     events = json.loads(pc.run("mesh trace").stdout)["traceEvents"]
     names = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
     spans = sorted((e for e in events if e["ph"] == "X"), key=lambda span: (span["tid"], span["ts"]))
@@ -141,6 +143,7 @@ def test_a_run_that_was_handed_back_is_shown(pcs):
     assert f"{lender.name}, for" in pc.run("mesh why slow.c").stdout
 
 
+@pytest.mark.slow
 def test_the_page_draws_itself_and_names_stay_text(pcs, tmp_path):
     if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
