@@ -10,6 +10,7 @@
 #include "node/cli/commands.h"
 #include "node/control/client.h"
 #include "node/control/protocol.h"
+#include "node/room/succession.h"
 
 /* The node waits for silent members, twice. */
 #define PATIENCE_SECONDS 30
@@ -47,6 +48,20 @@ static int ask(const struct strings *without, struct buf *bytes, struct wire_doc
                   wire_parse(reply, buf_span(bytes), err);
     close(fd);
     return failed ? err_wrap(err, "lost the node, which may have changed the key") : 0;
+}
+
+static int ask_when_ready(const struct strings *without, struct buf *bytes, struct wire_doc *reply,
+                          struct err *err)
+{
+    for (int seconds = 0; !ask(without, bytes, reply, err); seconds++) {
+        if (seconds == PATIENCE_SECONDS ||
+            !span_holds(wire_bytes(&reply->root, "reason"), ROOM_NOT_ACQUAINTED))
+            return 0;
+        wire_doc_free(reply);
+        bytes->size = 0;
+        sleep(1);
+    }
+    return -1;
 }
 
 static size_t print_list(const wire_value *reply, const char *key, const char *label)
@@ -87,7 +102,7 @@ int command_rekey(int argc, char **argv)
     struct wire_doc reply;
     struct err err;
     int status = parse_arguments(&without, argc, argv);
-    if (!status && ask(&without, &bytes, &reply, &err)) {
+    if (!status && ask_when_ready(&without, &bytes, &reply, &err)) {
         status = command_fail_to_ask(&err);
     } else if (!status) {
         status = print_reply(&reply.root);

@@ -32,8 +32,7 @@ int room_check_rekey(const struct room *room, struct err *err)
 int room_check_acquainted(const struct room *room, struct err *err)
 {
     if (room_clock() < room->entered_at + ACQUAINTED_AFTER_MS)
-        return err_set(err, "it has only just started or taken a new key, and may not know all "
-                            "members yet; try again in a few seconds");
+        return err_set(err, ROOM_NOT_ACQUAINTED);
     return 0;
 }
 

@@ -9,14 +9,7 @@ USES_CACHE = True
 
 
 def rekey(pc, arguments=""):
-    """Waits out a node that has only just started."""
-    jobs = []
-
-    def is_answered():
-        jobs.append(pc.run(f"mesh rekey {arguments}", check=False))
-        return "only just started" not in jobs[-1].stderr
-    wait_until(is_answered, "the node to know its members")
-    return jobs[-1]
+    return pc.run(f"mesh rekey {arguments}", check=False)
 
 
 def listed(job, label):
