@@ -32,7 +32,7 @@ static void seed_notice(struct buf *out)
 static bool run_door(struct span input, struct buf *again)
 {
     struct datagram_header header;
-    struct link link = {.index = 2};
+    struct link link = {.index = 2, .addresses[0].address = fuzz_address, .address_count = 1};
     if (!datagram_read_header(input, &header))
         return false;
     for (int state = 0; state < 3; state++) {
@@ -42,8 +42,13 @@ static bool run_door(struct span input, struct buf *again)
             .joined = state > 0,
             .sockets.only_loopback = true,
             .membership.charter = {.settled = true, .door_until = state == 2 ? 9000 : 0},
-            .door = {.links = {&link.index, 1, 1}, .knocked_at = 500},
+            .door.knocked_at = 500,
             .log_lines = {UINT32_MAX}};
+        room.membership.door_links =
+            (struct door_links){.pluggings = {link_plugging(&link)}, .count = 1};
+        room.membership.charter.networks[0] = link_network(&link.addresses[0]);
+        room.membership.charter.network_count = 1;
+        assert(door_is_open_on(&room, &link) == (state == 2));
         knock_receive(&room,
                       &(struct arrival){input, address_of_tunnel(1), &link, .on_link = true});
         assert(room.joined == (state > 0));
