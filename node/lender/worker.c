@@ -78,7 +78,9 @@ void worker_end_nursery(struct lending *lending)
 static int order_supervisor(struct lending *lending, struct err *err)
 {
     int pair[2];
-    if (!lending->nursery && start_nursery(lending, err))
+    /* Whoever cleans the disk may have taken the store's folders. */
+    if (store_open(lending->options.local_folder, lending->store, sizeof lending->store, err) ||
+        (!lending->nursery && start_nursery(lending, err)))
         return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
         return err_system(err, "cannot start a sandbox");

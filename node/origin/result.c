@@ -15,6 +15,7 @@
 #include "node/peer_protocol.h"
 #include "node/send.h"
 #include "toolchain/audit.h"
+#include "toolchain/crash.h"
 #include "toolchain/sandbox/protocol.h"
 
 enum verdict {
@@ -57,9 +58,13 @@ static enum verdict check_outcome(const struct request *request, const struct se
             struct wire_out out = wire_begin(trimmed);
             outcome_write(&outcome, &out);
         }
-        verdict = audit_result(&request->plan, request->origin->catalog, seen, &outcome, why)
-                      ? VERDICT_HOME
-                      : VERDICT_ACCEPT;
+        const char *crash = request->plan.is_general ? NULL : crash_sign(&outcome);
+        if (crash)
+            err_set(why, "the compiler crashed (%s)", crash);
+        else if (audit_result(&request->plan, request->origin->catalog, seen, &outcome, why))
+            verdict = VERDICT_HOME;
+        else
+            verdict = VERDICT_ACCEPT;
         outcome_free(&outcome);
     }
     wire_doc_free(&doc);

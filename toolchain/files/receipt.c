@@ -1,5 +1,6 @@
 #include "toolchain/files/receipt.h"
 
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,25 +25,37 @@ bool receipt_would_last(int fd)
     return !fstat(fd, &status) && is_lasting(&status);
 }
 
+/* The hash is there twice. A damaged one would make a sound file look foreign for good. */
+static bool read_receipt(const char *path, struct hash *out)
+{
+    char text[2 * HASH_TEXT_SIZE];
+    struct hash copies[2];
+    size_t size = 0;
+    if (!file_read_line(path, text, sizeof text) ||
+        sodium_hex2bin((uint8_t *)copies, sizeof copies, text, strlen(text), NULL, &size, NULL) ||
+        size != sizeof copies)
+        return false;
+    *out = copies[0];
+    return hash_equal(&copies[0], &copies[1]);
+}
+
 bool receipt_hash(const char *store, int fd, struct hash *out)
 {
     struct stat status;
-    char path[LIMIT_PATH], text[HASH_TEXT_SIZE + 1];
-    size_t size = 0;
+    char path[LIMIT_PATH], text[2 * HASH_TEXT_SIZE];
     if (fstat(fd, &status) || !is_lasting(&status))
         return !hash_file(fd, out, NULL);
     text_format(path, sizeof path, "%s/verified/%jx-%jx-%jx-%jx", store, (uintmax_t)status.st_dev,
                 (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
                 (uintmax_t)clock_nanoseconds(status.st_ctim));
-    if (file_read_line(path, text, sizeof text) &&
-        !sodium_hex2bin(out->bytes, sizeof out->bytes, text, span_of_text(text).size, NULL, &size,
-                        NULL) &&
-        size == sizeof out->bytes)
+    if (read_receipt(path, out))
         return true;
     if (hash_file(fd, out, NULL))
         return false;
     /* One that is half written does not parse, so it needs no care. */
     hash_to_text(out, text);
+    hash_to_text(out, text + strlen(text));
+    unlink(path);
     mknod(path, S_IFREG | 0600, 0);
     file_write_text(path, text, NULL);
     return true;

@@ -173,6 +173,10 @@ static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum p
                utimensat(folder, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
     if (as != PLACED_BIND)
         return make_file(sandbox, folder, entry, source);
+    struct stat status;
+    if (fstat(source, &status))
+        return -1;
+    entry->bound_mtime_ns = clock_nanoseconds(status.st_mtim);
     VEC_PUSH(sandbox->bound, entry);
     return mknodat(folder, entry->name, S_IFREG, 0) ||
            confine_bind(&sandbox->confinement, source, folder, entry->name, NULL);
@@ -328,4 +332,19 @@ int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_cont
         return 0;
     return needs_content ? put_content(sandbox, entry, false)
                          : put(sandbox, entry, PLACED_STUB, -1);
+}
+
+int place_check_bound(struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < sandbox->bound.count; i++) {
+        const struct entry *entry = sandbox->bound.items[i];
+        struct stat status;
+        struct err err;
+        if (place_look(sandbox, entry, &status) &&
+            clock_nanoseconds(status.st_mtim) != entry->bound_mtime_ns) {
+            err_set(&err, "its copy of %s was changed or removed", entry->path);
+            return run_fault(sandbox, &err);
+        }
+    }
+    return 0;
 }

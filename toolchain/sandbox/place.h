@@ -21,6 +21,8 @@ int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_cont
 /* While the origin hashes a big file: hashes the copy that this PC seems to have. */
 void place_anticipate(const struct sandbox *sandbox, const struct entry *entry);
 void place_remove(struct sandbox *sandbox, struct entry *entry);
+/* A bound program is hashed once, yet shows whatever is later written to it on this PC. */
+int place_check_bound(struct sandbox *sandbox);
 
 /* Opens what stands at the entry's path, or with O_PATH | O_NOFOLLOW even a link. */
 int place_open(const struct sandbox *sandbox, const struct entry *entry, int flags);

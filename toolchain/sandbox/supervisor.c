@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "base/path.h"
+#include "toolchain/crash.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/collect.h"
 #include "toolchain/sandbox/filter.h"
@@ -101,6 +102,7 @@ static void launch(struct sandbox *sandbox, struct task task, struct launch_repo
     run->task = task;
     launch_task(sandbox, report);
     memo_collect(sandbox);
+    place_check_bound(sandbox);
     run->task = own;
     strings_free(&task.env);
 }
@@ -148,12 +150,31 @@ static bool sketch(struct sandbox *sandbox)
     return !has_key || offer_sketch(sandbox);
 }
 
+/* A compiler that has caught a fatal signal looks in /proc for its backtrace. That ends the run,
+ * though the task is not to blame. */
+static void own_up_to_crash(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    char tail[4 * KIB];
+    off_t end = lseek(run->streams[2], 0, SEEK_END);
+    if (run->task.is_general || run->ending != RUN_UNFIT || end <= 0)
+        return;
+    ssize_t size = pread(run->streams[2], tail, sizeof tail, MAX_OF(end - (off_t)sizeof tail, 0));
+    const char *sign = size > 0 ? crash_sign_in(span_of(tail, (size_t)size)) : NULL;
+    if (!sign)
+        return;
+    err_set(&run->why, "the compiler crashed (%s)", sign);
+    run->ending = RUN_FAULT;
+}
+
 static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *outcome)
 {
     struct err err;
     launch(sandbox, sandbox->run.task, report);
-    if (sandbox->run.is_abandoned)
+    if (sandbox->run.is_abandoned) {
+        own_up_to_crash(sandbox);
         return;
+    }
     if (WIFEXITED(report->wait_status)) {
         collect_outcome(sandbox, WEXITSTATUS(report->wait_status), outcome);
         return;

@@ -39,6 +39,7 @@ struct entry {
     uint32_t placed_id;
     uint32_t placed_serial; /* new each time it is placed */
     uint32_t placed_under;  /* the parent's placed_serial then: if that moved on, this is gone */
+    int64_t bound_mtime_ns; /* of the file behind a bind mount, when that was made */
     char *interpreter;      /* of a program that has been run; "" if it has none */
 
     /* For the run whose number is given. */
