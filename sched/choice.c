@@ -5,10 +5,19 @@
 #define STUCK_MS 60000
 /* A task held ahead for this long is behind one that is longer than expected. */
 #define KEPT_WAITING_MS 500
+#define RETRY_PATIENCE_MS 500
 
 bool choice_is_usable(const struct lender *lender, uint64_t now)
 {
     return lender->slots && now >= lender->shunned_until;
+}
+
+bool choice_is_worth_awaiting(const struct lender *lender, uint64_t now)
+{
+    bool is_still_lost = lender->failures && !lender->is_connected &&
+                         lender->mood == LENDER_AWAKE &&
+                         now >= lender->woken_at + RETRY_PATIENCE_MS;
+    return choice_is_usable(lender, now) && !is_still_lost;
 }
 
 static bool suits(const struct job *job, const struct lender *lender)
@@ -165,7 +174,7 @@ static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, 
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
         any_lends |= lender->slots > 0;
-        any_usable |= choice_is_usable(lender, now);
+        any_usable |= choice_is_worth_awaiting(lender, now);
         uint32_t room = !choice_is_usable(lender, now) ? 0
                         : lender->room_mb              ? lender->room_mb
                                                        : UINT32_MAX;

@@ -13,6 +13,8 @@ struct choice {
 };
 
 bool choice_is_usable(const struct lender *lender, uint64_t now);
+/* Usable, and not one that failed and is slow to answer the next try. */
+bool choice_is_worth_awaiting(const struct lender *lender, uint64_t now);
 size_t choice_idle_slots(const struct lender *lender);
 bool choice_has_promised(const struct lender *lender, uint64_t now);
 /* Whether a task is worth sending ahead to it. */

@@ -251,7 +251,7 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
         return 0;
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        if (!choice_is_usable(lender, now) || lender->is_slow ||
+        if (!choice_is_worth_awaiting(lender, now) || lender->is_slow ||
             (lender->barred_kinds && !choice_has_work_for(dispatch, lender)) ||
             (lender->cpu_differs && dispatch->queued_for_same_cpu))
             continue;

@@ -156,6 +156,16 @@ bool line_request(struct neighbour *neighbour, struct buf *message)
     return is_open;
 }
 
+void line_keep_alive(struct neighbour *neighbour)
+{
+    struct buf message = {0};
+    if (!neighbour->line ||
+        uv_now(neighbour->exchange->loop) - neighbour->last_used < CACHE_BEAT_MS)
+        return;
+    wire_begin_message(&message, CACHE_PING);
+    line_request(neighbour, &message);
+}
+
 void line_push(struct neighbour *neighbour, const struct order *order)
 {
     if (open_line(neighbour) && haul_order(&neighbour->haul, order))

@@ -226,6 +226,6 @@ void searches_tick(struct exchange *exchange)
         if (now >= search->gives_up_at)
             give_up(search);
         else if (search->is_party && arbiter)
-            arbiter->last_used = now; /* the claim lasts only as long as the line */
+            line_keep_alive(arbiter); /* the claim lasts only as long as the line */
     }
 }

@@ -133,6 +133,8 @@ void neighbours_free(struct exchange *exchange);
 /* Sends a message that is owed a reply, and frees it. False if there can be no connection now. */
 bool line_request(struct neighbour *neighbour, struct buf *message);
 void line_push(struct neighbour *neighbour, const struct order *order);
+/* Pings over a quiet line, so that each end soon notices the loss of the other. */
+void line_keep_alive(struct neighbour *neighbour);
 void line_close(struct neighbour *neighbour);
 
 /* visitor.c */

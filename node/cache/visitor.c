@@ -249,8 +249,10 @@ void visitors_close(struct exchange *exchange, const struct node_id *id)
 
 void visitors_tick(struct exchange *exchange)
 {
-    for (size_t i = exchange->visitors.count; i--;)
-        if (uv_now(exchange->loop) - channel_last_heard(exchange->visitors.items[i]->channel) >
-            ABANDONED_MS)
-            close_visitor(exchange->visitors.items[i]);
+    for (size_t i = exchange->visitors.count; i--;) {
+        struct visitor *visitor = exchange->visitors.items[i];
+        if (uv_now(exchange->loop) - channel_last_heard(visitor->channel) >
+            (visitor->claims ? CACHE_CLAIM_SILENCE_MS : ABANDONED_MS))
+            close_visitor(visitor);
+    }
 }

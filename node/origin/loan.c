@@ -246,9 +246,19 @@ static void cancel(void *owner, uint64_t lease_id)
 
 const struct dispatch_callbacks loan_dispatch_callbacks = {wake, cancel};
 
+/* An awake lender is expected to steal when it can, so a lost one would pass for a busy one. */
+static bool needs_reminder(const struct loan *loan, uint64_t now)
+{
+    return loan->channel && !loan->owes_answer && !loan->lender->leases.count &&
+           loan->lender->mood == LENDER_AWAKE && loan->origin->dispatch.queue.count &&
+           now - channel_last_heard(loan->channel) >= PEER_BEAT_MS;
+}
+
 void loan_tick(struct loan *loan)
 {
     uint64_t now = uv_now(loan->origin->loop);
+    if (needs_reminder(loan, now))
+        wake(loan);
     if (!loan->channel || (!loan->owes_answer && !loan->lender->leases.count))
         return;
     uint64_t heard = channel_last_heard(loan->channel);

@@ -120,6 +120,16 @@ static void a_claim_ends_with_its_claimants_membership(void **state)
     RUN_UNTIL(waiters[0].has_missed);
 }
 
+static void a_claimant_that_falls_silent_loses_its_claim(void **state)
+{
+    (void)state;
+    queue_up(&pcs[1], 0);
+    uv_timer_stop(&pcs[1].exchange->chores);
+    pcs[1].exchange->is_hurried = true; /* so that nothing starts it again */
+    RUN_UNTIL(waiters[0].has_missed);
+    assert_int_equal(count_missed(), 1); /* the others have kept their places */
+}
+
 static void waiters_outlive_the_keeper(void **state)
 {
     (void)state;
@@ -175,6 +185,7 @@ int main(void)
         IN_ROOM(a_claim_is_handed_on_once),
         IN_ROOM(an_heir_finishes_for_a_claimant_that_crashed),
         IN_ROOM(a_claim_ends_with_its_claimants_membership),
+        IN_ROOM(a_claimant_that_falls_silent_loses_its_claim),
         IN_ROOM(waiters_outlive_the_keeper),
         IN_ROOM(a_claim_runs_out),
         IN_ROOM(a_search_without_claims_does_not_wait),

@@ -214,6 +214,19 @@ static void failures_keep_a_lender_out_for_longer_until_it_succeeds(void **state
     assert_null(take(&a, now, false));
 }
 
+static void lenders_that_failed_are_tried_again_but_not_waited_for(void **state)
+{
+    (void)state;
+    dispatch_disconnect(&dispatch, 0, a.lender, true);
+    dispatch_disconnect(&dispatch, 0, b.lender, true);
+    dispatch_add_job(&dispatch, AN_HOUR, NULL, 100, false);
+    dispatch_add_job(&dispatch, AN_HOUR, NULL, 100, false);
+    dispatch_wake(&dispatch, AN_HOUR);
+    assert_int_equal(a.wakes + b.wakes, 2);
+    assert_null(for_home(AN_HOUR, false));
+    assert_non_null(for_home(AN_HOUR + 1000, false));
+}
+
 static void a_native_job_needs_the_same_processor(void **state)
 {
     (void)state;
@@ -420,6 +433,7 @@ int main(void)
         TEST(a_raced_job_is_queued_only_when_both_runs_are_lost),
         TEST(stale_runs_send_a_job_home_but_returns_do_not),
         TEST(failures_keep_a_lender_out_for_longer_until_it_succeeds),
+        TEST(lenders_that_failed_are_tried_again_but_not_waited_for),
         TEST(a_native_job_needs_the_same_processor),
         TEST(home_runs_what_no_lender_will),
         TEST(only_as_many_are_woken_as_there_is_work_for),
