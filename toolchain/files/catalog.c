@@ -92,6 +92,7 @@ static void renew(struct catalog *catalog, struct item *item, const struct sight
     item->kind = seen->kind;
     item->error = seen->error;
     item->status = seen->status;
+    item->stamped_ms = clock_ms();
     free(item->target);
     item->target = seen->kind == FACT_LINK ? mem_copy_text(seen->target) : NULL;
     item->is_hashed = item->is_scanned = item->is_listed = false;
@@ -103,12 +104,15 @@ static void renew(struct catalog *catalog, struct item *item, const struct sight
 }
 
 /* File systems stamp changes from a coarse clock. Big files are spared the full margin where the
- * stamps are fine, since they are hashed again at every check until it has passed. */
-static bool changed_recently(const struct stat *status)
+ * stamps are fine, since they are hashed again at every check until it has passed. A stamp that
+ * has stood for the margin is old, even if a wrong clock puts it in the future. */
+static bool changed_recently(const struct item *item)
 {
+    const struct stat *status = &item->status;
     bool is_spared = (size_t)status->st_size > MIB && status->st_ctim.tv_nsec;
     int64_t age_ns = clock_read_ns(CLOCK_REALTIME) - clock_nanoseconds(status->st_ctim);
-    return age_ns < (is_spared ? 100 : 2100) * (int64_t)1000000;
+    uint32_t margin_ms = is_spared ? 100 : 2100;
+    return age_ns < margin_ms * (int64_t)1000000 && clock_ms() - item->stamped_ms < margin_ms;
 }
 
 static bool read_hash(struct item *item, struct hash *hash)
@@ -116,7 +120,7 @@ static bool read_hash(struct item *item, struct hash *hash)
     int fd = catalog_open(item);
     if (fd < 0)
         return false;
-    item->is_racy = changed_recently(&item->status);
+    item->is_racy = changed_recently(item);
     item->is_program = elf_is_program(fd);
     bool was_read = !hash_file(fd, hash, NULL);
     close(fd);
@@ -129,6 +133,8 @@ static bool file_still_holds(struct item *item, const struct stat *status)
         return false;
     bool was_touched = !same_time(item->status.st_ctim, status->st_ctim);
     item->status = *status;
+    if (was_touched)
+        item->stamped_ms = clock_ms();
     if (!item->is_hashed || !(was_touched || item->is_racy))
         return true;
     struct hash hash;

@@ -17,6 +17,7 @@ struct item {
     enum fact_kind kind;
     int error;
     struct stat status;
+    uint64_t stamped_ms; /* when that change time was first seen, by the monotonic clock */
     char *target;
     uint32_t looked_at; /* the last of the catalog's `looks` that refreshed it */
 
