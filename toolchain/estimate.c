@@ -1,8 +1,12 @@
 #include "toolchain/estimate.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#define MOST_REMEMBERED 20000
+#include "crypto/hash.h"
+
+#define BUCKETS ((size_t)2048)
+#define BUCKET ((size_t)8)
 #define UNKNOWN_COMMAND_MS 1000
 #define UNKNOWN_COMMAND_MB 64
 #define LONGEST_MS 3600000
@@ -14,6 +18,32 @@
 #define TRAVEL_RATE 30000 /* a wired LAN, counting the output's way back */
 
 #define SHORTEST_TRAVELLING_LINK_MS 1000
+
+/* Names are not kept: taking one task for another only misplaces it in the queue. */
+struct remembered {
+    uint32_t tag; /* 0 in an empty slot */
+    struct estimate estimate;
+};
+
+static struct remembered *bucket_of(const struct estimates *estimates, const char *name,
+                                    uint32_t *tag)
+{
+    uint32_t words[2];
+    struct hash hash = hash_bytes(span_of_text(name));
+    memcpy(words, hash.bytes, sizeof words);
+    *tag = words[0] | 1;
+    return estimates->slots + words[1] % BUCKETS * BUCKET;
+}
+
+static const struct estimate *look_up(const struct estimates *estimates, const char *name)
+{
+    uint32_t tag;
+    const struct remembered *bucket = estimates->slots ? bucket_of(estimates, name, &tag) : NULL;
+    for (size_t i = 0; bucket && i < BUCKET; i++)
+        if (bucket[i].tag == tag)
+            return &bucket[i].estimate;
+    return NULL;
+}
 
 static struct estimate guess_afresh(const struct plan *plan)
 {
@@ -36,7 +66,7 @@ static struct estimate guess_afresh(const struct plan *plan)
 
 struct estimate estimates_guess(const struct estimates *estimates, const struct plan *plan)
 {
-    const struct estimate *known = table_get(&estimates->by_source, span_of_text(plan_name(plan)));
+    const struct estimate *known = look_up(estimates, plan_name(plan));
     if (!known)
         return guess_afresh(plan);
     return (struct estimate){known->cpu_ms,
@@ -45,11 +75,16 @@ struct estimate estimates_guess(const struct estimates *estimates, const struct 
 
 static void remember(struct estimates *estimates, const char *name, uint64_t ms, uint32_t memory_mb)
 {
-    if (estimates->by_source.count >= MOST_REMEMBERED)
-        estimates_free(estimates);
-    struct estimate *known = mem_new(sizeof *known);
-    *known = (struct estimate){(uint32_t)MIN_OF(ms, LONGEST_MS), memory_mb};
-    free(table_put(&estimates->by_source, span_of_text(name), known));
+    uint32_t tag;
+    if (!estimates->slots)
+        estimates->slots = mem_new(BUCKETS * BUCKET * sizeof *estimates->slots);
+    /* A bucket holds the latest first, and drops the earliest. */
+    struct remembered *bucket = bucket_of(estimates, name, &tag);
+    size_t replaced = 0;
+    while (replaced < BUCKET - 1 && bucket[replaced].tag != tag)
+        replaced++;
+    memmove(bucket + 1, bucket, replaced * sizeof *bucket);
+    bucket[0] = (struct remembered){tag, {(uint32_t)MIN_OF(ms, LONGEST_MS), memory_mb}};
 }
 
 void estimates_learn(struct estimates *estimates, const struct plan *plan, struct estimate took)
@@ -59,7 +94,7 @@ void estimates_learn(struct estimates *estimates, const struct plan *plan, struc
 
 void estimates_learn_duration(struct estimates *estimates, const char *name, uint64_t ms)
 {
-    const struct estimate *known = table_get(&estimates->by_source, span_of_text(name));
+    const struct estimate *known = look_up(estimates, name);
     remember(estimates, name, ms, known ? known->memory_mb : 0);
 }
 
@@ -71,5 +106,6 @@ bool estimates_link_repays_travel(const struct estimates *estimates, const struc
 
 void estimates_free(struct estimates *estimates)
 {
-    table_free(&estimates->by_source, free);
+    free(estimates->slots);
+    estimates->slots = NULL;
 }

@@ -1,7 +1,6 @@
 /* How long a task will take, which orders the queue, and how much memory it will need. */
 #pragma once
 
-#include "base/table.h"
 #include "toolchain/command/plan.h"
 
 struct estimate {
@@ -10,7 +9,7 @@ struct estimate {
 
 /* Zero it to start. */
 struct estimates {
-    struct table by_source;
+    struct remembered *slots; /* a table of fixed size */
 };
 
 /* What it took last time, or else a guess from the size of its inputs. */

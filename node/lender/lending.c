@@ -58,6 +58,7 @@ static void on_tick(uv_timer_t *timer)
     if (!lending->workers.count) {
         worker_end_nursery(lending);
         compress_release();
+        mem_release();
     }
     lending_advance(lending);
 }

@@ -22,6 +22,9 @@
 
 /* Lenders keep their picture of the files for as long as the connection lasts. */
 #define LINGER_MS (10 * 60 * 1000)
+/* Both ends remember every name and state of a file that they have met. So they start afresh at the
+ * first pause after this many commands, beside which a cold start costs little. */
+#define COMMANDS_PER_CATALOG 1000
 
 static struct loan *loan_at(const struct origin *origin, size_t index)
 {
@@ -53,8 +56,11 @@ struct catalog *origin_catalog(struct origin *origin)
 
 static void on_idle(uv_timer_t *timer)
 {
-    forget_files(timer->data);
+    struct origin *origin = timer->data;
+    forget_files(origin);
+    origin->commands = 0;
     compress_release();
+    mem_release();
 }
 
 /* Waking thousands of wrappers every few seconds would cost more than their tasks. */
@@ -84,7 +90,7 @@ static void on_tick(uv_timer_t *timer)
     if (origin->catalog && catalog_is_full(origin->catalog))
         forget_files(origin);
     if (TAILQ_EMPTY(&origin->requests)) {
-        uv_timer_start(timer, on_idle, LINGER_MS, 0);
+        uv_timer_start(timer, on_idle, origin->commands < COMMANDS_PER_CATALOG ? LINGER_MS : 0, 0);
         return;
     }
     if (was_stalled)
@@ -191,6 +197,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
     }
     if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
         send_brief(wrapper, CONTROL_WAIT, "next_ms", origin->reassures_at - uv_now(origin->loop));
+    origin->commands++;
     request_open(origin, wrapper, pid, message);
     origin_advance(origin);
 }

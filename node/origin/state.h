@@ -128,6 +128,7 @@ struct origin {
     struct catalog *catalog;
     struct habits *habits;
     uint32_t catalog_serial;
+    uint64_t commands; /* since they were last dropped for idleness */
 
     struct block_cache blocks; /* emptied when the last connection ends */
     size_t connections;
