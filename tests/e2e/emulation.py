@@ -364,11 +364,11 @@ class Room:
         for pc in pcs:
             pc.wait_for_peers(*(other for other in pcs if other is not pc))
 
-    def mesh(self, *slots):
+    def mesh(self, *slots, policy="shared"):
         """Add a PC per number, lending that many slots, and return them once they are one mesh."""
         pcs = [self.pc() for _ in slots]
         for pc, count in zip(pcs, slots):
-            pc.start_node("--slots", count, "--policy", "shared")
+            pc.start_node("--slots", count, "--policy", policy)
         for pc in pcs:
             pc.wait_for_node()
         self.wait_for_mesh(*pcs)
