@@ -143,6 +143,7 @@ static void on_chores(uv_timer_t *chores)
     log_if_new(node->logged_advice, "", room.advice);
     log_if_new(node->logged_not_lending, "not lending: ", work.not_lending);
     log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");
+    work_tick(node->work);
     if (!node->settings->in_foreground)
         log_file_rotate(node->folders);
     if (uv_now(&node->loop) >= node->next_lock_refresh) {
@@ -245,6 +246,9 @@ static int open_work(struct node *node, struct err *err)
         .cpus = node->cpus,
         .slots = node->settings->slots,
         .logs_tasks = node->config->role == CONFIG_FOR_SYSTEM,
+        .is_service_guest = node->config->role == CONFIG_FOR_GUEST,
+        .read_vitals = node_read_vitals,
+        .context = node,
     };
     node->work = work_open(&node->loop, &options, err);
     if (!node->work)

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "node/control/protocol.h"
+#include "node/inquiry/inquirer.h"
 #include "node/state.h"
 
 static void answer_status(struct node *node, struct channel *channel)
@@ -35,6 +36,19 @@ static void answer_status(struct node *node, struct channel *channel)
     report_write(&report, &out);
     control_reply(channel, &reply);
     report_free(&report);
+}
+
+static void answer_inquiry(struct node *node, const struct control_request *request)
+{
+    struct room_status room;
+    room_read_status(node->room, &room);
+    struct report nodes = {.self = {.id = node->identity.id, .address = room.address}};
+    text_copy(nodes.self.vitals.name, sizeof nodes.self.vitals.name, node->name);
+    for (size_t i = 0; i < room_member_count(node->room); i++)
+        VEC_PUSH(nodes.peers, *room_member_at(node->room, i));
+    explorer_fill_report(node->explorer, &nodes);
+    inquirer_ask(work_inquirer(node->work), request->channel, request->message, &nodes);
+    report_free(&nodes);
 }
 
 static void answer_ok(struct channel *channel)
@@ -159,6 +173,14 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_STATUS:
         answer_status(node, channel);
+        break;
+    case CONTROL_STATS:
+    case CONTROL_TOP:
+        answer_inquiry(node, request);
+        break;
+    case CONTROL_HISTORY:
+        history_adopt(work_history(node->work), wire_bytes(message, "entries"));
+        answer_ok(channel);
         break;
     case CONTROL_INVITE:
         answer_invite(node, request);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "node/inquiry/inquirer.h"
 #include "node/lender/lending.h"
 #include "node/origin/origin.h"
 #include "node/rekey/rekey.h"
@@ -13,6 +14,9 @@ struct work {
     struct exchange *exchange;
     struct origin *origin;
     struct lending *lending;
+    struct history *history;
+    struct informant *informant;
+    struct inquirer *inquirer;
     struct channel_credentials credentials;
     char name[LIMIT_NAME];
     uint32_t slots;
@@ -40,6 +44,12 @@ static void on_rekey_wanted(void *context, struct channel *channel)
 {
     struct work *work = context;
     rekey_follow(work->rekey, channel);
+}
+
+static void on_inquiry(void *context, struct channel *channel, const wire_value *message)
+{
+    struct work *work = context;
+    informant_serve(work->informant, channel, message);
 }
 
 static bool find_member(void *context, const struct node_id *id, struct address *out)
@@ -70,23 +80,29 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     work->slots = options->slots;
     work->loop = loop;
     work->exchange = exchange_open(loop, &work->credentials, options->local_folder);
+    work->history =
+        history_open(options->is_service_guest ? NULL : options->local_folder, options->cpus);
     struct lending_options lending = {.credentials = &work->credentials,
                                       .exchange = work->exchange,
+                                      .history = work->history,
                                       .local_folder = options->local_folder,
                                       .slots = options->slots,
                                       .logs_tasks = options->logs_tasks,
                                       .context = work,
                                       .lent = on_task_travelled,
                                       .find_member = find_member,
+                                      .inquires = on_inquiry,
                                       .wants_roster = on_roster_wanted,
                                       .wants_rekey = on_rekey_wanted};
     if (!(work->lending = lending_open(loop, &lending, err))) {
         exchange_close(work->exchange);
+        history_close(work->history);
         free(work);
         return NULL;
     }
     struct origin_options origin = {.credentials = &work->credentials,
                                     .exchange = work->exchange,
+                                    .history = work->history,
                                     .key_file = options->key_file,
                                     .local_folder = options->local_folder,
                                     .cpus = options->cpus,
@@ -95,6 +111,10 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .load_changed = on_load_changed,
                                     .borrowed = on_task_travelled};
     work->origin = origin_open(loop, &origin);
+    struct informant_sources sources = {work->history, work->origin, work->lending,
+                                        options->read_vitals, options->context};
+    work->informant = informant_open(loop, &sources);
+    work->inquirer = inquirer_open(loop, &work->credentials, work->informant);
     return work;
 }
 
@@ -114,8 +134,11 @@ void work_set_tunnels(struct work *work, channel_dial *dial, void *context)
 void work_close(struct work *work)
 {
     rekey_close(work->rekey);
+    inquirer_close(work->inquirer);
+    informant_close(work->informant);
     origin_close(work->origin);
     lending_close(work->lending);
+    history_close(work->history);
     exchange_close(work->exchange);
     free(work);
 }
@@ -139,6 +162,23 @@ void work_set_limits(struct work *work, const struct work_limits *limits)
 struct exchange *work_exchange(struct work *work)
 {
     return work->exchange;
+}
+
+struct history *work_history(struct work *work)
+{
+    return work->history;
+}
+
+struct inquirer *work_inquirer(struct work *work)
+{
+    return work->inquirer;
+}
+
+void work_tick(struct work *work)
+{
+    history_tick(work->history);
+    informant_tick(work->informant);
+    inquirer_tick(work->inquirer);
 }
 
 void work_read_status(const struct work *work, struct work_status *out)
@@ -183,6 +223,8 @@ void work_key_changed(struct work *work)
 {
     take_credentials(work);
     exchange_disconnect(work->exchange);
+    inquirer_disconnect(work->inquirer);
+    informant_disconnect(work->informant);
     origin_disconnect(work->origin);
     lending_forget(work->lending, NULL);
 }

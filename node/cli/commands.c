@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "node/build/build.h"
 #include "node/control/client.h"
+#include "node/history/stats.h"
 #include "node/host/units.h"
+#include "node/top/top.h"
 #include "node/tray/tray.h"
 #include "node/wrapper/run.h"
 
@@ -38,6 +40,15 @@ const struct command commands_table[] = {
     {"each", command_each, "COMMAND...", "run a command on every peer", NULL, NULL},
     {"status", command_status, "[--json]", "list the nodes of the mesh",
      "Fails if no node is running on this PC.", "mesh status --json"},
+    {"top", top_main, "[--json]", "watch every PC and its cores, live",
+     "Shows each PC's owner, priority, load, traffic, cache hits and a lane for each core. Only\n"
+     "your own file names appear. q quits. With --json, or into a pipe, it prints one snapshot.",
+     "mesh top"},
+    {"stats", stats_main, "[--since DURATION] [--json]", "add up what the mesh has done",
+     "Asks every node for its history of the last DURATION (default: 1d): tasks, CPU time lent,\n"
+     "borrowed and saved, cache hits, durations, and used against idle time. A PC that does not\n"
+     "answer within 2 seconds is named as missing.",
+     "mesh stats --since 7d"},
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
      "With no node or no peers, that is the number of this PC's cores.",
      "make -j\"$(mesh jobs)\" CC=\"mesh cc\""},
@@ -100,7 +111,7 @@ const struct command *commands_find(const char *name)
 
 bool commands_reserve(const char *name)
 {
-    static const char *const reserved[] = {"top", "stats", "trace", "why", "doctor"};
+    static const char *const reserved[] = {"doctor"};
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (!strcmp(name, reserved[i]))
             return true;

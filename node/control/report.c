@@ -11,7 +11,7 @@
 /* Every job is a waiting process at the origin. */
 #define MOST_JOBS 2048
 
-static void write_member(struct wire_out out, const struct member *member)
+void report_write_member(struct wire_out out, const struct member *member)
 {
     const struct vitals *vitals = &member->vitals;
     wire_put_bytes(&out, "id", span_of(&member->id, sizeof member->id));
@@ -52,10 +52,10 @@ void report_write(const struct report *report, struct wire_out *out)
     wire_put_text(out, "activity_sources", report->activity_sources);
     wire_put_text(out, "config_error", report->config_error);
     wire_put_text(out, "config_note", report->config_note);
-    write_member(wire_put_map(out, "self"), &report->self);
+    report_write_member(wire_put_map(out, "self"), &report->self);
     struct wire_out peers = wire_put_array(out, "peers");
     for (size_t i = 0; i < report->peers.count; i++)
-        write_member(wire_put_map(&peers, NULL), &report->peers.items[i]);
+        report_write_member(wire_put_map(&peers, NULL), &report->peers.items[i]);
 }
 
 static void read_printable(const wire_value *map, const char *key, char *out, size_t capacity)
@@ -64,7 +64,7 @@ static void read_printable(const wire_value *map, const char *key, char *out, si
     text_make_printable(out);
 }
 
-static struct member read_member(const wire_value *map)
+struct member report_read_member(const wire_value *map)
 {
     struct member member = {0};
     struct vitals *vitals = &member.vitals;
@@ -88,7 +88,7 @@ static struct member read_member(const wire_value *map)
 void report_read(struct report *report, const wire_value *message)
 {
     *report = (struct report){
-        .self = read_member(wire_get(message, "self")),
+        .self = report_read_member(wire_get(message, "self")),
         .joined = wire_bool(message, "joined"),
         .is_paused = wire_bool(message, "paused"),
         .is_system = wire_bool(message, "system"),
@@ -113,7 +113,7 @@ void report_read(struct report *report, const wire_value *message)
     read_printable(message, "config_note", report->config_note, sizeof report->config_note);
     const wire_value *peers = wire_get(message, "peers");
     for (size_t i = 0; i < wire_count(peers) && i < LIMIT_MEMBERS; i++)
-        VEC_PUSH(report->peers, read_member(wire_at(peers, i)));
+        VEC_PUSH(report->peers, report_read_member(wire_at(peers, i)));
 }
 
 int report_fetch_from(int socket_fd, struct report *report, struct err *err)

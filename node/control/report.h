@@ -24,6 +24,8 @@ struct report {
 void report_write(const struct report *report, struct wire_out *out);
 /* Any text in it is printable. End with report_free. */
 void report_read(struct report *report, const wire_value *message);
+void report_write_member(struct wire_out out, const struct member *member);
+struct member report_read_member(const wire_value *map);
 /* Asks this user's node. On success, end with report_free. */
 int report_fetch(struct report *report, struct err *err);
 /* The same on a connection that the caller keeps. */

@@ -7,6 +7,7 @@
 #include "base/frame.h"
 #include "base/log.h"
 #include "node/cache/exchange.h"
+#include "node/inquiry/informant.h"
 #include "node/lender/download.h"
 #include "node/lender/hold.h"
 #include "node/lender/relay.h"
@@ -109,6 +110,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         lending->options.wants_rekey(lending->options.context, take_channel(borrower));
     } else if (wire_type(message) == PEER_RELAY && !borrower->source.held) {
         relay_serve(lending, take_channel(borrower), message);
+    } else if (informant_recognises(message) && !borrower->source.held) {
+        lending->options.inquires(lending->options.context, take_channel(borrower), message);
     } else if (exchange_recognises(message) && !borrower->source.held) {
         exchange_serve(lending->options.exchange, take_channel(borrower), message);
     } else if (obey(borrower, message, &err)) {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "node/attestation.h"
+#include "node/history/history.h"
 #include "node/lender/filing.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
@@ -119,6 +120,9 @@ static void release(struct hold *hold)
         hold->worker->hold = NULL;
         hold->worker->idle_since = uv_now(lending->loop);
         lending->running--;
+        uint32_t ms = (uint32_t)(uv_now(lending->loop) - hold->started_at);
+        history_add(lending->options.history,
+                    (struct entry){.kind = ENTRY_LENT, .ms = ms, .amount = hold->cpu_ms});
     }
     task_free(&hold->task);
     terms_free(&hold->terms);

@@ -5,11 +5,13 @@
 #include "node/stance.h"
 
 struct exchange;
+struct history;
 struct lending;
 
 struct lending_options {
     const struct channel_credentials *credentials; /* borrowed */
     struct exchange *exchange;
+    struct history *history;
     const char *local_folder;
     uint32_t slots;
     bool logs_tasks;
@@ -22,6 +24,8 @@ struct lending_options {
     void (*wants_roster)(void *context, struct channel *channel, const wire_value *message);
     /* The same for one from the leader of a rekey. */
     void (*wants_rekey)(void *context, struct channel *channel);
+    /* The same for one that informant_recognises. */
+    void (*inquires)(void *context, struct channel *channel, const wire_value *message);
 };
 
 struct lending *lending_open(uv_loop_t *loop, const struct lending_options *options,
@@ -35,6 +39,9 @@ struct lending_status {
 };
 
 struct lending_status lending_status(struct lending *lending);
+/* Adds to an array a lane for each running task. `asker`, which may be NULL, is told its leases. */
+void lending_write_lanes(const struct lending *lending, const struct node_id *asker,
+                         struct wire_out *lanes);
 void lending_set_stance(struct lending *lending, const struct work_stance *stance);
 void lending_set_limits(struct lending *lending, const struct work_limits *limits);
 /* The PC's own build comes first, and has this many cores. */

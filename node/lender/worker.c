@@ -220,10 +220,12 @@ static void on_message(void *context, const wire_value *message, struct span byt
     } else if (type == SUPERVISOR_SKETCH && worker->hold) {
         pass_sketch_on(worker, message);
     } else if (type == SUPERVISOR_PROGRESS && worker->hold) {
+        worker->hold->cpu_ms = wire_u32(message, "cpu_ms");
         pass_progress_on(worker->hold, message);
     } else if (type == SUPERVISOR_FETCH) {
         download_for_worker(worker, message);
     } else if (type == SUPERVISOR_RESULT && worker->hold) {
+        worker->hold->cpu_ms = wire_u32(message, "cpu_ms");
         hold_finish(worker->hold, message);
         if (wire_bool(message, "spent") || worker->is_stuck)
             worker_retire(worker);

@@ -51,6 +51,7 @@ struct channel {
 
 static const struct channel_callbacks no_callbacks;
 static LIST_HEAD(, channel) sealed_channels;
+static struct channel_traffic traffic;
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 static void on_soon(uv_idle_t *soon);
@@ -244,6 +245,7 @@ static bool receive(struct channel *channel)
         return false;
     }
     channel->last_heard = uv_now(channel->soon.loop);
+    traffic.in += channel->session ? (size_t)got : 0;
     struct span bytes = span_of(scratch, (size_t)got);
     if (channel->session ? absorb_sealed(channel, bytes, &err) : absorb_plain(channel, bytes, &err))
         refuse(channel, err.text);
@@ -283,6 +285,7 @@ static int write_once(struct channel *channel, struct err *err)
     if (sent < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : err_set(err, "%s", strerror(errno));
     outbox_take(outbox, (size_t)sent);
+    traffic.out += channel->session ? (size_t)sent : 0;
     if (channel->is_closing)
         linger(channel);
     return 0;
@@ -449,6 +452,11 @@ void channel_push(struct channel *channel)
 size_t channel_backlog(const struct channel *channel)
 {
     return outbox_size(&channel->frames) + outbox_size(&channel->sealed);
+}
+
+struct channel_traffic channel_traffic(void)
+{
+    return traffic;
 }
 
 uint64_t channel_last_heard(const struct channel *channel)

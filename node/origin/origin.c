@@ -137,6 +137,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
         text_format(origin->user, sizeof origin->user, "uid %u", getuid());
     origin->processor = processor_signature();
     origin->planner = planner_new();
+    stints_start(&origin->stints, loop, options->history);
     origin->abroad = abroad_new();
     origin->logbook = logbook_open(origin, options->local_folder);
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
@@ -174,6 +175,7 @@ void origin_close(struct origin *origin)
     logbook_close(origin->logbook);
     dispatch_finish(&origin->dispatch);
     table_free(&origin->loans, NULL);
+    stints_finish(&origin->stints);
     estimates_free(&origin->estimates);
     abroad_free(origin->abroad);
     free(origin->shunned.items);

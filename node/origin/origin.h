@@ -7,11 +7,13 @@
 #include "node/net/channel.h"
 
 struct exchange;
+struct history;
 struct origin;
 
 struct origin_options {
     const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
     struct exchange *exchange;
+    struct history *history;
     const char *key_file; /* borrowed; never served, even inside a project */
     const char *local_folder;
     uint32_t cpus, slots;
@@ -29,6 +31,9 @@ struct origin_load {
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options);
 void origin_close(struct origin *origin);
 struct origin_load origin_load(const struct origin *origin);
+/* For `mesh top`: the commands that run at home, and the file of each lease. */
+void origin_write_lanes(const struct origin *origin, bool with_files, struct wire_out *lanes);
+void origin_write_leases(const struct origin *origin, struct wire_out leases);
 
 /* How many of this PC's cores take tasks that could travel. */
 void origin_set_slots(struct origin *origin, uint32_t slots);

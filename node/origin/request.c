@@ -10,6 +10,7 @@
 #include "node/control/protocol.h"
 #include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
+#include "node/origin/account.h"
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/recall.h"
@@ -36,8 +37,7 @@ void request_free(struct request *request)
     withdraw(request);
     logbook_end(request);
     TAILQ_REMOVE(&request->origin->requests, request, in_origin);
-    if (request->wrapper)
-        channel_close(request->wrapper);
+    stint_release(request->stint, request->wrapper);
     errand_end(request);
     recall_end(request);
     testimony_free(&request->testimony);
@@ -91,6 +91,7 @@ void request_run_at_home(struct request *request)
         recall_give_up_loosely(request);
     request->is_at_home =
         request->sample.is_drawn ? sample_ask(request, &out) : testimony_ask(request, &out);
+    account_answer(request, ENTRY_LOCAL);
     send_and_free(request->wrapper, &message);
     if (!request->is_at_home)
         request_free(request);
@@ -100,6 +101,7 @@ void request_dismiss(struct request *request, const char *reason)
 {
     struct buf message = {0};
     begin_going_home(request, reason, &message);
+    account_answer(request, ENTRY_LOCAL);
     send_and_free(request->wrapper, &message);
     request_free(request);
 }
@@ -108,6 +110,7 @@ static void finish(struct request *request, const char *node, struct span outcom
 {
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, CONTROL_DONE);
+    account_answer(request, is_cached ? ENTRY_CACHE : ENTRY_REMOTE);
     wire_put_text(&out, "node", node);
     wire_put_bool(&out, "cached", is_cached);
     wire_put_bytes(&out, "outcome", outcome);
@@ -180,6 +183,7 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     (void)bytes;
     struct request *request = context;
     struct origin *origin = request->origin;
+    stint_hear(request->stint, message);
     if (request->sample.is_drawn)
         sample_hear(request, message);
     else
@@ -241,6 +245,7 @@ void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
     request->origin = origin;
     request->wrapper = wrapper;
     request->pid = pid;
+    request->stint = stint_open(&origin->stints, pid);
     TAILQ_INSERT_TAIL(&origin->requests, request, in_origin);
     channel_listen(wrapper, &callbacks, request);
     if (task_read(&request->task, message, &err))

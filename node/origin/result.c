@@ -152,6 +152,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
                         (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
         if (!trimmed.size)
             recall_keep_lent(request, message, outcome, result.signer);
+        stint_credit(request->stint, wire_u32(message, "cpu_ms"));
         if (!sample_draw(request, &result))
             request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);
     } else if (verdict == VERDICT_HOME || !may_rerun) {

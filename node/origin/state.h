@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "node/cache/exchange.h"
+#include "node/history/stint.h"
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
 #include "sched/dispatch.h"
@@ -56,6 +57,7 @@ struct request {
     TAILQ_ENTRY(request) in_origin, in_home_queue;
     struct origin *origin;
     struct channel *wrapper;
+    struct stint *stint;
     pid_t pid;
     bool has_own_mounts;
     struct task task; /* once it is planned, its variables are borrowed from the plan */
@@ -114,6 +116,7 @@ struct origin {
     struct abroad *abroad;
     struct logbook *logbook;
     struct estimates estimates;
+    struct stints stints;
     struct dispatch dispatch;
     struct table loans; /* by node id */
     uint32_t verify_percent;

@@ -92,6 +92,9 @@ static const char *refusal_of(const wire_value *message, uid_t uid)
     case CONTROL_RESUME:
     case CONTROL_POLICY:
     case CONTROL_ACTIVITY:
+    case CONTROL_STATS:
+    case CONTROL_TOP:
+    case CONTROL_HISTORY:
         return NULL;
     default:
         return uid == 0 ? NULL : "only root may ask this of the system service";

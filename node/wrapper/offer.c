@@ -259,10 +259,23 @@ static int offer(const char *program, struct buf *bytes, struct record *record, 
     }
     /* The connection stays open until exec or exit, as the core that it was given stays taken. */
     int status = obey(&answer.root, record, err);
+    record->node_fd = fd;
     comparison_read(&record->comparison, &answer.root);
     *watcher_fd = wire_bool(&answer.root, "watch") || record->comparison.outcome.size ? fd : -1;
     wire_doc_free(&answer);
     return status;
+}
+
+void offer_tell_end(const struct record *record)
+{
+    struct buf message = {0};
+    if (!record->node_fd)
+        return;
+    struct wire_out out = wire_begin_message(&message, CONTROL_ENDED);
+    wire_put_uint(&out, "where", record->where);
+    wire_put_uint(&out, "ms", record->ms);
+    frame_send(record->node_fd, buf_span(&message), NULL);
+    buf_free(&message);
 }
 
 bool offer_command(const char *program, struct record *record, int *watcher_fd)

@@ -18,6 +18,8 @@ struct wishes {
 bool offer_command(const char *program, struct record *record, int *watcher_fd);
 /* The same for any command. One whose result was applied in part is done too, and has failed. */
 bool offer_general(const char *program, const struct wishes *wishes, struct record *record);
+/* Tells the node that answered, if any, where the command ran and for how long. */
+void offer_tell_end(const struct record *record);
 /* The message for the node. `wishes` is NULL for a compile. */
 int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request,
                 struct err *err);

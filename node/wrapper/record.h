@@ -21,6 +21,7 @@ struct record {
     int status;
     bool is_recipe;
     bool may_have_effects; /* some of a result has been applied */
+    int node_fd;           /* of the node that answered for it, or 0 */
 };
 
 /* The source that a command names, or NULL. A guess, for people to read. */

@@ -23,6 +23,7 @@ static void log_end(struct record *record, uint64_t started_ms, int status)
     record->status = status;
     if (!record->node[0] && record_log_path())
         gethostname(record->node, sizeof record->node - 1);
+    offer_tell_end(record);
     record_log(record);
 }
 

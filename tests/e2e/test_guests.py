@@ -177,6 +177,21 @@ def test_a_users_and_a_programs_name_stay_text_in_the_journal(library, pc):
 
 
 @several_users
+def test_users_count_as_their_pc_and_see_the_room(library, pc):
+    library.configure("max-priority = normal\n")
+    library.start("--private --policy dedicated")
+    bos = library.compile_as_bo()
+
+    def totals():
+        return [(each["name"], each["tasks"], each["ms"])
+                for each in json.loads(pc.run("mesh stats --json").stdout)["pcs"]]
+    wait_until(lambda: totals() == [(pc.name, 1, bos["ms"])], "a user with no node to see bo's task")
+    adas = assert_hello_runs(pc, "remote")
+    wait_until(lambda: totals() == [(pc.name, 2, bos["ms"] + adas["ms"])], "a guest to see both")
+    assert [each["name"] for each in json.loads(pc.run("mesh top --json").stdout)["pcs"]] == [pc.name]
+
+
+@several_users
 def test_the_administrator_chooses_who_borrows(library, pc):
     library.configure("group = students\n")
     library.start("--private")

@@ -1,0 +1,27 @@
+/* What the nodes said to CONTROL_STATS or CONTROL_TOP, as the command sees it. */
+#pragma once
+
+#include "base/wire.h"
+#include "gossip/member.h"
+
+/* Its texts are printable. */
+struct reply {
+    struct member member;
+    bool is_self, has_answer;
+    struct wire_doc answer;
+    char reason[LIMIT_REASON]; /* why it has none */
+};
+
+struct replies {
+    VEC(struct reply *) all; /* by name */
+    struct buf bytes;
+};
+
+/* Asks the user's own node, or else the system service. On success, end with replies_free. */
+int replies_fetch(struct replies *replies, struct span request, struct err *err);
+void replies_free(struct replies *replies);
+
+/* NULL if the node is missing. */
+const wire_value *reply_answer(const struct reply *reply);
+/* Appends an array of the missing nodes. */
+void replies_format_missing_json(const struct replies *replies, struct buf *out);

@@ -1,0 +1,4 @@
+/* mesh top. */
+#pragma once
+
+int top_main(int argc, char **argv);
