@@ -106,15 +106,12 @@ def holdings(pc):
             "processes": len(pids)}
 
 
-def wait_for_rest(pcs):
-    """Idle sandboxes stay for 30 s, and the cache's connections for 20 s after its last chore."""
-    started = time.monotonic()
+def come_to_rest(origin, number):
+    """A last task after a pause leaves the connection open, whether or not the origin had just started
+    afresh. Idle sandboxes then stay for 30 s."""
+    time.sleep(1)
+    origin.run(f"echo '.quad {number}' >last.s; mesh gcc -c last.s", cwd="app")
     time.sleep(35)
-    for _ in range(60):
-        if not any(pc.run("ss -Htn state established").stdout for pc in pcs):
-            break
-        time.sleep(1)
-    print(f"sampled {time.monotonic() - started:.0f} s after the last task")
 
 
 def assemble(origin, first, last):
@@ -133,7 +130,7 @@ def leaks(options):
         origin.write("app/Makefile", "")
         for first, last in (1, 1000), (1001, options.tasks):
             assemble(origin, first, last)
-            wait_for_rest(pcs)
+            come_to_rest(origin, last)
             samples.append([holdings(pc) for pc in pcs])
             for role, pc, sample in zip(("origin", "lender"), pcs, samples[-1]):
                 print(f"after {last} tasks, {role}: {sample};"
