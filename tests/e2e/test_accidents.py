@@ -136,7 +136,9 @@ def test_a_program_is_damaged_in_the_store_between_two_tasks(room):
     origin, lender = room.mesh(0, 1, policy="dedicated")
     origin.write("app/as.c", """#include <stdio.h>
         char message[300000] = "sound"; /* big enough to be bound into the sandbox, not copied */
-        int main(int count, char **words) { return fputs(message, fopen(words[count - 2], "w")) < 0; }""")
+        int main(int count, char **words) {
+            return !fopen("a.s", "r") || fputs(message, fopen(words[count - 2], "w")) < 0;
+        }""")
     origin.run("mkdir tools; : >a.s; gcc as.c -o tools/as", cwd="app")
     origin.assert_same_as_plain("gcc -Btools/ -c a.s", ["a.o"], where="remote", cwd="app")
     (stored,) = (path for path in lender.path(".mesh").glob("*/store-v*/origins/*/*")
