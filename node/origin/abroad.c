@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "node/logbook/logbook.h"
-#include "node/origin/recall.h"
+#include "node/origin/keep.h"
 #include "node/origin/trial.h"
 #include "toolchain/command/grants.h"
 #include "toolchain/mapper/architecture.h"
@@ -344,7 +344,7 @@ void abroad_keep(const struct lease *lease, const wire_value *result, const stru
         return;
     if (!trace_read(&trace, &doc.root, NULL)) {
         trial_add_to_trace(compiler_of(request->origin, lease->job->kind)->trial, &trace);
-        recall_keep_mapped(request, &trace, seen, outcome, signer);
+        keep_mapped(request, &trace, seen, outcome, signer);
     }
     trace_free(&trace);
     wire_doc_free(&doc);

@@ -7,13 +7,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/path.h"
 #include "node/logbook/logbook.h"
 #include "node/origin/named.h"
 #include "node/origin/request.h"
 #include "node/origin/sample.h"
 #include "toolchain/audit.h"
-#include "toolchain/cache/disk_look.h"
 
 enum cache_mode recall_mode(const struct strings *env)
 {
@@ -28,8 +26,7 @@ static struct vault *vault_of(const struct request *request)
     return exchange_vault(request->origin->options.exchange);
 }
 
-static struct subject begin_looking(struct request *request, struct recipe recipe,
-                                    struct disk_look *look)
+struct subject recall_look(struct request *request, struct recipe recipe, struct disk_look *look)
 {
     disk_look_start(look, origin_catalog(request->origin), request->task.cwd);
     look->root = request->recall.terms.root;
@@ -79,7 +76,7 @@ static bool check(struct request *request, struct span manifest, bool is_foreign
 {
     struct recall *recall = &request->recall;
     struct disk_look look;
-    struct subject subject = begin_looking(request, recall->sought, &look);
+    struct subject subject = recall_look(request, recall->sought, &look);
     look.scope = is_foreign ? request->plan.scope : NULL;
     look.keeps_to_scope = true;
     forget_candidate(recall);
@@ -191,7 +188,7 @@ static void on_missed(void *context)
 }
 
 /* What a stand-in for the compiler made is kept under a key of its own, and never published. */
-static struct recipe apart(struct recipe recipe)
+struct recipe recall_apart(struct recipe recipe)
 {
     struct hasher hasher;
     hasher_start(&hasher);
@@ -203,7 +200,7 @@ static struct recipe apart(struct recipe recipe)
 
 static bool finish_from_mapped(struct request *request)
 {
-    request->recall.sought = apart(request->recall.exact);
+    request->recall.sought = recall_apart(request->recall.exact);
     struct attempt attempt = {.request = request, .key = parcel_key(&request->recall.sought.key)};
     bool is_hit = vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt);
     if (is_hit)
@@ -291,110 +288,6 @@ void recall_give_up_claim(struct request *request)
     if (request->recall.search)
         search_end(request->recall.search, request->recall.is_published);
     request->recall.search = NULL;
-}
-
-/* `signer` is the peer that made it, or NULL. */
-static void file(struct request *request, const struct label *label, struct span outcome,
-                 const struct public_key *signer, bool publishes)
-{
-    struct buf bytes = {0};
-    struct cached entry;
-    if (!parcel_seal(label, request->recall.terms.root, outcome, &bytes, &entry))
-        return;
-    if (signer)
-        entry.signer = *signer;
-    if (publishes)
-        exchange_publish(request->origin->options.exchange, &entry);
-    else
-        vault_keep(vault_of(request), &entry);
-    buf_free(&bytes);
-}
-
-void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome,
-                      const struct public_key *signer)
-{
-    struct recall *recall = &request->recall;
-    const wire_value *labels = wire_get(result, "labels");
-    for (size_t i = 0; recall->terms.mode != CACHE_OFF && i < MIN_OF(wire_count(labels), 2); i++) {
-        struct label label = {0};
-        if (label_read(&label, wire_at(labels, i)) &&
-            hash_equal(&label.key, i ? &recall->sought.key : &recall->exact.key))
-            file(request, &label, outcome, signer, false);
-        label_free(&label);
-    }
-    recall->is_published = wire_bool(result, "published");
-}
-
-static int file_traced(struct request *request, struct recipe recipe, const struct trace *trace,
-                       const struct trace *preprocessing, const struct outcome *outcome,
-                       struct span outcome_bytes, struct err *err)
-{
-    struct label label = {0};
-    struct disk_look look;
-    struct subject subject = begin_looking(request, recipe, &look);
-    look.scope = request->plan.scope;
-    bool failed = label_make(&subject, trace, preprocessing, outcome, &label, err) ||
-                  audit_result(&request->plan, look.catalog, &look.seen, outcome, err);
-    /* What read more than a peer would be served stays here, with the names of those files. */
-    bool publishes = request->recall.terms.mode == CACHE_SHARED && !look.went_past_scope;
-    if (!failed)
-        file(request, &label, outcome_bytes, NULL, publishes);
-    if (!preprocessing && failed)
-        logbook_uncached(request, err->text);
-    else if (!preprocessing)
-        logbook_inputs(request, &look.seen, &label.unlock);
-    request->recall.is_published |=
-        !failed && publishes && request->origin->options.credentials->key;
-    disk_look_end(&look);
-    label_free(&label);
-    return failed ? -1 : 0;
-}
-
-void recall_keep_mapped(struct request *request, const struct trace *trace, const struct seen *seen,
-                        struct span bytes, const struct public_key *signer)
-{
-    struct wire_doc doc;
-    struct outcome outcome = {0};
-    struct label label = {0};
-    struct disk_look look;
-    struct err err = {.text = "a file has changed"};
-    char culprit[LIMIT_PATH];
-    if (wire_parse(&doc, bytes, NULL))
-        return;
-    struct subject subject = begin_looking(request, apart(request->recall.exact), &look);
-    look.scope = request->plan.scope;
-    /* The label is made from the disk, which must still be as the lender saw it afterwards. */
-    if (outcome_read(&outcome, &doc.root, &err) ||
-        label_make(&subject, trace, NULL, &outcome, &label, &err) ||
-        seen_check(seen, look.catalog, -1, culprit) != SEEN_HOLDS)
-        log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
-    else
-        file(request, &label, bytes, signer, false);
-    disk_look_end(&look);
-    label_free(&label);
-    outcome_free(&outcome);
-    wire_doc_free(&doc);
-}
-
-void recall_file_own(struct request *request, const struct trace *trace,
-                     const struct trace *preprocessing, struct span bytes)
-{
-    struct recall *recall = &request->recall;
-    struct wire_doc doc;
-    struct outcome outcome = {0};
-    struct err err;
-    if (wire_parse(&doc, bytes, NULL)) {
-        logbook_uncached(request,
-                         trace->flaw[0] ? trace->flaw : "its outputs could not be collected");
-        return;
-    }
-    if (outcome_read(&outcome, &doc.root, &err) ||
-        file_traced(request, recall->exact, trace, NULL, &outcome, bytes, &err) ||
-        (preprocessing &&
-         file_traced(request, recall->sought, trace, preprocessing, &outcome, bytes, &err)))
-        log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
-    outcome_free(&outcome);
-    wire_doc_free(&doc);
 }
 
 void recall_end(struct request *request)

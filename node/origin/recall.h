@@ -1,7 +1,8 @@
-/* A request's dealings with the cache: looking its result up, and filing it once it has run. */
+/* Looks a request's result up in the cache, here and across the mesh. */
 #pragma once
 
 #include "node/origin/state.h"
+#include "toolchain/cache/disk_look.h"
 
 /* What MESH_CACHE in `env` asks for. */
 enum cache_mode recall_mode(const struct strings *env);
@@ -14,14 +15,9 @@ void recall_loosely(struct request *request, struct recipe loose);
 
 void recall_give_up_loosely(struct request *request);
 void recall_give_up_claim(struct request *request);
-
-/* Keeps the result of a peer, which has been accepted. `result` is its message. */
-void recall_keep_lent(struct request *request, const wire_value *result, struct span outcome,
-                      const struct public_key *signer);
-/* The same for one that a stand-in for the compiler made, relying on `seen`. */
-void recall_keep_mapped(struct request *request, const struct trace *trace, const struct seen *seen,
-                        struct span outcome, const struct public_key *signer);
-/* Files the result of a run at home. `preprocessing` may be NULL. */
-void recall_file_own(struct request *request, const struct trace *trace,
-                     const struct trace *preprocessing, struct span outcome);
 void recall_end(struct request *request);
+
+/* Starts `look`, for the caller to end. */
+struct subject recall_look(struct request *request, struct recipe recipe, struct disk_look *look);
+/* The recipe under which a stand-in compiler's results are filed. */
+struct recipe recall_apart(struct recipe recipe);

@@ -8,6 +8,7 @@
 #include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
 #include "node/origin/errand.h"
+#include "node/origin/keep.h"
 #include "node/origin/named.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
@@ -151,7 +152,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
         estimates_learn(&origin->estimates, &request->plan,
                         (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
         if (!trimmed.size)
-            recall_keep_lent(request, message, outcome, result.signer);
+            keep_lent(request, message, outcome, result.signer);
         stint_credit(request->stint, wire_u32(message, "cpu_ms"));
         if (!sample_draw(request, &result))
             request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);

@@ -1,6 +1,7 @@
 #include "node/origin/testimony.h"
 
 #include "node/control/protocol.h"
+#include "node/origin/keep.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
 
@@ -39,8 +40,8 @@ static void hear_run(struct request *request, const wire_value *body)
     struct testimony *testimony = &request->testimony;
     struct trace trace = {0};
     if (!trace_read(&trace, body, NULL))
-        recall_file_own(request, &trace, testimony->has_sketch ? &testimony->preprocessing : NULL,
-                        wire_bytes(body, "outcome"));
+        keep_own(request, &trace, testimony->has_sketch ? &testimony->preprocessing : NULL,
+                 wire_bytes(body, "outcome"));
     trace_free(&trace);
     request_free(request);
 }
