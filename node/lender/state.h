@@ -38,7 +38,7 @@ struct hold {
     unsigned slot;
     uint64_t started_at;
     uint64_t started_us, asked_us, fetch_us; /* the last is its time spent waiting for files */
-    uint32_t cpu_ms; /* as last reported */
+    uint32_t cpu_ms;                         /* as last reported */
     uint32_t expected_mb;
     char user[LIMIT_NAME]; /* as the origin claims */
 };

@@ -58,6 +58,8 @@ static void draw_labelled_lane(struct canvas *canvas, const struct scene_pc *pc,
 static void draw_lanes(struct canvas *canvas, const struct scene_pc *pc, int width)
 {
     int cores = count_cores(pc), cells = MIN_OF(cores, width);
+    if (cores < 1)
+        return;
     for (int i = 0; i < cells; i++) {
         struct mark mark = mark_of(pc, i * cores / cells);
         if (width / cores >= NARROWEST_LABEL)
