@@ -16,6 +16,7 @@ static void answer_status(struct node *node, struct channel *channel)
     struct report report = {
         .self = {.id = node->identity.id, .address = room.address, .state = MEMBER_ALIVE},
         .joined = room.joined,
+        .calls_from_others = room.calls_from_others,
         .pid = (uint32_t)getpid(),
         .door_seconds = room.door_seconds,
         .lent = work.lent,
@@ -25,6 +26,8 @@ static void answer_status(struct node *node, struct channel *channel)
     steward_fill_report(node->steward, &report);
     text_copy(report.priority_note, sizeof report.priority_note, work.priority_note);
     text_copy(report.shunned, sizeof report.shunned, work.shunned);
+    if (node->settings->interface)
+        text_copy(report.interface, sizeof report.interface, node->settings->interface);
     text_copy(report.advice, sizeof report.advice, room.advice);
     text_copy(report.not_lending, sizeof report.not_lending, work.not_lending);
     for (size_t i = 0; i < room_member_count(node->room); i++)

@@ -268,6 +268,7 @@ void steward_fill_report(const struct steward *steward, struct report *report)
     report->is_system = steward->parts.service;
     report->is_guest = steward->facts.is_guest;
     report->policy_is_fixed = policy_is_fixed(steward);
+    report->memory_reserve_mb = steward->settings->memory_reserve_mb;
     report->idle_after_seconds = steward->settings->idle_after_seconds;
     text_copy(report->policy, sizeof report->policy, policy_name(steward->facts.policy));
     text_copy(report->activity_sources, sizeof report->activity_sources,

@@ -33,6 +33,7 @@ static const char usage[] =
     "  --reproducible  keep the project's folder and the time out of objects, so that other\n"
     "                  folders and users can share them; the same as MESH_REPRODUCIBLE=1\n"
     "\n"
+    "Example:\n"
     "  mesh build make\n"
     "  mesh build ninja -C build\n"
     "  mesh build cmake --build build\n"

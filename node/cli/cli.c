@@ -95,9 +95,6 @@ int cli_main(int argc, char **argv)
     const struct command *command = commands_find(word);
     if (command)
         return run_command(command, argc - 1, argv + 1);
-    if (commands_reserve(word))
-        return command_complain(EXIT_USAGE, "this release has no command '%s'; see `mesh help`",
-                                word);
     if (word[0] == '-')
         return command_complain(EXIT_USAGE, "unknown flag '%s'; see `mesh help`", word);
     if (!word[0] || (!strchr(word, '/') && !is_on_path(word)))

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "node/build/build.h"
 #include "node/control/client.h"
+#include "node/doctor/doctor.h"
 #include "node/history/stats.h"
 #include "node/host/units.h"
 #include "node/top/top.h"
@@ -68,6 +69,11 @@ const struct command commands_table[] = {
      "  --html   write one page instead, with CPU use and what limited the build: to FILE, else\n"
      "           to stdout, or to mesh-trace.html if that is a terminal",
      "mesh trace --html build.html"},
+    {"doctor", doctor_main, "[--json]", "check this PC and its network, and say what to mend",
+     "Checks the settings, key and door, the peers' ports and this PC's, multicast, the firewall,\n"
+     "the kernel, the sandbox, AppArmor, priorities, activity sources, memory and disk. Fails if\n"
+     "something is broken. With no node running, it sends nothing on the network.",
+     "mesh doctor"},
     {"invite", command_invite, "[--open | --close | --guest [NAME] [--for DURATION]]",
      "print a join code, or work the door",
      "Whoever has the code can join with `mesh up CODE`, so pass it on privately.\n\n"
@@ -107,15 +113,6 @@ const struct command *commands_find(const char *name)
         if (!strcmp(name, command->name))
             return command;
     return NULL;
-}
-
-bool commands_reserve(const char *name)
-{
-    static const char *const reserved[] = {"doctor"};
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (!strcmp(name, reserved[i]))
-            return true;
-    return false;
 }
 
 int command_complain(int status, const char *format, ...)

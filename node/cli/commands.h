@@ -21,8 +21,6 @@ extern const struct command commands_table[];
 
 /* NULL if there is no such command. */
 const struct command *commands_find(const char *name);
-/* Whether the name is kept for a command that this release lacks. */
-bool commands_reserve(const char *name);
 
 int command_up(int argc, char **argv);
 int command_down(int argc, char **argv);

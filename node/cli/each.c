@@ -34,6 +34,7 @@ static const char usage[] =
     "  --json     print a list with an object for each peer\n"
     "  --timeout  give up on peers that have not finished by then (default: 60s)\n"
     "\n"
+    "Example:\n"
     "  mesh each uname -nr\n";
 
 struct options {

@@ -44,6 +44,9 @@ void report_write(const struct report *report, struct wire_out *out)
     wire_put_uint(out, "lent", report->lent);
     wire_put_uint(out, "borrowed", report->borrowed);
     wire_put_text(out, "policy", report->policy);
+    wire_put_text(out, "interface", report->interface);
+    wire_put_uint(out, "calls", report->calls_from_others);
+    wire_put_uint(out, "reserve_mb", report->memory_reserve_mb);
     wire_put_text(out, "shunned", report->shunned);
     wire_put_text(out, "advice", report->advice);
     wire_put_text(out, "not_lending", report->not_lending);
@@ -96,6 +99,8 @@ void report_read(struct report *report, const wire_value *message)
         .policy_is_fixed = wire_bool(message, "policy_fixed"),
         .pause_seconds = wire_u32(message, "pause"),
         .idle_after_seconds = wire_u32(message, "idle_after"),
+        .calls_from_others = wire_u32(message, "calls"),
+        .memory_reserve_mb = wire_u32(message, "reserve_mb"),
         .pid = wire_u32(message, "pid"),
         .door_seconds = wire_u32(message, "door"),
         .lent = wire_u32(message, "lent"),
@@ -103,6 +108,7 @@ void report_read(struct report *report, const wire_value *message)
     };
     read_printable(message, "policy", report->policy, sizeof report->policy);
     read_printable(message, "shunned", report->shunned, sizeof report->shunned);
+    wire_text(message, "interface", report->interface, sizeof report->interface);
     read_printable(message, "advice", report->advice, sizeof report->advice);
     read_printable(message, "not_lending", report->not_lending, sizeof report->not_lending);
     read_printable(message, "not_borrowing", report->not_borrowing, sizeof report->not_borrowing);

@@ -13,6 +13,8 @@ struct report {
     uint32_t idle_after_seconds;
     uint32_t pid, door_seconds, lent, borrowed;
     char policy[16];
+    char interface[16];                            /* the only one that the node uses; or empty */
+    uint32_t calls_from_others, memory_reserve_mb; /* as in room_status and the settings */
     char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in room_status and work_status */
     char not_borrowing[LIMIT_REASON], priority_note[LIMIT_REASON];
     char shunned[LIMIT_REASON];      /* as in work_status */

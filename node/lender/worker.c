@@ -124,7 +124,7 @@ int worker_probe(struct lending *lending, struct err *err)
     int fd = order_supervisor(lending, err);
     bool failed = fd < 0 || converse_with_probe(lending, fd, err);
     worker_end_nursery(lending);
-    return failed ? err_wrap(err, "it cannot sandbox tasks") : 0;
+    return failed ? err_wrap(err, WORKER_CANNOT_SANDBOX) : 0;
 }
 
 /* Hanging up kills the sandbox. */

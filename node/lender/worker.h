@@ -3,6 +3,9 @@
 
 #include "node/lender/state.h"
 
+/* How the error of worker_probe starts. */
+#define WORKER_CANNOT_SANDBOX "it cannot sandbox tasks"
+
 /* Starts a sandbox and waits for it, to learn whether this PC can have one. */
 int worker_probe(struct lending *lending, struct err *err);
 

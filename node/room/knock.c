@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "node/room/call_back.h"
 #include "node/room/state.h"
 
 /* The numbers travel. */
@@ -78,12 +79,17 @@ static void write_notice(const struct room *room, bool open, struct buf *out)
     wire_put_bool(&notice, "settled", room->membership.charter.settled);
 }
 
+void knock_write_seek(const struct node_id *id, struct buf *out)
+{
+    struct wire_out seek = begin(out, DOOR_SEEK);
+    wire_put_bytes(&seek, "id", span_of(id, sizeof *id));
+    pad(&seek, SEEK_SIZE);
+}
+
 void knock_write_announcement(const struct room *room, const struct link *link, struct buf *out)
 {
     if (!room->joined && (!link || door_trusts(room, link))) {
-        struct wire_out seek = begin(out, DOOR_SEEK);
-        wire_put_bytes(&seek, "id", span_of(&room->id, sizeof room->id));
-        pad(&seek, SEEK_SIZE);
+        knock_write_seek(&room->id, out);
     } else if (link ? door_is_open_on(room, link)
                     : door_is_open(room) && room->membership.door_links.count) {
         write_notice(room, true, out);
@@ -294,6 +300,8 @@ void knock_receive(struct room *room, const struct arrival *arrival)
         receive_knock(room, arrival, &doc.root);
     else if (type == DOOR_WELCOME)
         receive_welcome(room, arrival, &doc.root);
+    else if (type == CALL_BACK_REQUEST)
+        call_back_answer(room, arrival, &doc.root);
     else if (type == DOOR_RETIRED)
         succession_hear(room, &doc.root);
     wire_doc_free(&doc);

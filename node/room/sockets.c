@@ -11,6 +11,7 @@
 
 #include "base/log.h"
 #include "gossip/record.h"
+#include "node/net/tcp.h"
 #include "node/room/room.h"
 #include "node/room/udp.h"
 
@@ -21,6 +22,16 @@
 static const struct address any4 = {V4(0, 0, 0, 0)}, any6, loopback = {V4(127, 0, 0, 1)};
 static const struct address group4 = {V4(239, 255, 63, 74)}, broadcast = {V4(255, 255, 255, 255)};
 static const struct address group6 = {.ip = {0xff, 0x02, [12] = 0x6d, 0x65, 0x73, 0x68}};
+
+struct address sockets_multicast_group(void)
+{
+    return group4;
+}
+
+struct address sockets_broadcast_group(void)
+{
+    return broadcast;
+}
 
 static struct address with_port(struct address address, uint16_t port)
 {
@@ -53,6 +64,16 @@ static void on_datagrams(void *context, int fd)
     }
 }
 
+static bool comes_from_another_pc(int connection)
+{
+    struct sockaddr_storage name = {0};
+    socklen_t size = sizeof name;
+    struct address own, peer = tcp_peer_address(connection);
+    return !getsockname(connection, (struct sockaddr *)&name, &size) &&
+           address_from_socket(&own, (struct sockaddr *)&name) &&
+           memcmp(own.ip, peer.ip, sizeof own.ip) != 0;
+}
+
 static void on_connections(void *context, int fd)
 {
     struct sockets *sockets = context;
@@ -63,6 +84,7 @@ static void on_connections(void *context, int fd)
                 watch_rest(sockets->listener);
             return;
         }
+        sockets->calls_from_others += comes_from_another_pc(connection);
         sockets->callbacks.accepted(sockets->callbacks.context, connection);
     }
 }
@@ -224,6 +246,7 @@ void sockets_close(struct sockets *sockets)
     release_port(sockets);
     close_ears(sockets);
     watch_stop(&sockets->netlink);
+    watch_stop(&sockets->call_back);
     free(sockets->group_ears.items);
     free(sockets->links.all.items);
     *sockets = (struct sockets){0};

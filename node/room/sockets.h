@@ -33,7 +33,8 @@ struct sockets {
     uint16_t port;
     uint16_t group_ports[2]; /* the default, and one that was asked for */
     size_t group_port_count;
-    struct watch *listener, *udp4, *udp6, *netlink;
+    struct watch *listener, *udp4, *udp6, *netlink, *call_back;
+    uint32_t calls_from_others; /* TCP connections accepted from other PCs */
     VEC(struct watch *) group_ears;
 };
 
@@ -51,3 +52,6 @@ void sockets_announce(const struct sockets *sockets, const struct link *link, st
 bool sockets_use_link(const struct sockets *sockets, const struct link *link);
 /* Where others can reach this node, the likeliest first. Returns how many there are. */
 size_t sockets_own_addresses(const struct sockets *sockets, struct address *out, size_t most);
+/* Where announcements go over IPv4. They have no port. */
+struct address sockets_multicast_group(void);
+struct address sockets_broadcast_group(void);

@@ -30,7 +30,7 @@ struct door {
     uint64_t open_ms;
     uint64_t asked_serial; /* the last decision that the user made here */
     bool was_open, awaits_network;
-    struct allowance replies, welcomes;
+    struct allowance replies, welcomes, call_backs;
 
     uint64_t found_at; /* a node with no key founds a mesh then */
     bool defers;       /* to another that is about to */

@@ -22,6 +22,7 @@ static const char usage[] =
     "  --cache  reuse the result while the command, its variables and the files that it read\n"
     "           stay the same\n"
     "\n"
+    "Example:\n"
     "  mesh run python3 simulate.py --steps 1000\n"
     "  mesh run sh -c 'sort big.csv | gzip > sorted.csv.gz'\n";
 

@@ -1,0 +1,29 @@
+# Installs the settings, the ufw profile and the compiler links. It runs at install time, when the
+# prefix is known.
+get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
+get_filename_component(program "${MESH_BINDIR}/mesh" ABSOLUTE BASE_DIR "${prefix}")
+execute_process(COMMAND test -w /etc RESULT_VARIABLE etc_is_closed)
+
+if(prefix MATCHES "^/(usr|opt)?(/|$)" AND (NOT etc_is_closed OR NOT "$ENV{DESTDIR}" STREQUAL ""))
+  set(etc /etc)
+else()
+  set(etc "${prefix}/etc")
+endif()
+
+# The administrator may have edited it.
+function(install_once source folder name)
+  if(NOT EXISTS "$ENV{DESTDIR}${folder}/${name}")
+    file(INSTALL "${CMAKE_CURRENT_LIST_DIR}/${source}" DESTINATION "${folder}" RENAME ${name})
+  endif()
+endfunction()
+
+install_once(mesh.conf "${etc}/mesh" mesh.conf)
+install_once(mesh.ufw "${etc}/ufw/applications.d" mesh)
+
+# With DESTDIR the files are meant for another machine, which has compilers of its own.
+if("$ENV{DESTDIR}" STREQUAL "")
+  execute_process(COMMAND "${prefix}/lib/mesh/update-links" "${program}" RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "Cannot make the links in ${prefix}/lib/mesh/bin")
+  endif()
+endif()

@@ -1,0 +1,91 @@
+"""The help, what is made from it, and the package. scripts/check-package installs that for real."""
+
+import gzip
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[2]
+
+
+def output_of(*argv, **options):
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True, timeout=300, **options).stdout
+
+
+@pytest.fixture(scope="module")
+def helps(mesh_binary):
+    names = re.findall(r"^  ([a-z]+) ", output_of(mesh_binary, "help").split("Example")[0], re.M)
+    assert {"up", "build", "doctor", "version"} <= set(names)
+    return {name: output_of(mesh_binary, "help", name) for name in names}
+
+
+def test_every_command_has_help_with_an_example(pc, helps):
+    reference = (SOURCE / "docs/commands.md").read_text()
+    for name, text in helps.items():
+        assert pc.run(f"mesh {name} --help").stdout == text
+        assert text.startswith(f"usage: mesh {name}") and f"mesh {name}" in text.split("\nExample:\n")[1]
+        assert re.search(f"`mesh (--)?{name}", reference), f"docs/commands.md lacks {name}"
+
+
+def test_the_man_page_has_all_of_the_help(mesh_binary, helps, tmp_path):
+    if not shutil.which("groff"):
+        pytest.skip("groff is not installed")
+    output_of(SOURCE / "packaging/make-manual", tmp_path / "page", mesh_binary)
+    page = output_of("groff", "-man", "-ww", "-Tascii", "-P-cbou", stderr=subprocess.STDOUT,
+                     input=gzip.decompress((tmp_path / "page").read_bytes()).decode())
+    assert "troff:" not in page
+    for text in helps.values():
+        assert "".join(text.split()[1:]) in "".join(page.split())
+
+
+def test_completion_follows_the_help(mesh_binary, helps):
+    def complete(line):
+        script = '. "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _mesh "$1"; echo "${COMPREPLY[@]}"'
+        return output_of("bash", "-c", script, SOURCE / "packaging/completion.bash", mesh_binary,
+                         *line.split(" ")).split()
+
+    assert set(complete("")) == {*helps, "cc", "c++"}
+    assert complete("help doc") == ["doctor"]
+    assert complete("up --sl") == ["--slots"]
+    assert complete("doctor -") == ["--help", "--json"]
+    assert complete("cache ") == ["clear", "trim"]
+    assert complete("build --a") == ["--all-recipes"]
+    assert complete("build make --a") == complete("gcc -") == []
+
+
+def test_links_are_kept_for_installed_compilers_alone(pc):
+    pc.write("lib/mesh/update-links", (SOURCE / "packaging/update-links").read_text(), mode=0o755)
+    pc.run("mkdir lib/mesh/bin && ln -s x lib/mesh/bin/gone-gcc && lib/mesh/update-links")
+    links = {link.name: str(link.readlink()) for link in pc.path("lib/mesh/bin").iterdir()}
+    assert set(links.values()) == {f"{pc.home}/bin/mesh"}
+    assert {"cc", "gcc", "g++"} <= set(links) and not {"c99-gcc", "gcc-ar", "ccache", "c++filt"} & set(links)
+    assert all(Path("/usr/bin", name).exists() for name in links)
+
+
+@pytest.mark.slow
+def test_the_package_holds_what_is_installed(mesh_binary, tmp_path):
+    build = mesh_binary.parent
+    if not (build / "mesh.1.gz").exists() or not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("this needs dpkg-dev, and MESH_BIN in a folder where everything is built")
+    output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path, umask=0o022)
+    (package,) = tmp_path.glob("mesh_*.deb")
+    output_of("dpkg-deb", "--raw-extract", package, tmp_path / "deb")
+    output_of("env", f"DESTDIR={tmp_path}/plain", "cmake", "--install", build, "--prefix", "/usr")
+
+    def files(folder):
+        return {str(path.relative_to(tmp_path / folder)) for path in (tmp_path / folder).rglob("*")
+                if not path.is_dir() and path.parent.name != "DEBIAN"}
+
+    assert files("deb") == files("plain") >= {
+        "usr/bin/mesh", "usr/lib/systemd/system/mesh.service", "usr/lib/sysusers.d/mesh.conf",
+        "usr/lib/mesh/update-links", "usr/share/mesh/mesh.apparmor", "usr/share/man/man1/mesh.1.gz",
+        "usr/share/bash-completion/completions/mesh", "usr/share/doc/mesh/copyright"}
+    conffiles = (tmp_path / "deb/DEBIAN/conffiles").read_text().split()
+    assert set(conffiles) == {f"/{name}" for name in files("deb") if not name.startswith("usr/")}
+    assert 'ExecStart="/usr/bin/mesh"' in (tmp_path / "deb/usr/lib/systemd/system/mesh.service").read_text()
+    assert "libc6 (>=" in output_of("dpkg-deb", "--field", package, "Depends")
+    assert all(" root/root " in line and line[8] != "w"
+               for line in output_of("dpkg-deb", "--contents", package).splitlines())
