@@ -272,11 +272,14 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
                           .outputs = mem_new(outcome->changes.count * sizeof(struct finding)),
                           .err = err};
     int status = 0;
-    for (size_t i = 0; !status && i < trace->probes.count; i++) {
-        const struct probe *probe = trace->probes.items[i];
-        status =
-            probe->uses & PROBE_WRITE ? take_written(&draft, probe) : take_input(&draft, probe);
-    }
+    /* The project's files first: they may be edited while the compiler is still being hashed. */
+    for (int system = 0; system < 2; system++)
+        for (size_t i = 0; !status && i < trace->probes.count; i++) {
+            const struct probe *probe = trace->probes.items[i];
+            if (scope_is_system_path(probe->path) == system)
+                status = probe->uses & PROBE_WRITE ? take_written(&draft, probe)
+                                                   : take_input(&draft, probe);
+        }
     judge_traits(&draft, trace);
     if (!status && !(status = judge_outputs(&draft)))
         write_lines(&draft, manifest);
