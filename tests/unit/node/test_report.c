@@ -78,7 +78,7 @@ static void json_has_the_promised_fields(void **state)
                                  "\"paused\": true, \"pause_seconds\": 3599, "));
     assert_string_equal(
         strstr(json, "\"door\""),
-        "\"door\": \"open\", \"door_seconds\": 61, \"advice\": \"\", "
+        "\"door\": \"open\", \"door_seconds\": 61, \"shunned\": \"\", \"advice\": \"\", "
         "\"not_lending\": \"no sandbox\"}, \"peers\": [{\"name\": \"a\\\"?[2J\", "
         "\"id\": \"00000000000000000000000000000000\", \"address\": \"10.0.0.7:6374\", "
         "\"state\": \"suspect\", \"arch\": \"x86_64\", \"cpus\": 8, \"slots\": 4, \"running\": 3, "
