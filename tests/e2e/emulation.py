@@ -364,7 +364,7 @@ class Room:
         for pc in pcs:
             pc.wait_for_peers(*(other for other in pcs if other is not pc))
 
-    def mesh(self, *slots, policy="shared"):
+    def mesh(self, *slots, policy="dedicated"):
         """Add a PC per number, lending that many slots, and return them once they are one mesh."""
         pcs = [self.pc() for _ in slots]
         for pc, count in zip(pcs, slots):

@@ -26,7 +26,7 @@ for door, (_, kind, address) in zip(doors, places):
     kind == socket.SOCK_STREAM and door.listen()
 print("ready", flush=True)
 while ready := select.select(doors, [], [], 120)[0]:
-    ready[0].accept() if ready[0].type == socket.SOCK_STREAM else ready[0].recv(9)
+    (ready[0].accept()[0] if ready[0].type == socket.SOCK_STREAM else ready[0]).recv(9)
     print("called", flush=True)
 """
 

@@ -85,10 +85,11 @@ def test_a_slow_relay_lets_those_behind_it_go(room):
 
 
 def test_a_damaged_spool_costs_only_time(room):
-    origin, lenders = bare_room(room, 2)
+    origin, (first,) = bare_room(room, 1)
+    second = room.pc()
+    second.hide_compilers()
     jobs = start_compiles(origin, [0])
     jobs[0].wait()
-    second, first = sorted(lenders, key=lambda pc: traffic(pc, "rx"))
     try:
         descriptors = Path(f"/proc/{first.nodes[-1].pid}/fd").iterdir()
         spools = [fd for fd in descriptors if "/scratch." in os.readlink(fd)]
@@ -101,6 +102,12 @@ def test_a_damaged_spool_costs_only_time(room):
                 byte = file.read(1)[0]
                 file.seek(-1, os.SEEK_CUR)
                 file.write(bytes([byte ^ 1]))
-    jobs.update(start_compiles(origin, range(1, 9)))
-    assert_remote_and_right(origin, jobs)
+    second.up("--slots", 1, "--policy", "dedicated")
+    origin.wait_for_peers(first, second)
+
+    def second_has_compiled():
+        jobs.update(start_compiles(origin, range(len(jobs), len(jobs) + 4)))
+        assert_remote_and_right(origin, jobs)
+        return any(line["node"] == second.name for line in origin.log())
+    wait_until(second_has_compiled, "the second lender to finish a task")
     assert "a relay failed" in second.node_logs()
