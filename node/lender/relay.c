@@ -126,20 +126,28 @@ static struct spool *find(const struct lending *lending, const struct node_id *o
     return NULL;
 }
 
+static struct spool *oldest_released(const struct lending *lending)
+{
+    struct spool *oldest = NULL;
+    for (size_t i = 0; i < lending->spools.count; i++) {
+        struct spool *spool = lending->spools.items[i];
+        if (spool->is_released && (!oldest || spool->used_at < oldest->used_at))
+            oldest = spool;
+    }
+    return oldest;
+}
+
 static bool make_room(struct lending *lending, uint64_t size, size_t count)
 {
     uint64_t most = MIN_OF(LIMIT_SPOOLED, lending->limits.store_mb * (uint64_t)MIB / 4);
     while (size <= most) {
-        struct spool *oldest = NULL;
         uint64_t total = size;
-        for (size_t i = 0; i < lending->spools.count; i++) {
-            struct spool *spool = lending->spools.items[i];
-            total += spool->file_size;
-            if (spool->is_released && (!oldest || spool->used_at < oldest->used_at))
-                oldest = spool;
-        }
+        for (size_t i = 0; i < lending->spools.count; i++)
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): drop takes a spool off the list */
+            total += lending->spools.items[i]->file_size;
         if (total <= most && lending->spools.count + count <= LIMIT_SPOOLS)
             return true;
+        struct spool *oldest = oldest_released(lending);
         if (!oldest)
             break;
         drop(oldest);

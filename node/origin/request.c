@@ -131,8 +131,10 @@ void request_finish_from_cache(struct request *request, const char *node, struct
 
 void request_resume(struct request *request)
 {
-    if (request->is_at_home)
+    if (request->is_at_home) {
         request_run_at_home(request);
+        return;
+    }
     for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
         const struct lease *lease = request->job->leases[i];
         const struct loan *loan = lease ? lease->lender->owner : NULL;

@@ -57,13 +57,14 @@ static void draw_labelled_lane(struct canvas *canvas, const struct scene_pc *pc,
 /* A word for each core, else a sign for each, else a sign for several. */
 static void draw_lanes(struct canvas *canvas, const struct scene_pc *pc, int width)
 {
-    int cores = count_cores(pc), cells = MIN_OF(cores, width);
+    int cores = count_cores(pc);
     if (cores < 1)
         return;
+    int cells = MIN_OF(cores, width), each = width / cores;
     for (int i = 0; i < cells; i++) {
         struct mark mark = mark_of(pc, i * cores / cells);
-        if (width / cores >= NARROWEST_LABEL)
-            draw_labelled_lane(canvas, pc, i, MIN_OF(width / cores, WIDEST_LABEL));
+        if (each >= NARROWEST_LABEL)
+            draw_labelled_lane(canvas, pc, i, MIN_OF(each, WIDEST_LABEL));
         else
             canvas_put(canvas, mark.ink, 1, "%c", mark.sign);
     }

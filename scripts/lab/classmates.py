@@ -44,7 +44,8 @@ def build_copy(pc: Pc, launcher: str, who: str, build_id: int, env: str) -> dict
     sample = objects[::len(objects) // CHECKED_OBJECTS]
     made = digests(sample)
     names = " ".join(str(path.relative_to(tree)) for path in sample)
-    run(pc, f"cd {tree} && rm {names} && SOURCE_DATE_EPOCH=0 {make} CC='gcc -ffile-prefix-map={tree}=.' {names}")
+    run(pc, f"cd {tree} && rm {names} && "
+            f"SOURCE_DATE_EPOCH=0 {make} CC='gcc -ffile-prefix-map={tree}=.' {names}")
     same = sum(ours == plain for ours, plain in zip(made, digests(sample)))
     print(f"{who:44}{wall:7.1f}{cpu:14.1f}{places.count('cache'):8}/{len(places)}{same:8}/{len(sample)}",
           flush=True)
@@ -62,6 +63,6 @@ def classmates(args: argparse.Namespace) -> None:
                 build_copy(pcs[1], setup.launcher, "another PC and folder", 1, args.env),
                 build_copy(pcs[2], setup.launcher, "with another -DBUILD_ID", 22, args.env)]
         os.kill(setup.nodes[0], signal.SIGKILL)
-        rows.append(build_copy(pcs[3], setup.launcher, "with a third, the first PC switched off", 33, args.env))
+        rows.append(build_copy(pcs[3], setup.launcher, "with a third, the first PC off", 33, args.env))
     if args.json:
         args.json.write_text(json.dumps(rows, indent=1))

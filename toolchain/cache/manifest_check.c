@@ -1,4 +1,5 @@
 /* Every answer that a command could have had from a manifest's paths, hashed. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -212,6 +213,7 @@ static bool answer_folder(struct check *check)
 bool manifest_check(const struct manifest *manifest, const struct subject *subject,
                     struct reading *reading)
 {
+    assert(subject->terms->root);
     bool is_portable = subject->recipe.is_portable && !(manifest->bindings & BOUND_TO_FOLDER);
     struct check check = {.subject = subject,
                           .root = is_portable ? subject->terms->root : NULL,

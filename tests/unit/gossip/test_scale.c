@@ -70,7 +70,7 @@ static struct figures measure(size_t count, uint64_t round_count)
         figures.death_ms = MAX_OF(figures.death_ms, death_ms);
         bytes += take_bytes(network);
     }
-    figures.rate = bytes / count / (round_count * ROUND_MS / 1000);
+    figures.rate = bytes / count / MAX_OF(round_count * ROUND_MS / 1000, 1);
     print_message("%zu nodes: joined within %ju ms, dead within %ju ms; %zu B/s idle, %zu B/s\n",
                   count, (uintmax_t)figures.join_ms, (uintmax_t)figures.death_ms, figures.idle_rate,
                   figures.rate);

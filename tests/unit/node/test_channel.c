@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -286,6 +287,7 @@ static void an_altered_message_ends_the_channel(void **state)
     (void)state;
     struct tap tap = tap_open();
     struct buf held = tap_hold_back(&tap);
+    assert(held.data);
     held.data[held.size / 2] ^= 1;
     tap_inject(&tap, &held);
     RUN_UNTIL(right.closed);
