@@ -44,6 +44,7 @@ struct exchange *exchange_open(uv_loop_t *loop, const struct channel_credentials
     exchange->credentials = credentials;
     exchange->vault = vault_open(local_folder, FIRST_CAP);
     exchange->counts = vault_read_counts(exchange->vault);
+    pointers_start(&exchange->pointers, local_folder);
     exchange->claim_ms = CACHE_CLAIM_MS;
     exchange->self = neighbour_meet(exchange, &credentials->identity->id);
     TAILQ_INIT(&exchange->ready);
@@ -69,6 +70,7 @@ void exchange_close(struct exchange *exchange)
     spread_stop(exchange);
     claims_free(exchange);
     neighbours_free(exchange);
+    pointers_end(&exchange->pointers);
     save_counts(exchange);
     vault_close(exchange->vault);
     free(exchange->visitors.items);

@@ -177,7 +177,7 @@ void neighbours_tick(struct exchange *exchange)
 
 void neighbours_free(struct exchange *exchange)
 {
-    pointers_free(&exchange->pointers);
+    pointers_clear(&exchange->pointers);
     for (size_t i = 0; i < exchange->neighbours.count; i++)
         if (exchange->neighbours.items[i])
             forget(exchange->neighbours.items[i]);

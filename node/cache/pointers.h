@@ -6,10 +6,9 @@
 
 #define TAG_SIZE 6
 
-/* Zero it to start. */
 struct pointers {
-    uint64_t *slots; /* a tag above a holder's number plus one; 0 is free */
-    size_t capacity;
+    int fd; /* slots, each a tag above a holder's number plus one; 0 is free */
+    bool is_used;
 };
 
 /* The short name of a key, or with `id` of one of its results. */
@@ -17,9 +16,11 @@ uint64_t tag_of(const struct hash *key, const struct hash *id);
 uint64_t tag_read(const uint8_t bytes[TAG_SIZE]);
 void tag_append(struct buf *out, uint64_t tag);
 
+void pointers_start(struct pointers *pointers, const char *folder);
 void pointers_add(struct pointers *pointers, uint64_t tag, uint16_t holder);
 /* The latest first. Returns how many. */
 size_t pointers_find(const struct pointers *pointers, uint64_t tag,
                      uint16_t holders[CACHE_HOLDERS]);
 void pointers_forget(struct pointers *pointers, uint16_t holder);
-void pointers_free(struct pointers *pointers);
+void pointers_clear(struct pointers *pointers);
+void pointers_end(struct pointers *pointers);

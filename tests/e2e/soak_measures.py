@@ -13,8 +13,8 @@ SLEEPER = """#include <unistd.h>
 int main(int count, char **words) { sleep(1); execv("/usr/bin/as", words); }
 """
 MOST_ADDED_SECONDS = 5
-# The cache's index of results is the one table that outlasts a build. It stops at 2 MB.
-MEMORY_MARGIN_KB = 2560
+# For the fixed tables, which fill as tasks come, and for what malloc keeps.
+MEMORY_MARGIN_KB = 768
 
 
 @contextlib.contextmanager

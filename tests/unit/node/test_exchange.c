@@ -125,7 +125,8 @@ static void a_node_that_was_starved_does_not_blame_its_peers(void **state)
 static void pointers_are_bounded_and_keep_the_latest(void **state)
 {
     (void)state;
-    struct pointers pointers = {0};
+    struct pointers pointers;
+    pointers_start(&pointers, "/tmp");
     uint16_t holders[CACHE_HOLDERS];
     for (uint16_t holder = 0; holder < 20; holder++)
         pointers_add(&pointers, 7, holder / 2);
@@ -134,10 +135,10 @@ static void pointers_are_bounded_and_keep_the_latest(void **state)
     assert_true(holders[0] == 9 && holders[1] == 7);
     for (uint64_t tag = 0; tag < 2 * (uint64_t)LIMIT_POINTERS; tag++)
         pointers_add(&pointers, tag, 1);
-    assert_int_equal(pointers.capacity, LIMIT_POINTERS);
+    assert_int_equal(lseek(pointers.fd, 0, SEEK_END), LIMIT_POINTERS * sizeof(uint64_t));
     for (uint64_t tag = 0; tag < 2 * (uint64_t)LIMIT_POINTERS; tag++)
         assert_int_equal(pointers_find(&pointers, tag, holders), tag >= LIMIT_POINTERS);
-    pointers_free(&pointers);
+    pointers_end(&pointers);
 }
 
 #define IN_ROOM(test) cmocka_unit_test_setup_teardown(test, room_set_up, room_tear_down)
