@@ -132,7 +132,7 @@ def test_other_processes_are_neither_seen_nor_signalled(origin, lender, way):
     pid = int(wait_until(lambda: bystander.stdout, "the bystander"))
     own = 2 if way is as_command else 3  # the supervisor, the task, and the compiler's driver
     assert report(origin, way, "processes", pid + 10) == f"{own} processes\ndone\n"
-    assert report(origin, way, "signal", pid) == "No such process\n"
+    assert "not its own" in refusal(origin, way, "signal", pid)
     # A process group reaches across PID namespaces.
     assert "signals" in refusal(origin, way, "signal", 0)
     assert bystander.returncode is None

@@ -51,6 +51,7 @@ STAYS_HOME = {
     "mkfifo f": "FIFO",
     "sleep 1 >/dev/null 2>&1 &": "process running",
     "nice -n 1 true": "setpriority",
+    "kill -0 31999 2>/dev/null; true": "not its own",
     "perl -e 'pipe R, W; for (1..300) { fork or close(W), <R>, exit }'": "processes at once",
 }
 
@@ -115,3 +116,9 @@ def test_a_task_has_no_capability_and_cannot_change_the_shared_table(origin):
               "print(any(sets), os.access('/dev/mesh-memo', os.R_OK), os.access('/dev/mesh-memo', os.W_OK))")
     job = origin.run(f"mesh run -- /usr/bin/python3 -c {shlex.quote(script)}", cwd="work")
     assert job.stdout == "False True False\n"
+
+
+def test_a_command_that_crashes_is_not_held_against_the_lender(origin):
+    assert origin.run("mesh run sh -c 'kill -SEGV $$'", check=False).returncode != 0
+    origin.run("mesh run true")
+    assert [line["where"] for line in origin.log()[-2:]] == ["local", "remote"]

@@ -78,6 +78,17 @@ static int control_file(struct trap *trap, uint64_t command)
     return command == F_SETLK || command == F_SETLKW ? trap_return(trap, 0) : trap_refuse(trap);
 }
 
+static int send_signal(struct trap *trap, pid_t target)
+{
+    /* Its group has a process outside the sandbox: the one that ends it. */
+    if (target <= 1)
+        return run_unfit(trap->sandbox, "it signals its parent or a process group");
+    /* The number may be that of a process at home, as from a pid file. */
+    if (kill(target, 0))
+        return run_unfit(trap->sandbox, "it signals a process that is not its own");
+    return 0;
+}
+
 void other_calls_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
@@ -93,9 +104,8 @@ void other_calls_handle(struct trap *trap)
     case SYS_clone:
         spawn(trap, args[0]);
         break;
-    case SYS_kill: /* its group has a process outside the sandbox: the one that ends it */
-        if ((int)args[0] <= 1)
-            run_unfit(trap->sandbox, "it signals its parent or a process group");
+    case SYS_kill:
+        send_signal(trap, (pid_t)args[0]);
         break;
     case SYS_ioctl:
         control_device(trap);

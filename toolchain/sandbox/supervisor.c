@@ -179,10 +179,15 @@ static void execute(struct sandbox *sandbox, struct launch_report *report, struc
         collect_outcome(sandbox, WEXITSTATUS(report->wait_status), outcome);
         return;
     }
-    err_set(&err, "the %s was ended by a signal: %s",
-            sandbox->run.task.is_general ? "command" : "compiler",
-            strsignal(WTERMSIG(report->wait_status)));
-    run_fault(sandbox, &err);
+    int number = WTERMSIG(report->wait_status);
+    bool is_general = sandbox->run.task.is_general;
+    err_set(&err, "the %s was ended by a signal: %s", is_general ? "command" : "compiler",
+            strsignal(number));
+    /* A test that crashes is common, and no reason to avoid this PC. */
+    if (is_general && number != SIGKILL && number != SIGILL && number != SIGBUS)
+        run_unfit(sandbox, "%s", err.text);
+    else
+        run_fault(sandbox, &err);
 }
 
 static int send_result(struct sandbox *sandbox, const struct launch_report *report,
