@@ -5,7 +5,7 @@
 #include "crypto/identity.h"
 
 /* Its type among the plain datagrams. */
-#define CALL_BACK_REQUEST 16
+#define CALL_BACK_REQUEST 17
 
 struct arrival;
 struct room;

@@ -7,6 +7,8 @@
 #include "node/room/call_back.h"
 #include "node/room/state.h"
 
+_Static_assert(CALL_BACK_REQUEST != DOOR_RETIRED, "plain datagrams share one set of types");
+
 /* The numbers travel. */
 enum {
     DOOR_SEEK = 1,
