@@ -107,7 +107,7 @@ def test_private_results_stay_on_their_pc(room):
 
 def test_a_guest_shares_through_the_member_that_ran_its_task(room):
     member = room.pc()
-    member.up("--private", "--slots", 1)
+    member.up("--private", "--slots", 1, "--policy", "dedicated")
     guests = [room.pc(), room.pc()]
     for guest, where in zip(guests, ("remote", "cache")):
         guest.up(member.run("mesh invite --guest").stdout.strip(), "--slots", 0)
@@ -118,7 +118,7 @@ def test_a_guest_shares_through_the_member_that_ran_its_task(room):
 
 def test_what_a_guest_ran_itself_or_with_its_own_compiler_is_not_published(room):
     member = room.pc()
-    member.up("--private", "--slots", 1)
+    member.up("--private", "--slots", 1, "--policy", "dedicated")
     member.hide_compilers()
     guests = [room.pc(), room.pc()]
     for guest, slots, where in zip(guests, (1, 0), ("local", "remote")):

@@ -155,7 +155,7 @@ def test_files_take_only_a_bounded_share_of_memory(origin):
 def start_clinging(room, *arguments):
     origin, lender = room.pc(), room.pc()
     origin.start_node("--slots", 0)
-    lender.up("--slots", 1, *arguments)
+    lender.up("--slots", 1, "--policy", "dedicated", *arguments)
     origin.wait_for_node()
     room.wait_for_mesh()
     install(origin)

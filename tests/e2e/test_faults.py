@@ -78,7 +78,7 @@ def test_the_only_lender_is_lost_mid_task(origin, lender, fault):
 def test_another_lender_takes_over(room, origin, lender):
     job, _ = start_held_compile(origin, lender)
     spare = room.pc()
-    spare.up("--slots", 1)
+    spare.up("--slots", 1, "--policy", "dedicated")
     room.wait_for_mesh()
     lender.kill_node()
     assert_ends_like_the_plain_compile(origin, job, "remote")

@@ -225,7 +225,7 @@ def test_a_laptop_reaches_a_member_by_its_link_local_address(room):
     member, laptop = room.pc(), room.pc()
     for pc in member, laptop:
         pc.run(f"ip addr flush dev eth0; ip addr add fe80::{pc.name[2:]}:1/64 dev eth0 nodad", root=True)
-    member.up("--private", "--slots", 1)
+    member.up("--private", "--slots", 1, "--policy", "dedicated")
     laptop.up(member.run("mesh invite --guest").stdout.strip(), "--slots", 0)
     laptop.wait_for_peers(member)
     assert_hello_runs(laptop, "remote")
@@ -234,7 +234,7 @@ def test_a_laptop_reaches_a_member_by_its_link_local_address(room):
 @pytest.mark.slow
 def test_an_expired_ticket_is_refused_with_advice(room):
     member, laptop = room.pc(), room.pc()
-    member.up("--private", "--slots", 1)
+    member.up("--private", "--slots", 1, "--policy", "dedicated")
     code = member.run("mesh invite --guest --for 5s").stdout.strip()
     laptop.up(code, "--slots", 0)
     laptop.wait_for_peers(member)

@@ -95,7 +95,7 @@ def test_one_member_shuts_the_door_for_all(room):
 
 def test_a_join_code_passes_a_shut_door(room, shut_mesh):
     newcomer = room.pc()
-    newcomer.up(invite(shut_mesh[0]), "--slots", 1)
+    newcomer.up(invite(shut_mesh[0]), "--slots", 1, "--policy", "dedicated")
     room.wait_for_mesh()
     assert assert_hello_runs(shut_mesh[1], "remote")["node"] == newcomer.name
 
@@ -114,7 +114,7 @@ def test_a_key_file_joins_its_holders_and_nobody_else(room):
     first, second, bare = room.pc(), room.pc(), room.pc()
     key = make_key(first, "key")
     first.up("--key-file", key, "--slots", 0)
-    second.up("--key-file", key, "--slots", 1)
+    second.up("--key-file", key, "--slots", 1, "--policy", "dedicated")
     bare.up()
     room.wait_for_mesh(first, second)
     room.assert_apart(first, bare)
@@ -196,7 +196,7 @@ def test_two_pcs_with_one_state_folder_are_two_nodes(room, layout):
     first.run("mesh invite --close")
     if layout == "cloned":
         second.run(f"cp -a {first.env['HOME']} $HOME")
-    second.up("--slots", 1)
+    second.up("--slots", 1, "--policy", "dedicated")
     room.wait_for_mesh()
     assert assert_hello_runs(first, "remote")["node"] == second.name
 

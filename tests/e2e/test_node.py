@@ -63,7 +63,7 @@ def test_peers_are_told_of_a_node_that_goes_down(origin, lender):
 def test_a_killed_node_starts_again_and_lends(room, origin, lender):
     assert_hello_runs(origin, "remote")
     lender.kill_node()
-    lender.up("--slots", 1)
+    lender.up("--slots", 1, "--policy", "dedicated")
     wait_until(lambda: assert_hello_runs(origin, None)["where"] == "remote", "the lender to lend again")
 
 

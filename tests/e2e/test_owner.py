@@ -53,7 +53,7 @@ def test_tasks_follow_the_owner_between_realtime_and_idle(room, borrower, pc):
 
 def test_an_unprivileged_node_yields_and_recovers(room, borrower, pc):
     screen = Xvfb(pc)
-    screen.press_key()
+    typist = pc.start("for _ in $(seq 400); do xdotool key a; sleep 0.2; done")
     pc.up("--slots", 1, "--idle-after", 2)
     wait_for_slots(borrower, 1)
     screen.press_key()
@@ -63,6 +63,7 @@ def test_an_unprivileged_node_yields_and_recovers(room, borrower, pc):
     if has_autogroups:
         wait_until(lambda: autogroup_nice(task) == 19, "the tasks' autogroup to yield")
         assert autogroup_nice(pc.nodes[-1].pid) == 0
+    typist.signal(signal.SIGKILL)
     wait_for_owner(pc, "away")
     assert "not permitted" in pc.status()["self"]["priority_note"] or os.cpu_count() == 1
     job.signal(signal.SIGKILL)
@@ -115,7 +116,7 @@ def test_a_task_is_taken_only_if_it_is_expected_to_fit(room, borrower, pc):
 
 
 def test_a_task_over_its_time_goes_home(room, borrower, pc):
-    pc.up("--slots", 1, "--task-time", "3s")
+    pc.up("--slots", 1, "--policy", "dedicated", "--task-time", "3s")
     wait_for_slots(borrower, 1)
     (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
     os.kill(task, signal.SIGSTOP)
@@ -125,7 +126,7 @@ def test_a_task_over_its_time_goes_home(room, borrower, pc):
 
 def test_the_store_is_trimmed_to_its_size(room, borrower, pc):
     pc.hide_compilers()
-    pc.up("--slots", 1, "--store-size", "16M")
+    pc.up("--slots", 1, "--policy", "dedicated", "--store-size", "16M")
     wait_for_slots(borrower, 1)
     assert_hello_runs(borrower, "remote")
     wait_until(lambda: int(pc.run('du -sm "$MESH_HOME"').stdout.split()[0]) <= 16, "the store to shrink")

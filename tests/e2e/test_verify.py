@@ -92,7 +92,7 @@ def test_a_forged_result_in_a_cache_is_caught_and_its_makers_others_go(room, sta
 @pytest.mark.slow
 def test_an_honest_lender_is_never_shunned(room):
     origin = start_origin(room, 100)
-    room.pc().up("--slots", 1)
+    room.pc().up("--slots", 1, "--policy", "dedicated")
     room.wait_for_mesh()
     origin.write("app/w.c", "int f(void) { int unused; return 0; }\n")
     origin.write("app/h.h", "int h;\n")
