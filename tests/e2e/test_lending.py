@@ -12,6 +12,20 @@ RELOCATE_GCC = """set -e
         cp -r "$part" "opt/gcc/${part#/usr/}"
     done"""
 
+WANDERING_ASSEMBLER = """
+#include <fcntl.h>
+#include <unistd.h>
+static int copy_note(int out) {
+    char note = '-';
+    read(open("note", O_RDONLY), &note, 1);
+    return write(out, &note, 1) != 1;
+}
+int main(void) {
+    int out = creat("a.o", 0666), top = open(".", O_RDONLY);
+    return open("a.s", O_RDONLY) < 0 ||
+        copy_note(out) || chdir("below") || copy_note(out) || fchdir(top) || copy_note(out);
+}"""
+
 
 def test_the_log_names_the_lender(origin, lender):
     line = assert_hello_runs(origin, "remote")
@@ -58,6 +72,33 @@ def test_an_edited_header_is_seen_by_the_next_build(origin):
         origin.assert_same_as_plain("gcc -c a.c", ["a.o"], where="remote", cwd="app")
         objects.add(origin.path("app/a.o").read_bytes())
     assert len(objects) == 3
+
+
+def test_the_same_relative_names_in_several_folders(origin):
+    origin.write("app/Makefile", "")
+    origin.write("app/shared/value.h", "#define VALUE 1\n")
+    origin.write("app/two/value.h", "#define VALUE 2\n")
+    for folder in ("one", "two"):
+        origin.write(f"app/{folder}/a.c", '#include "value.h"\nint value = VALUE;\n')
+    compile_it = "gcc -I../shared -MD -c a.c"
+    for folder in ("one", "two", "one", "two"):
+        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{folder}")
+    origin.run("mv two/value.h one", cwd="app")
+    for folder in ("one", "two"):
+        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{folder}")
+    origin.run("mv one spare && mv two one && mv spare two", cwd="app")
+    for folder in ("one", "two"):
+        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{folder}")
+
+
+def test_a_pass_that_changes_its_folder(origin):
+    origin.write("app/as.c", WANDERING_ASSEMBLER)
+    origin.write("app/a.s", "")
+    origin.write("app/below/note", "b")
+    origin.run("mkdir tools && gcc as.c -o tools/as", cwd="app")
+    for _ in range(2):
+        origin.assert_same_as_plain("gcc -Btools/ -c a.s", ["a.o"], where="remote", cwd="app")
+        assert origin.path("app/a.o").read_text() == "-b-"
 
 
 def test_a_failing_compile_is_rerun_at_home(origin):

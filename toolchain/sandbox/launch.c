@@ -17,6 +17,7 @@
 #include "toolchain/sandbox/census.h"
 #include "toolchain/sandbox/filter.h"
 #include "toolchain/sandbox/handover.h"
+#include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/other_calls.h"
 #include "toolchain/sandbox/path_calls.h"
 #include "toolchain/sandbox/resolve.h"
@@ -84,6 +85,7 @@ static pid_t serve_trap(struct sandbox *sandbox, int listener)
     trap.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     if (!path_calls_handle(&trap))
         other_calls_handle(&trap);
+    memo_follow(sandbox);
     if (!sandbox->run.is_abandoned)
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply);
     return (pid_t)trap.call.pid;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -85,39 +84,57 @@ void memo_void(struct sandbox *sandbox)
     sandbox->memo.table->is_void = 1;
 }
 
-static bool is_taken(const struct memo *memo, uint32_t slot)
+void memo_follow(struct sandbox *sandbox)
 {
-    return memo->taken[slot / 8] & 1 << slot % 8;
+    const struct entry *cwd = sandbox->run.cwd;
+    sandbox->memo.table->folder = cwd ? cwd->fact.id : 0;
 }
 
-/* The steps from `first_step` on are what the answer rests on. */
-static bool remember(struct memo *memo, const char *path, const char *answer, unsigned uses,
-                     size_t first_step)
+/* Half empty, so that a search soon ends. */
+static bool is_full(const struct memo *memo)
+{
+    return memo->answers.count >= MEMO_SLOTS / 2 || memo->text_size + 2 * LIMIT_PATH > MEMO_TEXT;
+}
+
+struct place_in_table {
+    uint32_t folder, slot;
+};
+
+/* False if the path is there already, or cannot be. */
+static bool find_room(const struct sandbox *sandbox, const char *path, struct place_in_table *room)
+{
+    const struct memo *memo = &sandbox->memo;
+    room->folder = path[0] == '/' ? 0 : memo->table->folder;
+    return path[0] && (path[0] == '/' || room->folder) && memo->is_preloaded &&
+           !sandbox->view.is_memo_void && !is_full(memo) && !graft_owns(sandbox, path) &&
+           !memo_find(memo->table, room->folder, path, &room->slot);
+}
+
+/* The steps from `first_step` on are what the answer rests on, with the way to where it starts. */
+static void remember(struct memo *memo, struct place_in_table room, struct entry *from,
+                     const char *path, const char *answer, size_t first_step)
 {
     size_t path_size = strlen(path) + 1, answer_size = strlen(answer) + 1;
-    if (memo->answers.count >= MEMO_SLOTS / 2 ||
-        memo->text_size + path_size + answer_size > MEMO_TEXT)
-        return false;
-    uint32_t slot = memo_first_slot(path);
-    while (is_taken(memo, slot))
-        slot = (slot + 1) % MEMO_SLOTS;
-    memo->taken[slot / 8] |= 1 << slot % 8;
-    memcpy(memo->table->text + memo->text_size, path, path_size);
-    memcpy(memo->table->text + memo->text_size + path_size, answer, answer_size);
-    memo->table->slots[slot] = memo->text_size;
+    char *text = memo->table->text + memo->text_size;
+    for (struct entry *above = from; above->parent; above = above->parent)
+        VEC_PUSH(memo->steps, ((struct memo_step){above, above->fact.id}));
+    memcpy(text, path, path_size);
+    memcpy(text + path_size, answer, answer_size);
+    memo->table->folders[room.slot] = room.folder;
+    memo->table->slots[room.slot] = memo->text_size;
     memo->text_size += path_size + answer_size;
-    VEC_PUSH(memo->answers, ((struct memo_answer){slot, mem_copy_text(path), uses, first_step,
-                                                  memo->steps.count}));
+    VEC_PUSH(memo->answers,
+             ((struct memo_answer){room.slot, from, text, first_step, memo->steps.count}));
     for (size_t i = first_step; i < memo->steps.count; i++)
         memo->steps.items[i].entry->is_in_memo = true;
-    return true;
 }
 
 /* Whether the kernel would now open the path just as it would at home. */
 static bool make_ready(struct sandbox *sandbox, const struct found *found)
 {
     struct entry *entry = found->entry;
-    if (found->rests_on_changes || entry->is_fixed)
+    /* An output is about to be written, which would void the whole memo. */
+    if (found->rests_on_changes || entry->is_fixed || fact_name_is_volatile(entry->name))
         return false;
     if (found->error == ENOENT && place_current(entry) != PLACED_NOTHING)
         place_remove(sandbox, entry);
@@ -132,22 +149,28 @@ int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path, 
 {
     struct memo *memo = &sandbox->memo;
     struct found found;
+    struct place_in_table room;
     size_t first_step = memo->steps.count;
     uint32_t corrections = sandbox->view.corrections;
     memo->is_recording = true;
     int status = resolve(sandbox, from, path, true, USE_EXISTENCE, &found);
     memo->is_recording = false;
-    bool is_ready = !status && make_ready(sandbox, &found);
     *answer = status || found.error ? "" : found.entry->path;
-    /* A file that is ready may be opened without a trap. */
-    unsigned uses = is_ready && found.kind == FACT_FILE && !found.error ? PROBE_READ : PROBE_STATUS;
-    labels_note(sandbox, from, path, uses);
-    /* An output is about to be written, which would void the whole memo. */
-    if (!is_ready || path[0] != '/' || fact_name_is_volatile(found.entry->name) ||
-        sandbox->view.is_memo_void || corrections != sandbox->view.corrections ||
-        !remember(memo, path, *answer, uses, first_step))
+    if (!status && find_room(sandbox, path, &room) && make_ready(sandbox, &found) &&
+        corrections == sandbox->view.corrections)
+        remember(memo, room, from, path, *answer, first_step);
+    else
         memo->steps.count = first_step;
-    return sandbox->run.is_abandoned ? -1 : found.error | (is_ready ? SHORTCUT_READY : 0);
+    return sandbox->run.is_abandoned ? -1 : found.error;
+}
+
+void memo_offer(struct sandbox *sandbox, const char *path)
+{
+    struct place_in_table room;
+    const char *answer;
+    struct entry *from = path[0] == '/' ? sandbox->view.root : sandbox->run.cwd;
+    if (from && find_room(sandbox, path, &room))
+        memo_resolve(sandbox, from, path, &answer);
 }
 
 void memo_collect(struct sandbox *sandbox)
@@ -166,7 +189,9 @@ void memo_collect(struct sandbox *sandbox)
         const struct memo_answer *answer = &memo->answers.items[i];
         if (!used[answer->slot])
             continue;
-        labels_note(sandbox, sandbox->view.root, answer->path, answer->uses);
+        labels_note(sandbox, answer->from, answer->path,
+                    (used[answer->slot] & SHORTCUT_RESOLVED ? PROBE_STATUS : 0) |
+                        (used[answer->slot] & SHORTCUT_OPENED ? PROBE_READ : 0));
         for (size_t step = answer->first_step; step < answer->end_step; step++)
             resolve_observe(sandbox, memo->steps.items[step].entry, memo->steps.items[step].id);
     }
@@ -175,14 +200,11 @@ void memo_collect(struct sandbox *sandbox)
 void memo_refresh(struct sandbox *sandbox)
 {
     struct memo *memo = &sandbox->memo;
-    if (!sandbox->view.is_memo_void)
+    if (!sandbox->view.is_memo_void && !is_full(memo))
         return;
     for (size_t i = 0; i < memo->steps.count; i++)
         memo->steps.items[i].entry->is_in_memo = false;
-    for (size_t i = 0; i < memo->answers.count; i++)
-        free(memo->answers.items[i].path);
-    memset(memo->table, 0, offsetof(struct memo_table, text));
-    memset(memo->taken, 0, sizeof memo->taken);
+    memset(memo->table, 0, offsetof(struct memo_table, folders));
     memo->steps.count = memo->answers.count = 0;
     memo->text_size = 1;
     sandbox->view.is_memo_void = false;

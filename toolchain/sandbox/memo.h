@@ -1,4 +1,5 @@
-/* The supervisor's side of the shortcut in shim/: answers to realpath that tasks can reuse. */
+/* The supervisor's side of the shortcut in shim/: answers to realpath and open that tasks can
+ * reuse. */
 #pragma once
 
 #include "toolchain/sandbox/sandbox.h"
@@ -10,6 +11,10 @@ bool memo_suits(struct sandbox *sandbox);
 /* Answers as SHORTCUT_FD says, or returns -1 having ended the run. */
 int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path,
                  const char **answer);
+/* The task has been let open this path for reading, from its working directory. */
+void memo_offer(struct sandbox *sandbox, const char *path);
+/* Before a trapped call goes on, since it may be about to change the working directory. */
+void memo_follow(struct sandbox *sandbox);
 /* An entry that some answer rests on is about to change. */
 void memo_void(struct sandbox *sandbox);
 /* Once the task's processes are gone: records what the answers that it reused rest on. */

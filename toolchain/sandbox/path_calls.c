@@ -9,6 +9,7 @@
 #include "toolchain/files/elf.h"
 #include "toolchain/sandbox/change_calls.h"
 #include "toolchain/sandbox/exec_call.h"
+#include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/link_tools.h"
 #include "toolchain/sandbox/machine.h"
 #include "toolchain/sandbox/memo.h"
@@ -43,7 +44,8 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     struct operand operand = call->first;
     struct found found;
     struct run *run = &trap->sandbox->run;
-    run->trace.read_time_zone |= trace_is_time_zone(path, strings_value(&run->task.env, "TZ"));
+    bool is_time_zone = trace_is_time_zone(path, strings_value(&run->task.env, "TZ"));
+    run->trace.read_time_zone |= is_time_zone;
     if (run->trace.read_time_zone && !run->clock_is_fixed && !run->task.is_general)
         return run_unfit(trap->sandbox, "it reads the clock (__DATE__, __TIME__ or the like)");
     if (trace_is_tuning_file(path))
@@ -67,6 +69,9 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
         return -1;
     if (!trap->sandbox->is_tainted && operand.use == USE_READ)
         trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
+    if (shortcut_suits(flags) && !is_time_zone &&
+        operand_argument(trap, operand.folder) == AT_FDCWD)
+        memo_offer(trap->sandbox, path);
     return 0;
 }
 
@@ -115,6 +120,8 @@ static int resolve_whole(struct trap *trap, const char *path)
     int result = path[0] ? memo_resolve(trap->sandbox, from, path, &answer) : ENOENT;
     if (result < 0)
         return -1;
+    if (path[0])
+        labels_note(trap->sandbox, from, path, PROBE_STATUS);
     bool is_told =
         !*answer || trap_write(trap, trap->call.data.args[2], span_of(answer, strlen(answer) + 1));
     return is_told ? trap_return(trap, result) : trap_fail(trap, EFAULT);

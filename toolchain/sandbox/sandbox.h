@@ -73,8 +73,8 @@ struct memo_step {
 
 struct memo_answer {
     uint32_t slot;
-    char *path;
-    unsigned uses;
+    const struct entry *from;
+    const char *path; /* in the table */
     size_t first_step, end_step;
 };
 
@@ -83,10 +83,10 @@ struct memo {
     struct memo_table *table;
     int used_fd;
     uint32_t text_size;
-    uint8_t taken[MEMO_SLOTS / 8];
     VEC(struct memo_answer) answers;
     VEC(struct memo_step) steps;
     bool is_recording;
+    bool is_preloaded; /* into the present task */
 };
 
 struct sandbox {

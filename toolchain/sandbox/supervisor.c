@@ -95,7 +95,8 @@ static void launch(struct sandbox *sandbox, struct task task, struct launch_repo
     task.env = (struct strings){0};
     for (size_t i = 0; i < own.env.count; i++)
         strings_add(&task.env, own.env.items[i]);
-    if (memo_suits(sandbox)) {
+    sandbox->memo.is_preloaded = memo_suits(sandbox);
+    if (sandbox->memo.is_preloaded) {
         strings_add(&task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
         labels_note(sandbox, sandbox->view.root, "/etc/ld.so.preload", PROBE_STATUS);
     }

@@ -1,7 +1,8 @@
 /* Preloaded into tasks. gcc calls realpath and then open for every header that it looks for, which
- * takes a trap for each component of the path: three quarters of all traps. This makes it one, or
- * none if an earlier task asked the same. A program that bypasses it is only slower.
- * It is linked without a C library, so that it fits whichever one the origin has. */
+ * takes a trap for each component of the path: three quarters of all traps. This makes realpath
+ * one trap, and spares both calls theirs if an earlier task asked the same. A program that bypasses
+ * it is only slower. It is linked without a C library, so that it fits whichever one the origin
+ * has. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,9 +14,6 @@
 #include <unistd.h>
 
 #include "toolchain/sandbox/shim/shortcut.h"
-
-/* The last path that was ready, as it was asked for and as it was answered. */
-static _Thread_local __attribute__((tls_model("initial-exec"))) char ready[2][512];
 
 static int open_ready(const char *path, int flags)
 {
@@ -30,7 +28,7 @@ static void *map(const char *path, size_t size, bool is_writable)
     return memory;
 }
 
-static uint8_t *_Atomic used;
+static _Atomic uint8_t *_Atomic used;
 
 static struct memo_table *memo(void)
 {
@@ -42,29 +40,17 @@ static struct memo_table *memo(void)
     return table == MAP_FAILED || used == MAP_FAILED ? NULL : table;
 }
 
-static long recall(const char *path, char *answer)
+/* Where the path leads, "" if nowhere, or NULL if the supervisor must be asked. */
+static const char *recall(const char *path, uint8_t use)
 {
-    struct memo_table *table = path[0] == '/' ? memo() : NULL;
+    const struct memo_table *table = memo();
     if (!table || table->is_void)
-        return -1;
-    for (uint32_t slot = memo_first_slot(path), at; (at = table->slots[slot]);
-         slot = (slot + 1) % MEMO_SLOTS) {
-        if (strcmp(table->text + at, path) != 0)
-            continue;
-        const char *known = table->text + at + strlen(path) + 1;
-        used[slot] = 1;
-        memcpy(answer, known, strlen(known) + 1);
-        return SHORTCUT_READY | (*known ? 0 : ENOENT);
-    }
-    return -1;
-}
-
-static void keep(char *slot, const char *path, bool is_ready)
-{
-    size_t size = is_ready && path[0] == '/' ? strlen(path) + 1 : 0;
-    slot[0] = '\0';
-    if (size <= sizeof ready[0])
-        memcpy(slot, path, size);
+        return NULL;
+    uint32_t folder = path[0] == '/' ? 0 : table->folder, slot;
+    if (!memo_find(table, folder, path, &slot))
+        return NULL;
+    used[slot] |= use;
+    return table->text + table->slots[slot] + strlen(path) + 1;
 }
 
 char *realpath(const char *path, char *resolved)
@@ -75,25 +61,28 @@ char *realpath(const char *path, char *resolved)
         errno = EINVAL;
         return NULL;
     }
-    long result = recall(path, answer);
-    if (result < 0)
-        result = syscall(SYS_readlinkat, (long)SHORTCUT_FD, path, answer, sizeof answer);
-    if (result < 0)
+    const char *known = recall(path, SHORTCUT_RESOLVED);
+    long error = !known   ? syscall(SYS_readlinkat, (long)SHORTCUT_FD, path, answer, sizeof answer)
+                 : *known ? 0
+                          : ENOENT;
+    if (error < 0)
         return NULL;
-    int error = (int)result & ~SHORTCUT_READY;
-    keep(ready[0], path, result & SHORTCUT_READY);
-    keep(ready[1], answer, result == SHORTCUT_READY);
-    errno = error ? error : before;
+    errno = error ? (int)error : before;
     if (error)
         return NULL;
-    return resolved ? memcpy(resolved, answer, strlen(answer) + 1) : strdup(answer);
+    known = known ? known : answer;
+    return resolved ? memcpy(resolved, known, strlen(known) + 1) : strdup(known);
 }
 
 int open(const char *path, int flags, ...)
 {
-    if (!(flags & ~(O_NOCTTY | O_CLOEXEC)) && path[0] &&
-        (!strcmp(path, ready[0]) || !strcmp(path, ready[1])))
+    const char *known = path && shortcut_suits(flags) ? recall(path, SHORTCUT_OPENED) : NULL;
+    if (known && *known)
         return open_ready(path, flags);
+    if (known) {
+        errno = ENOENT;
+        return -1;
+    }
     va_list args;
     va_start(args, flags);
     long mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(args, int) : 0;

@@ -1,19 +1,22 @@
 /* What the supervisor shares with the library that it preloads into tasks. */
 #pragma once
 
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 #define SHORTCUT_LIBRARY "/dev/mesh-shortcut.so"
 #define SHORTCUT_MEMO "/dev/mesh-memo"
-/* A byte for each slot, set by a task that reused it. The supervisor never maps this file. */
+/* A byte for each slot, in which a task says how it reused it. The supervisor never maps this. */
 #define SHORTCUT_USED "/dev/mesh-used"
+#define SHORTCUT_RESOLVED 1
+#define SHORTCUT_OPENED 2
 
 /* readlinkat on this descriptor asks for a whole realpath. It returns an errno, or 0 having
- * written the path, plus SHORTCUT_READY if the kernel may now open the path without a trap. */
+ * written the path. */
 #define SHORTCUT_FD (-6374)
-#define SHORTCUT_READY 0x1000
 /* In the half of openat's flags that the kernel ignores, lets the call through the filter. A spare
  * argument would not do: it could linger in its register for a later call. A task that abuses this
  * reaches nothing outside the sandbox. */
@@ -23,18 +26,31 @@
 #define MEMO_SLOTS 16384
 #define MEMO_TEXT (1 << 20)
 
-/* Earlier answers that were ready, so that an origin's next tasks need no trap for them. During a
- * task it is only added to. Tasks see it on a read-only mount. */
+/* Paths that an origin's tasks have looked for, and that the kernel may now open without a trap.
+ * During a task it is only added to. Tasks see it on a read-only mount. */
 struct memo_table {
     _Atomic uint32_t is_void;
+    _Atomic uint32_t folder; /* stands for the task's working directory; 0 if it may have left it */
     _Atomic uint32_t slots[MEMO_SLOTS]; /* offsets into `text`, or 0 */
-    char text[MEMO_TEXT];               /* the path, then its answer or "" for ENOENT */
+    uint32_t folders[MEMO_SLOTS];       /* where a relative path starts; else 0 */
+    char text[MEMO_TEXT];               /* the path, then where it leads or "" for ENOENT */
 };
 
-static inline uint32_t memo_first_slot(const char *path)
+static inline bool shortcut_suits(int open_flags)
 {
-    uint32_t hash = 2166136261U;
-    for (; *path; path++)
-        hash = (hash ^ (uint8_t)*path) * 16777619U;
-    return (hash ^ hash >> 15) % MEMO_SLOTS;
+    return !(open_flags & ~(O_NOCTTY | O_CLOEXEC));
+}
+
+/* Gives the slot that holds the path or, returning false, the empty one where it belongs. */
+static inline bool memo_find(const struct memo_table *table, uint32_t folder, const char *path,
+                             uint32_t *slot)
+{
+    uint32_t hash = 2166136261U + folder;
+    for (const char *at = path; *at; at++)
+        hash = (hash ^ (uint8_t)*at) * 16777619U;
+    *slot = (hash ^ hash >> 15) % MEMO_SLOTS;
+    for (uint32_t at; (at = table->slots[*slot]); *slot = (*slot + 1) % MEMO_SLOTS)
+        if (table->folders[*slot] == folder && !strcmp(table->text + at, path))
+            return true;
+    return false;
 }
