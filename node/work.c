@@ -105,6 +105,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .history = work->history,
                                     .key_file = options->key_file,
                                     .local_folder = options->local_folder,
+                                    .store = lending_store(work->lending),
                                     .cpus = options->cpus,
                                     .slots = options->slots,
                                     .context = work,

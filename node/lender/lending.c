@@ -166,6 +166,11 @@ void lending_close(struct lending *lending)
     uv_close((uv_handle_t *)&lending->guard_timer, on_timer_closed);
 }
 
+const char *lending_store(const struct lending *lending)
+{
+    return lending->store;
+}
+
 static const char *priority_note(const struct lending *lending)
 {
     if (lending->yield_obstacle && lending->stance.priority == PRIORITY_IDLE)

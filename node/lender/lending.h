@@ -32,6 +32,9 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
                              struct err *err);
 void lending_close(struct lending *lending);
 
+/* The folder of its store, for as long as it is open. */
+const char *lending_store(const struct lending *lending);
+
 struct lending_status {
     uint32_t slots, running;
     enum priority priority;

@@ -48,6 +48,7 @@ struct catalog *origin_catalog(struct origin *origin)
     if (!origin->catalog) {
         origin->catalog = catalog_new();
         origin->catalog->secret = origin->options.key_file;
+        origin->catalog->store = origin->options.store;
         origin->habits = habits_new();
         origin->catalog_serial++;
     }

@@ -16,6 +16,7 @@ struct origin_options {
     struct history *history;
     const char *key_file; /* borrowed; never served, even inside a project */
     const char *local_folder;
+    const char *store; /* the lender's; borrowed */
     uint32_t cpus, slots;
     void *context;
     /* How many of this PC's cores the origin uses has changed. */

@@ -9,8 +9,10 @@
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "toolchain/command/scope.h"
 #include "toolchain/files/elf.h"
 #include "toolchain/files/nolink.h"
+#include "toolchain/files/receipt.h"
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 
@@ -115,19 +117,22 @@ static bool changed_recently(const struct item *item)
     return age_ns < margin_ms * (int64_t)1000000 && clock_ms() - item->stamped_ms < margin_ms;
 }
 
-static bool read_hash(struct item *item, struct hash *hash)
+static bool read_hash(const struct catalog *catalog, struct item *item, struct hash *hash)
 {
     int fd = catalog_open(item);
     if (fd < 0)
         return false;
     item->is_racy = changed_recently(item);
     item->is_program = elf_is_program(fd);
-    bool was_read = !hash_file(fd, hash, NULL);
+    bool was_read = catalog->store && scope_is_system_path(item->path)
+                        ? receipt_hash(catalog->store, fd, hash)
+                        : !hash_file(fd, hash, NULL);
     close(fd);
     return was_read;
 }
 
-static bool file_still_holds(struct item *item, const struct stat *status)
+static bool file_still_holds(const struct catalog *catalog, struct item *item,
+                             const struct stat *status)
 {
     if (!looks_the_same(&item->status, status))
         return false;
@@ -138,15 +143,16 @@ static bool file_still_holds(struct item *item, const struct stat *status)
     if (!item->is_hashed || !(was_touched || item->is_racy))
         return true;
     struct hash hash;
-    return read_hash(item, &hash) && hash_equal(&hash, &item->hash);
+    return read_hash(catalog, item, &hash) && hash_equal(&hash, &item->hash);
 }
 
-static bool still_holds(struct item *item, const struct sighting *seen)
+static bool still_holds(const struct catalog *catalog, struct item *item,
+                        const struct sighting *seen)
 {
     if (item->kind != seen->kind || item->error != seen->error)
         return false;
     if (item->kind == FACT_FILE)
-        return file_still_holds(item, &seen->status);
+        return file_still_holds(catalog, item, &seen->status);
     if (item->kind == FACT_LINK && (strcmp(item->target, seen->target) != 0 ||
                                     !same_time(item->status.st_mtim, seen->status.st_mtim)))
         return false;
@@ -163,7 +169,7 @@ static void refresh(struct catalog *catalog, struct item *item, bool was_replace
     static struct sighting seen; /* too big for a recursion; renew has used it before it recurses */
     look(item, &seen);
 
-    if ((was_replaced && item->kind == FACT_FOLDER) || !still_holds(item, &seen))
+    if ((was_replaced && item->kind == FACT_FOLDER) || !still_holds(catalog, item, &seen))
         renew(catalog, item, &seen);
 }
 
@@ -339,7 +345,7 @@ bool catalog_hash(struct catalog *catalog, struct item *item)
     if (!item->is_hashed)
         catalog_refresh(catalog, item);
     if (!item->is_hashed && item->kind == FACT_FILE && (size_t)item->status.st_size <= LIMIT_FILE)
-        item->is_hashed = read_hash(item, &item->hash);
+        item->is_hashed = read_hash(catalog, item, &item->hash);
     return item->is_hashed;
 }
 

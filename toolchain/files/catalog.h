@@ -47,6 +47,7 @@ struct catalog {
     uint32_t looks; /* these two are the cache's; see disk_look.h */
     struct essences essences;
     const char *secret; /* a file that no scope can disclose, or NULL; borrowed */
+    const char *store;  /* for the receipts of big system files, or NULL; borrowed */
 };
 
 struct catalog *catalog_new(void);

@@ -13,9 +13,10 @@
 /* Only what has reached the disk can be vouched for after a power cut. */
 #define SETTLED_SECONDS 60
 
+/* Whole seconds are the mark of an image, whose next version may repeat both inode and time. */
 static bool is_lasting(const struct stat *status)
 {
-    return (size_t)status->st_size > WORTH_REMEMBERING &&
+    return (size_t)status->st_size > WORTH_REMEMBERING && status->st_ctim.tv_nsec &&
            time(NULL) - status->st_ctime > SETTLED_SECONDS;
 }
 

@@ -1,5 +1,5 @@
-/* Hashes of the lender's own files. Those of big files are remembered in the store by inode and
- * change time, so that a compiler is hashed once and not by every sandbox. */
+/* Hashes of this PC's own files. Those of big files are remembered in the store by inode and
+ * change time, so that a compiler is hashed once and not by every sandbox and every build. */
 #pragma once
 
 #include "crypto/hash.h"

@@ -6,7 +6,10 @@
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
 #include "toolchain/files/feed.h"
+#include "toolchain/files/receipt.h"
 #include "toolchain/files/seen.h"
+#include "toolchain/files/store.h"
+#include "toolchain/files/walk.h"
 
 static struct catalog *catalog;
 static struct feed *feed;
@@ -94,6 +97,43 @@ static void lose_events(void)
     char events[16 * KIB];
     for (int i = 0; i < 100 && read(catalog->inotify_fd, events, sizeof events) > 0; i++)
         continue;
+}
+
+static struct hash hash_in_new_catalog(const char *store, const char *path)
+{
+    struct catalog *fresh = catalog_new();
+    struct item *item = fresh->root;
+    struct walk walk;
+    fresh->store = store;
+    for (walk_start(&walk, path); walk_next(&walk);)
+        item = catalog_child(fresh, item, walk.name);
+    assert_true(catalog_hash(fresh, item));
+    struct hash hash = item->hash;
+    catalog_free(fresh);
+    return hash;
+}
+
+static void a_big_system_file_is_hashed_once_for_all_builds(void **state)
+{
+    (void)state;
+    char path[LIMIT_PATH], store[LIMIT_PATH];
+    int fd = realpath("/bin/bash", path) ? open(path, O_RDONLY) : -1;
+    bool would_last = receipt_would_last(fd);
+    close(fd);
+    if (!would_last) {
+        print_message("skipped: /bin/bash is missing, new, or has a coarse change time\n");
+        skip();
+    }
+    plan_fixture_shell("mkdir local");
+    assert_int_equal(store_open(plan_fixture_path("local"), store, sizeof store, NULL), 0);
+    struct hash plain = hash_in_new_catalog(NULL, path), found = hash_in_new_catalog(store, path);
+    assert_true(hash_equal(&found, &plain));
+    plan_fixture_shell("printf %0128d 0 >$(ls local/store-v1/verified/*)");
+    found = hash_in_new_catalog(store, path);
+    assert_true(hash_equal(&found, &(struct hash){0}));
+    plan_fixture_shell("printf 1%0127d 0 >$(ls local/store-v1/verified/*)");
+    found = hash_in_new_catalog(store, path);
+    assert_true(hash_equal(&found, &plain));
 }
 
 static void every_kind_of_change_makes_a_result_stale(void **state)
@@ -268,6 +308,7 @@ static void observations_travel_and_invented_ones_fail(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(a_big_system_file_is_hashed_once_for_all_builds),
         TEST(every_kind_of_change_makes_a_result_stale),
         TEST(an_edit_is_taken_back_and_told_anew),
         TEST(changes_elsewhere_spoil_nothing),
