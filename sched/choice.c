@@ -6,6 +6,7 @@
 /* A task held ahead for this long is behind one that is longer than expected. */
 #define KEPT_WAITING_MS 500
 #define RETRY_PATIENCE_MS 500
+#define OUTLIER_FACTOR 4
 
 bool choice_is_usable(const struct lender *lender, uint64_t now)
 {
@@ -47,6 +48,20 @@ static bool is_weak(const struct lender *lender)
 bool choice_may_hold_ahead(const struct lender *lender)
 {
     return !lender->is_slow && pace_is_nearly_free(lender);
+}
+
+bool choice_awaits_free_core(const struct dispatch *dispatch)
+{
+    size_t count = dispatch->queue.count, cores = 0;
+    if (!count)
+        return false;
+    uint64_t usual_ms = dispatch->queue.items[(count - 1) / 2]->expected_ms;
+    uint64_t longest_ms = dispatch->queue.items[count - 1]->expected_ms;
+    if (longest_ms <= OUTLIER_FACTOR * usual_ms)
+        return false;
+    for (size_t i = 0; i < dispatch->lenders.count; i++)
+        cores += dispatch->lenders.items[i]->slots;
+    return longest_ms * cores > usual_ms * count;
 }
 
 bool choice_is_contested(const struct dispatch *dispatch, const struct lease *lease, uint64_t now)
@@ -147,7 +162,8 @@ struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
     struct rivals rivals = count_rivals(dispatch, now, lender);
     size_t count = dispatch->queue.count;
     if (!choice_is_usable(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
-        (ahead && (count <= rivals.idle || !choice_may_hold_ahead(lender))) ||
+        (ahead && (count <= rivals.idle || !choice_may_hold_ahead(lender) ||
+                   choice_awaits_free_core(dispatch))) ||
         (is_weak(lender) && count && count <= rivals.idle_strong &&
          now < dispatch->lent_at + CHOICE_PROMISE_MS))
         return (struct choice){0};

@@ -19,6 +19,9 @@ size_t choice_idle_slots(const struct lender *lender);
 bool choice_has_promised(const struct lender *lender, uint64_t now);
 /* Whether a task is worth sending ahead to it. */
 bool choice_may_hold_ahead(const struct lender *lender);
+/* Whether one queued job would outlast all the rest. The build ends when that does, so it must not
+ * wait behind another, and no core may commit itself to another meanwhile. */
+bool choice_awaits_free_core(const struct dispatch *dispatch);
 /* Whether waking it could be of any use. */
 bool choice_has_work_for(const struct dispatch *dispatch, const struct lender *lender);
 /* Whether an idle core should take this task over, or race it. */

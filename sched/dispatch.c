@@ -311,6 +311,8 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
                 wake(dispatch, now, lender, &connecting))
                 promised += choice_idle_slots(lender);
         }
+    if (choice_awaits_free_core(dispatch))
+        return;
     /* What is left over is for lenders to hold ahead. */
     for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
         struct lender *lender = dispatch->lenders.items[i];

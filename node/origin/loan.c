@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
 #include "node/origin/result.h"
@@ -63,6 +64,8 @@ static struct forecast begin_telling(struct loan *loan, const struct lease *leas
 static void grant(struct loan *loan, struct lease *lease)
 {
     struct forecast forecast = begin_telling(loan, lease);
+    log_debug("%s takes %s%s", loan->member.vitals.name, path_name(plan_name(forecast.plan)),
+              lease->is_started ? "" : " ahead");
     foresight_prepare(&forecast);
     feed_flush(loan->feed);
 

@@ -119,6 +119,35 @@ static void nothing_is_held_ahead_while_a_core_idles(void **state)
     assert_ptr_equal(take(&b, 0, false), last);
 }
 
+static void a_job_that_outlasts_the_rest_goes_to_the_first_free_core(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 8; i++)
+        add(100);
+    take(&a, 0, false);
+    struct job *first_to_end = take(&b, 0, false), *critical = add(1000);
+    assert_null(take(&a, 0, true));
+    dispatch_tick(&dispatch);
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes, 0);
+    dispatch_remove_job(&dispatch, first_to_end);
+    assert_ptr_equal(take(&b, 0, false), critical);
+    dispatch_wake(&dispatch, 0);
+    assert_int_equal(a.wakes, 1);
+    assert_non_null(take(&a, 0, true));
+}
+
+static void a_long_job_is_held_ahead_while_much_else_waits(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 80; i++)
+        add(100);
+    take(&a, 0, false);
+    take(&b, 0, false);
+    struct job *longest = add(1000);
+    assert_ptr_equal(take(&a, 0, true), longest);
+}
+
 static void an_idle_core_takes_over_a_waiting_task(void **state)
 {
     (void)state;
@@ -427,6 +456,8 @@ int main(void)
         TEST(a_task_that_is_stuck_comes_home),
         TEST(a_lender_gets_no_more_than_it_can_hold),
         TEST(nothing_is_held_ahead_while_a_core_idles),
+        TEST(a_job_that_outlasts_the_rest_goes_to_the_first_free_core),
+        TEST(a_long_job_is_held_ahead_while_much_else_waits),
         TEST(an_idle_core_takes_over_a_waiting_task),
         TEST(an_overdue_task_is_raced_and_the_loser_cancelled),
         TEST(time_spent_waiting_makes_no_task_overdue),
