@@ -32,7 +32,8 @@ static void on_later_pass(uv_timer_t *timer)
     struct lending *lending = timer->data;
     if (!lending->nursery)
         return;
-    rank_each_thread(lending->nursery, rank_one, lending);
+    if (lending->was_reranked)
+        rank_each_thread(lending->nursery, rank_one, lending);
     bool yields = lending->stance.priority == PRIORITY_IDLE;
     if (yields == lending->session_yields || rank_session(lending->nursery, yields)) {
         lending->session_yields = yields;
@@ -42,7 +43,7 @@ static void on_later_pass(uv_timer_t *timer)
         uv_timer_start(timer, on_later_pass, lending->rank_repeat_ms, 0);
 }
 
-void ranking_apply(struct lending *lending)
+static void apply(struct lending *lending)
 {
     if (wants_realtime(lending))
         rank_node(true);
@@ -54,6 +55,18 @@ void ranking_apply(struct lending *lending)
     on_later_pass(&lending->rank_timer);
     if (!wants_realtime(lending) && lending->powers.has_realtime)
         rank_node(false);
+}
+
+void ranking_start(struct lending *lending)
+{
+    lending->was_reranked = false;
+    apply(lending);
+}
+
+void ranking_apply(struct lending *lending)
+{
+    lending->was_reranked = true;
+    apply(lending);
 }
 
 void ranking_prepare(struct worker *worker, unsigned slot)

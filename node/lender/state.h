@@ -84,6 +84,7 @@ struct lending {
     struct exit_watch *nursery_watch;
     uint32_t rank_repeat_ms;
     bool session_yields;
+    bool was_reranked; /* since the nursery started */
     const char *yield_obstacle;
 
     VEC(struct borrower *) borrowers;

@@ -267,7 +267,7 @@ struct worker *worker_acquire(struct borrower *borrower, struct err *err)
     if (fd < 0)
         return NULL;
     if (!had_nursery)
-        ranking_apply(lending);
+        ranking_start(lending);
     struct worker *worker = mem_new(sizeof *worker);
     *worker =
         (struct worker){.borrower = borrower,
