@@ -72,14 +72,15 @@ def test_a_compile_that_read_the_clock_is_never_cached(app, macro):
     assert [line["where"] for line in app.log()[-2:]] == ["local", "local"]
 
 
-def test_a_fixed_clock_is_cached_but_a_file_time_is_still_minded(app, where):
+@pytest.mark.parametrize("stamp", ["__DATE__ __TIMESTAMP__", "PASTE(__TI, MESTA, MP__) __DATE__"])
+def test_a_fixed_clock_is_cached_but_a_file_time_is_still_minded(app, where, stamp):
     env = {"SOURCE_DATE_EPOCH": "86400"}
     app.write("app/a.c", '#include "value.h"\nconst char *when = __DATE__;\n')
     compile_a(app, where, env=env)
     app.run("touch -d yesterday app/a.c")
     compile_a(app, "cache", env=env)
     compile_a(app, where, env={"SOURCE_DATE_EPOCH": "864000"})
-    app.write("app/a.c", '#include "value.h"\nconst char *when = __DATE__ __TIMESTAMP__;\n')
+    app.write("app/a.c", f'#include "value.h"\n#define PASTE(a, b, c) a##b##c\nconst char *when = {stamp};\n')
     compile_a(app, where, env=env)
     app.run("touch -d yesterday app/a.c")
     compile_a(app, where, env=env)

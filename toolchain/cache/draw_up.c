@@ -178,13 +178,7 @@ static bool root_is_reached_from_above(const struct draft *draft)
 
 static void judge_traits(struct draft *draft, const struct trace *trace)
 {
-    const struct strings *argv = &draft->subject->task->argv;
-    for (size_t i = 0; trace->read_time_zone && i < argv->count; i++)
-        draft->traits |= essence_traits(span_of_text(argv->items[i]));
-    /* SOURCE_DATE_EPOCH does not fix __TIMESTAMP__, so a time macro must plainly be another. */
-    unsigned macros = draft->traits & (TRAIT_NAMES_DATE | TRAIT_NAMES_FILE_TIME);
-    if (draft->traits & TRAIT_COMPARES_TIMES ||
-        (trace->read_time_zone && macros != TRAIT_NAMES_DATE))
+    if (draft->traits & TRAIT_COMPARES_TIMES || trace_may_show_file_time(trace))
         draft->bindings |= BOUND_TO_TIMES;
     if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_folder ||
         root_is_reached_from_above(draft))

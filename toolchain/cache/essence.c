@@ -44,9 +44,7 @@ unsigned essence_traits(struct span text)
     /* clang's precompiled headers, bare or inside an object. */
     bool is_precompiled = ends_with(text.data, text.data + MIN_OF(text.size, 4), "CPCH") ||
                           (text.data[0] == 0x7f && span_holds(text, "CPCH"));
-    return (span_holds(text, "__DATE__") || span_holds(text, "__TIME__") ? TRAIT_NAMES_DATE : 0) |
-           (span_holds(text, "__TIMEST") || span_holds(text, "AMP__") ? TRAIT_NAMES_FILE_TIME : 0) |
-           (is_precompiled || has_dependency_pragma(text) ? TRAIT_COMPARES_TIMES : 0);
+    return is_precompiled || has_dependency_pragma(text) ? TRAIT_COMPARES_TIMES : 0;
 }
 
 static uint64_t tag_of(const char *root)

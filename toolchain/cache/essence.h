@@ -7,10 +7,8 @@
 
 enum trait {
     TRAIT_PROGRAM = 1,
-    TRAIT_NAMES_DATE = 2,      /* __DATE__ or __TIME__ */
-    TRAIT_NAMES_FILE_TIME = 4, /* __TIMESTAMP__ */
-    TRAIT_COMPARES_TIMES = 8,  /* a precompiled header, or #pragma GCC dependency */
-    TRAIT_NAMES_ROOT = 16,
+    TRAIT_COMPARES_TIMES = 2, /* a precompiled header, or #pragma GCC dependency */
+    TRAIT_NAMES_ROOT = 4,
 };
 
 struct essence {

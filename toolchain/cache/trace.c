@@ -7,7 +7,7 @@
 
 #include "base/path.h"
 
-bool trace_is_time_zone(const char *path, const char *zone)
+static bool is_time_zone(const char *path, const char *zone)
 {
     if (!strcmp(path, "/etc/localtime") || strstr(path, "/zoneinfo/"))
         return true;
@@ -16,6 +16,21 @@ bool trace_is_time_zone(const char *path, const char *zone)
         return false;
     zone += zone[0] == ':';
     return text_ends_with(path, *zone ? zone : "/Universal");
+}
+
+bool trace_note_opening(struct trace *trace, const char *path, const char *zone)
+{
+    if (!strcmp(path, TRACE_SIGN_OF_UTC))
+        return trace->spelled_utc = true;
+    if (!strcmp(path, TRACE_SIGN_OF_LOCAL_TIME))
+        return trace->spelled_local_time = true;
+    trace->read_time_zone |= is_time_zone(path, zone);
+    return false;
+}
+
+bool trace_may_show_file_time(const struct trace *trace)
+{
+    return trace->read_time_zone && (trace->spelled_local_time || !trace->spelled_utc);
 }
 
 bool trace_is_tuning_file(const char *path)
@@ -90,6 +105,8 @@ void trace_write(const struct trace *trace, struct wire_out *map)
     wire_put_text(map, "flaw", trace->flaw);
     wire_put_bool(map, "left", trace->left_its_folder);
     wire_put_bool(map, "zone", trace->read_time_zone);
+    wire_put_bool(map, "utc", trace->spelled_utc);
+    wire_put_bool(map, "local_time", trace->spelled_local_time);
     struct wire_out probes = wire_put_array(map, "probes");
     for (size_t i = 0; i < trace->probes.count; i++) {
         const struct probe *probe = trace->probes.items[i];
@@ -111,6 +128,8 @@ int trace_read(struct trace *trace, const wire_value *map, struct err *err)
     wire_text(map, "flaw", trace->flaw, sizeof trace->flaw);
     trace->left_its_folder = wire_bool(map, "left");
     trace->read_time_zone = wire_bool(map, "zone");
+    trace->spelled_utc = wire_bool(map, "utc");
+    trace->spelled_local_time = wire_bool(map, "local_time");
     if (!probes)
         return err_set(err, "the trace has no paths");
     for (size_t i = 0; i < wire_count(probes); i++) {

@@ -36,7 +36,8 @@ struct trace {
     VEC(struct probe *) probes; /* in order of first use */
     struct table by_path;
     bool left_its_folder;    /* some paths were made absolute, being relative to another folder */
-    bool read_time_zone;     /* see trace_is_time_zone */
+    bool read_time_zone;     /* see trace_note_opening */
+    bool spelled_utc, spelled_local_time; /* as far as a preloaded library has told */
     char flaw[LIMIT_REASON]; /* why the run cannot be cached; or empty */
 };
 
@@ -48,9 +49,15 @@ struct probe *trace_find(const struct trace *trace, const char *path);
 void trace_spoil(struct trace *trace, const char *format, ...) PRINTF_LIKE(2, 3);
 void trace_free(struct trace *trace);
 
+/* See calendar_shim.h. */
+#define TRACE_SIGN_OF_UTC "/dev/mesh-utc"
+#define TRACE_SIGN_OF_LOCAL_TIME "/dev/mesh-local-time"
+
 /* gcc and clang load the time zone only to expand a time macro, however its name was put together.
- * `zone` is the value of TZ, or NULL. */
-bool trace_is_time_zone(const char *path, const char *zone);
+ * `zone` is the value of TZ, or NULL. Returns whether the path is only a sign. */
+bool trace_note_opening(struct trace *trace, const char *path, const char *zone);
+/* With a fixed clock: whether one of the time macros may have been __TIMESTAMP__. */
+bool trace_may_show_file_time(const struct trace *trace);
 /* The C library reads these to tune itself, and does without. */
 bool trace_is_tuning_file(const char *path);
 

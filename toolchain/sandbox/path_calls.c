@@ -44,8 +44,8 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     struct operand operand = call->first;
     struct found found;
     struct run *run = &trap->sandbox->run;
-    bool is_time_zone = trace_is_time_zone(path, strings_value(&run->task.env, "TZ"));
-    run->trace.read_time_zone |= is_time_zone;
+    if (trace_note_opening(&run->trace, path, strings_value(&run->task.env, "TZ")))
+        return trap_fail(trap, ENOENT);
     if (run->trace.read_time_zone && !run->clock_is_fixed && !run->task.is_general)
         return run_unfit(trap->sandbox, "it reads the clock (__DATE__, __TIME__ or the like)");
     if (trace_is_tuning_file(path))
@@ -69,7 +69,7 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
         return -1;
     if (!trap->sandbox->is_tainted && operand.use == USE_READ)
         trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
-    if (shortcut_suits(flags) && !is_time_zone &&
+    if (shortcut_suits(flags) && !run->trace.read_time_zone &&
         operand_argument(trap, operand.folder) == AT_FDCWD)
         memo_offer(trap->sandbox, path);
     return 0;

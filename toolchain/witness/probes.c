@@ -88,8 +88,8 @@ static struct probe *note(struct witness *witness, const char *path, unsigned us
                           struct sighting seen, bool is_settled)
 {
     struct trace *trace = witness->trace;
-    if (uses & PROBE_READ && trace_is_time_zone(path, getenv("TZ")))
-        trace->read_time_zone = true;
+    if (uses & PROBE_READ && trace_note_opening(trace, path, getenv("TZ")))
+        return NULL;
     if (is_scratch_folder(path, uses, &seen))
         return NULL;
     struct probe *probe = trace_find(trace, path);

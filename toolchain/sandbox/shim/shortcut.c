@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "toolchain/cache/calendar_shim.h"
 #include "toolchain/sandbox/shim/shortcut.h"
 
 static int open_ready(const char *path, int flags)

@@ -19,7 +19,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "toolchain/cache/trace.h"
+#include "toolchain/cache/calendar_shim.h"
 
 #define TRAPPED ((long)AT_FDCWD)
 #define PASSED ((long)JOURNAL_PASS << 32 | (uint32_t)AT_FDCWD)
