@@ -30,6 +30,15 @@ const char *record_source_of(char **argv)
     return NULL;
 }
 
+static const char *output_of(char **argv)
+{
+    const char *output = "";
+    for (size_t i = 1; argv[i]; i++)
+        if (!strcmp(argv[i - 1], "-o"))
+            output = argv[i];
+    return output;
+}
+
 static bool is_compile(char **argv)
 {
     bool compiles = record_source_of(argv) != NULL;
@@ -74,6 +83,7 @@ void record_format_json(const struct record *record, struct buf *out)
     buf_printf(out, ", \"ms\": %" PRIu64 ", \"status\": %d", record->ms, record->status);
     append_field(out, "program", record->argv[0]);
     append_field(out, "file", source ? source : "");
+    append_field(out, "output", output_of(record->argv));
     buf_printf(out, "}\n");
 }
 

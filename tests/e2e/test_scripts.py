@@ -29,6 +29,7 @@ def test_the_demo_builds_a_project_beside_a_real_node(demo_pc):
     demo_pc.up()
     report = demo_pc.run("mesh/scripts/demo app make").stdout.split("Who compiled what")[1]
     assert any("lender-" in line and "hello.c" in line for line in report.splitlines())
+    assert " hello (links" in report
     assert demo_pc.run("app/hello").stdout == "hello\n"
     assert demo_pc.status()["peers"] == []
 
