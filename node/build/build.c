@@ -175,12 +175,30 @@ static void anchor_relative_paths(void)
     }
 }
 
+/* A wrapper adds nothing to the compiler's messages, so this is the place to say it. */
+static void warn_of_mistyped_variables(void)
+{
+    static const struct {
+        const char *name, *values, *effect;
+    } variables[] = {
+        {"MESH_LINK", "auto remote local home", "links stay home"},
+        {"MESH_CACHE", "on shared private off", "the cache is off"},
+    };
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i].name);
+        if (value && *value && !name_is_among(value, strlen(value), variables[i].values))
+            fprintf(stderr, "mesh: warning: %s=%s is unknown, so %s; use one of: %s\n",
+                    variables[i].name, value, variables[i].effect, variables[i].values);
+    }
+}
+
 static int prepare_and_run(char **argv)
 {
     struct program program;
     struct err err;
     environment_leave_build();
     anchor_relative_paths();
+    warn_of_mistyped_variables();
     bool needs_wrapper = name_is_compiler(path_name(argv[0])) || program_is_mesh_itself(argv[0]);
     int error = needs_wrapper ? 0 : program_find(argv[0], &program);
     if (error)

@@ -60,6 +60,12 @@ def test_a_recorded_link_outlives_the_build(pc):
     assert compiled(pc) == ["a.c", "b.c"]
 
 
+@pytest.mark.parametrize("name, good", [("MESH_LINK", "remote"), ("MESH_CACHE", "private")])
+def test_a_mistyped_variable_is_named(pc, name, good):
+    assert f"{name}={good[:-1]} is unknown" in pc.run(f"{name}={good[:-1]} mesh build true").stderr
+    assert name not in pc.run(f"{name}={good} mesh build true").stderr
+
+
 def test_a_relative_log_is_one_file(pc):
     write_project(pc)
     pc.run("MESH_LOG=log mesh build make -C app")
