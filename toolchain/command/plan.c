@@ -72,6 +72,8 @@ static void judge_operand(const char *cwd, const struct operand *operand, bool l
     enum language_role role = operand->language->role;
     if (!strcmp(path, "-"))
         verdict_set(plan, PLACE_HOME_NOW, "reads standard input");
+    else if (!strcmp(path, "/dev/null"))
+        verdict_set(plan, PLACE_HOME, "/dev/null is a configure probe");
     else if (role == LANGUAGE_FOREIGN && !(links && link_takes(path)))
         verdict_set(plan, PLACE_HOME, "%s is not C, C++, Objective-C or assembly", path);
     else if (role != LANGUAGE_FOREIGN && is_probe(cwd, path))

@@ -51,6 +51,7 @@ static void the_rest_stays_home_with_a_reason(void **state)
         {"gcc -c a.c -Wa,--statistics", "this machine"},
         {"gcc -c a.c -wrapper gdb", "another program"},
         {"gcc -c conftest.c", "probe"},
+        {"gcc -S -xc /dev/null -o probe.s", "probe"},
         {"gcc -c a.c @absent", "response file"},
         {"gcc -c a.c @circle", "too many"},
         {"DEPENDENCIES_OUTPUT=x gcc -c a.c", "DEPENDENCIES_OUTPUT"},
