@@ -71,6 +71,26 @@ static int check_time_macros(const struct item *file, struct err *err)
     return is_clear ? 0 : err_set(err, "%s may read the clock (__DATE__ or the like)", file->path);
 }
 
+/* A driver finds these unasked, so the plan knows nothing of what they add. */
+static bool is_driver_settings(const struct item *file)
+{
+    return text_ends_with(file->path, ".cfg") || text_ends_with(file->path, "/specs");
+}
+
+static int check_for_native_cpu(const struct item *file, struct err *err)
+{
+    static const char *const options[] = {"-march=native", "-mtune=native", "-mcpu=native"};
+    struct buf text = {0};
+    int fd = catalog_open(file);
+    bool is_clear = fd >= 0 && !file_read_fd(fd, LARGEST_SEARCHED, &text, NULL);
+    for (size_t i = 0; is_clear && i < COUNT_OF(options); i++)
+        is_clear = !span_holds(buf_span(&text), options[i]);
+    if (fd >= 0)
+        close(fd);
+    buf_free(&text);
+    return is_clear ? 0 : err_set(err, "%s may add -march=native or the like", file->path);
+}
+
 /* Any file that a general command reads could be a script for it. */
 static bool may_read_secrets(const struct plan *plan, const struct item *file)
 {
@@ -88,6 +108,8 @@ static int check_file(const struct plan *plan, const struct item *item, struct e
 {
     if (plan->is_general)
         return may_read_secrets(plan, item) ? check_variables(plan, item, err) : 0;
+    if (!plan->needs_same_cpu && is_driver_settings(item))
+        return check_for_native_cpu(item, err);
     if (!(item->is_program || plan->stamps_modules) || scope_is_toolchain(plan->scope, item->path))
         return 0;
     if (item->is_program)

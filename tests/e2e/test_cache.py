@@ -138,6 +138,16 @@ def test_an_object_that_names_a_link_to_its_folder(app, where):
     compile_a(app, where, "", cwd="other")
 
 
+def test_debug_sections_that_nobody_asked_for_may_hide_the_folder(app, where):
+    app.write("app/a.c", r'''#include "value.h"
+        asm(".file 0 \".\" \"x.c\"\n.file 1 \"x.c\"\n.text\n.loc 1 1\nnop\n"
+            ".section .debug_info\n.byte 0\n.text");''')
+    app.run("cp -r app other")
+    compile_a(app, where, "")
+    assert app.home.encode() not in app.path("app/a.o").read_bytes()
+    compile_a(app, where, "", cwd="other")
+
+
 def test_coverage_stamps_are_not_cached(app, where):
     app.run("mesh gcc --coverage -c a.c; mesh gcc --coverage -c a.c", cwd="app")
     assert [line["where"] for line in app.log()[-2:]] == [where, where]
@@ -148,6 +158,33 @@ def test_a_hint_that_names_an_unused_macro(app, where):
     for flags in ("-Dfrobnicate=1", "", "-fno-diagnostics-show-option -Dfrobnicate=1",
                   "-fno-diagnostics-show-option"):
         compile_a(app, where, flags, env={"MESH_REPRODUCIBLE": "1"})
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_an_unused_macro_is_ignored(app, where, compiler):
+    app.run("cp -r app other")
+    for number, folder in enumerate(("app", "other")):
+        app.run(f"MESH_REPRODUCIBLE=1 mesh {compiler} -g -Wall -DBUILD_ID={number} -c a.c", cwd=folder)
+    assert [line["where"] for line in app.log()[-2:]] == [where, "cache"]
+
+
+@pytest.mark.parametrize("compiler, flags, bare, full", [
+    ("g++", "-fmodules-ts -fmodule-mapper=", "$root .\n", "$root .\nshape shape.gcm\n"),
+    ("clang++", "@", "", "-g -gz")])
+def test_cmake_s_module_map_counts_only_if_it_names_something(app, where, compiler, flags, bare, full):
+    for text, elsewhere in ((bare, "cache"), (full, where)):
+        app.write("app/a.o.modmap", text)
+        app.run("rm -rf other; cp -r app other")
+        compile_a(app, where, f"{flags}a.o.modmap -MD -x c++", ["a.o", "a.d"], compiler=compiler)
+        compile_a(app, elsewhere, f"{flags}a.o.modmap -MD -x c++", ["a.o", "a.d"], "other", compiler)
+
+
+def test_a_specs_file_that_the_driver_finds_may_ask_for_this_processor(app, where):
+    env = {"LIBRARY_PATH": f"{app.home}/app/lib"}
+    for option, places in (("-O1", (where, "cache")), ("-mtune=native", ("local", "local"))):
+        app.write("app/lib/specs", f"{app.run('gcc -dumpspecs').stdout}*self_spec:\n{option}\n\n")
+        for place in places:
+            compile_a(app, place, env=env)
 
 
 def test_nobody_waits_for_a_suspended_compile(pcs):

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "toolchain/cache/mention.h"
 #include "toolchain/cache/relocate.h"
+#include "toolchain/cache/words.h"
 #include "toolchain/command/scope.h"
 
 struct finding {
@@ -21,6 +22,7 @@ struct draft {
     const struct subject *subject;
     const struct trace *preprocessing;
     const struct outcome *outcome;
+    struct words words;
     const char *root;
     unsigned traits, bindings;
     VEC(struct finding) findings;
@@ -138,7 +140,10 @@ static bool names_root_movably(struct draft *draft, struct span block, bool is_f
     const char *alias = strings_value(&subject->task->env, "PWD");
     bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, draft->root) &&
                        !path_is_within(draft->root, alias) && span_holds(buf_span(&text), alias);
-    if ((names_root && !is_movable) || names_alias)
+    /* For a .loc the assembler records its folder unasked, and many builds of it compress that. */
+    bool may_hide_root = is_file && !words_have(&draft->words, WORD_DEBUG, NULL) &&
+                         span_holds(buf_span(&text), "debug_line");
+    if ((names_root && !is_movable) || names_alias || may_hide_root)
         draft->bindings |= BOUND_TO_FOLDER;
     buf_free(&text);
     buf_free(&again);
@@ -176,12 +181,32 @@ static bool root_is_reached_from_above(const struct draft *draft)
            mention_leads_to(task, draft->root);
 }
 
+/* A key is made without the disk, so it takes a module map to be one that names no module: empty
+ * for clang, and "$root ." for gcc. Any other binds the result to its folder. */
+static bool has_modules(const struct draft *draft)
+{
+    const struct subject *subject = draft->subject;
+    const struct words *words = &draft->words;
+    struct sight sight;
+    bool has_map = false, is_bare = true;
+    for (size_t i = 0; i < words->list.count; i++) {
+        const struct word *word = &words->list.items[i];
+        if (!word_names_module_map(word))
+            continue;
+        size_t most = word->name[0] == '@' ? 0 : strlen("$root .\n");
+        has_map = true;
+        is_bare &= subject->look(subject->looker, word->value, PROBE_READ, &sight) &&
+                   !sight.error && sight.size <= most;
+    }
+    return words_have(words, WORD_MODULES, NULL) && !(has_map && is_bare);
+}
+
 static void judge_traits(struct draft *draft, const struct trace *trace)
 {
     if (draft->traits & TRAIT_COMPARES_TIMES || trace_may_show_file_time(trace))
         draft->bindings |= BOUND_TO_TIMES;
     if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_folder ||
-        root_is_reached_from_above(draft))
+        root_is_reached_from_above(draft) || has_modules(draft))
         draft->bindings |= BOUND_TO_FOLDER;
 }
 
@@ -266,6 +291,7 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
                           .outputs = mem_new(outcome->changes.count * sizeof(struct finding)),
                           .err = err};
     int status = 0;
+    words_read(&draft.words, &subject->task->argv);
     /* The project's files first: they may be edited while the compiler is still being hashed. */
     for (int system = 0; system < 2; system++)
         for (size_t i = 0; !status && i < trace->probes.count; i++) {
@@ -277,6 +303,7 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
     judge_traits(&draft, trace);
     if (!status && !(status = judge_outputs(&draft)))
         write_lines(&draft, manifest);
+    words_free(&draft.words);
     free(draft.findings.items);
     free(draft.outputs);
     return status;

@@ -1,11 +1,12 @@
 /* The loose key. Equal output alone would not show that two commands compile alike: the same tokens
  * give other warnings and columns when they come from another macro. gcc's -dU names every macro
- * that is expanded or tested, pasted or not, and so the rest can go. clang has nothing of the kind,
- * and its macros stay in the key. */
+ * that is expanded or tested, pasted or not, and so the rest can go. For clang see clang_macros.h.
+ */
 #include "toolchain/cache/recipe.h"
 
 #include <string.h>
 
+#include "toolchain/cache/clang_macros.h"
 #include "toolchain/cache/harmless.h"
 #include "toolchain/cache/preprocessed.h"
 
@@ -34,6 +35,9 @@ static bool can_loosen(const struct footing *footing)
     /* recipe_loose_covers knows a hint by its option's name. */
     if (strings_contain(&footing->task->argv, "-fno-diagnostics-show-option"))
         return false;
+    /* A module that it imports, or a scan's output, would pass the preprocessor by. */
+    if (words_have(words, WORD_MODULES, NULL))
+        return false;
     /* The first two record every macro, and the output of the third is thrown away. */
     if (words_have(words, WORD_DEBUG, "-g3") || words_have(words, WORD_DEBUG, "-ggdb3") ||
         words_have(words, WORD_HEADER, "-imacros"))
@@ -51,10 +55,37 @@ static bool is_about_output(const struct word *word)
            word->kind == WORD_TARGET;
 }
 
+/* The name of a macro that may be left out if nothing uses it; else empty. The compiler itself may
+ * look at a reserved one. */
+static struct span optional_macro(const struct footing *footing, const struct word *word)
+{
+    const char *value = word->value;
+    struct span name = span_of(value, preprocessed_name_length(value, strlen(value)));
+    bool is_optional = word->kind == WORD_MACRO && value[0] != '_' &&
+                       strchr("=(", value[name.size]) && !strpbrk(value, "\r\n") &&
+                       !text_ends_with(value, "\\") &&
+                       (is_gcc(footing) || clang_macros_is_optional(&footing->words, word, name));
+    return is_optional ? name : span_of(value, 0);
+}
+
+static void watch_clang_macros(const struct footing *footing, struct strings *argv)
+{
+    struct strings names = {0};
+    for (size_t i = 0; i < footing->words.list.count; i++) {
+        struct span name = optional_macro(footing, &footing->words.list.items[i]);
+        if (name.size)
+            strings_adopt(&names, mem_copy_bytes(name.data, name.size));
+    }
+    clang_macros_watch(&names, argv);
+    strings_free(&names);
+}
+
 static void add_clang_options(const struct footing *footing, struct strings *argv)
 {
     const struct words *words = &footing->words;
     strings_add(argv, "-Qunused-arguments");
+    if (clang_macros_can_watch(words))
+        watch_clang_macros(footing, argv);
     if (!preprocessed_has_rule(footing))
         return;
     /* -MMD wins over -MD, as it does in the compile. */
@@ -94,18 +125,6 @@ bool recipe_preprocessor(const struct task *task, const struct terms *terms, str
     return can;
 }
 
-/* The name of a macro that may be left out if nothing uses it; else empty. The compiler itself may
- * look at a reserved one. */
-static struct span optional_macro(const struct footing *footing, const struct word *word)
-{
-    const char *value = word->value;
-    size_t length = preprocessed_name_length(value, strlen(value));
-    bool is_optional = word->kind == WORD_MACRO && is_gcc(footing) && value[0] != '_' &&
-                       strchr("=(", value[length]) && !strpbrk(value, "\r\n") &&
-                       !text_ends_with(value, "\\");
-    return span_of(value, is_optional ? length : 0);
-}
-
 static bool is_left_out(const struct footing *footing, const struct preprocessed *scan,
                         const struct word *word)
 {
@@ -113,7 +132,7 @@ static bool is_left_out(const struct footing *footing, const struct preprocessed
     if (word->kind == WORD_INCLUDES || (word->kind == WORD_PIPE && !footing->words.has_assembly))
         return true;
     struct span name = optional_macro(footing, word);
-    return name.size && table_get(&scan->unseen, name);
+    return name.size && !scan->hides_macros && table_get(&scan->unseen, name);
 }
 
 static void hash_word(const struct footing *footing, const struct word *word, struct hasher *hasher)
@@ -157,7 +176,7 @@ static bool loosen(struct footing *footing, struct span out, struct span errors,
     struct preprocessed scan = {0};
     for (size_t i = 0; i < footing->words.list.count; i++) {
         struct span name = optional_macro(footing, &footing->words.list.items[i]);
-        if (name.size)
+        if (name.size && (is_gcc(footing) || clang_macros_is_unused(errors, name)))
             preprocessed_watch(&scan, name);
     }
     preprocessed_scan(&scan, footing, out);
@@ -182,9 +201,10 @@ bool recipe_loose(const struct task *task, const struct terms *terms, struct spa
 
 bool recipe_loose_covers(struct span messages)
 {
-    /* gcc offers any macro as a better spelling, and the assembler's input is named by -pipe. */
+    /* gcc offers any macro as a better spelling, the assembler's input is named by -pipe, and clang
+     * numbers the command's macros as lines. */
     static const char *const signs[] = {"implicit-function-declaration", "-fpermissive",
-                                        "{standard input}", ".s:"};
+                                        "{standard input}", ".s:", "<command line>"};
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (span_holds(messages, signs[i]))
             return false;

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/limits.h"
+#include "toolchain/cache/clang_macros.h"
 
 struct pass {
     struct preprocessed *scan;
@@ -92,7 +93,7 @@ static void take_name(struct preprocessed *scan, struct line line, const char *s
     if (is_directive(name, "incbin") || (follows_dot && is_directive(name, "include")))
         scan->hides_inputs = true;
     for (size_t i = 0; i < COUNT_OF(function_names); i++)
-        if (span_equal(name, span_of_text(function_names[i])) &&
+        if (span_equal(name, span_of_text(function_names[i])) && !begins(line, "#define ") &&
             !ends_assertion(line, start, length))
             scan->uses_function_names = true;
 }
@@ -117,6 +118,8 @@ static void take_pragma(struct pass *pass, struct line line)
         (!pass->is_in_system_header && pass->footing->terms->family == COMPILER_GCC &&
          (begins(line, "#pragma GCC target") || begins(line, "#pragma GCC optimize"))))
         pass->scan->hides_inputs = true;
+    if (pass->footing->terms->family == COMPILER_CLANG && begins(line, "#pragma"))
+        pass->scan->hides_macros |= clang_macros_are_hidden_by(span_between(line.start, line.end));
 }
 
 /* Hashes what is pending up to `end`. The root may be nowhere in it. */
@@ -200,6 +203,17 @@ static void take_lines(struct pass *pass, const char *at, const char *end)
     }
 }
 
+/* With -dD clang first repeats its own macros and the command's. The key has those that count. */
+static const char *skip_predefined(const struct footing *footing, const char *start,
+                                   const char *end)
+{
+    static const char last[] = "\n# 1 \"<built-in>\" 2\n";
+    if (footing->terms->family != COMPILER_CLANG)
+        return start;
+    const char *found = memmem(start, (size_t)(end - start), last, strlen(last));
+    return found ? found + strlen(last) : start;
+}
+
 void preprocessed_scan(struct preprocessed *scan, struct footing *footing, struct span text)
 {
     static const char *const directives[] = {"incbin", "Incbin", "include", "Include"};
@@ -208,7 +222,8 @@ void preprocessed_scan(struct preprocessed *scan, struct footing *footing, struc
     for (size_t i = 0; i < COUNT_OF(function_names); i++)
         expect(scan, span_of_text(function_names[i]));
 
-    const char *start = (const char *)text.data, *end = start + text.size, *rule = NULL;
+    const char *end = (const char *)text.data + text.size, *rule = NULL;
+    const char *start = skip_predefined(footing, (const char *)text.data, end);
     struct pass pass = {.scan = scan, .footing = footing, .pending = start};
     hasher_start(&pass.hasher);
     if (preprocessed_has_rule(footing) && !(rule = find_rule(start, end)))

@@ -16,6 +16,7 @@ struct preprocessed {
     struct hash digest; /* without the root, where a line marker's path begins with it */
     /* The compile may read a file or use a macro that the preprocessor did not. */
     bool hides_inputs;
+    bool hides_macros;        /* clang's warnings may not have named all that the compile uses */
     bool uses_function_names; /* other than for a failed assertion */
 };
 

@@ -26,7 +26,7 @@ void recipe_hash_display(const struct task *task, struct hasher *hasher);
  * cannot be loosened. */
 bool recipe_preprocessor(const struct task *task, const struct terms *terms, struct strings *argv);
 /* From that command's output: a key that is the same for commands that differ only in macros that
- * nothing uses (gcc alone tells), in include folders that supply nothing, and in how options are
+ * nothing uses, in include folders that supply nothing, and in how options are
  * spelled. It is good only together with a check that the files read are the same. False if there
  * is no such key. */
 bool recipe_loose(const struct task *task, const struct terms *terms, struct span out,

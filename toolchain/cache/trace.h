@@ -35,10 +35,10 @@ struct probe {
 struct trace {
     VEC(struct probe *) probes; /* in order of first use */
     struct table by_path;
-    bool left_its_folder;    /* some paths were made absolute, being relative to another folder */
-    bool read_time_zone;     /* see trace_note_opening */
+    bool left_its_folder; /* some paths were made absolute, being relative to another folder */
+    bool read_time_zone;  /* see trace_note_opening */
     bool spelled_utc, spelled_local_time; /* as far as a preloaded library has told */
-    char flaw[LIMIT_REASON]; /* why the run cannot be cached; or empty */
+    char flaw[LIMIT_REASON];              /* why the run cannot be cached; or empty */
 };
 
 /* NULL for a path that says nothing about the result, such as /dev/null; and for one in /dev, /proc

@@ -50,14 +50,20 @@ static const struct meaning prefixes[] = {
     {"-fmacro-prefix-map=", WORD_MAP, NULL},   {"-Wp,-MD,", WORD_DEPENDENCY_FILE, NULL},
     {"-Wp,-MMD,", WORD_DEPENDENCY_FILE, NULL}, {"-std=", WORD_PLAIN, NULL},
     {"--std=", WORD_PLAIN, "-std="},           {"--param=", WORD_PLAIN, NULL},
-    {"-frandom-seed=", WORD_PLAIN, NULL},
+    {"-frandom-seed=", WORD_PLAIN, NULL},      {"-fmodule-mapper=", WORD_MODULES, NULL},
 };
 
 static const struct meaning whole_words[] = {
-    {"-c", WORD_STAGE, NULL},          {"--compile", WORD_STAGE, "-c"},
-    {"-S", WORD_STAGE, NULL},          {"--assemble", WORD_STAGE, "-S"},
-    {"-pipe", WORD_PIPE, NULL},        {"-MD", WORD_DEPENDENCIES, NULL},
-    {"-MMD", WORD_DEPENDENCIES, NULL}, {"-MP", WORD_DEPENDENCIES, NULL},
+    {"-c", WORD_STAGE, NULL},
+    {"--compile", WORD_STAGE, "-c"},
+    {"-S", WORD_STAGE, NULL},
+    {"--assemble", WORD_STAGE, "-S"},
+    {"-pipe", WORD_PIPE, NULL},
+    {"-MD", WORD_DEPENDENCIES, NULL},
+    {"-MMD", WORD_DEPENDENCIES, NULL},
+    {"-MP", WORD_DEPENDENCIES, NULL},
+    {"-fmodules-ts", WORD_MODULES, NULL},
+    {"-fdeps-format=p1689r5", WORD_MODULES, NULL},
 };
 
 static const struct meaning *find(const struct meaning *table, size_t count, const char *text,
@@ -136,6 +142,8 @@ void words_read(struct words *words, const struct strings *argv)
         struct word word = {WORD_UNKNOWN, argv->items[i], "", i, i};
         if (word.name[0] == '-' && word.name[1])
             read_option(&word, argv);
+        else if (word.name[0] == '@' && text_ends_with(word.name, ".modmap"))
+            word = (struct word){WORD_MODULES, "@", word.name + 1, i, i};
         else
             read_operand(words, &word, chosen);
         if (word.kind == WORD_LANGUAGE)
@@ -155,6 +163,11 @@ bool words_have(const struct words *words, enum word_kind kind, const char *name
             return true;
     }
     return false;
+}
+
+bool word_names_module_map(const struct word *word)
+{
+    return word->kind == WORD_MODULES && *word->value;
 }
 
 bool word_is_path(const struct word *word)

@@ -14,6 +14,7 @@ enum word_kind {
     WORD_LANGUAGE,
     WORD_MACRO,
     WORD_MAP,          /* the value is OLD=NEW */
+    WORD_MODULES,      /* what CMake adds to every C++20 compile, with modules or without */
     WORD_DEPENDENCIES, /* -MD, -MMD, -MP */
     /* The value of the rest is a path. */
     WORD_SOURCE,
@@ -43,5 +44,6 @@ struct words {
 void words_read(struct words *words, const struct strings *argv);
 /* `name` is NULL for any. */
 bool words_have(const struct words *words, enum word_kind kind, const char *name);
+bool word_names_module_map(const struct word *word);
 bool word_is_path(const struct word *word);
 void words_free(struct words *words);

@@ -208,7 +208,7 @@ static void parse_words(struct parser *parser, enum dialect dialect)
     }
 }
 
-static enum product product_of(const struct command *command)
+enum product command_product(const struct command *command)
 {
     size_t headers = 0;
     for (size_t i = 0; i < command->operands.count; i++)
@@ -247,7 +247,7 @@ void command_parse(struct command *command, const struct task *task, struct plan
     /* Words are only ever forwarded to a later dialect. */
     for (enum dialect dialect = 0; dialect < DIALECT_LINKER; dialect++)
         parse_words(&parser, dialect);
-    command->product = product_of(command);
+    command->product = command_product(command);
     if (command->product == PRODUCT_LINK)
         parse_words(&parser, DIALECT_LINKER);
 }

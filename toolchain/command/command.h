@@ -46,4 +46,6 @@ struct command {
 void command_parse(struct command *command, const struct task *task, struct plan *plan);
 /* Adds each folder of a list such as PATH. An empty element is the working directory: left out. */
 void command_add_folders(struct strings *folders, const char *list);
+/* Going by its options and operands alone, and not by what modules add. */
+enum product command_product(const struct command *command);
 void command_free(struct command *command);

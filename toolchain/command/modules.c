@@ -47,11 +47,12 @@ static void allow_module(const char *cwd, const char *folder, const char *name, 
 }
 
 /* Each line is `[IDENT] NAME FILE`, and the name $root gives the files' folder. Which of them the
- * source exports is not known without preprocessing it. */
-static void allow_mapped(const char *cwd, char *text, struct plan *plan)
+ * source exports is not known without preprocessing it. Returns whether it names any. */
+static bool allow_mapped(const char *cwd, char *text, struct plan *plan)
 {
     const char *folder = ".";
     size_t count = 0;
+    bool names_any = false;
     for (char *line; (line = strsep(&text, "\n")) && count++ < MOST_MAPPED;) {
         const char *name = NULL, *file = NULL;
         for (char *word; (word = strsep(&line, " \t"));)
@@ -59,15 +60,20 @@ static void allow_mapped(const char *cwd, char *text, struct plan *plan)
                 name = file;
                 file = word;
             }
-        if (name && !strcmp(name, "$root"))
+        if (name && !strcmp(name, "$root")) {
             folder = file;
-        else if (name)
+        } else if (name) {
             allow_module(cwd, folder, file, plan->scope);
+            names_any = true;
+        }
     }
+    return names_any;
 }
 
-static void plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
+/* Returns whether it may name a module. */
+static bool plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
 {
+    bool names_any = true;
     struct buf text = {0};
     char *name = mem_copy_bytes(mapper, strcspn(mapper, "?")), *path = path_join(cwd, name);
     /* The other forms are a program, a socket, descriptors and a port. */
@@ -80,12 +86,13 @@ static void plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
         char *lines = mem_copy_text(buf_text(&text));
         strings_adopt(&plan->scope->inputs, inputs_serve(plan->scope, cwd, path));
         strings_add(&plan->inputs, path);
-        allow_mapped(cwd, lines, plan);
+        names_any = allow_mapped(cwd, lines, plan);
         free(lines);
     }
     buf_free(&text);
     free(path);
     free(name);
+    return names_any;
 }
 
 static void plan_repository(const char *cwd, struct plan *plan)
@@ -110,10 +117,13 @@ void modules_plan(const char *cwd, const struct command *command, struct plan *p
 {
     if (plan->family != COMPILER_GCC || !(command->wishes & WISH_GCC_MODULES))
         return;
-    if (command->module_mapper)
-        plan_mapper(cwd, command->module_mapper, plan);
-    else
+    if (!command->module_mapper) {
         plan_repository(cwd, plan);
+    } else if (!plan_mapper(cwd, command->module_mapper, plan)) {
+        /* CMake compiles all of a C++20 project in this way, even if it has no modules. */
+        plan->product = command_product(command);
+        return;
+    }
     /* The stamp differs from run to run at home too. The audit looks for time macros instead. */
     plan->stamps_modules = !plan->clock_is_fixed && !plan->runs_other_code &&
                            command->product != PRODUCT_SCAN && !words_mention_clock(command);

@@ -1,6 +1,7 @@
 #include "toolchain/witness/caller.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -52,6 +53,9 @@ bool caller_path(struct witness *witness, const struct trap *trap, int folder_fd
         return out[0];
     if (!caller_folder(witness, trap, folder_fd, folder))
         return false;
+    /* The watcher is still in the folder where the command started. */
+    if (getcwd(name, sizeof name) && !strcmp(name, folder))
+        return true;
     witness->trace->left_its_folder = true;
     text_copy(name, sizeof name, out);
     if (text_format(out, LIMIT_PATH, "%s/%s", folder[1] ? folder : "", name))

@@ -109,6 +109,55 @@ static void a_used_macro_counts_even_if_the_tokens_are_the_same(void **state)
     expect(false, "gcc" MAP "-DWHERE=\"%\"" BUILD, "gcc" MAP "-DWHERE=\"%\"" BUILD);
 }
 
+static void clang_tells_which_macros_it_used(void **state)
+{
+    (void)state;
+    make_project();
+    expect(true, "clang" MAP "-g -Wundef -Werror -DWHERE=\"%\" -DID=7 -Iinc -MD" BUILD,
+           "clang" MAP "-g -Wundef -Werror -Iinc -MD" BUILD);
+    trial_shell("echo '#include <cstdlib>\nint a = USED;\nvoid f() {\n#pragma GCC unroll 4\n"
+                "while (a--) {} }' >b.cc");
+    expect(true, "clang -Wno-deprecated -DUSED=1 -DID=7 -c b.cc -o o.o",
+           "clang -Wno-deprecated -DID=8 -DUSED=1 -c b.cc -o o.o");
+}
+
+/* The two commands give the same tokens, but not in the same columns. */
+static void expect_use_after(const char *pragma, const char *option)
+{
+    char *script = mem_format("echo '%s\n#define GLUE(a, b) a##b\nint g(void);\n"
+                              "int f(void) { return 1 + GLUE(L, EFT) GLUE(R, IGHT); }' >a.c",
+                              pragma);
+    char *left = mem_format("clang%s-g %s -DLEFT=CALL -DRIGHT= -DCALL=g()" BUILD, MAP, option);
+    char *right = mem_format("clang%s-g %s -DLEFT= -DRIGHT=CALL -DCALL=g()" BUILD, MAP, option);
+    trial_shell(script);
+    expect(false, left, right);
+    free(right);
+    free(left);
+    free(script);
+}
+
+static void a_use_that_clang_does_not_warn_of_still_counts(void **state)
+{
+    (void)state;
+    expect_use_after("", "-Wno-everything");
+    expect_use_after("", "-w");
+    expect_use_after("# 1 \"a.c\" 3", "-O0");
+    expect_use_after("#pragma GCC diagnostic ignored \"-Wdeprecated\"", "-O0");
+    expect_use_after("int a; _Pragma(\"clang diagnostic ignored \\\"-Weverything\\\"\")", "-O0");
+    trial_shell("echo '#define GLUE(a, b) a##b\n#pragma pack(GLUE(SI, ZE))\n"
+                "struct { char c; long l; } s = {1, 2};' >a.c");
+    expect(false, "clang -DSIZE=1" BUILD, "clang -DSIZE=2" BUILD);
+    trial_shell("echo '#define SIZE 2' >a.c");
+    expect(false, "clang" BUILD, "clang -DSIZE=1" BUILD);
+    trial_shell("echo '#pragma GCC poison SIZE' >a.c");
+    expect(false, "clang" BUILD, "clang -DSIZE=1" BUILD);
+    trial_shell("echo 'int f(void) { int *p; return *p; }' >a.c");
+    expect(false, "clang -Wall" BUILD, "clang -Wall -DNULL=0" BUILD);
+    trial_shell("echo 'int f(int x) { switch (x) { case 1: x++; case 2: x--; } return x; }' >a.c");
+    expect(false, "clang -xc++ -Wimplicit-fallthrough" BUILD,
+           "clang -xc++ -Wimplicit-fallthrough -DON=[[clang::fallthrough]]" BUILD);
+}
+
 static void a_folder_that_supplies_something_counts(void **state)
 {
     (void)state;
@@ -202,6 +251,8 @@ int main(void)
         PLAN_TEST(what_nothing_uses_is_left_out),
         PLAN_TEST(spellings_are_equal_where_the_bytes_are),
         PLAN_TEST(a_used_macro_counts_even_if_the_tokens_are_the_same),
+        PLAN_TEST(clang_tells_which_macros_it_used),
+        PLAN_TEST(a_use_that_clang_does_not_warn_of_still_counts),
         PLAN_TEST(a_folder_that_supplies_something_counts),
         PLAN_TEST(clang_shares_absolute_paths_unless_a_name_may_hold_one),
         PLAN_TEST(some_commands_have_no_loose_key),
