@@ -152,6 +152,14 @@ static const char *object_suffix(unsigned wishes)
     return wishes & WISH_ASSEMBLY ? ".s" : ".o";
 }
 
+/* Newer releases of clang have their own suffix. */
+static void add_precompiled(struct writer *writer, const char *header)
+{
+    add_output(writer, header, ".gch");
+    if (writer->compiler->family == COMPILER_CLANG)
+        add_output(writer, header, ".pch");
+}
+
 /* What a source becomes when there is no -o. */
 static void add_default_output(struct writer *writer, const struct operand *source,
                                const struct stems *stems)
@@ -162,7 +170,7 @@ static void add_default_output(struct writer *writer, const struct operand *sour
         ((wishes & WISH_PRECOMPILED) || source->language->role == LANGUAGE_SEARCHED_HEADER))
         add_output(writer, stems->source, ".pcm");
     else if (is_header && !(wishes & WISH_GCC_MODULES))
-        add_output(writer, source->path, ".gch");
+        add_precompiled(writer, source->path);
     else if (!is_header)
         add_output(writer, stems->source, object_suffix(wishes));
 }

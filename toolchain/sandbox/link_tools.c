@@ -21,6 +21,11 @@ static bool is_linker(const struct trap *trap)
     return is_run_by(trap, "ld") || is_run_by(trap, "lld") || is_run_by(trap, "lto-wrapper");
 }
 
+bool link_tools_makes_jobserver(const struct trap *trap)
+{
+    return trap->call.data.nr == SYS_mknodat && is_run_by(trap, "make");
+}
+
 bool link_tools_open(struct trap *trap, const char *path, int flags)
 {
     if (!text_starts_with(path, "/proc/") && !text_starts_with(path, "/sys/"))

@@ -246,7 +246,7 @@ bool path_calls_handle(struct trap *trap)
 {
     char path[LIMIT_PATH];
     const struct path_call *call = find_call(calls, COUNT_OF(calls), trap->call.data.nr);
-    if (!call && trap->sandbox->run.task.is_general)
+    if (!call && (trap->sandbox->run.task.is_general || link_tools_makes_jobserver(trap)))
         call = find_call(general_calls, COUNT_OF(general_calls), trap->call.data.nr);
     uint64_t address = call ? trap->call.data.args[call->first.path] : 0;
     if (!call || (!address && call->number == SYS_utimensat)) /* that is futimens */

@@ -9,8 +9,8 @@ $L gcc include/common.h
 gcc -H -Werror=invalid-pch -include include/common.h -c a.c -o gcc.o
 rm include/common.h.gch
 $L clang include/common.h
-clang -include-pch include/common.h.gch -c a.c -o clang.o
-rm include/common.h.gch
+clang -include-pch include/common.h.[gp]ch -c a.c -o clang.o
+rm include/common.h.[gp]ch
 # As CMake does it. The second must not come from a cache: it holds the header's new time.
 : >empty.c
 for year in 2021 2022; do
