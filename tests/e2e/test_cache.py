@@ -154,7 +154,8 @@ def test_coverage_stamps_are_not_cached(app, where):
 
 
 def test_a_hint_that_names_an_unused_macro(app, where):
-    app.write("app/a.c", '#include "value.h"\nint f(void) { return frobnicat(); }\n')
+    app.write("app/a.c", '#pragma GCC diagnostic warning "-Wimplicit-function-declaration"\n'
+                         '#include "value.h"\nint f(void) { return frobnicat(); }\n')
     for flags in ("-Dfrobnicate=1", "", "-fno-diagnostics-show-option -Dfrobnicate=1",
                   "-fno-diagnostics-show-option"):
         compile_a(app, where, flags, env={"MESH_REPRODUCIBLE": "1"})

@@ -132,6 +132,7 @@ def settle(origin, command, **options):
 
 
 NO_QEMU = "mount -n --bind /dev/null /usr/bin/qemu-aarch64-static"
+NO_CROSS = "cc=/usr/bin/aarch64-linux-gnu-gcc-14; if [ -e $cc ]; then mount -n --bind /dev/null $cc; fi"
 SAME_CROSS = "mount -n -t overlay none -o lowerdir=/mnt/roots/cross/usr:/usr /usr"
 COMPILE = "gcc -g -O2 -Wall -Iinclude -MD -pipe -c main.c"
 
@@ -175,7 +176,7 @@ def test_without_a_cross_compiler_the_origins_is_emulated(world):
 
 
 def test_with_neither_it_stays_home_and_says_why(world):
-    lender = join(world, NO_QEMU)
+    lender = join(world, f"{NO_CROSS} && {NO_QEMU}")
     line = settle(world[1], COMPILE)
     assert (line["where"], line["reason"]) == (
         "local", f"no peer is aarch64: on {lender.name}, aarch64-linux-gnu-gcc-14 is not installed; "

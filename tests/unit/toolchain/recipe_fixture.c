@@ -121,3 +121,8 @@ bool trial_stands_for(struct trial *first, struct trial *second)
     buf_free(&moved);
     return stands;
 }
+
+bool trial_clang_maps_more(void)
+{
+    return !system("[ $(clang -dumpversion | cut -d. -f1) -gt 14 ]");
+}

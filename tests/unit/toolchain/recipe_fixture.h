@@ -27,3 +27,5 @@ void trial_run(struct trial *trial, const struct strings *argv);
 void trial_take(const struct trial *trial, const char *name, struct buf *out);
 /* Compiles both, and says whether the first's o.o, o.d and messages can stand for the second's. */
 bool trial_stands_for(struct trial *first, struct trial *second);
+/* After version 14, the prefix map may reach places where mesh still assumes that it does not. */
+bool trial_clang_maps_more(void);

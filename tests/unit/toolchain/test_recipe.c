@@ -95,13 +95,15 @@ static void commands_that_show_their_folder_are_not_portable(void **state)
         "gcc" MAP "-g -gsplit-dwarf -Iinc -c a.c -o %/o.o",
         "gcc -fdebug-prefix-map=%=. -g -I%/inc -c a.c -o o.o",
         "gcc" MAP "-g -Iinc -c a.c -o o.o -fdebug-prefix-map=/=/x",
-        "clang" MAP "-g -c s.S -o o.o",
-        "clang" MAP "-c %/name.cc -o o.o",
         "clang" MAP "-frecord-command-line -Iinc -c a.c -o o.o",
     };
     make_project();
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         expect_as_compilers_do(lines[i], false);
+    void (*expect)(const char *, bool) =
+        trial_clang_maps_more() ? expect_portable : expect_as_compilers_do;
+    expect("clang" MAP "-g -c s.S -o o.o", false);
+    expect("clang" MAP "-c %/name.cc -o o.o", false);
 }
 
 static void what_is_in_doubt_is_not_portable(void **state)

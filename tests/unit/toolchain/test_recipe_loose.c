@@ -179,6 +179,10 @@ static void clang_shares_absolute_paths_unless_a_name_may_hold_one(void **state)
         ">b.cc; echo 'template <class T> int g(T) { return sizeof __PRETTY_FUNCTION__; }\n"
         "int f() { return g([] {}); }' >name.cc");
     expect(true, "clang" MAP "-g -c %/b.cc -o o.o", "clang" MAP "-g -c %/b.cc -o o.o");
+    if (trial_clang_maps_more()) {
+        print_message("skipped the rest: this clang may keep the folder out of a lambda's name\n");
+        skip();
+    }
     expect(false, "clang" MAP "-c %/name.cc -o o.o", "clang" MAP "-c %/name.cc -o o.o");
 }
 
