@@ -7,9 +7,14 @@
 #include "node/send.h"
 
 /* A record of one chunk always passes: the number of connections bounds those. */
+static bool fits(const struct exchange *exchange, uint64_t size)
+{
+    return size <= CACHE_CHUNK_SIZE || exchange->in_transit + size <= LIMIT_CACHE_TRANSIT;
+}
+
 static bool reserve(struct exchange *exchange, size_t size)
 {
-    if (size > CACHE_CHUNK_SIZE && exchange->in_transit + size > LIMIT_CACHE_TRANSIT)
+    if (!fits(exchange, size))
         return false;
     exchange->in_transit += size;
     return true;
@@ -34,9 +39,12 @@ bool haul_is_busy(const struct haul *haul)
     return haul->next_order < haul->orders.count;
 }
 
+/* Reading a record holds up the loop, and a whole room may ask in one turn. So what has no room is
+ * not read, which keeps a turn to LIMIT_CACHE_TRANSIT. */
 static bool load(struct exchange *exchange, struct haul *haul, const struct order *order)
 {
-    if (vault_read_shared(exchange->vault, &order->key, &order->id, order->is_use,
+    if (fits(exchange, vault_shared_size(exchange->vault, &order->key, &order->id)) &&
+        vault_read_shared(exchange->vault, &order->key, &order->id, order->is_use,
                           &haul->outgoing) &&
         !reserve(exchange, haul->outgoing.size))
         buf_free(&haul->outgoing);

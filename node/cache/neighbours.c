@@ -19,6 +19,11 @@ struct neighbour *neighbour_find(const struct exchange *exchange, const struct n
     return table_get(&exchange->neighbours_by_id, id_span(id));
 }
 
+struct neighbour *neighbour_numbered(const struct exchange *exchange, uint16_t number)
+{
+    return number < exchange->neighbours.count ? exchange->neighbours.items[number] : NULL;
+}
+
 struct neighbour *neighbour_meet(struct exchange *exchange, const struct node_id *id)
 {
     struct neighbour *neighbour = neighbour_find(exchange, id);
@@ -133,8 +138,8 @@ size_t neighbours_holding(const struct exchange *exchange, uint64_t tag,
     uint16_t numbers[CACHE_HOLDERS];
     size_t found = pointers_find(&exchange->pointers, tag, numbers), count = 0;
     for (size_t i = 0; i < found; i++) {
-        const struct neighbour *holder = exchange->neighbours.items[numbers[i]];
-        if (holder->is_live)
+        const struct neighbour *holder = neighbour_numbered(exchange, numbers[i]);
+        if (holder && holder->is_live)
             holders[count++] = holder->id;
     }
     return count;

@@ -114,6 +114,8 @@ void exchange_hurry(struct exchange *exchange);
 /* neighbours.c */
 
 struct neighbour *neighbour_find(const struct exchange *exchange, const struct node_id *id);
+/* May be NULL even for a number from the pointers, which a full disk can keep from forgetting. */
+struct neighbour *neighbour_numbered(const struct exchange *exchange, uint16_t number);
 /* NULL if there are too many. */
 struct neighbour *neighbour_meet(struct exchange *exchange, const struct node_id *id);
 bool neighbour_is_usable(const struct neighbour *neighbour);

@@ -107,8 +107,8 @@ static bool has_another_holder(const struct neighbour *holder, uint64_t tag)
     const struct exchange *exchange = holder->exchange;
     uint16_t numbers[CACHE_HOLDERS];
     for (size_t i = pointers_find(&exchange->pointers, tag, numbers); i--;) {
-        const struct neighbour *other = exchange->neighbours.items[numbers[i]];
-        if (other != holder && (other->is_live || other == exchange->self))
+        const struct neighbour *other = neighbour_numbered(exchange, numbers[i]);
+        if (other && other != holder && (other->is_live || other == exchange->self))
             return true;
     }
     return false;

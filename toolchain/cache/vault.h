@@ -41,6 +41,9 @@ bool vault_share(struct vault *vault, const struct vault_record *record, bool re
 /* Only those of shared entries. */
 bool vault_each_shared_manifest(struct vault *vault, const struct hash *key,
                                 bool (*visit)(void *context, struct span manifest), void *context);
+/* The size of a shared entry's record, without reading it; 0 if there is none. */
+uint64_t vault_shared_size(const struct vault *vault, const struct hash *key,
+                           const struct hash *id);
 /* Fills the empty `record` with a shared entry's. */
 bool vault_read_shared(struct vault *vault, const struct hash *key, const struct hash *id,
                        bool is_use, struct buf *record);

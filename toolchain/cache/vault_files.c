@@ -35,6 +35,14 @@ void vault_name_result(const struct hash *key, const struct hash *id, char kind,
     text_format(name, VAULT_NAME_SIZE, "%s-%s.%c", key_text, id_text, kind);
 }
 
+uint64_t vault_shared_size(const struct vault *vault, const struct hash *key, const struct hash *id)
+{
+    char name[VAULT_NAME_SIZE], path[LIMIT_PATH];
+    struct stat about;
+    vault_name_result(key, id, VAULT_SHARED, name);
+    return lstat(path_of(vault, name, path), &about) ? 0 : (uint64_t)about.st_size;
+}
+
 static int open_to_read(const struct vault *vault, const char *name)
 {
     char path[LIMIT_PATH];

@@ -1,7 +1,12 @@
 /* Results stay findable as PCs come and go. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "tests/unit/node/cache_room.h"
+#include "toolchain/cache/vault_state.h"
 
 #define KEYS 60
 
@@ -35,6 +40,46 @@ static void a_big_result_is_found_and_then_kept(void **state)
     assert_int_equal(pcs[0].exchange->in_transit + pcs[2].exchange->in_transit, 0);
     seeker_end(&seeker, false);
     assert_int_equal(count_findable(&pcs[2], 500, 0), 0);
+}
+
+static void a_result_that_cannot_be_sent_is_not_read(void **state)
+{
+    (void)state;
+    struct seeker seeker;
+    struct stat about;
+    char name[VAULT_NAME_SIZE];
+    pcs_start(0, 1);
+    pc_publish(&pcs[0], BIG_KEY, 0);
+    pc_start(&pcs[1], true);
+    pcs[0].exchange->in_transit = LIMIT_CACHE_TRANSIT - MIB;
+    seek(&seeker, &pcs[1], BIG_KEY, 0, false);
+    vault_name_result(&seeker.wanted.entry.key, &seeker.wanted.entry.id, VAULT_SHARED, name);
+    char *path = path_join(vault_folder(pcs[0].exchange->vault), name);
+    /* Reading it for a peer marks it as used. */
+    assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[2]){0}, 0), 0);
+    RUN_UNTIL(seeker.has_missed);
+    assert_int_equal(stat(path, &about), 0);
+    assert_int_equal(about.st_mtime, 0);
+    seeker_end(&seeker, false);
+    free(path);
+}
+
+static void pointers_that_the_disk_would_not_drop_are_passed_over(void **state)
+{
+    (void)state;
+    struct node_id holders[CACHE_HOLDERS];
+    pcs_start(0, 2);
+    struct exchange *exchange = pcs[0].exchange;
+    pointers_add(&exchange->pointers, 7, neighbour_find(exchange, &pcs[1].identity.id)->number);
+    char *path = mem_format("/proc/self/fd/%d", exchange->pointers.fd);
+    int read_only = open(path, O_RDONLY);
+    assert_true(dup2(read_only, exchange->pointers.fd) >= 0);
+    assert_int_equal(neighbours_holding(exchange, 7, holders), 1);
+    pc_stop(&pcs[1]);
+    neighbours_tick(exchange);
+    assert_int_equal(neighbours_holding(exchange, 7, holders), 0);
+    close(read_only);
+    free(path);
 }
 
 static void the_loss_of_each_node_in_turn_loses_nothing(void **state)
@@ -147,6 +192,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_ROOM(a_big_result_is_found_and_then_kept),
+        IN_ROOM(a_result_that_cannot_be_sent_is_not_read),
+        IN_ROOM(pointers_that_the_disk_would_not_drop_are_passed_over),
         IN_ROOM(the_loss_of_each_node_in_turn_loses_nothing),
         IN_ROOM(results_outlast_growth_and_restarts),
         IN_ROOM(each_of_a_keys_many_results_is_found),
