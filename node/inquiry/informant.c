@@ -24,6 +24,7 @@ struct informant {
     VEC(struct watcher *) watchers;
     struct channel_traffic traffic, per_second;
     uint64_t ticked_at;
+    unsigned summaries; /* for watchers, since the last tick: each reads the whole history */
 };
 
 struct informant *informant_open(uv_loop_t *loop, const struct informant_sources *sources)
@@ -65,6 +66,7 @@ void informant_tick(struct informant *informant)
     informant->per_second.out = (traffic.out - informant->traffic.out) * 1000 / ms;
     informant->traffic = traffic;
     informant->ticked_at = now;
+    informant->summaries = 0;
     for (size_t i = informant->watchers.count; i--;) {
         struct watcher *watcher = informant->watchers.items[i];
         watcher->questions = 0;
@@ -126,7 +128,9 @@ static void on_question(void *context, const wire_value *message, struct span by
     struct watcher *watcher = context;
     struct buf answer = {0};
     if (++watcher->questions > MOST_QUESTIONS_PER_TICK ||
-        channel_backlog(watcher->channel) > LIMIT_INQUIRY_ANSWER) {
+        channel_backlog(watcher->channel) > LIMIT_INQUIRY_ANSWER ||
+        (wire_type(message) == INQUIRY_STATS &&
+         ++watcher->informant->summaries > LIMIT_STATS_ANSWERS)) {
         drop(watcher);
     } else if (informant_recognises(message)) {
         write_answer(watcher->informant, message, &channel_peer(watcher->channel)->id, &answer);
