@@ -33,6 +33,8 @@ static void answer_status(struct node *node, struct channel *channel)
     for (size_t i = 0; i < room_member_count(node->room); i++)
         VEC_PUSH(report.peers, *room_member_at(node->room, i));
     explorer_fill_report(node->explorer, &report);
+    if (room.is_merely_alone && report_live_peers(&report))
+        report.advice[0] = '\0';
 
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);

@@ -41,17 +41,20 @@ static void write_other_version(const struct room *room, char *out, size_t capac
                 room->version_seen > PROTOCOL_VERSION ? "this" : "that");
 }
 
-static void write_alone(const struct room *room, uint64_t now, char *out, size_t capacity)
+static void write_other_mesh(const struct room *room, char *out, size_t capacity)
 {
     char where[ADDRESS_TEXT_SIZE];
-    const struct sockets *sockets = &room->sockets;
     address_to_text(&room->other_mesh.where, where);
-    if (is_fresh(&room->other_mesh, now) && now >= room->started_at + ALONE_AFTER_MS)
-        text_format(out, capacity,
-                    "the mesh at %s has another key. To join it, run `mesh invite` there and "
-                    "`mesh up CODE` here",
-                    where);
-    else if (!links_have_lan(&sockets->links) && !sockets->only_loopback)
+    text_format(out, capacity,
+                "the mesh at %s has another key. To join it, run `mesh invite` there and "
+                "`mesh up CODE` here",
+                where);
+}
+
+static void write_alone(const struct room *room, uint64_t now, char *out, size_t capacity)
+{
+    const struct sockets *sockets = &room->sockets;
+    if (!links_have_lan(&sockets->links) && !sockets->only_loopback)
         text_copy(out, capacity, "this PC is on no local network; peers are looked for once it is");
     else if (now < room->membership.charter.door_until)
         text_copy(out, capacity, "no other PC yet: run `mesh up` on them while the door is open");
@@ -64,9 +67,10 @@ static void write_alone(const struct room *room, uint64_t now, char *out, size_t
                     sockets->port);
 }
 
-void advice_write(const struct room *room, char *out, size_t capacity)
+bool advice_write(const struct room *room, char *out, size_t capacity)
 {
     uint64_t now = room_clock();
+    bool is_alone = !room->swim || !swim_live_count(room->swim);
     out[0] = '\0';
     if (room->key_is_retired)
         text_copy(out, capacity,
@@ -78,6 +82,11 @@ void advice_write(const struct room *room, char *out, size_t capacity)
         write_other_version(room, out, capacity);
     else if (!room->joined)
         text_copy(out, capacity, "looking for a mesh");
-    else if (!room->swim || !swim_live_count(room->swim))
-        write_alone(room, now, out, capacity);
+    else if (is_alone && is_fresh(&room->other_mesh, now) &&
+             now >= room->started_at + ALONE_AFTER_MS)
+        write_other_mesh(room, out, capacity);
+    if (out[0] || !is_alone)
+        return false;
+    write_alone(room, now, out, capacity);
+    return true;
 }

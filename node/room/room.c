@@ -369,7 +369,7 @@ void room_read_status(const struct room *room, struct room_status *out)
         return;
     out->door_seconds = until > now ? (uint32_t)((until - now + 999) / 1000) : 0;
     out->calls_from_others = room->sockets.calls_from_others;
-    advice_write(room, out->advice, sizeof out->advice);
+    out->is_merely_alone = advice_write(room, out->advice, sizeof out->advice);
     sockets_own_addresses(&room->sockets, &out->address, 1);
 }
 

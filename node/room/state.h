@@ -153,4 +153,5 @@ void succession_hear(struct room *room, const wire_value *message);
 
 /* advice.c */
 void advice_note(struct sighting *sighting, uint64_t now, const struct address *where);
-void advice_write(const struct room *room, char *out, size_t capacity);
+/* Returns whether it only says that the node is alone. */
+bool advice_write(const struct room *room, char *out, size_t capacity);

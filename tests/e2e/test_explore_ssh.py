@@ -42,11 +42,13 @@ def test_a_build_through_port_22_alone(origin):
     far.run("nft -f -", root=True, stdin=ONLY_PORT_22)
     origin.run("nft -f -", root=True, stdin=NOTHING_COMES_IN)
     jobs_alone = int(origin.run("mesh jobs").stdout)
+    assert "no other member answers" in origin.status()["self"]["advice"]
 
     assert f"{far.name} is up" in origin.run(f"mesh explore ssh {USER}@{far.name}").stdout
     (peer,) = origin.status()["peers"]
     assert (peer["name"], peer["state"], peer["address"]) == (far.name, "alive", "tunnel")
     assert peer["priority"] == "idle"
+    assert origin.status()["self"]["advice"] == ""
     assert int(origin.run("mesh jobs").stdout) > jobs_alone
     assert [(row["target"], row["state"]) for row in explored(origin)] == [(f"{USER}@{far.name}", "up")]
     assert "already" in origin.run(f"mesh explore ssh {USER}@{far.name}").stdout
