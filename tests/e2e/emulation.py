@@ -136,11 +136,13 @@ class Pc:
         self.name = f"pc{index}"
         self.address = f"10.77.0.{index + 1}"
         self.home = f"/home/{self.name}"
+        # gcc's UBSan writes only to stderr, which a daemon may not have. Its abort reaches ASan's log.
         sanitizer = f"log_path={REPORTS}/{self.name}"
         self.env = {"PATH": f"{BIN}:{SYSTEM_PATH}", "HOME": self.home, "LANG": "C.UTF-8",
                     "MESH_HOME": f"{self.home}/.mesh", "MESH_LOG": "/run/mesh-log.jsonl",
                     "MESH_CACHE": None if room.uses_cache else "off",
-                    "ASAN_OPTIONS": sanitizer, "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1"}
+                    "ASAN_OPTIONS": f"{sanitizer}:handle_abort=1",
+                    "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1:abort_on_error=1"}
         self.jobs = []
         self.nodes = []  # every job that `up` started
         self._boot()

@@ -54,6 +54,7 @@ def ssh_server(client, path=SYSTEM_PATH, trusts=True, prefix=""):
     pc = client.room.pc()
     add_account(pc)
     pc.write(".ssh/authorized_keys", client.path(".ssh/id_ed25519.pub").read_text() if trusts else "")
+    sanitizers = " ".join(f"{name}={pc.env[name]}" for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"))
     pc.run("mkdir /run/sshd && ssh-keygen -q -t ed25519 -N '' -f /run/host && cat >/run/sshd.conf",
            root=True, stdin=f"""HostKey /run/host
                PidFile /run/sshd.pid
@@ -61,7 +62,7 @@ def ssh_server(client, path=SYSTEM_PATH, trusts=True, prefix=""):
                KexAlgorithms curve25519-sha256
                PasswordAuthentication no
                KbdInteractiveAuthentication no
-               SetEnv PATH={path} ASAN_OPTIONS={pc.env["ASAN_OPTIONS"]}
+               SetEnv PATH={path} {sanitizers}
                ForceCommand printf 'Welcome!'; {prefix} sh -c "$SSH_ORIGINAL_COMMAND"
                """)
     pc.run("/usr/sbin/sshd -f /run/sshd.conf", root=True)
