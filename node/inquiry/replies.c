@@ -46,6 +46,16 @@ static void drop_former_selves(struct replies *replies)
     replies->all.count = kept;
 }
 
+void replies_read(struct replies *replies, const wire_value *message)
+{
+    const wire_value *nodes = wire_get(message, "nodes");
+    for (size_t i = 0; i < wire_count(nodes) && i < LIMIT_MEMBERS; i++)
+        VEC_PUSH(replies->all, read_reply(wire_at(nodes, i)));
+    if (replies->all.count)
+        qsort(replies->all.items, replies->all.count, sizeof(struct reply *), compare_replies);
+    drop_former_selves(replies);
+}
+
 int replies_fetch(struct replies *replies, struct span request, struct err *err)
 {
     struct wire_doc doc;
@@ -59,13 +69,8 @@ int replies_fetch(struct replies *replies, struct span request, struct err *err)
         buf_free(&replies->bytes);
         return -1;
     }
-    const wire_value *nodes = wire_get(&doc.root, "nodes");
-    for (size_t i = 0; i < wire_count(nodes) && i < LIMIT_MEMBERS; i++)
-        VEC_PUSH(replies->all, read_reply(wire_at(nodes, i)));
+    replies_read(replies, &doc.root);
     wire_doc_free(&doc);
-    if (replies->all.count)
-        qsort(replies->all.items, replies->all.count, sizeof(struct reply *), compare_replies);
-    drop_former_selves(replies);
     return 0;
 }
 

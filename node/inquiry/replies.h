@@ -19,6 +19,8 @@ struct replies {
 
 /* Asks the user's own node, or else the system service. On success, end with replies_free. */
 int replies_fetch(struct replies *replies, struct span request, struct err *err);
+/* Fills the zeroed `replies`, which then borrow from the message's bytes. */
+void replies_read(struct replies *replies, const wire_value *message);
 void replies_free(struct replies *replies);
 
 /* NULL if the node is missing. */

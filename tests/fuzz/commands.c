@@ -1,5 +1,6 @@
 /* Command lines and response files. Plans only read the disk. */
 #include "base/path.h"
+#include "node/build/parallel.h"
 #include "tests/fuzz/fuzz.h"
 #include "toolchain/command/plan.h"
 #include "toolchain/command/response.h"
@@ -71,6 +72,22 @@ static bool run_response(struct span input, struct buf *again)
     return is_accepted;
 }
 
+static bool run_makeflags(struct span input, struct buf *again)
+{
+    struct strings command = {0};
+    char *flags = fuzz_text(input);
+    /* setenv would keep every value for ever. */
+    char *variable = mem_format("MAKEFLAGS=%s", flags);
+    putenv(variable);
+    parallel_apply((char *[]){"ninja", NULL}, 7, &command);
+    unsetenv("MAKEFLAGS");
+    assert(command.count == 2 && strtol(command.items[1] + strlen("-j"), NULL, 10) > 0);
+    strings_free(&command);
+    free(variable);
+    free(flags);
+    return true;
+}
+
 const struct parser fuzz_commands[] = {
     {"compile", run_gcc,
      .sample = "CPATH=i:j LANG=C\n-c a.c -o b.o -O2 -MD -MF a.d -Wp,-DX,-MT,t -Wa,-I,d @r\n"
@@ -84,5 +101,6 @@ const struct parser fuzz_commands[] = {
     {"general", run_general,
      .sample = "API_TOKEN=x HOME=/h\n-c cat<a.c;./r|$HOME --in=a.o\n#!/bin/sh"},
     {"response", run_response, .sample = "-c 'a b.c' \"-DX=\\\"y\\\"\"\n-o\ta\\ b.o"},
+    {"makeflags", run_makeflags, .sample = "ks -j 4 --jobserver-auth=3,4 -- A=-j9"},
     {0},
 };

@@ -24,7 +24,8 @@ struct parser {
 /* Each ends with a row that has no name. */
 extern const struct parser fuzz_wire[], fuzz_gossip[], fuzz_sessions[], fuzz_keys[],
     fuzz_settings[], fuzz_tasks[], fuzz_cache[], fuzz_files[], fuzz_commands[], fuzz_recipes[],
-    fuzz_streams[], fuzz_reports[], fuzz_peers[];
+    fuzz_streams[], fuzz_reports[], fuzz_peers[], fuzz_origin[], fuzz_lender[], fuzz_exchange[],
+    fuzz_members[], fuzz_views[], fuzz_records[];
 
 extern const struct address fuzz_address;
 
@@ -40,3 +41,5 @@ struct span fuzz_cut(struct span *rest, char mark);
 void fuzz_words(struct span input, char mark, struct strings *words);
 /* Aborts unless the text is fit for a terminal. */
 void fuzz_check_printable(const char *text);
+/* The same for lines of it. */
+void fuzz_check_output(struct buf *text);

@@ -1,9 +1,11 @@
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/log.h"
 #include "crypto/hash.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -11,11 +13,13 @@ static const struct {
     const char *name;
     const struct parser *parsers;
 } targets[] = {
-    {"wire", fuzz_wire},       {"gossip", fuzz_gossip},     {"sessions", fuzz_sessions},
-    {"keys", fuzz_keys},       {"settings", fuzz_settings}, {"tasks", fuzz_tasks},
-    {"cache", fuzz_cache},     {"files", fuzz_files},       {"commands", fuzz_commands},
-    {"recipes", fuzz_recipes}, {"streams", fuzz_streams},   {"reports", fuzz_reports},
-    {"peers", fuzz_peers},
+    {"wire", fuzz_wire},         {"gossip", fuzz_gossip},     {"sessions", fuzz_sessions},
+    {"keys", fuzz_keys},         {"settings", fuzz_settings}, {"tasks", fuzz_tasks},
+    {"cache", fuzz_cache},       {"files", fuzz_files},       {"commands", fuzz_commands},
+    {"recipes", fuzz_recipes},   {"streams", fuzz_streams},   {"reports", fuzz_reports},
+    {"peers", fuzz_peers},       {"origin", fuzz_origin},     {"lender", fuzz_lender},
+    {"exchange", fuzz_exchange}, {"members", fuzz_members},   {"views", fuzz_views},
+    {"records", fuzz_records},
 };
 
 static const struct parser *parsers;
@@ -23,6 +27,20 @@ static size_t parser_count;
 static char folder[LIMIT_PATH];
 
 const struct address fuzz_address = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .port = 6374};
+
+/* In place of base/log.c: lines are formatted, but shown only with MESH_DEBUG. */
+void log_info(const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (getenv("MESH_DEBUG"))
+        fprintf(stderr, "%s\n", line);
+}
+
+void log_debug(const char *format, ...) __attribute__((alias("log_info")));
 
 const char *fuzz_folder(void)
 {
@@ -66,6 +84,11 @@ void fuzz_check_printable(const char *text)
 {
     for (; *text; text++)
         assert((uint8_t)*text >= ' ' && *text != 0x7f);
+}
+
+void fuzz_check_output(struct buf *text)
+{
+    assert(strlen(buf_text(text)) == text->size && !strpbrk(buf_text(text), "\033\r\a\b"));
 }
 
 static bool run_once(const struct parser *parser, struct span input, struct buf *again)

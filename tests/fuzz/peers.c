@@ -1,12 +1,5 @@
-/* Messages that act on a node's state: at the door, to a guest and to the cache. Nothing here has a
- * network socket, so answers go nowhere. */
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include "base/frame.h"
+/* Messages at the door and to a guest. Nothing here has a network socket, so answers go nowhere. */
 #include "gossip/record.h"
-#include "node/cache/exchange.h"
-#include "node/cache/protocol.h"
 #include "node/room/guest.h"
 #include "node/room/state.h"
 #include "tests/fuzz/fuzz.h"
@@ -56,6 +49,42 @@ static bool run_door(struct span input, struct buf *again)
     return true;
 }
 
+static void seed_retired(struct buf *out)
+{
+    struct membership membership = {0};
+    mesh_key_derive(&membership.key, "retired key", span_of(NULL, 0),
+                    (uint8_t *)membership.retired);
+    datagram_begin(out, DATAGRAM_PLAIN);
+    struct wire_out root = wire_begin_message(out, DOOR_RETIRED);
+    wire_put_bytes(&root, "marks", span_of(membership.retired, sizeof membership.retired));
+}
+
+static void seed_welcome(struct buf *out)
+{
+    struct wire_out root = wire_begin(out);
+    wire_put_bytes(&root, "key", span_of(&key, sizeof key));
+    charter_write(&(struct charter){true, 3, 9000, {7}, 1}, 0, &root);
+}
+
+/* The input is what a welcome's box holds, which anybody who hears the knock can seal. */
+static bool run_welcome(struct span input, struct buf *again)
+{
+    struct link link = {.index = 2, .addresses[0].address = fuzz_address, .address_count = 1};
+    struct room room = {.now = 1000, .sockets.only_loopback = true, .door.knocked_at = 500};
+    struct buf datagram = {0};
+    uint8_t box[LIMIT_DATAGRAM / 2 + crypto_box_SEALBYTES];
+    size_t size = MIN_OF(input.size, LIMIT_DATAGRAM / 2);
+    knock_start(&room);
+    assert(!crypto_box_seal(box, input.data, size, room.door.public_key));
+    datagram_begin(&datagram, DATAGRAM_PLAIN);
+    struct wire_out root = wire_begin_message(&datagram, 4);
+    wire_put_bytes(&root, "box", span_of(box, size + crypto_box_SEALBYTES));
+    knock_receive(&room, &(struct arrival){buf_span(&datagram), address_of_tunnel(1), &link,
+                                           .on_link = true});
+    buf_free(&datagram);
+    return room.joined;
+}
+
 static void seed_roster(struct buf *out)
 {
     struct record record = {.member = {{{1}}, fuzz_address, .vitals.name = "pc"}};
@@ -84,66 +113,11 @@ static bool run_roster(const wire_value *map, struct buf *again)
     return guest.hosts.count;
 }
 
-/* Each kind of request, with the fields of all. */
-static void seed_visits(struct buf *out)
-{
-    for (unsigned type = CACHE_LOOK; type <= CACHE_CHUNK; type++) {
-        if (type > CACHE_OFFER && type < CACHE_CHUNK)
-            continue;
-        struct buf message = {0};
-        struct wire_out root = wire_begin_message(&message, type);
-        wire_put_uint(&root, "n", 1);
-        wire_put_bytes(&root, "key", span_of(&key, sizeof key));
-        wire_put_bytes(&root, "id", span_of(&key, sizeof key));
-        wire_put_bool(&root, "claim", true);
-        wire_put_text(&root, "tags", "0123456789abcdef");
-        wire_put_uint(&root, "size", 9);
-        wire_put_text(&root, "data", "part");
-        frame_append(out, buf_span(&message));
-        buf_free(&message);
-    }
-}
-
-static int refuse_to_dial(void *context, const struct address *to, const struct mesh_key **with,
-                          struct err *err)
-{
-    return err_set(err, "there is no network");
-}
-
-/* Each message comes on a connection of its own, from a member whose id is all zeros. */
-static bool run_visits(struct span input, struct buf *again)
-{
-    static const struct identity identity = {.id = {{1}}};
-    static const struct channel_credentials credentials = {&key, &identity, "pc",
-                                                           .dial = refuse_to_dial};
-    uv_loop_t loop;
-    struct wire_doc doc;
-    struct span message;
-    int count = 0;
-    uv_loop_init(&loop);
-    struct exchange *exchange = exchange_open(&loop, &credentials, fuzz_folder());
-    exchange_allow(exchange, true, true);
-    exchange_member_changed(exchange, &(struct member){.address = address_of_tunnel(1)});
-    for (; count < 8 && frame_take(&input, LIMIT_FRAME, &message, NULL) > 0 &&
-           !wire_parse(&doc, message, NULL);
-         count++) {
-        int ends[2];
-        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends))
-            abort();
-        close(ends[1]);
-        exchange_serve(exchange, channel_accept(&loop, ends[0], &credentials), &doc.root);
-        wire_doc_free(&doc);
-    }
-    exchange_close(exchange);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    assert(!uv_loop_close(&loop));
-    return count;
-}
-
 const struct parser fuzz_peers[] = {
     {"seek", run_door, .seed = seed_seek},
     {"notice", run_door, .seed = seed_notice},
+    {"retired", run_door, .seed = seed_retired},
+    {"welcome", run_welcome, .seed = seed_welcome},
     {"roster", .run_map = run_roster, .seed = seed_roster},
-    {"visits", run_visits, .seed = seed_visits},
     {0},
 };

@@ -1,0 +1,152 @@
+/* The record of the last build, and the notes of the logbook and the vault, with checks put right.
+ */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/frame.h"
+#include "node/logbook/events.h"
+#include "node/logbook/inputs.h"
+#include "node/logbook/notes.h"
+#include "node/logbook/wording.h"
+#include "tests/fuzz/fuzz.h"
+#include "toolchain/cache/vault_state.h"
+
+static void seed_vault(struct buf *out)
+{
+    struct wire_out root = wire_begin(out);
+    wire_put_uint(&root, "here", 3);
+    struct wire_out list = wire_put_array(&root, "manifests"), item = wire_put_map(&list, NULL);
+    wire_put_text(&item, "bytes", "manifest");
+    wire_put_bytes(&item, "hash", span_of(&(struct hash){{1}}, sizeof(struct hash)));
+    wire_put_bool(&item, "shared", true);
+}
+
+static bool is_filled(void *context, struct span manifest)
+{
+    return manifest.size;
+}
+
+/* The input serves as a key's manifests, as the counts and as the list of the shunned. */
+static bool run_vault(struct span input, struct buf *again)
+{
+    struct cached entry = {.manifest = span_of_text("other"), .sealed = span_of_text("sealed")};
+    char key[HASH_TEXT_SIZE];
+    hash_to_text(&entry.key, key);
+    const char *const names[] = {key, "counts", "shunned"};
+    struct vault *vault = vault_open(fuzz_folder(), MIB);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        vault_note_write(vault, names[i], input);
+    vault_close(vault);
+    vault = vault_open(fuzz_folder(), MIB);
+    bool is_accepted = vault_each_shared_manifest(vault, &entry.key, is_filled, NULL);
+    vault_read_counts(vault);
+    vault_keep(vault, &entry);
+    vault_shun(vault, &(struct node_id){{1}});
+    assert(vault_shuns_node(vault, &(struct node_id){{1}}));
+    vault_close(vault);
+    return is_accepted;
+}
+
+/* The file's first 8 bytes, and then the start of its index. */
+static void seed_ring(struct buf *out)
+{
+    buf_append(out, (uint64_t[65]){100, 0, 7, 0, 15}, 65 * sizeof(uint64_t));
+}
+
+static bool run_ring(struct span input, struct buf *again)
+{
+    const size_t head = sizeof(uint64_t), index_at = 4096;
+    struct buf note = {0};
+    if (input.size <= head)
+        return false;
+    int fd = open(fuzz_file("inputs-v1", span_of(input.data, head)), O_WRONLY | O_CLOEXEC);
+    assert(pwrite(fd, input.data + head, input.size - head, index_at) > 0);
+    close(fd);
+    struct notes *notes = notes_open(fuzz_folder());
+    bool is_accepted = notes_are_current(notes, 0, 7);
+    notes_put(notes, (uint64_t[]){1}, 1, 0, span_of_text("a note"));
+    for (uint64_t key = 0; key < 2; key++, buf_free(&note))
+        notes_get(notes, key, &note);
+    notes_close(notes);
+    return is_accepted;
+}
+
+static void seed_inputs(struct buf *out)
+{
+    static const char list[] = "\4abcd/old/a.h\0\1\0\0\0\0/old/b.h\0\3abcd/old/gone/c.h";
+    buf_append(out, list, sizeof list);
+}
+
+static bool run_inputs(struct span input, struct buf *again)
+{
+    static struct catalog *catalog;
+    struct buf names = {0};
+    if (!catalog || catalog->items.count > 1000) {
+        if (catalog)
+            catalog_free(catalog);
+        catalog = catalog_new();
+        fuzz_file("a.h", span_of_text("int a;\n"));
+    }
+    enum miss miss = inputs_compare(input, "/old", &(struct plan){.root = (char *)fuzz_folder()},
+                                    catalog, &names);
+    assert(!miss == !names.size);
+    buf_free(&names);
+    return miss;
+}
+
+static void seed_logbook(struct buf *out)
+{
+    for (unsigned i = 0; i < 6; i++) {
+        struct buf message = {0};
+        struct wire_out root =
+            wire_begin_message(&message, MIN_OF(LOGBOOK_BUILD + i, LOGBOOK_TASK));
+        wire_put_uint(&root, "v", LOGBOOK_VERSION);
+        wire_put_text(&root, "node", "pc");
+        wire_put_text(&root, "path", i % 2 ? "/p/a/<b>.c" : "/p/c.c");
+        wire_put_text(&root, "reason", "it links, ");
+        wire_put_uint(&root, "at", 500);
+        wire_put_uint(&root, "cores", 4);
+        wire_put_uint(&root, "start", 100 * (uint64_t)i);
+        wire_put_uint(&root, "end", 9000);
+        wire_put_uint(&root, "site", i);
+        wire_put_uint(&root, "miss", i);
+        struct wire_out runs = wire_put_array(&root, "runs"), run = wire_put_map(&runs, NULL);
+        wire_put_text(&run, "node", "peer");
+        wire_put_uint(&run, "start", 1000);
+        wire_put_uint(&run, "end", 8000);
+        wire_put_uint(&run, "fate", i % 2);
+        wire_put_uint(&run, "fetch", 1000);
+        wire_put_uint(&run, "wall", 6000);
+        frame_append(out, buf_span(&message));
+        buf_free(&message);
+    }
+}
+
+static bool run_logbook(struct span input, struct buf *again)
+{
+    struct story story = {0};
+    struct buf text = {0};
+    struct err err;
+    char words[WORDING_SIZE];
+    int status = story_parse(&story, input, &err);
+    for (size_t i = 0; !status && i < story.deeds.count; i++) {
+        const struct deed *deed = &story.deeds.items[i];
+        buf_printf(&text, "%s%s%s%s%s", deed->name, wording_miss(deed, words),
+                   wording_miss_name(deed), wording_miss_help(deed), wording_home_help(deed));
+    }
+    fuzz_check_printable(buf_text(&text));
+    if (!status)
+        events_write_json(&story, &text);
+    fuzz_check_output(&text);
+    buf_free(&text);
+    story_free(&story);
+    return !status;
+}
+
+const struct parser fuzz_records[] = {
+    {"logbook", run_logbook, .seed = seed_logbook},
+    {"vault", run_vault, .seed = seed_vault},
+    {"ring", run_ring, .seed = seed_ring},
+    {"inputs", run_inputs, .seed = seed_inputs},
+    {0},
+};

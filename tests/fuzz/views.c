@@ -1,0 +1,114 @@
+/* A node's history, and the answers to `mesh stats` and `mesh top` as far as the terminal. */
+#include "node/control/report.h"
+#include "node/history/history.h"
+#include "node/history/stats.h"
+#include "node/top/draw.h"
+#include "tests/fuzz/fuzz.h"
+
+static void seed_history(struct buf *out)
+{
+    for (unsigned kind = 0; kind < ENTRY_KINDS; kind++)
+        entry_append(out, &(struct entry){kind, true, UINT32_MAX, 90000, 4});
+}
+
+/* Beside the file as it is, each entry is read with its check put right. */
+static bool run_history(struct span input, struct buf *again)
+{
+    struct buf bytes = {0};
+    struct summary summary;
+    uint32_t words[ENTRY_SIZE / 4] = {0};
+    for (size_t at = 0; at + ENTRY_SIZE <= input.size; at += ENTRY_SIZE) {
+        memcpy(words, input.data + at, sizeof words);
+        entry_append(&bytes,
+                     &(struct entry){words[3] % 8, words[3] & 0x80, words[0], words[1], words[2]});
+    }
+    fuzz_file(HISTORY_OLDER_FILE, buf_span(&bytes));
+    fuzz_file(HISTORY_FILE, input);
+    struct history *history = history_open(fuzz_folder(), 2);
+    history_adopt(history, buf_span(&bytes));
+    history_summarise(history, words[1], &summary);
+    history_close(history);
+    assert(summary_percentile_ms(&summary, 50) <= summary_percentile_ms(&summary, 99));
+    buf_free(&bytes);
+    return summary_tasks(&summary);
+}
+
+/* With the fields of both answers. */
+static void seed_answer(struct buf *out)
+{
+    struct summary summary = {{1, 2, 3, 4, 5, 6, 7, 8, 9}, {0, 0, 6}, {500}, {900, 900}};
+    struct wire_out root = wire_begin(out);
+    summary_write(&summary, &root);
+    report_write_member(wire_put_map(&root, "self"),
+                        &(struct member){.vitals = {"pc", "x86_64", 4, 3, 2, 1}});
+    wire_put_uint(&root, "in", 70000);
+    wire_put_uint(&root, "hits", 1);
+    wire_put_bool(&root, "service_guest", true);
+    for (int is_lanes = 0; is_lanes < 2; is_lanes++) {
+        struct wire_out list = wire_put_array(&root, is_lanes ? "lanes" : "leases");
+        struct wire_out lane = wire_put_map(&list, NULL);
+        wire_put_uint(&lane, "lease", 1);
+        wire_put_text(&lane, "origin", "caf\xc3\xa9");
+        wire_put_text(&lane, "file", "a.c");
+        lane = wire_put_map(&list, NULL);
+        wire_put_uint(&lane, "ms", 800);
+    }
+}
+
+static void seed_nodes(struct buf *out)
+{
+    struct buf answer = {0};
+    struct wire_out root = wire_begin(out);
+    seed_answer(&answer);
+    wire_put_uint(&root, "width", 80);
+    wire_put_uint(&root, "height", 24);
+    struct wire_out nodes = wire_put_array(&root, "nodes");
+    for (int i = 0; i < 3; i++) {
+        struct wire_out node = wire_put_map(&nodes, NULL);
+        report_write_member(wire_put_map(&node, "member"),
+                            &(struct member){.vitals.name = {'p', 'c', i < 2 ? '1' : '2'}});
+        wire_put_bool(&node, "self", !i);
+        wire_put_bytes(&node, i < 2 ? "answer" : "reason",
+                       i < 2 ? buf_span(&answer) : span_of_text("it is down"));
+    }
+    buf_free(&answer);
+}
+
+static void show_stats(const struct replies *replies, struct buf *text)
+{
+    struct stats stats = {.seconds = 3600, .replies = replies};
+    stats.summaries = mem_new(replies->all.count * sizeof *stats.summaries);
+    for (size_t i = 0; i < replies->all.count; i++) {
+        summary_read(&stats.summaries[i], reply_answer(replies->all.items[i]));
+        summary_merge(&stats.total, &stats.summaries[i]);
+    }
+    stats_format_table(&stats, text);
+    stats_format_json(&stats, text);
+    free(stats.summaries);
+}
+
+static bool run_nodes(const wire_value *map, struct buf *again)
+{
+    struct replies replies = {0};
+    struct scene scene = {0};
+    struct buf text = {0};
+    replies_read(&replies, map);
+    show_stats(&replies, &text);
+    scene_read(&scene, &replies);
+    scene_format_json(&scene, &replies, &text);
+    draw_scene(&(struct canvas){&text, 1 + (int)(wire_u32(map, "width") % 400),
+                                1 + (int)(wire_u32(map, "height") % 100)},
+               &scene);
+    bool is_accepted = scene.pcs.count;
+    fuzz_check_output(&text);
+    buf_free(&text);
+    scene_free(&scene);
+    replies_free(&replies);
+    return is_accepted;
+}
+
+const struct parser fuzz_views[] = {
+    {"history", run_history, .seed = seed_history},
+    {"nodes", .run_map = run_nodes, .seed = seed_nodes},
+    {0},
+};
