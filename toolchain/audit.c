@@ -117,15 +117,21 @@ static int check_file(const struct plan *plan, const struct item *item, struct e
     return plan->stamps_modules ? check_time_macros(item, err) : 0;
 }
 
-/* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
-static bool complains_of_jobserver(const struct outcome *outcome)
+static bool may_hold(struct span block, const char *sign)
 {
-    struct buf text = {0};
-    bool complains =
-        outcome->errors.size && (decompress_block(outcome->errors, LARGEST_SEARCHED, &text, NULL) ||
-                                 strstr(buf_text(&text), "lto-wrapper"));
-    buf_free(&text);
-    return complains;
+    struct buf bytes = {0};
+    bool holds = block.size && (decompress_block(block, LARGEST_SEARCHED, &bytes, NULL) ||
+                                span_holds(buf_span(&bytes), sign));
+    buf_free(&bytes);
+    return holds;
+}
+
+static bool names_inodes(const struct outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->changes.count; i++)
+        if (may_hold(outcome->changes.items[i].content, "__omp_offloading_"))
+            return true;
+    return false;
 }
 
 int audit_result(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
@@ -137,7 +143,10 @@ int audit_result(const struct plan *plan, const struct catalog *catalog, const s
         return err_set(err, "it failed on a peer, and errors are confirmed at home");
     if (audit_changes(plan, outcome, err))
         return -1;
-    if (plan->link.seeks_jobserver && complains_of_jobserver(outcome))
+    if (plan->may_name_inodes && names_inodes(outcome))
+        return err_set(err, "clang names its OpenMP target regions after the source's inode");
+    /* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
+    if (plan->link.seeks_jobserver && may_hold(outcome->errors, "lto-wrapper"))
         return err_set(err, "its messages depend on make's jobserver, which does not travel");
     for (size_t i = 0; i < seen->ids.count; i++) {
         const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);

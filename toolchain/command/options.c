@@ -35,6 +35,7 @@ static const struct cc_option driver_options[] = {
     WISH("-E", NONE, WISH_PREPROCESSED),
     WISH("--preprocess", NONE, WISH_PREPROCESSED),
     WISH("-emit-llvm", NONE, WISH_BITCODE),
+    WISH("-fopenmp", EQUALS, WISH_OPENMP),
     DOES("-x", SHORT, SETS_LANGUAGE),
     DOES("--language", LONG, SETS_LANGUAGE),
 

@@ -87,6 +87,7 @@ enum wish {
     WISH_PRECOMPILED = 1 << 20,   /* a header or module, in place of an object */
     WISH_MODULE_OUTPUT = 1 << 21, /* a module beside the object */
     WISH_LTO = 1 << 22,
+    WISH_OPENMP = 1 << 23,
 };
 
 struct cc_option {

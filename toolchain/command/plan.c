@@ -156,6 +156,7 @@ static void plan_compile(struct planner *planner, const struct task *task, struc
     plan->runs_other_code = (command->wishes & WISH_OTHER_CODE) || command->settings.count;
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
                            settings_ask_for_native_cpu(task->cwd, &command->settings);
+    plan->may_name_inodes = compiler.family == COMPILER_CLANG && (command->wishes & WISH_OPENMP);
     plan->scope = survey_new_scope(&planner->survey, task);
     inputs_plan(&planner->survey, task, command, plan);
     if (command->product == PRODUCT_LINK)
@@ -175,7 +176,7 @@ static void drop_details(struct plan *plan)
     strings_free(&plan->link.inputs);
     plan->link = (struct link_plan){0};
     plan->product = PRODUCT_OBJECT;
-    plan->stamps_modules = false;
+    plan->stamps_modules = plan->may_name_inodes = false;
     scope_free(plan->scope);
     plan->scope = NULL;
     free(plan->label);
