@@ -220,6 +220,11 @@ bool footing_may_name_lambdas(const struct footing *footing)
            footing->names_root;
 }
 
+bool footing_sanitizer_names_root(const struct footing *footing)
+{
+    return footing->names_root && words_have(&footing->words, WORD_SANITIZER, NULL);
+}
+
 void footing_hash_number(struct hasher *hasher, uint64_t number)
 {
     uint64_t bytes = htole64(number);

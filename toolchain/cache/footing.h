@@ -23,6 +23,8 @@ bool footing_judge_path(struct footing *footing, const char *path);
 /* Whether clang may put a path into a lambda's name, where the map does not reach and a program can
  * measure or hash it. Ask when all paths have been judged. */
 bool footing_may_name_lambdas(const struct footing *footing);
+/* Likewise once every path has been judged. */
+bool footing_sanitizer_names_root(const struct footing *footing);
 
 /* These come after all judging. The first adds everything but the words. */
 void footing_hash_start(const struct footing *footing, const char *tag, struct hasher *hasher);

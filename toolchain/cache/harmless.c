@@ -73,6 +73,8 @@ static const char for_the_preprocessor[] = "-D_* -U_* ";
 static const char debug[] = "-g -g1 -g2 -g3 -ggdb -ggdb1 -ggdb2 -ggdb3 -gdwarf -gdwarf-2 -gdwarf-3 "
                             "-gdwarf-4 -gdwarf-5 -gline-tables-only -gsplit-dwarf ";
 
+static const char sanitizers[] = "address undefined leak thread ";
+
 static const char variables[] =
     "SOURCE_DATE_EPOCH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH "
     "OBJCPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH LANG LANGUAGE LC_* LOCPATH LOCALE_ARCHIVE* "
@@ -130,6 +132,12 @@ bool harmless_option(const char *word)
 bool harmless_but_for_debug(const char *word)
 {
     return has(debug, word);
+}
+
+bool harmless_but_for_paths(const char *word)
+{
+    return text_starts_with(word, "-fsanitize=") &&
+           has_all(sanitizers, word + strlen("-fsanitize="));
 }
 
 bool harmless_variable(const char *entry)

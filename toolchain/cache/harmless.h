@@ -9,6 +9,8 @@
 bool harmless_option(const char *word);
 /* Likewise, but it asks for debug information, which names the working directory. */
 bool harmless_but_for_debug(const char *word);
+/* A sanitizer whose result depends on the folder only through paths that name it. */
+bool harmless_but_for_paths(const char *word);
 /* `entry` is NAME=VALUE. */
 bool harmless_variable(const char *entry);
 

@@ -154,6 +154,7 @@ static void judge(struct footing *footing, const struct preprocessed *scan, stru
     /* Line markers escape some bytes, and the root could then go unnoticed. */
     footing->is_tied |= !footing_root_is_plain(footing) ||
                         span_holds(errors, footing->terms->root) ||
+                        footing_sanitizer_names_root(footing) ||
                         (footing_may_name_lambdas(footing) && scan->uses_function_names);
 }
 

@@ -159,7 +159,11 @@ static bool take_marker(struct pass *pass, struct line line)
     if (!quote)
         return false;
     pass->is_in_system_header = memchr(quote, '3', (size_t)(line.end - quote)) != NULL;
+    bool named_root = pass->footing->names_root;
     take_path(pass, path, quote);
+    /* With -g gcc gives its working directory in this form, and only debug information has it. */
+    if (quote - path > 2 && quote[-1] == '/' && quote[-2] == '/')
+        pass->footing->names_root = named_root;
     return true;
 }
 

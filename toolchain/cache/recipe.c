@@ -51,7 +51,7 @@ struct recipe recipe_exact(const struct task *task, const struct terms *terms)
     const struct words *words = &footing.words;
     for (size_t i = 0; i < words->list.count; i++)
         footing_judge_word(&footing, &words->list.items[i]);
-    footing.is_tied |= footing_may_name_lambdas(&footing);
+    footing.is_tied |= footing_may_name_lambdas(&footing) || footing_sanitizer_names_root(&footing);
 
     struct hasher hasher;
     footing_hash_start(&footing, "mesh exact recipe 1", &hasher);

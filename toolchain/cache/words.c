@@ -117,6 +117,8 @@ static void read_option(struct word *word, const struct strings *argv)
     } else if (!read_with_value(word, argv)) {
         if (harmless_but_for_debug(text))
             word->kind = WORD_DEBUG;
+        else if (harmless_but_for_paths(text))
+            word->kind = WORD_SANITIZER;
         else if (harmless_option(text))
             word->kind = WORD_PLAIN;
     }

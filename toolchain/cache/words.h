@@ -9,7 +9,8 @@ enum word_kind {
     WORD_UNKNOWN,
     WORD_PLAIN, /* harmless, as long as it does not hold the project's folder */
     WORD_DEBUG,
-    WORD_STAGE, /* -c, -S */
+    WORD_SANITIZER, /* records paths as they are spelled, whatever is mapped */
+    WORD_STAGE,     /* -c, -S */
     WORD_PIPE,
     WORD_LANGUAGE,
     WORD_MACRO,

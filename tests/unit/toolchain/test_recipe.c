@@ -66,6 +66,8 @@ static void portable_commands_give_equal_results(void **state)
         "-Iinc -S a.c -o o.o",
         "-c s.S -o o.o -Wa,--noexecstack",
         MAP "-g -Wall -Iinc -c a.c -o o.o",
+        MAP "-g -fsanitize=address,undefined -Iinc -c a.c -o o.o",
+        "-O1 -fsanitize=thread -Iinc -c b.cc -o o.o",
         MAP "-g -gsplit-dwarf -I%/inc -c %/a.c -o o.o",
         MAP "-g -O2 -Iinc -c b.cc -o o.o",
         MAP "-g3 -Wall -fdiagnostics-color=always -I %/inc -MD -MP -MF %/o.d -c %/a.c -o %/o.o",

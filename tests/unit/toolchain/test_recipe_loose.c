@@ -72,6 +72,10 @@ static void what_nothing_uses_is_left_out(void **state)
     expect(true, "gcc -Iinc" BUILD, "gcc -Iinc -isystem %/none -DWHERE=%" BUILD);
     expect(true, "clang" MAP "-g -Werror -Wa,--noexecstack -I%/inc -MD -MP -c %/a.c -o o.o",
            "clang" MAP "-g -Werror -Wa,--noexecstack -I%/inc -Iother -MD -MP -c %/a.c -o o.o");
+    expect(true, "gcc" MAP "-g -fsanitize=address -Iinc" BUILD,
+           "gcc" MAP "-g -fsanitize=address -Iinc -DBUILD_ID=7" BUILD);
+    expect(false, "gcc" MAP "-fsanitize=address -Iinc -c %/a.c -o o.o",
+           "gcc" MAP "-fsanitize=address -Iinc -c %/a.c -o o.o");
     trial_shell("echo 'f: nop' >s.S");
     expect(true, "gcc -c s.S -o o.o", "gcc -DBUILD_ID=7 -c s.S -o o.o");
 }
