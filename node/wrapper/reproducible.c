@@ -37,7 +37,15 @@ static const char *first_source(const struct command *command)
     return NULL;
 }
 
-/* As the planner finds it, for free(); NULL if the command has no source. */
+/* Each of these would fail if the map came first. */
+static bool takes_other_options(const struct command *command)
+{
+    const struct strings *words = &command->words[DIALECT_DRIVER];
+    return command->scanned_compiler || strings_contain(words, "--driver-mode=cl") ||
+           (words->count && text_starts_with(words->items[0], "-cc1"));
+}
+
+/* As the planner finds it, for free(); NULL if the command has no source to map. */
 static char *find_root(const struct task *task)
 {
     struct command command;
@@ -45,7 +53,7 @@ static char *find_root(const struct task *task)
     char *root = NULL;
     command_parse(&command, task, &plan);
     const char *source = first_source(&command);
-    if (source) {
+    if (source && !takes_other_options(&command)) {
         struct survey survey;
         survey_init(&survey);
         struct scope *scope = survey_new_scope(&survey, task);

@@ -117,6 +117,10 @@ static void other_commands_are_left_alone(void **state)
     assert_ptr_equal(reproducible_apply(GCC, query), query);
     assert_ptr_equal(reproducible_apply(GCC, link), link);
     assert_ptr_equal(reproducible_apply(GCC, probe), probe);
+    char *scan[] = {"clang-scan-deps-19", "-format=p1689", "--", "clang++", "-c", "a.cc", NULL};
+    char *frontend[] = {"clang", "-cc1", "-emit-obj", "a.c", NULL};
+    assert_ptr_equal(reproducible_apply(GCC, scan), scan);
+    assert_ptr_equal(reproducible_apply(GCC, frontend), frontend);
     assert_ptr_equal(reproducible_apply("./cc", compile), compile);
     assert_null(getenv("SOURCE_DATE_EPOCH"));
     assert_int_equal(chdir("/"), 0);
