@@ -121,10 +121,7 @@ static int choose_policy(struct node *node, const struct control_request *reques
     wire_text(request->message, "policy", name, sizeof name);
     if (settings_parse_policy(name, &policy, err))
         return -1;
-    /* It would leave whoever sits here next with real-time tasks that never yield. */
-    if (policy == LENDING_DEDICATED && request->uid != 0 && request->uid != geteuid())
-        return err_set(err, "only the administrator may make this PC dedicated");
-    return steward_choose_policy(node->steward, policy, err);
+    return steward_choose_policy(node->steward, request->uid, policy, err);
 }
 
 static void answer_cache(struct node *node, const struct control_request *request)
@@ -197,11 +194,12 @@ void node_answer(void *context, const struct control_request *request)
         answer_result(channel, set_door(node, message, &err), &err);
         break;
     case CONTROL_PAUSE:
-        answer_result(channel, steward_pause(node->steward, wire_u32(message, "seconds"), &err),
-                      &err);
+        answer_result(
+            channel, steward_pause(node->steward, request->uid, wire_u32(message, "seconds"), &err),
+            &err);
         break;
     case CONTROL_RESUME:
-        answer_result(channel, steward_resume(node->steward, &err), &err);
+        answer_result(channel, steward_resume(node->steward, request->uid, &err), &err);
         break;
     case CONTROL_POLICY:
         answer_result(channel, choose_policy(node, request, &err), &err);

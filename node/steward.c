@@ -8,6 +8,7 @@
 #include "node/host/power.h"
 #include "node/host/probe.h"
 #include "node/presence/presence.h"
+#include "node/service/account.h"
 
 #define ROUND_MS 2000
 #define SETTLE_MS 250
@@ -113,7 +114,8 @@ static void review(struct steward *steward)
     bool follows_choice = steward->choices.has_policy && !policy_is_fixed(steward);
     facts->policy = follows_choice ? steward->choices.policy : settings->policy;
     facts->ceiling = settings->max_priority;
-    facts->is_paused = choices_is_paused(&steward->choices);
+    choices_end_expired_pauses(&steward->choices);
+    facts->is_paused = steward->choices.pause_count;
     facts->is_guest = room.is_guest || config->role == CONFIG_FOR_GUEST;
     facts->is_off = settings->is_off;
     facts->is_outside_hours = is_outside(&settings->hours);
@@ -206,31 +208,64 @@ void steward_close(struct steward *steward)
     uv_close((uv_handle_t *)&steward->timer, on_closed);
 }
 
-int steward_pause(struct steward *steward, uint32_t seconds, struct err *err)
+static void log_deed(uid_t user, const char *deed, const char *object)
 {
-    choices_pause(&steward->choices, MIN_OF(seconds, CHOICES_LONGEST_PAUSE));
+    char name[LIMIT_NAME];
+    account_name(user, name);
+    log_info("%s %s %s", name, deed, object);
+}
+
+int steward_pause(struct steward *steward, uid_t user, uint32_t seconds, struct err *err)
+{
+    if (!choices_pause(&steward->choices, user, MIN_OF(seconds, CHOICES_LONGEST_PAUSE)))
+        return err_set(err, "%d other users have paused this PC already", LIMIT_PAUSES);
+    log_deed(user, "pauses", "lending");
     review(steward);
     return store_choices(steward, err);
 }
 
-int steward_resume(struct steward *steward, struct err *err)
-{
-    steward->choices.is_paused = false;
-    review(steward);
-    return store_choices(steward, err);
-}
-
-int steward_choose_policy(struct steward *steward, enum lending_policy policy, struct err *err)
+int steward_resume(struct steward *steward, uid_t user, struct err *err)
 {
     struct choices *choices = &steward->choices;
+    choices_end_expired_pauses(choices);
+    for (size_t i = choices->pause_count; i-- > 0;)
+        if (!account_check_override(user, choices->pauses[i].user, "has paused this PC", err))
+            choices_end_pause(choices, i);
+    bool is_refused = choices->pause_count;
+    if (!is_refused && steward->facts.is_paused)
+        log_deed(user, "resumes", "lending");
+    review(steward);
+    return store_choices(steward, err) || is_refused ? -1 : 0;
+}
+
+static int check_policy_choice(const struct steward *steward, uid_t user,
+                               enum lending_policy policy, struct err *err)
+{
+    const struct choices *choices = &steward->choices;
     if (policy_is_fixed(steward))
         return err_set(err, "the administrator has fixed the policy as %s, in %s",
                        policy_name(steward->settings->policy),
                        steward->parts.config->sources[CONFIG_ADMIN].path);
+    /* It would leave whoever sits here next with real-time tasks that never yield. */
+    if (policy == LENDING_DEDICATED && !account_is_administrator(user))
+        return err_set(err, "only the administrator may make this PC dedicated");
+    /* Anybody may make the PC lend less. */
+    if (choices->has_policy && choices->policy == LENDING_AWAY_ONLY)
+        return account_check_override(user, choices->chooser, "has chosen away-only", err);
+    return 0;
+}
+
+int steward_choose_policy(struct steward *steward, uid_t user, enum lending_policy policy,
+                          struct err *err)
+{
+    struct choices *choices = &steward->choices;
+    if (check_policy_choice(steward, user, policy, err))
+        return -1;
+    choices->chooser = user;
     choices->has_policy = policy != steward->settings->policy;
     choices->policy = policy;
     text_copy(choices->replaced, sizeof choices->replaced, policy_in_settings(steward));
-    log_info("the policy is now %s", policy_name(policy));
+    log_deed(user, "sets the policy to", policy_name(policy));
     review(steward);
     return store_choices(steward, err);
 }
@@ -262,9 +297,7 @@ void steward_fill_report(const struct steward *steward, struct report *report)
 {
     const char *not_borrowing = steward->stance.not_borrowing;
     report->is_paused = steward->facts.is_paused;
-    /* A pause that has run out lasts until the next round, and is still a timed one. */
-    if (report->is_paused && steward->choices.pause_ends_ms)
-        report->pause_seconds = MAX_OF(choices_pause_seconds(&steward->choices), 1);
+    report->pause_seconds = choices_pause_seconds(&steward->choices);
     report->is_system = steward->parts.service;
     report->is_guest = steward->facts.is_guest;
     report->policy_is_fixed = policy_is_fixed(steward);

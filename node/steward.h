@@ -23,10 +23,12 @@ struct steward *steward_open(uv_loop_t *loop, const struct steward_parts *parts)
 /* The memory is freed as the loop runs on. */
 void steward_close(struct steward *steward);
 
-/* Each has taken effect when it returns; the first two even if they fail to be stored. */
-int steward_pause(struct steward *steward, uint32_t seconds, struct err *err);
-int steward_resume(struct steward *steward, struct err *err);
-int steward_choose_policy(struct steward *steward, enum lending_policy policy, struct err *err);
+/* Each has taken effect when it returns, even if it fails to be stored. */
+int steward_pause(struct steward *steward, uid_t user, uint32_t seconds, struct err *err);
+/* Ends the pauses that the user may end, and fails if another is left. */
+int steward_resume(struct steward *steward, uid_t user, struct err *err);
+int steward_choose_policy(struct steward *steward, uid_t user, enum lending_policy policy,
+                          struct err *err);
 void steward_note_activity(struct steward *steward, uid_t user, bool is_present);
 
 const struct policy_stance *steward_stance(const struct steward *steward);

@@ -17,31 +17,62 @@ static int64_t boot_ms(void)
     return clock_read_ns(CLOCK_BOOTTIME) / 1000000;
 }
 
-void choices_pause(struct choices *choices, uint32_t seconds)
+bool choices_pause(struct choices *choices, uid_t user, uint32_t seconds)
 {
-    choices->is_paused = true;
-    choices->pause_ends_ms = seconds ? boot_ms() + (int64_t)seconds * 1000 : 0;
+    size_t at = 0;
+    while (at < choices->pause_count && choices->pauses[at].user != user)
+        at++;
+    if (at == LIMIT_PAUSES)
+        return false;
+    choices->pauses[at] = (struct pause){user, seconds ? boot_ms() + (int64_t)seconds * 1000 : 0};
+    choices->pause_count = MAX_OF(choices->pause_count, at + 1);
+    return true;
+}
+
+void choices_end_pause(struct choices *choices, size_t index)
+{
+    choices->pauses[index] = choices->pauses[--choices->pause_count];
+}
+
+void choices_end_expired_pauses(struct choices *choices)
+{
+    for (size_t i = choices->pause_count; i-- > 0;)
+        if (choices->pauses[i].ends_ms && choices->pauses[i].ends_ms <= boot_ms())
+            choices_end_pause(choices, i);
+}
+
+/* A pause that has run out but is not yet ended is still a timed one. */
+static uint32_t seconds_left(const struct pause *pause)
+{
+    int64_t left_ms = pause->ends_ms - boot_ms();
+    return pause->ends_ms ? (uint32_t)((MAX_OF(left_ms, 1) + 999) / 1000) : 0;
 }
 
 uint32_t choices_pause_seconds(const struct choices *choices)
 {
-    int64_t left_ms = choices->is_paused ? choices->pause_ends_ms - boot_ms() : 0;
-    return left_ms > 0 ? (uint32_t)((left_ms + 999) / 1000) : 0;
+    uint32_t longest = 0;
+    for (size_t i = 0; i < choices->pause_count; i++) {
+        uint32_t seconds = seconds_left(&choices->pauses[i]);
+        if (!seconds)
+            return 0;
+        longest = MAX_OF(longest, seconds);
+    }
+    return longest;
 }
 
-bool choices_is_paused(const struct choices *choices)
+/* Only the date carries over a reboot. A clock that was set back must not lengthen a pause. */
+static void read_pauses(struct choices *choices, const wire_value *map)
 {
-    return choices->is_paused && (!choices->pause_ends_ms || choices_pause_seconds(choices));
-}
-
-/* Only the date carries over a reboot. A clock that was set back must not lengthen the pause. */
-static void read_pause(struct choices *choices, const wire_value *map)
-{
-    uint32_t seconds = wire_u32(map, "seconds");
+    const wire_value *pauses = wire_get(map, "pauses");
     uint64_t now = (uint64_t)time(NULL), saved = wire_uint(map, "saved");
     uint64_t passed = now > saved ? now - saved : 0;
-    if (wire_bool(map, "paused") && (!seconds || passed < seconds))
-        choices_pause(choices, seconds ? seconds - (uint32_t)passed : 0);
+    for (size_t i = 0; i < wire_count(pauses); i++) {
+        const wire_value *pause = wire_at(pauses, i);
+        uint32_t seconds = wire_u32(pause, "seconds");
+        if (!seconds || passed < seconds)
+            choices_pause(choices, wire_u32(pause, "user"),
+                          seconds ? seconds - (uint32_t)passed : 0);
+    }
 }
 
 static int parse(struct choices *choices, struct span bytes, struct err *err)
@@ -52,7 +83,8 @@ static int parse(struct choices *choices, struct span bytes, struct err *err)
         return -1;
     bool is_known = wire_uint(&doc.root, "v") == VERSION;
     if (is_known) {
-        read_pause(choices, &doc.root);
+        read_pauses(choices, &doc.root);
+        choices->chooser = wire_u32(&doc.root, "chooser");
         wire_text(&doc.root, "policy", policy, sizeof policy);
         wire_text(&doc.root, "replaced", choices->replaced, sizeof choices->replaced);
         choices->has_policy = !settings_parse_policy(policy, &choices->policy, NULL);
@@ -82,10 +114,15 @@ int choices_save(const struct choices *choices, const char *folder, struct err *
     struct wire_out out = wire_begin(&bytes);
     wire_put_uint(&out, "v", VERSION);
     wire_put_uint(&out, "saved", (uint64_t)time(NULL));
-    wire_put_uint(&out, "seconds", choices_pause_seconds(choices));
-    wire_put_bool(&out, "paused", choices_is_paused(choices));
     wire_put_text(&out, "policy", choices->has_policy ? policy_name(choices->policy) : "");
     wire_put_text(&out, "replaced", choices->replaced);
+    wire_put_uint(&out, "chooser", choices->chooser);
+    struct wire_out pauses = wire_put_array(&out, "pauses");
+    for (size_t i = 0; i < choices->pause_count; i++) {
+        struct wire_out pause = wire_put_map(&pauses, NULL);
+        wire_put_uint(&pause, "user", choices->pauses[i].user);
+        wire_put_uint(&pause, "seconds", seconds_left(&choices->pauses[i]));
+    }
     char *path = path_join(folder, FILE_NAME);
     int status = file_replace(path, buf_span(&bytes), 0600, err);
     free(path);

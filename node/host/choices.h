@@ -1,17 +1,26 @@
-/* What the person at the PC has chosen while the node ran: a pause, a policy. It outlasts the node.
+/* What the users of the PC have chosen while the node ran: pauses, a policy. It outlasts the node.
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/err.h"
+#include "base/limits.h"
 #include "sched/policy.h"
 
 #define CHOICES_LONGEST_PAUSE (365 * 24 * 3600)
 
+struct pause {
+    uid_t user;
+    int64_t ends_ms; /* on CLOCK_BOOTTIME, which counts suspend; 0: when resumed */
+};
+
 struct choices {
-    bool is_paused;
-    int64_t pause_ends_ms; /* on CLOCK_BOOTTIME, which counts suspend; 0: when resumed */
+    struct pause pauses[LIMIT_PAUSES]; /* one for each user, so that none can shorten another's */
+    size_t pause_count;
     bool has_policy;
     enum lending_policy policy;
+    uid_t chooser;
     char replaced[16]; /* the policy that the settings named at the time; "" if they named none */
 };
 
@@ -19,8 +28,9 @@ struct choices {
 int choices_load(struct choices *choices, const char *folder, struct err *err);
 int choices_save(const struct choices *choices, const char *folder, struct err *err);
 
-/* 0 seconds: until resumed. */
-void choices_pause(struct choices *choices, uint32_t seconds);
-/* What is left of a timed pause, rounded up; else 0. */
+/* Replaces the user's earlier pause. 0 seconds: until resumed. False if there is no room. */
+bool choices_pause(struct choices *choices, uid_t user, uint32_t seconds);
+void choices_end_pause(struct choices *choices, size_t index);
+void choices_end_expired_pauses(struct choices *choices);
+/* Until the last pause ends, rounded up; 0 if one has no end, or there is none. */
 uint32_t choices_pause_seconds(const struct choices *choices);
-bool choices_is_paused(const struct choices *choices);

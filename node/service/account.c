@@ -1,10 +1,12 @@
 #include "node/service/account.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "crypto/ticket.h"
@@ -16,6 +18,42 @@ void account_name(uid_t uid, char out[LIMIT_NAME])
         text_copy(out, LIMIT_NAME, user->pw_name);
     else
         text_format(out, LIMIT_NAME, "%u", uid);
+}
+
+bool account_is_administrator(uid_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
+
+/* Only logind knows; where it does not run, nobody is taken to have left. This reads its files, and
+ * waits for no bus. */
+static bool has_logged_out(uid_t uid)
+{
+    int (*get_state)(uid_t uid, char **state);
+    char *state = NULL;
+    void *library = access("/run/systemd/seats", F_OK)
+                        ? NULL
+                        : dlopen("libsystemd.so.0", RTLD_NOW | RTLD_LOCAL);
+    void *function = library ? dlsym(library, "sd_uid_get_state") : NULL;
+    memcpy((void *)&get_state, (const void *)&function, sizeof function);
+    bool is_out = function && get_state(uid, &state) >= 0 && strcmp(state, "active") != 0 &&
+                  strcmp(state, "online") != 0;
+    free(state);
+    return is_out;
+}
+
+/* A choice holds against other users while its maker is there, but does not bind the next one. */
+int account_check_override(uid_t asker, uid_t chooser, const char *deed, struct err *err)
+{
+    char name[LIMIT_NAME];
+    if (asker == chooser || account_is_administrator(asker))
+        return 0;
+    if (account_is_administrator(chooser))
+        return err_set(err, "the administrator %s; only root can undo that", deed);
+    if (has_logged_out(chooser))
+        return 0;
+    account_name(chooser, name);
+    return err_set(err, "%s %s; until they log out, only they or root can undo that", name, deed);
 }
 
 static bool find_group(const char *name, gid_t *gid)

@@ -208,7 +208,9 @@ const char *view_policy_name(enum entry_id id)
 static void enable_entries(struct entry *entries, const struct report *lender, bool is_root)
 {
     entries[ENTRY_PAUSE_HOUR].is_enabled = true;
-    entries[ENTRY_PAUSE].is_enabled = !lender->is_paused || lender->pause_seconds;
+    /* The system node's pause may be another user's, who can end it. */
+    entries[ENTRY_PAUSE].is_enabled =
+        !lender->is_paused || lender->pause_seconds || lender->is_system;
     entries[ENTRY_RESUME].is_enabled = lender->is_paused;
 
     entries[ENTRY_POLICY_IS_FIXED].is_hidden = !lender->policy_is_fixed;

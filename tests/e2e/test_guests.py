@@ -9,6 +9,7 @@ import pytest
 
 from emulation import IS_ROOT, UID, wait_until
 from sources import HELLO, assert_hello_runs
+from test_policy import CHOOSE
 
 SERVICE, ADA, BO, STUDENTS = 4300, UID, 4302, 4400
 SERVICE_HOME = "/home/service"
@@ -203,6 +204,40 @@ def test_the_administrator_chooses_who_borrows(library, pc):
 
     library.configure("off = yes\n")
     wait_until(lambda: assert_hello_runs(pc, None)["where"] == "local", "the switch to take effect")
+
+
+@several_users
+def test_a_users_pause_and_policy_hold_against_others_until_they_log_out(library, pc):
+    def log_ada(state):
+        pc.run(f"mkdir -p /run/systemd/seats /run/systemd/users; echo STATE={state} >/run/systemd/users/{ADA}",
+               root=True)
+
+    def as_bo(command, **options):
+        return library.run_as(BO, command, "/home/bo", check=False, **options)
+
+    library.start("--private")
+    pc.run("mesh pause --for 1h && python3 - away-only /run/mesh/socket", stdin=CHOOSE)
+    assert "ada has paused this PC" in as_bo("mesh resume").stderr
+    library.as_service("mesh down")
+    library.start("--private")
+    log_ada("online")
+    assert as_bo("sh -c 'mesh pause && mesh resume'").returncode == 1
+    assert "ada has chosen away-only" in as_bo("python3 - shared /run/mesh/socket", stdin=CHOOSE).stdout
+    own = pc.status()["self"]
+    assert own["pause_seconds"] > 3000 and own["policy"] == "away-only"
+
+    log_ada("closing")
+    assert as_bo("mesh resume").returncode == 0
+    as_bo("python3 - shared /run/mesh/socket", stdin=CHOOSE)
+    own = pc.status()["self"]
+    assert not own["paused"] and own["policy"] == "shared"
+
+    library.as_service("mesh pause")
+    assert "the administrator has paused" in as_bo("mesh resume").stderr
+    log_ada("active")
+    pc.run("mesh pause")
+    pc.run("mesh resume", root=True)
+    assert not pc.status()["self"]["paused"]
 
 
 def test_a_laptop_borrows_from_members_that_it_was_not_told_of(room):

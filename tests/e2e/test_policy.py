@@ -5,13 +5,13 @@ import pytest
 from emulation import wait_until
 from test_config import administer, wait_for_self, where_it_compiles
 
-# Asks for a policy as the tray does, and prints the raw answer.
+# Asks for a policy as the tray does, on the node's socket or a given one, and prints the raw answer.
 CHOOSE = r"""
 import glob, os, socket, sys
 name = sys.argv[1].encode()
 request = b"\x83\xa1t\x1a\xa1v\x01\xa6policy\xc4" + bytes([len(name)]) + name
 node = socket.socket(socket.AF_UNIX)
-node.connect(glob.glob(os.environ["MESH_HOME"] + "/*/*.sock")[0])
+node.connect(sys.argv[2] if sys.argv[2:] else glob.glob(os.environ["MESH_HOME"] + "/*/*.sock")[0])
 node.sendall(len(request).to_bytes(4, "big") + request)
 print(node.makefile("rb").read())
 """

@@ -110,7 +110,7 @@ static bool run_membership(struct span input, struct buf *again)
 static void seed_choices(struct buf *out)
 {
     struct choices choices = {.has_policy = true, .replaced = "shared"};
-    choices_pause(&choices, 3600);
+    choices_pause(&choices, 1000, 3600);
     choices_save(&choices, fuzz_folder(), NULL);
     take_file("choices", out);
 }
@@ -121,7 +121,7 @@ static bool run_choices(struct span input, struct buf *again)
     struct err err;
     fuzz_file("choices", input);
     int status = choices_load(&choices, fuzz_folder(), &err);
-    assert(!status || (!choices_is_paused(&choices) && !choices.has_policy));
+    assert(!status || (!choices.pause_count && !choices.has_policy));
     choices_pause_seconds(&choices);
     return !status;
 }

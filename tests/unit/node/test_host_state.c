@@ -124,9 +124,9 @@ static struct choices load_pause(unsigned version, int64_t seconds_ago, uint32_t
     struct err err;
     struct wire_out out = wire_begin(&bytes);
     wire_put_uint(&out, "v", version);
-    wire_put_bool(&out, "paused", true);
     wire_put_uint(&out, "saved", (uint64_t)(time(NULL) - seconds_ago));
-    wire_put_uint(&out, "seconds", seconds);
+    struct wire_out pauses = wire_put_array(&out, "pauses"), pause = wire_put_map(&pauses, NULL);
+    wire_put_uint(&pause, "seconds", seconds);
     assert_int_equal(file_replace("./choices", buf_span(&bytes), 0600, NULL), 0);
     assert_int_equal(choices_load(&choices, ".", &err), version == 1 ? 0 : -1);
     buf_free(&bytes);
@@ -141,11 +141,26 @@ static void a_stored_pause_runs_on_while_the_node_is_down(void **state)
     choices = load_pause(1, -90000, 3600);
     assert_in_range(choices_pause_seconds(&choices), 3500, 3600);
     choices = load_pause(1, 3601, 3600);
-    assert_false(choices_is_paused(&choices));
+    assert_false(choices.pause_count);
     choices = load_pause(1, 90000, 0);
-    assert_true(choices_is_paused(&choices));
+    assert_true(choices.pause_count);
     choices = load_pause(2, 0, 0);
-    assert_false(choices_is_paused(&choices));
+    assert_false(choices.pause_count);
+}
+
+static void the_longest_of_the_users_pauses_counts(void **state)
+{
+    (void)state;
+    struct choices choices = {0};
+    for (uid_t user = 0; user <= LIMIT_PAUSES; user++)
+        assert_int_equal(choices_pause(&choices, user, user == 7 ? 9000 : 60), user < LIMIT_PAUSES);
+    assert_int_equal(choices_save(&choices, ".", NULL), 0);
+    assert_int_equal(choices_load(&choices, ".", &(struct err){0}), 0);
+    assert_in_range(choices_pause_seconds(&choices), 8900, 9000);
+    assert_true(choices_pause(&choices, 8, 0));
+    assert_int_equal(choices_pause_seconds(&choices), 0);
+    assert_true(choices_pause(&choices, 7, 60) && choices_pause(&choices, 8, 60));
+    assert_in_range(choices_pause_seconds(&choices), 1, 60);
 }
 
 static void only_the_pcs_own_battery_counts(void **state)
@@ -178,6 +193,7 @@ int main(void)
         IN_FOLDER(a_bad_or_unfinished_edit_keeps_the_last_good_settings),
         IN_FOLDER(a_link_to_nowhere_is_no_empty_file),
         IN_FOLDER(a_stored_pause_runs_on_while_the_node_is_down),
+        IN_FOLDER(the_longest_of_the_users_pauses_counts),
         IN_FOLDER(only_the_pcs_own_battery_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
