@@ -7,6 +7,7 @@
 #include "node/host/choices.h"
 #include "node/host/power.h"
 #include "node/host/probe.h"
+#include "node/lender/rank.h"
 #include "node/presence/presence.h"
 #include "node/service/account.h"
 
@@ -189,6 +190,8 @@ struct steward *steward_open(uv_loop_t *loop, const struct steward_parts *parts)
     uv_timer_init(loop, &steward->timer);
     steward->timer.data = steward;
     uv_timer_start(&steward->timer, on_round, ROUND_MS, ROUND_MS);
+    if (parts->service)
+        rank_keep_node_responsive();
     if (choices_load(&steward->choices, parts->local_folder, &err))
         log_info("ignoring the stored pause and policy: %s", err.text);
     follow_settings(steward);

@@ -2,16 +2,24 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
 #define TASK_REALTIME_LEVEL 1
 #define NODE_REALTIME_LEVEL 2
+#define DEALER_REALTIME_LEVEL 3
+/* Less than a frame at a time, and little enough for a busy owner to keep 95% of even one core. */
+#define RATION_NS 8000000
+#define RATION_PERCENT 3
 #define IOPRIO_OF_THREAD 1
 #define IOPRIO(class, level) ((class) << 13 | (level))
 
@@ -25,11 +33,63 @@ static bool set_io(pid_t thread, int value)
     return !syscall(SYS_ioprio_set, IOPRIO_OF_THREAD, thread, value);
 }
 
+/* Why the node's main thread is real-time. Two threads set these, with no lock: the one that held
+ * it could be starved the moment it lowered itself. */
+static atomic_bool must_outrank_tasks, has_ration;
+
+static void apply_node_rank(void)
+{
+    bool is_realtime;
+    do {
+        is_realtime = must_outrank_tasks || has_ration;
+        /* Only a privileged thread may clear the flag, so it stays. */
+        set_policy(getpid(), (is_realtime ? SCHED_RR : SCHED_OTHER) | SCHED_RESET_ON_FORK,
+                   is_realtime ? NODE_REALTIME_LEVEL : 0);
+    } while (is_realtime != (must_outrank_tasks || has_ration));
+}
+
 void rank_node(bool is_realtime)
 {
-    /* Only a privileged thread may clear the flag, so it stays. */
-    set_policy(0, (is_realtime ? SCHED_RR : SCHED_OTHER) | SCHED_RESET_ON_FORK,
-               is_realtime ? NODE_REALTIME_LEVEL : 0);
+    must_outrank_tasks = is_realtime;
+    apply_node_rank();
+}
+
+static void sleep_until(clockid_t clock, int64_t ns)
+{
+    struct timespec until = clock_timespec(ns);
+    while (clock_nanosleep(clock, TIMER_ABSTIME, &until, NULL) == EINTR)
+        continue;
+}
+
+/* It sleeps on the processor time that the node uses, so an idle node costs no wake-ups. */
+static void *deal_rations(void *unused)
+{
+    if (!set_policy(0, SCHED_RR, DEALER_REALTIME_LEVEL))
+        return unused;
+    for (;;) {
+        int64_t began = clock_read_ns(CLOCK_MONOTONIC);
+        int64_t used_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+        has_ration = true;
+        apply_node_rank();
+        sleep_until(CLOCK_PROCESS_CPUTIME_ID, used_before + RATION_NS);
+        int64_t used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - used_before;
+        has_ration = false;
+        apply_node_rank();
+        sleep_until(CLOCK_MONOTONIC, began + used * 100 / RATION_PERCENT);
+    }
+}
+
+void rank_keep_node_responsive(void)
+{
+    pthread_t dealer;
+    sigset_t all, before;
+    /* Or real-time priority would extend to the disk. */
+    set_io(0, IOPRIO(2, 7));
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (!pthread_create(&dealer, NULL, deal_rations, NULL))
+        pthread_detach(dealer);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void rank_probe(struct rank_powers *powers)

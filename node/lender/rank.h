@@ -26,5 +26,10 @@ void rank_each_thread(pid_t session, void (*visit)(void *context, pid_t group, p
 bool rank_session(pid_t session, bool yields);
 /* The node must outrank real-time tasks, or it could not take their priority away. */
 void rank_node(bool is_realtime);
+/* The service's slice gets no turn for seconds while the owner keeps every core busy, yet its node
+ * must still take a pause, watch memory and answer peers. So from now on the main thread has a
+ * small ration of real-time priority, which no cgroup holds back. Does nothing where that is not
+ * permitted. */
+void rank_keep_node_responsive(void);
 /* Why idle tasks may still take time from other logins, and the remedy; NULL if they do not. */
 const char *rank_yield_obstacle(void);
