@@ -71,6 +71,7 @@ static int run_here(struct config *config, const struct folders *folders, int lo
     struct node *node = node_open(config, folders, lock_fd, &err);
     if (!node)
         return command_complain(EXIT_FAILURE, "%s", err.text);
+    process_announce_ready();
     node_run(node);
     return EXIT_SUCCESS;
 }
@@ -176,6 +177,11 @@ static int configure(struct config *config, bool *only_checks, int argc, char **
     char *user_path = config_user_path();
     int status = config_load(config, user_path, CONFIG_ADMIN_PATH, err);
     free(user_path);
+    if (status && !config->join_code && config_key_is_the_services(config))
+        return err_set(err,
+                       "%s is kept from users, who borrow through the system service: run `mesh "
+                       "build make`, with no `mesh up`",
+                       config->at_start.key_file);
     if (status || !config->join_code)
         return status;
     /* The code is the key, and anyone on this PC can read a process's arguments. */

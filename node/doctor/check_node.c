@@ -62,9 +62,13 @@ static void check_settings(struct checkup *checkup)
     const struct report *report = &checkup->report;
     struct err err;
     char *user_path = config_user_path();
-    /* The service's key file is not for its users to read. */
-    checkup->config.role = report->is_system ? CONFIG_FOR_GUEST : CONFIG_FOR_USER;
     checkup->has_config = !config_load(&checkup->config, user_path, CONFIG_ADMIN_PATH, &err);
+    /* The service's key file is not for its users to read, even while the service is stopped. */
+    if (report->is_system || config_key_is_the_services(&checkup->config)) {
+        config_free(&checkup->config);
+        checkup->config = (struct config){.role = CONFIG_FOR_GUEST};
+        checkup->has_config = !config_load(&checkup->config, user_path, CONFIG_ADMIN_PATH, &err);
+    }
     free(user_path);
     if (!checkup->has_config || report->config_error[0])
         checkup_say(checkup, "settings", HEALTH_BROKEN,

@@ -230,6 +230,14 @@ void config_free(struct config *config)
     settings_free(&config->now);
 }
 
+bool config_key_is_the_services(const struct config *config)
+{
+    const char *path = config->at_start.key_file;
+    return config->role == CONFIG_FOR_USER && path &&
+           config_source_of(config, "key-file") == &config->sources[CONFIG_ADMIN] &&
+           access(path, R_OK) && errno == EACCES;
+}
+
 const char *config_error(const struct config *config)
 {
     const char *admin = config->sources[CONFIG_ADMIN].error;

@@ -63,6 +63,8 @@ void config_free(struct config *config);
 
 /* The source that decides a setting, or NULL if it has its default. */
 const struct config_source *config_source_of(const struct config *config, const char *key);
+/* Whether the administrator names a key file that is kept from this user, as a classroom's is. */
+bool config_key_is_the_services(const struct config *config);
 /* The error in a file, the administrator's first; or "". */
 const char *config_error(const struct config *config);
 /* Every setting in the form of a file, with where it came from. */

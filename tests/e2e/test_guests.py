@@ -27,6 +27,21 @@ for kind in range(128):
         print(kind, service.recv(1 << 16).hex())
 """
 
+AS_SYSTEMD = """
+import os, socket, subprocess
+manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+manager.bind("\\0notify")
+manager.settimeout(20)
+os.environ["NOTIFY_SOCKET"] = "@notify"
+node = subprocess.Popen("mesh up --system --foreground".split())
+try:
+    print(manager.recv(100).decode())
+    socket.socket(socket.AF_UNIX).connect(os.environ["MESH_SERVICE_SOCKET"])
+finally:
+    node.terminate()
+    node.wait()
+"""
+
 
 def decode(code):
     bits = "".join(f"{DIGITS.index(digit):05b}" for digit in code.strip().split("-")[1])
@@ -209,8 +224,8 @@ def test_the_administrator_chooses_who_borrows(library, pc):
 @several_users
 def test_a_users_pause_and_policy_hold_against_others_until_they_log_out(library, pc):
     def log_ada(state):
-        pc.run(f"mkdir -p /run/systemd/seats /run/systemd/users; echo STATE={state} >/run/systemd/users/{ADA}",
-               root=True)
+        pc.run("mkdir -p /run/systemd/seats /run/systemd/users", root=True)
+        pc.run(f"echo STATE={state} >/run/systemd/users/{ADA}", root=True)
 
     def as_bo(command, **options):
         return library.run_as(BO, command, "/home/bo", check=False, **options)
@@ -312,3 +327,16 @@ def test_the_service_refuses_a_key_file_that_everybody_can_read(pc):
     pc.run("mesh keygen >/etc/mesh/key", root=True)
     job = library.as_service("mesh up --system --foreground --key-file /etc/mesh/key", check=False)
     assert job.returncode != 0 and "chmod" in job.stderr
+
+
+@several_users
+def test_a_user_is_not_told_to_mend_the_services_key_file(library, pc):
+    pc.run(f"umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key", root=True)
+    library.configure("key-file = /etc/mesh/key\n")
+    assert "borrow through the system service" in pc.run("mesh up", check=False).stderr
+    assert json.loads(pc.run("mesh doctor --json").stdout)["ok"]
+
+
+def test_systemd_is_told_once_the_service_answers(pc):
+    pc.env["MESH_SERVICE_SOCKET"] = f"{pc.home}/socket"
+    assert pc.run("python3 -", stdin=AS_SYSTEMD).stdout == "READY=1\n"
