@@ -161,12 +161,13 @@ def test_a_hint_that_names_an_unused_macro(app, where):
         compile_a(app, where, flags, env={"MESH_REPRODUCIBLE": "1"})
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_an_unused_macro_is_ignored(app, where, compiler):
-    app.run("cp -r app other")
-    for number, folder in enumerate(("app", "other")):
+@pytest.mark.parametrize("compiler, second", [
+    ("gcc", "cache"), ("clang", "cache"), ("clang @bare.modmap", "cache"), ("clang @full.modmap", None)])
+def test_an_unused_macro_is_ignored(app, where, compiler, second):
+    app.run("cd app; touch bare.modmap; echo -fdebug-macro >full.modmap; cp -r . ../other")
+    for number, folder in enumerate(("app", "other" if second == "cache" else "app")):
         app.run(f"MESH_REPRODUCIBLE=1 mesh {compiler} -g -Wall -DBUILD_ID={number} -c a.c", cwd=folder)
-    assert [line["where"] for line in app.log()[-2:]] == [where, "cache"]
+    assert [line["where"] for line in app.log()[-2:]] == [where, second or where]
 
 
 @pytest.mark.parametrize("compiler, flags, bare, full", [

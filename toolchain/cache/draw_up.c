@@ -292,6 +292,8 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
                           .err = err};
     int status = 0;
     words_read(&draft.words, &subject->task->argv);
+    if (preprocessing && has_modules(&draft))
+        status = err_set(err, "its module map may hold what the preprocessor passes by");
     /* The project's files first: they may be edited while the compiler is still being hashed. */
     for (int system = 0; system < 2; system++)
         for (size_t i = 0; !status && i < trace->probes.count; i++) {

@@ -35,8 +35,8 @@ static bool can_loosen(const struct footing *footing)
     /* recipe_loose_covers knows a hint by its option's name. */
     if (strings_contain(&footing->task->argv, "-fno-diagnostics-show-option"))
         return false;
-    /* A module that it imports, or a scan's output, would pass the preprocessor by. */
-    if (words_have(words, WORD_MODULES, NULL))
+    /* gcc would write a scan of the modules. For clang, see draw_up.c. */
+    if (is_gcc(footing) && words_have(words, WORD_MODULES, NULL))
         return false;
     /* The first two record every macro, and the output of the third is thrown away. */
     if (words_have(words, WORD_DEBUG, "-g3") || words_have(words, WORD_DEBUG, "-ggdb3") ||
