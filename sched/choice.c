@@ -112,12 +112,15 @@ bool choice_has_work_for(const struct dispatch *dispatch, const struct lender *l
 }
 
 /* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
-static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now)
+static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now, bool spare_slot)
 {
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++) {
             const struct lease *lease = lender->leases.items[j];
+            if (spare_slot && !lease->job->leases[1] && !lease->job->prefers_peer &&
+                pace_is_starved(lease, now))
+                return lease->job;
             if (lease->is_started && !lease->job->is_open_ended &&
                 now - lease->since > 20 * (uint64_t)lease->job->expected_ms + STUCK_MS)
                 return lease->job;
@@ -236,5 +239,5 @@ struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool 
     if (count && dispatch->is_ignored)
         return dispatch->queue.items[0];
     *reason = "a peer took too long over it";
-    return find_stuck(dispatch, now);
+    return find_stuck(dispatch, now, spare_slot);
 }

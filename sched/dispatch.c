@@ -236,7 +236,7 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
 static bool waits_on_origin(const struct lender *lender, uint64_t now)
 {
     if (lender->leases.count)
-        return !lender->is_warm;
+        return !lender->is_warm && !pace_is_starved(lender->leases.items[0], now);
     if (lender->mood == LENDER_AWAKE)
         return !lender->is_warm && now < lender->woken_at + CONNECTING_MS;
     return lender->mood == LENDER_ASLEEP && !lender->is_in_use;

@@ -7,6 +7,8 @@
 /* Measured paces scatter, so only a wide gap counts. */
 #define SLOW_FACTOR 3.0
 #define STALLED_MS 8000
+#define STARVED_MS 3000
+#define STARVED_FACTOR 10
 #define WARM_MS 400
 #define NEARLY_MS 400
 
@@ -56,6 +58,14 @@ bool pace_is_straggling(const struct dispatch *dispatch, const struct lease *lea
     return lease->lender->is_slow || now - lease->measured_at > STALLED_MS ||
            (double)(now - lease->since) >
                (6.0 * lease->job->expected_ms + 2000) * dispatch->slowness;
+}
+
+bool pace_is_starved(const struct lease *lease, uint64_t now)
+{
+    uint64_t wall_ms = now - lease->since;
+    return lease->lender->is_in_use && lease->is_started && !lease->job->is_open_ended &&
+           wall_ms > STARVED_MS && wall_ms > STARVED_FACTOR * (uint64_t)lease->cpu_ms &&
+           lease->cpu_ms < lease->job->expected_ms;
 }
 
 bool pace_is_nearly_free(const struct lender *lender)

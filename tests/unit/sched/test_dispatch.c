@@ -357,6 +357,23 @@ static void a_task_that_is_stuck_comes_home(void **state)
     assert_ptr_equal(for_home(AN_HOUR, false), job);
 }
 
+static void a_free_core_here_takes_a_task_that_an_owner_starves(void **state)
+{
+    (void)state;
+    struct job *job = add(2000);
+    b.lender->slots = 0;
+    assert_ptr_equal(take(&a, 0, false), job);
+    dispatch_lease_progress(job->leases[0], 5000, 100);
+    assert_null(for_home(5000, true));
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 5000), 1);
+    a.lender->is_in_use = true;
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 5000), 0);
+    assert_null(for_home(5000, false));
+    assert_ptr_equal(for_home(5000, true), job);
+    dispatch_lease_progress(job->leases[0], 6000, 1000);
+    assert_null(for_home(6000, true));
+}
+
 static void a_slow_pc_loses_its_long_task_and_gets_short_ones(void **state)
 {
     (void)state;
@@ -446,6 +463,7 @@ int main(void)
         TEST(a_barred_kind_goes_to_another_lender_or_home),
         TEST(lenders_get_the_longest_and_home_the_shortest),
         TEST(equal_jobs_leave_in_order),
+        TEST(a_free_core_here_takes_a_task_that_an_owner_starves),
         TEST(a_slow_pc_loses_its_long_task_and_gets_short_ones),
         TEST(a_room_of_equally_slow_pcs_races_nothing),
         TEST(nothing_waits_behind_a_long_task_until_it_nearly_ends),
