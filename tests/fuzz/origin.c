@@ -10,6 +10,7 @@
 #include "node/origin/state.h"
 #include "node/peer_protocol.h"
 #include "tests/fuzz/stage.h"
+#include "toolchain/files/feed.h"
 #include "toolchain/outcome.h"
 #include "toolchain/sandbox/protocol.h"
 
@@ -180,16 +181,23 @@ static void seed_steal(struct buf *out, unsigned nth)
     wire_put_bool(&message, "present", false);
 }
 
-/* Up to a task that has started on a lender. `wish` is the one that is true. */
-static void seed_start(struct buf *out, const char *wish)
+/* `wish` is the one that is true. Returns whether the command uses the cache. */
+static bool seed_command(struct buf *out, const char *wish)
 {
     static const char *const wishes[] = {"general", "cache", "reproducible", "verify"};
     bool uses_cache = !strcmp(wish, "reproducible");
     struct wire_out message = seed_step(out, STEP_ACT, 0, 0, CONTROL_RUN);
     for (size_t i = 0; i < COUNT_OF(wishes); i++)
         wire_put_bool(&message, wishes[i], !strcmp(wishes[i], wish) || (i == 1 && uses_cache));
+    return uses_cache;
+}
+
+/* Up to a task that has started on a lender. */
+static void seed_start(struct buf *out, const char *wish)
+{
+    bool uses_cache = seed_command(out, wish);
     for (unsigned nth = 0; uses_cache && nth < FUZZ_PEERS; nth++) {
-        message = seed_step(out, STEP_SAY, CACHE_LOOK, nth, CACHE_MANIFESTS);
+        struct wire_out message = seed_step(out, STEP_SAY, CACHE_LOOK, nth, CACHE_MANIFESTS);
         wire_put_uint(&message, "n", 1);
     }
     seed_steal(out, 0);
@@ -219,6 +227,17 @@ static void seed_result(struct buf *out, uint64_t lease, enum run_ending ending)
     buf_free(&outcome);
 }
 
+static void seed_fetch(struct buf *out, unsigned nth, uint64_t from)
+{
+    struct wire_out fetch = seed_step(out, STEP_SAY, PEER_TASK, nth, PEER_FETCH);
+    wire_put_bool(&fetch, "bundles", true);
+    wire_put_bool(&fetch, "relays", true);
+    wire_put_uint(&fetch, "from", from);
+    struct wire_out ids = wire_put_array(&fetch, "ids");
+    for (unsigned id = 0; id < 40; id++)
+        wire_put_uint(&ids, NULL, id);
+}
+
 static void seed_compile(struct buf *out)
 {
     seed_start(out, "");
@@ -228,19 +247,30 @@ static void seed_compile(struct buf *out)
         wire_put_bool(&ask, "follow", true);
         wire_put_uint(&ask, "want", want);
     }
-    for (unsigned from = 0; from < 2; from++) {
-        struct wire_out fetch = seed_on_lease(out, PEER_FETCH, 1);
-        wire_put_bool(&fetch, "bundles", true);
-        wire_put_bool(&fetch, "relays", true);
-        wire_put_uint(&fetch, "from", from);
-        struct wire_out ids = wire_put_array(&fetch, "ids");
-        for (unsigned id = 0; id < 16; id++)
-            wire_put_uint(&ids, NULL, id);
-    }
+    seed_fetch(out, 0, 0);
+    seed_fetch(out, 0, 1);
     struct wire_out progress = seed_on_lease(out, PEER_PROGRESS, 1);
     wire_put_uint(&progress, "cpu_ms", 300);
     seed_step(out, STEP_WAIT, 0, 10, 0);
     seed_step(out, STEP_ACT, 0, 0, CONTROL_TOP);
+    seed_result(out, 1, RUN_FINISHED);
+}
+
+/* Two lenders want one big system file, so the second is referred to the first. */
+static void seed_referral(struct buf *out)
+{
+    seed_start(out, "");
+    for (int more = 0; more < 3; more++)
+        seed_command(out, "");
+    seed_steal(out, 1);
+    for (unsigned nth = 0; nth < FUZZ_PEERS; nth++) {
+        struct wire_out ask = seed_step(out, STEP_SAY, PEER_TASK, nth, PEER_ASK);
+        wire_put_uint(&ask, "lease", nth + 1);
+        wire_put_text(&ask, "path", "/bin/bash");
+        wire_put_bool(&ask, "follow", true);
+        wire_put_uint(&ask, "want", WANT_CONTENT);
+        seed_fetch(out, nth, 0);
+    }
     seed_result(out, 1, RUN_FINISHED);
 }
 
@@ -264,6 +294,7 @@ static void seed_cached(struct buf *out)
     wire_put_bool(&sketch, "portable", true);
     wire_put_text(&sketch, "seen", "");
     seed_result(out, 1, RUN_FINISHED);
+    seed_command(out, "reproducible"); /* meets the manifest that the lender gave */
 }
 
 static void seed_verified(struct buf *out)
@@ -281,13 +312,15 @@ static void seed_verified(struct buf *out)
 /* The lender sends it home, and the wrapper tells what it watched there. */
 static void seed_watched(struct buf *out)
 {
-    struct buf body = {0};
+    struct buf body = {0}, outcome = {0};
     struct trace trace = {0};
     trace_note(&trace, "a.c", PROBE_READ);
     struct wire_out map = wire_begin(&body);
     trace_write(&trace, &map);
     wire_put_text(&map, "out", "# 1 \"a.c\"\nint a;\n");
-    wire_put_bytes(&map, "outcome", span_of_text("\x80"));
+    struct wire_out empty = wire_begin(&outcome);
+    outcome_write(&(struct outcome){0}, &empty);
+    wire_put_bytes(&map, "outcome", buf_span(&outcome));
     seed_start(out, "reproducible");
     seed_result(out, 1, RUN_UNFIT);
     for (unsigned type = CONTROL_SKETCH; type <= CONTROL_WATCHED; type++) {
@@ -298,10 +331,12 @@ static void seed_watched(struct buf *out)
     seed_step(out, STEP_HANG_UP, PEER_TASK, 0, 0);
     trace_free(&trace);
     buf_free(&body);
+    buf_free(&outcome);
 }
 
 const struct parser fuzz_origin[] = {
     {"compile", run_until_done, .seed = seed_compile},
+    {"referral", run_until_done, .seed = seed_referral},
     {"general", run_until_done, .seed = seed_general},
     {"cached", run_until_done, .seed = seed_cached},
     {"verified", run_until_home, .seed = seed_verified},
