@@ -36,6 +36,16 @@ build_release() {
     build build --target "$1"
 }
 
+# bootstrap_debian FOLDER PACKAGE,... [RELEASE]: from apt's mirror, and by default of its release.
+bootstrap_debian() {
+    local mirror release
+    command -v debootstrap >/dev/null || die "debootstrap is missing; install it"
+    # shellcheck disable=SC2016
+    read -r mirror release < <(apt-get indextargets --format '$(REPO_URI) $(CODENAME)' 'Label: Debian') ||
+        die "apt knows no Debian mirror; is this Debian, and has apt-get update run?"
+    debootstrap --variant=minbase --include="$2" "${3:-${release%%-*}}" "$1" "$mirror" >/dev/null
+}
+
 # Runs a step, and notes how it went for `finish`, so that one failure does not hide the next.
 failed_steps=()
 step() {
