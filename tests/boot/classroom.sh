@@ -54,8 +54,8 @@ on_pc2() {
         bash -c "set -e; $(declare -f); $*"
 }
 
-# This port leads to qemu's monitor.
-press() { { stty raw -echo && printf 'sendkey %s\n' "$@"; } <>/dev/ttyS2 >&0; }
+# This port leads to qemu's monitor. The empty line ends what the port has echoed of its greeting.
+press() { { stty raw -echo && printf '\nsendkey %s\n' "$@"; } <>/dev/ttyS2 >&0; }
 
 task_classes() { ps -o cls= -u "${1:-mesh}" -o comm= | awk '$2 == "spin" { print $1 }' | sort | xargs; }
 tasks_are() { [ "$(task_classes "${2:-}")" = "$1" ] || { echo "tasks are not $1" && false; }; }
@@ -189,6 +189,7 @@ tasks_are_real_time_until_a_key_or_a_login() {
     eventually tasks_are 'RR TS'
     press a
     eventually tasks_are 'IDL IDL'
+    echo 'The key was noticed'
     eventually tasks_are 'RR TS'
     log_in bo
     eventually tasks_are 'IDL IDL'
