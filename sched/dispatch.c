@@ -71,8 +71,10 @@ struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owne
     struct job *job = mem_new(sizeof *job);
     *job =
         (struct job){.owner = owner, .expected_ms = expected_ms, .needs_same_cpu = needs_same_cpu};
-    if (!dispatch->queue.count)
+    if (!dispatch->queue.count) {
+        dispatch->is_ignored &= now - dispatch->ignored_at <= PATIENCE_MS;
         dispatch->lent_at = now;
+    }
     enqueue(dispatch, job);
     return job;
 }
@@ -164,6 +166,7 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
                              bool ahead)
 {
     lender->is_connected = true;
+    dispatch->is_ignored &= dispatch->queue.count > 0;
     struct choice choice = choice_for_lender(dispatch, now, lender, ahead);
     struct job *job = choice.job;
     if (!job) {
@@ -229,6 +232,8 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
 {
     dispatch->is_ignored |=
         dispatch->queue.count && !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
+    if (dispatch->is_ignored && dispatch->queue.count)
+        dispatch->ignored_at = now;
     return choice_for_home(dispatch, now, spare_slot, reason);
 }
 

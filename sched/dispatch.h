@@ -78,9 +78,10 @@ struct dispatch {
     double slowness; /* of the usual lender */
     size_t lease_count;
     uint64_t lease_ids;
-    uint64_t round;   /* moves on whenever a refusal might not be repeated */
-    uint64_t lent_at; /* when lenders last took or held anything, or the queue was empty */
-    bool is_ignored;  /* that was too long ago, and none has taken one since */
+    uint64_t round;      /* moves on whenever a refusal might not be repeated */
+    uint64_t lent_at;    /* when lenders last took or held anything, or the queue was empty */
+    bool is_ignored;     /* that was too long ago, and none has been free for us since */
+    uint64_t ignored_at; /* when a job last waited in that state */
 };
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks);

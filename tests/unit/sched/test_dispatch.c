@@ -348,6 +348,34 @@ static void a_task_goes_only_where_it_fits(void **state)
     assert_ptr_equal(for_home(0, false), big);
 }
 
+static void give_up_on_lenders(uint64_t now)
+{
+    struct job *job = dispatch_add_job(&dispatch, now - AN_HOUR, NULL, 100, false);
+    assert_ptr_equal(for_home(now, false), job);
+    dispatch_remove_job(&dispatch, job);
+    job = dispatch_add_job(&dispatch, now, NULL, 100, false);
+    assert_ptr_equal(for_home(now, false), job);
+    dispatch_remove_job(&dispatch, job);
+}
+
+static void busy_lenders_get_another_chance_when_one_asks(void **state)
+{
+    (void)state;
+    give_up_on_lenders(AN_HOUR);
+    assert_null(take(&a, AN_HOUR, false));
+    dispatch_add_job(&dispatch, AN_HOUR, NULL, 100, false);
+    assert_null(for_home(AN_HOUR, false));
+}
+
+static void busy_lenders_get_another_chance_after_a_pause(void **state)
+{
+    (void)state;
+    uint64_t later = 2 * (uint64_t)AN_HOUR;
+    give_up_on_lenders(AN_HOUR);
+    dispatch_add_job(&dispatch, later, NULL, 100, false);
+    assert_null(for_home(later, false));
+}
+
 static void a_task_that_is_stuck_comes_home(void **state)
 {
     (void)state;
@@ -471,6 +499,8 @@ int main(void)
         TEST(a_pc_in_use_gets_the_short_tasks),
         TEST(a_lone_task_goes_to_an_unattended_pc),
         TEST(a_task_goes_only_where_it_fits),
+        TEST(busy_lenders_get_another_chance_when_one_asks),
+        TEST(busy_lenders_get_another_chance_after_a_pause),
         TEST(a_task_that_is_stuck_comes_home),
         TEST(a_lender_gets_no_more_than_it_can_hold),
         TEST(nothing_is_held_ahead_while_a_core_idles),
