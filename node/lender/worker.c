@@ -21,6 +21,8 @@
 #include "toolchain/sandbox/protocol.h"
 #include "toolchain/sandbox/supervisor.h"
 
+#define PROBE_SECONDS 10
+
 static void on_nursery_died(void *context)
 {
     struct lending *lending = context;
@@ -103,13 +105,17 @@ static int converse_with_probe(struct lending *lending, int fd, struct err *err)
 {
     struct buf message = {0};
     struct wire_doc ready;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 20},
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PROBE_SECONDS},
                sizeof(struct timeval));
     write_setup(&message, lending, "none");
     bool failed = frame_send(fd, buf_span(&message), err);
     for (int reply = SUPERVISOR_BORN; !failed && reply <= SUPERVISOR_READY; reply++)
         failed = frame_receive(fd, LIMIT_FRAME, &message, err);
-    if (!(failed = failed || wire_parse(&ready, buf_span(&message), err))) {
+    /* That only shows a busy PC, and the verdict would stand for as long as the node runs. */
+    if (failed && err->number == EAGAIN) {
+        *err = (struct err){0};
+        failed = false;
+    } else if (!(failed = failed || wire_parse(&ready, buf_span(&message), err))) {
         failed = wire_text(&ready.root, "reason", err->text, sizeof err->text);
         lending->powers.needs_pinning = wire_bool(&ready.root, "needs_pinning");
         wire_doc_free(&ready);
@@ -215,6 +221,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         on_born(worker, message);
     } else if (type == SUPERVISOR_READY && wire_text(message, "reason", reason, sizeof reason)) {
         fail(worker, reason);
+    } else if (type == SUPERVISOR_READY) {
+        lending->powers.needs_pinning = wire_bool(message, "needs_pinning");
     } else if (type == SUPERVISOR_ASK && worker->hold) {
         pass_question_on(worker, message);
     } else if (type == SUPERVISOR_SKETCH && worker->hold) {

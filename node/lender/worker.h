@@ -6,7 +6,8 @@
 /* How the error of worker_probe starts. */
 #define WORKER_CANNOT_SANDBOX "it cannot sandbox tasks"
 
-/* Starts a sandbox and waits for it, to learn whether this PC can have one. */
+/* Starts a sandbox and waits for it, to learn whether this PC can have one. Silence is no
+ * refusal. */
 int worker_probe(struct lending *lending, struct err *err);
 
 /* An idle worker of this origin's, or a new one. */

@@ -81,6 +81,16 @@ def test_a_node_that_cannot_sandbox_lends_nothing_and_says_why(room):
     assert_hello_runs(locked, "local")
 
 
+def test_a_node_whose_first_sandbox_is_slow_to_start_lends(room):
+    pc = room.pc()
+    stalling = "strace -f -qq -o /tmp/calls -e trace=mount -e inject=mount:delay_enter=11s:when=1"
+    pc.up("--slots", 2, "--policy", "dedicated", prefix=stalling)
+    node = pc.status()["self"]
+    assert (node["slots"], node.get("not_lending") or "") == (2, "")
+    assert "mount(" in pc.path("/tmp/calls").read_text()
+    pc.down()
+
+
 @pytest.mark.parametrize("arguments, cause", [
     ("up --bogus", "--bogus"),
     ("up --slots", "--slots"),
