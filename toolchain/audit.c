@@ -2,10 +2,8 @@
 
 #include <ctype.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/compress.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/audit_changes.h"
 #include "toolchain/command/language.h"
@@ -30,8 +28,8 @@ static bool holds_string(struct span bytes, const char *text)
 static int check_variables(const struct plan *plan, const struct item *program, struct err *err)
 {
     struct buf bytes = {0};
-    int fd = catalog_open(program), status = 0;
-    if (fd < 0 || file_read_fd(fd, LARGEST_SEARCHED, &bytes, NULL))
+    int status = 0;
+    if (!catalog_read(program, LARGEST_SEARCHED, &bytes))
         status = err_set(err, "cannot tell which variables %s reads", program->path);
     for (size_t i = 0; !status && i < plan->withheld.count; i++) {
         const char *name = plan->withheld.items[i];
@@ -39,8 +37,6 @@ static int check_variables(const struct plan *plan, const struct item *program, 
                              : strlen(name) > 1 && holds_string(buf_span(&bytes), name))
             status = err_set(err, "%s may read $%s, which does not travel", program->path, name);
     }
-    if (fd >= 0)
-        close(fd);
     buf_free(&bytes);
     return status;
 }
@@ -62,11 +58,8 @@ static int check_time_macros(const struct item *file, struct err *err)
     struct buf text = {0};
     if (text_ends_with(file->path, ".gcm"))
         return 0;
-    int fd = catalog_open(file);
-    bool is_clear = fd >= 0 && !file_read_fd(fd, LARGEST_SEARCHED, &text, NULL) &&
-                    !modules_mention_clock(buf_span(&text));
-    if (fd >= 0)
-        close(fd);
+    bool is_clear =
+        catalog_read(file, LARGEST_SEARCHED, &text) && !modules_mention_clock(buf_span(&text));
     buf_free(&text);
     return is_clear ? 0 : err_set(err, "%s may read the clock (__DATE__ or the like)", file->path);
 }
@@ -81,12 +74,9 @@ static int check_for_native_cpu(const struct item *file, struct err *err)
 {
     static const char *const options[] = {"-march=native", "-mtune=native", "-mcpu=native"};
     struct buf text = {0};
-    int fd = catalog_open(file);
-    bool is_clear = fd >= 0 && !file_read_fd(fd, LARGEST_SEARCHED, &text, NULL);
+    bool is_clear = catalog_read(file, LARGEST_SEARCHED, &text);
     for (size_t i = 0; is_clear && i < COUNT_OF(options); i++)
         is_clear = !span_holds(buf_span(&text), options[i]);
-    if (fd >= 0)
-        close(fd);
     buf_free(&text);
     return is_clear ? 0 : err_set(err, "%s may add -march=native or the like", file->path);
 }

@@ -7,6 +7,7 @@
 #include <sys/inotify.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
 #include "toolchain/command/scope.h"
@@ -338,6 +339,16 @@ int catalog_open(const struct item *item)
         return -1;
     }
     return fd;
+}
+
+bool catalog_read(const struct item *item, size_t most, struct buf *out)
+{
+    int fd = catalog_open(item);
+    if (fd < 0)
+        return false;
+    bool was_read = !file_read_fd(fd, most, out, NULL);
+    close(fd);
+    return was_read;
 }
 
 bool catalog_hash(struct catalog *catalog, struct item *item)

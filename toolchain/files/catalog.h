@@ -71,6 +71,8 @@ void catalog_sweep(struct catalog *catalog);
 
 /* A descriptor for the very file that the item describes, or -1. */
 int catalog_open(const struct item *item);
+/* Reads that file. False if it cannot, or the file has more than `most` bytes. */
+bool catalog_read(const struct item *item, size_t most, struct buf *out);
 bool catalog_hash(struct catalog *catalog, struct item *item);
 /* Reads the folder afresh. Its listing id changes if the names did. */
 bool catalog_list(struct catalog *catalog, struct item *folder);

@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/command/language.h"
 #include "toolchain/files/includes.h"
@@ -180,11 +178,8 @@ static void read_includes(struct item *file)
         language_is_for_linker(file->path))
         return;
     struct buf source = {0};
-    int fd = catalog_open(file);
-    if (fd >= 0 && !file_read_fd(fd, MIB, &source, NULL))
+    if (catalog_read(file, MIB, &source))
         includes_scan(buf_span(&source), &file->includes);
-    if (fd >= 0)
-        close(fd);
     file->is_scanned = true;
     buf_free(&source);
 }
