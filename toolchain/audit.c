@@ -98,8 +98,8 @@ static int check_file(const struct plan *plan, const struct item *item, struct e
 {
     if (plan->is_general)
         return may_read_secrets(plan, item) ? check_variables(plan, item, err) : 0;
-    if (!plan->needs_same_cpu && is_driver_settings(item))
-        return check_for_native_cpu(item, err);
+    if (!plan->needs_same_cpu && is_driver_settings(item) && check_for_native_cpu(item, err))
+        return -1;
     if (!(item->is_program || plan->stamps_modules) || scope_is_toolchain(plan->scope, item->path))
         return 0;
     if (item->is_program)
