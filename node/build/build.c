@@ -1,27 +1,22 @@
 #include "node/build/build.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/path.h"
 #include "node/build/hooks.h"
+#include "node/build/monitor.h"
 #include "node/build/parallel.h"
-#include "node/build/progress.h"
-#include "node/build/tally.h"
 #include "node/control/client.h"
 #include "node/host/probe.h"
-#include "node/wrapper/child.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
 #include "node/wrapper/program.h"
 
 #define STATUS_USAGE 2
-#define REDRAW_MS 200
 
 static const char usage[] =
     "usage: mesh build [--all-recipes] [--reproducible] [--] COMMAND...\n"
@@ -38,117 +33,6 @@ static const char usage[] =
     "  mesh build ninja -C build\n"
     "  mesh build cmake --build build\n"
     "  mesh build meson compile -C build\n";
-
-struct build {
-    struct child child;
-    uint64_t started_ms;
-    char report_path[LIMIT_PATH];
-    int report_fd; /* -1 if no file could be made: the build then goes uncounted */
-    struct tally tally;
-};
-
-/* A file rather than a pipe: a wrapper never waits for us, even while we are stopped. */
-static void open_report(struct build *build)
-{
-    const char *folders[] = {getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
-    build->report_fd = -1;
-    for (size_t i = 0; build->report_fd < 0 && i < COUNT_OF(folders); i++)
-        if (folders[i] && folders[i][0] == '/' &&
-            text_format(build->report_path, LIMIT_PATH, "%s/mesh-build-XXXXXX", folders[i]))
-            build->report_fd = mkostemp(build->report_path, O_CLOEXEC);
-    if (build->report_fd >= 0)
-        setenv(ENV_BUILD_REPORT, build->report_path, 1);
-}
-
-static void read_report(struct build *build)
-{
-    uint8_t bytes[4096];
-    for (ssize_t size; (size = read(build->report_fd, bytes, sizeof bytes)) > 0;)
-        tally_feed(&build->tally, span_of(bytes, (size_t)size));
-}
-
-static void close_report(const struct build *build)
-{
-    if (build->report_fd < 0)
-        return;
-    unlink(build->report_path);
-    close(build->report_fd);
-}
-
-static void redraw(struct build *build, struct progress *progress)
-{
-    read_report(build);
-    /* Until something compiles, the command may be a menu that wants the whole screen. */
-    if (!tally_total(&build->tally))
-        return;
-    struct buf line = {0};
-    tally_describe(&build->tally, clock_ms() - build->started_ms, &line);
-    progress_show(progress, buf_text(&line));
-    buf_free(&line);
-}
-
-static void await_command(struct build *build, bool shows_progress)
-{
-    struct progress progress = {0};
-    while (!build->child.has_ended) {
-        if (shows_progress)
-            redraw(build, &progress);
-        if (child_wait(&build->child, shows_progress ? REDRAW_MS : -1) == SIGTSTP) {
-            progress_hide(&progress);
-            child_suspend(&build->child);
-        }
-    }
-    progress_hide(&progress);
-    read_report(build);
-}
-
-static const char *advice_for(const char *tool)
-{
-    if (!strcmp(tool, "make") || !strcmp(tool, "gmake"))
-        return "mesh build make CC=\"mesh cc\" CXX=\"mesh c++\"";
-    if (!strcmp(tool, "cmake") || !strcmp(tool, "ninja"))
-        return "cmake -DCMAKE_C_COMPILER_LAUNCHER=mesh -DCMAKE_CXX_COMPILER_LAUNCHER=mesh FOLDER";
-    return "export CC=\"mesh cc\" CXX=\"mesh c++\"   # and configure again";
-}
-
-static void print_summary(struct build *build, const char *tool)
-{
-    struct buf text = {0};
-    if (tally_total(&build->tally))
-        tally_summarize(&build->tally, clock_ms() - build->started_ms, &text);
-    else if (getenv(ENV_BUILD_RECIPES))
-        buf_printf(&text, "mesh: no compile and no recipe of GNU make's was seen\n");
-    else
-        buf_printf(&text,
-                   "mesh: warning: no compile was seen. If there was any, name the wrapper:\n"
-                   "  %s\n",
-                   advice_for(tool));
-    /* A reader of stderr that has gone must not change the exit status. */
-    void (*before)(int) = signal(SIGPIPE, SIG_IGN);
-    fputs(buf_text(&text), stderr);
-    signal(SIGPIPE, before);
-    buf_free(&text);
-}
-
-static int run(const char *path, char **argv)
-{
-    struct build build = {.started_ms = clock_ms()};
-    struct err err;
-    bool shows_progress = progress_is_possible();
-    open_report(&build);
-    if (child_start(&build.child, path, argv, shows_progress, &err)) {
-        close_report(&build);
-        fprintf(stderr, "mesh: %s\n", err.text);
-        return STATUS_NOT_EXECUTABLE;
-    }
-    await_command(&build, shows_progress);
-    close_report(&build);
-    /* A command that failed before its first compile has said why itself. */
-    if (tally_total(&build.tally) || (build.report_fd >= 0 && !child_status(&build.child)))
-        print_summary(&build, path_name(path));
-    tally_free(&build.tally);
-    return child_end_alike(&build.child);
-}
 
 static unsigned choose_jobs(bool is_wrapped)
 {
@@ -214,7 +98,7 @@ static int prepare_and_run(char **argv)
     if (!is_wrapped)
         fprintf(stderr, "mesh: warning: some compilers may not be wrapped: %s\n", err.text);
     parallel_apply(argv, choose_jobs(is_wrapped), &command);
-    int status = run(program.path, command.items);
+    int status = monitor_run(program.path, command.items);
     strings_free(&command);
     return status;
 }
