@@ -38,8 +38,8 @@ enum peer_message {
     PEER_ASK = 132,     /* "lease", "path", "follow", "want" */
     PEER_FETCH = 133,   /* "ids", "bundles", "relays", "direct", "from" */
     PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
-    PEER_RESULT = 135,  /* "lease", "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb",
-                          "signature" */
+    PEER_RESULT = 135,  /* "lease", "ending", "reason", "read_clock", "seen", "outcome", "cpu_ms",
+                          "peak_kb", "signature" */
     PEER_RETURN = 136,  /* "lease", "cause" */
 
     PEER_PROGRESS = 137, /* "lease", "cpu_ms" */

@@ -185,7 +185,8 @@ struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
 }
 
 /* A job in the queue, which is not empty, that no lender will take. */
-static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, const char **reason)
+static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now,
+                                 enum reason_code *reason)
 {
     bool any_lends = false, any_usable = false, any_alike = false;
     uint32_t most_room = 0;
@@ -202,18 +203,18 @@ static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, 
         any_alike |= choice_is_usable(lender, now) && !lender->cpu_differs;
     }
     size_t count = dispatch->queue.count;
-    *reason = !any_lends ? "no peer is lending" : "no peer could run it";
+    *reason = !any_lends ? REASON_NO_PEER : REASON_PEERS_UNUSABLE;
     if (!any_usable)
         return dispatch->queue.items[count - 1];
-    *reason = dispatch_is_barred;
+    *reason = REASON_ARCHITECTURE;
     for (size_t i = count; barred && i--;)
         if (barred >> dispatch->queue.items[i]->kind & 1)
             return dispatch->queue.items[i];
-    *reason = "no peer has this PC's processor, which -march=native names";
+    *reason = REASON_PROCESSOR;
     for (size_t i = count; !any_alike && dispatch->queued_for_same_cpu && i--;)
         if (dispatch->queue.items[i]->needs_same_cpu)
             return dispatch->queue.items[i];
-    *reason = "no peer has the memory for it";
+    *reason = REASON_MEMORY;
     for (size_t i = count; most_room < dispatch->largest_mb && i--;)
         if (dispatch->queue.items[i]->expected_mb > most_room)
             return dispatch->queue.items[i];
@@ -221,23 +222,23 @@ static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now, 
 }
 
 struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool spare_slot,
-                            const char **reason)
+                            enum reason_code *reason)
 {
     size_t count = dispatch->queue.count;
     struct job *stranded = count ? find_stranded(dispatch, now, reason) : NULL;
     if (stranded)
         return stranded;
     /* Short tasks gain least from travelling, and this core also serves the build. */
-    *reason = "a core here was free";
+    *reason = REASON_FREE_CORE;
     for (size_t i = 0; spare_slot && i < count; i++)
         if (!dispatch->queue.items[i]->prefers_peer)
             return dispatch->queue.items[i];
     const struct lease *victim = spare_slot ? find_rival(dispatch, now, NULL) : NULL;
     if (victim)
         return victim->job;
-    *reason = "every peer is busy";
+    *reason = REASON_PEERS_BUSY;
     if (count && dispatch->is_ignored)
         return dispatch->queue.items[0];
-    *reason = "a peer took too long over it";
+    *reason = REASON_PEER_SLOW;
     return find_stuck(dispatch, now, spare_slot);
 }

@@ -31,4 +31,4 @@ struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
                                 const struct lender *lender, bool ahead);
 /* As dispatch_pick_for_home. */
 struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool spare_slot,
-                            const char **reason);
+                            enum reason_code *reason);

@@ -16,8 +16,6 @@
 #define MOST_CONNECTING 4
 #define LONGEST_SHUN_MS 64000
 
-const char dispatch_is_barred[] = "no peer can run its kind";
-
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
 {
     *dispatch = (struct dispatch){.callbacks = *callbacks, .round = 1, .slowness = 1};
@@ -228,7 +226,7 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *l
 }
 
 struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
-                                   const char **reason)
+                                   enum reason_code *reason)
 {
     dispatch->is_ignored |=
         dispatch->queue.count && !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;

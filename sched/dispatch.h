@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/mem.h"
+#include "base/reason.h"
 
 /* After this many stale or failed runs a job goes home. */
 #define DISPATCH_MOST_RERUNS 2
@@ -121,12 +122,10 @@ enum lease_ending {
 bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
                         enum lease_ending ending);
 
-/* The reason for a job whose kind every lender is barred from. */
-extern const char dispatch_is_barred[];
 /* A job for a free core at home, which the caller removes; else NULL. Without a `spare_slot`, only
  * one that no lender will take. */
 struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
-                                   const char **reason);
+                                   enum reason_code *reason);
 /* How many cores at home should be left free to keep the lenders fed. */
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now);
 /* Wakes as many lenders as there is work for. Call it after each change. */

@@ -5,6 +5,7 @@
 
 #include "base/compress.h"
 #include "base/path.h"
+#include "base/reason.h"
 #include "toolchain/audit_changes.h"
 #include "toolchain/command/language.h"
 #include "toolchain/command/mentions.h"
@@ -130,7 +131,7 @@ int audit_result(const struct plan *plan, const struct catalog *catalog, const s
     /* A lender short of memory or disk makes a compiler fail just as a mistake in the source does.
      */
     if (outcome->exit_status && !plan->accepts_failure)
-        return err_set(err, "it failed on a peer, and errors are confirmed at home");
+        return err_set(err, "%s", reason_of(REASON_ERRORS).text);
     if (audit_changes(plan, outcome, err))
         return -1;
     if (plan->may_name_inodes && names_inodes(outcome))

@@ -179,6 +179,7 @@ void hold_finish(struct hold *hold, const wire_value *result)
     wire_put_uint(&out, "lease", hold->lease);
     wire_put_uint(&out, "ending", wire_uint(result, "ending"));
     wire_put_bytes(&out, "reason", wire_bytes(result, "reason"));
+    wire_put_bool(&out, "read_clock", wire_bool(result, "read_clock"));
     wire_put_bytes(&out, "seen", wire_bytes(result, "seen"));
     wire_put_bytes(&out, "outcome", outcome);
     wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));

@@ -107,7 +107,7 @@ void logbook_result(const struct lease *lease, const wire_value *result, bool is
         logbook_set_text(&entry->uncached, uncached);
 }
 
-void logbook_at_home(struct request *request, const char *reason)
+void logbook_at_home(struct request *request)
 {
     struct log_entry *entry = request->entry;
     if (!entry || entry->site == SITE_HOME)
@@ -115,12 +115,14 @@ void logbook_at_home(struct request *request, const char *reason)
     end_stints(entry, NULL, FATE_CANCELLED);
     add_stint(entry, 0);
     entry->site = SITE_HOME;
-    logbook_set_text(&entry->reason, reason);
+    entry->reason_code = request->reason.code;
+    logbook_set_text(&entry->reason, request->reason.text);
 }
 
-void logbook_answered(struct request *request, const char *node, bool is_cached)
+void logbook_answered(struct request *request, const char *node, enum entry_kind where)
 {
     struct log_entry *entry = request->entry;
+    bool is_cached = where == ENTRY_CACHE;
     if (!entry)
         return;
     end_stints(entry, NULL, is_cached ? FATE_CANCELLED : FATE_OUTRUN);
@@ -156,10 +158,10 @@ void logbook_end(struct request *request)
         logbook_set_text(&entry->detail, "it stays home");
     }
     /* A wrapper that watches for the cache has stayed until the command's end. */
-    if (entry->site == SITE_HOME && !request->is_at_home)
+    if (entry->site == SITE_HOME && !request_is_at_home(request))
         entry->watch =
             exit_watch_start(request->origin->loop, request->pid, on_command_ended, entry);
-    if (has_run && request->is_at_home && !entry->has_testified && !entry->uncached)
+    if (has_run && request_is_at_home(request) && !entry->has_testified && !entry->uncached)
         logbook_set_text(&entry->uncached, "it failed or was stopped");
     if (entry->watch)
         LIST_INSERT_HEAD(&entry->logbook->watched, entry, link);

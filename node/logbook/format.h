@@ -2,7 +2,8 @@
  * microseconds since the build began, by the origin's clock. docs/explaining.md has the fields. */
 #pragma once
 
-#define LOGBOOK_VERSION 1
+/* Version 1 lacks "reason_code", and is read all the same. */
+#define LOGBOOK_VERSION 2
 #define LOGBOOK_FOLDER "logbook"
 #define LOGBOOK_FILE "last-build"
 /* Commands outside `mesh build` are one build until none has run for this long. */

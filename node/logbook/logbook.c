@@ -188,6 +188,7 @@ static void write_entry(struct logbook *logbook, const struct log_entry *entry, 
     wire_put_uint(&out, "miss", entry->miss);
     wire_put_bool(&out, "travels", entry->could_travel);
     put_text(&out, "node", entry->node);
+    wire_put_uint(&out, "reason_code", entry->reason_code);
     put_text(&out, "reason", entry->reason);
     put_text(&out, "detail", entry->detail);
     put_text(&out, "uncached", entry->uncached);

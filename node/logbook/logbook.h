@@ -14,8 +14,8 @@ void logbook_lent(const struct lease *lease);
 void logbook_lease_ended(const struct lease *lease, enum fate fate);
 /* The same, with the lender's result. */
 void logbook_result(const struct lease *lease, const wire_value *result, bool is_accepted);
-void logbook_at_home(struct request *request, const char *reason);
-void logbook_answered(struct request *request, const char *node, bool is_cached);
+void logbook_at_home(struct request *request);
+void logbook_answered(struct request *request, const char *node, enum entry_kind where);
 /* The request is about to be freed. A command that still runs at home is followed to its end. */
 void logbook_end(struct request *request);
 

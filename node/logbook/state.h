@@ -20,6 +20,7 @@ struct log_entry {
     uint64_t build, start;
     enum site site;
     enum miss miss;
+    enum reason_code reason_code;
     bool could_travel, has_testified;
     char *path, *node, *reason, *detail, *uncached;
     VEC(struct stint) stints;

@@ -102,6 +102,7 @@ static void add_deed(struct story *story, const wire_value *task)
                         .start = MIN_OF(wire_uint(task, "start"), LATEST_US),
                         .site = wire_uint(task, "site") % SITE_COUNT,
                         .miss = wire_uint(task, "miss") % MISS_COUNT,
+                        .reason_code = wire_uint(task, "reason_code") % REASON_COUNT,
                         .could_travel = wire_bool(task, "travels")};
     deed.end = clamp(wire_uint(task, "end"), deed.start + 1, LATEST_US + 1);
     if (!deed.node[0]) {
@@ -127,7 +128,8 @@ static void add_deed(struct story *story, const wire_value *task)
 
 static int begin_story(struct story *story, const wire_value *build, struct err *err)
 {
-    if (wire_type(build) != LOGBOOK_BUILD || wire_uint(build, "v") != LOGBOOK_VERSION)
+    uint64_t version = wire_uint(build, "v");
+    if (wire_type(build) != LOGBOOK_BUILD || !version || version > LOGBOOK_VERSION)
         return err_set(err, "the record of the last build is of another version; build again");
     char *node = copy_text(build, "node");
     add_group(story, "waiting");

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/limits.h"
+#include "base/reason.h"
 #include "node/logbook/format.h"
 
 /* Owns its strings, which are printable and never NULL. */
@@ -13,6 +14,7 @@ struct deed {
     uint64_t start, end;
     enum site site;
     enum miss miss;
+    enum reason_code reason_code;
     bool could_travel;
 };
 

@@ -38,30 +38,6 @@ static const struct {
                    "terminal."},
 };
 
-/* By a part of the reason; the first that fits. */
-static const struct {
-    const char *part, *help;
-} helps[] = {
-    {"links, ", "Nothing. MESH_LINK=remote sends links to peers all the same."},
-    {"core here was free", "Nothing: this PC's own cores take their share."},
-    {"being verified", "Nothing: a share of results is checked here; see docs/security.md."},
-    {"no peer is lending", "Run `mesh up` on other PCs; `mesh status` shows which lend."},
-    {"every peer is busy", "Add PCs, or build when the room is quieter."},
-    {"took too long", "A peer was slow or in use; `mesh trace` shows which."},
-    {"-march=native", "Name the processor, as in -march=x86-64-v3."},
-    {"the memory", "Split the source, or let a peer lend more memory."},
-    {"administrator", "Ask the administrator; see docs/config.md."},
-    {"ulimit", "Lift that limit for the build."},
-    {"container", "Start a node inside the container."},
-    {"clock", "Set SOURCE_DATE_EPOCH or MESH_REPRODUCIBLE=1, or drop __DATE__ and __TIME__."},
-    {"kept changing", "Let the file be written before the compile starts."},
-    {"failed on", "That peer's node.log has more."},
-    {"no peer is ", "Install the cross compiler on the peers; see docs/architectures.md."},
-    {"no peer could", "`mesh status` shows the peers, and node.log what went wrong."},
-    {"fail", "Nothing: a command that fails is run here, so that its messages are exact."},
-    {"exit", "Nothing: a command that fails is run here, so that its messages are exact."},
-};
-
 const char *wording_site(enum site site)
 {
     static const char *const names[SITE_COUNT] = {"cancelled", "local", "remote", "cache"};
@@ -119,25 +95,15 @@ const char *wording_miss(const struct deed *deed, char out[WORDING_SIZE])
     return out;
 }
 
-static const char *help_for(const char *reason, const char *otherwise)
-{
-    for (size_t i = 0; i < COUNT_OF(helps); i++)
-        if (strstr(reason, helps[i].part))
-            return helps[i].help;
-    return otherwise;
-}
-
 const char *wording_miss_help(const struct deed *deed)
 {
-    if (strstr(deed->uncached, "clock"))
-        return help_for("clock", "");
+    if (!strcmp(deed->uncached, reason_of(REASON_CLOCK).text))
+        return reason_advice(REASON_CLOCK);
     return is_unstorable(deed) ? "docs/cache.md lists what is never cached."
                                : misses[deed->miss].help;
 }
 
 const char *wording_home_help(const struct deed *deed)
 {
-    return deed->site == SITE_HOME
-               ? help_for(deed->reason, "See \"What stays home\" in docs/compiles.md.")
-               : "";
+    return deed->site == SITE_HOME ? reason_advice(deed->reason_code) : "";
 }

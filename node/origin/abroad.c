@@ -229,7 +229,7 @@ void abroad_review(struct origin *origin)
             review_kind(origin, kind);
 }
 
-void abroad_explain(const struct request *request, char out[LIMIT_REASON])
+struct reason abroad_explain(const struct request *request)
 {
     struct tried *compiler = compiler_of(request->origin, request->job->kind);
     unsigned architecture = architecture_of_kind(request->origin, request->job->kind);
@@ -245,8 +245,8 @@ void abroad_explain(const struct request *request, char out[LIMIT_REASON])
                 means_for(loan, request->job->kind) == MEANS_EMULATOR
                     ? "; emulation would be slower than waiting"
                     : "");
-    text_format(out, LIMIT_REASON, "no peer is %s: %s", architecture_name(architecture), why.text);
-    text_make_printable(out);
+    return reason_format(REASON_ARCHITECTURE, "no peer is %s: %s", architecture_name(architecture),
+                         why.text);
 }
 
 /* A lease's note says under which trial, and by what means, it was granted. */

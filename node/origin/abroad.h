@@ -12,7 +12,7 @@ void abroad_classify(struct request *request);
 /* Works out the kinds that each lender is barred from. */
 void abroad_review(struct origin *origin);
 /* Why no lender could take this request. */
-void abroad_explain(const struct request *request, char out[LIMIT_REASON]);
+struct reason abroad_explain(const struct request *request);
 /* The lender has gone. */
 void abroad_forget(const struct loan *loan);
 

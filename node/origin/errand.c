@@ -58,8 +58,10 @@ bool errand_trim(const struct request *request, struct outcome *outcome)
 static const char *obstacle_for(const struct request *request)
 {
     const struct loan *loan = pinned_loan(request);
-    if (!request->job)
-        return request->plan.reason;
+    if (request->state == REQUEST_REFUSED)
+        return request->reason.text;
+    if (request->state != REQUEST_DISPATCHED)
+        return NULL;
     if (!loan)
         return "it was lost";
     if (loan->lender->barred_kinds >> request->job->kind & 1)
@@ -68,7 +70,7 @@ static const char *obstacle_for(const struct request *request)
         return NULL;
     if (!loan->member.vitals.slots)
         return "it has stopped lending";
-    return request->plan.reason[0] ? request->plan.reason : "it was lost, or does not answer";
+    return request->reason.code ? request->reason.text : "it was lost, or does not answer";
 }
 
 void errand_review(struct origin *origin)
@@ -78,7 +80,7 @@ void errand_review(struct origin *origin)
         next = TAILQ_NEXT(request, in_origin);
         const char *obstacle = request->errand.is_pinned ? obstacle_for(request) : NULL;
         if (obstacle)
-            request_dismiss(request, obstacle);
+            request_dismiss(request, reason_format(REASON_PEERS_UNUSABLE, "%s", obstacle));
     }
 }
 

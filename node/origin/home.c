@@ -55,7 +55,7 @@ static void occupy(struct origin *origin, const struct request *request)
 
 static struct request *next_for_home(struct origin *origin)
 {
-    const char *reason;
+    enum reason_code reason;
     if (!TAILQ_EMPTY(&origin->home_queue))
         return TAILQ_FIRST(&origin->home_queue);
     uint64_t now = uv_now(origin->loop);
@@ -65,11 +65,11 @@ static struct request *next_for_home(struct origin *origin)
     if (!job)
         return NULL;
     struct request *request = job->owner;
-    if (reason == dispatch_is_barred)
-        abroad_explain(request, request->plan.reason);
+    if (reason == REASON_ARCHITECTURE)
+        request->reason = abroad_explain(request);
     /* If a peer has failed it already, that is the better explanation. */
-    if (!request->plan.reason[0])
-        text_copy(request->plan.reason, sizeof request->plan.reason, reason);
+    if (request->reason.code == REASON_NONE)
+        request->reason = reason_of(reason);
     return request;
 }
 
@@ -114,7 +114,7 @@ static void drop_claims_of_suspended(struct origin *origin)
         return;
     origin->claims_reviewed_at = uv_now(origin->loop);
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (request->is_at_home && request->recall.search && is_suspended(request->pid))
+        if (request_is_at_home(request) && request->recall.search && is_suspended(request->pid))
             recall_give_up_claim(request);
 }
 

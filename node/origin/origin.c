@@ -77,7 +77,7 @@ static void reassure_wrappers(struct origin *origin)
     uint64_t interval = reassurance_interval(origin);
     origin->reassures_at = uv_now(origin->loop) + interval - 2 * (uint64_t)DISPATCH_TICK_MS;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (!request->is_at_home)
+        if (!request_is_at_home(request))
             send_brief(request->wrapper, CONTROL_WAIT, "next_ms", interval);
 }
 
@@ -167,7 +167,7 @@ static void on_timer_closed(uv_handle_t *timer)
 void origin_close(struct origin *origin)
 {
     for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) {
-        request_dismiss(request, "the node was stopped");
+        request_dismiss(request, reason_format(REASON_NO_PEER, "the node was stopped"));
     }
     forget_files(origin);
     while (origin->dispatch.lenders.count)
@@ -260,7 +260,7 @@ void origin_allow_borrowing(struct origin *origin, bool is_allowed)
         return;
     origin->may_borrow = is_allowed;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (request->job)
-            request_send_home(request, "the administrator does not allow borrowing");
+        if (request->state == REQUEST_DISPATCHED)
+            request_send_home(request, reason_of(REASON_FORBIDDEN));
     origin_advance(origin);
 }

@@ -119,7 +119,8 @@ static void finish(struct request *request, const char *node, struct buf *outcom
     if (!sample_draw(request, &result)) {
         exchange_count(request->origin->options.exchange, event);
         request->recall.is_counted = true;
-        request_finish_from_cache(request, node, buf_span(outcome));
+        request_finish(request,
+                       &(struct delivery){ENTRY_CACHE, node, .outcome = buf_span(outcome)});
     }
     buf_free(outcome);
 }

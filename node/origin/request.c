@@ -1,7 +1,7 @@
 #include "node/origin/request.h"
 
+#include <assert.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,22 +19,46 @@
 #include "node/peer_protocol.h"
 #include "node/send.h"
 
-static void withdraw(struct request *request)
+#define FROM(state) (1U << (state))
+
+/* The states from which each can be reached. A request may be freed in any. */
+static const unsigned transitions[REQUEST_STATE_COUNT] = {
+    [REQUEST_LOOKING_UP] = FROM(REQUEST_NEW),
+    [REQUEST_DISPATCHED] = FROM(REQUEST_LOOKING_UP),
+    [REQUEST_AWAITING_CORE] =
+        FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
+    [REQUEST_REFUSED] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
+    [REQUEST_PREPROCESSING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE),
+    [REQUEST_LOOKING_UP_LOOSELY] = FROM(REQUEST_PREPROCESSING),
+    [REQUEST_TRACING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE) |
+                        FROM(REQUEST_PREPROCESSING) | FROM(REQUEST_LOOKING_UP_LOOSELY),
+    [REQUEST_COMPARING] = FROM(REQUEST_AWAITING_CORE) | FROM(REQUEST_LOOKING_UP_LOOSELY),
+};
+
+static void leave_state(struct request *request)
 {
     struct origin *origin = request->origin;
-    if (request->job)
+    if (request->state == REQUEST_DISPATCHED) {
         dispatch_remove_job(&origin->dispatch, request->job);
-    if (request->is_in_home_queue) {
+        request->job = NULL;
+        /* A search for a lender's sake must not finish a command that has begun to run here. */
+        recall_give_up_loosely(request);
+    } else if (request->state == REQUEST_AWAITING_CORE) {
         TAILQ_REMOVE(&origin->home_queue, request, in_home_queue);
         origin->home_queued--;
     }
-    request->job = NULL;
-    request->is_in_home_queue = false;
+}
+
+static void change_state(struct request *request, enum request_state state)
+{
+    assert(transitions[state] & FROM(request->state));
+    leave_state(request);
+    request->state = state;
 }
 
 void request_free(struct request *request)
 {
-    withdraw(request);
+    leave_state(request);
     logbook_end(request);
     TAILQ_REMOVE(&request->origin->requests, request, in_origin);
     stint_release(request->stint, request->wrapper);
@@ -48,90 +72,84 @@ void request_free(struct request *request)
     free(request);
 }
 
-static void queue_for_home(struct request *request)
+void request_send_home(struct request *request, struct reason reason)
 {
     struct origin *origin = request->origin;
-    withdraw(request);
-    if (request->errand.is_pinned)
-        return; /* errand_review answers it */
+    request->reason = reason;
+    log_debug("going home: %s", reason.text);
+    if (request->errand.is_pinned) {
+        change_state(request, REQUEST_REFUSED);
+        return;
+    }
+    change_state(request, REQUEST_AWAITING_CORE);
     if (!origin->home_queued++)
         origin->home_moved_at = uv_now(origin->loop);
     TAILQ_INSERT_TAIL(&origin->home_queue, request, in_home_queue);
-    request->is_in_home_queue = true;
 }
 
-void request_send_home(struct request *request, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(request->plan.reason, sizeof request->plan.reason, format, args);
-    va_end(args);
-    text_make_printable(request->plan.reason);
-    log_debug("going home: %s", request->plan.reason);
-    queue_for_home(request);
-}
-
-static struct wire_out begin_going_home(const struct request *request, const char *reason,
-                                        struct buf *message)
+static struct wire_out begin_going_home(const struct request *request, struct buf *message)
 {
     struct wire_out out = wire_begin_message(message, CONTROL_GO_HOME);
     wire_put_text(&out, "node", request->origin->options.credentials->name);
-    wire_put_text(&out, "reason", reason);
+    wire_put_text(&out, "reason", request->reason.text);
     return out;
+}
+
+/* Adds to the wrapper's orders what it is to report. False if that is nothing. */
+static bool ask_for_report(struct request *request, struct wire_out *orders)
+{
+    if (request->sample.is_drawn) {
+        if (!sample_ask(request, orders))
+            return false;
+        change_state(request, REQUEST_COMPARING);
+    } else if (!testimony_ask_to_watch(request, orders)) {
+        return false;
+    } else if (!request_is_at_home(request) && testimony_ask_to_preprocess(request, orders)) {
+        change_state(request, REQUEST_PREPROCESSING);
+    } else {
+        change_state(request, REQUEST_TRACING);
+    }
+    return true;
 }
 
 void request_run_at_home(struct request *request)
 {
     struct buf message = {0};
-    struct wire_out out = begin_going_home(request, request->plan.reason, &message);
-    withdraw(request);
-    logbook_at_home(request, request->plan.reason);
-    /* A lender's search must not finish a command that has begun to run. */
-    if (!request->is_at_home)
-        recall_give_up_loosely(request);
-    request->is_at_home =
-        request->sample.is_drawn ? sample_ask(request, &out) : testimony_ask(request, &out);
+    struct wire_out out = begin_going_home(request, &message);
+    logbook_at_home(request);
+    bool will_report = ask_for_report(request, &out);
     account_answer(request, ENTRY_LOCAL);
     send_and_free(request->wrapper, &message);
-    if (!request->is_at_home)
+    if (!will_report)
         request_free(request);
 }
 
-void request_dismiss(struct request *request, const char *reason)
+void request_dismiss(struct request *request, struct reason reason)
 {
     struct buf message = {0};
-    begin_going_home(request, reason, &message);
+    request->reason = reason;
+    begin_going_home(request, &message);
     account_answer(request, ENTRY_LOCAL);
     send_and_free(request->wrapper, &message);
     request_free(request);
 }
 
-static void finish(struct request *request, const char *node, struct span outcome, bool is_cached)
+void request_finish(struct request *request, const struct delivery *delivery)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CONTROL_DONE);
-    account_answer(request, is_cached ? ENTRY_CACHE : ENTRY_REMOTE);
-    wire_put_text(&out, "node", node);
-    wire_put_bool(&out, "cached", is_cached);
-    wire_put_bytes(&out, "outcome", outcome);
-    logbook_answered(request, node, is_cached);
-    send_and_free(request->wrapper, &message);
+    account_answer(request, delivery->where);
+    logbook_answered(request, delivery->node, delivery->where);
+    delivery_send(request, delivery);
     request_free(request);
 }
 
-void request_finish(struct request *request, const char *node, struct span outcome)
+void request_note_preprocessed(struct request *request)
 {
-    finish(request, node, outcome, false);
-}
-
-void request_finish_from_cache(struct request *request, const char *node, struct span outcome)
-{
-    finish(request, node, outcome, true);
+    change_state(request, REQUEST_LOOKING_UP_LOOSELY);
 }
 
 void request_resume(struct request *request)
 {
-    if (request->is_at_home) {
+    if (request_is_at_home(request)) {
         request_run_at_home(request);
         return;
     }
@@ -186,7 +204,7 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     struct request *request = context;
     struct origin *origin = request->origin;
     stint_hear(request->stint, message);
-    if (request->sample.is_drawn)
+    if (request->state == REQUEST_COMPARING)
         sample_hear(request, message);
     else
         testimony_hear(request, message);
@@ -198,9 +216,10 @@ void request_proceed(struct request *request)
     struct origin *origin = request->origin;
     logbook_missed(request);
     if (!origin->may_borrow) {
-        request_send_home(request, "the administrator does not allow borrowing");
+        request_send_home(request, reason_of(REASON_FORBIDDEN));
         return;
     }
+    change_state(request, REQUEST_DISPATCHED);
     struct estimate estimate = estimates_guess(&origin->estimates, &request->plan);
     request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
                                     estimate.cpu_ms, request->plan.needs_same_cpu);
@@ -209,12 +228,30 @@ void request_proceed(struct request *request)
     errand_steer(request);
 }
 
+/* False if it may travel. */
+static bool must_stay_home(struct request *request, const wire_value *message, struct reason *why)
+{
+    const struct plan *plan = &request->plan;
+    const char *link_reason = home_reason_to_link(request->origin, plan);
+    char own_reason[LIMIT_REASON];
+    if (plan->placement != PLACE_ANYWHERE)
+        *why = reason_format(REASON_COMMAND, "%s", plan->reason);
+    else if (wire_text(message, "home", own_reason, sizeof own_reason))
+        *why = reason_format(wire_bool(message, "limited") ? REASON_ULIMIT : REASON_COMMAND, "%s",
+                             own_reason);
+    else if (link_reason)
+        *why = reason_format(REASON_LINK, "%s", link_reason);
+    else if (!sees_what_the_node_sees(request))
+        *why = reason_of(REASON_CONTAINER);
+    else
+        return false;
+    return true;
+}
+
 static void place(struct request *request, const wire_value *message)
 {
-    struct origin *origin = request->origin;
     struct plan *plan = &request->plan;
-    char own_reason[LIMIT_REASON];
-    plan_make(origin->planner, &request->task, plan);
+    plan_make(request->origin->planner, &request->task, plan);
     errand_open(request, message);
     logbook_begin(request);
     bool uses_cache = !request->task.is_general || wire_bool(message, "cache");
@@ -222,19 +259,14 @@ static void place(struct request *request, const wire_value *message)
     /* A build can hold thousands of requests, and what travels is in the plan. */
     strings_free(&request->task.env);
     request->task.env = plan->env;
-    const char *link_reason = home_reason_to_link(origin, plan);
-    if (plan->placement == PLACE_HOME_NOW)
-        request_run_at_home(request);
-    else if (plan->placement == PLACE_HOME)
-        queue_for_home(request);
-    else if (wire_text(message, "home", own_reason, sizeof own_reason))
-        request_send_home(request, "%s", own_reason);
-    else if (link_reason)
-        request_send_home(request, "%s", link_reason);
-    else if (!sees_what_the_node_sees(request))
-        request_send_home(request, "it runs in another container or chroot than the node");
-    else
+    if (!must_stay_home(request, message, &request->reason)) {
+        change_state(request, REQUEST_LOOKING_UP);
         recall_begin(request, mode, wire_bool(message, "reproducible"));
+    } else if (plan->placement == PLACE_HOME_NOW) {
+        request_run_at_home(request);
+    } else {
+        request_send_home(request, request->reason);
+    }
 }
 
 void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
@@ -251,7 +283,7 @@ void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
     TAILQ_INSERT_TAIL(&origin->requests, request, in_origin);
     channel_listen(wrapper, &callbacks, request);
     if (task_read(&request->task, message, &err))
-        request_send_home(request, "%s", err.text);
+        request_send_home(request, reason_format(REASON_COMMAND, "%s", err.text));
     else
         place(request, message);
 }

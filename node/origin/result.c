@@ -22,6 +22,7 @@
 enum verdict {
     VERDICT_ACCEPT,
     VERDICT_HOME,
+    VERDICT_ERRORS, /* the command failed, which only a run at home can confirm */
     VERDICT_STALE,
     VERDICT_FAULT,
 };
@@ -63,7 +64,8 @@ static enum verdict check_outcome(const struct request *request, const struct se
         if (crash)
             err_set(why, "the compiler crashed (%s)", crash);
         else if (audit_result(&request->plan, request->origin->catalog, seen, &outcome, why))
-            verdict = VERDICT_HOME;
+            verdict = outcome.exit_status && !request->plan.accepts_failure ? VERDICT_ERRORS
+                                                                            : VERDICT_HOME;
         else
             verdict = VERDICT_ACCEPT;
         outcome_free(&outcome);
@@ -119,6 +121,20 @@ static enum verdict judge(const struct lease *lease, const wire_value *message, 
     return verdict;
 }
 
+static enum reason_code reason_for(enum verdict verdict, const wire_value *message)
+{
+    switch (verdict) {
+    case VERDICT_ERRORS:
+        return REASON_ERRORS;
+    case VERDICT_STALE:
+        return REASON_UNSTABLE_INPUT;
+    case VERDICT_FAULT:
+        return REASON_PEER_FAULT;
+    default:
+        return wire_bool(message, "read_clock") ? REASON_CLOCK : REASON_COMMAND;
+    }
+}
+
 void result_judge(struct loan *loan, struct lease *lease, const wire_value *message,
                   struct span outcome)
 {
@@ -142,8 +158,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
     if (verdict == VERDICT_FAULT) {
         err_wrap(&why, "it failed on %s", node);
-        text_make_printable(why.text);
-        text_copy(request->plan.reason, sizeof request->plan.reason, why.text);
+        request->reason = reason_format(REASON_PEER_FAULT, "%s", why.text);
         log_info("a task is taken back: %s", why.text);
     }
     if (verdict == VERDICT_STALE)
@@ -155,9 +170,11 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
             keep_lent(request, message, outcome, result.signer);
         stint_credit(request->stint, wire_u32(message, "cpu_ms"));
         if (!sample_draw(request, &result))
-            request_finish(request, node, trimmed.size ? buf_span(&trimmed) : outcome);
-    } else if (verdict == VERDICT_HOME || !may_rerun) {
-        request_send_home(request, "%s", why.text);
+            request_finish(request, &(struct delivery){ENTRY_REMOTE, node,
+                                                       .outcome = trimmed.size ? buf_span(&trimmed)
+                                                                               : outcome});
+    } else if (ending == LEASE_FINISHED || !may_rerun) {
+        request_send_home(request, reason_format(reason_for(verdict, message), "%s", why.text));
     }
     buf_free(&trimmed);
     seen_free(&seen);

@@ -97,13 +97,11 @@ bool sample_draw(struct request *request, const struct candidate *result)
 
     recall_give_up_loosely(request);
     recall_give_up_claim(request);
-    const char *reason = "a peer's result is being verified";
-    if (request->is_at_home) { /* it has preprocessed, and has its core */
-        text_copy(request->plan.reason, sizeof request->plan.reason, reason);
+    request->reason = reason_of(REASON_VERIFYING);
+    if (request_is_at_home(request))
         request_run_at_home(request);
-    } else {
-        request_send_home(request, "%s", reason);
-    }
+    else
+        request_send_home(request, request->reason);
     return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "base/reason.h"
 #include "node/cache/exchange.h"
 #include "node/history/stint.h"
 #include "node/origin/origin.h"
@@ -31,7 +32,7 @@ struct recall {
 /* See testimony.h. */
 struct testimony {
     struct buf parts;
-    bool was_asked_to_preprocess, has_sketch;
+    bool has_sketch;
     struct trace preprocessing;
 };
 
@@ -52,18 +53,36 @@ struct errand {
     struct node_id peer;
 };
 
+/* request.c has the table of the moves between these. */
+enum request_state {
+    REQUEST_NEW,
+    REQUEST_LOOKING_UP,    /* in the cache */
+    REQUEST_DISPATCHED,    /* its job is in the dispatcher's queue, or with lenders */
+    REQUEST_AWAITING_CORE, /* in the home queue */
+    REQUEST_REFUSED,       /* the only peer that may run it will not; errand_review says so */
+
+    /* In these the wrapper has a core at home. */
+    REQUEST_PREPROCESSING,
+    REQUEST_LOOKING_UP_LOOSELY,
+    REQUEST_TRACING,   /* it runs the command, and will tell what that did */
+    REQUEST_COMPARING, /* it runs the command, and will tell whether a peer's result agrees */
+
+    REQUEST_STATE_COUNT,
+};
+
 /* A wrapper that waits for its answer, or that watches its command at home. */
 struct request {
     TAILQ_ENTRY(request) in_origin, in_home_queue;
     struct origin *origin;
+    enum request_state state;
     struct channel *wrapper;
     struct stint *stint;
     pid_t pid;
     bool has_own_mounts;
     struct task task; /* once it is planned, its variables are borrowed from the plan */
     struct plan plan;
-    struct job *job; /* NULL once it is bound for home, and plan.reason says why */
-    bool is_in_home_queue, is_at_home;
+    struct job *job;      /* in REQUEST_DISPATCHED, else NULL */
+    struct reason reason; /* why it is bound for home; or how a peer failed it, until then */
     struct errand errand;
     struct recall recall;
     struct testimony testimony;
@@ -136,6 +155,11 @@ struct origin {
     struct block_cache blocks; /* emptied when the last connection ends */
     size_t connections;
 };
+
+static inline bool request_is_at_home(const struct request *request)
+{
+    return request->state >= REQUEST_PREPROCESSING;
+}
 
 struct catalog *origin_catalog(struct origin *origin);
 /* Fills free cores and wakes lenders. Ends every event that changed anything. */

@@ -5,18 +5,22 @@
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
 
-bool testimony_ask(struct request *request, struct wire_out *message)
+bool testimony_ask_to_watch(const struct request *request, struct wire_out *message)
 {
-    struct strings argv = {0};
     if (request->recall.terms.mode == CACHE_OFF || request->task.is_general)
         return false;
     wire_put_bool(message, "watch", true);
-    if (!request->testimony.was_asked_to_preprocess &&
-        recipe_preprocessor(&request->task, &request->recall.terms, &argv))
-        wire_put_strings(message, "preprocess", &argv);
-    request->testimony.was_asked_to_preprocess = true;
-    strings_free(&argv);
     return true;
+}
+
+bool testimony_ask_to_preprocess(const struct request *request, struct wire_out *message)
+{
+    struct strings argv = {0};
+    bool is_wanted = recipe_preprocessor(&request->task, &request->recall.terms, &argv);
+    if (is_wanted)
+        wire_put_strings(message, "preprocess", &argv);
+    strings_free(&argv);
+    return is_wanted;
 }
 
 static void hear_sketch(struct request *request, const wire_value *body)
@@ -29,10 +33,12 @@ static void hear_sketch(struct request *request, const wire_value *body)
         (!trace->read_time_zone || request->plan.clock_is_fixed) &&
         recipe_loose(&request->task, &request->recall.terms, wire_bytes(body, "out"),
                      wire_bytes(body, "errors"), &loose);
-    if (testimony->has_sketch)
-        recall_loosely(request, loose);
-    else
+    if (!testimony->has_sketch) {
         request_resume(request);
+        return;
+    }
+    request_note_preprocessed(request);
+    recall_loosely(request, loose);
 }
 
 static void hear_run(struct request *request, const wire_value *body)
@@ -51,7 +57,8 @@ void testimony_hear(struct request *request, const wire_value *message)
     struct testimony *testimony = &request->testimony;
     struct span part = wire_bytes(message, "part");
     uint64_t type = wire_type(message);
-    if (!request->is_at_home || testimony->parts.size + part.size > CONTROL_TESTIMONY_LIMIT) {
+    if (!request_is_at_home(request) ||
+        testimony->parts.size + part.size > CONTROL_TESTIMONY_LIMIT) {
         request_free(request);
         return;
     }
@@ -62,9 +69,9 @@ void testimony_hear(struct request *request, const wire_value *message)
     struct wire_doc body;
     testimony->parts = (struct buf){0};
     bool is_parsed = !wire_parse(&body, buf_span(&whole), NULL);
-    if (is_parsed && type == CONTROL_SKETCH && !request->recall.loose_search)
+    if (is_parsed && type == CONTROL_SKETCH && request->state == REQUEST_PREPROCESSING)
         hear_sketch(request, &body.root);
-    else if (is_parsed && type == CONTROL_WATCHED)
+    else if (is_parsed && type == CONTROL_WATCHED && request->state == REQUEST_TRACING)
         hear_run(request, &body.root);
     else
         request_free(request);

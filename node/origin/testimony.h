@@ -3,8 +3,9 @@
 
 #include "node/origin/state.h"
 
-/* Adds to CONTROL_GO_HOME what the wrapper is to watch. False if that is nothing. */
-bool testimony_ask(struct request *request, struct wire_out *message);
+/* Each adds its order to CONTROL_GO_HOME, or returns false if the cache has no use for that. */
+bool testimony_ask_to_watch(const struct request *request, struct wire_out *message);
+bool testimony_ask_to_preprocess(const struct request *request, struct wire_out *message);
 /* May free the request. */
 void testimony_hear(struct request *request, const wire_value *message);
 void testimony_free(struct testimony *testimony);

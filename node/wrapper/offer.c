@@ -117,6 +117,7 @@ int offer_write(const char *program, char **argv, const struct wishes *wishes, s
         wire_put_bytes(&message, "peer", wishes->peer);
     }
     const char *home = reason_to_stay_home();
+    wire_put_bool(&message, "limited", home != NULL);
     if (!home && wishes && uses_other_descriptor(argv))
         home = "it uses an inherited descriptor";
     if (home)
@@ -239,7 +240,11 @@ static int obey(const wire_value *answer, struct record *record, struct err *err
     if (apply(answer, record, err))
         return err_wrap(err, "the result could not be applied");
     wire_text(answer, "node", record->node, sizeof record->node);
-    record->where = wire_bool(answer, "cached") ? WHERE_CACHE : WHERE_REMOTE;
+    record->was_ahead = wire_bool(answer, "ahead");
+    if (wire_text(answer, "reason", record->reason, sizeof record->reason))
+        record->where = WHERE_LOCAL;
+    else
+        record->where = wire_bool(answer, "cached") ? WHERE_CACHE : WHERE_REMOTE;
     return 0;
 }
 

@@ -20,6 +20,7 @@ struct record {
     uint64_t ms;
     int status;
     bool is_recipe;
+    bool was_ahead;        /* it was under way before the build asked for it */
     bool may_have_effects; /* some of a result has been applied */
     int node_fd;           /* of the node that answered for it, or 0 */
 };

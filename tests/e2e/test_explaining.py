@@ -92,6 +92,17 @@ def test_the_clock_and_a_link_are_explained(pcs, where):
     assert task["file"].endswith("/now") and "links" in task["reason"] and task["miss"] == "never"
 
 
+def test_advice_follows_the_cause_and_not_its_words(pcs):
+    pc = project(pcs["remote"], "unused")
+    pc.write("app/clock.c", "int broken = ;\n")
+    task = why(pc, "gcc -c clock.c || true")
+    assert "errors" in task["reason"] and "peer" not in task["reason"] + task["reason_help"]
+    task = why(pc, "gcc -c clock.h || true")
+    assert "clock.h" in task["reason"] and "SOURCE_DATE_EPOCH" not in task["reason_help"]
+    pc.write("app/now.c", "const char *now = __TIME__;\n")
+    assert "SOURCE_DATE_EPOCH" in why(pc, "gcc -c now.c")["reason_help"]
+
+
 def test_the_record_is_private_and_outlives_the_node(pc):
     assert "no build has been recorded" in pc.run("mesh why", check=False).stderr
     pc.up("--private")

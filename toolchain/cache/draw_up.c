@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "base/path.h"
+#include "base/reason.h"
 #include "toolchain/cache/mention.h"
 #include "toolchain/cache/relocate.h"
 #include "toolchain/cache/words.h"
@@ -281,7 +282,7 @@ int draw_up_manifest(const struct subject *subject, const struct trace *trace,
         return err_set(err, "it failed");
     if ((trace->read_time_zone && !subject->terms->clock_is_fixed) ||
         mention_asks_for_clock(subject->task))
-        return err_set(err, "it reads the clock (__DATE__, __TIME__ or the like)");
+        return err_set(err, "%s", reason_of(REASON_CLOCK).text);
     if (preprocessing && !messages_suit_loose_key(outcome->errors))
         return err_set(err, "its messages may depend on macros that it does not use");
     struct draft draft = {.subject = subject,

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/reason.h"
 #include "toolchain/files/elf.h"
 #include "toolchain/sandbox/change_calls.h"
 #include "toolchain/sandbox/exec_call.h"
@@ -46,8 +47,9 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     struct run *run = &trap->sandbox->run;
     if (trace_note_opening(&run->trace, path, strings_value(&run->task.env, "TZ")))
         return trap_fail(trap, ENOENT);
-    if (run->trace.read_time_zone && !run->clock_is_fixed && !run->task.is_general)
-        return run_unfit(trap->sandbox, "it reads the clock (__DATE__, __TIME__ or the like)");
+    run->read_clock = run->trace.read_time_zone && !run->clock_is_fixed && !run->task.is_general;
+    if (run->read_clock)
+        return run_unfit(trap->sandbox, "%s", reason_of(REASON_CLOCK).text);
     if (trace_is_tuning_file(path))
         return trap_fail(trap, ENOENT);
     if (run->task.is_general ? machine_open(trap, path, flags) : link_tools_open(trap, path, flags))

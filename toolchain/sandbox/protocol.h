@@ -16,8 +16,8 @@ enum supervisor_message {
     SUPERVISOR_SKETCH, /* "key", "portable", "maps_root", "seen". A "reason" in its answer drops the
                           task, and no result follows. */
     SUPERVISOR_PROGRESS, /* "cpu_ms" */
-    SUPERVISOR_RESULT,   /* "ending", "reason", "seen", "outcome", "cpu_ms", "peak_kb", "spent", and
-                            see labels_write */
+    SUPERVISOR_RESULT,   /* "ending", "reason", "read_clock", "seen", "outcome", "cpu_ms",
+                            "peak_kb", "spent", and see labels_write */
 };
 
 /* How a task ended in the sandbox. The numbers travel. */

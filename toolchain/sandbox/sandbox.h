@@ -63,6 +63,7 @@ struct run {
 
     bool is_abandoned;
     enum run_ending ending;
+    bool read_clock; /* that is why it was abandoned */
     struct err why;
 };
 

@@ -166,7 +166,8 @@ static void a_damaged_record_is_refused_or_read_in_part(void **state)
     assert_non_null(strstr(err.text, "another version"));
     buf_free(&record);
 
-    record = begin_record(LOGBOOK_VERSION, 8, 5);
+    /* The first version had no reason codes, and neither have these tasks. */
+    record = begin_record(1, 8, 5);
     put_task(&record, "/app/a.c", (struct sketch){"pc", 1, 1, 1, 1, 1, FATE_USED});
     put_task(&record, "/app/b.c", (struct sketch){"pc", .run = 1});
     assert_int_equal(story_parse(&story, span_of(record.data, record.size - 1), &err), 0);

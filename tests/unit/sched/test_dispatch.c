@@ -60,9 +60,9 @@ static struct job *take(const struct peer *peer, uint64_t now, bool ahead)
 
 static struct job *for_home(uint64_t now, bool spare_slot)
 {
-    const char *reason = NULL;
+    enum reason_code reason = REASON_NONE;
     struct job *job = dispatch_pick_for_home(&dispatch, now, spare_slot, &reason);
-    assert_true(!job || (reason && *reason));
+    assert_true(!job || reason != REASON_NONE);
     return job;
 }
 

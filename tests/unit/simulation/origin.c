@@ -187,7 +187,7 @@ static void tick(struct pc *pc)
 
 static void fill_home(struct pc *pc)
 {
-    const char *reason;
+    enum reason_code reason;
     uint32_t at_home = 0;
     for (const struct task *task = pc->tasks; task < pc->tasks + TASKS; task++)
         at_home += task->is_at_home;

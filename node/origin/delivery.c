@@ -1,0 +1,17 @@
+#include "node/origin/delivery.h"
+
+#include "node/control/protocol.h"
+#include "node/send.h"
+
+void delivery_send(const struct request *request, const struct delivery *delivery)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, CONTROL_DONE);
+    wire_put_text(&out, "node", delivery->node);
+    wire_put_bool(&out, "cached", delivery->where == ENTRY_CACHE);
+    wire_put_bool(&out, "ahead", delivery->was_ahead);
+    if (delivery->where == ENTRY_LOCAL)
+        wire_put_text(&out, "reason", reason_of(REASON_COMPILED_AHEAD).text);
+    wire_put_bytes(&out, "outcome", delivery->outcome);
+    send_and_free(request->wrapper, &message);
+}

@@ -1,0 +1,13 @@
+/* Hands a result that has been accepted to the wrapper, which applies it. */
+#pragma once
+
+#include "node/origin/state.h"
+
+struct delivery {
+    enum entry_kind where; /* ENTRY_LOCAL if a core of this PC made it ahead */
+    const char *node;
+    bool was_ahead; /* it was under way before the build asked for it */
+    struct span outcome;
+};
+
+void delivery_send(const struct request *request, const struct delivery *delivery);
