@@ -73,8 +73,8 @@ def test_a_relative_log_is_one_file(pc):
 
 
 def test_a_compiler_that_left_path_gets_no_link(pc):
-    pc.write("cross/arm-none-eabi-g++", "#!/bin/sh\n", mode=0o755)
-    probe = "mesh build sh -c 'command -v arm-none-eabi-g++'"
+    pc.write("cross/odd-none-eabi-g++", "#!/bin/sh\n", mode=0o755)
+    probe = "mesh build sh -c 'command -v odd-none-eabi-g++'"
     assert "/wrappers/" in pc.run(f"PATH=$PATH:~/cross {probe}").stdout
     assert pc.run(probe, check=False).stdout == ""
 

@@ -97,8 +97,8 @@ def test_advice_follows_the_cause_and_not_its_words(pcs):
     pc.write("app/clock.c", "int broken = ;\n")
     task = why(pc, "gcc -c clock.c || true")
     assert "errors" in task["reason"] and "peer" not in task["reason"] + task["reason_help"]
-    task = why(pc, "gcc -c clock.h || true")
-    assert "clock.h" in task["reason"] and "SOURCE_DATE_EPOCH" not in task["reason_help"]
+    task = why(pc, "gcc -c no_clock.c || true")
+    assert "no_clock.c" in task["reason"] and "SOURCE_DATE_EPOCH" not in task["reason_help"]
     pc.write("app/now.c", "const char *now = __TIME__;\n")
     assert "SOURCE_DATE_EPOCH" in why(pc, "gcc -c now.c")["reason_help"]
 
