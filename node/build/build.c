@@ -21,10 +21,11 @@
 static const char usage[] =
     "usage: mesh build [--all-recipes] [--reproducible] [--] COMMAND...\n"
     "\n"
-    "Runs a build with its C and C++ compilers wrapped, and with as many jobs as suit the mesh\n"
-    "unless you give -j yourself. Ends with a summary, and with the command's exit status.\n"
+    "Runs a build with its C and C++ compilers wrapped. A serial build stays serial. Ends with a\n"
+    "summary, and with the command's exit status.\n"
     "\n"
-    "  --all-recipes   with GNU make, run every recipe line on the mesh, as `mesh run` would\n"
+    "  --all-recipes   with GNU make, run every recipe line on the mesh, as `mesh run` would;\n"
+    "                  implies -j with at most one goal, so the makefile must be safe for that\n"
     "  --reproducible  keep the project's folder and the time out of objects, so that other\n"
     "                  folders and users can share them; the same as MESH_REPRODUCIBLE=1\n"
     "\n"
@@ -33,14 +34,6 @@ static const char usage[] =
     "  mesh build ninja -C build\n"
     "  mesh build cmake --build build\n"
     "  mesh build meson compile -C build\n";
-
-static unsigned choose_jobs(bool is_wrapped)
-{
-    /* Only the node keeps the mesh's many jobs from all running on this PC at once. */
-    if (is_wrapped && !environment_mesh_is_off())
-        return control_suggested_jobs();
-    return probe_cpus();
-}
 
 /* Build tools change folder, and every wrapper must still mean the same file. */
 static void anchor_relative_paths(void)
@@ -97,7 +90,9 @@ static int prepare_and_run(char **argv)
     bool is_wrapped = !hooks_install(program.path, &err);
     if (!is_wrapped)
         fprintf(stderr, "mesh: warning: some compilers may not be wrapped: %s\n", err.text);
-    parallel_apply(argv, choose_jobs(is_wrapped), &command);
+    /* Only the wrappers keep the mesh's many jobs from all running on this PC at once. */
+    bool uses_mesh = is_wrapped && !environment_mesh_is_off();
+    parallel_apply(argv, uses_mesh ? control_suggested_jobs : probe_cpus, &command);
     int status = monitor_run(program.path, command.items);
     strings_free(&command);
     return status;

@@ -1,109 +1,162 @@
 #include "node/build/parallel.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
+#include "base/file.h"
 #include "base/path.h"
+#include "node/host/probe.h"
+#include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
 
-#define CMAKE_LEVEL "CMAKE_BUILD_PARALLEL_LEVEL"
-/* The short options of make and ninja that can come before a j, as in -kj4. */
+/* The short options of make and ninja that take no value, and so can start a group like -kj4. */
 #define SHORT_SWITCHES "BbdeikLmnpqRrSstvw"
+#define MAKE_OPTIONS_WITH_VALUE "CEfIoW"
+#define MAKE_LONG_OPTIONS_WITH_VALUE                                                               \
+    "--directory --eval --file --makefile --include-dir --old-file --assume-old --what-if "        \
+    "--new-file --assume-new"
+/* ninja runs this many more jobs than there are cores, at most. */
+#define NINJA_EXTRA_JOBS 2
+#define SPARE_DESCRIPTORS 32
+#define LONGEST_CMAKE_CACHE (16 * MIB)
 
-static bool is_tool(char *const *argv, const char *names)
+enum choice {
+    CHOSE_NOTHING,
+    CHOSE_NUMBER,
+    CHOSE_NO_LIMIT,
+};
+
+static bool is_among(const char *word, const char *words)
 {
-    return name_is_among(path_name(argv[0]), strlen(path_name(argv[0])), names);
+    return word && name_is_among(word, strlen(word), words);
 }
 
-static bool is_jobs_option(const char *word)
+/* What follows the name of an option that sets the jobs; NULL for any other word. */
+static const char *value_of_jobs_option(const char *word)
 {
-    return text_starts_with(word, "--jobs") || text_starts_with(word, "--parallel") ||
-           (word[0] == '-' && word[1 + strspn(word + 1, SHORT_SWITCHES)] == 'j');
+    if (text_starts_with(word, "--jobs") || text_starts_with(word, "--parallel"))
+        return word + strcspn(word, "=");
+    const char *letter = word[0] == '-' ? word + 1 + strspn(word + 1, SHORT_SWITCHES) : "";
+    return *letter == 'j' ? letter + 1 : NULL;
 }
 
-static bool command_has_jobs(char *const *argv)
+static enum choice choice_in(char *const *words)
 {
-    /* Another program's -j may mean anything. */
-    if (!name_is_build_tool(path_name(argv[0])))
-        return false;
-    for (size_t i = 1; argv[i]; i++)
-        if (is_jobs_option(argv[i]))
-            return true;
-    return false;
+    enum choice choice = CHOSE_NOTHING;
+    for (; *words; words++) {
+        const char *value = value_of_jobs_option(*words);
+        if (value)
+            choice = *value || (words[1] && isdigit((unsigned char)words[1][0])) ? CHOSE_NUMBER
+                                                                                 : CHOSE_NO_LIMIT;
+    }
+    return choice;
 }
 
-static void take_number(const char *text, unsigned *jobs)
-{
-    unsigned long number = strtoul(text, NULL, 10);
-    if (number && number <= INT32_MAX)
-        *jobs = (unsigned)number;
-}
-
-/* Whether MAKEFLAGS sets the jobs. If it gives their number, that replaces `jobs`. */
-static bool makeflags_have_jobs(unsigned *jobs)
+static enum choice choice_in_makeflags(void)
 {
     const char *flags = getenv("MAKEFLAGS");
-    char *words = mem_format("%s%s", flags && flags[0] == '-' ? "" : "-", flags ? flags : "");
-    bool found = false;
-    for (char *rest = words, *word; (word = strsep(&rest, " ")) && strcmp(word, "--") != 0;) {
-        if (!is_jobs_option(word))
-            continue;
-        found = true;
-        const char *digits = word + strcspn(word, "0123456789");
-        if (!text_starts_with(word, "--jobserver"))
-            take_number(digits[0] || !rest ? digits : rest, jobs);
+    char *text = mem_format("%s%s", flags && flags[0] == '-' ? "" : "-", flags ? flags : "");
+    struct strings words = {0};
+    for (char *rest = text, *word; (word = strsep(&rest, " ")) && strcmp(word, "--") != 0;)
+        strings_add(&words, word);
+    enum choice choice = words.count ? choice_in(words.items) : CHOSE_NOTHING;
+    strings_free(&words);
+    free(text);
+    return choice;
+}
+
+static enum choice choice_of_user(char *const *argv)
+{
+    const char *tool = path_name(argv[0]);
+    /* Another program's -j may mean anything. */
+    enum choice choice = name_is_build_tool(tool) ? choice_in(argv + 1) : CHOSE_NOTHING;
+    if (choice == CHOSE_NOTHING && is_among(tool, "cmake") && getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
+        return CHOSE_NUMBER;
+    return choice == CHOSE_NOTHING ? choice_in_makeflags() : choice;
+}
+
+static bool takes_next_word(const char *option)
+{
+    const char *letter = option + 1 + strspn(option + 1, SHORT_SWITCHES);
+    return is_among(option, MAKE_LONG_OPTIONS_WITH_VALUE) ||
+           (letter[0] && !letter[1] && strchr(MAKE_OPTIONS_WITH_VALUE, letter[0]));
+}
+
+static unsigned count_goals(char *const *words)
+{
+    unsigned goals = 0;
+    for (; *words; words++) {
+        if (words[0][0] != '-')
+            goals += !strchr(*words, '=');
+        else if (words[1] && takes_next_word(*words))
+            words++;
     }
-    free(words);
+    return goals;
+}
+
+static bool is_ninja_folder(const char *folder)
+{
+    char *path = path_join(folder, "CMakeCache.txt");
+    struct buf cache = {0};
+    bool found = !file_read(path, LONGEST_CMAKE_CACHE, &cache, NULL) &&
+                 strstr(buf_text(&cache), "\nCMAKE_GENERATOR:INTERNAL=Ninja");
+    buf_free(&cache);
+    free(path);
     return found;
 }
 
-static void add_to_makeflags(unsigned jobs)
+/* These two return the index of the argument that -j goes after, or -1. It is never put in the
+ * environment, where a serial tool further down would find it. */
+static int place_for_ninja(char *const *argv)
 {
-    const char *flags = getenv("MAKEFLAGS");
-    flags = flags ? flags : "";
-    /* Bare letters must stay first, and variables follow a "--". */
-    const char *variables = text_starts_with(flags, "-- ") ? flags : strstr(flags, " -- ");
-    int options = (int)(variables ? (size_t)(variables - flags) : strlen(flags));
-    char *value = mem_format("%.*s%s-j%u%s%s", options, flags, options ? " " : "", jobs,
-                             variables == flags ? " " : "", flags + options);
-    setenv("MAKEFLAGS", value, 1);
-    free(value);
-}
-
-/* The index of the argument that -j goes after, or -1 for a tool that reads the environment. */
-static int place_of_option(char *const *argv)
-{
-    if (is_tool(argv, "ninja ninja-build samu scons"))
+    const char *tool = path_name(argv[0]);
+    if (is_among(tool, "ninja ninja-build samu"))
         return 0;
-    return is_tool(argv, "meson") && argv[1] && !strcmp(argv[1], "compile") ? 1 : -1;
+    if (is_among(tool, "meson") && is_among(argv[1], "compile"))
+        return 1;
+    bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
+    return is_cmake_build && is_ninja_folder(argv[2]) ? 2 : -1;
 }
 
-static void set_variables(char *const *argv, unsigned jobs, bool make_has_jobs)
+/* make works on all its goals at once, and `clean all` would undo itself. */
+static int place_for_all_recipes(char *const *argv)
 {
-    char number[16];
-    text_format(number, sizeof number, "%u", jobs);
-    if (!make_has_jobs && !is_tool(argv, "cmake"))
-        add_to_makeflags(jobs);
-    /* Below make, CMake's own -j would leave the job server and multiply the jobs. */
-    if (!is_tool(argv, "make gmake bmake"))
-        setenv(CMAKE_LEVEL, number, 0);
+    const char *tool = path_name(argv[0]);
+    if (is_among(tool, "make gmake"))
+        return count_goals(argv + 1) <= 1 ? 0 : -1;
+    bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
+    return is_cmake_build && argv[2][0] != '-' && count_goals(argv + 3) <= 1 ? 2 : -1;
 }
 
-void parallel_apply(char *const *argv, unsigned jobs, struct strings *command)
+static unsigned fit_limit(unsigned jobs, int resource, rlim_t spare, rlim_t per_job)
 {
-    int place = -1;
-    if (!command_has_jobs(argv)) {
-        bool make_has_jobs = makeflags_have_jobs(&jobs);
-        const char *level = getenv(CMAKE_LEVEL);
-        if (level)
-            take_number(level, &jobs);
-        place = place_of_option(argv);
-        if (place < 0)
-            set_variables(argv, jobs, make_has_jobs);
-    }
+    struct rlimit limit;
+    if (getrlimit(resource, &limit))
+        return jobs;
+    return (unsigned)MIN_OF(jobs, (limit.rlim_cur - MIN_OF(limit.rlim_cur, spare)) / per_job);
+}
+
+/* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
+ * recipes. */
+static unsigned fit_limits(unsigned jobs)
+{
+    return fit_limit(fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2), RLIMIT_NPROC, 0, 8);
+}
+
+bool parallel_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
+{
+    enum choice choice = choice_of_user(argv);
+    int place = place_for_ninja(argv);
+    unsigned by_default = place < 0 ? 1 : probe_cpus() + NINJA_EXTRA_JOBS;
+    if (place < 0 && getenv(ENV_BUILD_RECIPES))
+        place = place_for_all_recipes(argv);
+    unsigned jobs = choice == CHOSE_NOTHING && place >= 0 ? fit_limits(ask_jobs()) : 0;
     for (int i = 0; argv[i]; i++) {
         strings_add(command, argv[i]);
-        if (i == place)
+        if (i == place && jobs > by_default)
             strings_adopt(command, mem_format("-j%u", jobs));
     }
+    return jobs > by_default || choice == CHOSE_NO_LIMIT;
 }

@@ -1,8 +1,10 @@
-/* Telling a build tool how many jobs to run. */
+/* Telling a build tool how many jobs to run. A serial build is never made parallel: its makefile
+ * may rely on the order. */
 #pragma once
 
 #include "base/text.h"
 
-/* Copies `argv` to `command`, and asks for `jobs` there or in this process's environment. What
- * the user chose, in the command, MAKEFLAGS or CMAKE_BUILD_PARALLEL_LEVEL, comes first. */
-void parallel_apply(char *const *argv, unsigned jobs, struct strings *command);
+/* Copies `argv` to `command`. A tool that is parallel by default, or make under --all-recipes, is
+ * given the number that `ask_jobs` returns, unless the user chose one. True if the build may then
+ * run more jobs than anybody chose for this PC, as it also may under a bare -j. */
+bool parallel_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command);

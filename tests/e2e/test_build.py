@@ -98,11 +98,21 @@ def test_the_summary_counts_compiles_by_peer(origin, lender):
     assert origin.path("app/app").read_bytes() == origin.path("app/plain").read_bytes()
 
 
-def test_jobs_suit_the_mesh_unless_the_user_chose(origin):
-    origin.write("Makefile", "all:\n\t@echo $(filter -j%,$(MAKEFLAGS))\n")
-    assert origin.run("mesh build make").stdout == "-j" + origin.run("mesh jobs").stdout
+def test_make_gets_jobs_only_from_the_user_or_for_all_recipes(origin):
+    origin.write("Makefile", "all other:\n\t@echo $(filter -j%,$(MAKEFLAGS))$$CMAKE_BUILD_PARALLEL_LEVEL\n")
+    assert origin.run("mesh build make; mesh build sh -c make").stdout == "\n\n"
     assert origin.run("mesh build make -j3").stdout == "-j3\n"
     assert origin.run("MAKEFLAGS=-j5 mesh build make").stdout == "-j5\n"
+    assert origin.run("mesh build --all-recipes make").stdout == "-j" + origin.run("mesh jobs").stdout
+    assert origin.run("mesh build --all-recipes make all other").stdout == "\n\n"
+
+
+@pytest.mark.parametrize("goals", ["clean app", "re"])
+def test_cleaning_and_building_in_one_command_leaves_the_program(origin, goals):
+    write_project(origin)
+    origin.write("app/Makefile", MAKEFILE + "clean:\n\tsleep 0.2; rm -f app *.o\nre: clean app\n")
+    origin.run(f"make && mesh build make {goals} && ./app", cwd="app")
+    assert compiled(origin) == ["a.c", "b.c"]
 
 
 def test_the_command_keeps_its_input_output_and_status(pc):

@@ -1,70 +1,105 @@
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
 
 #include "node/build/parallel.h"
+#include "node/host/probe.h"
+#include "node/wrapper/environment.h"
 
-#define LEVEL "CMAKE_BUILD_PARALLEL_LEVEL"
-
-/* The mesh suggests 9 jobs. NULL is an unset variable. */
-static const struct example {
-    char *argv[6];
-    const char *makeflags, *level;
-    const char *new_command, *new_makeflags, *new_level;
-} examples[] = {
-    {{"make"}, NULL, NULL, "make", "-j9", NULL},
-    {{"make", "-kj4"}, NULL, NULL, "make -kj4", NULL, NULL},
-    {{"make", "--jobs=4"}, NULL, NULL, "make --jobs=4", NULL, NULL},
-    {{"make", "-Cproj"}, NULL, NULL, "make -Cproj", "-j9", NULL},
-    {{"make"}, "k", NULL, "make", "k -j9", NULL},
-    {{"make"}, "k -- A=-j2", NULL, "make", "k -j9 -- A=-j2", NULL},
-    {{"make"}, "-- A=1", NULL, "make", "-j9 -- A=1", NULL},
-    {{"make"}, "-j2", NULL, "make", "-j2", NULL},
-    {{"make"}, "j2", NULL, "make", "j2", NULL},
-    {{"make"}, " --jobserver-auth=3,4", NULL, "make", " --jobserver-auth=3,4", NULL},
-    {{"/bin/ninja", "-C", "b"}, NULL, NULL, "/bin/ninja -j9 -C b", NULL, NULL},
-    {{"ninja", "-j", "2"}, NULL, NULL, "ninja -j 2", NULL, NULL},
-    {{"ninja"}, "-j 3", NULL, "ninja -j3", "-j 3", NULL},
-    {{"meson", "compile", "app"}, NULL, NULL, "meson compile -j9 app", NULL, NULL},
-    {{"cmake", "--build", "b"}, NULL, NULL, "cmake --build b", NULL, "9"},
-    {{"cmake", "--build", "b"}, NULL, "2", "cmake --build b", NULL, "2"},
-    {{"cmake", "--build", "b"}, "-j3", NULL, "cmake --build b", "-j3", "3"},
-    {{"cmake", "--build", "b", "--", "-j2"}, NULL, NULL, "cmake --build b -- -j2", NULL, NULL},
-    {{"./script", "-j"}, NULL, NULL, "./script -j", "-j9", "9"},
+/* In `command`, N stands for the room's jobs. */
+struct example {
+    char *argv[7];
+    const char *makeflags, *command;
+    bool is_wide;
 };
 
-static void set_variable(const char *name, const char *value)
+static unsigned room_jobs(void)
 {
-    assert_int_equal(value ? setenv(name, value, 1) : unsetenv(name), 0);
+    return probe_cpus() + 7;
 }
 
-static void assert_variable(const char *name, const char *expected)
+static void check(const struct example *example)
 {
-    const char *value = getenv(name);
-    assert_string_equal(value ? value : "unset", expected ? expected : "unset");
+    struct strings command = {0};
+    struct buf line = {0};
+    char added[16];
+    text_format(added, sizeof added, "-j%u", room_jobs());
+    assert_int_equal(setenv("MAKEFLAGS", example->makeflags, 1), 0);
+    assert_int_equal(unsetenv("CMAKE_BUILD_PARALLEL_LEVEL"), 0);
+    assert_int_equal(parallel_apply(example->argv, room_jobs, &command), example->is_wide);
+    for (size_t i = 0; i < command.count; i++)
+        buf_printf(&line, "%s%s", i ? " " : "",
+                   strcmp(command.items[i], added) ? command.items[i] : "-jN");
+    assert_string_equal(buf_text(&line), example->command);
+    assert_string_equal(getenv("MAKEFLAGS"), example->makeflags);
+    assert_null(getenv("CMAKE_BUILD_PARALLEL_LEVEL"));
+    buf_free(&line);
+    strings_free(&command);
 }
 
-static void each_tool_is_told_its_own_way(void **state)
+static void only_a_parallel_tool_gets_the_rooms_jobs(void **state)
 {
+    static const struct example examples[] = {
+        {{"make"}, "", "make", false},
+        {{"make", "-kj4"}, "", "make -kj4", false},
+        {{"make", "-j", "4"}, "", "make -j 4", false},
+        {{"make", "-j", "all"}, "", "make -j all", true},
+        {{"make", "--jobs"}, "", "make --jobs", true},
+        {{"make"}, "kj", "make", true},
+        {{"make", "-j2"}, "-j", "make -j2", false},
+        {{"make"}, "k -- A= -j", "make", false},
+        {{"scons"}, "", "scons", false},
+        {{"./script", "-j"}, "", "./script -j", false},
+        {{"cmake", "--build", "absent"}, "", "cmake --build absent", false},
+        {{"/bin/ninja", "-C", "b"}, "", "/bin/ninja -jN -C b", true},
+        {{"ninja", "-j", "2"}, "", "ninja -j 2", false},
+        {{"ninja"}, " --jobserver-auth=3,4", "ninja", false},
+        {{"meson", "compile", "app"}, "", "meson compile -jN app", true},
+        {{"meson", "test"}, "", "meson test", false},
+    };
     (void)state;
-    for (const struct example *e = examples; e < examples + COUNT_OF(examples); e++) {
-        struct strings command = {0};
-        struct buf line = {0};
-        set_variable("MAKEFLAGS", e->makeflags);
-        set_variable(LEVEL, e->level);
-        parallel_apply(e->argv, 9, &command);
-        for (size_t i = 0; i < command.count; i++)
-            buf_printf(&line, "%s%s", i ? " " : "", command.items[i]);
-        assert_string_equal(buf_text(&line), e->new_command);
-        assert_variable("MAKEFLAGS", e->new_makeflags);
-        assert_variable(LEVEL, e->new_level);
-        buf_free(&line);
-        strings_free(&command);
-    }
+    for (size_t i = 0; i < COUNT_OF(examples); i++)
+        check(&examples[i]);
+}
+
+static void all_recipes_implies_jobs_for_one_goal(void **state)
+{
+    static const struct example examples[] = {
+        {{"make"}, "", "make -jN", true},
+        {{"make", "-sC", "b", "A=1", "all"}, "", "make -jN -sC b A=1 all", true},
+        {{"make", "--file", "f", "all"}, "", "make -jN --file f all", true},
+        {{"make", "clean", "all"}, "", "make clean all", false},
+        {{"make", "-Cb", "clean", "all"}, "", "make -Cb clean all", false},
+        {{"make"}, "j2", "make", false},
+        {{"cmake", "--build", "b"}, "", "cmake --build b -jN", true},
+        {{"cmake", "--build", "b", "-t", "x", "y"}, "", "cmake --build b -t x y", false},
+        {{"./script"}, "", "./script", false},
+    };
+    (void)state;
+    assert_int_equal(setenv(ENV_BUILD_RECIPES, "1", 1), 0);
+    for (size_t i = 0; i < COUNT_OF(examples); i++)
+        check(&examples[i]);
+    assert_int_equal(unsetenv(ENV_BUILD_RECIPES), 0);
+}
+
+static void jobs_stay_within_the_descriptor_limit(void **state)
+{
+    struct rlimit before;
+    (void)state;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){20, before.rlim_max}), 0);
+    check(&(struct example){{"ninja"}, "", "ninja", false});
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(each_tool_is_told_its_own_way)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_a_parallel_tool_gets_the_rooms_jobs),
+        cmocka_unit_test(all_recipes_implies_jobs_for_one_goal),
+        cmocka_unit_test(jobs_stay_within_the_descriptor_limit),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
