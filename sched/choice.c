@@ -30,6 +30,11 @@ static bool suits(const struct job *job, const struct lender *lender)
            (!lender->room_mb || job->expected_mb <= lender->room_mb);
 }
 
+static bool suits_home(const struct dispatch *dispatch, const struct job *job)
+{
+    return !job->prefers_peer && job->most_mb <= dispatch->home_room_mb;
+}
+
 size_t choice_idle_slots(const struct lender *lender)
 {
     return lender->slots - MIN_OF(lender->slots, lender->leases.count);
@@ -118,7 +123,7 @@ static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now, boo
         const struct lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++) {
             const struct lease *lease = lender->leases.items[j];
-            if (spare_slot && !lease->job->leases[1] && !lease->job->prefers_peer &&
+            if (spare_slot && !lease->job->leases[1] && suits_home(dispatch, lease->job) &&
                 pace_is_starved(lease, now))
                 return lease->job;
             if (lease->is_started && !lease->job->is_open_ended &&
@@ -141,7 +146,7 @@ static struct lease *find_rival(const struct dispatch *dispatch, uint64_t now,
             struct lease *lease = holder->leases.items[j];
             if ((!best || lease->job->expected_ms > best->job->expected_ms) &&
                 (thief ? suits(lease->job, thief)
-                       : !lease->is_started && !lease->job->prefers_peer) &&
+                       : !lease->is_started && suits_home(dispatch, lease->job)) &&
                 choice_is_contested(dispatch, lease, now))
                 best = lease;
         }
@@ -231,7 +236,7 @@ struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool 
     /* Short tasks gain least from travelling, and this core also serves the build. */
     *reason = REASON_FREE_CORE;
     for (size_t i = 0; spare_slot && i < count; i++)
-        if (!dispatch->queue.items[i]->prefers_peer)
+        if (suits_home(dispatch, dispatch->queue.items[i]))
             return dispatch->queue.items[i];
     const struct lease *victim = spare_slot ? find_rival(dispatch, now, NULL) : NULL;
     if (victim)

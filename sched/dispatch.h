@@ -29,6 +29,7 @@ struct job {
     void *owner;
     uint32_t expected_ms;
     uint32_t expected_mb;
+    uint32_t most_mb; /* a free core at home leaves it alone unless home_room_mb covers this */
     bool needs_same_cpu;
     bool is_open_ended;               /* it may rightly take far longer than expected */
     bool prefers_peer;                /* a free core at home leaves it alone */
@@ -74,7 +75,8 @@ struct dispatch {
     struct dispatch_callbacks callbacks;
     VEC(struct job *) queue; /* shortest first */
     size_t queued_for_same_cpu;
-    uint32_t largest_mb; /* no queued job needs more */
+    uint32_t largest_mb;   /* no queued job needs more */
+    uint32_t home_room_mb; /* the caller keeps it up to date */
     VEC(struct lender *) lenders;
     double slowness; /* of the usual lender */
     size_t lease_count;

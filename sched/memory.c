@@ -15,6 +15,12 @@ uint32_t memory_room(const struct memory *memory)
     return memory->available_mb > kept ? (uint32_t)(memory->available_mb - kept) : 0;
 }
 
+/* One that has outgrown its estimate has shown that the estimate says nothing. */
+uint32_t memory_yet_to_take(uint32_t expected_mb, uint32_t taken_mb)
+{
+    return MAX_OF(expected_mb - MIN_OF(taken_mb, expected_mb), taken_mb / 2);
+}
+
 uint32_t memory_excess_tasks(const struct memory *memory, uint32_t running)
 {
     if (memory->available_mb < memory->reserve_mb / 2)

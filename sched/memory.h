@@ -1,4 +1,4 @@
-/* How much of a lender's memory is there for tasks. No I/O. */
+/* How much of a PC's memory is there for tasks. No I/O. */
 #pragma once
 
 #include <stdint.h>
@@ -14,5 +14,7 @@ struct memory {
 uint32_t memory_default_reserve(uint32_t total_mb);
 /* What one more task may be expected to need. */
 uint32_t memory_room(const struct memory *memory);
+/* What a running task may yet take, beyond what the kernel's figures show. */
+uint32_t memory_yet_to_take(uint32_t expected_mb, uint32_t taken_mb);
 /* How many of the running tasks to hand back now. */
 uint32_t memory_excess_tasks(const struct memory *memory, uint32_t running);

@@ -11,6 +11,10 @@
 #define UNKNOWN_COMMAND_MB 64
 #define LONGEST_MS 3600000
 #define MOST_LINK_MB 4000
+/* A source's size says little of its headers and templates: with gcc 12 at -O2 -g, two lines that
+ * use <regex> take 400 MB. */
+#define UNSEEN_CXX_MB 512
+#define UNSEEN_C_MB 192
 
 /* Bytes of input per millisecond. */
 #define PLAIN_LINK_RATE 50000
@@ -71,6 +75,19 @@ struct estimate estimates_guess(const struct estimates *estimates, const struct 
         return guess_afresh(plan);
     return (struct estimate){known->cpu_ms,
                              known->memory_mb ? known->memory_mb : guess_afresh(plan).memory_mb};
+}
+
+uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan)
+{
+    const struct estimate *known = look_up(estimates, plan_name(plan));
+    /* The plan of a command that stays home does not say what it is. */
+    bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->is_general ||
+                      plan->placement != PLACE_ANYWHERE;
+    uint32_t unseen_mb = may_be_cxx ? UNSEEN_CXX_MB : UNSEEN_C_MB;
+    if (!known || !known->memory_mb)
+        return unseen_mb + guess_afresh(plan).memory_mb;
+    /* The source or the options may have changed since. */
+    return MAX_OF(known->memory_mb + known->memory_mb / 2, unseen_mb);
 }
 
 static void remember(struct estimates *estimates, const char *name, uint64_t ms, uint32_t memory_mb)

@@ -14,6 +14,8 @@ struct estimates {
 
 /* What it took last time, or else a guess from the size of its inputs. */
 struct estimate estimates_guess(const struct estimates *estimates, const struct plan *plan);
+/* The memory to set aside for it at home, where a guess that is too low gets a command killed. */
+uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan);
 void estimates_learn(struct estimates *estimates, const struct plan *plan, struct estimate took);
 /* For a link that ran at home, where only its duration is seen. `name` is its plan's. */
 void estimates_learn_duration(struct estimates *estimates, const char *name, uint64_t ms);

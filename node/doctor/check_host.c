@@ -70,13 +70,12 @@ void check_activity(struct checkup *checkup)
 void check_memory(struct checkup *checkup)
 {
     const struct report *report = &checkup->report;
-    uint64_t total_mb = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB;
     struct memory memory = {.available_mb = probe_free_mb(),
                             .reserve_mb = checkup->has_node
                                               ? report->memory_reserve_mb
                                               : checkup->config.now.memory_reserve_mb};
     if (!memory.reserve_mb)
-        memory.reserve_mb = memory_default_reserve((uint32_t)total_mb);
+        memory.reserve_mb = memory_default_reserve(probe_total_mb());
     if (report->is_guest)
         checkup_say(checkup, "memory", HEALTH_OK, NULL, "%u MB free", memory.available_mb);
     else if (memory_room(&memory) < MEMORY_LEAST_TASK_MB)

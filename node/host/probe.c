@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "node/host/budget.h"
+#include "node/host/cgroup.h"
 
 uint32_t probe_cpus(void)
 {
@@ -36,8 +37,15 @@ uint32_t probe_free_mb(void)
         file_read("/proc/meminfo", 64 * KIB, &text, NULL) ? NULL : strstr(buf_text(&text), label);
     unsigned long long mb = line ? strtoull(line + strlen(label), NULL, 10) / 1024 : 0;
     buf_free(&text);
-    uint32_t left_mb = budget_left_mb();
-    return (uint32_t)MIN_OF(mb, left_mb);
+    uint32_t left_mb = budget_left_mb(), allowed_mb = cgroup_own_memory().free_mb;
+    return (uint32_t)MIN_OF(mb, MIN_OF(left_mb, allowed_mb));
+}
+
+uint32_t probe_total_mb(void)
+{
+    uint64_t mb = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB;
+    uint32_t limit_mb = cgroup_own_memory().limit_mb;
+    return (uint32_t)MIN_OF(mb, limit_mb);
 }
 
 /* The database knows of a membership that is newer than the login, and PAM may add others. */

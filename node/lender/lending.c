@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/compress.h"
+#include "node/host/probe.h"
 #include "node/lender/borrower.h"
 #include "node/lender/guard.h"
 #include "node/lender/hold.h"
@@ -125,8 +126,7 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
         return NULL;
     }
     store_forget(lending->store, NULL);
-    lending->total_mb =
-        (uint32_t)((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB);
+    lending->total_mb = probe_total_mb();
     lending->stance.priority = PRIORITY_IDLE;
     lending->processor = processor_signature();
     uv_timer_t *timers[] = {&lending->timer, &lending->rank_timer, &lending->guard_timer,

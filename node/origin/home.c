@@ -1,16 +1,59 @@
 #include "node/origin/home.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/file.h"
 #include "node/exit_watch.h"
+#include "node/host/usage.h"
 #include "node/origin/abroad.h"
-#include "node/origin/recall.h"
+#include "node/origin/headroom.h"
 #include "node/origin/request.h"
+#include "node/origin/stall.h"
+#include "sched/memory.h"
 
+#define REVIEW_MS 500
+/* A command that sleeps for this long is blocked. Where one is, as when a build's output goes to a
+ * pager, there may be many more to get past. */
+#define BLOCKED_MS 5000
+#define ALSO_BLOCKED_MS 500
 /* A command may be waiting for one that is queued, through a pipe or a lock. */
-#define STALL_MS 15000
+#define STALL_MS 12000
+/* One that has stayed this small for so long is polling, not compiling. */
+#define SMALL_MB 32
+/* For the node, the build tool and the wrappers that wait. */
+#define RESERVE_MB 32
+/* How long busy lenders are awaited for a job that this PC is unlikely to hold. */
+#define OVERSIZE_PATIENCE_MS 60000
+
+/* A command that was started at home, and has not ended. */
+struct occupant {
+    TAILQ_ENTRY(occupant) link;
+    struct origin *origin;
+    struct exit_watch *watch;
+    pid_t pid;
+    char *link_name; /* the name under which its duration is remembered, or NULL */
+    uint64_t since;
+    uint32_t most_mb, taken_mb, peak_mb;
+    struct progress progress;
+    bool is_blocked; /* until it moves again, it holds no core and is promised no memory */
+    bool is_overdue; /* it gave up its core for good, to end a stall */
+};
+
+static bool holds_core(const struct occupant *occupant)
+{
+    return !occupant->is_blocked && !occupant->is_overdue;
+}
+
+static uint64_t ms_since(const struct origin *origin, uint64_t then)
+{
+    return uv_now(origin->loop) - then;
+}
+
+static bool may_grow(const struct occupant *occupant)
+{
+    bool is_poller =
+        occupant->peak_mb <= SMALL_MB && ms_since(occupant->origin, occupant->since) > STALL_MS;
+    return !occupant->is_blocked && !is_poller;
+}
 
 static void vacate(struct occupant *occupant)
 {
@@ -18,8 +61,9 @@ static void vacate(struct occupant *occupant)
     if (occupant->watch)
         exit_watch_cancel(occupant->watch);
     TAILQ_REMOVE(&origin->occupants, occupant, link);
-    origin->at_home--;
+    origin->at_home -= holds_core(occupant);
     origin->home_moved_at = uv_now(origin->loop);
+    headroom_expire(origin->headroom);
     free(occupant->link_name);
     free(occupant);
 }
@@ -31,9 +75,15 @@ static void on_command_ended(void *context)
     occupant->watch = NULL;
     if (occupant->link_name)
         estimates_learn_duration(&origin->estimates, occupant->link_name,
-                                 uv_now(origin->loop) - occupant->since);
+                                 ms_since(origin, occupant->since));
     vacate(occupant);
     origin_advance(origin);
+}
+
+static uint32_t most_mb(const struct request *request)
+{
+    return request->job ? request->job->most_mb
+                        : estimates_most_mb(&request->origin->estimates, &request->plan);
 }
 
 static void occupy(struct origin *origin, const struct request *request)
@@ -42,7 +92,8 @@ static void occupy(struct origin *origin, const struct request *request)
     struct occupant *occupant = mem_new(sizeof *occupant);
     occupant->origin = origin;
     occupant->pid = pid;
-    occupant->since = uv_now(origin->loop);
+    occupant->since = occupant->progress.at = uv_now(origin->loop);
+    occupant->most_mb = most_mb(request);
     if (request->plan.product == PRODUCT_LINK)
         occupant->link_name = mem_copy_text(plan_name(&request->plan));
     occupant->watch = exit_watch_start(origin->loop, pid, on_command_ended, occupant);
@@ -53,18 +104,55 @@ static void occupy(struct origin *origin, const struct request *request)
         vacate(occupant);
 }
 
+uint32_t home_spare_mb(const struct origin *origin)
+{
+    struct memory memory = {headroom_mb(origin->headroom, uv_now(origin->loop)), RESERVE_MB, 0};
+    const struct occupant *occupant;
+    TAILQ_FOREACH (occupant, &origin->occupants, link)
+        if (may_grow(occupant))
+            memory.promised_mb += memory_yet_to_take(occupant->most_mb, occupant->taken_mb);
+    return memory_room(&memory);
+}
+
+/* A blocked command may never end, so its memory is awaited only for a while. */
+static bool is_worth_awaiting(const struct occupant *occupant)
+{
+    return may_grow(occupant) || (occupant->taken_mb > SMALL_MB &&
+                                  ms_since(occupant->origin, occupant->progress.at) <= STALL_MS);
+}
+
+/* A command that may not fit runs alone, as in a serial build. */
+static bool has_memory_for(const struct origin *origin, const struct request *request)
+{
+    const struct occupant *occupant;
+    TAILQ_FOREACH (occupant, &origin->occupants, link)
+        if (is_worth_awaiting(occupant))
+            return most_mb(request) <= home_spare_mb(origin);
+    return true;
+}
+
 static struct request *next_for_home(struct origin *origin)
 {
+    struct dispatch *dispatch = &origin->dispatch;
+    struct request *request = TAILQ_FIRST(&origin->home_queue);
+    if (request)
+        return has_memory_for(origin, request) ? request : NULL;
+    if (!dispatch->queue.count && !dispatch->lease_count)
+        return NULL;
     enum reason_code reason;
-    if (!TAILQ_EMPTY(&origin->home_queue))
-        return TAILQ_FIRST(&origin->home_queue);
     uint64_t now = uv_now(origin->loop);
-    uint32_t taken = origin->at_home + dispatch_own_cores_needed(&origin->dispatch, now);
-    struct job *job =
-        dispatch_pick_for_home(&origin->dispatch, now, taken < origin->options.slots, &reason);
+    uint32_t taken = origin->at_home + dispatch_own_cores_needed(dispatch, now);
+    bool has_spare_slot = taken < origin->options.slots;
+    dispatch->home_room_mb = has_spare_slot ? home_spare_mb(origin) : 0;
+    struct job *job = dispatch_pick_for_home(dispatch, now, has_spare_slot, &reason);
     if (!job)
         return NULL;
-    struct request *request = job->owner;
+    request = job->owner;
+    bool awaits_lenders = reason == REASON_PEERS_BUSY &&
+                          now - dispatch->lent_at < OVERSIZE_PATIENCE_MS &&
+                          job->expected_mb > headroom_mb(origin->headroom, now);
+    if (!request->errand.is_pinned && (awaits_lenders || !has_memory_for(origin, request)))
+        return NULL;
     if (reason == REASON_ARCHITECTURE)
         request->reason = abroad_explain(request);
     /* If a peer has failed it already, that is the better explanation. */
@@ -84,8 +172,9 @@ const char *home_reason_to_link(const struct origin *origin, const struct plan *
         return NULL;
     if (!estimates_link_repays_travel(&origin->estimates, plan))
         return "links, which is quicker here";
-    bool has_free_core = origin->at_home + origin->home_queued < count_cores(origin);
-    return has_free_core ? "links, and a core here was free" : NULL;
+    bool has_room = origin->at_home + origin->home_queued < count_cores(origin) &&
+                    estimates_most_mb(&origin->estimates, plan) <= home_spare_mb(origin);
+    return has_room ? "links, and a core here was free" : NULL;
 }
 
 void home_fill(struct origin *origin)
@@ -98,40 +187,73 @@ void home_fill(struct origin *origin)
     }
 }
 
-static bool is_suspended(pid_t pid)
+static void review(struct occupant *occupant, uint64_t patience_ms)
 {
-    char path[32], line[128];
-    text_format(path, sizeof path, "/proc/%d/stat", pid);
-    const char *name_end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
-    return name_end && text_starts_with(name_end, ") T");
+    struct origin *origin = occupant->origin;
+    uint64_t now = uv_now(origin->loop);
+    struct usage usage = usage_of_tree(occupant->pid);
+    progress_note(&occupant->progress, now, usage.cpu_ms);
+    occupant->taken_mb = usage.anonymous_mb;
+    occupant->peak_mb = MAX_OF(occupant->peak_mb, occupant->taken_mb);
+    origin->at_home -= holds_core(occupant);
+    occupant->is_blocked =
+        usage.is_suspended || (!usage.is_runnable && now - occupant->progress.at >= patience_ms);
+    origin->at_home += holds_core(occupant);
 }
 
-/* Or classmates would wait for a compile that stands still under Ctrl-Z. */
-static void drop_claims_of_suspended(struct origin *origin)
+static void review_occupants(struct origin *origin)
 {
-    struct request *request;
-    if (uv_now(origin->loop) - origin->claims_reviewed_at < 1000)
-        return;
-    origin->claims_reviewed_at = uv_now(origin->loop);
-    TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (request_is_at_home(request) && request->recall.search && is_suspended(request->pid))
-            recall_give_up_claim(request);
+    uint64_t patience_ms = BLOCKED_MS;
+    struct occupant *occupant;
+    TAILQ_FOREACH (occupant, &origin->occupants, link) {
+        review(occupant, patience_ms);
+        if (occupant->is_blocked)
+            patience_ms = ALSO_BLOCKED_MS;
+    }
+    /* What they have taken must not be newer than what is free, or it would be missed in both. */
+    if (!TAILQ_EMPTY(&origin->occupants))
+        headroom_expire(origin->headroom);
+}
+
+/* Commands that poll for one that is queued seem busy. */
+static void end_stall(struct origin *origin)
+{
+    struct occupant *occupant, *youngest = NULL;
+    TAILQ_FOREACH (occupant, &origin->occupants, link)
+        if (holds_core(occupant))
+            youngest = occupant;
+    if (youngest) {
+        youngest->is_overdue = true;
+        origin->at_home--;
+    }
 }
 
 void home_tick(struct origin *origin)
 {
-    drop_claims_of_suspended(origin);
-    uint64_t still_ms = uv_now(origin->loop) - origin->home_moved_at;
+    if (ms_since(origin, origin->home_reviewed_at) < REVIEW_MS)
+        return;
+    origin->home_reviewed_at = uv_now(origin->loop);
+    review_occupants(origin);
+    stall_review(origin);
     bool is_wanted =
         origin->home_queued || (origin->dispatch.queue.count && !origin->dispatch.lease_count);
-    if (!is_wanted || still_ms < 1000)
-        return;
-    for (struct occupant *occupant = TAILQ_FIRST(&origin->occupants), *next; occupant;
-         occupant = next) {
-        next = TAILQ_NEXT(occupant, link);
-        if (is_suspended(occupant->pid) || (!next && still_ms > STALL_MS))
-            vacate(occupant);
-    }
+    if (is_wanted && origin->at_home >= count_cores(origin) &&
+        ms_since(origin, origin->home_moved_at) > STALL_MS)
+        end_stall(origin);
+}
+
+void home_note_wrapper(struct origin *origin, pid_t pid)
+{
+    if (TAILQ_EMPTY(&origin->requests) && TAILQ_EMPTY(&origin->occupants))
+        headroom_forget_processes(origin->headroom);
+    headroom_add_process(origin->headroom, pid);
+}
+
+void home_open(struct origin *origin)
+{
+    TAILQ_INIT(&origin->home_queue);
+    TAILQ_INIT(&origin->occupants);
+    origin->headroom = headroom_new();
 }
 
 void home_close(struct origin *origin)
@@ -141,4 +263,5 @@ void home_close(struct origin *origin)
         next = TAILQ_NEXT(occupant, link);
         vacate(occupant);
     }
+    headroom_free(origin->headroom);
 }

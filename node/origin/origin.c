@@ -143,8 +143,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     origin->logbook = logbook_open(origin, options->local_folder);
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
-    TAILQ_INIT(&origin->home_queue);
-    TAILQ_INIT(&origin->occupants);
+    home_open(origin);
     uv_timer_init(loop, &origin->timer);
     origin->timer.data = origin;
     return origin;
@@ -201,6 +200,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
     if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
         send_brief(wrapper, CONTROL_WAIT, "next_ms", origin->reassures_at - uv_now(origin->loop));
     origin->commands++;
+    home_note_wrapper(origin, pid);
     request_open(origin, wrapper, pid, message);
     origin_advance(origin);
 }

@@ -224,6 +224,7 @@ void request_proceed(struct request *request)
     request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
                                     estimate.cpu_ms, request->plan.needs_same_cpu);
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
+    request->job->most_mb = estimates_most_mb(&origin->estimates, &request->plan);
     abroad_classify(request);
     errand_steer(request);
 }

@@ -9,6 +9,7 @@
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
 #include "sched/dispatch.h"
+#include "sched/progress.h"
 #include "toolchain/cache/parcel.h"
 #include "toolchain/estimate.h"
 #include "toolchain/files/foresight.h"
@@ -22,6 +23,7 @@ struct recall {
     struct search *search, *loose_search; /* after a miss, the first is this PC's claim */
     uint64_t sketched_lease;              /* it waits for the loose search */
     bool is_published, is_counted;
+    struct progress progress; /* since it missed; see stall.h */
 
     /* Of the manifest that was checked last. */
     struct reading reading;
@@ -114,16 +116,6 @@ struct loan {
     bool owes_answer; /* it was woken and has not been heard from */
 };
 
-/* A command running at home. */
-struct occupant {
-    TAILQ_ENTRY(occupant) link;
-    struct origin *origin;
-    struct exit_watch *watch;
-    pid_t pid;
-    char *link_name; /* the name under which its duration is remembered, or NULL */
-    uint64_t since;
-};
-
 struct origin {
     uv_loop_t *loop;
     uv_timer_t timer;
@@ -143,8 +135,9 @@ struct origin {
 
     TAILQ_HEAD(, request) requests, home_queue;
     TAILQ_HEAD(, occupant) occupants;
+    struct headroom *headroom;
     uint32_t at_home, reported_at_home, home_queued, pinned;
-    uint64_t home_moved_at, ticked_at, reassures_at, claims_reviewed_at;
+    uint64_t home_moved_at, ticked_at, reassures_at, home_reviewed_at;
 
     /* These two exist from their first use until the node has been idle for a while. */
     struct catalog *catalog;

@@ -144,6 +144,7 @@ class Pc:
                     "ASAN_OPTIONS": f"{sanitizer}:handle_abort=1",
                     "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1:abort_on_error=1"}
         self.jobs = []
+        self.cgroup = None
         self.nodes = []  # every job that `up` started
         self._boot()
 
@@ -175,6 +176,8 @@ class Pc:
                      if value is not None]
         argv = [*enter, "env", "-C", os.path.join(self.home, cwd), *variables,
                 "sh", "-c", f"umask 022; {command}"]
+        if self.cgroup:
+            argv = ["sh", "-ec", f'echo 0 >{self.cgroup}/cgroup.procs; exec "$@"', "sh", *argv]
         self.jobs = [job for job in self.jobs if job.returncode is None]
         self.jobs.append(Job(command, argv, stdin))
         return self.jobs[-1]
@@ -288,6 +291,16 @@ class Pc:
     def is_running(self, name):
         return name in self.processes().values()
 
+    def limit_memory(self, megabytes):
+        """Cap all that the PC starts from now on. Raises OSError where no cgroup can be made."""
+        groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+        is_v1 = "memory" in groups
+        parent = f"/sys/fs/cgroup/memory{groups['memory']}" if is_v1 else "/sys/fs/cgroup"
+        self.cgroup = Path(tempfile.mkdtemp(prefix="mesh-test-", dir=parent))
+        self.cgroup.chmod(0o755)
+        with open(self.cgroup / ("memory.limit_in_bytes" if is_v1 else "memory.max"), "r+") as limit:
+            limit.write(f"{megabytes}M")
+
     def freeze(self):
         send_signal(self.processes(), signal.SIGSTOP)
 
@@ -331,6 +344,9 @@ class Pc:
         self.thaw()
         for process in [*(job.process for job in self.jobs), self.holder]:
             process.wait(PATIENCE_SECONDS)
+        if self.cgroup:
+            wait_until(lambda: not (self.cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
+            self.cgroup.rmdir()
 
 
 class Room:

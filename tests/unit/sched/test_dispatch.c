@@ -66,6 +66,21 @@ static struct job *for_home(uint64_t now, bool spare_slot)
     return job;
 }
 
+static void a_free_core_leaves_to_lenders_what_home_cannot_hold(void **state)
+{
+    (void)state;
+    struct job *heavy = add(100);
+    heavy->most_mb = 700;
+    dispatch.home_room_mb = 400;
+    assert_null(for_home(0, true));
+    struct job *light = add(200);
+    light->most_mb = 400;
+    assert_ptr_equal(for_home(0, true), light);
+    dispatch_remove_job(&dispatch, light);
+    a.lender->slots = b.lender->slots = 0;
+    assert_ptr_equal(for_home(0, true), heavy);
+}
+
 static void a_barred_kind_goes_to_another_lender_or_home(void **state)
 {
     (void)state;
@@ -488,6 +503,7 @@ static void a_room_is_connected_a_few_at_a_time(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(a_free_core_leaves_to_lenders_what_home_cannot_hold),
         TEST(a_barred_kind_goes_to_another_lender_or_home),
         TEST(lenders_get_the_longest_and_home_the_shortest),
         TEST(equal_jobs_leave_in_order),

@@ -27,12 +27,21 @@ static void the_default_reserve_suits_small_and_large_pcs(void **state)
     assert_int_equal(memory_default_reserve(65536), 2048);
 }
 
+static void a_running_task_is_promised_the_rest_of_its_estimate_or_room_to_grow(void **state)
+{
+    (void)state;
+    assert_int_equal(memory_yet_to_take(500, 0), 500);
+    assert_int_equal(memory_yet_to_take(500, 200), 300);
+    assert_int_equal(memory_yet_to_take(500, 900), 450);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(room_is_what_the_reserve_and_young_tasks_leave),
         cmocka_unit_test(tasks_go_back_one_by_one_and_then_all_at_once),
         cmocka_unit_test(the_default_reserve_suits_small_and_large_pcs),
+        cmocka_unit_test(a_running_task_is_promised_the_rest_of_its_estimate_or_room_to_grow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

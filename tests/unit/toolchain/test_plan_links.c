@@ -73,6 +73,23 @@ static void a_link_is_served_what_it_names(void **state)
     assert_null(strings_value(&plan_fixture_plan("LD_RUN_PATH=x gcc -c a.c")->env, "LD_RUN_PATH"));
 }
 
+static void home_sets_much_memory_aside_for_what_it_has_not_seen(void **state)
+{
+    (void)state;
+    struct estimates estimates = {0};
+    assert_true(estimates_most_mb(&estimates, plan_fixture_travels("work", "gcc -c a.c")) > 200);
+    assert_true(estimates_most_mb(&estimates, plan_fixture_plan("gcc -flto a.o")) > 500);
+    assert_true(estimates_most_mb(&estimates, plan_fixture_plan("gcc -E a.c")) > 500);
+    const struct plan *plan = plan_fixture_travels("work", "gcc -x c++ -c a.c");
+    uint32_t unseen_mb = estimates_most_mb(&estimates, plan);
+    assert_true(unseen_mb > 700);
+    estimates_learn(&estimates, plan, (struct estimate){100, 20});
+    assert_in_range(estimates_most_mb(&estimates, plan), 400, unseen_mb - 1);
+    estimates_learn(&estimates, plan, (struct estimate){100, 2000});
+    assert_true(estimates_most_mb(&estimates, plan) > 2000);
+    estimates_free(&estimates);
+}
+
 static void only_a_slow_link_repays_travel(void **state)
 {
     (void)state;
@@ -143,6 +160,7 @@ int main(void)
         PLAN_TEST(a_link_changes_only_its_outputs),
         PLAN_TEST(a_link_is_served_what_it_names),
         PLAN_TEST(only_a_slow_link_repays_travel),
+        PLAN_TEST(home_sets_much_memory_aside_for_what_it_has_not_seen),
         PLAN_TEST(precompiled_headers_lie_beside_their_sources),
         PLAN_TEST(gcc_writes_modules_where_its_mapper_says),
         PLAN_TEST(clang_makes_only_explicit_modules),
