@@ -4,8 +4,8 @@ import pytest
 
 # Three lines that take gcc nearly 300 MB.
 HEAVY = """#define EIGHT(x) x x x x x x x x
-#define ONE 1,
-int NAME[] = {EIGHT(EIGHT(EIGHT(EIGHT(EIGHT(EIGHT(EIGHT(ONE)))))))};
+#define ONES 1,1,1,1,1,1,1,
+int NAME[] = {EIGHT(EIGHT(EIGHT(EIGHT(EIGHT(EIGHT(ONES))))))};
 """
 
 
