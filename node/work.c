@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/spill.h"
 #include "node/inquiry/inquirer.h"
 #include "node/lender/lending.h"
 #include "node/origin/origin.h"
@@ -79,6 +80,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
         .identity = options->identity, .name = work->name, .interface = options->interface};
     work->slots = options->slots;
     work->loop = loop;
+    spill_set_folder(options->local_folder);
     work->exchange = exchange_open(loop, &work->credentials, options->local_folder);
     work->history =
         history_open(options->is_service_guest ? NULL : options->local_folder, options->cpus);

@@ -361,5 +361,5 @@ char *settings_show(const struct settings *settings, const struct setting *setti
 {
     struct buf text = {0};
     setting->type->show((const char *)settings + setting->offset, &text);
-    return buf_text(&text);
+    return buf_take_text(&text);
 }

@@ -31,7 +31,7 @@ static char *name_of(const struct request *request, const char *file)
     buf_printf(&words, "%s", path_name(argv->items[0]));
     for (size_t i = 1; i < argv->count && words.size < 60; i++)
         buf_printf(&words, " %.60s", argv->items[i]);
-    return buf_text(&words);
+    return buf_take_text(&words);
 }
 
 void logbook_begin(struct request *request)

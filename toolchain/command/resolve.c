@@ -56,7 +56,7 @@ static char *resolve(const char *cwd, const char *path, bool follow_last)
     free(spelled);
     if (!done.size)
         buf_append(&done, "/", 1);
-    return buf_text(&done);
+    return buf_take_text(&done);
 }
 
 char *resolve_path(const char *cwd, const char *path)

@@ -91,7 +91,7 @@ static char *without_jobs(const char *entry)
         at = end;
     }
     buf_printf(&kept, "%s", at);
-    return buf_text(&kept);
+    return buf_take_text(&kept);
 }
 
 static void withhold(const struct task *task, const char *entry, struct plan *plan)
