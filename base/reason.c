@@ -45,6 +45,8 @@ static const struct {
                           "Name the processor, as in -march=x86-64-v3."},
     [REASON_MEMORY] = {"no peer has the memory for it",
                        "Split the source, or let a peer lend more memory."},
+    [REASON_DISK] = {"there is no room here to receive its result",
+                     "Free some space on the disk that holds the node's folder."},
 };
 
 struct reason reason_of(enum reason_code code)

@@ -26,6 +26,7 @@ enum reason_code {
     REASON_ARCHITECTURE,
     REASON_PROCESSOR,
     REASON_MEMORY,
+    REASON_DISK,
     REASON_COUNT,
 };
 

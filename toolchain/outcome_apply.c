@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -26,9 +27,18 @@ enum phase {
     PHASE_STATUS
 };
 
+/* What is unpacked ahead and held. The rest is unpacked twice: to check it, then to write it. */
+#define MOST_HELD (4 * MIB)
+
+struct content {
+    struct buf held;
+    struct span block; /* if it is not held */
+    size_t size;
+};
+
 struct step {
     const struct change *change;
-    struct buf content;
+    struct content content;
     char *aside; /* where the old file waits until all has gone well */
     mode_t old_mode;
     bool is_done;
@@ -39,6 +49,8 @@ struct work {
     size_t count;
     struct table removed, made; /* steps by path */
     bool keeps_old_files;
+    size_t unpacked; /* bytes so far */
+    uint64_t growth; /* of the disk's use, by the large files so far */
 };
 
 static enum phase phase_of(const struct change *change)
@@ -77,12 +89,30 @@ static const struct step *step_at(const struct table *table, const char *path)
     return table_get(table, span_of_text(path));
 }
 
-static int unpack(struct span block, size_t *budget, struct buf *out, struct err *err)
+static int unpack(struct work *work, struct span block, struct content *content, struct err *err)
 {
-    if (block.size && decompress_block(block, *budget, out, err))
+    if (!block.size)
+        return 0;
+    if (decompress_size(block, LIMIT_FILE - work->unpacked, &content->size, err))
         return -1;
-    *budget -= out->size;
-    return 0;
+    work->unpacked += content->size;
+    /* A link's target is always held. */
+    if (work->unpacked <= MOST_HELD || content->size < LIMIT_PATH)
+        return decompress_block(block, content->size, &content->held, err);
+    content->block = block;
+    return decompress_stream(block, content->size, NULL, NULL, err);
+}
+
+static int write_piece(void *fd, struct span piece, struct err *err)
+{
+    return file_write_fd(*(int *)fd, piece, err);
+}
+
+static int write_content(int fd, const struct content *content, struct err *err)
+{
+    return content->block.size
+               ? decompress_stream(content->block, content->size, write_piece, &fd, err)
+               : file_write_fd(fd, buf_span(&content->held), err);
 }
 
 static bool is_emptied(const struct work *work, const char *path)
@@ -144,23 +174,41 @@ static int check_in_folder(const struct work *work, struct step *step, const cha
     return !maker && access(written, W_OK) ? err_system(err, "%s", written) : 0;
 }
 
+/* A large result takes room on the disk until it has been applied, so the plain command may fit
+ * where this does not. That must show before a file is overwritten. */
+static int check_room(struct work *work, const struct step *step, const char *folder,
+                      struct err *err)
+{
+    struct statvfs disk;
+    struct stat old;
+    if (!step->content.block.size || statvfs(folder, &disk) || !disk.f_blocks)
+        return 0;
+    bool is_overwritten =
+        step->change->kind == CHANGE_OVERWRITE && !lstat(step->change->path, &old);
+    uint64_t freed = is_overwritten ? (uint64_t)old.st_blocks * 512 : 0;
+    work->growth += step->content.size - MIN_OF(freed, step->content.size);
+    if (work->growth > (uint64_t)disk.f_bavail * disk.f_frsize)
+        return err_set(err, "the disk has no room for %s", step->change->path);
+    return 0;
+}
+
 /* Each step is checked against the disk as the steps before it will leave it. */
 static int check(struct work *work, struct step *step, struct err *err)
 {
     const struct change *change = step->change;
     struct table *table = phase_of(change) == PHASE_REMOVE ? &work->removed : &work->made;
-    struct span target = buf_span(&step->content);
+    struct span target = buf_span(&step->content.held);
     if (step_at(table, change->path) ||
         (change->kind == CHANGE_LINK &&
          (!target.size || target.size >= LIMIT_PATH || memchr(target.data, 0, target.size))))
         return err_set(err, "the change to %s is malformed", change->path);
     char *folder = path_parent(change->path);
-    int status = check_in_folder(work, step, folder, err);
+    bool failed = check_in_folder(work, step, folder, err) || check_room(work, step, folder, err);
     free(folder);
     if (change->kind != CHANGE_STATUS)
         table_put(table, span_of_text(change->path), step);
     work->keeps_old_files |= change->time || change->kind == CHANGE_UNLINK;
-    return status;
+    return -failed;
 }
 
 /* A command that moves or consumes a file must still find it if it has to be run plainly. */
@@ -196,7 +244,7 @@ static int write_file(const struct step *step, struct err *err)
     int fd = open(change->path, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, change->mode);
     if (fd < 0)
         return err_system(err, "%s", change->path);
-    int status = file_write_fd(fd, buf_span(&step->content), err);
+    int status = write_content(fd, &step->content, err);
     if (close(fd) && !status)
         status = err_system(err, "close");
     if (status && flags & O_EXCL)
@@ -211,7 +259,7 @@ static int take_step(const struct work *work, struct step *step, struct err *err
     if (((kind == CHANGE_UNLINK || kind == CHANGE_REPLACE) && remove_file(work, step)) ||
         (kind == CHANGE_REMOVE_FOLDER && rmdir(change->path)) ||
         (kind == CHANGE_MAKE_FOLDER && mkdir(change->path, change->mode | 0700)) ||
-        (kind == CHANGE_LINK && symlink(buf_text(&step->content), change->path)))
+        (kind == CHANGE_LINK && symlink(buf_text(&step->content.held), change->path)))
         return err_system(err, "%s", change->path);
     if (kind <= CHANGE_APPEND && kind != CHANGE_UNLINK && write_file(step, err))
         return -1;
@@ -299,32 +347,31 @@ static bool left_traces(const struct work *work)
 
 int outcome_apply(const struct outcome *outcome, struct err *err)
 {
-    size_t count = outcome->changes.count, budget = LIMIT_FILE;
+    size_t count = outcome->changes.count;
     struct work work = {.steps = mem_new(count * sizeof *work.steps), .count = count};
-    struct buf out = {0}, errors = {0};
+    struct content out = {0}, errors = {0};
     for (size_t i = 0; i < count; i++)
         work.steps[i].change = &outcome->changes.items[i];
     qsort(work.steps, count, sizeof *work.steps, compare_steps);
     bool failed =
-        unpack(outcome->out, &budget, &out, err) || unpack(outcome->errors, &budget, &errors, err);
+        unpack(&work, outcome->out, &out, err) || unpack(&work, outcome->errors, &errors, err);
     for (struct step *step = work.steps; !failed && step < work.steps + count; step++)
         failed =
-            unpack(step->change->content, &budget, &step->content, err) || check(&work, step, err);
+            unpack(&work, step->change->content, &step->content, err) || check(&work, step, err);
     bool has_begun = !failed;
     /* Messages come first, as from a compiler, so that SIGPIPE leaves no fresh object. What a
      * failed write means is for the compiler to show. */
-    failed = failed || file_write_fd(STDOUT_FILENO, buf_span(&out), err) ||
-             file_write_fd(STDERR_FILENO, buf_span(&errors), err) ||
-             make_changes(outcome, &work, err);
+    failed = failed || write_content(STDOUT_FILENO, &out, err) ||
+             write_content(STDERR_FILENO, &errors, err) || make_changes(outcome, &work, err);
     bool is_in_part = failed && has_begun && (out.size || errors.size || left_traces(&work));
     for (size_t i = 0; i < count; i++) {
-        buf_free(&work.steps[i].content);
+        buf_free(&work.steps[i].content.held);
         free(work.steps[i].aside);
     }
     free(work.steps);
     table_free(&work.removed, NULL);
     table_free(&work.made, NULL);
-    buf_free(&out);
-    buf_free(&errors);
+    buf_free(&out.held);
+    buf_free(&errors.held);
     return is_in_part ? OUTCOME_IN_PART : -failed;
 }

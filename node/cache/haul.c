@@ -100,7 +100,8 @@ int haul_receive(struct exchange *exchange, struct haul *haul, const wire_value 
         return -1;
     if (!haul->expected) {
         haul->expected = size;
-        haul->discards = !reserve(exchange, size);
+        haul->discards = !fits(exchange, size) || !buf_try_reserve(&haul->incoming, size, NULL) ||
+                         !reserve(exchange, size);
     }
     if (!haul->discards)
         buf_append(&haul->incoming, data.data, data.size);

@@ -13,6 +13,7 @@
 #include "node/cli/commands.h"
 #include "node/cli/each_view.h"
 #include "node/control/client.h"
+#include "node/control/payload.h"
 #include "node/control/protocol.h"
 #include "node/control/report.h"
 #include "node/host/units.h"
@@ -110,7 +111,7 @@ static int unpack(struct span block, struct buf *out, struct err *err)
     return block.size ? decompress_block(block, LIMIT_RESULT, out, err) : 0;
 }
 
-static void take_answer(const wire_value *answer, struct visit *visit)
+static void take_answer(const wire_value *answer, int file_fd, struct visit *visit)
 {
     struct wire_doc doc;
     struct outcome outcome = {0};
@@ -118,8 +119,12 @@ static void take_answer(const wire_value *answer, struct visit *visit)
         wire_text(answer, "reason", visit->why.text, sizeof visit->why.text);
         return;
     }
-    if (wire_parse(&doc, wire_bytes(answer, "outcome"), &visit->why))
+    struct payload payload;
+    if (payload_open(&payload, answer, "outcome", file_fd, &visit->why) ||
+        wire_parse(&doc, payload.bytes, &visit->why)) {
+        payload_close(&payload);
         return;
+    }
     if (!outcome_read(&outcome, &doc.root, &visit->why) &&
         !unpack(outcome.out, &visit->out, &visit->why) &&
         !unpack(outcome.errors, &visit->errors, &visit->why)) {
@@ -128,6 +133,7 @@ static void take_answer(const wire_value *answer, struct visit *visit)
     }
     outcome_free(&outcome);
     wire_doc_free(&doc);
+    payload_close(&payload);
 }
 
 static int await_bytes(int fd, uint64_t deadline_ms, struct err *err)
@@ -145,18 +151,21 @@ static void collect(int fd, uint64_t deadline_ms, struct visit *visit)
 {
     struct buf bytes = {0};
     struct wire_doc answer;
+    int file_fd = -1;
     for (bool is_waiting = true; is_waiting && !await_bytes(fd, deadline_ms, &visit->why);) {
-        if (frame_receive(fd, CONTROL_REPLY_LIMIT, &bytes, &visit->why) ||
+        if (frame_receive_with_fd(fd, CONTROL_REPLY_LIMIT, &bytes, &file_fd, &visit->why) ||
             wire_parse(&answer, buf_span(&bytes), &visit->why)) {
             err_wrap(&visit->why, "lost this PC's node");
             break;
         }
         is_waiting = wire_type(&answer.root) == CONTROL_WAIT;
         if (!is_waiting)
-            take_answer(&answer.root, visit);
+            take_answer(&answer.root, file_fd, visit);
         wire_doc_free(&answer);
     }
     buf_free(&bytes);
+    if (file_fd >= 0)
+        close(file_fd);
     close(fd);
 }
 

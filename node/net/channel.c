@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/frame.h"
+#include "base/socket.h"
 #include "node/net/outbox.h"
 #include "node/net/session.h"
 #include "node/net/tcp.h"
@@ -40,6 +41,7 @@ struct channel {
     struct buf incoming;  /* the start of a frame */
     struct outbox frames; /* what channel_send was given */
     struct outbox sealed; /* TLS records */
+    int attached_fd;      /* goes with the next write; or -1 */
     char *failure;        /* found inside a channel_ call, and reported from the loop */
 
     bool is_open;      /* frames may pass */
@@ -74,6 +76,13 @@ static void on_handle_closed(uv_handle_t *handle)
     free(channel);
 }
 
+static void drop_attached(struct channel *channel)
+{
+    if (channel->attached_fd >= 0)
+        close(channel->attached_fd);
+    channel->attached_fd = -1;
+}
+
 static void end(struct channel *channel, const char *why)
 {
     if (channel->is_dead)
@@ -85,6 +94,7 @@ static void end(struct channel *channel, const char *why)
         uv_close((uv_handle_t *)&channel->poll, on_handle_closed);
     if (channel->fd >= 0)
         close(channel->fd);
+    drop_attached(channel);
     if (channel->callbacks->closed)
         channel->callbacks->closed(channel->context, why);
 }
@@ -281,9 +291,10 @@ static int write_once(struct channel *channel, struct err *err)
     if (!outbox_size(outbox))
         return 0;
     struct span bytes = outbox_front(outbox, SIZE_MAX);
-    ssize_t sent = send(channel->fd, bytes.data, bytes.size, MSG_NOSIGNAL);
+    ssize_t sent = socket_send(channel->fd, bytes.data, bytes.size, 0, channel->attached_fd);
     if (sent < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : err_set(err, "%s", strerror(errno));
+    drop_attached(channel);
     outbox_take(outbox, (size_t)sent);
     traffic.out += channel->session ? (size_t)sent : 0;
     if (channel->is_closing)
@@ -351,6 +362,7 @@ static struct channel *create(uv_loop_t *loop, int socket_fd, size_t frame_limit
 {
     struct channel *channel = mem_new(sizeof *channel);
     channel->fd = socket_fd;
+    channel->attached_fd = -1;
     channel->frame_limit = frame_limit;
     channel->callbacks = &no_callbacks;
     channel->last_heard = uv_now(loop);
@@ -440,6 +452,16 @@ void channel_send(struct channel *channel, struct span message)
         channel->owes_drained = true;
         uv_idle_start(&channel->soon, on_soon);
     }
+}
+
+void channel_attach(struct channel *channel, int fd)
+{
+    if (fd < 0 || channel->is_dead)
+        return;
+    drop_attached(channel);
+    channel->attached_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (channel->attached_fd < 0)
+        end_soon(channel, strerror(errno));
 }
 
 void channel_push(struct channel *channel)

@@ -1,5 +1,6 @@
 #include "node/origin/delivery.h"
 
+#include "node/control/payload.h"
 #include "node/control/protocol.h"
 #include "node/send.h"
 
@@ -12,6 +13,6 @@ void delivery_send(const struct request *request, const struct delivery *deliver
     wire_put_bool(&out, "ahead", delivery->was_ahead);
     if (delivery->where == ENTRY_LOCAL)
         wire_put_text(&out, "reason", reason_of(REASON_COMPILED_AHEAD).text);
-    wire_put_bytes(&out, "outcome", delivery->outcome);
+    channel_attach(request->wrapper, payload_put(&out, "outcome", delivery->outcome));
     send_and_free(request->wrapper, &message);
 }

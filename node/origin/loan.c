@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
+#include "node/origin/request.h"
 #include "node/origin/result.h"
 #include "node/origin/upload_referral.h"
 #include "node/peer_protocol.h"
@@ -146,6 +147,17 @@ static void on_fetch(struct loan *loan, const wire_value *message)
     on_drained(loan);
 }
 
+/* The lender is not to blame, and another's result would not fit either. */
+static void decline_result(struct loan *loan, struct lease *lease, const struct err *why)
+{
+    struct request *request = lease->job->owner;
+    buf_free(&loan->parts);
+    logbook_lease_ended(lease, FATE_REFUSED);
+    dispatch_end_lease(&loan->origin->dispatch, uv_now(loan->origin->loop), lease, LEASE_FINISHED);
+    request_send_home(request,
+                      reason_format(REASON_DISK, "%s: %s", reason_of(REASON_DISK).text, why->text));
+}
+
 /* `lease` is NULL if it was cancelled while this was on its way. */
 static void on_result(struct loan *loan, struct lease *lease, const wire_value *message)
 {
@@ -156,11 +168,15 @@ static void on_result(struct loan *loan, struct lease *lease, const wire_value *
         return;
     }
     if (lease && (is_part || loan->parts.size)) {
-        buf_append(&loan->parts, outcome.data, outcome.size);
+        struct err err;
+        if (buf_try_append(&loan->parts, outcome, &err)) {
+            decline_result(loan, lease, &err);
+            return;
+        }
+        if (is_part)
+            return;
         outcome = buf_span(&loan->parts);
     }
-    if (is_part)
-        return;
     if (lease && !abroad_hear(loan, lease, message))
         result_judge(loan, lease, message, outcome);
     buf_free(&loan->parts);

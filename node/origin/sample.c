@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/control/payload.h"
 #include "node/control/protocol.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
@@ -91,7 +92,7 @@ bool sample_draw(struct request *request, const struct candidate *result)
     if (result->lender)
         sample->lender = *result->lender;
     if (list_changed(&request->plan, result->outcome, &changed))
-        buf_append(&sample->outcome, result->outcome.data, result->outcome.size);
+        buf_try_append(&sample->outcome, result->outcome, NULL);
     keep_inputs(request, result->seen, &changed);
     strings_free(&changed);
 
@@ -110,7 +111,7 @@ bool sample_ask(struct request *request, struct wire_out *message)
     struct sample *sample = &request->sample;
     if (!sample->outcome.size)
         return false;
-    wire_put_bytes(message, "compare", buf_span(&sample->outcome));
+    channel_attach(request->wrapper, payload_put(message, "compare", buf_span(&sample->outcome)));
     wire_put_strings(message, "outputs", &request->plan.outputs);
     buf_free(&sample->outcome);
     return true;

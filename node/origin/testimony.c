@@ -58,11 +58,11 @@ void testimony_hear(struct request *request, const wire_value *message)
     struct span part = wire_bytes(message, "part");
     uint64_t type = wire_type(message);
     if (!request_is_at_home(request) ||
-        testimony->parts.size + part.size > CONTROL_TESTIMONY_LIMIT) {
+        testimony->parts.size + part.size > CONTROL_TESTIMONY_LIMIT ||
+        buf_try_append(&testimony->parts, part, NULL)) {
         request_free(request);
         return;
     }
-    buf_append(&testimony->parts, part.data, part.size);
     if (type == CONTROL_PART)
         return;
     struct buf whole = testimony->parts;

@@ -15,12 +15,15 @@
 /* Or two runs that record the time in seconds would agree, against an honest peer. */
 #define CLOCK_TICK_US 1100000
 
-void comparison_read(struct comparison *comparison, const wire_value *answer)
+void comparison_read(struct comparison *comparison, const wire_value *answer, int file_fd)
 {
-    struct span outcome = wire_bytes(answer, "compare");
-    if (!outcome.size)
+    struct payload *outcome = &comparison->outcome;
+    if (payload_open(outcome, answer, "compare", file_fd, NULL) || !outcome->bytes.size)
         return;
-    buf_append(&comparison->outcome, outcome.data, outcome.size);
+    if (!outcome->mapping) {
+        buf_append(&comparison->copy, outcome->bytes.data, outcome->bytes.size);
+        outcome->bytes = buf_span(&comparison->copy);
+    }
     wire_strings(answer, "outputs", &comparison->outputs, LIMIT_CHANGES);
 }
 
@@ -43,19 +46,26 @@ static enum presence_of_file hash_path(const char *path, struct hash *out)
     return is_read ? FILE_HASHED : FILE_UNREADABLE;
 }
 
+static int add_to_hash(void *hasher, struct span piece, struct err *err)
+{
+    (void)err;
+    hasher_add(hasher, piece);
+    return 0;
+}
+
 /* What cannot be read here is not held against the peer. */
 static bool is_on_disk(const struct change *change)
 {
     struct hash found;
-    struct buf content = {0};
+    struct hasher hasher;
+    hasher_start(&hasher);
     enum presence_of_file presence = hash_path(change->path, &found);
     if (presence != FILE_HASHED)
         return presence == FILE_UNREADABLE || change->kind == CHANGE_UNLINK;
-    bool is_sound =
-        change->kind != CHANGE_UNLINK &&
-        (!change->content.size || !decompress_block(change->content, LIMIT_FILE, &content, NULL));
-    struct hash claimed = hash_bytes(buf_span(&content));
-    buf_free(&content);
+    bool is_sound = change->kind != CHANGE_UNLINK &&
+                    (!change->content.size ||
+                     !decompress_stream(change->content, LIMIT_FILE, add_to_hash, &hasher, NULL));
+    struct hash claimed = hasher_finish(&hasher);
     return is_sound && hash_equal(&found, &claimed);
 }
 
@@ -159,7 +169,7 @@ int comparison_run(struct comparison *comparison, int node_fd, const char *path,
     for (size_t i = 0; i < comparison->outputs.count; i++)
         if (access(comparison->outputs.items[i], F_OK))
             strings_add(&fresh, comparison->outputs.items[i]);
-    if (!crypto_start(NULL) && !wire_parse(&doc, buf_span(&comparison->outcome), NULL)) {
+    if (!crypto_start(NULL) && !wire_parse(&doc, comparison->outcome.bytes, NULL)) {
         if (!outcome_read(&outcome, &doc.root, NULL))
             status = run_and_compare(&outcome, &fresh, node_fd, path, argv, ended);
         outcome_free(&outcome);
@@ -167,6 +177,7 @@ int comparison_run(struct comparison *comparison, int node_fd, const char *path,
     }
     strings_free(&fresh);
     strings_free(&comparison->outputs);
-    buf_free(&comparison->outcome);
+    payload_close(&comparison->outcome);
+    buf_free(&comparison->copy);
     return status;
 }

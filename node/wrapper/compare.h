@@ -1,17 +1,18 @@
 /* Running a command at home to check a peer's result for it. */
 #pragma once
 
-#include "base/wire.h"
+#include "node/control/payload.h"
 #include "node/wrapper/child.h"
 
 /* Zero it to start. */
 struct comparison {
-    struct buf outcome;     /* the peer's; empty if there is nothing to compare */
+    struct payload outcome; /* the peer's; empty if there is nothing to compare */
+    struct buf copy;        /* of an outcome that came inside the message */
     struct strings outputs; /* those that the command names */
 };
 
-/* From a CONTROL_GO_HOME. */
-void comparison_read(struct comparison *comparison, const wire_value *answer);
+/* From a CONTROL_GO_HOME, and the descriptor that came with it. */
+void comparison_read(struct comparison *comparison, const wire_value *answer, int file_fd);
 /* Runs the command and, if its files are not the peer's, runs it again in silence; tells the node
  * what it found. On failure the command is yet to be run plainly. Frees the comparison. */
 int comparison_run(struct comparison *comparison, int node_fd, const char *path, char **argv,

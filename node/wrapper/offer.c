@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "node/control/client.h"
+#include "node/control/payload.h"
 #include "node/control/protocol.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/guest_node.h"
@@ -25,6 +26,13 @@
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
 #define STATUS_HALF_APPLIED 125
 #define BUSY_LIMIT_MS (5 * 60 * 1000)
+
+/* The node's latest message. */
+struct answer {
+    struct buf *bytes;
+    struct wire_doc doc;
+    int file_fd; /* see payload.h */
+};
 
 static struct strings borrow_strings(char **items)
 {
@@ -169,54 +177,52 @@ static int await_node(int fd, uint32_t promised_ms, struct err *err)
     return err_system(err, "receive");
 }
 
-static int await_answer(int fd, struct buf *bytes, struct wire_doc *answer, struct err *err)
+static int await_answer(int fd, struct answer *answer, struct err *err)
 {
     for (uint32_t promised_ms = 0;;) {
         if (await_node(fd, promised_ms, err) ||
-            frame_receive(fd, CONTROL_REPLY_LIMIT, bytes, err) ||
-            wire_parse(answer, buf_span(bytes), err))
+            frame_receive_with_fd(fd, CONTROL_REPLY_LIMIT, answer->bytes, &answer->file_fd, err) ||
+            wire_parse(&answer->doc, buf_span(answer->bytes), err))
             return -1;
-        uint64_t type = wire_type(&answer->root);
+        uint64_t type = wire_type(&answer->doc.root);
         if (type == CONTROL_DONE || type == CONTROL_GO_HOME || type == CONTROL_ERROR)
             return 0;
-        promised_ms = MIN_OF(wire_u32(&answer->root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
-        wire_doc_free(answer);
+        promised_ms = MIN_OF(wire_u32(&answer->doc.root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
+        wire_doc_free(&answer->doc);
     }
 }
 
 /* With no peer to do it, the cache may want the preprocessor's output before the compile. */
-static int await_last_answer(int fd, const char *program, struct buf *bytes,
-                             struct wire_doc *answer, struct err *err)
+static int await_last_answer(int fd, const char *program, struct answer *answer, struct err *err)
 {
     struct strings words = {0};
-    if (await_answer(fd, bytes, answer, err))
+    if (await_answer(fd, answer, err))
         return -1;
     bool failed = false;
-    if (wire_strings(&answer->root, "preprocess", &words, LIMIT_ARGUMENTS) && words.count) {
-        wire_doc_free(answer);
-        failed = testify_sketch(fd, program, &words, err) || await_answer(fd, bytes, answer, err);
+    if (wire_strings(&answer->doc.root, "preprocess", &words, LIMIT_ARGUMENTS) && words.count) {
+        wire_doc_free(&answer->doc);
+        failed = testify_sketch(fd, program, &words, err) || await_answer(fd, answer, err);
     }
     strings_free(&words);
     return failed ? -1 : 0;
 }
 
-/* `bytes` holds the request, and then the answer. */
-static int ask(int fd, const char *program, struct buf *bytes, struct wire_doc *answer,
-               struct err *err)
+/* The answer's bytes hold the request at first. */
+static int ask(int fd, const char *program, struct answer *answer, struct err *err)
 {
-    if (!limit_silence(fd, err) && !frame_send(fd, buf_span(bytes), err) &&
-        !await_last_answer(fd, program, bytes, answer, err))
+    if (!limit_silence(fd, err) && !frame_send(fd, buf_span(answer->bytes), err) &&
+        !await_last_answer(fd, program, answer, err))
         return 0;
     if (err->number == EAGAIN)
         return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
     return err_wrap(err, "lost the node");
 }
 
-static int apply(const wire_value *answer, struct record *record, struct err *err)
+static int apply(struct span bytes, struct record *record, struct err *err)
 {
     struct wire_doc doc;
     struct outcome outcome;
-    if (wire_parse(&doc, wire_bytes(answer, "outcome"), err))
+    if (wire_parse(&doc, bytes, err))
         return -1;
     int status = outcome_read(&outcome, &doc.root, err);
     if (!status) {
@@ -229,7 +235,7 @@ static int apply(const wire_value *answer, struct record *record, struct err *er
     return status;
 }
 
-static int obey(const wire_value *answer, struct record *record, struct err *err)
+static int obey(const wire_value *answer, int file_fd, struct record *record, struct err *err)
 {
     if (wire_type(answer) != CONTROL_DONE) {
         char reason[LIMIT_REASON];
@@ -237,7 +243,11 @@ static int obey(const wire_value *answer, struct record *record, struct err *err
         wire_text(answer, "reason", reason, sizeof reason);
         return err_set(err, "%s", reason[0] ? reason : "the node sent it home");
     }
-    if (apply(answer, record, err))
+    struct payload outcome;
+    bool failed = payload_open(&outcome, answer, "outcome", file_fd, err) ||
+                  apply(outcome.bytes, record, err);
+    payload_close(&outcome);
+    if (failed)
         return err_wrap(err, "the result could not be applied");
     wire_text(answer, "node", record->node, sizeof record->node);
     record->was_ahead = wire_bool(answer, "ahead");
@@ -251,23 +261,29 @@ static int obey(const wire_value *answer, struct record *record, struct err *err
 static int offer(const char *program, struct buf *bytes, struct record *record, int *watcher_fd,
                  struct err *err)
 {
-    struct wire_doc answer;
+    struct answer answer = {.bytes = bytes, .file_fd = -1};
     int fd = control_connect(err);
     /* A node would inherit this command's limits. */
     if (fd < 0 && err->number == ENOENT && guest_node_is_possible() && !reason_to_stay_home())
         fd = guest_node_connect(err);
     if (fd < 0)
         return -1;
-    if (ask(fd, program, bytes, &answer, err)) {
+    int status = ask(fd, program, &answer, err);
+    if (status) {
         close(fd);
-        return -1;
+    } else {
+        /* The connection stays open until exec or exit, as the core that it was given stays taken.
+         */
+        const wire_value *message = &answer.doc.root;
+        status = obey(message, answer.file_fd, record, err);
+        record->node_fd = fd;
+        comparison_read(&record->comparison, message, answer.file_fd);
+        *watcher_fd =
+            wire_bool(message, "watch") || record->comparison.outcome.bytes.size ? fd : -1;
+        wire_doc_free(&answer.doc);
     }
-    /* The connection stays open until exec or exit, as the core that it was given stays taken. */
-    int status = obey(&answer.root, record, err);
-    record->node_fd = fd;
-    comparison_read(&record->comparison, &answer.root);
-    *watcher_fd = wire_bool(&answer.root, "watch") || record->comparison.outcome.size ? fd : -1;
-    wire_doc_free(&answer);
+    if (answer.file_fd >= 0)
+        close(answer.file_fd);
     return status;
 }
 

@@ -4,7 +4,9 @@
 #include <sys/wait.h>
 
 #include "base/frame.h"
+#include "base/spill.h"
 #include "node/control/protocol.h"
+#include "node/host/folders.h"
 #include "node/wrapper/watch.h"
 
 static int send_in_parts(int fd, unsigned type, struct span body, struct err *err)
@@ -24,11 +26,19 @@ static int send_in_parts(int fd, unsigned type, struct span body, struct err *er
     return status;
 }
 
+static void enable_spill(void)
+{
+    struct folders folders;
+    if (!folders_find_local(&folders, NULL))
+        spill_set_folder(folders.local);
+}
+
 int testify_sketch(int node_fd, const char *path, const struct strings *argv, struct err *err)
 {
     struct watched watched = {0};
     struct buf body = {0};
 
+    enable_spill();
     bool has_run = !watch_command(path, argv->items, true, &watched, NULL);
     if (has_run && WIFSIGNALED(watched.child.wait_status))
         exit(child_end_alike(&watched.child));
@@ -50,6 +60,7 @@ int testify_run(int node_fd, const char *path, char **argv, struct child *ended)
 {
     struct watched watched = {0};
     struct buf outcome = {0}, body = {0};
+    enable_spill();
     if (watch_command(path, argv, false, &watched, NULL))
         return -1;
     *ended = watched.child;

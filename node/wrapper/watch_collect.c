@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/compress.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/outcome.h"
 
@@ -21,13 +20,20 @@ struct collection {
     mode_t umask;
 };
 
+static bool take_room(struct collection *collection, size_t size, const char *what)
+{
+    if (size > collection->room) {
+        trace_spoil(collection->trace, "%s is too large to keep", what);
+        return false;
+    }
+    collection->room -= size;
+    return true;
+}
+
 static struct span pack(struct collection *collection, struct span bytes, const char *what)
 {
     struct buf block = {0};
-    if (bytes.size > collection->room) {
-        trace_spoil(collection->trace, "%s is too large to keep", what);
-    } else if (bytes.size) {
-        collection->room -= bytes.size;
+    if (bytes.size && take_room(collection, bytes.size, what)) {
         compress_block(bytes, COMPRESS_FAST, &block);
         VEC_PUSH(collection->blocks, block);
     }
@@ -37,23 +43,23 @@ static struct span pack(struct collection *collection, struct span bytes, const 
 static struct span pack_file(struct collection *collection, const char *path,
                              const struct stat *expected)
 {
-    struct buf bytes = {0};
+    struct buf block = {0};
     struct stat after;
-    if ((size_t)expected->st_size > collection->room) {
-        trace_spoil(collection->trace, "%s is too large to keep", path);
-        return buf_span(&bytes);
-    }
-    buf_reserve(&bytes, (size_t)expected->st_size + 16 * KIB);
+    struct err err;
+    size_t size = (size_t)expected->st_size;
+    if (!take_room(collection, size, path))
+        return buf_span(&block);
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || file_read_fd(fd, collection->room, &bytes, NULL) || fstat(fd, &after) ||
-        after.st_ino != expected->st_ino || (size_t)expected->st_size != bytes.size ||
-        clock_nanoseconds(after.st_ctim) != clock_nanoseconds(expected->st_ctim))
+    if (fd >= 0 && size && compress_fd(fd, size, COMPRESS_FAST, &block, &err))
+        trace_spoil(collection->trace, "%s cannot be kept: %s", path, err.text);
+    else if (fd < 0 || fstat(fd, &after) || after.st_ino != expected->st_ino ||
+             after.st_size != expected->st_size ||
+             clock_nanoseconds(after.st_ctim) != clock_nanoseconds(expected->st_ctim))
         trace_spoil(collection->trace, "%s cannot be read back as it was written", path);
     if (fd >= 0)
         close(fd);
-    struct span block = pack(collection, buf_span(&bytes), path);
-    buf_free(&bytes);
-    return block;
+    VEC_PUSH(collection->blocks, block);
+    return buf_span(&block);
 }
 
 /* NULL if its folder cannot be found. */
@@ -128,6 +134,10 @@ void watch_collect(struct watched *watched, size_t most, struct buf *outcome)
     for (size_t i = 0; !trace->flaw[0] && i < trace->probes.count; i++)
         if (trace->probes.items[i]->uses & PROBE_WRITE)
             collect_file(&collection, trace->probes.items[i]);
+    struct err err;
+    if (!trace->flaw[0] &&
+        !buf_try_reserve(outcome, outcome_packed_size(&collection.outcome), &err))
+        trace_spoil(trace, "its result cannot be kept: %s", err.text);
     if (!trace->flaw[0]) {
         struct wire_out out = wire_begin(outcome);
         outcome_write(&collection.outcome, &out);

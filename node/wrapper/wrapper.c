@@ -32,7 +32,7 @@ static int run_at_home(const char *path, struct record *record, int watcher_fd, 
     struct child child;
     setenv(ENV_INSIDE, "1", 1);
     bool is_watched =
-        record->comparison.outcome.size
+        record->comparison.outcome.bytes.size
             ? !comparison_run(&record->comparison, watcher_fd, path, record->argv, &child)
             : watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
     if (!is_watched && (!record_log_path() || child_start(&child, path, record->argv, false, NULL)))

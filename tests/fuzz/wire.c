@@ -60,6 +60,7 @@ static bool run_block(struct span input, struct buf *again)
     struct buf bytes = {0};
     bool is_accepted = !decompress_block(input, 64 * KIB, &bytes, NULL);
     assert(bytes.size <= 64 * KIB);
+    decompress_stream(input, 64 * KIB, NULL, NULL, NULL);
     if (is_accepted)
         compress_block(buf_span(&bytes), COMPRESS_FAST, again);
     buf_free(&bytes);

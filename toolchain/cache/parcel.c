@@ -92,10 +92,10 @@ static void encipher(struct span plain, const struct hash *secret, const struct 
 static bool decipher(struct span sealed, const struct hash *secret, struct buf *out)
 {
     struct hash key = derive_plainly(secret, "mesh cache cipher");
-    if (sealed.size <= NONCE_SIZE + TAG_SIZE ||
+    if (sealed.size <= NONCE_SIZE + TAG_SIZE || !buf_try_reserve(out, sealed.size, NULL) ||
         crypto_aead_xchacha20poly1305_ietf_decrypt(
-            buf_reserve(out, sealed.size), NULL, NULL, sealed.data + NONCE_SIZE,
-            sealed.size - NONCE_SIZE, NULL, 0, sealed.data, key.bytes))
+            out->data + out->size, NULL, NULL, sealed.data + NONCE_SIZE, sealed.size - NONCE_SIZE,
+            NULL, 0, sealed.data, key.bytes))
         return false;
     out->size += sealed.size - NONCE_SIZE - TAG_SIZE;
     return true;
@@ -107,12 +107,17 @@ bool parcel_seal(const struct label *label, const char *root, struct span outcom
     if (outcome.size > LIMIT_CACHED - 2 * (size_t)LIMIT_PATH ||
         label->manifest.size > LIMIT_MANIFEST - KIB)
         return false;
+    struct buf plain = {0};
+    if (!buf_try_reserve(&plain, outcome.size, NULL) ||
+        !buf_try_reserve(bytes, label->manifest.size + outcome.size, NULL)) {
+        buf_free(&plain);
+        return false;
+    }
     /* Its nonce comes from its text, so that equal manifests are stored once. */
     struct hash nonce = derive(&label->key, "mesh cache nonce", buf_span(&label->manifest));
     encipher(buf_span(&label->manifest), &label->key, &nonce, bytes);
     size_t manifest_size = bytes->size;
 
-    struct buf plain = {0};
     struct wire_out out = wire_begin(&plain);
     wire_put_uint(&out, "v", PARCEL_VERSION);
     wire_put_text(&out, "root", root);
@@ -197,6 +202,8 @@ static int unpack(const wire_value *parcel, const struct reading *reading,
     int status = outcome_read(&outcome, &doc.root, err);
     if (!status && !refit(&outcome, reading, kinds, &move))
         status = err_set(err, "the result cannot be moved to this folder");
+    if (!status && !buf_try_reserve(out, outcome_packed_size(&outcome), err))
+        status = -1;
     if (!status) {
         struct wire_out message = wire_begin(out);
         outcome_write(&outcome, &message);

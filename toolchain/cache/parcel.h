@@ -26,7 +26,7 @@ struct hash parcel_key(const struct hash *recipe_key);
 struct hash parcel_id(const struct hash *unlock);
 
 /* Fills in `entry`, which borrows from `bytes`. `outcome` is a message for outcome_read, from a run
- * in `root`. False if it is too large. */
+ * in `root`. False if it is too large, or the disk too full. */
 bool parcel_seal(const struct label *label, const char *root, struct span outcome,
                  struct buf *bytes, struct cached *entry);
 

@@ -92,9 +92,9 @@ bool vault_fetch_signed(struct vault *vault, const struct hash *key, const struc
         !load(vault, key, id, VAULT_SHARED, true, &storage, &record))
         return false;
     *signer = record.entry.signer;
-    buf_append(sealed, record.entry.sealed.data, record.entry.sealed.size);
+    bool is_copied = !buf_try_append(sealed, record.entry.sealed, NULL);
     buf_free(&storage);
-    return true;
+    return is_copied;
 }
 
 bool vault_read_shared(struct vault *vault, const struct hash *key, const struct hash *id,

@@ -55,14 +55,14 @@ bool vault_file_read(const struct vault *vault, const char *name, size_t most, s
     int fd = open_to_read(vault, name);
     if (fd < 0)
         return false;
-    bool is_read =
-        !fstat(fd, &about) && S_ISREG(about.st_mode) && about.st_size > 0 &&
-        (uint64_t)about.st_size <= most &&
-        read(fd, buf_reserve(out, (size_t)about.st_size), (size_t)about.st_size) == about.st_size;
+    bool is_sound = !fstat(fd, &about) && S_ISREG(about.st_mode) && about.st_size > 0 &&
+                    (uint64_t)about.st_size <= most;
+    uint8_t *room = is_sound ? buf_try_reserve(out, (size_t)about.st_size, NULL) : NULL;
+    bool is_read = room && read(fd, room, (size_t)about.st_size) == about.st_size;
     close(fd);
     if (is_read)
         out->size = (size_t)about.st_size;
-    else
+    else if (room || !is_sound)
         vault_file_remove(vault, name);
     return is_read;
 }

@@ -25,7 +25,9 @@ static bool has_hash(struct span bytes, const struct hash *wanted)
 bool vault_record_make(struct vault_record *record, const struct cached *entry,
                        const struct identity *publisher, struct buf *storage)
 {
-    if (entry->manifest.size > LIMIT_MANIFEST || entry->sealed.size > LIMIT_CACHED)
+    if (entry->manifest.size > LIMIT_MANIFEST || entry->sealed.size > LIMIT_CACHED ||
+        !buf_try_reserve(storage, sizeof record->header + entry->manifest.size + entry->sealed.size,
+                         NULL))
         return false;
     struct vault_header header = {.signed_part = {entry->key, entry->id,
                                                   hash_bytes(entry->manifest),
@@ -39,7 +41,6 @@ bool vault_record_make(struct vault_record *record, const struct cached *entry,
         header.signature = identity_sign(publisher, PURPOSE, signed_part(&header));
     }
     header.check = hash_bytes(checked_part(&header));
-    buf_reserve(storage, sizeof header + entry->manifest.size + entry->sealed.size);
     buf_append(storage, &header, sizeof header);
     buf_append(storage, entry->manifest.data, entry->manifest.size);
     buf_append(storage, entry->sealed.data, entry->sealed.size);

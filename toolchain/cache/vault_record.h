@@ -24,7 +24,7 @@ struct vault_record {
     struct span bytes;
 };
 
-/* Fills the empty `storage`. `publisher` may be NULL. False if the entry is too large. */
+/* Fills the empty `storage`. `publisher` may be NULL. False if there is no room for it. */
 bool vault_record_make(struct vault_record *record, const struct cached *entry,
                        const struct identity *publisher, struct buf *storage);
 /* Checks the version and every hash, but not the signature. */

@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/compress.h"
-#include "base/file.h"
 #include "toolchain/outcome.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/folders.h"
@@ -23,21 +22,17 @@ struct collection {
 static int pack(struct collection *collection, int fd, off_t from, const char *what,
                 struct span *out)
 {
-    struct buf bytes = {0}, block = {0};
+    struct buf block = {0};
     struct stat status;
     bool was_read = !fstat(fd, &status) && (size_t)status.st_size <= collection->room &&
                     lseek(fd, from, SEEK_SET) == from;
-    if (was_read && status.st_size) {
-        buf_reserve(&bytes, (size_t)status.st_size + 16 * KIB);
-        was_read = !file_read_fd(fd, collection->room, &bytes, NULL);
-    }
-    if (was_read && bytes.size) {
-        collection->room -= bytes.size;
-        compress_block(buf_span(&bytes), COMPRESS_FAST, &block);
+    if (was_read && status.st_size > from) {
+        size_t size = (size_t)(status.st_size - from);
+        collection->room -= size;
+        was_read = !compress_fd(fd, size, COMPRESS_FAST, &block, NULL);
         VEC_PUSH(collection->blocks, block);
     }
     *out = buf_span(&block);
-    buf_free(&bytes);
     return was_read ? 0 : run_unfit(collection->sandbox, "%s is too large to send home", what);
 }
 

@@ -198,6 +198,19 @@ static void malformed_results_are_refused(void **state)
     assert_fails_silently();
 }
 
+static void damage_late_in_large_content_changes_nothing(void **state)
+{
+    (void)state;
+    static uint8_t zeros[8 << 20];
+    struct buf large = {0};
+    compress_block(span_of(zeros, sizeof zeros), COMPRESS_FAST, &large);
+    add(CHANGE_CREATE, "work/large.o");
+    outcome.changes.items[0].content = span_of(large.data, large.size - 1);
+    assert_fails_silently();
+    assert_int_equal(access(plan_fixture_path("work/large.o"), F_OK), -1);
+    buf_free(&large);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +223,7 @@ int main(void)
         TEST(a_folder_goes_only_with_all_that_it_holds),
         TEST(a_late_failure_puts_everything_back),
         TEST(damaged_content_changes_nothing),
+        TEST(damage_late_in_large_content_changes_nothing),
         TEST(malformed_results_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
