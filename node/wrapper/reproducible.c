@@ -5,25 +5,14 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "node/wrapper/names.h"
 #include "toolchain/command/inputs.h"
 
-/* By name where that tells, since reading the program takes longer than all the rest. */
-static bool is_gcc_or_clang(const char *program)
+/* By content: a name tells neither the version, nor which compiler a script would run. */
+static struct compiler identify(const char *program)
 {
-    char real[LIMIT_PATH];
-    if (!realpath(program, real))
-        return false;
-    const char *names[] = {path_name(program), path_name(real)};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (name_is_compiler(names[i]) &&
-            (strstr(names[i], "gcc") || strstr(names[i], "g++") || strstr(names[i], "clang")))
-            return true;
-    struct compiler_cache cache = {0};
-    bool is_known =
-        !strstr(names[0], "clang-cl") && compiler_identify(&cache, real).family != COMPILER_UNKNOWN;
-    compiler_cache_free(&cache);
-    return is_known;
+    static struct compiler_cache cache;
+    return strstr(path_name(program), "clang-cl") ? (struct compiler){0}
+                                                  : compiler_identify(&cache, program);
 }
 
 /* Headers count, so that a precompiled one is made as its users are. Probes read stdin. */
@@ -97,7 +86,8 @@ static char **with_map(const struct strings *argv, const char *root)
 char **reproducible_apply(const char *program, char **argv)
 {
     char cwd[LIMIT_PATH];
-    if (!getcwd(cwd, sizeof cwd) || cwd[0] != '/' || !is_gcc_or_clang(program))
+    struct compiler compiler = identify(program);
+    if (compiler.family == COMPILER_UNKNOWN || !getcwd(cwd, sizeof cwd) || cwd[0] != '/')
         return argv;
     struct task task = {.cwd = cwd, .argv = borrow(argv), .env = borrow(environ)};
     char *root = find_root(&task);
@@ -106,9 +96,9 @@ char **reproducible_apply(const char *program, char **argv)
     setenv("SOURCE_DATE_EPOCH", "0", 0);
     /* Debug information would name a link, which the map misses. A stale value means nothing to the
      * compiler, but a key cannot tell it from a link. */
-    if (getenv("PWD"))
+    if (compiler.has_file_prefix_map && getenv("PWD"))
         setenv("PWD", cwd, 1);
-    char **command = with_map(&task.argv, root);
+    char **command = compiler.has_file_prefix_map ? with_map(&task.argv, root) : argv;
     free(root);
     return command;
 }

@@ -10,11 +10,14 @@
 
 #include "base/clock.h"
 #include "base/limits.h"
+#include "toolchain/files/elf.h"
 
 #define CHUNK (256 * KIB)
 #define MOST_SCANNED (512 * MIB)
 #define MOST_HEADERS 256
 #define MOST_REMEMBERED 256
+#define FIRST_CLANG_WITH_FILE_PREFIX_MAP 10
+#define FIRST_CLANG_WITH_SOURCE_DATE_EPOCH 16
 
 /* The part of a program that holds its string constants. */
 struct constants {
@@ -28,9 +31,8 @@ static bool read_at(int fd, void *out, size_t size, uint64_t offset)
 }
 
 /* Reads rather than maps: a file that shrinks meanwhile must not kill the node. */
-static bool mentions(const struct constants *constants, const char *text)
+static bool contains(const struct constants *constants, const char *text, size_t length)
 {
-    size_t length = strlen(text);
     char *chunk = mem_resize(NULL, CHUNK + length, 1);
     bool found = false;
     for (uint64_t done = 0; !found && done < MIN_OF(constants->size, MOST_SCANNED); done += CHUNK) {
@@ -41,6 +43,18 @@ static bool mentions(const struct constants *constants, const char *text)
     }
     free(chunk);
     return found;
+}
+
+static bool mentions(const struct constants *constants, const char *text)
+{
+    return contains(constants, text, strlen(text));
+}
+
+/* gcc records how it was configured, which names options and variables of the compiler that built
+ * it. There a value follows the name. */
+static bool has_name(const struct constants *constants, const char *name)
+{
+    return contains(constants, name, strlen(name) + 1);
 }
 
 static bool read_section(int fd, const ElfW(Ehdr) * header, size_t index, ElfW(Shdr) * section)
@@ -91,6 +105,36 @@ static enum compiler_family family_of(const struct constants *constants)
     return family != COMPILER_UNKNOWN && mentions(constants, "CCACHE_") ? COMPILER_UNKNOWN : family;
 }
 
+/* A distribution's clang is a small driver. Its code is in a library that is named for the release,
+ * such as libclang-cpp.so.16. Returns 0 if there is no such library. */
+static unsigned long clang_library_version(int fd)
+{
+    struct strings needed = {0};
+    unsigned long version = 0;
+    elf_libraries(fd, &needed);
+    for (size_t i = 0; !version && i < needed.count; i++) {
+        const char *suffix = strstr(needed.items[i], ".so.");
+        char *end;
+        if (!suffix || !text_starts_with(needed.items[i], "libclang"))
+            continue;
+        version = strtoul(suffix + strlen(".so."), &end, 10);
+        /* A snapshot, such as 16git, may have only what the release before it had. */
+        version -= version && strstr(end, "git");
+    }
+    strings_free(&needed);
+    return version;
+}
+
+static void find_features(const struct constants *constants, struct compiler *compiler)
+{
+    unsigned long version =
+        compiler->family == COMPILER_CLANG ? clang_library_version(constants->fd) : 0;
+    compiler->obeys_source_date_epoch =
+        version >= FIRST_CLANG_WITH_SOURCE_DATE_EPOCH || has_name(constants, "SOURCE_DATE_EPOCH");
+    compiler->has_file_prefix_map =
+        version >= FIRST_CLANG_WITH_FILE_PREFIX_MAP || has_name(constants, "ffile-prefix-map=");
+}
+
 static struct compiler examine(int fd, uint64_t size)
 {
     struct compiler compiler = {0};
@@ -108,7 +152,7 @@ static struct compiler examine(int fd, uint64_t size)
         compiler.is_clang_scanner = mentions(&constants, "preprocess-dependency-directives") &&
                                     !mentions(&constants, "CCACHE_");
     else
-        compiler.obeys_source_date_epoch = mentions(&constants, "SOURCE_DATE_EPOCH");
+        find_features(&constants, &compiler);
     if (compiler.family == COMPILER_GCC) {
         compiler.names_temps_after_output = mentions(&constants, "dumpbase-ext");
         compiler.defaults_to_native_cpu = mentions(&constants, "--with-arch=native") ||

@@ -13,6 +13,7 @@ struct compiler {
     enum compiler_family family;
     bool uses_glibc; /* dynamically, so that it looks for a time-zone file whatever TZ says */
     bool obeys_source_date_epoch;
+    bool has_file_prefix_map;      /* as gcc has from version 8, and clang from 10 */
     bool names_temps_after_output; /* as gcc does from version 11 */
     bool defaults_to_native_cpu;
     bool is_clang_scanner; /* clang-scan-deps, which is of no family */
