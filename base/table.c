@@ -12,7 +12,7 @@ struct table_slot {
 };
 
 /* Seeded per process, since peers choose some of the keys. */
-static uint32_t hash_key(struct span key)
+uint32_t table_hash(struct span key)
 {
     static uint64_t seed;
     if (!seed) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -54,7 +54,7 @@ static void grow(struct table *table)
 
 void *table_get(const struct table *table, struct span key)
 {
-    struct table_slot *slot = table->count ? *find(table, key, hash_key(key)) : NULL;
+    struct table_slot *slot = table->count ? *find(table, key, table_hash(key)) : NULL;
     return slot ? slot->value : NULL;
 }
 
@@ -62,7 +62,7 @@ void *table_put(struct table *table, struct span key, void *value)
 {
     if (table->count >= table->bucket_count)
         grow(table);
-    uint32_t hash = hash_key(key);
+    uint32_t hash = table_hash(key);
     struct table_slot **link = find(table, key, hash);
     if (!*link) {
         *link = mem_new(sizeof **link + key.size);
@@ -81,7 +81,7 @@ void *table_remove(struct table *table, struct span key)
 {
     if (!table->count)
         return NULL;
-    struct table_slot **link = find(table, key, hash_key(key)), *slot = *link;
+    struct table_slot **link = find(table, key, table_hash(key)), *slot = *link;
     if (!slot)
         return NULL;
     void *value = slot->value;

@@ -11,6 +11,8 @@ struct table {
     size_t bucket_count, count;
 };
 
+/* Quick, and different in every process. */
+uint32_t table_hash(struct span key);
 void *table_get(const struct table *table, struct span key);
 /* `value` is not NULL. Returns the value that it replaces, if any. */
 void *table_put(struct table *table, struct span key, void *value);

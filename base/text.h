@@ -19,6 +19,8 @@ struct strings {
     size_t count, capacity;
 };
 
+/* A list over an array that ends with NULL, or over NULL. It must not be changed or freed. */
+struct strings strings_borrow(char **items);
 void strings_add(struct strings *list, const char *text);
 void strings_adopt(struct strings *list, char *text);
 bool strings_contain(const struct strings *list, const char *text);

@@ -22,15 +22,17 @@ enum peer_message {
     PEER_BEAT = 100,
 
     /* From the origin */
-    PEER_WAKE = 110,
-    PEER_TASK = 111,   /* "lease", "user", "expected_mb", "clock_is_fixed" and a task's fields */
-    PEER_NONE = 112,   /* "ahead" */
-    PEER_FACTS = 113,  /* "facts" */
-    PEER_ANSWER = 114, /* "lease" */
-    PEER_CHUNK = 115,  /* "id", "data", "last" */
-    PEER_CANCEL = 116, /* "lease" */
-    PEER_BUNDLE = 117, /* "ids", "sizes", "data" */
-    PEER_REFER = 118,  /* "id", "node" */
+    PEER_WAKE = 110, /* "speculative" */
+    /* "lease", "user", "expected_mb", "clock_is_fixed", "speculative" and a task's fields */
+    PEER_TASK = 111,
+    PEER_NONE = 112,    /* "ahead" */
+    PEER_FACTS = 113,   /* "facts" */
+    PEER_ANSWER = 114,  /* "lease" */
+    PEER_CHUNK = 115,   /* "id", "data", "last" */
+    PEER_CANCEL = 116,  /* "lease" */
+    PEER_BUNDLE = 117,  /* "ids", "sizes", "data" */
+    PEER_REFER = 118,   /* "id", "node" */
+    PEER_AWAITED = 119, /* "lease": that task is no longer speculative */
 
     /* From the lender */
     PEER_STEAL = 130,   /* "ahead", "cpu", "room_mb", "present" */
@@ -39,7 +41,7 @@ enum peer_message {
     PEER_FETCH = 133,   /* "ids", "bundles", "relays", "direct", "from" */
     PEER_PART = 134,    /* "lease", "outcome": the start of one that is too big for a message */
     PEER_RESULT = 135,  /* "lease", "ending", "reason", "read_clock", "seen", "outcome", "cpu_ms",
-                          "peak_kb", "signature" */
+                          "peak_kb", "signature", "blind_writes" */
     PEER_RETURN = 136,  /* "lease", "cause" */
 
     PEER_PROGRESS = 137, /* "lease", "cpu_ms" */

@@ -8,9 +8,14 @@
 #define RETRY_PATIENCE_MS 500
 #define OUTLIER_FACTOR 4
 
-bool choice_is_usable(const struct lender *lender, uint64_t now)
+bool choice_is_available(const struct lender *lender, uint64_t now)
 {
     return lender->slots && now >= lender->shunned_until;
+}
+
+bool choice_is_usable(const struct lender *lender, uint64_t now)
+{
+    return !lender->is_own && choice_is_available(lender, now);
 }
 
 bool choice_is_worth_awaiting(const struct lender *lender, uint64_t now)
@@ -23,7 +28,8 @@ bool choice_is_worth_awaiting(const struct lender *lender, uint64_t now)
 
 static bool suits(const struct job *job, const struct lender *lender)
 {
-    if (job->only_lender && job->only_lender != lender)
+    if ((job->only_lender && job->only_lender != lender) ||
+        (lender->is_own && (!job->is_speculative || job->most_mb > lender->room_mb)))
         return false;
     return !(job->needs_same_cpu && lender->cpu_differs) &&
            !(lender->barred_kinds >> job->kind & 1) &&
@@ -32,7 +38,7 @@ static bool suits(const struct job *job, const struct lender *lender)
 
 static bool suits_home(const struct dispatch *dispatch, const struct job *job)
 {
-    return !job->prefers_peer && job->most_mb <= dispatch->home_room_mb;
+    return !job->prefers_peer && !job->is_speculative && job->most_mb <= dispatch->home_room_mb;
 }
 
 size_t choice_idle_slots(const struct lender *lender)
@@ -52,25 +58,25 @@ static bool is_weak(const struct lender *lender)
 
 bool choice_may_hold_ahead(const struct lender *lender)
 {
-    return !lender->is_slow && pace_is_nearly_free(lender);
+    return !lender->is_slow && !lender->is_own && pace_is_nearly_free(lender);
 }
 
 bool choice_awaits_free_core(const struct dispatch *dispatch)
 {
-    size_t count = dispatch->queue.count, cores = 0;
+    size_t count = dispatch->queue.count;
     if (!count)
         return false;
     uint64_t usual_ms = dispatch->queue.items[(count - 1) / 2]->expected_ms;
     uint64_t longest_ms = dispatch->queue.items[count - 1]->expected_ms;
     if (longest_ms <= OUTLIER_FACTOR * usual_ms)
         return false;
-    for (size_t i = 0; i < dispatch->lenders.count; i++)
-        cores += dispatch->lenders.items[i]->slots;
-    return longest_ms * cores > usual_ms * count;
+    return longest_ms * dispatch_lent_cores(dispatch) > usual_ms * count;
 }
 
 bool choice_is_contested(const struct dispatch *dispatch, const struct lease *lease, uint64_t now)
 {
+    if (lease->job->is_speculative && (dispatch->queue.count || dispatch->speculative.count))
+        return false;
     return !lease->job->leases[1] &&
            (!lease->is_started || pace_is_straggling(dispatch, lease, now));
 }
@@ -100,11 +106,10 @@ static struct rivals count_rivals(const struct dispatch *dispatch, uint64_t now,
     return rivals;
 }
 
-static struct job *pick(const struct dispatch *dispatch, const struct lender *lender,
-                        bool wants_short)
+static struct job *pick(const struct job_queue *queue, const struct lender *lender, bool from_front)
 {
-    for (size_t i = 0, count = dispatch->queue.count; i < count; i++) {
-        struct job *job = dispatch->queue.items[wants_short ? i : count - 1 - i];
+    for (size_t i = 0; i < queue->count; i++) {
+        struct job *job = queue->items[from_front ? i : queue->count - 1 - i];
         if (suits(job, lender))
             return job;
     }
@@ -113,7 +118,9 @@ static struct job *pick(const struct dispatch *dispatch, const struct lender *le
 
 bool choice_has_work_for(const struct dispatch *dispatch, const struct lender *lender)
 {
-    return dispatch->queue.count ? pick(dispatch, lender, true) != NULL : !lender->is_slow;
+    if (!dispatch->queue.count && !dispatch->speculative.count)
+        return !lender->is_slow && !lender->is_own;
+    return pick(&dispatch->queue, lender, true) || pick(&dispatch->speculative, lender, true);
 }
 
 /* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
@@ -123,6 +130,8 @@ static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now, boo
         const struct lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++) {
             const struct lease *lease = lender->leases.items[j];
+            if (lease->job->is_speculative)
+                continue;
             if (spare_slot && !lease->job->leases[1] && suits_home(dispatch, lease->job) &&
                 pace_is_starved(lease, now))
                 return lease->job;
@@ -164,20 +173,17 @@ static bool outranks(const struct dispatch *dispatch, uint64_t now, const struct
            (double)(now - rival->since) > KEPT_WAITING_MS * dispatch->slowness;
 }
 
-struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
-                                const struct lender *lender, bool ahead)
+static struct choice choose_awaited(const struct dispatch *dispatch, uint64_t now,
+                                    const struct lender *lender, bool ahead, struct rivals rivals)
 {
-    struct rivals rivals = count_rivals(dispatch, now, lender);
     size_t count = dispatch->queue.count;
-    if (!choice_is_usable(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
-        (ahead && (count <= rivals.idle || !choice_may_hold_ahead(lender) ||
-                   choice_awaits_free_core(dispatch))) ||
+    if (lender->is_own || (ahead && (count <= rivals.idle || choice_awaits_free_core(dispatch))) ||
         (is_weak(lender) && count && count <= rivals.idle_strong &&
          now < dispatch->lent_at + CHOICE_PROMISE_MS))
         return (struct choice){0};
     /* Two pools: the long tasks are kept for PCs where nothing will slow them down. */
     bool wants_short = is_weak(lender) && rivals.any_strong;
-    struct job *queued = pick(dispatch, lender, wants_short);
+    struct job *queued = pick(&dispatch->queue, lender, wants_short);
     struct lease *rival = lender->is_slow || (queued ? wants_short : ahead)
                               ? NULL
                               : find_rival(dispatch, now, lender);
@@ -189,6 +195,49 @@ struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
     return (struct choice){queued, NULL};
 }
 
+static struct choice choose_speculative(const struct dispatch *dispatch, uint64_t now,
+                                        const struct lender *lender, bool ahead,
+                                        struct rivals rivals)
+{
+    if (pick(&dispatch->queue, lender, true) ||
+        (ahead && dispatch->speculative.count <= rivals.idle) ||
+        (lender->is_own && !choice_idle_slots(lender)))
+        return (struct choice){0};
+    /* While there is speculative work no core falls idle, so a rescue cannot wait for one. */
+    struct lease *rival = ahead ? find_rival(dispatch, now, lender) : NULL;
+    if (rival && rival->is_started)
+        return (struct choice){rival->job, rival};
+    bool wants_urgent = !is_weak(lender) || !rivals.any_strong;
+    return (struct choice){pick(&dispatch->speculative, lender, wants_urgent), NULL};
+}
+
+struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
+                                const struct lender *lender, bool ahead)
+{
+    if (!choice_is_available(lender, now) || lender->leases.count >= 2 * (size_t)lender->slots ||
+        (ahead && !choice_may_hold_ahead(lender)))
+        return (struct choice){0};
+    struct rivals rivals = count_rivals(dispatch, now, lender);
+    struct choice choice = choose_awaited(dispatch, now, lender, ahead, rivals);
+    return choice.job ? choice : choose_speculative(dispatch, now, lender, ahead, rivals);
+}
+
+struct lease *choice_to_preempt(const struct dispatch *dispatch, uint64_t now, bool is_started)
+{
+    struct lease *youngest = NULL;
+    for (size_t i = 0; i < dispatch->lenders.count; i++) {
+        const struct lender *lender = dispatch->lenders.items[i];
+        for (size_t j = 0; j < lender->leases.count; j++) {
+            struct lease *lease = lender->leases.items[j];
+            if (lease->job->is_speculative && lease->is_started == is_started &&
+                (!youngest || lease->since > youngest->since) && choice_is_usable(lender, now) &&
+                pick(&dispatch->queue, lender, true))
+                youngest = lease;
+        }
+    }
+    return youngest;
+}
+
 /* A job in the queue, which is not empty, that no lender will take. */
 static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now,
                                  enum reason_code *reason)
@@ -198,7 +247,7 @@ static struct job *find_stranded(const struct dispatch *dispatch, uint64_t now,
     uint64_t barred = UINT64_MAX;
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
-        any_lends |= lender->slots > 0;
+        any_lends |= lender->slots && !lender->is_own;
         any_usable |= choice_is_worth_awaiting(lender, now);
         uint32_t room = !choice_is_usable(lender, now) ? 0
                         : lender->room_mb              ? lender->room_mb

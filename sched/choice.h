@@ -12,6 +12,8 @@ struct choice {
     struct lease *rival;
 };
 
+bool choice_is_available(const struct lender *lender, uint64_t now);
+/* Available, and for a job that somebody waits for. */
 bool choice_is_usable(const struct lender *lender, uint64_t now);
 /* Usable, and not one that failed and is slow to answer the next try. */
 bool choice_is_worth_awaiting(const struct lender *lender, uint64_t now);
@@ -29,6 +31,8 @@ bool choice_is_contested(const struct dispatch *dispatch, const struct lease *le
 
 struct choice choice_for_lender(const struct dispatch *dispatch, uint64_t now,
                                 const struct lender *lender, bool ahead);
+/* A speculative lease, running or not as asked, in whose place a queued job could be; or NULL. */
+struct lease *choice_to_preempt(const struct dispatch *dispatch, uint64_t now, bool is_started);
 /* As dispatch_pick_for_home. */
 struct job *choice_for_home(const struct dispatch *dispatch, uint64_t now, bool spare_slot,
                             enum reason_code *reason);

@@ -15,6 +15,8 @@
 /* A swamped origin that shook hands with a whole room at once would finish with none in time. */
 #define MOST_CONNECTING 4
 #define LONGEST_SHUN_MS 64000
+/* Stopping a task costs its sandbox too, and in a busy room a core is soon free without that. */
+#define PREEMPTION_MS 500
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
 {
@@ -25,6 +27,7 @@ void dispatch_finish(struct dispatch *dispatch)
 {
     assert(!dispatch->queue.count && !dispatch->lenders.count && !dispatch->lease_count);
     free(dispatch->queue.items);
+    free(dispatch->speculative.items);
     free(dispatch->lenders.items);
 }
 
@@ -44,23 +47,25 @@ static size_t place_for(const struct dispatch *dispatch, uint32_t expected_ms)
 
 static void enqueue(struct dispatch *dispatch, struct job *job)
 {
-    size_t at = place_for(dispatch, job->expected_ms);
-    VEC_PUSH(dispatch->queue, job);
-    struct job **items = dispatch->queue.items;
-    memmove(items + at + 1, items + at, (dispatch->queue.count - 1 - at) * sizeof(struct job *));
-    items[at] = job;
-    dispatch->queued_for_same_cpu += job->needs_same_cpu;
+    struct job_queue *queue = job->is_speculative ? &dispatch->speculative : &dispatch->queue;
+    /* A speculative job gets here when it is taken back, so it is older than those that wait. */
+    size_t at = job->is_speculative ? 0 : place_for(dispatch, job->expected_ms);
+    VEC_PUSH(*queue, job);
+    memmove(queue->items + at + 1, queue->items + at,
+            (queue->count - 1 - at) * sizeof(struct job *));
+    queue->items[at] = job;
+    dispatch->queued_for_same_cpu += job->needs_same_cpu && !job->is_speculative;
     dispatch->round++;
 }
 
 static void dequeue(struct dispatch *dispatch, const struct job *job)
 {
-    struct job **items = dispatch->queue.items;
-    size_t at = place_for(dispatch, job->expected_ms);
-    while (items[at] != job)
+    struct job_queue *queue = job->is_speculative ? &dispatch->speculative : &dispatch->queue;
+    size_t at = job->is_speculative ? 0 : place_for(dispatch, job->expected_ms);
+    while (queue->items[at] != job)
         at++;
-    memmove(items + at, items + at + 1, (--dispatch->queue.count - at) * sizeof(struct job *));
-    dispatch->queued_for_same_cpu -= job->needs_same_cpu;
+    memmove(queue->items + at, queue->items + at + 1, (--queue->count - at) * sizeof(struct job *));
+    dispatch->queued_for_same_cpu -= job->needs_same_cpu && !job->is_speculative;
 }
 
 struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owner,
@@ -72,9 +77,30 @@ struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owne
     if (!dispatch->queue.count) {
         dispatch->is_ignored &= now - dispatch->ignored_at <= PATIENCE_MS;
         dispatch->lent_at = now;
+        dispatch->preempts_at = now + PREEMPTION_MS;
     }
     enqueue(dispatch, job);
     return job;
+}
+
+struct job *dispatch_add_speculative_job(struct dispatch *dispatch, void *owner,
+                                         uint32_t expected_ms, bool needs_same_cpu)
+{
+    struct job *job = mem_new(sizeof *job);
+    *job = (struct job){.owner = owner,
+                        .expected_ms = expected_ms,
+                        .needs_same_cpu = needs_same_cpu,
+                        .is_speculative = true};
+    VEC_PUSH(dispatch->speculative, job);
+    dispatch->round++;
+    return job;
+}
+
+void dispatch_promote(struct job *job)
+{
+    assert(job->leases[0]);
+    job->is_speculative = false;
+    job->reruns = 0;
 }
 
 void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t mb)
@@ -186,8 +212,10 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
     job->leases[job->leases[0] ? 1 : 0] = lease;
     VEC_PUSH(lender->leases, lease);
     dispatch->lease_count++;
-    dispatch->is_ignored = false;
-    dispatch->lent_at = now;
+    if (!lender->is_own) {
+        dispatch->is_ignored = false;
+        dispatch->lent_at = now;
+    }
     return lease;
 }
 
@@ -264,6 +292,14 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
     return (uint32_t)MAX_OF(cores / LENT_CORES_PER_OWN_CORE, is_awaited);
 }
 
+uint32_t dispatch_lent_cores(const struct dispatch *dispatch)
+{
+    uint32_t cores = 0;
+    for (size_t i = 0; i < dispatch->lenders.count; i++)
+        cores += dispatch->lenders.items[i]->is_own ? 0 : dispatch->lenders.items[i]->slots;
+    return cores;
+}
+
 static bool is_connecting(const struct lender *lender, uint64_t now)
 {
     return lender->mood == LENDER_AWAKE && !lender->is_connected &&
@@ -284,13 +320,13 @@ static bool wake(struct dispatch *dispatch, uint64_t now, struct lender *lender,
 static bool may_wake(const struct dispatch *dispatch, uint64_t now, const struct lender *lender)
 {
     return lender->mood != LENDER_AWAKE && lender->refused_in != dispatch->round &&
-           choice_is_usable(lender, now);
+           choice_is_available(lender, now);
 }
 
 static size_t count_work(const struct dispatch *dispatch, uint64_t now)
 {
-    size_t work = dispatch->queue.count;
-    for (size_t i = 0; !dispatch->queue.count && i < dispatch->lenders.count; i++) {
+    size_t queued = dispatch->queue.count + dispatch->speculative.count, work = queued;
+    for (size_t i = 0; !queued && i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++)
             work += choice_is_contested(dispatch, lender->leases.items[j], now);
@@ -298,8 +334,29 @@ static size_t count_work(const struct dispatch *dispatch, uint64_t now)
     return work;
 }
 
+static void revoke(struct dispatch *dispatch, struct lease *lease)
+{
+    dispatch->callbacks.cancel(lease->lender->owner, lease->id);
+    take_back(dispatch, lease);
+}
+
+static void preempt(struct dispatch *dispatch, uint64_t now)
+{
+    struct lease *lease;
+    while ((lease = choice_to_preempt(dispatch, now, false)))
+        revoke(dispatch, lease);
+    if (now < dispatch->preempts_at)
+        return;
+    dispatch->preempts_at = now + PREEMPTION_MS;
+    for (size_t i = 0;
+         i < dispatch->queue.count && (lease = choice_to_preempt(dispatch, now, true)); i++)
+        revoke(dispatch, lease);
+}
+
 void dispatch_wake(struct dispatch *dispatch, uint64_t now)
 {
+    if (dispatch->queue.count)
+        preempt(dispatch, now);
     size_t work = count_work(dispatch, now), promised = 0, connecting = 0;
     for (size_t i = 0; work && i < dispatch->lenders.count; i++) {
         const struct lender *lender = dispatch->lenders.items[i];
@@ -317,7 +374,8 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
     if (choice_awaits_free_core(dispatch))
         return;
     /* What is left over is for lenders to hold ahead. */
-    for (size_t i = 0; promised < dispatch->queue.count && i < dispatch->lenders.count; i++) {
+    size_t queued = dispatch->queue.count + dispatch->speculative.count;
+    for (size_t i = 0; promised < queued && i < dispatch->lenders.count; i++) {
         struct lender *lender = dispatch->lenders.items[i];
         promised += may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender) &&
                     choice_has_work_for(dispatch, lender) &&

@@ -31,12 +31,18 @@ struct job {
     uint32_t expected_mb;
     uint32_t most_mb; /* a free core at home leaves it alone unless home_room_mb covers this */
     bool needs_same_cpu;
+    bool is_speculative;              /* nobody waits for it yet, and it never goes home */
     bool is_open_ended;               /* it may rightly take far longer than expected */
     bool prefers_peer;                /* a free core at home leaves it alone */
     const struct lender *only_lender; /* or NULL; remove the job if that lender is removed */
     unsigned reruns;
     unsigned kind;           /* below DISPATCH_KINDS; the caller gives it a meaning */
     struct lease *leases[2]; /* none while it is queued; two in a race */
+};
+
+struct job_queue {
+    struct job **items; /* as in a VEC */
+    size_t count, capacity;
 };
 
 enum lender_mood {
@@ -49,6 +55,7 @@ struct lender {
     void *owner;
     uint32_t slots;
     uint64_t barred_kinds; /* a bit for each kind of job that it cannot take */
+    bool is_own;           /* this PC's sandboxes, which take only speculative jobs */
     bool cpu_differs;
     bool is_in_use;   /* somebody sits at it, so its tasks get only what they leave */
     uint32_t room_mb; /* the most that a task may need there; 0 if it has not said */
@@ -73,7 +80,9 @@ struct dispatch_callbacks {
 
 struct dispatch {
     struct dispatch_callbacks callbacks;
-    VEC(struct job *) queue; /* shortest first */
+    struct job_queue queue;       /* shortest first */
+    struct job_queue speculative; /* those jobs' queue, most urgent first */
+    uint64_t preempts_at;         /* when running ones give way, if the queue has not emptied */
     size_t queued_for_same_cpu;
     uint32_t largest_mb;   /* no queued job needs more */
     uint32_t home_room_mb; /* the caller keeps it up to date */
@@ -93,6 +102,11 @@ void dispatch_finish(struct dispatch *dispatch);
 
 struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owner,
                              uint32_t expected_ms, bool needs_same_cpu);
+/* It comes after the speculative jobs that were added before it, and after all others. */
+struct job *dispatch_add_speculative_job(struct dispatch *dispatch, void *owner,
+                                         uint32_t expected_ms, bool needs_same_cpu);
+/* Somebody now waits for this speculative job, which has a lease. */
+void dispatch_promote(struct job *job);
 void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t mb);
 /* Cancels its leases and frees it. */
 void dispatch_remove_job(struct dispatch *dispatch, struct job *job);
@@ -130,7 +144,10 @@ struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool
                                    enum reason_code *reason);
 /* How many cores at home should be left free to keep the lenders fed. */
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now);
-/* Wakes as many lenders as there is work for. Call it after each change. */
+/* The cores of other PCs that may lend. */
+uint32_t dispatch_lent_cores(const struct dispatch *dispatch);
+/* Wakes as many lenders as there is work for, and takes back speculative jobs that are in the way
+ * of others. Call it after each change. */
 void dispatch_wake(struct dispatch *dispatch, uint64_t now);
 /* Call every DISPATCH_TICK_MS while there are jobs, before dispatch_wake. */
 void dispatch_tick(struct dispatch *dispatch);

@@ -16,25 +16,30 @@ static bool is_more_deserving(const struct source *a, const struct source *b)
     uint32_t a_share = a->held + a->asked, b_share = b->held + b->asked;
     if (a->is_local != b->is_local)
         return a->is_local;
+    if (a->is_speculating != b->is_speculating)
+        return b->is_speculating;
     return a_share != b_share ? a_share < b_share : a->served_in < b->served_in;
 }
 
 bool steal_next(struct source *const *sources, size_t count, uint32_t cores, uint64_t now,
                 struct steal *steal)
 {
-    uint64_t taken = 0, turn = 0;
+    uint64_t taken = 0, speculative = 0, turn = 0;
     for (size_t i = 0; i < count; i++) {
         taken += sources[i]->held + (is_late(sources[i], now) ? 0 : sources[i]->asked);
+        speculative += sources[i]->held_speculative;
         turn = MAX_OF(turn, sources[i]->served_in);
     }
-    if (taken >= 2 * (uint64_t)cores)
-        return false;
-    *steal = (struct steal){.source = count, .ahead = taken >= cores};
+    *steal = (struct steal){.source = count};
     for (size_t i = 0; i < count; i++) {
         const struct source *source = sources[i];
-        if (source->has_work && !is_late(source, now) && !(steal->ahead && source->refuses_ahead) &&
+        uint64_t in_its_way =
+            source->is_speculating ? taken : taken - (speculative - source->held_speculative);
+        bool ahead = in_its_way >= cores;
+        if (source->has_work && !is_late(source, now) && in_its_way < 2 * (uint64_t)cores &&
+            !(ahead && source->refuses_ahead) &&
             (steal->source == count || is_more_deserving(source, sources[steal->source])))
-            steal->source = i;
+            *steal = (struct steal){i, ahead};
     }
     if (steal->source == count)
         return false;
@@ -45,8 +50,9 @@ bool steal_next(struct source *const *sources, size_t count, uint32_t cores, uin
     return true;
 }
 
-void steal_woken(struct source *source)
+void steal_woken(struct source *source, bool is_speculating)
 {
+    source->is_speculating = is_speculating;
     source->has_work = true;
     source->refuses_ahead = false;
 }

@@ -9,9 +9,11 @@
 struct source {
     bool is_local; /* a user of this very PC, whose build comes first */
     bool has_work;
+    bool is_speculating; /* nobody waits for the work that it has */
     bool refuses_ahead;
-    uint32_t held;  /* its tasks here, running or waiting */
-    uint32_t asked; /* steals that it has not answered */
+    uint32_t held;             /* its tasks here, running or waiting */
+    uint32_t held_speculative; /* of those, the ones that give way to other origins' */
+    uint32_t asked;            /* steals that it has not answered */
     uint64_t asked_at;
     uint64_t served_in; /* the turn in which it was last asked */
 };
@@ -26,7 +28,7 @@ struct steal {
 bool steal_next(struct source *const *sources, size_t count, uint32_t cores, uint64_t now,
                 struct steal *steal);
 
-void steal_woken(struct source *source);
+void steal_woken(struct source *source, bool is_speculating);
 /* Returns whether the task was asked for. The caller counts it in `held` if it keeps it. */
 bool steal_granted(struct source *source);
 void steal_refused(struct source *source, bool ahead);

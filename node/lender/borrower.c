@@ -59,7 +59,7 @@ static int obey(struct borrower *borrower, const wire_value *message, struct err
     struct hold *hold = hold_find(borrower, wire_uint(message, "lease"));
     switch (wire_type(message)) {
     case PEER_WAKE:
-        steal_woken(&borrower->source);
+        steal_woken(&borrower->source, wire_uint(message, "speculative"));
         send_brief(borrower->channel, PEER_BEAT, NULL, 0);
         return 0;
     case PEER_NONE:
@@ -79,6 +79,10 @@ static int obey(struct borrower *borrower, const wire_value *message, struct err
     case PEER_ANSWER:
         if (hold && hold->worker && hold->worker->awaits_origin)
             worker_answer(hold->worker, NULL);
+        return 0;
+    case PEER_AWAITED:
+        if (hold)
+            hold_promote(hold);
         return 0;
     case PEER_CANCEL:
         if (hold)
@@ -143,7 +147,9 @@ static void on_opened(void *context)
         borrower_close(borrower);
         return;
     }
-    borrower->source.is_local &= peer->is_guest;
+    borrower->is_own =
+        node_id_equal(&peer->id, &borrower->lending->options.credentials->identity->id);
+    borrower->source.is_local = borrower->is_own || (borrower->source.is_local && peer->is_guest);
     text_copy(borrower->shelf.store, sizeof borrower->shelf.store, borrower->lending->store);
     node_id_to_text(&peer->id, borrower->shelf.origin);
 }

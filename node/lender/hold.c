@@ -42,17 +42,32 @@ static void log_task(const struct hold *hold)
              address, hold->task.program);
 }
 
+/* Hands back other origins' speculative tasks, newest first, until there is a core for one more. */
+static void preempt_for(const struct borrower *borrower)
+{
+    struct lending *lending = borrower->lending;
+    for (size_t i = lending->holds.count; i-- && lending->holds.count >= lending_cores(lending);) {
+        struct hold *hold = lending->holds.items[i];
+        if (hold->is_speculative && hold->borrower != borrower)
+            hold_hand_back(hold, RETURN_FOR_OWNER);
+    }
+}
+
 void hold_take(struct borrower *borrower, const wire_value *message)
 {
     struct lending *lending = borrower->lending;
+    bool is_speculative = wire_bool(message, "speculative");
     struct hold hold = {.borrower = borrower,
                         .lease = wire_uint(message, "lease"),
                         .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
                         .expected_mb = MIN_OF(wire_u32(message, "expected_mb"), lending->total_mb)};
     struct err err;
     wire_text(message, "user", hold.user, sizeof hold.user);
-    if (!steal_granted(&borrower->source) ||
-        lending->holds.count >= 2 * (size_t)lending->options.slots) {
+    bool was_asked_for = steal_granted(&borrower->source);
+    borrower->source.is_speculating = is_speculative;
+    if (was_asked_for && !is_speculative)
+        preempt_for(borrower);
+    if (!was_asked_for || lending->holds.count >= 2 * (size_t)lending->options.slots) {
         send_return(&hold, RETURN_FOR_ROOM);
     } else if (task_read(&hold.task, message, &err)) {
         send_ending(&hold, RUN_FAULT, err.text);
@@ -63,9 +78,19 @@ void hold_take(struct borrower *borrower, const wire_value *message)
         struct span mapping = wire_bytes(message, "mapping");
         buf_append(&kept->mapping, mapping.data, mapping.size);
         VEC_PUSH(lending->holds, kept);
+        /* The PC's own user comes first, whatever the work. */
+        kept->is_speculative = is_speculative && !borrower->source.is_local;
         borrower->source.held++;
-        lending->options.lent(lending->options.context);
+        borrower->source.held_speculative += kept->is_speculative;
+        if (!borrower->is_own)
+            lending->options.lent(lending->options.context);
     }
+}
+
+void hold_promote(struct hold *hold)
+{
+    hold->borrower->source.held_speculative -= hold->is_speculative;
+    hold->is_speculative = false;
 }
 
 struct hold *hold_find(const struct borrower *borrower, uint64_t lease)
@@ -101,7 +126,7 @@ void hold_start(struct hold *hold)
     hold->started_at = uv_now(lending->loop);
     hold->started_us = clock_us();
     lending->running++;
-    if (lending->options.logs_tasks)
+    if (lending->options.logs_tasks && !hold->borrower->is_own)
         log_task(hold);
     worker_run(worker, hold);
     send_brief(hold->borrower->channel, PEER_STARTED, "lease", hold->lease);
@@ -116,13 +141,15 @@ static void release(struct hold *hold)
         at++;
     memmove(holds + at, holds + at + 1, (--lending->holds.count - at) * sizeof(struct hold *));
     hold->borrower->source.held--;
+    hold->borrower->source.held_speculative -= hold->is_speculative;
     if (hold->worker) {
         hold->worker->hold = NULL;
         hold->worker->idle_since = uv_now(lending->loop);
         lending->running--;
         uint32_t ms = (uint32_t)(uv_now(lending->loop) - hold->started_at);
-        history_add(lending->options.history,
-                    (struct entry){.kind = ENTRY_LENT, .ms = ms, .amount = hold->cpu_ms});
+        if (!hold->borrower->is_own)
+            history_add(lending->options.history,
+                        (struct entry){.kind = ENTRY_LENT, .ms = ms, .amount = hold->cpu_ms});
     }
     task_free(&hold->task);
     terms_free(&hold->terms);
@@ -180,6 +207,7 @@ void hold_finish(struct hold *hold, const wire_value *result)
     wire_put_uint(&out, "ending", wire_uint(result, "ending"));
     wire_put_bytes(&out, "reason", wire_bytes(result, "reason"));
     wire_put_bool(&out, "read_clock", wire_bool(result, "read_clock"));
+    wire_put_bool(&out, "blind_writes", wire_bool(result, "blind_writes"));
     wire_put_bytes(&out, "seen", wire_bytes(result, "seen"));
     wire_put_bytes(&out, "outcome", outcome);
     wire_put_uint(&out, "cpu_ms", wire_uint(result, "cpu_ms"));

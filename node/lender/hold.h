@@ -6,6 +6,8 @@
 
 /* Takes the task in a PEER_TASK, or rejects it. */
 void hold_take(struct borrower *borrower, const wire_value *message);
+/* Somebody now waits for it. */
+void hold_promote(struct hold *hold);
 struct hold *hold_find(const struct borrower *borrower, uint64_t lease);
 void hold_start(struct hold *hold);
 

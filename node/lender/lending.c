@@ -20,7 +20,7 @@
 /* An idle sandbox keeps its files in memory for the origin's next task. */
 #define WORKER_LINGER_MS 30000
 
-static uint32_t cores_on_offer(const struct lending *lending)
+uint32_t lending_cores(const struct lending *lending)
 {
     uint32_t slots =
         lending->obstacle.text[0] || !lending->stance.lends ? 0 : lending->options.slots;
@@ -99,7 +99,7 @@ static bool steal(struct lending *lending, uint32_t cores)
 
 void lending_advance(struct lending *lending)
 {
-    uint32_t cores = cores_on_offer(lending);
+    uint32_t cores = lending_cores(lending);
     for (struct hold *hold;
          (!cores || lending->running < cores) && (hold = oldest_waiting(lending));)
         if (!cores)

@@ -41,6 +41,8 @@ struct lending_status {
     const char *obstacle, *priority_note; /* empty if there is none */
 };
 
+/* How many tasks it may run at once just now. */
+uint32_t lending_cores(const struct lending *lending);
 struct lending_status lending_status(struct lending *lending);
 /* Adds to an array a lane for each running task. `asker`, which may be NULL, is told its leases. */
 void lending_write_lanes(const struct lending *lending, const struct node_id *asker,

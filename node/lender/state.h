@@ -18,6 +18,7 @@ struct borrower {
     uint64_t stranger_number; /* in order of arrival; 0 once the handshake is over */
     struct shelf shelf;
     struct source source;
+    bool is_own; /* this very node, compiling ahead of its user's build */
 
     /* All the facts that it has sent, as frames for supervisors; each reads on from its place. */
     struct buf fact_log;
@@ -34,6 +35,7 @@ struct hold {
     struct buf mapping; /* for its supervisor, if it is of another architecture */
     bool is_sketched;   /* its supervisor waits to hear whether the cache had the result */
     bool clock_is_fixed;
+    bool is_speculative;   /* it gives way to another origin's task that is not */
     struct worker *worker; /* NULL while it waits for a core */
     unsigned slot;
     uint64_t started_at;

@@ -14,6 +14,7 @@
 #include "toolchain/files/elf.h"
 #include "toolchain/files/nolink.h"
 #include "toolchain/files/receipt.h"
+#include "toolchain/files/walk.h"
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 
@@ -249,6 +250,23 @@ struct item *catalog_child(struct catalog *catalog, struct item *folder, const c
     return item || catalog_is_full(catalog) ? item : add_item(catalog, folder, path);
 }
 
+struct item *catalog_find(struct catalog *catalog, const char *path)
+{
+    struct walk walk;
+    struct item *at = catalog->root;
+    walk_start(&walk, path);
+    while (at && walk_next(&walk)) {
+        struct item *folder = at;
+        if (!strcmp(walk.name, ".."))
+            at = folder->parent ? folder->parent : folder;
+        else if ((at = catalog_child(catalog, folder, walk.name)) && at->kind == FACT_LINK)
+            at = !walk_follow(&walk, at->target) ? NULL
+                 : at->target[0] == '/'          ? catalog->root
+                                                 : folder;
+    }
+    return walk.error ? NULL : at;
+}
+
 struct item *catalog_by_id(const struct catalog *catalog, uint64_t id)
 {
     struct item *item = id && id <= catalog->by_id.count ? catalog->by_id.items[id - 1] : NULL;
@@ -278,6 +296,16 @@ void catalog_notice(struct catalog *catalog, const char *path)
     free(parent);
 }
 
+/* A new hard link is never closed. */
+static void note_writing(struct catalog *catalog, struct item *item, uint32_t event)
+{
+    bool was_being_written = item->is_being_written;
+    item->is_being_written =
+        event & IN_CREATE && item->kind == FACT_FILE && item->status.st_nlink == 1;
+    if (was_being_written)
+        VEC_PUSH(catalog->journal, item);
+}
+
 static void take_event(struct catalog *catalog, const struct inotify_event *event)
 {
     char path[LIMIT_PATH];
@@ -297,6 +325,8 @@ static void take_event(struct catalog *catalog, const struct inotify_event *even
     if (event->mask & (IN_CREATE | IN_MOVED_TO) && folder->is_listed &&
         !fact_name_is_volatile(event->name))
         notice_name(catalog, folder, event->name);
+    if (!(event->mask & IN_ATTRIB) && (item = table_get(&catalog->by_path, span_of_text(path))))
+        note_writing(catalog, item, event->mask);
 }
 
 void catalog_catch_up(struct catalog *catalog)

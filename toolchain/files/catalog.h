@@ -19,7 +19,8 @@ struct item {
     struct stat status;
     uint64_t stamped_ms; /* when that change time was first seen, by the monotonic clock */
     char *target;
-    uint32_t looked_at; /* the last of the catalog's `looks` that refreshed it */
+    bool is_being_written; /* it has been created, and not closed yet */
+    uint32_t looked_at;    /* the last of the catalog's `looks` that refreshed it */
 
     bool is_hashed;
     bool is_racy;    /* hashed so soon after a change that another could share its timestamps */
@@ -57,6 +58,8 @@ bool catalog_is_full(const struct catalog *catalog);
 
 /* Looks at the disk only if the item is new. NULL if the path is too long or the catalog full. */
 struct item *catalog_child(struct catalog *catalog, struct item *folder, const char *name);
+/* Follows an absolute path by what the catalog knows. NULL if that cannot be done. */
+struct item *catalog_find(struct catalog *catalog, const char *path);
 /* The item whose state or listing has this id now, or NULL. */
 struct item *catalog_by_id(const struct catalog *catalog, uint64_t id);
 

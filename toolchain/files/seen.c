@@ -14,6 +14,14 @@ void seen_free(struct seen *seen)
     *seen = (struct seen){0};
 }
 
+void seen_add_all(struct seen *seen, const struct seen *more)
+{
+    for (size_t i = 0; i < more->ids.count; i++)
+        VEC_PUSH(seen->ids, more->ids.items[i]);
+    for (size_t i = 0; i < more->absent.count; i++)
+        strings_add(&seen->absent, more->absent.items[i]);
+}
+
 static int compare_ids(const void *left, const void *right)
 {
     uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;

@@ -13,6 +13,7 @@ struct seen {
 };
 
 void seen_free(struct seen *seen);
+void seen_add_all(struct seen *seen, const struct seen *more);
 /* Sorts the ids, and appends the compressed form. */
 void seen_seal(struct seen *seen, struct buf *out);
 int seen_read(struct seen *seen, struct span sealed, struct err *err);

@@ -179,6 +179,8 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
         return is_general ? 0 : run_unfit(sandbox, "it changes the folder %s", entry->path);
     if (is_general && found->kind == FACT_FILE && entry->fact.inode && lookup->use != USE_REMOVE)
         return run_unfit(sandbox, "it changes %s, which has other hard links", entry->path);
+    sandbox->run.reads_output |= entry->read_in == sandbox->run.number || entry->is_in_memo ||
+                                 lookup->use == USE_MODIFY || lookup->use == USE_APPEND;
     if (entry->is_in_memo)
         memo_void(sandbox);
     if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
@@ -194,6 +196,8 @@ static int prepare(struct lookup *lookup, struct found *found)
     struct sandbox *sandbox = lookup->sandbox;
     struct entry *entry = found->entry;
     bool changes = lookup->use >= USE_CREATE;
+    if (lookup->use == USE_READ)
+        entry->read_in = sandbox->run.number;
     if (changes && graft_hides(sandbox, entry, ""))
         found->error = EROFS;
     if (changes && found->error == ENOENT)

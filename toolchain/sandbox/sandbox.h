@@ -63,7 +63,8 @@ struct run {
 
     bool is_abandoned;
     enum run_ending ending;
-    bool read_clock; /* that is why it was abandoned */
+    bool reads_output; /* what a file held before the task changed it may have mattered */
+    bool read_clock;   /* that is why it was abandoned */
     struct err why;
 };
 

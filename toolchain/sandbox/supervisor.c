@@ -203,6 +203,7 @@ static int send_result(struct sandbox *sandbox, const struct launch_report *repo
     wire_put_uint(&out, "ending", run->ending);
     wire_put_text(&out, "reason", run->why.text);
     wire_put_bool(&out, "read_clock", run->read_clock);
+    wire_put_bool(&out, "blind_writes", !run->reads_output);
     wire_put_bytes(&out, "seen", buf_span(&seen));
     wire_put_bytes(&out, "outcome", outcome);
     wire_put_uint(&out, "cpu_ms", report->cpu_ms);

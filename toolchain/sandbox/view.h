@@ -47,6 +47,7 @@ struct entry {
     uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
     uint32_t noted_in, touch_index; /* it has a place in the run's touches */
     uint32_t listing_asked_in;
+    uint32_t read_in; /* it was opened for reading, or that was tried */
 
     char path[];
 };

@@ -136,7 +136,7 @@ static void drop(struct pc *pc, size_t index)
 static void lender_hears(struct pc *pc, struct link *link, const struct message *message)
 {
     if (message->word == WAKE)
-        steal_woken(&link->source);
+        steal_woken(&link->source, false);
     if (message->word == NONE)
         steal_refused(&link->source, message->value);
     if (message->word == GRANT) {

@@ -24,7 +24,7 @@ static void nothing_is_asked_without_work_or_cores(void **state)
 {
     (void)state;
     assert_null(ask(4, 0));
-    steal_woken(&b);
+    steal_woken(&b, false);
     assert_null(ask(0, 0));
     assert_ptr_equal(ask(4, 0), &b);
 }
@@ -32,7 +32,7 @@ static void nothing_is_asked_without_work_or_cores(void **state)
 static void each_core_gets_one_task_and_one_ahead(void **state)
 {
     (void)state;
-    steal_woken(&a);
+    steal_woken(&a, false);
     for (int i = 0; i < 6; i++) {
         assert_ptr_equal(ask(3, 0), &a);
         assert_int_equal(steal.ahead, i >= 3);
@@ -43,8 +43,8 @@ static void each_core_gets_one_task_and_one_ahead(void **state)
 static void the_origin_with_fewest_is_asked(void **state)
 {
     (void)state;
-    steal_woken(&a);
-    steal_woken(&b);
+    steal_woken(&a, false);
+    steal_woken(&b, false);
     a.held = 3;
     for (int i = 0; i < 3; i++)
         assert_ptr_equal(ask(8, 0), &b);
@@ -54,8 +54,8 @@ static void the_origin_with_fewest_is_asked(void **state)
 static void equals_take_turns(void **state)
 {
     (void)state;
-    steal_woken(&a);
-    steal_woken(&b);
+    steal_woken(&a, false);
+    steal_woken(&b, false);
     struct source *last = NULL;
     for (int i = 0; i < 6; i++) {
         struct source *asked = ask(1, 0);
@@ -68,24 +68,24 @@ static void equals_take_turns(void **state)
 static void a_refusal_lasts_until_the_next_wake(void **state)
 {
     (void)state;
-    steal_woken(&a);
+    steal_woken(&a, false);
     steal_refused(ask(1, 0), false);
     assert_null(ask(1, AN_HOUR));
-    steal_woken(&a);
+    steal_woken(&a, false);
     assert_ptr_equal(ask(1, AN_HOUR), &a);
 }
 
 static void a_refusal_ahead_still_lets_an_idle_core_ask(void **state)
 {
     (void)state;
-    steal_woken(&a);
+    steal_woken(&a, false);
     a.held = 1;
     steal_refused(ask(1, 0), true);
     assert_null(ask(1, 0));
     a.held = 0;
     assert_ptr_equal(ask(1, 0), &a);
     assert_false(steal.ahead);
-    steal_woken(&a);
+    steal_woken(&a, false);
     assert_ptr_equal(ask(1, 0), &a);
     assert_true(steal.ahead);
 }
@@ -93,10 +93,10 @@ static void a_refusal_ahead_still_lets_an_idle_core_ask(void **state)
 static void a_silent_origin_keeps_no_core(void **state)
 {
     (void)state;
-    steal_woken(&a);
+    steal_woken(&a, false);
     assert_ptr_equal(ask(1, 0), &a);
     assert_null(ask(1, AN_HOUR));
-    steal_woken(&b);
+    steal_woken(&b, false);
     assert_ptr_equal(ask(1, AN_HOUR), &b);
     assert_false(steal.ahead);
 }

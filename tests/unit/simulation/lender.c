@@ -49,7 +49,7 @@ static bool listen_to(struct pc *pc, struct connection *connection)
         if (note.type == NOTE_CLOSE)
             return false;
         if (note.type == NOTE_WAKE) {
-            steal_woken(&connection->source);
+            steal_woken(&connection->source, false);
             end_send(end, (struct note){.type = NOTE_BEAT});
         } else if (note.type == NOTE_NONE) {
             steal_refused(&connection->source, note.value);
