@@ -173,6 +173,9 @@ void node_answer(void *context, const struct control_request *request)
     case CONTROL_RUN:
         work_submit(node->work, channel, request->pid, message);
         break;
+    case CONTROL_LOOK_AHEAD:
+        work_look_ahead(node->work, channel, message);
+        break;
     case CONTROL_STATUS:
         answer_status(node, channel);
         break;

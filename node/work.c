@@ -35,6 +35,17 @@ static void on_task_travelled(void *context)
     room_note_task(work->room);
 }
 
+static bool can_sandbox(void *context)
+{
+    const struct work *work = context;
+    return work->credentials.key && lending_cores(work->lending);
+}
+
+static void accept_own(void *context, int socket_fd)
+{
+    work_accept(context, socket_fd);
+}
+
 static void on_roster_wanted(void *context, struct channel *channel, const wire_value *message)
 {
     struct work *work = context;
@@ -112,7 +123,9 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .slots = options->slots,
                                     .context = work,
                                     .load_changed = on_load_changed,
-                                    .borrowed = on_task_travelled};
+                                    .borrowed = on_task_travelled,
+                                    .can_sandbox = can_sandbox,
+                                    .accept_own = accept_own};
     work->origin = origin_open(loop, &origin);
     struct informant_sources sources = {work->history, work->origin, work->lending,
                                         options->read_vitals, options->context};
@@ -202,6 +215,11 @@ void work_read_status(const struct work *work, struct work_status *out)
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
 {
     origin_submit(work->origin, wrapper, pid, request);
+}
+
+void work_look_ahead(struct work *work, struct channel *predictor, const wire_value *request)
+{
+    origin_look_ahead(work->origin, predictor, request);
 }
 
 void work_rekey(struct work *work, struct channel *caller, const wire_value *request)

@@ -20,7 +20,8 @@ install(DIRECTORY docs TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 if(MESH_STATIC_LIBS)
   # These are part of the program, so their notices go with it.
-  foreach(library libuv1 libsodium libmbedtls libmsgpack libmsgpack-c libzstd libseccomp)
+  foreach(library libuv1 libsodium libmbedtls libmsgpack libmsgpack-c libzstd libseccomp
+      libjansson)
     install(FILES /usr/share/doc/${library}-dev/copyright OPTIONAL
       DESTINATION ${CMAKE_INSTALL_DOCDIR}/libraries RENAME ${library})
   endforeach()

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "node/build/progress.h"
 #include "node/build/tally.h"
+#include "node/predict/predictor.h"
 #include "node/wrapper/child.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/program.h"
@@ -80,16 +80,7 @@ static void await_command(struct build *build, bool shows_progress)
     read_report(build);
 }
 
-static const char *advice_for(const char *tool)
-{
-    if (!strcmp(tool, "make") || !strcmp(tool, "gmake"))
-        return "mesh build make CC=\"mesh cc\" CXX=\"mesh c++\"";
-    if (!strcmp(tool, "cmake") || !strcmp(tool, "ninja"))
-        return "cmake -DCMAKE_C_COMPILER_LAUNCHER=mesh -DCMAKE_CXX_COMPILER_LAUNCHER=mesh FOLDER";
-    return "export CC=\"mesh cc\" CXX=\"mesh c++\"   # and configure again";
-}
-
-static void print_summary(struct build *build, const char *tool)
+static void print_summary(struct build *build, bool was_blind)
 {
     struct buf text = {0};
     if (tally_total(&build->tally))
@@ -97,10 +88,10 @@ static void print_summary(struct build *build, const char *tool)
     else if (getenv(ENV_BUILD_RECIPES))
         buf_printf(&text, "mesh: no compile and no recipe of GNU make's was seen\n");
     else
-        buf_printf(&text,
-                   "mesh: warning: no compile was seen. If there was any, name the wrapper:\n"
-                   "  %s\n",
-                   advice_for(tool));
+        buf_printf(&text, "mesh: nothing was compiled\n");
+    if (was_blind)
+        buf_printf(&text, "mesh: the compiles could not be foreseen, so they ran one at a time. If "
+                          "the build is safe for that, add -j\"$(mesh jobs)\"\n");
     /* A reader of stderr that has gone must not change the exit status. */
     void (*before)(int) = signal(SIGPIPE, SIG_IGN);
     fputs(buf_text(&text), stderr);
@@ -113,17 +104,22 @@ int monitor_run(const char *path, char **argv)
     struct build build = {.started_ms = clock_ms()};
     struct err err;
     bool shows_progress = progress_is_possible();
+    struct predictor predictor = {0};
     open_report(&build);
+    if (build.report_fd >= 0 && !environment_mesh_is_off())
+        predictor_start(&predictor, build.report_path);
     if (child_start(&build.child, path, argv, shows_progress, &err)) {
+        predictor_stop(&predictor);
         close_report(&build);
         fprintf(stderr, "mesh: %s\n", err.text);
         return STATUS_NOT_EXECUTABLE;
     }
     await_command(&build, shows_progress);
+    bool was_blind = predictor_stop(&predictor);
     close_report(&build);
     /* A command that failed before its first compile has said why itself. */
     if (tally_total(&build.tally) || (build.report_fd >= 0 && !child_status(&build.child)))
-        print_summary(&build, path_name(path));
+        print_summary(&build, was_blind);
     tally_free(&build.tally);
     return child_end_alike(&build.child);
 }

@@ -33,8 +33,7 @@ static bool is_among(const char *word, const char *words)
     return word && name_is_among(word, strlen(word), words);
 }
 
-/* What follows the name of an option that sets the jobs; NULL for any other word. */
-static const char *value_of_jobs_option(const char *word)
+const char *parallel_value_of_jobs(const char *word)
 {
     if (text_starts_with(word, "--jobs") || text_starts_with(word, "--parallel"))
         return word + strcspn(word, "=");
@@ -46,7 +45,7 @@ static enum choice choice_in(char *const *words)
 {
     enum choice choice = CHOSE_NOTHING;
     for (; *words; words++) {
-        const char *value = value_of_jobs_option(*words);
+        const char *value = parallel_value_of_jobs(*words);
         if (value)
             choice = *value || (words[1] && isdigit((unsigned char)words[1][0])) ? CHOSE_NUMBER
                                                                                  : CHOSE_NO_LIMIT;

@@ -8,3 +8,5 @@
  * given the number that `ask_jobs` returns, unless the user chose one. True if the build may then
  * run more jobs than anybody chose for this PC, as it also may under a bare -j. */
 bool parallel_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command);
+/* What follows the name of an option that sets the jobs; NULL for any other word. */
+const char *parallel_value_of_jobs(const char *word);

@@ -28,6 +28,7 @@ static void count_line(struct tally *tally, char *line)
     if (!record_parse_report(line, &record))
         return;
     tally->recipes += record.is_recipe;
+    tally->ahead += record.was_ahead;
     if (record.where == WHERE_REMOTE)
         count(&tally->nodes, record.node);
     else if (record.where == WHERE_LOCAL)
@@ -111,6 +112,8 @@ void tally_summarize(struct tally *tally, uint64_t elapsed_ms, struct buf *out)
     buf_printf(out, "\n");
     list_largest(&tally->nodes, NODES_SHOWN, "on ", "other peers", out);
     list_largest(&tally->reasons, REASONS_SHOWN, "at home: ", "other reasons", out);
+    if (tally->ahead)
+        buf_printf(out, "mesh: %zu started ahead of the build\n", tally->ahead);
 }
 
 static void list_free(struct tally_list *list)

@@ -19,6 +19,7 @@ struct tally {
     struct tally_list reasons; /* of those that stayed home */
     size_t cached;
     size_t recipes; /* among all of those */
+    size_t ahead;   /* likewise: under way before the build asked */
     struct buf partial_line;
 };
 

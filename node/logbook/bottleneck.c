@@ -173,7 +173,7 @@ static const char *explain(const struct survey *survey, enum limiter limiter,
     case LIMITER_JOBS:
         buf_printf(text, "the build tool kept %.1f tasks under way, and the mesh had %.0f cores",
                    in_flight(mean), mean->cores);
-        return "Leave -j to `mesh build`, or pass -j\"$(mesh jobs)\". If -j is high already, the "
+        return "Pass -j\"$(mesh jobs)\" if the build is safe for that. If -j is high already, the "
                "build's dependencies allow no more at once.";
     case LIMITER_LONGEST:
         buf_printf(text,

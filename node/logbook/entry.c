@@ -114,6 +114,7 @@ void logbook_at_home(struct request *request)
         return;
     end_stints(entry, NULL, FATE_CANCELLED);
     add_stint(entry, 0);
+    entry->held_at = 0;
     entry->site = SITE_HOME;
     entry->reason_code = request->reason.code;
     logbook_set_text(&entry->reason, request->reason.text);
@@ -126,10 +127,26 @@ void logbook_answered(struct request *request, const char *node, enum entry_kind
     if (!entry)
         return;
     end_stints(entry, NULL, is_cached ? FATE_CANCELLED : FATE_OUTRUN);
-    entry->site = is_cached ? SITE_CACHE : SITE_PEER;
+    entry->site = is_cached ? SITE_CACHE : where == ENTRY_LOCAL ? SITE_HOME : SITE_PEER;
     logbook_set_text(&entry->node, node);
     if (is_cached)
         entry->miss = MISS_NONE;
+    if (where == ENTRY_LOCAL) {
+        entry->reason_code = REASON_COMPILED_AHEAD;
+        logbook_set_text(&entry->reason, reason_of(REASON_COMPILED_AHEAD).text);
+    }
+}
+
+void logbook_held(struct request *request)
+{
+    if (request->entry)
+        request->entry->held_at = clock_us();
+}
+
+void logbook_forget(struct request *request)
+{
+    if (request->entry)
+        logbook_discard(request->entry);
 }
 
 void logbook_uncached(struct request *request, const char *why)

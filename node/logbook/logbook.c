@@ -93,9 +93,7 @@ static void put_pc_load(struct wire_out *out)
 static void sample(struct logbook *logbook, uint64_t now)
 {
     const struct origin *origin = logbook->origin;
-    uint64_t cores = origin->options.slots;
-    for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
-        cores += origin->dispatch.lenders.items[i]->slots;
+    uint64_t cores = (uint64_t)origin->options.slots + dispatch_lent_cores(&origin->dispatch);
     struct wire_out out = begin(logbook, LOGBOOK_SAMPLE);
     wire_put_uint(&out, "at", now - logbook->began_at);
     wire_put_uint(&out, "cores", cores);
@@ -212,10 +210,15 @@ void logbook_file(struct log_entry *entry)
     struct logbook *logbook = entry->logbook;
     if (entry->build == logbook->build) {
         uint64_t now = clock_us();
-        write_entry(logbook, entry, now);
-        logbook->in_flight--;
+        write_entry(logbook, entry, entry->held_at ? entry->held_at : now);
         note_activity(logbook, now);
     }
+    logbook_discard(entry);
+}
+
+void logbook_discard(struct log_entry *entry)
+{
+    entry->logbook->in_flight -= entry->build == entry->logbook->build;
     free(entry->path);
     free(entry->node);
     free(entry->reason);

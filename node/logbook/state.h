@@ -18,6 +18,7 @@ struct log_entry {
     struct exit_watch *watch;
     struct logbook *logbook;
     uint64_t build, start;
+    uint64_t held_at; /* when a result that was made ahead was ready; else 0 */
     enum site site;
     enum miss miss;
     enum reason_code reason_code;
@@ -46,5 +47,6 @@ struct logbook {
 uint64_t logbook_join(struct logbook *logbook, const struct task *task, bool may_begin);
 /* Writes the entry out, and frees it. */
 void logbook_file(struct log_entry *entry);
+void logbook_discard(struct log_entry *entry);
 /* Sets one of an entry's strings. */
 void logbook_set_text(char **field, const char *text);

@@ -314,15 +314,18 @@ uint32_t abroad_cpu_ms(const struct lease *lease, const wire_value *message)
     return wire_u32(message, "cpu_ms") / (is_emulated ? EMULATION_COST : 1);
 }
 
-int abroad_audit(const struct lease *lease, const struct seen *seen, struct err *err)
+int abroad_audit(const struct request *request, struct provenance provenance,
+                 const struct seen *seen, struct err *err)
 {
-    const struct request *request = lease->job->owner;
-    if (!lease->note)
+    if (!provenance.note)
         return 0;
-    const struct tried *compiler = compiler_of(request->origin, lease->job->kind);
+    const struct tried *compiler = compiler_of(request->origin, provenance.kind);
     /* The lender did not read the compiler, so no observation covers it. */
-    if (lease->note / MEANS_COUNT != compiler->serial || !trial_holds(compiler->trial))
+    if (provenance.note / MEANS_COUNT != compiler->serial || !trial_holds(compiler->trial))
         return err_set(err, "the compiler changed while a peer stood in for it");
+    /* It may have been started ahead, before its wrapper was known. */
+    if (check_mappable(request, err))
+        return -1;
     /* Another build of the compiler passes over one in silence, and reads the header. */
     for (size_t i = 0; i < seen->ids.count; i++) {
         const struct item *item = catalog_by_id(request->origin->catalog, seen->ids.items[i]);

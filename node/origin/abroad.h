@@ -24,7 +24,8 @@ bool abroad_hear(const struct loan *loan, struct lease *lease, const wire_value 
  * lender comes to count as slow. */
 uint32_t abroad_cpu_ms(const struct lease *lease, const wire_value *message);
 /* Fails if a result whose observations hold must be made at home all the same. */
-int abroad_audit(const struct lease *lease, const struct seen *seen, struct err *err);
+int abroad_audit(const struct request *request, struct provenance provenance,
+                 const struct seen *seen, struct err *err);
 /* Caches an accepted result, if it was mapped. */
 void abroad_keep(const struct lease *lease, const wire_value *result, const struct seen *seen,
                  struct span outcome, const struct public_key *signer);

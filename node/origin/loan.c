@@ -79,6 +79,8 @@ static void grant(struct loan *loan, struct lease *lease)
     wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
     wire_put_bool(&out, "clock_is_fixed",
                   forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
+    wire_put_bool(&out, "speculative", lease->job->is_speculative);
+    loan->was_told_speculative = lease->job->is_speculative;
     abroad_brief(loan, lease, &out);
     terms_write(&request->recall.terms, &out);
     struct task task = *forecast.task;
@@ -90,7 +92,8 @@ static void grant(struct loan *loan, struct lease *lease)
     /* A first grant is slow to prepare, and other lenders' may follow in this turn. */
     if (!loan->lender->is_warm)
         channel_push(loan->channel);
-    loan->origin->options.borrowed(loan->origin->options.context);
+    if (!loan->lender->is_own)
+        loan->origin->options.borrowed(loan->origin->options.context);
 }
 
 static void on_steal(struct loan *loan, const wire_value *message)
@@ -98,7 +101,8 @@ static void on_steal(struct loan *loan, const wire_value *message)
     struct origin *origin = loan->origin;
     bool ahead = wire_uint(message, "ahead");
     loan->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
-    loan->lender->room_mb = wire_u32(message, "room_mb");
+    uint32_t room_mb = wire_u32(message, "room_mb");
+    loan->lender->room_mb = loan->lender->is_own ? MIN_OF(loan->lender->room_mb, room_mb) : room_mb;
     loan->lender->is_in_use = wire_bool(message, "present");
     abroad_review(origin);
     struct lease *lease =
@@ -234,15 +238,31 @@ static void on_closed(void *context, const char *why)
     origin_advance(loan->origin);
 }
 
+static int dial_own_lender(void *context, const struct address *to, const struct mesh_key **key,
+                           struct err *err)
+{
+    (void)to, (void)key;
+    const struct origin_options *options = context;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends))
+        return err_system(err, "socketpair");
+    options->accept_own(options->context, ends[1]);
+    return ends[0];
+}
+
 static void connect_to_lender(struct loan *loan)
 {
     static const struct channel_callbacks callbacks = {
         .received = on_message, .drained = on_drained, .closed = on_closed};
     struct origin *origin = loan->origin;
+    struct channel_credentials credentials = *origin->options.credentials;
+    if (loan->lender->is_own) {
+        credentials.dial = dial_own_lender;
+        credentials.dial_context = &origin->options;
+    }
     origin->connections++;
     loan->feed = feed_new(origin_catalog(origin), send_facts, loan);
-    loan->channel =
-        channel_connect(origin->loop, &loan->member.address, origin->options.credentials);
+    loan->channel = channel_connect(origin->loop, &loan->member.address, &credentials);
     channel_listen(loan->channel, &callbacks, loan);
 }
 
@@ -254,7 +274,23 @@ static void wake(void *owner)
     if (!loan->owes_answer && !loan->lender->leases.count)
         loan->expecting_since = uv_now(loan->origin->loop);
     loan->owes_answer = true;
-    send_brief(loan->channel, PEER_WAKE, NULL, 0);
+    loan->was_told_speculative = !loan->origin->dispatch.queue.count;
+    send_brief(loan->channel, PEER_WAKE, "speculative", loan->was_told_speculative);
+}
+
+void loan_note_awaited(struct loan *loan)
+{
+    if (loan->was_told_speculative && loan->lender->mood == LENDER_AWAKE && !loan->lender->is_own)
+        wake(loan);
+}
+
+void loan_promote(struct job *job)
+{
+    dispatch_promote(job);
+    for (size_t i = 0; i < COUNT_OF(job->leases) && job->leases[i]; i++) {
+        const struct loan *loan = job->leases[i]->lender->owner;
+        send_brief(loan->channel, PEER_AWAITED, "lease", job->leases[i]->id);
+    }
 }
 
 static void cancel(void *owner, uint64_t lease_id)
@@ -268,8 +304,10 @@ const struct dispatch_callbacks loan_dispatch_callbacks = {wake, cancel};
 /* An awake lender is expected to steal when it can, so a lost one would pass for a busy one. */
 static bool needs_reminder(const struct loan *loan, uint64_t now)
 {
+    const struct dispatch *dispatch = &loan->origin->dispatch;
     return loan->channel && !loan->owes_answer && !loan->lender->leases.count &&
-           loan->lender->mood == LENDER_AWAKE && loan->origin->dispatch.queue.count &&
+           loan->lender->mood == LENDER_AWAKE &&
+           (dispatch->queue.count || dispatch->speculative.count) &&
            now - channel_last_heard(loan->channel) >= PEER_BEAT_MS;
 }
 

@@ -9,3 +9,8 @@ extern const struct dispatch_callbacks loan_dispatch_callbacks;
 void loan_disconnect(struct loan *loan, bool has_failed);
 /* Keeps the leases alive, or ends them if the lender has fallen silent. */
 void loan_tick(struct loan *loan);
+/* A job is queued that somebody waits for. A lender that knows only of speculative ones would serve
+ * other origins first. */
+void loan_note_awaited(struct loan *loan);
+/* Somebody now waits for this speculative job, which has a lease. */
+void loan_promote(struct job *job);

@@ -1,33 +1,14 @@
 #include "node/origin/named.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/path.h"
-#include "toolchain/files/walk.h"
-
-/* By the catalog alone: whatever a result observed has just been compared with the disk. */
-static const struct item *find(struct catalog *catalog, const char *path)
-{
-    struct walk walk;
-    struct item *at = catalog->root;
-    walk_start(&walk, path);
-    while (at && walk_next(&walk)) {
-        struct item *folder = at;
-        if (!strcmp(walk.name, ".."))
-            at = folder->parent ? folder->parent : folder;
-        else if ((at = catalog_child(catalog, folder, walk.name)) && at->kind == FACT_LINK)
-            at = !walk_follow(&walk, at->target) ? NULL
-                 : at->target[0] == '/'          ? catalog->root
-                                                 : folder;
-    }
-    return walk.error ? NULL : at;
-}
 
 static int check_path(struct catalog *catalog, const struct seen *seen, const char *path,
                       struct err *err)
 {
-    const struct item *item = find(catalog, path);
+    /* By the catalog alone: whatever a result observed has just been compared with the disk. */
+    const struct item *item = catalog_find(catalog, path);
     for (size_t i = 0; item && i < seen->ids.count; i++)
         if (seen->ids.items[i] == item->id)
             return 0;

@@ -13,6 +13,7 @@
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
 #include "node/origin/loan.h"
+#include "node/origin/lookahead.h"
 #include "node/origin/request.h"
 #include "node/origin/shun.h"
 #include "node/peer_protocol.h"
@@ -90,7 +91,7 @@ static void on_tick(uv_timer_t *timer)
     origin->ticked_at = now;
     if (origin->catalog && catalog_is_full(origin->catalog))
         forget_files(origin);
-    if (TAILQ_EMPTY(&origin->requests)) {
+    if (TAILQ_EMPTY(&origin->requests) && LIST_EMPTY(&origin->lookaheads)) {
         uv_timer_start(timer, on_idle, origin->commands < COMMANDS_PER_CATALOG ? LINGER_MS : 0, 0);
         return;
     }
@@ -104,6 +105,7 @@ static void on_tick(uv_timer_t *timer)
     if (now >= origin->reassures_at)
         reassure_wrappers(origin);
     home_tick(origin);
+    lookahead_tick(origin);
     dispatch_tick(&origin->dispatch);
     origin_advance(origin);
 }
@@ -114,6 +116,9 @@ void origin_advance(struct origin *origin)
     abroad_review(origin);
     errand_review(origin);
     home_fill(origin);
+    lookahead_advance(origin);
+    for (size_t i = 0; origin->dispatch.queue.count && i < origin->dispatch.lenders.count; i++)
+        loan_note_awaited(loan_at(origin, i));
     if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);
 
@@ -121,6 +126,26 @@ void origin_advance(struct origin *origin)
         origin->reported_at_home = origin->at_home;
         origin->options.load_changed(origin->options.context);
     }
+}
+
+static struct loan *add_loan(struct origin *origin)
+{
+    struct loan *loan = mem_new(sizeof *loan);
+    loan->origin = origin;
+    loan->lender = dispatch_add_lender(&origin->dispatch, loan);
+    return loan;
+}
+
+static void add_own_loan(struct origin *origin)
+{
+    struct loan *loan = origin->own_loan = add_loan(origin);
+    struct member *self = &loan->member;
+    self->id = origin->options.credentials->identity->id;
+    self->address = address_of_tunnel(0);
+    text_copy(self->vitals.name, sizeof self->vitals.name, origin->options.credentials->name);
+    text_copy(self->vitals.arch, sizeof self->vitals.arch, origin->arch);
+    loan->architecture = architecture_named(origin->arch);
+    loan->lender->is_own = true;
 }
 
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options)
@@ -144,6 +169,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
     home_open(origin);
+    add_own_loan(origin);
     uv_timer_init(loop, &origin->timer);
     origin->timer.data = origin;
     return origin;
@@ -165,6 +191,7 @@ static void on_timer_closed(uv_handle_t *timer)
 
 void origin_close(struct origin *origin)
 {
+    lookahead_close_all(origin);
     for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) {
         request_dismiss(request, reason_format(REASON_NO_PEER, "the node was stopped"));
     }
@@ -205,12 +232,15 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
     origin_advance(origin);
 }
 
+void origin_look_ahead(struct origin *origin, struct channel *predictor, const wire_value *message)
+{
+    lookahead_open(origin, predictor, message);
+}
+
 static void update_loan(struct origin *origin, struct loan *loan, const struct member *member)
 {
     if (!loan) {
-        loan = mem_new(sizeof *loan);
-        loan->origin = origin;
-        loan->lender = dispatch_add_lender(&origin->dispatch, loan);
+        loan = add_loan(origin);
         table_put(&origin->loans, span_of(&member->id, sizeof member->id), loan);
     }
     /* An idle connection to where the lender used to be would cost the next task a whole lease. */

@@ -23,6 +23,10 @@ struct origin_options {
     void (*load_changed)(void *context);
     /* A task has been lent out. */
     void (*borrowed)(void *context);
+    /* Whether this node's own lender would take a task now. */
+    bool (*can_sandbox)(void *context);
+    /* Hands that lender its end of a connection. */
+    void (*accept_own)(void *context, int socket_fd);
 };
 
 struct origin_load {
@@ -45,6 +49,7 @@ void origin_name_shunned(const struct origin *origin, char *out, size_t capacity
 
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message);
+void origin_look_ahead(struct origin *origin, struct channel *predictor, const wire_value *message);
 void origin_member_changed(struct origin *origin, const struct member *member);
 /* Ends every connection to a lender; their tasks are queued again. */
 void origin_disconnect(struct origin *origin);

@@ -1,7 +1,5 @@
 #include "node/origin/recall.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,7 +8,7 @@
 #include "node/logbook/logbook.h"
 #include "node/origin/named.h"
 #include "node/origin/request.h"
-#include "node/origin/sample.h"
+#include "node/origin/result.h"
 #include "toolchain/audit.h"
 
 enum cache_mode recall_mode(const struct strings *env)
@@ -33,21 +31,12 @@ struct subject recall_look(struct request *request, struct recipe recipe, struct
     return (struct subject){&request->task, &request->recall.terms, recipe, disk_look, look};
 }
 
-/* Compilers differ in whether they write into an old output or replace it. That shows only if it is
- * a link, or not what a new file would be, and then the compiler must do it. */
-static bool choose_kinds(const struct request *request, int root, const struct strings *outputs,
+static bool choose_kinds(const struct request *request, const struct strings *outputs,
                          enum change_kind *kinds)
 {
-    for (size_t i = 0; i < outputs->count; i++) {
-        struct stat status;
-        bool exists = !fstatat(root < 0 ? AT_FDCWD : root, outputs->items[i] + (root >= 0), &status,
-                               AT_SYMLINK_NOFOLLOW);
-        if (exists ? status.st_mode != (S_IFREG | (0666 & ~request->task.umask)) ||
-                         status.st_nlink != 1 || status.st_uid != geteuid()
-                   : errno != ENOENT)
+    for (size_t i = 0; i < outputs->count; i++)
+        if (!result_choose_kind(request, outputs->items[i], &kinds[i]))
             return false;
-        kinds[i] = exists ? CHANGE_REPLACE : CHANGE_CREATE;
-    }
     return true;
 }
 
@@ -98,7 +87,7 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
                    (!request->has_own_mounts ||
                     (root >= 0 && seen_holds_for(&recall->seen, request->origin->catalog, root))) &&
                    !named_check(request, &recall->seen, false, &err) &&
-                   choose_kinds(request, root, &recall->reading.outputs, kinds) &&
+                   choose_kinds(request, &recall->reading.outputs, kinds) &&
                    !parcel_open(sealed, &recall->reading, &recall->terms, kinds, outcome, &err) &&
                    passes_audit(request, &recall->seen, buf_span(outcome), &err);
     if (!is_open) {
@@ -112,17 +101,24 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
 }
 
 static void finish(struct request *request, const char *node, struct buf *outcome,
-                   const struct public_key *signer, enum cache_event event)
+                   const struct public_key *signer)
 {
-    logbook_inputs(request, &request->recall.seen, &request->recall.reading.unlock);
-    struct candidate result = {signer, NULL, &request->recall.seen, buf_span(outcome)};
-    if (!sample_draw(request, &result)) {
-        exchange_count(request->origin->options.exchange, event);
-        request->recall.is_counted = true;
-        request_finish(request,
-                       &(struct delivery){ENTRY_CACHE, node, .outcome = buf_span(outcome)});
-    }
+    struct recall *recall = &request->recall;
+    logbook_inputs(request, &recall->seen, &recall->reading.unlock);
+    seen_add_all(&recall->seen, &recall->sketched);
+    struct candidate result = {signer, NULL, &recall->seen, .outcome = buf_span(outcome),
+                               .has_blind_writes = true};
+    request_conclude(request, &result,
+                     (struct delivery){ENTRY_CACHE, node, .outcome = buf_span(outcome)});
     buf_free(outcome);
+}
+
+void recall_count_hit(struct request *request, const char *node)
+{
+    const struct origin_options *options = &request->origin->options;
+    bool is_own = !strcmp(node, options->credentials->name);
+    exchange_count(options->exchange, is_own ? CACHE_HIT_HERE : CACHE_HIT_ON_PEER);
+    request->recall.is_counted = true;
 }
 
 struct attempt {
@@ -169,9 +165,7 @@ static bool on_found(void *context, const struct cached *entry, const char *node
         return false;
     }
     *current_search(&request->recall) = NULL;
-    finish(request, node, &outcome, &entry->signer,
-           strcmp(node, origin->options.credentials->name) != 0 ? CACHE_HIT_ON_PEER
-                                                                : CACHE_HIT_HERE);
+    finish(request, node, &outcome, &entry->signer);
     origin_advance(origin);
     return true;
 }
@@ -206,7 +200,7 @@ static bool finish_from_mapped(struct request *request)
     bool is_hit = vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt);
     if (is_hit)
         finish(request, request->origin->options.credentials->name, &attempt.outcome,
-               &attempt.signer, CACHE_HIT_HERE);
+               &attempt.signer);
     buf_free(&attempt.outcome);
     return is_hit;
 }
@@ -218,8 +212,7 @@ static void look_up(struct request *request, struct recipe recipe, bool claims)
     struct attempt attempt = {.request = request, .key = parcel_key(&recipe.key)};
     request->recall.sought = recipe;
     if (vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt)) {
-        finish(request, origin->options.credentials->name, &attempt.outcome, &attempt.signer,
-               CACHE_HIT_HERE);
+        finish(request, origin->options.credentials->name, &attempt.outcome, &attempt.signer);
         return;
     }
     buf_free(&attempt.outcome);
@@ -246,8 +239,9 @@ static bool hash_sources(struct request *request, struct hash *out)
     return is_read;
 }
 
-void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen)
+void recall_begin(struct request *request)
 {
+    enum cache_mode mode = request->cache_mode;
     const struct plan *plan = &request->plan;
     struct recall *recall = &request->recall;
     struct hash sources;
@@ -263,12 +257,13 @@ void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen
                        .root = mem_copy_text(plan->root),
                        .family = plan->family,
                        .clock_is_fixed = plan->clock_is_fixed,
-                       .may_loosen = may_loosen,
+                       .may_loosen = request->is_reproducible,
                        .processor = plan->needs_same_cpu ? request->origin->processor : 0,
                        .sources = sources};
     recall->exact = recipe_exact(&request->task, &recall->terms);
+    /* Nobody may be kept waiting for work that gives way to everybody. */
     if (!finish_from_mapped(request))
-        look_up(request, recall->exact, mode == CACHE_SHARED);
+        look_up(request, recall->exact, mode == CACHE_SHARED && !request->prediction);
 }
 
 void recall_loosely(struct request *request, struct recipe loose)
@@ -294,10 +289,11 @@ void recall_give_up_claim(struct request *request)
 void recall_end(struct request *request)
 {
     struct recall *recall = &request->recall;
-    if (recall->terms.mode != CACHE_OFF && !recall->is_counted)
+    if (recall->terms.mode != CACHE_OFF && !recall->is_counted && !request->prediction)
         exchange_count(request->origin->options.exchange, CACHE_MISS);
     recall_give_up_claim(request);
     recall_give_up_loosely(request);
     forget_candidate(recall);
+    seen_free(&recall->sketched);
     terms_free(&recall->terms);
 }

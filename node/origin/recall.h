@@ -9,10 +9,12 @@ enum cache_mode recall_mode(const struct strings *env);
 
 /* For a request that could travel. Finishes it from the cache, or sooner or later calls
  * request_proceed. */
-void recall_begin(struct request *request, enum cache_mode mode, bool may_loosen);
+void recall_begin(struct request *request);
 /* The same with a loose key; it is request_resume that is called on a miss. */
 void recall_loosely(struct request *request, struct recipe loose);
 
+/* Its wrapper is given a result from the cache of this node. */
+void recall_count_hit(struct request *request, const char *node);
 void recall_give_up_loosely(struct request *request);
 void recall_give_up_claim(struct request *request);
 void recall_end(struct request *request);

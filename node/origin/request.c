@@ -13,6 +13,8 @@
 #include "node/origin/account.h"
 #include "node/origin/errand.h"
 #include "node/origin/home.h"
+#include "node/origin/lookahead.h"
+#include "node/origin/prediction.h"
 #include "node/origin/recall.h"
 #include "node/origin/sample.h"
 #include "node/origin/testimony.h"
@@ -25,8 +27,9 @@
 static const unsigned transitions[REQUEST_STATE_COUNT] = {
     [REQUEST_LOOKING_UP] = FROM(REQUEST_NEW),
     [REQUEST_DISPATCHED] = FROM(REQUEST_LOOKING_UP),
-    [REQUEST_AWAITING_CORE] =
-        FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
+    [REQUEST_HELD] = FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
+    [REQUEST_AWAITING_CORE] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) |
+                              FROM(REQUEST_DISPATCHED) | FROM(REQUEST_HELD),
     [REQUEST_REFUSED] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
     [REQUEST_PREPROCESSING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE),
     [REQUEST_LOOKING_UP_LOOSELY] = FROM(REQUEST_PREPROCESSING),
@@ -59,9 +62,13 @@ static void change_state(struct request *request, enum request_state state)
 void request_free(struct request *request)
 {
     leave_state(request);
-    logbook_end(request);
-    TAILQ_REMOVE(&request->origin->requests, request, in_origin);
-    stint_release(request->stint, request->wrapper);
+    if (request->stint) {
+        logbook_end(request);
+        TAILQ_REMOVE(&request->origin->requests, request, in_origin);
+        stint_release(request->stint, request->wrapper);
+    } else {
+        logbook_forget(request);
+    }
     errand_end(request);
     recall_end(request);
     testimony_free(&request->testimony);
@@ -75,6 +82,10 @@ void request_free(struct request *request)
 void request_send_home(struct request *request, struct reason reason)
 {
     struct origin *origin = request->origin;
+    if (request->prediction) {
+        prediction_give_up(request->prediction);
+        return;
+    }
     request->reason = reason;
     log_debug("going home: %s", reason.text);
     if (request->errand.is_pinned) {
@@ -134,12 +145,31 @@ void request_dismiss(struct request *request, struct reason reason)
     request_free(request);
 }
 
-void request_finish(struct request *request, const struct delivery *delivery)
+void request_conclude(struct request *request, const struct candidate *result,
+                      struct delivery delivery)
 {
-    account_answer(request, delivery->where);
-    logbook_answered(request, delivery->node, delivery->where);
-    delivery_send(request, delivery);
+    if (request->prediction) {
+        prediction_succeeded(request->prediction, result, &delivery);
+        return;
+    }
+    if (delivery.where == ENTRY_REMOTE)
+        stint_credit(request->stint, result->cpu_ms);
+    if (sample_draw(request, result))
+        return;
+    if (delivery.where == ENTRY_CACHE)
+        recall_count_hit(request, delivery.node);
+    delivery.was_ahead = request->was_speculative;
+    account_answer(request, delivery.where);
+    logbook_answered(request, delivery.node, delivery.where);
+    delivery_send(request, &delivery);
     request_free(request);
+}
+
+void request_hold(struct request *request)
+{
+    change_state(request, REQUEST_HELD);
+    recall_give_up_claim(request);
+    logbook_held(request);
 }
 
 void request_note_preprocessed(struct request *request)
@@ -211,18 +241,53 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     origin_advance(origin);
 }
 
+static const struct channel_callbacks wrapper_callbacks = {.received = on_wrapper_spoke,
+                                                           .closed = on_wrapper_gone};
+
+void request_adopt(struct request *request, struct request *real)
+{
+    struct origin *origin = request->origin;
+    /* The task stays as the lender signs it, but results are audited for the real variables. */
+    struct strings withheld = request->plan.withheld;
+    request->plan.withheld = real->plan.withheld;
+    real->plan.withheld = withheld;
+    request->prediction = NULL;
+    request->was_speculative = true;
+    request->reason = (struct reason){0};
+    request->wrapper = real->wrapper;
+    request->pid = real->pid;
+    request->has_own_mounts = real->has_own_mounts;
+    request->stint = real->stint;
+    real->stint = NULL;
+    TAILQ_INSERT_AFTER(&origin->requests, real, request, in_origin);
+    TAILQ_REMOVE(&origin->requests, real, in_origin);
+    channel_listen(request->wrapper, &wrapper_callbacks, request);
+    request_free(real);
+}
+
+void request_look_up(struct request *request)
+{
+    change_state(request, REQUEST_LOOKING_UP);
+    recall_begin(request);
+}
+
 void request_proceed(struct request *request)
 {
     struct origin *origin = request->origin;
     logbook_missed(request);
+    lookahead_note_miss(request);
     if (!origin->may_borrow) {
         request_send_home(request, reason_of(REASON_FORBIDDEN));
         return;
     }
     change_state(request, REQUEST_DISPATCHED);
     struct estimate estimate = estimates_guess(&origin->estimates, &request->plan);
-    request->job = dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
-                                    estimate.cpu_ms, request->plan.needs_same_cpu);
+    bool needs_same_cpu = request->plan.needs_same_cpu;
+    request->job = request->prediction
+                       ? dispatch_add_speculative_job(&origin->dispatch, request, estimate.cpu_ms,
+                                                      needs_same_cpu)
+                       : dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
+                                          estimate.cpu_ms, needs_same_cpu);
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
     request->job->most_mb = estimates_most_mb(&origin->estimates, &request->plan);
     abroad_classify(request);
@@ -240,32 +305,59 @@ static bool must_stay_home(struct request *request, const wire_value *message, s
     else if (wire_text(message, "home", own_reason, sizeof own_reason))
         *why = reason_format(wire_bool(message, "limited") ? REASON_ULIMIT : REASON_COMMAND, "%s",
                              own_reason);
-    else if (link_reason)
-        *why = reason_format(REASON_LINK, "%s", link_reason);
     else if (!sees_what_the_node_sees(request))
         *why = reason_of(REASON_CONTAINER);
+    else if (link_reason)
+        *why = reason_format(REASON_LINK, "%s", link_reason);
     else
         return false;
     return true;
 }
 
+/* Returns the task's whole environment, for the caller to free. A build can hold thousands of
+ * requests, so they keep only what travels. */
+static struct strings make_plan(struct request *request, bool uses_cache)
+{
+    struct strings env = request->task.env;
+    plan_make(request->origin->planner, &request->task, &request->plan);
+    logbook_begin(request);
+    request->cache_mode = uses_cache ? recall_mode(&env) : CACHE_OFF;
+    request->task.env = request->plan.env;
+    return env;
+}
+
+struct request *request_plan_ahead(struct origin *origin, struct prediction *prediction,
+                                   struct task task, bool is_reproducible)
+{
+    struct request *request = mem_new(sizeof *request);
+    request->origin = origin;
+    request->prediction = prediction;
+    request->task = task;
+    request->is_reproducible = is_reproducible;
+    struct strings env = make_plan(request, true);
+    strings_free(&env);
+    return request;
+}
+
 static void place(struct request *request, const wire_value *message)
 {
-    struct plan *plan = &request->plan;
-    plan_make(request->origin->planner, &request->task, plan);
+    request->is_reproducible = wire_bool(message, "reproducible");
+    struct strings env =
+        make_plan(request, !request->task.is_general || wire_bool(message, "cache"));
     errand_open(request, message);
-    logbook_begin(request);
-    bool uses_cache = !request->task.is_general || wire_bool(message, "cache");
-    enum cache_mode mode = uses_cache ? recall_mode(&request->task.env) : CACHE_OFF;
-    /* A build can hold thousands of requests, and what travels is in the plan. */
-    strings_free(&request->task.env);
-    request->task.env = plan->env;
-    if (!must_stay_home(request, message, &request->reason)) {
-        change_state(request, REQUEST_LOOKING_UP);
-        recall_begin(request, mode, wire_bool(message, "reproducible"));
-    } else if (plan->placement == PLACE_HOME_NOW) {
+    bool stays_home = must_stay_home(request, message, &request->reason);
+    /* A link that is quicker here than on a peer is quicker still if it has been made already. */
+    bool is_adopted =
+        (!stays_home || request->reason.code == REASON_LINK) && lookahead_meet(request, &env);
+    strings_free(&env);
+    if (is_adopted)
+        return;
+    if (!stays_home) {
+        request_look_up(request);
+    } else if (request->plan.placement == PLACE_HOME_NOW) {
         request_run_at_home(request);
     } else {
+        lookahead_note_miss(request);
         request_send_home(request, request->reason);
     }
 }
@@ -273,8 +365,6 @@ static void place(struct request *request, const wire_value *message)
 void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
                   const wire_value *message)
 {
-    static const struct channel_callbacks callbacks = {.received = on_wrapper_spoke,
-                                                       .closed = on_wrapper_gone};
     struct request *request = mem_new(sizeof *request);
     struct err err;
     request->origin = origin;
@@ -282,7 +372,7 @@ void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
     request->pid = pid;
     request->stint = stint_open(&origin->stints, pid);
     TAILQ_INSERT_TAIL(&origin->requests, request, in_origin);
-    channel_listen(wrapper, &callbacks, request);
+    channel_listen(wrapper, &wrapper_callbacks, request);
     if (task_read(&request->task, message, &err))
         request_send_home(request, reason_format(REASON_COMMAND, "%s", err.text));
     else

@@ -2,11 +2,23 @@
 #pragma once
 
 #include "node/origin/delivery.h"
-#include "node/origin/state.h"
+#include "node/origin/sample.h"
 
 void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
                   const wire_value *message);
-/* Takes it from the lenders, and queues it for a core at home. */
+/* A speculative request, which takes the task. It is planned, and no more. */
+struct request *request_plan_ahead(struct origin *origin, struct prediction *prediction,
+                                   struct task task, bool is_reproducible);
+/* For one that may travel: it is looked up in the cache, and run if need be. */
+void request_look_up(struct request *request);
+/* A speculative request has its result. */
+void request_hold(struct request *request);
+/* A speculative request takes over the wrapper of a real one, which is freed. */
+void request_adopt(struct request *request, struct request *real);
+/* It has a result that passed every check. That is held, verified at home, or delivered. */
+void request_conclude(struct request *request, const struct candidate *result,
+                      struct delivery delivery);
+/* Takes it from the lenders, and queues it for a core at home. A speculative one is given up. */
 void request_send_home(struct request *request, struct reason reason);
 /* The cache does not have it: it is to run. */
 void request_proceed(struct request *request);
@@ -20,7 +32,6 @@ void request_run_at_home(struct request *request);
 
 /* These free the request. */
 void request_dismiss(struct request *request, struct reason reason);
-void request_finish(struct request *request, const struct delivery *delivery);
 void request_free(struct request *request);
 
 /* The wrapper's root folder, or -1 with errno set. */

@@ -1,5 +1,7 @@
 #include "node/origin/result.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -10,6 +12,7 @@
 #include "node/origin/errand.h"
 #include "node/origin/keep.h"
 #include "node/origin/named.h"
+#include "node/origin/prediction.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
 #include "node/origin/sample.h"
@@ -46,6 +49,26 @@ static enum verdict check_freshness(const struct request *request, const struct 
     return check == SEEN_STALE ? VERDICT_STALE : VERDICT_HOME;
 }
 
+bool result_is_fresh(const struct request *request, const struct seen *seen, struct err *why)
+{
+    return check_freshness(request, seen, why) == VERDICT_ACCEPT;
+}
+
+bool result_choose_kind(const struct request *request, const char *path, enum change_kind *kind)
+{
+    struct stat status;
+    int root = request->has_own_mounts ? request_open_root(request) : AT_FDCWD;
+    int error =
+        fstatat(root, path + request->has_own_mounts, &status, AT_SYMLINK_NOFOLLOW) ? errno : 0;
+    if (root >= 0)
+        close(root);
+    *kind = error ? CHANGE_CREATE : CHANGE_REPLACE;
+    if (error)
+        return error == ENOENT;
+    return status.st_mode == (S_IFREG | (0666 & ~request->task.umask)) && status.st_nlink == 1 &&
+           status.st_uid == geteuid();
+}
+
 /* `trimmed` gets the outcome to apply, if that is not the one in `bytes`. */
 static enum verdict check_outcome(const struct request *request, const struct seen *seen,
                                   struct span bytes, struct buf *trimmed, struct err *why)
@@ -80,6 +103,11 @@ static const struct public_key *signer_of(const struct lease *lease)
     return &channel_peer(loan->channel)->public_key;
 }
 
+static struct provenance provenance_of(const struct lease *lease)
+{
+    return (struct provenance){lease->job->kind, lease->note};
+}
+
 static int check_signature(const struct lease *lease, const wire_value *message,
                            struct span outcome, struct err *why)
 {
@@ -112,7 +140,7 @@ static enum verdict judge(const struct lease *lease, const wire_value *message, 
                                       : check_outcome(request, seen, outcome, trimmed, why);
     if (verdict == VERDICT_ACCEPT && named_check(request, seen, lease->note != 0, why))
         verdict = VERDICT_FAULT;
-    if (verdict == VERDICT_ACCEPT && abroad_audit(lease, seen, why))
+    if (verdict == VERDICT_ACCEPT && abroad_audit(request, provenance_of(lease), seen, why))
         verdict = VERDICT_HOME;
     if (verdict == VERDICT_ACCEPT && !trimmed->size)
         abroad_keep(lease, message, seen, outcome, signer_of(lease));
@@ -144,7 +172,13 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     struct err why = {0};
     struct buf trimmed = {0};
     struct seen seen = {0};
-    struct candidate result = {signer_of(lease), &loan->member, &seen, outcome};
+    struct candidate result = {signer_of(lease),
+                               &loan->member,
+                               &seen,
+                               outcome,
+                               wire_u32(message, "cpu_ms"),
+                               provenance_of(lease),
+                               wire_bool(message, "blind_writes")};
     enum verdict verdict = judge(lease, message, outcome, &seen, &trimmed, &why);
     uint32_t cpu_ms = abroad_cpu_ms(lease, message);
     enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
@@ -168,11 +202,12 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
                         (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
         if (!trimmed.size)
             keep_lent(request, message, outcome, result.signer);
-        stint_credit(request->stint, wire_u32(message, "cpu_ms"));
-        if (!sample_draw(request, &result))
-            request_finish(request, &(struct delivery){ENTRY_REMOTE, node,
-                                                       .outcome = trimmed.size ? buf_span(&trimmed)
-                                                                               : outcome});
+        request_conclude(request, &result,
+                         (struct delivery){loan->lender->is_own ? ENTRY_LOCAL : ENTRY_REMOTE, node,
+                                           .outcome = trimmed.size ? buf_span(&trimmed) : outcome});
+    } else if (request->prediction && verdict != VERDICT_FAULT) {
+        log_debug("a compile ahead came to nothing: %s", why.text);
+        prediction_failed(request->prediction, verdict == VERDICT_STALE ? NULL : &seen, cpu_ms);
     } else if (ending == LEASE_FINISHED || !may_rerun) {
         request_send_home(request, reason_format(reason_for(verdict, message), "%s", why.text));
     }
@@ -190,8 +225,11 @@ void result_judge_sketch(struct loan *loan, const struct lease *lease, const wir
     bool is_sound = request->recall.terms.may_loosen && !request->recall.has_loose_key &&
                     wire_exact(message, "key", &loose.key, sizeof loose.key) &&
                     !seen_read(&seen, wire_bytes(message, "seen"), &why) &&
-                    check_freshness(request, &seen, &why) == VERDICT_ACCEPT;
-    seen_free(&seen);
+                    result_is_fresh(request, &seen, &why);
+    if (is_sound && request->prediction)
+        request->recall.sketched = seen;
+    else
+        seen_free(&seen);
     if (!is_sound) {
         send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
         return;

@@ -8,3 +8,9 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
                   struct span outcome);
 /* A lender has preprocessed, and waits to hear whether the cache has the result. */
 void result_judge_sketch(struct loan *loan, const struct lease *lease, const wire_value *message);
+/* Whether all that a result observed is still true, for this request's wrapper. */
+bool result_is_fresh(const struct request *request, const struct seen *seen, struct err *why);
+/* How to write an output, for a result that never looked at it. Compilers differ in whether they
+ * write into an old one or replace it. That shows only if it is a link, or not what a new file
+ * would be: then this is false, and the compiler must do it. */
+bool result_choose_kind(const struct request *request, const char *path, enum change_kind *kind);

@@ -9,6 +9,9 @@ struct candidate {
     const struct member *lender;     /* NULL if it came from a cache */
     const struct seen *seen;
     struct span outcome;
+    uint32_t cpu_ms;
+    struct provenance provenance;
+    bool has_blind_writes; /* it read none of the files that it wrote */
 };
 
 /* True if the result was drawn: the request is then on its way home, and not to be finished. */

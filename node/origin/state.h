@@ -29,6 +29,13 @@ struct recall {
     struct reading reading;
     struct seen seen;
     uint32_t catalog_serial;
+    struct seen sketched; /* what the loose key was made from, if the request is speculative */
+};
+
+/* See abroad.h. */
+struct provenance {
+    unsigned kind; /* the job's */
+    uint64_t note; /* the lease's; 0 unless another compiler stood in */
 };
 
 /* See testimony.h. */
@@ -61,6 +68,7 @@ enum request_state {
     REQUEST_LOOKING_UP,    /* in the cache */
     REQUEST_DISPATCHED,    /* its job is in the dispatcher's queue, or with lenders */
     REQUEST_AWAITING_CORE, /* in the home queue */
+    REQUEST_HELD,          /* it is speculative, and its result waits for the build to ask */
     REQUEST_REFUSED,       /* the only peer that may run it will not; errand_review says so */
 
     /* In these the wrapper has a core at home. */
@@ -72,17 +80,23 @@ enum request_state {
     REQUEST_STATE_COUNT,
 };
 
-/* A wrapper that waits for its answer, or that watches its command at home. */
+/* A wrapper that waits for its answer, or that watches its command at home. A speculative request
+ * has no wrapper yet: it is in none of the origin's lists, and never goes home. */
 struct request {
     TAILQ_ENTRY(request) in_origin, in_home_queue;
     struct origin *origin;
     enum request_state state;
+    struct prediction *prediction; /* NULL unless it is speculative */
+    bool was_speculative;
+    uint64_t unforeseen_in; /* the id of the look-ahead that did not predict it, or 0 */
     struct channel *wrapper;
     struct stint *stint;
     pid_t pid;
     bool has_own_mounts;
     struct task task; /* once it is planned, its variables are borrowed from the plan */
     struct plan plan;
+    enum cache_mode cache_mode;
+    bool is_reproducible;
     struct job *job;      /* in REQUEST_DISPATCHED, else NULL */
     struct reason reason; /* why it is bound for home; or how a peer failed it, until then */
     struct errand errand;
@@ -113,7 +127,8 @@ struct loan {
     VEC(struct copy) copies;
     struct buf parts; /* of the result that is arriving */
     uint64_t expecting_since, beaten_at;
-    bool owes_answer; /* it was woken and has not been heard from */
+    bool was_told_speculative; /* that is all the work there is, as far as the lender knows */
+    bool owes_answer;          /* it was woken and has not been heard from */
 };
 
 struct origin {
@@ -129,7 +144,10 @@ struct origin {
     struct estimates estimates;
     struct stints stints;
     struct dispatch dispatch;
-    struct table loans; /* by node id */
+    struct table loans;    /* by node id */
+    struct loan *own_loan; /* of this PC's cores, for speculative requests; not in `loans` */
+    LIST_HEAD(, lookahead) lookaheads;
+    uint64_t lookahead_ids;
     uint32_t verify_percent;
     VEC(struct member) shunned; /* see shun.h */
 

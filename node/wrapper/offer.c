@@ -34,14 +34,6 @@ struct answer {
     int file_fd; /* see payload.h */
 };
 
-static struct strings borrow_strings(char **items)
-{
-    struct strings list = {.items = items};
-    while (items && items[list.count])
-        list.count++;
-    return list;
-}
-
 static int describe_descriptors(struct task *task, struct err *err)
 {
     struct stat files[3];
@@ -104,8 +96,8 @@ int offer_write(const char *program, char **argv, const struct wishes *wishes, s
     /* The task borrows everything, so it is not freed. */
     struct task task = {.program = (char *)program,
                         .cwd = cwd,
-                        .argv = borrow_strings(argv),
-                        .env = borrow_strings(environ)};
+                        .argv = strings_borrow(argv),
+                        .env = strings_borrow(environ)};
     if (describe_descriptors(&task, err))
         return -1;
     if (!getcwd(cwd, sizeof cwd) || cwd[0] != '/' || access(cwd, X_OK))

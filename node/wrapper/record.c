@@ -30,7 +30,7 @@ const char *record_source_of(char **argv)
     return NULL;
 }
 
-static const char *output_of(char **argv)
+const char *record_output_of(char **argv)
 {
     const char *output = "";
     for (size_t i = 1; argv[i]; i++)
@@ -83,7 +83,7 @@ void record_format_json(const struct record *record, struct buf *out)
     buf_printf(out, ", \"ms\": %" PRIu64 ", \"status\": %d", record->ms, record->status);
     append_field(out, "program", record->argv[0]);
     append_field(out, "file", source ? source : "");
-    append_field(out, "output", output_of(record->argv));
+    append_field(out, "output", record_output_of(record->argv));
     buf_printf(out, "}\n");
 }
 
@@ -110,7 +110,9 @@ void record_format_report(const struct record *record, struct buf *out)
     text_make_printable(printable.node);
     text_make_printable(printable.reason);
     buf_printf(out, "%s\t%s\t%s%s\n", where_names[record->where], printable.node, printable.reason,
-               record->is_recipe ? "\trecipe" : "");
+               record->is_recipe   ? "\trecipe"
+               : record->was_ahead ? "\tahead"
+                                   : "");
 }
 
 bool record_parse_report(char *line, struct record *record)
@@ -122,8 +124,9 @@ bool record_parse_report(char *line, struct record *record)
     for (size_t i = 0; reason && i < COUNT_OF(where_names); i++) {
         if (strcmp(where, where_names[i]) != 0)
             continue;
-        *record =
-            (struct record){.where = (enum where)i, .is_recipe = kind && !strcmp(kind, "recipe")};
+        *record = (struct record){.where = (enum where)i,
+                                  .is_recipe = kind && !strcmp(kind, "recipe"),
+                                  .was_ahead = kind && !strcmp(kind, "ahead")};
         text_copy(record->node, sizeof record->node, node);
         text_copy(record->reason, sizeof record->reason, reason);
         text_make_printable(record->node);

@@ -27,6 +27,8 @@ struct record {
 
 /* The source that a command names, or NULL. A guess, for people to read. */
 const char *record_source_of(char **argv);
+/* What follows its -o, or "". */
+const char *record_output_of(char **argv);
 
 /* The file that MESH_LOG names, or NULL. */
 const char *record_log_path(void);
@@ -37,7 +39,8 @@ void record_report(const struct record *record);
 
 /* Appends a line of MESH_LOG. */
 void record_format_json(const struct record *record, struct buf *out);
-/* Appends a line of the report: where, node, reason and perhaps "recipe", with tabs between. */
+/* Appends a line of the report: where, node, reason and perhaps "recipe" or "ahead", with tabs
+ * between. */
 void record_format_report(const struct record *record, struct buf *out);
 /* Reads such a line, given without its newline. Further fields are ignored. */
 bool record_parse_report(char *line, struct record *record);

@@ -55,14 +55,6 @@ static char *find_root(const struct task *task)
     return root;
 }
 
-static struct strings borrow(char **list)
-{
-    struct strings strings = {.items = list};
-    while (list[strings.count])
-        strings.count++;
-    return strings;
-}
-
 static char **with_map(const struct strings *argv, const char *root)
 {
     /* What is returned lasts as long as the process. */
@@ -89,7 +81,7 @@ char **reproducible_apply(const char *program, char **argv)
     struct compiler compiler = identify(program);
     if (compiler.family == COMPILER_UNKNOWN || !getcwd(cwd, sizeof cwd) || cwd[0] != '/')
         return argv;
-    struct task task = {.cwd = cwd, .argv = borrow(argv), .env = borrow(environ)};
+    struct task task = {.cwd = cwd, .argv = strings_borrow(argv), .env = strings_borrow(environ)};
     char *root = find_root(&task);
     if (!root)
         return argv;

@@ -49,7 +49,7 @@ def test_a_folder_configured_plainly_is_wrapped_and_not_rebuilt(pc, configure, b
     built = pc.path("app/out/app").stat().st_mtime_ns
     again = pc.run(f"{build} && mesh build {build}", cwd="app")
     assert pc.path("app/out/app").stat().st_mtime_ns == built
-    assert "no compile was seen" in again.stderr
+    assert again.stderr == "mesh: nothing was compiled\n"
 
 
 def test_a_recorded_link_outlives_the_build(pc):

@@ -1,0 +1,256 @@
+#include "node/origin/prediction.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "node/logbook/logbook.h"
+#include "node/origin/loan.h"
+#include "node/origin/request.h"
+#include "node/wrapper/record.h"
+
+#define MOST_ATTEMPTS 8
+/* Even a compile that fails at once has cost a round of messages. */
+#define LEAST_COST_MS 20
+
+static const char *name_of(const struct prediction *prediction)
+{
+    const char *source = record_source_of(prediction->invocation.argv.items);
+    return source ? source : prediction->invocation.argv.items[0];
+}
+
+static void set_cost(struct prediction *prediction, uint32_t ms)
+{
+    prediction->speculation->budget.open_ms += (uint64_t)ms - prediction->cost_ms;
+    prediction->cost_ms = ms;
+}
+
+/* Its request and its result become the caller's, who also accounts for their cost. */
+static void leave_state(struct prediction *prediction, enum prediction_state next)
+{
+    struct speculation *speculation = prediction->speculation;
+    if (prediction->state == PREDICTION_BLOCKED || prediction->state == PREDICTION_HELD)
+        LIST_REMOVE(prediction, in_waiting);
+    speculation->active -= prediction->state == PREDICTION_ACTIVE;
+    watchlist_free(&prediction->watchlist);
+    set_cost(prediction, 0);
+    prediction->request = NULL;
+    prediction->held = NULL;
+    prediction->state = next;
+    speculation->has_restarts |= next == PREDICTION_PENDING;
+    if (next == PREDICTION_DONE) {
+        speculation->invocation_bytes -= invocation_size(&prediction->invocation);
+        invocation_free(&prediction->invocation);
+    }
+}
+
+static void release_bytes(const struct prediction *prediction)
+{
+    if (prediction->held)
+        prediction->speculation->budget.held_bytes -= prediction->held->size;
+}
+
+static bool has_run(const struct request *request)
+{
+    return request->state == REQUEST_HELD || (request->job && request->job->leases[0]);
+}
+
+static void discard(struct prediction *prediction, enum prediction_state next)
+{
+    if (prediction->request && has_run(prediction->request))
+        prediction->speculation->budget.wasted_ms += prediction->cost_ms;
+    if (prediction->request)
+        request_free(prediction->request);
+    release_bytes(prediction);
+    held_free(prediction->held);
+    leave_state(prediction, next);
+}
+
+void prediction_renew(struct prediction *prediction, struct invocation *invocation)
+{
+    prediction->invocation = *invocation;
+    prediction->speculation->invocation_bytes += invocation_size(invocation);
+    prediction->attempts = 0;
+    prediction->state = PREDICTION_PENDING;
+    *invocation = (struct invocation){0};
+}
+
+void prediction_restart(struct prediction *prediction)
+{
+    discard(prediction,
+            prediction->attempts < MOST_ATTEMPTS ? PREDICTION_PENDING : PREDICTION_DONE);
+}
+
+void prediction_give_up(struct prediction *prediction)
+{
+    discard(prediction, PREDICTION_DONE);
+}
+
+static void await_change(struct prediction *prediction, const struct seen *seen)
+{
+    struct speculation *speculation = prediction->speculation;
+    watchlist_fill(&prediction->watchlist, seen, speculation->origin->catalog);
+    LIST_INSERT_HEAD(&speculation->waiting, prediction, in_waiting);
+}
+
+static void block(struct prediction *prediction, const struct seen *seen)
+{
+    discard(prediction, PREDICTION_BLOCKED);
+    await_change(prediction, seen);
+}
+
+/* Blocks it if `path` is not ready. */
+static bool lacks(struct prediction *prediction, const char *path)
+{
+    struct catalog *catalog = origin_catalog(prediction->speculation->origin);
+    struct item *item = catalog_find(catalog, path);
+    if (item)
+        catalog_refresh(catalog, item);
+    if (!item || item->kind != FACT_ABSENT)
+        return false;
+    log_debug("%s waits for %s", name_of(prediction), path);
+    block(prediction, &(struct seen){.ids = {.items = &item->id, .count = 1}});
+    return true;
+}
+
+static bool lacks_source(struct prediction *prediction)
+{
+    const char *source = record_source_of(prediction->invocation.argv.items);
+    char *path = path_join(prediction->invocation.cwd, source ? source : ".");
+    bool is_lacking = lacks(prediction, path);
+    free(path);
+    return is_lacking;
+}
+
+/* A compiler would find out only when its work is done. */
+static bool lacks_output_folder(struct prediction *prediction)
+{
+    const struct strings *outputs = &prediction->request->plan.outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        char *folder = path_parent(outputs->items[i]);
+        bool is_lacking = lacks(prediction, folder);
+        free(folder);
+        if (is_lacking)
+            return true;
+    }
+    return false;
+}
+
+void prediction_start(struct prediction *prediction)
+{
+    struct speculation *speculation = prediction->speculation;
+    struct task task;
+    if (lacks_source(prediction))
+        return;
+    if (!context_make_task(&speculation->context, &prediction->invocation, &task)) {
+        prediction_give_up(prediction);
+        return;
+    }
+    prediction->request = request_plan_ahead(speculation->origin, prediction, task,
+                                             speculation->context.is_reproducible);
+    if (prediction->request->plan.placement != PLACE_ANYWHERE) {
+        log_debug("%s is not run ahead: %s", name_of(prediction), prediction->request->plan.reason);
+        prediction_give_up(prediction);
+    } else if (!lacks_output_folder(prediction)) {
+        prediction->state = PREDICTION_ACTIVE;
+        prediction->attempts++;
+        speculation->active++;
+        set_cost(prediction, prediction->expected_ms);
+        request_look_up(prediction->request);
+    }
+}
+
+void prediction_succeeded(struct prediction *prediction, const struct candidate *result,
+                          const struct delivery *delivery)
+{
+    struct speculation *speculation = prediction->speculation;
+    set_cost(prediction, result->cpu_ms);
+    request_hold(prediction->request);
+    /* Those that were under way when the limit was reached may take as much again. */
+    if (speculation->budget.held_bytes + delivery->outcome.size > 2 * speculation->most_bytes) {
+        log_debug("%s is too large to hold", name_of(prediction));
+        prediction_give_up(prediction);
+        return;
+    }
+    prediction->held = held_new(prediction->request, result, delivery);
+    prediction->state = PREDICTION_HELD;
+    speculation->active--;
+    speculation->budget.held_bytes += prediction->held->size;
+    await_change(prediction, &prediction->held->seen);
+}
+
+void prediction_failed(struct prediction *prediction, const struct seen *seen, uint32_t cpu_ms)
+{
+    prediction->speculation->budget.wasted_ms += MAX_OF(cpu_ms, LEAST_COST_MS);
+    set_cost(prediction, 0);
+    if (seen)
+        block(prediction, seen);
+    else
+        prediction_restart(prediction);
+}
+
+static bool can_answer(struct prediction *prediction, const struct request *real)
+{
+    struct err why;
+    if (!prediction->held)
+        return has_run(prediction->request);
+    if (held_suits(prediction->held, real, &why))
+        return true;
+    log_debug("%s was compiled ahead in vain: %s", name_of(prediction), why.text);
+    return false;
+}
+
+enum prediction_use prediction_meet(struct prediction *prediction, struct request *real)
+{
+    struct request *request = prediction->request;
+    struct held *held = prediction->held;
+    if (request && !context_is_same(request, real)) {
+        log_debug("%s was started with other variables or settings", name_of(prediction));
+        prediction_give_up(prediction);
+        return PREDICTION_MISMATCHED;
+    }
+    if (!request || !can_answer(prediction, real)) {
+        prediction_give_up(prediction);
+        return PREDICTION_UNUSED;
+    }
+    prediction->speculation->budget.used_ms += prediction->cost_ms;
+    release_bytes(prediction);
+    leave_state(prediction, PREDICTION_DONE);
+    request_adopt(request, real);
+    if (held)
+        held_deliver(held, request);
+    else
+        loan_promote(request->job);
+    return PREDICTION_USED;
+}
+
+static void restart_broken(struct speculation *speculation, const struct item *changed)
+{
+    const struct catalog *catalog = speculation->origin->catalog;
+    for (struct prediction *prediction = LIST_FIRST(&speculation->waiting), *next; prediction;
+         prediction = next) {
+        next = LIST_NEXT(prediction, in_waiting);
+        if (changed && !watchlist_is_broken_by(&prediction->watchlist, catalog, changed))
+            continue;
+        log_debug("%s starts again for %s", name_of(prediction),
+                  changed ? changed->path : "a new catalog");
+        prediction_restart(prediction);
+    }
+}
+
+void speculation_review(struct speculation *speculation)
+{
+    const struct catalog *catalog = origin_catalog(speculation->origin);
+    if (speculation->catalog_serial != speculation->origin->catalog_serial) {
+        restart_broken(speculation, NULL);
+        speculation->catalog_serial = speculation->origin->catalog_serial;
+        speculation->journal_at = catalog->journal.count;
+    }
+    while (speculation->journal_at < catalog->journal.count) {
+        const struct item *item = catalog->journal.items[speculation->journal_at++];
+        /* It enters the journal again when its writer closes it. */
+        if (!item->is_being_written)
+            restart_broken(speculation, item);
+    }
+}

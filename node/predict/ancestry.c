@@ -1,0 +1,144 @@
+#include "node/predict/ancestry.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/path.h"
+#include "node/build/parallel.h"
+#include "node/wrapper/names.h"
+
+#define MOST_ANCESTORS 128
+/* In /proc/PID/stat, counted from the first after the name. */
+#define PARENT_FIELD 1
+#define START_FIELD 19
+
+static const char *proc_path(pid_t pid, const char *name, char path[64])
+{
+    text_format(path, 64, "/proc/%d/%s", pid, name);
+    return path;
+}
+
+static uint64_t read_status(pid_t pid, int field)
+{
+    char path[64], line[1024];
+    const char *at =
+        file_read_line(proc_path(pid, "stat", path), line, sizeof line) ? strrchr(line, ')') : NULL;
+    for (int i = 0; at && i <= field; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+static void read_list(pid_t pid, const char *name, struct strings *list)
+{
+    char path[64];
+    struct buf bytes = {0};
+    if (!file_read(proc_path(pid, name, path), LIMIT_COMMAND, &bytes, NULL))
+        for (const char *text = buf_text(&bytes), *at = text; at < text + bytes.size;
+             at += strlen(at) + 1)
+            strings_add(list, at);
+    buf_free(&bytes);
+}
+
+static char *read_link(pid_t pid, const char *name)
+{
+    char path[64], target[LIMIT_PATH];
+    ssize_t size = readlink(proc_path(pid, name, path), target, sizeof target);
+    return mem_copy_bytes(target, size > 0 ? (size_t)size : 0);
+}
+
+static bool is_named(const char *path, const char *names)
+{
+    return name_is_among(path_name(path), strlen(path_name(path)), names);
+}
+
+static void take_jobs(char *const *words, uint32_t *jobs)
+{
+    for (; words && *words && strcmp(*words, "--") != 0; words++) {
+        const char *value = parallel_value_of_jobs(*words);
+        if (!value)
+            continue;
+        unsigned long number =
+            strtoul(*value || !words[1] ? value + (*value == '=') : words[1], NULL, 10);
+        *jobs = number && number < UINT32_MAX ? (uint32_t)number : UINT32_MAX;
+    }
+}
+
+static uint32_t count_jobs(const struct build_tool *tool)
+{
+    uint32_t jobs = tool->is_ninja ? UINT32_MAX : 1;
+    const char *flags = tool->is_ninja ? NULL : strings_value(&tool->env, "MAKEFLAGS");
+    char *text = mem_copy_text(flags ? flags : "");
+    struct strings words = {0};
+    for (char *rest = text; rest;)
+        strings_add(&words, strsep(&rest, " "));
+    take_jobs(words.items, &jobs);
+    take_jobs(tool->argv.items, &jobs);
+    strings_free(&words);
+    free(text);
+    return jobs;
+}
+
+static void describe(pid_t pid, struct build_tool *tool)
+{
+    *tool = (struct build_tool){.pid = pid,
+                                .program = read_link(pid, "exe"),
+                                .cwd = read_link(pid, "cwd"),
+                                .started_ms = read_status(pid, START_FIELD) * 1000 /
+                                              (uint64_t)sysconf(_SC_CLK_TCK)};
+    read_list(pid, "cmdline", &tool->argv);
+    read_list(pid, "environ", &tool->env);
+    tool->is_ninja = !is_named(tool->program, "make gmake");
+    tool->jobs = count_jobs(tool);
+    if (!tool->argv.count || tool->cwd[0] != '/')
+        build_tool_free(tool);
+}
+
+/* As opposed to a script, which a dry run would not start. */
+static bool is_recipe_shell(pid_t pid, const char *program)
+{
+    struct strings argv = {0};
+    read_list(pid, "cmdline", &argv);
+    bool is_recipe = is_named(program, "sh dash bash ash busybox ksh zsh") && argv.count > 2 &&
+                     argv.items[argv.count - 2][0] == '-' &&
+                     text_ends_with(argv.items[argv.count - 2], "c");
+    strings_free(&argv);
+    return is_recipe;
+}
+
+void ancestry_find_tools(pid_t pid, pid_t top, struct build_tool tools[ANCESTRY_TOOLS])
+{
+    pid_t inner = 0, outer = 0;
+    bool goes_on = true;
+    for (int i = 0; goes_on && i < MOST_ANCESTORS; i++) {
+        pid = (pid_t)read_status(pid, PARENT_FIELD);
+        if (pid <= 1 || pid == top)
+            break;
+        char *program = read_link(pid, "exe");
+        if (is_named(program, "make gmake")) {
+            inner = inner ? inner : pid;
+            outer = pid;
+        } else if (!inner && is_named(program, "ninja ninja-build")) {
+            inner = outer = pid;
+            goes_on = false;
+        } else {
+            goes_on = !inner || is_recipe_shell(pid, program);
+        }
+        free(program);
+    }
+    if (outer)
+        describe(outer, &tools[0]);
+    if (inner != outer)
+        describe(inner, &tools[1]);
+}
+
+void build_tool_free(struct build_tool *tool)
+{
+    free(tool->program);
+    free(tool->cwd);
+    strings_free(&tool->argv);
+    strings_free(&tool->env);
+    *tool = (struct build_tool){0};
+}

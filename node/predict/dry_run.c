@@ -1,0 +1,152 @@
+#include "node/predict/dry_run.h"
+
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/limits.h"
+#include "base/table.h"
+#include "node/predict/overlay.h"
+#include "node/predict/shell_line.h"
+#include "node/wrapper/environment.h"
+
+/* Each make says where it is as it starts. Its own messages of that can be turned off, and what it
+ * prints on stdout may be taken for the value of a $(shell). */
+#define FOLDER_MARK "mesh-folder:"
+#define ANNOUNCE_FOLDER "--eval=$(warning " FOLDER_MARK "$(CURDIR))"
+
+/* The short options of make and ninja that take no value, as the s in -sC. */
+#define SWITCHES "BbdeikLmnpqRrSstvw"
+
+/* The tool has changed its folder already. */
+static void copy_options(const struct build_tool *tool, size_t *at, struct strings *argv)
+{
+    for (; *at < tool->argv.count && strcmp(tool->argv.items[*at], "--") != 0; ++*at) {
+        const char *word = tool->argv.items[*at];
+        size_t length = word[0] == '-' ? 1 + strspn(word + 1, SWITCHES) : 0;
+        bool is_short = length && word[length] == 'C', is_long = text_starts_with(word, "--dir");
+        if (!is_short && !is_long) {
+            strings_add(argv, word);
+            continue;
+        }
+        strings_adopt(argv, mem_format("%.*sC.", is_short ? (int)length : 1, word));
+        *at += is_short ? !word[length + 1] : !strchr(word, '=');
+    }
+}
+
+static struct strings make_command(const struct build_tool *tool)
+{
+    /* A recursive make that fails for want of what was never made must not stop the rest. */
+    static const char *const for_make[] = {"-n", "-k", "-i", "-j1", "-Onone", ANNOUNCE_FOLDER,
+                                           NULL};
+    static const char *const for_ninja[] = {"-n", "-v", NULL};
+    struct strings argv = {0};
+    size_t at = 0;
+    copy_options(tool, &at, &argv);
+    for (const char *const *word = tool->is_ninja ? for_ninja : for_make; *word; word++)
+        strings_add(&argv, *word);
+    for (; at < tool->argv.count; at++)
+        strings_add(&argv, tool->argv.items[at]);
+    return argv;
+}
+
+static void take_environment(const struct build_tool *tool)
+{
+    clearenv();
+    for (size_t i = 0; i < tool->env.count; i++)
+        putenv(tool->env.items[i]);
+    environment_leave_build();
+    unsetenv(ENV_BUILD_REPORT);
+    unsetenv("MESH_LOG");
+    /* A makefile's own probes of `mesh cc` become the compiler at once. */
+    setenv(ENV_INSIDE, "1", 1);
+    setenv("NINJA_STATUS", "", 1);
+}
+
+/* Its output goes to a socket, which tells who wrote each piece. Returns that, or -1. */
+static int start(const struct build_tool *tool)
+{
+    struct strings argv = make_command(tool);
+    posix_spawn_file_actions_t actions;
+    int ends[2];
+    pid_t pid;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ||
+        setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)))
+        return -1;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    int error = posix_spawn(&pid, tool->program, &actions, NULL, argv.items, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    strings_free(&argv);
+    close(ends[1]);
+    return error ? -1 : ends[0];
+}
+
+struct reader {
+    const struct build_tool *tool;
+    int out_fd;
+    pid_t writer;
+    struct buf text;      /* of that process, from the start of a line */
+    struct table folders; /* by the pid of a make */
+};
+
+static bool receive(struct reader *reader, int fd)
+{
+    char bytes[64 * KIB];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, sizeof bytes},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct ucred writer;
+    ssize_t size = recvmsg(fd, &message, 0);
+    if (size <= 0 || !CMSG_FIRSTHDR(&message))
+        return false;
+    memcpy(&writer, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof writer);
+    if (writer.pid != reader->writer || reader->text.size > LIMIT_COMMAND)
+        reader->text.size = 0;
+    reader->writer = writer.pid;
+    buf_append(&reader->text, bytes, (size_t)size);
+    return true;
+}
+
+static void take_line(struct reader *reader, const char *line)
+{
+    struct span key = span_of(&reader->writer, sizeof reader->writer);
+    const char *mark = strstr(line, ": " FOLDER_MARK "/");
+    const char *folder =
+        reader->tool->is_ninja ? reader->tool->cwd : table_get(&reader->folders, key);
+    if (mark)
+        free(table_put(&reader->folders, key, mem_copy_text(mark + strlen(": " FOLDER_MARK))));
+    else if (folder)
+        shell_line_predict(line, folder, reader->out_fd);
+}
+
+static void take_lines(struct reader *reader)
+{
+    char *text = buf_text(&reader->text), *line = text;
+    for (char *end = text; (end = memchr(end, '\n', reader->text.size - (size_t)(end - text)));
+         end++) {
+        if (end > line && end[-1] == '\\')
+            continue;
+        *end = '\0';
+        take_line(reader, line);
+        line = end + 1;
+    }
+    buf_drop_front(&reader->text, (size_t)(line - text));
+}
+
+void dry_run_predict(const struct build_tool *tool, int fd)
+{
+    struct reader reader = {.tool = tool, .out_fd = fd};
+    take_environment(tool);
+    int output = overlay_enter(tool->cwd, NULL) ? -1 : start(tool);
+    while (output >= 0 && receive(&reader, output))
+        take_lines(&reader);
+    buf_free(&reader.text);
+    table_free(&reader.folders, free);
+}

@@ -1,0 +1,166 @@
+#include "node/predict/shell_line.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "node/predict/words.h"
+#include "node/wrapper/names.h"
+
+#define DEEPEST 32
+#define OPERATORS ";&|()\n"
+#define KEYWORDS "if then else elif fi do done { } !"
+/* Any other command is taken to succeed. A while loop so loses its start, and is never run. */
+#define KEPT_COMMANDS "cd mkdir test [ for case esac export set false exit continue break"
+/* Prints the folder, a newline and the number of words, then the words, each ended by a NUL. */
+#define PRELUDE "mesh_emit() { pwd -P >&3; printf '%s\\0' $# \"$@\" >&3; }\n"
+
+static const char *skip_piece(const char *at, int depth);
+
+static const char *skip_until(const char *at, char closer, int depth)
+{
+    while (*at && *at != closer) {
+        if (closer == '`')
+            at += *at == '\\' && at[1] ? 2 : 1;
+        else if (closer == ')' && *at == '(' && depth < DEEPEST)
+            at = skip_until(at + 1, ')', depth + 1);
+        else
+            at = closer == '"' && *at == '\'' ? at + 1 : skip_piece(at, depth + 1);
+    }
+    return *at ? at + 1 : at;
+}
+
+/* One character of a word, or all of a quotation or substitution. */
+static const char *skip_piece(const char *at, int depth)
+{
+    if (depth >= DEEPEST)
+        return at + 1;
+    if (*at == '\'') {
+        at = strchrnul(at + 1, '\'');
+        return *at ? at + 1 : at;
+    }
+    if (*at == '"' || *at == '`')
+        return skip_until(at + 1, *at, depth);
+    if (*at == '$' && (at[1] == '(' || at[1] == '{'))
+        return skip_until(at + 2, at[1] == '(' ? ')' : '}', depth);
+    bool is_pair = *at == '\\' ? at[1] : strchr("<>", *at) && at[1] == '&';
+    return at + (is_pair ? 2 : 1);
+}
+
+static const char *skip_blanks(const char *at)
+{
+    while (*at == ' ' || *at == '\t' || text_starts_with(at, "\\\n"))
+        at += *at == '\\' ? 2 : 1;
+    return *at == '#' ? strchrnul(at, '\n') : at;
+}
+
+static const char *skip_word(const char *at)
+{
+    while (*at && !strchr(" \t" OPERATORS, *at))
+        at = skip_piece(at, 0);
+    return at;
+}
+
+static bool names_compiler(const char *start, const char *end)
+{
+    char name[LIMIT_NAME];
+    size_t length = 0;
+    for (const char *at = start; at < end; at++) {
+        if (*at == '/')
+            length = 0;
+        else if (!strchr("'\"", *at) && length < sizeof name - 1)
+            name[length++] = *at;
+    }
+    name[length] = '\0';
+    return name_is_compiler(name) || !strcmp(name, "mesh");
+}
+
+/* Copies the simple command at `*at`, or what stands in for it. True if it may be a compile. */
+static bool reduce_command(const char **at, struct buf *script)
+{
+    const char *start = *at, *end = start, *name = NULL;
+    bool is_kept = true, may_compile = false;
+    for (; **at && !strchr(OPERATORS, **at); *at = skip_blanks(end)) {
+        end = skip_word(*at);
+        if (!name && !words_is_assignment(*at)) {
+            name = *at;
+            is_kept = name_is_among(name, (size_t)(end - name), KEPT_COMMANDS);
+        }
+        may_compile |= !is_kept && names_compiler(*at, end);
+    }
+    if (is_kept || may_compile)
+        buf_printf(script, " %s%.*s ", is_kept ? "" : "mesh_emit ", (int)(end - start), start);
+    else
+        buf_printf(script, " : ");
+    return may_compile;
+}
+
+bool shell_line_reduce(const char *line, struct buf *script)
+{
+    bool may_compile = false;
+    buf_append(script, PRELUDE, strlen(PRELUDE));
+    for (const char *at = skip_blanks(line); *at; at = skip_blanks(at)) {
+        size_t length = (size_t)(skip_word(at) - at);
+        if (length && !name_is_among(at, length, KEYWORDS)) {
+            may_compile |= reduce_command(&at, script);
+            continue;
+        }
+        buf_printf(script, length ? " %.*s " : "%.*s", length ? (int)length : 1, at);
+        at += length ? length : 1;
+    }
+    return may_compile;
+}
+
+static void run_script(char *script, struct buf *output)
+{
+    posix_spawn_file_actions_t actions;
+    int ends[2];
+    pid_t pid;
+    if (pipe2(ends, O_CLOEXEC))
+        return;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], 3);
+    int error =
+        posix_spawn(&pid, "/bin/sh", &actions, NULL, (char *[]){"sh", "-c", script, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    file_read_fd(ends[0], LIMIT_PREDICTED_BYTES, output, NULL);
+    close(ends[0]);
+    if (!error)
+        waitpid(pid, NULL, 0);
+}
+
+static void predict_emitted(struct buf *output, int fd)
+{
+    char *at = buf_text(output), *end = at + output->size, *newline;
+    while (at < end && (newline = strrchr(at, '\n'))) {
+        struct strings words = {0};
+        const char *cwd = at;
+        *newline = '\0';
+        at = strchr(newline + 1, '\0') + 1;
+        for (unsigned long count = strtoul(newline + 1, NULL, 10); count && at < end; count--) {
+            strings_add(&words, at);
+            at += strlen(at) + 1;
+        }
+        if (words.count && !chdir(cwd))
+            words_predict(words.items, cwd, fd);
+        strings_free(&words);
+    }
+}
+
+void shell_line_predict(const char *line, const char *cwd, int fd)
+{
+    struct buf script = {0}, output = {0};
+    if (shell_line_reduce(line, &script) && !chdir(cwd)) {
+        run_script(buf_text(&script), &output);
+        predict_emitted(&output, fd);
+    }
+    buf_free(&script);
+    buf_free(&output);
+}

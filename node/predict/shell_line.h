@@ -1,0 +1,11 @@
+/* Finds the compiles in a line of shell, as a dry run prints it. The line is cut down to its
+ * control flow, variables and compiles, and a real shell expands those. So this is for a throwaway
+ * view. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Appends the script, which writes to descriptor 3. False if the line has no compile. */
+bool shell_line_reduce(const char *line, struct buf *script);
+/* Sends each compile to `fd` as a framed invocation. Changes this process's folder. */
+void shell_line_predict(const char *line, const char *cwd, int fd);

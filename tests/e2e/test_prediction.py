@@ -1,0 +1,169 @@
+"""How `mesh build` learns which compiles are coming."""
+
+import json
+
+import pytest
+from emulation import SHARED, wait_until
+from gated_builds import GATE, MAKEFILE, NAMES, Build, need, start_mesh, write_sources
+
+OBJECTS = " ".join(f"{name}.o" for name in NAMES)
+SCRIPT = f"cc -c first.c -o first.o\n{GATE}\nfor n in a b c d; do cc -c $n.c -o $n.o; done\n"
+ADVICE = "could not be foreseen"
+
+
+@pytest.fixture
+def pair(room):
+    origin, lender = start_mesh(room, 0, 2)
+    write_sources(origin)
+    origin.write("app/Makefile", MAKEFILE)
+    return origin, lender
+
+
+def assert_foreseen(pc, command, **options):
+    build = Build(pc, command, **options).wait_for_results()
+    assert build.finish() == len(NAMES) and ADVICE not in build.job.stderr
+
+
+@pytest.mark.parametrize("command", [
+    "make -s CC=/usr/bin/gcc", "make CC='mesh gcc'", "sh -c 'cd .. && make -sC app'", "sh build.sh",
+    "python3 -c 'import os; os.system(\"make\")'", "--reproducible make CFLAGS=-g"])
+def test_make_is_asked_however_it_was_started(origin, command):
+    origin.write("app/build.sh", "cd /\nmake --directory ~/app -j1\n")
+    assert_foreseen(origin, command, compares="--reproducible" not in command and "mesh" not in command)
+
+
+@pytest.mark.parametrize("recipe", [
+    "@echo CC $<; $(CC) -c `test -f '$<' || echo ./`$< -DTEXT='\"a; b\"' \\\n\t-o $@ && touch $@.stamp",
+    "mkdir -p out && cd out && $(CC) -c ../$< -o ../$@",
+    "base=`echo $@ | sed 's/.o$$//'`; if $(CC) -MF $$base.Tpo -MD -c $<; then mv $$base.Tpo $$base.Po; fi",
+    "LC_ALL=C $(CC) -c $< # a comment"])
+def test_recipes_are_read_as_shell(origin, recipe):
+    origin.run("mkdir app/out")
+    origin.write("app/Makefile", f"{MAKEFILE}%.o: %.c\n\t{recipe}\n")
+    assert_foreseen(origin, "make")
+
+
+def test_recursive_makes_are_followed(origin):
+    origin.run("mkdir one two && mv a.c b.c one && mv c.c d.c two", cwd="app")
+    origin.write("app/one/Makefile", "all: a.o b.o\n")
+    origin.write("app/two/Makefile", "all: c.o d.o\n")
+    origin.write("app/Makefile", f"MAKEFLAGS += --no-print-directory\nall: first.o\n\t@{GATE}\n"
+                 "\t$(MAKE) -C one\n\tcd two && $(MAKE)\n")
+    assert_foreseen(origin, "make CFLAGS=-g")
+
+
+def test_a_make_that_cleans_first_is_foreseen_from_the_last_build(origin):
+    assert_foreseen(origin, "make")
+    assert_foreseen(origin, "make clean all")
+
+
+@pytest.mark.parametrize("generator, options", [("Unix Makefiles", ""), ("Ninja", "-j1 -- --quiet")])
+def test_cmake_is_foreseen_across_targets(origin, generator, options):
+    need("cmake", "ninja")
+    origin.write("app/gate", GATE)
+    origin.write("app/CMakeLists.txt", """cmake_minimum_required(VERSION 3.16)
+project(app C)
+add_library(first first.c)
+add_custom_target(gate sh ${CMAKE_SOURCE_DIR}/gate)
+add_dependencies(gate first)
+add_library(one a.c b.c)
+add_library(two c.c d.c)
+add_dependencies(one gate)
+add_dependencies(two one)
+""")
+    origin.run(f"cmake -B out -G '{generator}'", cwd="app")
+    assert_foreseen(origin, f"cmake --build out {options}")
+
+
+def test_libtool_is_foreseen_with_both_its_compiles(origin):
+    need("libtool")
+    origin.write("app/Makefile", f"all: first.lo gate a.lo b.lo c.lo d.lo\ngate:\n\t@{GATE}\n%.lo: %.c\n"
+                 "\t/bin/bash /usr/bin/libtool --tag=CC --mode=compile gcc -g -MD -MF $*.Tpo -c -o $@ $<\n")
+    assert Build(origin, "make").wait_for_results(times=2).finish() >= 2 * len(NAMES)
+
+
+def test_a_script_is_foreseen_the_second_time_and_advised_the_first(origin):
+    origin.write("app/build.sh", SCRIPT)
+    first = Build(origin, "sh build.sh")
+    assert first.finish() == 0 and ADVICE in first.job.stderr and "-j" in first.job.stderr
+    assert_foreseen(origin, "sh build.sh")
+
+
+@pytest.mark.parametrize("key, start", [("arguments", ""), ("command", "\ufeff")])
+def test_a_compilation_database_foresees_a_script(origin, key, start):
+    def entry(name):
+        words = ["cc", "-c", f"{name}.c", "-o", f"{name}.o"]
+        return {"directory": f"{origin.home}/app", "file": f"{name}.c",
+                key: words if key == "arguments" else " ".join(words)}
+    origin.write("app/build.sh", SCRIPT)
+    origin.write("app/compile_commands.json", start + json.dumps([7, *map(entry, ["first", *NAMES]), {}]))
+    assert_foreseen(origin, "sh build.sh")
+
+
+def test_a_dry_run_changes_nothing_and_reaches_nobody(origin):
+    """The makefile acts only in a dry run, and makes the compiles depend on what it saw there."""
+    origin.write("listen.py", """import socket
+unix = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+unix.bind("socket")
+udp = socket.socket(type=socket.SOCK_DGRAM)
+udp.bind(("127.0.0.1", 4000))
+open("listening", "w").close()
+print(__import__("select").select([unix, udp, open("fifo")], [], [], 100))
+""")
+    origin.run("mkfifo fifo && echo kept >precious")
+    origin.start("exec sleep 100 3<>fifo")
+    listener = origin.start("exec python3 listen.py")
+    wait_until(origin.path("listening").exists, "the listener")
+    origin.write("app/act.sh", f"""exec 2>/dev/null
+for folder in . ~ /tmp /var/tmp /dev/shm {SHARED}; do touch $folder/trace; done
+rm first.c; echo lost >~/precious; echo sent 1<>~/fifo
+python3 -c 'from socket import *; socket(AF_UNIX, SOCK_DGRAM).sendto(b"x", "{origin.home}/socket")'
+python3 -c 'from socket import *; socket(type=SOCK_DGRAM).sendto(b"x", ("127.0.0.1", 4000))'
+ipcmk -Q >/dev/null; pkill -f listen.py
+test -e trace && ! read -r _ && ! (: </dev/tty) && echo {OBJECTS}
+""")
+    origin.write("app/Makefile", f"""ifneq ($(findstring n,$(firstword -$(MAKEFLAGS))),)
+OBJECTS := $(shell sh act.sh)
+endif
+all: first.o gate $(or $(OBJECTS),$(if $(findstring n,$(firstword -$(MAKEFLAGS))),,{OBJECTS}))
+gate:\n\t@{GATE}
+""")
+    assert_foreseen(origin, "make", stdin="typed\n")
+    traces = origin.run(f"find ~ /tmp /var/tmp /dev/shm {SHARED} -maxdepth 2 -name trace; ipcs -q | grep 0x",
+                        check=False)
+    assert traces.stdout == "" and origin.path("precious").read_text() == "kept\n"
+    assert origin.path("app/first.c").exists() and listener.returncode is None
+
+
+def test_what_a_dry_run_runs_takes_effect_once(origin):
+    origin.write("app/Makefile", f"$(shell echo parsed >>count)\n-include made.mk\n{MAKEFILE}"
+                 "all:\n\t+echo forced >>count\nmade.mk:\n\techo included >>count; touch $@\n")
+    assert_foreseen(origin, "make -s")
+    assert origin.path("app/count").read_text().split() == ["parsed", "included", "parsed", "forced"]
+
+
+def test_a_dry_run_that_hangs_neither_delays_nor_outlives_the_build(origin):
+    origin.write("app/Makefile", "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -f /dev/null))\n"
+                 + MAKEFILE)
+    build = Build(origin, "make")
+    wait_until(lambda: origin.is_running("tail"), "the dry run")
+    assert build.finish() == 0
+    wait_until(lambda: not origin.is_running("tail"), "the dry run to end")
+
+
+def test_without_namespaces_there_is_no_dry_run(origin):
+    need("bwrap")
+    origin.write("app/Makefile", f"$(shell echo parsed >>count)\n{MAKEFILE}")
+    origin.run("touch go")
+    job = origin.run("bwrap --dev-bind / / --unshare-user --disable-userns mesh build make", cwd="app")
+    assert origin.path("app/count").read_text() == "parsed\n" and ADVICE in job.stderr
+
+
+def test_a_single_edited_file_and_probes_start_no_dry_run(origin):
+    origin.write("app/Makefile", "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -f /dev/null))\n"
+                 f"{MAKEFILE}probe:\n\techo 'int i;' >conftest.c; cc -c conftest.c; {GATE}\n")
+    origin.run("touch ../go && make && touch -d @1 first.o", cwd="app")
+    for goal in ("all", "probe"):
+        build = Build(origin, f"make {goal}", compares=False)
+        assert len(build.log()) == 1 and list(origin.processes().values()).count("mesh-predictor") == 1
+        build.finish()
