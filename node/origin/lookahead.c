@@ -31,6 +31,7 @@ struct lookahead {
     size_t next;                    /* none before it is pending */
     uint64_t reached_ms;            /* the `earlier_ms` of the last that the build asked for */
     char *last_source;
+    bool has_mismatched; /* since a prediction was last used */
 
     /* Of the predictor's present run. */
     uint64_t predicted_ms;
@@ -202,14 +203,14 @@ static struct lookahead *find_by_mark(const struct origin *origin, const char *m
 
 /* A predictor that is stopped, as under Ctrl-Z, is told nothing more. */
 static void tell(const struct lookahead *lookahead, const struct request *real,
-                 enum control_message type)
+                 const struct invocation *predicted, enum control_message type)
 {
     struct buf message = {0};
     if (channel_backlog(lookahead->predictor) > MIB)
         return;
     struct wire_out out = wire_begin_message(&message, type);
     invocation_write(&(struct invocation){real->task.cwd, real->task.program, real->task.argv,
-                                          .is_silenced = false},
+                                          predicted->assignments, predicted->is_silenced},
                      &out);
     wire_put_uint(&out, "pid", (uint64_t)real->pid);
     wire_put_uint(&out, "cores", count_cores(real->origin));
@@ -217,13 +218,24 @@ static void tell(const struct lookahead *lookahead, const struct request *real,
 }
 
 /* Variables and terminals differ from one makefile to the next, and seldom within one. */
-static void restart_folder(struct lookahead *lookahead, const char *cwd)
+static void review_folder(struct lookahead *lookahead, const char *cwd)
 {
     for (size_t i = 0; i < lookahead->order.count; i++) {
         struct prediction *prediction = lookahead->order.items[i];
         if (prediction->request && !strcmp(prediction->invocation.cwd, cwd))
-            prediction_restart(prediction);
+            prediction_review_context(prediction);
     }
+}
+
+/* One odd recipe does not outweigh a context that has served. */
+static void note_mismatch(struct lookahead *lookahead, const struct request *real,
+                          const struct strings *env)
+{
+    if (lookahead->has_mismatched || !lookahead->speculation.budget.used_ms) {
+        context_learn(&lookahead->speculation.context, real, env);
+        review_folder(lookahead, real->task.cwd);
+    }
+    lookahead->has_mismatched = true;
 }
 
 /* libtool compiles a source twice, the second time with its output thrown away. */
@@ -255,13 +267,17 @@ bool lookahead_meet(struct request *real, const struct strings *env)
         lookahead->reached_ms = prediction->earlier_ms;
     else if (!is_repeat)
         real->unforeseen_in = lookahead->id;
-    if (!is_repeat && !prediction->invocation.is_silenced)
-        context_learn(&speculation->context, real, env);
-    tell(lookahead, real, CONTROL_COMPILING);
+    tell(lookahead, real, &prediction->invocation, CONTROL_COMPILING);
 
+    bool is_typical = !is_repeat && !prediction->invocation.is_silenced;
+    bool has_own_variables = prediction->invocation.assignments.count;
     enum prediction_use use = prediction_meet(prediction, real);
-    if (use == PREDICTION_MISMATCHED && !is_repeat)
-        restart_folder(lookahead, real->task.cwd);
+    if (use == PREDICTION_USED)
+        lookahead->has_mismatched = false;
+    else if (use == PREDICTION_MISMATCHED && is_typical)
+        note_mismatch(lookahead, real, env);
+    else if (is_typical && !has_own_variables)
+        context_learn(&speculation->context, real, env);
     return use == PREDICTION_USED;
 }
 
@@ -270,7 +286,7 @@ void lookahead_note_miss(const struct request *real)
     const struct lookahead *lookahead;
     LIST_FOREACH(lookahead, &real->origin->lookaheads, link)
     if (lookahead->id == real->unforeseen_in)
-        tell(lookahead, real, CONTROL_UNFORESEEN);
+        tell(lookahead, real, &(struct invocation){0}, CONTROL_UNFORESEEN);
 }
 
 /* The build has gone past these without asking for them. */

@@ -137,18 +137,35 @@ static bool lacks_output_folder(struct prediction *prediction)
     return false;
 }
 
+/* NULL if its program is unknown. */
+static struct request *plan_request(struct prediction *prediction)
+{
+    const struct speculation *speculation = prediction->speculation;
+    struct task task;
+    if (!context_make_task(&speculation->context, &prediction->invocation, &task))
+        return NULL;
+    return request_plan_ahead(speculation->origin, prediction, task,
+                              speculation->context.is_reproducible);
+}
+
+void prediction_review_context(struct prediction *prediction)
+{
+    struct request *planned = plan_request(prediction);
+    if (!planned || !context_is_same(planned, prediction->request))
+        prediction_restart(prediction);
+    if (planned)
+        request_free(planned);
+}
+
 void prediction_start(struct prediction *prediction)
 {
     struct speculation *speculation = prediction->speculation;
-    struct task task;
     if (lacks_source(prediction))
         return;
-    if (!context_make_task(&speculation->context, &prediction->invocation, &task)) {
+    if (!(prediction->request = plan_request(prediction))) {
         prediction_give_up(prediction);
         return;
     }
-    prediction->request = request_plan_ahead(speculation->origin, prediction, task,
-                                             speculation->context.is_reproducible);
     if (prediction->request->plan.placement != PLACE_ANYWHERE) {
         log_debug("%s is not run ahead: %s", name_of(prediction), prediction->request->plan.reason);
         prediction_give_up(prediction);

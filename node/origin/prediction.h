@@ -53,6 +53,8 @@ void prediction_renew(struct prediction *prediction, struct invocation *invocati
 void prediction_start(struct prediction *prediction);
 /* Throws away what has been done for it, and makes it pending if it has attempts left. */
 void prediction_restart(struct prediction *prediction);
+/* Restarts one with a request, if the build's context has changed in a way that matters to it. */
+void prediction_review_context(struct prediction *prediction);
 void prediction_give_up(struct prediction *prediction);
 
 /* What became of its request. Each may free that. */

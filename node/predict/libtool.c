@@ -138,13 +138,27 @@ static struct strings make_command(const struct job *job, bool is_shared)
     return argv;
 }
 
-size_t libtool_expand(char *const *words, struct libtool_compile compiles[LIBTOOL_MOST_COMPILES])
+/* The script sets these for itself, and gives the compiler back only those that the user had set.
+ */
+static void add_locale(const struct job *job, struct strings *assignments)
+{
+    if (!strstr(job->script, "\nexport LANGUAGE LC_ALL\n"))
+        return;
+    if (!getenv("LC_ALL"))
+        strings_add(assignments, "LC_ALL=C");
+    if (!getenv("LANGUAGE"))
+        strings_add(assignments, "LANGUAGE=C");
+}
+
+size_t libtool_expand(char *const *words, struct strings *assignments,
+                      struct libtool_compile compiles[LIBTOOL_MOST_COMPILES])
 {
     char value[LIMIT_NAME];
     struct job job = {.script = read_script(words[0]), .suppresses = true};
     size_t count = 0;
     if (!job.script)
         return 0;
+    add_locale(&job, assignments);
     job.makes_shared = !strcmp(setting(&job, "build_libtool_libs", value), "yes");
     job.makes_static = !strcmp(setting(&job, "build_old_libs", value), "yes");
     setting(&job, "pic_mode", job.pic_mode);

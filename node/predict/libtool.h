@@ -11,5 +11,7 @@ struct libtool_compile {
     bool is_silenced;
 };
 
-/* `words` start with the script, whose settings are read. Returns how many it has filled in. */
-size_t libtool_expand(char *const *words, struct libtool_compile compiles[LIBTOOL_MOST_COMPILES]);
+/* `words` start with the script, whose settings are read. Adds the variables that it sets to
+ * `assignments`, and returns how many compiles it has filled in. */
+size_t libtool_expand(char *const *words, struct strings *assignments,
+                      struct libtool_compile compiles[LIBTOOL_MOST_COMPILES]);

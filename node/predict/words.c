@@ -54,7 +54,7 @@ static void predict_compile(char **words, struct invocation *invocation, int fd)
 static void predict_libtool(char **words, struct invocation *invocation, int fd)
 {
     struct libtool_compile compiles[LIBTOOL_MOST_COMPILES] = {0};
-    size_t count = libtool_expand(words, compiles);
+    size_t count = libtool_expand(words, &invocation->assignments, compiles);
     for (size_t i = 0; i < count; i++) {
         invocation->is_silenced = compiles[i].is_silenced;
         predict_compile(compiles[i].argv.items, invocation, fd);

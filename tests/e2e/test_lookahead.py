@@ -84,6 +84,11 @@ def test_a_result_for_other_circumstances_is_not_used(origin, recipe):
     assert Build(origin, "make").wait_for_results(["a"]).finish() == 0
 
 
+def test_one_odd_recipe_does_not_spoil_the_other_results(origin):
+    origin.write("app/Makefile", f"{MAKEFILE}b.o:\n\tumask 077; $(CC) -c b.c\n")
+    assert Build(origin, "make").wait_for_results().finish() == 3
+
+
 def test_an_output_that_a_recipe_removes_first_is_no_obstacle(origin):
     origin.write("app/Makefile", f"{MAKEFILE}%.o: %.c\n\trm -f $@\n\t$(CC) -c -MD $<\n")
     origin.run("touch go && make -C app")

@@ -75,9 +75,11 @@ add_dependencies(two one)
     assert_foreseen(origin, f"cmake --build out {options}")
 
 
-def test_libtool_is_foreseen_with_both_its_compiles(origin):
+@pytest.mark.parametrize("first", ["first.lo", "first.o"])
+def test_libtool_is_foreseen_with_both_its_compiles(origin, first):
     need("libtool")
-    origin.write("app/Makefile", f"all: first.lo gate a.lo b.lo c.lo d.lo\ngate:\n\t@{GATE}\n%.lo: %.c\n"
+    origin.run("mkdir app/.libs")
+    origin.write("app/Makefile", f"all: {first} gate a.lo b.lo c.lo d.lo\ngate:\n\t@{GATE}\n%.lo: %.c\n"
                  "\t/bin/bash /usr/bin/libtool --tag=CC --mode=compile gcc -g -MD -MF $*.Tpo -c -o $@ $<\n")
     assert Build(origin, "make").wait_for_results(times=2).finish() >= 2 * len(NAMES)
 
