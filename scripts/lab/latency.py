@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.classroom import TREES, UID, Classroom, Pc, sh
-from lab.contenders import mesh
-from lab.workloads import FFMPEG, source_tarball
+from lab.contenders import build, mesh
+from lab.workloads import FFMPEG, WORKLOADS, source_tarball
 
 PCS = 3
 MOST_PAIRS = 20
 EDITED = "libavformat/utils"
+HEADING = f"{'medians':20} pairs  plain s  mesh s   ratio  range"
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,15 @@ def measure(pc: Pc, launcher: str, env: str, chore: Chore) -> dict[str, object]:
            f"chown -R {UID}:{UID} {tree}")
     plain, wrapped = (f"cd {tree} && export MESH_CACHE=off {env} && {chore.command.format(cc=cc)}"
                       for cc in ("gcc", f"{launcher} gcc"))
-    pairs = alternate(pc, plain, wrapped, chore.seconds)
+    return report(chore.name, alternate(pc, plain, wrapped, chore.seconds))
+
+
+def report(name: str, pairs: list[tuple[float, float]]) -> dict[str, object]:
     ratios = [with_mesh / without for without, with_mesh in pairs]
     without, with_mesh = map(statistics.median, zip(*pairs))
-    print(f"{chore.name:20}{len(pairs):6}{without:9.3f}{with_mesh:8.3f}{statistics.median(ratios):7.2f}x"
+    print(f"{name:20}{len(pairs):6}{without:9.3f}{with_mesh:8.3f}{statistics.median(ratios):7.2f}x"
           f"  {min(ratios):.2f} to {max(ratios):.2f}", flush=True)
-    return {"chore": chore.name, "pairs": pairs, "ratio": statistics.median(ratios)}
+    return {"chore": name, "pairs": pairs, "ratio": statistics.median(ratios)}
 
 
 def latency(args: argparse.Namespace) -> None:
@@ -80,10 +84,27 @@ def latency(args: argparse.Namespace) -> None:
         if args.delay:
             pcs[0].delay(args.delay)
         launcher = mesh(pcs).launcher
-        print(f"{'medians':20} pairs  plain s  mesh s   ratio  range", flush=True)
+        print(HEADING, flush=True)
         try:
             rows = [measure(pcs[0], launcher, args.env, chore) for chore in CHORES]
         finally:
             shutil.rmtree(scratch(pcs[0]), ignore_errors=True)
+    if args.json:
+        args.json.write_text(json.dumps(rows, indent=1))
+
+
+def rebuild(args: argparse.Namespace) -> None:
+    """`mesh build make` against `make` in a tree that is built, on the usual nine PCs."""
+    work = WORKLOADS["avformat"]
+    work.prepare()
+    chores = (("nothing to do", "true", 30), ("edit one file", f"touch {EDITED}.c", 70))
+    goal = "libavformat/libavformat.a"
+    with Classroom(9, 0.2, args.link) as pcs:
+        start, prefix = f"cd {work.tree} && export MESH_CACHE=off {args.env}", build(pcs).prefix
+        timed(pcs[0], f"{start} && {prefix} make {goal}")
+        print(HEADING, flush=True)
+        rows = [report(name, alternate(pcs[0], f"{start} && {edit} && make {goal}",
+                                       f"{start} && {edit} && {prefix} make {goal}", seconds))
+                for name, edit, seconds in chores]
     if args.json:
         args.json.write_text(json.dumps(rows, indent=1))

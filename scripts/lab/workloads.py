@@ -37,7 +37,7 @@ class Workload:
 def source_tarball(package: str) -> Path:
     """Fetch through a private copy of the machine's apt sources, leaving the real ones alone."""
     folder = BASE / "sources"
-    pattern = f"{package}_*.orig.tar.?z"
+    pattern = f"{package.split('/')[0]}_*.orig.tar.?z"
     if not any(folder.glob(pattern)):
         private = (f"-qq -o Dir::Etc::SourceParts={folder}/parts -o Dir::State::Lists={folder}/lists "
                    "-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root")
@@ -52,12 +52,24 @@ def source_tarball(package: str) -> Path:
 
 
 FFMPEG = "./configure --disable-x86asm --disable-doc --disable-autodetect"
+# CMake quotes the launcher, which make is to expand.
+UNQUOTE_LAUNCHER = r"""sed -i 's/"\?\\\?\$\+(LAUNCHER)"\?/$(LAUNCHER)/' $(find build -name build.make)"""
 WORKLOADS = {w.name: w for w in (
     Workload("avutil", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavutil/libavutil.a"),
     Workload("avformat", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavformat/libavformat.a"),
     Workload("leveldb", "leveldb",
              "cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DLEVELDB_BUILD_TESTS=OFF "
              "-DLEVELDB_BUILD_BENCHMARKS=OFF '-DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER)' && "
-             "sed -i 's/\"\\?\\\\\\?\\$\\+(LAUNCHER)\"\\?/$(LAUNCHER)/' build/CMakeFiles/*.dir/build.make",
+             + UNQUOTE_LAUNCHER,
              "make -C build -j{jobs} LAUNCHER='{launcher}'"),
+    Workload("linux", "linux/bookworm",
+             "rm -r drivers/gpu/drm/amd/include arch/*/boot/dts tools/testing tools/perf && make tinyconfig",
+             "make -j{jobs} CC='{launcher} gcc' KBUILD_BUILD_TIMESTAMP=@0 KBUILD_BUILD_VERSION=1 vmlinux"),
+    Workload("libxml2", "libxml2", "autoreconf -fi 2>&1 && ./configure --without-python",
+             "make -j{jobs} CC='{launcher} gcc'"),
+    Workload("mbedtls", "mbedtls",
+             "cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DENABLE_TESTING=OFF -DENABLE_PROGRAMS=OFF "
+             "-DUSE_SHARED_MBEDTLS_LIBRARY=ON -DMBEDTLS_FATAL_WARNINGS=OFF "
+             "'-DCMAKE_C_COMPILER_LAUNCHER=$(LAUNCHER)' && " + UNQUOTE_LAUNCHER,
+             "env LAUNCHER='{launcher}' cmake --build build -j{jobs}"),
 )}
