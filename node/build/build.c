@@ -11,6 +11,7 @@
 #include "node/build/monitor.h"
 #include "node/build/parallel.h"
 #include "node/control/client.h"
+#include "node/host/folders.h"
 #include "node/host/probe.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
@@ -75,6 +76,7 @@ static int prepare_and_run(char **argv)
     struct err err;
     environment_leave_build();
     anchor_relative_paths();
+    folders_forget_foreign_home();
     warn_of_mistyped_variables();
     bool needs_wrapper = name_is_compiler(path_name(argv[0])) || program_is_mesh_itself(argv[0]);
     int error = needs_wrapper ? 0 : program_find(argv[0], &program);

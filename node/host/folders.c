@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,13 +35,43 @@ static int make_absolute(const char *path, const char *what, char *out, struct e
     return 0;
 }
 
+/* Whether root would make `path` in another user's folder, and so shut that user out of it. */
+static bool is_foreign(const char *path)
+{
+    char existing[LIMIT_PATH];
+    struct stat about;
+    if (geteuid() != 0 || !path || make_absolute(path, "", existing, NULL))
+        return false;
+    while (stat(existing, &about)) {
+        char *slash = strrchr(existing, '/');
+        if (slash == existing)
+            return false;
+        *slash = '\0';
+    }
+    /* In a user namespace, /tmp's owner is not root. */
+    return about.st_uid != 0 && !(about.st_mode & S_ISVTX);
+}
+
+void folders_forget_foreign_home(void)
+{
+    struct folders folders;
+    if (variable("MESH_HOME") && !folders_find_local(&folders, NULL) && is_foreign(folders.local))
+        unsetenv("MESH_HOME");
+}
+
+static const char *own_home(void)
+{
+    const struct passwd *root = is_foreign(variable("HOME")) ? getpwuid(0) : NULL;
+    return root ? root->pw_dir : variable("HOME");
+}
+
 static int find_state(char *out, struct err *err)
 {
     const char *own = variable("MESH_HOME"), *xdg = variable("XDG_STATE_HOME");
-    const char *home = variable("HOME");
     if (own)
         return make_absolute(own, "MESH_HOME", out, err);
-    bool use_xdg = xdg && xdg[0] == '/';
+    const char *home = own_home();
+    bool use_xdg = xdg && xdg[0] == '/' && !is_foreign(xdg);
     if (!use_xdg && !home)
         return err_set(err, "HOME is not set; set it, or MESH_HOME, to a folder for mesh's state");
     char *path = use_xdg ? path_join(xdg, "mesh") : path_join(home, ".local/state/mesh");
@@ -117,22 +148,25 @@ static int resolve(char path[LIMIT_PATH], struct err *err)
     return 0;
 }
 
-static int create_folders(struct folders *folders, struct err *err)
+int folders_make_local(struct folders *folders, struct err *err)
 {
-    if (file_make_folders(folders->state, 0700, err))
+    if (folders_find_local(folders, err))
         return -1;
     /* Anyone can take a name in /var/tmp first. */
     char *parent = path_parent(folders->local);
-    int status = variable("MESH_HOME") ? 0 : make_private(parent, err);
+    int status =
+        variable("MESH_HOME") ? file_make_folders(parent, 0700, err) : make_private(parent, err);
     free(parent);
-    if (status || make_private(folders->local, err) || resolve(folders->state, err))
-        return -1;
-    return resolve(folders->local, err);
+    return status || make_private(folders->local, err) ? -1 : resolve(folders->local, err);
 }
 
 int folders_find(struct folders *folders, bool create, struct err *err)
 {
-    if (find_state(folders->state, err) || folders_find_local(folders, err))
+    if (find_state(folders->state, err))
         return -1;
-    return create ? create_folders(folders, err) : 0;
+    if (!create)
+        return folders_find_local(folders, err);
+    if (file_make_folders(folders->state, 0700, err) || resolve(folders->state, err))
+        return -1;
+    return folders_make_local(folders, err);
 }

@@ -176,6 +176,7 @@ static int start_alone(int start_fd, struct err *err)
 static int open_start_file(struct err *err)
 {
     struct folders folders;
+    folders_forget_foreign_home();
     if (folders_find(&folders, true, err))
         return err_wrap(err, "cannot start a guest node");
     char *path = path_join(folders.local, START_FILE);
