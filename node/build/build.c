@@ -14,6 +14,7 @@
 #include "node/host/folders.h"
 #include "node/host/probe.h"
 #include "node/wrapper/environment.h"
+#include "node/wrapper/group_signals.h"
 #include "node/wrapper/names.h"
 #include "node/wrapper/program.h"
 
@@ -95,7 +96,9 @@ static int prepare_and_run(char **argv)
     /* Only the wrappers keep the mesh's many jobs from all running on this PC at once. */
     bool uses_mesh = is_wrapped && !environment_mesh_is_off();
     parallel_apply(argv, uses_mesh ? control_suggested_jobs : probe_cpus, &command);
+    group_signals_watch(argv);
     int status = monitor_run(program.path, command.items);
+    group_signals_stop();
     strings_free(&command);
     return status;
 }

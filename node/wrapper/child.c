@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "node/wrapper/group_signals.h"
 #include "node/wrapper/program.h"
 
 static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
@@ -64,6 +65,15 @@ int child_start_prepared(struct child *child, const char *path, char **argv,
     return child->pid < 0 ? -1 : 0;
 }
 
+static bool has_had_too(const struct child *child, const siginfo_t *info)
+{
+    int number = info->si_signo;
+    /* The terminal signals the whole process group; only its hang-up may come to us alone. */
+    bool went_to_group = group_signals_include(number) ||
+                         (info->si_code == SI_KERNEL && number != SIGHUP && number != SIGALRM);
+    return went_to_group && getpgid(child->pid) == getpgrp();
+}
+
 int child_wait(struct child *child, int timeout_ms)
 {
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
@@ -71,11 +81,9 @@ int child_wait(struct child *child, int timeout_ms)
     int number = sigtimedwait(&child->awaited, &info, timeout_ms < 0 ? NULL : &timeout);
     if (number < 0)
         return 0;
-    /* The terminal signals the whole process group; only its hang-up may come to us alone. */
-    bool child_has_it = info.si_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
     if (number == SIGCHLD)
         child->has_ended = waitpid(child->pid, &child->wait_status, WNOHANG) == child->pid;
-    else if (!child_has_it)
+    else if (!has_had_too(child, &info))
         kill(child->pid, number);
     return number;
 }
