@@ -18,6 +18,7 @@
 #include "node/control/payload.h"
 #include "node/control/protocol.h"
 #include "node/wrapper/environment.h"
+#include "node/wrapper/frozen_node.h"
 #include "node/wrapper/guest_node.h"
 #include "node/wrapper/testify.h"
 #include "toolchain/outcome.h"
@@ -202,11 +203,15 @@ static int await_last_answer(int fd, const char *program, struct answer *answer,
 /* The answer's bytes hold the request at first. */
 static int ask(int fd, const char *program, struct answer *answer, struct err *err)
 {
+    if (frozen_node_is_known(cpu_time_of_node(fd)))
+        return err_set(err, "the node is still silent");
     if (!limit_silence(fd, err) && !frame_send(fd, buf_span(answer->bytes), err) &&
         !await_last_answer(fd, program, answer, err))
         return 0;
-    if (err->number == EAGAIN)
+    if (err->number == EAGAIN) {
+        frozen_node_note(cpu_time_of_node(fd));
         return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
+    }
     return err_wrap(err, "lost the node");
 }
 
