@@ -10,6 +10,7 @@
 #include "node/build/hooks.h"
 #include "node/build/monitor.h"
 #include "node/build/parallel.h"
+#include "node/build/reach.h"
 #include "node/control/client.h"
 #include "node/host/folders.h"
 #include "node/host/probe.h"
@@ -93,9 +94,12 @@ static int prepare_and_run(char **argv)
     bool is_wrapped = !hooks_install(program.path, &err);
     if (!is_wrapped)
         fprintf(stderr, "mesh: warning: some compilers may not be wrapped: %s\n", err.text);
-    /* Only the wrappers keep the mesh's many jobs from all running on this PC at once. */
-    bool uses_mesh = is_wrapped && !environment_mesh_is_off();
-    parallel_apply(argv, uses_mesh ? control_suggested_jobs : probe_cpus, &command);
+    /* Only the hooks keep the mesh's many jobs from all running on this PC at once. */
+    bool uses_mesh =
+        is_wrapped && !environment_mesh_is_off() && reach_of(program.path) == REACH_LIBRARY;
+    if (parallel_apply(argv, uses_mesh ? control_suggested_jobs : probe_cpus, &command) &&
+        uses_mesh)
+        setenv(ENV_BUILD_TAKE_TURNS, "1", 1);
     group_signals_watch(argv);
     int status = monitor_run(program.path, command.items);
     group_signals_stop();

@@ -34,25 +34,25 @@ static uint64_t fingerprint(struct span bytes)
     return hash;
 }
 
-static void add_compilers_in(const char *folder, struct strings *names)
+static void add_names_in(const char *folder, struct strings *names)
 {
     DIR *listing = opendir(folder[0] ? folder : ".");
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
         struct program program;
-        if (name_is_compiler(entry->d_name) && !strings_contain(names, entry->d_name) &&
-            !program_find(entry->d_name, &program))
+        if ((name_is_compiler(entry->d_name) || name_looks_up_compilers(entry->d_name)) &&
+            !strings_contain(names, entry->d_name) && !program_find(entry->d_name, &program))
             strings_add(names, entry->d_name);
     }
     closedir(listing);
 }
 
-static void find_compilers(struct strings *names)
+static void find_names(struct strings *names)
 {
     char *path = mem_copy_text(program_search_path());
     for (char *rest = path; rest;)
-        add_compilers_in(strsep(&rest, ":"), names);
+        add_names_in(strsep(&rest, ":"), names);
     free(path);
 }
 
@@ -76,23 +76,21 @@ static void prepend(const char *variable, const char *entry, const char *rest)
     free(list);
 }
 
-/* The folder is named for its contents and never changes: configure scripts record these paths,
- * and a link must not suggest a compiler that this PATH lacks. */
+/* The folder is named for its contents and never changes: a tool may record these paths, and a link
+ * must not suggest a compiler that this PATH lacks. */
 static int install_links(const char *parent, const char *wrapper, struct err *err)
 {
     if (strchr(parent, ':'))
         return err_set(err, "%s cannot be on PATH, since it has a colon", parent);
     struct strings names = {0};
-    find_compilers(&names);
+    find_names(&names);
     uint64_t id = fingerprint(span_of_text(wrapper));
     for (size_t i = 0; i < names.count; i++)
         id += fingerprint(span_of_text(names.items[i]));
     char *folder = mem_format("%s/wrappers/%016" PRIx64, parent, id);
     int status = make_links(folder, &names, wrapper, err);
-    if (!status) {
-        prepend("PATH", folder, program_search_path());
+    if (!status)
         setenv(ENV_BUILD_LINKS, folder, 1);
-    }
     free(folder);
     strings_free(&names);
     return status;
@@ -119,15 +117,24 @@ static bool install_library(const char *parent, const char *wrapper)
                      !statvfs(folder, &mount) && !(mount.f_flag & ST_NOEXEC) &&
                      !write_library(path, library);
     if (is_usable) {
-        /* Last, since a sanitizer's runtime insists on being first. */
-        const char *others = getenv("LD_PRELOAD");
-        prepend("LD_PRELOAD", others ? others : path, others ? path : NULL);
         setenv(ENV_BUILD_PRELOAD, path, 1);
         setenv(ENV_BUILD_WRAPPER, wrapper, 1);
     }
     free(path);
     free(folder);
     return is_usable;
+}
+
+void hooks_apply(const char *program)
+{
+    const char *links = getenv(ENV_BUILD_LINKS), *library = getenv(ENV_BUILD_PRELOAD);
+    const char *others = getenv("LD_PRELOAD");
+    enum reach reach = links ? reach_of(program) : REACH_NONE;
+    /* The library goes last, since a sanitizer's runtime insists on being first. */
+    if (reach == REACH_LIBRARY && library && !access(library, R_OK))
+        prepend("LD_PRELOAD", others ? others : library, others ? library : NULL);
+    else if (reach != REACH_NONE)
+        prepend("PATH", links, program_search_path());
 }
 
 int hooks_install(const char *program, struct err *err)
@@ -141,8 +148,9 @@ int hooks_install(const char *program, struct err *err)
     /* The state folder comes first because it outlives a restart. */
     if (install_links(folders.state, wrapper, NULL) && install_links(folders.local, wrapper, err))
         return -1;
-    if (reach_includes(program) && !install_library(folders.state, wrapper) &&
-        !install_library(folders.local, wrapper))
-        return err_set(err, "no library can be preloaded from %s", folders.state);
-    return 0;
+    unsetenv(ENV_BUILD_PRELOAD);
+    bool has_library =
+        install_library(folders.state, wrapper) || install_library(folders.local, wrapper);
+    hooks_apply(program);
+    return has_library ? 0 : err_set(err, "no library can be preloaded from %s", folders.state);
 }

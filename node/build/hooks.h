@@ -1,5 +1,5 @@
-/* How `mesh build` gets between a build tool and its compilers: links first on PATH, and a
- * preloaded library for compilers that are called by their paths. */
+/* How `mesh build` gets between a build tool and its compilers: a preloaded library, and links
+ * first on PATH for those programs alone that no library reaches. */
 #pragma once
 
 #include "base/err.h"
@@ -7,3 +7,5 @@
 /* Makes the links and the library, unless they are there, and changes this process's environment
  * to use them. `program` is the path of the command that will be run. */
 int hooks_install(const char *program, struct err *err);
+/* Inside a build, after environment_leave_build: puts back the hook that reaches `program`. */
+void hooks_apply(const char *program);

@@ -1,9 +1,14 @@
-/* Which programs the preloaded library may be loaded into. It shares this file, so it uses
+/* Which of the two hooks reaches a program. The preloaded library shares this file, so it uses
  * nothing but libc and never allocates. */
 #pragma once
 
-#include <stdbool.h>
+enum reach {
+    /* It gets neither: it might object to the library, and is not known to start compilers. */
+    REACH_NONE,
+    REACH_LIBRARY,
+    /* It starts programs without our C library: it is static, Go's, or has another loader. */
+    REACH_LINKS,
+};
 
-/* Build tools, shells and scripts. Anything else might object: a program built with
- * AddressSanitizer refuses to start, and one of another word size prints a warning. */
-bool reach_includes(const char *path);
+/* Judges by the file's contents, and a script by its interpreter's. */
+enum reach reach_of(const char *path);

@@ -6,11 +6,12 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "node/build/reach.h"
+#include "node/build/hooks.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
 #include "node/wrapper/program.h"
 #include "node/wrapper/run.h"
+#include "node/wrapper/turn.h"
 #include "toolchain/command/mentions.h"
 
 static bool is_pipe(int fd, struct stat *status)
@@ -43,56 +44,82 @@ static bool starts_wrappers(const char *word)
 }
 
 /* Any word counts, since `env`, `libtool` and their kin may come first; but not a message's. */
-static bool command_starts_wrappers(const char *command)
+static bool command_starts_wrappers(const struct strings *words)
 {
-    struct strings words = {0};
+    if (name_is_among(words->items[0], strlen(words->items[0]), "echo printf"))
+        return false;
+    for (size_t i = 0; i < words->count; i++)
+        if (starts_wrappers(words->items[i]))
+            return true;
+    return false;
+}
+
+/* CMake and Meson also run generators; `cmake -E cmake_...` is the bookkeeping around a compile. */
+static bool is_light(char *const *words)
+{
+    const char *name = path_name(words[0]);
+    if (name_is_build_tool(name) && !name_runs_recipes(name))
+        return words[1] && words[2] && !strcmp(words[1], "-E") &&
+               text_starts_with(words[2], "cmake_");
+    return starts_wrappers(name) ||
+           name_is_among(name, strlen(name), "cd echo printf true set test mkdir mv rm touch");
+}
+
+static bool command_is_heavy(const struct strings *words)
+{
+    return !is_light(words->items);
+}
+
+static bool any_command(const char *script, bool (*matches)(const struct strings *words))
+{
     bool found = false;
-    mentions_split(command, &words);
-    bool is_message =
-        words.count && name_is_among(words.items[0], strlen(words.items[0]), "echo printf");
-    for (size_t i = 0; !is_message && !found && i < words.count; i++)
-        found = starts_wrappers(words.items[i]);
-    strings_free(&words);
+    char *copy = mem_copy_text(script);
+    for (char *rest = copy; !found && rest;) {
+        struct strings words = {0};
+        mentions_split(strsep(&rest, ";&|(`\n"), &words);
+        found = words.count && matches(&words);
+        strings_free(&words);
+    }
+    free(copy);
     return found;
 }
 
 static bool line_starts_wrappers(char **argv)
 {
-    bool found = false;
     if (!strcmp(path_name(argv[0]), "echo"))
         return false;
-    for (; !found && *argv; argv++) {
-        char *copy = mem_copy_text(*argv);
-        for (char *rest = copy; !found && rest;)
-            found = command_starts_wrappers(strsep(&rest, ";&|(`\n"));
-        free(copy);
-    }
-    return found;
+    for (; *argv; argv++)
+        if (any_command(*argv, command_starts_wrappers))
+            return true;
+    return false;
 }
 
-/* The library took itself out for mesh's sake. */
-static int run_as_make_would(const char *path, char **argv)
+/* A line that only compiles should reach the room even while every core here is taken. */
+static bool needs_turn(char **argv)
 {
-    const char *library = getenv(ENV_BUILD_PRELOAD), *others = getenv("LD_PRELOAD");
-    if (library && reach_includes(path)) {
-        char *list = others ? mem_format("%s:%s", others, library) : mem_copy_text(library);
-        setenv("LD_PRELOAD", list, 1);
-        free(list);
-    }
-    return program_exec(path, argv);
+    const char *name = path_name(argv[0]);
+    bool is_script = name_is_among(name, strlen(name), "sh bash") && argv[1] && argv[2] && !argv[3];
+    if (is_script && argv[1][0] == '-' && text_ends_with(argv[1], "c"))
+        return any_command(argv[2], command_is_heavy);
+    return !is_light(argv);
 }
 
 int recipe_line_main(char **argv)
 {
     if (!argv[0] || !argv[1] || !argv[2]) {
-        fputs("mesh: " ARGUMENT_RECIPE " is for `mesh build --all-recipes` to use\n", stderr);
+        fputs("mesh: " ARGUMENT_RECIPE " is for `mesh build` to use\n", stderr);
         return 2;
     }
     const char *path = argv[1];
     char **command = argv + 2;
     struct program program;
-    if (answers_make(argv[0]) || holds_job_server() || line_starts_wrappers(command) ||
-        program_find(path, &program) || program.was_behind_link)
-        return run_as_make_would(path, command);
-    return run_anywhere(program.path, command, &(struct wishes){.is_recipe = true});
+    bool is_make = argv[0][0] != '\0', is_recipe = !is_make || !answers_make(argv[0]);
+    if (is_make && is_recipe && getenv(ENV_BUILD_RECIPES) && !holds_job_server() &&
+        !line_starts_wrappers(command) && !program_find(path, &program) && !program.was_behind_link)
+        return run_anywhere(program.path, command, &(struct wishes){.is_recipe = true});
+    if (is_recipe && getenv(ENV_BUILD_TAKE_TURNS) && needs_turn(command))
+        turn_await_for_recipe();
+    /* The library took itself out for mesh's sake. */
+    hooks_apply(path);
+    return program_exec(path, command);
 }

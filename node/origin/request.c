@@ -139,7 +139,8 @@ void request_dismiss(struct request *request, struct reason reason)
 {
     struct buf message = {0};
     request->reason = reason;
-    begin_going_home(request, &message);
+    struct wire_out out = begin_going_home(request, &message);
+    wire_put_bool(&out, "dismissed", true);
     account_answer(request, ENTRY_LOCAL);
     send_and_free(request->wrapper, &message);
     request_free(request);

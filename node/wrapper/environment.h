@@ -3,9 +3,11 @@
 
 /* Set for a command that runs at home. It holds a core, so wrappers below it must not queue. */
 #define ENV_INSIDE "MESH_INSIDE"
+/* The compilers that the wrappers above this process ran, which a search of PATH passes over. */
+#define ENV_CALLERS "MESH_CALLERS"
 /* The file that wrappers report to. */
 #define ENV_BUILD_REPORT "MESH_BUILD_REPORT"
-/* The entries that `mesh build` put in PATH and in LD_PRELOAD. */
+/* The entries that `mesh build` puts in PATH or in LD_PRELOAD, whichever reaches a program. */
 #define ENV_BUILD_LINKS "MESH_BUILD_LINKS"
 #define ENV_BUILD_PRELOAD "MESH_BUILD_PRELOAD"
 /* The binary that the preloaded library sends compilers to. */
@@ -13,12 +15,21 @@
 /* Set if it sends make's other children there too, behind this first argument. */
 #define ENV_BUILD_RECIPES "MESH_BUILD_RECIPES"
 #define ARGUMENT_RECIPE "--recipe"
+/* Set if it sends those of make and ninja, so that they take turns. */
+#define ENV_BUILD_TAKE_TURNS "MESH_BUILD_TAKE_TURNS"
+/* The turn of the recipe that this process belongs to. */
+#define ENV_BUILD_TURN "MESH_BUILD_TURN"
+
+/* What execvp takes in PATH's absence. */
+#define DEFAULT_SEARCH_PATH "/bin:/usr/bin"
+#define PRELOAD_SEPARATORS ": "
 
 #include <stdbool.h>
 
 /* Copies a list such as PATH to `out`, which is as large, without the entries equal to `entry`.
  * False if none is left. Never allocates: the preloaded library calls it after vfork. */
-bool environment_list_without(const char *list, const char *entry, char *out);
+bool environment_list_without(const char *list, const char *separators, const char *entry,
+                              char *out);
 /* Takes what `mesh build` added back out of this process's PATH and LD_PRELOAD. */
 void environment_leave_build(void);
 bool environment_mesh_is_off(void);

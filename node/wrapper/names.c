@@ -45,3 +45,13 @@ bool name_is_build_tool(const char *name)
     return name_is_among(name, strlen(name),
                          "make gmake bmake ninja ninja-build samu cmake meson scons");
 }
+
+bool name_runs_recipes(const char *name)
+{
+    return name_is_among(name, strlen(name), "make gmake ninja ninja-build samu");
+}
+
+bool name_looks_up_compilers(const char *name)
+{
+    return name_is_build_tool(name) || name_is_among(name, strlen(name), "sh bash which");
+}

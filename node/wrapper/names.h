@@ -11,3 +11,7 @@ bool name_is_among(const char *name, size_t length, const char *words);
 bool name_is_compiler(const char *name);
 /* A program that runs many compilers: make, ninja and their kin. */
 bool name_is_build_tool(const char *name);
+/* GNU make or ninja, whose children the preloaded library may send to mesh. */
+bool name_runs_recipes(const char *name);
+/* One that may look a compiler up and keep the answer, and so must not see mesh's links. */
+bool name_looks_up_compilers(const char *name);

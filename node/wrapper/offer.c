@@ -238,6 +238,7 @@ static int obey(const wire_value *answer, int file_fd, struct record *record, st
         char reason[LIMIT_REASON];
         wire_text(answer, "node", record->node, sizeof record->node);
         wire_text(answer, "reason", reason, sizeof reason);
+        record->has_core = wire_type(answer) == CONTROL_GO_HOME && !wire_bool(answer, "dismissed");
         return err_set(err, "%s", reason[0] ? reason : "the node sent it home");
     }
     struct payload outcome;

@@ -10,12 +10,14 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
 
 /* An ELF note by which any copy of mesh knows any other, whatever its name and version. Linkers
  * put notes right after the program headers. */
 #define MARK "mesh-compiler-wrapper"
 #define MARK_WITHIN 2048
+#define IDENTITY_SIZE 40
 __asm__(".pushsection .note.mesh, \"a\", %note\n"
         ".balign 4\n"
         ".long 2f - 1f, 0, 1\n"
@@ -63,6 +65,35 @@ static bool leads_to(const char *path, const char *names)
     return name_is_among(path_name(target), strlen(path_name(target)), names);
 }
 
+static bool identify(const char *path, char out[IDENTITY_SIZE])
+{
+    struct stat status;
+    return !stat(path, &status) && text_format(out, IDENTITY_SIZE, "[%jx:%jx]",
+                                               (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+}
+
+void program_note_caller(const char *path)
+{
+    char identity[IDENTITY_SIZE];
+    const char *callers = getenv(ENV_CALLERS);
+    if (!identify(path, identity))
+        return;
+    char *list = mem_format("%s%s", identity, callers ? callers : "");
+    setenv(ENV_CALLERS, list, 1);
+    free(list);
+}
+
+static unsigned times_called(const char *path)
+{
+    char identity[IDENTITY_SIZE];
+    const char *callers = getenv(ENV_CALLERS);
+    unsigned times = 0;
+    if (callers && identify(path, identity))
+        for (const char *at = callers; (at = strstr(at, identity)); at++)
+            times++;
+    return times;
+}
+
 static bool is_wrapper_link(const char *path)
 {
     return is_mesh(path) ||
@@ -80,10 +111,10 @@ static int check_executable(const char *path)
 const char *program_search_path(void)
 {
     const char *path = getenv("PATH");
-    return path ? path : "/bin:/usr/bin";
+    return path ? path : DEFAULT_SEARCH_PATH;
 }
 
-static int search(const char *name, struct program *program)
+static int search_among(const char *name, unsigned most_calls, struct program *program)
 {
     int failure = ENOENT;
     for (const char *rest = program_search_path(), *end; name[0] && rest;
@@ -94,7 +125,7 @@ static int search(const char *name, struct program *program)
                          length ? rest : ".", name))
             continue;
         int error = check_executable(program->path);
-        if (!error && !is_wrapper_link(program->path))
+        if (!error && !is_wrapper_link(program->path) && times_called(program->path) <= most_calls)
             return 0;
         if (!error)
             program->was_behind_link = true;
@@ -103,6 +134,12 @@ static int search(const char *name, struct program *program)
             failure = EACCES;
     }
     return failure;
+}
+
+/* With nothing behind it, a caller is the real compiler, whose assembler or linker wants it too. */
+static int search(const char *name, struct program *program)
+{
+    return search_among(name, 0, program) ? search_among(name, 1, program) : 0;
 }
 
 int program_find(const char *command, struct program *program)

@@ -17,9 +17,13 @@ struct program {
 /* PATH, or what execvp takes in its absence. */
 const char *program_search_path(void);
 /* Looks along PATH as execvp does, but passes over every copy of mesh, and over the links of
- * other compiler wrappers, which would find mesh again. A path that leads to mesh stands for its
- * last component. Returns 0 or an errno. */
+ * other compiler wrappers, which would find mesh again, and over the callers that
+ * program_note_caller noted. A path that leads to mesh stands for its last component. Returns 0 or
+ * an errno. */
 int program_find(const char *command, struct program *program);
+/* Before running `path` as a compiler. It may be another wrapper, which finds mesh on PATH in turn
+ * and must not be called again. */
+void program_note_caller(const char *path);
 /* Whether `command` is mesh under its own name, as opposed to a compiler's. */
 bool program_is_mesh_itself(const char *command);
 /* The running binary's path. */

@@ -21,6 +21,7 @@ struct record {
     int status;
     bool is_recipe;
     bool was_ahead;        /* it was under way before the build asked for it */
+    bool has_core;         /* the node has kept one for its run at home */
     bool may_have_effects; /* some of a result has been applied */
     int node_fd;           /* of the node that answered for it, or 0 */
 };

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/program.h"
+#include "node/wrapper/turn.h"
 #include "node/wrapper/wrapper.h"
 
 #define STATUS_USAGE 2
@@ -34,10 +35,12 @@ int run_anywhere(const char *path, char **argv, const struct wishes *wishes)
     environment_leave_build();
     if (getenv(ENV_INSIDE))
         return program_exec(path, argv);
-    if (environment_mesh_is_off())
+    if (environment_mesh_is_off()) {
         text_copy(record.reason, sizeof record.reason, "MESH=off");
-    else
+    } else {
+        turn_borrow();
         done = offer_general(path, wishes, &record);
+    }
     return wrapper_conclude(path, &record, done, -1, started_ms);
 }
 

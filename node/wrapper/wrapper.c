@@ -1,5 +1,6 @@
 #include "node/wrapper/wrapper.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "node/build/hooks.h"
 #include "node/wrapper/child.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
@@ -16,6 +18,7 @@
 #include "node/wrapper/record.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/testify.h"
+#include "node/wrapper/turn.h"
 
 static void log_end(struct record *record, uint64_t started_ms, int status)
 {
@@ -27,19 +30,44 @@ static void log_end(struct record *record, uint64_t started_ms, int status)
     record_log(record);
 }
 
+static void note_if_compiler(const char *path)
+{
+    if (name_is_compiler(path_name(path)) ||
+        !strcmp(path_name(path), program_invocation_short_name))
+        program_note_caller(path);
+}
+
+/* A query is over at once, and whoever writes to a compiler's input may hold the only turn. */
+static bool must_not_wait(char **argv)
+{
+    for (size_t i = 1; argv[i]; i++)
+        if (!strcmp(argv[i], "/dev/stdin") ||
+            (!strcmp(argv[i], "-") && strcmp(argv[i - 1], "-o") != 0))
+            return true;
+    return argv[1] && argv[1][0] == '-' && !argv[2] && name_is_compiler(path_name(argv[0]));
+}
+
 static int run_at_home(const char *path, struct record *record, int watcher_fd, uint64_t started_ms)
 {
     struct child child;
+    bool takes_turn = !environment_mesh_is_off();
+    /* The build's -j may have been meant for the room. */
+    if (takes_turn)
+        (record->has_core || must_not_wait(record->argv) ? turn_take : turn_await)();
     setenv(ENV_INSIDE, "1", 1);
+    note_if_compiler(path);
     bool is_watched =
         record->comparison.outcome.bytes.size
             ? !comparison_run(&record->comparison, watcher_fd, path, record->argv, &child)
             : watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
-    if (!is_watched && (!record_log_path() || child_start(&child, path, record->argv, false, NULL)))
+    bool must_outlast = record_log_path() || (takes_turn && turn_is_owed());
+    if (!is_watched && (!must_outlast || child_start(&child, path, record->argv, false, NULL)))
         return program_exec(path, record->argv);
     while (!child.has_ended)
         child_wait(&child, -1);
     log_end(record, started_ms, child_status(&child));
+    if (takes_turn)
+        turn_give_back();
     return child_end_alike(&child);
 }
 
@@ -50,6 +78,7 @@ int wrapper_conclude(const char *path, struct record *record, bool done, int wat
     if (!done)
         return run_at_home(path, record, watcher_fd, started_ms);
     log_end(record, started_ms, record->status);
+    turn_give_back();
     return record->status;
 }
 
@@ -59,10 +88,12 @@ static int run(const char *path, struct record *record, uint64_t started_ms)
     int watcher_fd = -1;
     if (environment_is_reproducible())
         record->argv = reproducible_apply(path, record->argv);
-    if (environment_mesh_is_off())
+    if (environment_mesh_is_off()) {
         text_copy(record->reason, sizeof record->reason, "MESH=off");
-    else
+    } else {
+        turn_borrow();
         done = offer_command(path, record, &watcher_fd);
+    }
     return wrapper_conclude(path, record, done, watcher_fd, started_ms);
 }
 
@@ -85,9 +116,9 @@ int wrapper_main(char **argv)
         fputs("mesh: name a compiler, as in: mesh cc -c hello.c\n", stderr);
         return 2;
     }
-    bool is_build_tool = name_is_build_tool(path_name(argv[0]));
-    if (!is_build_tool)
-        environment_leave_build();
+    bool is_build_tool = name_is_build_tool(path_name(argv[0])) ||
+                         name_looks_up_compilers(program_invocation_short_name);
+    environment_leave_build();
 
     struct program program;
     struct record record = {.where = WHERE_LOCAL, .argv = argv};
@@ -108,6 +139,10 @@ int wrapper_main(char **argv)
     /* A command that only starts compilers takes no core and no line of the log: they do. One
      * inside another wrapped command is part of that. */
     bool stands_aside = is_build_tool || program.is_ccache || getenv(ENV_INSIDE);
+    if (is_build_tool && !environment_mesh_is_off() && !getenv(ENV_INSIDE))
+        hooks_apply(program.path);
+    else if (stands_aside && !is_build_tool)
+        note_if_compiler(program.path);
     int status =
         stands_aside ? program_exec(program.path, argv) : run(program.path, &record, started_ms);
     argv[0] = typed;

@@ -65,12 +65,14 @@ static void removing_an_entry_keeps_the_others_exactly(void **state)
 {
     (void)state;
     char out[32];
-    assert_true(environment_list_without("/x::/xy:/x:/b:", "/x", out));
+    assert_true(environment_list_without("/x::/xy:/x:/b:", ":", "/x", out));
     assert_string_equal(out, ":/xy:/b:");
+    assert_true(environment_list_without("a b:/x c", PRELOAD_SEPARATORS, "/x", out));
+    assert_string_equal(out, "a b c");
     /* An empty entry of PATH is the working directory. */
-    assert_true(environment_list_without("/x:", "/x", out));
+    assert_true(environment_list_without("/x:", ":", "/x", out));
     assert_string_equal(out, "");
-    assert_false(environment_list_without("/x", "/x", out));
+    assert_false(environment_list_without("/x", ":", "/x", out));
 }
 
 int main(void)
