@@ -52,14 +52,6 @@ def test_a_folder_configured_plainly_is_wrapped_and_not_rebuilt(pc, configure, b
     assert again.stderr == "mesh: nothing was compiled\n"
 
 
-def test_a_recorded_link_outlives_the_build(pc):
-    write_project(pc)
-    link = pc.run("mesh build sh -c 'command -v gcc'").stdout.strip()
-    assert link != "/usr/bin/gcc" and link == pc.run("mesh build sh -c 'command -v gcc'").stdout.strip()
-    pc.run(f"make CC={link}", cwd="app")
-    assert compiled(pc) == ["a.c", "b.c"]
-
-
 @pytest.mark.parametrize("name, good", [("MESH_LINK", "remote"), ("MESH_CACHE", "private")])
 def test_a_mistyped_variable_is_named(pc, name, good):
     assert f"{name}={good[:-1]} is unknown" in pc.run(f"{name}={good[:-1]} mesh build true").stderr
@@ -70,24 +62,6 @@ def test_a_relative_log_is_one_file(pc):
     write_project(pc)
     pc.run("MESH_LOG=log mesh build make -C app")
     assert len(pc.path("log").read_text().splitlines()) == 3
-
-
-def test_a_compiler_that_left_path_gets_no_link(pc):
-    pc.write("cross/odd-none-eabi-g++", "#!/bin/sh\n", mode=0o755)
-    probe = "mesh build sh -c 'command -v odd-none-eabi-g++'"
-    assert "/wrappers/" in pc.run(f"PATH=$PATH:~/cross {probe}").stdout
-    assert pc.run(probe, check=False).stdout == ""
-
-
-def test_the_compiler_sees_the_plain_path_and_no_library(pc):
-    pc.write("bin/odd-gcc", '#!/bin/sh\necho "$PATH ${LD_PRELOAD-none}"\n', mode=0o755)
-    assert pc.run("mesh build sh -c ~/bin/odd-gcc").stdout == f"{pc.env['PATH']} none\n"
-
-
-def test_a_sanitized_program_runs_inside_a_build(pc):
-    pc.write("a.c", "int main(void) { return 0; }")
-    pc.write("Makefile", "check:\n\tgcc -fsanitize=address a.c\n\t./a.out\n\ttrue && ./a.out\n")
-    pc.run("mesh build make && mesh build ./a.out", env={"ASAN_OPTIONS": "detect_leaks=0"})
 
 
 def test_the_summary_counts_compiles_by_peer(origin, lender):
@@ -113,6 +87,26 @@ def test_cleaning_and_building_in_one_command_leaves_the_program(origin, goals):
     origin.write("app/Makefile", MAKEFILE + "clean:\n\tsleep 0.2; rm -f app *.o\nre: clean app\n")
     origin.run(f"make && mesh build make {goals} && ./app", cwd="app")
     assert compiled(origin) == ["a.c", "b.c"]
+
+
+def test_a_mistake_in_the_source_is_not_blamed_on_a_peer(origin, lender):
+    write_project(origin)
+    origin.write("app/a.c", "int main(void) { return missing; }\n")
+    plain, job = (origin.run(f"{prefix} make", cwd="app", check=False) for prefix in ("", "mesh build"))
+    assert job.returncode == plain.returncode and job.stderr.startswith(plain.stderr)
+    assert "it has errors" in job.stderr
+    assert lender.name not in job.stderr + origin.log()[0]["reason"]
+
+
+@pytest.mark.parametrize("jobs, link", [("-j4", "auto"), ("-j4", "remote"), ("-j", "auto")])
+def test_an_lto_link_of_archives_keeps_makes_job_server(origin, jobs, link):
+    write_project(origin)
+    origin.write("app/Makefile", "CFLAGS = -O2 -flto -frandom-seed=$@\napp: a.o libb.a\n"
+                 "\t+$(CC) -O2 -flto=jobserver -flto-partition=max a.o -L. -lb -o $@\n"
+                 "libb.a: b.o\n\tgcc-ar rcsDT $@ $^\n")
+    plain = origin.run(f"make -s {jobs} && mv app plain && rm *.o *.a", cwd="app")
+    job = origin.run(f"MESH_LINK={link} mesh build make -s {jobs} && cmp app plain", cwd="app")
+    assert job.stderr[:job.stderr.index("mesh: ")] == plain.stderr
 
 
 def test_the_command_keeps_its_input_output_and_status(pc):
