@@ -17,6 +17,12 @@
  * prints on stdout may be taken for the value of a $(shell). */
 #define FOLDER_MARK "mesh-folder:"
 #define ANNOUNCE_FOLDER "--eval=$(warning " FOLDER_MARK "$(CURDIR))"
+/* A makefile may keep one target from the room. make expands IFS for each line of a recipe, with
+ * the target's own variables, just before it prints that. */
+#define VARIABLE_MARK "mesh-variable:"
+#define ANNOUNCE_VARIABLES                                                                         \
+    "--eval=IFS=$(foreach v," SHELL_LINE_VARIABLES ",$(if $($v),$(warning " VARIABLE_MARK          \
+    "$v=$($v))))"
 
 /* The short options of make and ninja that take no value, as the s in -sC. */
 #define SWITCHES "BbdeikLmnpqRrSstvw"
@@ -40,8 +46,8 @@ static void copy_options(const struct build_tool *tool, size_t *at, struct strin
 static struct strings make_command(const struct build_tool *tool)
 {
     /* A recursive make that fails for want of what was never made must not stop the rest. */
-    static const char *const for_make[] = {"-n", "-k", "-i", "-j1", "-Onone", ANNOUNCE_FOLDER,
-                                           NULL};
+    static const char *const for_make[] = {
+        "-n", "-k", "-i", "-j1", "-Onone", ANNOUNCE_FOLDER, ANNOUNCE_VARIABLES, NULL};
     static const char *const for_ninja[] = {"-n", "-v", NULL};
     struct strings argv = {0};
     size_t at = 0;
@@ -90,8 +96,9 @@ struct reader {
     const struct build_tool *tool;
     int out_fd;
     pid_t writer;
-    struct buf text;      /* of that process, from the start of a line */
-    struct table folders; /* by the pid of a make */
+    struct buf text;          /* of that process, from the start of a line */
+    struct table folders;     /* by the pid of a make */
+    struct strings variables; /* of the next line */
 };
 
 static bool receive(struct reader *reader, int fd)
@@ -120,10 +127,16 @@ static void take_line(struct reader *reader, const char *line)
     const char *mark = strstr(line, ": " FOLDER_MARK "/");
     const char *folder =
         reader->tool->is_ninja ? reader->tool->cwd : table_get(&reader->folders, key);
+    const char *variable = strstr(line, ": " VARIABLE_MARK);
+    if (variable) {
+        strings_add(&reader->variables, variable + strlen(": " VARIABLE_MARK));
+        return;
+    }
     if (mark)
         free(table_put(&reader->folders, key, mem_copy_text(mark + strlen(": " FOLDER_MARK))));
     else if (folder)
-        shell_line_predict(line, folder, reader->out_fd);
+        shell_line_predict(line, folder, &reader->variables, reader->out_fd);
+    strings_free(&reader->variables);
 }
 
 static void take_lines(struct reader *reader)
@@ -149,4 +162,5 @@ void dry_run_predict(const struct build_tool *tool, int fd)
         take_lines(&reader);
     buf_free(&reader.text);
     table_free(&reader.folders, free);
+    strings_free(&reader.variables);
 }

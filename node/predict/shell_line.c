@@ -19,7 +19,14 @@
 /* Any other command is taken to succeed. A while loop so loses its start, and is never run. */
 #define KEPT_COMMANDS "cd mkdir test [ for case esac export set false exit continue break"
 /* Prints the folder, a newline and the number of words, then the words, each ended by a NUL. */
-#define PRELUDE "mesh_emit() { pwd -P >&3; printf '%s\\0' $# \"$@\" >&3; }\n"
+#define PRELUDE                                                                                    \
+    "for mesh_v; do export \"$mesh_v\"; done; set --\n"                                            \
+    "mesh_emit() {\n"                                                                              \
+    "    for mesh_v in " SHELL_LINE_VARIABLES "; do\n"                                             \
+    "        eval \"set -- \\\"$mesh_v=\\${$mesh_v-}\\\" \\\"\\$@\\\"\"\n"                         \
+    "    done\n"                                                                                   \
+    "    pwd -P >&3; printf '%s\\0' $# \"$@\" >&3\n"                                               \
+    "}\n"
 
 static const char *skip_piece(const char *at, int depth);
 
@@ -117,7 +124,7 @@ bool shell_line_reduce(const char *line, struct buf *script)
     return may_compile;
 }
 
-static void run_script(char *script, struct buf *output)
+static void run_script(const char *script, const struct strings *variables, struct buf *output)
 {
     posix_spawn_file_actions_t actions;
     int ends[2];
@@ -126,8 +133,13 @@ static void run_script(char *script, struct buf *output)
         return;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], 3);
-    int error =
-        posix_spawn(&pid, "/bin/sh", &actions, NULL, (char *[]){"sh", "-c", script, NULL}, environ);
+    struct strings argv = {0};
+    for (const char *const *word = (const char *[]){"sh", "-c", script, "sh", NULL}; *word; word++)
+        strings_add(&argv, *word);
+    for (size_t i = 0; i < variables->count; i++)
+        strings_add(&argv, variables->items[i]);
+    int error = posix_spawn(&pid, "/bin/sh", &actions, NULL, argv.items, environ);
+    strings_free(&argv);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     file_read_fd(ends[0], LIMIT_PREDICTED_BYTES, output, NULL);
@@ -154,11 +166,11 @@ static void predict_emitted(struct buf *output, int fd)
     }
 }
 
-void shell_line_predict(const char *line, const char *cwd, int fd)
+void shell_line_predict(const char *line, const char *cwd, const struct strings *variables, int fd)
 {
     struct buf script = {0}, output = {0};
     if (shell_line_reduce(line, &script) && !chdir(cwd)) {
-        run_script(buf_text(&script), &output);
+        run_script(buf_text(&script), variables, &output);
         predict_emitted(&output, fd);
     }
     buf_free(&script);

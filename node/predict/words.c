@@ -26,6 +26,15 @@ static bool is_named(const char *word, const char *names)
     return word && name_is_among(path_name(word), strlen(path_name(word)), names);
 }
 
+static bool changes_value(const char *assignment, const struct strings *earlier)
+{
+    char *name = mem_copy_bytes(assignment, strcspn(assignment, "="));
+    const char *inherited = getenv(name), *value = assignment + strlen(name) + 1;
+    bool changes = strings_value(earlier, name) || strcmp(inherited ? inherited : "", value) != 0;
+    free(name);
+    return changes;
+}
+
 /* As the wrapper does before it sends a command. */
 static void predict_compile(char **words, struct invocation *invocation, int fd)
 {
@@ -67,7 +76,7 @@ void words_predict(char **words, const char *cwd, int fd)
     struct invocation invocation = {.cwd = (char *)cwd};
     for (; *words && (words_is_assignment(*words) || is_named(*words, "env exec time nice"));
          words++)
-        if (words_is_assignment(*words))
+        if (words_is_assignment(*words) && changes_value(*words, &invocation.assignments))
             strings_add(&invocation.assignments, *words);
     if (is_named(*words, "sh bash dash") && is_named(words[1], "libtool"))
         words++;

@@ -43,6 +43,14 @@ def test_recipes_are_read_as_shell(origin, recipe):
     assert_foreseen(origin, "make")
 
 
+@pytest.mark.parametrize("rule", [
+    "a.o: export MESH = off", "a.o:\n\tMESH=off cc -c a.c", "a.o:\n\texport MESH=off; cc -c a.c"])
+def test_a_target_that_is_kept_from_the_room_is_not_sent_ahead(origin, rule):
+    origin.write("app/Makefile", f"{MAKEFILE}{rule}\n")
+    build = Build(origin, "make").wait_for_results(NAMES[1:])
+    assert build.finish() == 3 and "a.c" not in build.node_log()
+
+
 def test_recursive_makes_are_followed(origin):
     origin.run("mkdir one two && mv a.c b.c one && mv c.c d.c two", cwd="app")
     origin.write("app/one/Makefile", "all: a.o b.o\n")

@@ -1,4 +1,5 @@
-/* Cache keys from command lines, and what compilers print. */
+/* Cache keys from command lines, and what compilers and dry runs print. */
+#include "node/predict/shell_line.h"
 #include "tests/fuzz/fuzz.h"
 #include "toolchain/cache/mention.h"
 #include "toolchain/cache/recipe.h"
@@ -82,7 +83,19 @@ static bool run_portrait(struct span input, struct buf *again)
     return !status;
 }
 
+static bool run_shell_line(struct span input, struct buf *again)
+{
+    struct buf script = {0};
+    char *line = fuzz_text(input);
+    bool may_compile = shell_line_reduce(line, &script);
+    buf_free(&script);
+    free(line);
+    return may_compile;
+}
+
 const struct parser fuzz_recipes[] = {
+    {"shell_line", run_shell_line,
+     .sample = "d=`echo a | sed 's/a/b/'`; if cd \"$(dirname ${d})\"; then cc -c a.c 2>&1; fi # c"},
     {"gcc", run_gcc,
      .sample = "PATH=/usr/bin\n-c /p/a.c -o a.o -DX=1 -I/p/i -g -ffile-prefix-map=/p=. -MD\n"
                "# 1 \"/p/a.c\"\n#undef Y\nchar *a = R\"(x)\", b = '\"'; /* c */ __func__\n"},
