@@ -17,6 +17,8 @@
  * prints on stdout may be taken for the value of a $(shell). */
 #define FOLDER_MARK "mesh-folder:"
 #define ANNOUNCE_FOLDER "--eval=$(warning " FOLDER_MARK "$(CURDIR))"
+/* A recursion that a recipe's effect would end has no end in a dry run. */
+#define BOUND_RECURSION "--eval=$(if $(filter 32,$(MAKELEVEL)),$(error too deep))"
 /* A makefile may keep one target from the room. make expands IFS for each line of a recipe, with
  * the target's own variables, just before it prints that. */
 #define VARIABLE_MARK "mesh-variable:"
@@ -47,7 +49,8 @@ static struct strings make_command(const struct build_tool *tool)
 {
     /* A recursive make that fails for want of what was never made must not stop the rest. */
     static const char *const for_make[] = {
-        "-n", "-k", "-i", "-j1", "-Onone", ANNOUNCE_FOLDER, ANNOUNCE_VARIABLES, NULL};
+        "-n", "-k", "-i", "-j1", "-Onone", BOUND_RECURSION, ANNOUNCE_FOLDER, ANNOUNCE_VARIABLES,
+        NULL};
     static const char *const for_ninja[] = {"-n", "-v", NULL};
     struct strings argv = {0};
     size_t at = 0;

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -256,6 +257,8 @@ int overlay_enter(const char *cwd, struct err *err)
     file_write_text("/proc/self/oom_score_adj", "1000", NULL);
     if (enter_namespaces(err) || become_init(err) || build_view(cwd, err))
         return -1;
+    /* Counted in this user namespace alone, from Linux 5.14. */
+    setrlimit(RLIMIT_NPROC, &(struct rlimit){LIMIT_TASK_PROCESSES, LIMIT_TASK_PROCESSES});
     int root_fd = open(ROOT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root_fd < 0)
         return err_system(err, ROOT);

@@ -38,7 +38,6 @@ def test_make_is_asked_however_it_was_started(origin, command):
     "base=`echo $@ | sed 's/.o$$//'`; if $(CC) -MF $$base.Tpo -MD -c $<; then mv $$base.Tpo $$base.Po; fi",
     "LC_ALL=C $(CC) -c $< # a comment"])
 def test_recipes_are_read_as_shell(origin, recipe):
-    origin.run("mkdir app/out")
     origin.write("app/Makefile", f"{MAKEFILE}%.o: %.c\n\t{recipe}\n")
     assert_foreseen(origin, "make")
 
@@ -86,7 +85,6 @@ add_dependencies(two one)
 @pytest.mark.parametrize("first", ["first.lo", "first.o"])
 def test_libtool_is_foreseen_with_both_its_compiles(origin, first):
     need("libtool")
-    origin.run("mkdir app/.libs")
     origin.write("app/Makefile", f"all: {first} gate a.lo b.lo c.lo d.lo\ngate:\n\t@{GATE}\n%.lo: %.c\n"
                  "\t/bin/bash /usr/bin/libtool --tag=CC --mode=compile gcc -g -MD -MF $*.Tpo -c -o $@ $<\n")
     assert Build(origin, "make").wait_for_results(times=2).finish() >= 2 * len(NAMES)
@@ -159,6 +157,13 @@ def test_a_dry_run_that_hangs_neither_delays_nor_outlives_the_build(origin):
     wait_until(lambda: origin.is_running("tail"), "the dry run")
     assert build.finish() == 0
     wait_until(lambda: not origin.is_running("tail"), "the dry run to end")
+
+
+def test_a_dry_run_that_recurses_without_end_is_cut_short(origin):
+    origin.write("app/Makefile", f"all: first.o gate deep {OBJECTS}\ngate:\n\t@{GATE}\n"
+                 "deep:\nifeq ($(wildcard stamp)$(filter 400,$(MAKELEVEL)),)\n\ttouch stamp\n\t$(MAKE) deep\n"
+                 "else\n\t+test -e stamp || sleep 100\nendif\n")
+    assert_foreseen(origin, "make")
 
 
 def test_without_namespaces_there_is_no_dry_run(origin):
