@@ -57,6 +57,9 @@ static void print_deed(const struct story *story, size_t index)
     char text[WORDING_SIZE];
     printf("%s: %s, in %.2f s\n", deed->name, place_of(deed, text),
            seconds_of(deed->start, deed->end));
+    if (deed->asked > deed->start)
+        printf("  %-13s %.2f s ahead of the build\n",
+               "started:", seconds_of(deed->start, deed->asked));
     for (size_t i = 0; i < story->stretches.count; i++) {
         const struct stretch *stretch = &story->stretches.items[i];
         if (stretch->deed == index && stretch->phase == PHASE_WASTED)

@@ -147,7 +147,8 @@ static const char *explain_origin(const struct slice *mean, struct buf *text)
     }
     buf_printf(text, "only %.1f tasks were under way, with this PC's processors %.0f%% busy",
                in_flight(mean), 100 * mean->pc_load);
-    return "The time went on the build tool and on steps outside the mesh. Try ninja, or "
+    return "The time went on the build tool and on steps outside the mesh. Try -j if the build is "
+           "safe for that, ninja, or "
            "`mesh build --all-recipes make`.";
 }
 

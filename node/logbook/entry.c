@@ -143,6 +143,12 @@ void logbook_held(struct request *request)
         request->entry->held_at = clock_us();
 }
 
+void logbook_adopted(struct request *request)
+{
+    if (request->entry)
+        request->entry->asked_at = clock_us();
+}
+
 void logbook_forget(struct request *request)
 {
     if (request->entry)

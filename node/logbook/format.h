@@ -2,7 +2,7 @@
  * microseconds since the build began, by the origin's clock. docs/explaining.md has the fields. */
 #pragma once
 
-/* Version 1 lacks "reason_code", and is read all the same. */
+/* Version 1 lacks "reason_code" and "asked", and is read all the same. */
 #define LOGBOOK_VERSION 2
 #define LOGBOOK_FOLDER "logbook"
 #define LOGBOOK_FILE "last-build"

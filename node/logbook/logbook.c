@@ -182,6 +182,8 @@ static void write_entry(struct logbook *logbook, const struct log_entry *entry, 
     wire_put_text(&out, "path", entry->path);
     wire_put_uint(&out, "start", entry->start - logbook->began_at);
     wire_put_uint(&out, "end", now - logbook->began_at);
+    if (entry->asked_at)
+        wire_put_uint(&out, "asked", entry->asked_at - logbook->began_at);
     wire_put_uint(&out, "site", entry->site);
     wire_put_uint(&out, "miss", entry->miss);
     wire_put_bool(&out, "travels", entry->could_travel);

@@ -17,6 +17,7 @@ void logbook_result(const struct lease *lease, const wire_value *result, bool is
 void logbook_at_home(struct request *request);
 void logbook_answered(struct request *request, const char *node, enum entry_kind where);
 void logbook_held(struct request *request);
+void logbook_adopted(struct request *request);
 /* In place of logbook_end, for a request that is no task of the build. */
 void logbook_forget(struct request *request);
 /* The request is about to be freed. A command that still runs at home is followed to its end. */

@@ -18,7 +18,8 @@ struct log_entry {
     struct exit_watch *watch;
     struct logbook *logbook;
     uint64_t build, start;
-    uint64_t held_at; /* when a result that was made ahead was ready; else 0 */
+    uint64_t held_at;  /* when a result that was made ahead was ready; else 0 */
+    uint64_t asked_at; /* when the build asked for a task that was started ahead; else 0 */
     enum site site;
     enum miss miss;
     enum reason_code reason_code;

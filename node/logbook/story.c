@@ -100,6 +100,7 @@ static void add_deed(struct story *story, const wire_value *task)
                         .detail = copy_text(task, "detail"),
                         .uncached = copy_text(task, "uncached"),
                         .start = MIN_OF(wire_uint(task, "start"), LATEST_US),
+                        .asked = MIN_OF(wire_uint(task, "asked"), LATEST_US),
                         .site = wire_uint(task, "site") % SITE_COUNT,
                         .miss = wire_uint(task, "miss") % MISS_COUNT,
                         .reason_code = wire_uint(task, "reason_code") % REASON_COUNT,
@@ -122,7 +123,7 @@ static void add_deed(struct story *story, const wire_value *task)
         add_gap(story, PHASE_CACHED, MIN_OF(reached, deed.end - 1), deed.end);
     else if (deed.site == SITE_NOWHERE)
         add_gap(story, PHASE_WAITING, reached, deed.end);
-    story->length = MAX_OF(story->length, deed.end);
+    story->length = MAX_OF(story->length, MAX_OF(deed.end, deed.asked));
     VEC_PUSH(story->deeds, deed);
 }
 

@@ -12,6 +12,7 @@ struct deed {
     char *path, *node, *reason, *detail, *uncached;
     const char *name; /* the part of `path` that is shown */
     uint64_t start, end;
+    uint64_t asked; /* when the build asked for it, if it was started ahead; else 0 */
     enum site site;
     enum miss miss;
     enum reason_code reason_code;

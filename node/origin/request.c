@@ -254,6 +254,7 @@ void request_adopt(struct request *request, struct request *real)
     real->plan.withheld = withheld;
     request->prediction = NULL;
     request->was_speculative = true;
+    logbook_adopted(request);
     request->reason = (struct reason){0};
     request->wrapper = real->wrapper;
     request->pid = real->pid;
