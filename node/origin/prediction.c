@@ -8,6 +8,7 @@
 #include "node/logbook/logbook.h"
 #include "node/origin/loan.h"
 #include "node/origin/request.h"
+#include "node/origin/result.h"
 #include "node/wrapper/record.h"
 
 #define MOST_ATTEMPTS 8
@@ -100,41 +101,43 @@ static void block(struct prediction *prediction, const struct seen *seen)
     await_change(prediction, seen);
 }
 
-/* Blocks it if `path` is not ready. */
-static bool lacks(struct prediction *prediction, const char *path)
+/* Blocks it if so. */
+static bool lacks_source(struct prediction *prediction)
 {
     struct catalog *catalog = origin_catalog(prediction->speculation->origin);
+    const char *source = record_source_of(prediction->invocation.argv.items);
+    char *path = path_join(prediction->invocation.cwd, source ? source : ".");
     struct item *item = catalog_find(catalog, path);
+    free(path);
     if (item)
         catalog_refresh(catalog, item);
     if (!item || item->kind != FACT_ABSENT)
         return false;
-    log_debug("%s waits for %s", name_of(prediction), path);
+    log_debug("%s waits for %s", name_of(prediction), item->path);
     block(prediction, &(struct seen){.ids = {.items = &item->id, .count = 1}});
     return true;
 }
 
-static bool lacks_source(struct prediction *prediction)
+/* Many recipes make their object's folder just before they compile. */
+static void assume_folder(struct request *request, const char *path)
 {
-    const char *source = record_source_of(prediction->invocation.argv.items);
-    char *path = path_join(prediction->invocation.cwd, source ? source : ".");
-    bool is_lacking = lacks(prediction, path);
-    free(path);
-    return is_lacking;
+    struct catalog *catalog = origin_catalog(request->origin);
+    struct strings *assumed = &request->task.assumed_folders;
+    struct item *item = catalog_find(catalog, path);
+    if (item)
+        catalog_refresh(catalog, item);
+    for (; item && item->kind == FACT_ABSENT; item = item->parent)
+        if (!strings_contain(assumed, item->path) && assumed->count < LIMIT_ASSUMED_FOLDERS)
+            strings_add(assumed, item->path);
 }
 
-/* A compiler would find out only when its work is done. */
-static bool lacks_output_folder(struct prediction *prediction)
+static void assume_output_folders(struct request *request)
 {
-    const struct strings *outputs = &prediction->request->plan.outputs;
-    for (size_t i = 0; i < outputs->count; i++) {
-        char *folder = path_parent(outputs->items[i]);
-        bool is_lacking = lacks(prediction, folder);
+    for (size_t i = 0; i < request->plan.outputs.count; i++) {
+        char *folder = path_parent(request->plan.outputs.items[i]);
+        assume_folder(request, folder);
         free(folder);
-        if (is_lacking)
-            return true;
     }
-    return false;
 }
 
 /* NULL if its program is unknown. */
@@ -169,7 +172,8 @@ void prediction_start(struct prediction *prediction)
     if (prediction->request->plan.placement != PLACE_ANYWHERE) {
         log_debug("%s is not run ahead: %s", name_of(prediction), prediction->request->plan.reason);
         prediction_give_up(prediction);
-    } else if (!lacks_output_folder(prediction)) {
+    } else {
+        assume_output_folders(prediction->request);
         prediction->state = PREDICTION_ACTIVE;
         prediction->attempts++;
         speculation->active++;
@@ -207,12 +211,25 @@ void prediction_failed(struct prediction *prediction, const struct seen *seen, u
         prediction_restart(prediction);
 }
 
+static bool has_assumed_rightly(const struct task *task, struct err *why)
+{
+    struct stat status;
+    for (size_t i = 0; i < task->assumed_folders.count; i++)
+        if (lstat(task->assumed_folders.items[i], &status) || !S_ISDIR(status.st_mode))
+            return !err_set(why, "%s has not been made", task->assumed_folders.items[i]);
+    return true;
+}
+
 static bool can_answer(struct prediction *prediction, const struct request *real)
 {
+    const struct request *request = prediction->request;
     struct err why;
-    if (!prediction->held)
-        return has_run(prediction->request);
-    if (held_suits(prediction->held, real, &why))
+    if (!has_run(request))
+        return false;
+    /* One that is under way may be searching the cache by what it has preprocessed. */
+    if (has_assumed_rightly(&request->task, &why) &&
+        (prediction->held ? held_suits(prediction->held, real, &why)
+                          : result_is_fresh(real, &request->recall.sketched, &why)))
         return true;
     log_debug("%s was compiled ahead in vain: %s", name_of(prediction), why.text);
     return false;

@@ -84,6 +84,27 @@ def test_a_result_for_other_circumstances_is_not_used(origin, recipe):
     assert Build(origin, "make").wait_for_results(["a"]).finish() == 0
 
 
+@pytest.mark.parametrize("making, used", [
+    ("mkdir -p $(@D)", 4), ("mkdir -p $(@D); echo 'int made;' >$(@D)/made.h", None), ("true", 0),
+    ("mkdir -p obj elsewhere; ln -s ../elsewhere $(@D)", 0)])
+def test_a_compile_does_not_wait_for_its_output_folder(origin, making, used):
+    for name in NAMES:
+        origin.write(f"app/{name}.c", "#if __has_include(<made.h>)\n#include <made.h>\n#endif\n")
+    origin.write("app/Makefile", f"all: first.o gate {' '.join(f'obj/{n}/x.o' for n in NAMES)}\n"
+                 f"gate:\n\t@{GATE}\nobj/%/x.o: %.c\n\t@{making}\n\t$(CC) -MD -I$(@D) -c $< -o $@\n")
+    build = Build(origin, "make").wait_for_results()
+    assert not origin.path("app/obj").exists()
+    assert build.finish() == used or used is None
+
+
+def test_why_blames_the_serial_steps_and_says_what_was_ahead(origin):
+    build = Build(origin, "make", compares=False).wait_for_results()
+    origin.run("sleep $(($(ps -o etimes= -C make) * 2 + 2))")
+    build.finish()
+    assert "Limited by the origin" in origin.run("mesh why", cwd="app").stdout
+    assert "ahead of the build" in origin.run("mesh why a.c", cwd="app").stdout
+
+
 def test_one_odd_recipe_does_not_spoil_the_other_results(origin):
     origin.write("app/Makefile", f"{MAKEFILE}b.o:\n\tumask 077; $(CC) -c b.c\n")
     assert Build(origin, "make").wait_for_results().finish() == 3

@@ -304,11 +304,16 @@ static int renew_folder(struct sandbox *sandbox, struct entry *entry)
     return status ? run_fault(sandbox, &err) : 0;
 }
 
+int place_folder(struct sandbox *sandbox, struct entry *entry)
+{
+    return place_current(entry) == PLACED_FOLDER ? renew_folder(sandbox, entry)
+                                                 : put(sandbox, entry, PLACED_FOLDER, -1);
+}
+
 int place_status(struct sandbox *sandbox, struct entry *entry)
 {
     if (entry->fact.kind == FACT_FOLDER)
-        return place_current(entry) == PLACED_FOLDER ? renew_folder(sandbox, entry)
-                                                     : put(sandbox, entry, PLACED_FOLDER, -1);
+        return place_folder(sandbox, entry);
     if (up_to_date(entry) != PLACED_NOTHING)
         return 0;
     if (entry->fact.kind == FACT_LINK)

@@ -16,6 +16,8 @@ enum placed place_current(const struct entry *entry);
 /* The entry's folder is in place, and its fact is known; for content, so is its hash. */
 int place_status(struct sandbox *sandbox, struct entry *entry);
 int place_content(struct sandbox *sandbox, struct entry *entry);
+/* As a folder, whatever its fact says. */
+int place_folder(struct sandbox *sandbox, struct entry *entry);
 /* As a file of the task's own, which it may write, rename or unlink. */
 int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content);
 /* While the origin hashes a big file: hashes the copy that this PC seems to have. */

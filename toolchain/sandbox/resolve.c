@@ -114,6 +114,34 @@ static void look_in_sandbox(struct lookup *lookup, struct found *found)
         close(fd);
 }
 
+/* The origin checks that the folder has been made, and that all which was sought in it is absent.
+ */
+static int step_by_assumption(struct lookup *lookup, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    found->rests_on_changes = lookup->met_changes = true;
+    if (found->entry->assumed_in == sandbox->run.number) {
+        found->kind = FACT_FOLDER;
+        return place_folder(sandbox, found->entry);
+    }
+    found->kind = FACT_ABSENT;
+    found->error = ENOENT;
+    return resolve_observe(sandbox, found->entry, 0);
+}
+
+void resolve_assume_folders(struct sandbox *sandbox)
+{
+    const struct strings *paths = &sandbox->run.task.assumed_folders;
+    for (size_t i = 0; i < paths->count; i++) {
+        struct entry *entry = view_find(&sandbox->view, paths->items[i]);
+        if (!entry || !entry->parent || entry->fact.kind > FACT_ABSENT)
+            continue;
+        entry->assumed_in = sandbox->run.number;
+        if (entry->is_in_memo)
+            memo_void(sandbox);
+    }
+}
+
 static int step(struct lookup *lookup, struct entry *folder, struct found *found)
 {
     struct sandbox *sandbox = lookup->sandbox;
@@ -134,6 +162,8 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
         look_in_sandbox(lookup, found);
         return 0;
     }
+    if (entry->assumed_in == sandbox->run.number || folder->assumed_in == sandbox->run.number)
+        return step_by_assumption(lookup, found);
     if (!entry->is_fixed &&
         learn(lookup, entry, lookup->walk.is_last ? lookup->use : USE_EXISTENCE))
         return -1;

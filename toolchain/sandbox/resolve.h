@@ -27,6 +27,8 @@ struct found {
  * folders.h. */
 int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool follow,
             enum use use, struct found *found);
+/* Before a run: has lookups find the task's assumed folders, unless they exist by now. */
+void resolve_assume_folders(struct sandbox *sandbox);
 /* Makes sure that folder->names is the origin's present listing, and records it. */
 int resolve_listing(struct sandbox *sandbox, struct entry *folder);
 /* Records that the task relied on this state of the entry; 0 is an inferred absence. */

@@ -21,6 +21,7 @@
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/nursery.h"
 #include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/resolve.h"
 
 /* Tasks inherit the supervisor's signals, which must be as a shell would leave them. */
 static void reset_process(void)
@@ -245,6 +246,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     terms_read(&run->terms, message);
     if (task_read(&run->task, message, &err))
         run_unfit(sandbox, "%s", err.text);
+    resolve_assume_folders(sandbox);
     graft_prepare(sandbox, wire_bytes(message, "mapping"));
     bool is_wanted = run->is_abandoned || sketch(sandbox);
     if (is_wanted && !run->is_abandoned)

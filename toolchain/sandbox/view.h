@@ -47,7 +47,8 @@ struct entry {
     uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
     uint32_t noted_in, touch_index; /* it has a place in the run's touches */
     uint32_t listing_asked_in;
-    uint32_t read_in; /* it was opened for reading, or that was tried */
+    uint32_t assumed_in; /* it is one of the task's assumed folders */
+    uint32_t read_in;    /* it was opened for reading, or that was tried */
 
     char path[];
 };
