@@ -10,6 +10,7 @@
 #include "node/host/probe.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
+#include "toolchain/command/makeflags.h"
 
 /* The short options of make and ninja that take no value, and so can start a group like -kj4. */
 #define SHORT_SWITCHES "BbdeikLmnpqRrSstvw"
@@ -35,6 +36,8 @@ static bool is_among(const char *word, const char *words)
 
 const char *parallel_value_of_jobs(const char *word)
 {
+    if (text_starts_with(word, "--jobserver-"))
+        return NULL;
     if (text_starts_with(word, "--jobs") || text_starts_with(word, "--parallel"))
         return word + strcspn(word, "=");
     const char *letter = word[0] == '-' ? word + 1 + strspn(word + 1, SHORT_SWITCHES) : "";
@@ -44,7 +47,7 @@ const char *parallel_value_of_jobs(const char *word)
 static enum choice choice_in(char *const *words)
 {
     enum choice choice = CHOSE_NOTHING;
-    for (; *words; words++) {
+    for (; words && *words; words++) {
         const char *value = parallel_value_of_jobs(*words);
         if (value)
             choice = *value || (words[1] && isdigit((unsigned char)words[1][0])) ? CHOSE_NUMBER
@@ -58,10 +61,11 @@ static enum choice choice_in_makeflags(void)
     const char *flags = getenv("MAKEFLAGS");
     char *text = mem_format("%s%s", flags && flags[0] == '-' ? "" : "-", flags ? flags : "");
     struct strings words = {0};
-    for (char *rest = text, *word; (word = strsep(&rest, " ")) && strcmp(word, "--") != 0;)
-        strings_add(&words, word);
-    enum choice choice = words.count ? choice_in(words.items) : CHOSE_NOTHING;
+    char *server = makeflags_job_server(flags);
+    makeflags_split(text, &words);
+    enum choice choice = server ? CHOSE_NUMBER : choice_in(words.items);
     strings_free(&words);
+    free(server);
     free(text);
     return choice;
 }

@@ -12,6 +12,7 @@
 #include "node/wrapper/program.h"
 #include "node/wrapper/run.h"
 #include "node/wrapper/turn.h"
+#include "toolchain/command/makeflags.h"
 #include "toolchain/command/mentions.h"
 
 static bool is_pipe(int fd, struct stat *status)
@@ -26,12 +27,13 @@ static bool answers_make(const char *stdout_of_make)
     return is_pipe(1, &status) && status.st_ino != strtoull(stdout_of_make, NULL, 10);
 }
 
-/* make leaves its job server open only for $(MAKE) and for lines that start with '+'. */
+/* make leaves a job server's pipe open only for $(MAKE) and for lines that start with '+'. A
+ * fifo:PATH is offered to every line alike, so the preloaded library asks make for a pipe. */
 static bool holds_job_server(void)
 {
-    const char *flags = getenv("MAKEFLAGS"), *option = flags ? strstr(flags, "--jobserver-") : NULL;
-    const char *value = option ? strchr(option, '=') : NULL;
-    long fd = value ? strtol(value + 1, NULL, 10) : 0;
+    char *server = makeflags_job_server(getenv("MAKEFLAGS"));
+    long fd = server && !text_starts_with(server, "fifo:") ? strtol(server, NULL, 10) : -1;
+    free(server);
     struct stat status;
     return fd > 2 && fd <= INT32_MAX && is_pipe((int)fd, &status);
 }

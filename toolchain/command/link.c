@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "toolchain/command/makeflags.h"
 #include "toolchain/command/resolve.h"
 #include "toolchain/command/verdict.h"
 
@@ -106,15 +107,16 @@ void link_judge(const struct task *task, const struct command *command, struct p
 void link_judge_toolchain(const struct task *task, const struct compiler *compiler,
                           struct command *command, struct plan *plan)
 {
-    const char *flags = strings_value(&task->env, "MAKEFLAGS"), *jobs = command->linking.lto_jobs;
+    char *server = makeflags_job_server(strings_value(&task->env, "MAKEFLAGS"));
+    const char *jobs = command->linking.lto_jobs;
     const char *linker = command->linking.linker;
     if (linker && strchr(linker, '/'))
         command->wishes |= WISH_OTHER_CODE;
     else if (linker)
         text_copy(plan->link.linker, sizeof plan->link.linker, linker);
     /* Objects made with -flto bring LTO to a link that does not ask for it. */
-    plan->link.seeks_jobserver =
-        compiler->family == COMPILER_GCC && flags && strstr(flags, "--jobserver");
+    plan->link.seeks_jobserver = compiler->family == COMPILER_GCC && server;
+    free(server);
     if (plan->link.seeks_jobserver && plan->link.uses_lto && !plan->link.is_forced &&
         (!jobs || !strcmp(jobs, "jobserver")))
         verdict_set(plan, PLACE_HOME, "links with make's jobserver; -flto=auto could travel");

@@ -4,6 +4,7 @@
  * and ninja.
  *
  * These functions run after vfork: they never allocate. */
+#include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -24,6 +25,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define PRELOAD_PREFIX "LD_PRELOAD="
 #define PATH_PREFIX "PATH="
+#define PIPE_STYLE "--jobserver-style=pipe"
 /* Lists are copied on the stack; a command with a longer one is started as it is. */
 #define MOST_ITEMS 16384
 
@@ -55,6 +57,21 @@ static void remember(const char *variable, char out[PATH_MAX])
         memcpy(out, value, strlen(value) + 1);
 }
 
+/* Only a pipe shows which lines are recursive: see recipe_line.c. A make before 4.4 passes over an
+ * option here that it does not know, and the user's own come later and win. */
+static void ask_for_job_server_pipe(void)
+{
+    const char *flags = getenv("GNUMAKEFLAGS");
+    flags = flags ? flags : "";
+    if (strstr(flags, PIPE_STYLE) || strlen(flags) > MOST_ITEMS)
+        return;
+    /* A first word of letters, as in "ks", needs no dash only while it is first. */
+    bool lacks_dash = isalpha((unsigned char)flags[0]) && flags[strcspn(flags, " =")] != '=';
+    char all[sizeof PIPE_STYLE + 2 + strlen(flags)];
+    stpcpy(stpcpy(all, lacks_dash ? PIPE_STYLE " -" : PIPE_STYLE " "), flags);
+    setenv("GNUMAKEFLAGS", all, 1);
+}
+
 static void notice_build_tool(void)
 {
     const char *name = program_invocation_short_name;
@@ -62,6 +79,8 @@ static void notice_build_tool(void)
     if (!name_runs_recipes(name))
         return;
     sends_recipes = getenv(ENV_BUILD_TAKE_TURNS) || (is_make && getenv(ENV_BUILD_RECIPES));
+    if (is_make && getenv(ENV_BUILD_RECIPES))
+        ask_for_job_server_pipe();
     struct stat status;
     if (is_make && !fstat(STDOUT_FILENO, &status))
         snprintf(stdout_of_make, sizeof stdout_of_make, "%ju", (uintmax_t)status.st_ino);

@@ -56,6 +56,8 @@ static void only_a_parallel_tool_gets_the_rooms_jobs(void **state)
         {{"/bin/ninja", "-C", "b"}, "", "/bin/ninja -jN -C b", true},
         {{"ninja", "-j", "2"}, "", "ninja -j 2", false},
         {{"ninja"}, " --jobserver-auth=3,4", "ninja", false},
+        {{"ninja"}, " -j4 --jobserver-auth=fifo:/tmp/GMfifo1", "ninja", false},
+        {{"make"}, " --jobserver-fds=3,4 -j", "make", false},
         {{"meson", "compile", "app"}, "", "meson compile -jN app", true},
         {{"meson", "test"}, "", "meson test", false},
     };
@@ -73,6 +75,7 @@ static void all_recipes_implies_jobs_for_one_goal(void **state)
         {{"make", "clean", "all"}, "", "make clean all", false},
         {{"make", "-Cb", "clean", "all"}, "", "make -Cb clean all", false},
         {{"make"}, "j2", "make", false},
+        {{"make", "--jobserver-style=pipe"}, "", "make -jN --jobserver-style=pipe", true},
         {{"cmake", "--build", "b"}, "", "cmake --build b -jN", true},
         {{"cmake", "--build", "b", "-t", "x", "y"}, "", "cmake --build b -t x y", false},
         {{"./script"}, "", "./script", false},
