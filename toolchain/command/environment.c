@@ -101,9 +101,17 @@ static const struct variable variables[] = {
 
 /* Linkers, collect2, and lto-wrapper with the make that it runs. */
 static const struct variable link_variables[] = {
-    {"LD_RUN_PATH", LISTS_RUN_PATH},        {"LPATH", LISTS_LINK_FOLDERS}, {"LDEMULATION", TRAVELS},
-    {"COLLECT_NO_DEMANGLE", TRAVELS},       {"LLD_VERSION", TRAVELS},      {"MAKE", TRAVELS},
-    {"MAKEFILES", STAYS_HOME_UNLESS_EMPTY}, {"LLD_REPRODUCE", STAYS_HOME}, {"LD_STATS", STAYS_HOME},
+    {"LD_RUN_PATH", LISTS_RUN_PATH},
+    {"LPATH", LISTS_LINK_FOLDERS},
+    {"LDEMULATION", TRAVELS},
+    {"COLLECT_NO_DEMANGLE", TRAVELS},
+    {"LLD_VERSION", TRAVELS},
+    {"MAKE", TRAVELS},
+    {"MAKEFILES", STAYS_HOME_UNLESS_EMPTY},
+    {"LLD_REPRODUCE", STAYS_HOME},
+    {"LD_STATS", STAYS_HOME},
+    {"ELF_PACKAGE_METADATA", TRAVELS}, /* Ubuntu's default for --package-metadata */
+    {"MOLD_DEBUG", TRAVELS},
 };
 
 static enum effect effect_in(const struct variable *table, size_t count, const char *entry)

@@ -29,11 +29,22 @@ static void some_links_stay_home(void **state)
         {"MESH_LINK=remote gcc a.o -Wl,--thinlto-cache-dir=x", "share"},
         {"MESH_LINK=remote gcc a.o -Wl,-T,pipe", "stream"},
         {"MAKEFLAGS=--jobserver-auth=3,4 gcc -flto a.o", "jobserver"},
+        {"MAKEFLAGS=--jobserver-auth=fifo:/tmp/GMfifo1 gcc -flto a.o", "jobserver"},
     };
     plan_fixture_shell("cd work; put a.o a.f90 conftest.c conftest.o; mkfifo pipe");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect_home(cases[i][0], cases[i][1]);
     plan_fixture_travels("work", "MAKEFLAGS=--jobserver-auth=3,4 gcc -flto=auto a.o");
+}
+
+static void a_linkers_variables_go_with_links_alone(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd work; put a.o");
+    const struct plan *plan = plan_fixture_travels("work", "ELF_PACKAGE_METADATA={} gcc -flto a.o");
+    assert_string_equal(strings_value(&plan->env, "ELF_PACKAGE_METADATA"), "{}");
+    plan = plan_fixture_travels("work", "ELF_PACKAGE_METADATA={} gcc -c a.c");
+    assert_null(strings_value(&plan->env, "ELF_PACKAGE_METADATA"));
 }
 
 static void a_link_changes_only_its_outputs(void **state)
@@ -157,6 +168,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAN_TEST(some_links_stay_home),
+        PLAN_TEST(a_linkers_variables_go_with_links_alone),
         PLAN_TEST(a_link_changes_only_its_outputs),
         PLAN_TEST(a_link_is_served_what_it_names),
         PLAN_TEST(only_a_slow_link_repays_travel),
