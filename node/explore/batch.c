@@ -197,13 +197,16 @@ static bool read_log(const struct batch *batch, char cause[LIMIT_REASON])
 
 /* The scheduler */
 
-/* The first word of the last line: "12" of Slurm's "12;cluster", "12.0" of "12.0 - 12.0". */
-static bool find_job_id(char *output, char id[LIMIT_NAME])
+/* The first word of the last line: "12.0" of "12.0 - 12.0", or both parts of Slurm's "12;cluster".
+ */
+static bool find_job_id(char *output, char id[LIMIT_NAME], char cluster[LIMIT_REASON])
 {
     char line[LIMIT_REASON];
     escort_find_cause(output, line);
-    char *word = line + strspn(line, " \t");
-    word[strcspn(word, " \t;")] = '\0';
+    char *rest = line + strspn(line, " \t");
+    rest[strcspn(rest, " \t")] = '\0';
+    const char *word = strsep(&rest, ";");
+    text_copy(cluster, LIMIT_REASON, rest ? rest : "");
     return isalnum((unsigned char)word[0]) && text_copy(id, LIMIT_NAME, word);
 }
 
@@ -211,15 +214,17 @@ static int submit(struct batch *batch, struct err *err)
 {
     struct escort *escort = batch->escort;
     struct buf output = {0};
+    char cluster[LIMIT_REASON] = "";
     char *script = path_join(batch->folder, "job");
     setenv("MESH_JOB", script, 1);
     free(script);
     int status = tool_run(escort->expedition->submit, &escort->expedition->options, &output, err);
     if (status)
         err_wrap(err, "rejected");
-    else if (!find_job_id(buf_text(&output), escort->job))
+    else if (!find_job_id(buf_text(&output), escort->job, cluster))
         status = err_set(err, "the submit command did not print the job's id on its last line");
     setenv("MESH_JOB_ID", escort->job, 1);
+    setenv("MESH_JOB_CLUSTER", cluster, 1);
     buf_free(&output);
     return status;
 }

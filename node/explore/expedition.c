@@ -13,13 +13,23 @@
 #include "crypto/hash.h"
 #include "node/host/folders.h"
 
-/* The user's options come after these, and win. */
-static const char slurm_submit[] = "sbatch --parsable --job-name=mesh --nodes=1 --no-requeue "
+/* Slurm's tools take defaults from variables. Those of squeue and scancel are filters, which would
+ * hide the job. */
+#define UNSET_ALL(prefix) "unset $(env | sed -n 's/^\\(" prefix "[A-Z0-9_]*\\)=.*/\\1/p'); "
+#define ON_ITS_CLUSTER "${MESH_JOB_CLUSTER:+-M \"$MESH_JOB_CLUSTER\"} "
+
+/* The user's options come after these, and win. sbatch must start one job, and return at once. */
+static const char slurm_submit[] = "unset SBATCH_WAIT SBATCH_ARRAY_INX; "
+                                   "sbatch --parsable --job-name=mesh --nodes=1 --no-requeue "
                                    "--output=/dev/null --chdir=/ \"$@\" \"$MESH_JOB\"";
-static const char slurm_cancel[] = "scancel \"$MESH_JOB_ID\"";
+static const char slurm_cancel[] =
+    UNSET_ALL("SCANCEL_") "scancel " ON_ITS_CLUSTER "\"$MESH_JOB_ID\"";
+/* With -M, some versions print the cluster's name in spite of -h. */
 static const char slurm_status[] =
-    "s=$(LC_ALL=C squeue -h -j \"$MESH_JOB_ID\" -o '%T (%r)' 2>&1) && echo \"$s\" || "
-    "case $s in *'Invalid job id'*) ;; *) false ;; esac";
+    UNSET_ALL("SQUEUE_") "if s=$(LC_ALL=C squeue " ON_ITS_CLUSTER
+                         "-h -j \"$MESH_JOB_ID\" -o '%T (%r)' 2>&1); "
+                         "then echo \"$s\" | sed '/^CLUSTER: /d'; "
+                         "else case $s in *'Invalid job id'*) ;; *) false ;; esac; fi";
 
 static const char *find_command(const struct strings *templates, const char *engine,
                                 const char *verb, const char *for_slurm)

@@ -64,6 +64,21 @@ static char *remote_command(struct span program)
                       sodium_bin2hex(hex, sizeof hex, sum, sizeof sum));
 }
 
+/* A host's settings could take away the session's input, its command or its process. An ssh before
+ * OpenSSH 8.7 has no such settings and refuses their names, and IgnoreUnknown would replace the
+ * user's own list. So ssh is asked: -V ends it before it reads a file or connects. */
+static void add_session_options(struct strings *words)
+{
+    char *options[] = {"-oStdinNull=no", "-oSessionType=default", "-oForkAfterAuthentication=no",
+                       NULL};
+    struct strings list = strings_borrow(options);
+    struct buf ignored = {0};
+    bool are_known = !tool_run("exec ssh \"$@\" -V", &list, &ignored, NULL);
+    for (size_t i = 0; are_known && i < list.count; i++)
+        strings_add(words, options[i]);
+    buf_free(&ignored);
+}
+
 /* ssh takes the first value that it is given for an option, so the user's come first. */
 static void build_command(const struct escort *escort, struct strings *words)
 {
@@ -79,6 +94,7 @@ static void build_command(const struct escort *escort, struct strings *words)
         strings_add(words, expedition->options.items[i]);
     for (size_t i = 0; i < COUNT_OF(own); i++)
         strings_add(words, own[i]);
+    add_session_options(words);
     if (!expedition->may_prompt)
         strings_add(words, "-oBatchMode=yes");
     strings_add(words, "--");

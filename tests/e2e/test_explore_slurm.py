@@ -18,6 +18,13 @@ explore.full.submit = echo 'the queue is full' >&2; false
 explore.full.cancel = true
 """
 
+# Stand-ins, since a second real cluster needs an accounting database.
+OTHER_CLUSTER = {
+    "sbatch": "echo '12;far'",
+    "squeue": """case "$*" in '-M far '*) echo 'CLUSTER: far'; cat ~/state ;; esac""",
+    "scancel": 'echo "$@" >~/cancelled',
+}
+
 
 @pytest.fixture(scope="module")
 def cluster(module_room):
@@ -109,6 +116,31 @@ def test_a_job_that_cannot_see_its_files_says_so(login, compute):
     job = login.run("mesh explore slurm -n 1 --wait 50", check=False)
     compute.run(f"umount -n {STATE}", root=True)
     assert job.returncode == 1 and "does not share" in job.stderr, job
+
+
+@needs_slurm
+def test_the_users_defaults_neither_hide_a_job_nor_keep_it(login):
+    env = {"SQUEUE_STATES": "running", "SQUEUE_NAMES": "other", "SQUEUE_PARTITION": "other",
+           "SCANCEL_NAME": "other", "SCANCEL_STATE": "running", "SBATCH_WAIT": "1", "SBATCH_ARRAY_INX": "1-2"}
+    login.run("mesh explore slurm -n 1 --wait 0 -- --hold", env=env)
+    wait_until(lambda: "JobHeldUser" in explored(login)[0]["detail"], "the reason")
+    assert queue(login) == [explored(login)[0]["target"]]
+    login.run("mesh explore --release")
+    assert not queue(login)
+
+
+def test_a_job_is_watched_and_cancelled_on_its_own_cluster(pc):
+    for name, script in OTHER_CLUSTER.items():
+        pc.write(f"bin/{name}", f"#!/bin/sh\n{script}\n", 0o755)
+    pc.write("state", "PENDING (Priority)\n")
+    pc.up("--slots", 0, "--private", "--interface", "lo")
+    pc.run("PATH=~/bin:$PATH mesh explore slurm -n 1 --wait 0 -- --clusters=far")
+    wait_until(lambda: "Priority" in explored(pc)[0]["detail"], "the reason")
+    assert explored(pc)[0]["target"] == "12"
+    pc.write("state", "")
+    wait_until(lambda: explored(pc)[0]["state"] == "failed", "the job's end to be noticed")
+    pc.run("mesh explore --release")
+    assert pc.path("cancelled").read_text() == "-M far 12\n"
 
 
 def test_a_template_stands_in_for_another_scheduler(pc):

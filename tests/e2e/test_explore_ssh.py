@@ -18,6 +18,10 @@ ONLY_PORT_22 = """table inet wall {
 NOTHING_COMES_IN = """table inet wall {
     chain in { type filter hook input priority 0; policy drop; ct state established accept; }
 }"""
+OLD_SSH = """#!/bin/sh
+case "$*" in *StdinNull*|*SessionType*|*ForkAfter*) echo 'Bad configuration option' >&2; exit 255 ;; esac
+exec /usr/bin/ssh "$@"
+"""
 NO_USER_NAMESPACES = """unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"' sh"""
 
 
@@ -123,6 +127,25 @@ def test_a_lost_host_is_listed_and_can_be_explored_again(origin):
     assert [row["state"] for row in explored(origin)] == ["up"]
     origin.down()
     wait_until(lambda: is_clean(far), "the node to leave with its origin")
+
+
+@pytest.mark.parametrize("setting", ["StdinNull yes", "SessionType none", "ForkAfterAuthentication yes"])
+def test_the_hosts_settings_cannot_take_the_session_away(origin, setting):
+    if origin.run(f"ssh -o '{setting}' -V", check=False).returncode:
+        pytest.skip("this ssh is older than the setting")
+    far = ssh_server(origin)
+    origin.run("cat >>.ssh/config", stdin=f" IgnoreUnknown UseKeychain\n UseKeychain yes\n {setting}\n")
+    origin.run(f"mesh explore ssh {far.name}")
+    assert origin.peers() == [far.name]
+    origin.run("mesh explore --release")
+    assert is_clean(far) and not origin.is_running("ssh")
+
+
+def test_an_older_ssh_is_given_no_option_that_it_lacks(origin):
+    far = ssh_server(origin)
+    origin.write("old/ssh", OLD_SSH, 0o755)
+    origin.run(f"PATH=~/old:$PATH mesh explore ssh {far.name}")
+    assert origin.peers() == [far.name]
 
 
 def test_mistakes_are_named(pc):
