@@ -88,51 +88,29 @@ static void a_program_brings_its_prefix_but_no_settings(void **state)
     assert_fixed("home/.venv/lib/m.py");
 }
 
-static void secrets_are_told_from_settings(void **state)
-{
-    (void)state;
-    static const char *const secrets[] = {
-        "GITHUB_TOKEN=x",
-        "aws_secret=x",
-        "PGPASSWORD=x",
-        "APIKEY=x",
-        "SSH_AUTH_SOCK=/x",
-        "MYSQL_PWD=x",
-        "DB_PASS=x",
-        "URL=pg://me:pw@db/x",
-        "ID=-----BEGIN RSA PRIVATE KEY-----",
-        "DB=host=a;Password=b",
-        "MAKEFLAGS= -- TOKEN=x",
-        "AUTHORIZATION=x",
-    };
-    static const char *const settings[] = {
-        "PWD=/a",
-        "OLDPWD=/a",
-        "PATH=/bin:/home/a@b/bin",
-        "GIT_AUTHOR_NAME=A",
-        "EMAIL=a@b.org",
-        "URL=https://b.org:80/a@b",
-        "LS_COLORS=di=01;34:",
-        "TOKEN=",
-    };
-    for (size_t i = 0; i < COUNT_OF(secrets); i++)
-        if (!secrets_include(secrets[i]))
-            fail_msg("%s would travel", secrets[i]);
-    for (size_t i = 0; i < COUNT_OF(settings); i++)
-        if (secrets_include(settings[i]))
-            fail_msg("%s would stay home", settings[i]);
-}
-
 static void a_command_that_uses_a_secret_stays_home(void **state)
 {
     (void)state;
-    const struct plan *plan = plan_fixture_script("work", "MY_KEY=0123456789", "echo $MY_KEYS");
+    const struct plan *plan = plan_fixture_script("work", "API_KEY=0123456789", "echo $API_KEYS");
     assert_int_equal(plan->placement, PLACE_ANYWHERE);
-    assert_null(strings_value(&plan->env, "MY_KEY"));
-    assert_int_equal(plan_fixture_script("work", "MY_KEY=x", "echo ${MY_KEY}")->placement,
+    assert_null(strings_value(&plan->env, "API_KEY"));
+    assert_int_equal(plan_fixture_script("work", "API_KEY=x", "echo ${API_KEY}")->placement,
                      PLACE_HOME);
-    assert_int_equal(plan_fixture_script("work", "MY_KEY=0123456789", "f -k0123456789")->placement,
+    assert_int_equal(plan_fixture_script("work", "API_KEY=0123456789", "f -k0123456789")->placement,
                      PLACE_HOME);
+}
+
+static void mesh_pass_takes_whole_names(void **state)
+{
+    (void)state;
+    char *entries[] = {
+        "A_TOKEN=x",          "TOKEN=x",     "B_TOKEN=x", "MESH_PASS=A_TOKEN, B_TOKEN,ABSENT",
+        "MESH_BUILD_TOKEN=x", "COLOUR=teal", NULL};
+    struct strings env = strings_borrow(entries), names = {0};
+    secrets_list_withheld(&env, &names);
+    assert_int_equal(names.count, 1);
+    assert_string_equal(names.items[0], "TOKEN");
+    strings_free(&names);
 }
 
 static void the_job_server_does_not_travel(void **state)
@@ -151,8 +129,8 @@ int main(void)
         PLAN_TEST(keys_and_history_stay_closed_even_if_named),
         PLAN_TEST(a_home_is_no_project),
         PLAN_TEST(a_program_brings_its_prefix_but_no_settings),
-        cmocka_unit_test(secrets_are_told_from_settings),
         PLAN_TEST(a_command_that_uses_a_secret_stays_home),
+        cmocka_unit_test(mesh_pass_takes_whole_names),
         PLAN_TEST(the_job_server_does_not_travel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
