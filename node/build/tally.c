@@ -8,6 +8,7 @@
 #define LONGEST_LINE (4 * KIB)
 #define NODES_SHOWN 12
 #define REASONS_SHOWN 3
+#define MOST_WITHHELD 256
 
 static void count(struct tally_list *list, const char *label)
 {
@@ -25,6 +26,9 @@ static void count(struct tally_list *list, const char *label)
 static void count_line(struct tally *tally, char *line)
 {
     struct record record;
+    const char *name = record_parse_withheld(line);
+    if (name && tally->withheld.count < MOST_WITHHELD && !strings_contain(&tally->withheld, name))
+        strings_add(&tally->withheld, name);
     if (!record_parse_report(line, &record))
         return;
     tally->recipes += record.is_recipe;
@@ -114,6 +118,7 @@ void tally_summarize(struct tally *tally, uint64_t elapsed_ms, struct buf *out)
     list_largest(&tally->reasons, REASONS_SHOWN, "at home: ", "other reasons", out);
     if (tally->ahead)
         buf_printf(out, "mesh: %zu started ahead of the build\n", tally->ahead);
+    record_describe_withheld(&tally->withheld, out);
 }
 
 static void list_free(struct tally_list *list)
@@ -127,6 +132,7 @@ void tally_free(struct tally *tally)
 {
     list_free(&tally->nodes);
     list_free(&tally->reasons);
+    strings_free(&tally->withheld);
     buf_free(&tally->partial_line);
     *tally = (struct tally){0};
 }

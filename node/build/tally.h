@@ -1,7 +1,7 @@
 /* Counting the compiles and recipes that wrappers report, and putting the counts into words. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/text.h"
 
 struct tally_entry {
     char *label;
@@ -18,8 +18,9 @@ struct tally {
     struct tally_list nodes;   /* of the compiles that ran on peers */
     struct tally_list reasons; /* of those that stayed home */
     size_t cached;
-    size_t recipes; /* among all of those */
-    size_t ahead;   /* likewise: under way before the build asked */
+    size_t recipes;          /* among all of those */
+    size_t ahead;            /* likewise: under way before the build asked */
+    struct strings withheld; /* the variables that any of them did without */
     struct buf partial_line;
 };
 

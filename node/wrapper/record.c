@@ -10,6 +10,9 @@
 #include "base/text.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/names.h"
+#include "toolchain/command/secrets.h"
+
+#define WITHHELD_MARK "withheld\t"
 
 static const char *const where_names[] = {
     [WHERE_LOCAL] = "local", [WHERE_REMOTE] = "remote", [WHERE_CACHE] = "cache"};
@@ -52,11 +55,8 @@ static bool is_compile(char **argv)
 
 /* One write, so that lines never mix. A pipe with no reader or a file over RLIMIT_FSIZE raises a
  * signal, which must not reach the compile. */
-static void append_line(const char *path, int flags, const struct buf *line)
+static void write_line(int fd, const struct buf *line)
 {
-    int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags, 0666);
-    if (fd < 0)
-        return;
     sigset_t raised, before;
     sigemptyset(&raised);
     sigaddset(&raised, SIGPIPE);
@@ -65,6 +65,14 @@ static void append_line(const char *path, int flags, const struct buf *line)
     if (write(fd, line->data, line->size) < 0)
         sigtimedwait(&raised, NULL, &(struct timespec){0});
     sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static void append_line(const char *path, int flags, const struct buf *line)
+{
+    int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags, 0666);
+    if (fd < 0)
+        return;
+    write_line(fd, line);
     close(fd);
 }
 
@@ -136,13 +144,64 @@ bool record_parse_report(char *line, struct record *record)
     return false;
 }
 
-void record_report(const struct record *record)
+const char *record_parse_withheld(char *line)
+{
+    if (!text_starts_with(line, WITHHELD_MARK))
+        return NULL;
+    char *name = line + strlen(WITHHELD_MARK);
+    text_make_printable(name);
+    return name;
+}
+
+void record_describe_withheld(const struct strings *names, struct buf *out)
+{
+    if (!names->count)
+        return;
+    buf_printf(out, "mesh: withheld from peers as %s: ",
+               names->count == 1 ? "a possible secret" : "possible secrets");
+    for (size_t i = 0; i < names->count; i++)
+        buf_printf(out, "%s%s", i ? ", " : "", names->items[i]);
+    buf_printf(out, " (MESH_PASS=NAME,... sends them)\n");
+}
+
+/* At home a command has all its variables. */
+static struct strings list_withheld(const struct record *record)
+{
+    struct strings env = strings_borrow(environ), names = {0};
+    if ((record->is_general || record->is_recipe) && record->where != WHERE_LOCAL)
+        secrets_list_withheld(&env, &names);
+    for (size_t i = 0; i < names.count; i++)
+        text_make_printable(names.items[i]);
+    return names;
+}
+
+static void tell_user(const struct strings *withheld)
+{
+    struct buf line = {0};
+    record_describe_withheld(withheld, &line);
+    if (line.size)
+        write_line(STDERR_FILENO, &line);
+    buf_free(&line);
+}
+
+static void tell_build(const struct record *record, const struct strings *withheld)
 {
     const char *path = getenv(ENV_BUILD_REPORT);
     if (!path || (record->where == WHERE_LOCAL && !record->is_recipe && !is_compile(record->argv)))
         return;
-    struct buf line = {0};
-    record_format_report(record, &line);
-    append_line(path, 0, &line);
-    buf_free(&line);
+    struct buf lines = {0};
+    record_format_report(record, &lines);
+    for (size_t i = 0; i < withheld->count; i++)
+        buf_printf(&lines, WITHHELD_MARK "%s\n", withheld->items[i]);
+    append_line(path, 0, &lines);
+    buf_free(&lines);
+}
+
+void record_report(const struct record *record)
+{
+    struct strings withheld = list_withheld(record);
+    if (!record->is_recipe)
+        tell_user(&withheld);
+    tell_build(record, &withheld);
+    strings_free(&withheld);
 }

@@ -42,6 +42,7 @@ static void seed_lines(struct buf *out)
     record_format_report(&(struct record){WHERE_REMOTE, "pc", .is_recipe = true}, out);
     record_format_report(&(struct record){WHERE_LOCAL, .reason = "it is trivial"}, out);
     record_format_report(&(struct record){.where = WHERE_CACHE}, out);
+    buf_printf(out, "withheld\tAPI_TOKEN\n");
 }
 
 static bool run_lines(struct span input, struct buf *again)

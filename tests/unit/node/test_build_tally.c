@@ -45,11 +45,28 @@ static void rare_reasons_are_summed(void **state)
     tally_free(&tally);
 }
 
+static void each_withheld_variable_is_named_once(void **state)
+{
+    (void)state;
+    struct tally tally = {0};
+    struct buf text = {0};
+    tally_feed(&tally, span_of_text("remote\tann\t\trecipe\nwithheld\tA\n"
+                                    "remote\tann\t\trecipe\nwithheld\tA\nwithheld\tB\033\n"));
+    tally_summarize(&tally, 1500, &text);
+    assert_string_equal(buf_text(&text), "mesh: 2 recipes in 1.5 s: 2 on 1 peer, 0 at home\n"
+                                         "      2 on ann\n"
+                                         "mesh: withheld from peers as possible secrets: A, B? "
+                                         "(MESH_PASS=NAME,... sends them)\n");
+    buf_free(&text);
+    tally_free(&tally);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_report_cut_anywhere_gives_the_same_summary),
         cmocka_unit_test(rare_reasons_are_summed),
+        cmocka_unit_test(each_withheld_variable_is_named_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
