@@ -110,7 +110,8 @@ bool disk_look(void *looker, const char *path, unsigned uses, struct sight *out)
     out->real = item->path;
     out->target = item->target;
     out->is_executable = status->st_mode & 0111;
-    out->status = status;
+    /* A stamp shows nothing of a file that may be mapped for writing. */
+    out->status = item->is_hashed && item->has_writer ? NULL : status;
     if (item->kind != FACT_FILE ||
         (look->keeps_to_scope && !(uses & PROBE_READ) && !is_served(look, item)))
         return true;

@@ -15,6 +15,7 @@
 #include "toolchain/files/nolink.h"
 #include "toolchain/files/receipt.h"
 #include "toolchain/files/walk.h"
+#include "toolchain/files/writers.h"
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 
@@ -38,7 +39,7 @@ static bool same_inode(const struct stat *a, const struct stat *b)
 static bool looks_the_same(const struct stat *a, const struct stat *b)
 {
     return same_inode(a, b) && a->st_mode == b->st_mode && a->st_size == b->st_size &&
-           same_time(a->st_mtim, b->st_mtim) && (a->st_nlink > 1) == (b->st_nlink > 1);
+           same_time(a->st_mtim, b->st_mtim) && a->st_nlink == b->st_nlink;
 }
 
 static void rewatch(struct catalog *catalog, struct item *item)
@@ -96,6 +97,7 @@ static void renew(struct catalog *catalog, struct item *item, const struct sight
     item->kind = seen->kind;
     item->error = seen->error;
     item->status = seen->status;
+    item->traits = seen->error ? (struct traits){0} : traits_of(item->path, &seen->status);
     item->stamped_ms = clock_ms();
     free(item->target);
     item->target = seen->kind == FACT_LINK ? mem_copy_text(seen->target) : NULL;
@@ -124,13 +126,36 @@ static bool read_hash(const struct catalog *catalog, struct item *item, struct h
     int fd = catalog_open(item);
     if (fd < 0)
         return false;
-    item->is_racy = changed_recently(item);
+    bool is_system = scope_is_system_path(item->path);
+    /* Packages replace their files whole. */
+    bool may_be_mapped = !is_system || item->status.st_uid;
+    item->has_writer = may_be_mapped && writers_may_be_unseen(fd, &item->status);
+    item->is_in_memory = may_be_mapped && writers_leave_no_stamp(fd);
+    item->is_racy = item->has_writer || changed_recently(item);
     item->is_program = elf_is_program(fd);
-    bool was_read = catalog->store && scope_is_system_path(item->path)
+    bool was_read = catalog->store && is_system && !item->has_writer
                         ? receipt_hash(catalog->store, fd, hash)
                         : !hash_file(fd, hash, NULL);
     close(fd);
     return was_read;
+}
+
+static bool has_new_writer(const struct item *item)
+{
+    int fd = item->is_in_memory ? catalog_open(item) : -1;
+    if (fd < 0)
+        return false;
+    bool has_writer = writers_may_be_unseen(fd, &item->status);
+    close(fd);
+    return has_writer;
+}
+
+static bool keeps_traits(const struct item *item, const struct stat *status)
+{
+    if (same_time(item->status.st_ctim, status->st_ctim))
+        return true;
+    struct traits traits = traits_of(item->path, status);
+    return traits_equal(&traits, &item->traits);
 }
 
 static bool file_still_holds(const struct catalog *catalog, struct item *item,
@@ -142,7 +167,7 @@ static bool file_still_holds(const struct catalog *catalog, struct item *item,
     item->status = *status;
     if (was_touched)
         item->stamped_ms = clock_ms();
-    if (!item->is_hashed || !(was_touched || item->is_racy))
+    if (!item->is_hashed || !(was_touched || item->is_racy || has_new_writer(item)))
         return true;
     struct hash hash;
     return read_hash(catalog, item, &hash) && hash_equal(&hash, &item->hash);
@@ -151,7 +176,8 @@ static bool file_still_holds(const struct catalog *catalog, struct item *item,
 static bool still_holds(const struct catalog *catalog, struct item *item,
                         const struct sighting *seen)
 {
-    if (item->kind != seen->kind || item->error != seen->error)
+    if (item->kind != seen->kind || item->error != seen->error ||
+        !keeps_traits(item, &seen->status))
         return false;
     if (item->kind == FACT_FILE)
         return file_still_holds(catalog, item, &seen->status);
@@ -315,6 +341,9 @@ static void take_event(struct catalog *catalog, const struct inotify_event *even
     if (!folder || !event->len || !child_path(folder, event->name, path))
         return;
     struct item *item = table_get(&catalog->by_path, span_of_text(path));
+    /* A writer may have come and gone unseen. */
+    if (item && event->mask & IN_CLOSE_WRITE)
+        item->is_racy = true;
     if (item)
         refresh(catalog, item, event->mask & NAME_EVENTS);
     /* A listing carries its folder's time. */

@@ -17,14 +17,17 @@ struct item {
     enum fact_kind kind;
     int error;
     struct stat status;
+    struct traits traits;
     uint64_t stamped_ms; /* when that change time was first seen, by the monotonic clock */
     char *target;
     bool is_being_written; /* it has been created, and not closed yet */
     uint32_t looked_at;    /* the last of the catalog's `looks` that refreshed it */
 
     bool is_hashed;
-    bool is_racy;    /* hashed so soon after a change that another could share its timestamps */
-    bool is_program; /* an ELF executable or shared library; known once hashed */
+    bool is_racy; /* it may have changed since it was hashed, without its timestamps showing it */
+    bool has_writer;   /* that is because somebody may have it mapped for writing */
+    bool is_in_memory; /* on tmpfs, where such a writer may come at any time */
+    bool is_program;   /* an ELF executable or shared library; known once hashed */
     struct hash hash;
     bool is_scanned;
     struct strings includes; /* see includes.h */

@@ -12,6 +12,9 @@ static void write_file(struct wire_out *out, const struct fact *fact)
 {
     wire_put_uint(out, "size", fact->size);
     wire_put_int(out, "mtime", fact->mtime_ns);
+    wire_put_int(out, "ctime", fact->ctime_ns);
+    wire_put_uint(out, "links", fact->links);
+    wire_put_uint(out, "blocks", fact->blocks);
     if (fact->inode)
         wire_put_uint(out, "inode", fact->inode);
     if (fact->is_public)
@@ -49,6 +52,8 @@ void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
         write_file(&out, fact);
     if (fact->kind == FACT_LINK)
         wire_put_int(&out, "mtime", fact->mtime_ns);
+    if (fact->kind == FACT_FILE || fact->kind == FACT_FOLDER || fact->kind == FACT_LINK)
+        traits_write(&fact->traits, &out);
     if (fact->kind == FACT_LISTING)
         write_listing(&out, fact);
 }
@@ -86,6 +91,8 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
                         .mtime_ns = wire_int(value, "mtime"),
                         .links = wire_u32(value, "links"),
                         .blocks = wire_u32(value, "blocks"),
+                        .ctime_ns = wire_int(value, "ctime"),
+                        .traits = traits_read(value),
                         .inode = wire_uint(value, "inode"),
                         .is_public = wire_bool(value, "public"),
                         .names = wire_bytes(value, "names")};

@@ -6,6 +6,7 @@
 
 #include "base/wire.h"
 #include "crypto/hash.h"
+#include "toolchain/files/traits.h"
 
 /* The numbers travel. */
 enum fact_kind {
@@ -29,7 +30,9 @@ struct fact {
 
     uint64_t size;          /* file; listing, for its folder */
     int64_t mtime_ns;       /* the same, and link */
-    uint32_t links, blocks; /* listing */
+    uint32_t links, blocks; /* file, listing */
+    int64_t ctime_ns;       /* file, when this state was first seen */
+    struct traits traits;   /* file, folder, link */
     uint64_t inode;         /* equal for the names of one file; 0 if it has a single name */
     bool has_hash;
     bool is_public; /* a system file that anybody at the origin can read, and no project's */

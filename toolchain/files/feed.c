@@ -106,7 +106,8 @@ static struct fact describe(const struct scope *scope, const struct item *item,
                         .id = item->id,
                         .path = item->path,
                         .error = item->error,
-                        .target = item->target};
+                        .target = item->target,
+                        .traits = item->traits};
     if (item->kind == FACT_FOLDER)
         fact.mode = status->st_mode & 0777;
     if (item->kind == FACT_LINK)
@@ -121,6 +122,9 @@ static struct fact describe(const struct scope *scope, const struct item *item,
     fact.mode = status->st_mode & 0777;
     fact.size = (uint64_t)status->st_size;
     fact.mtime_ns = clock_nanoseconds(status->st_mtim);
+    fact.ctime_ns = clock_nanoseconds(status->st_ctim);
+    fact.links = (uint32_t)status->st_nlink;
+    fact.blocks = (uint32_t)status->st_blocks;
     fact.inode = fact_inode_of(status);
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;

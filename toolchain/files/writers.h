@@ -1,0 +1,11 @@
+/* Whether a file's content may change while its times do not. A write through a shared mapping
+ * moves them only when it dirties a clean page, and on tmpfs perhaps never. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+/* False if the next change is sure to show in the times. `fd` is open for reading only. */
+bool writers_may_be_unseen(int fd, const struct stat *status);
+/* Whether even a writer that opens the file later may leave its times alone. */
+bool writers_leave_no_stamp(int fd);
