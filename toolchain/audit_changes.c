@@ -1,7 +1,9 @@
 #include "toolchain/audit_changes.h"
 
+#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/compress.h"
 #include "base/limits.h"
@@ -39,43 +41,82 @@ static bool is_open_already(const struct plan *plan, const char *path)
 }
 
 /* A later command that names a link has its other end served, so a lender must not choose that. */
-static int check_link(const struct plan *plan, const struct table *new_links,
-                      const struct change *link, struct err *err)
+static int check_target(const struct plan *plan, const struct table *new_links, const char *link,
+                        const char *target, struct err *err)
 {
-    struct buf target = {0};
-    bool is_safe = plan->is_general &&
-                   !decompress_block(link->content, LIMIT_PATH - 1, &target, NULL) &&
-                   *buf_text(&target) && !climbs_midway(buf_text(&target));
+    bool is_safe = plan->is_general && *target && !climbs_midway(target);
     if (is_safe) {
-        char *folder = path_parent(link->path), *end = resolve_path(folder, buf_text(&target));
-        is_safe =
-            !passes_new_link(new_links, folder, buf_text(&target)) && is_open_already(plan, end);
+        char *folder = path_parent(link), *end = resolve_path(folder, target);
+        is_safe = !passes_new_link(new_links, folder, target) && is_open_already(plan, end);
         free(end);
         free(folder);
     }
-    buf_free(&target);
     return is_safe ? 0
-                   : err_set(err, "it makes the link %s, which %s", link->path,
+                   : err_set(err, "it makes the link %s, which %s", link,
                              plan->is_general ? "may lead out of the project" : "no compiler does");
+}
+
+static void add_link(struct strings *links, const char *path, const char *target)
+{
+    strings_add(links, path);
+    strings_add(links, target);
+}
+
+static int check_path(const struct plan *plan, const char *path, struct err *err)
+{
+    if (scope_may_change(plan->scope, path))
+        return 0;
+    return err_set(err, "it writes %s, which is %s", path,
+                   plan->is_general ? "outside the project, or a dot-path that is closed to it"
+                                    : "not one of its outputs");
+}
+
+/* All that a moved folder holds counts as changed, and each link in it as new. */
+static int check_move(const struct plan *plan, const struct change *move, struct strings *links,
+                      size_t *budget, struct err *err)
+{
+    FTS *walk = fts_open((char *[]){move->from, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    int status = walk && plan->is_general ? 0 : err_set(err, "it moves %s", move->from);
+    for (const FTSENT *file; !status && (file = fts_read(walk));) {
+        char target[LIMIT_PATH] = "";
+        char *moved = mem_format("%s%s", move->path, file->fts_path + strlen(move->from));
+        if (file->fts_info != FTS_DP && !(*budget)--)
+            status = err_set(err, "it moves more than %d files", LIMIT_CHANGES);
+        else
+            status = check_path(plan, file->fts_path, err);
+        if (file->fts_info == FTS_SL && readlink(file->fts_path, target, sizeof target - 1) > 0)
+            add_link(links, moved, target);
+        free(moved);
+    }
+    if (walk)
+        fts_close(walk);
+    return status;
 }
 
 int audit_changes(const struct plan *plan, const struct outcome *outcome, struct err *err)
 {
     struct table new_links = {0};
-    struct change *changes = outcome->changes.items;
+    struct strings links = {0}; /* each path is followed by its target */
+    size_t budget = LIMIT_CHANGES;
     int status = 0;
     for (size_t i = 0; !status && i < outcome->changes.count; i++) {
-        if (!scope_may_change(plan->scope, changes[i].path))
-            status =
-                err_set(err, "it writes %s, which is %s", changes[i].path,
-                        plan->is_general ? "outside the project, or a dot-path that is closed to it"
-                                         : "not one of its outputs");
-        if (changes[i].kind == CHANGE_LINK)
-            table_put(&new_links, span_of_text(changes[i].path), &changes[i]);
+        const struct change *change = &outcome->changes.items[i];
+        struct buf target = {0};
+        status = check_path(plan, change->path, err);
+        if (!status && change->kind == CHANGE_MOVE)
+            status = check_move(plan, change, &links, &budget, err);
+        if (change->kind == CHANGE_LINK)
+            add_link(&links, change->path,
+                     decompress_block(change->content, LIMIT_PATH - 1, &target, NULL)
+                         ? ""
+                         : buf_text(&target));
+        buf_free(&target);
     }
-    for (size_t i = 0; !status && i < outcome->changes.count; i++)
-        if (changes[i].kind == CHANGE_LINK)
-            status = check_link(plan, &new_links, &changes[i], err);
+    for (size_t i = 0; i < links.count; i += 2)
+        table_put(&new_links, span_of_text(links.items[i]), links.items[i]);
+    for (size_t i = 0; !status && i < links.count; i += 2)
+        status = check_target(plan, &new_links, links.items[i], links.items[i + 1], err);
     table_free(&new_links, NULL);
+    strings_free(&links);
     return status;
 }

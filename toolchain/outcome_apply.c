@@ -38,6 +38,8 @@ struct content {
 
 struct step {
     const struct change *change;
+    enum phase phase; /* a move has two steps: its file is set aside, and later put in place */
+    const char *path;
     struct content content;
     char *aside; /* where the old file waits until all has gone well */
     mode_t old_mode;
@@ -47,7 +49,8 @@ struct step {
 struct work {
     struct step *steps; /* by phase, with a folder made before its contents and removed after */
     size_t count;
-    struct table removed, made; /* steps by path */
+    struct table removed, made, written; /* steps by path */
+    bool has_conflict;
     bool keeps_old_files;
     size_t unpacked; /* bytes so far */
     uint64_t growth; /* of the disk's use, by the large files so far */
@@ -70,18 +73,22 @@ static enum phase phase_of(const struct change *change)
     }
 }
 
+static bool may_make_folder(const struct step *step)
+{
+    return step->change->kind == CHANGE_MAKE_FOLDER || step->change->kind == CHANGE_MOVE;
+}
+
 static int compare_steps(const void *left, const void *right)
 {
-    const struct change *a = ((const struct step *)left)->change;
-    const struct change *b = ((const struct step *)right)->change;
-    if (phase_of(a) != phase_of(b))
-        return (int)phase_of(a) - (int)phase_of(b);
-    if (phase_of(a) == PHASE_REMOVE)
+    const struct step *a = left, *b = right;
+    if (a->phase != b->phase)
+        return (int)a->phase - (int)b->phase;
+    if (a->phase == PHASE_REMOVE)
         return strcmp(b->path, a->path);
-    bool a_is_folder = a->kind == CHANGE_MAKE_FOLDER, b_is_folder = b->kind == CHANGE_MAKE_FOLDER;
-    if (a_is_folder != b_is_folder)
-        return b_is_folder - a_is_folder;
-    return a_is_folder ? strcmp(a->path, b->path) : (a > b) - (a < b);
+    if (may_make_folder(a) != may_make_folder(b))
+        return may_make_folder(b) - may_make_folder(a);
+    return may_make_folder(a) ? strcmp(a->path, b->path)
+                              : (a->change > b->change) - (a->change < b->change);
 }
 
 static const struct step *step_at(const struct table *table, const char *path)
@@ -130,9 +137,17 @@ static bool is_emptied(const struct work *work, const char *path)
     return is_empty;
 }
 
-/* `found` is NULL if nothing will be there when the change's turn comes. */
-static bool fits(const struct work *work, const struct change *change, const struct stat *found)
+/* `found` is NULL if nothing will be there when the step's turn comes. */
+static bool fits(const struct work *work, const struct step *step, const struct stat *found)
 {
+    const struct change *change = step->change;
+    const struct precondition *wanted = &change->found;
+    if (change->kind == CHANGE_MOVE && step->phase == PHASE_MAKE)
+        return !found;
+    if (wanted->inode &&
+        (!found || found->st_ino != wanted->inode || (uint64_t)found->st_size != wanted->size ||
+         clock_nanoseconds(found->st_mtim) != wanted->mtime_ns))
+        return false;
     switch (change->kind) {
     case CHANGE_OVERWRITE:
         return found && S_ISREG(found->st_mode);
@@ -145,33 +160,84 @@ static bool fits(const struct work *work, const struct change *change, const str
         return found && S_ISDIR(found->st_mode) && is_emptied(work, change->path);
     case CHANGE_STATUS:
         return found && !(change->sets_mode && S_ISLNK(found->st_mode));
+    case CHANGE_MOVE:
+        return found;
     default:
         return !found;
     }
 }
 
-static int check_in_folder(const struct work *work, struct step *step, const char *folder,
-                           struct err *err)
+static const struct step *step_at_start(const struct table *table, const char *path, size_t length)
+{
+    return table_get(table, span_of(path, length));
+}
+
+static size_t parent_length(const char *path, size_t length)
+{
+    return (size_t)((const char *)memrchr(path, '/', length) - path);
+}
+
+/* Where the disk now has what the steps so far will leave at `path`, for free(). NULL if that is
+ * new, or nothing. */
+static char *locate(const struct work *work, const char *path)
+{
+    size_t length = strlen(path);
+    const struct step *maker = NULL;
+    while (length && !(maker = step_at_start(&work->made, path, length)))
+        length = parent_length(path, length);
+    if (maker && maker->change->kind != CHANGE_MOVE)
+        return NULL;
+    const char *top = maker ? maker->change->from : "";
+    char *old = mem_format("%s%s", top, path + length);
+    for (length = strlen(old); length > strlen(top); length = parent_length(old, length)) {
+        if (step_at_start(&work->removed, old, length)) {
+            free(old);
+            return NULL;
+        }
+    }
+    return old;
+}
+
+static bool is_real_folder(const char *path)
+{
+    char real[LIMIT_PATH];
+    struct stat status;
+    return path && realpath(path, real) && !strcmp(real, path) && !stat(path, &status) &&
+           S_ISDIR(status.st_mode);
+}
+
+/* `folder` and `path` are what locate gives for the step's. */
+static int check_against(struct work *work, struct step *step, bool folder_is_new,
+                         const char *folder, const char *path, struct err *err)
 {
     const struct change *change = step->change;
-    const struct step *maker = step_at(&work->made, folder);
-    char real[LIMIT_PATH];
     struct stat found = {0};
-    bool is_reachable =
-        maker ? maker->change->kind == CHANGE_MAKE_FOLDER
-              : !step_at(&work->removed, folder) && realpath(folder, real) && !strcmp(real, folder);
-    bool exists = !maker && !step_at(&work->removed, change->path) && !lstat(change->path, &found);
-    if (!is_reachable || !fits(work, change, exists ? &found : NULL))
-        return err_set(err, "%s has just changed", change->path);
+    bool exists = path && !lstat(path, &found);
+    if (!(folder_is_new || is_real_folder(folder)) || !fits(work, step, exists ? &found : NULL)) {
+        work->has_conflict = true;
+        return err_set(err, "%s has just changed", step->path);
+    }
     step->old_mode = found.st_mode & 07777;
-    bool is_in_place = exists && phase_of(change) >= PHASE_OVERWRITE;
+    bool is_in_place = exists && step->phase >= PHASE_OVERWRITE;
     if (is_in_place && found.st_uid == geteuid() && change->kind == CHANGE_STATUS)
         return 0;
     if (is_in_place && found.st_uid != geteuid() &&
         (change->sets_mode || change->time == TIME_GIVEN))
-        return err_set(err, "%s belongs to another user", change->path);
-    const char *written = is_in_place ? change->path : folder;
-    return !maker && access(written, W_OK) ? err_system(err, "%s", written) : 0;
+        return err_set(err, "%s belongs to another user", step->path);
+    const char *written = is_in_place ? path : folder;
+    return written && access(written, W_OK) ? err_system(err, "%s", written) : 0;
+}
+
+static int check_in_folder(struct work *work, struct step *step, const char *folder,
+                           struct err *err)
+{
+    const struct step *maker = step_at(&work->made, folder);
+    char *old_folder = locate(work, folder), *old_path = locate(work, step->path);
+    int status = check_against(work, step, maker && maker->change->kind == CHANGE_MAKE_FOLDER,
+                               old_folder, old_path, err);
+    free(old_folder);
+    free(old_path);
+    return status;
 }
 
 /* A large result takes room on the disk until it has been applied, so the plain command may fit
@@ -196,42 +262,55 @@ static int check_room(struct work *work, const struct step *step, const char *fo
 static int check(struct work *work, struct step *step, struct err *err)
 {
     const struct change *change = step->change;
-    struct table *table = phase_of(change) == PHASE_REMOVE ? &work->removed : &work->made;
+    struct table *table = step->phase == PHASE_REMOVE ? &work->removed
+                          : step->phase == PHASE_MAKE ? &work->made
+                                                      : &work->written;
+    const struct step *maker = step_at(&work->made, step->path);
     struct span target = buf_span(&step->content.held);
-    if (step_at(table, change->path) ||
+    if (step_at(table, step->path) || (maker && maker->change->kind != CHANGE_MOVE) ||
+        !step->path[1] ||
         (change->kind == CHANGE_LINK &&
          (!target.size || target.size >= LIMIT_PATH || memchr(target.data, 0, target.size))))
-        return err_set(err, "the change to %s is malformed", change->path);
-    char *folder = path_parent(change->path);
+        return err_set(err, "the change to %s is malformed", step->path);
+    char *folder = path_parent(step->path);
     bool failed = check_in_folder(work, step, folder, err) || check_room(work, step, folder, err);
     free(folder);
-    if (change->kind != CHANGE_STATUS)
-        table_put(table, span_of_text(change->path), step);
-    work->keeps_old_files |= change->time || change->kind == CHANGE_UNLINK;
+    table_put(table, span_of_text(step->path), step);
+    work->keeps_old_files |= change->time || step->phase == PHASE_REMOVE;
     return -failed;
 }
 
 /* A command that moves or consumes a file must still find it if it has to be run plainly. */
 static int remove_file(const struct work *work, struct step *step)
 {
-    const char *path = step->change->path;
+    const char *path = step->path;
     if (!work->keeps_old_files)
         return unlink(path) && errno != ENOENT;
-    char *folder = path_parent(path);
-    while (step_at(&work->removed, folder)) {
-        char *above = path_parent(folder);
-        free(folder);
-        folder = above;
-    }
-    char *aside = mem_format("%s/.mesh-%d-%td.tmp", folder, getpid(), step - work->steps);
+    /* Above every folder that is itself removed or moved. */
+    size_t folder_length = parent_length(path, strlen(path));
+    for (size_t length = folder_length; length; length = parent_length(path, length))
+        if (step_at_start(&work->removed, path, length))
+            folder_length = parent_length(path, length);
+    char *aside =
+        mem_format("%.*s/.mesh-%d-%td.tmp", (int)folder_length, path, getpid(), step - work->steps);
     int error = rename(path, aside) ? errno : 0;
-    free(folder);
     if (error)
         free(aside);
     else
         step->aside = aside;
     errno = error;
-    return error && error != ENOENT;
+    return error && (error != ENOENT || step->change->kind == CHANGE_MOVE);
+}
+
+/* Where the file system has no holes, the plain command would have left zeros too. */
+static void punch_holes(int fd, struct span holes)
+{
+    struct hole hole;
+    for (size_t at = 0; at < holes.size; at += sizeof hole) {
+        memcpy(&hole, holes.data + at, sizeof hole);
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)hole.offset,
+                  (off_t)hole.size);
+    }
 }
 
 /* Created as a program does, so that the umask or a default ACL decides the mode. */
@@ -245,6 +324,8 @@ static int write_file(const struct step *step, struct err *err)
     if (fd < 0)
         return err_system(err, "%s", change->path);
     int status = write_content(fd, &step->content, err);
+    if (change->kind != CHANGE_APPEND)
+        punch_holes(fd, change->holes);
     if (close(fd) && !status)
         status = err_system(err, "close");
     if (status && flags & O_EXCL)
@@ -252,11 +333,19 @@ static int write_file(const struct step *step, struct err *err)
     return status ? err_wrap(err, "%s", change->path) : 0;
 }
 
+static const char *aside_of_move(const struct work *work, const struct change *move)
+{
+    return step_at(&work->removed, move->from)->aside;
+}
+
 static int take_step(const struct work *work, struct step *step, struct err *err)
 {
     const struct change *change = step->change;
     enum change_kind kind = change->kind;
-    if (((kind == CHANGE_UNLINK || kind == CHANGE_REPLACE) && remove_file(work, step)) ||
+    bool sets_aside = kind == CHANGE_UNLINK || kind == CHANGE_REPLACE ||
+                      (kind == CHANGE_MOVE && step->phase == PHASE_REMOVE);
+    if ((sets_aside && remove_file(work, step)) ||
+        (kind == CHANGE_MOVE && !sets_aside && rename(aside_of_move(work, change), change->path)) ||
         (kind == CHANGE_REMOVE_FOLDER && rmdir(change->path)) ||
         (kind == CHANGE_MAKE_FOLDER && mkdir(change->path, change->mode | 0700)) ||
         (kind == CHANGE_LINK && symlink(buf_text(&step->content.held), change->path)))
@@ -267,15 +356,17 @@ static int take_step(const struct work *work, struct step *step, struct err *err
     return 0;
 }
 
-static void take_back(const struct step *step)
+static void take_back(const struct work *work, const struct step *step)
 {
     const struct change *change = step->change;
-    if (step->is_done && phase_of(change) == PHASE_MAKE)
+    if (step->is_done && step->phase == PHASE_MAKE && change->kind == CHANGE_MOVE)
+        rename(change->path, aside_of_move(work, change));
+    else if (step->is_done && step->phase == PHASE_MAKE)
         remove(change->path);
     if (step->is_done && change->kind == CHANGE_REMOVE_FOLDER && !mkdir(change->path, 0700))
         chmod(change->path, step->old_mode);
     if (step->aside)
-        rename(step->aside, change->path);
+        rename(step->aside, step->path);
 }
 
 static void set_times(const struct outcome *outcome)
@@ -302,8 +393,8 @@ static void set_modes(const struct work *work)
     for (size_t i = work->count; i--;) {
         const struct change *change = work->steps[i].change;
         struct stat found;
-        if (change->sets_mode && phase_of(change) != PHASE_REMOVE && !lstat(change->path, &found) &&
-            !S_ISLNK(found.st_mode))
+        if (change->sets_mode && work->steps[i].phase != PHASE_REMOVE &&
+            !lstat(change->path, &found) && !S_ISLNK(found.st_mode))
             chmod(change->path,
                   change->mode | (S_ISDIR(found.st_mode) ? found.st_mode & 07000 : 0));
     }
@@ -319,8 +410,8 @@ static int make_changes(const struct outcome *outcome, const struct work *work, 
         status = take_step(work, &work->steps[i], err);
     for (size_t i = work->count; i--;) {
         if (status)
-            take_back(&work->steps[i]);
-        else if (work->steps[i].aside)
+            take_back(work, &work->steps[i]);
+        else if (work->steps[i].aside && work->steps[i].change->kind != CHANGE_MOVE)
             unlink(work->steps[i].aside);
     }
     /* The checks have shown that these are allowed. Where a file system keeps no modes or times,
@@ -338,21 +429,31 @@ static bool left_traces(const struct work *work)
 {
     for (size_t i = 0; i < work->count && (!i || work->steps[i - 1].is_done); i++) {
         const struct change *change = work->steps[i].change;
-        if (phase_of(change) >= PHASE_OVERWRITE ||
+        if (work->steps[i].phase >= PHASE_OVERWRITE ||
             (change->kind == CHANGE_REPLACE && !work->keeps_old_files))
             return true;
     }
     return false;
 }
 
+static struct work plan_steps(const struct outcome *outcome)
+{
+    struct work work = {.steps = mem_new(2 * outcome->changes.count * sizeof *work.steps)};
+    for (size_t i = 0; i < outcome->changes.count; i++) {
+        const struct change *change = &outcome->changes.items[i];
+        work.steps[work.count++] = (struct step){change, phase_of(change), .path = change->path};
+        if (change->kind == CHANGE_MOVE)
+            work.steps[work.count++] = (struct step){change, PHASE_REMOVE, .path = change->from};
+    }
+    qsort(work.steps, work.count, sizeof *work.steps, compare_steps);
+    return work;
+}
+
 int outcome_apply(const struct outcome *outcome, struct err *err)
 {
-    size_t count = outcome->changes.count;
-    struct work work = {.steps = mem_new(count * sizeof *work.steps), .count = count};
+    struct work work = plan_steps(outcome);
     struct content out = {0}, errors = {0};
-    for (size_t i = 0; i < count; i++)
-        work.steps[i].change = &outcome->changes.items[i];
-    qsort(work.steps, count, sizeof *work.steps, compare_steps);
+    size_t count = work.count;
     bool failed =
         unpack(&work, outcome->out, &out, err) || unpack(&work, outcome->errors, &errors, err);
     for (struct step *step = work.steps; !failed && step < work.steps + count; step++)
@@ -371,7 +472,8 @@ int outcome_apply(const struct outcome *outcome, struct err *err)
     free(work.steps);
     table_free(&work.removed, NULL);
     table_free(&work.made, NULL);
+    table_free(&work.written, NULL);
     buf_free(&out.held);
     buf_free(&errors.held);
-    return is_in_part ? OUTCOME_IN_PART : -failed;
+    return is_in_part ? OUTCOME_IN_PART : work.has_conflict ? OUTCOME_CONFLICT : -failed;
 }

@@ -73,7 +73,8 @@ static int deliver(void)
 
 static void assert_fails_silently(void)
 {
-    assert_int_equal(deliver(), -1);
+    int status = deliver();
+    assert_true(status == -1 || status == OUTCOME_CONFLICT);
     plan_fixture_shell("test ! -s 1; test ! -s 2");
 }
 
@@ -94,6 +95,39 @@ static void overwriting_keeps_the_inode_and_replacing_does_not(void **state)
     add(CHANGE_REPLACE, "c");
     assert_int_equal(deliver(), 0);
     plan_fixture_shell("test $(cat a2 b c b2) = newnewnewolder; test $(stat -c %a a) = 600");
+}
+
+static void add_move(const char *from, const char *to)
+{
+    add(CHANGE_MOVE, to);
+    outcome.changes.items[outcome.changes.count - 1].from = mem_copy_text(plan_fixture_path(from));
+}
+
+static void moves_keep_their_files_even_in_a_circle(void **state)
+{
+    (void)state;
+    plan_fixture_shell("mkdir -p d/e; put a; put d/e/b; put d/gone; ln a a2; ln d/e/b b2");
+    add_move("a", "d");
+    add_move("d", "a");
+    add_move("d/e/b", "a/c");
+    add(CHANGE_UNLINK, "d/gone");
+    add(CHANGE_OVERWRITE, "a/c");
+    assert_int_equal(deliver(), 0);
+    plan_fixture_shell("test d -ef a2; test a/c -ef b2; test $(cat b2) = new; test -d a/e");
+    plan_fixture_shell("test $(find a | wc -l) = 3; test -z \"$(find . -name '.mesh-*')\"");
+}
+
+static void a_file_that_is_not_as_it_was_found_is_left_alone(void **state)
+{
+    (void)state;
+    struct stat status;
+    plan_fixture_shell("printf old >a");
+    assert_int_equal(stat(plan_fixture_path("a"), &status), 0);
+    add(CHANGE_OVERWRITE, "a");
+    outcome.changes.items[0].found = (struct precondition){status.st_ino, 3, 1};
+    assert_int_equal(deliver(), OUTCOME_CONFLICT);
+    plan_fixture_shell("test $(cat a) = old; touch -d @0.000000001 a");
+    assert_int_equal(deliver(), 0);
 }
 
 static void files_are_unlinked_and_appended_to(void **state)
@@ -217,6 +251,8 @@ int main(void)
         TEST(a_created_file_obeys_the_umask),
         TEST(overwriting_keeps_the_inode_and_replacing_does_not),
         TEST(files_are_unlinked_and_appended_to),
+        TEST(moves_keep_their_files_even_in_a_circle),
+        TEST(a_file_that_is_not_as_it_was_found_is_left_alone),
         TEST(a_failure_prints_and_appends_nothing),
         TEST(nothing_is_written_through_a_link),
         TEST(nothing_is_made_below_a_link),
