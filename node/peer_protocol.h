@@ -33,6 +33,7 @@ enum peer_message {
     PEER_BUNDLE = 117,  /* "ids", "sizes", "data" */
     PEER_REFER = 118,   /* "id", "node" */
     PEER_AWAITED = 119, /* "lease": that task is no longer speculative */
+    PEER_STREAM = 120,  /* "lease", "stream" */
 
     /* From the lender */
     PEER_STEAL = 130,   /* "ahead", "cpu", "room_mb", "present" */
@@ -44,8 +45,9 @@ enum peer_message {
                           "peak_kb", "signature", "blind_writes" */
     PEER_RETURN = 136,  /* "lease", "cause" */
 
-    PEER_PROGRESS = 137, /* "lease", "cpu_ms" */
-    PEER_SKETCH = 138,   /* "lease", "key", "portable", "maps_root", "seen" */
+    PEER_CHECKPOINT = 139, /* "lease", "seen", "stream" */
+    PEER_PROGRESS = 137,   /* "lease", "cpu_ms" */
+    PEER_SKETCH = 138,     /* "lease", "key", "portable", "maps_root", "seen" */
 
     /* From a guest, as the first message of a connection that room_serve_roster then takes over */
     PEER_ROSTER = 140,

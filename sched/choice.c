@@ -77,8 +77,10 @@ bool choice_is_contested(const struct dispatch *dispatch, const struct lease *le
 {
     if (lease->job->is_speculative && (dispatch->queue.count || dispatch->speculative.count))
         return false;
+    /* An open-ended task cannot be judged by its pace, and its streams can serve only one run. */
     return !lease->job->leases[1] &&
-           (!lease->is_started || pace_is_straggling(dispatch, lease, now));
+           (!lease->is_started ||
+            (!lease->job->is_open_ended && pace_is_straggling(dispatch, lease, now)));
 }
 
 /* What the other lenders could do instead of the one that asks. */

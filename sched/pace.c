@@ -15,10 +15,12 @@
 void pace_measure(struct lease *lease, uint64_t now, uint32_t cpu_ms)
 {
     struct lender *lender = lease->lender;
-    double wall_ms = (double)(now - lease->measured_at);
+    /* An open-ended task may be asleep, which says nothing of its lender. */
+    double wall_ms = lease->job->is_open_ended ? 0 : (double)(now - lease->measured_at);
     double kept = MEMORY_MS / (MEMORY_MS + wall_ms);
     lender->wall_ms = lender->wall_ms * kept + wall_ms;
-    lender->cpu_ms = lender->cpu_ms * kept + (cpu_ms - MIN_OF(cpu_ms, lease->cpu_ms));
+    lender->cpu_ms = lender->cpu_ms * kept +
+                     (lease->job->is_open_ended ? 0 : cpu_ms - MIN_OF(cpu_ms, lease->cpu_ms));
     lender->is_warm |= cpu_ms > WARM_MS;
     lease->measured_at = now;
     lease->cpu_ms = MAX_OF(cpu_ms, lease->cpu_ms);

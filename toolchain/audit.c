@@ -125,6 +125,19 @@ static bool names_inodes(const struct outcome *outcome)
     return false;
 }
 
+int audit_reads(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
+                struct err *err)
+{
+    for (size_t i = 0; i < seen->ids.count + seen->confirmed.count; i++) {
+        const struct item *item = catalog_by_id(
+            catalog,
+            i < seen->ids.count ? seen->ids.items[i] : seen->confirmed.items[i - seen->ids.count]);
+        if (item && item->is_hashed && check_file(plan, item, err))
+            return -1;
+    }
+    return 0;
+}
+
 int audit_result(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
                  const struct outcome *outcome, struct err *err)
 {
@@ -139,10 +152,5 @@ int audit_result(const struct plan *plan, const struct catalog *catalog, const s
     /* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
     if (plan->link.seeks_jobserver && may_hold(outcome->errors, "lto-wrapper"))
         return err_set(err, "its messages depend on make's jobserver, which does not travel");
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
-        if (item && item->is_hashed && check_file(plan, item, err))
-            return -1;
-    }
-    return 0;
+    return audit_reads(plan, catalog, seen, err);
 }

@@ -84,6 +84,12 @@ static int obey(struct borrower *borrower, const wire_value *message, struct err
         if (hold)
             hold_promote(hold);
         return 0;
+    case PEER_STREAM:
+        if (hold && hold->worker && hold->worker->group)
+            worker_pass_stream(hold->worker, wire_bytes(message, "stream"));
+        else if (hold)
+            hold_send_home(hold, "it was sent a signal before it had started");
+        return 0;
     case PEER_CANCEL:
         if (hold)
             hold_drop(hold);

@@ -197,6 +197,24 @@ static void pass_progress_on(const struct hold *hold, const wire_value *progress
     send_and_free(hold->borrower->channel, &message);
 }
 
+static void pass_checkpoint_on(const struct hold *hold, const wire_value *checkpoint)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, PEER_CHECKPOINT);
+    wire_put_uint(&out, "lease", hold->lease);
+    wire_put_bytes(&out, "seen", wire_bytes(checkpoint, "seen"));
+    wire_put_bytes(&out, "stream", wire_bytes(checkpoint, "stream"));
+    send_and_free(hold->borrower->channel, &message);
+}
+
+void worker_pass_stream(struct worker *worker, struct span stream)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_STREAM);
+    wire_put_bytes(&out, "stream", stream);
+    send_and_free(worker->channel, &message);
+}
+
 static void on_born(struct worker *worker, const wire_value *born)
 {
     struct buf message = {0};
@@ -227,6 +245,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         pass_question_on(worker, message);
     } else if (type == SUPERVISOR_SKETCH && worker->hold) {
         pass_sketch_on(worker, message);
+    } else if (type == SUPERVISOR_CHECKPOINT && worker->hold) {
+        pass_checkpoint_on(worker->hold, message);
     } else if (type == SUPERVISOR_PROGRESS && worker->hold) {
         worker->hold->cpu_ms = wire_u32(message, "cpu_ms");
         pass_progress_on(worker->hold, message);

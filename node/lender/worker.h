@@ -21,3 +21,5 @@ void worker_retire(struct worker *worker);
 void worker_stop_all(struct lending *lending);
 /* Once there are no workers. */
 void worker_end_nursery(struct lending *lending);
+/* A message of toolchain/stream.h for its task, which has been sent to it. */
+void worker_pass_stream(struct worker *worker, struct span stream);

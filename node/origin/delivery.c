@@ -10,6 +10,7 @@ void delivery_send(const struct request *request, const struct delivery *deliver
     struct wire_out out = wire_begin_message(&message, CONTROL_DONE);
     wire_put_text(&out, "node", delivery->node);
     wire_put_bool(&out, "cached", delivery->where == ENTRY_CACHE);
+    wire_put_uint(&out, "run", request->answered_lease);
     wire_put_bool(&out, "ahead", delivery->was_ahead);
     if (delivery->where == ENTRY_LOCAL)
         wire_put_text(&out, "reason", reason_of(REASON_COMPILED_AHEAD).text);

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "node/logbook/logbook.h"
 #include "node/origin/abroad.h"
+#include "node/origin/errand.h"
 #include "node/origin/request.h"
 #include "node/origin/result.h"
 #include "node/origin/upload_referral.h"
@@ -85,6 +86,8 @@ static void grant(struct loan *loan, struct lease *lease)
     terms_write(&request->recall.terms, &out);
     struct task task = *forecast.task;
     task.processor_differs = loan->lender->cpu_differs;
+    task.must_hold_throughout = errand_must_hold_throughout(request);
+    task.inheritance.pid_serial = loan->origin->pid_serial += task.is_general;
     if (task.shows_lender_name)
         text_copy(task.persona.host, sizeof task.persona.host, loan->member.vitals.name);
     task_write(&task, &out);
@@ -221,6 +224,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
         on_ask(loan, lease, message);
     else if (type == PEER_SKETCH && lease)
         result_judge_sketch(loan, lease, message);
+    else if (type == PEER_CHECKPOINT && lease)
+        result_judge_checkpoint(loan, lease, message);
     else if (type == PEER_STARTED && lease)
         on_started(lease, now);
     else if (type == PEER_PROGRESS && lease)

@@ -168,6 +168,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     origin->logbook = logbook_open(origin, options->local_folder);
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
+    origin->pid_serial = randombytes_random();
     home_open(origin);
     add_own_loan(origin);
     uv_timer_init(loop, &origin->timer);

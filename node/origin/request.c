@@ -235,7 +235,9 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     struct request *request = context;
     struct origin *origin = request->origin;
     stint_hear(request->stint, message);
-    if (request->state == REQUEST_COMPARING)
+    if (wire_type(message) == CONTROL_STREAM)
+        errand_hear(request, message);
+    else if (request->state == REQUEST_COMPARING)
         sample_hear(request, message);
     else
         testimony_hear(request, message);

@@ -138,7 +138,8 @@ static enum verdict judge(const struct lease *lease, const wire_value *message, 
     if (verdict == VERDICT_ACCEPT)
         verdict = ending == RUN_UNFIT ? VERDICT_HOME
                                       : check_outcome(request, seen, outcome, trimmed, why);
-    if (verdict == VERDICT_ACCEPT && named_check(request, seen, lease->note != 0, why))
+    if (verdict == VERDICT_ACCEPT && errand_must_hold_throughout(request) &&
+        named_check(request, seen, lease->note != 0, why))
         verdict = VERDICT_FAULT;
     if (verdict == VERDICT_ACCEPT && abroad_audit(request, provenance_of(lease), seen, why))
         verdict = VERDICT_HOME;
@@ -163,12 +164,20 @@ static enum reason_code reason_for(enum verdict verdict, const wire_value *messa
     }
 }
 
+static enum lease_ending ending_for(enum verdict verdict)
+{
+    return verdict == VERDICT_STALE   ? LEASE_STALE
+           : verdict == VERDICT_FAULT ? LEASE_FAILED
+                                      : LEASE_FINISHED;
+}
+
 void result_judge(struct loan *loan, struct lease *lease, const wire_value *message,
                   struct span outcome)
 {
     struct origin *origin = loan->origin;
     struct request *request = lease->job->owner;
     const char *node = loan->member.vitals.name;
+    uint64_t lease_id = lease->id;
     struct err why = {0};
     struct buf trimmed = {0};
     struct seen seen = {0};
@@ -181,9 +190,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
                                wire_bool(message, "blind_writes")};
     enum verdict verdict = judge(lease, message, outcome, &seen, &trimmed, &why);
     uint32_t cpu_ms = abroad_cpu_ms(lease, message);
-    enum lease_ending ending = verdict == VERDICT_STALE   ? LEASE_STALE
-                               : verdict == VERDICT_FAULT ? LEASE_FAILED
-                                                          : LEASE_FINISHED;
+    enum lease_ending ending = ending_for(verdict);
     log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", node,
               path_name(plan_name(&request->plan)), wire_u32(message, "cpu_ms"),
               lease->job->expected_ms, (uintmax_t)(uv_now(origin->loop) - lease->since));
@@ -195,11 +202,14 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
         request->reason = reason_format(REASON_PEER_FAULT, "%s", why.text);
         log_info("a task is taken back: %s", why.text);
     }
+    if (verdict == VERDICT_STALE && request->errand.is_stopping)
+        request->reason = reason_format(REASON_UNSTABLE_INPUT, "%s", why.text);
     if (verdict == VERDICT_STALE)
         log_debug("a result from %s is stale: %s", node, why.text);
     if (verdict == VERDICT_ACCEPT) {
         estimates_learn(&origin->estimates, &request->plan,
                         (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
+        request->answered_lease = lease_id;
         if (!trimmed.size)
             keep_lent(request, message, outcome, result.signer);
         request_conclude(request, &result,
@@ -213,6 +223,33 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
     }
     buf_free(&trimmed);
     seen_free(&seen);
+}
+
+void result_judge_checkpoint(struct loan *loan, struct lease *lease, const wire_value *message)
+{
+    struct origin *origin = loan->origin;
+    struct request *request = lease->job->owner;
+    struct seen seen = {0};
+    struct err why = {.text = "its peer does not keep to the protocol"};
+    enum verdict verdict = VERDICT_FAULT;
+    /* A lender waits for each piece of output to be written. */
+    if (request->task.is_general && channel_backlog(request->wrapper) < LIMIT_FRAME &&
+        !seen_read(&seen, wire_bytes(message, "seen"), &why))
+        verdict = check_freshness(request, &seen, &why);
+    if (verdict == VERDICT_ACCEPT && audit_reads(&request->plan, origin->catalog, &seen, &why))
+        verdict = VERDICT_HOME;
+    seen_free(&seen);
+    if (verdict == VERDICT_ACCEPT) {
+        errand_pass_stream(lease, wire_bytes(message, "stream"));
+        return;
+    }
+    log_debug("a run on %s is stopped: %s", loan->member.vitals.name, why.text);
+    send_brief(loan->channel, PEER_CANCEL, "lease", lease->id);
+    logbook_lease_ended(lease, FATE_REFUSED);
+    bool may_rerun =
+        dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending_for(verdict));
+    if (verdict == VERDICT_HOME || !may_rerun)
+        request_send_home(request, reason_format(reason_for(verdict, message), "%s", why.text));
 }
 
 void result_judge_sketch(struct loan *loan, const struct lease *lease, const wire_value *message)

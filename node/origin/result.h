@@ -14,3 +14,5 @@ bool result_is_fresh(const struct request *request, const struct seen *seen, str
  * write into an old one or replace it. That shows only if it is a link, or not what a new file
  * would be: then this is false, and the compiler must do it. */
 bool result_choose_kind(const struct request *request, const char *path, enum change_kind *kind);
+/* A general task's observations so far. Ends its run unless they hold. */
+void result_judge_checkpoint(struct loan *loan, struct lease *lease, const wire_value *message);

@@ -58,7 +58,8 @@ struct sample {
 /* See errand.h. */
 struct errand {
     bool is_recipe;
-    bool is_pinned; /* it runs on `peer` or not at all, and changes nothing */
+    bool is_pinned;   /* it runs on `peer` or not at all, and changes nothing */
+    bool is_stopping; /* it has been sent a signal to end, and must not start again */
     struct node_id peer;
 };
 
@@ -97,8 +98,9 @@ struct request {
     struct plan plan;
     enum cache_mode cache_mode;
     bool is_reproducible;
-    struct job *job;      /* in REQUEST_DISPATCHED, else NULL */
-    struct reason reason; /* why it is bound for home; or how a peer failed it, until then */
+    struct job *job;         /* in REQUEST_DISPATCHED, else NULL */
+    uint64_t answered_lease; /* whose result it is given */
+    struct reason reason;    /* why it is bound for home; or how a peer failed it, until then */
     struct errand errand;
     struct recall recall;
     struct testimony testimony;
@@ -154,7 +156,9 @@ struct origin {
     TAILQ_HEAD(, request) requests, home_queue;
     TAILQ_HEAD(, occupant) occupants;
     struct headroom *headroom;
-    uint32_t at_home, reported_at_home, home_queued, pinned;
+    uint32_t at_home, reported_at_home, home_queued;
+    uint32_t errands_to_review; /* the pinned and the stopping */
+    uint32_t pid_serial;
     uint64_t home_moved_at, ticked_at, reassures_at, home_reviewed_at;
 
     /* These two exist from their first use until the node has been idle for a while. */

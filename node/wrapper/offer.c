@@ -26,13 +26,17 @@
 
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
 #define STATUS_HALF_APPLIED 125
+#define SENT_HOME "the node sent it home"
+#define MOST_OFFERS 4
 #define BUSY_LIMIT_MS (5 * 60 * 1000)
 
 /* The node's latest message. */
 struct answer {
     struct buf *bytes;
     struct wire_doc doc;
-    int file_fd; /* see payload.h */
+    int file_fd;             /* see payload.h */
+    struct streams *streams; /* NULL for a compile */
+    bool is_given_up;        /* by those, and not for any fault of the node's */
 };
 
 static int describe_descriptors(struct task *task, struct err *err)
@@ -50,24 +54,23 @@ static int describe_descriptors(struct task *task, struct err *err)
     return 0;
 }
 
-static void describe_general(struct task *task, const struct wishes *wishes)
+/* Returns why it must stay home, or NULL. */
+static const char *describe_general(struct task *task, const struct wishes *wishes)
 {
+    struct inheritance *inheritance = &task->inheritance;
+    const char *home = inheritance_describe(inheritance);
     task->is_general = true;
-    if (wishes->peer.size) {
-        memset(task->terminals, 0, sizeof task->terminals);
-        task->output_is_merged = false;
-        task->stdin_is_empty = task->shows_lender_name = true;
-    }
-}
-
-/* As in `echo >&3`. A peer has only the first three. */
-static bool uses_other_descriptor(char **argv)
-{
-    for (; *argv; argv++)
-        for (const char *at = *argv; (at = strpbrk(at, "<>")); at++)
-            if (at[1] == '&' && at[2] >= '3' && at[2] <= '9' && !fcntl(at[2] - '0', F_GETFD))
-                return true;
-    return false;
+    task->streams_output = !wishes->is_recipe && !wishes->peer.size;
+    if (!wishes->peer.size)
+        return home;
+    memset(task->terminals, 0, sizeof task->terminals);
+    task->output_is_merged = false;
+    task->shows_lender_name = true;
+    inheritance->other_fd_count = 0;
+    inheritance->streams[0] = (struct standard_stream){.kind = STREAM_NULL};
+    inheritance->streams[1] = inheritance->streams[2] =
+        (struct standard_stream){.kind = STREAM_PIPE, .status.st_mode = S_IFIFO | 0600};
+    return NULL;
 }
 
 /* A limit could make the plain command fail where a lender's would not. */
@@ -90,8 +93,9 @@ static const char *reason_to_stay_home(void)
     return NULL;
 }
 
-int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request,
-                struct err *err)
+/* Opens `streams`, unless that is NULL. */
+static int write_request(const char *program, char **argv, const struct wishes *wishes,
+                         struct streams *streams, struct buf *request, struct err *err)
 {
     char cwd[LIMIT_PATH];
     /* The task borrows everything, so it is not freed. */
@@ -106,8 +110,10 @@ int offer_write(const char *program, char **argv, const struct wishes *wishes, s
     task.umask = umask(0);
     umask(task.umask);
     task_describe_caller(&task);
-    if (wishes)
-        describe_general(&task, wishes);
+    const char *own_reason = wishes ? describe_general(&task, wishes) : NULL;
+    if (streams)
+        streams_open(streams, &task.inheritance, task.output_is_merged,
+                     task.streams_output ? argv : NULL);
 
     struct wire_out message = control_begin(request, CONTROL_RUN);
     task_write(&task, &message);
@@ -119,11 +125,15 @@ int offer_write(const char *program, char **argv, const struct wishes *wishes, s
     }
     const char *home = reason_to_stay_home();
     wire_put_bool(&message, "limited", home != NULL);
-    if (!home && wishes && uses_other_descriptor(argv))
-        home = "it uses an inherited descriptor";
-    if (home)
-        wire_put_text(&message, "home", home);
+    if (home || own_reason)
+        wire_put_text(&message, "home", home ? home : own_reason);
     return 0;
+}
+
+int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request,
+                struct err *err)
+{
+    return write_request(program, argv, wishes, NULL, request, err);
 }
 
 /* A socket's time-out starts afresh after Ctrl-Z, stands still during suspend, and never fires
@@ -148,19 +158,27 @@ static int64_t cpu_time_of_node(int fd)
     return clock_nanoseconds(used);
 }
 
+/* 1 if the node has spoken, 0 if not, or -1. */
+static int poll_node(int fd, struct answer *answer, int timeout_ms, struct err *err)
+{
+    if (!answer->streams)
+        return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
+    int ready = streams_poll(answer->streams, timeout_ms, err);
+    answer->is_given_up = ready < 0;
+    return ready;
+}
+
 /* A node that is silent but using the processor is only swamped, and hundreds of wrappers that
  * all gave up on it would swamp the PC for good. */
-static int await_node(int fd, uint32_t promised_ms, struct err *err)
+static int await_node(int fd, struct answer *answer, uint32_t promised_ms, struct err *err)
 {
     int64_t used = -1;
-    if (promised_ms > CONTROL_WAIT_INTERVAL_MS &&
-        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)promised_ms) > 0)
-        return 0;
+    int ready =
+        promised_ms > CONTROL_WAIT_INTERVAL_MS ? poll_node(fd, answer, (int)promised_ms, err) : 0;
     for (int still_ms = 0, silent_ms = 0;
          still_ms < SILENCE_LIMIT_MS && silent_ms < BUSY_LIMIT_MS;) {
-        int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CONTROL_WAIT_INTERVAL_MS);
-        if (ready > 0 || (ready < 0 && errno != EINTR))
-            return 0;
+        if (ready || (ready = poll_node(fd, answer, CONTROL_WAIT_INTERVAL_MS, err)))
+            return ready < 0 ? -1 : 0;
         int64_t before = used;
         used = cpu_time_of_node(fd);
         still_ms = before >= 0 && used != before ? 0 : still_ms + CONTROL_WAIT_INTERVAL_MS;
@@ -173,15 +191,20 @@ static int await_node(int fd, uint32_t promised_ms, struct err *err)
 static int await_answer(int fd, struct answer *answer, struct err *err)
 {
     for (uint32_t promised_ms = 0;;) {
-        if (await_node(fd, promised_ms, err) ||
+        if (await_node(fd, answer, promised_ms, err) ||
             frame_receive_with_fd(fd, CONTROL_REPLY_LIMIT, answer->bytes, &answer->file_fd, err) ||
             wire_parse(&answer->doc, buf_span(answer->bytes), err))
             return -1;
         uint64_t type = wire_type(&answer->doc.root);
         if (type == CONTROL_DONE || type == CONTROL_GO_HOME || type == CONTROL_ERROR)
             return 0;
-        promised_ms = MIN_OF(wire_u32(&answer->doc.root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
+        if (type == CONTROL_STREAM && answer->streams)
+            answer->is_given_up = streams_hear(answer->streams, &answer->doc.root, err);
+        else
+            promised_ms = MIN_OF(wire_u32(&answer->doc.root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
         wire_doc_free(&answer->doc);
+        if (answer->is_given_up)
+            return -1;
     }
 }
 
@@ -208,6 +231,8 @@ static int ask(int fd, const char *program, struct answer *answer, struct err *e
     if (!limit_silence(fd, err) && !frame_send(fd, buf_span(answer->bytes), err) &&
         !await_last_answer(fd, program, answer, err))
         return 0;
+    if (answer->is_given_up)
+        return -1;
     if (err->number == EAGAIN) {
         frozen_node_note(cpu_time_of_node(fd));
         return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
@@ -215,7 +240,7 @@ static int ask(int fd, const char *program, struct answer *answer, struct err *e
     return err_wrap(err, "lost the node");
 }
 
-static int apply(struct span bytes, struct record *record, struct err *err)
+static int apply(struct span bytes, struct streams *streams, struct record *record, struct err *err)
 {
     struct wire_doc doc;
     struct outcome outcome;
@@ -223,7 +248,7 @@ static int apply(struct span bytes, struct record *record, struct err *err)
         return -1;
     int status = outcome_read(&outcome, &doc.root, err);
     if (!status) {
-        status = outcome_apply(&outcome, err);
+        status = streams ? streams_apply(streams, &outcome, err) : outcome_apply(&outcome, err);
         record->may_have_effects = status == OUTCOME_IN_PART;
         record->status = (int)outcome.exit_status;
         outcome_free(&outcome);
@@ -232,21 +257,28 @@ static int apply(struct span bytes, struct record *record, struct err *err)
     return status;
 }
 
-static int obey(const wire_value *answer, int file_fd, struct record *record, struct err *err)
+/* May return OUTCOME_CONFLICT. */
+static int obey(const wire_value *answer, int file_fd, struct streams *streams,
+                struct record *record, struct err *err)
 {
     if (wire_type(answer) != CONTROL_DONE) {
         char reason[LIMIT_REASON];
         wire_text(answer, "node", record->node, sizeof record->node);
         wire_text(answer, "reason", reason, sizeof reason);
         record->has_core = wire_type(answer) == CONTROL_GO_HOME && !wire_bool(answer, "dismissed");
-        return err_set(err, "%s", reason[0] ? reason : "the node sent it home");
+        return err_set(err, "%s", reason[0] ? reason : SENT_HOME);
     }
     struct payload outcome;
-    bool failed = payload_open(&outcome, answer, "outcome", file_fd, err) ||
-                  apply(outcome.bytes, record, err);
+    if (streams)
+        streams_note_run(streams, wire_uint(answer, "run"));
+    int status = payload_open(&outcome, answer, "outcome", file_fd, err);
+    if (!status)
+        status = apply(outcome.bytes, streams, record, err);
     payload_close(&outcome);
-    if (failed)
-        return err_wrap(err, "the result could not be applied");
+    if (status) {
+        err_wrap(err, "the result could not be applied");
+        return status;
+    }
     wire_text(answer, "node", record->node, sizeof record->node);
     record->was_ahead = wire_bool(answer, "ahead");
     if (wire_text(answer, "reason", record->reason, sizeof record->reason))
@@ -256,16 +288,18 @@ static int obey(const wire_value *answer, int file_fd, struct record *record, st
     return 0;
 }
 
-static int offer(const char *program, struct buf *bytes, struct record *record, int *watcher_fd,
-                 struct err *err)
+static int offer(const char *program, struct buf *bytes, struct streams *streams,
+                 struct record *record, int *watcher_fd, struct err *err)
 {
-    struct answer answer = {.bytes = bytes, .file_fd = -1};
+    struct answer answer = {.bytes = bytes, .file_fd = -1, .streams = streams};
     int fd = control_connect(err);
     /* A node would inherit this command's limits. */
     if (fd < 0 && err->number == ENOENT && guest_node_is_possible() && !reason_to_stay_home())
         fd = guest_node_connect(err);
     if (fd < 0)
         return -1;
+    if (streams)
+        streams->node_fd = fd;
     int status = ask(fd, program, &answer, err);
     if (status) {
         close(fd);
@@ -273,7 +307,7 @@ static int offer(const char *program, struct buf *bytes, struct record *record, 
         /* The connection stays open until exec or exit, as the core that it was given stays taken.
          */
         const wire_value *message = &answer.doc.root;
-        status = obey(message, answer.file_fd, record, err);
+        status = obey(message, answer.file_fd, streams, record, err);
         record->node_fd = fd;
         comparison_read(&record->comparison, message, answer.file_fd);
         *watcher_fd =
@@ -302,26 +336,57 @@ bool offer_command(const char *program, struct record *record, int *watcher_fd)
     struct buf bytes = {0};
     struct err err = {0};
     bool done = !offer_write(program, record->argv, NULL, &bytes, &err) &&
-                !offer(program, &bytes, record, watcher_fd, &err);
+                !offer(program, &bytes, NULL, record, watcher_fd, &err);
     if (!done)
         text_copy(record->reason, sizeof record->reason, err.text);
     buf_free(&bytes);
     return done;
 }
 
-bool offer_general(const char *program, const struct wishes *wishes, struct record *record)
+/* Another task's result may have been applied between the node's check and ours. */
+static int offer_until_applied(const char *program, struct span request, struct streams *streams,
+                               struct record *record, struct err *err)
 {
-    struct buf bytes = {0};
+    int status = OUTCOME_CONFLICT, watcher_fd;
+    for (int offers = 0;
+         status == OUTCOME_CONFLICT && offers < MOST_OFFERS && !streams->stop_signal; offers++) {
+        struct buf bytes = {0};
+        if (record->node_fd)
+            close(record->node_fd);
+        record->node_fd = 0;
+        streams_restart(streams);
+        buf_append(&bytes, request.data, request.size);
+        status = offer(program, &bytes, streams, record, &watcher_fd, err);
+        buf_free(&bytes);
+    }
+    return status;
+}
+
+static void end_stopped(struct streams *streams, struct record *record)
+{
+    text_make_printable(record->reason);
+    if (record->reason[0] && strcmp(record->reason, SENT_HOME) != 0)
+        fprintf(stderr, "mesh: %s was stopped, and nothing that it saved could come home: %s\n",
+                record->argv[0], record->reason);
+    streams->end_signal = streams->stop_signal;
+    record->status = 128 + streams->stop_signal;
+}
+
+bool offer_general(const char *program, const struct wishes *wishes, struct streams *streams,
+                   struct record *record)
+{
+    struct buf request = {0};
     struct err err = {0};
-    int watcher_fd;
-    bool done = !offer_write(program, record->argv, wishes, &bytes, &err) &&
-                !offer(program, &bytes, record, &watcher_fd, &err);
-    buf_free(&bytes);
+    bool done = !write_request(program, record->argv, wishes, streams, &request, &err) &&
+                !offer_until_applied(program, buf_span(&request), streams, record, &err);
+    buf_free(&request);
     if (done)
         return true;
     text_copy(record->reason, sizeof record->reason, err.text);
+    if (!record->may_have_effects && streams->stop_signal)
+        end_stopped(streams, record);
     if (!record->may_have_effects)
-        return false;
+        return streams->stop_signal;
     text_make_printable(record->reason);
     fprintf(stderr, "mesh: %s; %s is not run again, since part of it has taken effect\n",
             record->reason, record->argv[0]);

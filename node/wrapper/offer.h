@@ -3,6 +3,7 @@
 
 #include "base/err.h"
 #include "node/wrapper/record.h"
+#include "node/wrapper/streams.h"
 
 /* How a command that is not a compile is to be run. */
 struct wishes {
@@ -16,8 +17,10 @@ struct wishes {
  * to be run plainly, and `record` says why. */
 /* `watcher_fd` gets the node's socket if the run at home is to be watched for the cache. */
 bool offer_command(const char *program, struct record *record, int *watcher_fd);
-/* The same for any command. One whose result was applied in part is done too, and has failed. */
-bool offer_general(const char *program, const struct wishes *wishes, struct record *record);
+/* The same for any command. One whose result was applied in part is done too, and has failed; so is
+ * one that a signal has stopped. The caller closes `streams`. */
+bool offer_general(const char *program, const struct wishes *wishes, struct streams *streams,
+                   struct record *record);
 /* Tells the node that answered, if any, where the command ran and for how long. */
 void offer_tell_end(const struct record *record);
 /* The message for the node. `wishes` is NULL for a compile. */

@@ -17,7 +17,7 @@ static const char usage[] =
     "usage: mesh run [--cache] [--] COMMAND...\n"
     "\n"
     "Runs a command on a peer, and brings home its output, its exit status and its changes to\n"
-    "the project. It runs here instead if no peer lends, or if it needs the network, its standard\n"
+    "the project. It runs here instead if no peer lends, or if it needs the network, typed\n"
     "input, a secret variable or files outside the project; MESH_LOG=FILE records why.\n"
     "\n"
     "  --cache  reuse the result while the command, its variables and the files that it read\n"
@@ -30,7 +30,9 @@ static const char usage[] =
 int run_anywhere(const char *path, char **argv, const struct wishes *wishes)
 {
     uint64_t started_ms = clock_ms();
-    struct record record = {.where = WHERE_LOCAL, .argv = argv, .is_recipe = wishes->is_recipe};
+    struct record record = {
+        .where = WHERE_LOCAL, .argv = argv, .is_recipe = wishes->is_recipe, .is_general = true};
+    struct streams streams = {0};
     bool done = false;
     environment_leave_build();
     if (getenv(ENV_INSIDE))
@@ -39,9 +41,11 @@ int run_anywhere(const char *path, char **argv, const struct wishes *wishes)
         text_copy(record.reason, sizeof record.reason, "MESH=off");
     } else {
         turn_borrow();
-        done = offer_general(path, wishes, &record);
+        done = offer_general(path, wishes, &streams, &record);
     }
-    return wrapper_conclude(path, &record, done, -1, started_ms);
+    int status = wrapper_conclude_general(path, &record, done, &streams, started_ms);
+    streams_close(&streams);
+    return status;
 }
 
 int run_main(int argc, char **argv)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -17,6 +18,7 @@
 #include "node/wrapper/program.h"
 #include "node/wrapper/record.h"
 #include "node/wrapper/reproducible.h"
+#include "node/wrapper/rerun.h"
 #include "node/wrapper/testify.h"
 #include "node/wrapper/turn.h"
 
@@ -47,7 +49,9 @@ static bool must_not_wait(char **argv)
     return argv[1] && argv[1][0] == '-' && !argv[2] && name_is_compiler(path_name(argv[0]));
 }
 
-static int run_at_home(const char *path, struct record *record, int watcher_fd, uint64_t started_ms)
+/* `streams` is NULL unless the command must be run between those. */
+static int run_at_home(const char *path, struct record *record, int watcher_fd,
+                       struct streams *streams, uint64_t started_ms)
 {
     struct child child;
     bool takes_turn = !environment_mesh_is_off();
@@ -60,8 +64,14 @@ static int run_at_home(const char *path, struct record *record, int watcher_fd, 
         record->comparison.outcome.bytes.size
             ? !comparison_run(&record->comparison, watcher_fd, path, record->argv, &child)
             : watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
+    struct err err;
+    if (streams && rerun_run(streams, path, record->argv, &child, &err)) {
+        fprintf(stderr, "mesh: %s\n", err.text);
+        return STATUS_NOT_EXECUTABLE;
+    }
     bool must_outlast = record_log_path() || (takes_turn && turn_is_owed());
-    if (!is_watched && (!must_outlast || child_start(&child, path, record->argv, false, NULL)))
+    if (!is_watched && !streams &&
+        (!must_outlast || child_start(&child, path, record->argv, false, NULL)))
         return program_exec(path, record->argv);
     while (!child.has_ended)
         child_wait(&child, -1);
@@ -71,15 +81,33 @@ static int run_at_home(const char *path, struct record *record, int watcher_fd, 
     return child_end_alike(&child);
 }
 
-int wrapper_conclude(const char *path, struct record *record, bool done, int watcher_fd,
-                     uint64_t started_ms)
+static int conclude(const char *path, struct record *record, bool done, int watcher_fd,
+                    uint64_t started_ms)
 {
     record_report(record);
     if (!done)
-        return run_at_home(path, record, watcher_fd, started_ms);
+        return run_at_home(path, record, watcher_fd, NULL, started_ms);
     log_end(record, started_ms, record->status);
     turn_give_back();
     return record->status;
+}
+
+int wrapper_conclude_general(const char *path, struct record *record, bool done,
+                             struct streams *streams, uint64_t started_ms)
+{
+    if (!done && streams->is_open) {
+        streams_release_signals(streams);
+        streams_restart(streams);
+    }
+    if (!done && rerun_is_needed(streams)) {
+        record_report(record);
+        return run_at_home(path, record, -1, streams, started_ms);
+    }
+    int status = conclude(path, record, done, -1, started_ms);
+    if (!streams->end_signal)
+        return status;
+    streams_release_signals(streams);
+    return child_end_alike(&(struct child){.wait_status = W_EXITCODE(0, streams->end_signal)});
 }
 
 static int run(const char *path, struct record *record, uint64_t started_ms)
@@ -94,7 +122,7 @@ static int run(const char *path, struct record *record, uint64_t started_ms)
         turn_borrow();
         done = offer_command(path, record, &watcher_fd);
     }
-    return wrapper_conclude(path, record, done, watcher_fd, started_ms);
+    return conclude(path, record, done, watcher_fd, started_ms);
 }
 
 /* ccache answers what it can, and hands the other compiles back to the wrapper. */

@@ -71,12 +71,6 @@ def test_secrets_stay_home(origin):
         assert "API_TOKEN" in origin.log()[-1]["reason"]
 
 
-def test_input_is_read_at_home(origin):
-    assert run(origin, "sort", "local", stdin="b\na\n").stdout == "a\nb\n"
-    run(origin, "sort in.txt", "remote", stdin="unread\n")
-    assert run(origin, "cat </dev/null", "remote").stdout == ""
-
-
 def test_it_is_cached_only_on_request(origin):
     origin.write("app/data", "one\n")
     command = "sh -c 'cat data >copy; echo $N'"

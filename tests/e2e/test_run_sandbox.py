@@ -97,11 +97,6 @@ def test_it_goes_home_and_says_why(origin, command):
     assert line["where"] != "remote" and STAYS_HOME[command] in line["reason"], line
 
 
-def test_only_a_task_that_reads_its_input_goes_home(origin):
-    assert compare(origin, "cat words", stdin="input\n")["where"] == "remote"
-    assert "standard input" in compare(origin, "cat >got", stdin="input\n")["reason"]
-
-
 def test_files_arrive_in_the_order_of_their_times(origin):
     compare(origin, "echo >z; echo >y; sleep 0.05; echo >a; sleep 0.05; echo >z; cp -p z same")
     assert origin.log()[-1]["where"] == "remote"

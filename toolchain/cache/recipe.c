@@ -31,13 +31,14 @@ static struct recipe recipe_general(const struct task *task)
 {
     struct hasher hasher;
     hasher_start(&hasher);
-    hasher_add_field(&hasher, span_of_text("mesh general recipe 1"));
+    hasher_add_field(&hasher, span_of_text("mesh general recipe 2"));
     hasher_add_field(&hasher, span_of_text(task->program));
     hasher_add_field(&hasher, span_of_text(task->cwd));
     hash_list(&hasher, &task->argv);
     hash_list(&hasher, &task->env);
     footing_hash_number(&hasher, task->umask);
-    footing_hash_number(&hasher, task->stdin_is_empty);
+    for (size_t fd = 0; fd < COUNT_OF(task->inheritance.streams); fd++)
+        footing_hash_number(&hasher, task->inheritance.streams[fd].kind);
     recipe_hash_display(task, &hasher);
     return (struct recipe){.key = hasher_finish(&hasher)};
 }

@@ -146,6 +146,10 @@ static bool is_plainly_within(const struct scope *scope, const char *path, const
 
 static bool is_plain_system_path(const struct scope *scope, const char *path)
 {
+    /* A sanitizer's report takes its line numbers from these. */
+    if (path_is_within(path, "/usr/lib/debug/.build-id") ||
+        path_is_within(path, "/usr/lib/debug/.dwz"))
+        return true;
     for (size_t i = 0; i < COUNT_OF(system_folders); i++)
         if (is_plainly_within(scope, path, system_folders[i]))
             return true;

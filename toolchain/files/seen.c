@@ -10,6 +10,7 @@
 void seen_free(struct seen *seen)
 {
     free(seen->ids.items);
+    free(seen->confirmed.items);
     strings_free(&seen->absent);
     *seen = (struct seen){0};
 }
@@ -38,16 +39,21 @@ void seen_seal(struct seen *seen, struct buf *out)
     for (size_t i = 0; i < seen->ids.count; i++)
         wire_put_uint(&steps, NULL, seen->ids.items[i] - (i ? seen->ids.items[i - 1] : 0));
     wire_put_strings(&root, "absent", &seen->absent);
+    struct wire_out confirmed = wire_put_array(&root, "confirmed");
+    for (size_t i = 0; i < seen->confirmed.count; i++)
+        wire_put_uint(&confirmed, NULL, seen->confirmed.items[i]);
     compress_block(buf_span(&bytes), COMPRESS_FAST, out);
     buf_free(&bytes);
 }
 
 static int read_fields(struct seen *seen, const wire_value *root, struct err *err)
 {
-    const wire_value *steps = wire_get(root, "steps");
-    if (wire_count(steps) > LIMIT_OBSERVATIONS ||
+    const wire_value *steps = wire_get(root, "steps"), *confirmed = wire_get(root, "confirmed");
+    if (wire_count(steps) + wire_count(confirmed) > LIMIT_OBSERVATIONS ||
         !wire_strings(root, "absent", &seen->absent, LIMIT_OBSERVATIONS))
         return err_set(err, "the observations are malformed, or more than %d", LIMIT_OBSERVATIONS);
+    for (size_t i = 0; i < wire_count(confirmed); i++)
+        VEC_PUSH(seen->confirmed, (uint32_t)wire_as_uint(wire_at(confirmed, i)));
     uint32_t id = 0;
     for (size_t i = 0; i < wire_count(steps); i++) {
         uint32_t step = (uint32_t)wire_as_uint(wire_at(steps, i));

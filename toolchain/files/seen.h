@@ -10,6 +10,7 @@
 struct seen {
     VEC(uint32_t) ids;
     struct strings absent;
+    VEC(uint32_t) confirmed; /* facts that the origin gave for the observation: they held then */
 };
 
 void seen_free(struct seen *seen);

@@ -63,9 +63,3 @@ int census_admit(struct sandbox *sandbox)
     census->spawned++;
     return 0;
 }
-
-bool census_finds_others(struct sandbox *sandbox)
-{
-    struct census *census = &sandbox->run.census;
-    return (census->spawned || census->alive.count) && (!count(census) || census->alive.count);
-}

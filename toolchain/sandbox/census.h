@@ -1,4 +1,5 @@
-/* Counts a task's live processes and threads, by their numbers in the sandbox's PID namespace. */
+/* Counts a compile's live processes and threads, by their numbers in the sandbox's PID namespace.
+ */
 #pragma once
 
 #include "toolchain/sandbox/sandbox.h"
@@ -6,5 +7,3 @@
 void census_start(struct census *census, pid_t first);
 /* The task is about to start one more. Ends the run if that is too many. */
 int census_admit(struct sandbox *sandbox);
-/* Once the first process has ended: whether any other still runs. */
-bool census_finds_others(struct sandbox *sandbox);

@@ -9,9 +9,12 @@
 #include "base/clock.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/folders.h"
+#include "toolchain/sandbox/input.h"
 #include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/machine.h"
+#include "toolchain/sandbox/output.h"
 #include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/rights.h"
 
 static bool is_origins_folder(const struct trap *trap, const struct found *found)
 {
@@ -24,10 +27,70 @@ static int prepare_to_remove(struct trap *trap, const struct found *found)
 {
     if (!is_origins_folder(trap, found))
         return 0;
-    int holds = folders_hold_untouched(trap->sandbox, found->entry);
-    if (holds)
-        return holds < 0 ? -1 : trap_fail(trap, ENOTEMPTY);
-    return folders_take(trap->sandbox, found->entry);
+    struct sandbox *sandbox = trap->sandbox;
+    struct entry *held;
+    struct found inner;
+    int holds = folders_hold_untouched(sandbox, found->entry, &held);
+    if (holds <= 0)
+        return holds ? -1 : folders_take(sandbox, found->entry);
+    if (resolve(sandbox, found->entry, held->name, false, USE_EXISTENCE, &inner))
+        return -1;
+    return inner.error || inner.kind == FACT_OPAQUE ? trap_fail(trap, ENOTEMPTY)
+                                                    : place_status(sandbox, held);
+}
+
+/* On two file systems at home, though the sandbox has one. */
+static bool lie_apart(const struct trap *trap, const struct found *a, const struct found *b)
+{
+    if (!a->entry->parent || !b->entry->parent)
+        return false;
+    return rights_nearest_untouched(trap->sandbox, a->entry->parent)->placed_traits.device !=
+           rights_nearest_untouched(trap->sandbox, b->entry->parent)->placed_traits.device;
+}
+
+/* Only among its own files, as sem_open does. One that remains sends the task home at the end. */
+int change_calls_link(struct trap *trap, const struct path_call *call, const char *path)
+{
+    char second[LIMIT_PATH];
+    struct found from, to;
+    struct stat status;
+    if (operand_argument(trap, call->flags) ||
+        !trap_read_text(trap, trap->call.data.args[call->second.path], second))
+        return run_unfit(trap->sandbox, "it makes a hard link");
+    if (operand_find(trap, call->first, path, &from) || from.error)
+        return from.error ? 0 : -1;
+    const struct touch *touch = changes_find(trap->sandbox, from.entry);
+    if (!resolve_is_touched(trap->sandbox, from.entry) || (touch && touch->only_appends) ||
+        !place_look(trap->sandbox, from.entry, &status) ||
+        changes_find_source(trap->sandbox, &status))
+        return run_unfit(trap->sandbox, "it makes a hard link");
+    if (operand_find(trap, call->second, second, &to))
+        return -1;
+    return !to.error && lie_apart(trap, &from, &to) ? trap_fail(trap, EXDEV) : 0;
+}
+
+int change_calls_read_attributes(struct trap *trap, const struct entry *entry)
+{
+    const struct sandbox *sandbox = trap->sandbox;
+    int call = trap->call.data.nr;
+    bool is_origins = entry && !resolve_is_touched(sandbox, entry);
+    /* A new file has those of a default ACL. */
+    if (entry && (rights_nearest_untouched(sandbox, entry)->placed_traits.has_attributes ||
+                  (!is_origins && sandbox->run.has_touched_attributes)))
+        return run_unfit(trap->sandbox, "it reads the extended attributes of %s", entry->path);
+    bool lists = call == SYS_listxattr || call == SYS_llistxattr || call == SYS_flistxattr;
+    return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
+}
+
+int change_calls_stop_appending(struct trap *trap)
+{
+    struct sandbox *sandbox = trap->sandbox;
+    struct found found;
+    const struct entry *entry = trap_entry_of(trap, operand_argument(trap, 0));
+    const struct touch *touch = entry ? changes_find(sandbox, entry) : NULL;
+    if (!touch || !touch->only_appends)
+        return 0;
+    return resolve(sandbox, sandbox->view.root, entry->path, false, USE_MODIFY, &found);
 }
 
 int change_calls_rename(struct trap *trap, const struct path_call *call, const char *path)
@@ -42,8 +105,12 @@ int change_calls_rename(struct trap *trap, const struct path_call *call, const c
     if (flags)
         target.use = USE_CREATE;
     if (operand_find(trap, call->first, path, &from) ||
-        (!from.error && operand_find(trap, target, second, &to)))
+        (!trap->reply.error && operand_find(trap, target, second, &to)))
         return -1;
+    if (trap->reply.error)
+        return 0;
+    if (!from.error && (!to.error || to.error == EEXIST) && lie_apart(trap, &from, &to))
+        return trap_fail(trap, EXDEV);
     if (from.error || to.error || from.kind != FACT_FOLDER)
         return 0;
     trap->sandbox->run.cwd = NULL;
@@ -64,8 +131,17 @@ int change_calls_remove(struct trap *trap, const struct path_call *call, const c
     return removes_folder ? prepare_to_remove(trap, &found) : 0;
 }
 
+static int refuse_device(struct trap *trap, const struct found *found)
+{
+    if (found->error || !found->entry->is_fixed)
+        return 0;
+    return run_unfit(trap->sandbox, "it changes the device %s", found->entry->path);
+}
+
 static int note_mode(struct trap *trap, const struct found *found)
 {
+    if (refuse_device(trap, found))
+        return -1;
     return is_origins_folder(trap, found) && !folders_retouch(trap->sandbox, found->entry) ? -1 : 0;
 }
 
@@ -74,6 +150,8 @@ static int note_time(struct trap *trap, const struct found *found)
 {
     struct timespec times[2] = {{0}, {.tv_nsec = UTIME_NOW}};
     uint64_t address = trap->call.data.args[2];
+    if (refuse_device(trap, found))
+        return -1;
     if (!is_origins_folder(trap, found) ||
         (address && !trap_read(trap, address, times, sizeof times)) ||
         times[1].tv_nsec == UTIME_OMIT)
@@ -114,11 +192,24 @@ int change_calls_time(struct trap *trap, const struct path_call *call, const cha
     return operand_find_first(trap, call, path, &found) ? -1 : note_time(trap, &found);
 }
 
+int change_calls_refuse_stream(struct trap *trap)
+{
+    struct sandbox *sandbox = trap->sandbox;
+    struct stat status;
+    if (!trap_stat(trap, operand_argument(trap, 0), &status) ||
+        !(output_find(sandbox, &status) || input_is(sandbox, &status) ||
+          input_is_other(sandbox, &status)))
+        return 0;
+    return run_unfit(sandbox, "it sets the mode, time or owner of a stream that it inherits");
+}
+
 int change_calls_by_descriptor(struct trap *trap)
 {
     struct sandbox *sandbox = trap->sandbox;
     struct found found;
     const struct entry *entry = trap_entry_of(trap, operand_argument(trap, 0));
+    if (change_calls_refuse_stream(trap))
+        return -1;
     if (!entry)
         return 0;
     if (!entry->is_fixed && !resolve_is_touched(sandbox, entry) &&
@@ -131,21 +222,31 @@ int change_calls_by_descriptor(struct trap *trap)
     return trap->call.data.nr == SYS_fchmod ? note_mode(trap, &found) : note_time(trap, &found);
 }
 
-int change_calls_check_owner(struct trap *trap, int index)
+int change_calls_check_owner(struct trap *trap, int index, const struct entry *entry)
 {
     const struct persona *persona = &trap->sandbox->run.task.persona;
     uint32_t uid = (uint32_t)trap->call.data.args[index];
     uint32_t gid = (uint32_t)trap->call.data.args[index + 1];
-    if ((uid == UINT32_MAX || uid == persona->uid) && (gid == UINT32_MAX || gid == persona->gid))
+    const struct entry *known = entry ? rights_nearest_untouched(trap->sandbox, entry) : NULL;
+    const struct traits *traits = known ? &known->placed_traits : NULL;
+    bool is_plainly_own =
+        !known ||
+        (known == entry
+             ? traits->uid == persona->uid && traits->gid == persona->gid && !traits->special_bits
+             : !(traits->special_bits & S_ISGID) && !trap->sandbox->run.has_touched_attributes);
+    if (is_plainly_own && (uid == UINT32_MAX || uid == persona->uid) &&
+        (gid == UINT32_MAX || gid == persona->gid))
         return 0;
     return run_unfit(trap->sandbox, "it gives a file to another user or group");
 }
 
 int change_calls_owner(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
-    if (change_calls_check_owner(trap, call->first.path + 1) ||
-        (path[0] && operand_find_first(trap, call, path, &found)))
-        return -1;
-    return trap->reply.error ? 0 : trap_return(trap, 0);
+    struct found found = {0};
+    if (!path[0] && operand_argument(trap, call->flags) & AT_EMPTY_PATH)
+        found.entry = trap_entry_of(trap, operand_argument(trap, call->first.folder));
+    else if (operand_find_first(trap, call, path, &found) || found.error)
+        return found.error ? 0 : -1;
+    return change_calls_check_owner(trap, call->first.path + 1, found.entry) ? -1
+                                                                             : trap_return(trap, 0);
 }

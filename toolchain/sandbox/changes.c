@@ -14,7 +14,9 @@ int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends
                           .before = place_current(entry),
                           .only_appends = only_appends,
                           .hash = entry->fact.hash,
-                          .noted_ns = clock_read_ns(CLOCK_REALTIME_COARSE)};
+                          .noted_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
+                          .fact_id = entry->fact.id,
+                          .traits = entry->placed_traits};
     if (run->touches.count == LIMIT_CHANGES)
         return run_unfit(sandbox, "it changed more than %d files", LIMIT_CHANGES);
     if (touch.before != PLACED_NOTHING && !place_look(sandbox, entry, &touch.status))
@@ -27,6 +29,8 @@ int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends
     entry->touch_index = (uint32_t)run->touches.count;
     entry->placed_id = 0;
     VEC_PUSH(run->touches, touch);
+    if (touch.before != PLACED_NOTHING)
+        table_put(&run->sources, span_of(&touch.status.st_ino, sizeof touch.status.st_ino), entry);
     return 0;
 }
 
@@ -36,8 +40,29 @@ struct touch *changes_find(const struct sandbox *sandbox, const struct entry *en
     return entry->noted_in == run->number ? &run->touches.items[entry->touch_index] : NULL;
 }
 
+const struct touch *changes_find_source(const struct sandbox *sandbox, const struct stat *status)
+{
+    const struct entry *entry =
+        table_get(&sandbox->run.sources, span_of(&status->st_ino, sizeof status->st_ino));
+    return entry ? changes_find(sandbox, entry) : NULL;
+}
+
+bool changes_start_is_blank(int fd, off_t size)
+{
+    uint8_t bytes[4 * KIB];
+    struct stat status;
+    if (fstat(fd, &status) || status.st_size < size)
+        return false;
+    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0 && at < size; at += sizeof bytes) {
+        ssize_t count = pread(fd, bytes, MIN_OF(sizeof bytes, (size_t)(size - at)), at);
+        if (count <= 0 || !sodium_is_zero(bytes, (size_t)count))
+            return false;
+    }
+    return true;
+}
+
 bool changes_keep_content(const struct sandbox *sandbox, const struct touch *touch,
-                          const struct stat *now)
+                          const struct entry *now_at, const struct stat *now)
 {
     if (touch->before == PLACED_NOTHING || now->st_ino != touch->status.st_ino ||
         now->st_size != touch->status.st_size)
@@ -49,7 +74,7 @@ bool changes_keep_content(const struct sandbox *sandbox, const struct touch *tou
     if (touch->before == PLACED_STUB)
         return keeps_time && !now->st_blocks;
     struct hash hash;
-    int fd = place_open(sandbox, touch->entry, O_RDONLY | O_NONBLOCK);
+    int fd = place_open(sandbox, now_at, O_RDONLY | O_NONBLOCK);
     bool is_same = fd >= 0 && !hash_file(fd, &hash, NULL) && hash_equal(&hash, &touch->hash);
     if (fd >= 0)
         close(fd);
@@ -60,7 +85,8 @@ bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct touch
 {
     struct stat now;
     return touch->before == PLACED_STUB && touch->status.st_size &&
-           place_look(sandbox, touch->entry, &now) && changes_keep_content(sandbox, touch, &now);
+           place_look(sandbox, touch->entry, &now) &&
+           changes_keep_content(sandbox, touch, touch->entry, &now);
 }
 
 int changes_check_room(struct sandbox *sandbox)

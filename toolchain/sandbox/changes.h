@@ -7,9 +7,13 @@
 int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends);
 struct touch *changes_find(const struct sandbox *sandbox, const struct entry *entry);
 bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct touch *touch);
-/* Whether the touched path has the file that it had, with the same content. */
+/* The touch that found this file, wherever that is now. NULL if the task made it. */
+const struct touch *changes_find_source(const struct sandbox *sandbox, const struct stat *status);
+/* Whether the file at `now_at` is the one that the touch found, with the same content. */
 bool changes_keep_content(const struct sandbox *sandbox, const struct touch *touch,
-                          const struct stat *now);
+                          const struct entry *now_at, const struct stat *now);
+/* Whether nothing has been written to, or cut from, the hole that the file began as. */
+bool changes_start_is_blank(int fd, off_t size);
 /* Ends the run if the sandbox's disk is full, since a write may have failed for that alone. */
 int changes_check_room(struct sandbox *sandbox);
 /* Removes all that the task touched, for the next one. */

@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/sandbox.h"
 
 /* Once the task's processes are gone: appends a message for outcome_read, or ends the run. */
-int collect_outcome(struct sandbox *sandbox, uint32_t exit_status, struct buf *outcome);
+int collect_outcome(struct sandbox *sandbox, int wait_status, struct buf *outcome);

@@ -77,7 +77,10 @@ static int add_devices(const struct confinement *confinement, struct err *err)
 {
     int root_fd = confinement->root_fd;
     int folder = mkdirat(root_fd, "dev", 0755) ? -1 : openat(root_fd, "dev", O_PATH | O_CLOEXEC);
-    int status = folder < 0 ? err_system(err, "/dev") : 0;
+    int status = folder < 0 || mkdirat(root_fd, &CONFINE_THREADS[1], 0555) ||
+                         mkdirat(root_fd, &CONFINE_DESCRIPTORS[1], 0555)
+                     ? err_system(err, "/dev")
+                     : 0;
     for (const char *const *name = confine_devices; !status && *name; name++) {
         char path[32];
         text_format(path, sizeof path, "/dev/%s", *name);

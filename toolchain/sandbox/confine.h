@@ -31,5 +31,9 @@ int confine_disguise(const struct persona *persona, struct err *err);
 /* In a task's process: makes `root_fd` its root, and drops every capability for good. */
 int confine_task(int root_fd, const char *cwd, struct err *err);
 
+/* Empty folders, which stand in for /proc/PID/task and /proc/self/fd. */
+#define CONFINE_THREADS "/dev/mesh-threads"
+#define CONFINE_DESCRIPTORS "/dev/mesh-descriptors"
+
 /* The names in the sandbox's /dev; ends with NULL. */
 extern const char *const confine_devices[];

@@ -65,8 +65,11 @@ static int judge(struct sandbox *sandbox, const struct entry *program)
     if (task->is_general && task->processor_differs && is_compiler_proper(program->name))
         return run_unfit(sandbox, "it runs the compiler %s, and the peer has another processor",
                          program->name);
-    if (task->is_general && !task->shows_lender_name && !strcmp(program->name, "nproc"))
-        return run_unfit(sandbox, "it runs nproc, whose answer differs from PC to PC");
+    if (task->is_general && !resolve_is_touched(sandbox, program) &&
+        (program->fact.traits.special_bits ||
+         (program->fact.traits.has_attributes && !program->fact.traits.uid) ||
+         !(program->fact.traits.denied & X_OK) != !!(program->fact.mode & S_IXUSR)))
+        return run_unfit(sandbox, "it runs %s, which has special rights", program->path);
     sandbox->is_tainted |= !is_compiler_part(program->name);
     return 0;
 }

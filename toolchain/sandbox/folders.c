@@ -8,9 +8,11 @@
 
 #include "base/clock.h"
 #include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
+#include "toolchain/sandbox/rights.h"
 
 static bool is_dot(const char *name)
 {
@@ -54,13 +56,13 @@ static struct entry *child_of(struct sandbox *sandbox, struct entry *folder, con
     return child;
 }
 
-int folders_hold_untouched(struct sandbox *sandbox, struct entry *folder)
+int folders_hold_untouched(struct sandbox *sandbox, struct entry *folder, struct entry **held)
 {
     struct strings names = {0};
     int answer = origin_names(sandbox, folder, &names);
     for (size_t i = 0; !answer && i < names.count; i++) {
-        const struct entry *child = child_of(sandbox, folder, names.items[i]);
-        answer = child ? !resolve_is_touched(sandbox, child) : -1;
+        *held = child_of(sandbox, folder, names.items[i]);
+        answer = *held ? !resolve_is_touched(sandbox, *held) : -1;
     }
     strings_free(&names);
     return answer;
@@ -74,12 +76,26 @@ static struct retouch *find_retouch(const struct run *run, const struct entry *f
     return NULL;
 }
 
+bool folders_is_retouched(const struct sandbox *sandbox, const struct entry *folder)
+{
+    return find_retouch(&sandbox->run, folder);
+}
+
+bool folders_has_set_time(const struct sandbox *sandbox, const struct entry *folder)
+{
+    const struct retouch *retouch = find_retouch(&sandbox->run, folder);
+    return retouch && retouch->has_time;
+}
+
 struct retouch *folders_retouch(struct sandbox *sandbox, struct entry *folder)
 {
     struct run *run = &sandbox->run;
     struct stat status;
     if (find_retouch(run, folder))
         return find_retouch(run, folder);
+    if (rights_check_change(sandbox, USE_MODIFY, &(struct found){.entry = folder}))
+        return NULL;
+    checkpoint_require(sandbox, folder);
     if (!folder->parent || run->retouches.count == LIMIT_CHANGES ||
         !place_look(sandbox, folder, &status)) {
         run_unfit(sandbox, "it changes the folder %s", folder->path);
@@ -104,7 +120,8 @@ void folders_correct_status(struct sandbox *sandbox, struct entry *folder, struc
         if (!place_look(sandbox, touch->entry, &now))
             now = (struct stat){0};
         links += S_ISDIR(now.st_mode) - S_ISDIR(touch->status.st_mode);
-        if (now.st_ino != touch->status.st_ino && touch->noted_ns > as_of_ns)
+        if ((touch->has_differed || now.st_ino != touch->status.st_ino) &&
+            touch->noted_ns > as_of_ns)
             mtime_ns = as_of_ns = touch->noted_ns;
     }
     /* One link tells find not to count on the number of subfolders. */
@@ -147,8 +164,10 @@ int folders_take(struct sandbox *sandbox, struct entry *folder)
         return 0;
     if (!folder->parent || folder->is_fixed)
         return run_unfit(sandbox, "it changes the folder %s", folder->path);
-    if (take_contents(sandbox, folder))
+    if (rights_check_change(sandbox, USE_MODIFY, &(struct found){.entry = folder}) ||
+        take_contents(sandbox, folder))
         return -1;
+    checkpoint_require(sandbox, folder);
     memo_void(sandbox);
     folders_correct_status(sandbox, folder, &status);
     int fd = place_open(sandbox, folder, O_RDONLY | O_DIRECTORY);

@@ -5,14 +5,20 @@
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "toolchain/sandbox/change_calls.h"
+#include "toolchain/sandbox/inherited_calls.h"
+#include "toolchain/sandbox/input_calls.h"
+#include "toolchain/sandbox/output.h"
+#include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/process_calls.h"
+#include "toolchain/sandbox/rights.h"
 #include "toolchain/sandbox/status_call.h"
 
-/* Such a socket can never be bound or connected. */
 static int make_socket(struct trap *trap, int family, int type)
 {
     type &= ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -21,26 +27,89 @@ static int make_socket(struct trap *trap, int family, int type)
     return run_unfit(trap->sandbox, "it uses the network");
 }
 
-/* The C library tries its name services' daemons, and then reads the files. */
-static int connect_socket(struct trap *trap, uint64_t address, uint32_t size)
+static const char *read_socket_path(const struct trap *trap, struct sockaddr_un *name)
 {
-    struct sockaddr_un peer = {0};
-    trap_read(trap, address, &peer, MIN_OF(size, sizeof peer - 1));
-    if (text_ends_with(peer.sun_path, "/run/nscd/socket") ||
-        text_starts_with(peer.sun_path, "/run/systemd/userdb/") ||
-        text_starts_with(peer.sun_path, "/var/lib/sss/pipes/"))
-        return trap_fail(trap, ENOENT);
-    return run_unfit(trap->sandbox, "it connects to the socket %s", peer.sun_path);
+    *name = (struct sockaddr_un){0};
+    trap_read(trap, trap->call.data.args[1], name,
+              MIN_OF((uint32_t)trap->call.data.args[2], sizeof *name - 1));
+    return name->sun_path;
 }
 
-static int list_groups(struct trap *trap, uint32_t room, uint64_t address)
+/* A socket that is left behind sends the task home, so only its own processes use this one. */
+static int bind_socket(struct trap *trap)
 {
-    const struct persona *persona = &trap->sandbox->run.task.persona;
-    struct span groups = span_of(persona->groups, persona->group_count * sizeof *persona->groups);
-    if (room && room < persona->group_count)
-        return trap_fail(trap, EINVAL);
-    return room && !trap_write(trap, address, groups) ? trap_fail(trap, EFAULT)
-                                                      : trap_return(trap, persona->group_count);
+    struct sockaddr_un name;
+    struct found found;
+    if (!*read_socket_path(trap, &name))
+        return run_unfit(trap->sandbox, "it listens on an abstract socket");
+    if (operand_find(trap, (struct operand){NONE, 0, USE_CREATE, false}, name.sun_path, &found))
+        return -1;
+    return found.error == EEXIST ? trap_fail(trap, EADDRINUSE) : 0;
+}
+
+static int connect_socket(struct trap *trap)
+{
+    struct sockaddr_un name;
+    struct found found = {0};
+    const char *path = read_socket_path(trap, &name);
+    /* The C library tries its name services' daemons, and then reads the files. */
+    if (text_ends_with(path, "/run/nscd/socket") ||
+        text_starts_with(path, "/run/systemd/userdb/") ||
+        text_starts_with(path, "/var/lib/sss/pipes/"))
+        return trap_fail(trap, ENOENT);
+    if (*path && operand_find(trap, (struct operand){NONE, 0, USE_EXISTENCE, true}, path, &found))
+        return -1;
+    if (*path && (found.error || resolve_is_touched(trap->sandbox, found.entry)))
+        return 0;
+    return run_unfit(trap->sandbox, "it connects to the socket %s", path);
+}
+
+/* Without statx a caller asks again by stat, which has no time of birth or true time of access. A
+ * library asks for every field, whatever its caller needs. */
+static int query_times(struct trap *trap, uint32_t mask)
+{
+    if ((mask & STATX_BASIC_STATS) != STATX_BASIC_STATS || trap_is_run_by(trap, "stat"))
+        return run_unfit(trap->sandbox, "it asks when a file was made or read");
+    return trap_fail(trap, ENOSYS);
+}
+
+/* Tools that walk a tree only tune themselves by it. */
+static int query_volume(struct trap *trap, int fd, uint64_t address)
+{
+    struct stat status;
+    const struct entry *entry = trap_entry_of(trap, fd);
+    if (!trap_stat(trap, fd, &status))
+        return 0;
+    if (!entry)
+        return trap_refuse(trap);
+    uint64_t device = rights_nearest_untouched(trap->sandbox, entry)->placed_traits.device;
+    if (S_ISDIR(status.st_mode) && device != trap->sandbox->run.task.inheritance.volume_device)
+        return trap_fail(trap, ENOSYS);
+    return status_call_of_volume(trap, entry, address);
+}
+
+static int read_attributes(struct trap *trap, int fd)
+{
+    struct stat status;
+    return trap_stat(trap, fd, &status)
+               ? change_calls_read_attributes(trap, trap_entry_of(trap, fd))
+               : 0;
+}
+
+/* What a file held before the task added to it is a hole here. */
+static int seek_hole(struct trap *trap, int fd)
+{
+    struct stat status;
+    if (trap_stat(trap, fd, &status) && S_ISREG(status.st_mode) &&
+        output_find(trap->sandbox, &status))
+        return run_unfit(trap->sandbox, "it looks for holes in its output");
+    return change_calls_stop_appending(trap);
+}
+
+static int make_memory_file(struct trap *trap, uint32_t flags)
+{
+    return trap_return_file(trap, place_unnamed(trap->sandbox, O_RDWR),
+                            flags & MFD_CLOEXEC ? O_CLOEXEC : 0, "a file in memory");
 }
 
 /* A mode alone takes a header and three entries. */
@@ -78,7 +147,29 @@ static int refuse_lock(struct trap *trap)
 bool general_calls_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
+    if (input_calls_handle(trap) || process_calls_handle(trap) || inherited_calls_handle(trap))
+        return true;
     switch (trap->call.data.nr) {
+    case SYS_statx:
+        query_times(trap, (uint32_t)args[3]);
+        break;
+    case SYS_fstatfs:
+        query_volume(trap, (int)args[0], args[1]);
+        break;
+    case SYS_memfd_create:
+        make_memory_file(trap, (uint32_t)args[1]);
+        break;
+    case SYS_fallocate:
+        if (args[1] & ~(uint64_t)(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
+            return false;
+        change_calls_stop_appending(trap);
+        break;
+    case SYS_lseek:
+        seek_hole(trap, (int)args[0]);
+        break;
+    case SYS_ftruncate:
+        change_calls_stop_appending(trap);
+        break;
     case SYS_fstat:
         status_call_by_descriptor(trap, (int)args[0], args[1]);
         break;
@@ -87,21 +178,23 @@ bool general_calls_handle(struct trap *trap)
         change_calls_by_descriptor(trap);
         break;
     case SYS_fchown:
-        if (!change_calls_check_owner(trap, 1))
+        if (!change_calls_refuse_stream(trap) &&
+            !change_calls_check_owner(trap, 1, trap_entry_of(trap, (int)args[0])))
             trap_return(trap, 0);
         break;
     case SYS_socket:
     case SYS_socketpair:
         make_socket(trap, (int)args[0], (int)args[1]);
         break;
-    case SYS_connect:
-        connect_socket(trap, args[1], (uint32_t)args[2]);
+    case SYS_bind:
+        bind_socket(trap);
         break;
-    case SYS_getgroups:
-        list_groups(trap, (uint32_t)args[0], args[1]);
+    case SYS_connect:
+        connect_socket(trap);
         break;
     case SYS_fgetxattr:
-        trap_fail(trap, ENODATA);
+    case SYS_flistxattr:
+        read_attributes(trap, (int)args[0]);
         break;
     case SYS_setxattr:
     case SYS_lsetxattr:
@@ -111,20 +204,14 @@ bool general_calls_handle(struct trap *trap)
     case SYS_fremovexattr:
         write_attribute(trap, args[1]);
         break;
-    case SYS_flistxattr:
-    case SYS_setpgid: /* tasks must stay in the sandbox's group, so signalling one goes home */
-        trap_return(trap, 0);
-        break;
-#ifdef SYS_link
-    case SYS_link:
-#endif
-    case SYS_linkat:
-        run_unfit(trap->sandbox, "it makes a hard link");
-        break;
     case SYS_flock:
         refuse_lock(trap);
         break;
     case SYS_fcntl:
+        if (args[1] == F_SETFL && !(args[2] & O_APPEND))
+            change_calls_stop_appending(trap);
+        if (args[1] == F_SETFL)
+            return true;
         return (args[1] == F_SETLK || args[1] == F_SETLKW) && refuse_lock(trap);
     case SYS_ioctl:
         return handle_control(trap, (unsigned)args[1]);

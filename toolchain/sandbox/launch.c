@@ -11,18 +11,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/frame.h"
-#include "toolchain/files/nolink.h"
 #include "toolchain/sandbox/census.h"
+#include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/general_run.h"
 #include "toolchain/sandbox/handover.h"
-#include "toolchain/sandbox/memo.h"
-#include "toolchain/sandbox/other_calls.h"
-#include "toolchain/sandbox/path_calls.h"
+#include "toolchain/sandbox/input.h"
+#include "toolchain/sandbox/output.h"
+#include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
-
-#define PROGRESS_MS 1500
+#include "toolchain/sandbox/tracer.h"
+#include "toolchain/sandbox/traps.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -39,6 +38,8 @@ static _Noreturn void become_task(const struct sandbox *sandbox, const struct ta
         dup2(sandbox->run.streams[fd], fd);
     umask(task ? task->umask : 0);
     bool is_general = task && task->is_general;
+    if (is_general)
+        inheritance_take_signals(&task->inheritance);
     const struct buf *filter = is_general ? &sandbox->general_filter : &sandbox->filter;
     if (!(is_general && confine_disguise(&task->persona, &err)) &&
         !confine_task(sandbox->confinement.root_fd, task ? task->cwd : "/", &err) &&
@@ -75,85 +76,40 @@ static bool wake_on_same_core(int listener)
     return !ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
-/* Returns the caller, if there still was one. */
-static pid_t serve_trap(struct sandbox *sandbox, int listener)
-{
-    struct trap trap = {.sandbox = sandbox, .listener = listener};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call))
-        return 0;
-    trap.reply.id = trap.call.id;
-    trap.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    if (!path_calls_handle(&trap))
-        other_calls_handle(&trap);
-    memo_follow(sandbox);
-    if (!sandbox->run.is_abandoned)
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply);
-    return (pid_t)trap.call.pid;
-}
-
-/* The process that trapped last is the one at work. The supervisor's own time counts too, so that
- * hashing a compiler does not look like a slow PC. */
-static void report_progress(const struct sandbox *sandbox, pid_t worker, int64_t own_ns_before)
-{
-    clockid_t clock;
-    struct timespec used = {0};
-    if (worker && !clock_getcpuclockid(worker, &clock))
-        clock_gettime(clock, &used);
-    int64_t cpu_ns =
-        clock_nanoseconds(used) + clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns_before;
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_PROGRESS);
-    wire_put_uint(&out, "cpu_ms", (uint64_t)cpu_ns / 1000000);
-    frame_send(sandbox->node_fd, buf_span(&message), NULL);
-    buf_free(&message);
-}
-
-/* See open_input. */
-static void check_input(struct sandbox *sandbox)
-{
-    const struct run *run = &sandbox->run;
-    int left = 0;
-    if (run->task.is_general && !run->task.stdin_is_empty &&
-        (ioctl(run->streams[0], FIONREAD, &left) || left != 1))
-        run_unfit(sandbox, "it reads its standard input");
-}
-
-static void serve(struct sandbox *sandbox, int listener, pid_t pid)
+static void serve_compile(struct sandbox *sandbox, int listener, pid_t pid)
 {
     struct err err;
     struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
                                {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
                                {.fd = sandbox->node_fd, .events = POLLRDHUP}};
-    int64_t own_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-    uint64_t reported_at = clock_ms();
-    pid_t worker = pid;
+    struct progress_meter meter = traps_start_meter(pid);
+    census_start(&sandbox->run.census, pid);
     while (!sandbox->run.is_abandoned && !watched[1].revents) {
-        if (clock_ms() - reported_at >= PROGRESS_MS) {
-            report_progress(sandbox, worker, own_ns);
-            reported_at = clock_ms();
-            check_input(sandbox);
-        }
+        traps_report_progress(sandbox, &meter);
         if (watched[1].fd < 0 ||
             (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
             watched[2].revents) {
             err_system(&err, "cannot watch the task");
             run_fault(sandbox, &err);
         } else if (watched[0].revents & POLLIN) {
-            worker = serve_trap(sandbox, listener);
+            traps_serve_next(sandbox, listener, &meter);
         } else if (watched[0].revents) {
             watched[0].fd = -1;
         }
     }
     if (watched[1].fd >= 0)
         close(watched[1].fd);
-    check_input(sandbox);
-    if (sandbox->run.task.is_general && !sandbox->run.is_abandoned && census_finds_others(sandbox))
-        run_unfit(sandbox, "it leaves a process running");
 }
 
 static uint32_t milliseconds(struct timeval time)
 {
     return (uint32_t)(time.tv_sec * 1000 + time.tv_usec / 1000);
+}
+
+static void add_usage(struct launch_report *report, const struct rusage *usage)
+{
+    report->cpu_ms += milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
+    report->peak_kb = MAX_OF(report->peak_kb, (uint32_t)usage->ru_maxrss);
 }
 
 /* As process 1, the supervisor signals and inherits the sandbox's processes and no others. */
@@ -164,40 +120,24 @@ static void end_processes(pid_t first, struct launch_report *report)
     if (getpid() == 1)
         kill(-1, SIGKILL);
     for (pid_t pid; (pid = wait4(-1, &status, __WALL, &usage)) > 0 || errno == EINTR;) {
-        if (pid < 0)
+        if (pid < 0 || WIFSTOPPED(status))
             continue;
         if (pid == first)
             report->wait_status = status;
-        report->cpu_ms += milliseconds(usage.ru_utime) + milliseconds(usage.ru_stime);
-        report->peak_kb = MAX_OF(report->peak_kb, (uint32_t)usage.ru_maxrss);
+        add_usage(report, &usage);
     }
-}
-
-/* Input that stays at home is a pipe with one byte, whose loss shows that it was read. */
-static int open_input(const struct sandbox *sandbox)
-{
-    int ends[2];
-    if (sandbox->run.task.stdin_is_empty)
-        return open_without_links(sandbox->confinement.root_fd, "dev/null", O_RDONLY);
-    if (pipe2(ends, O_CLOEXEC))
-        return -1;
-    bool is_baited = write(ends[1], "\n", 1) == 1;
-    close(ends[1]);
-    if (!is_baited)
-        close(ends[0]);
-    return is_baited ? ends[0] : -1;
 }
 
 /* They are files in the tmpfs, whose size bounds them. A compiler fails if it reads stdin. */
 static int open_streams(struct sandbox *sandbox, struct err *err)
 {
     int *streams = sandbox->run.streams;
+    if (sandbox->run.task.is_general)
+        return input_open(sandbox, err) || output_open(sandbox, err) ? -1 : 0;
     for (int fd = 0; fd < 3; fd++) {
-        int flags = O_TMPFILE | O_EXCL | O_CLOEXEC | O_APPEND | (fd ? O_RDWR : O_WRONLY);
-        streams[fd] = !fd && sandbox->run.task.is_general ? open_input(sandbox)
-                      : fd == 2 && sandbox->run.task.output_is_merged
+        streams[fd] = fd == 2 && sandbox->run.task.output_is_merged
                           ? fcntl(streams[1], F_DUPFD_CLOEXEC, 3)
-                          : openat(sandbox->confinement.root_fd, ".", flags, 0600);
+                          : place_unnamed(sandbox, O_APPEND | (fd ? O_RDWR : O_WRONLY));
         if (streams[fd] < 0)
             return err_system(err, "cannot capture the task's output");
     }
@@ -210,25 +150,34 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     struct found cwd;
     struct err err;
     pid_t pid = -1;
-    if (resolve(sandbox, sandbox->view.root, run->task.cwd, true, USE_STATUS, &cwd))
+    if (resolve(sandbox, sandbox->view.root, run->task.cwd, true, USE_STATUS, &cwd) ||
+        place_folder(sandbox, sandbox->view.root))
         return -1;
     if (cwd.kind != FACT_FOLDER)
         return run_unfit(sandbox, "its working directory is gone");
     run->cwd = cwd.entry;
+    checkpoint_require(sandbox, cwd.entry);
     sandbox->is_tainted |= run->task.is_general;
     if (run->task.is_general && !sandbox->general_filter.size &&
         filter_build(true, &sandbox->general_filter, &err))
         return run_fault(sandbox, &err);
 
-    int listener = open_streams(sandbox, &err) ? -1 : start(sandbox, &run->task, &pid, &err);
+    bool is_ready =
+        !open_streams(sandbox, &err) && !(run->task.is_general && tracer_prepare(sandbox));
+    int listener = is_ready ? start(sandbox, &run->task, &pid, &err) : -1;
     if (listener < 0) {
         run_fault(sandbox, &err);
     } else {
-        census_start(&run->census, pid);
         wake_on_same_core(listener);
-        serve(sandbox, listener, pid);
+        (run->task.is_general ? general_run_serve : serve_compile)(sandbox, listener, pid);
     }
     end_processes(pid, report);
+    if (run->tracer.has_ended) {
+        report->wait_status = run->tracer.wait_status;
+        add_usage(report, &run->tracer.usage);
+    }
+    if (run->task.is_general)
+        tracer_finish(&run->tracer);
     if (listener >= 0)
         close(listener);
     return run->is_abandoned ? -1 : 0;

@@ -7,8 +7,10 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "toolchain/sandbox/input.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
+#include "toolchain/sandbox/tracer.h"
 
 static int number_after(const char *path, const char *prefix)
 {
@@ -34,12 +36,6 @@ bool machine_lacks(const char *path)
            !strcmp(path, "/proc/sys/crypto/fips_enabled");
 }
 
-static bool is_run_by(const struct trap *trap, const char *name)
-{
-    char program[LIMIT_PATH];
-    return trap_read_proc_link(trap, "exe", program) && !strcmp(path_name(program), name);
-}
-
 /* What libraries read to tune themselves. A tool that was asked to show one of these files, such as
  * cat, opens it without O_CLOEXEC. */
 static bool is_probe(const struct trap *trap, const char *path, int flags)
@@ -48,10 +44,7 @@ static bool is_probe(const struct trap *trap, const char *path, int flags)
         "/proc/sys/kernel/ngroups_max", "/sys/devices/system/cpu/online",
         "/sys/devices/system/cpu/possible", "/proc/sys/kernel/cap_last_cap"};
     if (!strcmp(path, "/proc/self/maps"))
-        return flags & O_CLOEXEC || is_run_by(trap, "grep") || is_run_by(trap, "diff") ||
-               is_run_by(trap, "cmp");
-    if (!strcmp(path, "/proc/self/fd"))
-        return is_run_by(trap, "xargs") || is_run_by(trap, "find");
+        return flags & O_CLOEXEC;
     /* Without the list of processors, the C library tries this and then asks the kernel. */
     if (!strcmp(path, "/proc/stat"))
         return trap->sandbox->run.last_prober == (pid_t)trap->call.pid;
@@ -67,10 +60,11 @@ static int reopen_file(struct trap *trap, const struct entry *entry, int flags)
     struct sandbox *sandbox = trap->sandbox;
     struct found found;
     enum use use = (flags & O_ACCMODE) == O_RDONLY ? USE_READ
-                   : flags & O_APPEND              ? USE_APPEND
-                                                   : USE_MODIFY;
-    if (resolve(sandbox, sandbox->view.root, entry->path, false, use, &found) || found.error ||
-        found.kind != FACT_FILE)
+                   : (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) == (O_WRONLY | O_APPEND)
+                       ? USE_APPEND
+                       : USE_MODIFY;
+    if (!entry || resolve(sandbox, sandbox->view.root, entry->path, false, use, &found) ||
+        found.error || found.kind != FACT_FILE)
         return -1;
     return place_open(sandbox, entry, (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) | O_NONBLOCK);
 }
@@ -88,26 +82,81 @@ static int reopen(struct trap *trap, int number, int flags)
                       ((held & O_ACCMODE) == O_RDWR || (held & O_ACCMODE) == (flags & O_ACCMODE));
     const struct entry *entry =
         is_allowed && S_ISREG(status.st_mode) ? trap_entry_of(trap, number) : NULL;
-    /* The task's own output has no name, and is only ever appended to. */
-    if (is_allowed && !entry &&
-        (!S_ISREG(status.st_mode) || (held & O_APPEND && (flags & O_ACCMODE) == O_WRONLY)))
+    if (is_allowed && input_is_other(trap->sandbox, &status))
+        is_allowed = !run_unfit(trap->sandbox, "it uses an inherited descriptor");
+    if (is_allowed && input_is(trap->sandbox, &status))
+        is_allowed = !input_want(trap->sandbox, true);
+    if (is_allowed && !S_ISREG(status.st_mode))
         return fd;
+    int again = !is_allowed ? -1
+                : entry     ? reopen_file(trap, entry, flags)
+                            : place_reopen(fd, flags & (O_ACCMODE | O_APPEND | O_TRUNC));
     close(fd);
-    return entry ? reopen_file(trap, entry, flags) : -1;
+    return again;
+}
+
+/* What follows /proc/self/, or the number of one of the task's processes. NULL for other paths. */
+static const char *own_proc_name(const struct trap *trap, const char *path, pid_t *pid)
+{
+    char *end = NULL;
+    if (!trap->sandbox->run.task.is_general || !text_starts_with(path, "/proc/"))
+        return NULL;
+    path += strlen("/proc/");
+    *pid = (pid_t)trap->call.pid;
+    if (text_starts_with(path, "self/"))
+        return path + strlen("self/");
+    *pid = (pid_t)strtol(path, &end, 10);
+    return *end == '/' && tracer_has_ever_had(&trap->sandbox->run.tracer, *pid) ? end + 1 : NULL;
+}
+
+static bool is_thread_status(const char *name)
+{
+    const char *id = text_starts_with(name, "task/") ? name + strlen("task/") : "";
+    return strspn(id, "0123456789") && !strcmp(id + strspn(id, "0123456789"), "/status");
+}
+
+/* What tells of the process alone. A folder of /proc would lead out of the sandbox, so the lists of
+ * threads and descriptors are the sandbox's own. Returns -1 for any other name. */
+static int open_own_proc(struct trap *trap, pid_t pid, const char *name)
+{
+    static const char *const names[] = {"auxv", "cmdline", "comm", "environ",
+                                        "maps", "smaps",   "statm"};
+    struct sandbox *sandbox = trap->sandbox;
+    char path[LIMIT_PATH];
+    bool is_plain = is_thread_status(name);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        is_plain |= !strcmp(name, names[i]);
+    bool is_threads = !strcmp(name, "task") || !strcmp(name, "task/");
+    if (is_threads)
+        sandbox->run.threads_listed_of = pid;
+    if (is_threads || (!strcmp(name, "fd") && pid == (pid_t)trap->call.pid))
+        return place_open(
+            sandbox, view_find(&sandbox->view, is_threads ? CONFINE_THREADS : CONFINE_DESCRIPTORS),
+            O_RDONLY | O_DIRECTORY);
+    if (!strcmp(name, "exe") && pid == (pid_t)trap->call.pid &&
+        trap_read_proc_link(trap, name, path))
+        return reopen_file(trap, view_find(&sandbox->view, path), O_RDONLY);
+    text_format(path, sizeof path, "%d/%s", pid, name);
+    return is_plain ? openat(sandbox->confinement.proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
 /* libselinux looks for its file system in the first. bash opens and closes the second. */
 static bool may_be_empty(const struct trap *trap, const char *path, int flags)
 {
     return (!strcmp(path, "/proc/filesystems") && flags & O_CLOEXEC) ||
-           (!strcmp(path, "/dev/tty") && flags & O_NONBLOCK && is_run_by(trap, "bash"));
+           (!strcmp(path, "/dev/tty") && flags & O_NONBLOCK && trap_is_run_by(trap, "bash"));
 }
 
 bool machine_open(struct trap *trap, const char *path, int flags)
 {
     struct sandbox *sandbox = trap->sandbox;
     int number = machine_descriptor(path);
-    if (number >= 0) {
+    pid_t pid;
+    const char *name = (flags & O_ACCMODE) == O_RDONLY ? own_proc_name(trap, path, &pid) : NULL;
+    int own = name ? open_own_proc(trap, pid, name) : -1;
+    if (own >= 0) {
+        trap_return_file(trap, own, flags, path);
+    } else if (number >= 0) {
         trace_spoil(&sandbox->run.trace, "it opens %s", path);
         trap_return_file(trap, reopen(trap, number, flags), flags, path);
     } else if (may_be_empty(trap, path, flags)) {

@@ -21,7 +21,7 @@ int operand_find(struct trap *trap, struct operand operand, const char *path, st
         return -1;
     if (path[0])
         labels_note(trap->sandbox, from, path, labels_uses(operand.use, operand.follow));
-    return found->error ? trap_fail(trap, found->error) : 0;
+    return found->error && !found->fails_by_itself ? trap_fail(trap, found->error) : 0;
 }
 
 int operand_find_first(struct trap *trap, const struct path_call *call, const char *path,

@@ -14,6 +14,7 @@
 #include "toolchain/sandbox/link_tools.h"
 #include "toolchain/sandbox/listing.h"
 #include "toolchain/sandbox/resolve.h"
+#include "toolchain/sandbox/tracer.h"
 
 static const struct terminal *terminal_behind(const struct trap *trap, int fd)
 {
@@ -31,19 +32,20 @@ static const struct terminal *terminal_behind(const struct trap *trap, int fd)
  * answers for it. */
 static int control_device(struct trap *trap)
 {
-    static const uint8_t settings[sizeof(struct termios2)];
+    const uint8_t *settings = trap->sandbox->run.task.inheritance.terminal_settings;
     unsigned request = (unsigned)trap->call.data.args[1];
     if (request != TCGETS && request != TCGETS2 && request != TIOCGWINSZ)
         return run_unfit(trap->sandbox, "it used the ioctl %#x", request);
     const struct terminal *terminal = terminal_behind(trap, (int)trap->call.data.args[0]);
+    struct stat status;
     if (!terminal)
-        return trap_fail(trap, ENOTTY);
+        return trap_fail(trap,
+                         trap_stat(trap, (int)trap->call.data.args[0], &status) ? ENOTTY : EBADF);
     uint16_t window[4] = {terminal->rows, terminal->columns};
     struct span answer = request == TIOCGWINSZ ? span_of(window, sizeof window)
                          : request == TCGETS   ? span_of(settings, sizeof(struct termios))
-                                               : span_of(settings, sizeof settings);
-    return trap_write(trap, trap->call.data.args[2], answer) ? trap_return(trap, 0)
-                                                             : trap_fail(trap, EFAULT);
+                                               : span_of(settings, sizeof(struct termios2));
+    return trap_answer(trap, trap->call.data.args[2], answer, 0);
 }
 
 /* Flags are passed by value, so unlike a path they cannot change after this check. */
@@ -52,9 +54,11 @@ static int spawn(struct trap *trap, uint64_t flags)
     uint64_t usual = CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_VFORK |
                      CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
                      CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID;
-    if (flags & ~usual)
+    bool is_general = trap->sandbox->run.task.is_general;
+    if (flags & ~(usual | (is_general ? CLONE_UNTRACED : 0)))
         return run_unfit(trap->sandbox, "it asked for namespaces or the like");
-    return census_admit(trap->sandbox);
+    return is_general ? tracer_admit(trap->sandbox, trap->caller, flags)
+                      : census_admit(trap->sandbox);
 }
 
 static int change_mode(struct trap *trap)
@@ -116,6 +120,9 @@ void other_calls_handle(struct trap *trap)
     case SYS_flock:
         trap_return(trap, 0);
         break;
+#if defined(SYS_getdents) && defined(__LP64__)
+    case SYS_getdents:
+#endif
     case SYS_getdents64:
         listing_serve(trap);
         break;

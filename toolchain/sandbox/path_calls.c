@@ -54,7 +54,7 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
         return trap_fail(trap, ENOENT);
     if (run->task.is_general ? machine_open(trap, path, flags) : link_tools_open(trap, path, flags))
         return 0;
-    if ((flags & O_TMPFILE) == O_TMPFILE)
+    if ((flags & O_TMPFILE) == O_TMPFILE && !run->task.is_general)
         return trap_fail(trap, EOPNOTSUPP);
     operand.follow = !(flags & O_NOFOLLOW) && !is_exclusive;
     operand.use = flags & (O_PATH | O_DIRECTORY)  ? USE_STATUS
@@ -69,12 +69,27 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
         return run_unfit(trap->sandbox, "it both reads and appends to %s", path);
     if (operand_find(trap, operand, path, &found))
         return -1;
+    if (trap->caller)
+        trap->caller->may_block = found.is_fifo;
     if (!trap->sandbox->is_tainted && operand.use == USE_READ)
         trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
     if (shortcut_suits(flags) && !run->trace.read_time_zone &&
         operand_argument(trap, operand.folder) == AT_FDCWD)
         memo_offer(trap->sandbox, path);
     return 0;
+}
+
+static int answer_access(struct trap *trap, const struct found *found, int mode)
+{
+    if (found->kind == FACT_FOLDER || mode & ~(R_OK | W_OK | X_OK))
+        return 0;
+    if (found->kind == FACT_OPAQUE && mode & (R_OK | W_OK))
+        return run_unfit(trap->sandbox, "%s is not served to peers", found->entry->path);
+    const struct fact *fact = &found->entry->fact;
+    uint32_t denied = found->kind != FACT_OPAQUE ? fact->traits.denied
+                      : fact->mode & 0111        ? 0
+                                                 : X_OK;
+    return denied & (uint32_t)mode ? trap_fail(trap, EACCES) : trap_return(trap, 0);
 }
 
 static int check_access(struct trap *trap, const struct path_call *call, const char *path)
@@ -95,8 +110,8 @@ static int check_access(struct trap *trap, const struct path_call *call, const c
         return -1;
     if (found.error || resolve_is_touched(trap->sandbox, found.entry) || found.entry->is_fixed)
         return 0;
-    if (found.kind == FACT_FOLDER && trap->sandbox->run.task.is_general)
-        return 0;
+    if (trap->sandbox->run.task.is_general)
+        return answer_access(trap, &found, mode);
     bool is_file = found.kind == FACT_FILE || found.kind == FACT_OPAQUE;
     uint32_t needed = (uint32_t)mode << 6;
     if (is_file && (found.entry->fact.mode & needed) != needed)
@@ -199,17 +214,20 @@ static const struct path_call calls[] = {
 
 static int query_volume(struct trap *trap, const struct path_call *call, const char *path)
 {
-    (void)call;
-    return machine_lacks(path) ? trap_fail(trap, ENOENT) : trap_refuse(trap);
+    struct found found;
+    if (machine_lacks(path))
+        return trap_fail(trap, ENOENT);
+    if (operand_find_first(trap, call, path, &found))
+        return -1;
+    return found.error ? 0 : status_call_of_volume(trap, found.entry, trap->call.data.args[1]);
 }
 
-/* Extended attributes do not travel, so files seem to have none. */
 static int read_attributes(struct trap *trap, const struct path_call *call, const char *path)
 {
-    if (plain(trap, call, path) || trap->reply.error)
-        return 0;
-    bool lists = call->number == SYS_listxattr || call->number == SYS_llistxattr;
-    return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
+    struct found found;
+    if (operand_find_first(trap, call, path, &found))
+        return -1;
+    return found.error ? 0 : change_calls_read_attributes(trap, found.entry);
 }
 
 static int make_node(struct trap *trap, const struct path_call *call, const char *path)
@@ -224,16 +242,18 @@ static const struct path_call general_calls[] = {
 #ifdef SYS_open
     {SYS_chown, change_calls_owner, {NONE, 0, USE_STATUS, true}, NONE, {0}},
     {SYS_lchown, change_calls_owner, {NONE, 0, USE_STATUS, false}, NONE, {0}},
+    {SYS_link, change_calls_link, {NONE, 0, USE_STATUS, false}, NONE, {NONE, 1, USE_CREATE, false}},
     {SYS_mknod, make_node, {NONE, 0, USE_CREATE, false}, NONE, {0}},
 #endif
     {SYS_fchownat, change_calls_owner, {0, 1, USE_STATUS, true}, 4, {0}},
+    {SYS_linkat, change_calls_link, {0, 1, USE_STATUS, false}, 4, {2, 3, USE_CREATE, false}},
     {SYS_mknodat, make_node, {0, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_utimensat, change_calls_time, {0, 1, USE_MODIFY, true}, 3, {0}},
     {SYS_statfs, query_volume, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_getxattr, read_attributes, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
-    {SYS_lgetxattr, read_attributes, {NONE, 0, USE_EXISTENCE, false}, NONE, {0}},
-    {SYS_listxattr, read_attributes, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
-    {SYS_llistxattr, read_attributes, {NONE, 0, USE_EXISTENCE, false}, NONE, {0}},
+    {SYS_getxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_lgetxattr, read_attributes, {NONE, 0, USE_STATUS, false}, NONE, {0}},
+    {SYS_listxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_llistxattr, read_attributes, {NONE, 0, USE_STATUS, false}, NONE, {0}},
 };
 
 static const struct path_call *find_call(const struct path_call *table, size_t count, int number)
@@ -247,6 +267,8 @@ static const struct path_call *find_call(const struct path_call *table, size_t c
 bool path_calls_handle(struct trap *trap)
 {
     char path[LIMIT_PATH];
+    if (trap->sandbox->run.task.is_general && trap->call.data.nr == SYS_statx)
+        return false;
     const struct path_call *call = find_call(calls, COUNT_OF(calls), trap->call.data.nr);
     if (!call && (trap->sandbox->run.task.is_general || link_tools_makes_jobserver(trap)))
         call = find_call(general_calls, COUNT_OF(general_calls), trap->call.data.nr);
@@ -255,6 +277,8 @@ bool path_calls_handle(struct trap *trap)
         return false;
     if (trap_read_text(trap, address, path))
         call->handle(trap, call, path);
+    else if (!address && !(operand_argument(trap, call->flags) & AT_EMPTY_PATH))
+        trap_fail(trap, EFAULT); /* Rust's library probes for statx so */
     else
         run_unfit(trap->sandbox, "it passed a path that cannot be read");
     return true;

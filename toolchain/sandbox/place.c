@@ -12,6 +12,7 @@
 #include "toolchain/files/elf.h"
 #include "toolchain/files/nolink.h"
 #include "toolchain/files/receipt.h"
+#include "toolchain/sandbox/rights.h"
 
 /* A bind mount shows the wrong time and inode, so only programs get one. */
 #define BIND_ABOVE (256 * KIB)
@@ -20,6 +21,7 @@ static void mark(struct sandbox *sandbox, struct entry *entry, enum placed place
 {
     entry->placed = placed;
     entry->placed_id = entry->fact.id;
+    entry->placed_traits = entry->fact.traits;
     entry->placed_serial = ++sandbox->view.serials;
     entry->placed_under = entry->parent ? entry->parent->placed_serial : 0;
     free(entry->interpreter);
@@ -42,6 +44,8 @@ void place_start(struct sandbox *sandbox)
     struct entry *devices = fix(sandbox, sandbox->view.root, "dev", FACT_FOLDER);
     for (const char *const *name = confine_devices; *name; name++)
         fix(sandbox, devices, *name, FACT_FILE);
+    fix(sandbox, devices, path_name(CONFINE_THREADS), FACT_FOLDER);
+    fix(sandbox, devices, path_name(CONFINE_DESCRIPTORS), FACT_FOLDER);
 }
 
 void place_fixed(struct sandbox *sandbox, const char *path)
@@ -76,6 +80,18 @@ bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct
     return exists;
 }
 
+int place_unnamed(const struct sandbox *sandbox, int flags)
+{
+    return openat(sandbox->confinement.root_fd, ".", O_TMPFILE | O_EXCL | O_CLOEXEC | flags, 0600);
+}
+
+int place_reopen(int fd, int flags)
+{
+    char link[32];
+    text_format(link, sizeof link, "/proc/self/fd/%d", fd);
+    return open(link, flags | O_CLOEXEC);
+}
+
 static int open_folder(const struct sandbox *sandbox, const struct entry *entry)
 {
     return place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY);
@@ -106,6 +122,14 @@ void place_remove(struct sandbox *sandbox, struct entry *entry)
     mark(sandbox, entry, PLACED_NOTHING);
 }
 
+static int copy_content(int source, int fd, uint64_t size)
+{
+    for (off_t at = 0; (uint64_t)at < size;)
+        if (sendfile(fd, source, &at, size - (uint64_t)at) <= 0)
+            return -1;
+    return 0;
+}
+
 /* Gives the file the fact's size and time, and its content unless `source` is -1. */
 static int fill(int folder, const struct entry *entry, int flags, int source)
 {
@@ -114,9 +138,8 @@ static int fill(int folder, const struct entry *entry, int flags, int source)
     int fd = openat(folder, entry->name, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, fact->mode);
     if (fd < 0)
         return -1;
-    int status = source < 0 ? ftruncate(fd, (off_t)fact->size) : 0;
-    for (off_t at = 0; source >= 0 && !status && (uint64_t)at < fact->size;)
-        status = sendfile(fd, source, &at, fact->size - (uint64_t)at) > 0 ? 0 : -1;
+    int status =
+        source < 0 ? ftruncate(fd, (off_t)fact->size) : copy_content(source, fd, fact->size);
     if (!status)
         status = futimens(fd, (struct timespec[]){time, time});
     close(fd);
@@ -157,16 +180,11 @@ static int make_file(struct sandbox *sandbox, int folder, struct entry *entry, i
     return fill(folder, entry, O_CREAT | O_EXCL, source);
 }
 
-static mode_t folder_mode(const struct entry *entry)
-{
-    return entry->fact.mode ? entry->fact.mode : 0755;
-}
-
 static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
                 int source)
 {
     if (as == PLACED_FOLDER)
-        return mkdirat(folder, entry->name, folder_mode(entry));
+        return mkdirat(folder, entry->name, rights_folder_mode(&entry->fact));
     struct timespec time = clock_timespec(entry->fact.mtime_ns);
     if (as == PLACED_LINK)
         return symlinkat(entry->fact.target, folder, entry->name) ||
@@ -295,12 +313,13 @@ static int renew_folder(struct sandbox *sandbox, struct entry *entry)
     if (entry->placed_id == entry->fact.id)
         return 0;
     int fd = place_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
-    int status = fd < 0 || fchmod(fd, folder_mode(entry))
+    int status = fd < 0 || fchmod(fd, rights_folder_mode(&entry->fact))
                      ? err_system(&err, "cannot place %s in the sandbox", entry->path)
                      : 0;
     if (fd >= 0)
         close(fd);
     entry->placed_id = entry->fact.id;
+    entry->placed_traits = entry->fact.traits;
     return status ? run_fault(sandbox, &err) : 0;
 }
 
@@ -337,6 +356,24 @@ int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_cont
         return 0;
     return needs_content ? put_content(sandbox, entry, false)
                          : put(sandbox, entry, PLACED_STUB, -1);
+}
+
+int place_under_appended(struct sandbox *sandbox, struct entry *entry)
+{
+    struct stat before;
+    struct err err;
+    int source = open_content(sandbox, entry);
+    if (source < 0)
+        return -1;
+    int fd = place_open(sandbox, entry, O_WRONLY | O_NONBLOCK);
+    bool failed = fd < 0 || fstat(fd, &before) || copy_content(source, fd, entry->fact.size) ||
+                  futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
+    if (failed)
+        err_system(&err, "cannot place %s in the sandbox", entry->path);
+    if (fd >= 0)
+        close(fd);
+    close(source);
+    return failed ? run_fault(sandbox, &err) : 0;
 }
 
 int place_check_bound(struct sandbox *sandbox)

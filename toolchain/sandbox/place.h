@@ -20,6 +20,8 @@ int place_content(struct sandbox *sandbox, struct entry *entry);
 int place_folder(struct sandbox *sandbox, struct entry *entry);
 /* As a file of the task's own, which it may write, rename or unlink. */
 int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content);
+/* Fills the stub that the task has been appending to. */
+int place_under_appended(struct sandbox *sandbox, struct entry *entry);
 /* While the origin hashes a big file: hashes the copy that this PC seems to have. */
 void place_anticipate(const struct sandbox *sandbox, const struct entry *entry);
 void place_remove(struct sandbox *sandbox, struct entry *entry);
@@ -28,5 +30,9 @@ int place_check_bound(struct sandbox *sandbox);
 
 /* Opens what stands at the entry's path, or with O_PATH | O_NOFOLLOW even a link. */
 int place_open(const struct sandbox *sandbox, const struct entry *entry, int flags);
+/* A new file that takes room in the sandbox, and has no name. */
+int place_unnamed(const struct sandbox *sandbox, int flags);
+/* The same regular file, with an offset of its own. */
+int place_reopen(int fd, int flags);
 /* Its lstat; false if there is nothing. */
 bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct stat *status);

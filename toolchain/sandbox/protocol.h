@@ -7,6 +7,7 @@ enum supervisor_message {
     SUPERVISOR_FACTS,     /* "facts": a sealed batch */
     SUPERVISOR_RUN,       /* a task's fields and terms, "clock_is_fixed" */
     SUPERVISOR_ANSWER,    /* the last question has been dealt with; "reason" if that failed */
+    SUPERVISOR_STREAM,    /* "stream": a message of stream.h */
 
     /* From the supervisor */
     SUPERVISOR_BORN,   /* "group": that of its processes. It forks none before the set-up. */
@@ -15,9 +16,10 @@ enum supervisor_message {
     SUPERVISOR_FETCH,  /* "id", "hash", "size", "public" */
     SUPERVISOR_SKETCH, /* "key", "portable", "maps_root", "seen". A "reason" in its answer drops the
                           task, and no result follows. */
-    SUPERVISOR_PROGRESS, /* "cpu_ms" */
-    SUPERVISOR_RESULT,   /* "ending", "reason", "read_clock", "seen", "outcome", "cpu_ms",
-                            "peak_kb", "spent", and see labels_write */
+    SUPERVISOR_CHECKPOINT, /* "seen", and perhaps "stream" */
+    SUPERVISOR_PROGRESS,   /* "cpu_ms" */
+    SUPERVISOR_RESULT,     /* "ending", "reason", "read_clock", "seen", "outcome", "cpu_ms",
+                              "peak_kb", "spent", and see labels_write */
 };
 
 /* How a task ended in the sandbox. The numbers travel. */

@@ -8,8 +8,12 @@
 #include "base/path.h"
 #include "toolchain/files/walk.h"
 #include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/checkpoint.h"
+#include "toolchain/sandbox/folders.h"
 #include "toolchain/sandbox/memo.h"
+#include "toolchain/sandbox/output.h"
 #include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/rights.h"
 
 /* A fact can be taken back between the answer and its use. */
 #define MOST_ASKS 2
@@ -30,33 +34,42 @@ bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry
     return entry != NULL;
 }
 
-int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
+/* `is_confirmed` if the origin has just looked, so that it needs no checking. */
+static int observe(struct sandbox *sandbox, struct entry *entry, uint32_t id, bool is_confirmed)
 {
     struct run *run = &sandbox->run;
+    struct seen *seen = &run->seen;
     if (sandbox->memo.is_recording)
         VEC_PUSH(sandbox->memo.steps, ((struct memo_step){entry, id}));
-    if (entry->is_fixed || (entry->seen_in == run->number && entry->seen_id == id))
+    bool is_same = entry->seen_in == run->number && entry->seen_id == id;
+    if (entry->is_fixed || (is_same && entry->reported_in == run->epoch))
         return 0;
-    if (run->seen.ids.count + run->seen.absent.count >= LIMIT_OBSERVATIONS)
+    if (seen->ids.count + seen->absent.count + seen->confirmed.count >= LIMIT_OBSERVATIONS)
         return run_unfit(sandbox, "it looked at more than %d paths", LIMIT_OBSERVATIONS);
-    run->saw_two_states |=
-        entry->seen_in == run->number && (entry->seen_id || entry->fact.kind != FACT_ABSENT);
+    run->saw_two_states |= !is_same && entry->seen_in == run->number &&
+                           (entry->seen_id || entry->fact.kind != FACT_ABSENT);
     entry->seen_in = run->number;
     entry->seen_id = id;
-    if (id && entry->fact.mtime_ns >= run->started_ns)
+    entry->reported_in = run->epoch;
+    if (id && !is_same && entry->fact.mtime_ns >= run->started_ns)
         VEC_PUSH(run->late_times, entry->fact.mtime_ns);
-    if (id)
-        VEC_PUSH(run->seen.ids, id);
+    if (id && is_confirmed)
+        VEC_PUSH(seen->confirmed, id);
+    else if (id)
+        VEC_PUSH(seen->ids, id);
     else
-        strings_add(&run->seen.absent, entry->path);
+        strings_add(&seen->absent, entry->path);
     return 0;
 }
 
-/* A general task may well read what it has appended to. */
-static bool needs_content(const struct sandbox *sandbox, enum use use)
+int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
 {
-    return use == USE_READ || use == USE_MODIFY ||
-           (use == USE_APPEND && sandbox->run.task.is_general);
+    return observe(sandbox, entry, id, false);
+}
+
+static bool needs_content(enum use use)
+{
+    return use == USE_READ || use == USE_MODIFY;
 }
 
 static bool is_known(const struct sandbox *sandbox, struct entry *entry, enum use use)
@@ -68,25 +81,39 @@ static bool is_known(const struct sandbox *sandbox, struct entry *entry, enum us
                (use == USE_CREATE && !entry->must_ask && !sandbox->run.task.is_general);
     if (fact->kind == FACT_OPAQUE)
         return fact->mode && use == USE_EXISTENCE;
-    return fact->kind != FACT_FILE || fact->has_hash || !needs_content(sandbox, use);
+    return fact->kind != FACT_FILE || fact->has_hash || !needs_content(use);
 }
 
 static int learn(struct lookup *lookup, struct entry *entry, enum use use)
 {
+    struct run *run = &lookup->sandbox->run;
+    bool is_end = lookup->walk.is_last || entry->fact.kind <= FACT_ABSENT;
+    bool is_confirmed = is_end && is_known(lookup->sandbox, entry, use) &&
+                        checkpoint_doubts(lookup->sandbox, entry, use >= USE_CREATE);
+    if (is_confirmed &&
+        checkpoint_confirm(lookup->sandbox, entry, needs_content(use) ? WANT_CONTENT : WANT_STATUS))
+        return -1;
     for (int asks = 0; !is_known(lookup->sandbox, entry, use); asks++) {
         char path[LIMIT_PATH];
         if (asks == MOST_ASKS ||
             !text_format(path, sizeof path, "%s%s", entry->path, lookup->walk.rest))
             return run_unfit(lookup->sandbox, "%s is not served to peers", entry->path);
         if (sandbox_ask(lookup->sandbox, path, lookup->follow,
-                        needs_content(lookup->sandbox, lookup->use) ? WANT_CONTENT : WANT_STATUS))
+                        needs_content(lookup->use) ? WANT_CONTENT : WANT_STATUS))
             return -1;
         place_anticipate(lookup->sandbox, entry);
         if (sandbox_await(lookup->sandbox))
             return -1;
+        is_confirmed =
+            lookup->walk.is_last && run->task.is_general && !run->task.must_hold_throughout;
+        run->last_confirmed = is_confirmed ? entry : NULL;
     }
-    return resolve_observe(lookup->sandbox, entry,
-                           entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id);
+    uint32_t id = entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id;
+    if (run->task.is_general && is_end && entry->seen_in == run->number && entry->seen_id == id &&
+        (entry->fact.kind != FACT_FOLDER || use == USE_CREATE) &&
+        !scope_is_system_path(entry->path))
+        run->wait_sample.repeated_looks++;
+    return observe(lookup->sandbox, entry, id, is_confirmed);
 }
 
 /* /proc, /sys and devices describe a machine, and the task is not on its own. */
@@ -98,9 +125,9 @@ static bool belongs_to_machine(const struct entry *entry)
     return !folder->parent && (!strcmp(entry->name, "proc") || !strcmp(entry->name, "sys"));
 }
 
-static void look_in_sandbox(struct lookup *lookup, struct found *found)
+static int look_in_sandbox(struct lookup *lookup, struct found *found)
 {
-    struct stat status;
+    struct stat status = {0};
     int fd = place_open(lookup->sandbox, found->entry, O_PATH | O_NOFOLLOW);
     found->kind = fd < 0 || fstat(fd, &status) ? FACT_ABSENT
                   : S_ISDIR(status.st_mode)    ? FACT_FOLDER
@@ -112,6 +139,13 @@ static void look_in_sandbox(struct lookup *lookup, struct found *found)
     found->error = found->kind == FACT_ABSENT ? ENOENT : 0;
     if (fd >= 0)
         close(fd);
+    struct touch *touch = changes_find(lookup->sandbox, found->entry);
+    if (touch)
+        touch->has_differed |= status.st_ino != touch->status.st_ino;
+    found->is_fifo = S_ISFIFO(status.st_mode);
+    return found->error
+               ? 0
+               : rights_check_root(lookup->sandbox, found->entry, status.st_mode, lookup->use);
 }
 
 /* The origin checks that the folder has been made, and that all which was sought in it is absent.
@@ -158,10 +192,8 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
     *found = (struct found){.entry = entry};
     lookup->met_changes |= resolve_is_touched(sandbox, entry);
     found->rests_on_changes = lookup->met_changes;
-    if (resolve_is_touched(sandbox, entry)) {
-        look_in_sandbox(lookup, found);
-        return 0;
-    }
+    if (resolve_is_touched(sandbox, entry))
+        return look_in_sandbox(lookup, found);
     if (entry->assumed_in == sandbox->run.number || folder->assumed_in == sandbox->run.number)
         return step_by_assumption(lookup, found);
     if (!entry->is_fixed &&
@@ -176,18 +208,42 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
                                                                   : 0;
 }
 
+/* What a general task has appended to now counts too, and must still be as it was then. */
+static int stop_appending(struct lookup *lookup, struct entry *entry, struct touch *touch)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    bool lacks_content = touch->before == PLACED_STUB && touch->status.st_size;
+    touch->only_appends = false;
+    if (lacks_content &&
+        (sandbox_ask(sandbox, entry->path, false, WANT_CONTENT) || sandbox_await(sandbox)))
+        return -1;
+    if (entry->fact.id != touch->fact_id && touch->before != PLACED_NOTHING) {
+        VEC_PUSH(sandbox->run.seen.ids, touch->fact_id);
+        return run_unfit(sandbox, "%s changed while it appended to that", entry->path);
+    }
+    if (touch->before == PLACED_NOTHING)
+        strings_add(&sandbox->run.required.absent, entry->path);
+    else
+        checkpoint_require(sandbox, entry);
+    if (!lacks_content)
+        return 0;
+    if (!entry->fact.has_hash || entry->fact.traits.has_holes)
+        return run_unfit(sandbox, "%s is not served to peers", entry->path);
+    touch->before = PLACED_COPY;
+    touch->hash = entry->fact.hash;
+    return place_under_appended(sandbox, entry);
+}
+
 /* Where the origin's content was not needed, the sandbox has zeros, which must never be read. */
-static int guard_stub(const struct lookup *lookup, const struct entry *entry)
+static int guard_stub(struct lookup *lookup, struct entry *entry)
 {
     struct sandbox *sandbox = lookup->sandbox;
     struct touch *touch = changes_find(sandbox, entry);
     if (!touch || lookup->use == USE_STATUS || lookup->use == USE_CREATE ||
         (touch->only_appends && lookup->use == USE_APPEND))
         return 0;
-    if (touch->only_appends && sandbox->run.task.is_general) {
-        touch->only_appends = lookup->use == USE_READ;
-        return 0;
-    }
+    if (touch->only_appends && sandbox->run.task.is_general)
+        return stop_appending(lookup, entry, touch);
     if (touch->only_appends)
         return run_unfit(sandbox, "it both appends to and reuses %s", entry->path);
     if (lookup->use != USE_DISCARD && lookup->use != USE_REMOVE &&
@@ -207,18 +263,45 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
     bool is_general = sandbox->run.task.is_general;
     if (found->kind == FACT_FOLDER)
         return is_general ? 0 : run_unfit(sandbox, "it changes the folder %s", entry->path);
-    if (is_general && found->kind == FACT_FILE && entry->fact.inode && lookup->use != USE_REMOVE)
-        return run_unfit(sandbox, "it changes %s, which has other hard links", entry->path);
+    if (is_general && found->kind != FACT_ABSENT &&
+        (rights_check_change(sandbox, lookup->use, found) || found->error))
+        return found->error ? 0 : -1;
+    /* Appends merge with those of others, and a cached result has none. */
+    if (lookup->use != USE_APPEND)
+        checkpoint_require(sandbox, entry);
     sandbox->run.reads_output |= entry->read_in == sandbox->run.number || entry->is_in_memo ||
                                  lookup->use == USE_MODIFY || lookup->use == USE_APPEND;
     if (entry->is_in_memo)
         memo_void(sandbox);
     if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
         place_remove(sandbox, entry);
-    if (found->kind == FACT_FILE &&
-        place_writable(sandbox, entry, needs_content(sandbox, lookup->use)))
+    if (found->kind == FACT_FILE && place_writable(sandbox, entry, needs_content(lookup->use)))
         return -1;
     return changes_note(sandbox, entry, lookup->use == USE_APPEND);
+}
+
+static bool is_stream(const struct sandbox *sandbox, const struct entry *file, int fd)
+{
+    const struct standard_stream *stream = &sandbox->run.task.inheritance.streams[fd];
+    return stream->kind == STREAM_FILE && stream->status.st_dev == file->fact.traits.device &&
+           stream->status.st_ino == file->fact.traits.inode;
+}
+
+/* The sandbox's copy has no holes, and is another file than the task's streams. */
+static int check_travels(const struct lookup *lookup, const struct entry *file)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    bool is_output =
+        is_stream(sandbox, file, STDOUT_FILENO) || is_stream(sandbox, file, STDERR_FILENO);
+    if (lookup->use == USE_CREATE)
+        return 0;
+    if (is_output ? lookup->use != USE_STATUS || output_size_in_files(sandbox)
+                  : lookup->use > USE_READ && is_stream(sandbox, file, STDIN_FILENO))
+        return run_unfit(sandbox, "it uses %s both by name and as a standard stream", file->path);
+    if (needs_content(lookup->use) && file->fact.traits.has_holes &&
+        !scope_is_system_path(file->path))
+        return run_unfit(sandbox, "it uses %s, which has holes", file->path);
+    return 0;
 }
 
 static int prepare(struct lookup *lookup, struct found *found)
@@ -226,8 +309,11 @@ static int prepare(struct lookup *lookup, struct found *found)
     struct sandbox *sandbox = lookup->sandbox;
     struct entry *entry = found->entry;
     bool changes = lookup->use >= USE_CREATE;
-    if (lookup->use == USE_READ)
+    if (lookup->use == USE_READ) {
         entry->read_in = sandbox->run.number;
+        entry->read_id = entry->fact.id;
+        entry->read_inode = entry->fact.traits.inode;
+    }
     if (changes && graft_hides(sandbox, entry, ""))
         found->error = EROFS;
     if (changes && found->error == ENOENT)
@@ -236,12 +322,33 @@ static int prepare(struct lookup *lookup, struct found *found)
         found->error = EROFS;
     if (found->error || entry->is_fixed || lookup->use == USE_EXISTENCE)
         return 0;
+    if (changes && entry->parent && folders_has_set_time(sandbox, entry->parent))
+        return run_unfit(sandbox, "it changes %s after setting its time", entry->parent->path);
     if (resolve_is_touched(sandbox, entry))
         return guard_stub(lookup, entry);
+    if (sandbox->run.task.is_general && found->kind == FACT_FILE && check_travels(lookup, entry))
+        return -1;
     if (changes)
         return prepare_for_change(lookup, found);
     if (found->kind == FACT_FILE && lookup->use == USE_READ)
         return place_content(sandbox, entry);
+    return found->kind == FACT_FILE ? place_status(sandbox, entry) : 0;
+}
+
+/* Makes the sandbox's tree fail a general task's lookup as the origin's does. */
+static int prepare_failure(const struct lookup *lookup, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    struct entry *entry = found->entry;
+    if (!sandbox->run.task.is_general || lookup->use == USE_EXISTENCE ||
+        found->kind == FACT_OPAQUE ||
+        (found->error != ENOENT && found->error != ENOTDIR && found->error != EEXIST))
+        return 0;
+    found->fails_by_itself = true;
+    if (entry->is_fixed || resolve_is_touched(sandbox, entry))
+        return 0;
+    if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
+        place_remove(sandbox, entry);
     return found->kind == FACT_FILE ? place_status(sandbox, entry) : 0;
 }
 
@@ -257,10 +364,14 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
     walk_start(walk, path);
     *found =
         (struct found){.entry = path[0] == '/' ? sandbox->view.root : from, .kind = FACT_FOLDER};
+    if (rights_check_search(sandbox, found->entry, path))
+        return -1;
     while (walk_next(walk)) {
         struct entry *folder = found->entry;
         if (!strcmp(walk->name, "..")) {
             found->entry = folder->parent ? folder->parent : folder;
+            if (walk->needs_folder && rights_check_search(sandbox, found->entry, walk->rest))
+                return -1;
             continue;
         }
         if (step(&lookup, folder, found))
@@ -272,19 +383,27 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
         } else if (found->kind != FACT_FOLDER && walk->needs_folder) {
             found->error = found->error ? found->error : ENOTDIR;
             if (!walk->is_last)
-                return 0;
+                return prepare_failure(&lookup, found);
+        } else if (walk->needs_folder && rights_check_search(sandbox, found->entry, walk->rest)) {
+            return -1;
         }
+    }
+    if (walk->error == ELOOP && sandbox->run.task.is_general) {
+        *found = (struct found){.error = ELOOP, .entry = found->entry, .kind = FACT_LINK};
+        return 0;
     }
     if (walk->error)
         return run_unfit(sandbox, "%s: %s", path, strerror(walk->error));
     found->rests_on_changes = lookup.met_changes;
-    return prepare(&lookup, found);
+    return prepare(&lookup, found) ? -1 : prepare_failure(&lookup, found);
 }
 
 int resolve_listing(struct sandbox *sandbox, struct entry *folder)
 {
     struct run *run = &sandbox->run;
-    for (int asks = 0; !folder->listing_id; asks++) {
+    bool is_confirmed = run->task.is_general && !run->task.must_hold_throughout &&
+                        !folder->is_fixed && !scope_is_system_path(folder->path);
+    for (int asks = 0; !folder->listing_id || (is_confirmed && !asks); asks++) {
         if (asks == MOST_ASKS || folder->is_fixed)
             return run_unfit(sandbox, "the folder %s is not listed for peers", folder->path);
         if (sandbox_ask(sandbox, folder->path, true, WANT_LISTING) || sandbox_await(sandbox))
@@ -292,7 +411,10 @@ int resolve_listing(struct sandbox *sandbox, struct entry *folder)
     }
     run->saw_two_states |=
         folder->listing_seen_in == run->number && folder->listing_seen_id != folder->listing_id;
-    if (folder->listing_seen_in != run->number || folder->listing_seen_id != folder->listing_id)
+    bool is_same =
+        folder->listing_seen_in == run->number && folder->listing_seen_id == folder->listing_id;
+    run->wait_sample.repeated_looks += is_same && is_confirmed;
+    if (!is_same && !is_confirmed)
         VEC_PUSH(run->seen.ids, folder->listing_id);
     folder->listing_seen_in = run->number;
     folder->listing_seen_id = folder->listing_id;

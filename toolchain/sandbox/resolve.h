@@ -17,9 +17,11 @@ enum use {
 };
 
 struct found {
-    int error; /* what the call must fail with; if 0, the kernel may go on */
+    int error;            /* what the call must fail with; if 0, the kernel may go on */
+    bool fails_by_itself; /* the kernel may go on all the same, and knows which error comes first */
     struct entry *entry;
     enum fact_kind kind;
+    bool is_fifo;
     bool rests_on_changes; /* the way led through something that the task has touched */
 };
 

@@ -3,7 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/frame.h"
+#include "toolchain/sandbox/general_run.h"
 
 int run_unfit(struct sandbox *sandbox, const char *format, ...)
 {
@@ -31,22 +33,45 @@ int run_fault(struct sandbox *sandbox, const struct err *cause)
     return -1;
 }
 
+/* Returns 1, leaving `doc` to the caller, for a message that it has not dealt with. */
+static int receive_one(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,
+                       struct err *err)
+{
+    int status = 0;
+    if (frame_receive(sandbox->node_fd, 2 * LIMIT_FRAME, bytes, err) ||
+        wire_parse(doc, buf_span(bytes), err))
+        return -1;
+    if (wire_type(&doc->root) == SUPERVISOR_STREAM)
+        general_run_hear(sandbox, wire_bytes(&doc->root, "stream"));
+    else if (wire_type(&doc->root) == SUPERVISOR_FACTS)
+        status = view_learn(&sandbox->view, wire_bytes(&doc->root, "facts"), err);
+    else
+        return 1;
+    wire_doc_free(doc);
+    if (sandbox->view.is_memo_void)
+        sandbox->memo.table->is_void = 1;
+    return status;
+}
+
 int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,
                     struct err *err)
 {
-    for (;;) {
-        if (frame_receive(sandbox->node_fd, 2 * LIMIT_FRAME, bytes, err) ||
-            wire_parse(doc, buf_span(bytes), err))
-            return -1;
-        if (wire_type(&doc->root) != SUPERVISOR_FACTS)
-            return 0;
-        int status = view_learn(&sandbox->view, wire_bytes(&doc->root, "facts"), err);
-        wire_doc_free(doc);
-        if (sandbox->view.is_memo_void)
-            sandbox->memo.table->is_void = 1;
-        if (status)
-            return -1;
-    }
+    int status = 0;
+    while (!status)
+        status = receive_one(sandbox, bytes, doc, err);
+    return status < 0 ? -1 : 0;
+}
+
+int sandbox_attend(struct sandbox *sandbox)
+{
+    struct err err = {.text = "the node spoke out of turn"};
+    struct buf bytes = {0};
+    struct wire_doc doc;
+    int status = receive_one(sandbox, &bytes, &doc, &err);
+    if (status > 0)
+        wire_doc_free(&doc);
+    buf_free(&bytes);
+    return status ? run_fault(sandbox, &err) : -sandbox->run.is_abandoned;
 }
 
 /* Frees the message. */
@@ -69,6 +94,8 @@ int sandbox_await(struct sandbox *sandbox)
         wire_doc_free(&answer);
     }
     buf_free(&bytes);
+    sandbox->run.answered_ms = clock_ms();
+    sandbox->run.last_confirmed = NULL;
     return failed ? run_fault(sandbox, &err) : 0;
 }
 

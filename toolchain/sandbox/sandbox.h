@@ -1,6 +1,7 @@
 /* The state that a supervisor's parts share. */
 #pragma once
 
+#include <linux/seccomp.h>
 #include <sys/stat.h>
 
 #include "toolchain/cache/subject.h"
@@ -19,9 +20,12 @@ struct touch {
     struct entry *entry;
     enum placed before;
     bool only_appends;
+    bool has_differed; /* another file, or none, has been seen there since */
     struct stat status;
     struct hash hash; /* of a copy */
     int64_t noted_ns;
+    uint32_t fact_id;
+    struct traits traits;
 };
 
 /* A folder of the origin's that was given a mode or a time, but still holds the origin's files. */
@@ -32,11 +36,56 @@ struct retouch {
     int64_t mtime_ns, noted_ns;
 };
 
-/* The task's processes and threads; see census.h. */
+/* A compile's processes and threads; see census.h. */
 struct census {
     pid_t first, counted_up_to;
     unsigned spawned; /* since the last count */
     VEC(pid_t) alive;
+};
+
+/* A process or thread of a general task; see tracer.h. */
+struct tracee {
+    pid_t pid, process;
+    pid_t group; /* these two count for a process's first thread */
+    struct rlimit64 limits[RLIM_NLIMITS];
+    struct seccomp_data call; /* its last trap */
+    uint64_t signalled_ms;    /* when the task last sent it a signal */
+    bool may_block;           /* in that call, which the kernel went on with */
+    uint64_t clone_flags;
+    bool is_cloning, expects_kill, wants_release, is_released;
+};
+
+struct tracer {
+    int signal_fd;
+    pid_t first;
+    VEC(struct tracee) tracees;
+    VEC(pid_t) dead;
+    struct table ever; /* their numbers */
+    unsigned untraced;
+    uint64_t signals_from_home; /* signal N is bit N - 1 */
+    bool has_ended;             /* the first has */
+    int wait_status;
+    struct rusage usage;
+};
+
+/* See input.h and output.h. A descriptor of 0 is none. */
+struct input {
+    int writer_fd, others[2];
+    struct stat status, others_status;
+    bool is_wanted, is_awaited;
+    uint64_t received, filled_ms;
+};
+
+struct output {
+    int file_fd, pipe_fd;
+    struct stat status;         /* of what the task has */
+    off_t start, sent, drained; /* in the file */
+    struct hasher hasher;       /* of what was sent */
+};
+
+struct wait_sample {
+    uint64_t at_ms, cpu_ms, changes;
+    uint64_t repeated_looks; /* since then, at what had not changed */
 };
 
 /* One task. */
@@ -53,6 +102,26 @@ struct run {
     VEC(struct retouch) retouches;
     int64_t started_ns;      /* by the clock that stamps files */
     VEC(int64_t) late_times; /* of the origin's files, and no earlier than that */
+
+    bool has_trapped;
+
+    /* For a general task. */
+    bool is_live; /* its wrapper's messages are for it */
+    uint64_t started_ms;
+    struct tracer tracer;
+    struct input input;
+    struct output outputs[3]; /* by descriptor */
+    bool is_streaming, output_is_on_its_way;
+    struct table sources; /* touched entries, by the sandbox's inode that each had */
+    bool has_removed_link, has_touched_attributes;
+    pid_t threads_listed_of;
+
+    /* See checkpoint.h. */
+    uint32_t epoch; /* new with each */
+    uint64_t checked_ms, answered_ms, open_files_checked_ms;
+    const struct entry *last_confirmed;
+    struct seen required;
+    struct wait_sample wait_sample;
 
     /* For the cache; see labels.h. */
     struct terms terms;
@@ -116,6 +185,8 @@ int run_fault(struct sandbox *sandbox, const struct err *cause);
 int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum want want);
 int sandbox_await(struct sandbox *sandbox);
 int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact);
-/* The next message that is not facts, which it learns. The caller frees `doc` on success. */
+/* Waits for facts or a message from the wrapper, and takes that in. */
+int sandbox_attend(struct sandbox *sandbox);
+/* The next message of any other kind. The caller frees `doc` on success. */
 int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,
                     struct err *err);

@@ -14,12 +14,15 @@
 #include "base/path.h"
 #include "toolchain/crash.h"
 #include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/collect.h"
 #include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/input.h"
 #include "toolchain/sandbox/labels.h"
 #include "toolchain/sandbox/launch.h"
 #include "toolchain/sandbox/memo.h"
 #include "toolchain/sandbox/nursery.h"
+#include "toolchain/sandbox/output.h"
 #include "toolchain/sandbox/place.h"
 #include "toolchain/sandbox/resolve.h"
 
@@ -177,19 +180,14 @@ static void execute(struct sandbox *sandbox, struct launch_report *report, struc
         own_up_to_crash(sandbox);
         return;
     }
-    if (WIFEXITED(report->wait_status)) {
-        collect_outcome(sandbox, WEXITSTATUS(report->wait_status), outcome);
+    /* The tracer has judged a general task's signal. */
+    if (WIFEXITED(report->wait_status) || sandbox->run.task.is_general) {
+        collect_outcome(sandbox, report->wait_status, outcome);
         return;
     }
-    int number = WTERMSIG(report->wait_status);
-    bool is_general = sandbox->run.task.is_general;
-    err_set(&err, "the %s was ended by a signal: %s", is_general ? "command" : "compiler",
-            strsignal(number));
-    /* A test that crashes is common, and no reason to avoid this PC. */
-    if (is_general && number != SIGKILL && number != SIGILL && number != SIGBUS)
-        run_unfit(sandbox, "%s", err.text);
-    else
-        run_fault(sandbox, &err);
+    err_set(&err, "the compiler was ended by a signal: %s",
+            strsignal(WTERMSIG(report->wait_status)));
+    run_fault(sandbox, &err);
 }
 
 static int send_result(struct sandbox *sandbox, const struct launch_report *report,
@@ -200,6 +198,7 @@ static int send_result(struct sandbox *sandbox, const struct launch_report *repo
     struct wire_out out = wire_begin_message(&reply, SUPERVISOR_RESULT);
     labels_write(sandbox, outcome, &out);
     graft_report(sandbox, &out);
+    checkpoint_finish(sandbox);
     seen_seal(&run->seen, &seen);
     wire_put_uint(&out, "ending", run->ending);
     wire_put_text(&out, "reason", run->why.text);
@@ -221,6 +220,10 @@ static void clear_run(struct sandbox *sandbox)
     struct run *run = &sandbox->run;
     changes_undo(sandbox);
     close_streams(run);
+    input_close(&run->input);
+    output_close(run);
+    run->is_live = false;
+    table_free(&run->sources, NULL);
     terms_free(&run->terms);
     trace_free(&run->trace);
     trace_free(&run->preprocessing);
@@ -241,11 +244,15 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     *run = (struct run){.number = run->number + 1,
                         .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
                         .started_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
+                        .started_ms = clock_ms(),
+                        .answered_ms = clock_ms(),
+                        .epoch = ++sandbox->view.serials,
                         .streams = {-1, -1, -1},
                         .ending = RUN_FINISHED};
     terms_read(&run->terms, message);
     if (task_read(&run->task, message, &err))
         run_unfit(sandbox, "%s", err.text);
+    run->is_live = run->task.is_general;
     resolve_assume_folders(sandbox);
     graft_prepare(sandbox, wire_bytes(message, "mapping"));
     bool is_wanted = run->is_abandoned || sketch(sandbox);

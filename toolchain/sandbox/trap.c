@@ -1,5 +1,6 @@
 #include "toolchain/sandbox/trap.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "toolchain/sandbox/filter.h"
+#include "toolchain/sandbox/tracer.h"
 
 /* Every process id here is the task's, so one that was reused since the trap does no harm. */
 
@@ -26,6 +28,18 @@ int trap_return(struct trap *trap, int64_t value)
     trap->reply.flags = 0;
     trap->reply.val = value;
     return 0;
+}
+
+int trap_answer(struct trap *trap, uint64_t address, struct span bytes, int64_t value)
+{
+    return trap_write(trap, address, bytes) ? trap_return(trap, value) : trap_fail(trap, EFAULT);
+}
+
+struct tracee *trap_process(const struct trap *trap, pid_t pid)
+{
+    const struct tracer *tracer = &trap->sandbox->run.tracer;
+    const struct tracee *thread = pid ? tracer_find(tracer, pid) : trap->caller;
+    return thread ? tracer_find(tracer, thread->process) : NULL;
 }
 
 int trap_refuse(struct trap *trap)
@@ -136,4 +150,10 @@ struct entry *trap_entry_of(const struct trap *trap, int fd)
     if (!trap_read_proc_link(trap, fd == AT_FDCWD ? "cwd" : name, path))
         return NULL;
     return view_find(&trap->sandbox->view, path);
+}
+
+bool trap_is_run_by(const struct trap *trap, const char *name)
+{
+    char program[LIMIT_PATH];
+    return trap_read_proc_link(trap, "exe", program) && !strcmp(path_name(program), name);
 }

@@ -27,6 +27,8 @@ static void free_entry(void *value)
     free((char *)entry->fact.target);
     free(entry->interpreter);
     buf_free(&entry->names);
+    buf_free(&entry->pinned[0]);
+    buf_free(&entry->pinned[1]);
     free(entry);
 }
 

@@ -30,14 +30,17 @@ struct entry {
     struct {
         int64_t size, mtime_ns;
         uint32_t links, blocks;
-    } listed;               /* the folder's status when `names` was read */
-    uint32_t listing_id;    /* 0 if `names` is out of date, and good only for inferring absence */
-    uint32_t names_serial;  /* 0 without `names`; new with each listing */
+    } listed;              /* the folder's status when `names` was read */
+    uint32_t listing_id;   /* 0 if `names` is out of date, and good only for inferring absence */
+    uint32_t names_serial; /* 0 without `names`; new with each listing */
+    struct buf pinned[2];  /* the last two `names` that a task began to read, by parity of: */
+    uint32_t pinned_serial;
     uint32_t inferred_from; /* the parent's names_serial when this was found missing there */
 
     enum placed placed;
     uint32_t placed_id;
-    uint32_t placed_serial; /* new each time it is placed */
+    struct traits placed_traits; /* the fact may be taken back while the task has it open */
+    uint32_t placed_serial;      /* new each time it is placed */
     uint32_t placed_under;  /* the parent's placed_serial then: if that moved on, this is gone */
     int64_t bound_mtime_ns; /* of the file behind a bind mount, when that was made */
     char *interpreter;      /* of a program that has been run; "" if it has none */
@@ -49,6 +52,9 @@ struct entry {
     uint32_t listing_asked_in;
     uint32_t assumed_in; /* it is one of the task's assumed folders */
     uint32_t read_in;    /* it was opened for reading, or that was tried */
+    uint32_t read_id;
+    uint64_t read_inode;
+    uint32_t reported_in; /* the run's epoch in which it was last observed */
 
     char path[];
 };

@@ -63,8 +63,10 @@ static bool offer(const struct wishes *wishes, struct record *record)
         _exit(!serve_once());
     *record = (struct record){.argv = argv};
     int status, watcher_fd;
-    bool done = wishes ? offer_general("/bin/cc", wishes, record)
+    struct streams streams = {0};
+    bool done = wishes ? offer_general("/bin/cc", wishes, &streams, record)
                        : offer_command("/bin/cc", record, &watcher_fd);
+    streams_close(&streams);
     assert_int_equal(waitpid(node, &status, 0), node);
     assert_int_equal(status, 0);
     buf_free(&script);

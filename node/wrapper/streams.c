@@ -1,0 +1,340 @@
+#include "node/wrapper/streams.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/compress.h"
+#include "base/frame.h"
+#include "node/control/protocol.h"
+#include "node/host/folders.h"
+#include "node/wrapper/group_signals.h"
+#include "toolchain/stream.h"
+
+/* A command that has been told to stop does not wait longer for a reader that has stalled. */
+#define STALLED_READER_MS 1000
+/* At home a command could have written this much to a pipe, and gone on, with nobody reading. */
+#define PIPE_CAPACITY (64 * KIB)
+
+static bool asks_to_end(int number)
+{
+    return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+}
+
+void streams_open(struct streams *streams, const struct inheritance *inheritance, bool is_merged,
+                  char **last_words)
+{
+    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+    sigset_t caught;
+    *streams = (struct streams){.is_open = true, .output_is_merged = is_merged};
+    streams->input =
+        (struct kept_input){.kind = inheritance->streams[0].kind,
+                            .is_socket = S_ISSOCK(inheritance->streams[0].status.st_mode)};
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        shown_output_open(&streams->outputs[fd], fd, inheritance->streams[fd].kind);
+    sigemptyset(&caught);
+    for (size_t i = 0; last_words && i < COUNT_OF(passed_on); i++)
+        sigaddset(&caught, passed_on[i]);
+    streams->signal_fd = signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (streams->signal_fd < 0)
+        sigemptyset(&caught);
+    sigaddset(&caught, SIGPIPE);
+    sigprocmask(SIG_BLOCK, &caught, &streams->inherited_mask);
+    if (last_words)
+        group_signals_watch(last_words);
+}
+
+void streams_release_signals(struct streams *streams)
+{
+    sigset_t broken_pipe;
+    if (!streams->is_open || !streams->signal_fd)
+        return;
+    group_signals_stop();
+    if (streams->signal_fd > 0)
+        close(streams->signal_fd);
+    streams->signal_fd = 0;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    sigprocmask(SIG_SETMASK, &streams->inherited_mask, NULL);
+}
+
+void streams_close(struct streams *streams)
+{
+    streams_release_signals(streams);
+    kept_input_close(&streams->input);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        shown_output_close(&streams->outputs[fd]);
+}
+
+/* Frees the message. A node that has gone shows when it is next read from. */
+static void tell(const struct streams *streams, uint64_t run, struct buf *message, bool stops)
+{
+    struct buf outer = {0};
+    struct wire_out out = wire_begin_message(&outer, CONTROL_STREAM);
+    wire_put_uint(&out, "run", run);
+    wire_put_bool(&out, "stops", stops);
+    wire_put_bytes(&out, "stream", buf_span(message));
+    frame_send(streams->node_fd, buf_span(&outer), NULL);
+    buf_free(&outer);
+    buf_free(message);
+}
+
+static void pass_signals_on(struct streams *streams)
+{
+    for (struct signalfd_siginfo info; read(streams->signal_fd, &info, sizeof info) > 0;) {
+        struct buf message = {0};
+        struct sigaction action;
+        int number = (int)info.ssi_signo;
+        /* The command inherits that, and may have set a handler all the same. */
+        bool is_ignored = !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
+        bool stops = asks_to_end(number) && !is_ignored;
+        struct wire_out out = wire_begin_message(&message, STREAM_SIGNAL);
+        wire_put_uint(&out, "number", (uint64_t)number);
+        wire_put_bool(&out, "group", group_signals_include(number));
+        tell(streams, 0, &message, stops);
+        if (stops)
+            streams->stop_signal = number;
+    }
+}
+
+static bool await_reader(void *context, int fd)
+{
+    struct streams *streams = context;
+    for (;;) {
+        struct pollfd watched[] = {{.fd = fd, .events = POLLOUT},
+                                   {.fd = streams->signal_fd, .events = POLLIN}};
+        if (!poll(watched, COUNT_OF(watched), streams->stop_signal ? STALLED_READER_MS : -1))
+            return false;
+        if (watched[1].revents)
+            pass_signals_on(streams);
+        if (watched[0].revents)
+            return true;
+    }
+}
+
+static int offer_input(struct streams *streams, bool is_urgent, struct err *err)
+{
+    struct buf data = {0}, message = {0};
+    int status = kept_input_offer(&streams->input, streams->input_from, &data, err);
+    streams->wants_input = !status && !data.size && !is_urgent;
+    if (status >= 0 && !streams->wants_input) {
+        struct wire_out out = wire_begin_message(&message, STREAM_INPUT);
+        wire_put_bytes(&out, "data", buf_span(&data));
+        wire_put_bool(&out, "end", status);
+        tell(streams, streams->run, &message, false);
+    }
+    buf_free(&data);
+    return status < 0 ? -1 : 0;
+}
+
+static void tell_closed(struct streams *streams, int fd)
+{
+    struct buf message = {0};
+    if (!streams->outputs[fd].is_closed || streams->has_told_closed[fd])
+        return;
+    streams->has_told_closed[fd] = true;
+    struct wire_out out = wire_begin_message(&message, STREAM_CLOSED);
+    wire_put_uint(&out, "fd", (uint64_t)fd);
+    tell(streams, streams->run, &message, false);
+}
+
+/* Until something has been shown, the command may have written what its reader would have had. */
+static int watched_output(const struct streams *streams, int fd)
+{
+    const struct shown_output *output = &streams->outputs[fd];
+    return output->kind == STREAM_PIPE && output->size && !output->is_closed ? fd : -1;
+}
+
+int streams_poll(struct streams *streams, int timeout_ms, struct err *err)
+{
+    for (uint64_t ends_at = clock_ms() + (uint64_t)timeout_ms, now; (now = clock_ms()) < ends_at;) {
+        struct pollfd watched[] = {
+            {.fd = streams->wants_input ? STDIN_FILENO : -1, .events = POLLIN},
+            {.fd = watched_output(streams, STDOUT_FILENO)},
+            {.fd = watched_output(streams, STDERR_FILENO)},
+            {.fd = streams->signal_fd, .events = POLLIN},
+            {.fd = streams->node_fd, .events = POLLIN}};
+        poll(watched, COUNT_OF(watched), (int)(ends_at - now));
+        if (watched[3].revents)
+            pass_signals_on(streams);
+        if (watched[4].revents)
+            return 1;
+        if (watched[0].revents && offer_input(streams, false, err))
+            return -1;
+        for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+            streams->outputs[fd].is_closed |= watched[fd].revents != 0;
+            if (watched[fd].revents)
+                tell_closed(streams, fd);
+        }
+    }
+    return 0;
+}
+
+void streams_restart(struct streams *streams)
+{
+    streams->run = 0;
+    streams->wants_input = false;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        streams->has_told_closed[fd] = false;
+        shown_output_restart(&streams->outputs[fd]);
+    }
+}
+
+struct writing {
+    struct streams *streams;
+    struct shown_output *output;
+};
+
+static int write_piece(void *context, struct span piece, struct err *err)
+{
+    const struct writing *writing = context;
+    shown_output_write(writing->output, piece, await_reader, writing->streams);
+    errno = writing->output->error;
+    return errno ? err_system(err, "its output cannot be written") : 0;
+}
+
+static int write_block(struct streams *streams, int fd, struct span block, struct err *err)
+{
+    struct writing writing = {streams, &streams->outputs[fd]};
+    return block.size ? decompress_stream(block, LIMIT_RESULT, write_piece, &writing, err) : 0;
+}
+
+static int hear_output(struct streams *streams, const wire_value *message, struct err *err)
+{
+    struct buf answer = {0};
+    if (write_block(streams, STDOUT_FILENO, wire_bytes(message, "out"), err) ||
+        write_block(streams, STDERR_FILENO, wire_bytes(message, "errors"), err))
+        return -1;
+    tell_closed(streams, STDOUT_FILENO);
+    tell_closed(streams, STDERR_FILENO);
+    wire_begin_message(&answer, STREAM_WRITTEN);
+    tell(streams, streams->run, &answer, false);
+    return 0;
+}
+
+void streams_note_run(struct streams *streams, uint64_t run)
+{
+    if (run != streams->run)
+        streams_restart(streams);
+    streams->run = run;
+}
+
+int streams_hear(struct streams *streams, const wire_value *message, struct err *err)
+{
+    struct wire_doc doc;
+    int status = 0;
+    if (wire_parse(&doc, wire_bytes(message, "stream"), err))
+        return -1;
+    streams_note_run(streams, wire_uint(message, "run"));
+    if (wire_type(&doc.root) == STREAM_OUTPUT)
+        status = hear_output(streams, &doc.root, err);
+    if (wire_type(&doc.root) == STREAM_WANT_INPUT) {
+        streams->input_from = wire_uint(&doc.root, "taken");
+        status = kept_input_take(&streams->input, streams->input_from, err) ||
+                 offer_input(streams, wire_bool(&doc.root, "urgent"), err);
+    }
+    wire_doc_free(&doc);
+    return status ? -1 : 0;
+}
+
+static int write_rest(struct streams *streams, int fd, struct span block,
+                      const struct output_end *end, struct err *err)
+{
+    if (end->repeats)
+        shown_output_restart(&streams->outputs[fd]);
+    if (write_block(streams, fd, block, err))
+        return -1;
+    shown_output_finish(&streams->outputs[fd]);
+    if (end->offset_step && streams->outputs[fd].kind == STREAM_FILE)
+        lseek(fd, (off_t)end->offset_step, SEEK_CUR);
+    return 0;
+}
+
+static int write_outputs(struct streams *streams, const struct outcome *outcome, struct err *err)
+{
+    return write_rest(streams, STDOUT_FILENO, outcome->out, &outcome->out_end, err) ||
+                   write_rest(streams, STDERR_FILENO, outcome->errors, &outcome->errors_end, err)
+               ? -1
+               : 0;
+}
+
+/* The command has gone on past a write that would have failed at home. */
+static bool missed_closing(const struct streams *streams, const struct outcome *outcome)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if ((fd == STDOUT_FILENO ? outcome->out : outcome->errors).size &&
+            streams->outputs[fd].is_closed && !streams->has_told_closed[fd])
+            return true;
+    return false;
+}
+
+static bool would_wait_for_reader(const struct streams *streams, int fd, struct span block)
+{
+    struct pollfd reader = {.fd = fd};
+    size_t size = 0;
+    if (!block.size || streams->outputs[fd].kind != STREAM_PIPE)
+        return false;
+    decompress_size(block, LIMIT_RESULT, &size, NULL);
+    return size > PIPE_CAPACITY || poll(&reader, 1, 0) == 1;
+}
+
+static int apply_changes(const struct outcome *outcome, bool with_optional, struct err *err)
+{
+    struct outcome changes = {0};
+    for (size_t i = 0; i < outcome->changes.count; i++)
+        if (with_optional || !outcome->changes.items[i].is_optional)
+            VEC_PUSH(changes.changes, outcome->changes.items[i]);
+    int status = outcome_apply(&changes, err);
+    free(changes.changes.items);
+    return status;
+}
+
+/* One at a time, so that each is checked against what the one before has left. */
+static int apply_changes_alone(const struct outcome *outcome, struct err *err)
+{
+    struct folders folders;
+    sigset_t all, before;
+    if (!outcome->changes.count)
+        return 0;
+    int lock = folders_find_local(&folders, NULL) ? -1 : open(folders.local, O_RDONLY | O_CLOEXEC);
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    flock(lock, LOCK_EX);
+    int status = apply_changes(outcome, true, err);
+    if (status == OUTCOME_CONFLICT)
+        status = apply_changes(outcome, false, err);
+    if (lock >= 0)
+        close(lock);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+/* Whoever reads a command's last words may expect its files to be there. */
+int streams_apply(struct streams *streams, const struct outcome *outcome, struct err *err)
+{
+    bool has_streamed =
+        streams->outputs[STDOUT_FILENO].size || streams->outputs[STDERR_FILENO].size;
+    bool is_output_first = would_wait_for_reader(streams, STDOUT_FILENO, outcome->out) ||
+                           would_wait_for_reader(streams, STDERR_FILENO, outcome->errors);
+    if (kept_input_take(&streams->input, (uint64_t)outcome->input_taken, err) ||
+        (is_output_first && write_outputs(streams, outcome, err)))
+        return -1;
+    if (is_output_first && !has_streamed && !streams->stop_signal &&
+        missed_closing(streams, outcome))
+        return err_set(err, "its output was closed before it had ended");
+    int status = apply_changes_alone(outcome, err);
+    if (status)
+        return status;
+    if (streams->input.kind == STREAM_FILE && outcome->input_taken)
+        lseek(STDIN_FILENO, (off_t)outcome->input_taken, SEEK_CUR);
+    if (!is_output_first && write_outputs(streams, outcome, err))
+        return outcome->changes.count ? OUTCOME_IN_PART : -1;
+    streams->end_signal = (int)outcome->signal;
+    return 0;
+}

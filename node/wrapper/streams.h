@@ -1,0 +1,43 @@
+/* The wrapper's end of a general command that runs on a peer: its input, outputs and signals. See
+ * toolchain/stream.h for the messages. */
+#pragma once
+
+#include <signal.h>
+
+#include "node/wrapper/kept_input.h"
+#include "node/wrapper/shown_output.h"
+#include "toolchain/outcome.h"
+
+/* Zero it to start. */
+struct streams {
+    bool is_open;
+    int node_fd, signal_fd;
+    sigset_t inherited_mask;
+    struct kept_input input;
+    struct shown_output outputs[3]; /* by descriptor; if they are merged, all goes to the last */
+    bool output_is_merged;
+
+    uint64_t run; /* the lease of the run that was heard from last */
+    bool wants_input, has_told_closed[3];
+    uint64_t input_from;
+    int stop_signal; /* one that asks the command to end has been passed on */
+    int end_signal;  /* the command died of it, and so must the wrapper */
+};
+
+/* With `last_words`, the end of main's argv, signals are passed on from now. */
+void streams_open(struct streams *streams, const struct inheritance *inheritance, bool is_merged,
+                  char **last_words);
+/* Takes signals as before. What is needed for a run at home remains. */
+void streams_release_signals(struct streams *streams);
+void streams_close(struct streams *streams);
+
+/* Like poll on the node's socket alone. Returns -1, with `err` set, if the command must go home. */
+int streams_poll(struct streams *streams, int timeout_ms, struct err *err);
+/* A CONTROL_STREAM. */
+int streams_hear(struct streams *streams, const wire_value *message, struct err *err);
+/* The node speaks of this run, which may be a new one. */
+void streams_note_run(struct streams *streams, uint64_t run);
+/* The command starts again, here or on a peer. */
+void streams_restart(struct streams *streams);
+/* As outcome_apply, with all that a general command adds to that. */
+int streams_apply(struct streams *streams, const struct outcome *outcome, struct err *err);

@@ -1,0 +1,70 @@
+/* All that a process inherits, and what a general task gets of it on a peer.
+ *
+ *   arguments, folder, umask      the same; see task.h
+ *   variables                     the same, but for secrets; see command/secrets.h
+ *   user, groups, host name       the same, as labels; see the persona in task.h
+ *   descriptors 0, 1 and 2        of the same kind, relayed; see stream.h. If closed, it stays home
+ *   other descriptors             open under the same numbers, and it goes home if it uses one
+ *   stack and open-file limits    the same, or another lender is tried
+ *   other resource limits         read the same. It stays home under one that could end it, and
+ *                                 goes home if it sets one
+ *   ignored and blocked signals   the same
+ *   process, parent, group and    the same; the processes that it starts get numbers that the
+ *     session ids                 origin's other tasks do not
+ *   nice value and policy         read the same, though the lender's own are in force
+ *   cores, memory size, kernel    read the same, as does the working directory's file system
+ *   alarm, personality            it stays home if either is set
+ *   terminal, key rings,          it goes home if it uses them
+ *     namespaces, capabilities
+ *   clock, processor model        the lender's
+ */
+#pragma once
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+
+#include "base/limits.h"
+#include "base/wire.h"
+
+enum stream_kind {
+    STREAM_NULL,
+    STREAM_PIPE, /* or socket */
+    STREAM_TERMINAL,
+    STREAM_FILE,
+    STREAM_OTHER, /* an input that does not travel */
+    STREAM_KIND_COUNT,
+};
+
+struct standard_stream {
+    uint32_t kind, appends;
+    uint64_t offset;
+    struct stat status;
+};
+
+/* It travels as it is: general tasks go only to lenders of the origin's architecture. */
+struct inheritance {
+    struct standard_stream streams[3];
+    uint32_t other_fds[LIMIT_INHERITED_FDS], other_fd_count;
+    struct rlimit64 limits[RLIM_NLIMITS];
+    uint64_t ignored_signals, blocked_signals; /* signal N is bit N - 1 */
+    int32_t pid, parent, group, session;
+    uint32_t pid_serial; /* the origin counts its runs, and their children's numbers follow that */
+    int32_t nice, policy;
+    cpu_set_t cores;
+    struct utsname kernel;
+    struct sysinfo system;
+    struct statfs volume;
+    uint64_t volume_device;
+    uint8_t terminal_settings[64]; /* as TCGETS2 gives them */
+};
+
+/* Describes the calling process. Returns why its command must stay home, or NULL. */
+const char *inheritance_describe(struct inheritance *inheritance);
+void inheritance_write(const struct inheritance *inheritance, struct wire_out *message);
+bool inheritance_read(struct inheritance *inheritance, const wire_value *message);
+/* In a task's process. */
+void inheritance_take_signals(const struct inheritance *inheritance);

@@ -1,0 +1,191 @@
+#include "toolchain/sandbox/checkpoint.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/frame.h"
+#include "base/path.h"
+#include "toolchain/sandbox/input.h"
+#include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/resolve.h"
+#include "toolchain/sandbox/tracer.h"
+
+#define CHECKPOINT_MS 200
+#define OPEN_FILES_MS 1000
+/* Corrections come with each answer. After this long without one, what is known is in doubt. */
+#define TRUST_MS 100
+/* A stat and the open that follows it share one answer. */
+#define REUSE_MS 20
+/* A file that changed so lately may well be changing still. */
+#define RECENT_NS (60 * (int64_t)1000000000)
+#define WAIT_MS 3000
+/* A task that does less than this between two looks at the same thing is only waiting. */
+#define WORK_PER_LOOK_MS 20
+#define DELETED " (deleted)"
+
+int checkpoint_send(struct sandbox *sandbox, struct span stream)
+{
+    struct run *run = &sandbox->run;
+    struct buf message = {0}, seen = {0};
+    struct err err;
+    if (run->is_abandoned || input_check(sandbox))
+        return -1;
+    seen_seal(&run->seen, &seen);
+    if (!run->task.must_hold_throughout) {
+        seen_free(&run->seen);
+        run->epoch = ++sandbox->view.serials;
+    }
+    run->checked_ms = clock_ms();
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_CHECKPOINT);
+    wire_put_bytes(&out, "seen", buf_span(&seen));
+    wire_put_bytes(&out, "stream", stream);
+    int status = frame_send(sandbox->node_fd, buf_span(&message), &err);
+    buf_free(&message);
+    buf_free(&seen);
+    return status ? run_fault(sandbox, &err) : 0;
+}
+
+bool checkpoint_doubts(const struct sandbox *sandbox, const struct entry *entry, bool is_changing)
+{
+    const struct run *run = &sandbox->run;
+    if (!run->task.is_general || run->task.must_hold_throughout)
+        return false;
+    if (clock_ms() - run->answered_ms > TRUST_MS)
+        return true;
+    if (scope_is_system_path(entry->path))
+        return false;
+    return is_changing || entry->fact.kind <= FACT_ABSENT ||
+           (entry->fact.kind != FACT_FOLDER &&
+            (entry->seen_in == run->number || entry->fact.mtime_ns > run->started_ns - RECENT_NS));
+}
+
+int checkpoint_confirm(struct sandbox *sandbox, struct entry *entry, enum want want)
+{
+    struct run *run = &sandbox->run;
+    if (run->last_confirmed == entry && clock_ms() - run->answered_ms < REUSE_MS)
+        return 0;
+    if (sandbox_ask(sandbox, entry->path, false, want) || sandbox_await(sandbox))
+        return -1;
+    run->last_confirmed = entry;
+    return 0;
+}
+
+bool checkpoint_is_bytecode(const char *path)
+{
+    const char *folder = strstr(path, "/__pycache__");
+    return folder && (!folder[strlen("/__pycache__")] || strstr(folder, ".pyc"));
+}
+
+void checkpoint_require(struct sandbox *sandbox, const struct entry *entry)
+{
+    struct run *run = &sandbox->run;
+    if (!run->task.is_general || checkpoint_is_bytecode(entry->path))
+        return;
+    if (entry->fact.id)
+        VEC_PUSH(run->required.ids, entry->fact.id);
+    else
+        strings_add(&run->required.absent, entry->path);
+    /* What it writes there may come of what it read there. */
+    if (entry->read_in == run->number && entry->read_id)
+        VEC_PUSH(run->required.ids, entry->read_id);
+}
+
+void checkpoint_finish(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    if (run->ending == RUN_FINISHED)
+        seen_add_all(&run->seen, &run->required);
+    seen_free(&run->required);
+}
+
+/* At home its reads would show the change. A file that was replaced reads the same there too. */
+static int check_open_file(struct sandbox *sandbox, char *link)
+{
+    bool was_replaced_here = text_ends_with(link, DELETED);
+    if (was_replaced_here)
+        link[strlen(link) - strlen(DELETED)] = '\0';
+    const char *root = sandbox->confinement.root_path, *path = link + strlen(root);
+    struct entry *entry = path_is_within(link, root) && *path && !scope_is_system_path(path)
+                              ? view_find(&sandbox->view, path)
+                              : NULL;
+    if (!entry || entry->is_fixed || entry->read_in != sandbox->run.number || !entry->read_inode ||
+        resolve_is_touched(sandbox, entry))
+        return 0;
+    if (checkpoint_confirm(sandbox, entry, WANT_STATUS))
+        return -1;
+    if ((was_replaced_here || entry->fact.id != entry->read_id) &&
+        entry->fact.traits.inode == entry->read_inode)
+        return run_unfit(sandbox, "%s changed while it had that open", entry->path);
+    return 0;
+}
+
+static int check_open_files(struct sandbox *sandbox, pid_t process)
+{
+    char folder[32], link[LIMIT_PATH];
+    int status = 0;
+    text_format(folder, sizeof folder, "/proc/%d/fd", process);
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && !status && (entry = readdir(listing));) {
+        ssize_t length = readlinkat(dirfd(listing), entry->d_name, link, sizeof link - 1);
+        link[MAX_OF(length, 0)] = '\0';
+        status = check_open_file(sandbox, link);
+    }
+    if (listing)
+        closedir(listing);
+    return status;
+}
+
+/* 0 if the task has changed nothing, and another number after each change. */
+static uint64_t sum_up_changes(const struct sandbox *sandbox)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < sandbox->run.touches.count; i++) {
+        const struct touch *touch = &sandbox->run.touches.items[i];
+        struct stat now = {0};
+        if (checkpoint_is_bytecode(touch->entry->path))
+            continue;
+        place_look(sandbox, touch->entry, &now);
+        sum += (uint64_t)clock_nanoseconds(now.st_ctim) -
+               (uint64_t)clock_nanoseconds(touch->status.st_ctim);
+    }
+    return sum;
+}
+
+/* Whoever it waits for may in turn be waiting for what it has written. */
+static int check_for_deadlock(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    struct wait_sample before = run->wait_sample;
+    struct wait_sample now = {clock_ms(), tracer_cpu_ms(sandbox), sum_up_changes(sandbox), 0};
+    run->wait_sample = now;
+    if (!now.changes || now.changes != before.changes || before.repeated_looks < 3 ||
+        now.cpu_ms > before.cpu_ms + WORK_PER_LOOK_MS * before.repeated_looks)
+        return 0;
+    return run_unfit(sandbox,
+                     "it waits for a file, while nobody at home can see what it has written");
+}
+
+int checkpoint_tick(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    const struct seen *seen = &run->seen;
+    uint64_t now = clock_ms();
+    if (now - run->wait_sample.at_ms >= WAIT_MS && check_for_deadlock(sandbox))
+        return -1;
+    if (now - run->open_files_checked_ms >= OPEN_FILES_MS) {
+        run->open_files_checked_ms = now;
+        for (size_t i = 0; i < run->tracer.tracees.count && !run->task.must_hold_throughout; i++)
+            if (run->tracer.tracees.items[i].pid == run->tracer.tracees.items[i].process &&
+                check_open_files(sandbox, run->tracer.tracees.items[i].pid))
+                return -1;
+    }
+    if (now - run->checked_ms < (run->task.must_hold_throughout ? OPEN_FILES_MS : CHECKPOINT_MS))
+        return 0;
+    if (seen->ids.count || seen->absent.count || seen->confirmed.count)
+        return checkpoint_send(sandbox, span_of(NULL, 0));
+    run->checked_ms = now;
+    return input_check(sandbox);
+}

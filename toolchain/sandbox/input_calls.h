@@ -1,0 +1,7 @@
+/* The calls by which a general task may come to read its standard input. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+
+/* Has the input fetched if this call is its first use. Returns whether the call needs no more. */
+bool input_calls_handle(struct trap *trap);

@@ -1,0 +1,17 @@
+/* Serving a task's traps, and telling the node how it gets on. */
+#pragma once
+
+#include "toolchain/sandbox/sandbox.h"
+
+struct progress_meter {
+    pid_t worker; /* the process that trapped last is the one at work */
+    int64_t own_ns;
+    uint64_t reported_ms;
+};
+
+#define PROGRESS_MS 1500
+
+struct progress_meter traps_start_meter(pid_t first);
+void traps_serve_next(struct sandbox *sandbox, int listener, struct progress_meter *meter);
+/* If PROGRESS_MS have passed. */
+void traps_report_progress(const struct sandbox *sandbox, struct progress_meter *meter);
