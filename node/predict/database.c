@@ -136,11 +136,13 @@ static void predict(const struct entry *entry, const struct entry *listed, const
                     enum staleness staleness, int fd)
 {
     struct invocation invocation = entry->invocation;
+    if (!listed->source || !invocation.argv.count)
+        return;
     struct strings alike = with_files(listed, entry->source, entry->output);
     struct strings made = with_files(real, respell(entry->source, listed->source, real->source),
                                      respell(entry->output, listed->output, real->output));
     bool is_exact = lists_are_equal(&listed->invocation.argv, &real->invocation.argv);
-    if (!is_exact)
+    if (!is_exact && made.count)
         invocation.argv = made;
     invocation.program = strchr(invocation.argv.items[0], '/') ? invocation.argv.items[0] : "";
     if ((is_exact || lists_are_equal(&alike, &entry->invocation.argv)) &&

@@ -245,7 +245,7 @@ static int forbid_calls(struct err *err)
     /* Half of a datagram pair could still send to an address. */
     failed = failed ||
              seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(sendto), 1,
-                              SCMP_A4(SCMP_CMP_NE, 0)) ||
+                              SCMP_A4(SCMP_CMP_NE, 0, 0)) ||
              seccomp_load(filter);
     seccomp_release(filter);
     return failed ? err_set(err, "cannot filter system calls") : 0;

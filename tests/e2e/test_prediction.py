@@ -8,6 +8,7 @@ from gated_builds import GATE, MAKEFILE, NAMES, Build, need, start_mesh, write_s
 
 OBJECTS = " ".join(f"{name}.o" for name in NAMES)
 SCRIPT = f"cc -c first.c -o first.o\n{GATE}\nfor n in a b c d; do cc -c $n.c -o $n.o; done\n"
+HANGS_WHEN_DRY = "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -f /dev/null))\n"
 ADVICE = "could not be foreseen"
 
 
@@ -151,8 +152,7 @@ def test_what_a_dry_run_runs_takes_effect_once(origin):
 
 
 def test_a_dry_run_that_hangs_neither_delays_nor_outlives_the_build(origin):
-    origin.write("app/Makefile", "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -f /dev/null))\n"
-                 + MAKEFILE)
+    origin.write("app/Makefile", HANGS_WHEN_DRY + MAKEFILE)
     build = Build(origin, "make")
     wait_until(lambda: origin.is_running("tail"), "the dry run")
     assert build.finish() == 0
@@ -161,8 +161,8 @@ def test_a_dry_run_that_hangs_neither_delays_nor_outlives_the_build(origin):
 
 def test_a_dry_run_that_recurses_without_end_is_cut_short(origin):
     origin.write("app/Makefile", f"all: first.o gate deep {OBJECTS}\ngate:\n\t@{GATE}\n"
-                 "deep:\nifeq ($(wildcard stamp)$(filter 400,$(MAKELEVEL)),)\n\ttouch stamp\n\t$(MAKE) deep\n"
-                 "else\n\t+test -e stamp || sleep 100\nendif\n")
+                 "deep:\nifeq ($(wildcard stamp)$(filter 400,$(MAKELEVEL)),)\n\ttouch stamp\n"
+                 "\t$(MAKE) deep\nelse\n\t+test -e stamp || sleep 100\nendif\n")
     assert_foreseen(origin, "make")
 
 
@@ -175,8 +175,8 @@ def test_without_namespaces_there_is_no_dry_run(origin):
 
 
 def test_a_single_edited_file_and_probes_start_no_dry_run(origin):
-    origin.write("app/Makefile", "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -f /dev/null))\n"
-                 f"{MAKEFILE}probe:\n\techo 'int i;' >conftest.c; cc -c conftest.c; {GATE}\n")
+    origin.write("app/Makefile", HANGS_WHEN_DRY + MAKEFILE +
+                 f"probe:\n\techo 'int i;' >conftest.c; cc -c conftest.c; {GATE}\n")
     origin.run("touch ../go && make && touch -d @1 first.o", cwd="app")
     for goal in ("all", "probe"):
         build = Build(origin, f"make {goal}", compares=False)

@@ -56,7 +56,8 @@ class Project:
             self.add_source(folder, name)
         objects = " ".join(f"{name}.o" for name in names)
         self.files[f"{folder}Makefile"] = "".join([
-            f"TOP = {'../' * depth}.\nCFLAGS = -I$(TOP)/near -I$(TOP) {self.random.choice(['', '-g', '-MD'])}\n",
+            f"TOP = {'../' * depth}.\n",
+            f"CFLAGS = -I$(TOP)/near -I$(TOP) {self.random.choice(['', '-g', '-MD'])}\n",
             f"all: folders {objects} lib.a\nfolders:\n\t@mkdir -p $(TOP)/near\n",
             "lib.a:\n\tar rcD $@ $$(ls *.o)\n\t@echo built >>$(TOP)/journal\n",
             "clean:\n\trm -f *.o *.a\nre: clean all\n",

@@ -106,6 +106,11 @@ void channel_send(struct channel *channel, struct span message)
     wire_doc_free(&doc);
 }
 
+void channel_attach(struct channel *channel, int fd)
+{
+    assert(channel->callbacks);
+}
+
 void channel_push(struct channel *channel)
 {
     assert(channel->callbacks);
