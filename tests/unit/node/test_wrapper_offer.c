@@ -158,7 +158,7 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
     assert_true(offer(&(struct wishes){.is_recipe = true}, &record));
     assert_int_equal(record.status, 125);
 
-    say_created(log);
+    say_created(too_long);
     assert_false(offer(&(struct wishes){.is_recipe = true}, &record));
 }
 
