@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "node/control/protocol.h"
 #include "node/origin/home.h"
@@ -153,6 +154,7 @@ static void on_predictions(void *context, const wire_value *message, struct span
               compare_deadlines);
     lookahead->next = 0;
     if (wire_bool(message, "last")) {
+        log_debug("the predictor has foreseen %u more compiles", lookahead->accepted);
         send_brief(lookahead->predictor, CONTROL_ACCEPTED, "count", lookahead->accepted);
         lookahead->accepted = 0;
     }
@@ -285,8 +287,10 @@ void lookahead_note_miss(const struct request *real)
 {
     const struct lookahead *lookahead;
     LIST_FOREACH(lookahead, &real->origin->lookaheads, link)
-    if (lookahead->id == real->unforeseen_in)
+    if (lookahead->id == real->unforeseen_in) {
+        log_debug("%s was not foreseen", path_name(plan_name(&real->plan)));
         tell(lookahead, real, &(struct invocation){0}, CONTROL_UNFORESEEN);
+    }
 }
 
 /* The build has gone past these without asking for them. */
