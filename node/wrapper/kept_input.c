@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "node/host/folders.h"
 #include "toolchain/stream.h"
@@ -61,6 +62,16 @@ int kept_input_take(struct kept_input *input, uint64_t size, struct err *err)
     return is_same ? 0 : err_set(err, "another program reads the same input");
 }
 
+int kept_input_check(const struct kept_input *input, struct err *err)
+{
+    struct stat now;
+    if (!input->is_sent || fstat(STDIN_FILENO, &now) ||
+        (now.st_size == input->sent_status.st_size &&
+         clock_nanoseconds(now.st_mtim) == clock_nanoseconds(input->sent_status.st_mtim)))
+        return 0;
+    return err_set(err, "its input changed while it had that open");
+}
+
 static ssize_t peek(struct kept_input *input, uint8_t *out)
 {
     if (input->is_socket)
@@ -79,6 +90,8 @@ int kept_input_offer(struct kept_input *input, uint64_t from, struct buf *data, 
         return err_set(err, "its input does not travel");
     if (is_new && !input->is_last_run && make_room(input, err))
         return -1;
+    if (is_file && !from)
+        input->is_sent = !fstat(STDIN_FILENO, &input->sent_status);
     uint8_t *room = buf_reserve(data, STREAM_CHUNK);
     ssize_t size = is_file  ? pread(STDIN_FILENO, room, STREAM_CHUNK, (off_t)from)
                    : is_new ? peek(input, room)

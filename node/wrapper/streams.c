@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -16,10 +18,11 @@
 #include "node/wrapper/group_signals.h"
 #include "toolchain/stream.h"
 
-/* A command that has been told to stop does not wait longer for a reader that has stalled. */
-#define STALLED_READER_MS 1000
 /* At home a command could have written this much to a pipe, and gone on, with nobody reading. */
 #define PIPE_CAPACITY (64 * KIB)
+/* One that outlives SIGHUP for so long has taken it for something else. */
+#define HANG_UP_MS 2000
+#define INPUT_CHECK_MS 500
 
 static bool asks_to_end(int number)
 {
@@ -98,6 +101,9 @@ static void pass_signals_on(struct streams *streams)
         wire_put_uint(&out, "number", (uint64_t)number);
         wire_put_bool(&out, "group", group_signals_include(number));
         tell(streams, 0, &message, stops);
+        streams->last_signal = number;
+        streams->signalled_ms = clock_ms();
+        streams->stop_count += stops;
         if (stops)
             streams->stop_signal = number;
     }
@@ -109,8 +115,11 @@ static bool await_reader(void *context, int fd)
     for (;;) {
         struct pollfd watched[] = {{.fd = fd, .events = POLLOUT},
                                    {.fd = streams->signal_fd, .events = POLLIN}};
-        if (!poll(watched, COUNT_OF(watched), streams->stop_signal ? STALLED_READER_MS : -1))
+        /* A second signal is for a command that waits for a reader which has stalled. */
+        if (!poll(watched, COUNT_OF(watched), streams->stop_count > 1 ? INPUT_CHECK_MS : -1)) {
+            streams->has_dropped_output = true;
             return false;
+        }
         if (watched[1].revents)
             pass_signals_on(streams);
         if (watched[0].revents)
@@ -160,12 +169,15 @@ int streams_poll(struct streams *streams, int timeout_ms, struct err *err)
             {.fd = watched_output(streams, STDERR_FILENO)},
             {.fd = streams->signal_fd, .events = POLLIN},
             {.fd = streams->node_fd, .events = POLLIN}};
-        poll(watched, COUNT_OF(watched), (int)(ends_at - now));
+        poll(watched, COUNT_OF(watched), (int)MIN_OF(ends_at - now, INPUT_CHECK_MS));
+        if (streams->stop_signal == SIGHUP && clock_ms() - streams->signalled_ms > HANG_UP_MS)
+            streams->stop_signal = streams->stop_count = 0;
         if (watched[3].revents)
             pass_signals_on(streams);
         if (watched[4].revents)
             return 1;
-        if (watched[0].revents && offer_input(streams, false, err))
+        if (kept_input_check(&streams->input, err) ||
+            (watched[0].revents && offer_input(streams, false, err)))
             return -1;
         for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
             streams->outputs[fd].is_closed |= watched[fd].revents != 0;
@@ -178,6 +190,11 @@ int streams_poll(struct streams *streams, int timeout_ms, struct err *err)
 
 void streams_restart(struct streams *streams)
 {
+    if (streams->last_signal)
+        fprintf(stderr,
+                "mesh: the command starts again, without the signal that it was sent (%s)\n",
+                strsignal(streams->last_signal));
+    streams->last_signal = 0;
     streams->run = 0;
     streams->wants_input = false;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -220,7 +237,7 @@ static int hear_output(struct streams *streams, const wire_value *message, struc
 
 void streams_note_run(struct streams *streams, uint64_t run)
 {
-    if (run != streams->run)
+    if (streams->run && run != streams->run)
         streams_restart(streams);
     streams->run = run;
 }
@@ -251,8 +268,11 @@ static int write_rest(struct streams *streams, int fd, struct span block,
     if (write_block(streams, fd, block, err))
         return -1;
     shown_output_finish(&streams->outputs[fd]);
+    /* A lender must not choose where the next command writes over earlier output. */
+    int64_t least_step =
+        fcntl(fd, F_GETFL) & O_APPEND ? INT64_MIN : -(int64_t)streams->outputs[fd].size;
     if (end->offset_step && streams->outputs[fd].kind == STREAM_FILE)
-        lseek(fd, (off_t)end->offset_step, SEEK_CUR);
+        lseek(fd, (off_t)MAX_OF(end->offset_step, least_step), SEEK_CUR);
     return 0;
 }
 
@@ -274,21 +294,31 @@ static bool missed_closing(const struct streams *streams, const struct outcome *
     return false;
 }
 
-static bool would_wait_for_reader(const struct streams *streams, int fd, struct span block)
+static bool may_meet_closed_pipe(const struct streams *streams, const struct outcome *outcome,
+                                 int fd)
 {
+    struct span block = fd == STDOUT_FILENO ? outcome->out : outcome->errors;
     struct pollfd reader = {.fd = fd};
     size_t size = 0;
     if (!block.size || streams->outputs[fd].kind != STREAM_PIPE)
         return false;
     decompress_size(block, LIMIT_RESULT, &size, NULL);
-    return size > PIPE_CAPACITY || poll(&reader, 1, 0) == 1;
+    return (size > PIPE_CAPACITY && !outcome->changes.count) || poll(&reader, 1, 0) == 1;
+}
+
+static bool is_needed(const struct change *change, bool with_optional)
+{
+    struct stat status;
+    if (change->is_optional && change->kind == CHANGE_MAKE_FOLDER)
+        return lstat(change->path, &status) || !S_ISDIR(status.st_mode);
+    return with_optional || !change->is_optional;
 }
 
 static int apply_changes(const struct outcome *outcome, bool with_optional, struct err *err)
 {
     struct outcome changes = {0};
     for (size_t i = 0; i < outcome->changes.count; i++)
-        if (with_optional || !outcome->changes.items[i].is_optional)
+        if (is_needed(&outcome->changes.items[i], with_optional))
             VEC_PUSH(changes.changes, outcome->changes.items[i]);
     int status = outcome_apply(&changes, err);
     free(changes.changes.items);
@@ -320,8 +350,8 @@ int streams_apply(struct streams *streams, const struct outcome *outcome, struct
 {
     bool has_streamed =
         streams->outputs[STDOUT_FILENO].size || streams->outputs[STDERR_FILENO].size;
-    bool is_output_first = would_wait_for_reader(streams, STDOUT_FILENO, outcome->out) ||
-                           would_wait_for_reader(streams, STDERR_FILENO, outcome->errors);
+    bool is_output_first = may_meet_closed_pipe(streams, outcome, STDOUT_FILENO) ||
+                           may_meet_closed_pipe(streams, outcome, STDERR_FILENO);
     if (kept_input_take(&streams->input, (uint64_t)outcome->input_taken, err) ||
         (is_output_first && write_outputs(streams, outcome, err)))
         return -1;
@@ -335,6 +365,6 @@ int streams_apply(struct streams *streams, const struct outcome *outcome, struct
         lseek(STDIN_FILENO, (off_t)outcome->input_taken, SEEK_CUR);
     if (!is_output_first && write_outputs(streams, outcome, err))
         return outcome->changes.count ? OUTCOME_IN_PART : -1;
-    streams->end_signal = (int)outcome->signal;
+    streams->end_signal = streams->has_dropped_output ? streams->stop_signal : (int)outcome->signal;
     return 0;
 }

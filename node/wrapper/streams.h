@@ -21,7 +21,10 @@ struct streams {
     bool wants_input, has_told_closed[3];
     uint64_t input_from;
     int stop_signal; /* one that asks the command to end has been passed on */
-    int end_signal;  /* the command died of it, and so must the wrapper */
+    int last_signal, stop_count;
+    uint64_t signalled_ms;
+    bool has_dropped_output;
+    int end_signal; /* the command died of it, and so must the wrapper */
 };
 
 /* With `last_words`, the end of main's argv, signals are passed on from now. */

@@ -116,7 +116,8 @@ def test_it_goes_home_only_if_it_uses_an_inherited_descriptor(origin):
 @pytest.mark.parametrize("script", [
     "$M ./program >out; cat out", "$M ./program | cat", "echo before >out; $M ./program >>out; cat out",
     "{ $M ./program; echo after; } >out; cat out", "seq 3 >in; $M stat -L -c '%F %s' /dev/stdin <in",
-    "seq 3 | $M stat -L -c %F /dev/stdin /dev/stdout | cat", "$M sh -c 'echo a; echo b >/dev/stdout' >o; cat o"])
+    "seq 3 | $M stat -L -c %F /dev/stdin /dev/stdout | cat",
+    "$M sh -c 'echo a; echo b >/dev/stdout' >o; cat o"])
 def test_its_streams_are_of_the_same_kind(origin, script):
     build(origin, '#include <stdio.h>\n'
           'int main(void) { printf("count=?\\nrow\\n"); printf("%d", fseek(stdout, 6, SEEK_SET)); }')
@@ -158,8 +159,8 @@ def test_root_may_write_what_its_mode_forbids(room):
     origin.run("mkdir -p /home/root/app/.git", root=True)
     origin.nodes.append(origin.start("exec mesh up --foreground --slots 0", root=True))
     lender.up("--slots", 1, "--policy", "dedicated")
-    wait_until(lambda: '"slots": 1' in origin.run("mesh status --json", root=True, check=False).stdout.replace(
-        '"slots":1', '"slots": 1'), "the lender")
+    wait_until(lambda: origin.run("mesh status", root=True, check=False).returncode == 0, "root's node")
+    wait_until(lambda: any(peer["slots"] for peer in origin.status(root=True)["peers"]), "the lender")
     job = origin.run("mesh run sh -c 'echo a >f; chmod 444 f'; mesh run sh -c 'echo b >>f'; cat f",
                      cwd="/home/root/app", root=True)
     assert job.stdout == "a\nb\n" and [line["where"] for line in origin.log()] == ["remote", "local"]

@@ -145,9 +145,11 @@ def test_a_recipe_gets_a_lock_that_is_given_up(origin, pair):
 
 @pytest.mark.parametrize("script, reason", [
     (f"touch ready; {GATE}", "waits for a file"),
+    ("touch ready; until [ -e go ]; do echo waiting >>log; sleep 1; done", "waits for a file"),
+    ("read -r a; sleep 2; echo ready; until [ $a ] || read -r a; do sleep 0.05; done", "its input changed"),
     ("exec <log; sleep 1.5; echo ready; until read -r _; do sleep 0.05; done", "had that open")])
 def test_a_job_that_could_wait_for_ever_goes_home(origin, script, reason):
-    job = start(origin, script, "touch log; {}")
+    job = start(origin, script, "touch log; {}" + " <log" * ("input" in reason))
     wait_until(lambda: job.stdout or origin.path("app/ready").exists(), "its sign")
     origin.run("touch go; echo line >>log", cwd="app")
     job.wait()
@@ -178,10 +180,36 @@ def test_appends_merge(origin):
     assert places(origin) == ["remote"] * 20
 
 
-def test_a_file_that_jobs_rewrite_loses_no_update(origin):
+@pytest.mark.parametrize("redirection", [">", ">>"])
+def test_a_file_that_jobs_rewrite_loses_no_update(origin, redirection):
     origin.write("app/count", "")
-    origin.run("seq 3 | xargs -P3 -I@ mesh run sh -c 'n=$(cat count); sleep 0.3; echo ${n}x >count'", cwd="app")
-    assert origin.path("app/count").read_text() == "xxx\n"
+    origin.write("app/job.sh", f"n=$(tail -n 1 count); sleep 0.3; echo ${{n}}x {redirection}count")
+    origin.run("seq 3 | xargs -P3 -n1 mesh run sh job.sh", cwd="app")
+    assert origin.path("app/count").read_text().split()[-1] == "xxx"
+
+
+@pytest.mark.parametrize("option, runs_again", [("-p", False), ("", True)])
+def test_jobs_may_share_a_folder_from_mkdir_p_but_not_a_claim(origin, option, runs_again):
+    origin.write("app/job.sh", f"mkdir {option} results 2>/dev/null && won=won; [ -e go ] || echo ready\n"
+                 f"{GATE}; echo $won >results/$1")
+    job = origin.start("seq 3 | xargs -P3 -n1 mesh run sh job.sh | cat", cwd="app")
+    release_after(origin, job, "ready\n" * 3)
+    assert origin.run("cat app/results/*").stdout.count("won") == (1 if runs_again else 3)
+    assert (DIFFERS in job.stderr) == runs_again
+
+
+def test_files_that_a_job_lists_into_a_pipe_are_there(origin):
+    script = "for n in 1 2 3; do echo data >f$n; echo f$n; sleep 1; done"
+    assert start(origin, script, "{} | xargs -n1 cat").wait().stdout == "data\n" * 3
+
+
+def test_a_child_may_take_its_time_to_save(origin):
+    saving = "trap 'echo a >saved; sleep 1; echo b >>saved; exit' TERM"
+    job = start(origin, f"({saving}; echo ready; {GATE}); true")
+    wait_until(lambda: job.stdout, "the job to start")
+    job.signal(signal.SIGTERM)
+    job.wait(check=False)
+    assert origin.path("app/saved").read_text() == "a\nb\n"
 
 
 def test_what_a_job_has_read_may_change_later(origin):

@@ -69,19 +69,6 @@ int change_calls_link(struct trap *trap, const struct path_call *call, const cha
     return !to.error && lie_apart(trap, &from, &to) ? trap_fail(trap, EXDEV) : 0;
 }
 
-int change_calls_read_attributes(struct trap *trap, const struct entry *entry)
-{
-    const struct sandbox *sandbox = trap->sandbox;
-    int call = trap->call.data.nr;
-    bool is_origins = entry && !resolve_is_touched(sandbox, entry);
-    /* A new file has those of a default ACL. */
-    if (entry && (rights_nearest_untouched(sandbox, entry)->placed_traits.has_attributes ||
-                  (!is_origins && sandbox->run.has_touched_attributes)))
-        return run_unfit(trap->sandbox, "it reads the extended attributes of %s", entry->path);
-    bool lists = call == SYS_listxattr || call == SYS_llistxattr || call == SYS_flistxattr;
-    return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
-}
-
 int change_calls_stop_appending(struct trap *trap)
 {
     struct sandbox *sandbox = trap->sandbox;
@@ -138,7 +125,7 @@ static int refuse_device(struct trap *trap, const struct found *found)
     return run_unfit(trap->sandbox, "it changes the device %s", found->entry->path);
 }
 
-static int note_mode(struct trap *trap, const struct found *found)
+int change_calls_note_mode(struct trap *trap, const struct found *found)
 {
     if (refuse_device(trap, found))
         return -1;
@@ -152,9 +139,12 @@ static int note_time(struct trap *trap, const struct found *found)
     uint64_t address = trap->call.data.args[2];
     if (refuse_device(trap, found))
         return -1;
-    if (!is_origins_folder(trap, found) ||
-        (address && !trap_read(trap, address, times, sizeof times)) ||
-        times[1].tv_nsec == UTIME_OMIT)
+    if (address && !trap_read(trap, address, times, sizeof times))
+        return 0;
+    /* Each file system cuts such a time short in its own way. */
+    if (times[1].tv_nsec < UTIME_OMIT && times[1].tv_sec != (int32_t)times[1].tv_sec)
+        return run_unfit(trap->sandbox, "it sets a time before 1902 or after 2037");
+    if (!is_origins_folder(trap, found) || times[1].tv_nsec == UTIME_OMIT)
         return 0;
     struct retouch *retouch = folders_retouch(trap->sandbox, found->entry);
     if (!retouch)
@@ -173,7 +163,7 @@ int change_calls_mode(struct trap *trap, const struct path_call *call, const cha
     /* The C library's way to chmod without following a link. */
     const struct entry *entry = fd < 0 ? NULL : trap_entry_of(trap, fd);
     if (operand_find(trap, call->first, entry ? entry->path : path, &found) ||
-        note_mode(trap, &found))
+        change_calls_note_mode(trap, &found))
         return -1;
     if (!entry || found.error)
         return 0;
@@ -219,7 +209,8 @@ int change_calls_by_descriptor(struct trap *trap)
         return -1;
     if (!found.rests_on_changes)
         labels_note(sandbox, sandbox->view.root, entry->path, labels_uses(USE_MODIFY, false));
-    return trap->call.data.nr == SYS_fchmod ? note_mode(trap, &found) : note_time(trap, &found);
+    return trap->call.data.nr == SYS_utimensat ? note_time(trap, &found)
+                                               : change_calls_note_mode(trap, &found);
 }
 
 int change_calls_check_owner(struct trap *trap, int index, const struct entry *entry)

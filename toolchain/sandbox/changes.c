@@ -15,6 +15,7 @@ int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends
                           .only_appends = only_appends,
                           .hash = entry->fact.hash,
                           .noted_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
+                          .may_exist = run->is_making_parents,
                           .fact_id = entry->fact.id,
                           .traits = entry->placed_traits};
     if (run->touches.count == LIMIT_CHANGES)

@@ -21,7 +21,8 @@
 #define REUSE_MS 20
 /* A file that changed so lately may well be changing still. */
 #define RECENT_NS (60 * (int64_t)1000000000)
-#define WAIT_MS 3000
+#define WAIT_MS 4000
+#define LEAST_LOOKS 3
 /* A task that does less than this between two looks at the same thing is only waiting. */
 #define WORK_PER_LOOK_MS 20
 #define DELETED " (deleted)"
@@ -138,31 +139,37 @@ static int check_open_files(struct sandbox *sandbox, pid_t process)
     return status;
 }
 
-/* 0 if the task has changed nothing, and another number after each change. */
-static uint64_t sum_up_changes(const struct sandbox *sandbox)
+/* Each sum is 0 if the task has made no such change, and another number after each. */
+static void sum_up_changes(const struct sandbox *sandbox, struct wait_sample *sample)
 {
-    uint64_t sum = 0;
     for (size_t i = 0; i < sandbox->run.touches.count; i++) {
         const struct touch *touch = &sandbox->run.touches.items[i];
         struct stat now = {0};
         if (checkpoint_is_bytecode(touch->entry->path))
             continue;
         place_look(sandbox, touch->entry, &now);
-        sum += (uint64_t)clock_nanoseconds(now.st_ctim) -
-               (uint64_t)clock_nanoseconds(touch->status.st_ctim);
+        *(touch->only_appends ? &sample->appends : &sample->changes) +=
+            (uint64_t)clock_nanoseconds(now.st_ctim) -
+            (uint64_t)clock_nanoseconds(touch->status.st_ctim);
     }
-    return sum;
 }
 
 /* Whoever it waits for may in turn be waiting for what it has written. */
 static int check_for_deadlock(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
-    struct wait_sample before = run->wait_sample;
-    struct wait_sample now = {clock_ms(), tracer_cpu_ms(sandbox), sum_up_changes(sandbox), 0};
-    run->wait_sample = now;
-    if (!now.changes || now.changes != before.changes || before.repeated_looks < 3 ||
-        now.cpu_ms > before.cpu_ms + WORK_PER_LOOK_MS * before.repeated_looks)
+    struct wait_sample *before = &sandbox->run.wait_sample;
+    struct wait_sample now = {clock_ms(), clock_ms(), .cpu_ms = tracer_cpu_ms(sandbox)};
+    sum_up_changes(sandbox, &now);
+    /* A task that keeps appending may only be saying that it waits. */
+    uint64_t looks = now.appends == before->appends ? before->repeated_looks : before->failed_looks;
+    bool is_idle = now.changes == before->changes &&
+                   now.cpu_ms <= before->cpu_ms + WORK_PER_LOOK_MS * (looks + 1);
+    if (!is_idle || (!now.changes && !now.appends)) {
+        *before = now;
+        return 0;
+    }
+    before->at_ms = now.at_ms;
+    if (looks < LEAST_LOOKS || now.at_ms - before->since_ms < WAIT_MS)
         return 0;
     return run_unfit(sandbox,
                      "it waits for a file, while nobody at home can see what it has written");
@@ -173,7 +180,7 @@ int checkpoint_tick(struct sandbox *sandbox)
     struct run *run = &sandbox->run;
     const struct seen *seen = &run->seen;
     uint64_t now = clock_ms();
-    if (now - run->wait_sample.at_ms >= WAIT_MS && check_for_deadlock(sandbox))
+    if (now - run->wait_sample.at_ms >= WAIT_MS / 2 && check_for_deadlock(sandbox))
         return -1;
     if (now - run->open_files_checked_ms >= OPEN_FILES_MS) {
         run->open_files_checked_ms = now;

@@ -136,10 +136,15 @@ static int check_kind(struct sandbox *sandbox, const struct entry *entry, const 
                                 : 0;
 }
 
+static bool appends_blindly(const struct run *run, const struct touch *touch)
+{
+    return touch->only_appends && (!run->task.is_general || touch->entry->read_in != run->number);
+}
+
 /* Two results may pass the origin's check before either is applied. A cached one is for later. */
 static struct precondition precondition_of(const struct run *run, const struct touch *touch)
 {
-    if (!run->task.is_general || run->terms.mode != CACHE_OFF || touch->only_appends ||
+    if (!run->task.is_general || run->terms.mode != CACHE_OFF || appends_blindly(run, touch) ||
         !S_ISREG(touch->status.st_mode))
         return (struct precondition){0};
     return (struct precondition){touch->traits.inode, (uint64_t)touch->status.st_size,
@@ -190,9 +195,10 @@ static int collect_new(struct collection *collection, const struct touch *touch,
     struct change change = {.kind = S_ISDIR(now->st_mode)            ? CHANGE_MAKE_FOLDER
                                     : S_ISLNK(now->st_mode)          ? CHANGE_LINK
                                     : is_replaced(collection, touch) ? CHANGE_REPLACE
-                                    : touch->only_appends            ? CHANGE_APPEND
+                                    : appends_blindly(run, touch)    ? CHANGE_APPEND
                                                                      : CHANGE_CREATE,
                             .mode = now->st_mode & 0777};
+    change.is_optional = change.kind == CHANGE_MAKE_FOLDER && touch->may_exist;
     if (change.kind == CHANGE_REPLACE)
         change.found = precondition_of(run, touch);
     if (change.kind != CHANGE_LINK)

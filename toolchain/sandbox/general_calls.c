@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "toolchain/sandbox/attribute_calls.h"
 #include "toolchain/sandbox/change_calls.h"
 #include "toolchain/sandbox/inherited_calls.h"
 #include "toolchain/sandbox/input_calls.h"
@@ -91,9 +92,7 @@ static int query_volume(struct trap *trap, int fd, uint64_t address)
 static int read_attributes(struct trap *trap, int fd)
 {
     struct stat status;
-    return trap_stat(trap, fd, &status)
-               ? change_calls_read_attributes(trap, trap_entry_of(trap, fd))
-               : 0;
+    return trap_stat(trap, fd, &status) ? attribute_calls_read(trap, trap_entry_of(trap, fd)) : 0;
 }
 
 /* What a file held before the task added to it is a hole here. */
@@ -110,24 +109,6 @@ static int make_memory_file(struct trap *trap, uint32_t flags)
 {
     return trap_return_file(trap, place_unnamed(trap->sandbox, O_RDWR),
                             flags & MFD_CLOEXEC ? O_CLOEXEC : 0, "a file in memory");
-}
-
-/* A mode alone takes a header and three entries. */
-static bool is_extended_acl(const struct trap *trap)
-{
-    int call = trap->call.data.nr;
-    bool sets = call == SYS_setxattr || call == SYS_lsetxattr || call == SYS_fsetxattr;
-    return sets && trap->call.data.args[3] > 4 + 3 * 8;
-}
-
-/* Tools that copy a mode try it as an ACL first, and fall back on chmod. */
-static int write_attribute(struct trap *trap, uint64_t address)
-{
-    char name[LIMIT_PATH];
-    if (trap_read_text(trap, address, name) && text_starts_with(name, "system.posix_acl_") &&
-        !is_extended_acl(trap))
-        return trap_fail(trap, EOPNOTSUPP);
-    return run_unfit(trap->sandbox, "it sets extended attributes");
 }
 
 static bool handle_control(struct trap *trap, unsigned request)
@@ -196,13 +177,10 @@ bool general_calls_handle(struct trap *trap)
     case SYS_flistxattr:
         read_attributes(trap, (int)args[0]);
         break;
-    case SYS_setxattr:
-    case SYS_lsetxattr:
     case SYS_fsetxattr:
-    case SYS_removexattr:
-    case SYS_lremovexattr:
     case SYS_fremovexattr:
-        write_attribute(trap, args[1]);
+        if (!attribute_calls_check_write(trap, trap_entry_of(trap, (int)args[0])))
+            change_calls_by_descriptor(trap);
         break;
     case SYS_flock:
         refuse_lock(trap);

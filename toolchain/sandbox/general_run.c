@@ -14,10 +14,8 @@
 #include "toolchain/stream.h"
 
 #define TICK_MS 100
-/* For processes that outlive the first: helpers that end when they see it gone, and those that
- * are still saving their work after a signal. */
+/* For helpers that end when they see that the first process has. */
 #define GRACE_MS 300
-#define STOP_GRACE_MS 5000
 
 enum watched {
     WATCH_TRAPS,
@@ -36,7 +34,7 @@ static void pass_signal_on(struct run *run, const wire_value *message)
     trace_spoil(&run->trace, "it was sent a signal");
     run->tracer.signals_from_home |= (uint64_t)1 << (number - 1);
     /* A process that has left the group, as timeout does, is reached only as the first. */
-    bool reaches_group = wire_bool(message, "group") &&
+    bool reaches_group = (wire_bool(message, "group") || run->tracer.has_ended) &&
                          tracer_signal(&run->tracer, -run->task.inheritance.group, (int)number);
     const struct tracee *first = tracer_find(&run->tracer, run->tracer.first);
     if (first && (!reaches_group || first->group != run->task.inheritance.group))
@@ -66,12 +64,13 @@ static bool is_over(struct sandbox *sandbox, uint64_t *ends_at)
     if (!tracer->has_ended)
         return false;
     if (!*ends_at)
-        *ends_at = clock_ms() + (tracer->signals_from_home ? STOP_GRACE_MS : GRACE_MS);
+        *ends_at = clock_ms() + GRACE_MS;
     if (!tracer_finds_any(tracer))
         return true;
+    /* After a signal they may be saving their work, however long that takes. */
     if (clock_ms() >= *ends_at && !tracer->signals_from_home)
         run_unfit(sandbox, "it leaves a process running");
-    return clock_ms() >= *ends_at;
+    return false;
 }
 
 void general_run_serve(struct sandbox *sandbox, int listener, pid_t first)

@@ -2,21 +2,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/compress.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "toolchain/files/nolink.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/resolve.h"
 #include "toolchain/stream.h"
 
 /* Most tasks that must go home do so by then, and nothing of theirs has been shown. */
 #define HOLD_MS 2000
 /* With this much unsent, it is sent at once and the task's writes to a pipe wait. */
 #define MOST_HELD (8 * MIB)
+#define MOST_LINES_TRIED 100
 
 static const struct standard_stream *home_of(const struct sandbox *sandbox, int fd)
 {
@@ -144,6 +148,38 @@ void output_hear(struct sandbox *sandbox, const wire_value *message)
     close_pipe(&run->outputs[is_errors ? STDERR_FILENO : STDOUT_FILENO]);
 }
 
+static bool is_changed_path(struct sandbox *sandbox, const char *line)
+{
+    char *path = path_join(sandbox->run.task.cwd, line);
+    int fd = open_without_links(sandbox->confinement.root_fd, path + 1, O_PATH | O_NOFOLLOW);
+    const struct entry *entry = fd < 0 ? NULL : view_find(&sandbox->view, path);
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return entry && resolve_is_touched(sandbox, entry);
+}
+
+/* A program that reads a list of files from a pipe expects them to be there. */
+static bool lists_changes(struct sandbox *sandbox, struct span bytes)
+{
+    char line[LIMIT_PATH];
+    size_t length = 0, lines = 0;
+    for (size_t i = 0; sandbox->run.touches.count && i < bytes.size && lines < MOST_LINES_TRIED;
+         i++) {
+        if (bytes.data[i] && bytes.data[i] != '\n') {
+            line[length] = (char)bytes.data[i];
+            length += length < sizeof line - 1;
+            continue;
+        }
+        line[length] = '\0';
+        if (length && is_changed_path(sandbox, line))
+            return true;
+        length = 0;
+        lines++;
+    }
+    return false;
+}
+
 static void put_piece(struct sandbox *sandbox, int fd, struct wire_out *message)
 {
     struct output *output = &sandbox->run.outputs[fd];
@@ -151,8 +187,10 @@ static void put_piece(struct sandbox *sandbox, int fd, struct wire_out *message)
     size_t wanted = MIN_OF(unsent(output), STREAM_CHUNK);
     ssize_t size =
         wanted ? pread(output->file_fd, buf_reserve(&bytes, wanted), wanted, output->sent) : 0;
-    if (size > 0) {
-        bytes.size = (size_t)size;
+    bytes.size = size > 0 ? (size_t)size : 0;
+    if (home_of(sandbox, fd)->kind == STREAM_PIPE && lists_changes(sandbox, buf_span(&bytes))) {
+        sandbox->run.task.streams_output = false;
+    } else if (size > 0) {
         compress_block(buf_span(&bytes), COMPRESS_FAST, &block);
         wire_put_bytes(message, fd == STDOUT_FILENO ? "out" : "errors", buf_span(&block));
         output->sent += size;
@@ -228,6 +266,8 @@ int output_finish(struct sandbox *sandbox, int fd, int *file, off_t *from, struc
     /* An appended file's offset lies anywhere until the first write. */
     bool is_unwritten = end_of(output) == output->start && output->sent == output->start;
     end->offset_step = is_file ? offset - (is_unwritten ? (off_t)home->offset : end_of(output)) : 0;
+    if (is_file && !home->appends && offset < output->start)
+        return run_unfit(sandbox, "it seeks to what its output held before");
     if (end->offset_step)
         trace_spoil(&run->trace, "it seeks in its output");
     return 0;

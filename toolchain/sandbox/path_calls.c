@@ -6,8 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/reason.h"
 #include "toolchain/files/elf.h"
+#include "toolchain/sandbox/attribute_calls.h"
 #include "toolchain/sandbox/change_calls.h"
 #include "toolchain/sandbox/exec_call.h"
 #include "toolchain/sandbox/labels.h"
@@ -165,6 +167,30 @@ static int read_link(struct trap *trap, const struct path_call *call, const char
                : trap_fail(trap, EFAULT);
 }
 
+/* Any other mkdir may be a claim, which only one task must win. */
+static bool is_mkdir_with_parents(const struct trap *trap)
+{
+    char path[32];
+    struct buf words = {0};
+    bool has_option = false;
+    text_format(path, sizeof path, "/proc/%d/cmdline", trap->call.pid);
+    if (trap->caller && trap_is_run_by(trap, "mkdir") &&
+        !file_read(path, LIMIT_COMMAND, &words, NULL))
+        for (const char *text = buf_text(&words), *at = text; at < text + words.size;
+             at += strlen(at) + 1)
+            has_option |= !strcmp(at, "-p") || !strcmp(at, "--parents");
+    buf_free(&words);
+    return has_option;
+}
+
+static int make_folder(struct trap *trap, const struct path_call *call, const char *path)
+{
+    trap->sandbox->run.is_making_parents = is_mkdir_with_parents(trap);
+    int status = plain(trap, call, path);
+    trap->sandbox->run.is_making_parents = false;
+    return status;
+}
+
 static int change_folder(struct trap *trap, const struct path_call *call, const char *path)
 {
     int status = plain(trap, call, path);
@@ -182,7 +208,7 @@ static const struct path_call calls[] = {
     {SYS_lstat, status_call, {NONE, 0, USE_STATUS, false}, NONE, {0}},
     {SYS_unlink, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
     {SYS_rmdir, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
-    {SYS_mkdir, plain, {NONE, 0, USE_CREATE, false}, NONE, {0}},
+    {SYS_mkdir, make_folder, {NONE, 0, USE_CREATE, false}, NONE, {0}},
     {SYS_chmod, change_calls_mode, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlink, plain, {NONE, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_rename,
@@ -205,7 +231,7 @@ static const struct path_call calls[] = {
     {SYS_execve, exec_call, {NONE, 0, USE_READ, true}, NONE, {0}},
     {SYS_chdir, change_folder, {NONE, 0, USE_STATUS, true}, NONE, {0}},
     {SYS_unlinkat, change_calls_remove, {0, 1, USE_REMOVE, false}, NONE, {0}},
-    {SYS_mkdirat, plain, {0, 1, USE_CREATE, false}, NONE, {0}},
+    {SYS_mkdirat, make_folder, {0, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_fchmodat, change_calls_mode, {0, 1, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlinkat, plain, {1, 2, USE_CREATE, false}, NONE, {0}},
     {SYS_truncate, plain, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
@@ -227,7 +253,7 @@ static int read_attributes(struct trap *trap, const struct path_call *call, cons
     struct found found;
     if (operand_find_first(trap, call, path, &found))
         return -1;
-    return found.error ? 0 : change_calls_read_attributes(trap, found.entry);
+    return found.error ? 0 : attribute_calls_read(trap, found.entry);
 }
 
 static int make_node(struct trap *trap, const struct path_call *call, const char *path)
@@ -250,6 +276,10 @@ static const struct path_call general_calls[] = {
     {SYS_mknodat, make_node, {0, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_utimensat, change_calls_time, {0, 1, USE_MODIFY, true}, 3, {0}},
     {SYS_statfs, query_volume, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_setxattr, attribute_calls_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
+    {SYS_lsetxattr, attribute_calls_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
+    {SYS_removexattr, attribute_calls_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
+    {SYS_lremovexattr, attribute_calls_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
     {SYS_getxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
     {SYS_lgetxattr, read_attributes, {NONE, 0, USE_STATUS, false}, NONE, {0}},
     {SYS_listxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},

@@ -111,8 +111,10 @@ static int learn(struct lookup *lookup, struct entry *entry, enum use use)
     uint32_t id = entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id;
     if (run->task.is_general && is_end && entry->seen_in == run->number && entry->seen_id == id &&
         (entry->fact.kind != FACT_FOLDER || use == USE_CREATE) &&
-        !scope_is_system_path(entry->path))
+        !scope_is_system_path(entry->path)) {
         run->wait_sample.repeated_looks++;
+        run->wait_sample.failed_looks += (entry->fact.kind <= FACT_ABSENT) != (use >= USE_CREATE);
+    }
     return observe(lookup->sandbox, entry, id, is_confirmed);
 }
 
@@ -266,8 +268,10 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
     if (is_general && found->kind != FACT_ABSENT &&
         (rights_check_change(sandbox, lookup->use, found) || found->error))
         return found->error ? 0 : -1;
-    /* Appends merge with those of others, and a cached result has none. */
-    if (lookup->use != USE_APPEND)
+    /* Appends merge with those of others, unless they may come of what the task read there. */
+    bool merges = lookup->use == USE_APPEND ? entry->read_in != sandbox->run.number
+                                            : sandbox->run.is_making_parents;
+    if (!merges)
         checkpoint_require(sandbox, entry);
     sandbox->run.reads_output |= entry->read_in == sandbox->run.number || entry->is_in_memo ||
                                  lookup->use == USE_MODIFY || lookup->use == USE_APPEND;

@@ -20,6 +20,7 @@ struct touch {
     struct entry *entry;
     enum placed before;
     bool only_appends;
+    bool may_exist;    /* a folder that mkdir -p made, which another task may make as well */
     bool has_differed; /* another file, or none, has been seen there since */
     struct stat status;
     struct hash hash; /* of a copy */
@@ -59,8 +60,8 @@ struct tracer {
     int signal_fd;
     pid_t first;
     VEC(struct tracee) tracees;
-    VEC(pid_t) dead;
-    struct table ever; /* their numbers */
+    VEC(pid_t) unfollowed; /* dead or untraced, and perhaps gone */
+    struct table ever;     /* their numbers */
     unsigned untraced;
     uint64_t signals_from_home; /* signal N is bit N - 1 */
     bool has_ended;             /* the first has */
@@ -83,9 +84,11 @@ struct output {
     struct hasher hasher;       /* of what was sent */
 };
 
+/* Since when a task has changed nothing but by appending, and what it has done meanwhile. */
 struct wait_sample {
-    uint64_t at_ms, cpu_ms, changes;
-    uint64_t repeated_looks; /* since then, at what had not changed */
+    uint64_t at_ms, since_ms, cpu_ms, changes, appends;
+    uint64_t repeated_looks,
+        failed_looks; /* at what had not changed; the second is part of the first */
 };
 
 /* One task. */
@@ -112,7 +115,8 @@ struct run {
     struct input input;
     struct output outputs[3]; /* by descriptor */
     bool is_streaming, output_is_on_its_way;
-    struct table sources; /* touched entries, by the sandbox's inode that each had */
+    struct table sources;   /* touched entries, by the sandbox's inode that each had */
+    bool is_making_parents; /* in the present call */
     bool has_removed_link, has_touched_attributes;
     pid_t threads_listed_of;
 

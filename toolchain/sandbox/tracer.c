@@ -67,7 +67,7 @@ void tracer_finish(struct tracer *tracer)
         close(tracer->signal_fd);
     sigprocmask(SIG_UNBLOCK, &children, NULL);
     free(tracer->tracees.items);
-    free(tracer->dead.items);
+    free(tracer->unfollowed.items);
     table_free(&tracer->ever, NULL);
     *tracer = (struct tracer){0};
 }
@@ -216,7 +216,7 @@ static void on_end(struct sandbox *sandbox, pid_t pid, int status, const struct 
         tracer->usage = *usage;
     }
     if (tracee && tracee->process == pid)
-        VEC_PUSH(tracer->dead, pid);
+        VEC_PUSH(tracer->unfollowed, pid);
     forget(tracer, pid);
 }
 
@@ -235,11 +235,22 @@ void tracer_catch_up(struct sandbox *sandbox)
     }
 }
 
+/* Its number is known from its first trap, and it is then counted for as long as it lives. */
+static void note_untraced(struct tracer *tracer, pid_t pid)
+{
+    if (!tracer->untraced || table_put(&tracer->ever, span_of(&pid, sizeof pid), tracer))
+        return;
+    tracer->untraced--;
+    VEC_PUSH(tracer->unfollowed, pid);
+}
+
 struct tracee *tracer_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
 {
     struct tracee *tracee = tracer_find(&sandbox->run.tracer, (pid_t)call->pid);
-    if (!tracee)
+    if (!tracee) {
+        note_untraced(&sandbox->run.tracer, (pid_t)call->pid);
         return NULL;
+    }
     if (tracee->is_cloning && call->data.nr != tracee->call.nr)
         refuse_failed_clone(sandbox);
     tracee->call = call->data;
@@ -249,7 +260,7 @@ struct tracee *tracer_note_call(struct sandbox *sandbox, const struct seccomp_no
 
 static size_t count_numbers(const struct tracer *tracer)
 {
-    return tracer->tracees.count + tracer->dead.count + tracer->untraced;
+    return tracer->tracees.count + tracer->unfollowed.count + tracer->untraced;
 }
 
 int tracer_admit(struct sandbox *sandbox, struct tracee *caller, uint64_t flags)
@@ -257,10 +268,11 @@ int tracer_admit(struct sandbox *sandbox, struct tracee *caller, uint64_t flags)
     struct tracer *tracer = &sandbox->run.tracer;
     if (!caller || (caller->is_released && !(flags & CLONE_UNTRACED)))
         return run_unfit(sandbox, "it starts a process after checking for leaks");
+    tracer_finds_any(tracer);
     /* The dead keep their numbers until the task waits for them. */
-    for (size_t i = tracer->dead.count; i-- && count_numbers(tracer) >= LIMIT_TASK_PROCESSES;)
-        if (kill(tracer->dead.items[i], 0))
-            VEC_SWAP_REMOVE(tracer->dead, i);
+    for (size_t i = tracer->unfollowed.count; i-- && count_numbers(tracer) >= LIMIT_TASK_PROCESSES;)
+        if (kill(tracer->unfollowed.items[i], 0))
+            VEC_SWAP_REMOVE(tracer->unfollowed, i);
     if (count_numbers(tracer) >= LIMIT_TASK_PROCESSES)
         return run_unfit(sandbox, "it runs more than %d processes at once", LIMIT_TASK_PROCESSES);
     caller->clone_flags = flags;
