@@ -47,6 +47,8 @@ static const struct {
                        "Split the source, or let a peer lend more memory."},
     [REASON_DISK] = {"there is no room here to receive its result",
                      "Free some space on the disk that holds the node's folder."},
+    [REASON_UNACCEPTED] = {"no PC that lends has been accepted; run `mesh trust`",
+                           "Run `mesh trust`, which lists the PCs and asks."},
 };
 
 struct reason reason_of(enum reason_code code)

@@ -27,6 +27,7 @@ enum reason_code {
     REASON_PROCESSOR,
     REASON_MEMORY,
     REASON_DISK,
+    REASON_UNACCEPTED,
     REASON_COUNT,
 };
 

@@ -18,6 +18,8 @@ void charter_decide_door(struct charter *charter, uint64_t until, uint32_t rando
 
 void charter_write(const struct charter *charter, uint64_t now, struct wire_out *message)
 {
+    if (charter->has_had_door)
+        wire_put_bool(message, "hd", true);
     struct wire_out fields = wire_put_array(message, "c");
     wire_put_uint(&fields, NULL, charter->settled);
     wire_put_uint(&fields, NULL, charter->door_serial);
@@ -33,10 +35,12 @@ bool charter_merge(struct charter *charter, uint64_t now, const wire_value *mess
 {
     const wire_value *fields = wire_get(message, "c");
     bool settles = !charter->settled && wire_as_uint(wire_at(fields, AT_SETTLED));
+    bool gains_door = !charter->has_had_door && wire_bool(message, "hd");
     charter->settled |= settles;
+    charter->has_had_door |= gains_door;
     uint64_t serial = wire_as_uint(wire_at(fields, AT_SERIAL));
     if (serial <= charter->door_serial)
-        return settles;
+        return settles || gains_door;
     uint64_t left = wire_as_uint(wire_at(fields, AT_TIME_LEFT));
     const wire_value *networks = wire_at(fields, AT_NETWORKS);
     charter->door_serial = serial;

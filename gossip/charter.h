@@ -7,6 +7,7 @@
 
 struct charter {
     bool settled;                        /* the mesh no longer merges into another */
+    bool has_had_door;                   /* on a network, so holding the key proves nothing */
     uint64_t door_serial;                /* of the latest opening or closing; the higher one wins */
     uint64_t door_until;                 /* on this node's clock: only the time left travels */
     uint32_t networks[CHARTER_NETWORKS]; /* where the door opened */

@@ -19,6 +19,7 @@ enum {
     AT_FREE,
     AT_OWNER,
     AT_PRIORITY,
+    AT_HOST,
     FIELD_COUNT,
 };
 
@@ -73,6 +74,7 @@ void record_write(const struct record *record, struct wire_out *out, const char 
     wire_put_text(&fields, NULL, vitals->arch);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         wire_put_uint(&fields, NULL, numbers[i]);
+    wire_put_bytes(&fields, NULL, span_of(&vitals->host, sizeof vitals->host));
 }
 
 static uint32_t number_at(const wire_value *fields, size_t index, uint32_t most)
@@ -115,6 +117,9 @@ bool record_read(struct record *record, const wire_value *fields)
     memcpy(&record->member.id, id.data, id.size);
     address_unpack(&record->member.address, wire_as_bytes(wire_at(fields, AT_ADDRESS)));
     text_at(fields, AT_NAME, vitals->name, sizeof vitals->name);
+    struct span host = wire_as_bytes(wire_at(fields, AT_HOST));
+    if (host.size == sizeof vitals->host)
+        memcpy(&vitals->host, host.data, host.size);
     text_at(fields, AT_ARCH, vitals->arch, sizeof vitals->arch);
     return true;
 }
@@ -123,7 +128,8 @@ enum urgency vitals_urgency(const struct vitals *before, const struct vitals *af
 {
     if (before->slots != after->slots || before->owner_present != after->owner_present ||
         before->priority != after->priority || before->cpus != after->cpus ||
-        strcmp(before->name, after->name) != 0 || strcmp(before->arch, after->arch) != 0)
+        !fingerprint_equal(&before->host, &after->host) || strcmp(before->name, after->name) != 0 ||
+        strcmp(before->arch, after->arch) != 0)
         return URGENCY_NOW;
     /* Load drifts on every idle PC, so only a jump is worth a message of its own. */
     uint32_t high = MAX_OF(before->load_percent, after->load_percent);

@@ -12,6 +12,7 @@
 #include "node/host/probe.h"
 #include "node/host/process.h"
 #include "node/state.h"
+#include "node/trust/host_key.h"
 
 #define CHORES_INTERVAL_MS 2000
 #define LOCK_REFRESH_MS (3600 * 1000)
@@ -41,6 +42,7 @@ void node_read_vitals(void *context, struct vitals *out)
     struct work_status status;
     node_read_work(node, &status);
     *out = (struct vitals){
+        .host = node->identity.host,
         .cpus = node->cpus,
         .slots = status.slots,
         .running = status.running,
@@ -209,7 +211,7 @@ static int open_room(struct node *node, struct err *err)
         .port = (uint16_t)settings->port,
         .is_system = node->config->role == CONFIG_FOR_SYSTEM,
         .via_service = node->config->role == CONFIG_FOR_GUEST,
-        .is_private = settings->is_private,
+        .is_private = settings->is_private || node->config->role == CONFIG_FOR_SYSTEM,
         .outpost_key = node->config->outpost_key,
     };
     struct room_callbacks callbacks = {
@@ -241,6 +243,7 @@ static int open_work(struct node *node, struct err *err)
         .identity = &node->identity,
         .interface = node->settings->interface,
         .key_file = node->settings->key_file,
+        .state_folder = node->folders->state,
         .name = node->name,
         .local_folder = node->folders->local,
         .cpus = node->cpus,
@@ -268,6 +271,9 @@ static int open_service(struct node *node, struct err *err)
 
 static int open_parts(struct node *node, struct err *err)
 {
+    bool stores_nothing = node->config->role == CONFIG_FOR_GUEST || node->config->outpost_key;
+    if (host_key_certify(&node->identity, stores_nothing ? NULL : node->folders->state, err))
+        return -1;
     if (open_room(node, err) || open_work(node, err) || open_service(node, err))
         return -1;
     struct steward_parts parts = {node->config, node->folders->local, node->room, node->work,

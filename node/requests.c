@@ -32,6 +32,8 @@ static void answer_status(struct node *node, struct channel *channel)
     text_copy(report.not_lending, sizeof report.not_lending, work.not_lending);
     for (size_t i = 0; i < room_member_count(node->room); i++)
         VEC_PUSH(report.peers, *room_member_at(node->room, i));
+    for (size_t i = 0; i < report.peers.count; i++)
+        report.peers.items[i].trust = work_trust_of(node->work, &report.peers.items[i]);
     explorer_fill_report(node->explorer, &report);
     if (room.is_merely_alone && report_live_peers(&report))
         report.advice[0] = '\0';
@@ -209,6 +211,10 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_ACTIVITY:
         steward_note_activity(node->steward, request->uid, wire_bool(message, "present"));
+        answer_ok(channel);
+        break;
+    case CONTROL_TRUST:
+        work_reload_trust(node->work);
         answer_ok(channel);
         break;
     case CONTROL_CACHE:

@@ -19,6 +19,8 @@ struct work {
     struct informant *informant;
     struct inquirer *inquirer;
     struct channel_credentials credentials;
+    struct trust trust;
+    bool has_met_service;
     char name[LIMIT_NAME];
     uint32_t slots;
 };
@@ -77,6 +79,19 @@ static bool find_member(void *context, const struct node_id *id, struct address 
     return false;
 }
 
+static bool admits_cached(void *context, const struct cached *entry)
+{
+    return trust_admits_signer(context, &entry->signer, &entry->certificate);
+}
+
+static void follow_door(struct work *work)
+{
+    if (work->trust.has_had_door == room_has_had_door(work->room))
+        return;
+    work->trust.has_had_door = room_has_had_door(work->room);
+    origin_review_trust(work->origin);
+}
+
 static void take_credentials(struct work *work)
 {
     work->credentials.key = room_key(work->room);
@@ -113,7 +128,10 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
         free(work);
         return NULL;
     }
+    trust_start(&work->trust, options->state_folder, options->identity);
+    vault_set_filter(exchange_vault(work->exchange), admits_cached, &work->trust);
     struct origin_options origin = {.credentials = &work->credentials,
+                                    .trust = &work->trust,
                                     .exchange = work->exchange,
                                     .history = work->history,
                                     .key_file = options->key_file,
@@ -156,6 +174,7 @@ void work_close(struct work *work)
     lending_close(work->lending);
     history_close(work->history);
     exchange_close(work->exchange);
+    trust_end(&work->trust);
     free(work);
 }
 
@@ -190,8 +209,23 @@ struct inquirer *work_inquirer(struct work *work)
     return work->inquirer;
 }
 
+enum trust_state work_trust_of(const struct work *work, const struct member *member)
+{
+    return trust_of(&work->trust, &member->vitals.host, &member->address);
+}
+
+void work_reload_trust(struct work *work)
+{
+    trust_reload(&work->trust, true);
+    origin_review_trust(work->origin);
+}
+
 void work_tick(struct work *work)
 {
+    follow_door(work);
+    /* Another PC may share the home. */
+    if (trust_reload(&work->trust, false))
+        origin_review_trust(work->origin);
     history_tick(work->history);
     informant_tick(work->informant);
     inquirer_tick(work->inquirer);
@@ -214,6 +248,7 @@ void work_read_status(const struct work *work, struct work_status *out)
 
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
 {
+    follow_door(work);
     origin_submit(work->origin, wrapper, pid, request);
 }
 
@@ -229,6 +264,12 @@ void work_rekey(struct work *work, struct channel *caller, const wire_value *req
 
 void work_member_changed(struct work *work, const struct member *member)
 {
+    follow_door(work);
+    /* The service's own word comes first, and nobody else's can add to it. */
+    if (room_is_this_pc(work->room, member) && !work->has_met_service) {
+        trust_imply(&work->trust, &member->vitals.host);
+        work->has_met_service = true;
+    }
     /* While the system node lends this PC's cores, a guest reaches them through it. */
     if (room_is_this_pc(work->room, member))
         origin_set_slots(work->origin,

@@ -14,6 +14,7 @@
 #include "node/control/client.h"
 #include "node/host/folders.h"
 #include "node/host/probe.h"
+#include "node/trust/prompt.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/group_signals.h"
 #include "node/wrapper/names.h"
@@ -85,6 +86,7 @@ static int prepare_and_run(char **argv)
     if (error)
         return program_complain(argv[0], error);
 
+    prompt_for_new_pcs();
     struct strings command = {0};
     if (needs_wrapper || program.is_ccache) {
         if (!program_own_path(program.path))

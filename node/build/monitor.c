@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "node/build/progress.h"
 #include "node/build/tally.h"
+#include "node/control/report.h"
 #include "node/predict/predictor.h"
 #include "node/wrapper/child.h"
 #include "node/wrapper/environment.h"
@@ -80,6 +81,18 @@ static void await_command(struct build *build, bool shows_progress)
     read_report(build);
 }
 
+static void note_new_pcs(struct buf *text)
+{
+    struct report report;
+    char note[LIMIT_REASON];
+    if (report_fetch(&report, NULL))
+        return;
+    report_describe_new(&report, note);
+    if (note[0])
+        buf_printf(text, "mesh: %s\n", note);
+    report_free(&report);
+}
+
 static void print_summary(struct build *build, bool was_blind)
 {
     struct buf text = {0};
@@ -89,6 +102,8 @@ static void print_summary(struct build *build, bool was_blind)
         buf_printf(&text, "mesh: no compile and no recipe of GNU make's was seen\n");
     else
         buf_printf(&text, "mesh: nothing was compiled\n");
+    if (tally_total(&build->tally) && !environment_mesh_is_off())
+        note_new_pcs(&text);
     if (was_blind)
         buf_printf(&text, "mesh: the compiles could not be foreseen, so they ran one at a time. If "
                           "the build is safe for that, add -j\"$(mesh jobs)\"\n");

@@ -103,6 +103,7 @@ static void try_record(struct search *search)
         !hash_equal(&record.entry.key, &search->key) || !hash_equal(&record.entry.id, &look->id)) {
         log_info("%s sent a cached result that is damaged, or not signed by its publisher", name);
     } else if (!vault_shuns(exchange->vault, &record.header.signer) &&
+               vault_admits(exchange->vault, &record.entry) &&
                search->callbacks->found(search->context, &record.entry, name)) {
         if (vault_share(exchange->vault, &record, true) && exchange_keeps(exchange))
             spread_note_holder(exchange, &(struct holding){search->key, look->id}, exchange->self);
@@ -117,10 +118,13 @@ static void try_own_result(struct search *search, struct span manifest, const st
     struct buf sealed = {0};
     struct public_key signer;
     if (vault_fetch_signed(exchange->vault, &search->key, id, &sealed, &signer) &&
-        search->callbacks->found(
-            search->context,
-            &(struct cached){search->key, *id, manifest, buf_span(&sealed), signer},
-            exchange->credentials->name))
+        search->callbacks->found(search->context,
+                                 &(struct cached){.key = search->key,
+                                                  .id = *id,
+                                                  .manifest = manifest,
+                                                  .sealed = buf_span(&sealed),
+                                                  .signer = signer},
+                                 exchange->credentials->name))
         search_end(search, false);
     buf_free(&sealed);
 }

@@ -81,6 +81,14 @@ const struct command commands_table[] = {
      "  --close   shut the door now, and print no code\n"
      "  --guest   print a code that only borrows, under NAME, for DURATION (default: 8h)",
      "ssh other-pc mesh up \"$(mesh invite)\""},
+    {"trust", command_trust, "[--yes | --remove] [NAME...] [--json]",
+     "choose which PCs get your source",
+     "Where a mesh has had a door, only PCs that you accept work for you. This lists the new ones\n"
+     "and asks. NAME, or a fingerprint, asks about that PC alone, even one that you refused.\n\n"
+     "  --yes      accept without asking, for scripts\n"
+     "  --remove   strike these PCs off: they get no more work, and their results are not used\n"
+     "  --json     only list the PCs",
+     "mesh trust --remove pc7"},
     {"rekey", command_rekey, "[--without NAME]...", "give the live members a new key",
      "Shuts the door, and voids join codes and guest tickets. PCs that are off must rejoin by\n"
      "code.\n\n"

@@ -17,6 +17,7 @@
 #include "node/control/protocol.h"
 #include "node/control/report.h"
 #include "node/host/units.h"
+#include "node/trust/prompt.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/offer.h"
 #include "node/wrapper/program.h"
@@ -95,6 +96,10 @@ static int submit(const struct member *peer, const char *program, char **argv, s
                        report_counts_on(peer)       ? "it is paused, or lends no cores now"
                        : peer->state == MEMBER_LEFT ? "it has left"
                                                     : "it was lost");
+    }
+    if (!trust_suffices(peer->trust)) {
+        visit->fate = VISIT_SKIPPED;
+        return err_set(&visit->why, "you have not accepted it; run `mesh trust`");
     }
     if (!offer_write(program, argv, &wishes, &request, &visit->why) &&
         (fd = control_connect(&visit->why)) >= 0 &&
@@ -221,6 +226,7 @@ int command_each(int argc, char **argv)
     int error = program_find(options.command[0], &program);
     if (error)
         return program_complain(options.command[0], error);
+    prompt_for_new_pcs();
     if (report_fetch(&report, &err))
         return command_fail_to_ask(&err);
     if (report.peers.count)

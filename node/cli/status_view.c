@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "node/host/units.h"
+#include "node/trust/prompt.h"
 
 static const char *const state_names[] = {
     [MEMBER_ALIVE] = "alive",
@@ -83,7 +84,10 @@ void status_print_summary(FILE *out, const struct report *report, const char *ve
         print_company(out, report);
     else
         fputs("but has not joined a mesh yet.\n", out);
+    char new_pcs[LIMIT_REASON];
+    report_describe_new(report, new_pcs);
     print_note(out, "Note", report->advice);
+    print_note(out, "Note", report->is_system ? "" : new_pcs);
     print_note(out, "Not lending", report->not_lending);
     print_pause(out, report);
     print_note(out, "Not borrowing", report->not_borrowing);
@@ -131,6 +135,9 @@ void status_print_table(FILE *out, const struct report *report)
     status_print_summary(out, report, "is up");
     if (report->is_guest)
         return;
+    char fingerprint[FINGERPRINT_TEXT_SIZE];
+    fingerprint_to_text(&report->self.vitals.host, fingerprint);
+    print_note(out, "Fingerprint", fingerprint);
     print_policy(out, report);
     print_note(out, "Priority", report->priority_note);
 }
@@ -150,12 +157,15 @@ static void append_bool_field(struct buf *json, const char *key, bool value)
 static void append_member(struct buf *json, const struct member *member)
 {
     const struct vitals *vitals = &member->vitals;
-    char address[ADDRESS_TEXT_SIZE], id[NODE_ID_TEXT_SIZE];
+    char address[ADDRESS_TEXT_SIZE], id[NODE_ID_TEXT_SIZE], fingerprint[FINGERPRINT_TEXT_SIZE];
+    fingerprint_to_text(&vitals->host, fingerprint);
     address_to_text(&member->address, address);
     node_id_to_text(&member->id, id);
     buf_printf(json, "{\"name\": ");
     text_append_json(json, vitals->name);
     append_text_field(json, "id", id);
+    append_text_field(json, "fingerprint", fingerprint);
+    append_text_field(json, "trust", prompt_state_name(member->trust));
     append_text_field(json, "address", address);
     append_text_field(json, "state", state_names[member->state]);
     append_text_field(json, "arch", vitals->arch);

@@ -18,6 +18,8 @@ void report_write_member(struct wire_out out, const struct member *member)
     wire_put_bytes(&out, "ip", span_of(member->address.ip, sizeof member->address.ip));
     wire_put_uint(&out, "port", member->address.port);
     wire_put_uint(&out, "state", member->state);
+    wire_put_uint(&out, "trust", member->trust);
+    wire_put_bytes(&out, "host", span_of(&vitals->host, sizeof vitals->host));
     wire_put_text(&out, "name", vitals->name);
     wire_put_text(&out, "arch", vitals->arch);
     wire_put_uint(&out, "cpus", vitals->cpus);
@@ -75,6 +77,8 @@ struct member report_read_member(const wire_value *map)
     wire_exact(map, "ip", member.address.ip, sizeof member.address.ip);
     member.address.port = (uint16_t)wire_uint(map, "port");
     member.state = (enum member_state)MIN_OF(wire_u32(map, "state"), MEMBER_LEFT);
+    member.trust = (enum trust_state)MIN_OF(wire_u32(map, "trust"), TRUST_REFUSED);
+    wire_exact(map, "host", &vitals->host, sizeof vitals->host);
     read_printable(map, "name", vitals->name, sizeof vitals->name);
     read_printable(map, "arch", vitals->arch, sizeof vitals->arch);
     vitals->cpus = wire_u32(map, "cpus");
@@ -166,18 +170,43 @@ size_t report_live_peers(const struct report *report)
     return count;
 }
 
-uint64_t report_peer_slots(const struct report *report)
+bool report_is_new(const struct member *member)
+{
+    return report_counts_on(member) && member->trust == TRUST_NEW &&
+           fingerprint_is_set(&member->vitals.host);
+}
+
+void report_describe_new(const struct report *report, char out[LIMIT_REASON])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < report->peers.count; i++)
+        count += report_is_new(&report->peers.items[i]);
+    out[0] = '\0';
+    if (count == 1)
+        text_copy(out, LIMIT_REASON, "1 new PC gets no work until you accept it: run `mesh trust`");
+    else if (count)
+        text_format(out, LIMIT_REASON,
+                    "%zu new PCs get no work until you accept them: run `mesh trust`", count);
+}
+
+static uint64_t count_slots(const struct report *report, bool only_trusted)
 {
     uint64_t slots = 0;
     for (size_t i = 0; i < report->peers.count; i++)
-        if (report_counts_on(&report->peers.items[i]))
+        if (report_counts_on(&report->peers.items[i]) &&
+            (!only_trusted || trust_suffices(report->peers.items[i].trust)))
             slots += MIN_OF(report->peers.items[i].vitals.slots, LIMIT_SLOTS);
     return slots;
 }
 
+uint64_t report_peer_slots(const struct report *report)
+{
+    return count_slots(report, false);
+}
+
 unsigned report_suggested_jobs(const struct report *report, unsigned own_cpus)
 {
-    uint64_t peer_slots = report_peer_slots(report);
+    uint64_t peer_slots = count_slots(report, true);
     uint64_t jobs = peer_slots ? JOBS_PER_SLOT * (peer_slots + report->self.vitals.slots) : 0;
     return (unsigned)MAX_OF(MIN_OF(jobs, MOST_JOBS), own_cpus);
 }

@@ -36,6 +36,10 @@ void report_free(struct report *report);
 
 /* Alive, or only suspected. */
 bool report_counts_on(const struct member *member);
+/* Live, and the user has yet to be asked about it. */
+bool report_is_new(const struct member *member);
+/* Says how many are, and what to type; empty if none is. */
+void report_describe_new(const struct report *report, char out[LIMIT_REASON]);
 size_t report_live_peers(const struct report *report);
 uint64_t report_peer_slots(const struct report *report);
 unsigned report_suggested_jobs(const struct report *report, unsigned own_cpus);

@@ -95,6 +95,8 @@ static int say_hello(struct session *session, struct buf *to_peer, struct err *e
     wire_put_text(&out, "name", session->name);
     wire_put_bytes(&out, "key", span_of(&identity->public_key, sizeof identity->public_key));
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
+    wire_put_bytes(&out, "certificate",
+                   span_of(&identity->certificate, sizeof identity->certificate));
     if (guest_has_expired(session))
         wire_put_bool(&out, "expired", true);
     frame_append(&frame, buf_span(&hello));
@@ -132,6 +134,9 @@ int session_read_hello(struct session *session, const wire_value *hello, struct 
         return err_set(err, "the peer's hello has a wrong signature");
     if (session->is_client ? wire_bool(hello, "expired") : guest_has_expired(session))
         return err_set(err, SESSION_EXPIRED);
+    if (session->is_client &&
+        wire_exact(hello, "certificate", &peer.certificate, sizeof peer.certificate))
+        peer.host = certificate_check(&peer.certificate, &peer.public_key);
     peer.is_guest = session->serves_guest;
     text_copy(peer.guest, sizeof peer.guest, peer.is_guest ? session->ticket.name : "");
     text_make_printable(peer.name);

@@ -6,6 +6,7 @@
 #include "node/host/usage.h"
 #include "node/origin/abroad.h"
 #include "node/origin/headroom.h"
+#include "node/origin/loan.h"
 #include "node/origin/request.h"
 #include "node/origin/stall.h"
 #include "sched/memory.h"
@@ -131,6 +132,20 @@ static bool has_memory_for(const struct origin *origin, const struct request *re
     return true;
 }
 
+static bool lacks_only_trust(const struct origin *origin, enum reason_code reason)
+{
+    bool any_untrusted = false;
+    if (reason != REASON_NO_PEER && reason != REASON_FREE_CORE)
+        return false;
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
+        const struct loan *loan = origin->dispatch.lenders.items[i]->owner;
+        if (loan->lender->slots && !loan->lender->is_own)
+            return false;
+        any_untrusted |= loan->member.vitals.slots && !loan_is_trusted(loan);
+    }
+    return any_untrusted;
+}
+
 static struct request *next_for_home(struct origin *origin)
 {
     struct dispatch *dispatch = &origin->dispatch;
@@ -157,7 +172,7 @@ static struct request *next_for_home(struct origin *origin)
         request->reason = abroad_explain(request);
     /* If a peer has failed it already, that is the better explanation. */
     if (request->reason.code == REASON_NONE)
-        request->reason = reason_of(reason);
+        request->reason = reason_of(lacks_only_trust(origin, reason) ? REASON_UNACCEPTED : reason);
     return request;
 }
 

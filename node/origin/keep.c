@@ -6,6 +6,19 @@
 #include "node/origin/recall.h"
 #include "toolchain/audit.h"
 
+/* So that the result goes out of use if its PC is struck off. Zeros if nobody had to accept it. */
+static struct certificate certificate_of(const struct origin *origin,
+                                         const struct public_key *signer)
+{
+    struct node_id id = node_id_of(signer);
+    const struct loan *loan = table_get(&origin->loans, span_of(&id, sizeof id));
+    if (!loan || !loan->is_open)
+        return (struct certificate){0};
+    const struct channel_peer *peer = channel_peer(loan->channel);
+    bool is_accepted = trust_of(origin->options.trust, &peer->host, NULL) == TRUST_ACCEPTED;
+    return is_accepted ? peer->certificate : (struct certificate){0};
+}
+
 /* `signer` is the peer that made it, or NULL. */
 static void file(struct request *request, const struct label *label, struct span outcome,
                  const struct public_key *signer, bool publishes)
@@ -14,8 +27,10 @@ static void file(struct request *request, const struct label *label, struct span
     struct cached entry;
     if (!parcel_seal(label, request->recall.terms.root, outcome, &bytes, &entry))
         return;
-    if (signer)
+    if (signer) {
         entry.signer = *signer;
+        entry.certificate = certificate_of(request->origin, signer);
+    }
     if (publishes)
         exchange_publish(request->origin->options.exchange, &entry);
     else

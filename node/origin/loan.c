@@ -235,6 +235,28 @@ static void on_message(void *context, const wire_value *message, struct span byt
     origin_advance(origin);
 }
 
+bool loan_is_trusted(const struct loan *loan)
+{
+    const struct trust *trust = loan->origin->options.trust;
+    const struct channel_peer *peer = loan->is_open ? channel_peer(loan->channel) : NULL;
+    return trust_suffices(trust_of(trust, &loan->member.vitals.host, &loan->member.address)) &&
+           (!peer || trust_suffices(trust_of(trust, &peer->host, &peer->address)));
+}
+
+/* So far the peer has been sent only wakes. */
+static void on_opened(void *context)
+{
+    struct loan *loan = context;
+    const struct channel_peer *peer = channel_peer(loan->channel);
+    loan->is_open = true;
+    if (trust_is_implied_at(&peer->address))
+        trust_imply(loan->origin->options.trust, &peer->host);
+    if (loan_is_trusted(loan))
+        return;
+    fail(loan, "it does not hold the host key of a PC that is accepted");
+    origin_advance(loan->origin);
+}
+
 static void on_closed(void *context, const char *why)
 {
     struct loan *loan = context;
@@ -258,7 +280,7 @@ static int dial_own_lender(void *context, const struct address *to, const struct
 static void connect_to_lender(struct loan *loan)
 {
     static const struct channel_callbacks callbacks = {
-        .received = on_message, .drained = on_drained, .closed = on_closed};
+        .opened = on_opened, .received = on_message, .drained = on_drained, .closed = on_closed};
     struct origin *origin = loan->origin;
     struct channel_credentials credentials = *origin->options.credentials;
     if (loan->lender->is_own) {

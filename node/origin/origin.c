@@ -238,6 +238,22 @@ void origin_look_ahead(struct origin *origin, struct channel *predictor, const w
     lookahead_open(origin, predictor, message);
 }
 
+static void review_loan(struct origin *origin, struct loan *loan)
+{
+    if (!loan_is_trusted(loan))
+        loan_disconnect(loan, false);
+    bool is_usable = !shun_review(origin, &loan->member) && loan_is_trusted(loan);
+    loan->lender->slots = is_usable ? MIN_OF(loan->member.vitals.slots, LIMIT_SLOTS) : 0;
+}
+
+void origin_review_trust(struct origin *origin)
+{
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
+        if (loan_at(origin, i) != origin->own_loan)
+            review_loan(origin, loan_at(origin, i));
+    origin_advance(origin);
+}
+
 static void update_loan(struct origin *origin, struct loan *loan, const struct member *member)
 {
     if (!loan) {
@@ -250,8 +266,7 @@ static void update_loan(struct origin *origin, struct loan *loan, const struct m
         loan_disconnect(loan, false);
     loan->member = *member;
     loan->architecture = architecture_named(member->vitals.arch);
-    loan->lender->slots =
-        shun_review(origin, member) ? 0 : MIN_OF(member->vitals.slots, LIMIT_SLOTS);
+    review_loan(origin, loan);
     loan->lender->is_in_use = member->vitals.owner_present;
     if (loan->lender->mood == LENDER_ASLEEP)
         loan->lender->room_mb = 0;

@@ -5,6 +5,7 @@
 
 #include "gossip/member.h"
 #include "node/net/channel.h"
+#include "node/trust/trust.h"
 
 struct exchange;
 struct history;
@@ -14,6 +15,7 @@ struct origin_options {
     const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
     struct exchange *exchange;
     struct history *history;
+    struct trust *trust;
     const char *key_file; /* borrowed; never served, even inside a project */
     const char *local_folder;
     const char *store; /* the lender's; borrowed */
@@ -51,5 +53,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message);
 void origin_look_ahead(struct origin *origin, struct channel *predictor, const wire_value *message);
 void origin_member_changed(struct origin *origin, const struct member *member);
+/* Call when it may have changed which PCs are trusted. */
+void origin_review_trust(struct origin *origin);
 /* Ends every connection to a lender; their tasks are queued again. */
 void origin_disconnect(struct origin *origin);

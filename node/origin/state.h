@@ -123,6 +123,7 @@ struct loan {
     unsigned architecture;
 
     struct channel *channel;
+    bool is_open; /* the peer has proved who it is */
     struct feed *feed;
     struct foresight foresight;
     struct upload upload;

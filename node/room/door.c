@@ -75,6 +75,7 @@ static void open_until(struct room *room, uint64_t until, bool asked)
         if (!link->is_loopback)
             name_link(charter, link);
     }
+    charter->has_had_door |= charter->network_count > 0;
     room_amend_charter(room);
     if (until)
         discovery_restart(room);
@@ -119,6 +120,11 @@ void door_follow(struct room *room)
     /* A door that opened before this run had any network belongs to the first that comes. */
     if (open && door->awaits_network && !charter->network_count && has_trusted_lan(room))
         open_until(room, charter->door_until, false);
+    /* The first release did not store this. */
+    if (open && charter->network_count && !charter->has_had_door) {
+        room->membership.charter.has_had_door = true;
+        room_amend_charter(room);
+    }
     door->awaits_network = !has_trusted_lan(room);
     if (open && !door->was_open)
         log_info("the door is open for %u min: PCs on this network that run `mesh up` may join",

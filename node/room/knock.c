@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "gossip/record.h"
 #include "node/room/call_back.h"
 #include "node/room/state.h"
 
@@ -255,6 +256,7 @@ static void walk_in(struct room *room, const struct address *host, struct member
     room_log(room, "%s the mesh at %s through its open door",
              room->joined ? "merged into" : "joined", where);
     membership_add_contact(offered, host);
+    offered->charter.has_had_door |= !address_is_loopback(host); /* whatever the host says */
     room_enter(room, offered);
     write_notice(room, true, &notice);
     for (size_t i = 0; room->swim && i < swim_member_count(room->swim); i++)

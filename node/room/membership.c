@@ -12,7 +12,7 @@
 #include "gossip/record.h"
 
 #define FILE_NAME "membership"
-#define FILE_VERSION 1
+#define FILE_VERSION 2
 #define MOST_FILE (64 * KIB)
 #define BOOT_ID_SIZE 40
 

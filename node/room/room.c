@@ -373,6 +373,11 @@ void room_read_status(const struct room *room, struct room_status *out)
     sockets_own_addresses(&room->sockets, &out->address, 1);
 }
 
+bool room_has_had_door(const struct room *room)
+{
+    return room->membership.charter.has_had_door;
+}
+
 size_t room_member_count(const struct room *room)
 {
     if (room->guest)

@@ -43,6 +43,7 @@ static void write_self(const struct room *room, enum member_state state, struct 
 static struct wire_out begin_members(const struct room *room, const struct address *reader,
                                      struct wire_out *out)
 {
+    wire_put_bool(out, "had_door", room_has_had_door(room));
     wire_put_bool(out, "local", is_on_this_pc(room, reader));
     return wire_put_array(out, "members");
 }
@@ -128,6 +129,7 @@ static void tell_of_self(struct room *room, enum member_state state)
 {
     struct buf news = {0};
     struct wire_out out = wire_begin_message(&news, PEER_ROSTER);
+    wire_put_bool(&out, "had_door", room_has_had_door(room));
     write_self(room, state, &out);
     for (size_t i = 0; i < room->followers.count; i++)
         channel_send(room->followers.items[i]->channel, buf_span(&news));

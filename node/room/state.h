@@ -61,7 +61,7 @@ struct room {
     bool is_system, is_outpost;
     uint64_t started_at, now, timer_at;
     bool closed;
-    struct guest *guest; /* NULL for a member; a guest uses none of what follows */
+    struct guest *guest; /* NULL for a member; of what follows, a guest uses only `has_had_door` */
 
     bool joined, key_is_new;
     struct membership membership;

@@ -41,7 +41,7 @@ int room_succeed(struct room *room, const struct mesh_key *key, const struct add
 {
     struct membership next = room->membership;
     next.key = *key;
-    next.charter = (struct charter){.settled = true};
+    next.charter = (struct charter){.settled = true, .has_had_door = next.charter.has_had_door};
     memmove(next.retired + 1, next.retired, sizeof next.retired - sizeof next.retired[0]);
     next.retired[0] = mark_of(&room->membership.key);
     for (size_t i = 0; i < contact_count; i++)

@@ -70,7 +70,11 @@ static void redraw(void *context)
 {
     struct tray *tray = context;
     const struct report *own = contact_report(tray->own);
+    char new_pcs[LIMIT_REASON] = "";
+    if (own)
+        report_describe_new(own, new_pcs);
     struct view_facts facts = {
+        .new_pcs = new_pcs,
         .lender = contact_report(lender_of(tray)),
         .trouble = contact_trouble(lender_of(tray)),
         .notice = uv_now(&tray->loop) < tray->notice_ends ? tray->notice : NULL,

@@ -194,6 +194,8 @@ static void write_tooltip(struct view *view, const struct view_facts *facts, con
             add_line(view, "Not lending: %s", lender->not_lending);
         add_line(view, "%s", lender->advice);
     }
+    if (facts->new_pcs)
+        add_line(view, "%s", facts->new_pcs);
     if (facts->notice)
         add_line(view, "%s", facts->notice);
 }

@@ -46,6 +46,7 @@ struct view_facts {
     const struct report *lender; /* the node that the menu steers; NULL if none answers */
     const char *trouble;         /* why none does, unless it is simply that none runs */
     const char *notice;          /* a recent refusal, or NULL */
+    const char *new_pcs;         /* as report_describe_new has it, or NULL */
     uint32_t borrowed;           /* by this user */
     bool is_root;
 };

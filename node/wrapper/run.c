@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "node/trust/prompt.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/program.h"
 #include "node/wrapper/turn.h"
@@ -74,6 +75,8 @@ int run_main(int argc, char **argv)
     if (program_is_mesh_itself(argv[at]))
         return program_exec(argv[at], argv + at);
     int error = program_find(argv[at], &program);
-    return error ? program_complain(argv[at], error)
-                 : run_anywhere(program.path, argv + at, &wishes);
+    if (error)
+        return program_complain(argv[at], error);
+    prompt_for_new_pcs();
+    return run_anywhere(program.path, argv + at, &wishes);
 }

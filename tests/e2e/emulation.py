@@ -131,8 +131,9 @@ class Job:
 class Pc:
     """One PC. Relative paths start at `home`; `mesh` is on the PATH; `env` may be edited."""
 
-    def __init__(self, room, index):
+    def __init__(self, room, index, has_own_host_key):
         self.room = room
+        self.has_own_host_key = has_own_host_key
         self.name = f"pc{index}"
         self.address = f"10.77.0.{index + 1}"
         self.home = f"/home/{self.name}"
@@ -216,7 +217,11 @@ class Pc:
 
     def start_node(self, *arguments, prefix=""):
         """Start `mesh up --foreground ARGUMENTS` without waiting for it."""
-        self.nodes.append(self.start(f"exec {prefix} mesh up --foreground {shlex.join(map(str, arguments))}"))
+        command = f"exec {prefix} mesh up --foreground {shlex.join(map(str, arguments))}"
+        if not self.has_own_host_key:
+            command = f"""(umask 077; mkdir -p "${{MESH_HOME:=$HOME/.local/state/mesh}}"
+                echo {self.room.host_key} >"$MESH_HOME/host-key") 2>/dev/null; {command}"""
+        self.nodes.append(self.start(command))
         return self.nodes[-1]
 
     def wait_for_node(self):
@@ -353,6 +358,7 @@ class Room:
     open_rooms = []
 
     def __init__(self, binary, uses_cache=False):
+        self.host_key = subprocess.run([binary, "keygen"], capture_output=True, text=True).stdout.strip()
         self.uses_cache = uses_cache
         self.pcs = []
         self.switch = spawn_holder([
@@ -371,9 +377,9 @@ class Room:
     def on_switch(self, *ip_commands):
         Job("ip", [*self.enter, "ip", "-batch", "-"], "\n".join(ip_commands) + "\n").wait()
 
-    def pc(self):
-        """Add a PC, with no node running."""
-        self.pcs.append(Pc(self, len(self.pcs)))
+    def pc(self, has_own_host_key=False):
+        """Add a PC, with no node running. Those that share the room's host key trust each other."""
+        self.pcs.append(Pc(self, len(self.pcs), has_own_host_key))
         return self.pcs[-1]
 
     def wait_for_mesh(self, *pcs):

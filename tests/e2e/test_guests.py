@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
+import time
 
 import pytest
 
@@ -311,9 +312,21 @@ def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
 
 
 @several_users
+def test_the_service_neither_opens_a_door_nor_walks_through_one(room, pc):
+    (other,) = room.mesh(1)
+    wait_until(lambda: other.status()["self"]["door"] == "open", "an open door")
+    library = Library(pc)
+    library.start("")
+    time.sleep(2)  # as long as joining would take
+    status = json.loads(library.as_service("mesh status --json").stdout)
+    assert status["self"]["door"] == "shut" and not status["peers"] and not other.peers()
+
+
+@several_users
 def test_the_services_open_door_is_not_for_its_own_users(room, pc):
     library = Library(pc)
     library.start("")
+    library.as_service("mesh invite --open")
     assert json.loads(library.as_service("mesh status --json").stdout)["self"]["door"] == "open"
     pc.run("mesh up")
     room.assert_apart(pc)

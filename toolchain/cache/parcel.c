@@ -125,11 +125,11 @@ bool parcel_seal(const struct label *label, const char *root, struct span outcom
     randombytes_buf(&nonce, sizeof nonce);
     encipher(buf_span(&plain), &label->unlock, &nonce, bytes);
     buf_free(&plain);
-    *entry = (struct cached){parcel_key(&label->key),
-                             parcel_id(&label->unlock),
-                             span_of(bytes->data, manifest_size),
-                             span_of(bytes->data + manifest_size, bytes->size - manifest_size),
-                             {{0}}};
+    *entry = (struct cached){.key = parcel_key(&label->key),
+                             .id = parcel_id(&label->unlock),
+                             .manifest = span_of(bytes->data, manifest_size),
+                             .sealed =
+                                 span_of(bytes->data + manifest_size, bytes->size - manifest_size)};
     return true;
 }
 

@@ -76,6 +76,30 @@ static bool load(struct vault *vault, const struct hash *key, const struct hash 
     return true;
 }
 
+void vault_set_filter(struct vault *vault, vault_filter *admits, void *context)
+{
+    vault->filter = admits;
+    vault->filter_context = context;
+}
+
+bool vault_admits(const struct vault *vault, const struct cached *entry)
+{
+    return !vault->filter || vault->filter(vault->filter_context, entry);
+}
+
+static bool load_admitted(struct vault *vault, const struct hash *key, const struct hash *id,
+                          char kind, struct buf *storage, struct vault_record *record)
+{
+    if (!load(vault, key, id, kind, true, storage, record))
+        return false;
+    const struct public_key *host_key = &record->entry.certificate.host_key;
+    if ((kind == VAULT_KEPT && sodium_is_zero(host_key->bytes, sizeof host_key->bytes)) ||
+        vault_admits(vault, &record->entry))
+        return true;
+    buf_free(storage);
+    return false;
+}
+
 bool vault_fetch(struct vault *vault, const struct hash *key, const struct hash *id,
                  struct buf *sealed)
 {
@@ -88,8 +112,8 @@ bool vault_fetch_signed(struct vault *vault, const struct hash *key, const struc
 {
     struct buf storage = {0};
     struct vault_record record;
-    if (!load(vault, key, id, VAULT_KEPT, true, &storage, &record) &&
-        !load(vault, key, id, VAULT_SHARED, true, &storage, &record))
+    if (!load_admitted(vault, key, id, VAULT_KEPT, &storage, &record) &&
+        !load_admitted(vault, key, id, VAULT_SHARED, &storage, &record))
         return false;
     *signer = record.entry.signer;
     bool is_copied = !buf_try_append(sealed, record.entry.sealed, NULL);

@@ -12,6 +12,7 @@ struct cached {
     struct hash key, id;
     struct span manifest, sealed;
     struct public_key signer; /* the node that made it; zeros if it is this PC's and only kept */
+    struct certificate certificate; /* of the signer; may be zeros */
 };
 
 struct vault;
@@ -19,6 +20,12 @@ struct vault;
 /* Below `local_folder`. Never NULL: one that cannot be written is always empty. */
 struct vault *vault_open(const char *local_folder, uint64_t most_bytes);
 void vault_close(struct vault *vault);
+
+/* Only a result that `admits` lets through is fetched, though others are stored and served. One
+ * that is kept with no certificate always is. */
+typedef bool vault_filter(void *context, const struct cached *entry);
+void vault_set_filter(struct vault *vault, vault_filter *admits, void *context);
+bool vault_admits(const struct vault *vault, const struct cached *entry);
 
 /* Keeps it for this PC's own look-ups. It is never served to another. */
 void vault_keep(struct vault *vault, const struct cached *entry);

@@ -15,7 +15,8 @@ struct vault_header {
     struct hash check; /* of all the above */
 };
 
-#define VAULT_RECORD_MOST (sizeof(struct vault_header) + LIMIT_MANIFEST + LIMIT_CACHED)
+#define VAULT_RECORD_MOST                                                                          \
+    (sizeof(struct vault_header) + LIMIT_MANIFEST + LIMIT_CACHED + sizeof(struct certificate))
 
 /* The spans borrow. */
 struct vault_record {

@@ -11,6 +11,8 @@
 struct vault_sweep;
 
 struct vault {
+    vault_filter *filter; /* may be NULL */
+    void *filter_context;
     char *folder;
     uint64_t cap;
     VEC(struct node_id) shunned;

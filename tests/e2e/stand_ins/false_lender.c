@@ -245,6 +245,8 @@ static void read_vitals(void *context, struct vitals *out)
     *out = (struct vitals){.cpus = 1, .slots = 1};
     text_copy(out->name, sizeof out->name, name);
     probe_vitals(out);
+    if (getenv("FINGERPRINT"))
+        fingerprint_from_text(&out->host, getenv("FINGERPRINT"));
 }
 
 static void on_member_changed(void *context, const struct member *member)

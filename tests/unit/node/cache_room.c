@@ -187,7 +187,7 @@ struct sample sample_make(unsigned key, unsigned variant)
                                    id,
                                    buf_span(&sample.manifest),
                                    buf_span(&sample.sealed),
-                                   {{0}}};
+                                   .signer = {{0}}};
     return sample;
 }
 

@@ -46,7 +46,7 @@ static struct cached sample(unsigned key, unsigned variant)
                            hash_bytes(span_of(&variant, sizeof variant)),
                            span_of(noise, variant),
                            span_of(noise + key + variant, 100),
-                           {{0}}};
+                           .signer = {{0}}};
 }
 
 static void keep(unsigned key, unsigned variant)

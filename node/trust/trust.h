@@ -1,0 +1,31 @@
+/* Which PCs may have this user's source, and whose results are taken. The door proves nothing about
+ * who came through it, so a mesh that has had one needs the user's word for each. */
+#pragma once
+
+#include "crypto/identity.h"
+#include "gossip/member.h"
+#include "node/trust/known_hosts.h"
+
+struct trust {
+    const char *state_folder; /* borrowed */
+    bool has_had_door;
+    struct known_hosts known;
+    int64_t stamp;
+    VEC(struct fingerprint) implied;
+};
+
+void trust_start(struct trust *trust, const char *state_folder, const struct identity *own);
+void trust_end(struct trust *trust);
+/* Reads the user's answers again, if they seem to have changed or `is_forced`; says if it did. */
+bool trust_reload(struct trust *trust, bool is_forced);
+/* Nobody need be asked about this PC while the node runs. The fingerprint must be proved. */
+void trust_imply(struct trust *trust, const struct fingerprint *host);
+
+/* Whether whatever answers there is on this PC, or was started by this user. */
+bool trust_is_implied_at(const struct address *address);
+/* `address` may be NULL. */
+enum trust_state trust_of(const struct trust *trust, const struct fingerprint *host,
+                          const struct address *address);
+/* For a cached result that the node with the key `signer` made. */
+bool trust_admits_signer(const struct trust *trust, const struct public_key *signer,
+                         const struct certificate *certificate);
