@@ -197,7 +197,8 @@ def test_a_system_node_is_paused_but_refuses_what_is_the_administrators(room, pc
 
     # The user's node is now a guest: the tray shows its borrowing, but still steers the service.
     peer = room.pc()
-    peer.up("--slots", 1, "--policy", "dedicated")
+    code = pc.run("mesh invite", root=True, env=SERVICE_HOME).stdout.strip()
+    peer.up("--slots", 1, "--policy", "dedicated", code)
     pc.write(".mesh/mesh.conf", "slots = 0\n")
     pc.write("app/slow.c", SLOW)
     job = pc.start(COMPILES, cwd="app")
@@ -282,3 +283,12 @@ def test_the_autostart_entry_goes_where_desktops_look(tmp_path, prefix, folder, 
     subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P", script],
                    env={"PATH": SYSTEM_PATH, "HOME": "/home/a b", "DESTDIR": tmp_path}, check=True)
     assert f"Exec={program} tray" in (tmp_path / folder / "mesh-tray.desktop").read_text().splitlines()
+
+
+def test_the_tooltip_says_that_a_pc_awaits_acceptance(room, pc):
+    pc.up()
+    room.pc(has_own_host_key=True).up()
+    session = Session(pc)
+    session.start_tray()
+    session.wait_for("idle")
+    wait_until(lambda: "mesh trust" in session.tooltip(), "the advice", 20)

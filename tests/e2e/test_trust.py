@@ -1,5 +1,6 @@
 """Who gets a user's source: a PC that came through the door must be accepted first."""
 
+import hashlib
 import json
 import os
 
@@ -167,3 +168,16 @@ def test_a_damaged_host_key_is_named_and_kept(pc):
     pc.run("mkdir -m 700 -p .mesh; echo nonsense >.mesh/host-key")
     assert "host-key" in pc.run("mesh up", check=False).stderr
     assert pc.path(".mesh/host-key").read_text() == "nonsense\n"
+
+
+def test_a_mesh_stored_by_the_first_release_trusts_its_members_until_a_door_opens(room):
+    fields = b"\x83\xa7version\x01\xa3key\xc4\x20" + os.urandom(32) + b"\xa1c\x92\x01\xce\x00\x01\x00\x07"
+    origin, lender = pcs = [room.pc(has_own_host_key=True) for _ in range(2)]
+    for pc, slots in zip(pcs, (0, 1)):
+        pc.run("mkdir -m 700 .mesh")
+        pc.write(".mesh/membership", fields + hashlib.blake2b(fields, digest_size=32).digest(), 0o600)
+        pc.up("--slots", slots, "--policy", "dedicated")
+    room.wait_for_mesh()
+    assert compile_on(origin)["node"] == lender.name
+    origin.run("mesh invite --open")
+    assert compile_on(origin)["where"] == "local"
