@@ -116,7 +116,8 @@ static void review(struct steward *steward)
     facts->policy = follows_choice ? steward->choices.policy : settings->policy;
     facts->ceiling = settings->max_priority;
     choices_end_expired_pauses(&steward->choices);
-    facts->is_paused = steward->choices.pause_count;
+    facts->pause_is_unreadable = steward->choices.is_unreadable;
+    facts->is_paused = steward->choices.pause_count || facts->pause_is_unreadable;
     facts->is_guest = room.is_guest || config->role == CONFIG_FOR_GUEST;
     facts->is_off = settings->is_off;
     facts->is_outside_hours = is_outside(&settings->hours);
@@ -193,7 +194,7 @@ struct steward *steward_open(uv_loop_t *loop, const struct steward_parts *parts)
     if (parts->service)
         rank_keep_node_responsive();
     if (choices_load(&steward->choices, parts->local_folder, &err))
-        log_info("ignoring the stored pause and policy: %s", err.text);
+        log_info("paused until `mesh resume`, since the stored pause cannot be read: %s", err.text);
     follow_settings(steward);
     review(steward);
     return steward;
@@ -230,6 +231,10 @@ int steward_pause(struct steward *steward, uid_t user, uint32_t seconds, struct 
 int steward_resume(struct steward *steward, uid_t user, struct err *err)
 {
     struct choices *choices = &steward->choices;
+    if (choices->is_unreadable && !account_is_administrator(user))
+        return err_set(err, "the stored pause cannot be read and may be the administrator's; "
+                            "only root can end it");
+    choices->is_unreadable = false;
     choices_end_expired_pauses(choices);
     for (size_t i = choices->pause_count; i-- > 0;)
         if (!account_check_override(user, choices->pauses[i].user, "has paused this PC", err))

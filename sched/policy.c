@@ -18,6 +18,8 @@ static const char *why_not_lend(const struct policy_facts *facts)
         return "a guest only borrows";
     if (facts->is_outside_hours)
         return "it is outside the administrator's lending hours";
+    if (facts->pause_is_unreadable)
+        return "paused, because the stored pause is unreadable or from a newer release";
     if (facts->is_paused)
         return "paused";
     if (facts->on_battery)

@@ -51,6 +51,8 @@ static uint32_t seconds_left(const struct pause *pause)
 uint32_t choices_pause_seconds(const struct choices *choices)
 {
     uint32_t longest = 0;
+    if (choices->is_unreadable)
+        return 0;
     for (size_t i = 0; i < choices->pause_count; i++) {
         uint32_t seconds = seconds_left(&choices->pauses[i]);
         if (!seconds)
@@ -75,22 +77,32 @@ static void read_pauses(struct choices *choices, const wire_value *map)
     }
 }
 
+static int read_fields(struct choices *choices, const wire_value *map, struct err *err)
+{
+    char policy[16];
+    const wire_value *pauses = wire_get(map, "pauses");
+    if (wire_uint(map, "v") > VERSION)
+        return err_set(err, "a newer release of mesh wrote it");
+    if (wire_uint(map, "v") != VERSION || !pauses || pauses->type != MSGPACK_OBJECT_ARRAY)
+        return err_set(err, "it is damaged");
+    read_pauses(choices, map);
+    choices->chooser = wire_u32(map, "chooser");
+    wire_text(map, "policy", policy, sizeof policy);
+    wire_text(map, "replaced", choices->replaced, sizeof choices->replaced);
+    choices->has_policy = policy[0];
+    if (choices->has_policy && settings_parse_policy(policy, &choices->policy, NULL))
+        return err_set(err, "it names an unknown policy");
+    return 0;
+}
+
 static int parse(struct choices *choices, struct span bytes, struct err *err)
 {
     struct wire_doc doc;
-    char policy[16];
     if (wire_parse(&doc, bytes, err))
         return -1;
-    bool is_known = wire_uint(&doc.root, "v") == VERSION;
-    if (is_known) {
-        read_pauses(choices, &doc.root);
-        choices->chooser = wire_u32(&doc.root, "chooser");
-        wire_text(&doc.root, "policy", policy, sizeof policy);
-        wire_text(&doc.root, "replaced", choices->replaced, sizeof choices->replaced);
-        choices->has_policy = !settings_parse_policy(policy, &choices->policy, NULL);
-    }
+    int status = read_fields(choices, &doc.root, err);
     wire_doc_free(&doc);
-    return is_known ? 0 : err_set(err, "it is not version %d", VERSION);
+    return status;
 }
 
 int choices_load(struct choices *choices, const char *folder, struct err *err)
@@ -103,6 +115,8 @@ int choices_load(struct choices *choices, const char *folder, struct err *err)
         status = 0;
     else if (!status && parse(choices, buf_span(&bytes), err))
         status = err_wrap(err, "%s", path);
+    if (status)
+        *choices = (struct choices){.is_unreadable = true};
     buf_free(&bytes);
     free(path);
     return status;
@@ -110,6 +124,8 @@ int choices_load(struct choices *choices, const char *folder, struct err *err)
 
 int choices_save(const struct choices *choices, const char *folder, struct err *err)
 {
+    if (choices->is_unreadable)
+        return err_set(err, "the stored pause cannot be read, and is kept until `mesh resume`");
     struct buf bytes = {0};
     struct wire_out out = wire_begin(&bytes);
     wire_put_uint(&out, "v", VERSION);

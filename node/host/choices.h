@@ -18,13 +18,15 @@ struct pause {
 struct choices {
     struct pause pauses[LIMIT_PAUSES]; /* one for each user, so that none can shorten another's */
     size_t pause_count;
+    /* The file may hold anybody's pause, so it counts as one with no end, and is not replaced. */
+    bool is_unreadable;
     bool has_policy;
     enum lending_policy policy;
     uid_t chooser;
     char replaced[16]; /* the policy that the settings named at the time; "" if they named none */
 };
 
-/* Nothing is chosen if there is no file, or if it fails. */
+/* Nothing is chosen if there is no file. A failure leaves only `is_unreadable` set. */
 int choices_load(struct choices *choices, const char *folder, struct err *err);
 int choices_save(const struct choices *choices, const char *folder, struct err *err);
 

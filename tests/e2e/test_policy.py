@@ -61,6 +61,31 @@ def test_a_pause_survives_a_restart_and_a_timed_one_ends(pc):
     wait_for_self(pc, paused=False, slots=1, not_lending="")
 
 
+@pytest.mark.parametrize("damage", [
+    r"printf '\201\241v\002' >$f", r"printf '\201\241v\001' >$f", ": >$f", "truncate -s -1 $f", "chmod 0 $f",
+], ids=["newer", "no-pauses", "empty", "cut-short", "forbidden"])
+def test_a_pause_that_cannot_be_read_holds_and_is_kept_until_resumed(pc, damage):
+    pc.up("--slots", 1)
+    pc.run("mesh resume")
+    pc.down()
+    path = pc.run("find ~ /var/tmp -name choices", check=False).stdout.strip()
+    pc.run(f"f={path}; {damage}")
+    identity = f"stat -c '%i %s %y' {path}"
+    before = pc.run(identity).stdout
+
+    pc.up("--slots", 1)
+    assert "unreadable or from a newer release" in pc.run("mesh status").stdout
+    assert "kept until `mesh resume`" in pc.run("mesh pause --for 1h", check=False).stderr
+    wait_for_self(pc, paused=True, pause_seconds=0, slots=0)
+    assert pc.run(identity).stdout == before
+
+    pc.run("mesh resume")
+    wait_for_self(pc, paused=False, slots=1)
+    pc.down()
+    pc.up("--slots", 1)
+    wait_for_self(pc, paused=False, slots=1)
+
+
 def test_a_chosen_policy_lasts_until_the_settings_name_another(pc):
     pc.up("--slots", 1)
     wait_for_self(pc, owner="present", priority="idle", slots=1)

@@ -121,6 +121,7 @@ static bool run_choices(struct span input, struct buf *again)
     struct err err;
     fuzz_file("choices", input);
     int status = choices_load(&choices, fuzz_folder(), &err);
+    assert(choices.is_unreadable == (status != 0));
     assert(!status || (!choices.pause_count && !choices.has_policy));
     choices_pause_seconds(&choices);
     return !status;

@@ -145,7 +145,7 @@ static void a_stored_pause_runs_on_while_the_node_is_down(void **state)
     choices = load_pause(1, 90000, 0);
     assert_true(choices.pause_count);
     choices = load_pause(2, 0, 0);
-    assert_false(choices.pause_count);
+    assert_true(choices.is_unreadable);
 }
 
 static void the_longest_of_the_users_pauses_counts(void **state)
