@@ -70,7 +70,9 @@ static void watch_owner_if_needed(struct steward *steward)
 {
     bool is_needed = !steward->facts.is_guest && steward->facts.policy != LENDING_DEDICATED;
     if (is_needed && !steward->presence) {
-        unsigned sources = PRESENCE_MACHINE | (steward->parts.service ? 0 : PRESENCE_SESSION);
+        unsigned sources =
+            PRESENCE_MACHINE |
+            (steward->parts.service ? PRESENCE_INPUT_HELPER : PRESENCE_SESSION | PRESENCE_DEVICES);
         steward->presence =
             presence_open(steward->timer.loop, sources, steward->settings->idle_after_seconds,
                           take_stance, steward);

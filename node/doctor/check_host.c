@@ -32,8 +32,8 @@ static void find_sources(char *out, size_t capacity)
     uv_timer_t timer;
     uv_loop_init(&loop);
     uv_timer_init(&loop, &timer);
-    struct presence *presence =
-        presence_open(&loop, PRESENCE_SESSION | PRESENCE_MACHINE, 300, ignore_change, NULL);
+    struct presence *presence = presence_open(
+        &loop, PRESENCE_SESSION | PRESENCE_MACHINE | PRESENCE_DEVICES, 300, ignore_change, NULL);
     uv_update_time(&loop);
     uv_timer_start(&timer, stop_loop, SOURCES_WAIT_MS, 0);
     uv_run(&loop, UV_RUN_DEFAULT);

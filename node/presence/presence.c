@@ -15,9 +15,10 @@ static const struct {
     const struct source_kind *kind;
     enum presence_sources group;
 } kinds[] = {
-    {&source_evdev, PRESENCE_MACHINE},   {&source_x11, PRESENCE_SESSION},
-    {&source_wayland, PRESENCE_SESSION}, {&source_mutter, PRESENCE_SESSION},
-    {&source_logind, PRESENCE_MACHINE},  {&source_terminal, PRESENCE_MACHINE},
+    {&source_evdev, PRESENCE_DEVICES},    {&source_input_helper, PRESENCE_INPUT_HELPER},
+    {&source_x11, PRESENCE_SESSION},      {&source_wayland, PRESENCE_SESSION},
+    {&source_mutter, PRESENCE_SESSION},   {&source_logind, PRESENCE_MACHINE},
+    {&source_terminal, PRESENCE_MACHINE},
 };
 
 struct report {

@@ -9,8 +9,10 @@
 struct presence;
 
 enum presence_sources {
-    PRESENCE_SESSION = 1, /* the desktop named by this process's environment: X11, Wayland */
-    PRESENCE_MACHINE = 2, /* evdev, logind, terminal and SSH logins */
+    PRESENCE_SESSION = 1,      /* the desktop named by this process's environment: X11, Wayland */
+    PRESENCE_MACHINE = 2,      /* logind, terminal and SSH logins */
+    PRESENCE_DEVICES = 4,      /* evdev, opened by this process */
+    PRESENCE_INPUT_HELPER = 8, /* evdev, through mesh-input */
 };
 
 /* `changed` is called from the loop as soon as either answer below changes. */

@@ -66,8 +66,8 @@ struct source_kind {
     void (*close)(struct source *source);
 };
 
-extern const struct source_kind source_evdev, source_x11, source_wayland, source_mutter,
-    source_logind, source_terminal;
+extern const struct source_kind source_evdev, source_input_helper, source_x11, source_wayland,
+    source_mutter, source_logind, source_terminal;
 
 void source_report(struct source *source, enum activity activity);
 /* The state of a source that sees the desktop of this process's user. Zeroed otherwise. */

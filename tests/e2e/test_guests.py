@@ -303,12 +303,15 @@ def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
     prefix = tmp_path / "prefix"
     (prefix / "bin").mkdir(parents=True)
     (prefix / "bin/mesh").symlink_to(mesh_binary)
+    (prefix / "lib/mesh").mkdir(parents=True)
+    (prefix / "lib/mesh/mesh-input").symlink_to(mesh_binary)
     subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P",
                     Path(__file__).parents[2] / "packaging/service.cmake"], check=True)
     units = sorted((prefix / "lib/systemd/system").iterdir())
-    assert [unit.name for unit in units] == ["mesh.service", "mesh.slice"]
+    assert [unit.name for unit in units] == ["mesh-input.socket", "mesh-input@.service", "mesh.service", "mesh.slice"]
+    assert [unit.name for unit in units if "Groups=input" in unit.read_text()] == ["mesh-input@.service"]
     verdict = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
-    assert verdict.returncode == 0 and "mesh.s" not in verdict.stderr, verdict.stderr
+    assert verdict.returncode == 0 and not any(unit.name in verdict.stderr for unit in units), verdict.stderr
 
 
 @several_users

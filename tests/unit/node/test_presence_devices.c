@@ -4,15 +4,22 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <utmp.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "node/presence/input_helper.h"
 #include "node/presence/source.h"
 
 #define KEYBOARD "402000000 3803078f800d001 feffffdfffefffff fffffffffffffffe"
@@ -157,6 +164,93 @@ static void only_a_plugged_in_input_device_makes_evdev_usable(void **state)
     close(mouse);
 }
 
+#define PERIOD_MS 20
+
+/* Closes `fd`. */
+static pid_t fork_helper(int fd)
+{
+    pid_t pid = fork();
+    if (!pid) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        dup2(fd, STDIN_FILENO);
+        closefrom(STDERR_FILENO + 1);
+        _exit(input_helper_serve(STDIN_FILENO, root, PERIOD_MS));
+    }
+    close(fd);
+    return pid;
+}
+
+static void kill_helper(pid_t pid)
+{
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+}
+
+static int listen_as_systemd(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    text_copy(address.sun_path, sizeof address.sun_path, rooted(&INPUT_HELPER_SOCKET[1]));
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    assert_int_equal(bind(fd, (struct sockaddr *)&address, sizeof address), 0);
+    assert_int_equal(listen(fd, 1), 0);
+    return fd;
+}
+
+static void a_helper_that_hangs_or_dies_shows_no_absence(void **state)
+{
+    (void)state;
+    int keyboard = plug(0, KEYBOARD), listener = listen_as_systemd();
+    start(&source_input_helper);
+    assert_int_equal(source->finding.activity, ACTIVITY_UNKNOWN);
+    pid_t helper = fork_helper(accept(listener, NULL, NULL));
+    wait_for(ACTIVITY_AWAY);
+    put(keyboard);
+    wait_for(ACTIVITY_PRESENT);
+    wait_for(ACTIVITY_AWAY);
+
+    kill(helper, SIGSTOP);
+    wait_for(ACTIVITY_UNKNOWN);
+    kill(helper, SIGCONT);
+    wait_for(ACTIVITY_TOO_SOON);
+    wait_for(ACTIVITY_AWAY);
+
+    kill_helper(helper);
+    wait_for(ACTIVITY_UNKNOWN);
+    kind->tick(source);
+    helper = fork_helper(accept(listener, NULL, NULL));
+    wait_for(ACTIVITY_AWAY);
+    unlink(rooted("dev/input/event0"));
+    wait_for(ACTIVITY_UNKNOWN);
+    kill_helper(helper);
+    close(listener);
+    close(keyboard);
+}
+
+static void the_helper_tells_of_periods_not_keys_and_ends_with_the_node(void **state)
+{
+    (void)state;
+    int keyboard = plug(0, KEYBOARD), ends[2], status;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    int64_t began_ns = clock_read_ns(CLOCK_MONOTONIC);
+    pid_t helper = fork_helper(ends[1]);
+    char told[4096];
+    unsigned seen = 0, count = 0;
+    for (int i = 0; i < 20000 && seen < 10; i++) {
+        put(keyboard);
+        send(ends[0], "?", 1, MSG_DONTWAIT); /* nor can the node ask for more */
+        usleep(2000);
+        for (ssize_t at = recv(ends[0], told, sizeof told, MSG_DONTWAIT); at-- > 0; count++)
+            seen += told[at] == INPUT_SEEN;
+    }
+    int64_t periods = (clock_read_ns(CLOCK_MONOTONIC) - began_ns) / 1000000 / PERIOD_MS + 1;
+    assert_true(seen >= 10);
+    assert_in_range(count, seen, periods + periods / INPUT_HELPER_QUIET_PERIODS);
+    close(ends[0]);
+    assert_int_equal(waitpid(helper, &status, 0), helper);
+    assert_int_equal(status, 0);
+    close(keyboard);
+}
+
 struct pty {
     int master, slave;
 };
@@ -251,6 +345,8 @@ int main(void)
         TEST(input_devices_count_and_are_never_read),
         TEST(typing_does_not_wake_the_node_for_each_key),
         TEST(only_a_plugged_in_input_device_makes_evdev_usable),
+        TEST(a_helper_that_hangs_or_dies_shows_no_absence),
+        TEST(the_helper_tells_of_periods_not_keys_and_ends_with_the_node),
         TEST(a_terminal_counts_input_but_not_output),
         TEST(only_live_logins_make_terminals_usable),
         TEST(a_display_socket_betrays_a_desktop),
