@@ -1,4 +1,5 @@
-# Installs the system service without enabling it. It runs at install time, when the prefix is known.
+# Installs the system service, without enabling it, and the sandbox's program. It runs at install
+# time, when the prefix is known.
 get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
 get_filename_component(program "${MESH_BINDIR}/mesh" ABSOLUTE BASE_DIR "${prefix}")
 set(units "${prefix}/lib/systemd/system")
@@ -18,3 +19,9 @@ endfunction()
 
 install_unit(mesh.service [[@program@]] "${program}")
 install_unit(mesh-input@.service [[@helper@]] "${prefix}/lib/mesh/mesh-input")
+
+# The path that the AppArmor profile names. Copied from the installed program, which may be stripped.
+get_filename_component(installed "$ENV{DESTDIR}${program}" REALPATH)
+get_filename_component(bin "${program}" DIRECTORY)
+file(REMOVE "$ENV{DESTDIR}${program}-sandbox")
+file(INSTALL "${installed}" DESTINATION "${bin}" RENAME mesh-sandbox USE_SOURCE_PERMISSIONS)

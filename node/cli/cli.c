@@ -12,6 +12,7 @@
 #include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
 #include "node/host/spelling.h"
+#include "node/predict/dry_run.h"
 #include "node/work.h"
 #include "node/wrapper/environment.h"
 #include "node/wrapper/wrapper.h"
@@ -84,6 +85,8 @@ int cli_main(int argc, char **argv)
         return EXIT_USAGE;
     if (argc == 2 && !strcmp(argv[1], WORK_SUPERVISOR_ARGUMENT))
         return supervisor_main();
+    if (argc == 2 && !strcmp(argv[1], DRY_RUN_ARGUMENT))
+        dry_run_main();
     if (!text_starts_with(path_name(argv[0]), "mesh"))
         return wrapper_main(argv);
     if (argc == 1)

@@ -1,4 +1,5 @@
 #include "node/lender/worker.h"
+#include "node/host/sandbox_program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,8 +47,10 @@ static int start_nursery(struct lending *lending, struct err *err)
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int error = posix_spawn(&lending->nursery, "/proc/self/exe", &actions, &attributes,
+    char *program = sandbox_program_path();
+    int error = posix_spawn(&lending->nursery, program, &actions, &attributes,
                             (char *[]){"mesh", WORK_SUPERVISOR_ARGUMENT, NULL}, (char *[]){NULL});
+    free(program);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(pair[1]);

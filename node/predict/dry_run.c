@@ -1,14 +1,19 @@
 #include "node/predict/dry_run.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/table.h"
+#include "base/wire.h"
+#include "node/host/sandbox_program.h"
 #include "node/predict/overlay.h"
 #include "node/predict/shell_line.h"
 #include "node/wrapper/environment.h"
@@ -156,7 +161,7 @@ static void take_lines(struct reader *reader)
     buf_drop_front(&reader->text, (size_t)(line - text));
 }
 
-void dry_run_predict(const struct build_tool *tool, int fd)
+static void predict(const struct build_tool *tool, int fd)
 {
     struct reader reader = {.tool = tool, .out_fd = fd};
     take_environment(tool);
@@ -166,4 +171,46 @@ void dry_run_predict(const struct build_tool *tool, int fd)
     buf_free(&reader.text);
     table_free(&reader.folders, free);
     strings_free(&reader.variables);
+}
+
+/* The request goes in a file: other users can read arguments, and the tool's environment must not
+ * act on the helper. */
+void dry_run_predict(const struct build_tool *tool, int fd)
+{
+    struct buf request = {0};
+    struct wire_out out = wire_begin(&request);
+    wire_put_bool(&out, "ninja", tool->is_ninja);
+    wire_put_text(&out, "program", tool->program);
+    wire_put_text(&out, "cwd", tool->cwd);
+    wire_put_strings(&out, "argv", &tool->argv);
+    wire_put_strings(&out, "env", &tool->env);
+    wire_put_uint(&out, "fd", (uint64_t)fd);
+    char *program = sandbox_program_path();
+    int file = memfd_create("dry-run", MFD_CLOEXEC);
+    if (file >= 0 && !file_write_fd(file, buf_span(&request), NULL) && !lseek(file, 0, SEEK_SET) &&
+        dup2(file, STDIN_FILENO) >= 0 && !fcntl(fd, F_SETFD, 0))
+        execve(program, (char *[]){"mesh", DRY_RUN_ARGUMENT, NULL}, (char *[]){NULL});
+    free(program);
+    buf_free(&request);
+}
+
+_Noreturn void dry_run_main(void)
+{
+    char program[LIMIT_PATH], cwd[LIMIT_PATH];
+    struct build_tool tool = {.program = program, .cwd = cwd};
+    struct buf request = {0};
+    struct wire_doc doc;
+    if (file_read_fd(STDIN_FILENO, GIB, &request, NULL) ||
+        wire_parse(&doc, buf_span(&request), NULL))
+        _exit(EXIT_FAILURE);
+    int fd = (int)wire_u32(&doc.root, "fd");
+    tool.is_ninja = wire_bool(&doc.root, "ninja");
+    if (!wire_text(&doc.root, "program", program, sizeof program) ||
+        !wire_text(&doc.root, "cwd", cwd, sizeof cwd) ||
+        !wire_strings(&doc.root, "argv", &tool.argv, SIZE_MAX) ||
+        !wire_strings(&doc.root, "env", &tool.env, SIZE_MAX) || fcntl(fd, F_SETFD, FD_CLOEXEC) ||
+        !freopen("/dev/null", "r", stdin))
+        _exit(EXIT_FAILURE);
+    predict(&tool, fd);
+    _exit(EXIT_SUCCESS);
 }

@@ -372,6 +372,7 @@ class Room:
         self.root = f"/proc/{pid}/root"
         shutil.copyfile(binary, f"{self.root}{BIN}/mesh")
         os.chmod(f"{self.root}{BIN}/mesh", 0o755)
+        os.link(f"{self.root}{BIN}/mesh", f"{self.root}{BIN}/mesh-sandbox")
         self.open_rooms.append(self)
 
     def on_switch(self, *ip_commands):

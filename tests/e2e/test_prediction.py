@@ -51,6 +51,13 @@ def test_a_target_that_is_kept_from_the_room_is_not_sent_ahead(origin, rule):
     assert build.finish() == 3 and "a.c" not in build.node_log()
 
 
+def test_the_dry_run_starts_from_the_program_that_apparmor_names(origin):
+    origin.write("app/Makefile", "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),"
+                 "$(if $(filter %/mesh-sandbox,$(shell readlink /proc/1/exe)),,$(error not the helper)))\n"
+                 + MAKEFILE)
+    assert_foreseen(origin, "make")
+
+
 def test_recursive_makes_are_followed(origin):
     origin.run("mkdir one two && mv a.c b.c one && mv c.c d.c two", cwd="app")
     origin.write("app/one/Makefile", "all: a.o b.o\n")
