@@ -10,7 +10,7 @@ import pytest
 
 from emulation import IS_ROOT, UID, wait_until
 from sources import HELLO, assert_hello_runs
-from test_policy import CHOOSE
+from test_policy import CHOOSE, wait_for_self
 
 SERVICE, ADA, BO, STUDENTS = 4300, UID, 4302, 4400
 SERVICE_HOME = "/home/service"
@@ -41,6 +41,20 @@ try:
 finally:
     node.terminate()
     node.wait()
+"""
+
+AS_INPUT_HELPER = """
+import os, socket, time
+os.umask(0)
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("/run/mesh-input.socket")
+listener.listen()
+node, _ = listener.accept()
+for _ in range(1000):
+    if os.path.exists("/run/die"):
+        break
+    node.send(b"i" if os.path.exists("/run/typing") else b"n")
+    time.sleep(0.1)
 """
 
 
@@ -308,7 +322,8 @@ def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
     subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P",
                     Path(__file__).parents[2] / "packaging/service.cmake"], check=True)
     units = sorted((prefix / "lib/systemd/system").iterdir())
-    assert [unit.name for unit in units] == ["mesh-input.socket", "mesh-input@.service", "mesh.service", "mesh.slice"]
+    assert [unit.name for unit in units] == [
+        "mesh-input.socket", "mesh-input@.service", "mesh.service", "mesh.slice"]
     assert [unit.name for unit in units if "Groups=input" in unit.read_text()] == ["mesh-input@.service"]
     verdict = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert verdict.returncode == 0 and not any(unit.name in verdict.stderr for unit in units), verdict.stderr
@@ -323,6 +338,33 @@ def test_the_service_neither_opens_a_door_nor_walks_through_one(room, pc):
     time.sleep(2)  # as long as joining would take
     status = json.loads(library.as_service("mesh status --json").stdout)
     assert status["self"]["door"] == "shut" and not status["peers"] and not other.peers()
+
+
+@several_users
+def test_the_service_hears_of_input_from_its_helper_while_that_lives(library, pc):
+    pc.write("helper.py", AS_INPUT_HELPER)
+    pc.start("exec /usr/bin/python3 helper.py", root=True)
+    library.start("--private --policy shared --idle-after 1")
+    wait_for_self(pc, owner="away", activity_sources="evdev")
+    pc.run("touch /run/typing", root=True)
+    wait_for_self(pc, owner="present", activity_sources="evdev")
+    pc.run("rm /run/typing", root=True)
+    wait_for_self(pc, owner="away")
+    pc.run("touch /run/die", root=True)
+    wait_for_self(pc, owner="present")
+
+
+@several_users
+def test_only_root_ends_a_pause_that_the_service_cannot_read(library, pc):
+    library.start("--private")
+    pc.run("mesh resume")
+    library.as_service("mesh down")
+    library.as_service("find . /var/tmp -name choices -exec truncate -s 0 {} +")
+    library.start("--private")
+    assert "only root" in pc.run("mesh resume", check=False).stderr
+    wait_for_self(pc, paused=True, slots=0)
+    pc.run("mesh resume", root=True, env={"HOME": "/run"})
+    wait_for_self(pc, paused=False, slots=1)
 
 
 @several_users
