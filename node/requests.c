@@ -26,6 +26,7 @@ static void answer_status(struct node *node, struct channel *channel)
     steward_fill_report(node->steward, &report);
     text_copy(report.priority_note, sizeof report.priority_note, work.priority_note);
     text_copy(report.shunned, sizeof report.shunned, work.shunned);
+    report.rebuild_count = (uint32_t)work_list_suspects(node->work, &report.rebuild);
     if (node->settings->interface)
         text_copy(report.interface, sizeof report.interface, node->settings->interface);
     text_copy(report.advice, sizeof report.advice, room.advice);

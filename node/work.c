@@ -43,6 +43,12 @@ static bool can_sandbox(void *context)
     return work->credentials.key && lending_cores(work->lending);
 }
 
+static bool has_idle_core(void *context)
+{
+    const struct work *work = context;
+    return lending_status(work->lending).running < lending_cores(work->lending);
+}
+
 static void accept_own(void *context, int socket_fd)
 {
     work_accept(context, socket_fd);
@@ -143,6 +149,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .load_changed = on_load_changed,
                                     .borrowed = on_task_travelled,
                                     .can_sandbox = can_sandbox,
+                                    .has_idle_core = has_idle_core,
                                     .accept_own = accept_own};
     work->origin = origin_open(loop, &origin);
     struct informant_sources sources = {work->history, work->origin, work->lending,
@@ -184,6 +191,7 @@ void work_set_stance(struct work *work, const struct work_stance *stance)
     own.lends &= !work->credentials.ticket;
     lending_set_stance(work->lending, &own);
     origin_allow_borrowing(work->origin, stance->borrows);
+    origin_resume_checks(work->origin);
     exchange_allow(work->exchange, stance->borrows, stance->serves_cache);
 }
 
@@ -235,6 +243,7 @@ void work_read_status(const struct work *work, struct work_status *out)
 {
     struct origin_load load = origin_load(work->origin);
     struct lending_status lending = lending_status(work->lending);
+    lending.running -= MIN_OF(lending.running, load.checking);
     *out = (struct work_status){.slots = lending.slots,
                                 .running = load.at_home + lending.running,
                                 .lent = lending.running,
@@ -244,6 +253,11 @@ void work_read_status(const struct work *work, struct work_status *out)
     origin_name_shunned(work->origin, out->shunned, sizeof out->shunned);
     text_copy(out->not_lending, sizeof out->not_lending, lending.obstacle);
     text_copy(out->priority_note, sizeof out->priority_note, lending.priority_note);
+}
+
+size_t work_list_suspects(struct work *work, struct strings *paths)
+{
+    return origin_list_suspects(work->origin, paths);
 }
 
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
@@ -271,11 +285,14 @@ void work_member_changed(struct work *work, const struct member *member)
         work->has_met_service = true;
     }
     /* While the system node lends this PC's cores, a guest reaches them through it. */
-    if (room_is_this_pc(work->room, member))
+    if (room_is_this_pc(work->room, member)) {
+        origin_set_service(work->origin, &member->id);
         origin_set_slots(work->origin,
                          member->state == MEMBER_ALIVE && member->vitals.slots ? 0 : work->slots);
+    }
     exchange_member_changed(work->exchange, member);
     origin_member_changed(work->origin, member);
+    origin_resume_checks(work->origin);
     /* One that only seems dead may still be connected, and its silence is dealt with there. */
     if (member->state == MEMBER_LEFT)
         lending_forget(work->lending, &member->id);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -81,15 +82,16 @@ static void await_command(struct build *build, bool shows_progress)
     read_report(build);
 }
 
-static void note_new_pcs(struct buf *text)
+static void add_news_of_peers(struct buf *text)
 {
     struct report report;
     char note[LIMIT_REASON];
-    if (report_fetch(&report, NULL))
+    if (environment_mesh_is_off() || report_fetch(&report, NULL))
         return;
     report_describe_new(&report, note);
     if (note[0])
         buf_printf(text, "mesh: %s\n", note);
+    report_describe_rebuild(&report, "mesh: warning: ", text);
     report_free(&report);
 }
 
@@ -102,11 +104,12 @@ static void print_summary(struct build *build, bool was_blind)
         buf_printf(&text, "mesh: no compile and no recipe of GNU make's was seen\n");
     else
         buf_printf(&text, "mesh: nothing was compiled\n");
-    if (tally_total(&build->tally) && !environment_mesh_is_off())
-        note_new_pcs(&text);
     if (was_blind)
         buf_printf(&text, "mesh: the compiles could not be foreseen, so they ran one at a time. If "
                           "the build is safe for that, add -j\"$(mesh jobs)\"\n");
+    /* A stuck node must not hold up a build that was interrupted. */
+    if (!WIFSIGNALED(build->child.wait_status))
+        add_news_of_peers(&text);
     /* A reader of stderr that has gone must not change the exit status. */
     void (*before)(int) = signal(SIGPIPE, SIG_IGN);
     fputs(buf_text(&text), stderr);

@@ -76,6 +76,14 @@ static void print_policy(FILE *out, const struct report *report)
     fputc('\n', out);
 }
 
+static void print_rebuild(FILE *out, const struct report *report)
+{
+    struct buf text = {0};
+    report_describe_rebuild(report, "Warning: ", &text);
+    fputs(buf_text(&text), out);
+    buf_free(&text);
+}
+
 void status_print_summary(FILE *out, const struct report *report, const char *verb)
 {
     fprintf(out, "%s%s %s, ", report->self.vitals.name,
@@ -92,6 +100,7 @@ void status_print_summary(FILE *out, const struct report *report, const char *ve
     print_pause(out, report);
     print_note(out, "Not borrowing", report->not_borrowing);
     print_note(out, "Shunned for wrong results", report->shunned);
+    print_rebuild(out, report);
     print_note(out, "Bad settings", report->config_error);
     print_note(out, "Settings", report->config_note);
 }
@@ -194,6 +203,12 @@ static void append_self(struct buf *json, const struct report *report)
     append_text_field(json, "config_error", report->config_error);
     append_text_field(json, "config_note", report->config_note);
     append_text_field(json, "not_borrowing", report->not_borrowing);
+    buf_printf(json, ", \"rebuild_count\": %u, \"rebuild\": [", report->rebuild_count);
+    for (size_t i = 0; i < report->rebuild.count; i++) {
+        buf_printf(json, "%s", i ? ", " : "");
+        text_append_json(json, report->rebuild.items[i]);
+    }
+    buf_printf(json, "]");
     append_text_field(json, "door", report->door_seconds ? "open" : "shut");
     buf_printf(json, ", \"door_seconds\": %u", report->door_seconds);
     append_text_field(json, "shunned", report->shunned);

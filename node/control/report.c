@@ -10,6 +10,7 @@
 #define JOBS_PER_SLOT 4
 /* Every job is a waiting process at the origin. */
 #define MOST_JOBS 2048
+#define MOST_FILES_SHOWN 20
 
 void report_write_member(struct wire_out out, const struct member *member)
 {
@@ -50,6 +51,8 @@ void report_write(const struct report *report, struct wire_out *out)
     wire_put_uint(out, "calls", report->calls_from_others);
     wire_put_uint(out, "reserve_mb", report->memory_reserve_mb);
     wire_put_text(out, "shunned", report->shunned);
+    wire_put_strings(out, "rebuild", &report->rebuild);
+    wire_put_uint(out, "rebuild_count", report->rebuild_count);
     wire_put_text(out, "advice", report->advice);
     wire_put_text(out, "not_lending", report->not_lending);
     wire_put_text(out, "not_borrowing", report->not_borrowing);
@@ -112,6 +115,10 @@ void report_read(struct report *report, const wire_value *message)
     };
     read_printable(message, "policy", report->policy, sizeof report->policy);
     read_printable(message, "shunned", report->shunned, sizeof report->shunned);
+    wire_strings(message, "rebuild", &report->rebuild, LIMIT_SUSPECTS_LISTED);
+    for (size_t i = 0; i < report->rebuild.count; i++)
+        text_make_printable(report->rebuild.items[i]);
+    report->rebuild_count = wire_u32(message, "rebuild_count");
     wire_text(message, "interface", report->interface, sizeof report->interface);
     read_printable(message, "advice", report->advice, sizeof report->advice);
     read_printable(message, "not_lending", report->not_lending, sizeof report->not_lending);
@@ -154,7 +161,23 @@ int report_fetch(struct report *report, struct err *err)
 void report_free(struct report *report)
 {
     free(report->peers.items);
+    strings_free(&report->rebuild);
     *report = (struct report){0};
+}
+
+void report_describe_rebuild(const struct report *report, const char *prefix, struct buf *text)
+{
+    size_t shown = MIN_OF(report->rebuild.count, MOST_FILES_SHOWN);
+    if (shown)
+        buf_printf(
+            text,
+            "%sa peer that gave a wrong result made these files; delete them and build again:\n",
+            prefix);
+    for (size_t i = 0; i < shown; i++)
+        buf_printf(text, "  %s\n", report->rebuild.items[i]);
+    if (shown && report->rebuild_count > shown)
+        buf_printf(text, "  and %zu more; see `rebuild` in `mesh status --json`\n",
+                   report->rebuild_count - shown);
 }
 
 bool report_counts_on(const struct member *member)

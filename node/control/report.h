@@ -1,6 +1,7 @@
 /* The answer to CONTROL_STATUS: what a node knows of itself and of the mesh. */
 #pragma once
 
+#include "base/text.h"
 #include "base/wire.h"
 #include "gossip/member.h"
 
@@ -17,7 +18,9 @@ struct report {
     uint32_t calls_from_others, memory_reserve_mb; /* as in room_status and the settings */
     char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in room_status and work_status */
     char not_borrowing[LIMIT_REASON], priority_note[LIMIT_REASON];
-    char shunned[LIMIT_REASON];      /* as in work_status */
+    char shunned[LIMIT_REASON]; /* as in work_status */
+    struct strings rebuild;     /* the first of the files that those peers supplied */
+    uint32_t rebuild_count;
     char activity_sources[128];      /* such as "x11, logind" */
     char config_error[LIMIT_REASON]; /* the bad line of a settings file; or empty */
     char config_note[LIMIT_REASON];  /* settings that are overridden or await a restart; or empty */
@@ -33,6 +36,9 @@ int report_fetch(struct report *report, struct err *err);
 /* The same on a connection that the caller keeps. */
 int report_fetch_from(int socket_fd, struct report *report, struct err *err);
 void report_free(struct report *report);
+/* Appends lines that name the files to rebuild, if there are any. The first starts with `prefix`.
+ */
+void report_describe_rebuild(const struct report *report, const char *prefix, struct buf *text);
 
 /* Alive, or only suspected. */
 bool report_counts_on(const struct member *member);

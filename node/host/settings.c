@@ -92,6 +92,16 @@ static int parse_reserve(struct field field, const char *text, struct err *err)
     return 0;
 }
 
+static int parse_share(struct field field, const char *text, struct err *err)
+{
+    if (is_word(text, "auto"))
+        *(uint32_t *)field.at = VERIFY_AUTO;
+    else if (parse_number(field, text, NULL))
+        return err_set(err, "'%s' is neither auto nor a whole number from %u to %u", text,
+                       field.least, field.most);
+    return 0;
+}
+
 int settings_parse_policy(const char *text, enum lending_policy *out, struct err *err)
 {
     for (enum lending_policy policy = LENDING_SHARED; policy <= LENDING_DEDICATED; policy++) {
@@ -175,6 +185,14 @@ static void show_port(const void *value, struct buf *out)
         show_number(value, out);
 }
 
+static void show_share(const void *value, struct buf *out)
+{
+    if (*(const uint32_t *)value == VERIFY_AUTO)
+        buf_printf(out, "auto");
+    else
+        show_number(value, out);
+}
+
 static void show_duration(const void *value, struct buf *out)
 {
     char text[UNITS_TEXT_SIZE];
@@ -244,6 +262,7 @@ static int verify_interface(void *value, struct err *err)
 static const struct setting_type as_switch = {parse_switch, show_switch, NULL},
                                  as_number = {parse_number, show_number, NULL},
                                  as_port = {parse_number, show_port, NULL},
+                                 as_share = {parse_share, show_share, NULL},
                                  as_duration = {parse_duration, show_duration, NULL},
                                  as_size = {parse_size, show_size, NULL},
                                  as_reserve = {parse_reserve, show_size, NULL},
@@ -273,8 +292,8 @@ const struct setting settings_table[] = {
      AT(store_mb), 1, MOST_MB},
     {"cache-size", "SIZE", "disk space for cached results (default: 2G)", SETTING_LIVE, &as_size,
      AT(cache_mb), 1, MOST_MB},
-    {"verify", "PERCENT", "rerun this share of peers' results here (default: 0)", SETTING_LIVE,
-     &as_number, AT(verify_percent), 0, 100},
+    {"verify", "PERCENT", "rerun this share of peers' results (default: auto, when idle)",
+     SETTING_LIVE, &as_share, AT(verify_percent), 0, 100},
     {"task-time", "DURATION", "the longest that another's task may run (default: 1h)", SETTING_LIVE,
      &as_duration, AT(task_seconds), 1, 30 * DAY},
     {"guest-idle", "DURATION", "with --guest: stop after this long unused (default: 10m)",
@@ -309,6 +328,7 @@ void settings_init(struct settings *settings)
         .guest_idle_seconds = 10 * MINUTE,
         .store_mb = 2048,
         .cache_mb = 2048,
+        .verify_percent = VERIFY_AUTO,
         .policy = LENDING_SHARED,
         .max_priority = PRIORITY_REALTIME,
     };

@@ -6,6 +6,9 @@
 #include "node/host/hours.h"
 #include "sched/policy.h"
 
+/* In place of a percentage: peers' results are checked only on idle cores. */
+#define VERIFY_AUTO UINT32_MAX
+
 /* Owns its strings, which are NULL unless they were set. */
 struct settings {
     char *key_file, *interface, *name, *group;

@@ -78,8 +78,10 @@ void hold_take(struct borrower *borrower, const wire_value *message)
         struct span mapping = wire_bytes(message, "mapping");
         buf_append(&kept->mapping, mapping.data, mapping.size);
         VEC_PUSH(lending->holds, kept);
-        /* The PC's own user comes first, whatever the work. */
-        kept->is_speculative = is_speculative && !borrower->source.is_local;
+        /* The PC's own user comes first, with any work that a build may need. */
+        kept->is_spot_check = borrower->source.is_local && wire_bool(message, "spot_check");
+        kept->is_speculative =
+            is_speculative && (!borrower->source.is_local || kept->is_spot_check);
         borrower->source.held++;
         borrower->source.held_speculative += kept->is_speculative;
         if (!borrower->is_own)
@@ -147,7 +149,7 @@ static void release(struct hold *hold)
         hold->worker->idle_since = uv_now(lending->loop);
         lending->running--;
         uint32_t ms = (uint32_t)(uv_now(lending->loop) - hold->started_at);
-        if (!hold->borrower->is_own)
+        if (!hold->borrower->is_own && !hold->is_spot_check)
             history_add(lending->options.history,
                         (struct entry){.kind = ENTRY_LENT, .ms = ms, .amount = hold->cpu_ms});
     }

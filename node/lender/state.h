@@ -36,6 +36,7 @@ struct hold {
     bool is_sketched;   /* its supervisor waits to hear whether the cache had the result */
     bool clock_is_fixed;
     bool is_speculative;   /* it gives way to another origin's task that is not */
+    bool is_spot_check;    /* of another lender, by a user of this PC */
     struct worker *worker; /* NULL while it waits for a core */
     unsigned slot;
     uint64_t started_at;

@@ -81,6 +81,8 @@ static void grant(struct loan *loan, struct lease *lease)
     wire_put_bool(&out, "clock_is_fixed",
                   forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
     wire_put_bool(&out, "speculative", lease->job->is_speculative);
+    if (request->spot_check)
+        wire_put_bool(&out, "spot_check", true);
     loan->was_told_speculative = lease->job->is_speculative;
     abroad_brief(loan, lease, &out);
     terms_write(&request->recall.terms, &out);

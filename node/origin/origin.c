@@ -16,6 +16,8 @@
 #include "node/origin/lookahead.h"
 #include "node/origin/request.h"
 #include "node/origin/shun.h"
+#include "node/origin/spot_check.h"
+#include "node/origin/supplied.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
 #include "toolchain/mapper/architecture.h"
@@ -34,6 +36,7 @@ static struct loan *loan_at(const struct origin *origin, size_t index)
 
 static void forget_files(struct origin *origin)
 {
+    spot_check_drop_all(origin);
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
         loan_disconnect(loan_at(origin, i), false);
     if (origin->catalog) {
@@ -91,7 +94,8 @@ static void on_tick(uv_timer_t *timer)
     origin->ticked_at = now;
     if (origin->catalog && catalog_is_full(origin->catalog))
         forget_files(origin);
-    if (TAILQ_EMPTY(&origin->requests) && LIST_EMPTY(&origin->lookaheads)) {
+    bool has_checks = spot_check_tick(origin);
+    if (!has_checks && TAILQ_EMPTY(&origin->requests) && LIST_EMPTY(&origin->lookaheads)) {
         uv_timer_start(timer, on_idle, origin->commands < COMMANDS_PER_CATALOG ? LINGER_MS : 0, 0);
         return;
     }
@@ -165,6 +169,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     origin->planner = planner_new();
     stints_start(&origin->stints, loop, options->history);
     origin->abroad = abroad_new();
+    origin->supplied = supplied_open(options->local_folder);
     origin->logbook = logbook_open(origin, options->local_folder);
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
@@ -178,6 +183,7 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
 
 static void remove_loan(struct origin *origin, struct loan *loan)
 {
+    spot_check_give_way(origin); /* its job may be bound to this lender */
     loan_disconnect(loan, false);
     abroad_forget(loan);
     dispatch_remove_lender(&origin->dispatch, loan->lender);
@@ -206,6 +212,7 @@ void origin_close(struct origin *origin)
     stints_finish(&origin->stints);
     estimates_free(&origin->estimates);
     abroad_free(origin->abroad);
+    supplied_close(origin->supplied);
     free(origin->shunned.items);
     planner_free(origin->planner);
     uv_close((uv_handle_t *)&origin->timer, on_timer_closed);
@@ -213,9 +220,10 @@ void origin_close(struct origin *origin)
 
 struct origin_load origin_load(const struct origin *origin)
 {
-    return (struct origin_load){origin->at_home,
-                                origin->home_queued + (uint32_t)origin->dispatch.queue.count,
-                                (uint32_t)origin->dispatch.lease_count};
+    bool is_checking = spot_check_is_running(origin);
+    return (struct origin_load){
+        origin->at_home, origin->home_queued + (uint32_t)origin->dispatch.queue.count,
+        (uint32_t)origin->dispatch.lease_count - is_checking, is_checking && !origin->has_service};
 }
 
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
@@ -228,13 +236,22 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
     if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
         send_brief(wrapper, CONTROL_WAIT, "next_ms", origin->reassures_at - uv_now(origin->loop));
     origin->commands++;
+    spot_check_give_way(origin);
     home_note_wrapper(origin, pid);
     request_open(origin, wrapper, pid, message);
     origin_advance(origin);
 }
 
+void origin_resume_checks(struct origin *origin)
+{
+    if (origin->spot_checks.drawn.count && !uv_timer_get_repeat(&origin->timer) &&
+        spot_check_loan(origin))
+        uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
+}
+
 void origin_look_ahead(struct origin *origin, struct channel *predictor, const wire_value *message)
 {
+    spot_check_give_way(origin);
     lookahead_open(origin, predictor, message);
 }
 
@@ -294,9 +311,17 @@ void origin_set_slots(struct origin *origin, uint32_t slots)
     origin_advance(origin);
 }
 
+void origin_set_service(struct origin *origin, const struct node_id *service)
+{
+    origin->has_service = true;
+    origin->service = *service;
+}
+
 void origin_set_verify(struct origin *origin, uint32_t percent)
 {
     origin->verify_percent = percent;
+    if (!percent)
+        spot_check_drop_all(origin);
 }
 
 void origin_allow_borrowing(struct origin *origin, bool is_allowed)
@@ -305,6 +330,7 @@ void origin_allow_borrowing(struct origin *origin, bool is_allowed)
     if (origin->may_borrow == is_allowed)
         return;
     origin->may_borrow = is_allowed;
+    spot_check_give_way(origin);
     TAILQ_FOREACH (request, &origin->requests, in_origin)
         if (request->state == REQUEST_DISPATCHED)
             request_send_home(request, reason_of(REASON_FORBIDDEN));

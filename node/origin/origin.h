@@ -27,12 +27,15 @@ struct origin_options {
     void (*borrowed)(void *context);
     /* Whether this node's own lender would take a task now. */
     bool (*can_sandbox)(void *context);
+    /* Whether it has a core that no task uses. */
+    bool (*has_idle_core)(void *context);
     /* Hands that lender its end of a connection. */
     void (*accept_own)(void *context, int socket_fd);
 };
 
 struct origin_load {
     uint32_t at_home, queued, borrowed;
+    uint32_t checking; /* tasks of this node's own lender that are spot checks */
 };
 
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options);
@@ -45,9 +48,16 @@ void origin_write_leases(const struct origin *origin, struct wire_out leases);
 /* How many of this PC's cores take tasks that could travel. */
 void origin_set_slots(struct origin *origin, uint32_t slots);
 void origin_allow_borrowing(struct origin *origin, bool is_allowed);
-/* The share of peers' results that is made again at home, and compared. */
+/* The system service of this PC, whose guest this node is. */
+void origin_set_service(struct origin *origin, const struct node_id *service);
+/* The share of peers' results that is made again at home before it is used, or VERIFY_AUTO. Unless
+ * it is 0, a few of the others are checked afterwards. */
 void origin_set_verify(struct origin *origin, uint32_t percent);
+/* This PC may have sandboxes again for the checks that wait. */
+void origin_resume_checks(struct origin *origin);
 void origin_name_shunned(const struct origin *origin, char *out, size_t capacity);
+/* How many files that shunned peers supplied are still in place. `paths` gets the first. */
+size_t origin_list_suspects(struct origin *origin, struct strings *paths);
 
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message);

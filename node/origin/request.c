@@ -17,6 +17,8 @@
 #include "node/origin/prediction.h"
 #include "node/origin/recall.h"
 #include "node/origin/sample.h"
+#include "node/origin/spot_check.h"
+#include "node/origin/supplied.h"
 #include "node/origin/testimony.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
@@ -26,8 +28,8 @@
 /* The states from which each can be reached. A request may be freed in any. */
 static const unsigned transitions[REQUEST_STATE_COUNT] = {
     [REQUEST_LOOKING_UP] = FROM(REQUEST_NEW),
-    [REQUEST_DISPATCHED] = FROM(REQUEST_LOOKING_UP),
-    [REQUEST_HELD] = FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
+    [REQUEST_DISPATCHED] = FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_HELD),
+    [REQUEST_HELD] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
     [REQUEST_AWAITING_CORE] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) |
                               FROM(REQUEST_DISPATCHED) | FROM(REQUEST_HELD),
     [REQUEST_REFUSED] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
@@ -86,6 +88,10 @@ void request_send_home(struct request *request, struct reason reason)
         prediction_give_up(request->prediction);
         return;
     }
+    if (request->spot_check) {
+        spot_check_abandon(request->spot_check, reason.text);
+        return;
+    }
     request->reason = reason;
     log_debug("going home: %s", reason.text);
     if (request->errand.is_pinned) {
@@ -128,6 +134,7 @@ void request_run_at_home(struct request *request)
     struct buf message = {0};
     struct wire_out out = begin_going_home(request, &message);
     logbook_at_home(request);
+    supplied_note(request, NULL);
     bool will_report = ask_for_report(request, &out);
     account_answer(request, ENTRY_LOCAL);
     send_and_free(request->wrapper, &message);
@@ -153,6 +160,10 @@ void request_conclude(struct request *request, const struct candidate *result,
         prediction_succeeded(request->prediction, result, &delivery);
         return;
     }
+    if (request->spot_check) {
+        spot_check_conclude(request->spot_check, result);
+        return;
+    }
     if (delivery.where == ENTRY_REMOTE)
         stint_credit(request->stint, result->cpu_ms);
     if (sample_draw(request, result))
@@ -163,6 +174,10 @@ void request_conclude(struct request *request, const struct candidate *result,
     account_answer(request, delivery.where);
     logbook_answered(request, delivery.node, delivery.where);
     delivery_send(request, &delivery);
+    bool is_foreign = sample_is_foreign(request->origin, result);
+    supplied_note(request, is_foreign ? result : NULL);
+    if (is_foreign)
+        spot_check_offer(request, result);
     request_free(request);
 }
 
@@ -287,7 +302,7 @@ void request_proceed(struct request *request)
     change_state(request, REQUEST_DISPATCHED);
     struct estimate estimate = estimates_guess(&origin->estimates, &request->plan);
     bool needs_same_cpu = request->plan.needs_same_cpu;
-    request->job = request->prediction
+    request->job = request->prediction || request->spot_check
                        ? dispatch_add_speculative_job(&origin->dispatch, request, estimate.cpu_ms,
                                                       needs_same_cpu)
                        : dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
@@ -296,6 +311,10 @@ void request_proceed(struct request *request)
     request->job->most_mb = estimates_most_mb(&origin->estimates, &request->plan);
     abroad_classify(request);
     errand_steer(request);
+    if (request->spot_check) {
+        request->job->only_lender = spot_check_loan(origin)->lender;
+        request->job->is_open_ended = true; /* or peers would be woken to race it */
+    }
 }
 
 /* False if it may travel. */
@@ -341,6 +360,20 @@ struct request *request_plan_ahead(struct origin *origin, struct prediction *pre
     struct strings env = make_plan(request, true);
     strings_free(&env);
     return request;
+}
+
+struct request *request_repeat(struct request *request, struct spot_check *check)
+{
+    struct request *repeat = mem_new(sizeof *repeat);
+    repeat->origin = request->origin;
+    repeat->spot_check = check;
+    repeat->task = request->task;
+    repeat->plan = request->plan;
+    request->task = (struct task){0};
+    request->plan = (struct plan){0};
+    strings_free(&repeat->task.assumed_folders);
+    change_state(repeat, REQUEST_HELD);
+    return repeat;
 }
 
 static void place(struct request *request, const wire_value *message)

@@ -9,9 +9,11 @@ void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
 /* A speculative request, which takes the task. It is planned, and no more. */
 struct request *request_plan_ahead(struct origin *origin, struct prediction *prediction,
                                    struct task task, bool is_reproducible);
+/* A speculative request for the same command, which takes the task and the plan. It is held. */
+struct request *request_repeat(struct request *request, struct spot_check *check);
 /* For one that may travel: it is looked up in the cache, and run if need be. */
 void request_look_up(struct request *request);
-/* A speculative request has its result. */
+/* A speculative request has its result, or is to run later. */
 void request_hold(struct request *request);
 /* A speculative request takes over the wrapper of a real one, which is freed. */
 void request_adopt(struct request *request, struct request *real);

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "node/control/payload.h"
 #include "node/control/protocol.h"
+#include "node/host/settings.h"
 #include "node/origin/recall.h"
 #include "node/origin/request.h"
 #include "node/origin/shun.h"
@@ -22,7 +23,7 @@ static bool has_option(const struct task *task, const char *prefix)
 
 /* A general command or a plugin may have effects that must not happen twice. The rest are known to
  * differ from run to run, so a comparison would prove nothing. */
-static bool is_repeatable(const struct request *request)
+bool sample_is_repeatable(const struct request *request)
 {
     const struct plan *plan = &request->plan;
     const struct task *task = &request->task;
@@ -32,8 +33,9 @@ static bool is_repeatable(const struct request *request)
            !plan->stamps_modules && !mention_asks_for_clock(task) && !is_seeded_at_random;
 }
 
-static bool is_foreign(const struct origin *origin, const struct public_key *signer)
+bool sample_is_foreign(const struct origin *origin, const struct candidate *result)
 {
+    const struct public_key *signer = result->signer;
     return !sodium_is_zero(signer->bytes, sizeof signer->bytes) &&
            memcmp(signer, &origin->options.credentials->identity->public_key, sizeof *signer) != 0;
 }
@@ -63,10 +65,10 @@ static bool is_output(const struct plan *plan, const struct strings *changed, co
 }
 
 /* Leaves out the outputs, which the runs at home will change. */
-static void keep_inputs(struct request *request, const struct seen *seen,
-                        const struct strings *changed)
+static void keep_inputs(struct sample *sample, const struct request *request,
+                        const struct seen *seen, const struct strings *changed)
 {
-    struct seen *inputs = &request->sample.inputs;
+    struct seen *inputs = &sample->inputs;
     for (size_t i = 0; i < seen->ids.count; i++) {
         const struct item *item = catalog_by_id(request->origin->catalog, seen->ids.items[i]);
         if (!item || !is_output(&request->plan, changed, item->path))
@@ -75,26 +77,34 @@ static void keep_inputs(struct request *request, const struct seen *seen,
     for (size_t i = 0; i < seen->absent.count; i++)
         if (!is_output(&request->plan, changed, seen->absent.items[i]))
             strings_add(&inputs->absent, seen->absent.items[i]);
-    request->sample.catalog_serial = request->origin->catalog_serial;
+    sample->catalog_serial = request->origin->catalog_serial;
+}
+
+bool sample_take(struct sample *sample, const struct request *request,
+                 const struct candidate *result)
+{
+    struct strings changed = {0};
+    sample->signer = node_id_of(result->signer);
+    sample->has_lender = result->lender != NULL;
+    if (result->lender)
+        sample->lender = *result->lender;
+    bool is_comparable = list_changed(&request->plan, result->outcome, &changed);
+    keep_inputs(sample, request, result->seen, &changed);
+    strings_free(&changed);
+    return is_comparable;
 }
 
 bool sample_draw(struct request *request, const struct candidate *result)
 {
     struct origin *origin = request->origin;
     struct sample *sample = &request->sample;
-    struct strings changed = {0};
-    if (!origin->verify_percent || !is_foreign(origin, result->signer) || !is_repeatable(request) ||
+    if (!origin->verify_percent || origin->verify_percent == VERIFY_AUTO ||
+        !sample_is_foreign(origin, result) || !sample_is_repeatable(request) ||
         randombytes_uniform(100) >= origin->verify_percent)
         return false;
     sample->is_drawn = true;
-    sample->signer = node_id_of(result->signer);
-    sample->has_lender = result->lender != NULL;
-    if (result->lender)
-        sample->lender = *result->lender;
-    if (list_changed(&request->plan, result->outcome, &changed))
+    if (sample_take(sample, request, result))
         buf_try_append(&sample->outcome, result->outcome, NULL);
-    keep_inputs(request, result->seen, &changed);
-    strings_free(&changed);
 
     recall_give_up_loosely(request);
     recall_give_up_claim(request);
@@ -117,13 +127,11 @@ bool sample_ask(struct request *request, struct wire_out *message)
     return true;
 }
 
-/* If a file was edited since the peer read it, the runs at home were of another task. */
-static bool inputs_held(const struct request *request)
+bool sample_inputs_hold(const struct sample *sample, const struct origin *origin)
 {
-    const struct origin *origin = request->origin;
     char culprit[LIMIT_PATH];
-    return origin->catalog && origin->catalog_serial == request->sample.catalog_serial &&
-           seen_check(&request->sample.inputs, origin->catalog, -1, culprit) == SEEN_HOLDS;
+    return origin->catalog && origin->catalog_serial == sample->catalog_serial &&
+           seen_check(&sample->inputs, origin->catalog, -1, culprit) == SEEN_HOLDS;
 }
 
 void sample_hear(struct request *request, const wire_value *message)
@@ -131,7 +139,7 @@ void sample_hear(struct request *request, const wire_value *message)
     const struct sample *sample = &request->sample;
     const char *name = path_name(plan_name(&request->plan));
     bool differs = wire_type(message) == CONTROL_COMPARED && wire_bool(message, "differs");
-    if (differs && wire_bool(message, "repeats") && inputs_held(request))
+    if (differs && wire_bool(message, "repeats") && sample_inputs_hold(sample, request->origin))
         shun_signer(request->origin, &sample->signer, sample->has_lender ? &sample->lender : NULL,
                     name);
     else if (differs)

@@ -14,6 +14,15 @@ struct candidate {
     bool has_blind_writes; /* it read none of the files that it wrote */
 };
 
+bool sample_is_foreign(const struct origin *origin, const struct candidate *result);
+/* Whether the command may be run again, and should then give the same files. */
+bool sample_is_repeatable(const struct request *request);
+/* Notes who made the result, and from what. False if no second run would start as the first did. */
+bool sample_take(struct sample *sample, const struct request *request,
+                 const struct candidate *result);
+/* If a file was edited since the peer read it, a run here is of another task. */
+bool sample_inputs_hold(const struct sample *sample, const struct origin *origin);
+
 /* True if the result was drawn: the request is then on its way home, and not to be finished. */
 bool sample_draw(struct request *request, const struct candidate *result);
 /* If it was drawn, adds to the wrapper's orders what it is to compare its run with. */

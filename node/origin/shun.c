@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "node/origin/loan.h"
+#include "node/origin/supplied.h"
 
 static bool is_same_pc(const struct member *a, const struct member *b)
 {
@@ -46,13 +47,14 @@ void shun_signer(struct origin *origin, const struct node_id *signer, const stru
     text_copy(what, sizeof what, task_name);
     text_make_printable(what);
     log_info("shunning %s: its result for %s differs from two runs here, which agree. Its cached "
-             "results are dropped; rebuild from clean what it may have had a part in",
+             "results are dropped",
              member ? member->vitals.name : id, what);
     exchange_shun(origin->options.exchange, signer);
     if (member) {
         exchange_shun(origin->options.exchange, &member->id);
         shun_review(origin, member);
     }
+    supplied_suspect(origin, member);
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
         struct loan *loan = origin->dispatch.lenders.items[i]->owner;
         if (shun_review(origin, &loan->member)) {

@@ -55,6 +55,14 @@ struct sample {
     uint32_t catalog_serial;
 };
 
+/* See spot_check.h. */
+struct spot_checks {
+    VEC(struct spot_check *) drawn;
+    struct spot_check *running; /* one of those, or NULL */
+    size_t bytes;
+    uint64_t resumes_at;
+};
+
 /* See errand.h. */
 struct errand {
     bool is_recipe;
@@ -69,7 +77,7 @@ enum request_state {
     REQUEST_LOOKING_UP,    /* in the cache */
     REQUEST_DISPATCHED,    /* its job is in the dispatcher's queue, or with lenders */
     REQUEST_AWAITING_CORE, /* in the home queue */
-    REQUEST_HELD,          /* it is speculative, and its result waits for the build to ask */
+    REQUEST_HELD,          /* it is speculative, and waits for the build to ask, or for a core */
     REQUEST_REFUSED,       /* the only peer that may run it will not; errand_review says so */
 
     /* In these the wrapper has a core at home. */
@@ -87,7 +95,8 @@ struct request {
     TAILQ_ENTRY(request) in_origin, in_home_queue;
     struct origin *origin;
     enum request_state state;
-    struct prediction *prediction; /* NULL unless it is speculative */
+    struct prediction *prediction; /* one of these two is set if it is speculative */
+    struct spot_check *spot_check;
     bool was_speculative;
     uint64_t unforeseen_in; /* the id of the look-ahead that did not predict it, or 0 */
     struct channel *wrapper;
@@ -151,7 +160,12 @@ struct origin {
     struct loan *own_loan; /* of this PC's cores, for speculative requests; not in `loans` */
     LIST_HEAD(, lookahead) lookaheads;
     uint64_t lookahead_ids;
-    uint32_t verify_percent;
+    uint32_t verify_percent; /* as in the settings */
+    struct spot_checks spot_checks;
+    struct supplied *supplied;
+    bool
+        has_service; /* this node is a guest of the system service, which has this PC's sandboxes */
+    struct node_id service;
     VEC(struct member) shunned; /* see shun.h */
 
     TAILQ_HEAD(, request) requests, home_queue;

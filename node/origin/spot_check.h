@@ -1,0 +1,22 @@
+/* A few of each peer's results are made again after the build, and compared. A check is a
+ * speculative request that only this PC's sandboxes may take, and whose result is never applied. */
+#pragma once
+
+#include "node/origin/sample.h"
+
+/* For a peer's result that has been delivered. If it is drawn, the request loses its task and plan,
+ * and is only to be freed. */
+void spot_check_offer(struct request *request, const struct candidate *result);
+/* Stops the check that runs, if any. None starts until the origin has been idle for a while. */
+void spot_check_give_way(struct origin *origin);
+/* Starts, stops and drops checks. False if there is none that this PC could run. */
+bool spot_check_tick(struct origin *origin);
+/* Whether a check has a lease. */
+bool spot_check_is_running(const struct origin *origin);
+/* The only lender that a check's job may have; NULL if this PC has none now. */
+struct loan *spot_check_loan(const struct origin *origin);
+
+/* What became of its request. Each may free that. */
+void spot_check_conclude(struct spot_check *check, const struct candidate *result);
+void spot_check_abandon(struct spot_check *check, const char *why);
+void spot_check_drop_all(struct origin *origin);
