@@ -128,7 +128,7 @@ def test_an_honest_lender_passes_and_nothing_is_counted(room):
     origin.run(f"mesh pause && {build}", cwd="app")
 
     def counted():
-        return origin.log(), tree(origin), origin.run("mesh cache --json").stdout, origin.run("mesh why").stdout
+        return origin.log(), tree(origin), origin.run("mesh cache --json && mesh why").stdout
     before = counted()
     origin.run("mesh resume")
     wait_for_log(origin, "is verified", 2)
@@ -189,6 +189,7 @@ def test_a_check_gives_way_to_its_users_build_and_to_others(room):
 @several_users
 def test_a_guest_checks_in_the_services_sandboxes(room, liar):
     pc = room.pc()
+    wait_until(lambda: liar.status()["self"]["joined"], "a mesh to be founded")
     Library(pc).start(f"--policy dedicated {liar.run('mesh invite').stdout.strip()}")
     write_project(pc)
     wait_until(lambda: liar.peers() == [pc.name], "the service to join")

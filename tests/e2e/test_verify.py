@@ -19,7 +19,8 @@ def start_liar(room, mesh_binary):
     shutil.copy(binary, f"{room.root}{BIN}/mesh-liar")
 
     def start(pc, lie):
-        pc.nodes.append(pc.start("exec mesh-liar up --foreground --slots 1 --policy dedicated", env={"LIE": lie}))
+        command = "exec mesh-liar up --foreground --slots 1 --policy dedicated"
+        pc.nodes.append(pc.start(command, env={"LIE": lie}))
         pc.wait_for_node()
         return pc
     return start
