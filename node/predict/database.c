@@ -136,7 +136,7 @@ static void predict(const struct entry *entry, const struct entry *listed, const
                     enum staleness staleness, int fd)
 {
     struct invocation invocation = entry->invocation;
-    if (!listed->source || !invocation.argv.count)
+    if (!listed->source || !entry->source || !real->source || !invocation.argv.count)
         return;
     struct strings alike = with_files(listed, entry->source, entry->output);
     struct strings made = with_files(real, respell(entry->source, listed->source, real->source),

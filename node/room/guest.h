@@ -68,8 +68,6 @@ void guest_read_status(const struct guest *guest, struct room_status *out);
 int guest_open_if_meant(struct room *room, const struct room_options *options, struct err *err);
 /* Stores the ticket with the addresses of the members that are known now. */
 int guest_save(const struct guest *guest, struct err *err);
-/* For good: a member that the guest follows later may be one that came through it. */
-void guest_note_door(struct guest *guest);
 int guest_forget(const char *state_folder, struct err *err);
 void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacity);
 

@@ -11,7 +11,6 @@
 #include "node/room/guest.h"
 
 #define FILE_NAME "ticket"
-#define DOOR_FILE_NAME "ticket-door" /* empty; there if the ticket's mesh has had a door */
 #define MOST_FILE (4 * KIB)
 
 void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacity)
@@ -50,9 +49,9 @@ static void add_address(struct join_code *code, const struct address *address)
         code->addresses[code->address_count++] = *address;
 }
 
-static bool has_file(const char *folder, const char *name)
+static bool is_stored(const char *folder)
 {
-    char *path = path_join(folder, name);
+    char *path = path_join(folder, FILE_NAME);
     bool exists = !access(path, F_OK);
     free(path);
     return exists;
@@ -61,7 +60,7 @@ static bool has_file(const char *folder, const char *name)
 int guest_save(const struct guest *guest, struct err *err)
 {
     /* A file that is gone was deleted by room_forget, and must stay gone. */
-    if (!has_file(guest->room->state_folder, FILE_NAME))
+    if (!is_stored(guest->room->state_folder))
         return 0;
     struct join_code code = {.is_guest = true, .ticket = guest->ticket};
     add_address(&code, &guest->called);
@@ -75,33 +74,13 @@ int guest_save(const struct guest *guest, struct err *err)
     return status;
 }
 
-void guest_note_door(struct guest *guest)
+int guest_forget(const char *state_folder, struct err *err)
 {
-    struct room *room = guest->room;
-    struct err err;
-    if (room_has_had_door(room))
-        return;
-    room->membership.charter.has_had_door = true;
-    char *path = path_join(room->state_folder, DOOR_FILE_NAME);
-    if (!guest->via_service && file_replace(path, span_of(NULL, 0), 0600, &err))
-        room_log(room, "cannot store that the mesh has had a door: %s", err.text);
-    free(path);
-}
-
-static int delete_file(const char *folder, const char *name, struct err *err)
-{
-    char *path = path_join(folder, name);
-    bool failed = has_file(folder, name) && unlink(path);
+    char *path = path_join(state_folder, FILE_NAME);
+    bool failed = is_stored(state_folder) && unlink(path);
     int status = failed ? err_system(err, "cannot delete %s", path) : 0;
     free(path);
     return status;
-}
-
-int guest_forget(const char *state_folder, struct err *err)
-{
-    return delete_file(state_folder, FILE_NAME, err)
-               ? -1
-               : delete_file(state_folder, DOOR_FILE_NAME, err);
 }
 
 static int load(struct join_code *code, const char *folder, struct err *err)
@@ -148,7 +127,7 @@ static int take_given(const struct join_code *code, const struct room_options *o
     if (is_own > 0)
         return err_set(err, "this PC is a member of that mesh, so plain `mesh up` does; to be a "
                             "guest instead, run `mesh leave` first");
-    if (is_own < 0 || store(code, folder, err) || delete_file(folder, DOOR_FILE_NAME, err))
+    if (is_own < 0 || store(code, folder, err))
         return -1;
     if (membership_exists(folder))
         log_info("leaving the stored mesh for the one that was named");
@@ -181,10 +160,7 @@ static int open_with_code(struct guest *guest, const struct join_code *code,
             return -1;
     for (size_t i = 0; i < code->address_count; i++)
         VEC_PUSH(guest->contacts.all, code->addresses[i]);
-    if (options->join_code)
-        return take_given(code, options, err);
-    guest->room->membership.charter.has_had_door = has_file(options->state_folder, DOOR_FILE_NAME);
-    return 0;
+    return options->join_code ? take_given(code, options, err) : 0;
 }
 
 int guest_open_if_meant(struct room *room, const struct room_options *options, struct err *err)
@@ -195,7 +171,7 @@ int guest_open_if_meant(struct room *room, const struct room_options *options, s
     int status = 0;
     if (options->join_code)
         status = join_code_read(&code, options->join_code, err);
-    else if (!options->key_file && has_file(options->state_folder, FILE_NAME))
+    else if (!options->key_file && is_stored(options->state_folder))
         status = load(&code, options->state_folder, err);
     if (!status && code.is_guest)
         status = open_with_code(create(room, options), &code, options, err);
