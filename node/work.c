@@ -95,6 +95,7 @@ static void follow_door(struct work *work)
     if (work->trust.has_had_door == room_has_had_door(work->room))
         return;
     work->trust.has_had_door = room_has_had_door(work->room);
+    work->trust.serial++;
     origin_review_trust(work->origin);
 }
 
@@ -117,6 +118,7 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     work->history =
         history_open(options->is_service_guest ? NULL : options->local_folder, options->cpus);
     struct lending_options lending = {.credentials = &work->credentials,
+                                      .trust = &work->trust,
                                       .exchange = work->exchange,
                                       .history = work->history,
                                       .local_folder = options->local_folder,

@@ -1,15 +1,24 @@
 #include "node/lender/filing.h"
 
 #include "node/cache/exchange.h"
+#include "node/trust/trust.h"
 #include "toolchain/cache/parcel.h"
+
+static bool is_trusted(const struct borrower *borrower)
+{
+    const struct channel_peer *peer = channel_peer(borrower->channel);
+    return !peer->is_guest &&
+           trust_suffices(trust_of(borrower->lending->options.trust, &peer->host, &peer->address));
+}
 
 bool filing_publish(const struct hold *hold, const wire_value *result)
 {
     const wire_value *labels = wire_get(result, "labels");
     bool is_published = false;
-    /* Code of a guest's own may have doctored the sandbox for its later tasks. */
+    /* An origin's own code may have doctored the sandbox, and this PC would vouch for the result.
+     */
     if (hold->terms.mode != CACHE_SHARED ||
-        (channel_peer(hold->borrower->channel)->is_guest && wire_bool(result, "tainted")))
+        (wire_bool(result, "tainted") && !is_trusted(hold->borrower)))
         return false;
     for (size_t i = 0; i < wire_count(labels); i++) {
         struct label label = {0};

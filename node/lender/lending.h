@@ -8,10 +8,13 @@ struct exchange;
 struct history;
 struct lending;
 
+struct trust;
+
 struct lending_options {
     const struct channel_credentials *credentials; /* borrowed */
     struct exchange *exchange;
     struct history *history;
+    const struct trust *trust;
     const char *local_folder;
     uint32_t slots;
     bool logs_tasks;

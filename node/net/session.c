@@ -134,8 +134,7 @@ int session_read_hello(struct session *session, const wire_value *hello, struct 
         return err_set(err, "the peer's hello has a wrong signature");
     if (session->is_client ? wire_bool(hello, "expired") : guest_has_expired(session))
         return err_set(err, SESSION_EXPIRED);
-    if (session->is_client &&
-        wire_exact(hello, "certificate", &peer.certificate, sizeof peer.certificate))
+    if (wire_exact(hello, "certificate", &peer.certificate, sizeof peer.certificate))
         peer.host = certificate_check(&peer.certificate, &peer.public_key);
     peer.is_guest = session->serves_guest;
     text_copy(peer.guest, sizeof peer.guest, peer.is_guest ? session->ticket.name : "");

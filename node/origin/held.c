@@ -63,6 +63,7 @@ struct held *held_new(const struct request *request, const struct candidate *res
 {
     struct held *held = mem_new(sizeof *held);
     *held = (struct held){.catalog_serial = request->origin->catalog_serial,
+                          .trust_serial = request->origin->options.trust->serial,
                           .where = delivery->where,
                           .signer = *result->signer,
                           .has_lender = result->lender != NULL,
@@ -109,6 +110,8 @@ bool held_suits(struct held *held, const struct request *real, struct err *why)
         return !err_set(why, "the node has forgotten the files that it read");
     if (vault_shuns_node(exchange_vault(origin->options.exchange), &signer))
         return !err_set(why, "%s has been shunned since", held->node);
+    if (held->trust_serial != origin->options.trust->serial)
+        return !err_set(why, "%s may have been struck off since", held->node);
     if (wire_parse(&doc, buf_span(&held->outcome), why))
         return false;
     bool suits =

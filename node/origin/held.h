@@ -14,6 +14,7 @@ struct held {
     enum entry_kind where;
     char node[LIMIT_NAME];
     struct public_key signer;
+    uint32_t trust_serial;
     bool has_lender;
     struct member lender;
     uint32_t cpu_ms;

@@ -1,22 +1,25 @@
 #include "node/origin/keep.h"
 
+#include <string.h>
+
 #include "base/log.h"
 #include "base/path.h"
 #include "node/logbook/logbook.h"
 #include "node/origin/recall.h"
 #include "toolchain/audit.h"
 
-/* So that the result goes out of use if its PC is struck off. Zeros if nobody had to accept it. */
+/* So that the result goes out of use if its PC is struck off. Zeros for a node of this user's. */
 static struct certificate certificate_of(const struct origin *origin,
                                          const struct public_key *signer)
 {
-    struct node_id id = node_id_of(signer);
-    const struct loan *loan = table_get(&origin->loans, span_of(&id, sizeof id));
-    if (!loan || !loan->is_open)
-        return (struct certificate){0};
-    const struct channel_peer *peer = channel_peer(loan->channel);
-    bool is_accepted = trust_of(origin->options.trust, &peer->host, NULL) == TRUST_ACCEPTED;
-    return is_accepted ? peer->certificate : (struct certificate){0};
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
+        const struct loan *loan = origin->dispatch.lenders.items[i]->owner;
+        const struct channel_peer *peer = loan->is_open ? channel_peer(loan->channel) : NULL;
+        if (peer && !memcmp(&peer->public_key, signer, sizeof *signer) &&
+            !trust_is_implied_at(&peer->address))
+            return peer->certificate;
+    }
+    return (struct certificate){0};
 }
 
 /* `signer` is the peer that made it, or NULL. */

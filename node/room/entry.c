@@ -33,6 +33,7 @@ static void take_given(struct membership *membership, bool stored, const struct 
         *membership = (struct membership){0};
     }
     membership->key = given->key;
+    membership->charter.has_had_door |= given->has_had_door;
     membership->charter.settled = true; /* the user chose this mesh and no other */
     for (size_t i = 0; i < given->address_count; i++)
         membership_add_contact(membership, &given->addresses[i]);
@@ -94,6 +95,7 @@ static void write_invitation(struct room *room, struct join_code *invitation, st
 {
     invitation->address_count =
         sockets_own_addresses(&room->sockets, invitation->addresses, JOIN_CODE_ADDRESSES);
+    invitation->has_had_door = room_has_had_door(room);
     join_code_write(invitation, code);
     sodium_memzero(invitation, sizeof *invitation);
     /* A merge would void the code; but whoever has just opened the door is asking for one. */

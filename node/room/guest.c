@@ -85,7 +85,8 @@ static void on_roster(void *context, const wire_value *message, struct span byte
     struct err err;
     if (wire_type(message) != PEER_ROSTER)
         return;
-    bool is_first = !guest->is_following;
+    bool needs_saving =
+        !guest->is_following || wire_bool(message, "had_door") > room_has_had_door(guest->room);
     guest->room->now = room_clock();
     guest->call_at = guest->room->now + SILENCE_MS;
     guest->is_following = true;
@@ -93,7 +94,7 @@ static void on_roster(void *context, const wire_value *message, struct span byte
     guest->failed_rounds = 0;
     guest->trouble[0] = '\0';
     hosts_read(guest, message, &guest->called);
-    if (is_first && !guest->via_service && !guest->room->closed && guest_save(guest, &err))
+    if (needs_saving && !guest->via_service && !guest->room->closed && guest_save(guest, &err))
         room_log(guest->room, "cannot store where the members are: %s", err.text);
 }
 

@@ -62,7 +62,8 @@ int guest_save(const struct guest *guest, struct err *err)
     /* A file that is gone was deleted by room_forget, and must stay gone. */
     if (!is_stored(guest->room->state_folder))
         return 0;
-    struct join_code code = {.is_guest = true, .ticket = guest->ticket};
+    struct join_code code = {
+        .is_guest = true, .has_had_door = room_has_had_door(guest->room), .ticket = guest->ticket};
     add_address(&code, &guest->called);
     for (size_t i = 0; i < guest->hosts.count; i++)
         if (guest->hosts.items[i].member.state == MEMBER_ALIVE)
@@ -152,6 +153,7 @@ static int open_with_code(struct guest *guest, const struct join_code *code,
     static const uint16_t port = ROOM_DEFAULT_PORT;
     guest->ticket = code->ticket;
     guest->has_ticket = true;
+    guest->room->membership.charter.has_had_door = code->has_had_door;
     if (options->interface && !if_nametoindex(options->interface))
         return err_set(err, "there is no interface named '%s'", options->interface);
     for (size_t i = 0; options->peers && i < options->peers->count; i++)

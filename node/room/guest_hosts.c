@@ -53,8 +53,7 @@ static struct address as_seen_here(struct address address, const wire_value *ent
 void hosts_read(struct guest *guest, const wire_value *roster, const struct address *from)
 {
     struct record record;
-    if (wire_bool(roster, "had_door"))
-        guest_note_door(guest);
+    guest->room->membership.charter.has_had_door |= wire_bool(roster, "had_door");
     if (record_read(&record, wire_get(roster, "self"))) {
         record.member.address = *from;
         update(guest, record.member);

@@ -22,6 +22,7 @@
 enum {
     KIND_MEMBER,
     KIND_GUEST,
+    KIND_HAD_DOOR, /* is added to either */
 };
 
 /* The length is there twice, so that a slip in it does not pass for a cut. */
@@ -102,7 +103,8 @@ static int verify(struct word *word, size_t digit_count, struct err *err)
     if (!length_is_sound || word->bytes[size] ||
         memcmp(sum.bytes, word->bytes + word->size, CHECKSUM_SIZE) != 0)
         return err_set(err, "it is mistyped: its checksum does not match");
-    if (word->bytes[AT_KIND] > KIND_GUEST || word->size < AT_BODY + sizeof(struct mesh_key))
+    if (word->bytes[AT_KIND] > (KIND_GUEST | KIND_HAD_DOOR) ||
+        word->size < AT_BODY + sizeof(struct mesh_key))
         return err_set(err, "it is of a kind that only a newer mesh knows; upgrade this PC");
     return 0;
 }
@@ -151,6 +153,8 @@ void join_code_write(const struct join_code *code, struct buf *out)
     word_begin(&word, &code->key);
     if (code->is_guest)
         word_add_ticket(&word, &code->ticket);
+    if (code->has_had_door)
+        word.bytes[AT_KIND] |= KIND_HAD_DOOR;
     for (size_t i = 0; i < code->address_count; i++) {
         uint8_t packed[PACKED_ADDRESS_MOST];
         word_add_field(&word, span_of(packed, address_pack(&code->addresses[i], packed)));
@@ -172,7 +176,8 @@ static int read_body(struct join_code *code, const struct word *word, struct err
 {
     size_t at = AT_BODY + sizeof code->key;
     struct span field;
-    code->is_guest = word->bytes[AT_KIND] == KIND_GUEST;
+    code->is_guest = word->bytes[AT_KIND] & KIND_GUEST;
+    code->has_had_door = word->bytes[AT_KIND] & KIND_HAD_DOOR;
     if (!code->is_guest)
         memcpy(&code->key, word->bytes + AT_BODY, sizeof code->key);
     else if (take_field(word, &at, &field) && ticket_read_label(&code->ticket, field))
@@ -218,7 +223,7 @@ static int key_text_read(struct mesh_key *key, struct buf *content, struct err *
     text += strspn(text, BLANKS);
     int status =
         word_read(&word, text, has_prefix(text, CODE_PREFIX) ? CODE_PREFIX : KEY_PREFIX, err);
-    if (!status && word.bytes[AT_KIND] == KIND_GUEST)
+    if (!status && word.bytes[AT_KIND] & KIND_GUEST)
         status = err_set(err, "it is a guest's code, which holds no key; use `mesh up CODE`");
     if (!status)
         memcpy(key, word.bytes + AT_BODY, sizeof *key);

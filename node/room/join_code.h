@@ -10,6 +10,7 @@
 
 struct join_code {
     bool is_guest;
+    bool has_had_door;    /* or the newcomer would have to take a stranger's word for that */
     struct mesh_key key;  /* a member's */
     struct ticket ticket; /* a guest's */
     struct address addresses[JOIN_CODE_ADDRESSES];

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -62,7 +63,10 @@ void prompt_print_list(int fd, const struct pc_list *pcs)
 int prompt_open_terminal(void)
 {
     int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
-    if (fd < 0 || tcgetpgrp(fd) == getpgrp())
+    struct termios settings;
+    /* One that is not reading lines belongs to a pager or an editor. */
+    if (fd < 0 ||
+        (tcgetpgrp(fd) == getpgrp() && !tcgetattr(fd, &settings) && settings.c_lflag & ICANON))
         return fd;
     close(fd);
     return -1;
@@ -98,7 +102,9 @@ int prompt_ask(int terminal_fd, const struct pc_list *pcs)
         }
         if (!strcasecmp(answer, "y") || !strcasecmp(answer, "yes"))
             return 1;
-        if (!answer[0] || !strcasecmp(answer, "n") || !strcasecmp(answer, "no")) {
+        if (!answer[0])
+            return -1;
+        if (!strcasecmp(answer, "n") || !strcasecmp(answer, "no")) {
             dprintf(terminal_fd, "mesh: remembered; `mesh trust NAME` accepts a PC later\n");
             return 0;
         }
@@ -165,11 +171,11 @@ static int open_lock(void)
     return fd;
 }
 
-/* Each session locks a byte of its own, so that nobody waits for a question on another terminal.
+/* Each job locks a byte of its own, so that none waits for a question that is out of sight.
  * False, once that is over, if another command was asking. */
 static bool take_lock(int lock_fd)
 {
-    struct flock byte = {.l_type = F_WRLCK, .l_start = getsid(0), .l_len = 1};
+    struct flock byte = {.l_type = F_WRLCK, .l_start = getpgrp(), .l_len = 1};
     if (lock_fd < 0 || !fcntl(lock_fd, F_SETLK, &byte))
         return true;
     fcntl(lock_fd, F_SETLKW, &byte);

@@ -17,7 +17,7 @@ const char *prompt_state_name(enum trust_state state);
 void prompt_print_list(int fd, const struct pc_list *pcs);
 /* The controlling terminal; -1 if there is none, or this process is in the background. */
 int prompt_open_terminal(void);
-/* 1 for yes, 0 for no, and -1 if the input ended. */
+/* 1 for yes, 0 for no, and -1 for an empty line or none, which may not be meant as an answer. */
 int prompt_ask(int terminal_fd, const struct pc_list *pcs);
 /* Stores the answer, and has the node act on it. */
 int prompt_record(const struct pc_list *pcs, bool is_accepted, struct err *err);

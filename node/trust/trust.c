@@ -23,6 +23,7 @@ bool trust_reload(struct trust *trust, bool is_forced)
     if (!is_forced && stamp == trust->stamp)
         return false;
     trust->stamp = stamp;
+    trust->serial++;
     known_hosts_load(&trust->known, trust->state_folder);
     return true;
 }

@@ -11,6 +11,7 @@ struct trust {
     bool has_had_door;
     struct known_hosts known;
     int64_t stamp;
+    uint32_t serial; /* rises when a PC may have lost its trust */
     VEC(struct fingerprint) implied;
 };
 

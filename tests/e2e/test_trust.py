@@ -86,6 +86,7 @@ def test_one_question_covers_all_new_pcs(room, command):
 
 def test_a_no_is_remembered_and_a_newcomer_is_asked_about(room):
     origin, refused = start_strangers(room, 0, 1)
+    assert QUESTION in at_terminal(origin, "mesh each true || true", "\n")
     assert QUESTION in at_terminal(origin, "mesh run true", "n\n")
     assert QUESTION not in at_terminal(origin, "mesh run true")
     (newcomer,) = start_strangers(room, 1)
@@ -151,6 +152,18 @@ def test_a_new_key_does_not_hide_that_there_was_a_door(room):
     origin.up("--slots", 0)
     room.wait_for_mesh()
     assert states(origin) == {lender.name: "new"}
+
+
+def test_a_code_tells_of_the_door_though_no_member_does(room):
+    (inviter,) = start_strangers(room, 0)
+    code = inviter.run("mesh invite").stdout.strip()
+    inviter.down()
+    origin, silent = room.pc(has_own_host_key=True), room.pc(has_own_host_key=True)
+    silent.write("key", code, 0o600)
+    silent.up("--key-file", "key")
+    origin.up(code)
+    origin.wait_for_peers(silent)
+    assert states(origin) == {silent.name: "new"}
 
 
 def test_a_guest_is_asked_too(room):

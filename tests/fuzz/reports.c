@@ -6,7 +6,8 @@
 
 static void seed_status(struct buf *out)
 {
-    struct member peer = {.address = fuzz_address, .vitals = {"pc", "x86_64", 4, 3, 2, 1}};
+    struct member peer = {.address = fuzz_address,
+                          .vitals = {"pc", "x86_64", 4, 3, 2, .queued = 1}};
     struct wire_out root = wire_begin(out);
     report_write(&(struct report){peer,
                                   {&peer, 1, 1},

@@ -98,7 +98,8 @@ static void open_node(char *folder)
     room.swim = swim_new(&room.id, &room.vitals, &room.membership.charter, 0, 1);
     stage_work = work_open(&fuzz_loop,
                            &(struct work_options){self, .name = "self", .local_folder = folder,
-                                                  .cpus = 2, .read_vitals = read_vitals},
+                                                  .state_folder = folder, .cpus = 2,
+                                                  .read_vitals = read_vitals},
                            NULL);
     assert(stage_work);
     work_set_room(stage_work, &room);
