@@ -11,6 +11,7 @@
 #include "node/lender/download.h"
 #include "node/lender/hold.h"
 #include "node/lender/relay.h"
+#include "node/lender/shelves.h"
 #include "node/lender/worker.h"
 #include "node/net/tcp.h"
 #include "node/send.h"
@@ -31,7 +32,10 @@ void borrower_close(struct borrower *borrower)
     download_abandon_all(borrower);
     if (borrower->channel)
         channel_close(borrower->channel);
+    if (borrower->is_origin)
+        shelves_leave(borrower);
     buf_free(&borrower->fact_log);
+    sodium_memzero(&borrower->shelf, sizeof borrower->shelf);
     free(borrower);
 }
 
@@ -54,8 +58,19 @@ static int on_facts(struct borrower *borrower, const wire_value *message, struct
     return has_use ? download_foreseen(borrower, sealed, err) : 0;
 }
 
+/* Its results and the names of its files are as private as the files. */
+static void become_origin(struct borrower *borrower)
+{
+    borrower->is_origin = true;
+    borrower->fact_log.stays_in_memory = true;
+    channel_keep_in_memory(borrower->channel);
+    shelves_resume(borrower);
+}
+
 static int obey(struct borrower *borrower, const wire_value *message, struct err *err)
 {
+    if (!borrower->is_origin)
+        become_origin(borrower);
     struct hold *hold = hold_find(borrower, wire_uint(message, "lease"));
     switch (wire_type(message)) {
     case PEER_WAKE:
@@ -156,8 +171,7 @@ static void on_opened(void *context)
     borrower->is_own =
         node_id_equal(&peer->id, &borrower->lending->options.credentials->identity->id);
     borrower->source.is_local = borrower->is_own || (borrower->source.is_local && peer->is_guest);
-    text_copy(borrower->shelf.store, sizeof borrower->shelf.store, borrower->lending->store);
-    node_id_to_text(&peer->id, borrower->shelf.origin);
+    shelf_start(&borrower->shelf, borrower->lending->store, &peer->id);
 }
 
 static void on_closed(void *context, const char *why)
@@ -220,6 +234,7 @@ void borrower_accept(struct lending *lending, int socket_fd)
     borrower->stranger_number = ++lending->accepted_count;
     borrower->lending = lending;
     borrower->source.is_local = comes_from_this_pc(socket_fd);
+    tcp_limit_silence(socket_fd);
     borrower->channel = channel_accept(lending->loop, socket_fd, lending->options.credentials);
     channel_listen(borrower->channel, &callbacks, borrower);
     VEC_PUSH(lending->borrowers, borrower);

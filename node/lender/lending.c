@@ -11,6 +11,7 @@
 #include "node/lender/hold.h"
 #include "node/lender/ranking.h"
 #include "node/lender/relay.h"
+#include "node/lender/shelves.h"
 #include "node/lender/worker.h"
 #include "node/peer_protocol.h"
 #include "node/send.h"
@@ -50,6 +51,7 @@ static void on_tick(uv_timer_t *timer)
         if (!worker->hold && uv_now(lending->loop) - worker->idle_since > WORKER_LINGER_MS)
             worker_retire(worker);
     }
+    shelves_expire(lending);
     /* Not under a task, which may have yet to open what was fetched for it, unless it is far over.
      */
     if (lending->stored_since_trim >
@@ -110,7 +112,8 @@ void lending_advance(struct lending *lending)
             hold_start(hold);
     guard_watch(lending);
     bool is_waiting = steal(lending, cores);
-    if ((is_waiting || lending->nursery || lending->stored_since_trim > store_cap(lending) / 8) &&
+    if ((is_waiting || lending->nursery || lending->left_shelves.count ||
+         lending->stored_since_trim > store_cap(lending) / 8) &&
         !uv_is_active((uv_handle_t *)&lending->timer))
         uv_timer_start(&lending->timer, on_tick, PEER_BEAT_MS, 0);
 }
@@ -125,7 +128,7 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
         free(lending);
         return NULL;
     }
-    store_forget(lending->store, NULL);
+    store_clear_private(lending->store);
     lending->total_mb = probe_total_mb();
     lending->stance.priority = PRIORITY_IDLE;
     lending->processor = processor_signature();
@@ -157,6 +160,7 @@ void lending_close(struct lending *lending)
     free(lending->borrowers.items);
     free(lending->holds.items);
     free(lending->workers.items);
+    free(lending->left_shelves.items);
     free(lending->spools.items);
     free(lending->followers.items);
     free(lending->pulls.items);
@@ -241,6 +245,6 @@ void lending_forget(struct lending *lending, const struct node_id *origin)
             borrower_close(lending->borrowers.items[i]);
     if (!origin)
         relay_forget(lending);
-    store_forget(lending->store, origin ? name : NULL);
+    shelves_forget(lending, origin ? name : NULL);
     lending_advance(lending);
 }

@@ -18,7 +18,8 @@ struct borrower {
     uint64_t stranger_number; /* in order of arrival; 0 once the handshake is over */
     struct shelf shelf;
     struct source source;
-    bool is_own; /* this very node, compiling ahead of its user's build */
+    bool is_origin; /* it has spoken as one, and is no cache visitor or the like */
+    bool is_own;    /* this very node, compiling ahead of its user's build */
 
     /* All the facts that it has sent, as frames for supervisors; each reads on from its place. */
     struct buf fact_log;
@@ -93,6 +94,7 @@ struct lending {
     VEC(struct borrower *) borrowers;
     VEC(struct hold *) holds; /* oldest first */
     VEC(struct worker *) workers;
+    VEC(struct left_shelf *) left_shelves;
 
     VEC(struct spool *) spools;
     VEC(struct follower *) followers;

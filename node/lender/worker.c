@@ -33,7 +33,7 @@ static void on_nursery_died(void *context)
     lending_advance(lending);
 }
 
-/* A fresh process, so that no sandbox has ever had the key in its memory. */
+/* A fresh process, so that no sandbox has ever had the mesh key in its memory. */
 static int start_nursery(struct lending *lending, struct err *err)
 {
     int pair[2];
@@ -96,11 +96,12 @@ static int order_supervisor(struct lending *lending, struct err *err)
     return status ? -1 : pair[0];
 }
 
-static void write_setup(struct buf *message, const struct lending *lending, const char *origin)
+static void write_setup(struct buf *message, const struct lending *lending,
+                        const struct shelf *shelf)
 {
     struct wire_out out = wire_begin_message(message, SUPERVISOR_SETUP);
     wire_put_text(&out, "store", lending->store);
-    wire_put_text(&out, "origin", origin);
+    wire_put_bytes(&out, "key", span_of(shelf->key, sizeof shelf->key));
     wire_put_uint(&out, "scratch_mb", MIN_OF(lending->total_mb / 4, LIMIT_SCRATCH / MIB));
 }
 
@@ -110,7 +111,7 @@ static int converse_with_probe(struct lending *lending, int fd, struct err *err)
     struct wire_doc ready;
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PROBE_SECONDS},
                sizeof(struct timeval));
-    write_setup(&message, lending, "none");
+    write_setup(&message, lending, &(struct shelf){0});
     bool failed = frame_send(fd, buf_span(&message), err);
     for (int reply = SUPERVISOR_BORN; !failed && reply <= SUPERVISOR_READY; reply++)
         failed = frame_receive(fd, LIMIT_FRAME, &message, err);
@@ -223,7 +224,7 @@ static void on_born(struct worker *worker, const wire_value *born)
     struct buf message = {0};
     worker->group = (pid_t)wire_u32(born, "group");
     ranking_prepare(worker, worker->hold ? worker->hold->slot : 0);
-    write_setup(&message, worker->borrower->lending, worker->borrower->shelf.origin);
+    write_setup(&message, worker->borrower->lending, &worker->borrower->shelf);
     send_and_free(worker->channel, &message);
     if (worker->hold)
         worker_run(worker, worker->hold);
@@ -305,6 +306,7 @@ struct worker *worker_acquire(struct borrower *borrower, struct err *err)
                         .channel = channel_adopt(lending->loop, fd, LIMIT_RESULT + LIMIT_FRAME),
                         .fd = fd,
                         .idle_since = uv_now(lending->loop)};
+    channel_keep_in_memory(worker->channel);
     channel_listen(worker->channel, &callbacks, worker);
     VEC_PUSH(lending->workers, worker);
     return worker;

@@ -437,6 +437,11 @@ void channel_listen(struct channel *channel, const struct channel_callbacks *cal
     channel->context = context;
 }
 
+void channel_keep_in_memory(struct channel *channel)
+{
+    channel->incoming.stays_in_memory = channel->frames.bytes.stays_in_memory = true;
+}
+
 void channel_send(struct channel *channel, struct span message)
 {
     if (channel->is_dead || channel->is_closing || channel->failure)

@@ -39,6 +39,11 @@ void tcp_tune(int socket_fd)
         setsockopt(socket_fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
 }
 
+void tcp_limit_silence(int socket_fd)
+{
+    setsockopt(socket_fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(unsigned){60000}, sizeof(unsigned));
+}
+
 struct address tcp_peer_address(int socket_fd)
 {
     struct sockaddr_storage peer = {0};

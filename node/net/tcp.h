@@ -8,5 +8,8 @@
 int tcp_connect(const struct address *to, const char *interface, struct err *err);
 /* No delay for small messages, and a peer that vanishes is noticed within a minute. */
 void tcp_tune(int socket_fd);
+/* Ends the connection a minute after the peer vanishes. Keep-alives do that only if all that was
+ * sent has been acknowledged; otherwise it takes a quarter of an hour. */
+void tcp_limit_silence(int socket_fd);
 /* All zeros if it is unknown. */
 struct address tcp_peer_address(int socket_fd);

@@ -138,17 +138,18 @@ def test_a_lender_outlives_the_removal_of_its_store(room):
 
 def test_a_program_is_damaged_in_the_store_between_two_tasks(room):
     origin, lender = room.mesh(0, 1, policy="dedicated")
+    origin.run("mount -n -t tmpfs -o mode=1777 none /opt", root=True)
     origin.write("app/as.c", """#include <stdio.h>
         char message[300000] = "sound"; /* big enough to be bound into the sandbox, not copied */
         int main(int count, char **words) {
             return !fopen("a.s", "r") || fputs(message, fopen(words[count - 2], "w")) < 0;
         }""")
-    origin.run("mkdir tools; : >a.s; gcc as.c -o tools/as", cwd="app")
-    origin.assert_same_as_plain("gcc -Btools/ -c a.s", ["a.o"], where="remote", cwd="app")
-    (stored,) = (path for path in lender.path(".mesh").glob("*/store-v*/origins/*/*")
+    origin.run("mkdir /opt/tools; : >a.s; gcc as.c -o /opt/tools/as", cwd="app")
+    origin.assert_same_as_plain("gcc -B/opt/tools/ -c a.s", ["a.o"], where="remote", cwd="app")
+    (stored,) = (path for path in lender.path(".mesh").glob("*/store-v*/public/*")
                  if b"sound" in path.read_bytes())
     stored.write_bytes(stored.read_bytes().replace(b"sound", b"wrong"))
-    origin.assert_same_as_plain("gcc -Btools/ -c a.s", ["a.o"], cwd="app")
+    origin.assert_same_as_plain("gcc -B/opt/tools/ -c a.s", ["a.o"], cwd="app")
 
 
 @pytest.mark.slow

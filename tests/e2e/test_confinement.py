@@ -192,5 +192,5 @@ def test_a_project_in_a_system_folder_is_not_public(room):
 
     def shelves(word):
         paths = lender.run(f'grep -rl {word} "$MESH_HOME"').stdout.split()
-        return [path.split("/store-v1/")[1].split("/")[0] for path in paths]
-    assert (shelves("of_the_project"), shelves("of_the_system")) == (["origins"], ["public"])
+        return [path.split("/store-v2/")[1].split("/")[0] for path in paths]
+    assert (shelves("of_the_project"), shelves("of_the_system")) == ([], ["public"])

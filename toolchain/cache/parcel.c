@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/compress.h"
+#include "base/spill.h"
 #include "toolchain/cache/draw_up.h"
 #include "toolchain/cache/relocate.h"
 
@@ -107,7 +108,8 @@ bool parcel_seal(const struct label *label, const char *root, struct span outcom
     if (outcome.size > LIMIT_CACHED - 2 * (size_t)LIMIT_PATH ||
         label->manifest.size > LIMIT_MANIFEST - KIB)
         return false;
-    struct buf plain = {0};
+    /* The copy goes to disk only if the outcome is there already, as it never is on a lender. */
+    struct buf plain = {.stays_in_memory = !spill_holding(outcome)};
     if (!buf_try_reserve(&plain, outcome.size, NULL) ||
         !buf_try_reserve(bytes, label->manifest.size + outcome.size, NULL)) {
         buf_free(&plain);

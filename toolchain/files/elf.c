@@ -9,11 +9,16 @@
 #define MOST_SEGMENTS 64
 #define MOST_DYNAMIC_ENTRIES 96
 
+static bool is_program_header(const Elf64_Ehdr *header)
+{
+    return !memcmp(header->e_ident, ELFMAG, SELFMAG) &&
+           (header->e_type == ET_EXEC || header->e_type == ET_DYN);
+}
+
 /* Both classes, in this machine's byte order, read into the 64-bit structures. */
 static bool read_header(int fd, Elf64_Ehdr *header)
 {
-    if (pread(fd, header, sizeof *header, 0) != sizeof *header ||
-        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+    if (pread(fd, header, sizeof *header, 0) != sizeof *header || !is_program_header(header))
         return false;
     if (header->e_ident[EI_CLASS] == ELFCLASS32) {
         Elf32_Ehdr narrow;
@@ -21,7 +26,16 @@ static bool read_header(int fd, Elf64_Ehdr *header)
         header->e_phoff = narrow.e_phoff;
         header->e_phnum = narrow.e_phnum;
     }
-    return (header->e_type == ET_EXEC || header->e_type == ET_DYN) && header->e_phoff < LIMIT_FILE;
+    return header->e_phoff < LIMIT_FILE;
+}
+
+bool elf_starts_program(struct span start)
+{
+    Elf64_Ehdr header;
+    if (start.size < sizeof header)
+        return false;
+    memcpy(&header, start.data, sizeof header);
+    return is_program_header(&header);
 }
 
 static bool read_segment(int fd, const Elf64_Ehdr *header, size_t index, Elf64_Phdr *segment)

@@ -1,6 +1,6 @@
-/* A lender's files, named by their hashes. Public files are shared between origins; the rest are
- * kept apart for each, so that knowing a hash gets nobody another's file. Whoever uses a file
- * checks its hash, so nothing here needs to survive a crash. */
+/* A lender's files. Public files are named by their hashes and shared between origins. The rest are
+ * kept apart for each, encrypted and named under a key that is only ever in memory. Whoever uses a
+ * file checks it, so nothing here needs to survive a crash. */
 #pragma once
 
 #include "base/limits.h"
@@ -11,19 +11,27 @@
 struct shelf {
     char store[LIMIT_PATH - 256];
     char origin[NODE_ID_TEXT_SIZE];
+    uint8_t key[crypto_kdf_KEYBYTES];
 };
 
 /* Creates the store below `local_folder`, and gives its path. */
 int store_open(const char *local_folder, char *store, size_t capacity, struct err *err);
-/* Removes one origin's files, or with NULL those of all. */
-void store_forget(const char *store, const char *origin);
+/* Removes the private files that earlier nodes left. */
+void store_clear_private(const char *store);
 /* Removes the files that were used longest ago until the rest fit. */
 void store_trim(const char *store, uint64_t most_bytes);
 /* A file without a name, on the store's disk; or -1. */
 int store_open_scratch(const char *store);
 
+/* An empty shelf, with a new key. */
+void shelf_start(struct shelf *shelf, const char *store, const struct node_id *origin);
+/* Removes its private files. */
+void shelf_delete(const struct shelf *shelf);
 void shelf_path(const struct shelf *shelf, const struct hash *hash, bool is_public,
                 char out[LIMIT_PATH]);
+/* Decrypts the private file that is open as `fd`; see sealed_file_read. */
+int shelf_read(const struct shelf *shelf, int fd, const struct hash *hash,
+               int (*take)(void *context, struct span bytes), void *context);
 
 /* A file on its way in. */
 struct draft;

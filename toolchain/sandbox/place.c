@@ -14,7 +14,7 @@
 #include "toolchain/files/receipt.h"
 #include "toolchain/sandbox/rights.h"
 
-/* A bind mount shows the wrong time and inode, so only programs get one. */
+/* A bind mount shows the wrong time and inode, so only public programs get one. */
 #define BIND_ABOVE (256 * KIB)
 
 static void mark(struct sandbox *sandbox, struct entry *entry, enum placed placed)
@@ -122,16 +122,25 @@ void place_remove(struct sandbox *sandbox, struct entry *entry)
     mark(sandbox, entry, PLACED_NOTHING);
 }
 
-static int copy_content(int source, int fd, uint64_t size)
+static int write_piece(void *fd, struct span bytes)
 {
-    for (off_t at = 0; (uint64_t)at < size;)
-        if (sendfile(fd, source, &at, size - (uint64_t)at) <= 0)
+    return file_write_fd(*(int *)fd, bytes, NULL);
+}
+
+/* `source` is from open_content. A private file is decrypted only into the sandbox's memory. */
+static int copy_content(const struct sandbox *sandbox, const struct fact *fact, int source, int fd)
+{
+    if (!fact->is_public)
+        return shelf_read(&sandbox->shelf, source, &fact->hash, write_piece, &fd);
+    for (off_t at = 0; (uint64_t)at < fact->size;)
+        if (sendfile(fd, source, &at, fact->size - (uint64_t)at) <= 0)
             return -1;
     return 0;
 }
 
 /* Gives the file the fact's size and time, and its content unless `source` is -1. */
-static int fill(int folder, const struct entry *entry, int flags, int source)
+static int fill(const struct sandbox *sandbox, int folder, const struct entry *entry, int flags,
+                int source)
 {
     const struct fact *fact = &entry->fact;
     struct timespec time = clock_timespec(fact->mtime_ns);
@@ -139,7 +148,7 @@ static int fill(int folder, const struct entry *entry, int flags, int source)
     if (fd < 0)
         return -1;
     int status =
-        source < 0 ? ftruncate(fd, (off_t)fact->size) : copy_content(source, fd, fact->size);
+        source < 0 ? ftruncate(fd, (off_t)fact->size) : copy_content(sandbox, fact, source, fd);
     if (!status)
         status = futimens(fd, (struct timespec[]){time, time});
     close(fd);
@@ -173,11 +182,11 @@ static int make_file(struct sandbox *sandbox, int folder, struct entry *entry, i
         close(twin_folder);
     if (is_linked) {
         bool is_filled = twin->placed == PLACED_COPY && hash_equal(&twin->fact.hash, &fact->hash);
-        return source < 0 || is_filled ? 0 : fill(folder, entry, 0, source);
+        return source < 0 || is_filled ? 0 : fill(sandbox, folder, entry, 0, source);
     }
     if (fact->inode)
         table_put(&sandbox->by_inode, span_of(&fact->inode, sizeof fact->inode), entry);
-    return fill(folder, entry, O_CREAT | O_EXCL, source);
+    return fill(sandbox, folder, entry, O_CREAT | O_EXCL, source);
 }
 
 static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
@@ -208,8 +217,8 @@ static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int
         place_remove(sandbox, entry);
     struct err err;
     int folder = open_folder(sandbox, entry), status = 0;
-    if (folder < 0 ||
-        (fills_stub ? fill(folder, entry, 0, source) : make(sandbox, folder, entry, as, source))) {
+    if (folder < 0 || (fills_stub ? fill(sandbox, folder, entry, 0, source)
+                                  : make(sandbox, folder, entry, as, source))) {
         err_system(&err, "cannot place %s in the sandbox", entry->path);
         status = run_fault(sandbox, &err);
     }
@@ -256,12 +265,38 @@ static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
     return -1;
 }
 
-static int open_stored(const struct sandbox *sandbox, const struct fact *fact)
+struct inspection {
+    uint64_t size;
+    bool is_program;
+};
+
+static int inspect_piece(void *context, struct span bytes)
+{
+    struct inspection *inspection = context;
+    if (!inspection->size)
+        inspection->is_program = elf_starts_program(bytes);
+    inspection->size += bytes.size;
+    return 0;
+}
+
+/* Returns whether it is sound, and notes a program that is not this PC's own. */
+static bool admit_stored(struct sandbox *sandbox, int fd, const struct fact *fact)
+{
+    struct inspection found = {.is_program = fact->is_public && elf_is_program(fd)};
+    bool is_sound = fact->is_public
+                        ? has_hash(sandbox, fd, &fact->hash)
+                        : !shelf_read(&sandbox->shelf, fd, &fact->hash, inspect_piece, &found) &&
+                              found.size == fact->size;
+    sandbox->is_tainted |= is_sound && found.is_program;
+    return is_sound;
+}
+
+static int open_stored(struct sandbox *sandbox, const struct fact *fact)
 {
     char path[LIMIT_PATH];
     shelf_path(&sandbox->shelf, &fact->hash, fact->is_public, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || has_hash(sandbox, fd, &fact->hash))
+    if (fd < 0 || admit_stored(sandbox, fd, fact))
         return fd;
     close(fd);
     unlink(path);
@@ -283,16 +318,14 @@ static int open_sent(struct sandbox *sandbox, const struct entry *entry)
 static int open_content(struct sandbox *sandbox, const struct entry *entry)
 {
     int fd = open_own_copy(sandbox, &entry->fact);
-    if (fd < 0 && (fd = open_sent(sandbox, entry)) >= 0)
-        sandbox->is_tainted |= elf_is_program(fd);
-    return fd;
+    return fd < 0 ? open_sent(sandbox, entry) : fd;
 }
 
 static bool suits_binding(int source, const struct fact *fact)
 {
     struct statvfs volume;
-    return fact->size > BIND_ABOVE && elf_is_program(source) && !fstatvfs(source, &volume) &&
-           !(volume.f_flag & ST_NOEXEC);
+    return fact->is_public && fact->size > BIND_ABOVE && elf_is_program(source) &&
+           !fstatvfs(source, &volume) && !(volume.f_flag & ST_NOEXEC);
 }
 
 static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bind)
@@ -366,7 +399,7 @@ int place_under_appended(struct sandbox *sandbox, struct entry *entry)
     if (source < 0)
         return -1;
     int fd = place_open(sandbox, entry, O_WRONLY | O_NONBLOCK);
-    bool failed = fd < 0 || fstat(fd, &before) || copy_content(source, fd, entry->fact.size) ||
+    bool failed = fd < 0 || fstat(fd, &before) || copy_content(sandbox, &entry->fact, source, fd) ||
                   futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
     if (failed)
         err_system(&err, "cannot place %s in the sandbox", entry->path);

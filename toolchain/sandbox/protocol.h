@@ -3,7 +3,7 @@
 
 enum supervisor_message {
     /* From the node */
-    SUPERVISOR_SETUP = 1, /* "store", "origin", "scratch_mb" */
+    SUPERVISOR_SETUP = 1, /* "store", "key" (the shelf's), "scratch_mb" */
     SUPERVISOR_FACTS,     /* "facts": a sealed batch */
     SUPERVISOR_RUN,       /* a task's fields and terms, "clock_is_fixed" */
     SUPERVISOR_ANSWER,    /* the last question has been dealt with; "reason" if that failed */

@@ -44,7 +44,7 @@ static int set_up(struct sandbox *sandbox, const wire_value *message, struct err
 {
     struct shelf *shelf = &sandbox->shelf;
     if (!wire_text(message, "store", shelf->store, sizeof shelf->store) ||
-        !wire_text(message, "origin", shelf->origin, sizeof shelf->origin))
+        !wire_exact(message, "key", shelf->key, sizeof shelf->key))
         return err_set(err, "the supervisor was not set up");
     char *mount_point = path_join(shelf->store, "root");
     bool failed = (!sandbox->filter.size && filter_build(false, &sandbox->filter, err)) ||

@@ -128,10 +128,10 @@ static void a_big_system_file_is_hashed_once_for_all_builds(void **state)
     assert_int_equal(store_open(plan_fixture_path("local"), store, sizeof store, NULL), 0);
     struct hash plain = hash_in_new_catalog(NULL, path), found = hash_in_new_catalog(store, path);
     assert_true(hash_equal(&found, &plain));
-    plan_fixture_shell("printf %0128d 0 >$(ls local/store-v1/verified/*)");
+    plan_fixture_shell("printf %0128d 0 >$(ls local/store-v2/verified/*)");
     found = hash_in_new_catalog(store, path);
     assert_true(hash_equal(&found, &(struct hash){0}));
-    plan_fixture_shell("printf 1%0127d 0 >$(ls local/store-v1/verified/*)");
+    plan_fixture_shell("printf 1%0127d 0 >$(ls local/store-v2/verified/*)");
     found = hash_in_new_catalog(store, path);
     assert_true(hash_equal(&found, &plain));
 }

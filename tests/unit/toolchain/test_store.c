@@ -6,13 +6,17 @@
 #include "toolchain/files/receipt.h"
 #include "toolchain/files/store.h"
 
-static struct shelf mine = {.origin = "aa"}, theirs = {.origin = "bb"};
+static struct shelf mine, theirs;
 
 static int setup(void **state)
 {
-    return crypto_start(NULL) || plan_fixture_setup(state) ||
-           store_open(plan_fixture_path("local"), mine.store, sizeof mine.store, NULL) ||
-           store_open(plan_fixture_path("local"), theirs.store, sizeof theirs.store, NULL);
+    char store[sizeof mine.store];
+    if (crypto_start(NULL) || plan_fixture_setup(state) ||
+        store_open(plan_fixture_path("local"), store, sizeof store, NULL))
+        return -1;
+    shelf_start(&mine, store, &(struct node_id){{1}});
+    shelf_start(&theirs, store, &(struct node_id){{2}});
+    return 0;
 }
 #define TEST(test) cmocka_unit_test_setup_teardown(test, setup, plan_fixture_teardown)
 
@@ -51,10 +55,10 @@ static void only_public_files_are_shared(void **state)
     put(&theirs, "other", false);
     assert_true(has(&mine, "secret", false) && has(&theirs, "stdio", true));
     assert_false(has(&theirs, "secret", false) || has(&theirs, "secret", true));
-    store_forget(mine.store, mine.origin);
+    shelf_delete(&mine);
     assert_false(has(&mine, "secret", false));
     assert_true(has(&theirs, "other", false));
-    store_forget(mine.store, NULL);
+    store_clear_private(mine.store);
     assert_false(has(&theirs, "other", false));
     assert_true(has(&mine, "stdio", true));
 }
@@ -112,6 +116,42 @@ static void damage_is_found(void **state)
     close(fd);
 }
 
+static int gather(void *out, struct span bytes)
+{
+    buf_append(out, bytes.data, bytes.size);
+    return 0;
+}
+
+static bool opens_as(const struct shelf *shelf, int fd, const char *text)
+{
+    struct buf read = {0};
+    struct hash hash = hash_bytes(span_of_text(text));
+    bool opens = !shelf_read(shelf, fd, &hash, gather, &read);
+    assert_true(!opens || !strcmp(buf_text(&read), text));
+    buf_free(&read);
+    return opens;
+}
+
+static void a_private_file_opens_only_whole_and_with_its_key(void **state)
+{
+    (void)state;
+    static const size_t sizes[] = {0, 100, 32 * KIB, 100 * KIB};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        char *text = memset(mem_new(sizes[i] + 1), 'a', sizes[i]);
+        put(&mine, text, false);
+        plan_fixture_shell("! grep -rq aaaaaaaa local");
+        int fd = open(place_of(&mine, text, false), O_RDWR);
+        assert_true(opens_as(&mine, fd, text));
+        assert_false(opens_as(&theirs, fd, text) || opens_as(&mine, fd, "another"));
+        /* With a whole number of records, this takes off just the empty final one. */
+        off_t cut = lseek(fd, 0, SEEK_END) - (off_t)crypto_secretstream_xchacha20poly1305_ABYTES;
+        assert_int_equal(ftruncate(fd, cut), 0);
+        assert_false(opens_as(&mine, fd, text));
+        close(fd);
+        free(text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +159,7 @@ int main(void)
         TEST(wrong_or_abandoned_drafts_leave_nothing),
         TEST(trimming_takes_the_oldest),
         TEST(damage_is_found),
+        TEST(a_private_file_opens_only_whole_and_with_its_key),
         TEST(a_second_copy_leaves_the_first_in_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
