@@ -307,6 +307,12 @@ static void wake(void *owner)
     send_brief(loan->channel, PEER_WAKE, "speculative", loan->was_told_speculative);
 }
 
+void loan_resume(struct loan *loan)
+{
+    connect_to_lender(loan);
+    send_brief(loan->channel, PEER_BEAT, NULL, 0);
+}
+
 void loan_note_awaited(struct loan *loan)
 {
     if (loan->was_told_speculative && loan->lender->mood == LENDER_AWAKE && !loan->lender->is_own)

@@ -62,8 +62,18 @@ struct catalog *origin_catalog(struct origin *origin)
 static void on_idle(uv_timer_t *timer)
 {
     struct origin *origin = timer->data;
+    /* After a large build only the catalog is to be renewed: the next may follow soon. */
+    VEC(struct loan *) kept = {0};
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
+        if (origin->commands >= COMMANDS_PER_CATALOG && loan_at(origin, i)->channel)
+            VEC_PUSH(kept, loan_at(origin, i));
     forget_files(origin);
     origin->commands = 0;
+    for (size_t i = 0; i < kept.count; i++)
+        loan_resume(kept.items[i]);
+    if (kept.count)
+        uv_timer_start(timer, on_idle, LINGER_MS, 0);
+    free(kept.items);
     compress_release();
     mem_release();
 }

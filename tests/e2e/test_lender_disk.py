@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,17 @@ def test_a_second_build_uses_the_stored_files_and_replaces_damaged_ones(origin, 
         path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     renew_sandbox()
     build(origin, "-O2")
+
+
+@pytest.mark.slow
+def test_files_stay_when_the_origin_renews_its_connection(origin, lender):
+    build(origin)
+    stored = private_files(lender)
+    origin.run("ln -s /bin/true gcc; seq 1000 | xargs -n 1 -P 2 mesh ./gcc -E", cwd="app")
+    wait_until(lambda: not lender.is_running("mesh-sandbox"), "the origin to hang up", 5)
+    time.sleep(13)
+    build(origin, "-O1")
+    assert stored and private_files(lender) == stored
 
 
 def test_files_go_when_the_origin_is_killed(origin, lender):
