@@ -81,6 +81,24 @@ def test_private_files_are_not_served(origin, liar, command):
     assert_nothing_leaked(origin, liar)
 
 
+@pytest.mark.parametrize("command", ["gcc -I. -Wa,-Iconf -DKEY='\"id_rsa\"' -c b.c -o a.o",
+                                     "gcc -shared -L. -Lconf b.c -o a.o"])
+def test_a_compile_opens_only_what_it_names(origin, liar, command):
+    unrelated = ["credentials.json", "id_rsa", "conf/passwords.txt"]
+    for name in unrelated:
+        origin.write(f"app/{name}", f"unrelated {name}\n")
+    origin.write("app/b.c", '#include "b.h"\nchar *path = "credentials.json"; // or "id_rsa"\n')
+    origin.write("app/b.h", '#include "conf/rows.tbl"\n')
+    origin.write("app/conf/rows.tbl", "int rows;\n")
+    origin.env["MESH_LINK"] = "remote"
+    liar.take(command, *(("ask", f"{APP}/{name}") for name in [*unrelated, "conf/rows.tbl"]))
+    del origin.env["MESH_LINK"]
+    learnt = liar.job.stdout
+    assert "content int rows;" in learnt and f"path {APP}/id_rsa\n" in learnt
+    assert "unrelated" not in learnt
+    assert not [name for name in unrelated if f"hash {APP}/{name}\n" in learnt]
+
+
 def test_naming_keys_or_history_does_not_open_them(origin, liar):
     command = "run sh -c ': --exclude=.git -i ~/.ssh/id ~/.ssh'"
     line = liar.take(command, *(("ask", f"{HOME}/{path}") for path in [*PRIVATE, "app/a.c"]),

@@ -138,3 +138,10 @@ def test_several_origins_with_the_same_paths_get_their_own_results(room):
     for pc in origins:
         pc.run("for n in $(seq 6); do cmp plain-$n.o lent-$n.o || exit; done", cwd="/tmp/app")
         assert [(line["where"], line["node"]) for line in pc.log()] == [("remote", lender.name)] * 6
+
+
+def test_a_file_whose_name_is_pasted_together_keeps_the_compile_at_home(origin, lender):
+    origin.write("app/rows_a.tbl", "int rows;\n")
+    origin.write("app/a.c", "#define TEXT(x) #x\n#define ROWS(x) TEXT(rows_##x.tbl)\n#include ROWS(a)\n")
+    line = origin.assert_same_as_plain("gcc -c a.c", ["a.o"], "local", cwd="app")
+    assert "app/rows_a.tbl is not served" in line["reason"]

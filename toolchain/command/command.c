@@ -128,6 +128,9 @@ static void take_value(struct parser *parser, const struct cc_option *option, co
     case OPTION_NAMES_FOLDER:
         strings_add(&command->folders, value);
         break;
+    case OPTION_NAMES_INPUT_FOLDER:
+        strings_add(&command->input_folders, value);
+        break;
     case OPTION_NAMES_INCLUDES:
         add_includes(command, option->detail, value);
         break;
@@ -263,6 +266,7 @@ void command_free(struct command *command)
     strings_free(&command->inputs);
     strings_free(&command->settings);
     strings_free(&command->forced_headers);
+    strings_free(&command->input_folders);
     strings_free(&command->folders);
     strings_free(&command->tool_folders);
     strings_free(&command->linking.files);

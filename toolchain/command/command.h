@@ -37,8 +37,9 @@ struct command {
 
     struct strings inputs, settings, forced_headers;
     struct strings includes[INCLUDE_RANK_COUNT];
-    struct strings folders;      /* any other that is searched */
-    struct strings tool_folders; /* searched for shared libraries alone */
+    struct strings input_folders; /* searched for data, modules or profiles */
+    struct strings folders;       /* any other that is searched */
+    struct strings tool_folders;  /* searched for shared libraries alone */
     struct linking linking;
 };
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "base/text.h"
+#include "toolchain/command/references.h"
 #include "toolchain/command/scope.h"
 
 /* What is served at or below a path. No grant reaches a dot-path below its own. */
 enum reach {
     REACH_ALL,
+    REACH_INPUTS,    /* listings, sources, headers, and what those or the command name or imply */
     REACH_SOURCES,   /* sources and headers; no listings */
     REACH_TOOLS,     /* shared libraries, assemblers, linkers and objcopy; no listings */
     REACH_LIBRARIES, /* objects, libraries and linker scripts; no listings */
@@ -21,8 +23,10 @@ struct grant {
 struct scope {
     VEC(struct grant) grants;
     struct strings homes;
-    struct strings secrets; /* folders that no grant opens */
-    struct strings own;     /* the user's work, where that lies in a system folder */
+    struct strings secrets;        /* folders that no grant opens */
+    struct strings own;            /* the user's work, where that lies in a system folder */
+    struct references *references; /* NULL for a general command */
+    bool reads_libraries;          /* it links, or loads code of the user's own */
 
     struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a link */

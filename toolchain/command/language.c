@@ -74,6 +74,13 @@ bool language_is_for_linker(const char *path)
            strstr(path_name(path), ".so.");
 }
 
+bool language_is_compiled(const char *path)
+{
+    return language_lists_suffix(".gch .pch .gcm .pcm .cmi .bmi .gcda .profdata .afdo ",
+                                 language_suffix(path)) ||
+           strstr(path, ".gch/") || strstr(path, ".pch/");
+}
+
 bool language_is_source_text(const char *path)
 {
     return language_of_file(path) != &foreign ||

@@ -24,6 +24,8 @@ const struct language *language_named(const char *name);
 const struct language *language_of_file(const char *path);
 
 bool language_is_header(const struct language *language);
+/* A precompiled header, a compiled module or a profile, which a compiler may look for unasked. */
+bool language_is_compiled(const char *path);
 /* Whether the name is that of an object, a library or a linker script. */
 bool language_is_for_linker(const char *path);
 /* Whether the name is that of a source, a header or a precompiled header. */

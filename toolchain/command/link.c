@@ -131,8 +131,8 @@ static void serve_surroundings(struct survey *survey, const struct task *task, c
     if (folder[1] && !table_put(done, span_of_text(folder), done)) {
         char *root = survey_project(survey, scope, task, folder);
         const struct grant *last = &scope->grants.items[scope->grants.count - 1];
-        if (root && !(last->reach == REACH_ALL && !strcmp(last->path, root)))
-            scope_grant(scope, root, REACH_ALL, false);
+        if (root && !(last->reach == REACH_INPUTS && !strcmp(last->path, root)))
+            scope_grant(scope, root, REACH_INPUTS, false);
         if (!root || !path_is_within(folder, root) || strstr(folder + strlen(root), "/."))
             scope_grant(scope, folder, REACH_LIBRARIES, false);
         free(root);
@@ -168,6 +168,6 @@ void link_serve(struct survey *survey, const struct task *task, const struct com
         strings_adopt(&scope->inputs, real);
     }
     table_free(&done, NULL);
-    serve_folders(task->cwd, &command->linking.folders, REACH_ALL, scope);
+    serve_folders(task->cwd, &command->linking.folders, REACH_INPUTS, scope);
     serve_folders(task->cwd, &command->linking.run_paths, REACH_LIBRARIES, scope);
 }

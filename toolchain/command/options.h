@@ -36,6 +36,7 @@ enum option_action {
     OPTION_NAMES_SETTINGS, /* a file that holds more options */
     OPTION_NAMES_HEADER,   /* to be found along the include path */
     OPTION_NAMES_FOLDER,
+    OPTION_NAMES_INPUT_FOLDER,
     OPTION_NAMES_INCLUDES, /* a folder of the include_rank in `detail` */
     OPTION_NAMES_PREFIX,
     OPTION_NAMES_PREFIXED_INCLUDES,

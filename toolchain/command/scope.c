@@ -163,6 +163,26 @@ static bool is_tool(const char *name)
            !strcmp(tool, "objcopy") || !strcmp(tool, "ld") || text_starts_with(tool, "ld.");
 }
 
+static bool is_own(const struct scope *scope, const char *path)
+{
+    for (size_t i = 0; i < scope->own.count; i++)
+        if (path_is_within(path, scope->own.items[i]))
+            return true;
+    return false;
+}
+
+/* Whether a compiler may look for such a file although nothing names it. */
+static bool is_implied(const struct scope *scope, const char *path)
+{
+    if (scope_may_change(scope, path))
+        return true;
+    if (language_is_for_linker(path))
+        return scope->reads_libraries;
+    return language_is_source_text(path) || language_is_compiled(path) ||
+           is_tool(path_name(path)) || strstr(path, "/include/c++/") ||
+           text_ends_with(path, ".modulemap");
+}
+
 static bool grant_covers(const struct scope *scope, const struct grant *grant, const char *path,
                          bool is_folder)
 {
@@ -170,10 +190,25 @@ static bool grant_covers(const struct scope *scope, const struct grant *grant, c
         return false;
     if (grant->reach == REACH_ALL)
         return true;
+    if (grant->reach == REACH_INPUTS)
+        return is_folder || is_implied(scope, path);
     if (grant->reach == REACH_LIBRARIES)
         return !is_folder && language_is_for_linker(path);
     return !is_folder && (grant->reach == REACH_SOURCES ? language_is_source_text(path)
                                                         : is_tool(path_name(path)));
+}
+
+/* Whether it is served as soon as something names it. */
+static bool may_be_named(const void *context, const char *path)
+{
+    const struct scope *scope = context;
+    for (size_t i = 0; i < scope->grants.count; i++) {
+        const struct grant *grant = &scope->grants.items[i];
+        if (grant->reach == REACH_INPUTS ? is_plainly_within(scope, path, grant->path)
+                                         : grant_covers(scope, grant, path, false))
+            return !is_secret(scope, path);
+    }
+    return false;
 }
 
 static bool is_served(const struct scope *scope, const char *path, const struct stat *status)
@@ -183,7 +218,12 @@ static bool is_served(const struct scope *scope, const char *path, const struct 
     for (size_t i = 0; i < scope->grants.count; i++)
         if (grant_covers(scope, &scope->grants.items[i], path, S_ISDIR(status->st_mode)))
             return true;
-    return is_plain_system_path(scope, path) && scope_is_public(path, status);
+    /* A project under /opt is no more open to a compile than one in a home. */
+    if (is_plain_system_path(scope, path) && scope_is_public(path, status) &&
+        !(scope->references && is_own(scope, path)))
+        return true;
+    return scope->references && S_ISREG(status->st_mode) && may_be_named(scope, path) &&
+           references_contain(scope->references, path, may_be_named, scope);
 }
 
 enum disclosure scope_disclosure(const struct scope *scope, const char *path,
@@ -228,10 +268,8 @@ bool scope_is_toolchain(const struct scope *scope, const char *path)
 
 bool scope_may_share(const struct scope *scope, const char *path, const struct stat *status)
 {
-    for (size_t i = 0; i < scope->own.count; i++)
-        if (path_is_within(path, scope->own.items[i]))
-            return false;
-    return is_plain_system_path(scope, path) && scope_is_public(path, status);
+    return !is_own(scope, path) && is_plain_system_path(scope, path) &&
+           scope_is_public(path, status);
 }
 
 void scope_own(struct scope *scope, const char *path)
@@ -261,6 +299,9 @@ void scope_free(struct scope *scope)
     strings_free(&scope->outputs);
     strings_free(&scope->side_stems);
     strings_free(&scope->inputs);
+    if (scope->references)
+        references_free(scope->references);
+    free(scope->references);
     free(scope->module_folder);
     free(scope);
 }

@@ -1,3 +1,6 @@
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
 
@@ -35,15 +38,17 @@ static void a_shared_folder_is_no_project(void **state)
 static void a_build_folder_may_lie_beside_the_sources(void **state)
 {
     (void)state;
-    plan_fixture_shell("cd home; put src/app/CMakeLists.txt src/app/lib/a.c src/app/logo.bin "
-                       "src/app/.env src/other/x.h build/app/config .conan2/p/x/include/vector "
-                       ".conan2/credentials");
+    plan_fixture_shell(
+        "cd home; put src/app/CMakeLists.txt src/app/lib/a.c src/app/logo.bin src/app/logo.h "
+        "src/app/.env src/other/x.h build/app/config.h .conan2/p/x/include/vector "
+        ".conan2/credentials; echo '#include <vector>' >src/app/lib/a.c");
     plan_fixture_travels("home/build/app",
                          "gcc -isystem %/home/.conan2/p/x/include -DDIR=%/home/src/other "
                          "-ffile-prefix-map=%/home/src=. -c ../../src/app/lib/a.c");
-    assert_served("home/src/app/logo.bin");
+    assert_served("home/src/app/logo.h");
+    assert_hidden("home/src/app/logo.bin");
     assert_served("home/src/app");
-    assert_served("home/build/app/config");
+    assert_served("home/build/app/config.h");
     assert_served("home/.conan2/p/x/include/vector");
     assert_hidden("home/.conan2/credentials");
     assert_hidden("home/src/app/.env");
@@ -53,29 +58,79 @@ static void a_build_folder_may_lie_beside_the_sources(void **state)
 static void the_root_is_chosen_in_order(void **state)
 {
     (void)state;
-    plan_fixture_shell("put .hid/Makefile .hid/top .hid/repo/.git/config .hid/repo/data "
+    plan_fixture_shell("put .hid/Makefile .hid/top.h .hid/repo/.git/config .hid/repo/data.h "
                        ".hid/repo/.gitmodules .hid/repo/sub/.git .hid/repo/sub/a.c "
-                       "bare/src/a.c bare/out/x bare/data");
+                       "bare/src/a.c bare/out/x bare/data.h");
     plan_fixture_travels(".hid/repo/sub", "gcc -c a.c");
-    assert_served(".hid/repo/data");
+    assert_served(".hid/repo/data.h");
     assert_hidden(".hid/repo/.git/config");
-    assert_hidden(".hid/top");
+    assert_hidden(".hid/top.h");
     plan_fixture_travels(".hid/repo/sub", "MESH_ROOT=%/.hid gcc -c a.c");
-    assert_served(".hid/top");
+    assert_served(".hid/top.h");
     plan_fixture_travels("bare/out", "gcc -c ../src/a.c");
-    assert_served("bare/data");
+    assert_served("bare/data.h");
     assert_hidden("work/a.c");
 }
 
 static void links_count_only_when_named(void **state)
 {
     (void)state;
-    plan_fixture_shell("put store/real.c store/other.h inc/x; cd work; ln -s ../store/real.c b.c;"
+    plan_fixture_shell("put store/real.c store/other.h inc/x.h; cd work; ln -s ../store/real.c b.c;"
                        "ln -s ../store/other.h other.h; ln -s ../inc inc; ln -s loop loop");
     plan_fixture_travels("work", "gcc -Iinc -Iloop -c b.c");
     assert_served("store/real.c");
-    assert_served("inc/x");
+    assert_served("inc/x.h");
     assert_hidden("store/other.h");
+}
+
+static void check_naming(const char *options, const char *source, bool is_served)
+{
+    char *command = mem_format("gcc %s -c a.c", options);
+    FILE *file = fopen(plan_fixture_path("work/a.c"), "w");
+    assert_true(file && fputs(source, file) >= 0 && !fclose(file));
+    plan_fixture_travels("work", command);
+    if (plan_fixture_serves("work/sub/data") != is_served)
+        fail_msg("%s, with %s", command, source);
+    assert_hidden("work/id_rsa");
+    free(command);
+}
+
+static void a_file_is_served_if_a_source_or_the_command_names_it(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {
+        "#include \"sub/data\"",
+        "char c = '\"';\r\n # /**/ include<sub/data>\r\n",
+        "#include \"sub/inner.tbl\"",
+        "#embed \"sub/data\" limit(4)",
+        "#if __has_include ( <sub/data> )",
+        "#pragma GCC dependency \"sub/data\"",
+        "#define A B\n#define B \\\n \"sub/data\"\n#include A",
+        "#define TEXT(x) #x\n#include TEXT(sub/data)",
+        "a: .incbin \"sub/data\"",
+        ".include \"sub/data\"",
+        "asm(\".data\\n\"\n\".incbin \\\"sub/data\\\"\\n\");",
+        "#define BLOB(f) asm(\".incbin \\\"\" f \"\\\"\")\nBLOB(\n\"sub/data\");f(\"id_rsa\");",
+    };
+    plan_fixture_shell("cd work; put id_rsa sub/data; echo '#include \"data\"' >sub/inner.tbl");
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        check_naming("-O0", sources[i], true);
+    check_naming("-Isub", "#include <data>", true);
+    check_naming("-Wa,-Isub", ".incbin \"data\"", true);
+    check_naming("-DF=<sub/data> -DKEY=id_rsa", "#include F", true);
+    check_naming("-include sub/inner.tbl", "", true);
+    check_naming("-fnew-list=sub/data", "", true);
+}
+
+static void a_mere_mention_serves_nothing(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd work; put id_rsa sub/data; echo '#include \"sub/data\"' >unused.h");
+    check_naming("-O0", "f(\"sub/data\"); puts(\"#include \\\"sub/data\\\"\");", false);
+    check_naming("-O0", "// #include \"sub/data\"\n/*\n#include \"sub/data\"\n*/", false);
+    check_naming("-O0", "#define KEY \"sub/data\"\n#define A A\n#include A\nf(KEY);", false);
+    check_naming("-D KEY=sub/data -Wp,-DK=sub/data", "#include \"a.c\"", false);
+    check_naming("-I. -Isub -B. --sysroot=. -Wa,-Isub -fprofile-use=.", "", false);
 }
 
 static void a_compiler_brings_its_prefix_but_never_a_home(void **state)
@@ -183,6 +238,8 @@ int main(void)
         PLAN_TEST(a_build_folder_may_lie_beside_the_sources),
         PLAN_TEST(the_root_is_chosen_in_order),
         PLAN_TEST(links_count_only_when_named),
+        PLAN_TEST(a_file_is_served_if_a_source_or_the_command_names_it),
+        PLAN_TEST(a_mere_mention_serves_nothing),
         PLAN_TEST(a_compiler_brings_its_prefix_but_never_a_home),
         PLAN_TEST(state_and_special_files_are_never_served),
         PLAN_TEST(system_files_are_served_if_public),
