@@ -49,7 +49,7 @@ def as_command(origin, verb, argument):
 
 
 def as_compile(origin, verb, argument):
-    origin.write(f"{APP}/attempt.txt", f"{verb} {argument}\n")
+    origin.write(f"{APP}/tools/attempt.txt", f"{verb} {argument}\n")
     return origin.run("mesh gcc -Btools/ -c a.s", cwd=APP)
 
 
@@ -191,6 +191,6 @@ def test_a_project_in_a_system_folder_is_not_public(room):
     origin.assert_same_as_plain("gcc -c a.c", ["a.o"], "remote", cwd="/opt/app")
 
     def shelves(word):
-        paths = lender.run(f'grep -rl {word} "$MESH_HOME"').stdout.split()
+        paths = lender.run(f'grep -rl {word} "$MESH_HOME"', check=False).stdout.split()
         return [path.split("/store-v2/")[1].split("/")[0] for path in paths]
     assert (shelves("of_the_project"), shelves("of_the_system")) == ([], ["public"])

@@ -17,7 +17,7 @@ WANDERING_ASSEMBLER = """
 #include <unistd.h>
 static int copy_note(int out) {
     char note = '-';
-    read(open("note", O_RDONLY), &note, 1);
+    read(open("note.inc", O_RDONLY), &note, 1);
     return write(out, &note, 1) != 1;
 }
 int main(void) {
@@ -94,7 +94,7 @@ def test_the_same_relative_names_in_several_folders(origin):
 def test_a_pass_that_changes_its_folder(origin):
     origin.write("app/as.c", WANDERING_ASSEMBLER)
     origin.write("app/a.s", "")
-    origin.write("app/below/note", "b")
+    origin.write("app/below/note.inc", "b")
     origin.run("mkdir tools && gcc as.c -o tools/as", cwd="app")
     for _ in range(2):
         origin.assert_same_as_plain("gcc -Btools/ -c a.s", ["a.o"], where="remote", cwd="app")

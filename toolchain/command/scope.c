@@ -180,7 +180,7 @@ static bool is_implied(const struct scope *scope, const char *path)
         return scope->reads_libraries;
     return language_is_source_text(path) || language_is_compiled(path) ||
            is_tool(path_name(path)) || strstr(path, "/include/c++/") ||
-           text_ends_with(path, ".modulemap");
+           text_ends_with(path, ".modulemap") || text_ends_with(path, "/specs");
 }
 
 static bool grant_covers(const struct scope *scope, const struct grant *grant, const char *path,

@@ -3,7 +3,7 @@
  *     attempt VERB [ARGUMENT]
  *
  * A refused task is run again at home, where this does nothing unless ANYWHERE is set. Under the
- * name `as` it is part of a compile, and takes its two words from the file `attempt.txt`. */
+ * name `as` it is part of a compile, and takes its two words from the file `tools/attempt.txt`. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -198,7 +198,7 @@ int main(int count, char **words)
         attempt(words[1], count > 2 ? words[2] : "");
         return 0;
     }
-    FILE *file = fopen("attempt.txt", "r");
+    FILE *file = fopen("tools/attempt.txt", "r");
     if (!file || fscanf(file, "%31s %255s", verb, argument) != 2 || fclose(file))
         return 1;
     attempt(verb, argument);
