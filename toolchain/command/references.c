@@ -144,7 +144,9 @@ static const char *skip_word(const char *at)
 
 static const char *skip_blanks(const char *at)
 {
-    return at + strspn(at, " \t");
+    while (*at == ' ' || *at == '\t')
+        at++;
+    return at;
 }
 
 /* `text` is NAME, perhaps parameters, and the body up to the end of its continued line. */
@@ -224,12 +226,21 @@ static void take_bare_name(struct scan *scan, struct lexer *lexer)
             expand(scan, macro_named(scan, span_of(word, (size_t)(after - word))), lexer->folder);
 }
 
+/* Spares nearly every word the comparisons below. */
+static bool may_matter(const char *word, size_t length, char next)
+{
+    return next == '"' || next == '<' || (length == 3 && word[0] == 'a') ||
+           (length == 6 && (word[0] == 'i' || word[0] == 'I')) ||
+           (length >= 5 && (!memcmp(word, "__asm", 5) || !memcmp(word, "__has", 5)));
+}
+
 static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
 {
     char word[64];
     const char *start = lexer->at;
     size_t length = (size_t)((lexer->at = skip_word(start)) - start);
-    if (length >= sizeof word)
+    if (length >= sizeof word || !(follows_hash || scan->has_incbin_macros ||
+                                   may_matter(start, length, *skip_blanks(lexer->at))))
         return;
     memcpy(word, start, length);
     word[length] = '\0';
@@ -242,8 +253,7 @@ static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
         start_naming(lexer);
     } else if (!strcmp(word, "asm") || text_starts_with(word, "__asm")) {
         lexer->is_in_asm = true;
-    } else if ((follows_hash || word[0] == '_' || strchr("\"<", *skip_blanks(lexer->at))) &&
-               language_lists_suffix(directives, word)) {
+    } else if (language_lists_suffix(directives, word)) {
         take_directive(scan, lexer, follows_hash || word[0] == '_');
     }
 }
