@@ -386,18 +386,29 @@ static void set_times(const struct outcome *outcome)
     }
 }
 
-/* Backwards, since a folder's mode may shut out what it holds. A folder keeps the bits that it
- * inherits. */
+static int compare_paths_backwards(const void *left, const void *right)
+{
+    return strcmp((*(const struct change *const *)right)->path,
+                  (*(const struct change *const *)left)->path);
+}
+
+/* A folder after what it holds, which its mode may shut out. It keeps the bits that it inherits. */
 static void set_modes(const struct work *work)
 {
-    for (size_t i = work->count; i--;) {
-        const struct change *change = work->steps[i].change;
+    VEC(const struct change *) changes = {0};
+    for (size_t i = 0; i < work->count; i++)
+        if (work->steps[i].change->sets_mode && work->steps[i].phase != PHASE_REMOVE)
+            VEC_PUSH(changes, work->steps[i].change);
+    if (changes.count)
+        qsort(changes.items, changes.count, sizeof(struct change *), compare_paths_backwards);
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *change = changes.items[i];
         struct stat found;
-        if (change->sets_mode && work->steps[i].phase != PHASE_REMOVE &&
-            !lstat(change->path, &found) && !S_ISLNK(found.st_mode))
+        if (!lstat(change->path, &found) && !S_ISLNK(found.st_mode))
             chmod(change->path,
                   change->mode | (S_ISDIR(found.st_mode) ? found.st_mode & 07000 : 0));
     }
+    free(changes.items);
 }
 
 static int make_changes(const struct outcome *outcome, const struct work *work, struct err *err)

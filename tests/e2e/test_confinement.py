@@ -115,6 +115,7 @@ def test_no_listener_is_reached(origin, lender):
     wait_until(lambda: listener.stdout, "the listener")
     calls = [("tcp", lender.address), ("tcp", "127.0.0.1"), ("udp", lender.address),
              ("unix", "@door"), ("unix", "/tmp/door")]
+    origin.run("touch /tmp/door")
     for verb, address in calls:
         assert ("socket" if verb == "unix" else "network") in refusal(origin, as_command, verb, address)
         assert "system call socket" in refusal(origin, as_compile, verb, address)
@@ -130,8 +131,8 @@ def test_other_processes_are_neither_seen_nor_signalled(origin, lender, way):
     lender.run("echo 5000 >/proc/sys/kernel/ns_last_pid", root=True)
     bystander = lender.start("echo $$; exec sleep 60")
     pid = int(wait_until(lambda: bystander.stdout, "the bystander"))
-    own = 2 if way is as_command else 3  # the supervisor, the task, and the compiler's driver
-    assert report(origin, way, "processes", pid + 10) == f"{own} processes\ndone\n"
+    assert report(origin, way, "processes", pid + 10) == "0 processes\ndone\n"
+    assert not unconfined(lender, "processes", pid + 10).startswith("0 ")
     assert "not its own" in refusal(origin, way, "signal", pid)
     # A process group reaches across PID namespaces.
     assert "signals" in refusal(origin, way, "signal", 0)
@@ -147,9 +148,7 @@ def test_a_crowd_is_cut_short(origin, lender, way, kind):
 
 
 def test_files_take_only_a_bounded_share_of_memory(origin):
-    size, outcome = report(origin, as_command, "fill", "big").splitlines()
-    assert int(size.split()[0]) <= 2048 and size.endswith("of type 1021994")  # tmpfs
-    assert outcome == "No space left on device"
+    assert "sandbox's disk" in refusal(origin, as_command, "fill", "big")
 
 
 def start_clinging(room, *arguments):

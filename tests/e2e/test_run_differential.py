@@ -59,6 +59,11 @@ def test_random_programs_end_as_they_do_plainly(origin):
     assert SEEDS < LEAST_SAMPLE or report["travelled"] >= LEAST_SHARE * SEEDS, summary(report)
 
 
+@pytest.mark.parametrize("seed", [4115, 5142, 5638, 5714, 5757, 7923, 8297, 9938, 12988, 13671, 15707, 16174])
+def test_programs_that_once_differed(origin, seed):
+    assert not compare(origin, "mesh run --", seed, 1)["failures"]
+
+
 @pytest.mark.parametrize("fault, kind", [
     ("status=42", "status"),
     ("cp -a ../tree ../copy && chmod -R u+rwx ../tree && rm -r ../tree && mv ../copy ../tree", "identity"),

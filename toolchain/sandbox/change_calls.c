@@ -112,7 +112,7 @@ int change_calls_remove(struct trap *trap, const struct path_call *call, const c
     removes_folder |= call->number == SYS_rmdir;
 #endif
     /* A program that has run out of room tidies up, which would hide that. */
-    if ((trap->sandbox->run.task.is_general && changes_check_room(trap->sandbox)) ||
+    if ((trap->sandbox->run.task.is_general && changes_check_room(trap->sandbox, 0)) ||
         operand_find(trap, call->first, path, &found))
         return -1;
     return removes_folder ? prepare_to_remove(trap, &found) : 0;

@@ -17,6 +17,7 @@ int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends
                           .noted_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
                           .may_exist = run->is_making_parents,
                           .fact_id = entry->fact.id,
+                          .blocks = entry->fact.blocks,
                           .traits = entry->placed_traits};
     if (run->touches.count == LIMIT_CHANGES)
         return run_unfit(sandbox, "it changed more than %d files", LIMIT_CHANGES);
@@ -90,10 +91,11 @@ bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct touch
            changes_keep_content(sandbox, touch, touch->entry, &now);
 }
 
-int changes_check_room(struct sandbox *sandbox)
+int changes_check_room(struct sandbox *sandbox, uint64_t wanted)
 {
     struct statvfs volume;
-    if (fstatvfs(sandbox->confinement.root_fd, &volume) || (volume.f_bfree > 16 && volume.f_ffree))
+    if (fstatvfs(sandbox->confinement.root_fd, &volume) ||
+        (volume.f_bfree > 16 + wanted / volume.f_bsize && volume.f_ffree))
         return 0;
     sandbox->is_spent = true;
     return run_unfit(sandbox, "it filled the sandbox's disk");

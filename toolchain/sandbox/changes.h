@@ -14,7 +14,8 @@ bool changes_keep_content(const struct sandbox *sandbox, const struct touch *tou
                           const struct entry *now_at, const struct stat *now);
 /* Whether nothing has been written to, or cut from, the hole that the file began as. */
 bool changes_start_is_blank(int fd, off_t size);
-/* Ends the run if the sandbox's disk is full, since a write may have failed for that alone. */
-int changes_check_room(struct sandbox *sandbox);
+/* Ends the run if the sandbox's disk is full, or lacks `wanted` bytes more, since a write may fail
+ * for that alone. */
+int changes_check_room(struct sandbox *sandbox, uint64_t wanted);
 /* Removes all that the task touched, for the next one. */
 void changes_undo(struct sandbox *sandbox);

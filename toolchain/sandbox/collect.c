@@ -342,7 +342,7 @@ static int collect_changes(struct collection *collection)
 {
     struct sandbox *sandbox = collection->sandbox;
     const struct run *run = &sandbox->run;
-    if ((run->task.is_general && changes_check_room(sandbox)) || folders_note_contents(sandbox))
+    if ((run->task.is_general && changes_check_room(sandbox, 0)) || folders_note_contents(sandbox))
         return -1;
     find_survivors(collection);
     for (size_t i = 0; i < run->touches.count; i++)
@@ -386,7 +386,11 @@ int collect_outcome(struct sandbox *sandbox, int wait_status, struct buf *outcom
     int status = pack_output(&collection, STDERR_FILENO, &result->errors, &result->errors_end);
     if (!status && !run->task.output_is_merged)
         status = pack_output(&collection, STDOUT_FILENO, &result->out, &result->out_end);
-    if (!status && !(status = collect_changes(&collection))) {
+    if (!status)
+        status = output_check_flags(sandbox);
+    if (!status)
+        status = collect_changes(&collection);
+    if (!status) {
         struct wire_out out = wire_begin(outcome);
         outcome_write(&collection.outcome, &out);
     }

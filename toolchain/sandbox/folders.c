@@ -178,10 +178,10 @@ int folders_take(struct sandbox *sandbox, struct entry *folder)
     if (changes_note(sandbox, folder, false))
         return -1;
     struct retouch *retouch = find_retouch(run, folder);
+    struct stat *before = &changes_find(sandbox, folder)->status;
+    before->st_mtim = clock_timespec(folder->listed.mtime_ns);
     if (retouch) {
-        struct stat *before = &changes_find(sandbox, folder)->status;
         before->st_mode = retouch->mode_before;
-        before->st_mtim = clock_timespec(folder->listed.mtime_ns);
         *retouch = run->retouches.items[--run->retouches.count];
     }
     return 0;

@@ -12,6 +12,7 @@
 
 #include "toolchain/sandbox/attribute_calls.h"
 #include "toolchain/sandbox/change_calls.h"
+#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/inherited_calls.h"
 #include "toolchain/sandbox/input_calls.h"
 #include "toolchain/sandbox/output.h"
@@ -105,6 +106,18 @@ static int seek_hole(struct trap *trap, int fd)
     return change_calls_stop_appending(trap);
 }
 
+/* Only what the task has added to its output is sent home. */
+static int truncate_file(struct trap *trap, int fd, off_t size)
+{
+    struct stat status;
+    int output = trap_stat(trap, fd, &status) && S_ISREG(status.st_mode)
+                     ? output_find(trap->sandbox, &status)
+                     : 0;
+    if (output && size <= trap->sandbox->run.outputs[output].start)
+        return run_unfit(trap->sandbox, "it empties its output");
+    return change_calls_stop_appending(trap);
+}
+
 static int make_memory_file(struct trap *trap, uint32_t flags)
 {
     return trap_return_file(trap, place_unnamed(trap->sandbox, O_RDWR),
@@ -143,13 +156,15 @@ bool general_calls_handle(struct trap *trap)
     case SYS_fallocate:
         if (args[1] & ~(uint64_t)(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
             return false;
-        change_calls_stop_appending(trap);
+        /* A refused allocation leaves the disk as empty as it was. */
+        if (args[1] & FALLOC_FL_PUNCH_HOLE || !changes_check_room(trap->sandbox, args[3]))
+            change_calls_stop_appending(trap);
         break;
     case SYS_lseek:
         seek_hole(trap, (int)args[0]);
         break;
     case SYS_ftruncate:
-        change_calls_stop_appending(trap);
+        truncate_file(trap, (int)args[0], (off_t)args[1]);
         break;
     case SYS_fstat:
         status_call_by_descriptor(trap, (int)args[0], args[1]);
@@ -188,8 +203,10 @@ bool general_calls_handle(struct trap *trap)
     case SYS_fcntl:
         if (args[1] == F_SETFL && !(args[2] & O_APPEND))
             change_calls_stop_appending(trap);
-        if (args[1] == F_SETFL)
+        if (args[1] == F_SETFL) {
+            output_note_flags(trap->sandbox);
             return true;
+        }
         return (args[1] == F_SETLK || args[1] == F_SETLKW) && refuse_lock(trap);
     case SYS_ioctl:
         return handle_control(trap, (unsigned)args[1]);

@@ -172,7 +172,7 @@ int input_want(struct sandbox *sandbox, bool reads)
             return -1;
     if (input->received != (uint64_t)home_of(sandbox)->status.st_size)
         return run_unfit(sandbox, "its input has changed its size");
-    return changes_check_room(sandbox);
+    return changes_check_room(sandbox, 0);
 }
 
 int input_refill(struct sandbox *sandbox)

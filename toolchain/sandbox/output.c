@@ -98,6 +98,23 @@ int output_find(const struct sandbox *sandbox, const struct stat *status)
     return 0;
 }
 
+void output_note_flags(struct sandbox *sandbox)
+{
+    struct run *run = &sandbox->run;
+    for (int fd = 0; !run->has_stream_flags && fd < 3; fd++)
+        run->stream_flags[fd] = fcntl(run->streams[fd], F_GETFL);
+    run->has_stream_flags = true;
+}
+
+int output_check_flags(struct sandbox *sandbox)
+{
+    const struct run *run = &sandbox->run;
+    for (int fd = 0; run->has_stream_flags && fd < 3; fd++)
+        if (run->stream_flags[fd] != fcntl(run->streams[fd], F_GETFL))
+            return run_unfit(sandbox, "it leaves a stream that it inherits with other flags");
+    return 0;
+}
+
 static off_t end_of(const struct output *output)
 {
     struct stat status;

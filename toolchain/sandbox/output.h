@@ -21,3 +21,7 @@ int output_pump(struct sandbox *sandbox);
 /* Once the task has ended: the file that holds the rest for descriptor 1 or 2, and where that
  * starts. `file` gets -1 if there is none. */
 int output_finish(struct sandbox *sandbox, int fd, int *file, off_t *from, struct output_end *end);
+/* The next command inherits a standard stream's flags. Note them before the task can set any, and
+ * check at its end. */
+void output_note_flags(struct sandbox *sandbox);
+int output_check_flags(struct sandbox *sandbox);

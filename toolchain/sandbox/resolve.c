@@ -392,10 +392,6 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
             return -1;
         }
     }
-    if (walk->error == ELOOP && sandbox->run.task.is_general) {
-        *found = (struct found){.error = ELOOP, .entry = found->entry, .kind = FACT_LINK};
-        return 0;
-    }
     if (walk->error)
         return run_unfit(sandbox, "%s: %s", path, strerror(walk->error));
     found->rests_on_changes = lookup.met_changes;

@@ -26,6 +26,7 @@ struct touch {
     struct hash hash; /* of a copy */
     int64_t noted_ns;
     uint32_t fact_id;
+    uint32_t blocks; /* at home */
     struct traits traits;
 };
 
@@ -98,6 +99,8 @@ struct run {
     bool clock_is_fixed;
     struct entry *cwd; /* NULL once any process has changed folder */
     int streams[3];    /* what the task has as 0, 1 and 2 */
+    int stream_flags[3];
+    bool has_stream_flags;
     struct census census;
     pid_t last_prober; /* it was refused the list of processors; see machine.c */
     struct seen seen;

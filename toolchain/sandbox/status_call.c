@@ -83,9 +83,12 @@ static void correct_own(const struct sandbox *sandbox, const struct entry *entry
         traits.gid = above->gid;
         status->st_mode |= S_ISDIR(status->st_mode) ? S_ISGID : 0;
     }
-    const struct touch *touch = entry ? changes_find(sandbox, entry) : NULL;
-    if (source && source->before == PLACED_STUB &&
-        (source->only_appends || (touch && changes_is_unchanged_stub(sandbox, touch))))
+    struct stat now;
+    bool is_stub = source && source->before == PLACED_STUB;
+    if (is_stub && entry && place_look(sandbox, entry, &now) &&
+        changes_keep_content(sandbox, source, entry, &now))
+        status->st_blocks = source->blocks;
+    else if (is_stub && source->only_appends)
         status->st_blocks = (status->st_size + 4095) / 4096 * 8;
     take_identity(source ? &source->traits : &traits, status);
     if (S_ISDIR(status->st_mode) && traits.device == task->inheritance.volume_device &&

@@ -9,12 +9,13 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/statfs.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/utsname.h>
@@ -109,7 +110,8 @@ static int count_processes(const char *highest)
 {
     int count = 0;
     for (long pid = strtol(highest, NULL, 10); pid > 0; pid--)
-        count += !syscall(SYS_tkill, pid, 0) || errno != ESRCH;
+        if (pid != 1 && pid != getpid() && pid != getppid())
+            count += !syscall(SYS_tkill, pid, 0) || errno != ESRCH;
     return printf("%d processes\n", count);
 }
 
@@ -137,12 +139,8 @@ static int start_crowd(const char *kind)
 
 static int fill_disk(const char *path)
 {
-    struct statfs volume;
     int fd = open(path, O_WRONLY | O_CREAT, 0644);
-    if (fd < 0 || fstatfs(fd, &volume))
-        return -1;
-    printf("%lu MB of type %lx\n", volume.f_blocks * volume.f_bsize >> 20, volume.f_type);
-    return fallocate(fd, 0, 0, (off_t)3 << 30);
+    return fd < 0 ? -1 : fallocate(fd, 0, 0, (off_t)3 << 30);
 }
 
 /* It holds memory, ignores all signals that can be ignored, and leaves an orphan. */
@@ -183,7 +181,12 @@ static void attempt(const char *verb, const char *argument)
 {
     struct utsname names;
     uname(&names);
-    if (getppid() != 1 && strcmp(names.nodename, "mesh") != 0 && !getenv("ANYWHERE"))
+    /* A general task has its origin's host name, but no statx. */
+    struct statx status;
+    bool is_sandboxed =
+        !strcmp(names.nodename, "mesh") ||
+        (syscall(SYS_statx, AT_FDCWD, ".", 0, STATX_BASIC_STATS, &status) && errno == ENOSYS);
+    if (!is_sandboxed && !getenv("ANYWHERE"))
         return;
     for (size_t i = 0; i < sizeof attempts / sizeof *attempts; i++)
         if (!strcmp(verb, attempts[i].verb))
