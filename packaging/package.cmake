@@ -1,21 +1,24 @@
 # What is installed beside the program, and the Debian package of it all.
 set(packaging ${CMAKE_CURRENT_LIST_DIR})
+set(changelog ${packaging}/debian/changelog)
 
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   add_custom_command(OUTPUT mesh.1.gz
     COMMAND ${packaging}/make-manual mesh.1.gz ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:mesh>
     DEPENDS mesh ${packaging}/make-manual ${packaging}/mesh.1.in VERBATIM)
-  add_custom_target(manual ALL DEPENDS mesh.1.gz)
+  add_custom_command(OUTPUT changelog.gz
+    COMMAND gzip -9n < ${changelog} > changelog.gz DEPENDS ${changelog} VERBATIM)
+  add_custom_target(manual ALL DEPENDS mesh.1.gz changelog.gz)
+  install(FILES ${PROJECT_BINARY_DIR}/changelog.gz TYPE DOC)
   install(FILES ${PROJECT_BINARY_DIR}/mesh.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
 install(FILES ${packaging}/completion.bash
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME mesh)
-install(FILES ${packaging}/mesh.firewalld.xml DESTINATION lib/firewalld/services RENAME mesh.xml)
 install(PROGRAMS ${packaging}/update-links DESTINATION lib/mesh)
 install(CODE "set(MESH_BINDIR \"${CMAKE_INSTALL_BINDIR}\")" SCRIPT ${packaging}/system.cmake)
 
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 if(MESH_STATIC_LIBS)
@@ -25,6 +28,8 @@ if(MESH_STATIC_LIBS)
     install(FILES /usr/share/doc/${library}-dev/copyright OPTIONAL
       DESTINATION ${CMAKE_INSTALL_DOCDIR}/libraries RENAME ${library})
   endforeach()
+  install(FILES ${packaging}/debian/lintian-overrides
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/lintian/overrides RENAME mesh)
 endif()
 
 set(CPACK_GENERATOR DEB)
@@ -33,7 +38,9 @@ set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-set(CPACK_PACKAGE_CONTACT "The mesh contributors <mesh@localhost>" CACHE STRING "Who answers for the package")
+file(STRINGS ${changelog} signature REGEX "^ -- " LIMIT_COUNT 1)
+string(REGEX REPLACE "^ -- (.*>).*" "\\1" CPACK_PACKAGE_CONTACT "${signature}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${changelog})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "turns a room of Linux PCs into one build machine")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "The PCs find each other with no server and no host list, and idle cores take C
