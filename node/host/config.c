@@ -89,7 +89,8 @@ static void note_overrides(const struct config *config, struct buf *note)
             continue;
         char *value = settings_show(&config->now, setting);
         if (!note->size)
-            buf_printf(note, "%s overrides your settings:", config->sources[CONFIG_ADMIN].path);
+            buf_printf(note, "%s overrides your settings:",
+                       find_source(config, setting, CONFIG_RANKS)->path);
         else
             buf_printf(note, ",");
         buf_printf(note, " %s = %s", setting->key, value);
@@ -170,11 +171,16 @@ int config_load(struct config *config, const char *user_path, const char *admin_
     if (config->role == CONFIG_FOR_SYSTEM ||
         (user_path && admin_path && !strcmp(user_path, admin_path)))
         paths[CONFIG_USER] = NULL;
-    for (int rank = 0; rank < CONFIG_RANKS; rank++) {
+    for (int rank = 0; rank < CONFIG_RANKS; rank++)
         config->sources[rank].path = paths[rank] ? mem_copy_text(paths[rank]) : NULL;
-        if (paths[rank] && read_source(config, rank, err))
-            return -1;
+    if (admin_path) {
+        char *folder = path_parent(admin_path);
+        config->sources[CONFIG_ROOM].path = path_join(folder, CONFIG_ROOM_NAME);
+        free(folder);
     }
+    for (int rank = 0; rank < CONFIG_RANKS; rank++)
+        if (config->sources[rank].path && read_source(config, rank, err))
+            return -1;
     merge(config, CONFIG_RANKS, &config->at_start);
     if (verify(config, err))
         return -1;
@@ -234,14 +240,16 @@ bool config_key_is_the_services(const struct config *config)
 {
     const char *path = config->at_start.key_file;
     return config->role == CONFIG_FOR_USER && path &&
-           config_source_of(config, "key-file") == &config->sources[CONFIG_ADMIN] &&
+           config_source_of(config, "key-file") >= &config->sources[CONFIG_ADMIN] &&
            access(path, R_OK) && errno == EACCES;
 }
 
 const char *config_error(const struct config *config)
 {
-    const char *admin = config->sources[CONFIG_ADMIN].error;
-    return admin[0] ? admin : config->sources[CONFIG_USER].error;
+    for (int rank = CONFIG_RANKS; rank--;)
+        if (config->sources[rank].error[0])
+            return config->sources[rank].error;
+    return "";
 }
 
 void config_print(const struct config *config, FILE *out)

@@ -1,5 +1,5 @@
-/* The settings in force: the user's file, the flags and the administrator's file, each of which
- * wins over those before it. */
+/* The settings in force: the user's file, the flags, the administrator's file and the room
+ * package's, each of which wins over those before it. */
 #pragma once
 
 #include <stdio.h>
@@ -8,11 +8,14 @@
 
 #define CONFIG_FILE_NAME "mesh.conf"
 #define CONFIG_ADMIN_PATH "/etc/mesh/" CONFIG_FILE_NAME
+/* Beside the administrator's file, which a package may not edit. */
+#define CONFIG_ROOM_NAME "room.conf"
 
 enum config_rank {
     CONFIG_USER,
     CONFIG_FLAGS,
     CONFIG_ADMIN,
+    CONFIG_ROOM,
     CONFIG_RANKS
 };
 
@@ -57,7 +60,7 @@ char *config_user_path(void);
 /* Either path may be NULL. End with config_free, also after a failure. */
 int config_load(struct config *config, const char *user_path, const char *admin_path,
                 struct err *err);
-/* Reads the files again if they have changed. Two system calls if they have not. */
+/* Reads the files again if they have changed. One system call each if they have not. */
 enum config_change config_refresh(struct config *config);
 void config_free(struct config *config);
 

@@ -395,6 +395,16 @@ def test_a_user_is_not_told_to_mend_the_services_key_file(library, pc):
     assert json.loads(pc.run("mesh doctor --json").stdout)["ok"]
 
 
+@several_users
+def test_the_room_packages_key_wins_and_is_the_services(library, pc):
+    pc.run(f"""umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key
+        umask 022; echo key-file = key >/etc/mesh/room.conf""", root=True)
+    library.configure("key-file = /etc/mesh/earlier\n")
+    assert "= /etc/mesh/key " in library.as_service("mesh up --system --check").stdout
+    assert "/etc/mesh/key is kept from users" in pc.run("mesh up", check=False).stderr
+    assert json.loads(pc.run("mesh doctor --json").stdout)["ok"]
+
+
 def test_systemd_is_told_once_the_service_answers(pc):
     pc.env["MESH_SERVICE_SOCKET"] = f"{pc.home}/socket"
     assert pc.run("python3 -", stdin=AS_SYSTEMD).stdout == "READY=1\n"

@@ -65,6 +65,48 @@ def test_links_are_kept_for_installed_compilers_alone(pc):
     assert all(Path("/usr/bin", name).exists() for name in links)
 
 
+def make_room(mesh_binary, folder):
+    """Returns the package, and the folder that it is unpacked in."""
+    if not shutil.which("dpkg-deb"):
+        pytest.skip("dpkg-deb is not installed")
+    folder.mkdir()
+    package = Path(output_of(SOURCE / "packaging/make-room", "lab-2", folder, mesh_binary, umask=0).strip())
+    output_of("dpkg-deb", "--raw-extract", package, folder / "deb")
+    return package, folder / "deb"
+
+
+def test_a_room_package_keeps_a_new_key_to_itself(mesh_binary, tmp_path):
+    package, files = make_room(mesh_binary, tmp_path / "first")
+    assert package.stat().st_mode & 0o777 == 0o600
+    assert output_of("dpkg-deb", "--field", package, "Package") == "mesh-room-lab-2\n"
+    path = re.search("^key-file = (.*)", (files / "usr/share/mesh/room/room.conf").read_text(), re.M)[1]
+    contents = output_of("dpkg-deb", "--contents", package)
+    assert re.search(f"^-rw------- root/root .* [.]{path}$", contents, re.M)
+
+    key = (files / path[1:]).read_bytes()
+    assert key.startswith(b"meshkey1-")
+    holders = [file.name for file in files.rglob("*") if file.is_file() and key.strip() in file.read_bytes()]
+    assert holders == ["key"]
+    assert (make_room(mesh_binary, tmp_path / "second")[1] / path[1:]).read_bytes() != key
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["--room"], "needs a name"), (["--room", "Lab 2"], "not 'Lab 2'"), (["--room=../lab"], "not '../lab'"),
+    (["--room", "--help"], "not '--help'"), (["--room", "lab", "."], "mesh-room-lab_1_all.deb exists")])
+def test_no_room_package_is_made_under_a_bad_or_taken_name(tmp_path, arguments, cause):
+    (tmp_path / "mesh-room-lab_1_all.deb").touch()
+    job = subprocess.run([SOURCE / "scripts/package", *arguments], cwd=tmp_path, capture_output=True,
+                         text=True, timeout=60)
+    assert job.returncode == 1 and cause in job.stderr
+
+
+@pytest.mark.parametrize("prefix, folder", [("/usr", "usr/lib"), ("/usr/local", "etc")])
+def test_the_firewalld_service_is_where_firewalld_reads(tmp_path, prefix, folder):
+    output_of("env", f"DESTDIR={tmp_path}", "cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin",
+              "-P", SOURCE / "packaging/system.cmake")
+    assert list(tmp_path.rglob("mesh.xml")) == [tmp_path / folder / "firewalld/services/mesh.xml"]
+
+
 @pytest.mark.slow
 def test_the_package_holds_what_is_installed(mesh_binary, tmp_path):
     build = mesh_binary.parent
@@ -83,6 +125,9 @@ def test_the_package_holds_what_is_installed(mesh_binary, tmp_path):
         "usr/bin/mesh", "usr/lib/systemd/system/mesh.service", "usr/lib/sysusers.d/mesh.conf",
         "usr/lib/mesh/update-links", "usr/share/mesh/mesh.apparmor", "usr/share/man/man1/mesh.1.gz",
         "usr/share/bash-completion/completions/mesh", "usr/share/doc/mesh/copyright"}
+    changelog = gzip.decompress((tmp_path / "deb/usr/share/doc/mesh/changelog.gz").read_bytes()).decode()
+    assert changelog.startswith(f"mesh ({output_of('dpkg-deb', '--field', package, 'Version').strip()})")
+    assert f" -- {output_of('dpkg-deb', '--field', package, 'Maintainer').strip()}  " in changelog
     conffiles = (tmp_path / "deb/DEBIAN/conffiles").read_text().split()
     assert set(conffiles) == {f"/{name}" for name in files("deb") if not name.startswith("usr/")}
     assert 'ExecStart="/usr/bin/mesh"' in (tmp_path / "deb/usr/lib/systemd/system/mesh.service").read_text()
