@@ -1,46 +1,12 @@
 #!/usr/bin/env bash
-# Runs as root at each boot of scripts/check-boot's machine, pc1, and follows docs/classroom.md.
+# Runs as root at each boot of scripts/check-boot's machine, pc1, and sets the service up by hand.
 # The users log in through its own sshd. A network namespace stands for a second PC, pc2.
 # shellcheck disable=SC2016,SC2029,SC2317
-export HOME=/root
-cd || exit
-
-# Runs a function, which stops at its first failure.
-check() {
-    local verdict=passed
-    (
-        set -eE
-        trap 'echo "line $LINENO: $BASH_COMMAND" >&2' ERR
-        "$1"
-    ) >output 2>&1 </dev/null
-    # shellcheck disable=SC2181
-    [ $? = 0 ] || verdict=FAILED
-    echo "$verdict: ${1//_/ }" | tee -a verdicts
-    if [ $verdict = FAILED ]; then tail -n 40 output; else grep '^measured' output; fi
-}
-
-eventually() {
-    for _ in {1..60}; do
-        if "$@" >/dev/null 2>&1; then return; fi
-        sleep 1
-    done
-    "$@"
-}
-
-fails() { ! "$@"; }
-
-# says TEXT COMMAND...
-says() {
-    local output
-    output=$("${@:2}" 2>&1) || true
-    [[ $output == *"$1"* ]] || { echo "$output" && false; }
-}
+# shellcheck source=tests/boot/common.sh
+. /mnt/common.sh
 
 status_has() { mesh status --json | sed 's/"peers".*//' | grep -qF "$1"; }
 configure() { echo "$1" >>/etc/mesh/mesh.conf; }
-
-# as USER COMMAND...: in a login of its own, which knows the functions here.
-as() { ssh "$1@localhost" "set -e; $(declare -f); ${*:2}"; }
 
 log_in() {
     ssh -ftt "$1@localhost" sleep 600
@@ -92,13 +58,7 @@ builds_the_same() {
 }
 
 set_up_people() {
-    ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519
-    printf 'StrictHostKeyChecking no\nLogLevel ERROR\n' >.ssh/config
-    for user in ada bo cy; do
-        useradd -m -s /bin/bash $user
-        chmod 700 /home/$user
-        install -D -o $user .ssh/id_ed25519.pub /home/$user/.ssh/authorized_keys
-    done
+    add_users ada bo cy
     as cy 'write_project project; echo "int main(void) { for (;;); }" | cc -xc -o spin -'
 }
 
@@ -263,7 +223,6 @@ purging_leaves_only_the_key() {
 
 if [ ! -e verdicts ]; then
     uname -sr
-    mkdir -p .ssh
     check set_up_people
     check the_package_installs_switched_off
     check apparmor_has_the_profile_from_version_4
@@ -284,6 +243,6 @@ else
     check the_service_is_back_after_a_reboot
     check an_upgrade_restarts_it
     check purging_leaves_only_the_key
-    echo "$(grep -c ^passed verdicts) passed, $(grep -c ^FAILED verdicts) failed"
+    sum_up
     systemctl poweroff
 fi
