@@ -178,15 +178,30 @@ a_pause_holds_until_its_user_logs_out() {
     eventually as bo mesh resume
 }
 
-the_service_can_do_without_the_input_group() {
-    status_has evdev
-    mkdir /etc/systemd/system/mesh.service.d
-    printf '[Service]\nSupplementaryGroups=\nDeviceAllow=\n' >/etc/systemd/system/mesh.service.d/override.conf
-    systemctl daemon-reload
+only_a_helper_without_a_network_reads_input() {
+    local node helper
+    eventually status_has evdev
+    node=$(systemctl show -P MainPID mesh) helper=$(pgrep -x mesh-input)
+    fails grep -E "^Groups:.*\<$(getent group input | cut -d: -f3)\>" "/proc/$node/status"
+    [ -z "$(find "/proc/$node/fd" -lname '/dev/input/*')" ]
+    [ -n "$(find "/proc/$helper/fd" -lname '/dev/input/*')" ]
+    fails grep -E "^Uid:\s(0|$(id -u mesh))\s" "/proc/$helper/status"
+    [ "$(readlink "/proc/$helper/ns/net")" != "$(readlink /proc/1/ns/net)" ]
+    as bo 'test -S /run/mesh-input.socket; fails test -w /run/mesh-input.socket'
+    kill "$helper"
+    eventually fails test -e "/proc/$helper"
+    eventually pgrep -x mesh-input
+    systemctl stop mesh
+    eventually fails pgrep -x mesh-input
+    says inactive systemctl is-active mesh-input.socket
+}
+
+the_service_can_do_without_that_helper() {
+    trap 'systemctl unmask mesh-input.socket' EXIT
+    systemctl mask --now mesh-input.socket
     systemctl restart mesh
     eventually status_has '"activity_sources": "logind'
     status_has '"slots": 2'
-    systemctl revert mesh
 }
 
 an_exam_stops_borrowing() {
@@ -236,7 +251,8 @@ if [ ! -e verdicts ]; then
     check tasks_are_real_time_until_a_key_or_a_login
     check the_owner_keeps_the_cores_and_the_node_still_answers
     check a_pause_holds_until_its_user_logs_out
-    check the_service_can_do_without_the_input_group
+    check only_a_helper_without_a_network_reads_input
+    check the_service_can_do_without_that_helper
     check an_exam_stops_borrowing
     systemctl reboot
 else
