@@ -77,13 +77,15 @@ start_pc2() {
 the_package_installs_switched_off() {
     apt-get install -y --no-install-recommends /mnt/mesh.deb
     says disabled systemctl is-enabled mesh
+    cmp /usr/bin/mesh /usr/bin/mesh-sandbox
     (umask 077 && mesh keygen >room.key)
 }
 
 apparmor_has_the_profile_from_version_4() {
     aa-enabled
     if [ -e /etc/apparmor.d/abi/4.0 ]; then
-        grep '^mesh ' /sys/kernel/security/apparmor/profiles
+        grep '^mesh-sandbox ' /sys/kernel/security/apparmor/profiles
+        says unconfined mesh build cat /proc/self/attr/current
     else
         [ ! -e /etc/apparmor.d/mesh ]
     fi
@@ -217,6 +219,8 @@ the_service_is_back_after_a_reboot() {
     as ada 'write_project three; mesh run true; builds_the_same remote 1'
 }
 
+apparmor_has_denied_nothing() { [ -z "$(journalctl -q --grep 'apparmor="DENIED".*profile="mesh')" ]; }
+
 an_upgrade_restarts_it() {
     local before
     before=$(systemctl show -P MainPID mesh)
@@ -231,7 +235,7 @@ purging_leaves_only_the_key() {
     [ -z "$(find /etc/systemd -name 'mesh*')" ]
     apt-get purge -y mesh
     fails id mesh
-    fails grep '^mesh ' /sys/kernel/security/apparmor/profiles
+    fails grep '^mesh' /sys/kernel/security/apparmor/profiles
     [ "$(find /etc/mesh /run/mesh /var/lib/mesh /usr/lib/mesh ! -type d)" = /etc/mesh/room.key ]
     says running systemctl is-system-running
 }
@@ -257,6 +261,7 @@ if [ ! -e verdicts ]; then
     systemctl reboot
 else
     check the_service_is_back_after_a_reboot
+    check apparmor_has_denied_nothing
     check an_upgrade_restarts_it
     check purging_leaves_only_the_key
     sum_up
