@@ -87,7 +87,7 @@ def faketime_library():
 def start_node_with_clocks(pc, wall_hours, uptime_hours, *arguments):
     """libfaketime moves the node's wall clock, and a time namespace the others. It needs root."""
     uptime = uptime_hours * HOUR
-    pc.run(f"umask 077; mkdir -p .mesh; echo {pc.room.host_key} >.mesh/host-key")
+    pc.share_host_key()
     pc.nodes.append(pc.start(
         f"exec unshare --time --monotonic {uptime} --boottime {uptime} "
         f"setpriv --reuid={UID} --regid={UID} --clear-groups env LD_PRELOAD={faketime_library()} "

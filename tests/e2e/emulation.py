@@ -215,13 +215,16 @@ class Pc:
 
     # The node
 
+    def share_host_key(self, **options):
+        """Before a node starts, so that the room's PCs need not accept each other."""
+        if not self.has_own_host_key:
+            self.run(f"""umask 077; mkdir -p "${{MESH_HOME:=$HOME/.local/state/mesh}}"
+                echo {self.room.host_key} >"$MESH_HOME/host-key" """, check=False, **options)
+
     def start_node(self, *arguments, prefix=""):
         """Start `mesh up --foreground ARGUMENTS` without waiting for it."""
-        command = f"exec {prefix} mesh up --foreground {shlex.join(map(str, arguments))}"
-        if not self.has_own_host_key:
-            command = f"""(umask 077; mkdir -p "${{MESH_HOME:=$HOME/.local/state/mesh}}"
-                echo {self.room.host_key} >"$MESH_HOME/host-key") 2>/dev/null; {command}"""
-        self.nodes.append(self.start(command))
+        self.share_host_key()
+        self.nodes.append(self.start(f"exec {prefix} mesh up --foreground {shlex.join(map(str, arguments))}"))
         return self.nodes[-1]
 
     def wait_for_node(self):

@@ -26,6 +26,7 @@ def up_with_realtime(pc, *arguments):
     """Start a node as the service does: an ordinary user with CAP_SYS_NICE."""
     if not IS_ROOT or os.cpu_count() < 2 or subprocess.run(["chrt", "-r", "2", "true"]).returncode:
         pytest.skip("real-time priority needs root, two cores and a cgroup that allows it")
+    pc.share_host_key()
     pc.nodes.append(pc.start(
         f"exec setpriv --reuid={UID} --regid={UID} --clear-groups --inh-caps=+sys_nice "
         f"--ambient-caps=+sys_nice mesh up --foreground {' '.join(map(str, arguments))}", root=True))

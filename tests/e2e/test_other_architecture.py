@@ -102,6 +102,7 @@ def world(mesh_binary):
         origin.write("app/most.cc", CXX_SOURCE)
         origin.write("app/include/twice.h", "static int twice(int n) { return 2 * n; }\n")
         origin.run("mkdir bin; cp /mnt/roots/arm64/usr/bin/aarch64-linux-gnu-as bin/as")
+        origin.share_host_key()  # the arm64 root has no mkdir
         Arm64(origin)
         origin.up("--slots", 0)
         yield room, origin

@@ -157,6 +157,7 @@ def test_root_may_write_what_its_mode_forbids(room):
     origin, lender = room.pc(), room.pc()
     origin.env.update(HOME="/home/root", MESH_HOME="/home/root/.mesh")
     origin.run("mkdir -p /home/root/app/.git", root=True)
+    origin.share_host_key(root=True)
     origin.nodes.append(origin.start("exec mesh up --foreground --slots 0", root=True))
     lender.up("--slots", 1, "--policy", "dedicated")
     wait_until(lambda: origin.run("mesh status", root=True, check=False).returncode == 0, "root's node")

@@ -195,7 +195,7 @@ def test_a_guest_checks_in_the_services_sandboxes(room, liar):
     wait_until(lambda: liar.peers() == [pc.name], "the service to join")
 
     def gets_forgery():
-        pc.run("rm -f *.o; mesh build make -j8", cwd="app", env={"MESH_CACHE": "off"})
+        pc.run("rm -f *.o; mesh trust --yes; mesh build make -j8", cwd="app", env={"MESH_CACHE": "off"})
         return forged(pc)
     wait_until(gets_forgery, "the liar to be lent a task")
     wait_until(lambda: "delete them" in pc.run("mesh status").stdout, "the liar to be caught")

@@ -156,6 +156,7 @@ def test_a_new_key_does_not_hide_that_there_was_a_door(room):
 
 def test_a_code_tells_of_the_door_though_no_member_does(room):
     (inviter,) = start_strangers(room, 0)
+    wait_until(lambda: inviter.status()["self"]["joined"], "a mesh")
     code = inviter.run("mesh invite").stdout.strip()
     inviter.down()
     origin, silent = room.pc(has_own_host_key=True), room.pc(has_own_host_key=True)

@@ -20,6 +20,7 @@ def start_liar(room, mesh_binary):
 
     def start(pc, lie):
         command = "exec mesh-liar up --foreground --slots 1 --policy dedicated"
+        pc.share_host_key()
         pc.nodes.append(pc.start(command, env={"LIE": lie}))
         pc.wait_for_node()
         return pc
