@@ -49,7 +49,8 @@ def test_a_pc_at_the_door_gets_no_source_until_it_is_accepted(room):
     each = origin.run("mesh each cat big.c", cwd="app", check=False)
     assert [line["where"] for line in origin.log()] == ["local"] * 2 and each.returncode
     assert received_bytes(lender) - before < 100_000
-    for said in summary, each.stderr, *(origin.run(f"mesh {word}").stdout for word in ("status", "why", "up")):
+    others = [origin.run(f"mesh {word}").stdout for word in ("status", "why", "up")]
+    for said in summary, each.stderr, *others:
         assert "mesh trust" in said
     assert origin.run("mesh trust", check=False).returncode and states(origin) == {lender.name: "new"}
 
@@ -73,8 +74,9 @@ def test_an_answer_outlasts_restarts_and_does_not_cover_a_namesake(room):
     assert "several PCs" in origin.run(f"mesh trust --yes {lender.name}", check=False).stderr
 
 
-@pytest.mark.parametrize("command", ["mesh build gcc -c a.c", "mesh run true", "mesh each true", "mesh trust"])
+@pytest.mark.parametrize("command", ["build gcc -c a.c", "run true", "each true", "trust"])
 def test_one_question_covers_all_new_pcs(room, command):
+    command = f"mesh {command}"
     origin, *lenders = start_strangers(room, 0, 1, 1)
     origin.write("a.c", "int a;\n")
     shown = at_terminal(origin, command, "what?\nyes\n")

@@ -85,7 +85,7 @@ static void take_file(const char *name, struct buf *out)
 
 static void seed_membership(struct buf *out)
 {
-    struct membership membership = {.key = key, .charter = {true, 3, 9000, {7}, 1}};
+    struct membership membership = {.key = key, .charter = {true, true, 3, 9000, {7}, 1}};
     membership_add_contact(&membership, &fuzz_address);
     membership_save(&membership, fuzz_folder(), NULL);
     take_file("membership", out);

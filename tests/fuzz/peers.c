@@ -63,7 +63,7 @@ static void seed_welcome(struct buf *out)
 {
     struct wire_out root = wire_begin(out);
     wire_put_bytes(&root, "key", span_of(&key, sizeof key));
-    charter_write(&(struct charter){true, 3, 9000, {7}, 1}, 0, &root);
+    charter_write(&(struct charter){true, true, 3, 9000, {7}, 1}, 0, &root);
 }
 
 /* The input is what a welcome's box holds, which anybody who hears the knock can seal. */

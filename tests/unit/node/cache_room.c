@@ -183,11 +183,9 @@ struct sample sample_make(unsigned key, unsigned variant)
     buf_printf(&sample.manifest, "the paths of task %u", key);
     randombytes_buf_deterministic(buf_reserve(&sample.sealed, size), size, id.bytes);
     sample.sealed.size = size;
-    sample.entry = (struct cached){hash_bytes(span_of(&key, sizeof key)),
-                                   id,
-                                   buf_span(&sample.manifest),
-                                   buf_span(&sample.sealed),
-                                   .signer = {{0}}};
+    sample.entry =
+        (struct cached){hash_bytes(span_of(&key, sizeof key)), id, buf_span(&sample.manifest),
+                        buf_span(&sample.sealed), .signer = {{0}}};
     return sample;
 }
 

@@ -43,10 +43,8 @@ static int tear_down(void **state)
 static struct cached sample(unsigned key, unsigned variant)
 {
     return (struct cached){hash_bytes(span_of(&key, sizeof key)),
-                           hash_bytes(span_of(&variant, sizeof variant)),
-                           span_of(noise, variant),
-                           span_of(noise + key + variant, 100),
-                           .signer = {{0}}};
+                           hash_bytes(span_of(&variant, sizeof variant)), span_of(noise, variant),
+                           span_of(noise + key + variant, 100), .signer = {{0}}};
 }
 
 static void keep(unsigned key, unsigned variant)
