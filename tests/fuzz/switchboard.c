@@ -111,6 +111,11 @@ void channel_attach(struct channel *channel, int fd)
     assert(channel->callbacks);
 }
 
+void channel_keep_in_memory(struct channel *channel)
+{
+    assert(channel->callbacks);
+}
+
 void channel_push(struct channel *channel)
 {
     assert(channel->callbacks);
