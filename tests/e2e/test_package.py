@@ -100,6 +100,45 @@ def test_no_room_package_is_made_under_a_bad_or_taken_name(tmp_path, arguments, 
     assert job.returncode == 1 and cause in job.stderr
 
 
+def configure_package(root, home="/var/lib/mesh"):
+    """Runs postinst on the folder `root`, with a new room key. Returns the commands that it called."""
+    stand_ins = {name: f'echo {name} "$@" >>{root}/calls' for name in (
+        "chown", "deb-systemd-helper", "systemd-sysusers", "apparmor_parser", "aa-enabled", "update-links")}
+    stand_ins |= {"getent": f"echo mesh:x:999:999::{home}:/bin/sh", "stat": "echo 0"}
+    for folder in "usr/lib/mesh", "usr/share/mesh/room":
+        (root / folder).mkdir(parents=True)
+    for name, text in stand_ins.items():
+        (root / "usr/lib/mesh" / name).write_text(f"#!/bin/sh\n{text}\n")
+        (root / "usr/lib/mesh" / name).chmod(0o755)
+    for name in "key", "room.conf":
+        (root / "usr/share/mesh/room" / name).touch()
+    shutil.copy(SOURCE / "packaging/mesh.apparmor", root / "usr/share/mesh")
+    script = re.sub(r"(?<=[ =>])/(etc|run|sys|usr/lib|usr/share)/", rf"{root}\g<0>",
+                    (SOURCE / "packaging/debian/postinst").read_text().replace("\n/", "\n /"))
+    output_of("sh", "-c", script, "postinst", "configure", env={"PATH": f"{root}/usr/lib/mesh:/usr/bin:/bin"})
+    return (root / "calls").read_text()
+
+
+@pytest.mark.parametrize("home, joins", [("/var/lib/mesh", True), ("/home/mesh", False)])
+def test_a_person_called_mesh_is_not_given_the_rooms_key(tmp_path, home, joins):
+    calls = configure_package(tmp_path, home)
+    assert ("chown mesh" in calls) == ("enable mesh.service" in calls) == joins
+    assert (tmp_path / "etc/mesh/room.conf").exists() == joins
+
+
+@pytest.mark.parametrize("text, is_replaced", [
+    ("profile mesh /usr/{,local/}bin/mesh flags=(unconfined) {\n}\n", True), ("# The administrator's.\n", False)],
+    ids=["inherited", "other"])
+def test_the_package_replaces_the_profile_that_builds_inherit(tmp_path, text, is_replaced):
+    profiles = tmp_path / "etc/apparmor.d"
+    (profiles / "abi").mkdir(parents=True)
+    (profiles / "abi/4.0").touch()
+    (profiles / "mesh").write_text(text)
+    assert "apparmor_parser --replace" in configure_package(tmp_path)
+    assert ("profile mesh-sandbox" in (profiles / "mesh").read_text()) == is_replaced
+    assert (profiles / ("mesh.dpkg-old" if is_replaced else "mesh")).read_text() == text
+
+
 @pytest.mark.parametrize("prefix, folder", [("/usr", "usr/lib"), ("/usr/local", "etc")])
 def test_the_firewalld_service_is_where_firewalld_reads(tmp_path, prefix, folder):
     output_of("env", f"DESTDIR={tmp_path}", "cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin",
