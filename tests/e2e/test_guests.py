@@ -144,6 +144,20 @@ def test_a_user_builds_through_the_service_and_follows_its_restart(library, pc):
 
 
 @several_users
+def test_a_user_follows_the_service_to_another_rooms_key(library, pc):
+    guests = []
+    for _ in range(2):
+        pc.run(f"""umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key
+            umask 022; echo key-file = key >/etc/mesh/room.conf""", root=True)
+        library.start("--interface eth0")
+        wait_until(lambda: assert_hello_runs(pc, None)["where"] == "remote", "the guest to borrow")
+        guests.append(library.guest_nodes())
+        library.as_service("mesh down")
+        library.node.wait()
+    assert guests[0] == guests[1]
+
+
+@several_users
 @pytest.mark.slow
 def test_a_burst_starts_one_node_that_holds_nothing_of_the_build(library, pc):
     library.configure("max-priority = normal\n")
