@@ -7,6 +7,7 @@ import os
 import pytest
 
 from emulation import SHARED, wait_until
+from gated_builds import MAKEFILE, Build, write_sources
 
 USES_CACHE = True
 SECRET = "homework_of_ada"
@@ -197,3 +198,32 @@ def test_a_mesh_stored_by_the_first_release_trusts_its_members_until_a_door_open
     assert compile_on(origin)["node"] == lender.name
     origin.run("mesh invite --open")
     assert compile_on(origin)["where"] == "local"
+
+
+@pytest.mark.parametrize("first, is_accepted, is_published", [
+    ("gcc -c first.c", False, True), ("run true", False, False), ("run true", True, True)])
+def test_a_sandbox_that_ran_a_strangers_code_does_not_publish(room, first, is_accepted, is_published):
+    origin, lender = start_strangers(room, 0, 1)
+    origin.run("mesh trust --yes")
+    if is_accepted:
+        lender.run(f"mesh trust --yes {origin.name}")
+    origin.write("app/first.c", "int first;\n")
+    origin.run(f"mesh {first}", cwd="app", env={"MESH_CACHE": "off"})
+    compile_on(origin, cache="on")
+    assert [line["node"] for line in origin.log()] == [lender.name] * 2
+    assert json.loads(lender.run("mesh cache --json").stdout)["entries"] == is_published
+
+
+@pytest.mark.parametrize("then, used, where", [("--json", 4, "remote"), ("--remove pc1", 0, "local")])
+def test_a_result_made_ahead_counts_only_while_its_pc_is_accepted(room, then, used, where):
+    origin, lender = [room.pc(has_own_host_key=True) for _ in range(2)]
+    origin.up("--slots", 0, prefix="env MESH_DEBUG=1")
+    lender.up("--slots", 2, "--policy", "dedicated")
+    room.wait_for_mesh()
+    origin.run("mesh trust --yes")
+    write_sources(origin)
+    origin.write("app/Makefile", MAKEFILE)
+    build = Build(origin, "make", env={"MESH_CACHE": "off"}).wait_for_results()
+    origin.run(f"mesh trust {then}")
+    assert build.finish() == used
+    assert [line["where"] for line in build.log()] == ["remote"] + [where] * 4
