@@ -25,7 +25,7 @@ static const char directives[] = "include include_next import embed dependency _
 struct macro {
     struct buf bodies; /* every definition so far, a line each */
     size_t expanded;   /* how much of them has been searched for names */
-    bool gives_name;   /* it has stood where a file's name does */
+    char *used_in;     /* the folder where it first stood for a file's name, if it has */
     bool takes_name;   /* it holds .incbin */
 };
 
@@ -113,12 +113,14 @@ static struct macro *macro_named(struct scan *scan, struct span name)
 static void free_macro(void *macro)
 {
     buf_free(&((struct macro *)macro)->bodies);
+    free(((struct macro *)macro)->used_in);
     free(macro);
 }
 
 static void expand(struct scan *scan, struct macro *macro, const char *folder)
 {
-    macro->gives_name = true;
+    if (!macro->used_in)
+        macro->used_in = mem_copy_text(folder);
     /* The files that a body leads to may define the macro again. */
     while (macro->expanded < macro->bodies.size) {
         const char *rest = buf_text(&macro->bodies) + macro->expanded;
@@ -126,6 +128,10 @@ static void expand(struct scan *scan, struct macro *macro, const char *folder)
         char *body = mem_copy_bytes(rest, length);
         macro->expanded += length + 1;
         scan_text(scan, (struct lexer){.at = body, .folder = folder, .is_naming = true});
+        /* A header that is included again is not searched again. */
+        if (strcmp(folder, macro->used_in) != 0)
+            scan_text(scan,
+                      (struct lexer){.at = body, .folder = macro->used_in, .is_naming = true});
         free(body);
     }
 }
@@ -168,7 +174,7 @@ static void define(struct scan *scan, const char *text, const char *folder)
     buf_append(&macro->bodies, "\n", 1);
     if (strcasestr(buf_text(&macro->bodies) + start, "incbin"))
         macro->takes_name = scan->has_incbin_macros = true;
-    if (macro->gives_name)
+    if (macro->used_in)
         expand(scan, macro, folder);
 }
 
@@ -213,6 +219,42 @@ static void take_directive(struct scan *scan, struct lexer *lexer, bool takes_ma
     }
 }
 
+/* gcc quotes that file in its messages. It looks only in the working directory. */
+static void take_line_directive(struct scan *scan, struct lexer *lexer)
+{
+    const char *at = lexer->at + strspn(lexer->at, " \t0123456789");
+    if (*at != '"')
+        return;
+    char *name = mem_copy_bytes(at + 1, strcspn(at + 1, "\"\n"));
+    try_path(scan, scan->references->cwd, name, true);
+    free(name);
+}
+
+/* Its text may look like a directive, or like the start of a comment. */
+static void skip_raw_string(struct lexer *lexer)
+{
+    char closing[20];
+    const char *start = lexer->at + 1;
+    size_t length = strcspn(start, "() \\\"\n");
+    if (start[length] != '(' ||
+        !text_format(closing, sizeof closing, ")%.*s\"", (int)length, start))
+        return;
+    const char *end = strstr(start, closing);
+    end = end ? end + strlen(closing) : start + strlen(start);
+    if (!lexer->is_in_asm && !span_holds(span_of(start, (size_t)(end - start)), ".incbin"))
+        lexer->at = end;
+}
+
+static void take_assembler_macro(struct scan *scan, struct lexer *lexer)
+{
+    const char *name = skip_blanks(lexer->at + strlen(".macro"));
+    lexer->at = skip_word(name);
+    const char *end = lexer->at == name ? NULL : strstr(name, ".endm");
+    if (end && span_holds(span_of(name, (size_t)(end - name)), ".incbin"))
+        macro_named(scan, span_of(name, (size_t)(lexer->at - name)))->takes_name =
+            scan->has_incbin_macros = true;
+}
+
 /* Stringified, a run such as `tables/a.tbl` is a name. Its words may be macros too. */
 static void take_bare_name(struct scan *scan, struct lexer *lexer)
 {
@@ -249,6 +291,10 @@ static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
     if (follows_hash && !strcmp(word, "define")) {
         define(scan, skip_blanks(lexer->at), lexer->folder);
         lexer->at = skip_word(skip_blanks(lexer->at));
+    } else if (follows_hash && (!strcmp(word, "line") || isdigit((unsigned char)word[0]))) {
+        take_line_directive(scan, lexer);
+    } else if (*lexer->at == '"' && language_lists_suffix("R LR uR UR u8R ", word)) {
+        skip_raw_string(lexer);
     } else if (!strcasecmp(word, "incbin") || (macro && macro->takes_name)) {
         start_naming(lexer);
     } else if (!strcmp(word, "asm") || text_starts_with(word, "__asm")) {
@@ -298,6 +344,9 @@ static void scan_text(struct scan *scan, struct lexer lexer)
             take_string(scan, &lexer);
         else if (lexer.is_naming && (is_in_word(first) || (first == '.' && lexer.at[1] != '*')))
             take_bare_name(scan, &lexer);
+        else if (first == '.' && text_starts_with(lexer.at, ".macro") &&
+                 !is_in_word(lexer.at[strlen(".macro")]))
+            take_assembler_macro(scan, &lexer);
         else if (is_in_word(first))
             take_word(scan, &lexer, follows_hash);
         else

@@ -111,8 +111,15 @@ static void a_file_is_served_if_a_source_or_the_command_names_it(void **state)
         ".include \"sub/data\"",
         "asm(\".data\\n\"\n\".incbin \\\"sub/data\\\"\\n\");",
         "#define BLOB(f) asm(\".incbin \\\"\" f \"\\\"\")\nBLOB(\n\"sub/data\");f(\"id_rsa\");",
+        ".macro blob file\n.incbin \"\\file\"\n.endm\nblob \"sub/data\"\n.ascii \"id_rsa\"",
+        "asm(R\"(\n.incbin \"sub/data\"\n)\");",
+        "s = R\"x(\n)\" build/*\n)x\";\n#include \"sub/data\"",
+        "#define T \"none\"\n#include \"sub/each.h\"\n#define T \"data\"\n#include \"sub/each.h\"",
+        "#line 7 \"sub/data\"",
+        "# 7 \"sub/data\" 1",
     };
-    plan_fixture_shell("cd work; put id_rsa sub/data; echo '#include \"data\"' >sub/inner.tbl");
+    plan_fixture_shell("cd work; put id_rsa sub/data; echo '#include \"data\"' >sub/inner.tbl;"
+                       "echo '#include T' >sub/each.h");
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         check_naming("-O0", sources[i], true);
     check_naming("-Isub", "#include <data>", true);
@@ -129,6 +136,8 @@ static void a_mere_mention_serves_nothing(void **state)
     check_naming("-O0", "f(\"sub/data\"); puts(\"#include \\\"sub/data\\\"\");", false);
     check_naming("-O0", "// #include \"sub/data\"\n/*\n#include \"sub/data\"\n*/", false);
     check_naming("-O0", "#define KEY \"sub/data\"\n#define A A\n#include A\nf(KEY);", false);
+    check_naming("-O0", "s = R\"(\n#include \"sub/data\"\n)\";", false);
+    check_naming("-O0", ".macro say text\n.ascii \"\\text\"\n.endm\nsay \"sub/data\"", false);
     check_naming("-D KEY=sub/data -Wp,-DK=sub/data", "#include \"a.c\"", false);
     check_naming("-I. -Isub -B. --sysroot=. -Wa,-Isub -fprofile-use=.", "", false);
 }
