@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 static void compose(struct err *err, const char *cause, const char *format, va_list args)
 {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 static void write_line(const char *format, va_list args)
 {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 const char *path_name(const char *path)
 {

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 static const char general_advice[] = "See \"What stays home\" in docs/compiles.md.";
 

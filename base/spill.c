@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/limits.h"
-#include "base/text.h"
+#include "base/str.h"
 
 static char spill_folder[LIMIT_PATH];
 static LIST_HEAD(, spill) spills;

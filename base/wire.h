@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "base/err.h"
-#include "base/text.h"
+#include "base/str.h"
 
 /* A map or array being written. It needs no closing, but finish a nested one before adding to
  * its parent again. In an array, pass NULL for the key. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/vitals.h"
+#include "base/node_status.h"
 
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
 #define MOST_SENDERS (4 * (size_t)LIMIT_MEMBERS)

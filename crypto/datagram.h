@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/limits.h"
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "crypto/identity.h"
 #include "crypto/mesh_key.h"
 

@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 #define MOST_GRACE_SECONDS 600
 #define LABEL_VERSION 1

@@ -1,8 +1,8 @@
 /* What the files of gossip/ share. */
 #pragma once
 
-#include "base/table.h"
-#include "gossip/record.h"
+#include "base/hashmap.h"
+#include "gossip/update.h"
 #include "gossip/swim.h"
 
 #define NEVER UINT64_MAX

@@ -2,7 +2,7 @@
  * Times are milliseconds on any steady clock; none ever travels. */
 #pragma once
 
-#include "gossip/charter.h"
+#include "gossip/cluster_state.h"
 #include "gossip/member.h"
 
 struct swim;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sched/choice.h"
-#include "sched/pace.h"
+#include "sched/placement.h"
+#include "sched/straggler.h"
 
 /* Lenders that take nothing for this long are busy with other builds. */
 #define PATIENCE_MS 10000

@@ -1,7 +1,7 @@
 /* The owner's policy: what a node may do, given who is at the PC and what the rules say. */
 #pragma once
 
-#include "base/vitals.h"
+#include "base/node_status.h"
 
 enum lending_policy {
     LENDING_SHARED,

@@ -7,18 +7,18 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "node/build/hooks.h"
+#include "node/wrapper/build_hooks.h"
 #include "node/build/monitor.h"
-#include "node/build/parallel.h"
-#include "node/build/reach.h"
+#include "node/wrapper/jobs_flag.h"
+#include "node/preload/preload_filter.h"
 #include "node/control/client.h"
-#include "node/host/folders.h"
-#include "node/host/probe.h"
-#include "node/trust/prompt.h"
-#include "node/wrapper/environment.h"
+#include "node/host/paths.h"
+#include "node/host/sysinfo.h"
+#include "node/wrapper/trust_prompt.h"
+#include "node/preload/environment.h"
 #include "node/wrapper/group_signals.h"
-#include "node/wrapper/names.h"
-#include "node/wrapper/program.h"
+#include "node/preload/program_names.h"
+#include "node/wrapper/find_program.h"
 
 #define STATUS_USAGE 2
 

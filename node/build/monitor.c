@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/str.h"
 #include "node/build/progress.h"
-#include "node/build/tally.h"
-#include "node/control/report.h"
+#include "node/build/summary.h"
+#include "node/control/status.h"
 #include "node/predict/predictor.h"
 #include "node/wrapper/child.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/program.h"
+#include "node/preload/environment.h"
+#include "node/wrapper/find_program.h"
 
 #define REDRAW_MS 200
 

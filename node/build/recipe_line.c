@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "node/build/hooks.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/names.h"
-#include "node/wrapper/program.h"
+#include "node/wrapper/build_hooks.h"
+#include "node/preload/environment.h"
+#include "node/preload/program_names.h"
+#include "node/wrapper/find_program.h"
 #include "node/wrapper/run.h"
-#include "node/wrapper/turn.h"
-#include "toolchain/command/makeflags.h"
-#include "toolchain/command/mentions.h"
+#include "node/wrapper/job_slot.h"
+#include "toolchain/action/makeflags.h"
+#include "toolchain/policy/shell_words.h"
 
 static bool is_pipe(int fd, struct stat *status)
 {

@@ -7,11 +7,11 @@
 
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
-#include "node/host/config.h"
-#include "node/host/folders.h"
-#include "node/host/units.h"
-#include "toolchain/cache/vault.h"
+#include "node/proto/control.h"
+#include "node/config/config.h"
+#include "node/host/paths.h"
+#include "node/config/units.h"
+#include "toolchain/cache/local_storage.h"
 
 struct wish {
     bool as_json, trims, has_size;

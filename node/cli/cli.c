@@ -8,13 +8,13 @@
 
 #include "base/limits.h"
 #include "base/path.h"
-#include "base/text.h"
+#include "base/str.h"
 #include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
-#include "node/host/spelling.h"
+#include "node/config/suggest.h"
 #include "node/predict/dry_run.h"
-#include "node/work.h"
-#include "node/wrapper/environment.h"
+#include "node/daemon/work.h"
+#include "node/preload/environment.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"
 

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/str.h"
 #include "node/build/build.h"
 #include "node/control/client.h"
-#include "node/doctor/doctor.h"
-#include "node/history/stats.h"
-#include "node/host/units.h"
-#include "node/top/top.h"
-#include "node/tray/tray.h"
+#include "node/cli/doctor.h"
+#include "node/cli/stats.h"
+#include "node/config/units.h"
+#include "node/cli/top.h"
+#include "node/cli/tray.h"
 #include "node/wrapper/run.h"
 
 const struct command commands_table[] = {

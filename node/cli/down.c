@@ -7,10 +7,10 @@
 
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
+#include "node/proto/control.h"
 #include "node/control/socket.h"
-#include "node/host/folders.h"
-#include "node/room/room.h"
+#include "node/host/paths.h"
+#include "node/cluster/cluster.h"
 
 #define EXIT_WAIT_MS 15000
 

@@ -14,14 +14,14 @@
 #include "node/cli/each_view.h"
 #include "node/control/client.h"
 #include "node/control/payload.h"
-#include "node/control/protocol.h"
-#include "node/control/report.h"
-#include "node/host/units.h"
-#include "node/trust/prompt.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/offer.h"
-#include "node/wrapper/program.h"
-#include "toolchain/outcome.h"
+#include "node/proto/control.h"
+#include "node/control/status.h"
+#include "node/config/units.h"
+#include "node/wrapper/trust_prompt.h"
+#include "node/preload/environment.h"
+#include "node/wrapper/submit.h"
+#include "node/wrapper/find_program.h"
+#include "toolchain/action/result.h"
 
 #define DEFAULT_SECONDS 60
 #define MOST_SECONDS (7 * 24 * 3600)

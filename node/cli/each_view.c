@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/str.h"
 #include "node/cli/commands.h"
 
 /* A NUL becomes a byte that is not UTF-8, and is then treated as those are. */

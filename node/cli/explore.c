@@ -8,13 +8,13 @@
 #include "base/clock.h"
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
-#include "node/explore/expedition.h"
-#include "node/explore/outpost.h"
+#include "node/proto/control.h"
+#include "node/explore/launch_all.h"
+#include "node/daemon/remote_node.h"
 #include "node/explore/protocol.h"
-#include "node/host/config.h"
-#include "node/host/process.h"
-#include "node/host/units.h"
+#include "node/config/config.h"
+#include "node/host/daemonize.h"
+#include "node/config/units.h"
 
 #define WAIT_SECONDS 10
 #define RELEASE_WAIT_MS 20000

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "node/cli/commands.h"
-#include "node/host/config.h"
+#include "node/config/config.h"
 
 static void print_overview(void)
 {

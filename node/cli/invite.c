@@ -7,9 +7,9 @@
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
-#include "node/host/units.h"
-#include "node/room/room.h"
+#include "node/proto/control.h"
+#include "node/config/units.h"
+#include "node/cluster/cluster.h"
 
 #define GUEST_SECONDS (8 * HOUR)
 #define MOST_GUEST_SECONDS (365 * DAY)

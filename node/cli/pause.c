@@ -5,10 +5,10 @@
 
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
-#include "node/control/report.h"
-#include "node/host/choices.h"
-#include "node/host/units.h"
+#include "node/proto/control.h"
+#include "node/control/status.h"
+#include "node/config/overrides.h"
+#include "node/config/units.h"
 
 /* Frees the request. */
 static int ask_lender(struct buf *request, struct err *err)

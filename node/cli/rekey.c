@@ -9,8 +9,8 @@
 #include "base/frame.h"
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
-#include "node/room/succession.h"
+#include "node/proto/control.h"
+#include "node/cluster/retired_keys.h"
 
 /* The node waits for silent members, twice. */
 #define PATIENCE_SECONDS 30

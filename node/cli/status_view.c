@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "node/host/units.h"
-#include "node/trust/prompt.h"
+#include "node/config/units.h"
+#include "node/wrapper/trust_prompt.h"
 
 static const char *const state_names[] = {
     [MEMBER_ALIVE] = "alive",

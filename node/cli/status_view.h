@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "node/control/report.h"
+#include "node/control/status.h"
 
 /* "NAME `verb` ...", then whatever the node needs its owner to know. */
 void status_print_summary(FILE *out, const struct report *report, const char *verb);

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "node/cli/commands.h"
-#include "node/logbook/events.h"
+#include "node/buildlog/chrome_trace.h"
 
 static int save(const char *path, struct span bytes, struct err *err)
 {

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/str.h"
 #include "node/cli/commands.h"
-#include "node/host/folders.h"
-#include "node/trust/prompt.h"
+#include "node/host/paths.h"
+#include "node/wrapper/trust_prompt.h"
 
 struct options {
     bool is_yes, removes, wants_json;

@@ -19,9 +19,9 @@
 #include "node/control/socket.h"
 #include "node/host/lock.h"
 #include "node/host/log_file.h"
-#include "node/host/process.h"
-#include "node/node.h"
-#include "node/room/room.h"
+#include "node/host/daemonize.h"
+#include "node/daemon/node.h"
+#include "node/cluster/cluster.h"
 
 #define LOCK_WAIT_MS 5000
 #define START_WAIT_MS 30000

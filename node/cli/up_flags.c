@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "node/host/spelling.h"
+#include "node/config/suggest.h"
 
 static int refuse_flag(const char *argument, struct err *err)
 {

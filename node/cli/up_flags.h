@@ -1,7 +1,7 @@
 /* The arguments of `mesh up`. */
 #pragma once
 
-#include "node/host/config.h"
+#include "node/config/config.h"
 
 /* argv[0] is "up". Readies a zeroed `config` for config_load, and leaves the join code to be
  * checked by the room. */

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/table.h"
-#include "base/text.h"
+#include "base/hashmap.h"
+#include "base/str.h"
 #include "node/cli/commands.h"
-#include "node/logbook/bottleneck.h"
-#include "node/logbook/wording.h"
+#include "node/buildlog/bottleneck.h"
+#include "node/buildlog/messages.h"
 
 #define MOST_NAMED 5
 

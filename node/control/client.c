@@ -9,10 +9,10 @@
 
 #include "base/frame.h"
 #include "base/path.h"
-#include "node/control/protocol.h"
-#include "node/control/report.h"
+#include "node/proto/control.h"
+#include "node/control/status.h"
 #include "node/control/socket.h"
-#include "node/host/probe.h"
+#include "node/host/sysinfo.h"
 
 #define REPLY_TIMEOUT_SECONDS 5
 

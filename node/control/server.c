@@ -9,7 +9,7 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/control/protocol.h"
+#include "node/proto/control.h"
 #include "node/control/socket.h"
 
 /* A burst of wrappers must not keep the loop from its peers. */

@@ -1,8 +1,8 @@
 /* The node's side of its Unix socket: takes connections and reads the request on each. */
 #pragma once
 
-#include "node/host/folders.h"
-#include "node/net/channel.h"
+#include "node/host/paths.h"
+#include "node/io/channel.h"
 
 struct control_server;
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "base/text.h"
+#include "base/str.h"
 
 #define BACKLOG 65535 /* the kernel lowers it to net.core.somaxconn */
 #define SERVICE_PATH "/run/mesh/socket"

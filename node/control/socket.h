@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "node/host/folders.h"
+#include "node/host/paths.h"
 
 /* Each returns a close-on-exec descriptor, or -1. */
 

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "node/doctor/checkup.h"
-#include "node/room/room.h"
+#include "node/doctor/checks.h"
+#include "node/cluster/cluster.h"
 
 #define MOST_RULES (4 * MIB)
 

@@ -4,10 +4,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "node/doctor/checkup.h"
-#include "node/host/folders.h"
-#include "node/host/probe.h"
-#include "node/presence/presence.h"
+#include "node/doctor/checks.h"
+#include "node/host/paths.h"
+#include "node/host/sysinfo.h"
+#include "node/idle/idle.h"
 #include "sched/memory.h"
 
 #define SOURCES_WAIT_MS 400

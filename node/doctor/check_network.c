@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "node/doctor/checkup.h"
-#include "node/doctor/sounding.h"
-#include "node/room/sockets.h"
+#include "node/doctor/checks.h"
+#include "node/doctor/net_test.h"
+#include "node/cluster/sockets.h"
 
 #define CALL_ROUNDS 2
 #define CALL_ROUND_MS 1200

@@ -8,10 +8,10 @@
 
 #include "base/clock.h"
 #include "node/control/client.h"
-#include "node/doctor/checkup.h"
-#include "node/host/folders.h"
-#include "node/room/join_code.h"
-#include "node/room/membership.h"
+#include "node/doctor/checks.h"
+#include "node/host/paths.h"
+#include "node/cluster/join_code.h"
+#include "node/cluster/saved_state.h"
 
 #define JOIN_WAIT_MS 1500
 

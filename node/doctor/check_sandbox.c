@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "node/doctor/checkup.h"
-#include "node/lender/lending.h"
-#include "node/lender/worker.h"
+#include "node/doctor/checks.h"
+#include "node/lender/lender.h"
+#include "node/lender/sandbox_pool.h"
 
 #define SERVICE_REMEDY "use the system service: as root, `systemctl enable --now mesh`"
 

@@ -9,13 +9,13 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "gossip/record.h"
-#include "node/explore/escort.h"
+#include "gossip/update.h"
+#include "node/explore/launcher.h"
 #include "node/explore/protocol.h"
-#include "node/explore/tool.h"
-#include "node/room/links.h"
-#include "node/room/udp.h"
-#include "node/room/watch.h"
+#include "node/explore/subprocess.h"
+#include "node/io/interfaces.h"
+#include "node/io/udp.h"
+#include "node/io/fd_watch.h"
 
 #define MOST_CALLERS 8
 /* The scheduler is asked ever more rarely: its controller serves everybody. */

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "node/explore/escort.h"
+#include "node/explore/launcher.h"
 #include "node/explore/protocol.h"
-#include "node/explore/tool.h"
+#include "node/explore/subprocess.h"
 
 /* Without a sign of life while it starts; a person at a prompt gets longer. */
 #define PATIENCE_MS 30000

@@ -12,8 +12,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "toolchain/sandbox/handover.h"
+#include "base/str.h"
+#include "toolchain/sandbox/fd_pass.h"
 
 #define V1_MARK ":memory:"
 #define V2_MARK "\n0::"

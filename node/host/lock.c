@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "base/text.h"
+#include "base/str.h"
 
 #define ABANDONED_AFTER_SECONDS (24 * 3600)
 

@@ -2,7 +2,7 @@
  * Its file stays, since unlinking it would let two nodes lock different files of one name. */
 #pragma once
 
-#include "node/host/folders.h"
+#include "node/host/paths.h"
 
 /* Returns a close-on-exec descriptor that holds the lock; or -1, with err->number EWOULDBLOCK if
  * another process has it. */

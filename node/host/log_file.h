@@ -1,7 +1,7 @@
 /* The log of a detached node: stderr, sent to a file of bounded size. */
 #pragma once
 
-#include "node/host/folders.h"
+#include "node/host/paths.h"
 
 #define LOG_FILE_NAME "node.log"
 #define LOG_FILE_SIZE (1 * MIB)

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/text.h"
+#include "base/str.h"
 
 struct supplies {
     bool has_battery, is_discharging, has_charger, is_plugged_in;

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/text.h"
+#include "base/str.h"
 
 /* The node's loop waits for the walk. */
 #define MOST_PROCESSES 4096

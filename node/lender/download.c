@@ -8,11 +8,11 @@
 #include "base/log.h"
 #include "node/lender/relay.h"
 #include "node/lender/relay_pull.h"
-#include "node/lender/worker.h"
-#include "node/peer_protocol.h"
-#include "node/send.h"
-#include "toolchain/command/scope.h"
-#include "toolchain/files/fact.h"
+#include "node/lender/sandbox_pool.h"
+#include "node/proto/peer.h"
+#include "node/io/send.h"
+#include "toolchain/policy/access_policy.h"
+#include "toolchain/inputs/fact.h"
 
 /* How far a lender may fall behind half the pace of its relay before it stops being one. */
 #define MOST_LAG_MS 1500

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "node/lender/relay_pull.h"
-#include "node/peer_protocol.h"
-#include "node/send.h"
+#include "node/proto/peer.h"
+#include "node/io/send.h"
 
 #define TICK_MS 500
 #define SPOOL_LINGER_MS 60000

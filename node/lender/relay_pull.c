@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "node/peer_protocol.h"
-#include "node/send.h"
+#include "node/proto/peer.h"
+#include "node/io/send.h"
 
 struct pull {
     struct lending *lending;

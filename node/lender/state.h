@@ -3,13 +3,13 @@
 
 #include <sys/types.h>
 
-#include "base/table.h"
-#include "node/lender/lending.h"
-#include "node/lender/rank.h"
+#include "base/hashmap.h"
+#include "node/lender/lender.h"
+#include "node/host/priority.h"
 #include "sched/steal.h"
-#include "toolchain/cache/terms.h"
-#include "toolchain/files/store.h"
-#include "toolchain/task.h"
+#include "toolchain/cache/cache_params.h"
+#include "toolchain/cas/cas.h"
+#include "toolchain/action/task.h"
 
 /* An origin that is connected. */
 struct borrower {

@@ -1,8 +1,8 @@
 #include "node/origin/delivery.h"
 
 #include "node/control/payload.h"
-#include "node/control/protocol.h"
-#include "node/send.h"
+#include "node/proto/control.h"
+#include "node/io/send.h"
 
 void delivery_send(const struct request *request, const struct delivery *delivery)
 {

@@ -6,12 +6,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "node/control/protocol.h"
-#include "node/origin/home.h"
+#include "node/proto/control.h"
+#include "node/origin/local_exec.h"
 #include "node/origin/prediction.h"
-#include "node/send.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/record.h"
+#include "node/io/send.h"
+#include "node/preload/environment.h"
+#include "node/wrapper/task_log.h"
 
 /* One running, one held ahead, and one ready for the next steal. */
 #define ACTIVE_PER_CORE 3

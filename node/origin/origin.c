@@ -7,21 +7,21 @@
 #include <unistd.h>
 
 #include "base/compress.h"
-#include "node/control/protocol.h"
-#include "node/logbook/logbook.h"
-#include "node/origin/abroad.h"
-#include "node/origin/errand.h"
-#include "node/origin/home.h"
-#include "node/origin/loan.h"
+#include "node/proto/control.h"
+#include "node/buildlog/writer.h"
+#include "node/origin/arch_match.h"
+#include "node/origin/generic_task.h"
+#include "node/origin/local_exec.h"
+#include "node/origin/lender_conn.h"
 #include "node/origin/lookahead.h"
 #include "node/origin/request.h"
-#include "node/origin/shun.h"
+#include "node/origin/blocklist.h"
 #include "node/origin/spot_check.h"
-#include "node/origin/supplied.h"
-#include "node/peer_protocol.h"
-#include "node/send.h"
-#include "toolchain/mapper/architecture.h"
-#include "toolchain/processor.h"
+#include "node/origin/provenance.h"
+#include "node/proto/peer.h"
+#include "node/io/send.h"
+#include "toolchain/cross/architecture.h"
+#include "toolchain/action/cpu_id.h"
 
 /* Lenders keep their picture of the files for as long as the connection lasts. */
 #define LINGER_MS (10 * 60 * 1000)

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "gossip/member.h"
-#include "node/net/channel.h"
+#include "node/io/channel.h"
 #include "node/trust/trust.h"
 
 struct exchange;

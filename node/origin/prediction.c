@@ -5,11 +5,11 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/logbook/logbook.h"
-#include "node/origin/loan.h"
+#include "node/buildlog/writer.h"
+#include "node/origin/lender_conn.h"
 #include "node/origin/request.h"
-#include "node/origin/result.h"
-#include "node/wrapper/record.h"
+#include "node/origin/remote_result.h"
+#include "node/wrapper/task_log.h"
 
 #define MOST_ATTEMPTS 8
 /* Even a compile that fails at once has cost a round of messages. */

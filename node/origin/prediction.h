@@ -1,10 +1,10 @@
 /* A compile that a build is expected to ask for, and the speculative request that runs it ahead. */
 #pragma once
 
-#include "node/origin/context.h"
-#include "node/origin/held.h"
+#include "node/origin/build_context.h"
+#include "node/origin/speculative_result.h"
 #include "sched/speculation.h"
-#include "toolchain/files/watchlist.h"
+#include "toolchain/inputs/invalidation.h"
 
 enum prediction_state {
     PREDICTION_PENDING, /* it is to be started, or started again */

@@ -7,21 +7,21 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "node/control/protocol.h"
-#include "node/logbook/logbook.h"
-#include "node/origin/abroad.h"
-#include "node/origin/account.h"
-#include "node/origin/errand.h"
-#include "node/origin/home.h"
+#include "node/proto/control.h"
+#include "node/buildlog/writer.h"
+#include "node/origin/arch_match.h"
+#include "node/origin/origin_stats.h"
+#include "node/origin/generic_task.h"
+#include "node/origin/local_exec.h"
 #include "node/origin/lookahead.h"
 #include "node/origin/prediction.h"
-#include "node/origin/recall.h"
-#include "node/origin/sample.h"
+#include "node/origin/cache_lookup.h"
+#include "node/origin/verify.h"
 #include "node/origin/spot_check.h"
-#include "node/origin/supplied.h"
-#include "node/origin/testimony.h"
-#include "node/peer_protocol.h"
-#include "node/send.h"
+#include "node/origin/provenance.h"
+#include "node/origin/local_trace.h"
+#include "node/proto/peer.h"
+#include "node/io/send.h"
 
 #define FROM(state) (1U << (state))
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "node/origin/delivery.h"
-#include "node/origin/sample.h"
+#include "node/origin/verify.h"
 
 void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
                   const wire_value *message);

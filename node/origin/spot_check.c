@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "node/origin/home.h"
+#include "node/origin/local_exec.h"
 #include "node/origin/request.h"
-#include "node/origin/shun.h"
-#include "toolchain/digest.h"
+#include "node/origin/blocklist.h"
+#include "toolchain/action/result_digest.h"
 
 #define CHECKS_PER_PEER 2
 /* A build has steps that the node does not see. */

@@ -2,7 +2,7 @@
  * speculative request that only this PC's sandboxes may take, and whose result is never applied. */
 #pragma once
 
-#include "node/origin/sample.h"
+#include "node/origin/verify.h"
 
 /* For a peer's result that has been delivered. If it is drawn, the request loses its task and plan,
  * and is only to be freed. */

@@ -1,7 +1,7 @@
 #include "node/origin/stall.h"
 
 #include "node/host/usage.h"
-#include "node/origin/recall.h"
+#include "node/origin/cache_lookup.h"
 
 /* A claim is inherited once, so twice this is the longest wait for compiles that stand still. */
 #define CLAIM_PATIENCE_MS 5000

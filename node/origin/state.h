@@ -4,16 +4,16 @@
 #include <sys/queue.h>
 
 #include "base/reason.h"
-#include "node/cache/exchange.h"
-#include "node/history/stint.h"
+#include "node/remote_cache/remote_cache.h"
+#include "node/stats/task_timer.h"
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
 #include "sched/dispatch.h"
 #include "sched/progress.h"
-#include "toolchain/cache/parcel.h"
-#include "toolchain/estimate.h"
-#include "toolchain/files/foresight.h"
-#include "toolchain/files/seen.h"
+#include "toolchain/cache/entry_crypt.h"
+#include "toolchain/compiler/estimate.h"
+#include "toolchain/inputs/prefetch.h"
+#include "toolchain/inputs/observations.h"
 
 /* See recall.h. */
 struct recall {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "node/peer_protocol.h"
-#include "node/send.h"
+#include "node/proto/peer.h"
+#include "node/io/send.h"
 
 /* A bundle of some size ends where ids enter another such range, so that lenders which ask for
  * nearly the same files get mostly the same bundles, from the cache. */

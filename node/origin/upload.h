@@ -2,9 +2,9 @@
  * ones go first, in bundles; big ones take turns. */
 #pragma once
 
-#include "node/net/channel.h"
-#include "node/origin/upload_block.h"
-#include "toolchain/files/feed.h"
+#include "node/io/channel.h"
+#include "node/origin/chunk_cache.h"
+#include "toolchain/inputs/fact_sync.h"
 
 struct stream {
     uint32_t id;

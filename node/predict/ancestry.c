@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "node/build/parallel.h"
-#include "node/wrapper/names.h"
+#include "node/wrapper/jobs_flag.h"
+#include "node/preload/program_names.h"
 
 #define MOST_ANCESTORS 128
 /* In /proc/PID/stat, counted from the first after the name. */

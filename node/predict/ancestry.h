@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 #define ANCESTRY_TOOLS 2
 

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "node/wrapper/record.h"
+#include "node/wrapper/task_log.h"
 
 #define LEVELS_UP 4
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

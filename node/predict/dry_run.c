@@ -11,12 +11,12 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "base/wire.h"
 #include "node/host/sandbox_program.h"
 #include "node/predict/overlay.h"
 #include "node/predict/shell_line.h"
-#include "node/wrapper/environment.h"
+#include "node/preload/environment.h"
 
 /* Each make says where it is as it starts. Its own messages of that can be turned off, and what it
  * prints on stdout may be taken for the value of a $(shell). */

@@ -9,10 +9,10 @@
 #include "base/file.h"
 #include "base/frame.h"
 #include "base/path.h"
-#include "base/table.h"
-#include "node/host/folders.h"
+#include "base/hashmap.h"
+#include "node/host/paths.h"
 #include "node/predict/staleness.h"
-#include "node/wrapper/record.h"
+#include "node/wrapper/task_log.h"
 
 #define VERSION 1
 #define MOST_FOLDERS 32

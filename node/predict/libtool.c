@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "node/wrapper/names.h"
-#include "node/wrapper/program.h"
+#include "node/preload/program_names.h"
+#include "node/wrapper/find_program.h"
 
 #define LARGEST_SCRIPT (4 * MIB)
 

@@ -2,7 +2,7 @@
  * real build, which is most of what the origin has to do there. */
 #pragma once
 
-#include "base/text.h"
+#include "base/str.h"
 
 #define LIBTOOL_MOST_COMPILES 2
 

@@ -19,9 +19,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "node/host/probe.h"
-#include "toolchain/sandbox/confine.h"
+#include "base/str.h"
+#include "node/host/sysinfo.h"
+#include "toolchain/sandbox/namespaces.h"
 
 /* The view is put together on top of a folder that it does not show. */
 #define STAGE "/sys"

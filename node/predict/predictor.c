@@ -10,10 +10,10 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
-#include "node/host/process.h"
+#include "node/proto/control.h"
+#include "node/host/daemonize.h"
 #include "node/predict/ancestry.h"
 #include "node/predict/database.h"
 #include "node/predict/dry_run.h"

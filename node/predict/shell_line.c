@@ -9,9 +9,9 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/text.h"
+#include "base/str.h"
 #include "node/predict/words.h"
-#include "node/wrapper/names.h"
+#include "node/preload/program_names.h"
 
 #define DEEPEST 32
 #define OPERATORS ";&|()\n"

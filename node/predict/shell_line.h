@@ -3,7 +3,7 @@
  * view. */
 #pragma once
 
-#include "base/text.h"
+#include "base/str.h"
 
 /* Those that decide what a compile may send. They are followed where a makefile or a line sets
  * them. */

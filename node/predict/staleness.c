@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "node/wrapper/record.h"
+#include "node/wrapper/task_log.h"
 
 /* 0 if it is not there. */
 static int64_t time_of(const char *cwd, const char *name)

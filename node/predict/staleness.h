@@ -1,7 +1,7 @@
 /* A guess at whether a compile is due, from the times of its source and its output alone. */
 #pragma once
 
-#include "node/control/invocation.h"
+#include "node/proto/invocation.h"
 
 enum staleness {
     STALENESS_UNBUILT,

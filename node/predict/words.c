@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "node/control/invocation.h"
+#include "node/proto/invocation.h"
 #include "node/predict/libtool.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/names.h"
-#include "node/wrapper/program.h"
-#include "node/wrapper/record.h"
+#include "node/preload/environment.h"
+#include "node/preload/program_names.h"
+#include "node/wrapper/find_program.h"
+#include "node/wrapper/task_log.h"
 #include "node/wrapper/reproducible.h"
 
 bool words_is_assignment(const char *text)

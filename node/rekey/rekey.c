@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "node/peer_protocol.h"
+#include "node/proto/peer.h"
 #include "node/rekey/state.h"
-#include "node/room/succession.h"
-#include "node/send.h"
+#include "node/cluster/retired_keys.h"
+#include "node/io/send.h"
 
 struct rekey *rekey_open(uv_loop_t *loop, struct room *room, struct exchange *exchange,
                          const struct channel_credentials *credentials)

@@ -3,8 +3,8 @@
  * changed, so two rounds cannot split the mesh. Then each gets the key, sealed to its identity. */
 #pragma once
 
-#include "node/cache/exchange.h"
-#include "node/room/room.h"
+#include "node/remote_cache/remote_cache.h"
+#include "node/cluster/cluster.h"
 
 struct rekey;
 

@@ -6,11 +6,11 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "node/control/protocol.h"
+#include "node/proto/control.h"
 #include "node/control/socket.h"
-#include "node/room/pass.h"
-#include "node/send.h"
-#include "node/service/account.h"
+#include "node/cluster/ticket_reply.h"
+#include "node/io/send.h"
+#include "node/host/peer_cred.h"
 
 #define TICKET_SECONDS 3600
 #define REQUEST_LIMIT (4 * KIB)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/control/server.h"
-#include "node/room/room.h"
+#include "node/cluster/cluster.h"
 
 struct service;
 

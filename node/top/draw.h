@@ -1,7 +1,7 @@
 #pragma once
 
 #include "node/top/canvas.h"
-#include "node/top/scene.h"
+#include "node/top/snapshot.h"
 
 /* In the fullest layout that has room for every PC. */
 void draw_scene(struct canvas *canvas, const struct scene *scene);

@@ -1,7 +1,7 @@
 /* The menu, as panels read it: com.canonical.dbusmenu. Entries never come or go; they hide. */
 #pragma once
 
-#include "node/desktop/bus.h"
+#include "node/io/dbus.h"
 #include "node/tray/view.h"
 
 #define MENU_PATH "/MenuBar"

@@ -1,7 +1,7 @@
 /* What the tray shows, worked out from what the nodes said. No I/O. */
 #pragma once
 
-#include "node/control/report.h"
+#include "node/control/status.h"
 #include "node/tray/icon.h"
 
 #define VIEW_LABEL_SIZE 160

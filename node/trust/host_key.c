@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "node/room/join_code.h"
+#include "node/cluster/join_code.h"
 
 #define FILE_NAME "host-key"
 

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "base/text.h"
+#include "base/str.h"
 
 #define FOLDER_NAME "known-hosts-v1"
 #define ACCEPTED "accepted "

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gossip/record.h"
+#include "gossip/update.h"
 
 void trust_start(struct trust *trust, const char *state_folder, const struct identity *own)
 {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "node/wrapper/group_signals.h"
-#include "node/wrapper/program.h"
+#include "node/wrapper/find_program.h"
 
 static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "base/text.h"
-#include "node/host/folders.h"
+#include "base/str.h"
+#include "node/host/paths.h"
 
 static bool find_note(char path[LIMIT_PATH])
 {

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "node/host/process.h"
+#include "node/host/daemonize.h"
 
 #define NAME "group-signals"
 /* `timeout` signals its child first, and then the group. */

@@ -18,10 +18,10 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
+#include "node/proto/control.h"
 #include "node/control/socket.h"
-#include "node/host/folders.h"
-#include "node/wrapper/program.h"
+#include "node/host/paths.h"
+#include "node/wrapper/find_program.h"
 
 #define START_FILE "guest-start"
 #define START_WAIT_MS 5000

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "toolchain/command/inputs.h"
+#include "toolchain/compiler/plan_inputs.h"
 
 /* By content: a name tells neither the version, nor which compiler a script would run. */
 static struct compiler identify(const char *program)

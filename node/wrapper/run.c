@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/text.h"
-#include "node/trust/prompt.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/program.h"
-#include "node/wrapper/turn.h"
+#include "base/str.h"
+#include "node/wrapper/trust_prompt.h"
+#include "node/preload/environment.h"
+#include "node/wrapper/find_program.h"
+#include "node/wrapper/job_slot.h"
 #include "node/wrapper/wrapper.h"
 
 #define STATUS_USAGE 2

@@ -13,10 +13,10 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "base/frame.h"
-#include "node/control/protocol.h"
-#include "node/host/folders.h"
+#include "node/proto/control.h"
+#include "node/host/paths.h"
 #include "node/wrapper/group_signals.h"
-#include "toolchain/stream.h"
+#include "toolchain/action/stream.h"
 
 /* At home a command could have written this much to a pipe, and gone on, with nobody reading. */
 #define PIPE_CAPACITY (64 * KIB)

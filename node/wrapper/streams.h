@@ -1,12 +1,12 @@
 /* The wrapper's end of a general command that runs on a peer: its input, outputs and signals. See
- * toolchain/stream.h for the messages. */
+ * toolchain/action/stream.h for the messages. */
 #pragma once
 
 #include <signal.h>
 
-#include "node/wrapper/kept_input.h"
-#include "node/wrapper/shown_output.h"
-#include "toolchain/outcome.h"
+#include "node/wrapper/stdin_replay.h"
+#include "node/wrapper/stdout_replay.h"
+#include "toolchain/action/result.h"
 
 /* Zero it to start. */
 struct streams {

@@ -9,18 +9,18 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "base/text.h"
-#include "node/build/hooks.h"
+#include "base/str.h"
+#include "node/wrapper/build_hooks.h"
 #include "node/wrapper/child.h"
-#include "node/wrapper/environment.h"
-#include "node/wrapper/names.h"
-#include "node/wrapper/offer.h"
-#include "node/wrapper/program.h"
-#include "node/wrapper/record.h"
+#include "node/preload/environment.h"
+#include "node/preload/program_names.h"
+#include "node/wrapper/submit.h"
+#include "node/wrapper/find_program.h"
+#include "node/wrapper/task_log.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/rerun.h"
-#include "node/wrapper/testify.h"
-#include "node/wrapper/turn.h"
+#include "node/wrapper/traced_report.h"
+#include "node/wrapper/job_slot.h"
 
 static void log_end(struct record *record, uint64_t started_ms, int status)
 {

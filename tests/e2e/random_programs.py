@@ -1,4 +1,4 @@
-"""A seed gives a program for stand_ins/operations.c, the files that it starts with, and what it inherits.
+"""A seed gives a program for fakes/operations.c, the files that it starts with, and what it inherits.
 
 No path leads out of the project, whatever is renamed: `..` follows a name, or starts a link to a file's
 name, which above the tree can only ever be a file.

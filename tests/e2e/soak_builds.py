@@ -7,8 +7,8 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import accidents
-from accidents import Project
+import fault_injection
+from fault_injection import Project
 from emulation import wait_until
 from soak_measures import open_room
 
@@ -22,7 +22,7 @@ class Trial:
         self.room, self.rng, self.origin_slots = room, rng, origin_slots
         self.origin, *self.peers = (room.pc() for _ in range(4))
         for pc in room.pcs:
-            accidents.give_small_disk(pc)
+            fault_injection.give_small_disk(pc)
             self.start_node(pc)
         self.project = Project(self.origin)
         self.classmate = Project(self.peers[0], self.project.plain)
@@ -31,7 +31,7 @@ class Trial:
 
     def start_node(self, pc):
         slots = self.origin_slots if pc is self.origin else 2
-        accidents.start_node_with_clocks(pc, self.rng.randint(-9, 9), self.rng.randint(0, 9),
+        fault_injection.start_node_with_clocks(pc, self.rng.randint(-9, 9), self.rng.randint(0, 9),
                                          "--slots", slots, "--policy", "dedicated")
 
     def wait_for_recovery(self):
@@ -98,28 +98,28 @@ def wait_for_end(job, seconds):
 def damage_everywhere(trial):
     rng = random.Random(trial.rng.random())
     for pc in trial.room.pcs:
-        accidents.damage_files(pc, rng)
+        fault_injection.damage_files(pc, rng)
 
 
 # Each returns the context in which the fault lasts, or None.
 FAULTS = {
     "peer killed": lambda trial: trial.killed(trial.peer()),
     "origin killed": lambda trial: trial.killed(trial.origin),
-    "peer frozen": lambda trial: accidents.frozen(trial.peer()),
-    "unplugged": lambda trial: accidents.unplugged(trial.anyone()),
-    "peer suspended": lambda trial: accidents.suspended(trial.peer()),
-    "origin suspended": lambda trial: accidents.suspended(trial.origin),
-    "partition": lambda trial: accidents.partitioned(*trial.rng.sample(trial.room.pcs, 2)),
-    "packet loss": lambda trial: accidents.lossy(*trial.room.pcs),
-    "address change": lambda trial: accidents.change_address(trial.anyone()),
-    "disk full": lambda trial: accidents.disk_full(trial.anyone()),
-    "memory low": lambda trial: accidents.memory_low(trial.peer()),
-    "memory refused": lambda trial: accidents.memory_refused(trial.peer()),
+    "peer frozen": lambda trial: fault_injection.frozen(trial.peer()),
+    "unplugged": lambda trial: fault_injection.unplugged(trial.anyone()),
+    "peer suspended": lambda trial: fault_injection.suspended(trial.peer()),
+    "origin suspended": lambda trial: fault_injection.suspended(trial.origin),
+    "partition": lambda trial: fault_injection.partitioned(*trial.rng.sample(trial.room.pcs, 2)),
+    "packet loss": lambda trial: fault_injection.lossy(*trial.room.pcs),
+    "address change": lambda trial: fault_injection.change_address(trial.anyone()),
+    "disk full": lambda trial: fault_injection.disk_full(trial.anyone()),
+    "memory low": lambda trial: fault_injection.memory_low(trial.peer()),
+    "memory refused": lambda trial: fault_injection.memory_refused(trial.peer()),
     # The classmate's own compilers are not mesh's to save.
-    "compilers crash": lambda trial: accidents.crash_compilers(
+    "compilers crash": lambda trial: fault_injection.crash_compilers(
         trial.rng.choice(trial.peers[1:]), trial.project.job, random.Random(trial.rng.random())),
     "files damaged": damage_everywhere,
-    "files wiped": lambda trial: accidents.wipe_files(trial.anyone()),
+    "files wiped": lambda trial: fault_injection.wipe_files(trial.anyone()),
     "header edited": lambda trial: trial.project.edit_header(in_place=trial.rng.random() < 0.5),
 }
 
@@ -159,7 +159,7 @@ def report(results):
 
 def soak(options):
     """Build a 20-file project under random faults, and compare every object."""
-    if not accidents.faketime_library():
+    if not fault_injection.faketime_library():
         sys.exit("the soak needs libfaketime")
     results = []
     with ThreadPoolExecutor(options.rooms) as pool:

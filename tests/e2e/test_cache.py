@@ -227,7 +227,7 @@ def test_damage_is_a_miss(pcs, damage):
 
 @pytest.mark.parametrize("compiler, reproducible", [("gcc", ""), ("gcc", "1"), ("clang", "1")])
 def test_random_header_changes_never_give_a_stale_result(app, where, compiler, reproducible):
-    app.write("churn.py", (Path(__file__).parent / "stand_ins/header_churn.py").read_text())
+    app.write("churn.py", (Path(__file__).parent / "fakes/header_churn.py").read_text())
     steps, before = 60 if compiler == "gcc" else 24, len(app.log())
     folders = "one a/longer/two" if reproducible else "one"
     app.run(f"python3 churn.py {len(where + compiler + reproducible)} {steps} {compiler} {folders}",

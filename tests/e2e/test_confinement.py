@@ -1,4 +1,4 @@
-"""A task cannot reach its lender. stand_ins/attempt.c makes the attempts.
+"""A task cannot reach its lender. fakes/attempt.c makes the attempts.
 
 Each is known to have run in the sandbox: either its result came from the lender, or the sandbox's
 own refusal is the reason that it went home.
@@ -32,7 +32,7 @@ while ready := select.select(doors, [], [], 120)[0]:
 
 
 def install(origin):
-    origin.write(f"{APP}/attempt.c", (Path(__file__).parent / "stand_ins/attempt.c").read_text())
+    origin.write(f"{APP}/attempt.c", (Path(__file__).parent / "fakes/attempt.c").read_text())
     origin.run(f"gcc -D_GNU_SOURCE -pthread attempt.c -o attempt && cp attempt {ATTEMPT} && "
                "mkdir tools && cp attempt tools/as && : >a.s", cwd=APP)
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from emulation import SHARED, wait_until
-from far_hosts import explored, is_clean, needs, start_slurm, uninstall_mesh
+from remote_hosts import explored, is_clean, needs, start_slurm, uninstall_mesh
 from sources import assert_hello_runs
 
 STATE = f"{SHARED}/state"

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from emulation import BIN, SYSTEM_PATH, wait_until
-from far_hosts import USER, explored, is_clean, needs, set_up_ssh_client, ssh_server
+from remote_hosts import USER, explored, is_clean, needs, set_up_ssh_client, ssh_server
 from sources import HELLO, assert_hello_runs
 
 USES_CACHE = True

@@ -1,4 +1,4 @@
-"""The origin's guards, tried by a member that does not play by the rules: stand_ins/false_lender.c."""
+"""The origin's guards, tried by a member that does not play by the rules: fakes/false_lender.c."""
 
 import json
 import shutil

@@ -102,12 +102,12 @@ def test_no_room_package_is_made_under_a_bad_or_taken_name(tmp_path, arguments, 
 
 def configure_package(root, home="/var/lib/mesh"):
     """Runs postinst on the folder `root`, with a new room key. Returns the commands that it called."""
-    stand_ins = {name: f'echo {name} "$@" >>{root}/calls' for name in (
+    fakes = {name: f'echo {name} "$@" >>{root}/calls' for name in (
         "chown", "deb-systemd-helper", "systemd-sysusers", "apparmor_parser", "aa-enabled", "update-links")}
-    stand_ins |= {"getent": f"echo mesh:x:999:999::{home}:/bin/sh", "stat": "echo 0"}
+    fakes |= {"getent": f"echo mesh:x:999:999::{home}:/bin/sh", "stat": "echo 0"}
     for folder in "usr/lib/mesh", "usr/share/mesh/room":
         (root / folder).mkdir(parents=True)
-    for name, text in stand_ins.items():
+    for name, text in fakes.items():
         (root / "usr/lib/mesh" / name).write_text(f"#!/bin/sh\n{text}\n")
         (root / "usr/lib/mesh" / name).chmod(0o755)
     for name in "key", "room.conf":

@@ -9,7 +9,7 @@ import pytest
 from desktop import Xvfb, freeze, require, thaw
 from emulation import UID, wait_until
 
-STAND_INS = Path(__file__).parent / "stand_ins"
+FAKES = Path(__file__).parent / "fakes"
 
 
 def expect(pc, owner, sources):
@@ -55,7 +55,7 @@ def start_bus(pc):
 def start_service(pc, name):
     if pc.run("/usr/bin/python3 -c 'import dbus, gi'", check=False).returncode:
         pytest.skip("python3-dbus or python3-gi is not installed")
-    pc.write("services.py", (STAND_INS / "services.py").read_text())
+    pc.write("services.py", (FAKES / "services.py").read_text())
     return serve(pc, f"/usr/bin/python3 services.py {name}")
 
 
@@ -101,7 +101,7 @@ def test_a_forwarded_display_is_not_this_pc(pc):
 
 def test_wayland_in_both_versions(pc):
     pc.env.update(XDG_RUNTIME_DIR=pc.home, WAYLAND_DISPLAY="wayland-0")
-    pc.run("gcc -xc - -o compositor -lwayland-server", stdin=(STAND_INS / "compositor.c").read_text())
+    pc.run("gcc -xc - -o compositor -lwayland-server", stdin=(FAKES / "compositor.c").read_text())
     up(pc)
     for version, request in (1, "get_idle_notification"), (2, "get_input_idle_notification"):
         expect(pc, "present", "")

@@ -25,7 +25,7 @@ LEAST_SAMPLE = 100  # in which that share means something
 @pytest.fixture(scope="module")
 def origin(module_room):
     pc = module_room.mesh(0, WORKERS)[0]
-    for name in ("differential.py", "random_programs.py", "stand_ins/operations.c"):
+    for name in ("differential.py", "random_programs.py", "fakes/operations.c"):
         pc.write(f"tools/{Path(name).name}", (Path(__file__).parent / name).read_text())
     pc.run("mkdir bin && gcc -O1 -D_GNU_SOURCE operations.c -o bin/operations", cwd="tools")
     return pc

@@ -47,10 +47,10 @@ def test_the_demo_stops_on_ctrl_c(demo_pc):
 
 @pytest.mark.parametrize("layer, include, is_allowed", [
     ("node", '"base/err.h"', True),
-    ("base", '"node/work.h"', False),
+    ("base", '"node/daemon/work.h"', False),
     ("sched", '"gossip/member.h"', False),
     ("gossip", "<time.h>", False),
-    ("crypto", '"crypto/../node/work.h"', False),
+    ("crypto", '"crypto/../node/daemon/work.h"', False),
 ])
 def test_the_layer_check(tmp_path, layer, include, is_allowed):
     (tmp_path / layer).mkdir()

@@ -1,4 +1,4 @@
-"""Lenders that lie: stand_ins/liar.c is one, built from the product's own libraries."""
+"""Lenders that lie: fakes/liar.c is one, built from the product's own libraries."""
 
 import json
 import shutil

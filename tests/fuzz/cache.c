@@ -1,8 +1,8 @@
 /* What the cache stores and passes round. A member can seal anything, so input is sealed here. */
 #include "base/compress.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/parcel.h"
-#include "toolchain/cache/vault_record.h"
+#include "toolchain/cache/entry_crypt.h"
+#include "toolchain/cache/cache_entry.h"
 #include <errno.h>
 
 static void seed_trace(struct buf *out)

@@ -1,10 +1,10 @@
 /* Command lines and response files. Plans only read the disk. */
 #include "base/path.h"
-#include "node/build/parallel.h"
+#include "node/wrapper/jobs_flag.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/command/plan.h"
-#include "toolchain/command/response.h"
-#include "toolchain/mapper/plain.h"
+#include "toolchain/compiler/plan.h"
+#include "toolchain/compiler/response_file.h"
+#include "toolchain/cross/eligible.h"
 
 /* Three lines: the variables, the arguments, and then the file that @r names. */
 static bool plan(struct span input, const char *program, bool is_general)

@@ -1,12 +1,12 @@
 /* The contents and the paths of files. */
 #include "base/path.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/essence.h"
-#include "toolchain/command/compiler.h"
-#include "toolchain/files/elf.h"
-#include "toolchain/files/includes.h"
-#include "toolchain/files/walk.h"
-#include "toolchain/mapper/architecture.h"
+#include "toolchain/inputs/input_digest.h"
+#include "toolchain/compiler/driver.h"
+#include "toolchain/fs/elf.h"
+#include "toolchain/inputs/include_scan.h"
+#include "toolchain/fs/path_iter.h"
+#include "toolchain/cross/architecture.h"
 #include <elf.h>
 #include <fcntl.h>
 #include <unistd.h>

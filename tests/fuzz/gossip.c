@@ -1,7 +1,7 @@
 /* Datagrams, and the gossip inside them. */
 #include "base/frame.h"
 #include "crypto/datagram.h"
-#include "gossip/record.h"
+#include "gossip/update.h"
 #include "gossip/swim.h"
 #include "tests/fuzz/fuzz.h"
 

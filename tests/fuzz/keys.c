@@ -2,9 +2,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "crypto/hash.h"
-#include "node/host/choices.h"
-#include "node/room/join_code.h"
-#include "node/room/membership.h"
+#include "node/config/overrides.h"
+#include "node/cluster/join_code.h"
+#include "node/cluster/saved_state.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct mesh_key key = {{1, 2, 3}};

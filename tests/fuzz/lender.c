@@ -2,9 +2,9 @@
  * it steals, and fetches for them, but starts no sandbox. */
 #include "base/compress.h"
 #include "node/lender/state.h"
-#include "node/peer_protocol.h"
-#include "tests/fuzz/stage.h"
-#include "toolchain/files/fact.h"
+#include "node/proto/peer.h"
+#include "tests/fuzz/fake_node.h"
+#include "toolchain/inputs/fact.h"
 
 #define BIG_SIZE (LIMIT_CHUNK + 3)
 

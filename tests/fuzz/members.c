@@ -1,13 +1,13 @@
 /* The other connections of a node: for a new key, for `mesh top` and `mesh stats`, for a guest's
  * member list, and to explored nodes. */
-#include "gossip/record.h"
-#include "node/control/protocol.h"
-#include "node/explore/escort.h"
+#include "gossip/update.h"
+#include "node/proto/control.h"
+#include "node/explore/launcher.h"
 #include "node/explore/protocol.h"
-#include "node/inquiry/protocol.h"
-#include "node/peer_protocol.h"
+#include "node/stats/protocol.h"
+#include "node/proto/peer.h"
 #include "node/rekey/state.h"
-#include "tests/fuzz/stage.h"
+#include "tests/fuzz/fake_node.h"
 
 static bool play_until(struct span input, unsigned type)
 {

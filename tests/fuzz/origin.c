@@ -4,14 +4,14 @@
 
 #include "base/compress.h"
 #include "base/path.h"
-#include "node/attestation.h"
-#include "node/cache/protocol.h"
-#include "node/control/protocol.h"
+#include "node/proto/result_signature.h"
+#include "node/remote_cache/protocol.h"
+#include "node/proto/control.h"
 #include "node/origin/state.h"
-#include "node/peer_protocol.h"
-#include "tests/fuzz/stage.h"
-#include "toolchain/files/feed.h"
-#include "toolchain/outcome.h"
+#include "node/proto/peer.h"
+#include "tests/fuzz/fake_node.h"
+#include "toolchain/inputs/fact_sync.h"
+#include "toolchain/action/result.h"
 #include "toolchain/sandbox/protocol.h"
 
 /* Inputs say this for the project, whose real path differs from run to run. */

@@ -1,7 +1,7 @@
 /* Messages at the door and to a guest. Nothing here has a network socket, so answers go nowhere. */
-#include "gossip/record.h"
-#include "node/room/guest.h"
-#include "node/room/state.h"
+#include "gossip/update.h"
+#include "node/cluster/guest.h"
+#include "node/cluster/state.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct mesh_key key = {{1}};

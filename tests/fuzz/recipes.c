@@ -1,10 +1,10 @@
 /* Cache keys from command lines, and what compilers and dry runs print. */
 #include "node/predict/shell_line.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/mention.h"
-#include "toolchain/cache/recipe.h"
+#include "toolchain/cache/arg_search.h"
+#include "toolchain/cache/key.h"
 #include "toolchain/cache/relocate.h"
-#include "toolchain/mapper/portrait.h"
+#include "toolchain/cross/compiler_info.h"
 
 /* A line of variables, one of arguments, and then the preprocessor's output. */
 static bool run_recipe(struct span input, enum compiler_family family)

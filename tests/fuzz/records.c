@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "base/frame.h"
-#include "node/logbook/events.h"
-#include "node/logbook/inputs.h"
-#include "node/logbook/notes.h"
-#include "node/logbook/wording.h"
+#include "node/buildlog/chrome_trace.h"
+#include "node/buildlog/input_diff.h"
+#include "node/buildlog/input_history.h"
+#include "node/buildlog/messages.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/vault_state.h"
+#include "toolchain/cache/local_storage_state.h"
 
 static void seed_vault(struct buf *out)
 {

@@ -1,7 +1,7 @@
 /* What nodes and wrappers report, as far as the terminal. */
-#include "node/build/tally.h"
+#include "node/build/summary.h"
 #include "node/cli/status_view.h"
-#include "node/wrapper/record.h"
+#include "node/wrapper/task_log.h"
 #include "tests/fuzz/fuzz.h"
 
 static void seed_status(struct buf *out)

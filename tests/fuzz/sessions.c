@@ -1,6 +1,6 @@
 /* What a stranger and a member can say as a connection opens. */
 #include "base/frame.h"
-#include "node/net/session.h"
+#include "node/io/handshake.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct mesh_key key = {{1}};

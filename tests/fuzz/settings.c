@@ -1,7 +1,7 @@
 /* Settings files, and values as people write them. */
-#include "node/host/layer.h"
-#include "node/host/units.h"
-#include "node/room/resolve.h"
+#include "node/config/config_parse.h"
+#include "node/config/units.h"
+#include "node/cluster/peer_names.h"
 #include "tests/fuzz/fuzz.h"
 
 static void show(const struct settings *settings, const struct setting *setting)

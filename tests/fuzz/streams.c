@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/frame.h"
-#include "node/explore/orders.h"
+#include "node/explore/bootstrap.h"
 #include "node/explore/protocol.h"
-#include "node/explore/tether.h"
-#include "tests/fuzz/switchboard.h"
+#include "node/explore/tunnel.h"
+#include "tests/fuzz/fake_channel.h"
 
 static void add_frame(struct buf *out, struct buf *message)
 {

@@ -2,12 +2,12 @@
 #include "base/compress.h"
 #include "base/path.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/terms.h"
-#include "toolchain/files/seen.h"
-#include "toolchain/mapper/mapping.h"
-#include "toolchain/outcome.h"
-#include "toolchain/sandbox/view.h"
-#include "toolchain/task.h"
+#include "toolchain/cache/cache_params.h"
+#include "toolchain/inputs/observations.h"
+#include "toolchain/cross/cross_spec.h"
+#include "toolchain/action/result.h"
+#include "toolchain/sandbox/input_tree.h"
+#include "toolchain/action/task.h"
 
 static void seed_task(struct buf *out)
 {

@@ -1,7 +1,7 @@
 /* A node's history, and the answers to `mesh stats` and `mesh top` as far as the terminal. */
-#include "node/control/report.h"
-#include "node/history/history.h"
-#include "node/history/stats.h"
+#include "node/control/status.h"
+#include "node/stats/history.h"
+#include "node/cli/stats.h"
 #include "node/top/draw.h"
 #include "tests/fuzz/fuzz.h"
 

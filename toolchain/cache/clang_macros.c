@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "toolchain/cache/harmless.h"
+#include "toolchain/cache/portable_options.h"
 
 /* Marked and tested at once, so that a clang that gives no such warnings is found out. */
 #define CANARY "__mesh_canary"

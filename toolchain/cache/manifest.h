@@ -2,7 +2,7 @@
  * unlocks its result: so a result is found, and opens, only where every input is the same. */
 #pragma once
 
-#include "toolchain/cache/subject.h"
+#include "toolchain/cache/fs_view.h"
 
 #define MANIFEST_VERSION 1
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/str.h"
 
 #define GCC_COLUMNS 72
 #define CLANG_COLUMNS 75

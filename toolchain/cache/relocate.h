@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "toolchain/command/compiler.h"
+#include "toolchain/compiler/driver.h"
 
 /* Whether compilers write the folder's name as it is. No other is moved from or to. */
 bool relocate_can_spell(const char *folder);

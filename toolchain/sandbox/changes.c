@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "toolchain/sandbox/place.h"
+#include "toolchain/sandbox/materialize.h"
 
 int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends)
 {

@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "base/path.h"
-#include "toolchain/sandbox/input.h"
-#include "toolchain/sandbox/place.h"
-#include "toolchain/sandbox/resolve.h"
-#include "toolchain/sandbox/tracer.h"
+#include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/ptrace.h"
 
 #define CHECKPOINT_MS 200
 #define OPEN_FILES_MS 1000

@@ -11,17 +11,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "toolchain/sandbox/census.h"
+#include "toolchain/sandbox/pid_limit.h"
 #include "toolchain/sandbox/checkpoint.h"
-#include "toolchain/sandbox/filter.h"
-#include "toolchain/sandbox/general_run.h"
-#include "toolchain/sandbox/handover.h"
-#include "toolchain/sandbox/input.h"
-#include "toolchain/sandbox/output.h"
-#include "toolchain/sandbox/place.h"
-#include "toolchain/sandbox/resolve.h"
-#include "toolchain/sandbox/tracer.h"
-#include "toolchain/sandbox/traps.h"
+#include "toolchain/sandbox/seccomp.h"
+#include "toolchain/sandbox/generic_run.h"
+#include "toolchain/sandbox/fd_pass.h"
+#include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/stdout.h"
+#include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/trap_loop.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "toolchain/sandbox/tracer.h"
+#include "toolchain/sandbox/ptrace.h"
 
 /* Containers allow a million open files or more, which no task uses. */
 #define PLENTY_OF_FILES 65536

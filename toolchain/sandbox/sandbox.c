@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "toolchain/sandbox/general_run.h"
+#include "toolchain/sandbox/generic_run.h"
 
 int run_unfit(struct sandbox *sandbox, const char *format, ...)
 {

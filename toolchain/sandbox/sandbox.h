@@ -4,16 +4,16 @@
 #include <linux/seccomp.h>
 #include <sys/stat.h>
 
-#include "toolchain/cache/subject.h"
-#include "toolchain/files/feed.h"
-#include "toolchain/files/seen.h"
-#include "toolchain/files/store.h"
-#include "toolchain/mapper/graft.h"
-#include "toolchain/sandbox/confine.h"
+#include "toolchain/cache/fs_view.h"
+#include "toolchain/inputs/fact_sync.h"
+#include "toolchain/inputs/observations.h"
+#include "toolchain/cas/cas.h"
+#include "toolchain/sandbox/cross_mount.h"
+#include "toolchain/sandbox/namespaces.h"
 #include "toolchain/sandbox/protocol.h"
-#include "toolchain/sandbox/shim/shortcut.h"
-#include "toolchain/sandbox/view.h"
-#include "toolchain/task.h"
+#include "toolchain/preload/path_hooks.h"
+#include "toolchain/sandbox/input_tree.h"
+#include "toolchain/action/task.h"
 
 /* A path that the task may have changed, and what was there before. */
 struct touch {

@@ -11,8 +11,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/sandbox/filter.h"
-#include "toolchain/sandbox/tracer.h"
+#include "toolchain/sandbox/seccomp.h"
+#include "toolchain/sandbox/ptrace.h"
 
 /* Every process id here is the task's, so one that was reused since the trap does no harm. */
 

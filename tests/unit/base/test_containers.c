@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/buf.h"
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "tests/unit/unit.h"
 
 static void a_buffer_grows_and_drops_its_front(void **state)

@@ -9,9 +9,9 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "base/vitals.h"
+#include "base/node_status.h"
 #include "crypto/hash.h"
-#include "node/net/session.h"
+#include "node/io/handshake.h"
 
 #define RUN_UNTIL(condition)                                                                       \
     do {                                                                                           \

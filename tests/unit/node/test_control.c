@@ -13,11 +13,11 @@
 #include "base/frame.h"
 #include "base/path.h"
 #include "node/control/client.h"
-#include "node/control/protocol.h"
+#include "node/proto/control.h"
 #include "node/control/server.h"
 #include "node/control/socket.h"
 #include "node/host/lock.h"
-#include "node/host/probe.h"
+#include "node/host/sysinfo.h"
 
 static char home[64];
 static struct folders folders;

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "node/history/history.h"
+#include "node/stats/history.h"
 
 static void add_tasks(const char *folder, size_t count)
 {

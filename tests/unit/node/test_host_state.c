@@ -9,8 +9,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/wire.h"
-#include "node/host/choices.h"
-#include "node/host/config.h"
+#include "node/config/overrides.h"
+#include "node/config/config.h"
 #include "node/host/power.h"
 
 static int enter_folder(void **state)

@@ -12,7 +12,7 @@
 #include "node/lender/download.h"
 #include "node/lender/relay.h"
 #include "node/lender/state.h"
-#include "toolchain/files/fact.h"
+#include "toolchain/inputs/fact.h"
 
 #define RUN_UNTIL(condition)                                                                       \
     do {                                                                                           \

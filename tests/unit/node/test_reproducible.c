@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "tests/unit/unit.h"
-#include "toolchain/command/plan.h"
+#include "toolchain/compiler/plan.h"
 
 #define GCC "/usr/bin/gcc"
 

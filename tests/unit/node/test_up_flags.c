@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "node/cli/up_flags.h"
-#include "node/host/probe.h"
+#include "node/host/sysinfo.h"
 
 static int parse(struct config *config, char **argv, struct err *err)
 {

@@ -1,7 +1,7 @@
 /* Steals and runs tasks as node/lender/ does. */
 #include <string.h>
 
-#include "node/peer_protocol.h"
+#include "node/proto/peer.h"
 #include "tests/unit/simulation/world.h"
 
 #define MOST_BORROWERS 64

@@ -1,7 +1,7 @@
 /* Drives the dispatcher as node/origin/ does. */
 #include <stdlib.h>
 
-#include "node/peer_protocol.h"
+#include "node/proto/peer.h"
 #include "tests/unit/simulation/world.h"
 
 static void wake(void *owner)

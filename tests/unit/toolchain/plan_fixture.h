@@ -1,7 +1,7 @@
 /* A scratch folder with a home in it, and plans made there with the real compilers. */
 #pragma once
 
-#include "toolchain/command/plan.h"
+#include "toolchain/compiler/plan.h"
 
 /* For cmocka. The home is "home", and commands start in "work", which holds a.c. */
 int plan_fixture_setup(void **state);

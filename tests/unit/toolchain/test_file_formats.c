@@ -7,10 +7,10 @@
 
 #include "base/file.h"
 #include "tests/unit/unit.h"
-#include "toolchain/files/elf.h"
-#include "toolchain/files/fact.h"
-#include "toolchain/files/includes.h"
-#include "toolchain/files/walk.h"
+#include "toolchain/fs/elf.h"
+#include "toolchain/inputs/fact.h"
+#include "toolchain/inputs/include_scan.h"
+#include "toolchain/fs/path_iter.h"
 
 static void assert_step(struct walk *walk, const char *name, bool is_last, bool needs_folder)
 {

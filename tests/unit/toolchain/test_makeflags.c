@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "tests/unit/unit.h"
-#include "toolchain/command/makeflags.h"
+#include "toolchain/action/makeflags.h"
 
 static void the_job_server_is_found_and_taken_out(void **state)
 {

@@ -2,7 +2,7 @@
 
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
-#include "toolchain/estimate.h"
+#include "toolchain/compiler/estimate.h"
 
 static void expect_home(const char *line, const char *reason)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/unit/toolchain/recipe_fixture.h"
+#include "tests/unit/toolchain/cache_key_fixture.h"
 #include "tests/unit/unit.h"
 
 #define ROUNDS 40

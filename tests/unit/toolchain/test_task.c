@@ -2,7 +2,7 @@
 
 #include "base/limits.h"
 #include "tests/unit/unit.h"
-#include "toolchain/task.h"
+#include "toolchain/action/task.h"
 
 static int carry(const struct task *task, struct task *copy)
 {

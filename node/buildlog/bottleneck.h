@@ -1,0 +1,37 @@
+/* What limited a build. Each slice of its time is put down to one cause, and the largest wins. */
+#pragma once
+
+#include "node/buildlog/reader.h"
+
+#define BOTTLENECK_SLICES 200
+
+enum limiter {
+    LIMITER_NETWORK,
+    LIMITER_ORIGIN,
+    LIMITER_PEERS,
+    LIMITER_JOBS,
+    LIMITER_LONGEST,
+    LIMITER_COUNT,
+};
+
+/* Averages over a slice: numbers of tasks, and shares from 0 to 1. */
+struct slice {
+    double tasks[PHASE_COUNT];
+    double at_home, waiting_for_home, cached_here;
+    double cores, node_load, pc_load;
+    enum limiter limiter;
+};
+
+struct bottleneck {
+    struct slice slices[BOTTLENECK_SLICES];
+    double shares[LIMITER_COUNT];
+    enum limiter limiter;
+    char evidence[LIMIT_PATH], remedy[LIMIT_REASON];
+};
+
+/* A word for programs, and a phrase that follows "limited by". */
+extern const char *const limiter_names[LIMITER_COUNT], *const limiter_phrases[LIMITER_COUNT];
+
+void bottleneck_find(const struct story *story, struct bottleneck *out);
+/* Appends it as a JSON object. */
+void bottleneck_write_json(const struct bottleneck *bottleneck, struct buf *out);

@@ -1,0 +1,131 @@
+#include "node/buildlog/input_diff.h"
+
+#include <string.h>
+
+#include "base/path.h"
+#include "node/preload/program_names.h"
+#include "toolchain/fs/path_iter.h"
+
+#define MOST_NAMED 3
+
+/* A line of the list is this, a path and a NUL. */
+struct state {
+    uint8_t kind;
+    uint8_t print[4]; /* of a file's content or a link's target; zero if it is not known */
+};
+
+static struct state state_of(const struct item *item)
+{
+    struct state state = {.kind = item ? (uint8_t)item->kind : FACT_ABSENT};
+    if (state.kind == FACT_FILE && item->is_hashed)
+        memcpy(state.print, item->hash.bytes, sizeof state.print);
+    if (state.kind == FACT_LINK) {
+        struct hash target = hash_bytes(span_of_text(item->target));
+        memcpy(state.print, target.bytes, sizeof state.print);
+    }
+    return state;
+}
+
+static void add(struct buf *out, struct state state, const char *path)
+{
+    buf_append(out, &state, sizeof state);
+    buf_append(out, path, strlen(path) + 1);
+}
+
+void inputs_list(const struct seen *seen, const struct catalog *catalog, struct buf *out)
+{
+    for (size_t i = 0; i < seen->ids.count; i++) {
+        const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
+        if (item && item->kind != FACT_FOLDER && item->kind != FACT_OPAQUE)
+            add(out, state_of(item), item->path);
+    }
+    for (size_t i = 0; i < seen->absent.count; i++)
+        add(out, state_of(NULL), seen->absent.items[i]);
+}
+
+/* NULL if a folder on the way is missing. */
+static struct item *look(struct catalog *catalog, const char *path)
+{
+    struct walk walk;
+    struct item *at = catalog->root;
+    for (walk_start(&walk, path); at && walk_next(&walk);) {
+        if (at->kind != FACT_FOLDER)
+            catalog_refresh(catalog, at);
+        at = at->kind == FACT_FOLDER ? catalog_child(catalog, at, walk.name) : NULL;
+    }
+    if (at)
+        catalog_refresh(catalog, at);
+    return at;
+}
+
+/* A lender looks at these before it writes them. */
+static bool is_output(const struct plan *plan, const char *path)
+{
+    const char *name = path_name(path), *dot = strrchr(name, '.');
+    for (size_t i = 0; i < plan->outputs.count; i++)
+        if (!strcmp(name, path_name(plan->outputs.items[i])))
+            return true;
+    return dot && name_is_among(dot + 1, strlen(dot + 1), "o d su ci dwo gcno tmp");
+}
+
+static enum miss compare(struct state before, const char *path, struct catalog *catalog)
+{
+    struct item *item = look(catalog, path);
+    bool has_print = memcmp(before.print, (uint8_t[sizeof before.print]){0}, sizeof before.print);
+    if (item && item->kind == FACT_FILE && has_print)
+        catalog_hash(catalog, item);
+    struct state now = state_of(item);
+    if (now.kind == before.kind)
+        return has_print && memcmp(&now, &before, sizeof now) != 0 ? MISS_CHANGED : MISS_NONE;
+    if (before.kind == FACT_ABSENT)
+        return MISS_APPEARED;
+    return now.kind == FACT_ABSENT ? MISS_VANISHED : MISS_CHANGED;
+}
+
+/* The path is moved from one project's folder to the other's. */
+static bool next_line(struct span *list, const char *from, const char *to, struct state *state,
+                      char path[LIMIT_PATH])
+{
+    if (list->size <= sizeof *state)
+        return false;
+    const char *text = (const char *)list->data + sizeof *state;
+    size_t size = sizeof *state + strnlen(text, list->size - sizeof *state) + 1;
+    if (size > list->size)
+        return false;
+    memcpy(state, list->data, sizeof *state);
+    *list = span_of(list->data + size, list->size - size);
+    if (strcmp(from, to) != 0 && path_is_within(text, from))
+        return text_format(path, LIMIT_PATH, "%s%s", to, text + strlen(from));
+    return text_copy(path, LIMIT_PATH, text);
+}
+
+static void name(struct buf *names, size_t count, const char *path, const char *root)
+{
+    bool is_inside = root[1] && path_is_within(path, root) && path[strlen(root)];
+    if (count < MOST_NAMED)
+        buf_printf(names, "%s%s", count ? ", " : "", is_inside ? path + strlen(root) + 1 : path);
+}
+
+enum miss inputs_compare(struct span list, const char *old_root, const struct plan *plan,
+                         struct catalog *catalog, struct buf *names)
+{
+    enum miss found = MISS_NONE;
+    size_t count = 0;
+    struct state state;
+    char path[LIMIT_PATH];
+    while (next_line(&list, old_root, plan->root, &state, path)) {
+        if (!path_is_clean(path) || is_output(plan, path))
+            continue;
+        enum miss miss = compare(state, path, catalog);
+        /* One kind of difference is told: a change before an arrival, and that before a loss. */
+        if (miss && (!found || miss < found)) {
+            found = miss;
+            names->size = count = 0;
+        }
+        if (miss && miss == found)
+            name(names, count++, path, plan->root);
+    }
+    if (count > MOST_NAMED)
+        buf_printf(names, " and %zu more", count - MOST_NAMED);
+    return found;
+}

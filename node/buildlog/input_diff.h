@@ -1,0 +1,12 @@
+/* The files that a compile looked at, listed so that a later one can tell which has changed. */
+#pragma once
+
+#include "node/buildlog/format.h"
+#include "toolchain/compiler/plan.h"
+#include "toolchain/inputs/observations.h"
+
+void inputs_list(const struct seen *seen, const struct catalog *catalog, struct buf *out);
+/* Compares a list that was made in the project `old_root` with the disk, and appends the names of
+ * what differs. MISS_NONE if nothing does. */
+enum miss inputs_compare(struct span list, const char *old_root, const struct plan *plan,
+                         struct catalog *catalog, struct buf *names);

@@ -1,0 +1,77 @@
+/* The last build, read back from its record. Times are microseconds since it began. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/err.h"
+#include "base/limits.h"
+#include "base/reason.h"
+#include "node/buildlog/format.h"
+
+/* Owns its strings, which are printable and never NULL. */
+struct deed {
+    char *path, *node, *reason, *detail, *uncached;
+    const char *name; /* the part of `path` that is shown */
+    uint64_t start, end;
+    uint64_t asked; /* when the build asked for it, if it was started ahead; else 0 */
+    enum site site;
+    enum miss miss;
+    enum reason_code reason_code;
+    bool could_travel;
+};
+
+enum phase {
+    PHASE_WAITING,
+    PHASE_FETCHING,
+    PHASE_RUNNING,
+    PHASE_RETURNING,
+    PHASE_CACHED,
+    PHASE_WASTED, /* a run whose result was not used */
+    PHASE_COUNT,
+};
+
+/* What a set of tracks belongs to. The PCs follow, the origin first. */
+enum {
+    GROUP_QUEUE,
+    GROUP_CACHE,
+    GROUP_ORIGIN
+};
+
+struct group {
+    char name[LIMIT_NAME];
+    size_t tracks;
+};
+
+/* A stretch of a task's time. The stretches of one run are neighbours, and share a track. */
+struct stretch {
+    size_t deed, group, track;
+    uint64_t start, end;
+    enum phase phase;
+    enum fate fate;
+    uint32_t cpu_ms; /* of a run on a peer */
+    bool continues;  /* the run of the stretch before it */
+};
+
+/* The counters only grow. */
+struct sample {
+    uint64_t at, cores, node_us, pc_busy, pc_total;
+};
+
+/* Zero it to start. */
+struct story {
+    char folder[LIMIT_PATH];
+    uint64_t date, length;
+    uint32_t cpus;
+    bool is_cut; /* the record was full, and later tasks are missing */
+    VEC(struct deed) deeds;
+    VEC(struct group) groups;
+    VEC(struct stretch) stretches;
+    VEC(struct sample) samples;
+};
+
+/* Free the story even after a failure. A last frame that is incomplete is passed over. */
+int story_parse(struct story *story, struct span bytes, struct err *err);
+/* This user's last build on this PC, whether or not the node still runs. */
+int story_load(struct story *story, struct err *err);
+void story_free(struct story *story);
+/* Gives each stretch the first track of its group that is free. story_parse has done so. */
+void story_lay_tracks(struct story *story);

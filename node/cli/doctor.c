@@ -1,0 +1,122 @@
+#include "node/cli/doctor.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "crypto/hash.h"
+#include "node/cli/commands.h"
+#include "node/doctor/checks.h"
+#include "node/cluster/cluster.h"
+
+#define LINE_WIDTH 80
+#define INDENT 21
+
+static const char *const health_names[] = {
+    [HEALTH_OK] = "ok",
+    [HEALTH_SKIPPED] = "skipped",
+    [HEALTH_WARNING] = "warning",
+    [HEALTH_BROKEN] = "broken",
+};
+
+void checkup_say(struct checkup *checkup, const char *check, enum health health, const char *remedy,
+                 const char *format, ...)
+{
+    struct diagnosis diagnosis = {.check = check, .health = health};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(diagnosis.finding, sizeof diagnosis.finding, format, args);
+    va_end(args);
+    text_copy(diagnosis.remedy, sizeof diagnosis.remedy, remedy ? remedy : "");
+    text_make_printable(diagnosis.finding);
+    text_make_printable(diagnosis.remedy);
+    VEC_PUSH(checkup->diagnoses, diagnosis);
+}
+
+unsigned checkup_port(const struct checkup *checkup)
+{
+    unsigned port =
+        checkup->has_node ? checkup->report.self.address.port : checkup->config.now.port;
+    return port ? port : ROOM_DEFAULT_PORT;
+}
+
+static size_t count_of(const struct checkup *checkup, enum health health)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < checkup->diagnoses.count; i++)
+        count += checkup->diagnoses.items[i].health == health;
+    return count;
+}
+
+/* A command in backquotes stays on one line, to be copied. */
+static void print_wrapped(int column, const char *text)
+{
+    while (*text) {
+        int length = 0;
+        for (bool is_quoted = false; text[length] && (is_quoted || text[length] != ' '); length++)
+            is_quoted ^= text[length] == '`';
+        if (column > INDENT && column + 1 + length > LINE_WIDTH)
+            column = printf("\n%*s", INDENT, "") - 1;
+        column += printf(" %.*s", length, text);
+        text += length + (text[length] == ' ');
+    }
+    putchar('\n');
+}
+
+static void print_table(const struct checkup *checkup)
+{
+    for (size_t i = 0; i < checkup->diagnoses.count; i++) {
+        const struct diagnosis *diagnosis = &checkup->diagnoses.items[i];
+        print_wrapped(
+            printf("%-9s%-*s", health_names[diagnosis->health], INDENT - 9, diagnosis->check),
+            diagnosis->finding);
+        if (diagnosis->remedy[0])
+            print_wrapped(printf("%*s Remedy:", INDENT, ""), diagnosis->remedy);
+    }
+    size_t warnings = count_of(checkup, HEALTH_WARNING);
+    printf("\n%zu broken, %zu warning%s.\n", count_of(checkup, HEALTH_BROKEN), warnings,
+           warnings == 1 ? "" : "s");
+}
+
+static void print_json(const struct checkup *checkup)
+{
+    struct buf json = {0};
+    for (size_t i = 0; i < checkup->diagnoses.count; i++) {
+        const struct diagnosis *diagnosis = &checkup->diagnoses.items[i];
+        buf_printf(&json, "%s{\"check\": \"%s\", \"result\": \"%s\", \"finding\": ", i ? ", " : "",
+                   diagnosis->check, health_names[diagnosis->health]);
+        text_append_json(&json, diagnosis->finding);
+        buf_printf(&json, ", \"remedy\": ");
+        text_append_json(&json, diagnosis->remedy);
+        buf_printf(&json, "}");
+    }
+    printf("{\"ok\": %s, \"checks\": [%s]}\n", count_of(checkup, HEALTH_BROKEN) ? "false" : "true",
+           buf_text(&json));
+    buf_free(&json);
+}
+
+int doctor_main(int argc, char **argv)
+{
+    struct checkup checkup = {0};
+    struct err err;
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "--json") != 0)
+            return command_refuse_argument("doctor", argv[i]);
+    if (crypto_start(&err))
+        return command_complain(EXIT_FAILURE, "%s", err.text);
+
+    check_node(&checkup);
+    check_network(&checkup);
+    check_firewall(&checkup);
+    check_sandbox(&checkup);
+    check_activity(&checkup);
+    check_memory(&checkup);
+    check_disk(&checkup);
+
+    (argc > 1 ? print_json : print_table)(&checkup);
+    int status = count_of(&checkup, HEALTH_BROKEN) ? EXIT_FAILURE : EXIT_SUCCESS;
+    report_free(&checkup.report);
+    config_free(&checkup.config);
+    free(checkup.diagnoses.items);
+    return status;
+}

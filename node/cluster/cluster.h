@@ -1,0 +1,92 @@
+/* The node's place in a mesh: discovery, the door, the key and the member list. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/err.h"
+#include "base/str.h"
+#include "base/wire.h"
+#include "crypto/ticket.h"
+#include "gossip/member.h"
+
+#define ROOM_DEFAULT_PORT 6374
+
+struct channel;
+struct room;
+
+/* Borrowed for the call only, but for `identity`, which outlives the room. */
+struct room_options {
+    const struct identity *identity;
+    const char *state_folder;
+    const char *join_code; /* each of these three may be NULL */
+    const char *key_file;
+    const char *interface;
+    const struct strings *peers; /* HOST or HOST:PORT */
+    uint16_t port;               /* 0: the default, or a free one if another node here has it */
+    bool is_private;
+    uint32_t door_seconds; /* how long a door opened here stays open; 0: 15 minutes */
+    bool is_system;        /* this PC's users are guests: the door is not for them */
+    bool via_service;      /* be a guest of this PC's system service */
+    /* For an explored node: it holds this key, opens no socket and stores nothing. */
+    const struct mesh_key *outpost_key;
+};
+
+/* None is called from within a room_ call. */
+struct room_callbacks {
+    void *context;
+    void (*read_vitals)(void *context, struct vitals *out);
+    /* A member came, changed state or address, or has new vitals. */
+    void (*member_changed)(void *context, const struct member *member);
+    /* The node has a key now, or another one, or a guest its first ticket; connections made with
+     * the last are void. */
+    void (*key_changed)(void *context);
+    /* A TCP connection to the node's port; the callee owns the descriptor. */
+    void (*accepted)(void *context, int socket_fd);
+};
+
+struct room_status {
+    bool joined; /* of a guest: it has a ticket and has been told who the members are */
+    bool is_guest;
+    uint32_t door_seconds;      /* for how much longer the door is open; 0 if it is shut */
+    char advice[LIMIT_REASON];  /* why the node is alone or outside, and what to do; or empty */
+    bool is_merely_alone;       /* the advice says no more than that */
+    struct address address;     /* a guest has none: all zeros */
+    uint32_t calls_from_others; /* TCP connections from other PCs so far */
+};
+
+struct room *room_open(uv_loop_t *loop, const struct room_options *options,
+                       const struct room_callbacks *callbacks, struct err *err);
+/* Says goodbye to the members. The memory is freed as the loop runs on. */
+void room_close(struct room *room);
+
+/* NULL until the node has founded or joined a mesh, and always for a guest. */
+const struct mesh_key *room_key(const struct room *room);
+/* NULL for a member, and until a guest has one. Renewal changes the ticket but not the pointer. */
+const struct ticket *room_ticket(const struct room *room);
+void room_read_status(const struct room *room, struct room_status *out);
+bool room_has_had_door(const struct room *room);
+/* The other nodes, in any state. Pointers last until control returns to the loop. */
+size_t room_member_count(const struct room *room);
+const struct member *room_member_at(const struct room *room, size_t index);
+/* Whether `member` is the system node whose guest this node is: its cores are this PC's. */
+bool room_is_this_pc(const struct room *room, const struct member *member);
+
+/* Slots, owner state or priority changed: spread that now. */
+void room_vitals_changed(struct room *room);
+/* The mesh has run a task, so it no longer merges into another. Cheap to repeat. */
+void room_note_task(struct room *room);
+/* Appends a join code. The mesh then no longer merges, unless room_set_door has it open. */
+int room_invite(struct room *room, struct buf *code, struct err *err);
+/* Appends a code that lets its holder borrow, under `name`, for `seconds`. */
+int room_invite_guest(struct room *room, const char *name, uint32_t seconds, struct buf *code,
+                      struct err *err);
+/* Takes over an accepted, opened channel whose first message was PEER_ROSTER. */
+void room_serve_roster(struct room *room, struct channel *channel, const wire_value *message);
+int room_set_door(struct room *room, bool open, struct err *err);
+
+/* These need no running node. */
+int room_check_join_code(const char *code, struct err *err);
+/* Appends the text of a new key file. */
+void room_generate_key_text(struct buf *out);
+/* Deletes the stored key or ticket. */
+int room_forget(const char *state_folder, struct err *err);

@@ -1,0 +1,182 @@
+/* The stored ticket is a guest's code, which brings its own version and checksum. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "node/cluster/guest.h"
+
+#define FILE_NAME "ticket"
+#define MOST_FILE (4 * KIB)
+
+void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacity)
+{
+    char when[32] = "";
+    struct tm local;
+    if (localtime_r(&(time_t){(time_t)ticket->expires}, &local))
+        strftime(when, sizeof when, "%Y-%m-%d %H:%M", &local);
+    text_format(out, capacity,
+                "the guest ticket expired at %s. Get a new code from `mesh invite --guest` on a "
+                "member, then run `mesh down` and `mesh up CODE`. If that time has not come yet, a "
+                "clock is wrong",
+                when);
+}
+
+static int store(const struct join_code *code, const char *folder, struct err *err)
+{
+    struct buf text = {0};
+    char *path = path_join(folder, FILE_NAME);
+    join_code_write(code, &text);
+    int status = file_make_folders(folder, 0700, err);
+    if (!status)
+        status = file_replace(path, buf_span(&text), 0600, err);
+    sodium_memzero(text.data, text.size);
+    buf_free(&text);
+    free(path);
+    return status;
+}
+
+static void add_address(struct join_code *code, const struct address *address)
+{
+    for (size_t i = 0; i < code->address_count; i++)
+        if (address_equal(&code->addresses[i], address))
+            return;
+    if (code->address_count < JOIN_CODE_ADDRESSES)
+        code->addresses[code->address_count++] = *address;
+}
+
+static bool is_stored(const char *folder)
+{
+    char *path = path_join(folder, FILE_NAME);
+    bool exists = !access(path, F_OK);
+    free(path);
+    return exists;
+}
+
+int guest_save(const struct guest *guest, struct err *err)
+{
+    /* A file that is gone was deleted by room_forget, and must stay gone. */
+    if (!is_stored(guest->room->state_folder))
+        return 0;
+    struct join_code code = {
+        .is_guest = true, .has_had_door = room_has_had_door(guest->room), .ticket = guest->ticket};
+    add_address(&code, &guest->called);
+    for (size_t i = 0; i < guest->hosts.count; i++)
+        if (guest->hosts.items[i].member.state == MEMBER_ALIVE)
+            add_address(&code, &guest->hosts.items[i].member.address);
+    for (size_t i = 0; i < guest->contacts.all.count; i++)
+        add_address(&code, &guest->contacts.all.items[i]);
+    int status = store(&code, guest->room->state_folder, err);
+    sodium_memzero(&code, sizeof code);
+    return status;
+}
+
+int guest_forget(const char *state_folder, struct err *err)
+{
+    char *path = path_join(state_folder, FILE_NAME);
+    bool failed = is_stored(state_folder) && unlink(path);
+    int status = failed ? err_system(err, "cannot delete %s", path) : 0;
+    free(path);
+    return status;
+}
+
+static int load(struct join_code *code, const char *folder, struct err *err)
+{
+    struct buf text = {0};
+    char *path = path_join(folder, FILE_NAME);
+    int status = 0;
+    if (file_read(path, MOST_FILE, &text, err) || join_code_read(code, buf_text(&text), err))
+        status = err_wrap(err, "run `mesh leave` and join again, since %s is of no use", path);
+    if (text.data)
+        sodium_memzero(text.data, text.size);
+    buf_free(&text);
+    free(path);
+    return status;
+}
+
+/* 1 if the stored key, if any, is the one that the ticket came from; -1 if it is unreadable. */
+static int is_own_mesh(const struct ticket *ticket, const char *folder, struct err *err)
+{
+    struct membership membership;
+    struct ticket own = *ticket;
+    int status = membership_load(&membership, folder, err);
+    if (status > 0) {
+        ticket_derive_secret(&own, &membership.key);
+        status = !sodium_memcmp(own.secret, ticket->secret, sizeof own.secret);
+    }
+    sodium_memzero(&membership, sizeof membership);
+    sodium_memzero(&own, sizeof own);
+    return status;
+}
+
+static int take_given(const struct join_code *code, const struct room_options *options,
+                      struct err *err)
+{
+    char advice[LIMIT_REASON];
+    const char *folder = options->state_folder;
+    if (options->key_file)
+        return err_set(err, "a guest's code and a key file do not go together; give one");
+    if (!ticket_seconds_left(&code->ticket, (uint64_t)time(NULL))) {
+        guest_explain_expiry(&code->ticket, advice, sizeof advice);
+        return err_set(err, "%s", advice);
+    }
+    int is_own = is_own_mesh(&code->ticket, folder, err);
+    if (is_own > 0)
+        return err_set(err, "this PC is a member of that mesh, so plain `mesh up` does; to be a "
+                            "guest instead, run `mesh leave` first");
+    if (is_own < 0 || store(code, folder, err))
+        return -1;
+    if (membership_exists(folder))
+        log_info("leaving the stored mesh for the one that was named");
+    return membership_delete(folder, err);
+}
+
+static struct guest *create(struct room *room, const struct room_options *options)
+{
+    struct guest *guest = room->guest = mem_new(sizeof *guest);
+    guest->room = room;
+    guest->identity = options->identity;
+    guest->via_service = options->via_service;
+    guest->ticket_is_new = true;
+    if (options->interface)
+        text_copy(guest->interface, sizeof guest->interface, options->interface);
+    return guest;
+}
+
+static int open_with_code(struct guest *guest, const struct join_code *code,
+                          const struct room_options *options, struct err *err)
+{
+    static const uint16_t port = ROOM_DEFAULT_PORT;
+    guest->ticket = code->ticket;
+    guest->has_ticket = true;
+    guest->room->membership.charter.has_had_door = code->has_had_door;
+    if (options->interface && !if_nametoindex(options->interface))
+        return err_set(err, "there is no interface named '%s'", options->interface);
+    for (size_t i = 0; options->peers && i < options->peers->count; i++)
+        if (resolve_peer(options->peers->items[i], &port, 1, !strcmp(guest->interface, "lo"),
+                         &guest->contacts, err))
+            return -1;
+    for (size_t i = 0; i < code->address_count; i++)
+        VEC_PUSH(guest->contacts.all, code->addresses[i]);
+    return options->join_code ? take_given(code, options, err) : 0;
+}
+
+int guest_open_if_meant(struct room *room, const struct room_options *options, struct err *err)
+{
+    if (options->via_service)
+        return patron_start(create(room, options), err);
+    struct join_code code = {0};
+    int status = 0;
+    if (options->join_code)
+        status = join_code_read(&code, options->join_code, err);
+    else if (!options->key_file && is_stored(options->state_folder))
+        status = load(&code, options->state_folder, err);
+    if (!status && code.is_guest)
+        status = open_with_code(create(room, options), &code, options, err);
+    sodium_memzero(&code, sizeof code);
+    return status;
+}

@@ -1,0 +1,307 @@
+/* All UDP sockets share their address, or a second node on the PC could not overhear the default
+ * port. The TCP listener is what claims a port. Those that overhear are bound to the group's
+ * address, so they never take another node's unicast. */
+#include "node/cluster/sockets.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "gossip/update.h"
+#include "node/io/tcp.h"
+#include "node/cluster/cluster.h"
+#include "node/io/udp.h"
+
+#define READS_PER_TURN 64
+#define PORT_ATTEMPTS 16
+#define V4(a, b, c, d) .ip = {[10] = 0xff, 0xff, a, b, c, d}
+
+static const struct address any4 = {V4(0, 0, 0, 0)}, any6, loopback = {V4(127, 0, 0, 1)};
+static const struct address group4 = {V4(239, 255, 63, 74)}, broadcast = {V4(255, 255, 255, 255)};
+static const struct address group6 = {.ip = {0xff, 0x02, [12] = 0x6d, 0x65, 0x73, 0x68}};
+
+struct address sockets_multicast_group(void)
+{
+    return group4;
+}
+
+struct address sockets_broadcast_group(void)
+{
+    return broadcast;
+}
+
+static struct address with_port(struct address address, uint16_t port)
+{
+    address.port = port;
+    return address;
+}
+
+/* Loopback is confined by its address, which needs no privilege on any kernel. */
+static const char *device_of(const struct sockets *sockets)
+{
+    return sockets->only_loopback ? "" : sockets->only;
+}
+
+static void on_datagrams(void *context, int fd)
+{
+    struct sockets *sockets = context;
+    struct udp_packet packet;
+    for (int i = 0; i < READS_PER_TURN && sockets->udp4 && udp_receive(fd, &packet); i++) {
+        struct arrival arrival = {.bytes = span_of(packet.bytes, packet.size),
+                                  .from = packet.from,
+                                  .link = links_find(&sockets->links, packet.interface),
+                                  .to_group = packet.to_group};
+        arrival.on_link = arrival.link && link_reaches(arrival.link, &packet.from);
+        /* From another subnet on the same wire, the copy over IPv6 is the one we can answer. */
+        if (packet.to_group && !arrival.on_link &&
+            (!arrival.link || link_address(arrival.link, false)))
+            continue;
+        if (packet.from.port)
+            sockets->callbacks.datagram(sockets->callbacks.context, &arrival);
+    }
+}
+
+static bool comes_from_another_pc(int connection)
+{
+    struct sockaddr_storage name = {0};
+    socklen_t size = sizeof name;
+    struct address own, peer = tcp_peer_address(connection);
+    return !getsockname(connection, (struct sockaddr *)&name, &size) &&
+           address_from_socket(&own, (struct sockaddr *)&name) &&
+           memcmp(own.ip, peer.ip, sizeof own.ip) != 0;
+}
+
+static void on_connections(void *context, int fd)
+{
+    struct sockets *sockets = context;
+    for (int i = 0; i < READS_PER_TURN && sockets->listener; i++) {
+        int connection = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (connection < 0) {
+            if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
+                watch_rest(sockets->listener);
+            return;
+        }
+        sockets->calls_from_others += comes_from_another_pc(connection);
+        sockets->callbacks.accepted(sockets->callbacks.context, connection);
+    }
+}
+
+static void release_port(struct sockets *sockets)
+{
+    watch_stop(&sockets->listener);
+    watch_stop(&sockets->udp4);
+    watch_stop(&sockets->udp6);
+}
+
+static struct watch *watch_bound(struct sockets *sockets, int type, struct address address)
+{
+    address.port = sockets->port;
+    return watch_start(sockets->loop, socket_bind(type, &address, device_of(sockets)),
+                       type == SOCK_STREAM ? on_connections : on_datagrams, sockets);
+}
+
+/* Port 0 takes any. Returns 0 or an errno. */
+static int claim_port(struct sockets *sockets, uint16_t port)
+{
+    struct address own4 = sockets->only_loopback ? loopback : any4, bound;
+    struct sockaddr_storage name = {0};
+    socklen_t size = sizeof name;
+    sockets->port = port;
+    sockets->listener = watch_bound(sockets, SOCK_STREAM, sockets->only_loopback ? loopback : any6);
+    if (!sockets->listener && errno != EADDRINUSE) /* no IPv6 */
+        sockets->listener = watch_bound(sockets, SOCK_STREAM, own4);
+    if (!sockets->listener)
+        return errno;
+    getsockname(watch_fd(sockets->listener), (struct sockaddr *)&name, &size);
+    address_from_socket(&bound, (struct sockaddr *)&name);
+    sockets->port = bound.port;
+    sockets->udp4 = watch_bound(sockets, SOCK_DGRAM, own4);
+    if (!sockets->udp4) {
+        int cause = errno;
+        release_port(sockets);
+        return cause;
+    }
+    if (!sockets->only_loopback)
+        sockets->udp6 = watch_bound(sockets, SOCK_DGRAM, any6);
+    return 0;
+}
+
+static int choose_port(struct sockets *sockets, uint16_t wanted, struct err *err)
+{
+    int cause = claim_port(sockets, wanted ? wanted : ROOM_DEFAULT_PORT);
+    for (int i = 0; !wanted && cause == EADDRINUSE && i < PORT_ATTEMPTS; i++)
+        cause = claim_port(sockets, 0);
+    if (cause == EADDRINUSE)
+        return err_set(err, "port %u is in use; choose another with --port", sockets->port);
+    errno = cause;
+    return cause ? err_system(err, "cannot listen on port %u", sockets->port) : 0;
+}
+
+bool sockets_use_link(const struct sockets *sockets, const struct link *link)
+{
+    return *sockets->only || link_is_lan(link) ||
+           (link->is_loopback && !links_have_lan(&sockets->links));
+}
+
+static void add_ear(struct sockets *sockets, int fd)
+{
+    struct watch *ear = watch_start(sockets->loop, fd, on_datagrams, sockets);
+    if (ear)
+        VEC_PUSH(sockets->group_ears, ear);
+    else
+        log_debug("cannot hear announcements on one socket: %s", strerror(errno));
+}
+
+static void close_ears(struct sockets *sockets)
+{
+    while (sockets->group_ears.count)
+        watch_stop(&sockets->group_ears.items[--sockets->group_ears.count]);
+}
+
+static void open_ears(struct sockets *sockets, uint16_t port)
+{
+    struct address to4 = with_port(group4, port), to6 = with_port(group6, port);
+    struct address to_all = with_port(broadcast, port);
+    for (size_t i = 0; i < sockets->links.all.count; i++) {
+        const struct link *link = &sockets->links.all.items[i];
+        if (!sockets_use_link(sockets, link))
+            continue;
+        if (link_address(link, true))
+            add_ear(sockets, udp_join(&to4, link->index, device_of(sockets)));
+        if (link_address(link, false) && !link->is_loopback)
+            add_ear(sockets, udp_join(&to6, link->index, device_of(sockets)));
+    }
+    if (port != sockets->port && !sockets->only_loopback)
+        add_ear(sockets, socket_bind(SOCK_DGRAM, &to_all, device_of(sockets)));
+}
+
+static bool follow_links(struct sockets *sockets)
+{
+    if (!links_scan(&sockets->links, *sockets->only ? sockets->only : NULL))
+        return false;
+    unsigned index = *sockets->only ? if_nametoindex(sockets->only) : 0;
+    if (index && (index != sockets->only_index || !sockets->udp4)) { /* plugged in anew */
+        sockets->only_index = index;
+        release_port(sockets);
+        int cause = claim_port(sockets, sockets->port);
+        if (cause)
+            log_info("cannot listen on %s again: %s", sockets->only, strerror(cause));
+    }
+    close_ears(sockets);
+    for (size_t i = 0; sockets->udp4 && i < sockets->group_port_count; i++)
+        open_ears(sockets, sockets->group_ports[i]);
+    return true;
+}
+
+static void on_netlink(void *context, int fd)
+{
+    struct sockets *sockets = context;
+    char ignored[256];
+    for (int i = 0; i < READS_PER_TURN && recv(fd, ignored, sizeof ignored, 0) >= 0; i++)
+        continue;
+    watch_rest(sockets->netlink);
+    sockets->callbacks.links_changed(sockets->callbacks.context, follow_links(sockets));
+}
+
+static int open_netlink(void)
+{
+    struct sockaddr_nl name = {.nl_family = AF_NETLINK,
+                               .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (fd >= 0 && !bind(fd, (struct sockaddr *)&name, sizeof name))
+        return fd;
+    log_info("changes to the network will go unnoticed: %s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int sockets_open(struct sockets *sockets, uv_loop_t *loop, const char *interface, uint16_t port,
+                 const struct socket_callbacks *callbacks, struct err *err)
+{
+    sockets->loop = loop;
+    sockets->callbacks = *callbacks;
+    if (interface) {
+        if (!text_copy(sockets->only, sizeof sockets->only, interface) ||
+            !(sockets->only_index = if_nametoindex(interface)))
+            return err_set(err, "there is no network interface '%s'; `ip link` lists them",
+                           interface);
+        sockets->only_loopback = !strcmp(interface, "lo");
+    }
+    if (choose_port(sockets, port, err))
+        return -1;
+    sockets->group_ports[sockets->group_port_count++] = ROOM_DEFAULT_PORT;
+    if (port && port != ROOM_DEFAULT_PORT) /* it may be the only one that firewalls let through */
+        sockets->group_ports[sockets->group_port_count++] = port;
+    sockets->netlink = watch_start(loop, open_netlink(), on_netlink, sockets);
+    follow_links(sockets);
+    return 0;
+}
+
+void sockets_close(struct sockets *sockets)
+{
+    release_port(sockets);
+    close_ears(sockets);
+    watch_stop(&sockets->netlink);
+    watch_stop(&sockets->call_back);
+    free(sockets->group_ears.items);
+    free(sockets->links.all.items);
+    *sockets = (struct sockets){0};
+}
+
+void sockets_send(const struct sockets *sockets, const struct address *to, struct span datagram)
+{
+    int fd = watch_fd(address_is_v4(to) ? sockets->udp4 : sockets->udp6);
+    if (sockets->only_loopback && !address_is_loopback(to))
+        return;
+    if (!address_needs_scope(to) || (to->scope && !*sockets->only)) {
+        udp_send(fd, to, datagram, NULL, 0);
+        return;
+    }
+    for (size_t i = 0; i < sockets->links.all.count; i++) {
+        struct address scoped = *to;
+        scoped.scope = sockets->links.all.items[i].index;
+        if (link_reaches(&sockets->links.all.items[i], to))
+            udp_send(fd, &scoped, datagram, NULL, 0);
+    }
+}
+
+void sockets_announce(const struct sockets *sockets, const struct link *link, struct span datagram,
+                      bool in_every_way)
+{
+    const struct address *own4 = link_address(link, true);
+    for (size_t i = 0; i < sockets->group_port_count; i++) {
+        uint16_t port = sockets->group_ports[i];
+        struct address to4 = with_port(group4, port), to6 = with_port(group6, port);
+        struct address to_all = with_port(broadcast, port);
+        to6.scope = link->index;
+        if (own4)
+            udp_send(watch_fd(sockets->udp4), &to4, datagram, own4, link->index);
+        if (link->is_loopback)
+            continue;
+        if (own4)
+            udp_send(watch_fd(sockets->udp4), &to_all, datagram, own4, link->index);
+        if (link_address(link, false) && (in_every_way || !own4))
+            udp_send(watch_fd(sockets->udp6), &to6, datagram, NULL, 0);
+    }
+}
+
+size_t sockets_own_addresses(const struct sockets *sockets, struct address *out, size_t most)
+{
+    size_t count = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < sockets->links.all.count && count < most; i++) {
+            const struct link *link = &sockets->links.all.items[i];
+            const struct address *v4 = link_address(link, true), *v6 = link_address(link, false);
+            const struct address *own = pass == 0 ? v4 : v4 ? NULL : v6;
+            if (own && !link->is_loopback)
+                out[count++] = with_port(*own, sockets->port);
+        }
+    }
+    if (!count)
+        out[count++] = with_port(loopback, sockets->port);
+    return count;
+}

@@ -1,0 +1,15 @@
+/* A running node: the loop, the room, the work, the steward and the control socket, wired together.
+ */
+#pragma once
+
+#include "node/config/config.h"
+#include "node/host/paths.h"
+
+struct node;
+
+/* `config` and `folders` outlive the node; `lock_fd` is from lock_take. NULL on failure. */
+struct node *node_open(struct config *config, const struct folders *folders, int lock_fd,
+                       struct err *err);
+/* Runs until a signal or `mesh down` stops the node, then frees it. The process should exit next:
+ * that is what `mesh down` waits for. */
+void node_run(struct node *node);

@@ -1,0 +1,40 @@
+/* The insides of a node, shared by node.c and requests.c. */
+#pragma once
+
+#include "node/control/server.h"
+#include "node/daemon/remote_registry.h"
+#include "node/daemon/policy_monitor.h"
+
+#define NODE_STOP_SIGNALS 3
+
+struct node {
+    uv_loop_t loop;
+    uv_signal_t signals[NODE_STOP_SIGNALS];
+    uv_timer_t chores, stopper;
+    struct config *config;
+    const struct settings *settings; /* as they were at the start */
+    const struct folders *folders;
+    int lock_fd;
+    uint64_t next_lock_refresh, last_used;
+
+    struct identity identity;
+    char name[LIMIT_NAME];
+    uint32_t cpus;
+    struct room *room; /* these six are NULL once the node is stopping */
+    struct work *work;
+    struct explorer *explorer;
+    struct steward *steward;
+    struct control_server *server;
+    struct service *service;
+    char logged_advice[LIMIT_REASON], logged_not_lending[LIMIT_REASON];
+    char logged_not_borrowing[LIMIT_REASON];
+};
+
+/* node.c */
+void node_read_vitals(void *context, struct vitals *out);
+/* The work's status, in which the policy's reason for not lending comes before the work's own. */
+void node_read_work(const struct node *node, struct work_status *out);
+void node_stop(struct node *node);
+
+/* requests.c */
+void node_answer(void *context, const struct control_request *request);

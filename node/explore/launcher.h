@@ -1,0 +1,75 @@
+/* An escort is a process on the origin's PC that sees one outpost through its life: it starts it
+ * with the user's own environment, carries its tether to the node, and cleans up when either end
+ * goes. So a node that is killed still has its pending jobs cancelled. */
+#pragma once
+
+#include <net/if.h>
+
+#include "node/explore/bootstrap.h"
+#include "node/io/channel.h"
+
+/* What the user asked for; the same for every escort of one command. */
+struct expedition {
+    const char *engine;
+    struct strings options; /* for ssh, or for the submit command */
+    uint32_t slots, memory_mb;
+    bool may_prompt;
+    struct span program; /* this binary */
+    /* For a scheduler: shell commands, of which `status` may be NULL, and a copy of the binary
+     * where jobs can see it. */
+    const char *submit, *cancel, *status;
+    char program_copy[LIMIT_PATH];
+};
+
+enum news_kind {
+    NEWS_NONE,
+    NEWS_PENDING,
+    NEWS_UP,
+    NEWS_FAILED,
+};
+
+/* From an escort to the command that started it, in one write to a pipe. */
+struct news {
+    uint32_t index;
+    enum news_kind kind;
+    char job[LIMIT_NAME], text[LIMIT_REASON];
+};
+
+struct escort {
+    const struct expedition *expedition;
+    const char *host; /* NULL for a job */
+    uint32_t index;
+    int news_fd, node_fd; /* each is -1 once it is closed or adopted */
+    struct orders orders;
+    char interface[IF_NAMESIZE], job[LIMIT_NAME];
+
+    uv_loop_t loop;
+    uv_timer_t timer;
+    uv_signal_t stop_signal;
+    struct channel *near, *far;
+    void (*tick)(void *context); /* until there is a far end */
+    void *tick_context;
+    char arrival[LIMIT_REASON]; /* news that is held back until the node has seen the outpost */
+    bool is_up, is_over, has_lost_far;
+    struct err failure;
+};
+
+/* The whole life of an escort, in a process of its own. Set the first four fields. */
+void escort_main(struct escort *escort);
+
+/* For the engines */
+
+/* Leaves the terminal, keeping only its own descriptors and these two, which may be -1. */
+void escort_detach(struct escort *escort, int first, int second);
+void escort_open_loop(struct escort *escort);
+void escort_take_far(struct escort *escort, struct channel *far);
+/* Returns when the outpost is let go, or has failed. */
+void escort_run(struct escort *escort);
+void escort_say_pending(struct escort *escort, const char *reason);
+void escort_fail(struct escort *escort, const char *why);
+/* What best explains a failure in the far side's or a tool's output; empty if nothing does. */
+void escort_find_cause(char *output, char cause[LIMIT_REASON]);
+
+/* Both leave escort->failure empty if the outpost was released. */
+void ssh_escort(struct escort *escort);
+void batch_escort(struct escort *escort);

@@ -1,0 +1,54 @@
+/* An excluded node holds the key that opens connections, so nothing here relies on those: the new
+ * key is sealed to the heir's identity, and the leader signs it. */
+#include "node/proto/peer.h"
+#include "node/rekey/state.h"
+
+#define PURPOSE "mesh new key v1"
+#define BOX_SIZE (sizeof(struct mesh_key) + crypto_box_SEALBYTES)
+
+static struct hash digest(const uint8_t box[BOX_SIZE], struct span without,
+                          const struct public_key *heir)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add(&hasher, span_of(heir, sizeof *heir));
+    hasher_add(&hasher, span_of(box, BOX_SIZE));
+    hasher_add_field(&hasher, without);
+    return hasher_finish(&hasher);
+}
+
+bool bequest_write(const struct mesh_key *key, struct span without, const struct identity *leader,
+                   const struct public_key *heir, struct buf *message)
+{
+    uint8_t public_key[crypto_box_PUBLICKEYBYTES], box[BOX_SIZE];
+    if (crypto_sign_ed25519_pk_to_curve25519(public_key, heir->bytes) ||
+        crypto_box_seal(box, key->bytes, sizeof key->bytes, public_key))
+        return false;
+    struct hash hash = digest(box, without, heir);
+    struct signature signature = identity_sign(leader, PURPOSE, span_of(&hash, sizeof hash));
+    struct wire_out out = wire_begin_message(message, PEER_REKEY_KEY);
+    wire_put_bytes(&out, "box", span_of(box, sizeof box));
+    wire_put_bytes(&out, "without", without);
+    wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
+    return true;
+}
+
+bool bequest_open(const wire_value *message, const struct public_key *leader,
+                  const struct identity *heir, struct mesh_key *key)
+{
+    uint8_t public_key[crypto_box_PUBLICKEYBYTES], secret_key[crypto_box_SECRETKEYBYTES];
+    uint8_t box[BOX_SIZE];
+    struct signature signature;
+    struct span without = wire_bytes(message, "without");
+    if (!wire_exact(message, "box", box, sizeof box) ||
+        !wire_exact(message, "signature", &signature, sizeof signature) ||
+        without.size > LIMIT_SHUNNED * sizeof(struct node_id))
+        return false;
+    struct hash hash = digest(box, without, &heir->public_key);
+    bool is_open = signature_is_valid(&signature, leader, PURPOSE, span_of(&hash, sizeof hash)) &&
+                   !crypto_sign_ed25519_pk_to_curve25519(public_key, heir->public_key.bytes) &&
+                   !crypto_sign_ed25519_sk_to_curve25519(secret_key, heir->secret_key) &&
+                   !crypto_box_seal_open(key->bytes, box, sizeof box, public_key, secret_key);
+    sodium_memzero(secret_key, sizeof secret_key);
+    return is_open;
+}

@@ -1,0 +1,109 @@
+#include "node/stats/replies.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "node/cli/commands.h"
+#include "node/control/client.h"
+#include "node/control/status.h"
+
+static struct reply *read_reply(const wire_value *node)
+{
+    struct reply *reply = mem_new(sizeof *reply);
+    reply->member = report_read_member(wire_get(node, "member"));
+    reply->is_self = wire_bool(node, "self");
+    reply->has_answer =
+        wire_get(node, "answer") && !wire_parse(&reply->answer, wire_bytes(node, "answer"), NULL);
+    if (!reply->has_answer && !wire_text(node, "reason", reply->reason, sizeof reply->reason))
+        text_copy(reply->reason, sizeof reply->reason, "its answer is malformed");
+    text_make_printable(reply->reason);
+    return reply;
+}
+
+static int compare_replies(const void *first, const void *second)
+{
+    const struct reply *a = *(struct reply *const *)first, *b = *(struct reply *const *)second;
+    int order = strverscmp(a->member.vitals.name, b->member.vitals.name);
+    if (!order)
+        order = b->has_answer - a->has_answer;
+    return order ? order : memcmp(&a->member.id, &b->member.id, sizeof a->member.id);
+}
+
+/* A node that restarts has a new id and the same history: its former self is not missing. */
+static void drop_former_selves(struct replies *replies)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < replies->all.count; i++) {
+        struct reply *reply = replies->all.items[i];
+        const struct member *last = kept ? &replies->all.items[kept - 1]->member : NULL;
+        if (last && !reply->has_answer && !strcmp(last->vitals.name, reply->member.vitals.name) &&
+            !memcmp(last->address.ip, reply->member.address.ip, sizeof last->address.ip))
+            free(reply);
+        else
+            replies->all.items[kept++] = reply;
+    }
+    replies->all.count = kept;
+}
+
+void replies_read(struct replies *replies, const wire_value *message)
+{
+    const wire_value *nodes = wire_get(message, "nodes");
+    for (size_t i = 0; i < wire_count(nodes) && i < LIMIT_MEMBERS; i++)
+        VEC_PUSH(replies->all, read_reply(wire_at(nodes, i)));
+    if (replies->all.count)
+        qsort(replies->all.items, replies->all.count, sizeof(struct reply *), compare_replies);
+    drop_former_selves(replies);
+}
+
+int replies_fetch(struct replies *replies, struct span request, struct err *err)
+{
+    struct wire_doc doc;
+    *replies = (struct replies){0};
+    int fd = command_connect(err);
+    if (fd < 0)
+        return -1;
+    int status = control_exchange(fd, request, &replies->bytes, &doc, err);
+    close(fd);
+    if (status) {
+        buf_free(&replies->bytes);
+        return -1;
+    }
+    replies_read(replies, &doc.root);
+    wire_doc_free(&doc);
+    return 0;
+}
+
+void replies_free(struct replies *replies)
+{
+    for (size_t i = 0; i < replies->all.count; i++) {
+        if (replies->all.items[i]->has_answer)
+            wire_doc_free(&replies->all.items[i]->answer);
+        free(replies->all.items[i]);
+    }
+    free(replies->all.items);
+    buf_free(&replies->bytes);
+}
+
+const wire_value *reply_answer(const struct reply *reply)
+{
+    return reply->has_answer ? &reply->answer.root : NULL;
+}
+
+void replies_format_missing_json(const struct replies *replies, struct buf *out)
+{
+    const char *comma = "";
+    buf_printf(out, "[");
+    for (size_t i = 0; i < replies->all.count; i++) {
+        const struct reply *reply = replies->all.items[i];
+        if (reply->has_answer)
+            continue;
+        buf_printf(out, "%s{\"name\": ", comma);
+        text_append_json(out, reply->member.vitals.name);
+        buf_printf(out, ", \"reason\": ");
+        text_append_json(out, reply->reason);
+        buf_printf(out, "}");
+        comma = ", ";
+    }
+    buf_printf(out, "]");
+}

@@ -1,0 +1,156 @@
+#include "node/wrapper/build_hooks.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/str.h"
+#include "node/preload/preload_filter.h"
+#include "node/host/paths.h"
+#include "node/preload/environment.h"
+#include "node/preload/program_names.h"
+#include "node/wrapper/find_program.h"
+
+__asm__(".pushsection .rodata\n"
+        ".globl redirect_library, redirect_library_end\n"
+        ".hidden redirect_library, redirect_library_end\n"
+        "redirect_library: .incbin \"" REDIRECT_LIBRARY "\"\n"
+        "redirect_library_end:\n"
+        ".popsection");
+extern const uint8_t redirect_library[], redirect_library_end[];
+
+/* FNV-1a. It only names files in the user's own folder. */
+static uint64_t fingerprint(struct span bytes)
+{
+    uint64_t hash = UINT64_C(14695981039346656037);
+    for (size_t i = 0; i < bytes.size; i++)
+        hash = (hash ^ bytes.data[i]) * UINT64_C(1099511628211);
+    return hash;
+}
+
+static void add_names_in(const char *folder, struct strings *names)
+{
+    DIR *listing = opendir(folder[0] ? folder : ".");
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct program program;
+        if ((name_is_compiler(entry->d_name) || name_looks_up_compilers(entry->d_name)) &&
+            !strings_contain(names, entry->d_name) && !program_find(entry->d_name, &program))
+            strings_add(names, entry->d_name);
+    }
+    closedir(listing);
+}
+
+static void find_names(struct strings *names)
+{
+    char *path = mem_copy_text(program_search_path());
+    for (char *rest = path; rest;)
+        add_names_in(strsep(&rest, ":"), names);
+    free(path);
+}
+
+static int make_links(const char *folder, const struct strings *names, const char *wrapper,
+                      struct err *err)
+{
+    int status = file_make_folders(folder, 0700, err);
+    for (size_t i = 0; !status && i < names->count; i++) {
+        char *link = path_join(folder, names->items[i]);
+        if (symlink(wrapper, link) && errno != EEXIST)
+            status = err_system(err, "%s", link);
+        free(link);
+    }
+    return status;
+}
+
+static void prepend(const char *variable, const char *entry, const char *rest)
+{
+    char *list = rest ? mem_format("%s:%s", entry, rest) : mem_copy_text(entry);
+    setenv(variable, list, 1);
+    free(list);
+}
+
+/* The folder is named for its contents and never changes: a tool may record these paths, and a link
+ * must not suggest a compiler that this PATH lacks. */
+static int install_links(const char *parent, const char *wrapper, struct err *err)
+{
+    if (strchr(parent, ':'))
+        return err_set(err, "%s cannot be on PATH, since it has a colon", parent);
+    struct strings names = {0};
+    find_names(&names);
+    uint64_t id = fingerprint(span_of_text(wrapper));
+    for (size_t i = 0; i < names.count; i++)
+        id += fingerprint(span_of_text(names.items[i]));
+    char *folder = mem_format("%s/wrappers/%016" PRIx64, parent, id);
+    int status = make_links(folder, &names, wrapper, err);
+    if (!status)
+        setenv(ENV_BUILD_LINKS, folder, 1);
+    free(folder);
+    strings_free(&names);
+    return status;
+}
+
+static int write_library(const char *path, struct span library)
+{
+    struct buf present = {0};
+    bool is_intact =
+        !file_read(path, library.size, &present, NULL) && span_equal(buf_span(&present), library);
+    buf_free(&present);
+    return is_intact ? 0 : file_replace(path, library, 0600, NULL);
+}
+
+/* Declines wherever the loader would complain in every process of the build. */
+static bool install_library(const char *parent, const char *wrapper)
+{
+    struct span library =
+        span_of(redirect_library, (uintptr_t)redirect_library_end - (uintptr_t)redirect_library);
+    char *folder = path_join(parent, "wrappers");
+    char *path = mem_format("%s/redirect-%016" PRIx64 ".so", folder, fingerprint(library));
+    struct statvfs mount;
+    bool is_usable = !strpbrk(path, " :$") && !file_make_folders(folder, 0700, NULL) &&
+                     !statvfs(folder, &mount) && !(mount.f_flag & ST_NOEXEC) &&
+                     !write_library(path, library);
+    if (is_usable) {
+        setenv(ENV_BUILD_PRELOAD, path, 1);
+        setenv(ENV_BUILD_WRAPPER, wrapper, 1);
+    }
+    free(path);
+    free(folder);
+    return is_usable;
+}
+
+void hooks_apply(const char *program)
+{
+    const char *links = getenv(ENV_BUILD_LINKS), *library = getenv(ENV_BUILD_PRELOAD);
+    const char *others = getenv("LD_PRELOAD");
+    enum reach reach = links ? reach_of(program) : REACH_NONE;
+    /* The library goes last, since a sanitizer's runtime insists on being first. */
+    if (reach == REACH_LIBRARY && library && !access(library, R_OK))
+        prepend("LD_PRELOAD", others ? others : library, others ? library : NULL);
+    else if (reach != REACH_NONE)
+        prepend("PATH", links, program_search_path());
+}
+
+int hooks_install(const char *program, struct err *err)
+{
+    struct folders folders;
+    char wrapper[LIMIT_PATH];
+    if (!program_own_path(wrapper))
+        return err_system(err, "/proc/self/exe");
+    if (folders_find(&folders, true, err))
+        return -1;
+    /* The state folder comes first because it outlives a restart. */
+    if (install_links(folders.state, wrapper, NULL) && install_links(folders.local, wrapper, err))
+        return -1;
+    unsetenv(ENV_BUILD_PRELOAD);
+    bool has_library =
+        install_library(folders.state, wrapper) || install_library(folders.local, wrapper);
+    hooks_apply(program);
+    return has_library ? 0 : err_set(err, "no library can be preloaded from %s", folders.state);
+}

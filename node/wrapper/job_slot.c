@@ -1,0 +1,201 @@
+/* A turn is an empty file, named for its process. Unlike a lock it needs no descriptor, which the
+ * command would inherit. Only the waiter that has locked the gate file counts the turns. */
+#include "node/wrapper/job_slot.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/str.h"
+#include "node/host/paths.h"
+#include "node/host/sysinfo.h"
+#include "node/preload/environment.h"
+
+#define NAME_SIZE 48
+#define GATE "gate"
+/* With less than this free for each, fewer commands run than there are cores. */
+#define MB_PER_TURN 256
+/* A command may be waiting for one that has no turn, through a pipe or a lock. */
+#define STALL_SECONDS 15
+#define STALL_SECONDS_SHORT_OF_MEMORY 120
+#define SHORTEST_PAUSE_MS 2
+#define LONGEST_PAUSE_AT_GATE_MS 20
+#define LONGEST_PAUSE_MS 400
+/* Counted from the state, in /proc/PID/stat. */
+#define FIELDS_BEFORE_START_TIME 19
+
+struct turns {
+    uint32_t running;
+    char oldest[NAME_SIZE];
+};
+
+/* The path of this process's turn, once it has one. */
+static char own_turn[LIMIT_PATH];
+
+/* Names a process by its number and start time, which no later one has. Returns its state as ps
+ * shows it, or 0 if it has ended. */
+static char identify(long pid, char name[NAME_SIZE])
+{
+    char path[NAME_SIZE], line[1024];
+    text_format(path, sizeof path, "/proc/%ld/stat", pid);
+    const char *end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    const char *field = end ? strchr(end, ' ') : NULL;
+    for (int i = 0; field && i < FIELDS_BEFORE_START_TIME; i++)
+        field = strchr(field + 1, ' ');
+    if (!field || end[2] == 'Z')
+        return 0;
+    text_format(name, NAME_SIZE, "%ld-%llu", pid, strtoull(field, NULL, 10));
+    return end[2];
+}
+
+/* Also removes the turns of processes that have ended. A suspended one does not count. */
+static struct turns count_turns(DIR *folder)
+{
+    struct turns turns = {0};
+    int64_t oldest = INT64_MAX;
+    rewinddir(folder);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        char name[NAME_SIZE];
+        struct stat about;
+        long pid = strtol(entry->d_name, NULL, 10);
+        if (pid <= 0)
+            continue;
+        char state = identify(pid, name);
+        if (!state || strcmp(name, entry->d_name) != 0) {
+            unlinkat(dirfd(folder), entry->d_name, 0);
+        } else if (state != 'T' && !fstatat(dirfd(folder), name, &about, 0)) {
+            turns.running++;
+            if (clock_nanoseconds(about.st_mtim) < oldest) {
+                oldest = clock_nanoseconds(about.st_mtim);
+                text_copy(turns.oldest, sizeof turns.oldest, name);
+            }
+        }
+    }
+    return turns;
+}
+
+static bool is_turn_free(DIR *folder)
+{
+    struct turns turns = count_turns(folder);
+    if (!turns.running)
+        return true;
+    bool has_memory = probe_free_mb() / MB_PER_TURN > turns.running;
+    if (has_memory && turns.running < probe_cpus())
+        return true;
+    /* The folder's time is that of the last turn to begin or end. */
+    struct stat about;
+    int patience = has_memory ? STALL_SECONDS : STALL_SECONDS_SHORT_OF_MEMORY;
+    if (!fstat(dirfd(folder), &about) && llabs(time(NULL) - about.st_mtime) < patience)
+        return false;
+    unlinkat(dirfd(folder), turns.oldest, 0);
+    return true;
+}
+
+/* Each suspended waiter that holds a byte of the gate sends the others on to the next. */
+static bool pass_gate(int gate)
+{
+    for (off_t byte = 0;; byte++) {
+        char name[NAME_SIZE];
+        struct flock lock = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+        if (!fcntl(gate, F_SETLK, &lock) || (errno != EAGAIN && errno != EACCES))
+            return true;
+        if (fcntl(gate, F_GETLK, &lock) || lock.l_type == F_UNLCK ||
+            identify(lock.l_pid, name) != 'T')
+            return false;
+    }
+}
+
+/* Pauses grow with the wait, so that hundreds of waiters cost little. */
+static void wait_until_free(DIR *folder, int gate)
+{
+    uint64_t began = clock_ms();
+    for (bool is_first = false;;) {
+        is_first = is_first || pass_gate(gate);
+        if (is_first && is_turn_free(folder))
+            return;
+        uint64_t longest = is_first ? LONGEST_PAUSE_AT_GATE_MS : LONGEST_PAUSE_MS;
+        poll(NULL, 0, (int)MIN_OF(SHORTEST_PAUSE_MS + (clock_ms() - began) / 16, longest));
+    }
+}
+
+static DIR *open_folder(char path[LIMIT_PATH])
+{
+    struct folders folders;
+    /* Under fakeroot, the folder would take the name of root's and shut root out. */
+    if (geteuid() != getauxval(AT_EUID))
+        return NULL;
+    folders_forget_foreign_home();
+    if (folders_make_local(&folders, NULL) ||
+        !text_format(path, LIMIT_PATH, "%s/turns", folders.local))
+        return NULL;
+    mkdir(path, 0700);
+    return opendir(path);
+}
+
+static void begin_turn(bool waits)
+{
+    char path[LIMIT_PATH], name[NAME_SIZE];
+    DIR *folder = identify(getpid(), name) ? open_folder(path) : NULL;
+    if (!folder)
+        return;
+    int gate = waits ? openat(dirfd(folder), GATE, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (gate >= 0)
+        wait_until_free(folder, gate);
+    else
+        count_turns(folder);
+    if (!mknodat(dirfd(folder), name, S_IFREG | 0600, 0))
+        text_format(own_turn, sizeof own_turn, "%s/%s", path, name);
+    if (gate >= 0)
+        close(gate);
+    closedir(folder);
+}
+
+void turn_await(void)
+{
+    begin_turn(true);
+}
+
+void turn_take(void)
+{
+    begin_turn(false);
+}
+
+void turn_await_for_recipe(void)
+{
+    turn_await();
+    if (own_turn[0])
+        setenv(ENV_BUILD_TURN, own_turn, 1);
+}
+
+void turn_borrow(void)
+{
+    const char *turn = getenv(ENV_BUILD_TURN);
+    if (turn)
+        unlink(turn);
+}
+
+bool turn_is_owed(void)
+{
+    const char *turn = getenv(ENV_BUILD_TURN);
+    return turn && strtol(path_name(turn), NULL, 10) != getpid();
+}
+
+void turn_give_back(void)
+{
+    const char *turn = getenv(ENV_BUILD_TURN);
+    if (!turn || !turn_is_owed() || !access(turn, F_OK))
+        return;
+    if (!own_turn[0])
+        turn_await();
+    rename(own_turn, turn);
+}

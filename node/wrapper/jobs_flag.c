@@ -1,0 +1,165 @@
+#include "node/wrapper/jobs_flag.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "node/host/sysinfo.h"
+#include "node/preload/environment.h"
+#include "node/preload/program_names.h"
+#include "toolchain/action/makeflags.h"
+
+/* The short options of make and ninja that take no value, and so can start a group like -kj4. */
+#define SHORT_SWITCHES "BbdeikLmnpqRrSstvw"
+#define MAKE_OPTIONS_WITH_VALUE "CEfIoW"
+#define MAKE_LONG_OPTIONS_WITH_VALUE                                                               \
+    "--directory --eval --file --makefile --include-dir --old-file --assume-old --what-if "        \
+    "--new-file --assume-new"
+/* ninja runs this many more jobs than there are cores, at most. */
+#define NINJA_EXTRA_JOBS 2
+#define SPARE_DESCRIPTORS 32
+#define LONGEST_CMAKE_CACHE (16 * MIB)
+
+enum choice {
+    CHOSE_NOTHING,
+    CHOSE_NUMBER,
+    CHOSE_NO_LIMIT,
+};
+
+static bool is_among(const char *word, const char *words)
+{
+    return word && name_is_among(word, strlen(word), words);
+}
+
+const char *parallel_value_of_jobs(const char *word)
+{
+    if (text_starts_with(word, "--jobserver-"))
+        return NULL;
+    if (text_starts_with(word, "--jobs") || text_starts_with(word, "--parallel"))
+        return word + strcspn(word, "=");
+    const char *letter = word[0] == '-' ? word + 1 + strspn(word + 1, SHORT_SWITCHES) : "";
+    return *letter == 'j' ? letter + 1 : NULL;
+}
+
+static enum choice choice_in(char *const *words)
+{
+    enum choice choice = CHOSE_NOTHING;
+    for (; words && *words; words++) {
+        const char *value = parallel_value_of_jobs(*words);
+        if (value)
+            choice = *value || (words[1] && isdigit((unsigned char)words[1][0])) ? CHOSE_NUMBER
+                                                                                 : CHOSE_NO_LIMIT;
+    }
+    return choice;
+}
+
+static enum choice choice_in_makeflags(void)
+{
+    const char *flags = getenv("MAKEFLAGS");
+    char *text = mem_format("%s%s", flags && flags[0] == '-' ? "" : "-", flags ? flags : "");
+    struct strings words = {0};
+    char *server = makeflags_job_server(flags);
+    makeflags_split(text, &words);
+    enum choice choice = server ? CHOSE_NUMBER : choice_in(words.items);
+    strings_free(&words);
+    free(server);
+    free(text);
+    return choice;
+}
+
+static enum choice choice_of_user(char *const *argv)
+{
+    const char *tool = path_name(argv[0]);
+    /* Another program's -j may mean anything. */
+    enum choice choice = name_is_build_tool(tool) ? choice_in(argv + 1) : CHOSE_NOTHING;
+    if (choice == CHOSE_NOTHING && is_among(tool, "cmake") && getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
+        return CHOSE_NUMBER;
+    return choice == CHOSE_NOTHING ? choice_in_makeflags() : choice;
+}
+
+static bool takes_next_word(const char *option)
+{
+    const char *letter = option + 1 + strspn(option + 1, SHORT_SWITCHES);
+    return is_among(option, MAKE_LONG_OPTIONS_WITH_VALUE) ||
+           (letter[0] && !letter[1] && strchr(MAKE_OPTIONS_WITH_VALUE, letter[0]));
+}
+
+static unsigned count_goals(char *const *words)
+{
+    unsigned goals = 0;
+    for (; *words; words++) {
+        if (words[0][0] != '-')
+            goals += !strchr(*words, '=');
+        else if (words[1] && takes_next_word(*words))
+            words++;
+    }
+    return goals;
+}
+
+static bool is_ninja_folder(const char *folder)
+{
+    char *path = path_join(folder, "CMakeCache.txt");
+    struct buf cache = {0};
+    bool found = !file_read(path, LONGEST_CMAKE_CACHE, &cache, NULL) &&
+                 strstr(buf_text(&cache), "\nCMAKE_GENERATOR:INTERNAL=Ninja");
+    buf_free(&cache);
+    free(path);
+    return found;
+}
+
+/* These two return the index of the argument that -j goes after, or -1. It is never put in the
+ * environment, where a serial tool further down would find it. */
+static int place_for_ninja(char *const *argv)
+{
+    const char *tool = path_name(argv[0]);
+    if (is_among(tool, "ninja ninja-build samu"))
+        return 0;
+    if (is_among(tool, "meson") && is_among(argv[1], "compile"))
+        return 1;
+    bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
+    return is_cmake_build && is_ninja_folder(argv[2]) ? 2 : -1;
+}
+
+/* make works on all its goals at once, and `clean all` would undo itself. */
+static int place_for_all_recipes(char *const *argv)
+{
+    const char *tool = path_name(argv[0]);
+    if (is_among(tool, "make gmake"))
+        return count_goals(argv + 1) <= 1 ? 0 : -1;
+    bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
+    return is_cmake_build && argv[2][0] != '-' && count_goals(argv + 3) <= 1 ? 2 : -1;
+}
+
+static unsigned fit_limit(unsigned jobs, int resource, rlim_t spare, rlim_t per_job)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit))
+        return jobs;
+    return (unsigned)MIN_OF(jobs, (limit.rlim_cur - MIN_OF(limit.rlim_cur, spare)) / per_job);
+}
+
+/* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
+ * recipes. */
+static unsigned fit_limits(unsigned jobs)
+{
+    return fit_limit(fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2), RLIMIT_NPROC, 0, 8);
+}
+
+bool parallel_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
+{
+    enum choice choice = choice_of_user(argv);
+    int place = place_for_ninja(argv);
+    unsigned by_default = place < 0 ? 1 : probe_cpus() + NINJA_EXTRA_JOBS;
+    if (place < 0 && getenv(ENV_BUILD_RECIPES))
+        place = place_for_all_recipes(argv);
+    unsigned jobs = choice == CHOSE_NOTHING && place >= 0 ? fit_limits(ask_jobs()) : 0;
+    for (int i = 0; argv[i]; i++) {
+        strings_add(command, argv[i]);
+        if (i == place && jobs > by_default)
+            strings_adopt(command, mem_format("-j%u", jobs));
+    }
+    return jobs > by_default || choice == CHOSE_NO_LIMIT;
+}

@@ -1,0 +1,213 @@
+#include "node/wrapper/trust_prompt.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/str.h"
+#include "node/control/client.h"
+#include "node/proto/control.h"
+#include "node/host/paths.h"
+#include "node/preload/environment.h"
+#include "node/wrapper/guest_node.h"
+
+#define LOCK_NAME "prompt"
+
+static const char *const state_names[] = {[TRUST_IMPLIED] = "implied",
+                                          [TRUST_ACCEPTED] = "accepted",
+                                          [TRUST_NEW] = "new",
+                                          [TRUST_REFUSED] = "refused"};
+
+const char *prompt_state_name(enum trust_state state)
+{
+    return state_names[state];
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    return strverscmp(a->vitals.name, b->vitals.name);
+}
+
+struct pc_list prompt_find_new(const struct report *report)
+{
+    struct pc_list pcs = {0};
+    for (size_t i = 0; i < report->peers.count; i++)
+        if (report_is_new(&report->peers.items[i]))
+            VEC_PUSH(pcs.all, report->peers.items[i]);
+    if (pcs.all.count)
+        qsort(pcs.all.items, pcs.all.count, sizeof *pcs.all.items, compare_names);
+    return pcs;
+}
+
+void prompt_print_list(int fd, const struct pc_list *pcs)
+{
+    int width = 0;
+    for (size_t i = 0; i < pcs->all.count; i++)
+        width = MAX_OF(width, (int)strlen(pcs->all.items[i].vitals.name));
+    for (size_t i = 0; i < pcs->all.count; i++) {
+        const struct member *pc = &pcs->all.items[i];
+        char fingerprint[FINGERPRINT_TEXT_SIZE], address[ADDRESS_TEXT_SIZE] = "not in the mesh now";
+        fingerprint_to_text(&pc->vitals.host, fingerprint);
+        if (report_counts_on(pc))
+            address_to_text(&pc->address, address);
+        dprintf(fd, "  %-*s  %s  %-8s  %s\n", width, pc->vitals.name, fingerprint,
+                prompt_state_name(pc->trust), address);
+    }
+}
+
+int prompt_open_terminal(void)
+{
+    int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    struct termios settings;
+    /* One that is not reading lines belongs to a pager or an editor. */
+    if (fd < 0 ||
+        (tcgetpgrp(fd) == getpgrp() && !tcgetattr(fd, &settings) && settings.c_lflag & ICANON))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* A byte at a time, since what follows is the command's. */
+static bool read_answer(int fd, char *out, size_t capacity)
+{
+    size_t size = 0;
+    for (char byte; read(fd, &byte, 1) == 1;) {
+        if (byte == '\n' || byte == '\r') {
+            out[size] = '\0';
+            return true;
+        }
+        if (byte != ' ' && size < capacity - 1)
+            out[size++] = byte;
+    }
+    return false;
+}
+
+int prompt_ask(int terminal_fd, const struct pc_list *pcs)
+{
+    bool is_one = pcs->all.count == 1;
+    char answer[8];
+    dprintf(terminal_fd, "mesh: anybody on this network may have come through the door, and a PC "
+                         "that works for you can read your source:\n");
+    prompt_print_list(terminal_fd, pcs);
+    for (;;) {
+        dprintf(terminal_fd, "Trust %s? [y/N] ", is_one ? "this PC" : "these PCs");
+        if (!read_answer(terminal_fd, answer, sizeof answer)) {
+            dprintf(terminal_fd, "\n");
+            return -1;
+        }
+        if (!strcasecmp(answer, "y") || !strcasecmp(answer, "yes"))
+            return 1;
+        if (!answer[0])
+            return -1;
+        if (!strcasecmp(answer, "n") || !strcasecmp(answer, "no")) {
+            dprintf(terminal_fd, "mesh: remembered; `mesh trust NAME` accepts a PC later\n");
+            return 0;
+        }
+    }
+}
+
+/* A node that is not running reads the answers when it starts. */
+static void tell_node(void)
+{
+    struct buf request = {0}, bytes = {0};
+    struct wire_doc reply;
+    control_begin(&request, CONTROL_TRUST);
+    if (!control_call(buf_span(&request), &bytes, &reply, NULL))
+        wire_doc_free(&reply);
+    buf_free(&bytes);
+    buf_free(&request);
+}
+
+int prompt_record(const struct pc_list *pcs, bool is_accepted, struct err *err)
+{
+    struct folders folders;
+    int status = folders_find(&folders, true, err);
+    for (size_t i = 0; !status && i < pcs->all.count; i++) {
+        const struct vitals *vitals = &pcs->all.items[i].vitals;
+        struct known_host host = {.fingerprint = vitals->host, .is_accepted = is_accepted};
+        text_copy(host.name, sizeof host.name, vitals->name);
+        status = known_hosts_save(&host, folders.state, err);
+    }
+    tell_node();
+    return status;
+}
+
+int prompt_fetch_report(struct report *report, struct err *err)
+{
+    int fd = control_connect(err);
+    if (fd < 0 && guest_node_is_possible())
+        fd = guest_node_connect(err);
+    if (fd < 0)
+        return -1;
+    int status = report_fetch_from(fd, report, err);
+    close(fd);
+    return status;
+}
+
+static struct pc_list fetch_new(void)
+{
+    struct report report = {0};
+    struct pc_list pcs = {0};
+    struct err err;
+    if (!prompt_fetch_report(&report, &err) && !report.not_borrowing[0])
+        pcs = prompt_find_new(&report);
+    report_free(&report);
+    return pcs;
+}
+
+static int open_lock(void)
+{
+    struct folders folders;
+    if (folders_find_local(&folders, NULL))
+        return -1;
+    char *path = path_join(folders.local, LOCK_NAME);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    free(path);
+    return fd;
+}
+
+/* Each job locks a byte of its own, so that none waits for a question that is out of sight.
+ * False, once that is over, if another command was asking. */
+static bool take_lock(int lock_fd)
+{
+    struct flock byte = {.l_type = F_WRLCK, .l_start = getpgrp(), .l_len = 1};
+    if (lock_fd < 0 || !fcntl(lock_fd, F_SETLK, &byte))
+        return true;
+    fcntl(lock_fd, F_SETLKW, &byte);
+    return false;
+}
+
+static void ask_about_new(int terminal_fd)
+{
+    struct pc_list pcs = fetch_new();
+    struct err err;
+    int answer = pcs.all.count ? prompt_ask(terminal_fd, &pcs) : -1;
+    if (answer >= 0 && prompt_record(&pcs, answer, &err))
+        dprintf(terminal_fd, "mesh: the answer cannot be stored: %s\n", err.text);
+    free(pcs.all.items);
+}
+
+void prompt_for_new_pcs(void)
+{
+    /* Within a build, the terminal is the build's. */
+    if (environment_mesh_is_off() || getenv(ENV_BUILD_REPORT) || getenv(ENV_INSIDE))
+        return;
+    int terminal_fd = prompt_open_terminal();
+    if (terminal_fd < 0)
+        return;
+    struct pc_list pcs = fetch_new();
+    if (pcs.all.count) {
+        int lock_fd = open_lock();
+        if (take_lock(lock_fd))
+            ask_about_new(terminal_fd);
+        if (lock_fd >= 0)
+            close(lock_fd);
+    }
+    free(pcs.all.items);
+    close(terminal_fd);
+}

@@ -1,0 +1,183 @@
+#include "node/wrapper/verify.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/compress.h"
+#include "base/frame.h"
+#include "crypto/hash.h"
+#include "node/proto/control.h"
+#include "toolchain/action/result.h"
+
+/* Or two runs that record the time in seconds would agree, against an honest peer. */
+#define CLOCK_TICK_US 1100000
+
+void comparison_read(struct comparison *comparison, const wire_value *answer, int file_fd)
+{
+    struct payload *outcome = &comparison->outcome;
+    if (payload_open(outcome, answer, "compare", file_fd, NULL) || !outcome->bytes.size)
+        return;
+    if (!outcome->mapping) {
+        buf_append(&comparison->copy, outcome->bytes.data, outcome->bytes.size);
+        outcome->bytes = buf_span(&comparison->copy);
+    }
+    wire_strings(answer, "outputs", &comparison->outputs, LIMIT_CHANGES);
+}
+
+enum presence_of_file {
+    FILE_MISSING,
+    FILE_HASHED,
+    FILE_UNREADABLE
+};
+
+static enum presence_of_file hash_path(const char *path, struct hash *out)
+{
+    struct stat status;
+    *out = (struct hash){0};
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
+        return FILE_MISSING;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_read = fd >= 0 && !hash_file(fd, out, NULL);
+    if (fd >= 0)
+        close(fd);
+    return is_read ? FILE_HASHED : FILE_UNREADABLE;
+}
+
+static int add_to_hash(void *hasher, struct span piece, struct err *err)
+{
+    (void)err;
+    hasher_add(hasher, piece);
+    return 0;
+}
+
+/* What cannot be read here is not held against the peer. */
+static bool is_on_disk(const struct change *change)
+{
+    struct hash found;
+    struct hasher hasher;
+    hasher_start(&hasher);
+    enum presence_of_file presence = hash_path(change->path, &found);
+    if (presence != FILE_HASHED)
+        return presence == FILE_UNREADABLE || change->kind == CHANGE_UNLINK;
+    bool is_sound = change->kind != CHANGE_UNLINK &&
+                    (!change->content.size ||
+                     !decompress_stream(change->content, LIMIT_FILE, add_to_hash, &hasher, NULL));
+    struct hash claimed = hasher_finish(&hasher);
+    return is_sound && hash_equal(&found, &claimed);
+}
+
+static bool is_left_out(const struct outcome *outcome, const char *path)
+{
+    struct stat made, listed;
+    if (stat(path, &made))
+        return false;
+    for (size_t i = 0; i < outcome->changes.count; i++)
+        if (!stat(outcome->changes.items[i].path, &listed) && listed.st_dev == made.st_dev &&
+            listed.st_ino == made.st_ino)
+            return false;
+    return true;
+}
+
+/* `fresh` are the outputs that did not exist before the run. */
+static bool peer_agrees(const struct outcome *outcome, const struct strings *fresh)
+{
+    for (size_t i = 0; i < outcome->changes.count; i++)
+        if (!is_on_disk(&outcome->changes.items[i]))
+            return false;
+    for (size_t i = 0; i < fresh->count; i++)
+        if (is_left_out(outcome, fresh->items[i]))
+            return false;
+    return true;
+}
+
+static struct hash hash_files(const struct outcome *outcome, const struct strings *fresh)
+{
+    struct hasher hasher;
+    struct hash hash;
+    hasher_start(&hasher);
+    for (size_t i = 0; i < outcome->changes.count + fresh->count; i++) {
+        hash_path(i < fresh->count ? fresh->items[i]
+                                   : outcome->changes.items[i - fresh->count].path,
+                  &hash);
+        hasher_add(&hasher, span_of(&hash, sizeof hash));
+    }
+    return hasher_finish(&hasher);
+}
+
+static bool silence(void *context)
+{
+    (void)context;
+    int fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0 && dup2(fd, STDERR_FILENO) >= 0;
+}
+
+static int run(const char *path, char **argv, bool is_silent, struct child *child)
+{
+    if (is_silent ? child_start_prepared(child, path, argv, silence, NULL, NULL)
+                  : child_start(child, path, argv, false, NULL))
+        return -1;
+    while (!child->has_ended)
+        if (child_wait(child, -1) == SIGTSTP)
+            child_suspend(child);
+    child_release(child);
+    return 0;
+}
+
+static void report(int node_fd, bool differs, bool repeats)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, CONTROL_COMPARED);
+    wire_put_bool(&out, "differs", differs);
+    wire_put_bool(&out, "repeats", repeats);
+    frame_send(node_fd, buf_span(&message), NULL);
+    buf_free(&message);
+}
+
+/* A failure here says nothing of the peer: this PC may be out of memory or disk. */
+static int run_and_compare(const struct outcome *outcome, const struct strings *fresh, int node_fd,
+                           const char *path, char **argv, struct child *ended)
+{
+    if (run(path, argv, false, ended))
+        return -1;
+    if (child_status(ended))
+        return 0;
+    if (peer_agrees(outcome, fresh)) {
+        report(node_fd, false, false);
+        return 0;
+    }
+    struct hash first = hash_files(outcome, fresh);
+    usleep(CLOCK_TICK_US);
+    if (run(path, argv, true, ended))
+        return -1;
+    if (child_status(ended)) /* its outputs may be gone, and nobody has seen why */
+        return WIFSIGNALED(ended->wait_status) ? 0 : -1;
+    struct hash second = hash_files(outcome, fresh);
+    report(node_fd, true, hash_equal(&first, &second));
+    return 0;
+}
+
+int comparison_run(struct comparison *comparison, int node_fd, const char *path, char **argv,
+                   struct child *ended)
+{
+    struct wire_doc doc;
+    struct outcome outcome = {0};
+    struct strings fresh = {0};
+    int status = -1;
+    for (size_t i = 0; i < comparison->outputs.count; i++)
+        if (access(comparison->outputs.items[i], F_OK))
+            strings_add(&fresh, comparison->outputs.items[i]);
+    if (!crypto_start(NULL) && !wire_parse(&doc, comparison->outcome.bytes, NULL)) {
+        if (!outcome_read(&outcome, &doc.root, NULL))
+            status = run_and_compare(&outcome, &fresh, node_fd, path, argv, ended);
+        outcome_free(&outcome);
+        wire_doc_free(&doc);
+    }
+    strings_free(&fresh);
+    strings_free(&comparison->outputs);
+    payload_close(&comparison->outcome);
+    buf_free(&comparison->copy);
+    return status;
+}

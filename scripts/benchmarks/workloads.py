@@ -1,0 +1,75 @@
+"""Real projects to build, from Debian's source packages."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.classroom import BASE, TREES, UID, sh
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    package: str
+    configure: str
+    build: str  # a shell command with {launcher} and {jobs}
+
+    @property
+    def tree(self) -> Path:
+        return TREES / self.name
+
+    def prepare(self) -> None:
+        """Download and configure once; afterwards restore the unbuilt tree."""
+        pristine = BASE / "pristine" / f"{self.name}.tar"
+        if not pristine.exists():
+            sh(f"""set -e; rm -rf {self.tree}; mkdir -p {self.tree} {pristine.parent}; cd {self.tree}
+                tar -xf {source_tarball(self.package)} --strip-components=1
+                ({self.configure}) >/dev/null
+                chown -R {UID}:{UID} .; tar --format=posix -cf {pristine} .""")
+        sh(f"rm -rf {self.tree}; mkdir -p {self.tree}; tar -xf {pristine} -C {self.tree}")
+
+    def objects(self) -> dict[str, str]:
+        return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in self.tree.rglob("*.o")}
+
+
+def source_tarball(package: str) -> Path:
+    """Fetch through a private copy of the machine's apt sources, leaving the real ones alone."""
+    folder = BASE / "sources"
+    pattern = f"{package.split('/')[0]}_*.orig.tar.?z"
+    if not any(folder.glob(pattern)):
+        private = (f"-qq -o Dir::Etc::SourceParts={folder}/parts -o Dir::State::Lists={folder}/lists "
+                   "-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root")
+        sh(f"""set -e; mkdir -p {folder}/parts {folder}/lists/partial; cd {folder}
+            if [ -e /etc/apt/sources.list ]; then
+                sed -n 's/^deb /deb-src /p' /etc/apt/sources.list >parts/src.list
+            fi
+            sed 's/^Types: deb$/Types: deb-src/' /etc/apt/sources.list.d/debian.sources >parts/src.sources ||
+                test -s parts/src.list
+            apt-get {private} update; apt-get {private} source --download-only {package}""")
+    return next(folder.glob(pattern))
+
+
+FFMPEG = "./configure --disable-x86asm --disable-doc --disable-autodetect"
+# CMake quotes the launcher, which make is to expand.
+UNQUOTE_LAUNCHER = r"""sed -i 's/"\?\\\?\$\+(LAUNCHER)"\?/$(LAUNCHER)/' $(find build -name build.make)"""
+WORKLOADS = {w.name: w for w in (
+    Workload("avutil", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavutil/libavutil.a"),
+    Workload("avformat", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavformat/libavformat.a"),
+    Workload("leveldb", "leveldb",
+             "cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DLEVELDB_BUILD_TESTS=OFF "
+             "-DLEVELDB_BUILD_BENCHMARKS=OFF '-DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER)' && "
+             + UNQUOTE_LAUNCHER,
+             "make -C build -j{jobs} LAUNCHER='{launcher}'"),
+    Workload("linux", "linux/bookworm",
+             "rm -r drivers/gpu/drm/amd/include arch/*/boot/dts tools/testing tools/perf && make tinyconfig",
+             "make -j{jobs} CC='{launcher} gcc' KBUILD_BUILD_TIMESTAMP=@0 KBUILD_BUILD_VERSION=1 vmlinux"),
+    Workload("libxml2", "libxml2", "autoreconf -fi 2>&1 && ./configure --without-python",
+             "make -j{jobs} CC='{launcher} gcc'"),
+    Workload("mbedtls", "mbedtls",
+             "cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DENABLE_TESTING=OFF -DENABLE_PROGRAMS=OFF "
+             "-DUSE_SHARED_MBEDTLS_LIBRARY=ON -DMBEDTLS_FATAL_WARNINGS=OFF "
+             "'-DCMAKE_C_COMPILER_LAUNCHER=$(LAUNCHER)' && " + UNQUOTE_LAUNCHER,
+             "env LAUNCHER='{launcher}' cmake --build build -j{jobs}"),
+)}

@@ -1,0 +1,140 @@
+#include "tests/fuzz/fake_node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "gossip/state.h"
+#include "node/proto/control.h"
+#include "node/daemon/remote_registry.h"
+#include "node/stats/stats_client.h"
+#include "node/cluster/state.h"
+
+struct work *stage_work;
+
+static struct room room;
+static struct explorer *explorer;
+
+/* A catalog does without, and closing the real one would take most of each run. */
+int inotify_init1(int flags)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+static void read_vitals(void *context, struct vitals *out)
+{
+    struct work_status status;
+    work_read_status(stage_work, &status);
+    *out = (struct vitals){.name = "self", .cpus = 2, .running = status.running};
+}
+
+static struct member member_of(unsigned peer, enum member_state state)
+{
+    struct member member = {fuzz_identity(peer)->id, fuzz_peer_address(peer), state,
+                            .vitals = {.name = "peer", .cpus = 2, .slots = 2}};
+    struct utsname system = {0};
+    uname(&system);
+    text_copy(member.vitals.arch, sizeof member.vitals.arch, system.machine);
+    return member;
+}
+
+static void take_stance(bool is_on)
+{
+    work_set_stance(stage_work,
+                    &(struct work_stance){.lends = is_on, .borrows = is_on, .serves_cache = is_on});
+}
+
+static void inquire(const wire_value *request)
+{
+    struct report nodes = {.self.id = room.id};
+    for (unsigned peer = 0; peer < FUZZ_PEERS; peer++)
+        VEC_PUSH(nodes.peers, member_of(peer, MEMBER_ALIVE));
+    explorer_fill_report(explorer, &nodes);
+    inquirer_ask(work_inquirer(stage_work), channel_adopt(&fuzz_loop, -1, 0), request, &nodes);
+    report_free(&nodes);
+}
+
+void stage_act(const wire_value *message)
+{
+    uint64_t type = wire_type(message);
+    if (type == ACT_MEMBER) {
+        struct member member = member_of(wire_u32(message, "peer") % FUZZ_PEERS,
+                                         wire_u32(message, "state") % (MEMBER_LEFT + 1));
+        work_member_changed(stage_work, &member);
+    } else if (type == ACT_STANCE) {
+        take_stance(!wire_bool(message, "off"));
+    } else if (type == CONTROL_STATS || type == CONTROL_TOP) {
+        inquire(message);
+    } else if (type == CONTROL_REKEY) {
+        work_rekey(stage_work, channel_adopt(&fuzz_loop, -1, 0), message);
+    } else if (type == CONTROL_EXPLORE || type == CONTROL_EXPLORED || type == CONTROL_RELEASE) {
+        explorer_answer(explorer, &(struct control_request){channel_adopt(&fuzz_loop, -1, 0),
+                                                            .message = message});
+    }
+}
+
+void stage_accept(void)
+{
+    work_accept(stage_work, -1);
+}
+
+static void tick(void)
+{
+    if (room.key_is_new)
+        work_key_changed(stage_work);
+    room.key_is_new = false;
+    work_tick(stage_work);
+}
+
+/* With `timer_at` 0 the room never wakes, and so never reaches for its sockets. */
+static void open_node(char *folder)
+{
+    const struct identity *self = fuzz_identity(FUZZ_PEERS);
+    room = (struct room){.id = self->id, .state_folder = folder, .joined = true};
+    room.swim = swim_new(&room.id, &room.vitals, &room.membership.charter, 0, 1);
+    stage_work = work_open(&fuzz_loop,
+                           &(struct work_options){self, .name = "self", .local_folder = folder,
+                                                  .state_folder = folder, .cpus = 2,
+                                                  .read_vitals = read_vitals},
+                           NULL);
+    assert(stage_work);
+    work_set_room(stage_work, &room);
+    work_set_limits(stage_work,
+                    &(struct work_limits){.memory_reserve_mb = 1, .store_mb = 64, .cache_mb = 64});
+    take_stance(true);
+    explorer = explorer_open(&fuzz_loop, stage_work, NULL);
+    for (unsigned peer = 0; peer < FUZZ_PEERS; peer++) {
+        struct record record = {.member = member_of(peer, MEMBER_ALIVE)};
+        roster_merge(room.swim, &record, false);
+        work_member_changed(stage_work, &record.member);
+    }
+}
+
+static void close_node(void)
+{
+    explorer_close(explorer);
+    work_close(stage_work);
+    roster_drop_followers(&room, true);
+    free(room.followers.items);
+    swim_free(room.swim);
+}
+
+void stage_play(struct span input, struct scene_hooks hooks)
+{
+    char *folder = path_join(fuzz_folder(), "node");
+    hooks.accept = hooks.accept ? hooks.accept : stage_accept;
+    hooks.act = hooks.act ? hooks.act : stage_act;
+    hooks.tick = tick;
+    file_make_folders(folder, 0700, NULL);
+    switchboard_open();
+    open_node(folder);
+    switchboard_play(input, &hooks);
+    close_node();
+    switchboard_close();
+    file_remove_tree(AT_FDCWD, folder);
+    free(folder);
+}

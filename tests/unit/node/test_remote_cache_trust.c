@@ -1,0 +1,205 @@
+/* What an exchange refuses to take, and to give. */
+#include "node/io/send.h"
+#include "tests/unit/node/cache_cluster.h"
+
+static bool is_acknowledged, is_closed;
+static size_t wanted;
+
+static void on_reply(void *context, const wire_value *message, struct span bytes)
+{
+    (void)context, (void)bytes;
+    wanted = wire_count(wire_get(message, "places"));
+    is_acknowledged = true;
+}
+
+static void on_closed(void *context, const char *why)
+{
+    (void)context, (void)why;
+    is_closed = true;
+}
+
+/* Sends pc0 the message on a connection of its own, and frees it. */
+static bool is_accepted(const struct pc *from, struct buf *message)
+{
+    static const struct channel_callbacks callbacks = {.received = on_reply, .closed = on_closed};
+    struct channel *channel = channel_connect(&loop, &pcs[0].member.address, &from->credentials);
+    is_acknowledged = is_closed = false;
+    channel_listen(channel, &callbacks, NULL);
+    send_and_free(channel, message);
+    RUN_UNTIL(is_acknowledged || is_closed);
+    if (!is_closed)
+        channel_close(channel);
+    return is_acknowledged;
+}
+
+static bool chunk_is_accepted(const struct pc *from, uint64_t size, struct span data)
+{
+    struct buf message = {0};
+    struct wire_out out = wire_begin_message(&message, CACHE_CHUNK);
+    wire_put_uint(&out, "size", size);
+    wire_put_bytes(&out, "data", data);
+    return is_accepted(from, &message);
+}
+
+/* It names `named` as its publisher. */
+static struct buf make_record(const struct identity *signer, const struct identity *named)
+{
+    struct sample sample = sample_make(0, 0);
+    struct identity publisher = *signer;
+    struct vault_record record;
+    struct buf bytes = {0};
+    publisher.public_key = named->public_key;
+    assert_true(vault_record_make(&record, &sample.entry, &publisher, &bytes));
+    sample_free(&sample);
+    return bytes;
+}
+
+static void a_guest_cannot_publish(void **state)
+{
+    (void)state;
+    pcs_start(0, 2);
+    pc_start(&pcs[2], true);
+    for (unsigned type = CACHE_ANNOUNCE; type <= CACHE_OFFER; type++) {
+        for (size_t from = 1; from <= 2; from++) {
+            struct buf message = {0};
+            wire_begin_message(&message, type);
+            assert_int_equal(is_accepted(&pcs[from], &message), from == 1);
+        }
+    }
+    struct buf record = make_record(&pcs[2].identity, &pcs[2].identity);
+    assert_false(chunk_is_accepted(&pcs[2], record.size, buf_span(&record)));
+    buf_free(&record);
+    pc_publish(&pcs[2], 0, 0);
+    assert_int_equal(pcs[2].exchange->lines, 0);
+    assert_true(pc_holds(&pcs[2], 0, 0) && count_holders(0, 0) == 1);
+}
+
+static void a_bad_push_is_refused(void **state)
+{
+    (void)state;
+    pcs_start(0, 2);
+    struct buf forged = make_record(&pcs[1].identity, &pcs[0].identity);
+    struct buf good = make_record(&pcs[1].identity, &pcs[1].identity);
+    assert_false(chunk_is_accepted(&pcs[1], forged.size, buf_span(&forged)));
+    assert_false(chunk_is_accepted(&pcs[1], good.size - 1, buf_span(&good)));
+    assert_false(chunk_is_accepted(&pcs[1], good.size - 1, span_of(good.data, good.size - 1)));
+    assert_false(chunk_is_accepted(&pcs[1], VAULT_RECORD_MOST + 1, buf_span(&good)));
+    assert_false(pc_holds(&pcs[0], 0, 0));
+    assert_true(chunk_is_accepted(&pcs[1], good.size, buf_span(&good)));
+    assert_true(pc_holds(&pcs[0], 0, 0));
+    buf_free(&forged);
+    buf_free(&good);
+}
+
+static void a_keeper_wants_only_what_nobody_else_holds(void **state)
+{
+    (void)state;
+    struct buf tags = {0}, message = {0};
+    pcs_start(0, 2);
+    pc_publish(&pcs[0], 0, 0);
+    for (unsigned variant = 0; variant < 3; variant++) {
+        struct sample sample = sample_make(0, variant);
+        tag_append(&tags, tag_of(&sample.entry.key, &sample.entry.id));
+        sample_free(&sample);
+    }
+    struct wire_out out = wire_begin_message(&message, CACHE_OFFER);
+    wire_put_bytes(&out, "tags", buf_span(&tags));
+    assert_true(is_accepted(&pcs[1], &message));
+    assert_int_equal(wanted, 2);
+    buf_free(&tags);
+}
+
+static void a_fetched_result_needs_a_good_signature(void **state)
+{
+    (void)state;
+    pcs_start(0, 1);
+    pc_start(&pcs[1], true);
+    for (unsigned is_good = 0; is_good <= 1; is_good++) {
+        struct buf bytes = make_record(&pcs[!is_good].identity, &pcs[0].identity);
+        struct vault_record record;
+        assert_true(vault_record_parse(&record, buf_span(&bytes)));
+        assert_true(vault_share(exchange_vault(pcs[0].exchange), &record, true));
+        assert_int_equal(count_findable(&pcs[1], 1, 0), is_good);
+        buf_free(&bytes);
+    }
+}
+
+static void a_shunned_nodes_results_are_dropped_and_refused(void **state)
+{
+    (void)state;
+    pcs_start(0, 2);
+    pc_publish(&pcs[1], 0, 0);
+    RUN_UNTIL(pc_holds(&pcs[0], 0, 0));
+    exchange_shun(pcs[0].exchange, &pcs[1].identity.id);
+    assert_int_equal(count_findable(&pcs[0], 1, 0), 0);
+    struct buf record = make_record(&pcs[1].identity, &pcs[1].identity);
+    chunk_is_accepted(&pcs[1], record.size, buf_span(&record));
+    assert_int_equal(vault_trim(exchange_vault(pcs[0].exchange), UINT64_MAX).entries, 0);
+    buf_free(&record);
+}
+
+static void a_kept_result_is_not_served(void **state)
+{
+    (void)state;
+    struct sample sample = sample_make(0, 1);
+    pcs_start(0, 1);
+    pc_start(&pcs[1], true);
+    pc_publish(&pcs[0], 0, 0);
+    vault_keep(exchange_vault(pcs[0].exchange), &sample.entry);
+    assert_int_equal(count_findable(&pcs[1], 1, 0), 1);
+    assert_int_equal(count_findable(&pcs[1], 1, 1), 0);
+    sample_free(&sample);
+}
+
+static void a_node_that_is_switched_off_neither_asks_nor_serves(void **state)
+{
+    (void)state;
+    pcs_start(0, 1);
+    pc_start(&pcs[1], true);
+    pc_publish(&pcs[0], 0, 0);
+    assert_int_equal(count_findable(&pcs[1], 1, 0), 1);
+    exchange_allow(pcs[1].exchange, false, false);
+    assert_int_equal(count_findable(&pcs[1], 1, 0), 0);
+    assert_int_equal(pcs[1].exchange->lines, 0);
+    exchange_allow(pcs[1].exchange, true, true);
+    assert_int_equal(count_findable(&pcs[1], 1, 0), 1);
+    exchange_allow(pcs[0].exchange, false, false);
+    pc_publish(&pcs[0], 0, 1);
+    assert_int_equal(count_findable(&pcs[1], 1, 0), 0);
+    struct buf ping = {0};
+    wire_begin_message(&ping, CACHE_PING);
+    assert_false(is_accepted(&pcs[1], &ping));
+    exchange_allow(pcs[0].exchange, true, true);
+    RUN_UNTIL((turn(), count_findable(&pcs[1], 1, 0)));
+    assert_int_equal(count_findable(&pcs[1], 1, 1), 0);
+}
+
+static void counts_survive_a_restart(void **state)
+{
+    (void)state;
+    pcs_start(0, 1);
+    exchange_count(pcs[0].exchange, CACHE_HIT_ON_PEER);
+    exchange_count(pcs[0].exchange, CACHE_MISS);
+    exchange_count(pcs[0].exchange, CACHE_MISS);
+    pc_stop(&pcs[0]);
+    pcs_start(0, 1);
+    struct vault_counts counts = exchange_counts(pcs[0].exchange);
+    assert_true(counts.hits_here == 0 && counts.hits_on_peers == 1 && counts.misses == 2);
+}
+
+#define IN_ROOM(test) cmocka_unit_test_setup_teardown(test, room_set_up, room_tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        IN_ROOM(a_guest_cannot_publish),
+        IN_ROOM(a_bad_push_is_refused),
+        IN_ROOM(a_keeper_wants_only_what_nobody_else_holds),
+        IN_ROOM(a_fetched_result_needs_a_good_signature),
+        IN_ROOM(a_shunned_nodes_results_are_dropped_and_refused),
+        IN_ROOM(a_kept_result_is_not_served),
+        IN_ROOM(a_node_that_is_switched_off_neither_asks_nor_serves),
+        IN_ROOM(counts_survive_a_restart),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,87 @@
+#include <sys/socket.h>
+
+#include "node/stats/stats_server.h"
+#include "node/stats/protocol.h"
+#include "node/io/send.h"
+#include "tests/unit/node/cache_cluster.h"
+
+#define QUESTIONS_EACH (LIMIT_STATS_ANSWERS / 2)
+
+struct asker {
+    struct channel *near, *far; /* `near` is NULL once it is hung up on */
+    unsigned answers;
+};
+
+static struct informant *informant;
+
+static void on_first_question(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    informant_serve(informant, ((struct asker *)context)->far, message);
+}
+
+static void on_answer(void *context, const wire_value *message, struct span bytes)
+{
+    (void)bytes;
+    ((struct asker *)context)->answers += wire_type(message) == INQUIRY_ANSWER;
+}
+
+static void on_closed(void *context, const char *why)
+{
+    (void)why;
+    ((struct asker *)context)->near = NULL;
+}
+
+static int dial(void *context, const struct address *to, const struct mesh_key **key,
+                struct err *err)
+{
+    (void)to, (void)key, (void)err;
+    static const struct channel_callbacks callbacks = {.received = on_first_question};
+    struct asker *asker = context;
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    asker->far = channel_accept(&loop, ends[1], &pcs[0].credentials);
+    channel_listen(asker->far, &callbacks, asker);
+    return ends[0];
+}
+
+/* Returns how many of a new connection's questions are answered. */
+static unsigned ask(void)
+{
+    static const struct channel_callbacks callbacks = {.received = on_answer, .closed = on_closed};
+    struct asker asker = {0};
+    struct channel_credentials credentials = pcs[0].credentials;
+    struct address tunnel = address_of_tunnel(1);
+    credentials.dial = dial;
+    credentials.dial_context = &asker;
+    asker.near = channel_connect(&loop, &tunnel, &credentials);
+    channel_listen(asker.near, &callbacks, &asker);
+    for (int i = 0; i < QUESTIONS_EACH; i++)
+        send_brief(asker.near, INQUIRY_STATS, "seconds", 60);
+    RUN_UNTIL(!asker.near || asker.answers == QUESTIONS_EACH);
+    if (asker.near)
+        channel_close(asker.near);
+    return asker.answers;
+}
+
+static void many_connections_cannot_keep_a_node_adding_up(void **state)
+{
+    (void)state;
+    pcs_start(0, 1);
+    struct informant_sources sources = {.history = history_open(pcs[0].folder, 1)};
+    informant = informant_open(&loop, &sources);
+    assert_int_equal(ask(), QUESTIONS_EACH);
+    assert_int_equal(ask(), QUESTIONS_EACH);
+    assert_int_equal(ask(), 0);
+    informant_tick(informant);
+    assert_int_equal(ask(), QUESTIONS_EACH);
+    informant_close(informant);
+    history_close(sources.history);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
+        many_connections_cannot_keep_a_node_adding_up, room_set_up, room_tear_down)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,490 @@
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/compress.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/path.h"
+#include "base/hashmap.h"
+#include "toolchain/action/result.h"
+
+/* Changes are made in this order. What cannot be taken back comes late, and appends after all else:
+ * on a failure the plain command runs, and would repeat them. */
+enum phase {
+    PHASE_REMOVE,
+    PHASE_MAKE,
+    PHASE_OVERWRITE,
+    PHASE_APPEND,
+    PHASE_STATUS
+};
+
+/* What is unpacked ahead and held. The rest is unpacked twice: to check it, then to write it. */
+#define MOST_HELD (4 * MIB)
+
+struct content {
+    struct buf held;
+    struct span block; /* if it is not held */
+    size_t size;
+};
+
+struct step {
+    const struct change *change;
+    enum phase phase; /* a move has two steps: its file is set aside, and later put in place */
+    const char *path;
+    struct content content;
+    char *aside; /* where the old file waits until all has gone well */
+    mode_t old_mode;
+    bool is_done;
+};
+
+struct work {
+    struct step *steps; /* by phase, with a folder made before its contents and removed after */
+    size_t count;
+    struct table removed, made, written; /* steps by path */
+    bool has_conflict;
+    bool keeps_old_files;
+    size_t unpacked; /* bytes so far */
+    uint64_t growth; /* of the disk's use, by the large files so far */
+};
+
+static enum phase phase_of(const struct change *change)
+{
+    switch (change->kind) {
+    case CHANGE_UNLINK:
+    case CHANGE_REMOVE_FOLDER:
+        return PHASE_REMOVE;
+    case CHANGE_OVERWRITE:
+        return PHASE_OVERWRITE;
+    case CHANGE_APPEND:
+        return PHASE_APPEND;
+    case CHANGE_STATUS:
+        return PHASE_STATUS;
+    default:
+        return PHASE_MAKE;
+    }
+}
+
+static bool may_make_folder(const struct step *step)
+{
+    return step->change->kind == CHANGE_MAKE_FOLDER || step->change->kind == CHANGE_MOVE;
+}
+
+static int compare_steps(const void *left, const void *right)
+{
+    const struct step *a = left, *b = right;
+    if (a->phase != b->phase)
+        return (int)a->phase - (int)b->phase;
+    if (a->phase == PHASE_REMOVE)
+        return strcmp(b->path, a->path);
+    if (may_make_folder(a) != may_make_folder(b))
+        return may_make_folder(b) - may_make_folder(a);
+    return may_make_folder(a) ? strcmp(a->path, b->path)
+                              : (a->change > b->change) - (a->change < b->change);
+}
+
+static const struct step *step_at(const struct table *table, const char *path)
+{
+    return table_get(table, span_of_text(path));
+}
+
+static int unpack(struct work *work, struct span block, struct content *content, struct err *err)
+{
+    if (!block.size)
+        return 0;
+    if (decompress_size(block, LIMIT_FILE - work->unpacked, &content->size, err))
+        return -1;
+    work->unpacked += content->size;
+    /* A link's target is always held. */
+    if (work->unpacked <= MOST_HELD || content->size < LIMIT_PATH)
+        return decompress_block(block, content->size, &content->held, err);
+    content->block = block;
+    return decompress_stream(block, content->size, NULL, NULL, err);
+}
+
+static int write_piece(void *fd, struct span piece, struct err *err)
+{
+    return file_write_fd(*(int *)fd, piece, err);
+}
+
+static int write_content(int fd, const struct content *content, struct err *err)
+{
+    return content->block.size
+               ? decompress_stream(content->block, content->size, write_piece, &fd, err)
+               : file_write_fd(fd, buf_span(&content->held), err);
+}
+
+static bool is_emptied(const struct work *work, const char *path)
+{
+    DIR *folder = opendir(path);
+    bool is_empty = folder != NULL;
+    for (const struct dirent *entry; is_empty && (entry = readdir(folder));) {
+        char *inner = path_join(path, entry->d_name);
+        is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+                   step_at(&work->removed, inner);
+        free(inner);
+    }
+    if (folder)
+        closedir(folder);
+    return is_empty;
+}
+
+/* `found` is NULL if nothing will be there when the step's turn comes. */
+static bool fits(const struct work *work, const struct step *step, const struct stat *found)
+{
+    const struct change *change = step->change;
+    const struct precondition *wanted = &change->found;
+    if (change->kind == CHANGE_MOVE && step->phase == PHASE_MAKE)
+        return !found;
+    if (wanted->inode &&
+        (!found || found->st_ino != wanted->inode || (uint64_t)found->st_size != wanted->size ||
+         clock_nanoseconds(found->st_mtim) != wanted->mtime_ns))
+        return false;
+    switch (change->kind) {
+    case CHANGE_OVERWRITE:
+        return found && S_ISREG(found->st_mode);
+    case CHANGE_APPEND:
+        return !found || S_ISREG(found->st_mode);
+    case CHANGE_REPLACE:
+    case CHANGE_UNLINK:
+        return !found || !S_ISDIR(found->st_mode);
+    case CHANGE_REMOVE_FOLDER:
+        return found && S_ISDIR(found->st_mode) && is_emptied(work, change->path);
+    case CHANGE_STATUS:
+        return found && !(change->sets_mode && S_ISLNK(found->st_mode));
+    case CHANGE_MOVE:
+        return found;
+    default:
+        return !found;
+    }
+}
+
+static const struct step *step_at_start(const struct table *table, const char *path, size_t length)
+{
+    return table_get(table, span_of(path, length));
+}
+
+static size_t parent_length(const char *path, size_t length)
+{
+    return (size_t)((const char *)memrchr(path, '/', length) - path);
+}
+
+/* Where the disk now has what the steps so far will leave at `path`, for free(). NULL if that is
+ * new, or nothing. */
+static char *locate(const struct work *work, const char *path)
+{
+    size_t length = strlen(path);
+    const struct step *maker = NULL;
+    while (length && !(maker = step_at_start(&work->made, path, length)))
+        length = parent_length(path, length);
+    if (maker && maker->change->kind != CHANGE_MOVE)
+        return NULL;
+    const char *top = maker ? maker->change->from : "";
+    char *old = mem_format("%s%s", top, path + length);
+    for (length = strlen(old); length > strlen(top); length = parent_length(old, length)) {
+        if (step_at_start(&work->removed, old, length)) {
+            free(old);
+            return NULL;
+        }
+    }
+    return old;
+}
+
+static bool is_real_folder(const char *path)
+{
+    char real[LIMIT_PATH];
+    struct stat status;
+    return path && realpath(path, real) && !strcmp(real, path) && !stat(path, &status) &&
+           S_ISDIR(status.st_mode);
+}
+
+/* `folder` and `path` are what locate gives for the step's. */
+static int check_against(struct work *work, struct step *step, bool folder_is_new,
+                         const char *folder, const char *path, struct err *err)
+{
+    const struct change *change = step->change;
+    struct stat found = {0};
+    bool exists = path && !lstat(path, &found);
+    if (!(folder_is_new || is_real_folder(folder)) || !fits(work, step, exists ? &found : NULL)) {
+        work->has_conflict = true;
+        return err_set(err, "%s has just changed", step->path);
+    }
+    step->old_mode = found.st_mode & 07777;
+    bool is_in_place = exists && step->phase >= PHASE_OVERWRITE;
+    if (is_in_place && found.st_uid == geteuid() && change->kind == CHANGE_STATUS)
+        return 0;
+    if (is_in_place && found.st_uid != geteuid() &&
+        (change->sets_mode || change->time == TIME_GIVEN))
+        return err_set(err, "%s belongs to another user", step->path);
+    const char *written = is_in_place ? path : folder;
+    return written && access(written, W_OK) ? err_system(err, "%s", written) : 0;
+}
+
+static int check_in_folder(struct work *work, struct step *step, const char *folder,
+                           struct err *err)
+{
+    const struct step *maker = step_at(&work->made, folder);
+    char *old_folder = locate(work, folder), *old_path = locate(work, step->path);
+    int status = check_against(work, step, maker && maker->change->kind == CHANGE_MAKE_FOLDER,
+                               old_folder, old_path, err);
+    free(old_folder);
+    free(old_path);
+    return status;
+}
+
+/* A large result takes room on the disk until it has been applied, so the plain command may fit
+ * where this does not. That must show before a file is overwritten. */
+static int check_room(struct work *work, const struct step *step, const char *folder,
+                      struct err *err)
+{
+    struct statvfs disk;
+    struct stat old;
+    if (!step->content.block.size || statvfs(folder, &disk) || !disk.f_blocks)
+        return 0;
+    bool is_overwritten =
+        step->change->kind == CHANGE_OVERWRITE && !lstat(step->change->path, &old);
+    uint64_t freed = is_overwritten ? (uint64_t)old.st_blocks * 512 : 0;
+    work->growth += step->content.size - MIN_OF(freed, step->content.size);
+    if (work->growth > (uint64_t)disk.f_bavail * disk.f_frsize)
+        return err_set(err, "the disk has no room for %s", step->change->path);
+    return 0;
+}
+
+/* Each step is checked against the disk as the steps before it will leave it. */
+static int check(struct work *work, struct step *step, struct err *err)
+{
+    const struct change *change = step->change;
+    struct table *table = step->phase == PHASE_REMOVE ? &work->removed
+                          : step->phase == PHASE_MAKE ? &work->made
+                                                      : &work->written;
+    const struct step *maker = step_at(&work->made, step->path);
+    struct span target = buf_span(&step->content.held);
+    if (step_at(table, step->path) || (maker && maker->change->kind != CHANGE_MOVE) ||
+        !step->path[1] ||
+        (change->kind == CHANGE_LINK &&
+         (!target.size || target.size >= LIMIT_PATH || memchr(target.data, 0, target.size))))
+        return err_set(err, "the change to %s is malformed", step->path);
+    char *folder = path_parent(step->path);
+    bool failed = check_in_folder(work, step, folder, err) || check_room(work, step, folder, err);
+    free(folder);
+    table_put(table, span_of_text(step->path), step);
+    work->keeps_old_files |= change->time || step->phase == PHASE_REMOVE;
+    return -failed;
+}
+
+/* A command that moves or consumes a file must still find it if it has to be run plainly. */
+static int remove_file(const struct work *work, struct step *step)
+{
+    const char *path = step->path;
+    if (!work->keeps_old_files)
+        return unlink(path) && errno != ENOENT;
+    /* Above every folder that is itself removed or moved. */
+    size_t folder_length = parent_length(path, strlen(path));
+    for (size_t length = folder_length; length; length = parent_length(path, length))
+        if (step_at_start(&work->removed, path, length))
+            folder_length = parent_length(path, length);
+    char *aside =
+        mem_format("%.*s/.mesh-%d-%td.tmp", (int)folder_length, path, getpid(), step - work->steps);
+    int error = rename(path, aside) ? errno : 0;
+    if (error)
+        free(aside);
+    else
+        step->aside = aside;
+    errno = error;
+    return error && (error != ENOENT || step->change->kind == CHANGE_MOVE);
+}
+
+/* Where the file system has no holes, the plain command would have left zeros too. */
+static void punch_holes(int fd, struct span holes)
+{
+    struct hole hole;
+    for (size_t at = 0; at < holes.size; at += sizeof hole) {
+        memcpy(&hole, holes.data + at, sizeof hole);
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)hole.offset,
+                  (off_t)hole.size);
+    }
+}
+
+/* Created as a program does, so that the umask or a default ACL decides the mode. */
+static int write_file(const struct step *step, struct err *err)
+{
+    const struct change *change = step->change;
+    int flags = change->kind == CHANGE_OVERWRITE ? O_TRUNC
+                : change->kind == CHANGE_APPEND  ? O_CREAT | O_APPEND
+                                                 : O_CREAT | O_EXCL;
+    int fd = open(change->path, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, change->mode);
+    if (fd < 0)
+        return err_system(err, "%s", change->path);
+    int status = write_content(fd, &step->content, err);
+    if (change->kind != CHANGE_APPEND)
+        punch_holes(fd, change->holes);
+    if (close(fd) && !status)
+        status = err_system(err, "close");
+    if (status && flags & O_EXCL)
+        unlink(change->path);
+    return status ? err_wrap(err, "%s", change->path) : 0;
+}
+
+static const char *aside_of_move(const struct work *work, const struct change *move)
+{
+    return step_at(&work->removed, move->from)->aside;
+}
+
+static int take_step(const struct work *work, struct step *step, struct err *err)
+{
+    const struct change *change = step->change;
+    enum change_kind kind = change->kind;
+    bool sets_aside = kind == CHANGE_UNLINK || kind == CHANGE_REPLACE ||
+                      (kind == CHANGE_MOVE && step->phase == PHASE_REMOVE);
+    if ((sets_aside && remove_file(work, step)) ||
+        (kind == CHANGE_MOVE && !sets_aside && rename(aside_of_move(work, change), change->path)) ||
+        (kind == CHANGE_REMOVE_FOLDER && rmdir(change->path)) ||
+        (kind == CHANGE_MAKE_FOLDER && mkdir(change->path, change->mode | 0700)) ||
+        (kind == CHANGE_LINK && symlink(buf_text(&step->content.held), change->path)))
+        return err_system(err, "%s", change->path);
+    if (kind <= CHANGE_APPEND && kind != CHANGE_UNLINK && write_file(step, err))
+        return -1;
+    step->is_done = true;
+    return 0;
+}
+
+static void take_back(const struct work *work, const struct step *step)
+{
+    const struct change *change = step->change;
+    if (step->is_done && step->phase == PHASE_MAKE && change->kind == CHANGE_MOVE)
+        rename(change->path, aside_of_move(work, change));
+    else if (step->is_done && step->phase == PHASE_MAKE)
+        remove(change->path);
+    if (step->is_done && change->kind == CHANGE_REMOVE_FOLDER && !mkdir(change->path, 0700))
+        chmod(change->path, step->old_mode);
+    if (step->aside)
+        rename(step->aside, step->path);
+}
+
+static void set_times(const struct outcome *outcome)
+{
+    struct stat latest = {.st_mtim.tv_nsec = UTIME_NOW};
+    for (size_t i = 0; i < outcome->changes.count; i++) {
+        const struct change *change = &outcome->changes.items[i];
+        struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                   change->time == TIME_GIVEN ? clock_timespec(change->mtime_ns)
+                                                              : latest.st_mtim};
+        if (!change->time || phase_of(change) == PHASE_REMOVE)
+            continue;
+        utimensat(AT_FDCWD, change->path, change->time == TIME_NOW ? NULL : times,
+                  AT_SYMLINK_NOFOLLOW);
+        if (change->time == TIME_NOW)
+            lstat(change->path, &latest);
+    }
+}
+
+static int compare_paths_backwards(const void *left, const void *right)
+{
+    return strcmp((*(const struct change *const *)right)->path,
+                  (*(const struct change *const *)left)->path);
+}
+
+/* A folder after what it holds, which its mode may shut out. It keeps the bits that it inherits. */
+static void set_modes(const struct work *work)
+{
+    VEC(const struct change *) changes = {0};
+    for (size_t i = 0; i < work->count; i++)
+        if (work->steps[i].change->sets_mode && work->steps[i].phase != PHASE_REMOVE)
+            VEC_PUSH(changes, work->steps[i].change);
+    if (changes.count)
+        qsort(changes.items, changes.count, sizeof(struct change *), compare_paths_backwards);
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *change = changes.items[i];
+        struct stat found;
+        if (!lstat(change->path, &found) && !S_ISLNK(found.st_mode))
+            chmod(change->path,
+                  change->mode | (S_ISDIR(found.st_mode) ? found.st_mode & 07000 : 0));
+    }
+    free(changes.items);
+}
+
+static int make_changes(const struct outcome *outcome, const struct work *work, struct err *err)
+{
+    sigset_t all, before;
+    int status = 0;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    for (size_t i = 0; !status && i < work->count; i++)
+        status = take_step(work, &work->steps[i], err);
+    for (size_t i = work->count; i--;) {
+        if (status)
+            take_back(work, &work->steps[i]);
+        else if (work->steps[i].aside && work->steps[i].change->kind != CHANGE_MOVE)
+            unlink(work->steps[i].aside);
+    }
+    /* The checks have shown that these are allowed. Where a file system keeps no modes or times,
+     * the plain command would do no better. */
+    if (!status) {
+        set_times(outcome);
+        set_modes(work);
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+/* After a failure. The step that failed may have begun. */
+static bool left_traces(const struct work *work)
+{
+    for (size_t i = 0; i < work->count && (!i || work->steps[i - 1].is_done); i++) {
+        const struct change *change = work->steps[i].change;
+        if (work->steps[i].phase >= PHASE_OVERWRITE ||
+            (change->kind == CHANGE_REPLACE && !work->keeps_old_files))
+            return true;
+    }
+    return false;
+}
+
+static struct work plan_steps(const struct outcome *outcome)
+{
+    struct work work = {.steps = mem_new(2 * outcome->changes.count * sizeof *work.steps)};
+    for (size_t i = 0; i < outcome->changes.count; i++) {
+        const struct change *change = &outcome->changes.items[i];
+        work.steps[work.count++] = (struct step){change, phase_of(change), .path = change->path};
+        if (change->kind == CHANGE_MOVE)
+            work.steps[work.count++] = (struct step){change, PHASE_REMOVE, .path = change->from};
+    }
+    qsort(work.steps, work.count, sizeof *work.steps, compare_steps);
+    return work;
+}
+
+int outcome_apply(const struct outcome *outcome, struct err *err)
+{
+    struct work work = plan_steps(outcome);
+    struct content out = {0}, errors = {0};
+    size_t count = work.count;
+    bool failed =
+        unpack(&work, outcome->out, &out, err) || unpack(&work, outcome->errors, &errors, err);
+    for (struct step *step = work.steps; !failed && step < work.steps + count; step++)
+        failed =
+            unpack(&work, step->change->content, &step->content, err) || check(&work, step, err);
+    bool has_begun = !failed;
+    /* Messages come first, as from a compiler, so that SIGPIPE leaves no fresh object. What a
+     * failed write means is for the compiler to show. */
+    failed = failed || write_content(STDOUT_FILENO, &out, err) ||
+             write_content(STDERR_FILENO, &errors, err) || make_changes(outcome, &work, err);
+    bool is_in_part = failed && has_begun && (out.size || errors.size || left_traces(&work));
+    for (size_t i = 0; i < count; i++) {
+        buf_free(&work.steps[i].content.held);
+        free(work.steps[i].aside);
+    }
+    free(work.steps);
+    table_free(&work.removed, NULL);
+    table_free(&work.made, NULL);
+    table_free(&work.written, NULL);
+    buf_free(&out.held);
+    buf_free(&errors.held);
+    return is_in_part ? OUTCOME_IN_PART : work.has_conflict ? OUTCOME_CONFLICT : -failed;
+}

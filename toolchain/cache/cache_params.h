@@ -1,0 +1,29 @@
+/* What an origin says about a task that may be cached. A lender need not trust it: whatever bears
+ * on a result goes into the result's key, so a false claim only files it where nobody looks. */
+#pragma once
+
+#include "base/wire.h"
+#include "crypto/hash.h"
+#include "toolchain/compiler/driver.h"
+
+/* The numbers travel. */
+enum cache_mode {
+    CACHE_OFF,
+    CACHE_PRIVATE, /* results stay on the origin */
+    CACHE_SHARED,
+};
+
+struct terms {
+    enum cache_mode mode;
+    char *root; /* the project's folder, else the working directory; clean, and owned */
+    enum compiler_family family;
+    bool clock_is_fixed;
+    bool may_loosen;     /* MESH_REPRODUCIBLE: worth preprocessing to find an equivalent command */
+    uint64_t processor;  /* its signature if the command asks for the native one, else 0 */
+    struct hash sources; /* of the sources' contents, in the command's order */
+};
+
+void terms_write(const struct terms *terms, struct wire_out *message);
+/* Anything amiss gives CACHE_OFF. */
+void terms_read(struct terms *terms, const wire_value *message);
+void terms_free(struct terms *terms);

@@ -1,0 +1,33 @@
+/* A task as the cache sees it, with a way to look at its files: on the origin's disk, or as a
+ * sandbox showed them. Both must give the same answers. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "toolchain/inputs/input_digest.h"
+#include "toolchain/cache/key.h"
+#include "toolchain/cache/access_log.h"
+#include "toolchain/inputs/fact.h"
+
+/* Where a path leads. Its pointers last until the next look. */
+struct sight {
+    int error; /* if not 0, the rest is not set */
+    enum fact_kind kind;
+    const char *real; /* clean, with no link before its last component */
+    const char *target;
+    bool is_executable;
+    uint64_t size, inode; /* as in a fact */
+    int64_t mtime_ns;
+    struct essence essence;    /* of a file, with PROBE_READ */
+    struct span names;         /* of a folder, with PROBE_LIST; as in a fact */
+    const struct stat *status; /* on a disk only */
+};
+
+struct subject {
+    const struct task *task; /* with the variables that travel */
+    const struct terms *terms;
+    struct recipe recipe;
+    /* `uses` is PROBE_LINK, or else a last link is followed. False if it cannot tell. */
+    bool (*look)(void *looker, const char *path, unsigned uses, struct sight *out);
+    void *looker;
+};

@@ -1,0 +1,36 @@
+/* The key under which a command's results are filed. Nothing here touches the disk, so that an
+ * origin and a lender each work it out for themselves. A task has only the variables that travel.
+ */
+#pragma once
+
+#include "toolchain/cache/cache_params.h"
+#include "toolchain/action/task.h"
+
+struct recipe {
+    struct hash key;
+    /* The key does not hold the project's folder, only the working directory's place in it: nothing
+     * in the command makes the result depend on where the project is. */
+    bool is_portable;
+    /* Besides, the command maps that folder away with -ffile-prefix-map. It may then name paths
+     * inside it, which come out in dependency files and messages alone. */
+    bool maps_root;
+};
+
+/* The key leaves out PATH, HOME, the umask and all that recipe_hash_display covers; and PWD, unless
+ * it may be a link to the working directory that the result would name. */
+struct recipe recipe_exact(const struct task *task, const struct terms *terms);
+/* Adds what only shapes messages: the terminals, and the variables for colour and width. */
+void recipe_hash_display(const struct task *task, struct hasher *hasher);
+
+/* The command that only preprocesses, to stdout, and writes no file. False if this task's key
+ * cannot be loosened. */
+bool recipe_preprocessor(const struct task *task, const struct terms *terms, struct strings *argv);
+/* From that command's output: a key that is the same for commands that differ only in macros that
+ * nothing uses, in include folders that supply nothing, and in how options are
+ * spelled. It is good only together with a check that the files read are the same. False if there
+ * is no such key. */
+bool recipe_loose(const struct task *task, const struct terms *terms, struct span out,
+                  struct span errors, struct recipe *loose);
+/* Whether a result with these messages may be filed under a loose key. A few depend on what that
+ * key leaves out. */
+bool recipe_loose_covers(struct span messages);

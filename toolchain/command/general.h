@@ -1,8 +1,0 @@
-/* The plan for a command that is not a compile, of which only the words are known. */
-#pragma once
-
-#include "toolchain/command/plan.h"
-#include "toolchain/command/survey.h"
-
-/* Its one source is the program, and its inputs are the files that it names. */
-void general_plan(struct survey *survey, const struct task *task, struct plan *plan);

@@ -1,9 +1,0 @@
-/* The words of a command that nothing here can parse: a script for any shell or interpreter. */
-#pragma once
-
-#include "base/text.h"
-
-/* Adds the words of `text`, cut at white space, quotes and the punctuation of shells. */
-void mentions_split(const char *text, struct strings *words);
-/* Whether `name` stands in `bytes` with no letter, digit or '_' on either side. */
-bool mentions_name(struct span bytes, const char *name);

@@ -1,8 +1,0 @@
-/* Response files (@FILE), read only to learn what the command does: it runs unchanged. */
-#pragma once
-
-#include "toolchain/command/plan.h"
-
-/* Appends `word` to `words`, or what the file holds if it names one. The files read are added to
- * plan->inputs, and one that cannot be read sends the plan home. */
-void response_expand(const char *cwd, const char *word, struct strings *words, struct plan *plan);

@@ -1,0 +1,52 @@
+/* A compiler's command line, taken apart. */
+#pragma once
+
+#include "toolchain/policy/language.h"
+#include "toolchain/compiler/options.h"
+#include "toolchain/compiler/plan.h"
+
+struct operand {
+    const char *path;
+    const struct language *language;
+};
+
+/* What only a link uses. */
+struct linking {
+    struct strings files; /* scripts, symbol lists and the linker's own operands, if they exist */
+    struct strings libraries; /* the values of -l */
+    struct strings folders;   /* searched for those */
+    struct strings run_paths; /* searched for the libraries that shared libraries need */
+    const char *linker;       /* the value of -fuse-ld= or --ld-path= */
+    const char *lto_jobs;     /* the value of -flto= */
+};
+
+/* Paths are as spelled. The plain pointers borrow from `words`, and are NULL if not given. */
+struct command {
+    struct strings words[DIALECT_COUNT];
+    VEC(struct operand) operands;
+    unsigned wishes;
+    enum product product;
+    bool asks_for_native_cpu;
+
+    const char *object, *dependencies;
+    const char *dump_folder, *dump_base, *dump_suffix;
+    const char *temps_place; /* the value of -save-temps= */
+    struct strings other_outputs;
+    const char *module_output, *module_mapper;
+    const char *scanned_compiler; /* the one whose command clang-scan-deps is given */
+
+    struct strings inputs, settings, forced_headers;
+    struct strings includes[INCLUDE_RANK_COUNT];
+    struct strings input_folders; /* searched for data, modules or profiles */
+    struct strings folders;       /* any other that is searched */
+    struct strings tool_folders;  /* searched for shared libraries alone */
+    struct linking linking;
+};
+
+/* Options that keep the command at home, and response files, are recorded in `plan`. */
+void command_parse(struct command *command, const struct task *task, struct plan *plan);
+/* Adds each folder of a list such as PATH. An empty element is the working directory: left out. */
+void command_add_folders(struct strings *folders, const char *list);
+/* Going by its options and operands alone, and not by what modules add. */
+enum product command_product(const struct command *command);
+void command_free(struct command *command);

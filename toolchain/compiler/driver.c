@@ -1,0 +1,191 @@
+#include "toolchain/compiler/driver.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/limits.h"
+#include "toolchain/fs/elf.h"
+
+#define CHUNK (256 * KIB)
+#define MOST_SCANNED (512 * MIB)
+#define MOST_HEADERS 256
+#define MOST_REMEMBERED 256
+#define FIRST_CLANG_WITH_FILE_PREFIX_MAP 10
+#define FIRST_CLANG_WITH_SOURCE_DATE_EPOCH 16
+
+/* The part of a program that holds its string constants. */
+struct constants {
+    int fd;
+    uint64_t start, size;
+};
+
+static bool read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+    return pread(fd, out, size, (off_t)offset) == (ssize_t)size;
+}
+
+/* Reads rather than maps: a file that shrinks meanwhile must not kill the node. */
+static bool contains(const struct constants *constants, const char *text, size_t length)
+{
+    char *chunk = mem_resize(NULL, CHUNK + length, 1);
+    bool found = false;
+    for (uint64_t done = 0; !found && done < MIN_OF(constants->size, MOST_SCANNED); done += CHUNK) {
+        ssize_t got = pread(constants->fd, chunk, CHUNK + length, (off_t)(constants->start + done));
+        if (got <= 0)
+            break;
+        found = memmem(chunk, (size_t)got, text, length) != NULL;
+    }
+    free(chunk);
+    return found;
+}
+
+static bool mentions(const struct constants *constants, const char *text)
+{
+    return contains(constants, text, strlen(text));
+}
+
+/* gcc records how it was configured, which names options and variables of the compiler that built
+ * it. There a value follows the name. */
+static bool has_name(const struct constants *constants, const char *name)
+{
+    return contains(constants, name, strlen(name) + 1);
+}
+
+static bool read_section(int fd, const ElfW(Ehdr) * header, size_t index, ElfW(Shdr) * section)
+{
+    return read_at(fd, section, sizeof *section, header->e_shoff + index * sizeof *section);
+}
+
+/* Most of a static clang is code, which need not be searched. */
+static void narrow_to_rodata(struct constants *constants, const ElfW(Ehdr) * header)
+{
+    ElfW(Shdr) names, section;
+    char name[sizeof ".rodata"];
+    if (!read_section(constants->fd, header, header->e_shstrndx, &names))
+        return;
+    for (size_t i = 0; i < header->e_shnum && i < MOST_HEADERS; i++) {
+        if (read_section(constants->fd, header, i, &section) &&
+            read_at(constants->fd, name, sizeof name, names.sh_offset + section.sh_name) &&
+            !memcmp(name, ".rodata", sizeof name)) {
+            constants->start = section.sh_offset;
+            constants->size = section.sh_size;
+            return;
+        }
+    }
+}
+
+static bool is_loaded_by_glibc(int fd, const ElfW(Ehdr) * header)
+{
+    ElfW(Phdr) segment;
+    char loader[LIMIT_PATH] = "";
+    for (size_t i = 0; i < header->e_phnum && i < MOST_HEADERS; i++)
+        if (read_at(fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment) &&
+            segment.p_type == PT_INTERP && segment.p_filesz < sizeof loader &&
+            read_at(fd, loader, segment.p_filesz, segment.p_offset))
+            return strstr(loader, "/ld-linux") || strstr(loader, "/ld64.so");
+    return false;
+}
+
+static enum compiler_family family_of(const struct constants *constants)
+{
+    enum compiler_family family = COMPILER_UNKNOWN;
+    /* gcc's built-in specs are data. Its variables' names may be inlined, in pieces. */
+    if (mentions(constants, "%(cc1_options)") && mentions(constants, "dumpspecs"))
+        family = COMPILER_GCC;
+    else if (mentions(constants, "CCC_OVERRIDE_OPTIONS") && mentions(constants, "-cc1"))
+        family = COMPILER_CLANG;
+    /* Wrappers know the drivers' words too. This rules out ccache, sccache and, since the very
+     * string is here, mesh. */
+    return family != COMPILER_UNKNOWN && mentions(constants, "CCACHE_") ? COMPILER_UNKNOWN : family;
+}
+
+/* A distribution's clang is a small driver. Its code is in a library that is named for the release,
+ * such as libclang-cpp.so.16. Returns 0 if there is no such library. */
+static unsigned long clang_library_version(int fd)
+{
+    struct strings needed = {0};
+    unsigned long version = 0;
+    elf_libraries(fd, &needed);
+    for (size_t i = 0; !version && i < needed.count; i++) {
+        const char *suffix = strstr(needed.items[i], ".so.");
+        char *end;
+        if (!suffix || !text_starts_with(needed.items[i], "libclang"))
+            continue;
+        version = strtoul(suffix + strlen(".so."), &end, 10);
+        /* A snapshot, such as 16git, may have only what the release before it had. */
+        version -= version && strstr(end, "git");
+    }
+    strings_free(&needed);
+    return version;
+}
+
+static void find_features(const struct constants *constants, struct compiler *compiler)
+{
+    unsigned long version =
+        compiler->family == COMPILER_CLANG ? clang_library_version(constants->fd) : 0;
+    compiler->obeys_source_date_epoch =
+        version >= FIRST_CLANG_WITH_SOURCE_DATE_EPOCH || has_name(constants, "SOURCE_DATE_EPOCH");
+    compiler->has_file_prefix_map =
+        version >= FIRST_CLANG_WITH_FILE_PREFIX_MAP || has_name(constants, "ffile-prefix-map=");
+}
+
+static struct compiler examine(int fd, uint64_t size)
+{
+    struct compiler compiler = {0};
+    struct constants constants = {.fd = fd, .size = size};
+    ElfW(Ehdr) header;
+    if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return compiler;
+    if (header.e_ident[EI_CLASS] == (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32)) {
+        narrow_to_rodata(&constants, &header);
+        compiler.uses_glibc = is_loaded_by_glibc(fd, &header);
+    }
+    compiler.family = family_of(&constants);
+    /* mesh holds both strings. */
+    if (compiler.family == COMPILER_UNKNOWN)
+        compiler.is_clang_scanner = mentions(&constants, "preprocess-dependency-directives") &&
+                                    !mentions(&constants, "CCACHE_");
+    else
+        find_features(&constants, &compiler);
+    if (compiler.family == COMPILER_GCC) {
+        compiler.names_temps_after_output = mentions(&constants, "dumpbase-ext");
+        compiler.defaults_to_native_cpu = mentions(&constants, "--with-arch=native") ||
+                                          mentions(&constants, "--with-cpu=native") ||
+                                          mentions(&constants, "--with-tune=native");
+    }
+    return compiler;
+}
+
+struct compiler compiler_identify(struct compiler_cache *cache, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
+        return (struct compiler){0};
+    uint64_t signature[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                            (uint64_t)clock_nanoseconds(status.st_ctim)};
+    struct span key = span_of(signature, sizeof signature);
+    struct compiler *known = table_get(&cache->by_signature, key);
+    if (known)
+        return *known;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (fd < 0)
+        return (struct compiler){0};
+    known = mem_new(sizeof *known);
+    *known = examine(fd, (uint64_t)status.st_size);
+    close(fd);
+    if (cache->by_signature.count >= MOST_REMEMBERED)
+        compiler_cache_free(cache);
+    table_put(&cache->by_signature, key, known);
+    return *known;
+}
+
+void compiler_cache_free(struct compiler_cache *cache)
+{
+    table_free(&cache->by_signature, free);
+}

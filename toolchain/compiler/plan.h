@@ -1,0 +1,70 @@
+/* Whether a compiler's command can run away from home, and what it needs there. */
+#pragma once
+
+#include "base/limits.h"
+#include "toolchain/compiler/driver.h"
+#include "toolchain/policy/access_policy.h"
+#include "toolchain/action/task.h"
+
+enum placement {
+    PLACE_ANYWHERE,
+    PLACE_HOME,     /* when a core is free */
+    PLACE_HOME_NOW, /* it is trivial, or may wait on another command: never queue it */
+};
+
+enum product {
+    PRODUCT_OBJECT,      /* or assembly; the only kind that is cached */
+    PRODUCT_PRECOMPILED, /* a precompiled header, or what may make a module */
+    PRODUCT_SCAN,        /* a list of the modules that a source needs */
+    PRODUCT_LINK,        /* perhaps of sources that are compiled first */
+};
+
+struct link_plan {
+    struct strings inputs;   /* objects, scripts, and the libraries found in named folders */
+    uint64_t bytes;          /* of those */
+    char linker[LIMIT_NAME]; /* as -fuse-ld= names it, or empty */
+    bool uses_lto;
+    bool is_forced;       /* by MESH_LINK=remote */
+    bool seeks_jobserver; /* gcc's LTO would look for make's, which does not travel */
+};
+
+/* Past `reason`, the fields are set for PLACE_ANYWHERE only. Paths are absolute but spelled as
+ * the command spells them, links and ".." included. */
+struct plan {
+    enum placement placement;
+    char reason[LIMIT_REASON]; /* why it stays home */
+
+    struct strings env;      /* NAME=VALUE of the variables that travel */
+    struct strings withheld; /* the names of those that do not */
+    enum product product;
+    struct strings sources;         /* a link may have none */
+    struct strings inputs;          /* other files named: response files, -include, plugins... */
+    struct strings outputs;         /* those known beforehand: objects, dependency files */
+    struct strings include_folders; /* named by options and variables, in search order */
+    char *root; /* the first source's project, else the working directory, even if that is "/" */
+    enum compiler_family family;
+    bool runs_other_code; /* plugins, other passes, or a specs file that could name either */
+    bool is_cxx;
+    bool needs_same_cpu;  /* -march=native and its kin */
+    bool clock_is_fixed;  /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */
+    bool stamps_modules;  /* gcc reads the clock to note in a module when it was made */
+    bool may_name_inodes; /* as clang does in the symbols of OpenMP target regions */
+    struct link_plan link;
+    struct scope *scope;
+
+    bool is_general;      /* see general.h */
+    bool accepts_failure; /* else a failure on a peer is confirmed at home */
+    char *label;          /* of such a command: a hash of its folder and words, then its program */
+};
+
+/* Remembers what it learns of compilers and projects. */
+struct planner;
+
+struct planner *planner_new(void);
+void planner_free(struct planner *planner);
+
+/* `task` has the wrapper's whole environment. Reads the disk but runs nothing. */
+void plan_make(struct planner *planner, const struct task *task, struct plan *plan);
+/* What the task is known by: a link's output, else the first source. */
+const char *plan_name(const struct plan *plan);
+void plan_free(struct plan *plan);

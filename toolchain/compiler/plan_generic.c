@@ -1,0 +1,262 @@
+#include "toolchain/compiler/plan_generic.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "crypto/hash.h"
+#include "toolchain/policy/shell_words.h"
+#include "toolchain/policy/realpath.h"
+#include "toolchain/compiler/env_secrets.h"
+#include "toolchain/compiler/plan_reason.h"
+
+/* Each costs a look at the disk. Past these a word names nothing, which at worst means home. */
+#define MOST_NAMES 2048
+#define MOST_SEARCHED 128
+
+struct naming {
+    const struct task *task;
+    struct plan *plan;
+    const char *project; /* NULL if there is none */
+    struct table known;  /* words */
+    size_t searched;
+};
+
+/* All that is served of a prefix that also holds settings, such as ~/.local or ~/.cargo. */
+static const char *const prefix_parts[] = {"bin", "lib", "lib64", "libexec"};
+
+static bool has_child(const char *folder, const char *name)
+{
+    char *path = path_join(folder, name);
+    bool found = !access(path, F_OK);
+    free(path);
+    return found;
+}
+
+static void serve_prefix(const struct naming *naming, const char *program)
+{
+    struct scope *scope = naming->plan->scope;
+    char *folder = path_parent(program), *prefix = path_parent(folder);
+    bool is_shim = !strcmp(path_name(folder), "shims");
+    bool is_installed = is_shim || !strcmp(path_name(folder), "bin");
+    bool is_virtual = is_installed && has_child(prefix, "pyvenv.cfg");
+    /* The project's own bin/ does not make a toolchain of it. */
+    bool is_toolchain =
+        is_virtual || !naming->project ||
+        !(path_is_within(prefix, naming->project) || path_is_within(naming->project, prefix));
+    bool is_dotted = path_name(prefix)[0] == '.';
+    if (is_installed && !scope_is_broad(scope, prefix) && (!is_dotted || is_shim || is_virtual)) {
+        scope_grant(scope, prefix, REACH_ALL, is_toolchain);
+    } else if (is_installed && is_dotted) {
+        for (size_t i = 0; i < COUNT_OF(prefix_parts); i++) {
+            char *part = path_join(prefix, prefix_parts[i]);
+            scope_grant(scope, part, REACH_ALL, is_toolchain);
+            free(part);
+        }
+    }
+    free(prefix);
+    free(folder);
+}
+
+/* A virtual environment's interpreter is a link, and both of its ends count. */
+static void serve_program(const struct naming *naming, const char *path)
+{
+    char *link = resolve_folders(naming->task->cwd, path);
+    char *real = resolve_path(naming->task->cwd, path);
+    scope_grant(naming->plan->scope, real, REACH_ALL, false);
+    serve_prefix(naming, link);
+    if (strcmp(link, real) != 0)
+        serve_prefix(naming, real);
+    free(real);
+    free(link);
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
+}
+
+/* What is in the system's folders is served anyway. */
+static void serve_from_path(struct naming *naming, const char *name)
+{
+    const char *list = strings_value(&naming->task->env, "PATH");
+    bool is_found = naming->searched++ >= MOST_SEARCHED;
+    while (!is_found && list && *(list += strspn(list, ":"))) {
+        int length = (int)strcspn(list, ":");
+        char *path = mem_format("%.*s/%s", length, list, name);
+        is_found = path[0] == '/' && !scope_is_system_path(path) && is_program(path);
+        if (is_found)
+            serve_program(naming, path);
+        free(path);
+        list += length;
+    }
+}
+
+/* The path that a shell would make of the word, for free(). */
+static char *spell_out(const struct task *task, const char *word)
+{
+    static const char *const home_marks[] = {"~/", "$HOME/", "${HOME}/"};
+    const char *home = strings_value(&task->env, "HOME");
+    for (size_t i = 0; home && i < COUNT_OF(home_marks); i++)
+        if (text_starts_with(word, home_marks[i]))
+            return mem_format("%s/%s", home, word + strlen(home_marks[i]));
+    if (word[0] == '-' && word[1] && (word[2] == '/' || word[2] == '.'))
+        word += 2;
+    return mem_copy_text(word);
+}
+
+/* A pattern names its folder. */
+static void cut_pattern(char *path)
+{
+    char *mark = strpbrk(path, "*?");
+    while (mark && mark > path && mark[-1] != '/')
+        mark--;
+    if (mark)
+        *mark = '\0';
+}
+
+static void serve_named(struct naming *naming, const char *path)
+{
+    struct scope *scope = naming->plan->scope;
+    const char *cwd = naming->task->cwd;
+    char *real = resolve_path(cwd, path), *place = resolve_folders(cwd, path);
+    struct stat status;
+    bool exists = !stat(real, &status);
+    if (!scope_is_broad(scope, real)) {
+        if (exists)
+            scope_grant(scope, real, REACH_ALL, false);
+        const char *ends[] = {real, place};
+        for (size_t i = 0; i < COUNT_OF(ends); i++)
+            if (path_is_within(ends[i], naming->plan->root) && naming->plan->root[1] &&
+                !scope_may_change(scope, ends[i]))
+                strings_add(&scope->writable, ends[i]);
+    }
+    if (exists && S_ISREG(status.st_mode))
+        strings_add(&naming->plan->inputs, real);
+    if (exists && S_ISREG(status.st_mode) && (status.st_mode & 0111))
+        serve_program(naming, path);
+    /* Whoever is at its other end may hold the core that this command would wait for. */
+    if (exists && S_ISFIFO(status.st_mode) && !path_is_within(real, "/proc"))
+        verdict_set(naming->plan, PLACE_HOME_NOW, "uses the pipe %s", path);
+    free(place);
+    free(real);
+}
+
+static void take_word(struct naming *naming, const char *word)
+{
+    if (naming->known.count >= MOST_NAMES || strlen(word) >= LIMIT_PATH ||
+        table_put(&naming->known, span_of_text(word), naming))
+        return;
+    char *path = spell_out(naming->task, word);
+    cut_pattern(path);
+    if (path[0])
+        serve_named(naming, path);
+    if (path[0] && path[0] != '-' && !strchr(path, '/'))
+        serve_from_path(naming, path);
+    free(path);
+}
+
+static void take_words(struct naming *naming, const char *text)
+{
+    struct strings words = {0};
+    mentions_split(text, &words);
+    for (size_t i = 0; i < words.count; i++)
+        take_word(naming, words.items[i]);
+    strings_free(&words);
+}
+
+/* A path with spaces in it, as a script quotes it. */
+static void take_quoted(struct naming *naming, const char *text)
+{
+    for (const char *end; (text = strpbrk(text, "'\"")) && (end = strchr(text + 1, *text));
+         text = end + 1) {
+        char *quoted = mem_copy_bytes(text + 1, (size_t)(end - text - 1));
+        take_word(naming, quoted);
+        free(quoted);
+    }
+}
+
+static void serve_interpreter(struct naming *naming, const char *script)
+{
+    char head[256] = {0};
+    struct strings words = {0};
+    int fd = open(script, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return;
+    if (read(fd, head, sizeof head - 1) > 0 && text_starts_with(head, "#!")) {
+        *strchrnul(head, '\n') = '\0';
+        mentions_split(head + 2, &words);
+    }
+    close(fd);
+    for (size_t i = 0; i < words.count; i++)
+        if (!strchr(words.items[i], '/'))
+            serve_from_path(naming, words.items[i]);
+        else if (words.items[i][0] == '/' && is_program(words.items[i]))
+            serve_program(naming, words.items[i]);
+    strings_free(&words);
+}
+
+static void judge_loader(const struct task *task, struct plan *plan)
+{
+    static const char *const variables[] = {"LD_PRELOAD", "LD_AUDIT", "LD_DEBUG", "LD_PROFILE"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = strings_value(&task->env, variables[i]);
+        if (value && *value)
+            verdict_set(plan, PLACE_HOME, "%s is set", variables[i]);
+    }
+    struct strings folders = {0};
+    const char *list = strings_value(&task->env, "LD_LIBRARY_PATH");
+    mentions_split(list ? list : "", &folders);
+    for (size_t i = 0; i < MIN_OF(folders.count, MOST_SEARCHED); i++) {
+        char *real = resolve_path(task->cwd, folders.items[i]);
+        scope_grant(plan->scope, real, REACH_TOOLS, false);
+        free(real);
+    }
+    strings_free(&folders);
+}
+
+static char *label_of(const struct task *task)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_field(&hasher, span_of_text(task->cwd));
+    for (size_t i = 0; i < task->argv.count; i++)
+        hasher_add_field(&hasher, span_of_text(task->argv.items[i]));
+    struct hash hash = hasher_finish(&hasher);
+    uint64_t number;
+    memcpy(&number, &hash, sizeof number);
+    return mem_format("%016jx/%s", (uintmax_t)number, path_name(task->program));
+}
+
+void general_plan(struct survey *survey, const struct task *task, struct plan *plan)
+{
+    struct scope *scope = plan->scope = survey_new_scope(survey, task);
+    char *project = survey_project(survey, scope, task, task->cwd);
+    struct naming naming = {.task = task, .plan = plan, .project = project};
+    plan->is_general = true;
+    plan->label = label_of(task);
+    plan->root = project ? project : mem_copy_text(task->cwd);
+    scope_own(scope, plan->root);
+    scope_own(scope, task->cwd);
+    secrets_sort(task, plan);
+    judge_loader(task, plan);
+    if (project) {
+        scope_grant(scope, project, REACH_ALL, false);
+        strings_add(&scope->writable, project);
+    }
+    if (task->cwd[1])
+        scope_grant(scope, task->cwd, scope_is_broad(scope, task->cwd) ? REACH_SOURCES : REACH_ALL,
+                    false);
+    strings_adopt(&plan->sources, resolve_path(task->cwd, task->program));
+    serve_program(&naming, task->program);
+    serve_interpreter(&naming, plan->sources.items[0]);
+    for (size_t i = 1; i < task->argv.count; i++) {
+        take_word(&naming, task->argv.items[i]);
+        take_words(&naming, task->argv.items[i]);
+        take_quoted(&naming, task->argv.items[i]);
+    }
+    table_free(&naming.known, NULL);
+}

@@ -1,0 +1,8 @@
+/* The plan for a command that is not a compile, of which only the words are known. */
+#pragma once
+
+#include "toolchain/compiler/plan.h"
+#include "toolchain/policy/project_root.h"
+
+/* Its one source is the program, and its inputs are the files that it names. */
+void general_plan(struct survey *survey, const struct task *task, struct plan *plan);

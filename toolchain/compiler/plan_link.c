@@ -1,0 +1,173 @@
+#include "toolchain/compiler/plan_link.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "toolchain/action/makeflags.h"
+#include "toolchain/policy/realpath.h"
+#include "toolchain/compiler/plan_reason.h"
+
+/* Without LTO, less than this is linked before a peer could have fetched it. */
+#define SMALL_LINK (1 * MIB)
+/* A generated command must not hold up the node with -L times -l look-ups. */
+#define MOST_LIBRARY_TRIES 4096
+
+bool link_takes(const char *path)
+{
+    return !language_lists_suffix(".f .for .ftn .F .FOR .fpp .FPP .FTN .f90 .f95 .f03 .f08 .F90 "
+                                  ".F95 .F03 .F08 .go .d .di .dd .ads .adb .mod .rs .cob .cbl .cu "
+                                  ".hip .cl ",
+                                  language_suffix(path));
+}
+
+/* Takes `path`. False if it is no regular file. */
+static bool add_input(struct link_plan *link, char *path)
+{
+    struct stat status;
+    bool is_file = !stat(path, &status) && S_ISREG(status.st_mode);
+    if (is_file) {
+        link->bytes += (uint64_t)status.st_size;
+        strings_add(&link->inputs, path);
+    }
+    free(path);
+    return is_file;
+}
+
+static bool add_library(struct link_plan *link, const char *cwd, const char *folder,
+                        const char *name, bool is_static)
+{
+    char *place = path_join(cwd, folder);
+    bool is_found = name[0] == ':'
+                        ? add_input(link, mem_format("%s/%s", place, name + 1))
+                        : (!is_static && add_input(link, mem_format("%s/lib%s.so", place, name))) ||
+                              add_input(link, mem_format("%s/lib%s.a", place, name));
+    free(place);
+    return is_found;
+}
+
+/* Only a guess, for weighing and prefetching: the linker does its own search. */
+static void add_libraries(struct link_plan *link, const char *cwd, const struct command *command)
+{
+    const struct linking *linking = &command->linking;
+    bool is_static = strings_contain(&command->words[DIALECT_DRIVER], "-static");
+    size_t tries = 0;
+    for (size_t i = 0; i < linking->libraries.count; i++)
+        for (size_t j = 0; j < linking->folders.count && tries++ < MOST_LIBRARY_TRIES; j++)
+            if (add_library(link, cwd, linking->folders.items[j], linking->libraries.items[i],
+                            is_static))
+                break;
+}
+
+/* Returns whether it has sources too. */
+static bool add_inputs(const char *cwd, const struct command *command, struct plan *plan)
+{
+    bool has_sources = false;
+    for (size_t i = 0; i < command->operands.count; i++) {
+        const struct operand *operand = &command->operands.items[i];
+        if (operand->language->role != LANGUAGE_FOREIGN)
+            has_sources = true;
+        else if (!add_input(&plan->link, path_join(cwd, operand->path)))
+            verdict_set(plan, PLACE_HOME, "links %s, which is missing or not a regular file",
+                        operand->path);
+    }
+    for (size_t i = 0; i < command->linking.files.count; i++)
+        add_input(&plan->link, path_join(cwd, command->linking.files.items[i]));
+    add_libraries(&plan->link, cwd, command);
+    return has_sources;
+}
+
+static void obey_setting(const char *value, struct plan *plan)
+{
+    if (!value || !*value || !strcmp(value, "auto"))
+        return;
+    if (!strcmp(value, "remote"))
+        plan->link.is_forced = true;
+    else if (!strcmp(value, "local") || !strcmp(value, "home"))
+        verdict_set(plan, PLACE_HOME, "links, and MESH_LINK=%s", value);
+    else
+        verdict_set(plan, PLACE_HOME, "links, and MESH_LINK=%s is not auto, remote or local",
+                    value);
+}
+
+void link_judge(const struct task *task, const struct command *command, struct plan *plan)
+{
+    struct link_plan *link = &plan->link;
+    obey_setting(strings_value(&task->env, "MESH_LINK"), plan);
+    if (command->wishes & WISH_TEMPS)
+        verdict_set(plan, PLACE_HOME, "links, and keeps temporary files");
+    if (plan->placement != PLACE_ANYWHERE)
+        return;
+    link->uses_lto = command->wishes & WISH_LTO;
+    bool has_sources = add_inputs(task->cwd, command, plan);
+    if (!link->is_forced && !link->uses_lto && !has_sources && link->bytes < SMALL_LINK)
+        verdict_set(plan, PLACE_HOME, "links, which is quicker here");
+}
+
+void link_judge_toolchain(const struct task *task, const struct compiler *compiler,
+                          struct command *command, struct plan *plan)
+{
+    char *server = makeflags_job_server(strings_value(&task->env, "MAKEFLAGS"));
+    const char *jobs = command->linking.lto_jobs;
+    const char *linker = command->linking.linker;
+    if (linker && strchr(linker, '/'))
+        command->wishes |= WISH_OTHER_CODE;
+    else if (linker)
+        text_copy(plan->link.linker, sizeof plan->link.linker, linker);
+    /* Objects made with -flto bring LTO to a link that does not ask for it. */
+    plan->link.seeks_jobserver = compiler->family == COMPILER_GCC && server;
+    free(server);
+    if (plan->link.seeks_jobserver && plan->link.uses_lto && !plan->link.is_forced &&
+        (!jobs || !strcmp(jobs, "jobserver")))
+        verdict_set(plan, PLACE_HOME, "links with make's jobserver; -flto=auto could travel");
+}
+
+/* Thin archives and scripts name the files around them. A link has thousands of inputs in a few
+ * folders, so each folder is looked at once. */
+static void serve_surroundings(struct survey *survey, const struct task *task, const char *file,
+                               struct table *done, struct scope *scope)
+{
+    char *folder = path_parent(file);
+    if (folder[1] && !table_put(done, span_of_text(folder), done)) {
+        char *root = survey_project(survey, scope, task, folder);
+        const struct grant *last = &scope->grants.items[scope->grants.count - 1];
+        if (root && !(last->reach == REACH_INPUTS && !strcmp(last->path, root)))
+            scope_grant(scope, root, REACH_INPUTS, false);
+        if (!root || !path_is_within(folder, root) || strstr(folder + strlen(root), "/."))
+            scope_grant(scope, folder, REACH_LIBRARIES, false);
+        free(root);
+    }
+    free(folder);
+}
+
+static void serve_folders(const char *cwd, const struct strings *folders, enum reach reach,
+                          struct scope *scope)
+{
+    for (size_t i = 0; i < folders->count; i++) {
+        char *real = resolve_path(cwd, folders->items[i]);
+        if (real[1] && !scope_is_broad(scope, real))
+            scope_grant(scope, real, reach, false);
+        else if (real[1] && !scope_is_system_path(real))
+            scope_grant(scope, real, REACH_LIBRARIES, false);
+        free(real);
+    }
+}
+
+void link_serve(struct survey *survey, const struct task *task, const struct command *command,
+                struct plan *plan)
+{
+    struct scope *scope = plan->scope;
+    struct table done = {0};
+    for (size_t i = 0; i < plan->link.inputs.count; i++) {
+        char *real = resolve_path(task->cwd, plan->link.inputs.items[i]);
+        if (!scope_is_system_path(real) || path_is_within(real, plan->root))
+            serve_surroundings(survey, task, real, &done, scope);
+        if (!language_is_for_linker(real) || scope_is_system_path(real) ||
+            path_name(real)[0] == '.' || !strchr(real + 1, '/'))
+            scope_grant(scope, real, REACH_ALL, false);
+        strings_adopt(&scope->inputs, real);
+    }
+    table_free(&done, NULL);
+    serve_folders(task->cwd, &command->linking.folders, REACH_INPUTS, scope);
+    serve_folders(task->cwd, &command->linking.run_paths, REACH_LIBRARIES, scope);
+}

@@ -1,0 +1,81 @@
+#include "toolchain/compiler/response_file.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "toolchain/policy/realpath.h"
+#include "toolchain/compiler/plan_reason.h"
+
+/* Files may name each other in a circle, so all that one word leads to shares a budget. */
+struct expansion {
+    const char *cwd;
+    struct strings *words;
+    struct plan *plan;
+    size_t bytes_left;
+};
+
+/* For gcc and clang alike, a backslash escapes the next byte even between single quotes. */
+static const char *take_word(const char *text, struct buf *word)
+{
+    for (char quote = 0; *text && (quote || !isspace((unsigned char)*text)); text++) {
+        if (*text == '\\' && text[1])
+            buf_append(word, ++text, 1);
+        else if (*text == quote)
+            quote = 0;
+        else if (!quote && (*text == '"' || *text == '\''))
+            quote = *text;
+        else
+            buf_append(word, text, 1);
+    }
+    return text;
+}
+
+static bool read_text(struct expansion *expansion, const char *name, struct buf *text)
+{
+    struct plan *plan = expansion->plan;
+    enum file_kind kind = resolve_kind(expansion->cwd, name);
+    if (kind == FILE_STREAM) {
+        verdict_set(plan, PLACE_HOME_NOW, "reads options from the stream %s", name);
+        return false;
+    }
+    char *path = path_join(expansion->cwd, name);
+    strings_adopt(&plan->inputs, path);
+    if (kind != FILE_REGULAR || file_read(path, expansion->bytes_left, text, NULL) ||
+        strlen(buf_text(text)) != text->size) {
+        verdict_set(plan, PLACE_HOME, "response file %s is unreadable, too large or not text",
+                    name);
+        return false;
+    }
+    expansion->bytes_left -= text->size;
+    return true;
+}
+
+static void expand(struct expansion *expansion, const char *word)
+{
+    struct plan *plan = expansion->plan;
+    if (expansion->words->count >= LIMIT_ARGUMENTS ||
+        (word[0] == '@' && plan->inputs.count >= LIMIT_RESPONSE_FILES)) {
+        verdict_set(plan, PLACE_HOME, "too many arguments or response files");
+        return;
+    }
+    struct buf text = {0}, inner = {0};
+    if (word[0] == '@' && read_text(expansion, word + 1, &text)) {
+        for (const char *rest = buf_text(&text); *(rest += strspn(rest, " \t\n\v\f\r"));) {
+            inner.size = 0;
+            rest = take_word(rest, &inner);
+            expand(expansion, buf_text(&inner));
+        }
+    } else {
+        strings_add(expansion->words, word);
+    }
+    buf_free(&inner);
+    buf_free(&text);
+}
+
+void response_expand(const char *cwd, const char *word, struct strings *words, struct plan *plan)
+{
+    expand(&(struct expansion){cwd, words, plan, LIMIT_COMMAND}, word);
+}

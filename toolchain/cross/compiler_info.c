@@ -1,0 +1,114 @@
+#include "toolchain/cross/compiler_info.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/path.h"
+
+static const char *after(const char *line, const char *prefix)
+{
+    return text_starts_with(line, prefix) ? line + strlen(prefix) : NULL;
+}
+
+/* Returns the list's next element, for free(), or NULL. */
+static char *next_folder(const char **list)
+{
+    size_t length = *list ? strcspn(*list += strspn(*list, ":"), ":") : 0;
+    if (!length)
+        return NULL;
+    *list += length;
+    return mem_copy_bytes(*list - length, length);
+}
+
+/* Takes `path`. */
+static void watch(struct strings *watched, char *path)
+{
+    if (!strings_contain(watched, path))
+        strings_add(watched, path);
+    free(path);
+}
+
+static void note_pass(const char *command, struct mapping *mapping, struct strings *watched)
+{
+    command += command[0] == '"';
+    char *name = mem_copy_bytes(command, strcspn(command, "\" "));
+    const char *list = name[0] == '/' ? NULL : strings_value(&mapping->probe_env, "PATH");
+    if (name[0] == '/')
+        strings_add(watched, name);
+    bool is_assembler = !strcmp(name, "as") || text_ends_with(name, "-as");
+    for (char *folder;
+         is_assembler && !mapping->assembler_folder[0] && (folder = next_folder(&list));) {
+        char *path = path_join(folder, name);
+        if (!access(path, X_OK))
+            text_copy(mapping->assembler_folder, sizeof mapping->assembler_folder, folder);
+        strings_adopt(watched, path);
+        free(folder);
+    }
+    free(name);
+}
+
+static void note_line(const char *line, struct mapping *mapping, struct strings *watched)
+{
+    const char *rest,
+        *version = mapping->family == COMPILER_GCC ? "gcc version " : "clang version ";
+    if ((rest = after(line, "Target: "))) {
+        text_copy(mapping->target, sizeof mapping->target, rest);
+    } else if (!mapping->major && (rest = strstr(line, version))) {
+        mapping->major = (uint32_t)strtoul(rest + strlen(version), NULL, 10);
+    } else if ((rest = after(line, "ignoring nonexistent directory \""))) {
+        strings_adopt(watched, mem_copy_bytes(rest, strcspn(rest, "\"")));
+    } else if ((rest = after(line, "Selected GCC installation: "))) {
+        strings_adopt(watched, mem_format("%s/../", rest));
+    } else if ((rest = after(line, "COMPILER_PATH="))) {
+        for (char *folder; (folder = next_folder(&rest)); free(folder)) {
+            watch(watched, mem_format("%sspecs", folder));
+            watch(watched, mem_format("%sas", folder));
+            watch(watched, mem_format("%s%s-as", folder, mapping->target));
+        }
+    } else if (line[0] == ' ') {
+        note_pass(line + 1, mapping, watched);
+    }
+}
+
+int portrait_read(char *text, struct mapping *mapping, struct strings *watched, struct err *err)
+{
+    bool is_listing = false, has_listed = false;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        if (after(line, "Reading specs from ") || after(line, "Configuration file: "))
+            return err_set(err, "the compiler has a specs or configuration file");
+        if (!strcmp(line, "#include <...> search starts here:")) {
+            is_listing = true;
+        } else if (is_listing && !strcmp(line, "End of search list.")) {
+            is_listing = false;
+            has_listed = true;
+        } else if (is_listing && !after(line, " /")) {
+            return err_set(err, "the compiler has a relative include folder");
+        } else if (is_listing) {
+            strings_add(&mapping->includes, line + 1);
+        } else {
+            note_line(line, mapping, watched);
+        }
+    }
+    if (!has_listed || !mapping->major || !mapping_is_target(mapping->target))
+        return err_set(err, "the compiler does not tell its target, version and include path");
+    return 0;
+}
+
+struct hash portrait_stamp(const struct strings *watched)
+{
+    struct hasher hasher;
+    hasher_start(&hasher);
+    for (size_t i = 0; i < watched->count; i++) {
+        struct stat status = {0};
+        const char *path = watched->items[i];
+        bool counts =
+            !stat(path, &status) && (!S_ISDIR(status.st_mode) || text_ends_with(path, "/"));
+        uint64_t fields[] = {status.st_mode, status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                             (uint64_t)clock_nanoseconds(status.st_ctim)};
+        hasher_add(&hasher, span_of(fields, counts ? sizeof fields : sizeof fields[0]));
+    }
+    return hasher_finish(&hasher);
+}

@@ -1,0 +1,178 @@
+#include "toolchain/cross/cross_toolchain.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "toolchain/policy/access_policy.h"
+#include "toolchain/fs/elf.h"
+#include "toolchain/cross/architecture.h"
+
+#define MOST_FILES 64
+/* Programs are started through their loader, since the path that they name for it is the origin's
+ * to fill. */
+#define LOADER "ld.so"
+#define DRIVER "driver"
+#define EMULATOR "qemu"
+
+void kit_title(const struct mapping *mapping, char out[LIMIT_NAME])
+{
+    if (mapping->means == MEANS_EMULATOR)
+        text_format(out, LIMIT_NAME, "qemu-%s-static", architecture_name(mapping->architecture));
+    else if (mapping->family == COMPILER_CLANG)
+        text_format(out, LIMIT_NAME, "clang-%u", mapping->major);
+    else
+        text_format(out, LIMIT_NAME, "%s-%s-%u", mapping->target, mapping->is_cxx ? "g++" : "gcc",
+                    mapping->major);
+}
+
+/* Frees `path`. */
+static bool add(struct kit *kit, const char *name, char *path)
+{
+    struct stat status;
+    char *real = realpath(path, NULL);
+    bool is_fit = real && kit->names.count < MOST_FILES && !lstat(real, &status) &&
+                  S_ISREG(status.st_mode) && scope_is_public(real, &status);
+    if (is_fit) {
+        strings_add(&kit->names, name);
+        strings_add(&kit->paths, real);
+    }
+    free(real);
+    free(path);
+    return is_fit;
+}
+
+static bool add_pass(struct kit *kit, const struct mapping *mapping)
+{
+    static const char *const homes[] = {"lib/gcc-cross", "libexec/gcc-cross", "lib/gcc",
+                                        "libexec/gcc"};
+    const char *name = mapping->is_cxx ? "cc1plus" : "cc1";
+    for (size_t i = 0; i < COUNT_OF(homes); i++)
+        if (add(kit, name,
+                mem_format("/usr/%s/%s/%u/%s", homes[i], mapping->target, mapping->major, name)))
+            return true;
+    return false;
+}
+
+/* Drivers differ in the name by which they call it. */
+static bool add_assembler(struct kit *kit, const struct mapping *mapping)
+{
+    char name[sizeof mapping->target + sizeof "-as"];
+    text_format(name, sizeof name, "%s-as", mapping->target);
+    return add(kit, "as", path_join("/usr/bin", name)) &&
+           add(kit, name, path_join("/usr/bin", name));
+}
+
+static void read_needs(const char *program, char loader[LIMIT_PATH], struct strings *libraries)
+{
+    int fd = open(program, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || !elf_interpreter(fd, loader))
+        loader[0] = '\0';
+    if (fd < 0)
+        return;
+    elf_libraries(fd, libraries);
+    close(fd);
+}
+
+/* They are looked for beside the loader, where distributions keep them. */
+static int add_libraries(struct kit *kit, struct err *err)
+{
+    char loader[LIMIT_PATH];
+    struct strings needed = {0};
+    read_needs(kit->paths.items[0], loader, &needed);
+    int status = add(kit, LOADER, mem_copy_text(loader)) ? 0 : err_set(err, "it has no loader");
+    char *folder = path_parent(kit->paths.items[kit->paths.count - 1]);
+    for (size_t i = 1, done = 0; !status && i < kit->paths.count; i++) {
+        read_needs(kit->paths.items[i], loader, &needed);
+        for (; !status && done < needed.count; done++) {
+            const char *name = needed.items[done];
+            if (!strings_contain(&kit->names, name) &&
+                (strchr(name, '/') || !add(kit, name, path_join(folder, name))))
+                status = err_set(err, "%s is not among the system's libraries", name);
+        }
+    }
+    strings_free(&needed);
+    free(folder);
+    return status;
+}
+
+int kit_find(const struct mapping *mapping, struct kit *kit, struct err *err)
+{
+    char title[LIMIT_NAME];
+    bool is_emulator = mapping->means == MEANS_EMULATOR;
+    *kit = (struct kit){0};
+    kit_title(mapping, title);
+    if (!add(kit, is_emulator ? EMULATOR : DRIVER, path_join("/usr/bin", title)) ||
+        (!is_emulator && mapping->family == COMPILER_GCC &&
+         !(add_pass(kit, mapping) && add_assembler(kit, mapping))))
+        return err_set(err, "%s is not installed", title);
+    return !is_emulator && add_libraries(kit, err) ? err_wrap(err, "%s", title) : 0;
+}
+
+void kit_free(struct kit *kit)
+{
+    strings_free(&kit->names);
+    strings_free(&kit->paths);
+}
+
+static void add_pair(struct strings *argv, const char *option, char *value)
+{
+    strings_add(argv, option);
+    strings_adopt(argv, value);
+}
+
+static void begin_emulated(const struct mapping *mapping, const char *home, const struct task *task,
+                           struct strings *argv)
+{
+    strings_adopt(argv, mem_format("%s/bin/" EMULATOR, home));
+    add_pair(argv, "-0", mem_copy_text(task->argv.items[0]));
+    strings_add(argv, task->program);
+    if (mapping->family != COMPILER_GCC)
+        return;
+    add_pair(argv, "-wrapper", mem_copy_text(argv->items[0]));
+    /* qemu does not search PATH. */
+    if (mapping->assembler_folder[0])
+        add_pair(argv, "-B", mem_format("%s/", mapping->assembler_folder));
+}
+
+static void begin_cross(const struct mapping *mapping, const char *home, const struct task *task,
+                        struct strings *argv)
+{
+    strings_adopt(argv, mem_format("%s/bin/" LOADER, home));
+    add_pair(argv, "--library-path", mem_format("%s/bin", home));
+    /* The driver signs its messages with this name, and looks for its own files from there. */
+    add_pair(argv, "--argv0", mem_format("%s/bin/%s", home, path_name(task->argv.items[0])));
+    strings_adopt(argv, mem_format("%s/bin/" DRIVER, home));
+    if (mapping->family == COMPILER_GCC) {
+        add_pair(argv, "-wrapper",
+                 mem_format("%s/bin/" LOADER ",--library-path,%s/bin", home, home));
+        add_pair(argv, "-B", mem_format("%s/bin/", home));
+        /* This leaves it no folders of its own. -nostdinc would also lose stdc-predef.h. */
+        add_pair(argv, "-isysroot", mem_copy_text(home));
+    } else {
+        add_pair(argv, "-target", mem_copy_text(mapping->target));
+        strings_add(argv, "-no-canonical-prefixes");
+        strings_add(argv, "-nostdinc");
+    }
+    /* First among the -idirafter folders is just where the built-in ones are searched. */
+    for (size_t i = 0; !strings_contain(&task->argv, "-nostdinc") && i < mapping->includes.count;
+         i++)
+        add_pair(argv, "-idirafter", mem_copy_text(mapping->includes.items[i]));
+}
+
+void kit_rewrite(const struct mapping *mapping, const char *home, struct task *task)
+{
+    struct strings argv = {0};
+    (mapping->means == MEANS_EMULATOR ? begin_emulated : begin_cross)(mapping, home, task, &argv);
+    /* -wrapper reaches only the first program of a pipe. */
+    for (size_t i = 1; i < task->argv.count; i++)
+        if (strcmp(task->argv.items[i], "-pipe") != 0)
+            strings_add(&argv, task->argv.items[i]);
+    strings_free(&task->argv);
+    free(task->program);
+    task->argv = argv;
+    task->program = mem_copy_text(argv.items[0]);
+}

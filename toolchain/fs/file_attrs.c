@@ -1,0 +1,75 @@
+#include "toolchain/fs/file_attrs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* With SELinux every file has one, so it cannot count. */
+#define LABEL "security.selinux"
+
+static bool has_attributes(const char *path)
+{
+    char names[sizeof LABEL];
+    ssize_t size = llistxattr(path, names, sizeof names);
+    if (size < 0)
+        return errno == ERANGE;
+    return size && (size != sizeof LABEL || memcmp(names, LABEL, sizeof LABEL) != 0);
+}
+
+/* A file system that compresses also uses fewer blocks than the size suggests. */
+static bool has_holes(const char *path, const struct stat *status)
+{
+    if (!S_ISREG(status->st_mode) || status->st_blocks * 512 >= status->st_size)
+        return false;
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    off_t hole = lseek(fd, 0, SEEK_HOLE);
+    close(fd);
+    return hole >= 0 && hole < status->st_size;
+}
+
+struct traits traits_of(const char *path, const struct stat *status)
+{
+    struct traits traits = {.device = status->st_dev,
+                            .inode = status->st_ino,
+                            .uid = status->st_uid,
+                            .gid = status->st_gid,
+                            .special_bits = status->st_mode & 07000,
+                            .has_attributes = has_attributes(path),
+                            .has_holes = has_holes(path, status)};
+    for (int right = X_OK; right <= R_OK && !S_ISLNK(status->st_mode); right <<= 1)
+        traits.denied |= access(path, right) ? (uint32_t)right : 0;
+    return traits;
+}
+
+bool traits_equal(const struct traits *a, const struct traits *b)
+{
+    return a->device == b->device && a->inode == b->inode && a->uid == b->uid && a->gid == b->gid &&
+           a->special_bits == b->special_bits && a->denied == b->denied &&
+           a->has_attributes == b->has_attributes && a->has_holes == b->has_holes;
+}
+
+/* An array, since every fact has them. */
+void traits_write(const struct traits *traits, struct wire_out *message)
+{
+    const uint64_t numbers[] = {
+        traits->device, traits->inode,          traits->uid,      traits->gid, traits->special_bits,
+        traits->denied, traits->has_attributes, traits->has_holes};
+    struct wire_out array = wire_put_array(message, "traits");
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        wire_put_uint(&array, NULL, numbers[i]);
+}
+
+struct traits traits_read(const wire_value *message)
+{
+    uint64_t numbers[8];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        numbers[i] = wire_as_uint(wire_at(wire_get(message, "traits"), i));
+    return (struct traits){numbers[0],           numbers[1],
+                           (uint32_t)numbers[2], (uint32_t)numbers[3],
+                           numbers[4] & 07000,   numbers[5] & (R_OK | W_OK | X_OK),
+                           numbers[6] != 0,      numbers[7] != 0};
+}

@@ -1,0 +1,61 @@
+/* Facts: what an origin tells a lender about one path. Each state of a path has its own id, so a
+ * task's observations are mostly a list of ids. Facts travel in compressed batches. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/wire.h"
+#include "crypto/hash.h"
+#include "toolchain/fs/file_attrs.h"
+
+/* The numbers travel. */
+enum fact_kind {
+    FACT_UNKNOWN, /* forget what was said of this path, and ask if it matters */
+    FACT_ABSENT,
+    FACT_FOLDER,
+    FACT_LINK,
+    FACT_FILE,
+    FACT_OPAQUE,  /* something exists, and no more is told */
+    FACT_LISTING, /* a folder's names; with id 0, notice that the last listing is out of date */
+    FACT_KIND_COUNT,
+};
+
+struct fact {
+    enum fact_kind kind;
+    uint32_t id;
+    const char *path; /* clean, with no link before its last component */
+    int error;        /* absent: what looking it up gives */
+    uint32_t mode;    /* file, opaque, folder */
+    const char *target;
+
+    uint64_t size;          /* file; listing, for its folder */
+    int64_t mtime_ns;       /* the same, and link */
+    uint32_t links, blocks; /* file, listing */
+    int64_t ctime_ns;       /* file, when this state was first seen */
+    struct traits traits;   /* file, folder, link */
+    uint64_t inode;         /* equal for the names of one file; 0 if it has a single name */
+    bool has_hash;
+    bool is_public; /* a system file that anybody at the origin can read, and no project's */
+    struct hash hash;
+
+    struct span names; /* in the folder's own order, each a d_type byte, the name and a NUL */
+};
+
+/* Facts being collected. Zero it to start. */
+struct fact_batch {
+    struct buf bytes;
+    struct wire_out facts;
+};
+
+void fact_batch_add(struct fact_batch *batch, const struct fact *fact);
+/* Appends the batch to `out` and frees it. */
+void fact_batch_seal(struct fact_batch *batch, struct buf *out);
+/* Calls `visit` with each fact, which lasts for the call. */
+int fact_batch_read(struct span sealed, void (*visit)(void *context, const struct fact *fact),
+                    void *context, struct err *err);
+
+uint64_t fact_inode_of(const struct stat *status);
+bool fact_names_contain(struct span names, const char *name);
+/* A name that builds create all the time. Its absence is never inferred from a listing, which
+ * spares the origin from announcing every new object to every lender. */
+bool fact_name_is_volatile(const char *name);

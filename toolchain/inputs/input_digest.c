@@ -1,0 +1,123 @@
+#include "toolchain/inputs/input_digest.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/path.h"
+#include "toolchain/policy/access_policy.h"
+#include "toolchain/fs/elf.h"
+
+/* Programs, and files bigger than any source, go by their store hash. */
+#define LARGEST_READ (32 * MIB)
+#define MOST_REMEMBERED 100000
+
+static bool ends_with(const uint8_t *start, const uint8_t *end, const char *word)
+{
+    size_t length = strlen(word);
+    return (size_t)(end - start) >= length && !memcmp(end - length, word, length);
+}
+
+static bool has_dependency_pragma(struct span text)
+{
+    const uint8_t *end = text.data + text.size;
+    for (const uint8_t *at = text.data;
+         (at = memmem(at, (size_t)(end - at), "dependency", strlen("dependency"))); at++) {
+        const uint8_t *before = at;
+        while (before > text.data && (isspace(before[-1]) || before[-1] == '\\'))
+            before--;
+        if (ends_with(text.data, before, "GCC") || ends_with(text.data, before, "clang") ||
+            ends_with(text.data, before, "*/"))
+            return true;
+    }
+    return false;
+}
+
+unsigned essence_traits(struct span text)
+{
+    if (!text.size)
+        return 0;
+    /* clang's precompiled headers, bare or inside an object. */
+    bool is_precompiled = ends_with(text.data, text.data + MIN_OF(text.size, 4), "CPCH") ||
+                          (text.data[0] == 0x7f && span_holds(text, "CPCH"));
+    return is_precompiled || has_dependency_pragma(text) ? TRAIT_COMPARES_TIMES : 0;
+}
+
+static uint64_t tag_of(const char *root)
+{
+    uint64_t tag = 14695981039346656037U;
+    for (; *root; root++)
+        tag = (tag ^ (uint8_t)*root) * 1099511628211U;
+    return tag | 1;
+}
+
+static bool distil(struct span content, const struct specimen *file, const char *root,
+                   struct essence *out)
+{
+    struct hash found = hash_bytes(content);
+    struct hasher hasher;
+    hasher_start(&hasher);
+    hasher_add_field(&hasher, span_of_text("mesh cache essence"));
+    hasher_add(&hasher, content);
+    out->hash = hasher_finish(&hasher);
+    out->traits = essence_traits(content) | (span_holds(content, root) ? TRAIT_NAMES_ROOT : 0);
+    out->root_tag = tag_of(root);
+    return hash_equal(&found, file->hash);
+}
+
+static bool examine(int fd, const struct specimen *file, const char *root, struct essence *out)
+{
+    struct stat status;
+    *out = (struct essence){.hash = *file->hash, .traits = TRAIT_PROGRAM};
+    if (fstat(fd, &status))
+        return false;
+    if (elf_is_program(fd))
+        return true;
+    out->traits = scope_is_system_path(file->path) && strstr(file->path, "/locale")
+                      ? 0
+                      : TRAIT_COMPARES_TIMES | TRAIT_NAMES_ROOT;
+    if ((size_t)status.st_size > LARGEST_READ)
+        return true;
+    struct buf content = {0};
+    buf_reserve(&content, (size_t)status.st_size + 16 * KIB);
+    bool is_sound = !file_read_fd(fd, LARGEST_READ, &content, NULL) &&
+                    distil(buf_span(&content), file, root, out);
+    buf_free(&content);
+    return is_sound;
+}
+
+bool essence_of(struct essences *essences, const struct specimen *file, const char *root,
+                struct essence *out)
+{
+    struct span key = span_of(file->hash, sizeof *file->hash);
+    struct essence *known = table_get(&essences->by_hash, key);
+    /* The system's files know nothing of a project elsewhere. */
+    bool needs_root =
+        root && (path_is_within(file->path, root) || !scope_is_system_path(file->path));
+    if (known && !(needs_root && known->root_tag && known->root_tag != tag_of(root))) {
+        *out = *known;
+    } else {
+        int fd = file->open(file->context);
+        bool is_sound = fd >= 0 && examine(fd, file, root ? root : "/", out);
+        if (fd >= 0)
+            close(fd);
+        if (!is_sound)
+            return false;
+        if (!known && essences->by_hash.count == MOST_REMEMBERED)
+            essences_free(essences);
+        if (!known)
+            table_put(&essences->by_hash, key, known = mem_new(sizeof *known));
+        *known = *out;
+    }
+    out->traits &= needs_root ? ~0U : ~(unsigned)TRAIT_NAMES_ROOT;
+    return true;
+}
+
+void essences_free(struct essences *essences)
+{
+    table_free(&essences->by_hash, free);
+}

@@ -1,9 +1,0 @@
-/* Which compiles may run on a peer of another architecture. */
-#pragma once
-
-#include "toolchain/command/plan.h"
-
-/* Fails, saying why, unless a probe can stand for this compile. `task` has the plan's variables. */
-int plain_check(const struct task *task, const struct plan *plan, struct err *err);
-/* Adds the variables that a probe needs in order to stand for it. */
-void plain_probe_env(const struct strings *env, struct strings *out);

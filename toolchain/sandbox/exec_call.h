@@ -1,6 +1,0 @@
-/* execve. The kernel opens a program's loader and a script's interpreter without a trap. */
-#pragma once
-
-#include "toolchain/sandbox/operand.h"
-
-int exec_call(struct trap *trap, const struct path_call *call, const char *path);

@@ -1,0 +1,78 @@
+/* A supervisor's picture of the origin's files: what it was told, and what it has put in place. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/hashmap.h"
+#include "toolchain/inputs/fact.h"
+
+/* What stands at an entry's path in the sandbox. */
+enum placed {
+    PLACED_NOTHING,
+    PLACED_FOLDER,
+    PLACED_LINK,
+    PLACED_STUB, /* a file with the right size, mode and time, but no content */
+    PLACED_COPY,
+    PLACED_BIND,
+};
+
+/* Lives as long as the view. */
+struct entry {
+    struct entry *parent;
+    const char *name;
+    struct fact fact; /* owns its target; has no names */
+    bool is_fixed;    /* the sandbox's own, such as /dev/null */
+    bool must_ask;    /* the folder's listing says nothing reliable about this name */
+
+    bool is_in_memo;
+
+    struct buf names;
+    struct {
+        int64_t size, mtime_ns;
+        uint32_t links, blocks;
+    } listed;              /* the folder's status when `names` was read */
+    uint32_t listing_id;   /* 0 if `names` is out of date, and good only for inferring absence */
+    uint32_t names_serial; /* 0 without `names`; new with each listing */
+    struct buf pinned[2];  /* the last two `names` that a task began to read, by parity of: */
+    uint32_t pinned_serial;
+    uint32_t inferred_from; /* the parent's names_serial when this was found missing there */
+
+    enum placed placed;
+    uint32_t placed_id;
+    struct traits placed_traits; /* the fact may be taken back while the task has it open */
+    uint32_t placed_serial;      /* new each time it is placed */
+    uint32_t placed_under;  /* the parent's placed_serial then: if that moved on, this is gone */
+    int64_t bound_mtime_ns; /* of the file behind a bind mount, when that was made */
+    char *interpreter;      /* of a program that has been run; "" if it has none */
+
+    /* For the run whose number is given. */
+    uint32_t seen_in, seen_id, listing_seen_in, listing_seen_id;
+    uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
+    uint32_t noted_in, touch_index; /* it has a place in the run's touches */
+    uint32_t listing_asked_in;
+    uint32_t assumed_in; /* it is one of the task's assumed folders */
+    uint32_t read_in;    /* it was opened for reading, or that was tried */
+    uint32_t read_id;
+    uint64_t read_inode;
+    uint32_t reported_in; /* the run's epoch in which it was last observed */
+
+    char path[];
+};
+
+struct view {
+    struct entry *root;
+    struct table entries;
+    uint32_t serials;
+    uint32_t corrections; /* how often something that a task may have relied on has changed */
+    bool is_memo_void;    /* one of those is in the memo */
+};
+
+void view_start(struct view *view);
+void view_free(struct view *view);
+/* Creates the entry if it is new. NULL if the path would be too long or the view is full. */
+struct entry *view_child(struct view *view, struct entry *folder, const char *name);
+/* The same for a clean path. */
+struct entry *view_find(struct view *view, const char *path);
+int view_learn(struct view *view, struct span sealed_facts, struct err *err);
+/* Whether the folder's listing shows that this entry, of which nothing was said, is absent. */
+bool view_infers_absence(struct entry *entry);

@@ -1,0 +1,425 @@
+#include "toolchain/sandbox/materialize.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "toolchain/fs/elf.h"
+#include "toolchain/fs/open_nofollow.h"
+#include "toolchain/cas/digest_cache.h"
+#include "toolchain/sandbox/permissions.h"
+
+/* A bind mount shows the wrong time and inode, so only public programs get one. */
+#define BIND_ABOVE (256 * KIB)
+
+static void mark(struct sandbox *sandbox, struct entry *entry, enum placed placed)
+{
+    entry->placed = placed;
+    entry->placed_id = entry->fact.id;
+    entry->placed_traits = entry->fact.traits;
+    entry->placed_serial = ++sandbox->view.serials;
+    entry->placed_under = entry->parent ? entry->parent->placed_serial : 0;
+    free(entry->interpreter);
+    entry->interpreter = NULL;
+}
+
+static struct entry *fix(struct sandbox *sandbox, struct entry *folder, const char *name,
+                         enum fact_kind kind)
+{
+    struct entry *entry = view_child(&sandbox->view, folder, name);
+    entry->is_fixed = true;
+    entry->fact.kind = kind;
+    mark(sandbox, entry, kind == FACT_FOLDER ? PLACED_FOLDER : PLACED_BIND);
+    return entry;
+}
+
+void place_start(struct sandbox *sandbox)
+{
+    mark(sandbox, sandbox->view.root, PLACED_FOLDER);
+    struct entry *devices = fix(sandbox, sandbox->view.root, "dev", FACT_FOLDER);
+    for (const char *const *name = confine_devices; *name; name++)
+        fix(sandbox, devices, *name, FACT_FILE);
+    fix(sandbox, devices, path_name(CONFINE_THREADS), FACT_FOLDER);
+    fix(sandbox, devices, path_name(CONFINE_DESCRIPTORS), FACT_FOLDER);
+}
+
+void place_fixed(struct sandbox *sandbox, const char *path)
+{
+    fix(sandbox, view_find(&sandbox->view, "/dev"), path_name(path), FACT_FILE);
+}
+
+void place_own(struct sandbox *sandbox, struct entry *entry, enum fact_kind kind)
+{
+    fix(sandbox, entry->parent, entry->name, kind);
+}
+
+enum placed place_current(const struct entry *entry)
+{
+    bool is_orphan = entry->parent && entry->placed_under != entry->parent->placed_serial;
+    return is_orphan ? PLACED_NOTHING : entry->placed;
+}
+
+int place_open(const struct sandbox *sandbox, const struct entry *entry, int flags)
+{
+    return open_without_links(sandbox->confinement.root_fd, entry->parent ? entry->path + 1 : ".",
+                              flags);
+}
+
+bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct stat *status)
+{
+    int fd = place_open(sandbox, entry, O_PATH | O_NOFOLLOW);
+    if (fd < 0)
+        return false;
+    bool exists = !fstat(fd, status);
+    close(fd);
+    return exists;
+}
+
+int place_unnamed(const struct sandbox *sandbox, int flags)
+{
+    return openat(sandbox->confinement.root_fd, ".", O_TMPFILE | O_EXCL | O_CLOEXEC | flags, 0600);
+}
+
+int place_reopen(int fd, int flags)
+{
+    char link[32];
+    text_format(link, sizeof link, "/proc/self/fd/%d", fd);
+    return open(link, flags | O_CLOEXEC);
+}
+
+static int open_folder(const struct sandbox *sandbox, const struct entry *entry)
+{
+    return place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY);
+}
+
+static void unbind_within(struct sandbox *sandbox, const struct entry *top)
+{
+    for (size_t i = sandbox->bound.count; i--;) {
+        const struct entry *entry = sandbox->bound.items[i];
+        int folder = path_is_within(entry->path, top->path) ? open_folder(sandbox, entry) : -1;
+        if (folder < 0)
+            continue;
+        confine_unbind(folder, entry->name);
+        close(folder);
+        VEC_SWAP_REMOVE(sandbox->bound, i);
+    }
+}
+
+void place_remove(struct sandbox *sandbox, struct entry *entry)
+{
+    if (entry->placed == PLACED_FOLDER || entry->placed == PLACED_BIND)
+        unbind_within(sandbox, entry);
+    int folder = open_folder(sandbox, entry);
+    if (folder >= 0) {
+        file_remove_tree(folder, entry->name);
+        close(folder);
+    }
+    mark(sandbox, entry, PLACED_NOTHING);
+}
+
+static int write_piece(void *fd, struct span bytes)
+{
+    return file_write_fd(*(int *)fd, bytes, NULL);
+}
+
+/* `source` is from open_content. A private file is decrypted only into the sandbox's memory. */
+static int copy_content(const struct sandbox *sandbox, const struct fact *fact, int source, int fd)
+{
+    if (!fact->is_public)
+        return shelf_read(&sandbox->shelf, source, &fact->hash, write_piece, &fd);
+    for (off_t at = 0; (uint64_t)at < fact->size;)
+        if (sendfile(fd, source, &at, fact->size - (uint64_t)at) <= 0)
+            return -1;
+    return 0;
+}
+
+/* Gives the file the fact's size and time, and its content unless `source` is -1. */
+static int fill(const struct sandbox *sandbox, int folder, const struct entry *entry, int flags,
+                int source)
+{
+    const struct fact *fact = &entry->fact;
+    struct timespec time = clock_timespec(fact->mtime_ns);
+    int fd = openat(folder, entry->name, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, fact->mode);
+    if (fd < 0)
+        return -1;
+    int status =
+        source < 0 ? ftruncate(fd, (off_t)fact->size) : copy_content(sandbox, fact, source, fd);
+    if (!status)
+        status = futimens(fd, (struct timespec[]){time, time});
+    close(fd);
+    return status;
+}
+
+static enum placed up_to_date(const struct entry *entry)
+{
+    return entry->placed_id == entry->fact.id ? place_current(entry) : PLACED_NOTHING;
+}
+
+/* Another name of the same file, if one is in place. */
+static const struct entry *find_twin(const struct sandbox *sandbox, const struct fact *fact)
+{
+    struct span key = span_of(&fact->inode, sizeof fact->inode);
+    const struct entry *twin = fact->inode ? table_get(&sandbox->by_inode, key) : NULL;
+    enum placed placed = twin ? up_to_date(twin) : PLACED_NOTHING;
+    bool is_same = (placed == PLACED_COPY || placed == PLACED_STUB) &&
+                   twin->fact.inode == fact->inode && twin->fact.mtime_ns == fact->mtime_ns &&
+                   twin->fact.mode == fact->mode && twin->fact.size == fact->size;
+    return is_same ? twin : NULL;
+}
+
+static int make_file(struct sandbox *sandbox, int folder, struct entry *entry, int source)
+{
+    const struct fact *fact = &entry->fact;
+    const struct entry *twin = find_twin(sandbox, fact);
+    int twin_folder = twin ? open_folder(sandbox, twin) : -1;
+    bool is_linked = twin_folder >= 0 && !linkat(twin_folder, twin->name, folder, entry->name, 0);
+    if (twin_folder >= 0)
+        close(twin_folder);
+    if (is_linked) {
+        bool is_filled = twin->placed == PLACED_COPY && hash_equal(&twin->fact.hash, &fact->hash);
+        return source < 0 || is_filled ? 0 : fill(sandbox, folder, entry, 0, source);
+    }
+    if (fact->inode)
+        table_put(&sandbox->by_inode, span_of(&fact->inode, sizeof fact->inode), entry);
+    return fill(sandbox, folder, entry, O_CREAT | O_EXCL, source);
+}
+
+static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
+                int source)
+{
+    if (as == PLACED_FOLDER)
+        return mkdirat(folder, entry->name, rights_folder_mode(&entry->fact));
+    struct timespec time = clock_timespec(entry->fact.mtime_ns);
+    if (as == PLACED_LINK)
+        return symlinkat(entry->fact.target, folder, entry->name) ||
+               utimensat(folder, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
+    if (as != PLACED_BIND)
+        return make_file(sandbox, folder, entry, source);
+    struct stat status;
+    if (fstat(source, &status))
+        return -1;
+    entry->bound_mtime_ns = clock_nanoseconds(status.st_mtim);
+    VEC_PUSH(sandbox->bound, entry);
+    return mknodat(folder, entry->name, S_IFREG, 0) ||
+           confine_bind(&sandbox->confinement, source, folder, entry->name, NULL);
+}
+
+static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int source)
+{
+    /* clang knows files by their inodes, so one that it has seen as a stub keeps its inode. */
+    bool fills_stub = as == PLACED_COPY && up_to_date(entry) == PLACED_STUB;
+    if (!fills_stub && place_current(entry) != PLACED_NOTHING)
+        place_remove(sandbox, entry);
+    struct err err;
+    int folder = open_folder(sandbox, entry), status = 0;
+    if (folder < 0 || (fills_stub ? fill(sandbox, folder, entry, 0, source)
+                                  : make(sandbox, folder, entry, as, source))) {
+        err_system(&err, "cannot place %s in the sandbox", entry->path);
+        status = run_fault(sandbox, &err);
+    }
+    if (folder >= 0)
+        close(folder);
+    mark(sandbox, entry, status ? PLACED_NOTHING : as);
+    return status;
+}
+
+static bool has_hash(const struct sandbox *sandbox, int fd, const struct hash *wanted)
+{
+    struct hash found;
+    return receipt_hash(sandbox->shelf.store, fd, &found) && hash_equal(&found, wanted);
+}
+
+/* Classroom PCs are clones, so the lender often has the very file. */
+static int open_lookalike(const struct fact *fact)
+{
+    struct stat status;
+    if (!scope_is_system_path(fact->path) || lstat(fact->path, &status) ||
+        !S_ISREG(status.st_mode) || (uint64_t)status.st_size != fact->size ||
+        (status.st_mode ^ fact->mode) & S_IXOTH || !scope_is_public(fact->path, &status))
+        return -1;
+    return open_without_links(AT_FDCWD, fact->path, O_RDONLY | O_NONBLOCK);
+}
+
+void place_anticipate(const struct sandbox *sandbox, const struct entry *entry)
+{
+    struct hash hash;
+    int fd = entry->fact.kind == FACT_FILE ? open_lookalike(&entry->fact) : -1;
+    if (fd < 0)
+        return;
+    if (receipt_would_last(fd))
+        receipt_hash(sandbox->shelf.store, fd, &hash);
+    close(fd);
+}
+
+static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
+{
+    int fd = fact->is_public ? open_lookalike(fact) : -1;
+    if (fd < 0 || has_hash(sandbox, fd, &fact->hash))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+struct inspection {
+    uint64_t size;
+    bool is_program;
+};
+
+static int inspect_piece(void *context, struct span bytes)
+{
+    struct inspection *inspection = context;
+    if (!inspection->size)
+        inspection->is_program = elf_starts_program(bytes);
+    inspection->size += bytes.size;
+    return 0;
+}
+
+/* Returns whether it is sound, and notes a program that is not this PC's own. */
+static bool admit_stored(struct sandbox *sandbox, int fd, const struct fact *fact)
+{
+    struct inspection found = {.is_program = fact->is_public && elf_is_program(fd)};
+    bool is_sound = fact->is_public
+                        ? has_hash(sandbox, fd, &fact->hash)
+                        : !shelf_read(&sandbox->shelf, fd, &fact->hash, inspect_piece, &found) &&
+                              found.size == fact->size;
+    sandbox->is_tainted |= is_sound && found.is_program;
+    return is_sound;
+}
+
+static int open_stored(struct sandbox *sandbox, const struct fact *fact)
+{
+    char path[LIMIT_PATH];
+    shelf_path(&sandbox->shelf, &fact->hash, fact->is_public, path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || admit_stored(sandbox, fd, fact))
+        return fd;
+    close(fd);
+    unlink(path);
+    return -1;
+}
+
+static int open_sent(struct sandbox *sandbox, const struct entry *entry)
+{
+    uint32_t id = entry->fact.id;
+    int fd = open_stored(sandbox, &entry->fact);
+    if (fd >= 0 || sandbox_fetch(sandbox, &entry->fact))
+        return fd;
+    /* Facts are learnt while fetching. */
+    if (entry->fact.id != id || (fd = open_stored(sandbox, &entry->fact)) < 0)
+        return run_unfit(sandbox, "%s could not be fetched", entry->path);
+    return fd;
+}
+
+static int open_content(struct sandbox *sandbox, const struct entry *entry)
+{
+    int fd = open_own_copy(sandbox, &entry->fact);
+    return fd < 0 ? open_sent(sandbox, entry) : fd;
+}
+
+static bool suits_binding(int source, const struct fact *fact)
+{
+    struct statvfs volume;
+    return fact->is_public && fact->size > BIND_ABOVE && elf_is_program(source) &&
+           !fstatvfs(source, &volume) && !(volume.f_flag & ST_NOEXEC);
+}
+
+static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bind)
+{
+    int source = open_content(sandbox, entry);
+    if (source < 0)
+        return -1;
+    bool binds = may_bind && suits_binding(source, &entry->fact);
+    int status = put(sandbox, entry, binds ? PLACED_BIND : PLACED_COPY, source);
+    close(source);
+    return status;
+}
+
+/* What it holds stays in place. */
+static int renew_folder(struct sandbox *sandbox, struct entry *entry)
+{
+    struct err err;
+    if (entry->placed_id == entry->fact.id)
+        return 0;
+    int fd = place_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
+    int status = fd < 0 || fchmod(fd, rights_folder_mode(&entry->fact))
+                     ? err_system(&err, "cannot place %s in the sandbox", entry->path)
+                     : 0;
+    if (fd >= 0)
+        close(fd);
+    entry->placed_id = entry->fact.id;
+    entry->placed_traits = entry->fact.traits;
+    return status ? run_fault(sandbox, &err) : 0;
+}
+
+int place_folder(struct sandbox *sandbox, struct entry *entry)
+{
+    return place_current(entry) == PLACED_FOLDER ? renew_folder(sandbox, entry)
+                                                 : put(sandbox, entry, PLACED_FOLDER, -1);
+}
+
+int place_status(struct sandbox *sandbox, struct entry *entry)
+{
+    if (entry->fact.kind == FACT_FOLDER)
+        return place_folder(sandbox, entry);
+    if (up_to_date(entry) != PLACED_NOTHING)
+        return 0;
+    if (entry->fact.kind == FACT_LINK)
+        return put(sandbox, entry, PLACED_LINK, -1);
+    /* It will probably be read next. */
+    if (entry->fact.has_hash && entry->fact.size <= MIB)
+        return put_content(sandbox, entry, true);
+    return put(sandbox, entry, PLACED_STUB, -1);
+}
+
+int place_content(struct sandbox *sandbox, struct entry *entry)
+{
+    enum placed placed = up_to_date(entry);
+    return placed == PLACED_COPY || placed == PLACED_BIND ? 0 : put_content(sandbox, entry, true);
+}
+
+int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content)
+{
+    enum placed placed = up_to_date(entry);
+    if (placed == PLACED_COPY || (placed == PLACED_STUB && !needs_content))
+        return 0;
+    return needs_content ? put_content(sandbox, entry, false)
+                         : put(sandbox, entry, PLACED_STUB, -1);
+}
+
+int place_under_appended(struct sandbox *sandbox, struct entry *entry)
+{
+    struct stat before;
+    struct err err;
+    int source = open_content(sandbox, entry);
+    if (source < 0)
+        return -1;
+    int fd = place_open(sandbox, entry, O_WRONLY | O_NONBLOCK);
+    bool failed = fd < 0 || fstat(fd, &before) || copy_content(sandbox, &entry->fact, source, fd) ||
+                  futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
+    if (failed)
+        err_system(&err, "cannot place %s in the sandbox", entry->path);
+    if (fd >= 0)
+        close(fd);
+    close(source);
+    return failed ? run_fault(sandbox, &err) : 0;
+}
+
+int place_check_bound(struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < sandbox->bound.count; i++) {
+        const struct entry *entry = sandbox->bound.items[i];
+        struct stat status;
+        struct err err;
+        if (place_look(sandbox, entry, &status) &&
+            clock_nanoseconds(status.st_mtim) != entry->bound_mtime_ns) {
+            err_set(&err, "its copy of %s was changed or removed", entry->path);
+            return run_fault(sandbox, &err);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,422 @@
+#include "toolchain/sandbox/path_resolve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "toolchain/fs/path_iter.h"
+#include "toolchain/sandbox/changes.h"
+#include "toolchain/sandbox/checkpoint.h"
+#include "toolchain/sandbox/dirs.h"
+#include "toolchain/sandbox/path_cache.h"
+#include "toolchain/sandbox/stdout.h"
+#include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/permissions.h"
+
+/* A fact can be taken back between the answer and its use. */
+#define MOST_ASKS 2
+
+struct lookup {
+    struct sandbox *sandbox;
+    bool follow;
+    enum use use;
+    bool met_changes;
+    struct walk walk;
+    char target[LIMIT_PATH]; /* of the link that was last stepped on */
+};
+
+bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry)
+{
+    while (entry && entry->touched_in != sandbox->run.number)
+        entry = entry->parent;
+    return entry != NULL;
+}
+
+/* `is_confirmed` if the origin has just looked, so that it needs no checking. */
+static int observe(struct sandbox *sandbox, struct entry *entry, uint32_t id, bool is_confirmed)
+{
+    struct run *run = &sandbox->run;
+    struct seen *seen = &run->seen;
+    if (sandbox->memo.is_recording)
+        VEC_PUSH(sandbox->memo.steps, ((struct memo_step){entry, id}));
+    bool is_same = entry->seen_in == run->number && entry->seen_id == id;
+    if (entry->is_fixed || (is_same && entry->reported_in == run->epoch))
+        return 0;
+    if (seen->ids.count + seen->absent.count + seen->confirmed.count >= LIMIT_OBSERVATIONS)
+        return run_unfit(sandbox, "it looked at more than %d paths", LIMIT_OBSERVATIONS);
+    run->saw_two_states |= !is_same && entry->seen_in == run->number &&
+                           (entry->seen_id || entry->fact.kind != FACT_ABSENT);
+    entry->seen_in = run->number;
+    entry->seen_id = id;
+    entry->reported_in = run->epoch;
+    if (id && !is_same && entry->fact.mtime_ns >= run->started_ns)
+        VEC_PUSH(run->late_times, entry->fact.mtime_ns);
+    if (id && is_confirmed)
+        VEC_PUSH(seen->confirmed, id);
+    else if (id)
+        VEC_PUSH(seen->ids, id);
+    else
+        strings_add(&seen->absent, entry->path);
+    return 0;
+}
+
+int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id)
+{
+    return observe(sandbox, entry, id, false);
+}
+
+static bool needs_content(enum use use)
+{
+    return use == USE_READ || use == USE_MODIFY;
+}
+
+static bool is_known(const struct sandbox *sandbox, struct entry *entry, enum use use)
+{
+    const struct fact *fact = &entry->fact;
+    /* A compiler's temporary name is taken to be free; the origin checks that like any other. */
+    if (fact->kind == FACT_UNKNOWN)
+        return view_infers_absence(entry) ||
+               (use == USE_CREATE && !entry->must_ask && !sandbox->run.task.is_general);
+    if (fact->kind == FACT_OPAQUE)
+        return fact->mode && use == USE_EXISTENCE;
+    return fact->kind != FACT_FILE || fact->has_hash || !needs_content(use);
+}
+
+static int learn(struct lookup *lookup, struct entry *entry, enum use use)
+{
+    struct run *run = &lookup->sandbox->run;
+    bool is_end = lookup->walk.is_last || entry->fact.kind <= FACT_ABSENT;
+    bool is_confirmed = is_end && is_known(lookup->sandbox, entry, use) &&
+                        checkpoint_doubts(lookup->sandbox, entry, use >= USE_CREATE);
+    if (is_confirmed &&
+        checkpoint_confirm(lookup->sandbox, entry, needs_content(use) ? WANT_CONTENT : WANT_STATUS))
+        return -1;
+    for (int asks = 0; !is_known(lookup->sandbox, entry, use); asks++) {
+        char path[LIMIT_PATH];
+        if (asks == MOST_ASKS ||
+            !text_format(path, sizeof path, "%s%s", entry->path, lookup->walk.rest))
+            return run_unfit(lookup->sandbox, "%s is not served to peers", entry->path);
+        if (sandbox_ask(lookup->sandbox, path, lookup->follow,
+                        needs_content(lookup->use) ? WANT_CONTENT : WANT_STATUS))
+            return -1;
+        place_anticipate(lookup->sandbox, entry);
+        if (sandbox_await(lookup->sandbox))
+            return -1;
+        is_confirmed =
+            lookup->walk.is_last && run->task.is_general && !run->task.must_hold_throughout;
+        run->last_confirmed = is_confirmed ? entry : NULL;
+    }
+    uint32_t id = entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id;
+    if (run->task.is_general && is_end && entry->seen_in == run->number && entry->seen_id == id &&
+        (entry->fact.kind != FACT_FOLDER || use == USE_CREATE) &&
+        !scope_is_system_path(entry->path)) {
+        run->wait_sample.repeated_looks++;
+        run->wait_sample.failed_looks += (entry->fact.kind <= FACT_ABSENT) != (use >= USE_CREATE);
+    }
+    return observe(lookup->sandbox, entry, id, is_confirmed);
+}
+
+/* /proc, /sys and devices describe a machine, and the task is not on its own. */
+static bool belongs_to_machine(const struct entry *entry)
+{
+    const struct entry *folder = entry->parent;
+    if (folder->is_fixed)
+        return !entry->is_fixed && strcmp(entry->name, "shm") != 0;
+    return !folder->parent && (!strcmp(entry->name, "proc") || !strcmp(entry->name, "sys"));
+}
+
+static int look_in_sandbox(struct lookup *lookup, struct found *found)
+{
+    struct stat status = {0};
+    int fd = place_open(lookup->sandbox, found->entry, O_PATH | O_NOFOLLOW);
+    found->kind = fd < 0 || fstat(fd, &status) ? FACT_ABSENT
+                  : S_ISDIR(status.st_mode)    ? FACT_FOLDER
+                  : S_ISLNK(status.st_mode)    ? FACT_LINK
+                                               : FACT_FILE;
+    ssize_t length =
+        found->kind == FACT_LINK ? readlinkat(fd, "", lookup->target, LIMIT_PATH - 1) : 0;
+    lookup->target[length > 0 ? length : 0] = '\0';
+    found->error = found->kind == FACT_ABSENT ? ENOENT : 0;
+    if (fd >= 0)
+        close(fd);
+    struct touch *touch = changes_find(lookup->sandbox, found->entry);
+    if (touch)
+        touch->has_differed |= status.st_ino != touch->status.st_ino;
+    found->is_fifo = S_ISFIFO(status.st_mode);
+    return found->error
+               ? 0
+               : rights_check_root(lookup->sandbox, found->entry, status.st_mode, lookup->use);
+}
+
+/* The origin checks that the folder has been made, and that all which was sought in it is absent.
+ */
+static int step_by_assumption(struct lookup *lookup, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    found->rests_on_changes = lookup->met_changes = true;
+    if (found->entry->assumed_in == sandbox->run.number) {
+        found->kind = FACT_FOLDER;
+        return place_folder(sandbox, found->entry);
+    }
+    found->kind = FACT_ABSENT;
+    found->error = ENOENT;
+    return resolve_observe(sandbox, found->entry, 0);
+}
+
+void resolve_assume_folders(struct sandbox *sandbox)
+{
+    const struct strings *paths = &sandbox->run.task.assumed_folders;
+    for (size_t i = 0; i < paths->count; i++) {
+        struct entry *entry = view_find(&sandbox->view, paths->items[i]);
+        if (!entry || !entry->parent || entry->fact.kind > FACT_ABSENT)
+            continue;
+        entry->assumed_in = sandbox->run.number;
+        if (entry->is_in_memo)
+            memo_void(sandbox);
+    }
+}
+
+static int step(struct lookup *lookup, struct entry *folder, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    struct entry *entry = view_child(&sandbox->view, folder, lookup->walk.name);
+    if (!entry)
+        return run_unfit(sandbox, "it used too many paths, or too long a one");
+    if (graft_hides(sandbox, entry, lookup->walk.rest)) {
+        *found = (struct found){.error = ENOENT, .entry = entry, .kind = FACT_ABSENT};
+        return 0;
+    }
+    if (belongs_to_machine(entry))
+        return run_unfit(sandbox, "it reads %s%s, which differs from PC to PC", entry->path,
+                         lookup->walk.rest);
+    *found = (struct found){.entry = entry};
+    lookup->met_changes |= resolve_is_touched(sandbox, entry);
+    found->rests_on_changes = lookup->met_changes;
+    if (resolve_is_touched(sandbox, entry))
+        return look_in_sandbox(lookup, found);
+    if (entry->assumed_in == sandbox->run.number || folder->assumed_in == sandbox->run.number)
+        return step_by_assumption(lookup, found);
+    if (!entry->is_fixed &&
+        learn(lookup, entry, lookup->walk.is_last ? lookup->use : USE_EXISTENCE))
+        return -1;
+    found->kind = entry->fact.kind == FACT_UNKNOWN ? FACT_ABSENT : entry->fact.kind;
+    if (found->kind == FACT_ABSENT)
+        found->error = entry->fact.kind == FACT_ABSENT ? entry->fact.error : ENOENT;
+    if (found->kind == FACT_LINK)
+        text_copy(lookup->target, sizeof lookup->target, entry->fact.target);
+    return found->kind == FACT_FOLDER || found->kind == FACT_LINK ? place_status(sandbox, entry)
+                                                                  : 0;
+}
+
+/* What a general task has appended to now counts too, and must still be as it was then. */
+static int stop_appending(struct lookup *lookup, struct entry *entry, struct touch *touch)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    bool lacks_content = touch->before == PLACED_STUB && touch->status.st_size;
+    touch->only_appends = false;
+    if (lacks_content &&
+        (sandbox_ask(sandbox, entry->path, false, WANT_CONTENT) || sandbox_await(sandbox)))
+        return -1;
+    if (entry->fact.id != touch->fact_id && touch->before != PLACED_NOTHING) {
+        VEC_PUSH(sandbox->run.seen.ids, touch->fact_id);
+        return run_unfit(sandbox, "%s changed while it appended to that", entry->path);
+    }
+    if (touch->before == PLACED_NOTHING)
+        strings_add(&sandbox->run.required.absent, entry->path);
+    else
+        checkpoint_require(sandbox, entry);
+    if (!lacks_content)
+        return 0;
+    if (!entry->fact.has_hash || entry->fact.traits.has_holes)
+        return run_unfit(sandbox, "%s is not served to peers", entry->path);
+    touch->before = PLACED_COPY;
+    touch->hash = entry->fact.hash;
+    return place_under_appended(sandbox, entry);
+}
+
+/* Where the origin's content was not needed, the sandbox has zeros, which must never be read. */
+static int guard_stub(struct lookup *lookup, struct entry *entry)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    struct touch *touch = changes_find(sandbox, entry);
+    if (!touch || lookup->use == USE_STATUS || lookup->use == USE_CREATE ||
+        (touch->only_appends && lookup->use == USE_APPEND))
+        return 0;
+    if (touch->only_appends && sandbox->run.task.is_general)
+        return stop_appending(lookup, entry, touch);
+    if (touch->only_appends)
+        return run_unfit(sandbox, "it both appends to and reuses %s", entry->path);
+    if (lookup->use != USE_DISCARD && lookup->use != USE_REMOVE &&
+        changes_is_unchanged_stub(sandbox, touch))
+        return run_unfit(sandbox, "it used %s after failing to replace it", entry->path);
+    return 0;
+}
+
+static int prepare_for_change(struct lookup *lookup, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    struct entry *entry = found->entry;
+    if (found->kind != FACT_ABSENT && lookup->use == USE_CREATE) {
+        found->error = EEXIST;
+        return 0;
+    }
+    bool is_general = sandbox->run.task.is_general;
+    if (found->kind == FACT_FOLDER)
+        return is_general ? 0 : run_unfit(sandbox, "it changes the folder %s", entry->path);
+    if (is_general && found->kind != FACT_ABSENT &&
+        (rights_check_change(sandbox, lookup->use, found) || found->error))
+        return found->error ? 0 : -1;
+    /* Appends merge with those of others, unless they may come of what the task read there. */
+    bool merges = lookup->use == USE_APPEND ? entry->read_in != sandbox->run.number
+                                            : sandbox->run.is_making_parents;
+    if (!merges)
+        checkpoint_require(sandbox, entry);
+    sandbox->run.reads_output |= entry->read_in == sandbox->run.number || entry->is_in_memo ||
+                                 lookup->use == USE_MODIFY || lookup->use == USE_APPEND;
+    if (entry->is_in_memo)
+        memo_void(sandbox);
+    if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
+        place_remove(sandbox, entry);
+    if (found->kind == FACT_FILE && place_writable(sandbox, entry, needs_content(lookup->use)))
+        return -1;
+    return changes_note(sandbox, entry, lookup->use == USE_APPEND);
+}
+
+static bool is_stream(const struct sandbox *sandbox, const struct entry *file, int fd)
+{
+    const struct standard_stream *stream = &sandbox->run.task.inheritance.streams[fd];
+    return stream->kind == STREAM_FILE && stream->status.st_dev == file->fact.traits.device &&
+           stream->status.st_ino == file->fact.traits.inode;
+}
+
+/* The sandbox's copy has no holes, and is another file than the task's streams. */
+static int check_travels(const struct lookup *lookup, const struct entry *file)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    bool is_output =
+        is_stream(sandbox, file, STDOUT_FILENO) || is_stream(sandbox, file, STDERR_FILENO);
+    if (lookup->use == USE_CREATE)
+        return 0;
+    if (is_output ? lookup->use != USE_STATUS || output_size_in_files(sandbox)
+                  : lookup->use > USE_READ && is_stream(sandbox, file, STDIN_FILENO))
+        return run_unfit(sandbox, "it uses %s both by name and as a standard stream", file->path);
+    if (needs_content(lookup->use) && file->fact.traits.has_holes &&
+        !scope_is_system_path(file->path))
+        return run_unfit(sandbox, "it uses %s, which has holes", file->path);
+    return 0;
+}
+
+static int prepare(struct lookup *lookup, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    struct entry *entry = found->entry;
+    bool changes = lookup->use >= USE_CREATE;
+    if (lookup->use == USE_READ) {
+        entry->read_in = sandbox->run.number;
+        entry->read_id = entry->fact.id;
+        entry->read_inode = entry->fact.traits.inode;
+    }
+    if (changes && graft_hides(sandbox, entry, ""))
+        found->error = EROFS;
+    if (changes && found->error == ENOENT)
+        found->error = 0;
+    if (changes && entry->is_fixed && text_starts_with(entry->name, "mesh-"))
+        found->error = EROFS;
+    if (found->error || entry->is_fixed || lookup->use == USE_EXISTENCE)
+        return 0;
+    if (changes && entry->parent && folders_has_set_time(sandbox, entry->parent))
+        return run_unfit(sandbox, "it changes %s after setting its time", entry->parent->path);
+    if (resolve_is_touched(sandbox, entry))
+        return guard_stub(lookup, entry);
+    if (sandbox->run.task.is_general && found->kind == FACT_FILE && check_travels(lookup, entry))
+        return -1;
+    if (changes)
+        return prepare_for_change(lookup, found);
+    if (found->kind == FACT_FILE && lookup->use == USE_READ)
+        return place_content(sandbox, entry);
+    return found->kind == FACT_FILE ? place_status(sandbox, entry) : 0;
+}
+
+/* Makes the sandbox's tree fail a general task's lookup as the origin's does. */
+static int prepare_failure(const struct lookup *lookup, struct found *found)
+{
+    struct sandbox *sandbox = lookup->sandbox;
+    struct entry *entry = found->entry;
+    if (!sandbox->run.task.is_general || lookup->use == USE_EXISTENCE ||
+        found->kind == FACT_OPAQUE ||
+        (found->error != ENOENT && found->error != ENOTDIR && found->error != EEXIST))
+        return 0;
+    found->fails_by_itself = true;
+    if (entry->is_fixed || resolve_is_touched(sandbox, entry))
+        return 0;
+    if (found->kind == FACT_ABSENT && place_current(entry) != PLACED_NOTHING)
+        place_remove(sandbox, entry);
+    return found->kind == FACT_FILE ? place_status(sandbox, entry) : 0;
+}
+
+int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool follow,
+            enum use use, struct found *found)
+{
+    struct lookup lookup;
+    struct walk *walk = &lookup.walk;
+    lookup.sandbox = sandbox;
+    lookup.follow = follow;
+    lookup.use = use;
+    lookup.met_changes = false;
+    walk_start(walk, path);
+    *found =
+        (struct found){.entry = path[0] == '/' ? sandbox->view.root : from, .kind = FACT_FOLDER};
+    if (rights_check_search(sandbox, found->entry, path))
+        return -1;
+    while (walk_next(walk)) {
+        struct entry *folder = found->entry;
+        if (!strcmp(walk->name, "..")) {
+            found->entry = folder->parent ? folder->parent : folder;
+            if (walk->needs_folder && rights_check_search(sandbox, found->entry, walk->rest))
+                return -1;
+            continue;
+        }
+        if (step(&lookup, folder, found))
+            return -1;
+        if (found->kind == FACT_LINK && (follow || walk->needs_folder)) {
+            walk_follow(walk, lookup.target);
+            *found = (struct found){.entry = lookup.target[0] == '/' ? sandbox->view.root : folder,
+                                    .kind = FACT_FOLDER};
+        } else if (found->kind != FACT_FOLDER && walk->needs_folder) {
+            found->error = found->error ? found->error : ENOTDIR;
+            if (!walk->is_last)
+                return prepare_failure(&lookup, found);
+        } else if (walk->needs_folder && rights_check_search(sandbox, found->entry, walk->rest)) {
+            return -1;
+        }
+    }
+    if (walk->error)
+        return run_unfit(sandbox, "%s: %s", path, strerror(walk->error));
+    found->rests_on_changes = lookup.met_changes;
+    return prepare(&lookup, found) ? -1 : prepare_failure(&lookup, found);
+}
+
+int resolve_listing(struct sandbox *sandbox, struct entry *folder)
+{
+    struct run *run = &sandbox->run;
+    bool is_confirmed = run->task.is_general && !run->task.must_hold_throughout &&
+                        !folder->is_fixed && !scope_is_system_path(folder->path);
+    for (int asks = 0; !folder->listing_id || (is_confirmed && !asks); asks++) {
+        if (asks == MOST_ASKS || folder->is_fixed)
+            return run_unfit(sandbox, "the folder %s is not listed for peers", folder->path);
+        if (sandbox_ask(sandbox, folder->path, true, WANT_LISTING) || sandbox_await(sandbox))
+            return -1;
+    }
+    run->saw_two_states |=
+        folder->listing_seen_in == run->number && folder->listing_seen_id != folder->listing_id;
+    bool is_same =
+        folder->listing_seen_in == run->number && folder->listing_seen_id == folder->listing_id;
+    run->wait_sample.repeated_looks += is_same && is_confirmed;
+    if (!is_same && !is_confirmed)
+        VEC_PUSH(run->seen.ids, folder->listing_id);
+    folder->listing_seen_in = run->number;
+    folder->listing_seen_id = folder->listing_id;
+    return 0;
+}

@@ -1,0 +1,360 @@
+#include "toolchain/sandbox/ptrace.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "toolchain/sandbox/syscall_restart.h"
+#include "toolchain/sandbox/resource_limits.h"
+
+#define OPTIONS                                                                                    \
+    (PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC)
+/* The kernel keeps the numbers below this for daemons once they have wrapped round. */
+#define LOWEST_PID 300
+/* A prime, so that runs go through every number before one starts where another did. */
+#define PIDS_PER_RUN 1009
+#define RELEASE_WAIT_MS 1000
+#define DELIVERY_MS 500
+/* In /proc/PID/stat, counted from the first after the name: the first of four times. */
+#define TIMES_FIELD 11
+
+static int choose_next_pid(struct sandbox *sandbox, uint64_t wanted)
+{
+    char text[32];
+    struct err err = {.text = "it has no /proc of its own"};
+    bool is_known = sandbox->confinement.has_own_proc &&
+                    file_read_line("/proc/sys/kernel/pid_max", text, sizeof text);
+    uint64_t end = is_known ? MAX_OF(strtoull(text, NULL, 10), 2 * LOWEST_PID) : 0;
+    if (is_known && (wanted < 2 || wanted >= end))
+        wanted = LOWEST_PID + wanted % (end - LOWEST_PID);
+    text_format(text, sizeof text, "%ju", (uintmax_t)wanted - 1);
+    if (is_known && !file_write_text("/proc/sys/kernel/ns_last_pid", text, &err))
+        return 0;
+    return run_unfit(sandbox, "the peer cannot give it its process ids: %s", err.text);
+}
+
+static sigset_t only_children(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    return set;
+}
+
+int tracer_prepare(struct sandbox *sandbox)
+{
+    struct err err;
+    sigset_t children = only_children();
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    sandbox->run.tracer.signal_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (sandbox->run.tracer.signal_fd < 0) {
+        err_system(&err, "signalfd");
+        return run_fault(sandbox, &err);
+    }
+    return choose_next_pid(sandbox, (uint32_t)sandbox->run.task.inheritance.pid);
+}
+
+void tracer_finish(struct tracer *tracer)
+{
+    sigset_t children = only_children();
+    if (tracer->signal_fd > 0)
+        close(tracer->signal_fd);
+    sigprocmask(SIG_UNBLOCK, &children, NULL);
+    free(tracer->tracees.items);
+    free(tracer->unfollowed.items);
+    table_free(&tracer->ever, NULL);
+    *tracer = (struct tracer){0};
+}
+
+struct tracee *tracer_find(const struct tracer *tracer, pid_t pid)
+{
+    for (size_t i = 0; i < tracer->tracees.count; i++)
+        if (tracer->tracees.items[i].pid == pid)
+            return &tracer->tracees.items[i];
+    return NULL;
+}
+
+bool tracer_has_ever_had(const struct tracer *tracer, pid_t pid)
+{
+    return table_get(&tracer->ever, span_of(&pid, sizeof pid));
+}
+
+static void add(struct tracer *tracer, struct tracee tracee)
+{
+    VEC_PUSH(tracer->tracees, tracee);
+    table_put(&tracer->ever, span_of(&tracee.pid, sizeof tracee.pid), tracer);
+}
+
+static void forget(struct tracer *tracer, pid_t pid)
+{
+    const struct tracee *tracee = tracer_find(tracer, pid);
+    if (tracee)
+        VEC_SWAP_REMOVE(tracer->tracees, tracee - tracer->tracees.items);
+}
+
+int tracer_attach(struct sandbox *sandbox, pid_t first)
+{
+    const struct inheritance *inheritance = &sandbox->run.task.inheritance;
+    struct tracee tracee = {.pid = first, .process = first, .group = inheritance->group};
+    struct err err;
+    sandbox->run.tracer.first = first;
+    if (ptrace(PTRACE_SEIZE, first, 0, OPTIONS)) {
+        err_system(&err, "cannot trace the task");
+        return run_fault(sandbox, &err);
+    }
+    int status = resource_limits_inherit(sandbox, &tracee);
+    add(&sandbox->run.tracer, tracee);
+    uint64_t children_from = ((uint64_t)1 << 32) + (uint64_t)inheritance->pid_serial * PIDS_PER_RUN;
+    return status ? -1 : choose_next_pid(sandbox, children_from);
+}
+
+static void resume(struct tracee *tracee, int number)
+{
+    tracee->is_released = tracee->wants_release;
+    ptrace(tracee->is_released ? PTRACE_DETACH : PTRACE_CONT, tracee->pid, 0, number);
+}
+
+static void refuse_failed_clone(struct sandbox *sandbox)
+{
+    struct err err;
+    err_set(&err, "the command could not start a process there");
+    run_fault(sandbox, &err);
+}
+
+/* The child's first stop may be reported before this. It has been left waiting then. */
+static void on_clone(struct tracer *tracer, pid_t parent_pid, pid_t pid)
+{
+    const struct tracee *parent = tracer_find(tracer, parent_pid);
+    const struct tracee *process = tracer_find(tracer, parent->process);
+    struct tracee child = {.pid = pid,
+                           .process = parent->clone_flags & CLONE_THREAD ? parent->process : pid,
+                           .group = (process ? process : parent)->group};
+    memcpy(child.limits, (process ? process : parent)->limits, sizeof child.limits);
+    struct tracee *waiting = tracer_find(tracer, pid);
+    if (!waiting) {
+        add(tracer, child);
+        return;
+    }
+    *waiting = child;
+    resume(waiting, 0);
+}
+
+static void on_signal(struct sandbox *sandbox, const struct tracee *tracee, int number)
+{
+    siginfo_t info;
+    struct err err;
+    if (interruption_undo(tracee))
+        run_unfit(sandbox, "a signal interrupted one of its system calls");
+    /* Even if it is caught, it may not have come at home. */
+    if (number == SIGILL && sandbox->run.task.processor_differs &&
+        !ptrace(PTRACE_GETSIGINFO, tracee->pid, 0, &info) && info.si_code > 0) {
+        err_set(&err, "its processor lacks an instruction that the command uses");
+        run_fault(sandbox, &err);
+    }
+}
+
+static void on_stop(struct sandbox *sandbox, pid_t pid, int status)
+{
+    struct tracer *tracer = &sandbox->run.tracer;
+    struct tracee *tracee = tracer_find(tracer, pid);
+    int event = status >> 16, number = WSTOPSIG(status);
+    unsigned long other = 0;
+    if (!tracee) {
+        add(tracer, (struct tracee){.pid = pid});
+        return;
+    }
+    tracee->is_cloning = false;
+    if (event == PTRACE_EVENT_STOP && number != SIGTRAP && !tracee->wants_release) {
+        ptrace(PTRACE_LISTEN, pid, 0, 0);
+        return;
+    }
+    if (!event)
+        on_signal(sandbox, tracee, number);
+    bool has_other = event && event != PTRACE_EVENT_STOP &&
+                     !ptrace(PTRACE_GETEVENTMSG, pid, 0, &other) && (pid_t)other != pid;
+    resume(tracee, event ? 0 : number);
+    /* A thread that calls exec takes its leader's number. */
+    if (has_other && event == PTRACE_EVENT_EXEC)
+        forget(tracer, (pid_t)other);
+    else if (has_other)
+        on_clone(tracer, pid, (pid_t)other);
+}
+
+/* A pipeline's status would hide these, and the lender may be their cause: by its memory, its
+ * processor or its disk. A crash must leave its core file at home, too. */
+static void judge_death(struct sandbox *sandbox, const struct tracee *tracee, int number)
+{
+    struct err err;
+    if (sandbox->run.tracer.signals_from_home >> (number - 1) & 1 ||
+        (number == SIGKILL && tracee->expects_kill))
+        return;
+    err_set(&err, "the command was ended by a signal: %s", strsignal(number));
+    if (number == SIGKILL || number == SIGILL || number == SIGBUS)
+        run_fault(sandbox, &err);
+    else if (number == SIGSEGV || number == SIGABRT || number == SIGFPE || number == SIGSYS ||
+             number == SIGTRAP || number == SIGQUIT || number == SIGXCPU || number == SIGXFSZ)
+        run_unfit(sandbox, "%s", err.text);
+}
+
+static void on_end(struct sandbox *sandbox, pid_t pid, int status, const struct rusage *usage)
+{
+    struct tracer *tracer = &sandbox->run.tracer;
+    const struct tracee *tracee = tracer_find(tracer, pid);
+    if (tracee && tracee->process == pid && WIFSIGNALED(status))
+        judge_death(sandbox, tracee, WTERMSIG(status));
+    if (tracee && tracee->is_cloning && tracee->process == pid && WIFEXITED(status))
+        refuse_failed_clone(sandbox);
+    if (pid == tracer->first && !tracer->has_ended) {
+        tracer->has_ended = true;
+        tracer->wait_status = status;
+        tracer->usage = *usage;
+    }
+    if (tracee && tracee->process == pid)
+        VEC_PUSH(tracer->unfollowed, pid);
+    forget(tracer, pid);
+}
+
+void tracer_catch_up(struct sandbox *sandbox)
+{
+    struct signalfd_siginfo info;
+    struct rusage usage;
+    int status;
+    while (read(sandbox->run.tracer.signal_fd, &info, sizeof info) > 0)
+        continue;
+    for (pid_t pid; (pid = wait4(-1, &status, __WALL | WNOHANG, &usage)) > 0;) {
+        if (WIFSTOPPED(status))
+            on_stop(sandbox, pid, status);
+        else
+            on_end(sandbox, pid, status, &usage);
+    }
+}
+
+/* Its number is known from its first trap, and it is then counted for as long as it lives. */
+static void note_untraced(struct tracer *tracer, pid_t pid)
+{
+    if (!tracer->untraced || table_put(&tracer->ever, span_of(&pid, sizeof pid), tracer))
+        return;
+    tracer->untraced--;
+    VEC_PUSH(tracer->unfollowed, pid);
+}
+
+struct tracee *tracer_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
+{
+    struct tracee *tracee = tracer_find(&sandbox->run.tracer, (pid_t)call->pid);
+    if (!tracee) {
+        note_untraced(&sandbox->run.tracer, (pid_t)call->pid);
+        return NULL;
+    }
+    if (tracee->is_cloning && call->data.nr != tracee->call.nr)
+        refuse_failed_clone(sandbox);
+    tracee->call = call->data;
+    tracee->may_block = false;
+    return tracee;
+}
+
+static size_t count_numbers(const struct tracer *tracer)
+{
+    return tracer->tracees.count + tracer->unfollowed.count + tracer->untraced;
+}
+
+int tracer_admit(struct sandbox *sandbox, struct tracee *caller, uint64_t flags)
+{
+    struct tracer *tracer = &sandbox->run.tracer;
+    if (!caller || (caller->is_released && !(flags & CLONE_UNTRACED)))
+        return run_unfit(sandbox, "it starts a process after checking for leaks");
+    tracer_finds_any(tracer);
+    /* The dead keep their numbers until the task waits for them. */
+    for (size_t i = tracer->unfollowed.count; i-- && count_numbers(tracer) >= LIMIT_TASK_PROCESSES;)
+        if (kill(tracer->unfollowed.items[i], 0))
+            VEC_SWAP_REMOVE(tracer->unfollowed, i);
+    if (count_numbers(tracer) >= LIMIT_TASK_PROCESSES)
+        return run_unfit(sandbox, "it runs more than %d processes at once", LIMIT_TASK_PROCESSES);
+    caller->clone_flags = flags;
+    caller->is_cloning = !(flags & CLONE_UNTRACED);
+    tracer->untraced += !caller->is_cloning;
+    return 0;
+}
+
+int tracer_release(struct sandbox *sandbox, pid_t pid)
+{
+    struct tracee *tracee = tracer_find(&sandbox->run.tracer, pid);
+    if (tracee && !tracee->is_released) {
+        tracee->wants_release = true;
+        ptrace(PTRACE_INTERRUPT, pid, 0, 0);
+    }
+    for (int ms = 0; ms < RELEASE_WAIT_MS; ms++) {
+        tracer_catch_up(sandbox);
+        tracee = tracer_find(&sandbox->run.tracer, pid);
+        if (!tracee || tracee->is_released)
+            return 0;
+        usleep(1000);
+    }
+    return run_unfit(sandbox, "it traces a process that does not stop");
+}
+
+void tracer_expect_signal(struct sandbox *sandbox, pid_t process, int number)
+{
+    struct tracer *tracer = &sandbox->run.tracer;
+    const struct tracee *named = tracer_find(tracer, process);
+    pid_t pid = named ? named->process : 0;
+    struct tracee *leader = tracer_find(tracer, pid);
+    /* Untraced, it would have died of an earlier signal at once, and not of this one. */
+    while (leader && number == SIGKILL && clock_ms() - leader->signalled_ms < DELIVERY_MS) {
+        usleep(1000);
+        tracer_catch_up(sandbox);
+        leader = tracer_find(tracer, pid);
+    }
+    if (leader && number) {
+        leader->signalled_ms = clock_ms();
+        leader->expects_kill |= number == SIGKILL;
+    }
+}
+
+bool tracer_signal(struct tracer *tracer, pid_t target, int number)
+{
+    bool is_any = false;
+    for (size_t i = 0; i < tracer->tracees.count; i++) {
+        struct tracee *tracee = &tracer->tracees.items[i];
+        if (tracee->pid != tracee->process || (tracee->pid != target && tracee->group != -target))
+            continue;
+        tracee->expects_kill |= number == SIGKILL;
+        is_any |= !kill(tracee->pid, number);
+    }
+    return is_any;
+}
+
+bool tracer_finds_any(struct tracer *tracer)
+{
+    for (size_t i = tracer->tracees.count; i--;)
+        if (tracer->tracees.items[i].is_released && kill(tracer->tracees.items[i].pid, 0))
+            VEC_SWAP_REMOVE(tracer->tracees, i);
+    return tracer->tracees.count;
+}
+
+static uint64_t read_ticks(pid_t pid)
+{
+    char path[32], line[1024];
+    uint64_t ticks = 0;
+    text_format(path, sizeof path, "/proc/%d/stat", pid);
+    const char *at = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    for (int field = 0; at && field < TIMES_FIELD + 4; field++)
+        if ((at = strchr(at + 1, ' ')) && field >= TIMES_FIELD)
+            ticks += strtoull(at, NULL, 10);
+    return ticks;
+}
+
+uint64_t tracer_cpu_ms(const struct sandbox *sandbox)
+{
+    const struct tracer *tracer = &sandbox->run.tracer;
+    uint64_t ticks = 0;
+    for (size_t i = 0; i < tracer->tracees.count; i++)
+        if (tracer->tracees.items[i].pid == tracer->tracees.items[i].process)
+            ticks += read_ticks(tracer->tracees.items[i].pid);
+    return ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+}

@@ -1,0 +1,96 @@
+#include "toolchain/sandbox/sys_exec.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "toolchain/fs/elf.h"
+#include "toolchain/sandbox/materialize.h"
+
+/* The kernel's own bounds. */
+#define SCRIPT_HEAD 256
+#define MOST_INTERPRETERS 6
+
+static void read_script_line(int fd, char out[LIMIT_PATH])
+{
+    char head[SCRIPT_HEAD + 1] = {0};
+    if (pread(fd, head, SCRIPT_HEAD, 0) < 2 || !text_starts_with(head, "#!"))
+        return;
+    char *name = head + 2 + strspn(head + 2, " \t");
+    name[strcspn(name, " \t\n")] = '\0';
+    text_copy(out, LIMIT_PATH, name);
+}
+
+/* Writes what the kernel will open next, or "". Returns whether this is a binary. */
+static bool read_interpreter(struct sandbox *sandbox, struct entry *program, char out[LIMIT_PATH])
+{
+    bool is_own = resolve_is_touched(sandbox, program);
+    if (program->interpreter && !is_own)
+        return text_copy(out, LIMIT_PATH, program->interpreter);
+    int fd = place_open(sandbox, program, O_RDONLY | O_NONBLOCK);
+    bool is_binary = fd >= 0 && elf_is_program(fd);
+    if (!is_binary || !elf_interpreter(fd, out))
+        out[0] = '\0';
+    if (is_binary && !is_own)
+        program->interpreter = mem_copy_text(out);
+    if (!is_binary)
+        read_script_line(fd, out);
+    if (fd >= 0)
+        close(fd);
+    return is_binary;
+}
+
+static bool is_compiler_part(const char *name)
+{
+    return strstr(name, "gcc") || strstr(name, "g++") || text_starts_with(name, "cc1") ||
+           text_starts_with(name, "clang") || !strcmp(name, "as") || text_ends_with(name, "-as") ||
+           text_ends_with(name, "objcopy");
+}
+
+static bool is_compiler_proper(const char *name)
+{
+    static const char *const names[] = {"lto1", "f951", "gnat1", "go1", "d21", "rustc", "clang"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!strcmp(name, names[i]))
+            return true;
+    return text_starts_with(name, "cc1") ||
+           (text_starts_with(name, "clang-") && strspn(name + strlen("clang-"), "0123456789"));
+}
+
+static int judge(struct sandbox *sandbox, const struct entry *program)
+{
+    const struct task *task = &sandbox->run.task;
+    if (!task->is_general && resolve_is_touched(sandbox, program))
+        return run_unfit(sandbox, "it runs %s, which it wrote", program->path);
+    if (task->is_general && task->processor_differs && is_compiler_proper(program->name))
+        return run_unfit(sandbox, "it runs the compiler %s, and the peer has another processor",
+                         program->name);
+    if (task->is_general && !resolve_is_touched(sandbox, program) &&
+        (program->fact.traits.special_bits ||
+         (program->fact.traits.has_attributes && !program->fact.traits.uid) ||
+         !(program->fact.traits.denied & X_OK) != !!(program->fact.mode & S_IXUSR)))
+        return run_unfit(sandbox, "it runs %s, which has special rights", program->path);
+    sandbox->is_tainted |= !is_compiler_part(program->name);
+    return 0;
+}
+
+int exec_call(struct trap *trap, const struct path_call *call, const char *path)
+{
+    struct sandbox *sandbox = trap->sandbox;
+    struct found found;
+    char next[LIMIT_PATH];
+    for (int depth = 0; depth < MOST_INTERPRETERS && (!depth || *next); depth++) {
+        if (operand_find(trap, call->first, depth ? next : path, &found))
+            return -1;
+        if (found.error || found.kind != FACT_FILE)
+            return 0;
+        if (judge(sandbox, found.entry))
+            return -1;
+        if (read_interpreter(sandbox, found.entry, next))
+            return *next ? operand_find(trap, call->first, next, &found) : 0;
+        /* A script may read any variable, and only a compiler's variables travel. */
+        if (!sandbox->run.task.is_general)
+            return run_unfit(sandbox, "it runs the script %s", found.entry->path);
+    }
+    return 0;
+}

@@ -1,0 +1,6 @@
+/* execve. The kernel opens a program's loader and a script's interpreter without a trap. */
+#pragma once
+
+#include "toolchain/sandbox/syscall_args.h"
+
+int exec_call(struct trap *trap, const struct path_call *call, const char *path);

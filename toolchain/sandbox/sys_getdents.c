@@ -1,0 +1,179 @@
+#include "toolchain/sandbox/sys_getdents.h"
+
+#include <dirent.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "toolchain/sandbox/cache_trace.h"
+#include "toolchain/sandbox/materialize.h"
+
+/* A position is an offset into the names or, past their end, an index into the run's touches. So it
+ * stays good while the task changes the folder. The descriptor's offset holds it, and above it
+ * the serial of the names, which may be replaced meanwhile. Some kernels allow only 31 bits. */
+#define POSITION_BITS 22
+#define SERIALS 256
+/* The end of a folder that each of many processes lists differently. */
+#define END_OFFSET (SERIALS << POSITION_BITS)
+
+struct listing {
+    struct sandbox *sandbox;
+    struct entry *folder;
+    struct span names;
+    uint32_t serial;
+    bool is_old_form; /* getdents, which sanitizers call */
+    size_t at, room;
+    struct buf records;
+};
+
+static bool has_touched_child(const struct run *run, const struct entry *folder)
+{
+    for (size_t i = 0; i < run->touches.count; i++)
+        if (run->touches.items[i].entry->parent == folder)
+            return true;
+    return false;
+}
+
+static off_t offset_of(const struct listing *listing, size_t at)
+{
+    return (off_t)(at | listing->serial % SERIALS << POSITION_BITS);
+}
+
+/* A type of -1 adds nothing. False if there is no room. */
+static bool add_record(struct listing *listing, const char *name, int type, size_t next)
+{
+    size_t name_size = strlen(name) + 1;
+    size_t size = (offsetof(struct dirent64, d_name) + name_size + 7) / 8 * 8;
+    if (type >= 0 && listing->records.size + size > listing->room)
+        return false;
+    struct dirent64 record = {.d_ino = listing->at + 1,
+                              .d_off = offset_of(listing, next),
+                              .d_reclen = (unsigned short)size,
+                              .d_type = (unsigned char)type};
+    /* The old form has the name in the type's place, and the type in the last byte. */
+    memcpy((char *)&record + offsetof(struct dirent64, d_name) - listing->is_old_form, name,
+           name_size);
+    if (listing->is_old_form)
+        ((unsigned char *)&record)[size - 1] = (unsigned char)type;
+    if (type >= 0)
+        buf_append(&listing->records, &record, size);
+    listing->at = next;
+    return true;
+}
+
+static int placed_type(const struct sandbox *sandbox, const struct entry *entry)
+{
+    struct stat status;
+    return place_look(sandbox, entry, &status) ? (int)IFTODT(status.st_mode) : -1;
+}
+
+/* Returns whether it reached the end. */
+static bool write_records(struct listing *listing, bool has_changes)
+{
+    struct sandbox *sandbox = listing->sandbox;
+    struct span names = listing->names;
+    while (listing->at < names.size) {
+        const char *name = (const char *)names.data + listing->at + 1;
+        const struct entry *entry =
+            has_changes ? view_child(&sandbox->view, listing->folder, name) : NULL;
+        int type = entry && resolve_is_touched(sandbox, entry) ? placed_type(sandbox, entry)
+                                                               : names.data[listing->at];
+        if (!add_record(listing, name, type, listing->at + strlen(name) + 2))
+            return false;
+    }
+    while (has_changes && listing->at - names.size < sandbox->run.touches.count) {
+        const struct entry *entry = sandbox->run.touches.items[listing->at - names.size].entry;
+        bool is_new = entry->parent == listing->folder && !fact_names_contain(names, entry->name);
+        if (!add_record(listing, entry->name, is_new ? placed_type(sandbox, entry) : -1,
+                        listing->at + 1))
+            return false;
+    }
+    return true;
+}
+
+/* Of a stand-in for a folder of /proc. */
+static void read_proc_names(const struct trap *trap, struct entry *folder)
+{
+    char path[32];
+    if (strcmp(folder->path, CONFINE_THREADS) != 0)
+        text_format(path, sizeof path, "/proc/%d/fd", trap->call.pid);
+    else
+        text_format(path, sizeof path, "/proc/%d/task", trap->sandbox->run.threads_listed_of);
+    DIR *real = opendir(path);
+    folder->names.size = 0;
+    for (const struct dirent *entry; real && (entry = readdir(real));) {
+        buf_append(&folder->names, &entry->d_type, 1);
+        buf_append(&folder->names, entry->d_name, strlen(entry->d_name) + 1);
+    }
+    if (real)
+        closedir(real);
+}
+
+static bool is_stand_in(const struct entry *folder)
+{
+    return !strcmp(folder->path, CONFINE_THREADS) || !strcmp(folder->path, CONFINE_DESCRIPTORS);
+}
+
+static int pin_names(const struct trap *trap, struct entry *folder)
+{
+    struct sandbox *sandbox = trap->sandbox;
+    if (is_stand_in(folder))
+        read_proc_names(trap, folder);
+    else if (resolve_listing(sandbox, folder))
+        return -1;
+    else
+        labels_note(sandbox, folder, folder->path, PROBE_LIST);
+    if (span_equal(buf_span(&folder->names), buf_span(&folder->pinned[folder->pinned_serial % 2])))
+        return 0;
+    struct buf *pinned = &folder->pinned[++folder->pinned_serial % 2];
+    pinned->size = 0;
+    buf_append(pinned, folder->names.data, folder->names.size);
+    return 0;
+}
+
+static bool take_position(struct listing *listing, off_t offset)
+{
+    uint32_t latest = listing->folder->pinned_serial;
+    uint32_t age = offset ? (latest - (uint32_t)(offset >> POSITION_BITS)) % SERIALS : 0;
+    struct span names = listing->names = buf_span(&listing->folder->pinned[(latest - age) % 2]);
+    size_t at = listing->at = (size_t)offset & ((1 << POSITION_BITS) - 1);
+    listing->serial = latest - age;
+    return age < 2 && (!at || at >= names.size || (!names.data[at - 1] && names.data[at + 1]));
+}
+
+static bool serve_from(const struct trap *trap, struct listing *listing, int fd, off_t offset,
+                       bool has_changes)
+{
+    if ((!offset && pin_names(trap, listing->folder)) || !take_position(listing, offset))
+        return false;
+    bool is_whole = write_records(listing, has_changes);
+    off_t next =
+        is_whole && is_stand_in(listing->folder) ? END_OFFSET : offset_of(listing, listing->at);
+    return (is_whole || listing->records.size) && lseek(fd, next, SEEK_SET) == next &&
+           trap_write(trap, trap->call.data.args[1], buf_span(&listing->records));
+}
+
+int listing_serve(struct trap *trap)
+{
+    struct sandbox *sandbox = trap->sandbox;
+    struct entry *folder = trap_entry_of(trap, (int)trap->call.data.args[0]);
+    if (!folder)
+        return run_unfit(sandbox, "it lists a folder that has no path");
+    if (resolve_is_touched(sandbox, folder))
+        return 0;
+    bool has_changes = has_touched_child(&sandbox->run, folder);
+    if (has_changes && !sandbox->run.task.is_general)
+        return run_unfit(sandbox, "it lists %s after writing there", folder->path);
+    int fd = trap_borrow(trap, (int)trap->call.data.args[0]);
+    off_t offset = fd < 0 ? -1 : lseek(fd, 0, SEEK_CUR);
+    struct listing listing = {sandbox, folder, .room = (unsigned)trap->call.data.args[2],
+                              .is_old_form = trap->call.data.nr != SYS_getdents64};
+    bool is_served = offset == END_OFFSET ||
+                     (offset >= 0 && serve_from(trap, &listing, fd, offset, has_changes));
+    if (fd >= 0)
+        close(fd);
+    trap_return(trap, (int64_t)listing.records.size);
+    buf_free(&listing.records);
+    return is_served ? 0 : run_unfit(sandbox, "it lists %s in an unusual way", folder->path);
+}

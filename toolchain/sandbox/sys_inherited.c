@@ -1,0 +1,128 @@
+#include "toolchain/sandbox/sys_inherited.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "toolchain/sandbox/resource_limits.h"
+
+/* The kernel gives a priority that is never negative. */
+#define PRIORITY_OF_NICE_0 20
+
+static int list_groups(struct trap *trap, uint32_t room, uint64_t address)
+{
+    const struct persona *persona = &trap->sandbox->run.task.persona;
+    struct span groups = span_of(persona->groups, persona->group_count * sizeof *persona->groups);
+    if (room && room < persona->group_count)
+        return trap_fail(trap, EINVAL);
+    return room ? trap_answer(trap, address, groups, persona->group_count)
+                : trap_return(trap, persona->group_count);
+}
+
+/* make and posix_spawn set the ids that they have. */
+static int keep_ids(struct trap *trap, uint32_t own)
+{
+    for (int i = 0; i < 3; i++)
+        if ((uint32_t)trap->call.data.args[i] != UINT32_MAX &&
+            (uint32_t)trap->call.data.args[i] != own)
+            return trap_refuse(trap);
+    return trap_return(trap, 0);
+}
+
+static int tell_cores(struct trap *trap, uint32_t room, uint64_t address)
+{
+    const cpu_set_t *cores = &trap->sandbox->run.task.inheritance.cores;
+    size_t size = sizeof(long);
+    for (size_t core = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, cores))
+            size = (core / (8 * sizeof(long)) + 1) * sizeof(long);
+    if (room < size || room % sizeof(long))
+        return trap_fail(trap, EINVAL);
+    return trap_answer(trap, address, span_of(cores, size), (int64_t)size);
+}
+
+/* `mesh each` is there to ask these of the lender. */
+static bool tell_of_machine(struct trap *trap)
+{
+    const __u64 *args = trap->call.data.args;
+    const struct task *task = &trap->sandbox->run.task;
+    const struct inheritance *inheritance = &task->inheritance;
+    int number = trap->call.data.nr;
+    if (task->shows_lender_name)
+        return number == SYS_uname || number == SYS_sysinfo || number == SYS_sched_getaffinity;
+    if (number == SYS_uname)
+        trap_answer(trap, args[0], span_of(&inheritance->kernel, sizeof inheritance->kernel), 0);
+    else if (number == SYS_sysinfo)
+        trap_answer(trap, args[0], span_of(&inheritance->system, sizeof inheritance->system), 0);
+    else if (number == SYS_sched_getaffinity && trap_process(trap, (pid_t)args[0]))
+        tell_cores(trap, (uint32_t)args[1], args[2]);
+    else
+        return false;
+    return true;
+}
+
+/* These name a process, which must be one of the task's. */
+static bool tell_of_process(struct trap *trap)
+{
+    const __u64 *args = trap->call.data.args;
+    const struct inheritance *inheritance = &trap->sandbox->run.task.inheritance;
+    int number = trap->call.data.nr;
+    const struct tracee *process = trap_process(trap, (pid_t)args[number == SYS_getpriority]);
+    if (!process)
+        return false;
+    if (number == SYS_getpgid)
+        trap_return(trap, process->group);
+    else if (number == SYS_getsid)
+        trap_return(trap, inheritance->session);
+    else if (number == SYS_getpriority && args[0] == PRIO_PROCESS)
+        trap_return(trap, PRIORITY_OF_NICE_0 - (int64_t)inheritance->nice);
+    else if (number == SYS_sched_getscheduler)
+        trap_return(trap, inheritance->policy);
+    else if (number == SYS_sched_getparam && inheritance->policy != SCHED_FIFO &&
+             inheritance->policy != SCHED_RR)
+        trap_answer(trap, args[1], span_of(&(int){0}, sizeof(int)), 0);
+    else
+        return false;
+    return true;
+}
+
+bool inherited_calls_handle(struct trap *trap)
+{
+    const __u64 *args = trap->call.data.args;
+    const struct run *run = &trap->sandbox->run;
+    const struct tracee *self = trap_process(trap, 0);
+    switch (trap->call.data.nr) {
+    case SYS_prlimit64:
+        resource_limits_call(trap, (pid_t)args[0], args[1], args[2], args[3]);
+        break;
+#ifdef __LP64__
+    case SYS_getrlimit:
+        resource_limits_call(trap, 0, args[0], 0, args[1]);
+        break;
+    case SYS_setrlimit:
+        resource_limits_call(trap, 0, args[0], args[1], 0);
+        break;
+#endif
+    case SYS_getppid:
+        if (self && self->pid == run->tracer.first)
+            trap_return(trap, run->task.inheritance.parent);
+        break;
+#ifdef SYS_getpgrp
+    case SYS_getpgrp:
+        return self && !trap_return(trap, self->group);
+#endif
+    case SYS_getgroups:
+        list_groups(trap, (uint32_t)args[0], args[1]);
+        break;
+    case SYS_setresuid:
+        keep_ids(trap, run->task.persona.uid);
+        break;
+    case SYS_setresgid:
+        keep_ids(trap, run->task.persona.gid);
+        break;
+    case SYS_capget: /* it has none, which is the truth unless it is root */
+        return run->task.persona.uid;
+    default:
+        return tell_of_machine(trap) || tell_of_process(trap);
+    }
+    return true;
+}

@@ -1,0 +1,141 @@
+#include "toolchain/sandbox/sys_misc.h"
+
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "toolchain/sandbox/pid_limit.h"
+#include "toolchain/sandbox/sys_generic.h"
+#include "toolchain/sandbox/lto_quirks.h"
+#include "toolchain/sandbox/sys_getdents.h"
+#include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/ptrace.h"
+
+static const struct terminal *terminal_behind(const struct trap *trap, int fd)
+{
+    const struct run *run = &trap->sandbox->run;
+    struct stat asked, stream;
+    for (size_t i = 0; i < COUNT_OF(run->streams); i++)
+        if (run->task.terminals[i].is_terminal && trap_stat(trap, fd, &asked) &&
+            !fstat(run->streams[i], &stream) && asked.st_dev == stream.st_dev &&
+            asked.st_ino == stream.st_ino)
+            return &run->task.terminals[i];
+    return NULL;
+}
+
+/* Compilers colour and wrap their messages by the terminal at home. The sandbox has none, but
+ * answers for it. */
+static int control_device(struct trap *trap)
+{
+    const uint8_t *settings = trap->sandbox->run.task.inheritance.terminal_settings;
+    unsigned request = (unsigned)trap->call.data.args[1];
+    if (request != TCGETS && request != TCGETS2 && request != TIOCGWINSZ)
+        return run_unfit(trap->sandbox, "it used the ioctl %#x", request);
+    const struct terminal *terminal = terminal_behind(trap, (int)trap->call.data.args[0]);
+    struct stat status;
+    if (!terminal)
+        return trap_fail(trap,
+                         trap_stat(trap, (int)trap->call.data.args[0], &status) ? ENOTTY : EBADF);
+    uint16_t window[4] = {terminal->rows, terminal->columns};
+    struct span answer = request == TIOCGWINSZ ? span_of(window, sizeof window)
+                         : request == TCGETS   ? span_of(settings, sizeof(struct termios))
+                                               : span_of(settings, sizeof(struct termios2));
+    return trap_answer(trap, trap->call.data.args[2], answer, 0);
+}
+
+/* Flags are passed by value, so unlike a path they cannot change after this check. */
+static int spawn(struct trap *trap, uint64_t flags)
+{
+    uint64_t usual = CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_VFORK |
+                     CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
+                     CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID;
+    bool is_general = trap->sandbox->run.task.is_general;
+    if (flags & ~(usual | (is_general ? CLONE_UNTRACED : 0)))
+        return run_unfit(trap->sandbox, "it asked for namespaces or the like");
+    return is_general ? tracer_admit(trap->sandbox, trap->caller, flags)
+                      : census_admit(trap->sandbox);
+}
+
+static int change_mode(struct trap *trap)
+{
+    const struct entry *entry = trap_entry_of(trap, (int)trap->call.data.args[0]);
+    return entry && resolve_is_touched(trap->sandbox, entry) ? 0 : trap_refuse(trap);
+}
+
+/* Compilers raise these for themselves. */
+static int set_limit(struct trap *trap, uint64_t process, uint64_t resource)
+{
+    return !process && (resource == RLIMIT_STACK || resource == RLIMIT_NOFILE ||
+                        resource == RLIMIT_CORE)
+               ? 0
+               : trap_refuse(trap);
+}
+
+/* A lock on a bound file would be felt outside, and a task has its files to itself anyway. */
+static int control_file(struct trap *trap, uint64_t command)
+{
+    return command == F_SETLK || command == F_SETLKW ? trap_return(trap, 0) : trap_refuse(trap);
+}
+
+static int send_signal(struct trap *trap, pid_t target)
+{
+    /* Its group has a process outside the sandbox: the one that ends it. */
+    if (target <= 1)
+        return run_unfit(trap->sandbox, "it signals its parent or a process group");
+    /* The number may be that of a process at home, as from a pid file. */
+    if (kill(target, 0))
+        return run_unfit(trap->sandbox, "it signals a process that is not its own");
+    return 0;
+}
+
+void other_calls_handle(struct trap *trap)
+{
+    const __u64 *args = trap->call.data.args;
+    if (trap->sandbox->run.task.is_general ? general_calls_handle(trap) : link_tools_handle(trap))
+        return;
+    switch (trap->call.data.nr) {
+#ifdef SYS_fork
+    case SYS_fork:
+    case SYS_vfork:
+        spawn(trap, 0);
+        break;
+#endif
+    case SYS_clone:
+        spawn(trap, args[0]);
+        break;
+    case SYS_kill:
+        send_signal(trap, (pid_t)args[0]);
+        break;
+    case SYS_ioctl:
+        control_device(trap);
+        break;
+    case SYS_fcntl:
+        control_file(trap, args[1]);
+        break;
+    case SYS_flock:
+        trap_return(trap, 0);
+        break;
+#if defined(SYS_getdents) && defined(__LP64__)
+    case SYS_getdents:
+#endif
+    case SYS_getdents64:
+        listing_serve(trap);
+        break;
+    case SYS_fchdir:
+        trap->sandbox->run.cwd = NULL;
+        break;
+    case SYS_fchmod:
+        change_mode(trap);
+        break;
+    case SYS_prlimit64:
+        set_limit(trap, args[0], args[1]);
+        break;
+    default:
+        trap_refuse(trap);
+    }
+}

@@ -1,0 +1,98 @@
+#include "toolchain/sandbox/sys_process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "toolchain/sandbox/syscall_table.h"
+#include "toolchain/sandbox/ptrace.h"
+
+/* The kernel's groups are left alone: the lender ends and renices a sandbox by its one group. */
+static int set_group(struct trap *trap, pid_t pid, pid_t group)
+{
+    struct tracee *process = trap_process(trap, pid);
+    const struct run *run = &trap->sandbox->run;
+    if (!process || process->pid == run->task.inheritance.session ||
+        (group && group != run->task.inheritance.group &&
+         !tracer_has_ever_had(&run->tracer, group)))
+        return trap_refuse(trap);
+    process->group = group ? group : process->pid;
+    return trap_return(trap, 0);
+}
+
+static int send_signal(struct trap *trap, pid_t target, int number)
+{
+    struct tracer *tracer = &trap->sandbox->run.tracer;
+    const struct tracee *self = trap_process(trap, 0);
+    if (!target && self)
+        target = -self->group;
+    /* The number may be that of a process at home, as from a pid file. */
+    if (target == INT32_MIN || !tracer_has_ever_had(tracer, target < 0 ? -target : target))
+        return run_unfit(trap->sandbox, "it signals a process or group that is not its own");
+    if (number < 0 || number >= NSIG)
+        return trap_fail(trap, EINVAL);
+    if (target < 0)
+        return tracer_signal(tracer, target, number) ? trap_return(trap, 0)
+                                                     : trap_fail(trap, ESRCH);
+    tracer_expect_signal(trap->sandbox, target, number);
+    return 0;
+}
+
+/* A sanitizer's leak check stops the program's threads from an untraced process of its own. */
+static int trace(struct trap *trap, uint64_t request, pid_t target)
+{
+    bool only_looks = request == PTRACE_ATTACH || request == PTRACE_DETACH ||
+                      request == PTRACE_CONT || request == PTRACE_GETREGSET;
+#ifdef PT_GETREGS
+    only_looks |= request == PTRACE_GETREGS;
+#endif
+    if (trap->caller || !only_looks || !tracer_has_ever_had(&trap->sandbox->run.tracer, target))
+        return trap_refuse(trap);
+    return request == PTRACE_ATTACH ? tracer_release(trap->sandbox, target) : 0;
+}
+
+/* A program that is refused memory fails in its own way, which the status need not show. */
+static int check_memory(struct trap *trap, uint64_t size)
+{
+    if (size < CALL_LARGE_MAPPING)
+        return 0;
+    void *trial = mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (trial != MAP_FAILED)
+        return munmap(trial, size);
+    return run_unfit(trap->sandbox, "it needs %ju MB at once, which the peer lacks",
+                     (uintmax_t)size >> 20);
+}
+
+bool process_calls_handle(struct trap *trap)
+{
+    const __u64 *args = trap->call.data.args;
+    switch (trap->call.data.nr) {
+    case SYS_kill:
+        send_signal(trap, (pid_t)args[0], (int)args[1]);
+        break;
+    case SYS_setpgid:
+        set_group(trap, (pid_t)args[0], (pid_t)args[1]);
+        break;
+    case SYS_ptrace:
+        trace(trap, args[0], (pid_t)args[1]);
+        break;
+#ifdef SYS_mmap
+    case SYS_mmap:
+        if (args[2] & PROT_WRITE && !(args[3] & MAP_NORESERVE))
+            check_memory(trap, args[1]);
+        break;
+#endif
+    case SYS_mprotect:
+        if (args[2] & PROT_WRITE)
+            check_memory(trap, args[1]);
+        break;
+    case SYS_mremap:
+        check_memory(trap, args[2] - MIN_OF(args[1], args[2]));
+        break;
+    default:
+        return false;
+    }
+    return true;
+}

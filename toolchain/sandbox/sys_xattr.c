@@ -1,0 +1,52 @@
+#include "toolchain/sandbox/sys_xattr.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "toolchain/sandbox/sys_modify.h"
+#include "toolchain/sandbox/permissions.h"
+
+#define ACL_HEADER 4
+#define ACL_ENTRY 8
+
+static int refuse_attributes(struct sandbox *sandbox, const struct entry *entry)
+{
+    /* A new file has those of a default ACL. */
+    if (entry && (rights_nearest_untouched(sandbox, entry)->placed_traits.has_attributes ||
+                  (resolve_is_touched(sandbox, entry) && sandbox->run.has_touched_attributes)))
+        return run_unfit(sandbox, "it uses the extended attributes of %s", entry->path);
+    return 0;
+}
+
+int attribute_calls_read(struct trap *trap, const struct entry *entry)
+{
+    int call = trap->call.data.nr;
+    if (refuse_attributes(trap->sandbox, entry))
+        return -1;
+    bool lists = call == SYS_listxattr || call == SYS_llistxattr || call == SYS_flistxattr;
+    return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
+}
+
+int attribute_calls_check_write(struct trap *trap, const struct entry *entry)
+{
+    char name[LIMIT_PATH] = "";
+    int call = trap->call.data.nr;
+    bool sets = call == SYS_setxattr || call == SYS_lsetxattr || call == SYS_fsetxattr;
+    uint64_t size = sets ? trap->call.data.args[3] : 0;
+    trap_read_text(trap, trap->call.data.args[1], name);
+    if (!strcmp(name, "system.posix_acl_access")
+            ? size > ACL_HEADER + 3 * ACL_ENTRY
+            : strcmp(name, "system.posix_acl_default") != 0 || size > ACL_HEADER)
+        return run_unfit(trap->sandbox, "it sets extended attributes");
+    return refuse_attributes(trap->sandbox, entry);
+}
+
+int attribute_calls_write(struct trap *trap, const struct path_call *call, const char *path)
+{
+    struct found found;
+    if (operand_find_first(trap, call, path, &found) || found.error)
+        return found.error ? 0 : -1;
+    return attribute_calls_check_write(trap, found.entry) ? -1
+                                                          : change_calls_note_mode(trap, &found);
+}

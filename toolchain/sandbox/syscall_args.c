@@ -1,0 +1,33 @@
+#include "toolchain/sandbox/syscall_args.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "toolchain/sandbox/cache_trace.h"
+
+int operand_argument(const struct trap *trap, int index)
+{
+    return index == NONE ? 0 : (int)trap->call.data.args[index];
+}
+
+int operand_find(struct trap *trap, struct operand operand, const char *path, struct found *found)
+{
+    int folder = operand.folder == NONE ? AT_FDCWD : operand_argument(trap, operand.folder);
+    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, folder);
+    *found = (struct found){.error = ENOENT};
+    if (path[0] && !from)
+        return run_unfit(trap->sandbox, "it used a folder that has no path");
+    if (path[0] && resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
+        return -1;
+    if (path[0])
+        labels_note(trap->sandbox, from, path, labels_uses(operand.use, operand.follow));
+    return found->error && !found->fails_by_itself ? trap_fail(trap, found->error) : 0;
+}
+
+int operand_find_first(struct trap *trap, const struct path_call *call, const char *path,
+                       struct found *found)
+{
+    struct operand operand = call->first;
+    operand.follow &= !(operand_argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
+    return operand_find(trap, operand, path, found);
+}

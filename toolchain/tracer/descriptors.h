@@ -1,0 +1,11 @@
+/* The descriptors that a command inherits. Writes to 1 and 2 are recorded as they pass; any other
+ * way of moving data through an inherited descriptor is a flaw. */
+#pragma once
+
+#include "toolchain/sandbox/trap.h"
+#include "toolchain/tracer/tracer.h"
+
+/* Fills in witness->inherited. */
+int descriptors_survey(struct witness *witness, struct err *err);
+/* False if the call is not one that traps only for its descriptor. */
+bool descriptors_record(struct witness *witness, const struct trap *trap);

@@ -1,0 +1,65 @@
+#include "toolchain/tracer/tracee.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+bool caller_read(const struct trap *trap, uint64_t address, void *out, size_t size)
+{
+    struct iovec here = {out, size};
+    struct iovec there = {(void *)(uintptr_t)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+    return process_vm_readv((pid_t)trap->call.pid, &here, 1, &there, 1, 0) == (ssize_t)size;
+}
+
+static void name_link(const struct trap *trap, int fd, char out[48])
+{
+    if (fd == AT_FDCWD)
+        text_format(out, 48, "/proc/%u/cwd", trap->call.pid);
+    else
+        text_format(out, 48, "/proc/%u/fd/%d", trap->call.pid, fd);
+}
+
+bool caller_status(const struct trap *trap, int fd, struct stat *status)
+{
+    char link[48];
+    name_link(trap, fd, link);
+    return !stat(link, status);
+}
+
+bool caller_folder(struct witness *witness, const struct trap *trap, int fd, char out[LIMIT_PATH])
+{
+    char link[48];
+    name_link(trap, fd, link);
+    ssize_t length = readlink(link, out, LIMIT_PATH - 1);
+    out[length > 0 ? length : 0] = '\0';
+    if (out[0] == '/' && !text_ends_with(out, " (deleted)"))
+        return true;
+    trace_spoil(witness->trace, "it used a folder that has no path");
+    return false;
+}
+
+bool caller_path(struct witness *witness, const struct trap *trap, int folder_fd, uint64_t address,
+                 char out[LIMIT_PATH])
+{
+    char folder[LIMIT_PATH], name[LIMIT_PATH];
+    if (!address)
+        return false;
+    if (!trap_read_text(trap, address, out)) {
+        trace_spoil(witness->trace, "it passed a path that cannot be read");
+        return false;
+    }
+    if (!out[0] || out[0] == '/' || (folder_fd == AT_FDCWD && !witness->has_moved))
+        return out[0];
+    if (!caller_folder(witness, trap, folder_fd, folder))
+        return false;
+    /* The watcher is still in the folder where the command started. */
+    if (getcwd(name, sizeof name) && !strcmp(name, folder))
+        return true;
+    witness->trace->left_its_folder = true;
+    text_copy(name, sizeof name, out);
+    if (text_format(out, LIMIT_PATH, "%s/%s", folder[1] ? folder : "", name))
+        return true;
+    trace_spoil(witness->trace, "it used a path that is too long");
+    return false;
+}

@@ -1,0 +1,142 @@
+#include "toolchain/tracer/tracer.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "toolchain/sandbox/seccomp.h"
+#include "toolchain/tracer/syscalls.h"
+#include "toolchain/tracer/descriptors.h"
+#include "toolchain/tracer/access_buffer.h"
+#include "toolchain/tracer/seccomp.h"
+
+/* A thread lets go of the filter a moment after its process can be reaped. */
+#define LAST_THREAD_MS 20
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+static int close_between(unsigned first, unsigned last)
+{
+    return (int)syscall(SYS_close_range, first, last, 0);
+}
+
+static int check_possible(const char *program, struct err *err)
+{
+    char self[24] = "";
+    struct stat status;
+    /* That release also began to tell a listener when its filter's last process has gone. */
+    if (close_between(~0U, ~0U))
+        return err_set(err, "watching a command needs Linux 5.9 or later");
+    if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return err_set(err, "/proc does not show this process");
+    if (prctl(PR_GET_DUMPABLE) != 1)
+        return err_set(err, "mesh runs with privileges that hide its children from it");
+    if (!stat(program, &status) && status.st_mode & (S_ISUID | S_ISGID))
+        return err_set(err, "%s would lose its privileges if it were watched", program);
+    return 0;
+}
+
+int witness_open(struct witness *witness, const char *program, struct trace *trace, struct buf *out,
+                 struct buf *errors, struct err *err)
+{
+    *witness = (struct witness){.trace = trace, .streams = {NULL, out, errors}, .library_fd = -1};
+    if (check_possible(program, err) || descriptors_survey(witness, err))
+        return -1;
+    sieve_build(witness->inherited, witness->inherited_count, &witness->filter);
+    preload_open(witness);
+    witness->preloads_first = preload_suits(witness, program);
+    return 0;
+}
+
+int witness_enter(const struct witness *witness, struct err *err)
+{
+    if (witness->preloads_first)
+        setenv("LD_PRELOAD", witness->library, 1);
+    int listener =
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? -1 : filter_install(buf_span(&witness->filter));
+    return listener < 0 ? err_system(err, "cannot install a seccomp filter with notification")
+                        : listener;
+}
+
+void witness_begin(int listener)
+{
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+}
+
+static bool receive(int listener, struct trap *trap)
+{
+    *trap = (struct trap){.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap->call))
+        return false;
+    trap->reply.id = trap->call.id;
+    return true;
+}
+
+static bool answer(int listener, struct trap *trap)
+{
+    while (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap->reply))
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+void witness_serve(struct witness *witness, int listener)
+{
+    struct trap trap;
+    if (!receive(listener, &trap))
+        return;
+    preload_drain(witness);
+    if (!witness->trace->flaw[0])
+        calls_record(witness, &trap);
+    if (!answer(listener, &trap))
+        trace_spoil(witness->trace, "a signal interrupted it");
+}
+
+/* With no listener, every call that traps would fail. */
+static _Noreturn void serve_stragglers(int listener)
+{
+    struct pollfd waiting = {.fd = STDIN_FILENO, .events = POLLIN};
+    struct trap trap;
+    setsid();
+    dup2(listener, waiting.fd);
+    close_between(1, ~0U);
+    if (!chdir("/"))
+        prctl(PR_SET_NAME, "mesh-watch");
+    while (!(waiting.revents & (POLLHUP | POLLNVAL)))
+        if (poll(&waiting, 1, -1) > 0 && waiting.revents & POLLIN && receive(waiting.fd, &trap))
+            answer(waiting.fd, &trap);
+    _exit(0);
+}
+
+void witness_end(struct witness *witness, int listener)
+{
+    struct pollfd users = {.fd = listener, .events = POLLIN};
+    poll(&users, 1, LAST_THREAD_MS);
+    if (!(users.revents & POLLHUP)) {
+        trace_spoil(witness->trace, "it left a process running");
+        pid_t between = fork();
+        if (!between && !fork())
+            serve_stragglers(listener);
+        if (!between)
+            _exit(0);
+        if (between > 0)
+            waitpid(between, NULL, 0);
+    }
+    close(listener);
+    preload_drain(witness);
+}
+
+void witness_close(struct witness *witness)
+{
+    preload_close(witness);
+    buf_free(&witness->filter);
+    free(witness->opened_folders.items);
+}

@@ -1,7 +1,0 @@
-/* What each trapped system call means for the trace. */
-#pragma once
-
-#include "toolchain/sandbox/trap.h"
-#include "toolchain/witness/witness.h"
-
-void calls_record(struct witness *witness, struct trap *trap);
