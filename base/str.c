@@ -74,6 +74,18 @@ void text_make_printable(char *text)
     }
 }
 
+char *text_to_utf8(const char *text)
+{
+    struct buf out = {0};
+    while (*text) {
+        uint32_t code;
+        size_t length = decode(text, &code);
+        buf_append(&out, length ? text : "\xef\xbf\xbd", length ? length : 3);
+        text += length ? length : 1;
+    }
+    return buf_take_text(&out);
+}
+
 void text_append_json(struct buf *out, const char *text)
 {
     buf_append(out, "\"", 1);

@@ -99,6 +99,12 @@ void wire_put_strings(struct wire_out *out, const char *key, const struct string
         wire_put_text(&array, NULL, list->items[i]);
 }
 
+void wire_put_value(struct wire_out *out, const char *key, const wire_value *value)
+{
+    msgpack_packer packer = add_item(out, key);
+    msgpack_pack_object(&packer, *value);
+}
+
 /* How a value with a first byte of 0xc0 to 0xdf goes on. */
 static const struct {
     uint8_t length_width, fixed_size, values_per_item;
@@ -235,19 +241,40 @@ uint32_t wire_u32(const wire_value *map, const char *key)
     return (uint32_t)MIN_OF(value, UINT32_MAX);
 }
 
-int64_t wire_int(const wire_value *map, const char *key)
+int64_t wire_as_int(const wire_value *value)
 {
-    const wire_value *value = wire_get(map, key);
     if (value && value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
         return value->via.i64;
     uint64_t magnitude = wire_as_uint(value);
     return (int64_t)MIN_OF(magnitude, INT64_MAX);
 }
 
+bool wire_as_bool(const wire_value *value)
+{
+    return value && value->type == MSGPACK_OBJECT_BOOLEAN && value->via.boolean;
+}
+
+bool wire_as_strings(const wire_value *array, struct strings *list, size_t most)
+{
+    if (wire_count(array) > most)
+        return false;
+    for (size_t i = 0; i < wire_count(array); i++) {
+        struct span bytes = wire_as_bytes(wire_at(array, i));
+        if (!bytes.data || memchr(bytes.data, '\0', bytes.size))
+            return false;
+        strings_adopt(list, mem_copy_bytes(bytes.data, bytes.size));
+    }
+    return true;
+}
+
+int64_t wire_int(const wire_value *map, const char *key)
+{
+    return wire_as_int(wire_get(map, key));
+}
+
 bool wire_bool(const wire_value *map, const char *key)
 {
-    const wire_value *value = wire_get(map, key);
-    return value && value->type == MSGPACK_OBJECT_BOOLEAN && value->via.boolean;
+    return wire_as_bool(wire_get(map, key));
 }
 
 struct span wire_bytes(const wire_value *map, const char *key)
@@ -257,39 +284,15 @@ struct span wire_bytes(const wire_value *map, const char *key)
 
 bool wire_exact(const wire_value *map, const char *key, void *out, size_t size)
 {
-    struct span bytes = wire_bytes(map, key);
-    if (!bytes.data || bytes.size != size)
-        return false;
-    memcpy(out, bytes.data, size);
-    return true;
-}
-
-static bool is_text(struct span bytes)
-{
-    return bytes.data && !memchr(bytes.data, '\0', bytes.size);
+    return span_to_bytes(wire_bytes(map, key), out, size);
 }
 
 bool wire_text(const wire_value *map, const char *key, char *out, size_t capacity)
 {
-    struct span bytes = wire_bytes(map, key);
-    out[0] = '\0';
-    if (!is_text(bytes) || bytes.size >= capacity)
-        return false;
-    memcpy(out, bytes.data, bytes.size);
-    out[bytes.size] = '\0';
-    return true;
+    return span_to_text(wire_bytes(map, key), out, capacity);
 }
 
 bool wire_strings(const wire_value *map, const char *key, struct strings *list, size_t most)
 {
-    const wire_value *array = wire_get(map, key);
-    if (wire_count(array) > most)
-        return false;
-    for (size_t i = 0; i < wire_count(array); i++) {
-        struct span bytes = wire_as_bytes(wire_at(array, i));
-        if (!is_text(bytes))
-            return false;
-        strings_adopt(list, mem_copy_bytes(bytes.data, bytes.size));
-    }
-    return true;
+    return wire_as_strings(wire_get(map, key), list, most);
 }

@@ -8,6 +8,8 @@
 #include "base/err.h"
 #include "base/str.h"
 
+typedef msgpack_object wire_value;
+
 /* A map or array being written. It needs no closing, but finish a nested one before adding to
  * its parent again. In an array, pass NULL for the key. */
 struct wire_out {
@@ -30,8 +32,7 @@ void wire_put_bytes(struct wire_out *out, const char *key, struct span value);
 /* Text travels as bytes: paths and arguments need not be UTF-8. */
 void wire_put_text(struct wire_out *out, const char *key, const char *value);
 void wire_put_strings(struct wire_out *out, const char *key, const struct strings *list);
-
-typedef msgpack_object wire_value;
+void wire_put_value(struct wire_out *out, const char *key, const wire_value *value);
 
 /* A parsed message. Its values borrow from the parsed bytes. */
 struct wire_doc {
@@ -48,7 +49,11 @@ const wire_value *wire_get(const wire_value *map, const char *key);
 size_t wire_count(const wire_value *array);
 const wire_value *wire_at(const wire_value *array, size_t index);
 uint64_t wire_as_uint(const wire_value *value);
+int64_t wire_as_int(const wire_value *value);
+bool wire_as_bool(const wire_value *value);
 struct span wire_as_bytes(const wire_value *value);
+/* Appends to `list`. False if there are more than `most`, or one is not text. */
+bool wire_as_strings(const wire_value *array, struct strings *list, size_t most);
 
 uint64_t wire_type(const wire_value *message);
 uint64_t wire_uint(const wire_value *map, const char *key);
