@@ -88,7 +88,7 @@ int file_replace(const char *path, struct span bytes, mode_t mode, struct err *e
     return status;
 }
 
-int file_make_folders(const char *path, mode_t mode, struct err *err)
+int file_make_dirs(const char *path, mode_t mode, struct err *err)
 {
     char *partial = mem_format("%s/", path);
     int status = 0;
@@ -102,20 +102,20 @@ int file_make_folders(const char *path, mode_t mode, struct err *err)
     return status;
 }
 
-void file_remove_tree(int folder_fd, const char *name)
+void file_remove_tree(int dir_fd, const char *name)
 {
-    if (!unlinkat(folder_fd, name, 0) || errno != EISDIR)
+    if (!unlinkat(dir_fd, name, 0) || errno != EISDIR)
         return;
-    int fd = openat(folder_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder) {
+    int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (!dir) {
         if (fd >= 0)
             close(fd);
         return;
     }
-    for (struct dirent *entry; (entry = readdir(folder));)
+    for (struct dirent *entry; (entry = readdir(dir));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             file_remove_tree(fd, entry->d_name);
-    closedir(folder);
-    unlinkat(folder_fd, name, AT_REMOVEDIR);
+    closedir(dir);
+    unlinkat(dir_fd, name, AT_REMOVEDIR);
 }

@@ -18,6 +18,6 @@ int file_write_text(const char *path, const char *text, struct err *err);
 /* Publishes the whole file or nothing: writes beside it, syncs and renames. */
 int file_replace(const char *path, struct span bytes, mode_t mode, struct err *err);
 /* Like mkdir -p. */
-int file_make_folders(const char *path, mode_t mode, struct err *err);
-/* Like rm -rf, relative to `folder_fd`; never follows a link. */
-void file_remove_tree(int folder_fd, const char *name);
+int file_make_dirs(const char *path, mode_t mode, struct err *err);
+/* Like rm -rf, relative to `dir_fd`; never follows a link. */
+void file_remove_tree(int dir_fd, const char *name);

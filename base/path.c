@@ -18,17 +18,17 @@ char *path_parent(const char *path)
     return mem_copy_bytes(path, slash == path ? 1 : (size_t)(slash - path));
 }
 
-char *path_join(const char *folder, const char *name)
+char *path_join(const char *dir, const char *name)
 {
     if (name[0] == '/')
         return mem_copy_text(name);
-    return mem_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+    return mem_format("%s%s%s", dir, text_ends_with(dir, "/") ? "" : "/", name);
 }
 
-bool path_is_within(const char *path, const char *folder)
+bool path_is_within(const char *path, const char *dir)
 {
-    size_t length = strlen(folder);
-    return !strncmp(path, folder, length) && (length == 1 || !path[length] || path[length] == '/');
+    size_t length = strlen(dir);
+    return !strncmp(path, dir, length) && (length == 1 || !path[length] || path[length] == '/');
 }
 
 bool path_is_clean(const char *path)

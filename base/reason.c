@@ -46,7 +46,7 @@ static const struct {
     [REASON_MEMORY] = {"no peer has the memory for it",
                        "Split the source, or let a peer lend more memory."},
     [REASON_DISK] = {"there is no room here to receive its result",
-                     "Free some space on the disk that holds the node's folder."},
+                     "Free some space on the disk that holds the node's directory."},
     [REASON_UNACCEPTED] = {"no PC that lends has been accepted; run `mesh trust`",
                            "Run `mesh trust`, which lists the PCs and asks."},
 };

@@ -10,28 +10,28 @@
 #include "base/limits.h"
 #include "base/str.h"
 
-static char spill_folder[LIMIT_PATH];
+static char spill_dir[LIMIT_PATH];
 static LIST_HEAD(, spill) spills;
 
-void spill_set_folder(const char *folder)
+void spill_set_dir(const char *dir)
 {
-    text_copy(spill_folder, sizeof spill_folder, folder);
+    text_copy(spill_dir, sizeof spill_dir, dir);
 }
 
 bool spill_is_enabled(void)
 {
-    return spill_folder[0];
+    return spill_dir[0];
 }
 
 static int fail(struct err *err)
 {
-    return err_system(err, "cannot write to %s", spill_folder);
+    return err_system(err, "cannot write to %s", spill_dir);
 }
 
 struct spill *spill_new(size_t size, struct err *err)
 {
     /* NFS has no O_TMPFILE. */
-    char *path = mem_format("%s/spill-XXXXXX", spill_folder);
+    char *path = mem_format("%s/spill-XXXXXX", spill_dir);
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         fail(err);

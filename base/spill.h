@@ -14,7 +14,7 @@ struct spill {
 };
 
 /* Until this is called, all of a process's buffers are on the heap. */
-void spill_set_folder(const char *folder);
+void spill_set_dir(const char *dir);
 bool spill_is_enabled(void);
 
 /* Both claim the disk's blocks, so that no later store to the mapping finds it full. */

@@ -7,18 +7,18 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "node/wrapper/build_hooks.h"
 #include "node/build/monitor.h"
-#include "node/wrapper/jobs_flag.h"
-#include "node/preload/preload_filter.h"
 #include "node/control/client.h"
 #include "node/host/paths.h"
 #include "node/host/sysinfo.h"
-#include "node/wrapper/trust_prompt.h"
 #include "node/preload/environment.h"
-#include "node/wrapper/group_signals.h"
+#include "node/preload/preload_filter.h"
 #include "node/preload/program_names.h"
+#include "node/wrapper/build_hooks.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/group_signals.h"
+#include "node/wrapper/jobs_flag.h"
+#include "node/wrapper/trust_prompt.h"
 
 #define STATUS_USAGE 2
 
@@ -30,8 +30,8 @@ static const char usage[] =
     "\n"
     "  --all-recipes   with GNU make, run every recipe line on the mesh, as `mesh run` would;\n"
     "                  implies -j with at most one goal, so the makefile must be safe for that\n"
-    "  --reproducible  keep the project's folder and the time out of objects, so that other\n"
-    "                  folders and users can share them; the same as MESH_REPRODUCIBLE=1\n"
+    "  --reproducible  keep the project's directory and the time out of objects, so that other\n"
+    "                  directories and users can share them; the same as MESH_REPRODUCIBLE=1\n"
     "\n"
     "Example:\n"
     "  mesh build make\n"
@@ -39,7 +39,7 @@ static const char usage[] =
     "  mesh build cmake --build build\n"
     "  mesh build meson compile -C build\n";
 
-/* Build tools change folder, and every wrapper must still mean the same file. */
+/* Build tools change directory, and every wrapper must still mean the same file. */
 static void anchor_relative_paths(void)
 {
     static const char *const variables[] = {"MESH_LOG", "MESH_HOME", "MESH_ROOT"};
@@ -79,7 +79,7 @@ static int prepare_and_run(char **argv)
     struct err err;
     environment_leave_build();
     anchor_relative_paths();
-    folders_forget_foreign_home();
+    dirs_forget_foreign_home();
     warn_of_mistyped_variables();
     bool needs_wrapper = name_is_compiler(path_name(argv[0])) || program_is_mesh_itself(argv[0]);
     int error = needs_wrapper ? 0 : program_find(argv[0], &program);

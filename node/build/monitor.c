@@ -13,8 +13,8 @@
 #include "node/build/summary.h"
 #include "node/control/status.h"
 #include "node/predict/predictor.h"
-#include "node/wrapper/child.h"
 #include "node/preload/environment.h"
+#include "node/wrapper/child.h"
 #include "node/wrapper/find_program.h"
 
 #define REDRAW_MS 200
@@ -30,11 +30,11 @@ struct build {
 /* A file rather than a pipe: a wrapper never waits for us, even while we are stopped. */
 static void open_report(struct build *build)
 {
-    const char *folders[] = {getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
+    const char *dirs[] = {getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
     build->report_fd = -1;
-    for (size_t i = 0; build->report_fd < 0 && i < COUNT_OF(folders); i++)
-        if (folders[i] && folders[i][0] == '/' &&
-            text_format(build->report_path, LIMIT_PATH, "%s/mesh-build-XXXXXX", folders[i]))
+    for (size_t i = 0; build->report_fd < 0 && i < COUNT_OF(dirs); i++)
+        if (dirs[i] && dirs[i][0] == '/' &&
+            text_format(build->report_path, LIMIT_PATH, "%s/mesh-build-XXXXXX", dirs[i]))
             build->report_fd = mkostemp(build->report_path, O_CLOEXEC);
     if (build->report_fd >= 0)
         setenv(ENV_BUILD_REPORT, build->report_path, 1);

@@ -118,7 +118,7 @@ void events_write_json(const struct story *story, struct buf *out)
     buf_printf(out, "\n], \"displayTimeUnit\": \"ms\", \"otherData\": {\"length_us\": %" PRIu64,
                story->length);
     write_argument(out, "summary", wording_summary(story, summary));
-    write_argument(out, "folder", story->folder);
+    write_argument(out, "folder", story->dir);
     buf_printf(out, ",\"limit\": ");
     bottleneck_write_json(&bottleneck, out);
     buf_printf(out, "}}\n");

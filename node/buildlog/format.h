@@ -4,7 +4,7 @@
 
 /* Version 1 lacks "reason_code" and "asked", and is read all the same. */
 #define LOGBOOK_VERSION 2
-#define LOGBOOK_FOLDER "logbook"
+#define LOGBOOK_DIR "logbook"
 #define LOGBOOK_FILE "last-build"
 /* Commands outside `mesh build` are one build until none has run for this long. */
 #define LOGBOOK_GAP_SECONDS 15
@@ -42,14 +42,14 @@ enum miss {
     MISS_OFF,
     MISS_NEVER,
     MISS_FIRST,
-    MISS_FIRST_HERE, /* and its command ties it to its folder */
+    MISS_FIRST_HERE, /* and its command ties it to its directory */
     MISS_SOURCE,
     MISS_COMMAND,
     MISS_VARIABLE,
     MISS_CHANGED,
     MISS_APPEARED,
     MISS_VANISHED,
-    MISS_FOLDER,
+    MISS_DIR,
     MISS_PASSED_OVER,
     MISS_GONE,
     MISS_COUNT,

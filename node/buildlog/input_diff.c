@@ -36,22 +36,22 @@ void inputs_list(const struct seen *seen, const struct catalog *catalog, struct 
 {
     for (size_t i = 0; i < seen->ids.count; i++) {
         const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
-        if (item && item->kind != FACT_FOLDER && item->kind != FACT_OPAQUE)
+        if (item && item->kind != FACT_DIR && item->kind != FACT_OPAQUE)
             add(out, state_of(item), item->path);
     }
     for (size_t i = 0; i < seen->absent.count; i++)
         add(out, state_of(NULL), seen->absent.items[i]);
 }
 
-/* NULL if a folder on the way is missing. */
+/* NULL if a directory on the way is missing. */
 static struct item *look(struct catalog *catalog, const char *path)
 {
     struct walk walk;
     struct item *at = catalog->root;
     for (walk_start(&walk, path); at && walk_next(&walk);) {
-        if (at->kind != FACT_FOLDER)
+        if (at->kind != FACT_DIR)
             catalog_refresh(catalog, at);
-        at = at->kind == FACT_FOLDER ? catalog_child(catalog, at, walk.name) : NULL;
+        at = at->kind == FACT_DIR ? catalog_child(catalog, at, walk.name) : NULL;
     }
     if (at)
         catalog_refresh(catalog, at);
@@ -82,7 +82,7 @@ static enum miss compare(struct state before, const char *path, struct catalog *
     return now.kind == FACT_ABSENT ? MISS_VANISHED : MISS_CHANGED;
 }
 
-/* The path is moved from one project's folder to the other's. */
+/* The path is moved from one project's directory to the other's. */
 static bool next_line(struct span *list, const char *from, const char *to, struct state *state,
                       char path[LIMIT_PATH])
 {

@@ -27,15 +27,15 @@ struct bucket {
 };
 
 struct notes {
-    char *folder;
+    char *dir;
     int fd;
     uint64_t head;
 };
 
-struct notes *notes_open(const char *folder)
+struct notes *notes_open(const char *dir)
 {
     struct notes *notes = mem_new(sizeof *notes);
-    notes->folder = mem_copy_text(folder);
+    notes->dir = mem_copy_text(dir);
     notes->fd = -1;
     return notes;
 }
@@ -44,7 +44,7 @@ void notes_close(struct notes *notes)
 {
     if (notes->fd >= 0)
         close(notes->fd);
-    free(notes->folder);
+    free(notes->dir);
     free(notes);
 }
 
@@ -62,8 +62,8 @@ static bool is_usable(struct notes *notes)
 {
     if (notes->fd >= 0)
         return true;
-    char *path = path_join(notes->folder, FILE_NAME);
-    file_make_folders(notes->folder, 0700, NULL);
+    char *path = path_join(notes->dir, FILE_NAME);
+    file_make_dirs(notes->dir, 0700, NULL);
     notes->fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     free(path);
     if (!read_at(notes, &notes->head, sizeof notes->head, 0))

@@ -7,7 +7,7 @@
 struct notes;
 
 /* Touches the disk only when it is first used. */
-struct notes *notes_open(const char *folder);
+struct notes *notes_open(const char *dir);
 void notes_close(struct notes *notes);
 
 /* Whether the key's note was put with this `state`. It costs one small read. */

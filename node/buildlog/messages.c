@@ -14,8 +14,8 @@ static const struct {
     [MISS_NEVER] = {"never", "never cached: ", "", ""},
     [MISS_FIRST] = {"first", "first time: no earlier compile of it is known here", "",
                     "Nothing: the next build will find it."},
-    [MISS_FIRST_HERE] = {"first", "first time in this folder, to which its command ties it", "",
-                         "The next build will find it. With MESH_REPRODUCIBLE=1, other folders "
+    [MISS_FIRST_HERE] = {"first", "first time in this directory, to which its command ties it", "",
+                         "The next build will find it. With MESH_REPRODUCIBLE=1, other directories "
                          "and users would too."},
     [MISS_SOURCE] = {"source", "the source changed", "", ""},
     [MISS_COMMAND] = {"command", "the command changed: ", "",
@@ -28,9 +28,9 @@ static const struct {
     [MISS_APPEARED] = {"appeared", "", " appeared, where the last compile found nothing",
                        "If it hides another header by mistake, remove or rename it."},
     [MISS_VANISHED] = {"vanished", "", " vanished", ""},
-    [MISS_FOLDER] = {"folder", "it was compiled in another folder, ", ", and is tied to it",
-                     "Set MESH_REPRODUCIBLE=1 in both. If it is set, see \"Sharing between "
-                     "folders\" in docs/cache.md."},
+    [MISS_DIR] = {"folder", "it was compiled in another directory, ", ", and is tied to it",
+                  "Set MESH_REPRODUCIBLE=1 in both. If it is set, see \"Sharing between "
+                  "directories\" in docs/cache.md."},
     [MISS_PASSED_OVER] = {"passed-over", "a result was found but not used: ", "",
                           "Remove old outputs that are links or have another owner or mode."},
     [MISS_GONE] = {"gone", "its files and command are the same, but no result fits", "",

@@ -12,7 +12,7 @@
 enum key {
     KEY_OUTPUT,
     KEY_SOURCE,
-    KEY_CONTENT, /* the same source in any folder */
+    KEY_CONTENT, /* the same source in any directory */
     KEY_COUNT,
 };
 
@@ -154,7 +154,7 @@ static enum miss compare(struct request *request, const wire_value *note, struct
             return MISS_COMMAND;
         if (compare_variables(note, &request->task.env, detail) || request->task.is_general)
             return MISS_VARIABLE;
-        buf_printf(detail, "another compiler, or another project folder");
+        buf_printf(detail, "another compiler, or another project directory");
         return MISS_COMMAND;
     }
     enum miss miss = is_same_command
@@ -167,7 +167,7 @@ static enum miss compare(struct request *request, const wire_value *note, struct
         compare_words(note, &request->task.argv, detail))
         return MISS_COMMAND;
     buf_printf(detail, "%s", cwd);
-    return MISS_FOLDER;
+    return MISS_DIR;
 }
 
 static enum miss diagnose(struct request *request, struct buf *detail)

@@ -9,8 +9,8 @@
 #include "base/frame.h"
 #include "base/path.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/host/paths.h"
+#include "node/proto/control.h"
 
 /* About a year: it keeps sums of times far from overflowing. */
 #define LATEST_US ((uint64_t)1 << 45)
@@ -137,7 +137,7 @@ static int begin_story(struct story *story, const wire_value *build, struct err 
     add_group(story, "cache");
     add_group(story, node);
     free(node);
-    wire_text(build, "folder", story->folder, sizeof story->folder);
+    wire_text(build, "folder", story->dir, sizeof story->dir);
     story->date = MIN_OF(wire_uint(build, "date"), (uint64_t)1 << 36);
     story->cpus = (uint32_t)clamp(wire_uint(build, "cpus"), 1, LIMIT_SLOTS);
     return 0;
@@ -159,7 +159,7 @@ static int take(struct story *story, const wire_value *message, struct err *err)
     return 0;
 }
 
-/* Files are named from the deepest folder that holds them all. */
+/* Files are named from the deepest directory that holds them all. */
 static void shorten_names(struct story *story)
 {
     const char *first = NULL;
@@ -210,12 +210,12 @@ static void let_node_catch_up(void)
 
 static int read_record(struct buf *bytes, struct err *err)
 {
-    struct folders folders;
-    int folder = folders_find_local(&folders, err) ? -1 : folders_open_private(folders.local, err);
-    if (folder < 0)
+    struct dirs dirs;
+    int dir = dirs_find_local(&dirs, err) ? -1 : dirs_open_private(dirs.local, err);
+    if (dir < 0)
         return -1;
-    close(folder);
-    char *path = path_join(folders.local, LOGBOOK_FOLDER "/" LOGBOOK_FILE);
+    close(dir);
+    char *path = path_join(dirs.local, LOGBOOK_DIR "/" LOGBOOK_FILE);
     int status = file_read(path, LIMIT_LOGBOOK, bytes, err);
     free(path);
     return status;

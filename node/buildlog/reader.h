@@ -58,7 +58,7 @@ struct sample {
 
 /* Zero it to start. */
 struct story {
-    char folder[LIMIT_PATH];
+    char dir[LIMIT_PATH];
     uint64_t date, length;
     uint32_t cpus;
     bool is_cut; /* the record was full, and later tasks are missing */

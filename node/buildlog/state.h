@@ -1,8 +1,8 @@
 /* The state that the logbook's writers share. */
 #pragma once
 
-#include "node/buildlog/writer.h"
 #include "node/buildlog/input_history.h"
+#include "node/buildlog/writer.h"
 
 struct stint {
     uint64_t lease; /* 0 at home */
@@ -30,7 +30,7 @@ struct log_entry {
 
 struct logbook {
     struct origin *origin;
-    char *folder;
+    char *dir;
     struct notes *notes;
     int fd; /* -1 before the first build, and once the record is full */
     size_t size;

@@ -9,19 +9,19 @@
 #include "base/frame.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "node/io/exit_watch.h"
 #include "node/buildlog/state.h"
+#include "node/io/exit_watch.h"
 #include "node/preload/environment.h"
 
 #define SAMPLE_US 200000
 #define MOST_EARLIER 16
 
-struct logbook *logbook_open(struct origin *origin, const char *local_folder)
+struct logbook *logbook_open(struct origin *origin, const char *local_dir)
 {
     struct logbook *logbook = mem_new(sizeof *logbook);
     logbook->origin = origin;
-    logbook->folder = path_join(local_folder, LOGBOOK_FOLDER);
-    logbook->notes = notes_open(logbook->folder);
+    logbook->dir = path_join(local_dir, LOGBOOK_DIR);
+    logbook->notes = notes_open(logbook->dir);
     logbook->fd = -1;
     return logbook;
 }
@@ -46,7 +46,7 @@ void logbook_close(struct logbook *logbook)
     buf_free(&logbook->message);
     buf_free(&logbook->frame);
     free(logbook->mark);
-    free(logbook->folder);
+    free(logbook->dir);
     free(logbook);
 }
 
@@ -112,9 +112,9 @@ static void note_activity(struct logbook *logbook, uint64_t now)
 
 static void create_file(struct logbook *logbook)
 {
-    char *path = path_join(logbook->folder, LOGBOOK_FILE);
+    char *path = path_join(logbook->dir, LOGBOOK_FILE);
     stop_writing(logbook);
-    file_make_folders(logbook->folder, 0700, NULL);
+    file_make_dirs(logbook->dir, 0700, NULL);
     /* A new file, since somebody may be reading the old one. */
     unlink(path);
     logbook->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -124,7 +124,7 @@ static void create_file(struct logbook *logbook)
     free(path);
 }
 
-static void begin_build(struct logbook *logbook, const char *mark, const char *folder, uint64_t now)
+static void begin_build(struct logbook *logbook, const char *mark, const char *dir, uint64_t now)
 {
     if (logbook->earlier.count == MOST_EARLIER)
         strings_free(&logbook->earlier);
@@ -140,7 +140,7 @@ static void begin_build(struct logbook *logbook, const char *mark, const char *f
     wire_put_uint(&out, "date", (uint64_t)time(NULL));
     wire_put_text(&out, "node", logbook->origin->options.credentials->name);
     wire_put_uint(&out, "cpus", logbook->origin->options.cpus);
-    wire_put_text(&out, "folder", folder);
+    wire_put_text(&out, "folder", dir);
     append(logbook);
     sample(logbook, now);
 }

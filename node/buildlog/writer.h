@@ -5,7 +5,7 @@
 #include "node/buildlog/format.h"
 #include "node/origin/state.h"
 
-struct logbook *logbook_open(struct origin *origin, const char *local_folder);
+struct logbook *logbook_open(struct origin *origin, const char *local_dir);
 void logbook_close(struct logbook *logbook);
 
 /* Once the request is planned, while it still has the wrapper's whole environment. */

@@ -1,4 +1,4 @@
-/* mesh cache. It works on the folder itself, so that a running node never waits for it. */
+/* mesh cache. It works on the directory itself, so that a running node never waits for it. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "node/cli/commands.h"
-#include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/config/config.h"
-#include "node/host/paths.h"
 #include "node/config/units.h"
+#include "node/control/client.h"
+#include "node/host/paths.h"
+#include "node/proto/control.h"
 #include "toolchain/cache/local_storage.h"
 
 struct wish {
@@ -19,7 +19,7 @@ struct wish {
 };
 
 struct view {
-    char local_folder[LIMIT_PATH];
+    char local_dir[LIMIT_PATH];
     uint64_t cap;
     struct vault_counts counts;
     bool is_from_node;
@@ -72,8 +72,8 @@ static int ask_node(struct view *view, bool recounts, struct err *err)
                               .counts = {wire_uint(root, "here"), wire_uint(root, "peers"),
                                          wire_uint(root, "misses")},
                               .is_from_node = true};
-        if (!wire_text(root, "folder", view->local_folder, sizeof view->local_folder))
-            status = err_set(err, "the node's answer names no folder");
+        if (!wire_text(root, "folder", view->local_dir, sizeof view->local_dir))
+            status = err_set(err, "the node's answer names no directory");
         wire_doc_free(&reply);
     }
     buf_free(&request);
@@ -83,11 +83,11 @@ static int ask_node(struct view *view, bool recounts, struct err *err)
 
 static int read_settings(struct view *view, struct err *err)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct config config = {0};
-    if (folders_find_local(&folders, err))
+    if (dirs_find_local(&dirs, err))
         return -1;
-    text_copy(view->local_folder, sizeof view->local_folder, folders.local);
+    text_copy(view->local_dir, sizeof view->local_dir, dirs.local);
     char *user_path = config_user_path();
     int status = config_load(&config, user_path, CONFIG_ADMIN_PATH, err);
     view->cap = config.now.cache_mb * (uint64_t)MIB;
@@ -97,9 +97,9 @@ static int read_settings(struct view *view, struct err *err)
 }
 
 /* Anyone can take a name in /var/tmp first, and nothing is to be deleted on their say. */
-static int check_folder(const char *path, struct err *err)
+static int check_dir(const char *path, struct err *err)
 {
-    int fd = folders_open_private(path, err);
+    int fd = dirs_open_private(path, err);
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;
     close(fd);
@@ -111,14 +111,14 @@ static int find_cache(struct view *view, struct err *err)
     if (crypto_start(err) ||
         (ask_node(view, false, err) && (err->number != ENOENT || read_settings(view, err))))
         return -1;
-    return check_folder(view->local_folder, err);
+    return check_dir(view->local_dir, err);
 }
 
-static void print_json(const char *folder, const struct view *view, struct vault_usage usage)
+static void print_json(const char *dir, const struct view *view, struct vault_usage usage)
 {
     struct buf quoted = {0};
-    text_append_json(&quoted, folder);
-    printf("{\"folder\": %s, \"bytes\": %" PRIu64 ", \"cap_bytes\": %" PRIu64
+    text_append_json(&quoted, dir);
+    printf("{\"directory\": %s, \"bytes\": %" PRIu64 ", \"cap_bytes\": %" PRIu64
            ", \"entries\": %" PRIu64 ", \"hits_here\": %" PRIu64 ", \"hits_on_peers\": %" PRIu64
            ", \"misses\": %" PRIu64 "}\n",
            buf_text(&quoted), usage.bytes, view->cap, usage.entries, view->counts.hits_here,
@@ -134,10 +134,10 @@ static const char *show_bytes(uint64_t bytes, char out[UNITS_TEXT_SIZE])
     return out;
 }
 
-static void print_table(const char *folder, const struct view *view, struct vault_usage usage)
+static void print_table(const char *dir, const struct view *view, struct vault_usage usage)
 {
     char size[UNITS_TEXT_SIZE], cap[UNITS_TEXT_SIZE];
-    printf("folder         %s\n", folder);
+    printf("directory         %s\n", dir);
     printf("size           %s of %s\n", show_bytes(usage.bytes, size), show_bytes(view->cap, cap));
     printf("entries        %" PRIu64 "\n", usage.entries);
     printf("hits here      %" PRIu64 "\n", view->counts.hits_here);
@@ -156,16 +156,16 @@ int command_cache(int argc, char **argv)
     if (find_cache(&view, &err))
         return command_complain(EXIT_FAILURE, "%s", err.text);
     uint64_t most = wish.has_size ? wish.size_mb * (uint64_t)MIB : view.cap;
-    struct vault *vault = vault_open(view.local_folder, UINT64_MAX);
+    struct vault *vault = vault_open(view.local_dir, UINT64_MAX);
     struct vault_usage usage = vault_trim(vault, wish.trims ? most : UINT64_MAX);
     if (!view.is_from_node)
         view.counts = vault_read_counts(vault);
     else if (wish.trims)
         ask_node(&view, true, NULL);
-    (wish.as_json ? print_json : print_table)(vault_folder(vault), &view, usage);
+    (wish.as_json ? print_json : print_table)(vault_dir(vault), &view, usage);
     if (wish.trims && usage.bytes > most)
         status = command_complain(EXIT_FAILURE, "some files in %s could not be removed",
-                                  vault_folder(vault));
+                                  vault_dir(vault));
     vault_close(vault);
     return status;
 }

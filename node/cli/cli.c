@@ -12,8 +12,8 @@
 #include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
 #include "node/config/suggest.h"
-#include "node/predict/dry_run.h"
 #include "node/daemon/work.h"
+#include "node/predict/dry_run.h"
 #include "node/preload/environment.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"
@@ -43,17 +43,17 @@ static int run_command(const struct command *command, int argc, char **argv)
 
 static bool is_on_path(const char *name)
 {
-    const char *folder = getenv("PATH");
-    if (!folder)
-        folder = "/bin:/usr/bin";
-    for (;; folder++) {
+    const char *dir = getenv("PATH");
+    if (!dir)
+        dir = "/bin:/usr/bin";
+    for (;; dir++) {
         char path[LIMIT_PATH];
-        int length = (int)strcspn(folder, ":");
-        if (text_format(path, sizeof path, "%.*s%s%s", length, folder, length ? "/" : "", name) &&
+        int length = (int)strcspn(dir, ":");
+        if (text_format(path, sizeof path, "%.*s%s%s", length, dir, length ? "/" : "", name) &&
             !access(path, F_OK))
             return true;
-        folder += length;
-        if (!*folder)
+        dir += length;
+        if (!*dir)
             return false;
     }
 }

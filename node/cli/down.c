@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "node/cli/commands.h"
+#include "node/cluster/cluster.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
 #include "node/host/paths.h"
-#include "node/cluster/cluster.h"
+#include "node/proto/control.h"
 
 #define EXIT_WAIT_MS 15000
 
@@ -82,13 +82,13 @@ int command_down(int argc, char **argv)
 
 int command_leave(int argc, char **argv)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct err err;
     bool was_running;
     if (argc > 1)
         return command_refuse_argument("leave", argv[1]);
-    if (folders_find(&folders, false, &err) || stop_node(false, &was_running, &err) ||
-        room_forget(folders.state, &err))
+    if (dirs_find(&dirs, false, &err) || stop_node(false, &was_running, &err) ||
+        room_forget(dirs.state, &err))
         return command_complain(EXIT_FAILURE, "%s", err.text);
     fputs(was_running ? "The node has stopped. " : "", stdout);
     puts(service_is_running() ? "You keep no mesh key now. The system service still has its own."

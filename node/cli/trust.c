@@ -48,14 +48,14 @@ static struct pc_list list_all(const struct report *report)
 {
     struct pc_list pcs = {0};
     struct known_hosts known = {0};
-    struct folders folders;
+    struct dirs dirs;
     for (size_t i = 0; i < report->peers.count; i++) {
         const struct member *peer = &report->peers.items[i];
         if (report_counts_on(peer) && fingerprint_is_set(&peer->vitals.host))
             VEC_PUSH(pcs.all, *peer);
     }
-    if (!folders_find(&folders, false, NULL))
-        known_hosts_load(&known, folders.state);
+    if (!dirs_find(&dirs, false, NULL))
+        known_hosts_load(&known, dirs.state);
     for (size_t i = 0; i < known.all.count; i++) {
         const struct known_host *host = &known.all.items[i];
         struct member pc = {.state = MEMBER_LEFT,

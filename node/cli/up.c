@@ -16,39 +16,38 @@
 #include "node/cli/commands.h"
 #include "node/cli/status_view.h"
 #include "node/cli/up_flags.h"
+#include "node/cluster/cluster.h"
 #include "node/control/socket.h"
+#include "node/daemon/node.h"
+#include "node/host/daemonize.h"
 #include "node/host/lock.h"
 #include "node/host/log_file.h"
-#include "node/host/daemonize.h"
-#include "node/daemon/node.h"
-#include "node/cluster/cluster.h"
 
 #define LOCK_WAIT_MS 5000
 #define START_WAIT_MS 30000
 #define JOIN_WAIT_MS 2000
 #define RETRY_MS 20
 
-static bool node_listens(const struct folders *folders)
+static bool node_listens(const struct dirs *dirs)
 {
-    int fd = control_socket_connect(folders->local, folders->socket_name, NULL);
+    int fd = control_socket_connect(dirs->local, dirs->socket_name, NULL);
     if (fd >= 0)
         close(fd);
     return fd >= 0;
 }
 
 /* A node that holds the lock but has no socket is starting or stopping: wait to see which. */
-static int claim_lock(const struct folders *folders, bool *is_running, struct err *err)
+static int claim_lock(const struct dirs *dirs, bool *is_running, struct err *err)
 {
     for (uint64_t deadline = clock_ms() + LOCK_WAIT_MS; clock_ms() < deadline;) {
-        int fd = lock_take(folders, err);
+        int fd = lock_take(dirs, err);
         if (fd >= 0 || err->number != EWOULDBLOCK)
             return fd;
-        if ((*is_running = node_listens(folders)))
+        if ((*is_running = node_listens(dirs)))
             return -1;
         poll(NULL, 0, RETRY_MS);
     }
-    return err_set(err, "a node that does not answer holds %s/%s", folders->local,
-                   folders->lock_name);
+    return err_set(err, "a node that does not answer holds %s/%s", dirs->local, dirs->lock_name);
 }
 
 static int report_running(bool has_arguments)
@@ -65,10 +64,10 @@ static int report_running(bool has_arguments)
     return EXIT_SUCCESS;
 }
 
-static int run_here(struct config *config, const struct folders *folders, int lock_fd)
+static int run_here(struct config *config, const struct dirs *dirs, int lock_fd)
 {
     struct err err;
-    struct node *node = node_open(config, folders, lock_fd, &err);
+    struct node *node = node_open(config, dirs, lock_fd, &err);
     if (!node)
         return command_complain(EXIT_FAILURE, "%s", err.text);
     process_announce_ready();
@@ -77,14 +76,13 @@ static int run_here(struct config *config, const struct folders *folders, int lo
 }
 
 /* Tells the parent how the start went, in one frame: the error, or nothing. */
-static int run_as_child(struct config *config, const struct folders *folders, int lock_fd,
-                        int parent_fd)
+static int run_as_child(struct config *config, const struct dirs *dirs, int lock_fd, int parent_fd)
 {
     struct err err;
     struct node *node = NULL;
     int kept[] = {lock_fd, parent_fd};
-    if (!process_detach(kept, COUNT_OF(kept), &err) && !log_file_open(folders, &err))
-        node = node_open(config, folders, lock_fd, &err);
+    if (!process_detach(kept, COUNT_OF(kept), &err) && !log_file_open(dirs, &err))
+        node = node_open(config, dirs, lock_fd, &err);
     if (!node)
         log_info("cannot start: %s", err.text);
     frame_send(parent_fd, span_of_text(node ? "" : err.text), NULL);
@@ -95,18 +93,16 @@ static int run_as_child(struct config *config, const struct folders *folders, in
     return EXIT_SUCCESS;
 }
 
-static int await_start(const struct folders *folders, pid_t child, int child_fd, struct err *err)
+static int await_start(const struct dirs *dirs, pid_t child, int child_fd, struct err *err)
 {
     if (poll(&(struct pollfd){.fd = child_fd, .events = POLLIN}, 1, START_WAIT_MS) <= 0) {
         kill(child, SIGKILL);
-        return err_set(err, "the node did not start in time; see %s/" LOG_FILE_NAME,
-                       folders->local);
+        return err_set(err, "the node did not start in time; see %s/" LOG_FILE_NAME, dirs->local);
     }
     struct buf failure = {0};
     int status = 0;
     if (frame_receive(child_fd, sizeof err->text, &failure, NULL))
-        status =
-            err_set(err, "the node ended as it started; see %s/" LOG_FILE_NAME, folders->local);
+        status = err_set(err, "the node ended as it started; see %s/" LOG_FILE_NAME, dirs->local);
     else if (failure.size)
         status = err_set(err, "%s", buf_text(&failure));
     if (status)
@@ -138,7 +134,7 @@ static int await_joining(const struct config *config, struct err *err)
     return 0;
 }
 
-static int run_detached(struct config *config, const struct folders *folders, int lock_fd)
+static int run_detached(struct config *config, const struct dirs *dirs, int lock_fd)
 {
     struct err err;
     int ends[2];
@@ -146,27 +142,27 @@ static int run_detached(struct config *config, const struct folders *folders, in
     if (child < 0)
         return command_complain(EXIT_FAILURE, "cannot start the node: %s", strerror(errno));
     if (child == 0)
-        return run_as_child(config, folders, lock_fd, ends[1]);
+        return run_as_child(config, dirs, lock_fd, ends[1]);
     close(lock_fd);
     close(ends[1]);
-    int failed = await_start(folders, child, ends[0], &err) || await_joining(config, &err);
+    int failed = await_start(dirs, child, ends[0], &err) || await_joining(config, &err);
     close(ends[0]);
     return failed ? command_complain(EXIT_FAILURE, "%s", err.text) : EXIT_SUCCESS;
 }
 
 static int start(struct config *config, bool has_arguments)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct err err;
     bool is_running = false;
-    int lock_fd = folders_find(&folders, true, &err) ? -1 : claim_lock(&folders, &is_running, &err);
+    int lock_fd = dirs_find(&dirs, true, &err) ? -1 : claim_lock(&dirs, &is_running, &err);
     /* The wrappers of one build all start the guest's node at once. */
     if (is_running)
         return config->role == CONFIG_FOR_GUEST ? EXIT_SUCCESS : report_running(has_arguments);
     if (lock_fd < 0)
         return command_complain(EXIT_FAILURE, "%s", err.text);
-    return config->at_start.in_foreground ? run_here(config, &folders, lock_fd)
-                                          : run_detached(config, &folders, lock_fd);
+    return config->at_start.in_foreground ? run_here(config, &dirs, lock_fd)
+                                          : run_detached(config, &dirs, lock_fd);
 }
 
 static int configure(struct config *config, bool *only_checks, int argc, char **argv,

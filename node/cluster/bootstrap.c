@@ -44,7 +44,7 @@ static int enter(struct room *room, const struct room_options *options,
 {
     bool is_given = options->join_code || options->key_file;
     int stored =
-        read_given(given, options, err) ? -1 : membership_load(membership, room->state_folder, err);
+        read_given(given, options, err) ? -1 : membership_load(membership, room->state_dir, err);
     if (stored < 0)
         return -1;
     if (is_given)
@@ -57,9 +57,9 @@ static int enter(struct room *room, const struct room_options *options,
         membership->is_private = membership->charter.settled = true;
         membership->charter.door_until = 0;
     }
-    if ((is_given || options->is_private) && membership_save(membership, room->state_folder, err))
+    if ((is_given || options->is_private) && membership_save(membership, room->state_dir, err))
         return -1;
-    if (guest_forget(room->state_folder, err))
+    if (guest_forget(room->state_dir, err))
         return -1;
     room_enter(room, membership);
     room->save_at = ROOM_NEVER;
@@ -143,7 +143,7 @@ void room_generate_key_text(struct buf *out)
     sodium_memzero(&key, sizeof key);
 }
 
-int room_forget(const char *state_folder, struct err *err)
+int room_forget(const char *state_dir, struct err *err)
 {
-    return guest_forget(state_folder, err) ? -1 : membership_delete(state_folder, err);
+    return guest_forget(state_dir, err) ? -1 : membership_delete(state_dir, err);
 }

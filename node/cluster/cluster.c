@@ -125,7 +125,7 @@ static void take_actions(struct room *room)
 static void save(struct room *room)
 {
     struct err err;
-    if (membership_save(&room->membership, room->state_folder, &err))
+    if (membership_save(&room->membership, room->state_dir, &err))
         room_log(room, "the membership will not outlast this run: %s", err.text);
     room->save_at = ROOM_NEVER;
     room->saved_at = room->membership.contact_count ? room->now : 0;
@@ -297,7 +297,7 @@ struct room *room_open(uv_loop_t *loop, const struct room_options *options,
     room->is_system = options->is_system;
     room->has_key_file = options->key_file != NULL;
     room->id = options->identity->id;
-    room->state_folder = mem_copy_text(options->state_folder);
+    room->state_dir = mem_copy_text(options->state_dir);
     room->timer_at = room->save_at = ROOM_NEVER;
     room->door.open_ms =
         1000 * (uint64_t)(options->door_seconds ? options->door_seconds : DOOR_SECONDS);
@@ -327,7 +327,7 @@ static void on_closed(uv_handle_t *timer)
     port_trials_free(room);
     sealer_free(&room->sealer);
     free(room->discovery.peers.all.items);
-    free(room->state_folder);
+    free(room->state_dir);
     sodium_memzero(room, sizeof *room);
     free(room);
 }
@@ -346,7 +346,7 @@ void room_close(struct room *room)
                 send_sealed(room, &action.to, action.message);
     }
     /* A file that is gone was deleted by room_forget, and must stay gone. */
-    if (room->save_at != ROOM_NEVER && membership_exists(room->state_folder))
+    if (room->save_at != ROOM_NEVER && membership_exists(room->state_dir))
         save(room);
     sockets_close(&room->sockets);
     uv_close((uv_handle_t *)&room->timer, on_closed);

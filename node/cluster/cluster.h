@@ -17,7 +17,7 @@ struct room;
 /* Borrowed for the call only, but for `identity`, which outlives the room. */
 struct room_options {
     const struct identity *identity;
-    const char *state_folder;
+    const char *state_dir;
     const char *join_code; /* each of these three may be NULL */
     const char *key_file;
     const char *interface;
@@ -89,4 +89,4 @@ int room_check_join_code(const char *code, struct err *err);
 /* Appends the text of a new key file. */
 void room_generate_key_text(struct buf *out);
 /* Deletes the stored key or ticket. */
-int room_forget(const char *state_folder, struct err *err);
+int room_forget(const char *state_dir, struct err *err);

@@ -1,9 +1,9 @@
 /* A guest's room. It has no sockets of its own: one member keeps it told of the others. */
 #pragma once
 
-#include "node/io/channel.h"
 #include "node/cluster/join_code.h"
 #include "node/cluster/state.h"
+#include "node/io/channel.h"
 
 /* A member speaks at least this often to a guest that follows it. */
 #define ROSTER_BEAT_MS 3000
@@ -68,7 +68,7 @@ void guest_read_status(const struct guest *guest, struct room_status *out);
 int guest_open_if_meant(struct room *room, const struct room_options *options, struct err *err);
 /* Stores the ticket with the addresses of the members that are known now. */
 int guest_save(const struct guest *guest, struct err *err);
-int guest_forget(const char *state_folder, struct err *err);
+int guest_forget(const char *state_dir, struct err *err);
 void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacity);
 
 /* guest_hosts.c: the member list. These call back, and so may close the room. */

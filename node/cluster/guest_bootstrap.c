@@ -26,12 +26,12 @@ void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacit
                 when);
 }
 
-static int store(const struct join_code *code, const char *folder, struct err *err)
+static int store(const struct join_code *code, const char *dir, struct err *err)
 {
     struct buf text = {0};
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     join_code_write(code, &text);
-    int status = file_make_folders(folder, 0700, err);
+    int status = file_make_dirs(dir, 0700, err);
     if (!status)
         status = file_replace(path, buf_span(&text), 0600, err);
     sodium_memzero(text.data, text.size);
@@ -49,9 +49,9 @@ static void add_address(struct join_code *code, const struct address *address)
         code->addresses[code->address_count++] = *address;
 }
 
-static bool is_stored(const char *folder)
+static bool is_stored(const char *dir)
 {
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     bool exists = !access(path, F_OK);
     free(path);
     return exists;
@@ -60,7 +60,7 @@ static bool is_stored(const char *folder)
 int guest_save(const struct guest *guest, struct err *err)
 {
     /* A file that is gone was deleted by room_forget, and must stay gone. */
-    if (!is_stored(guest->room->state_folder))
+    if (!is_stored(guest->room->state_dir))
         return 0;
     struct join_code code = {
         .is_guest = true, .has_had_door = room_has_had_door(guest->room), .ticket = guest->ticket};
@@ -70,24 +70,24 @@ int guest_save(const struct guest *guest, struct err *err)
             add_address(&code, &guest->hosts.items[i].member.address);
     for (size_t i = 0; i < guest->contacts.all.count; i++)
         add_address(&code, &guest->contacts.all.items[i]);
-    int status = store(&code, guest->room->state_folder, err);
+    int status = store(&code, guest->room->state_dir, err);
     sodium_memzero(&code, sizeof code);
     return status;
 }
 
-int guest_forget(const char *state_folder, struct err *err)
+int guest_forget(const char *state_dir, struct err *err)
 {
-    char *path = path_join(state_folder, FILE_NAME);
-    bool failed = is_stored(state_folder) && unlink(path);
+    char *path = path_join(state_dir, FILE_NAME);
+    bool failed = is_stored(state_dir) && unlink(path);
     int status = failed ? err_system(err, "cannot delete %s", path) : 0;
     free(path);
     return status;
 }
 
-static int load(struct join_code *code, const char *folder, struct err *err)
+static int load(struct join_code *code, const char *dir, struct err *err)
 {
     struct buf text = {0};
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     int status = 0;
     if (file_read(path, MOST_FILE, &text, err) || join_code_read(code, buf_text(&text), err))
         status = err_wrap(err, "run `mesh leave` and join again, since %s is of no use", path);
@@ -99,11 +99,11 @@ static int load(struct join_code *code, const char *folder, struct err *err)
 }
 
 /* 1 if the stored key, if any, is the one that the ticket came from; -1 if it is unreadable. */
-static int is_own_mesh(const struct ticket *ticket, const char *folder, struct err *err)
+static int is_own_mesh(const struct ticket *ticket, const char *dir, struct err *err)
 {
     struct membership membership;
     struct ticket own = *ticket;
-    int status = membership_load(&membership, folder, err);
+    int status = membership_load(&membership, dir, err);
     if (status > 0) {
         ticket_derive_secret(&own, &membership.key);
         status = !sodium_memcmp(own.secret, ticket->secret, sizeof own.secret);
@@ -117,22 +117,22 @@ static int take_given(const struct join_code *code, const struct room_options *o
                       struct err *err)
 {
     char advice[LIMIT_REASON];
-    const char *folder = options->state_folder;
+    const char *dir = options->state_dir;
     if (options->key_file)
         return err_set(err, "a guest's code and a key file do not go together; give one");
     if (!ticket_seconds_left(&code->ticket, (uint64_t)time(NULL))) {
         guest_explain_expiry(&code->ticket, advice, sizeof advice);
         return err_set(err, "%s", advice);
     }
-    int is_own = is_own_mesh(&code->ticket, folder, err);
+    int is_own = is_own_mesh(&code->ticket, dir, err);
     if (is_own > 0)
         return err_set(err, "this PC is a member of that mesh, so plain `mesh up` does; to be a "
                             "guest instead, run `mesh leave` first");
-    if (is_own < 0 || store(code, folder, err))
+    if (is_own < 0 || store(code, dir, err))
         return -1;
-    if (membership_exists(folder))
+    if (membership_exists(dir))
         log_info("leaving the stored mesh for the one that was named");
-    return membership_delete(folder, err);
+    return membership_delete(dir, err);
 }
 
 static struct guest *create(struct room *room, const struct room_options *options)
@@ -173,8 +173,8 @@ int guest_open_if_meant(struct room *room, const struct room_options *options, s
     int status = 0;
     if (options->join_code)
         status = join_code_read(&code, options->join_code, err);
-    else if (!options->key_file && is_stored(options->state_folder))
-        status = load(&code, options->state_folder, err);
+    else if (!options->key_file && is_stored(options->state_dir))
+        status = load(&code, options->state_dir, err);
     if (!status && code.is_guest)
         status = open_with_code(create(room, options), &code, options, err);
     sodium_memzero(&code, sizeof code);

@@ -46,7 +46,7 @@ int room_succeed(struct room *room, const struct mesh_key *key, const struct add
     next.retired[0] = mark_of(&room->membership.key);
     for (size_t i = 0; i < contact_count; i++)
         membership_add_contact(&next, &contacts[i]);
-    int status = membership_save(&next, room->state_folder, err);
+    int status = membership_save(&next, room->state_dir, err);
     if (!status) {
         room->now = room_clock();
         room->key_is_retired = false;

@@ -93,9 +93,9 @@ static void wipe(struct buf *bytes)
     buf_free(bytes);
 }
 
-int membership_load(struct membership *out, const char *folder, struct err *err)
+int membership_load(struct membership *out, const char *dir, struct err *err)
 {
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     struct buf bytes = {0};
     struct err cause = {0};
     int status = 1;
@@ -135,15 +135,15 @@ static void write_fields(const struct membership *membership, struct buf *bytes)
     }
 }
 
-int membership_save(const struct membership *membership, const char *folder, struct err *err)
+int membership_save(const struct membership *membership, const char *dir, struct err *err)
 {
     struct buf bytes = {0};
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     buf_reserve(&bytes, KIB); /* growing would leave copies of the key behind */
     write_fields(membership, &bytes);
     struct hash sum = hash_bytes(buf_span(&bytes));
     buf_append(&bytes, &sum, sizeof sum);
-    int status = file_make_folders(folder, 0700, err);
+    int status = file_make_dirs(dir, 0700, err);
     if (!status)
         status = file_replace(path, buf_span(&bytes), 0600, err);
     wipe(&bytes);
@@ -151,17 +151,17 @@ int membership_save(const struct membership *membership, const char *folder, str
     return status;
 }
 
-int membership_delete(const char *folder, struct err *err)
+int membership_delete(const char *dir, struct err *err)
 {
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     int status = unlink(path) && errno != ENOENT ? err_system(err, "cannot delete %s", path) : 0;
     free(path);
     return status;
 }
 
-bool membership_exists(const char *folder)
+bool membership_exists(const char *dir)
 {
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     bool exists = !access(path, F_OK);
     free(path);
     return exists;

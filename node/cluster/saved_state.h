@@ -32,9 +32,9 @@ struct membership {
 };
 
 /* 1 if one was stored, 0 if none, -1 if it is damaged, newer or unreadable. */
-int membership_load(struct membership *out, const char *folder, struct err *err);
-int membership_save(const struct membership *membership, const char *folder, struct err *err);
-bool membership_exists(const char *folder);
-int membership_delete(const char *folder, struct err *err);
+int membership_load(struct membership *out, const char *dir, struct err *err);
+int membership_save(const struct membership *membership, const char *dir, struct err *err);
+bool membership_exists(const char *dir);
+int membership_delete(const char *dir, struct err *err);
 /* Pushes out the oldest. False if it was there already. */
 bool membership_add_contact(struct membership *membership, const struct address *address);

@@ -3,9 +3,9 @@
 
 #include "crypto/datagram.h"
 #include "gossip/swim.h"
-#include "node/cluster/saved_state.h"
-#include "node/cluster/peer_names.h"
 #include "node/cluster/cluster.h"
+#include "node/cluster/peer_names.h"
+#include "node/cluster/saved_state.h"
 #include "node/cluster/sockets.h"
 
 #define ROOM_NEVER UINT64_MAX
@@ -57,7 +57,7 @@ struct room {
     uv_timer_t timer;
     struct room_callbacks callbacks;
     struct node_id id;
-    char *state_folder;
+    char *state_dir;
     bool is_system, is_outpost;
     uint64_t started_at, now, timer_at;
     bool closed;

@@ -174,9 +174,9 @@ int config_load(struct config *config, const char *user_path, const char *admin_
     for (int rank = 0; rank < CONFIG_RANKS; rank++)
         config->sources[rank].path = paths[rank] ? mem_copy_text(paths[rank]) : NULL;
     if (admin_path) {
-        char *folder = path_parent(admin_path);
-        config->sources[CONFIG_ROOM].path = path_join(folder, CONFIG_ROOM_NAME);
-        free(folder);
+        char *dir = path_parent(admin_path);
+        config->sources[CONFIG_ROOM].path = path_join(dir, CONFIG_ROOM_NAME);
+        free(dir);
     }
     for (int rank = 0; rank < CONFIG_RANKS; rank++)
         if (config->sources[rank].path && read_source(config, rank, err))

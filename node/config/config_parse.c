@@ -125,14 +125,14 @@ static int refuse_key(const char *key, struct err *err)
     return err_set(err, "unknown key '%s'; `mesh up --check` lists the keys", key);
 }
 
-/* A relative path starts at the file's folder. The caller frees the result. */
+/* A relative path starts at the file's directory. The caller frees the result. */
 static char *locate(const struct reader *reader, const char *value)
 {
     const char *home = getenv("HOME");
     if (home && text_starts_with(value, "~/"))
         return path_join(home, value + 2);
-    char *folder = path_parent(reader->path), *path = path_join(folder, value);
-    free(folder);
+    char *dir = path_parent(reader->path), *path = path_join(dir, value);
+    free(dir);
     return path;
 }
 

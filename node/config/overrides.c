@@ -105,10 +105,10 @@ static int parse(struct choices *choices, struct span bytes, struct err *err)
     return status;
 }
 
-int choices_load(struct choices *choices, const char *folder, struct err *err)
+int choices_load(struct choices *choices, const char *dir, struct err *err)
 {
     struct buf bytes = {0};
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     *choices = (struct choices){0};
     int status = file_read(path, LIMIT_SETTINGS_FILE, &bytes, err);
     if (status && err->number == ENOENT)
@@ -122,7 +122,7 @@ int choices_load(struct choices *choices, const char *folder, struct err *err)
     return status;
 }
 
-int choices_save(const struct choices *choices, const char *folder, struct err *err)
+int choices_save(const struct choices *choices, const char *dir, struct err *err)
 {
     if (choices->is_unreadable)
         return err_set(err, "the stored pause cannot be read, and is kept until `mesh resume`");
@@ -139,7 +139,7 @@ int choices_save(const struct choices *choices, const char *folder, struct err *
         wire_put_uint(&pause, "user", choices->pauses[i].user);
         wire_put_uint(&pause, "seconds", seconds_left(&choices->pauses[i]));
     }
-    char *path = path_join(folder, FILE_NAME);
+    char *path = path_join(dir, FILE_NAME);
     int status = file_replace(path, buf_span(&bytes), 0600, err);
     free(path);
     buf_free(&bytes);

@@ -27,8 +27,8 @@ struct choices {
 };
 
 /* Nothing is chosen if there is no file. A failure leaves only `is_unreadable` set. */
-int choices_load(struct choices *choices, const char *folder, struct err *err);
-int choices_save(const struct choices *choices, const char *folder, struct err *err);
+int choices_load(struct choices *choices, const char *dir, struct err *err);
+int choices_save(const struct choices *choices, const char *dir, struct err *err);
 
 /* Replaces the user's earlier pause. 0 seconds: until resumed. False if there is no room. */
 bool choices_pause(struct choices *choices, uid_t user, uint32_t seconds);

@@ -9,39 +9,39 @@
 
 #include "base/frame.h"
 #include "base/path.h"
-#include "node/proto/control.h"
-#include "node/control/status.h"
 #include "node/control/socket.h"
+#include "node/control/status.h"
 #include "node/host/sysinfo.h"
+#include "node/proto/control.h"
 
 #define REPLY_TIMEOUT_SECONDS 5
 
-static bool holds(const char *folder, const char *name)
+static bool holds(const char *dir, const char *name)
 {
-    char *path = path_join(folder, name);
+    char *path = path_join(dir, name);
     bool found = !access(path, F_OK);
     free(path);
     return found;
 }
 
 /* The host may have been renamed since its node started, as DHCP does to laptops. Returns the
- * only folder beside `local` that has this boot's socket, or NULL. */
-static char *find_former_folder(const struct folders *folders)
+ * only directory beside `local` that has this boot's socket, or NULL. */
+static char *find_former_dir(const struct dirs *dirs)
 {
     /* A node has run under this name since the boot, so any other is another PC's. */
-    if (holds(folders->local, folders->lock_name))
+    if (holds(dirs->local, dirs->lock_name))
         return NULL;
-    char *parent = path_parent(folders->local), *found = NULL;
+    char *parent = path_parent(dirs->local), *found = NULL;
     size_t matches = 0;
     DIR *listing = opendir(parent);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (!text_starts_with(entry->d_name, FOLDERS_LOCAL_PREFIX))
+        if (!text_starts_with(entry->d_name, DIRS_LOCAL_PREFIX))
             continue;
-        char *folder = path_join(parent, entry->d_name);
-        if (holds(folder, folders->socket_name) && matches++ == 0)
-            found = folder;
+        char *dir = path_join(parent, entry->d_name);
+        if (holds(dir, dirs->socket_name) && matches++ == 0)
+            found = dir;
         else
-            free(folder);
+            free(dir);
     }
     if (listing)
         closedir(listing);
@@ -54,14 +54,14 @@ static char *find_former_folder(const struct folders *folders)
 
 int control_connect(struct err *err)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct err cause;
-    if (folders_find_local(&folders, err))
+    if (dirs_find_local(&dirs, err))
         return -1;
-    int fd = control_socket_connect(folders.local, folders.socket_name, &cause);
-    char *former = fd < 0 && cause.number == ENOENT ? find_former_folder(&folders) : NULL;
+    int fd = control_socket_connect(dirs.local, dirs.socket_name, &cause);
+    char *former = fd < 0 && cause.number == ENOENT ? find_former_dir(&dirs) : NULL;
     if (former)
-        fd = control_socket_connect(former, folders.socket_name, &cause);
+        fd = control_socket_connect(former, dirs.socket_name, &cause);
     free(former);
     if (fd >= 0 || !err)
         return fd;

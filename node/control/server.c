@@ -9,8 +9,8 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
+#include "node/proto/control.h"
 
 /* A burst of wrappers must not keep the loop from its peers. */
 #define ACCEPTS_PER_TURN 64
@@ -28,7 +28,7 @@ struct control_server {
     uv_timer_t pause;
     int fd, open_handles;
     bool is_starved;
-    const struct folders *folders;
+    const struct dirs *dirs;
     control_handler *handler;
     void *context;
     LIST_HEAD(, caller) callers;
@@ -144,15 +144,15 @@ static void on_pause_over(uv_timer_t *pause)
     uv_poll_start(&server->poll, UV_READABLE, on_connections);
 }
 
-struct control_server *control_server_open(uv_loop_t *loop, const struct folders *folders,
+struct control_server *control_server_open(uv_loop_t *loop, const struct dirs *dirs,
                                            control_handler *handler, void *context, struct err *err)
 {
-    int fd = control_socket_listen(folders, err);
+    int fd = control_socket_listen(dirs, err);
     if (fd < 0)
         return NULL;
     struct control_server *server = mem_new(sizeof *server);
     *server = (struct control_server){
-        .fd = fd, .open_handles = 2, .folders = folders, .handler = handler, .context = context};
+        .fd = fd, .open_handles = 2, .dirs = dirs, .handler = handler, .context = context};
     int code = uv_poll_init(loop, &server->poll, fd);
     if (code) {
         err_set(err, "cannot watch the node's socket: %s", uv_strerror(code));
@@ -175,7 +175,7 @@ static void on_handle_closed(uv_handle_t *handle)
 
 void control_server_close(struct control_server *server)
 {
-    char *path = path_join(server->folders->local, server->folders->socket_name);
+    char *path = path_join(server->dirs->local, server->dirs->socket_name);
     unlink(path);
     free(path);
     for (struct caller *caller = LIST_FIRST(&server->callers), *next; caller; caller = next) {

@@ -17,8 +17,8 @@ struct control_request {
 
 typedef void control_handler(void *context, const struct control_request *request);
 
-/* `folders` outlives the server, and the caller holds their lock. */
-struct control_server *control_server_open(uv_loop_t *loop, const struct folders *folders,
+/* `directories` outlives the server, and the caller holds their lock. */
+struct control_server *control_server_open(uv_loop_t *loop, const struct dirs *dirs,
                                            control_handler *handler, void *context,
                                            struct err *err);
 /* Removes the socket. The memory is freed as the loop runs on. */

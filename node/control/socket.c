@@ -16,13 +16,12 @@
 #define SERVICE_PATH "/run/mesh/socket"
 #define SEND_TIMEOUT_SECONDS 5
 
-/* sun_path holds 107 bytes; a longer path goes through the folder's descriptor. */
-static struct sockaddr_un address_in(const char *folder, int folder_fd, const char *name)
+/* sun_path holds 107 bytes; a longer path goes through the directory's descriptor. */
+static struct sockaddr_un address_in(const char *dir, int dir_fd, const char *name)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (!text_format(address.sun_path, sizeof address.sun_path, "%s/%s", folder, name))
-        text_format(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder_fd,
-                    name);
+    if (!text_format(address.sun_path, sizeof address.sun_path, "%s/%s", dir, name))
+        text_format(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);
     return address;
 }
 
@@ -33,19 +32,19 @@ static int abandon(int fd)
     return -1;
 }
 
-int control_socket_listen(const struct folders *folders, struct err *err)
+int control_socket_listen(const struct dirs *dirs, struct err *err)
 {
-    int folder_fd = folders_open_private(folders->local, err);
-    if (folder_fd < 0)
+    int dir_fd = dirs_open_private(dirs->local, err);
+    if (dir_fd < 0)
         return -1;
-    struct sockaddr_un address = address_in(folders->local, folder_fd, folders->socket_name);
-    unlinkat(folder_fd, folders->socket_name, 0);
+    struct sockaddr_un address = address_in(dirs->local, dir_fd, dirs->socket_name);
+    unlinkat(dir_fd, dirs->socket_name, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, BACKLOG)) {
-        err_system(err, "cannot open a socket in %s", folders->local);
+        err_system(err, "cannot open a socket in %s", dirs->local);
         fd = abandon(fd);
     }
-    close(folder_fd);
+    close(dir_fd);
     return fd;
 }
 
@@ -74,17 +73,17 @@ static int connect_in_time(int fd, const struct sockaddr_un *address, struct err
     return 0;
 }
 
-int control_socket_connect(const char *folder, const char *name, struct err *err)
+int control_socket_connect(const char *dir, const char *name, struct err *err)
 {
-    int folder_fd = folders_open_private(folder, err);
-    if (folder_fd < 0)
+    int dir_fd = dirs_open_private(dir, err);
+    if (dir_fd < 0)
         return -1;
-    struct sockaddr_un address = address_in(folder, folder_fd, name);
+    struct sockaddr_un address = address_in(dir, dir_fd, name);
     pid_t pid;
     int fd = new_client_socket();
     if (connect_in_time(fd, &address, err) || control_socket_peer(fd, &pid, err))
         fd = abandon(fd);
-    close(folder_fd);
+    close(dir_fd);
     return fd;
 }
 
@@ -94,13 +93,13 @@ const char *control_service_path(void)
     return path && path[0] == '/' ? path : SERVICE_PATH;
 }
 
-/* Only the folder's owner can have made a socket in it, and only root a folder in /run. */
-static int open_service_folder(const char *folder, uid_t *owner, struct err *err)
+/* Only the directory's owner can have made a socket in it, and only root a directory in /run. */
+static int open_service_dir(const char *dir, uid_t *owner, struct err *err)
 {
     struct stat about;
-    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &about)) {
-        err_system(err, "%s", folder);
+        err_system(err, "%s", dir);
         return abandon(fd);
     }
     *owner = about.st_uid;
@@ -109,7 +108,7 @@ static int open_service_folder(const char *folder, uid_t *owner, struct err *err
     err_set(err,
             "others can write to %s, so a socket there may not be the service's; "
             "`chmod 755` it",
-            folder);
+            dir);
     return abandon(fd);
 }
 
@@ -119,7 +118,7 @@ static int check_service_peer(int fd, uid_t owner, struct err *err)
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}))
         return err_system(err, "cannot tell who is on the service's socket");
     if (peer.uid != owner && peer.uid != 0)
-        return err_set(err, "%s is served by user %u, who does not own its folder",
+        return err_set(err, "%s is served by user %u, who does not own its directory",
                        control_service_path(), peer.uid);
     return 0;
 }
@@ -127,18 +126,18 @@ static int check_service_peer(int fd, uid_t owner, struct err *err)
 int control_service_connect(struct err *err)
 {
     const char *path = control_service_path();
-    char *folder = path_parent(path);
+    char *dir = path_parent(path);
     struct err cause = {0};
     uid_t owner = 0;
-    int fd = -1, folder_fd = open_service_folder(folder, &owner, &cause);
-    if (folder_fd >= 0) {
-        struct sockaddr_un address = address_in(folder, folder_fd, path_name(path));
+    int fd = -1, dir_fd = open_service_dir(dir, &owner, &cause);
+    if (dir_fd >= 0) {
+        struct sockaddr_un address = address_in(dir, dir_fd, path_name(path));
         fd = new_client_socket();
         if (connect_in_time(fd, &address, &cause) || check_service_peer(fd, owner, &cause))
             fd = abandon(fd);
-        close(folder_fd);
+        close(dir_fd);
     }
-    free(folder);
+    free(dir);
     if (cause.number == ENOENT || cause.number == ECONNREFUSED) {
         err_set(&cause, "the system service is not running");
         cause.number = ENOENT;
@@ -148,15 +147,15 @@ int control_service_connect(struct err *err)
     return fd;
 }
 
-static int listen_for_all(const char *folder, int folder_fd, const char *name, struct err *err)
+static int listen_for_all(const char *dir, int dir_fd, const char *name, struct err *err)
 {
-    struct sockaddr_un address = address_in(folder, folder_fd, name);
-    unlinkat(folder_fd, name, 0);
+    struct sockaddr_un address = address_in(dir, dir_fd, name);
+    unlinkat(dir_fd, name, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof address) &&
-        !fchmodat(folder_fd, name, 0666, 0) && !listen(fd, BACKLOG))
+        !fchmodat(dir_fd, name, 0666, 0) && !listen(fd, BACKLOG))
         return fd;
-    err_system(err, "cannot open a socket in %s", folder);
+    err_system(err, "cannot open a socket in %s", dir);
     return abandon(fd);
 }
 
@@ -168,19 +167,19 @@ int control_service_listen(struct err *err)
         err_set(err, "a system node is running already, at %s", path);
         return abandon(fd);
     }
-    char *folder = path_parent(path);
+    char *dir = path_parent(path);
     uid_t owner = 0;
     /* Whatever the umask. If this fails, so does what follows. */
-    if (!mkdir(folder, 0755))
-        chmod(folder, 0755);
-    int folder_fd = open_service_folder(folder, &owner, err);
-    if (folder_fd >= 0) {
-        fd = listen_for_all(folder, folder_fd, path_name(path), err);
-        close(folder_fd);
+    if (!mkdir(dir, 0755))
+        chmod(dir, 0755);
+    int dir_fd = open_service_dir(dir, &owner, err);
+    if (dir_fd >= 0) {
+        fd = listen_for_all(dir, dir_fd, path_name(path), err);
+        close(dir_fd);
     } else {
-        err_wrap(err, "the service needs a folder of its own for its socket");
+        err_wrap(err, "the service needs a directory of its own for its socket");
     }
-    free(folder);
+    free(dir);
     return fd;
 }
 

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "node/daemon/state.h"
 #include "node/proto/control.h"
 #include "node/stats/stats_client.h"
-#include "node/daemon/state.h"
 
 static void answer_status(struct node *node, struct channel *channel)
 {
@@ -135,7 +135,7 @@ static void answer_cache(struct node *node, const struct control_request *reques
         vault_recount(exchange_vault(exchange));
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    wire_put_text(&out, "folder", node->folders->local);
+    wire_put_text(&out, "folder", node->dirs->local);
     wire_put_uint(&out, "cap", vault_cap(exchange_vault(exchange)));
     wire_put_uint(&out, "here", counts.hits_here);
     wire_put_uint(&out, "peers", counts.hits_on_peers);

@@ -7,11 +7,11 @@
 
 #include "base/compress.h"
 #include "base/log.h"
+#include "node/daemon/state.h"
+#include "node/host/daemonize.h"
 #include "node/host/lock.h"
 #include "node/host/log_file.h"
 #include "node/host/sysinfo.h"
-#include "node/host/daemonize.h"
-#include "node/daemon/state.h"
 #include "node/trust/host_key.h"
 
 #define CHORES_INTERVAL_MS 2000
@@ -147,9 +147,9 @@ static void on_chores(uv_timer_t *chores)
     log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");
     work_tick(node->work);
     if (!node->settings->in_foreground)
-        log_file_rotate(node->folders);
+        log_file_rotate(node->dirs);
     if (uv_now(&node->loop) >= node->next_lock_refresh) {
-        lock_refresh(node->folders, node->lock_fd);
+        lock_refresh(node->dirs, node->lock_fd);
         node->next_lock_refresh = uv_now(&node->loop) + LOCK_REFRESH_MS;
     }
     if (is_guest_left_unused(node, &work)) {
@@ -203,7 +203,7 @@ static int open_room(struct node *node, struct err *err)
     const struct settings *settings = node->settings;
     struct room_options options = {
         .identity = &node->identity,
-        .state_folder = node->folders->state,
+        .state_dir = node->dirs->state,
         .join_code = node->config->join_code,
         .key_file = settings->key_file,
         .interface = settings->interface,
@@ -243,9 +243,9 @@ static int open_work(struct node *node, struct err *err)
         .identity = &node->identity,
         .interface = node->settings->interface,
         .key_file = node->settings->key_file,
-        .state_folder = node->folders->state,
+        .state_dir = node->dirs->state,
         .name = node->name,
-        .local_folder = node->folders->local,
+        .local_dir = node->dirs->local,
         .cpus = node->cpus,
         .slots = node->settings->slots,
         .logs_tasks = node->config->role == CONFIG_FOR_SYSTEM,
@@ -272,19 +272,18 @@ static int open_service(struct node *node, struct err *err)
 static int open_parts(struct node *node, struct err *err)
 {
     bool stores_nothing = node->config->role == CONFIG_FOR_GUEST || node->config->outpost_key;
-    if (host_key_certify(&node->identity, stores_nothing ? NULL : node->folders->state, err))
+    if (host_key_certify(&node->identity, stores_nothing ? NULL : node->dirs->state, err))
         return -1;
     if (open_room(node, err) || open_work(node, err) || open_service(node, err))
         return -1;
-    struct steward_parts parts = {node->config, node->folders->local, node->room, node->work,
+    struct steward_parts parts = {node->config, node->dirs->local, node->room, node->work,
                                   node->service};
     node->steward = steward_open(&node->loop, &parts);
-    node->server = control_server_open(&node->loop, node->folders, node_answer, node, err);
+    node->server = control_server_open(&node->loop, node->dirs, node_answer, node, err);
     return node->server ? 0 : -1;
 }
 
-struct node *node_open(struct config *config, const struct folders *folders, int lock_fd,
-                       struct err *err)
+struct node *node_open(struct config *config, const struct dirs *dirs, int lock_fd, struct err *err)
 {
     if (process_prepare_for_node(err))
         return NULL;
@@ -298,12 +297,12 @@ struct node *node_open(struct config *config, const struct folders *folders, int
     node->config = config;
     node->settings = &config->at_start;
     node->last_used = uv_now(&node->loop);
-    node->folders = folders;
+    node->dirs = dirs;
     node->lock_fd = lock_fd;
     node->cpus = probe_cpus();
     identity_generate(&node->identity);
     open_handles(node);
-    lock_remove_leftovers(folders);
+    lock_remove_leftovers(dirs);
     if (!open_parts(node, err))
         return node;
     node_stop(node);

@@ -7,8 +7,8 @@
 
 struct node;
 
-/* `config` and `folders` outlive the node; `lock_fd` is from lock_take. NULL on failure. */
-struct node *node_open(struct config *config, const struct folders *folders, int lock_fd,
+/* `config` and `directories` outlive the node; `lock_fd` is from lock_take. NULL on failure. */
+struct node *node_open(struct config *config, const struct dirs *dirs, int lock_fd,
                        struct err *err);
 /* Runs until a signal or `mesh down` stops the node, then frees it. The process should exit next:
  * that is what `mesh down` waits for. */

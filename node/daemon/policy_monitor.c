@@ -5,11 +5,11 @@
 
 #include "base/log.h"
 #include "node/config/overrides.h"
-#include "node/host/power.h"
-#include "node/host/sysinfo.h"
-#include "node/host/priority.h"
-#include "node/idle/idle.h"
 #include "node/host/peer_cred.h"
+#include "node/host/power.h"
+#include "node/host/priority.h"
+#include "node/host/sysinfo.h"
+#include "node/idle/idle.h"
 
 #define ROUND_MS 2000
 #define SETTLE_MS 250
@@ -131,7 +131,7 @@ static void review(struct steward *steward)
 
 static int store_choices(struct steward *steward, struct err *err)
 {
-    if (choices_save(&steward->choices, steward->parts.local_folder, err))
+    if (choices_save(&steward->choices, steward->parts.local_dir, err))
         return err_wrap(err, "done, but the node will forget it when it restarts");
     return 0;
 }
@@ -195,7 +195,7 @@ struct steward *steward_open(uv_loop_t *loop, const struct steward_parts *parts)
     uv_timer_start(&steward->timer, on_round, ROUND_MS, ROUND_MS);
     if (parts->service)
         rank_keep_node_responsive();
-    if (choices_load(&steward->choices, parts->local_folder, &err))
+    if (choices_load(&steward->choices, parts->local_dir, &err))
         log_info("paused until `mesh resume`, since the stored pause cannot be read: %s", err.text);
     follow_settings(steward);
     review(steward);

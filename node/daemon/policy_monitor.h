@@ -2,17 +2,17 @@
  * files, and tells the work what the policy allows. */
 #pragma once
 
-#include "node/control/status.h"
 #include "node/config/config.h"
-#include "node/service/service.h"
+#include "node/control/status.h"
 #include "node/daemon/work.h"
+#include "node/service/service.h"
 
 struct steward;
 
 /* All of these outlive the steward. */
 struct steward_parts {
     struct config *config;
-    const char *local_folder;
+    const char *local_dir;
     struct room *room;
     struct work *work;
     struct service *service; /* NULL but in the system node */

@@ -1,4 +1,5 @@
-/* The process around an outpost. It makes the node's folder and outlives the node to remove it. */
+/* The process around an outpost. It makes the node's directory and outlives the node to remove it.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -30,16 +31,17 @@ static bool is_on_network(const char *path)
     return false;
 }
 
-/* A scheduler's scratch folder comes first, since it is cleared even if the job is killed. */
-static int make_folder(char folder[LIMIT_PATH], struct err *err)
+/* A scheduler's scratch directory comes first, since it is cleared even if the job is killed. */
+static int make_dir(char dir[LIMIT_PATH], struct err *err)
 {
     const char *places[] = {getenv("SLURM_TMPDIR"), getenv("_CONDOR_SCRATCH_DIR"), getenv("TMPDIR"),
                             "/var/tmp", "/tmp"};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         if (places[i] && places[i][0] == '/' && !is_on_network(places[i]) &&
-            text_format(folder, LIMIT_PATH, "%s/mesh-outpost-XXXXXX", places[i]) && mkdtemp(folder))
+            text_format(dir, LIMIT_PATH, "%s/mesh-outpost-XXXXXX", places[i]) && mkdtemp(dir))
             return 0;
-    return err_set(err, "none of $TMPDIR, /var/tmp and /tmp is a writable folder on a local disk");
+    return err_set(err,
+                   "none of $TMPDIR, /var/tmp and /tmp is a writable directory on a local disk");
 }
 
 static int take_orders(struct orders *orders, const char *path, struct err *err)
@@ -88,15 +90,15 @@ static int complain(const struct err *err)
     return EXIT_FAILURE;
 }
 
-static int run_node(const struct orders *orders, int tether_fd, const char *folder)
+static int run_node(const struct orders *orders, int tether_fd, const char *dir)
 {
     struct err err;
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    int status = outpost_run(orders, tether_fd, folder, &err) ? complain(&err) : EXIT_SUCCESS;
-    file_remove_tree(AT_FDCWD, folder);
+    int status = outpost_run(orders, tether_fd, dir, &err) ? complain(&err) : EXIT_SUCCESS;
+    file_remove_tree(AT_FDCWD, dir);
     return status;
 }
 
@@ -131,21 +133,21 @@ int camp_main(const char *orders_path)
 {
     struct orders orders;
     struct err err;
-    char folder[LIMIT_PATH];
+    char dir[LIMIT_PATH];
     int ends[2] = {-1, -1};
     signal(SIGPIPE, SIG_IGN);
-    if (crypto_start(&err) || take_orders(&orders, orders_path, &err) || make_folder(folder, &err))
+    if (crypto_start(&err) || take_orders(&orders, orders_path, &err) || make_dir(dir, &err))
         return complain(&err);
     if ((!orders_path && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) ||
         (node_pid = fork()) < 0) {
         err_system(&err, "cannot start the node");
-        rmdir(folder);
+        rmdir(dir);
         return complain(&err);
     }
     if (!node_pid) {
         if (ends[0] >= 0)
             close(ends[0]);
-        return run_node(&orders, ends[1], folder);
+        return run_node(&orders, ends[1], dir);
     }
     sodium_memzero(&orders, sizeof orders);
     if (!orders_path) {
@@ -153,6 +155,6 @@ int camp_main(const char *orders_path)
         start_relay(ends[0]);
     }
     int status = await_node();
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return status;
 }

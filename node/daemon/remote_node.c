@@ -6,13 +6,13 @@
 
 #include "base/log.h"
 #include "gossip/update.h"
+#include "node/daemon/node.h"
+#include "node/daemon/state.h"
 #include "node/explore/protocol.h"
 #include "node/explore/tunnel.h"
-#include "node/host/memory_limit.h"
 #include "node/host/lock.h"
-#include "node/daemon/node.h"
+#include "node/host/memory_limit.h"
 #include "node/io/send.h"
-#include "node/daemon/state.h"
 
 #define TICK_MS 250
 #define CALL_ROUNDS 2
@@ -217,17 +217,17 @@ static int serve(struct node *node, const struct orders *orders, int tether_fd, 
     return err->text[0] ? -1 : 0;
 }
 
-int outpost_run(const struct orders *orders, int tether_fd, const char *folder, struct err *err)
+int outpost_run(const struct orders *orders, int tether_fd, const char *dir, struct err *err)
 {
     struct config config = {0};
-    struct folders folders;
+    struct dirs dirs;
     struct node *node = NULL;
     if (tether_fd < 0 && !orders->address_count)
         return err_set(err, "the origin's orders name no address to call");
-    setenv("MESH_HOME", folder, 1);
-    if (!configure(&config, orders, tether_fd < 0, err) && !folders_find(&folders, true, err)) {
-        int lock_fd = lock_take(&folders, err);
-        node = lock_fd < 0 ? NULL : node_open(&config, &folders, lock_fd, err);
+    setenv("MESH_HOME", dir, 1);
+    if (!configure(&config, orders, tether_fd < 0, err) && !dirs_find(&dirs, true, err)) {
+        int lock_fd = lock_take(&dirs, err);
+        node = lock_fd < 0 ? NULL : node_open(&config, &dirs, lock_fd, err);
     }
     int status = node ? serve(node, orders, tether_fd, err) : -1;
     config_free(&config);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "node/control/server.h"
-#include "node/daemon/remote_registry.h"
 #include "node/daemon/policy_monitor.h"
+#include "node/daemon/remote_registry.h"
 
 #define NODE_STOP_SIGNALS 3
 
@@ -13,7 +13,7 @@ struct node {
     uv_timer_t chores, stopper;
     struct config *config;
     const struct settings *settings; /* as they were at the start */
-    const struct folders *folders;
+    const struct dirs *dirs;
     int lock_fd;
     uint64_t next_lock_refresh, last_used;
 

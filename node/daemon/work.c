@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/spill.h"
-#include "node/stats/stats_client.h"
 #include "node/lender/lender.h"
 #include "node/origin/origin.h"
 #include "node/rekey/rekey.h"
+#include "node/stats/stats_client.h"
 
 struct work {
     uv_loop_t *loop;
@@ -113,15 +113,15 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
         .identity = options->identity, .name = work->name, .interface = options->interface};
     work->slots = options->slots;
     work->loop = loop;
-    spill_set_folder(options->local_folder);
-    work->exchange = exchange_open(loop, &work->credentials, options->local_folder);
+    spill_set_dir(options->local_dir);
+    work->exchange = exchange_open(loop, &work->credentials, options->local_dir);
     work->history =
-        history_open(options->is_service_guest ? NULL : options->local_folder, options->cpus);
+        history_open(options->is_service_guest ? NULL : options->local_dir, options->cpus);
     struct lending_options lending = {.credentials = &work->credentials,
                                       .trust = &work->trust,
                                       .exchange = work->exchange,
                                       .history = work->history,
-                                      .local_folder = options->local_folder,
+                                      .local_dir = options->local_dir,
                                       .slots = options->slots,
                                       .logs_tasks = options->logs_tasks,
                                       .context = work,
@@ -136,14 +136,14 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
         free(work);
         return NULL;
     }
-    trust_start(&work->trust, options->state_folder, options->identity);
+    trust_start(&work->trust, options->state_dir, options->identity);
     vault_set_filter(exchange_vault(work->exchange), admits_cached, &work->trust);
     struct origin_options origin = {.credentials = &work->credentials,
                                     .trust = &work->trust,
                                     .exchange = work->exchange,
                                     .history = work->history,
                                     .key_file = options->key_file,
-                                    .local_folder = options->local_folder,
+                                    .local_dir = options->local_dir,
                                     .store = lending_store(work->lending),
                                     .cpus = options->cpus,
                                     .slots = options->slots,

@@ -3,10 +3,10 @@
 
 #include <sys/types.h>
 
-#include "node/remote_cache/remote_cache.h"
-#include "node/io/channel.h"
 #include "node/cluster/cluster.h"
+#include "node/io/channel.h"
 #include "node/proto/lend_policy.h"
+#include "node/remote_cache/remote_cache.h"
 
 struct history;
 struct inquirer;
@@ -16,9 +16,9 @@ struct work;
 struct work_options {
     const struct identity *identity;
     const char *interface, *key_file; /* may be NULL */
-    const char *state_folder;
+    const char *state_dir;
     const char *name;
-    const char *local_folder; /* private, on a local disk: the store goes here */
+    const char *local_dir; /* private, on a local disk: the store goes here */
     uint32_t cpus, slots;
     bool logs_tasks; /* a line for each that it runs for others: who, from where, which program */
     bool is_service_guest; /* the system service keeps its history */

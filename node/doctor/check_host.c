@@ -11,7 +11,7 @@
 #include "sched/memory.h"
 
 #define SOURCES_WAIT_MS 400
-#define SERVICE_FOLDER "/var/lib/mesh"
+#define SERVICE_DIR "/var/lib/mesh"
 #define DISK_FULL_MB 32
 #define DISK_LOW_MB 1024
 
@@ -87,7 +87,7 @@ void check_memory(struct checkup *checkup)
                     memory.available_mb, memory.reserve_mb);
 }
 
-/* Cuts the path down to a folder that exists. */
+/* Cuts the path down to a directory that exists. */
 static bool find_volume(char *path, struct statfs *volume)
 {
     while (statfs(path, volume)) {
@@ -99,14 +99,14 @@ static bool find_volume(char *path, struct statfs *volume)
     return true;
 }
 
-static void check_folder(struct checkup *checkup, char *path, bool is_ours)
+static void check_dir(struct checkup *checkup, char *path, bool is_ours)
 {
     struct statfs volume;
     if (!find_volume(path, &volume))
         return;
     unsigned long long free_mb = volume.f_bavail * (uint64_t)volume.f_bsize / MIB;
     if (is_ours && access(path, W_OK))
-        checkup_say(checkup, "disk", HEALTH_BROKEN, "set MESH_HOME to a folder of your own",
+        checkup_say(checkup, "disk", HEALTH_BROKEN, "set MESH_HOME to a directory of your own",
                     "cannot write in %s", path);
     else if (free_mb < DISK_LOW_MB)
         checkup_say(checkup, "disk", free_mb < DISK_FULL_MB ? HEALTH_BROKEN : HEALTH_WARNING,
@@ -122,13 +122,13 @@ static void check_folder(struct checkup *checkup, char *path, bool is_ours)
 
 void check_disk(struct checkup *checkup)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct err err;
     if (checkup->report.is_system)
-        check_folder(checkup, (char[]){SERVICE_FOLDER}, false);
-    if (folders_find_local(&folders, &err))
-        checkup_say(checkup, "disk", HEALTH_BROKEN, "set MESH_HOME to a folder of your own", "%s",
-                    err.text);
+        check_dir(checkup, (char[]){SERVICE_DIR}, false);
+    if (dirs_find_local(&dirs, &err))
+        checkup_say(checkup, "disk", HEALTH_BROKEN, "set MESH_HOME to a directory of your own",
+                    "%s", err.text);
     else
-        check_folder(checkup, folders.local, true);
+        check_dir(checkup, dirs.local, true);
 }

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "node/cluster/join_code.h"
+#include "node/cluster/saved_state.h"
 #include "node/control/client.h"
 #include "node/doctor/checks.h"
 #include "node/host/paths.h"
-#include "node/cluster/join_code.h"
-#include "node/cluster/saved_state.h"
 
 #define JOIN_WAIT_MS 1500
 
@@ -126,21 +126,21 @@ static bool check_key_file(struct checkup *checkup)
 
 static void check_stored_key(struct checkup *checkup)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct membership membership = {0};
     struct err err;
-    if (folders_find(&folders, false, &err)) {
-        checkup_say(checkup, "key", HEALTH_BROKEN, "set MESH_HOME to a folder of your own", "%s",
+    if (dirs_find(&dirs, false, &err)) {
+        checkup_say(checkup, "key", HEALTH_BROKEN, "set MESH_HOME to a directory of your own", "%s",
                     err.text);
         return;
     }
-    int stored = membership_load(&membership, folders.state, &err);
+    int stored = membership_load(&membership, dirs.state, &err);
     sodium_memzero(&membership, sizeof membership);
     if (stored < 0)
         checkup_say(checkup, "key", HEALTH_BROKEN, "run `mesh leave`, then join again", "%s",
                     err.text);
     else if (stored)
-        checkup_say(checkup, "key", HEALTH_OK, NULL, "stored in %s", folders.state);
+        checkup_say(checkup, "key", HEALTH_OK, NULL, "stored in %s", dirs.state);
     else
         checkup_say(checkup, "key", HEALTH_SKIPPED, NULL, "this user holds no mesh's key");
 }

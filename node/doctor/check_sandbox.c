@@ -22,14 +22,14 @@ struct rehearsal {
 static void rehearse(struct rehearsal *out)
 {
     char in_var[] = "/var/tmp/mesh-doctor-XXXXXX", in_tmp[] = "/tmp/mesh-doctor-XXXXXX";
-    char *folder = mkdtemp(in_tmp);
-    if (!folder && !(folder = mkdtemp(in_var))) {
-        err_system(&out->obstacle, "cannot make a folder in /var/tmp");
+    char *dir = mkdtemp(in_tmp);
+    if (!dir && !(dir = mkdtemp(in_var))) {
+        err_system(&out->obstacle, "cannot make a directory in /var/tmp");
         return;
     }
     uv_loop_t loop;
     uv_loop_init(&loop);
-    struct lending_options options = {.local_folder = folder, .slots = 1};
+    struct lending_options options = {.local_dir = dir, .slots = 1};
     struct lending *lending = lending_open(&loop, &options, &out->obstacle);
     if (lending) {
         *out = (struct rehearsal){.obstacle = lending->obstacle,
@@ -40,7 +40,7 @@ static void rehearse(struct rehearsal *out)
     }
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
 }
 
 static bool setting_is(const char *path, const char *value)

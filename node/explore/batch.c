@@ -1,5 +1,5 @@
 /* Starts an outpost as a batch job, which calls back over TCP. The job's files lie in a private
- * folder that the compute nodes share; the script that the scheduler stores only names it. */
+ * directory that the compute nodes share; the script that the scheduler stores only names it. */
 #include <ctype.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -13,9 +13,9 @@
 #include "node/explore/launcher.h"
 #include "node/explore/protocol.h"
 #include "node/explore/subprocess.h"
+#include "node/io/fd_watch.h"
 #include "node/io/interfaces.h"
 #include "node/io/udp.h"
-#include "node/io/fd_watch.h"
 
 #define MOST_CALLERS 8
 /* The scheduler is asked ever more rarely: its controller serves everybody. */
@@ -46,7 +46,7 @@ struct caller {
 
 struct batch {
     struct escort *escort;
-    char folder[LIMIT_PATH];
+    char dir[LIMIT_PATH];
     struct identity identity;
     struct watch *listener;
     struct caller callers[MOST_CALLERS];
@@ -141,31 +141,31 @@ static int listen_for_job(struct batch *batch, struct err *err)
     return 0;
 }
 
-/* The job's folder */
+/* The job's directory */
 
 static int put_file(const struct batch *batch, const char *name, struct span bytes, mode_t mode,
                     struct err *err)
 {
-    char *path = path_join(batch->folder, name);
+    char *path = path_join(batch->dir, name);
     int status = file_replace(path, bytes, mode, err);
     free(path);
     return status;
 }
 
-static void write_script(const char *folder, struct buf *script)
+static void write_script(const char *dir, struct buf *script)
 {
     buf_printf(script, "#!/bin/sh\nd='");
-    for (const char *at = folder; *at; at++)
+    for (const char *at = dir; *at; at++)
         buf_printf(script, *at == '\'' ? "'\\'%c" : "%c", *at);
     buf_printf(script, "'\n%s", script_end);
 }
 
-static int fill_folder(struct batch *batch, struct err *err)
+static int fill_dir(struct batch *batch, struct err *err)
 {
     const struct expedition *expedition = batch->escort->expedition;
     struct buf script = {0}, orders = {0};
-    char *program = path_join(batch->folder, "mesh");
-    write_script(batch->folder, &script);
+    char *program = path_join(batch->dir, "mesh");
+    write_script(batch->dir, &script);
     orders_write(&batch->escort->orders, &orders);
     bool has_failed = (link(expedition->program_copy, program) &&
                        put_file(batch, "mesh", expedition->program, 0700, err)) ||
@@ -181,7 +181,7 @@ static int fill_folder(struct batch *batch, struct err *err)
 static bool read_log(const struct batch *batch, char cause[LIMIT_REASON])
 {
     struct buf tail = {0};
-    char *path = path_join(batch->folder, "log");
+    char *path = path_join(batch->dir, "log");
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
         lseek(fd, -(off_t)(4 * KIB), SEEK_END);
@@ -215,7 +215,7 @@ static int submit(struct batch *batch, struct err *err)
     struct escort *escort = batch->escort;
     struct buf output = {0};
     char cluster[LIMIT_REASON] = "";
-    char *script = path_join(batch->folder, "job");
+    char *script = path_join(batch->dir, "job");
     setenv("MESH_JOB", script, 1);
     free(script);
     int status = tool_run(escort->expedition->submit, &escort->expedition->options, &output, err);
@@ -258,7 +258,7 @@ static void on_tick(void *context)
     if (!cause[0])
         text_format(cause, sizeof cause,
                     "the job ended without a word: it was cancelled, or its host does not share %s",
-                    batch->folder);
+                    batch->dir);
     escort_fail(escort, cause);
 }
 
@@ -295,18 +295,18 @@ void batch_escort(struct escort *escort)
     escort_detach(escort, -1, -1);
     escort_open_loop(escort);
     identity_generate(&batch.identity);
-    text_format(batch.folder, sizeof batch.folder, "%s-XXXXXX", escort->expedition->program_copy);
-    if (!mkdtemp(batch.folder)) {
-        err_system(err, "cannot create %s", batch.folder);
+    text_format(batch.dir, sizeof batch.dir, "%s-XXXXXX", escort->expedition->program_copy);
+    if (!mkdtemp(batch.dir)) {
+        err_system(err, "cannot create %s", batch.dir);
         return;
     }
-    if (!listen_for_job(&batch, err) && !fill_folder(&batch, err) && !submit(&batch, err)) {
+    if (!listen_for_job(&batch, err) && !fill_dir(&batch, err) && !submit(&batch, err)) {
         escort->tick = on_tick;
         escort->tick_context = &batch;
         escort_say_pending(escort, "submitted");
         escort_run(escort);
         end_job(&batch);
     }
-    file_remove_tree(AT_FDCWD, batch.folder);
+    file_remove_tree(AT_FDCWD, batch.dir);
     unlink(escort->expedition->program_copy); /* in case the command was interrupted */
 }

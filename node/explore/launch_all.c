@@ -60,13 +60,13 @@ int expedition_choose_scheduler(struct expedition *expedition, const struct stri
     return expedition->cancel ? 0 : err_set(err, "the settings have no explore.%s.cancel", engine);
 }
 
-/* In the state folder, which on a cluster is in the home that all its hosts share. */
+/* In the state directory, which on a cluster is in the home that all its hosts share. */
 static int copy_program(struct expedition *expedition, struct err *err)
 {
-    struct folders folders;
-    if (folders_find(&folders, true, err))
+    struct dirs dirs;
+    if (dirs_find(&dirs, true, err))
         return -1;
-    text_format(expedition->program_copy, LIMIT_PATH, "%s/explore-%08x", folders.state,
+    text_format(expedition->program_copy, LIMIT_PATH, "%s/explore-%08x", dirs.state,
                 randombytes_random());
     return file_replace(expedition->program_copy, expedition->program, 0700, err);
 }

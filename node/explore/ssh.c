@@ -34,7 +34,7 @@ static const char bootstrap[] =
     "d=$(mktemp -d \"$p/mesh-program-XXXXXX\" 2>/dev/null) || continue; "
     ": >\"$d/mesh\" && chmod 700 \"$d/mesh\" && env test -x \"$d/mesh\" && break; "
     "rm -rf \"$d\"; d=; done; "
-    "[ -n \"$d\" ] || fail \"no writable folder there allows programs to run\"; "
+    "[ -n \"$d\" ] || fail \"no writable directory there allows programs to run\"; "
     "echo \"" FAR_PREFIX "send\"; "
     "head -c \"$3\" >\"$d/mesh\" || fail \"cannot write the copy of mesh in $d\"; "
     "s=$(sha256sum <\"$d/mesh\") || fail \"sha256sum is needed to check the copy of mesh\"; "

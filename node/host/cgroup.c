@@ -97,9 +97,9 @@ static void open_hierarchy(struct hierarchy *hierarchy)
     hierarchy->fd = mount_own_group(is_v1);
 }
 
-static void read_setting(int folder_fd, const char *name, struct buf *text)
+static void read_setting(int dir_fd, const char *name, struct buf *text)
 {
-    int fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC);
+    int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
     text->size = 0;
     buf_printf(text, "\n");
     if (fd < 0)
@@ -119,29 +119,28 @@ static uint64_t mb_after(struct buf *text, const char *label, uint64_t otherwise
     return end == found + strlen(label) ? otherwise : bytes / MIB;
 }
 
-static uint64_t read_mb(int folder_fd, const char *name, uint64_t otherwise)
+static uint64_t read_mb(int dir_fd, const char *name, uint64_t otherwise)
 {
     struct buf text = {0};
-    read_setting(folder_fd, name, &text);
+    read_setting(dir_fd, name, &text);
     uint64_t mb = mb_after(&text, "\n", otherwise);
     buf_free(&text);
     return mb;
 }
 
-static void apply_limit(int folder_fd, struct cgroup_memory *memory)
+static void apply_limit(int dir_fd, struct cgroup_memory *memory)
 {
-    bool is_v1 = !faccessat(folder_fd, "memory.limit_in_bytes", F_OK, 0);
+    bool is_v1 = !faccessat(dir_fd, "memory.limit_in_bytes", F_OK, 0);
     /* Above memory.high a group is not killed, but all but stopped. */
-    uint64_t max_mb = read_mb(folder_fd, "memory.max", UINT32_MAX);
-    uint64_t high_mb = read_mb(folder_fd, "memory.high", UINT32_MAX);
+    uint64_t max_mb = read_mb(dir_fd, "memory.max", UINT32_MAX);
+    uint64_t high_mb = read_mb(dir_fd, "memory.high", UINT32_MAX);
     uint64_t limit_mb = MIN_OF(max_mb, high_mb);
     struct buf stat = {0};
     if (is_v1 || limit_mb < UINT32_MAX)
-        read_setting(folder_fd, "memory.stat", &stat);
+        read_setting(dir_fd, "memory.stat", &stat);
     limit_mb = mb_after(&stat, "\nhierarchical_memory_limit ", limit_mb);
     if (limit_mb < UINT32_MAX) {
-        uint64_t used_mb =
-            read_mb(folder_fd, is_v1 ? "memory.usage_in_bytes" : "memory.current", 0);
+        uint64_t used_mb = read_mb(dir_fd, is_v1 ? "memory.usage_in_bytes" : "memory.current", 0);
         uint64_t cache_mb =
             mb_after(&stat, is_v1 ? "\ntotal_active_file " : "\nactive_file ", 0) +
             mb_after(&stat, is_v1 ? "\ntotal_inactive_file " : "\ninactive_file ", 0);
@@ -153,7 +152,8 @@ static void apply_limit(int folder_fd, struct cgroup_memory *memory)
     buf_free(&stat);
 }
 
-/* A missing folder is passed over: a container may have only its own group mounted, as the root. */
+/* A missing directory is passed over: a container may have only its own group mounted, as the root.
+ */
 struct cgroup_memory cgroup_memory_at(int root_fd, const char *group)
 {
     struct cgroup_memory memory = unlimited;

@@ -14,9 +14,9 @@
 
 #define ABANDONED_AFTER_SECONDS (24 * 3600)
 
-int lock_take(const struct folders *folders, struct err *err)
+int lock_take(const struct dirs *dirs, struct err *err)
 {
-    char *path = path_join(folders->local, folders->lock_name);
+    char *path = path_join(dirs->local, dirs->lock_name);
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB)) {
         err_system(err, "cannot lock %s", path);
@@ -28,9 +28,9 @@ int lock_take(const struct folders *folders, struct err *err)
     return fd;
 }
 
-void lock_refresh(const struct folders *folders, int lock_fd)
+void lock_refresh(const struct dirs *dirs, int lock_fd)
 {
-    char *socket_path = path_join(folders->local, folders->socket_name);
+    char *socket_path = path_join(dirs->local, dirs->socket_name);
     utimensat(AT_FDCWD, socket_path, NULL, AT_SYMLINK_NOFOLLOW);
     futimens(lock_fd, NULL);
     free(socket_path);
@@ -38,31 +38,31 @@ void lock_refresh(const struct folders *folders, int lock_fd)
 
 /* Another boot id may be a clone that is running now, and NFS does not always carry its lock to
  * this PC. So the file must also have gone long without a refresh. */
-static void remove_if_abandoned(int folder_fd, const char *lock_name)
+static void remove_if_abandoned(int dir_fd, const char *lock_name)
 {
     struct stat about;
-    int fd = openat(folder_fd, lock_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = openat(dir_fd, lock_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return;
     if (!fstat(fd, &about) && time(NULL) - about.st_mtime > ABANDONED_AFTER_SECONDS &&
         !flock(fd, LOCK_EX | LOCK_NB)) {
-        int boot_length = (int)(strlen(lock_name) - strlen(FOLDERS_LOCK_SUFFIX));
-        char *socket_name = mem_format("%.*s" FOLDERS_SOCKET_SUFFIX, boot_length, lock_name);
-        unlinkat(folder_fd, socket_name, 0);
-        unlinkat(folder_fd, lock_name, 0);
+        int boot_length = (int)(strlen(lock_name) - strlen(DIRS_LOCK_SUFFIX));
+        char *socket_name = mem_format("%.*s" DIRS_SOCKET_SUFFIX, boot_length, lock_name);
+        unlinkat(dir_fd, socket_name, 0);
+        unlinkat(dir_fd, lock_name, 0);
         free(socket_name);
     }
     close(fd);
 }
 
-void lock_remove_leftovers(const struct folders *folders)
+void lock_remove_leftovers(const struct dirs *dirs)
 {
-    DIR *listing = opendir(folders->local);
+    DIR *listing = opendir(dirs->local);
     if (!listing)
         return;
     for (struct dirent *entry; (entry = readdir(listing));)
-        if (text_ends_with(entry->d_name, FOLDERS_LOCK_SUFFIX) &&
-            strcmp(entry->d_name, folders->lock_name) != 0)
+        if (text_ends_with(entry->d_name, DIRS_LOCK_SUFFIX) &&
+            strcmp(entry->d_name, dirs->lock_name) != 0)
             remove_if_abandoned(dirfd(listing), entry->d_name);
     closedir(listing);
 }

@@ -14,8 +14,8 @@
 #include "base/str.h"
 #include "node/host/sysinfo.h"
 
-/* Room for the names that are put below a folder. */
-#define LONGEST_FOLDER (LIMIT_PATH - 512)
+/* Room for the names that are put below a directory. */
+#define LONGEST_DIR (LIMIT_PATH - 512)
 
 static const char *variable(const char *name)
 {
@@ -28,14 +28,14 @@ static int make_absolute(const char *path, const char *what, char *out, struct e
     char here[LIMIT_PATH] = "";
     if (path[0] != '/' && !getcwd(here, sizeof here))
         return err_system(err, "%s is relative, and the working directory is unknown", what);
-    if (!text_format(out, LONGEST_FOLDER, "%s%s%s", here, here[0] && here[1] ? "/" : "", path))
+    if (!text_format(out, LONGEST_DIR, "%s%s%s", here, here[0] && here[1] ? "/" : "", path))
         return err_set(err, "%s is too long", what);
     for (size_t length = strlen(out); length > 1 && out[length - 1] == '/';)
         out[--length] = '\0';
     return 0;
 }
 
-/* Whether root would make `path` in another user's folder, and so shut that user out of it. */
+/* Whether root would make `path` in another user's directory, and so shut that user out of it. */
 static bool is_foreign(const char *path)
 {
     char existing[LIMIT_PATH];
@@ -52,10 +52,10 @@ static bool is_foreign(const char *path)
     return about.st_uid != 0 && !(about.st_mode & S_ISVTX);
 }
 
-void folders_forget_foreign_home(void)
+void dirs_forget_foreign_home(void)
 {
-    struct folders folders;
-    if (variable("MESH_HOME") && !folders_find_local(&folders, NULL) && is_foreign(folders.local))
+    struct dirs dirs;
+    if (variable("MESH_HOME") && !dirs_find_local(&dirs, NULL) && is_foreign(dirs.local))
         unsetenv("MESH_HOME");
 }
 
@@ -73,7 +73,8 @@ static int find_state(char *out, struct err *err)
     const char *home = own_home();
     bool use_xdg = xdg && xdg[0] == '/' && !is_foreign(xdg);
     if (!use_xdg && !home)
-        return err_set(err, "HOME is not set; set it, or MESH_HOME, to a folder for mesh's state");
+        return err_set(err,
+                       "HOME is not set; set it, or MESH_HOME, to a directory for mesh's state");
     char *path = use_xdg ? path_join(xdg, "mesh") : path_join(home, ".local/state/mesh");
     int status = make_absolute(path, use_xdg ? "XDG_STATE_HOME" : "HOME", out, err);
     free(path);
@@ -86,30 +87,30 @@ static void replace_slashes(char *name)
         *name = '_';
 }
 
-int folders_find_local(struct folders *folders, struct err *err)
+int dirs_find_local(struct dirs *dirs, struct err *err)
 {
     const char *own = variable("MESH_HOME");
     if (!own)
-        text_format(folders->local, sizeof folders->local, "/var/tmp/mesh-%u", geteuid());
-    else if (make_absolute(own, "MESH_HOME", folders->local, err))
+        text_format(dirs->local, sizeof dirs->local, "/var/tmp/mesh-%u", geteuid());
+    else if (make_absolute(own, "MESH_HOME", dirs->local, err))
         return -1;
 
     char host[PROBE_HOST_NAME_SIZE], boot[40];
     probe_host_name(host);
     replace_slashes(host);
-    size_t length = strlen(folders->local);
-    text_format(folders->local + length, sizeof folders->local - length,
-                "/" FOLDERS_LOCAL_PREFIX "%s", host);
+    size_t length = strlen(dirs->local);
+    text_format(dirs->local + length, sizeof dirs->local - length, "/" DIRS_LOCAL_PREFIX "%s",
+                host);
 
     if (!file_read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) || !boot[0])
         text_copy(boot, sizeof boot, "node");
     replace_slashes(boot);
-    text_format(folders->socket_name, FOLDERS_NAME_SIZE, "%s" FOLDERS_SOCKET_SUFFIX, boot);
-    text_format(folders->lock_name, FOLDERS_NAME_SIZE, "%s" FOLDERS_LOCK_SUFFIX, boot);
+    text_format(dirs->socket_name, DIRS_NAME_SIZE, "%s" DIRS_SOCKET_SUFFIX, boot);
+    text_format(dirs->lock_name, DIRS_NAME_SIZE, "%s" DIRS_LOCK_SUFFIX, boot);
     return 0;
 }
 
-int folders_open_private(const char *path, struct err *err)
+int dirs_open_private(const char *path, struct err *err)
 {
     struct stat about;
     int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -118,7 +119,7 @@ int folders_open_private(const char *path, struct err *err)
     if (fstat(fd, &about))
         err_system(err, "%s", path);
     else if (about.st_uid != geteuid())
-        err_set(err, "%s belongs to another user; set MESH_HOME to a folder of your own", path);
+        err_set(err, "%s belongs to another user; set MESH_HOME to a directory of your own", path);
     else if (about.st_mode & 077)
         err_set(err, "%s is open to other users; `chmod 700` it", path);
     else
@@ -131,7 +132,7 @@ static int make_private(const char *path, struct err *err)
 {
     if (mkdir(path, 0700) && errno != EEXIST)
         return err_system(err, "cannot create %s", path);
-    int fd = folders_open_private(path, err);
+    int fd = dirs_open_private(path, err);
     if (fd < 0)
         return -1;
     close(fd);
@@ -148,25 +149,25 @@ static int resolve(char path[LIMIT_PATH], struct err *err)
     return 0;
 }
 
-int folders_make_local(struct folders *folders, struct err *err)
+int dirs_make_local(struct dirs *dirs, struct err *err)
 {
-    if (folders_find_local(folders, err))
+    if (dirs_find_local(dirs, err))
         return -1;
     /* Anyone can take a name in /var/tmp first. */
-    char *parent = path_parent(folders->local);
+    char *parent = path_parent(dirs->local);
     int status =
-        variable("MESH_HOME") ? file_make_folders(parent, 0700, err) : make_private(parent, err);
+        variable("MESH_HOME") ? file_make_dirs(parent, 0700, err) : make_private(parent, err);
     free(parent);
-    return status || make_private(folders->local, err) ? -1 : resolve(folders->local, err);
+    return status || make_private(dirs->local, err) ? -1 : resolve(dirs->local, err);
 }
 
-int folders_find(struct folders *folders, bool create, struct err *err)
+int dirs_find(struct dirs *dirs, bool create, struct err *err)
 {
-    if (find_state(folders->state, err))
+    if (find_state(dirs->state, err))
         return -1;
     if (!create)
-        return folders_find_local(folders, err);
-    if (file_make_folders(folders->state, 0700, err) || resolve(folders->state, err))
+        return dirs_find_local(dirs, err);
+    if (file_make_dirs(dirs->state, 0700, err) || resolve(dirs->state, err))
         return -1;
-    return folders_make_local(folders, err);
+    return dirs_make_local(dirs, err);
 }

@@ -36,16 +36,16 @@ static void inspect(const char *supply, struct supplies *found)
 }
 
 /* A desktop with no battery may still list a socket with nothing in it. */
-bool power_is_on_battery(const char *folder)
+bool power_is_on_battery(const char *dir)
 {
     struct supplies found = {0};
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir(dir);
     if (!listing)
         return false;
     for (struct dirent *entry; (entry = readdir(listing));) {
         char supply[LIMIT_PATH];
         if (entry->d_name[0] != '.' &&
-            text_format(supply, sizeof supply, "%s/%s", folder, entry->d_name))
+            text_format(supply, sizeof supply, "%s/%s", dir, entry->d_name))
             inspect(supply, &found);
     }
     closedir(listing);

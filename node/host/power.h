@@ -5,5 +5,5 @@
 
 #define POWER_SUPPLIES "/sys/class/power_supply"
 
-/* `folder` is laid out as POWER_SUPPLIES is. */
-bool power_is_on_battery(const char *folder);
+/* `directory` is laid out as POWER_SUPPLIES is. */
+bool power_is_on_battery(const char *dir);

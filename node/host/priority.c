@@ -139,14 +139,14 @@ bool rank_thread(const struct rank_powers *powers, pid_t thread, enum priority p
     return is_set;
 }
 
-/* The next process or thread id in a folder of /proc; 0 at its end. */
-static pid_t next_id(DIR *folder)
+/* The next process or thread id in a directory of /proc; 0 at its end. */
+static pid_t next_id(DIR *dir)
 {
-    for (struct dirent *entry; folder && (entry = readdir(folder));)
+    for (struct dirent *entry; dir && (entry = readdir(dir));)
         if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
             return (pid_t)strtol(entry->d_name, NULL, 10);
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return 0;
 }
 
@@ -176,10 +176,10 @@ bool rank_session(pid_t session, bool yields)
     return !file_write_text(path, yields ? "19" : "0", &err) || err.number != EAGAIN;
 }
 
-static long read_number(const char *folder, const char *group, const char *name, long otherwise)
+static long read_number(const char *dir, const char *group, const char *name, long otherwise)
 {
     char path[LIMIT_PATH], line[32];
-    text_format(path, sizeof path, "%s/%s/%s", folder, group, name);
+    text_format(path, sizeof path, "%s/%s/%s", dir, group, name);
     return file_read_line(path, line, sizeof line) ? strtol(line, NULL, 10) : otherwise;
 }
 
@@ -192,13 +192,13 @@ static bool names_heavy_group(char *line)
     if (!line || line[0] != '/' || !line[1] ||
         (*controllers && strcmp(controllers, "cpu") != 0 && !text_starts_with(controllers, "cpu,")))
         return false;
-    const char *folder = *controllers ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
+    const char *dir = *controllers ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
     char *top = line + 1;
     top[strcspn(top, "/")] = '\0';
-    if (read_number(folder, top, "cpu.idle", 0))
+    if (read_number(dir, top, "cpu.idle", 0))
         return false;
-    return *controllers ? read_number(folder, top, "cpu.shares", 1024) > 50
-                        : read_number(folder, top, "cpu.weight", 0) > 5;
+    return *controllers ? read_number(dir, top, "cpu.shares", 1024) > 50
+                        : read_number(dir, top, "cpu.weight", 0) > 5;
 }
 
 const char *rank_yield_obstacle(void)

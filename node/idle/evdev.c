@@ -15,7 +15,7 @@ struct evdev {
     struct input_devices devices;
     uv_poll_t *poll;        /* stopped while the owner is present */
     uv_timer_t *timer;      /* which samples in its place */
-    uv_fs_event_t *hotplug; /* NULL while there is no folder to watch */
+    uv_fs_event_t *hotplug; /* NULL while there is no directory to watch */
     uint64_t quiet_since_ms;
     bool has_seen_input;
 };
@@ -69,7 +69,7 @@ static void on_timer(uv_timer_t *timer)
     update(timer->data);
 }
 
-/* The kernel removes the folder with its last device, and the watch with it. */
+/* The kernel removes the directory with its last device, and the watch with it. */
 static void on_hotplug(uv_fs_event_t *watch, const char *name, int events, int status)
 {
     (void)events, (void)status;
@@ -85,14 +85,14 @@ static void on_hotplug(uv_fs_event_t *watch, const char *name, int events, int s
 static void evdev_tick(struct source *source)
 {
     struct evdev *evdev = (struct evdev *)source;
-    char folder[PATH_MAX];
-    text_format(folder, sizeof folder, "%s/dev/input", source->context->root);
-    if (evdev->hotplug || access(folder, R_OK) != 0)
+    char dir[PATH_MAX];
+    text_format(dir, sizeof dir, "%s/dev/input", source->context->root);
+    if (evdev->hotplug || access(dir, R_OK) != 0)
         return;
     evdev->hotplug = mem_new(sizeof *evdev->hotplug);
     uv_fs_event_init(source->context->loop, evdev->hotplug);
     evdev->hotplug->data = evdev;
-    if (uv_fs_event_start(evdev->hotplug, on_hotplug, folder, 0) != 0) {
+    if (uv_fs_event_start(evdev->hotplug, on_hotplug, dir, 0) != 0) {
         source_close_handle(evdev->hotplug);
         evdev->hotplug = NULL;
     }

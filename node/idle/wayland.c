@@ -231,14 +231,13 @@ static void wayland_idle_time_changed(struct source *source)
 
 static bool find_address(struct sockaddr_un *address)
 {
-    const char *name = getenv("WAYLAND_DISPLAY"), *folder = getenv("XDG_RUNTIME_DIR");
+    const char *name = getenv("WAYLAND_DISPLAY"), *dir = getenv("XDG_RUNTIME_DIR");
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     if (!name || !*name)
         return false;
     if (*name == '/')
         return text_copy(address->sun_path, sizeof address->sun_path, name);
-    return folder &&
-           text_format(address->sun_path, sizeof address->sun_path, "%s/%s", folder, name);
+    return dir && text_format(address->sun_path, sizeof address->sun_path, "%s/%s", dir, name);
 }
 
 static struct source *wayland_open(struct source_context *context)

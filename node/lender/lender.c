@@ -6,15 +6,15 @@
 
 #include "base/compress.h"
 #include "node/host/sysinfo.h"
-#include "node/lender/origin_conn.h"
-#include "node/lender/watchdog.h"
-#include "node/lender/lease.h"
-#include "node/lender/task_priority.h"
-#include "node/lender/relay.h"
-#include "node/lender/cas_expiry.h"
-#include "node/lender/sandbox_pool.h"
-#include "node/proto/peer.h"
 #include "node/io/send.h"
+#include "node/lender/cas_expiry.h"
+#include "node/lender/lease.h"
+#include "node/lender/origin_conn.h"
+#include "node/lender/relay.h"
+#include "node/lender/sandbox_pool.h"
+#include "node/lender/task_priority.h"
+#include "node/lender/watchdog.h"
+#include "node/proto/peer.h"
 #include "sched/memory.h"
 #include "toolchain/action/cpu_id.h"
 
@@ -124,7 +124,7 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
     struct lending *lending = mem_new(sizeof *lending);
     lending->loop = loop;
     lending->options = *options;
-    if (store_open(options->local_folder, lending->store, sizeof lending->store, err)) {
+    if (store_open(options->local_dir, lending->store, sizeof lending->store, err)) {
         free(lending);
         return NULL;
     }

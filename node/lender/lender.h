@@ -15,7 +15,7 @@ struct lending_options {
     struct exchange *exchange;
     struct history *history;
     const struct trust *trust;
-    const char *local_folder;
+    const char *local_dir;
     uint32_t slots;
     bool logs_tasks;
     void *context;
@@ -35,7 +35,7 @@ struct lending *lending_open(uv_loop_t *loop, const struct lending_options *opti
                              struct err *err);
 void lending_close(struct lending *lending);
 
-/* The folder of its store, for as long as it is open. */
+/* The directory of its store, for as long as it is open. */
 const char *lending_store(const struct lending *lending);
 
 struct lending_status {

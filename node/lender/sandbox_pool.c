@@ -12,15 +12,15 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
+#include "node/daemon/work.h"
 #include "node/io/exit_watch.h"
+#include "node/io/send.h"
 #include "node/lender/download.h"
 #include "node/lender/lease.h"
 #include "node/lender/task_priority.h"
-#include "node/io/send.h"
-#include "node/daemon/work.h"
-#include "toolchain/sandbox/zygote.h"
 #include "toolchain/sandbox/protocol.h"
 #include "toolchain/sandbox/supervisor.h"
+#include "toolchain/sandbox/zygote.h"
 
 #define PROBE_SECONDS 10
 
@@ -83,8 +83,8 @@ void worker_end_nursery(struct lending *lending)
 static int order_supervisor(struct lending *lending, struct err *err)
 {
     int pair[2];
-    /* Whoever cleans the disk may have taken the store's folders. */
-    if (store_open(lending->options.local_folder, lending->store, sizeof lending->store, err) ||
+    /* Whoever cleans the disk may have taken the store's directories. */
+    if (store_open(lending->options.local_dir, lending->store, sizeof lending->store, err) ||
         (!lending->nursery && start_nursery(lending, err)))
         return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))

@@ -8,9 +8,9 @@
 #include "node/buildlog/writer.h"
 #include "node/origin/cache_store.h"
 #include "node/origin/compiler_probe.h"
-#include "toolchain/policy/access_rules.h"
 #include "toolchain/cross/architecture.h"
 #include "toolchain/cross/eligible.h"
+#include "toolchain/policy/access_rules.h"
 
 #define MOST_COMPILERS (DISPATCH_KINDS - ARCHITECTURE_COUNT)
 /* About how many times longer a compile takes under qemu. */
@@ -269,7 +269,7 @@ void abroad_brief(const struct loan *loan, struct lease *lease, struct wire_out 
     mapping_write(&mapping, &bytes);
     wire_put_bytes(message, "mapping", buf_span(&bytes));
     buf_free(&bytes);
-    scope_grant(request->plan.scope, mapping.probe_folder, REACH_SOURCES, false);
+    scope_grant(request->plan.scope, mapping.probe_dir, REACH_SOURCES, false);
     lease->note = note_for(compiler, mapping.means);
 }
 

@@ -8,9 +8,9 @@
 
 #define MOST_PROGRAMS 256
 
-/* Compilers and assemblers believe PWD only if it leads to the folder. make leaves it stale or
+/* Compilers and assemblers believe PWD only if it leads to the directory. make leaves it stale or
  * not, by whether a line needs the shell. */
-static const char *folder_as_spelled(const struct task *task)
+static const char *dir_as_spelled(const struct task *task)
 {
     const char *pwd = strings_value(&task->env, "PWD");
     struct stat named, real;
@@ -22,7 +22,7 @@ static const char *folder_as_spelled(const struct task *task)
 
 static void learn_prefixes(struct build_context *context, const struct task *task)
 {
-    char *real = mem_copy_text(task->cwd), *spelled = mem_copy_text(folder_as_spelled(task));
+    char *real = mem_copy_text(task->cwd), *spelled = mem_copy_text(dir_as_spelled(task));
     for (char *a, *b; (a = strrchr(real, '/')) && (b = strrchr(spelled, '/')) && !strcmp(a, b);)
         *a = *b = '\0';
     free(context->real_prefix);
@@ -129,7 +129,7 @@ static bool tasks_agree(const struct task *a, const struct task *b, bool runs_ot
            a->output_is_merged == b->output_is_merged &&
            variables_are_in(&a->env, &b->env, !runs_other_code) &&
            variables_are_in(&b->env, &a->env, !runs_other_code) &&
-           !strcmp(folder_as_spelled(a), folder_as_spelled(b));
+           !strcmp(dir_as_spelled(a), dir_as_spelled(b));
 }
 
 /* A plan is read from the disk too: from response files, and from the compiler itself. */

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "node/proto/invocation.h"
 #include "node/origin/state.h"
+#include "node/proto/invocation.h"
 
 /* Zero it to start. */
 struct build_context {
@@ -13,7 +13,7 @@ struct build_context {
     uint32_t umask;
     struct terminal terminals[3];
     bool output_is_merged, is_reproducible;
-    /* The folder by its real path and as PWD spells it, less the components that both end in. */
+    /* The directory by its real path and as PWD spells it, less the components that both end in. */
     char *real_prefix, *spelled_prefix;
     struct table programs; /* what each argv[0] was found as */
 };
@@ -25,5 +25,5 @@ void context_free(struct build_context *context);
 /* The task that the build would send for this command. False if its program is unknown. */
 bool context_make_task(const struct build_context *context, const struct invocation *invocation,
                        struct task *task);
-/* Whether two planned requests with the same words and folder must give the same result. */
+/* Whether two planned requests with the same words and directory must give the same result. */
 bool context_is_same(const struct request *a, const struct request *b);

@@ -10,9 +10,9 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/inputs/prefetch_toolchain.h"
 #include "toolchain/cross/compiler_info.h"
 #include "toolchain/cross/test_compile.h"
+#include "toolchain/inputs/prefetch_toolchain.h"
 
 static void on_exited(uv_process_t *process, int64_t status, int signal_number);
 
@@ -124,12 +124,12 @@ static void on_exited(uv_process_t *process, int64_t status, int signal_number)
         trial->ended(trial->context);
 }
 
-/* Not in the node's own folder, from which nothing is ever served. */
+/* Not in the node's own directory, from which nothing is ever served. */
 static int write_source(struct trial *trial)
 {
     char pattern[] = "/tmp/mesh-probe-XXXXXX";
-    if (!mkdtemp(pattern) || !realpath(pattern, trial->mapping.probe_folder))
-        return err_system(&trial->failure, "cannot make a folder for the probe");
+    if (!mkdtemp(pattern) || !realpath(pattern, trial->mapping.probe_dir))
+        return err_system(&trial->failure, "cannot make a directory for the probe");
     strings_adopt(&trial->watched, probe_path(&trial->mapping, PROBE_SOURCE));
     int fd = open_file(trial, PROBE_SOURCE, O_WRONLY | O_CREAT | O_EXCL);
     if (fd < 0)
@@ -172,7 +172,7 @@ void trial_add_to_trace(const struct trial *trial, struct trace *trace)
         struct stat status;
         const char *path = trial->watched.items[i];
         bool is_file = !stat(path, &status) && S_ISREG(status.st_mode);
-        if (!path_is_within(path, trial->mapping.probe_folder))
+        if (!path_is_within(path, trial->mapping.probe_dir))
             trace_note(trace, path,
                        is_file                     ? PROBE_READ
                        : text_ends_with(path, "/") ? PROBE_LIST
@@ -189,8 +189,8 @@ void trial_free(struct trial *trial)
         waitpid(trial->process->pid, NULL, 0);
         let_go(trial);
     }
-    if (trial->mapping.probe_folder[0])
-        file_remove_tree(AT_FDCWD, trial->mapping.probe_folder);
+    if (trial->mapping.probe_dir[0])
+        file_remove_tree(AT_FDCWD, trial->mapping.probe_dir);
     mapping_free(&trial->mapping);
     strings_free(&trial->watched);
     free(trial->program);

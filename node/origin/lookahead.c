@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "node/proto/control.h"
+#include "node/io/send.h"
 #include "node/origin/local_exec.h"
 #include "node/origin/prediction.h"
-#include "node/io/send.h"
 #include "node/preload/environment.h"
+#include "node/proto/control.h"
 #include "node/wrapper/task_log.h"
 
 /* One running, one held ahead, and one ready for the next steal. */
@@ -220,7 +220,7 @@ static void tell(const struct lookahead *lookahead, const struct request *real,
 }
 
 /* Variables and terminals differ from one makefile to the next, and seldom within one. */
-static void review_folder(struct lookahead *lookahead, const char *cwd)
+static void review_dir(struct lookahead *lookahead, const char *cwd)
 {
     for (size_t i = 0; i < lookahead->order.count; i++) {
         struct prediction *prediction = lookahead->order.items[i];
@@ -235,7 +235,7 @@ static void note_mismatch(struct lookahead *lookahead, const struct request *rea
 {
     if (lookahead->has_mismatched || !lookahead->speculation.budget.used_ms) {
         context_learn(&lookahead->speculation.context, real, env);
-        review_folder(lookahead, real->task.cwd);
+        review_dir(lookahead, real->task.cwd);
     }
     lookahead->has_mismatched = true;
 }

@@ -7,21 +7,21 @@
 #include <unistd.h>
 
 #include "base/compress.h"
-#include "node/proto/control.h"
 #include "node/buildlog/writer.h"
-#include "node/origin/arch_match.h"
-#include "node/origin/generic_task.h"
-#include "node/origin/local_exec.h"
-#include "node/origin/lender_conn.h"
-#include "node/origin/lookahead.h"
-#include "node/origin/request.h"
-#include "node/origin/blocklist.h"
-#include "node/origin/spot_check.h"
-#include "node/origin/provenance.h"
-#include "node/proto/peer.h"
 #include "node/io/send.h"
-#include "toolchain/cross/architecture.h"
+#include "node/origin/arch_match.h"
+#include "node/origin/blocklist.h"
+#include "node/origin/generic_task.h"
+#include "node/origin/lender_conn.h"
+#include "node/origin/local_exec.h"
+#include "node/origin/lookahead.h"
+#include "node/origin/provenance.h"
+#include "node/origin/request.h"
+#include "node/origin/spot_check.h"
+#include "node/proto/control.h"
+#include "node/proto/peer.h"
 #include "toolchain/action/cpu_id.h"
+#include "toolchain/cross/architecture.h"
 
 /* Lenders keep their picture of the files for as long as the connection lasts. */
 #define LINGER_MS (10 * 60 * 1000)
@@ -179,8 +179,8 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
     origin->planner = planner_new();
     stints_start(&origin->stints, loop, options->history);
     origin->abroad = abroad_new();
-    origin->supplied = supplied_open(options->local_folder);
-    origin->logbook = logbook_open(origin, options->local_folder);
+    origin->supplied = supplied_open(options->local_dir);
+    origin->logbook = logbook_open(origin, options->local_dir);
     dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
     origin->pid_serial = randombytes_random();

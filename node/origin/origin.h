@@ -17,7 +17,7 @@ struct origin_options {
     struct history *history;
     struct trust *trust;
     const char *key_file; /* borrowed; never served, even inside a project */
-    const char *local_folder;
+    const char *local_dir;
     const char *store; /* the lender's; borrowed */
     uint32_t cpus, slots;
     void *context;

@@ -7,8 +7,8 @@
 #include "base/path.h"
 #include "node/buildlog/writer.h"
 #include "node/origin/lender_conn.h"
-#include "node/origin/request.h"
 #include "node/origin/remote_result.h"
+#include "node/origin/request.h"
 #include "node/wrapper/task_log.h"
 
 #define MOST_ATTEMPTS 8
@@ -118,25 +118,25 @@ static bool lacks_source(struct prediction *prediction)
     return true;
 }
 
-/* Many recipes make their object's folder just before they compile. */
-static void assume_folder(struct request *request, const char *path)
+/* Many recipes make their object's directory just before they compile. */
+static void assume_dir(struct request *request, const char *path)
 {
     struct catalog *catalog = origin_catalog(request->origin);
-    struct strings *assumed = &request->task.assumed_folders;
+    struct strings *assumed = &request->task.assumed_dirs;
     struct item *item = catalog_find(catalog, path);
     if (item)
         catalog_refresh(catalog, item);
     for (; item && item->kind == FACT_ABSENT; item = item->parent)
-        if (!strings_contain(assumed, item->path) && assumed->count < LIMIT_ASSUMED_FOLDERS)
+        if (!strings_contain(assumed, item->path) && assumed->count < LIMIT_ASSUMED_DIRS)
             strings_add(assumed, item->path);
 }
 
-static void assume_output_folders(struct request *request)
+static void assume_output_dirs(struct request *request)
 {
     for (size_t i = 0; i < request->plan.outputs.count; i++) {
-        char *folder = path_parent(request->plan.outputs.items[i]);
-        assume_folder(request, folder);
-        free(folder);
+        char *dir = path_parent(request->plan.outputs.items[i]);
+        assume_dir(request, dir);
+        free(dir);
     }
 }
 
@@ -173,7 +173,7 @@ void prediction_start(struct prediction *prediction)
         log_debug("%s is not run ahead: %s", name_of(prediction), prediction->request->plan.reason);
         prediction_give_up(prediction);
     } else {
-        assume_output_folders(prediction->request);
+        assume_output_dirs(prediction->request);
         prediction->state = PREDICTION_ACTIVE;
         prediction->attempts++;
         speculation->active++;
@@ -214,9 +214,9 @@ void prediction_failed(struct prediction *prediction, const struct seen *seen, u
 static bool has_assumed_rightly(const struct task *task, struct err *why)
 {
     struct stat status;
-    for (size_t i = 0; i < task->assumed_folders.count; i++)
-        if (lstat(task->assumed_folders.items[i], &status) || !S_ISDIR(status.st_mode))
-            return !err_set(why, "%s has not been made", task->assumed_folders.items[i]);
+    for (size_t i = 0; i < task->assumed_dirs.count; i++)
+        if (lstat(task->assumed_dirs.items[i], &status) || !S_ISDIR(status.st_mode))
+            return !err_set(why, "%s has not been made", task->assumed_dirs.items[i]);
     return true;
 }
 

@@ -108,12 +108,12 @@ static void save(const struct supplied *supplied)
     buf_free(&bytes);
 }
 
-struct supplied *supplied_open(const char *local_folder)
+struct supplied *supplied_open(const char *local_dir)
 {
     struct supplied *supplied = mem_new(sizeof *supplied);
     struct buf bytes = {0};
     struct wire_doc doc;
-    supplied->file = path_join(local_folder, SUSPECTS_FILE);
+    supplied->file = path_join(local_dir, SUSPECTS_FILE);
     TAILQ_INIT(&supplied->unsuspected);
     TAILQ_INIT(&supplied->suspects);
     if (!file_read(supplied->file, LIMIT_SUPPLIED, &bytes, NULL) &&

@@ -5,7 +5,7 @@
 #include "node/origin/verify.h"
 
 /* Reads the suspect files that an earlier node left. */
-struct supplied *supplied_open(const char *local_folder);
+struct supplied *supplied_open(const char *local_dir);
 void supplied_close(struct supplied *supplied);
 
 /* The request's outputs are about to be written: by a peer's result, or with NULL by this PC. */

@@ -7,21 +7,21 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "node/proto/control.h"
 #include "node/buildlog/writer.h"
+#include "node/io/send.h"
 #include "node/origin/arch_match.h"
-#include "node/origin/origin_stats.h"
+#include "node/origin/cache_lookup.h"
 #include "node/origin/generic_task.h"
 #include "node/origin/local_exec.h"
-#include "node/origin/lookahead.h"
-#include "node/origin/prediction.h"
-#include "node/origin/cache_lookup.h"
-#include "node/origin/verify.h"
-#include "node/origin/spot_check.h"
-#include "node/origin/provenance.h"
 #include "node/origin/local_trace.h"
+#include "node/origin/lookahead.h"
+#include "node/origin/origin_stats.h"
+#include "node/origin/prediction.h"
+#include "node/origin/provenance.h"
+#include "node/origin/spot_check.h"
+#include "node/origin/verify.h"
+#include "node/proto/control.h"
 #include "node/proto/peer.h"
-#include "node/io/send.h"
 
 #define FROM(state) (1U << (state))
 
@@ -371,7 +371,7 @@ struct request *request_repeat(struct request *request, struct spot_check *check
     repeat->plan = request->plan;
     request->task = (struct task){0};
     request->plan = (struct plan){0};
-    strings_free(&repeat->task.assumed_folders);
+    strings_free(&repeat->task.assumed_dirs);
     change_state(repeat, REQUEST_HELD);
     return repeat;
 }

@@ -36,5 +36,5 @@ void request_run_at_home(struct request *request);
 void request_dismiss(struct request *request, struct reason reason);
 void request_free(struct request *request);
 
-/* The wrapper's root folder, or -1 with errno set. */
+/* The wrapper's root directory, or -1 with errno set. */
 int request_open_root(const struct request *request);

@@ -14,7 +14,7 @@ static uint64_t lent_cpu_ms(const struct job *job)
     return cpu_ms;
 }
 
-/* The cause does not matter: a full pipe, a signal, a queue, a lender or a network folder. */
+/* The cause does not matter: a full pipe, a signal, a queue, a lender or a network directory. */
 static bool has_stalled(struct request *request, uint64_t now)
 {
     struct progress *progress = &request->recall.progress;

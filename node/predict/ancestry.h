@@ -11,7 +11,7 @@
 struct build_tool {
     pid_t pid; /* 0 if there is none */
     bool is_ninja;
-    char *program, *cwd; /* the folder is the one that it is in now */
+    char *program, *cwd; /* the directory is the one that it is in now */
     struct strings argv, env;
     uint64_t started_ms; /* by CLOCK_BOOTTIME */
     uint32_t jobs;       /* UINT32_MAX for no limit, or one that it chose itself */

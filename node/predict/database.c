@@ -19,10 +19,10 @@ struct entry {
     const char *source, *output;
 };
 
-static json_t *load(const char *folder, const char *name)
+static json_t *load(const char *dir, const char *name)
 {
     struct buf text = {0};
-    char *path = path_join(folder, name);
+    char *path = path_join(dir, name);
     json_t *list = NULL;
     if (!file_read(path, LIMIT_COMPILE_DATABASE, &text, NULL)) {
         size_t start = text_starts_with(buf_text(&text), BYTE_ORDER_MARK) ? 3 : 0;
@@ -35,16 +35,16 @@ static json_t *load(const char *folder, const char *name)
 
 static json_t *find_database(const char *cwd)
 {
-    char *folder = mem_copy_text(cwd);
+    char *dir = mem_copy_text(cwd);
     json_t *list = NULL;
     for (int level = 0; !list && level <= LEVELS_UP; level++) {
-        if (!(list = load(folder, "compile_commands.json")))
-            list = load(folder, "build/compile_commands.json");
-        char *parent = path_parent(folder);
-        free(folder);
-        folder = parent;
+        if (!(list = load(dir, "compile_commands.json")))
+            list = load(dir, "build/compile_commands.json");
+        char *parent = path_parent(dir);
+        free(dir);
+        dir = parent;
     }
-    free(folder);
+    free(dir);
     return list;
 }
 
@@ -73,8 +73,8 @@ static bool find_files(struct entry *entry)
 /* The caller frees its invocation, even after a failure. */
 static bool read_entry(const json_t *object, struct entry *entry)
 {
-    const char *folder = json_string_value(json_object_get(object, "directory"));
-    *entry = (struct entry){.invocation = {.cwd = folder ? realpath(folder, NULL) : NULL}};
+    const char *dir = json_string_value(json_object_get(object, "directory"));
+    *entry = (struct entry){.invocation = {.cwd = dir ? realpath(dir, NULL) : NULL}};
     read_words(object, &entry->invocation.argv);
     return entry->invocation.cwd && find_files(entry);
 }

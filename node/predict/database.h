@@ -1,4 +1,4 @@
-/* Predicts from a compile_commands.json in or above a compile's folder. */
+/* Predicts from a compile_commands.json in or above a compile's directory. */
 #pragma once
 
 #include "node/predict/staleness.h"

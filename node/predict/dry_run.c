@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/hashmap.h"
+#include "base/limits.h"
 #include "base/wire.h"
 #include "node/host/sandbox_program.h"
 #include "node/predict/overlay.h"
@@ -20,8 +20,8 @@
 
 /* Each make says where it is as it starts. Its own messages of that can be turned off, and what it
  * prints on stdout may be taken for the value of a $(shell). */
-#define FOLDER_MARK "mesh-folder:"
-#define ANNOUNCE_FOLDER "--eval=$(warning " FOLDER_MARK "$(CURDIR))"
+#define DIR_MARK "mesh-folder:"
+#define ANNOUNCE_DIR "--eval=$(warning " DIR_MARK "$(CURDIR))"
 /* A recursion that a recipe's effect would end has no end in a dry run. */
 #define BOUND_RECURSION "--eval=$(if $(filter 32,$(MAKELEVEL)),$(error too deep))"
 /* A makefile may keep one target from the room. make expands IFS for each line of a recipe, with
@@ -34,7 +34,7 @@
 /* The short options of make and ninja that take no value, as the s in -sC. */
 #define SWITCHES "BbdeikLmnpqRrSstvw"
 
-/* The tool has changed its folder already. */
+/* The tool has changed its directory already. */
 static void copy_options(const struct build_tool *tool, size_t *at, struct strings *argv)
 {
     for (; *at < tool->argv.count && strcmp(tool->argv.items[*at], "--") != 0; ++*at) {
@@ -54,8 +54,7 @@ static struct strings make_command(const struct build_tool *tool)
 {
     /* A recursive make that fails for want of what was never made must not stop the rest. */
     static const char *const for_make[] = {
-        "-n", "-k", "-i", "-j1", "-Onone", BOUND_RECURSION, ANNOUNCE_FOLDER, ANNOUNCE_VARIABLES,
-        NULL};
+        "-n", "-k", "-i", "-j1", "-Onone", BOUND_RECURSION, ANNOUNCE_DIR, ANNOUNCE_VARIABLES, NULL};
     static const char *const for_ninja[] = {"-n", "-v", NULL};
     struct strings argv = {0};
     size_t at = 0;
@@ -105,7 +104,7 @@ struct reader {
     int out_fd;
     pid_t writer;
     struct buf text;          /* of that process, from the start of a line */
-    struct table folders;     /* by the pid of a make */
+    struct table dirs;        /* by the pid of a make */
     struct strings variables; /* of the next line */
 };
 
@@ -132,18 +131,17 @@ static bool receive(struct reader *reader, int fd)
 static void take_line(struct reader *reader, const char *line)
 {
     struct span key = span_of(&reader->writer, sizeof reader->writer);
-    const char *mark = strstr(line, ": " FOLDER_MARK "/");
-    const char *folder =
-        reader->tool->is_ninja ? reader->tool->cwd : table_get(&reader->folders, key);
+    const char *mark = strstr(line, ": " DIR_MARK "/");
+    const char *dir = reader->tool->is_ninja ? reader->tool->cwd : table_get(&reader->dirs, key);
     const char *variable = strstr(line, ": " VARIABLE_MARK);
     if (variable) {
         strings_add(&reader->variables, variable + strlen(": " VARIABLE_MARK));
         return;
     }
     if (mark)
-        free(table_put(&reader->folders, key, mem_copy_text(mark + strlen(": " FOLDER_MARK))));
-    else if (folder)
-        shell_line_predict(line, folder, &reader->variables, reader->out_fd);
+        free(table_put(&reader->dirs, key, mem_copy_text(mark + strlen(": " DIR_MARK))));
+    else if (dir)
+        shell_line_predict(line, dir, &reader->variables, reader->out_fd);
     strings_free(&reader->variables);
 }
 
@@ -169,7 +167,7 @@ static void predict(const struct build_tool *tool, int fd)
     while (output >= 0 && receive(&reader, output))
         take_lines(&reader);
     buf_free(&reader.text);
-    table_free(&reader.folders, free);
+    table_free(&reader.dirs, free);
     strings_free(&reader.variables);
 }
 

@@ -8,25 +8,25 @@
 
 #include "base/file.h"
 #include "base/frame.h"
-#include "base/path.h"
 #include "base/hashmap.h"
+#include "base/path.h"
 #include "node/host/paths.h"
 #include "node/predict/staleness.h"
 #include "node/wrapper/task_log.h"
 
 #define VERSION 1
-#define MOST_FOLDERS 32
+#define MOST_DIRS 32
 
 /* NULL if there is no place for it. */
 static char *find_file(void)
 {
-    struct folders folders;
+    struct dirs dirs;
     char cwd[LIMIT_PATH], name[HASH_TEXT_SIZE];
-    if (!getcwd(cwd, sizeof cwd) || folders_find_local(&folders, NULL))
+    if (!getcwd(cwd, sizeof cwd) || dirs_find_local(&dirs, NULL))
         return NULL;
     struct hash hash = hash_bytes(span_of_text(cwd));
     hash_to_text(&hash, name);
-    return mem_format("%s/" LAST_BUILD_FOLDER "/%s", folders.local, name);
+    return mem_format("%s/" LAST_BUILD_DIR "/%s", dirs.local, name);
 }
 
 static void append_header(struct buf *file)
@@ -90,9 +90,9 @@ static bool add_unknown(struct span frames, struct hash (*id_of)(const struct in
     return known->count > before;
 }
 
-static void remove_oldest_if_full(const char *folder)
+static void remove_oldest_if_full(const char *dir)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir(dir);
     char oldest[LIMIT_PATH] = "";
     time_t oldest_time = 0;
     size_t count = 0;
@@ -106,7 +106,7 @@ static void remove_oldest_if_full(const char *folder)
         text_copy(oldest, sizeof oldest, entry->d_name);
         oldest_time = status.st_mtime;
     }
-    if (count > MOST_FOLDERS)
+    if (count > MOST_DIRS)
         unlinkat(dirfd(listing), oldest, 0);
     closedir(listing);
 }
@@ -115,14 +115,14 @@ static void write_file(const char *path, struct span present, struct span earlie
 {
     struct table known = {0};
     struct buf file = {0};
-    char *folder = path_parent(path);
+    char *dir = path_parent(path);
     append_header(&file);
     add_unknown(present, id_of_files, &known, &file);
     add_unknown(earlier, id_of_files, &known, &file);
-    mkdir(folder, 0700);
+    mkdir(dir, 0700);
     if (known.count > 1 && !file_replace(path, buf_span(&file), 0600, NULL))
-        remove_oldest_if_full(folder);
-    free(folder);
+        remove_oldest_if_full(dir);
+    free(dir);
     buf_free(&file);
     table_free(&known, NULL);
 }

@@ -1,14 +1,14 @@
-/* The compiles that earlier builds in this folder ran, for builds that cannot be asked.
+/* The compiles that earlier builds in this directory ran, for builds that cannot be asked.
  *
- * Each folder has a file in the node's `compiles/`: a frame with the version under "v", then framed
- * invocations. One that cannot be read counts as empty. */
+ * Each directory has a file in the node's `compiles/`: a frame with the version under "v", then
+ * framed invocations. One that cannot be read counts as empty. */
 #pragma once
 
 #include "node/predict/staleness.h"
 
-#define LAST_BUILD_FOLDER "compiles"
+#define LAST_BUILD_DIR "compiles"
 
-/* Zero it to start. The folder is the process's own. */
+/* Zero it to start. The directory is the process's own. */
 struct last_build {
     struct buf frames; /* of the present build */
 };

@@ -23,7 +23,7 @@
 #include "node/host/sysinfo.h"
 #include "toolchain/sandbox/namespaces.h"
 
-/* The view is put together on top of a folder that it does not show. */
+/* The view is put together on top of a directory that it does not show. */
 #define STAGE "/sys"
 #define ROOT STAGE "/root"
 #define MOST_MOUNTS 4096
@@ -73,30 +73,30 @@ static int list_mounts(struct builder *builder, struct err *err)
     return 0;
 }
 
-static bool has_one_below(const struct strings *paths, const char *folder)
+static bool has_one_below(const struct strings *paths, const char *dir)
 {
     for (size_t i = 0; i < paths->count; i++)
-        if (path_is_within(paths->items[i], folder) && strcmp(paths->items[i], folder) != 0)
+        if (path_is_within(paths->items[i], dir) && strcmp(paths->items[i], dir) != 0)
             return true;
     return false;
 }
 
-/* An overlay shows one file system, and is refused for a folder with a mount anywhere below it. */
-static bool is_whole(const struct builder *builder, const char *folder)
+/* An overlay shows one file system, and is refused for a directory with a mount anywhere below it.
+ */
+static bool is_whole(const struct builder *builder, const char *dir)
 {
-    return !has_one_below(&builder->mount_points, folder) &&
-           !has_one_below(&builder->automounts, folder) &&
-           !strings_contain(&builder->automounts, folder);
+    return !has_one_below(&builder->mount_points, dir) &&
+           !has_one_below(&builder->automounts, dir) && !strings_contain(&builder->automounts, dir);
 }
 
-/* If it fails, as for a folder that the user may not read, the view has an empty one. */
-static void mount_overlay(struct builder *builder, const char *folder, const char *target)
+/* If it fails, as for a directory that the user may not read, the view has an empty one. */
+static void mount_overlay(struct builder *builder, const char *dir, const char *target)
 {
     char upper[32], work[32], options[160];
     text_format(upper, sizeof upper, STAGE "/%u", builder->mounts);
     text_format(work, sizeof work, STAGE "/%u.work", builder->mounts++);
     /* By descriptor, since a path may hold the commas and colons that part the options. */
-    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
     text_format(options, sizeof options,
@@ -120,7 +120,7 @@ static void bind_read_only(const char *path, const char *target)
         _exit(1);
 }
 
-static void mirror_entries(struct builder *builder, const char *folder);
+static void mirror_entries(struct builder *builder, const char *dir);
 
 static void mirror(struct builder *builder, const char *path)
 {
@@ -141,39 +141,39 @@ static void mirror(struct builder *builder, const char *path)
     free(target);
 }
 
-static bool is_left_out(const struct builder *builder, const char *folder, const char *path)
+static bool is_left_out(const struct builder *builder, const char *dir, const char *path)
 {
     if (!strcmp(path, "/proc") || !strcmp(path, "/dev") || !strcmp(path, STAGE))
         return true;
     /* Looking at the others would mount them: all the homes of a school, perhaps. */
     bool is_mounted = strings_contain(&builder->mount_points, path) ||
                       has_one_below(&builder->mount_points, path);
-    bool is_indirect = strings_contain(&builder->automounts, folder) &&
-                       !strings_contain(&builder->mount_points, folder);
+    bool is_indirect =
+        strings_contain(&builder->automounts, dir) && !strings_contain(&builder->mount_points, dir);
     return !is_mounted && (is_indirect || strings_contain(&builder->automounts, path));
 }
 
-static void mirror_entries(struct builder *builder, const char *folder)
+static void mirror_entries(struct builder *builder, const char *dir)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir(dir);
     if (!listing)
         return;
     for (const struct dirent *entry; builder->mounts < MOST_MOUNTS && (entry = readdir(listing));) {
-        char *path = path_join(folder, entry->d_name);
+        char *path = path_join(dir, entry->d_name);
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-            !is_left_out(builder, folder, path))
+            !is_left_out(builder, dir, path))
             mirror(builder, path);
         free(path);
     }
     closedir(listing);
 }
 
-/* Writing to a file copies the folders above it too, and that is refused for another user's. So the
- * first folder on the way that the user may write to gets an overlay of its own. */
-static void make_writable(struct builder *builder, const char *folder)
+/* Writing to a file copies the directories above it too, and that is refused for another user's. So
+ * the first directory on the way that the user may write to gets an overlay of its own. */
+static void make_writable(struct builder *builder, const char *dir)
 {
     char real[LIMIT_PATH];
-    if (!folder || !realpath(folder, real))
+    if (!dir || !realpath(dir, real))
         return;
     size_t length = strlen(real);
     for (char *end = real; end < real + length;) {

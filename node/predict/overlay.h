@@ -5,6 +5,7 @@
 
 #include "base/err.h"
 
-/* Forks, and returns in the child alone, which is process 1 there and has `cwd` for its folder. All
- * of it ends when that or the parent does. Close other descriptors first. After a failure, exit. */
+/* Forks, and returns in the child alone, which is process 1 there and has `cwd` for its directory.
+ * All of it ends when that or the parent does. Close other descriptors first. After a failure,
+ * exit. */
 int overlay_enter(const char *cwd, struct err *err);

@@ -18,7 +18,7 @@
 #define KEYWORDS "if then else elif fi do done { } !"
 /* Any other command is taken to succeed. A while loop so loses its start, and is never run. */
 #define KEPT_COMMANDS "cd mkdir test [ for case esac export set false exit continue break"
-/* Prints the folder, a newline and the number of words, then the words, each ended by a NUL. */
+/* Prints the directory, a newline and the number of words, then the words, each ended by a NUL. */
 #define PRELUDE                                                                                    \
     "for mesh_v; do export \"$mesh_v\"; done; set --\n"                                            \
     "mesh_emit() {\n"                                                                              \

@@ -12,5 +12,5 @@
 /* Appends the script, which writes to descriptor 3. False if the line has no compile. */
 bool shell_line_reduce(const char *line, struct buf *script);
 /* Sends each compile to `fd` as a framed invocation. The line is given `variables`, as NAME=VALUE.
- * Changes this process's folder. */
+ * Changes this process's directory. */
 void shell_line_predict(const char *line, const char *cwd, const struct strings *variables, int fd);

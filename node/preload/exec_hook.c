@@ -18,8 +18,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "node/preload/preload_filter.h"
 #include "node/preload/environment.h"
+#include "node/preload/preload_filter.h"
 #include "node/preload/program_names.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -175,13 +175,13 @@ static int call_with_hook(const struct launch *launch, const char *path, char *c
                           char *const env[], enum reach reach)
 {
     const char *preloaded = value_in(env, PRELOAD_PREFIX);
-    const char *folders = reach == REACH_LINKS && links[0] ? value_in(env, PATH_PREFIX) : NULL;
+    const char *dirs = reach == REACH_LINKS && links[0] ? value_in(env, PATH_PREFIX) : NULL;
     size_t count = count_items(env), preloaded_size = preloaded ? strlen(preloaded) : 0;
-    size_t folders_size = folders ? strlen(links) + 1 + strlen(folders) : 0;
-    if (!count || count > MOST_ITEMS || preloaded_size + folders_size > MOST_ITEMS)
+    size_t dirs_size = dirs ? strlen(links) + 1 + strlen(dirs) : 0;
+    if (!count || count > MOST_ITEMS || preloaded_size + dirs_size > MOST_ITEMS)
         return call(launch, path, argv, env);
 
-    char *copy[count + 2], new_path[sizeof PATH_PREFIX + folders_size];
+    char *copy[count + 2], new_path[sizeof PATH_PREFIX + dirs_size];
     char new_preload[sizeof PRELOAD_PREFIX + preloaded_size + 1 + strlen(library)];
     memcpy(copy, env, (count + 1) * sizeof *copy);
     char *list = stpcpy(new_preload, PRELOAD_PREFIX);
@@ -190,8 +190,8 @@ static int call_with_hook(const struct launch *launch, const char *path, char *c
     if (reach == REACH_LIBRARY)
         stpcpy(stpcpy(list + strlen(list), has_others ? ":" : ""), library);
     put_variable(copy, PRELOAD_PREFIX, has_others || reach == REACH_LIBRARY ? new_preload : NULL);
-    if (folders) {
-        stpcpy(stpcpy(stpcpy(stpcpy(new_path, PATH_PREFIX), links), ":"), folders);
+    if (dirs) {
+        stpcpy(stpcpy(stpcpy(stpcpy(new_path, PATH_PREFIX), links), ":"), dirs);
         put_variable(copy, PATH_PREFIX, new_path);
     }
     return call(launch, path, argv, copy);
@@ -206,15 +206,15 @@ static bool is_program(const char *path)
 /* What execvp would run for `name` in that environment. */
 static bool search(const char *name, char *const env[], char out[PATH_MAX])
 {
-    const char *folder = value_in(env, PATH_PREFIX);
-    for (folder = folder ? folder : DEFAULT_SEARCH_PATH;; folder++) {
-        int length = (int)strcspn(folder, ":");
+    const char *dir = value_in(env, PATH_PREFIX);
+    for (dir = dir ? dir : DEFAULT_SEARCH_PATH;; dir++) {
+        int length = (int)strcspn(dir, ":");
         int size =
-            snprintf(out, PATH_MAX, "%.*s/%s", length ? length : 1, length ? folder : ".", name);
+            snprintf(out, PATH_MAX, "%.*s/%s", length ? length : 1, length ? dir : ".", name);
         if (size < PATH_MAX && is_program(out))
             return true;
-        folder += length;
-        if (!*folder)
+        dir += length;
+        if (!*dir)
             return false;
     }
 }
@@ -279,7 +279,7 @@ static int start(struct launch *launch, const char *file, char *const argv[], ch
     bool was_searched = launch->searches_path && !strchr(file, '/') && search(file, environ, found);
     const char *path = was_searched ? found : file;
     size_t count = count_items(argv);
-    /* The caller has its own words for a program that is missing, or tries the next folder. */
+    /* The caller has its own words for a program that is missing, or tries the next directory. */
     if (count && count <= MOST_ITEMS && (is_compiler(path, argv) || is_recipe(path)) &&
         is_program(path) && !access(wrapper, X_OK))
         return (is_compiler(path, argv) ? call_wrapper : call_recipe)(launch, path, argv, env);

@@ -35,8 +35,9 @@ enum control_message {
     CONTROL_SKETCH = 15,  /* and "out", "errors" */
     CONTROL_WATCHED = 16, /* and "outcome" */
 
-    /* Either way, for a general task: a message of toolchain/action/stream.h under "stream", and the "run"
-     * that it belongs to, or 0 for any. With "stops" the task is not to be started again. */
+    /* Either way, for a general task: a message of toolchain/action/stream.h under "stream", and
+     * the "run" that it belongs to, or 0 for any. With "stops" the task is not to be started again.
+     */
     CONTROL_STREAM = 17,
 
     /* From the predictor of a `mesh build`, with its "mark". The connection lasts as long as the
@@ -62,7 +63,7 @@ enum control_message {
     CONTROL_ACTIVITY = 27, /* "present": see presence_report */
     CONTROL_TICKET = 28,   /* on the service's socket only */
     CONTROL_TRUST = 29,    /* the known hosts have changed */
-    /* "recount", if entries were removed. The answer has "folder", "cap", "here", "peers" and
+    /* "recount", if entries were removed. The answer has "directory", "cap", "here", "peers" and
      * "misses". */
     CONTROL_CACHE = 30,
 

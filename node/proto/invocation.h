@@ -24,5 +24,5 @@ bool invocation_take(struct span *stream, struct invocation *invocation);
 void invocation_free(struct invocation *invocation);
 /* About how much memory it takes. */
 size_t invocation_size(const struct invocation *invocation);
-/* The same for two runs of one command in one folder. */
+/* The same for two runs of one command in one directory. */
 struct hash invocation_id(const char *cwd, const struct strings *argv);

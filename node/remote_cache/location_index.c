@@ -54,9 +54,9 @@ static void save(struct pointers *pointers, off_t at, const uint64_t bucket[BUCK
     pointers->is_used |= pwrite(pointers->fd, bucket, BUCKET * sizeof *bucket, at) > 0;
 }
 
-void pointers_start(struct pointers *pointers, const char *folder)
+void pointers_start(struct pointers *pointers, const char *dir)
 {
-    *pointers = (struct pointers){.fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
+    *pointers = (struct pointers){.fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
     if (pointers->fd < 0)
         pointers->fd = memfd_create("pointers", MFD_CLOEXEC);
 }

@@ -16,7 +16,7 @@ uint64_t tag_of(const struct hash *key, const struct hash *id);
 uint64_t tag_read(const uint8_t bytes[TAG_SIZE]);
 void tag_append(struct buf *out, uint64_t tag);
 
-void pointers_start(struct pointers *pointers, const char *folder);
+void pointers_start(struct pointers *pointers, const char *dir);
 void pointers_add(struct pointers *pointers, uint64_t tag, uint16_t holder);
 /* The latest first. Returns how many. */
 size_t pointers_find(const struct pointers *pointers, uint64_t tag,

@@ -37,14 +37,14 @@ void exchange_hurry(struct exchange *exchange)
 }
 
 struct exchange *exchange_open(uv_loop_t *loop, const struct channel_credentials *credentials,
-                               const char *local_folder)
+                               const char *local_dir)
 {
     struct exchange *exchange = mem_new(sizeof *exchange);
     exchange->loop = loop;
     exchange->credentials = credentials;
-    exchange->vault = vault_open(local_folder, FIRST_CAP);
+    exchange->vault = vault_open(local_dir, FIRST_CAP);
     exchange->counts = vault_read_counts(exchange->vault);
-    pointers_start(&exchange->pointers, local_folder);
+    pointers_start(&exchange->pointers, local_dir);
     exchange->claim_ms = CACHE_CLAIM_MS;
     exchange->self = neighbour_meet(exchange, &credentials->identity->id);
     TAILQ_INIT(&exchange->ready);

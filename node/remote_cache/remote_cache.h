@@ -10,7 +10,7 @@ struct search;
 
 /* `credentials` is borrowed. It neither asks nor serves until exchange_allow. */
 struct exchange *exchange_open(uv_loop_t *loop, const struct channel_credentials *credentials,
-                               const char *local_folder);
+                               const char *local_dir);
 /* End every search first. */
 void exchange_close(struct exchange *exchange);
 struct vault *exchange_vault(struct exchange *exchange);

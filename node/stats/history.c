@@ -12,8 +12,8 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
+#include "node/proto/control.h"
 
 /* A batch fits in one request to the system service. */
 #define BATCH_SIZE (128 * ENTRY_SIZE)
@@ -31,11 +31,11 @@ struct history {
     bool is_failing;
 };
 
-struct history *history_open(const char *folder, uint32_t cores)
+struct history *history_open(const char *dir, uint32_t cores)
 {
     struct history *history = mem_new(sizeof *history);
-    history->path = folder ? path_join(folder, HISTORY_FILE) : NULL;
-    history->older_path = folder ? path_join(folder, HISTORY_OLDER_FILE) : NULL;
+    history->path = dir ? path_join(dir, HISTORY_FILE) : NULL;
+    history->older_path = dir ? path_join(dir, HISTORY_OLDER_FILE) : NULL;
     history->cores = cores;
     history->marked_at = clock_ms();
     return history;

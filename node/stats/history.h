@@ -14,9 +14,9 @@ struct hit_count {
     uint64_t hits, lookups;
 };
 
-/* With no `folder` it keeps nothing, and hands its tasks to this PC's system service: a guest's
+/* With no `directory` it keeps nothing, and hands its tasks to this PC's system service: a guest's
  * node cannot be asked by others, and does not stay up. */
-struct history *history_open(const char *folder, uint32_t cores);
+struct history *history_open(const char *dir, uint32_t cores);
 void history_close(struct history *history);
 
 /* Sets `ended`. The entry is written with others, by the next history_tick at the latest. */

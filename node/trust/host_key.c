@@ -25,9 +25,9 @@ static void save(const struct mesh_key *seed, const char *path)
 }
 
 /* `seed` is a new one to begin with. */
-static int load_or_save(struct mesh_key *seed, const char *state_folder, struct err *err)
+static int load_or_save(struct mesh_key *seed, const char *state_dir, struct err *err)
 {
-    char *path = path_join(state_folder, FILE_NAME);
+    char *path = path_join(state_dir, FILE_NAME);
     int status = 0;
     if (access(path, F_OK))
         save(seed, path);
@@ -37,11 +37,11 @@ static int load_or_save(struct mesh_key *seed, const char *state_folder, struct 
     return status;
 }
 
-int host_key_certify(struct identity *identity, const char *state_folder, struct err *err)
+int host_key_certify(struct identity *identity, const char *state_dir, struct err *err)
 {
     struct mesh_key seed;
     mesh_key_generate(&seed);
-    int status = state_folder ? load_or_save(&seed, state_folder, err) : 0;
+    int status = state_dir ? load_or_save(&seed, state_dir, err) : 0;
     if (!status)
         identity_certify(identity, seed.bytes);
     sodium_memzero(&seed, sizeof seed);

@@ -12,15 +12,15 @@
 #include "base/path.h"
 #include "base/str.h"
 
-#define FOLDER_NAME "known-hosts-v1"
+#define DIR_NAME "known-hosts-v1"
 #define ACCEPTED "accepted "
 #define REFUSED "refused "
 #define MOST_HOSTS 65536
 
-static void read_entry(struct known_host *host, const char *folder, const char *file_name)
+static void read_entry(struct known_host *host, const char *dir, const char *file_name)
 {
     char line[sizeof ACCEPTED + LIMIT_NAME] = "";
-    char *path = path_join(folder, file_name);
+    char *path = path_join(dir, file_name);
     host->is_accepted = file_read_line(path, line, sizeof line) && text_starts_with(line, ACCEPTED);
     const char *space = strchr(line, ' ');
     text_copy(host->name, sizeof host->name, space ? space + 1 : "?");
@@ -28,22 +28,22 @@ static void read_entry(struct known_host *host, const char *folder, const char *
     free(path);
 }
 
-void known_hosts_load(struct known_hosts *hosts, const char *state_folder)
+void known_hosts_load(struct known_hosts *hosts, const char *state_dir)
 {
-    char *folder = path_join(state_folder, FOLDER_NAME);
-    DIR *listing = opendir(folder);
+    char *dir = path_join(state_dir, DIR_NAME);
+    DIR *listing = opendir(dir);
     hosts->all.count = 0;
     for (const struct dirent *entry;
          listing && hosts->all.count < MOST_HOSTS && (entry = readdir(listing));) {
         struct known_host host;
         if (!fingerprint_from_text(&host.fingerprint, entry->d_name))
             continue;
-        read_entry(&host, folder, entry->d_name);
+        read_entry(&host, dir, entry->d_name);
         VEC_PUSH(hosts->all, host);
     }
     if (listing)
         closedir(listing);
-    free(folder);
+    free(dir);
 }
 
 const struct known_host *known_hosts_find(const struct known_hosts *hosts,
@@ -55,25 +55,25 @@ const struct known_host *known_hosts_find(const struct known_hosts *hosts,
     return NULL;
 }
 
-int known_hosts_save(const struct known_host *host, const char *state_folder, struct err *err)
+int known_hosts_save(const struct known_host *host, const char *state_dir, struct err *err)
 {
     char file_name[FINGERPRINT_TEXT_SIZE], line[sizeof ACCEPTED + LIMIT_NAME];
     fingerprint_to_text(&host->fingerprint, file_name);
     text_format(line, sizeof line, "%s%s\n", host->is_accepted ? ACCEPTED : REFUSED, host->name);
-    char *folder = path_join(state_folder, FOLDER_NAME), *path = path_join(folder, file_name);
-    int status = file_make_folders(folder, 0700, err);
+    char *dir = path_join(state_dir, DIR_NAME), *path = path_join(dir, file_name);
+    int status = file_make_dirs(dir, 0700, err);
     if (!status)
         status = file_replace(path, span_of_text(line), 0600, err);
     free(path);
-    free(folder);
+    free(dir);
     return status;
 }
 
-int64_t known_hosts_stamp(const char *state_folder)
+int64_t known_hosts_stamp(const char *state_dir)
 {
     struct stat status;
-    char *folder = path_join(state_folder, FOLDER_NAME);
-    int64_t stamp = stat(folder, &status) ? 0 : clock_nanoseconds(status.st_ctim);
-    free(folder);
+    char *dir = path_join(state_dir, DIR_NAME);
+    int64_t stamp = stat(dir, &status) ? 0 : clock_nanoseconds(status.st_ctim);
+    free(dir);
     return stamp;
 }

@@ -18,9 +18,9 @@ struct known_hosts {
 };
 
 /* Replaces what `hosts` holds. An entry that cannot be read is a refusal. */
-void known_hosts_load(struct known_hosts *hosts, const char *state_folder);
+void known_hosts_load(struct known_hosts *hosts, const char *state_dir);
 const struct known_host *known_hosts_find(const struct known_hosts *hosts,
                                           const struct fingerprint *fingerprint);
-int known_hosts_save(const struct known_host *host, const char *state_folder, struct err *err);
+int known_hosts_save(const struct known_host *host, const char *state_dir, struct err *err);
 /* Differs after a change. */
-int64_t known_hosts_stamp(const char *state_folder);
+int64_t known_hosts_stamp(const char *state_dir);

@@ -4,9 +4,9 @@
 
 #include "gossip/update.h"
 
-void trust_start(struct trust *trust, const char *state_folder, const struct identity *own)
+void trust_start(struct trust *trust, const char *state_dir, const struct identity *own)
 {
-    *trust = (struct trust){.state_folder = state_folder};
+    *trust = (struct trust){.state_dir = state_dir};
     trust_imply(trust, &own->host);
     trust_reload(trust, true);
 }
@@ -19,12 +19,12 @@ void trust_end(struct trust *trust)
 
 bool trust_reload(struct trust *trust, bool is_forced)
 {
-    int64_t stamp = known_hosts_stamp(trust->state_folder);
+    int64_t stamp = known_hosts_stamp(trust->state_dir);
     if (!is_forced && stamp == trust->stamp)
         return false;
     trust->stamp = stamp;
     trust->serial++;
-    known_hosts_load(&trust->known, trust->state_folder);
+    known_hosts_load(&trust->known, trust->state_dir);
     return true;
 }
 

@@ -7,7 +7,7 @@
 #include "node/trust/known_hosts.h"
 
 struct trust {
-    const char *state_folder; /* borrowed */
+    const char *state_dir; /* borrowed */
     bool has_had_door;
     struct known_hosts known;
     int64_t stamp;
@@ -15,7 +15,7 @@ struct trust {
     VEC(struct fingerprint) implied;
 };
 
-void trust_start(struct trust *trust, const char *state_folder, const struct identity *own);
+void trust_start(struct trust *trust, const char *state_dir, const struct identity *own);
 void trust_end(struct trust *trust);
 /* Reads the user's answers again, if they seem to have changed or `is_forced`; says if it did. */
 bool trust_reload(struct trust *trust, bool is_forced);

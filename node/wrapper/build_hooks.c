@@ -11,9 +11,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/str.h"
-#include "node/preload/preload_filter.h"
 #include "node/host/paths.h"
 #include "node/preload/environment.h"
+#include "node/preload/preload_filter.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/find_program.h"
 
@@ -25,7 +25,7 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const uint8_t redirect_library[], redirect_library_end[];
 
-/* FNV-1a. It only names files in the user's own folder. */
+/* FNV-1a. It only names files in the user's own directory. */
 static uint64_t fingerprint(struct span bytes)
 {
     uint64_t hash = UINT64_C(14695981039346656037);
@@ -34,9 +34,9 @@ static uint64_t fingerprint(struct span bytes)
     return hash;
 }
 
-static void add_names_in(const char *folder, struct strings *names)
+static void add_names_in(const char *dir, struct strings *names)
 {
-    DIR *listing = opendir(folder[0] ? folder : ".");
+    DIR *listing = opendir(dir[0] ? dir : ".");
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
@@ -56,12 +56,12 @@ static void find_names(struct strings *names)
     free(path);
 }
 
-static int make_links(const char *folder, const struct strings *names, const char *wrapper,
+static int make_links(const char *dir, const struct strings *names, const char *wrapper,
                       struct err *err)
 {
-    int status = file_make_folders(folder, 0700, err);
+    int status = file_make_dirs(dir, 0700, err);
     for (size_t i = 0; !status && i < names->count; i++) {
-        char *link = path_join(folder, names->items[i]);
+        char *link = path_join(dir, names->items[i]);
         if (symlink(wrapper, link) && errno != EEXIST)
             status = err_system(err, "%s", link);
         free(link);
@@ -76,8 +76,8 @@ static void prepend(const char *variable, const char *entry, const char *rest)
     free(list);
 }
 
-/* The folder is named for its contents and never changes: a tool may record these paths, and a link
- * must not suggest a compiler that this PATH lacks. */
+/* The directory is named for its contents and never changes: a tool may record these paths, and a
+ * link must not suggest a compiler that this PATH lacks. */
 static int install_links(const char *parent, const char *wrapper, struct err *err)
 {
     if (strchr(parent, ':'))
@@ -87,11 +87,11 @@ static int install_links(const char *parent, const char *wrapper, struct err *er
     uint64_t id = fingerprint(span_of_text(wrapper));
     for (size_t i = 0; i < names.count; i++)
         id += fingerprint(span_of_text(names.items[i]));
-    char *folder = mem_format("%s/wrappers/%016" PRIx64, parent, id);
-    int status = make_links(folder, &names, wrapper, err);
+    char *dir = mem_format("%s/wrappers/%016" PRIx64, parent, id);
+    int status = make_links(dir, &names, wrapper, err);
     if (!status)
-        setenv(ENV_BUILD_LINKS, folder, 1);
-    free(folder);
+        setenv(ENV_BUILD_LINKS, dir, 1);
+    free(dir);
     strings_free(&names);
     return status;
 }
@@ -110,18 +110,18 @@ static bool install_library(const char *parent, const char *wrapper)
 {
     struct span library =
         span_of(redirect_library, (uintptr_t)redirect_library_end - (uintptr_t)redirect_library);
-    char *folder = path_join(parent, "wrappers");
-    char *path = mem_format("%s/redirect-%016" PRIx64 ".so", folder, fingerprint(library));
+    char *dir = path_join(parent, "wrappers");
+    char *path = mem_format("%s/redirect-%016" PRIx64 ".so", dir, fingerprint(library));
     struct statvfs mount;
-    bool is_usable = !strpbrk(path, " :$") && !file_make_folders(folder, 0700, NULL) &&
-                     !statvfs(folder, &mount) && !(mount.f_flag & ST_NOEXEC) &&
+    bool is_usable = !strpbrk(path, " :$") && !file_make_dirs(dir, 0700, NULL) &&
+                     !statvfs(dir, &mount) && !(mount.f_flag & ST_NOEXEC) &&
                      !write_library(path, library);
     if (is_usable) {
         setenv(ENV_BUILD_PRELOAD, path, 1);
         setenv(ENV_BUILD_WRAPPER, wrapper, 1);
     }
     free(path);
-    free(folder);
+    free(dir);
     return is_usable;
 }
 
@@ -139,18 +139,17 @@ void hooks_apply(const char *program)
 
 int hooks_install(const char *program, struct err *err)
 {
-    struct folders folders;
+    struct dirs dirs;
     char wrapper[LIMIT_PATH];
     if (!program_own_path(wrapper))
         return err_system(err, "/proc/self/exe");
-    if (folders_find(&folders, true, err))
+    if (dirs_find(&dirs, true, err))
         return -1;
-    /* The state folder comes first because it outlives a restart. */
-    if (install_links(folders.state, wrapper, NULL) && install_links(folders.local, wrapper, err))
+    /* The state directory comes first because it outlives a restart. */
+    if (install_links(dirs.state, wrapper, NULL) && install_links(dirs.local, wrapper, err))
         return -1;
     unsetenv(ENV_BUILD_PRELOAD);
-    bool has_library =
-        install_library(folders.state, wrapper) || install_library(folders.local, wrapper);
+    bool has_library = install_library(dirs.state, wrapper) || install_library(dirs.local, wrapper);
     hooks_apply(program);
-    return has_library ? 0 : err_set(err, "no library can be preloaded from %s", folders.state);
+    return has_library ? 0 : err_set(err, "no library can be preloaded from %s", dirs.state);
 }

@@ -43,7 +43,7 @@ static bool is_mesh(const char *path)
     return size > 0 && memmem(head, (size_t)size, MARK, sizeof MARK);
 }
 
-/* Follows links in the last component only: realpath would cost a call for every folder. */
+/* Follows links in the last component only: realpath would cost a call for every directory. */
 static void follow_links(const char *path, char out[LIMIT_PATH])
 {
     char target[LIMIT_PATH];
@@ -129,7 +129,7 @@ static int search_among(const char *name, unsigned most_calls, struct program *p
             return 0;
         if (!error)
             program->was_behind_link = true;
-        /* A folder that cannot be searched is no sign that the program exists. */
+        /* A directory that cannot be searched is no sign that the program exists. */
         else if (error == EACCES && !access(program->path, F_OK))
             failure = EACCES;
     }

@@ -18,9 +18,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
 #include "node/host/paths.h"
+#include "node/proto/control.h"
 #include "node/wrapper/find_program.h"
 
 #define START_FILE "guest-start"
@@ -175,11 +175,11 @@ static int start_alone(int start_fd, struct err *err)
 
 static int open_start_file(struct err *err)
 {
-    struct folders folders;
-    folders_forget_foreign_home();
-    if (folders_find(&folders, true, err))
+    struct dirs dirs;
+    dirs_forget_foreign_home();
+    if (dirs_find(&dirs, true, err))
         return err_wrap(err, "cannot start a guest node");
-    char *path = path_join(folders.local, START_FILE);
+    char *path = path_join(dirs.local, START_FILE);
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
         err_system(err, "cannot start a guest node: %s", path);

@@ -59,12 +59,12 @@ static char identify(long pid, char name[NAME_SIZE])
 }
 
 /* Also removes the turns of processes that have ended. A suspended one does not count. */
-static struct turns count_turns(DIR *folder)
+static struct turns count_turns(DIR *dir)
 {
     struct turns turns = {0};
     int64_t oldest = INT64_MAX;
-    rewinddir(folder);
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    rewinddir(dir);
+    for (const struct dirent *entry; (entry = readdir(dir));) {
         char name[NAME_SIZE];
         struct stat about;
         long pid = strtol(entry->d_name, NULL, 10);
@@ -72,8 +72,8 @@ static struct turns count_turns(DIR *folder)
             continue;
         char state = identify(pid, name);
         if (!state || strcmp(name, entry->d_name) != 0) {
-            unlinkat(dirfd(folder), entry->d_name, 0);
-        } else if (state != 'T' && !fstatat(dirfd(folder), name, &about, 0)) {
+            unlinkat(dirfd(dir), entry->d_name, 0);
+        } else if (state != 'T' && !fstatat(dirfd(dir), name, &about, 0)) {
             turns.running++;
             if (clock_nanoseconds(about.st_mtim) < oldest) {
                 oldest = clock_nanoseconds(about.st_mtim);
@@ -84,20 +84,20 @@ static struct turns count_turns(DIR *folder)
     return turns;
 }
 
-static bool is_turn_free(DIR *folder)
+static bool is_turn_free(DIR *dir)
 {
-    struct turns turns = count_turns(folder);
+    struct turns turns = count_turns(dir);
     if (!turns.running)
         return true;
     bool has_memory = probe_free_mb() / MB_PER_TURN > turns.running;
     if (has_memory && turns.running < probe_cpus())
         return true;
-    /* The folder's time is that of the last turn to begin or end. */
+    /* The directory's time is that of the last turn to begin or end. */
     struct stat about;
     int patience = has_memory ? STALL_SECONDS : STALL_SECONDS_SHORT_OF_MEMORY;
-    if (!fstat(dirfd(folder), &about) && llabs(time(NULL) - about.st_mtime) < patience)
+    if (!fstat(dirfd(dir), &about) && llabs(time(NULL) - about.st_mtime) < patience)
         return false;
-    unlinkat(dirfd(folder), turns.oldest, 0);
+    unlinkat(dirfd(dir), turns.oldest, 0);
     return true;
 }
 
@@ -116,27 +116,26 @@ static bool pass_gate(int gate)
 }
 
 /* Pauses grow with the wait, so that hundreds of waiters cost little. */
-static void wait_until_free(DIR *folder, int gate)
+static void wait_until_free(DIR *dir, int gate)
 {
     uint64_t began = clock_ms();
     for (bool is_first = false;;) {
         is_first = is_first || pass_gate(gate);
-        if (is_first && is_turn_free(folder))
+        if (is_first && is_turn_free(dir))
             return;
         uint64_t longest = is_first ? LONGEST_PAUSE_AT_GATE_MS : LONGEST_PAUSE_MS;
         poll(NULL, 0, (int)MIN_OF(SHORTEST_PAUSE_MS + (clock_ms() - began) / 16, longest));
     }
 }
 
-static DIR *open_folder(char path[LIMIT_PATH])
+static DIR *open_dir(char path[LIMIT_PATH])
 {
-    struct folders folders;
-    /* Under fakeroot, the folder would take the name of root's and shut root out. */
+    struct dirs dirs;
+    /* Under fakeroot, the directory would take the name of root's and shut root out. */
     if (geteuid() != getauxval(AT_EUID))
         return NULL;
-    folders_forget_foreign_home();
-    if (folders_make_local(&folders, NULL) ||
-        !text_format(path, LIMIT_PATH, "%s/turns", folders.local))
+    dirs_forget_foreign_home();
+    if (dirs_make_local(&dirs, NULL) || !text_format(path, LIMIT_PATH, "%s/turns", dirs.local))
         return NULL;
     mkdir(path, 0700);
     return opendir(path);
@@ -145,19 +144,19 @@ static DIR *open_folder(char path[LIMIT_PATH])
 static void begin_turn(bool waits)
 {
     char path[LIMIT_PATH], name[NAME_SIZE];
-    DIR *folder = identify(getpid(), name) ? open_folder(path) : NULL;
-    if (!folder)
+    DIR *dir = identify(getpid(), name) ? open_dir(path) : NULL;
+    if (!dir)
         return;
-    int gate = waits ? openat(dirfd(folder), GATE, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    int gate = waits ? openat(dirfd(dir), GATE, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (gate >= 0)
-        wait_until_free(folder, gate);
+        wait_until_free(dir, gate);
     else
-        count_turns(folder);
-    if (!mknodat(dirfd(folder), name, S_IFREG | 0600, 0))
+        count_turns(dir);
+    if (!mknodat(dirfd(dir), name, S_IFREG | 0600, 0))
         text_format(own_turn, sizeof own_turn, "%s/%s", path, name);
     if (gate >= 0)
         close(gate);
-    closedir(folder);
+    closedir(dir);
 }
 
 void turn_await(void)

@@ -99,9 +99,9 @@ static unsigned count_goals(char *const *words)
     return goals;
 }
 
-static bool is_ninja_folder(const char *folder)
+static bool is_ninja_dir(const char *dir)
 {
-    char *path = path_join(folder, "CMakeCache.txt");
+    char *path = path_join(dir, "CMakeCache.txt");
     struct buf cache = {0};
     bool found = !file_read(path, LONGEST_CMAKE_CACHE, &cache, NULL) &&
                  strstr(buf_text(&cache), "\nCMAKE_GENERATOR:INTERNAL=Ninja");
@@ -120,7 +120,7 @@ static int place_for_ninja(char *const *argv)
     if (is_among(tool, "meson") && is_among(argv[1], "compile"))
         return 1;
     bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
-    return is_cmake_build && is_ninja_folder(argv[2]) ? 2 : -1;
+    return is_cmake_build && is_ninja_dir(argv[2]) ? 2 : -1;
 }
 
 /* make works on all its goals at once, and `clean all` would undo itself. */

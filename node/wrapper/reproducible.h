@@ -1,4 +1,4 @@
-/* MESH_REPRODUCIBLE=1: makes a compile's bytes independent of its folder and of the clock. */
+/* MESH_REPRODUCIBLE=1: makes a compile's bytes independent of its directory and of the clock. */
 #pragma once
 
 /* Returns the command to run in place of `argv`, and sets this process's variables to suit.

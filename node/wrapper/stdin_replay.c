@@ -29,12 +29,12 @@ void kept_input_close(struct kept_input *input)
 
 static int make_room(struct kept_input *input, struct err *err)
 {
-    struct folders folders;
+    struct dirs dirs;
     struct statvfs disk;
     if (input->file_fd <= 0) {
-        if (folders_find_local(&folders, err))
+        if (dirs_find_local(&dirs, err))
             return -1;
-        input->file_fd = open(folders.local, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+        input->file_fd = open(dirs.local, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     }
     if (input->file_fd < 0 || fstatvfs(input->file_fd, &disk))
         return err_system(err, "its input cannot be kept for another run");

@@ -13,8 +13,8 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "base/frame.h"
-#include "node/proto/control.h"
 #include "node/host/paths.h"
+#include "node/proto/control.h"
 #include "node/wrapper/group_signals.h"
 #include "toolchain/action/stream.h"
 
@@ -309,7 +309,7 @@ static bool may_meet_closed_pipe(const struct streams *streams, const struct out
 static bool is_needed(const struct change *change, bool with_optional)
 {
     struct stat status;
-    if (change->is_optional && change->kind == CHANGE_MAKE_FOLDER)
+    if (change->is_optional && change->kind == CHANGE_MAKE_DIR)
         return lstat(change->path, &status) || !S_ISDIR(status.st_mode);
     return with_optional || !change->is_optional;
 }
@@ -328,11 +328,11 @@ static int apply_changes(const struct outcome *outcome, bool with_optional, stru
 /* One at a time, so that each is checked against what the one before has left. */
 static int apply_changes_alone(const struct outcome *outcome, struct err *err)
 {
-    struct folders folders;
+    struct dirs dirs;
     sigset_t all, before;
     if (!outcome->changes.count)
         return 0;
-    int lock = folders_find_local(&folders, NULL) ? -1 : open(folders.local, O_RDONLY | O_CLOEXEC);
+    int lock = dirs_find_local(&dirs, NULL) ? -1 : open(dirs.local, O_RDONLY | O_CLOEXEC);
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     flock(lock, LOCK_EX);

@@ -62,12 +62,12 @@ static struct span pack_file(struct collection *collection, const char *path,
     return buf_span(&block);
 }
 
-/* NULL if its folder cannot be found. */
+/* NULL if its directory cannot be found. */
 static char *locate(const char *path)
 {
     const char *name = path_name(path);
-    char *spelled = mem_format("%.*s.", (int)(name - path), path), folder[LIMIT_PATH];
-    char *clean = realpath(spelled, folder) ? path_join(folder, name) : NULL;
+    char *spelled = mem_format("%.*s.", (int)(name - path), path), dir[LIMIT_PATH];
+    char *clean = realpath(spelled, dir) ? path_join(dir, name) : NULL;
     free(spelled);
     return clean;
 }
@@ -112,7 +112,7 @@ static void collect_file(struct collection *collection, const struct probe *prob
     struct change change = {
         .kind = CHANGE_CREATE, .path = locate(probe->path), .mode = judge(collection, probe, &now)};
     if (!change.path || !path_is_clean(change.path) || strlen(change.path) >= LIMIT_PATH)
-        trace_spoil(trace, "the folder of %s cannot be found", probe->path);
+        trace_spoil(trace, "the directory of %s cannot be found", probe->path);
     else if (collection->outcome.changes.count == LIMIT_CHANGES)
         trace_spoil(trace, "it changed more than %d files", LIMIT_CHANGES);
     if (!change.path || trace->flaw[0] || has_change(&collection->outcome, change.path)) {

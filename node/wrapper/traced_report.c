@@ -5,8 +5,8 @@
 
 #include "base/frame.h"
 #include "base/spill.h"
-#include "node/proto/control.h"
 #include "node/host/paths.h"
+#include "node/proto/control.h"
 #include "node/wrapper/traced_run.h"
 
 static int send_in_parts(int fd, unsigned type, struct span body, struct err *err)
@@ -28,9 +28,9 @@ static int send_in_parts(int fd, unsigned type, struct span body, struct err *er
 
 static void enable_spill(void)
 {
-    struct folders folders;
-    if (!folders_find_local(&folders, NULL))
-        spill_set_folder(folders.local);
+    struct dirs dirs;
+    if (!dirs_find_local(&dirs, NULL))
+        spill_set_dir(dirs.local);
 }
 
 int testify_sketch(int node_fd, const char *path, const struct strings *argv, struct err *err)

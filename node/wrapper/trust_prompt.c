@@ -10,9 +10,9 @@
 #include "base/path.h"
 #include "base/str.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/host/paths.h"
 #include "node/preload/environment.h"
+#include "node/proto/control.h"
 #include "node/wrapper/guest_node.h"
 
 #define LOCK_NAME "prompt"
@@ -125,13 +125,13 @@ static void tell_node(void)
 
 int prompt_record(const struct pc_list *pcs, bool is_accepted, struct err *err)
 {
-    struct folders folders;
-    int status = folders_find(&folders, true, err);
+    struct dirs dirs;
+    int status = dirs_find(&dirs, true, err);
     for (size_t i = 0; !status && i < pcs->all.count; i++) {
         const struct vitals *vitals = &pcs->all.items[i].vitals;
         struct known_host host = {.fingerprint = vitals->host, .is_accepted = is_accepted};
         text_copy(host.name, sizeof host.name, vitals->name);
-        status = known_hosts_save(&host, folders.state, err);
+        status = known_hosts_save(&host, dirs.state, err);
     }
     tell_node();
     return status;
@@ -162,10 +162,10 @@ static struct pc_list fetch_new(void)
 
 static int open_lock(void)
 {
-    struct folders folders;
-    if (folders_find_local(&folders, NULL))
+    struct dirs dirs;
+    if (dirs_find_local(&dirs, NULL))
         return -1;
-    char *path = path_join(folders.local, LOCK_NAME);
+    char *path = path_join(dirs.local, LOCK_NAME);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     free(path);
     return fd;

@@ -1,8 +1,8 @@
 /* What the cache stores and passes round. A member can seal anything, so input is sealed here. */
 #include "base/compress.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/entry_crypt.h"
 #include "toolchain/cache/cache_entry.h"
+#include "toolchain/cache/entry_crypt.h"
 #include <errno.h>
 
 static void seed_trace(struct buf *out)
@@ -40,7 +40,7 @@ static void seed_manifest(struct buf *out)
 /* A made-up disk, in which the length of a path decides what it is. */
 static bool look(void *looker, const char *path, unsigned uses, struct sight *out)
 {
-    static const enum fact_kind kinds[] = {FACT_FILE, FACT_FOLDER, FACT_LINK};
+    static const enum fact_kind kinds[] = {FACT_FILE, FACT_DIR, FACT_LINK};
     size_t choice = strlen(path) % 4;
     *out = (struct sight){.error = choice == 3 ? ENOENT : 0,
                           .kind = kinds[choice % 3],

@@ -15,7 +15,7 @@ static bool plan(struct span input, const char *program, bool is_general)
         fuzz_file("a.c", span_of_text("int a;\n"));
         fuzz_file("a.o", span_of_text("object"));
     }
-    struct task task = {mem_copy_text(program), mem_copy_text(fuzz_folder()),
+    struct task task = {mem_copy_text(program), mem_copy_text(fuzz_dir()),
                         .is_general = is_general};
     struct span variables = fuzz_cut(&input, '\n');
     fuzz_words(variables, ' ', &task.env);
@@ -58,7 +58,7 @@ static bool run_response(struct span input, struct buf *again)
     struct strings words = {0};
     struct plan made = {0};
     fuzz_file("r", input);
-    response_expand(fuzz_folder(), "@r", &words, &made);
+    response_expand(fuzz_dir(), "@r", &words, &made);
     bool is_accepted = made.placement == PLACE_ANYWHERE;
     assert(words.count <= LIMIT_ARGUMENTS + LIMIT_RESPONSE_FILES);
     for (size_t i = 0; is_accepted && i < words.count; i++) {

@@ -8,10 +8,10 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "gossip/state.h"
-#include "node/proto/control.h"
-#include "node/daemon/remote_registry.h"
-#include "node/stats/stats_client.h"
 #include "node/cluster/state.h"
+#include "node/daemon/remote_registry.h"
+#include "node/proto/control.h"
+#include "node/stats/stats_client.h"
 
 struct work *stage_work;
 
@@ -91,16 +91,16 @@ static void tick(void)
 }
 
 /* With `timer_at` 0 the room never wakes, and so never reaches for its sockets. */
-static void open_node(char *folder)
+static void open_node(char *dir)
 {
     const struct identity *self = fuzz_identity(FUZZ_PEERS);
-    room = (struct room){.id = self->id, .state_folder = folder, .joined = true};
+    room = (struct room){.id = self->id, .state_dir = dir, .joined = true};
     room.swim = swim_new(&room.id, &room.vitals, &room.membership.charter, 0, 1);
-    stage_work = work_open(&fuzz_loop,
-                           &(struct work_options){self, .name = "self", .local_folder = folder,
-                                                  .state_folder = folder, .cpus = 2,
-                                                  .read_vitals = read_vitals},
-                           NULL);
+    stage_work =
+        work_open(&fuzz_loop,
+                  &(struct work_options){self, .name = "self", .local_dir = dir, .state_dir = dir,
+                                         .cpus = 2, .read_vitals = read_vitals},
+                  NULL);
     assert(stage_work);
     work_set_room(stage_work, &room);
     work_set_limits(stage_work,
@@ -125,16 +125,16 @@ static void close_node(void)
 
 void stage_play(struct span input, struct scene_hooks hooks)
 {
-    char *folder = path_join(fuzz_folder(), "node");
+    char *dir = path_join(fuzz_dir(), "node");
     hooks.accept = hooks.accept ? hooks.accept : stage_accept;
     hooks.act = hooks.act ? hooks.act : stage_act;
     hooks.tick = tick;
-    file_make_folders(folder, 0700, NULL);
+    file_make_dirs(dir, 0700, NULL);
     switchboard_open();
-    open_node(folder);
+    open_node(dir);
     switchboard_play(input, &hooks);
     close_node();
     switchboard_close();
-    file_remove_tree(AT_FDCWD, folder);
-    free(folder);
+    file_remove_tree(AT_FDCWD, dir);
+    free(dir);
 }

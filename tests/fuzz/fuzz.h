@@ -29,8 +29,8 @@ extern const struct parser fuzz_wire[], fuzz_gossip[], fuzz_sessions[], fuzz_key
 
 extern const struct address fuzz_address;
 
-/* This process's own folder. */
-const char *fuzz_folder(void);
+/* This process's own directory. */
+const char *fuzz_dir(void);
 /* Writes a file there. The path lasts until the next call. */
 const char *fuzz_file(const char *name, struct span bytes);
 /* Up to the first NUL, in a block of just that size; for free(). */

@@ -2,9 +2,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "crypto/hash.h"
-#include "node/config/overrides.h"
 #include "node/cluster/join_code.h"
 #include "node/cluster/saved_state.h"
+#include "node/config/overrides.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct mesh_key key = {{1, 2, 3}};
@@ -78,7 +78,7 @@ static bool run_key(struct span input, struct buf *again)
 
 static void take_file(const char *name, struct buf *out)
 {
-    char *path = path_join(fuzz_folder(), name);
+    char *path = path_join(fuzz_dir(), name);
     file_read(path, MIB, out, NULL);
     free(path);
 }
@@ -87,7 +87,7 @@ static void seed_membership(struct buf *out)
 {
     struct membership membership = {.key = key, .charter = {true, true, 3, 9000, {7}, 1}};
     membership_add_contact(&membership, &fuzz_address);
-    membership_save(&membership, fuzz_folder(), NULL);
+    membership_save(&membership, fuzz_dir(), NULL);
     take_file("membership", out);
     out->size -= sizeof(struct hash);
 }
@@ -101,7 +101,7 @@ static bool run_membership(struct span input, struct buf *again)
     buf_append(&bytes, &sum, sizeof sum);
     fuzz_file("membership", buf_span(&bytes));
     buf_free(&bytes);
-    int status = membership_load(&membership, fuzz_folder(), NULL);
+    int status = membership_load(&membership, fuzz_dir(), NULL);
     assert(status && membership.contact_count <= MEMBERSHIP_CONTACTS &&
            membership.charter.network_count <= CHARTER_NETWORKS);
     return status > 0;
@@ -111,7 +111,7 @@ static void seed_choices(struct buf *out)
 {
     struct choices choices = {.has_policy = true, .replaced = "shared"};
     choices_pause(&choices, 1000, 3600);
-    choices_save(&choices, fuzz_folder(), NULL);
+    choices_save(&choices, fuzz_dir(), NULL);
     take_file("choices", out);
 }
 
@@ -120,7 +120,7 @@ static bool run_choices(struct span input, struct buf *again)
     struct choices choices;
     struct err err;
     fuzz_file("choices", input);
-    int status = choices_load(&choices, fuzz_folder(), &err);
+    int status = choices_load(&choices, fuzz_dir(), &err);
     assert(choices.is_unreadable == (status != 0));
     assert(!status || (!choices.pause_count && !choices.has_policy));
     choices_pause_seconds(&choices);

@@ -24,7 +24,7 @@ static const struct {
 
 static const struct parser *parsers;
 static size_t parser_count;
-static char folder[LIMIT_PATH];
+static char dir[LIMIT_PATH];
 
 const struct address fuzz_address = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .port = 6374};
 
@@ -42,15 +42,15 @@ void log_info(const char *format, ...)
 
 void log_debug(const char *format, ...) __attribute__((alias("log_info")));
 
-const char *fuzz_folder(void)
+const char *fuzz_dir(void)
 {
-    return folder;
+    return dir;
 }
 
 const char *fuzz_file(const char *name, struct span bytes)
 {
     static char path[LIMIT_PATH];
-    text_format(path, sizeof path, "%s/%s", folder, name);
+    text_format(path, sizeof path, "%s/%s", dir, name);
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
     if (fd < 0 || file_write_fd(fd, bytes, NULL) || ftruncate(fd, (off_t)bytes.size))
         abort();
@@ -140,9 +140,9 @@ static void sow(const char *corpus, uint8_t index)
     buf_free(&seed);
 }
 
-static void remove_folder(void)
+static void remove_dir(void)
 {
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -159,8 +159,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         fprintf(stderr, "there is no target %s\n", name);
     if (!parsers)
         exit(name != NULL);
-    text_format(folder, sizeof folder, "%s/fuzz.XXXXXX", temporary ? temporary : "/tmp");
-    if (crypto_start(NULL) || !mkdtemp(folder) || atexit(remove_folder))
+    text_format(dir, sizeof dir, "%s/fuzz.XXXXXX", temporary ? temporary : "/tmp");
+    if (crypto_start(NULL) || !mkdtemp(dir) || atexit(remove_dir))
         abort();
     for (; parsers[parser_count].name; parser_count++)
         if (corpus)

@@ -4,14 +4,14 @@
 
 #include "base/compress.h"
 #include "base/path.h"
+#include "node/origin/state.h"
+#include "node/proto/control.h"
+#include "node/proto/peer.h"
 #include "node/proto/result_signature.h"
 #include "node/remote_cache/protocol.h"
-#include "node/proto/control.h"
-#include "node/origin/state.h"
-#include "node/proto/peer.h"
 #include "tests/fuzz/fake_node.h"
-#include "toolchain/inputs/fact_sync.h"
 #include "toolchain/action/result.h"
+#include "toolchain/inputs/fact_sync.h"
 #include "toolchain/sandbox/protocol.h"
 
 /* Inputs say this for the project, whose real path differs from run to run. */
@@ -20,19 +20,19 @@
 static void make_project(void)
 {
     static const char compiler[128] = "\177ELF %(cc1_options) dumpspecs dumpbase-ext";
-    char *folder = mem_format("%s" PROJECT, fuzz_folder());
-    if (!mkdir(folder, 0700)) {
+    char *dir = mem_format("%s" PROJECT, fuzz_dir());
+    if (!mkdir(dir, 0700)) {
         fuzz_file("p/gcc", span_of(compiler, sizeof compiler));
         fuzz_file("p/a.c", span_of_text("#include \"a.h\"\n"));
         fuzz_file("p/a.h", span_of_text("int a;\n"));
         fuzz_file("p/Makefile", span_of_text("a.o:\n"));
     }
-    free(folder);
+    free(dir);
 }
 
 static char *real_path(const char *path)
 {
-    return mem_format("%s%s", path_is_within(path, PROJECT) ? fuzz_folder() : "", path);
+    return mem_format("%s%s", path_is_within(path, PROJECT) ? fuzz_dir() : "", path);
 }
 
 static void submit(const wire_value *wishes)

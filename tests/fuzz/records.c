@@ -33,11 +33,11 @@ static bool run_vault(struct span input, struct buf *again)
     char key[HASH_TEXT_SIZE];
     hash_to_text(&entry.key, key);
     const char *const names[] = {key, "counts", "shunned"};
-    struct vault *vault = vault_open(fuzz_folder(), MIB);
+    struct vault *vault = vault_open(fuzz_dir(), MIB);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         vault_note_write(vault, names[i], input);
     vault_close(vault);
-    vault = vault_open(fuzz_folder(), MIB);
+    vault = vault_open(fuzz_dir(), MIB);
     bool is_accepted = vault_each_shared_manifest(vault, &entry.key, is_filled, NULL);
     vault_read_counts(vault);
     vault_keep(vault, &entry);
@@ -62,7 +62,7 @@ static bool run_ring(struct span input, struct buf *again)
     int fd = open(fuzz_file("inputs-v1", span_of(input.data, head)), O_WRONLY | O_CLOEXEC);
     assert(pwrite(fd, input.data + head, input.size - head, index_at) > 0);
     close(fd);
-    struct notes *notes = notes_open(fuzz_folder());
+    struct notes *notes = notes_open(fuzz_dir());
     bool is_accepted = notes_are_current(notes, 0, 7);
     notes_put(notes, (uint64_t[]){1}, 1, 0, span_of_text("a note"));
     for (uint64_t key = 0; key < 2; key++, buf_free(&note))
@@ -87,8 +87,8 @@ static bool run_inputs(struct span input, struct buf *again)
         catalog = catalog_new();
         fuzz_file("a.h", span_of_text("int a;\n"));
     }
-    enum miss miss = inputs_compare(input, "/old", &(struct plan){.root = (char *)fuzz_folder()},
-                                    catalog, &names);
+    enum miss miss =
+        inputs_compare(input, "/old", &(struct plan){.root = (char *)fuzz_dir()}, catalog, &names);
     assert(!miss == !names.size);
     buf_free(&names);
     return miss;

@@ -2,12 +2,12 @@
 #include "base/compress.h"
 #include "base/path.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/cache_params.h"
-#include "toolchain/inputs/observations.h"
-#include "toolchain/cross/cross_spec.h"
 #include "toolchain/action/result.h"
-#include "toolchain/sandbox/input_tree.h"
 #include "toolchain/action/task.h"
+#include "toolchain/cache/cache_params.h"
+#include "toolchain/cross/cross_spec.h"
+#include "toolchain/inputs/observations.h"
+#include "toolchain/sandbox/input_tree.h"
 
 static void seed_task(struct buf *out)
 {
@@ -69,7 +69,7 @@ static void unseal(struct buf *sealed, struct buf *out)
 static void seed_facts(struct buf *out)
 {
     const struct fact facts[] = {
-        {FACT_FOLDER, 1, .path = "/p"},
+        {FACT_DIR, 1, .path = "/p"},
         {FACT_LISTING, 2, "/p", .names = span_of("\10a.c\0\12b", 8)},
         {FACT_FILE, 3, "/p/a.c", .mode = 0644, .size = 5, .inode = 8, .has_hash = true},
         {FACT_LINK, 4, "/p/b", .target = "a.c"},
@@ -134,7 +134,7 @@ static bool run_seen(struct span input, struct buf *again)
 
 static void seed_mapping(struct buf *out)
 {
-    struct mapping mapping = {.target = "x86_64-linux-gnu", .major = 12, .probe_folder = "/p"};
+    struct mapping mapping = {.target = "x86_64-linux-gnu", .major = 12, .probe_dir = "/p"};
     strings_add(&mapping.includes, "/usr/include");
     strings_add(&mapping.probe_env, "PATH=/bin");
     mapping_write(&mapping, out);

@@ -1,7 +1,7 @@
 /* A node's history, and the answers to `mesh stats` and `mesh top` as far as the terminal. */
+#include "node/cli/stats.h"
 #include "node/control/status.h"
 #include "node/stats/history.h"
-#include "node/cli/stats.h"
 #include "node/top/draw.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -24,7 +24,7 @@ static bool run_history(struct span input, struct buf *again)
     }
     fuzz_file(HISTORY_OLDER_FILE, buf_span(&bytes));
     fuzz_file(HISTORY_FILE, input);
-    struct history *history = history_open(fuzz_folder(), 2);
+    struct history *history = history_open(fuzz_dir(), 2);
     history_adopt(history, buf_span(&bytes));
     history_summarise(history, words[1], &summary);
     history_close(history);

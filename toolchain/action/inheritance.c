@@ -120,12 +120,12 @@ void inheritance_take_signals(const struct inheritance *inheritance)
 
 static void describe_machine(struct inheritance *inheritance)
 {
-    struct stat folder;
+    struct stat dir;
     sched_getaffinity(0, sizeof inheritance->cores, &inheritance->cores);
     uname(&inheritance->kernel);
     sysinfo(&inheritance->system);
-    if (!statfs(".", &inheritance->volume) && !stat(".", &folder))
-        inheritance->volume_device = folder.st_dev;
+    if (!statfs(".", &inheritance->volume) && !stat(".", &dir))
+        inheritance->volume_device = dir.st_dev;
 }
 
 const char *inheritance_describe(struct inheritance *inheritance)

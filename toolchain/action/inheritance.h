@@ -1,6 +1,6 @@
 /* All that a process inherits, and what a general task gets of it on a peer.
  *
- *   arguments, folder, umask      the same; see task.h
+ *   arguments, directory, umask      the same; see task.h
  *   variables                     the same, but for secrets; see command/secrets.h
  *   user, groups, host name       the same, as labels; see the persona in task.h
  *   descriptors 0, 1 and 2        of the same kind, relayed; see stream.h. If closed, it stays home

@@ -10,11 +10,11 @@ enum change_kind {
     CHANGE_REPLACE,   /* a new file in place of a file or link */
     CHANGE_UNLINK,
     CHANGE_APPEND, /* creates the file if need be */
-    CHANGE_MAKE_FOLDER,
-    CHANGE_REMOVE_FOLDER, /* all that it holds is removed by other changes */
-    CHANGE_LINK,          /* a symbolic link where there was nothing; the content is its target */
-    CHANGE_STATUS,        /* only the mode or the time */
-    CHANGE_MOVE,          /* of a file, link or folder, to where there is nothing */
+    CHANGE_MAKE_DIR,
+    CHANGE_REMOVE_DIR, /* all that it holds is removed by other changes */
+    CHANGE_LINK,       /* a symbolic link where there was nothing; the content is its target */
+    CHANGE_STATUS,     /* only the mode or the time */
+    CHANGE_MOVE,       /* of a file, link or directory, to where there is nothing */
     CHANGE_KIND_COUNT,
 };
 

@@ -12,9 +12,9 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "base/file.h"
+#include "base/hashmap.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "base/hashmap.h"
 #include "toolchain/action/result.h"
 
 /* Changes are made in this order. What cannot be taken back comes late, and appends after all else:
@@ -47,7 +47,7 @@ struct step {
 };
 
 struct work {
-    struct step *steps; /* by phase, with a folder made before its contents and removed after */
+    struct step *steps; /* by phase, with a directory made before its contents and removed after */
     size_t count;
     struct table removed, made, written; /* steps by path */
     bool has_conflict;
@@ -60,7 +60,7 @@ static enum phase phase_of(const struct change *change)
 {
     switch (change->kind) {
     case CHANGE_UNLINK:
-    case CHANGE_REMOVE_FOLDER:
+    case CHANGE_REMOVE_DIR:
         return PHASE_REMOVE;
     case CHANGE_OVERWRITE:
         return PHASE_OVERWRITE;
@@ -73,9 +73,9 @@ static enum phase phase_of(const struct change *change)
     }
 }
 
-static bool may_make_folder(const struct step *step)
+static bool may_make_dir(const struct step *step)
 {
-    return step->change->kind == CHANGE_MAKE_FOLDER || step->change->kind == CHANGE_MOVE;
+    return step->change->kind == CHANGE_MAKE_DIR || step->change->kind == CHANGE_MOVE;
 }
 
 static int compare_steps(const void *left, const void *right)
@@ -85,10 +85,10 @@ static int compare_steps(const void *left, const void *right)
         return (int)a->phase - (int)b->phase;
     if (a->phase == PHASE_REMOVE)
         return strcmp(b->path, a->path);
-    if (may_make_folder(a) != may_make_folder(b))
-        return may_make_folder(b) - may_make_folder(a);
-    return may_make_folder(a) ? strcmp(a->path, b->path)
-                              : (a->change > b->change) - (a->change < b->change);
+    if (may_make_dir(a) != may_make_dir(b))
+        return may_make_dir(b) - may_make_dir(a);
+    return may_make_dir(a) ? strcmp(a->path, b->path)
+                           : (a->change > b->change) - (a->change < b->change);
 }
 
 static const struct step *step_at(const struct table *table, const char *path)
@@ -124,16 +124,16 @@ static int write_content(int fd, const struct content *content, struct err *err)
 
 static bool is_emptied(const struct work *work, const char *path)
 {
-    DIR *folder = opendir(path);
-    bool is_empty = folder != NULL;
-    for (const struct dirent *entry; is_empty && (entry = readdir(folder));) {
+    DIR *dir = opendir(path);
+    bool is_empty = dir != NULL;
+    for (const struct dirent *entry; is_empty && (entry = readdir(dir));) {
         char *inner = path_join(path, entry->d_name);
         is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
                    step_at(&work->removed, inner);
         free(inner);
     }
-    if (folder)
-        closedir(folder);
+    if (dir)
+        closedir(dir);
     return is_empty;
 }
 
@@ -156,7 +156,7 @@ static bool fits(const struct work *work, const struct step *step, const struct 
     case CHANGE_REPLACE:
     case CHANGE_UNLINK:
         return !found || !S_ISDIR(found->st_mode);
-    case CHANGE_REMOVE_FOLDER:
+    case CHANGE_REMOVE_DIR:
         return found && S_ISDIR(found->st_mode) && is_emptied(work, change->path);
     case CHANGE_STATUS:
         return found && !(change->sets_mode && S_ISLNK(found->st_mode));
@@ -198,7 +198,7 @@ static char *locate(const struct work *work, const char *path)
     return old;
 }
 
-static bool is_real_folder(const char *path)
+static bool is_real_dir(const char *path)
 {
     char real[LIMIT_PATH];
     struct stat status;
@@ -206,14 +206,14 @@ static bool is_real_folder(const char *path)
            S_ISDIR(status.st_mode);
 }
 
-/* `folder` and `path` are what locate gives for the step's. */
-static int check_against(struct work *work, struct step *step, bool folder_is_new,
-                         const char *folder, const char *path, struct err *err)
+/* `directory` and `path` are what locate gives for the step's. */
+static int check_against(struct work *work, struct step *step, bool dir_is_new, const char *dir,
+                         const char *path, struct err *err)
 {
     const struct change *change = step->change;
     struct stat found = {0};
     bool exists = path && !lstat(path, &found);
-    if (!(folder_is_new || is_real_folder(folder)) || !fits(work, step, exists ? &found : NULL)) {
+    if (!(dir_is_new || is_real_dir(dir)) || !fits(work, step, exists ? &found : NULL)) {
         work->has_conflict = true;
         return err_set(err, "%s has just changed", step->path);
     }
@@ -224,30 +224,28 @@ static int check_against(struct work *work, struct step *step, bool folder_is_ne
     if (is_in_place && found.st_uid != geteuid() &&
         (change->sets_mode || change->time == TIME_GIVEN))
         return err_set(err, "%s belongs to another user", step->path);
-    const char *written = is_in_place ? path : folder;
+    const char *written = is_in_place ? path : dir;
     return written && access(written, W_OK) ? err_system(err, "%s", written) : 0;
 }
 
-static int check_in_folder(struct work *work, struct step *step, const char *folder,
-                           struct err *err)
+static int check_in_dir(struct work *work, struct step *step, const char *dir, struct err *err)
 {
-    const struct step *maker = step_at(&work->made, folder);
-    char *old_folder = locate(work, folder), *old_path = locate(work, step->path);
-    int status = check_against(work, step, maker && maker->change->kind == CHANGE_MAKE_FOLDER,
-                               old_folder, old_path, err);
-    free(old_folder);
+    const struct step *maker = step_at(&work->made, dir);
+    char *old_dir = locate(work, dir), *old_path = locate(work, step->path);
+    int status = check_against(work, step, maker && maker->change->kind == CHANGE_MAKE_DIR, old_dir,
+                               old_path, err);
+    free(old_dir);
     free(old_path);
     return status;
 }
 
 /* A large result takes room on the disk until it has been applied, so the plain command may fit
  * where this does not. That must show before a file is overwritten. */
-static int check_room(struct work *work, const struct step *step, const char *folder,
-                      struct err *err)
+static int check_room(struct work *work, const struct step *step, const char *dir, struct err *err)
 {
     struct statvfs disk;
     struct stat old;
-    if (!step->content.block.size || statvfs(folder, &disk) || !disk.f_blocks)
+    if (!step->content.block.size || statvfs(dir, &disk) || !disk.f_blocks)
         return 0;
     bool is_overwritten =
         step->change->kind == CHANGE_OVERWRITE && !lstat(step->change->path, &old);
@@ -272,9 +270,9 @@ static int check(struct work *work, struct step *step, struct err *err)
         (change->kind == CHANGE_LINK &&
          (!target.size || target.size >= LIMIT_PATH || memchr(target.data, 0, target.size))))
         return err_set(err, "the change to %s is malformed", step->path);
-    char *folder = path_parent(step->path);
-    bool failed = check_in_folder(work, step, folder, err) || check_room(work, step, folder, err);
-    free(folder);
+    char *dir = path_parent(step->path);
+    bool failed = check_in_dir(work, step, dir, err) || check_room(work, step, dir, err);
+    free(dir);
     table_put(table, span_of_text(step->path), step);
     work->keeps_old_files |= change->time || step->phase == PHASE_REMOVE;
     return -failed;
@@ -286,13 +284,13 @@ static int remove_file(const struct work *work, struct step *step)
     const char *path = step->path;
     if (!work->keeps_old_files)
         return unlink(path) && errno != ENOENT;
-    /* Above every folder that is itself removed or moved. */
-    size_t folder_length = parent_length(path, strlen(path));
-    for (size_t length = folder_length; length; length = parent_length(path, length))
+    /* Above every directory that is itself removed or moved. */
+    size_t dir_length = parent_length(path, strlen(path));
+    for (size_t length = dir_length; length; length = parent_length(path, length))
         if (step_at_start(&work->removed, path, length))
-            folder_length = parent_length(path, length);
+            dir_length = parent_length(path, length);
     char *aside =
-        mem_format("%.*s/.mesh-%d-%td.tmp", (int)folder_length, path, getpid(), step - work->steps);
+        mem_format("%.*s/.mesh-%d-%td.tmp", (int)dir_length, path, getpid(), step - work->steps);
     int error = rename(path, aside) ? errno : 0;
     if (error)
         free(aside);
@@ -346,8 +344,8 @@ static int take_step(const struct work *work, struct step *step, struct err *err
                       (kind == CHANGE_MOVE && step->phase == PHASE_REMOVE);
     if ((sets_aside && remove_file(work, step)) ||
         (kind == CHANGE_MOVE && !sets_aside && rename(aside_of_move(work, change), change->path)) ||
-        (kind == CHANGE_REMOVE_FOLDER && rmdir(change->path)) ||
-        (kind == CHANGE_MAKE_FOLDER && mkdir(change->path, change->mode | 0700)) ||
+        (kind == CHANGE_REMOVE_DIR && rmdir(change->path)) ||
+        (kind == CHANGE_MAKE_DIR && mkdir(change->path, change->mode | 0700)) ||
         (kind == CHANGE_LINK && symlink(buf_text(&step->content.held), change->path)))
         return err_system(err, "%s", change->path);
     if (kind <= CHANGE_APPEND && kind != CHANGE_UNLINK && write_file(step, err))
@@ -363,7 +361,7 @@ static void take_back(const struct work *work, const struct step *step)
         rename(change->path, aside_of_move(work, change));
     else if (step->is_done && step->phase == PHASE_MAKE)
         remove(change->path);
-    if (step->is_done && change->kind == CHANGE_REMOVE_FOLDER && !mkdir(change->path, 0700))
+    if (step->is_done && change->kind == CHANGE_REMOVE_DIR && !mkdir(change->path, 0700))
         chmod(change->path, step->old_mode);
     if (step->aside)
         rename(step->aside, step->path);
@@ -392,7 +390,8 @@ static int compare_paths_backwards(const void *left, const void *right)
                   (*(const struct change *const *)left)->path);
 }
 
-/* A folder after what it holds, which its mode may shut out. It keeps the bits that it inherits. */
+/* A directory after what it holds, which its mode may shut out. It keeps the bits that it inherits.
+ */
 static void set_modes(const struct work *work)
 {
     VEC(const struct change *) changes = {0};

@@ -56,8 +56,8 @@ void task_write(const struct task *task, struct wire_out *message)
     wire_put_uint(message, "umask", task->umask);
     wire_put_bool(message, "merged", task->output_is_merged);
     wire_put_bool(message, "general", task->is_general);
-    if (task->assumed_folders.count)
-        wire_put_strings(message, "assumed_folders", &task->assumed_folders);
+    if (task->assumed_dirs.count)
+        wire_put_strings(message, "assumed_folders", &task->assumed_dirs);
     if (task->is_general)
         write_general(task, message);
     struct wire_out terminals = wire_put_array(message, "terminals");
@@ -96,7 +96,7 @@ int task_read(struct task *task, const wire_value *message, struct err *err)
         return err_set(err, "the task's command is empty, malformed or too long");
     }
     read_general(task, message);
-    wire_strings(message, "assumed_folders", &task->assumed_folders, LIMIT_ASSUMED_FOLDERS);
+    wire_strings(message, "assumed_folders", &task->assumed_dirs, LIMIT_ASSUMED_DIRS);
     task->program = mem_copy_text(program);
     task->cwd = mem_copy_text(cwd);
     for (size_t fd = 0; fd < COUNT_OF(task->terminals); fd++) {
@@ -114,6 +114,6 @@ void task_free(struct task *task)
     free(task->cwd);
     strings_free(&task->argv);
     strings_free(&task->env);
-    strings_free(&task->assumed_folders);
+    strings_free(&task->assumed_dirs);
     *task = (struct task){0};
 }

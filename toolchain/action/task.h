@@ -27,8 +27,9 @@ struct task {
     bool is_general; /* any command with its whole environment, not a compiler's */
     struct terminal terminals[3];
     bool output_is_merged; /* stdout and stderr are one file, so the order between them counts */
-    /* For a speculative compile: folders that the build has yet to make, which it finds empty. */
-    struct strings assumed_folders;
+    /* For a speculative compile: directories that the build has yet to make, which it finds empty.
+     */
+    struct strings assumed_dirs;
 
     /* For general tasks. */
     struct persona persona;

@@ -103,7 +103,7 @@ void trace_free(struct trace *trace)
 void trace_write(const struct trace *trace, struct wire_out *map)
 {
     wire_put_text(map, "flaw", trace->flaw);
-    wire_put_bool(map, "left", trace->left_its_folder);
+    wire_put_bool(map, "left", trace->left_its_dir);
     wire_put_bool(map, "zone", trace->read_time_zone);
     wire_put_bool(map, "utc", trace->spelled_utc);
     wire_put_bool(map, "local_time", trace->spelled_local_time);
@@ -126,7 +126,7 @@ int trace_read(struct trace *trace, const wire_value *map, struct err *err)
 {
     const wire_value *probes = wire_get(map, "probes");
     wire_text(map, "flaw", trace->flaw, sizeof trace->flaw);
-    trace->left_its_folder = wire_bool(map, "left");
+    trace->left_its_dir = wire_bool(map, "left");
     trace->read_time_zone = wire_bool(map, "zone");
     trace->spelled_utc = wire_bool(map, "utc");
     trace->spelled_local_time = wire_bool(map, "local_time");

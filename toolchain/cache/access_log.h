@@ -1,9 +1,9 @@
 /* The paths that one run of a command used, as it spelled them. A result is cached by these rather
- * than by where they led, so that the same spellings can be tried from another folder. */
+ * than by where they led, so that the same spellings can be tried from another directory. */
 #pragma once
 
-#include "base/limits.h"
 #include "base/hashmap.h"
+#include "base/limits.h"
 #include "base/wire.h"
 
 /* What was done with a path. The numbers are stored, and travel. */
@@ -11,7 +11,7 @@ enum probe_use {
     PROBE_STATUS = 1,  /* stat, access or realpath */
     PROBE_LINK = 2,    /* the same without following a last link: lstat, readlink */
     PROBE_READ = 4,    /* opened for reading, or run */
-    PROBE_LIST = 8,    /* a folder's names were read */
+    PROBE_LIST = 8,    /* a directory's names were read */
     PROBE_WRITE = 16,  /* created, truncated, unlinked, or either end of a rename */
     PROBE_SCRATCH = 32 /* created with O_EXCL, as temporary files are */
 };
@@ -35,8 +35,8 @@ struct probe {
 struct trace {
     VEC(struct probe *) probes; /* in order of first use */
     struct table by_path;
-    bool left_its_folder; /* some paths were made absolute, being relative to another folder */
-    bool read_time_zone;  /* see trace_note_opening */
+    bool left_its_dir;   /* some paths were made absolute, being relative to another directory */
+    bool read_time_zone; /* see trace_note_opening */
     bool spelled_utc, spelled_local_time; /* as far as a preloaded library has told */
     char flaw[LIMIT_REASON];              /* why the run cannot be cached; or empty */
 };

@@ -15,14 +15,14 @@ static size_t without_end_slashes(const char *text, size_t length)
 bool mention_is_along_path(const struct task *task, const char *path)
 {
     const char *list = strings_value(&task->env, "PATH"), *name = path_name(path);
-    size_t folder_length = without_end_slashes(path, (size_t)(name - path));
+    size_t dir_length = without_end_slashes(path, (size_t)(name - path));
     if (!*name || name[0] == '.' || language_is_source_text(name))
         return false;
     for (size_t length = 0; list; list = list[length] ? list + length + 1 : NULL) {
         length = strcspn(list, ":");
-        if (length ? without_end_slashes(list, length) == folder_length &&
-                         !memcmp(list, path, folder_length)
-                   : !folder_length || (folder_length == 1 && path[0] == '.'))
+        if (length
+                ? without_end_slashes(list, length) == dir_length && !memcmp(list, path, dir_length)
+                : !dir_length || (dir_length == 1 && path[0] == '.'))
             return true;
     }
     return false;

@@ -3,7 +3,7 @@
 
 #include "toolchain/action/task.h"
 
-/* Whether it names a folder above `path`, so that it may come to the path from there. */
+/* Whether it names a directory above `path`, so that it may come to the path from there. */
 bool mention_leads_to(const struct task *task, const char *path);
 /* Whether `path` is what a search for a program along its PATH might try. */
 bool mention_is_along_path(const struct task *task, const char *path);

@@ -7,7 +7,7 @@
 
 enum word_kind {
     WORD_UNKNOWN,
-    WORD_PLAIN, /* harmless, as long as it does not hold the project's folder */
+    WORD_PLAIN, /* harmless, as long as it does not hold the project's directory */
     WORD_DEBUG,
     WORD_SANITIZER, /* records paths as they are spelled, whatever is mapped */
     WORD_STAGE,     /* -c, -S */

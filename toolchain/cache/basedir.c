@@ -18,8 +18,8 @@ static const char never_keyed[] = "PATH PWD HOME ";
 static const char for_display_alone[] = "TERM* COLORTERM COLUMNS NO_COLOR GCC_COLORS GCC_URLS ";
 
 /* The compiler searches these unasked, and a map of any start of them would rename its headers. */
-static const char *const system_folders[] = {"/usr/include/", "/usr/local/include/", "/usr/lib/",
-                                             "/usr/lib64/", "/usr/bin/"};
+static const char *const system_dirs[] = {"/usr/include/", "/usr/local/include/", "/usr/lib/",
+                                          "/usr/lib64/", "/usr/bin/"};
 
 static bool variable_is_in(const char *list, const char *entry)
 {
@@ -31,7 +31,7 @@ bool footing_is_keyed(const char *entry)
     return !variable_is_in(never_keyed, entry) && !variable_is_in(for_display_alone, entry);
 }
 
-/* Whether ".." takes a path above the folder that it starts from. */
+/* Whether ".." takes a path above the directory that it starts from. */
 static bool climbs_out(const char *path)
 {
     for (size_t depth = 0, length; *(path += strspn(path, "/")); path += length) {
@@ -77,7 +77,7 @@ bool footing_judge_path(struct footing *footing, const char *path)
 }
 
 /* gcc and clang split a map at different equals signs, so there must be one only. */
-static char *mapped_folder(const struct word *word)
+static char *mapped_dir(const struct word *word)
 {
     const char *equals = strchr(word->value, '=');
     if (!equals || strchr(equals + 1, '='))
@@ -89,7 +89,7 @@ static bool is_root_map(const struct word *word, const char *root)
 {
     if (word->kind != WORD_MAP || strcmp(word->name, "-ffile-prefix-map=") != 0)
         return false;
-    char *old = mapped_folder(word);
+    char *old = mapped_dir(word);
     bool is_root = old && !strcmp(old, root);
     free(old);
     return is_root;
@@ -98,7 +98,7 @@ static bool is_root_map(const struct word *word, const char *root)
 static void judge_map(struct footing *footing, const struct word *word)
 {
     const char *root = footing->terms->root;
-    char *old = mapped_folder(word);
+    char *old = mapped_dir(word);
     if (old && footing->has_map && past_root(old, root))
         judge_text(footing, word->value + strlen(old));
     else if (old && !text_starts_with(root, old))
@@ -110,9 +110,9 @@ static void judge_map(struct footing *footing, const struct word *word)
 
 /* gcc respells a system header's path as the real one if that is shorter, which depends on the
  * root's length unless both spellings hold the root or neither does. */
-static void judge_system_folder(struct footing *footing, const char *folder)
+static void judge_system_dir(struct footing *footing, const char *dir)
 {
-    footing->is_tied |= footing->terms->family != COMPILER_CLANG && folder[0] != '/';
+    footing->is_tied |= footing->terms->family != COMPILER_CLANG && dir[0] != '/';
 }
 
 void footing_judge_word(struct footing *footing, const struct word *word)
@@ -132,7 +132,7 @@ void footing_judge_word(struct footing *footing, const struct word *word)
     }
     if (word->kind == WORD_SYSROOT || !strcmp(word->name, "-isystem") ||
         !strcmp(word->name, "-idirafter"))
-        judge_system_folder(footing, word->value);
+        judge_system_dir(footing, word->value);
 }
 
 static void judge_variable(struct footing *footing, const char *entry)
@@ -144,10 +144,10 @@ static void judge_variable(struct footing *footing, const char *entry)
         !memmem(entry, (size_t)(value - entry), "INCLUDE", strlen("INCLUDE")))
         return;
     for (; value; value = strchr(value + 1, ':'))
-        judge_system_folder(footing, value + 1);
+        judge_system_dir(footing, value + 1);
 }
 
-/* PWD, if the result may name the working directory and PWD may be another name for it. A folder
+/* PWD, if the result may name the working directory and PWD may be another name for it. A directory
  * above it, as `make -C` leaves behind, cannot be one. */
 static const char *telling_pwd(const struct footing *footing)
 {
@@ -164,14 +164,14 @@ static const char *telling_pwd(const struct footing *footing)
     return may_show ? pwd : NULL;
 }
 
-static void judge_folders(struct footing *footing)
+static void judge_dirs(struct footing *footing)
 {
     const char *root = footing->terms->root, *cwd = footing->task->cwd;
     if (!path_is_within(cwd, root))
         judge_text(footing, cwd);
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+    for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
         footing->is_tied |=
-            text_starts_with(system_folders[i], root) || text_starts_with(root, system_folders[i]);
+            text_starts_with(system_dirs[i], root) || text_starts_with(root, system_dirs[i]);
     footing->is_tied |= telling_pwd(footing) != NULL;
 }
 
@@ -200,7 +200,7 @@ void footing_start(struct footing *footing, const struct task *task, const struc
     if (words_have(words, WORD_DEBUG, NULL) && (!footing->has_map || words->has_assembly))
         footing->is_tied = true;
     footing->is_tied |= terms->family == COMPILER_UNKNOWN || has_unclear_targets(footing);
-    judge_folders(footing);
+    judge_dirs(footing);
     footing_judge_path(footing, task->program);
     if (task->argv.count)
         footing_judge_path(footing, task->argv.items[0]);

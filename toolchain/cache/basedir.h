@@ -1,8 +1,8 @@
-/* What ties a command to its project's folder, and the parts that exact and loose keys share. */
+/* What ties a command to its project's directory, and the parts that exact and loose keys share. */
 #pragma once
 
-#include "toolchain/cache/key.h"
 #include "toolchain/cache/args.h"
+#include "toolchain/cache/key.h"
 
 struct footing {
     const struct task *task;

@@ -15,7 +15,7 @@ enum cache_mode {
 
 struct terms {
     enum cache_mode mode;
-    char *root; /* the project's folder, else the working directory; clean, and owned */
+    char *root; /* the project's directory, else the working directory; clean, and owned */
     enum compiler_family family;
     bool clock_is_fixed;
     bool may_loosen;     /* MESH_REPRODUCIBLE: worth preprocessing to find an equivalent command */

@@ -203,7 +203,7 @@ static int unpack(const wire_value *parcel, const struct reading *reading,
         return -1;
     int status = outcome_read(&outcome, &doc.root, err);
     if (!status && !refit(&outcome, reading, kinds, &move))
-        status = err_set(err, "the result cannot be moved to this folder");
+        status = err_set(err, "the result cannot be moved to this directory");
     if (!status && !buf_try_reserve(out, outcome_packed_size(&outcome), err))
         status = -1;
     if (!status) {

@@ -70,15 +70,15 @@ static bool is_shunned(const struct vault *vault, const char *name)
 static void count_file(struct vault *vault, const char *name)
 {
     struct vault_sweep *sweep = vault->sweep;
-    int folder = dirfd(sweep->listing);
+    int dir = dirfd(sweep->listing);
     bool is_draft = text_starts_with(name, VAULT_DRAFT_PREFIX);
     struct stat about;
     if ((!is_draft && !is_result(name) && strlen(name) != HASH_TEXT_SIZE - 1) ||
-        fstatat(folder, name, &about, AT_SYMLINK_NOFOLLOW))
+        fstatat(dir, name, &about, AT_SYMLINK_NOFOLLOW))
         return;
     bool is_unwanted = is_draft ? about.st_mtime + ABANDONED_AFTER_SECONDS < time(NULL)
                                 : !vault->goal || (sweep->purges && is_shunned(vault, name));
-    if ((is_unwanted && !unlinkat(folder, name, 0)) || is_draft)
+    if ((is_unwanted && !unlinkat(dir, name, 0)) || is_draft)
         return;
     sweep->usage.bytes += disk_bytes(&about);
     sweep->usage.entries += is_result(name);
@@ -109,10 +109,10 @@ static void finish_counting(struct vault *vault)
 
 static void evict(struct vault *vault, const struct victim *victim)
 {
-    int folder = dirfd(vault->sweep->listing);
+    int dir = dirfd(vault->sweep->listing);
     struct stat about;
-    if (fstatat(folder, victim->name, &about, AT_SYMLINK_NOFOLLOW) ||
-        clock_nanoseconds(about.st_mtim) != victim->used_ns || unlinkat(folder, victim->name, 0))
+    if (fstatat(dir, victim->name, &about, AT_SYMLINK_NOFOLLOW) ||
+        clock_nanoseconds(about.st_mtim) != victim->used_ns || unlinkat(dir, victim->name, 0))
         return;
     vault->usage.bytes -= MIN_OF(vault->usage.bytes, disk_bytes(&about));
     vault->usage.entries -= vault->usage.entries && is_result(victim->name);
@@ -131,7 +131,7 @@ void vault_end_sweep(struct vault *vault)
 
 static void start_sweep(struct vault *vault)
 {
-    DIR *listing = opendir(vault->folder);
+    DIR *listing = opendir(vault->dir);
     if (listing) {
         vault->sweep = mem_new(sizeof *vault->sweep);
         *vault->sweep = (struct vault_sweep){
@@ -213,8 +213,7 @@ void vault_note_growth(struct vault *vault, uint64_t bytes)
 static bool disk_has_room(const struct vault *vault, size_t size)
 {
     struct statvfs disk;
-    if (statvfs(vault->folder, &disk) &&
-        (mkdir(vault->folder, 0700) || statvfs(vault->folder, &disk)))
+    if (statvfs(vault->dir, &disk) && (mkdir(vault->dir, 0700) || statvfs(vault->dir, &disk)))
         return false;
     uint64_t reserve = MIN_OF((uint64_t)disk.f_blocks * disk.f_frsize / 20, GIB);
     return (!disk.f_blocks || (uint64_t)disk.f_bavail * disk.f_frsize >= reserve + size) &&

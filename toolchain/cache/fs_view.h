@@ -4,10 +4,10 @@
 
 #include <sys/stat.h>
 
-#include "toolchain/inputs/input_digest.h"
-#include "toolchain/cache/key.h"
 #include "toolchain/cache/access_log.h"
+#include "toolchain/cache/key.h"
 #include "toolchain/inputs/fact.h"
+#include "toolchain/inputs/input_digest.h"
 
 /* Where a path leads. Its pointers last until the next look. */
 struct sight {
@@ -19,7 +19,7 @@ struct sight {
     uint64_t size, inode; /* as in a fact */
     int64_t mtime_ns;
     struct essence essence;    /* of a file, with PROBE_READ */
-    struct span names;         /* of a folder, with PROBE_LIST; as in a fact */
+    struct span names;         /* of a directory, with PROBE_LIST; as in a fact */
     const struct stat *status; /* on a disk only */
 };
 

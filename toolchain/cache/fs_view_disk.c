@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "toolchain/fs/path_iter.h"
 
-static struct item *step(struct disk_look *look, struct item *folder, const char *name)
+static struct item *step(struct disk_look *look, struct item *dir, const char *name)
 {
     size_t known = look->catalog->items.count;
-    struct item *item = catalog_child(look->catalog, folder, name);
+    struct item *item = catalog_child(look->catalog, dir, name);
     if (!item || item->looked_at == look->stamp)
         return item;
     if (item->index < known)
@@ -27,18 +27,18 @@ static struct item *descend(struct disk_look *look, const char *path, bool follo
     walk_start(&walk, path);
     *error = 0;
     while (at && !*error && walk_next(&walk)) {
-        struct item *folder = at;
+        struct item *dir = at;
         if (!strcmp(walk.name, ".."))
-            at = folder->parent ? folder->parent : folder;
-        else if (!(at = step(look, folder, walk.name)) || (at->kind == FACT_OPAQUE && at->error))
+            at = dir->parent ? dir->parent : dir;
+        else if (!(at = step(look, dir, walk.name)) || (at->kind == FACT_OPAQUE && at->error))
             return NULL;
         else if (at->kind == FACT_ABSENT)
             *error = at->error;
-        else if (at->kind == FACT_LINK && (follow || walk.needs_folder))
+        else if (at->kind == FACT_LINK && (follow || walk.needs_dir))
             at = !walk_follow(&walk, at->target) ? NULL
                  : at->target[0] == '/'          ? look->catalog->root
-                                                 : folder;
-        else if (at->kind != FACT_FOLDER && walk.needs_folder)
+                                                 : dir;
+        else if (at->kind != FACT_DIR && walk.needs_dir)
             *error = ENOTDIR;
     }
     return walk.error ? NULL : at;
@@ -48,8 +48,8 @@ void disk_look_start(struct disk_look *look, struct catalog *catalog, const char
 {
     int error;
     *look = (struct disk_look){.catalog = catalog, .stamp = ++catalog->looks};
-    struct item *folder = descend(look, cwd, true, &error);
-    look->cwd = folder && folder->kind == FACT_FOLDER && !strcmp(folder->path, cwd) ? folder : NULL;
+    struct item *dir = descend(look, cwd, true, &error);
+    look->cwd = dir && dir->kind == FACT_DIR && !strcmp(dir->path, cwd) ? dir : NULL;
 }
 
 void disk_look_end(struct disk_look *look)
@@ -103,7 +103,7 @@ bool disk_look(void *looker, const char *path, unsigned uses, struct sight *out)
     if (!item || out->error)
         return item;
     if ((item->kind == FACT_FILE && uses & PROBE_READ && !read_content(look, item, out)) ||
-        (item->kind == FACT_FOLDER && uses & PROBE_LIST && !read_names(look, item, out)))
+        (item->kind == FACT_DIR && uses & PROBE_LIST && !read_names(look, item, out)))
         return false;
     const struct stat *status = &item->status;
     out->kind = item->kind;

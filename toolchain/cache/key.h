@@ -3,15 +3,15 @@
  */
 #pragma once
 
-#include "toolchain/cache/cache_params.h"
 #include "toolchain/action/task.h"
+#include "toolchain/cache/cache_params.h"
 
 struct recipe {
     struct hash key;
-    /* The key does not hold the project's folder, only the working directory's place in it: nothing
-     * in the command makes the result depend on where the project is. */
+    /* The key does not hold the project's directory, only the working directory's place in it:
+     * nothing in the command makes the result depend on where the project is. */
     bool is_portable;
-    /* Besides, the command maps that folder away with -ffile-prefix-map. It may then name paths
+    /* Besides, the command maps that directory away with -ffile-prefix-map. It may then name paths
      * inside it, which come out in dependency files and messages alone. */
     bool maps_root;
 };
@@ -26,7 +26,7 @@ void recipe_hash_display(const struct task *task, struct hasher *hasher);
  * cannot be loosened. */
 bool recipe_preprocessor(const struct task *task, const struct terms *terms, struct strings *argv);
 /* From that command's output: a key that is the same for commands that differ only in macros that
- * nothing uses, in include folders that supply nothing, and in how options are
+ * nothing uses, in include directories that supply nothing, and in how options are
  * spelled. It is good only together with a check that the files read are the same. False if there
  * is no such key. */
 bool recipe_loose(const struct task *task, const struct terms *terms, struct span out,

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "toolchain/cache/clang_macros.h"
-#include "toolchain/cache/portable_options.h"
 #include "toolchain/cache/cpp_scan.h"
+#include "toolchain/cache/portable_options.h"
 
 static const char languages[] = "c c++ objective-c objective-c++ assembler-with-cpp ";
 
@@ -128,7 +128,8 @@ bool recipe_preprocessor(const struct task *task, const struct terms *terms, str
 static bool is_left_out(const struct footing *footing, const struct preprocessed *scan,
                         const struct word *word)
 {
-    /* Line markers show what the include folders supplied. Assembly may name its temporary file. */
+    /* Line markers show what the include directories supplied. Assembly may name its temporary
+     * file. */
     if (word->kind == WORD_INCLUDES || (word->kind == WORD_PIPE && !footing->words.has_assembly))
         return true;
     struct span name = optional_macro(footing, word);

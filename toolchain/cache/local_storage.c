@@ -5,7 +5,7 @@
 #include "base/wire.h"
 #include "toolchain/cache/local_storage_state.h"
 
-#define VAULT_FOLDER "cache-v1"
+#define VAULT_DIR "cache-v1"
 #define COUNTS_NOTE "counts"
 #define SHUNNED_NOTE "shunned"
 
@@ -23,10 +23,10 @@ static void read_shunned(struct vault *vault)
     buf_free(&storage);
 }
 
-struct vault *vault_open(const char *local_folder, uint64_t most_bytes)
+struct vault *vault_open(const char *local_dir, uint64_t most_bytes)
 {
     struct vault *vault = mem_new(sizeof *vault);
-    vault->folder = path_join(local_folder, VAULT_FOLDER);
+    vault->dir = path_join(local_dir, VAULT_DIR);
     vault->cap = most_bytes;
     vault->goal = UINT64_MAX;
     vault->is_sweep_due = true;
@@ -38,13 +38,13 @@ void vault_close(struct vault *vault)
 {
     vault_end_sweep(vault);
     free(vault->shunned.items);
-    free(vault->folder);
+    free(vault->dir);
     free(vault);
 }
 
-const char *vault_folder(const struct vault *vault)
+const char *vault_dir(const struct vault *vault)
 {
-    return vault->folder;
+    return vault->dir;
 }
 
 uint64_t vault_cap(const struct vault *vault)

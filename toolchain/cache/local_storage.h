@@ -17,8 +17,8 @@ struct cached {
 
 struct vault;
 
-/* Below `local_folder`. Never NULL: one that cannot be written is always empty. */
-struct vault *vault_open(const char *local_folder, uint64_t most_bytes);
+/* Below `local_dir`. Never NULL: one that cannot be written is always empty. */
+struct vault *vault_open(const char *local_dir, uint64_t most_bytes);
 void vault_close(struct vault *vault);
 
 /* Only a result that `admits` lets through is fetched, though others are stored and served. One
@@ -78,7 +78,7 @@ struct vault_counts {
     uint64_t hits_here, hits_on_peers, misses;
 };
 
-const char *vault_folder(const struct vault *vault);
+const char *vault_dir(const struct vault *vault);
 uint64_t vault_cap(const struct vault *vault);
 void vault_set_cap(struct vault *vault, uint64_t most_bytes);
 /* For when another process has removed entries. */

@@ -1,4 +1,4 @@
-/* The vault's files. They are found by path, so the folder may be deleted at any time. */
+/* The vault's files. They are found by path, so the directory may be deleted at any time. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +23,7 @@ struct note_header {
 /* One that is too long comes out empty, and so names nothing. */
 static const char *path_of(const struct vault *vault, const char *name, char path[LIMIT_PATH])
 {
-    return text_format(path, LIMIT_PATH, "%s/%s", vault->folder, name) ? path : "";
+    return text_format(path, LIMIT_PATH, "%s/%s", vault->dir, name) ? path : "";
 }
 
 void vault_name_result(const struct hash *key, const struct hash *id, char kind,
@@ -90,7 +90,7 @@ bool vault_file_write(struct vault *vault, const char *name, struct span bytes)
     text_format(draft_name, sizeof draft_name, VAULT_DRAFT_PREFIX "%d", getpid());
     const char *draft = path_of(vault, draft_name, draft_path);
     int fd = create(draft);
-    if (fd < 0 && errno == ENOENT && !mkdir(vault->folder, 0700))
+    if (fd < 0 && errno == ENOENT && !mkdir(vault->dir, 0700))
         fd = create(draft);
     if (fd < 0)
         return false;
@@ -156,7 +156,7 @@ bool vault_note_write(struct vault *vault, const char *name, struct span body)
 
 struct vault_listing *vault_list(const struct vault *vault)
 {
-    return (struct vault_listing *)opendir(vault->folder);
+    return (struct vault_listing *)opendir(vault->dir);
 }
 
 static bool read_digits(const char *digits, struct hash *out)

@@ -13,7 +13,7 @@ struct vault_sweep;
 struct vault {
     vault_filter *filter; /* may be NULL */
     void *filter_context;
-    char *folder;
+    char *dir;
     uint64_t cap;
     VEC(struct node_id) shunned;
 

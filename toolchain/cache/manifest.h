@@ -8,7 +8,7 @@
 
 /* What else the result depends on. The numbers are stored. */
 enum binding {
-    BOUND_TO_FOLDER = 1,
+    BOUND_TO_DIR = 1,
     BOUND_TO_DISPLAY = 2, /* it has messages */
     BOUND_TO_TIMES = 4,   /* of the files */
     MESSAGES_NAME_ROOT = 8,
@@ -17,11 +17,11 @@ enum binding {
 /* What a line's text is. The numbers are stored. */
 enum anchor {
     ANCHOR_NONE = 1,
-    ANCHOR_ROOT,   /* what follows the project's folder */
+    ANCHOR_ROOT,   /* what follows the project's directory */
     ANCHOR_SEARCH, /* a program's name, to be looked for along PATH */
 };
 
-/* Besides PROBE_WRITE, on an output: a dependency file that names the project's folder. */
+/* Besides PROBE_WRITE, on an output: a dependency file that names the project's directory. */
 #define LINE_NAMES_ROOT 64
 
 struct line {

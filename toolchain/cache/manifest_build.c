@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/reason.h"
 #include "toolchain/cache/arg_search.h"
-#include "toolchain/cache/relocate.h"
 #include "toolchain/cache/args.h"
+#include "toolchain/cache/relocate.h"
 #include "toolchain/policy/access_policy.h"
 
 struct finding {
@@ -90,7 +90,7 @@ static int judge_for_loose_key(const struct draft *draft, const struct probe *pr
     if (early && (early->uses == PROBE_LINK) == (probe->uses == PROBE_LINK) &&
         !stamp_holds(early, sight))
         return err_set(draft->err, "%s changed while it ran", probe->path);
-    *is_needed = !early || (!sight->error && sight->kind != FACT_FOLDER);
+    *is_needed = !early || (!sight->error && sight->kind != FACT_DIR);
     if (!early && !sight->error && sight->kind == FACT_FILE && probe->uses & PROBE_READ &&
         !(sight->essence.traits & TRAIT_PROGRAM) && !scope_is_system_path(sight->real))
         return err_set(draft->err, "the preprocessor does not read %s", probe->path);
@@ -116,19 +116,19 @@ static int take_input(struct draft *draft, const struct probe *probe)
     /* A prefix map goes by text, and would take /home/a/work2 for part of /home/a/work. */
     if (is_needed && text_starts_with(probe->path, draft->root) &&
         !path_is_within(probe->path, draft->root))
-        draft->bindings |= BOUND_TO_FOLDER;
+        draft->bindings |= BOUND_TO_DIR;
     if (is_needed)
         VEC_PUSH(draft->findings, ((struct finding){probe->path, probe->uses, sight.error != 0}));
     return 0;
 }
 
-/* Whether the block names the project's folder in a way that can be rewritten for another. If it
+/* Whether the block names the project's directory in a way that can be rewritten for another. If it
  * names it in any other way, the result is bound to it. */
 static bool names_root_movably(struct draft *draft, struct span block, bool is_file)
 {
     const struct subject *subject = draft->subject;
     struct buf text = {0}, again = {0};
-    if (!block.size || !subject->recipe.is_portable || draft->bindings & BOUND_TO_FOLDER)
+    if (!block.size || !subject->recipe.is_portable || draft->bindings & BOUND_TO_DIR)
         return false;
     bool is_read = !decompress_block(block, LIMIT_RESULT, &text, NULL);
     bool names_root = !is_read || span_holds(buf_span(&text), draft->root);
@@ -141,11 +141,12 @@ static bool names_root_movably(struct draft *draft, struct span block, bool is_f
     const char *alias = strings_value(&subject->task->env, "PWD");
     bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, draft->root) &&
                        !path_is_within(draft->root, alias) && span_holds(buf_span(&text), alias);
-    /* For a .loc the assembler records its folder unasked, and many builds of it compress that. */
+    /* For a .loc the assembler records its directory unasked, and many builds of it compress that.
+     */
     bool may_hide_root = is_file && !words_have(&draft->words, WORD_DEBUG, NULL) &&
                          span_holds(buf_span(&text), "debug_line");
     if ((names_root && !is_movable) || names_alias || may_hide_root)
-        draft->bindings |= BOUND_TO_FOLDER;
+        draft->bindings |= BOUND_TO_DIR;
     buf_free(&text);
     buf_free(&again);
     return is_movable;
@@ -170,8 +171,8 @@ static int judge_outputs(struct draft *draft)
     return 0;
 }
 
-/* From another folder, a compiler would still come to this one by its own include path, or by one
- * that the command gives. */
+/* From another directory, a compiler would still come to this one by its own include path, or by
+ * one that the command gives. */
 static bool root_is_reached_from_above(const struct draft *draft)
 {
     const struct task *task = draft->subject->task;
@@ -183,7 +184,7 @@ static bool root_is_reached_from_above(const struct draft *draft)
 }
 
 /* A key is made without the disk, so it takes a module map to be one that names no module: empty
- * for clang, and "$root ." for gcc. Any other binds the result to its folder. */
+ * for clang, and "$root ." for gcc. Any other binds the result to its directory. */
 static bool has_modules(const struct draft *draft)
 {
     const struct subject *subject = draft->subject;
@@ -206,13 +207,13 @@ static void judge_traits(struct draft *draft, const struct trace *trace)
 {
     if (draft->traits & TRAIT_COMPARES_TIMES || trace_may_show_file_time(trace))
         draft->bindings |= BOUND_TO_TIMES;
-    if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_folder ||
+    if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_dir ||
         root_is_reached_from_above(draft) || has_modules(draft))
-        draft->bindings |= BOUND_TO_FOLDER;
+        draft->bindings |= BOUND_TO_DIR;
 }
 
-/* These tell of the user, not of the compile: their own folders along PATH, which a search line
- * stands in for, the folders above the project, and a PWD that is out of date. */
+/* These tell of the user, not of the compile: their own directories along PATH, which a search line
+ * stands in for, the directories above the project, and a PWD that is out of date. */
 static bool is_personal(const struct draft *draft, const struct finding *finding, bool is_searched)
 {
     const struct task *task = draft->subject->task;
@@ -242,7 +243,7 @@ static int compare_findings(const void *left, const void *right)
 
 static void write_lines(struct draft *draft, struct manifest *manifest)
 {
-    bool is_portable = draft->subject->recipe.is_portable && !(draft->bindings & BOUND_TO_FOLDER);
+    bool is_portable = draft->subject->recipe.is_portable && !(draft->bindings & BOUND_TO_DIR);
     struct strings searched = {0};
     manifest->bindings = draft->bindings;
     if (draft->findings.count)

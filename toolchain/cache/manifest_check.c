@@ -108,7 +108,7 @@ static bool answer(struct check *check, const char *path, unsigned uses)
     answer_number(check, strlen(sight.real) < strlen(path));
     if (sight.kind == FACT_LINK)
         answer_path(check, sight.target);
-    if (sight.kind == FACT_FOLDER && uses & PROBE_LIST)
+    if (sight.kind == FACT_DIR && uses & PROBE_LIST)
         answer_names(check, sight.names);
     if (sight.kind == FACT_FILE && uses != PROBE_LINK)
         answer_file(check, &sight, uses);
@@ -118,7 +118,8 @@ static bool answer(struct check *check, const char *path, unsigned uses)
         answer_number(check, sight.size);
         answer_number(check, (uint64_t)sight.mtime_ns);
     }
-    /* A source that names this folder, as in a #line, was not mapped where the result was made. */
+    /* A source that names this directory, as in a #line, was not mapped where the result was made.
+     */
     return sight.kind != FACT_OPAQUE && !(check->root && sight.essence.traits & TRAIT_NAMES_ROOT);
 }
 
@@ -148,12 +149,12 @@ char *manifest_place_of(const struct subject *subject, const char *path)
 {
     struct sight sight;
     const char *name = path_name(path);
-    char *folder =
+    char *dir =
         strchr(path, '/') ? mem_copy_bytes(path, (size_t)(name - path)) : mem_copy_text(".");
-    bool exists = subject->look(subject->looker, folder, PROBE_STATUS, &sight) && !sight.error &&
-                  sight.kind == FACT_FOLDER;
+    bool exists = subject->look(subject->looker, dir, PROBE_STATUS, &sight) && !sight.error &&
+                  sight.kind == FACT_DIR;
     char *place = exists ? path_join(sight.real, name) : NULL;
-    free(folder);
+    free(dir);
     if (place && path_is_clean(place))
         return place;
     free(place);
@@ -192,8 +193,8 @@ static bool answer_line(struct check *check, struct line line, struct reading *r
            (!followed || answer(check, path, followed));
 }
 
-/* Compilers record PWD, not the real folder, if it leads there. */
-static bool answer_folder(struct check *check)
+/* Compilers record PWD, not the real directory, if it leads there. */
+static bool answer_dir(struct check *check)
 {
     const struct subject *subject = check->subject;
     const char *alias = strings_value(&subject->task->env, "PWD"), *cwd = subject->task->cwd;
@@ -214,12 +215,12 @@ bool manifest_check(const struct manifest *manifest, const struct subject *subje
                     struct reading *reading)
 {
     assert(subject->terms->root);
-    bool is_portable = subject->recipe.is_portable && !(manifest->bindings & BOUND_TO_FOLDER);
+    bool is_portable = subject->recipe.is_portable && !(manifest->bindings & BOUND_TO_DIR);
     struct check check = {.subject = subject,
                           .root = is_portable ? subject->terms->root : NULL,
                           .bindings = manifest->bindings};
     struct line line;
-    bool is_answered = answer_folder(&check);
+    bool is_answered = answer_dir(&check);
     for (size_t at = 0; is_answered && manifest_next(manifest, &at, &line);)
         is_answered = answer_line(&check, line, reading);
 

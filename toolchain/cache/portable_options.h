@@ -1,5 +1,5 @@
-/* Options known to bring no path into a result, and to use macros and include folders only as the
- * preprocessor does. Whatever is not listed is taken to do both. */
+/* Options known to bring no path into a result, and to use macros and include directories only as
+ * the preprocessor does. Whatever is not listed is taken to do both. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 bool harmless_option(const char *word);
 /* Likewise, but it asks for debug information, which names the working directory. */
 bool harmless_but_for_debug(const char *word);
-/* A sanitizer whose result depends on the folder only through paths that name it. */
+/* A sanitizer whose result depends on the directory only through paths that name it. */
 bool harmless_but_for_paths(const char *word);
 /* `entry` is NAME=VALUE. */
 bool harmless_variable(const char *entry);

@@ -8,21 +8,21 @@
 #define GCC_COLUMNS 72
 #define CLANG_COLUMNS 75
 
-/* How much of the folder's name no compiler escapes, in any kind of output. */
-static size_t plain_length(const char *folder)
+/* How much of the directory's name no compiler escapes, in any kind of output. */
+static size_t plain_length(const char *dir)
 {
-    return strspn(folder, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@~,");
+    return strspn(dir, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@~,");
 }
 
-bool relocate_can_spell(const char *folder)
+bool relocate_can_spell(const char *dir)
 {
-    return folder[0] == '/' && folder[1] && !folder[plain_length(folder)];
+    return dir[0] == '/' && dir[1] && !dir[plain_length(dir)];
 }
 
 /* However the rest of its name is escaped. */
-static bool may_name(struct span text, const char *folder)
+static bool may_name(struct span text, const char *dir)
 {
-    return text.size && memmem(text.data, text.size, folder, plain_length(folder));
+    return text.size && memmem(text.data, text.size, dir, plain_length(dir));
 }
 
 /* The text as a string, for free(); NULL if it cannot be rewritten. */

@@ -1,12 +1,12 @@
-/* Turns what a compiler wrote in one project folder into what it would have written in another.
+/* Turns what a compiler wrote in one project directory into what it would have written in another.
  * Each appends to `out`, and returns false unless it is certain of every byte. */
 #pragma once
 
 #include "base/buf.h"
 #include "toolchain/compiler/driver.h"
 
-/* Whether compilers write the folder's name as it is. No other is moved from or to. */
-bool relocate_can_spell(const char *folder);
+/* Whether compilers write the directory's name as it is. No other is moved from or to. */
+bool relocate_can_spell(const char *dir);
 /* The lines are broken afresh, as the compiler breaks them. False for any other kind of file. */
 bool relocate_dependencies(struct span text, enum compiler_family family, const char *from,
                            const char *to, struct buf *out);

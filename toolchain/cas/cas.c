@@ -14,25 +14,25 @@
 #include "base/str.h"
 #include "crypto/sealed_file.h"
 
-#define STORE_FOLDER "store-v2"
+#define STORE_DIR "store-v2"
 /* It held project files unencrypted. */
-#define FORMER_STORE_FOLDER "store-v1"
+#define FORMER_STORE_DIR "store-v1"
 
 enum subkey {
-    SUBKEY_FOLDER,
+    SUBKEY_DIR,
     SUBKEY_NAMES,
     SUBKEY_CONTENT
 };
 
-int store_open(const char *local_folder, char *store, size_t capacity, struct err *err)
+int store_open(const char *local_dir, char *store, size_t capacity, struct err *err)
 {
     static const char *const parts[] = {"public", "origins", "verified", "root"};
-    if (!text_format(store, capacity, "%s/" STORE_FOLDER, local_folder))
-        return err_set(err, "the path %s is too long", local_folder);
+    if (!text_format(store, capacity, "%s/" STORE_DIR, local_dir))
+        return err_set(err, "the path %s is too long", local_dir);
     int status = 0;
     for (size_t i = 0; !status && i < COUNT_OF(parts); i++) {
         char *path = path_join(store, parts[i]);
-        status = file_make_folders(path, 0700, err);
+        status = file_make_dirs(path, 0700, err);
         free(path);
     }
     return status;
@@ -40,13 +40,13 @@ int store_open(const char *local_folder, char *store, size_t capacity, struct er
 
 void store_clear_private(const char *store)
 {
-    char *local_folder = path_parent(store);
-    char *paths[] = {path_join(store, "origins"), path_join(local_folder, FORMER_STORE_FOLDER)};
+    char *local_dir = path_parent(store);
+    char *paths[] = {path_join(store, "origins"), path_join(local_dir, FORMER_STORE_DIR)};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         file_remove_tree(AT_FDCWD, paths[i]);
         free(paths[i]);
     }
-    free(local_folder);
+    free(local_dir);
 }
 
 struct stored {
@@ -109,20 +109,20 @@ static void derive(const struct shelf *shelf, enum subkey which, uint8_t *out, s
     crypto_kdf_derive_from_key(out, size, which, "meshshlf", shelf->key);
 }
 
-static void private_folder(const struct shelf *shelf, char out[LIMIT_PATH])
+static void private_dir(const struct shelf *shelf, char out[LIMIT_PATH])
 {
     uint8_t id[crypto_kdf_BYTES_MIN];
     char name[2 * sizeof id + 1];
-    derive(shelf, SUBKEY_FOLDER, id, sizeof id);
+    derive(shelf, SUBKEY_DIR, id, sizeof id);
     text_format(out, LIMIT_PATH, "%s/origins/%s", shelf->store,
                 sodium_bin2hex(name, sizeof name, id, sizeof id));
 }
 
 void shelf_delete(const struct shelf *shelf)
 {
-    char folder[LIMIT_PATH];
-    private_folder(shelf, folder);
-    file_remove_tree(AT_FDCWD, folder);
+    char dir[LIMIT_PATH];
+    private_dir(shelf, dir);
+    file_remove_tree(AT_FDCWD, dir);
 }
 
 /* A plain hash would confirm a guess at the content. */
@@ -140,14 +140,14 @@ static struct hash private_name(const struct shelf *shelf, const struct hash *ha
 void shelf_path(const struct shelf *shelf, const struct hash *hash, bool is_public,
                 char out[LIMIT_PATH])
 {
-    char folder[LIMIT_PATH], text[HASH_TEXT_SIZE];
+    char dir[LIMIT_PATH], text[HASH_TEXT_SIZE];
     struct hash name = is_public ? *hash : private_name(shelf, hash);
     hash_to_text(&name, text);
     if (is_public)
-        text_format(folder, sizeof folder, "%s/public", shelf->store);
+        text_format(dir, sizeof dir, "%s/public", shelf->store);
     else
-        private_folder(shelf, folder);
-    text_format(out, LIMIT_PATH, "%s/%s", folder, text);
+        private_dir(shelf, dir);
+    text_format(out, LIMIT_PATH, "%s/%s", dir, text);
 }
 
 int shelf_read(const struct shelf *shelf, int fd, const struct hash *hash,
@@ -207,9 +207,9 @@ struct draft *draft_start(const struct shelf *shelf, const struct hash *hash, bo
     text_format(draft->temporary, LIMIT_PATH, "%s.%d.%u", draft->path, getpid(), serial++);
     draft->fd = create(draft);
     if (draft->fd < 0 && errno == ENOENT) {
-        char *folder = path_parent(draft->path);
-        draft->fd = file_make_folders(folder, 0700, NULL) ? -1 : create(draft);
-        free(folder);
+        char *dir = path_parent(draft->path);
+        draft->fd = file_make_dirs(dir, 0700, NULL) ? -1 : create(draft);
+        free(dir);
     }
     if (draft->fd < 0) {
         err_system(err, "cannot store a file");

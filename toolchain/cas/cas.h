@@ -14,8 +14,8 @@ struct shelf {
     uint8_t key[crypto_kdf_KEYBYTES];
 };
 
-/* Creates the store below `local_folder`, and gives its path. */
-int store_open(const char *local_folder, char *store, size_t capacity, struct err *err);
+/* Creates the store below `local_dir`, and gives its path. */
+int store_open(const char *local_dir, char *store, size_t capacity, struct err *err);
 /* Removes the private files that earlier nodes left. */
 void store_clear_private(const char *store);
 /* Removes the files that were used longest ago until the rest fit. */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "toolchain/compiler/response_file.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/compiler/response_file.h"
 
 struct parser {
     struct command *command;
@@ -30,18 +30,18 @@ static void add_report(struct command *command, const char *value)
         strings_add(&command->other_outputs, equals + 1);
 }
 
-static void add_includes(struct command *command, enum include_rank rank, const char *folder)
+static void add_includes(struct command *command, enum include_rank rank, const char *dir)
 {
-    /* -I- is no folder, and the others lie in the sysroot, which is named by itself. */
-    if (strcmp(folder, "-") != 0 && folder[0] != '=' && !text_starts_with(folder, "$SYSROOT"))
-        strings_add(&command->includes[rank], folder);
+    /* -I- is no directory, and the others lie in the sysroot, which is named by itself. */
+    if (strcmp(dir, "-") != 0 && dir[0] != '=' && !text_starts_with(dir, "$SYSROOT"))
+        strings_add(&command->includes[rank], dir);
 }
 
-void command_add_folders(struct strings *folders, const char *list)
+void command_add_dirs(struct strings *dirs, const char *list)
 {
     while (*(list += strspn(list, ":"))) {
         size_t length = strcspn(list, ":");
-        strings_adopt(folders, mem_copy_bytes(list, length));
+        strings_adopt(dirs, mem_copy_bytes(list, length));
         list += length;
     }
 }
@@ -50,10 +50,10 @@ static void take_for_link(struct linking *linking, enum option_action action, co
 {
     if (action == OPTION_NAMES_LIBRARY)
         strings_add(&linking->libraries, value);
-    else if (action == OPTION_NAMES_LIBRARY_FOLDER)
-        strings_add(&linking->folders, value);
+    else if (action == OPTION_NAMES_LIBRARY_DIR)
+        strings_add(&linking->dirs, value);
     else if (action == OPTION_NAMES_RUN_PATH)
-        command_add_folders(&linking->run_paths, value);
+        command_add_dirs(&linking->run_paths, value);
     else if (action == OPTION_NAMES_LINK_INPUT)
         strings_add(&linking->files, value);
     else if (action == OPTION_SETS_LINKER)
@@ -77,8 +77,8 @@ static void take_output(struct command *command, enum option_action action, cons
     case OPTION_NAMES_REPORT:
         add_report(command, value);
         break;
-    case OPTION_NAMES_DUMP_FOLDER:
-        command->dump_folder = value;
+    case OPTION_NAMES_DUMP_DIR:
+        command->dump_dir = value;
         break;
     case OPTION_NAMES_DUMP_BASE:
         command->dump_base = value;
@@ -125,11 +125,11 @@ static void take_value(struct parser *parser, const struct cc_option *option, co
     case OPTION_NAMES_HEADER:
         strings_add(&command->forced_headers, value);
         break;
-    case OPTION_NAMES_FOLDER:
-        strings_add(&command->folders, value);
+    case OPTION_NAMES_DIR:
+        strings_add(&command->dirs, value);
         break;
-    case OPTION_NAMES_INPUT_FOLDER:
-        strings_add(&command->input_folders, value);
+    case OPTION_NAMES_INPUT_DIR:
+        strings_add(&command->input_dirs, value);
         break;
     case OPTION_NAMES_INCLUDES:
         add_includes(command, option->detail, value);
@@ -266,11 +266,11 @@ void command_free(struct command *command)
     strings_free(&command->inputs);
     strings_free(&command->settings);
     strings_free(&command->forced_headers);
-    strings_free(&command->input_folders);
-    strings_free(&command->folders);
-    strings_free(&command->tool_folders);
+    strings_free(&command->input_dirs);
+    strings_free(&command->dirs);
+    strings_free(&command->tool_dirs);
     strings_free(&command->linking.files);
     strings_free(&command->linking.libraries);
-    strings_free(&command->linking.folders);
+    strings_free(&command->linking.dirs);
     strings_free(&command->linking.run_paths);
 }

@@ -35,20 +35,20 @@ enum option_action {
     OPTION_NAMES_MODULE,   /* the value is FILE or NAME=FILE */
     OPTION_NAMES_SETTINGS, /* a file that holds more options */
     OPTION_NAMES_HEADER,   /* to be found along the include path */
-    OPTION_NAMES_FOLDER,
-    OPTION_NAMES_INPUT_FOLDER,
-    OPTION_NAMES_INCLUDES, /* a folder of the include_rank in `detail` */
+    OPTION_NAMES_DIR,
+    OPTION_NAMES_INPUT_DIR,
+    OPTION_NAMES_INCLUDES, /* a directory of the include_rank in `detail` */
     OPTION_NAMES_PREFIX,
     OPTION_NAMES_PREFIXED_INCLUDES,
-    OPTION_NAMES_DUMP_FOLDER,
+    OPTION_NAMES_DUMP_DIR,
     OPTION_NAMES_DUMP_BASE,
     OPTION_NAMES_DUMP_SUFFIX,
     OPTION_SAVES_TEMPS,
     OPTION_NAMES_MAPPER,
     OPTION_NAMES_MODULE_OUTPUT,
     OPTION_NAMES_LIBRARY,
-    OPTION_NAMES_LIBRARY_FOLDER,
-    OPTION_NAMES_RUN_PATH, /* folders, between colons */
+    OPTION_NAMES_LIBRARY_DIR,
+    OPTION_NAMES_RUN_PATH, /* directories, between colons */
     OPTION_NAMES_LINK_INPUT,
     OPTION_SETS_LINKER,
     OPTION_SETS_LTO,

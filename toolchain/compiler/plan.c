@@ -11,8 +11,8 @@
 #include "toolchain/compiler/plan_link.h"
 #include "toolchain/compiler/plan_modules.h"
 #include "toolchain/compiler/plan_outputs.h"
-#include "toolchain/policy/realpath.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/realpath.h"
 
 struct planner {
     struct compiler_cache compilers;
@@ -172,7 +172,7 @@ static void drop_details(struct plan *plan)
     strings_free(&plan->sources);
     strings_free(&plan->inputs);
     strings_free(&plan->outputs);
-    strings_free(&plan->include_folders);
+    strings_free(&plan->include_dirs);
     strings_free(&plan->link.inputs);
     plan->link = (struct link_plan){0};
     plan->product = PRODUCT_OBJECT;

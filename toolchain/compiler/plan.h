@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/limits.h"
+#include "toolchain/action/task.h"
 #include "toolchain/compiler/driver.h"
 #include "toolchain/policy/access_policy.h"
-#include "toolchain/action/task.h"
 
 enum placement {
     PLACE_ANYWHERE,
@@ -20,7 +20,7 @@ enum product {
 };
 
 struct link_plan {
-    struct strings inputs;   /* objects, scripts, and the libraries found in named folders */
+    struct strings inputs;   /* objects, scripts, and the libraries found in named directories */
     uint64_t bytes;          /* of those */
     char linker[LIMIT_NAME]; /* as -fuse-ld= names it, or empty */
     bool uses_lto;
@@ -37,10 +37,10 @@ struct plan {
     struct strings env;      /* NAME=VALUE of the variables that travel */
     struct strings withheld; /* the names of those that do not */
     enum product product;
-    struct strings sources;         /* a link may have none */
-    struct strings inputs;          /* other files named: response files, -include, plugins... */
-    struct strings outputs;         /* those known beforehand: objects, dependency files */
-    struct strings include_folders; /* named by options and variables, in search order */
+    struct strings sources;      /* a link may have none */
+    struct strings inputs;       /* other files named: response files, -include, plugins... */
+    struct strings outputs;      /* those known beforehand: objects, dependency files */
+    struct strings include_dirs; /* named by options and variables, in search order */
     char *root; /* the first source's project, else the working directory, even if that is "/" */
     enum compiler_family family;
     bool runs_other_code; /* plugins, other passes, or a specs file that could name either */
@@ -54,7 +54,7 @@ struct plan {
 
     bool is_general;      /* see general.h */
     bool accepts_failure; /* else a failure on a peer is confirmed at home */
-    char *label;          /* of such a command: a hash of its folder and words, then its program */
+    char *label; /* of such a command: a hash of its directory and words, then its program */
 };
 
 /* Remembers what it learns of compilers and projects. */

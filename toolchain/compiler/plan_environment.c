@@ -13,10 +13,10 @@ enum effect {
     TRAVELS_TO_TERMINAL, /* terminfo looks in ~/.terminfo */
     LISTS_INCLUDES,
     LISTS_SYSTEM_INCLUDES,
-    LISTS_FOLDERS,
+    LISTS_DIRS,
     LISTS_PASSES,
     LISTS_LIBRARIES,
-    LISTS_LINK_FOLDERS,
+    LISTS_LINK_DIRS,
     LISTS_RUN_PATH,
     NAMES_MAPPER,
     STAYS_HOME,
@@ -45,14 +45,14 @@ static const struct variable variables[] = {
     {"GCC_*", TRAVELS},
     {"BINUTILS_ROOT", TRAVELS},
     {"COLLECT_AS_OPTIONS", TRAVELS},
-    {"LIBRARY_PATH", LISTS_LINK_FOLDERS},
+    {"LIBRARY_PATH", LISTS_LINK_DIRS},
     {"CXX_MODULE_MAPPER", NAMES_MAPPER},
     {"GNUTARGET", TRAVELS},
     {"POSIXLY_CORRECT", TRAVELS},
     {"CLANG_NO_DEFAULT_CONFIG", TRAVELS},
     {"LIBCLANG_DISABLE_PCH_VALIDATION", TRAVELS},
     {"RC_DEBUG_*", TRAVELS},
-    {"SDKROOT", LISTS_FOLDERS},
+    {"SDKROOT", LISTS_DIRS},
     {"MACOSX_DEPLOYMENT_TARGET", TRAVELS},
     {"IPHONEOS_DEPLOYMENT_TARGET", TRAVELS},
     {"TVOS_DEPLOYMENT_TARGET", TRAVELS},
@@ -81,10 +81,10 @@ static const struct variable variables[] = {
     {"LANG", TRAVELS},
     {"LANGUAGE", TRAVELS},
     {"LC_*", TRAVELS},
-    {"LOCPATH", LISTS_FOLDERS},
+    {"LOCPATH", LISTS_DIRS},
     {"LOCALE_ARCHIVE*", TRAVELS},
     {"NLSPATH", TRAVELS},
-    {"GCONV_PATH", LISTS_FOLDERS},
+    {"GCONV_PATH", LISTS_DIRS},
     {"OUTPUT_CHARSET", TRAVELS},
     {"TZ", TRAVELS},
     {"TZDIR", TRAVELS},
@@ -94,15 +94,15 @@ static const struct variable variables[] = {
     {"COLORTERM", TRAVELS},
     {"COLUMNS", TRAVELS},
     {"NO_COLOR", TRAVELS},
-    {"TERMINFO", LISTS_FOLDERS},
-    {"TERMINFO_DIRS", LISTS_FOLDERS},
+    {"TERMINFO", LISTS_DIRS},
+    {"TERMINFO_DIRS", LISTS_DIRS},
     {"HOME", TRAVELS_TO_TERMINAL},
 };
 
 /* Linkers, collect2, and lto-wrapper with the make that it runs. */
 static const struct variable link_variables[] = {
     {"LD_RUN_PATH", LISTS_RUN_PATH},
-    {"LPATH", LISTS_LINK_FOLDERS},
+    {"LPATH", LISTS_LINK_DIRS},
     {"LDEMULATION", TRAVELS},
     {"COLLECT_NO_DEMANGLE", TRAVELS},
     {"LLD_VERSION", TRAVELS},
@@ -134,24 +134,24 @@ static enum effect effect_of(const char *entry, enum product product)
     return effect;
 }
 
-static void add_named_folders(struct command *command, enum effect effect, const char *value)
+static void add_named_dirs(struct command *command, enum effect effect, const char *value)
 {
     if (effect == LISTS_INCLUDES)
-        command_add_folders(&command->includes[INCLUDE_PLAIN], value);
+        command_add_dirs(&command->includes[INCLUDE_PLAIN], value);
     else if (effect == LISTS_SYSTEM_INCLUDES)
-        command_add_folders(&command->includes[INCLUDE_SYSTEM], value);
-    else if (effect == LISTS_FOLDERS || effect == LISTS_PASSES)
-        command_add_folders(&command->folders, value);
+        command_add_dirs(&command->includes[INCLUDE_SYSTEM], value);
+    else if (effect == LISTS_DIRS || effect == LISTS_PASSES)
+        command_add_dirs(&command->dirs, value);
     else if (effect == LISTS_LIBRARIES)
-        command_add_folders(&command->tool_folders, value);
-    else if (effect == LISTS_LINK_FOLDERS)
-        command_add_folders(&command->linking.folders, value);
+        command_add_dirs(&command->tool_dirs, value);
+    else if (effect == LISTS_LINK_DIRS)
+        command_add_dirs(&command->linking.dirs, value);
     else if (effect == LISTS_RUN_PATH)
-        command_add_folders(&command->linking.run_paths, value);
+        command_add_dirs(&command->linking.run_paths, value);
     else if (effect == NAMES_MAPPER && *value && !command->module_mapper)
         command->module_mapper = value;
     else if (effect == TRAVELS_TO_TERMINAL)
-        strings_adopt(&command->folders, path_join(value, ".terminfo"));
+        strings_adopt(&command->dirs, path_join(value, ".terminfo"));
     if (effect == LISTS_PASSES)
         command->wishes |= WISH_OTHER_CODE;
 }
@@ -169,27 +169,27 @@ void environment_sort(const struct task *task, struct command *command, struct p
         if (effect == STAYS_HOME || (effect == STAYS_HOME_UNLESS_EMPTY && equals[1])) {
             verdict_set(plan, PLACE_HOME, "%.*s is set", (int)length, entry);
         } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {
-            verdict_set(plan, PLACE_HOME, "%.*s is not a writable folder", (int)length, entry);
+            verdict_set(plan, PLACE_HOME, "%.*s is not a writable directory", (int)length, entry);
         } else if (effect == WITHHELD || effect == NAMES_SCRATCH ||
                    effect == STAYS_HOME_UNLESS_EMPTY ||
                    (effect == TRAVELS_TO_TERMINAL && !needs_home)) {
             strings_adopt(&plan->withheld, mem_copy_bytes(entry, length));
         } else {
             strings_add(&plan->env, entry);
-            add_named_folders(command, effect, equals + 1);
+            add_named_dirs(command, effect, equals + 1);
         }
     }
 }
 
 /* Whether glibc, asked for the local time, looks for a file that is plainly a time zone's. */
-static bool zone_file_is_evident(const char *zone, const char *folder)
+static bool zone_file_is_evident(const char *zone, const char *dir)
 {
     if (!strcmp(zone, ":") || strstr(zone, ".."))
         return false;
     zone += zone[0] == ':';
     if (zone[0] == '/')
         return !strcmp(zone, "/etc/localtime") || strstr(zone, "/zoneinfo/");
-    return !folder || !*folder || strstr(folder, "/zoneinfo");
+    return !dir || !*dir || strstr(dir, "/zoneinfo");
 }
 
 void environment_judge_clock(const struct compiler *compiler, const struct command *command,

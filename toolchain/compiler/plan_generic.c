@@ -7,10 +7,10 @@
 
 #include "base/path.h"
 #include "crypto/hash.h"
-#include "toolchain/policy/shell_words.h"
-#include "toolchain/policy/realpath.h"
 #include "toolchain/compiler/env_secrets.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/realpath.h"
+#include "toolchain/policy/shell_words.h"
 
 /* Each costs a look at the disk. Past these a word names nothing, which at worst means home. */
 #define MOST_NAMES 2048
@@ -27,9 +27,9 @@ struct naming {
 /* All that is served of a prefix that also holds settings, such as ~/.local or ~/.cargo. */
 static const char *const prefix_parts[] = {"bin", "lib", "lib64", "libexec"};
 
-static bool has_child(const char *folder, const char *name)
+static bool has_child(const char *dir, const char *name)
 {
-    char *path = path_join(folder, name);
+    char *path = path_join(dir, name);
     bool found = !access(path, F_OK);
     free(path);
     return found;
@@ -38,9 +38,9 @@ static bool has_child(const char *folder, const char *name)
 static void serve_prefix(const struct naming *naming, const char *program)
 {
     struct scope *scope = naming->plan->scope;
-    char *folder = path_parent(program), *prefix = path_parent(folder);
-    bool is_shim = !strcmp(path_name(folder), "shims");
-    bool is_installed = is_shim || !strcmp(path_name(folder), "bin");
+    char *dir = path_parent(program), *prefix = path_parent(dir);
+    bool is_shim = !strcmp(path_name(dir), "shims");
+    bool is_installed = is_shim || !strcmp(path_name(dir), "bin");
     bool is_virtual = is_installed && has_child(prefix, "pyvenv.cfg");
     /* The project's own bin/ does not make a toolchain of it. */
     bool is_toolchain =
@@ -57,13 +57,13 @@ static void serve_prefix(const struct naming *naming, const char *program)
         }
     }
     free(prefix);
-    free(folder);
+    free(dir);
 }
 
 /* A virtual environment's interpreter is a link, and both of its ends count. */
 static void serve_program(const struct naming *naming, const char *path)
 {
-    char *link = resolve_folders(naming->task->cwd, path);
+    char *link = resolve_dirs(naming->task->cwd, path);
     char *real = resolve_path(naming->task->cwd, path);
     scope_grant(naming->plan->scope, real, REACH_ALL, false);
     serve_prefix(naming, link);
@@ -79,7 +79,7 @@ static bool is_program(const char *path)
     return !stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK);
 }
 
-/* What is in the system's folders is served anyway. */
+/* What is in the system's directories is served anyway. */
 static void serve_from_path(struct naming *naming, const char *name)
 {
     const char *list = strings_value(&naming->task->env, "PATH");
@@ -108,7 +108,7 @@ static char *spell_out(const struct task *task, const char *word)
     return mem_copy_text(word);
 }
 
-/* A pattern names its folder. */
+/* A pattern names its directory. */
 static void cut_pattern(char *path)
 {
     char *mark = strpbrk(path, "*?");
@@ -122,7 +122,7 @@ static void serve_named(struct naming *naming, const char *path)
 {
     struct scope *scope = naming->plan->scope;
     const char *cwd = naming->task->cwd;
-    char *real = resolve_path(cwd, path), *place = resolve_folders(cwd, path);
+    char *real = resolve_path(cwd, path), *place = resolve_dirs(cwd, path);
     struct stat status;
     bool exists = !stat(real, &status);
     if (!scope_is_broad(scope, real)) {
@@ -207,15 +207,15 @@ static void judge_loader(const struct task *task, struct plan *plan)
         if (value && *value)
             verdict_set(plan, PLACE_HOME, "%s is set", variables[i]);
     }
-    struct strings folders = {0};
+    struct strings dirs = {0};
     const char *list = strings_value(&task->env, "LD_LIBRARY_PATH");
-    mentions_split(list ? list : "", &folders);
-    for (size_t i = 0; i < MIN_OF(folders.count, MOST_SEARCHED); i++) {
-        char *real = resolve_path(task->cwd, folders.items[i]);
+    mentions_split(list ? list : "", &dirs);
+    for (size_t i = 0; i < MIN_OF(dirs.count, MOST_SEARCHED); i++) {
+        char *real = resolve_path(task->cwd, dirs.items[i]);
         scope_grant(plan->scope, real, REACH_TOOLS, false);
         free(real);
     }
-    strings_free(&folders);
+    strings_free(&dirs);
 }
 
 static char *label_of(const struct task *task)

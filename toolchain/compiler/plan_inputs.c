@@ -27,29 +27,29 @@ static void serve_prefix_parts(struct scope *scope, const char *prefix)
     }
 }
 
-/* Such a folder is never served whole, whatever the command names it as. */
-static bool holds_project(const struct plan *plan, const char *cwd, const char *folder)
+/* Such a directory is never served whole, whatever the command names it as. */
+static bool holds_project(const struct plan *plan, const char *cwd, const char *dir)
 {
-    return path_is_within(plan->root, folder) || path_is_within(cwd, folder);
+    return path_is_within(plan->root, dir) || path_is_within(cwd, dir);
 }
 
 static void serve_compiler(const struct plan *plan, const char *cwd, const char *program)
 {
     struct scope *scope = plan->scope;
     char *driver = resolve_path(cwd, program);
-    char *folder = path_parent(driver), *prefix = path_parent(folder);
+    char *dir = path_parent(driver), *prefix = path_parent(dir);
     scope_grant(scope, driver, REACH_ALL, true);
-    bool is_installed = !strcmp(path_name(folder), "bin") && !scope_is_broad(scope, prefix);
+    bool is_installed = !strcmp(path_name(dir), "bin") && !scope_is_broad(scope, prefix);
     if (is_installed && !holds_project(plan, cwd, prefix)) {
         scope_grant(scope, prefix, REACH_ALL, true);
     } else if (is_installed || !scope_is_system_path(driver)) {
-        if (!scope_is_broad(scope, folder))
-            scope_grant(scope, folder, REACH_TOOLS, true);
+        if (!scope_is_broad(scope, dir))
+            scope_grant(scope, dir, REACH_TOOLS, true);
         serve_prefix_parts(scope, prefix);
     }
     strings_adopt(&scope->inputs, driver);
     free(prefix);
-    free(folder);
+    free(dir);
 }
 
 static bool is_file(const char *real)
@@ -68,8 +68,8 @@ char *inputs_serve(struct scope *scope, const char *cwd, const char *path)
     return real;
 }
 
-/* A sysroot, a folder of passes or the like, whose files have no telling names. */
-static void serve_toolchain_folder(const struct plan *plan, const char *cwd, const char *path)
+/* A sysroot, a directory of passes or the like, whose files have no telling names. */
+static void serve_toolchain_dir(const struct plan *plan, const char *cwd, const char *path)
 {
     char *real = inputs_serve(plan->scope, cwd, path);
     if (!scope_is_broad(plan->scope, real) && !holds_project(plan, cwd, real))
@@ -78,19 +78,19 @@ static void serve_toolchain_folder(const struct plan *plan, const char *cwd, con
 }
 
 /* Where the compiler looks for what a file includes: beside the link, if the file is one. */
-static char *folder_of(const char *cwd, const char *path)
+static char *dir_of(const char *cwd, const char *path)
 {
-    char *spelled = path_parent(path), *folder = resolve_path(cwd, spelled);
+    char *spelled = path_parent(path), *dir = resolve_path(cwd, spelled);
     free(spelled);
-    return folder;
+    return dir;
 }
 
 char *inputs_root(struct survey *survey, const struct scope *scope, const struct task *task,
                   const char *source)
 {
-    char *folder = folder_of(task->cwd, source);
-    char *root = survey_project(survey, scope, task, folder);
-    free(folder);
+    char *dir = dir_of(task->cwd, source);
+    char *root = survey_project(survey, scope, task, dir);
+    free(dir);
     return root ? root : mem_copy_text(task->cwd);
 }
 
@@ -100,20 +100,20 @@ static void serve_source(struct survey *survey, const struct task *task, const c
     struct scope *scope = plan->scope;
     strings_adopt(&plan->sources, path_join(task->cwd, path));
     strings_adopt(&scope->inputs, inputs_serve(scope, task->cwd, path));
-    char *folder = folder_of(task->cwd, path), *root = survey_project(survey, scope, task, folder);
-    scope_grant(scope, folder, REACH_SOURCES, false);
+    char *dir = dir_of(task->cwd, path), *root = survey_project(survey, scope, task, dir);
+    scope_grant(scope, dir, REACH_SOURCES, false);
     scope_own(scope, scope->inputs.items[scope->inputs.count - 1]);
-    scope_own(scope, root ? root : folder);
+    scope_own(scope, root ? root : dir);
     if (root)
         scope_grant(scope, root, REACH_INPUTS, false);
     free(root);
-    free(folder);
+    free(dir);
 }
 
-static char *find_header(const char *cwd, const struct strings *folders, const char *name)
+static char *find_header(const char *cwd, const struct strings *dirs, const char *name)
 {
-    for (size_t i = 0; i <= folders->count; i++) {
-        char *path = path_join(i ? folders->items[i - 1] : cwd, name);
+    for (size_t i = 0; i <= dirs->count; i++) {
+        char *path = path_join(i ? dirs->items[i - 1] : cwd, name);
         if (!access(path, F_OK))
             return path;
         free(path);
@@ -124,16 +124,16 @@ static char *find_header(const char *cwd, const struct strings *folders, const c
 static void serve_forced_header(const char *cwd, const char *name, struct plan *plan)
 {
     static const char *const precompiled[] = {".gch", ".pch"};
-    char *path = find_header(cwd, &plan->include_folders, name), *folder = folder_of(cwd, path);
+    char *path = find_header(cwd, &plan->include_dirs, name), *dir = dir_of(cwd, path);
     for (size_t i = 0; i < COUNT_OF(precompiled); i++) {
         char *twin = mem_format("%s%s", path, precompiled[i]);
         free(inputs_serve(plan->scope, cwd, twin));
         free(twin);
     }
-    if (!scope_is_broad(plan->scope, folder))
-        scope_grant(plan->scope, folder, REACH_SOURCES, false);
+    if (!scope_is_broad(plan->scope, dir))
+        scope_grant(plan->scope, dir, REACH_SOURCES, false);
     strings_adopt(&plan->inputs, path);
-    free(folder);
+    free(dir);
 }
 
 static void add_absolute(struct strings *list, const char *cwd, const struct strings *paths)
@@ -142,18 +142,18 @@ static void add_absolute(struct strings *list, const char *cwd, const struct str
         strings_adopt(list, path_join(cwd, paths->items[i]));
 }
 
-static void serve_folders(const char *cwd, const struct command *command, struct plan *plan)
+static void serve_dirs(const char *cwd, const struct command *command, struct plan *plan)
 {
     for (size_t rank = 0; rank < INCLUDE_RANK_COUNT; rank++)
-        add_absolute(&plan->include_folders, cwd, &command->includes[rank]);
-    for (size_t i = 0; i < plan->include_folders.count; i++)
-        free(inputs_serve(plan->scope, cwd, plan->include_folders.items[i]));
-    for (size_t i = 0; i < command->folders.count; i++)
-        serve_toolchain_folder(plan, cwd, command->folders.items[i]);
-    for (size_t i = 0; i < command->input_folders.count; i++)
-        free(inputs_serve(plan->scope, cwd, command->input_folders.items[i]));
-    for (size_t i = 0; i < command->tool_folders.count; i++) {
-        char *real = resolve_path(cwd, command->tool_folders.items[i]);
+        add_absolute(&plan->include_dirs, cwd, &command->includes[rank]);
+    for (size_t i = 0; i < plan->include_dirs.count; i++)
+        free(inputs_serve(plan->scope, cwd, plan->include_dirs.items[i]));
+    for (size_t i = 0; i < command->dirs.count; i++)
+        serve_toolchain_dir(plan, cwd, command->dirs.items[i]);
+    for (size_t i = 0; i < command->input_dirs.count; i++)
+        free(inputs_serve(plan->scope, cwd, command->input_dirs.items[i]));
+    for (size_t i = 0; i < command->tool_dirs.count; i++) {
+        char *real = resolve_path(cwd, command->tool_dirs.items[i]);
         scope_grant(plan->scope, real, REACH_TOOLS, false);
         free(real);
     }
@@ -183,8 +183,8 @@ static void note_references(const char *cwd, const struct command *command, stru
     references->cwd = mem_copy_text(cwd);
     add_absolute(&references->roots, cwd, &plan->inputs);
     add_absolute(&references->roots, cwd, &plan->sources);
-    add_absolute(&references->folders, cwd, &plan->include_folders);
-    add_absolute(&references->folders, cwd, &command->input_folders);
+    add_absolute(&references->dirs, cwd, &plan->include_dirs);
+    add_absolute(&references->dirs, cwd, &command->input_dirs);
     for (size_t dialect = 0; dialect < DIALECT_COUNT; dialect++)
         note_words(&command->words[dialect], references);
     plan->scope->reads_libraries = command->product == PRODUCT_LINK || plan->runs_other_code;
@@ -207,7 +207,7 @@ void inputs_plan(struct survey *survey, const struct task *task, const struct co
     for (size_t i = 0; i < command->operands.count; i++)
         if (command->operands.items[i].language->role != LANGUAGE_FOREIGN)
             serve_source(survey, task, command->operands.items[i].path, plan);
-    serve_folders(cwd, command, plan);
+    serve_dirs(cwd, command, plan);
     for (size_t i = 0; i < command->forced_headers.count; i++)
         serve_forced_header(cwd, command->forced_headers.items[i], plan);
     add_absolute(&plan->inputs, cwd, &command->inputs);

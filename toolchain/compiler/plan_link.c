@@ -5,8 +5,8 @@
 
 #include "base/path.h"
 #include "toolchain/action/makeflags.h"
-#include "toolchain/policy/realpath.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/realpath.h"
 
 /* Without LTO, less than this is linked before a peer could have fetched it. */
 #define SMALL_LINK (1 * MIB)
@@ -34,10 +34,10 @@ static bool add_input(struct link_plan *link, char *path)
     return is_file;
 }
 
-static bool add_library(struct link_plan *link, const char *cwd, const char *folder,
-                        const char *name, bool is_static)
+static bool add_library(struct link_plan *link, const char *cwd, const char *dir, const char *name,
+                        bool is_static)
 {
-    char *place = path_join(cwd, folder);
+    char *place = path_join(cwd, dir);
     bool is_found = name[0] == ':'
                         ? add_input(link, mem_format("%s/%s", place, name + 1))
                         : (!is_static && add_input(link, mem_format("%s/lib%s.so", place, name))) ||
@@ -53,8 +53,8 @@ static void add_libraries(struct link_plan *link, const char *cwd, const struct 
     bool is_static = strings_contain(&command->words[DIALECT_DRIVER], "-static");
     size_t tries = 0;
     for (size_t i = 0; i < linking->libraries.count; i++)
-        for (size_t j = 0; j < linking->folders.count && tries++ < MOST_LIBRARY_TRIES; j++)
-            if (add_library(link, cwd, linking->folders.items[j], linking->libraries.items[i],
+        for (size_t j = 0; j < linking->dirs.count && tries++ < MOST_LIBRARY_TRIES; j++)
+            if (add_library(link, cwd, linking->dirs.items[j], linking->libraries.items[i],
                             is_static))
                 break;
 }
@@ -123,28 +123,28 @@ void link_judge_toolchain(const struct task *task, const struct compiler *compil
 }
 
 /* Thin archives and scripts name the files around them. A link has thousands of inputs in a few
- * folders, so each folder is looked at once. */
+ * directories, so each directory is looked at once. */
 static void serve_surroundings(struct survey *survey, const struct task *task, const char *file,
                                struct table *done, struct scope *scope)
 {
-    char *folder = path_parent(file);
-    if (folder[1] && !table_put(done, span_of_text(folder), done)) {
-        char *root = survey_project(survey, scope, task, folder);
+    char *dir = path_parent(file);
+    if (dir[1] && !table_put(done, span_of_text(dir), done)) {
+        char *root = survey_project(survey, scope, task, dir);
         const struct grant *last = &scope->grants.items[scope->grants.count - 1];
         if (root && !(last->reach == REACH_INPUTS && !strcmp(last->path, root)))
             scope_grant(scope, root, REACH_INPUTS, false);
-        if (!root || !path_is_within(folder, root) || strstr(folder + strlen(root), "/."))
-            scope_grant(scope, folder, REACH_LIBRARIES, false);
+        if (!root || !path_is_within(dir, root) || strstr(dir + strlen(root), "/."))
+            scope_grant(scope, dir, REACH_LIBRARIES, false);
         free(root);
     }
-    free(folder);
+    free(dir);
 }
 
-static void serve_folders(const char *cwd, const struct strings *folders, enum reach reach,
-                          struct scope *scope)
+static void serve_dirs(const char *cwd, const struct strings *dirs, enum reach reach,
+                       struct scope *scope)
 {
-    for (size_t i = 0; i < folders->count; i++) {
-        char *real = resolve_path(cwd, folders->items[i]);
+    for (size_t i = 0; i < dirs->count; i++) {
+        char *real = resolve_path(cwd, dirs->items[i]);
         if (real[1] && !scope_is_broad(scope, real))
             scope_grant(scope, real, reach, false);
         else if (real[1] && !scope_is_system_path(real))
@@ -168,6 +168,6 @@ void link_serve(struct survey *survey, const struct task *task, const struct com
         strings_adopt(&scope->inputs, real);
     }
     table_free(&done, NULL);
-    serve_folders(task->cwd, &command->linking.folders, REACH_INPUTS, scope);
-    serve_folders(task->cwd, &command->linking.run_paths, REACH_LIBRARIES, scope);
+    serve_dirs(task->cwd, &command->linking.dirs, REACH_INPUTS, scope);
+    serve_dirs(task->cwd, &command->linking.run_paths, REACH_LIBRARIES, scope);
 }

@@ -11,6 +11,6 @@ bool link_takes(const char *path);
 void link_judge(const struct task *task, const struct command *command, struct plan *plan);
 void link_judge_toolchain(const struct task *task, const struct compiler *compiler,
                           struct command *command, struct plan *plan);
-/* Adds the linker's inputs and folders to plan->scope. */
+/* Adds the linker's inputs and directories to plan->scope. */
 void link_serve(struct survey *survey, const struct task *task, const struct command *command,
                 struct plan *plan);

@@ -5,10 +5,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/policy/access_rules.h"
 #include "toolchain/compiler/plan_inputs.h"
-#include "toolchain/policy/realpath.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/access_rules.h"
+#include "toolchain/policy/realpath.h"
 
 #define MOST_MAPPED 4096
 
@@ -34,9 +34,9 @@ void modules_judge(const struct compiler *compiler, struct command *command, str
         command->product = PRODUCT_PRECOMPILED;
 }
 
-static void allow_module(const char *cwd, const char *folder, const char *name, struct scope *scope)
+static void allow_module(const char *cwd, const char *dir, const char *name, struct scope *scope)
 {
-    char *path = path_join(folder, name), *real = resolve_folders(cwd, path);
+    char *path = path_join(dir, name), *real = resolve_dirs(cwd, path);
     free(inputs_serve(scope, cwd, path));
     if (language_lists_suffix(".gcm .cmi .bmi ", language_suffix(real))) {
         strings_adopt(&scope->outputs, mem_format("%s~", real));
@@ -46,11 +46,11 @@ static void allow_module(const char *cwd, const char *folder, const char *name, 
     free(path);
 }
 
-/* Each line is `[IDENT] NAME FILE`, and the name $root gives the files' folder. Which of them the
- * source exports is not known without preprocessing it. Returns whether it names any. */
+/* Each line is `[IDENT] NAME FILE`, and the name $root gives the files' directory. Which of them
+ * the source exports is not known without preprocessing it. Returns whether it names any. */
 static bool allow_mapped(const char *cwd, char *text, struct plan *plan)
 {
-    const char *folder = ".";
+    const char *dir = ".";
     size_t count = 0;
     bool names_any = false;
     for (char *line; (line = strsep(&text, "\n")) && count++ < MOST_MAPPED;) {
@@ -61,9 +61,9 @@ static bool allow_mapped(const char *cwd, char *text, struct plan *plan)
                 file = word;
             }
         if (name && !strcmp(name, "$root")) {
-            folder = file;
+            dir = file;
         } else if (name) {
-            allow_module(cwd, folder, file, plan->scope);
+            allow_module(cwd, dir, file, plan->scope);
             names_any = true;
         }
     }
@@ -97,11 +97,11 @@ static bool plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
 
 static void plan_repository(const char *cwd, struct plan *plan)
 {
-    char *folder = path_join(cwd, "gcm.cache"), *real = resolve_path(cwd, folder);
-    if (strcmp(real, folder) != 0)
+    char *dir = path_join(cwd, "gcm.cache"), *real = resolve_path(cwd, dir);
+    if (strcmp(real, dir) != 0)
         verdict_set(plan, PLACE_HOME, "gcm.cache is a link");
-    scope_grant(plan->scope, folder, REACH_ALL, false);
-    plan->scope->module_folder = folder;
+    scope_grant(plan->scope, dir, REACH_ALL, false);
+    plan->scope->module_dir = dir;
     free(real);
 }
 

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "toolchain/compiler/plan_reason.h"
+#include "toolchain/compiler/side_files.h"
 #include "toolchain/policy/access_rules.h"
 #include "toolchain/policy/realpath.h"
-#include "toolchain/compiler/side_files.h"
-#include "toolchain/compiler/plan_reason.h"
 
 struct writer {
     const char *cwd;
@@ -28,7 +28,7 @@ static char *without_suffix(const char *path)
     return mem_copy_bytes(path, (size_t)(language_suffix(path) - path));
 }
 
-/* `name` in the folder of `sibling`. */
+/* `name` in the directory of `sibling`. */
 static char *beside(const char *sibling, const char *name)
 {
     return mem_format("%.*s%s", (int)(path_name(sibling) - sibling), sibling, name);
@@ -49,10 +49,10 @@ static char *auxiliary_stem(const struct command *command, const struct stems *s
         free(base);
         base = numbered;
     }
-    if (strchr(base, '/') || (!command->dump_folder && temps_go_to(command, "cwd")))
+    if (strchr(base, '/') || (!command->dump_dir && temps_go_to(command, "cwd")))
         return base;
-    char *stem = command->dump_folder ? mem_format("%s%s", command->dump_folder, base)
-                                      : beside(stems->object, base);
+    char *stem = command->dump_dir ? mem_format("%s%s", command->dump_dir, base)
+                                   : beside(stems->object, base);
     free(base);
     return stem;
 }
@@ -61,7 +61,7 @@ static char *auxiliary_stem(const struct command *command, const struct stems *s
 static void allow(struct writer *writer, const char *path)
 {
     struct plan *plan = writer->plan;
-    char *link = resolve_folders(writer->cwd, path), *target = resolve_path(writer->cwd, path);
+    char *link = resolve_dirs(writer->cwd, path), *target = resolve_path(writer->cwd, path);
     enum file_kind kind = resolve_kind(writer->cwd, target);
     if (!strcmp(path, "-"))
         verdict_set(plan, PLACE_HOME, "writes to standard output");
@@ -115,7 +115,7 @@ static void allow_temps(struct writer *writer, const struct operand *source,
 static void add_side_stem(struct writer *writer, const char *stem, const char *suffix)
 {
     char *path = mem_format("%s%s", stem, suffix);
-    strings_adopt(&writer->plan->scope->side_stems, resolve_folders(writer->cwd, path));
+    strings_adopt(&writer->plan->scope->side_stems, resolve_dirs(writer->cwd, path));
     free(path);
 }
 
@@ -139,7 +139,7 @@ static void allow_side_files(struct writer *writer, const struct operand *source
 /* -fprofile-use reads counts from beside the object, which may lie outside the project. */
 static void serve_counts(struct writer *writer, const char *stem)
 {
-    char *path = mem_format("%s.gcda", stem), *real = resolve_folders(writer->cwd, path);
+    char *path = mem_format("%s.gcda", stem), *real = resolve_dirs(writer->cwd, path);
     scope_grant(writer->plan->scope, real, REACH_ALL, false);
     free(real);
     free(path);
@@ -178,7 +178,7 @@ static void add_default_output(struct writer *writer, const struct operand *sour
 /* From version 11, gcc names the side files of a source that it links OUTPUT-SOURCE. */
 static void prefix_for_link(const struct command *command, struct stems *stems)
 {
-    if (command->dump_base || command->dump_folder ||
+    if (command->dump_base || command->dump_dir ||
         (command->operands.count == 1 && command->object &&
          !strcmp(path_name(command->object), stems->source)))
         return;

@@ -14,7 +14,7 @@ static const char *after(const char *line, const char *prefix)
 }
 
 /* Returns the list's next element, for free(), or NULL. */
-static char *next_folder(const char **list)
+static char *next_dir(const char **list)
 {
     size_t length = *list ? strcspn(*list += strspn(*list, ":"), ":") : 0;
     if (!length)
@@ -39,13 +39,12 @@ static void note_pass(const char *command, struct mapping *mapping, struct strin
     if (name[0] == '/')
         strings_add(watched, name);
     bool is_assembler = !strcmp(name, "as") || text_ends_with(name, "-as");
-    for (char *folder;
-         is_assembler && !mapping->assembler_folder[0] && (folder = next_folder(&list));) {
-        char *path = path_join(folder, name);
+    for (char *dir; is_assembler && !mapping->assembler_dir[0] && (dir = next_dir(&list));) {
+        char *path = path_join(dir, name);
         if (!access(path, X_OK))
-            text_copy(mapping->assembler_folder, sizeof mapping->assembler_folder, folder);
+            text_copy(mapping->assembler_dir, sizeof mapping->assembler_dir, dir);
         strings_adopt(watched, path);
-        free(folder);
+        free(dir);
     }
     free(name);
 }
@@ -63,10 +62,10 @@ static void note_line(const char *line, struct mapping *mapping, struct strings 
     } else if ((rest = after(line, "Selected GCC installation: "))) {
         strings_adopt(watched, mem_format("%s/../", rest));
     } else if ((rest = after(line, "COMPILER_PATH="))) {
-        for (char *folder; (folder = next_folder(&rest)); free(folder)) {
-            watch(watched, mem_format("%sspecs", folder));
-            watch(watched, mem_format("%sas", folder));
-            watch(watched, mem_format("%s%s-as", folder, mapping->target));
+        for (char *dir; (dir = next_dir(&rest)); free(dir)) {
+            watch(watched, mem_format("%sspecs", dir));
+            watch(watched, mem_format("%sas", dir));
+            watch(watched, mem_format("%s%s-as", dir, mapping->target));
         }
     } else if (line[0] == ' ') {
         note_pass(line + 1, mapping, watched);
@@ -85,7 +84,7 @@ int portrait_read(char *text, struct mapping *mapping, struct strings *watched, 
             is_listing = false;
             has_listed = true;
         } else if (is_listing && !after(line, " /")) {
-            return err_set(err, "the compiler has a relative include folder");
+            return err_set(err, "the compiler has a relative include directory");
         } else if (is_listing) {
             strings_add(&mapping->includes, line + 1);
         } else {

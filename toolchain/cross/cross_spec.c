@@ -15,8 +15,8 @@ void mapping_write(const struct mapping *mapping, struct buf *bytes)
     wire_put_text(&out, "target", mapping->target);
     wire_put_uint(&out, "major", mapping->major);
     wire_put_strings(&out, "includes", &mapping->includes);
-    wire_put_text(&out, "assembler", mapping->assembler_folder);
-    wire_put_text(&out, "folder", mapping->probe_folder);
+    wire_put_text(&out, "assembler", mapping->assembler_dir);
+    wire_put_text(&out, "folder", mapping->probe_dir);
     wire_put_strings(&out, "env", &mapping->probe_env);
     wire_put_bytes(&out, "digest", span_of(&mapping->probe_digest, sizeof mapping->probe_digest));
     wire_put_bytes(&out, "proof", span_of(&mapping->proof, sizeof mapping->proof));
@@ -40,9 +40,9 @@ static bool read_fields(struct mapping *mapping, const wire_value *map)
            wire_text(map, "target", mapping->target, sizeof mapping->target) &&
            mapping_is_target(mapping->target) &&
            wire_strings(map, "includes", &mapping->includes, LIMIT_ARGUMENTS) &&
-           wire_text(map, "assembler", mapping->assembler_folder, LIMIT_PATH) &&
-           wire_text(map, "folder", mapping->probe_folder, LIMIT_PATH) &&
-           path_is_clean(mapping->probe_folder) &&
+           wire_text(map, "assembler", mapping->assembler_dir, LIMIT_PATH) &&
+           wire_text(map, "folder", mapping->probe_dir, LIMIT_PATH) &&
+           path_is_clean(mapping->probe_dir) &&
            wire_strings(map, "env", &mapping->probe_env, LIMIT_ARGUMENTS) &&
            wire_exact(map, "digest", &mapping->probe_digest, sizeof mapping->probe_digest) &&
            wire_exact(map, "proof", &mapping->proof, sizeof mapping->proof);

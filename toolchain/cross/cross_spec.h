@@ -21,10 +21,10 @@ struct mapping {
     unsigned architecture; /* of the compiler's programs */
     char target[64];
     uint32_t major;
-    struct strings includes;           /* the built-in path, in order */
-    char assembler_folder[LIMIT_PATH]; /* empty unless gcc finds it along PATH */
+    struct strings includes;        /* the built-in path, in order */
+    char assembler_dir[LIMIT_PATH]; /* empty unless gcc finds it along PATH */
 
-    char probe_folder[LIMIT_PATH];
+    char probe_dir[LIMIT_PATH];
     struct strings probe_env;
     struct hash probe_digest; /* of what the probe gave at the origin */
     struct hash proof;        /* what this lender answered when it last passed the probe */

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "toolchain/policy/access_policy.h"
-#include "toolchain/fs/elf.h"
 #include "toolchain/cross/architecture.h"
+#include "toolchain/fs/elf.h"
+#include "toolchain/policy/access_policy.h"
 
 #define MOST_FILES 64
 /* Programs are started through their loader, since the path that they name for it is the origin's
@@ -84,18 +84,18 @@ static int add_libraries(struct kit *kit, struct err *err)
     struct strings needed = {0};
     read_needs(kit->paths.items[0], loader, &needed);
     int status = add(kit, LOADER, mem_copy_text(loader)) ? 0 : err_set(err, "it has no loader");
-    char *folder = path_parent(kit->paths.items[kit->paths.count - 1]);
+    char *dir = path_parent(kit->paths.items[kit->paths.count - 1]);
     for (size_t i = 1, done = 0; !status && i < kit->paths.count; i++) {
         read_needs(kit->paths.items[i], loader, &needed);
         for (; !status && done < needed.count; done++) {
             const char *name = needed.items[done];
             if (!strings_contain(&kit->names, name) &&
-                (strchr(name, '/') || !add(kit, name, path_join(folder, name))))
+                (strchr(name, '/') || !add(kit, name, path_join(dir, name))))
                 status = err_set(err, "%s is not among the system's libraries", name);
         }
     }
     strings_free(&needed);
-    free(folder);
+    free(dir);
     return status;
 }
 
@@ -134,8 +134,8 @@ static void begin_emulated(const struct mapping *mapping, const char *home, cons
         return;
     add_pair(argv, "-wrapper", mem_copy_text(argv->items[0]));
     /* qemu does not search PATH. */
-    if (mapping->assembler_folder[0])
-        add_pair(argv, "-B", mem_format("%s/", mapping->assembler_folder));
+    if (mapping->assembler_dir[0])
+        add_pair(argv, "-B", mem_format("%s/", mapping->assembler_dir));
 }
 
 static void begin_cross(const struct mapping *mapping, const char *home, const struct task *task,
@@ -150,14 +150,14 @@ static void begin_cross(const struct mapping *mapping, const char *home, const s
         add_pair(argv, "-wrapper",
                  mem_format("%s/bin/" LOADER ",--library-path,%s/bin", home, home));
         add_pair(argv, "-B", mem_format("%s/bin/", home));
-        /* This leaves it no folders of its own. -nostdinc would also lose stdc-predef.h. */
+        /* This leaves it no directories of its own. -nostdinc would also lose stdc-predef.h. */
         add_pair(argv, "-isysroot", mem_copy_text(home));
     } else {
         add_pair(argv, "-target", mem_copy_text(mapping->target));
         strings_add(argv, "-no-canonical-prefixes");
         strings_add(argv, "-nostdinc");
     }
-    /* First among the -idirafter folders is just where the built-in ones are searched. */
+    /* First among the -idirafter directories is just where the built-in ones are searched. */
     for (size_t i = 0; !strings_contain(&task->argv, "-nostdinc") && i < mapping->includes.count;
          i++)
         add_pair(argv, "-idirafter", mem_copy_text(mapping->includes.items[i]));

@@ -1,10 +1,10 @@
 /* A kit: the lender's own programs that stand in for a compiler of another architecture, with their
  * libraries. It is all that a task ever sees of the lender, and holds only system files that
- * anybody there can read. In the sandbox they lie together in one folder. */
+ * anybody there can read. In the sandbox they lie together in one directory. */
 #pragma once
 
-#include "toolchain/cross/cross_spec.h"
 #include "toolchain/action/task.h"
+#include "toolchain/cross/cross_spec.h"
 
 struct kit {
     struct strings names, paths; /* each file's name in the kit, and its real path */

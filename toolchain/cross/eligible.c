@@ -81,7 +81,7 @@ static int check_words(const struct strings *argv, struct err *err)
     return 0;
 }
 
-static bool has_relative_folder(const char *list)
+static bool has_relative_dir(const char *list)
 {
     for (const char *at = list; at; at = strchr(at, ':') ? strchr(at, ':') + 1 : NULL)
         if (*at != '/')
@@ -98,8 +98,8 @@ int plain_check(const struct task *task, const struct plan *plan, struct err *er
         return err_set(err, "-march=native is not mapped");
     if (plan->runs_other_code)
         return err_set(err, "plugins, specs and other passes are not mapped");
-    if (has_relative_folder(strings_value(&task->env, "PATH")))
-        return err_set(err, "a PATH with a relative folder is not mapped");
+    if (has_relative_dir(strings_value(&task->env, "PATH")))
+        return err_set(err, "a PATH with a relative directory is not mapped");
     for (size_t i = 0; i < task->env.count; i++)
         if (is_listed(tool_variables, task->env.items[i]))
             return err_set(err, "%s is not mapped", task->env.items[i]);

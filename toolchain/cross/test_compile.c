@@ -44,7 +44,7 @@ const char probe_source[] =
 char *probe_path(const struct mapping *mapping, enum probe_file file)
 {
     const char *suffixes[PROBE_FILE_COUNT] = {mapping->is_cxx ? "cc" : "c", "o", "d", "txt"};
-    return mem_format("%s/probe.%s", mapping->probe_folder, suffixes[file]);
+    return mem_format("%s/probe.%s", mapping->probe_dir, suffixes[file]);
 }
 
 void probe_command(const struct mapping *mapping, const char *name, struct strings *argv)

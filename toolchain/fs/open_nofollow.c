@@ -11,13 +11,13 @@ static int give_way(int fd, int result)
     return result;
 }
 
-int open_stepwise(int folder_fd, const char *path, int flags)
+int open_stepwise(int dir_fd, const char *path, int flags)
 {
     struct walk walk;
-    int fd = openat(folder_fd, path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+    int fd = openat(dir_fd, path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
     walk_start(&walk, path);
     while (fd >= 0 && walk_next(&walk)) {
-        if (!walk.needs_folder)
+        if (!walk.needs_dir)
             return give_way(fd, openat(fd, walk.name, flags | O_NOFOLLOW | O_CLOEXEC));
         fd = give_way(fd, openat(fd, walk.name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     }

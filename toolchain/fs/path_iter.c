@@ -30,7 +30,7 @@ bool walk_next(struct walk *walk)
     memcpy(walk->name, start, length);
     walk->name[length] = '\0';
     walk->rest = start + length;
-    walk->needs_folder = *walk->rest;
+    walk->needs_dir = *walk->rest;
     walk->is_last = !*skip_separators(walk->rest);
     return true;
 }

@@ -6,11 +6,11 @@
 #include "base/limits.h"
 
 struct walk {
-    char name[256];    /* the current component; never "." */
-    bool is_last;      /* only "/" or "/." follows it, if anything */
-    bool needs_folder; /* something follows it, if only "/" */
-    const char *rest;  /* what follows it */
-    int error;         /* ENAMETOOLONG or ELOOP, once a call has returned false for that */
+    char name[256];   /* the current component; never "." */
+    bool is_last;     /* only "/" or "/." follows it, if anything */
+    bool needs_dir;   /* something follows it, if only "/" */
+    const char *rest; /* what follows it */
+    int error;        /* ENAMETOOLONG or ELOOP, once a call has returned false for that */
     unsigned hops;
     char text[2 * LIMIT_PATH];
 };

@@ -46,13 +46,13 @@ void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
         wire_put_bool(&out, "denied", true);
     if (fact->kind == FACT_LINK)
         wire_put_text(&out, "target", fact->target);
-    if (fact->kind == FACT_FILE || fact->kind == FACT_OPAQUE || fact->kind == FACT_FOLDER)
+    if (fact->kind == FACT_FILE || fact->kind == FACT_OPAQUE || fact->kind == FACT_DIR)
         wire_put_uint(&out, "mode", fact->mode);
     if (fact->kind == FACT_FILE)
         write_file(&out, fact);
     if (fact->kind == FACT_LINK)
         wire_put_int(&out, "mtime", fact->mtime_ns);
-    if (fact->kind == FACT_FILE || fact->kind == FACT_FOLDER || fact->kind == FACT_LINK)
+    if (fact->kind == FACT_FILE || fact->kind == FACT_DIR || fact->kind == FACT_LINK)
         traits_write(&fact->traits, &out);
     if (fact->kind == FACT_LISTING)
         write_listing(&out, fact);

@@ -12,11 +12,11 @@
 enum fact_kind {
     FACT_UNKNOWN, /* forget what was said of this path, and ask if it matters */
     FACT_ABSENT,
-    FACT_FOLDER,
+    FACT_DIR,
     FACT_LINK,
     FACT_FILE,
     FACT_OPAQUE,  /* something exists, and no more is told */
-    FACT_LISTING, /* a folder's names; with id 0, notice that the last listing is out of date */
+    FACT_LISTING, /* a directory's names; with id 0, notice that the last listing is out of date */
     FACT_KIND_COUNT,
 };
 
@@ -25,20 +25,20 @@ struct fact {
     uint32_t id;
     const char *path; /* clean, with no link before its last component */
     int error;        /* absent: what looking it up gives */
-    uint32_t mode;    /* file, opaque, folder */
+    uint32_t mode;    /* file, opaque, directory */
     const char *target;
 
-    uint64_t size;          /* file; listing, for its folder */
+    uint64_t size;          /* file; listing, for its directory */
     int64_t mtime_ns;       /* the same, and link */
     uint32_t links, blocks; /* file, listing */
     int64_t ctime_ns;       /* file, when this state was first seen */
-    struct traits traits;   /* file, folder, link */
+    struct traits traits;   /* file, directory, link */
     uint64_t inode;         /* equal for the names of one file; 0 if it has a single name */
     bool has_hash;
     bool is_public; /* a system file that anybody at the origin can read, and no project's */
     struct hash hash;
 
-    struct span names; /* in the folder's own order, each a d_type byte, the name and a NUL */
+    struct span names; /* in the directory's own order, each a d_type byte, the name and a NUL */
 };
 
 /* Facts being collected. Zero it to start. */

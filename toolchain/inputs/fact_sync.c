@@ -8,10 +8,10 @@
 #include "base/path.h"
 #include "toolchain/fs/path_iter.h"
 
-/* Above these sizes, a file is hashed and a folder listed only when a task insists. */
+/* Above these sizes, a file is hashed and a directory listed only when a task insists. */
 #define UNASKED_FILE MIB
 #define UNASKED_LISTING (16 * KIB)
-#define INCLUDE_FOLDER_LISTING (128 * KIB)
+#define INCLUDE_DIR_LISTING (128 * KIB)
 
 struct told {
     uint32_t id, listing_id, era;
@@ -108,7 +108,7 @@ static struct fact describe(const struct scope *scope, const struct item *item,
                         .error = item->error,
                         .target = item->target,
                         .traits = item->traits};
-    if (item->kind == FACT_FOLDER)
+    if (item->kind == FACT_DIR)
         fact.mode = status->st_mode & 0777;
     if (item->kind == FACT_LINK)
         fact.mtime_ns = clock_nanoseconds(status->st_mtim);
@@ -171,29 +171,29 @@ static void tell(struct feed *feed, const struct scope *scope, struct item *item
     *told = (struct told){.id = item->id, .level = (uint8_t)level, .is_public = fact.is_public};
 }
 
-static void tell_listing(struct feed *feed, const struct scope *scope, struct item *folder,
+static void tell_listing(struct feed *feed, const struct scope *scope, struct item *dir,
                          size_t most)
 {
-    struct told *told = told_of(feed, folder);
+    struct told *told = told_of(feed, dir);
     bool is_insisted = most == LIMIT_LISTING;
-    if (!is_insisted && (told->has_index || (size_t)folder->status.st_size > 2 * most))
+    if (!is_insisted && (told->has_index || (size_t)dir->status.st_size > 2 * most))
         return;
-    if (told->id != folder->id ||
-        scope_disclosure(scope, folder->path, &folder->status) != DISCLOSE_CONTENT ||
-        ((is_insisted || !folder->listing_id) && !catalog_list(feed->catalog, folder)) ||
-        folder->names.size > most || told->listing_id == folder->listing_id)
+    if (told->id != dir->id ||
+        scope_disclosure(scope, dir->path, &dir->status) != DISCLOSE_CONTENT ||
+        ((is_insisted || !dir->listing_id) && !catalog_list(feed->catalog, dir)) ||
+        dir->names.size > most || told->listing_id == dir->listing_id)
         return;
     emit(feed, &(struct fact){.kind = FACT_LISTING,
-                              .id = folder->listing_id,
-                              .path = folder->path,
-                              .size = (uint64_t)folder->status.st_size,
-                              .mtime_ns = clock_nanoseconds(folder->status.st_mtim),
-                              .links = (uint32_t)folder->status.st_nlink,
-                              .blocks = (uint32_t)folder->status.st_blocks,
-                              .names = buf_span(&folder->names)});
+                              .id = dir->listing_id,
+                              .path = dir->path,
+                              .size = (uint64_t)dir->status.st_size,
+                              .mtime_ns = clock_nanoseconds(dir->status.st_mtim),
+                              .links = (uint32_t)dir->status.st_nlink,
+                              .blocks = (uint32_t)dir->status.st_blocks,
+                              .names = buf_span(&dir->names)});
     told->has_index = true;
-    told->listing_id = folder->listing_id;
-    told->era = folder->era;
+    told->listing_id = dir->listing_id;
+    told->era = dir->era;
 }
 
 struct descent {
@@ -202,26 +202,27 @@ struct descent {
     bool follow, is_guess;
 };
 
-static struct item *step(struct feed *feed, const struct descent *descent, struct item *folder,
+static struct item *step(struct feed *feed, const struct descent *descent, struct item *dir,
                          const struct walk *walk)
 {
     if (!strcmp(walk->name, ".."))
-        return folder->parent ? folder->parent : folder;
+        return dir->parent ? dir->parent : dir;
     if (descent->is_guess) {
-        tell_listing(feed, descent->scope, folder, INCLUDE_FOLDER_LISTING);
-        if (folder->is_listed && !fact_names_contain(buf_span(&folder->names), walk->name))
+        tell_listing(feed, descent->scope, dir, INCLUDE_DIR_LISTING);
+        if (dir->is_listed && !fact_names_contain(buf_span(&dir->names), walk->name))
             return NULL;
     }
     size_t known = feed->catalog->items.count;
-    struct item *item = catalog_child(feed->catalog, folder, walk->name);
+    struct item *item = catalog_child(feed->catalog, dir, walk->name);
     if (!item)
         return NULL;
-    /* inotify keeps the folders on the way up to date, and the final check is there if it fails. */
+    /* inotify keeps the directories on the way up to date, and the final check is there if it
+     * fails. */
     if (!descent->is_guess && item->index < known && walk->is_last)
         catalog_refresh(feed->catalog, item);
     tell(feed, descent->scope, item, walk->is_last ? descent->want : WANT_STATUS);
     if (item->kind == FACT_ABSENT && !fact_name_is_volatile(walk->name))
-        tell_listing(feed, descent->scope, folder, UNASKED_LISTING);
+        tell_listing(feed, descent->scope, dir, UNASKED_LISTING);
     return item;
 }
 
@@ -233,9 +234,9 @@ static struct item *descend(struct feed *feed, const struct descent *descent, st
     if (path[0] == '/')
         at = feed->catalog->root;
     tell(feed, descent->scope, feed->catalog->root, WANT_STATUS);
-    while (at && at->kind == FACT_FOLDER && walk_next(&walk)) {
+    while (at && at->kind == FACT_DIR && walk_next(&walk)) {
         at = step(feed, descent, at, &walk);
-        if (at && at->kind == FACT_LINK && (descent->follow || walk.needs_folder) &&
+        if (at && at->kind == FACT_LINK && (descent->follow || walk.needs_dir) &&
             walk_follow(&walk, at->target))
             at = at->target[0] == '/' ? feed->catalog->root : at->parent;
     }
@@ -247,7 +248,7 @@ struct item *feed_tell_path(struct feed *feed, const struct scope *scope, const 
 {
     struct descent descent = {.scope = scope, .want = want, .follow = follow};
     struct item *item = descend(feed, &descent, feed->catalog->root, path);
-    if (item && item->kind == FACT_FOLDER && want == WANT_LISTING)
+    if (item && item->kind == FACT_DIR && want == WANT_LISTING)
         tell_listing(feed, scope, item, LIMIT_LISTING);
     return item;
 }
@@ -257,7 +258,7 @@ struct item *feed_tell_guess(struct feed *feed, const struct scope *scope, struc
 {
     struct descent descent = {.scope = scope, .follow = true, .is_guess = true};
     struct item *item = descend(feed, &descent, from, path);
-    return item && (item->kind == FACT_FILE || item->kind == FACT_FOLDER) ? item : NULL;
+    return item && (item->kind == FACT_FILE || item->kind == FACT_DIR) ? item : NULL;
 }
 
 struct item *feed_licensed_file(const struct feed *feed, uint64_t id)

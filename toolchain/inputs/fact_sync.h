@@ -2,8 +2,8 @@
  * and is cut to the scope of the task that it is told for. */
 #pragma once
 
-#include "toolchain/policy/access_policy.h"
 #include "toolchain/inputs/file_cache.h"
+#include "toolchain/policy/access_policy.h"
 
 /* How much of a path is wanted. The numbers travel. */
 enum want {
@@ -29,8 +29,8 @@ void feed_flush(struct feed *feed);
 struct item *feed_tell_path(struct feed *feed, const struct scope *scope, const char *path,
                             bool follow, enum want want);
 /* The same for a guess at what a task will read: cheap, and silent about what is not there.
- * Tells the folders' listings, so that the task's own search costs no round trip. Returns the
- * file or folder if it exists. */
+ * Tells the directories' listings, so that the task's own search costs no round trip. Returns the
+ * file or directory if it exists. */
 struct item *feed_tell_guess(struct feed *feed, const struct scope *scope, struct item *from,
                              const char *path);
 

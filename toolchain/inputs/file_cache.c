@@ -10,12 +10,12 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "toolchain/policy/access_policy.h"
+#include "toolchain/cas/digest_cache.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/fs/open_nofollow.h"
-#include "toolchain/cas/digest_cache.h"
-#include "toolchain/fs/path_iter.h"
 #include "toolchain/fs/open_writers.h"
+#include "toolchain/fs/path_iter.h"
+#include "toolchain/policy/access_policy.h"
 
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 
@@ -45,7 +45,7 @@ static bool looks_the_same(const struct stat *a, const struct stat *b)
 static void rewatch(struct catalog *catalog, struct item *item)
 {
     int old = item->watch;
-    item->watch = item->kind != FACT_FOLDER
+    item->watch = item->kind != FACT_DIR
                       ? -1
                       : inotify_add_watch(catalog->inotify_fd, item->path,
                                           NAME_EVENTS | IN_ATTRIB | IN_CLOSE_WRITE | IN_ONLYDIR |
@@ -70,7 +70,7 @@ static void look(const struct item *item, struct sighting *seen)
 {
     seen->error = 0;
     seen->status = (struct stat){0};
-    if (item->parent && item->parent->kind != FACT_FOLDER)
+    if (item->parent && item->parent->kind != FACT_DIR)
         seen->error = ENOENT;
     else if (!strcmp(item->path, "/proc") || !strcmp(item->path, "/sys"))
         seen->error = EPERM; /* their links and names tell what the user is doing */
@@ -81,7 +81,7 @@ static void look(const struct item *item, struct sighting *seen)
     seen->target[length > 0 ? length : 0] = '\0';
     /* Any other failure makes it opaque, which sends a task that needs it home. */
     seen->kind = seen->error == ENOENT || seen->error == EACCES ? FACT_ABSENT
-                 : S_ISDIR(mode)                                ? FACT_FOLDER
+                 : S_ISDIR(mode)                                ? FACT_DIR
                  : S_ISREG(mode)                                ? FACT_FILE
                  : length > 0                                   ? FACT_LINK
                                                                 : FACT_OPAQUE;
@@ -191,13 +191,13 @@ static bool still_holds(const struct catalog *catalog, struct item *item,
     return true;
 }
 
-/* A folder made anew can get its old inode number, hence `was_replaced`. */
+/* A directory made anew can get its old inode number, hence `was_replaced`. */
 static void refresh(struct catalog *catalog, struct item *item, bool was_replaced)
 {
     static struct sighting seen; /* too big for a recursion; renew has used it before it recurses */
     look(item, &seen);
 
-    if ((was_replaced && item->kind == FACT_FOLDER) || !still_holds(catalog, item, &seen))
+    if ((was_replaced && item->kind == FACT_DIR) || !still_holds(catalog, item, &seen))
         renew(catalog, item, &seen);
 }
 
@@ -257,23 +257,23 @@ bool catalog_is_full(const struct catalog *catalog)
     return catalog->by_id.count >= LIMIT_FACTS || catalog->journal.count >= LIMIT_FACTS;
 }
 
-static bool child_path(const struct item *folder, const char *name, char path[LIMIT_PATH])
+static bool child_path(const struct item *dir, const char *name, char path[LIMIT_PATH])
 {
-    size_t length = folder->parent ? strlen(folder->path) : 0;
+    size_t length = dir->parent ? strlen(dir->path) : 0;
     if (length + 2 >= LIMIT_PATH)
         return false;
-    memcpy(path, folder->path, length);
+    memcpy(path, dir->path, length);
     path[length] = '/';
     return text_copy(path + length + 1, LIMIT_PATH - length - 1, name);
 }
 
-struct item *catalog_child(struct catalog *catalog, struct item *folder, const char *name)
+struct item *catalog_child(struct catalog *catalog, struct item *dir, const char *name)
 {
     char path[LIMIT_PATH];
-    if (!child_path(folder, name, path))
+    if (!child_path(dir, name, path))
         return NULL;
     struct item *item = table_get(&catalog->by_path, span_of_text(path));
-    return item || catalog_is_full(catalog) ? item : add_item(catalog, folder, path);
+    return item || catalog_is_full(catalog) ? item : add_item(catalog, dir, path);
 }
 
 struct item *catalog_find(struct catalog *catalog, const char *path)
@@ -282,13 +282,13 @@ struct item *catalog_find(struct catalog *catalog, const char *path)
     struct item *at = catalog->root;
     walk_start(&walk, path);
     while (at && walk_next(&walk)) {
-        struct item *folder = at;
+        struct item *dir = at;
         if (!strcmp(walk.name, ".."))
-            at = folder->parent ? folder->parent : folder;
-        else if ((at = catalog_child(catalog, folder, walk.name)) && at->kind == FACT_LINK)
+            at = dir->parent ? dir->parent : dir;
+        else if ((at = catalog_child(catalog, dir, walk.name)) && at->kind == FACT_LINK)
             at = !walk_follow(&walk, at->target) ? NULL
                  : at->target[0] == '/'          ? catalog->root
-                                                 : folder;
+                                                 : dir;
     }
     return walk.error ? NULL : at;
 }
@@ -299,16 +299,16 @@ struct item *catalog_by_id(const struct catalog *catalog, uint64_t id)
     return item && (item->id == id || item->listing_id == id) ? item : NULL;
 }
 
-static void outdate_listing(struct catalog *catalog, struct item *folder)
+static void outdate_listing(struct catalog *catalog, struct item *dir)
 {
-    if (folder->listing_id)
-        VEC_PUSH(catalog->journal, folder);
-    folder->listing_id = 0;
+    if (dir->listing_id)
+        VEC_PUSH(catalog->journal, dir);
+    dir->listing_id = 0;
 }
 
-static void notice_name(struct catalog *catalog, struct item *folder, const char *name)
+static void notice_name(struct catalog *catalog, struct item *dir, const char *name)
 {
-    struct item *item = catalog_child(catalog, folder, name);
+    struct item *item = catalog_child(catalog, dir, name);
     if (item)
         VEC_PUSH(catalog->journal, item);
 }
@@ -316,9 +316,9 @@ static void notice_name(struct catalog *catalog, struct item *folder, const char
 void catalog_notice(struct catalog *catalog, const char *path)
 {
     char *parent = path_parent(path);
-    struct item *folder = table_get(&catalog->by_path, span_of_text(parent));
-    if (folder && path[1])
-        notice_name(catalog, folder, path_name(path));
+    struct item *dir = table_get(&catalog->by_path, span_of_text(parent));
+    if (dir && path[1])
+        notice_name(catalog, dir, path_name(path));
     free(parent);
 }
 
@@ -337,8 +337,8 @@ static void take_event(struct catalog *catalog, const struct inotify_event *even
     char path[LIMIT_PATH];
     if (event->mask & IN_Q_OVERFLOW)
         catalog_sweep(catalog);
-    struct item *folder = table_get(&catalog->by_watch, span_of(&event->wd, sizeof event->wd));
-    if (!folder || !event->len || !child_path(folder, event->name, path))
+    struct item *dir = table_get(&catalog->by_watch, span_of(&event->wd, sizeof event->wd));
+    if (!dir || !event->len || !child_path(dir, event->name, path))
         return;
     struct item *item = table_get(&catalog->by_path, span_of_text(path));
     /* A writer may have come and gone unseen. */
@@ -346,14 +346,14 @@ static void take_event(struct catalog *catalog, const struct inotify_event *even
         item->is_racy = true;
     if (item)
         refresh(catalog, item, event->mask & NAME_EVENTS);
-    /* A listing carries its folder's time. */
+    /* A listing carries its directory's time. */
     if (item && event->mask & IN_ATTRIB)
         outdate_listing(catalog, item);
     if (event->mask & NAME_EVENTS)
-        outdate_listing(catalog, folder);
-    if (event->mask & (IN_CREATE | IN_MOVED_TO) && folder->is_listed &&
+        outdate_listing(catalog, dir);
+    if (event->mask & (IN_CREATE | IN_MOVED_TO) && dir->is_listed &&
         !fact_name_is_volatile(event->name))
-        notice_name(catalog, folder, event->name);
+        notice_name(catalog, dir, event->name);
     if (!(event->mask & IN_ATTRIB) && (item = table_get(&catalog->by_path, span_of_text(path))))
         note_writing(catalog, item, event->mask);
 }
@@ -437,27 +437,27 @@ static bool read_names(int fd, struct buf *names)
     return false;
 }
 
-bool catalog_list(struct catalog *catalog, struct item *folder)
+bool catalog_list(struct catalog *catalog, struct item *dir)
 {
     struct buf names = {0};
-    int fd = open_without_links(AT_FDCWD, folder->path, O_RDONLY | O_DIRECTORY);
+    int fd = open_without_links(AT_FDCWD, dir->path, O_RDONLY | O_DIRECTORY);
     struct stat status;
     bool was_read = fd >= 0 && !fstat(fd, &status) && read_names(fd, &names);
     if (fd >= 0)
         close(fd);
-    if (!was_read || !span_equal(buf_span(&names), buf_span(&folder->names)))
-        outdate_listing(catalog, folder);
+    if (!was_read || !span_equal(buf_span(&names), buf_span(&dir->names)))
+        outdate_listing(catalog, dir);
     if (!was_read) {
         buf_free(&names);
         return false;
     }
-    buf_free(&folder->names);
-    folder->names = names;
-    folder->is_listed = true;
-    if (same_inode(&folder->status, &status) && folder->status.st_mode == status.st_mode)
-        folder->status = status;
-    folder->listed_ctime = status.st_ctim;
-    if (!folder->listing_id)
-        folder->listing_id = new_id(catalog, folder);
+    buf_free(&dir->names);
+    dir->names = names;
+    dir->is_listed = true;
+    if (same_inode(&dir->status, &status) && dir->status.st_mode == status.st_mode)
+        dir->status = status;
+    dir->listed_ctime = status.st_ctim;
+    if (!dir->listing_id)
+        dir->listing_id = new_id(catalog, dir);
     return true;
 }

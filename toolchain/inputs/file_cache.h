@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/hashmap.h"
-#include "toolchain/inputs/input_digest.h"
 #include "toolchain/inputs/fact.h"
+#include "toolchain/inputs/input_digest.h"
 
 /* Lives as long as the catalog. */
 struct item {
@@ -60,7 +60,7 @@ void catalog_free(struct catalog *catalog);
 bool catalog_is_full(const struct catalog *catalog);
 
 /* Looks at the disk only if the item is new. NULL if the path is too long or the catalog full. */
-struct item *catalog_child(struct catalog *catalog, struct item *folder, const char *name);
+struct item *catalog_child(struct catalog *catalog, struct item *dir, const char *name);
 /* Follows an absolute path by what the catalog knows. NULL if that cannot be done. */
 struct item *catalog_find(struct catalog *catalog, const char *path);
 /* The item whose state or listing has this id now, or NULL. */
@@ -80,5 +80,5 @@ int catalog_open(const struct item *item);
 /* Reads that file. False if it cannot, or the file has more than `most` bytes. */
 bool catalog_read(const struct item *item, size_t most, struct buf *out);
 bool catalog_hash(struct catalog *catalog, struct item *item);
-/* Reads the folder afresh. Its listing id changes if the names did. */
-bool catalog_list(struct catalog *catalog, struct item *folder);
+/* Reads the directory afresh. Its listing id changes if the names did. */
+bool catalog_list(struct catalog *catalog, struct item *dir);

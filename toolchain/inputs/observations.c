@@ -84,10 +84,10 @@ int seen_read(struct seen *seen, struct span sealed, struct err *err)
     return status;
 }
 
-static bool is_absent(int folder_fd, const char *path)
+static bool is_absent(int dir_fd, const char *path)
 {
     struct stat status;
-    return fstatat(folder_fd, path, &status, AT_SYMLINK_NOFOLLOW) && errno == ENOENT;
+    return fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) && errno == ENOENT;
 }
 
 static bool wrapper_agrees(int root, const struct item *item, uint32_t id)
@@ -95,7 +95,7 @@ static bool wrapper_agrees(int root, const struct item *item, uint32_t id)
     struct stat status;
     if (fstatat(root, item->parent ? item->path + 1 : ".", &status, AT_SYMLINK_NOFOLLOW))
         return errno == item->error;
-    if (item->kind == FACT_FOLDER && id != item->listing_id)
+    if (item->kind == FACT_DIR && id != item->listing_id)
         return S_ISDIR(status.st_mode);
     return !item->error && status.st_dev == item->status.st_dev &&
            status.st_ino == item->status.st_ino;

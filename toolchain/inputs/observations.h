@@ -25,7 +25,7 @@ enum seen_check {
     SEEN_FOREIGN, /* it holds for the node, but the wrapper sees other files */
 };
 
-/* Checks every observation against the disk. `wrapper_root` is the wrapper's root folder if it
+/* Checks every observation against the disk. `wrapper_root` is the wrapper's root directory if it
  * has its own mounts, else -1. `culprit` gets a path that failed, if one is known. */
 enum seen_check seen_check(const struct seen *seen, struct catalog *catalog, int wrapper_root,
                            char culprit[LIMIT_PATH]);

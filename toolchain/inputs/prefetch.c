@@ -4,13 +4,13 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "toolchain/policy/language.h"
 #include "toolchain/inputs/include_scan.h"
 #include "toolchain/inputs/prefetch_toolchain.h"
+#include "toolchain/policy/language.h"
 
 #define MOST_HABITS 64
 #define MOST_QUESTIONS 1024
-#define MOST_SYSTEM_FOLDERS 24
+#define MOST_SYSTEM_DIRS 24
 /* A bigger one is left until it is asked for, when the lender hashes its own copy meanwhile. */
 #define LARGEST_GUESS (4 * MIB)
 #define MOST_FILES_AT_ONCE 600 /* conditional includes can lead through all of Boost */
@@ -25,8 +25,8 @@ struct habit {
     char *program;
     bool is_cxx, links;
     VEC(struct question) questions;
-    struct strings system_folders; /* the compiler's built-in include path */
-    uint16_t stamp;                /* changes with system_folders, so that files are rescanned */
+    struct strings system_dirs; /* the compiler's built-in include path */
+    uint16_t stamp;             /* changes with system_dirs, so that files are rescanned */
 };
 
 struct habits {
@@ -47,7 +47,7 @@ void habits_free(struct habits *habits)
         for (size_t j = 0; j < habit->questions.count; j++)
             free(habit->questions.items[j].path);
         free(habit->questions.items);
-        strings_free(&habit->system_folders);
+        strings_free(&habit->system_dirs);
         free(habit->program);
     }
     free(habits);
@@ -100,24 +100,23 @@ static bool is_named(const struct item *item, const char *name)
 }
 
 /* Such as include, include/x86_64-linux-gnu, c++/12 and c++/12/backward. */
-static bool looks_like_include_root(const struct item *folder)
+static bool looks_like_include_root(const struct item *dir)
 {
-    const struct item *parent = folder->parent;
-    bool is_target = strstr(path_name(folder->path), "-linux") || is_named(folder, "backward");
-    return is_named(folder, "include") || is_named(parent, "c++") ||
+    const struct item *parent = dir->parent;
+    bool is_target = strstr(path_name(dir->path), "-linux") || is_named(dir, "backward");
+    return is_named(dir, "include") || is_named(parent, "c++") ||
            (is_target && (is_named(parent, "include") || is_named(parent->parent, "c++")));
 }
 
-/* A compiler looks at each of its include folders as it starts. */
-static void learn_system_folders(struct habits *habits, struct habit *habit,
-                                 const struct item *item)
+/* A compiler looks at each of its include directories as it starts. */
+static void learn_system_dirs(struct habits *habits, struct habit *habit, const struct item *item)
 {
     for (; item->parent; item = item->parent) {
-        if (item->kind != FACT_FOLDER || !looks_like_include_root(item) ||
-            habit->system_folders.count == MOST_SYSTEM_FOLDERS ||
-            strings_contain(&habit->system_folders, item->path))
+        if (item->kind != FACT_DIR || !looks_like_include_root(item) ||
+            habit->system_dirs.count == MOST_SYSTEM_DIRS ||
+            strings_contain(&habit->system_dirs, item->path))
             continue;
-        strings_add(&habit->system_folders, item->path);
+        strings_add(&habit->system_dirs, item->path);
         habit->stamp = ++habits->stamps;
     }
 }
@@ -144,14 +143,14 @@ static void replay(const struct forecast *forecast, struct habit *habit)
         const struct item *item =
             feed_tell_path(forecast->feed, scope, question->path, question->follow, question->want);
         if (item && strstr(item->path, "/include") && scope_is_toolchain(scope, item->path))
-            learn_system_folders(forecast->habits, habit, item);
+            learn_system_dirs(forecast->habits, habit, item);
     }
 }
 
 struct scan {
     const struct forecast *forecast;
     const struct habit *habit;
-    VEC(struct item *) files, folders;
+    VEC(struct item *) files, dirs;
 };
 
 static void add_file(struct scan *scan, struct item *item)
@@ -161,14 +160,14 @@ static void add_file(struct scan *scan, struct item *item)
         VEC_PUSH(scan->files, item);
 }
 
-static void add_folders(struct scan *scan, const struct strings *paths)
+static void add_dirs(struct scan *scan, const struct strings *paths)
 {
     const struct forecast *forecast = scan->forecast;
     for (size_t i = 0; i < paths->count; i++) {
-        struct item *folder = feed_tell_guess(forecast->feed, forecast->plan->scope,
-                                              feed_catalog(forecast->feed)->root, paths->items[i]);
-        if (folder && folder->kind == FACT_FOLDER)
-            VEC_PUSH(scan->folders, folder);
+        struct item *dir = feed_tell_guess(forecast->feed, forecast->plan->scope,
+                                           feed_catalog(forecast->feed)->root, paths->items[i]);
+        if (dir && dir->kind == FACT_DIR)
+            VEC_PUSH(scan->dirs, dir);
     }
 }
 
@@ -192,15 +191,15 @@ static void follow_include(struct scan *scan, struct item *beside, const char *i
     struct item *near =
         include[0] == '"' ? feed_tell_guess(feed, scope, beside, include + 1) : NULL;
     add_file(scan, near);
-    for (size_t i = 0; !near && i < scan->folders.count; i++)
-        add_file(scan, feed_tell_guess(feed, scope, scan->folders.items[i], include + 1));
+    for (size_t i = 0; !near && i < scan->dirs.count; i++)
+        add_file(scan, feed_tell_guess(feed, scope, scan->dirs.items[i], include + 1));
 }
 
 static void finish_scan(struct scan *scan)
 {
     if (scan->files.count) {
-        add_folders(scan, &scan->forecast->plan->include_folders);
-        add_folders(scan, &scan->habit->system_folders);
+        add_dirs(scan, &scan->forecast->plan->include_dirs);
+        add_dirs(scan, &scan->habit->system_dirs);
     }
     for (size_t i = 0; i < scan->files.count; i++) {
         struct item *file = scan->files.items[i];
@@ -213,7 +212,7 @@ static void finish_scan(struct scan *scan)
         }
     }
     free(scan->files.items);
-    free(scan->folders.items);
+    free(scan->dirs.items);
 }
 
 static void add_named(struct scan *scan, const struct strings *paths, enum want want)

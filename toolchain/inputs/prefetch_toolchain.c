@@ -45,14 +45,14 @@ static void add_program(struct strings *paths, const char *path, const char *lib
 {
     char loader[LIMIT_PATH], real[LIMIT_PATH];
     struct strings needed = {0};
-    char *folder = NULL;
+    char *dir = NULL;
     int fd = add(paths, mem_copy_text(path)) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0)
         return;
     if (!libraries && elf_interpreter(fd, loader) && realpath(loader, real)) {
         add(paths, mem_copy_text(loader));
-        libraries = folder = path_parent(real);
-        add(paths, path_join(folder, "gconv/gconv-modules.cache"));
+        libraries = dir = path_parent(real);
+        add(paths, path_join(dir, "gconv/gconv-modules.cache"));
     }
     elf_libraries(fd, &needed);
     close(fd);
@@ -62,19 +62,19 @@ static void add_program(struct strings *paths, const char *path, const char *lib
         free(library);
     }
     strings_free(&needed);
-    free(folder);
+    free(dir);
 }
 
 /* Every place where it is tried, up to the first that has it. */
-static void add_search(struct strings *paths, const char *folders, const char *name)
+static void add_search(struct strings *paths, const char *dirs, const char *name)
 {
-    for (bool is_found = false; folders && *folders && !is_found; folders += strspn(folders, ":")) {
-        int length = (int)strcspn(folders, ":");
-        char *path = mem_format("%.*s/%s", length, folders, name);
+    for (bool is_found = false; dirs && *dirs && !is_found; dirs += strspn(dirs, ":")) {
+        int length = (int)strcspn(dirs, ":");
+        char *path = mem_format("%.*s/%s", length, dirs, name);
         is_found = !access(path, X_OK);
         add_program(paths, path, NULL);
         free(path);
-        folders += length;
+        dirs += length;
     }
 }
 
@@ -82,15 +82,15 @@ static void add_search(struct strings *paths, const char *folders, const char *n
 static void add_gcc_pass(struct strings *paths, const char *prefix, const char *driver,
                          const char *pass, const struct plan *plan, bool is_only)
 {
-    char *folder = path_parent(pass), *above = path_parent(folder);
-    const char *version = path_name(folder), *target = path_name(above);
+    char *dir = path_parent(pass), *above = path_parent(dir);
+    const char *version = path_name(dir), *target = path_name(above);
     if (is_only || (text_starts_with(driver, target) && text_ends_with(driver, version))) {
         if (plan->sources.count)
             add_program(paths, pass, NULL);
         for (size_t i = 0; plan->product == PRODUCT_LINK && i < COUNT_OF(for_links); i++)
-            add(paths, path_join(folder, for_links[i]));
-        add(paths, path_join(folder, "lto-wrapper"));
-        add(paths, path_join(folder, "include/stdc-predef.h"));
+            add(paths, path_join(dir, for_links[i]));
+        add(paths, path_join(dir, "lto-wrapper"));
+        add(paths, path_join(dir, "include/stdc-predef.h"));
         add(paths, path_join(above, "specs"));
         add(paths, mem_format("%s/%s/lib", prefix, target));
         add(paths, mem_format("%s/lib/%s/%s", prefix, target, version));
@@ -102,13 +102,13 @@ static void add_gcc_pass(struct strings *paths, const char *prefix, const char *
         }
     }
     free(above);
-    free(folder);
+    free(dir);
 }
 
 static void add_gcc(struct strings *paths, const char *driver, const struct plan *plan)
 {
     glob_t passes;
-    char *folder = path_parent(driver), *prefix = path_parent(folder);
+    char *dir = path_parent(driver), *prefix = path_parent(dir);
     char *pattern = mem_format("%s/{lib,libexec}/{gcc,gcc-cross}/*/*/cc1%s", prefix,
                                plan->is_cxx ? "plus" : "");
     if (!glob(pattern, GLOB_BRACE, NULL, &passes))
@@ -118,7 +118,7 @@ static void add_gcc(struct strings *paths, const char *driver, const struct plan
     globfree(&passes);
     free(pattern);
     free(prefix);
-    free(folder);
+    free(dir);
 }
 
 void outfit_guess(const char *program, const struct plan *plan, struct strings *paths)

@@ -19,12 +19,12 @@ static bool climbs_midway(const char *target)
 }
 
 /* The disk does not have the result's own links yet, so it cannot say where such a path leads. */
-static bool passes_new_link(const struct table *new_links, const char *folder, const char *target)
+static bool passes_new_link(const struct table *new_links, const char *dir, const char *target)
 {
     bool passes = false;
     for (const char *slash = target; !passes && (slash = strchr(slash + 1, '/'));) {
         char *start = mem_copy_bytes(target, (size_t)(slash - target));
-        char *step = resolve_folders(folder, start);
+        char *step = resolve_dirs(dir, start);
         passes = table_get(new_links, span_of_text(step));
         free(step);
         free(start);
@@ -46,10 +46,10 @@ static int check_target(const struct plan *plan, const struct table *new_links, 
 {
     bool is_safe = plan->is_general && *target && !climbs_midway(target);
     if (is_safe) {
-        char *folder = path_parent(link), *end = resolve_path(folder, target);
-        is_safe = !passes_new_link(new_links, folder, target) && is_open_already(plan, end);
+        char *dir = path_parent(link), *end = resolve_path(dir, target);
+        is_safe = !passes_new_link(new_links, dir, target) && is_open_already(plan, end);
         free(end);
-        free(folder);
+        free(dir);
     }
     return is_safe ? 0
                    : err_set(err, "it makes the link %s, which %s", link,
@@ -71,7 +71,7 @@ static int check_path(const struct plan *plan, const char *path, struct err *err
                                     : "not one of its outputs");
 }
 
-/* All that a moved folder holds counts as changed, and each link in it as new. */
+/* All that a moved directory holds counts as changed, and each link in it as new. */
 static int check_move(const struct plan *plan, const struct change *move, struct strings *links,
                       size_t *budget, struct err *err)
 {

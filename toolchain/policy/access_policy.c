@@ -4,25 +4,25 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/hashmap.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "base/hashmap.h"
+#include "toolchain/compiler/side_files.h"
 #include "toolchain/policy/access_rules.h"
 #include "toolchain/policy/language.h"
-#include "toolchain/compiler/side_files.h"
 
-static const char *const system_folders[] = {
+static const char *const system_dirs[] = {
     "/usr", "/lib", "/lib32",     "/lib64",     "/libx32", "/bin",   "/sbin",
     "/etc", "/opt", "/nix/store", "/gnu/store", "/snap",   "/cvmfs",
 };
 
-static const char *const shared_folders[] = {
+static const char *const shared_dirs[] = {
     "/",    "/tmp",   "/var", "/var/tmp", "/var/lib", "/dev",       "/dev/shm", "/run",
     "/mnt", "/media", "/srv", "/home",    "/root",    "/usr/local", "/usr/src",
 };
 
 /* Below a home, these mix the files of every program. */
-static const char *const mixed_folders[] = {
+static const char *const mixed_dirs[] = {
     "/.local", "/.local/share", "/.local/state", "/.config", "/.cache",
 };
 
@@ -56,14 +56,14 @@ static bool is_one_of(const char *text, const char *const *list, size_t count)
 
 bool scope_is_system_path(const char *path)
 {
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
-        if (path_is_within(path, system_folders[i]))
+    for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
+        if (path_is_within(path, system_dirs[i]))
             return true;
     return false;
 }
 
 /* Every lender is told the same few hundred headers, so a yes stands for a second. */
-static bool is_searchable_by_all(const char *folder)
+static bool is_searchable_by_all(const char *dir)
 {
     static struct table known;
     static uint64_t since;
@@ -72,44 +72,44 @@ static bool is_searchable_by_all(const char *folder)
         table_free(&known, NULL);
         since = clock_ms();
     }
-    if (table_get(&known, span_of_text(folder)))
+    if (table_get(&known, span_of_text(dir)))
         return true;
-    if (lstat(folder, &status) || !(status.st_mode & S_IXOTH))
+    if (lstat(dir, &status) || !(status.st_mode & S_IXOTH))
         return false;
-    table_put(&known, span_of_text(folder), &known);
+    table_put(&known, span_of_text(dir), &known);
     return true;
 }
 
 bool scope_is_public(const char *path, const struct stat *status)
 {
-    char folder[LIMIT_PATH];
+    char dir[LIMIT_PATH];
     mode_t mode = status->st_mode, needed = S_ISDIR(mode) ? S_IROTH | S_IXOTH : S_IROTH;
     if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) || (mode & needed) != needed ||
-        !scope_is_system_path(path) || !text_copy(folder, sizeof folder, path))
+        !scope_is_system_path(path) || !text_copy(dir, sizeof dir, path))
         return false;
-    for (char *slash; (slash = strrchr(folder, '/')) != folder;) {
+    for (char *slash; (slash = strrchr(dir, '/')) != dir;) {
         *slash = '\0';
-        if (!is_searchable_by_all(folder))
+        if (!is_searchable_by_all(dir))
             return false;
     }
     return true;
 }
 
-bool scope_is_broad(const struct scope *scope, const char *folder)
+bool scope_is_broad(const struct scope *scope, const char *dir)
 {
-    if (is_one_of(folder, shared_folders, COUNT_OF(shared_folders)) ||
-        is_one_of(folder, system_folders, COUNT_OF(system_folders)) ||
-        (text_starts_with(folder, "/home/") && !strchr(folder + strlen("/home/"), '/')))
+    if (is_one_of(dir, shared_dirs, COUNT_OF(shared_dirs)) ||
+        is_one_of(dir, system_dirs, COUNT_OF(system_dirs)) ||
+        (text_starts_with(dir, "/home/") && !strchr(dir + strlen("/home/"), '/')))
         return true;
     for (size_t i = 0; i < scope->homes.count; i++) {
         const char *home = scope->homes.items[i];
-        if (path_is_within(home, folder) ||
-            (path_is_within(folder, home) &&
-             is_one_of(folder + strlen(home), mixed_folders, COUNT_OF(mixed_folders))))
+        if (path_is_within(home, dir) ||
+            (path_is_within(dir, home) &&
+             is_one_of(dir + strlen(home), mixed_dirs, COUNT_OF(mixed_dirs))))
             return true;
     }
     struct stat status;
-    return !stat(folder, &status) && (status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH);
+    return !stat(dir, &status) && (status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH);
 }
 
 static bool has_guarded_name(const char *path)
@@ -131,14 +131,14 @@ static bool is_secret(const struct scope *scope, const char *path)
     return path_is_within(path, "/proc") || path_is_within(path, "/sys") || has_guarded_name(path);
 }
 
-/* Whether `path` is within `folder`, with no dot-path and nobody's home on the way down. */
-static bool is_plainly_within(const struct scope *scope, const char *path, const char *folder)
+/* Whether `path` is within `directory`, with no dot-path and nobody's home on the way down. */
+static bool is_plainly_within(const struct scope *scope, const char *path, const char *dir)
 {
-    if (!path_is_within(path, folder) || strstr(folder[1] ? path + strlen(folder) : path, "/."))
+    if (!path_is_within(path, dir) || strstr(dir[1] ? path + strlen(dir) : path, "/."))
         return false;
     for (size_t i = 0; i < scope->homes.count; i++) {
         const char *home = scope->homes.items[i];
-        if (path_is_within(path, home) && !path_is_within(folder, home))
+        if (path_is_within(path, home) && !path_is_within(dir, home))
             return false;
     }
     return true;
@@ -150,8 +150,8 @@ static bool is_plain_system_path(const struct scope *scope, const char *path)
     if (path_is_within(path, "/usr/lib/debug/.build-id") ||
         path_is_within(path, "/usr/lib/debug/.dwz"))
         return true;
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
-        if (is_plainly_within(scope, path, system_folders[i]))
+    for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
+        if (is_plainly_within(scope, path, system_dirs[i]))
             return true;
     return false;
 }
@@ -184,18 +184,18 @@ static bool is_implied(const struct scope *scope, const char *path)
 }
 
 static bool grant_covers(const struct scope *scope, const struct grant *grant, const char *path,
-                         bool is_folder)
+                         bool is_dir)
 {
     if (!is_plainly_within(scope, path, grant->path))
         return false;
     if (grant->reach == REACH_ALL)
         return true;
     if (grant->reach == REACH_INPUTS)
-        return is_folder || is_implied(scope, path);
+        return is_dir || is_implied(scope, path);
     if (grant->reach == REACH_LIBRARIES)
-        return !is_folder && language_is_for_linker(path);
-    return !is_folder && (grant->reach == REACH_SOURCES ? language_is_source_text(path)
-                                                        : is_tool(path_name(path)));
+        return !is_dir && language_is_for_linker(path);
+    return !is_dir && (grant->reach == REACH_SOURCES ? language_is_source_text(path)
+                                                     : is_tool(path_name(path)));
 }
 
 /* Whether it is served as soon as something names it. */
@@ -241,7 +241,7 @@ bool scope_may_change(const struct scope *scope, const char *path)
 {
     if (!path_is_clean(path) || is_secret(scope, path) || strings_contain(&scope->inputs, path))
         return false;
-    if (scope->module_folder && path_is_within(path, scope->module_folder))
+    if (scope->module_dir && path_is_within(path, scope->module_dir))
         return true;
     for (size_t i = 0; i < scope->writable.count; i++)
         if (is_plainly_within(scope, path, scope->writable.items[i]))
@@ -302,6 +302,6 @@ void scope_free(struct scope *scope)
     if (scope->references)
         references_free(scope->references);
     free(scope->references);
-    free(scope->module_folder);
+    free(scope->module_dir);
     free(scope);
 }

@@ -8,7 +8,7 @@
 enum disclosure {
     DISCLOSE_EXISTENCE, /* that it exists, its kind, and where a link points */
     DISCLOSE_METADATA,  /* a file's size, mode and time too: an output about to be replaced */
-    DISCLOSE_CONTENT,   /* a file's bytes, or the names in a folder */
+    DISCLOSE_CONTENT,   /* a file's bytes, or the names in a directory */
 };
 
 struct scope;
@@ -21,7 +21,7 @@ bool scope_may_change(const struct scope *scope, const char *path);
 /* Whether the path belongs to the system or to the compiler's own prefix. */
 bool scope_is_toolchain(const struct scope *scope, const char *path);
 
-/* Whether the path lies in a system folder such as /usr. */
+/* Whether the path lies in a system directory such as /usr. */
 bool scope_is_system_path(const char *path);
 /* Whether, besides, every user of this PC can reach and read it, which makes it no secret. */
 bool scope_is_public(const char *path, const struct stat *status);

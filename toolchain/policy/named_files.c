@@ -25,7 +25,7 @@ static const char directives[] = "include include_next import embed dependency _
 struct macro {
     struct buf bodies; /* every definition so far, a line each */
     size_t expanded;   /* how much of them has been searched for names */
-    char *used_in;     /* the folder where it first stood for a file's name, if it has */
+    char *used_in;     /* the directory where it first stood for a file's name, if it has */
     bool takes_name;   /* it holds .incbin */
 };
 
@@ -40,7 +40,7 @@ struct scan {
 
 /* A place in a text. */
 struct lexer {
-    const char *at, *folder;
+    const char *at, *dir;
     int parentheses;
     bool is_naming; /* all that is left of the statement may be a name */
     bool is_in_asm; /* what is quoted within a string may be one */
@@ -55,7 +55,7 @@ static bool seems_text(int fd)
     return size > 0 && !memchr(start, '\0', (size_t)size);
 }
 
-static void scan_file(struct scan *scan, const char *real, const char *folder, size_t size)
+static void scan_file(struct scan *scan, const char *real, const char *dir, size_t size)
 {
     if (size > MOST_BYTES - scan->bytes || !scan->may_read(scan->context, real))
         return;
@@ -67,15 +67,15 @@ static void scan_file(struct scan *scan, const char *real, const char *folder, s
     scan->bytes += text.size;
     close(fd);
     if (was_read)
-        scan_text(scan, (struct lexer){.at = buf_text(&text), .folder = folder});
+        scan_text(scan, (struct lexer){.at = buf_text(&text), .dir = dir});
     buf_free(&text);
 }
 
-static void try_path(struct scan *scan, const char *folder, const char *name, bool is_scanned)
+static void try_path(struct scan *scan, const char *dir, const char *name, bool is_scanned)
 {
     struct references *references = scan->references;
     struct stat status;
-    char *path = path_join(folder, name);
+    char *path = path_join(dir, name);
     if (scan->lookups++ < MOST_LOOKUPS && !stat(path, &status) && S_ISREG(status.st_mode)) {
         char *real = resolve_path(references->cwd, path), *beside = path_parent(path);
         if (!table_put(&references->found, span_of_text(real), references) && is_scanned)
@@ -87,17 +87,17 @@ static void try_path(struct scan *scan, const char *folder, const char *name, bo
 }
 
 /* Every match counts, not only the first, for the sake of #include_next. */
-static void follow(struct scan *scan, const char *folder, const char *start, const char *end)
+static void follow(struct scan *scan, const char *dir, const char *start, const char *end)
 {
     const struct references *references = scan->references;
     if (start == end || (size_t)(end - start) >= LIMIT_PATH || scan->lookups >= MOST_LOOKUPS)
         return;
     char *name = mem_copy_bytes(start, (size_t)(end - start));
-    try_path(scan, folder, name, true);
+    try_path(scan, dir, name, true);
     if (!table_put(&scan->searched, span_of_text(name), scan)) {
         try_path(scan, references->cwd, name, true);
-        for (size_t i = 0; i < references->folders.count; i++)
-            try_path(scan, references->folders.items[i], name, true);
+        for (size_t i = 0; i < references->dirs.count; i++)
+            try_path(scan, references->dirs.items[i], name, true);
     }
     free(name);
 }
@@ -117,21 +117,20 @@ static void free_macro(void *macro)
     free(macro);
 }
 
-static void expand(struct scan *scan, struct macro *macro, const char *folder)
+static void expand(struct scan *scan, struct macro *macro, const char *dir)
 {
     if (!macro->used_in)
-        macro->used_in = mem_copy_text(folder);
+        macro->used_in = mem_copy_text(dir);
     /* The files that a body leads to may define the macro again. */
     while (macro->expanded < macro->bodies.size) {
         const char *rest = buf_text(&macro->bodies) + macro->expanded;
         size_t length = strcspn(rest, "\n");
         char *body = mem_copy_bytes(rest, length);
         macro->expanded += length + 1;
-        scan_text(scan, (struct lexer){.at = body, .folder = folder, .is_naming = true});
+        scan_text(scan, (struct lexer){.at = body, .dir = dir, .is_naming = true});
         /* A header that is included again is not searched again. */
-        if (strcmp(folder, macro->used_in) != 0)
-            scan_text(scan,
-                      (struct lexer){.at = body, .folder = macro->used_in, .is_naming = true});
+        if (strcmp(dir, macro->used_in) != 0)
+            scan_text(scan, (struct lexer){.at = body, .dir = macro->used_in, .is_naming = true});
         free(body);
     }
 }
@@ -156,7 +155,7 @@ static const char *skip_blanks(const char *at)
 }
 
 /* `text` is NAME, perhaps parameters, and the body up to the end of its continued line. */
-static void define(struct scan *scan, const char *text, const char *folder)
+static void define(struct scan *scan, const char *text, const char *dir)
 {
     const char *at = skip_word(text);
     struct macro *macro = macro_named(scan, span_of(text, (size_t)(at - text)));
@@ -175,7 +174,7 @@ static void define(struct scan *scan, const char *text, const char *folder)
     if (strcasestr(buf_text(&macro->bodies) + start, "incbin"))
         macro->takes_name = scan->has_incbin_macros = true;
     if (macro->used_in)
-        expand(scan, macro, folder);
+        expand(scan, macro, dir);
 }
 
 static void start_naming(struct lexer *lexer)
@@ -194,13 +193,13 @@ static void take_string(struct scan *scan, struct lexer *lexer)
     if (span_holds(span_of(start, (size_t)(end - start)), ".incbin"))
         start_naming(lexer);
     if (lexer->is_naming)
-        follow(scan, lexer->folder, start, end);
+        follow(scan, lexer->dir, start, end);
     const char *opened = NULL;
     for (const char *at = start; (lexer->is_naming || lexer->is_in_asm) && at < end; at++) {
         if (*at != '\\' || *++at != '"')
             continue;
         if (opened)
-            follow(scan, lexer->folder, opened, at - 1);
+            follow(scan, lexer->dir, opened, at - 1);
         opened = opened ? NULL : at + 1;
     }
 }
@@ -213,7 +212,7 @@ static void take_directive(struct scan *scan, struct lexer *lexer, bool takes_ma
     if (*at == '"' || *at == '<') {
         const char *end = at + 1 + strcspn(at + 1, *at == '"' ? "\"\n" : ">\n");
         lexer->at = end + (*end == '"');
-        follow(scan, lexer->folder, at + 1, end);
+        follow(scan, lexer->dir, at + 1, end);
     } else if (takes_macro) {
         start_naming(lexer);
     }
@@ -262,10 +261,10 @@ static void take_bare_name(struct scan *scan, struct lexer *lexer)
     while (is_in_word(*end) || (*end && strchr("./-+", *end) && end[1] != '*'))
         end++;
     lexer->at = end;
-    follow(scan, lexer->folder, start, end);
+    follow(scan, lexer->dir, start, end);
     for (const char *word = start, *after; word < end; word = after + 1)
         if ((after = skip_word(word)) != word)
-            expand(scan, macro_named(scan, span_of(word, (size_t)(after - word))), lexer->folder);
+            expand(scan, macro_named(scan, span_of(word, (size_t)(after - word))), lexer->dir);
 }
 
 /* Spares nearly every word the comparisons below. */
@@ -289,7 +288,7 @@ static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
     const struct macro *macro =
         scan->has_incbin_macros ? table_get(&scan->macros, span_of_text(word)) : NULL;
     if (follows_hash && !strcmp(word, "define")) {
-        define(scan, skip_blanks(lexer->at), lexer->folder);
+        define(scan, skip_blanks(lexer->at), lexer->dir);
         lexer->at = skip_word(skip_blanks(lexer->at));
     } else if (follows_hash && (!strcmp(word, "line") || isdigit((unsigned char)word[0]))) {
         take_line_directive(scan, lexer);
@@ -384,7 +383,7 @@ void references_free(struct references *references)
 {
     free(references->cwd);
     strings_free(&references->roots);
-    strings_free(&references->folders);
+    strings_free(&references->dirs);
     strings_free(&references->definitions);
     strings_free(&references->words);
     table_free(&references->found, NULL);

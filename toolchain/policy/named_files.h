@@ -11,7 +11,7 @@
 struct references {
     char *cwd;
     struct strings roots;       /* the sources, and other files that the command names */
-    struct strings folders;     /* searched for a name, besides its file's own and the cwd */
+    struct strings dirs;        /* searched for a name, besides its file's own and the cwd */
     struct strings definitions; /* NAME=VALUE, from -D */
     struct strings words;       /* of the command, any of which may be a file's name */
 

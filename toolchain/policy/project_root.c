@@ -53,13 +53,13 @@ void survey_free(struct survey *survey)
     free(survey->account_home);
 }
 
-/* Adds `folder`/`name`, resolved, unless the folder is not set. */
-static void add_place(struct survey *survey, struct strings *list, const char *cwd,
-                      const char *folder, const char *name)
+/* Adds `directory`/`name`, resolved, unless the directory is not set. */
+static void add_place(struct survey *survey, struct strings *list, const char *cwd, const char *dir,
+                      const char *name)
 {
-    if (!folder || !*folder)
+    if (!dir || !*dir)
         return;
-    char *base = path_join(cwd, folder), *path = path_join(base, name);
+    char *base = path_join(cwd, dir), *path = path_join(base, name);
     char *real = table_get(&survey->places, span_of_text(path));
     if (!real) {
         real = resolve_path(cwd, path);
@@ -82,7 +82,7 @@ static void add_secrets(struct survey *survey, struct scope *scope, const struct
         add_place(survey, secrets, task->cwd, strings_value(&task->env, variable), name);
         add_place(survey, secrets, "/", getenv(variable), name);
     }
-    /* Any of these may be a link to a folder with a plain name. */
+    /* Any of these may be a link to a directory with a plain name. */
     static const char *const in_homes[] = {".local/state/mesh", ".ssh", ".gnupg"};
     for (size_t i = 0; i < scope->homes.count; i++)
         for (size_t name = 0; name < COUNT_OF(in_homes); name++)
@@ -109,34 +109,34 @@ struct scope *survey_new_scope(struct survey *survey, const struct task *task)
     return scope;
 }
 
-static unsigned marks_of(struct survey *survey, const char *folder)
+static unsigned marks_of(struct survey *survey, const char *dir)
 {
-    unsigned *marks = table_get(&survey->marks, span_of_text(folder));
+    unsigned *marks = table_get(&survey->marks, span_of_text(dir));
     if (marks)
         return *marks;
     marks = mem_new(sizeof *marks);
     for (size_t i = 0; i < COUNT_OF(markers); i++) {
-        char *path = path_join(folder, markers[i].name);
+        char *path = path_join(dir, markers[i].name);
         if (!(*marks & markers[i].mark) && !access(path, F_OK))
             *marks |= markers[i].mark;
         free(path);
     }
-    table_put(&survey->marks, span_of_text(folder), marks);
+    table_put(&survey->marks, span_of_text(dir), marks);
     return *marks;
 }
 
-static void climb(char *folder)
+static void climb(char *dir)
 {
-    char *slash = strrchr(folder, '/');
-    slash[slash == folder] = '\0';
+    char *slash = strrchr(dir, '/');
+    slash[slash == dir] = '\0';
 }
 
-/* Every candidate is `folder` cut short, so a length names it; 0 means none. */
+/* Every candidate is `directory` cut short, so a length names it; 0 means none. */
 static size_t root_length(struct survey *survey, const struct scope *scope, const char *cwd,
-                          const char *folder)
+                          const char *dir)
 {
     size_t versioned = 0, built = 0, common = 0;
-    char *above = mem_copy_text(folder);
+    char *above = mem_copy_text(dir);
     for (; !scope_is_broad(scope, above); climb(above)) {
         unsigned marks = marks_of(survey, above);
         if ((marks & MARK_VERSIONED) && (!versioned || (marks & MARK_SUBMODULES)))
@@ -153,7 +153,7 @@ static size_t root_length(struct survey *survey, const struct scope *scope, cons
 }
 
 char *survey_project(struct survey *survey, const struct scope *scope, const struct task *task,
-                     const char *folder)
+                     const char *dir)
 {
     const char *chosen = strings_value(&task->env, "MESH_ROOT");
     if (chosen && *chosen) {
@@ -162,6 +162,6 @@ char *survey_project(struct survey *survey, const struct scope *scope, const str
             return root;
         free(root);
     }
-    size_t length = root_length(survey, scope, task->cwd, folder);
-    return length ? mem_copy_bytes(folder, length) : NULL;
+    size_t length = root_length(survey, scope, task->cwd, dir);
+    return length ? mem_copy_bytes(dir, length) : NULL;
 }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "toolchain/policy/access_rules.h"
 #include "toolchain/action/task.h"
+#include "toolchain/policy/access_rules.h"
 
 struct survey {
     char *account_home; /* from the password database; may be NULL */
@@ -17,7 +17,7 @@ void survey_free(struct survey *survey);
 
 /* A scope that grants nothing yet, but knows the homes and the secrets. */
 struct scope *survey_new_scope(struct survey *survey, const struct task *task);
-/* The root of the project that holds the sources in `folder`, for free(); NULL if there is none
- * short of a broad folder. */
+/* The root of the project that holds the sources in `directory`, for free(); NULL if there is none
+ * short of a broad directory. */
 char *survey_project(struct survey *survey, const struct scope *scope, const struct task *task,
-                     const char *folder);
+                     const char *dir);

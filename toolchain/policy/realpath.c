@@ -64,7 +64,7 @@ char *resolve_path(const char *cwd, const char *path)
     return resolve(cwd, path, true);
 }
 
-char *resolve_folders(const char *cwd, const char *path)
+char *resolve_dirs(const char *cwd, const char *path)
 {
     return resolve(cwd, path, false);
 }

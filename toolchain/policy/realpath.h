@@ -5,7 +5,7 @@
  * taken as spelled, and so is all of /proc, whose links mean something else in every process. */
 char *resolve_path(const char *cwd, const char *path);
 /* Leaves a link in the last component alone. */
-char *resolve_folders(const char *cwd, const char *path);
+char *resolve_dirs(const char *cwd, const char *path);
 
 enum file_kind {
     FILE_ABSENT,

@@ -150,8 +150,8 @@ static bool holds_uuid(const char *word)
     return false;
 }
 
-/* Package stores and temporary folders put random names in paths. In a URL, such a part or a UUID
- * is often all that a server asks for. */
+/* Package stores and temporary directories put random names in paths. In a URL, such a part or a
+ * UUID is often all that a server asks for. */
 static bool is_random_word(const char *word, enum hint hint, bool is_in_url)
 {
     if (is_random_base64(word))

@@ -14,7 +14,7 @@
 #define JOURNAL_IS_POSSIBLE 0
 #endif
 
-/* In the half of a folder descriptor that the kernel ignores, lets a call through the filter. */
+/* In the half of a directory descriptor that the kernel ignores, lets a call through the filter. */
 #define JOURNAL_PASS 0x6d657368
 /* As faccessat's mode, which makes it invalid: asks whether a program can take the library. */
 #define JOURNAL_ASK 0x63740000
@@ -40,8 +40,9 @@ struct journal_entry {
 };
 
 struct journal {
-    _Atomic uint64_t used;      /* beyond the room if entries were lost */
-    _Atomic uint64_t has_moved; /* some process has changed its folder: relative paths must trap */
+    _Atomic uint64_t used; /* beyond the room if entries were lost */
+    _Atomic uint64_t
+        has_moved; /* some process has changed its directory: relative paths must trap */
     char entries[32 << 20];
 };
 

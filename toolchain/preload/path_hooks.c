@@ -13,8 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "toolchain/preload/time_hooks.h"
 #include "toolchain/preload/path_hooks.h"
+#include "toolchain/preload/time_hooks.h"
 
 static int open_ready(const char *path, int flags)
 {
@@ -47,8 +47,8 @@ static const char *recall(const char *path, uint8_t use)
     const struct memo_table *table = memo();
     if (!table || table->is_void)
         return NULL;
-    uint32_t folder = path[0] == '/' ? 0 : table->folder, slot;
-    if (!memo_find(table, folder, path, &slot))
+    uint32_t dir = path[0] == '/' ? 0 : table->dir, slot;
+    if (!memo_find(table, dir, path, &slot))
         return NULL;
     used[slot] |= use;
     return table->text + table->slots[slot] + strlen(path) + 1;

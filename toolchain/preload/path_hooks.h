@@ -30,9 +30,9 @@
  * During a task it is only added to. Tasks see it on a read-only mount. */
 struct memo_table {
     _Atomic uint32_t is_void;
-    _Atomic uint32_t folder; /* stands for the task's working directory; 0 if it may have left it */
+    _Atomic uint32_t dir; /* stands for the task's working directory; 0 if it may have left it */
     _Atomic uint32_t slots[MEMO_SLOTS]; /* offsets into `text`, or 0 */
-    uint32_t folders[MEMO_SLOTS];       /* where a relative path starts; else 0 */
+    uint32_t dirs[MEMO_SLOTS];          /* where a relative path starts; else 0 */
     char text[MEMO_TEXT];               /* the path, then where it leads or "" for ENOENT */
 };
 
@@ -42,15 +42,15 @@ static inline bool shortcut_suits(int open_flags)
 }
 
 /* Gives the slot that holds the path or, returning false, the empty one where it belongs. */
-static inline bool memo_find(const struct memo_table *table, uint32_t folder, const char *path,
+static inline bool memo_find(const struct memo_table *table, uint32_t dir, const char *path,
                              uint32_t *slot)
 {
-    uint32_t hash = 2166136261U + folder;
+    uint32_t hash = 2166136261U + dir;
     for (const char *at = path; *at; at++)
         hash = (hash ^ (uint8_t)*at) * 16777619U;
     *slot = (hash ^ hash >> 15) % MEMO_SLOTS;
     for (uint32_t at; (at = table->slots[*slot]); *slot = (*slot + 1) % MEMO_SLOTS)
-        if (table->folders[*slot] == folder && !strcmp(table->text + at, path))
+        if (table->dirs[*slot] == dir && !strcmp(table->text + at, path))
             return true;
     return false;
 }

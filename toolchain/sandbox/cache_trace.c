@@ -40,7 +40,7 @@ void labels_note(struct sandbox *sandbox, const struct entry *from, const char *
         return;
     }
     char *whole = path_join(from->path, path);
-    run->trace.left_its_folder = true;
+    run->trace.left_its_dir = true;
     trace_note(&run->trace, whole, uses);
     free(whole);
 }
@@ -70,7 +70,7 @@ static bool describe(struct sandbox *sandbox, const struct found *found, unsigne
                           .mtime_ns = fact->mtime_ns};
     if (resolve_is_touched(sandbox, entry))
         return true; /* an output, of which only the place counts */
-    if (out->kind == FACT_FOLDER && uses & PROBE_LIST) {
+    if (out->kind == FACT_DIR && uses & PROBE_LIST) {
         out->names = buf_span(&entry->names);
         return entry->listing_id && entry->listing_seen_id == entry->listing_id;
     }

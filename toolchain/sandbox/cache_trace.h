@@ -4,7 +4,7 @@
 
 #include "toolchain/sandbox/path_resolve.h"
 
-/* Records a path that the task used from the folder `from`. */
+/* Records a path that the task used from the directory `from`. */
 void labels_note(struct sandbox *sandbox, const struct entry *from, const char *path,
                  unsigned uses);
 unsigned labels_uses(enum use use, bool follow);

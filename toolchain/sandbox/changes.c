@@ -103,7 +103,7 @@ int changes_check_room(struct sandbox *sandbox, uint64_t wanted)
 
 void changes_undo(struct sandbox *sandbox)
 {
-    /* Such a folder gets its mode back when it is next used. */
+    /* Such a directory gets its mode back when it is next used. */
     for (size_t i = 0; i < sandbox->run.retouches.count; i++)
         sandbox->run.retouches.items[i].entry->placed_id = 0;
     for (size_t i = 0; i < sandbox->run.touches.count; i++)

@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "base/path.h"
-#include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/stdin.h"
 
 #define CHECKPOINT_MS 200
 #define OPEN_FILES_MS 1000
@@ -59,7 +59,7 @@ bool checkpoint_doubts(const struct sandbox *sandbox, const struct entry *entry,
     if (scope_is_system_path(entry->path))
         return false;
     return is_changing || entry->fact.kind <= FACT_ABSENT ||
-           (entry->fact.kind != FACT_FOLDER &&
+           (entry->fact.kind != FACT_DIR &&
             (entry->seen_in == run->number || entry->fact.mtime_ns > run->started_ns - RECENT_NS));
 }
 
@@ -76,8 +76,8 @@ int checkpoint_confirm(struct sandbox *sandbox, struct entry *entry, enum want w
 
 bool checkpoint_is_bytecode(const char *path)
 {
-    const char *folder = strstr(path, "/__pycache__");
-    return folder && (!folder[strlen("/__pycache__")] || strstr(folder, ".pyc"));
+    const char *dir = strstr(path, "/__pycache__");
+    return dir && (!dir[strlen("/__pycache__")] || strstr(dir, ".pyc"));
 }
 
 void checkpoint_require(struct sandbox *sandbox, const struct entry *entry)
@@ -125,10 +125,10 @@ static int check_open_file(struct sandbox *sandbox, char *link)
 
 static int check_open_files(struct sandbox *sandbox, pid_t process)
 {
-    char folder[32], link[LIMIT_PATH];
+    char dir[32], link[LIMIT_PATH];
     int status = 0;
-    text_format(folder, sizeof folder, "/proc/%d/fd", process);
-    DIR *listing = opendir(folder);
+    text_format(dir, sizeof dir, "/proc/%d/fd", process);
+    DIR *listing = opendir(dir);
     for (const struct dirent *entry; listing && !status && (entry = readdir(listing));) {
         ssize_t length = readlinkat(dirfd(listing), entry->d_name, link, sizeof link - 1);
         link[MAX_OF(length, 0)] = '\0';

@@ -12,10 +12,10 @@
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/dirs.h"
-#include "toolchain/sandbox/stdin.h"
-#include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/stdout.h"
 
 struct collection {
     struct sandbox *sandbox;
@@ -23,7 +23,7 @@ struct collection {
     VEC(struct buf) blocks; /* what the outcome's spans borrow */
     size_t room;
     struct table
-        modified_folders;   /* by path, the origin's folders in which a name has come or gone */
+        modified_dirs;      /* by path, the origin's directories in which a name has come or gone */
     struct table survivors; /* by the touch that found a file, the touch that has it now */
 };
 
@@ -99,7 +99,7 @@ static void add(struct collection *collection, const struct entry *entry, struct
     change.is_optional |= collection->sandbox->run.task.is_general &&
                           checkpoint_is_bytecode(entry->path) &&
                           (change.kind == CHANGE_CREATE || change.kind == CHANGE_REPLACE ||
-                           change.kind == CHANGE_MAKE_FOLDER);
+                           change.kind == CHANGE_MAKE_DIR);
     VEC_PUSH(collection->outcome.changes, change);
 }
 
@@ -129,7 +129,7 @@ static int check_kind(struct sandbox *sandbox, const struct entry *entry, const 
         return run_unfit(sandbox, "it made the hard link %s", entry->path);
     bool holds_modules = S_ISDIR(now->st_mode) && strstr(entry->path, "/gcm.cache");
     if (!is_file && !holds_modules && !sandbox->run.task.is_general)
-        return run_unfit(sandbox, "it made the folder or link %s", entry->path);
+        return run_unfit(sandbox, "it made the directory or link %s", entry->path);
     if (!is_file && !S_ISDIR(now->st_mode) && !S_ISLNK(now->st_mode))
         return run_unfit(sandbox, "it leaves the FIFO or socket %s", entry->path);
     return now->st_mode & 07000 ? run_unfit(sandbox, "it set special mode bits on %s", entry->path)
@@ -157,9 +157,9 @@ static const struct touch *survivor_of(const struct collection *collection,
     return table_get(&collection->survivors, span_of(&source, sizeof(struct touch *)));
 }
 
-/* Whether the folder that was at `before` is now at `now`. */
-static bool is_same_folder(const struct collection *collection, const struct entry *before,
-                           const struct entry *now)
+/* Whether the directory that was at `before` is now at `now`. */
+static bool is_same_dir(const struct collection *collection, const struct entry *before,
+                        const struct entry *now)
 {
     const struct touch *source = changes_find(collection->sandbox, before);
     const struct touch *survivor = source ? survivor_of(collection, source) : NULL;
@@ -171,7 +171,7 @@ static bool is_replaced(const struct collection *collection, const struct touch 
 {
     const struct sandbox *sandbox = collection->sandbox;
     struct stat now;
-    return touch->before != PLACED_NOTHING && touch->before != PLACED_FOLDER &&
+    return touch->before != PLACED_NOTHING && touch->before != PLACED_DIR &&
            !survivor_of(collection, touch) && !resolve_is_touched(sandbox, touch->entry->parent) &&
            place_look(sandbox, touch->entry, &now) && S_ISREG(now.st_mode) &&
            !changes_find_source(sandbox, &now);
@@ -183,8 +183,7 @@ static void collect_removal(struct collection *collection, const struct touch *t
         is_replaced(collection, touch))
         return;
     add(collection, touch->entry,
-        (struct change){.kind =
-                            touch->before == PLACED_FOLDER ? CHANGE_REMOVE_FOLDER : CHANGE_UNLINK,
+        (struct change){.kind = touch->before == PLACED_DIR ? CHANGE_REMOVE_DIR : CHANGE_UNLINK,
                         .found = precondition_of(&collection->sandbox->run, touch)});
 }
 
@@ -192,13 +191,13 @@ static int collect_new(struct collection *collection, const struct touch *touch,
                        const struct stat *now)
 {
     const struct run *run = &collection->sandbox->run;
-    struct change change = {.kind = S_ISDIR(now->st_mode)            ? CHANGE_MAKE_FOLDER
+    struct change change = {.kind = S_ISDIR(now->st_mode)            ? CHANGE_MAKE_DIR
                                     : S_ISLNK(now->st_mode)          ? CHANGE_LINK
                                     : is_replaced(collection, touch) ? CHANGE_REPLACE
                                     : appends_blindly(run, touch)    ? CHANGE_APPEND
                                                                      : CHANGE_CREATE,
                             .mode = now->st_mode & 0777};
-    change.is_optional = change.kind == CHANGE_MAKE_FOLDER && touch->may_exist;
+    change.is_optional = change.kind == CHANGE_MAKE_DIR && touch->may_exist;
     if (change.kind == CHANGE_REPLACE)
         change.found = precondition_of(run, touch);
     if (change.kind != CHANGE_LINK)
@@ -223,7 +222,7 @@ static int collect_survivor(struct collection *collection, const struct touch *s
                             .sets_mode = now->st_mode != source->status.st_mode,
                             .found = precondition_of(run, source)};
     if (strcmp(source->entry->name, entry->name) != 0 ||
-        !is_same_folder(collection, source->entry->parent, entry->parent))
+        !is_same_dir(collection, source->entry->parent, entry->parent))
         add(collection, entry,
             (struct change){.kind = CHANGE_MOVE,
                             .from = mem_copy_text(source->entry->path),
@@ -234,7 +233,7 @@ static int collect_survivor(struct collection *collection, const struct touch *s
         change.kind = CHANGE_APPEND;
     if (!change.sets_mode && change.mode == (0666 & ~run->task.umask))
         change.mode = 0666;
-    /* A folder's time may have been put back, and the changes in it will move that. */
+    /* A directory's time may have been put back, and the changes in it will move that. */
     if (change.kind != CHANGE_STATUS ||
         clock_nanoseconds(now->st_mtim) != clock_nanoseconds(source->status.st_mtim) ||
         (S_ISDIR(now->st_mode) &&
@@ -289,10 +288,10 @@ static int collect_retouch(struct collection *collection, const struct retouch *
                             .mode = now.st_mode & 0777,
                             .sets_mode = now.st_mode != retouch->mode_before};
     if (retouch->has_time) {
-        folders_correct_status(sandbox, retouch->entry, &now);
+        dirs_correct_status(sandbox, retouch->entry, &now);
         set_time(&sandbox->run, clock_nanoseconds(now.st_mtim), &change);
     }
-    if (table_remove(&collection->modified_folders, span_of_text(retouch->entry->path)) &&
+    if (table_remove(&collection->modified_dirs, span_of_text(retouch->entry->path)) &&
         !change.time)
         change.time = TIME_NOW;
     if (change.sets_mode || change.time)
@@ -300,20 +299,21 @@ static int collect_retouch(struct collection *collection, const struct retouch *
     return 0;
 }
 
-/* A file that was made and removed again leaves no change of its own to move its folder's time. */
-static void note_folder(struct collection *collection, const struct touch *touch)
+/* A file that was made and removed again leaves no change of its own to move its directory's time.
+ */
+static void note_dir(struct collection *collection, const struct touch *touch)
 {
     const struct sandbox *sandbox = collection->sandbox;
-    struct entry *folder = touch->entry->parent;
+    struct entry *dir = touch->entry->parent;
     if (touch->has_differed && sandbox->run.task.is_general &&
-        sandbox->run.terms.mode == CACHE_OFF && !resolve_is_touched(sandbox, folder))
-        table_put(&collection->modified_folders, span_of_text(folder->path), folder);
+        sandbox->run.terms.mode == CACHE_OFF && !resolve_is_touched(sandbox, dir))
+        table_put(&collection->modified_dirs, span_of_text(dir->path), dir);
 }
 
-static void collect_folder_time(struct collection *collection, const struct entry *folder)
+static void collect_dir_time(struct collection *collection, const struct entry *dir)
 {
-    if (table_remove(&collection->modified_folders, span_of_text(folder->path)))
-        add(collection, folder,
+    if (table_remove(&collection->modified_dirs, span_of_text(dir->path)))
+        add(collection, dir,
             (struct change){.kind = CHANGE_STATUS,
                             .time = TIME_NOW,
                             .is_optional = true,
@@ -342,11 +342,11 @@ static int collect_changes(struct collection *collection)
 {
     struct sandbox *sandbox = collection->sandbox;
     const struct run *run = &sandbox->run;
-    if ((run->task.is_general && changes_check_room(sandbox, 0)) || folders_note_contents(sandbox))
+    if ((run->task.is_general && changes_check_room(sandbox, 0)) || dirs_note_contents(sandbox))
         return -1;
     find_survivors(collection);
     for (size_t i = 0; i < run->touches.count; i++)
-        note_folder(collection, &run->touches.items[i]);
+        note_dir(collection, &run->touches.items[i]);
     for (size_t i = 0; i < run->touches.count; i++)
         if (collect_one(collection, &run->touches.items[i]))
             return -1;
@@ -354,7 +354,7 @@ static int collect_changes(struct collection *collection)
         if (collect_retouch(collection, &run->retouches.items[i]))
             return -1;
     for (size_t i = 0; i < run->touches.count; i++)
-        collect_folder_time(collection, run->touches.items[i].entry->parent);
+        collect_dir_time(collection, run->touches.items[i].entry->parent);
     if (collection->outcome.changes.count > LIMIT_CHANGES)
         return run_unfit(sandbox, "it changed more than %d files", LIMIT_CHANGES);
     if (run->task.is_general)
@@ -396,7 +396,7 @@ int collect_outcome(struct sandbox *sandbox, int wait_status, struct buf *outcom
     }
     outcome_free(&collection.outcome);
     table_free(&collection.survivors, NULL);
-    table_free(&collection.modified_folders, NULL);
+    table_free(&collection.modified_dirs, NULL);
     for (size_t i = 0; i < collection.blocks.count; i++)
         buf_free(&collection.blocks.items[i]);
     free(collection.blocks.items);

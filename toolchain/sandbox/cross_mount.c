@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "toolchain/fs/open_nofollow.h"
-#include "toolchain/cross/cross_toolchain.h"
 #include "toolchain/cross/compiler_info.h"
+#include "toolchain/cross/cross_toolchain.h"
 #include "toolchain/cross/test_compile.h"
+#include "toolchain/fs/open_nofollow.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/launch.h"
 #include "toolchain/sandbox/materialize.h"
@@ -17,22 +17,22 @@
 #define HOMES "/dev/mesh-kit-"
 #define HOME_SIZE (sizeof HOMES + 20)
 
-/* With a `source` of -1, a folder. */
+/* With a `source` of -1, a directory. */
 static int attach(struct sandbox *sandbox, const char *path, int source, struct err *err)
 {
     struct entry *entry = view_find(&sandbox->view, path);
-    int folder = entry ? place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY) : -1;
-    if (folder < 0)
+    int dir = entry ? place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY) : -1;
+    if (dir < 0)
         return err_system(err, "%s", path);
     bool failed = source < 0
-                      ? mkdirat(folder, entry->name, 0755)
-                      : mknodat(folder, entry->name, S_IFREG, 0) ||
-                            confine_bind(&sandbox->confinement, source, folder, entry->name, NULL);
+                      ? mkdirat(dir, entry->name, 0755)
+                      : mknodat(dir, entry->name, S_IFREG, 0) ||
+                            confine_bind(&sandbox->confinement, source, dir, entry->name, NULL);
     if (failed)
         err_system(err, "%s", path);
     else
-        place_own(sandbox, entry, source < 0 ? FACT_FOLDER : FACT_FILE);
-    close(folder);
+        place_own(sandbox, entry, source < 0 ? FACT_DIR : FACT_FILE);
+    close(dir);
     return failed ? -1 : 0;
 }
 

@@ -43,20 +43,20 @@ void view_free(struct view *view)
     free_entry(view->root);
 }
 
-struct entry *view_child(struct view *view, struct entry *folder, const char *name)
+struct entry *view_child(struct view *view, struct entry *dir, const char *name)
 {
     struct {
-        struct entry *folder;
+        struct entry *dir;
         char name[256];
     } key;
     size_t length = strlen(name);
     if (length >= sizeof key.name)
         return NULL;
-    key.folder = folder;
+    key.dir = dir;
     memcpy(key.name, name, length + 1);
     struct span bytes = span_of(&key, sizeof(struct entry *) + length);
     struct entry *entry = table_get(&view->entries, bytes);
-    if (!entry && view->entries.count < LIMIT_VIEW && (entry = new_entry(folder, name)))
+    if (!entry && view->entries.count < LIMIT_VIEW && (entry = new_entry(dir, name)))
         table_put(&view->entries, bytes, entry);
     return entry;
 }
@@ -124,11 +124,11 @@ int view_learn(struct view *view, struct span sealed_facts, struct err *err)
 
 bool view_infers_absence(struct entry *entry)
 {
-    const struct entry *folder = entry->parent;
-    if (entry->must_ask || !folder->names_serial)
+    const struct entry *dir = entry->parent;
+    if (entry->must_ask || !dir->names_serial)
         return false;
-    if (entry->inferred_from != folder->names_serial && !fact_name_is_volatile(entry->name) &&
-        !fact_names_contain(buf_span(&folder->names), entry->name))
-        entry->inferred_from = folder->names_serial;
-    return entry->inferred_from == folder->names_serial;
+    if (entry->inferred_from != dir->names_serial && !fact_name_is_volatile(entry->name) &&
+        !fact_names_contain(buf_span(&dir->names), entry->name))
+        entry->inferred_from = dir->names_serial;
+    return entry->inferred_from == dir->names_serial;
 }

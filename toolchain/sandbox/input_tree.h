@@ -9,7 +9,7 @@
 /* What stands at an entry's path in the sandbox. */
 enum placed {
     PLACED_NOTHING,
-    PLACED_FOLDER,
+    PLACED_DIR,
     PLACED_LINK,
     PLACED_STUB, /* a file with the right size, mode and time, but no content */
     PLACED_COPY,
@@ -22,7 +22,7 @@ struct entry {
     const char *name;
     struct fact fact; /* owns its target; has no names */
     bool is_fixed;    /* the sandbox's own, such as /dev/null */
-    bool must_ask;    /* the folder's listing says nothing reliable about this name */
+    bool must_ask;    /* the directory's listing says nothing reliable about this name */
 
     bool is_in_memo;
 
@@ -30,7 +30,7 @@ struct entry {
     struct {
         int64_t size, mtime_ns;
         uint32_t links, blocks;
-    } listed;              /* the folder's status when `names` was read */
+    } listed;              /* the directory's status when `names` was read */
     uint32_t listing_id;   /* 0 if `names` is out of date, and good only for inferring absence */
     uint32_t names_serial; /* 0 without `names`; new with each listing */
     struct buf pinned[2];  /* the last two `names` that a task began to read, by parity of: */
@@ -50,7 +50,7 @@ struct entry {
     uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
     uint32_t noted_in, touch_index; /* it has a place in the run's touches */
     uint32_t listing_asked_in;
-    uint32_t assumed_in; /* it is one of the task's assumed folders */
+    uint32_t assumed_in; /* it is one of the task's assumed directories */
     uint32_t read_in;    /* it was opened for reading, or that was tried */
     uint32_t read_id;
     uint64_t read_inode;
@@ -70,9 +70,9 @@ struct view {
 void view_start(struct view *view);
 void view_free(struct view *view);
 /* Creates the entry if it is new. NULL if the path would be too long or the view is full. */
-struct entry *view_child(struct view *view, struct entry *folder, const char *name);
+struct entry *view_child(struct view *view, struct entry *dir, const char *name);
 /* The same for a clean path. */
 struct entry *view_find(struct view *view, const char *path);
 int view_learn(struct view *view, struct span sealed_facts, struct err *err);
-/* Whether the folder's listing shows that this entry, of which nothing was said, is absent. */
+/* Whether the directory's listing shows that this entry, of which nothing was said, is absent. */
 bool view_infers_absence(struct entry *entry);

@@ -11,16 +11,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "toolchain/sandbox/pid_limit.h"
 #include "toolchain/sandbox/checkpoint.h"
-#include "toolchain/sandbox/seccomp.h"
-#include "toolchain/sandbox/generic_run.h"
 #include "toolchain/sandbox/fd_pass.h"
-#include "toolchain/sandbox/stdin.h"
-#include "toolchain/sandbox/stdout.h"
+#include "toolchain/sandbox/generic_run.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/pid_limit.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/seccomp.h"
+#include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/trap_loop.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
@@ -151,9 +151,9 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     struct err err;
     pid_t pid = -1;
     if (resolve(sandbox, sandbox->view.root, run->task.cwd, true, USE_STATUS, &cwd) ||
-        place_folder(sandbox, sandbox->view.root))
+        place_dir(sandbox, sandbox->view.root))
         return -1;
-    if (cwd.kind != FACT_FOLDER)
+    if (cwd.kind != FACT_DIR)
         return run_unfit(sandbox, "its working directory is gone");
     run->cwd = cwd.entry;
     checkpoint_require(sandbox, cwd.entry);

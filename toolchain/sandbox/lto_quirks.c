@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 
 #include "base/path.h"
-#include "toolchain/sandbox/pseudo_fs.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/pseudo_fs.h"
 
 static bool is_run_by(const struct trap *trap, const char *name)
 {
@@ -48,8 +48,8 @@ static bool is_own_file(const struct trap *trap, int fd)
 /* make seeks only lto-wrapper's temporary files there, so the sandbox's own listing will do. */
 static bool make_lists_scratch(const struct trap *trap, int fd)
 {
-    const struct entry *folder = trap_entry_of(trap, fd);
-    return folder && !strcmp(folder->path, "/tmp") && is_run_by(trap, "make");
+    const struct entry *dir = trap_entry_of(trap, fd);
+    return dir && !strcmp(dir->path, "/tmp") && is_run_by(trap, "make");
 }
 
 bool link_tools_handle(struct trap *trap)

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "toolchain/cas/digest_cache.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/fs/open_nofollow.h"
-#include "toolchain/cas/digest_cache.h"
 #include "toolchain/sandbox/permissions.h"
 
 /* A bind mount shows the wrong time and inode, so only public programs get one. */
@@ -28,24 +28,24 @@ static void mark(struct sandbox *sandbox, struct entry *entry, enum placed place
     entry->interpreter = NULL;
 }
 
-static struct entry *fix(struct sandbox *sandbox, struct entry *folder, const char *name,
+static struct entry *fix(struct sandbox *sandbox, struct entry *dir, const char *name,
                          enum fact_kind kind)
 {
-    struct entry *entry = view_child(&sandbox->view, folder, name);
+    struct entry *entry = view_child(&sandbox->view, dir, name);
     entry->is_fixed = true;
     entry->fact.kind = kind;
-    mark(sandbox, entry, kind == FACT_FOLDER ? PLACED_FOLDER : PLACED_BIND);
+    mark(sandbox, entry, kind == FACT_DIR ? PLACED_DIR : PLACED_BIND);
     return entry;
 }
 
 void place_start(struct sandbox *sandbox)
 {
-    mark(sandbox, sandbox->view.root, PLACED_FOLDER);
-    struct entry *devices = fix(sandbox, sandbox->view.root, "dev", FACT_FOLDER);
+    mark(sandbox, sandbox->view.root, PLACED_DIR);
+    struct entry *devices = fix(sandbox, sandbox->view.root, "dev", FACT_DIR);
     for (const char *const *name = confine_devices; *name; name++)
         fix(sandbox, devices, *name, FACT_FILE);
-    fix(sandbox, devices, path_name(CONFINE_THREADS), FACT_FOLDER);
-    fix(sandbox, devices, path_name(CONFINE_DESCRIPTORS), FACT_FOLDER);
+    fix(sandbox, devices, path_name(CONFINE_THREADS), FACT_DIR);
+    fix(sandbox, devices, path_name(CONFINE_DESCRIPTORS), FACT_DIR);
 }
 
 void place_fixed(struct sandbox *sandbox, const char *path)
@@ -92,7 +92,7 @@ int place_reopen(int fd, int flags)
     return open(link, flags | O_CLOEXEC);
 }
 
-static int open_folder(const struct sandbox *sandbox, const struct entry *entry)
+static int open_dir(const struct sandbox *sandbox, const struct entry *entry)
 {
     return place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY);
 }
@@ -101,23 +101,23 @@ static void unbind_within(struct sandbox *sandbox, const struct entry *top)
 {
     for (size_t i = sandbox->bound.count; i--;) {
         const struct entry *entry = sandbox->bound.items[i];
-        int folder = path_is_within(entry->path, top->path) ? open_folder(sandbox, entry) : -1;
-        if (folder < 0)
+        int dir = path_is_within(entry->path, top->path) ? open_dir(sandbox, entry) : -1;
+        if (dir < 0)
             continue;
-        confine_unbind(folder, entry->name);
-        close(folder);
+        confine_unbind(dir, entry->name);
+        close(dir);
         VEC_SWAP_REMOVE(sandbox->bound, i);
     }
 }
 
 void place_remove(struct sandbox *sandbox, struct entry *entry)
 {
-    if (entry->placed == PLACED_FOLDER || entry->placed == PLACED_BIND)
+    if (entry->placed == PLACED_DIR || entry->placed == PLACED_BIND)
         unbind_within(sandbox, entry);
-    int folder = open_folder(sandbox, entry);
-    if (folder >= 0) {
-        file_remove_tree(folder, entry->name);
-        close(folder);
+    int dir = open_dir(sandbox, entry);
+    if (dir >= 0) {
+        file_remove_tree(dir, entry->name);
+        close(dir);
     }
     mark(sandbox, entry, PLACED_NOTHING);
 }
@@ -139,12 +139,12 @@ static int copy_content(const struct sandbox *sandbox, const struct fact *fact, 
 }
 
 /* Gives the file the fact's size and time, and its content unless `source` is -1. */
-static int fill(const struct sandbox *sandbox, int folder, const struct entry *entry, int flags,
+static int fill(const struct sandbox *sandbox, int dir, const struct entry *entry, int flags,
                 int source)
 {
     const struct fact *fact = &entry->fact;
     struct timespec time = clock_timespec(fact->mtime_ns);
-    int fd = openat(folder, entry->name, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, fact->mode);
+    int fd = openat(dir, entry->name, flags | O_WRONLY | O_NOFOLLOW | O_CLOEXEC, fact->mode);
     if (fd < 0)
         return -1;
     int status =
@@ -172,41 +172,40 @@ static const struct entry *find_twin(const struct sandbox *sandbox, const struct
     return is_same ? twin : NULL;
 }
 
-static int make_file(struct sandbox *sandbox, int folder, struct entry *entry, int source)
+static int make_file(struct sandbox *sandbox, int dir, struct entry *entry, int source)
 {
     const struct fact *fact = &entry->fact;
     const struct entry *twin = find_twin(sandbox, fact);
-    int twin_folder = twin ? open_folder(sandbox, twin) : -1;
-    bool is_linked = twin_folder >= 0 && !linkat(twin_folder, twin->name, folder, entry->name, 0);
-    if (twin_folder >= 0)
-        close(twin_folder);
+    int twin_dir = twin ? open_dir(sandbox, twin) : -1;
+    bool is_linked = twin_dir >= 0 && !linkat(twin_dir, twin->name, dir, entry->name, 0);
+    if (twin_dir >= 0)
+        close(twin_dir);
     if (is_linked) {
         bool is_filled = twin->placed == PLACED_COPY && hash_equal(&twin->fact.hash, &fact->hash);
-        return source < 0 || is_filled ? 0 : fill(sandbox, folder, entry, 0, source);
+        return source < 0 || is_filled ? 0 : fill(sandbox, dir, entry, 0, source);
     }
     if (fact->inode)
         table_put(&sandbox->by_inode, span_of(&fact->inode, sizeof fact->inode), entry);
-    return fill(sandbox, folder, entry, O_CREAT | O_EXCL, source);
+    return fill(sandbox, dir, entry, O_CREAT | O_EXCL, source);
 }
 
-static int make(struct sandbox *sandbox, int folder, struct entry *entry, enum placed as,
-                int source)
+static int make(struct sandbox *sandbox, int dir, struct entry *entry, enum placed as, int source)
 {
-    if (as == PLACED_FOLDER)
-        return mkdirat(folder, entry->name, rights_folder_mode(&entry->fact));
+    if (as == PLACED_DIR)
+        return mkdirat(dir, entry->name, rights_dir_mode(&entry->fact));
     struct timespec time = clock_timespec(entry->fact.mtime_ns);
     if (as == PLACED_LINK)
-        return symlinkat(entry->fact.target, folder, entry->name) ||
-               utimensat(folder, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
+        return symlinkat(entry->fact.target, dir, entry->name) ||
+               utimensat(dir, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
     if (as != PLACED_BIND)
-        return make_file(sandbox, folder, entry, source);
+        return make_file(sandbox, dir, entry, source);
     struct stat status;
     if (fstat(source, &status))
         return -1;
     entry->bound_mtime_ns = clock_nanoseconds(status.st_mtim);
     VEC_PUSH(sandbox->bound, entry);
-    return mknodat(folder, entry->name, S_IFREG, 0) ||
-           confine_bind(&sandbox->confinement, source, folder, entry->name, NULL);
+    return mknodat(dir, entry->name, S_IFREG, 0) ||
+           confine_bind(&sandbox->confinement, source, dir, entry->name, NULL);
 }
 
 static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int source)
@@ -216,14 +215,14 @@ static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int
     if (!fills_stub && place_current(entry) != PLACED_NOTHING)
         place_remove(sandbox, entry);
     struct err err;
-    int folder = open_folder(sandbox, entry), status = 0;
-    if (folder < 0 || (fills_stub ? fill(sandbox, folder, entry, 0, source)
-                                  : make(sandbox, folder, entry, as, source))) {
+    int dir = open_dir(sandbox, entry), status = 0;
+    if (dir < 0 || (fills_stub ? fill(sandbox, dir, entry, 0, source)
+                               : make(sandbox, dir, entry, as, source))) {
         err_system(&err, "cannot place %s in the sandbox", entry->path);
         status = run_fault(sandbox, &err);
     }
-    if (folder >= 0)
-        close(folder);
+    if (dir >= 0)
+        close(dir);
     mark(sandbox, entry, status ? PLACED_NOTHING : as);
     return status;
 }
@@ -340,13 +339,13 @@ static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bi
 }
 
 /* What it holds stays in place. */
-static int renew_folder(struct sandbox *sandbox, struct entry *entry)
+static int renew_dir(struct sandbox *sandbox, struct entry *entry)
 {
     struct err err;
     if (entry->placed_id == entry->fact.id)
         return 0;
     int fd = place_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
-    int status = fd < 0 || fchmod(fd, rights_folder_mode(&entry->fact))
+    int status = fd < 0 || fchmod(fd, rights_dir_mode(&entry->fact))
                      ? err_system(&err, "cannot place %s in the sandbox", entry->path)
                      : 0;
     if (fd >= 0)
@@ -356,16 +355,16 @@ static int renew_folder(struct sandbox *sandbox, struct entry *entry)
     return status ? run_fault(sandbox, &err) : 0;
 }
 
-int place_folder(struct sandbox *sandbox, struct entry *entry)
+int place_dir(struct sandbox *sandbox, struct entry *entry)
 {
-    return place_current(entry) == PLACED_FOLDER ? renew_folder(sandbox, entry)
-                                                 : put(sandbox, entry, PLACED_FOLDER, -1);
+    return place_current(entry) == PLACED_DIR ? renew_dir(sandbox, entry)
+                                              : put(sandbox, entry, PLACED_DIR, -1);
 }
 
 int place_status(struct sandbox *sandbox, struct entry *entry)
 {
-    if (entry->fact.kind == FACT_FOLDER)
-        return place_folder(sandbox, entry);
+    if (entry->fact.kind == FACT_DIR)
+        return place_dir(sandbox, entry);
     if (up_to_date(entry) != PLACED_NOTHING)
         return 0;
     if (entry->fact.kind == FACT_LINK)

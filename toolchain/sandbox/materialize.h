@@ -9,15 +9,15 @@
 void place_start(struct sandbox *sandbox);
 /* Marks another file of the sandbox's own, in /dev. */
 void place_fixed(struct sandbox *sandbox, const char *path);
-/* The same for a file or folder further down. */
+/* The same for a file or directory further down. */
 void place_own(struct sandbox *sandbox, struct entry *entry, enum fact_kind kind);
 enum placed place_current(const struct entry *entry);
 
-/* The entry's folder is in place, and its fact is known; for content, so is its hash. */
+/* The entry's directory is in place, and its fact is known; for content, so is its hash. */
 int place_status(struct sandbox *sandbox, struct entry *entry);
 int place_content(struct sandbox *sandbox, struct entry *entry);
-/* As a folder, whatever its fact says. */
-int place_folder(struct sandbox *sandbox, struct entry *entry);
+/* As a directory, whatever its fact says. */
+int place_dir(struct sandbox *sandbox, struct entry *entry);
 /* As a file of the task's own, which it may write, rename or unlink. */
 int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content);
 /* Fills the stub that the task has been appending to. */

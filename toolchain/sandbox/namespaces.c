@@ -76,8 +76,8 @@ static int become_init(int node_fd, struct err *err)
 static int add_devices(const struct confinement *confinement, struct err *err)
 {
     int root_fd = confinement->root_fd;
-    int folder = mkdirat(root_fd, "dev", 0755) ? -1 : openat(root_fd, "dev", O_PATH | O_CLOEXEC);
-    int status = folder < 0 || mkdirat(root_fd, &CONFINE_THREADS[1], 0555) ||
+    int dir = mkdirat(root_fd, "dev", 0755) ? -1 : openat(root_fd, "dev", O_PATH | O_CLOEXEC);
+    int status = dir < 0 || mkdirat(root_fd, &CONFINE_THREADS[1], 0555) ||
                          mkdirat(root_fd, &CONFINE_DESCRIPTORS[1], 0555)
                      ? err_system(err, "/dev")
                      : 0;
@@ -85,14 +85,14 @@ static int add_devices(const struct confinement *confinement, struct err *err)
         char path[32];
         text_format(path, sizeof path, "/dev/%s", *name);
         int device = open(path, O_PATH | O_CLOEXEC);
-        status = device < 0 || mknodat(folder, *name, S_IFREG, 0)
+        status = device < 0 || mknodat(dir, *name, S_IFREG, 0)
                      ? err_system(err, "%s", path)
-                     : confine_bind(confinement, device, folder, *name, err);
+                     : confine_bind(confinement, device, dir, *name, err);
         if (device >= 0)
             close(device);
     }
-    if (folder >= 0)
-        close(folder);
+    if (dir >= 0)
+        close(dir);
     return status;
 }
 
@@ -129,11 +129,11 @@ static unsigned long inherited_flags(int fd)
 }
 
 /* Mounts go through a descriptor: a task may be swapping the name for a link at this moment. */
-static int mount_at(const char *source, int folder_fd, const char *name, unsigned long flags)
+static int mount_at(const char *source, int dir_fd, const char *name, unsigned long flags)
 {
     char target[32];
     struct stat status;
-    int fd = openat(folder_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(dir_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return -1;
     text_format(target, sizeof target, "/proc/self/fd/%d", fd);
@@ -145,8 +145,8 @@ static int mount_at(const char *source, int folder_fd, const char *name, unsigne
 }
 
 /* A new bind is writable, so it enters the tasks' tree only after it has been made read-only. */
-int confine_bind(const struct confinement *confinement, int file_fd, int folder_fd,
-                 const char *name, struct err *err)
+int confine_bind(const struct confinement *confinement, int file_fd, int dir_fd, const char *name,
+                 struct err *err)
 {
     char source[32], staged[64];
     text_format(source, sizeof source, "/proc/self/fd/%d", file_fd);
@@ -154,22 +154,22 @@ int confine_bind(const struct confinement *confinement, int file_fd, int folder_
     if (mount(source, staged, NULL, MS_BIND, NULL) ||
         mount(NULL, staged, NULL,
               MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | inherited_flags(file_fd), NULL) ||
-        mount_at(staged, folder_fd, name, MS_MOVE))
+        mount_at(staged, dir_fd, name, MS_MOVE))
         return err_system(err, "cannot bind %s", name);
     return 0;
 }
 
-int confine_bind_writable(int file_fd, int folder_fd, const char *name, struct err *err)
+int confine_bind_writable(int file_fd, int dir_fd, const char *name, struct err *err)
 {
     char source[32];
     text_format(source, sizeof source, "/proc/self/fd/%d", file_fd);
-    return mount_at(source, folder_fd, name, MS_BIND) ? err_system(err, "cannot bind %s", name) : 0;
+    return mount_at(source, dir_fd, name, MS_BIND) ? err_system(err, "cannot bind %s", name) : 0;
 }
 
-void confine_unbind(int folder_fd, const char *name)
+void confine_unbind(int dir_fd, const char *name)
 {
     char target[LIMIT_PATH];
-    text_format(target, sizeof target, "/proc/self/fd/%d/%s", folder_fd, name);
+    text_format(target, sizeof target, "/proc/self/fd/%d/%s", dir_fd, name);
     umount2(target, MNT_DETACH | UMOUNT_NOFOLLOW);
 }
 

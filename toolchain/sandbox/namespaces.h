@@ -11,7 +11,7 @@ struct confinement {
     int root_fd;       /* the tasks' root: an empty tmpfs but for a few devices */
     int proc_fd;       /* tasks do not see it */
     bool has_own_proc; /* else it numbers processes as the lender does */
-    int above_fd;      /* the folder that holds the root, where binds are prepared */
+    int above_fd;      /* the directory that holds the root, where binds are prepared */
     char root_path[LIMIT_PATH];
 };
 
@@ -20,18 +20,18 @@ struct confinement {
 int confine_self(int node_fd, const char *mount_point, size_t scratch_mb, struct confinement *out,
                  struct err *err);
 /* Shows the open file, read-only, over the existing file `name`. */
-int confine_bind(const struct confinement *confinement, int file_fd, int folder_fd,
-                 const char *name, struct err *err);
+int confine_bind(const struct confinement *confinement, int file_fd, int dir_fd, const char *name,
+                 struct err *err);
 /* The same for a file of the sandbox's own, which stays writable. */
-int confine_bind_writable(int file_fd, int folder_fd, const char *name, struct err *err);
-void confine_unbind(int folder_fd, const char *name);
+int confine_bind_writable(int file_fd, int dir_fd, const char *name, struct err *err);
+void confine_unbind(int dir_fd, const char *name);
 /* In a task's process, before confine_task: takes on the persona's ids and host name. They are only
  * labels, in namespaces of the task's own. */
 int confine_disguise(const struct persona *persona, struct err *err);
 /* In a task's process: makes `root_fd` its root, and drops every capability for good. */
 int confine_task(int root_fd, const char *cwd, struct err *err);
 
-/* Empty folders, which stand in for /proc/PID/task and /proc/self/fd. */
+/* Empty directories, which stand in for /proc/PID/task and /proc/self/fd. */
 #define CONFINE_THREADS "/dev/mesh-threads"
 #define CONFINE_DESCRIPTORS "/dev/mesh-descriptors"
 

@@ -7,10 +7,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "toolchain/preload/path_hooks.h"
 #include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
-#include "toolchain/preload/path_hooks.h"
 
 __asm__(".pushsection .rodata\n"
         ".globl shortcut_library, shortcut_library_end\n"
@@ -27,15 +27,14 @@ static int share(struct sandbox *sandbox, const char *path, size_t size, bool is
 {
     const struct confinement *confinement = &sandbox->confinement;
     const char *name = path_name(path);
-    int folder = openat(confinement->root_fd, "dev", O_PATH | O_CLOEXEC);
+    int dir = openat(confinement->root_fd, "dev", O_PATH | O_CLOEXEC);
     int fd = openat(confinement->above_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
-    int status =
-        folder < 0 || fd < 0 || ftruncate(fd, (off_t)size) || mknodat(folder, name, S_IFREG, 0)
-            ? err_system(err, "%s", path)
-        : is_writable ? confine_bind_writable(fd, folder, name, err)
-                      : confine_bind(confinement, fd, folder, name, err);
-    if (folder >= 0)
-        close(folder);
+    int status = dir < 0 || fd < 0 || ftruncate(fd, (off_t)size) || mknodat(dir, name, S_IFREG, 0)
+                     ? err_system(err, "%s", path)
+                 : is_writable ? confine_bind_writable(fd, dir, name, err)
+                               : confine_bind(confinement, fd, dir, name, err);
+    if (dir >= 0)
+        close(dir);
     if (status && fd >= 0)
         close(fd);
     place_fixed(sandbox, path);
@@ -87,7 +86,7 @@ void memo_void(struct sandbox *sandbox)
 void memo_follow(struct sandbox *sandbox)
 {
     const struct entry *cwd = sandbox->run.cwd;
-    sandbox->memo.table->folder = cwd ? cwd->fact.id : 0;
+    sandbox->memo.table->dir = cwd ? cwd->fact.id : 0;
 }
 
 /* Half empty, so that a search soon ends. */
@@ -97,17 +96,17 @@ static bool is_full(const struct memo *memo)
 }
 
 struct place_in_table {
-    uint32_t folder, slot;
+    uint32_t dir, slot;
 };
 
 /* False if the path is there already, or cannot be. */
 static bool find_room(const struct sandbox *sandbox, const char *path, struct place_in_table *room)
 {
     const struct memo *memo = &sandbox->memo;
-    room->folder = path[0] == '/' ? 0 : memo->table->folder;
-    return path[0] && (path[0] == '/' || room->folder) && memo->is_preloaded &&
+    room->dir = path[0] == '/' ? 0 : memo->table->dir;
+    return path[0] && (path[0] == '/' || room->dir) && memo->is_preloaded &&
            !sandbox->view.is_memo_void && !is_full(memo) && !graft_owns(sandbox, path) &&
-           !memo_find(memo->table, room->folder, path, &room->slot);
+           !memo_find(memo->table, room->dir, path, &room->slot);
 }
 
 /* The steps from `first_step` on are what the answer rests on, with the way to where it starts. */
@@ -120,7 +119,7 @@ static void remember(struct memo *memo, struct place_in_table room, struct entry
         VEC_PUSH(memo->steps, ((struct memo_step){above, above->fact.id}));
     memcpy(text, path, path_size);
     memcpy(text + path_size, answer, answer_size);
-    memo->table->folders[room.slot] = room.folder;
+    memo->table->dirs[room.slot] = room.dir;
     memo->table->slots[room.slot] = memo->text_size;
     memo->text_size += path_size + answer_size;
     VEC_PUSH(memo->answers,
@@ -140,9 +139,8 @@ static bool make_ready(struct sandbox *sandbox, const struct found *found)
         place_remove(sandbox, entry);
     if (found->error)
         return found->error == ENOENT;
-    return found->kind == FACT_FOLDER ||
-           (found->kind == FACT_FILE && entry->fact.has_hash && entry->fact.size <= MIB &&
-            !place_content(sandbox, entry));
+    return found->kind == FACT_DIR || (found->kind == FACT_FILE && entry->fact.has_hash &&
+                                       entry->fact.size <= MIB && !place_content(sandbox, entry));
 }
 
 int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path, const char **answer)
@@ -204,7 +202,7 @@ void memo_refresh(struct sandbox *sandbox)
         return;
     for (size_t i = 0; i < memo->steps.count; i++)
         memo->steps.items[i].entry->is_in_memo = false;
-    memset(memo->table, 0, offsetof(struct memo_table, folders));
+    memset(memo->table, 0, offsetof(struct memo_table, dirs));
     memo->steps.count = memo->answers.count = 0;
     memo->text_size = 1;
     sandbox->view.is_memo_void = false;

@@ -10,10 +10,10 @@
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/dirs.h"
-#include "toolchain/sandbox/path_cache.h"
-#include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/permissions.h"
+#include "toolchain/sandbox/stdout.h"
 
 /* A fact can be taken back between the answer and its use. */
 #define MOST_ASKS 2
@@ -110,8 +110,7 @@ static int learn(struct lookup *lookup, struct entry *entry, enum use use)
     }
     uint32_t id = entry->fact.kind == FACT_UNKNOWN ? 0 : entry->fact.id;
     if (run->task.is_general && is_end && entry->seen_in == run->number && entry->seen_id == id &&
-        (entry->fact.kind != FACT_FOLDER || use == USE_CREATE) &&
-        !scope_is_system_path(entry->path)) {
+        (entry->fact.kind != FACT_DIR || use == USE_CREATE) && !scope_is_system_path(entry->path)) {
         run->wait_sample.repeated_looks++;
         run->wait_sample.failed_looks += (entry->fact.kind <= FACT_ABSENT) != (use >= USE_CREATE);
     }
@@ -121,10 +120,10 @@ static int learn(struct lookup *lookup, struct entry *entry, enum use use)
 /* /proc, /sys and devices describe a machine, and the task is not on its own. */
 static bool belongs_to_machine(const struct entry *entry)
 {
-    const struct entry *folder = entry->parent;
-    if (folder->is_fixed)
+    const struct entry *dir = entry->parent;
+    if (dir->is_fixed)
         return !entry->is_fixed && strcmp(entry->name, "shm") != 0;
-    return !folder->parent && (!strcmp(entry->name, "proc") || !strcmp(entry->name, "sys"));
+    return !dir->parent && (!strcmp(entry->name, "proc") || !strcmp(entry->name, "sys"));
 }
 
 static int look_in_sandbox(struct lookup *lookup, struct found *found)
@@ -132,7 +131,7 @@ static int look_in_sandbox(struct lookup *lookup, struct found *found)
     struct stat status = {0};
     int fd = place_open(lookup->sandbox, found->entry, O_PATH | O_NOFOLLOW);
     found->kind = fd < 0 || fstat(fd, &status) ? FACT_ABSENT
-                  : S_ISDIR(status.st_mode)    ? FACT_FOLDER
+                  : S_ISDIR(status.st_mode)    ? FACT_DIR
                   : S_ISLNK(status.st_mode)    ? FACT_LINK
                                                : FACT_FILE;
     ssize_t length =
@@ -150,24 +149,25 @@ static int look_in_sandbox(struct lookup *lookup, struct found *found)
                : rights_check_root(lookup->sandbox, found->entry, status.st_mode, lookup->use);
 }
 
-/* The origin checks that the folder has been made, and that all which was sought in it is absent.
+/* The origin checks that the directory has been made, and that all which was sought in it is
+ * absent.
  */
 static int step_by_assumption(struct lookup *lookup, struct found *found)
 {
     struct sandbox *sandbox = lookup->sandbox;
     found->rests_on_changes = lookup->met_changes = true;
     if (found->entry->assumed_in == sandbox->run.number) {
-        found->kind = FACT_FOLDER;
-        return place_folder(sandbox, found->entry);
+        found->kind = FACT_DIR;
+        return place_dir(sandbox, found->entry);
     }
     found->kind = FACT_ABSENT;
     found->error = ENOENT;
     return resolve_observe(sandbox, found->entry, 0);
 }
 
-void resolve_assume_folders(struct sandbox *sandbox)
+void resolve_assume_dirs(struct sandbox *sandbox)
 {
-    const struct strings *paths = &sandbox->run.task.assumed_folders;
+    const struct strings *paths = &sandbox->run.task.assumed_dirs;
     for (size_t i = 0; i < paths->count; i++) {
         struct entry *entry = view_find(&sandbox->view, paths->items[i]);
         if (!entry || !entry->parent || entry->fact.kind > FACT_ABSENT)
@@ -178,10 +178,10 @@ void resolve_assume_folders(struct sandbox *sandbox)
     }
 }
 
-static int step(struct lookup *lookup, struct entry *folder, struct found *found)
+static int step(struct lookup *lookup, struct entry *dir, struct found *found)
 {
     struct sandbox *sandbox = lookup->sandbox;
-    struct entry *entry = view_child(&sandbox->view, folder, lookup->walk.name);
+    struct entry *entry = view_child(&sandbox->view, dir, lookup->walk.name);
     if (!entry)
         return run_unfit(sandbox, "it used too many paths, or too long a one");
     if (graft_hides(sandbox, entry, lookup->walk.rest)) {
@@ -196,7 +196,7 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
     found->rests_on_changes = lookup->met_changes;
     if (resolve_is_touched(sandbox, entry))
         return look_in_sandbox(lookup, found);
-    if (entry->assumed_in == sandbox->run.number || folder->assumed_in == sandbox->run.number)
+    if (entry->assumed_in == sandbox->run.number || dir->assumed_in == sandbox->run.number)
         return step_by_assumption(lookup, found);
     if (!entry->is_fixed &&
         learn(lookup, entry, lookup->walk.is_last ? lookup->use : USE_EXISTENCE))
@@ -206,8 +206,7 @@ static int step(struct lookup *lookup, struct entry *folder, struct found *found
         found->error = entry->fact.kind == FACT_ABSENT ? entry->fact.error : ENOENT;
     if (found->kind == FACT_LINK)
         text_copy(lookup->target, sizeof lookup->target, entry->fact.target);
-    return found->kind == FACT_FOLDER || found->kind == FACT_LINK ? place_status(sandbox, entry)
-                                                                  : 0;
+    return found->kind == FACT_DIR || found->kind == FACT_LINK ? place_status(sandbox, entry) : 0;
 }
 
 /* What a general task has appended to now counts too, and must still be as it was then. */
@@ -263,8 +262,8 @@ static int prepare_for_change(struct lookup *lookup, struct found *found)
         return 0;
     }
     bool is_general = sandbox->run.task.is_general;
-    if (found->kind == FACT_FOLDER)
-        return is_general ? 0 : run_unfit(sandbox, "it changes the folder %s", entry->path);
+    if (found->kind == FACT_DIR)
+        return is_general ? 0 : run_unfit(sandbox, "it changes the directory %s", entry->path);
     if (is_general && found->kind != FACT_ABSENT &&
         (rights_check_change(sandbox, lookup->use, found) || found->error))
         return found->error ? 0 : -1;
@@ -326,7 +325,7 @@ static int prepare(struct lookup *lookup, struct found *found)
         found->error = EROFS;
     if (found->error || entry->is_fixed || lookup->use == USE_EXISTENCE)
         return 0;
-    if (changes && entry->parent && folders_has_set_time(sandbox, entry->parent))
+    if (changes && entry->parent && dirs_has_set_time(sandbox, entry->parent))
         return run_unfit(sandbox, "it changes %s after setting its time", entry->parent->path);
     if (resolve_is_touched(sandbox, entry))
         return guard_stub(lookup, entry);
@@ -366,29 +365,28 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
     lookup.use = use;
     lookup.met_changes = false;
     walk_start(walk, path);
-    *found =
-        (struct found){.entry = path[0] == '/' ? sandbox->view.root : from, .kind = FACT_FOLDER};
+    *found = (struct found){.entry = path[0] == '/' ? sandbox->view.root : from, .kind = FACT_DIR};
     if (rights_check_search(sandbox, found->entry, path))
         return -1;
     while (walk_next(walk)) {
-        struct entry *folder = found->entry;
+        struct entry *dir = found->entry;
         if (!strcmp(walk->name, "..")) {
-            found->entry = folder->parent ? folder->parent : folder;
-            if (walk->needs_folder && rights_check_search(sandbox, found->entry, walk->rest))
+            found->entry = dir->parent ? dir->parent : dir;
+            if (walk->needs_dir && rights_check_search(sandbox, found->entry, walk->rest))
                 return -1;
             continue;
         }
-        if (step(&lookup, folder, found))
+        if (step(&lookup, dir, found))
             return -1;
-        if (found->kind == FACT_LINK && (follow || walk->needs_folder)) {
+        if (found->kind == FACT_LINK && (follow || walk->needs_dir)) {
             walk_follow(walk, lookup.target);
-            *found = (struct found){.entry = lookup.target[0] == '/' ? sandbox->view.root : folder,
-                                    .kind = FACT_FOLDER};
-        } else if (found->kind != FACT_FOLDER && walk->needs_folder) {
+            *found = (struct found){.entry = lookup.target[0] == '/' ? sandbox->view.root : dir,
+                                    .kind = FACT_DIR};
+        } else if (found->kind != FACT_DIR && walk->needs_dir) {
             found->error = found->error ? found->error : ENOTDIR;
             if (!walk->is_last)
                 return prepare_failure(&lookup, found);
-        } else if (walk->needs_folder && rights_check_search(sandbox, found->entry, walk->rest)) {
+        } else if (walk->needs_dir && rights_check_search(sandbox, found->entry, walk->rest)) {
             return -1;
         }
     }
@@ -398,25 +396,24 @@ int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool 
     return prepare(&lookup, found) ? -1 : prepare_failure(&lookup, found);
 }
 
-int resolve_listing(struct sandbox *sandbox, struct entry *folder)
+int resolve_listing(struct sandbox *sandbox, struct entry *dir)
 {
     struct run *run = &sandbox->run;
-    bool is_confirmed = run->task.is_general && !run->task.must_hold_throughout &&
-                        !folder->is_fixed && !scope_is_system_path(folder->path);
-    for (int asks = 0; !folder->listing_id || (is_confirmed && !asks); asks++) {
-        if (asks == MOST_ASKS || folder->is_fixed)
-            return run_unfit(sandbox, "the folder %s is not listed for peers", folder->path);
-        if (sandbox_ask(sandbox, folder->path, true, WANT_LISTING) || sandbox_await(sandbox))
+    bool is_confirmed = run->task.is_general && !run->task.must_hold_throughout && !dir->is_fixed &&
+                        !scope_is_system_path(dir->path);
+    for (int asks = 0; !dir->listing_id || (is_confirmed && !asks); asks++) {
+        if (asks == MOST_ASKS || dir->is_fixed)
+            return run_unfit(sandbox, "the directory %s is not listed for peers", dir->path);
+        if (sandbox_ask(sandbox, dir->path, true, WANT_LISTING) || sandbox_await(sandbox))
             return -1;
     }
     run->saw_two_states |=
-        folder->listing_seen_in == run->number && folder->listing_seen_id != folder->listing_id;
-    bool is_same =
-        folder->listing_seen_in == run->number && folder->listing_seen_id == folder->listing_id;
+        dir->listing_seen_in == run->number && dir->listing_seen_id != dir->listing_id;
+    bool is_same = dir->listing_seen_in == run->number && dir->listing_seen_id == dir->listing_id;
     run->wait_sample.repeated_looks += is_same && is_confirmed;
     if (!is_same && !is_confirmed)
-        VEC_PUSH(run->seen.ids, folder->listing_id);
-    folder->listing_seen_in = run->number;
-    folder->listing_seen_id = folder->listing_id;
+        VEC_PUSH(run->seen.ids, dir->listing_id);
+    dir->listing_seen_in = run->number;
+    dir->listing_seen_id = dir->listing_id;
     return 0;
 }

@@ -25,14 +25,14 @@ struct found {
     bool rests_on_changes; /* the way led through something that the task has touched */
 };
 
-/* Returns -1 if it has ended the run. A folder of the origin's is not made ready for a change: see
- * folders.h. */
+/* Returns -1 if it has ended the run. A directory of the origin's is not made ready for a change:
+ * see directories.h. */
 int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool follow,
             enum use use, struct found *found);
-/* Before a run: has lookups find the task's assumed folders, unless they exist by now. */
-void resolve_assume_folders(struct sandbox *sandbox);
-/* Makes sure that folder->names is the origin's present listing, and records it. */
-int resolve_listing(struct sandbox *sandbox, struct entry *folder);
+/* Before a run: has lookups find the task's assumed directories, unless they exist by now. */
+void resolve_assume_dirs(struct sandbox *sandbox);
+/* Makes sure that directory->names is the origin's present listing, and records it. */
+int resolve_listing(struct sandbox *sandbox, struct entry *dir);
 /* Records that the task relied on this state of the entry; 0 is an inferred absence. */
 int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id);
 /* Whether the sandbox, not the origin, says what is there. */

@@ -14,7 +14,7 @@ static mode_t granted(const struct fact *fact)
     return (~fact->traits.denied & (R_OK | W_OK | X_OK)) << OWNER_SHIFT;
 }
 
-mode_t rights_folder_mode(const struct fact *fact)
+mode_t rights_dir_mode(const struct fact *fact)
 {
     return ((fact->mode ? fact->mode : 0755) & ~(mode_t)S_IRWXU) | granted(fact);
 }
@@ -42,13 +42,13 @@ int rights_check_change(struct sandbox *sandbox, enum use use, struct found *fou
     }
     if (is_foreign)
         return run_unfit(sandbox, "it changes %s, which is another user's", entry->path);
-    if (use == USE_REMOVE && fact->kind != FACT_FOLDER) {
+    if (use == USE_REMOVE && fact->kind != FACT_DIR) {
         run->has_removed_link |= fact->inode != 0;
         return 0;
     }
-    mode_t compared = fact->kind == FACT_FOLDER ? S_IRWXU : S_IRUSR | S_IWUSR;
+    mode_t compared = fact->kind == FACT_DIR ? S_IRWXU : S_IRUSR | S_IWUSR;
     if (fact->kind != FACT_LINK &&
-        (traits->special_bits || (fact->kind == FACT_FOLDER && traits->denied & X_OK) ||
+        (traits->special_bits || (fact->kind == FACT_DIR && traits->denied & X_OK) ||
          (granted(fact) ^ fact->mode) & compared))
         return run_unfit(sandbox, "it changes %s, whose mode does not say who may", entry->path);
     if (fact->inode)
@@ -57,18 +57,18 @@ int rights_check_change(struct sandbox *sandbox, enum use use, struct found *fou
     return 0;
 }
 
-int rights_check_search(struct sandbox *sandbox, const struct entry *folder, const char *rest)
+int rights_check_search(struct sandbox *sandbox, const struct entry *dir, const char *rest)
 {
     struct stat status;
     if (!sandbox->run.task.is_general || !rest[strspn(rest, "/")])
         return 0;
-    bool is_own = resolve_is_touched(sandbox, folder) || folders_is_retouched(sandbox, folder);
+    bool is_own = resolve_is_touched(sandbox, dir) || dirs_is_retouched(sandbox, dir);
     /* The origin says how a name in one of its own fails. */
-    if (is_own ? !place_look(sandbox, folder, &status) || !S_ISDIR(status.st_mode) ||
+    if (is_own ? !place_look(sandbox, dir, &status) || !S_ISDIR(status.st_mode) ||
                      status.st_mode & S_IXUSR
-               : !(folder->placed_traits.denied & X_OK) || rest[strspn(rest, "/")] != '.')
+               : !(dir->placed_traits.denied & X_OK) || rest[strspn(rest, "/")] != '.')
         return 0;
-    return run_unfit(sandbox, "it looks into %s, which it may not search", folder->path);
+    return run_unfit(sandbox, "it looks into %s, which it may not search", dir->path);
 }
 
 int rights_check_root(struct sandbox *sandbox, const struct entry *entry, mode_t mode, enum use use)

@@ -4,13 +4,13 @@
 
 #include "toolchain/sandbox/path_resolve.h"
 
-/* The mode for the sandbox's folder, whose owner's bits are what the user may do at home. */
-mode_t rights_folder_mode(const struct fact *fact);
-/* Before the origin's file or folder is changed. May set found->error. */
+/* The mode for the sandbox's directory, whose owner's bits are what the user may do at home. */
+mode_t rights_dir_mode(const struct fact *fact);
+/* Before the origin's file or directory is changed. May set found->error. */
 int rights_check_change(struct sandbox *sandbox, enum use use, struct found *found);
-/* Before `rest` is looked up in the folder. The supervisor, which answers many calls, may search
+/* Before `rest` is looked up in the directory. The supervisor, which answers many calls, may search
  * any. */
-int rights_check_search(struct sandbox *sandbox, const struct entry *folder, const char *rest);
+int rights_check_search(struct sandbox *sandbox, const struct entry *dir, const char *rest);
 /* Before root uses something that the task has made or changed. */
 int rights_check_root(struct sandbox *sandbox, const struct entry *entry, mode_t mode,
                       enum use use);

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/stdin.h"
 
 static int number_after(const char *path, const char *prefix)
 {
@@ -115,8 +115,8 @@ static bool is_thread_status(const char *name)
     return strspn(id, "0123456789") && !strcmp(id + strspn(id, "0123456789"), "/status");
 }
 
-/* What tells of the process alone. A folder of /proc would lead out of the sandbox, so the lists of
- * threads and descriptors are the sandbox's own. Returns -1 for any other name. */
+/* What tells of the process alone. A directory of /proc would lead out of the sandbox, so the lists
+ * of threads and descriptors are the sandbox's own. Returns -1 for any other name. */
 static int open_own_proc(struct trap *trap, pid_t pid, const char *name)
 {
     static const char *const names[] = {"auxv", "cmdline", "comm", "environ",

@@ -4,23 +4,23 @@
 #include <linux/seccomp.h>
 #include <sys/stat.h>
 
+#include "toolchain/action/task.h"
 #include "toolchain/cache/fs_view.h"
+#include "toolchain/cas/cas.h"
 #include "toolchain/inputs/fact_sync.h"
 #include "toolchain/inputs/observations.h"
-#include "toolchain/cas/cas.h"
+#include "toolchain/preload/path_hooks.h"
 #include "toolchain/sandbox/cross_mount.h"
+#include "toolchain/sandbox/input_tree.h"
 #include "toolchain/sandbox/namespaces.h"
 #include "toolchain/sandbox/protocol.h"
-#include "toolchain/preload/path_hooks.h"
-#include "toolchain/sandbox/input_tree.h"
-#include "toolchain/action/task.h"
 
 /* A path that the task may have changed, and what was there before. */
 struct touch {
     struct entry *entry;
     enum placed before;
     bool only_appends;
-    bool may_exist;    /* a folder that mkdir -p made, which another task may make as well */
+    bool may_exist;    /* a directory that mkdir -p made, which another task may make as well */
     bool has_differed; /* another file, or none, has been seen there since */
     struct stat status;
     struct hash hash; /* of a copy */
@@ -30,7 +30,8 @@ struct touch {
     struct traits traits;
 };
 
-/* A folder of the origin's that was given a mode or a time, but still holds the origin's files. */
+/* A directory of the origin's that was given a mode or a time, but still holds the origin's files.
+ */
 struct retouch {
     struct entry *entry;
     uint32_t mode_before;
@@ -97,7 +98,7 @@ struct run {
     uint32_t number;
     struct task task;
     bool clock_is_fixed;
-    struct entry *cwd; /* NULL once any process has changed folder */
+    struct entry *cwd; /* NULL once any process has changed directory */
     int streams[3];    /* what the task has as 0, 1 and 2 */
     int stream_flags[3];
     bool has_stream_flags;

@@ -13,18 +13,18 @@
 #include "base/frame.h"
 #include "base/path.h"
 #include "toolchain/action/crash.h"
+#include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/collect_outputs.h"
+#include "toolchain/sandbox/launch.h"
+#include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/path_cache.h"
+#include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/seccomp.h"
 #include "toolchain/sandbox/stdin.h"
-#include "toolchain/sandbox/cache_trace.h"
-#include "toolchain/sandbox/launch.h"
-#include "toolchain/sandbox/path_cache.h"
-#include "toolchain/sandbox/zygote.h"
 #include "toolchain/sandbox/stdout.h"
-#include "toolchain/sandbox/materialize.h"
-#include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/zygote.h"
 
 /* Tasks inherit the supervisor's signals, which must be as a shell would leave them. */
 static void reset_process(void)
@@ -253,7 +253,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     if (task_read(&run->task, message, &err))
         run_unfit(sandbox, "%s", err.text);
     run->is_live = run->task.is_general;
-    resolve_assume_folders(sandbox);
+    resolve_assume_dirs(sandbox);
     graft_prepare(sandbox, wire_bytes(message, "mapping"));
     bool is_wanted = run->is_abandoned || sketch(sandbox);
     if (is_wanted && !run->is_abandoned)

@@ -10,16 +10,16 @@
 #include "toolchain/sandbox/materialize.h"
 
 /* A position is an offset into the names or, past their end, an index into the run's touches. So it
- * stays good while the task changes the folder. The descriptor's offset holds it, and above it
+ * stays good while the task changes the directory. The descriptor's offset holds it, and above it
  * the serial of the names, which may be replaced meanwhile. Some kernels allow only 31 bits. */
 #define POSITION_BITS 22
 #define SERIALS 256
-/* The end of a folder that each of many processes lists differently. */
+/* The end of a directory that each of many processes lists differently. */
 #define END_OFFSET (SERIALS << POSITION_BITS)
 
 struct listing {
     struct sandbox *sandbox;
-    struct entry *folder;
+    struct entry *dir;
     struct span names;
     uint32_t serial;
     bool is_old_form; /* getdents, which sanitizers call */
@@ -27,10 +27,10 @@ struct listing {
     struct buf records;
 };
 
-static bool has_touched_child(const struct run *run, const struct entry *folder)
+static bool has_touched_child(const struct run *run, const struct entry *dir)
 {
     for (size_t i = 0; i < run->touches.count; i++)
-        if (run->touches.items[i].entry->parent == folder)
+        if (run->touches.items[i].entry->parent == dir)
             return true;
     return false;
 }
@@ -76,7 +76,7 @@ static bool write_records(struct listing *listing, bool has_changes)
     while (listing->at < names.size) {
         const char *name = (const char *)names.data + listing->at + 1;
         const struct entry *entry =
-            has_changes ? view_child(&sandbox->view, listing->folder, name) : NULL;
+            has_changes ? view_child(&sandbox->view, listing->dir, name) : NULL;
         int type = entry && resolve_is_touched(sandbox, entry) ? placed_type(sandbox, entry)
                                                                : names.data[listing->at];
         if (!add_record(listing, name, type, listing->at + strlen(name) + 2))
@@ -84,7 +84,7 @@ static bool write_records(struct listing *listing, bool has_changes)
     }
     while (has_changes && listing->at - names.size < sandbox->run.touches.count) {
         const struct entry *entry = sandbox->run.touches.items[listing->at - names.size].entry;
-        bool is_new = entry->parent == listing->folder && !fact_names_contain(names, entry->name);
+        bool is_new = entry->parent == listing->dir && !fact_names_contain(names, entry->name);
         if (!add_record(listing, entry->name, is_new ? placed_type(sandbox, entry) : -1,
                         listing->at + 1))
             return false;
@@ -92,51 +92,51 @@ static bool write_records(struct listing *listing, bool has_changes)
     return true;
 }
 
-/* Of a stand-in for a folder of /proc. */
-static void read_proc_names(const struct trap *trap, struct entry *folder)
+/* Of a stand-in for a directory of /proc. */
+static void read_proc_names(const struct trap *trap, struct entry *dir)
 {
     char path[32];
-    if (strcmp(folder->path, CONFINE_THREADS) != 0)
+    if (strcmp(dir->path, CONFINE_THREADS) != 0)
         text_format(path, sizeof path, "/proc/%d/fd", trap->call.pid);
     else
         text_format(path, sizeof path, "/proc/%d/task", trap->sandbox->run.threads_listed_of);
     DIR *real = opendir(path);
-    folder->names.size = 0;
+    dir->names.size = 0;
     for (const struct dirent *entry; real && (entry = readdir(real));) {
-        buf_append(&folder->names, &entry->d_type, 1);
-        buf_append(&folder->names, entry->d_name, strlen(entry->d_name) + 1);
+        buf_append(&dir->names, &entry->d_type, 1);
+        buf_append(&dir->names, entry->d_name, strlen(entry->d_name) + 1);
     }
     if (real)
         closedir(real);
 }
 
-static bool is_stand_in(const struct entry *folder)
+static bool is_stand_in(const struct entry *dir)
 {
-    return !strcmp(folder->path, CONFINE_THREADS) || !strcmp(folder->path, CONFINE_DESCRIPTORS);
+    return !strcmp(dir->path, CONFINE_THREADS) || !strcmp(dir->path, CONFINE_DESCRIPTORS);
 }
 
-static int pin_names(const struct trap *trap, struct entry *folder)
+static int pin_names(const struct trap *trap, struct entry *dir)
 {
     struct sandbox *sandbox = trap->sandbox;
-    if (is_stand_in(folder))
-        read_proc_names(trap, folder);
-    else if (resolve_listing(sandbox, folder))
+    if (is_stand_in(dir))
+        read_proc_names(trap, dir);
+    else if (resolve_listing(sandbox, dir))
         return -1;
     else
-        labels_note(sandbox, folder, folder->path, PROBE_LIST);
-    if (span_equal(buf_span(&folder->names), buf_span(&folder->pinned[folder->pinned_serial % 2])))
+        labels_note(sandbox, dir, dir->path, PROBE_LIST);
+    if (span_equal(buf_span(&dir->names), buf_span(&dir->pinned[dir->pinned_serial % 2])))
         return 0;
-    struct buf *pinned = &folder->pinned[++folder->pinned_serial % 2];
+    struct buf *pinned = &dir->pinned[++dir->pinned_serial % 2];
     pinned->size = 0;
-    buf_append(pinned, folder->names.data, folder->names.size);
+    buf_append(pinned, dir->names.data, dir->names.size);
     return 0;
 }
 
 static bool take_position(struct listing *listing, off_t offset)
 {
-    uint32_t latest = listing->folder->pinned_serial;
+    uint32_t latest = listing->dir->pinned_serial;
     uint32_t age = offset ? (latest - (uint32_t)(offset >> POSITION_BITS)) % SERIALS : 0;
-    struct span names = listing->names = buf_span(&listing->folder->pinned[(latest - age) % 2]);
+    struct span names = listing->names = buf_span(&listing->dir->pinned[(latest - age) % 2]);
     size_t at = listing->at = (size_t)offset & ((1 << POSITION_BITS) - 1);
     listing->serial = latest - age;
     return age < 2 && (!at || at >= names.size || (!names.data[at - 1] && names.data[at + 1]));
@@ -145,11 +145,11 @@ static bool take_position(struct listing *listing, off_t offset)
 static bool serve_from(const struct trap *trap, struct listing *listing, int fd, off_t offset,
                        bool has_changes)
 {
-    if ((!offset && pin_names(trap, listing->folder)) || !take_position(listing, offset))
+    if ((!offset && pin_names(trap, listing->dir)) || !take_position(listing, offset))
         return false;
     bool is_whole = write_records(listing, has_changes);
     off_t next =
-        is_whole && is_stand_in(listing->folder) ? END_OFFSET : offset_of(listing, listing->at);
+        is_whole && is_stand_in(listing->dir) ? END_OFFSET : offset_of(listing, listing->at);
     return (is_whole || listing->records.size) && lseek(fd, next, SEEK_SET) == next &&
            trap_write(trap, trap->call.data.args[1], buf_span(&listing->records));
 }
@@ -157,17 +157,17 @@ static bool serve_from(const struct trap *trap, struct listing *listing, int fd,
 int listing_serve(struct trap *trap)
 {
     struct sandbox *sandbox = trap->sandbox;
-    struct entry *folder = trap_entry_of(trap, (int)trap->call.data.args[0]);
-    if (!folder)
-        return run_unfit(sandbox, "it lists a folder that has no path");
-    if (resolve_is_touched(sandbox, folder))
+    struct entry *dir = trap_entry_of(trap, (int)trap->call.data.args[0]);
+    if (!dir)
+        return run_unfit(sandbox, "it lists a directory that has no path");
+    if (resolve_is_touched(sandbox, dir))
         return 0;
-    bool has_changes = has_touched_child(&sandbox->run, folder);
+    bool has_changes = has_touched_child(&sandbox->run, dir);
     if (has_changes && !sandbox->run.task.is_general)
-        return run_unfit(sandbox, "it lists %s after writing there", folder->path);
+        return run_unfit(sandbox, "it lists %s after writing there", dir->path);
     int fd = trap_borrow(trap, (int)trap->call.data.args[0]);
     off_t offset = fd < 0 ? -1 : lseek(fd, 0, SEEK_CUR);
-    struct listing listing = {sandbox, folder, .room = (unsigned)trap->call.data.args[2],
+    struct listing listing = {sandbox, dir, .room = (unsigned)trap->call.data.args[2],
                               .is_old_form = trap->call.data.nr != SYS_getdents64};
     bool is_served = offset == END_OFFSET ||
                      (offset >= 0 && serve_from(trap, &listing, fd, offset, has_changes));
@@ -175,5 +175,5 @@ int listing_serve(struct trap *trap)
         close(fd);
     trap_return(trap, (int64_t)listing.records.size);
     buf_free(&listing.records);
-    return is_served ? 0 : run_unfit(sandbox, "it lists %s in an unusual way", folder->path);
+    return is_served ? 0 : run_unfit(sandbox, "it lists %s in an unusual way", dir->path);
 }

@@ -1,4 +1,4 @@
-/* Lists a folder from the origin's names, which gives their order and needs nothing placed. What
+/* Lists a directory from the origin's names, which gives their order and needs nothing placed. What
  * the task removed is left out, and what it added comes last. */
 #pragma once
 

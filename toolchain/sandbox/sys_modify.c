@@ -7,32 +7,32 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/dirs.h"
-#include "toolchain/sandbox/stdin.h"
-#include "toolchain/sandbox/cache_trace.h"
-#include "toolchain/sandbox/pseudo_fs.h"
-#include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/permissions.h"
+#include "toolchain/sandbox/pseudo_fs.h"
+#include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/stdout.h"
 
-static bool is_origins_folder(const struct trap *trap, const struct found *found)
+static bool is_origins_dir(const struct trap *trap, const struct found *found)
 {
-    return !found->error && found->kind == FACT_FOLDER && !found->entry->is_fixed &&
+    return !found->error && found->kind == FACT_DIR && !found->entry->is_fixed &&
            !resolve_is_touched(trap->sandbox, found->entry);
 }
 
 /* The kernel cannot tell whether it is empty at home. */
 static int prepare_to_remove(struct trap *trap, const struct found *found)
 {
-    if (!is_origins_folder(trap, found))
+    if (!is_origins_dir(trap, found))
         return 0;
     struct sandbox *sandbox = trap->sandbox;
     struct entry *held;
     struct found inner;
-    int holds = folders_hold_untouched(sandbox, found->entry, &held);
+    int holds = dirs_hold_untouched(sandbox, found->entry, &held);
     if (holds <= 0)
-        return holds ? -1 : folders_take(sandbox, found->entry);
+        return holds ? -1 : dirs_take(sandbox, found->entry);
     if (resolve(sandbox, found->entry, held->name, false, USE_EXISTENCE, &inner))
         return -1;
     return inner.error || inner.kind == FACT_OPAQUE ? trap_fail(trap, ENOTEMPTY)
@@ -98,24 +98,24 @@ int change_calls_rename(struct trap *trap, const struct path_call *call, const c
         return 0;
     if (!from.error && (!to.error || to.error == EEXIST) && lie_apart(trap, &from, &to))
         return trap_fail(trap, EXDEV);
-    if (from.error || to.error || from.kind != FACT_FOLDER)
+    if (from.error || to.error || from.kind != FACT_DIR)
         return 0;
     trap->sandbox->run.cwd = NULL;
-    return prepare_to_remove(trap, &to) ? -1 : folders_take(trap->sandbox, from.entry);
+    return prepare_to_remove(trap, &to) ? -1 : dirs_take(trap->sandbox, from.entry);
 }
 
 int change_calls_remove(struct trap *trap, const struct path_call *call, const char *path)
 {
     struct found found;
-    bool removes_folder = call->number == SYS_unlinkat && operand_argument(trap, 2) & AT_REMOVEDIR;
+    bool removes_dir = call->number == SYS_unlinkat && operand_argument(trap, 2) & AT_REMOVEDIR;
 #ifdef SYS_rmdir
-    removes_folder |= call->number == SYS_rmdir;
+    removes_dir |= call->number == SYS_rmdir;
 #endif
     /* A program that has run out of room tidies up, which would hide that. */
     if ((trap->sandbox->run.task.is_general && changes_check_room(trap->sandbox, 0)) ||
         operand_find(trap, call->first, path, &found))
         return -1;
-    return removes_folder ? prepare_to_remove(trap, &found) : 0;
+    return removes_dir ? prepare_to_remove(trap, &found) : 0;
 }
 
 static int refuse_device(struct trap *trap, const struct found *found)
@@ -129,10 +129,10 @@ int change_calls_note_mode(struct trap *trap, const struct found *found)
 {
     if (refuse_device(trap, found))
         return -1;
-    return is_origins_folder(trap, found) && !folders_retouch(trap->sandbox, found->entry) ? -1 : 0;
+    return is_origins_dir(trap, found) && !dirs_retouch(trap->sandbox, found->entry) ? -1 : 0;
 }
 
-/* Placing files moves a folder's time in the sandbox, so the one that was asked for is kept. */
+/* Placing files moves a directory's time in the sandbox, so the one that was asked for is kept. */
 static int note_time(struct trap *trap, const struct found *found)
 {
     struct timespec times[2] = {{0}, {.tv_nsec = UTIME_NOW}};
@@ -144,9 +144,9 @@ static int note_time(struct trap *trap, const struct found *found)
     /* Each file system cuts such a time short in its own way. */
     if (times[1].tv_nsec < UTIME_OMIT && times[1].tv_sec != (int32_t)times[1].tv_sec)
         return run_unfit(trap->sandbox, "it sets a time before 1902 or after 2037");
-    if (!is_origins_folder(trap, found) || times[1].tv_nsec == UTIME_OMIT)
+    if (!is_origins_dir(trap, found) || times[1].tv_nsec == UTIME_OMIT)
         return 0;
-    struct retouch *retouch = folders_retouch(trap->sandbox, found->entry);
+    struct retouch *retouch = dirs_retouch(trap->sandbox, found->entry);
     if (!retouch)
         return -1;
     retouch->has_time = true;
@@ -235,7 +235,7 @@ int change_calls_owner(struct trap *trap, const struct path_call *call, const ch
 {
     struct found found = {0};
     if (!path[0] && operand_argument(trap, call->flags) & AT_EMPTY_PATH)
-        found.entry = trap_entry_of(trap, operand_argument(trap, call->first.folder));
+        found.entry = trap_entry_of(trap, operand_argument(trap, call->first.dir));
     else if (operand_find_first(trap, call, path, &found) || found.error)
         return found.error ? 0 : -1;
     return change_calls_check_owner(trap, call->first.path + 1, found.entry) ? -1

@@ -9,15 +9,15 @@
 #include "base/file.h"
 #include "base/reason.h"
 #include "toolchain/fs/elf.h"
-#include "toolchain/sandbox/sys_xattr.h"
-#include "toolchain/sandbox/sys_modify.h"
-#include "toolchain/sandbox/sys_exec.h"
 #include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/lto_quirks.h"
-#include "toolchain/sandbox/pseudo_fs.h"
-#include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/path_cache.h"
+#include "toolchain/sandbox/pseudo_fs.h"
+#include "toolchain/sandbox/sys_exec.h"
+#include "toolchain/sandbox/sys_modify.h"
 #include "toolchain/sandbox/sys_stat.h"
+#include "toolchain/sandbox/sys_xattr.h"
 
 #define SELF "/proc/self/"
 
@@ -76,14 +76,14 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     if (!trap->sandbox->is_tainted && operand.use == USE_READ)
         trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
     if (shortcut_suits(flags) && !run->trace.read_time_zone &&
-        operand_argument(trap, operand.folder) == AT_FDCWD)
+        operand_argument(trap, operand.dir) == AT_FDCWD)
         memo_offer(trap->sandbox, path);
     return 0;
 }
 
 static int answer_access(struct trap *trap, const struct found *found, int mode)
 {
-    if (found->kind == FACT_FOLDER || mode & ~(R_OK | W_OK | X_OK))
+    if (found->kind == FACT_DIR || mode & ~(R_OK | W_OK | X_OK))
         return 0;
     if (found->kind == FACT_OPAQUE && mode & (R_OK | W_OK))
         return run_unfit(trap->sandbox, "%s is not served to peers", found->entry->path);
@@ -135,7 +135,7 @@ static int resolve_whole(struct trap *trap, const char *path)
     const char *answer = "";
     struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, AT_FDCWD);
     if (!from)
-        return run_unfit(trap->sandbox, "it used a folder that has no path");
+        return run_unfit(trap->sandbox, "it used a directory that has no path");
     int result = path[0] ? memo_resolve(trap->sandbox, from, path, &answer) : ENOENT;
     if (result < 0)
         return -1;
@@ -150,7 +150,7 @@ static int read_link(struct trap *trap, const struct path_call *call, const char
 {
     struct found found;
     char target[LIMIT_PATH];
-    if (operand_argument(trap, call->first.folder) == SHORTCUT_FD &&
+    if (operand_argument(trap, call->first.dir) == SHORTCUT_FD &&
         !trap->sandbox->run.task.is_general)
         return resolve_whole(trap, path);
     if (!is_own_proc_link(path)) {
@@ -183,7 +183,7 @@ static bool is_mkdir_with_parents(const struct trap *trap)
     return has_option;
 }
 
-static int make_folder(struct trap *trap, const struct path_call *call, const char *path)
+static int make_dir(struct trap *trap, const struct path_call *call, const char *path)
 {
     trap->sandbox->run.is_making_parents = is_mkdir_with_parents(trap);
     int status = plain(trap, call, path);
@@ -191,7 +191,7 @@ static int make_folder(struct trap *trap, const struct path_call *call, const ch
     return status;
 }
 
-static int change_folder(struct trap *trap, const struct path_call *call, const char *path)
+static int change_dir(struct trap *trap, const struct path_call *call, const char *path)
 {
     int status = plain(trap, call, path);
     trap->sandbox->run.cwd = NULL;
@@ -208,7 +208,7 @@ static const struct path_call calls[] = {
     {SYS_lstat, status_call, {NONE, 0, USE_STATUS, false}, NONE, {0}},
     {SYS_unlink, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
     {SYS_rmdir, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
-    {SYS_mkdir, make_folder, {NONE, 0, USE_CREATE, false}, NONE, {0}},
+    {SYS_mkdir, make_dir, {NONE, 0, USE_CREATE, false}, NONE, {0}},
     {SYS_chmod, change_calls_mode, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlink, plain, {NONE, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_rename,
@@ -229,9 +229,9 @@ static const struct path_call calls[] = {
     {SYS_faccessat, check_access, {0, 1, USE_EXISTENCE, true}, NONE, {0}},
     {SYS_faccessat2, check_access, {0, 1, USE_EXISTENCE, true}, 3, {0}},
     {SYS_execve, exec_call, {NONE, 0, USE_READ, true}, NONE, {0}},
-    {SYS_chdir, change_folder, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_chdir, change_dir, {NONE, 0, USE_STATUS, true}, NONE, {0}},
     {SYS_unlinkat, change_calls_remove, {0, 1, USE_REMOVE, false}, NONE, {0}},
-    {SYS_mkdirat, make_folder, {0, 1, USE_CREATE, false}, NONE, {0}},
+    {SYS_mkdirat, make_dir, {0, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_fchmodat, change_calls_mode, {0, 1, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlinkat, plain, {1, 2, USE_CREATE, false}, NONE, {0}},
     {SYS_truncate, plain, {NONE, 0, USE_MODIFY, true}, NONE, {0}},

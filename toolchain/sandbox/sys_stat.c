@@ -7,24 +7,24 @@
 #include "base/clock.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/dirs.h"
-#include "toolchain/sandbox/stdin.h"
-#include "toolchain/sandbox/pseudo_fs.h"
-#include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/permissions.h"
+#include "toolchain/sandbox/pseudo_fs.h"
+#include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/stdout.h"
 
 /* Keeps the numbers of new files apart from those that the origin's have. */
 #define NEW_INODE ((ino_t)1 << (8 * sizeof(ino_t) - 12))
-#define EXT4_FOLDER_SIZE 4096
+#define EXT4_DIR_SIZE 4096
 
-/* A folder's figures come with its listing, if that is served. They are not observed: every shell
- * looks at its folder, which a parallel build changes all the time. */
-static int learn_folder(struct sandbox *sandbox, struct entry *folder)
+/* A directory's figures come with its listing, if that is served. They are not observed: every
+ * shell looks at its directory, which a parallel build changes all the time. */
+static int learn_dir(struct sandbox *sandbox, struct entry *dir)
 {
-    if (folder->listing_id || folder->listing_asked_in == sandbox->run.number)
+    if (dir->listing_id || dir->listing_asked_in == sandbox->run.number)
         return 0;
-    folder->listing_asked_in = sandbox->run.number;
-    return sandbox_ask(sandbox, folder->path, true, WANT_LISTING) ? -1 : sandbox_await(sandbox);
+    dir->listing_asked_in = sandbox->run.number;
+    return sandbox_ask(sandbox, dir->path, true, WANT_LISTING) ? -1 : sandbox_await(sandbox);
 }
 
 static void take_identity(const struct traits *traits, struct stat *status)
@@ -50,11 +50,11 @@ static int correct_origins(struct sandbox *sandbox, struct entry *entry, struct 
     /* Learning may take the fact back. */
     struct fact fact = entry->fact;
     if (S_ISDIR(status->st_mode)) {
-        if (!folders_is_retouched(sandbox, entry) && fact.kind == FACT_FOLDER)
+        if (!dirs_is_retouched(sandbox, entry) && fact.kind == FACT_DIR)
             status->st_mode = S_IFDIR | fact.mode;
-        if (learn_folder(sandbox, entry))
+        if (learn_dir(sandbox, entry))
             return -1;
-        folders_correct_status(sandbox, entry, status);
+        dirs_correct_status(sandbox, entry, status);
     } else if (S_ISREG(status->st_mode) && fact.kind == FACT_FILE) {
         correct_file(&fact, status);
     }
@@ -93,8 +93,8 @@ static void correct_own(const struct sandbox *sandbox, const struct entry *entry
     take_identity(source ? &source->traits : &traits, status);
     if (S_ISDIR(status->st_mode) && traits.device == task->inheritance.volume_device &&
         task->inheritance.volume.f_type == EXT4_SUPER_MAGIC) {
-        status->st_size = EXT4_FOLDER_SIZE;
-        status->st_blocks = EXT4_FOLDER_SIZE / 512;
+        status->st_size = EXT4_DIR_SIZE;
+        status->st_blocks = EXT4_DIR_SIZE / 512;
     }
 }
 
@@ -149,7 +149,7 @@ int status_call(struct trap *trap, const struct path_call *call, const char *pat
     if (!trap->sandbox->run.task.is_general)
         return operand_find_first(trap, call, path, &found);
     if (!path[0] && flags & AT_EMPTY_PATH)
-        return status_call_by_descriptor(trap, operand_argument(trap, call->first.folder), address);
+        return status_call_by_descriptor(trap, operand_argument(trap, call->first.dir), address);
     if (fd >= 0 && call->first.follow && !(flags & AT_SYMLINK_NOFOLLOW))
         return trap_stat(trap, fd, &status)
                    ? answer(trap, trap_entry_of(trap, fd), &status, address)

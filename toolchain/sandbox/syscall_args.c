@@ -12,11 +12,11 @@ int operand_argument(const struct trap *trap, int index)
 
 int operand_find(struct trap *trap, struct operand operand, const char *path, struct found *found)
 {
-    int folder = operand.folder == NONE ? AT_FDCWD : operand_argument(trap, operand.folder);
-    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, folder);
+    int dir = operand.dir == NONE ? AT_FDCWD : operand_argument(trap, operand.dir);
+    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, dir);
     *found = (struct found){.error = ENOENT};
     if (path[0] && !from)
-        return run_unfit(trap->sandbox, "it used a folder that has no path");
+        return run_unfit(trap->sandbox, "it used a directory that has no path");
     if (path[0] && resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
         return -1;
     if (path[0])

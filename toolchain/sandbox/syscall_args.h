@@ -6,9 +6,9 @@
 
 #define NONE (-1)
 
-/* A path argument: which arguments hold its folder and its text, and what is done with it. */
+/* A path argument: which arguments hold its directory and its text, and what is done with it. */
 struct operand {
-    int folder, path;
+    int dir, path;
     enum use use;
     bool follow;
 };

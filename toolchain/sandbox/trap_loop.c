@@ -5,11 +5,11 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/path_cache.h"
+#include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/sys_misc.h"
 #include "toolchain/sandbox/sys_path.h"
-#include "toolchain/sandbox/ptrace.h"
 
 struct progress_meter traps_start_meter(pid_t first)
 {
@@ -36,7 +36,7 @@ void traps_serve_next(struct sandbox *sandbox, int listener, struct progress_met
     /* Before Linux 5.19 a signal can take the caller away, and it would miss these names. */
     if (!run->is_abandoned && ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply) &&
         trap.call.data.nr == SYS_getdents64)
-        run_unfit(sandbox, "a signal interrupted its listing of a folder");
+        run_unfit(sandbox, "a signal interrupted its listing of a directory");
 }
 
 /* The supervisor's own time counts too, so that hashing a compiler does not look like a slow PC. */

@@ -48,13 +48,13 @@ static void settle(struct trace *trace, const char *path, bool follows, struct s
 }
 
 /* Its name differs from user to user, and only scratch files go there. */
-static bool is_scratch_folder(const char *path, unsigned uses, const struct sighting *seen)
+static bool is_scratch_dir(const char *path, unsigned uses, const struct sighting *seen)
 {
-    const char *folder = S_ISDIR(seen->mode) && !(uses & PROBE_LIST) ? getenv("TMPDIR") : NULL;
-    size_t length = folder ? strlen(folder) : 0;
-    while (length > 1 && folder[length - 1] == '/')
+    const char *dir = S_ISDIR(seen->mode) && !(uses & PROBE_LIST) ? getenv("TMPDIR") : NULL;
+    size_t length = dir ? strlen(dir) : 0;
+    while (length > 1 && dir[length - 1] == '/')
         length--;
-    return length && !strncmp(path, folder, length) && !path[length + strspn(path + length, "/")];
+    return length && !strncmp(path, dir, length) && !path[length + strspn(path + length, "/")];
 }
 
 /* trace_note knows /proc and /sys by name, but a link may lead there too. */
@@ -76,7 +76,7 @@ static void check_readable(struct witness *witness, struct probe *probe,
         trace_spoil(witness->trace, "it uses %s, which differs from run to run", probe->path);
 }
 
-/* Other programs may add to a folder meanwhile. */
+/* Other programs may add to a directory meanwhile. */
 static bool still_holds(const struct stamp *stamp, const struct sighting *seen)
 {
     return stamp->error == seen->error && stamp->device == seen->device &&
@@ -90,7 +90,7 @@ static struct probe *note(struct witness *witness, const char *path, unsigned us
     struct trace *trace = witness->trace;
     if (uses & PROBE_READ && trace_note_opening(trace, path, getenv("TZ")))
         return NULL;
-    if (is_scratch_folder(path, uses, &seen))
+    if (is_scratch_dir(path, uses, &seen))
         return NULL;
     struct probe *probe = trace_find(trace, path);
     unsigned before = probe ? probe->uses : 0;
@@ -120,15 +120,15 @@ void probes_adopt(struct witness *witness, const char *path, unsigned uses,
 {
     struct probe *probe = note(witness, path, uses, *seen, true);
     if (probe && uses & PROBE_READ && S_ISDIR(seen->mode))
-        VEC_PUSH(witness->opened_folders, probe);
+        VEC_PUSH(witness->opened_dirs, probe);
 }
 
-bool probes_list(struct witness *witness, const struct stat *folder)
+bool probes_list(struct witness *witness, const struct stat *dir)
 {
     bool was_opened = false;
-    for (size_t i = 0; i < witness->opened_folders.count; i++) {
-        struct probe *probe = witness->opened_folders.items[i];
-        if (!is_stamp_of(&probe->stamp, folder))
+    for (size_t i = 0; i < witness->opened_dirs.count; i++) {
+        struct probe *probe = witness->opened_dirs.items[i];
+        if (!is_stamp_of(&probe->stamp, dir))
             continue;
         was_opened = true;
         if (probe->uses & PROBE_LIST)
@@ -173,7 +173,7 @@ void probes_write(struct witness *witness, const char *path, unsigned uses, bool
     else if (S_ISLNK(seen.mode) && follows)
         trace_spoil(trace, "it writes through the link %s", path);
     else if (!S_ISREG(seen.mode) && !S_ISLNK(seen.mode))
-        trace_spoil(trace, "it writes to %s, which is a folder, a pipe or a device", path);
+        trace_spoil(trace, "it writes to %s, which is a directory, a pipe or a device", path);
     else if (is_a_stream(witness, &probe->stamp))
         trace_spoil(trace, "it writes to %s, where its messages go too", path);
 }

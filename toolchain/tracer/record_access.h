@@ -9,8 +9,8 @@ struct probe *probes_look(struct witness *witness, const char *path, unsigned us
 /* The same for a call that the preloaded library has made and stamped. */
 void probes_adopt(struct witness *witness, const char *path, unsigned uses,
                   const struct sighting *seen);
-/* Before a folder's names are read; false if no probe opened it. */
-bool probes_list(struct witness *witness, const struct stat *folder);
+/* Before a directory's names are read; false if no probe opened it. */
+bool probes_list(struct witness *witness, const struct stat *dir);
 
 /* Before a path is created, truncated or removed. `follows` if a last link would be. */
 void probes_write(struct witness *witness, const char *path, unsigned uses, bool follows);

@@ -8,17 +8,17 @@
 
 #include "toolchain/fs/elf.h"
 #include "toolchain/sandbox/seccomp.h"
-#include "toolchain/tracer/tracee.h"
-#include "toolchain/tracer/descriptors.h"
 #include "toolchain/tracer/access_buffer.h"
+#include "toolchain/tracer/descriptors.h"
 #include "toolchain/tracer/record_access.h"
 #include "toolchain/tracer/seccomp.h"
+#include "toolchain/tracer/tracee.h"
 
 #define NONE (-1)
 
-/* Which arguments hold a path's folder and its text. */
+/* Which arguments hold a path's directory and its text. */
 struct operand {
-    int folder, path;
+    int dir, path;
 };
 
 struct path_use {
@@ -55,7 +55,7 @@ static void open_to_read(const struct path_use *use)
     struct probe *probe =
         probes_look(use->witness, use->path, uses | (flags & O_NOFOLLOW ? PROBE_LINK : 0));
     if (probe && !probe->stamp.error && flags & O_DIRECTORY)
-        VEC_PUSH(use->witness->opened_folders, probe);
+        VEC_PUSH(use->witness->opened_dirs, probe);
 }
 
 static void create(const struct path_use *use)
@@ -69,7 +69,7 @@ static void update(const struct path_use *use)
         trace_spoil(use->witness->trace, "it changes %s without making it afresh", use->path);
 }
 
-/* An O_TMPFILE counts as a look at its folder: giving it a name would be a flaw. */
+/* An O_TMPFILE counts as a look at its directory: giving it a name would be a flaw. */
 static void open_file(const struct path_use *use)
 {
     int flags = use->flags;
@@ -86,7 +86,7 @@ static void open_file(const struct path_use *use)
 static void remove_file(const struct path_use *use)
 {
     if (use->flags & AT_REMOVEDIR)
-        trace_spoil(use->witness->trace, "it removes the folder %s", use->path);
+        trace_spoil(use->witness->trace, "it removes the directory %s", use->path);
     probes_write(use->witness, use->path, PROBE_WRITE, false);
 }
 
@@ -105,9 +105,9 @@ static void change_mode(const struct path_use *use)
                     use->path);
 }
 
-static void make_folder(const struct path_use *use)
+static void make_dir(const struct path_use *use)
 {
-    trace_spoil(use->witness->trace, "it makes the folder %s", use->path);
+    trace_spoil(use->witness->trace, "it makes the directory %s", use->path);
 }
 
 static void make_link(const struct path_use *use)
@@ -146,7 +146,7 @@ static void note_move(struct witness *witness)
         witness->journal->has_moved = true;
 }
 
-static void change_folder(const struct path_use *use)
+static void change_dir(const struct path_use *use)
 {
     look(use);
     note_move(use->witness);
@@ -167,7 +167,7 @@ static const struct path_call path_calls[] = {
     {SYS_unlink, remove_file, {NONE, 0}, NONE, {0}},
     {SYS_rename, rename_file, {NONE, 0}, NONE, {NONE, 1}},
     {SYS_chmod, change_mode, {NONE, 0}, NONE, {0}},
-    {SYS_mkdir, make_folder, {NONE, 0}, NONE, {0}},
+    {SYS_mkdir, make_dir, {NONE, 0}, NONE, {0}},
     {SYS_link, make_link, {NONE, 1}, NONE, {0}},
     {SYS_symlink, make_link, {NONE, 1}, NONE, {0}},
 #endif
@@ -181,11 +181,11 @@ static const struct path_call path_calls[] = {
     {SYS_faccessat, look, {0, 1}, NONE, {0}},
     {SYS_faccessat2, look, {0, 1}, 3, {0}},
     {SYS_execve, execute, {NONE, 0}, NONE, {0}},
-    {SYS_chdir, change_folder, {NONE, 0}, NONE, {0}},
+    {SYS_chdir, change_dir, {NONE, 0}, NONE, {0}},
     {SYS_unlinkat, remove_file, {0, 1}, 2, {0}},
     {SYS_truncate, update, {NONE, 0}, NONE, {0}},
     {SYS_fchmodat, change_mode, {0, 1}, NONE, {0}},
-    {SYS_mkdirat, make_folder, {0, 1}, NONE, {0}},
+    {SYS_mkdirat, make_dir, {0, 1}, NONE, {0}},
     {SYS_linkat, make_link, {2, 3}, NONE, {0}},
     {SYS_symlinkat, make_link, {1, 2}, NONE, {0}},
 };
@@ -194,8 +194,8 @@ static bool read_operand(struct witness *witness, const struct trap *trap, struc
                          char out[LIMIT_PATH])
 {
     const __u64 *args = trap->call.data.args;
-    int folder = operand.folder == NONE ? AT_FDCWD : (int)args[operand.folder];
-    return caller_path(witness, trap, folder, args[operand.path], out);
+    int dir = operand.dir == NONE ? AT_FDCWD : (int)args[operand.dir];
+    return caller_path(witness, trap, dir, args[operand.path], out);
 }
 
 static void record_path_call(struct witness *witness, const struct trap *trap,
@@ -209,15 +209,15 @@ static void record_path_call(struct witness *witness, const struct trap *trap,
         call->record(&use);
 }
 
-static void list_folder(struct witness *witness, const struct trap *trap, int fd)
+static void list_dir(struct witness *witness, const struct trap *trap, int fd)
 {
     char path[LIMIT_PATH];
-    struct stat folder;
-    if (!caller_status(trap, fd, &folder)) {
-        trace_spoil(witness->trace, "it lists a folder that has no path");
-    } else if (!probes_list(witness, &folder) && caller_folder(witness, trap, fd, path)) {
+    struct stat dir;
+    if (!caller_status(trap, fd, &dir)) {
+        trace_spoil(witness->trace, "it lists a directory that has no path");
+    } else if (!probes_list(witness, &dir) && caller_dir(witness, trap, fd, path)) {
         struct probe *probe = probes_look(witness, path, PROBE_LIST);
-        witness->trace->left_its_folder = true;
+        witness->trace->left_its_dir = true;
         if (probe && !ctime_is_settled(probe->stamp.ctime_ns))
             trace_spoil(witness->trace, "%s changed while it ran", path);
     }
@@ -239,7 +239,7 @@ static bool record_other_call(struct witness *witness, const struct trap *trap)
     case SYS_clone3:
         return caller_read(trap, first, &flags, sizeof flags) && sieve_is_plain_clone(flags);
     case SYS_getdents64:
-        list_folder(witness, trap, (int)first);
+        list_dir(witness, trap, (int)first);
         return true;
     case SYS_fchdir:
         note_move(witness);

@@ -27,7 +27,7 @@ bool caller_status(const struct trap *trap, int fd, struct stat *status)
     return !stat(link, status);
 }
 
-bool caller_folder(struct witness *witness, const struct trap *trap, int fd, char out[LIMIT_PATH])
+bool caller_dir(struct witness *witness, const struct trap *trap, int fd, char out[LIMIT_PATH])
 {
     char link[48];
     name_link(trap, fd, link);
@@ -35,30 +35,30 @@ bool caller_folder(struct witness *witness, const struct trap *trap, int fd, cha
     out[length > 0 ? length : 0] = '\0';
     if (out[0] == '/' && !text_ends_with(out, " (deleted)"))
         return true;
-    trace_spoil(witness->trace, "it used a folder that has no path");
+    trace_spoil(witness->trace, "it used a directory that has no path");
     return false;
 }
 
-bool caller_path(struct witness *witness, const struct trap *trap, int folder_fd, uint64_t address,
+bool caller_path(struct witness *witness, const struct trap *trap, int dir_fd, uint64_t address,
                  char out[LIMIT_PATH])
 {
-    char folder[LIMIT_PATH], name[LIMIT_PATH];
+    char dir[LIMIT_PATH], name[LIMIT_PATH];
     if (!address)
         return false;
     if (!trap_read_text(trap, address, out)) {
         trace_spoil(witness->trace, "it passed a path that cannot be read");
         return false;
     }
-    if (!out[0] || out[0] == '/' || (folder_fd == AT_FDCWD && !witness->has_moved))
+    if (!out[0] || out[0] == '/' || (dir_fd == AT_FDCWD && !witness->has_moved))
         return out[0];
-    if (!caller_folder(witness, trap, folder_fd, folder))
+    if (!caller_dir(witness, trap, dir_fd, dir))
         return false;
-    /* The watcher is still in the folder where the command started. */
-    if (getcwd(name, sizeof name) && !strcmp(name, folder))
+    /* The watcher is still in the directory where the command started. */
+    if (getcwd(name, sizeof name) && !strcmp(name, dir))
         return true;
-    witness->trace->left_its_folder = true;
+    witness->trace->left_its_dir = true;
     text_copy(name, sizeof name, out);
-    if (text_format(out, LIMIT_PATH, "%s/%s", folder[1] ? folder : "", name))
+    if (text_format(out, LIMIT_PATH, "%s/%s", dir[1] ? dir : "", name))
         return true;
     trace_spoil(witness->trace, "it used a path that is too long");
     return false;

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "toolchain/sandbox/seccomp.h"
-#include "toolchain/tracer/syscalls.h"
-#include "toolchain/tracer/descriptors.h"
 #include "toolchain/tracer/access_buffer.h"
+#include "toolchain/tracer/descriptors.h"
 #include "toolchain/tracer/seccomp.h"
+#include "toolchain/tracer/syscalls.h"
 
 /* A thread lets go of the filter a moment after its process can be reaped. */
 #define LAST_THREAD_MS 20
@@ -138,5 +138,5 @@ void witness_close(struct witness *witness)
 {
     preload_close(witness);
     buf_free(&witness->filter);
-    free(witness->opened_folders.items);
+    free(witness->opened_dirs.items);
 }

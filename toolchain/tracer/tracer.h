@@ -20,7 +20,7 @@ struct witness {
     int inherited[WITNESS_DESCRIPTORS]; /* the descriptors whose use is trapped */
     size_t inherited_count;
     bool has_moved; /* some process has changed its working directory */
-    VEC(struct probe *) opened_folders;
+    VEC(struct probe *) opened_dirs;
     struct buf filter;
 
     struct journal *journal; /* NULL if nothing can be preloaded */

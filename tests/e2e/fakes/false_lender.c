@@ -16,14 +16,14 @@
 
 #include "base/compress.h"
 #include "base/file.h"
-#include "node/proto/result_signature.h"
-#include "node/host/sysinfo.h"
-#include "node/proto/peer.h"
 #include "node/cluster/cluster.h"
+#include "node/host/sysinfo.h"
 #include "node/io/send.h"
+#include "node/proto/peer.h"
+#include "node/proto/result_signature.h"
+#include "toolchain/action/result.h"
 #include "toolchain/inputs/fact_sync.h"
 #include "toolchain/inputs/observations.h"
-#include "toolchain/action/result.h"
 #include "toolchain/sandbox/protocol.h"
 
 #define IDS_BEYOND_THE_TOLD 200
@@ -267,7 +267,7 @@ int main(int count, char **words)
         orders_file = words[3];
         identity_generate(&identity);
         struct room_options options = {.identity = &identity,
-                                       .state_folder = ".",
+                                       .state_dir = ".",
                                        .key_file = words[1],
                                        .interface = "eth0",
                                        .peers = &(struct strings){0}};

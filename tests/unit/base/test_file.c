@@ -10,11 +10,11 @@
 
 static int enter_scratch(void **state)
 {
-    char folder[] = "/tmp/mesh-test-XXXXXX";
-    if (!mkdtemp(folder))
+    char dir[] = "/tmp/mesh-test-XXXXXX";
+    if (!mkdtemp(dir))
         return -1;
-    *state = mem_copy_text(folder);
-    return chdir(folder);
+    *state = mem_copy_text(dir);
+    return chdir(dir);
 }
 
 static int leave_scratch(void **state)
@@ -42,7 +42,7 @@ static void a_failed_replacement_leaves_no_draft(void **state)
 {
     (void)state;
     struct err err;
-    assert_int_equal(file_make_folders("a/b", 0700, NULL), 0);
+    assert_int_equal(file_make_dirs("a/b", 0700, NULL), 0);
     assert_int_equal(file_replace("a/b", span_of_text("x"), 0600, &err), -1);
     assert_int_equal(err.number, EISDIR);
     assert_int_equal(rmdir("a/b"), 0);
@@ -76,8 +76,8 @@ static void one_line_files(void **state)
 static void removing_a_tree_follows_no_link(void **state)
 {
     (void)state;
-    assert_int_equal(file_make_folders("tree/deep/er", 0700, NULL), 0);
-    assert_int_equal(file_make_folders("kept/inside", 0700, NULL), 0);
+    assert_int_equal(file_make_dirs("tree/deep/er", 0700, NULL), 0);
+    assert_int_equal(file_make_dirs("kept/inside", 0700, NULL), 0);
     assert_int_equal(symlink("../../kept", "tree/deep/link"), 0);
     file_remove_tree(AT_FDCWD, "tree");
     assert_int_equal(access("tree", F_OK), -1);

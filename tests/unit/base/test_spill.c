@@ -7,13 +7,13 @@
 #include "base/spill.h"
 #include "tests/unit/unit.h"
 
-static char folder[32];
+static char dir[32];
 
 static int setup(void **state)
 {
     (void)state;
-    strcpy(folder, "/tmp/mesh-spill-XXXXXX");
-    spill_set_folder(mkdtemp(folder));
+    strcpy(dir, "/tmp/mesh-spill-XXXXXX");
+    spill_set_dir(mkdtemp(dir));
     return 0;
 }
 
@@ -21,7 +21,7 @@ static int setup(void **state)
 static int teardown(void **state)
 {
     (void)state;
-    return rmdir(folder);
+    return rmdir(dir);
 }
 
 static void fill(struct buf *buf, size_t size)

@@ -93,9 +93,9 @@ static int listen_on_loopback(struct address *address)
 
 void pc_start(struct pc *pc, bool is_guest)
 {
-    if (!pc->folder[0]) {
-        text_copy(pc->folder, sizeof pc->folder, "/tmp/mesh-exchange-XXXXXX");
-        assert_non_null(mkdtemp(pc->folder));
+    if (!pc->dir[0]) {
+        text_copy(pc->dir, sizeof pc->dir, "/tmp/mesh-exchange-XXXXXX");
+        assert_non_null(mkdtemp(pc->dir));
     }
     identity_generate(&pc->identity);
     pc->member = (struct member){.id = pc->identity.id};
@@ -105,7 +105,7 @@ void pc_start(struct pc *pc, bool is_guest)
                                                    .name = pc->member.vitals.name,
                                                    .ticket = is_guest ? &ticket : NULL};
     pc->listener = listen_on_loopback(&pc->member.address);
-    pc->exchange = exchange_open(&loop, &pc->credentials, pc->folder);
+    pc->exchange = exchange_open(&loop, &pc->credentials, pc->dir);
     exchange_allow(pc->exchange, true, true);
     for (struct pc *other = pcs; other < pcs + PCS; other++)
         if (other != pc && other->exchange && other->credentials.key)
@@ -163,8 +163,8 @@ int room_tear_down(void **state)
     for (struct pc *pc = pcs; pc < pcs + PCS; pc++) {
         if (pc->exchange)
             pc_crash(pc);
-        if (pc->folder[0])
-            file_remove_tree(AT_FDCWD, pc->folder);
+        if (pc->dir[0])
+            file_remove_tree(AT_FDCWD, pc->dir);
     }
     RUN_UNTIL(!uv_loop_alive(&loop));
     while (arrivals.count)

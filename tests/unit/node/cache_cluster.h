@@ -20,7 +20,7 @@ struct pc {
     struct identity identity;
     struct channel_credentials credentials;
     struct member member;
-    char folder[64];
+    char dir[64];
     int listener;
     bool is_deaf; /* it ignores the cache's messages, as an older release does */
 };
@@ -48,7 +48,7 @@ void turn(void);
 /* Until no announcement, repair or answer is pending. */
 void settle(void);
 
-/* With a new id, and the folder that it had. */
+/* With a new id, and the directory that it had. */
 void pc_start(struct pc *pc, bool is_guest);
 void pcs_start(size_t from, size_t to);
 /* Nobody is told. */

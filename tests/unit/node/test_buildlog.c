@@ -189,9 +189,9 @@ static void a_damaged_record_is_refused_or_read_in_part(void **state)
 static void old_notes_give_way_to_new_ones(void **state)
 {
     (void)state;
-    char folder[] = "/tmp/mesh-notes-XXXXXX";
-    assert_non_null(mkdtemp(folder));
-    struct notes *notes = notes_open(folder);
+    char dir[] = "/tmp/mesh-notes-XXXXXX";
+    assert_non_null(mkdtemp(dir));
+    struct notes *notes = notes_open(dir);
     struct buf found = {0};
     uint8_t *noise = mem_new(MIB);
     for (uint64_t i = 0, seed = 1; i < MIB; i++)
@@ -201,7 +201,7 @@ static void old_notes_give_way_to_new_ones(void **state)
         notes_put(notes, &key, 1, 7, span_of(noise, MIB));
     notes_close(notes);
 
-    notes = notes_open(folder);
+    notes = notes_open(dir);
     assert_false(notes_get(notes, 1, &found));
     assert_false(notes_are_current(notes, last, 8));
     assert_true(notes_are_current(notes, 10, 7));
@@ -210,7 +210,7 @@ static void old_notes_give_way_to_new_ones(void **state)
     notes_close(notes);
     buf_free(&found);
     free(noise);
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
 }
 
 int main(void)

@@ -14,7 +14,7 @@ static int setup(void **state)
 {
     (void)state;
     text_copy(scratch, sizeof scratch, "/tmp/mesh-cgroup-XXXXXX");
-    return !mkdtemp(scratch) || chdir(scratch) || file_make_folders("a/b", 0700, NULL);
+    return !mkdtemp(scratch) || chdir(scratch) || file_make_dirs("a/b", 0700, NULL);
 }
 
 static int teardown(void **state)

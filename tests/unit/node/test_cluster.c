@@ -13,12 +13,12 @@
 #include "base/frame.h"
 #include "crypto/datagram.h"
 #include "crypto/hash.h"
+#include "node/cluster/cluster.h"
+#include "node/cluster/join_code.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
 #include "node/io/channel.h"
-#include "node/cluster/join_code.h"
-#include "node/cluster/cluster.h"
+#include "node/proto/control.h"
 #include "node/service/service.h"
 #include "tests/unit/unit.h"
 
@@ -37,7 +37,7 @@ static struct pc {
     bool serves_guests;
 } pcs[30];
 static uv_loop_t loop;
-static char folder[32];
+static char dir[32];
 static bool is_isolated;
 static struct err err;
 
@@ -111,10 +111,10 @@ static bool try_start(size_t index, struct room_options options)
     struct pc *pc = &pcs[index];
     struct room_callbacks callbacks = {pc, read_vitals, on_member, on_key, on_accepted};
     char state[64];
-    text_format(state, sizeof state, "%s/%zu", folder, index);
+    text_format(state, sizeof state, "%s/%zu", dir, index);
     identity_generate(&pc->identity);
     options.identity = &pc->identity;
-    options.state_folder = state;
+    options.state_dir = state;
     options.interface = options.interface ? options.interface : "lo";
     pc->room = room_open(&loop, &options, &callbacks, &err);
     return pc->room;
@@ -170,8 +170,8 @@ static int set_up(void **state)
 {
     (void)state;
     memset(pcs, 0, sizeof pcs);
-    text_copy(folder, sizeof folder, "/tmp/mesh-room-XXXXXX");
-    return !mkdtemp(folder) || uv_loop_init(&loop);
+    text_copy(dir, sizeof dir, "/tmp/mesh-room-XXXXXX");
+    return !mkdtemp(dir) || uv_loop_init(&loop);
 }
 
 static int tear_down(void **state)
@@ -180,7 +180,7 @@ static int tear_down(void **state)
     for (size_t i = 0; i < COUNT_OF(pcs); i++)
         stop(i);
     RUN_UNTIL(!uv_loop_alive(&loop));
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return uv_loop_close(&loop);
 }
 
@@ -256,7 +256,7 @@ static void the_door_shuts_by_itself_and_a_restart_leaves_it_shut(void **state)
     assert_null(room_key(pcs[1].room));
 }
 
-/* Leaves an open mesh in the PC's state folder. */
+/* Leaves an open mesh in the PC's state directory. */
 static struct mesh_key found_alone(size_t index, bool used)
 {
     START(index, .port = 0);
@@ -337,9 +337,9 @@ static void bad_options_name_their_cause(void **state)
     strings_add(&peers, "localhost:99999");
     expect_error((struct room_options){.peers = &peers}, "1 to 65535");
     strings_free(&peers);
-    text_format(path, sizeof path, "%s/1", folder);
-    assert_int_equal(file_make_folders(path, 0700, NULL), 0);
-    text_format(path, sizeof path, "%s/1/membership", folder);
+    text_format(path, sizeof path, "%s/1", dir);
+    assert_int_equal(file_make_dirs(path, 0700, NULL), 0);
+    text_format(path, sizeof path, "%s/1/membership", dir);
     assert_int_equal(file_replace(path, span_of_text("junk"), 0600, NULL), 0);
     expect_error((struct room_options){.is_private = true}, "damaged");
 }
@@ -447,7 +447,7 @@ static void on_service_request(void *context, const struct control_request *requ
 static struct service *start_service(void)
 {
     char path[64];
-    text_format(path, sizeof path, "%s/run/socket", folder);
+    text_format(path, sizeof path, "%s/run/socket", dir);
     setenv("MESH_SERVICE_SOCKET", path, 1);
     START(0, .is_private = true);
     struct service *service = service_open(&loop, pcs[0].room, on_service_request, NULL, &err);
@@ -510,7 +510,7 @@ static void the_service_bounds_a_user_and_is_not_impersonated(void **state)
     assert_true(has_answer(held[0]) && !has_answer(held[COUNT_OF(held) - 1]));
     for (size_t i = 0; i < COUNT_OF(held); i++)
         close(held[i]);
-    text_format(run, sizeof run, "%s/run", folder);
+    text_format(run, sizeof run, "%s/run", dir);
     assert_int_equal(chmod(run, 0777), 0);
     assert_int_equal(control_service_connect(&err), -1);
     assert_non_null(strstr(err.text, "others can write"));

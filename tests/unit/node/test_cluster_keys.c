@@ -6,12 +6,12 @@
 
 #include "base/file.h"
 #include "crypto/hash.h"
+#include "node/cluster/cluster.h"
 #include "node/cluster/join_code.h"
 #include "node/cluster/saved_state.h"
-#include "node/cluster/cluster.h"
 #include "tests/unit/unit.h"
 
-static char folder[] = "/tmp/mesh-keys-XXXXXX", path[64];
+static char dir[] = "/tmp/mesh-keys-XXXXXX", path[64];
 static const struct join_code sample = {
     .key = {{1, 2, 3, [31] = 9}},
     .addresses = {{.ip = {[10] = 0xff, 0xff, 10, 0, 0, 7}, .port = 6374},
@@ -94,7 +94,7 @@ static void expect_unloadable(struct span bytes, const char *cause)
     struct membership loaded;
     struct err err;
     assert_int_equal(file_replace(path, bytes, 0600, NULL), 0);
-    assert_int_equal(membership_load(&loaded, folder, &err), -1);
+    assert_int_equal(membership_load(&loaded, dir, &err), -1);
     assert_non_null(strstr(err.text, cause));
 }
 
@@ -106,10 +106,10 @@ static void the_membership_is_private_and_checked(void **state)
     struct stat info;
     charter_decide_door(&saved.charter, 5000, 1);
     membership_add_contact(&saved, &sample.addresses[0]);
-    assert_int_equal(membership_save(&saved, folder, NULL), 0);
+    assert_int_equal(membership_save(&saved, dir, NULL), 0);
     assert_int_equal(stat(path, &info), 0);
     assert_int_equal(info.st_mode & 0777, 0600);
-    assert_int_equal(membership_load(&loaded, folder, NULL), 1);
+    assert_int_equal(membership_load(&loaded, dir, NULL), 1);
     assert_memory_equal(&loaded.key, &saved.key, sizeof saved.key);
     assert_true(loaded.charter.settled && loaded.contact_count == 1);
     assert_int_equal(loaded.charter.door_until, 5000);
@@ -124,16 +124,16 @@ static void the_membership_is_private_and_checked(void **state)
     struct hash sum = hash_bytes(buf_span(&bytes));
     buf_append(&bytes, &sum, sizeof sum);
     expect_unloadable(buf_span(&bytes), "newer");
-    assert_int_equal(room_forget(folder, NULL), 0);
-    assert_int_equal(membership_load(&loaded, folder, NULL), 0);
+    assert_int_equal(room_forget(dir, NULL), 0);
+    assert_int_equal(membership_load(&loaded, dir, NULL), 0);
     buf_free(&bytes);
 }
 
 int main(void)
 {
-    if (crypto_start(NULL) || !mkdtemp(folder))
+    if (crypto_start(NULL) || !mkdtemp(dir))
         return 1;
-    text_format(path, sizeof path, "%s/membership", folder);
+    text_format(path, sizeof path, "%s/membership", dir);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_code_is_one_word_that_reads_back),
         cmocka_unit_test(a_bad_code_names_its_cause),
@@ -141,6 +141,6 @@ int main(void)
         cmocka_unit_test(the_membership_is_private_and_checked),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return failures;
 }

@@ -1,4 +1,4 @@
-/* The folders, the lock and both ends of the node's socket. */
+/* The directories, the lock and both ends of the node's socket. */
 #include "tests/unit/unit.h"
 
 #include <errno.h>
@@ -13,14 +13,14 @@
 #include "base/frame.h"
 #include "base/path.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/control/server.h"
 #include "node/control/socket.h"
 #include "node/host/lock.h"
 #include "node/host/sysinfo.h"
+#include "node/proto/control.h"
 
 static char home[64];
-static struct folders folders;
+static struct dirs dirs;
 static struct err err;
 
 static int set_up(void **state)
@@ -30,7 +30,7 @@ static int set_up(void **state)
     if (!mkdtemp(home))
         return -1;
     setenv("MESH_HOME", home, 1);
-    return folders_find(&folders, true, NULL);
+    return dirs_find(&dirs, true, NULL);
 }
 
 static int tear_down(void **state)
@@ -48,40 +48,40 @@ static bool connects(void)
     return fd >= 0;
 }
 
-static void folders_follow_the_environment(void **state)
+static void dirs_follow_the_environment(void **state)
 {
     (void)state;
     char local[64];
-    assert_true(path_is_within(folders.local, folders.state));
+    assert_true(path_is_within(dirs.local, dirs.state));
     setenv("MESH_HOME", "relative//", 1);
-    assert_int_equal(folders_find(&folders, false, NULL), 0);
-    assert_true(folders.state[0] == '/' && text_ends_with(folders.state, "/relative"));
+    assert_int_equal(dirs_find(&dirs, false, NULL), 0);
+    assert_true(dirs.state[0] == '/' && text_ends_with(dirs.state, "/relative"));
 
     setenv("MESH_HOME", "", 1);
     setenv("HOME", "/home/a", 1);
     setenv("XDG_STATE_HOME", "/state", 1);
-    assert_int_equal(folders_find(&folders, false, NULL), 0);
-    assert_string_equal(folders.state, "/state/mesh");
+    assert_int_equal(dirs_find(&dirs, false, NULL), 0);
+    assert_string_equal(dirs.state, "/state/mesh");
     setenv("XDG_STATE_HOME", "not-absolute", 1);
-    assert_int_equal(folders_find(&folders, false, NULL), 0);
-    assert_string_equal(folders.state, "/home/a/.local/state/mesh");
+    assert_int_equal(dirs_find(&dirs, false, NULL), 0);
+    assert_string_equal(dirs.state, "/home/a/.local/state/mesh");
     text_format(local, sizeof local, "/var/tmp/mesh-%u", geteuid());
-    assert_true(path_is_within(folders.local, local));
+    assert_true(path_is_within(dirs.local, local));
 
     unsetenv("HOME");
-    assert_int_equal(folders_find(&folders, false, &err), -1);
+    assert_int_equal(dirs_find(&dirs, false, &err), -1);
     assert_non_null(strstr(err.text, "HOME is not set"));
-    assert_int_equal(folders_find_local(&folders, NULL), 0);
+    assert_int_equal(dirs_find_local(&dirs, NULL), 0);
 }
 
 static void a_stale_socket_is_no_node_and_is_replaced(void **state)
 {
     (void)state;
     assert_true(!connects() && err.number == ENOENT);
-    close(control_socket_listen(&folders, NULL));
+    close(control_socket_listen(&dirs, NULL));
     assert_true(!connects() && err.number == ENOENT);
     assert_int_equal(control_suggested_jobs(), probe_cpus());
-    int listener = control_socket_listen(&folders, NULL);
+    int listener = control_socket_listen(&dirs, NULL);
     assert_true(connects());
     close(listener);
 }
@@ -91,28 +91,28 @@ static void a_long_home_works(void **state)
     (void)state;
     char *deep = mem_format("%s/%0200d/%0200d", home, 1, 2);
     setenv("MESH_HOME", deep, 1);
-    assert_int_equal(folders_find(&folders, true, NULL), 0);
-    int listener = control_socket_listen(&folders, NULL);
+    assert_int_equal(dirs_find(&dirs, true, NULL), 0);
+    int listener = control_socket_listen(&dirs, NULL);
     assert_true(connects());
     close(listener);
     free(deep);
 }
 
-static void a_folder_that_others_can_enter_is_not_trusted(void **state)
+static void a_dir_that_others_can_enter_is_not_trusted(void **state)
 {
     (void)state;
-    int listener = control_socket_listen(&folders, NULL);
-    assert_int_equal(chmod(folders.local, 0777), 0);
+    int listener = control_socket_listen(&dirs, NULL);
+    assert_int_equal(chmod(dirs.local, 0777), 0);
     assert_false(connects());
     assert_non_null(strstr(err.text, "open to other users"));
-    assert_int_equal(folders_find(&folders, true, NULL), -1);
+    assert_int_equal(dirs_find(&dirs, true, NULL), -1);
     close(listener);
 }
 
-static void a_folder_of_another_user_is_not_trusted(void **state)
+static void a_dir_of_another_user_is_not_trusted(void **state)
 {
     (void)state;
-    if (chown(folders.local, geteuid() + 1, (gid_t)-1)) {
+    if (chown(dirs.local, geteuid() + 1, (gid_t)-1)) {
         print_message("skipped: giving a folder away takes root\n");
         skip();
     }
@@ -122,8 +122,8 @@ static void a_folder_of_another_user_is_not_trusted(void **state)
 
 static int listen_as(const char *host)
 {
-    struct folders other = folders;
-    text_format(other.local, sizeof other.local, "%s/" FOLDERS_LOCAL_PREFIX "%s", home, host);
+    struct dirs other = dirs;
+    text_format(other.local, sizeof other.local, "%s/" DIRS_LOCAL_PREFIX "%s", home, host);
     assert_int_equal(mkdir(other.local, 0700), 0);
     return control_socket_listen(&other, NULL);
 }
@@ -143,7 +143,7 @@ static void a_host_that_had_its_own_node_uses_no_other(void **state)
 {
     (void)state;
     int other = listen_as("other name");
-    close(lock_take(&folders, NULL));
+    close(lock_take(&dirs, NULL));
     assert_false(connects());
     close(other);
 }
@@ -151,20 +151,20 @@ static void a_host_that_had_its_own_node_uses_no_other(void **state)
 static void the_lock_has_one_holder(void **state)
 {
     (void)state;
-    int held = lock_take(&folders, NULL);
-    assert_int_equal(lock_take(&folders, &err), -1);
+    int held = lock_take(&dirs, NULL);
+    assert_int_equal(lock_take(&dirs, &err), -1);
     assert_int_equal(err.number, EWOULDBLOCK);
     close(held);
-    held = lock_take(&folders, NULL);
+    held = lock_take(&dirs, NULL);
     assert_true(held >= 0);
     close(held);
 }
 
 static bool outlives_cleaning(bool is_old, bool is_held)
 {
-    struct folders boot = folders;
-    text_copy(boot.lock_name, sizeof boot.lock_name, "boot" FOLDERS_LOCK_SUFFIX);
-    text_copy(boot.socket_name, sizeof boot.socket_name, "boot" FOLDERS_SOCKET_SUFFIX);
+    struct dirs boot = dirs;
+    text_copy(boot.lock_name, sizeof boot.lock_name, "boot" DIRS_LOCK_SUFFIX);
+    text_copy(boot.socket_name, sizeof boot.socket_name, "boot" DIRS_SOCKET_SUFFIX);
     int lock = lock_take(&boot, NULL);
     close(control_socket_listen(&boot, NULL));
     lock_refresh(&boot, lock);
@@ -172,7 +172,7 @@ static bool outlives_cleaning(bool is_old, bool is_held)
         futimens(lock, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}});
     if (!is_held)
         close(lock);
-    lock_remove_leftovers(&folders);
+    lock_remove_leftovers(&dirs);
     if (is_held)
         close(lock);
     char *path = path_join(boot.local, boot.socket_name);
@@ -224,8 +224,7 @@ static void another_version_may_only_stop_the_node(void **state)
     uv_loop_t loop;
     int handled = 0;
     uv_loop_init(&loop);
-    struct control_server *server =
-        control_server_open(&loop, &folders, on_request, &handled, NULL);
+    struct control_server *server = control_server_open(&loop, &dirs, on_request, &handled, NULL);
     int silent = control_connect(NULL);
     assert_int_equal(answer_to(&loop, CONTROL_RUN, CONTROL_VERSION), CONTROL_OK);
     assert_int_equal(answer_to(&loop, CONTROL_RUN, CONTROL_VERSION + 1), CONTROL_ERROR);
@@ -243,11 +242,11 @@ static void another_version_may_only_stop_the_node(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(folders_follow_the_environment),
+        TEST(dirs_follow_the_environment),
         TEST(a_stale_socket_is_no_node_and_is_replaced),
         TEST(a_long_home_works),
-        TEST(a_folder_that_others_can_enter_is_not_trusted),
-        TEST(a_folder_of_another_user_is_not_trusted),
+        TEST(a_dir_that_others_can_enter_is_not_trusted),
+        TEST(a_dir_of_another_user_is_not_trusted),
         TEST(a_renamed_host_finds_its_node_unless_in_doubt),
         TEST(a_host_that_had_its_own_node_uses_no_other),
         TEST(the_lock_has_one_holder),

@@ -9,18 +9,18 @@
 #include "base/limits.h"
 #include "node/stats/history.h"
 
-static void add_tasks(const char *folder, size_t count)
+static void add_tasks(const char *dir, size_t count)
 {
-    struct history *history = history_open(folder, 2);
+    struct history *history = history_open(dir, 2);
     for (size_t i = 0; i < count; i++)
         history_add(history, (struct entry){.kind = ENTRY_REMOTE, .ms = 10, .amount = 7});
     history_close(history);
 }
 
-static uint64_t count_tasks(const char *folder)
+static uint64_t count_tasks(const char *dir)
 {
     struct summary summary;
-    struct history *history = history_open(folder, 2);
+    struct history *history = history_open(dir, 2);
     history_summarise(history, 3600, &summary);
     history_close(history);
     assert_int_equal(summary.figures[FIGURE_MS], 10 * summary_tasks(&summary));
@@ -30,23 +30,23 @@ static uint64_t count_tasks(const char *folder)
 static void damage_loses_only_what_is_damaged_and_the_size_is_bounded(void **state)
 {
     (void)state;
-    char folder[] = "/tmp/mesh-history-XXXXXX", path[64];
-    assert_non_null(mkdtemp(folder));
-    text_format(path, sizeof path, "%s/" HISTORY_FILE, folder);
-    add_tasks(folder, 100);
+    char dir[] = "/tmp/mesh-history-XXXXXX", path[64];
+    assert_non_null(mkdtemp(dir));
+    text_format(path, sizeof path, "%s/" HISTORY_FILE, dir);
+    add_tasks(dir, 100);
     int fd = open(path, O_WRONLY);
     assert_int_equal(pwrite(fd, "x", 1, 5 * ENTRY_SIZE + 4), 1);
     assert_int_equal(pwrite(fd, (char[ENTRY_SIZE]){0}, ENTRY_SIZE, 0), ENTRY_SIZE);
     assert_int_equal(ftruncate(fd, 100 * ENTRY_SIZE - 3), 0);
     close(fd);
-    assert_int_equal(count_tasks(folder), 97);
-    add_tasks(folder, 10);
-    assert_int_equal(count_tasks(folder), 107);
+    assert_int_equal(count_tasks(dir), 97);
+    add_tasks(dir, 10);
+    assert_int_equal(count_tasks(dir), 107);
 
     size_t per_file = LIMIT_HISTORY_FILE / ENTRY_SIZE;
-    add_tasks(folder, 5 * per_file / 2);
-    assert_in_range(count_tasks(folder), per_file, 2 * per_file);
-    file_remove_tree(AT_FDCWD, folder);
+    add_tasks(dir, 5 * per_file / 2);
+    assert_in_range(count_tasks(dir), per_file, 2 * per_file);
+    file_remove_tree(AT_FDCWD, dir);
 }
 
 /* What a PC whose clock reads `now` sends, if it was up for 2 h and busy for half an hour. */

@@ -9,17 +9,17 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/wire.h"
-#include "node/config/overrides.h"
 #include "node/config/config.h"
+#include "node/config/overrides.h"
 #include "node/host/power.h"
 
-static int enter_folder(void **state)
+static int enter_dir(void **state)
 {
     *state = mem_copy_text("/tmp/mesh-host-XXXXXX");
     return mkdtemp(*state) ? chdir(*state) : -1;
 }
 
-static int remove_folder(void **state)
+static int remove_dir(void **state)
 {
     file_remove_tree(AT_FDCWD, *state);
     free(*state);
@@ -28,10 +28,10 @@ static int remove_folder(void **state)
 
 static void put(const char *path, const char *text)
 {
-    char *folder = path_parent(path);
-    assert_int_equal(file_make_folders(folder, 0700, NULL), 0);
+    char *dir = path_parent(path);
+    assert_int_equal(file_make_dirs(dir, 0700, NULL), 0);
     assert_int_equal(file_replace(path, span_of_text(text), 0600, NULL), 0);
-    free(folder);
+    free(dir);
 }
 
 static void load(struct config *config, enum config_role role, const char *slots_flag)
@@ -183,18 +183,18 @@ static void only_the_pcs_own_battery_counts(void **state)
     assert_true(power_is_on_battery("."));
 }
 
-#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
+#define IN_DIR(test) cmocka_unit_test_setup_teardown(test, enter_dir, remove_dir)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_FOLDER(flags_beat_the_user_and_the_administrator_beats_both),
-        IN_FOLDER(the_service_and_its_guests_take_only_what_concerns_them),
-        IN_FOLDER(a_bad_or_unfinished_edit_keeps_the_last_good_settings),
-        IN_FOLDER(a_link_to_nowhere_is_no_empty_file),
-        IN_FOLDER(a_stored_pause_runs_on_while_the_node_is_down),
-        IN_FOLDER(the_longest_of_the_users_pauses_counts),
-        IN_FOLDER(only_the_pcs_own_battery_counts),
+        IN_DIR(flags_beat_the_user_and_the_administrator_beats_both),
+        IN_DIR(the_service_and_its_guests_take_only_what_concerns_them),
+        IN_DIR(a_bad_or_unfinished_edit_keeps_the_last_good_settings),
+        IN_DIR(a_link_to_nowhere_is_no_empty_file),
+        IN_DIR(a_stored_pause_runs_on_while_the_node_is_down),
+        IN_DIR(the_longest_of_the_users_pauses_counts),
+        IN_DIR(only_the_pcs_own_battery_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

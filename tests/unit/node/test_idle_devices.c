@@ -80,14 +80,14 @@ static void wait_for(enum activity activity)
     assert_int_equal(source->finding.activity, activity);
 }
 
-/* Makes the folders on the way. The result lasts until the next call. */
+/* Makes the directories on the way. The result lasts until the next call. */
 static const char *rooted(const char *name)
 {
     static char path[PATH_MAX];
     text_format(path, sizeof path, "%s/%s", root, name);
-    char *folder = path_parent(path);
-    assert_int_equal(file_make_folders(folder, 0700, NULL), 0);
-    free(folder);
+    char *dir = path_parent(path);
+    assert_int_equal(file_make_dirs(dir, 0700, NULL), 0);
+    free(dir);
     return path;
 }
 

@@ -35,7 +35,7 @@ static struct lending *lending;
 static struct caller callers[3];
 static struct sockaddr_in place;
 static int listener;
-static char folder[64];
+static char dir[64];
 
 static void on_opened(void *context)
 {
@@ -174,16 +174,16 @@ static void downloads_are_bounded_over_all_origins(void **state)
 static int set_up(void **state)
 {
     (void)state;
-    text_copy(folder, sizeof folder, "/tmp/mesh-limits.XXXXXX");
+    text_copy(dir, sizeof dir, "/tmp/mesh-limits.XXXXXX");
     place = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     listener = socket(AF_INET, SOCK_STREAM, 0);
-    if (!mkdtemp(folder) || uv_loop_init(&loop) ||
+    if (!mkdtemp(dir) || uv_loop_init(&loop) ||
         bind(listener, (struct sockaddr *)&place, sizeof place) || listen(listener, 8) ||
         getsockname(listener, (struct sockaddr *)&place, &(socklen_t){sizeof place}))
         return -1;
     identity_generate(&identity);
     lending = lending_open(
-        &loop, &(struct lending_options){.credentials = &member, .local_folder = folder}, NULL);
+        &loop, &(struct lending_options){.credentials = &member, .local_dir = dir}, NULL);
     return lending ? 0 : -1;
 }
 
@@ -198,7 +198,7 @@ static int tear_down(void **state)
     }
     lending_close(lending);
     uv_run(&loop, UV_RUN_DEFAULT);
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return uv_loop_close(&loop);
 }
 

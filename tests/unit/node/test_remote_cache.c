@@ -54,7 +54,7 @@ static void a_result_that_cannot_be_sent_is_not_read(void **state)
     pcs[0].exchange->in_transit = LIMIT_CACHE_TRANSIT - MIB;
     seek(&seeker, &pcs[1], BIG_KEY, 0, false);
     vault_name_result(&seeker.wanted.entry.key, &seeker.wanted.entry.id, VAULT_SHARED, name);
-    char *path = path_join(vault_folder(pcs[0].exchange->vault), name);
+    char *path = path_join(vault_dir(pcs[0].exchange->vault), name);
     /* Reading it for a peer marks it as used. */
     assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[2]){0}, 0), 0);
     RUN_UNTIL(seeker.has_missed);

@@ -36,13 +36,13 @@ static int teardown(void **state)
     return failed;
 }
 
-static void enter(const char *folder)
+static void enter(const char *dir)
 {
     if (access(GCC, X_OK)) {
         print_message("skipped: gcc is not installed\n");
         skip();
     }
-    char *path = mem_format("%s/%s", scratch, folder);
+    char *path = mem_format("%s/%s", scratch, dir);
     assert_int_equal(chdir(path), 0);
     setenv("PWD", path, 1);
     free(path);
@@ -84,9 +84,9 @@ static void the_map_names_the_planners_root_once(void **state)
     expect_the_planners_root((char *[]){"gcc", "-c", "../src/a.c", NULL}, "one/src");
 }
 
-static void compile_in(const char *folder)
+static void compile_in(const char *dir)
 {
-    enter(folder);
+    enter(dir);
     struct buf line = {0};
     char *source = realpath("../src/a.c", NULL);
     for (char **word = reproducible_apply(GCC, (char *[]){GCC, "-g", "-c", source, NULL}); *word;
@@ -97,7 +97,7 @@ static void compile_in(const char *folder)
     buf_free(&line);
 }
 
-static void objects_are_equal_in_any_folder(void **state)
+static void objects_are_equal_in_any_dir(void **state)
 {
     (void)state;
     compile_in("link/build");
@@ -131,7 +131,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(the_map_names_the_planners_root_once, setup, teardown),
-        cmocka_unit_test_setup_teardown(objects_are_equal_in_any_folder, setup, teardown),
+        cmocka_unit_test_setup_teardown(objects_are_equal_in_any_dir, setup, teardown),
         cmocka_unit_test_setup_teardown(other_commands_are_left_alone, setup, teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,8 +1,8 @@
 #include <sys/socket.h>
 
-#include "node/stats/stats_server.h"
-#include "node/stats/protocol.h"
 #include "node/io/send.h"
+#include "node/stats/protocol.h"
+#include "node/stats/stats_server.h"
 #include "tests/unit/node/cache_cluster.h"
 
 #define QUESTIONS_EACH (LIMIT_STATS_ANSWERS / 2)
@@ -68,7 +68,7 @@ static void many_connections_cannot_keep_a_node_adding_up(void **state)
 {
     (void)state;
     pcs_start(0, 1);
-    struct informant_sources sources = {.history = history_open(pcs[0].folder, 1)};
+    struct informant_sources sources = {.history = history_open(pcs[0].dir, 1)};
     informant = informant_open(&loop, &sources);
     assert_int_equal(ask(), QUESTIONS_EACH);
     assert_int_equal(ask(), QUESTIONS_EACH);

@@ -12,30 +12,30 @@
 #include "base/compress.h"
 #include "base/file.h"
 #include "base/frame.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
+#include "node/proto/control.h"
 #include "node/wrapper/submit.h"
 #include "toolchain/action/result.h"
 #include "toolchain/action/task.h"
 
-static char folder[] = "/tmp/mesh-offer-XXXXXX";
+static char dir[] = "/tmp/mesh-offer-XXXXXX";
 static int listener;
 static struct buf script; /* the frames that the node will send */
 
 static int set_up(void **state)
 {
     (void)state;
-    struct folders folders;
-    if (!mkdtemp(folder) || setenv("MESH_HOME", folder, 1) || folders_find(&folders, true, NULL))
+    struct dirs dirs;
+    if (!mkdtemp(dir) || setenv("MESH_HOME", dir, 1) || dirs_find(&dirs, true, NULL))
         return -1;
-    listener = control_socket_listen(&folders, NULL);
+    listener = control_socket_listen(&dirs, NULL);
     return listener < 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return close(listener);
 }
 
@@ -101,7 +101,7 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     (void)state;
     struct record record;
     char path[LIMIT_PATH], content[16];
-    text_format(path, sizeof path, "%s/a.o", folder);
+    text_format(path, sizeof path, "%s/a.o", dir);
     say(CONTROL_WAIT, "x", span_of_text(""));
     say(999, "x", span_of_text(""));
     say_created(path);
@@ -147,8 +147,8 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
     struct record record;
     struct buf bytes = {0};
     char log[LIMIT_PATH], too_long[LIMIT_PATH];
-    text_format(log, sizeof log, "%s/log", folder);
-    text_format(too_long, sizeof too_long, "%s/%0300d", folder, 0);
+    text_format(log, sizeof log, "%s/log", dir);
+    text_format(too_long, sizeof too_long, "%s/%0300d", dir, 0);
     struct change changes[] = {{.kind = CHANGE_APPEND, .path = log, .mode = 0644},
                                {.kind = CHANGE_APPEND, .path = too_long, .mode = 0644}};
     struct wire_out message = wire_begin(&bytes);

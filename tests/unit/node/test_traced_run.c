@@ -25,7 +25,7 @@
 #include "node/wrapper/traced_run.h"
 #include "toolchain/action/result.h"
 
-static char folder[LIMIT_PATH];
+static char dir[LIMIT_PATH];
 static struct watched watched;
 static struct buf packed;
 static struct wire_doc doc;
@@ -65,20 +65,20 @@ static int set_up(void **state)
     char name[] = "/tmp/mesh-watch-XXXXXX", scratch[LIMIT_PATH];
     (void)state;
     umask(022);
-    if (!mkdtemp(name) || !realpath(name, folder) || chdir(folder) || mkdir("include", 0777) ||
+    if (!mkdtemp(name) || !realpath(name, dir) || chdir(dir) || mkdir("include", 0777) ||
         mkdir("empty", 0777) || mkdir("scratch", 0777))
         return -1;
     put("a.c", source);
     put("include/a.h", "#define WORD \"word\"\n");
-    text_format(scratch, sizeof scratch, "%s/scratch", folder);
-    return setenv("TMPDIR", scratch, 1) || setenv("PWD", folder, 1);
+    text_format(scratch, sizeof scratch, "%s/scratch", dir);
+    return setenv("TMPDIR", scratch, 1) || setenv("PWD", dir, 1);
 }
 
 static int tear_down(void **state)
 {
     (void)state;
     forget();
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return chdir("/");
 }
 
@@ -173,7 +173,7 @@ static void assert_like_plain(const char *command, size_t count)
     char line[400];
     watch_well(command);
     assert_stamps_hold();
-    assert_false(watched.trace.left_its_folder || watched.trace.read_time_zone);
+    assert_false(watched.trace.left_its_dir || watched.trace.read_time_zone);
     assert_int_equal(uses_of(getenv("TMPDIR")), 0);
     assert_int_equal(outcome.changes.count, count);
     for (size_t i = 0; i < count; i++)
@@ -387,7 +387,7 @@ static void realpath_answers_as_the_c_library_does(void **state)
     char command[300];
     struct buf expected = {0};
     (void)state;
-    text_format(command, sizeof command, "%s/up", folder);
+    text_format(command, sizeof command, "%s/up", dir);
     assert_false(symlink("empty/../include", "up") || symlink(command, "far") ||
                  symlink("loop", "loop") || symlink("none", "broken"));
     text_copy(command, sizeof command, paths);
@@ -418,7 +418,7 @@ static void uses_are_told_apart(void **state)
     put("old", "old");
     watch_well("self uses");
     assert_stamps_hold();
-    assert_false(watched.trace.left_its_folder);
+    assert_false(watched.trace.left_its_dir);
     assert_int_equal(uses_of("link"), PROBE_LINK);
     assert_int_equal(trace_find(&watched.trace, "followed")->stamp.inode, target.st_ino);
     assert_int_equal(uses_of("include/"), PROBE_STATUS | PROBE_LIST);
@@ -432,10 +432,10 @@ static void uses_are_told_apart(void **state)
     assert_string_equal(buf_text(&watched.errors), "one two");
 
     watch_well("self wander");
-    assert_true(watched.trace.left_its_folder);
-    text_format(path, sizeof path, "%s/include/a.h", folder);
+    assert_true(watched.trace.left_its_dir);
+    text_format(path, sizeof path, "%s/include/a.h", dir);
     assert_int_equal(uses_of(path), PROBE_READ);
-    text_format(path, sizeof path, "%s/empty/none", folder);
+    text_format(path, sizeof path, "%s/empty/none", dir);
     assert_int_equal(uses_of(path), PROBE_READ);
 }
 

@@ -1,5 +1,5 @@
-/* Copies of one project in folders of different lengths, and real compiles in them. It stands on
- * plan_fixture: use PLAN_TEST. */
+/* Copies of one project in directories of different lengths, and real compiles in them. It stands
+ * on plan_fixture: use PLAN_TEST. */
 #pragma once
 
 #include "tests/unit/toolchain/plan_fixture.h"
@@ -17,7 +17,7 @@ struct trial {
 /* Runs a shell script in NEAR and in FAR, making them if need be. */
 void trial_shell(const char *script);
 /* `line` is "[NAME=VALUE...] PROGRAM ARGUMENT...", split at spaces, where '%' stands for the
- * project's folder and a tab for a space. Skips the test if the program is not installed. */
+ * project's directory and a tab for a space. Skips the test if the program is not installed. */
 void trial_start(struct trial *trial, const char *project, const char *line);
 void trial_free(struct trial *trial);
 

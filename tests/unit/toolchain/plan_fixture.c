@@ -50,15 +50,15 @@ static char *find_program(const char *name)
     if (strchr(name, '/'))
         return mem_copy_text(name);
     const char *search = getenv("PATH");
-    char *folders = mem_copy_text(search ? search : "/usr/bin"), *rest = folders, *path = NULL;
-    for (const char *folder; !path && (folder = strsep(&rest, ":"));) {
-        path = path_join(folder, name);
-        if (strstr(folder, "ccache") || access(path, X_OK)) {
+    char *dirs = mem_copy_text(search ? search : "/usr/bin"), *rest = dirs, *path = NULL;
+    for (const char *dir; !path && (dir = strsep(&rest, ":"));) {
+        path = path_join(dir, name);
+        if (strstr(dir, "ccache") || access(path, X_OK)) {
             free(path);
             path = NULL;
         }
     }
-    free(folders);
+    free(dirs);
     return path;
 }
 

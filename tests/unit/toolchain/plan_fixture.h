@@ -1,4 +1,4 @@
-/* A scratch folder with a home in it, and plans made there with the real compilers. */
+/* A scratch directory with a home in it, and plans made there with the real compilers. */
 #pragma once
 
 #include "toolchain/compiler/plan.h"
@@ -9,12 +9,13 @@ int plan_fixture_teardown(void **state);
 #define PLAN_TEST(test)                                                                            \
     cmocka_unit_test_setup_teardown(test, plan_fixture_setup, plan_fixture_teardown)
 
-/* Runs a shell script in the scratch folder. `put FILE...` creates files and their folders. */
+/* Runs a shell script in the scratch directory. `put FILE...` creates files and their directories.
+ */
 void plan_fixture_shell(const char *script);
 /* Skips the test unless the program is on PATH. */
 void plan_fixture_need(const char *program);
 /* `line` is "[NAME=VALUE...] PROGRAM ARGUMENT...", split at spaces, where '%' stands for the
- * scratch folder. The plan lasts until the next one is made. */
+ * scratch directory. The plan lasts until the next one is made. */
 const struct plan *plan_fixture_in(const char *cwd, const char *line);
 const struct plan *plan_fixture_plan(const char *line); /* in "work" */
 /* For `mesh run sh -c SCRIPT`. `variable` is NAME=VALUE, or NULL. */
@@ -22,7 +23,7 @@ const struct plan *plan_fixture_script(const char *cwd, const char *variable, co
 /* Fails the test unless the command may travel. */
 const struct plan *plan_fixture_travels(const char *cwd, const char *line);
 
-/* Paths are absolute or relative to the scratch folder. This one lasts until the next call. */
+/* Paths are absolute or relative to the scratch directory. This one lasts until the next call. */
 const char *plan_fixture_path(const char *path);
 /* These ask the latest plan. */
 enum disclosure plan_fixture_disclosure(const char *path);

@@ -26,7 +26,7 @@ static void a_home_shows_only_sources(void **state)
     assert_hidden("home/util.h");
 }
 
-static void a_shared_folder_is_no_project(void **state)
+static void a_shared_dir_is_no_project(void **state)
 {
     (void)state;
     plan_fixture_shell("put shared/a.c shared/notes shared/Makefile; chmod 1777 shared");
@@ -35,7 +35,7 @@ static void a_shared_folder_is_no_project(void **state)
     assert_hidden("shared/notes");
 }
 
-static void a_build_folder_may_lie_beside_the_sources(void **state)
+static void a_build_dir_may_lie_beside_the_sources(void **state)
 {
     (void)state;
     plan_fixture_shell(
@@ -243,8 +243,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAN_TEST(a_home_shows_only_sources),
-        PLAN_TEST(a_shared_folder_is_no_project),
-        PLAN_TEST(a_build_folder_may_lie_beside_the_sources),
+        PLAN_TEST(a_shared_dir_is_no_project),
+        PLAN_TEST(a_build_dir_may_lie_beside_the_sources),
         PLAN_TEST(the_root_is_chosen_in_order),
         PLAN_TEST(links_count_only_when_named),
         PLAN_TEST(a_file_is_served_if_a_source_or_the_command_names_it),

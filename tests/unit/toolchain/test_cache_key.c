@@ -85,7 +85,7 @@ static void portable_commands_give_equal_results(void **state)
     expect_as_compilers_do("g++" MAP "-c %/name.cc -o o.o", true);
 }
 
-static void commands_that_show_their_folder_are_not_portable(void **state)
+static void commands_that_show_their_dir_are_not_portable(void **state)
 {
     (void)state;
     static const char *const lines[] = {
@@ -192,7 +192,7 @@ static void the_key_holds_all_that_bears_on_the_result(void **state)
     trial_free(&trial);
 }
 
-static void a_build_folder_that_the_map_would_cut_is_not_portable(void **state)
+static void a_build_dir_that_the_map_would_cut_is_not_portable(void **state)
 {
     (void)state;
     struct trial trial;
@@ -249,11 +249,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAN_TEST(portable_commands_give_equal_results),
-        PLAN_TEST(commands_that_show_their_folder_are_not_portable),
+        PLAN_TEST(commands_that_show_their_dir_are_not_portable),
         PLAN_TEST(what_is_in_doubt_is_not_portable),
         PLAN_TEST(everyday_command_lines_are_portable),
         PLAN_TEST(the_key_holds_all_that_bears_on_the_result),
-        PLAN_TEST(a_build_folder_that_the_map_would_cut_is_not_portable),
+        PLAN_TEST(a_build_dir_that_the_map_would_cut_is_not_portable),
         PLAN_TEST(a_link_in_pwd_counts_where_the_result_names_it),
         PLAN_TEST(the_display_holds_what_shapes_messages),
     };

@@ -162,7 +162,7 @@ static void a_use_that_clang_does_not_warn_of_still_counts(void **state)
            "clang -xc++ -Wimplicit-fallthrough -DON=[[clang::fallthrough]]" BUILD);
 }
 
-static void a_folder_that_supplies_something_counts(void **state)
+static void a_dir_that_supplies_something_counts(void **state)
 {
     (void)state;
     make_project();
@@ -261,7 +261,7 @@ int main(void)
         PLAN_TEST(a_used_macro_counts_even_if_the_tokens_are_the_same),
         PLAN_TEST(clang_tells_which_macros_it_used),
         PLAN_TEST(a_use_that_clang_does_not_warn_of_still_counts),
-        PLAN_TEST(a_folder_that_supplies_something_counts),
+        PLAN_TEST(a_dir_that_supplies_something_counts),
         PLAN_TEST(clang_shares_absolute_paths_unless_a_name_may_hold_one),
         PLAN_TEST(some_commands_have_no_loose_key),
         PLAN_TEST(a_message_that_names_an_unused_macro_is_not_covered),

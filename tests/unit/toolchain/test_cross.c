@@ -3,8 +3,8 @@
 
 #include "tests/unit/unit.h"
 #include "toolchain/cross/architecture.h"
-#include "toolchain/cross/eligible.h"
 #include "toolchain/cross/compiler_info.h"
+#include "toolchain/cross/eligible.h"
 
 static bool is_plain(const char *options)
 {
@@ -48,7 +48,7 @@ static int read_portrait(const char *first_line, struct mapping *mapping)
                 "%s\nTarget: aarch64-linux-gnu\ngcc version 14.2.0 (Debian)\n /x/cc1 -quiet\n"
                 "#include <...> search starts here:\n /b\n /a\nEnd of search list.\n",
                 first_line);
-    *mapping = (struct mapping){.family = COMPILER_GCC, .probe_folder = "/tmp/probe"};
+    *mapping = (struct mapping){.family = COMPILER_GCC, .probe_dir = "/tmp/probe"};
     int status = portrait_read(text, mapping, &watched, NULL);
     assert_true(status || strings_contain(&watched, "/x/cc1"));
     strings_free(&watched);

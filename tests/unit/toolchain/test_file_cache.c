@@ -1,15 +1,15 @@
-/* The catalog, a feed and the check of observations together, on a real folder. */
+/* The catalog, a feed and the check of observations together, on a real directory. */
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
-#include "toolchain/inputs/fact_sync.h"
-#include "toolchain/cas/digest_cache.h"
-#include "toolchain/inputs/observations.h"
 #include "toolchain/cas/cas.h"
+#include "toolchain/cas/digest_cache.h"
 #include "toolchain/fs/path_iter.h"
+#include "toolchain/inputs/fact_sync.h"
+#include "toolchain/inputs/observations.h"
 
 static struct catalog *catalog;
 static struct feed *feed;

@@ -8,16 +8,16 @@
 #include "base/file.h"
 #include "tests/unit/unit.h"
 #include "toolchain/fs/elf.h"
+#include "toolchain/fs/path_iter.h"
 #include "toolchain/inputs/fact.h"
 #include "toolchain/inputs/include_scan.h"
-#include "toolchain/fs/path_iter.h"
 
-static void assert_step(struct walk *walk, const char *name, bool is_last, bool needs_folder)
+static void assert_step(struct walk *walk, const char *name, bool is_last, bool needs_dir)
 {
     assert_true(walk_next(walk));
     assert_string_equal(walk->name, name);
     assert_int_equal(walk->is_last, is_last);
-    assert_int_equal(walk->needs_folder, needs_folder);
+    assert_int_equal(walk->needs_dir, needs_dir);
 }
 
 static void a_walk_skips_dots_and_splices_links(void **state)

@@ -14,7 +14,7 @@
 #include "base/str.h"
 #include "toolchain/cache/local_storage_state.h"
 
-static char folder[64];
+static char dir[64];
 static struct vault *vault;
 static uint8_t noise[64 * KIB];
 static struct identity publisher;
@@ -22,12 +22,12 @@ static struct identity publisher;
 static int set_up(void **state)
 {
     (void)state;
-    text_copy(folder, sizeof folder, "/tmp/mesh-vault-XXXXXX");
-    if (crypto_start(NULL) || !mkdtemp(folder))
+    text_copy(dir, sizeof dir, "/tmp/mesh-vault-XXXXXX");
+    if (crypto_start(NULL) || !mkdtemp(dir))
         return -1;
     randombytes_buf_deterministic(noise, sizeof noise, (uint8_t[randombytes_SEEDBYTES]){1});
     identity_generate(&publisher);
-    vault = vault_open(folder, GIB);
+    vault = vault_open(dir, GIB);
     return 0;
 }
 
@@ -35,7 +35,7 @@ static int tear_down(void **state)
 {
     (void)state;
     vault_close(vault);
-    file_remove_tree(AT_FDCWD, folder);
+    file_remove_tree(AT_FDCWD, dir);
     return 0;
 }
 
@@ -101,7 +101,7 @@ static const char *path_of(unsigned key, unsigned variant)
         vault_name_result(&entry.key, &entry.id, VAULT_KEPT, name);
     else
         hash_to_text(&entry.key, name);
-    text_format(path, sizeof path, "%s/%s", vault_folder(vault), name);
+    text_format(path, sizeof path, "%s/%s", vault_dir(vault), name);
     return path;
 }
 
@@ -234,7 +234,7 @@ static void abandoned_drafts_are_removed(void **state)
 {
     (void)state;
     keep(1, 1);
-    char *draft = mem_format("%s/" VAULT_DRAFT_PREFIX "0", vault_folder(vault));
+    char *draft = mem_format("%s/" VAULT_DRAFT_PREFIX "0", vault_dir(vault));
     overwrite(draft, span_of(noise, 10));
     vault_trim(vault, 0);
     assert_int_equal(access(draft, F_OK), 0);
@@ -250,9 +250,9 @@ static void another_process_may_clear_it_at_any_time(void **state)
     int status;
     pid_t child = fork();
     if (!child) {
-        struct vault *same = vault_open(folder, GIB);
+        struct vault *same = vault_open(dir, GIB);
         for (int i = 0; i < 300; i++, usleep(100))
-            i % 10 ? (void)vault_trim(same, 0) : file_remove_tree(AT_FDCWD, vault_folder(same));
+            i % 10 ? (void)vault_trim(same, 0) : file_remove_tree(AT_FDCWD, vault_dir(same));
         _exit(0);
     }
     for (unsigned i = 0; i < 2000; i++) {
@@ -277,14 +277,14 @@ static void shunning_lasts_beyond_a_restart(void **state)
     tidy();
     assert_int_equal(vault_trim(vault, UINT64_MAX).entries, 1);
     vault_close(vault);
-    vault = vault_open(folder, GIB);
+    vault = vault_open(dir, GIB);
     assert_true(!share(1, 1) && fetch(2, 1));
 }
 
 static void one_that_cannot_be_written_is_empty(void **state)
 {
     (void)state;
-    overwrite(vault_folder(vault), span_of(noise, 1));
+    overwrite(vault_dir(vault), span_of(noise, 1));
     keep(1, 1);
     tidy();
     assert_true(!share(1, 1) && !fetch(1, 1));
@@ -299,7 +299,7 @@ static bool mount_small_disk(void)
            !file_write_text("/proc/self/setgroups", "deny", NULL) &&
            !file_write_text("/proc/self/uid_map", users, NULL) &&
            !file_write_text("/proc/self/gid_map", groups, NULL) &&
-           !mount("none", folder, "tmpfs", 0, "size=2m");
+           !mount("none", dir, "tmpfs", 0, "size=2m");
 }
 
 static bool leaves_room_and_goes_on(void)
@@ -309,7 +309,7 @@ static bool leaves_room_and_goes_on(void)
     for (unsigned key = 0; key < 1000; key++) {
         stored += share(key, 1);
         vault_tidy(vault);
-        if (statvfs(folder, &disk) || disk.f_bavail < disk.f_blocks / 25)
+        if (statvfs(dir, &disk) || disk.f_bavail < disk.f_blocks / 25)
             return false;
     }
     return stored > 500;

@@ -93,7 +93,7 @@ static void response_files_nest_and_quote(void **state)
     plan_fixture_shell("cd work; echo '-I\"my headers\" @inner' >outer;"
                        "printf '%s\\n' \"-c 'a.c'\" '-o x\\ y.o' >inner");
     const struct plan *plan = plan_fixture_travels("work", "gcc @outer");
-    assert_string_equal(plan->include_folders.items[0], plan_fixture_path("work/my headers"));
+    assert_string_equal(plan->include_dirs.items[0], plan_fixture_path("work/my headers"));
     assert_string_equal(plan->outputs.items[0], plan_fixture_path("work/x y.o"));
     assert_true(strings_contain(&plan->inputs, plan_fixture_path("work/inner")));
 }
@@ -130,9 +130,9 @@ static void only_a_compilers_variables_travel(void **state)
     assert_true(strings_contain(&plan->withheld, "TOKEN"));
     assert_true(strings_contain(&plan->withheld, "HOME"));
     static const char *const order[] = {"work/q", "work/i", "work/env", "work/s"};
-    assert_int_equal(plan->include_folders.count, COUNT_OF(order));
+    assert_int_equal(plan->include_dirs.count, COUNT_OF(order));
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        assert_string_equal(plan->include_folders.items[i], plan_fixture_path(order[i]));
+        assert_string_equal(plan->include_dirs.items[i], plan_fixture_path(order[i]));
 }
 
 static void the_processor_and_the_clock_are_noticed(void **state)

@@ -167,7 +167,7 @@ static void nothing_is_made_below_a_link(void **state)
     plan_fixture_shell("mkdir new; ln -s new old");
     add(CHANGE_CREATE, "old/file");
     assert_fails_silently();
-    outcome.changes.items[0].kind = CHANGE_MAKE_FOLDER;
+    outcome.changes.items[0].kind = CHANGE_MAKE_DIR;
     assert_fails_silently();
     outcome_free(&outcome);
     add(CHANGE_LINK, "fresh");
@@ -176,12 +176,12 @@ static void nothing_is_made_below_a_link(void **state)
     plan_fixture_shell("test ! -L fresh; rmdir new");
 }
 
-static void a_folder_goes_only_with_all_that_it_holds(void **state)
+static void a_dir_goes_only_with_all_that_it_holds(void **state)
 {
     (void)state;
     plan_fixture_shell("mkdir d; touch d/a d/b");
     add(CHANGE_CREATE, "d");
-    add(CHANGE_REMOVE_FOLDER, "d");
+    add(CHANGE_REMOVE_DIR, "d");
     add(CHANGE_UNLINK, "d/a");
     assert_fails_silently();
     plan_fixture_shell("test -e d/a");
@@ -198,9 +198,9 @@ static void a_late_failure_puts_everything_back(void **state)
     plan_fixture_shell("mkdir d; printf old >d/a; printf old >b");
     outcome.out = outcome.errors = span_of(NULL, 0);
     add(CHANGE_UNLINK, "d/a");
-    add(CHANGE_REMOVE_FOLDER, "d");
+    add(CHANGE_REMOVE_DIR, "d");
     add(CHANGE_REPLACE, "b");
-    add(CHANGE_MAKE_FOLDER, "made");
+    add(CHANGE_MAKE_DIR, "made");
     add(CHANGE_CREATE, too_long);
     assert_fails_silently();
     plan_fixture_shell("test $(cat d/a b) = oldold; test ! -e made");
@@ -256,7 +256,7 @@ int main(void)
         TEST(a_failure_prints_and_appends_nothing),
         TEST(nothing_is_written_through_a_link),
         TEST(nothing_is_made_below_a_link),
-        TEST(a_folder_goes_only_with_all_that_it_holds),
+        TEST(a_dir_goes_only_with_all_that_it_holds),
         TEST(a_late_failure_puts_everything_back),
         TEST(damaged_content_changes_nothing),
         TEST(damage_late_in_large_content_changes_nothing),
