@@ -16,8 +16,8 @@ int file_read_fd(int fd, size_t most, struct buf *out, struct err *err)
 {
     size_t start = out->size;
     for (;;) {
-        uint8_t *room = buf_reserve(out, 16 * KIB);
-        ssize_t got = read(fd, room, out->capacity - out->size);
+        uint8_t *space = buf_reserve(out, 16 * KIB);
+        ssize_t got = read(fd, space, out->capacity - out->size);
         if (got == 0)
             return 0;
         if (got < 0 && errno != EINTR)
@@ -75,16 +75,16 @@ int file_write_text(const char *path, const char *text, struct err *err)
 
 int file_replace(const char *path, struct span bytes, mode_t mode, struct err *err)
 {
-    char *draft = mem_format("%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC), status = 0;
+    char *temporary = mem_format("%s.XXXXXX", path);
+    int fd = mkostemp(temporary, O_CLOEXEC), status = 0;
     if (fd < 0 || fchmod(fd, mode) || file_write_fd(fd, bytes, NULL) || fsync(fd) ||
-        rename(draft, path))
+        rename(temporary, path))
         status = err_system(err, "cannot write %s", path);
     if (fd >= 0 && status)
-        unlink(draft);
+        unlink(temporary);
     if (fd >= 0)
         close(fd);
-    free(draft);
+    free(temporary);
     return status;
 }
 

@@ -4,15 +4,15 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-struct table_slot {
-    struct table_slot *next;
+struct hashmap_slot {
+    struct hashmap_slot *next;
     void *value;
     uint32_t hash, key_size;
     uint8_t key[];
 };
 
 /* Seeded per process, since peers choose some of the keys. */
-uint32_t table_hash(struct span key)
+uint32_t hashmap_hash(struct span key)
 {
     static uint64_t seed;
     if (!seed) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -27,80 +27,80 @@ uint32_t table_hash(struct span key)
     return (uint32_t)(hash * 0xbf58476d1ce4e5b9U >> 32);
 }
 
-static struct table_slot **find(const struct table *table, struct span key, uint32_t hash)
+static struct hashmap_slot **find(const struct hashmap *map, struct span key, uint32_t hash)
 {
-    struct table_slot **link = &table->buckets[hash & (table->bucket_count - 1)];
+    struct hashmap_slot **link = &map->buckets[hash & (map->bucket_count - 1)];
     while (*link &&
            ((*link)->hash != hash || !span_equal(span_of((*link)->key, (*link)->key_size), key)))
         link = &(*link)->next;
     return link;
 }
 
-static void grow(struct table *table)
+static void grow(struct hashmap *map)
 {
-    size_t count = table->bucket_count ? 2 * table->bucket_count : 16;
-    struct table_slot **buckets = mem_new(count * sizeof(struct table_slot *));
-    for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct table_slot *slot = table->buckets[i], *next; slot; slot = next) {
+    size_t count = map->bucket_count ? 2 * map->bucket_count : 16;
+    struct hashmap_slot **buckets = mem_new(count * sizeof(struct hashmap_slot *));
+    for (size_t i = 0; i < map->bucket_count; i++) {
+        for (struct hashmap_slot *slot = map->buckets[i], *next; slot; slot = next) {
             next = slot->next;
             slot->next = buckets[slot->hash & (count - 1)];
             buckets[slot->hash & (count - 1)] = slot;
         }
     }
-    free(table->buckets);
-    table->buckets = buckets;
-    table->bucket_count = count;
+    free(map->buckets);
+    map->buckets = buckets;
+    map->bucket_count = count;
 }
 
-void *table_get(const struct table *table, struct span key)
+void *hashmap_get(const struct hashmap *map, struct span key)
 {
-    struct table_slot *slot = table->count ? *find(table, key, table_hash(key)) : NULL;
+    struct hashmap_slot *slot = map->count ? *find(map, key, hashmap_hash(key)) : NULL;
     return slot ? slot->value : NULL;
 }
 
-void *table_put(struct table *table, struct span key, void *value)
+void *hashmap_put(struct hashmap *map, struct span key, void *value)
 {
-    if (table->count >= table->bucket_count)
-        grow(table);
-    uint32_t hash = table_hash(key);
-    struct table_slot **link = find(table, key, hash);
+    if (map->count >= map->bucket_count)
+        grow(map);
+    uint32_t hash = hashmap_hash(key);
+    struct hashmap_slot **link = find(map, key, hash);
     if (!*link) {
         *link = mem_new(sizeof **link + key.size);
         (*link)->hash = hash;
         (*link)->key_size = (uint32_t)key.size;
         if (key.size)
             memcpy((*link)->key, key.data, key.size);
-        table->count++;
+        map->count++;
     }
     void *replaced = (*link)->value;
     (*link)->value = value;
     return replaced;
 }
 
-void *table_remove(struct table *table, struct span key)
+void *hashmap_remove(struct hashmap *map, struct span key)
 {
-    if (!table->count)
+    if (!map->count)
         return NULL;
-    struct table_slot **link = find(table, key, table_hash(key)), *slot = *link;
+    struct hashmap_slot **link = find(map, key, hashmap_hash(key)), *slot = *link;
     if (!slot)
         return NULL;
     void *value = slot->value;
     *link = slot->next;
     free(slot);
-    table->count--;
+    map->count--;
     return value;
 }
 
-void table_free(struct table *table, void (*release)(void *value))
+void hashmap_free(struct hashmap *map, void (*release)(void *value))
 {
-    for (size_t i = 0; i < table->bucket_count; i++) {
-        for (struct table_slot *slot = table->buckets[i], *next; slot; slot = next) {
+    for (size_t i = 0; i < map->bucket_count; i++) {
+        for (struct hashmap_slot *slot = map->buckets[i], *next; slot; slot = next) {
             next = slot->next;
             if (release)
                 release(slot->value);
             free(slot);
         }
     }
-    free(table->buckets);
-    *table = (struct table){0};
+    free(map->buckets);
+    *map = (struct hashmap){0};
 }

@@ -17,7 +17,7 @@ enum priority {
     PRIORITY_REALTIME,
 };
 
-struct vitals {
+struct node_status {
     char name[LIMIT_NAME];
     char arch[16];
     uint32_t cpus;

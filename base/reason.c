@@ -5,13 +5,13 @@
 
 #include "base/str.h"
 
-static const char general_advice[] = "See \"What stays home\" in docs/compiles.md.";
+static const char generic_advice[] = "See \"What stays home\" in docs/compiles.md.";
 
 static const struct {
     const char *text, *advice;
 } reasons[REASON_COUNT] = {
-    [REASON_NONE] = {"", general_advice},
-    [REASON_COMMAND] = {"it cannot run on a peer", general_advice},
+    [REASON_NONE] = {"", generic_advice},
+    [REASON_COMMAND] = {"it cannot run on a peer", generic_advice},
     [REASON_LINK] = {"it links", "Nothing. MESH_LINK=remote sends links to peers all the same."},
     [REASON_CLOCK] = {"it reads the clock (__DATE__, __TIME__ or the like)",
                       "Set SOURCE_DATE_EPOCH or MESH_REPRODUCIBLE=1, or drop __DATE__ and "

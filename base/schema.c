@@ -22,7 +22,7 @@ static void store_unsigned(void *member, size_t size, uint64_t value)
         *(uint64_t *)member = value;
 }
 
-static bool is_unset(const struct field *field, const uint8_t *member)
+static bool is_unset(const struct schema_field *field, const uint8_t *member)
 {
     if (field->type == FIELD_TEXT)
         return !*member;
@@ -34,7 +34,7 @@ static bool is_unset(const struct field *field, const uint8_t *member)
     return true;
 }
 
-static void write_field(struct wire_out *out, const struct field *field, const void *member)
+static void write_field(struct wire_out *out, const struct schema_field *field, const void *member)
 {
     switch (field->type) {
     case FIELD_BOOL:
@@ -67,16 +67,16 @@ static void write_field(struct wire_out *out, const struct field *field, const v
     }
 }
 
-void schema_write(struct wire_out *out, const struct field *schema, const void *record)
+void schema_write(struct wire_out *out, const struct schema_field *schema, const void *record)
 {
-    for (const struct field *field = schema; field->key; field++) {
+    for (const struct schema_field *field = schema; field->key; field++) {
         const uint8_t *member = (const uint8_t *)record + field->offset;
         if (!field->is_optional || !is_unset(field, member))
             write_field(out, field, member);
     }
 }
 
-struct wire_out schema_begin(struct buf *buf, unsigned number, const struct field *schema,
+struct wire_out schema_begin(struct buf *buf, unsigned number, const struct schema_field *schema,
                              const void *record)
 {
     struct wire_out out = wire_begin_message(buf, number);
@@ -84,7 +84,7 @@ struct wire_out schema_begin(struct buf *buf, unsigned number, const struct fiel
     return out;
 }
 
-static bool read_field(const wire_value *value, const struct field *field, void *member)
+static bool read_field(const wire_value *value, const struct schema_field *field, void *member)
 {
     uint64_t number = wire_as_uint(value);
     int64_t integer = wire_as_int(value);
@@ -127,15 +127,15 @@ static bool read_field(const wire_value *value, const struct field *field, void 
     return is_whole || (field->is_optional && !value);
 }
 
-bool schema_read(const wire_value *map, const struct field *schema, void *record)
+bool schema_read(const wire_value *map, const struct schema_field *schema, void *record)
 {
     bool is_whole = true;
-    for (const struct field *field = schema; field->key; field++)
+    for (const struct schema_field *field = schema; field->key; field++)
         is_whole &= read_field(wire_get(map, field->key), field, (uint8_t *)record + field->offset);
     return is_whole;
 }
 
-void *schema_get(const wire_value *map, const struct field *schema, void *record)
+void *schema_get(const wire_value *map, const struct schema_field *schema, void *record)
 {
     schema_read(map, schema, record);
     return record;

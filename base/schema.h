@@ -29,7 +29,7 @@ enum field_type {
     FIELD_STRINGS,
 };
 
-struct field {
+struct schema_field {
     const char *key; /* NULL ends a schema */
     size_t offset, size;
     enum field_type type;
@@ -40,10 +40,10 @@ struct field {
 
 /* Describes an existing struct, with a FIELD for each member that is stored or sent. */
 #define SCHEMA(name, ...)                                                                          \
-    static inline const struct field *name##_schema(void)                                          \
+    static inline const struct schema_field *name##_schema(void)                                   \
     {                                                                                              \
         typedef struct name record;                                                                \
-        static const struct field fields[] = {__VA_ARGS__, {0}};                                   \
+        static const struct schema_field fields[] = {__VA_ARGS__, {0}};                            \
         return fields;                                                                             \
     }                                                                                              \
     struct name
@@ -83,11 +83,11 @@ struct field {
     schema_read(map, name##_schema(), 1 ? (pointer) : (struct name *)0)
 #define WIRE_KEY(name, member) ((void)offsetof(struct name, member), #member)
 
-struct wire_out schema_begin(struct buf *buf, unsigned number, const struct field *schema,
+struct wire_out schema_begin(struct buf *buf, unsigned number, const struct schema_field *schema,
                              const void *record);
-void schema_write(struct wire_out *out, const struct field *schema, const void *record);
-bool schema_read(const wire_value *map, const struct field *schema, void *record);
-void *schema_get(const wire_value *map, const struct field *schema, void *record);
+void schema_write(struct wire_out *out, const struct schema_field *schema, const void *record);
+bool schema_read(const wire_value *map, const struct schema_field *schema, void *record);
+void *schema_get(const wire_value *map, const struct schema_field *schema, void *record);
 
 /* What the macros above are made of. */
 /* clang-format off */

@@ -39,7 +39,7 @@ void sealer_set_key(struct sealer *sealer, const struct mesh_key *key, const str
 
 void sealer_free(struct sealer *sealer)
 {
-    table_free(&sealer->windows, free);
+    hashmap_free(&sealer->windows, free);
     sodium_memzero(sealer->key, sizeof sealer->key);
 }
 
@@ -61,13 +61,13 @@ void datagram_seal(struct sealer *sealer, struct span payload, struct buf *out)
 static bool is_first_sight(struct sealer *sealer, const struct node_id *sender, uint64_t counter)
 {
     struct span name = span_of(sender, sizeof *sender);
-    struct window *window = table_get(&sealer->windows, name);
+    struct window *window = hashmap_get(&sealer->windows, name);
     if (!window) {
         /* Only key holders add senders, and by now most of these have long stopped. */
         if (sealer->windows.count >= MOST_SENDERS)
-            table_free(&sealer->windows, free);
+            hashmap_free(&sealer->windows, free);
         window = mem_new(sizeof *window);
-        table_put(&sealer->windows, name, window);
+        hashmap_put(&sealer->windows, name, window);
     }
     uint64_t *lowest = window->counters;
     for (size_t i = 0; i < COUNT_OF(window->counters); i++) {

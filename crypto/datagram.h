@@ -1,8 +1,8 @@
 /* The envelope of every datagram, and the sealing of those between members. */
 #pragma once
 
-#include "base/limits.h"
 #include "base/hashmap.h"
+#include "base/limits.h"
 #include "crypto/identity.h"
 #include "crypto/mesh_key.h"
 
@@ -30,7 +30,7 @@ struct sealer {
     uint8_t key[32];
     struct node_id self;
     uint64_t counter;
-    struct table windows; /* by sender */
+    struct hashmap windows; /* by sender */
 };
 
 enum datagram_verdict {

@@ -22,100 +22,100 @@ static unsigned send_count(const struct swim *swim, enum urgency urgency)
     return urgency == URGENCY_NOW ? 2 * bits + 1 : bits + 1;
 }
 
-static void renew(struct swim *swim, struct rumour *rumour, enum urgency urgency)
+static void renew(struct swim *swim, struct broadcast *broadcast, enum urgency urgency)
 {
     unsigned count = send_count(swim, urgency);
-    rumour->sends_left = MAX_OF(rumour->sends_left, count);
+    broadcast->sends_left = MAX_OF(broadcast->sends_left, count);
     if (urgency == URGENCY_NOW)
-        rumour->urgent_left = count;
-    rumour->lot = (unsigned)swim_random(swim, UINT16_MAX);
+        broadcast->urgent_left = count;
+    broadcast->lot = (unsigned)swim_random(swim, UINT16_MAX);
 }
 
-void rumour_start(struct swim *swim, struct peer *peer, enum urgency urgency)
+void broadcast_start(struct swim *swim, struct swim_peer *peer, enum urgency urgency)
 {
     if (urgency == URGENCY_NONE)
         return;
-    if (!peer->rumour.sends_left)
-        VEC_PUSH(swim->rumours, peer);
-    renew(swim, &peer->rumour, urgency);
+    if (!peer->broadcast.sends_left)
+        VEC_PUSH(swim->broadcasts, peer);
+    renew(swim, &peer->broadcast, urgency);
 }
 
-void rumour_start_own(struct swim *swim, enum urgency urgency)
+void broadcast_start_own(struct swim *swim, enum urgency urgency)
 {
     if (urgency != URGENCY_NONE)
-        renew(swim, &swim->own_rumour, urgency);
+        renew(swim, &swim->own_broadcast, urgency);
 }
 
-static void count_send(struct rumour *rumour)
+static void count_send(struct broadcast *broadcast)
 {
-    rumour->sends_left -= rumour->sends_left > 0;
-    rumour->urgent_left -= rumour->urgent_left > 0;
+    broadcast->sends_left -= broadcast->sends_left > 0;
+    broadcast->urgent_left -= broadcast->urgent_left > 0;
 }
 
 static enum urgency pending_urgency(const struct swim *swim)
 {
-    if (swim->own_rumour.urgent_left || swim->greetings_left)
+    if (swim->own_broadcast.urgent_left || swim->greetings_left)
         return URGENCY_NOW;
-    for (size_t i = 0; i < swim->rumours.count; i++)
-        if (swim->rumours.items[i]->rumour.urgent_left)
+    for (size_t i = 0; i < swim->broadcasts.count; i++)
+        if (swim->broadcasts.items[i]->broadcast.urgent_left)
             return URGENCY_NOW;
-    return swim->own_rumour.sends_left || swim->rumours.count ? URGENCY_SOON : URGENCY_NONE;
+    return swim->own_broadcast.sends_left || swim->broadcasts.count ? URGENCY_SOON : URGENCY_NONE;
 }
 
-uint64_t rumour_push_at(const struct swim *swim)
+uint64_t broadcast_push_at(const struct swim *swim)
 {
     enum urgency urgency = swim->live_count ? pending_urgency(swim) : URGENCY_NONE;
     return urgency == URGENCY_NONE ? NEVER : swim->pushed_at + rounds[urgency].pause_ms;
 }
 
-void rumour_push(struct swim *swim)
+void broadcast_push(struct swim *swim)
 {
     size_t recipients = MIN_OF(rounds[pending_urgency(swim)].recipients, swim->live_count);
     size_t greetings = MIN_OF(swim->greetings_left, GREETINGS_PER_ROUND);
     swim->greetings_left -= greetings;
     swim->pushed_at = swim->now;
     for (size_t i = 0; i < MAX_OF(recipients, greetings); i++) {
-        struct message news;
-        message_begin_to(swim, &news, MESSAGE_NEWS, roster_next_live(swim, &swim->push_cursor));
+        struct swim_message news;
+        message_begin_to(swim, &news, MESSAGE_NEWS, members_next_live(swim, &swim->push_cursor));
         message_send(swim, &news, NULL);
     }
 }
 
-void message_begin(struct swim *swim, struct message *message, enum message_type type,
+void message_begin(struct swim *swim, struct swim_message *message, enum swim_message_type type,
                    const struct node_id *id, const struct address *to)
 {
-    *message = (struct message){.type = type, .to = *to, .recipient = roster_find(swim, id)};
+    *message = (struct swim_message){.type = type, .to = *to, .recipient = members_find(swim, id)};
     message->fields = wire_begin_message(&message->bytes, type);
     wire_put_bytes(&message->fields, "to", span_of(id, sizeof *id));
     wire_put_uint(&message->fields, "n", swim->live_count);
     wire_put_uint(&message->fields, "d", swim->digest);
-    record_write(&swim->self, &message->fields, "me");
-    charter_write(swim->charter, swim->now, &message->fields);
+    member_update_write(&swim->self, &message->fields, "me");
+    cluster_state_write(swim->cluster_state, swim->now, &message->fields);
 }
 
-void message_begin_to(struct swim *swim, struct message *message, enum message_type type,
-                      const struct peer *peer)
+void message_begin_to(struct swim *swim, struct swim_message *message, enum swim_message_type type,
+                      const struct swim_peer *peer)
 {
-    message_begin(swim, message, type, &peer->record.member.id, &peer->record.member.address);
+    message_begin(swim, message, type, &peer->update.member.id, &peer->update.member.address);
 }
 
-static bool add_record(struct wire_out *records, const struct peer *peer)
+static bool add_record(struct wire_out *records, const struct swim_peer *peer)
 {
     struct buf trial = {0};
     struct wire_out scratch = wire_begin(&trial);
     size_t start = trial.size;
-    record_write(&peer->record, &scratch, "");
+    member_update_write(&peer->update, &scratch, "");
     bool fits = records->buf->size + trial.size - start <= DATAGRAM_PAYLOAD;
     buf_free(&trial);
     if (fits)
-        record_write(&peer->record, records, NULL);
+        member_update_write(&peer->update, records, NULL);
     return fits;
 }
 
 static int most_pressing_first(const void *a, const void *b)
 {
-    const struct rumour *x = &(*(struct peer *const *)a)->rumour;
-    const struct rumour *y = &(*(struct peer *const *)b)->rumour;
+    const struct broadcast *x = &(*(struct swim_peer *const *)a)->broadcast;
+    const struct broadcast *y = &(*(struct swim_peer *const *)b)->broadcast;
     if (x->urgent_left != y->urgent_left)
         return (int)y->urgent_left - (int)x->urgent_left;
     if (x->sends_left != y->sends_left)
@@ -123,44 +123,45 @@ static int most_pressing_first(const void *a, const void *b)
     return (int)y->lot - (int)x->lot;
 }
 
-static void add_rumours(struct swim *swim, struct wire_out *records)
+static void add_broadcasts(struct swim *swim, struct wire_out *records)
 {
     size_t sent = 0;
-    if (swim->rumours.count > 1)
-        qsort(swim->rumours.items, swim->rumours.count, sizeof(struct peer *), most_pressing_first);
-    while (sent < swim->rumours.count && add_record(records, swim->rumours.items[sent]))
+    if (swim->broadcasts.count > 1)
+        qsort(swim->broadcasts.items, swim->broadcasts.count, sizeof(struct swim_peer *),
+              most_pressing_first);
+    while (sent < swim->broadcasts.count && add_record(records, swim->broadcasts.items[sent]))
         sent++;
     while (sent-- > 0) {
-        struct peer *peer = swim->rumours.items[sent];
-        count_send(&peer->rumour);
-        if (!peer->rumour.sends_left)
-            VEC_SWAP_REMOVE(swim->rumours, sent);
+        struct swim_peer *peer = swim->broadcasts.items[sent];
+        count_send(&peer->broadcast);
+        if (!peer->broadcast.sends_left)
+            VEC_SWAP_REMOVE(swim->broadcasts, sent);
     }
 }
 
-static void enqueue(struct swim *swim, const struct message *message)
+static void enqueue(struct swim *swim, const struct swim_message *message)
 {
     struct queued_action send = {.action = {.kind = SWIM_SEND, .to = message->to},
                                  .message = message->bytes};
     VEC_PUSH(swim->actions, send);
 }
 
-void message_send(struct swim *swim, struct message *message, const struct peer *first)
+void message_send(struct swim *swim, struct swim_message *message, const struct swim_peer *first)
 {
-    const struct peer *recipient = message->recipient;
+    const struct swim_peer *recipient = message->recipient;
     struct wire_out records = wire_put_array(&message->fields, "r");
     bool is_probe = message->type == MESSAGE_PING || message->type == MESSAGE_ACK;
     if (first)
         add_record(&records, first);
-    if (recipient && recipient->record.member.state != MEMBER_ALIVE) {
+    if (recipient && recipient->update.member.state != MEMBER_ALIVE) {
         add_record(&records, recipient); /* so that it can refute; other news may be wasted on it */
     } else if (recipient) {
-        add_rumours(swim, &records);
+        add_broadcasts(swim, &records);
         if (message->type == MESSAGE_NEWS)
-            count_send(&swim->own_rumour);
+            count_send(&swim->own_broadcast);
         /* With no news to tell, a probe carries some record's drifting vitals, and mends gaps. */
-        const struct peer *filler =
-            is_probe && !records.count ? roster_next_live(swim, &swim->filler_cursor) : NULL;
+        const struct swim_peer *filler =
+            is_probe && !records.count ? members_next_live(swim, &swim->filler_cursor) : NULL;
         if (filler && filler != recipient)
             add_record(&records, filler);
     }
@@ -170,12 +171,12 @@ void message_send(struct swim *swim, struct message *message, const struct peer 
 void message_send_list(struct swim *swim, const struct node_id *id, const struct address *to)
 {
     for (size_t next = 0; next < swim->peers.count;) {
-        struct message page;
+        struct swim_message page;
         message_begin(swim, &page, MESSAGE_LIST, id, to);
         struct wire_out records = wire_put_array(&page.fields, "r");
         for (; next < swim->peers.count; next++) {
-            const struct peer *peer = swim->peers.items[next];
-            if (peer->record.member.state == MEMBER_ALIVE && !add_record(&records, peer))
+            const struct swim_peer *peer = swim->peers.items[next];
+            if (peer->update.member.state == MEMBER_ALIVE && !add_record(&records, peer))
                 break;
         }
         enqueue(swim, &page);

@@ -3,19 +3,22 @@
 
 #include "base/wire.h"
 
-#define CHARTER_NETWORKS 8
+#define CLUSTER_STATE_NETWORKS 8
 
-struct charter {
-    bool settled;                        /* the mesh no longer merges into another */
-    bool has_had_door;                   /* on a network, so holding the key proves nothing */
-    uint64_t door_serial;                /* of the latest opening or closing; the higher one wins */
-    uint64_t door_until;                 /* on this node's clock: only the time left travels */
-    uint32_t networks[CHARTER_NETWORKS]; /* where the door opened */
+struct cluster_state {
+    bool settled;         /* the mesh no longer merges into another */
+    bool has_had_door;    /* on a network, so holding the key proves nothing */
+    uint64_t door_serial; /* of the latest opening or closing; the higher one wins */
+    uint64_t door_until;  /* on this node's clock: only the time left travels */
+    uint32_t networks[CLUSTER_STATE_NETWORKS]; /* where the door opened */
     size_t network_count;
 };
 
 /* Starts a new decision, with no networks yet. `random` settles one made elsewhere at once. */
-void charter_decide_door(struct charter *charter, uint64_t until, uint32_t random);
-void charter_write(const struct charter *charter, uint64_t now, struct wire_out *message);
+void cluster_state_decide_door(struct cluster_state *cluster_state, uint64_t until,
+                               uint32_t random);
+void cluster_state_write(const struct cluster_state *cluster_state, uint64_t now,
+                         struct wire_out *message);
 /* True if the message held news. */
-bool charter_merge(struct charter *charter, uint64_t now, const wire_value *message);
+bool cluster_state_merge(struct cluster_state *cluster_state, uint64_t now,
+                         const wire_value *message);

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "gossip/update.h"
 #include "gossip/swim.h"
+#include "gossip/update.h"
 
 #define NEVER UINT64_MAX
 #define PROBE_PERIOD_MS 1000
 #define CONFIRMATIONS 3
 
 /* The numbers travel. */
-enum message_type {
+enum swim_message_type {
     MESSAGE_HELLO = 1,
     MESSAGE_PING,
     MESSAGE_ACK,
@@ -21,13 +21,13 @@ enum message_type {
     MESSAGE_LIST,
 };
 
-struct rumour {
+struct broadcast {
     unsigned sends_left, urgent_left;
     unsigned lot; /* breaks ties, so that no member is always last */
 };
 
-struct peer {
-    struct record record;
+struct swim_peer {
+    struct member_update update;
     uint64_t since; /* in this state */
     bool listed;
 
@@ -42,12 +42,12 @@ struct peer {
     uint64_t builds_until; /* it had a queue lately, so its own build may be starving it */
     uint64_t spared_until; /* it is not declared dead before then */
 
-    struct rumour rumour;
+    struct broadcast broadcast;
 };
 
-struct probe {
-    struct peer *target; /* NULL once it has answered */
-    struct peer *next_target;
+struct swim_probe {
+    struct swim_peer *target; /* NULL once it has answered */
+    struct swim_peer *next_target;
     uint32_t serial;
     uint64_t relay_at, end_at;
     unsigned relays_asked, relays_heard;
@@ -61,22 +61,22 @@ struct queued_action {
 };
 
 struct swim {
-    struct record self;
+    struct member_update self;
     struct address seen_at; /* by the others; a member there is an earlier run of this node */
-    struct charter *charter;
+    struct cluster_state *cluster_state;
     uint64_t now, random;
 
-    struct table by_id;
-    VEC(struct peer *) peers; /* in random order */
-    VEC(struct peer *) listed;
+    struct hashmap by_id;
+    VEC(struct swim_peer *) peers; /* in random order */
+    VEC(struct swim_peer *) listed;
     size_t live_count;
     uint32_t digest; /* of the live ids, ours included */
     uint64_t sweep_at;
 
-    struct probe probe;
+    struct swim_probe probe;
 
-    VEC(struct peer *) rumours;
-    struct rumour own_rumour; /* our record and the charter, which are in every message */
+    VEC(struct swim_peer *) broadcasts;
+    struct broadcast own_broadcast; /* our record and the charter, which are in every message */
     uint64_t pushed_at;
     size_t push_cursor, filler_cursor, greetings_left;
 
@@ -88,41 +88,41 @@ struct swim {
     size_t actions_taken;
 };
 
-struct message {
-    enum message_type type;
+struct swim_message {
+    enum swim_message_type type;
     struct buf bytes;
     struct wire_out fields;
     struct address to;
-    const struct peer *recipient;
+    const struct swim_peer *recipient;
 };
 
 /* swim.c */
 size_t swim_random(struct swim *swim, size_t below);
-void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct peer *peer);
+void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct swim_peer *peer);
 uint32_t id_tag(const struct node_id *id);
 
 /* roster.c: who is there */
-bool peer_is_live(const struct peer *peer);
-struct peer *roster_find(const struct swim *swim, const struct node_id *id);
+bool peer_is_live(const struct swim_peer *peer);
+struct swim_peer *members_find(const struct swim *swim, const struct node_id *id);
 /* The next live peer round the list, or NULL. */
-struct peer *roster_next_live(const struct swim *swim, size_t *cursor);
-void roster_merge(struct swim *swim, const struct record *record, bool pass_on);
-void roster_heard_from(struct swim *swim, struct peer *peer, const struct address *from);
-void roster_accuse(struct swim *swim, struct peer *peer, uint32_t accuser);
-void roster_spare(struct swim *swim, struct peer *peer);
-void roster_sweep(struct swim *swim);
+struct swim_peer *members_next_live(const struct swim *swim, size_t *cursor);
+void members_merge(struct swim *swim, const struct member_update *update, bool pass_on);
+void members_heard_from(struct swim *swim, struct swim_peer *peer, const struct address *from);
+void members_accuse(struct swim *swim, struct swim_peer *peer, uint32_t accuser);
+void members_spare(struct swim *swim, struct swim_peer *peer);
+void members_sweep(struct swim *swim);
 
 /* rumour.c: what is said to whom */
-void rumour_start(struct swim *swim, struct peer *peer, enum urgency urgency);
-void rumour_start_own(struct swim *swim, enum urgency urgency);
-uint64_t rumour_push_at(const struct swim *swim);
-void rumour_push(struct swim *swim);
-void message_begin(struct swim *swim, struct message *message, enum message_type type,
+void broadcast_start(struct swim *swim, struct swim_peer *peer, enum urgency urgency);
+void broadcast_start_own(struct swim *swim, enum urgency urgency);
+uint64_t broadcast_push_at(const struct swim *swim);
+void broadcast_push(struct swim *swim);
+void message_begin(struct swim *swim, struct swim_message *message, enum swim_message_type type,
                    const struct node_id *id, const struct address *to);
-void message_begin_to(struct swim *swim, struct message *message, enum message_type type,
-                      const struct peer *peer);
+void message_begin_to(struct swim *swim, struct swim_message *message, enum swim_message_type type,
+                      const struct swim_peer *peer);
 /* Fills the space left with rumours. `first` may be NULL. */
-void message_send(struct swim *swim, struct message *message, const struct peer *first);
+void message_send(struct swim *swim, struct swim_message *message, const struct swim_peer *first);
 void message_send_list(struct swim *swim, const struct node_id *id, const struct address *to);
 
 /* probe.c: who still answers */
@@ -131,6 +131,6 @@ uint64_t probe_wake_at(const struct swim *swim);
 /* A ping whose only effect is that the answer is heard. */
 void probe_greet(struct swim *swim, const struct node_id *id, const struct address *to);
 /* The same, at most once a period. */
-void probe_nudge(struct swim *swim, struct peer *peer, const struct address *to);
-void probe_receive(struct swim *swim, struct peer *sender, const struct address *from,
+void probe_nudge(struct swim *swim, struct swim_peer *peer, const struct address *to);
+void probe_receive(struct swim *swim, struct swim_peer *sender, const struct address *from,
                    const wire_value *message);

@@ -23,12 +23,12 @@ uint32_t id_tag(const struct node_id *id)
     return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
 }
 
-struct swim *swim_new(const struct node_id *self, const struct vitals *vitals,
-                      struct charter *charter, uint64_t now, uint64_t seed)
+struct swim *swim_new(const struct node_id *self, const struct node_status *status,
+                      struct cluster_state *cluster_state, uint64_t now, uint64_t seed)
 {
     struct swim *swim = mem_new(sizeof *swim);
-    swim->self.member = (struct member){.id = *self, .vitals = *vitals};
-    swim->charter = charter;
+    swim->self.member = (struct member){.id = *self, .status = *status};
+    swim->cluster_state = cluster_state;
     swim->now = now;
     swim->random = seed;
     swim->digest = id_tag(self);
@@ -50,19 +50,19 @@ void swim_free(struct swim *swim)
     if (!swim)
         return;
     clear_actions(swim);
-    table_free(&swim->by_id, free);
+    hashmap_free(&swim->by_id, free);
     free(swim->actions.items);
     free(swim->peers.items);
     free(swim->listed.items);
-    free(swim->rumours.items);
+    free(swim->broadcasts.items);
     free(swim);
 }
 
-void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct peer *peer)
+void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct swim_peer *peer)
 {
     struct queued_action queued = {.action.kind = kind};
     if (peer)
-        queued.action.member = peer->record.member;
+        queued.action.member = peer->update.member;
     VEC_PUSH(swim->actions, queued);
 }
 
@@ -80,7 +80,7 @@ bool swim_next_action(struct swim *swim, struct swim_action *out)
 
 uint64_t swim_wake_at(const struct swim *swim)
 {
-    uint64_t probe = probe_wake_at(swim), push = rumour_push_at(swim);
+    uint64_t probe = probe_wake_at(swim), push = broadcast_push_at(swim);
     uint64_t first = MIN_OF(probe, push);
     return MIN_OF(first, swim->sweep_at);
 }
@@ -96,8 +96,8 @@ static void advance(struct swim *swim, uint64_t now)
         return;
     swim->probe.end_at = now + PROBE_PERIOD_MS / 2;
     for (size_t i = 0; i < swim->peers.count; i++) {
-        struct peer *peer = swim->peers.items[i];
-        if (peer->record.member.state == MEMBER_SUSPECT)
+        struct swim_peer *peer = swim->peers.items[i];
+        if (peer->update.member.state == MEMBER_SUSPECT)
             peer->since = MIN_OF(now, peer->since + (now - due) + STALL_MS);
     }
 }
@@ -107,9 +107,9 @@ void swim_tick(struct swim *swim, uint64_t now)
     advance(swim, now);
     probe_tick(swim);
     if (now >= swim->sweep_at)
-        roster_sweep(swim);
-    if (now >= rumour_push_at(swim))
-        rumour_push(swim);
+        members_sweep(swim);
+    if (now >= broadcast_push_at(swim))
+        broadcast_push(swim);
 }
 
 void swim_write_hello(struct buf *out, bool direct)
@@ -122,9 +122,9 @@ void swim_write_hello(struct buf *out, bool direct)
 static bool receive_hello(struct swim *swim, const struct node_id *sender,
                           const struct address *from, bool direct)
 {
-    struct peer *peer = roster_find(swim, sender);
+    struct swim_peer *peer = members_find(swim, sender);
     if (peer && peer_is_live(peer)) {
-        if (!address_equal(from, &peer->record.member.address))
+        if (!address_equal(from, &peer->update.member.address))
             probe_nudge(swim, peer, from);
         return true;
     }
@@ -138,23 +138,23 @@ static void merge_records(struct swim *swim, const struct address *from, const w
     const wire_value *records = wire_get(message, "r");
     bool pass_on = wire_type(message) != MESSAGE_LIST || swim->list_is_news;
     for (size_t i = 0; i < wire_count(records); i++) {
-        struct record record;
-        struct address *address = &record.member.address;
-        if (!record_read(&record, wire_at(records, i)) || !address->port)
+        struct member_update update;
+        struct address *address = &update.member.address;
+        if (!member_update_read(&update, wire_at(records, i)) || !address->port)
             continue;
         /* Addresses are as the teller sees them. */
         if (address_is_loopback(address) && !address_is_loopback(from))
             memcpy(address->ip, from->ip, sizeof address->ip);
         if (address_needs_scope(address))
             address->scope = from->scope;
-        roster_merge(swim, &record, pass_on);
+        members_merge(swim, &update, pass_on);
     }
 }
 
 /* Fetches the sender's list if it is much longer, or if lists keep differing for longer than a
  * rumour takes. The pause grows with the list, which keeps the traffic flat. */
-static void compare_lists(struct swim *swim, const struct peer *sender, const struct address *from,
-                          const wire_value *message)
+static void compare_lists(struct swim *swim, const struct swim_peer *sender,
+                          const struct address *from, const wire_value *message)
 {
     size_t theirs = wire_u32(message, "n"), ours = swim->live_count;
     if (wire_u32(message, "d") == swim->digest) {
@@ -165,10 +165,10 @@ static void compare_lists(struct swim *swim, const struct peer *sender, const st
     bool behind = theirs > ours + ours / 4 || (theirs >= ours && swim->disagreements >= 2);
     if (!behind || swim->now < swim->list_after)
         return;
-    struct message request;
+    struct swim_message request;
     swim->list_after = swim->now + 300 + 30 * ours;
     swim->disagreements = 0;
-    message_begin(swim, &request, MESSAGE_LIST_WANTED, &sender->record.member.id, from);
+    message_begin(swim, &request, MESSAGE_LIST_WANTED, &sender->update.member.id, from);
     message_send(swim, &request, NULL);
 }
 
@@ -176,21 +176,21 @@ static void receive_addressed(struct swim *swim, const struct node_id *id,
                               const struct address *from, const wire_value *message)
 {
     struct node_id to;
-    struct record own;
+    struct member_update own;
     if (!wire_exact(message, "to", &to, sizeof to) || !node_id_equal(&to, &swim->self.member.id) ||
-        !record_read(&own, wire_get(message, "me")) || !node_id_equal(&own.member.id, id))
+        !member_update_read(&own, wire_get(message, "me")) || !node_id_equal(&own.member.id, id))
         return;
-    if (charter_merge(swim->charter, swim->now, message)) {
-        swim_emit(swim, SWIM_CHARTER_CHANGED, NULL);
-        rumour_start_own(swim, URGENCY_NOW);
+    if (cluster_state_merge(swim->cluster_state, swim->now, message)) {
+        swim_emit(swim, SWIM_STATE_CHANGED, NULL);
+        broadcast_start_own(swim, URGENCY_NOW);
     }
     if (swim->now >= swim->list_after)
         swim->list_is_news = swim->live_count > 1;
     own.member.address = *from;
-    roster_merge(swim, &own, true);
-    struct peer *sender = roster_find(swim, id);
+    members_merge(swim, &own, true);
+    struct swim_peer *sender = members_find(swim, id);
     if (sender && peer_is_live(sender))
-        roster_heard_from(swim, sender, from);
+        members_heard_from(swim, sender, from);
     merge_records(swim, from, message);
     if (!sender)
         return;
@@ -218,26 +218,26 @@ bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
     return familiar_hello;
 }
 
-void swim_port_answered(struct swim *swim, uint64_t now, const struct node_id *id)
+void swim_tcp_ping_answered(struct swim *swim, uint64_t now, const struct node_id *id)
 {
-    struct peer *peer = roster_find(swim, id);
+    struct swim_peer *peer = members_find(swim, id);
     advance(swim, now);
     if (peer)
-        roster_spare(swim, peer);
+        members_spare(swim, peer);
 }
 
-void swim_set_vitals(struct swim *swim, const struct vitals *vitals)
+void swim_set_status(struct swim *swim, const struct node_status *status)
 {
-    if (vitals_equal(&swim->self.member.vitals, vitals))
+    if (node_status_equal(&swim->self.member.status, status))
         return;
-    rumour_start_own(swim, vitals_urgency(&swim->self.member.vitals, vitals));
-    swim->self.member.vitals = *vitals;
+    broadcast_start_own(swim, node_status_urgency(&swim->self.member.status, status));
+    swim->self.member.status = *status;
     swim->self.version++;
 }
 
-void swim_spread_charter(struct swim *swim)
+void swim_broadcast_state(struct swim *swim)
 {
-    rumour_start_own(swim, URGENCY_NOW);
+    broadcast_start_own(swim, URGENCY_NOW);
 }
 
 void swim_moved(struct swim *swim)
@@ -250,8 +250,8 @@ void swim_leave(struct swim *swim, uint64_t now)
     swim->now = now;
     swim->self.member.state = MEMBER_LEFT;
     for (size_t i = 0; i < MIN_OF(swim->live_count, GOODBYES); i++) {
-        struct message goodbye;
-        message_begin_to(swim, &goodbye, MESSAGE_NEWS, roster_next_live(swim, &swim->push_cursor));
+        struct swim_message goodbye;
+        message_begin_to(swim, &goodbye, MESSAGE_NEWS, members_next_live(swim, &swim->push_cursor));
         message_send(swim, &goodbye, NULL);
     }
 }
@@ -268,5 +268,5 @@ size_t swim_member_count(const struct swim *swim)
 
 const struct member *swim_member_at(const struct swim *swim, size_t index)
 {
-    return &swim->listed.items[index]->record.member;
+    return &swim->listed.items[index]->update.member;
 }

@@ -11,8 +11,8 @@ enum swim_action_kind {
     SWIM_SEND,
     SWIM_MEMBER_JOINED,
     SWIM_MEMBER_CHANGED,
-    SWIM_CHARTER_CHANGED,
-    SWIM_TRY_PORT, /* connect to the member, and report success with swim_port_answered */
+    SWIM_STATE_CHANGED,
+    SWIM_TCP_PING, /* connect to the member, and report success with swim_tcp_ping_answered */
 };
 
 struct swim_action {
@@ -23,8 +23,8 @@ struct swim_action {
 };
 
 /* `charter` outlives the swim, which merges what it hears into it. */
-struct swim *swim_new(const struct node_id *self, const struct vitals *vitals,
-                      struct charter *charter, uint64_t now, uint64_t seed);
+struct swim *swim_new(const struct node_id *self, const struct node_status *status,
+                      struct cluster_state *cluster_state, uint64_t now, uint64_t seed);
 void swim_free(struct swim *swim);
 
 /* Events. After any of them, take the actions and ask when to wake. */
@@ -34,10 +34,10 @@ void swim_tick(struct swim *swim, uint64_t now);
 bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
                   const struct address *from, struct span message);
 /* Its kernel took a connection, so the member's process exists, though it may get no CPU. */
-void swim_port_answered(struct swim *swim, uint64_t now, const struct node_id *id);
-void swim_set_vitals(struct swim *swim, const struct vitals *vitals);
+void swim_tcp_ping_answered(struct swim *swim, uint64_t now, const struct node_id *id);
+void swim_set_status(struct swim *swim, const struct node_status *status);
 /* The caller has changed the charter. */
-void swim_spread_charter(struct swim *swim);
+void swim_broadcast_state(struct swim *swim);
 /* This node's addresses have changed. */
 void swim_moved(struct swim *swim);
 /* The last event. */

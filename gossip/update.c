@@ -54,27 +54,27 @@ bool address_needs_scope(const struct address *address)
     return address->ip[0] == 0xfe && (address->ip[1] & 0xc0) == 0x80;
 }
 
-void record_write(const struct record *record, struct wire_out *out, const char *key)
+void member_update_write(const struct member_update *update, struct wire_out *out, const char *key)
 {
-    const struct member *member = &record->member;
-    const struct vitals *vitals = &member->vitals;
-    const uint32_t numbers[] = {vitals->cpus,          vitals->slots,        vitals->running,
-                                vitals->queued,        vitals->load_percent, vitals->free_mb,
-                                vitals->owner_present, vitals->priority};
+    const struct member *member = &update->member;
+    const struct node_status *status = &member->status;
+    const uint32_t numbers[] = {status->cpus,          status->slots,        status->running,
+                                status->queued,        status->load_percent, status->free_mb,
+                                status->owner_present, status->priority};
     uint8_t address[PACKED_ADDRESS_MOST];
     size_t address_size = member->address.port ? address_pack(&member->address, address) : 0;
     struct wire_out fields = wire_put_array(out, key);
     wire_put_bytes(&fields, NULL, span_of(&member->id, sizeof member->id));
     wire_put_bytes(&fields, NULL, span_of(address, address_size));
     wire_put_uint(&fields, NULL, member->state);
-    wire_put_uint(&fields, NULL, record->incarnation);
-    wire_put_uint(&fields, NULL, record->version);
-    wire_put_uint(&fields, NULL, member->state == MEMBER_SUSPECT ? record->accuser : 0);
-    wire_put_text(&fields, NULL, vitals->name);
-    wire_put_text(&fields, NULL, vitals->arch);
+    wire_put_uint(&fields, NULL, update->incarnation);
+    wire_put_uint(&fields, NULL, update->version);
+    wire_put_uint(&fields, NULL, member->state == MEMBER_SUSPECT ? update->accuser : 0);
+    wire_put_text(&fields, NULL, status->name);
+    wire_put_text(&fields, NULL, status->arch);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         wire_put_uint(&fields, NULL, numbers[i]);
-    wire_put_bytes(&fields, NULL, span_of(&vitals->host, sizeof vitals->host));
+    wire_put_bytes(&fields, NULL, span_of(&status->host, sizeof status->host));
 }
 
 static uint32_t number_at(const wire_value *fields, size_t index, uint32_t most)
@@ -92,16 +92,16 @@ static void text_at(const wire_value *fields, size_t index, char *out, size_t ca
     text_make_printable(out);
 }
 
-bool record_read(struct record *record, const wire_value *fields)
+bool member_update_read(struct member_update *update, const wire_value *fields)
 {
     struct span id = wire_as_bytes(wire_at(fields, AT_ID));
     uint32_t state = number_at(fields, AT_STATE, UINT32_MAX);
-    if (wire_count(fields) < FIELD_COUNT || id.size != sizeof record->member.id ||
+    if (wire_count(fields) < FIELD_COUNT || id.size != sizeof update->member.id ||
         state > MEMBER_LEFT)
         return false;
-    *record = (struct record){
+    *update = (struct member_update){
         .member.state = (enum member_state)state,
-        .member.vitals = {.cpus = number_at(fields, AT_CPUS, UINT16_MAX),
+        .member.status = {.cpus = number_at(fields, AT_CPUS, UINT16_MAX),
                           .slots = number_at(fields, AT_SLOTS, LIMIT_SLOTS),
                           .running = number_at(fields, AT_RUNNING, UINT16_MAX),
                           .queued = number_at(fields, AT_QUEUED, UINT32_MAX),
@@ -113,18 +113,18 @@ bool record_read(struct record *record, const wire_value *fields)
         .version = number_at(fields, AT_VERSION, UINT32_MAX),
         .accuser = number_at(fields, AT_ACCUSER, UINT32_MAX),
     };
-    struct vitals *vitals = &record->member.vitals;
-    memcpy(&record->member.id, id.data, id.size);
-    address_unpack(&record->member.address, wire_as_bytes(wire_at(fields, AT_ADDRESS)));
-    text_at(fields, AT_NAME, vitals->name, sizeof vitals->name);
+    struct node_status *status = &update->member.status;
+    memcpy(&update->member.id, id.data, id.size);
+    address_unpack(&update->member.address, wire_as_bytes(wire_at(fields, AT_ADDRESS)));
+    text_at(fields, AT_NAME, status->name, sizeof status->name);
     struct span host = wire_as_bytes(wire_at(fields, AT_HOST));
-    if (host.size == sizeof vitals->host)
-        memcpy(&vitals->host, host.data, host.size);
-    text_at(fields, AT_ARCH, vitals->arch, sizeof vitals->arch);
+    if (host.size == sizeof status->host)
+        memcpy(&status->host, host.data, host.size);
+    text_at(fields, AT_ARCH, status->arch, sizeof status->arch);
     return true;
 }
 
-enum urgency vitals_urgency(const struct vitals *before, const struct vitals *after)
+enum urgency node_status_urgency(const struct node_status *before, const struct node_status *after)
 {
     if (before->slots != after->slots || before->owner_present != after->owner_present ||
         before->priority != after->priority || before->cpus != after->cpus ||
@@ -140,8 +140,8 @@ enum urgency vitals_urgency(const struct vitals *before, const struct vitals *af
     return URGENCY_NONE;
 }
 
-bool vitals_equal(const struct vitals *a, const struct vitals *b)
+bool node_status_equal(const struct node_status *a, const struct node_status *b)
 {
-    return vitals_urgency(a, b) == URGENCY_NONE && a->load_percent == b->load_percent &&
+    return node_status_urgency(a, b) == URGENCY_NONE && a->load_percent == b->load_percent &&
            a->free_mb == b->free_mb;
 }

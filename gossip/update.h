@@ -4,7 +4,7 @@
 #include "base/wire.h"
 #include "gossip/member.h"
 
-struct record {
+struct member_update {
     struct member member;
     uint32_t incarnation; /* raised by the node itself, to refute a suspicion */
     uint32_t version;     /* raised by the node itself, when its vitals change */
@@ -18,11 +18,11 @@ enum urgency {
 };
 
 /* An array, since records are most of the traffic. New fields go at its end. */
-void record_write(const struct record *record, struct wire_out *out, const char *key);
-bool record_read(struct record *record, const wire_value *fields);
+void member_update_write(const struct member_update *update, struct wire_out *out, const char *key);
+bool member_update_read(struct member_update *update, const wire_value *fields);
 
-bool vitals_equal(const struct vitals *a, const struct vitals *b);
-enum urgency vitals_urgency(const struct vitals *before, const struct vitals *after);
+bool node_status_equal(const struct node_status *a, const struct node_status *b);
+enum urgency node_status_urgency(const struct node_status *before, const struct node_status *after);
 
 #define PACKED_ADDRESS_MOST 18
 

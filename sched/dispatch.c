@@ -14,7 +14,7 @@
 #define CONNECTING_MS 2000
 /* A swamped origin that shook hands with a whole room at once would finish with none in time. */
 #define MOST_CONNECTING 4
-#define LONGEST_SHUN_MS 64000
+#define LONGEST_BACKOFF_MS 64000
 /* Stopping a task costs its sandbox too, and in a busy room a core is soon free without that. */
 #define PREEMPTION_MS 500
 
@@ -110,10 +110,10 @@ void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t
 }
 
 /* Leaves the job neither queued nor leased, unless it has another lease. */
-static void release(struct dispatch *dispatch, struct lease *lease)
+static void release(struct dispatch *dispatch, struct dispatch_lease *lease)
 {
     struct job *job = lease->job;
-    struct lender *lender = lease->lender;
+    struct dispatch_lender *lender = lease->lender;
     if (job->leases[0] == lease)
         job->leases[0] = job->leases[1];
     job->leases[1] = NULL;
@@ -124,7 +124,7 @@ static void release(struct dispatch *dispatch, struct lease *lease)
     free(lease);
 }
 
-static void cancel(struct dispatch *dispatch, struct lease *lease)
+static void cancel(struct dispatch *dispatch, struct dispatch_lease *lease)
 {
     dispatch->callbacks.cancel(lease->lender->owner, lease->id);
     release(dispatch, lease);
@@ -132,7 +132,7 @@ static void cancel(struct dispatch *dispatch, struct lease *lease)
 
 void dispatch_remove_job(struct dispatch *dispatch, struct job *job)
 {
-    struct lease *first = job->leases[0], *second = job->leases[1];
+    struct dispatch_lease *first = job->leases[0], *second = job->leases[1];
     if (second)
         cancel(dispatch, second);
     if (first)
@@ -142,7 +142,7 @@ void dispatch_remove_job(struct dispatch *dispatch, struct job *job)
     free(job);
 }
 
-static void take_back(struct dispatch *dispatch, struct lease *lease)
+static void take_back(struct dispatch *dispatch, struct dispatch_lease *lease)
 {
     struct job *job = lease->job;
     release(dispatch, lease);
@@ -150,33 +150,33 @@ static void take_back(struct dispatch *dispatch, struct lease *lease)
         enqueue(dispatch, job);
 }
 
-static void shun(struct lender *lender, uint64_t now)
+static void back_off(struct dispatch_lender *lender, uint64_t now)
 {
     uint64_t pause_ms = (uint64_t)1000 << MIN_OF(lender->failures, 16);
     lender->failures++;
-    lender->shunned_until = now + MIN_OF(pause_ms, LONGEST_SHUN_MS);
+    lender->backoff_until = now + MIN_OF(pause_ms, LONGEST_BACKOFF_MS);
 }
 
-struct lender *dispatch_add_lender(struct dispatch *dispatch, void *owner)
+struct dispatch_lender *dispatch_add_lender(struct dispatch *dispatch, void *owner)
 {
-    struct lender *lender = mem_new(sizeof *lender);
+    struct dispatch_lender *lender = mem_new(sizeof *lender);
     lender->owner = owner;
     VEC_PUSH(dispatch->lenders, lender);
     return lender;
 }
 
-void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct dispatch_lender *lender,
                          bool has_failed)
 {
     for (size_t i = lender->leases.count; i--;)
         take_back(dispatch, lender->leases.items[i]);
-    lender->mood = LENDER_ASLEEP;
+    lender->state = LENDER_ASLEEP;
     lender->is_connected = lender->is_warm = false;
     if (has_failed)
-        shun(lender, now);
+        back_off(lender, now);
 }
 
-void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender)
+void dispatch_remove_lender(struct dispatch *dispatch, struct dispatch_lender *lender)
 {
     dispatch_disconnect(dispatch, 0, lender, false);
     for (size_t i = dispatch->lenders.count; i--;)
@@ -186,15 +186,15 @@ void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender)
     free(lender);
 }
 
-struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct lender *lender,
-                             bool ahead)
+struct dispatch_lease *dispatch_steal(struct dispatch *dispatch, uint64_t now,
+                                      struct dispatch_lender *lender, bool ahead)
 {
     lender->is_connected = true;
     dispatch->is_ignored &= dispatch->queue.count > 0;
-    struct choice choice = choice_for_lender(dispatch, now, lender, ahead);
+    struct placement_choice choice = placement_for_lender(dispatch, now, lender, ahead);
     struct job *job = choice.job;
     if (!job) {
-        lender->mood = ahead ? LENDER_DOZING : LENDER_ASLEEP;
+        lender->state = ahead ? LENDER_DOZING : LENDER_ASLEEP;
         lender->refused_in = dispatch->round;
         return NULL;
     }
@@ -202,13 +202,13 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
         dequeue(dispatch, job);
     else if (!choice.rival->is_started)
         cancel(dispatch, choice.rival);
-    struct lease *lease = mem_new(sizeof *lease);
-    *lease = (struct lease){.id = ++dispatch->lease_ids,
-                            .job = job,
-                            .lender = lender,
-                            .is_started = !ahead,
-                            .since = now,
-                            .measured_at = now};
+    struct dispatch_lease *lease = mem_new(sizeof *lease);
+    *lease = (struct dispatch_lease){.id = ++dispatch->lease_ids,
+                                     .job = job,
+                                     .lender = lender,
+                                     .is_started = !ahead,
+                                     .since = now,
+                                     .measured_at = now};
     job->leases[job->leases[0] ? 1 : 0] = lease;
     VEC_PUSH(lender->leases, lease);
     dispatch->lease_count++;
@@ -219,7 +219,7 @@ struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct len
     return lease;
 }
 
-struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id)
+struct dispatch_lease *dispatch_find_lease(const struct dispatch_lender *lender, uint64_t id)
 {
     for (size_t i = 0; i < lender->leases.count; i++)
         if (lender->leases.items[i]->id == id)
@@ -227,18 +227,18 @@ struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id)
     return NULL;
 }
 
-void dispatch_lease_started(struct lease *lease, uint64_t now)
+void dispatch_lease_started(struct dispatch_lease *lease, uint64_t now)
 {
     lease->is_started = true;
     lease->since = lease->measured_at = now;
 }
 
-void dispatch_lease_progress(struct lease *lease, uint64_t now, uint32_t cpu_ms)
+void dispatch_lease_progress(struct dispatch_lease *lease, uint64_t now, uint32_t cpu_ms)
 {
-    pace_measure(lease, now, cpu_ms);
+    straggler_measure(lease, now, cpu_ms);
 }
 
-bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
+bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct dispatch_lease *lease,
                         enum lease_ending ending)
 {
     struct job *job = lease->job;
@@ -246,31 +246,31 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *l
     if (ending == LEASE_FINISHED)
         lease->lender->failures = 0;
     if (ending == LEASE_FAILED)
-        shun(lease->lender, now);
+        back_off(lease->lender, now);
     job->reruns += ending == LEASE_STALE || ending == LEASE_FAILED;
     dispatch->lent_at = now;
     take_back(dispatch, lease);
     return job->reruns <= DISPATCH_MOST_RERUNS;
 }
 
-struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
-                                   enum reason_code *reason)
+struct job *dispatch_pick_for_local(struct dispatch *dispatch, uint64_t now, bool spare_slot,
+                                    enum reason_code *reason)
 {
     dispatch->is_ignored |=
         dispatch->queue.count && !dispatch->lease_count && now - dispatch->lent_at > PATIENCE_MS;
     if (dispatch->is_ignored && dispatch->queue.count)
         dispatch->ignored_at = now;
-    return choice_for_home(dispatch, now, spare_slot, reason);
+    return placement_for_local(dispatch, now, spare_slot, reason);
 }
 
 /* A lender's first task is all questions, and an idle one waits for the build's next. */
-static bool waits_on_origin(const struct lender *lender, uint64_t now)
+static bool waits_on_origin(const struct dispatch_lender *lender, uint64_t now)
 {
     if (lender->leases.count)
-        return !lender->is_warm && !pace_is_starved(lender->leases.items[0], now);
-    if (lender->mood == LENDER_AWAKE)
+        return !lender->is_warm && !straggler_is_starved(lender->leases.items[0], now);
+    if (lender->state == LENDER_AWAKE)
         return !lender->is_warm && now < lender->woken_at + CONNECTING_MS;
-    return lender->mood == LENDER_ASLEEP && !lender->is_in_use;
+    return lender->state == LENDER_ASLEEP && !lender->is_in_use;
 }
 
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now)
@@ -281,9 +281,9 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
     if (dispatch->is_ignored || (!dispatch->lease_count && dispatch->queue.count < 2))
         return 0;
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
-        if (!choice_is_worth_awaiting(lender, now) || lender->is_slow ||
-            (lender->barred_kinds && !choice_has_work_for(dispatch, lender)) ||
+        const struct dispatch_lender *lender = dispatch->lenders.items[i];
+        if (!placement_is_worth_awaiting(lender, now) || lender->is_slow ||
+            (lender->barred_kinds && !placement_has_work_for(dispatch, lender)) ||
             (lender->cpu_differs && dispatch->queued_for_same_cpu))
             continue;
         cores += lender->slots;
@@ -300,41 +300,43 @@ uint32_t dispatch_lent_cores(const struct dispatch *dispatch)
     return cores;
 }
 
-static bool is_connecting(const struct lender *lender, uint64_t now)
+static bool is_connecting(const struct dispatch_lender *lender, uint64_t now)
 {
-    return lender->mood == LENDER_AWAKE && !lender->is_connected &&
+    return lender->state == LENDER_AWAKE && !lender->is_connected &&
            now < lender->woken_at + CONNECTING_MS;
 }
 
 /* Returns false, having done nothing, if it is not its turn to connect. */
-static bool wake(struct dispatch *dispatch, uint64_t now, struct lender *lender, size_t *connecting)
+static bool wake(struct dispatch *dispatch, uint64_t now, struct dispatch_lender *lender,
+                 size_t *connecting)
 {
     if (!lender->is_connected && (*connecting)++ >= MOST_CONNECTING)
         return false;
-    lender->mood = LENDER_AWAKE;
+    lender->state = LENDER_AWAKE;
     lender->woken_at = now;
     dispatch->callbacks.wake(lender->owner);
     return true;
 }
 
-static bool may_wake(const struct dispatch *dispatch, uint64_t now, const struct lender *lender)
+static bool may_wake(const struct dispatch *dispatch, uint64_t now,
+                     const struct dispatch_lender *lender)
 {
-    return lender->mood != LENDER_AWAKE && lender->refused_in != dispatch->round &&
-           choice_is_available(lender, now);
+    return lender->state != LENDER_AWAKE && lender->refused_in != dispatch->round &&
+           placement_is_available(lender, now);
 }
 
 static size_t count_work(const struct dispatch *dispatch, uint64_t now)
 {
     size_t queued = dispatch->queue.count + dispatch->speculative.count, work = queued;
     for (size_t i = 0; !queued && i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
+        const struct dispatch_lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++)
-            work += choice_is_contested(dispatch, lender->leases.items[j], now);
+            work += placement_is_contested(dispatch, lender->leases.items[j], now);
     }
     return work;
 }
 
-static void revoke(struct dispatch *dispatch, struct lease *lease)
+static void revoke(struct dispatch *dispatch, struct dispatch_lease *lease)
 {
     dispatch->callbacks.cancel(lease->lender->owner, lease->id);
     take_back(dispatch, lease);
@@ -342,14 +344,14 @@ static void revoke(struct dispatch *dispatch, struct lease *lease)
 
 static void preempt(struct dispatch *dispatch, uint64_t now)
 {
-    struct lease *lease;
-    while ((lease = choice_to_preempt(dispatch, now, false)))
+    struct dispatch_lease *lease;
+    while ((lease = placement_to_preempt(dispatch, now, false)))
         revoke(dispatch, lease);
     if (now < dispatch->preempts_at)
         return;
     dispatch->preempts_at = now + PREEMPTION_MS;
     for (size_t i = 0;
-         i < dispatch->queue.count && (lease = choice_to_preempt(dispatch, now, true)); i++)
+         i < dispatch->queue.count && (lease = placement_to_preempt(dispatch, now, true)); i++)
         revoke(dispatch, lease);
 }
 
@@ -359,26 +361,26 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
         preempt(dispatch, now);
     size_t work = count_work(dispatch, now), promised = 0, connecting = 0;
     for (size_t i = 0; work && i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
-        promised += choice_has_promised(lender, now) ? choice_idle_slots(lender) : 0;
+        const struct dispatch_lender *lender = dispatch->lenders.items[i];
+        promised += placement_has_promised(lender, now) ? placement_idle_slots(lender) : 0;
         connecting += is_connecting(lender, now);
     }
     for (int weak = 0; weak < 2; weak++)
         for (size_t i = 0; promised < work && i < dispatch->lenders.count; i++) {
-            struct lender *lender = dispatch->lenders.items[i];
-            if ((lender->is_in_use || lender->is_slow) == weak && choice_idle_slots(lender) &&
-                may_wake(dispatch, now, lender) && choice_has_work_for(dispatch, lender) &&
+            struct dispatch_lender *lender = dispatch->lenders.items[i];
+            if ((lender->is_in_use || lender->is_slow) == weak && placement_idle_slots(lender) &&
+                may_wake(dispatch, now, lender) && placement_has_work_for(dispatch, lender) &&
                 wake(dispatch, now, lender, &connecting))
-                promised += choice_idle_slots(lender);
+                promised += placement_idle_slots(lender);
         }
-    if (choice_awaits_free_core(dispatch))
+    if (placement_awaits_free_core(dispatch))
         return;
     /* What is left over is for lenders to hold ahead. */
     size_t queued = dispatch->queue.count + dispatch->speculative.count;
     for (size_t i = 0; promised < queued && i < dispatch->lenders.count; i++) {
-        struct lender *lender = dispatch->lenders.items[i];
-        promised += may_wake(dispatch, now, lender) && choice_may_hold_ahead(lender) &&
-                    choice_has_work_for(dispatch, lender) &&
+        struct dispatch_lender *lender = dispatch->lenders.items[i];
+        promised += may_wake(dispatch, now, lender) && placement_may_hold_ahead(lender) &&
+                    placement_has_work_for(dispatch, lender) &&
                     wake(dispatch, now, lender, &connecting);
     }
 }
@@ -386,5 +388,5 @@ void dispatch_wake(struct dispatch *dispatch, uint64_t now)
 void dispatch_tick(struct dispatch *dispatch)
 {
     dispatch->round++;
-    pace_review(dispatch);
+    straggler_review(dispatch);
 }

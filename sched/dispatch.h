@@ -14,10 +14,10 @@
 #define DISPATCH_TICK_MS 250
 #define DISPATCH_KINDS 64
 
-struct lease {
+struct dispatch_lease {
     uint64_t id;
     struct job *job;
-    struct lender *lender;
+    struct dispatch_lender *lender;
     bool is_started; /* else it waits behind the lender's running task */
     uint64_t since;
     uint64_t measured_at;
@@ -29,15 +29,16 @@ struct job {
     void *owner;
     uint32_t expected_ms;
     uint32_t expected_mb;
-    uint32_t most_mb; /* a free core at home leaves it alone unless home_room_mb covers this */
+    uint32_t most_mb; /* a free core at home leaves it alone unless local_spare_mb covers this */
     bool needs_same_cpu;
-    bool is_speculative;              /* nobody waits for it yet, and it never goes home */
-    bool is_open_ended;               /* it may rightly take far longer than expected */
-    bool prefers_peer;                /* a free core at home leaves it alone */
-    const struct lender *only_lender; /* or NULL; remove the job if that lender is removed */
+    bool is_speculative; /* nobody waits for it yet, and it never goes home */
+    bool is_open_ended;  /* it may rightly take far longer than expected */
+    bool prefers_peer;   /* a free core at home leaves it alone */
+    const struct dispatch_lender
+        *only_lender; /* or NULL; remove the job if that lender is removed */
     unsigned reruns;
-    unsigned kind;           /* below DISPATCH_KINDS; the caller gives it a meaning */
-    struct lease *leases[2]; /* none while it is queued; two in a race */
+    unsigned kind;                    /* below DISPATCH_KINDS; the caller gives it a meaning */
+    struct dispatch_lease *leases[2]; /* none while it is queued; two in a race */
 };
 
 struct job_queue {
@@ -45,23 +46,23 @@ struct job_queue {
     size_t count, capacity;
 };
 
-enum lender_mood {
+enum dispatch_lender_state {
     LENDER_ASLEEP, /* it asks for nothing until it is woken */
     LENDER_DOZING, /* it was refused a task ahead, and asks again when a core is idle */
     LENDER_AWAKE,
 };
 
-struct lender {
+struct dispatch_lender {
     void *owner;
     uint32_t slots;
     uint64_t barred_kinds; /* a bit for each kind of job that it cannot take */
     bool is_own;           /* this PC's sandboxes, which take only speculative jobs */
     bool cpu_differs;
-    bool is_in_use;   /* somebody sits at it, so its tasks get only what they leave */
-    uint32_t room_mb; /* the most that a task may need there; 0 if it has not said */
+    bool is_in_use;    /* somebody sits at it, so its tasks get only what they leave */
+    uint32_t spare_mb; /* the most that a task may need there; 0 if it has not said */
 
-    enum lender_mood mood;
-    VEC(struct lease *) leases;
+    enum dispatch_lender_state state;
+    VEC(struct dispatch_lease *) leases;
     uint64_t woken_at;
     uint64_t refused_in;    /* the round in which there was nothing for it */
     double wall_ms, cpu_ms; /* of its recent tasks; their ratio is its slowness */
@@ -69,7 +70,7 @@ struct lender {
     bool is_warm;           /* it has the compiler and the usual headers */
     bool is_slow;           /* far slower than the usual lender */
     unsigned failures;
-    uint64_t shunned_until;
+    uint64_t backoff_until;
 };
 
 /* They must not call back into the dispatcher. */
@@ -84,9 +85,9 @@ struct dispatch {
     struct job_queue speculative; /* those jobs' queue, most urgent first */
     uint64_t preempts_at;         /* when running ones give way, if the queue has not emptied */
     size_t queued_for_same_cpu;
-    uint32_t largest_mb;   /* no queued job needs more */
-    uint32_t home_room_mb; /* the caller keeps it up to date */
-    VEC(struct lender *) lenders;
+    uint32_t largest_mb;     /* no queued job needs more */
+    uint32_t local_spare_mb; /* the caller keeps it up to date */
+    VEC(struct dispatch_lender *) lenders;
     double slowness; /* of the usual lender */
     size_t lease_count;
     uint64_t lease_ids;
@@ -111,20 +112,20 @@ void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t
 /* Cancels its leases and frees it. */
 void dispatch_remove_job(struct dispatch *dispatch, struct job *job);
 
-struct lender *dispatch_add_lender(struct dispatch *dispatch, void *owner);
-void dispatch_remove_lender(struct dispatch *dispatch, struct lender *lender);
+struct dispatch_lender *dispatch_add_lender(struct dispatch *dispatch, void *owner);
+void dispatch_remove_lender(struct dispatch *dispatch, struct dispatch_lender *lender);
 /* The connection has ended, and its leases with it. A failure keeps the lender out for a while. */
-void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct lender *lender,
+void dispatch_disconnect(struct dispatch *dispatch, uint64_t now, struct dispatch_lender *lender,
                          bool has_failed);
 
 /* A lender asks for a task for an idle core, or for one to hold `ahead`. NULL refuses. */
-struct lease *dispatch_steal(struct dispatch *dispatch, uint64_t now, struct lender *lender,
-                             bool ahead);
-struct lease *dispatch_find_lease(const struct lender *lender, uint64_t id);
-void dispatch_lease_started(struct lease *lease, uint64_t now);
+struct dispatch_lease *dispatch_steal(struct dispatch *dispatch, uint64_t now,
+                                      struct dispatch_lender *lender, bool ahead);
+struct dispatch_lease *dispatch_find_lease(const struct dispatch_lender *lender, uint64_t id);
+void dispatch_lease_started(struct dispatch_lease *lease, uint64_t now);
 
 /* The task has had this much processor time so far. Call it before a lease finishes, too. */
-void dispatch_lease_progress(struct lease *lease, uint64_t now, uint32_t cpu_ms);
+void dispatch_lease_progress(struct dispatch_lease *lease, uint64_t now, uint32_t cpu_ms);
 
 enum lease_ending {
     LEASE_FINISHED, /* the caller removes the job next */
@@ -135,13 +136,13 @@ enum lease_ending {
 
 /* Frees the lease. Returns false if the job has been rerun enough: remove it, and run it at home.
  */
-bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct lease *lease,
+bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct dispatch_lease *lease,
                         enum lease_ending ending);
 
 /* A job for a free core at home, which the caller removes; else NULL. Without a `spare_slot`, only
  * one that no lender will take. */
-struct job *dispatch_pick_for_home(struct dispatch *dispatch, uint64_t now, bool spare_slot,
-                                   enum reason_code *reason);
+struct job *dispatch_pick_for_local(struct dispatch *dispatch, uint64_t now, bool spare_slot,
+                                    enum reason_code *reason);
 /* How many cores at home should be left free to keep the lenders fed. */
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now);
 /* The cores of other PCs that may lend. */

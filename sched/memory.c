@@ -9,7 +9,7 @@ uint32_t memory_default_reserve(uint32_t total_mb)
     return MIN_OF(reserve, total_mb / 2);
 }
 
-uint32_t memory_room(const struct memory *memory)
+uint32_t memory_spare(const struct memory_budget *memory)
 {
     uint64_t kept = (uint64_t)memory->reserve_mb + memory->promised_mb;
     return memory->available_mb > kept ? (uint32_t)(memory->available_mb - kept) : 0;
@@ -21,7 +21,7 @@ uint32_t memory_yet_to_take(uint32_t expected_mb, uint32_t taken_mb)
     return MAX_OF(expected_mb - MIN_OF(taken_mb, expected_mb), taken_mb / 2);
 }
 
-uint32_t memory_excess_tasks(const struct memory *memory, uint32_t running)
+uint32_t memory_excess_tasks(const struct memory_budget *memory, uint32_t running)
 {
     if (memory->available_mb < memory->reserve_mb / 2)
         return running;

@@ -9,7 +9,7 @@ enum lending_policy {
     LENDING_DEDICATED,
 };
 
-struct policy_facts {
+struct policy_inputs {
     enum lending_policy policy;
     enum priority ceiling;
     bool owner_present, is_paused, pause_is_unreadable, on_battery, is_guest;
@@ -17,11 +17,11 @@ struct policy_facts {
     bool is_off, is_outside_hours, is_outside_group, rules_are_broken;
 };
 
-struct policy_stance {
+struct policy_decision {
     const char *not_lending, *not_borrowing; /* static text that says why; NULL if it may */
     bool owner_present;
     enum priority priority;
 };
 
-struct policy_stance policy_decide(const struct policy_facts *facts);
+struct policy_decision policy_decide(const struct policy_inputs *inputs);
 const char *policy_name(enum lending_policy policy);

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* One origin, as a lender sees it. Zero it to start. */
-struct source {
+struct steal_source {
     bool is_local; /* a user of this very PC, whose build comes first */
     bool has_work;
     bool is_speculating; /* nobody waits for the work that it has */
@@ -25,10 +25,10 @@ struct steal {
 
 /* `cores` is how many this PC can lend now. Returns false if there is nothing to ask; otherwise
  * the steal is recorded, and the caller sends it and calls again. */
-bool steal_next(struct source *const *sources, size_t count, uint32_t cores, uint64_t now,
+bool steal_next(struct steal_source *const *sources, size_t count, uint32_t cores, uint64_t now,
                 struct steal *steal);
 
-void steal_woken(struct source *source, bool is_speculating);
+void steal_woken(struct steal_source *source, bool is_speculating);
 /* Returns whether the task was asked for. The caller counts it in `held` if it keeps it. */
-bool steal_granted(struct source *source);
-void steal_refused(struct source *source, bool ahead);
+bool steal_granted(struct steal_source *source);
+void steal_refused(struct steal_source *source, bool ahead);

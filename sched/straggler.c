@@ -12,9 +12,9 @@
 #define WARM_MS 400
 #define NEARLY_MS 400
 
-void pace_measure(struct lease *lease, uint64_t now, uint32_t cpu_ms)
+void straggler_measure(struct dispatch_lease *lease, uint64_t now, uint32_t cpu_ms)
 {
-    struct lender *lender = lease->lender;
+    struct dispatch_lender *lender = lease->lender;
     /* An open-ended task may be asleep, which says nothing of its lender. */
     double wall_ms = lease->job->is_open_ended ? 0 : (double)(now - lease->measured_at);
     double kept = MEMORY_MS / (MEMORY_MS + wall_ms);
@@ -27,7 +27,7 @@ void pace_measure(struct lease *lease, uint64_t now, uint32_t cpu_ms)
 }
 
 /* Wall time for each unit of processor time; 0 if it is not known yet. */
-static double slowness_of(const struct lender *lender)
+static double slowness_of(const struct dispatch_lender *lender)
 {
     return lender->wall_ms < LEAST_MEASURE_MS ? 0 : lender->wall_ms / (lender->cpu_ms + 1);
 }
@@ -38,7 +38,7 @@ static int compare(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void pace_review(struct dispatch *dispatch)
+void straggler_review(struct dispatch *dispatch)
 {
     double *known = mem_new(dispatch->lenders.count * sizeof *known);
     size_t count = 0;
@@ -49,12 +49,13 @@ void pace_review(struct dispatch *dispatch)
     dispatch->slowness = count ? MAX_OF(known[(count - 1) / 2], 1) : 1;
     free(known);
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        struct lender *lender = dispatch->lenders.items[i];
+        struct dispatch_lender *lender = dispatch->lenders.items[i];
         lender->is_slow = slowness_of(lender) > SLOW_FACTOR * dispatch->slowness;
     }
 }
 
-bool pace_is_straggling(const struct dispatch *dispatch, const struct lease *lease, uint64_t now)
+bool straggler_should_race(const struct dispatch *dispatch, const struct dispatch_lease *lease,
+                           uint64_t now)
 {
     /* The last test is for an old processor, whose tasks get their time but little done in it. */
     return lease->lender->is_slow || now - lease->measured_at > STALLED_MS ||
@@ -62,7 +63,7 @@ bool pace_is_straggling(const struct dispatch *dispatch, const struct lease *lea
                (6.0 * lease->job->expected_ms + 2000) * dispatch->slowness;
 }
 
-bool pace_is_starved(const struct lease *lease, uint64_t now)
+bool straggler_is_starved(const struct dispatch_lease *lease, uint64_t now)
 {
     uint64_t wall_ms = now - lease->since;
     return lease->lender->is_in_use && lease->is_started && !lease->job->is_open_ended &&
@@ -70,11 +71,11 @@ bool pace_is_starved(const struct lease *lease, uint64_t now)
            lease->cpu_ms < lease->job->expected_ms;
 }
 
-bool pace_is_nearly_free(const struct lender *lender)
+bool straggler_is_nearly_free(const struct dispatch_lender *lender)
 {
     size_t busy = 0;
     for (size_t i = 0; i < lender->leases.count; i++) {
-        const struct lease *lease = lender->leases.items[i];
+        const struct dispatch_lease *lease = lender->leases.items[i];
         busy += !lease->is_started || lease->job->expected_ms > (uint64_t)lease->cpu_ms + NEARLY_MS;
     }
     return busy < lender->slots;

@@ -79,29 +79,29 @@ static int prepare_and_run(char **argv)
     struct err err;
     environment_leave_build();
     anchor_relative_paths();
-    dirs_forget_foreign_home();
+    paths_forget_foreign_home();
     warn_of_mistyped_variables();
     bool needs_wrapper = name_is_compiler(path_name(argv[0])) || program_is_mesh_itself(argv[0]);
     int error = needs_wrapper ? 0 : program_find(argv[0], &program);
     if (error)
-        return program_complain(argv[0], error);
+        return program_report_error(argv[0], error);
 
-    prompt_for_new_pcs();
+    trust_prompt_if_needed();
     struct strings command = {0};
     if (needs_wrapper || program.is_ccache) {
         if (!program_own_path(program.path))
-            return program_complain("/proc/self/exe", errno);
+            return program_report_error("/proc/self/exe", errno);
         strings_add(&command, "mesh");
     }
-    bool is_wrapped = !hooks_install(program.path, &err);
+    bool is_wrapped = !build_hooks_install(program.path, &err);
     if (!is_wrapped)
         fprintf(stderr, "mesh: warning: some compilers may not be wrapped: %s\n", err.text);
     /* Only the hooks keep the mesh's many jobs from all running on this PC at once. */
-    bool uses_mesh =
-        is_wrapped && !environment_mesh_is_off() && reach_of(program.path) == REACH_LIBRARY;
-    if (parallel_apply(argv, uses_mesh ? control_suggested_jobs : probe_cpus, &command) &&
+    bool uses_mesh = is_wrapped && !environment_mesh_is_off() &&
+                     preload_filter_choose(program.path) == HOOK_LIBRARY;
+    if (jobs_flag_apply(argv, uses_mesh ? control_suggested_jobs : sysinfo_cpus, &command) &&
         uses_mesh)
-        setenv(ENV_BUILD_TAKE_TURNS, "1", 1);
+        setenv(ENV_BUILD_USE_JOB_SLOTS, "1", 1);
     group_signals_watch(argv);
     int status = monitor_run(program.path, command.items);
     group_signals_stop();

@@ -19,16 +19,16 @@
 
 #define REDRAW_MS 200
 
-struct build {
+struct build_monitor {
     struct child child;
     uint64_t started_ms;
     char report_path[LIMIT_PATH];
     int report_fd; /* -1 if no file could be made: the build then goes uncounted */
-    struct tally tally;
+    struct build_summary summary;
 };
 
 /* A file rather than a pipe: a wrapper never waits for us, even while we are stopped. */
-static void open_report(struct build *build)
+static void open_report(struct build_monitor *build)
 {
     const char *dirs[] = {getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
     build->report_fd = -1;
@@ -40,14 +40,14 @@ static void open_report(struct build *build)
         setenv(ENV_BUILD_REPORT, build->report_path, 1);
 }
 
-static void read_report(struct build *build)
+static void read_report(struct build_monitor *build)
 {
     uint8_t bytes[4096];
     for (ssize_t size; (size = read(build->report_fd, bytes, sizeof bytes)) > 0;)
-        tally_feed(&build->tally, span_of(bytes, (size_t)size));
+        build_summary_feed(&build->summary, span_of(bytes, (size_t)size));
 }
 
-static void close_report(const struct build *build)
+static void close_report(const struct build_monitor *build)
 {
     if (build->report_fd < 0)
         return;
@@ -55,21 +55,21 @@ static void close_report(const struct build *build)
     close(build->report_fd);
 }
 
-static void redraw(struct build *build, struct progress *progress)
+static void redraw(struct build_monitor *build, struct progress_line *progress)
 {
     read_report(build);
     /* Until something compiles, the command may be a menu that wants the whole screen. */
-    if (!tally_total(&build->tally))
+    if (!build_summary_total(&build->summary))
         return;
     struct buf line = {0};
-    tally_describe(&build->tally, clock_ms() - build->started_ms, &line);
+    build_summary_describe(&build->summary, clock_ms() - build->started_ms, &line);
     progress_show(progress, buf_text(&line));
     buf_free(&line);
 }
 
-static void await_command(struct build *build, bool shows_progress)
+static void await_command(struct build_monitor *build, bool shows_progress)
 {
-    struct progress progress = {0};
+    struct progress_line progress = {0};
     while (!build->child.has_ended) {
         if (shows_progress)
             redraw(build, &progress);
@@ -82,34 +82,34 @@ static void await_command(struct build *build, bool shows_progress)
     read_report(build);
 }
 
-static void add_news_of_peers(struct buf *text)
+static void add_peer_warnings(struct buf *text)
 {
-    struct report report;
+    struct status_report report;
     char note[LIMIT_REASON];
-    if (environment_mesh_is_off() || report_fetch(&report, NULL))
+    if (environment_mesh_is_off() || status_fetch(&report, NULL))
         return;
-    report_describe_new(&report, note);
+    status_describe_new(&report, note);
     if (note[0])
         buf_printf(text, "mesh: %s\n", note);
-    report_describe_rebuild(&report, "mesh: warning: ", text);
-    report_free(&report);
+    status_describe_rebuild(&report, "mesh: warning: ", text);
+    status_free(&report);
 }
 
-static void print_summary(struct build *build, bool was_blind)
+static void print_summary(struct build_monitor *build, bool was_unpredictable)
 {
     struct buf text = {0};
-    if (tally_total(&build->tally))
-        tally_summarize(&build->tally, clock_ms() - build->started_ms, &text);
+    if (build_summary_total(&build->summary))
+        build_summary_format(&build->summary, clock_ms() - build->started_ms, &text);
     else if (getenv(ENV_BUILD_RECIPES))
         buf_printf(&text, "mesh: no compile and no recipe of GNU make's was seen\n");
     else
         buf_printf(&text, "mesh: nothing was compiled\n");
-    if (was_blind)
+    if (was_unpredictable)
         buf_printf(&text, "mesh: the compiles could not be foreseen, so they ran one at a time. If "
                           "the build is safe for that, add -j\"$(mesh jobs)\"\n");
     /* A stuck node must not hold up a build that was interrupted. */
     if (!WIFSIGNALED(build->child.wait_status))
-        add_news_of_peers(&text);
+        add_peer_warnings(&text);
     /* A reader of stderr that has gone must not change the exit status. */
     void (*before)(int) = signal(SIGPIPE, SIG_IGN);
     fputs(buf_text(&text), stderr);
@@ -119,7 +119,7 @@ static void print_summary(struct build *build, bool was_blind)
 
 int monitor_run(const char *path, char **argv)
 {
-    struct build build = {.started_ms = clock_ms()};
+    struct build_monitor build = {.started_ms = clock_ms()};
     struct err err;
     bool shows_progress = progress_is_possible();
     struct predictor predictor = {0};
@@ -133,11 +133,12 @@ int monitor_run(const char *path, char **argv)
         return STATUS_NOT_EXECUTABLE;
     }
     await_command(&build, shows_progress);
-    bool was_blind = predictor_stop(&predictor);
+    bool was_unpredictable = predictor_stop(&predictor);
     close_report(&build);
     /* A command that failed before its first compile has said why itself. */
-    if (tally_total(&build.tally) || (build.report_fd >= 0 && !child_status(&build.child)))
-        print_summary(&build, was_blind);
-    tally_free(&build.tally);
+    if (build_summary_total(&build.summary) ||
+        (build.report_fd >= 0 && !child_status(&build.child)))
+        print_summary(&build, was_unpredictable);
+    build_summary_free(&build.summary);
     return child_end_alike(&build.child);
 }

@@ -10,7 +10,7 @@
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
 /* Down and up again: scrolls if the cursor is on the last row, and keeps its column. */
-#define MAKE_ROOM "\033D\033M"
+#define FREE_LAST_ROW "\033D\033M"
 #define SCROLL_DOWN_TO_ROW "\033[1;%ur"
 #define SCROLL_EVERYTHING "\033[r"
 #define GO_TO_ROW "\033[%u;1H"
@@ -28,16 +28,16 @@ bool progress_is_possible(void)
     return kind && kind[0] && strcmp(kind, "dumb") != 0 && isatty(STDERR_FILENO);
 }
 
-void progress_hide(struct progress *progress)
+void progress_hide(struct progress_line *progress)
 {
     /* Not by its row: after a resize the line may be anywhere below the cursor. */
     if (progress->rows)
         file_write_fd(STDERR_FILENO,
                       span_of_text(SAVE_CURSOR SCROLL_EVERYTHING RESTORE_CURSOR ERASE_BELOW), NULL);
-    *progress = (struct progress){0};
+    *progress = (struct progress_line){0};
 }
 
-void progress_show(struct progress *progress, const char *text)
+void progress_show(struct progress_line *progress, const char *text)
 {
     struct winsize size;
     if (tcgetpgrp(STDERR_FILENO) != getpgrp() || ioctl(STDERR_FILENO, TIOCGWINSZ, &size))
@@ -50,8 +50,9 @@ void progress_show(struct progress *progress, const char *text)
     /* One write, so that the command's output cannot land in the middle. */
     struct buf out = {0};
     if (!progress->rows)
-        buf_printf(&out, MAKE_ROOM SAVE_CURSOR SCROLL_DOWN_TO_ROW RESTORE_CURSOR, size.ws_row - 1U);
-    *progress = (struct progress){size.ws_row, size.ws_col};
+        buf_printf(&out, FREE_LAST_ROW SAVE_CURSOR SCROLL_DOWN_TO_ROW RESTORE_CURSOR,
+                   size.ws_row - 1U);
+    *progress = (struct progress_line){size.ws_row, size.ws_col};
     buf_printf(&out, SAVE_CURSOR GO_TO_ROW PLAIN ERASE_ROW INVERSE " %.*s " PLAIN RESTORE_CURSOR,
                progress->rows, size.ws_col - 3, text);
     file_write_fd(STDERR_FILENO, buf_span(&out), NULL);

@@ -5,13 +5,13 @@
 #include <stdbool.h>
 
 /* Zero it to start. */
-struct progress {
+struct progress_line {
     unsigned rows, columns; /* of the terminal while a row is taken, else 0 */
 };
 
 /* Whether stderr is a terminal that can show the line. */
 bool progress_is_possible(void);
 /* `text` is ASCII. Draws nothing while the build is a background job. */
-void progress_show(struct progress *progress, const char *text);
+void progress_show(struct progress_line *progress, const char *text);
 /* Erases the line and gives its row back. */
-void progress_hide(struct progress *progress);
+void progress_hide(struct progress_line *progress);

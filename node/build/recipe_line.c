@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 
 #include "base/path.h"
-#include "node/wrapper/build_hooks.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
+#include "node/wrapper/build_hooks.h"
 #include "node/wrapper/find_program.h"
-#include "node/wrapper/run.h"
 #include "node/wrapper/job_slot.h"
+#include "node/wrapper/run.h"
 #include "toolchain/action/makeflags.h"
 #include "toolchain/policy/shell_words.h"
 
@@ -78,7 +78,7 @@ static bool any_command(const char *script, bool (*matches)(const struct strings
     char *copy = mem_copy_text(script);
     for (char *rest = copy; !found && rest;) {
         struct strings words = {0};
-        mentions_split(strsep(&rest, ";&|(`\n"), &words);
+        shell_words_split(strsep(&rest, ";&|(`\n"), &words);
         found = words.count && matches(&words);
         strings_free(&words);
     }
@@ -97,7 +97,7 @@ static bool line_starts_wrappers(char **argv)
 }
 
 /* A line that only compiles should reach the room even while every core here is taken. */
-static bool needs_turn(char **argv)
+static bool needs_slot(char **argv)
 {
     const char *name = path_name(argv[0]);
     bool is_script = name_is_among(name, strlen(name), "sh bash") && argv[1] && argv[2] && !argv[3];
@@ -117,11 +117,12 @@ int recipe_line_main(char **argv)
     struct program program;
     bool is_make = argv[0][0] != '\0', is_recipe = !is_make || !answers_make(argv[0]);
     if (is_make && is_recipe && getenv(ENV_BUILD_RECIPES) && !holds_job_server() &&
-        !line_starts_wrappers(command) && !program_find(path, &program) && !program.was_behind_link)
-        return run_anywhere(program.path, command, &(struct wishes){.is_recipe = true});
-    if (is_recipe && getenv(ENV_BUILD_TAKE_TURNS) && needs_turn(command))
-        turn_await_for_recipe();
+        !line_starts_wrappers(command) && !program_find(path, &program) &&
+        !program.was_behind_wrapper)
+        return run_generic(program.path, command, &(struct run_options){.is_recipe = true});
+    if (is_recipe && getenv(ENV_BUILD_USE_JOB_SLOTS) && needs_slot(command))
+        job_slot_acquire_for_recipe();
     /* The library took itself out for mesh's sake. */
-    hooks_apply(path);
+    build_hooks_apply(path);
     return program_exec(path, command);
 }

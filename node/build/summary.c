@@ -10,43 +10,44 @@
 #define REASONS_SHOWN 3
 #define MOST_WITHHELD 256
 
-static void count(struct tally_list *list, const char *label)
+static void count(struct summary_counts *list, const char *name)
 {
     list->total++;
     for (size_t i = 0; i < list->entries.count; i++) {
-        if (!strcmp(list->entries.items[i].label, label)) {
+        if (!strcmp(list->entries.items[i].name, name)) {
             list->entries.items[i].count++;
             return;
         }
     }
     if (list->entries.count < LIMIT_MEMBERS)
-        VEC_PUSH(list->entries, ((struct tally_entry){mem_copy_text(label), 1}));
+        VEC_PUSH(list->entries, ((struct summary_count){mem_copy_text(name), 1}));
 }
 
-static void count_line(struct tally *tally, char *line)
+static void count_line(struct build_summary *summary, char *line)
 {
-    struct record record;
-    const char *name = record_parse_withheld(line);
-    if (name && tally->withheld.count < MOST_WITHHELD && !strings_contain(&tally->withheld, name))
-        strings_add(&tally->withheld, name);
-    if (!record_parse_report(line, &record))
+    struct task_log_entry record;
+    const char *name = task_log_parse_withheld(line);
+    if (name && summary->withheld.count < MOST_WITHHELD &&
+        !strings_contain(&summary->withheld, name))
+        strings_add(&summary->withheld, name);
+    if (!task_log_parse_report(line, &record))
         return;
-    tally->recipes += record.is_recipe;
-    tally->ahead += record.was_ahead;
+    summary->recipes += record.is_recipe;
+    summary->ahead += record.was_ahead;
     if (record.where == WHERE_REMOTE)
-        count(&tally->nodes, record.node);
+        count(&summary->nodes, record.node);
     else if (record.where == WHERE_LOCAL)
-        count(&tally->reasons, record.reason);
+        count(&summary->reasons, record.reason);
     else
-        tally->cached++;
+        summary->cached++;
 }
 
-void tally_feed(struct tally *tally, struct span bytes)
+void build_summary_feed(struct build_summary *summary, struct span bytes)
 {
-    struct buf *line = &tally->partial_line;
+    struct buf *line = &summary->partial_line;
     for (size_t i = 0; i < bytes.size; i++) {
         if (bytes.data[i] == '\n') {
-            count_line(tally, buf_text(line));
+            count_line(summary, buf_text(line));
             line->size = 0;
         } else if (line->size < LONGEST_LINE) {
             buf_append(line, &bytes.data[i], 1);
@@ -54,9 +55,9 @@ void tally_feed(struct tally *tally, struct span bytes)
     }
 }
 
-size_t tally_total(const struct tally *tally)
+size_t build_summary_total(const struct build_summary *summary)
 {
-    return tally->nodes.total + tally->reasons.total + tally->cached;
+    return summary->nodes.total + summary->reasons.total + summary->cached;
 }
 
 static const char *plural(size_t number)
@@ -64,37 +65,39 @@ static const char *plural(size_t number)
     return number == 1 ? "" : "s";
 }
 
-void tally_describe(const struct tally *tally, uint64_t elapsed_ms, struct buf *out)
+void build_summary_describe(const struct build_summary *summary, uint64_t elapsed_ms,
+                            struct buf *out)
 {
-    size_t compiles = tally_total(tally) - tally->recipes, peers = tally->nodes.entries.count;
+    size_t compiles = build_summary_total(summary) - summary->recipes,
+           peers = summary->nodes.entries.count;
     unsigned seconds = (unsigned)(elapsed_ms / 1000);
     buf_printf(out, "mesh: ");
-    if (compiles || !tally->recipes)
+    if (compiles || !summary->recipes)
         buf_printf(out, "%zu compile%s %s", compiles, plural(compiles),
-                   tally->recipes ? "and " : "");
-    if (tally->recipes)
-        buf_printf(out, "%zu recipe%s ", tally->recipes, plural(tally->recipes));
+                   summary->recipes ? "and " : "");
+    if (summary->recipes)
+        buf_printf(out, "%zu recipe%s ", summary->recipes, plural(summary->recipes));
     buf_printf(out, "in ");
     if (seconds < 60)
         buf_printf(out, "%.1f s: ", (double)elapsed_ms / 1000);
     else
         buf_printf(out, "%u min %02u s: ", seconds / 60, seconds % 60);
     if (peers)
-        buf_printf(out, "%zu on %zu peer%s, ", tally->nodes.total, peers, plural(peers));
-    if (tally->cached)
-        buf_printf(out, "%zu from the cache, ", tally->cached);
-    buf_printf(out, "%zu at home", tally->reasons.total);
+        buf_printf(out, "%zu on %zu peer%s, ", summary->nodes.total, peers, plural(peers));
+    if (summary->cached)
+        buf_printf(out, "%zu from the cache, ", summary->cached);
+    buf_printf(out, "%zu at home", summary->reasons.total);
 }
 
 static int most_first(const void *left, const void *right)
 {
-    const struct tally_entry *a = left, *b = right;
+    const struct summary_count *a = left, *b = right;
     if (a->count != b->count)
         return a->count > b->count ? -1 : 1;
-    return strcmp(a->label, b->label);
+    return strcmp(a->name, b->name);
 }
 
-static void list_largest(struct tally_list *list, size_t most, const char *prefix,
+static void list_largest(struct summary_counts *list, size_t most, const char *prefix,
                          const char *others, struct buf *out)
 {
     size_t left = list->total;
@@ -102,37 +105,37 @@ static void list_largest(struct tally_list *list, size_t most, const char *prefi
         return;
     qsort(list->entries.items, list->entries.count, sizeof *list->entries.items, most_first);
     for (size_t i = 0; i < MIN_OF(most, list->entries.count); i++) {
-        const struct tally_entry *entry = &list->entries.items[i];
-        buf_printf(out, "%7zu %s%s\n", entry->count, prefix, entry->label);
+        const struct summary_count *entry = &list->entries.items[i];
+        buf_printf(out, "%7zu %s%s\n", entry->count, prefix, entry->name);
         left -= entry->count;
     }
     if (left)
         buf_printf(out, "%7zu %s%s\n", left, prefix, others);
 }
 
-void tally_summarize(struct tally *tally, uint64_t elapsed_ms, struct buf *out)
+void build_summary_format(struct build_summary *summary, uint64_t elapsed_ms, struct buf *out)
 {
-    tally_describe(tally, elapsed_ms, out);
+    build_summary_describe(summary, elapsed_ms, out);
     buf_printf(out, "\n");
-    list_largest(&tally->nodes, NODES_SHOWN, "on ", "other peers", out);
-    list_largest(&tally->reasons, REASONS_SHOWN, "at home: ", "other reasons", out);
-    if (tally->ahead)
-        buf_printf(out, "mesh: %zu started ahead of the build\n", tally->ahead);
-    record_describe_withheld(&tally->withheld, out);
+    list_largest(&summary->nodes, NODES_SHOWN, "on ", "other peers", out);
+    list_largest(&summary->reasons, REASONS_SHOWN, "at home: ", "other reasons", out);
+    if (summary->ahead)
+        buf_printf(out, "mesh: %zu started ahead of the build\n", summary->ahead);
+    task_log_describe_withheld(&summary->withheld, out);
 }
 
-static void list_free(struct tally_list *list)
+static void list_free(struct summary_counts *list)
 {
     for (size_t i = 0; i < list->entries.count; i++)
-        free(list->entries.items[i].label);
+        free(list->entries.items[i].name);
     free(list->entries.items);
 }
 
-void tally_free(struct tally *tally)
+void build_summary_free(struct build_summary *summary)
 {
-    list_free(&tally->nodes);
-    list_free(&tally->reasons);
-    strings_free(&tally->withheld);
-    buf_free(&tally->partial_line);
-    *tally = (struct tally){0};
+    list_free(&summary->nodes);
+    list_free(&summary->reasons);
+    strings_free(&summary->withheld);
+    buf_free(&summary->partial_line);
+    *summary = (struct build_summary){0};
 }

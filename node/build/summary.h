@@ -3,20 +3,20 @@
 
 #include "base/str.h"
 
-struct tally_entry {
-    char *label;
+struct summary_count {
+    char *name;
     size_t count;
 };
 
-struct tally_list {
-    VEC(struct tally_entry) entries;
+struct summary_counts {
+    VEC(struct summary_count) entries;
     size_t total;
 };
 
 /* Zero it to start. */
-struct tally {
-    struct tally_list nodes;   /* of the compiles that ran on peers */
-    struct tally_list reasons; /* of those that stayed home */
+struct build_summary {
+    struct summary_counts nodes;   /* of the compiles that ran on peers */
+    struct summary_counts reasons; /* of those that stayed home */
     size_t cached;
     size_t recipes;          /* among all of those */
     size_t ahead;            /* likewise: under way before the build asked */
@@ -25,9 +25,10 @@ struct tally {
 };
 
 /* Takes the next bytes of the report, cut anywhere. Lines that make no sense are skipped. */
-void tally_feed(struct tally *tally, struct span bytes);
-size_t tally_total(const struct tally *tally);
+void build_summary_feed(struct build_summary *summary, struct span bytes);
+size_t build_summary_total(const struct build_summary *summary);
 /* Both append to `out`: one line of ASCII without a newline; whole lines. */
-void tally_describe(const struct tally *tally, uint64_t elapsed_ms, struct buf *out);
-void tally_summarize(struct tally *tally, uint64_t elapsed_ms, struct buf *out);
-void tally_free(struct tally *tally);
+void build_summary_describe(const struct build_summary *summary, uint64_t elapsed_ms,
+                            struct buf *out);
+void build_summary_format(struct build_summary *summary, uint64_t elapsed_ms, struct buf *out);
+void build_summary_free(struct build_summary *summary);

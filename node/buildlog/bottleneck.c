@@ -12,46 +12,47 @@ const char *const limiter_phrases[LIMITER_COUNT] = {"the network", "the origin",
                                                     "too low a -j", "its longest task"};
 
 /* What is known of the build as a whole. */
-struct survey {
-    const struct story *story;
+struct bottleneck_context {
+    const struct logged_build *build;
     double width; /* of a slice */
     double most_in_flight;
     uint64_t last_start;
-    const struct deed *longest;
+    const struct logged_task *longest;
 };
 
-static double seconds_of(const struct deed *deed)
+static double seconds_of(const struct logged_task *task)
 {
-    return (double)(deed->end - deed->start) / 1e6;
+    return (double)(task->end - task->start) / 1e6;
 }
 
-static double on_cores(const struct slice *slice)
+static double on_cores(const struct time_slice *slice)
 {
     return slice->tasks[PHASE_FETCHING] + slice->tasks[PHASE_RUNNING] +
            slice->tasks[PHASE_RETURNING] + slice->tasks[PHASE_WASTED];
 }
 
-static double in_flight(const struct slice *slice)
+static double in_flight(const struct time_slice *slice)
 {
     return on_cores(slice) - slice->tasks[PHASE_WASTED] + slice->tasks[PHASE_WAITING] +
            slice->tasks[PHASE_CACHED];
 }
 
-static void spread(const struct survey *survey, const struct stretch *stretch, struct slice *slices)
+static void spread(const struct bottleneck_context *context, const struct task_span *span,
+                   struct time_slice *slices)
 {
-    const struct story *story = survey->story;
-    const struct deed *deed = &story->deeds.items[stretch->deed];
-    double start = (double)stretch->start / survey->width;
-    double end = (double)stretch->end / survey->width;
-    bool is_own_hit = stretch->phase == PHASE_CACHED &&
-                      !strcmp(deed->node, story->groups.items[GROUP_ORIGIN].name);
+    const struct logged_build *build = context->build;
+    const struct logged_task *task = &build->tasks.items[span->task];
+    double start = (double)span->start / context->width;
+    double end = (double)span->end / context->width;
+    bool is_own_hit =
+        span->phase == PHASE_CACHED && !strcmp(task->node, build->groups.items[GROUP_ORIGIN].name);
     for (size_t i = (size_t)start; i < BOTTLENECK_SLICES && (double)i < end; i++) {
         double part = MIN_OF(end, (double)i + 1) - MAX_OF(start, (double)i);
-        slices[i].tasks[stretch->phase] += part;
-        slices[i].at_home += stretch->group == GROUP_ORIGIN ? part : 0;
+        slices[i].tasks[span->phase] += part;
+        slices[i].local_count += span->group == GROUP_ORIGIN ? part : 0;
         slices[i].cached_here += is_own_hit ? part : 0;
-        if (stretch->phase == PHASE_WAITING && !deed->could_travel)
-            slices[i].waiting_for_home += part;
+        if (span->phase == PHASE_WAITING && !task->could_run_remotely)
+            slices[i].waiting_for_local += part;
     }
 }
 
@@ -62,14 +63,14 @@ static double growth(uint64_t from, uint64_t to, uint64_t whole_from, uint64_t w
     return MIN_OF(1.0, (double)(to - from) / (double)(whole_to - whole_from));
 }
 
-static void apply_samples(const struct survey *survey, struct slice *slices)
+static void apply_samples(const struct bottleneck_context *context, struct time_slice *slices)
 {
-    const struct sample *samples = survey->story->samples.items;
-    size_t count = survey->story->samples.count;
+    const struct load_sample *samples = context->build->samples.items;
+    size_t count = context->build->samples.count;
     for (size_t i = 0, next = count > 1; count && i < BOTTLENECK_SLICES; i++) {
-        while (next + 1 < count && (double)samples[next].at < ((double)i + 0.5) * survey->width)
+        while (next + 1 < count && (double)samples[next].at < ((double)i + 0.5) * context->width)
             next++;
-        const struct sample *to = &samples[next], *from = next ? to - 1 : to;
+        const struct load_sample *to = &samples[next], *from = next ? to - 1 : to;
         slices[i].cores = (double)MAX_OF(from->cores, 1);
         slices[i].node_load = growth(from->node_us, to->node_us, from->at, to->at);
         slices[i].pc_load = growth(from->pc_busy, to->pc_busy, from->pc_total, to->pc_total);
@@ -77,53 +78,55 @@ static void apply_samples(const struct survey *survey, struct slice *slices)
 }
 
 /* Cores were idle, and no task waited for one. */
-static enum limiter judge_idle(const struct survey *survey, const struct slice *slice, double at)
+static enum limiter judge_idle(const struct bottleneck_context *context,
+                               const struct time_slice *slice, double at)
 {
-    const struct story *story = survey->story;
-    const struct deed *longest = survey->longest;
+    const struct logged_build *build = context->build;
+    const struct logged_task *longest = context->longest;
     bool is_under_longest = at >= (double)longest->start && at <= (double)longest->end;
-    if (is_under_longest && 2 * (longest->end - longest->start) > story->length)
+    if (is_under_longest && 2 * (longest->end - longest->start) > build->length)
         return LIMITER_LONGEST;
     if (in_flight(slice) < 0.5)
         return LIMITER_ORIGIN;
     /* A build tool that is held back by -j keeps that many tasks in flight. */
-    bool is_held_back = in_flight(slice) > 0.6 * survey->most_in_flight &&
-                        (double)story->deeds.count > 2 * survey->most_in_flight;
-    if (at < (double)survey->last_start && is_held_back)
+    bool is_held_back = in_flight(slice) > 0.6 * context->most_in_flight &&
+                        (double)build->tasks.count > 2 * context->most_in_flight;
+    if (at < (double)context->last_start && is_held_back)
         return LIMITER_JOBS;
-    bool is_pc_full = slice->pc_load > FULL && slice->at_home < story->cpus / 2.0;
-    return at < (double)survey->last_start && is_pc_full ? LIMITER_ORIGIN : LIMITER_LONGEST;
+    bool is_pc_full = slice->pc_load > FULL && slice->local_count < build->cpus / 2.0;
+    return at < (double)context->last_start && is_pc_full ? LIMITER_ORIGIN : LIMITER_LONGEST;
 }
 
-static enum limiter judge(const struct survey *survey, const struct slice *slice, double at)
+static enum limiter judge(const struct bottleneck_context *context, const struct time_slice *slice,
+                          double at)
 {
     const double *tasks = slice->tasks;
     double moving =
         tasks[PHASE_FETCHING] + tasks[PHASE_RETURNING] + tasks[PHASE_CACHED] - slice->cached_here;
-    double waiting_for_peer = tasks[PHASE_WAITING] - slice->waiting_for_home;
+    double waiting_for_peer = tasks[PHASE_WAITING] - slice->waiting_for_local;
     if (slice->node_load > FULL || slice->cached_here > in_flight(slice) / 2)
         return LIMITER_ORIGIN;
     if (moving > tasks[PHASE_RUNNING])
         return LIMITER_NETWORK;
-    if (slice->waiting_for_home > MAX_OF(waiting_for_peer, 0.5))
+    if (slice->waiting_for_local > MAX_OF(waiting_for_peer, 0.5))
         return LIMITER_ORIGIN;
     if (waiting_for_peer > 0.5 || on_cores(slice) > MAX_OF(FULL * slice->cores, 1.01))
         return LIMITER_PEERS;
-    return judge_idle(survey, slice, at);
+    return judge_idle(context, slice, at);
 }
 
 /* Over the slices that were put down to the winner. */
-static struct slice average(const struct bottleneck *bottleneck)
+static struct time_slice average(const struct bottleneck *bottleneck)
 {
-    struct slice mean = {0};
+    struct time_slice mean = {0};
     double weight = 1 / (bottleneck->shares[bottleneck->limiter] * BOTTLENECK_SLICES);
     for (size_t i = 0; i < BOTTLENECK_SLICES; i++) {
-        const struct slice *slice = &bottleneck->slices[i];
+        const struct time_slice *slice = &bottleneck->slices[i];
         if (slice->limiter != bottleneck->limiter)
             continue;
         for (size_t phase = 0; phase < PHASE_COUNT; phase++)
             mean.tasks[phase] += weight * slice->tasks[phase];
-        mean.waiting_for_home += weight * slice->waiting_for_home;
+        mean.waiting_for_local += weight * slice->waiting_for_local;
         mean.cached_here += weight * slice->cached_here;
         mean.cores += weight * slice->cores;
         mean.node_load += weight * slice->node_load;
@@ -132,7 +135,7 @@ static struct slice average(const struct bottleneck *bottleneck)
     return mean;
 }
 
-static const char *explain_origin(const struct slice *mean, struct buf *text)
+static const char *explain_origin(const struct time_slice *mean, struct buf *text)
 {
     if (mean->node_load > FULL || mean->cached_here > in_flight(mean) / 2) {
         buf_printf(text,
@@ -140,9 +143,9 @@ static const char *explain_origin(const struct slice *mean, struct buf *text)
                    100 * mean->node_load);
         return "More peers will not help. Fewer, larger tasks or a faster PC here would.";
     }
-    if (mean->waiting_for_home > 0.5) {
+    if (mean->waiting_for_local > 0.5) {
         buf_printf(text, "%.1f tasks that cannot travel were waiting for a core here",
-                   mean->waiting_for_home);
+                   mean->waiting_for_local);
         return "`mesh why` says what keeps them home.";
     }
     buf_printf(text, "only %.1f tasks were under way, with this PC's processors %.0f%% busy",
@@ -153,8 +156,8 @@ static const char *explain_origin(const struct slice *mean, struct buf *text)
 }
 
 /* Appends the evidence, and returns the remedy. */
-static const char *explain(const struct survey *survey, enum limiter limiter,
-                           const struct slice *mean, struct buf *text)
+static const char *explain(const struct bottleneck_context *context, enum limiter limiter,
+                           const struct time_slice *mean, struct buf *text)
 {
     const double *tasks = mean->tasks;
     switch (limiter) {
@@ -180,8 +183,8 @@ static const char *explain(const struct survey *survey, enum limiter limiter,
         buf_printf(text,
                    "the build was waiting for %.1f tasks with %.0f cores to hand. The longest, "
                    "%.300s, took %.2f s",
-                   in_flight(mean), mean->cores, survey->longest->name,
-                   seconds_of(survey->longest));
+                   in_flight(mean), mean->cores, context->longest->name,
+                   seconds_of(context->longest));
         return "More cores will not help. Split the longest tasks, or have them start first.";
     default:
         return explain_origin(mean, text);
@@ -189,44 +192,44 @@ static const char *explain(const struct survey *survey, enum limiter limiter,
 }
 
 /* Time in the queue does not make a task long. */
-static const struct deed *find_longest(const struct story *story)
+static const struct logged_task *find_longest(const struct logged_build *build)
 {
-    size_t deed = 0;
+    size_t task = 0;
     uint64_t most = 0;
-    for (size_t i = 0; i < story->stretches.count; i++) {
-        const struct stretch *stretch = &story->stretches.items[i];
-        if (stretch->phase == PHASE_RUNNING && stretch->end - stretch->start > most) {
-            most = stretch->end - stretch->start;
-            deed = stretch->deed;
+    for (size_t i = 0; i < build->spans.count; i++) {
+        const struct task_span *span = &build->spans.items[i];
+        if (span->phase == PHASE_RUNNING && span->end - span->start > most) {
+            most = span->end - span->start;
+            task = span->task;
         }
     }
-    return &story->deeds.items[deed];
+    return &build->tasks.items[task];
 }
 
-void bottleneck_find(const struct story *story, struct bottleneck *out)
+void bottleneck_find(const struct logged_build *build, struct bottleneck *out)
 {
-    struct survey survey = {.story = story,
-                            .width = (double)story->length / BOTTLENECK_SLICES,
-                            .longest = find_longest(story)};
+    struct bottleneck_context context = {.build = build,
+                                         .width = (double)build->length / BOTTLENECK_SLICES,
+                                         .longest = find_longest(build)};
     memset(out, 0, sizeof *out);
-    for (size_t i = 0; i < story->deeds.count; i++)
-        survey.last_start = MAX_OF(survey.last_start, story->deeds.items[i].start);
-    for (size_t i = 0; i < story->stretches.count; i++)
-        spread(&survey, &story->stretches.items[i], out->slices);
-    apply_samples(&survey, out->slices);
+    for (size_t i = 0; i < build->tasks.count; i++)
+        context.last_start = MAX_OF(context.last_start, build->tasks.items[i].start);
+    for (size_t i = 0; i < build->spans.count; i++)
+        spread(&context, &build->spans.items[i], out->slices);
+    apply_samples(&context, out->slices);
     for (size_t i = 0; i < BOTTLENECK_SLICES; i++)
-        survey.most_in_flight = MAX_OF(survey.most_in_flight, in_flight(&out->slices[i]));
+        context.most_in_flight = MAX_OF(context.most_in_flight, in_flight(&out->slices[i]));
     for (size_t i = 0; i < BOTTLENECK_SLICES; i++) {
-        struct slice *slice = &out->slices[i];
-        slice->limiter = judge(&survey, slice, ((double)i + 0.5) * survey.width);
+        struct time_slice *slice = &out->slices[i];
+        slice->limiter = judge(&context, slice, ((double)i + 0.5) * context.width);
         out->shares[slice->limiter] += 1.0 / BOTTLENECK_SLICES;
         if (out->shares[slice->limiter] > out->shares[out->limiter])
             out->limiter = slice->limiter;
     }
-    struct slice mean = average(out);
+    struct time_slice mean = average(out);
     struct buf text = {0};
     buf_printf(&text, "For %.0f%% of the time, ", 100 * out->shares[out->limiter]);
-    text_copy(out->remedy, sizeof out->remedy, explain(&survey, out->limiter, &mean, &text));
+    text_copy(out->remedy, sizeof out->remedy, explain(&context, out->limiter, &mean, &text));
     text_format(out->evidence, sizeof out->evidence, "%s.", buf_text(&text));
     text_make_printable(out->evidence);
     buf_free(&text);

@@ -15,15 +15,15 @@ enum limiter {
 };
 
 /* Averages over a slice: numbers of tasks, and shares from 0 to 1. */
-struct slice {
+struct time_slice {
     double tasks[PHASE_COUNT];
-    double at_home, waiting_for_home, cached_here;
+    double local_count, waiting_for_local, cached_here;
     double cores, node_load, pc_load;
     enum limiter limiter;
 };
 
 struct bottleneck {
-    struct slice slices[BOTTLENECK_SLICES];
+    struct time_slice slices[BOTTLENECK_SLICES];
     double shares[LIMITER_COUNT];
     enum limiter limiter;
     char evidence[LIMIT_PATH], remedy[LIMIT_REASON];
@@ -32,6 +32,6 @@ struct bottleneck {
 /* A word for programs, and a phrase that follows "limited by". */
 extern const char *const limiter_names[LIMITER_COUNT], *const limiter_phrases[LIMITER_COUNT];
 
-void bottleneck_find(const struct story *story, struct bottleneck *out);
+void bottleneck_find(const struct logged_build *build, struct bottleneck *out);
 /* Appends it as a JSON object. */
 void bottleneck_write_json(const struct bottleneck *bottleneck, struct buf *out);

@@ -21,15 +21,15 @@ static const char *const phase_names[PHASE_COUNT] = {"waiting",   "fetching", "r
                                                      "returning", "cached",   "wasted"};
 
 /* Viewers take thread ids to be unique across processes, and 0 to be the kernel's. */
-static size_t thread_of(const struct story *story, size_t group, size_t track)
+static size_t thread_of(const struct logged_build *build, size_t group, size_t track)
 {
-    return (track + 1) * story->groups.count + group + 1;
+    return (track + 1) * build->groups.count + group + 1;
 }
 
-static void write_names(const struct story *story, size_t index, struct buf *out)
+static void write_names(const struct logged_build *build, size_t index, struct buf *out)
 {
-    const struct group *group = &story->groups.items[index];
-    size_t rank = index == GROUP_QUEUE ? story->groups.count : index;
+    const struct track_group *group = &build->groups.items[index];
+    size_t rank = index == GROUP_QUEUE ? build->groups.count : index;
     buf_printf(out,
                "%s{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%zu,\"tid\":%zu,\"ts\":0,"
                "\"args\":{\"name\":",
@@ -46,7 +46,7 @@ static void write_names(const struct story *story, size_t index, struct buf *out
         buf_printf(out,
                    ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%zu,\"tid\":%zu,\"ts\":0,"
                    "\"args\":{\"name\":",
-                   index + 1, thread_of(story, index, track));
+                   index + 1, thread_of(build, index, track));
         text_append_json(out, name);
         buf_printf(out, "}}");
     }
@@ -60,37 +60,38 @@ static void write_argument(struct buf *out, const char *key, const char *value)
     text_append_json(out, value);
 }
 
-static void write_stretch(const struct story *story, const struct stretch *stretch, struct buf *out)
+static void write_span(const struct logged_build *build, const struct task_span *span,
+                       struct buf *out)
 {
-    const struct deed *deed = &story->deeds.items[stretch->deed];
-    const char *phase = phase_names[stretch->phase];
-    char text[WORDING_SIZE];
-    if (stretch->phase == PHASE_RUNNING)
-        text_copy(text, sizeof text, deed->name);
+    const struct logged_task *task = &build->tasks.items[span->task];
+    const char *phase = phase_names[span->phase];
+    char text[BUILDLOG_TEXT_SIZE];
+    if (span->phase == PHASE_RUNNING)
+        text_copy(text, sizeof text, task->name);
     else
         text_format(text, sizeof text, "%s: %s",
-                    stretch->phase == PHASE_WASTED ? wording_fate(stretch->fate) : phase,
-                    deed->name);
+                    span->phase == PHASE_WASTED ? buildlog_attempt_name(span->ending) : phase,
+                    task->name);
     buf_printf(out, ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"name\":", phase);
     text_append_json(out, text);
     buf_printf(out,
                ",\"pid\":%zu,\"tid\":%zu,\"ts\":%" PRIu64 ",\"dur\":%" PRIu64
                ",\"args\":{\"task\":%zu",
-               stretch->group + 1, thread_of(story, stretch->group, stretch->track), stretch->start,
-               stretch->end - stretch->start, stretch->deed);
-    if (stretch->phase == PHASE_RUNNING || stretch->phase == PHASE_CACHED) {
-        write_argument(out, "file", deed->name);
-        write_argument(out, "where", wording_site(deed->site));
-        write_argument(out, "node", deed->node);
-        write_argument(out, "reason", deed->site == SITE_HOME ? deed->reason : "");
-        write_argument(out, "cache", wording_miss(deed, text));
+               span->group + 1, thread_of(build, span->group, span->track), span->start,
+               span->end - span->start, span->task);
+    if (span->phase == PHASE_RUNNING || span->phase == PHASE_CACHED) {
+        write_argument(out, "file", task->name);
+        write_argument(out, "where", buildlog_where_name(task->site));
+        write_argument(out, "node", task->node);
+        write_argument(out, "reason", task->site == SITE_LOCAL ? task->reason : "");
+        write_argument(out, "cache", buildlog_miss_text(task, text));
     }
-    if (stretch->phase == PHASE_RUNNING && stretch->cpu_ms)
-        buf_printf(out, ",\"cpu_ms\":%" PRIu32, stretch->cpu_ms);
+    if (span->phase == PHASE_RUNNING && span->cpu_ms)
+        buf_printf(out, ",\"cpu_ms\":%" PRIu32, span->cpu_ms);
     buf_printf(out, "}}");
 }
 
-static void write_counters(const struct slice *slice, uint64_t at, struct buf *out)
+static void write_counters(const struct time_slice *slice, uint64_t at, struct buf *out)
 {
     static const char start[] = ",\n{\"ph\":\"C\",\"pid\":3,\"tid\":3,\"ts\":";
     buf_printf(out,
@@ -103,32 +104,32 @@ static void write_counters(const struct slice *slice, uint64_t at, struct buf *o
                start, at, 100 * slice->pc_load, 100 * slice->node_load);
 }
 
-void events_write_json(const struct story *story, struct buf *out)
+void chrome_trace_write_json(const struct logged_build *build, struct buf *out)
 {
     struct bottleneck bottleneck;
-    char summary[WORDING_SIZE];
-    bottleneck_find(story, &bottleneck);
+    char summary[BUILDLOG_TEXT_SIZE];
+    bottleneck_find(build, &bottleneck);
     buf_printf(out, "{\"traceEvents\": [\n");
-    for (size_t i = 0; i < story->groups.count; i++)
-        write_names(story, i, out);
-    for (size_t i = 0; i < story->stretches.count; i++)
-        write_stretch(story, &story->stretches.items[i], out);
+    for (size_t i = 0; i < build->groups.count; i++)
+        write_names(build, i, out);
+    for (size_t i = 0; i < build->spans.count; i++)
+        write_span(build, &build->spans.items[i], out);
     for (size_t i = 0; i < BOTTLENECK_SLICES; i++)
-        write_counters(&bottleneck.slices[i], story->length * i / BOTTLENECK_SLICES, out);
+        write_counters(&bottleneck.slices[i], build->length * i / BOTTLENECK_SLICES, out);
     buf_printf(out, "\n], \"displayTimeUnit\": \"ms\", \"otherData\": {\"length_us\": %" PRIu64,
-               story->length);
-    write_argument(out, "summary", wording_summary(story, summary));
-    write_argument(out, "folder", story->dir);
+               build->length);
+    write_argument(out, "summary", buildlog_summary(build, summary));
+    write_argument(out, "folder", build->dir);
     buf_printf(out, ",\"limit\": ");
     bottleneck_write_json(&bottleneck, out);
     buf_printf(out, "}}\n");
 }
 
-void events_write_page(const struct story *story, struct buf *out)
+void chrome_trace_write_page(const struct logged_build *build, struct buf *out)
 {
     const char *mark = strstr(trace_page, PAGE_MARK);
     struct buf json = {0};
-    events_write_json(story, &json);
+    chrome_trace_write_json(build, &json);
     buf_append(out, trace_page, (size_t)(mark - trace_page));
     /* Only "<" can end a script element, and in JSON it occurs only within strings. */
     for (const char *at = buf_text(&json); *at;) {

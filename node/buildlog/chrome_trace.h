@@ -3,5 +3,5 @@
 
 #include "node/buildlog/reader.h"
 
-void events_write_json(const struct story *story, struct buf *out);
-void events_write_page(const struct story *story, struct buf *out);
+void chrome_trace_write_json(const struct logged_build *build, struct buf *out);
+void chrome_trace_write_page(const struct logged_build *build, struct buf *out);

@@ -3,41 +3,41 @@
 #pragma once
 
 /* Version 1 lacks "reason_code" and "asked", and is read all the same. */
-#define LOGBOOK_VERSION 2
-#define LOGBOOK_DIR "logbook"
-#define LOGBOOK_FILE "last-build"
+#define BUILDLOG_VERSION 2
+#define BUILDLOG_DIR "logbook"
+#define BUILDLOG_FILE "last-build"
 /* Commands outside `mesh build` are one build until none has run for this long. */
-#define LOGBOOK_GAP_SECONDS 15
+#define BUILDLOG_GAP_SECONDS 15
 
 /* The numbers of all these are stored. */
-enum logbook_message {
-    LOGBOOK_BUILD = 1,
-    LOGBOOK_SAMPLE,
-    LOGBOOK_TASK,
-    LOGBOOK_FULL,
+enum buildlog_message {
+    BUILDLOG_BUILD = 1,
+    BUILDLOG_SAMPLE,
+    BUILDLOG_TASK,
+    BUILDLOG_FULL,
 };
 
 enum site {
     SITE_NOWHERE, /* it was cancelled */
-    SITE_HOME,
+    SITE_LOCAL,
     SITE_PEER,
     SITE_CACHE,
     SITE_COUNT,
 };
 
 /* How one run of a task ended. */
-enum fate {
-    FATE_USED,
-    FATE_OUTRUN,
-    FATE_HANDED_BACK,
-    FATE_PEER_LOST,
-    FATE_REFUSED,
-    FATE_CANCELLED,
-    FATE_COUNT,
+enum attempt_result {
+    ATTEMPT_USED,
+    ATTEMPT_LOST_RACE,
+    ATTEMPT_HANDED_BACK,
+    ATTEMPT_PEER_LOST,
+    ATTEMPT_REFUSED,
+    ATTEMPT_CANCELLED,
+    ATTEMPT_COUNT,
 };
 
 /* Why the cache did not have a task's result. */
-enum miss {
+enum miss_reason {
     MISS_NONE,
     MISS_OFF,
     MISS_NEVER,

@@ -9,52 +9,53 @@
 #define MOST_NAMED 3
 
 /* A line of the list is this, a path and a NUL. */
-struct state {
+struct input_state {
     uint8_t kind;
     uint8_t print[4]; /* of a file's content or a link's target; zero if it is not known */
 };
 
-static struct state state_of(const struct item *item)
+static struct input_state state_of(const struct cached_path *item)
 {
-    struct state state = {.kind = item ? (uint8_t)item->kind : FACT_ABSENT};
+    struct input_state state = {.kind = item ? (uint8_t)item->kind : FACT_ABSENT};
     if (state.kind == FACT_FILE && item->is_hashed)
         memcpy(state.print, item->hash.bytes, sizeof state.print);
-    if (state.kind == FACT_LINK) {
+    if (state.kind == FACT_SYMLINK) {
         struct hash target = hash_bytes(span_of_text(item->target));
         memcpy(state.print, target.bytes, sizeof state.print);
     }
     return state;
 }
 
-static void add(struct buf *out, struct state state, const char *path)
+static void add(struct buf *out, struct input_state state, const char *path)
 {
     buf_append(out, &state, sizeof state);
     buf_append(out, path, strlen(path) + 1);
 }
 
-void inputs_list(const struct seen *seen, const struct catalog *catalog, struct buf *out)
+void input_diff_list(const struct observations *observed, const struct file_cache *file_cache,
+                     struct buf *out)
 {
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        const struct cached_path *item = file_cache_by_id(file_cache, observed->ids.items[i]);
         if (item && item->kind != FACT_DIR && item->kind != FACT_OPAQUE)
             add(out, state_of(item), item->path);
     }
-    for (size_t i = 0; i < seen->absent.count; i++)
-        add(out, state_of(NULL), seen->absent.items[i]);
+    for (size_t i = 0; i < observed->absent.count; i++)
+        add(out, state_of(NULL), observed->absent.items[i]);
 }
 
 /* NULL if a directory on the way is missing. */
-static struct item *look(struct catalog *catalog, const char *path)
+static struct cached_path *look(struct file_cache *file_cache, const char *path)
 {
-    struct walk walk;
-    struct item *at = catalog->root;
-    for (walk_start(&walk, path); at && walk_next(&walk);) {
+    struct path_iter iter;
+    struct cached_path *at = file_cache->root;
+    for (path_iter_start(&iter, path); at && path_iter_next(&iter);) {
         if (at->kind != FACT_DIR)
-            catalog_refresh(catalog, at);
-        at = at->kind == FACT_DIR ? catalog_child(catalog, at, walk.name) : NULL;
+            file_cache_refresh(file_cache, at);
+        at = at->kind == FACT_DIR ? file_cache_child(file_cache, at, iter.name) : NULL;
     }
     if (at)
-        catalog_refresh(catalog, at);
+        file_cache_refresh(file_cache, at);
     return at;
 }
 
@@ -68,13 +69,14 @@ static bool is_output(const struct plan *plan, const char *path)
     return dot && name_is_among(dot + 1, strlen(dot + 1), "o d su ci dwo gcno tmp");
 }
 
-static enum miss compare(struct state before, const char *path, struct catalog *catalog)
+static enum miss_reason compare(struct input_state before, const char *path,
+                                struct file_cache *file_cache)
 {
-    struct item *item = look(catalog, path);
+    struct cached_path *item = look(file_cache, path);
     bool has_print = memcmp(before.print, (uint8_t[sizeof before.print]){0}, sizeof before.print);
     if (item && item->kind == FACT_FILE && has_print)
-        catalog_hash(catalog, item);
-    struct state now = state_of(item);
+        file_cache_hash(file_cache, item);
+    struct input_state now = state_of(item);
     if (now.kind == before.kind)
         return has_print && memcmp(&now, &before, sizeof now) != 0 ? MISS_CHANGED : MISS_NONE;
     if (before.kind == FACT_ABSENT)
@@ -83,8 +85,8 @@ static enum miss compare(struct state before, const char *path, struct catalog *
 }
 
 /* The path is moved from one project's directory to the other's. */
-static bool next_line(struct span *list, const char *from, const char *to, struct state *state,
-                      char path[LIMIT_PATH])
+static bool next_line(struct span *list, const char *from, const char *to,
+                      struct input_state *state, char path[LIMIT_PATH])
 {
     if (list->size <= sizeof *state)
         return false;
@@ -106,17 +108,17 @@ static void name(struct buf *names, size_t count, const char *path, const char *
         buf_printf(names, "%s%s", count ? ", " : "", is_inside ? path + strlen(root) + 1 : path);
 }
 
-enum miss inputs_compare(struct span list, const char *old_root, const struct plan *plan,
-                         struct catalog *catalog, struct buf *names)
+enum miss_reason input_diff_compare(struct span list, const char *old_root, const struct plan *plan,
+                                    struct file_cache *file_cache, struct buf *names)
 {
-    enum miss found = MISS_NONE;
+    enum miss_reason found = MISS_NONE;
     size_t count = 0;
-    struct state state;
+    struct input_state state;
     char path[LIMIT_PATH];
     while (next_line(&list, old_root, plan->root, &state, path)) {
         if (!path_is_clean(path) || is_output(plan, path))
             continue;
-        enum miss miss = compare(state, path, catalog);
+        enum miss_reason miss = compare(state, path, file_cache);
         /* One kind of difference is told: a change before an arrival, and that before a loss. */
         if (miss && (!found || miss < found)) {
             found = miss;

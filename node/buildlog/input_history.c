@@ -14,122 +14,125 @@
 #define BUCKETS 8192
 #define WAYS 16
 #define INDEX_AT 4096
-#define RING_AT (INDEX_AT + BUCKETS * sizeof(struct bucket))
+#define RING_AT (INDEX_AT + BUCKETS * sizeof(struct input_history_bucket))
 
-struct place {
+struct input_history_slot {
     uint64_t key, state;
     uint64_t at; /* counted over all turns of the ring */
     uint64_t size;
 };
 
-struct bucket {
-    struct place places[WAYS];
+struct input_history_bucket {
+    struct input_history_slot slots[WAYS];
 };
 
-struct notes {
+struct input_history {
     char *dir;
     int fd;
     uint64_t head;
 };
 
-struct notes *notes_open(const char *dir)
+struct input_history *input_history_open(const char *dir)
 {
-    struct notes *notes = mem_new(sizeof *notes);
-    notes->dir = mem_copy_text(dir);
-    notes->fd = -1;
-    return notes;
+    struct input_history *history = mem_new(sizeof *history);
+    history->dir = mem_copy_text(dir);
+    history->fd = -1;
+    return history;
 }
 
-void notes_close(struct notes *notes)
+void input_history_close(struct input_history *history)
 {
-    if (notes->fd >= 0)
-        close(notes->fd);
-    free(notes->dir);
-    free(notes);
+    if (history->fd >= 0)
+        close(history->fd);
+    free(history->dir);
+    free(history);
 }
 
-static bool read_at(const struct notes *notes, void *out, size_t size, uint64_t at)
+static bool read_at(const struct input_history *history, void *out, size_t size, uint64_t at)
 {
-    return pread(notes->fd, out, size, (off_t)at) == (ssize_t)size;
+    return pread(history->fd, out, size, (off_t)at) == (ssize_t)size;
 }
 
-static bool write_at(const struct notes *notes, const void *data, size_t size, uint64_t at)
+static bool write_at(const struct input_history *history, const void *data, size_t size,
+                     uint64_t at)
 {
-    return pwrite(notes->fd, data, size, (off_t)at) == (ssize_t)size;
+    return pwrite(history->fd, data, size, (off_t)at) == (ssize_t)size;
 }
 
-static bool is_usable(struct notes *notes)
+static bool is_usable(struct input_history *history)
 {
-    if (notes->fd >= 0)
+    if (history->fd >= 0)
         return true;
-    char *path = path_join(notes->dir, FILE_NAME);
-    file_make_dirs(notes->dir, 0700, NULL);
-    notes->fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    char *path = path_join(history->dir, FILE_NAME);
+    file_make_dirs(history->dir, 0700, NULL);
+    history->fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     free(path);
-    if (!read_at(notes, &notes->head, sizeof notes->head, 0))
-        notes->head = 0;
-    return notes->fd >= 0;
+    if (!read_at(history, &history->head, sizeof history->head, 0))
+        history->head = 0;
+    return history->fd >= 0;
 }
 
 /* Returns where in the file the key's place is, or else the oldest that it could take. */
-static uint64_t find(const struct notes *notes, uint64_t key, struct place *out)
+static uint64_t find(const struct input_history *history, uint64_t key,
+                     struct input_history_slot *out)
 {
-    struct bucket bucket;
+    struct input_history_bucket bucket;
     uint64_t at = INDEX_AT + key % BUCKETS * sizeof bucket;
     size_t best = 0;
-    if (!read_at(notes, &bucket, sizeof bucket, at))
-        bucket = (struct bucket){0};
-    for (size_t i = 1; i < WAYS && bucket.places[best].key != key; i++) {
-        const struct place *place = &bucket.places[i], *oldest = &bucket.places[best];
-        if (place->key == key || place->at + place->size < oldest->at + oldest->size)
+    if (!read_at(history, &bucket, sizeof bucket, at))
+        bucket = (struct input_history_bucket){0};
+    for (size_t i = 1; i < WAYS && bucket.slots[best].key != key; i++) {
+        const struct input_history_slot *slot = &bucket.slots[i], *oldest = &bucket.slots[best];
+        if (slot->key == key || slot->at + slot->size < oldest->at + oldest->size)
             best = i;
     }
-    *out = bucket.places[best];
+    *out = bucket.slots[best];
     return at + best * sizeof *out;
 }
 
-static bool look_up(struct notes *notes, uint64_t key, struct place *place)
+static bool look_up(struct input_history *history, uint64_t key, struct input_history_slot *slot)
 {
-    if (!is_usable(notes))
+    if (!is_usable(history))
         return false;
-    find(notes, key, place);
-    return place->key == key && place->size && place->size <= LIMIT_NOTE &&
-           notes->head - place->at <= LIMIT_NOTES;
+    find(history, key, slot);
+    return slot->key == key && slot->size && slot->size <= LIMIT_INPUT_LIST &&
+           history->head - slot->at <= LIMIT_INPUT_HISTORY;
 }
 
-bool notes_are_current(struct notes *notes, uint64_t key, uint64_t state)
+bool input_history_is_current(struct input_history *history, uint64_t key, uint64_t state)
 {
-    struct place place;
-    return look_up(notes, key, &place) && place.state == state;
+    struct input_history_slot slot;
+    return look_up(history, key, &slot) && slot.state == state;
 }
 
-void notes_put(struct notes *notes, const uint64_t *keys, size_t count, uint64_t state,
-               struct span note)
+void input_history_put(struct input_history *history, const uint64_t *keys, size_t count,
+                       uint64_t state, struct span note)
 {
     struct buf packed = {0};
-    if (note.size > LIMIT_NOTE || !is_usable(notes))
+    if (note.size > LIMIT_INPUT_LIST || !is_usable(history))
         return;
     compress_block(note, COMPRESS_FAST, &packed);
-    uint64_t room = LIMIT_NOTES - notes->head % LIMIT_NOTES;
-    uint64_t at = notes->head + (room < packed.size ? room : 0);
-    notes->head = at + packed.size;
-    bool is_written = write_at(notes, &notes->head, sizeof notes->head, 0) &&
-                      write_at(notes, packed.data, packed.size, RING_AT + at % LIMIT_NOTES);
+    uint64_t space = LIMIT_INPUT_HISTORY - history->head % LIMIT_INPUT_HISTORY;
+    uint64_t at = history->head + (space < packed.size ? space : 0);
+    history->head = at + packed.size;
+    bool is_written =
+        write_at(history, &history->head, sizeof history->head, 0) &&
+        write_at(history, packed.data, packed.size, RING_AT + at % LIMIT_INPUT_HISTORY);
     for (size_t i = 0; is_written && i < count; i++) {
-        struct place old, place = {keys[i], state, at, packed.size};
-        is_written = write_at(notes, &place, sizeof place, find(notes, keys[i], &old));
+        struct input_history_slot old, slot = {keys[i], state, at, packed.size};
+        is_written = write_at(history, &slot, sizeof slot, find(history, keys[i], &old));
     }
     buf_free(&packed);
 }
 
-bool notes_get(struct notes *notes, uint64_t key, struct buf *note)
+bool input_history_get(struct input_history *history, uint64_t key, struct buf *note)
 {
-    struct place place;
-    if (!look_up(notes, key, &place))
+    struct input_history_slot slot;
+    if (!look_up(history, key, &slot))
         return false;
-    uint8_t *packed = mem_new(place.size);
-    bool is_read = read_at(notes, packed, place.size, RING_AT + place.at % LIMIT_NOTES) &&
-                   !decompress_block(span_of(packed, place.size), LIMIT_NOTE, note, NULL);
+    uint8_t *packed = mem_new(slot.size);
+    bool is_read = read_at(history, packed, slot.size, RING_AT + slot.at % LIMIT_INPUT_HISTORY) &&
+                   !decompress_block(span_of(packed, slot.size), LIMIT_INPUT_LIST, note, NULL);
     free(packed);
     return is_read;
 }

@@ -4,15 +4,15 @@
 
 #include "base/buf.h"
 
-struct notes;
+struct input_history;
 
 /* Touches the disk only when it is first used. */
-struct notes *notes_open(const char *dir);
-void notes_close(struct notes *notes);
+struct input_history *input_history_open(const char *dir);
+void input_history_close(struct input_history *history);
 
 /* Whether the key's note was put with this `state`. It costs one small read. */
-bool notes_are_current(struct notes *notes, uint64_t key, uint64_t state);
-void notes_put(struct notes *notes, const uint64_t *keys, size_t count, uint64_t state,
-               struct span note);
+bool input_history_is_current(struct input_history *history, uint64_t key, uint64_t state);
+void input_history_put(struct input_history *history, const uint64_t *keys, size_t count,
+                       uint64_t state, struct span note);
 /* Fills the empty `note`. */
-bool notes_get(struct notes *notes, uint64_t key, struct buf *note);
+bool input_history_get(struct input_history *history, uint64_t key, struct buf *note);

@@ -38,72 +38,72 @@ static const struct {
                    "terminal."},
 };
 
-const char *wording_site(enum site site)
+const char *buildlog_where_name(enum site site)
 {
     static const char *const names[SITE_COUNT] = {"cancelled", "local", "remote", "cache"};
     return names[site];
 }
 
-const char *wording_fate(enum fate fate)
+const char *buildlog_attempt_name(enum attempt_result ending)
 {
-    static const char *const names[FATE_COUNT] = {"used",      "lost a race",     "handed back",
-                                                  "peer lost", "result not used", "cancelled"};
-    return names[fate];
+    static const char *const names[ATTEMPT_COUNT] = {"used",      "lost a race",     "handed back",
+                                                     "peer lost", "result not used", "cancelled"};
+    return names[ending];
 }
 
-const char *wording_summary(const struct story *story, char out[WORDING_SIZE])
+const char *buildlog_summary(const struct logged_build *build, char out[BUILDLOG_TEXT_SIZE])
 {
     size_t counts[SITE_COUNT] = {0};
     char date[32] = "", cancelled[48] = "";
     struct tm parts;
-    for (size_t i = 0; i < story->deeds.count; i++)
-        counts[story->deeds.items[i].site]++;
-    if (localtime_r(&(time_t){(time_t)story->date}, &parts))
+    for (size_t i = 0; i < build->tasks.count; i++)
+        counts[build->tasks.items[i].site]++;
+    if (localtime_r(&(time_t){(time_t)build->date}, &parts))
         strftime(date, sizeof date, "%F %T", &parts);
     if (counts[SITE_NOWHERE])
         text_format(cancelled, sizeof cancelled, ", %zu cancelled", counts[SITE_NOWHERE]);
-    text_format(out, WORDING_SIZE,
+    text_format(out, BUILDLOG_TEXT_SIZE,
                 "%zu task%s in %.2f s from %s: %zu on peers, %zu here, %zu from the cache%s%s",
-                story->deeds.count, story->deeds.count == 1 ? "" : "s", (double)story->length / 1e6,
-                date, counts[SITE_PEER], counts[SITE_HOME], counts[SITE_CACHE], cancelled,
-                story->is_cut ? ". The record was full, so later tasks are missing" : "");
+                build->tasks.count, build->tasks.count == 1 ? "" : "s", (double)build->length / 1e6,
+                date, counts[SITE_PEER], counts[SITE_LOCAL], counts[SITE_CACHE], cancelled,
+                build->is_cut ? ". The record was full, so later tasks are missing" : "");
     return out;
 }
 
 /* What could not be stored will miss every time, which matters more than that it is new. */
-static bool is_unstorable(const struct deed *deed)
+static bool is_unstorable(const struct logged_task *task)
 {
-    return deed->uncached[0] &&
-           (deed->miss == MISS_FIRST || deed->miss == MISS_FIRST_HERE || deed->miss == MISS_GONE);
+    return task->uncached[0] &&
+           (task->miss == MISS_FIRST || task->miss == MISS_FIRST_HERE || task->miss == MISS_GONE);
 }
 
-const char *wording_miss_name(const struct deed *deed)
+const char *buildlog_miss_name(const struct logged_task *task)
 {
-    return is_unstorable(deed) ? "uncached" : misses[deed->miss].name;
+    return is_unstorable(task) ? "uncached" : misses[task->miss].name;
 }
 
-const char *wording_miss(const struct deed *deed, char out[WORDING_SIZE])
+const char *buildlog_miss_text(const struct logged_task *task, char out[BUILDLOG_TEXT_SIZE])
 {
-    if (is_unstorable(deed))
-        text_format(out, WORDING_SIZE, "not stored: %s", deed->uncached);
-    else if (deed->miss)
-        text_format(out, WORDING_SIZE, "%s%s%s%s%s", misses[deed->miss].before, deed->detail,
-                    misses[deed->miss].after, deed->uncached[0] ? "; not stored: " : "",
-                    deed->uncached);
+    if (is_unstorable(task))
+        text_format(out, BUILDLOG_TEXT_SIZE, "not stored: %s", task->uncached);
+    else if (task->miss)
+        text_format(out, BUILDLOG_TEXT_SIZE, "%s%s%s%s%s", misses[task->miss].before, task->detail,
+                    misses[task->miss].after, task->uncached[0] ? "; not stored: " : "",
+                    task->uncached);
     else
         out[0] = '\0';
     return out;
 }
 
-const char *wording_miss_help(const struct deed *deed)
+const char *buildlog_miss_advice(const struct logged_task *task)
 {
-    if (!strcmp(deed->uncached, reason_of(REASON_CLOCK).text))
+    if (!strcmp(task->uncached, reason_of(REASON_CLOCK).text))
         return reason_advice(REASON_CLOCK);
-    return is_unstorable(deed) ? "docs/cache.md lists what is never cached."
-                               : misses[deed->miss].help;
+    return is_unstorable(task) ? "docs/cache.md lists what is never cached."
+                               : misses[task->miss].help;
 }
 
-const char *wording_home_help(const struct deed *deed)
+const char *buildlog_local_advice(const struct logged_task *task)
 {
-    return deed->site == SITE_HOME ? reason_advice(deed->reason_code) : "";
+    return task->site == SITE_LOCAL ? reason_advice(task->reason_code) : "";
 }

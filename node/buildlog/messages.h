@@ -3,14 +3,14 @@
 
 #include "node/buildlog/reader.h"
 
-#define WORDING_SIZE (2 * LIMIT_PATH)
+#define BUILDLOG_TEXT_SIZE (2 * LIMIT_PATH)
 
 /* As MESH_LOG has it. */
-const char *wording_site(enum site site);
-const char *wording_fate(enum fate fate);
-const char *wording_summary(const struct story *story, char out[WORDING_SIZE]);
+const char *buildlog_where_name(enum site site);
+const char *buildlog_attempt_name(enum attempt_result ending);
+const char *buildlog_summary(const struct logged_build *build, char out[BUILDLOG_TEXT_SIZE]);
 /* A word for programs, a sentence and a remedy; all empty for a hit. */
-const char *wording_miss_name(const struct deed *deed);
-const char *wording_miss(const struct deed *deed, char out[WORDING_SIZE]);
-const char *wording_miss_help(const struct deed *deed);
-const char *wording_home_help(const struct deed *deed);
+const char *buildlog_miss_name(const struct logged_task *task);
+const char *buildlog_miss_text(const struct logged_task *task, char out[BUILDLOG_TEXT_SIZE]);
+const char *buildlog_miss_advice(const struct logged_task *task);
+const char *buildlog_local_advice(const struct logged_task *task);

@@ -9,7 +9,7 @@
 #define MOST_WORDS 4
 
 /* What a note is found by, the best match first. */
-enum key {
+enum input_history_key {
     KEY_OUTPUT,
     KEY_SOURCE,
     KEY_CONTENT, /* the same source in any directory */
@@ -26,7 +26,7 @@ static uint64_t mix(uint64_t sum, struct span bytes)
 static void make_keys(const struct request *request, uint64_t keys[KEY_COUNT])
 {
     const struct plan *plan = &request->plan;
-    const struct hash *sources = &request->recall.terms.sources;
+    const struct hash *sources = &request->cache.params.sources;
     const char *name = plan_name(plan);
     uint64_t seed = 14695981039346656037U;
     keys[KEY_SOURCE] = mix(seed, span_of_text(name));
@@ -36,44 +36,45 @@ static void make_keys(const struct request *request, uint64_t keys[KEY_COUNT])
         mix(mix(seed, span_of(sources, sizeof *sources)), span_of_text(path_name(name)));
 }
 
-void logbook_inputs(const struct request *request, const struct seen *seen,
-                    const struct hash *unlock)
+void buildlog_inputs(const struct request *request, const struct observations *observed,
+                     const struct hash *inputs_digest)
 {
-    struct notes *notes = request->origin->logbook->notes;
-    const struct recall *recall = &request->recall;
+    struct input_history *history = request->origin->buildlog->history;
+    const struct cache_lookup *cache = &request->cache;
     uint64_t keys[KEY_COUNT], state;
     if (request->entry)
-        request->entry->has_testified = true;
-    if (recall->terms.mode == CACHE_OFF)
+        request->entry->is_stored = true;
+    if (cache->params.mode == CACHE_OFF)
         return;
     make_keys(request, keys);
-    memcpy(&state, unlock, sizeof state);
-    if (notes_are_current(notes, keys[KEY_OUTPUT], state))
+    memcpy(&state, inputs_digest, sizeof state);
+    if (input_history_is_current(history, keys[KEY_OUTPUT], state))
         return;
     struct buf note = {0}, files = {0};
     struct wire_out out = wire_begin(&note);
-    inputs_list(seen, request->origin->catalog, &files);
-    wire_put_bytes(&out, "sources", span_of(&recall->terms.sources, sizeof(struct hash)));
-    wire_put_bytes(&out, "key", span_of(&recall->exact.key, sizeof(struct hash)));
-    wire_put_text(&out, "root", recall->terms.root);
+    input_diff_list(observed, request->origin->file_cache, &files);
+    wire_put_bytes(&out, "sources", span_of(&cache->params.sources, sizeof(struct hash)));
+    wire_put_bytes(&out, "key", span_of(&cache->exact.key, sizeof(struct hash)));
+    wire_put_text(&out, "root", cache->params.root);
     wire_put_text(&out, "cwd", request->task.cwd);
     wire_put_strings(&out, "argv", &request->task.argv);
     /* A general command has every variable, secrets too. */
-    if (!request->task.is_general)
+    if (!request->task.is_generic)
         wire_put_strings(&out, "env", &request->task.env);
     wire_put_bytes(&out, "files", buf_span(&files));
-    notes_put(notes, keys, KEY_COUNT, state, buf_span(&note));
+    input_history_put(history, keys, KEY_COUNT, state, buf_span(&note));
     buf_free(&files);
     buf_free(&note);
 }
 
-void logbook_lent_inputs(const struct request *request, const struct seen *seen,
-                         const wire_value *result)
+void buildlog_lent_inputs(const struct request *request, const struct observations *observed,
+                          const wire_value *result)
 {
-    struct hash unlock;
-    if (!wire_exact(wire_at(wire_get(result, "labels"), 0), "unlock", &unlock, sizeof unlock))
-        randombytes_buf(&unlock, sizeof unlock);
-    logbook_inputs(request, seen, &unlock);
+    struct hash inputs_digest;
+    if (!wire_exact(wire_at(wire_get(result, "labels"), 0), "unlock", &inputs_digest,
+                    sizeof inputs_digest))
+        randombytes_buf(&inputs_digest, sizeof inputs_digest);
+    buildlog_inputs(request, observed, &inputs_digest);
 }
 
 static void name_missing_words(const struct strings *words, const struct strings *from,
@@ -139,51 +140,51 @@ static bool holds_hash(const wire_value *note, const char *key, const struct has
     return span_equal(wire_bytes(note, key), span_of(hash, sizeof *hash));
 }
 
-static enum miss compare(struct request *request, const wire_value *note, struct buf *detail)
+static enum miss_reason compare(struct request *request, const wire_value *note, struct buf *detail)
 {
-    const struct recall *recall = &request->recall;
+    const struct cache_lookup *cache = &request->cache;
     char root[LIMIT_PATH], cwd[LIMIT_PATH];
     if (!wire_text(note, "root", root, sizeof root) || !wire_text(note, "cwd", cwd, sizeof cwd))
         return MISS_FIRST;
-    if (!holds_hash(note, "sources", &recall->terms.sources))
+    if (!holds_hash(note, "sources", &cache->params.sources))
         return MISS_SOURCE;
     bool has_moved = strcmp(cwd, request->task.cwd) != 0;
-    bool is_same_command = holds_hash(note, "key", &recall->exact.key);
+    bool is_same_command = holds_hash(note, "key", &cache->exact.key);
     if (!is_same_command && !has_moved) {
         if (compare_words(note, &request->task.argv, detail))
             return MISS_COMMAND;
-        if (compare_variables(note, &request->task.env, detail) || request->task.is_general)
+        if (compare_variables(note, &request->task.env, detail) || request->task.is_generic)
             return MISS_VARIABLE;
         buf_printf(detail, "another compiler, or another project directory");
         return MISS_COMMAND;
     }
-    enum miss miss = is_same_command
-                         ? inputs_compare(wire_bytes(note, "files"), root, &request->plan,
-                                          origin_catalog(request->origin), detail)
-                         : MISS_NONE;
+    enum miss_reason miss =
+        is_same_command ? input_diff_compare(wire_bytes(note, "files"), root, &request->plan,
+                                             origin_file_cache(request->origin), detail)
+                        : MISS_NONE;
     if (miss || !has_moved)
         return miss ? miss : MISS_GONE;
-    if (!is_same_command && recall->exact.is_portable && !recall->exact.maps_root &&
+    if (!is_same_command && cache->exact.is_portable && !cache->exact.maps_root &&
         compare_words(note, &request->task.argv, detail))
         return MISS_COMMAND;
     buf_printf(detail, "%s", cwd);
     return MISS_DIR;
 }
 
-static enum miss diagnose(struct request *request, struct buf *detail)
+static enum miss_reason diagnose(struct request *request, struct buf *detail)
 {
     struct buf bytes = {0};
     struct wire_doc note;
     uint64_t keys[KEY_COUNT];
     bool is_found = false;
-    enum miss miss = request->recall.exact.is_portable || request->task.is_general ||
-                             request->recall.terms.may_loosen
-                         ? MISS_FIRST
-                         : MISS_FIRST_HERE;
+    enum miss_reason miss = request->cache.exact.is_portable || request->task.is_generic ||
+                                    request->cache.params.tries_cpp_key
+                                ? MISS_FIRST
+                                : MISS_FIRST_HERE;
     make_keys(request, keys);
-    for (size_t i = 0; !is_found && i < (request->task.is_general ? 1 : KEY_COUNT); i++) {
+    for (size_t i = 0; !is_found && i < (request->task.is_generic ? 1 : KEY_COUNT); i++) {
         bytes.size = 0;
-        is_found = notes_get(request->origin->logbook->notes, keys[i], &bytes) &&
+        is_found = input_history_get(request->origin->buildlog->history, keys[i], &bytes) &&
                    !wire_parse(&note, buf_span(&bytes), NULL);
     }
     if (is_found) {
@@ -196,7 +197,7 @@ static enum miss diagnose(struct request *request, struct buf *detail)
 
 static const char *why_never(const struct request *request)
 {
-    if (request->task.is_general)
+    if (request->task.is_generic)
         return "it is no compile, and was not run with --cache";
     if (request->plan.product == PRODUCT_LINK)
         return "it links";
@@ -206,29 +207,29 @@ static const char *why_never(const struct request *request)
                                          : "its source cannot be read";
 }
 
-void logbook_missed(struct request *request)
+void buildlog_missed(struct request *request)
 {
-    struct log_entry *entry = request->entry;
+    struct buildlog_task *entry = request->entry;
     struct buf detail = {0};
     if (!entry)
         return;
-    entry->could_travel = true;
+    entry->could_run_remotely = true;
     if (entry->miss)
         return;
-    if (request->recall.terms.mode == CACHE_OFF) {
+    if (request->cache.params.mode == CACHE_OFF) {
         entry->miss = MISS_NEVER;
         buf_printf(&detail, "%s", why_never(request));
     } else {
         entry->miss = diagnose(request, &detail);
     }
-    logbook_set_text(&entry->detail, buf_text(&detail));
+    buildlog_set_text(&entry->detail, buf_text(&detail));
     buf_free(&detail);
 }
 
-void logbook_passed_over(struct request *request, const char *why)
+void buildlog_passed_over(struct request *request, const char *why)
 {
     if (!request->entry)
         return;
     request->entry->miss = MISS_PASSED_OVER;
-    logbook_set_text(&request->entry->detail, why);
+    buildlog_set_text(&request->entry->detail, why);
 }

@@ -8,18 +8,18 @@
 #include "node/buildlog/format.h"
 
 /* Owns its strings, which are printable and never NULL. */
-struct deed {
+struct logged_task {
     char *path, *node, *reason, *detail, *uncached;
     const char *name; /* the part of `path` that is shown */
     uint64_t start, end;
     uint64_t asked; /* when the build asked for it, if it was started ahead; else 0 */
     enum site site;
-    enum miss miss;
+    enum miss_reason miss;
     enum reason_code reason_code;
-    bool could_travel;
+    bool could_run_remotely;
 };
 
-enum phase {
+enum task_phase {
     PHASE_WAITING,
     PHASE_FETCHING,
     PHASE_RUNNING,
@@ -36,42 +36,42 @@ enum {
     GROUP_ORIGIN
 };
 
-struct group {
+struct track_group {
     char name[LIMIT_NAME];
     size_t tracks;
 };
 
 /* A stretch of a task's time. The stretches of one run are neighbours, and share a track. */
-struct stretch {
-    size_t deed, group, track;
+struct task_span {
+    size_t task, group, track;
     uint64_t start, end;
-    enum phase phase;
-    enum fate fate;
+    enum task_phase phase;
+    enum attempt_result ending;
     uint32_t cpu_ms; /* of a run on a peer */
     bool continues;  /* the run of the stretch before it */
 };
 
 /* The counters only grow. */
-struct sample {
+struct load_sample {
     uint64_t at, cores, node_us, pc_busy, pc_total;
 };
 
 /* Zero it to start. */
-struct story {
+struct logged_build {
     char dir[LIMIT_PATH];
     uint64_t date, length;
     uint32_t cpus;
     bool is_cut; /* the record was full, and later tasks are missing */
-    VEC(struct deed) deeds;
-    VEC(struct group) groups;
-    VEC(struct stretch) stretches;
-    VEC(struct sample) samples;
+    VEC(struct logged_task) tasks;
+    VEC(struct track_group) groups;
+    VEC(struct task_span) spans;
+    VEC(struct load_sample) samples;
 };
 
 /* Free the story even after a failure. A last frame that is incomplete is passed over. */
-int story_parse(struct story *story, struct span bytes, struct err *err);
+int buildlog_parse(struct logged_build *build, struct span bytes, struct err *err);
 /* This user's last build on this PC, whether or not the node still runs. */
-int story_load(struct story *story, struct err *err);
-void story_free(struct story *story);
-/* Gives each stretch the first track of its group that is free. story_parse has done so. */
-void story_lay_tracks(struct story *story);
+int buildlog_load(struct logged_build *build, struct err *err);
+void logged_build_free(struct logged_build *build);
+/* Gives each stretch the first track of its group that is free. buildlog_parse has done so. */
+void assign_tracks(struct logged_build *build);

@@ -25,7 +25,7 @@ static bool asks_for_help(const char *word)
     return !strcmp(word, "--help") || !strcmp(word, "-h");
 }
 
-static int run_command(const struct command *command, int argc, char **argv)
+static int run_command(const struct cli_command *command, int argc, char **argv)
 {
     bool wants_help = false;
     for (int i = 1; command->details && i < argc; i++)
@@ -37,7 +37,7 @@ static int run_command(const struct command *command, int argc, char **argv)
         status = command->run(argc, argv);
     /* A key or a code that did not reach its file must not pass for success. */
     if (!status && command->details && (fflush(stdout) || ferror(stdout)))
-        return command_complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+        return cli_complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
     return status;
 }
 
@@ -60,15 +60,14 @@ static bool is_on_path(const char *name)
 
 static int refuse_word(const char *word)
 {
-    struct spelling spelling = {.typed = word};
-    for (const struct command *command = commands_table; command->name; command++)
-        spelling_offer(&spelling, command->name);
-    if (spelling.closest)
-        return command_complain(EXIT_NOT_FOUND,
-                                "unknown command or compiler '%s'; did you mean `mesh %s`?", word,
-                                spelling.closest);
-    return command_complain(EXIT_NOT_FOUND, "unknown command or compiler '%s'; see `mesh help`",
-                            word);
+    struct suggestion suggestion = {.typed = word};
+    for (const struct cli_command *command = commands_table; command->name; command++)
+        suggest_candidate(&suggestion, command->name);
+    if (suggestion.closest)
+        return cli_complain(EXIT_NOT_FOUND,
+                            "unknown command or compiler '%s'; did you mean `mesh %s`?", word,
+                            suggestion.closest);
+    return cli_complain(EXIT_NOT_FOUND, "unknown command or compiler '%s'; see `mesh help`", word);
 }
 
 static const char *spell_out(const char *word)
@@ -95,11 +94,11 @@ int cli_main(int argc, char **argv)
         return recipe_line_main(argv + 2);
 
     const char *word = spell_out(argv[1]);
-    const struct command *command = commands_find(word);
+    const struct cli_command *command = commands_find(word);
     if (command)
         return run_command(command, argc - 1, argv + 1);
     if (word[0] == '-')
-        return command_complain(EXIT_USAGE, "unknown flag '%s'; see `mesh help`", word);
+        return cli_complain(EXIT_USAGE, "unknown flag '%s'; see `mesh help`", word);
     if (!word[0] || (!strchr(word, '/') && !is_on_path(word)))
         return refuse_word(word);
     return wrapper_main(argv + 1);

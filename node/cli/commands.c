@@ -8,15 +8,15 @@
 
 #include "base/str.h"
 #include "node/build/build.h"
-#include "node/control/client.h"
 #include "node/cli/doctor.h"
 #include "node/cli/stats.h"
-#include "node/config/units.h"
 #include "node/cli/top.h"
 #include "node/cli/tray.h"
+#include "node/config/units.h"
+#include "node/control/client.h"
 #include "node/wrapper/run.h"
 
-const struct command commands_table[] = {
+const struct cli_command commands_table[] = {
     {"up", command_up, "[CODE] [FLAG...]", "start this PC's node",
      "Joins the mesh on this network, or founds one. CODE, from `mesh invite`, joins a mesh\n"
      "whose door is shut. The node keeps the key, so the code is needed only once.",
@@ -32,7 +32,7 @@ const struct command commands_table[] = {
      "mesh pause --for 1h"},
     {"resume", command_resume, "", "lend this PC again",
      "Ends a pause, and says if something else keeps the PC from lending.", "mesh resume"},
-    {"tray", tray_main, "", "show an icon and a menu in the desktop's panel",
+    {"tray", command_tray, "", "show an icon and a menu in the desktop's panel",
      "The icon shows whether this PC is idle, lending, borrowing or paused. Its menu pauses\n"
      "lending, chooses the policy and opens the door.",
      "mesh tray &"},
@@ -41,11 +41,11 @@ const struct command commands_table[] = {
     {"each", command_each, "COMMAND...", "run a command on every peer", NULL, NULL},
     {"status", command_status, "[--json]", "list the nodes of the mesh",
      "Fails if no node is running on this PC.", "mesh status --json"},
-    {"top", top_main, "[--json]", "watch every PC and its cores, live",
+    {"top", command_top, "[--json]", "watch every PC and its cores, live",
      "Shows each PC's owner, priority, load, traffic, cache hits and a lane for each core. Only\n"
      "your own file names appear. q quits. With --json, or into a pipe, it prints one snapshot.",
      "mesh top"},
-    {"stats", stats_main, "[--since DURATION] [--json]", "add up what the mesh has done",
+    {"stats", command_stats, "[--since DURATION] [--json]", "add up what the mesh has done",
      "Asks every node for its history of the last DURATION (default: 1d): tasks, CPU time lent,\n"
      "borrowed and saved, cache hits, durations, and used against idle time. A PC that does not\n"
      "answer within 2 seconds is named as missing.",
@@ -69,7 +69,7 @@ const struct command commands_table[] = {
      "  --html   write one page instead, with CPU use and what limited the build: to FILE, else\n"
      "           to stdout, or to mesh-trace.html if that is a terminal",
      "mesh trace --html build.html"},
-    {"doctor", doctor_main, "[--json]", "check this PC and its network, and say what to mend",
+    {"doctor", command_doctor, "[--json]", "check this PC and its network, and say what to mend",
      "Checks the settings, key and door, the peers' ports and this PC's, multicast, the firewall,\n"
      "the kernel, the sandbox, AppArmor, priorities, activity sources, memory and disk. Fails if\n"
      "something is broken. With no node running, it sends nothing on the network.",
@@ -115,15 +115,15 @@ const struct command commands_table[] = {
     {0},
 };
 
-const struct command *commands_find(const char *name)
+const struct cli_command *commands_find(const char *name)
 {
-    for (const struct command *command = commands_table; command->name; command++)
+    for (const struct cli_command *command = commands_table; command->name; command++)
         if (!strcmp(name, command->name))
             return command;
     return NULL;
 }
 
-int command_complain(int status, const char *format, ...)
+int cli_complain(int status, const char *format, ...)
 {
     char text[1024];
     va_list args;
@@ -135,17 +135,17 @@ int command_complain(int status, const char *format, ...)
     return status;
 }
 
-int command_fail_to_ask(const struct err *err)
+int cli_request_failed(const struct err *err)
 {
-    return command_complain(EXIT_FAILURE, "%s%s", err->text,
-                            err->number == ENOENT ? "; start one with `mesh up`" : "");
+    return cli_complain(EXIT_FAILURE, "%s%s", err->text,
+                        err->number == ENOENT ? "; start one with `mesh up`" : "");
 }
 
 int command_refuse_argument(const char *command, const char *argument)
 {
-    return command_complain(EXIT_USAGE, "%s '%s'; see `mesh help %s`",
-                            argument[0] == '-' ? "unknown flag" : "unexpected argument", argument,
-                            command);
+    return cli_complain(EXIT_USAGE, "%s '%s'; see `mesh help %s`",
+                        argument[0] == '-' ? "unknown flag" : "unexpected argument", argument,
+                        command);
 }
 
 int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint32_t *seconds)
@@ -159,13 +159,13 @@ int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint
     else if (*index + 1 < argc)
         value = argv[++*index];
     else
-        return command_complain(-1, "--for needs a value, such as 45m or 2h");
+        return cli_complain(-1, "--for needs a value, such as 45m or 2h");
     if (units_parse_seconds(value, 1, most, seconds, &err))
-        return command_complain(-1, "--for: %s", err.text);
+        return cli_complain(-1, "--for: %s", err.text);
     return 1;
 }
 
-int command_connect(struct err *err)
+int cli_connect(struct err *err)
 {
     int fd = control_connect(err);
     return fd < 0 && err->number == ENOENT ? control_connect_lender(err) : fd;

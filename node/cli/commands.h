@@ -9,7 +9,7 @@
 
 #define EXIT_USAGE 2
 
-struct command {
+struct cli_command {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *arguments, *summary;
@@ -17,10 +17,10 @@ struct command {
 };
 
 /* Ends with a row whose name is NULL. */
-extern const struct command commands_table[];
+extern const struct cli_command commands_table[];
 
 /* NULL if there is no such command. */
-const struct command *commands_find(const char *name);
+const struct cli_command *commands_find(const char *name);
 
 int command_up(int argc, char **argv);
 int command_down(int argc, char **argv);
@@ -41,15 +41,15 @@ int command_explore(int argc, char **argv);
 int command_help(int argc, char **argv);
 int command_version(int argc, char **argv);
 
-void command_print_help(const struct command *command);
+void command_print_help(const struct cli_command *command);
 /* Prints "mesh: MESSAGE" on stderr, and returns `status`. */
-int command_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
+int cli_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The same for an error, with a hint if it is that no node is running. */
-int command_fail_to_ask(const struct err *err);
+int cli_request_failed(const struct err *err);
 int command_refuse_argument(const char *command, const char *argument);
 
 /* Reads `--for DURATION` or `--for=DURATION` at argv[*index], and moves to its last argument.
  * Returns 1 if it was there, 0 if not, and -1 after complaining about it. */
 int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint32_t *seconds);
 /* A connection to the user's own node or, if there is none, to the system service; or -1. */
-int command_connect(struct err *err);
+int cli_connect(struct err *err);

@@ -6,8 +6,8 @@
 
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
-#include "node/doctor/checks.h"
 #include "node/cluster/cluster.h"
+#include "node/doctor/checks.h"
 
 #define LINE_WIDTH 80
 #define INDENT 21
@@ -19,8 +19,8 @@ static const char *const health_names[] = {
     [HEALTH_BROKEN] = "broken",
 };
 
-void checkup_say(struct checkup *checkup, const char *check, enum health health, const char *remedy,
-                 const char *format, ...)
+void doctor_say(struct doctor *doctor, const char *check, enum health health, const char *remedy,
+                const char *format, ...)
 {
     struct diagnosis diagnosis = {.check = check, .health = health};
     va_list args;
@@ -30,21 +30,20 @@ void checkup_say(struct checkup *checkup, const char *check, enum health health,
     text_copy(diagnosis.remedy, sizeof diagnosis.remedy, remedy ? remedy : "");
     text_make_printable(diagnosis.finding);
     text_make_printable(diagnosis.remedy);
-    VEC_PUSH(checkup->diagnoses, diagnosis);
+    VEC_PUSH(doctor->diagnoses, diagnosis);
 }
 
-unsigned checkup_port(const struct checkup *checkup)
+unsigned doctor_port(const struct doctor *doctor)
 {
-    unsigned port =
-        checkup->has_node ? checkup->report.self.address.port : checkup->config.now.port;
-    return port ? port : ROOM_DEFAULT_PORT;
+    unsigned port = doctor->has_node ? doctor->report.self.address.port : doctor->config.now.port;
+    return port ? port : CLUSTER_DEFAULT_PORT;
 }
 
-static size_t count_of(const struct checkup *checkup, enum health health)
+static size_t count_of(const struct doctor *doctor, enum health health)
 {
     size_t count = 0;
-    for (size_t i = 0; i < checkup->diagnoses.count; i++)
-        count += checkup->diagnoses.items[i].health == health;
+    for (size_t i = 0; i < doctor->diagnoses.count; i++)
+        count += doctor->diagnoses.items[i].health == health;
     return count;
 }
 
@@ -63,26 +62,26 @@ static void print_wrapped(int column, const char *text)
     putchar('\n');
 }
 
-static void print_table(const struct checkup *checkup)
+static void print_table(const struct doctor *doctor)
 {
-    for (size_t i = 0; i < checkup->diagnoses.count; i++) {
-        const struct diagnosis *diagnosis = &checkup->diagnoses.items[i];
+    for (size_t i = 0; i < doctor->diagnoses.count; i++) {
+        const struct diagnosis *diagnosis = &doctor->diagnoses.items[i];
         print_wrapped(
             printf("%-9s%-*s", health_names[diagnosis->health], INDENT - 9, diagnosis->check),
             diagnosis->finding);
         if (diagnosis->remedy[0])
             print_wrapped(printf("%*s Remedy:", INDENT, ""), diagnosis->remedy);
     }
-    size_t warnings = count_of(checkup, HEALTH_WARNING);
-    printf("\n%zu broken, %zu warning%s.\n", count_of(checkup, HEALTH_BROKEN), warnings,
+    size_t warnings = count_of(doctor, HEALTH_WARNING);
+    printf("\n%zu broken, %zu warning%s.\n", count_of(doctor, HEALTH_BROKEN), warnings,
            warnings == 1 ? "" : "s");
 }
 
-static void print_json(const struct checkup *checkup)
+static void print_json(const struct doctor *doctor)
 {
     struct buf json = {0};
-    for (size_t i = 0; i < checkup->diagnoses.count; i++) {
-        const struct diagnosis *diagnosis = &checkup->diagnoses.items[i];
+    for (size_t i = 0; i < doctor->diagnoses.count; i++) {
+        const struct diagnosis *diagnosis = &doctor->diagnoses.items[i];
         buf_printf(&json, "%s{\"check\": \"%s\", \"result\": \"%s\", \"finding\": ", i ? ", " : "",
                    diagnosis->check, health_names[diagnosis->health]);
         text_append_json(&json, diagnosis->finding);
@@ -90,33 +89,33 @@ static void print_json(const struct checkup *checkup)
         text_append_json(&json, diagnosis->remedy);
         buf_printf(&json, "}");
     }
-    printf("{\"ok\": %s, \"checks\": [%s]}\n", count_of(checkup, HEALTH_BROKEN) ? "false" : "true",
+    printf("{\"ok\": %s, \"checks\": [%s]}\n", count_of(doctor, HEALTH_BROKEN) ? "false" : "true",
            buf_text(&json));
     buf_free(&json);
 }
 
-int doctor_main(int argc, char **argv)
+int command_doctor(int argc, char **argv)
 {
-    struct checkup checkup = {0};
+    struct doctor doctor = {0};
     struct err err;
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "--json") != 0)
             return command_refuse_argument("doctor", argv[i]);
     if (crypto_start(&err))
-        return command_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
 
-    check_node(&checkup);
-    check_network(&checkup);
-    check_firewall(&checkup);
-    check_sandbox(&checkup);
-    check_activity(&checkup);
-    check_memory(&checkup);
-    check_disk(&checkup);
+    check_node(&doctor);
+    check_network(&doctor);
+    check_firewall(&doctor);
+    check_sandbox(&doctor);
+    check_activity(&doctor);
+    check_memory(&doctor);
+    check_disk(&doctor);
 
-    (argc > 1 ? print_json : print_table)(&checkup);
-    int status = count_of(&checkup, HEALTH_BROKEN) ? EXIT_FAILURE : EXIT_SUCCESS;
-    report_free(&checkup.report);
-    config_free(&checkup.config);
-    free(checkup.diagnoses.items);
+    (argc > 1 ? print_json : print_table)(&doctor);
+    int status = count_of(&doctor, HEALTH_BROKEN) ? EXIT_FAILURE : EXIT_SUCCESS;
+    status_free(&doctor.report);
+    config_free(&doctor.config);
+    free(doctor.diagnoses.items);
     return status;
 }

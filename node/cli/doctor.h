@@ -1,4 +1,4 @@
 /* mesh doctor: what keeps this PC from lending or borrowing, and what to do about it. */
 #pragma once
 
-int doctor_main(int argc, char **argv);
+int command_doctor(int argc, char **argv);

@@ -46,7 +46,7 @@ static int stop_connected(int fd, struct err *err)
 
 static int stop_node(bool may_be_service, bool *was_running, struct err *err)
 {
-    int fd = geteuid() == 0 && may_be_service ? command_connect(err) : control_connect(err);
+    int fd = geteuid() == 0 && may_be_service ? cli_connect(err) : control_connect(err);
     *was_running = fd >= 0;
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;
@@ -70,7 +70,7 @@ int command_down(int argc, char **argv)
     if (argc > 1)
         return command_refuse_argument("down", argv[1]);
     if (stop_node(true, &was_running, &err))
-        return command_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
     if (was_running)
         puts("The node has stopped.");
     else if (service_is_running())
@@ -82,14 +82,14 @@ int command_down(int argc, char **argv)
 
 int command_leave(int argc, char **argv)
 {
-    struct dirs dirs;
+    struct paths paths;
     struct err err;
     bool was_running;
     if (argc > 1)
         return command_refuse_argument("leave", argv[1]);
-    if (dirs_find(&dirs, false, &err) || stop_node(false, &was_running, &err) ||
-        room_forget(dirs.state, &err))
-        return command_complain(EXIT_FAILURE, "%s", err.text);
+    if (paths_find(&paths, false, &err) || stop_node(false, &was_running, &err) ||
+        cluster_forget(paths.state, &err))
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
     fputs(was_running ? "The node has stopped. " : "", stdout);
     puts(service_is_running() ? "You keep no mesh key now. The system service still has its own."
                               : "This PC keeps no mesh key now.");

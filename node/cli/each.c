@@ -12,15 +12,15 @@
 #include "base/frame.h"
 #include "node/cli/commands.h"
 #include "node/cli/each_view.h"
+#include "node/config/units.h"
 #include "node/control/client.h"
 #include "node/control/payload.h"
-#include "node/proto/control.h"
 #include "node/control/status.h"
-#include "node/config/units.h"
-#include "node/wrapper/trust_prompt.h"
 #include "node/preload/environment.h"
-#include "node/wrapper/submit.h"
+#include "node/proto/control.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/submit.h"
+#include "node/wrapper/trust_prompt.h"
 #include "toolchain/action/result.h"
 
 #define DEFAULT_SECONDS 60
@@ -39,13 +39,13 @@ static const char usage[] =
     "Example:\n"
     "  mesh each uname -nr\n";
 
-struct options {
+struct each_options {
     bool wants_json, wants_help;
     uint32_t seconds;
     char **command;
 };
 
-static int read_options(char **argv, struct options *options)
+static int read_options(char **argv, struct each_options *options)
 {
     struct err err;
     for (argv++; *argv && **argv == '-' && strcmp(*argv, "--") != 0; argv++) {
@@ -56,9 +56,9 @@ static int read_options(char **argv, struct options *options)
         } else if (!strcmp(*argv, "--timeout") || text_starts_with(*argv, "--timeout=")) {
             const char *value = strchr(*argv, '=') ? strchr(*argv, '=') + 1 : *++argv;
             if (!value)
-                return command_complain(EXIT_USAGE, "--timeout needs a value, such as 30s or 5m");
+                return cli_complain(EXIT_USAGE, "--timeout needs a value, such as 30s or 5m");
             if (units_parse_seconds(value, 1, MOST_SECONDS, &options->seconds, &err))
-                return command_complain(EXIT_USAGE, "--timeout: %s", err.text);
+                return cli_complain(EXIT_USAGE, "--timeout: %s", err.text);
         } else {
             return command_refuse_argument("each", *argv);
         }
@@ -70,7 +70,7 @@ static int read_options(char **argv, struct options *options)
 static int compare_names(const void *first, const void *second)
 {
     const struct member *a = first, *b = second;
-    return strverscmp(a->vitals.name, b->vitals.name);
+    return strverscmp(a->status.name, b->status.name);
 }
 
 /* Each peer's task takes a connection. */
@@ -84,26 +84,26 @@ static void allow_many_descriptors(void)
 }
 
 /* Returns the connection on which the answer will come; or -1, and `visit` says why. */
-static int submit(const struct member *peer, const char *program, char **argv, struct visit *visit)
+static int submit(const struct member *peer, const char *program, char **argv,
+                  struct each_result *run)
 {
-    struct wishes wishes = {.peer = span_of(&peer->id, sizeof peer->id)};
+    struct run_options wishes = {.peer = span_of(&peer->id, sizeof peer->id)};
     struct buf request = {0};
     int fd = -1;
-    visit->node = peer->vitals.name;
-    if (!report_counts_on(peer) || !peer->vitals.slots) {
-        visit->fate = VISIT_SKIPPED;
-        return err_set(&visit->why, "%s",
-                       report_counts_on(peer)       ? "it is paused, or lends no cores now"
+    run->node = peer->status.name;
+    if (!status_member_is_live(peer) || !peer->status.slots) {
+        run->state = EACH_SKIPPED;
+        return err_set(&run->why, "%s",
+                       status_member_is_live(peer)  ? "it is paused, or lends no cores now"
                        : peer->state == MEMBER_LEFT ? "it has left"
                                                     : "it was lost");
     }
     if (!trust_suffices(peer->trust)) {
-        visit->fate = VISIT_SKIPPED;
-        return err_set(&visit->why, "you have not accepted it; run `mesh trust`");
+        run->state = EACH_SKIPPED;
+        return err_set(&run->why, "you have not accepted it; run `mesh trust`");
     }
-    if (!offer_write(program, argv, &wishes, &request, &visit->why) &&
-        (fd = control_connect(&visit->why)) >= 0 &&
-        frame_send(fd, buf_span(&request), &visit->why)) {
+    if (!submit_write_request(program, argv, &wishes, &request, &run->why) &&
+        (fd = control_connect(&run->why)) >= 0 && frame_send(fd, buf_span(&request), &run->why)) {
         close(fd);
         fd = -1;
     }
@@ -116,27 +116,26 @@ static int unpack(struct span block, struct buf *out, struct err *err)
     return block.size ? decompress_block(block, LIMIT_RESULT, out, err) : 0;
 }
 
-static void take_answer(const wire_value *answer, int file_fd, struct visit *visit)
+static void take_answer(const wire_value *answer, int file_fd, struct each_result *run)
 {
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     if (wire_type(answer) != CONTROL_DONE) {
-        wire_text(answer, "reason", visit->why.text, sizeof visit->why.text);
+        wire_text(answer, "reason", run->why.text, sizeof run->why.text);
         return;
     }
     struct payload payload;
-    if (payload_open(&payload, answer, "outcome", file_fd, &visit->why) ||
-        wire_parse(&doc, payload.bytes, &visit->why)) {
+    if (payload_open(&payload, answer, "outcome", file_fd, &run->why) ||
+        wire_parse(&doc, payload.bytes, &run->why)) {
         payload_close(&payload);
         return;
     }
-    if (!outcome_read(&outcome, &doc.root, &visit->why) &&
-        !unpack(outcome.out, &visit->out, &visit->why) &&
-        !unpack(outcome.errors, &visit->errors, &visit->why)) {
-        visit->fate = VISIT_RAN;
-        visit->status = outcome.exit_status;
+    if (!result_read(&result, &doc.root, &run->why) && !unpack(result.out, &run->out, &run->why) &&
+        !unpack(result.errors, &run->errors, &run->why)) {
+        run->state = EACH_RAN;
+        run->status = result.exit_status;
     }
-    outcome_free(&outcome);
+    result_free(&result);
     wire_doc_free(&doc);
     payload_close(&payload);
 }
@@ -152,20 +151,20 @@ static int await_bytes(int fd, uint64_t deadline_ms, struct err *err)
     return ready > 0 ? 0 : err_set(err, "it did not finish in time; see --timeout");
 }
 
-static void collect(int fd, uint64_t deadline_ms, struct visit *visit)
+static void collect(int fd, uint64_t deadline_ms, struct each_result *run)
 {
     struct buf bytes = {0};
     struct wire_doc answer;
     int file_fd = -1;
-    for (bool is_waiting = true; is_waiting && !await_bytes(fd, deadline_ms, &visit->why);) {
-        if (frame_receive_with_fd(fd, CONTROL_REPLY_LIMIT, &bytes, &file_fd, &visit->why) ||
-            wire_parse(&answer, buf_span(&bytes), &visit->why)) {
-            err_wrap(&visit->why, "lost this PC's node");
+    for (bool is_waiting = true; is_waiting && !await_bytes(fd, deadline_ms, &run->why);) {
+        if (frame_receive_with_fd(fd, CONTROL_REPLY_LIMIT, &bytes, &file_fd, &run->why) ||
+            wire_parse(&answer, buf_span(&bytes), &run->why)) {
+            err_wrap(&run->why, "lost this PC's node");
             break;
         }
         is_waiting = wire_type(&answer.root) == CONTROL_WAIT;
         if (!is_waiting)
-            take_answer(&answer.root, file_fd, visit);
+            take_answer(&answer.root, file_fd, run);
         wire_doc_free(&answer);
     }
     buf_free(&bytes);
@@ -174,45 +173,45 @@ static void collect(int fd, uint64_t deadline_ms, struct visit *visit)
     close(fd);
 }
 
-static int visit_all(const struct report *report, const char *program,
-                     const struct options *options)
+static int run_on_all(const struct status_report *report, const char *program,
+                      const struct each_options *options)
 {
     size_t count = report->peers.count, tried = 0, failed = 0;
-    struct visit *visits = mem_new(count * sizeof *visits);
+    struct each_result *runs = mem_new(count * sizeof *runs);
     int *fds = mem_new(count * sizeof *fds);
     uint64_t deadline_ms = clock_ms() + 1000 * (uint64_t)options->seconds;
     for (size_t i = 0; i < count; i++)
-        fds[i] = submit(&report->peers.items[i], program, options->command, &visits[i]);
+        fds[i] = submit(&report->peers.items[i], program, options->command, &runs[i]);
     for (size_t i = 0; i < count; i++) {
-        struct visit *visit = &visits[i];
+        struct each_result *run = &runs[i];
         if (fds[i] >= 0)
-            collect(fds[i], deadline_ms, visit);
+            collect(fds[i], deadline_ms, run);
         if (options->wants_json)
-            visit_print_json(visit, i == 0);
+            visit_print_json(run, i == 0);
         else
-            visit_print_lines(visit);
-        tried += visit->fate != VISIT_SKIPPED;
-        failed += visit->fate == VISIT_FAILED || visit->status;
-        buf_free(&visit->out);
-        buf_free(&visit->errors);
+            visit_print_lines(run);
+        tried += run->state != EACH_SKIPPED;
+        failed += run->state == EACH_FAILED || run->status;
+        buf_free(&run->out);
+        buf_free(&run->errors);
     }
     if (options->wants_json)
         puts(count ? "\n]" : "[]");
     free(fds);
-    free(visits);
+    free(runs);
     if (fflush(stdout) || ferror(stdout))
-        return command_complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+        return cli_complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
     if (!tried)
-        return command_complain(EXIT_FAILURE, "no peer is lending; see `mesh status`");
+        return cli_complain(EXIT_FAILURE, "no peer is lending; see `mesh status`");
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int command_each(int argc, char **argv)
 {
     (void)argc;
-    struct options options = {.seconds = DEFAULT_SECONDS};
+    struct each_options options = {.seconds = DEFAULT_SECONDS};
     struct program program;
-    struct report report;
+    struct status_report report;
     struct err err;
     if (read_options(argv, &options))
         return EXIT_USAGE;
@@ -221,18 +220,18 @@ int command_each(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     if (!options.command || !options.command[0])
-        return command_complain(EXIT_USAGE, "name a command, as in: mesh each uname -nr");
+        return cli_complain(EXIT_USAGE, "name a command, as in: mesh each uname -nr");
     environment_leave_build();
     int error = program_find(options.command[0], &program);
     if (error)
-        return program_complain(options.command[0], error);
-    prompt_for_new_pcs();
-    if (report_fetch(&report, &err))
-        return command_fail_to_ask(&err);
+        return program_report_error(options.command[0], error);
+    trust_prompt_if_needed();
+    if (status_fetch(&report, &err))
+        return cli_request_failed(&err);
     if (report.peers.count)
         qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_names);
     allow_many_descriptors();
-    int status = visit_all(&report, program.path, &options);
-    report_free(&report);
+    int status = run_on_all(&report, program.path, &options);
+    status_free(&report);
     return status;
 }

@@ -29,18 +29,17 @@ static void print_labelled(FILE *stream, const char *node, struct buf *bytes)
     fflush(stream);
 }
 
-void visit_print_lines(struct visit *visit)
+void visit_print_lines(struct each_result *run)
 {
-    if (visit->fate != VISIT_RAN) {
-        command_complain(0, "%s %s: %s", visit->node,
-                         visit->fate == VISIT_SKIPPED ? "is skipped" : "could not run it",
-                         visit->why.text);
+    if (run->state != EACH_RAN) {
+        cli_complain(0, "%s %s: %s", run->node,
+                     run->state == EACH_SKIPPED ? "is skipped" : "could not run it", run->why.text);
         return;
     }
-    print_labelled(stdout, visit->node, &visit->out);
-    print_labelled(stderr, visit->node, &visit->errors);
-    if (visit->status)
-        command_complain(0, "%s: exit status %u", visit->node, visit->status);
+    print_labelled(stdout, run->node, &run->out);
+    print_labelled(stderr, run->node, &run->errors);
+    if (run->status)
+        cli_complain(0, "%s: exit status %u", run->node, run->status);
 }
 
 static void append_field(struct buf *out, const char *key, const char *value)
@@ -49,23 +48,23 @@ static void append_field(struct buf *out, const char *key, const char *value)
     text_append_json(out, value);
 }
 
-void visit_print_json(struct visit *visit, bool is_first)
+void visit_print_json(struct each_result *run, bool is_first)
 {
     struct buf text = {0};
-    bool ran = visit->fate == VISIT_RAN;
+    bool ran = run->state == EACH_RAN;
     buf_printf(&text, "%s\n  {\"node\": ", is_first ? "[" : ",");
-    text_append_json(&text, visit->node);
+    text_append_json(&text, run->node);
     append_field(&text, "result",
-                 visit->fate == VISIT_SKIPPED ? "skipped"
-                 : ran && !visit->status      ? "ok"
-                                              : "failed");
+                 run->state == EACH_SKIPPED ? "skipped"
+                 : ran && !run->status      ? "ok"
+                                            : "failed");
     if (ran)
-        buf_printf(&text, ", \"status\": %u", visit->status);
+        buf_printf(&text, ", \"status\": %u", run->status);
     else
         buf_printf(&text, ", \"status\": null");
-    append_field(&text, "reason", ran ? "" : visit->why.text);
-    append_field(&text, "stdout", as_text(&visit->out));
-    append_field(&text, "stderr", as_text(&visit->errors));
+    append_field(&text, "reason", ran ? "" : run->why.text);
+    append_field(&text, "stdout", as_text(&run->out));
+    append_field(&text, "stderr", as_text(&run->errors));
     printf("%s}", buf_text(&text));
     buf_free(&text);
 }

@@ -4,19 +4,19 @@
 #include "base/buf.h"
 #include "base/err.h"
 
-struct visit {
+struct each_result {
     const char *node;
     enum {
-        VISIT_FAILED,
-        VISIT_SKIPPED,
-        VISIT_RAN
-    } fate;
+        EACH_FAILED,
+        EACH_SKIPPED,
+        EACH_RAN
+    } state;
     struct err why; /* it did not run */
     uint32_t status;
     struct buf out, errors;
 };
 
 /* Both scribble on the visit's output. */
-void visit_print_lines(struct visit *visit);
+void visit_print_lines(struct each_result *run);
 /* An element of a list, which the caller closes. */
-void visit_print_json(struct visit *visit, bool is_first);
+void visit_print_json(struct each_result *run, bool is_first);

@@ -10,7 +10,7 @@ static void print_overview(void)
     puts("usage: mesh COMMAND [ARGUMENT...]\n"
          "       mesh COMPILER [ARGUMENT...]\n\n"
          "Turns a room of Linux PCs into one build machine.\n");
-    for (const struct command *command = commands_table; command->name; command++)
+    for (const struct cli_command *command = commands_table; command->name; command++)
         printf("  %-10s %s\n", command->name, command->summary);
     printf("  %-10s %s\n", "COMPILER", "compile on the mesh: cc, c++, gcc, clang or any other");
     puts("\nExample:\n"
@@ -46,7 +46,7 @@ static void print_settings(void)
          "  --guest                borrow through that service; the first compile does this");
 }
 
-void command_print_help(const struct command *command)
+void command_print_help(const struct cli_command *command)
 {
     printf("usage: mesh %s%s%s\n       %s\n\n%s\n", command->name, command->arguments[0] ? " " : "",
            command->arguments, command->summary, command->details);
@@ -59,7 +59,7 @@ int command_help(int argc, char **argv)
 {
     if (argc > 2)
         return command_refuse_argument("help", argv[2]);
-    const struct command *command = argc > 1 ? commands_find(argv[1]) : NULL;
+    const struct cli_command *command = argc > 1 ? commands_find(argv[1]) : NULL;
     if (argc == 1)
         print_overview();
     else if (command && !command->details)
@@ -69,7 +69,7 @@ int command_help(int argc, char **argv)
     else if (!strcmp(argv[1], "cc") || !strcmp(argv[1], "c++") || !strcmp(argv[1], "COMPILER"))
         print_compiler_help();
     else
-        return command_complain(EXIT_USAGE, "there is no command '%s'; see `mesh help`", argv[1]);
+        return cli_complain(EXIT_USAGE, "there is no command '%s'; see `mesh help`", argv[1]);
     return EXIT_SUCCESS;
 }
 

@@ -6,15 +6,15 @@
 
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
+#include "node/cluster/cluster.h"
+#include "node/config/units.h"
 #include "node/control/client.h"
 #include "node/proto/control.h"
-#include "node/config/units.h"
-#include "node/cluster/cluster.h"
 
 #define GUEST_SECONDS (8 * HOUR)
 #define MOST_GUEST_SECONDS (365 * DAY)
 
-struct invitation {
+struct invite_options {
     bool opens, shuts, is_for_guest;
     const char *name;
     uint32_t seconds;
@@ -32,7 +32,7 @@ static int ask(struct buf *request, bool is_for_guest, struct err *err)
 {
     struct buf bytes = {0};
     struct wire_doc reply;
-    int fd = command_connect(err);
+    int fd = cli_connect(err);
     int status = fd < 0 ? -1 : control_exchange(fd, buf_span(request), &bytes, &reply, err);
     if (!status) {
         struct span code = wire_bytes(&reply.root, "code");
@@ -63,59 +63,59 @@ static int set_door(bool open, struct err *err)
     return 0;
 }
 
-static int print_code(const struct invitation *invitation, struct err *err)
+static int print_code(const struct invite_options *options, struct err *err)
 {
     struct buf request = {0};
     struct wire_out out = control_begin(&request, CONTROL_INVITE);
-    if (invitation->is_for_guest) {
+    if (options->is_for_guest) {
         wire_put_bool(&out, "guest", true);
-        wire_put_text(&out, "name", invitation->name ? invitation->name : "guest");
-        wire_put_uint(&out, "seconds", invitation->seconds ? invitation->seconds : GUEST_SECONDS);
+        wire_put_text(&out, "name", options->name ? options->name : "guest");
+        wire_put_uint(&out, "seconds", options->seconds ? options->seconds : GUEST_SECONDS);
     }
-    return ask(&request, invitation->is_for_guest, err);
+    return ask(&request, options->is_for_guest, err);
 }
 
 /* Returns the exit status. */
-static int parse_arguments(struct invitation *invitation, int argc, char **argv)
+static int parse_arguments(struct invite_options *options, int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
-        int found = command_take_duration(argc, argv, &i, MOST_GUEST_SECONDS, &invitation->seconds);
+        int found = command_take_duration(argc, argv, &i, MOST_GUEST_SECONDS, &options->seconds);
         if (found < 0)
             return EXIT_USAGE;
         if (found)
             continue;
         if (!strcmp(argv[i], "--open"))
-            invitation->opens = true;
+            options->opens = true;
         else if (!strcmp(argv[i], "--close"))
-            invitation->shuts = true;
+            options->shuts = true;
         else if (!strcmp(argv[i], "--guest"))
-            invitation->is_for_guest = true;
-        else if (argv[i][0] && argv[i][0] != '-' && !invitation->name)
-            invitation->name = argv[i];
+            options->is_for_guest = true;
+        else if (argv[i][0] && argv[i][0] != '-' && !options->name)
+            options->name = argv[i];
         else
             return command_refuse_argument("invite", argv[i]);
     }
-    if (invitation->opens && invitation->shuts)
-        return command_complain(EXIT_USAGE, "give --open or --close, not both");
-    if (invitation->is_for_guest && (invitation->opens || invitation->shuts))
-        return command_complain(EXIT_USAGE, "--guest does not go with --open or --close");
-    if (!invitation->is_for_guest && invitation->name)
-        return command_refuse_argument("invite", invitation->name);
-    if (!invitation->is_for_guest && invitation->seconds)
-        return command_complain(EXIT_USAGE, "--for needs --guest: a member's code never expires");
+    if (options->opens && options->shuts)
+        return cli_complain(EXIT_USAGE, "give --open or --close, not both");
+    if (options->is_for_guest && (options->opens || options->shuts))
+        return cli_complain(EXIT_USAGE, "--guest does not go with --open or --close");
+    if (!options->is_for_guest && options->name)
+        return command_refuse_argument("invite", options->name);
+    if (!options->is_for_guest && options->seconds)
+        return cli_complain(EXIT_USAGE, "--for needs --guest: a member's code never expires");
     return EXIT_SUCCESS;
 }
 
 int command_invite(int argc, char **argv)
 {
-    struct invitation invitation = {0};
+    struct invite_options options = {0};
     struct err err;
-    int status = parse_arguments(&invitation, argc, argv);
+    int status = parse_arguments(&options, argc, argv);
     if (status)
         return status;
-    if (((invitation.opens || invitation.shuts) && set_door(invitation.opens, &err)) ||
-        (!invitation.shuts && print_code(&invitation, &err)))
-        return command_fail_to_ask(&err);
+    if (((options.opens || options.shuts) && set_door(options.opens, &err)) ||
+        (!options.shuts && print_code(&options, &err)))
+        return cli_request_failed(&err);
     return EXIT_SUCCESS;
 }
 
@@ -126,8 +126,8 @@ int command_keygen(int argc, char **argv)
     if (argc > 1)
         return command_refuse_argument("keygen", argv[1]);
     if (crypto_start(&err))
-        return command_complain(EXIT_FAILURE, "%s", err.text);
-    room_generate_key_text(&text);
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
+    cluster_generate_key_text(&text);
     print_line(buf_span(&text));
     sodium_memzero(text.data, text.size);
     buf_free(&text);

@@ -8,12 +8,12 @@
 
 #include "base/frame.h"
 #include "node/cli/commands.h"
+#include "node/cluster/retired_keys.h"
 #include "node/control/client.h"
 #include "node/proto/control.h"
-#include "node/cluster/retired_keys.h"
 
 /* The node waits for silent members, twice. */
-#define PATIENCE_SECONDS 30
+#define TIMEOUT_SECONDS 30
 
 /* Returns the exit status. */
 static int parse_arguments(struct strings *without, int argc, char **argv)
@@ -27,7 +27,7 @@ static int parse_arguments(struct strings *without, int argc, char **argv)
         else
             return command_refuse_argument("rekey", argv[i]);
         if (!name[0])
-            return command_complain(EXIT_USAGE, "--without needs a name from `mesh status`");
+            return cli_complain(EXIT_USAGE, "--without needs a name from `mesh status`");
         strings_add(without, name);
     }
     return EXIT_SUCCESS;
@@ -36,13 +36,13 @@ static int parse_arguments(struct strings *without, int argc, char **argv)
 static int ask(const struct strings *without, struct buf *bytes, struct wire_doc *reply,
                struct err *err)
 {
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     struct wire_out out = control_begin(bytes, CONTROL_REKEY);
     wire_put_strings(&out, "without", without);
-    int fd = command_connect(err);
+    int fd = cli_connect(err);
     if (fd < 0)
         return -1;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     bool failed = frame_send(fd, buf_span(bytes), err) ||
                   frame_receive(fd, LIMIT_FRAME, bytes, err) ||
                   wire_parse(reply, buf_span(bytes), err);
@@ -54,8 +54,8 @@ static int ask_when_ready(const struct strings *without, struct buf *bytes, stru
                           struct err *err)
 {
     for (int seconds = 0; !ask(without, bytes, reply, err); seconds++) {
-        if (seconds == PATIENCE_SECONDS ||
-            !span_holds(wire_bytes(&reply->root, "reason"), ROOM_NOT_ACQUAINTED))
+        if (seconds == TIMEOUT_SECONDS ||
+            !span_holds(wire_bytes(&reply->root, "reason"), CLUSTER_NOT_ACQUAINTED))
             return 0;
         wire_doc_free(reply);
         bytes->size = 0;
@@ -82,7 +82,7 @@ static int print_reply(const wire_value *reply)
     if (wire_type(reply) != CONTROL_OK) {
         char reason[LIMIT_REASON];
         wire_text(reply, "reason", reason, sizeof reason);
-        return command_complain(EXIT_FAILURE, "%s", reason);
+        return cli_complain(EXIT_FAILURE, "%s", reason);
     }
     puts("This PC has a new key. The door is shut; earlier codes and guest tickets are void.");
     print_list(reply, "done", "got the key:");
@@ -103,7 +103,7 @@ int command_rekey(int argc, char **argv)
     struct err err;
     int status = parse_arguments(&without, argc, argv);
     if (!status && ask_when_ready(&without, &bytes, &reply, &err)) {
-        status = command_fail_to_ask(&err);
+        status = cli_request_failed(&err);
     } else if (!status) {
         status = print_reply(&reply.root);
         wire_doc_free(&reply);

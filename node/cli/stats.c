@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "node/cli/commands.h"
+#include "node/config/units.h"
 #include "node/control/client.h"
 #include "node/proto/control.h"
-#include "node/config/units.h"
 
 #define LONGEST_SECONDS (3650 * DAY)
 
@@ -23,21 +23,21 @@ static int read_arguments(int argc, char **argv, uint32_t *seconds, bool *wants_
         else if (strcmp(argv[i], "--since") != 0)
             return command_refuse_argument("stats", argv[i]);
         else if (!(since = argv[++i]))
-            return command_complain(EXIT_USAGE, "--since needs a value, such as 90m or 7d");
+            return cli_complain(EXIT_USAGE, "--since needs a value, such as 90m or 7d");
         if (since && units_parse_seconds(since, 1, LONGEST_SECONDS, seconds, &err))
-            return command_complain(EXIT_USAGE, "--since: %s", err.text);
+            return cli_complain(EXIT_USAGE, "--since: %s", err.text);
     }
     return 0;
 }
 
-static void print(const struct replies *replies, uint32_t seconds, bool as_json)
+static void print(const struct stats_replies *replies, uint32_t seconds, bool as_json)
 {
     struct stats stats = {.seconds = seconds, .replies = replies};
     struct buf text = {0};
     stats.summaries = mem_new((replies->all.count + 1) * sizeof *stats.summaries);
     for (size_t i = 0; i < replies->all.count; i++) {
-        summary_read(&stats.summaries[i], reply_answer(replies->all.items[i]));
-        summary_merge(&stats.total, &stats.summaries[i]);
+        totals_read(&stats.summaries[i], reply_answer(replies->all.items[i]));
+        totals_merge(&stats.total, &stats.summaries[i]);
     }
     (as_json ? stats_format_json : stats_format_table)(&stats, &text);
     fputs(buf_text(&text), stdout);
@@ -45,7 +45,7 @@ static void print(const struct replies *replies, uint32_t seconds, bool as_json)
     free(stats.summaries);
 }
 
-int stats_main(int argc, char **argv)
+int command_stats(int argc, char **argv)
 {
     uint32_t seconds = DAY;
     bool wants_json = false;
@@ -53,14 +53,14 @@ int stats_main(int argc, char **argv)
     if (status)
         return status;
     struct buf request = {0};
-    struct replies replies;
+    struct stats_replies replies;
     struct err err;
     struct wire_out out = control_begin(&request, CONTROL_STATS);
     wire_put_uint(&out, "seconds", seconds);
     status = replies_fetch(&replies, buf_span(&request), &err);
     buf_free(&request);
     if (status)
-        return command_fail_to_ask(&err);
+        return cli_request_failed(&err);
     print(&replies, seconds, wants_json);
     replies_free(&replies);
     return EXIT_SUCCESS;

@@ -1,16 +1,16 @@
 /* mesh stats. */
 #pragma once
 
-#include "node/stats/totals.h"
 #include "node/stats/replies.h"
+#include "node/stats/totals.h"
 
 struct stats {
     uint32_t seconds;
-    const struct replies *replies;
-    struct summary *summaries; /* one for each reply */
-    struct summary total;
+    const struct stats_replies *replies;
+    struct stats_totals *summaries; /* one for each reply */
+    struct stats_totals total;
 };
 
-int stats_main(int argc, char **argv);
+int command_stats(int argc, char **argv);
 void stats_format_table(const struct stats *stats, struct buf *out);
 void stats_format_json(const struct stats *stats, struct buf *out);

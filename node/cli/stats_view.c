@@ -6,7 +6,7 @@
 
 #define CHART_ROWS 12
 #define CHART_WIDTH 40
-#define PERIODS_PER_ROW (SUMMARY_PERIODS / CHART_ROWS)
+#define PERIODS_PER_ROW (TOTALS_PERIODS / CHART_ROWS)
 
 static const unsigned percentiles[] = {50, 90, 99};
 
@@ -29,10 +29,10 @@ static void append_time(struct buf *out, int width, uint64_t ms)
     buf_printf(out, " %*s", width, text);
 }
 
-static void append_task_row(struct buf *out, const struct summary *summary)
+static void append_task_row(struct buf *out, const struct stats_totals *summary)
 {
     const uint64_t *figures = summary->figures;
-    buf_printf(out, " %8" PRIu64, summary_tasks(summary));
+    buf_printf(out, " %8" PRIu64, totals_tasks(summary));
     for (size_t i = FIGURE_LOCAL; i <= FIGURE_CACHE; i++)
         buf_printf(out, " %8" PRIu64, figures[i]);
     if (figures[FIGURE_LOOKUPS])
@@ -40,31 +40,31 @@ static void append_task_row(struct buf *out, const struct summary *summary)
     else
         buf_printf(out, " %5s", "-");
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        append_time(out, 6, summary_percentile_ms(summary, percentiles[i]));
+        append_time(out, 6, totals_percentile_ms(summary, percentiles[i]));
 }
 
-static void append_time_row(struct buf *out, const struct summary *summary)
+static void append_time_row(struct buf *out, const struct stats_totals *summary)
 {
     buf_printf(out, " %10" PRIu64, summary->figures[FIGURE_LENT]);
     append_time(out, 9, summary->figures[FIGURE_LENT_CPU_MS]);
     append_time(out, 13, summary->figures[FIGURE_BORROWED_CPU_MS]);
     append_time(out, 7, summary->figures[FIGURE_SAVED_MS]);
-    append_time(out, 7, summary_used_ms(summary));
-    append_time(out, 7, summary_idle_ms(summary));
+    append_time(out, 7, totals_used_ms(summary));
+    append_time(out, 7, totals_idle_ms(summary));
 }
 
 static void append_table(struct buf *out, const struct stats *stats, const char *heading,
-                         void (*append_row)(struct buf *, const struct summary *))
+                         void (*append_row)(struct buf *, const struct stats_totals *))
 {
     int width = (int)strlen("total");
     for (size_t i = 0; i < stats->replies->all.count; i++)
-        width = MAX_OF(width, (int)strlen(stats->replies->all.items[i]->member.vitals.name));
+        width = MAX_OF(width, (int)strlen(stats->replies->all.items[i]->member.status.name));
     buf_printf(out, "\n%-*s%s\n", width, "PC", heading);
     for (size_t i = 0; i < stats->replies->all.count; i++) {
-        const struct reply *reply = stats->replies->all.items[i];
+        const struct stats_reply *reply = stats->replies->all.items[i];
         if (!reply_answer(reply))
             continue;
-        buf_printf(out, "%-*s", width, reply->member.vitals.name);
+        buf_printf(out, "%-*s", width, reply->member.status.name);
         append_row(out, &stats->summaries[i]);
         buf_printf(out, "\n");
     }
@@ -75,17 +75,17 @@ static void append_table(struct buf *out, const struct stats *stats, const char 
 
 static uint64_t period_starts_ms_ago(const struct stats *stats, size_t period)
 {
-    return (uint64_t)stats->seconds * 1000 * (SUMMARY_PERIODS - period) / SUMMARY_PERIODS;
+    return (uint64_t)stats->seconds * 1000 * (TOTALS_PERIODS - period) / TOTALS_PERIODS;
 }
 
 /* It starts when the first node was up. */
 static void append_chart(struct buf *out, const struct stats *stats)
 {
     uint64_t used[CHART_ROWS] = {0}, idle[CHART_ROWS] = {0}, most = 1;
-    for (size_t i = 0; i < SUMMARY_PERIODS; i++) {
+    for (size_t i = 0; i < TOTALS_PERIODS; i++) {
         size_t row = i / PERIODS_PER_ROW;
         used[row] += stats->total.used_ms[i];
-        idle[row] += summary_idle_ms_in(&stats->total, i);
+        idle[row] += totals_idle_ms_in(&stats->total, i);
         most = MAX_OF(most, used[row] + idle[row]);
     }
     buf_printf(out, "\n      FROM    USED    IDLE  core time: # used, . idle\n");
@@ -115,19 +115,19 @@ void stats_format_table(const struct stats *stats, struct buf *out)
     append_chart(out, stats);
     const char *gap = "\n";
     for (size_t i = 0; i < stats->replies->all.count; i++) {
-        const struct reply *reply = stats->replies->all.items[i];
+        const struct stats_reply *reply = stats->replies->all.items[i];
         if (reply_answer(reply))
             continue;
-        buf_printf(out, "%sMissing: %s (%s)\n", gap, reply->member.vitals.name, reply->reason);
+        buf_printf(out, "%sMissing: %s (%s)\n", gap, reply->member.status.name, reply->reason);
         gap = "";
     }
 }
 
 static void append_json_figures(struct buf *out, const struct stats *stats,
-                                const struct summary *summary)
+                                const struct stats_totals *summary)
 {
     const uint64_t *figures = summary->figures;
-    buf_printf(out, "\"tasks\": %" PRIu64, summary_tasks(summary));
+    buf_printf(out, "\"tasks\": %" PRIu64, totals_tasks(summary));
     for (size_t i = 0; i < FIGURE_COUNT; i++)
         buf_printf(out, ", \"%s\": %" PRIu64, figure_names[i], figures[i]);
     if (figures[FIGURE_LOOKUPS])
@@ -137,14 +137,14 @@ static void append_json_figures(struct buf *out, const struct stats *stats,
         buf_printf(out, ", \"hit_rate\": null");
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
         buf_printf(out, ", \"p%u_ms\": %" PRIu64, percentiles[i],
-                   summary_percentile_ms(summary, percentiles[i]));
+                   totals_percentile_ms(summary, percentiles[i]));
     buf_printf(out, ", \"used_ms\": %" PRIu64 ", \"idle_ms\": %" PRIu64 ", \"periods\": [",
-               summary_used_ms(summary), summary_idle_ms(summary));
-    for (size_t i = 0; i < SUMMARY_PERIODS; i++)
+               totals_used_ms(summary), totals_idle_ms(summary));
+    for (size_t i = 0; i < TOTALS_PERIODS; i++)
         buf_printf(
             out, "%s{\"ago_ms\": %" PRIu64 ", \"used_ms\": %" PRIu64 ", \"idle_ms\": %" PRIu64 "}",
             i ? ", " : "", period_starts_ms_ago(stats, i), summary->used_ms[i],
-            summary_idle_ms_in(summary, i));
+            totals_idle_ms_in(summary, i));
     buf_printf(out, "]}");
 }
 
@@ -155,11 +155,11 @@ void stats_format_json(const struct stats *stats, struct buf *out)
     append_json_figures(out, stats, &stats->total);
     buf_printf(out, ", \"pcs\": [");
     for (size_t i = 0; i < stats->replies->all.count; i++) {
-        const struct reply *reply = stats->replies->all.items[i];
+        const struct stats_reply *reply = stats->replies->all.items[i];
         if (!reply_answer(reply))
             continue;
         buf_printf(out, "%s{\"name\": ", comma);
-        text_append_json(out, reply->member.vitals.name);
+        text_append_json(out, reply->member.status.name);
         buf_printf(out, ", ");
         append_json_figures(out, stats, &stats->summaries[i]);
         comma = ", ";

@@ -11,36 +11,36 @@
 static int compare_members(const void *first, const void *second)
 {
     const struct member *a = first, *b = second;
-    int order = strverscmp(a->vitals.name, b->vitals.name);
+    int order = strverscmp(a->status.name, b->status.name);
     return order ? order : (int)a->state - (int)b->state;
 }
 
-static int fetch(struct report *report, struct err *err)
+static int fetch(struct status_report *report, struct err *err)
 {
-    int fd = command_connect(err);
+    int fd = cli_connect(err);
     if (fd < 0)
         return -1;
-    int status = report_fetch_from(fd, report, err);
+    int status = status_fetch_from(fd, report, err);
     close(fd);
     return status;
 }
 
 int command_status(int argc, char **argv)
 {
-    struct report report;
+    struct status_report report;
     struct err err;
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "--json") != 0)
             return command_refuse_argument("status", argv[i]);
     if (fetch(&report, &err))
-        return command_fail_to_ask(&err);
+        return cli_request_failed(&err);
     if (report.peers.count)
         qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_members);
     if (argc > 1)
         status_print_json(stdout, &report);
     else
         status_print_table(stdout, &report);
-    report_free(&report);
+    status_free(&report);
     return EXIT_SUCCESS;
 }
 

@@ -19,9 +19,9 @@ static const char *const priority_names[] = {
     [PRIORITY_REALTIME] = "realtime",
 };
 
-static const char *owner_name(const struct vitals *vitals)
+static const char *owner_name(const struct node_status *status)
 {
-    return vitals->owner_present ? "present" : "away";
+    return status->owner_present ? "present" : "away";
 }
 
 static const char *plural(uint64_t count)
@@ -29,11 +29,11 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-static void print_company(FILE *out, const struct report *report)
+static void print_company(FILE *out, const struct status_report *report)
 {
-    size_t peers = report_live_peers(report);
+    size_t peers = status_live_peers(report);
     size_t nodes = peers + !report->is_guest;
-    uint64_t slots = report_peer_slots(report) + report->self.vitals.slots;
+    uint64_t slots = status_peer_slots(report) + report->self.status.slots;
     uint32_t minutes = report->door_seconds / 60 + (report->door_seconds % 60 != 0);
     if (peers)
         fprintf(out, "in a mesh of %zu node%s and %" PRIu64 " slot%s.", nodes, plural(nodes), slots,
@@ -54,7 +54,7 @@ static void print_note(FILE *out, const char *label, const char *text)
         fprintf(out, "%s: %s\n", label, text);
 }
 
-static void print_pause(FILE *out, const struct report *report)
+static void print_pause(FILE *out, const struct status_report *report)
 {
     char left[UNITS_TEXT_SIZE];
     if (report->pause_seconds)
@@ -63,7 +63,7 @@ static void print_pause(FILE *out, const struct report *report)
         fputs("The pause lasts until `mesh resume`.\n", out);
 }
 
-static void print_policy(FILE *out, const struct report *report)
+static void print_policy(FILE *out, const struct status_report *report)
 {
     char idle[UNITS_TEXT_SIZE];
     fprintf(out, "Policy: %s%s.", report->policy,
@@ -71,29 +71,29 @@ static void print_policy(FILE *out, const struct report *report)
     if (report->activity_sources[0])
         fprintf(out, " The owner is away after %s without input (%s).",
                 units_show_seconds(report->idle_after_seconds, idle), report->activity_sources);
-    else if (report->self.vitals.owner_present)
+    else if (report->self.status.owner_present)
         fputs(" No source of input is usable, so the owner counts as present.", out);
     fputc('\n', out);
 }
 
-static void print_rebuild(FILE *out, const struct report *report)
+static void print_rebuild(FILE *out, const struct status_report *report)
 {
     struct buf text = {0};
-    report_describe_rebuild(report, "Warning: ", &text);
+    status_describe_rebuild(report, "Warning: ", &text);
     fputs(buf_text(&text), out);
     buf_free(&text);
 }
 
-void status_print_summary(FILE *out, const struct report *report, const char *verb)
+void status_print_summary(FILE *out, const struct status_report *report, const char *verb)
 {
-    fprintf(out, "%s%s %s, ", report->self.vitals.name,
+    fprintf(out, "%s%s %s, ", report->self.status.name,
             report->is_system ? " (the system service)" : "", verb);
     if (report->joined)
         print_company(out, report);
     else
         fputs("but has not joined a mesh yet.\n", out);
     char new_pcs[LIMIT_REASON];
-    report_describe_new(report, new_pcs);
+    status_describe_new(report, new_pcs);
     print_note(out, "Note", report->advice);
     print_note(out, "Note", report->is_system ? "" : new_pcs);
     print_note(out, "Not lending", report->not_lending);
@@ -105,33 +105,34 @@ void status_print_summary(FILE *out, const struct report *report, const char *ve
     print_note(out, "Settings", report->config_note);
 }
 
-struct widths {
+struct status_widths {
     int name, address;
 };
 
-static void widen(struct widths *widths, const struct member *member)
+static void widen(struct status_widths *widths, const struct member *member)
 {
     char address[ADDRESS_TEXT_SIZE];
     address_to_text(&member->address, address);
-    widths->name = MAX_OF(widths->name, (int)strlen(member->vitals.name));
+    widths->name = MAX_OF(widths->name, (int)strlen(member->status.name));
     widths->address = MAX_OF(widths->address, (int)strlen(address));
 }
 
-static void print_row(FILE *out, struct widths widths, const struct member *member, bool is_self)
+static void print_row(FILE *out, struct status_widths widths, const struct member *member,
+                      bool is_self)
 {
-    const struct vitals *vitals = &member->vitals;
+    const struct node_status *status = &member->status;
     char address[ADDRESS_TEXT_SIZE];
     address_to_text(&member->address, address);
     fprintf(out, "%-*s  %-*s  %-7s  %-7s  %4u  %5u  %7u  %6u  %5.2f  %5.1fG  %-7s  %s\n",
-            widths.name, vitals->name, widths.address, address,
-            is_self ? "self" : state_names[member->state], vitals->arch, vitals->cpus,
-            vitals->slots, vitals->running, vitals->queued, vitals->load_percent / 100.0,
-            vitals->free_mb / 1024.0, owner_name(vitals), priority_names[vitals->priority]);
+            widths.name, status->name, widths.address, address,
+            is_self ? "self" : state_names[member->state], status->arch, status->cpus,
+            status->slots, status->running, status->queued, status->load_percent / 100.0,
+            status->free_mb / 1024.0, owner_name(status), priority_names[status->priority]);
 }
 
-void status_print_table(FILE *out, const struct report *report)
+void status_print_table(FILE *out, const struct status_report *report)
 {
-    struct widths widths = {.name = (int)strlen("NAME")};
+    struct status_widths widths = {.name = (int)strlen("NAME")};
     widen(&widths, &report->self);
     for (size_t i = 0; i < report->peers.count; i++)
         widen(&widths, &report->peers.items[i]);
@@ -145,7 +146,7 @@ void status_print_table(FILE *out, const struct report *report)
     if (report->is_guest)
         return;
     char fingerprint[FINGERPRINT_TEXT_SIZE];
-    fingerprint_to_text(&report->self.vitals.host, fingerprint);
+    fingerprint_to_text(&report->self.status.host, fingerprint);
     print_note(out, "Fingerprint", fingerprint);
     print_policy(out, report);
     print_note(out, "Priority", report->priority_note);
@@ -165,28 +166,28 @@ static void append_bool_field(struct buf *json, const char *key, bool value)
 /* Leaves the object open. */
 static void append_member(struct buf *json, const struct member *member)
 {
-    const struct vitals *vitals = &member->vitals;
+    const struct node_status *status = &member->status;
     char address[ADDRESS_TEXT_SIZE], id[NODE_ID_TEXT_SIZE], fingerprint[FINGERPRINT_TEXT_SIZE];
-    fingerprint_to_text(&vitals->host, fingerprint);
+    fingerprint_to_text(&status->host, fingerprint);
     address_to_text(&member->address, address);
     node_id_to_text(&member->id, id);
     buf_printf(json, "{\"name\": ");
-    text_append_json(json, vitals->name);
+    text_append_json(json, status->name);
     append_text_field(json, "id", id);
     append_text_field(json, "fingerprint", fingerprint);
     append_text_field(json, "trust", prompt_state_name(member->trust));
     append_text_field(json, "address", address);
     append_text_field(json, "state", state_names[member->state]);
-    append_text_field(json, "arch", vitals->arch);
-    buf_printf(json, ", \"cpus\": %u, \"slots\": %u, \"running\": %u, \"queued\": %u", vitals->cpus,
-               vitals->slots, vitals->running, vitals->queued);
-    buf_printf(json, ", \"load\": %u.%02u, \"free_mb\": %u", vitals->load_percent / 100,
-               vitals->load_percent % 100, vitals->free_mb);
-    append_text_field(json, "owner", owner_name(vitals));
-    append_text_field(json, "priority", priority_names[vitals->priority]);
+    append_text_field(json, "arch", status->arch);
+    buf_printf(json, ", \"cpus\": %u, \"slots\": %u, \"running\": %u, \"queued\": %u", status->cpus,
+               status->slots, status->running, status->queued);
+    buf_printf(json, ", \"load\": %u.%02u, \"free_mb\": %u", status->load_percent / 100,
+               status->load_percent % 100, status->free_mb);
+    append_text_field(json, "owner", owner_name(status));
+    append_text_field(json, "priority", priority_names[status->priority]);
 }
 
-static void append_self(struct buf *json, const struct report *report)
+static void append_self(struct buf *json, const struct status_report *report)
 {
     append_member(json, &report->self);
     buf_printf(json, ", \"pid\": %u, \"lent\": %u, \"borrowed\": %u, \"joined\": %s", report->pid,
@@ -217,7 +218,7 @@ static void append_self(struct buf *json, const struct report *report)
     buf_printf(json, "}");
 }
 
-void status_print_json(FILE *out, const struct report *report)
+void status_print_json(FILE *out, const struct status_report *report)
 {
     struct buf json = {0};
     buf_printf(&json, "{\"self\": ");

@@ -23,15 +23,15 @@
 #define LIVE_WAIT_MS 700 /* for a node that does not answer; keys wait as long */
 #define SNAPSHOT_WIDTH 120
 
-struct screen {
+struct top_screen {
     struct termios before;
     bool has_keyboard;
     int signal_fd;
-    struct scene scene;
+    struct snapshot snapshot;
     struct err trouble; /* why the scene is empty */
 };
 
-static int fetch(struct replies *replies, uint32_t wait_ms, struct err *err)
+static int fetch(struct stats_replies *replies, uint32_t wait_ms, struct err *err)
 {
     struct buf request = {0};
     struct wire_out out = control_begin(&request, CONTROL_TOP);
@@ -43,21 +43,21 @@ static int fetch(struct replies *replies, uint32_t wait_ms, struct err *err)
 
 static int print_snapshot(bool as_json)
 {
-    struct replies replies;
-    struct scene scene = {0};
+    struct stats_replies replies;
+    struct snapshot snapshot = {0};
     struct buf text = {0};
     struct err err;
     if (fetch(&replies, 0, &err))
-        return command_fail_to_ask(&err);
-    scene_read(&scene, &replies);
+        return cli_request_failed(&err);
+    snapshot_read(&snapshot, &replies);
     if (as_json)
-        scene_format_json(&scene, &replies, &text);
+        snapshot_format_json(&snapshot, &replies, &text);
     else
-        draw_scene(&(struct canvas){.out = &text, .width = SNAPSHOT_WIDTH, .height = INT_MAX},
-                   &scene);
+        draw_snapshot(&(struct canvas){.out = &text, .width = SNAPSHOT_WIDTH, .height = INT_MAX},
+                      &snapshot);
     fputs(buf_text(&text), stdout);
     buf_free(&text);
-    scene_free(&scene);
+    snapshot_free(&snapshot);
     replies_free(&replies);
     return EXIT_SUCCESS;
 }
@@ -67,7 +67,7 @@ static void emit(const char *text)
     file_write_fd(STDOUT_FILENO, span_of_text(text), NULL);
 }
 
-static void take_terminal(struct screen *screen)
+static void take_terminal(struct top_screen *screen)
 {
     screen->has_keyboard = !tcgetattr(STDIN_FILENO, &screen->before);
     struct termios keys = screen->before;
@@ -79,14 +79,14 @@ static void take_terminal(struct screen *screen)
     emit("\033[?1049h\033[?25l");
 }
 
-static void restore_terminal(const struct screen *screen)
+static void restore_terminal(const struct top_screen *screen)
 {
     emit("\033[?25h\033[?1049l");
     if (screen->has_keyboard)
         tcsetattr(STDIN_FILENO, TCSAFLUSH, &screen->before);
 }
 
-static void paint(const struct screen *screen)
+static void paint(const struct top_screen *screen)
 {
     struct winsize size = {0};
     struct buf text = {0};
@@ -98,10 +98,11 @@ static void paint(const struct screen *screen)
                             .has_colour = !no_colour || !no_colour[0],
                             .is_live = true};
     buf_printf(&text, "\033[H");
-    if (screen->scene.pcs.count) {
-        draw_scene(&canvas, &screen->scene);
+    if (screen->snapshot.pcs.count) {
+        draw_snapshot(&canvas, &screen->snapshot);
     } else {
-        canvas_put(&canvas, INK_RED, 0, "Waiting for the node (q quits): %s", screen->trouble.text);
+        canvas_put(&canvas, STYLE_RED, 0, "Waiting for the node (q quits): %s",
+                   screen->trouble.text);
         canvas_end_line(&canvas);
     }
     if (canvas.y < canvas.height)
@@ -110,20 +111,20 @@ static void paint(const struct screen *screen)
     buf_free(&text);
 }
 
-static int refresh(struct screen *screen)
+static int refresh(struct top_screen *screen)
 {
-    struct replies replies;
-    scene_free(&screen->scene);
+    struct stats_replies replies;
+    snapshot_free(&screen->snapshot);
     if (fetch(&replies, LIVE_WAIT_MS, &screen->trouble))
         return -1;
-    scene_read(&screen->scene, &replies);
+    snapshot_read(&screen->snapshot, &replies);
     replies_free(&replies);
     return 0;
 }
 
 /* These three return whether to go on. */
 
-static bool obey_signal(struct screen *screen)
+static bool obey_signal(struct top_screen *screen)
 {
     struct signalfd_siginfo info;
     if (read(screen->signal_fd, &info, sizeof info) != sizeof info)
@@ -143,7 +144,7 @@ static bool obey_keys(void)
     return count > 0 && !memchr(keys, 'q', (size_t)count) && !memchr(keys, 'Q', (size_t)count);
 }
 
-static bool show_until(struct screen *screen, uint64_t end)
+static bool show_until(struct top_screen *screen, uint64_t end)
 {
     do {
         struct pollfd fds[] = {{.fd = screen->signal_fd, .events = POLLIN},
@@ -170,23 +171,23 @@ static int open_signals(void)
 
 static int watch(void)
 {
-    struct screen screen = {0};
+    struct top_screen screen = {0};
     if (refresh(&screen))
-        return command_fail_to_ask(&screen.trouble);
+        return cli_request_failed(&screen.trouble);
     if ((screen.signal_fd = open_signals()) < 0) {
-        scene_free(&screen.scene);
-        return command_complain(EXIT_FAILURE, "cannot watch for signals");
+        snapshot_free(&screen.snapshot);
+        return cli_complain(EXIT_FAILURE, "cannot watch for signals");
     }
     take_terminal(&screen);
     while (show_until(&screen, clock_ms() + REFRESH_MS))
         refresh(&screen);
     restore_terminal(&screen);
-    scene_free(&screen.scene);
+    snapshot_free(&screen.snapshot);
     close(screen.signal_fd);
     return EXIT_SUCCESS;
 }
 
-int top_main(int argc, char **argv)
+int command_top(int argc, char **argv)
 {
     const char *terminal = getenv("TERM");
     for (int i = 1; i < argc; i++)

@@ -1,4 +1,4 @@
 /* mesh top. */
 #pragma once
 
-int top_main(int argc, char **argv);
+int command_top(int argc, char **argv);

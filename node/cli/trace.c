@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "node/cli/commands.h"
 #include "node/buildlog/chrome_trace.h"
+#include "node/cli/commands.h"
 
 static int save(const char *path, struct span bytes, struct err *err)
 {
@@ -33,17 +33,17 @@ int command_trace(int argc, char **argv)
     if (chooses_name)
         path = "mesh-trace.html";
 
-    struct story story = {0};
+    struct logged_build build = {0};
     struct buf text = {0};
     struct err err;
-    int status = story_load(&story, &err);
+    int status = buildlog_load(&build, &err);
     if (!status) {
-        (wants_page ? events_write_page : events_write_json)(&story, &text);
+        (wants_page ? chrome_trace_write_page : chrome_trace_write_json)(&build, &text);
         status = save(path, buf_span(&text), &err);
     }
     buf_free(&text);
-    story_free(&story);
+    logged_build_free(&build);
     if (status)
-        return command_complain(EXIT_FAILURE, "%s", err.text);
-    return chooses_name ? command_complain(EXIT_SUCCESS, "wrote %s", path) : EXIT_SUCCESS;
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
+    return chooses_name ? cli_complain(EXIT_SUCCESS, "wrote %s", path) : EXIT_SUCCESS;
 }

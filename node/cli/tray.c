@@ -7,11 +7,11 @@
 
 #include "node/cli/commands.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/control/socket.h"
+#include "node/proto/control.h"
+#include "node/tray/menu.h"
 #include "node/tray/node_client.h"
 #include "node/tray/status_notifier.h"
-#include "node/tray/menu.h"
 
 /* Whoever holds this name on the session's bus is the session's tray. */
 #define SOLE_NAME "mesh.Tray"
@@ -26,11 +26,11 @@ struct tray {
     uv_loop_t loop;
     uv_signal_t signals[COUNT_OF(stop_signals)];
     uv_timer_t refresher;
-    struct bus *bus; /* NULL once the tray is stopping */
-    struct contact *own, *service;
-    struct item item;
+    struct dbus *bus; /* NULL once the tray is stopping */
+    struct node_client *own, *service;
+    struct status_notifier notifier;
     struct menu menu;
-    struct view view;
+    struct tray_view view;
     char notice[LIMIT_REASON];
     uint64_t notice_ends;
     int exit_status;
@@ -40,10 +40,10 @@ static void stop(struct tray *tray)
 {
     if (!tray->bus)
         return;
-    bus_close(tray->bus);
+    dbus_close(tray->bus);
     tray->bus = NULL;
-    contact_close(tray->own);
-    contact_close(tray->service);
+    node_client_close(tray->own);
+    node_client_close(tray->service);
     uv_close((uv_handle_t *)&tray->refresher, NULL);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         uv_close((uv_handle_t *)&tray->signals[i], NULL);
@@ -51,7 +51,7 @@ static void stop(struct tray *tray)
 
 static void fail(struct tray *tray, const char *cause)
 {
-    tray->exit_status = command_complain(EXIT_FAILURE, "cannot show the tray icon: %s", cause);
+    tray->exit_status = cli_complain(EXIT_FAILURE, "cannot show the tray icon: %s", cause);
     stop(tray);
 }
 
@@ -59,31 +59,31 @@ static void fail(struct tray *tray, const char *cause)
 
 /* As control_connect_lender chooses, but from the reports at hand: that call would make the
  * system node's requests wait for a frozen guest. */
-static struct contact *lender_of(const struct tray *tray)
+static struct node_client *lender_of(const struct tray *tray)
 {
-    const struct report *own = contact_report(tray->own);
-    bool has_service = contact_report(tray->service) || contact_trouble(tray->service);
+    const struct status_report *own = node_client_report(tray->own);
+    bool has_service = node_client_report(tray->service) || node_client_trouble(tray->service);
     return has_service && (!own || own->is_guest) ? tray->service : tray->own;
 }
 
 static void redraw(void *context)
 {
     struct tray *tray = context;
-    const struct report *own = contact_report(tray->own);
+    const struct status_report *own = node_client_report(tray->own);
     char new_pcs[LIMIT_REASON] = "";
     if (own)
-        report_describe_new(own, new_pcs);
-    struct view_facts facts = {
+        status_describe_new(own, new_pcs);
+    struct tray_inputs inputs = {
         .new_pcs = new_pcs,
-        .lender = contact_report(lender_of(tray)),
-        .trouble = contact_trouble(lender_of(tray)),
+        .lender = node_client_report(lender_of(tray)),
+        .trouble = node_client_trouble(lender_of(tray)),
         .notice = uv_now(&tray->loop) < tray->notice_ends ? tray->notice : NULL,
         .borrowed = own ? own->borrowed : 0,
         .is_root = geteuid() == 0,
     };
-    struct view before = tray->view;
-    view_build(&tray->view, &facts);
-    item_announce(&tray->item, &before);
+    struct tray_view before = tray->view;
+    view_build(&tray->view, &inputs);
+    notifier_announce(&tray->notifier, &before);
     if (memcmp(before.entries, tray->view.entries, sizeof before.entries) != 0)
         menu_announce(&tray->menu);
 }
@@ -91,15 +91,15 @@ static void redraw(void *context)
 static void refresh(void *context)
 {
     struct tray *tray = context;
-    contact_refresh(tray->own);
-    contact_refresh(tray->service);
+    node_client_refresh(tray->own);
+    node_client_refresh(tray->service);
 }
 
 static void on_refresher(uv_timer_t *refresher)
 {
     struct tray *tray = refresher->data;
     refresh(tray);
-    item_retry(&tray->item);
+    notifier_retry(&tray->notifier);
 }
 
 /* Not every desktop shows notifications, so the menu and the tooltip say it too. */
@@ -108,35 +108,35 @@ static void on_refused(void *context, const char *reason)
     struct tray *tray = context;
     text_format(tray->notice, sizeof tray->notice, "Not done: %s", reason);
     tray->notice_ends = uv_now(&tray->loop) + NOTICE_MS;
-    item_notify(&tray->item, tray->notice);
+    notifier_notify(&tray->notifier, tray->notice);
     redraw(tray);
     menu_announce(&tray->menu); /* some panels move a radio mark before they are told to */
 }
 
 /* Steering */
 
-static bool write_request(enum entry_id id, struct buf *request)
+static bool write_request(enum menu_id id, struct buf *request)
 {
     struct wire_out out;
     switch (id) {
-    case ENTRY_PAUSE_HOUR:
-    case ENTRY_PAUSE:
+    case MENU_PAUSE_HOUR:
+    case MENU_PAUSE:
         out = control_begin(request, CONTROL_PAUSE);
-        wire_put_uint(&out, "seconds", id == ENTRY_PAUSE_HOUR ? HOUR_SECONDS : 0);
+        wire_put_uint(&out, "seconds", id == MENU_PAUSE_HOUR ? HOUR_SECONDS : 0);
         return true;
-    case ENTRY_RESUME:
+    case MENU_RESUME:
         control_begin(request, CONTROL_RESUME);
         return true;
-    case ENTRY_SHARED:
-    case ENTRY_AWAY_ONLY:
-    case ENTRY_DEDICATED:
+    case MENU_SHARED:
+    case MENU_AWAY_ONLY:
+    case MENU_DEDICATED:
         out = control_begin(request, CONTROL_POLICY);
         wire_put_text(&out, "policy", view_policy_name(id));
         return true;
-    case ENTRY_OPEN_DOOR:
-    case ENTRY_SHUT_DOOR:
+    case MENU_OPEN_DOOR:
+    case MENU_SHUT_DOOR:
         out = control_begin(request, CONTROL_DOOR);
-        wire_put_bool(&out, "open", id == ENTRY_OPEN_DOOR);
+        wire_put_bool(&out, "open", id == MENU_OPEN_DOOR);
         return true;
     default:
         return false;
@@ -144,15 +144,15 @@ static bool write_request(enum entry_id id, struct buf *request)
 }
 
 /* The node decides what is allowed, even of a disabled entry: the view may be a moment old. */
-static void on_clicked(void *context, enum entry_id id)
+static void on_clicked(void *context, enum menu_id id)
 {
     struct tray *tray = context;
     struct buf request = {0};
-    if (id == ENTRY_QUIT) {
+    if (id == MENU_QUIT) {
         stop(tray);
     } else if (tray->bus && write_request(id, &request)) {
         tray->notice_ends = 0;
-        contact_command(lender_of(tray), &request);
+        node_client_command(lender_of(tray), &request);
     }
 }
 
@@ -172,9 +172,9 @@ static void on_bus_lost(void *tray)
 
 static void appear(struct tray *tray)
 {
-    tray->item = (struct item){.bus = tray->bus, .view = &tray->view};
+    tray->notifier = (struct status_notifier){.bus = tray->bus, .view = &tray->view};
     tray->menu = (struct menu){
-        .connection = bus_connection(tray->bus),
+        .connection = dbus_connection(tray->bus),
         .entries = tray->view.entries,
         .clicked = on_clicked,
         .opening = refresh,
@@ -182,7 +182,7 @@ static void appear(struct tray *tray)
     };
     int status = menu_export(&tray->menu);
     if (status >= 0)
-        status = item_export(&tray->item);
+        status = notifier_export(&tray->notifier);
     if (status < 0)
         fail(tray, strerror(-status));
     else
@@ -200,7 +200,7 @@ static int on_name_answered(sd_bus_message *reply, void *context, sd_bus_error *
     } else if (libbus.message_read(reply, "u", &answer) > 0 && answer == NAME_GRANTED) {
         appear(tray);
     } else {
-        command_complain(EXIT_SUCCESS, "the tray is already running in this session");
+        cli_complain(EXIT_SUCCESS, "the tray is already running in this session");
         stop(tray);
     }
     return 0;
@@ -208,11 +208,11 @@ static int on_name_answered(sd_bus_message *reply, void *context, sd_bus_error *
 
 static void start(struct tray *tray)
 {
-    struct contact_callbacks callbacks = {
+    struct node_client_callbacks callbacks = {
         .context = tray, .updated = redraw, .refused = on_refused};
-    tray->own = contact_open(&tray->loop, control_connect, &callbacks);
-    tray->service = contact_open(&tray->loop, control_service_connect, &callbacks);
-    view_build(&tray->view, &(struct view_facts){0});
+    tray->own = node_client_open(&tray->loop, control_connect, &callbacks);
+    tray->service = node_client_open(&tray->loop, control_service_connect, &callbacks);
+    view_build(&tray->view, &(struct tray_inputs){0});
     uv_timer_init(&tray->loop, &tray->refresher);
     tray->refresher.data = tray;
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
@@ -220,13 +220,13 @@ static void start(struct tray *tray)
         tray->signals[i].data = tray;
         uv_signal_start(&tray->signals[i], on_signal, stop_signals[i]);
     }
-    int status = libbus.request_name_async(bus_connection(tray->bus), NULL, SOLE_NAME, 0,
+    int status = libbus.request_name_async(dbus_connection(tray->bus), NULL, SOLE_NAME, 0,
                                            on_name_answered, tray);
     if (status < 0)
         fail(tray, strerror(-status));
 }
 
-int tray_main(int argc, char **argv)
+int command_tray(int argc, char **argv)
 {
     if (argc > 1)
         return command_refuse_argument("tray", argv[1]);
@@ -235,15 +235,14 @@ int tray_main(int argc, char **argv)
     struct err err;
     int status = uv_loop_init(&tray.loop);
     if (status)
-        return command_complain(EXIT_FAILURE, "cannot start the event loop: %s",
-                                uv_strerror(status));
-    tray.bus = bus_open(&tray.loop, BUS_SESSION, on_bus_lost, &tray, &err);
+        return cli_complain(EXIT_FAILURE, "cannot start the event loop: %s", uv_strerror(status));
+    tray.bus = dbus_open(&tray.loop, BUS_SESSION, on_bus_lost, &tray, &err);
     if (tray.bus)
         start(&tray);
     else
-        tray.exit_status = command_complain(EXIT_FAILURE, "the tray needs a desktop: %s", err.text);
+        tray.exit_status = cli_complain(EXIT_FAILURE, "the tray needs a desktop: %s", err.text);
     uv_run(&tray.loop, UV_RUN_DEFAULT);
     uv_loop_close(&tray.loop);
-    item_free(&tray.item);
+    notifier_free(&tray.notifier);
     return tray.exit_status;
 }

@@ -2,4 +2,4 @@
 #pragma once
 
 /* argv[0] is "tray". Returns the exit status. */
-int tray_main(int argc, char **argv);
+int command_tray(int argc, char **argv);

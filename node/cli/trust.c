@@ -9,12 +9,12 @@
 #include "node/host/paths.h"
 #include "node/wrapper/trust_prompt.h"
 
-struct options {
+struct trust_options {
     bool is_yes, removes, wants_json;
     struct strings names;
 };
 
-static int read_options(int argc, char **argv, struct options *options)
+static int read_options(int argc, char **argv, struct trust_options *options)
 {
     for (int i = 1; i < argc; i++) {
         if (!strcmp(argv[i], "--yes") || !strcmp(argv[i], "-y"))
@@ -29,39 +29,39 @@ static int read_options(int argc, char **argv, struct options *options)
             strings_add(&options->names, argv[i]);
     }
     if (options->removes && !options->names.count)
-        return command_complain(EXIT_USAGE, "name a PC, as in: mesh trust --remove pc7");
+        return cli_complain(EXIT_USAGE, "name a PC, as in: mesh trust --remove pc7");
     if (options->wants_json && (options->is_yes || options->names.count))
-        return command_complain(EXIT_USAGE, "--json only lists the PCs; see `mesh help trust`");
+        return cli_complain(EXIT_USAGE, "--json only lists the PCs; see `mesh help trust`");
     return EXIT_SUCCESS;
 }
 
 static bool has_host(const struct pc_list *pcs, const struct fingerprint *host)
 {
     for (size_t i = 0; i < pcs->all.count; i++)
-        if (fingerprint_equal(&pcs->all.items[i].vitals.host, host))
+        if (fingerprint_equal(&pcs->all.items[i].status.host, host))
             return true;
     return false;
 }
 
 /* The live peers, and then those that are only remembered. */
-static struct pc_list list_all(const struct report *report)
+static struct pc_list list_all(const struct status_report *report)
 {
     struct pc_list pcs = {0};
     struct known_hosts known = {0};
-    struct dirs dirs;
+    struct paths paths;
     for (size_t i = 0; i < report->peers.count; i++) {
         const struct member *peer = &report->peers.items[i];
-        if (report_counts_on(peer) && fingerprint_is_set(&peer->vitals.host))
+        if (status_member_is_live(peer) && fingerprint_is_set(&peer->status.host))
             VEC_PUSH(pcs.all, *peer);
     }
-    if (!dirs_find(&dirs, false, NULL))
-        known_hosts_load(&known, dirs.state);
+    if (!paths_find(&paths, false, NULL))
+        known_hosts_load(&known, paths.state);
     for (size_t i = 0; i < known.all.count; i++) {
         const struct known_host *host = &known.all.items[i];
         struct member pc = {.state = MEMBER_LEFT,
-                            .vitals.host = host->fingerprint,
+                            .status.host = host->fingerprint,
                             .trust = host->is_accepted ? TRUST_ACCEPTED : TRUST_REFUSED};
-        text_copy(pc.vitals.name, sizeof pc.vitals.name, host->name);
+        text_copy(pc.status.name, sizeof pc.status.name, host->name);
         if (!has_host(&pcs, &host->fingerprint))
             VEC_PUSH(pcs.all, pc);
     }
@@ -75,12 +75,12 @@ static void print_json(const struct pc_list *pcs)
     for (size_t i = 0; i < pcs->all.count; i++) {
         const struct member *pc = &pcs->all.items[i];
         char fingerprint[FINGERPRINT_TEXT_SIZE];
-        fingerprint_to_text(&pc->vitals.host, fingerprint);
+        fingerprint_to_text(&pc->status.host, fingerprint);
         buf_printf(&json, "%s{\"name\": ", i ? ", " : "");
-        text_append_json(&json, pc->vitals.name);
+        text_append_json(&json, pc->status.name);
         buf_printf(&json, ", \"fingerprint\": \"%s\", \"trust\": \"%s\", \"live\": %s}",
                    fingerprint, prompt_state_name(pc->trust),
-                   report_counts_on(pc) ? "true" : "false");
+                   status_member_is_live(pc) ? "true" : "false");
     }
     printf("[%s]\n", buf_text(&json));
     buf_free(&json);
@@ -93,64 +93,62 @@ static int choose(const struct pc_list *pcs, const char *name, bool removes, str
     for (size_t i = 0; i < pcs->all.count; i++) {
         const struct member *pc = &pcs->all.items[i];
         char fingerprint[FINGERPRINT_TEXT_SIZE];
-        fingerprint_to_text(&pc->vitals.host, fingerprint);
-        if ((!strcmp(name, pc->vitals.name) || !strcmp(name, fingerprint)) &&
-            !has_host(&matches, &pc->vitals.host)) {
+        fingerprint_to_text(&pc->status.host, fingerprint);
+        if ((!strcmp(name, pc->status.name) || !strcmp(name, fingerprint)) &&
+            !has_host(&matches, &pc->status.host)) {
             VEC_PUSH(matches.all, *pc);
             VEC_PUSH(chosen->all, *pc);
         }
     }
     free(matches.all.items);
     if (!matches.all.count)
-        return command_complain(EXIT_FAILURE, "no PC is called '%s'; `mesh trust` lists them",
-                                name);
+        return cli_complain(EXIT_FAILURE, "no PC is called '%s'; `mesh trust` lists them", name);
     if (matches.all.count > 1 && !removes)
-        return command_complain(EXIT_FAILURE, "several PCs are called '%s'; give a fingerprint",
-                                name);
+        return cli_complain(EXIT_FAILURE, "several PCs are called '%s'; give a fingerprint", name);
     return EXIT_SUCCESS;
 }
 
-/* As prompt_ask. */
+/* As trust_prompt_ask. */
 static int ask(const struct pc_list *pcs)
 {
-    int fd = prompt_open_terminal();
+    int fd = trust_prompt_open_terminal();
     if (fd < 0) {
-        prompt_print_list(STDOUT_FILENO, pcs);
-        return command_complain(-1, "there is no terminal to ask on; add --yes to accept");
+        trust_prompt_print(STDOUT_FILENO, pcs);
+        return cli_complain(-1, "there is no terminal to ask on; add --yes to accept");
     }
-    int answer = prompt_ask(fd, pcs);
+    int answer = trust_prompt_ask(fd, pcs);
     close(fd);
     return answer;
 }
 
-static int decide(struct pc_list *pcs, const struct options *options)
+static int decide(struct pc_list *pcs, const struct trust_options *options)
 {
     struct err err;
     int answer = options->removes ? 0 : options->is_yes ? 1 : ask(pcs);
     if (answer < 0)
         return EXIT_FAILURE;
-    if (prompt_record(pcs, answer, &err))
-        return command_complain(EXIT_FAILURE, "the answer cannot be stored: %s", err.text);
+    if (trust_prompt_save(pcs, answer, &err))
+        return cli_complain(EXIT_FAILURE, "the answer cannot be stored: %s", err.text);
     for (size_t i = 0; i < pcs->all.count; i++)
         pcs->all.items[i].trust = answer ? TRUST_ACCEPTED : TRUST_REFUSED;
-    prompt_print_list(STDOUT_FILENO, pcs);
+    trust_prompt_print(STDOUT_FILENO, pcs);
     return EXIT_SUCCESS;
 }
 
-static int run(const struct report *report, const struct options *options)
+static int run(const struct status_report *report, const struct trust_options *options)
 {
     struct pc_list all = list_all(report), chosen = {0};
     int status = EXIT_SUCCESS;
     for (size_t i = 0; !status && i < options->names.count; i++)
         status = choose(&all, options->names.items[i], options->removes, &chosen);
     if (!options->names.count)
-        chosen = prompt_find_new(report);
+        chosen = trust_prompt_find_new(report);
     if (options->wants_json) {
         print_json(&all);
     } else if (!status && chosen.all.count) {
         status = decide(&chosen, options);
     } else if (!status) {
-        prompt_print_list(STDOUT_FILENO, &all);
+        trust_prompt_print(STDOUT_FILENO, &all);
         puts("No PC is waiting to be accepted.");
     }
     free(chosen.all.items);
@@ -160,16 +158,16 @@ static int run(const struct report *report, const struct options *options)
 
 int command_trust(int argc, char **argv)
 {
-    struct options options = {0};
-    struct report report = {0};
+    struct trust_options options = {0};
+    struct status_report report = {0};
     struct err err;
     int status = read_options(argc, argv, &options);
     /* A remembered PC can be named with no node running. */
     if (!status && prompt_fetch_report(&report, &err) && !options.names.count)
-        status = command_fail_to_ask(&err);
+        status = cli_request_failed(&err);
     if (!status)
         status = run(&report, &options);
-    report_free(&report);
+    status_free(&report);
     strings_free(&options.names);
     return status;
 }

@@ -28,61 +28,62 @@
 #define JOIN_WAIT_MS 2000
 #define RETRY_MS 20
 
-static bool node_listens(const struct dirs *dirs)
+static bool node_listens(const struct paths *paths)
 {
-    int fd = control_socket_connect(dirs->local, dirs->socket_name, NULL);
+    int fd = control_socket_connect(paths->local, paths->socket_name, NULL);
     if (fd >= 0)
         close(fd);
     return fd >= 0;
 }
 
 /* A node that holds the lock but has no socket is starting or stopping: wait to see which. */
-static int claim_lock(const struct dirs *dirs, bool *is_running, struct err *err)
+static int claim_lock(const struct paths *paths, bool *is_running, struct err *err)
 {
     for (uint64_t deadline = clock_ms() + LOCK_WAIT_MS; clock_ms() < deadline;) {
-        int fd = lock_take(dirs, err);
+        int fd = lock_take(paths, err);
         if (fd >= 0 || err->number != EWOULDBLOCK)
             return fd;
-        if ((*is_running = node_listens(dirs)))
+        if ((*is_running = node_listens(paths)))
             return -1;
         poll(NULL, 0, RETRY_MS);
     }
-    return err_set(err, "a node that does not answer holds %s/%s", dirs->local, dirs->lock_name);
+    return err_set(err, "a node that does not answer holds %s/%s", paths->local, paths->lock_name);
 }
 
 static int report_running(bool has_arguments)
 {
-    struct report report;
+    struct status_report report;
     struct err err;
     if (has_arguments)
-        return command_complain(EXIT_FAILURE, "a node is already running; to start it with these "
-                                              "arguments, run `mesh down` first");
-    if (report_fetch(&report, &err))
-        return command_complain(EXIT_FAILURE, "a node is already running, but %s", err.text);
+        return cli_complain(EXIT_FAILURE, "a node is already running; to start it with these "
+                                          "arguments, run `mesh down` first");
+    if (status_fetch(&report, &err))
+        return cli_complain(EXIT_FAILURE, "a node is already running, but %s", err.text);
     status_print_summary(stdout, &report, "is already running");
-    report_free(&report);
+    status_free(&report);
     return EXIT_SUCCESS;
 }
 
-static int run_here(struct config *config, const struct dirs *dirs, int lock_fd)
+static int run_here(struct config *config, const struct paths *paths, int lock_fd)
 {
     struct err err;
-    struct node *node = node_open(config, dirs, lock_fd, &err);
+    struct node *node = node_open(config, paths, lock_fd, &err);
     if (!node)
-        return command_complain(EXIT_FAILURE, "%s", err.text);
-    process_announce_ready();
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
+    daemon_notify_ready();
     node_run(node);
     return EXIT_SUCCESS;
 }
 
 /* Tells the parent how the start went, in one frame: the error, or nothing. */
-static int run_as_child(struct config *config, const struct dirs *dirs, int lock_fd, int parent_fd)
+static int run_as_child(struct config *config, const struct paths *paths, int lock_fd,
+                        int parent_fd)
 {
     struct err err;
     struct node *node = NULL;
     int kept[] = {lock_fd, parent_fd};
-    if (!process_detach(kept, COUNT_OF(kept), &err) && !log_file_open(dirs, &err))
-        node = node_open(config, dirs, lock_fd, &err);
+    if (!daemon_detach(kept, COUNT_OF(kept), &err) && !log_file_open(paths, &err))
+        node = node_open(config, paths, lock_fd, &err);
     if (!node)
         log_info("cannot start: %s", err.text);
     frame_send(parent_fd, span_of_text(node ? "" : err.text), NULL);
@@ -93,16 +94,16 @@ static int run_as_child(struct config *config, const struct dirs *dirs, int lock
     return EXIT_SUCCESS;
 }
 
-static int await_start(const struct dirs *dirs, pid_t child, int child_fd, struct err *err)
+static int await_start(const struct paths *paths, pid_t child, int child_fd, struct err *err)
 {
     if (poll(&(struct pollfd){.fd = child_fd, .events = POLLIN}, 1, START_WAIT_MS) <= 0) {
         kill(child, SIGKILL);
-        return err_set(err, "the node did not start in time; see %s/" LOG_FILE_NAME, dirs->local);
+        return err_set(err, "the node did not start in time; see %s/" LOG_FILE_NAME, paths->local);
     }
     struct buf failure = {0};
     int status = 0;
     if (frame_receive(child_fd, sizeof err->text, &failure, NULL))
-        status = err_set(err, "the node ended as it started; see %s/" LOG_FILE_NAME, dirs->local);
+        status = err_set(err, "the node ended as it started; see %s/" LOG_FILE_NAME, paths->local);
     else if (failure.size)
         status = err_set(err, "%s", buf_text(&failure));
     if (status)
@@ -112,57 +113,57 @@ static int await_start(const struct dirs *dirs, pid_t child, int child_fd, struc
 }
 
 /* A node with a join code has its key at once, but has joined only when a member answers. */
-static bool has_settled(const struct report *report, const struct config *config)
+static bool has_settled(const struct status_report *report, const struct config *config)
 {
     bool expects_peers = config->join_code || config->at_start.peers.count;
-    return report->joined && (!expects_peers || report_live_peers(report));
+    return report->joined && (!expects_peers || status_live_peers(report));
 }
 
 static int await_joining(const struct config *config, struct err *err)
 {
-    struct report report;
+    struct status_report report;
     for (uint64_t deadline = clock_ms() + JOIN_WAIT_MS;; poll(NULL, 0, RETRY_MS)) {
-        if (report_fetch(&report, err))
+        if (status_fetch(&report, err))
             return err_wrap(err, "after starting the node");
         if (has_settled(&report, config) || clock_ms() >= deadline)
             break;
-        report_free(&report);
+        status_free(&report);
     }
     if (config->role != CONFIG_FOR_GUEST)
         status_print_summary(stdout, &report, "is up");
-    report_free(&report);
+    status_free(&report);
     return 0;
 }
 
-static int run_detached(struct config *config, const struct dirs *dirs, int lock_fd)
+static int run_detached(struct config *config, const struct paths *paths, int lock_fd)
 {
     struct err err;
     int ends[2];
     pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
     if (child < 0)
-        return command_complain(EXIT_FAILURE, "cannot start the node: %s", strerror(errno));
+        return cli_complain(EXIT_FAILURE, "cannot start the node: %s", strerror(errno));
     if (child == 0)
-        return run_as_child(config, dirs, lock_fd, ends[1]);
+        return run_as_child(config, paths, lock_fd, ends[1]);
     close(lock_fd);
     close(ends[1]);
-    int failed = await_start(dirs, child, ends[0], &err) || await_joining(config, &err);
+    int failed = await_start(paths, child, ends[0], &err) || await_joining(config, &err);
     close(ends[0]);
-    return failed ? command_complain(EXIT_FAILURE, "%s", err.text) : EXIT_SUCCESS;
+    return failed ? cli_complain(EXIT_FAILURE, "%s", err.text) : EXIT_SUCCESS;
 }
 
 static int start(struct config *config, bool has_arguments)
 {
-    struct dirs dirs;
+    struct paths paths;
     struct err err;
     bool is_running = false;
-    int lock_fd = dirs_find(&dirs, true, &err) ? -1 : claim_lock(&dirs, &is_running, &err);
+    int lock_fd = paths_find(&paths, true, &err) ? -1 : claim_lock(&paths, &is_running, &err);
     /* The wrappers of one build all start the guest's node at once. */
     if (is_running)
         return config->role == CONFIG_FOR_GUEST ? EXIT_SUCCESS : report_running(has_arguments);
     if (lock_fd < 0)
-        return command_complain(EXIT_FAILURE, "%s", err.text);
-    return config->at_start.in_foreground ? run_here(config, &dirs, lock_fd)
-                                          : run_detached(config, &dirs, lock_fd);
+        return cli_complain(EXIT_FAILURE, "%s", err.text);
+    return config->at_start.in_foreground ? run_here(config, &paths, lock_fd)
+                                          : run_detached(config, &paths, lock_fd);
 }
 
 static int configure(struct config *config, bool *only_checks, int argc, char **argv,
@@ -184,13 +185,13 @@ static int configure(struct config *config, bool *only_checks, int argc, char **
     for (int i = 1; i < argc; i++)
         if (!strcmp(argv[i], config->join_code))
             memset(argv[i], '*', strlen(argv[i]));
-    return room_check_join_code(config->join_code, err);
+    return cluster_check_join_code(config->join_code, err);
 }
 
 static int print_settings(const struct config *config)
 {
     config_print(config, stdout);
-    return config->note[0] ? command_complain(EXIT_SUCCESS, "%s", config->note) : EXIT_SUCCESS;
+    return config->note[0] ? cli_complain(EXIT_SUCCESS, "%s", config->note) : EXIT_SUCCESS;
 }
 
 int command_up(int argc, char **argv)
@@ -199,11 +200,11 @@ int command_up(int argc, char **argv)
     struct err err;
     bool only_checks;
     int status;
-    process_fill_standard_streams();
+    daemon_fill_standard_streams();
     if (crypto_start(&err))
-        status = command_complain(EXIT_FAILURE, "%s", err.text);
+        status = cli_complain(EXIT_FAILURE, "%s", err.text);
     else if (configure(&config, &only_checks, argc, argv, &err))
-        status = command_complain(EXIT_USAGE, "%s", err.text);
+        status = cli_complain(EXIT_USAGE, "%s", err.text);
     else
         status = only_checks ? print_settings(&config) : start(&config, argc > 1);
     config_free(&config);

@@ -8,20 +8,21 @@ static int refuse_flag(const char *argument, struct err *err)
 {
     char flag[64];
     text_format(flag, sizeof flag, "%.*s", (int)strcspn(argument, "="), argument);
-    struct spelling spelling = {.typed = flag + strspn(flag, "-")};
+    struct suggestion suggestion = {.typed = flag + strspn(flag, "-")};
     for (const struct setting *setting = settings_table; setting->key; setting++)
         if (!(setting->traits & SETTING_RULE))
-            spelling_offer(&spelling, setting->key);
-    spelling_offer(&spelling, "check");
-    spelling_offer(&spelling, "system");
-    spelling_offer(&spelling, "guest");
-    if (spelling.closest)
-        return err_set(err, "unknown flag '%s'; did you mean --%s?", flag, spelling.closest);
+            suggest_candidate(&suggestion, setting->key);
+    suggest_candidate(&suggestion, "check");
+    suggest_candidate(&suggestion, "system");
+    suggest_candidate(&suggestion, "guest");
+    if (suggestion.closest)
+        return err_set(err, "unknown flag '%s'; did you mean --%s?", flag, suggestion.closest);
     return err_set(err, "unknown flag '%s'; see `mesh help up`", flag);
 }
 
 /* Returns how many arguments it used, or -1. `next` is NULL at the end. */
-static int parse_flag(struct layer *flags, const char *argument, const char *next, struct err *err)
+static int parse_flag(struct config_layer *flags, const char *argument, const char *next,
+                      struct err *err)
 {
     size_t length = strcspn(argument, "=");
     const struct setting *setting =
@@ -36,7 +37,7 @@ static int parse_flag(struct layer *flags, const char *argument, const char *nex
         return err_set(err, "--%s needs a value: --%s %s", setting->key, setting->key,
                        setting->value_name);
     const char *value = argument[length] ? argument + length + 1 : "yes";
-    if (layer_add(flags, setting, takes_next ? next : value, 0, err))
+    if (config_layer_add(flags, setting, takes_next ? next : value, 0, err))
         return err_wrap(err, "--%s", setting->key);
     return takes_next ? 2 : 1;
 }
@@ -60,7 +61,7 @@ static int take_role(struct config *config, enum config_role role, struct err *e
 
 int up_flags_parse(struct config *config, bool *only_checks, int argc, char **argv, struct err *err)
 {
-    struct layer *flags = &config->sources[CONFIG_FLAGS].layer;
+    struct config_layer *flags = &config->sources[CONFIG_FLAGS].layer;
     *only_checks = false;
     for (int i = 1, used = 1; i < argc; i += used, used = 1) {
         if (!strcmp(argv[i], "--check"))
@@ -77,7 +78,7 @@ int up_flags_parse(struct config *config, bool *only_checks, int argc, char **ar
             return -1;
     }
     if (config->role == CONFIG_FOR_GUEST &&
-        (config->join_code || layer_find(flags, settings_find(span_of_text("key-file")))))
+        (config->join_code || config_layer_find(flags, settings_find(span_of_text("key-file")))))
         return err_set(err, "--guest borrows through this PC's service, and takes no code or key; "
                             "a guest's code needs only `mesh up CODE`");
     return 0;

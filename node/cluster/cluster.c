@@ -12,29 +12,29 @@
 #include "node/cluster/guest.h"
 
 #define DOOR_SECONDS (15 * 60)
-#define VITALS_PERIOD_MS 1000
+#define STATUS_PERIOD_MS 1000
 #define CONTACTS_SAVE_PAUSE_MS 30000
 
 /* This clock runs on while the PC sleeps, so a door does not outlast its time. */
-uint64_t room_clock(void)
+uint64_t cluster_clock(void)
 {
     return (uint64_t)clock_read_ns(CLOCK_BOOTTIME) / 1000000;
 }
 
-bool allowance_take(struct allowance *allowance, uint64_t now, unsigned burst, unsigned every_ms)
+bool rate_limit_take(struct rate_limit *limit, uint64_t now, unsigned burst, unsigned every_ms)
 {
-    uint64_t spent_until = MAX_OF(allowance->spent_until, now) + every_ms;
+    uint64_t spent_until = MAX_OF(limit->spent_until, now) + every_ms;
     if (spent_until > now + (uint64_t)burst * every_ms)
         return false;
-    allowance->spent_until = spent_until;
+    limit->spent_until = spent_until;
     return true;
 }
 
-void room_log(struct room *room, const char *format, ...)
+void cluster_log(struct cluster *cluster, const char *format, ...)
 {
     char text[LIMIT_REASON];
     va_list arguments;
-    if (!allowance_take(&room->log_lines, room->now, 300, 1000))
+    if (!rate_limit_take(&cluster->log_lines, cluster->now, 300, 1000))
         return;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -44,238 +44,244 @@ void room_log(struct room *room, const char *format, ...)
 
 static void on_timer(uv_timer_t *timer);
 
-void room_wake_at(struct room *room, uint64_t when)
+void cluster_wake_at(struct cluster *cluster, uint64_t when)
 {
-    if (room->closed || room->is_outpost || when >= room->timer_at)
+    if (cluster->closed || cluster->is_remote_node || when >= cluster->timer_at)
         return;
-    room->timer_at = when;
-    uv_update_time(room->timer.loop);
+    cluster->timer_at = when;
+    uv_update_time(cluster->timer.loop);
     /* Never 0: older libuv would run the timer again without reading the sockets first. */
-    uint64_t now = room_clock();
-    uv_timer_start(&room->timer, on_timer, when > now ? when - now : 1, 0);
+    uint64_t now = cluster_clock();
+    uv_timer_start(&cluster->timer, on_timer, when > now ? when - now : 1, 0);
 }
 
-void room_enter(struct room *room, const struct membership *membership)
+void cluster_enter(struct cluster *cluster, const struct saved_state *saved)
 {
-    room->membership = *membership;
-    room->tag = knock_tag_of(&membership->key);
-    room->joined = room->key_is_new = true;
-    room->entered_at = room->now;
-    room->save_at = room->now;
-    room->saved_at = room->other_mesh.at = 0;
-    sealer_set_key(&room->sealer, &membership->key, &room->id);
-    door_follow(room);
-    discovery_restart(room);
-    room_wake_at(room, room->now);
+    cluster->saved = *saved;
+    cluster->tag = join_tag_of(&saved->key);
+    cluster->joined = cluster->key_is_new = true;
+    cluster->entered_at = cluster->now;
+    cluster->save_at = cluster->now;
+    cluster->saved_at = cluster->other_mesh.at = 0;
+    sealer_set_key(&cluster->sealer, &saved->key, &cluster->id);
+    door_follow(cluster);
+    discovery_restart(cluster);
+    cluster_wake_at(cluster, cluster->now);
 }
 
-void room_amend_charter(struct room *room)
+void cluster_state_changed(struct cluster *cluster)
 {
-    if (room->swim)
-        swim_spread_charter(room->swim);
-    room->save_at = room->now;
-    room_wake_at(room, room->now);
+    if (cluster->swim)
+        swim_broadcast_state(cluster->swim);
+    cluster->save_at = cluster->now;
+    cluster_wake_at(cluster, cluster->now);
 }
 
-static void send_sealed(struct room *room, const struct address *to, struct span message)
+static void send_sealed(struct cluster *cluster, const struct address *to, struct span message)
 {
     struct buf datagram = {0};
-    datagram_seal(&room->sealer, message, &datagram);
-    sockets_send(&room->sockets, to, buf_span(&datagram));
+    datagram_seal(&cluster->sealer, message, &datagram);
+    sockets_send(&cluster->sockets, to, buf_span(&datagram));
     buf_free(&datagram);
 }
 
-static void note_member(struct room *room, const struct member *member, bool joined)
+static void note_member(struct cluster *cluster, const struct member *member, bool joined)
 {
     char where[ADDRESS_TEXT_SIZE];
     if (joined || member->state >= MEMBER_DEAD) {
         address_to_text(&member->address, where);
-        room_log(room, "%s (%s) %s", member->vitals.name, where,
-                 joined                         ? "joined"
-                 : member->state == MEMBER_LEFT ? "left"
-                                                : "stopped answering");
+        cluster_log(cluster, "%s (%s) %s", member->status.name, where,
+                    joined                         ? "joined"
+                    : member->state == MEMBER_LEFT ? "left"
+                                                   : "stopped answering");
     }
-    if (joined && membership_add_contact(&room->membership, &member->address)) {
-        uint64_t when = room->saved_at ? room->saved_at + CONTACTS_SAVE_PAUSE_MS : room->now;
-        room->save_at = MIN_OF(room->save_at, when);
+    if (joined && saved_state_add_contact(&cluster->saved, &member->address)) {
+        uint64_t when =
+            cluster->saved_at ? cluster->saved_at + CONTACTS_SAVE_PAUSE_MS : cluster->now;
+        cluster->save_at = MIN_OF(cluster->save_at, when);
     }
-    roster_member_changed(room, member);
-    room->callbacks.member_changed(room->callbacks.context, member);
+    member_feed_send_change(cluster, member);
+    cluster->callbacks.member_changed(cluster->callbacks.context, member);
 }
 
-static void take_actions(struct room *room)
+static void take_actions(struct cluster *cluster)
 {
     struct swim_action action;
-    while (!room->closed && swim_next_action(room->swim, &action)) {
+    while (!cluster->closed && swim_next_action(cluster->swim, &action)) {
         if (action.kind == SWIM_SEND) {
-            send_sealed(room, &action.to, action.message);
-        } else if (action.kind == SWIM_TRY_PORT) {
-            port_trial_start(room, &action.member);
-        } else if (action.kind == SWIM_CHARTER_CHANGED) {
-            room->save_at = room->now;
-            door_follow(room);
+            send_sealed(cluster, &action.to, action.message);
+        } else if (action.kind == SWIM_TCP_PING) {
+            tcp_ping_start(cluster, &action.member);
+        } else if (action.kind == SWIM_STATE_CHANGED) {
+            cluster->save_at = cluster->now;
+            door_follow(cluster);
         } else {
-            note_member(room, &action.member, action.kind == SWIM_MEMBER_JOINED);
+            note_member(cluster, &action.member, action.kind == SWIM_MEMBER_JOINED);
         }
     }
-    uint64_t due = swim_wake_at(room->swim);
-    room_wake_at(room, MIN_OF(due, room->save_at));
+    uint64_t due = swim_wake_at(cluster->swim);
+    cluster_wake_at(cluster, MIN_OF(due, cluster->save_at));
 }
 
-static void save(struct room *room)
+static void save(struct cluster *cluster)
 {
     struct err err;
-    if (membership_save(&room->membership, room->state_dir, &err))
-        room_log(room, "the membership will not outlast this run: %s", err.text);
-    room->save_at = ROOM_NEVER;
-    room->saved_at = room->membership.contact_count ? room->now : 0;
+    if (saved_state_save(&cluster->saved, cluster->state_dir, &err))
+        cluster_log(cluster, "the membership will not outlast this run: %s", err.text);
+    cluster->save_at = CLUSTER_NEVER;
+    cluster->saved_at = cluster->saved.contact_count ? cluster->now : 0;
 }
 
-static void start_gossip(struct room *room)
+static void start_gossip(struct cluster *cluster)
 {
-    struct swim *old = room->swim;
+    struct swim *old = cluster->swim;
     uint64_t seed;
     randombytes_buf(&seed, sizeof seed);
-    room->key_is_new = false;
-    roster_drop_followers(room, false);
-    room->swim = swim_new(&room->id, &room->vitals, &room->membership.charter, room->now, seed);
-    for (size_t i = 0; old && !room->closed && i < swim_member_count(old); i++) {
+    cluster->key_is_new = false;
+    member_feed_close(cluster, false);
+    cluster->swim =
+        swim_new(&cluster->id, &cluster->status, &cluster->saved.state, cluster->now, seed);
+    for (size_t i = 0; old && !cluster->closed && i < swim_member_count(old); i++) {
         struct member member = *swim_member_at(old, i);
         member.state = MEMBER_LEFT;
-        room->callbacks.member_changed(room->callbacks.context, &member);
+        cluster->callbacks.member_changed(cluster->callbacks.context, &member);
     }
     swim_free(old);
-    if (!room->closed)
-        room->callbacks.key_changed(room->callbacks.context);
+    if (!cluster->closed)
+        cluster->callbacks.key_changed(cluster->callbacks.context);
 }
 
-static void read_vitals(struct room *room)
+static void read_status(struct cluster *cluster)
 {
-    struct vitals before = room->vitals;
-    room->vitals_at = room->now + VITALS_PERIOD_MS;
-    room->vitals = (struct vitals){0};
-    room->callbacks.read_vitals(room->callbacks.context, &room->vitals);
-    if (room->swim)
-        swim_set_vitals(room->swim, &room->vitals);
-    roster_beat(room, vitals_urgency(&before, &room->vitals) != URGENCY_NONE);
+    struct node_status before = cluster->status;
+    cluster->status_at = cluster->now + STATUS_PERIOD_MS;
+    cluster->status = (struct node_status){0};
+    cluster->callbacks.read_status(cluster->callbacks.context, &cluster->status);
+    if (cluster->swim)
+        swim_set_status(cluster->swim, &cluster->status);
+    member_feed_beat(cluster, node_status_urgency(&before, &cluster->status) != URGENCY_NONE);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
-    struct room *room = timer->data;
-    room->now = room_clock();
-    room->timer_at = ROOM_NEVER;
-    if (room->guest) {
-        room_wake_at(room, guest_tick(room));
+    struct cluster *cluster = timer->data;
+    cluster->now = cluster_clock();
+    cluster->timer_at = CLUSTER_NEVER;
+    if (cluster->guest) {
+        cluster_wake_at(cluster, guest_tick(cluster));
         return;
     }
-    if (room->now >= room->vitals_at)
-        read_vitals(room);
-    if (!room->closed && !room->joined && room->now >= room->door.found_at)
-        knock_found_mesh(room);
-    if (!room->closed && room->key_is_new)
-        start_gossip(room);
-    if (room->closed)
+    if (cluster->now >= cluster->status_at)
+        read_status(cluster);
+    if (!cluster->closed && !cluster->joined && cluster->now >= cluster->door.found_at)
+        join_found_mesh(cluster);
+    if (!cluster->closed && cluster->key_is_new)
+        start_gossip(cluster);
+    if (cluster->closed)
         return;
-    door_follow(room);
-    room_wake_at(room, discovery_tick(room));
-    room_wake_at(room, room->vitals_at);
-    if (!room->joined) {
-        room_wake_at(room, room->door.found_at);
+    door_follow(cluster);
+    cluster_wake_at(cluster, discovery_tick(cluster));
+    cluster_wake_at(cluster, cluster->status_at);
+    if (!cluster->joined) {
+        cluster_wake_at(cluster, cluster->door.found_at);
         return;
     }
-    port_trials_tick(room);
-    swim_tick(room->swim, room->now);
-    take_actions(room);
-    if (!room->closed && room->now >= room->save_at)
-        save(room);
+    tcp_pings_tick(cluster);
+    swim_tick(cluster->swim, cluster->now);
+    take_actions(cluster);
+    if (!cluster->closed && cluster->now >= cluster->save_at)
+        save(cluster);
 }
 
-static void receive_sealed(struct room *room, const struct arrival *arrival)
+static void receive_sealed(struct cluster *cluster, const struct arrival *arrival)
 {
     struct buf message = {0};
     struct node_id sender;
-    enum datagram_verdict verdict = datagram_open(&room->sealer, arrival->bytes, &sender, &message);
+    enum datagram_verdict verdict =
+        datagram_open(&cluster->sealer, arrival->bytes, &sender, &message);
     if (verdict == DATAGRAM_FOREIGN)
-        succession_tell(room, arrival);
+        retired_keys_tell(cluster, arrival);
     if (verdict == DATAGRAM_FOREIGN && arrival->to_group) {
-        advice_note(&room->other_mesh, room->now, &arrival->from);
+        join_diagnosis_note(&cluster->other_mesh, cluster->now, &arrival->from);
     } else if (verdict == DATAGRAM_ACCEPTED) {
-        if (swim_receive(room->swim, room->now, &sender, &arrival->from, buf_span(&message)) &&
+        if (swim_receive(cluster->swim, cluster->now, &sender, &arrival->from,
+                         buf_span(&message)) &&
             arrival->to_group)
-            discovery_hold_back(room);
-        take_actions(room);
+            discovery_hold_back(cluster);
+        take_actions(cluster);
     }
     buf_free(&message);
 }
 
-static void refuse_version(struct room *room, const struct arrival *arrival,
+static void refuse_version(struct cluster *cluster, const struct arrival *arrival,
                            const struct datagram_header *header)
 {
     struct buf refusal = {0};
-    advice_note(&room->other_version, room->now, &arrival->from);
-    if (address_equal(&room->other_version.where, &arrival->from))
-        room->version_seen = header->version;
-    if (header->kind == DATAGRAM_REFUSAL || !allowance_take(&room->refusals, room->now, 4, 1000))
+    join_diagnosis_note(&cluster->other_version, cluster->now, &arrival->from);
+    if (address_equal(&cluster->other_version.where, &arrival->from))
+        cluster->version_seen = header->version;
+    if (header->kind == DATAGRAM_REFUSAL ||
+        !rate_limit_take(&cluster->refusals, cluster->now, 4, 1000))
         return;
     datagram_begin(&refusal, DATAGRAM_REFUSAL);
-    sockets_send(&room->sockets, &arrival->from, buf_span(&refusal));
+    sockets_send(&cluster->sockets, &arrival->from, buf_span(&refusal));
     buf_free(&refusal);
 }
 
 static void on_datagram(void *context, const struct arrival *arrival)
 {
-    struct room *room = context;
+    struct cluster *cluster = context;
     struct datagram_header header;
     if (!datagram_read_header(arrival->bytes, &header))
         return;
-    room->now = room_clock();
+    cluster->now = cluster_clock();
     if (header.version != PROTOCOL_VERSION)
-        refuse_version(room, arrival, &header);
+        refuse_version(cluster, arrival, &header);
     else if (header.kind == DATAGRAM_PLAIN)
-        knock_receive(room, arrival);
-    else if (header.kind == DATAGRAM_SEALED && room->swim && !room->key_is_new)
-        receive_sealed(room, arrival);
+        join_receive(cluster, arrival);
+    else if (header.kind == DATAGRAM_SEALED && cluster->swim && !cluster->key_is_new)
+        receive_sealed(cluster, arrival);
 }
 
 static void on_accepted(void *context, int socket_fd)
 {
-    struct room *room = context;
-    if (room->swim && !room->key_is_new)
-        room->callbacks.accepted(room->callbacks.context, socket_fd);
+    struct cluster *cluster = context;
+    if (cluster->swim && !cluster->key_is_new)
+        cluster->callbacks.accepted(cluster->callbacks.context, socket_fd);
     else
         close(socket_fd);
 }
 
-static void on_links_changed(void *context, bool differ)
+static void on_interfaces_changed(void *context, bool differ)
 {
-    struct room *room = context;
-    room->now = room_clock();
-    door_follow(room);
-    if (differ && room->swim)
-        swim_moved(room->swim);
-    if (differ || !room->swim || !swim_live_count(room->swim))
-        discovery_restart(room);
-    room_wake_at(room, room->now);
+    struct cluster *cluster = context;
+    cluster->now = cluster_clock();
+    door_follow(cluster);
+    if (differ && cluster->swim)
+        swim_moved(cluster->swim);
+    if (differ || !cluster->swim || !swim_live_count(cluster->swim))
+        discovery_restart(cluster);
+    cluster_wake_at(cluster, cluster->now);
 }
 
-static int connect_room(struct room *room, uv_loop_t *loop, const struct room_options *options,
-                        struct err *err)
+static int connect_cluster(struct cluster *cluster, uv_loop_t *loop,
+                           const struct cluster_options *options, struct err *err)
 {
-    struct sockets *sockets = &room->sockets;
-    struct socket_callbacks callbacks = {room, on_datagram, on_accepted, on_links_changed};
+    struct sockets *sockets = &cluster->sockets;
+    struct socket_callbacks callbacks = {cluster, on_datagram, on_accepted, on_interfaces_changed};
     if (sockets_open(sockets, loop, options->interface, options->port, &callbacks, err))
         return -1;
     for (size_t i = 0; options->peers && i < options->peers->count; i++)
-        if (resolve_peer(options->peers->items[i], sockets->group_ports, sockets->group_port_count,
-                         sockets->only_loopback, &room->discovery.peers, err))
+        if (peer_name_resolve(options->peers->items[i], sockets->group_ports,
+                              sockets->group_port_count, sockets->only_loopback,
+                              &cluster->discovery.peers, err))
             return -1;
-    room->started_at = room->now = room_clock();
-    knock_start(room);
-    return entry_choose(room, options, err);
+    cluster->started_at = cluster->now = cluster_clock();
+    join_start(cluster);
+    return bootstrap_choose_key(cluster, options, err);
 }
 
-static int check_key_file(const struct room_options *options, struct err *err)
+static int check_key_file(const struct cluster_options *options, struct err *err)
 {
     struct stat status;
     if (options->is_system && options->key_file && !stat(options->key_file, &status) &&
@@ -287,133 +293,133 @@ static int check_key_file(const struct room_options *options, struct err *err)
     return 0;
 }
 
-struct room *room_open(uv_loop_t *loop, const struct room_options *options,
-                       const struct room_callbacks *callbacks, struct err *err)
+struct cluster *cluster_open(uv_loop_t *loop, const struct cluster_options *options,
+                             const struct cluster_callbacks *callbacks, struct err *err)
 {
-    struct room *room = mem_new(sizeof *room);
-    uv_timer_init(loop, &room->timer);
-    room->timer.data = room;
-    room->callbacks = *callbacks;
-    room->is_system = options->is_system;
-    room->has_key_file = options->key_file != NULL;
-    room->id = options->identity->id;
-    room->state_dir = mem_copy_text(options->state_dir);
-    room->timer_at = room->save_at = ROOM_NEVER;
-    room->door.open_ms =
+    struct cluster *cluster = mem_new(sizeof *cluster);
+    uv_timer_init(loop, &cluster->timer);
+    cluster->timer.data = cluster;
+    cluster->callbacks = *callbacks;
+    cluster->is_system = options->is_system;
+    cluster->has_key_file = options->key_file != NULL;
+    cluster->id = options->identity->id;
+    cluster->state_dir = mem_copy_text(options->state_dir);
+    cluster->timer_at = cluster->save_at = CLUSTER_NEVER;
+    cluster->door.open_ms =
         1000 * (uint64_t)(options->door_seconds ? options->door_seconds : DOOR_SECONDS);
     /* Nonces stay unique even if the identity served an earlier room. */
-    room->sealer.counter = (uint64_t)clock_read_ns(CLOCK_BOOTTIME);
-    room->started_at = room->now = room_clock();
-    if (options->outpost_key) {
-        room->membership.key = *options->outpost_key;
-        room->is_outpost = room->joined = room->membership.charter.settled = true;
-        return room;
+    cluster->sealer.counter = (uint64_t)clock_read_ns(CLOCK_BOOTTIME);
+    cluster->started_at = cluster->now = cluster_clock();
+    if (options->remote_node_key) {
+        cluster->saved.key = *options->remote_node_key;
+        cluster->is_remote_node = cluster->joined = cluster->saved.state.settled = true;
+        return cluster;
     }
-    if (check_key_file(options, err) || guest_open_if_meant(room, options, err) ||
-        (!room->guest && connect_room(room, loop, options, err))) {
-        room_close(room);
+    if (check_key_file(options, err) || guest_open_if_meant(cluster, options, err) ||
+        (!cluster->guest && connect_cluster(cluster, loop, options, err))) {
+        cluster_close(cluster);
         return NULL;
     }
-    room_wake_at(room, room->now);
-    return room;
+    cluster_wake_at(cluster, cluster->now);
+    return cluster;
 }
 
 static void on_closed(uv_handle_t *timer)
 {
-    struct room *room = timer->data;
-    guest_free(room->guest);
-    free(room->followers.items);
-    swim_free(room->swim);
-    port_trials_free(room);
-    sealer_free(&room->sealer);
-    free(room->discovery.peers.all.items);
-    free(room->state_dir);
-    sodium_memzero(room, sizeof *room);
-    free(room);
+    struct cluster *cluster = timer->data;
+    guest_free(cluster->guest);
+    free(cluster->subscribers.items);
+    swim_free(cluster->swim);
+    tcp_pings_free(cluster);
+    sealer_free(&cluster->sealer);
+    free(cluster->discovery.peers.all.items);
+    free(cluster->state_dir);
+    sodium_memzero(cluster, sizeof *cluster);
+    free(cluster);
 }
 
-void room_close(struct room *room)
+void cluster_close(struct cluster *cluster)
 {
     struct swim_action action;
-    room->closed = true;
-    if (room->guest)
-        guest_close(room->guest);
-    roster_drop_followers(room, true);
-    if (room->swim && !room->key_is_new) {
-        swim_leave(room->swim, room_clock());
-        while (swim_next_action(room->swim, &action))
+    cluster->closed = true;
+    if (cluster->guest)
+        guest_close(cluster->guest);
+    member_feed_close(cluster, true);
+    if (cluster->swim && !cluster->key_is_new) {
+        swim_leave(cluster->swim, cluster_clock());
+        while (swim_next_action(cluster->swim, &action))
             if (action.kind == SWIM_SEND)
-                send_sealed(room, &action.to, action.message);
+                send_sealed(cluster, &action.to, action.message);
     }
-    /* A file that is gone was deleted by room_forget, and must stay gone. */
-    if (room->save_at != ROOM_NEVER && membership_exists(room->state_dir))
-        save(room);
-    sockets_close(&room->sockets);
-    uv_close((uv_handle_t *)&room->timer, on_closed);
+    /* A file that is gone was deleted by cluster_forget, and must stay gone. */
+    if (cluster->save_at != CLUSTER_NEVER && saved_state_exists(cluster->state_dir))
+        save(cluster);
+    sockets_close(&cluster->sockets);
+    uv_close((uv_handle_t *)&cluster->timer, on_closed);
 }
 
-const struct mesh_key *room_key(const struct room *room)
+const struct mesh_key *cluster_key(const struct cluster *cluster)
 {
-    return room->joined ? &room->membership.key : NULL;
+    return cluster->joined ? &cluster->saved.key : NULL;
 }
 
-void room_read_status(const struct room *room, struct room_status *out)
+void cluster_read_status(const struct cluster *cluster, struct cluster_status *out)
 {
-    if (room->guest) {
-        guest_read_status(room->guest, out);
+    if (cluster->guest) {
+        guest_read_status(cluster->guest, out);
         return;
     }
-    uint64_t now = room_clock(), until = room->membership.charter.door_until;
-    *out = (struct room_status){.joined = room->joined};
-    if (room->is_outpost)
+    uint64_t now = cluster_clock(), until = cluster->saved.state.door_until;
+    *out = (struct cluster_status){.joined = cluster->joined};
+    if (cluster->is_remote_node)
         return;
     out->door_seconds = until > now ? (uint32_t)((until - now + 999) / 1000) : 0;
-    out->calls_from_others = room->sockets.calls_from_others;
-    out->is_merely_alone = advice_write(room, out->advice, sizeof out->advice);
-    sockets_own_addresses(&room->sockets, &out->address, 1);
+    out->calls_from_others = cluster->sockets.calls_from_others;
+    out->is_merely_alone = join_diagnosis_write(cluster, out->advice, sizeof out->advice);
+    sockets_own_addresses(&cluster->sockets, &out->address, 1);
 }
 
-bool room_has_had_door(const struct room *room)
+bool cluster_has_had_door(const struct cluster *cluster)
 {
-    return room->membership.charter.has_had_door;
+    return cluster->saved.state.has_had_door;
 }
 
-size_t room_member_count(const struct room *room)
+size_t cluster_member_count(const struct cluster *cluster)
 {
-    if (room->guest)
-        return room->guest->hosts.count;
-    return room->swim ? swim_member_count(room->swim) : 0;
+    if (cluster->guest)
+        return cluster->guest->members.count;
+    return cluster->swim ? swim_member_count(cluster->swim) : 0;
 }
 
-const struct member *room_member_at(const struct room *room, size_t index)
+const struct member *cluster_member_at(const struct cluster *cluster, size_t index)
 {
-    if (room->guest)
-        return &room->guest->hosts.items[index].member;
-    return swim_member_at(room->swim, index);
+    if (cluster->guest)
+        return &cluster->guest->members.items[index].member;
+    return swim_member_at(cluster->swim, index);
 }
 
-void room_vitals_changed(struct room *room)
+void cluster_status_changed(struct cluster *cluster)
 {
-    room->vitals_at = 0;
-    room_wake_at(room, room->now);
+    cluster->status_at = 0;
+    cluster_wake_at(cluster, cluster->now);
 }
 
-void room_note_task(struct room *room)
+void cluster_note_task(struct cluster *cluster)
 {
-    if (!room->joined || room->membership.charter.settled)
+    if (!cluster->joined || cluster->saved.state.settled)
         return;
-    room->membership.charter.settled = true;
-    room_amend_charter(room);
+    cluster->saved.state.settled = true;
+    cluster_state_changed(cluster);
 }
 
-int room_set_door(struct room *room, bool open, struct err *err)
+int cluster_set_door(struct cluster *cluster, bool open, struct err *err)
 {
-    if (room->guest || room->is_outpost)
-        return entry_need_key(room, "work the door", err);
-    if (!room->joined)
+    if (cluster->guest || cluster->is_remote_node)
+        return cluster_need_key(cluster, "work the door", err);
+    if (!cluster->joined)
         return err_set(err, "this PC is in no mesh yet, so it has no door; run this on a member");
-    room->now = room_clock();
-    door_decide(room, open, true);
-    room->door.asked_serial = room->membership.charter.door_serial;
+    cluster->now = cluster_clock();
+    door_decide(cluster, open, true);
+    cluster->door.asked_serial = cluster->saved.state.door_serial;
     return 0;
 }

@@ -9,13 +9,13 @@
 #include "crypto/ticket.h"
 #include "gossip/member.h"
 
-#define ROOM_DEFAULT_PORT 6374
+#define CLUSTER_DEFAULT_PORT 6374
 
 struct channel;
-struct room;
+struct cluster;
 
 /* Borrowed for the call only, but for `identity`, which outlives the room. */
-struct room_options {
+struct cluster_options {
     const struct identity *identity;
     const char *state_dir;
     const char *join_code; /* each of these three may be NULL */
@@ -28,13 +28,13 @@ struct room_options {
     bool is_system;        /* this PC's users are guests: the door is not for them */
     bool via_service;      /* be a guest of this PC's system service */
     /* For an explored node: it holds this key, opens no socket and stores nothing. */
-    const struct mesh_key *outpost_key;
+    const struct mesh_key *remote_node_key;
 };
 
 /* None is called from within a room_ call. */
-struct room_callbacks {
+struct cluster_callbacks {
     void *context;
-    void (*read_vitals)(void *context, struct vitals *out);
+    void (*read_status)(void *context, struct node_status *out);
     /* A member came, changed state or address, or has new vitals. */
     void (*member_changed)(void *context, const struct member *member);
     /* The node has a key now, or another one, or a guest its first ticket; connections made with
@@ -44,7 +44,7 @@ struct room_callbacks {
     void (*accepted)(void *context, int socket_fd);
 };
 
-struct room_status {
+struct cluster_status {
     bool joined; /* of a guest: it has a ticket and has been told who the members are */
     bool is_guest;
     uint32_t door_seconds;      /* for how much longer the door is open; 0 if it is shut */
@@ -54,39 +54,39 @@ struct room_status {
     uint32_t calls_from_others; /* TCP connections from other PCs so far */
 };
 
-struct room *room_open(uv_loop_t *loop, const struct room_options *options,
-                       const struct room_callbacks *callbacks, struct err *err);
+struct cluster *cluster_open(uv_loop_t *loop, const struct cluster_options *options,
+                             const struct cluster_callbacks *callbacks, struct err *err);
 /* Says goodbye to the members. The memory is freed as the loop runs on. */
-void room_close(struct room *room);
+void cluster_close(struct cluster *cluster);
 
 /* NULL until the node has founded or joined a mesh, and always for a guest. */
-const struct mesh_key *room_key(const struct room *room);
+const struct mesh_key *cluster_key(const struct cluster *cluster);
 /* NULL for a member, and until a guest has one. Renewal changes the ticket but not the pointer. */
-const struct ticket *room_ticket(const struct room *room);
-void room_read_status(const struct room *room, struct room_status *out);
-bool room_has_had_door(const struct room *room);
+const struct ticket *cluster_ticket(const struct cluster *cluster);
+void cluster_read_status(const struct cluster *cluster, struct cluster_status *out);
+bool cluster_has_had_door(const struct cluster *cluster);
 /* The other nodes, in any state. Pointers last until control returns to the loop. */
-size_t room_member_count(const struct room *room);
-const struct member *room_member_at(const struct room *room, size_t index);
+size_t cluster_member_count(const struct cluster *cluster);
+const struct member *cluster_member_at(const struct cluster *cluster, size_t index);
 /* Whether `member` is the system node whose guest this node is: its cores are this PC's. */
-bool room_is_this_pc(const struct room *room, const struct member *member);
+bool cluster_is_this_pc(const struct cluster *cluster, const struct member *member);
 
 /* Slots, owner state or priority changed: spread that now. */
-void room_vitals_changed(struct room *room);
+void cluster_status_changed(struct cluster *cluster);
 /* The mesh has run a task, so it no longer merges into another. Cheap to repeat. */
-void room_note_task(struct room *room);
-/* Appends a join code. The mesh then no longer merges, unless room_set_door has it open. */
-int room_invite(struct room *room, struct buf *code, struct err *err);
+void cluster_note_task(struct cluster *cluster);
+/* Appends a join code. The mesh then no longer merges, unless cluster_set_door has it open. */
+int cluster_invite(struct cluster *cluster, struct buf *code, struct err *err);
 /* Appends a code that lets its holder borrow, under `name`, for `seconds`. */
-int room_invite_guest(struct room *room, const char *name, uint32_t seconds, struct buf *code,
-                      struct err *err);
-/* Takes over an accepted, opened channel whose first message was PEER_ROSTER. */
-void room_serve_roster(struct room *room, struct channel *channel, const wire_value *message);
-int room_set_door(struct room *room, bool open, struct err *err);
+int cluster_invite_guest(struct cluster *cluster, const char *name, uint32_t seconds,
+                         struct buf *code, struct err *err);
+/* Takes over an accepted, opened channel whose first message was PEER_MEMBERS. */
+void member_feed_serve(struct cluster *cluster, struct channel *channel, const wire_value *message);
+int cluster_set_door(struct cluster *cluster, bool open, struct err *err);
 
 /* These need no running node. */
-int room_check_join_code(const char *code, struct err *err);
+int cluster_check_join_code(const char *code, struct err *err);
 /* Appends the text of a new key file. */
-void room_generate_key_text(struct buf *out);
+void cluster_generate_key_text(struct buf *out);
 /* Deletes the stored key or ticket. */
-int room_forget(const char *state_dir, struct err *err);
+int cluster_forget(const char *state_dir, struct err *err);

@@ -6,80 +6,82 @@
 #define PAUSE_MS 3000
 #define OUTSIDE_PAUSE_MS 2000
 
-void discovery_restart(struct room *room)
+void discovery_restart(struct cluster *cluster)
 {
-    struct discovery *discovery = &room->discovery;
+    struct discovery *discovery = &cluster->discovery;
     discovery->round = 0;
-    discovery->announce_at = discovery->call_at = room->now;
+    discovery->announce_at = discovery->call_at = cluster->now;
 }
 
-static uint64_t next_round_at(const struct room *room)
+static uint64_t next_round_at(const struct cluster *cluster)
 {
-    unsigned round = room->discovery.round;
+    unsigned round = cluster->discovery.round;
     if (round < QUICK_ROUNDS)
-        return room->now + (room->joined ? (uint64_t)FIRST_PAUSE_MS << round : FIRST_PAUSE_MS);
-    return room->now + (room->joined ? PAUSE_MS + randombytes_uniform(PAUSE_MS) : OUTSIDE_PAUSE_MS);
+        return cluster->now +
+               (cluster->joined ? (uint64_t)FIRST_PAUSE_MS << round : FIRST_PAUSE_MS);
+    return cluster->now +
+           (cluster->joined ? PAUSE_MS + randombytes_uniform(PAUSE_MS) : OUTSIDE_PAUSE_MS);
 }
 
 /* So a network hears one announcement every few seconds, however many members it has. */
-void discovery_hold_back(struct room *room)
+void discovery_hold_back(struct cluster *cluster)
 {
-    if (room->discovery.round >= QUICK_ROUNDS)
-        room->discovery.announce_at = next_round_at(room);
+    if (cluster->discovery.round >= QUICK_ROUNDS)
+        cluster->discovery.announce_at = next_round_at(cluster);
 }
 
-static void seal_hello(struct room *room, bool direct, struct buf *out)
+static void seal_hello(struct cluster *cluster, bool direct, struct buf *out)
 {
     struct buf hello = {0};
     swim_write_hello(&hello, direct);
-    if (room->joined)
-        datagram_seal(&room->sealer, buf_span(&hello), out);
+    if (cluster->joined)
+        datagram_seal(&cluster->sealer, buf_span(&hello), out);
     buf_free(&hello);
 }
 
-static void announce(struct room *room)
+static void announce(struct cluster *cluster)
 {
-    const struct sockets *sockets = &room->sockets;
-    bool in_every_way = room->discovery.round > 0; /* IPv4 gets a head start */
+    const struct sockets *sockets = &cluster->sockets;
+    bool in_every_way = cluster->discovery.round > 0; /* IPv4 gets a head start */
     struct buf hello = {0}, plain = {0};
-    seal_hello(room, false, &hello);
-    for (size_t i = 0; i < sockets->links.all.count; i++) {
-        const struct link *link = &sockets->links.all.items[i];
-        if (!sockets_use_link(sockets, link))
+    seal_hello(cluster, false, &hello);
+    for (size_t i = 0; i < sockets->interfaces.all.count; i++) {
+        const struct net_interface *iface = &sockets->interfaces.all.items[i];
+        if (!sockets_use_interface(sockets, iface))
             continue;
         plain.size = 0;
-        knock_write_announcement(room, link, &plain);
+        join_write_announcement(cluster, iface, &plain);
         if (plain.size)
-            sockets_announce(sockets, link, buf_span(&plain), in_every_way);
+            sockets_announce(sockets, iface, buf_span(&plain), in_every_way);
         if (hello.size)
-            sockets_announce(sockets, link, buf_span(&hello), in_every_way);
+            sockets_announce(sockets, iface, buf_span(&hello), in_every_way);
     }
     buf_free(&hello);
     buf_free(&plain);
 }
 
-static bool has_member_at(const struct room *room, const struct address *address)
+static bool has_member_at(const struct cluster *cluster, const struct address *address)
 {
-    for (size_t i = 0; i < room_member_count(room); i++) {
-        const struct member *member = room_member_at(room, i);
+    for (size_t i = 0; i < cluster_member_count(cluster); i++) {
+        const struct member *member = cluster_member_at(cluster, i);
         if (member->state == MEMBER_ALIVE && address_equal(&member->address, address))
             return true;
     }
     return false;
 }
 
-static void call(struct room *room, const struct address *addresses, size_t count)
+static void call(struct cluster *cluster, const struct address *addresses, size_t count)
 {
     struct buf hello = {0}, plain = {0};
-    seal_hello(room, true, &hello);
-    knock_write_announcement(room, NULL, &plain);
+    seal_hello(cluster, true, &hello);
+    join_write_announcement(cluster, NULL, &plain);
     for (size_t i = 0; i < count; i++) {
-        if (has_member_at(room, &addresses[i]))
+        if (has_member_at(cluster, &addresses[i]))
             continue;
         if (plain.size)
-            sockets_send(&room->sockets, &addresses[i], buf_span(&plain));
+            sockets_send(&cluster->sockets, &addresses[i], buf_span(&plain));
         if (hello.size)
-            sockets_send(&room->sockets, &addresses[i], buf_span(&hello));
+            sockets_send(&cluster->sockets, &addresses[i], buf_span(&hello));
     }
     buf_free(&hello);
     buf_free(&plain);
@@ -87,29 +89,29 @@ static void call(struct room *room, const struct address *addresses, size_t coun
 
 /* When a whole room starts at once, every announcement costs every PC. So those who have found
  * company skip their quick repeats, and so do seekers that wait for another to found. */
-static bool is_redundant(const struct room *room)
+static bool is_redundant(const struct cluster *cluster)
 {
-    unsigned round = room->discovery.round;
+    unsigned round = cluster->discovery.round;
     if (round == 0 || round >= QUICK_ROUNDS)
         return false;
-    if (!room->joined)
-        return room->door.defers && round != QUICK_ROUNDS - 1;
-    return room->swim && randombytes_uniform((uint32_t)swim_live_count(room->swim) + 1) > 2;
+    if (!cluster->joined)
+        return cluster->door.defers && round != QUICK_ROUNDS - 1;
+    return cluster->swim && randombytes_uniform((uint32_t)swim_live_count(cluster->swim) + 1) > 2;
 }
 
-uint64_t discovery_tick(struct room *room)
+uint64_t discovery_tick(struct cluster *cluster)
 {
-    struct discovery *discovery = &room->discovery;
-    if (room->now >= discovery->call_at) {
-        call(room, discovery->peers.all.items, discovery->peers.all.count);
-        if (room->swim && (discovery->round < QUICK_ROUNDS || !swim_live_count(room->swim)))
-            call(room, room->membership.contacts, room->membership.contact_count);
-        discovery->call_at = next_round_at(room);
+    struct discovery *discovery = &cluster->discovery;
+    if (cluster->now >= discovery->call_at) {
+        call(cluster, discovery->peers.all.items, discovery->peers.all.count);
+        if (cluster->swim && (discovery->round < QUICK_ROUNDS || !swim_live_count(cluster->swim)))
+            call(cluster, cluster->saved.contacts, cluster->saved.contact_count);
+        discovery->call_at = next_round_at(cluster);
     }
-    if (room->now >= discovery->announce_at) {
-        if (!is_redundant(room))
-            announce(room);
-        discovery->announce_at = next_round_at(room);
+    if (cluster->now >= discovery->announce_at) {
+        if (!is_redundant(cluster))
+            announce(cluster);
+        discovery->announce_at = next_round_at(cluster);
         discovery->round += discovery->round < QUICK_ROUNDS;
     }
     return MIN_OF(discovery->announce_at, discovery->call_at);

@@ -7,11 +7,11 @@
 
 #include "gossip/update.h"
 #include "node/io/handshake.h"
-#include "node/proto/peer.h"
 #include "node/io/send.h"
+#include "node/proto/peer.h"
 
 #define TICK_MS 1000
-#define SILENCE_MS (3 * ROSTER_BEAT_MS)
+#define SILENCE_MS (3 * MEMBER_FEED_BEAT_MS)
 /* Time to find another member, or for one that has restarted to hear of the rest again. */
 #define DOUBT_MS 15000
 /* Both double with each round that fails. */
@@ -25,7 +25,7 @@ static void hang_up(struct guest *guest)
     if (guest->channel)
         channel_close(guest->channel);
     if (guest->is_following)
-        hosts_doubt(guest, guest->room->now + DOUBT_MS);
+        guest_members_doubt(guest, guest->cluster->now + DOUBT_MS);
     guest->channel = NULL;
     guest->is_following = false;
 }
@@ -39,41 +39,41 @@ void guest_call_afresh(struct guest *guest)
 {
     hang_up(guest);
     guest->untried.all.count = guest->failed_rounds = 0;
-    guest->call_at = guest->room->now;
-    room_wake_at(guest->room, guest->call_at);
+    guest->call_at = guest->cluster->now;
+    cluster_wake_at(guest->cluster, guest->call_at);
 }
 
 static void note_failure(struct guest *guest, const char *why)
 {
     char where[ADDRESS_TEXT_SIZE];
-    uint64_t now = guest->room->now;
+    uint64_t now = guest->cluster->now;
     address_to_text(&guest->called, where);
     text_format(guest->trouble, sizeof guest->trouble, "%s: %s", where, why);
     if (guest->is_following) {
-        room_log(guest->room, "lost the member at %s", guest->trouble);
+        cluster_log(guest->cluster, "lost the member at %s", guest->trouble);
         guest->untried.all.count = 0;
     }
     hang_up(guest);
-    if (!strcmp(why, SESSION_EXPIRED))
-        guest->standing = STANDING_EXPIRED;
-    else if (!strcmp(why, TLS_REFUSED) && guest->standing != STANDING_EXPIRED)
-        guest->standing = STANDING_REFUSED;
+    if (!strcmp(why, HANDSHAKE_EXPIRED))
+        guest->ticket_state = TICKET_EXPIRED;
+    else if (!strcmp(why, TLS_REFUSED) && guest->ticket_state != TICKET_EXPIRED)
+        guest->ticket_state = TICKET_REFUSED;
     guest->call_at = now;
     if (!guest->untried.all.count) {
         guest->call_at += backed_off(guest, PAUSE_MS);
         guest->failed_rounds++;
-        if (guest->standing >= STANDING_REFUSED) {
-            hosts_doubt(guest, now);
-            guest->patron.ask_at = now; /* the mesh may have a new key */
+        if (guest->ticket_state >= TICKET_REFUSED) {
+            guest_members_doubt(guest, now);
+            guest->service.ask_at = now; /* the mesh may have a new key */
         }
     }
-    room_wake_at(guest->room, now);
+    cluster_wake_at(guest->cluster, now);
 }
 
 static void on_closed(void *context, const char *why)
 {
     struct guest *guest = context;
-    guest->room->now = room_clock();
+    guest->cluster->now = cluster_clock();
     guest->channel = NULL;
     note_failure(guest, why);
 }
@@ -83,19 +83,19 @@ static void on_roster(void *context, const wire_value *message, struct span byte
     (void)bytes;
     struct guest *guest = context;
     struct err err;
-    if (wire_type(message) != PEER_ROSTER)
+    if (wire_type(message) != PEER_MEMBERS)
         return;
-    bool needs_saving =
-        !guest->is_following || wire_bool(message, "had_door") > room_has_had_door(guest->room);
-    guest->room->now = room_clock();
-    guest->call_at = guest->room->now + SILENCE_MS;
+    bool needs_saving = !guest->is_following ||
+                        wire_bool(message, "had_door") > cluster_has_had_door(guest->cluster);
+    guest->cluster->now = cluster_clock();
+    guest->call_at = guest->cluster->now + SILENCE_MS;
     guest->is_following = true;
-    guest->standing = STANDING_GOOD;
+    guest->ticket_state = TICKET_GOOD;
     guest->failed_rounds = 0;
     guest->trouble[0] = '\0';
-    hosts_read(guest, message, &guest->called);
-    if (needs_saving && !guest->via_service && !guest->room->closed && guest_save(guest, &err))
-        room_log(guest->room, "cannot store where the members are: %s", err.text);
+    guest_members_read(guest, message, &guest->called);
+    if (needs_saving && !guest->via_service && !guest->cluster->closed && guest_save(guest, &err))
+        cluster_log(guest->cluster, "cannot store where the members are: %s", err.text);
 }
 
 static void add_untried(struct guest *guest, const struct address *address)
@@ -109,47 +109,47 @@ static void add_untried(struct guest *guest, const struct address *address)
 /* A code cannot say on which of this PC's links a link-local address is. */
 static void add_contact(struct guest *guest, struct address contact)
 {
-    struct links links = {0};
+    struct interfaces interfaces = {0};
     if (!address_needs_scope(&contact) || contact.scope) {
         add_untried(guest, &contact);
         return;
     }
-    links_scan(&links, guest->interface[0] ? guest->interface : NULL);
-    for (size_t i = 0; i < links.all.count; i++) {
-        contact.scope = links.all.items[i].index;
-        if (link_is_lan(&links.all.items[i]))
+    interfaces_scan(&interfaces, guest->interface[0] ? guest->interface : NULL);
+    for (size_t i = 0; i < interfaces.all.count; i++) {
+        contact.scope = interfaces.all.items[i].index;
+        if (interface_is_lan(&interfaces.all.items[i]))
             VEC_PUSH(guest->untried.all, contact);
     }
-    free(links.all.items);
+    free(interfaces.all.items);
 }
 
 /* The service's node comes first. Then members, from a random one, so that guests spread out. */
 static void plan_round(struct guest *guest)
 {
-    size_t count = guest->hosts.count, first = count ? randombytes_uniform((uint32_t)count) : 0;
+    size_t count = guest->members.count, first = count ? randombytes_uniform((uint32_t)count) : 0;
     for (size_t i = guest->contacts.all.count; i-- > 0;)
         add_contact(guest, guest->contacts.all.items[i]);
     for (size_t i = 0, taken = 0; i < count && taken < MOST_HOSTS_CALLED; i++) {
-        const struct member *member = &guest->hosts.items[(first + i) % count].member;
-        if (member->state != MEMBER_LEFT && !room_is_this_pc(guest->room, member)) {
+        const struct member *member = &guest->members.items[(first + i) % count].member;
+        if (member->state != MEMBER_LEFT && !cluster_is_this_pc(guest->cluster, member)) {
             add_untried(guest, &member->address);
             taken++;
         }
     }
     if (guest->via_service)
-        VEC_PUSH(guest->untried.all, guest->patron.address);
+        VEC_PUSH(guest->untried.all, guest->service.address);
 }
 
 static void call_next(struct guest *guest)
 {
     static const struct channel_callbacks callbacks = {.received = on_roster, .closed = on_closed};
-    struct room *room = guest->room;
-    struct vitals own = {0};
-    room->callbacks.read_vitals(room->callbacks.context, &own);
+    struct cluster *cluster = guest->cluster;
+    struct node_status own = {0};
+    cluster->callbacks.read_status(cluster->callbacks.context, &own);
     if (!guest->untried.all.count)
         plan_round(guest);
-    guest->call_at = room->now + backed_off(guest, PATIENCE_MS);
-    if (room->closed || !guest->untried.all.count)
+    guest->call_at = cluster->now + backed_off(guest, PATIENCE_MS);
+    if (cluster->closed || !guest->untried.all.count)
         return;
     struct channel_credentials credentials = {
         .identity = guest->identity,
@@ -158,40 +158,41 @@ static void call_next(struct guest *guest)
         .ticket = &guest->ticket,
     };
     guest->called = guest->untried.all.items[--guest->untried.all.count];
-    guest->channel = channel_connect(room->timer.loop, &guest->called, &credentials);
+    guest->channel = channel_connect(cluster->timer.loop, &guest->called, &credentials);
     channel_listen(guest->channel, &callbacks, guest);
-    send_brief(guest->channel, PEER_ROSTER, NULL, 0);
+    send_brief(guest->channel, PEER_MEMBERS, NULL, 0);
 }
 
-uint64_t guest_tick(struct room *room)
+uint64_t guest_tick(struct cluster *cluster)
 {
-    struct guest *guest = room->guest;
+    struct guest *guest = cluster->guest;
     if (guest->ticket_is_new) {
         guest->ticket_is_new = false;
-        room->callbacks.key_changed(room->callbacks.context);
+        cluster->callbacks.key_changed(cluster->callbacks.context);
     }
-    if (!room->closed && guest->via_service)
-        patron_tick(guest);
-    if (!room->closed && guest->channel && room->now >= guest->call_at)
+    if (!cluster->closed && guest->via_service)
+        guest_ticket_tick(guest);
+    if (!cluster->closed && guest->channel && cluster->now >= guest->call_at)
         note_failure(guest, "it does not answer");
-    if (!room->closed && guest->has_ticket && room->now >= guest->call_at)
+    if (!cluster->closed && guest->has_ticket && cluster->now >= guest->call_at)
         call_next(guest);
-    hosts_tick(guest);
-    return guest->has_ticket ? MIN_OF(guest->call_at, room->now + TICK_MS) : room->now + TICK_MS;
+    guest_members_tick(guest);
+    return guest->has_ticket ? MIN_OF(guest->call_at, cluster->now + TICK_MS)
+                             : cluster->now + TICK_MS;
 }
 
 void guest_close(struct guest *guest)
 {
     hang_up(guest);
-    patron_hang_up(guest);
+    guest_ticket_hang_up(guest);
 }
 
 void guest_free(struct guest *guest)
 {
     if (!guest)
         return;
-    buf_free(&guest->patron.first_answer);
-    free(guest->hosts.items);
+    buf_free(&guest->service.first_answer);
+    free(guest->members.items);
     free(guest->contacts.all.items);
     free(guest->untried.all.items);
     sodium_memzero(guest, sizeof *guest);
@@ -200,7 +201,7 @@ void guest_free(struct guest *guest)
 
 static void write_advice(const struct guest *guest, char *out, size_t capacity)
 {
-    bool has_expired = guest->standing == STANDING_EXPIRED ||
+    bool has_expired = guest->ticket_state == TICKET_EXPIRED ||
                        !ticket_seconds_left(&guest->ticket, (uint64_t)time(NULL));
     if (guest->is_following)
         return;
@@ -210,7 +211,7 @@ static void write_advice(const struct guest *guest, char *out, size_t capacity)
         text_copy(out, capacity, "members take the service's ticket for expired: check the clocks");
     else if (has_expired)
         guest_explain_expiry(&guest->ticket, out, capacity);
-    else if (guest->standing == STANDING_REFUSED && !guest->via_service)
+    else if (guest->ticket_state == TICKET_REFUSED && !guest->via_service)
         text_copy(out, capacity,
                   "the guest ticket is refused: the mesh has another key now. Get a new code from "
                   "`mesh invite --guest` on a member, then run `mesh down` and `mesh up CODE`");
@@ -218,23 +219,23 @@ static void write_advice(const struct guest *guest, char *out, size_t capacity)
         text_format(out, capacity,
                     "no member answers (%s). A guest must be able to reach a member's TCP port",
                     guest->trouble);
-    else if (guest->standing != STANDING_GOOD && !guest->via_service)
+    else if (guest->ticket_state != TICKET_GOOD && !guest->via_service)
         text_copy(out, capacity, "calling a member");
 }
 
-void guest_read_status(const struct guest *guest, struct room_status *out)
+void guest_read_status(const struct guest *guest, struct cluster_status *out)
 {
-    *out = (struct room_status){.is_guest = true, .joined = guest->standing == STANDING_GOOD};
+    *out = (struct cluster_status){.is_guest = true, .joined = guest->ticket_state == TICKET_GOOD};
     write_advice(guest, out->advice, sizeof out->advice);
 }
 
-const struct ticket *room_ticket(const struct room *room)
+const struct ticket *cluster_ticket(const struct cluster *cluster)
 {
-    return room->guest ? &room->guest->ticket : NULL;
+    return cluster->guest ? &cluster->guest->ticket : NULL;
 }
 
-bool room_is_this_pc(const struct room *room, const struct member *member)
+bool cluster_is_this_pc(const struct cluster *cluster, const struct member *member)
 {
-    return room->guest && room->guest->via_service &&
-           node_id_equal(&member->id, &room->guest->patron.id);
+    return cluster->guest && cluster->guest->via_service &&
+           node_id_equal(&member->id, &cluster->guest->service.id);
 }

@@ -59,18 +59,19 @@ static bool is_stored(const char *dir)
 
 int guest_save(const struct guest *guest, struct err *err)
 {
-    /* A file that is gone was deleted by room_forget, and must stay gone. */
-    if (!is_stored(guest->room->state_dir))
+    /* A file that is gone was deleted by cluster_forget, and must stay gone. */
+    if (!is_stored(guest->cluster->state_dir))
         return 0;
-    struct join_code code = {
-        .is_guest = true, .has_had_door = room_has_had_door(guest->room), .ticket = guest->ticket};
+    struct join_code code = {.is_guest = true,
+                             .has_had_door = cluster_has_had_door(guest->cluster),
+                             .ticket = guest->ticket};
     add_address(&code, &guest->called);
-    for (size_t i = 0; i < guest->hosts.count; i++)
-        if (guest->hosts.items[i].member.state == MEMBER_ALIVE)
-            add_address(&code, &guest->hosts.items[i].member.address);
+    for (size_t i = 0; i < guest->members.count; i++)
+        if (guest->members.items[i].member.state == MEMBER_ALIVE)
+            add_address(&code, &guest->members.items[i].member.address);
     for (size_t i = 0; i < guest->contacts.all.count; i++)
         add_address(&code, &guest->contacts.all.items[i]);
-    int status = store(&code, guest->room->state_dir, err);
+    int status = store(&code, guest->cluster->state_dir, err);
     sodium_memzero(&code, sizeof code);
     return status;
 }
@@ -101,19 +102,19 @@ static int load(struct join_code *code, const char *dir, struct err *err)
 /* 1 if the stored key, if any, is the one that the ticket came from; -1 if it is unreadable. */
 static int is_own_mesh(const struct ticket *ticket, const char *dir, struct err *err)
 {
-    struct membership membership;
+    struct saved_state saved;
     struct ticket own = *ticket;
-    int status = membership_load(&membership, dir, err);
+    int status = saved_state_load(&saved, dir, err);
     if (status > 0) {
-        ticket_derive_secret(&own, &membership.key);
+        ticket_derive_secret(&own, &saved.key);
         status = !sodium_memcmp(own.secret, ticket->secret, sizeof own.secret);
     }
-    sodium_memzero(&membership, sizeof membership);
+    sodium_memzero(&saved, sizeof saved);
     sodium_memzero(&own, sizeof own);
     return status;
 }
 
-static int take_given(const struct join_code *code, const struct room_options *options,
+static int take_given(const struct join_code *code, const struct cluster_options *options,
                       struct err *err)
 {
     char advice[LIMIT_REASON];
@@ -130,15 +131,15 @@ static int take_given(const struct join_code *code, const struct room_options *o
                             "guest instead, run `mesh leave` first");
     if (is_own < 0 || store(code, dir, err))
         return -1;
-    if (membership_exists(dir))
+    if (saved_state_exists(dir))
         log_info("leaving the stored mesh for the one that was named");
-    return membership_delete(dir, err);
+    return saved_state_delete(dir, err);
 }
 
-static struct guest *create(struct room *room, const struct room_options *options)
+static struct guest *create(struct cluster *cluster, const struct cluster_options *options)
 {
-    struct guest *guest = room->guest = mem_new(sizeof *guest);
-    guest->room = room;
+    struct guest *guest = cluster->guest = mem_new(sizeof *guest);
+    guest->cluster = cluster;
     guest->identity = options->identity;
     guest->via_service = options->via_service;
     guest->ticket_is_new = true;
@@ -148,27 +149,28 @@ static struct guest *create(struct room *room, const struct room_options *option
 }
 
 static int open_with_code(struct guest *guest, const struct join_code *code,
-                          const struct room_options *options, struct err *err)
+                          const struct cluster_options *options, struct err *err)
 {
-    static const uint16_t port = ROOM_DEFAULT_PORT;
+    static const uint16_t port = CLUSTER_DEFAULT_PORT;
     guest->ticket = code->ticket;
     guest->has_ticket = true;
-    guest->room->membership.charter.has_had_door = code->has_had_door;
+    guest->cluster->saved.state.has_had_door = code->has_had_door;
     if (options->interface && !if_nametoindex(options->interface))
         return err_set(err, "there is no interface named '%s'", options->interface);
     for (size_t i = 0; options->peers && i < options->peers->count; i++)
-        if (resolve_peer(options->peers->items[i], &port, 1, !strcmp(guest->interface, "lo"),
-                         &guest->contacts, err))
+        if (peer_name_resolve(options->peers->items[i], &port, 1, !strcmp(guest->interface, "lo"),
+                              &guest->contacts, err))
             return -1;
     for (size_t i = 0; i < code->address_count; i++)
         VEC_PUSH(guest->contacts.all, code->addresses[i]);
     return options->join_code ? take_given(code, options, err) : 0;
 }
 
-int guest_open_if_meant(struct room *room, const struct room_options *options, struct err *err)
+int guest_open_if_meant(struct cluster *cluster, const struct cluster_options *options,
+                        struct err *err)
 {
     if (options->via_service)
-        return patron_start(create(room, options), err);
+        return guest_ticket_start(create(cluster, options), err);
     struct join_code code = {0};
     int status = 0;
     if (options->join_code)
@@ -176,7 +178,7 @@ int guest_open_if_meant(struct room *room, const struct room_options *options, s
     else if (!options->key_file && is_stored(options->state_dir))
         status = load(&code, options->state_dir, err);
     if (!status && code.is_guest)
-        status = open_with_code(create(room, options), &code, options, err);
+        status = open_with_code(create(cluster, options), &code, options, err);
     sodium_memzero(&code, sizeof code);
     return status;
 }

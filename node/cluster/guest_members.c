@@ -10,31 +10,31 @@ static bool is_living(const struct member *member)
     return member->state < MEMBER_DEAD;
 }
 
-static struct host *find_or_add(struct guest *guest, const struct node_id *id)
+static struct guest_member *find_or_add(struct guest *guest, const struct node_id *id)
 {
-    for (size_t i = 0; i < guest->hosts.count; i++)
-        if (node_id_equal(&guest->hosts.items[i].member.id, id))
-            return &guest->hosts.items[i];
-    if (guest->hosts.count >= LIMIT_MEMBERS)
+    for (size_t i = 0; i < guest->members.count; i++)
+        if (node_id_equal(&guest->members.items[i].member.id, id))
+            return &guest->members.items[i];
+    if (guest->members.count >= LIMIT_MEMBERS)
         return NULL;
-    VEC_PUSH(guest->hosts, ((struct host){.member = {.id = *id, .state = MEMBER_DEAD}}));
-    return &guest->hosts.items[guest->hosts.count - 1];
+    VEC_PUSH(guest->members, ((struct guest_member){.member = {.id = *id, .state = MEMBER_DEAD}}));
+    return &guest->members.items[guest->members.count - 1];
 }
 
-static void update(struct guest *guest, struct member member)
+static void apply_update(struct guest *guest, struct member member)
 {
-    struct room *room = guest->room;
-    struct host *host = room->closed ? NULL : find_or_add(guest, &member.id);
+    struct cluster *cluster = guest->cluster;
+    struct guest_member *host = cluster->closed ? NULL : find_or_add(guest, &member.id);
     /* An id is never used again, so news of one that has left is old. */
     if (!host || host->member.state == MEMBER_LEFT)
         return;
     bool differs = host->member.state != member.state ||
                    !address_equal(&host->member.address, &member.address) ||
-                   !vitals_equal(&host->member.vitals, &member.vitals);
+                   !node_status_equal(&host->member.status, &member.status);
     host->member = member;
-    host->lapses_at = is_living(&member) ? ROOM_NEVER : room->now + LISTED_AFTER_END_MS;
+    host->lapses_at = is_living(&member) ? CLUSTER_NEVER : cluster->now + LISTED_AFTER_END_MS;
     if (differs)
-        room->callbacks.member_changed(room->callbacks.context, &member);
+        cluster->callbacks.member_changed(cluster->callbacks.context, &member);
 }
 
 /* Loopback and interface numbers mean the same only on the teller's own PC. */
@@ -50,45 +50,45 @@ static struct address as_seen_here(struct address address, const wire_value *ent
     return address;
 }
 
-void hosts_read(struct guest *guest, const wire_value *roster, const struct address *from)
+void guest_members_read(struct guest *guest, const wire_value *roster, const struct address *from)
 {
-    struct record record;
-    guest->room->membership.charter.has_had_door |= wire_bool(roster, "had_door");
-    if (record_read(&record, wire_get(roster, "self"))) {
-        record.member.address = *from;
-        update(guest, record.member);
+    struct member_update update;
+    guest->cluster->saved.state.has_had_door |= wire_bool(roster, "had_door");
+    if (member_update_read(&update, wire_get(roster, "self"))) {
+        update.member.address = *from;
+        apply_update(guest, update.member);
     }
     const wire_value *entries = wire_get(roster, "members");
     for (size_t i = 0; i < wire_count(entries) && i < LIMIT_MEMBERS; i++) {
         const wire_value *entry = wire_at(entries, i);
-        if (!record_read(&record, wire_get(entry, "record")) || !record.member.address.port)
+        if (!member_update_read(&update, wire_get(entry, "record")) || !update.member.address.port)
             continue;
-        record.member.address =
-            as_seen_here(record.member.address, entry, wire_bool(roster, "local"), from);
-        update(guest, record.member);
+        update.member.address =
+            as_seen_here(update.member.address, entry, wire_bool(roster, "local"), from);
+        apply_update(guest, update.member);
     }
 }
 
-void hosts_doubt(struct guest *guest, uint64_t when)
+void guest_members_doubt(struct guest *guest, uint64_t when)
 {
-    for (size_t i = 0; i < guest->hosts.count; i++) {
-        struct host *host = &guest->hosts.items[i];
+    for (size_t i = 0; i < guest->members.count; i++) {
+        struct guest_member *host = &guest->members.items[i];
         if (is_living(&host->member))
             host->lapses_at = MIN_OF(host->lapses_at, when);
     }
 }
 
-void hosts_tick(struct guest *guest)
+void guest_members_tick(struct guest *guest)
 {
-    for (size_t i = guest->hosts.count; i-- > 0;) {
-        struct member member = guest->hosts.items[i].member;
-        if (guest->room->now < guest->hosts.items[i].lapses_at)
+    for (size_t i = guest->members.count; i-- > 0;) {
+        struct member member = guest->members.items[i].member;
+        if (guest->cluster->now < guest->members.items[i].lapses_at)
             continue;
         if (is_living(&member)) {
             member.state = MEMBER_DEAD;
-            update(guest, member);
+            apply_update(guest, member);
         } else if (guest->is_following) { /* until then, its address is still worth a call */
-            VEC_SWAP_REMOVE(guest->hosts, i);
+            VEC_SWAP_REMOVE(guest->members, i);
         }
     }
 }

@@ -1,21 +1,21 @@
 #include <unistd.h>
 
 #include "gossip/update.h"
-#include "node/control/client.h"
-#include "node/proto/control.h"
-#include "node/control/socket.h"
 #include "node/cluster/guest.h"
+#include "node/control/client.h"
+#include "node/control/socket.h"
 #include "node/io/send.h"
+#include "node/proto/control.h"
 
 #define RENEW_MS (5 * 60 * 1000)
 #define ANSWER_WAIT_MS 10000
 #define REFUSED_PAUSE_MS 2000
 
-void patron_hang_up(struct guest *guest)
+void guest_ticket_hang_up(struct guest *guest)
 {
-    if (guest->patron.channel)
-        channel_close(guest->patron.channel);
-    guest->patron.channel = NULL;
+    if (guest->service.channel)
+        channel_close(guest->service.channel);
+    guest->service.channel = NULL;
 }
 
 static int take_ticket(struct guest *guest, const wire_value *answer, struct err *err)
@@ -29,14 +29,14 @@ static int take_ticket(struct guest *guest, const wire_value *answer, struct err
         !wire_exact(answer, "secret", ticket.secret, sizeof ticket.secret))
         return err_set(err, "the service's ticket cannot be read: it may run another release");
     address.scope = wire_u32(answer, "scope");
-    if (!guest->has_ticket || !node_id_equal(&id, &guest->patron.id))
+    if (!guest->has_ticket || !node_id_equal(&id, &guest->service.id))
         guest_call_afresh(guest);
     guest->ticket = ticket;
     guest->has_ticket = true;
     guest->refusal[0] = '\0';
-    guest->patron.id = id;
-    guest->patron.address = address;
-    guest->patron.ask_at = guest->room->now + RENEW_MS;
+    guest->service.id = id;
+    guest->service.address = address;
+    guest->service.ask_at = guest->cluster->now + RENEW_MS;
     sodium_memzero(&ticket, sizeof ticket);
     return 0;
 }
@@ -48,11 +48,11 @@ static void give_up_ticket(struct guest *guest, const char *reason)
     text_make_printable(guest->refusal);
     randombytes_buf(guest->ticket.secret, sizeof guest->ticket.secret); /* zeros are guessable */
     guest->has_ticket = false;
-    guest->standing = STANDING_UNKNOWN;
-    guest->patron.ask_at = guest->room->now + REFUSED_PAUSE_MS;
-    patron_hang_up(guest);
+    guest->ticket_state = TICKET_UNKNOWN;
+    guest->service.ask_at = guest->cluster->now + REFUSED_PAUSE_MS;
+    guest_ticket_hang_up(guest);
     guest_call_afresh(guest);
-    hosts_doubt(guest, guest->room->now);
+    guest_members_doubt(guest, guest->cluster->now);
 }
 
 static void on_answer(void *context, const wire_value *answer, struct span bytes)
@@ -60,7 +60,7 @@ static void on_answer(void *context, const wire_value *answer, struct span bytes
     (void)bytes;
     struct guest *guest = context;
     struct err err;
-    guest->room->now = room_clock();
+    guest->cluster->now = cluster_clock();
     if (wire_type(answer) == CONTROL_ERROR) {
         bool has_reason = wire_text(answer, "reason", err.text, sizeof err.text);
         give_up_ticket(guest, has_reason ? err.text : "the service refused");
@@ -73,19 +73,19 @@ static void on_closed(void *context, const char *why)
 {
     (void)why;
     struct guest *guest = context;
-    guest->patron.channel = NULL;
-    guest->patron.ask_at = 0;
+    guest->service.channel = NULL;
+    guest->service.ask_at = 0;
 }
 
 static void adopt(struct guest *guest, int socket_fd)
 {
     static const struct channel_callbacks callbacks = {.received = on_answer, .closed = on_closed};
-    guest->patron.channel = channel_adopt(guest->room->timer.loop, socket_fd, LIMIT_FRAME);
-    channel_listen(guest->patron.channel, &callbacks, guest);
+    guest->service.channel = channel_adopt(guest->cluster->timer.loop, socket_fd, LIMIT_FRAME);
+    channel_listen(guest->service.channel, &callbacks, guest);
 }
 
 /* Waiting here means that the first wrapper to connect finds the lenders known. */
-int patron_start(struct guest *guest, struct err *err)
+int guest_ticket_start(struct guest *guest, struct err *err)
 {
     struct buf request = {0};
     struct wire_doc answer;
@@ -94,7 +94,7 @@ int patron_start(struct guest *guest, struct err *err)
         return -1;
     control_begin(&request, CONTROL_TICKET);
     int status =
-        control_exchange(fd, buf_span(&request), &guest->patron.first_answer, &answer, err);
+        control_exchange(fd, buf_span(&request), &guest->service.first_answer, &answer, err);
     buf_free(&request);
     if (!status) {
         status = take_ticket(guest, &answer.root, err);
@@ -110,31 +110,31 @@ int patron_start(struct guest *guest, struct err *err)
 static void read_first_roster(struct guest *guest)
 {
     struct wire_doc answer;
-    if (!wire_parse(&answer, buf_span(&guest->patron.first_answer), NULL)) {
-        guest->standing = STANDING_GOOD;
-        hosts_read(guest, &answer.root, &guest->patron.address);
-        hosts_doubt(guest, guest->room->now + ANSWER_WAIT_MS);
+    if (!wire_parse(&answer, buf_span(&guest->service.first_answer), NULL)) {
+        guest->ticket_state = TICKET_GOOD;
+        guest_members_read(guest, &answer.root, &guest->service.address);
+        guest_members_doubt(guest, guest->cluster->now + ANSWER_WAIT_MS);
         wire_doc_free(&answer);
     }
-    buf_free(&guest->patron.first_answer);
+    buf_free(&guest->service.first_answer);
 }
 
-void patron_tick(struct guest *guest)
+void guest_ticket_tick(struct guest *guest)
 {
     struct buf request = {0};
     struct err err;
-    if (guest->patron.first_answer.size)
+    if (guest->service.first_answer.size)
         read_first_roster(guest);
-    if (guest->room->closed || guest->room->now < guest->patron.ask_at)
+    if (guest->cluster->closed || guest->cluster->now < guest->service.ask_at)
         return;
-    patron_hang_up(guest);
+    guest_ticket_hang_up(guest);
     int fd = control_service_connect(&err);
     if (fd < 0) {
         text_copy(guest->refusal, sizeof guest->refusal, err.text);
         return;
     }
-    guest->patron.ask_at = guest->room->now + ANSWER_WAIT_MS;
+    guest->service.ask_at = guest->cluster->now + ANSWER_WAIT_MS;
     adopt(guest, fd);
     control_begin(&request, CONTROL_TICKET);
-    send_and_free(guest->patron.channel, &request);
+    send_and_free(guest->service.channel, &request);
 }

@@ -36,19 +36,19 @@ enum {
 /* Crockford's: no i, l, o or u. */
 static const char alphabet[] = "0123456789abcdefghjkmnpqrstvwxyz";
 
-struct word {
+struct code_word {
     uint8_t bytes[MOST_BYTES + 1];
     size_t size; /* without the checksum */
 };
 
-static void word_begin(struct word *word, const struct mesh_key *key)
+static void word_begin(struct code_word *word, const struct mesh_key *key)
 {
-    *word = (struct word){.bytes[AT_KIND] = KIND_MEMBER, .size = AT_BODY + sizeof *key};
+    *word = (struct code_word){.bytes[AT_KIND] = KIND_MEMBER, .size = AT_BODY + sizeof *key};
     memcpy(word->bytes + AT_BODY, key, sizeof *key);
 }
 
 /* Wipes `word`. */
-static void word_write(struct word *word, const char *prefix, struct buf *out)
+static void word_write(struct code_word *word, const char *prefix, struct buf *out)
 {
     size_t size = word->size + CHECKSUM_SIZE;
     word->bytes[AT_LENGTH] = (uint8_t)size;
@@ -69,7 +69,7 @@ static bool has_prefix(const char *text, const char *prefix)
     return !strncasecmp(text, prefix, length) && isdigit((unsigned char)text[length]);
 }
 
-static int decode(struct word *word, const char *digits, size_t count, size_t offset,
+static int decode(struct code_word *word, const char *digits, size_t count, size_t offset,
                   struct err *err)
 {
     for (size_t i = 0; i < count && 5 * i / 8 < MOST_BYTES; i++) {
@@ -85,7 +85,7 @@ static int decode(struct word *word, const char *digits, size_t count, size_t of
     return 0;
 }
 
-static int verify(struct word *word, size_t digit_count, struct err *err)
+static int verify(struct code_word *word, size_t digit_count, struct err *err)
 {
     size_t size = word->bytes[AT_LENGTH], wanted = (8 * size + 4) / 5;
     bool length_is_sound =
@@ -109,9 +109,9 @@ static int verify(struct word *word, size_t digit_count, struct err *err)
     return 0;
 }
 
-static int word_read(struct word *word, const char *text, const char *prefix, struct err *err)
+static int word_read(struct code_word *word, const char *text, const char *prefix, struct err *err)
 {
-    *word = (struct word){0};
+    *word = (struct code_word){0};
     if (!*text)
         return err_set(err, "it is empty");
     char *dash = NULL;
@@ -130,14 +130,14 @@ static int word_read(struct word *word, const char *text, const char *prefix, st
     return verify(word, count, err);
 }
 
-static void word_add_field(struct word *word, struct span field)
+static void word_add_field(struct code_word *word, struct span field)
 {
     word->bytes[word->size] = (uint8_t)field.size;
     memcpy(word->bytes + word->size + 1, field.data, field.size);
     word->size += 1 + field.size;
 }
 
-static void word_add_ticket(struct word *word, const struct ticket *ticket)
+static void word_add_ticket(struct code_word *word, const struct ticket *ticket)
 {
     struct buf label = {0};
     word->bytes[AT_KIND] = KIND_GUEST;
@@ -149,7 +149,7 @@ static void word_add_ticket(struct word *word, const struct ticket *ticket)
 
 void join_code_write(const struct join_code *code, struct buf *out)
 {
-    struct word word;
+    struct code_word word;
     word_begin(&word, &code->key);
     if (code->is_guest)
         word_add_ticket(&word, &code->ticket);
@@ -163,7 +163,7 @@ void join_code_write(const struct join_code *code, struct buf *out)
 }
 
 /* A field is a size and that many bytes. */
-static bool take_field(const struct word *word, size_t *at, struct span *field)
+static bool take_field(const struct code_word *word, size_t *at, struct span *field)
 {
     if (*at >= word->size || *at + word->bytes[*at] >= word->size)
         return false;
@@ -172,7 +172,7 @@ static bool take_field(const struct word *word, size_t *at, struct span *field)
     return true;
 }
 
-static int read_body(struct join_code *code, const struct word *word, struct err *err)
+static int read_body(struct join_code *code, const struct code_word *word, struct err *err)
 {
     size_t at = AT_BODY + sizeof code->key;
     struct span field;
@@ -193,7 +193,7 @@ static int read_body(struct join_code *code, const struct word *word, struct err
 
 int join_code_read(struct join_code *code, const char *text, struct err *err)
 {
-    struct word word;
+    struct code_word word;
     *code = (struct join_code){0};
     text += strspn(text, BLANKS);
     if (has_prefix(text, KEY_PREFIX))
@@ -207,7 +207,7 @@ int join_code_read(struct join_code *code, const char *text, struct err *err)
 
 void key_text_write(const struct mesh_key *key, struct buf *out)
 {
-    struct word word;
+    struct code_word word;
     word_begin(&word, key);
     word_write(&word, KEY_PREFIX, out);
 }
@@ -215,7 +215,7 @@ void key_text_write(const struct mesh_key *key, struct buf *out)
 /* A file with a join code in it serves too, which keeps the key off the command line. */
 static int key_text_read(struct mesh_key *key, struct buf *content, struct err *err)
 {
-    struct word word;
+    struct code_word word;
     const char *text = buf_text(content);
     if (strlen(text) != content->size)
         return err_set(err, "it is not plain text; `mesh keygen > FILE` writes one");

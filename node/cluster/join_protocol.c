@@ -8,7 +8,7 @@
 #include "node/cluster/reachability.h"
 #include "node/cluster/state.h"
 
-_Static_assert(CALL_BACK_REQUEST != DOOR_RETIRED, "plain datagrams share one set of types");
+_Static_assert(REACHABILITY_REQUEST != DOOR_RETIRED, "plain datagrams share one set of types");
 
 /* The numbers travel. */
 enum {
@@ -28,13 +28,13 @@ enum {
 #define KNOCK_PAUSE_MS 100
 #define WELCOME_WAIT_MS 5000
 
-void knock_start(struct room *room)
+void join_start(struct cluster *cluster)
 {
-    crypto_box_keypair(room->door.public_key, room->door.secret_key);
-    room->door.found_at = room->now + (door_has_only_wireless(room) ? 0 : LISTEN_MS);
+    crypto_box_keypair(cluster->door.public_key, cluster->door.secret_key);
+    cluster->door.found_at = cluster->now + (door_has_only_wireless(cluster) ? 0 : LISTEN_MS);
 }
 
-struct mesh_tag knock_tag_of(const struct mesh_key *key)
+struct mesh_tag join_tag_of(const struct mesh_key *key)
 {
     uint8_t derived[32];
     struct mesh_tag tag;
@@ -43,15 +43,15 @@ struct mesh_tag knock_tag_of(const struct mesh_key *key)
     return tag;
 }
 
-void knock_found_mesh(struct room *room)
+void join_found_mesh(struct cluster *cluster)
 {
-    struct membership founded = {0};
+    struct saved_state founded = {0};
     mesh_key_generate(&founded.key);
-    room_enter(room, &founded);
+    cluster_enter(cluster, &founded);
     sodium_memzero(&founded, sizeof founded);
     log_info("founded a new mesh");
-    if (!door_has_only_wireless(room))
-        door_decide(room, true, false);
+    if (!door_has_only_wireless(cluster))
+        door_decide(cluster, true, false);
 }
 
 static struct wire_out begin(struct buf *out, unsigned type)
@@ -66,135 +66,137 @@ static void pad(struct wire_out *message, size_t size)
     wire_put_bytes(message, "pad", span_of(zeros, size - MIN_OF(size, message->buf->size)));
 }
 
-static void send_and_free(struct room *room, const struct address *to, struct buf *datagram)
+static void send_and_free(struct cluster *cluster, const struct address *to, struct buf *datagram)
 {
-    sockets_send(&room->sockets, to, buf_span(datagram));
+    sockets_send(&cluster->sockets, to, buf_span(datagram));
     buf_free(datagram);
 }
 
 /* A shut door says nothing about what is behind it. */
-static void write_notice(const struct room *room, bool open, struct buf *out)
+static void write_notice(const struct cluster *cluster, bool open, struct buf *out)
 {
     struct wire_out notice = begin(out, DOOR_NOTICE);
     if (!open)
         return;
-    wire_put_bytes(&notice, "mesh", span_of(&room->tag, sizeof room->tag));
-    wire_put_bool(&notice, "settled", room->membership.charter.settled);
+    wire_put_bytes(&notice, "mesh", span_of(&cluster->tag, sizeof cluster->tag));
+    wire_put_bool(&notice, "settled", cluster->saved.state.settled);
 }
 
-void knock_write_seek(const struct node_id *id, struct buf *out)
+void join_write_seek(const struct node_id *id, struct buf *out)
 {
     struct wire_out seek = begin(out, DOOR_SEEK);
     wire_put_bytes(&seek, "id", span_of(id, sizeof *id));
     pad(&seek, SEEK_SIZE);
 }
 
-void knock_write_announcement(const struct room *room, const struct link *link, struct buf *out)
+void join_write_announcement(const struct cluster *cluster, const struct net_interface *iface,
+                             struct buf *out)
 {
-    if (!room->joined && (!link || door_trusts(room, link))) {
-        knock_write_seek(&room->id, out);
-    } else if (link ? door_is_open_on(room, link)
-                    : door_is_open(room) && room->membership.door_links.count) {
-        write_notice(room, true, out);
+    if (!cluster->joined && (!iface || door_trusts(cluster, iface))) {
+        join_write_seek(&cluster->id, out);
+    } else if (iface ? door_is_open_on(cluster, iface)
+                     : door_is_open(cluster) && cluster->saved.door_interfaces.count) {
+        write_notice(cluster, true, out);
     }
 }
 
-static bool admits(const struct room *room, const struct arrival *arrival)
+static bool admits(const struct cluster *cluster, const struct arrival *arrival)
 {
-    return arrival->on_link && door_is_open_on(room, arrival->link);
+    return arrival->on_link && door_is_open_on(cluster, arrival->iface);
 }
 
-static void answer_with_notice(struct room *room, const struct arrival *arrival)
+static void answer_with_notice(struct cluster *cluster, const struct arrival *arrival)
 {
     struct buf notice = {0};
-    uint32_t members = room->swim ? (uint32_t)swim_live_count(room->swim) + 1 : 1;
+    uint32_t members = cluster->swim ? (uint32_t)swim_live_count(cluster->swim) + 1 : 1;
     if ((arrival->to_group && randombytes_uniform(members) >= ANSWERS_WANTED) ||
-        !allowance_take(&room->door.replies, room->now, 256, 10))
+        !rate_limit_take(&cluster->door.replies, cluster->now, 256, 10))
         return;
-    write_notice(room, admits(room, arrival), &notice);
-    send_and_free(room, &arrival->from, &notice);
+    write_notice(cluster, admits(cluster, arrival), &notice);
+    send_and_free(cluster, &arrival->from, &notice);
 }
 
-static void delay_founding(struct room *room, uint64_t until)
+static void delay_founding(struct cluster *cluster, uint64_t until)
 {
-    room->door.found_at = MAX_OF(room->door.found_at, until);
+    cluster->door.found_at = MAX_OF(cluster->door.found_at, until);
 }
 
 /* Not for long, since the node that it waits for may never come through. */
-static void defer_founding(struct room *room)
+static void defer_founding(struct cluster *cluster)
 {
-    uint64_t soon = room->now + 2 * (uint64_t)LISTEN_MS;
-    delay_founding(room, MIN_OF(soon, room->started_at + LONGEST_DEFERRAL_MS));
+    uint64_t soon = cluster->now + 2 * (uint64_t)LISTEN_MS;
+    delay_founding(cluster, MIN_OF(soon, cluster->started_at + LONGEST_DEFERRAL_MS));
 }
 
 /* Of nodes that start together the lowest id founds, which spares the rest a merge. */
-static void receive_seek(struct room *room, const struct arrival *arrival, const wire_value *seek)
+static void receive_seek(struct cluster *cluster, const struct arrival *arrival,
+                         const wire_value *seek)
 {
     struct node_id id;
     if (arrival->bytes.size < SEEK_SIZE || !wire_exact(seek, "id", &id, sizeof id))
         return;
-    if (room->joined && !node_id_equal(&id, &room->id)) {
-        answer_with_notice(room, arrival);
-    } else if (arrival->on_link && memcmp(&id, &room->id, sizeof id) < 0) {
-        room->door.defers = true;
-        defer_founding(room);
+    if (cluster->joined && !node_id_equal(&id, &cluster->id)) {
+        answer_with_notice(cluster, arrival);
+    } else if (arrival->on_link && memcmp(&id, &cluster->id, sizeof id) < 0) {
+        cluster->door.defers = true;
+        defer_founding(cluster);
     }
 }
 
-static bool would_enter(const struct room *room, const struct arrival *arrival,
+static bool would_enter(const struct cluster *cluster, const struct arrival *arrival,
                         const struct mesh_tag *tag, bool settled)
 {
-    if (!arrival->on_link || !door_trusts(room, arrival->link))
+    if (!arrival->on_link || !door_trusts(cluster, arrival->iface))
         return false;
-    return !room->joined || (admits(room, arrival) && !room->membership.charter.settled &&
-                             (settled || memcmp(tag, &room->tag, sizeof *tag) < 0));
+    return !cluster->joined || (admits(cluster, arrival) && !cluster->saved.state.settled &&
+                                (settled || memcmp(tag, &cluster->tag, sizeof *tag) < 0));
 }
 
-static void knock(struct room *room, const struct address *to, const struct mesh_tag *tag)
+static void knock(struct cluster *cluster, const struct address *to, const struct mesh_tag *tag)
 {
-    struct door *door = &room->door;
+    struct door *door = &cluster->door;
     struct buf datagram = {0};
-    if (room->now < door->knocked_at + KNOCK_PAUSE_MS)
+    if (cluster->now < door->knocked_at + KNOCK_PAUSE_MS)
         return;
-    door->knocked_at = room->now;
-    defer_founding(room);
+    door->knocked_at = cluster->now;
+    defer_founding(cluster);
     struct wire_out message = begin(&datagram, DOOR_KNOCK);
     wire_put_bytes(&message, "mesh", span_of(tag, sizeof *tag));
     wire_put_bytes(&message, "box", span_of(door->public_key, sizeof door->public_key));
-    wire_put_text(&message, "name", room->vitals.name);
+    wire_put_text(&message, "name", cluster->status.name);
     pad(&message, KNOCK_SIZE);
-    send_and_free(room, to, &datagram);
+    send_and_free(cluster, to, &datagram);
 }
 
-static void receive_notice(struct room *room, const struct arrival *arrival,
+static void receive_notice(struct cluster *cluster, const struct arrival *arrival,
                            const wire_value *notice)
 {
     struct mesh_tag tag;
     bool open = wire_exact(notice, "mesh", &tag, sizeof tag),
          settled = wire_bool(notice, "settled");
-    if (open && room->joined && !memcmp(&tag, &room->tag, sizeof tag))
+    if (open && cluster->joined && !memcmp(&tag, &cluster->tag, sizeof tag))
         return;
-    if (open && would_enter(room, arrival, &tag, settled)) {
-        knock(room, &arrival->from, &tag);
-    } else if (!room->joined && !open) {
-        advice_note(&room->shut_mesh, room->now, &arrival->from);
-        delay_founding(room, room->now + OUTSIDE_PATIENCE_MS);
-    } else if (open && !settled && admits(room, arrival) &&
-               (room->membership.charter.settled || memcmp(&room->tag, &tag, sizeof tag) < 0)) {
-        answer_with_notice(room, arrival); /* they are the ones to move */
+    if (open && would_enter(cluster, arrival, &tag, settled)) {
+        knock(cluster, &arrival->from, &tag);
+    } else if (!cluster->joined && !open) {
+        join_diagnosis_note(&cluster->shut_mesh, cluster->now, &arrival->from);
+        delay_founding(cluster, cluster->now + OUTSIDE_PATIENCE_MS);
+    } else if (open && !settled && admits(cluster, arrival) &&
+               (cluster->saved.state.settled || memcmp(&cluster->tag, &tag, sizeof tag) < 0)) {
+        answer_with_notice(cluster, arrival); /* they are the ones to move */
     } else {
-        advice_note(&room->other_mesh, room->now, &arrival->from);
+        join_diagnosis_note(&cluster->other_mesh, cluster->now, &arrival->from);
     }
 }
 
-static bool write_welcome(const struct room *room, const uint8_t *public_key, struct buf *out)
+static bool write_welcome(const struct cluster *cluster, const uint8_t *public_key, struct buf *out)
 {
     struct buf secret = {0};
     uint8_t box[KNOCK_SIZE];
     buf_reserve(&secret, sizeof box);
     struct wire_out fields = wire_begin(&secret);
-    wire_put_bytes(&fields, "key", span_of(&room->membership.key, sizeof room->membership.key));
-    charter_write(&room->membership.charter, room->now, &fields);
+    wire_put_bytes(&fields, "key", span_of(&cluster->saved.key, sizeof cluster->saved.key));
+    cluster_state_write(&cluster->saved.state, cluster->now, &fields);
     size_t size = secret.size + crypto_box_SEALBYTES;
     bool sealed = size <= sizeof box && !crypto_box_seal(box, secret.data, secret.size, public_key);
     if (sealed) {
@@ -206,41 +208,42 @@ static bool write_welcome(const struct room *room, const uint8_t *public_key, st
     return sealed;
 }
 
-static void receive_knock(struct room *room, const struct arrival *arrival, const wire_value *knock)
+static void receive_knock(struct cluster *cluster, const struct arrival *arrival,
+                          const wire_value *knock)
 {
     uint8_t public_key[crypto_box_PUBLICKEYBYTES];
     char name[LIMIT_NAME], where[ADDRESS_TEXT_SIZE];
     struct mesh_tag tag;
     struct buf welcome = {0};
-    if (arrival->bytes.size < KNOCK_SIZE || arrival->to_group || !admits(room, arrival) ||
+    if (arrival->bytes.size < KNOCK_SIZE || arrival->to_group || !admits(cluster, arrival) ||
         !wire_exact(knock, "mesh", &tag, sizeof tag) ||
         !wire_exact(knock, "box", public_key, sizeof public_key))
         return;
-    if (memcmp(&tag, &room->tag, sizeof tag) != 0) { /* we have merged since */
-        answer_with_notice(room, arrival);
+    if (memcmp(&tag, &cluster->tag, sizeof tag) != 0) { /* we have merged since */
+        answer_with_notice(cluster, arrival);
         return;
     }
-    if (!allowance_take(&room->door.welcomes, room->now, 256, 20) ||
-        !write_welcome(room, public_key, &welcome))
+    if (!rate_limit_take(&cluster->door.welcomes, cluster->now, 256, 20) ||
+        !write_welcome(cluster, public_key, &welcome))
         return;
-    send_and_free(room, &arrival->from, &welcome);
+    send_and_free(cluster, &arrival->from, &welcome);
     wire_text(knock, "name", name, sizeof name);
     text_make_printable(name);
     address_to_text(&arrival->from, where);
-    room_log(room, "gave the key to %s (%s), which came through the open door", name, where);
+    cluster_log(cluster, "gave the key to %s (%s), which came through the open door", name, where);
 }
 
-static bool open_welcome(const struct room *room, struct span box, struct membership *out)
+static bool open_welcome(const struct cluster *cluster, struct span box, struct saved_state *out)
 {
     uint8_t secret[LIMIT_DATAGRAM];
     struct wire_doc doc;
     bool sound = box.size > crypto_box_SEALBYTES &&
-                 !crypto_box_seal_open(secret, box.data, box.size, room->door.public_key,
-                                       room->door.secret_key) &&
+                 !crypto_box_seal_open(secret, box.data, box.size, cluster->door.public_key,
+                                       cluster->door.secret_key) &&
                  !wire_parse(&doc, span_of(secret, box.size - crypto_box_SEALBYTES), NULL);
     if (sound) {
         sound = wire_exact(&doc.root, "key", &out->key, sizeof out->key);
-        charter_merge(&out->charter, room->now, &doc.root);
+        cluster_state_merge(&out->state, cluster->now, &doc.root);
         wire_doc_free(&doc);
     }
     sodium_memzero(secret, sizeof secret);
@@ -248,65 +251,67 @@ static bool open_welcome(const struct room *room, struct span box, struct member
 }
 
 /* The old members are told directly, since announcements may not reach them. */
-static void walk_in(struct room *room, const struct address *host, struct membership *offered)
+static void walk_in(struct cluster *cluster, const struct address *host,
+                    struct saved_state *offered)
 {
     char where[ADDRESS_TEXT_SIZE];
     struct buf notice = {0};
     address_to_text(host, where);
-    room_log(room, "%s the mesh at %s through its open door",
-             room->joined ? "merged into" : "joined", where);
-    membership_add_contact(offered, host);
-    offered->charter.has_had_door |= !address_is_loopback(host); /* whatever the host says */
-    room_enter(room, offered);
-    write_notice(room, true, &notice);
-    for (size_t i = 0; room->swim && i < swim_member_count(room->swim); i++)
-        sockets_send(&room->sockets, &swim_member_at(room->swim, i)->address, buf_span(&notice));
+    cluster_log(cluster, "%s the mesh at %s through its open door",
+                cluster->joined ? "merged into" : "joined", where);
+    saved_state_add_contact(offered, host);
+    offered->state.has_had_door |= !address_is_loopback(host); /* whatever the host says */
+    cluster_enter(cluster, offered);
+    write_notice(cluster, true, &notice);
+    for (size_t i = 0; cluster->swim && i < swim_member_count(cluster->swim); i++)
+        sockets_send(&cluster->sockets, &swim_member_at(cluster->swim, i)->address,
+                     buf_span(&notice));
     buf_free(&notice);
 }
 
-static void receive_welcome(struct room *room, const struct arrival *arrival,
+static void receive_welcome(struct cluster *cluster, const struct arrival *arrival,
                             const wire_value *welcome)
 {
-    struct membership offered = {0};
-    if (room->door.knocked_at && room->now < room->door.knocked_at + WELCOME_WAIT_MS &&
-        allowance_take(&room->door.welcomes, room->now, 256, 20) &&
-        open_welcome(room, wire_bytes(welcome, "box"), &offered)) {
-        struct mesh_tag tag = knock_tag_of(&offered.key);
-        bool is_ours = room->joined && !memcmp(&tag, &room->tag, sizeof tag);
-        if (!is_ours && would_enter(room, arrival, &tag, offered.charter.settled))
-            walk_in(room, &arrival->from, &offered);
+    struct saved_state offered = {0};
+    if (cluster->door.knocked_at && cluster->now < cluster->door.knocked_at + WELCOME_WAIT_MS &&
+        rate_limit_take(&cluster->door.welcomes, cluster->now, 256, 20) &&
+        open_welcome(cluster, wire_bytes(welcome, "box"), &offered)) {
+        struct mesh_tag tag = join_tag_of(&offered.key);
+        bool is_ours = cluster->joined && !memcmp(&tag, &cluster->tag, sizeof tag);
+        if (!is_ours && would_enter(cluster, arrival, &tag, offered.state.settled))
+            walk_in(cluster, &arrival->from, &offered);
     }
     sodium_memzero(&offered, sizeof offered);
 }
 
 static bool comes_from_this_pc(const struct arrival *arrival)
 {
-    const struct link *link = arrival->link;
-    for (size_t i = 0; link && i < link->address_count; i++)
-        if (!memcmp(link->addresses[i].address.ip, arrival->from.ip, sizeof arrival->from.ip))
+    const struct net_interface *iface = arrival->iface;
+    for (size_t i = 0; iface && i < iface->address_count; i++)
+        if (!memcmp(iface->addresses[i].address.ip, arrival->from.ip, sizeof arrival->from.ip))
             return true;
-    return link && link->is_loopback;
+    return iface && iface->is_loopback;
 }
 
-void knock_receive(struct room *room, const struct arrival *arrival)
+void join_receive(struct cluster *cluster, const struct arrival *arrival)
 {
     struct wire_doc doc;
     struct span bytes = arrival->bytes;
-    if ((room->is_system && comes_from_this_pc(arrival)) ||
+    if ((cluster->is_system && comes_from_this_pc(arrival)) ||
         wire_parse(&doc, span_of(bytes.data + DATAGRAM_HEADER, bytes.size - DATAGRAM_HEADER), NULL))
         return;
     uint64_t type = wire_type(&doc.root);
     if (type == DOOR_SEEK)
-        receive_seek(room, arrival, &doc.root);
+        receive_seek(cluster, arrival, &doc.root);
     else if (type == DOOR_NOTICE)
-        receive_notice(room, arrival, &doc.root);
+        receive_notice(cluster, arrival, &doc.root);
     else if (type == DOOR_KNOCK)
-        receive_knock(room, arrival, &doc.root);
+        receive_knock(cluster, arrival, &doc.root);
     else if (type == DOOR_WELCOME)
-        receive_welcome(room, arrival, &doc.root);
-    else if (type == CALL_BACK_REQUEST)
-        call_back_answer(room, arrival, &doc.root);
+        receive_welcome(cluster, arrival, &doc.root);
+    else if (type == REACHABILITY_REQUEST)
+        reachability_answer(cluster, arrival, &doc.root);
     else if (type == DOOR_RETIRED)
-        succession_hear(room, &doc.root);
+        retired_keys_hear(cluster, &doc.root);
     wire_doc_free(&doc);
 }

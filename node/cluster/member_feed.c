@@ -1,21 +1,21 @@
-/* Every message to a guest is a PEER_ROSTER with news of this node, of other members, or both. */
+/* Every message to a guest is a PEER_MEMBERS with news of this node, of other members, or both. */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "gossip/update.h"
-#include "node/proto/peer.h"
 #include "node/cluster/guest.h"
 #include "node/cluster/ticket_reply.h"
 #include "node/io/send.h"
+#include "node/proto/peer.h"
 
 #define MOST_FOLLOWERS 512
 /* Under one name from one address, which may be a class behind a NAT. */
 #define MOST_ALIKE 64
 #define MOST_BACKLOG (2 * MIB)
 
-struct follower {
-    struct room *room;
+struct feed_subscriber {
+    struct cluster *cluster;
     struct channel *channel;
 };
 
@@ -24,27 +24,28 @@ static bool same_ip(const struct address *a, const struct address *b)
     return !memcmp(a->ip, b->ip, sizeof a->ip);
 }
 
-static bool is_on_this_pc(const struct room *room, const struct address *address)
+static bool is_on_this_pc(const struct cluster *cluster, const struct address *address)
 {
-    const struct links *links = &room->sockets.links;
-    for (size_t i = 0; i < links->all.count; i++)
-        for (size_t j = 0; j < links->all.items[i].address_count; j++)
-            if (same_ip(&links->all.items[i].addresses[j].address, address))
+    const struct interfaces *interfaces = &cluster->sockets.interfaces;
+    for (size_t i = 0; i < interfaces->all.count; i++)
+        for (size_t j = 0; j < interfaces->all.items[i].address_count; j++)
+            if (same_ip(&interfaces->all.items[i].addresses[j].address, address))
                 return true;
     return address_is_loopback(address);
 }
 
-static void write_self(const struct room *room, enum member_state state, struct wire_out *out)
+static void write_self(const struct cluster *cluster, enum member_state state, struct wire_out *out)
 {
-    struct record self = {.member = {.id = room->id, .state = state, .vitals = room->vitals}};
-    record_write(&self, out, "self");
+    struct member_update self = {
+        .member = {.id = cluster->id, .state = state, .status = cluster->status}};
+    member_update_write(&self, out, "self");
 }
 
-static struct wire_out begin_members(const struct room *room, const struct address *reader,
+static struct wire_out begin_members(const struct cluster *cluster, const struct address *reader,
                                      struct wire_out *out)
 {
-    wire_put_bool(out, "had_door", room_has_had_door(room));
-    wire_put_bool(out, "local", is_on_this_pc(room, reader));
+    wire_put_bool(out, "had_door", cluster_has_had_door(cluster));
+    wire_put_bool(out, "local", is_on_this_pc(cluster, reader));
     return wire_put_array(out, "members");
 }
 
@@ -53,30 +54,31 @@ static void write_member(const struct member *member, struct wire_out *members)
     struct wire_out entry = wire_put_map(members, NULL);
     if (member->address.scope)
         wire_put_uint(&entry, "scope", member->address.scope);
-    record_write(&(struct record){.member = *member}, &entry, "record");
+    member_update_write(&(struct member_update){.member = *member}, &entry, "record");
 }
 
-static void write_all(const struct room *room, const struct address *reader, struct wire_out *out)
+static void write_all(const struct cluster *cluster, const struct address *reader,
+                      struct wire_out *out)
 {
-    write_self(room, MEMBER_ALIVE, out);
-    struct wire_out members = begin_members(room, reader, out);
-    for (size_t i = 0; i < room_member_count(room); i++)
-        write_member(room_member_at(room, i), &members);
+    write_self(cluster, MEMBER_ALIVE, out);
+    struct wire_out members = begin_members(cluster, reader, out);
+    for (size_t i = 0; i < cluster_member_count(cluster); i++)
+        write_member(cluster_member_at(cluster, i), &members);
 }
 
-static void forget(struct follower *follower)
+static void forget(struct feed_subscriber *subscriber)
 {
-    struct room *room = follower->room;
-    for (size_t i = 0; i < room->followers.count; i++)
-        if (room->followers.items[i] == follower)
-            VEC_SWAP_REMOVE(room->followers, i);
-    free(follower);
+    struct cluster *cluster = subscriber->cluster;
+    for (size_t i = 0; i < cluster->subscribers.count; i++)
+        if (cluster->subscribers.items[i] == subscriber)
+            VEC_SWAP_REMOVE(cluster->subscribers, i);
+    free(subscriber);
 }
 
-static void drop(struct follower *follower)
+static void drop(struct feed_subscriber *subscriber)
 {
-    channel_close(follower->channel);
-    forget(follower);
+    channel_close(subscriber->channel);
+    forget(subscriber);
 }
 
 static void on_closed(void *context, const char *why)
@@ -85,76 +87,77 @@ static void on_closed(void *context, const char *why)
     forget(context);
 }
 
-static bool has_room_for(const struct room *room, const struct channel_peer *peer)
+static bool has_room_for(const struct cluster *cluster, const struct channel_peer *peer)
 {
     size_t alike = 0;
-    for (size_t i = 0; i < room->followers.count; i++) {
-        const struct channel_peer *other = channel_peer(room->followers.items[i]->channel);
+    for (size_t i = 0; i < cluster->subscribers.count; i++) {
+        const struct channel_peer *other = channel_peer(cluster->subscribers.items[i]->channel);
         alike += same_ip(&other->address, &peer->address) && !strcmp(other->guest, peer->guest);
     }
-    return alike < MOST_ALIKE && room->followers.count < MOST_FOLLOWERS;
+    return alike < MOST_ALIKE && cluster->subscribers.count < MOST_FOLLOWERS;
 }
 
-void room_serve_roster(struct room *room, struct channel *channel, const wire_value *message)
+void member_feed_serve(struct cluster *cluster, struct channel *channel, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.closed = on_closed};
     (void)message;
-    if (!room->joined || !has_room_for(room, channel_peer(channel))) {
+    if (!cluster->joined || !has_room_for(cluster, channel_peer(channel))) {
         channel_close(channel);
         return;
     }
-    struct follower *follower = mem_new(sizeof *follower);
-    *follower = (struct follower){room, channel};
-    VEC_PUSH(room->followers, follower);
-    channel_listen(channel, &callbacks, follower);
+    struct feed_subscriber *subscriber = mem_new(sizeof *subscriber);
+    *subscriber = (struct feed_subscriber){cluster, channel};
+    VEC_PUSH(cluster->subscribers, subscriber);
+    channel_listen(channel, &callbacks, subscriber);
     struct buf roster = {0};
-    struct wire_out out = wire_begin_message(&roster, PEER_ROSTER);
-    write_all(room, &channel_peer(channel)->address, &out);
+    struct wire_out out = wire_begin_message(&roster, PEER_MEMBERS);
+    write_all(cluster, &channel_peer(channel)->address, &out);
     send_and_free(channel, &roster);
 }
 
-void roster_member_changed(struct room *room, const struct member *member)
+void member_feed_send_change(struct cluster *cluster, const struct member *member)
 {
-    for (size_t i = 0; i < room->followers.count; i++) {
-        struct channel *channel = room->followers.items[i]->channel;
+    for (size_t i = 0; i < cluster->subscribers.count; i++) {
+        struct channel *channel = cluster->subscribers.items[i]->channel;
         struct buf news = {0};
-        struct wire_out out = wire_begin_message(&news, PEER_ROSTER);
-        struct wire_out members = begin_members(room, &channel_peer(channel)->address, &out);
+        struct wire_out out = wire_begin_message(&news, PEER_MEMBERS);
+        struct wire_out members = begin_members(cluster, &channel_peer(channel)->address, &out);
         write_member(member, &members);
         send_and_free(channel, &news);
     }
 }
 
-static void tell_of_self(struct room *room, enum member_state state)
+static void tell_of_self(struct cluster *cluster, enum member_state state)
 {
     struct buf news = {0};
-    struct wire_out out = wire_begin_message(&news, PEER_ROSTER);
-    wire_put_bool(&out, "had_door", room_has_had_door(room));
-    write_self(room, state, &out);
-    for (size_t i = 0; i < room->followers.count; i++)
-        channel_send(room->followers.items[i]->channel, buf_span(&news));
+    struct wire_out out = wire_begin_message(&news, PEER_MEMBERS);
+    wire_put_bool(&out, "had_door", cluster_has_had_door(cluster));
+    write_self(cluster, state, &out);
+    for (size_t i = 0; i < cluster->subscribers.count; i++)
+        channel_send(cluster->subscribers.items[i]->channel, buf_span(&news));
     buf_free(&news);
-    room->followers_told_at = room->now;
+    cluster->feed_sent_at = cluster->now;
 }
 
-void roster_beat(struct room *room, bool vitals_changed)
+void member_feed_beat(struct cluster *cluster, bool status_changed)
 {
-    for (size_t i = room->followers.count; i-- > 0;)
-        if (channel_backlog(room->followers.items[i]->channel) > MOST_BACKLOG)
-            drop(room->followers.items[i]);
-    if (room->followers.count &&
-        (vitals_changed || room->now >= room->followers_told_at + ROSTER_BEAT_MS))
-        tell_of_self(room, MEMBER_ALIVE);
+    for (size_t i = cluster->subscribers.count; i-- > 0;)
+        if (channel_backlog(cluster->subscribers.items[i]->channel) > MOST_BACKLOG)
+            drop(cluster->subscribers.items[i]);
+    if (cluster->subscribers.count &&
+        (status_changed || cluster->now >= cluster->feed_sent_at + MEMBER_FEED_BEAT_MS))
+        tell_of_self(cluster, MEMBER_ALIVE);
 }
 
-void roster_drop_followers(struct room *room, bool is_leaving)
+void member_feed_close(struct cluster *cluster, bool is_leaving)
 {
     if (is_leaving)
-        tell_of_self(room, MEMBER_LEFT);
-    while (room->followers.count) {
-        struct follower *follower = room->followers.items[--room->followers.count];
-        channel_close(follower->channel);
-        free(follower);
+        tell_of_self(cluster, MEMBER_LEFT);
+    while (cluster->subscribers.count) {
+        struct feed_subscriber *subscriber =
+            cluster->subscribers.items[--cluster->subscribers.count];
+        channel_close(subscriber->channel);
+        free(subscriber);
     }
 }
 
@@ -167,24 +170,23 @@ static struct address local_address(const struct sockets *sockets)
     return address;
 }
 
-int room_write_pass(const struct room *room, const char *name, uint32_t seconds,
-                    struct wire_out *out, struct err *err)
+int cluster_write_ticket(const struct cluster *cluster, const char *name, uint32_t seconds,
+                         struct wire_out *out, struct err *err)
 {
-    if (!room->joined || room->key_is_new)
+    if (!cluster->joined || cluster->key_is_new)
         return err_set(err, "this PC's system node is not a member of a mesh; see `mesh status`");
-    struct address address = local_address(&room->sockets);
+    struct address address = local_address(&cluster->sockets);
     uint8_t packed[PACKED_ADDRESS_MOST];
     struct ticket ticket;
     struct buf label = {0};
-    ticket_issue(&ticket, &room->membership.key, name,
-                 ticket_expiry((uint64_t)time(NULL), seconds));
+    ticket_issue(&ticket, &cluster->saved.key, name, ticket_expiry((uint64_t)time(NULL), seconds));
     ticket_write_label(&ticket, &label);
     wire_put_bytes(out, "label", buf_span(&label));
     wire_put_bytes(out, "secret", span_of(ticket.secret, sizeof ticket.secret));
-    wire_put_bytes(out, "id", span_of(&room->id, sizeof room->id));
+    wire_put_bytes(out, "id", span_of(&cluster->id, sizeof cluster->id));
     wire_put_bytes(out, "address", span_of(packed, address_pack(&address, packed)));
     wire_put_uint(out, "scope", address.scope);
-    write_all(room, &address, out);
+    write_all(cluster, &address, out);
     sodium_memzero(&ticket, sizeof ticket);
     buf_free(&label);
     return 0;

@@ -35,7 +35,7 @@ static bool parse_port(const char *text, uint16_t *port)
 }
 
 static int look_up(const char *host, const uint16_t *ports, size_t port_count, bool local,
-                   struct addresses *out, struct err *err)
+                   struct address_list *out, struct err *err)
 {
     struct addrinfo hints = {.ai_socktype = SOCK_DGRAM, .ai_flags = local ? AI_NUMERICHOST : 0};
     struct addrinfo *found;
@@ -62,8 +62,8 @@ static int look_up(const char *host, const uint16_t *ports, size_t port_count, b
     return out->all.count > before ? 0 : err_set(err, "--interface lo reaches only 127.x.x.x");
 }
 
-int resolve_peer(const char *text, const uint16_t *ports, size_t port_count, bool local,
-                 struct addresses *out, struct err *err)
+int peer_name_resolve(const char *text, const uint16_t *ports, size_t port_count, bool local,
+                      struct address_list *out, struct err *err)
 {
     char *copy = mem_copy_text(text), *port_text;
     const char *host = split(copy, &port_text);

@@ -5,13 +5,14 @@
 #include "crypto/identity.h"
 
 /* Its type among the plain datagrams. */
-#define CALL_BACK_REQUEST 17
+#define REACHABILITY_REQUEST 17
 
 struct arrival;
-struct room;
+struct cluster;
 
 /* Every member answers this with a notice. */
-void knock_write_seek(const struct node_id *id, struct buf *out);
+void join_write_seek(const struct node_id *id, struct buf *out);
 /* Asks a member to open a TCP connection to the member `id`, which nobody can try from inside. */
-void call_back_write(const struct node_id *id, struct buf *out);
-void call_back_answer(struct room *room, const struct arrival *arrival, const wire_value *request);
+void reachability_write_request(const struct node_id *id, struct buf *out);
+void reachability_answer(struct cluster *cluster, const struct arrival *arrival,
+                         const wire_value *request);

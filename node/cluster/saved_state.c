@@ -21,38 +21,38 @@ static void read_boot_id(char out[BOOT_ID_SIZE])
     file_read_line("/proc/sys/kernel/random/boot_id", out, BOOT_ID_SIZE);
 }
 
-bool membership_add_contact(struct membership *membership, const struct address *address)
+bool saved_state_add_contact(struct saved_state *saved, const struct address *address)
 {
-    struct address *contacts = membership->contacts;
-    for (size_t i = 0; i < membership->contact_count; i++)
+    struct address *contacts = saved->contacts;
+    for (size_t i = 0; i < saved->contact_count; i++)
         if (address_equal(&contacts[i], address))
             return false;
-    if (membership->contact_count == MEMBERSHIP_CONTACTS)
-        memmove(contacts, contacts + 1, --membership->contact_count * sizeof *contacts);
-    contacts[membership->contact_count++] = *address;
+    if (saved->contact_count == SAVED_CONTACTS)
+        memmove(contacts, contacts + 1, --saved->contact_count * sizeof *contacts);
+    contacts[saved->contact_count++] = *address;
     return true;
 }
 
 /* The door's deadline means something only until the PC restarts; after that the door is shut. */
-static void read_door(struct charter *charter, const wire_value *root)
+static void read_door(struct cluster_state *state, const wire_value *root)
 {
     char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
-    charter_merge(charter, 0, root);
+    cluster_state_merge(state, 0, root);
     read_boot_id(now);
     wire_text(root, "boot", then, sizeof then);
-    charter->door_until = *now && !strcmp(then, now) ? wire_uint(root, "door_until") : 0;
+    state->door_until = *now && !strcmp(then, now) ? wire_uint(root, "door_until") : 0;
 }
 
-static void read_door_links(struct door_links *links, const wire_value *root)
+static void read_door_interfaces(struct door_interfaces *interfaces, const wire_value *root)
 {
-    const wire_value *pluggings = wire_get(root, "door_links");
-    links->serial = wire_uint(root, "door_links_serial");
-    links->count = MIN_OF(wire_count(pluggings), DOOR_LINKS);
-    for (size_t i = 0; i < links->count; i++)
-        links->pluggings[i] = wire_as_uint(wire_at(pluggings, i));
+    const wire_value *carrier_ids = wire_get(root, "door_links");
+    interfaces->serial = wire_uint(root, "door_links_serial");
+    interfaces->count = MIN_OF(wire_count(carrier_ids), DOOR_INTERFACES);
+    for (size_t i = 0; i < interfaces->count; i++)
+        interfaces->carrier_ids[i] = wire_as_uint(wire_at(carrier_ids, i));
 }
 
-static int read_fields(struct membership *out, const wire_value *root, struct err *err)
+static int read_fields(struct saved_state *out, const wire_value *root, struct err *err)
 {
     if (wire_uint(root, "version") > FILE_VERSION)
         return err_set(err, "was written by a newer mesh; upgrade this PC");
@@ -60,19 +60,19 @@ static int read_fields(struct membership *out, const wire_value *root, struct er
         return err_set(err, "is damaged; restore it");
     out->is_private = wire_bool(root, "private");
     wire_exact(root, "retired", out->retired, sizeof out->retired);
-    read_door(&out->charter, root);
-    if (out->charter.door_until)
-        read_door_links(&out->door_links, root);
+    read_door(&out->state, root);
+    if (out->state.door_until)
+        read_door_interfaces(&out->door_interfaces, root);
     const wire_value *contacts = wire_get(root, "contacts");
     for (size_t i = 0; i < wire_count(contacts); i++) {
         struct address address;
         if (address_unpack(&address, wire_as_bytes(wire_at(contacts, i))))
-            membership_add_contact(out, &address);
+            saved_state_add_contact(out, &address);
     }
     return 0;
 }
 
-static int parse(struct membership *out, struct span bytes, struct err *err)
+static int parse(struct saved_state *out, struct span bytes, struct err *err)
 {
     struct wire_doc doc;
     if (bytes.size <= sizeof(struct hash))
@@ -93,13 +93,13 @@ static void wipe(struct buf *bytes)
     buf_free(bytes);
 }
 
-int membership_load(struct membership *out, const char *dir, struct err *err)
+int saved_state_load(struct saved_state *out, const char *dir, struct err *err)
 {
     char *path = path_join(dir, FILE_NAME);
     struct buf bytes = {0};
     struct err cause = {0};
     int status = 1;
-    *out = (struct membership){0};
+    *out = (struct saved_state){0};
     if (file_read(path, MOST_FILE, &bytes, &cause))
         status = cause.number == ENOENT
                      ? 0
@@ -111,36 +111,36 @@ int membership_load(struct membership *out, const char *dir, struct err *err)
     return status;
 }
 
-static void write_fields(const struct membership *membership, struct buf *bytes)
+static void write_fields(const struct saved_state *saved, struct buf *bytes)
 {
     char boot[BOOT_ID_SIZE];
     read_boot_id(boot);
     struct wire_out root = wire_begin(bytes);
     wire_put_uint(&root, "version", FILE_VERSION);
-    wire_put_bytes(&root, "key", span_of(&membership->key, sizeof membership->key));
-    wire_put_bool(&root, "private", membership->is_private);
-    wire_put_bytes(&root, "retired", span_of(membership->retired, sizeof membership->retired));
+    wire_put_bytes(&root, "key", span_of(&saved->key, sizeof saved->key));
+    wire_put_bool(&root, "private", saved->is_private);
+    wire_put_bytes(&root, "retired", span_of(saved->retired, sizeof saved->retired));
     wire_put_text(&root, "boot", boot);
-    wire_put_uint(&root, "door_until", membership->charter.door_until);
-    charter_write(&membership->charter, 0, &root);
-    wire_put_uint(&root, "door_links_serial", membership->door_links.serial);
-    struct wire_out pluggings = wire_put_array(&root, "door_links");
-    for (size_t i = 0; i < membership->door_links.count; i++)
-        wire_put_uint(&pluggings, NULL, membership->door_links.pluggings[i]);
+    wire_put_uint(&root, "door_until", saved->state.door_until);
+    cluster_state_write(&saved->state, 0, &root);
+    wire_put_uint(&root, "door_links_serial", saved->door_interfaces.serial);
+    struct wire_out carrier_ids = wire_put_array(&root, "door_links");
+    for (size_t i = 0; i < saved->door_interfaces.count; i++)
+        wire_put_uint(&carrier_ids, NULL, saved->door_interfaces.carrier_ids[i]);
     struct wire_out contacts = wire_put_array(&root, "contacts");
-    for (size_t i = 0; i < membership->contact_count; i++) {
+    for (size_t i = 0; i < saved->contact_count; i++) {
         uint8_t packed[PACKED_ADDRESS_MOST];
-        size_t size = address_pack(&membership->contacts[i], packed);
+        size_t size = address_pack(&saved->contacts[i], packed);
         wire_put_bytes(&contacts, NULL, span_of(packed, size));
     }
 }
 
-int membership_save(const struct membership *membership, const char *dir, struct err *err)
+int saved_state_save(const struct saved_state *saved, const char *dir, struct err *err)
 {
     struct buf bytes = {0};
     char *path = path_join(dir, FILE_NAME);
     buf_reserve(&bytes, KIB); /* growing would leave copies of the key behind */
-    write_fields(membership, &bytes);
+    write_fields(saved, &bytes);
     struct hash sum = hash_bytes(buf_span(&bytes));
     buf_append(&bytes, &sum, sizeof sum);
     int status = file_make_dirs(dir, 0700, err);
@@ -151,7 +151,7 @@ int membership_save(const struct membership *membership, const char *dir, struct
     return status;
 }
 
-int membership_delete(const char *dir, struct err *err)
+int saved_state_delete(const char *dir, struct err *err)
 {
     char *path = path_join(dir, FILE_NAME);
     int status = unlink(path) && errno != ENOENT ? err_system(err, "cannot delete %s", path) : 0;
@@ -159,7 +159,7 @@ int membership_delete(const char *dir, struct err *err)
     return status;
 }
 
-bool membership_exists(const char *dir)
+bool saved_state_exists(const char *dir)
 {
     char *path = path_join(dir, FILE_NAME);
     bool exists = !access(path, F_OK);

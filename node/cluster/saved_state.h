@@ -5,9 +5,9 @@
 #include "crypto/mesh_key.h"
 #include "gossip/cluster_state.h"
 
-#define MEMBERSHIP_CONTACTS 8
-#define MEMBERSHIP_RETIRED 4
-#define DOOR_LINKS 32
+#define SAVED_CONTACTS 8
+#define SAVED_RETIRED 4
+#define DOOR_INTERFACES 32
 
 /* Stands for a key that `mesh rekey` replaced, without giving it away. */
 struct retired_key {
@@ -15,26 +15,26 @@ struct retired_key {
 };
 
 /* Where this node hands out the key. */
-struct door_links {
-    uint64_t serial;                /* of the decision for which they were chosen */
-    uint64_t pluggings[DOOR_LINKS]; /* see link_plugging */
+struct door_interfaces {
+    uint64_t serial;                       /* of the decision for which they were chosen */
+    uint64_t carrier_ids[DOOR_INTERFACES]; /* see interface_carrier_id */
     size_t count;
 };
 
-struct membership {
+struct saved_state {
     struct mesh_key key;
     bool is_private;
-    struct charter charter;                       /* its times are on CLOCK_BOOTTIME */
-    struct address contacts[MEMBERSHIP_CONTACTS]; /* where members were last seen */
+    struct cluster_state state;              /* its times are on CLOCK_BOOTTIME */
+    struct address contacts[SAVED_CONTACTS]; /* where members were last seen */
     size_t contact_count;
-    struct retired_key retired[MEMBERSHIP_RETIRED]; /* the latest first; then zeros */
-    struct door_links door_links;
+    struct retired_key retired[SAVED_RETIRED]; /* the latest first; then zeros */
+    struct door_interfaces door_interfaces;
 };
 
 /* 1 if one was stored, 0 if none, -1 if it is damaged, newer or unreadable. */
-int membership_load(struct membership *out, const char *dir, struct err *err);
-int membership_save(const struct membership *membership, const char *dir, struct err *err);
-bool membership_exists(const char *dir);
-int membership_delete(const char *dir, struct err *err);
+int saved_state_load(struct saved_state *out, const char *dir, struct err *err);
+int saved_state_save(const struct saved_state *saved, const char *dir, struct err *err);
+bool saved_state_exists(const char *dir);
+int saved_state_delete(const char *dir, struct err *err);
 /* Pushes out the oldest. False if it was there already. */
-bool membership_add_contact(struct membership *membership, const struct address *address);
+bool saved_state_add_contact(struct saved_state *saved, const struct address *address);

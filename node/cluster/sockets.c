@@ -11,8 +11,8 @@
 
 #include "base/log.h"
 #include "gossip/update.h"
-#include "node/io/tcp.h"
 #include "node/cluster/cluster.h"
+#include "node/io/tcp.h"
 #include "node/io/udp.h"
 
 #define READS_PER_TURN 64
@@ -52,12 +52,12 @@ static void on_datagrams(void *context, int fd)
     for (int i = 0; i < READS_PER_TURN && sockets->udp4 && udp_receive(fd, &packet); i++) {
         struct arrival arrival = {.bytes = span_of(packet.bytes, packet.size),
                                   .from = packet.from,
-                                  .link = links_find(&sockets->links, packet.interface),
+                                  .iface = interfaces_find(&sockets->interfaces, packet.interface),
                                   .to_group = packet.to_group};
-        arrival.on_link = arrival.link && link_reaches(arrival.link, &packet.from);
+        arrival.on_link = arrival.iface && interface_reaches(arrival.iface, &packet.from);
         /* From another subnet on the same wire, the copy over IPv6 is the one we can answer. */
         if (packet.to_group && !arrival.on_link &&
-            (!arrival.link || link_address(arrival.link, false)))
+            (!arrival.iface || interface_address(arrival.iface, false)))
             continue;
         if (packet.from.port)
             sockets->callbacks.datagram(sockets->callbacks.context, &arrival);
@@ -81,7 +81,7 @@ static void on_connections(void *context, int fd)
         int connection = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (connection < 0) {
             if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
-                watch_rest(sockets->listener);
+                fd_watch_rest(sockets->listener);
             return;
         }
         sockets->calls_from_others += comes_from_another_pc(connection);
@@ -91,16 +91,16 @@ static void on_connections(void *context, int fd)
 
 static void release_port(struct sockets *sockets)
 {
-    watch_stop(&sockets->listener);
-    watch_stop(&sockets->udp4);
-    watch_stop(&sockets->udp6);
+    fd_watch_stop(&sockets->listener);
+    fd_watch_stop(&sockets->udp4);
+    fd_watch_stop(&sockets->udp6);
 }
 
-static struct watch *watch_bound(struct sockets *sockets, int type, struct address address)
+static struct fd_watch *watch_bound(struct sockets *sockets, int type, struct address address)
 {
     address.port = sockets->port;
-    return watch_start(sockets->loop, socket_bind(type, &address, device_of(sockets)),
-                       type == SOCK_STREAM ? on_connections : on_datagrams, sockets);
+    return fd_watch_start(sockets->loop, socket_bind(type, &address, device_of(sockets)),
+                          type == SOCK_STREAM ? on_connections : on_datagrams, sockets);
 }
 
 /* Port 0 takes any. Returns 0 or an errno. */
@@ -115,7 +115,7 @@ static int claim_port(struct sockets *sockets, uint16_t port)
         sockets->listener = watch_bound(sockets, SOCK_STREAM, own4);
     if (!sockets->listener)
         return errno;
-    getsockname(watch_fd(sockets->listener), (struct sockaddr *)&name, &size);
+    getsockname(fd_watch_fd(sockets->listener), (struct sockaddr *)&name, &size);
     address_from_socket(&bound, (struct sockaddr *)&name);
     sockets->port = bound.port;
     sockets->udp4 = watch_bound(sockets, SOCK_DGRAM, own4);
@@ -131,7 +131,7 @@ static int claim_port(struct sockets *sockets, uint16_t port)
 
 static int choose_port(struct sockets *sockets, uint16_t wanted, struct err *err)
 {
-    int cause = claim_port(sockets, wanted ? wanted : ROOM_DEFAULT_PORT);
+    int cause = claim_port(sockets, wanted ? wanted : CLUSTER_DEFAULT_PORT);
     for (int i = 0; !wanted && cause == EADDRINUSE && i < PORT_ATTEMPTS; i++)
         cause = claim_port(sockets, 0);
     if (cause == EADDRINUSE)
@@ -140,47 +140,47 @@ static int choose_port(struct sockets *sockets, uint16_t wanted, struct err *err
     return cause ? err_system(err, "cannot listen on port %u", sockets->port) : 0;
 }
 
-bool sockets_use_link(const struct sockets *sockets, const struct link *link)
+bool sockets_use_interface(const struct sockets *sockets, const struct net_interface *iface)
 {
-    return *sockets->only || link_is_lan(link) ||
-           (link->is_loopback && !links_have_lan(&sockets->links));
+    return *sockets->only || interface_is_lan(iface) ||
+           (iface->is_loopback && !interfaces_have_lan(&sockets->interfaces));
 }
 
-static void add_ear(struct sockets *sockets, int fd)
+static void add_group_socket(struct sockets *sockets, int fd)
 {
-    struct watch *ear = watch_start(sockets->loop, fd, on_datagrams, sockets);
+    struct fd_watch *ear = fd_watch_start(sockets->loop, fd, on_datagrams, sockets);
     if (ear)
-        VEC_PUSH(sockets->group_ears, ear);
+        VEC_PUSH(sockets->group_sockets, ear);
     else
         log_debug("cannot hear announcements on one socket: %s", strerror(errno));
 }
 
-static void close_ears(struct sockets *sockets)
+static void close_group_sockets(struct sockets *sockets)
 {
-    while (sockets->group_ears.count)
-        watch_stop(&sockets->group_ears.items[--sockets->group_ears.count]);
+    while (sockets->group_sockets.count)
+        fd_watch_stop(&sockets->group_sockets.items[--sockets->group_sockets.count]);
 }
 
-static void open_ears(struct sockets *sockets, uint16_t port)
+static void open_group_sockets(struct sockets *sockets, uint16_t port)
 {
     struct address to4 = with_port(group4, port), to6 = with_port(group6, port);
     struct address to_all = with_port(broadcast, port);
-    for (size_t i = 0; i < sockets->links.all.count; i++) {
-        const struct link *link = &sockets->links.all.items[i];
-        if (!sockets_use_link(sockets, link))
+    for (size_t i = 0; i < sockets->interfaces.all.count; i++) {
+        const struct net_interface *iface = &sockets->interfaces.all.items[i];
+        if (!sockets_use_interface(sockets, iface))
             continue;
-        if (link_address(link, true))
-            add_ear(sockets, udp_join(&to4, link->index, device_of(sockets)));
-        if (link_address(link, false) && !link->is_loopback)
-            add_ear(sockets, udp_join(&to6, link->index, device_of(sockets)));
+        if (interface_address(iface, true))
+            add_group_socket(sockets, udp_join(&to4, iface->index, device_of(sockets)));
+        if (interface_address(iface, false) && !iface->is_loopback)
+            add_group_socket(sockets, udp_join(&to6, iface->index, device_of(sockets)));
     }
     if (port != sockets->port && !sockets->only_loopback)
-        add_ear(sockets, socket_bind(SOCK_DGRAM, &to_all, device_of(sockets)));
+        add_group_socket(sockets, socket_bind(SOCK_DGRAM, &to_all, device_of(sockets)));
 }
 
-static bool follow_links(struct sockets *sockets)
+static bool follow_interfaces(struct sockets *sockets)
 {
-    if (!links_scan(&sockets->links, *sockets->only ? sockets->only : NULL))
+    if (!interfaces_scan(&sockets->interfaces, *sockets->only ? sockets->only : NULL))
         return false;
     unsigned index = *sockets->only ? if_nametoindex(sockets->only) : 0;
     if (index && (index != sockets->only_index || !sockets->udp4)) { /* plugged in anew */
@@ -190,9 +190,9 @@ static bool follow_links(struct sockets *sockets)
         if (cause)
             log_info("cannot listen on %s again: %s", sockets->only, strerror(cause));
     }
-    close_ears(sockets);
+    close_group_sockets(sockets);
     for (size_t i = 0; sockets->udp4 && i < sockets->group_port_count; i++)
-        open_ears(sockets, sockets->group_ports[i]);
+        open_group_sockets(sockets, sockets->group_ports[i]);
     return true;
 }
 
@@ -202,8 +202,8 @@ static void on_netlink(void *context, int fd)
     char ignored[256];
     for (int i = 0; i < READS_PER_TURN && recv(fd, ignored, sizeof ignored, 0) >= 0; i++)
         continue;
-    watch_rest(sockets->netlink);
-    sockets->callbacks.links_changed(sockets->callbacks.context, follow_links(sockets));
+    fd_watch_rest(sockets->netlink);
+    sockets->callbacks.interfaces_changed(sockets->callbacks.context, follow_interfaces(sockets));
 }
 
 static int open_netlink(void)
@@ -233,59 +233,60 @@ int sockets_open(struct sockets *sockets, uv_loop_t *loop, const char *interface
     }
     if (choose_port(sockets, port, err))
         return -1;
-    sockets->group_ports[sockets->group_port_count++] = ROOM_DEFAULT_PORT;
-    if (port && port != ROOM_DEFAULT_PORT) /* it may be the only one that firewalls let through */
+    sockets->group_ports[sockets->group_port_count++] = CLUSTER_DEFAULT_PORT;
+    if (port &&
+        port != CLUSTER_DEFAULT_PORT) /* it may be the only one that firewalls let through */
         sockets->group_ports[sockets->group_port_count++] = port;
-    sockets->netlink = watch_start(loop, open_netlink(), on_netlink, sockets);
-    follow_links(sockets);
+    sockets->netlink = fd_watch_start(loop, open_netlink(), on_netlink, sockets);
+    follow_interfaces(sockets);
     return 0;
 }
 
 void sockets_close(struct sockets *sockets)
 {
     release_port(sockets);
-    close_ears(sockets);
-    watch_stop(&sockets->netlink);
-    watch_stop(&sockets->call_back);
-    free(sockets->group_ears.items);
-    free(sockets->links.all.items);
+    close_group_sockets(sockets);
+    fd_watch_stop(&sockets->netlink);
+    fd_watch_stop(&sockets->call_back);
+    free(sockets->group_sockets.items);
+    free(sockets->interfaces.all.items);
     *sockets = (struct sockets){0};
 }
 
 void sockets_send(const struct sockets *sockets, const struct address *to, struct span datagram)
 {
-    int fd = watch_fd(address_is_v4(to) ? sockets->udp4 : sockets->udp6);
+    int fd = fd_watch_fd(address_is_v4(to) ? sockets->udp4 : sockets->udp6);
     if (sockets->only_loopback && !address_is_loopback(to))
         return;
     if (!address_needs_scope(to) || (to->scope && !*sockets->only)) {
         udp_send(fd, to, datagram, NULL, 0);
         return;
     }
-    for (size_t i = 0; i < sockets->links.all.count; i++) {
+    for (size_t i = 0; i < sockets->interfaces.all.count; i++) {
         struct address scoped = *to;
-        scoped.scope = sockets->links.all.items[i].index;
-        if (link_reaches(&sockets->links.all.items[i], to))
+        scoped.scope = sockets->interfaces.all.items[i].index;
+        if (interface_reaches(&sockets->interfaces.all.items[i], to))
             udp_send(fd, &scoped, datagram, NULL, 0);
     }
 }
 
-void sockets_announce(const struct sockets *sockets, const struct link *link, struct span datagram,
-                      bool in_every_way)
+void sockets_announce(const struct sockets *sockets, const struct net_interface *iface,
+                      struct span datagram, bool in_every_way)
 {
-    const struct address *own4 = link_address(link, true);
+    const struct address *own4 = interface_address(iface, true);
     for (size_t i = 0; i < sockets->group_port_count; i++) {
         uint16_t port = sockets->group_ports[i];
         struct address to4 = with_port(group4, port), to6 = with_port(group6, port);
         struct address to_all = with_port(broadcast, port);
-        to6.scope = link->index;
+        to6.scope = iface->index;
         if (own4)
-            udp_send(watch_fd(sockets->udp4), &to4, datagram, own4, link->index);
-        if (link->is_loopback)
+            udp_send(fd_watch_fd(sockets->udp4), &to4, datagram, own4, iface->index);
+        if (iface->is_loopback)
             continue;
         if (own4)
-            udp_send(watch_fd(sockets->udp4), &to_all, datagram, own4, link->index);
-        if (link_address(link, false) && (in_every_way || !own4))
-            udp_send(watch_fd(sockets->udp6), &to6, datagram, NULL, 0);
+            udp_send(fd_watch_fd(sockets->udp4), &to_all, datagram, own4, iface->index);
+        if (interface_address(iface, false) && (in_every_way || !own4))
+            udp_send(fd_watch_fd(sockets->udp6), &to6, datagram, NULL, 0);
     }
 }
 
@@ -293,11 +294,12 @@ size_t sockets_own_addresses(const struct sockets *sockets, struct address *out,
 {
     size_t count = 0;
     for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < sockets->links.all.count && count < most; i++) {
-            const struct link *link = &sockets->links.all.items[i];
-            const struct address *v4 = link_address(link, true), *v6 = link_address(link, false);
+        for (size_t i = 0; i < sockets->interfaces.all.count && count < most; i++) {
+            const struct net_interface *iface = &sockets->interfaces.all.items[i];
+            const struct address *v4 = interface_address(iface, true),
+                                 *v6 = interface_address(iface, false);
             const struct address *own = pass == 0 ? v4 : v4 ? NULL : v6;
-            if (own && !link->is_loopback)
+            if (own && !iface->is_loopback)
                 out[count++] = with_port(*own, sockets->port);
         }
     }

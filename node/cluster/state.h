@@ -8,15 +8,15 @@
 #include "node/cluster/saved_state.h"
 #include "node/cluster/sockets.h"
 
-#define ROOM_NEVER UINT64_MAX
+#define CLUSTER_NEVER UINT64_MAX
 
 /* Allows a burst, then a steady trickle. Zero it to start. */
-struct allowance {
+struct rate_limit {
     uint64_t spent_until;
 };
 
 /* Something seen on the network that the user may need to hear of. */
-struct sighting {
+struct join_hint {
     uint64_t at; /* 0: never */
     struct address where;
 };
@@ -30,7 +30,7 @@ struct door {
     uint64_t open_ms;
     uint64_t asked_serial; /* the last decision that the user made here */
     bool was_open, awaits_network;
-    struct allowance replies, welcomes, call_backs;
+    struct rate_limit replies, welcomes, call_backs;
 
     uint64_t found_at; /* a node with no key founds a mesh then */
     bool defers;       /* to another that is about to */
@@ -39,119 +39,121 @@ struct door {
 };
 
 struct discovery {
-    struct addresses peers;
+    struct address_list peers;
     unsigned round; /* the first ones follow each other quickly */
     uint64_t announce_at, call_at;
 };
 
 /* A connection to a silent member, made only to see whether its kernel takes it. */
-struct port_trial {
+struct tcp_ping {
     int fd;
     struct node_id id;
     uint64_t until;
 };
 
-struct follower;
+struct feed_subscriber;
 
-struct room {
+struct cluster {
     uv_timer_t timer;
-    struct room_callbacks callbacks;
+    struct cluster_callbacks callbacks;
     struct node_id id;
     char *state_dir;
-    bool is_system, is_outpost;
+    bool is_system, is_remote_node;
     uint64_t started_at, now, timer_at;
     bool closed;
     struct guest *guest; /* NULL for a member; of what follows, a guest uses only `has_had_door` */
 
     bool joined, key_is_new;
-    struct membership membership;
+    struct saved_state saved;
     struct mesh_tag tag;
     uint64_t save_at, saved_at;
 
     struct sockets sockets;
     struct sealer sealer;
     struct swim *swim; /* NULL until the tick after the key came */
-    struct vitals vitals;
-    uint64_t vitals_at;
+    struct node_status status;
+    uint64_t status_at;
     struct door door;
     struct discovery discovery;
-    VEC(struct port_trial) port_trials;
-    VEC(struct follower *) followers; /* the guests who are kept told of the members */
-    uint64_t followers_told_at;
+    VEC(struct tcp_ping) tcp_pings;
+    VEC(struct feed_subscriber *) subscribers; /* the guests who are kept told of the members */
+    uint64_t feed_sent_at;
 
-    struct sighting shut_mesh, other_mesh, other_version;
+    struct join_hint shut_mesh, other_mesh, other_version;
     unsigned version_seen;
-    struct allowance log_lines, refusals;
+    struct rate_limit log_lines, refusals;
     uint64_t entered_at;
     bool has_key_file;
     bool key_is_retired; /* the mesh has moved on to another */
-    struct allowance retirements;
+    struct rate_limit retirements;
 };
 
 /* room.c */
-uint64_t room_clock(void);
-bool allowance_take(struct allowance *allowance, uint64_t now, unsigned burst, unsigned every_ms);
+uint64_t cluster_clock(void);
+bool rate_limit_take(struct rate_limit *limit, uint64_t now, unsigned burst, unsigned every_ms);
 /* Logs, unless there has been too much of that lately. */
-void room_log(struct room *room, const char *format, ...) PRINTF_LIKE(2, 3);
+void cluster_log(struct cluster *cluster, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Has the next tick come no later than `when`. */
-void room_wake_at(struct room *room, uint64_t when);
+void cluster_wake_at(struct cluster *cluster, uint64_t when);
 /* Leaves the present mesh, if any, for this one. Calls nobody back before the next tick. */
-void room_enter(struct room *room, const struct membership *membership);
+void cluster_enter(struct cluster *cluster, const struct saved_state *saved);
 /* This node has changed the charter. */
-void room_amend_charter(struct room *room);
+void cluster_state_changed(struct cluster *cluster);
 
 /* entry.c: which key the node starts with */
-int entry_choose(struct room *room, const struct room_options *options, struct err *err);
+int bootstrap_choose_key(struct cluster *cluster, const struct cluster_options *options,
+                         struct err *err);
 
 /* Fails, saying why this node cannot `act`, unless it holds the key. */
-int entry_need_key(const struct room *room, const char *act, struct err *err);
+int cluster_need_key(const struct cluster *cluster, const char *act, struct err *err);
 
 /* roster.c: a member tells guests who the members are */
-void roster_member_changed(struct room *room, const struct member *member);
+void member_feed_send_change(struct cluster *cluster, const struct member *member);
 /* Call after reading the vitals. */
-void roster_beat(struct room *room, bool vitals_changed);
-void roster_drop_followers(struct room *room, bool is_leaving);
+void member_feed_beat(struct cluster *cluster, bool status_changed);
+void member_feed_close(struct cluster *cluster, bool is_leaving);
 
 /* port_trial.c */
-void port_trial_start(struct room *room, const struct member *member);
+void tcp_ping_start(struct cluster *cluster, const struct member *member);
 /* Tells gossip of those that have succeeded. */
-void port_trials_tick(struct room *room);
-void port_trials_free(struct room *room);
+void tcp_pings_tick(struct cluster *cluster);
+void tcp_pings_free(struct cluster *cluster);
 
 /* discovery.c */
 /* Announces now, and again in quick succession. */
-void discovery_restart(struct room *room);
+void discovery_restart(struct cluster *cluster);
 /* Another member has just spoken for the mesh. */
-void discovery_hold_back(struct room *room);
+void discovery_hold_back(struct cluster *cluster);
 /* Returns when it is next due. */
-uint64_t discovery_tick(struct room *room);
+uint64_t discovery_tick(struct cluster *cluster);
 
 /* door.c: where and when the door is open */
-bool door_is_open(const struct room *room);
-bool door_is_open_on(const struct room *room, const struct link *link);
+bool door_is_open(const struct cluster *cluster);
+bool door_is_open_on(const struct cluster *cluster, const struct net_interface *iface);
 /* `asked`: by the user, who may open it on Wi-Fi too. */
-void door_decide(struct room *room, bool open, bool asked);
+void door_decide(struct cluster *cluster, bool open, bool asked);
 /* Call when the charter, the links or the time have changed. */
-void door_follow(struct room *room);
+void door_follow(struct cluster *cluster);
 /* Whether the node would open or walk through a door there by itself. */
-bool door_trusts(const struct room *room, const struct link *link);
-bool door_has_only_wireless(const struct room *room);
+bool door_trusts(const struct cluster *cluster, const struct net_interface *iface);
+bool door_has_only_wireless(const struct cluster *cluster);
 
 /* knock.c: the messages at the door */
-void knock_start(struct room *room);
-struct mesh_tag knock_tag_of(const struct mesh_key *key);
+void join_start(struct cluster *cluster);
+struct mesh_tag join_tag_of(const struct mesh_key *key);
 /* Appends what the node has to say to strangers on `link`, if anything. With NULL, on any link. */
-void knock_write_announcement(const struct room *room, const struct link *link, struct buf *out);
-void knock_receive(struct room *room, const struct arrival *arrival);
-void knock_found_mesh(struct room *room);
+void join_write_announcement(const struct cluster *cluster, const struct net_interface *iface,
+                             struct buf *out);
+void join_receive(struct cluster *cluster, const struct arrival *arrival);
+void join_found_mesh(struct cluster *cluster);
 
 /* succession.c: telling those who missed a rekey */
 #define DOOR_RETIRED 16 /* a type of plain datagram */
 /* For a sealed datagram that did not open. */
-void succession_tell(struct room *room, const struct arrival *arrival);
-void succession_hear(struct room *room, const wire_value *message);
+void retired_keys_tell(struct cluster *cluster, const struct arrival *arrival);
+void retired_keys_hear(struct cluster *cluster, const wire_value *message);
 
 /* advice.c */
-void advice_note(struct sighting *sighting, uint64_t now, const struct address *where);
+void join_diagnosis_note(struct join_hint *hint, uint64_t now, const struct address *where);
 /* Returns whether it only says that the node is alone. */
-bool advice_write(const struct room *room, char *out, size_t capacity);
+bool join_diagnosis_write(const struct cluster *cluster, char *out, size_t capacity);

@@ -11,19 +11,19 @@
 #define LOOK_EVERY_MS 100
 #define TRIAL_MS 1500
 
-void port_trial_start(struct room *room, const struct member *member)
+void tcp_ping_start(struct cluster *cluster, const struct member *member)
 {
     struct sockaddr_storage name;
     socklen_t size = address_to_socket(&member->address, &name);
-    if (room->port_trials.count >= MOST_TRIALS ||
-        (room->sockets.only_loopback && !address_is_loopback(&member->address)))
+    if (cluster->tcp_pings.count >= MOST_TRIALS ||
+        (cluster->sockets.only_loopback && !address_is_loopback(&member->address)))
         return;
     int fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return;
     (void)!connect(fd, (struct sockaddr *)&name, size); /* the outcome is looked at later */
-    VEC_PUSH(room->port_trials, ((struct port_trial){fd, member->id, room->now + TRIAL_MS}));
-    room_wake_at(room, room->now + LOOK_EVERY_MS);
+    VEC_PUSH(cluster->tcp_pings, ((struct tcp_ping){fd, member->id, cluster->now + TRIAL_MS}));
+    cluster_wake_at(cluster, cluster->now + LOOK_EVERY_MS);
 }
 
 static bool is_connected(int fd)
@@ -33,25 +33,25 @@ static bool is_connected(int fd)
     return !getpeername(fd, (struct sockaddr *)&name, &size);
 }
 
-void port_trials_tick(struct room *room)
+void tcp_pings_tick(struct cluster *cluster)
 {
-    for (size_t i = room->port_trials.count; i-- > 0;) {
-        const struct port_trial *trial = &room->port_trials.items[i];
+    for (size_t i = cluster->tcp_pings.count; i-- > 0;) {
+        const struct tcp_ping *trial = &cluster->tcp_pings.items[i];
         bool has_answered = is_connected(trial->fd);
         if (has_answered)
-            swim_port_answered(room->swim, room->now, &trial->id);
-        if (has_answered || room->now >= trial->until) {
+            swim_tcp_ping_answered(cluster->swim, cluster->now, &trial->id);
+        if (has_answered || cluster->now >= trial->until) {
             close(trial->fd);
-            VEC_SWAP_REMOVE(room->port_trials, i);
+            VEC_SWAP_REMOVE(cluster->tcp_pings, i);
         }
     }
-    if (room->port_trials.count)
-        room_wake_at(room, room->now + LOOK_EVERY_MS);
+    if (cluster->tcp_pings.count)
+        cluster_wake_at(cluster, cluster->now + LOOK_EVERY_MS);
 }
 
-void port_trials_free(struct room *room)
+void tcp_pings_free(struct cluster *cluster)
 {
-    for (size_t i = 0; i < room->port_trials.count; i++)
-        close(room->port_trials.items[i].fd);
-    free(room->port_trials.items);
+    for (size_t i = 0; i < cluster->tcp_pings.count; i++)
+        close(cluster->tcp_pings.items[i].fd);
+    free(cluster->tcp_pings.items);
 }

@@ -4,5 +4,5 @@
 #include "node/cluster/cluster.h"
 
 /* Adds a ticket, where on this PC to reach the node, and the members. */
-int room_write_pass(const struct room *room, const char *name, uint32_t seconds,
-                    struct wire_out *out, struct err *err);
+int cluster_write_ticket(const struct cluster *cluster, const char *name, uint32_t seconds,
+                         struct wire_out *out, struct err *err);

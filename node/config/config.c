@@ -37,7 +37,7 @@ static bool heeds(const struct config *config, int rank, const struct setting *s
 {
     if (rank == CONFIG_FLAGS)
         return true;
-    if (config->role == CONFIG_FOR_GUEST || config->role == CONFIG_FOR_OUTPOST)
+    if (config->role == CONFIG_FOR_GUEST || config->role == CONFIG_FOR_REMOTE_NODE)
         return !(setting->traits & SETTING_MEMBERS);
     /* Whether it detaches is between the service and whatever runs it. */
     if (config->role == CONFIG_FOR_SYSTEM && is_key(setting, "foreground"))
@@ -50,7 +50,8 @@ static const struct config_source *find_source(const struct config *config,
                                                const struct setting *setting, int limit)
 {
     for (int rank = limit; rank--;)
-        if (heeds(config, rank, setting) && layer_find(&config->sources[rank].layer, setting))
+        if (heeds(config, rank, setting) &&
+            config_layer_find(&config->sources[rank].layer, setting))
             return &config->sources[rank];
     return NULL;
 }
@@ -66,7 +67,7 @@ static void merge(const struct config *config, int limit, struct settings *out)
     for (const struct setting *setting = settings_table; setting->key; setting++) {
         const struct config_source *source = find_source(config, setting, limit);
         if (source)
-            layer_apply(&source->layer, setting, out);
+            config_layer_apply(&source->layer, setting, out);
     }
 }
 
@@ -141,7 +142,7 @@ static int read_source(struct config *config, int rank, struct err *err)
 {
     struct config_source *source = &config->sources[rank];
     source->read = source->seen = stamp_of(source->path);
-    int status = layer_read(&source->layer, source->path, rank == CONFIG_ADMIN, err);
+    int status = config_parse_file(&source->layer, source->path, rank == CONFIG_ADMIN, err);
     text_copy(source->error, sizeof source->error, status ? err->text : "");
     return status;
 }
@@ -158,8 +159,8 @@ static int verify(struct config *config, struct err *err)
             continue;
         if (!source->path)
             return err_wrap(err, "--%s", setting->key);
-        return err_wrap(err, "%s:%u: %s", source->path, layer_find(&source->layer, setting)->line,
-                        setting->key);
+        return err_wrap(err, "%s:%u: %s", source->path,
+                        config_layer_find(&source->layer, setting)->line, setting->key);
     }
     return 0;
 }
@@ -228,7 +229,7 @@ enum config_change config_refresh(struct config *config)
 void config_free(struct config *config)
 {
     for (int rank = 0; rank < CONFIG_RANKS; rank++) {
-        layer_free(&config->sources[rank].layer);
+        config_layer_free(&config->sources[rank].layer);
         free(config->sources[rank].path);
     }
     free(config->join_code);

@@ -23,7 +23,7 @@ enum config_role {
     CONFIG_FOR_USER,
     CONFIG_FOR_SYSTEM,
     CONFIG_FOR_GUEST,
-    CONFIG_FOR_OUTPOST
+    CONFIG_FOR_REMOTE_NODE
 };
 
 /* What tells one state of a file from the next. */
@@ -32,8 +32,8 @@ struct config_stamp {
 };
 
 struct config_source {
-    struct layer layer; /* the last that was good */
-    char *path;         /* NULL for the flags, and for a file that is not consulted */
+    struct config_layer layer; /* the last that was good */
+    char *path;                /* NULL for the flags, and for a file that is not consulted */
     struct config_stamp read, seen;
     char error[LIMIT_REASON]; /* what is wrong with the file now; or empty */
 };
@@ -42,7 +42,7 @@ struct config_source {
 struct config {
     enum config_role role;
     char *join_code;
-    const struct mesh_key *outpost_key; /* borrowed; for CONFIG_FOR_OUTPOST */
+    const struct mesh_key *remote_node_key; /* borrowed; for CONFIG_FOR_REMOTE_NODE */
     struct config_source sources[CONFIG_RANKS];
     struct settings at_start; /* never changes, so its strings may be borrowed */
     struct settings now;      /* for those that are SETTING_LIVE */

@@ -9,20 +9,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "node/host/sysinfo.h"
 #include "node/config/suggest.h"
 #include "node/config/units.h"
+#include "node/host/sysinfo.h"
 
 #define MOST_MB (1024 * 1024)
 
 /* Where a value goes, and its bounds. */
-struct field {
+struct setting_field {
     void *at;
     uint32_t least, most;
 };
 
 struct setting_type {
-    int (*parse)(struct field field, const char *text, struct err *err);
+    int (*parse)(struct setting_field field, const char *text, struct err *err);
     void (*show)(const void *value, struct buf *out);
     int (*verify)(void *value, struct err *err); /* may be NULL */
 };
@@ -48,7 +48,7 @@ static bool is_word(const char *text, const char *word)
 
 /* Parsing */
 
-static int parse_switch(struct field field, const char *text, struct err *err)
+static int parse_switch(struct setting_field field, const char *text, struct err *err)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off",
                                         "on", "0",   "1",     "n",    "y"};
@@ -61,7 +61,7 @@ static int parse_switch(struct field field, const char *text, struct err *err)
     return err_set(err, "'%s' is neither yes nor no", text);
 }
 
-static int parse_number(struct field field, const char *text, struct err *err)
+static int parse_number(struct setting_field field, const char *text, struct err *err)
 {
     unsigned long long number = strtoull(text, NULL, 10);
     if (!text[0] || text[strspn(text, "0123456789")] || number < field.least || number > field.most)
@@ -71,18 +71,18 @@ static int parse_number(struct field field, const char *text, struct err *err)
     return 0;
 }
 
-static int parse_duration(struct field field, const char *text, struct err *err)
+static int parse_duration(struct setting_field field, const char *text, struct err *err)
 {
     return units_parse_seconds(text, field.least, field.most, field.at, err);
 }
 
-static int parse_size(struct field field, const char *text, struct err *err)
+static int parse_size(struct setting_field field, const char *text, struct err *err)
 {
     return units_parse_mb(text, field.least, field.most, field.at, err);
 }
 
 /* 0 stands for "auto", so a reserve of nothing becomes the least that there can be. */
-static int parse_reserve(struct field field, const char *text, struct err *err)
+static int parse_reserve(struct setting_field field, const char *text, struct err *err)
 {
     uint32_t *mb = field.at;
     bool is_auto = is_word(text, "auto");
@@ -92,7 +92,7 @@ static int parse_reserve(struct field field, const char *text, struct err *err)
     return 0;
 }
 
-static int parse_share(struct field field, const char *text, struct err *err)
+static int parse_share(struct setting_field field, const char *text, struct err *err)
 {
     if (is_word(text, "auto"))
         *(uint32_t *)field.at = VERIFY_AUTO;
@@ -113,12 +113,12 @@ int settings_parse_policy(const char *text, enum lending_policy *out, struct err
     return err_set(err, "'%s' is not one of shared, away-only and dedicated", text);
 }
 
-static int parse_policy(struct field field, const char *text, struct err *err)
+static int parse_policy(struct setting_field field, const char *text, struct err *err)
 {
     return settings_parse_policy(text, field.at, err);
 }
 
-static int parse_priority(struct field field, const char *text, struct err *err)
+static int parse_priority(struct setting_field field, const char *text, struct err *err)
 {
     for (size_t i = 0; i < COUNT_OF(priority_names); i++) {
         if (is_word(text, priority_names[i])) {
@@ -129,7 +129,7 @@ static int parse_priority(struct field field, const char *text, struct err *err)
     return err_set(err, "'%s' is not one of realtime, normal and idle", text);
 }
 
-static int parse_text(struct field field, const char *text, struct err *err)
+static int parse_text(struct setting_field field, const char *text, struct err *err)
 {
     char *copy = mem_copy_text(text), **value = field.at;
     text_make_printable(copy);
@@ -142,7 +142,7 @@ static int parse_text(struct field field, const char *text, struct err *err)
     return 0;
 }
 
-static int parse_path(struct field field, const char *text, struct err *err)
+static int parse_path(struct setting_field field, const char *text, struct err *err)
 {
     char **value = field.at;
     if (!text[0])
@@ -152,7 +152,7 @@ static int parse_path(struct field field, const char *text, struct err *err)
     return 0;
 }
 
-static int parse_peers(struct field field, const char *text, struct err *err)
+static int parse_peers(struct setting_field field, const char *text, struct err *err)
 {
     const char *at = text + strspn(text, ", ");
     if (!*at || strpbrk(text, "\t\r\n/\"'"))
@@ -162,7 +162,7 @@ static int parse_peers(struct field field, const char *text, struct err *err)
     return 0;
 }
 
-static int parse_hours(struct field field, const char *text, struct err *err)
+static int parse_hours(struct setting_field field, const char *text, struct err *err)
 {
     return hours_add(field.at, text, err);
 }
@@ -248,7 +248,7 @@ static int verify_file(void *value, struct err *err)
         return err_set(err, "'%s' is not a regular file", path);
     if (!realpath(path, real))
         return err_system(err, "cannot read '%s'", path);
-    return parse_path((struct field){.at = value}, real, err);
+    return parse_path((struct setting_field){.at = value}, real, err);
 }
 
 static int verify_interface(void *value, struct err *err)
@@ -320,7 +320,7 @@ const struct setting settings_table[] = {
 
 void settings_init(struct settings *settings)
 {
-    uint32_t cpus = probe_cpus();
+    uint32_t cpus = sysinfo_cpus();
     *settings = (struct settings){
         .slots = MIN_OF(cpus, LIMIT_SLOTS),
         .idle_after_seconds = 5 * MINUTE,
@@ -353,21 +353,22 @@ const struct setting *settings_find(struct span key)
 
 const char *settings_suggest(const char *typed)
 {
-    struct spelling spelling = {.typed = typed};
+    struct suggestion suggestion = {.typed = typed};
     const char *related = NULL;
     for (const struct setting *setting = settings_table; setting->key; setting++) {
-        spelling_offer(&spelling, setting->key);
+        suggest_candidate(&suggestion, setting->key);
         if (!related && strlen(typed) > 3 &&
             (strstr(typed, setting->key) || strstr(setting->key, typed)))
             related = setting->key;
     }
-    return spelling.closest ? spelling.closest : related;
+    return suggestion.closest ? suggestion.closest : related;
 }
 
 int settings_set(struct settings *settings, const struct setting *setting, const char *value,
                  struct err *err)
 {
-    struct field field = {(char *)settings + setting->offset, setting->least, setting->most};
+    struct setting_field field = {(char *)settings + setting->offset, setting->least,
+                                  setting->most};
     return setting->type->parse(field, value, err);
 }
 

@@ -11,25 +11,26 @@
 #include "base/path.h"
 #include "node/config/encoding.h"
 
-struct reader {
-    struct layer layer;
+struct config_parser {
+    struct config_layer layer;
     const char *path;
     unsigned line;
     bool may_set_rules;
 };
 
-int layer_add(struct layer *layer, const struct setting *setting, const char *value, unsigned line,
-              struct err *err)
+int config_layer_add(struct config_layer *layer, const struct setting *setting, const char *value,
+                     unsigned line, struct err *err)
 {
     struct settings trial = {0};
     int status = settings_set(&trial, setting, value, err);
     settings_free(&trial);
     if (!status)
-        VEC_PUSH(layer->entries, ((struct layer_entry){setting, mem_copy_text(value), line}));
+        VEC_PUSH(layer->entries, ((struct config_entry){setting, mem_copy_text(value), line}));
     return status;
 }
 
-const struct layer_entry *layer_find(const struct layer *layer, const struct setting *setting)
+const struct config_entry *config_layer_find(const struct config_layer *layer,
+                                             const struct setting *setting)
 {
     for (size_t i = layer->entries.count; i--;)
         if (layer->entries.items[i].setting == setting)
@@ -37,20 +38,21 @@ const struct layer_entry *layer_find(const struct layer *layer, const struct set
     return NULL;
 }
 
-void layer_apply(const struct layer *layer, const struct setting *setting, struct settings *to)
+void config_layer_apply(const struct config_layer *layer, const struct setting *setting,
+                        struct settings *to)
 {
     for (size_t i = 0; i < layer->entries.count; i++)
         if (layer->entries.items[i].setting == setting)
             settings_set(to, setting, layer->entries.items[i].value, NULL);
 }
 
-void layer_free(struct layer *layer)
+void config_layer_free(struct config_layer *layer)
 {
     for (size_t i = 0; i < layer->entries.count; i++)
         free(layer->entries.items[i].value);
     free(layer->entries.items);
     strings_free(&layer->templates);
-    *layer = (struct layer){0};
+    *layer = (struct config_layer){0};
 }
 
 /* A file */
@@ -107,10 +109,10 @@ static char *take_value(char *text, bool semicolon_is_text, struct err *err)
 static int check_version(const char *value, struct err *err)
 {
     char *end;
-    if (strtoul(value, &end, 10) == LAYER_FILE_VERSION && !*end)
+    if (strtoul(value, &end, 10) == CONFIG_FILE_VERSION && !*end)
         return 0;
-    return err_set(err, "this release reads version %d of the format, not '%s'", LAYER_FILE_VERSION,
-                   value);
+    return err_set(err, "this release reads version %d of the format, not '%s'",
+                   CONFIG_FILE_VERSION, value);
 }
 
 static int refuse_key(const char *key, struct err *err)
@@ -126,32 +128,32 @@ static int refuse_key(const char *key, struct err *err)
 }
 
 /* A relative path starts at the file's directory. The caller frees the result. */
-static char *locate(const struct reader *reader, const char *value)
+static char *locate(const struct config_parser *parser, const char *value)
 {
     const char *home = getenv("HOME");
     if (home && text_starts_with(value, "~/"))
         return path_join(home, value + 2);
-    char *dir = path_parent(reader->path), *path = path_join(dir, value);
+    char *dir = path_parent(parser->path), *path = path_join(dir, value);
     free(dir);
     return path;
 }
 
-static int add_value(struct reader *reader, const struct setting *setting, const char *value,
+static int add_value(struct config_parser *parser, const struct setting *setting, const char *value,
                      struct err *err)
 {
-    if (setting->traits & SETTING_RULE && !reader->may_set_rules)
+    if (setting->traits & SETTING_RULE && !parser->may_set_rules)
         return err_set(err, "only the administrator's file may set %s", setting->key);
     if (!value[0])
         return err_set(err, "%s needs a value: %s = %s", setting->key, setting->key,
                        setting->value_name ? setting->value_name : "yes");
-    char *path = setting->traits & SETTING_PATH ? locate(reader, value) : NULL;
-    int status = layer_add(&reader->layer, setting, path ? path : value, reader->line, err);
+    char *path = setting->traits & SETTING_PATH ? locate(parser, value) : NULL;
+    int status = config_layer_add(&parser->layer, setting, path ? path : value, parser->line, err);
     free(path);
     return status ? err_wrap(err, "%s", setting->key) : 0;
 }
 
 /* The rest of the line is a shell command, whose quotes and comments are the shell's. */
-static int add_template(struct reader *reader, const char *key, char *rest, struct err *err)
+static int add_template(struct config_parser *parser, const char *key, char *rest, struct err *err)
 {
     const char *name = strchr(key, '.') + 1, *verb = strrchr(name, '.');
     if (!verb || verb == name || text_starts_with(name, "ssh.") ||
@@ -162,11 +164,11 @@ static int add_template(struct reader *reader, const char *key, char *rest, stru
     const char *command = trim(rest + (*rest == '=' || *rest == ':'));
     if (!command[0])
         return err_set(err, "%s needs a value: %s = COMMAND", key, key);
-    strings_adopt(&reader->layer.templates, mem_format("%s=%s", name, command));
+    strings_adopt(&parser->layer.templates, mem_format("%s=%s", name, command));
     return 0;
 }
 
-static int parse_line(struct reader *reader, char *line, struct err *err)
+static int parse_line(struct config_parser *parser, char *line, struct err *err)
 {
     char key[64];
     line = trim(line);
@@ -174,7 +176,7 @@ static int parse_line(struct reader *reader, char *line, struct err *err)
         return 0;
     char *rest = take_key(line, key, sizeof key);
     if (text_starts_with(key, "explore."))
-        return add_template(reader, key, rest, err);
+        return add_template(parser, key, rest, err);
     const struct setting *setting = settings_find(span_of_text(key));
     if (!setting && strcmp(key, "version") != 0)
         return refuse_key(key, err);
@@ -185,37 +187,38 @@ static int parse_line(struct reader *reader, char *line, struct err *err)
     if (!setting)
         return check_version(value, err);
     bool is_bare_switch = !setting->value_name && !has_sign && !value[0];
-    return add_value(reader, setting, is_bare_switch ? "yes" : value, err);
+    return add_value(parser, setting, is_bare_switch ? "yes" : value, err);
 }
 
-int layer_parse(struct layer *layer, struct span bytes, const char *path, bool may_set_rules,
-                struct err *err)
+int config_parse(struct config_layer *layer, struct span bytes, const char *path,
+                 bool may_set_rules, struct err *err)
 {
-    struct reader reader = {.path = path, .may_set_rules = may_set_rules};
+    struct config_parser parser = {.path = path, .may_set_rules = may_set_rules};
     struct buf text = {0};
-    plain_text_decode(bytes, &text);
+    encoding_decode(bytes, &text);
     int status = 0;
     for (char *line = buf_text(&text), *end = line + text.size; !status && line < end;) {
         char *stop = line + strcspn(line, "\n");
         bool has_nul = stop < end && !*stop;
         *stop = '\0';
-        reader.line++;
-        status = has_nul ? err_set(err, "this is not text") : parse_line(&reader, line, err);
+        parser.line++;
+        status = has_nul ? err_set(err, "this is not text") : parse_line(&parser, line, err);
         line = stop + 1;
     }
     buf_free(&text);
-    layer_free(status ? &reader.layer : layer);
+    config_layer_free(status ? &parser.layer : layer);
     if (status)
-        return err_wrap(err, "%s:%u", path, reader.line);
-    *layer = reader.layer;
+        return err_wrap(err, "%s:%u", path, parser.line);
+    *layer = parser.layer;
     return 0;
 }
 
-int layer_read(struct layer *layer, const char *path, bool may_set_rules, struct err *err)
+int config_parse_file(struct config_layer *layer, const char *path, bool may_set_rules,
+                      struct err *err)
 {
     struct stat about;
     if (lstat(path, &about) && (errno == ENOENT || errno == ENOTDIR)) {
-        layer_free(layer);
+        config_layer_free(layer);
         return 0;
     }
     if (stat(path, &about))
@@ -225,7 +228,7 @@ int layer_read(struct layer *layer, const char *path, bool may_set_rules, struct
     struct buf bytes = {0};
     int status = file_read(path, LIMIT_SETTINGS_FILE, &bytes, err);
     if (!status)
-        status = layer_parse(layer, buf_span(&bytes), path, may_set_rules, err);
+        status = config_parse(layer, buf_span(&bytes), path, may_set_rules, err);
     buf_free(&bytes);
     return status;
 }

@@ -61,7 +61,7 @@ static size_t append_next(const uint8_t *at, size_t left, struct buf *out)
     return 1;
 }
 
-void plain_text_decode(struct span bytes, struct buf *out)
+void encoding_decode(struct span bytes, struct buf *out)
 {
     struct buf utf8 = {0};
     if (is_utf16(bytes, false) || is_utf16(bytes, true)) {

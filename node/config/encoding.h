@@ -5,4 +5,4 @@
 
 /* Appends UTF-8 with no byte-order marks, "\n" for every line end, and the ASCII space and quotes
  * for their look-alikes. Takes UTF-8 or UTF-16; other bytes pass unchanged. */
-void plain_text_decode(struct span bytes, struct buf *out);
+void encoding_decode(struct span bytes, struct buf *out);

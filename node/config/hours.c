@@ -11,7 +11,7 @@ static const char *const day_names[] = {"monday", "tuesday",  "wednesday", "thur
                                         "friday", "saturday", "sunday"};
 
 /* Days, and the ranges that follow them. */
-struct clause {
+struct hours_clause {
     unsigned days;
     bool has_range;
 };
@@ -121,14 +121,15 @@ static bool take_time(const char **at, int *out)
     return *out <= DAY_MINUTES;
 }
 
-static void end_clause(struct hours *hours, struct clause *clause)
+static void end_clause(struct hours *hours, struct hours_clause *clause)
 {
     if (!clause->has_range)
         add_range(hours, clause->days, 0, DAY_MINUTES);
-    *clause = (struct clause){0};
+    *clause = (struct hours_clause){0};
 }
 
-static int take_range(const char **at, struct hours *hours, struct clause *clause, struct err *err)
+static int take_range(const char **at, struct hours *hours, struct hours_clause *clause,
+                      struct err *err)
 {
     const char *start = *at;
     int from, to;
@@ -143,7 +144,7 @@ static int take_range(const char **at, struct hours *hours, struct clause *claus
 
 int hours_add(struct hours *hours, const char *text, struct err *err)
 {
-    struct clause clause = {0};
+    struct hours_clause clause = {0};
     if (!text[strspn(text, " ,;")])
         return err_set(err, "no days or times are given");
     hours->is_limited = true;

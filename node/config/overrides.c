@@ -17,28 +17,28 @@ static int64_t boot_ms(void)
     return clock_read_ns(CLOCK_BOOTTIME) / 1000000;
 }
 
-bool choices_pause(struct choices *choices, uid_t user, uint32_t seconds)
+bool overrides_pause(struct overrides *overrides, uid_t user, uint32_t seconds)
 {
     size_t at = 0;
-    while (at < choices->pause_count && choices->pauses[at].user != user)
+    while (at < overrides->pause_count && overrides->pauses[at].user != user)
         at++;
     if (at == LIMIT_PAUSES)
         return false;
-    choices->pauses[at] = (struct pause){user, seconds ? boot_ms() + (int64_t)seconds * 1000 : 0};
-    choices->pause_count = MAX_OF(choices->pause_count, at + 1);
+    overrides->pauses[at] = (struct pause){user, seconds ? boot_ms() + (int64_t)seconds * 1000 : 0};
+    overrides->pause_count = MAX_OF(overrides->pause_count, at + 1);
     return true;
 }
 
-void choices_end_pause(struct choices *choices, size_t index)
+void overrides_end_pause(struct overrides *overrides, size_t index)
 {
-    choices->pauses[index] = choices->pauses[--choices->pause_count];
+    overrides->pauses[index] = overrides->pauses[--overrides->pause_count];
 }
 
-void choices_end_expired_pauses(struct choices *choices)
+void overrides_end_expired_pauses(struct overrides *overrides)
 {
-    for (size_t i = choices->pause_count; i-- > 0;)
-        if (choices->pauses[i].ends_ms && choices->pauses[i].ends_ms <= boot_ms())
-            choices_end_pause(choices, i);
+    for (size_t i = overrides->pause_count; i-- > 0;)
+        if (overrides->pauses[i].ends_ms && overrides->pauses[i].ends_ms <= boot_ms())
+            overrides_end_pause(overrides, i);
 }
 
 /* A pause that has run out but is not yet ended is still a timed one. */
@@ -48,13 +48,13 @@ static uint32_t seconds_left(const struct pause *pause)
     return pause->ends_ms ? (uint32_t)((MAX_OF(left_ms, 1) + 999) / 1000) : 0;
 }
 
-uint32_t choices_pause_seconds(const struct choices *choices)
+uint32_t overrides_pause_seconds(const struct overrides *overrides)
 {
     uint32_t longest = 0;
-    if (choices->is_unreadable)
+    if (overrides->is_unreadable)
         return 0;
-    for (size_t i = 0; i < choices->pause_count; i++) {
-        uint32_t seconds = seconds_left(&choices->pauses[i]);
+    for (size_t i = 0; i < overrides->pause_count; i++) {
+        uint32_t seconds = seconds_left(&overrides->pauses[i]);
         if (!seconds)
             return 0;
         longest = MAX_OF(longest, seconds);
@@ -63,7 +63,7 @@ uint32_t choices_pause_seconds(const struct choices *choices)
 }
 
 /* Only the date carries over a reboot. A clock that was set back must not lengthen a pause. */
-static void read_pauses(struct choices *choices, const wire_value *map)
+static void read_pauses(struct overrides *overrides, const wire_value *map)
 {
     const wire_value *pauses = wire_get(map, "pauses");
     uint64_t now = (uint64_t)time(NULL), saved = wire_uint(map, "saved");
@@ -72,12 +72,12 @@ static void read_pauses(struct choices *choices, const wire_value *map)
         const wire_value *pause = wire_at(pauses, i);
         uint32_t seconds = wire_u32(pause, "seconds");
         if (!seconds || passed < seconds)
-            choices_pause(choices, wire_u32(pause, "user"),
-                          seconds ? seconds - (uint32_t)passed : 0);
+            overrides_pause(overrides, wire_u32(pause, "user"),
+                            seconds ? seconds - (uint32_t)passed : 0);
     }
 }
 
-static int read_fields(struct choices *choices, const wire_value *map, struct err *err)
+static int read_fields(struct overrides *overrides, const wire_value *map, struct err *err)
 {
     char policy[16];
     const wire_value *pauses = wire_get(map, "pauses");
@@ -85,59 +85,59 @@ static int read_fields(struct choices *choices, const wire_value *map, struct er
         return err_set(err, "a newer release of mesh wrote it");
     if (wire_uint(map, "v") != VERSION || !pauses || pauses->type != MSGPACK_OBJECT_ARRAY)
         return err_set(err, "it is damaged");
-    read_pauses(choices, map);
-    choices->chooser = wire_u32(map, "chooser");
+    read_pauses(overrides, map);
+    overrides->chooser = wire_u32(map, "chooser");
     wire_text(map, "policy", policy, sizeof policy);
-    wire_text(map, "replaced", choices->replaced, sizeof choices->replaced);
-    choices->has_policy = policy[0];
-    if (choices->has_policy && settings_parse_policy(policy, &choices->policy, NULL))
+    wire_text(map, "replaced", overrides->replaced, sizeof overrides->replaced);
+    overrides->has_policy = policy[0];
+    if (overrides->has_policy && settings_parse_policy(policy, &overrides->policy, NULL))
         return err_set(err, "it names an unknown policy");
     return 0;
 }
 
-static int parse(struct choices *choices, struct span bytes, struct err *err)
+static int parse(struct overrides *overrides, struct span bytes, struct err *err)
 {
     struct wire_doc doc;
     if (wire_parse(&doc, bytes, err))
         return -1;
-    int status = read_fields(choices, &doc.root, err);
+    int status = read_fields(overrides, &doc.root, err);
     wire_doc_free(&doc);
     return status;
 }
 
-int choices_load(struct choices *choices, const char *dir, struct err *err)
+int overrides_load(struct overrides *overrides, const char *dir, struct err *err)
 {
     struct buf bytes = {0};
     char *path = path_join(dir, FILE_NAME);
-    *choices = (struct choices){0};
+    *overrides = (struct overrides){0};
     int status = file_read(path, LIMIT_SETTINGS_FILE, &bytes, err);
     if (status && err->number == ENOENT)
         status = 0;
-    else if (!status && parse(choices, buf_span(&bytes), err))
+    else if (!status && parse(overrides, buf_span(&bytes), err))
         status = err_wrap(err, "%s", path);
     if (status)
-        *choices = (struct choices){.is_unreadable = true};
+        *overrides = (struct overrides){.is_unreadable = true};
     buf_free(&bytes);
     free(path);
     return status;
 }
 
-int choices_save(const struct choices *choices, const char *dir, struct err *err)
+int overrides_save(const struct overrides *overrides, const char *dir, struct err *err)
 {
-    if (choices->is_unreadable)
+    if (overrides->is_unreadable)
         return err_set(err, "the stored pause cannot be read, and is kept until `mesh resume`");
     struct buf bytes = {0};
     struct wire_out out = wire_begin(&bytes);
     wire_put_uint(&out, "v", VERSION);
     wire_put_uint(&out, "saved", (uint64_t)time(NULL));
-    wire_put_text(&out, "policy", choices->has_policy ? policy_name(choices->policy) : "");
-    wire_put_text(&out, "replaced", choices->replaced);
-    wire_put_uint(&out, "chooser", choices->chooser);
+    wire_put_text(&out, "policy", overrides->has_policy ? policy_name(overrides->policy) : "");
+    wire_put_text(&out, "replaced", overrides->replaced);
+    wire_put_uint(&out, "chooser", overrides->chooser);
     struct wire_out pauses = wire_put_array(&out, "pauses");
-    for (size_t i = 0; i < choices->pause_count; i++) {
+    for (size_t i = 0; i < overrides->pause_count; i++) {
         struct wire_out pause = wire_put_map(&pauses, NULL);
-        wire_put_uint(&pause, "user", choices->pauses[i].user);
-        wire_put_uint(&pause, "seconds", seconds_left(&choices->pauses[i]));
+        wire_put_uint(&pause, "user", overrides->pauses[i].user);
+        wire_put_uint(&pause, "seconds", seconds_left(&overrides->pauses[i]));
     }
     char *path = path_join(dir, FILE_NAME);
     int status = file_replace(path, buf_span(&bytes), 0600, err);

@@ -8,14 +8,14 @@
 #include "base/limits.h"
 #include "sched/policy.h"
 
-#define CHOICES_LONGEST_PAUSE (365 * 24 * 3600)
+#define OVERRIDES_LONGEST_PAUSE (365 * 24 * 3600)
 
 struct pause {
     uid_t user;
     int64_t ends_ms; /* on CLOCK_BOOTTIME, which counts suspend; 0: when resumed */
 };
 
-struct choices {
+struct overrides {
     struct pause pauses[LIMIT_PAUSES]; /* one for each user, so that none can shorten another's */
     size_t pause_count;
     /* The file may hold anybody's pause, so it counts as one with no end, and is not replaced. */
@@ -27,12 +27,12 @@ struct choices {
 };
 
 /* Nothing is chosen if there is no file. A failure leaves only `is_unreadable` set. */
-int choices_load(struct choices *choices, const char *dir, struct err *err);
-int choices_save(const struct choices *choices, const char *dir, struct err *err);
+int overrides_load(struct overrides *overrides, const char *dir, struct err *err);
+int overrides_save(const struct overrides *overrides, const char *dir, struct err *err);
 
 /* Replaces the user's earlier pause. 0 seconds: until resumed. False if there is no room. */
-bool choices_pause(struct choices *choices, uid_t user, uint32_t seconds);
-void choices_end_pause(struct choices *choices, size_t index);
-void choices_end_expired_pauses(struct choices *choices);
+bool overrides_pause(struct overrides *overrides, uid_t user, uint32_t seconds);
+void overrides_end_pause(struct overrides *overrides, size_t index);
+void overrides_end_expired_pauses(struct overrides *overrides);
 /* Until the last pause ends, rounded up; 0 if one has no end, or there is none. */
-uint32_t choices_pause_seconds(const struct choices *choices);
+uint32_t overrides_pause_seconds(const struct overrides *overrides);

@@ -29,12 +29,12 @@ static size_t count_edits(const char *a, const char *b)
     return edits[a_length][b_length];
 }
 
-void spelling_offer(struct spelling *spelling, const char *candidate)
+void suggest_candidate(struct suggestion *suggestion, const char *candidate)
 {
-    size_t distance = count_edits(spelling->typed, candidate);
+    size_t distance = count_edits(suggestion->typed, candidate);
     size_t tolerated = strlen(candidate) > 4 ? 2 : 1;
-    if (distance <= tolerated && (!spelling->closest || distance < spelling->distance)) {
-        spelling->closest = candidate;
-        spelling->distance = distance;
+    if (distance <= tolerated && (!suggestion->closest || distance < suggestion->distance)) {
+        suggestion->closest = candidate;
+        suggestion->distance = distance;
     }
 }

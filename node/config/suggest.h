@@ -4,10 +4,10 @@
 #include <stddef.h>
 
 /* Set `typed` and zero the rest, then offer each candidate. */
-struct spelling {
+struct suggestion {
     const char *typed;
     const char *closest; /* NULL while nothing is close */
     size_t distance;
 };
 
-void spelling_offer(struct spelling *spelling, const char *candidate);
+void suggest_candidate(struct suggestion *suggestion, const char *candidate);

@@ -26,19 +26,19 @@ static bool holds(const char *dir, const char *name)
 
 /* The host may have been renamed since its node started, as DHCP does to laptops. Returns the
  * only directory beside `local` that has this boot's socket, or NULL. */
-static char *find_former_dir(const struct dirs *dirs)
+static char *find_former_dir(const struct paths *paths)
 {
     /* A node has run under this name since the boot, so any other is another PC's. */
-    if (holds(dirs->local, dirs->lock_name))
+    if (holds(paths->local, paths->lock_name))
         return NULL;
-    char *parent = path_parent(dirs->local), *found = NULL;
+    char *parent = path_parent(paths->local), *found = NULL;
     size_t matches = 0;
     DIR *listing = opendir(parent);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (!text_starts_with(entry->d_name, DIRS_LOCAL_PREFIX))
+        if (!text_starts_with(entry->d_name, PATHS_LOCAL_PREFIX))
             continue;
         char *dir = path_join(parent, entry->d_name);
-        if (holds(dir, dirs->socket_name) && matches++ == 0)
+        if (holds(dir, paths->socket_name) && matches++ == 0)
             found = dir;
         else
             free(dir);
@@ -54,14 +54,14 @@ static char *find_former_dir(const struct dirs *dirs)
 
 int control_connect(struct err *err)
 {
-    struct dirs dirs;
+    struct paths paths;
     struct err cause;
-    if (dirs_find_local(&dirs, err))
+    if (paths_find_local(&paths, err))
         return -1;
-    int fd = control_socket_connect(dirs.local, dirs.socket_name, &cause);
-    char *former = fd < 0 && cause.number == ENOENT ? find_former_dir(&dirs) : NULL;
+    int fd = control_socket_connect(paths.local, paths.socket_name, &cause);
+    char *former = fd < 0 && cause.number == ENOENT ? find_former_dir(&paths) : NULL;
     if (former)
-        fd = control_socket_connect(former, dirs.socket_name, &cause);
+        fd = control_socket_connect(former, paths.socket_name, &cause);
     free(former);
     if (fd >= 0 || !err)
         return fd;
@@ -126,11 +126,11 @@ int control_call_lender(struct span request, struct buf *bytes, struct wire_doc 
 
 static bool own_node_is_member(void)
 {
-    struct report report;
-    if (report_fetch(&report, NULL))
+    struct status_report report;
+    if (status_fetch(&report, NULL))
         return false;
     bool is_member = !report.is_guest;
-    report_free(&report);
+    status_free(&report);
     return is_member;
 }
 
@@ -151,13 +151,13 @@ unsigned control_suggested_jobs(void)
 {
     struct buf request = {0}, bytes = {0};
     struct wire_doc reply;
-    unsigned jobs = probe_cpus();
+    unsigned jobs = sysinfo_cpus();
     control_begin(&request, CONTROL_STATUS);
     if (!control_call_lender(buf_span(&request), &bytes, &reply, NULL)) {
-        struct report report;
-        report_read(&report, &reply.root);
-        jobs = report_suggested_jobs(&report, jobs);
-        report_free(&report);
+        struct status_report report;
+        status_read(&report, &reply.root);
+        jobs = status_suggested_jobs(&report, jobs);
+        status_free(&report);
         wire_doc_free(&reply);
     }
     buf_free(&request);

@@ -17,8 +17,8 @@
 #define ACCEPT_PAUSE_MS 100
 
 /* A connection whose request has yet to arrive. */
-struct caller {
-    LIST_ENTRY(caller) link;
+struct control_conn {
+    LIST_ENTRY(control_conn) link;
     struct control_server *server;
     struct control_request request;
 };
@@ -28,10 +28,10 @@ struct control_server {
     uv_timer_t pause;
     int fd, open_handles;
     bool is_starved;
-    const struct dirs *dirs;
+    const struct paths *paths;
     control_handler *handler;
     void *context;
-    LIST_HEAD(, caller) callers;
+    LIST_HEAD(, control_conn) conns;
 };
 
 void control_reply(struct channel *channel, struct buf *reply)
@@ -49,21 +49,21 @@ void control_refuse(struct channel *channel, const char *reason)
     control_reply(channel, &reply);
 }
 
-static void forget(struct caller *caller)
+static void forget(struct control_conn *control_conn)
 {
-    LIST_REMOVE(caller, link);
-    free(caller);
+    LIST_REMOVE(control_conn, link);
+    free(control_conn);
 }
 
 static void on_request(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct caller *caller = context;
-    struct control_server *server = caller->server;
-    struct control_request request = caller->request;
+    struct control_conn *control_conn = context;
+    struct control_server *server = control_conn->server;
+    struct control_request request = control_conn->request;
     request.message = message;
     channel_listen(request.channel, NULL, NULL);
-    forget(caller);
+    forget(control_conn);
 
     /* Any release may stop the node: that is how it is replaced after an upgrade. */
     uint64_t version = wire_uint(message, "v");
@@ -79,7 +79,7 @@ static void on_request(void *context, const wire_value *message, struct span byt
     control_refuse(request.channel, reason);
 }
 
-static void on_caller_closed(void *context, const char *why)
+static void on_conn_closed(void *context, const char *why)
 {
     (void)why;
     forget(context);
@@ -88,7 +88,7 @@ static void on_caller_closed(void *context, const char *why)
 static void admit(struct control_server *server, int fd)
 {
     static const struct channel_callbacks callbacks = {.received = on_request,
-                                                       .closed = on_caller_closed};
+                                                       .closed = on_conn_closed};
     struct err err;
     pid_t pid;
     if (control_socket_peer(fd, &pid, &err)) {
@@ -96,16 +96,16 @@ static void admit(struct control_server *server, int fd)
         close(fd);
         return;
     }
-    struct caller *caller = mem_new(sizeof *caller);
-    caller->server = server;
-    caller->request = (struct control_request){
+    struct control_conn *control_conn = mem_new(sizeof *control_conn);
+    control_conn->server = server;
+    control_conn->request = (struct control_request){
         .channel = channel_adopt(server->poll.loop, fd, LIMIT_FRAME),
         .socket_fd = fd,
         .pid = pid,
         .uid = geteuid(),
     };
-    LIST_INSERT_HEAD(&server->callers, caller, link);
-    channel_listen(caller->request.channel, &callbacks, caller);
+    LIST_INSERT_HEAD(&server->conns, control_conn, link);
+    channel_listen(control_conn->request.channel, &callbacks, control_conn);
 }
 
 static void on_pause_over(uv_timer_t *pause);
@@ -144,15 +144,15 @@ static void on_pause_over(uv_timer_t *pause)
     uv_poll_start(&server->poll, UV_READABLE, on_connections);
 }
 
-struct control_server *control_server_open(uv_loop_t *loop, const struct dirs *dirs,
+struct control_server *control_server_open(uv_loop_t *loop, const struct paths *paths,
                                            control_handler *handler, void *context, struct err *err)
 {
-    int fd = control_socket_listen(dirs, err);
+    int fd = control_socket_listen(paths, err);
     if (fd < 0)
         return NULL;
     struct control_server *server = mem_new(sizeof *server);
     *server = (struct control_server){
-        .fd = fd, .open_handles = 2, .dirs = dirs, .handler = handler, .context = context};
+        .fd = fd, .open_handles = 2, .paths = paths, .handler = handler, .context = context};
     int code = uv_poll_init(loop, &server->poll, fd);
     if (code) {
         err_set(err, "cannot watch the node's socket: %s", uv_strerror(code));
@@ -175,13 +175,14 @@ static void on_handle_closed(uv_handle_t *handle)
 
 void control_server_close(struct control_server *server)
 {
-    char *path = path_join(server->dirs->local, server->dirs->socket_name);
+    char *path = path_join(server->paths->local, server->paths->socket_name);
     unlink(path);
     free(path);
-    for (struct caller *caller = LIST_FIRST(&server->callers), *next; caller; caller = next) {
-        next = LIST_NEXT(caller, link);
-        channel_close(caller->request.channel);
-        free(caller);
+    for (struct control_conn *control_conn = LIST_FIRST(&server->conns), *next; control_conn;
+         control_conn = next) {
+        next = LIST_NEXT(control_conn, link);
+        channel_close(control_conn->request.channel);
+        free(control_conn);
     }
     uv_close((uv_handle_t *)&server->pause, on_handle_closed);
     uv_close((uv_handle_t *)&server->poll, on_handle_closed);

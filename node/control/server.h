@@ -18,7 +18,7 @@ struct control_request {
 typedef void control_handler(void *context, const struct control_request *request);
 
 /* `directories` outlives the server, and the caller holds their lock. */
-struct control_server *control_server_open(uv_loop_t *loop, const struct dirs *dirs,
+struct control_server *control_server_open(uv_loop_t *loop, const struct paths *paths,
                                            control_handler *handler, void *context,
                                            struct err *err);
 /* Removes the socket. The memory is freed as the loop runs on. */

@@ -32,16 +32,16 @@ static int abandon(int fd)
     return -1;
 }
 
-int control_socket_listen(const struct dirs *dirs, struct err *err)
+int control_socket_listen(const struct paths *paths, struct err *err)
 {
-    int dir_fd = dirs_open_private(dirs->local, err);
+    int dir_fd = paths_open_private(paths->local, err);
     if (dir_fd < 0)
         return -1;
-    struct sockaddr_un address = address_in(dirs->local, dir_fd, dirs->socket_name);
-    unlinkat(dir_fd, dirs->socket_name, 0);
+    struct sockaddr_un address = address_in(paths->local, dir_fd, paths->socket_name);
+    unlinkat(dir_fd, paths->socket_name, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, BACKLOG)) {
-        err_system(err, "cannot open a socket in %s", dirs->local);
+        err_system(err, "cannot open a socket in %s", paths->local);
         fd = abandon(fd);
     }
     close(dir_fd);
@@ -75,7 +75,7 @@ static int connect_in_time(int fd, const struct sockaddr_un *address, struct err
 
 int control_socket_connect(const char *dir, const char *name, struct err *err)
 {
-    int dir_fd = dirs_open_private(dir, err);
+    int dir_fd = paths_open_private(dir, err);
     if (dir_fd < 0)
         return -1;
     struct sockaddr_un address = address_in(dir, dir_fd, name);

@@ -9,7 +9,7 @@
 /* Each returns a close-on-exec descriptor, or -1. */
 
 /* Replaces a stale socket, so hold the node's lock. The descriptor is non-blocking. */
-int control_socket_listen(const struct dirs *dirs, struct err *err);
+int control_socket_listen(const struct paths *paths, struct err *err);
 /* Waits only while the node's backlog is full, and not for long. */
 int control_socket_connect(const char *dir, const char *name, struct err *err);
 

@@ -12,28 +12,28 @@
 #define MOST_JOBS 2048
 #define MOST_FILES_SHOWN 20
 
-void report_write_member(struct wire_out out, const struct member *member)
+void status_write_member(struct wire_out out, const struct member *member)
 {
-    const struct vitals *vitals = &member->vitals;
+    const struct node_status *status = &member->status;
     wire_put_bytes(&out, "id", span_of(&member->id, sizeof member->id));
     wire_put_bytes(&out, "ip", span_of(member->address.ip, sizeof member->address.ip));
     wire_put_uint(&out, "port", member->address.port);
     wire_put_uint(&out, "state", member->state);
     wire_put_uint(&out, "trust", member->trust);
-    wire_put_bytes(&out, "host", span_of(&vitals->host, sizeof vitals->host));
-    wire_put_text(&out, "name", vitals->name);
-    wire_put_text(&out, "arch", vitals->arch);
-    wire_put_uint(&out, "cpus", vitals->cpus);
-    wire_put_uint(&out, "slots", vitals->slots);
-    wire_put_uint(&out, "running", vitals->running);
-    wire_put_uint(&out, "queued", vitals->queued);
-    wire_put_uint(&out, "load", vitals->load_percent);
-    wire_put_uint(&out, "free_mb", vitals->free_mb);
-    wire_put_bool(&out, "present", vitals->owner_present);
-    wire_put_uint(&out, "priority", vitals->priority);
+    wire_put_bytes(&out, "host", span_of(&status->host, sizeof status->host));
+    wire_put_text(&out, "name", status->name);
+    wire_put_text(&out, "arch", status->arch);
+    wire_put_uint(&out, "cpus", status->cpus);
+    wire_put_uint(&out, "slots", status->slots);
+    wire_put_uint(&out, "running", status->running);
+    wire_put_uint(&out, "queued", status->queued);
+    wire_put_uint(&out, "load", status->load_percent);
+    wire_put_uint(&out, "free_mb", status->free_mb);
+    wire_put_bool(&out, "present", status->owner_present);
+    wire_put_uint(&out, "priority", status->priority);
 }
 
-void report_write(const struct report *report, struct wire_out *out)
+void status_write(const struct status_report *report, struct wire_out *out)
 {
     wire_put_bool(out, "joined", report->joined);
     wire_put_bool(out, "paused", report->is_paused);
@@ -60,10 +60,10 @@ void report_write(const struct report *report, struct wire_out *out)
     wire_put_text(out, "activity_sources", report->activity_sources);
     wire_put_text(out, "config_error", report->config_error);
     wire_put_text(out, "config_note", report->config_note);
-    report_write_member(wire_put_map(out, "self"), &report->self);
+    status_write_member(wire_put_map(out, "self"), &report->self);
     struct wire_out peers = wire_put_array(out, "peers");
     for (size_t i = 0; i < report->peers.count; i++)
-        report_write_member(wire_put_map(&peers, NULL), &report->peers.items[i]);
+        status_write_member(wire_put_map(&peers, NULL), &report->peers.items[i]);
 }
 
 static void read_printable(const wire_value *map, const char *key, char *out, size_t capacity)
@@ -72,33 +72,33 @@ static void read_printable(const wire_value *map, const char *key, char *out, si
     text_make_printable(out);
 }
 
-struct member report_read_member(const wire_value *map)
+struct member status_read_member(const wire_value *map)
 {
     struct member member = {0};
-    struct vitals *vitals = &member.vitals;
+    struct node_status *status = &member.status;
     wire_exact(map, "id", &member.id, sizeof member.id);
     wire_exact(map, "ip", member.address.ip, sizeof member.address.ip);
     member.address.port = (uint16_t)wire_uint(map, "port");
     member.state = (enum member_state)MIN_OF(wire_u32(map, "state"), MEMBER_LEFT);
     member.trust = (enum trust_state)MIN_OF(wire_u32(map, "trust"), TRUST_REFUSED);
-    wire_exact(map, "host", &vitals->host, sizeof vitals->host);
-    read_printable(map, "name", vitals->name, sizeof vitals->name);
-    read_printable(map, "arch", vitals->arch, sizeof vitals->arch);
-    vitals->cpus = wire_u32(map, "cpus");
-    vitals->slots = wire_u32(map, "slots");
-    vitals->running = wire_u32(map, "running");
-    vitals->queued = wire_u32(map, "queued");
-    vitals->load_percent = wire_u32(map, "load");
-    vitals->free_mb = wire_u32(map, "free_mb");
-    vitals->owner_present = wire_bool(map, "present");
-    vitals->priority = (enum priority)MIN_OF(wire_u32(map, "priority"), PRIORITY_REALTIME);
+    wire_exact(map, "host", &status->host, sizeof status->host);
+    read_printable(map, "name", status->name, sizeof status->name);
+    read_printable(map, "arch", status->arch, sizeof status->arch);
+    status->cpus = wire_u32(map, "cpus");
+    status->slots = wire_u32(map, "slots");
+    status->running = wire_u32(map, "running");
+    status->queued = wire_u32(map, "queued");
+    status->load_percent = wire_u32(map, "load");
+    status->free_mb = wire_u32(map, "free_mb");
+    status->owner_present = wire_bool(map, "present");
+    status->priority = (enum priority)MIN_OF(wire_u32(map, "priority"), PRIORITY_REALTIME);
     return member;
 }
 
-void report_read(struct report *report, const wire_value *message)
+void status_read(struct status_report *report, const wire_value *message)
 {
-    *report = (struct report){
-        .self = report_read_member(wire_get(message, "self")),
+    *report = (struct status_report){
+        .self = status_read_member(wire_get(message, "self")),
         .joined = wire_bool(message, "joined"),
         .is_paused = wire_bool(message, "paused"),
         .is_system = wire_bool(message, "system"),
@@ -130,17 +130,17 @@ void report_read(struct report *report, const wire_value *message)
     read_printable(message, "config_note", report->config_note, sizeof report->config_note);
     const wire_value *peers = wire_get(message, "peers");
     for (size_t i = 0; i < wire_count(peers) && i < LIMIT_MEMBERS; i++)
-        VEC_PUSH(report->peers, report_read_member(wire_at(peers, i)));
+        VEC_PUSH(report->peers, status_read_member(wire_at(peers, i)));
 }
 
-int report_fetch_from(int socket_fd, struct report *report, struct err *err)
+int status_fetch_from(int socket_fd, struct status_report *report, struct err *err)
 {
     struct buf request = {0}, bytes = {0};
     struct wire_doc reply;
     control_begin(&request, CONTROL_STATUS);
     int status = control_exchange(socket_fd, buf_span(&request), &bytes, &reply, err);
     if (!status) {
-        report_read(report, &reply.root);
+        status_read(report, &reply.root);
         wire_doc_free(&reply);
     }
     buf_free(&request);
@@ -148,24 +148,25 @@ int report_fetch_from(int socket_fd, struct report *report, struct err *err)
     return status;
 }
 
-int report_fetch(struct report *report, struct err *err)
+int status_fetch(struct status_report *report, struct err *err)
 {
     int fd = control_connect(err);
     if (fd < 0)
         return -1;
-    int status = report_fetch_from(fd, report, err);
+    int status = status_fetch_from(fd, report, err);
     close(fd);
     return status;
 }
 
-void report_free(struct report *report)
+void status_free(struct status_report *report)
 {
     free(report->peers.items);
     strings_free(&report->rebuild);
-    *report = (struct report){0};
+    *report = (struct status_report){0};
 }
 
-void report_describe_rebuild(const struct report *report, const char *prefix, struct buf *text)
+void status_describe_rebuild(const struct status_report *report, const char *prefix,
+                             struct buf *text)
 {
     size_t shown = MIN_OF(report->rebuild.count, MOST_FILES_SHOWN);
     if (shown)
@@ -180,30 +181,30 @@ void report_describe_rebuild(const struct report *report, const char *prefix, st
                    report->rebuild_count - shown);
 }
 
-bool report_counts_on(const struct member *member)
+bool status_member_is_live(const struct member *member)
 {
     return member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
 }
 
-size_t report_live_peers(const struct report *report)
+size_t status_live_peers(const struct status_report *report)
 {
     size_t count = 0;
     for (size_t i = 0; i < report->peers.count; i++)
-        count += report_counts_on(&report->peers.items[i]);
+        count += status_member_is_live(&report->peers.items[i]);
     return count;
 }
 
-bool report_is_new(const struct member *member)
+bool status_member_is_new(const struct member *member)
 {
-    return report_counts_on(member) && member->trust == TRUST_NEW &&
-           fingerprint_is_set(&member->vitals.host);
+    return status_member_is_live(member) && member->trust == TRUST_NEW &&
+           fingerprint_is_set(&member->status.host);
 }
 
-void report_describe_new(const struct report *report, char out[LIMIT_REASON])
+void status_describe_new(const struct status_report *report, char out[LIMIT_REASON])
 {
     size_t count = 0;
     for (size_t i = 0; i < report->peers.count; i++)
-        count += report_is_new(&report->peers.items[i]);
+        count += status_member_is_new(&report->peers.items[i]);
     out[0] = '\0';
     if (count == 1)
         text_copy(out, LIMIT_REASON, "1 new PC gets no work until you accept it: run `mesh trust`");
@@ -212,24 +213,24 @@ void report_describe_new(const struct report *report, char out[LIMIT_REASON])
                     "%zu new PCs get no work until you accept them: run `mesh trust`", count);
 }
 
-static uint64_t count_slots(const struct report *report, bool only_trusted)
+static uint64_t count_slots(const struct status_report *report, bool only_trusted)
 {
     uint64_t slots = 0;
     for (size_t i = 0; i < report->peers.count; i++)
-        if (report_counts_on(&report->peers.items[i]) &&
+        if (status_member_is_live(&report->peers.items[i]) &&
             (!only_trusted || trust_suffices(report->peers.items[i].trust)))
-            slots += MIN_OF(report->peers.items[i].vitals.slots, LIMIT_SLOTS);
+            slots += MIN_OF(report->peers.items[i].status.slots, LIMIT_SLOTS);
     return slots;
 }
 
-uint64_t report_peer_slots(const struct report *report)
+uint64_t status_peer_slots(const struct status_report *report)
 {
     return count_slots(report, false);
 }
 
-unsigned report_suggested_jobs(const struct report *report, unsigned own_cpus)
+unsigned status_suggested_jobs(const struct status_report *report, unsigned own_cpus)
 {
     uint64_t peer_slots = count_slots(report, true);
-    uint64_t jobs = peer_slots ? JOBS_PER_SLOT * (peer_slots + report->self.vitals.slots) : 0;
+    uint64_t jobs = peer_slots ? JOBS_PER_SLOT * (peer_slots + report->self.status.slots) : 0;
     return (unsigned)MAX_OF(MIN_OF(jobs, MOST_JOBS), own_cpus);
 }

@@ -5,7 +5,7 @@
 #include "base/wire.h"
 #include "gossip/member.h"
 
-struct report {
+struct status_report {
     struct member self;
     VEC(struct member) peers;
     bool joined, is_paused, is_system, is_guest;
@@ -15,8 +15,8 @@ struct report {
     uint32_t pid, door_seconds, lent, borrowed;
     char policy[16];
     char interface[16];                            /* the only one that the node uses; or empty */
-    uint32_t calls_from_others, memory_reserve_mb; /* as in room_status and the settings */
-    char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in room_status and work_status */
+    uint32_t calls_from_others, memory_reserve_mb; /* as in cluster_status and the settings */
+    char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in cluster_status and work_status */
     char not_borrowing[LIMIT_REASON], priority_note[LIMIT_REASON];
     char shunned[LIMIT_REASON]; /* as in work_status */
     struct strings rebuild;     /* the first of the files that those peers supplied */
@@ -26,26 +26,27 @@ struct report {
     char config_note[LIMIT_REASON];  /* settings that are overridden or await a restart; or empty */
 };
 
-void report_write(const struct report *report, struct wire_out *out);
-/* Any text in it is printable. End with report_free. */
-void report_read(struct report *report, const wire_value *message);
-void report_write_member(struct wire_out out, const struct member *member);
-struct member report_read_member(const wire_value *map);
-/* Asks this user's node. On success, end with report_free. */
-int report_fetch(struct report *report, struct err *err);
+void status_write(const struct status_report *report, struct wire_out *out);
+/* Any text in it is printable. End with status_free. */
+void status_read(struct status_report *report, const wire_value *message);
+void status_write_member(struct wire_out out, const struct member *member);
+struct member status_read_member(const wire_value *map);
+/* Asks this user's node. On success, end with status_free. */
+int status_fetch(struct status_report *report, struct err *err);
 /* The same on a connection that the caller keeps. */
-int report_fetch_from(int socket_fd, struct report *report, struct err *err);
-void report_free(struct report *report);
+int status_fetch_from(int socket_fd, struct status_report *report, struct err *err);
+void status_free(struct status_report *report);
 /* Appends lines that name the files to rebuild, if there are any. The first starts with `prefix`.
  */
-void report_describe_rebuild(const struct report *report, const char *prefix, struct buf *text);
+void status_describe_rebuild(const struct status_report *report, const char *prefix,
+                             struct buf *text);
 
 /* Alive, or only suspected. */
-bool report_counts_on(const struct member *member);
+bool status_member_is_live(const struct member *member);
 /* Live, and the user has yet to be asked about it. */
-bool report_is_new(const struct member *member);
+bool status_member_is_new(const struct member *member);
 /* Says how many are, and what to type; empty if none is. */
-void report_describe_new(const struct report *report, char out[LIMIT_REASON]);
-size_t report_live_peers(const struct report *report);
-uint64_t report_peer_slots(const struct report *report);
-unsigned report_suggested_jobs(const struct report *report, unsigned own_cpus);
+void status_describe_new(const struct status_report *report, char out[LIMIT_REASON]);
+size_t status_live_peers(const struct status_report *report);
+uint64_t status_peer_slots(const struct status_report *report);
+unsigned status_suggested_jobs(const struct status_report *report, unsigned own_cpus);

@@ -9,54 +9,54 @@
 
 static void answer_status(struct node *node, struct channel *channel)
 {
-    struct room_status room;
+    struct cluster_status cluster;
     struct work_status work;
-    room_read_status(node->room, &room);
+    cluster_read_status(node->cluster, &cluster);
     node_read_work(node, &work);
-    struct report report = {
-        .self = {.id = node->identity.id, .address = room.address, .state = MEMBER_ALIVE},
-        .joined = room.joined,
-        .calls_from_others = room.calls_from_others,
+    struct status_report report = {
+        .self = {.id = node->identity.id, .address = cluster.address, .state = MEMBER_ALIVE},
+        .joined = cluster.joined,
+        .calls_from_others = cluster.calls_from_others,
         .pid = (uint32_t)getpid(),
-        .door_seconds = room.door_seconds,
+        .door_seconds = cluster.door_seconds,
         .lent = work.lent,
         .borrowed = work.borrowed,
     };
-    node_read_vitals(node, &report.self.vitals);
-    steward_fill_report(node->steward, &report);
+    node_read_status(node, &report.self.status);
+    monitor_fill_report(node->monitor, &report);
     text_copy(report.priority_note, sizeof report.priority_note, work.priority_note);
     text_copy(report.shunned, sizeof report.shunned, work.shunned);
     report.rebuild_count = (uint32_t)work_list_suspects(node->work, &report.rebuild);
     if (node->settings->interface)
         text_copy(report.interface, sizeof report.interface, node->settings->interface);
-    text_copy(report.advice, sizeof report.advice, room.advice);
+    text_copy(report.advice, sizeof report.advice, cluster.advice);
     text_copy(report.not_lending, sizeof report.not_lending, work.not_lending);
-    for (size_t i = 0; i < room_member_count(node->room); i++)
-        VEC_PUSH(report.peers, *room_member_at(node->room, i));
+    for (size_t i = 0; i < cluster_member_count(node->cluster); i++)
+        VEC_PUSH(report.peers, *cluster_member_at(node->cluster, i));
     for (size_t i = 0; i < report.peers.count; i++)
         report.peers.items[i].trust = work_trust_of(node->work, &report.peers.items[i]);
-    explorer_fill_report(node->explorer, &report);
-    if (room.is_merely_alone && report_live_peers(&report))
+    remote_registry_fill_report(node->remote_registry, &report);
+    if (cluster.is_merely_alone && status_live_peers(&report))
         report.advice[0] = '\0';
 
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    report_write(&report, &out);
+    status_write(&report, &out);
     control_reply(channel, &reply);
-    report_free(&report);
+    status_free(&report);
 }
 
-static void answer_inquiry(struct node *node, const struct control_request *request)
+static void answer_stats(struct node *node, const struct control_request *request)
 {
-    struct room_status room;
-    room_read_status(node->room, &room);
-    struct report nodes = {.self = {.id = node->identity.id, .address = room.address}};
-    text_copy(nodes.self.vitals.name, sizeof nodes.self.vitals.name, node->name);
-    for (size_t i = 0; i < room_member_count(node->room); i++)
-        VEC_PUSH(nodes.peers, *room_member_at(node->room, i));
-    explorer_fill_report(node->explorer, &nodes);
-    inquirer_ask(work_inquirer(node->work), request->channel, request->message, &nodes);
-    report_free(&nodes);
+    struct cluster_status cluster;
+    cluster_read_status(node->cluster, &cluster);
+    struct status_report nodes = {.self = {.id = node->identity.id, .address = cluster.address}};
+    text_copy(nodes.self.status.name, sizeof nodes.self.status.name, node->name);
+    for (size_t i = 0; i < cluster_member_count(node->cluster); i++)
+        VEC_PUSH(nodes.peers, *cluster_member_at(node->cluster, i));
+    remote_registry_fill_report(node->remote_registry, &nodes);
+    stats_client_ask(work_inquirer(node->work), request->channel, request->message, &nodes);
+    status_free(&nodes);
 }
 
 static void answer_ok(struct channel *channel)
@@ -76,9 +76,10 @@ static void answer_result(struct channel *channel, int status, const struct err 
 
 static int refuse_guest(struct node *node, const char *action, struct err *err)
 {
-    struct room_status room;
-    room_read_status(node->room, &room);
-    return room.is_guest ? err_set(err, "a guest cannot %s; ask a member of the mesh", action) : 0;
+    struct cluster_status cluster;
+    cluster_read_status(node->cluster, &cluster);
+    return cluster.is_guest ? err_set(err, "a guest cannot %s; ask a member of the mesh", action)
+                            : 0;
 }
 
 static int make_code(struct node *node, const wire_value *message, struct buf *code,
@@ -88,11 +89,11 @@ static int make_code(struct node *node, const wire_value *message, struct buf *c
     if (refuse_guest(node, "invite", err))
         return -1;
     if (!wire_bool(message, "guest"))
-        return room_invite(node->room, code, err);
+        return cluster_invite(node->cluster, code, err);
     if (!wire_text(message, "name", name, sizeof name))
         return err_set(err, "a guest's name is up to %d bytes", LIMIT_NAME - 1);
     text_make_printable(name);
-    return room_invite_guest(node->room, name, wire_u32(message, "seconds"), code, err);
+    return cluster_invite_guest(node->cluster, name, wire_u32(message, "seconds"), code, err);
 }
 
 static void answer_invite(struct node *node, const struct control_request *request)
@@ -114,7 +115,7 @@ static int set_door(struct node *node, const wire_value *message, struct err *er
 {
     if (refuse_guest(node, "work the door", err))
         return -1;
-    return room_set_door(node->room, wire_bool(message, "open"), err);
+    return cluster_set_door(node->cluster, wire_bool(message, "open"), err);
 }
 
 static int choose_policy(struct node *node, const struct control_request *request, struct err *err)
@@ -124,19 +125,19 @@ static int choose_policy(struct node *node, const struct control_request *reques
     wire_text(request->message, "policy", name, sizeof name);
     if (settings_parse_policy(name, &policy, err))
         return -1;
-    return steward_choose_policy(node->steward, request->uid, policy, err);
+    return monitor_choose_policy(node->monitor, request->uid, policy, err);
 }
 
 static void answer_cache(struct node *node, const struct control_request *request)
 {
-    struct exchange *exchange = work_exchange(node->work);
-    struct vault_counts counts = exchange_counts(exchange);
+    struct remote_cache *remote_cache = work_remote_cache(node->work);
+    struct storage_counts counts = remote_cache_counts(remote_cache);
     if (wire_bool(request->message, "recount"))
-        vault_recount(exchange_vault(exchange));
+        storage_recount(remote_cache_storage(remote_cache));
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    wire_put_text(&out, "folder", node->dirs->local);
-    wire_put_uint(&out, "cap", vault_cap(exchange_vault(exchange)));
+    wire_put_text(&out, "folder", node->paths->local);
+    wire_put_uint(&out, "cap", storage_cap(remote_cache_storage(remote_cache)));
     wire_put_uint(&out, "here", counts.hits_here);
     wire_put_uint(&out, "peers", counts.hits_on_peers);
     wire_put_uint(&out, "misses", counts.misses);
@@ -147,11 +148,11 @@ static void answer_explore(struct node *node, const struct control_request *requ
 {
     if (node->service)
         control_refuse(request->channel, "the system node builds nothing, so it does not explore");
-    else if (wire_type(request->message) == CONTROL_EXPLORE && !room_key(node->room) &&
-             !room_ticket(node->room))
+    else if (wire_type(request->message) == CONTROL_EXPLORE && !cluster_key(node->cluster) &&
+             !cluster_ticket(node->cluster))
         control_refuse(request->channel, "this PC is in no mesh yet; see `mesh status`");
     else
-        explorer_answer(node->explorer, request);
+        remote_registry_answer(node->remote_registry, request);
 }
 
 static void answer_down(struct node *node, const struct control_request *request)
@@ -184,7 +185,7 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_STATS:
     case CONTROL_TOP:
-        answer_inquiry(node, request);
+        answer_stats(node, request);
         break;
     case CONTROL_HISTORY:
         history_adopt(work_history(node->work), wire_bytes(message, "entries"));
@@ -201,17 +202,17 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_PAUSE:
         answer_result(
-            channel, steward_pause(node->steward, request->uid, wire_u32(message, "seconds"), &err),
+            channel, monitor_pause(node->monitor, request->uid, wire_u32(message, "seconds"), &err),
             &err);
         break;
     case CONTROL_RESUME:
-        answer_result(channel, steward_resume(node->steward, request->uid, &err), &err);
+        answer_result(channel, monitor_resume(node->monitor, request->uid, &err), &err);
         break;
     case CONTROL_POLICY:
         answer_result(channel, choose_policy(node, request, &err), &err);
         break;
     case CONTROL_ACTIVITY:
-        steward_note_activity(node->steward, request->uid, wire_bool(message, "present"));
+        monitor_note_activity(node->monitor, request->uid, wire_bool(message, "present"));
         answer_ok(channel);
         break;
     case CONTROL_TRUST:

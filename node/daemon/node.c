@@ -14,7 +14,7 @@
 #include "node/host/sysinfo.h"
 #include "node/trust/host_key.h"
 
-#define CHORES_INTERVAL_MS 2000
+#define HOUSEKEEPING_INTERVAL_MS 2000
 #define LOCK_REFRESH_MS (3600 * 1000)
 /* For goodbyes to leave. A peer or a wrapper that takes nothing must not keep the node up. */
 #define STOP_TIMEOUT_MS 3000
@@ -24,10 +24,10 @@ static const int stop_signals[NODE_STOP_SIGNALS] = {SIGTERM, SIGINT, SIGHUP};
 void node_read_work(const struct node *node, struct work_status *out)
 {
     *out = (struct work_status){0};
-    if (!node->steward)
+    if (!node->monitor)
         return;
     work_read_status(node->work, out);
-    const char *reason = steward_stance(node->steward)->not_lending;
+    const char *reason = monitor_lend_policy(node->monitor)->not_lending;
     if (reason) {
         out->slots = 0;
         text_copy(out->not_lending, sizeof out->not_lending, reason);
@@ -36,22 +36,22 @@ void node_read_work(const struct node *node, struct work_status *out)
 
 /* The room's callbacks */
 
-void node_read_vitals(void *context, struct vitals *out)
+void node_read_status(void *context, struct node_status *out)
 {
     struct node *node = context;
     struct work_status status;
     node_read_work(node, &status);
-    *out = (struct vitals){
+    *out = (struct node_status){
         .host = node->identity.host,
         .cpus = node->cpus,
         .slots = status.slots,
         .running = status.running,
         .queued = status.queued,
-        .owner_present = !node->steward || steward_stance(node->steward)->owner_present,
+        .owner_present = !node->monitor || monitor_lend_policy(node->monitor)->owner_present,
         .priority = status.priority,
     };
     text_copy(out->name, sizeof out->name, node->name);
-    probe_vitals(out);
+    sysinfo_fill_status(out);
 }
 
 static void on_member_changed(void *context, const struct member *member)
@@ -90,22 +90,22 @@ void node_stop(struct node *node)
     if (node->server)
         control_server_close(node->server);
     node->server = NULL;
-    if (node->steward)
-        steward_close(node->steward);
-    node->steward = NULL;
+    if (node->monitor)
+        monitor_close(node->monitor);
+    node->monitor = NULL;
     if (node->service)
         service_close(node->service);
     node->service = NULL;
-    if (node->explorer)
-        explorer_close(node->explorer);
-    node->explorer = NULL;
+    if (node->remote_registry)
+        remote_registry_close(node->remote_registry);
+    node->remote_registry = NULL;
     if (node->work)
         work_close(node->work);
     node->work = NULL;
-    if (node->room)
-        room_close(node->room);
-    node->room = NULL;
-    uv_timer_stop(&node->chores);
+    if (node->cluster)
+        cluster_close(node->cluster);
+    node->cluster = NULL;
+    uv_timer_stop(&node->housekeeping);
     if (!uv_is_active((uv_handle_t *)&node->stopper))
         uv_timer_start(&node->stopper, on_stop_timeout, STOP_TIMEOUT_MS, 0);
 }
@@ -134,22 +134,22 @@ static bool is_guest_left_unused(struct node *node, const struct work_status *wo
            now - node->last_used >= (uint64_t)node->config->now.guest_idle_seconds * 1000;
 }
 
-static void on_chores(uv_timer_t *chores)
+static void on_housekeeping(uv_timer_t *housekeeping)
 {
-    struct node *node = chores->data;
-    struct room_status room;
+    struct node *node = housekeeping->data;
+    struct cluster_status cluster;
     struct work_status work;
-    room_read_status(node->room, &room);
+    cluster_read_status(node->cluster, &cluster);
     node_read_work(node, &work);
-    const char *not_borrowing = steward_stance(node->steward)->not_borrowing;
-    log_if_new(node->logged_advice, "", room.advice);
+    const char *not_borrowing = monitor_lend_policy(node->monitor)->not_borrowing;
+    log_if_new(node->logged_advice, "", cluster.advice);
     log_if_new(node->logged_not_lending, "not lending: ", work.not_lending);
     log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");
     work_tick(node->work);
     if (!node->settings->in_foreground)
-        log_file_rotate(node->dirs);
+        log_file_rotate(node->paths);
     if (uv_now(&node->loop) >= node->next_lock_refresh) {
-        lock_refresh(node->dirs, node->lock_fd);
+        lock_refresh(node->paths, node->lock_fd);
         node->next_lock_refresh = uv_now(&node->loop) + LOCK_REFRESH_MS;
     }
     if (is_guest_left_unused(node, &work)) {
@@ -180,30 +180,30 @@ static void open_handles(struct node *node)
     }
     uv_timer_init(&node->loop, &node->stopper);
     uv_unref((uv_handle_t *)&node->stopper);
-    uv_timer_init(&node->loop, &node->chores);
-    node->chores.data = node;
-    uv_timer_start(&node->chores, on_chores, 0, CHORES_INTERVAL_MS);
+    uv_timer_init(&node->loop, &node->housekeeping);
+    node->housekeeping.data = node;
+    uv_timer_start(&node->housekeeping, on_housekeeping, 0, HOUSEKEEPING_INTERVAL_MS);
 }
 
 static void choose_name(struct node *node, uint16_t port)
 {
-    char host[PROBE_HOST_NAME_SIZE];
-    probe_host_name(host);
+    char host[SYSINFO_HOST_NAME_SIZE];
+    sysinfo_host_name(host);
     if (node->settings->name)
         text_copy(node->name, sizeof node->name, node->settings->name);
-    else if (port == ROOM_DEFAULT_PORT || !port)
+    else if (port == CLUSTER_DEFAULT_PORT || !port)
         text_copy(node->name, sizeof node->name, host);
     else
         text_format(node->name, sizeof node->name, "%.57s:%u", host, port);
     text_make_printable(node->name);
 }
 
-static int open_room(struct node *node, struct err *err)
+static int open_cluster(struct node *node, struct err *err)
 {
     const struct settings *settings = node->settings;
-    struct room_options options = {
+    struct cluster_options options = {
         .identity = &node->identity,
-        .state_dir = node->dirs->state,
+        .state_dir = node->paths->state,
         .join_code = node->config->join_code,
         .key_file = settings->key_file,
         .interface = settings->interface,
@@ -212,24 +212,24 @@ static int open_room(struct node *node, struct err *err)
         .is_system = node->config->role == CONFIG_FOR_SYSTEM,
         .via_service = node->config->role == CONFIG_FOR_GUEST,
         .is_private = settings->is_private || node->config->role == CONFIG_FOR_SYSTEM,
-        .outpost_key = node->config->outpost_key,
+        .remote_node_key = node->config->remote_node_key,
     };
-    struct room_callbacks callbacks = {
+    struct cluster_callbacks callbacks = {
         .context = node,
-        .read_vitals = node_read_vitals,
+        .read_status = node_read_status,
         .member_changed = on_member_changed,
         .key_changed = on_key_changed,
         .accepted = on_accepted,
     };
-    node->room = room_open(&node->loop, &options, &callbacks, err);
-    if (!node->room)
+    node->cluster = cluster_open(&node->loop, &options, &callbacks, err);
+    if (!node->cluster)
         return -1;
-    struct room_status status;
+    struct cluster_status status;
     char address[ADDRESS_TEXT_SIZE];
-    room_read_status(node->room, &status);
+    cluster_read_status(node->cluster, &status);
     choose_name(node, status.address.port);
     address_to_text(&status.address, address);
-    if (status.is_guest || options.outpost_key)
+    if (status.is_guest || options.remote_node_key)
         log_info("mesh %s starts as %s, %s", MESH_VERSION, node->name,
                  status.is_guest ? "a guest" : "explored");
     else
@@ -243,21 +243,22 @@ static int open_work(struct node *node, struct err *err)
         .identity = &node->identity,
         .interface = node->settings->interface,
         .key_file = node->settings->key_file,
-        .state_dir = node->dirs->state,
+        .state_dir = node->paths->state,
         .name = node->name,
-        .local_dir = node->dirs->local,
+        .local_dir = node->paths->local,
         .cpus = node->cpus,
         .slots = node->settings->slots,
         .logs_tasks = node->config->role == CONFIG_FOR_SYSTEM,
         .is_service_guest = node->config->role == CONFIG_FOR_GUEST,
-        .read_vitals = node_read_vitals,
+        .read_status = node_read_status,
         .context = node,
     };
     node->work = work_open(&node->loop, &options, err);
     if (!node->work)
         return -1;
-    work_set_room(node->work, node->room);
-    node->explorer = explorer_open(&node->loop, node->work, node->settings->interface);
+    work_set_cluster(node->work, node->cluster);
+    node->remote_registry =
+        remote_registry_open(&node->loop, node->work, node->settings->interface);
     return 0;
 }
 
@@ -265,27 +266,28 @@ static int open_service(struct node *node, struct err *err)
 {
     if (node->config->role != CONFIG_FOR_SYSTEM)
         return 0;
-    node->service = service_open(&node->loop, node->room, node_answer, node, err);
+    node->service = service_open(&node->loop, node->cluster, node_answer, node, err);
     return node->service ? 0 : -1;
 }
 
 static int open_parts(struct node *node, struct err *err)
 {
-    bool stores_nothing = node->config->role == CONFIG_FOR_GUEST || node->config->outpost_key;
-    if (host_key_certify(&node->identity, stores_nothing ? NULL : node->dirs->state, err))
+    bool stores_nothing = node->config->role == CONFIG_FOR_GUEST || node->config->remote_node_key;
+    if (host_key_certify(&node->identity, stores_nothing ? NULL : node->paths->state, err))
         return -1;
-    if (open_room(node, err) || open_work(node, err) || open_service(node, err))
+    if (open_cluster(node, err) || open_work(node, err) || open_service(node, err))
         return -1;
-    struct steward_parts parts = {node->config, node->dirs->local, node->room, node->work,
+    struct monitor_parts parts = {node->config, node->paths->local, node->cluster, node->work,
                                   node->service};
-    node->steward = steward_open(&node->loop, &parts);
-    node->server = control_server_open(&node->loop, node->dirs, node_answer, node, err);
+    node->monitor = monitor_open(&node->loop, &parts);
+    node->server = control_server_open(&node->loop, node->paths, node_answer, node, err);
     return node->server ? 0 : -1;
 }
 
-struct node *node_open(struct config *config, const struct dirs *dirs, int lock_fd, struct err *err)
+struct node *node_open(struct config *config, const struct paths *paths, int lock_fd,
+                       struct err *err)
 {
-    if (process_prepare_for_node(err))
+    if (daemon_prepare(err))
         return NULL;
     struct node *node = mem_new(sizeof *node);
     int code = uv_loop_init(&node->loop);
@@ -297,12 +299,12 @@ struct node *node_open(struct config *config, const struct dirs *dirs, int lock_
     node->config = config;
     node->settings = &config->at_start;
     node->last_used = uv_now(&node->loop);
-    node->dirs = dirs;
+    node->paths = paths;
     node->lock_fd = lock_fd;
-    node->cpus = probe_cpus();
+    node->cpus = sysinfo_cpus();
     identity_generate(&node->identity);
     open_handles(node);
-    lock_remove_leftovers(dirs);
+    lock_remove_leftovers(paths);
     if (!open_parts(node, err))
         return node;
     node_stop(node);
@@ -315,7 +317,7 @@ void node_run(struct node *node)
     uv_run(&node->loop, UV_RUN_DEFAULT);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         uv_close((uv_handle_t *)&node->signals[i], NULL);
-    uv_close((uv_handle_t *)&node->chores, NULL);
+    uv_close((uv_handle_t *)&node->housekeeping, NULL);
     uv_close((uv_handle_t *)&node->stopper, NULL);
     uv_run(&node->loop, UV_RUN_NOWAIT);
     if (uv_loop_close(&node->loop))

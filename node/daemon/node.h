@@ -8,7 +8,7 @@
 struct node;
 
 /* `config` and `directories` outlive the node; `lock_fd` is from lock_take. NULL on failure. */
-struct node *node_open(struct config *config, const struct dirs *dirs, int lock_fd,
+struct node *node_open(struct config *config, const struct paths *paths, int lock_fd,
                        struct err *err);
 /* Runs until a signal or `mesh down` stops the node, then frees it. The process should exit next:
  * that is what `mesh down` waits for. */

@@ -7,30 +7,30 @@
 #include "node/daemon/work.h"
 #include "node/service/service.h"
 
-struct steward;
+struct policy_monitor;
 
 /* All of these outlive the steward. */
-struct steward_parts {
+struct monitor_parts {
     struct config *config;
     const char *local_dir;
-    struct room *room;
+    struct cluster *cluster;
     struct work *work;
     struct service *service; /* NULL but in the system node */
 };
 
 /* The work has its stance and its limits when this returns. */
-struct steward *steward_open(uv_loop_t *loop, const struct steward_parts *parts);
+struct policy_monitor *monitor_open(uv_loop_t *loop, const struct monitor_parts *parts);
 /* The memory is freed as the loop runs on. */
-void steward_close(struct steward *steward);
+void monitor_close(struct policy_monitor *monitor);
 
 /* Each has taken effect when it returns, even if it fails to be stored. */
-int steward_pause(struct steward *steward, uid_t user, uint32_t seconds, struct err *err);
+int monitor_pause(struct policy_monitor *monitor, uid_t user, uint32_t seconds, struct err *err);
 /* Ends the pauses that the user may end, and fails if another is left. */
-int steward_resume(struct steward *steward, uid_t user, struct err *err);
-int steward_choose_policy(struct steward *steward, uid_t user, enum lending_policy policy,
+int monitor_resume(struct policy_monitor *monitor, uid_t user, struct err *err);
+int monitor_choose_policy(struct policy_monitor *monitor, uid_t user, enum lending_policy policy,
                           struct err *err);
-void steward_note_activity(struct steward *steward, uid_t user, bool is_present);
+void monitor_note_activity(struct policy_monitor *monitor, uid_t user, bool is_present);
 
-const struct policy_stance *steward_stance(const struct steward *steward);
+const struct policy_decision *monitor_lend_policy(const struct policy_monitor *monitor);
 /* Fills in the policy, the pause, the owner's sources, the settings' state and not_borrowing. */
-void steward_fill_report(const struct steward *steward, struct report *report);
+void monitor_fill_report(const struct policy_monitor *monitor, struct status_report *report);

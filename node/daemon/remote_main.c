@@ -44,17 +44,17 @@ static int make_dir(char dir[LIMIT_PATH], struct err *err)
                    "none of $TMPDIR, /var/tmp and /tmp is a writable directory on a local disk");
 }
 
-static int take_orders(struct orders *orders, const char *path, struct err *err)
+static int read_params(struct bootstrap_params *params, const char *path, struct err *err)
 {
     if (!path) {
-        puts(FAR_PREFIX "ready");
+        puts(REMOTE_PREFIX "ready");
         fflush(stdout);
-        return orders_read(orders, STDIN_FILENO, err);
+        return bootstrap_params_read(params, STDIN_FILENO, err);
     }
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return err_system(err, "cannot read %s", path);
-    int status = orders_read(orders, fd, err);
+    int status = bootstrap_params_read(params, fd, err);
     close(fd);
     unlink(path);
     return status;
@@ -65,7 +65,7 @@ static void relay(int node_fd)
 {
     struct pollfd ends[] = {{STDIN_FILENO, POLLIN, 0}, {node_fd, POLLIN, 0}};
     const int targets[] = {node_fd, STDOUT_FILENO};
-    static uint8_t piece[TETHER_FRAME_LIMIT];
+    static uint8_t piece[TUNNEL_FRAME_LIMIT];
     while (poll(ends, COUNT_OF(ends), -1) >= 0) {
         for (size_t i = 0; i < COUNT_OF(ends); i++) {
             if (!ends[i].revents)
@@ -86,18 +86,18 @@ static void pass_signal_on(int number)
 
 static int complain(const struct err *err)
 {
-    fprintf(stderr, FAR_ERROR "%s\n", err->text);
+    fprintf(stderr, REMOTE_ERROR "%s\n", err->text);
     return EXIT_FAILURE;
 }
 
-static int run_node(const struct orders *orders, int tether_fd, const char *dir)
+static int run_node(const struct bootstrap_params *params, int tunnel_fd, const char *dir)
 {
     struct err err;
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    int status = outpost_run(orders, tether_fd, dir, &err) ? complain(&err) : EXIT_SUCCESS;
+    int status = remote_node_run(params, tunnel_fd, dir, &err) ? complain(&err) : EXIT_SUCCESS;
     file_remove_tree(AT_FDCWD, dir);
     return status;
 }
@@ -125,20 +125,20 @@ static int await_node(void)
         continue;
     node_pid = 0;
     if (WIFSIGNALED(status))
-        fprintf(stderr, FAR_ERROR "the node was ended: %s\n", strsignal(WTERMSIG(status)));
+        fprintf(stderr, REMOTE_ERROR "the node was ended: %s\n", strsignal(WTERMSIG(status)));
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-int camp_main(const char *orders_path)
+int remote_node_main(const char *params_path)
 {
-    struct orders orders;
+    struct bootstrap_params params;
     struct err err;
     char dir[LIMIT_PATH];
     int ends[2] = {-1, -1};
     signal(SIGPIPE, SIG_IGN);
-    if (crypto_start(&err) || take_orders(&orders, orders_path, &err) || make_dir(dir, &err))
+    if (crypto_start(&err) || read_params(&params, params_path, &err) || make_dir(dir, &err))
         return complain(&err);
-    if ((!orders_path && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) ||
+    if ((!params_path && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) ||
         (node_pid = fork()) < 0) {
         err_system(&err, "cannot start the node");
         rmdir(dir);
@@ -147,10 +147,10 @@ int camp_main(const char *orders_path)
     if (!node_pid) {
         if (ends[0] >= 0)
             close(ends[0]);
-        return run_node(&orders, ends[1], dir);
+        return run_node(&params, ends[1], dir);
     }
-    sodium_memzero(&orders, sizeof orders);
-    if (!orders_path) {
+    sodium_memzero(&params, sizeof params);
+    if (!params_path) {
         close(ends[1]);
         start_relay(ends[0]);
     }

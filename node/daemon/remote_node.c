@@ -17,14 +17,14 @@
 #define TICK_MS 250
 #define CALL_ROUNDS 2
 
-struct outpost {
+struct remote_node {
     uv_timer_t timer;
     struct node *node;
-    const struct orders *orders;
+    const struct bootstrap_params *params;
     struct channel *channel;
-    struct tether *tether; /* NULL while it is calling */
+    struct tunnel *tunnel; /* NULL while it is calling */
     size_t calls;
-    struct vitals told;
+    struct node_status told;
     uint64_t told_at;
     struct err failure;
 };
@@ -63,19 +63,19 @@ static uint32_t job_memory_mb(void)
 
 static void set_flag(struct config *config, const char *key, const char *value)
 {
-    layer_add(&config->sources[CONFIG_FLAGS].layer, settings_find(span_of_text(key)), value, 0,
-              NULL);
+    config_layer_add(&config->sources[CONFIG_FLAGS].layer, settings_find(span_of_text(key)), value,
+                     0, NULL);
 }
 
 /* A job's cores are its own. A host may be busy with anybody's work, so there tasks take only the
  * time that nothing else wants. The host's administrator has the last word on both. */
-static int configure(struct config *config, const struct orders *orders, bool is_job,
+static int configure(struct config *config, const struct bootstrap_params *params, bool is_job,
                      struct err *err)
 {
-    uint32_t slots = lesser_limit(orders->slots, is_job ? job_cores() : 0);
-    uint32_t memory_mb = lesser_limit(orders->memory_mb, is_job ? job_memory_mb() : 0);
-    config->role = CONFIG_FOR_OUTPOST;
-    config->outpost_key = &orders->key;
+    uint32_t slots = lesser_limit(params->slots, is_job ? job_cores() : 0);
+    uint32_t memory_mb = lesser_limit(params->memory_mb, is_job ? job_memory_mb() : 0);
+    config->role = CONFIG_FOR_REMOTE_NODE;
+    config->remote_node_key = &params->key;
     set_flag(config, "foreground", "yes");
     set_flag(config, "policy", is_job ? "dedicated" : "shared");
     set_flag(config, "max-priority", is_job ? "normal" : "idle");
@@ -83,7 +83,7 @@ static int configure(struct config *config, const struct orders *orders, bool is
         char reserve[16];
         text_format(reserve, sizeof reserve, "%uM", MIN_OF(memory_mb / 16 + 16, 1024));
         set_flag(config, "memory-reserve", reserve);
-        budget_set(memory_mb);
+        sysinfo_set_memory_limit(memory_mb);
     }
     if (config_load(config, NULL, CONFIG_ADMIN_PATH, err))
         return -1;
@@ -94,142 +94,144 @@ static int configure(struct config *config, const struct orders *orders, bool is
 
 /* The tether */
 
-static void stop(struct outpost *outpost)
+static void stop(struct remote_node *remote)
 {
-    tether_free(outpost->tether);
-    outpost->tether = NULL;
-    if (outpost->channel)
-        channel_close(outpost->channel);
-    outpost->channel = NULL;
-    uv_close((uv_handle_t *)&outpost->timer, NULL);
-    node_stop(outpost->node);
+    tunnel_free(remote->tunnel);
+    remote->tunnel = NULL;
+    if (remote->channel)
+        channel_close(remote->channel);
+    remote->channel = NULL;
+    uv_close((uv_handle_t *)&remote->timer, NULL);
+    node_stop(remote->node);
 }
 
-static void tell_vitals(struct outpost *outpost)
+static void tell_status(struct remote_node *remote)
 {
-    struct node *node = outpost->node;
-    struct record self = {.member = {.id = node->identity.id}};
+    struct node *node = remote->node;
+    struct member_update self = {.member = {.id = node->identity.id}};
     struct work_status own, allowed;
     uint64_t now = uv_now(&node->loop);
-    node_read_vitals(node, &self.member.vitals);
-    if (now - outpost->told_at < TETHER_BEAT_MS &&
-        vitals_urgency(&outpost->told, &self.member.vitals) != URGENCY_NOW)
+    node_read_status(node, &self.member.status);
+    if (now - remote->told_at < TUNNEL_HEARTBEAT_MS &&
+        node_status_urgency(&remote->told, &self.member.status) != URGENCY_NOW)
         return;
-    outpost->told = self.member.vitals;
-    outpost->told_at = now;
+    remote->told = self.member.status;
+    remote->told_at = now;
     work_read_status(node->work, &own);
     node_read_work(node, &allowed);
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, TETHER_VITALS);
-    record_write(&self, &out, "self");
+    struct wire_out out = wire_begin_message(&message, TUNNEL_STATUS);
+    member_update_write(&self, &out, "self");
     wire_put_text(&out, "obstacle", own.not_lending);
     wire_put_text(&out, "not_lending", allowed.not_lending);
-    send_and_free(outpost->channel, &message);
+    send_and_free(remote->channel, &message);
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct outpost *outpost = timer->data;
-    if (!outpost->node->work) {
-        stop(outpost);
-    } else if (uv_now(timer->loop) - channel_last_heard(outpost->channel) > TETHER_SILENCE_MS) {
+    struct remote_node *remote = timer->data;
+    if (!remote->node->work) {
+        stop(remote);
+    } else if (uv_now(timer->loop) - channel_last_heard(remote->channel) > TUNNEL_SILENCE_MS) {
         log_info("stopping: the origin has fallen silent");
-        stop(outpost);
-    } else if (outpost->tether) {
-        tell_vitals(outpost);
+        stop(remote);
+    } else if (remote->tunnel) {
+        tell_status(remote);
     }
 }
 
 static void on_accepted(void *context, int socket_fd)
 {
-    struct outpost *outpost = context;
-    if (outpost->node->work)
-        work_accept(outpost->node->work, socket_fd);
+    struct remote_node *remote = context;
+    if (remote->node->work)
+        work_accept(remote->node->work, socket_fd);
     else
         close(socket_fd);
 }
 
 static void on_opened(void *context)
 {
-    struct outpost *outpost = context;
-    outpost->tether = tether_new(&outpost->node->loop, outpost->channel, on_accepted, outpost);
-    if (outpost->node->work)
-        tell_vitals(outpost);
+    struct remote_node *remote = context;
+    remote->tunnel = tunnel_new(&remote->node->loop, remote->channel, on_accepted, remote);
+    if (remote->node->work)
+        tell_status(remote);
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct outpost *outpost = context;
-    tether_receive(outpost->tether, message);
+    struct remote_node *remote = context;
+    tunnel_receive(remote->tunnel, message);
 }
 
-static void call(struct outpost *outpost);
+static void call(struct remote_node *remote);
 
 static void on_closed(void *context, const char *why)
 {
-    struct outpost *outpost = context;
-    const struct orders *orders = outpost->orders;
-    outpost->channel = NULL;
-    if (outpost->tether) {
+    struct remote_node *remote = context;
+    const struct bootstrap_params *params = remote->params;
+    remote->channel = NULL;
+    if (remote->tunnel) {
         log_info("stopping: the origin has let go");
-    } else if (outpost->calls < CALL_ROUNDS * orders->address_count) {
-        call(outpost);
+    } else if (remote->calls < CALL_ROUNDS * params->address_count) {
+        call(remote);
         return;
     } else {
         char where[ADDRESS_TEXT_SIZE];
-        address_to_text(&orders->addresses[0], where);
-        err_set(&outpost->failure, "%s cannot reach the origin at %s%s: %s", outpost->node->name,
-                where, orders->address_count > 1 ? " or its other addresses" : "", why);
+        address_to_text(&params->addresses[0], where);
+        err_set(&remote->failure, "%s cannot reach the origin at %s%s: %s", remote->node->name,
+                where, params->address_count > 1 ? " or its other addresses" : "", why);
     }
-    stop(outpost);
+    stop(remote);
 }
 
 static const struct channel_callbacks callbacks = {
     .opened = on_opened, .received = on_message, .closed = on_closed};
 
-static void call(struct outpost *outpost)
+static void call(struct remote_node *remote)
 {
-    const struct orders *orders = outpost->orders;
-    struct node *node = outpost->node;
+    const struct bootstrap_params *params = remote->params;
+    struct node *node = remote->node;
     struct channel_credentials credentials = {
-        .key = &orders->key, .identity = &node->identity, .name = node->name};
-    const struct address *to = &orders->addresses[outpost->calls++ % orders->address_count];
-    outpost->channel = channel_connect(&node->loop, to, &credentials);
-    channel_listen(outpost->channel, &callbacks, outpost);
+        .key = &params->key, .identity = &node->identity, .name = node->name};
+    const struct address *to = &params->addresses[remote->calls++ % params->address_count];
+    remote->channel = channel_connect(&node->loop, to, &credentials);
+    channel_listen(remote->channel, &callbacks, remote);
 }
 
-static int serve(struct node *node, const struct orders *orders, int tether_fd, struct err *err)
+static int serve(struct node *node, const struct bootstrap_params *params, int tunnel_fd,
+                 struct err *err)
 {
-    struct outpost outpost = {.node = node, .orders = orders};
-    uv_timer_init(&node->loop, &outpost.timer);
-    outpost.timer.data = &outpost;
-    uv_timer_start(&outpost.timer, on_tick, TICK_MS, TICK_MS);
-    if (tether_fd < 0) {
-        call(&outpost);
+    struct remote_node remote = {.node = node, .params = params};
+    uv_timer_init(&node->loop, &remote.timer);
+    remote.timer.data = &remote;
+    uv_timer_start(&remote.timer, on_tick, TICK_MS, TICK_MS);
+    if (tunnel_fd < 0) {
+        call(&remote);
     } else {
-        outpost.channel = channel_adopt(&node->loop, tether_fd, TETHER_FRAME_LIMIT);
-        channel_listen(outpost.channel, &callbacks, &outpost);
-        on_opened(&outpost);
+        remote.channel = channel_adopt(&node->loop, tunnel_fd, TUNNEL_FRAME_LIMIT);
+        channel_listen(remote.channel, &callbacks, &remote);
+        on_opened(&remote);
     }
     node_run(node);
-    *err = outpost.failure;
+    *err = remote.failure;
     return err->text[0] ? -1 : 0;
 }
 
-int outpost_run(const struct orders *orders, int tether_fd, const char *dir, struct err *err)
+int remote_node_run(const struct bootstrap_params *params, int tunnel_fd, const char *dir,
+                    struct err *err)
 {
     struct config config = {0};
-    struct dirs dirs;
+    struct paths paths;
     struct node *node = NULL;
-    if (tether_fd < 0 && !orders->address_count)
+    if (tunnel_fd < 0 && !params->address_count)
         return err_set(err, "the origin's orders name no address to call");
     setenv("MESH_HOME", dir, 1);
-    if (!configure(&config, orders, tether_fd < 0, err) && !dirs_find(&dirs, true, err)) {
-        int lock_fd = lock_take(&dirs, err);
-        node = lock_fd < 0 ? NULL : node_open(&config, &dirs, lock_fd, err);
+    if (!configure(&config, params, tunnel_fd < 0, err) && !paths_find(&paths, true, err)) {
+        int lock_fd = lock_take(&paths, err);
+        node = lock_fd < 0 ? NULL : node_open(&config, &paths, lock_fd, err);
     }
-    int status = node ? serve(node, orders, tether_fd, err) : -1;
+    int status = node ? serve(node, params, tunnel_fd, err) : -1;
     config_free(&config);
     return status;
 }

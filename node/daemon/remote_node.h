@@ -4,9 +4,10 @@
 #include "node/explore/bootstrap.h"
 
 /* camp.c. Runs the node in a directory of its own, and removes that however the node ends. With no
- * `orders_path`, the orders and then the tether are on stdin and stdout. Returns the exit status.
+ * `params_path`, the orders and then the tether are on stdin and stdout. Returns the exit status.
  */
-int camp_main(const char *orders_path);
+int remote_node_main(const char *params_path);
 
-/* outpost.c. Runs the node in this process. With -1 for `tether_fd` it is a job, and calls back. */
-int outpost_run(const struct orders *orders, int tether_fd, const char *dir, struct err *err);
+/* outpost.c. Runs the node in this process. With -1 for `tunnel_fd` it is a job, and calls back. */
+int remote_node_run(const struct bootstrap_params *params, int tunnel_fd, const char *dir,
+                    struct err *err);

@@ -10,20 +10,20 @@
 struct node {
     uv_loop_t loop;
     uv_signal_t signals[NODE_STOP_SIGNALS];
-    uv_timer_t chores, stopper;
+    uv_timer_t housekeeping, stopper;
     struct config *config;
     const struct settings *settings; /* as they were at the start */
-    const struct dirs *dirs;
+    const struct paths *paths;
     int lock_fd;
     uint64_t next_lock_refresh, last_used;
 
     struct identity identity;
     char name[LIMIT_NAME];
     uint32_t cpus;
-    struct room *room; /* these six are NULL once the node is stopping */
+    struct cluster *cluster; /* these six are NULL once the node is stopping */
     struct work *work;
-    struct explorer *explorer;
-    struct steward *steward;
+    struct remote_registry *remote_registry;
+    struct policy_monitor *monitor;
     struct control_server *server;
     struct service *service;
     char logged_advice[LIMIT_REASON], logged_not_lending[LIMIT_REASON];
@@ -31,7 +31,7 @@ struct node {
 };
 
 /* node.c */
-void node_read_vitals(void *context, struct vitals *out);
+void node_read_status(void *context, struct node_status *out);
 /* The work's status, in which the policy's reason for not lending comes before the work's own. */
 void node_read_work(const struct node *node, struct work_status *out);
 void node_stop(struct node *node);

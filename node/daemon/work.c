@@ -10,14 +10,14 @@
 
 struct work {
     uv_loop_t *loop;
-    struct room *room;
+    struct cluster *cluster;
     struct rekey *rekey;
-    struct exchange *exchange;
+    struct remote_cache *remote_cache;
     struct origin *origin;
-    struct lending *lending;
+    struct lender *lender;
     struct history *history;
-    struct informant *informant;
-    struct inquirer *inquirer;
+    struct stats_server *stats_server;
+    struct stats_client *stats_client;
     struct channel_credentials credentials;
     struct trust trust;
     bool has_met_service;
@@ -28,25 +28,25 @@ struct work {
 static void on_load_changed(void *context)
 {
     struct work *work = context;
-    lending_set_reserved(work->lending, origin_load(work->origin).at_home);
+    lender_set_reserved(work->lender, origin_load(work->origin).local_count);
 }
 
 static void on_task_travelled(void *context)
 {
     struct work *work = context;
-    room_note_task(work->room);
+    cluster_note_task(work->cluster);
 }
 
 static bool can_sandbox(void *context)
 {
     const struct work *work = context;
-    return work->credentials.key && lending_cores(work->lending);
+    return work->credentials.key && lender_cores(work->lender);
 }
 
 static bool has_idle_core(void *context)
 {
     const struct work *work = context;
-    return lending_status(work->lending).running < lending_cores(work->lending);
+    return lender_status(work->lender).running < lender_cores(work->lender);
 }
 
 static void accept_own(void *context, int socket_fd)
@@ -57,7 +57,7 @@ static void accept_own(void *context, int socket_fd)
 static void on_roster_wanted(void *context, struct channel *channel, const wire_value *message)
 {
     struct work *work = context;
-    room_serve_roster(work->room, channel, message);
+    member_feed_serve(work->cluster, channel, message);
 }
 
 static void on_rekey_wanted(void *context, struct channel *channel)
@@ -69,14 +69,14 @@ static void on_rekey_wanted(void *context, struct channel *channel)
 static void on_inquiry(void *context, struct channel *channel, const wire_value *message)
 {
     struct work *work = context;
-    informant_serve(work->informant, channel, message);
+    stats_server_serve(work->stats_server, channel, message);
 }
 
 static bool find_member(void *context, const struct node_id *id, struct address *out)
 {
     const struct work *work = context;
-    for (size_t i = 0; i < room_member_count(work->room); i++) {
-        const struct member *member = room_member_at(work->room, i);
+    for (size_t i = 0; i < cluster_member_count(work->cluster); i++) {
+        const struct member *member = cluster_member_at(work->cluster, i);
         if (node_id_equal(&member->id, id)) {
             *out = member->address;
             return member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
@@ -85,24 +85,24 @@ static bool find_member(void *context, const struct node_id *id, struct address 
     return false;
 }
 
-static bool admits_cached(void *context, const struct cached *entry)
+static bool admits_cached(void *context, const struct cache_entry *entry)
 {
     return trust_admits_signer(context, &entry->signer, &entry->certificate);
 }
 
 static void follow_door(struct work *work)
 {
-    if (work->trust.has_had_door == room_has_had_door(work->room))
+    if (work->trust.has_had_door == cluster_has_had_door(work->cluster))
         return;
-    work->trust.has_had_door = room_has_had_door(work->room);
+    work->trust.has_had_door = cluster_has_had_door(work->cluster);
     work->trust.serial++;
     origin_review_trust(work->origin);
 }
 
 static void take_credentials(struct work *work)
 {
-    work->credentials.key = room_key(work->room);
-    work->credentials.ticket = room_ticket(work->room);
+    work->credentials.key = cluster_key(work->cluster);
+    work->credentials.ticket = cluster_ticket(work->cluster);
 }
 
 struct work *work_open(uv_loop_t *loop, const struct work_options *options, struct err *err)
@@ -114,37 +114,37 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     work->slots = options->slots;
     work->loop = loop;
     spill_set_dir(options->local_dir);
-    work->exchange = exchange_open(loop, &work->credentials, options->local_dir);
+    work->remote_cache = remote_cache_open(loop, &work->credentials, options->local_dir);
     work->history =
         history_open(options->is_service_guest ? NULL : options->local_dir, options->cpus);
-    struct lending_options lending = {.credentials = &work->credentials,
-                                      .trust = &work->trust,
-                                      .exchange = work->exchange,
-                                      .history = work->history,
-                                      .local_dir = options->local_dir,
-                                      .slots = options->slots,
-                                      .logs_tasks = options->logs_tasks,
-                                      .context = work,
-                                      .lent = on_task_travelled,
-                                      .find_member = find_member,
-                                      .inquires = on_inquiry,
-                                      .wants_roster = on_roster_wanted,
-                                      .wants_rekey = on_rekey_wanted};
-    if (!(work->lending = lending_open(loop, &lending, err))) {
-        exchange_close(work->exchange);
+    struct lender_options lender = {.credentials = &work->credentials,
+                                    .trust = &work->trust,
+                                    .remote_cache = work->remote_cache,
+                                    .history = work->history,
+                                    .local_dir = options->local_dir,
+                                    .slots = options->slots,
+                                    .logs_tasks = options->logs_tasks,
+                                    .context = work,
+                                    .lent = on_task_travelled,
+                                    .find_member = find_member,
+                                    .inquires = on_inquiry,
+                                    .wants_roster = on_roster_wanted,
+                                    .wants_rekey = on_rekey_wanted};
+    if (!(work->lender = lender_open(loop, &lender, err))) {
+        remote_cache_close(work->remote_cache);
         history_close(work->history);
         free(work);
         return NULL;
     }
     trust_start(&work->trust, options->state_dir, options->identity);
-    vault_set_filter(exchange_vault(work->exchange), admits_cached, &work->trust);
+    storage_set_filter(remote_cache_storage(work->remote_cache), admits_cached, &work->trust);
     struct origin_options origin = {.credentials = &work->credentials,
                                     .trust = &work->trust,
-                                    .exchange = work->exchange,
+                                    .remote_cache = work->remote_cache,
                                     .history = work->history,
                                     .key_file = options->key_file,
                                     .local_dir = options->local_dir,
-                                    .store = lending_store(work->lending),
+                                    .cas_dir = lender_cas_dir(work->lender),
                                     .cpus = options->cpus,
                                     .slots = options->slots,
                                     .context = work,
@@ -154,17 +154,17 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .has_idle_core = has_idle_core,
                                     .accept_own = accept_own};
     work->origin = origin_open(loop, &origin);
-    struct informant_sources sources = {work->history, work->origin, work->lending,
-                                        options->read_vitals, options->context};
-    work->informant = informant_open(loop, &sources);
-    work->inquirer = inquirer_open(loop, &work->credentials, work->informant);
+    struct stats_server_sources sources = {work->history, work->origin, work->lender,
+                                           options->read_status, options->context};
+    work->stats_server = stats_server_open(loop, &sources);
+    work->stats_client = stats_client_open(loop, &work->credentials, work->stats_server);
     return work;
 }
 
-void work_set_room(struct work *work, struct room *room)
+void work_set_cluster(struct work *work, struct cluster *cluster)
 {
-    work->room = room;
-    work->rekey = rekey_open(work->loop, room, work->exchange, &work->credentials);
+    work->cluster = cluster;
+    work->rekey = rekey_open(work->loop, cluster, work->remote_cache, &work->credentials);
     take_credentials(work);
 }
 
@@ -177,36 +177,36 @@ void work_set_tunnels(struct work *work, channel_dial *dial, void *context)
 void work_close(struct work *work)
 {
     rekey_close(work->rekey);
-    inquirer_close(work->inquirer);
-    informant_close(work->informant);
+    stats_client_close(work->stats_client);
+    stats_server_close(work->stats_server);
     origin_close(work->origin);
-    lending_close(work->lending);
+    lender_close(work->lender);
     history_close(work->history);
-    exchange_close(work->exchange);
+    remote_cache_close(work->remote_cache);
     trust_end(&work->trust);
     free(work);
 }
 
-void work_set_stance(struct work *work, const struct work_stance *stance)
+void work_set_policy(struct work *work, const struct lend_policy *stance)
 {
-    struct work_stance own = *stance;
+    struct lend_policy own = *stance;
     own.lends &= !work->credentials.ticket;
-    lending_set_stance(work->lending, &own);
+    lender_set_policy(work->lender, &own);
     origin_allow_borrowing(work->origin, stance->borrows);
     origin_resume_checks(work->origin);
-    exchange_allow(work->exchange, stance->borrows, stance->serves_cache);
+    remote_cache_allow(work->remote_cache, stance->borrows, stance->serves_cache);
 }
 
-void work_set_limits(struct work *work, const struct work_limits *limits)
+void work_set_limits(struct work *work, const struct lend_limits *limits)
 {
-    lending_set_limits(work->lending, limits);
+    lender_set_limits(work->lender, limits);
     origin_set_verify(work->origin, limits->verify_percent);
-    vault_set_cap(exchange_vault(work->exchange), limits->cache_mb * (uint64_t)MIB);
+    storage_set_cap(remote_cache_storage(work->remote_cache), limits->cache_mb * (uint64_t)MIB);
 }
 
-struct exchange *work_exchange(struct work *work)
+struct remote_cache *work_remote_cache(struct work *work)
 {
-    return work->exchange;
+    return work->remote_cache;
 }
 
 struct history *work_history(struct work *work)
@@ -214,14 +214,14 @@ struct history *work_history(struct work *work)
     return work->history;
 }
 
-struct inquirer *work_inquirer(struct work *work)
+struct stats_client *work_inquirer(struct work *work)
 {
-    return work->inquirer;
+    return work->stats_client;
 }
 
 enum trust_state work_trust_of(const struct work *work, const struct member *member)
 {
-    return trust_of(&work->trust, &member->vitals.host, &member->address);
+    return trust_of(&work->trust, &member->status.host, &member->address);
 }
 
 void work_reload_trust(struct work *work)
@@ -237,24 +237,24 @@ void work_tick(struct work *work)
     if (trust_reload(&work->trust, false))
         origin_review_trust(work->origin);
     history_tick(work->history);
-    informant_tick(work->informant);
-    inquirer_tick(work->inquirer);
+    stats_server_tick(work->stats_server);
+    stats_client_tick(work->stats_client);
 }
 
 void work_read_status(const struct work *work, struct work_status *out)
 {
     struct origin_load load = origin_load(work->origin);
-    struct lending_status lending = lending_status(work->lending);
-    lending.running -= MIN_OF(lending.running, load.checking);
-    *out = (struct work_status){.slots = lending.slots,
-                                .running = load.at_home + lending.running,
-                                .lent = lending.running,
+    struct lender_status lender = lender_status(work->lender);
+    lender.running -= MIN_OF(lender.running, load.checking);
+    *out = (struct work_status){.slots = lender.slots,
+                                .running = load.local_count + lender.running,
+                                .lent = lender.running,
                                 .borrowed = load.borrowed,
                                 .queued = load.queued,
-                                .priority = lending.priority};
-    origin_name_shunned(work->origin, out->shunned, sizeof out->shunned);
-    text_copy(out->not_lending, sizeof out->not_lending, lending.obstacle);
-    text_copy(out->priority_note, sizeof out->priority_note, lending.priority_note);
+                                .priority = lender.priority};
+    origin_name_blocked(work->origin, out->shunned, sizeof out->shunned);
+    text_copy(out->not_lending, sizeof out->not_lending, lender.obstacle);
+    text_copy(out->priority_note, sizeof out->priority_note, lender.priority_note);
 }
 
 size_t work_list_suspects(struct work *work, struct strings *paths)
@@ -282,35 +282,35 @@ void work_member_changed(struct work *work, const struct member *member)
 {
     follow_door(work);
     /* The service's own word comes first, and nobody else's can add to it. */
-    if (room_is_this_pc(work->room, member) && !work->has_met_service) {
-        trust_imply(&work->trust, &member->vitals.host);
+    if (cluster_is_this_pc(work->cluster, member) && !work->has_met_service) {
+        trust_imply(&work->trust, &member->status.host);
         work->has_met_service = true;
     }
     /* While the system node lends this PC's cores, a guest reaches them through it. */
-    if (room_is_this_pc(work->room, member)) {
+    if (cluster_is_this_pc(work->cluster, member)) {
         origin_set_service(work->origin, &member->id);
         origin_set_slots(work->origin,
-                         member->state == MEMBER_ALIVE && member->vitals.slots ? 0 : work->slots);
+                         member->state == MEMBER_ALIVE && member->status.slots ? 0 : work->slots);
     }
-    exchange_member_changed(work->exchange, member);
+    remote_cache_member_changed(work->remote_cache, member);
     origin_member_changed(work->origin, member);
     origin_resume_checks(work->origin);
     /* One that only seems dead may still be connected, and its silence is dealt with there. */
     if (member->state == MEMBER_LEFT)
-        lending_forget(work->lending, &member->id);
+        lender_forget(work->lender, &member->id);
 }
 
 void work_key_changed(struct work *work)
 {
     take_credentials(work);
-    exchange_disconnect(work->exchange);
-    inquirer_disconnect(work->inquirer);
-    informant_disconnect(work->informant);
+    remote_cache_disconnect(work->remote_cache);
+    stats_client_disconnect(work->stats_client);
+    stats_server_disconnect(work->stats_server);
     origin_disconnect(work->origin);
-    lending_forget(work->lending, NULL);
+    lender_forget(work->lender, NULL);
 }
 
 void work_accept(struct work *work, int socket_fd)
 {
-    lending_accept(work->lending, socket_fd);
+    lender_accept(work->lender, socket_fd);
 }

@@ -9,7 +9,7 @@
 #include "node/remote_cache/remote_cache.h"
 
 struct history;
-struct inquirer;
+struct stats_client;
 struct work;
 
 /* Borrowed for the call only, but for the first four, which outlive the work. */
@@ -22,7 +22,7 @@ struct work_options {
     uint32_t cpus, slots;
     bool logs_tasks; /* a line for each that it runs for others: who, from where, which program */
     bool is_service_guest; /* the system service keeps its history */
-    void (*read_vitals)(void *context, struct vitals *out);
+    void (*read_status)(void *context, struct node_status *out);
     void *context;
 };
 
@@ -40,19 +40,19 @@ struct work_status {
 /* Tries the sandbox first, which takes a few milliseconds. Give it its room before the loop runs.
  */
 struct work *work_open(uv_loop_t *loop, const struct work_options *options, struct err *err);
-void work_set_room(struct work *work, struct room *room);
+void work_set_cluster(struct work *work, struct cluster *cluster);
 /* How members at a tunnel's address are reached. */
 void work_set_tunnels(struct work *work, channel_dial *dial, void *context);
 /* Close it before the room. The memory is freed as the loop runs on. */
 void work_close(struct work *work);
 
 /* Takes effect before it returns. Cheap to repeat. */
-void work_set_stance(struct work *work, const struct work_stance *stance);
-void work_set_limits(struct work *work, const struct work_limits *limits);
+void work_set_policy(struct work *work, const struct lend_policy *stance);
+void work_set_limits(struct work *work, const struct lend_limits *limits);
 
-struct exchange *work_exchange(struct work *work);
+struct remote_cache *work_remote_cache(struct work *work);
 struct history *work_history(struct work *work);
-struct inquirer *work_inquirer(struct work *work);
+struct stats_client *work_inquirer(struct work *work);
 enum trust_state work_trust_of(const struct work *work, const struct member *member);
 /* The user has accepted or refused a PC. */
 void work_reload_trust(struct work *work);

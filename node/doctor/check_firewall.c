@@ -9,16 +9,16 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "node/doctor/checks.h"
 #include "node/cluster/cluster.h"
+#include "node/doctor/checks.h"
 
 #define MOST_RULES (4 * MIB)
 
-enum wall {
-    WALL_OFF,
-    WALL_OPEN,
-    WALL_UNKNOWN, /* on, with rules that this user cannot read */
-    WALL_SHUT,
+enum firewall_state {
+    FIREWALL_OFF,
+    FIREWALL_OPEN,
+    FIREWALL_UNKNOWN, /* on, with rules that this user cannot read */
+    FIREWALL_SHUT,
 };
 
 /* The output of a shell command that succeeds within a few seconds. */
@@ -80,31 +80,31 @@ static bool file_has(const char *path, const char *text)
     return has;
 }
 
-static enum wall read_ufw(unsigned port, struct buf *rules)
+static enum firewall_state read_ufw(unsigned port, struct buf *rules)
 {
     if (!file_has("/etc/ufw/ufw.conf", "\nENABLED=yes"))
-        return WALL_OFF;
+        return FIREWALL_OFF;
     if (file_has("/etc/default/ufw", "\nDEFAULT_INPUT_POLICY=\"ACCEPT\""))
-        return WALL_OPEN;
+        return FIREWALL_OPEN;
     if (file_read("/etc/ufw/user.rules", MOST_RULES, rules, NULL))
-        return WALL_UNKNOWN;
-    return accepts_port(buf_text(rules), "ACCEPT", port) ? WALL_OPEN : WALL_SHUT;
+        return FIREWALL_UNKNOWN;
+    return accepts_port(buf_text(rules), "ACCEPT", port) ? FIREWALL_OPEN : FIREWALL_SHUT;
 }
 
-static enum wall read_firewalld(unsigned port, struct buf *rules)
+static enum firewall_state read_firewalld(unsigned port, struct buf *rules)
 {
     if (access("/run/firewalld", F_OK))
-        return WALL_OFF;
+        return FIREWALL_OFF;
     /* To a user, it may answer anything but --state by asking for a password. */
     if (!read_output("firewall-cmd --state", rules))
-        return WALL_OFF;
+        return FIREWALL_OFF;
     if (geteuid() || !read_output("firewall-cmd --list-services && "
                                   "firewall-cmd --list-ports | tr ' ' '\\n'",
                                   rules))
-        return WALL_UNKNOWN;
+        return FIREWALL_UNKNOWN;
     char *text = buf_text(rules);
-    bool has_service = port == ROOM_DEFAULT_PORT && strstr(text, "mesh");
-    return has_service || accepts_port(text, "/", port) ? WALL_OPEN : WALL_SHUT;
+    bool has_service = port == CLUSTER_DEFAULT_PORT && strstr(text, "mesh");
+    return has_service || accepts_port(text, "/", port) ? FIREWALL_OPEN : FIREWALL_SHUT;
 }
 
 static bool drops_input(const char *rules)
@@ -119,21 +119,21 @@ static bool drops_input(const char *rules)
 }
 
 /* Only root can list the rules in force; for others, those that are loaded at boot stand in. */
-static enum wall read_nftables(unsigned port, struct buf *rules)
+static enum firewall_state read_nftables(unsigned port, struct buf *rules)
 {
     if (!read_output("nft list ruleset", rules) &&
         (access("/etc/systemd/system/sysinit.target.wants/nftables.service", F_OK) ||
          file_read("/etc/nftables.conf", MOST_RULES, rules, NULL)))
-        return WALL_OFF;
+        return FIREWALL_OFF;
     if (!drops_input(buf_text(rules)))
-        return WALL_OFF;
-    return accepts_port(buf_text(rules), "accept", port) ? WALL_OPEN : WALL_SHUT;
+        return FIREWALL_OFF;
+    return accepts_port(buf_text(rules), "accept", port) ? FIREWALL_OPEN : FIREWALL_SHUT;
 }
 
 /* The first two write nftables rules themselves, so the first that is on counts. */
 static const struct firewall {
     const char *name;
-    enum wall (*read)(unsigned port, struct buf *rules);
+    enum firewall_state (*read)(unsigned port, struct buf *rules);
     const char *before_port, *after_port; /* the remedy */
 } firewalls[] = {
     {"ufw", read_ufw, "as root, run `ufw allow ", "`"},
@@ -143,37 +143,38 @@ static const struct firewall {
      " accept` to the input chain in /etc/nftables.conf, and reload it"},
 };
 
-static void say_wall(struct checkup *checkup, const struct firewall *firewall, enum wall wall)
+static void say_state(struct doctor *doctor, const struct firewall *firewall,
+                      enum firewall_state state)
 {
     char remedy[200];
-    unsigned port = checkup_port(checkup);
+    unsigned port = doctor_port(doctor);
     text_format(remedy, sizeof remedy, "%s%u%s", firewall->before_port, port, firewall->after_port);
-    if (wall == WALL_OPEN || checkup->port_is_reached)
-        checkup_say(checkup, "firewall", HEALTH_OK, NULL, "%s is on, and %s port %u",
-                    firewall->name, wall == WALL_OPEN ? "allows" : "lets peers connect to", port);
+    if (state == FIREWALL_OPEN || doctor->port_is_reached)
+        doctor_say(doctor, "firewall", HEALTH_OK, NULL, "%s is on, and %s port %u", firewall->name,
+                   state == FIREWALL_OPEN ? "allows" : "lets peers connect to", port);
     else
-        checkup_say(checkup, "firewall", HEALTH_WARNING, remedy, "%s is on, and %s port %u",
-                    firewall->name,
-                    wall == WALL_SHUT ? "no rule allows both UDP and TCP on"
-                                      : "only root can see whether it allows",
-                    port);
+        doctor_say(doctor, "firewall", HEALTH_WARNING, remedy, "%s is on, and %s port %u",
+                   firewall->name,
+                   state == FIREWALL_SHUT ? "no rule allows both UDP and TCP on"
+                                          : "only root can see whether it allows",
+                   port);
 }
 
-void check_firewall(struct checkup *checkup)
+void check_firewall(struct doctor *doctor)
 {
-    if (checkup->report.is_guest || !strcmp(checkup->report.interface, "lo")) {
-        checkup_say(checkup, "firewall", HEALTH_SKIPPED, NULL, "no other PC connects to this node");
+    if (doctor->report.is_guest || !strcmp(doctor->report.interface, "lo")) {
+        doctor_say(doctor, "firewall", HEALTH_SKIPPED, NULL, "no other PC connects to this node");
         return;
     }
     for (size_t i = 0; i < COUNT_OF(firewalls); i++) {
         struct buf rules = {0};
-        enum wall wall = firewalls[i].read(checkup_port(checkup), &rules);
+        enum firewall_state state = firewalls[i].read(doctor_port(doctor), &rules);
         buf_free(&rules);
-        if (wall != WALL_OFF) {
-            say_wall(checkup, &firewalls[i], wall);
+        if (state != FIREWALL_OFF) {
+            say_state(doctor, &firewalls[i], state);
             return;
         }
     }
-    checkup_say(checkup, "firewall", HEALTH_OK, NULL, "no sign of ufw, firewalld or nftables%s",
-                geteuid() ? "; root can see more" : "");
+    doctor_say(doctor, "firewall", HEALTH_OK, NULL, "no sign of ufw, firewalld or nftables%s",
+               geteuid() ? "; root can see more" : "");
 }

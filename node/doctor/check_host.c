@@ -32,59 +32,59 @@ static void find_sources(char *out, size_t capacity)
     uv_timer_t timer;
     uv_loop_init(&loop);
     uv_timer_init(&loop, &timer);
-    struct presence *presence = presence_open(
-        &loop, PRESENCE_SESSION | PRESENCE_MACHINE | PRESENCE_DEVICES, 300, ignore_change, NULL);
+    struct idle_monitor *idle = idle_open(
+        &loop, IDLE_FROM_SESSION | IDLE_FROM_MACHINE | IDLE_FROM_DEVICES, 300, ignore_change, NULL);
     uv_update_time(&loop);
     uv_timer_start(&timer, stop_loop, SOURCES_WAIT_MS, 0);
     uv_run(&loop, UV_RUN_DEFAULT);
-    text_copy(out, capacity, presence_source_names(presence));
-    presence_close(presence);
+    text_copy(out, capacity, idle_source_names(idle));
+    idle_close(idle);
     uv_close((uv_handle_t *)&timer, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
 }
 
-void check_activity(struct checkup *checkup)
+void check_activity(struct doctor *doctor)
 {
-    const struct report *report = &checkup->report;
+    const struct status_report *report = &doctor->report;
     char sources[sizeof report->activity_sources];
-    bool is_dedicated = checkup->has_node ? !strcmp(report->policy, policy_name(LENDING_DEDICATED))
-                                          : checkup->config.now.policy == LENDING_DEDICATED;
+    bool is_dedicated = doctor->has_node ? !strcmp(report->policy, policy_name(LENDING_DEDICATED))
+                                         : doctor->config.now.policy == LENDING_DEDICATED;
     if (report->is_guest || is_dedicated) {
-        checkup_say(checkup, "activity", HEALTH_SKIPPED, NULL, "%s has no owner to watch for",
-                    report->is_guest ? "a guest" : "a dedicated PC");
+        doctor_say(doctor, "activity", HEALTH_SKIPPED, NULL, "%s has no owner to watch for",
+                   report->is_guest ? "a guest" : "a dedicated PC");
         return;
     }
     text_copy(sources, sizeof sources, report->activity_sources);
-    if (!checkup->has_node)
+    if (!doctor->has_node)
         find_sources(sources, sizeof sources);
     if (sources[0])
-        checkup_say(checkup, "activity", HEALTH_OK, NULL, "input is noticed through %s", sources);
+        doctor_say(doctor, "activity", HEALTH_OK, NULL, "input is noticed through %s", sources);
     else
-        checkup_say(checkup, "activity", HEALTH_WARNING,
-                    "start the node in the desktop session, or use the system service with "
-                    "`mesh tray`; where nobody sits, use `--policy dedicated`",
-                    "no source of input is usable, so the owner always counts as present");
+        doctor_say(doctor, "activity", HEALTH_WARNING,
+                   "start the node in the desktop session, or use the system service with "
+                   "`mesh tray`; where nobody sits, use `--policy dedicated`",
+                   "no source of input is usable, so the owner always counts as present");
 }
 
-void check_memory(struct checkup *checkup)
+void check_memory(struct doctor *doctor)
 {
-    const struct report *report = &checkup->report;
-    struct memory memory = {.available_mb = probe_free_mb(),
-                            .reserve_mb = checkup->has_node
-                                              ? report->memory_reserve_mb
-                                              : checkup->config.now.memory_reserve_mb};
+    const struct status_report *report = &doctor->report;
+    struct memory_budget memory = {.available_mb = sysinfo_free_mb(),
+                                   .reserve_mb = doctor->has_node
+                                                     ? report->memory_reserve_mb
+                                                     : doctor->config.now.memory_reserve_mb};
     if (!memory.reserve_mb)
-        memory.reserve_mb = memory_default_reserve(probe_total_mb());
+        memory.reserve_mb = memory_default_reserve(sysinfo_total_mb());
     if (report->is_guest)
-        checkup_say(checkup, "memory", HEALTH_OK, NULL, "%u MB free", memory.available_mb);
-    else if (memory_room(&memory) < MEMORY_LEAST_TASK_MB)
-        checkup_say(checkup, "memory", HEALTH_BROKEN, "close programs, or lower `memory-reserve`",
-                    "%u MB free leaves no task room above the owner's reserve of %u MB",
-                    memory.available_mb, memory.reserve_mb);
+        doctor_say(doctor, "memory", HEALTH_OK, NULL, "%u MB free", memory.available_mb);
+    else if (memory_spare(&memory) < MEMORY_LEAST_TASK_MB)
+        doctor_say(doctor, "memory", HEALTH_BROKEN, "close programs, or lower `memory-reserve`",
+                   "%u MB free leaves no task room above the owner's reserve of %u MB",
+                   memory.available_mb, memory.reserve_mb);
     else
-        checkup_say(checkup, "memory", HEALTH_OK, NULL, "%u MB free, of which %u are the owner's",
-                    memory.available_mb, memory.reserve_mb);
+        doctor_say(doctor, "memory", HEALTH_OK, NULL, "%u MB free, of which %u are the owner's",
+                   memory.available_mb, memory.reserve_mb);
 }
 
 /* Cuts the path down to a directory that exists. */
@@ -99,36 +99,36 @@ static bool find_volume(char *path, struct statfs *volume)
     return true;
 }
 
-static void check_dir(struct checkup *checkup, char *path, bool is_ours)
+static void check_dir(struct doctor *doctor, char *path, bool is_ours)
 {
     struct statfs volume;
     if (!find_volume(path, &volume))
         return;
     unsigned long long free_mb = volume.f_bavail * (uint64_t)volume.f_bsize / MIB;
     if (is_ours && access(path, W_OK))
-        checkup_say(checkup, "disk", HEALTH_BROKEN, "set MESH_HOME to a directory of your own",
-                    "cannot write in %s", path);
+        doctor_say(doctor, "disk", HEALTH_BROKEN, "set MESH_HOME to a directory of your own",
+                   "cannot write in %s", path);
     else if (free_mb < DISK_LOW_MB)
-        checkup_say(checkup, "disk", free_mb < DISK_FULL_MB ? HEALTH_BROKEN : HEALTH_WARNING,
-                    "free some space, run `mesh cache clear`, or lower `store-size` and "
-                    "`cache-size`",
-                    "only %llu MB free in %s", free_mb, path);
+        doctor_say(doctor, "disk", free_mb < DISK_FULL_MB ? HEALTH_BROKEN : HEALTH_WARNING,
+                   "free some space, run `mesh cache clear`, or lower `store-size` and "
+                   "`cache-size`",
+                   "only %llu MB free in %s", free_mb, path);
     else if (volume.f_type == NFS_SUPER_MAGIC)
-        checkup_say(checkup, "disk", HEALTH_WARNING, "unset MESH_HOME, or point it to a local disk",
-                    "%s is on NFS, which makes the store slow", path);
+        doctor_say(doctor, "disk", HEALTH_WARNING, "unset MESH_HOME, or point it to a local disk",
+                   "%s is on NFS, which makes the store slow", path);
     else
-        checkup_say(checkup, "disk", HEALTH_OK, NULL, "%llu GB free in %s", free_mb / 1024, path);
+        doctor_say(doctor, "disk", HEALTH_OK, NULL, "%llu GB free in %s", free_mb / 1024, path);
 }
 
-void check_disk(struct checkup *checkup)
+void check_disk(struct doctor *doctor)
 {
-    struct dirs dirs;
+    struct paths paths;
     struct err err;
-    if (checkup->report.is_system)
-        check_dir(checkup, (char[]){SERVICE_DIR}, false);
-    if (dirs_find_local(&dirs, &err))
-        checkup_say(checkup, "disk", HEALTH_BROKEN, "set MESH_HOME to a directory of your own",
-                    "%s", err.text);
+    if (doctor->report.is_system)
+        check_dir(doctor, (char[]){SERVICE_DIR}, false);
+    if (paths_find_local(&paths, &err))
+        doctor_say(doctor, "disk", HEALTH_BROKEN, "set MESH_HOME to a directory of your own", "%s",
+                   err.text);
     else
-        check_dir(checkup, dirs.local, true);
+        check_dir(doctor, paths.local, true);
 }

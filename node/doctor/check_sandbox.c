@@ -12,14 +12,14 @@
 
 #define SERVICE_REMEDY "use the system service: as root, `systemctl enable --now mesh`"
 
-struct rehearsal {
+struct sandbox_test {
     struct err obstacle; /* empty if a sandbox started */
     bool lacks_realtime;
     const char *yield_obstacle;
 };
 
 /* Starts a sandbox as a node would, with a store of its own. */
-static void rehearse(struct rehearsal *out)
+static void test_sandbox(struct sandbox_test *out)
 {
     char in_var[] = "/var/tmp/mesh-doctor-XXXXXX", in_tmp[] = "/tmp/mesh-doctor-XXXXXX";
     char *dir = mkdtemp(in_tmp);
@@ -29,14 +29,14 @@ static void rehearse(struct rehearsal *out)
     }
     uv_loop_t loop;
     uv_loop_init(&loop);
-    struct lending_options options = {.local_dir = dir, .slots = 1};
-    struct lending *lending = lending_open(&loop, &options, &out->obstacle);
+    struct lender_options options = {.local_dir = dir, .slots = 1};
+    struct lender *lending = lender_open(&loop, &options, &out->obstacle);
     if (lending) {
-        *out = (struct rehearsal){.obstacle = lending->obstacle,
-                                  .lacks_realtime = lending->powers.cpu_count > 1 &&
-                                                    !lending->powers.has_realtime,
-                                  .yield_obstacle = lending->yield_obstacle};
-        lending_close(lending);
+        *out = (struct sandbox_test){.obstacle = lending->obstacle,
+                                     .lacks_realtime = lending->powers.cpu_count > 1 &&
+                                                       !lending->powers.has_realtime,
+                                     .yield_obstacle = lending->yield_obstacle};
+        lender_close(lending);
     }
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
@@ -55,21 +55,21 @@ static bool apparmor_restricts(void)
 }
 
 /* A guest never lends, so it loses nothing. */
-static enum health health_without_lending(const struct checkup *checkup)
+static enum health health_without_lending(const struct doctor *doctor)
 {
-    return checkup->report.is_guest ? HEALTH_SKIPPED : HEALTH_BROKEN;
+    return doctor->report.is_guest ? HEALTH_SKIPPED : HEALTH_BROKEN;
 }
 
-static void check_kernel(struct checkup *checkup)
+static void check_kernel(struct doctor *doctor)
 {
     struct utsname system = {0};
     uname(&system);
     if (strverscmp(system.release, "5.6") < 0)
-        checkup_say(checkup, "kernel", health_without_lending(checkup),
-                    "upgrade the kernel; until then this PC can only borrow",
-                    "Linux %s, but lending needs 5.6", system.release);
+        doctor_say(doctor, "kernel", health_without_lending(doctor),
+                   "upgrade the kernel; until then this PC can only borrow",
+                   "Linux %s, but lending needs 5.6", system.release);
     else
-        checkup_say(checkup, "kernel", HEALTH_OK, NULL, "Linux %s", system.release);
+        doctor_say(doctor, "kernel", HEALTH_OK, NULL, "Linux %s", system.release);
 }
 
 static const char *sandbox_remedy(void)
@@ -85,63 +85,63 @@ static const char *sandbox_remedy(void)
     return "run the node outside any container, chroot or unit that restricts namespaces";
 }
 
-static void check_apparmor(struct checkup *checkup, bool sandbox_works)
+static void check_apparmor(struct doctor *doctor, bool sandbox_works)
 {
     if (!apparmor_restricts())
-        checkup_say(checkup, "apparmor", HEALTH_OK, NULL, "it does not restrict user namespaces");
-    else if (sandbox_works && !geteuid() && !checkup->report.is_system)
-        checkup_say(checkup, "apparmor", HEALTH_SKIPPED, NULL,
-                    "it restricts user namespaces, but not root's: run this as a user");
+        doctor_say(doctor, "apparmor", HEALTH_OK, NULL, "it does not restrict user namespaces");
+    else if (sandbox_works && !geteuid() && !doctor->report.is_system)
+        doctor_say(doctor, "apparmor", HEALTH_SKIPPED, NULL,
+                   "it restricts user namespaces, but not root's: run this as a user");
     else if (sandbox_works)
-        checkup_say(checkup, "apparmor", HEALTH_OK, NULL, "it allows mesh user namespaces");
+        doctor_say(doctor, "apparmor", HEALTH_OK, NULL, "it allows mesh user namespaces");
     else
-        checkup_say(checkup, "apparmor", health_without_lending(checkup),
-                    "install the package, which has one; or in mesh's source run "
-                    "`scripts/apparmor \"$(command -v mesh)\"`. Then restart the node",
-                    "it denies user namespaces to programs that have no profile");
+        doctor_say(doctor, "apparmor", health_without_lending(doctor),
+                   "install the package, which has one; or in mesh's source run "
+                   "`scripts/apparmor \"$(command -v mesh)\"`. Then restart the node",
+                   "it denies user namespaces to programs that have no profile");
 }
 
-static void check_priorities(struct checkup *checkup, const struct rehearsal *rehearsal)
+static void check_priorities(struct doctor *doctor, const struct sandbox_test *test)
 {
-    const struct report *report = &checkup->report;
+    const struct status_report *report = &doctor->report;
     if (report->is_guest)
-        checkup_say(checkup, "priorities", HEALTH_SKIPPED, NULL, "a guest runs nobody's tasks");
+        doctor_say(doctor, "priorities", HEALTH_SKIPPED, NULL, "a guest runs nobody's tasks");
     else if (report->priority_note[0])
-        checkup_say(checkup, "priorities", HEALTH_WARNING,
-                    report->is_system ? "compare `systemctl cat mesh` with the packaged unit"
-                                      : SERVICE_REMEDY,
-                    "%s", report->priority_note);
-    else if (!checkup->has_node && rehearsal->yield_obstacle)
-        checkup_say(checkup, "priorities", HEALTH_WARNING, SERVICE_REMEDY,
-                    "if it is started from here, %s", rehearsal->yield_obstacle);
-    else if (!checkup->has_node && rehearsal->lacks_realtime)
-        checkup_say(checkup, "priorities", HEALTH_WARNING, SERVICE_REMEDY,
-                    "this user may not use real-time priority, so tasks would get normal priority "
-                    "while the owner is away");
+        doctor_say(doctor, "priorities", HEALTH_WARNING,
+                   report->is_system ? "compare `systemctl cat mesh` with the packaged unit"
+                                     : SERVICE_REMEDY,
+                   "%s", report->priority_note);
+    else if (!doctor->has_node && test->yield_obstacle)
+        doctor_say(doctor, "priorities", HEALTH_WARNING, SERVICE_REMEDY,
+                   "if it is started from here, %s", test->yield_obstacle);
+    else if (!doctor->has_node && test->lacks_realtime)
+        doctor_say(doctor, "priorities", HEALTH_WARNING, SERVICE_REMEDY,
+                   "this user may not use real-time priority, so tasks would get normal priority "
+                   "while the owner is away");
     else
-        checkup_say(checkup, "priorities", HEALTH_OK, NULL, "as the policy asks");
+        doctor_say(doctor, "priorities", HEALTH_OK, NULL, "as the policy asks");
 }
 
-void check_sandbox(struct checkup *checkup)
+void check_sandbox(struct doctor *doctor)
 {
-    const struct report *report = &checkup->report;
-    struct rehearsal rehearsal = {0};
-    check_kernel(checkup);
-    rehearse(&rehearsal);
+    const struct status_report *report = &doctor->report;
+    struct sandbox_test test = {0};
+    check_kernel(doctor);
+    test_sandbox(&test);
     /* The node may be under other restrictions than this process, and it is the one that lends. */
-    bool node_fails = text_starts_with(report->not_lending, WORKER_CANNOT_SANDBOX);
-    bool works = !node_fails && !rehearsal.obstacle.text[0];
-    bool service_works = report->is_system && report->self.vitals.slots;
+    bool node_fails = text_starts_with(report->not_lending, LENDER_CANNOT_SANDBOX);
+    bool works = !node_fails && !test.obstacle.text[0];
+    bool service_works = report->is_system && report->self.status.slots;
     if (works || service_works)
-        checkup_say(checkup, "namespaces", HEALTH_OK, NULL, "%s",
-                    works ? "a sandbox started" : "the service has started a sandbox");
-    else if (!rehearsal.obstacle.text[0])
-        checkup_say(checkup, "namespaces", HEALTH_BROKEN,
-                    "restart the node, outside any unit that restricts namespaces",
-                    "a sandbox starts from here, but the node says %s", report->not_lending);
+        doctor_say(doctor, "namespaces", HEALTH_OK, NULL, "%s",
+                   works ? "a sandbox started" : "the service has started a sandbox");
+    else if (!test.obstacle.text[0])
+        doctor_say(doctor, "namespaces", HEALTH_BROKEN,
+                   "restart the node, outside any unit that restricts namespaces",
+                   "a sandbox starts from here, but the node says %s", report->not_lending);
     else
-        checkup_say(checkup, "namespaces", health_without_lending(checkup), sandbox_remedy(), "%s",
-                    rehearsal.obstacle.text);
-    check_apparmor(checkup, works || service_works);
-    check_priorities(checkup, &rehearsal);
+        doctor_say(doctor, "namespaces", health_without_lending(doctor), sandbox_remedy(), "%s",
+                   test.obstacle.text);
+    check_apparmor(doctor, works || service_works);
+    check_priorities(doctor, &test);
 }

@@ -1,8 +1,8 @@
 /* What the doctor's checks share. Each gives one or more diagnoses under its name. */
 #pragma once
 
-#include "node/control/status.h"
 #include "node/config/config.h"
+#include "node/control/status.h"
 
 enum health {
     HEALTH_OK,
@@ -17,26 +17,27 @@ struct diagnosis {
     char finding[640], remedy[400];
 };
 
-struct checkup {
+struct doctor {
     bool has_node, has_config;
-    struct report report; /* of the node that lends this PC, or else of the user's guest node */
+    struct status_report
+        report;           /* of the node that lends this PC, or else of the user's guest node */
     struct config config; /* the files alone: a running node may have had flags too */
     bool port_is_reached; /* a peer has just connected to it */
     VEC(struct diagnosis) diagnoses;
 };
 
 /* `remedy` is NULL for what needs none. */
-void checkup_say(struct checkup *checkup, const char *check, enum health health, const char *remedy,
-                 const char *format, ...) PRINTF_LIKE(5, 6);
+void doctor_say(struct doctor *doctor, const char *check, enum health health, const char *remedy,
+                const char *format, ...) PRINTF_LIKE(5, 6);
 /* The node's port; with no node, the one that it would take. */
-unsigned checkup_port(const struct checkup *checkup);
-/* Asks the node that `report` comes from. On success, end with report_free. */
-int checkup_fetch(struct report *report, struct err *err);
+unsigned doctor_port(const struct doctor *doctor);
+/* Asks the node that `report` comes from. On success, end with status_free. */
+int doctor_fetch(struct status_report *report, struct err *err);
 
-void check_node(struct checkup *checkup);    /* and settings, key and door; it comes first */
-void check_sandbox(struct checkup *checkup); /* and kernel, AppArmor and priorities */
-void check_activity(struct checkup *checkup);
-void check_memory(struct checkup *checkup);
-void check_disk(struct checkup *checkup);
-void check_network(struct checkup *checkup); /* peers' ports, this PC's, and multicast */
-void check_firewall(struct checkup *checkup);
+void check_node(struct doctor *doctor);    /* and settings, key and door; it comes first */
+void check_sandbox(struct doctor *doctor); /* and kernel, AppArmor and priorities */
+void check_activity(struct doctor *doctor);
+void check_memory(struct doctor *doctor);
+void check_disk(struct doctor *doctor);
+void check_network(struct doctor *doctor); /* peers' ports, this PC's, and multicast */
+void check_firewall(struct doctor *doctor);

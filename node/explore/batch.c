@@ -17,7 +17,7 @@
 #include "node/io/interfaces.h"
 #include "node/io/udp.h"
 
-#define MOST_CALLERS 8
+#define MOST_CONNS 8
 /* The scheduler is asked ever more rarely: its controller serves everybody. */
 #define FIRST_ASK_MS 500
 #define RAREST_ASK_MS 60000
@@ -32,84 +32,86 @@ static const char script_end[] =
     "' ]; }\n"
     "runs || m=$d/mesh\n"
     "if runs; then\n"
-    "    \"$m\" explore " EXPLORE_OUTPOST " \"$d/orders\"\n"
+    "    \"$m\" explore " EXPLORE_REMOTE_NODE " \"$d/orders\"\n"
     "else\n"
-    "    echo \"" FAR_ERROR "this build of mesh does not run on $(uname -n), which is $(uname -sm):"
+    "    echo \"" REMOTE_ERROR
+    "this build of mesh does not run on $(uname -n), which is $(uname -sm):"
     " $(\"$m\" --version 2>&1)\"\n"
     "fi\n"
-    "echo '" FAR_ENDED "'\n";
+    "echo '" REMOTE_ENDED "'\n";
 
-struct caller {
+struct batch_conn {
     struct batch *batch;
     struct channel *channel; /* NULL if the place is free */
 };
 
 struct batch {
-    struct escort *escort;
+    struct launcher *launcher;
     char dir[LIMIT_PATH];
     struct identity identity;
-    struct watch *listener;
-    struct caller callers[MOST_CALLERS];
+    struct fd_watch *listener;
+    struct batch_conn conns[MOST_CONNS];
     size_t calls;
     uint64_t ask_at, ask_pause_ms;
 };
 
 /* Being called back */
 
-static void drop_callers(struct batch *batch)
+static void drop_conns(struct batch *batch)
 {
-    watch_stop(&batch->listener);
-    for (size_t i = 0; i < MOST_CALLERS; i++) {
-        if (batch->callers[i].channel)
-            channel_close(batch->callers[i].channel);
-        batch->callers[i].channel = NULL;
+    fd_watch_stop(&batch->listener);
+    for (size_t i = 0; i < MOST_CONNS; i++) {
+        if (batch->conns[i].channel)
+            channel_close(batch->conns[i].channel);
+        batch->conns[i].channel = NULL;
     }
 }
 
-static void on_caller_closed(void *context, const char *why)
+static void on_conn_closed(void *context, const char *why)
 {
     (void)why;
-    struct caller *caller = context;
-    caller->channel = NULL;
+    struct batch_conn *conn = context;
+    conn->channel = NULL;
 }
 
-static void on_caller_proved(void *context)
+static void on_conn_opened(void *context)
 {
-    struct caller *caller = context;
-    struct channel *channel = caller->channel;
-    caller->channel = NULL;
-    drop_callers(caller->batch);
-    escort_take_far(caller->batch->escort, channel);
+    struct batch_conn *conn = context;
+    struct channel *channel = conn->channel;
+    conn->channel = NULL;
+    drop_conns(conn->batch);
+    launcher_attach_remote(conn->batch->launcher, channel);
 }
 
 static void on_call(void *context, int listener_fd)
 {
-    static const struct channel_callbacks callbacks = {.opened = on_caller_proved,
-                                                       .closed = on_caller_closed};
+    static const struct channel_callbacks callbacks = {.opened = on_conn_opened,
+                                                       .closed = on_conn_closed};
     struct batch *batch = context;
     struct channel_credentials credentials = {
-        .key = &batch->escort->orders.key, .identity = &batch->identity, .name = "origin"};
+        .key = &batch->launcher->params.key, .identity = &batch->identity, .name = "origin"};
     int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;
     /* The oldest makes way, so strangers who only connect cannot keep the job out. */
-    struct caller *caller = &batch->callers[batch->calls++ % MOST_CALLERS];
-    if (caller->channel)
-        channel_close(caller->channel);
-    *caller = (struct caller){batch, channel_accept(&batch->escort->loop, fd, &credentials)};
-    channel_listen(caller->channel, &callbacks, caller);
+    struct batch_conn *conn = &batch->conns[batch->calls++ % MOST_CONNS];
+    if (conn->channel)
+        channel_close(conn->channel);
+    *conn = (struct batch_conn){batch, channel_accept(&batch->launcher->loop, fd, &credentials)};
+    channel_listen(conn->channel, &callbacks, conn);
 }
 
-static void add_addresses(struct orders *orders, const struct links *links, bool v4, uint16_t port)
+static void add_addresses(struct bootstrap_params *params, const struct interfaces *links, bool v4,
+                          uint16_t port)
 {
     for (size_t i = 0; i < links->all.count; i++) {
-        const struct link *link = &links->all.items[i];
+        const struct net_interface *link = &links->all.items[i];
         for (size_t j = 0; !link->is_loopback && j < link->address_count; j++) {
             struct address address = link->addresses[j].address;
             address.port = port;
             if (address_is_v4(&address) == v4 && !address_needs_scope(&address) &&
-                orders->address_count < ORDERS_ADDRESSES)
-                orders->addresses[orders->address_count++] = address;
+                params->address_count < BOOTSTRAP_ADDRESSES)
+                params->addresses[params->address_count++] = address;
         }
     }
 }
@@ -119,24 +121,24 @@ static int listen_for_job(struct batch *batch, struct err *err)
 {
     static const struct address any6, any4 = {.ip = {[10] = 0xff, 0xff}};
     struct address loopback = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}}, bound;
-    struct escort *escort = batch->escort;
+    struct launcher *launcher = batch->launcher;
     struct sockaddr_storage name = {0};
-    struct links links = {0};
-    bool is_local = !strcmp(escort->interface, "lo");
+    struct interfaces links = {0};
+    bool is_local = !strcmp(launcher->interface, "lo");
     int fd = is_local ? socket_bind(SOCK_STREAM, &loopback, "")
-                      : socket_bind(SOCK_STREAM, &any6, escort->interface);
+                      : socket_bind(SOCK_STREAM, &any6, launcher->interface);
     if (fd < 0 && !is_local)
-        fd = socket_bind(SOCK_STREAM, &any4, escort->interface);
-    if (!(batch->listener = watch_start(&escort->loop, fd, on_call, batch)))
+        fd = socket_bind(SOCK_STREAM, &any4, launcher->interface);
+    if (!(batch->listener = fd_watch_start(&launcher->loop, fd, on_call, batch)))
         return err_system(err, "cannot listen for the job");
     getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name});
     address_from_socket(&bound, (struct sockaddr *)&name);
-    links_scan(&links, escort->interface[0] ? escort->interface : NULL);
-    add_addresses(&escort->orders, &links, true, bound.port);
-    add_addresses(&escort->orders, &links, false, bound.port);
+    interfaces_scan(&links, launcher->interface[0] ? launcher->interface : NULL);
+    add_addresses(&launcher->params, &links, true, bound.port);
+    add_addresses(&launcher->params, &links, false, bound.port);
     loopback.port = bound.port;
-    if (!escort->orders.address_count)
-        escort->orders.addresses[escort->orders.address_count++] = loopback;
+    if (!launcher->params.address_count)
+        launcher->params.addresses[launcher->params.address_count++] = loopback;
     free(links.all.items);
     return 0;
 }
@@ -162,18 +164,18 @@ static void write_script(const char *dir, struct buf *script)
 
 static int fill_dir(struct batch *batch, struct err *err)
 {
-    const struct expedition *expedition = batch->escort->expedition;
-    struct buf script = {0}, orders = {0};
+    const struct launch_options *launch = batch->launcher->launch;
+    struct buf script = {0}, params = {0};
     char *program = path_join(batch->dir, "mesh");
     write_script(batch->dir, &script);
-    orders_write(&batch->escort->orders, &orders);
-    bool has_failed = (link(expedition->program_copy, program) &&
-                       put_file(batch, "mesh", expedition->program, 0700, err)) ||
+    bootstrap_params_write(&batch->launcher->params, &params);
+    bool has_failed = (link(launch->program_copy, program) &&
+                       put_file(batch, "mesh", launch->program, 0700, err)) ||
                       put_file(batch, "job", buf_span(&script), 0700, err) ||
-                      put_file(batch, "orders", buf_span(&orders), 0600, err);
+                      put_file(batch, "orders", buf_span(&params), 0600, err);
     free(program);
     buf_free(&script);
-    buf_free(&orders);
+    buf_free(&params);
     return has_failed ? -1 : 0;
 }
 
@@ -185,11 +187,11 @@ static bool read_log(const struct batch *batch, char cause[LIMIT_REASON])
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
         lseek(fd, -(off_t)(4 * KIB), SEEK_END);
-        tool_read(fd, &tail);
+        subprocess_read(fd, &tail);
         close(fd);
     }
-    bool has_ended = strstr(buf_text(&tail), FAR_ENDED);
-    escort_find_cause(buf_text(&tail), cause);
+    bool has_ended = strstr(buf_text(&tail), REMOTE_ENDED);
+    launcher_find_cause(buf_text(&tail), cause);
     buf_free(&tail);
     free(path);
     return has_ended;
@@ -202,7 +204,7 @@ static bool read_log(const struct batch *batch, char cause[LIMIT_REASON])
 static bool find_job_id(char *output, char id[LIMIT_NAME], char cluster[LIMIT_REASON])
 {
     char line[LIMIT_REASON];
-    escort_find_cause(output, line);
+    launcher_find_cause(output, line);
     char *rest = line + strspn(line, " \t");
     rest[strcspn(rest, " \t")] = '\0';
     const char *word = strsep(&rest, ";");
@@ -212,18 +214,19 @@ static bool find_job_id(char *output, char id[LIMIT_NAME], char cluster[LIMIT_RE
 
 static int submit(struct batch *batch, struct err *err)
 {
-    struct escort *escort = batch->escort;
+    struct launcher *launcher = batch->launcher;
     struct buf output = {0};
     char cluster[LIMIT_REASON] = "";
     char *script = path_join(batch->dir, "job");
     setenv("MESH_JOB", script, 1);
     free(script);
-    int status = tool_run(escort->expedition->submit, &escort->expedition->options, &output, err);
+    int status =
+        subprocess_run_shell(launcher->launch->submit, &launcher->launch->options, &output, err);
     if (status)
         err_wrap(err, "rejected");
-    else if (!find_job_id(buf_text(&output), escort->job, cluster))
+    else if (!find_job_id(buf_text(&output), launcher->job, cluster))
         status = err_set(err, "the submit command did not print the job's id on its last line");
-    setenv("MESH_JOB_ID", escort->job, 1);
+    setenv("MESH_JOB_ID", launcher->job, 1);
     setenv("MESH_JOB_CLUSTER", cluster, 1);
     buf_free(&output);
     return status;
@@ -232,26 +235,26 @@ static int submit(struct batch *batch, struct err *err)
 /* Returns whether the scheduler has done with the job. One that cannot say is asked again. */
 static bool ask_scheduler(struct batch *batch)
 {
-    struct escort *escort = batch->escort;
+    struct launcher *launcher = batch->launcher;
     struct buf output = {0};
     char state[LIMIT_REASON];
     batch->ask_pause_ms = MIN_OF(2 * batch->ask_pause_ms, RAREST_ASK_MS);
-    batch->ask_at = uv_now(&escort->loop) + batch->ask_pause_ms;
-    bool has_answered = !tool_run(escort->expedition->status, NULL, &output, NULL);
-    escort_find_cause(buf_text(&output), state);
+    batch->ask_at = uv_now(&launcher->loop) + batch->ask_pause_ms;
+    bool has_answered = !subprocess_run_shell(launcher->launch->status, NULL, &output, NULL);
+    launcher_find_cause(buf_text(&output), state);
     buf_free(&output);
-    uv_update_time(&escort->loop);
+    uv_update_time(&launcher->loop);
     if (has_answered && state[0])
-        escort_say_pending(escort, state);
+        launcher_report_pending(launcher, state);
     return has_answered && !state[0];
 }
 
 static void on_tick(void *context)
 {
     struct batch *batch = context;
-    struct escort *escort = batch->escort;
+    struct launcher *launcher = batch->launcher;
     char cause[LIMIT_REASON];
-    bool is_gone = escort->expedition->status && uv_now(&escort->loop) >= batch->ask_at &&
+    bool is_gone = launcher->launch->status && uv_now(&launcher->loop) >= batch->ask_at &&
                    ask_scheduler(batch);
     if (!read_log(batch, cause) && !is_gone)
         return;
@@ -259,54 +262,54 @@ static void on_tick(void *context)
         text_format(cause, sizeof cause,
                     "the job ended without a word: it was cancelled, or its host does not share %s",
                     batch->dir);
-    escort_fail(escort, cause);
+    launcher_fail(launcher, cause);
 }
 
 /* A job that is running gets the time to clean up before it is cancelled. */
 static void end_job(struct batch *batch)
 {
-    struct escort *escort = batch->escort;
+    struct launcher *launcher = batch->launcher;
     struct buf ignored = {0};
     char cause[LIMIT_REASON];
-    bool was_running = escort->far || escort->has_lost_far;
-    drop_callers(batch);
-    if (escort->far)
-        channel_close(escort->far);
-    escort->far = NULL;
+    bool was_running = launcher->to_remote || launcher->has_lost_remote;
+    drop_conns(batch);
+    if (launcher->to_remote)
+        channel_close(launcher->to_remote);
+    launcher->to_remote = NULL;
     for (int waited = 0; was_running && waited < GOODBYE_MS && !read_log(batch, cause);
          waited += STEP_MS) {
-        uv_run(&escort->loop, UV_RUN_NOWAIT);
+        uv_run(&launcher->loop, UV_RUN_NOWAIT);
         poll(NULL, 0, STEP_MS);
     }
     bool has_ended = read_log(batch, cause);
-    if (escort->has_lost_far && cause[0])
-        err_set(&escort->failure, "lost: %s", cause);
+    if (launcher->has_lost_remote && cause[0])
+        err_set(&launcher->failure, "lost: %s", cause);
     struct err err;
-    if (tool_run(escort->expedition->cancel, NULL, &ignored, &err) && !has_ended &&
-        !escort->failure.text[0])
-        err_set(&escort->failure, "the job could not be cancelled: %s", err.text);
+    if (subprocess_run_shell(launcher->launch->cancel, NULL, &ignored, &err) && !has_ended &&
+        !launcher->failure.text[0])
+        err_set(&launcher->failure, "the job could not be cancelled: %s", err.text);
     buf_free(&ignored);
 }
 
-void batch_escort(struct escort *escort)
+void batch_launch(struct launcher *launcher)
 {
-    struct batch batch = {.escort = escort, .ask_pause_ms = FIRST_ASK_MS};
-    struct err *err = &escort->failure;
-    escort_detach(escort, -1, -1);
-    escort_open_loop(escort);
+    struct batch batch = {.launcher = launcher, .ask_pause_ms = FIRST_ASK_MS};
+    struct err *err = &launcher->failure;
+    launcher_detach(launcher, -1, -1);
+    launcher_open_loop(launcher);
     identity_generate(&batch.identity);
-    text_format(batch.dir, sizeof batch.dir, "%s-XXXXXX", escort->expedition->program_copy);
+    text_format(batch.dir, sizeof batch.dir, "%s-XXXXXX", launcher->launch->program_copy);
     if (!mkdtemp(batch.dir)) {
         err_system(err, "cannot create %s", batch.dir);
         return;
     }
     if (!listen_for_job(&batch, err) && !fill_dir(&batch, err) && !submit(&batch, err)) {
-        escort->tick = on_tick;
-        escort->tick_context = &batch;
-        escort_say_pending(escort, "submitted");
-        escort_run(escort);
+        launcher->tick = on_tick;
+        launcher->tick_context = &batch;
+        launcher_report_pending(launcher, "submitted");
+        launcher_run(launcher);
         end_job(&batch);
     }
     file_remove_tree(AT_FDCWD, batch.dir);
-    unlink(escort->expedition->program_copy); /* in case the command was interrupted */
+    unlink(launcher->launch->program_copy); /* in case the command was interrupted */
 }

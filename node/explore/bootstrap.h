@@ -5,17 +5,17 @@
 #include "base/wire.h"
 #include "crypto/mesh_key.h"
 
-#define ORDERS_ADDRESSES 8
-#define ORDERS_MOST_BYTES (4 * KIB)
+#define BOOTSTRAP_ADDRESSES 8
+#define BOOTSTRAP_MOST_BYTES (4 * KIB)
 
-struct orders {
-    struct mesh_key key;                        /* for this outpost alone */
-    uint32_t slots, memory_mb;                  /* 0: what the host or the job has */
-    struct address addresses[ORDERS_ADDRESSES]; /* where a job calls back */
+struct bootstrap_params {
+    struct mesh_key key;                           /* for this outpost alone */
+    uint32_t slots, memory_mb;                     /* 0: what the host or the job has */
+    struct address addresses[BOOTSTRAP_ADDRESSES]; /* where a job calls back */
     size_t address_count;
 };
 
 /* Appends one frame. */
-void orders_write(const struct orders *orders, struct buf *out);
+void bootstrap_params_write(const struct bootstrap_params *params, struct buf *out);
 /* Reads that frame, and no byte more. */
-int orders_read(struct orders *orders, int fd, struct err *err);
+int bootstrap_params_read(struct bootstrap_params *params, int fd, struct err *err);

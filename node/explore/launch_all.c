@@ -46,53 +46,53 @@ static const char *find_command(const struct strings *templates, const char *eng
     return command;
 }
 
-int expedition_choose_scheduler(struct expedition *expedition, const struct strings *templates,
-                                struct err *err)
+int launch_choose_scheduler(struct launch_options *launch, const struct strings *templates,
+                            struct err *err)
 {
-    const char *engine = expedition->engine;
-    expedition->submit = find_command(templates, engine, "submit", slurm_submit);
-    expedition->cancel = find_command(templates, engine, "cancel", slurm_cancel);
-    expedition->status = find_command(templates, engine, "status", slurm_status);
-    if (!expedition->submit)
+    const char *engine = launch->engine;
+    launch->submit = find_command(templates, engine, "submit", slurm_submit);
+    launch->cancel = find_command(templates, engine, "cancel", slurm_cancel);
+    launch->status = find_command(templates, engine, "status", slurm_status);
+    if (!launch->submit)
         return err_set(err,
                        "'%s' is neither ssh nor slurm, and the settings have no explore.%s.submit",
                        engine, engine);
-    return expedition->cancel ? 0 : err_set(err, "the settings have no explore.%s.cancel", engine);
+    return launch->cancel ? 0 : err_set(err, "the settings have no explore.%s.cancel", engine);
 }
 
 /* In the state directory, which on a cluster is in the home that all its hosts share. */
-static int copy_program(struct expedition *expedition, struct err *err)
+static int copy_program(struct launch_options *launch, struct err *err)
 {
-    struct dirs dirs;
-    if (dirs_find(&dirs, true, err))
+    struct paths dirs;
+    if (paths_find(&dirs, true, err))
         return -1;
-    text_format(expedition->program_copy, LIMIT_PATH, "%s/explore-%08x", dirs.state,
+    text_format(launch->program_copy, LIMIT_PATH, "%s/explore-%08x", dirs.state,
                 randombytes_random());
-    return file_replace(expedition->program_copy, expedition->program, 0700, err);
+    return file_replace(launch->program_copy, launch->program, 0700, err);
 }
 
-struct watch_list {
-    const struct expedition *expedition;
+struct launch_progress {
+    const struct launch_options *launch;
     const struct strings *hosts;
-    struct news *latest; /* of each escort */
+    struct launch_event *latest; /* of each escort */
     uint32_t count;
 };
 
-static void print_news(const struct watch_list *list, const struct news *news)
+static void print_event(const struct launch_progress *list, const struct launch_event *event)
 {
-    char *who = list->hosts->count ? mem_copy_text(list->hosts->items[news->index])
-                : news->job[0]     ? mem_format("%s job %s", list->expedition->engine, news->job)
-                                   : mem_copy_text(list->expedition->engine);
-    char *line = mem_format("%s%s: %s%s", news->kind == NEWS_FAILED ? "mesh: " : "", who,
-                            news->kind == NEWS_PENDING ? "still pending: " : "", news->text);
+    char *who = list->hosts->count ? mem_copy_text(list->hosts->items[event->index])
+                : event->job[0]    ? mem_format("%s job %s", list->launch->engine, event->job)
+                                   : mem_copy_text(list->launch->engine);
+    char *line = mem_format("%s%s: %s%s", event->kind == LAUNCH_FAILED ? "mesh: " : "", who,
+                            event->kind == LAUNCH_PENDING ? "still pending: " : "", event->text);
     text_make_printable(line);
-    fprintf(news->kind == NEWS_FAILED ? stderr : stdout, "%s\n", line);
+    fprintf(event->kind == LAUNCH_FAILED ? stderr : stdout, "%s\n", line);
     fflush(stdout);
     free(who);
     free(line);
 }
 
-static uint32_t count_of(const struct watch_list *list, enum news_kind kind)
+static uint32_t count_of(const struct launch_progress *list, enum launch_event_kind kind)
 {
     uint32_t count = 0;
     for (uint32_t i = 0; i < list->count; i++)
@@ -101,72 +101,74 @@ static uint32_t count_of(const struct watch_list *list, enum news_kind kind)
 }
 
 /* A submission is always waited for; only the queue is not. */
-static void follow(struct watch_list *list, int news_fd, uint32_t wait_seconds)
+static void follow(struct launch_progress *list, int event_fd, uint32_t wait_seconds)
 {
     uint64_t deadline = clock_ms() + (uint64_t)wait_seconds * 1000;
-    while (count_of(list, NEWS_NONE) || (count_of(list, NEWS_PENDING) && clock_ms() < deadline)) {
-        struct news news;
-        if (poll(&(struct pollfd){news_fd, POLLIN, 0}, 1, 100) <= 0)
+    while (count_of(list, LAUNCH_NONE) ||
+           (count_of(list, LAUNCH_PENDING) && clock_ms() < deadline)) {
+        struct launch_event event;
+        if (poll(&(struct pollfd){event_fd, POLLIN, 0}, 1, 100) <= 0)
             continue;
-        if (read(news_fd, &news, sizeof news) != sizeof news || news.index >= list->count)
+        if (read(event_fd, &event, sizeof event) != sizeof event || event.index >= list->count)
             break;
-        list->latest[news.index] = news;
-        if (news.kind != NEWS_PENDING)
-            print_news(list, &news);
+        list->latest[event.index] = event;
+        if (event.kind != LAUNCH_PENDING)
+            print_event(list, &event);
     }
 }
 
-static int sum_up(struct watch_list *list)
+static int sum_up(struct launch_progress *list)
 {
     for (uint32_t i = 0; i < list->count; i++) {
-        struct news *news = &list->latest[i];
-        if (news->kind == NEWS_UP || news->kind == NEWS_FAILED)
+        struct launch_event *event = &list->latest[i];
+        if (event->kind == LAUNCH_UP || event->kind == LAUNCH_FAILED)
             continue;
-        if (news->kind == NEWS_NONE)
-            *news = (struct news){i, NEWS_FAILED, "", "the process for it died, or did not start"};
-        print_news(list, news);
+        if (event->kind == LAUNCH_NONE)
+            *event = (struct launch_event){i, LAUNCH_FAILED, "",
+                                           "the process for it died, or did not start"};
+        print_event(list, event);
     }
-    if (count_of(list, NEWS_PENDING))
+    if (count_of(list, LAUNCH_PENDING))
         puts("Pending jobs join when they start; `mesh explore` lists them.");
-    return (int)count_of(list, NEWS_FAILED);
+    return (int)count_of(list, LAUNCH_FAILED);
 }
 
-static void send_escorts(const struct watch_list *list, const int pipe_fds[2])
+static void start_launchers(const struct launch_progress *list, const int pipe_fds[2])
 {
     for (uint32_t i = 0; i < list->count; i++) {
         if (fork())
             continue;
-        struct escort escort = {.expedition = list->expedition,
-                                .host = list->hosts->count ? list->hosts->items[i] : NULL,
-                                .index = i,
-                                .news_fd = pipe_fds[1]};
+        struct launcher launcher = {.launch = list->launch,
+                                    .host = list->hosts->count ? list->hosts->items[i] : NULL,
+                                    .index = i,
+                                    .event_fd = pipe_fds[1]};
         close(pipe_fds[0]);
-        escort_main(&escort);
+        launcher_main(&launcher);
         _exit(EXIT_SUCCESS);
     }
     close(pipe_fds[1]);
 }
 
-int expedition_run(struct expedition *expedition, const struct strings *hosts, uint32_t jobs,
-                   uint32_t wait_seconds, struct err *err)
+int launch_all(struct launch_options *launch, const struct strings *hosts, uint32_t jobs,
+               uint32_t wait_seconds, struct err *err)
 {
     struct buf program = {0};
     int pipe_fds[2], failures = -1;
     int status = crypto_start(err) ? -1 : file_read("/proc/self/exe", GIB, &program, err);
-    expedition->program = buf_span(&program);
+    launch->program = buf_span(&program);
     if (!status && pipe2(pipe_fds, O_CLOEXEC))
         status = err_system(err, "cannot open a pipe");
-    if (!status && (hosts->count || !copy_program(expedition, err))) {
+    if (!status && (hosts->count || !copy_program(launch, err))) {
         uint32_t count = hosts->count ? (uint32_t)hosts->count : jobs;
-        struct watch_list list = {expedition, hosts, mem_new(count * sizeof *list.latest), count};
-        send_escorts(&list, pipe_fds);
+        struct launch_progress list = {launch, hosts, mem_new(count * sizeof *list.latest), count};
+        start_launchers(&list, pipe_fds);
         follow(&list, pipe_fds[0], wait_seconds);
         close(pipe_fds[0]);
         failures = sum_up(&list);
         free(list.latest);
     }
-    if (expedition->program_copy[0])
-        unlink(expedition->program_copy);
+    if (launch->program_copy[0])
+        unlink(launch->program_copy);
     buf_free(&program);
     return failures;
 }

@@ -5,9 +5,9 @@
 
 /* Fills in the commands of the scheduler that expedition->engine names; they borrow from
  * `templates`, whose items are "NAME.VERB=COMMAND". */
-int expedition_choose_scheduler(struct expedition *expedition, const struct strings *templates,
-                                struct err *err);
+int launch_choose_scheduler(struct launch_options *launch, const struct strings *templates,
+                            struct err *err);
 /* One outpost on each of the hosts or, with none, `jobs` of them, which may stay pending once
  * `wait_seconds` have passed. Returns how many failed, or -1 if none could be tried. */
-int expedition_run(struct expedition *expedition, const struct strings *hosts, uint32_t jobs,
-                   uint32_t wait_seconds, struct err *err);
+int launch_all(struct launch_options *launch, const struct strings *hosts, uint32_t jobs,
+               uint32_t wait_seconds, struct err *err);

@@ -9,7 +9,7 @@
 #include "node/io/channel.h"
 
 /* What the user asked for; the same for every escort of one command. */
-struct expedition {
+struct launch_options {
     const char *engine;
     struct strings options; /* for ssh, or for the submit command */
     uint32_t slots, memory_mb;
@@ -21,55 +21,55 @@ struct expedition {
     char program_copy[LIMIT_PATH];
 };
 
-enum news_kind {
-    NEWS_NONE,
-    NEWS_PENDING,
-    NEWS_UP,
-    NEWS_FAILED,
+enum launch_event_kind {
+    LAUNCH_NONE,
+    LAUNCH_PENDING,
+    LAUNCH_UP,
+    LAUNCH_FAILED,
 };
 
 /* From an escort to the command that started it, in one write to a pipe. */
-struct news {
+struct launch_event {
     uint32_t index;
-    enum news_kind kind;
+    enum launch_event_kind kind;
     char job[LIMIT_NAME], text[LIMIT_REASON];
 };
 
-struct escort {
-    const struct expedition *expedition;
+struct launcher {
+    const struct launch_options *launch;
     const char *host; /* NULL for a job */
     uint32_t index;
-    int news_fd, node_fd; /* each is -1 once it is closed or adopted */
-    struct orders orders;
+    int event_fd, node_fd; /* each is -1 once it is closed or adopted */
+    struct bootstrap_params params;
     char interface[IF_NAMESIZE], job[LIMIT_NAME];
 
     uv_loop_t loop;
     uv_timer_t timer;
     uv_signal_t stop_signal;
-    struct channel *near, *far;
+    struct channel *to_node, *to_remote;
     void (*tick)(void *context); /* until there is a far end */
     void *tick_context;
     char arrival[LIMIT_REASON]; /* news that is held back until the node has seen the outpost */
-    bool is_up, is_over, has_lost_far;
+    bool is_up, is_over, has_lost_remote;
     struct err failure;
 };
 
 /* The whole life of an escort, in a process of its own. Set the first four fields. */
-void escort_main(struct escort *escort);
+void launcher_main(struct launcher *launcher);
 
 /* For the engines */
 
 /* Leaves the terminal, keeping only its own descriptors and these two, which may be -1. */
-void escort_detach(struct escort *escort, int first, int second);
-void escort_open_loop(struct escort *escort);
-void escort_take_far(struct escort *escort, struct channel *far);
+void launcher_detach(struct launcher *launcher, int first, int second);
+void launcher_open_loop(struct launcher *launcher);
+void launcher_attach_remote(struct launcher *launcher, struct channel *to_remote);
 /* Returns when the outpost is let go, or has failed. */
-void escort_run(struct escort *escort);
-void escort_say_pending(struct escort *escort, const char *reason);
-void escort_fail(struct escort *escort, const char *why);
+void launcher_run(struct launcher *launcher);
+void launcher_report_pending(struct launcher *launcher, const char *reason);
+void launcher_fail(struct launcher *launcher, const char *why);
 /* What best explains a failure in the far side's or a tool's output; empty if nothing does. */
-void escort_find_cause(char *output, char cause[LIMIT_REASON]);
+void launcher_find_cause(char *output, char cause[LIMIT_REASON]);
 
 /* Both leave escort->failure empty if the outpost was released. */
-void ssh_escort(struct escort *escort);
-void batch_escort(struct escort *escort);
+void ssh_launch(struct launcher *launcher);
+void batch_launch(struct launcher *launcher);

@@ -23,10 +23,10 @@
 
 /* One line with no single quote, backslash or '!', so that any login shell passes it to sh. Its
  * arguments: the release, the system, the binary's size and its SHA-256. */
-static const char bootstrap[] =
-    "umask 077; fail() { echo \"" FAR_ERROR "$*\" >&2; exit 1; }; echo; "
+static const char login_script[] =
+    "umask 077; fail() { echo \"" REMOTE_ERROR "$*\" >&2; exit 1; }; echo; "
     "if [ \"$(mesh explore " EXPLORE_IDENTIFY " 2>/dev/null </dev/null)\" = \"$1\" ]; then "
-    "exec mesh explore " EXPLORE_OUTPOST "; fi; "
+    "exec mesh explore " EXPLORE_REMOTE_NODE "; fi; "
     "[ \"$(uname -sm)\" = \"$2\" ] || fail \"wrong architecture: the host is $(uname -sm) and this "
     "mesh is for $2; install the same release of mesh there\"; "
     "d=; leave() { rm -rf \"$d\"; }; trap leave EXIT; trap exit HUP INT TERM PIPE; "
@@ -35,16 +35,16 @@ static const char bootstrap[] =
     ": >\"$d/mesh\" && chmod 700 \"$d/mesh\" && env test -x \"$d/mesh\" && break; "
     "rm -rf \"$d\"; d=; done; "
     "[ -n \"$d\" ] || fail \"no writable directory there allows programs to run\"; "
-    "echo \"" FAR_PREFIX "send\"; "
+    "echo \"" REMOTE_PREFIX "send\"; "
     "head -c \"$3\" >\"$d/mesh\" || fail \"cannot write the copy of mesh in $d\"; "
     "s=$(sha256sum <\"$d/mesh\") || fail \"sha256sum is needed to check the copy of mesh\"; "
     "[ \"${s%% *}\" = \"$4\" ] || fail \"the copy of mesh arrived damaged\"; "
     "s=$(\"$d/mesh\" explore " EXPLORE_IDENTIFY " 2>&1 </dev/null); "
     "[ \"$s\" = \"$1\" ] || fail \"this build of mesh does not run there: $s\"; "
-    "\"$d/mesh\" explore " EXPLORE_OUTPOST;
+    "\"$d/mesh\" explore " EXPLORE_REMOTE_NODE;
 
-struct login {
-    struct escort *escort;
+struct ssh_session {
+    struct launcher *launcher;
     pid_t pid;
     int fd, errors_fd;
     uv_poll_t errors_poll;
@@ -59,7 +59,7 @@ static char *remote_command(struct span program)
     struct utsname system = {0};
     uname(&system);
     crypto_hash_sha256(sum, program.data, program.size);
-    return mem_format("exec sh -c '%s' sh '" EXPLORE_RELEASE "' '%s %s' %zu %s", bootstrap,
+    return mem_format("exec sh -c '%s' sh '" EXPLORE_RELEASE "' '%s %s' %zu %s", login_script,
                       system.sysname, system.machine, program.size,
                       sodium_bin2hex(hex, sizeof hex, sum, sizeof sum));
 }
@@ -73,14 +73,14 @@ static void add_session_options(struct strings *words)
                        NULL};
     struct strings list = strings_borrow(options);
     struct buf ignored = {0};
-    bool are_known = !tool_run("exec ssh \"$@\" -V", &list, &ignored, NULL);
+    bool are_known = !subprocess_run_shell("exec ssh \"$@\" -V", &list, &ignored, NULL);
     for (size_t i = 0; are_known && i < list.count; i++)
         strings_add(words, options[i]);
     buf_free(&ignored);
 }
 
 /* ssh takes the first value that it is given for an option, so the user's come first. */
-static void build_command(const struct escort *escort, struct strings *words)
+static void build_command(const struct launcher *launcher, struct strings *words)
 {
     static const char *const own[] = {"-T",
                                       "-x",
@@ -88,57 +88,57 @@ static void build_command(const struct escort *escort, struct strings *words)
                                       "-oClearAllForwardings=yes",
                                       "-oRemoteCommand=none",
                                       "-oPermitLocalCommand=no"};
-    const struct expedition *expedition = escort->expedition;
+    const struct launch_options *launch = launcher->launch;
     strings_add(words, "ssh");
-    for (size_t i = 0; i < expedition->options.count; i++)
-        strings_add(words, expedition->options.items[i]);
+    for (size_t i = 0; i < launch->options.count; i++)
+        strings_add(words, launch->options.items[i]);
     for (size_t i = 0; i < COUNT_OF(own); i++)
         strings_add(words, own[i]);
     add_session_options(words);
-    if (!expedition->may_prompt)
+    if (!launch->may_prompt)
         strings_add(words, "-oBatchMode=yes");
     strings_add(words, "--");
-    strings_add(words, escort->host);
-    strings_adopt(words, remote_command(expedition->program));
+    strings_add(words, launcher->host);
+    strings_adopt(words, remote_command(launch->program));
 }
 
-static int spawn(struct login *login, struct err *err)
+static int spawn(struct ssh_session *ssh, struct err *err)
 {
     int data[2], errors[2];
     struct strings words = {0};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, data) || pipe2(errors, O_CLOEXEC))
         return err_system(err, "cannot start ssh");
-    build_command(login->escort, &words);
-    login->pid = tool_spawn(words.items, (int[]){data[1], data[1], errors[1]}, err);
+    build_command(ssh->launcher, &words);
+    ssh->pid = subprocess_spawn(words.items, (int[]){data[1], data[1], errors[1]}, err);
     strings_free(&words);
     close(data[1]);
     close(errors[1]);
-    login->fd = data[0];
-    login->errors_fd = errors[0];
-    fcntl(login->fd, F_SETFL, O_NONBLOCK);
-    fcntl(login->errors_fd, F_SETFL, O_NONBLOCK);
-    return login->pid < 0 ? -1 : 0;
+    ssh->fd = data[0];
+    ssh->errors_fd = errors[0];
+    fcntl(ssh->fd, F_SETFL, O_NONBLOCK);
+    fcntl(ssh->errors_fd, F_SETFL, O_NONBLOCK);
+    return ssh->pid < 0 ? -1 : 0;
 }
 
-static void read_errors(struct login *login)
+static void read_errors(struct ssh_session *ssh)
 {
-    if (!login->has_hung_up && !tool_read(login->errors_fd, &login->errors))
-        login->has_hung_up = true;
+    if (!ssh->has_hung_up && !subprocess_read(ssh->errors_fd, &ssh->errors))
+        ssh->has_hung_up = true;
 }
 
 /* Waits until the session is ready for `events`. */
-static int await(struct login *login, short events, struct err *err)
+static int await(struct ssh_session *ssh, short events, struct err *err)
 {
-    const struct escort *escort = login->escort;
-    int patience = escort->expedition->may_prompt ? PROMPT_PATIENCE_MS : PATIENCE_MS;
+    const struct launcher *launcher = ssh->launcher;
+    int patience = launcher->launch->may_prompt ? PROMPT_PATIENCE_MS : PATIENCE_MS;
     for (uint64_t deadline = clock_ms() + (uint64_t)patience; clock_ms() < deadline;) {
-        struct pollfd all[] = {{login->fd, events, 0},
-                               {login->has_hung_up ? -1 : login->errors_fd, POLLIN, 0},
-                               {escort->node_fd, POLLIN, 0},
-                               {escort->news_fd, 0, 0}};
-        poll(all, COUNT_OF(all), TETHER_BEAT_MS);
+        struct pollfd all[] = {{ssh->fd, events, 0},
+                               {ssh->has_hung_up ? -1 : ssh->errors_fd, POLLIN, 0},
+                               {launcher->node_fd, POLLIN, 0},
+                               {launcher->event_fd, 0, 0}};
+        poll(all, COUNT_OF(all), TUNNEL_HEARTBEAT_MS);
         if (all[1].revents)
-            read_errors(login);
+            read_errors(ssh);
         if (all[2].revents || all[3].revents)
             return err_set(err, "called off before it was up");
         if (all[0].revents)
@@ -147,124 +147,126 @@ static int await(struct login *login, short events, struct err *err)
     return err_set(err, "timed out: no answer in %d seconds", patience / 1000);
 }
 
-static int lose(struct login *login, struct err *err)
+static int lose(struct ssh_session *ssh, struct err *err)
 {
-    login->escort->has_lost_far = true;
+    ssh->launcher->has_lost_remote = true;
     return err_set(err, "ssh ended before the node started");
 }
 
-static int send_all(struct login *login, struct span bytes, struct err *err)
+static int send_all(struct ssh_session *ssh, struct span bytes, struct err *err)
 {
     for (size_t done = 0; done < bytes.size;) {
-        if (await(login, POLLOUT, err))
+        if (await(ssh, POLLOUT, err))
             return -1;
-        ssize_t sent = send(login->fd, bytes.data + done, bytes.size - done, MSG_NOSIGNAL);
+        ssize_t sent = send(ssh->fd, bytes.data + done, bytes.size - done, MSG_NOSIGNAL);
         if (sent < 0 && errno != EAGAIN)
-            return lose(login, err);
+            return lose(ssh, err);
         done += (size_t)MAX_OF(sent, 0);
     }
     return 0;
 }
 
 /* Skips whatever the login's own scripts print. */
-static int converse(struct login *login, struct err *err)
+static int converse(struct ssh_session *ssh, struct err *err)
 {
     char line[64];
     size_t length = 0;
     for (size_t heard = 0; heard < MOST_CHATTER; heard++) {
-        if (await(login, POLLIN, err))
+        if (await(ssh, POLLIN, err))
             return -1;
-        if (recv(login->fd, line + length, 1, 0) != 1)
-            return lose(login, err);
+        if (recv(ssh->fd, line + length, 1, 0) != 1)
+            return lose(ssh, err);
         if (line[length] != '\n') {
             length += length < sizeof line - 1;
             continue;
         }
         line[length] = '\0';
         length = 0;
-        if (!strcmp(line, FAR_PREFIX "ready"))
+        if (!strcmp(line, REMOTE_PREFIX "ready"))
             return 0;
-        if (!strcmp(line, FAR_PREFIX "send") &&
-            send_all(login, login->escort->expedition->program, err))
+        if (!strcmp(line, REMOTE_PREFIX "send") &&
+            send_all(ssh, ssh->launcher->launch->program, err))
             return -1;
     }
     return err_set(err, "the login prints and prints, but does not start the node");
 }
 
-static int start_outpost(struct login *login, struct err *err)
+static int start_remote_node(struct ssh_session *ssh, struct err *err)
 {
-    struct buf orders = {0};
-    orders_write(&login->escort->orders, &orders);
-    int status = converse(login, err) ? -1 : send_all(login, buf_span(&orders), err);
-    buf_free(&orders);
+    struct buf params = {0};
+    bootstrap_params_write(&ssh->launcher->params, &params);
+    int status = converse(ssh, err) ? -1 : send_all(ssh, buf_span(&params), err);
+    buf_free(&params);
     return status;
 }
 
 static void on_errors(uv_poll_t *poll, int status, int events)
 {
     (void)events;
-    struct login *login = poll->data;
-    read_errors(login);
-    if (status < 0 || login->has_hung_up)
+    struct ssh_session *ssh = poll->data;
+    read_errors(ssh);
+    if (status < 0 || ssh->has_hung_up)
         uv_poll_stop(poll);
 }
 
-static void carry(struct login *login)
+static void carry(struct ssh_session *ssh)
 {
-    struct escort *escort = login->escort;
-    escort_open_loop(escort);
-    escort_take_far(escort, channel_adopt(&escort->loop, dup(login->fd), TETHER_FRAME_LIMIT));
-    login->errors_poll.data = login;
-    if (!uv_poll_init(&escort->loop, &login->errors_poll, login->errors_fd))
-        uv_poll_start(&login->errors_poll, UV_READABLE, on_errors);
-    escort_run(escort);
+    struct launcher *launcher = ssh->launcher;
+    launcher_open_loop(launcher);
+    launcher_attach_remote(launcher,
+                           channel_adopt(&launcher->loop, dup(ssh->fd), TUNNEL_FRAME_LIMIT));
+    ssh->errors_poll.data = ssh;
+    if (!uv_poll_init(&launcher->loop, &ssh->errors_poll, ssh->errors_fd))
+        uv_poll_start(&ssh->errors_poll, UV_READABLE, on_errors);
+    launcher_run(launcher);
 }
 
 /* The end of its input stops the outpost, and ssh ends once that has cleaned up. */
-static void hang_up(struct login *login, bool has_started)
+static void hang_up(struct ssh_session *ssh, bool has_started)
 {
-    uint64_t deadline = clock_ms() + (has_started || login->escort->has_lost_far ? GOODBYE_MS : 0);
-    shutdown(login->fd, SHUT_WR);
-    while (!tool_has_ended(login->pid) && clock_ms() < deadline) {
+    uint64_t deadline =
+        clock_ms() + (has_started || ssh->launcher->has_lost_remote ? GOODBYE_MS : 0);
+    shutdown(ssh->fd, SHUT_WR);
+    while (!subprocess_has_ended(ssh->pid) && clock_ms() < deadline) {
         struct buf ignored = {0};
         poll(NULL, 0, 10);
-        read_errors(login);
-        tool_read(login->fd, &ignored);
+        read_errors(ssh);
+        subprocess_read(ssh->fd, &ignored);
         buf_free(&ignored);
     }
-    read_errors(login);
-    tool_end(login->pid);
+    read_errors(ssh);
+    subprocess_end(ssh->pid);
 }
 
-static void explain(struct login *login)
+static void explain(struct ssh_session *ssh)
 {
-    struct escort *escort = login->escort;
+    struct launcher *launcher = ssh->launcher;
     char cause[LIMIT_REASON];
-    const char *errors = buf_text(&login->errors), *kind = "", *hint = "";
-    if (escort->is_up) {
+    const char *errors = buf_text(&ssh->errors), *kind = "", *hint = "";
+    if (launcher->is_up) {
         kind = "lost: ";
     } else if (strstr(errors, "Host key verification failed")) {
         hint = " Its key is unknown or has changed; check it by logging in with ssh.";
-    } else if (!strstr(errors, FAR_ERROR) && strstr(errors, "Permission denied (")) {
+    } else if (!strstr(errors, REMOTE_ERROR) && strstr(errors, "Permission denied (")) {
         kind = "authentication failed: ";
     }
-    escort_find_cause(buf_text(&login->errors), cause);
+    launcher_find_cause(buf_text(&ssh->errors), cause);
     if (cause[0])
-        err_set(&escort->failure, "%s%s%s", kind, cause, hint);
+        err_set(&launcher->failure, "%s%s%s", kind, cause, hint);
 }
 
-void ssh_escort(struct escort *escort)
+void ssh_launch(struct launcher *launcher)
 {
-    struct login login = {.escort = escort};
+    struct ssh_session ssh = {.launcher = launcher};
     /* ssh stays with the terminal, where it may have to ask for a passphrase. */
-    if (spawn(&login, &escort->failure))
+    if (spawn(&ssh, &launcher->failure))
         return;
-    escort_detach(escort, login.fd, login.errors_fd);
-    bool has_started = !chdir("/") && !start_outpost(&login, &escort->failure);
+    launcher_detach(launcher, ssh.fd, ssh.errors_fd);
+    bool has_started = !chdir("/") && !start_remote_node(&ssh, &launcher->failure);
     if (has_started)
-        carry(&login);
-    hang_up(&login, has_started);
-    if (escort->has_lost_far)
-        explain(&login);
-    buf_free(&login.errors);
+        carry(&ssh);
+    hang_up(&ssh, has_started);
+    if (launcher->has_lost_remote)
+        explain(&ssh);
+    buf_free(&ssh.errors);
 }

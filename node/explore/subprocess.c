@@ -19,7 +19,7 @@
 #define STOP_MS 500
 #define STEP_MS 10
 
-pid_t tool_spawn(char *const *words, const int streams[3], struct err *err)
+pid_t subprocess_spawn(char *const *words, const int streams[3], struct err *err)
 {
     static const int ignored[] = {SIGINT, SIGHUP, SIGQUIT, SIGTSTP};
     pid_t pid = fork();
@@ -30,30 +30,30 @@ pid_t tool_spawn(char *const *words, const int streams[3], struct err *err)
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     signal(SIGPIPE, SIG_DFL);
-    process_close_inherited(NULL, 0, NULL);
+    daemon_close_inherited(NULL, 0, NULL);
     execvp(words[0], words);
     fprintf(stderr, "cannot run %s: %s\n", words[0], strerror(errno));
     _exit(127);
 }
 
-bool tool_has_ended(pid_t pid)
+bool subprocess_has_ended(pid_t pid)
 {
     siginfo_t info = {0};
     return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
 }
 
-bool tool_end(pid_t pid)
+bool subprocess_end(pid_t pid)
 {
     int status = -1;
     kill(pid, SIGTERM);
-    for (int waited = 0; waited < STOP_MS && !tool_has_ended(pid); waited += STEP_MS)
+    for (int waited = 0; waited < STOP_MS && !subprocess_has_ended(pid); waited += STEP_MS)
         poll(NULL, 0, STEP_MS);
     kill(pid, SIGKILL);
     waitpid(pid, &status, 0);
     return status == 0;
 }
 
-bool tool_read(int fd, struct buf *tail)
+bool subprocess_read(int fd, struct buf *tail)
 {
     ssize_t got = read(fd, buf_reserve(tail, 8 * TAIL), 8 * TAIL);
     if (got <= 0)
@@ -74,7 +74,7 @@ static pid_t spawn_shell(const char *command, const struct strings *arguments, i
     for (size_t i = 0; arguments && i < arguments->count; i++)
         strings_add(&words, arguments->items[i]);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    pid_t pid = tool_spawn(words.items, (int[]){nothing, output_fd, errors_fd}, err);
+    pid_t pid = subprocess_spawn(words.items, (int[]){nothing, output_fd, errors_fd}, err);
     close(nothing);
     strings_free(&words);
     return pid;
@@ -89,8 +89,8 @@ static int fail_with(struct buf *printed, struct err *err)
 }
 
 /* Files in memory, since what the command leaves running may keep them open. */
-int tool_run(const char *command, const struct strings *arguments, struct buf *output,
-             struct err *err)
+int subprocess_run_shell(const char *command, const struct strings *arguments, struct buf *output,
+                         struct err *err)
 {
     struct buf errors = {0};
     int files[] = {memfd_create("output", MFD_CLOEXEC), memfd_create("errors", MFD_CLOEXEC)};
@@ -98,13 +98,14 @@ int tool_run(const char *command, const struct strings *arguments, struct buf *o
                     ? err_system(err, "cannot run a command")
                     : spawn_shell(command, arguments, files[0], files[1], err);
     int status = pid < 0 ? -1 : 0;
-    for (uint64_t end = clock_ms() + (uint64_t)RUN_SECONDS * 1000; !status && !tool_has_ended(pid);)
+    for (uint64_t end = clock_ms() + (uint64_t)RUN_SECONDS * 1000;
+         !status && !subprocess_has_ended(pid);)
         if (poll(NULL, 0, STEP_MS) <= 0 && clock_ms() >= end)
             status = err_set(err, "the command did not end in %d seconds", RUN_SECONDS);
-    bool has_succeeded = pid > 0 && tool_end(pid);
+    bool has_succeeded = pid > 0 && subprocess_end(pid);
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         lseek(files[i], 0, SEEK_SET);
-        tool_read(files[i], i ? &errors : output);
+        subprocess_read(files[i], i ? &errors : output);
         close(files[i]);
     }
     if (!status && !has_succeeded)

@@ -4,16 +4,16 @@
 
 #include "node/io/channel.h"
 
-struct tether;
+struct tunnel;
 
-/* `channel` outlives the tether, and its owner passes messages on to tether_receive. `accepted`
+/* `channel` outlives the tether, and its owner passes messages on to tunnel_receive. `accepted`
  * owns the descriptor; with NULL the other end may open nothing. */
-struct tether *tether_new(uv_loop_t *loop, struct channel *channel,
+struct tunnel *tunnel_new(uv_loop_t *loop, struct channel *channel,
                           void (*accepted)(void *context, int socket_fd), void *context);
 /* Ends its connections, and sends nothing. Accepts NULL. */
-void tether_free(struct tether *tether);
+void tunnel_free(struct tunnel *tunnel);
 
 /* A non-blocking socket that leads to the other end's `accepted`; or -1. */
-int tether_dial(struct tether *tether, struct err *err);
+int tunnel_dial(struct tunnel *tunnel, struct err *err);
 /* Ignores messages that are not about connections. */
-void tether_receive(struct tether *tether, const wire_value *message);
+void tunnel_receive(struct tunnel *tunnel, const wire_value *message);

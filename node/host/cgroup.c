@@ -20,7 +20,7 @@
 
 static const struct cgroup_memory unlimited = {UINT32_MAX, UINT32_MAX};
 
-struct hierarchy {
+struct cgroup_hierarchy {
     int fd;                /* or -1 */
     char root[LIMIT_PATH]; /* the group that `fd` stands for */
 };
@@ -69,18 +69,18 @@ static int mount_own_group(bool is_v1)
         return -1;
     pid_t child = fork();
     if (!child)
-        _exit(!handover_send(ends[1], mount_in_new_namespaces(is_v1), &record, sizeof record));
+        _exit(!fd_pass_send(ends[1], mount_in_new_namespaces(is_v1), &record, sizeof record));
     close(ends[1]);
     if (child > 0) {
         waitpid(child, NULL, 0);
-        if (!handover_receive(ends[0], &fd, &record, sizeof record))
+        if (!fd_pass_receive(ends[0], &fd, &record, sizeof record))
             fd = -1;
     }
     close(ends[0]);
     return fd;
 }
 
-static void open_hierarchy(struct hierarchy *hierarchy)
+static void open_hierarchy(struct cgroup_hierarchy *hierarchy)
 {
     bool is_v1;
     hierarchy->fd = -1;
@@ -88,7 +88,7 @@ static void open_hierarchy(struct hierarchy *hierarchy)
         return;
     int fd = open(is_v1 ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup", O_PATH | O_CLOEXEC);
     if (fd >= 0 && !faccessat(fd, "cgroup.procs", F_OK, 0)) {
-        *hierarchy = (struct hierarchy){fd, "/"};
+        *hierarchy = (struct cgroup_hierarchy){fd, "/"};
         return;
     }
     if (fd >= 0)
@@ -172,7 +172,7 @@ struct cgroup_memory cgroup_memory_at(int root_fd, const char *group)
 
 struct cgroup_memory cgroup_memory(const char *group)
 {
-    static struct hierarchy hierarchy;
+    static struct cgroup_hierarchy hierarchy;
     static bool is_opened;
     if (!is_opened)
         open_hierarchy(&hierarchy);

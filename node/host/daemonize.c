@@ -14,7 +14,7 @@
 /* The hard limit can be a billion, and some programs close descriptors by counting up to it. */
 #define WANTED_DESCRIPTORS 65536
 
-void process_fill_standard_streams(void)
+void daemon_fill_standard_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
@@ -29,7 +29,7 @@ static bool is_among(int fd, const int *list, size_t count)
     return false;
 }
 
-int process_close_inherited(const int *kept, size_t kept_count, struct err *err)
+int daemon_close_inherited(const int *kept, size_t kept_count, struct err *err)
 {
     DIR *listing = opendir("/proc/self/fd");
     if (!listing)
@@ -43,7 +43,7 @@ int process_close_inherited(const int *kept, size_t kept_count, struct err *err)
     return 0;
 }
 
-int process_detach(const int *kept, size_t kept_count, struct err *err)
+int daemon_detach(const int *kept, size_t kept_count, struct err *err)
 {
     if (setsid() < 0)
         return err_system(err, "cannot leave the terminal");
@@ -52,11 +52,11 @@ int process_detach(const int *kept, size_t kept_count, struct err *err)
         return err_system(err, "/dev/null");
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(nothing, fd);
-    return process_close_inherited(kept, kept_count, err);
+    return daemon_close_inherited(kept, kept_count, err);
 }
 
 /* See sd_notify(3), which would need libsystemd. */
-void process_announce_ready(void)
+void daemon_notify_ready(void)
 {
     static const char ready[] = "READY=1";
     const char *path = getenv("NOTIFY_SOCKET");
@@ -85,7 +85,7 @@ static void raise_descriptor_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-int process_prepare_for_node(struct err *err)
+int daemon_prepare(struct err *err)
 {
     sigset_t none;
     sigemptyset(&none);

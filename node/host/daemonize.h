@@ -6,13 +6,13 @@
 #include "base/err.h"
 
 /* Opens /dev/null in place of any standard stream that is closed. */
-void process_fill_standard_streams(void);
+void daemon_fill_standard_streams(void);
 /* Closes every descriptor but the standard streams and those in `kept`. */
-int process_close_inherited(const int *kept, size_t kept_count, struct err *err);
+int daemon_close_inherited(const int *kept, size_t kept_count, struct err *err);
 /* Leaves the terminal's session, points the standard streams at /dev/null and closes every other
  * descriptor but those in `kept`: a pipe left open would keep its reader waiting for ever. */
-int process_detach(const int *kept, size_t kept_count, struct err *err);
+int daemon_detach(const int *kept, size_t kept_count, struct err *err);
 /* Tells a service manager that waits for it, as systemd does, that the node now answers. */
-void process_announce_ready(void);
+void daemon_notify_ready(void);
 /* Resets signals, raises the limit on descriptors and leaves the working directory. */
-int process_prepare_for_node(struct err *err);
+int daemon_prepare(struct err *err);

@@ -14,9 +14,9 @@
 
 #define ABANDONED_AFTER_SECONDS (24 * 3600)
 
-int lock_take(const struct dirs *dirs, struct err *err)
+int lock_take(const struct paths *paths, struct err *err)
 {
-    char *path = path_join(dirs->local, dirs->lock_name);
+    char *path = path_join(paths->local, paths->lock_name);
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB)) {
         err_system(err, "cannot lock %s", path);
@@ -28,9 +28,9 @@ int lock_take(const struct dirs *dirs, struct err *err)
     return fd;
 }
 
-void lock_refresh(const struct dirs *dirs, int lock_fd)
+void lock_refresh(const struct paths *paths, int lock_fd)
 {
-    char *socket_path = path_join(dirs->local, dirs->socket_name);
+    char *socket_path = path_join(paths->local, paths->socket_name);
     utimensat(AT_FDCWD, socket_path, NULL, AT_SYMLINK_NOFOLLOW);
     futimens(lock_fd, NULL);
     free(socket_path);
@@ -46,8 +46,8 @@ static void remove_if_abandoned(int dir_fd, const char *lock_name)
         return;
     if (!fstat(fd, &about) && time(NULL) - about.st_mtime > ABANDONED_AFTER_SECONDS &&
         !flock(fd, LOCK_EX | LOCK_NB)) {
-        int boot_length = (int)(strlen(lock_name) - strlen(DIRS_LOCK_SUFFIX));
-        char *socket_name = mem_format("%.*s" DIRS_SOCKET_SUFFIX, boot_length, lock_name);
+        int boot_length = (int)(strlen(lock_name) - strlen(PATHS_LOCK_SUFFIX));
+        char *socket_name = mem_format("%.*s" PATHS_SOCKET_SUFFIX, boot_length, lock_name);
         unlinkat(dir_fd, socket_name, 0);
         unlinkat(dir_fd, lock_name, 0);
         free(socket_name);
@@ -55,14 +55,14 @@ static void remove_if_abandoned(int dir_fd, const char *lock_name)
     close(fd);
 }
 
-void lock_remove_leftovers(const struct dirs *dirs)
+void lock_remove_leftovers(const struct paths *paths)
 {
-    DIR *listing = opendir(dirs->local);
+    DIR *listing = opendir(paths->local);
     if (!listing)
         return;
     for (struct dirent *entry; (entry = readdir(listing));)
-        if (text_ends_with(entry->d_name, DIRS_LOCK_SUFFIX) &&
-            strcmp(entry->d_name, dirs->lock_name) != 0)
+        if (text_ends_with(entry->d_name, PATHS_LOCK_SUFFIX) &&
+            strcmp(entry->d_name, paths->lock_name) != 0)
             remove_if_abandoned(dirfd(listing), entry->d_name);
     closedir(listing);
 }

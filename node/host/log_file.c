@@ -8,10 +8,10 @@
 
 #include "base/path.h"
 
-int log_file_open(const struct dirs *dirs, struct err *err)
+int log_file_open(const struct paths *paths, struct err *err)
 {
     struct stat about;
-    char *path = path_join(dirs->local, LOG_FILE_NAME), *older = mem_format("%s.1", path);
+    char *path = path_join(paths->local, LOG_FILE_NAME), *older = mem_format("%s.1", path);
     if (!stat(path, &about) && about.st_size >= (off_t)LOG_FILE_SIZE)
         rename(path, older);
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -23,9 +23,9 @@ int log_file_open(const struct dirs *dirs, struct err *err)
     return status;
 }
 
-void log_file_rotate(const struct dirs *dirs)
+void log_file_rotate(const struct paths *paths)
 {
     struct stat about;
     if (!fstat(STDERR_FILENO, &about) && (about.st_size >= (off_t)LOG_FILE_SIZE || !about.st_nlink))
-        log_file_open(dirs, NULL);
+        log_file_open(paths, NULL);
 }

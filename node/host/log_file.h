@@ -7,6 +7,6 @@
 #define LOG_FILE_SIZE (1 * MIB)
 
 /* Points stderr at the log. A full one first becomes node.log.1. */
-int log_file_open(const struct dirs *dirs, struct err *err);
+int log_file_open(const struct paths *paths, struct err *err);
 /* Starts a new log if this one is full, or was deleted. */
-void log_file_rotate(const struct dirs *dirs);
+void log_file_rotate(const struct paths *paths);

@@ -5,18 +5,18 @@
 #include "base/mem.h"
 #include "node/host/usage.h"
 
-static uint32_t budget_mb;
+static uint32_t memory_limit_mb;
 
-void budget_set(uint32_t mb)
+void sysinfo_set_memory_limit(uint32_t mb)
 {
-    budget_mb = mb;
+    memory_limit_mb = mb;
 }
 
-uint32_t budget_left_mb(void)
+uint32_t memory_limit_left_mb(void)
 {
-    if (!budget_mb)
+    if (!memory_limit_mb)
         return UINT32_MAX;
     /* Shared pages count once for each process, as a scheduler that polls counts them too. */
     uint32_t used_mb = usage_of_tree(getpid()).resident_mb;
-    return budget_mb - MIN_OF(used_mb, budget_mb);
+    return memory_limit_mb - MIN_OF(used_mb, memory_limit_mb);
 }

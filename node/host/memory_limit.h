@@ -3,6 +3,6 @@
 
 #include <stdint.h>
 
-void budget_set(uint32_t mb);
+void sysinfo_set_memory_limit(uint32_t mb);
 /* UINT32_MAX if there is no bound. */
-uint32_t budget_left_mb(void);
+uint32_t memory_limit_left_mb(void);

@@ -52,10 +52,10 @@ static bool is_foreign(const char *path)
     return about.st_uid != 0 && !(about.st_mode & S_ISVTX);
 }
 
-void dirs_forget_foreign_home(void)
+void paths_forget_foreign_home(void)
 {
-    struct dirs dirs;
-    if (variable("MESH_HOME") && !dirs_find_local(&dirs, NULL) && is_foreign(dirs.local))
+    struct paths paths;
+    if (variable("MESH_HOME") && !paths_find_local(&paths, NULL) && is_foreign(paths.local))
         unsetenv("MESH_HOME");
 }
 
@@ -87,30 +87,30 @@ static void replace_slashes(char *name)
         *name = '_';
 }
 
-int dirs_find_local(struct dirs *dirs, struct err *err)
+int paths_find_local(struct paths *paths, struct err *err)
 {
     const char *own = variable("MESH_HOME");
     if (!own)
-        text_format(dirs->local, sizeof dirs->local, "/var/tmp/mesh-%u", geteuid());
-    else if (make_absolute(own, "MESH_HOME", dirs->local, err))
+        text_format(paths->local, sizeof paths->local, "/var/tmp/mesh-%u", geteuid());
+    else if (make_absolute(own, "MESH_HOME", paths->local, err))
         return -1;
 
-    char host[PROBE_HOST_NAME_SIZE], boot[40];
-    probe_host_name(host);
+    char host[SYSINFO_HOST_NAME_SIZE], boot[40];
+    sysinfo_host_name(host);
     replace_slashes(host);
-    size_t length = strlen(dirs->local);
-    text_format(dirs->local + length, sizeof dirs->local - length, "/" DIRS_LOCAL_PREFIX "%s",
+    size_t length = strlen(paths->local);
+    text_format(paths->local + length, sizeof paths->local - length, "/" PATHS_LOCAL_PREFIX "%s",
                 host);
 
     if (!file_read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) || !boot[0])
         text_copy(boot, sizeof boot, "node");
     replace_slashes(boot);
-    text_format(dirs->socket_name, DIRS_NAME_SIZE, "%s" DIRS_SOCKET_SUFFIX, boot);
-    text_format(dirs->lock_name, DIRS_NAME_SIZE, "%s" DIRS_LOCK_SUFFIX, boot);
+    text_format(paths->socket_name, PATHS_NAME_SIZE, "%s" PATHS_SOCKET_SUFFIX, boot);
+    text_format(paths->lock_name, PATHS_NAME_SIZE, "%s" PATHS_LOCK_SUFFIX, boot);
     return 0;
 }
 
-int dirs_open_private(const char *path, struct err *err)
+int paths_open_private(const char *path, struct err *err)
 {
     struct stat about;
     int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -132,7 +132,7 @@ static int make_private(const char *path, struct err *err)
 {
     if (mkdir(path, 0700) && errno != EEXIST)
         return err_system(err, "cannot create %s", path);
-    int fd = dirs_open_private(path, err);
+    int fd = paths_open_private(path, err);
     if (fd < 0)
         return -1;
     close(fd);
@@ -149,25 +149,25 @@ static int resolve(char path[LIMIT_PATH], struct err *err)
     return 0;
 }
 
-int dirs_make_local(struct dirs *dirs, struct err *err)
+int paths_make_local(struct paths *paths, struct err *err)
 {
-    if (dirs_find_local(dirs, err))
+    if (paths_find_local(paths, err))
         return -1;
     /* Anyone can take a name in /var/tmp first. */
-    char *parent = path_parent(dirs->local);
+    char *parent = path_parent(paths->local);
     int status =
         variable("MESH_HOME") ? file_make_dirs(parent, 0700, err) : make_private(parent, err);
     free(parent);
-    return status || make_private(dirs->local, err) ? -1 : resolve(dirs->local, err);
+    return status || make_private(paths->local, err) ? -1 : resolve(paths->local, err);
 }
 
-int dirs_find(struct dirs *dirs, bool create, struct err *err)
+int paths_find(struct paths *paths, bool create, struct err *err)
 {
-    if (find_state(dirs->state, err))
+    if (find_state(paths->state, err))
         return -1;
     if (!create)
-        return dirs_find_local(dirs, err);
-    if (file_make_dirs(dirs->state, 0700, err) || resolve(dirs->state, err))
+        return paths_find_local(paths, err);
+    if (file_make_dirs(paths->state, 0700, err) || resolve(paths->state, err))
         return -1;
-    return dirs_make_local(dirs, err);
+    return paths_make_local(paths, err);
 }

@@ -9,24 +9,24 @@
 #include "base/err.h"
 #include "base/limits.h"
 
-#define DIRS_LOCAL_PREFIX "pc-"
-#define DIRS_SOCKET_SUFFIX ".sock"
-#define DIRS_LOCK_SUFFIX ".lock"
-#define DIRS_NAME_SIZE 48
+#define PATHS_LOCAL_PREFIX "pc-"
+#define PATHS_SOCKET_SUFFIX ".sock"
+#define PATHS_LOCK_SUFFIX ".lock"
+#define PATHS_NAME_SIZE 48
 
-struct dirs {
+struct paths {
     char state[LIMIT_PATH]; /* the key and settings; may be shared by several PCs */
     char local[LIMIT_PATH]; /* this PC's own: the socket, the log and the store */
-    char socket_name[DIRS_NAME_SIZE], lock_name[DIRS_NAME_SIZE]; /* both in `local` */
+    char socket_name[PATHS_NAME_SIZE], lock_name[PATHS_NAME_SIZE]; /* both in `local` */
 };
 
 /* Works out the names, which are absolute. With `create`, also makes the directories. */
-int dirs_find(struct dirs *dirs, bool create, struct err *err);
+int paths_find(struct paths *paths, bool create, struct err *err);
 /* The same for all but `state`, which a client has no use for. */
-int dirs_find_local(struct dirs *dirs, struct err *err);
+int paths_find_local(struct paths *paths, struct err *err);
 /* The same, and makes that directory. */
-int dirs_make_local(struct dirs *dirs, struct err *err);
+int paths_make_local(struct paths *paths, struct err *err);
 /* Unsets a MESH_HOME that root has inherited from another user, as under `sudo -E`. */
-void dirs_forget_foreign_home(void);
+void paths_forget_foreign_home(void);
 /* An O_PATH descriptor of a directory that is this user's and closed to others; or -1. */
-int dirs_open_private(const char *path, struct err *err);
+int paths_open_private(const char *path, struct err *err);

@@ -11,7 +11,7 @@
 #include "base/str.h"
 #include "crypto/ticket.h"
 
-void account_name(uid_t uid, char out[LIMIT_NAME])
+void peer_cred_user_name(uid_t uid, char out[LIMIT_NAME])
 {
     const struct passwd *user = getpwuid(uid);
     if (user && ticket_name_is_valid(user->pw_name))
@@ -20,7 +20,7 @@ void account_name(uid_t uid, char out[LIMIT_NAME])
         text_format(out, LIMIT_NAME, "%u", uid);
 }
 
-bool account_is_administrator(uid_t uid)
+bool peer_cred_is_admin(uid_t uid)
 {
     return uid == 0 || uid == geteuid();
 }
@@ -43,17 +43,17 @@ static bool has_logged_out(uid_t uid)
 }
 
 /* A choice holds against other users while its maker is there, but does not bind the next one. */
-int account_check_override(uid_t asker, uid_t chooser, const char *deed, struct err *err)
+int peer_cred_check_override(uid_t asker, uid_t chooser, const char *action, struct err *err)
 {
     char name[LIMIT_NAME];
-    if (asker == chooser || account_is_administrator(asker))
+    if (asker == chooser || peer_cred_is_admin(asker))
         return 0;
-    if (account_is_administrator(chooser))
-        return err_set(err, "the administrator %s; only root can undo that", deed);
+    if (peer_cred_is_admin(chooser))
+        return err_set(err, "the administrator %s; only root can undo that", action);
     if (has_logged_out(chooser))
         return 0;
-    account_name(chooser, name);
-    return err_set(err, "%s %s; until they log out, only they or root can undo that", name, deed);
+    peer_cred_user_name(chooser, name);
+    return err_set(err, "%s %s; until they log out, only they or root can undo that", name, action);
 }
 
 static bool find_group(const char *name, gid_t *gid)
@@ -103,7 +103,8 @@ static bool user_has_group(uid_t uid, gid_t gid)
     return found;
 }
 
-int account_check_group(int socket_fd, const struct ucred *peer, const char *group, struct err *err)
+int peer_cred_check_group(int socket_fd, const struct ucred *peer, const char *group,
+                          struct err *err)
 {
     gid_t gid;
     if (!find_group(group, &gid))

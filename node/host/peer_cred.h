@@ -8,13 +8,13 @@
 #include "base/limits.h"
 
 /* The login name if there is one that fits in a ticket, else the number. */
-void account_name(uid_t uid, char out[LIMIT_NAME]);
+void peer_cred_user_name(uid_t uid, char out[LIMIT_NAME]);
 /* Root, or the user whom the node runs as. */
-bool account_is_administrator(uid_t uid);
+bool peer_cred_is_admin(uid_t uid);
 /* Fails, saying why, if `asker` may not undo what `chooser` chose. `deed` follows the latter's
  * name. */
-int account_check_override(uid_t asker, uid_t chooser, const char *deed, struct err *err);
+int peer_cred_check_override(uid_t asker, uid_t chooser, const char *action, struct err *err);
 /* Fails, saying why, unless the process has the group or its user is listed in it. `group` is a
  * name or a number. */
-int account_check_group(int socket_fd, const struct ucred *peer, const char *group,
-                        struct err *err);
+int peer_cred_check_group(int socket_fd, const struct ucred *peer, const char *group,
+                          struct err *err);

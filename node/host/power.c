@@ -7,7 +7,7 @@
 #include "base/limits.h"
 #include "base/str.h"
 
-struct supplies {
+struct power_supplies {
     bool has_battery, is_discharging, has_charger, is_plugged_in;
 };
 
@@ -18,7 +18,7 @@ static bool reads(const char *supply, const char *attribute, const char *expecte
            file_read_line(path, value, sizeof value) && !strcmp(value, expected);
 }
 
-static void inspect(const char *supply, struct supplies *found)
+static void inspect(const char *supply, struct power_supplies *found)
 {
     /* A mouse or a headset. Asking one for its state may wake its radio and wait for it. */
     if (reads(supply, "scope", "Device"))
@@ -38,7 +38,7 @@ static void inspect(const char *supply, struct supplies *found)
 /* A desktop with no battery may still list a socket with nothing in it. */
 bool power_is_on_battery(const char *dir)
 {
-    struct supplies found = {0};
+    struct power_supplies found = {0};
     DIR *listing = opendir(dir);
     if (!listing)
         return false;

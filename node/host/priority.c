@@ -16,10 +16,10 @@
 
 #define TASK_REALTIME_LEVEL 1
 #define NODE_REALTIME_LEVEL 2
-#define DEALER_REALTIME_LEVEL 3
+#define BUDGET_THREAD_LEVEL 3
 /* Less than a frame at a time, and little enough for a busy owner to keep 95% of even one core. */
-#define RATION_NS 8000000
-#define RATION_PERCENT 3
+#define BUDGET_NS 8000000
+#define BUDGET_PERCENT 3
 #define IOPRIO_OF_THREAD 1
 #define IOPRIO(class, level) ((class) << 13 | (level))
 
@@ -35,23 +35,23 @@ static bool set_io(pid_t thread, int value)
 
 /* Why the node's main thread is real-time. Two threads set these, with no lock: the one that held
  * it could be starved the moment it lowered itself. */
-static atomic_bool must_outrank_tasks, has_ration;
+static atomic_bool must_outrank_tasks, has_budget;
 
-static void apply_node_rank(void)
+static void apply_node_priority(void)
 {
     bool is_realtime;
     do {
-        is_realtime = must_outrank_tasks || has_ration;
+        is_realtime = must_outrank_tasks || has_budget;
         /* Only a privileged thread may clear the flag, so it stays. */
         set_policy(getpid(), (is_realtime ? SCHED_RR : SCHED_OTHER) | SCHED_RESET_ON_FORK,
                    is_realtime ? NODE_REALTIME_LEVEL : 0);
-    } while (is_realtime != (must_outrank_tasks || has_ration));
+    } while (is_realtime != (must_outrank_tasks || has_budget));
 }
 
-void rank_node(bool is_realtime)
+void priority_set_node(bool is_realtime)
 {
     must_outrank_tasks = is_realtime;
-    apply_node_rank();
+    apply_node_priority();
 }
 
 static void sleep_until(clockid_t clock, int64_t ns)
@@ -62,80 +62,81 @@ static void sleep_until(clockid_t clock, int64_t ns)
 }
 
 /* It sleeps on the processor time that the node uses, so an idle node costs no wake-ups. */
-static void *deal_rations(void *unused)
+static void *run_budget_thread(void *unused)
 {
-    if (!set_policy(0, SCHED_RR, DEALER_REALTIME_LEVEL))
+    if (!set_policy(0, SCHED_RR, BUDGET_THREAD_LEVEL))
         return unused;
     for (;;) {
         int64_t began = clock_read_ns(CLOCK_MONOTONIC);
         int64_t used_before = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-        has_ration = true;
-        apply_node_rank();
-        sleep_until(CLOCK_PROCESS_CPUTIME_ID, used_before + RATION_NS);
+        has_budget = true;
+        apply_node_priority();
+        sleep_until(CLOCK_PROCESS_CPUTIME_ID, used_before + BUDGET_NS);
         int64_t used = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - used_before;
-        has_ration = false;
-        apply_node_rank();
-        sleep_until(CLOCK_MONOTONIC, began + used * 100 / RATION_PERCENT);
+        has_budget = false;
+        apply_node_priority();
+        sleep_until(CLOCK_MONOTONIC, began + used * 100 / BUDGET_PERCENT);
     }
 }
 
-void rank_keep_node_responsive(void)
+void priority_keep_node_responsive(void)
 {
-    pthread_t dealer;
+    pthread_t thread;
     sigset_t all, before;
     /* Or real-time priority would extend to the disk. */
     set_io(0, IOPRIO(2, 7));
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (!pthread_create(&dealer, NULL, deal_rations, NULL))
-        pthread_detach(dealer);
+    if (!pthread_create(&thread, NULL, run_budget_thread, NULL))
+        pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void rank_probe(struct rank_powers *powers)
+void priority_find_limits(struct priority_limits *limits)
 {
-    if (sched_getaffinity(0, sizeof powers->cpus, &powers->cpus))
-        CPU_ZERO(&powers->cpus);
-    powers->cpu_count = (unsigned)CPU_COUNT(&powers->cpus);
-    powers->has_realtime = powers->cpu_count > 1 && set_policy(0, SCHED_RR, NODE_REALTIME_LEVEL);
-    if (powers->has_realtime)
-        rank_node(false);
+    if (sched_getaffinity(0, sizeof limits->cpus, &limits->cpus))
+        CPU_ZERO(&limits->cpus);
+    limits->cpu_count = (unsigned)CPU_COUNT(&limits->cpus);
+    limits->has_realtime = limits->cpu_count > 1 && set_policy(0, SCHED_RR, NODE_REALTIME_LEVEL);
+    if (limits->has_realtime)
+        priority_set_node(false);
 }
 
-enum priority rank_for_slot(const struct rank_powers *powers, enum priority wanted, unsigned slot)
+enum priority priority_for_slot(const struct priority_limits *limits, enum priority wanted,
+                                unsigned slot)
 {
-    bool may_be_realtime = powers->has_realtime && slot + 1 < powers->cpu_count;
+    bool may_be_realtime = limits->has_realtime && slot + 1 < limits->cpu_count;
     return wanted == PRIORITY_REALTIME && !may_be_realtime ? PRIORITY_NORMAL : wanted;
 }
 
 /* A task can have many threads, so the last core is kept free by affinity and not by counting. */
-static void set_cores(const struct rank_powers *powers, pid_t thread, enum priority priority,
+static void set_cores(const struct priority_limits *limits, pid_t thread, enum priority priority,
                       unsigned slot)
 {
-    cpu_set_t cores = powers->cpus;
-    for (unsigned cpu = 0, index = 0; index < powers->cpu_count; cpu++) {
-        if (!CPU_ISSET(cpu, &powers->cpus))
+    cpu_set_t cores = limits->cpus;
+    for (unsigned cpu = 0, index = 0; index < limits->cpu_count; cpu++) {
+        if (!CPU_ISSET(cpu, &limits->cpus))
             continue;
-        if (powers->needs_pinning ? index != slot % powers->cpu_count
-                                  : priority == PRIORITY_REALTIME && index + 1 == powers->cpu_count)
+        if (limits->needs_pinning ? index != slot % limits->cpu_count
+                                  : priority == PRIORITY_REALTIME && index + 1 == limits->cpu_count)
             CPU_CLR(cpu, &cores);
         index++;
     }
     sched_setaffinity(thread, sizeof cores, &cores);
 }
 
-bool rank_thread(const struct rank_powers *powers, pid_t thread, enum priority priority,
-                 unsigned slot)
+bool priority_set_thread(const struct priority_limits *limits, pid_t thread, enum priority priority,
+                         unsigned slot)
 {
     if (priority == PRIORITY_REALTIME) {
-        set_cores(powers, thread, priority, slot);
+        set_cores(limits, thread, priority, slot);
         if (!set_io(thread, IOPRIO(1, 7)))
             set_io(thread, IOPRIO(2, 0));
         return set_policy(thread, SCHED_RR, TASK_REALTIME_LEVEL);
     }
     bool is_set = set_policy(thread, priority == PRIORITY_IDLE ? SCHED_IDLE : SCHED_OTHER, 0);
     set_io(thread, priority == PRIORITY_IDLE ? IOPRIO(3, 0) : IOPRIO(0, 0));
-    set_cores(powers, thread, priority, slot);
+    set_cores(limits, thread, priority, slot);
     return is_set;
 }
 
@@ -150,8 +151,8 @@ static pid_t next_id(DIR *dir)
     return 0;
 }
 
-void rank_each_thread(pid_t session, void (*visit)(void *context, pid_t group, pid_t thread),
-                      void *context)
+void priority_each_thread(pid_t session, void (*visit)(void *context, pid_t group, pid_t thread),
+                          void *context)
 {
     DIR *processes = opendir("/proc");
     for (pid_t pid; (pid = next_id(processes));) {
@@ -168,7 +169,7 @@ void rank_each_thread(pid_t session, void (*visit)(void *context, pid_t group, p
 
 /* A thread's policy counts only within its session's autogroup. The kernel takes one such write
  * in 100 ms from all unprivileged users together. */
-bool rank_session(pid_t session, bool yields)
+bool priority_set_session(pid_t session, bool yields)
 {
     char path[48];
     struct err err;
@@ -201,7 +202,7 @@ static bool names_heavy_group(char *line)
                         : read_number(dir, top, "cpu.weight", 0) > 5;
 }
 
-const char *rank_yield_obstacle(void)
+const char *priority_yield_obstacle(void)
 {
     struct buf groups = {0};
     bool is_heavy = false;

@@ -11,10 +11,10 @@
 
 #include "base/file.h"
 #include "base/str.h"
-#include "node/host/memory_limit.h"
 #include "node/host/cgroup.h"
+#include "node/host/memory_limit.h"
 
-uint32_t probe_cpus(void)
+uint32_t sysinfo_cpus(void)
 {
     cpu_set_t allowed;
     long count = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
@@ -22,14 +22,14 @@ uint32_t probe_cpus(void)
     return (uint32_t)MAX_OF(count, 1);
 }
 
-void probe_host_name(char out[PROBE_HOST_NAME_SIZE])
+void sysinfo_host_name(char out[SYSINFO_HOST_NAME_SIZE])
 {
     struct utsname system;
     bool is_named = !uname(&system) && system.nodename[0];
-    text_copy(out, PROBE_HOST_NAME_SIZE, is_named ? system.nodename : "localhost");
+    text_copy(out, SYSINFO_HOST_NAME_SIZE, is_named ? system.nodename : "localhost");
 }
 
-uint32_t probe_free_mb(void)
+uint32_t sysinfo_free_mb(void)
 {
     static const char label[] = "MemAvailable:";
     struct buf text = {0};
@@ -37,11 +37,11 @@ uint32_t probe_free_mb(void)
         file_read("/proc/meminfo", 64 * KIB, &text, NULL) ? NULL : strstr(buf_text(&text), label);
     unsigned long long mb = line ? strtoull(line + strlen(label), NULL, 10) / 1024 : 0;
     buf_free(&text);
-    uint32_t left_mb = budget_left_mb(), allowed_mb = cgroup_own_memory().free_mb;
+    uint32_t left_mb = memory_limit_left_mb(), allowed_mb = cgroup_own_memory().free_mb;
     return (uint32_t)MIN_OF(mb, MIN_OF(left_mb, allowed_mb));
 }
 
-uint32_t probe_total_mb(void)
+uint32_t sysinfo_total_mb(void)
 {
     uint64_t mb = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB;
     uint32_t limit_mb = cgroup_own_memory().limit_mb;
@@ -49,7 +49,7 @@ uint32_t probe_total_mb(void)
 }
 
 /* The database knows of a membership that is newer than the login, and PAM may add others. */
-bool probe_is_in_group(const char *name)
+bool sysinfo_is_in_group(const char *name)
 {
     const struct group *group = getgrnam(name);
     if (!group && (!name[0] || name[strspn(name, "0123456789")]))
@@ -68,12 +68,12 @@ bool probe_is_in_group(const char *name)
     return false;
 }
 
-void probe_vitals(struct vitals *vitals)
+void sysinfo_fill_status(struct node_status *status)
 {
     struct utsname system;
     struct sysinfo usage;
-    text_copy(vitals->arch, sizeof vitals->arch, uname(&system) ? "unknown" : system.machine);
-    vitals->load_percent =
+    text_copy(status->arch, sizeof status->arch, uname(&system) ? "unknown" : system.machine);
+    status->load_percent =
         sysinfo(&usage) ? 0 : (uint32_t)(((uint64_t)usage.loads[0] * 100) >> SI_LOAD_SHIFT);
-    vitals->free_mb = probe_free_mb();
+    status->free_mb = sysinfo_free_mb();
 }

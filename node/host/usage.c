@@ -14,13 +14,13 @@
 /* In /proc/PID/stat, from the field after the state to utime. */
 #define FIELDS_BEFORE_TIMES 10
 
-struct walk {
+struct usage_walk {
     VEC(long) unvisited;
     uint64_t ticks, pages, file_pages;
 };
 
 /* Returns the process's state, as proc(5) spells it, or 0. */
-static char add_times(struct walk *walk, long pid)
+static char add_times(struct usage_walk *walk, long pid)
 {
     char path[64], line[1024];
     text_format(path, sizeof path, "/proc/%ld/stat", pid);
@@ -35,7 +35,7 @@ static char add_times(struct walk *walk, long pid)
     return name_end[2];
 }
 
-static void add_pages(struct walk *walk, long pid)
+static void add_pages(struct usage_walk *walk, long pid)
 {
     char path[64], line[128], *at;
     text_format(path, sizeof path, "/proc/%ld/statm", pid);
@@ -46,7 +46,7 @@ static void add_pages(struct walk *walk, long pid)
 }
 
 /* Each thread has children of its own. */
-static void add_children(struct walk *walk, long pid)
+static void add_children(struct usage_walk *walk, long pid)
 {
     char path[64];
     text_format(path, sizeof path, "/proc/%ld/task", pid);
@@ -70,7 +70,7 @@ static void add_children(struct walk *walk, long pid)
 struct usage usage_of_tree(pid_t root)
 {
     struct usage usage = {0};
-    struct walk walk = {0};
+    struct usage_walk walk = {0};
     VEC_PUSH(walk.unvisited, root);
     for (size_t visited = 0; walk.unvisited.count && visited < MOST_PROCESSES; visited++) {
         long pid = walk.unvisited.items[--walk.unvisited.count];

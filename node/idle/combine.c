@@ -1,14 +1,14 @@
 #include "node/idle/combine.h"
 
-static bool vouches_for(const struct finding *finding, uid_t user)
+static bool vouches_for(const struct idle_finding *finding, uid_t user)
 {
-    if (finding->activity != ACTIVITY_AWAY || finding->sight == SIGHT_NONE)
+    if (finding->activity != ACTIVITY_AWAY || finding->coverage == COVERAGE_NONE)
         return false;
-    return user == ANY_USER || finding->sight == SIGHT_ALL ||
-           (finding->sight == SIGHT_USER && finding->user == user);
+    return user == ANY_USER || finding->coverage == COVERAGE_ALL ||
+           (finding->coverage == COVERAGE_USER && finding->user == user);
 }
 
-static bool is_desktop_idle(const struct finding *findings, size_t count, uid_t user)
+static bool is_desktop_idle(const struct idle_finding *findings, size_t count, uid_t user)
 {
     for (size_t i = 0; i < count; i++)
         if (vouches_for(&findings[i], user))
@@ -16,7 +16,7 @@ static bool is_desktop_idle(const struct finding *findings, size_t count, uid_t 
     return false;
 }
 
-bool verdict_is_present(const struct finding *findings, size_t count)
+bool idle_combine(const struct idle_finding *findings, size_t count)
 {
     bool is_away = false;
     for (size_t i = 0; i < count; i++) {

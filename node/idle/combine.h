@@ -4,4 +4,4 @@
 #include "node/idle/source.h"
 
 /* Away takes a source that says so, none that disagrees, and no desktop that all of them miss. */
-bool verdict_is_present(const struct finding *findings, size_t count);
+bool idle_combine(const struct idle_finding *findings, size_t count);

@@ -11,7 +11,7 @@
 #define MOST_SAMPLE_MS 1000
 
 struct evdev {
-    struct source source;
+    struct idle_source source;
     struct input_devices devices;
     uv_poll_t *poll;        /* stopped while the owner is present */
     uv_timer_t *timer;      /* which samples in its place */
@@ -82,7 +82,7 @@ static void on_hotplug(uv_fs_event_t *watch, const char *name, int events, int s
     update(evdev);
 }
 
-static void evdev_tick(struct source *source)
+static void evdev_tick(struct idle_source *source)
 {
     struct evdev *evdev = (struct evdev *)source;
     char dir[PATH_MAX];
@@ -100,12 +100,12 @@ static void evdev_tick(struct source *source)
     update(evdev);
 }
 
-static void evdev_idle_time_changed(struct source *source)
+static void evdev_idle_time_changed(struct idle_source *source)
 {
     update((struct evdev *)source);
 }
 
-static void evdev_close(struct source *source)
+static void evdev_close(struct idle_source *source)
 {
     struct evdev *evdev = (struct evdev *)source;
     source_close_handle(evdev->hotplug);
@@ -115,13 +115,13 @@ static void evdev_close(struct source *source)
     free(evdev);
 }
 
-static struct source *evdev_open(struct source_context *context)
+static struct idle_source *evdev_open(struct source_context *context)
 {
     struct input_devices devices;
     if (!input_devices_init(&devices, context->root))
         return NULL;
     struct evdev *evdev = mem_new(sizeof *evdev);
-    evdev->source = (struct source){context, {.sight = SIGHT_ALL}};
+    evdev->source = (struct idle_source){context, {.coverage = COVERAGE_ALL}};
     evdev->devices = devices;
     evdev->timer = source_timer(context->loop, evdev);
     if (!(evdev->poll = source_poll(context->loop, devices.epoll_fd, on_input, evdev))) {

@@ -5,32 +5,32 @@
 
 #include "base/limits.h"
 #include "base/str.h"
-#include "node/idle/source.h"
 #include "node/idle/combine.h"
+#include "node/idle/source.h"
 
-#define REPORT_LIFE_MS (3 * PRESENCE_REPORT_MS)
+#define REPORT_LIFE_MS (3 * IDLE_REPORT_MS)
 #define NAMES_SIZE 80
 
 static const struct {
     const struct source_kind *kind;
-    enum presence_sources group;
+    enum idle_source_groups group;
 } kinds[] = {
-    {&source_evdev, PRESENCE_DEVICES},    {&source_input_helper, PRESENCE_INPUT_HELPER},
-    {&source_x11, PRESENCE_SESSION},      {&source_wayland, PRESENCE_SESSION},
-    {&source_mutter, PRESENCE_SESSION},   {&source_logind, PRESENCE_MACHINE},
-    {&source_terminal, PRESENCE_MACHINE},
+    {&source_evdev, IDLE_FROM_DEVICES},    {&source_input_helper, IDLE_FROM_INPUT_HELPER},
+    {&source_x11, IDLE_FROM_SESSION},      {&source_wayland, IDLE_FROM_SESSION},
+    {&source_mutter, IDLE_FROM_SESSION},   {&source_logind, IDLE_FROM_MACHINE},
+    {&source_terminal, IDLE_FROM_MACHINE},
 };
 
-struct report {
+struct tray_report {
     uid_t user;
     bool is_present;
     uint64_t expires_ms;
 };
 
-struct presence {
+struct idle_monitor {
     struct source_context context; /* first, so that one leads to the other */
-    struct source *sources[COUNT_OF(kinds)];
-    VEC(struct report) reports;
+    struct idle_source *sources[COUNT_OF(kinds)];
+    VEC(struct tray_report) reports;
     uv_timer_t *tick, *notice;
     bool is_present;
     char names[NAMES_SIZE];
@@ -45,67 +45,67 @@ static void add_name(char names[NAMES_SIZE], const char *name)
 }
 
 /* Returns whether either answer changed. */
-static bool judge(struct presence *presence)
+static bool judge(struct idle_monitor *idle)
 {
-    struct finding findings[COUNT_OF(kinds) + LIMIT_DESKTOPS];
+    struct idle_finding findings[COUNT_OF(kinds) + LIMIT_DESKTOPS];
     size_t count = 0;
     char names[NAMES_SIZE] = "";
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (!presence->sources[i])
+        if (!idle->sources[i])
             continue;
-        findings[count++] = presence->sources[i]->finding;
-        if (presence->sources[i]->finding.activity != ACTIVITY_UNKNOWN)
+        findings[count++] = idle->sources[i]->finding;
+        if (idle->sources[i]->finding.activity != ACTIVITY_UNKNOWN)
             add_name(names, kinds[i].kind->name);
     }
-    for (size_t i = 0; i < presence->reports.count; i++) {
-        const struct report *report = &presence->reports.items[i];
+    for (size_t i = 0; i < idle->reports.count; i++) {
+        const struct tray_report *report = &idle->reports.items[i];
         findings[count++] =
-            (struct finding){.activity = report->is_present ? ACTIVITY_PRESENT : ACTIVITY_AWAY,
-                             .sight = SIGHT_USER,
-                             .user = report->user};
+            (struct idle_finding){.activity = report->is_present ? ACTIVITY_PRESENT : ACTIVITY_AWAY,
+                                  .coverage = COVERAGE_USER,
+                                  .user = report->user};
     }
-    if (presence->reports.count)
+    if (idle->reports.count)
         add_name(names, "tray");
 
-    bool is_present = verdict_is_present(findings, count);
-    bool has_changed = is_present != presence->is_present || strcmp(names, presence->names) != 0;
-    presence->is_present = is_present;
-    text_copy(presence->names, sizeof presence->names, names);
+    bool is_present = idle_combine(findings, count);
+    bool has_changed = is_present != idle->is_present || strcmp(names, idle->names) != 0;
+    idle->is_present = is_present;
+    text_copy(idle->names, sizeof idle->names, names);
     return has_changed;
 }
 
 static void on_notice(uv_timer_t *timer)
 {
-    struct presence *presence = timer->data;
-    presence->changed(presence->changed_context);
+    struct idle_monitor *idle = timer->data;
+    idle->changed(idle->changed_context);
 }
 
 /* The caller hears of it from a timer, with no source on the stack, so it may even close us. */
 static void on_finding(struct source_context *context)
 {
-    struct presence *presence = (struct presence *)context;
-    if (judge(presence) && presence->changed)
-        uv_timer_start(presence->notice, on_notice, 0, 0);
+    struct idle_monitor *idle = (struct idle_monitor *)context;
+    if (judge(idle) && idle->changed)
+        uv_timer_start(idle->notice, on_notice, 0, 0);
 }
 
 static void on_logins(struct source_context *context)
 {
-    struct presence *presence = (struct presence *)context;
+    struct idle_monitor *idle = (struct idle_monitor *)context;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (kinds[i].kind == &source_terminal)
-            source_terminal.tick(presence->sources[i]);
+            source_terminal.tick(idle->sources[i]);
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct presence *presence = timer->data;
-    for (size_t i = presence->reports.count; i-- > 0;)
-        if (presence->reports.items[i].expires_ms <= uv_now(timer->loop))
-            VEC_SWAP_REMOVE(presence->reports, i);
+    struct idle_monitor *idle = timer->data;
+    for (size_t i = idle->reports.count; i-- > 0;)
+        if (idle->reports.items[i].expires_ms <= uv_now(timer->loop))
+            VEC_SWAP_REMOVE(idle->reports, i);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (presence->sources[i])
-            kinds[i].kind->tick(presence->sources[i]);
-    on_finding(&presence->context);
+        if (idle->sources[i])
+            kinds[i].kind->tick(idle->sources[i]);
+    on_finding(&idle->context);
 }
 
 /* With no idle time at all, input would never count. */
@@ -114,74 +114,74 @@ static uint64_t idle_ms(uint32_t seconds)
     return (uint64_t)MAX_OF(seconds, 1) * 1000;
 }
 
-struct presence *presence_open(uv_loop_t *loop, unsigned sources, uint32_t idle_after_seconds,
+struct idle_monitor *idle_open(uv_loop_t *loop, unsigned sources, uint32_t idle_after_seconds,
                                void (*changed)(void *context), void *context)
 {
-    struct presence *presence = mem_new(sizeof *presence);
-    presence->context = (struct source_context){.loop = loop,
-                                                .idle_after_ms = idle_ms(idle_after_seconds),
-                                                .root = "",
-                                                .changed = on_finding,
-                                                .logins_changed = on_logins};
-    presence->is_present = true;
-    presence->changed = changed;
-    presence->changed_context = context;
-    presence->tick = source_timer(loop, presence);
-    presence->notice = source_timer(loop, presence);
+    struct idle_monitor *idle = mem_new(sizeof *idle);
+    idle->context = (struct source_context){.loop = loop,
+                                            .idle_after_ms = idle_ms(idle_after_seconds),
+                                            .root = "",
+                                            .changed = on_finding,
+                                            .logins_changed = on_logins};
+    idle->is_present = true;
+    idle->changed = changed;
+    idle->changed_context = context;
+    idle->tick = source_timer(loop, idle);
+    idle->notice = source_timer(loop, idle);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (sources & kinds[i].group)
-            presence->sources[i] = kinds[i].kind->open(&presence->context);
-    uv_timer_start(presence->tick, on_tick, SOURCE_TICK_MS, SOURCE_TICK_MS);
-    on_tick(presence->tick);
-    return presence;
+            idle->sources[i] = kinds[i].kind->open(&idle->context);
+    uv_timer_start(idle->tick, on_tick, SOURCE_TICK_MS, SOURCE_TICK_MS);
+    on_tick(idle->tick);
+    return idle;
 }
 
-void presence_close(struct presence *presence)
+void idle_close(struct idle_monitor *idle)
 {
-    if (!presence)
+    if (!idle)
         return;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (presence->sources[i])
-            kinds[i].kind->close(presence->sources[i]);
-    source_close_handle(presence->tick);
-    source_close_handle(presence->notice);
-    free(presence->context.logins.items);
-    free(presence->reports.items);
-    free(presence);
+        if (idle->sources[i])
+            kinds[i].kind->close(idle->sources[i]);
+    source_close_handle(idle->tick);
+    source_close_handle(idle->notice);
+    free(idle->context.logins.items);
+    free(idle->reports.items);
+    free(idle);
 }
 
-void presence_set_idle_after(struct presence *presence, uint32_t seconds)
+void idle_set_timeout(struct idle_monitor *idle, uint32_t seconds)
 {
-    if (presence->context.idle_after_ms == idle_ms(seconds))
+    if (idle->context.idle_after_ms == idle_ms(seconds))
         return;
-    presence->context.idle_after_ms = idle_ms(seconds);
+    idle->context.idle_after_ms = idle_ms(seconds);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (presence->sources[i])
-            kinds[i].kind->idle_time_changed(presence->sources[i]);
+        if (idle->sources[i])
+            kinds[i].kind->idle_time_changed(idle->sources[i]);
 }
 
-bool presence_is_present(const struct presence *presence)
+bool idle_owner_is_present(const struct idle_monitor *idle)
 {
-    return presence->is_present;
+    return idle->is_present;
 }
 
-const char *presence_source_names(const struct presence *presence)
+const char *idle_source_names(const struct idle_monitor *idle)
 {
-    return presence->names;
+    return idle->names;
 }
 
 /* When there is no room, a user who is present takes the place of another. */
-void presence_report(struct presence *presence, uid_t user, bool is_present)
+void idle_report(struct idle_monitor *idle, uid_t user, bool is_present)
 {
-    struct report report = {user, is_present, uv_now(presence->context.loop) + REPORT_LIFE_MS};
+    struct tray_report report = {user, is_present, uv_now(idle->context.loop) + REPORT_LIFE_MS};
     size_t at = 0;
-    while (at < presence->reports.count && presence->reports.items[at].user != user)
+    while (at < idle->reports.count && idle->reports.items[at].user != user)
         at++;
-    if (at < presence->reports.count)
-        presence->reports.items[at] = report;
+    if (at < idle->reports.count)
+        idle->reports.items[at] = report;
     else if (at < LIMIT_DESKTOPS)
-        VEC_PUSH(presence->reports, report);
+        VEC_PUSH(idle->reports, report);
     else if (is_present)
-        presence->reports.items[0] = report;
-    on_finding(&presence->context);
+        idle->reports.items[0] = report;
+    on_finding(&idle->context);
 }

@@ -6,28 +6,28 @@
 #include <sys/types.h>
 #include <uv.h>
 
-struct presence;
+struct idle_monitor;
 
-enum presence_sources {
-    PRESENCE_SESSION = 1,      /* the desktop named by this process's environment: X11, Wayland */
-    PRESENCE_MACHINE = 2,      /* logind, terminal and SSH logins */
-    PRESENCE_DEVICES = 4,      /* evdev, opened by this process */
-    PRESENCE_INPUT_HELPER = 8, /* evdev, through mesh-input */
+enum idle_source_groups {
+    IDLE_FROM_SESSION = 1,      /* the desktop named by this process's environment: X11, Wayland */
+    IDLE_FROM_MACHINE = 2,      /* logind, terminal and SSH logins */
+    IDLE_FROM_DEVICES = 4,      /* evdev, opened by this process */
+    IDLE_FROM_INPUT_HELPER = 8, /* evdev, through mesh-input */
 };
 
 /* `changed` is called from the loop as soon as either answer below changes. */
-struct presence *presence_open(uv_loop_t *loop, unsigned sources, uint32_t idle_after_seconds,
+struct idle_monitor *idle_open(uv_loop_t *loop, unsigned sources, uint32_t idle_after_seconds,
                                void (*changed)(void *context), void *context);
 /* The memory is freed as the loop runs on. */
-void presence_close(struct presence *presence);
-void presence_set_idle_after(struct presence *presence, uint32_t seconds);
+void idle_close(struct idle_monitor *idle);
+void idle_set_timeout(struct idle_monitor *idle, uint32_t seconds);
 
 /* True if any source has seen input within the idle time, and also if none is usable. */
-bool presence_is_present(const struct presence *presence);
+bool idle_owner_is_present(const struct idle_monitor *idle);
 /* The usable sources, such as "x11, logind"; empty if there is none. */
-const char *presence_source_names(const struct presence *presence);
+const char *idle_source_names(const struct idle_monitor *idle);
 
 /* A user's tray speaks for a desktop that this process cannot see. It repeats itself at least this
  * often, and is no longer a source once it has missed three turns. */
-#define PRESENCE_REPORT_MS 5000
-void presence_report(struct presence *presence, uid_t user, bool is_present);
+#define IDLE_REPORT_MS 5000
+void idle_report(struct idle_monitor *idle, uid_t user, bool is_present);

@@ -12,8 +12,8 @@
 
 #define MOST_SILENCE_MS (INPUT_HELPER_PERIOD_MS * 5 / 2)
 
-struct client {
-    struct source source;
+struct input_client {
+    struct idle_source source;
     int fd;
     uv_poll_t *poll; /* NULL while there is no connection */
     uv_timer_t *silence;
@@ -22,7 +22,7 @@ struct client {
     uint64_t quiet_since_ms, quiet_until_ms; /* what unbroken reports cover, while watching */
 };
 
-static enum activity judge(const struct client *client)
+static enum activity judge(const struct input_client *client)
 {
     const struct source_context *context = client->source.context;
     if (client->has_seen_input && uv_now(context->loop) - client->input_ms < context->idle_after_ms)
@@ -35,12 +35,12 @@ static enum activity judge(const struct client *client)
     return follows_input ? ACTIVITY_PRESENT : ACTIVITY_TOO_SOON;
 }
 
-static void update(struct source *source)
+static void update(struct idle_source *source)
 {
-    source_report(source, judge((struct client *)source));
+    source_report(source, judge((struct input_client *)source));
 }
 
-static void disconnect(struct client *client)
+static void disconnect(struct input_client *client)
 {
     if (!client->poll)
         return;
@@ -52,12 +52,12 @@ static void disconnect(struct client *client)
 
 static void on_silence(uv_timer_t *timer)
 {
-    struct client *client = timer->data;
+    struct input_client *client = timer->data;
     client->is_watching = false;
     update(&client->source);
 }
 
-static void take_report(struct client *client, char report)
+static void take_report(struct input_client *client, char report)
 {
     uint64_t now_ms = uv_now(client->source.context->loop);
     if (report == INPUT_SEEN) {
@@ -73,7 +73,7 @@ static void take_report(struct client *client, char report)
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)events;
-    struct client *client = poll->data;
+    struct input_client *client = poll->data;
     char reports[512];
     ssize_t count = read(client->fd, reports, sizeof reports);
     for (ssize_t i = 0; i < count; i++)
@@ -86,7 +86,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 }
 
 /* Only root can have made a socket in /run. */
-static void connect_to_helper(struct client *client)
+static void connect_to_helper(struct input_client *client)
 {
     const struct source_context *context = client->source.context;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -99,26 +99,26 @@ static void connect_to_helper(struct client *client)
         close(client->fd);
 }
 
-static void client_tick(struct source *source)
+static void client_tick(struct idle_source *source)
 {
-    struct client *client = (struct client *)source;
+    struct input_client *client = (struct input_client *)source;
     if (!client->poll)
         connect_to_helper(client);
     update(source);
 }
 
-static void client_close(struct source *source)
+static void client_close(struct idle_source *source)
 {
-    struct client *client = (struct client *)source;
+    struct input_client *client = (struct input_client *)source;
     disconnect(client);
     source_close_handle(client->silence);
     free(client);
 }
 
-static struct source *client_open(struct source_context *context)
+static struct idle_source *client_open(struct source_context *context)
 {
-    struct client *client = mem_new(sizeof *client);
-    client->source = (struct source){context, {.sight = SIGHT_ALL}};
+    struct input_client *client = mem_new(sizeof *client);
+    client->source = (struct idle_source){context, {.coverage = COVERAGE_ALL}};
     client->silence = source_timer(context->loop, client);
     return &client->source;
 }

@@ -8,26 +8,26 @@
 #include "base/clock.h"
 #include "base/limits.h"
 #include "base/str.h"
-#include "node/io/dbus.h"
 #include "node/idle/source.h"
+#include "node/io/dbus.h"
 
 #define SERVICE "org.freedesktop.login1"
 /* Signals tell of changes; this catches one that is missed, and a logind that has hung. */
-#define SURVEY_EVERY_TICKS 15
+#define REFRESH_EVERY_TICKS 15
 
-struct session {
-    struct login login;
+struct logind_session {
+    struct idle_login login;
     bool is_person, is_closing, is_graphical, is_terminal, has_seat;
     int is_active, is_idle;
     uint64_t hint_set_us; /* monotonic; 0 if the desktop has never set it */
 };
 
 struct logind {
-    struct source source;
-    struct bus *bus;
+    struct idle_source source;
+    struct dbus *bus;
     uv_timer_t *timer;
-    VEC(struct session) sessions, incoming;
-    unsigned unanswered, ticks_since_survey, ticks_unanswered;
+    VEC(struct logind_session) sessions, incoming;
+    unsigned unanswered, ticks_since_refresh, ticks_unanswered;
     bool is_known, has_failed, is_outdated;
 };
 
@@ -35,19 +35,19 @@ static void on_timer(uv_timer_t *timer);
 
 static void judge(struct logind *logind)
 {
-    struct finding *finding = &logind->source.finding;
+    struct idle_finding *finding = &logind->source.finding;
     if (!logind->is_known) {
         source_report(&logind->source, ACTIVITY_UNKNOWN);
         return;
     }
     uint64_t now_ms = clock_ms(), next_ms = UINT64_MAX;
     bool is_stuck = false;
-    finding->sight = SIGHT_UNNAMED;
+    finding->coverage = COVERAGE_UNNAMED;
     finding->unseen.count = 0;
     for (size_t i = 0; i < logind->sessions.count; i++) {
-        const struct session *session = &logind->sessions.items[i];
+        const struct logind_session *session = &logind->sessions.items[i];
         if (session->is_active && session->is_terminal && session->has_seat)
-            finding->sight = SIGHT_NONE; /* startx makes a desktop of it unannounced */
+            finding->coverage = COVERAGE_NONE; /* startx makes a desktop of it unannounced */
         if (!session->is_active || !session->is_graphical)
             continue;
         uint64_t away_at_ms = session->hint_set_us / 1000 + logind->source.context->idle_after_ms;
@@ -80,7 +80,7 @@ static void adopt_incoming(struct logind *logind)
     context->logins_changed(context);
 }
 
-static void survey(struct logind *logind);
+static void refresh(struct logind *logind);
 
 static void count_answer(struct logind *logind)
 {
@@ -92,10 +92,10 @@ static void count_answer(struct logind *logind)
         adopt_incoming(logind);
     judge(logind);
     if (logind->is_outdated)
-        survey(logind);
+        refresh(logind);
 }
 
-static void take_text(struct session *session, const char *name, const char *value)
+static void take_text(struct logind_session *session, const char *name, const char *value)
 {
     if (strcmp(name, "Class") == 0) {
         session->is_person = text_starts_with(value, "user");
@@ -110,7 +110,7 @@ static void take_text(struct session *session, const char *name, const char *val
     }
 }
 
-static int read_property(sd_bus_message *reply, struct session *session)
+static int read_property(sd_bus_message *reply, struct logind_session *session)
 {
     const char *name, *type, *text = "", *path;
     if (libbus.message_read(reply, "s", &name) <= 0 ||
@@ -137,7 +137,7 @@ static int read_property(sd_bus_message *reply, struct session *session)
     return status;
 }
 
-static bool read_session(sd_bus_message *reply, struct session *session)
+static bool read_session(sd_bus_message *reply, struct logind_session *session)
 {
     if (libbus.message_get_error(reply) || libbus.message_enter_container(reply, 'a', "{sv}") <= 0)
         return false;
@@ -151,7 +151,7 @@ static int on_session(sd_bus_message *reply, void *context, sd_bus_error *error)
 {
     (void)error;
     struct logind *logind = context;
-    struct session session = {0};
+    struct logind_session session = {0};
     if (!read_session(reply, &session)) /* one that has just ended is no failure */
         logind->has_failed |=
             libbus.message_is_method_error(reply, SD_BUS_ERROR_UNKNOWN_OBJECT) <= 0;
@@ -165,7 +165,7 @@ static int on_session(sd_bus_message *reply, void *context, sd_bus_error *error)
 static void call(struct logind *logind, const char *path, const char *interface, const char *method,
                  const char *argument, sd_bus_message_handler_t on_reply)
 {
-    sd_bus *connection = bus_connection(logind->bus);
+    sd_bus *connection = dbus_connection(logind->bus);
     sd_bus_message *message = NULL;
     if (libbus.message_new_method_call(connection, &message, SERVICE, path, interface, method) <
             0 ||
@@ -195,13 +195,13 @@ static int on_session_list(sd_bus_message *reply, void *context, sd_bus_error *e
     return 0;
 }
 
-static void survey(struct logind *logind)
+static void refresh(struct logind *logind)
 {
     logind->is_outdated = logind->unanswered > 0;
     if (logind->is_outdated)
         return;
     logind->incoming.count = 0;
-    logind->ticks_since_survey = 0;
+    logind->ticks_since_refresh = 0;
     call(logind, "/org/freedesktop/login1", SERVICE ".Manager", "ListSessions", NULL,
          on_session_list);
 }
@@ -209,14 +209,14 @@ static void survey(struct logind *logind)
 static int on_signal(sd_bus_message *signal, void *context, sd_bus_error *error)
 {
     (void)signal, (void)error;
-    survey(context);
+    refresh(context);
     return 0;
 }
 
 static void on_lost(void *context)
 {
     struct logind *logind = context;
-    bus_close(logind->bus);
+    dbus_close(logind->bus);
     logind->bus = NULL;
     logind->unanswered = logind->ticks_unanswered = 0;
     logind->is_known = false;
@@ -228,17 +228,17 @@ static void connect_to_bus(struct logind *logind)
 {
     if (!getenv("DBUS_SYSTEM_BUS_ADDRESS") && access("/run/dbus/system_bus_socket", F_OK) != 0)
         return;
-    if (!(logind->bus = bus_open(logind->source.context->loop, BUS_SYSTEM, on_lost, logind, NULL)))
+    if (!(logind->bus = dbus_open(logind->source.context->loop, BUS_SYSTEM, on_lost, logind, NULL)))
         return;
-    bus_watch_name(logind->bus, SERVICE, on_signal, logind);
-    libbus.add_match_async(bus_connection(logind->bus), NULL,
+    dbus_watch_name(logind->bus, SERVICE, on_signal, logind);
+    libbus.add_match_async(dbus_connection(logind->bus), NULL,
                            "type='signal',sender='" SERVICE
                            "',path_namespace='/org/freedesktop/login1'",
                            on_signal, NULL, logind);
-    survey(logind);
+    refresh(logind);
 }
 
-static void logind_tick(struct source *source)
+static void logind_tick(struct idle_source *source)
 {
     struct logind *logind = (struct logind *)source;
     if (!logind->bus) {
@@ -246,17 +246,17 @@ static void logind_tick(struct source *source)
     } else if (logind->unanswered && logind->ticks_unanswered++) {
         logind->is_known = false;
         judge(logind);
-    } else if (++logind->ticks_since_survey >= SURVEY_EVERY_TICKS) {
-        survey(logind);
+    } else if (++logind->ticks_since_refresh >= REFRESH_EVERY_TICKS) {
+        refresh(logind);
     }
 }
 
-static void logind_idle_time_changed(struct source *source)
+static void logind_idle_time_changed(struct idle_source *source)
 {
     judge((struct logind *)source);
 }
 
-static struct source *logind_open(struct source_context *context)
+static struct idle_source *logind_open(struct source_context *context)
 {
     struct logind *logind = mem_new(sizeof *logind);
     logind->source.context = context;
@@ -264,10 +264,10 @@ static struct source *logind_open(struct source_context *context)
     return &logind->source;
 }
 
-static void logind_close(struct source *source)
+static void logind_close(struct idle_source *source)
 {
     struct logind *logind = (struct logind *)source;
-    bus_close(logind->bus);
+    dbus_close(logind->bus);
     source_close_handle(logind->timer);
     free(logind->sessions.items);
     free(logind->incoming.items);

@@ -1,28 +1,28 @@
 /* GNOME, which lacks ext-idle-notify: the watches of Mutter's IdleMonitor on the session bus. */
 #include <stdlib.h>
 
-#include "node/io/dbus.h"
 #include "node/idle/source.h"
+#include "node/io/dbus.h"
 
 #define SERVICE "org.gnome.Mutter.IdleMonitor"
 #define OBJECT "/org/gnome/Mutter/IdleMonitor/Core"
 
-struct watches {
+struct mutter_watches {
     uint32_t idle, active; /* 0 for none */
     bool is_adding_idle, is_adding_active;
     uint64_t idle_after_ms;
 };
 
 struct mutter {
-    struct source source;
-    struct bus *bus;
-    struct watches watches;
+    struct idle_source source;
+    struct dbus *bus;
+    struct mutter_watches watches;
     unsigned questions; /* unanswered */
     bool is_absent;
 };
 
 #define CALL(mutter, method, on_reply, ...)                                                        \
-    (libbus.call_method_async(bus_connection((mutter)->bus), NULL, SERVICE, OBJECT, SERVICE,       \
+    (libbus.call_method_async(dbus_connection((mutter)->bus), NULL, SERVICE, OBJECT, SERVICE,      \
                               method, on_reply, mutter, __VA_ARGS__) >= 0)
 
 static void ask(struct mutter *mutter);
@@ -53,7 +53,7 @@ static int on_active_watch(sd_bus_message *reply, void *context, sd_bus_error *e
 
 static void add_watches(struct mutter *mutter, bool is_away)
 {
-    struct watches *watches = &mutter->watches;
+    struct mutter_watches *watches = &mutter->watches;
     uint64_t idle_after_ms = mutter->source.context->idle_after_ms;
     if (watches->idle && watches->idle_after_ms != idle_after_ms &&
         CALL(mutter, "RemoveWatch", NULL, "u", watches->idle))
@@ -108,7 +108,7 @@ static int on_new_owner(sd_bus_message *signal, void *context, sd_bus_error *err
 {
     (void)signal, (void)error;
     struct mutter *mutter = context;
-    mutter->watches = (struct watches){0};
+    mutter->watches = (struct mutter_watches){0};
     ask(mutter);
     return 0;
 }
@@ -116,20 +116,20 @@ static int on_new_owner(sd_bus_message *signal, void *context, sd_bus_error *err
 static void on_lost(void *context)
 {
     struct mutter *mutter = context;
-    bus_close(mutter->bus);
+    dbus_close(mutter->bus);
     *mutter = (struct mutter){.source = mutter->source};
     source_report(&mutter->source, ACTIVITY_UNKNOWN);
 }
 
 /* The regular question also stands in for the idle watch, which a video player can inhibit. */
-static void mutter_tick(struct source *source)
+static void mutter_tick(struct idle_source *source)
 {
     struct mutter *mutter = (struct mutter *)source;
     if (!mutter->bus) {
-        if (!(mutter->bus = bus_open(source->context->loop, BUS_SESSION, on_lost, mutter, NULL)))
+        if (!(mutter->bus = dbus_open(source->context->loop, BUS_SESSION, on_lost, mutter, NULL)))
             return;
-        bus_watch_name(mutter->bus, SERVICE, on_new_owner, mutter);
-        libbus.match_signal_async(bus_connection(mutter->bus), NULL, SERVICE, OBJECT, SERVICE,
+        dbus_watch_name(mutter->bus, SERVICE, on_new_owner, mutter);
+        libbus.match_signal_async(dbus_connection(mutter->bus), NULL, SERVICE, OBJECT, SERVICE,
                                   "WatchFired", on_watch_fired, NULL, mutter);
     }
     if (mutter->questions)
@@ -138,23 +138,23 @@ static void mutter_tick(struct source *source)
         ask(mutter);
 }
 
-static void mutter_idle_time_changed(struct source *source)
+static void mutter_idle_time_changed(struct idle_source *source)
 {
     struct mutter *mutter = (struct mutter *)source;
     if (mutter->bus)
         ask(mutter);
 }
 
-static struct source *mutter_open(struct source_context *context)
+static struct idle_source *mutter_open(struct source_context *context)
 {
     if (!getenv("DBUS_SESSION_BUS_ADDRESS") && !getenv("XDG_RUNTIME_DIR"))
         return NULL;
     return source_new_for_session(context, sizeof(struct mutter));
 }
 
-static void mutter_close(struct source *source)
+static void mutter_close(struct idle_source *source)
 {
-    bus_close(((struct mutter *)source)->bus);
+    dbus_close(((struct mutter *)source)->bus);
     free(source);
 }
 

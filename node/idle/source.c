@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 
-void source_report(struct source *source, enum activity activity)
+void source_report(struct idle_source *source, enum activity activity)
 {
     source->finding.activity = activity;
     source->context->changed(source->context);
@@ -15,9 +15,9 @@ void source_report(struct source *source, enum activity activity)
 
 void *source_new_for_session(struct source_context *context, size_t size)
 {
-    struct source *source = mem_new(size);
+    struct idle_source *source = mem_new(size);
     source->context = context;
-    source->finding = (struct finding){.sight = SIGHT_USER, .user = getuid()};
+    source->finding = (struct idle_finding){.coverage = COVERAGE_USER, .user = getuid()};
     return source;
 }
 

@@ -19,22 +19,22 @@ enum activity {
 };
 
 /* For which desktops a source's "away" holds. */
-enum sight {
-    SIGHT_NONE,
-    SIGHT_UNNAMED, /* those of ANY_USER: known to exist, but not whose they are */
-    SIGHT_USER,    /* those, and that of `user` */
-    SIGHT_ALL,
+enum idle_coverage {
+    COVERAGE_NONE,
+    COVERAGE_UNNAMED, /* those of ANY_USER: known to exist, but not whose they are */
+    COVERAGE_USER,    /* those, and that of `user` */
+    COVERAGE_ALL,
 };
 
-struct finding {
+struct idle_finding {
     enum activity activity;
-    enum sight sight;
+    enum idle_coverage coverage;
     uid_t user;
     /* Whose desktops may be in use without this source noticing. */
     VEC(uid_t) unseen;
 };
 
-struct login {
+struct idle_login {
     uid_t user;
     char tty[40]; /* below /dev; empty if only the user is known */
 };
@@ -43,33 +43,33 @@ struct login {
 struct source_context {
     uv_loop_t *loop;
     uint64_t idle_after_ms;
-    const char *root;         /* put before absolute paths; empty outside tests */
-    VEC(struct login) logins; /* from logind, for the terminal source */
+    const char *root;              /* put before absolute paths; empty outside tests */
+    VEC(struct idle_login) logins; /* from logind, for the terminal source */
     void (*changed)(struct source_context *context); /* a finding may have */
     void (*logins_changed)(struct source_context *context);
 };
 
 /* The first member of each source's own state. */
-struct source {
+struct idle_source {
     struct source_context *context;
-    struct finding finding;
+    struct idle_finding finding;
 };
 
 struct source_kind {
     const char *name;
     /* NULL if the source can never be of use to this process. */
-    struct source *(*open)(struct source_context *context);
+    struct idle_source *(*open)(struct source_context *context);
     /* Called after `open`, then every SOURCE_TICK_MS: connect, or check that the server lives. */
-    void (*tick)(struct source *source);
-    void (*idle_time_changed)(struct source *source);
+    void (*tick)(struct idle_source *source);
+    void (*idle_time_changed)(struct idle_source *source);
     /* Reports nothing more. The memory is freed as the loop runs on. */
-    void (*close)(struct source *source);
+    void (*close)(struct idle_source *source);
 };
 
 extern const struct source_kind source_evdev, source_input_helper, source_x11, source_wayland,
     source_mutter, source_logind, source_terminal;
 
-void source_report(struct source *source, enum activity activity);
+void source_report(struct idle_source *source, enum activity activity);
 /* The state of a source that sees the desktop of this process's user. Zeroed otherwise. */
 void *source_new_for_session(struct source_context *context, size_t size);
 

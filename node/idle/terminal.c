@@ -19,19 +19,19 @@
 /* Only its user may watch a terminal, so all are polled while the owner is away. */
 #define POLL_MS 250
 
-struct terminal {
-    struct source source;
+struct terminal_source {
+    struct idle_source source;
     struct strings ttys;
     uv_timer_t *timer;
 };
 
-static void add_tty(struct terminal *terminal, const char *path)
+static void add_tty(struct terminal_source *terminal, const char *path)
 {
     if (terminal->ttys.count < LIMIT_LOGINS && !strings_contain(&terminal->ttys, path))
         strings_add(&terminal->ttys, path);
 }
 
-static void add_line(struct terminal *terminal, const char *line)
+static void add_line(struct terminal_source *terminal, const char *line)
 {
     char path[PATH_MAX];
     text_format(path, sizeof path, "/dev/%s", line);
@@ -39,7 +39,7 @@ static void add_line(struct terminal *terminal, const char *line)
         add_tty(terminal, path);
 }
 
-static void add_ptys_of(struct terminal *terminal, uid_t user)
+static void add_ptys_of(struct terminal_source *terminal, uid_t user)
 {
     glob_t found = {0};
     struct stat status;
@@ -51,7 +51,7 @@ static void add_ptys_of(struct terminal *terminal, uid_t user)
 }
 
 /* Returns whether a login is graphical. getutent is avoided because it waits for a lock. */
-static bool add_utmp_logins(struct terminal *terminal)
+static bool add_utmp_logins(struct terminal_source *terminal)
 {
     char path[PATH_MAX], line[UT_LINESIZE + 1];
     text_format(path, sizeof path, "%s/run/utmp", terminal->source.context->root);
@@ -71,7 +71,7 @@ static bool add_utmp_logins(struct terminal *terminal)
     return has_desktop;
 }
 
-static bool exists(const struct terminal *terminal, const char *pattern)
+static bool exists(const struct terminal_source *terminal, const char *pattern)
 {
     char rooted[PATH_MAX];
     glob_t found = {0};
@@ -81,7 +81,7 @@ static bool exists(const struct terminal *terminal, const char *pattern)
     return is_found;
 }
 
-static bool has_display_server(const struct terminal *terminal)
+static bool has_display_server(const struct terminal_source *terminal)
 {
     const char *x11 = getenv("DISPLAY"), *wayland = getenv("WAYLAND_DISPLAY");
     return (x11 && *x11 == ':') || (wayland && *wayland) || exists(terminal, "/tmp/.X11-unix/X*") ||
@@ -89,7 +89,7 @@ static bool has_display_server(const struct terminal *terminal)
 }
 
 /* The latest moment at which there may have been input, by the wall clock; 0 with no terminal. */
-static int64_t last_input_ms(const struct terminal *terminal)
+static int64_t last_input_ms(const struct terminal_source *terminal)
 {
     int64_t latest = 0;
     struct stat status;
@@ -102,7 +102,7 @@ static int64_t last_input_ms(const struct terminal *terminal)
 
 static void check(uv_timer_t *timer)
 {
-    struct terminal *terminal = timer->data;
+    struct terminal_source *terminal = timer->data;
     int64_t input_ms = last_input_ms(terminal);
     if (!input_ms) {
         source_report(&terminal->source, ACTIVITY_UNKNOWN);
@@ -114,12 +114,12 @@ static void check(uv_timer_t *timer)
     source_report(&terminal->source, left_ms > 0 ? ACTIVITY_PRESENT : ACTIVITY_AWAY);
 }
 
-static void terminal_tick(struct source *source)
+static void terminal_tick(struct idle_source *source)
 {
-    struct terminal *terminal = (struct terminal *)source;
+    struct terminal_source *terminal = (struct terminal_source *)source;
     strings_free(&terminal->ttys);
     for (size_t i = 0; i < source->context->logins.count; i++) {
-        const struct login *login = &source->context->logins.items[i];
+        const struct idle_login *login = &source->context->logins.items[i];
         if (login->tty[0])
             add_line(terminal, login->tty);
         else
@@ -131,17 +131,17 @@ static void terminal_tick(struct source *source)
     check(terminal->timer);
 }
 
-static struct source *terminal_open(struct source_context *context)
+static struct idle_source *terminal_open(struct source_context *context)
 {
-    struct terminal *terminal = mem_new(sizeof *terminal);
+    struct terminal_source *terminal = mem_new(sizeof *terminal);
     terminal->source.context = context;
     terminal->timer = source_timer(context->loop, terminal);
     return &terminal->source;
 }
 
-static void terminal_close(struct source *source)
+static void terminal_close(struct idle_source *source)
 {
-    struct terminal *terminal = (struct terminal *)source;
+    struct terminal_source *terminal = (struct terminal_source *)source;
     source_close_handle(terminal->timer);
     strings_free(&terminal->ttys);
     free(source->finding.unseen.items);

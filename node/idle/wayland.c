@@ -20,9 +20,9 @@
     F(display_dispatch_pending)                                                                    \
     F(proxy_marshal) F(proxy_marshal_constructor_versioned) F(proxy_add_listener) F(proxy_destroy)
 #define POINTER(name) __typeof__(wl_##name) *(name);
-#define SYMBOL(name) {"wl_" #name, offsetof(struct library, name)},
+#define SYMBOL(name) {"wl_" #name, offsetof(struct wayland_library, name)},
 
-static struct library {
+static struct wayland_library {
     FUNCTIONS(POINTER)
     const struct wl_interface *registry, *seat, *callback;
 } wl;
@@ -51,7 +51,7 @@ static const struct wl_interface notifier_interface = {
 static const struct wl_interface notification_interface = {
     "ext_idle_notification_v1", 2, 1, notifier_requests, 2, notification_events};
 
-struct connection {
+struct wayland_connection {
     struct wl_display *display;
     uv_poll_t *poll;
     struct wl_proxy *registry, *seat, *notifier, *notification;
@@ -62,16 +62,16 @@ struct connection {
 };
 
 struct wayland {
-    struct source source;
+    struct idle_source source;
     struct sockaddr_un address;
-    struct connection now;
+    struct wayland_connection now;
 };
 
 typedef void (*listener)(void);
 
 static void disconnect(struct wayland *wayland)
 {
-    struct connection *now = &wayland->now;
+    struct wayland_connection *now = &wayland->now;
     struct wl_proxy *proxies[] = {now->ping, now->notification, now->notifier, now->seat,
                                   now->registry};
     for (size_t i = 0; i < COUNT_OF(proxies); i++)
@@ -80,7 +80,7 @@ static void disconnect(struct wayland *wayland)
     source_close_handle(now->poll);
     if (now->display)
         wl.display_disconnect(now->display);
-    *now = (struct connection){0};
+    *now = (struct wayland_connection){0};
 }
 
 static void on_idled(void *data, struct wl_proxy *notification)
@@ -99,7 +99,7 @@ static void on_resumed(void *data, struct wl_proxy *notification)
 static void subscribe(struct wayland *wayland)
 {
     static listener events[] = {(listener)on_idled, (listener)on_resumed};
-    struct connection *now = &wayland->now;
+    struct wayland_connection *now = &wayland->now;
     if (!now->seat || !now->notifier)
         return;
     if (now->notification) {
@@ -125,7 +125,7 @@ static struct wl_proxy *bind_global(struct wl_proxy *registry, uint32_t name,
 static void on_global(void *data, struct wl_proxy *registry, uint32_t name, const char *interface,
                       uint32_t version)
 {
-    struct connection *now = &((struct wayland *)data)->now;
+    struct wayland_connection *now = &((struct wayland *)data)->now;
     if (!now->seat && strcmp(interface, wl.seat->name) == 0) {
         now->seat_name = name;
         now->seat = bind_global(registry, name, wl.seat, 1);
@@ -141,7 +141,7 @@ static void on_global(void *data, struct wl_proxy *registry, uint32_t name, cons
 static void on_global_removed(void *data, struct wl_proxy *registry, uint32_t name)
 {
     (void)registry;
-    struct connection *now = &((struct wayland *)data)->now;
+    struct wayland_connection *now = &((struct wayland *)data)->now;
     now->is_spent |= name == now->seat_name || name == now->notifier_name;
 }
 
@@ -163,7 +163,7 @@ static struct wl_proxy *ask_display(struct wayland *wayland, uint32_t request,
 }
 
 /* Reads, which libwayland does without waiting, and then writes. */
-static void exchange(struct wayland *wayland)
+static void dispatch(struct wayland *wayland)
 {
     struct wl_display *display = wayland->now.display;
     if ((wl.display_prepare_read(display) == 0 && wl.display_read_events(display) < 0) ||
@@ -179,7 +179,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     if (status < 0)
         disconnect(wayland);
     else
-        exchange(wayland);
+        dispatch(wayland);
     source_report(&wayland->source, wayland->now.activity);
 }
 
@@ -187,7 +187,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 static void connect_to_compositor(struct wayland *wayland)
 {
     static listener events[] = {(listener)on_global, (listener)on_global_removed};
-    struct connection *now = &wayland->now;
+    struct wayland_connection *now = &wayland->now;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return;
@@ -202,13 +202,13 @@ static void connect_to_compositor(struct wayland *wayland)
         disconnect(wayland);
 }
 
-static void wayland_tick(struct source *source)
+static void wayland_tick(struct idle_source *source)
 {
     static listener events[] = {(listener)on_pong};
     struct wayland *wayland = (struct wayland *)source;
-    struct connection *now = &wayland->now;
+    struct wayland_connection *now = &wayland->now;
     if (now->display)
-        exchange(wayland);
+        dispatch(wayland);
     else
         connect_to_compositor(wayland);
     bool is_silent = now->ping != NULL;
@@ -219,13 +219,13 @@ static void wayland_tick(struct source *source)
     source_report(source, is_silent ? ACTIVITY_UNKNOWN : now->activity);
 }
 
-static void wayland_idle_time_changed(struct source *source)
+static void wayland_idle_time_changed(struct idle_source *source)
 {
     struct wayland *wayland = (struct wayland *)source;
     if (!wayland->now.display)
         return;
     subscribe(wayland);
-    exchange(wayland);
+    dispatch(wayland);
     source_report(source, wayland->now.activity);
 }
 
@@ -240,12 +240,12 @@ static bool find_address(struct sockaddr_un *address)
     return dir && text_format(address->sun_path, sizeof address->sun_path, "%s/%s", dir, name);
 }
 
-static struct source *wayland_open(struct source_context *context)
+static struct idle_source *wayland_open(struct source_context *context)
 {
     static const struct source_symbol symbols[] = {
-        {"wl_registry_interface", offsetof(struct library, registry)},
-        {"wl_seat_interface", offsetof(struct library, seat)},
-        {"wl_callback_interface", offsetof(struct library, callback)},
+        {"wl_registry_interface", offsetof(struct wayland_library, registry)},
+        {"wl_seat_interface", offsetof(struct wayland_library, seat)},
+        {"wl_callback_interface", offsetof(struct wayland_library, callback)},
         FUNCTIONS(SYMBOL)};
     struct sockaddr_un address;
     if (!find_address(&address) ||
@@ -256,7 +256,7 @@ static struct source *wayland_open(struct source_context *context)
     return &wayland->source;
 }
 
-static void wayland_close(struct source *source)
+static void wayland_close(struct idle_source *source)
 {
     disconnect((struct wayland *)source);
     free(source);

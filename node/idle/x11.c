@@ -16,7 +16,7 @@
 #define MOST_RETRY_MS 300000
 
 struct x11 {
-    struct source source;
+    struct idle_source source;
     unsigned display;
     struct xsync *xsync;
     int attempt_fd;  /* where the thread sends its connection; -1 if there is no thread */
@@ -25,14 +25,14 @@ struct x11 {
     uint64_t retry_at_ms, retry_ms;
 };
 
-struct attempt {
+struct x11_attempt {
     char display[32];
     int fd;
 };
 
 static void *run_attempt(void *argument)
 {
-    struct attempt *attempt = argument;
+    struct x11_attempt *attempt = argument;
     void *xsync = xsync_connect(attempt->display);
     if (send(attempt->fd, &xsync, sizeof xsync, MSG_NOSIGNAL) < 0)
         xsync_close(xsync);
@@ -63,7 +63,7 @@ static void disconnect(struct x11 *x11)
     x11->xsync = NULL;
 }
 
-static void take_news(struct x11 *x11)
+static void read_idle_times(struct x11 *x11)
 {
     uint64_t idle_ms, idle_after_ms = x11->source.context->idle_after_ms;
     int result;
@@ -81,13 +81,13 @@ static void take_news(struct x11 *x11)
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
-    take_news(poll->data);
+    read_idle_times(poll->data);
 }
 
 static bool ask(struct x11 *x11)
 {
     bool has_asked = xsync_ask(x11->xsync);
-    take_news(x11); /* xcb reads while it writes */
+    read_idle_times(x11); /* xcb reads while it writes */
     return has_asked;
 }
 
@@ -104,7 +104,7 @@ static void on_attempt_done(uv_poll_t *poll, int status, int events)
         disconnect(x11);
 }
 
-static bool start_thread(struct attempt *attempt)
+static bool start_thread(struct x11_attempt *attempt)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -122,7 +122,7 @@ static void start_attempt(struct x11 *x11)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
-    struct attempt *attempt = mem_new(sizeof *attempt);
+    struct x11_attempt *attempt = mem_new(sizeof *attempt);
     /* Without the prefix xcb falls back to TCP. */
     text_format(attempt->display, sizeof attempt->display, "unix/:%u", x11->display);
     attempt->fd = ends[1];
@@ -153,11 +153,11 @@ static bool is_time_to_retry(struct x11 *x11)
     return true;
 }
 
-static void x11_tick(struct source *source)
+static void x11_tick(struct idle_source *source)
 {
     struct x11 *x11 = (struct x11 *)source;
     if (x11->xsync) {
-        take_news(x11);
+        read_idle_times(x11);
         if (x11->xsync && !ask(x11))
             source_report(source, ACTIVITY_UNKNOWN);
     } else if (x11->attempt_fd < 0 && is_time_to_retry(x11)) {
@@ -165,7 +165,7 @@ static void x11_tick(struct source *source)
     }
 }
 
-static void x11_idle_time_changed(struct source *source)
+static void x11_idle_time_changed(struct idle_source *source)
 {
     struct x11 *x11 = (struct x11 *)source;
     if (x11->xsync)
@@ -174,7 +174,7 @@ static void x11_idle_time_changed(struct source *source)
 
 /* A display with a host name, as `ssh -X` sets, is some other PC's. Beside Wayland it is Xwayland,
  * which a connection would start for nothing. */
-static struct source *x11_open(struct source_context *context)
+static struct idle_source *x11_open(struct source_context *context)
 {
     const char *display = getenv("DISPLAY"), *wayland = getenv("WAYLAND_DISPLAY");
     if (!display || (wayland && *wayland))
@@ -190,7 +190,7 @@ static struct source *x11_open(struct source_context *context)
     return &x11->source;
 }
 
-static void x11_close(struct source *source)
+static void x11_close(struct idle_source *source)
 {
     struct x11 *x11 = (struct x11 *)source;
     if (x11->attempt_fd >= 0)

@@ -17,9 +17,9 @@
     F(query_extension)                                                                             \
     F(send_request) F(flush) F(wait_for_reply) F(poll_for_reply) F(poll_for_event)
 #define POINTER(name) __typeof__(xcb_##name) *(name);
-#define SYMBOL(name) {"xcb_" #name, offsetof(struct library, name)},
+#define SYMBOL(name) {"xcb_" #name, offsetof(struct xcb_library, name)},
 
-static struct library {
+static struct xcb_library {
     FUNCTIONS(POINTER)
 } xcb;
 

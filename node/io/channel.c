@@ -10,8 +10,8 @@
 
 #include "base/frame.h"
 #include "base/socket.h"
-#include "node/io/send_queue.h"
 #include "node/io/handshake.h"
+#include "node/io/send_queue.h"
 #include "node/io/tcp.h"
 
 #define HANDSHAKE_TIMEOUT_MS 10000
@@ -34,15 +34,15 @@ struct channel {
 
     const struct channel_callbacks *callbacks;
     void *context;
-    struct session *session; /* NULL on a plain channel */
+    struct handshake *handshake; /* NULL on a plain channel */
     size_t frame_limit;
     uint64_t last_heard;
 
-    struct buf incoming;  /* the start of a frame */
-    struct outbox frames; /* what channel_send was given */
-    struct outbox sealed; /* TLS records */
-    int attached_fd;      /* goes with the next write; or -1 */
-    char *failure;        /* found inside a channel_ call, and reported from the loop */
+    struct buf incoming;      /* the start of a frame */
+    struct send_queue frames; /* what channel_send was given */
+    struct send_queue sealed; /* TLS records */
+    int attached_fd;          /* goes with the next write; or -1 */
+    char *failure;            /* found inside a channel_ call, and reported from the loop */
 
     bool is_open;      /* frames may pass */
     bool owes_drained; /* something was sent since the last `drained` */
@@ -64,11 +64,11 @@ static void on_handle_closed(uv_handle_t *handle)
     struct channel *channel = handle->data;
     if (--channel->open_handles)
         return;
-    if (channel->session) {
+    if (channel->handshake) {
         LIST_REMOVE(channel, among_sealed);
-        session_end(channel->session);
+        handshake_end(channel->handshake);
     }
-    free(channel->session);
+    free(channel->handshake);
     buf_free(&channel->incoming);
     buf_free(&channel->frames.bytes);
     buf_free(&channel->sealed.bytes);
@@ -139,17 +139,17 @@ static void on_deadline(uv_timer_t *deadline)
 static void on_ticket_check(uv_timer_t *deadline)
 {
     struct channel *channel = deadline->data;
-    uint64_t left = session_seconds_left(channel->session);
+    uint64_t left = handshake_seconds_left(channel->handshake);
     if (left)
         uv_timer_start(deadline, on_ticket_check, 1000 * MIN_OF(left, TICKET_CHECK_SECONDS), 0);
     else
-        end(channel, SESSION_EXPIRED);
+        end(channel, HANDSHAKE_EXPIRED);
 }
 
 static void linger(struct channel *channel)
 {
     uv_timer_start(&channel->deadline, on_deadline,
-                   channel->session ? REMOTE_LINGER_MS : LOCAL_LINGER_MS, 0);
+                   channel->handshake ? REMOTE_LINGER_MS : LOCAL_LINGER_MS, 0);
 }
 
 static void watch(struct channel *channel, int events)
@@ -163,12 +163,12 @@ static void watch(struct channel *channel, int events)
 
 static int accept_hello(struct channel *channel, const wire_value *hello, struct err *err)
 {
-    assert(channel->session); /* a plain channel is open from the start */
-    if (session_read_hello(channel->session, hello, err))
+    assert(channel->handshake); /* a plain channel is open from the start */
+    if (handshake_read_hello(channel->handshake, hello, err))
         return -1;
     channel->is_open = true;
     channel->frame_limit = LIMIT_FRAME;
-    if (!channel->is_closing && channel->session->serves_guest)
+    if (!channel->is_closing && channel->handshake->serves_guest)
         uv_timer_start(&channel->deadline, on_ticket_check, 0, 0);
     else if (!channel->is_closing)
         uv_timer_stop(&channel->deadline);
@@ -224,8 +224,8 @@ static int absorb_plain(struct channel *channel, struct span bytes, struct err *
 
 static int absorb_sealed(struct channel *channel, struct span bytes, struct err *err)
 {
-    int status =
-        session_receive(channel->session, bytes, &channel->incoming, &channel->sealed.bytes, err);
+    int status = handshake_receive(channel->handshake, bytes, &channel->incoming,
+                                   &channel->sealed.bytes, err);
     note_growth(bytes.size);
     if (!channel->is_open)
         uv_idle_start(&channel->soon, on_soon);
@@ -236,8 +236,8 @@ static int absorb_sealed(struct channel *channel, struct span bytes, struct err 
 /* The peer learns the cause too if it is sent the alert, or the hello, that is waiting. */
 static void refuse(struct channel *channel, const char *why)
 {
-    if (!channel->is_dead && outbox_size(&channel->sealed)) {
-        struct span last = outbox_front(&channel->sealed, TURN_SIZE);
+    if (!channel->is_dead && send_queue_size(&channel->sealed)) {
+        struct span last = send_queue_front(&channel->sealed, TURN_SIZE);
         send(channel->fd, last.data, last.size, MSG_NOSIGNAL);
     }
     end(channel, why);
@@ -255,9 +255,10 @@ static bool receive(struct channel *channel)
         return false;
     }
     channel->last_heard = uv_now(channel->soon.loop);
-    traffic.in += channel->session ? (size_t)got : 0;
+    traffic.in += channel->handshake ? (size_t)got : 0;
     struct span bytes = span_of(scratch, (size_t)got);
-    if (channel->session ? absorb_sealed(channel, bytes, &err) : absorb_plain(channel, bytes, &err))
+    if (channel->handshake ? absorb_sealed(channel, bytes, &err)
+                           : absorb_plain(channel, bytes, &err))
         refuse(channel, err.text);
     return !channel->is_dead;
 }
@@ -274,29 +275,29 @@ static void end_after_reading(struct channel *channel, const char *why)
 
 static int seal_next(struct channel *channel, struct err *err)
 {
-    if (!channel->is_open || !outbox_size(&channel->frames) ||
-        outbox_size(&channel->sealed) >= TURN_SIZE)
+    if (!channel->is_open || !send_queue_size(&channel->frames) ||
+        send_queue_size(&channel->sealed) >= TURN_SIZE)
         return 0;
-    struct span plain = outbox_front(&channel->frames, TURN_SIZE);
-    int status = tls_send(channel->session->tls, plain, &channel->sealed.bytes, err);
-    outbox_take(&channel->frames, plain.size);
+    struct span plain = send_queue_front(&channel->frames, TURN_SIZE);
+    int status = tls_send(channel->handshake->tls, plain, &channel->sealed.bytes, err);
+    send_queue_take(&channel->frames, plain.size);
     return status;
 }
 
 static int write_once(struct channel *channel, struct err *err)
 {
-    if (channel->session && seal_next(channel, err))
+    if (channel->handshake && seal_next(channel, err))
         return -1;
-    struct outbox *outbox = channel->session ? &channel->sealed : &channel->frames;
-    if (!outbox_size(outbox))
+    struct send_queue *queue = channel->handshake ? &channel->sealed : &channel->frames;
+    if (!send_queue_size(queue))
         return 0;
-    struct span bytes = outbox_front(outbox, SIZE_MAX);
+    struct span bytes = send_queue_front(queue, SIZE_MAX);
     ssize_t sent = socket_send(channel->fd, bytes.data, bytes.size, 0, channel->attached_fd);
     if (sent < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : err_set(err, "%s", strerror(errno));
     drop_attached(channel);
-    outbox_take(outbox, (size_t)sent);
-    traffic.out += channel->session ? (size_t)sent : 0;
+    send_queue_take(queue, (size_t)sent);
+    traffic.out += channel->handshake ? (size_t)sent : 0;
     if (channel->is_closing)
         linger(channel);
     return 0;
@@ -306,7 +307,7 @@ static int write_once(struct channel *channel, struct err *err)
  * send. So the peer is left to close first. */
 static void finish_closing(struct channel *channel)
 {
-    if (!channel->session || (!channel->is_shut && shutdown(channel->fd, SHUT_WR)))
+    if (!channel->handshake || (!channel->is_shut && shutdown(channel->fd, SHUT_WR)))
         end(channel, "closed");
     channel->is_shut = true;
 }
@@ -318,7 +319,8 @@ static void flush(struct channel *channel)
         end_after_reading(channel, err.text);
         return;
     }
-    size_t sendable = channel->is_open ? channel_backlog(channel) : outbox_size(&channel->sealed);
+    size_t sendable =
+        channel->is_open ? channel_backlog(channel) : send_queue_size(&channel->sealed);
     watch(channel, sendable ? UV_READABLE | UV_WRITABLE : UV_READABLE);
     if (channel_backlog(channel))
         return;
@@ -383,15 +385,15 @@ static struct channel *create_sealed(uv_loop_t *loop, int socket_fd, const struc
                                      const struct channel_credentials *credentials, bool is_client)
 {
     struct err err;
-    struct channel *channel = create(loop, socket_fd, SESSION_HELLO_LIMIT);
-    channel->session = mem_new(sizeof *channel->session);
-    channel->session->peer.address = *peer;
+    struct channel *channel = create(loop, socket_fd, HANDSHAKE_HELLO_LIMIT);
+    channel->handshake = mem_new(sizeof *channel->handshake);
+    channel->handshake->peer.address = *peer;
     LIST_INSERT_HEAD(&sealed_channels, channel, among_sealed);
     if (channel->failure)
         return channel;
     tcp_tune(socket_fd);
     uv_timer_start(&channel->deadline, on_deadline, HANDSHAKE_TIMEOUT_MS, 0);
-    if (session_start(channel->session, credentials, is_client, &channel->sealed.bytes, &err)) {
+    if (handshake_start(channel->handshake, credentials, is_client, &channel->sealed.bytes, &err)) {
         uv_poll_stop(&channel->poll);
         end_soon(channel, err.text);
     } else if (is_client) {
@@ -446,7 +448,7 @@ void channel_send(struct channel *channel, struct span message)
 {
     if (channel->is_dead || channel->is_closing || channel->failure)
         return;
-    if (channel->session && message.size > LIMIT_FRAME) {
+    if (channel->handshake && message.size > LIMIT_FRAME) {
         end_soon(channel, "a message is too large to send");
     } else if (channel_backlog(channel) + message.size > LIMIT_SEND_QUEUE) {
         end_soon(channel, "the peer does not take what it is sent");
@@ -478,7 +480,7 @@ void channel_push(struct channel *channel)
 
 size_t channel_backlog(const struct channel *channel)
 {
-    return outbox_size(&channel->frames) + outbox_size(&channel->sealed);
+    return send_queue_size(&channel->frames) + send_queue_size(&channel->sealed);
 }
 
 struct channel_traffic channel_traffic(void)
@@ -493,7 +495,7 @@ uint64_t channel_last_heard(const struct channel *channel)
 
 const struct channel_peer *channel_peer(const struct channel *channel)
 {
-    return channel->session ? &channel->session->peer : NULL;
+    return channel->handshake ? &channel->handshake->peer : NULL;
 }
 
 void channel_close(struct channel *channel)
@@ -502,8 +504,8 @@ void channel_close(struct channel *channel)
         return;
     channel->is_closing = true;
     channel->callbacks = &no_callbacks;
-    bool may_have_sent = channel->session && channel->is_open;
-    if (!may_have_sent && !outbox_size(&channel->frames)) {
+    bool may_have_sent = channel->handshake && channel->is_open;
+    if (!may_have_sent && !send_queue_size(&channel->frames)) {
         end(channel, "closed");
         return;
     }

@@ -17,7 +17,7 @@
 
 struct libbus libbus;
 
-struct bus {
+struct dbus {
     sd_bus *connection;
     int fd; /* a copy: sd-bus closes its own while the loop still polls */
     int polled_events;
@@ -58,7 +58,7 @@ static int load_library(struct err *err)
     return 0;
 }
 
-static void lose(struct bus *bus)
+static void lose(struct dbus *bus)
 {
     uv_poll_stop(&bus->poll);
     uv_timer_stop(&bus->timer);
@@ -67,7 +67,7 @@ static void lose(struct bus *bus)
         bus->on_lost(bus->context);
 }
 
-static void dispatch(struct bus *bus)
+static void dispatch(struct dbus *bus)
 {
     int status = 1;
     for (int i = 0; i < MESSAGES_PER_TURN && status > 0 && !bus->is_closed; i++)
@@ -80,7 +80,7 @@ static void dispatch(struct bus *bus)
 
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
-    struct bus *bus = poll->data;
+    struct dbus *bus = poll->data;
     (void)events;
     if (status < 0)
         bus->polled_events = 0; /* libuv has stopped polling */
@@ -95,7 +95,7 @@ static void on_due(uv_timer_t *timer)
 /* Runs before the loop sleeps, so it sees whatever any callback has queued. */
 static void on_prepare(uv_prepare_t *prepare)
 {
-    struct bus *bus = prepare->data;
+    struct dbus *bus = prepare->data;
     int wanted = libbus.get_events(bus->connection);
     int events = UV_READABLE | (wanted > 0 && (wanted & POLLOUT) ? UV_WRITABLE : 0);
     if (events != bus->polled_events)
@@ -113,7 +113,7 @@ static void on_prepare(uv_prepare_t *prepare)
     uv_timer_start(&bus->timer, on_due, due_ms > now_ms ? due_ms - now_ms : 0, 0);
 }
 
-static int attach(struct bus *bus, uv_loop_t *loop)
+static int attach(struct dbus *bus, uv_loop_t *loop)
 {
     bus->fd = fcntl(libbus.get_fd(bus->connection), F_DUPFD_CLOEXEC, 3);
     if (bus->fd < 0)
@@ -131,7 +131,7 @@ static int attach(struct bus *bus, uv_loop_t *loop)
     return 0;
 }
 
-static void release(struct bus *bus)
+static void release(struct dbus *bus)
 {
     if (bus->connection) {
         libbus.close(bus->connection);
@@ -140,12 +140,12 @@ static void release(struct bus *bus)
     free(bus);
 }
 
-struct bus *bus_open(uv_loop_t *loop, enum bus_kind kind, void (*on_lost)(void *context),
-                     void *context, struct err *err)
+struct dbus *dbus_open(uv_loop_t *loop, enum dbus_kind kind, void (*on_lost)(void *context),
+                       void *context, struct err *err)
 {
     if (load_library(err))
         return NULL;
-    struct bus *bus = mem_new(sizeof *bus);
+    struct dbus *bus = mem_new(sizeof *bus);
     bus->on_lost = on_lost;
     bus->context = context;
     int status = (kind == BUS_SESSION ? libbus.open_user : libbus.open_system)(&bus->connection);
@@ -163,21 +163,21 @@ struct bus *bus_open(uv_loop_t *loop, enum bus_kind kind, void (*on_lost)(void *
     return NULL;
 }
 
-sd_bus *bus_connection(const struct bus *bus)
+sd_bus *dbus_connection(const struct dbus *bus)
 {
     return bus->connection;
 }
 
 static void on_closed(uv_handle_t *handle)
 {
-    struct bus *bus = handle->data;
+    struct dbus *bus = handle->data;
     if (--bus->open_handles)
         return;
     close(bus->fd);
     release(bus);
 }
 
-void bus_close(struct bus *bus)
+void dbus_close(struct dbus *bus)
 {
     if (!bus)
         return;
@@ -187,7 +187,7 @@ void bus_close(struct bus *bus)
     uv_close((uv_handle_t *)&bus->prepare, on_closed);
 }
 
-int bus_get_property(struct bus *bus, const char *service, const char *path, const char *interface,
+int bus_get_property(struct dbus *bus, const char *service, const char *path, const char *interface,
                      const char *property, sd_bus_message_handler_t on_reply, void *context)
 {
     sd_bus_message *call = NULL;
@@ -203,8 +203,8 @@ int bus_get_property(struct bus *bus, const char *service, const char *path, con
     return status;
 }
 
-int bus_watch_name(struct bus *bus, const char *name, sd_bus_message_handler_t on_change,
-                   void *context)
+int dbus_watch_name(struct dbus *bus, const char *name, sd_bus_message_handler_t on_change,
+                    void *context)
 {
     char *rule = mem_format("type='signal',sender='org.freedesktop.DBus',"
                             "interface='org.freedesktop.DBus',member='NameOwnerChanged',arg0='%s'",

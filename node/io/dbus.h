@@ -53,7 +53,7 @@
     X(message_get_sender)                                                                          \
     X(message_is_method_error)
 
-/* libbus.NAME is sd_bus_NAME, once a bus_open has succeeded. */
+/* libbus.NAME is sd_bus_NAME, once a dbus_open has succeeded. */
 extern struct libbus {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define BUS_DECLARE(name) __typeof__(sd_bus_##name) *name;
@@ -68,29 +68,29 @@ extern struct libbus {
         .x.start = {.element_size = sizeof(sd_bus_vtable)},                                        \
     }
 
-enum bus_kind {
+enum dbus_kind {
     BUS_SESSION,
     BUS_SYSTEM,
 };
 
-struct bus;
+struct dbus;
 
 /* NULL if there is no such bus, or no libsystemd. Calls can be queued at once; their answers and
  * signals arrive from the loop. `on_lost` runs once if the connection ends, after pending calls
- * have failed; bus_close is still due then. */
-struct bus *bus_open(uv_loop_t *loop, enum bus_kind kind, void (*on_lost)(void *context),
-                     void *context, struct err *err);
+ * have failed; dbus_close is still due then. */
+struct dbus *dbus_open(uv_loop_t *loop, enum dbus_kind kind, void (*on_lost)(void *context),
+                       void *context, struct err *err);
 /* For the functions of libbus. A slot that is not asked for (NULL) lasts as long as the bus. */
-sd_bus *bus_connection(const struct bus *bus);
+sd_bus *dbus_connection(const struct dbus *bus);
 /* Accepts NULL, and may be called from any callback; none runs afterwards. The memory is freed as
  * the loop runs on. */
-void bus_close(struct bus *bus);
+void dbus_close(struct dbus *bus);
 
 /* Asks for a property, without starting its service. The reply holds a variant: read it with
  * libbus.message_read(reply, "v", "b", &value). Returns a negative errno on failure. */
-int bus_get_property(struct bus *bus, const char *service, const char *path, const char *interface,
+int bus_get_property(struct dbus *bus, const char *service, const char *path, const char *interface,
                      const char *property, sd_bus_message_handler_t on_reply, void *context);
 /* Subscribes to NameOwnerChanged for `name`: "sss", the name, its old owner and its new one,
  * either of which may be empty. Returns a negative errno on failure. */
-int bus_watch_name(struct bus *bus, const char *name, sd_bus_message_handler_t on_change,
-                   void *context);
+int dbus_watch_name(struct dbus *bus, const char *name, sd_bus_message_handler_t on_change,
+                    void *context);

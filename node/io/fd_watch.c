@@ -7,7 +7,7 @@
 
 #define REST_MS 100
 
-struct watch {
+struct fd_watch {
     uv_poll_t poll;
     uv_timer_t rest;
     int fd, open_handles;
@@ -17,26 +17,27 @@ struct watch {
 
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
-    struct watch *watch = poll->data;
+    struct fd_watch *watch = poll->data;
     (void)events;
     if (status < 0) /* libuv stops watching at an error, which the next read clears */
-        watch_rest(watch);
+        fd_watch_rest(watch);
     watch->readable(watch->context, watch->fd);
 }
 
 static void on_rested(uv_timer_t *timer)
 {
-    struct watch *watch = timer->data;
+    struct fd_watch *watch = timer->data;
     uv_poll_start(&watch->poll, UV_READABLE, on_poll);
 }
 
-struct watch *watch_start(uv_loop_t *loop, int fd, void (*readable)(void *context, int fd),
-                          void *context)
+struct fd_watch *fd_watch_start(uv_loop_t *loop, int fd, void (*readable)(void *context, int fd),
+                                void *context)
 {
     if (fd < 0)
         return NULL;
-    struct watch *watch = mem_new(sizeof *watch);
-    *watch = (struct watch){.fd = fd, .open_handles = 2, .readable = readable, .context = context};
+    struct fd_watch *watch = mem_new(sizeof *watch);
+    *watch =
+        (struct fd_watch){.fd = fd, .open_handles = 2, .readable = readable, .context = context};
     if (uv_poll_init(loop, &watch->poll, fd)) {
         close(fd);
         free(watch);
@@ -48,12 +49,12 @@ struct watch *watch_start(uv_loop_t *loop, int fd, void (*readable)(void *contex
     return watch;
 }
 
-int watch_fd(const struct watch *watch)
+int fd_watch_fd(const struct fd_watch *watch)
 {
     return watch ? watch->fd : -1;
 }
 
-void watch_rest(struct watch *watch)
+void fd_watch_rest(struct fd_watch *watch)
 {
     uv_poll_stop(&watch->poll);
     uv_timer_start(&watch->rest, on_rested, REST_MS, 0);
@@ -61,12 +62,12 @@ void watch_rest(struct watch *watch)
 
 static void on_closed(uv_handle_t *handle)
 {
-    struct watch *watch = handle->data;
+    struct fd_watch *watch = handle->data;
     if (!--watch->open_handles)
         free(watch);
 }
 
-void watch_stop(struct watch **watch)
+void fd_watch_stop(struct fd_watch **watch)
 {
     if (!*watch)
         return;

@@ -3,14 +3,14 @@
 
 #include <uv.h>
 
-struct watch;
+struct fd_watch;
 
 /* Takes over `fd`. Returns NULL, having closed it, if it cannot be watched or is negative. */
-struct watch *watch_start(uv_loop_t *loop, int fd, void (*readable)(void *context, int fd),
-                          void *context);
+struct fd_watch *fd_watch_start(uv_loop_t *loop, int fd, void (*readable)(void *context, int fd),
+                                void *context);
 /* -1 for NULL. */
-int watch_fd(const struct watch *watch);
+int fd_watch_fd(const struct fd_watch *watch);
 /* Ignores input for a moment: for when it cannot be taken now, and would spin the loop. */
-void watch_rest(struct watch *watch);
+void fd_watch_rest(struct fd_watch *watch);
 /* Closes the descriptor at once and clears the pointer, which may be NULL already. */
-void watch_stop(struct watch **watch);
+void fd_watch_stop(struct fd_watch **watch);

@@ -12,24 +12,24 @@
 /* An expired ticket still gets through the handshake, so that the guest can be told the cause. */
 static bool find_key(void *context, struct span key_name, uint8_t key[TLS_KEY_SIZE])
 {
-    struct session *session = context;
-    session->serves_guest = !span_equal(key_name, span_of_text(MEMBER_KEY_NAME));
-    if (!session->serves_guest) {
-        mesh_key_derive(&session->key, "mesh tls", key_name, key);
+    struct handshake *handshake = context;
+    handshake->serves_guest = !span_equal(key_name, span_of_text(MEMBER_KEY_NAME));
+    if (!handshake->serves_guest) {
+        mesh_key_derive(&handshake->key, "mesh tls", key_name, key);
         return true;
     }
-    if (!ticket_read_label(&session->ticket, key_name))
+    if (!ticket_read_label(&handshake->ticket, key_name))
         return false;
-    ticket_derive_secret(&session->ticket, &session->key);
-    memcpy(key, session->ticket.secret, TLS_KEY_SIZE);
+    ticket_derive_secret(&handshake->ticket, &handshake->key);
+    memcpy(key, handshake->ticket.secret, TLS_KEY_SIZE);
     return true;
 }
 
-static struct tls *call_as_member(struct session *session, struct buf *to_peer, struct err *err)
+static struct tls *call_as_member(struct handshake *handshake, struct buf *to_peer, struct err *err)
 {
     struct span key_name = span_of_text(MEMBER_KEY_NAME);
     uint8_t key[TLS_KEY_SIZE];
-    find_key(session, key_name, key);
+    find_key(handshake, key_name, key);
     struct tls *tls = tls_new_client(key_name, key, to_peer, err);
     sodium_memzero(key, sizeof key);
     return tls;
@@ -44,38 +44,38 @@ static struct tls *call_as_guest(const struct ticket *ticket, struct buf *to_pee
     return tls;
 }
 
-int session_start(struct session *session, const struct channel_credentials *credentials,
-                  bool is_client, struct buf *to_peer, struct err *err)
+int handshake_start(struct handshake *handshake, const struct channel_credentials *credentials,
+                    bool is_client, struct buf *to_peer, struct err *err)
 {
-    session->identity = credentials->identity;
-    session->is_client = is_client;
+    handshake->identity = credentials->identity;
+    handshake->is_client = is_client;
     if (!credentials->key && !(is_client && credentials->ticket))
         return err_set(err, "this node has not joined a mesh");
-    text_copy(session->name, sizeof session->name, credentials->name);
+    text_copy(handshake->name, sizeof handshake->name, credentials->name);
     if (credentials->key) {
-        session->key = *credentials->key;
-        session->tls = is_client ? call_as_member(session, to_peer, err)
-                                 : tls_new_server(find_key, session, err);
+        handshake->key = *credentials->key;
+        handshake->tls = is_client ? call_as_member(handshake, to_peer, err)
+                                   : tls_new_server(find_key, handshake, err);
     } else {
-        session->tls = call_as_guest(credentials->ticket, to_peer, err);
+        handshake->tls = call_as_guest(credentials->ticket, to_peer, err);
     }
-    return session->tls ? 0 : -1;
+    return handshake->tls ? 0 : -1;
 }
 
-uint64_t session_seconds_left(const struct session *session)
+uint64_t handshake_seconds_left(const struct handshake *handshake)
 {
-    return ticket_seconds_left(&session->ticket, (uint64_t)time(NULL));
+    return ticket_seconds_left(&handshake->ticket, (uint64_t)time(NULL));
 }
 
-static bool guest_has_expired(const struct session *session)
+static bool guest_has_expired(const struct handshake *handshake)
 {
-    return session->serves_guest && !session_seconds_left(session);
+    return handshake->serves_guest && !handshake_seconds_left(handshake);
 }
 
-void session_end(struct session *session)
+void handshake_end(struct handshake *handshake)
 {
-    tls_free(session->tls);
-    sodium_memzero(session, sizeof *session);
+    tls_free(handshake->tls);
+    sodium_memzero(handshake, sizeof *handshake);
 }
 
 /* The role is signed so that a hello cannot be sent back to its author. */
@@ -84,38 +84,38 @@ static const char *hello_purpose(bool from_client)
     return from_client ? "mesh client hello" : "mesh server hello";
 }
 
-static int say_hello(struct session *session, struct buf *to_peer, struct err *err)
+static int say_hello(struct handshake *handshake, struct buf *to_peer, struct err *err)
 {
-    const struct identity *identity = session->identity;
+    const struct identity *identity = handshake->identity;
     struct signature signature =
-        identity_sign(identity, hello_purpose(session->is_client), tls_binding(session->tls));
+        identity_sign(identity, hello_purpose(handshake->is_client), tls_binding(handshake->tls));
     struct buf hello = {0}, frame = {0};
     struct wire_out out = wire_begin(&hello);
     wire_put_uint(&out, "v", PROTOCOL_VERSION);
-    wire_put_text(&out, "name", session->name);
+    wire_put_text(&out, "name", handshake->name);
     wire_put_bytes(&out, "key", span_of(&identity->public_key, sizeof identity->public_key));
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
     wire_put_bytes(&out, "certificate",
                    span_of(&identity->certificate, sizeof identity->certificate));
-    if (guest_has_expired(session))
+    if (guest_has_expired(handshake))
         wire_put_bool(&out, "expired", true);
     frame_append(&frame, buf_span(&hello));
-    int status = tls_send(session->tls, buf_span(&frame), to_peer, err);
+    int status = tls_send(handshake->tls, buf_span(&frame), to_peer, err);
     buf_free(&hello);
     buf_free(&frame);
     return status;
 }
 
-int session_receive(struct session *session, struct span from_peer, struct buf *plain,
-                    struct buf *to_peer, struct err *err)
+int handshake_receive(struct handshake *handshake, struct span from_peer, struct buf *plain,
+                      struct buf *to_peer, struct err *err)
 {
-    bool was_ready = tls_is_ready(session->tls);
-    if (tls_receive(session->tls, from_peer, plain, to_peer, err))
+    bool was_ready = tls_is_ready(handshake->tls);
+    if (tls_receive(handshake->tls, from_peer, plain, to_peer, err))
         return -1;
-    return !was_ready && tls_is_ready(session->tls) ? say_hello(session, to_peer, err) : 0;
+    return !was_ready && tls_is_ready(handshake->tls) ? say_hello(handshake, to_peer, err) : 0;
 }
 
-int session_read_hello(struct session *session, const wire_value *hello, struct err *err)
+int handshake_read_hello(struct handshake *handshake, const wire_value *hello, struct err *err)
 {
     uint64_t version = wire_uint(hello, "v");
     if (version != PROTOCOL_VERSION)
@@ -123,23 +123,23 @@ int session_read_hello(struct session *session, const wire_value *hello, struct 
                        "the peer speaks protocol version %" PRIu64
                        " and this node version %d: install the same release of mesh on both",
                        version, PROTOCOL_VERSION);
-    struct channel_peer peer = {.address = session->peer.address};
+    struct channel_peer peer = {.address = handshake->peer.address};
     struct signature signature;
     if (!wire_text(hello, "name", peer.name, sizeof peer.name) ||
         !wire_exact(hello, "key", &peer.public_key, sizeof peer.public_key) ||
         !wire_exact(hello, "signature", &signature, sizeof signature))
         return err_set(err, "the peer's hello is malformed");
-    if (!signature_is_valid(&signature, &peer.public_key, hello_purpose(!session->is_client),
-                            tls_binding(session->tls)))
+    if (!signature_is_valid(&signature, &peer.public_key, hello_purpose(!handshake->is_client),
+                            tls_binding(handshake->tls)))
         return err_set(err, "the peer's hello has a wrong signature");
-    if (session->is_client ? wire_bool(hello, "expired") : guest_has_expired(session))
-        return err_set(err, SESSION_EXPIRED);
+    if (handshake->is_client ? wire_bool(hello, "expired") : guest_has_expired(handshake))
+        return err_set(err, HANDSHAKE_EXPIRED);
     if (wire_exact(hello, "certificate", &peer.certificate, sizeof peer.certificate))
         peer.host = certificate_check(&peer.certificate, &peer.public_key);
-    peer.is_guest = session->serves_guest;
-    text_copy(peer.guest, sizeof peer.guest, peer.is_guest ? session->ticket.name : "");
+    peer.is_guest = handshake->serves_guest;
+    text_copy(peer.guest, sizeof peer.guest, peer.is_guest ? handshake->ticket.name : "");
     text_make_printable(peer.name);
     peer.id = node_id_of(&peer.public_key);
-    session->peer = peer;
+    handshake->peer = peer;
     return 0;
 }

@@ -25,23 +25,25 @@ static bool is_wireless(const char *name)
     return false;
 }
 
-static struct link *link_named(struct links *links, const char *name, unsigned flags)
+static struct net_interface *interface_named(struct interfaces *interfaces, const char *name,
+                                             unsigned flags)
 {
-    for (size_t i = 0; i < links->all.count; i++)
-        if (!strcmp(links->all.items[i].name, name))
-            return &links->all.items[i];
-    struct link link = {.index = if_nametoindex(name),
-                        .is_loopback = flags & IFF_LOOPBACK,
-                        .is_wireless = is_wireless(name),
-                        .is_tunnel = flags & (IFF_POINTOPOINT | IFF_NOARP)};
-    text_copy(link.name, sizeof link.name, name);
-    VEC_PUSH(links->all, link);
-    return &links->all.items[links->all.count - 1];
+    for (size_t i = 0; i < interfaces->all.count; i++)
+        if (!strcmp(interfaces->all.items[i].name, name))
+            return &interfaces->all.items[i];
+    struct net_interface iface = {.index = if_nametoindex(name),
+                                  .is_loopback = flags & IFF_LOOPBACK,
+                                  .is_wireless = is_wireless(name),
+                                  .is_tunnel = flags & (IFF_POINTOPOINT | IFF_NOARP)};
+    text_copy(iface.name, sizeof iface.name, name);
+    VEC_PUSH(interfaces->all, iface);
+    return &interfaces->all.items[interfaces->all.count - 1];
 }
 
-static void add_address(struct links *links, const struct ifaddrs *entry, const char *only)
+static void add_address(struct interfaces *interfaces, const struct ifaddrs *entry,
+                        const char *only)
 {
-    struct link_address found = {0};
+    struct interface_address found = {0};
     struct address mask;
     char name[IF_NAMESIZE];
     text_copy(name, sizeof name, entry->ifa_name);
@@ -55,12 +57,12 @@ static void add_address(struct links *links, const struct ifaddrs *entry, const 
     found.prefix_bits = 8 * (unsigned)first;
     for (size_t i = first; i < sizeof mask.ip; i++)
         found.prefix_bits += (unsigned)__builtin_popcount(mask.ip[i]);
-    struct link *link = link_named(links, name, entry->ifa_flags);
-    if (link->address_count < LINK_ADDRESSES)
-        link->addresses[link->address_count++] = found;
+    struct net_interface *iface = interface_named(interfaces, name, entry->ifa_flags);
+    if (iface->address_count < INTERFACE_ADDRESSES)
+        iface->addresses[iface->address_count++] = found;
 }
 
-static bool link_equal(const struct link *a, const struct link *b)
+static bool interface_equal(const struct net_interface *a, const struct net_interface *b)
 {
     bool equal = a->index == b->index && a->address_count == b->address_count;
     for (size_t i = 0; equal && i < a->address_count; i++)
@@ -69,57 +71,57 @@ static bool link_equal(const struct link *a, const struct link *b)
     return equal;
 }
 
-bool links_scan(struct links *links, const char *only)
+bool interfaces_scan(struct interfaces *interfaces, const char *only)
 {
     struct ifaddrs *entries;
-    struct links found = {0};
+    struct interfaces found = {0};
     if (getifaddrs(&entries))
         return false;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
         add_address(&found, entry, only);
     freeifaddrs(entries);
-    bool same = found.all.count == links->all.count;
+    bool same = found.all.count == interfaces->all.count;
     for (size_t i = 0; same && i < found.all.count; i++)
-        same = link_equal(&found.all.items[i], &links->all.items[i]);
-    free(links->all.items);
-    *links = found;
+        same = interface_equal(&found.all.items[i], &interfaces->all.items[i]);
+    free(interfaces->all.items);
+    *interfaces = found;
     return !same;
 }
 
-const struct link *links_find(const struct links *links, unsigned index)
+const struct net_interface *interfaces_find(const struct interfaces *interfaces, unsigned index)
 {
-    for (size_t i = 0; i < links->all.count; i++)
-        if (links->all.items[i].index == index)
-            return &links->all.items[i];
+    for (size_t i = 0; i < interfaces->all.count; i++)
+        if (interfaces->all.items[i].index == index)
+            return &interfaces->all.items[i];
     return NULL;
 }
 
-uint64_t link_plugging(const struct link *link)
+uint64_t interface_carrier_id(const struct net_interface *iface)
 {
     char path[64], changes[16] = "";
-    text_format(path, sizeof path, "/sys/class/net/%s/carrier_changes", link->name);
+    text_format(path, sizeof path, "/sys/class/net/%s/carrier_changes", iface->name);
     file_read_line(path, changes, sizeof changes);
-    return (uint64_t)link->index << PLUGGING_INDEX_SHIFT | (uint32_t)strtoul(changes, NULL, 10);
+    return (uint64_t)iface->index << CARRIER_INDEX_SHIFT | (uint32_t)strtoul(changes, NULL, 10);
 }
 
-bool link_is_lan(const struct link *link)
+bool interface_is_lan(const struct net_interface *iface)
 {
-    return !link->is_loopback && !link->is_tunnel;
+    return !iface->is_loopback && !iface->is_tunnel;
 }
 
-bool links_have_lan(const struct links *links)
+bool interfaces_have_lan(const struct interfaces *interfaces)
 {
-    for (size_t i = 0; i < links->all.count; i++)
-        if (link_is_lan(&links->all.items[i]))
+    for (size_t i = 0; i < interfaces->all.count; i++)
+        if (interface_is_lan(&interfaces->all.items[i]))
             return true;
     return false;
 }
 
-const struct address *link_address(const struct link *link, bool v4)
+const struct address *interface_address(const struct net_interface *iface, bool v4)
 {
-    for (size_t i = 0; i < link->address_count; i++)
-        if (address_is_v4(&link->addresses[i].address) == v4)
-            return &link->addresses[i].address;
+    for (size_t i = 0; i < iface->address_count; i++)
+        if (address_is_v4(&iface->addresses[i].address) == v4)
+            return &iface->addresses[i].address;
     return NULL;
 }
 
@@ -131,10 +133,10 @@ static struct address prefix_of(struct address address, unsigned bits)
     return address;
 }
 
-bool link_reaches(const struct link *link, const struct address *address)
+bool interface_reaches(const struct net_interface *iface, const struct address *address)
 {
-    for (size_t i = 0; i < link->address_count; i++) {
-        const struct link_address *own = &link->addresses[i];
+    for (size_t i = 0; i < iface->address_count; i++) {
+        const struct interface_address *own = &iface->addresses[i];
         struct address ours = prefix_of(own->address, own->prefix_bits);
         struct address theirs = prefix_of(*address, own->prefix_bits);
         if (address_equal(&ours, &theirs))
@@ -143,7 +145,7 @@ bool link_reaches(const struct link *link, const struct address *address)
     return false;
 }
 
-uint32_t link_network(const struct link_address *address)
+uint32_t interface_network(const struct interface_address *address)
 {
     struct address prefix = prefix_of(address->address, address->prefix_bits);
     struct hash hash = hash_bytes(span_of(prefix.ip, sizeof prefix.ip));

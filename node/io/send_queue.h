@@ -4,30 +4,30 @@
 #include "base/buf.h"
 
 /* Zero it to start, and append to `bytes`. */
-struct outbox {
+struct send_queue {
     struct buf bytes;
     size_t taken;
 };
 
-static inline size_t outbox_size(const struct outbox *outbox)
+static inline size_t send_queue_size(const struct send_queue *queue)
 {
-    return outbox->bytes.size - outbox->taken;
+    return queue->bytes.size - queue->taken;
 }
 
 /* Of an outbox that is not empty. */
-static inline struct span outbox_front(const struct outbox *outbox, size_t most)
+static inline struct span send_queue_front(const struct send_queue *queue, size_t most)
 {
-    return span_of(outbox->bytes.data + outbox->taken, MIN_OF(outbox_size(outbox), most));
+    return span_of(queue->bytes.data + queue->taken, MIN_OF(send_queue_size(queue), most));
 }
 
 /* Moves the rest forward only once it is the smaller part, so the cost per byte is constant. */
-static inline void outbox_take(struct outbox *outbox, size_t size)
+static inline void send_queue_take(struct send_queue *queue, size_t size)
 {
-    outbox->taken += size;
-    if (outbox->taken < outbox_size(outbox))
+    queue->taken += size;
+    if (queue->taken < send_queue_size(queue))
         return;
-    buf_drop_front(&outbox->bytes, outbox->taken);
-    outbox->taken = 0;
-    if (!outbox->bytes.size)
-        buf_free(&outbox->bytes);
+    buf_drop_front(&queue->bytes, queue->taken);
+    queue->taken = 0;
+    if (!queue->bytes.size)
+        buf_free(&queue->bytes);
 }

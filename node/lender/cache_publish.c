@@ -4,38 +4,39 @@
 #include "node/trust/trust.h"
 #include "toolchain/cache/entry_crypt.h"
 
-static bool is_trusted(const struct borrower *borrower)
+static bool is_trusted(const struct origin_conn *conn)
 {
-    const struct channel_peer *peer = channel_peer(borrower->channel);
+    const struct channel_peer *peer = channel_peer(conn->channel);
     return !peer->is_guest &&
-           trust_suffices(trust_of(borrower->lending->options.trust, &peer->host, &peer->address));
+           trust_suffices(trust_of(conn->lender->options.trust, &peer->host, &peer->address));
 }
 
-bool filing_publish(const struct hold *hold, const wire_value *result)
+bool cache_publish(const struct lease *lease, const wire_value *result)
 {
     const wire_value *labels = wire_get(result, "labels");
     bool is_published = false;
     /* An origin's own code may have doctored the sandbox, and this PC would vouch for the result.
      */
-    if (hold->terms.mode != CACHE_SHARED ||
-        (wire_bool(result, "tainted") && !is_trusted(hold->borrower)))
+    if (lease->params.mode != CACHE_SHARED ||
+        (wire_bool(result, "tainted") && !is_trusted(lease->conn)))
         return false;
     for (size_t i = 0; i < wire_count(labels); i++) {
-        struct label label = {0};
+        struct cache_ref ref = {0};
         struct buf bytes = {0};
-        struct cached entry;
-        if (label_read(&label, wire_at(labels, i)) &&
-            parcel_seal(&label, hold->terms.root, wire_bytes(result, "outcome"), &bytes, &entry)) {
-            exchange_publish(hold->borrower->lending->options.exchange, &entry);
+        struct cache_entry entry;
+        if (cache_ref_read(&ref, wire_at(labels, i)) &&
+            entry_encrypt(&ref, lease->params.root, wire_bytes(result, "outcome"), &bytes,
+                          &entry)) {
+            remote_cache_publish(lease->conn->lender->options.remote_cache, &entry);
             is_published = true;
         }
         buf_free(&bytes);
-        label_free(&label);
+        cache_ref_free(&ref);
     }
     return is_published;
 }
 
-void filing_pass_on(const wire_value *result, struct wire_out *message)
+void cache_publish_pass_on(const wire_value *result, struct wire_out *message)
 {
     const wire_value *labels = wire_get(result, "labels");
     if (!labels) {
@@ -44,9 +45,9 @@ void filing_pass_on(const wire_value *result, struct wire_out *message)
     }
     struct wire_out array = wire_put_array(message, "labels");
     for (size_t i = 0; i < wire_count(labels); i++) {
-        struct label label = {0};
-        if (label_read(&label, wire_at(labels, i)))
-            label_write(&label, &array);
-        label_free(&label);
+        struct cache_ref ref = {0};
+        if (cache_ref_read(&ref, wire_at(labels, i)))
+            cache_ref_write(&ref, &array);
+        cache_ref_free(&ref);
     }
 }

@@ -4,6 +4,6 @@
 #include "node/lender/state.h"
 
 /* `result` is the supervisor's message. Returns whether anything was published. */
-bool filing_publish(const struct hold *hold, const wire_value *result);
+bool cache_publish(const struct lease *lease, const wire_value *result);
 /* Adds the labels to the message for the origin, which keeps a copy for itself. */
-void filing_pass_on(const wire_value *result, struct wire_out *message);
+void cache_publish_pass_on(const wire_value *result, struct wire_out *message);

@@ -5,60 +5,60 @@
 
 #define LINGER_MS 10000
 
-struct left_shelf {
-    struct shelf shelf;
+struct expiring_scope {
+    struct cas_scope cas_scope;
     uint64_t left_at;
 };
 
-static void remove_at(struct lending *lending, size_t index)
+static void remove_at(struct lender *lender, size_t index)
 {
-    struct left_shelf *left = lending->left_shelves.items[index];
-    VEC_SWAP_REMOVE(lending->left_shelves, index);
+    struct expiring_scope *left = lender->expiring.items[index];
+    VEC_SWAP_REMOVE(lender->expiring, index);
     sodium_memzero(left, sizeof *left);
     free(left);
 }
 
-static void delete_at(struct lending *lending, size_t index)
+static void delete_at(struct lender *lender, size_t index)
 {
-    shelf_delete(&lending->left_shelves.items[index]->shelf);
-    remove_at(lending, index);
+    cas_scope_delete(&lender->expiring.items[index]->cas_scope);
+    remove_at(lender, index);
 }
 
-void shelves_resume(struct borrower *borrower)
+void cas_expiry_resume(struct origin_conn *conn)
 {
-    struct lending *lending = borrower->lending;
-    for (size_t i = 0; i < lending->left_shelves.count; i++) {
-        const struct shelf *shelf = &lending->left_shelves.items[i]->shelf;
-        if (!strcmp(shelf->origin, borrower->shelf.origin)) {
-            borrower->shelf = *shelf;
-            remove_at(lending, i);
+    struct lender *lender = conn->lender;
+    for (size_t i = 0; i < lender->expiring.count; i++) {
+        const struct cas_scope *cas_scope = &lender->expiring.items[i]->cas_scope;
+        if (!strcmp(cas_scope->origin, conn->cas_scope.origin)) {
+            conn->cas_scope = *cas_scope;
+            remove_at(lender, i);
             return;
         }
     }
 }
 
-void shelves_leave(struct borrower *borrower)
+void cas_expiry_leave(struct origin_conn *conn)
 {
-    struct lending *lending = borrower->lending;
-    if (lending->left_shelves.count >= LIMIT_CONNECTIONS) {
-        shelf_delete(&borrower->shelf);
+    struct lender *lender = conn->lender;
+    if (lender->expiring.count >= LIMIT_CONNECTIONS) {
+        cas_scope_delete(&conn->cas_scope);
         return;
     }
-    struct left_shelf *left = mem_new(sizeof *left);
-    *left = (struct left_shelf){borrower->shelf, uv_now(lending->loop)};
-    VEC_PUSH(lending->left_shelves, left);
+    struct expiring_scope *left = mem_new(sizeof *left);
+    *left = (struct expiring_scope){conn->cas_scope, uv_now(lender->loop)};
+    VEC_PUSH(lender->expiring, left);
 }
 
-void shelves_expire(struct lending *lending)
+void cas_expiry_expire(struct lender *lender)
 {
-    for (size_t i = lending->left_shelves.count; i--;)
-        if (uv_now(lending->loop) - lending->left_shelves.items[i]->left_at >= LINGER_MS)
-            delete_at(lending, i);
+    for (size_t i = lender->expiring.count; i--;)
+        if (uv_now(lender->loop) - lender->expiring.items[i]->left_at >= LINGER_MS)
+            delete_at(lender, i);
 }
 
-void shelves_forget(struct lending *lending, const char *origin)
+void cas_expiry_forget(struct lender *lender, const char *origin)
 {
-    for (size_t i = lending->left_shelves.count; i--;)
-        if (!origin || !strcmp(lending->left_shelves.items[i]->shelf.origin, origin))
-            delete_at(lending, i);
+    for (size_t i = lender->expiring.count; i--;)
+        if (!origin || !strcmp(lender->expiring.items[i]->cas_scope.origin, origin))
+            delete_at(lender, i);
 }

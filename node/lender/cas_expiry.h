@@ -5,10 +5,10 @@
 #include "node/lender/state.h"
 
 /* Gives the borrower the shelf that its origin has just left, if there is one. */
-void shelves_resume(struct borrower *borrower);
+void cas_expiry_resume(struct origin_conn *conn);
 /* Takes over the shelf of a borrower that is closing. */
-void shelves_leave(struct borrower *borrower);
+void cas_expiry_leave(struct origin_conn *conn);
 /* Deletes those that were left long enough ago. */
-void shelves_expire(struct lending *lending);
+void cas_expiry_expire(struct lender *lender);
 /* Deletes at once those that this origin has left, or with NULL that any has. */
-void shelves_forget(struct lending *lending, const char *origin);
+void cas_expiry_forget(struct lender *lender, const char *origin);

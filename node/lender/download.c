@@ -6,43 +6,43 @@
 
 #include "base/compress.h"
 #include "base/log.h"
+#include "node/io/send.h"
 #include "node/lender/relay.h"
 #include "node/lender/relay_pull.h"
 #include "node/lender/sandbox_pool.h"
 #include "node/proto/peer.h"
-#include "node/io/send.h"
-#include "toolchain/policy/access_policy.h"
 #include "toolchain/inputs/fact.h"
+#include "toolchain/policy/access_policy.h"
 
 /* How far a lender may fall behind half the pace of its relay before it stops being one. */
 #define MOST_LAG_MS 1500
 
 struct download {
-    struct borrower *borrower;
+    struct origin_conn *conn;
     uint32_t id;
     struct hash hash;
     bool is_public;
     uint64_t size, left, drafted;
-    struct draft *draft; /* NULL before the first chunk, and after a failure to store */
+    struct cas_writer *writer; /* NULL before the first chunk, and after a failure to store */
     char *failure;
     bool is_streaming; /* from the origin */
 
-    struct spool *spool; /* NULL unless other lenders may take it from here */
-    struct pull *pull;   /* NULL unless it is coming from another lender */
+    struct relay_spool *spool; /* NULL unless other lenders may take it from here */
+    struct relay_pull *pull;   /* NULL unless it is coming from another lender */
     bool was_referred, has_relayed_bytes;
     uint64_t chunk_at, lag_ms;
 };
 
-struct order {
-    struct borrower *borrower;
+struct fetch_request {
+    struct origin_conn *conn;
     struct buf message;
     struct wire_out ids;
 };
 
-static bool is_stored(const struct borrower *borrower, const struct fact *fact)
+static bool is_stored(const struct origin_conn *conn, const struct fact *fact)
 {
     char path[LIMIT_PATH];
-    shelf_path(&borrower->shelf, &fact->hash, fact->is_public, path);
+    cas_scope_path(&conn->cas_scope, &fact->hash, fact->is_public, path);
     return !access(path, F_OK);
 }
 
@@ -54,82 +54,82 @@ static struct wire_out begin_fetch(struct buf *message)
     return out;
 }
 
-static void order_add(struct order *order, const struct fact *fact)
+static void request_add(struct fetch_request *request, const struct fact *fact)
 {
-    struct table *downloads = &order->borrower->downloads;
+    struct hashmap *downloads = &request->conn->downloads;
     struct span key = span_of(&fact->id, sizeof fact->id);
-    if (table_get(downloads, key))
+    if (hashmap_get(downloads, key))
         return;
     struct download *download = mem_new(sizeof *download);
-    *download = (struct download){.borrower = order->borrower,
+    *download = (struct download){.conn = request->conn,
                                   .id = fact->id,
                                   .hash = fact->hash,
                                   .is_public = fact->is_public,
                                   .size = fact->size,
                                   .left = fact->size};
     if (fact->is_public && fact->size > PEER_RELAY_ABOVE)
-        download->spool = spool_open(order->borrower, &fact->hash, fact->size);
-    table_put(downloads, key, download);
-    order->borrower->lending->download_count++;
-    if (!order->message.size) {
-        struct wire_out out = begin_fetch(&order->message);
-        order->ids = wire_put_array(&out, "ids");
+        download->spool = spool_open(request->conn, &fact->hash, fact->size);
+    hashmap_put(downloads, key, download);
+    request->conn->lender->download_count++;
+    if (!request->message.size) {
+        struct wire_out out = begin_fetch(&request->message);
+        request->ids = wire_put_array(&out, "ids");
     }
-    wire_put_uint(&order->ids, NULL, fact->id);
+    wire_put_uint(&request->ids, NULL, fact->id);
 }
 
-static void order_send(struct order *order)
+static void request_send(struct fetch_request *request)
 {
-    if (order->message.size)
-        send_and_free(order->borrower->channel, &order->message);
+    if (request->message.size)
+        send_and_free(request->conn->channel, &request->message);
 }
 
 /* Only a guess: the supervisor compares hashes, and asks for the file if they differ. */
 static bool seems_installed(const struct fact *fact)
 {
     struct stat status;
-    return fact->is_public && scope_is_system_path(fact->path) && !lstat(fact->path, &status) &&
-           (uint64_t)status.st_size == fact->size && scope_is_public(fact->path, &status);
+    return fact->is_public && access_is_system_path(fact->path) && !lstat(fact->path, &status) &&
+           (uint64_t)status.st_size == fact->size && access_is_public(fact->path, &status);
 }
 
 static void consider(void *context, const struct fact *fact)
 {
-    struct order *order = context;
-    if (fact->has_hash && order->borrower->downloads.count < LIMIT_OBSERVATIONS &&
-        order->borrower->lending->download_count < LIMIT_DOWNLOADS && !seems_installed(fact) &&
-        !is_stored(order->borrower, fact))
-        order_add(order, fact);
+    struct fetch_request *request = context;
+    if (fact->has_hash && request->conn->downloads.count < LIMIT_OBSERVATIONS &&
+        request->conn->lender->download_count < LIMIT_DOWNLOADS && !seems_installed(fact) &&
+        !is_stored(request->conn, fact))
+        request_add(request, fact);
 }
 
-int download_foreseen(struct borrower *borrower, struct span sealed_facts, struct err *err)
+int download_prefetch(struct origin_conn *conn, struct span sealed_facts, struct err *err)
 {
-    struct order order = {.borrower = borrower};
-    int status = fact_batch_read(sealed_facts, consider, &order, err);
-    order_send(&order);
+    struct fetch_request request = {.conn = conn};
+    int status = fact_batch_read(sealed_facts, consider, &request, err);
+    request_send(&request);
     return status;
 }
 
-void download_for_worker(struct worker *worker, const wire_value *message)
+void download_for_sandbox(struct pooled_sandbox *sandbox, const wire_value *message)
 {
-    struct order order = {.borrower = worker->borrower};
+    struct fetch_request request = {.conn = sandbox->conn};
     struct fact fact = {.id = wire_u32(message, "id"),
                         .size = wire_uint(message, "size"),
                         .is_public = wire_bool(message, "public")};
     wire_exact(message, "hash", &fact.hash, sizeof fact.hash);
-    if (is_stored(worker->borrower, &fact)) {
-        worker_answer(worker, NULL);
+    if (is_stored(sandbox->conn, &fact)) {
+        sandbox_pool_answer(sandbox, NULL);
         return;
     }
-    worker->awaited_file = fact.id;
-    order_add(&order, &fact);
-    order_send(&order);
+    sandbox->awaited_file = fact.id;
+    request_add(&request, &fact);
+    request_send(&request);
 }
 
 static void forget_draft(struct download *download)
 {
-    download->borrower->lending->arriving -= download->drafted;
+    download->conn->lender->arriving -= download->drafted;
     download->drafted = 0;
-    download->draft = NULL;
+    download->writer = NULL;
 }
 
 static void free_download(void *value)
@@ -139,10 +139,10 @@ static void free_download(void *value)
         pull_end(download->pull);
     if (download->spool)
         spool_release(download->spool, false);
-    if (download->draft)
-        draft_discard(download->draft);
+    if (download->writer)
+        cas_writer_discard(download->writer);
     forget_draft(download);
-    download->borrower->lending->download_count--;
+    download->conn->lender->download_count--;
     free(download->failure);
     free(download);
 }
@@ -162,35 +162,36 @@ static void turn_to_origin(void *context, const char *why)
     wire_put_uint(&out, "from", download->size - download->left);
     struct wire_out ids = wire_put_array(&out, "ids");
     wire_put_uint(&ids, NULL, download->id);
-    send_and_free(download->borrower->channel, &message);
+    send_and_free(download->conn->channel, &message);
 }
 
 static void store_bytes(struct download *download, struct span bytes)
 {
-    struct borrower *borrower = download->borrower;
+    struct origin_conn *conn = download->conn;
     struct err err;
     download->left -= bytes.size;
     if (download->failure)
         return;
     /* Trimming the store frees nothing of a file that is still open. */
-    if (borrower->lending->arriving + bytes.size > LIMIT_ARRIVING) {
+    if (conn->lender->arriving + bytes.size > LIMIT_ARRIVING) {
         download->failure = mem_copy_text("too many large files are arriving at once");
         return;
     }
-    borrower->lending->arriving += bytes.size;
+    conn->lender->arriving += bytes.size;
     download->drafted += bytes.size;
-    if (!download->draft)
-        download->draft = draft_start(&borrower->shelf, &download->hash, download->is_public, &err);
-    if (!download->draft || draft_add(download->draft, bytes, &err))
+    if (!download->writer)
+        download->writer =
+            cas_writer_start(&conn->cas_scope, &download->hash, download->is_public, &err);
+    if (!download->writer || cas_writer_add(download->writer, bytes, &err))
         download->failure = mem_copy_text(err.text);
-    borrower->lending->stored_since_trim += bytes.size + 4 * KIB;
+    conn->lender->stored_since_trim += bytes.size + 4 * KIB;
 }
 
 static void start_over(struct download *download)
 {
     download->left = download->size;
     download->has_relayed_bytes = false;
-    download->spool = spool_open(download->borrower, &download->hash, download->size);
+    download->spool = spool_open(download->conn, &download->hash, download->size);
     turn_to_origin(download, "the file's hash is wrong");
 }
 
@@ -198,12 +199,12 @@ static void start_over(struct download *download)
  * stale. */
 static void complete(struct download *download)
 {
-    struct borrower *borrower = download->borrower;
-    struct lending *lending = borrower->lending;
+    struct origin_conn *conn = download->conn;
+    struct lender *lender = conn->lender;
     struct err err = {0};
     bool is_sound = false;
     if (!download->failure) {
-        is_sound = !draft_publish(download->draft, &err);
+        is_sound = !cas_writer_publish(download->writer, &err);
         forget_draft(download);
         if (!is_sound && err.number)
             download->failure = mem_copy_text(err.text);
@@ -211,18 +212,18 @@ static void complete(struct download *download)
     if (download->spool)
         spool_release(download->spool, is_sound);
     download->spool = NULL;
-    borrower->streams -= download->is_streaming;
+    conn->streams -= download->is_streaming;
     download->is_streaming = false;
     if (!is_sound && !download->failure && download->has_relayed_bytes) {
         start_over(download);
         return;
     }
-    for (size_t i = 0; i < lending->workers.count; i++) {
-        struct worker *worker = lending->workers.items[i];
-        if (worker->borrower == borrower && worker->awaited_file == download->id)
-            worker_answer(worker, download->failure);
+    for (size_t i = 0; i < lender->sandboxes.count; i++) {
+        struct pooled_sandbox *sandbox = lender->sandboxes.items[i];
+        if (sandbox->conn == conn && sandbox->awaited_file == download->id)
+            sandbox_pool_answer(sandbox, download->failure);
     }
-    table_remove(&borrower->downloads, span_of(&download->id, sizeof download->id));
+    hashmap_remove(&conn->downloads, span_of(&download->id, sizeof download->id));
     free_download(download);
 }
 
@@ -230,7 +231,7 @@ static void complete(struct download *download)
  * it, and lets those behind it go. */
 static void pass_on(struct download *download, const wire_value *chunk)
 {
-    uint64_t now = uv_now(download->borrower->lending->loop);
+    uint64_t now = uv_now(download->conn->lender->loop);
     uint64_t gap_ms = download->chunk_at ? now - download->chunk_at : 0;
     download->chunk_at = now;
     if (download->pull) {
@@ -264,31 +265,31 @@ static int take_chunk(struct download *download, const wire_value *chunk, struct
 }
 
 /* NULL unless the origin is expected to send it. */
-static struct download *find_awaited(const struct borrower *borrower, uint64_t number)
+static struct download *find_awaited(const struct origin_conn *conn, uint64_t number)
 {
     uint32_t id = (uint32_t)number;
-    struct download *download = table_get(&borrower->downloads, span_of(&id, sizeof id));
+    struct download *download = hashmap_get(&conn->downloads, span_of(&id, sizeof id));
     return download && id && id == number && !download->pull ? download : NULL;
 }
 
-int download_receive(struct borrower *borrower, const wire_value *message, struct err *err)
+int download_receive(struct origin_conn *conn, const wire_value *message, struct err *err)
 {
-    struct download *download = find_awaited(borrower, wire_uint(message, "id"));
-    if (!download || (!download->is_streaming && borrower->streams >= LIMIT_STREAMS))
+    struct download *download = find_awaited(conn, wire_uint(message, "id"));
+    if (!download || (!download->is_streaming && conn->streams >= LIMIT_STREAMS))
         return err_set(err, "it sent a file out of turn");
-    borrower->streams += !download->is_streaming;
+    conn->streams += !download->is_streaming;
     download->is_streaming = true;
     return take_chunk(download, message, err);
 }
 
-static int unbundle(struct borrower *borrower, const wire_value *message, struct span rest,
+static int unbundle(struct origin_conn *conn, const wire_value *message, struct span rest,
                     struct err *err)
 {
     const wire_value *ids = wire_get(message, "ids"), *sizes = wire_get(message, "sizes");
     if (wire_count(ids) > LIMIT_BUNDLE || wire_count(ids) != wire_count(sizes))
         return err_set(err, "it sent a malformed bundle");
     for (size_t i = 0; i < wire_count(ids); i++) {
-        struct download *download = find_awaited(borrower, wire_as_uint(wire_at(ids, i)));
+        struct download *download = find_awaited(conn, wire_as_uint(wire_at(ids, i)));
         uint64_t size = wire_as_uint(wire_at(sizes, i));
         if (!download)
             return err_set(err, "it sent a file out of turn");
@@ -302,12 +303,12 @@ static int unbundle(struct borrower *borrower, const wire_value *message, struct
     return 0;
 }
 
-int download_receive_bundle(struct borrower *borrower, const wire_value *message, struct err *err)
+int download_receive_bundle(struct origin_conn *conn, const wire_value *message, struct err *err)
 {
     struct buf bytes = {0};
     int status = decompress_block(wire_bytes(message, "data"), LIMIT_CHUNK, &bytes, err);
     if (!status)
-        status = unbundle(borrower, message, buf_span(&bytes), err);
+        status = unbundle(conn, message, buf_span(&bytes), err);
     buf_free(&bytes);
     return status;
 }
@@ -319,23 +320,23 @@ static void on_relayed_chunk(void *context, const wire_value *chunk)
         turn_to_origin(context, err.text);
 }
 
-int download_follow_referral(struct borrower *borrower, const wire_value *message, struct err *err)
+int download_follow_referral(struct origin_conn *conn, const wire_value *message, struct err *err)
 {
     static const struct pull_callbacks callbacks = {on_relayed_chunk, turn_to_origin};
-    struct download *download = find_awaited(borrower, wire_uint(message, "id"));
+    struct download *download = find_awaited(conn, wire_uint(message, "id"));
     struct node_id peer;
     if (!download || download->was_referred || download->is_streaming)
         return err_set(err, "it sent a referral out of turn");
     download->was_referred = true;
     if (download->spool && wire_exact(message, "node", &peer, sizeof peer))
-        download->pull = pull_start(borrower, &peer, &download->hash, &callbacks, download);
+        download->pull = pull_start(conn, &peer, &download->hash, &callbacks, download);
     if (!download->pull)
         turn_to_origin(download, download->spool ? "it is not a known member"
                                                  : "there is no spool for the file");
     return 0;
 }
 
-void download_abandon_all(struct borrower *borrower)
+void download_abandon_all(struct origin_conn *conn)
 {
-    table_free(&borrower->downloads, free_download);
+    hashmap_free(&conn->downloads, free_download);
 }

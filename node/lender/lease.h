@@ -5,16 +5,16 @@
 #include "node/proto/peer.h"
 
 /* Takes the task in a PEER_TASK, or rejects it. */
-void hold_take(struct borrower *borrower, const wire_value *message);
+void lease_take(struct origin_conn *conn, const wire_value *message);
 /* Somebody now waits for it. */
-void hold_promote(struct hold *hold);
-struct hold *hold_find(const struct borrower *borrower, uint64_t lease);
-void hold_start(struct hold *hold);
+void lease_promote(struct lease *lease);
+struct lease *lease_find(const struct origin_conn *conn, uint64_t id);
+void lease_start(struct lease *lease);
 
 /* These free the hold, and kill its processes if it still has any. */
-void hold_drop(struct hold *hold);
-void hold_hand_back(struct hold *hold, enum return_cause cause);
-void hold_send_home(struct hold *hold, const char *reason);
-void hold_fail(struct hold *hold, const char *reason);
+void lease_drop(struct lease *lease);
+void lease_return(struct lease *lease, enum return_cause cause);
+void lease_decline(struct lease *lease, const char *reason);
+void lease_fail(struct lease *lease, const char *reason);
 /* Passes a SUPERVISOR_RESULT on to the origin. */
-void hold_finish(struct hold *hold, const wire_value *result);
+void hold_finish(struct lease *lease, const wire_value *reply);

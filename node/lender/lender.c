@@ -19,79 +19,77 @@
 #include "toolchain/action/cpu_id.h"
 
 /* An idle sandbox keeps its files in memory for the origin's next task. */
-#define WORKER_LINGER_MS 30000
+#define SANDBOX_LINGER_MS 30000
 
-uint32_t lending_cores(const struct lending *lending)
+uint32_t lender_cores(const struct lender *lender)
 {
-    uint32_t slots =
-        lending->obstacle.text[0] || !lending->stance.lends ? 0 : lending->options.slots;
-    return slots - MIN_OF(slots, lending->reserved);
+    uint32_t slots = lender->obstacle.text[0] || !lender->policy.lends ? 0 : lender->options.slots;
+    return slots - MIN_OF(slots, lender->reserved);
 }
 
-static uint64_t store_cap(const struct lending *lending)
+static uint64_t cas_cap(const struct lender *lender)
 {
-    return lending->limits.store_mb * (uint64_t)MIB;
+    return lender->limits.store_mb * (uint64_t)MIB;
 }
 
-static void trim_store(struct lending *lending)
+static void trim_cas(struct lender *lender)
 {
-    uint64_t spooled = relay_trim(lending);
-    store_trim(lending->store,
-               store_cap(lending) / 8 * 7 - MIN_OF(spooled, store_cap(lending) / 2));
-    lending->stored_since_trim = 0;
+    uint64_t spooled = relay_trim(lender);
+    cas_trim(lender->cas_dir, cas_cap(lender) / 8 * 7 - MIN_OF(spooled, cas_cap(lender) / 2));
+    lender->stored_since_trim = 0;
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct lending *lending = timer->data;
-    for (size_t i = lending->borrowers.count; i--;)
-        borrower_tick(lending->borrowers.items[i]);
-    for (size_t i = lending->workers.count; i--;) {
-        struct worker *worker = lending->workers.items[i];
-        if (!worker->hold && uv_now(lending->loop) - worker->idle_since > WORKER_LINGER_MS)
-            worker_retire(worker);
+    struct lender *lender = timer->data;
+    for (size_t i = lender->conns.count; i--;)
+        origin_conn_tick(lender->conns.items[i]);
+    for (size_t i = lender->sandboxes.count; i--;) {
+        struct pooled_sandbox *sandbox = lender->sandboxes.items[i];
+        if (!sandbox->lease && uv_now(lender->loop) - sandbox->idle_since > SANDBOX_LINGER_MS)
+            sandbox_pool_retire(sandbox);
     }
-    shelves_expire(lending);
+    cas_expiry_expire(lender);
     /* Not under a task, which may have yet to open what was fetched for it, unless it is far over.
      */
-    if (lending->stored_since_trim >
-        (lending->holds.count ? MAX_OF(store_cap(lending), GIB) : store_cap(lending) / 8))
-        trim_store(lending);
+    if (lender->stored_since_trim >
+        (lender->leases.count ? MAX_OF(cas_cap(lender), GIB) : cas_cap(lender) / 8))
+        trim_cas(lender);
     uv_timer_stop(timer);
-    if (!lending->workers.count) {
-        worker_end_nursery(lending);
+    if (!lender->sandboxes.count) {
+        sandbox_pool_end_zygote(lender);
         compress_release();
         mem_release();
     }
-    lending_advance(lending);
+    lender_advance(lender);
 }
 
-static struct hold *oldest_waiting(const struct lending *lending)
+static struct lease *oldest_waiting(const struct lender *lender)
 {
-    for (size_t i = 0; i < lending->holds.count; i++)
-        if (!lending->holds.items[i]->worker)
-            return lending->holds.items[i];
+    for (size_t i = 0; i < lender->leases.count; i++)
+        if (!lender->leases.items[i]->sandbox)
+            return lender->leases.items[i];
     return NULL;
 }
 
 /* Returns whether to try again later: an origin has yet to answer, or memory is short. */
-static bool steal(struct lending *lending, uint32_t cores)
+static bool steal(struct lender *lender, uint32_t cores)
 {
-    struct source *sources[LIMIT_CONNECTIONS];
-    size_t count = lending->borrowers.count;
+    struct steal_source *sources[LIMIT_CONNECTIONS];
+    size_t count = lender->conns.count;
     bool is_waiting = false;
     for (size_t i = 0; i < count; i++)
-        sources[i] = &lending->borrowers.items[i]->source;
-    uint32_t room_mb = count && cores ? guard_room_mb(lending) : 0;
+        sources[i] = &lender->conns.items[i]->source;
+    uint32_t room_mb = count && cores ? watchdog_spare_mb(lender) : 0;
     for (struct steal next; room_mb >= MEMORY_LEAST_TASK_MB &&
-                            steal_next(sources, count, cores, uv_now(lending->loop), &next);) {
+                            steal_next(sources, count, cores, uv_now(lender->loop), &next);) {
         struct buf message = {0};
         struct wire_out out = wire_begin_message(&message, PEER_STEAL);
         wire_put_uint(&out, "ahead", next.ahead);
-        wire_put_uint(&out, "cpu", lending->processor);
+        wire_put_uint(&out, "cpu", lender->processor);
         wire_put_uint(&out, "room_mb", room_mb);
-        wire_put_bool(&out, "present", lending->stance.owner_present);
-        send_and_free(lending->borrowers.items[next.source]->channel, &message);
+        wire_put_bool(&out, "present", lender->policy.owner_present);
+        send_and_free(lender->conns.items[next.source]->channel, &message);
     }
     for (size_t i = 0; i < count; i++)
         is_waiting |=
@@ -99,152 +97,151 @@ static bool steal(struct lending *lending, uint32_t cores)
     return is_waiting;
 }
 
-void lending_advance(struct lending *lending)
+void lender_advance(struct lender *lender)
 {
-    uint32_t cores = lending_cores(lending);
-    for (struct hold *hold;
-         (!cores || lending->running < cores) && (hold = oldest_waiting(lending));)
+    uint32_t cores = lender_cores(lender);
+    for (struct lease *lease;
+         (!cores || lender->running < cores) && (lease = oldest_waiting(lender));)
         if (!cores)
-            hold_hand_back(hold, RETURN_FOR_OWNER);
-        else if (hold->expected_mb > guard_room_mb(lending))
-            hold_hand_back(hold, RETURN_FOR_ROOM);
+            lease_return(lease, RETURN_FOR_OWNER);
+        else if (lease->expected_mb > watchdog_spare_mb(lender))
+            lease_return(lease, RETURN_FOR_CAPACITY);
         else
-            hold_start(hold);
-    guard_watch(lending);
-    bool is_waiting = steal(lending, cores);
-    if ((is_waiting || lending->nursery || lending->left_shelves.count ||
-         lending->stored_since_trim > store_cap(lending) / 8) &&
-        !uv_is_active((uv_handle_t *)&lending->timer))
-        uv_timer_start(&lending->timer, on_tick, PEER_BEAT_MS, 0);
+            lease_start(lease);
+    watchdog_arm(lender);
+    bool is_waiting = steal(lender, cores);
+    if ((is_waiting || lender->zygote || lender->expiring.count ||
+         lender->stored_since_trim > cas_cap(lender) / 8) &&
+        !uv_is_active((uv_handle_t *)&lender->timer))
+        uv_timer_start(&lender->timer, on_tick, PEER_BEAT_MS, 0);
 }
 
-struct lending *lending_open(uv_loop_t *loop, const struct lending_options *options,
-                             struct err *err)
+struct lender *lender_open(uv_loop_t *loop, const struct lender_options *options, struct err *err)
 {
-    struct lending *lending = mem_new(sizeof *lending);
-    lending->loop = loop;
-    lending->options = *options;
-    if (store_open(options->local_dir, lending->store, sizeof lending->store, err)) {
-        free(lending);
+    struct lender *lender = mem_new(sizeof *lender);
+    lender->loop = loop;
+    lender->options = *options;
+    if (cas_open(options->local_dir, lender->cas_dir, sizeof lender->cas_dir, err)) {
+        free(lender);
         return NULL;
     }
-    store_clear_private(lending->store);
-    lending->total_mb = probe_total_mb();
-    lending->stance.priority = PRIORITY_IDLE;
-    lending->processor = processor_signature();
-    uv_timer_t *timers[] = {&lending->timer, &lending->rank_timer, &lending->guard_timer,
-                            &lending->relay_timer};
-    for (size_t i = 0; i < COUNT_OF(timers); i++, lending->open_timers++) {
+    cas_clear_private(lender->cas_dir);
+    lender->total_mb = sysinfo_total_mb();
+    lender->policy.priority = PRIORITY_IDLE;
+    lender->processor = cpu_id_read();
+    uv_timer_t *timers[] = {&lender->timer, &lender->renice_timer, &lender->watchdog_timer,
+                            &lender->relay_timer};
+    for (size_t i = 0; i < COUNT_OF(timers); i++, lender->open_timers++) {
         uv_timer_init(loop, timers[i]);
-        timers[i]->data = lending;
+        timers[i]->data = lender;
     }
     if (options->slots) {
-        rank_probe(&lending->powers);
-        worker_probe(lending, &lending->obstacle);
-        lending->yield_obstacle = rank_yield_obstacle();
+        priority_find_limits(&lender->powers);
+        sandbox_pool_test(lender, &lender->obstacle);
+        lender->yield_obstacle = priority_yield_obstacle();
     }
-    return lending;
+    return lender;
 }
 
 static void on_timer_closed(uv_handle_t *timer)
 {
-    struct lending *lending = timer->data;
-    if (!--lending->open_timers)
-        free(lending);
+    struct lender *lender = timer->data;
+    if (!--lender->open_timers)
+        free(lender);
 }
 
-void lending_close(struct lending *lending)
+void lender_close(struct lender *lender)
 {
-    lending_forget(lending, NULL);
-    worker_end_nursery(lending);
-    free(lending->borrowers.items);
-    free(lending->holds.items);
-    free(lending->workers.items);
-    free(lending->left_shelves.items);
-    free(lending->spools.items);
-    free(lending->followers.items);
-    free(lending->pulls.items);
-    uv_close((uv_handle_t *)&lending->relay_timer, on_timer_closed);
-    uv_close((uv_handle_t *)&lending->timer, on_timer_closed);
-    uv_close((uv_handle_t *)&lending->rank_timer, on_timer_closed);
-    uv_close((uv_handle_t *)&lending->guard_timer, on_timer_closed);
+    lender_forget(lender, NULL);
+    sandbox_pool_end_zygote(lender);
+    free(lender->conns.items);
+    free(lender->leases.items);
+    free(lender->sandboxes.items);
+    free(lender->expiring.items);
+    free(lender->spools.items);
+    free(lender->followers.items);
+    free(lender->pulls.items);
+    uv_close((uv_handle_t *)&lender->relay_timer, on_timer_closed);
+    uv_close((uv_handle_t *)&lender->timer, on_timer_closed);
+    uv_close((uv_handle_t *)&lender->renice_timer, on_timer_closed);
+    uv_close((uv_handle_t *)&lender->watchdog_timer, on_timer_closed);
 }
 
-const char *lending_store(const struct lending *lending)
+const char *lender_cas_dir(const struct lender *lender)
 {
-    return lending->store;
+    return lender->cas_dir;
 }
 
-static const char *priority_note(const struct lending *lending)
+static const char *priority_note(const struct lender *lender)
 {
-    if (lending->yield_obstacle && lending->stance.priority == PRIORITY_IDLE)
-        return lending->yield_obstacle;
-    if (lending->powers.cpu_count > 1 && !lending->powers.has_realtime &&
-        lending->stance.priority == PRIORITY_REALTIME)
+    if (lender->yield_obstacle && lender->policy.priority == PRIORITY_IDLE)
+        return lender->yield_obstacle;
+    if (lender->powers.cpu_count > 1 && !lender->powers.has_realtime &&
+        lender->policy.priority == PRIORITY_REALTIME)
         return "real-time priority is not permitted to this node, so tasks run at normal priority; "
                "the system service has it";
     return "";
 }
 
-struct lending_status lending_status(struct lending *lending)
+struct lender_status lender_status(struct lender *lender)
 {
-    struct lending_status status = {
-        .running = lending->running,
-        .priority = rank_for_slot(&lending->powers, lending->stance.priority, 0),
-        .obstacle = lending->obstacle.text,
-        .priority_note = priority_note(lending)};
-    if (*status.obstacle || !lending->stance.lends || !lending->options.slots)
+    struct lender_status status = {
+        .running = lender->running,
+        .priority = priority_for_slot(&lender->powers, lender->policy.priority, 0),
+        .obstacle = lender->obstacle.text,
+        .priority_note = priority_note(lender)};
+    if (*status.obstacle || !lender->policy.lends || !lender->options.slots)
         return status;
-    if (!lending->running && guard_room_mb(lending) < MEMORY_LEAST_TASK_MB)
+    if (!lender->running && watchdog_spare_mb(lender) < MEMORY_LEAST_TASK_MB)
         status.obstacle = "free memory is down to the reserve";
     else
-        status.slots = lending->options.slots;
+        status.slots = lender->options.slots;
     return status;
 }
 
-void lending_set_stance(struct lending *lending, const struct work_stance *stance)
+void lender_set_policy(struct lender *lender, const struct lend_policy *policy)
 {
-    bool priority_changes = stance->priority != lending->stance.priority;
-    lending->stance = *stance;
+    bool priority_changes = policy->priority != lender->policy.priority;
+    lender->policy = *policy;
     if (priority_changes)
-        ranking_apply(lending);
-    if (!stance->lends)
-        worker_stop_all(lending);
-    lending_advance(lending);
+        renice_apply(lender);
+    if (!policy->lends)
+        sandbox_pool_stop_all(lender);
+    lender_advance(lender);
 }
 
-void lending_set_limits(struct lending *lending, const struct work_limits *limits)
+void lender_set_limits(struct lender *lender, const struct lend_limits *limits)
 {
-    bool cap_changes = limits->store_mb != lending->limits.store_mb;
-    lending->limits = *limits;
+    bool cap_changes = limits->store_mb != lender->limits.store_mb;
+    lender->limits = *limits;
     if (cap_changes)
-        trim_store(lending);
+        trim_cas(lender);
 }
 
-void lending_set_reserved(struct lending *lending, uint32_t cores)
+void lender_set_reserved(struct lender *lender, uint32_t cores)
 {
-    lending->reserved = cores;
-    lending_advance(lending);
+    lender->reserved = cores;
+    lender_advance(lender);
 }
 
-void lending_accept(struct lending *lending, int socket_fd)
+void lender_accept(struct lender *lender, int socket_fd)
 {
-    if (lending->options.credentials->key)
-        borrower_accept(lending, socket_fd);
+    if (lender->options.credentials->key)
+        origin_conn_accept(lender, socket_fd);
     else
         close(socket_fd);
 }
 
-void lending_forget(struct lending *lending, const struct node_id *origin)
+void lender_forget(struct lender *lender, const struct node_id *origin)
 {
     char name[NODE_ID_TEXT_SIZE];
     if (origin)
         node_id_to_text(origin, name);
-    for (size_t i = lending->borrowers.count; i--;)
-        if (!origin || !strcmp(lending->borrowers.items[i]->shelf.origin, name))
-            borrower_close(lending->borrowers.items[i]);
+    for (size_t i = lender->conns.count; i--;)
+        if (!origin || !strcmp(lender->conns.items[i]->cas_scope.origin, name))
+            origin_conn_close(lender->conns.items[i]);
     if (!origin)
-        relay_forget(lending);
-    shelves_forget(lending, origin ? name : NULL);
-    lending_advance(lending);
+        relay_forget(lender);
+    cas_expiry_forget(lender, origin ? name : NULL);
+    lender_advance(lender);
 }

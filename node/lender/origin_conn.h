@@ -3,8 +3,8 @@
 
 #include "node/lender/state.h"
 
-void borrower_accept(struct lending *lending, int socket_fd);
+void origin_conn_accept(struct lender *lender, int socket_fd);
 /* Ends its tasks and sandboxes, and frees it. */
-void borrower_close(struct borrower *borrower);
+void origin_conn_close(struct origin_conn *conn);
 /* Keeps its leases alive, or closes it if it has fallen silent. */
-void borrower_tick(struct borrower *borrower);
+void origin_conn_tick(struct origin_conn *conn);

@@ -4,17 +4,17 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "node/io/send.h"
 #include "node/lender/relay_pull.h"
 #include "node/proto/peer.h"
-#include "node/io/send.h"
 
 #define TICK_MS 500
 #define SPOOL_LINGER_MS 60000
 /* What compression and a message's other fields can add to a chunk. */
 #define CHUNK_OVERHEAD (4 * KIB)
 
-struct spool {
-    struct lending *lending;
+struct relay_spool {
+    struct lender *lender;
     /* Each origin orders its own chain; mixed, two chains could form a ring. */
     struct node_id origin;
     struct hash hash;
@@ -26,26 +26,26 @@ struct spool {
 };
 
 /* A lender that takes a file from this one. */
-struct follower {
-    struct spool *spool;
+struct relay_follower {
+    struct relay_spool *spool;
     struct channel *channel;
     size_t next;
     off_t offset;
     uint64_t drained_at;
 };
 
-static void dismiss(struct follower *follower)
+static void dismiss(struct relay_follower *follower)
 {
-    struct lending *lending = follower->spool->lending;
-    for (size_t i = lending->followers.count; i--;)
-        if (lending->followers.items[i] == follower)
-            VEC_SWAP_REMOVE(lending->followers, i);
+    struct lender *lender = follower->spool->lender;
+    for (size_t i = lender->followers.count; i--;)
+        if (lender->followers.items[i] == follower)
+            VEC_SWAP_REMOVE(lender->followers, i);
     if (follower->channel)
         channel_close(follower->channel);
     free(follower);
 }
 
-static bool send_next(struct follower *follower)
+static bool send_next(struct relay_follower *follower)
 {
     struct buf message = {0};
     size_t size = follower->spool->sizes.items[follower->next++];
@@ -58,10 +58,10 @@ static bool send_next(struct follower *follower)
     return is_whole;
 }
 
-static void pump(struct follower *follower)
+static void pump(struct relay_follower *follower)
 {
-    struct spool *spool = follower->spool;
-    spool->used_at = uv_now(spool->lending->loop);
+    struct relay_spool *spool = follower->spool;
+    spool->used_at = uv_now(spool->lender->loop);
     while (follower->next < spool->sizes.count &&
            channel_backlog(follower->channel) < PEER_FILE_BACKLOG) {
         if (!send_next(follower)) {
@@ -71,83 +71,84 @@ static void pump(struct follower *follower)
     }
 }
 
-void spool_withdraw(struct spool *spool)
+void spool_withdraw(struct relay_spool *spool)
 {
-    struct lending *lending = spool->lending;
-    for (size_t i = lending->followers.count; i--;)
-        if (lending->followers.items[i]->spool == spool)
-            dismiss(lending->followers.items[i]);
+    struct lender *lender = spool->lender;
+    for (size_t i = lender->followers.count; i--;)
+        if (lender->followers.items[i]->spool == spool)
+            dismiss(lender->followers.items[i]);
     if (spool->fd >= 0)
         close(spool->fd);
     spool->fd = -1;
 }
 
-static void drop(struct spool *spool)
+static void drop(struct relay_spool *spool)
 {
-    struct lending *lending = spool->lending;
+    struct lender *lender = spool->lender;
     spool_withdraw(spool);
-    for (size_t i = lending->spools.count; i--;)
-        if (lending->spools.items[i] == spool)
-            VEC_SWAP_REMOVE(lending->spools, i);
+    for (size_t i = lender->spools.count; i--;)
+        if (lender->spools.items[i] == spool)
+            VEC_SWAP_REMOVE(lender->spools, i);
     free(spool->sizes.items);
     free(spool);
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct lending *lending = timer->data;
-    uint64_t now = uv_now(lending->loop);
-    pull_tick_all(lending);
-    for (size_t i = lending->followers.count; i--;) {
-        struct follower *follower = lending->followers.items[i];
-        if (now - follower->drained_at > PEER_RELAY_PATIENCE_MS || !lending->stance.lends)
+    struct lender *lender = timer->data;
+    uint64_t now = uv_now(lender->loop);
+    pull_tick_all(lender);
+    for (size_t i = lender->followers.count; i--;) {
+        struct relay_follower *follower = lender->followers.items[i];
+        if (now - follower->drained_at > PEER_RELAY_PATIENCE_MS || !lender->policy.lends)
             dismiss(follower);
         /* So that only the lender right behind a broken link turns to the origin. */
         else if (!follower->spool->is_released && !channel_backlog(follower->channel))
             send_brief(follower->channel, PEER_BEAT, NULL, 0);
     }
-    for (size_t i = lending->spools.count; i--;) {
-        struct spool *spool = lending->spools.items[i];
-        if (spool->is_released && !lending->workers.count && now - spool->used_at > SPOOL_LINGER_MS)
+    for (size_t i = lender->spools.count; i--;) {
+        struct relay_spool *spool = lender->spools.items[i];
+        if (spool->is_released && !lender->sandboxes.count &&
+            now - spool->used_at > SPOOL_LINGER_MS)
             drop(spool);
     }
-    if (!lending->spools.count)
+    if (!lender->spools.count)
         uv_timer_stop(timer);
 }
 
-static struct spool *find(const struct lending *lending, const struct node_id *origin,
-                          const struct hash *hash)
+static struct relay_spool *find(const struct lender *lender, const struct node_id *origin,
+                                const struct hash *hash)
 {
-    for (size_t i = 0; i < lending->spools.count; i++) {
-        struct spool *spool = lending->spools.items[i];
+    for (size_t i = 0; i < lender->spools.count; i++) {
+        struct relay_spool *spool = lender->spools.items[i];
         if (node_id_equal(&spool->origin, origin) && hash_equal(&spool->hash, hash))
             return spool;
     }
     return NULL;
 }
 
-static struct spool *oldest_released(const struct lending *lending)
+static struct relay_spool *oldest_released(const struct lender *lender)
 {
-    struct spool *oldest = NULL;
-    for (size_t i = 0; i < lending->spools.count; i++) {
-        struct spool *spool = lending->spools.items[i];
+    struct relay_spool *oldest = NULL;
+    for (size_t i = 0; i < lender->spools.count; i++) {
+        struct relay_spool *spool = lender->spools.items[i];
         if (spool->is_released && (!oldest || spool->used_at < oldest->used_at))
             oldest = spool;
     }
     return oldest;
 }
 
-static bool make_room(struct lending *lending, uint64_t size, size_t count)
+static bool make_room(struct lender *lender, uint64_t size, size_t count)
 {
-    uint64_t most = MIN_OF(LIMIT_SPOOLED, lending->limits.store_mb * (uint64_t)MIB / 4);
+    uint64_t most = MIN_OF(LIMIT_SPOOLED, lender->limits.store_mb * (uint64_t)MIB / 4);
     while (size <= most) {
         uint64_t total = size;
-        for (size_t i = 0; i < lending->spools.count; i++)
+        for (size_t i = 0; i < lender->spools.count; i++)
             /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): drop takes a spool off the list */
-            total += lending->spools.items[i]->file_size;
-        if (total <= most && lending->spools.count + count <= LIMIT_SPOOLS)
+            total += lender->spools.items[i]->file_size;
+        if (total <= most && lender->spools.count + count <= LIMIT_SPOOLS)
             return true;
-        struct spool *oldest = oldest_released(lending);
+        struct relay_spool *oldest = oldest_released(lender);
         if (!oldest)
             break;
         drop(oldest);
@@ -155,27 +156,27 @@ static bool make_room(struct lending *lending, uint64_t size, size_t count)
     return false;
 }
 
-struct spool *spool_open(struct borrower *borrower, const struct hash *hash, uint64_t size)
+struct relay_spool *spool_open(struct origin_conn *conn, const struct hash *hash, uint64_t size)
 {
-    struct lending *lending = borrower->lending;
-    const struct node_id *origin = &channel_peer(borrower->channel)->id;
-    if (find(lending, origin, hash) || !make_room(lending, size, 1))
+    struct lender *lender = conn->lender;
+    const struct node_id *origin = &channel_peer(conn->channel)->id;
+    if (find(lender, origin, hash) || !make_room(lender, size, 1))
         return NULL;
-    struct spool *spool = mem_new(sizeof *spool);
-    *spool = (struct spool){.lending = lending,
-                            .origin = *origin,
-                            .hash = *hash,
-                            .file_size = size,
-                            .fd = store_open_scratch(lending->store)};
-    VEC_PUSH(lending->spools, spool);
-    if (!uv_is_active((uv_handle_t *)&lending->relay_timer))
-        uv_timer_start(&lending->relay_timer, on_tick, TICK_MS, TICK_MS);
+    struct relay_spool *spool = mem_new(sizeof *spool);
+    *spool = (struct relay_spool){.lender = lender,
+                                  .origin = *origin,
+                                  .hash = *hash,
+                                  .file_size = size,
+                                  .fd = cas_open_scratch(lender->cas_dir)};
+    VEC_PUSH(lender->spools, spool);
+    if (!uv_is_active((uv_handle_t *)&lender->relay_timer))
+        uv_timer_start(&lender->relay_timer, on_tick, TICK_MS, TICK_MS);
     return spool;
 }
 
-void spool_add(struct spool *spool, struct span block, bool is_last, uint64_t gap_ms)
+void spool_add(struct relay_spool *spool, struct span block, bool is_last, uint64_t gap_ms)
 {
-    struct lending *lending = spool->lending;
+    struct lender *lender = spool->lender;
     struct buf message = {0};
     struct err err;
     if (spool->fd < 0)
@@ -191,67 +192,67 @@ void spool_add(struct spool *spool, struct span block, bool is_last, uint64_t ga
     else
         VEC_PUSH(spool->sizes, (uint32_t)message.size);
     spool->written += message.size;
-    lending->stored_since_trim += message.size;
+    lender->stored_since_trim += message.size;
     buf_free(&message);
-    for (size_t i = lending->followers.count; i--;)
-        if (lending->followers.items[i]->spool == spool)
-            pump(lending->followers.items[i]);
+    for (size_t i = lender->followers.count; i--;)
+        if (lender->followers.items[i]->spool == spool)
+            pump(lender->followers.items[i]);
 }
 
-void spool_release(struct spool *spool, bool is_sound)
+void spool_release(struct relay_spool *spool, bool is_sound)
 {
     spool->is_released = true;
-    spool->used_at = uv_now(spool->lending->loop);
+    spool->used_at = uv_now(spool->lender->loop);
     if (!is_sound || spool->fd < 0)
         drop(spool);
 }
 
 static void on_drained(void *context)
 {
-    struct follower *follower = context;
-    follower->drained_at = uv_now(follower->spool->lending->loop);
+    struct relay_follower *follower = context;
+    follower->drained_at = uv_now(follower->spool->lender->loop);
     pump(follower);
 }
 
 static void on_closed(void *context, const char *why)
 {
     (void)why;
-    struct follower *follower = context;
+    struct relay_follower *follower = context;
     follower->channel = NULL;
     dismiss(follower);
 }
 
-void relay_serve(struct lending *lending, struct channel *channel, const wire_value *message)
+void relay_serve(struct lender *lender, struct channel *channel, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.drained = on_drained, .closed = on_closed};
     struct node_id origin;
     struct hash hash;
     bool is_named = wire_exact(message, "origin", &origin, sizeof origin) &&
                     wire_exact(message, "hash", &hash, sizeof hash);
-    struct spool *spool = is_named ? find(lending, &origin, &hash) : NULL;
-    if (!spool || spool->fd < 0 || channel_peer(channel)->is_guest || !lending->stance.lends ||
-        lending->followers.count >= LIMIT_FOLLOWERS) {
+    struct relay_spool *spool = is_named ? find(lender, &origin, &hash) : NULL;
+    if (!spool || spool->fd < 0 || channel_peer(channel)->is_guest || !lender->policy.lends ||
+        lender->followers.count >= LIMIT_FOLLOWERS) {
         channel_close(channel);
         return;
     }
-    struct follower *follower = mem_new(sizeof *follower);
-    *follower = (struct follower){.spool = spool, .channel = channel};
-    VEC_PUSH(lending->followers, follower);
+    struct relay_follower *follower = mem_new(sizeof *follower);
+    *follower = (struct relay_follower){.spool = spool, .channel = channel};
+    VEC_PUSH(lender->followers, follower);
     channel_listen(channel, &callbacks, follower);
     on_drained(follower);
 }
 
-uint64_t relay_trim(struct lending *lending)
+uint64_t relay_trim(struct lender *lender)
 {
     uint64_t total = 0;
-    make_room(lending, 0, 0);
-    for (size_t i = 0; i < lending->spools.count; i++)
-        total += lending->spools.items[i]->fd >= 0 ? lending->spools.items[i]->written : 0;
+    make_room(lender, 0, 0);
+    for (size_t i = 0; i < lender->spools.count; i++)
+        total += lender->spools.items[i]->fd >= 0 ? lender->spools.items[i]->written : 0;
     return total;
 }
 
-void relay_forget(struct lending *lending)
+void relay_forget(struct lender *lender)
 {
-    for (size_t i = lending->spools.count; i--;)
-        drop(lending->spools.items[i]);
+    for (size_t i = lender->spools.count; i--;)
+        drop(lender->spools.items[i]);
 }

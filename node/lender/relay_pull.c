@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "node/proto/peer.h"
 #include "node/io/send.h"
+#include "node/proto/peer.h"
 
-struct pull {
-    struct lending *lending;
+struct relay_pull {
+    struct lender *lender;
     struct channel *channel;
     struct node_id peer, origin;
     struct hash hash;
@@ -17,7 +17,7 @@ struct pull {
 
 static void on_opened(void *context)
 {
-    struct pull *pull = context;
+    struct relay_pull *pull = context;
     if (!node_id_equal(&channel_peer(pull->channel)->id, &pull->peer)) {
         pull->callbacks->failed(pull->context, "another node has its address");
         return;
@@ -32,62 +32,62 @@ static void on_opened(void *context)
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct pull *pull = context;
+    struct relay_pull *pull = context;
     if (wire_type(message) != PEER_CHUNK)
         return;
-    pull->fed_at = uv_now(pull->lending->loop);
+    pull->fed_at = uv_now(pull->lender->loop);
     pull->callbacks->chunk(pull->context, message);
 }
 
 static void on_closed(void *context, const char *why)
 {
-    struct pull *pull = context;
+    struct relay_pull *pull = context;
     pull->channel = NULL;
     pull->callbacks->failed(pull->context, why);
 }
 
-struct pull *pull_start(struct borrower *borrower, const struct node_id *peer,
-                        const struct hash *hash, const struct pull_callbacks *callbacks,
-                        void *context)
+struct relay_pull *pull_start(struct origin_conn *conn, const struct node_id *peer,
+                              const struct hash *hash, const struct pull_callbacks *callbacks,
+                              void *context)
 {
     static const struct channel_callbacks channel_callbacks = {
         .opened = on_opened, .received = on_message, .closed = on_closed};
-    struct lending *lending = borrower->lending;
+    struct lender *lender = conn->lender;
     struct address address;
-    if (!lending->options.find_member(lending->options.context, peer, &address))
+    if (!lender->options.find_member(lender->options.context, peer, &address))
         return NULL;
-    struct pull *pull = mem_new(sizeof *pull);
-    *pull = (struct pull){
-        .lending = lending,
-        .channel = channel_connect(lending->loop, &address, lending->options.credentials),
+    struct relay_pull *pull = mem_new(sizeof *pull);
+    *pull = (struct relay_pull){
+        .lender = lender,
+        .channel = channel_connect(lender->loop, &address, lender->options.credentials),
         .peer = *peer,
-        .origin = channel_peer(borrower->channel)->id,
+        .origin = channel_peer(conn->channel)->id,
         .hash = *hash,
         .callbacks = callbacks,
         .context = context,
-        .fed_at = uv_now(lending->loop),
-        .ticked_at = uv_now(lending->loop)};
+        .fed_at = uv_now(lender->loop),
+        .ticked_at = uv_now(lender->loop)};
     channel_listen(pull->channel, &channel_callbacks, pull);
-    VEC_PUSH(lending->pulls, pull);
+    VEC_PUSH(lender->pulls, pull);
     return pull;
 }
 
-void pull_end(struct pull *pull)
+void pull_end(struct relay_pull *pull)
 {
-    struct lending *lending = pull->lending;
-    for (size_t i = lending->pulls.count; i--;)
-        if (lending->pulls.items[i] == pull)
-            VEC_SWAP_REMOVE(lending->pulls, i);
+    struct lender *lender = pull->lender;
+    for (size_t i = lender->pulls.count; i--;)
+        if (lender->pulls.items[i] == pull)
+            VEC_SWAP_REMOVE(lender->pulls, i);
     if (pull->channel)
         channel_close(pull->channel);
     free(pull);
 }
 
-void pull_tick_all(struct lending *lending)
+void pull_tick_all(struct lender *lender)
 {
-    uint64_t now = uv_now(lending->loop);
-    for (size_t i = lending->pulls.count; i--;) {
-        struct pull *pull = lending->pulls.items[i];
+    uint64_t now = uv_now(lender->loop);
+    for (size_t i = lender->pulls.count; i--;) {
+        struct relay_pull *pull = lender->pulls.items[i];
         /* If this node was the one that stood still, it has not read what the peer sent. */
         bool was_stalled = now - pull->ticked_at > PEER_RELAY_SILENCE_MS / 2;
         pull->ticked_at = now;

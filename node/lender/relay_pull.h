@@ -10,9 +10,9 @@ struct pull_callbacks {
 };
 
 /* NULL unless `peer` is a member of the room. */
-struct pull *pull_start(struct borrower *borrower, const struct node_id *peer,
-                        const struct hash *hash, const struct pull_callbacks *callbacks,
-                        void *context);
-void pull_end(struct pull *pull);
+struct relay_pull *pull_start(struct origin_conn *conn, const struct node_id *peer,
+                              const struct hash *hash, const struct pull_callbacks *callbacks,
+                              void *context);
+void pull_end(struct relay_pull *pull);
 /* Fails those that have stalled. */
-void pull_tick_all(struct lending *lending);
+void pull_tick_all(struct lender *lender);

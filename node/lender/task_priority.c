@@ -5,81 +5,82 @@
 #define FIRST_REPEAT_MS 10
 #define LAST_REPEAT_MS 5000
 
-static void rank_one(void *context, pid_t group, pid_t thread)
+static void renice_thread(void *context, pid_t group, pid_t thread)
 {
-    struct lending *lending = context;
-    for (size_t i = 0; i < lending->workers.count; i++) {
-        struct worker *worker = lending->workers.items[i];
-        if (worker->group == group) {
-            worker->is_stuck |=
-                !rank_thread(&lending->powers, thread, worker->priority, worker->slot);
+    struct lender *lender = context;
+    for (size_t i = 0; i < lender->sandboxes.count; i++) {
+        struct pooled_sandbox *sandbox = lender->sandboxes.items[i];
+        if (sandbox->group == group) {
+            sandbox->is_stuck |=
+                !priority_set_thread(&lender->powers, thread, sandbox->priority, sandbox->slot);
             return;
         }
     }
     /* A sandbox that is on its way out must not take its time from the owner either. */
-    if (group != lending->nursery && lending->stance.priority == PRIORITY_IDLE)
-        rank_thread(&lending->powers, thread, PRIORITY_IDLE, 0);
+    if (group != lender->zygote && lender->policy.priority == PRIORITY_IDLE)
+        priority_set_thread(&lender->powers, thread, PRIORITY_IDLE, 0);
 }
 
-static bool wants_realtime(const struct lending *lending)
+static bool wants_realtime(const struct lender *lender)
 {
-    return lending->nursery &&
-           rank_for_slot(&lending->powers, lending->stance.priority, 0) == PRIORITY_REALTIME;
+    return lender->zygote &&
+           priority_for_slot(&lender->powers, lender->policy.priority, 0) == PRIORITY_REALTIME;
 }
 
 static void on_later_pass(uv_timer_t *timer)
 {
-    struct lending *lending = timer->data;
-    if (!lending->nursery)
+    struct lender *lender = timer->data;
+    if (!lender->zygote)
         return;
-    if (lending->was_reranked)
-        rank_each_thread(lending->nursery, rank_one, lending);
-    bool yields = lending->stance.priority == PRIORITY_IDLE;
-    if (yields == lending->session_yields || rank_session(lending->nursery, yields)) {
-        lending->session_yields = yields;
-        lending->rank_repeat_ms += lending->rank_repeat_ms / 2;
+    if (lender->was_reniced)
+        priority_each_thread(lender->zygote, renice_thread, lender);
+    bool yields = lender->policy.priority == PRIORITY_IDLE;
+    if (yields == lender->session_yields || priority_set_session(lender->zygote, yields)) {
+        lender->session_yields = yields;
+        lender->renice_repeat_ms += lender->renice_repeat_ms / 2;
     }
-    if (lending->rank_repeat_ms <= LAST_REPEAT_MS)
-        uv_timer_start(timer, on_later_pass, lending->rank_repeat_ms, 0);
+    if (lender->renice_repeat_ms <= LAST_REPEAT_MS)
+        uv_timer_start(timer, on_later_pass, lender->renice_repeat_ms, 0);
 }
 
-static void apply(struct lending *lending)
+static void apply(struct lender *lender)
 {
-    if (wants_realtime(lending))
-        rank_node(true);
-    for (size_t i = 0; i < lending->workers.count; i++) {
-        struct worker *worker = lending->workers.items[i];
-        worker->priority = rank_for_slot(&lending->powers, lending->stance.priority, worker->slot);
+    if (wants_realtime(lender))
+        priority_set_node(true);
+    for (size_t i = 0; i < lender->sandboxes.count; i++) {
+        struct pooled_sandbox *sandbox = lender->sandboxes.items[i];
+        sandbox->priority =
+            priority_for_slot(&lender->powers, lender->policy.priority, sandbox->slot);
     }
-    lending->rank_repeat_ms = FIRST_REPEAT_MS;
-    on_later_pass(&lending->rank_timer);
-    if (!wants_realtime(lending) && lending->powers.has_realtime)
-        rank_node(false);
+    lender->renice_repeat_ms = FIRST_REPEAT_MS;
+    on_later_pass(&lender->renice_timer);
+    if (!wants_realtime(lender) && lender->powers.has_realtime)
+        priority_set_node(false);
 }
 
-void ranking_start(struct lending *lending)
+void renice_start(struct lender *lender)
 {
-    lending->was_reranked = false;
-    apply(lending);
+    lender->was_reniced = false;
+    apply(lender);
 }
 
-void ranking_apply(struct lending *lending)
+void renice_apply(struct lender *lender)
 {
-    lending->was_reranked = true;
-    apply(lending);
+    lender->was_reniced = true;
+    apply(lender);
 }
 
-void ranking_prepare(struct worker *worker, unsigned slot)
+void renice_prepare(struct pooled_sandbox *sandbox, unsigned slot)
 {
-    struct lending *lending = worker->borrower->lending;
-    enum priority priority = rank_for_slot(&lending->powers, lending->stance.priority, slot);
-    bool is_ready = worker->is_ranked && worker->priority == priority &&
-                    (worker->slot == slot || !lending->powers.needs_pinning);
-    worker->priority = priority;
-    worker->slot = slot;
-    if (!worker->is_ranked)
-        worker->is_stuck = !rank_thread(&lending->powers, worker->group, priority, slot);
+    struct lender *lender = sandbox->conn->lender;
+    enum priority priority = priority_for_slot(&lender->powers, lender->policy.priority, slot);
+    bool is_ready = sandbox->has_priority && sandbox->priority == priority &&
+                    (sandbox->slot == slot || !lender->powers.needs_pinning);
+    sandbox->priority = priority;
+    sandbox->slot = slot;
+    if (!sandbox->has_priority)
+        sandbox->is_stuck = !priority_set_thread(&lender->powers, sandbox->group, priority, slot);
     else if (!is_ready)
-        rank_each_thread(lending->nursery, rank_one, lending);
-    worker->is_ranked = true;
+        priority_each_thread(lender->zygote, renice_thread, lender);
+    sandbox->has_priority = true;
 }

@@ -4,8 +4,8 @@
 #include "node/lender/state.h"
 
 /* After the stance has changed, or the nursery has ended. */
-void ranking_apply(struct lending *lending);
+void renice_apply(struct lender *lender);
 /* The same for a new nursery, which has no process yet to be sought among the PC's. */
-void ranking_start(struct lending *lending);
+void renice_start(struct lender *lender);
 /* Before the worker is given a task, while it has no processes but its own. */
-void ranking_prepare(struct worker *worker, unsigned slot);
+void renice_prepare(struct pooled_sandbox *sandbox, unsigned slot);

@@ -9,58 +9,58 @@
 /* By then most of what a compiler will take shows in the kernel's figure. */
 #define GROWN_MS 3000
 
-static struct memory read_memory(struct lending *lending)
+static struct memory_budget read_memory(struct lender *lender)
 {
-    uint64_t now = uv_now(lending->loop);
-    if (now - lending->memory_read_at >= WATCH_MS / 2) {
-        lending->available_mb = probe_free_mb();
-        lending->memory_read_at = now;
+    uint64_t now = uv_now(lender->loop);
+    if (now - lender->memory_read_at >= WATCH_MS / 2) {
+        lender->available_mb = sysinfo_free_mb();
+        lender->memory_read_at = now;
     }
-    struct memory memory = {lending->available_mb, lending->limits.memory_reserve_mb, 0};
+    struct memory_budget memory = {lender->available_mb, lender->limits.memory_reserve_mb, 0};
     if (!memory.reserve_mb)
-        memory.reserve_mb = memory_default_reserve(lending->total_mb);
-    for (size_t i = 0; i < lending->holds.count; i++) {
-        const struct hold *hold = lending->holds.items[i];
-        if (hold->worker && now - hold->started_at < GROWN_MS)
-            memory.promised_mb += hold->expected_mb;
+        memory.reserve_mb = memory_default_reserve(lender->total_mb);
+    for (size_t i = 0; i < lender->leases.count; i++) {
+        const struct lease *lease = lender->leases.items[i];
+        if (lease->sandbox && now - lease->started_at < GROWN_MS)
+            memory.promised_mb += lease->expected_mb;
     }
     return memory;
 }
 
-uint32_t guard_room_mb(struct lending *lending)
+uint32_t watchdog_spare_mb(struct lender *lender)
 {
-    struct memory memory = read_memory(lending);
-    return memory_room(&memory);
+    struct memory_budget memory = read_memory(lender);
+    return memory_spare(&memory);
 }
 
 static void on_watch(uv_timer_t *timer)
 {
-    struct lending *lending = timer->data;
-    struct memory memory = read_memory(lending);
-    uint32_t excess = memory_excess_tasks(&memory, lending->running);
-    uint64_t longest_ms = lending->limits.task_seconds * (uint64_t)1000;
-    for (size_t i = lending->workers.count; memory.available_mb < memory.reserve_mb && i--;)
-        if (!lending->workers.items[i]->hold)
-            worker_retire(lending->workers.items[i]);
+    struct lender *lender = timer->data;
+    struct memory_budget memory = read_memory(lender);
+    uint32_t excess = memory_excess_tasks(&memory, lender->running);
+    uint64_t longest_ms = lender->limits.task_seconds * (uint64_t)1000;
+    for (size_t i = lender->sandboxes.count; memory.available_mb < memory.reserve_mb && i--;)
+        if (!lender->sandboxes.items[i]->lease)
+            sandbox_pool_retire(lender->sandboxes.items[i]);
     /* The youngest first, as it loses least. */
-    for (size_t i = lending->holds.count; i--;) {
-        struct hold *hold = lending->holds.items[i];
-        if (hold->worker && excess) {
+    for (size_t i = lender->leases.count; i--;) {
+        struct lease *lease = lender->leases.items[i];
+        if (lease->sandbox && excess) {
             excess--;
-            hold_hand_back(hold, RETURN_FOR_MEMORY);
-        } else if (hold->worker && longest_ms &&
-                   uv_now(lending->loop) - hold->started_at > longest_ms) {
-            hold_send_home(hold, "it ran longer than a lender's task-time allows");
+            lease_return(lease, RETURN_FOR_MEMORY);
+        } else if (lease->sandbox && longest_ms &&
+                   uv_now(lender->loop) - lease->started_at > longest_ms) {
+            lease_decline(lease, "it ran longer than a lender's task-time allows");
         }
     }
-    lending_advance(lending);
+    lender_advance(lender);
 }
 
-void guard_watch(struct lending *lending)
+void watchdog_arm(struct lender *lender)
 {
-    uv_timer_t *timer = &lending->guard_timer;
-    uint64_t due_ms = lending->running ? WATCH_MS : 5 * WATCH_MS;
-    if (lending->workers.count &&
+    uv_timer_t *timer = &lender->watchdog_timer;
+    uint64_t due_ms = lender->running ? WATCH_MS : 5 * WATCH_MS;
+    if (lender->sandboxes.count &&
         (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_due_in(timer) > due_ms))
         uv_timer_start(timer, on_watch, due_ms, 0);
 }

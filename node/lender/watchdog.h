@@ -4,6 +4,6 @@
 #include "node/lender/state.h"
 
 /* What one more task may be expected to need. */
-uint32_t guard_room_mb(struct lending *lending);
+uint32_t watchdog_spare_mb(struct lender *lender);
 /* Ends tasks that are over a limit, and watches the rest for as long as any runs. */
-void guard_watch(struct lending *lending);
+void watchdog_arm(struct lender *lender);

@@ -4,28 +4,31 @@
 
 #include "node/origin/state.h"
 
-struct abroad *abroad_new(void);
-void abroad_free(struct abroad *abroad);
+struct arch_match *arch_match_new(void);
+void arch_match_free(struct arch_match *arch_match);
 
 /* For a request that has just got its job. */
-void abroad_classify(struct request *request);
+void arch_match_classify(struct request *request);
 /* Works out the kinds that each lender is barred from. */
-void abroad_review(struct origin *origin);
+void arch_match_review(struct origin *origin);
 /* Why no lender could take this request. */
-struct reason abroad_explain(const struct request *request);
+struct reason arch_match_explain(const struct request *request);
 /* The lender has gone. */
-void abroad_forget(const struct loan *loan);
+void arch_match_forget(const struct lender_conn *conn);
 
 /* Adds "mapping" to a task's message if the lender needs one. */
-void abroad_brief(const struct loan *loan, struct lease *lease, struct wire_out *message);
+void arch_match_add_spec(const struct lender_conn *conn, struct dispatch_lease *lease,
+                         struct wire_out *message);
 /* Learns from a result. True if the lender turned the mapping down: the lease has then ended. */
-bool abroad_hear(const struct loan *loan, struct lease *lease, const wire_value *result);
+bool arch_match_on_result(const struct lender_conn *conn, struct dispatch_lease *lease,
+                          const wire_value *reply);
 /* The processor time in a message, as a native compiler would have needed it. So an emulating
  * lender comes to count as slow. */
-uint32_t abroad_cpu_ms(const struct lease *lease, const wire_value *message);
+uint32_t arch_match_cpu_ms(const struct dispatch_lease *lease, const wire_value *message);
 /* Fails if a result whose observations hold must be made at home all the same. */
-int abroad_audit(const struct request *request, struct provenance provenance,
-                 const struct seen *seen, struct err *err);
+int arch_match_validate(const struct request *request, struct arch_match_tag arch_tag,
+                        const struct observations *observed, struct err *err);
 /* Caches an accepted result, if it was mapped. */
-void abroad_keep(const struct lease *lease, const wire_value *result, const struct seen *seen,
-                 struct span outcome, const struct public_key *signer);
+void arch_match_store(const struct dispatch_lease *lease, const wire_value *reply,
+                      const struct observations *observed, struct span result,
+                      const struct public_key *signer);

@@ -4,8 +4,8 @@
 #include "node/origin/state.h"
 
 /* `member` is the one that was lent the task, or NULL if the result came from a cache. */
-void shun_signer(struct origin *origin, const struct node_id *signer, const struct member *member,
-                 const char *task_name);
+void blocklist_add(struct origin *origin, const struct node_id *signer, const struct member *member,
+                   const char *task_name);
 /* Whether to keep tasks from this member. One that has restarted under the name and address of a
  * shunned one is shunned in turn. */
-bool shun_review(struct origin *origin, const struct member *member);
+bool blocklist_review(struct origin *origin, const struct member *member);

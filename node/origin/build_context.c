@@ -31,8 +31,8 @@ static void learn_prefixes(struct build_context *context, const struct task *tas
     context->spelled_prefix = spelled;
 }
 
-void context_learn(struct build_context *context, const struct request *real,
-                   const struct strings *env)
+void build_context_learn(struct build_context *context, const struct request *real,
+                         const struct strings *env)
 {
     const struct task *task = &real->task;
     strings_free(&context->env);
@@ -45,16 +45,16 @@ void context_learn(struct build_context *context, const struct request *real,
     context->is_known = true;
     learn_prefixes(context, task);
     if (context->programs.count < MOST_PROGRAMS)
-        free(table_put(&context->programs, span_of_text(task->argv.items[0]),
-                       mem_copy_text(task->program)));
+        free(hashmap_put(&context->programs, span_of_text(task->argv.items[0]),
+                         mem_copy_text(task->program)));
 }
 
-void context_free(struct build_context *context)
+void build_context_free(struct build_context *context)
 {
     strings_free(&context->env);
     free(context->real_prefix);
     free(context->spelled_prefix);
-    table_free(&context->programs, free);
+    hashmap_free(&context->programs, free);
 }
 
 /* Takes `entry`, which is NAME=VALUE. */
@@ -79,11 +79,11 @@ static char *predict_pwd(const struct build_context *context, const char *cwd)
     return mem_format("PWD=%s%s", context->spelled_prefix, cwd + length);
 }
 
-bool context_make_task(const struct build_context *context, const struct invocation *invocation,
-                       struct task *task)
+bool build_context_make_task(const struct build_context *context,
+                             const struct invocation *invocation, struct task *task)
 {
     /* A makefile may export a PATH of its own, which the predictor does not see. */
-    const char *known = table_get(&context->programs, span_of_text(invocation->argv.items[0]));
+    const char *known = hashmap_get(&context->programs, span_of_text(invocation->argv.items[0]));
     if (!known && !invocation->program[0])
         return false;
     *task = (struct task){.program = mem_copy_text(known ? known : invocation->program),
@@ -120,7 +120,7 @@ static bool variables_are_in(const struct strings *a, const struct strings *b, b
 static bool tasks_agree(const struct task *a, const struct task *b, bool runs_other_code)
 {
     for (size_t fd = 0; fd < COUNT_OF(a->terminals); fd++) {
-        const struct terminal *left = &a->terminals[fd], *right = &b->terminals[fd];
+        const struct task_terminal *left = &a->terminals[fd], *right = &b->terminals[fd];
         if (left->is_terminal != right->is_terminal || left->columns != right->columns ||
             left->rows != right->rows)
             return false;
@@ -142,7 +142,7 @@ static bool plans_agree(const struct plan *a, const struct plan *b)
            a->link.seeks_jobserver == b->link.seeks_jobserver && !strcmp(a->root, b->root);
 }
 
-bool context_is_same(const struct request *a, const struct request *b)
+bool build_context_matches(const struct request *a, const struct request *b)
 {
     return a->cache_mode == b->cache_mode && plans_agree(&a->plan, &b->plan) &&
            tasks_agree(&a->task, &b->task, a->plan.runs_other_code);

@@ -6,12 +6,12 @@
 
 #include "base/log.h"
 #include "node/buildlog/writer.h"
-#include "node/origin/validate_named.h"
-#include "node/origin/request.h"
 #include "node/origin/remote_result.h"
+#include "node/origin/request.h"
+#include "node/origin/validate_named.h"
 #include "toolchain/inputs/validate.h"
 
-enum cache_mode recall_mode(const struct strings *env)
+enum cache_mode cache_lookup_mode(const struct strings *env)
 {
     const char *value = strings_value(env, "MESH_CACHE");
     if (!value || !*value || !strcmp(value, "on") || !strcmp(value, "shared"))
@@ -19,80 +19,84 @@ enum cache_mode recall_mode(const struct strings *env)
     return strcmp(value, "private") != 0 ? CACHE_OFF : CACHE_PRIVATE;
 }
 
-static struct vault *vault_of(const struct request *request)
+static struct local_storage *storage_of(const struct request *request)
 {
-    return exchange_vault(request->origin->options.exchange);
+    return remote_cache_storage(request->origin->options.remote_cache);
 }
 
-struct subject recall_look(struct request *request, struct recipe recipe, struct disk_look *look)
+struct fs_view cache_lookup_view(struct request *request, struct cache_key cache_key,
+                                 struct disk_view *look)
 {
-    disk_look_start(look, origin_catalog(request->origin), request->task.cwd);
-    look->root = request->recall.terms.root;
-    return (struct subject){&request->task, &request->recall.terms, recipe, disk_look, look};
+    disk_view_start(look, origin_file_cache(request->origin), request->task.cwd);
+    look->root = request->cache.params.root;
+    return (struct fs_view){&request->task, &request->cache.params, cache_key, disk_view_look,
+                            look};
 }
 
 static bool choose_kinds(const struct request *request, const struct strings *outputs,
                          enum change_kind *kinds)
 {
     for (size_t i = 0; i < outputs->count; i++)
-        if (!result_choose_kind(request, outputs->items[i], &kinds[i]))
+        if (!result_check_output(request, outputs->items[i], &kinds[i]))
             return false;
     return true;
 }
 
-static bool passes_audit(const struct request *request, const struct seen *seen, struct span bytes,
-                         struct err *err)
+static bool passes_audit(const struct request *request, const struct observations *observed,
+                         struct span bytes, struct err *err)
 {
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     if (wire_parse(&doc, bytes, err))
         return false;
-    bool passes = !outcome_read(&outcome, &doc.root, err) &&
-                  !audit_result(&request->plan, request->origin->catalog, seen, &outcome, err);
-    outcome_free(&outcome);
+    bool passes =
+        !result_read(&result, &doc.root, err) &&
+        !validate_result(&request->plan, request->origin->file_cache, observed, &result, err);
+    result_free(&result);
     wire_doc_free(&doc);
     return passes;
 }
 
-static void forget_candidate(struct recall *recall)
+static void forget_candidate(struct cache_lookup *cache)
 {
-    reading_free(&recall->reading);
-    seen_free(&recall->seen);
+    manifest_match_free(&cache->match);
+    observations_free(&cache->observed);
 }
 
 /* A manifest from another PC could name any file, and learn of it from the id that is asked for. */
 static bool check(struct request *request, struct span manifest, bool is_foreign, struct hash *id)
 {
-    struct recall *recall = &request->recall;
-    struct disk_look look;
-    struct subject subject = recall_look(request, recall->sought, &look);
-    look.scope = is_foreign ? request->plan.scope : NULL;
-    look.keeps_to_scope = true;
-    forget_candidate(recall);
-    bool is_checked = parcel_check(manifest, &subject, &recall->reading);
-    recall->seen = look.seen;
-    recall->catalog_serial = request->origin->catalog_serial;
-    *id = parcel_id(&recall->reading.unlock);
+    struct cache_lookup *cache = &request->cache;
+    struct disk_view look;
+    struct fs_view fs_view = cache_lookup_view(request, cache->sought, &look);
+    look.policy = is_foreign ? request->plan.policy : NULL;
+    look.obeys_policy = true;
+    forget_candidate(cache);
+    bool is_checked = entry_check_manifest(manifest, &fs_view, &cache->match);
+    cache->observed = look.observed;
+    cache->file_cache_serial = request->origin->file_cache_serial;
+    *id = entry_id(&cache->match.inputs_digest);
     return is_checked;
 }
 
-static bool open_candidate(struct request *request, struct span sealed, struct buf *outcome)
+static bool open_candidate(struct request *request, struct span sealed, struct buf *result)
 {
-    struct recall *recall = &request->recall;
+    struct cache_lookup *cache = &request->cache;
     struct err err = {.text = "its outputs are in the way, or its container shows other files"};
     int root = request->has_own_mounts ? request_open_root(request) : -1;
-    enum change_kind *kinds = mem_new(recall->reading.outputs.count * sizeof *kinds);
-    bool is_open = request->origin->catalog &&
-                   recall->catalog_serial == request->origin->catalog_serial &&
+    enum change_kind *kinds = mem_new(cache->match.outputs.count * sizeof *kinds);
+    bool is_open = request->origin->file_cache &&
+                   cache->file_cache_serial == request->origin->file_cache_serial &&
                    (!request->has_own_mounts ||
-                    (root >= 0 && seen_holds_for(&recall->seen, request->origin->catalog, root))) &&
-                   !named_check(request, &recall->seen, false, &err) &&
-                   choose_kinds(request, &recall->reading.outputs, kinds) &&
-                   !parcel_open(sealed, &recall->reading, &recall->terms, kinds, outcome, &err) &&
-                   passes_audit(request, &recall->seen, buf_span(outcome), &err);
+                    (root >= 0 &&
+                     observations_hold_for(&cache->observed, request->origin->file_cache, root))) &&
+                   !result_check_named_files(request, &cache->observed, false, &err) &&
+                   choose_kinds(request, &cache->match.outputs, kinds) &&
+                   !entry_decrypt(sealed, &cache->match, &cache->params, kinds, result, &err) &&
+                   passes_audit(request, &cache->observed, buf_span(result), &err);
     if (!is_open) {
         log_debug("a cached result is passed over: %s", err.text);
-        logbook_passed_over(request, err.text);
+        buildlog_passed_over(request, err.text);
     }
     if (root >= 0)
         close(root);
@@ -100,44 +104,44 @@ static bool open_candidate(struct request *request, struct span sealed, struct b
     return is_open;
 }
 
-static void finish(struct request *request, const char *node, struct buf *outcome,
+static void finish(struct request *request, const char *node, struct buf *result,
                    const struct public_key *signer)
 {
-    struct recall *recall = &request->recall;
-    logbook_inputs(request, &recall->seen, &recall->reading.unlock);
-    seen_add_all(&recall->seen, &recall->sketched);
-    struct candidate result = {signer, NULL, &recall->seen, .outcome = buf_span(outcome),
-                               .has_blind_writes = true};
-    request_conclude(request, &result,
-                     (struct delivery){ENTRY_CACHE, node, .outcome = buf_span(outcome)});
-    buf_free(outcome);
+    struct cache_lookup *cache = &request->cache;
+    buildlog_inputs(request, &cache->observed, &cache->match.inputs_digest);
+    observations_add_all(&cache->observed, &cache->cpp_inputs);
+    struct candidate_result candidate = {signer, NULL, &cache->observed, .result = buf_span(result),
+                                         .has_blind_writes = true};
+    request_finish(request, &candidate,
+                   (struct delivery){HISTORY_CACHE, node, .result = buf_span(result)});
+    buf_free(result);
 }
 
-void recall_count_hit(struct request *request, const char *node)
+void cache_lookup_count_hit(struct request *request, const char *node)
 {
     const struct origin_options *options = &request->origin->options;
     bool is_own = !strcmp(node, options->credentials->name);
-    exchange_count(options->exchange, is_own ? CACHE_HIT_HERE : CACHE_HIT_ON_PEER);
-    request->recall.is_counted = true;
+    remote_cache_count(options->remote_cache, is_own ? CACHE_HIT_HERE : CACHE_HIT_ON_PEER);
+    request->cache.is_counted = true;
 }
 
-struct attempt {
+struct cache_attempt {
     struct request *request;
     struct hash key;
-    struct buf outcome;
+    struct buf result;
     struct public_key signer;
 };
 
 static bool try_own_manifest(void *context, struct span manifest)
 {
-    struct attempt *attempt = context;
+    struct cache_attempt *attempt = context;
     struct buf sealed = {0};
     struct hash id;
-    attempt->outcome.size = 0;
+    attempt->result.size = 0;
     bool is_hit = check(attempt->request, manifest, false, &id) &&
-                  vault_fetch_signed(vault_of(attempt->request), &attempt->key, &id, &sealed,
-                                     &attempt->signer) &&
-                  open_candidate(attempt->request, buf_span(&sealed), &attempt->outcome);
+                  storage_fetch_signed(storage_of(attempt->request), &attempt->key, &id, &sealed,
+                                       &attempt->signer) &&
+                  open_candidate(attempt->request, buf_span(&sealed), &attempt->result);
     buf_free(&sealed);
     return is_hit;
 }
@@ -147,25 +151,25 @@ static bool on_check(void *context, struct span manifest, struct hash *id)
     return check(context, manifest, true, id);
 }
 
-static struct search **current_search(struct recall *recall)
+static struct remote_lookup **current_search(struct cache_lookup *cache)
 {
-    return recall->has_loose_key ? &recall->loose_search : &recall->search;
+    return cache->has_cpp_key ? &cache->cpp_search : &cache->search;
 }
 
-static bool on_found(void *context, const struct cached *entry, const char *node)
+static bool on_found(void *context, const struct cache_entry *entry, const char *node)
 {
     struct request *request = context;
     struct origin *origin = request->origin;
-    struct hash id = parcel_id(&request->recall.reading.unlock);
-    struct buf outcome = {0};
+    struct hash id = entry_id(&request->cache.match.inputs_digest);
+    struct buf result = {0};
     /* Another manifest may have been checked since this one. */
     if ((!hash_equal(&id, &entry->id) && !check(request, entry->manifest, true, &id)) ||
-        !open_candidate(request, entry->sealed, &outcome)) {
-        buf_free(&outcome);
+        !open_candidate(request, entry->sealed, &result)) {
+        buf_free(&result);
         return false;
     }
-    *current_search(&request->recall) = NULL;
-    finish(request, node, &outcome, &entry->signer);
+    *current_search(&request->cache) = NULL;
+    finish(request, node, &result, &entry->signer);
     origin_advance(origin);
     return true;
 }
@@ -174,126 +178,128 @@ static void on_missed(void *context)
 {
     struct request *request = context;
     struct origin *origin = request->origin;
-    forget_candidate(&request->recall);
-    if (request->recall.has_loose_key)
+    forget_candidate(&request->cache);
+    if (request->cache.has_cpp_key)
         request_resume(request);
     else
-        request_proceed(request);
+        request_dispatch(request);
     origin_advance(origin);
 }
 
 /* What a stand-in for the compiler made is kept under a key of its own, and never published. */
-struct recipe recall_apart(struct recipe recipe)
+struct cache_key cache_lookup_cross_key(struct cache_key cache_key)
 {
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_add_field(&hasher, span_of_text("mesh mapped recipe 1"));
-    hasher_add(&hasher, span_of(&recipe.key, sizeof recipe.key));
-    recipe.key = hasher_finish(&hasher);
-    return recipe;
+    hasher_add(&hasher, span_of(&cache_key.key, sizeof cache_key.key));
+    cache_key.key = hasher_finish(&hasher);
+    return cache_key;
 }
 
 static bool finish_from_mapped(struct request *request)
 {
-    request->recall.sought = recall_apart(request->recall.exact);
-    struct attempt attempt = {.request = request, .key = parcel_key(&request->recall.sought.key)};
-    bool is_hit = vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt);
+    request->cache.sought = cache_lookup_cross_key(request->cache.exact);
+    struct cache_attempt attempt = {.request = request,
+                                    .key = entry_key(&request->cache.sought.key)};
+    bool is_hit =
+        storage_each_manifest(storage_of(request), &attempt.key, try_own_manifest, &attempt);
     if (is_hit)
-        finish(request, request->origin->options.credentials->name, &attempt.outcome,
+        finish(request, request->origin->options.credentials->name, &attempt.result,
                &attempt.signer);
-    buf_free(&attempt.outcome);
+    buf_free(&attempt.result);
     return is_hit;
 }
 
-static void look_up(struct request *request, struct recipe recipe, bool claims)
+static void look_up(struct request *request, struct cache_key cache_key, bool claims)
 {
-    static const struct search_callbacks callbacks = {on_check, on_found, on_missed};
+    static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
     struct origin *origin = request->origin;
-    struct attempt attempt = {.request = request, .key = parcel_key(&recipe.key)};
-    request->recall.sought = recipe;
-    if (vault_each_manifest(vault_of(request), &attempt.key, try_own_manifest, &attempt)) {
-        finish(request, origin->options.credentials->name, &attempt.outcome, &attempt.signer);
+    struct cache_attempt attempt = {.request = request, .key = entry_key(&cache_key.key)};
+    request->cache.sought = cache_key;
+    if (storage_each_manifest(storage_of(request), &attempt.key, try_own_manifest, &attempt)) {
+        finish(request, origin->options.credentials->name, &attempt.result, &attempt.signer);
         return;
     }
-    buf_free(&attempt.outcome);
-    forget_candidate(&request->recall);
-    *current_search(&request->recall) =
-        search_start(origin->options.exchange, &attempt.key, claims, &callbacks, request);
+    buf_free(&attempt.result);
+    forget_candidate(&request->cache);
+    *current_search(&request->cache) = remote_lookup_start(
+        origin->options.remote_cache, &attempt.key, claims, &callbacks, request);
 }
 
 static bool hash_sources(struct request *request, struct hash *out)
 {
-    struct disk_look look;
+    struct disk_view look;
     struct hasher hasher;
     bool is_read = true;
-    disk_look_start(&look, origin_catalog(request->origin), request->task.cwd);
+    disk_view_start(&look, origin_file_cache(request->origin), request->task.cwd);
     look.root = request->plan.root;
     hasher_start(&hasher);
     for (size_t i = 0; is_read && i < request->plan.sources.count; i++) {
-        struct sight sight;
-        is_read = disk_look(&look, request->plan.sources.items[i], PROBE_READ, &sight);
-        hasher_add(&hasher, span_of(&sight.essence.hash, sizeof sight.essence.hash));
+        struct file_info info;
+        is_read = disk_view_look(&look, request->plan.sources.items[i], ACCESS_READ, &info);
+        hasher_add(&hasher, span_of(&info.digest.hash, sizeof info.digest.hash));
     }
     *out = hasher_finish(&hasher);
-    disk_look_end(&look);
+    disk_view_end(&look);
     return is_read;
 }
 
-void recall_begin(struct request *request)
+void cache_lookup_begin(struct request *request)
 {
     enum cache_mode mode = request->cache_mode;
     const struct plan *plan = &request->plan;
-    struct recall *recall = &request->recall;
+    struct cache_lookup *cache = &request->cache;
     struct hash sources;
     /* A plugin or another pass may read the clock, or anything else, without a trace. Precompiled
      * files hold times and real paths, and a link's mode and size do not suit the store. */
     if (mode == CACHE_OFF || plan->product != PRODUCT_OBJECT || plan->runs_other_code ||
         !hash_sources(request, &sources)) {
-        request_proceed(request);
+        request_dispatch(request);
         return;
     }
-    recall->terms =
-        (struct terms){.mode = mode,
-                       .root = mem_copy_text(plan->root),
-                       .family = plan->family,
-                       .clock_is_fixed = plan->clock_is_fixed,
-                       .may_loosen = request->is_reproducible,
-                       .processor = plan->needs_same_cpu ? request->origin->processor : 0,
-                       .sources = sources};
-    recall->exact = recipe_exact(&request->task, &recall->terms);
+    cache->params =
+        (struct cache_params){.mode = mode,
+                              .root = mem_copy_text(plan->root),
+                              .family = plan->family,
+                              .clock_is_fixed = plan->clock_is_fixed,
+                              .tries_cpp_key = request->is_reproducible,
+                              .processor = plan->needs_same_cpu ? request->origin->processor : 0,
+                              .sources = sources};
+    cache->exact = cache_key_direct(&request->task, &cache->params);
     /* Nobody may be kept waiting for work that gives way to everybody. */
     if (!finish_from_mapped(request))
-        look_up(request, recall->exact, mode == CACHE_SHARED && !request->prediction);
+        look_up(request, cache->exact, mode == CACHE_SHARED && !request->prediction);
 }
 
-void recall_loosely(struct request *request, struct recipe loose)
+void cache_lookup_by_cpp_key(struct request *request, struct cache_key cpp_key)
 {
-    request->recall.has_loose_key = true;
-    look_up(request, loose, false);
+    request->cache.has_cpp_key = true;
+    look_up(request, cpp_key, false);
 }
 
-void recall_give_up_loosely(struct request *request)
+void cache_lookup_cancel_cpp(struct request *request)
 {
-    if (request->recall.loose_search)
-        search_end(request->recall.loose_search, false);
-    request->recall.loose_search = NULL;
+    if (request->cache.cpp_search)
+        remote_lookup_end(request->cache.cpp_search, false);
+    request->cache.cpp_search = NULL;
 }
 
-void recall_give_up_claim(struct request *request)
+void cache_lookup_release_lock(struct request *request)
 {
-    if (request->recall.search)
-        search_end(request->recall.search, request->recall.is_published);
-    request->recall.search = NULL;
+    if (request->cache.search)
+        remote_lookup_end(request->cache.search, request->cache.is_published);
+    request->cache.search = NULL;
 }
 
-void recall_end(struct request *request)
+void cache_lookup_end(struct request *request)
 {
-    struct recall *recall = &request->recall;
-    if (recall->terms.mode != CACHE_OFF && !recall->is_counted && !request->prediction)
-        exchange_count(request->origin->options.exchange, CACHE_MISS);
-    recall_give_up_claim(request);
-    recall_give_up_loosely(request);
-    forget_candidate(recall);
-    seen_free(&recall->sketched);
-    terms_free(&recall->terms);
+    struct cache_lookup *cache = &request->cache;
+    if (cache->params.mode != CACHE_OFF && !cache->is_counted && !request->prediction)
+        remote_cache_count(request->origin->options.remote_cache, CACHE_MISS);
+    cache_lookup_release_lock(request);
+    cache_lookup_cancel_cpp(request);
+    forget_candidate(cache);
+    observations_free(&cache->cpp_inputs);
+    cache_params_free(&cache->params);
 }

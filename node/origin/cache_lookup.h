@@ -5,21 +5,22 @@
 #include "toolchain/cache/fs_view_disk.h"
 
 /* What MESH_CACHE in `env` asks for. */
-enum cache_mode recall_mode(const struct strings *env);
+enum cache_mode cache_lookup_mode(const struct strings *env);
 
 /* For a request that could travel. Finishes it from the cache, or sooner or later calls
- * request_proceed. */
-void recall_begin(struct request *request);
+ * request_dispatch. */
+void cache_lookup_begin(struct request *request);
 /* The same with a loose key; it is request_resume that is called on a miss. */
-void recall_loosely(struct request *request, struct recipe loose);
+void cache_lookup_by_cpp_key(struct request *request, struct cache_key cpp_key);
 
 /* Its wrapper is given a result from the cache of this node. */
-void recall_count_hit(struct request *request, const char *node);
-void recall_give_up_loosely(struct request *request);
-void recall_give_up_claim(struct request *request);
-void recall_end(struct request *request);
+void cache_lookup_count_hit(struct request *request, const char *node);
+void cache_lookup_cancel_cpp(struct request *request);
+void cache_lookup_release_lock(struct request *request);
+void cache_lookup_end(struct request *request);
 
 /* Starts `look`, for the caller to end. */
-struct subject recall_look(struct request *request, struct recipe recipe, struct disk_look *look);
+struct fs_view cache_lookup_view(struct request *request, struct cache_key cache_key,
+                                 struct disk_view *look);
 /* The recipe under which a stand-in compiler's results are filed. */
-struct recipe recall_apart(struct recipe recipe);
+struct cache_key cache_lookup_cross_key(struct cache_key cache_key);

@@ -13,8 +13,8 @@ static struct certificate certificate_of(const struct origin *origin,
                                          const struct public_key *signer)
 {
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
-        const struct loan *loan = origin->dispatch.lenders.items[i]->owner;
-        const struct channel_peer *peer = loan->is_open ? channel_peer(loan->channel) : NULL;
+        const struct lender_conn *conn = origin->dispatch.lenders.items[i]->owner;
+        const struct channel_peer *peer = conn->is_open ? channel_peer(conn->channel) : NULL;
         if (peer && !memcmp(&peer->public_key, signer, sizeof *signer) &&
             !trust_is_implied_at(&peer->address))
             return peer->certificate;
@@ -23,107 +23,109 @@ static struct certificate certificate_of(const struct origin *origin,
 }
 
 /* `signer` is the peer that made it, or NULL. */
-static void file(struct request *request, const struct label *label, struct span outcome,
+static void file(struct request *request, const struct cache_ref *ref, struct span result,
                  const struct public_key *signer, bool publishes)
 {
     struct buf bytes = {0};
-    struct cached entry;
-    if (!parcel_seal(label, request->recall.terms.root, outcome, &bytes, &entry))
+    struct cache_entry entry;
+    if (!entry_encrypt(ref, request->cache.params.root, result, &bytes, &entry))
         return;
     if (signer) {
         entry.signer = *signer;
         entry.certificate = certificate_of(request->origin, signer);
     }
     if (publishes)
-        exchange_publish(request->origin->options.exchange, &entry);
+        remote_cache_publish(request->origin->options.remote_cache, &entry);
     else
-        vault_keep(exchange_vault(request->origin->options.exchange), &entry);
+        storage_keep(remote_cache_storage(request->origin->options.remote_cache), &entry);
     buf_free(&bytes);
 }
 
-void keep_lent(struct request *request, const wire_value *result, struct span outcome,
-               const struct public_key *signer)
+void cache_store_remote(struct request *request, const wire_value *reply, struct span result,
+                        const struct public_key *signer)
 {
-    struct recall *recall = &request->recall;
-    const wire_value *labels = wire_get(result, "labels");
-    for (size_t i = 0; recall->terms.mode != CACHE_OFF && i < MIN_OF(wire_count(labels), 2); i++) {
-        struct label label = {0};
-        if (label_read(&label, wire_at(labels, i)) &&
-            hash_equal(&label.key, i ? &recall->sought.key : &recall->exact.key))
-            file(request, &label, outcome, signer, false);
-        label_free(&label);
+    struct cache_lookup *cache = &request->cache;
+    const wire_value *labels = wire_get(reply, "labels");
+    for (size_t i = 0; cache->params.mode != CACHE_OFF && i < MIN_OF(wire_count(labels), 2); i++) {
+        struct cache_ref ref = {0};
+        if (cache_ref_read(&ref, wire_at(labels, i)) &&
+            hash_equal(&ref.key, i ? &cache->sought.key : &cache->exact.key))
+            file(request, &ref, result, signer, false);
+        cache_ref_free(&ref);
     }
-    recall->is_published = wire_bool(result, "published");
+    cache->is_published = wire_bool(reply, "published");
 }
 
-static int file_traced(struct request *request, struct recipe recipe, const struct trace *trace,
-                       const struct trace *preprocessing, const struct outcome *outcome,
-                       struct span outcome_bytes, struct err *err)
+static int file_traced(struct request *request, struct cache_key cache_key,
+                       const struct access_log *accesses, const struct access_log *preprocessing,
+                       const struct result *result, struct span result_bytes, struct err *err)
 {
-    struct label label = {0};
-    struct disk_look look;
-    struct subject subject = recall_look(request, recipe, &look);
-    look.scope = request->plan.scope;
-    bool failed = label_make(&subject, trace, preprocessing, outcome, &label, err) ||
-                  audit_result(&request->plan, look.catalog, &look.seen, outcome, err);
+    struct cache_ref ref = {0};
+    struct disk_view look;
+    struct fs_view fs_view = cache_lookup_view(request, cache_key, &look);
+    look.policy = request->plan.policy;
+    bool failed = cache_ref_make(&fs_view, accesses, preprocessing, result, &ref, err) ||
+                  validate_result(&request->plan, look.file_cache, &look.observed, result, err);
     /* What read more than a peer would be served stays here, with the names of those files. */
-    bool publishes = request->recall.terms.mode == CACHE_SHARED && !look.went_past_scope;
+    bool publishes = request->cache.params.mode == CACHE_SHARED && !look.exceeded_policy;
     if (!failed)
-        file(request, &label, outcome_bytes, NULL, publishes);
+        file(request, &ref, result_bytes, NULL, publishes);
     if (!preprocessing && failed)
-        logbook_uncached(request, err->text);
+        buildlog_uncached(request, err->text);
     else if (!preprocessing)
-        logbook_inputs(request, &look.seen, &label.unlock);
-    request->recall.is_published |=
+        buildlog_inputs(request, &look.observed, &ref.inputs_digest);
+    request->cache.is_published |=
         !failed && publishes && request->origin->options.credentials->key;
-    disk_look_end(&look);
-    label_free(&label);
+    disk_view_end(&look);
+    cache_ref_free(&ref);
     return failed ? -1 : 0;
 }
 
-void keep_mapped(struct request *request, const struct trace *trace, const struct seen *seen,
-                 struct span bytes, const struct public_key *signer)
+void cache_store_cross(struct request *request, const struct access_log *accesses,
+                       const struct observations *observed, struct span bytes,
+                       const struct public_key *signer)
 {
     struct wire_doc doc;
-    struct outcome outcome = {0};
-    struct label label = {0};
-    struct disk_look look;
+    struct result result = {0};
+    struct cache_ref ref = {0};
+    struct disk_view look;
     struct err err = {.text = "a file has changed"};
     char culprit[LIMIT_PATH];
     if (wire_parse(&doc, bytes, NULL))
         return;
-    struct subject subject = recall_look(request, recall_apart(request->recall.exact), &look);
-    look.scope = request->plan.scope;
+    struct fs_view fs_view =
+        cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &look);
+    look.policy = request->plan.policy;
     /* The label is made from the disk, which must still be as the lender saw it afterwards. */
-    if (outcome_read(&outcome, &doc.root, &err) ||
-        label_make(&subject, trace, NULL, &outcome, &label, &err) ||
-        seen_check(seen, look.catalog, -1, culprit) != SEEN_HOLDS)
+    if (result_read(&result, &doc.root, &err) ||
+        cache_ref_make(&fs_view, accesses, NULL, &result, &ref, &err) ||
+        observations_check(observed, look.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
         log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
     else
-        file(request, &label, bytes, signer, false);
-    disk_look_end(&look);
-    label_free(&label);
-    outcome_free(&outcome);
+        file(request, &ref, bytes, signer, false);
+    disk_view_end(&look);
+    cache_ref_free(&ref);
+    result_free(&result);
     wire_doc_free(&doc);
 }
 
-void keep_own(struct request *request, const struct trace *trace, const struct trace *preprocessing,
-              struct span bytes)
+void cache_store_local(struct request *request, const struct access_log *accesses,
+                       const struct access_log *preprocessing, struct span bytes)
 {
-    struct recall *recall = &request->recall;
+    struct cache_lookup *cache = &request->cache;
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     struct err err;
     if (wire_parse(&doc, bytes, NULL)) {
-        logbook_uncached(request,
-                         trace->flaw[0] ? trace->flaw : "its outputs could not be collected");
+        buildlog_uncached(request, accesses->uncacheable[0] ? accesses->uncacheable
+                                                            : "its outputs could not be collected");
         return;
     }
-    if (outcome_read(&outcome, &doc.root, &err) ||
-        file_traced(request, recall->exact, trace, NULL, &outcome, bytes, &err) ||
+    if (result_read(&result, &doc.root, &err) ||
+        file_traced(request, cache->exact, accesses, NULL, &result, bytes, &err) ||
         (preprocessing &&
-         file_traced(request, recall->sought, trace, preprocessing, &outcome, bytes, &err)))
+         file_traced(request, cache->sought, accesses, preprocessing, &result, bytes, &err)))
         log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
-    outcome_free(&outcome);
+    result_free(&result);
     wire_doc_free(&doc);
 }

@@ -3,19 +3,20 @@
 
 #include "toolchain/inputs/file_cache.h"
 
-struct piece {
-    const struct item *file; /* may be NULL if the size is 0 */
+struct file_range {
+    const struct cached_path *file; /* may be NULL if the size is 0 */
     uint64_t offset;
     size_t size;
 };
 
 /* Zero it to start. It must not outlive the catalog, whose ids it uses. */
-struct block_cache {
-    struct table blocks;
+struct chunk_cache {
+    struct hashmap chunks;
     size_t size;
 };
 
 /* Appends the pieces as one compressed block. The size of one that cannot be read becomes 0.
  * `cache` may be NULL. */
-void block_make(struct block_cache *cache, struct piece *pieces, size_t count, struct buf *out);
-void block_cache_clear(struct block_cache *cache);
+void chunk_cache_read(struct chunk_cache *cache, struct file_range *ranges, size_t count,
+                      struct buf *out);
+void chunk_cache_clear(struct chunk_cache *cache);

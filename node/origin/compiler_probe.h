@@ -7,17 +7,17 @@
 #include "toolchain/cache/access_log.h"
 #include "toolchain/cross/cross_spec.h"
 
-enum trial_state {
-    TRIAL_ASKING,
-    TRIAL_PROBING,
-    TRIAL_PASSED,
-    TRIAL_FAILED,
+enum compiler_test_state {
+    COMPILER_TEST_ASKING,
+    COMPILER_TEST_COMPILING,
+    COMPILER_TEST_PASSED,
+    COMPILER_TEST_FAILED,
 };
 
-struct trial {
-    enum trial_state state;
+struct compiler_test {
+    enum compiler_test_state state;
     struct err failure;
-    struct mapping mapping;
+    struct cross_spec spec;
 
     uv_loop_t *loop;
     uv_process_t *process;
@@ -30,12 +30,12 @@ struct trial {
 
 /* Takes over `mapping`, which has the family, language, architecture and variables. `ended` is not
  * called if the trial has failed by the time that this returns. */
-struct trial *trial_start(uv_loop_t *loop, const char *program, const char *name,
-                          const struct mapping *mapping, void (*ended)(void *context),
-                          void *context);
+struct compiler_test *compiler_test_start(uv_loop_t *loop, const char *program, const char *name,
+                                          const struct cross_spec *spec,
+                                          void (*ended)(void *context), void *context);
 /* Whether the compiler of a trial that has ended is still the same. */
-bool trial_holds(const struct trial *trial);
+bool compiler_test_holds(const struct compiler_test *test);
 /* Makes a cached result rest on the compiler's files, as if they had been run. */
-void trial_add_to_trace(const struct trial *trial, struct trace *trace);
+void compiler_test_add_to_trace(const struct compiler_test *test, struct access_log *accesses);
 /* Stops it if need be, and removes its files. */
-void trial_free(struct trial *trial);
+void compiler_test_free(struct compiler_test *test);

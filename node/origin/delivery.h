@@ -4,10 +4,10 @@
 #include "node/origin/state.h"
 
 struct delivery {
-    enum entry_kind where; /* ENTRY_LOCAL if a core of this PC made it ahead */
+    enum history_kind where; /* HISTORY_LOCAL if a core of this PC made it ahead */
     const char *node;
     bool was_ahead; /* it was under way before the build asked for it */
-    struct span outcome;
+    struct span result;
 };
 
 void delivery_send(const struct request *request, const struct delivery *delivery);

@@ -5,266 +5,271 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "node/buildlog/writer.h"
+#include "node/io/send.h"
 #include "node/origin/arch_match.h"
 #include "node/origin/generic_task.h"
-#include "node/origin/request.h"
-#include "node/origin/remote_result.h"
 #include "node/origin/relay_chain.h"
+#include "node/origin/remote_result.h"
+#include "node/origin/request.h"
 #include "node/proto/peer.h"
-#include "node/io/send.h"
 
-void loan_disconnect(struct loan *loan, bool has_failed)
+void lender_conn_disconnect(struct lender_conn *conn, bool has_failed)
 {
-    struct origin *origin = loan->origin;
-    for (size_t i = 0; i < loan->lender->leases.count; i++)
-        logbook_lease_ended(loan->lender->leases.items[i], FATE_PEER_LOST);
-    dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), loan->lender, has_failed);
-    if (loan->channel)
-        channel_close(loan->channel);
-    if (loan->feed && !--origin->connections)
-        block_cache_clear(&origin->blocks);
-    if (loan->feed)
-        feed_free(loan->feed);
-    foresight_free(&loan->foresight);
-    upload_free(&loan->upload);
-    free(loan->copies.items);
-    buf_free(&loan->parts);
-    *loan = (struct loan){.origin = origin,
-                          .member = loan->member,
-                          .lender = loan->lender,
-                          .architecture = loan->architecture};
+    struct origin *origin = conn->origin;
+    for (size_t i = 0; i < conn->lender->leases.count; i++)
+        buildlog_lease_ended(conn->lender->leases.items[i], ATTEMPT_PEER_LOST);
+    dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), conn->lender, has_failed);
+    if (conn->channel)
+        channel_close(conn->channel);
+    if (conn->fact_sync && !--origin->connections)
+        chunk_cache_clear(&origin->chunks);
+    if (conn->fact_sync)
+        fact_sync_free(conn->fact_sync);
+    prefetch_state_free(&conn->prefetch);
+    upload_free(&conn->upload);
+    free(conn->copies.items);
+    buf_free(&conn->parts);
+    *conn = (struct lender_conn){.origin = origin,
+                                 .member = conn->member,
+                                 .lender = conn->lender,
+                                 .architecture = conn->architecture};
 }
 
-static void fail(struct loan *loan, const char *why)
+static void fail(struct lender_conn *conn, const char *why)
 {
-    bool was_needed = loan->lender->leases.count || loan->owes_answer;
+    bool was_needed = conn->lender->leases.count || conn->owes_answer;
     if (was_needed)
-        log_info("lost %s, which held %zu tasks: %s", loan->member.vitals.name,
-                 loan->lender->leases.count, why);
-    loan_disconnect(loan, was_needed);
+        log_info("lost %s, which held %zu tasks: %s", conn->member.status.name,
+                 conn->lender->leases.count, why);
+    lender_conn_disconnect(conn, was_needed);
 }
 
 static void send_facts(void *context, struct span sealed)
 {
-    struct loan *loan = context;
+    struct lender_conn *conn = context;
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, PEER_FACTS);
     wire_put_bytes(&out, "facts", sealed);
-    send_and_free(loan->channel, &message);
+    send_and_free(conn->channel, &message);
 }
 
 /* Brings the lender's picture up to date first, so that what follows builds on the truth. */
-static struct forecast begin_telling(struct loan *loan, const struct lease *lease)
+static struct prefetch_ctx begin_telling(struct lender_conn *conn,
+                                         const struct dispatch_lease *lease)
 {
     const struct request *request = lease->job->owner;
-    catalog_catch_up(loan->origin->catalog);
-    feed_correct(loan->feed);
-    return (struct forecast){loan->origin->habits, &loan->foresight, loan->feed, &request->task,
-                             &request->plan};
+    file_cache_catch_up(conn->origin->file_cache);
+    fact_sync_correct(conn->fact_sync);
+    return (struct prefetch_ctx){conn->origin->prefetch_history, &conn->prefetch, conn->fact_sync,
+                                 &request->task, &request->plan};
 }
 
-static void grant(struct loan *loan, struct lease *lease)
+static void grant(struct lender_conn *conn, struct dispatch_lease *lease)
 {
-    struct forecast forecast = begin_telling(loan, lease);
-    log_debug("%s takes %s%s", loan->member.vitals.name, path_name(plan_name(forecast.plan)),
+    struct prefetch_ctx forecast = begin_telling(conn, lease);
+    log_debug("%s takes %s%s", conn->member.status.name, path_name(plan_name(forecast.plan)),
               lease->is_started ? "" : " ahead");
-    foresight_prepare(&forecast);
-    feed_flush(loan->feed);
+    prefetch_prepare(&forecast);
+    fact_sync_flush(conn->fact_sync);
 
     const struct request *request = lease->job->owner;
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, PEER_TASK);
 
     wire_put_uint(&out, "lease", lease->id);
-    wire_put_text(&out, "user", loan->origin->user);
+    wire_put_text(&out, "user", conn->origin->user);
     wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
     wire_put_bool(&out, "clock_is_fixed",
                   forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
     wire_put_bool(&out, "speculative", lease->job->is_speculative);
     if (request->spot_check)
         wire_put_bool(&out, "spot_check", true);
-    loan->was_told_speculative = lease->job->is_speculative;
-    abroad_brief(loan, lease, &out);
-    terms_write(&request->recall.terms, &out);
+    conn->was_told_speculative = lease->job->is_speculative;
+    arch_match_add_spec(conn, lease, &out);
+    cache_params_write(&request->cache.params, &out);
     struct task task = *forecast.task;
-    task.processor_differs = loan->lender->cpu_differs;
-    task.must_hold_throughout = errand_must_hold_throughout(request);
-    task.inheritance.pid_serial = loan->origin->pid_serial += task.is_general;
+    task.processor_differs = conn->lender->cpu_differs;
+    task.must_hold_throughout = generic_task_must_hold_throughout(request);
+    task.inheritance.pid_serial = conn->origin->pid_serial += task.is_generic;
     if (task.shows_lender_name)
-        text_copy(task.persona.host, sizeof task.persona.host, loan->member.vitals.name);
+        text_copy(task.credentials.host, sizeof task.credentials.host, conn->member.status.name);
     task_write(&task, &out);
-    send_and_free(loan->channel, &message);
+    send_and_free(conn->channel, &message);
     /* A first grant is slow to prepare, and other lenders' may follow in this turn. */
-    if (!loan->lender->is_warm)
-        channel_push(loan->channel);
-    if (!loan->lender->is_own)
-        loan->origin->options.borrowed(loan->origin->options.context);
+    if (!conn->lender->is_warm)
+        channel_push(conn->channel);
+    if (!conn->lender->is_own)
+        conn->origin->options.borrowed(conn->origin->options.context);
 }
 
-static void on_steal(struct loan *loan, const wire_value *message)
+static void on_steal(struct lender_conn *conn, const wire_value *message)
 {
-    struct origin *origin = loan->origin;
+    struct origin *origin = conn->origin;
     bool ahead = wire_uint(message, "ahead");
-    loan->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
-    uint32_t room_mb = wire_u32(message, "room_mb");
-    loan->lender->room_mb = loan->lender->is_own ? MIN_OF(loan->lender->room_mb, room_mb) : room_mb;
-    loan->lender->is_in_use = wire_bool(message, "present");
-    abroad_review(origin);
-    struct lease *lease =
-        dispatch_steal(&origin->dispatch, uv_now(origin->loop), loan->lender, ahead);
+    conn->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
+    uint32_t spare_mb = wire_u32(message, "room_mb");
+    conn->lender->spare_mb =
+        conn->lender->is_own ? MIN_OF(conn->lender->spare_mb, spare_mb) : spare_mb;
+    conn->lender->is_in_use = wire_bool(message, "present");
+    arch_match_review(origin);
+    struct dispatch_lease *lease =
+        dispatch_steal(&origin->dispatch, uv_now(origin->loop), conn->lender, ahead);
     if (lease)
-        grant(loan, lease);
+        grant(conn, lease);
     else
-        send_brief(loan->channel, PEER_NONE, "ahead", ahead);
+        send_brief(conn->channel, PEER_NONE, "ahead", ahead);
 }
 
-static void on_ask(struct loan *loan, const struct lease *lease, const wire_value *message)
+static void on_ask(struct lender_conn *conn, const struct dispatch_lease *lease,
+                   const wire_value *message)
 {
     char path[LIMIT_PATH];
     uint64_t want = wire_uint(message, "want");
     if (wire_text(message, "path", path, sizeof path) && path[0] == '/' && want <= WANT_LISTING) {
-        struct forecast forecast = begin_telling(loan, lease);
-        log_debug("%s asks for %s", loan->member.vitals.name, path);
-        foresight_answer(&forecast, path, wire_bool(message, "follow"), (enum want)want);
-        feed_flush(loan->feed);
+        struct prefetch_ctx forecast = begin_telling(conn, lease);
+        log_debug("%s asks for %s", conn->member.status.name, path);
+        prefetch_answer(&forecast, path, wire_bool(message, "follow"), (enum fact_want)want);
+        fact_sync_flush(conn->fact_sync);
     }
-    send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
+    send_brief(conn->channel, PEER_ANSWER, "lease", lease->id);
 }
 
 static void on_drained(void *context)
 {
-    struct loan *loan = context;
-    upload_pump(&loan->upload, loan->feed, &loan->origin->blocks, loan->channel);
+    struct lender_conn *conn = context;
+    upload_pump(&conn->upload, conn->fact_sync, &conn->origin->chunks, conn->channel);
 }
 
-static void on_fetch(struct loan *loan, const wire_value *message)
+static void on_fetch(struct lender_conn *conn, const wire_value *message)
 {
     const wire_value *ids = wire_get(message, "ids");
-    if (!upload_has_room(&loan->upload, wire_count(ids))) {
-        fail(loan, "it asked for too many files");
+    if (!upload_has_space(&conn->upload, wire_count(ids))) {
+        fail(conn, "it asked for too many files");
         return;
     }
     bool may_refer = wire_bool(message, "relays") && !wire_bool(message, "direct");
     uint64_t offset = wire_uint(message, "from");
-    loan->upload.takes_bundles |= wire_bool(message, "bundles");
+    conn->upload.takes_bundles |= wire_bool(message, "bundles");
     for (size_t i = 0; i < wire_count(ids); i++) {
         uint32_t id = (uint32_t)wire_as_uint(wire_at(ids, i));
-        const struct item *file = feed_licensed_file(loan->feed, id);
-        if (!file || !may_refer || !referral_send(loan, file))
-            upload_add(&loan->upload, id, file, offset);
+        const struct cached_path *file = fact_sync_fetchable(conn->fact_sync, id);
+        if (!file || !may_refer || !relay_chain_refer(conn, file))
+            upload_add(&conn->upload, id, file, offset);
     }
-    on_drained(loan);
+    on_drained(conn);
 }
 
 /* The lender is not to blame, and another's result would not fit either. */
-static void decline_result(struct loan *loan, struct lease *lease, const struct err *why)
+static void decline_result(struct lender_conn *conn, struct dispatch_lease *lease,
+                           const struct err *why)
 {
     struct request *request = lease->job->owner;
-    buf_free(&loan->parts);
-    logbook_lease_ended(lease, FATE_REFUSED);
-    dispatch_end_lease(&loan->origin->dispatch, uv_now(loan->origin->loop), lease, LEASE_FINISHED);
-    request_send_home(request,
+    buf_free(&conn->parts);
+    buildlog_lease_ended(lease, ATTEMPT_REFUSED);
+    dispatch_end_lease(&conn->origin->dispatch, uv_now(conn->origin->loop), lease, LEASE_FINISHED);
+    request_fall_back(request,
                       reason_format(REASON_DISK, "%s: %s", reason_of(REASON_DISK).text, why->text));
 }
 
 /* `lease` is NULL if it was cancelled while this was on its way. */
-static void on_result(struct loan *loan, struct lease *lease, const wire_value *message)
+static void on_result(struct lender_conn *conn, struct dispatch_lease *lease,
+                      const wire_value *message)
 {
-    struct span outcome = wire_bytes(message, "outcome");
+    struct span result = wire_bytes(message, "outcome");
     bool is_part = wire_type(message) == PEER_PART;
-    if (loan->parts.size + outcome.size > LIMIT_RESULT) {
-        fail(loan, "its result is too large");
+    if (conn->parts.size + result.size > LIMIT_RESULT) {
+        fail(conn, "its result is too large");
         return;
     }
-    if (lease && (is_part || loan->parts.size)) {
+    if (lease && (is_part || conn->parts.size)) {
         struct err err;
-        if (buf_try_append(&loan->parts, outcome, &err)) {
-            decline_result(loan, lease, &err);
+        if (buf_try_append(&conn->parts, result, &err)) {
+            decline_result(conn, lease, &err);
             return;
         }
         if (is_part)
             return;
-        outcome = buf_span(&loan->parts);
+        result = buf_span(&conn->parts);
     }
-    if (lease && !abroad_hear(loan, lease, message))
-        result_judge(loan, lease, message, outcome);
-    buf_free(&loan->parts);
+    if (lease && !arch_match_on_result(conn, lease, message))
+        remote_result_on_result(conn, lease, message, result);
+    buf_free(&conn->parts);
 }
 
-static void on_return(struct loan *loan, struct lease *lease, uint64_t cause)
+static void on_return(struct lender_conn *conn, struct dispatch_lease *lease, uint64_t cause)
 {
-    struct dispatch *dispatch = &loan->origin->dispatch;
+    struct dispatch *dispatch = &conn->origin->dispatch;
     /* The owner may have taken the memory, or the task: in time it finds no lender big enough. */
     if (cause == RETURN_FOR_MEMORY)
         dispatch_expect_memory(dispatch, lease->job,
                                2 * MIN_OF(lease->job->expected_mb + 1, UINT32_MAX / 4));
-    logbook_lease_ended(lease, FATE_HANDED_BACK);
-    dispatch_end_lease(dispatch, uv_now(loan->origin->loop), lease, LEASE_RETURNED);
+    buildlog_lease_ended(lease, ATTEMPT_HANDED_BACK);
+    dispatch_end_lease(dispatch, uv_now(conn->origin->loop), lease, LEASE_RETURNED);
 }
 
-static void on_started(struct lease *lease, uint64_t now)
+static void on_started(struct dispatch_lease *lease, uint64_t now)
 {
-    logbook_lent(lease);
+    buildlog_lent(lease);
     dispatch_lease_started(lease, now);
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct loan *loan = context;
-    struct origin *origin = loan->origin;
-    struct lease *lease = dispatch_find_lease(loan->lender, wire_uint(message, "lease"));
+    struct lender_conn *conn = context;
+    struct origin *origin = conn->origin;
+    struct dispatch_lease *lease = dispatch_find_lease(conn->lender, wire_uint(message, "lease"));
     uint64_t type = wire_type(message), now = uv_now(origin->loop);
-    loan->owes_answer = false;
+    conn->owes_answer = false;
     if (type == PEER_STEAL)
-        on_steal(loan, message);
+        on_steal(conn, message);
     else if (type == PEER_FETCH)
-        on_fetch(loan, message);
+        on_fetch(conn, message);
     else if (type == PEER_PART || type == PEER_RESULT)
-        on_result(loan, lease, message);
+        on_result(conn, lease, message);
     else if (type == PEER_ASK && lease)
-        on_ask(loan, lease, message);
-    else if (type == PEER_SKETCH && lease)
-        result_judge_sketch(loan, lease, message);
+        on_ask(conn, lease, message);
+    else if (type == PEER_CPP_KEY && lease)
+        remote_result_on_cpp_key(conn, lease, message);
     else if (type == PEER_CHECKPOINT && lease)
-        result_judge_checkpoint(loan, lease, message);
+        remote_result_on_checkpoint(conn, lease, message);
     else if (type == PEER_STARTED && lease)
         on_started(lease, now);
     else if (type == PEER_PROGRESS && lease)
-        dispatch_lease_progress(lease, now, abroad_cpu_ms(lease, message));
+        dispatch_lease_progress(lease, now, arch_match_cpu_ms(lease, message));
     else if (type == PEER_RETURN && lease)
-        on_return(loan, lease, wire_uint(message, "cause"));
+        on_return(conn, lease, wire_uint(message, "cause"));
     origin_advance(origin);
 }
 
-bool loan_is_trusted(const struct loan *loan)
+bool lender_conn_is_trusted(const struct lender_conn *conn)
 {
-    const struct trust *trust = loan->origin->options.trust;
-    const struct channel_peer *peer = loan->is_open ? channel_peer(loan->channel) : NULL;
-    return trust_suffices(trust_of(trust, &loan->member.vitals.host, &loan->member.address)) &&
+    const struct trust *trust = conn->origin->options.trust;
+    const struct channel_peer *peer = conn->is_open ? channel_peer(conn->channel) : NULL;
+    return trust_suffices(trust_of(trust, &conn->member.status.host, &conn->member.address)) &&
            (!peer || trust_suffices(trust_of(trust, &peer->host, &peer->address)));
 }
 
 /* So far the peer has been sent only wakes. */
 static void on_opened(void *context)
 {
-    struct loan *loan = context;
-    const struct channel_peer *peer = channel_peer(loan->channel);
-    loan->is_open = true;
+    struct lender_conn *conn = context;
+    const struct channel_peer *peer = channel_peer(conn->channel);
+    conn->is_open = true;
     if (trust_is_implied_at(&peer->address))
-        trust_imply(loan->origin->options.trust, &peer->host);
-    if (loan_is_trusted(loan))
+        trust_imply(conn->origin->options.trust, &peer->host);
+    if (lender_conn_is_trusted(conn))
         return;
-    fail(loan, "it does not hold the host key of a PC that is accepted");
-    origin_advance(loan->origin);
+    fail(conn, "it does not hold the host key of a PC that is accepted");
+    origin_advance(conn->origin);
 }
 
 static void on_closed(void *context, const char *why)
 {
-    struct loan *loan = context;
-    loan->channel = NULL;
-    fail(loan, why);
-    origin_advance(loan->origin);
+    struct lender_conn *conn = context;
+    conn->channel = NULL;
+    fail(conn, why);
+    origin_advance(conn->origin);
 }
 
 static int dial_own_lender(void *context, const struct address *to, const struct mesh_key **key,
@@ -279,85 +284,85 @@ static int dial_own_lender(void *context, const struct address *to, const struct
     return ends[0];
 }
 
-static void connect_to_lender(struct loan *loan)
+static void connect_to_lender(struct lender_conn *conn)
 {
     static const struct channel_callbacks callbacks = {
         .opened = on_opened, .received = on_message, .drained = on_drained, .closed = on_closed};
-    struct origin *origin = loan->origin;
+    struct origin *origin = conn->origin;
     struct channel_credentials credentials = *origin->options.credentials;
-    if (loan->lender->is_own) {
+    if (conn->lender->is_own) {
         credentials.dial = dial_own_lender;
         credentials.dial_context = &origin->options;
     }
     origin->connections++;
-    loan->feed = feed_new(origin_catalog(origin), send_facts, loan);
-    loan->channel = channel_connect(origin->loop, &loan->member.address, &credentials);
-    channel_listen(loan->channel, &callbacks, loan);
+    conn->fact_sync = fact_sync_new(origin_file_cache(origin), send_facts, conn);
+    conn->channel = channel_connect(origin->loop, &conn->member.address, &credentials);
+    channel_listen(conn->channel, &callbacks, conn);
 }
 
 static void wake(void *owner)
 {
-    struct loan *loan = owner;
-    if (!loan->channel)
-        connect_to_lender(loan);
-    if (!loan->owes_answer && !loan->lender->leases.count)
-        loan->expecting_since = uv_now(loan->origin->loop);
-    loan->owes_answer = true;
-    loan->was_told_speculative = !loan->origin->dispatch.queue.count;
-    send_brief(loan->channel, PEER_WAKE, "speculative", loan->was_told_speculative);
+    struct lender_conn *conn = owner;
+    if (!conn->channel)
+        connect_to_lender(conn);
+    if (!conn->owes_answer && !conn->lender->leases.count)
+        conn->expecting_since = uv_now(conn->origin->loop);
+    conn->owes_answer = true;
+    conn->was_told_speculative = !conn->origin->dispatch.queue.count;
+    send_brief(conn->channel, PEER_WAKE, "speculative", conn->was_told_speculative);
 }
 
-void loan_resume(struct loan *loan)
+void lender_conn_resume(struct lender_conn *conn)
 {
-    connect_to_lender(loan);
-    send_brief(loan->channel, PEER_BEAT, NULL, 0);
+    connect_to_lender(conn);
+    send_brief(conn->channel, PEER_BEAT, NULL, 0);
 }
 
-void loan_note_awaited(struct loan *loan)
+void lender_conn_note_awaited(struct lender_conn *conn)
 {
-    if (loan->was_told_speculative && loan->lender->mood == LENDER_AWAKE && !loan->lender->is_own)
-        wake(loan);
+    if (conn->was_told_speculative && conn->lender->state == LENDER_AWAKE && !conn->lender->is_own)
+        wake(conn);
 }
 
-void loan_promote(struct job *job)
+void lender_conn_promote(struct job *job)
 {
     dispatch_promote(job);
     for (size_t i = 0; i < COUNT_OF(job->leases) && job->leases[i]; i++) {
-        const struct loan *loan = job->leases[i]->lender->owner;
-        send_brief(loan->channel, PEER_AWAITED, "lease", job->leases[i]->id);
+        const struct lender_conn *conn = job->leases[i]->lender->owner;
+        send_brief(conn->channel, PEER_AWAITED, "lease", job->leases[i]->id);
     }
 }
 
 static void cancel(void *owner, uint64_t lease_id)
 {
-    struct loan *loan = owner;
-    send_brief(loan->channel, PEER_CANCEL, "lease", lease_id);
+    struct lender_conn *conn = owner;
+    send_brief(conn->channel, PEER_CANCEL, "lease", lease_id);
 }
 
-const struct dispatch_callbacks loan_dispatch_callbacks = {wake, cancel};
+const struct dispatch_callbacks lender_conn_dispatch_callbacks = {wake, cancel};
 
 /* An awake lender is expected to steal when it can, so a lost one would pass for a busy one. */
-static bool needs_reminder(const struct loan *loan, uint64_t now)
+static bool needs_reminder(const struct lender_conn *conn, uint64_t now)
 {
-    const struct dispatch *dispatch = &loan->origin->dispatch;
-    return loan->channel && !loan->owes_answer && !loan->lender->leases.count &&
-           loan->lender->mood == LENDER_AWAKE &&
+    const struct dispatch *dispatch = &conn->origin->dispatch;
+    return conn->channel && !conn->owes_answer && !conn->lender->leases.count &&
+           conn->lender->state == LENDER_AWAKE &&
            (dispatch->queue.count || dispatch->speculative.count) &&
-           now - channel_last_heard(loan->channel) >= PEER_BEAT_MS;
+           now - channel_last_heard(conn->channel) >= PEER_BEAT_MS;
 }
 
-void loan_tick(struct loan *loan)
+void lender_conn_tick(struct lender_conn *conn)
 {
-    uint64_t now = uv_now(loan->origin->loop);
-    if (needs_reminder(loan, now))
-        wake(loan);
-    if (!loan->channel || (!loan->owes_answer && !loan->lender->leases.count))
+    uint64_t now = uv_now(conn->origin->loop);
+    if (needs_reminder(conn, now))
+        wake(conn);
+    if (!conn->channel || (!conn->owes_answer && !conn->lender->leases.count))
         return;
-    uint64_t heard = channel_last_heard(loan->channel);
-    if (now - MAX_OF(heard, loan->expecting_since) > PEER_LEASE_MS) {
-        fail(loan, "it has fallen silent");
-    } else if (now - loan->beaten_at >= PEER_ORIGIN_SILENCE_MS / 4) {
-        loan->beaten_at = now;
-        send_brief(loan->channel, PEER_BEAT, NULL, 0);
+    uint64_t heard = channel_last_heard(conn->channel);
+    if (now - MAX_OF(heard, conn->expecting_since) > PEER_LEASE_MS) {
+        fail(conn, "it has fallen silent");
+    } else if (now - conn->beaten_at >= PEER_ORIGIN_SILENCE_MS / 4) {
+        conn->beaten_at = now;
+        send_brief(conn->channel, PEER_BEAT, NULL, 0);
     }
 }

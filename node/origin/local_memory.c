@@ -9,52 +9,52 @@
 #define FRESH_MS 100
 #define MOST_GROUPS 16
 
-struct headroom {
+struct local_memory {
     struct strings groups;
     uint32_t free_mb;
     uint64_t expires_at;
 };
 
-struct headroom *headroom_new(void)
+struct local_memory *local_memory_open(void)
 {
-    return mem_new(sizeof(struct headroom));
+    return mem_new(sizeof(struct local_memory));
 }
 
-void headroom_free(struct headroom *headroom)
+void local_memory_close(struct local_memory *memory)
 {
-    strings_free(&headroom->groups);
-    free(headroom);
+    strings_free(&memory->groups);
+    free(memory);
 }
 
-void headroom_add_process(struct headroom *headroom, pid_t pid)
+void local_memory_add_process(struct local_memory *memory, pid_t pid)
 {
     char group[LIMIT_PATH];
-    if (headroom->groups.count == MOST_GROUPS || !cgroup_of(pid, group) ||
-        strings_contain(&headroom->groups, group))
+    if (memory->groups.count == MOST_GROUPS || !cgroup_of(pid, group) ||
+        strings_contain(&memory->groups, group))
         return;
-    strings_add(&headroom->groups, group);
-    headroom_expire(headroom);
+    strings_add(&memory->groups, group);
+    local_memory_expire(memory);
 }
 
-void headroom_forget_processes(struct headroom *headroom)
+void local_memory_forget_processes(struct local_memory *memory)
 {
-    strings_free(&headroom->groups);
+    strings_free(&memory->groups);
 }
 
-uint32_t headroom_mb(struct headroom *headroom, uint64_t now)
+uint32_t local_memory_free_mb(struct local_memory *memory, uint64_t now)
 {
-    if (now < headroom->expires_at)
-        return headroom->free_mb;
-    headroom->expires_at = now + FRESH_MS;
-    headroom->free_mb = probe_free_mb();
-    for (size_t i = 0; i < headroom->groups.count; i++) {
-        uint32_t free_mb = cgroup_memory(headroom->groups.items[i]).free_mb;
-        headroom->free_mb = MIN_OF(headroom->free_mb, free_mb);
+    if (now < memory->expires_at)
+        return memory->free_mb;
+    memory->expires_at = now + FRESH_MS;
+    memory->free_mb = sysinfo_free_mb();
+    for (size_t i = 0; i < memory->groups.count; i++) {
+        uint32_t free_mb = cgroup_memory(memory->groups.items[i]).free_mb;
+        memory->free_mb = MIN_OF(memory->free_mb, free_mb);
     }
-    return headroom->free_mb;
+    return memory->free_mb;
 }
 
-void headroom_expire(struct headroom *headroom)
+void local_memory_expire(struct local_memory *memory)
 {
-    headroom->expires_at = 0;
+    memory->expires_at = 0;
 }

@@ -5,13 +5,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct headroom;
+struct local_memory;
 
-struct headroom *headroom_new(void);
-void headroom_free(struct headroom *headroom);
-/* This process's limits count too, from now until headroom_forget_processes. */
-void headroom_add_process(struct headroom *headroom, pid_t pid);
-void headroom_forget_processes(struct headroom *headroom);
-/* Asks the kernel only if the last answer is old, or was dropped by headroom_expire. */
-uint32_t headroom_mb(struct headroom *headroom, uint64_t now);
-void headroom_expire(struct headroom *headroom);
+struct local_memory *local_memory_open(void);
+void local_memory_close(struct local_memory *memory);
+/* This process's limits count too, from now until local_memory_forget_processes. */
+void local_memory_add_process(struct local_memory *memory, pid_t pid);
+void local_memory_forget_processes(struct local_memory *memory);
+/* Asks the kernel only if the last answer is old, or was dropped by local_memory_expire. */
+uint32_t local_memory_free_mb(struct local_memory *memory, uint64_t now);
+void local_memory_expire(struct local_memory *memory);

@@ -27,7 +27,7 @@ struct lookahead {
     char mark[LIMIT_PATH]; /* the build's report file, which its wrappers' variables name */
     struct speculation speculation;
 
-    struct table predictions;       /* by invocation id; those that are done stay */
+    struct hashmap predictions;     /* by invocation id; those that are done stay */
     VEC(struct prediction *) order; /* by deadline */
     size_t next;                    /* none before it is pending */
     uint64_t reached_ms;            /* the `earlier_ms` of the last that the build asked for */
@@ -41,18 +41,18 @@ struct lookahead {
 
 static uint32_t count_cores(const struct origin *origin)
 {
-    return dispatch_lent_cores(&origin->dispatch) + origin->own_loan->lender->slots;
+    return dispatch_lent_cores(&origin->dispatch) + origin->own_conn->lender->slots;
 }
 
 static void offer_own_cores(struct origin *origin, uint32_t spare_mb)
 {
-    struct lender *own = origin->own_loan->lender;
+    struct dispatch_lender *own = origin->own_conn->lender;
     uint32_t cores = origin->options.slots;
     if (spare_mb < KEPT_FREE_MB || !origin->options.can_sandbox(origin->options.context))
         cores = 0;
     own->slots =
-        speculation_own_cores(cores, origin->at_home, dispatch_lent_cores(&origin->dispatch));
-    own->room_mb = spare_mb - MIN_OF(spare_mb, KEPT_FREE_MB);
+        speculation_own_cores(cores, origin->local_count, dispatch_lent_cores(&origin->dispatch));
+    own->spare_mb = spare_mb - MIN_OF(spare_mb, KEPT_FREE_MB);
 }
 
 static void free_prediction(void *value)
@@ -66,8 +66,8 @@ static void end(struct lookahead *lookahead)
     if (lookahead->predictor)
         channel_close(lookahead->predictor);
     LIST_REMOVE(lookahead, link);
-    table_free(&lookahead->predictions, free_prediction);
-    context_free(&lookahead->speculation.context);
+    hashmap_free(&lookahead->predictions, free_prediction);
+    build_context_free(&lookahead->speculation.context);
     free(lookahead->order.items);
     free(lookahead->last_source);
     free(lookahead);
@@ -78,20 +78,20 @@ static struct prediction *find_or_add(struct lookahead *lookahead, const char *c
                                       const struct strings *argv)
 {
     struct hash id = invocation_id(cwd, argv);
-    struct prediction *prediction = table_get(&lookahead->predictions, span_of(&id, sizeof id));
+    struct prediction *prediction = hashmap_get(&lookahead->predictions, span_of(&id, sizeof id));
     if (prediction || lookahead->predictions.count >= LIMIT_PREDICTIONS)
         return prediction;
     prediction = mem_new(sizeof *prediction);
     prediction->speculation = &lookahead->speculation;
     prediction->state = PREDICTION_DONE;
-    table_put(&lookahead->predictions, span_of(&id, sizeof id), prediction);
+    hashmap_put(&lookahead->predictions, span_of(&id, sizeof id), prediction);
     return prediction;
 }
 
 /* A full plan would need files that may not exist yet. */
 static uint32_t expect_ms(const struct origin *origin, const struct invocation *invocation)
 {
-    const char *source = record_source_of(invocation->argv.items);
+    const char *source = task_log_source_of(invocation->argv.items);
     char *path = path_join(invocation->cwd, source ? source : ".");
     struct plan sketch = {.sources = {.items = &path, .count = 1},
                           .is_cxx = !text_ends_with(path, ".c") && !text_ends_with(path, ".S")};
@@ -182,7 +182,7 @@ void lookahead_open(struct origin *origin, struct channel *predictor, const wire
     wire_text(message, "mark", lookahead->mark, sizeof lookahead->mark);
     LIST_INSERT_HEAD(&origin->lookaheads, lookahead, link);
     channel_listen(predictor, &callbacks, lookahead);
-    offer_own_cores(origin, home_spare_mb(origin));
+    offer_own_cores(origin, local_exec_spare_mb(origin));
 }
 
 void lookahead_close_all(struct origin *origin)
@@ -234,7 +234,7 @@ static void note_mismatch(struct lookahead *lookahead, const struct request *rea
                           const struct strings *env)
 {
     if (lookahead->has_mismatched || !lookahead->speculation.budget.used_ms) {
-        context_learn(&lookahead->speculation.context, real, env);
+        build_context_learn(&lookahead->speculation.context, real, env);
         review_dir(lookahead, real->task.cwd);
     }
     lookahead->has_mismatched = true;
@@ -250,36 +250,36 @@ static bool repeats_source(struct lookahead *lookahead, const struct request *re
     return repeats;
 }
 
-bool lookahead_meet(struct request *real, const struct strings *env)
+bool lookahead_match(struct request *real, const struct strings *env)
 {
     struct lookahead *lookahead = find_by_mark(real->origin, strings_value(env, ENV_BUILD_REPORT));
-    if (!lookahead || real->task.is_general || !real->plan.sources.count ||
+    if (!lookahead || real->task.is_generic || !real->plan.sources.count ||
         !real->origin->may_borrow)
         return false;
     struct speculation *speculation = &lookahead->speculation;
     struct prediction *prediction = find_or_add(lookahead, real->task.cwd, &real->task.argv);
     if (!prediction)
         return false;
-    bool is_foreseen = prediction->is_in_order && !prediction->requested_at;
+    bool is_predicted = prediction->is_in_order && !prediction->requested_at;
     bool is_repeat = repeats_source(lookahead, real);
     prediction->requested_at = clock_boot_ms();
     speculation->budget.demanded_ms +=
         estimates_guess(&real->origin->estimates, &real->plan).cpu_ms;
-    if (is_foreseen)
+    if (is_predicted)
         lookahead->reached_ms = prediction->earlier_ms;
     else if (!is_repeat)
-        real->unforeseen_in = lookahead->id;
+        real->unpredicted_in = lookahead->id;
     tell(lookahead, real, &prediction->invocation, CONTROL_COMPILING);
 
     bool is_typical = !is_repeat && !prediction->invocation.is_silenced;
     bool has_own_variables = prediction->invocation.assignments.count;
-    enum prediction_use use = prediction_meet(prediction, real);
+    enum prediction_use use = prediction_match(prediction, real);
     if (use == PREDICTION_USED)
         lookahead->has_mismatched = false;
     else if (use == PREDICTION_MISMATCHED && is_typical)
         note_mismatch(lookahead, real, env);
     else if (is_typical && !has_own_variables)
-        context_learn(&speculation->context, real, env);
+        build_context_learn(&speculation->context, real, env);
     return use == PREDICTION_USED;
 }
 
@@ -287,9 +287,9 @@ void lookahead_note_miss(const struct request *real)
 {
     const struct lookahead *lookahead;
     LIST_FOREACH(lookahead, &real->origin->lookaheads, link)
-    if (lookahead->id == real->unforeseen_in) {
+    if (lookahead->id == real->unpredicted_in) {
         log_debug("%s was not foreseen", path_name(plan_name(&real->plan)));
-        tell(lookahead, real, &(struct invocation){0}, CONTROL_UNFORESEEN);
+        tell(lookahead, real, &(struct invocation){0}, CONTROL_UNPREDICTED);
     }
 }
 
@@ -333,7 +333,7 @@ void lookahead_advance(struct origin *origin)
     struct lookahead *lookahead;
     if (LIST_EMPTY(&origin->lookaheads))
         return;
-    uint32_t spare_mb = home_spare_mb(origin);
+    uint32_t spare_mb = local_exec_spare_mb(origin);
     offer_own_cores(origin, spare_mb);
     uint32_t cores = origin->may_borrow ? count_cores(origin) : 0;
     LIST_FOREACH(lookahead, &origin->lookaheads, link)
@@ -343,6 +343,6 @@ void lookahead_advance(struct origin *origin)
 
 void lookahead_tick(struct origin *origin)
 {
-    if (!LIST_EMPTY(&origin->lookaheads) && origin->catalog)
-        catalog_catch_up(origin->catalog);
+    if (!LIST_EMPTY(&origin->lookaheads) && origin->file_cache)
+        file_cache_catch_up(origin->file_cache);
 }

@@ -10,7 +10,7 @@ void lookahead_close_all(struct origin *origin);
 
 /* For a real request that could travel; `env` is its whole environment. True if work done ahead has
  * taken its place, and it has been freed. */
-bool lookahead_meet(struct request *real, const struct strings *env);
+bool lookahead_match(struct request *real, const struct strings *env);
 /* The request has to run. If nobody foresaw it, its build's predictor is told. */
 void lookahead_note_miss(const struct request *real);
 /* Starts what may be started now. */

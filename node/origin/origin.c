@@ -27,9 +27,9 @@
 #define LINGER_MS (10 * 60 * 1000)
 /* Both ends remember every name and state of a file that they have met. So they start afresh at the
  * first pause after this many commands, beside which a cold start costs little. */
-#define COMMANDS_PER_CATALOG 1000
+#define COMMANDS_PER_FILE_CACHE 1000
 
-static struct loan *loan_at(const struct origin *origin, size_t index)
+static struct lender_conn *conn_at(const struct origin *origin, size_t index)
 {
     return origin->dispatch.lenders.items[index]->owner;
 }
@@ -38,39 +38,39 @@ static void forget_files(struct origin *origin)
 {
     spot_check_drop_all(origin);
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
-        loan_disconnect(loan_at(origin, i), false);
-    if (origin->catalog) {
-        catalog_free(origin->catalog);
-        habits_free(origin->habits);
+        lender_conn_disconnect(conn_at(origin, i), false);
+    if (origin->file_cache) {
+        file_cache_free(origin->file_cache);
+        prefetch_history_free(origin->prefetch_history);
     }
-    origin->catalog = NULL;
-    origin->habits = NULL;
+    origin->file_cache = NULL;
+    origin->prefetch_history = NULL;
 }
 
-struct catalog *origin_catalog(struct origin *origin)
+struct file_cache *origin_file_cache(struct origin *origin)
 {
-    if (!origin->catalog) {
-        origin->catalog = catalog_new();
-        origin->catalog->secret = origin->options.key_file;
-        origin->catalog->store = origin->options.store;
-        origin->habits = habits_new();
-        origin->catalog_serial++;
+    if (!origin->file_cache) {
+        origin->file_cache = file_cache_new();
+        origin->file_cache->secret = origin->options.key_file;
+        origin->file_cache->cas_dir = origin->options.cas_dir;
+        origin->prefetch_history = prefetch_history_new();
+        origin->file_cache_serial++;
     }
-    return origin->catalog;
+    return origin->file_cache;
 }
 
 static void on_idle(uv_timer_t *timer)
 {
     struct origin *origin = timer->data;
     /* After a large build only the catalog is to be renewed: the next may follow soon. */
-    VEC(struct loan *) kept = {0};
+    VEC(struct lender_conn *) kept = {0};
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
-        if (origin->commands >= COMMANDS_PER_CATALOG && loan_at(origin, i)->channel)
-            VEC_PUSH(kept, loan_at(origin, i));
+        if (origin->commands >= COMMANDS_PER_FILE_CACHE && conn_at(origin, i)->channel)
+            VEC_PUSH(kept, conn_at(origin, i));
     forget_files(origin);
     origin->commands = 0;
     for (size_t i = 0; i < kept.count; i++)
-        loan_resume(kept.items[i]);
+        lender_conn_resume(kept.items[i]);
     if (kept.count)
         uv_timer_start(timer, on_idle, LINGER_MS, 0);
     free(kept.items);
@@ -91,7 +91,7 @@ static void reassure_wrappers(struct origin *origin)
     uint64_t interval = reassurance_interval(origin);
     origin->reassures_at = uv_now(origin->loop) + interval - 2 * (uint64_t)DISPATCH_TICK_MS;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (!request_is_at_home(request))
+        if (!request_is_local(request))
             send_brief(request->wrapper, CONTROL_WAIT, "next_ms", interval);
 }
 
@@ -102,23 +102,24 @@ static void on_tick(uv_timer_t *timer)
     /* If this node was the one that stood still, it has not read what the lenders said. */
     bool was_stalled = now - origin->ticked_at > PEER_LEASE_MS / 2;
     origin->ticked_at = now;
-    if (origin->catalog && catalog_is_full(origin->catalog))
+    if (origin->file_cache && file_cache_is_full(origin->file_cache))
         forget_files(origin);
     bool has_checks = spot_check_tick(origin);
     if (!has_checks && TAILQ_EMPTY(&origin->requests) && LIST_EMPTY(&origin->lookaheads)) {
-        uv_timer_start(timer, on_idle, origin->commands < COMMANDS_PER_CATALOG ? LINGER_MS : 0, 0);
+        uv_timer_start(timer, on_idle, origin->commands < COMMANDS_PER_FILE_CACHE ? LINGER_MS : 0,
+                       0);
         return;
     }
     if (was_stalled)
         origin->dispatch.lent_at = now;
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
         if (was_stalled)
-            loan_at(origin, i)->expecting_since = now;
-        loan_tick(loan_at(origin, i));
+            conn_at(origin, i)->expecting_since = now;
+        lender_conn_tick(conn_at(origin, i));
     }
     if (now >= origin->reassures_at)
         reassure_wrappers(origin);
-    home_tick(origin);
+    local_exec_tick(origin);
     lookahead_tick(origin);
     dispatch_tick(&origin->dispatch);
     origin_advance(origin);
@@ -127,39 +128,39 @@ static void on_tick(uv_timer_t *timer)
 void origin_advance(struct origin *origin)
 {
     uint64_t now = uv_now(origin->loop);
-    abroad_review(origin);
-    errand_review(origin);
-    home_fill(origin);
+    arch_match_review(origin);
+    generic_task_review(origin);
+    local_exec_fill(origin);
     lookahead_advance(origin);
     for (size_t i = 0; origin->dispatch.queue.count && i < origin->dispatch.lenders.count; i++)
-        loan_note_awaited(loan_at(origin, i));
+        lender_conn_note_awaited(conn_at(origin, i));
     if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);
 
-    if (origin->at_home != origin->reported_at_home) {
-        origin->reported_at_home = origin->at_home;
+    if (origin->local_count != origin->reported_local_count) {
+        origin->reported_local_count = origin->local_count;
         origin->options.load_changed(origin->options.context);
     }
 }
 
-static struct loan *add_loan(struct origin *origin)
+static struct lender_conn *add_conn(struct origin *origin)
 {
-    struct loan *loan = mem_new(sizeof *loan);
-    loan->origin = origin;
-    loan->lender = dispatch_add_lender(&origin->dispatch, loan);
-    return loan;
+    struct lender_conn *conn = mem_new(sizeof *conn);
+    conn->origin = origin;
+    conn->lender = dispatch_add_lender(&origin->dispatch, conn);
+    return conn;
 }
 
-static void add_own_loan(struct origin *origin)
+static void add_own_conn(struct origin *origin)
 {
-    struct loan *loan = origin->own_loan = add_loan(origin);
-    struct member *self = &loan->member;
+    struct lender_conn *conn = origin->own_conn = add_conn(origin);
+    struct member *self = &conn->member;
     self->id = origin->options.credentials->identity->id;
     self->address = address_of_tunnel(0);
-    text_copy(self->vitals.name, sizeof self->vitals.name, origin->options.credentials->name);
-    text_copy(self->vitals.arch, sizeof self->vitals.arch, origin->arch);
-    loan->architecture = architecture_named(origin->arch);
-    loan->lender->is_own = true;
+    text_copy(self->status.name, sizeof self->status.name, origin->options.credentials->name);
+    text_copy(self->status.arch, sizeof self->status.arch, origin->arch);
+    conn->architecture = architecture_named(origin->arch);
+    conn->lender->is_own = true;
 }
 
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options)
@@ -175,30 +176,30 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
         text_copy(origin->user, sizeof origin->user, user->pw_name);
     else
         text_format(origin->user, sizeof origin->user, "uid %u", getuid());
-    origin->processor = processor_signature();
+    origin->processor = cpu_id_read();
     origin->planner = planner_new();
-    stints_start(&origin->stints, loop, options->history);
-    origin->abroad = abroad_new();
-    origin->supplied = supplied_open(options->local_dir);
-    origin->logbook = logbook_open(origin, options->local_dir);
-    dispatch_start(&origin->dispatch, &loan_dispatch_callbacks);
+    task_timers_start(&origin->timers, loop, options->history);
+    origin->arch_match = arch_match_new();
+    origin->provenance = provenance_open(options->local_dir);
+    origin->buildlog = buildlog_open(origin, options->local_dir);
+    dispatch_start(&origin->dispatch, &lender_conn_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
     origin->pid_serial = randombytes_random();
-    home_open(origin);
-    add_own_loan(origin);
+    local_exec_open(origin);
+    add_own_conn(origin);
     uv_timer_init(loop, &origin->timer);
     origin->timer.data = origin;
     return origin;
 }
 
-static void remove_loan(struct origin *origin, struct loan *loan)
+static void remove_conn(struct origin *origin, struct lender_conn *conn)
 {
     spot_check_give_way(origin); /* its job may be bound to this lender */
-    loan_disconnect(loan, false);
-    abroad_forget(loan);
-    dispatch_remove_lender(&origin->dispatch, loan->lender);
-    table_remove(&origin->loans, span_of(&loan->member.id, sizeof loan->member.id));
-    free(loan);
+    lender_conn_disconnect(conn, false);
+    arch_match_forget(conn);
+    dispatch_remove_lender(&origin->dispatch, conn->lender);
+    hashmap_remove(&origin->conns, span_of(&conn->member.id, sizeof conn->member.id));
+    free(conn);
 }
 
 static void on_timer_closed(uv_handle_t *timer)
@@ -214,16 +215,16 @@ void origin_close(struct origin *origin)
     }
     forget_files(origin);
     while (origin->dispatch.lenders.count)
-        remove_loan(origin, loan_at(origin, 0));
-    home_close(origin);
-    logbook_close(origin->logbook);
+        remove_conn(origin, conn_at(origin, 0));
+    local_exec_close(origin);
+    buildlog_close(origin->buildlog);
     dispatch_finish(&origin->dispatch);
-    table_free(&origin->loans, NULL);
-    stints_finish(&origin->stints);
+    hashmap_free(&origin->conns, NULL);
+    task_timers_finish(&origin->timers);
     estimates_free(&origin->estimates);
-    abroad_free(origin->abroad);
-    supplied_close(origin->supplied);
-    free(origin->shunned.items);
+    arch_match_free(origin->arch_match);
+    provenance_close(origin->provenance);
+    free(origin->blocked.items);
     planner_free(origin->planner);
     uv_close((uv_handle_t *)&origin->timer, on_timer_closed);
 }
@@ -232,7 +233,7 @@ struct origin_load origin_load(const struct origin *origin)
 {
     bool is_checking = spot_check_is_running(origin);
     return (struct origin_load){
-        origin->at_home, origin->home_queued + (uint32_t)origin->dispatch.queue.count,
+        origin->local_count, origin->local_queued + (uint32_t)origin->dispatch.queue.count,
         (uint32_t)origin->dispatch.lease_count - is_checking, is_checking && !origin->has_service};
 }
 
@@ -247,7 +248,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
         send_brief(wrapper, CONTROL_WAIT, "next_ms", origin->reassures_at - uv_now(origin->loop));
     origin->commands++;
     spot_check_give_way(origin);
-    home_note_wrapper(origin, pid);
+    local_exec_note_wrapper(origin, pid);
     request_open(origin, wrapper, pid, message);
     origin_advance(origin);
 }
@@ -255,7 +256,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
 void origin_resume_checks(struct origin *origin)
 {
     if (origin->spot_checks.drawn.count && !uv_timer_get_repeat(&origin->timer) &&
-        spot_check_loan(origin))
+        spot_check_conn(origin))
         uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
 }
 
@@ -265,47 +266,48 @@ void origin_look_ahead(struct origin *origin, struct channel *predictor, const w
     lookahead_open(origin, predictor, message);
 }
 
-static void review_loan(struct origin *origin, struct loan *loan)
+static void review_conn(struct origin *origin, struct lender_conn *conn)
 {
-    if (!loan_is_trusted(loan))
-        loan_disconnect(loan, false);
-    bool is_usable = !shun_review(origin, &loan->member) && loan_is_trusted(loan);
-    loan->lender->slots = is_usable ? MIN_OF(loan->member.vitals.slots, LIMIT_SLOTS) : 0;
+    if (!lender_conn_is_trusted(conn))
+        lender_conn_disconnect(conn, false);
+    bool is_usable = !blocklist_review(origin, &conn->member) && lender_conn_is_trusted(conn);
+    conn->lender->slots = is_usable ? MIN_OF(conn->member.status.slots, LIMIT_SLOTS) : 0;
 }
 
 void origin_review_trust(struct origin *origin)
 {
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
-        if (loan_at(origin, i) != origin->own_loan)
-            review_loan(origin, loan_at(origin, i));
+        if (conn_at(origin, i) != origin->own_conn)
+            review_conn(origin, conn_at(origin, i));
     origin_advance(origin);
 }
 
-static void update_loan(struct origin *origin, struct loan *loan, const struct member *member)
+static void update_conn(struct origin *origin, struct lender_conn *conn,
+                        const struct member *member)
 {
-    if (!loan) {
-        loan = add_loan(origin);
-        table_put(&origin->loans, span_of(&member->id, sizeof member->id), loan);
+    if (!conn) {
+        conn = add_conn(origin);
+        hashmap_put(&origin->conns, span_of(&member->id, sizeof member->id), conn);
     }
     /* An idle connection to where the lender used to be would cost the next task a whole lease. */
-    if (loan->channel && !loan->lender->leases.count &&
-        !address_equal(&loan->member.address, &member->address))
-        loan_disconnect(loan, false);
-    loan->member = *member;
-    loan->architecture = architecture_named(member->vitals.arch);
-    review_loan(origin, loan);
-    loan->lender->is_in_use = member->vitals.owner_present;
-    if (loan->lender->mood == LENDER_ASLEEP)
-        loan->lender->room_mb = 0;
+    if (conn->channel && !conn->lender->leases.count &&
+        !address_equal(&conn->member.address, &member->address))
+        lender_conn_disconnect(conn, false);
+    conn->member = *member;
+    conn->architecture = architecture_named(member->status.arch);
+    review_conn(origin, conn);
+    conn->lender->is_in_use = member->status.owner_present;
+    if (conn->lender->state == LENDER_ASLEEP)
+        conn->lender->spare_mb = 0;
 }
 
 void origin_member_changed(struct origin *origin, const struct member *member)
 {
-    struct loan *loan = table_get(&origin->loans, span_of(&member->id, sizeof member->id));
+    struct lender_conn *conn = hashmap_get(&origin->conns, span_of(&member->id, sizeof member->id));
     if (member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT)
-        update_loan(origin, loan, member);
-    else if (loan)
-        remove_loan(origin, loan);
+        update_conn(origin, conn, member);
+    else if (conn)
+        remove_conn(origin, conn);
     origin_advance(origin);
 }
 
@@ -343,6 +345,6 @@ void origin_allow_borrowing(struct origin *origin, bool is_allowed)
     spot_check_give_way(origin);
     TAILQ_FOREACH (request, &origin->requests, in_origin)
         if (request->state == REQUEST_DISPATCHED)
-            request_send_home(request, reason_of(REASON_FORBIDDEN));
+            request_fall_back(request, reason_of(REASON_FORBIDDEN));
     origin_advance(origin);
 }

@@ -7,18 +7,18 @@
 #include "node/io/channel.h"
 #include "node/trust/trust.h"
 
-struct exchange;
+struct remote_cache;
 struct history;
 struct origin;
 
 struct origin_options {
     const struct channel_credentials *credentials; /* borrowed; no key until the node has joined */
-    struct exchange *exchange;
+    struct remote_cache *remote_cache;
     struct history *history;
     struct trust *trust;
     const char *key_file; /* borrowed; never served, even inside a project */
     const char *local_dir;
-    const char *store; /* the lender's; borrowed */
+    const char *cas_dir; /* the lender's; borrowed */
     uint32_t cpus, slots;
     void *context;
     /* How many of this PC's cores the origin uses has changed. */
@@ -34,7 +34,7 @@ struct origin_options {
 };
 
 struct origin_load {
-    uint32_t at_home, queued, borrowed;
+    uint32_t local_count, queued, borrowed;
     uint32_t checking; /* tasks of this node's own lender that are spot checks */
 };
 
@@ -55,7 +55,7 @@ void origin_set_service(struct origin *origin, const struct node_id *service);
 void origin_set_verify(struct origin *origin, uint32_t percent);
 /* This PC may have sandboxes again for the checks that wait. */
 void origin_resume_checks(struct origin *origin);
-void origin_name_shunned(const struct origin *origin, char *out, size_t capacity);
+void origin_name_blocked(const struct origin *origin, char *out, size_t capacity);
 /* How many files that shunned peers supplied are still in place. `paths` gets the first. */
 size_t origin_list_suspects(struct origin *origin, struct strings *paths);
 

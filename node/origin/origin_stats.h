@@ -4,4 +4,4 @@
 #include "node/origin/state.h"
 
 /* The wrapper is being told where its command ran, or is to run. */
-void account_answer(struct request *request, enum entry_kind kind);
+void account_answer(struct request *request, enum history_kind kind);

@@ -17,7 +17,7 @@
 
 static const char *name_of(const struct prediction *prediction)
 {
-    const char *source = record_source_of(prediction->invocation.argv.items);
+    const char *source = task_log_source_of(prediction->invocation.argv.items);
     return source ? source : prediction->invocation.argv.items[0];
 }
 
@@ -34,7 +34,7 @@ static void leave_state(struct prediction *prediction, enum prediction_state nex
     if (prediction->state == PREDICTION_BLOCKED || prediction->state == PREDICTION_HELD)
         LIST_REMOVE(prediction, in_waiting);
     speculation->active -= prediction->state == PREDICTION_ACTIVE;
-    watchlist_free(&prediction->watchlist);
+    invalidation_free(&prediction->invalidation);
     set_cost(prediction, 0);
     prediction->request = NULL;
     prediction->held = NULL;
@@ -64,7 +64,7 @@ static void discard(struct prediction *prediction, enum prediction_state next)
     if (prediction->request)
         request_free(prediction->request);
     release_bytes(prediction);
-    held_free(prediction->held);
+    speculative_result_free(prediction->held);
     leave_state(prediction, next);
 }
 
@@ -88,44 +88,44 @@ void prediction_give_up(struct prediction *prediction)
     discard(prediction, PREDICTION_DONE);
 }
 
-static void await_change(struct prediction *prediction, const struct seen *seen)
+static void await_change(struct prediction *prediction, const struct observations *observed)
 {
     struct speculation *speculation = prediction->speculation;
-    watchlist_fill(&prediction->watchlist, seen, speculation->origin->catalog);
+    invalidation_fill(&prediction->invalidation, observed, speculation->origin->file_cache);
     LIST_INSERT_HEAD(&speculation->waiting, prediction, in_waiting);
 }
 
-static void block(struct prediction *prediction, const struct seen *seen)
+static void block(struct prediction *prediction, const struct observations *observed)
 {
     discard(prediction, PREDICTION_BLOCKED);
-    await_change(prediction, seen);
+    await_change(prediction, observed);
 }
 
 /* Blocks it if so. */
 static bool lacks_source(struct prediction *prediction)
 {
-    struct catalog *catalog = origin_catalog(prediction->speculation->origin);
-    const char *source = record_source_of(prediction->invocation.argv.items);
+    struct file_cache *file_cache = origin_file_cache(prediction->speculation->origin);
+    const char *source = task_log_source_of(prediction->invocation.argv.items);
     char *path = path_join(prediction->invocation.cwd, source ? source : ".");
-    struct item *item = catalog_find(catalog, path);
+    struct cached_path *item = file_cache_find(file_cache, path);
     free(path);
     if (item)
-        catalog_refresh(catalog, item);
+        file_cache_refresh(file_cache, item);
     if (!item || item->kind != FACT_ABSENT)
         return false;
     log_debug("%s waits for %s", name_of(prediction), item->path);
-    block(prediction, &(struct seen){.ids = {.items = &item->id, .count = 1}});
+    block(prediction, &(struct observations){.ids = {.items = &item->id, .count = 1}});
     return true;
 }
 
 /* Many recipes make their object's directory just before they compile. */
 static void assume_dir(struct request *request, const char *path)
 {
-    struct catalog *catalog = origin_catalog(request->origin);
+    struct file_cache *file_cache = origin_file_cache(request->origin);
     struct strings *assumed = &request->task.assumed_dirs;
-    struct item *item = catalog_find(catalog, path);
+    struct cached_path *item = file_cache_find(file_cache, path);
     if (item)
-        catalog_refresh(catalog, item);
+        file_cache_refresh(file_cache, item);
     for (; item && item->kind == FACT_ABSENT; item = item->parent)
         if (!strings_contain(assumed, item->path) && assumed->count < LIMIT_ASSUMED_DIRS)
             strings_add(assumed, item->path);
@@ -145,7 +145,7 @@ static struct request *plan_request(struct prediction *prediction)
 {
     const struct speculation *speculation = prediction->speculation;
     struct task task;
-    if (!context_make_task(&speculation->context, &prediction->invocation, &task))
+    if (!build_context_make_task(&speculation->context, &prediction->invocation, &task))
         return NULL;
     return request_plan_ahead(speculation->origin, prediction, task,
                               speculation->context.is_reproducible);
@@ -154,7 +154,7 @@ static struct request *plan_request(struct prediction *prediction)
 void prediction_review_context(struct prediction *prediction)
 {
     struct request *planned = plan_request(prediction);
-    if (!planned || !context_is_same(planned, prediction->request))
+    if (!planned || !build_context_matches(planned, prediction->request))
         prediction_restart(prediction);
     if (planned)
         request_free(planned);
@@ -182,31 +182,32 @@ void prediction_start(struct prediction *prediction)
     }
 }
 
-void prediction_succeeded(struct prediction *prediction, const struct candidate *result,
+void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate,
                           const struct delivery *delivery)
 {
     struct speculation *speculation = prediction->speculation;
-    set_cost(prediction, result->cpu_ms);
+    set_cost(prediction, candidate->cpu_ms);
     request_hold(prediction->request);
     /* Those that were under way when the limit was reached may take as much again. */
-    if (speculation->budget.held_bytes + delivery->outcome.size > 2 * speculation->most_bytes) {
+    if (speculation->budget.held_bytes + delivery->result.size > 2 * speculation->most_bytes) {
         log_debug("%s is too large to hold", name_of(prediction));
         prediction_give_up(prediction);
         return;
     }
-    prediction->held = held_new(prediction->request, result, delivery);
+    prediction->held = speculative_result_new(prediction->request, candidate, delivery);
     prediction->state = PREDICTION_HELD;
     speculation->active--;
     speculation->budget.held_bytes += prediction->held->size;
-    await_change(prediction, &prediction->held->seen);
+    await_change(prediction, &prediction->held->observed);
 }
 
-void prediction_failed(struct prediction *prediction, const struct seen *seen, uint32_t cpu_ms)
+void prediction_failed(struct prediction *prediction, const struct observations *observed,
+                       uint32_t cpu_ms)
 {
     prediction->speculation->budget.wasted_ms += MAX_OF(cpu_ms, LEAST_COST_MS);
     set_cost(prediction, 0);
-    if (seen)
-        block(prediction, seen);
+    if (observed)
+        block(prediction, observed);
     else
         prediction_restart(prediction);
 }
@@ -228,18 +229,18 @@ static bool can_answer(struct prediction *prediction, const struct request *real
         return false;
     /* One that is under way may be searching the cache by what it has preprocessed. */
     if (has_assumed_rightly(&request->task, &why) &&
-        (prediction->held ? held_suits(prediction->held, real, &why)
-                          : result_is_fresh(real, &request->recall.sketched, &why)))
+        (prediction->held ? speculative_result_suits(prediction->held, real, &why)
+                          : result_check_is_fresh(real, &request->cache.cpp_inputs, &why)))
         return true;
     log_debug("%s was compiled ahead in vain: %s", name_of(prediction), why.text);
     return false;
 }
 
-enum prediction_use prediction_meet(struct prediction *prediction, struct request *real)
+enum prediction_use prediction_match(struct prediction *prediction, struct request *real)
 {
     struct request *request = prediction->request;
-    struct held *held = prediction->held;
-    if (request && !context_is_same(request, real)) {
+    struct speculative_result *held = prediction->held;
+    if (request && !build_context_matches(request, real)) {
         log_debug("%s was started with other variables or settings", name_of(prediction));
         prediction_give_up(prediction);
         return PREDICTION_MISMATCHED;
@@ -253,19 +254,19 @@ enum prediction_use prediction_meet(struct prediction *prediction, struct reques
     leave_state(prediction, PREDICTION_DONE);
     request_adopt(request, real);
     if (held)
-        held_deliver(held, request);
+        speculative_result_deliver(held, request);
     else
-        loan_promote(request->job);
+        lender_conn_promote(request->job);
     return PREDICTION_USED;
 }
 
-static void restart_broken(struct speculation *speculation, const struct item *changed)
+static void restart_broken(struct speculation *speculation, const struct cached_path *changed)
 {
-    const struct catalog *catalog = speculation->origin->catalog;
+    const struct file_cache *file_cache = speculation->origin->file_cache;
     for (struct prediction *prediction = LIST_FIRST(&speculation->waiting), *next; prediction;
          prediction = next) {
         next = LIST_NEXT(prediction, in_waiting);
-        if (changed && !watchlist_is_broken_by(&prediction->watchlist, catalog, changed))
+        if (changed && !invalidation_matches(&prediction->invalidation, file_cache, changed))
             continue;
         log_debug("%s starts again for %s", name_of(prediction),
                   changed ? changed->path : "a new catalog");
@@ -275,14 +276,14 @@ static void restart_broken(struct speculation *speculation, const struct item *c
 
 void speculation_review(struct speculation *speculation)
 {
-    const struct catalog *catalog = origin_catalog(speculation->origin);
-    if (speculation->catalog_serial != speculation->origin->catalog_serial) {
+    const struct file_cache *file_cache = origin_file_cache(speculation->origin);
+    if (speculation->file_cache_serial != speculation->origin->file_cache_serial) {
         restart_broken(speculation, NULL);
-        speculation->catalog_serial = speculation->origin->catalog_serial;
-        speculation->journal_at = catalog->journal.count;
+        speculation->file_cache_serial = speculation->origin->file_cache_serial;
+        speculation->changed_at = file_cache->changed.count;
     }
-    while (speculation->journal_at < catalog->journal.count) {
-        const struct item *item = catalog->journal.items[speculation->journal_at++];
+    while (speculation->changed_at < file_cache->changed.count) {
+        const struct cached_path *item = file_cache->changed.items[speculation->changed_at++];
         /* It enters the journal again when its writer closes it. */
         if (!item->is_being_written)
             restart_broken(speculation, item);

@@ -24,8 +24,8 @@ struct speculation {
     uint32_t active;
     bool has_restarts;               /* one has become pending again; for the owner to clear */
     LIST_HEAD(, prediction) waiting; /* the blocked and the held */
-    uint32_t catalog_serial;
-    size_t journal_at;
+    uint32_t file_cache_serial;
+    size_t changed_at;
 };
 
 struct prediction {
@@ -37,9 +37,9 @@ struct prediction {
 
     struct request *request; /* while it is active or held */
     uint32_t cost_ms;        /* of that, as expected and then as measured */
-    struct held *held;
+    struct speculative_result *held;
     LIST_ENTRY(prediction) in_waiting;
-    struct watchlist watchlist;
+    struct invalidation_set invalidation;
 
     /* These are the owner's. */
     uint64_t earlier_ms; /* the work that comes before it in the build */
@@ -58,10 +58,11 @@ void prediction_review_context(struct prediction *prediction);
 void prediction_give_up(struct prediction *prediction);
 
 /* What became of its request. Each may free that. */
-void prediction_succeeded(struct prediction *prediction, const struct candidate *result,
+void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate,
                           const struct delivery *delivery);
 /* `seen`, which holds now, is what it failed on; NULL if that has changed already. */
-void prediction_failed(struct prediction *prediction, const struct seen *seen, uint32_t cpu_ms);
+void prediction_failed(struct prediction *prediction, const struct observations *observed,
+                       uint32_t cpu_ms);
 
 enum prediction_use {
     PREDICTION_UNUSED,
@@ -70,7 +71,7 @@ enum prediction_use {
 };
 
 /* The build asks for it. It is done afterwards. */
-enum prediction_use prediction_meet(struct prediction *prediction, struct request *real);
+enum prediction_use prediction_match(struct prediction *prediction, struct request *real);
 
 /* Restarts those that waited for a change which the catalog has now seen. */
 void speculation_review(struct speculation *speculation);

@@ -6,4 +6,4 @@
 
 /* Tells the lender where to get the file, or returns false if the origin must upload it. Either
  * way, later lenders may be referred to this one. */
-bool referral_send(struct loan *loan, const struct item *file);
+bool relay_chain_refer(struct lender_conn *conn, const struct cached_path *file);

@@ -6,55 +6,58 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/proto/result_signature.h"
 #include "node/buildlog/writer.h"
+#include "node/io/send.h"
 #include "node/origin/arch_match.h"
-#include "node/origin/generic_task.h"
-#include "node/origin/cache_store.h"
-#include "node/origin/validate_named.h"
-#include "node/origin/prediction.h"
 #include "node/origin/cache_lookup.h"
+#include "node/origin/cache_store.h"
+#include "node/origin/generic_task.h"
+#include "node/origin/prediction.h"
 #include "node/origin/request.h"
+#include "node/origin/validate_named.h"
 #include "node/origin/verify.h"
 #include "node/proto/peer.h"
-#include "node/io/send.h"
-#include "toolchain/inputs/validate.h"
+#include "node/proto/result_signature.h"
 #include "toolchain/action/crash.h"
+#include "toolchain/inputs/validate.h"
 #include "toolchain/sandbox/protocol.h"
 
-enum verdict {
+enum result_verdict {
     VERDICT_ACCEPT,
-    VERDICT_HOME,
+    VERDICT_LOCAL,
     VERDICT_ERRORS, /* the command failed, which only a run at home can confirm */
     VERDICT_STALE,
     VERDICT_FAULT,
 };
 
-static enum verdict check_freshness(const struct request *request, const struct seen *seen,
-                                    struct err *why)
+static enum result_verdict check_freshness(const struct request *request,
+                                           const struct observations *observed, struct err *why)
 {
     char culprit[LIMIT_PATH];
     int root = request->has_own_mounts ? request_open_root(request) : -1;
     if (request->has_own_mounts && root < 0) {
         err_system(why, "cannot look into its container");
-        return VERDICT_HOME;
+        return VERDICT_LOCAL;
     }
-    enum seen_check check = seen_check(seen, request->origin->catalog, root, culprit);
+    enum observations_state check =
+        observations_check(observed, request->origin->file_cache, root, culprit);
     if (root >= 0)
         close(root);
-    if (check == SEEN_HOLDS)
+    if (check == OBSERVATIONS_HOLD)
         return VERDICT_ACCEPT;
-    err_set(why, check == SEEN_STALE ? "%s kept changing" : "it sees another %s than the node",
+    err_set(why,
+            check == OBSERVATIONS_STALE ? "%s kept changing" : "it sees another %s than the node",
             culprit);
-    return check == SEEN_STALE ? VERDICT_STALE : VERDICT_HOME;
+    return check == OBSERVATIONS_STALE ? VERDICT_STALE : VERDICT_LOCAL;
 }
 
-bool result_is_fresh(const struct request *request, const struct seen *seen, struct err *why)
+bool result_check_is_fresh(const struct request *request, const struct observations *observed,
+                           struct err *why)
 {
-    return check_freshness(request, seen, why) == VERDICT_ACCEPT;
+    return check_freshness(request, observed, why) == VERDICT_ACCEPT;
 }
 
-bool result_choose_kind(const struct request *request, const char *path, enum change_kind *kind)
+bool result_check_output(const struct request *request, const char *path, enum change_kind *kind)
 {
     struct stat status;
     int root = request->has_own_mounts ? request_open_root(request) : AT_FDCWD;
@@ -70,87 +73,91 @@ bool result_choose_kind(const struct request *request, const char *path, enum ch
 }
 
 /* `trimmed` gets the outcome to apply, if that is not the one in `bytes`. */
-static enum verdict check_outcome(const struct request *request, const struct seen *seen,
-                                  struct span bytes, struct buf *trimmed, struct err *why)
+static enum result_verdict check_result(const struct request *request,
+                                        const struct observations *observed, struct span bytes,
+                                        struct buf *trimmed, struct err *why)
 {
     struct wire_doc doc;
-    struct outcome outcome;
+    struct result result;
     if (wire_parse(&doc, bytes, why))
         return VERDICT_FAULT;
-    enum verdict verdict = VERDICT_FAULT;
-    if (!outcome_read(&outcome, &doc.root, why)) {
-        if (errand_trim(request, &outcome)) {
+    enum result_verdict verdict = VERDICT_FAULT;
+    if (!result_read(&result, &doc.root, why)) {
+        if (generic_task_trim(request, &result)) {
             struct wire_out out = wire_begin(trimmed);
-            outcome_write(&outcome, &out);
+            result_write(&result, &out);
         }
-        const char *crash = request->plan.is_general ? NULL : crash_sign(&outcome);
+        const char *crash = request->plan.is_generic ? NULL : crash_sign(&result);
         if (crash)
             err_set(why, "the compiler crashed (%s)", crash);
-        else if (audit_result(&request->plan, request->origin->catalog, seen, &outcome, why))
-            verdict = outcome.exit_status && !request->plan.accepts_failure ? VERDICT_ERRORS
-                                                                            : VERDICT_HOME;
+        else if (validate_result(&request->plan, request->origin->file_cache, observed, &result,
+                                 why))
+            verdict = result.exit_status && !request->plan.accepts_failure ? VERDICT_ERRORS
+                                                                           : VERDICT_LOCAL;
         else
             verdict = VERDICT_ACCEPT;
-        outcome_free(&outcome);
+        result_free(&result);
     }
     wire_doc_free(&doc);
     return verdict;
 }
 
-static const struct public_key *signer_of(const struct lease *lease)
+static const struct public_key *signer_of(const struct dispatch_lease *lease)
 {
-    const struct loan *loan = lease->lender->owner;
-    return &channel_peer(loan->channel)->public_key;
+    const struct lender_conn *conn = lease->lender->owner;
+    return &channel_peer(conn->channel)->public_key;
 }
 
-static struct provenance provenance_of(const struct lease *lease)
+static struct arch_match_tag arch_tag_of(const struct dispatch_lease *lease)
 {
-    return (struct provenance){lease->job->kind, lease->note};
+    return (struct arch_match_tag){lease->job->kind, lease->note};
 }
 
-static int check_signature(const struct lease *lease, const wire_value *message,
-                           struct span outcome, struct err *why)
+static int check_signature(const struct dispatch_lease *lease, const wire_value *message,
+                           struct span result, struct err *why)
 {
     const struct request *request = lease->job->owner;
-    struct attestation attestation = {&request->task, lease->id, wire_bytes(message, "seen"),
-                                      outcome};
+    struct signed_result signed_result = {&request->task, lease->id, wire_bytes(message, "seen"),
+                                          result};
     struct signature signature;
     if (!wire_exact(message, "signature", &signature, sizeof signature) ||
-        !attestation_is_signed(&attestation, &signature, signer_of(lease)))
+        !result_signature_is_valid(&signed_result, &signature, signer_of(lease)))
         return err_set(why, "the result does not bear its lender's signature");
     return 0;
 }
 
 /* Freshness comes first: a task that failed or was refused may only have seen old files. */
-static enum verdict judge(const struct lease *lease, const wire_value *message, struct span outcome,
-                          struct seen *seen, struct buf *trimmed, struct err *why)
+static enum result_verdict judge(const struct dispatch_lease *lease, const wire_value *message,
+                                 struct span result, struct observations *observed,
+                                 struct buf *trimmed, struct err *why)
 {
     const struct request *request = lease->job->owner;
     uint64_t ending = wire_uint(message, "ending");
     wire_text(message, "reason", why->text, sizeof why->text);
-    if (ending == RUN_UNFIT && !wire_get(message, "seen"))
-        return VERDICT_HOME;
-    if ((ending != RUN_FINISHED && ending != RUN_UNFIT) ||
-        (ending == RUN_FINISHED && check_signature(lease, message, outcome, why)) ||
-        seen_read(seen, wire_bytes(message, "seen"), why))
+    if (ending == RUN_LOCAL && !wire_get(message, "seen"))
+        return VERDICT_LOCAL;
+    if ((ending != RUN_FINISHED && ending != RUN_LOCAL) ||
+        (ending == RUN_FINISHED && check_signature(lease, message, result, why)) ||
+        observations_read(observed, wire_bytes(message, "seen"), why))
         return VERDICT_FAULT;
-    enum verdict verdict = check_freshness(request, seen, why);
+    enum result_verdict verdict = check_freshness(request, observed, why);
     if (verdict == VERDICT_ACCEPT)
-        verdict = ending == RUN_UNFIT ? VERDICT_HOME
-                                      : check_outcome(request, seen, outcome, trimmed, why);
-    if (verdict == VERDICT_ACCEPT && errand_must_hold_throughout(request) &&
-        named_check(request, seen, lease->note != 0, why))
+        verdict = ending == RUN_LOCAL ? VERDICT_LOCAL
+                                      : check_result(request, observed, result, trimmed, why);
+    if (verdict == VERDICT_ACCEPT && generic_task_must_hold_throughout(request) &&
+        result_check_named_files(request, observed, lease->note != 0, why))
         verdict = VERDICT_FAULT;
-    if (verdict == VERDICT_ACCEPT && abroad_audit(request, provenance_of(lease), seen, why))
-        verdict = VERDICT_HOME;
+    if (verdict == VERDICT_ACCEPT &&
+        arch_match_validate(request, arch_tag_of(lease), observed, why))
+        verdict = VERDICT_LOCAL;
     if (verdict == VERDICT_ACCEPT && !trimmed->size)
-        abroad_keep(lease, message, seen, outcome, signer_of(lease));
+        arch_match_store(lease, message, observed, result, signer_of(lease));
     if (verdict == VERDICT_ACCEPT)
-        logbook_lent_inputs(request, seen, message);
+        buildlog_lent_inputs(request, observed, message);
     return verdict;
 }
 
-static enum reason_code reason_for(enum verdict verdict, const wire_value *message)
+static enum reason_code reason_for(enum result_verdict verdict, const wire_value *message)
 {
     switch (verdict) {
     case VERDICT_ERRORS:
@@ -164,37 +171,37 @@ static enum reason_code reason_for(enum verdict verdict, const wire_value *messa
     }
 }
 
-static enum lease_ending ending_for(enum verdict verdict)
+static enum lease_ending ending_for(enum result_verdict verdict)
 {
     return verdict == VERDICT_STALE   ? LEASE_STALE
            : verdict == VERDICT_FAULT ? LEASE_FAILED
                                       : LEASE_FINISHED;
 }
 
-void result_judge(struct loan *loan, struct lease *lease, const wire_value *message,
-                  struct span outcome)
+void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *lease,
+                             const wire_value *message, struct span result)
 {
-    struct origin *origin = loan->origin;
+    struct origin *origin = conn->origin;
     struct request *request = lease->job->owner;
-    const char *node = loan->member.vitals.name;
+    const char *node = conn->member.status.name;
     uint64_t lease_id = lease->id;
     struct err why = {0};
     struct buf trimmed = {0};
-    struct seen seen = {0};
-    struct candidate result = {signer_of(lease),
-                               &loan->member,
-                               &seen,
-                               outcome,
-                               wire_u32(message, "cpu_ms"),
-                               provenance_of(lease),
-                               wire_bool(message, "blind_writes")};
-    enum verdict verdict = judge(lease, message, outcome, &seen, &trimmed, &why);
-    uint32_t cpu_ms = abroad_cpu_ms(lease, message);
+    struct observations observed = {0};
+    struct candidate_result candidate = {signer_of(lease),
+                                         &conn->member,
+                                         &observed,
+                                         result,
+                                         wire_u32(message, "cpu_ms"),
+                                         arch_tag_of(lease),
+                                         wire_bool(message, "blind_writes")};
+    enum result_verdict verdict = judge(lease, message, result, &observed, &trimmed, &why);
+    uint32_t cpu_ms = arch_match_cpu_ms(lease, message);
     enum lease_ending ending = ending_for(verdict);
     log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", node,
               path_name(plan_name(&request->plan)), wire_u32(message, "cpu_ms"),
               lease->job->expected_ms, (uintmax_t)(uv_now(origin->loop) - lease->since));
-    logbook_result(lease, message, verdict == VERDICT_ACCEPT);
+    buildlog_result(lease, message, verdict == VERDICT_ACCEPT);
     dispatch_lease_progress(lease, uv_now(origin->loop), cpu_ms);
     bool may_rerun = dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
     if (verdict == VERDICT_FAULT) {
@@ -202,7 +209,7 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
         request->reason = reason_format(REASON_PEER_FAULT, "%s", why.text);
         log_info("a task is taken back: %s", why.text);
     }
-    if (verdict == VERDICT_STALE && request->errand.is_stopping)
+    if (verdict == VERDICT_STALE && request->generic.is_stopping)
         request->reason = reason_format(REASON_UNSTABLE_INPUT, "%s", why.text);
     if (verdict == VERDICT_STALE)
         log_debug("a result from %s is stale: %s", node, why.text);
@@ -211,66 +218,70 @@ void result_judge(struct loan *loan, struct lease *lease, const wire_value *mess
                         (struct estimate){cpu_ms, wire_u32(message, "peak_kb") / 1024});
         request->answered_lease = lease_id;
         if (!trimmed.size)
-            keep_lent(request, message, outcome, result.signer);
-        request_conclude(request, &result,
-                         (struct delivery){loan->lender->is_own ? ENTRY_LOCAL : ENTRY_REMOTE, node,
-                                           .outcome = trimmed.size ? buf_span(&trimmed) : outcome});
+            cache_store_remote(request, message, result, candidate.signer);
+        request_finish(request, &candidate,
+                       (struct delivery){conn->lender->is_own ? HISTORY_LOCAL : HISTORY_REMOTE,
+                                         node,
+                                         .result = trimmed.size ? buf_span(&trimmed) : result});
     } else if (request->prediction && verdict != VERDICT_FAULT) {
         log_debug("a compile ahead came to nothing: %s", why.text);
-        prediction_failed(request->prediction, verdict == VERDICT_STALE ? NULL : &seen, cpu_ms);
+        prediction_failed(request->prediction, verdict == VERDICT_STALE ? NULL : &observed, cpu_ms);
     } else if (ending == LEASE_FINISHED || !may_rerun) {
-        request_send_home(request, reason_format(reason_for(verdict, message), "%s", why.text));
+        request_fall_back(request, reason_format(reason_for(verdict, message), "%s", why.text));
     }
     buf_free(&trimmed);
-    seen_free(&seen);
+    observations_free(&observed);
 }
 
-void result_judge_checkpoint(struct loan *loan, struct lease *lease, const wire_value *message)
+void remote_result_on_checkpoint(struct lender_conn *conn, struct dispatch_lease *lease,
+                                 const wire_value *message)
 {
-    struct origin *origin = loan->origin;
+    struct origin *origin = conn->origin;
     struct request *request = lease->job->owner;
-    struct seen seen = {0};
+    struct observations observed = {0};
     struct err why = {.text = "its peer does not keep to the protocol"};
-    enum verdict verdict = VERDICT_FAULT;
+    enum result_verdict verdict = VERDICT_FAULT;
     /* A lender waits for each piece of output to be written. */
-    if (request->task.is_general && channel_backlog(request->wrapper) < LIMIT_FRAME &&
-        !seen_read(&seen, wire_bytes(message, "seen"), &why))
-        verdict = check_freshness(request, &seen, &why);
-    if (verdict == VERDICT_ACCEPT && audit_reads(&request->plan, origin->catalog, &seen, &why))
-        verdict = VERDICT_HOME;
-    seen_free(&seen);
+    if (request->task.is_generic && channel_backlog(request->wrapper) < LIMIT_FRAME &&
+        !observations_read(&observed, wire_bytes(message, "seen"), &why))
+        verdict = check_freshness(request, &observed, &why);
+    if (verdict == VERDICT_ACCEPT &&
+        validate_reads(&request->plan, origin->file_cache, &observed, &why))
+        verdict = VERDICT_LOCAL;
+    observations_free(&observed);
     if (verdict == VERDICT_ACCEPT) {
-        errand_pass_stream(lease, wire_bytes(message, "stream"));
+        generic_task_pass_stream(lease, wire_bytes(message, "stream"));
         return;
     }
-    log_debug("a run on %s is stopped: %s", loan->member.vitals.name, why.text);
-    send_brief(loan->channel, PEER_CANCEL, "lease", lease->id);
-    logbook_lease_ended(lease, FATE_REFUSED);
+    log_debug("a run on %s is stopped: %s", conn->member.status.name, why.text);
+    send_brief(conn->channel, PEER_CANCEL, "lease", lease->id);
+    buildlog_lease_ended(lease, ATTEMPT_REFUSED);
     bool may_rerun =
         dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending_for(verdict));
-    if (verdict == VERDICT_HOME || !may_rerun)
-        request_send_home(request, reason_format(reason_for(verdict, message), "%s", why.text));
+    if (verdict == VERDICT_LOCAL || !may_rerun)
+        request_fall_back(request, reason_format(reason_for(verdict, message), "%s", why.text));
 }
 
-void result_judge_sketch(struct loan *loan, const struct lease *lease, const wire_value *message)
+void remote_result_on_cpp_key(struct lender_conn *conn, const struct dispatch_lease *lease,
+                              const wire_value *message)
 {
     struct request *request = lease->job->owner;
-    struct recipe loose = {.is_portable = wire_bool(message, "portable"),
-                           .maps_root = wire_bool(message, "maps_root")};
-    struct seen seen = {0};
+    struct cache_key cpp_key = {.is_portable = wire_bool(message, "portable"),
+                                .maps_root = wire_bool(message, "maps_root")};
+    struct observations observed = {0};
     struct err why;
-    bool is_sound = request->recall.terms.may_loosen && !request->recall.has_loose_key &&
-                    wire_exact(message, "key", &loose.key, sizeof loose.key) &&
-                    !seen_read(&seen, wire_bytes(message, "seen"), &why) &&
-                    result_is_fresh(request, &seen, &why);
+    bool is_sound = request->cache.params.tries_cpp_key && !request->cache.has_cpp_key &&
+                    wire_exact(message, "key", &cpp_key.key, sizeof cpp_key.key) &&
+                    !observations_read(&observed, wire_bytes(message, "seen"), &why) &&
+                    result_check_is_fresh(request, &observed, &why);
     if (is_sound && request->prediction)
-        request->recall.sketched = seen;
+        request->cache.cpp_inputs = observed;
     else
-        seen_free(&seen);
+        observations_free(&observed);
     if (!is_sound) {
-        send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
+        send_brief(conn->channel, PEER_ANSWER, "lease", lease->id);
         return;
     }
-    request->recall.sketched_lease = lease->id;
-    recall_loosely(request, loose);
+    request->cache.cpp_lease = lease->id;
+    cache_lookup_by_cpp_key(request, cpp_key);
 }

@@ -34,10 +34,10 @@ static const unsigned transitions[REQUEST_STATE_COUNT] = {
                               FROM(REQUEST_DISPATCHED) | FROM(REQUEST_HELD),
     [REQUEST_REFUSED] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
     [REQUEST_PREPROCESSING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE),
-    [REQUEST_LOOKING_UP_LOOSELY] = FROM(REQUEST_PREPROCESSING),
+    [REQUEST_LOOKING_UP_CPP] = FROM(REQUEST_PREPROCESSING),
     [REQUEST_TRACING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE) |
-                        FROM(REQUEST_PREPROCESSING) | FROM(REQUEST_LOOKING_UP_LOOSELY),
-    [REQUEST_COMPARING] = FROM(REQUEST_AWAITING_CORE) | FROM(REQUEST_LOOKING_UP_LOOSELY),
+                        FROM(REQUEST_PREPROCESSING) | FROM(REQUEST_LOOKING_UP_CPP),
+    [REQUEST_COMPARING] = FROM(REQUEST_AWAITING_CORE) | FROM(REQUEST_LOOKING_UP_CPP),
 };
 
 static void leave_state(struct request *request)
@@ -47,10 +47,10 @@ static void leave_state(struct request *request)
         dispatch_remove_job(&origin->dispatch, request->job);
         request->job = NULL;
         /* A search for a lender's sake must not finish a command that has begun to run here. */
-        recall_give_up_loosely(request);
+        cache_lookup_cancel_cpp(request);
     } else if (request->state == REQUEST_AWAITING_CORE) {
-        TAILQ_REMOVE(&origin->home_queue, request, in_home_queue);
-        origin->home_queued--;
+        TAILQ_REMOVE(&origin->local_queue, request, in_local_queue);
+        origin->local_queued--;
     }
 }
 
@@ -64,24 +64,24 @@ static void change_state(struct request *request, enum request_state state)
 void request_free(struct request *request)
 {
     leave_state(request);
-    if (request->stint) {
-        logbook_end(request);
+    if (request->task_timer) {
+        buildlog_end(request);
         TAILQ_REMOVE(&request->origin->requests, request, in_origin);
-        stint_release(request->stint, request->wrapper);
+        task_timer_release(request->task_timer, request->wrapper);
     } else {
-        logbook_forget(request);
+        buildlog_forget(request);
     }
-    errand_end(request);
-    recall_end(request);
-    testimony_free(&request->testimony);
-    sample_free(&request->sample);
+    generic_task_end(request);
+    cache_lookup_end(request);
+    local_trace_free(&request->local_trace);
+    verify_sample_free(&request->sample);
     request->task.env = (struct strings){0};
     task_free(&request->task);
     plan_free(&request->plan);
     free(request);
 }
 
-void request_send_home(struct request *request, struct reason reason)
+void request_fall_back(struct request *request, struct reason reason)
 {
     struct origin *origin = request->origin;
     if (request->prediction) {
@@ -94,19 +94,19 @@ void request_send_home(struct request *request, struct reason reason)
     }
     request->reason = reason;
     log_debug("going home: %s", reason.text);
-    if (request->errand.is_pinned) {
+    if (request->generic.is_pinned) {
         change_state(request, REQUEST_REFUSED);
         return;
     }
     change_state(request, REQUEST_AWAITING_CORE);
-    if (!origin->home_queued++)
-        origin->home_moved_at = uv_now(origin->loop);
-    TAILQ_INSERT_TAIL(&origin->home_queue, request, in_home_queue);
+    if (!origin->local_queued++)
+        origin->local_moved_at = uv_now(origin->loop);
+    TAILQ_INSERT_TAIL(&origin->local_queue, request, in_local_queue);
 }
 
-static struct wire_out begin_going_home(const struct request *request, struct buf *message)
+static struct wire_out begin_run_locally(const struct request *request, struct buf *message)
 {
-    struct wire_out out = wire_begin_message(message, CONTROL_GO_HOME);
+    struct wire_out out = wire_begin_message(message, CONTROL_RUN_LOCAL);
     wire_put_text(&out, "node", request->origin->options.credentials->name);
     wire_put_text(&out, "reason", request->reason.text);
     return out;
@@ -116,12 +116,12 @@ static struct wire_out begin_going_home(const struct request *request, struct bu
 static bool ask_for_report(struct request *request, struct wire_out *orders)
 {
     if (request->sample.is_drawn) {
-        if (!sample_ask(request, orders))
+        if (!verify_sample_ask(request, orders))
             return false;
         change_state(request, REQUEST_COMPARING);
-    } else if (!testimony_ask_to_watch(request, orders)) {
+    } else if (!local_trace_ask_to_trace(request, orders)) {
         return false;
-    } else if (!request_is_at_home(request) && testimony_ask_to_preprocess(request, orders)) {
+    } else if (!request_is_local(request) && local_trace_ask_to_preprocess(request, orders)) {
         change_state(request, REQUEST_PREPROCESSING);
     } else {
         change_state(request, REQUEST_TRACING);
@@ -129,14 +129,14 @@ static bool ask_for_report(struct request *request, struct wire_out *orders)
     return true;
 }
 
-void request_run_at_home(struct request *request)
+void request_run_locally(struct request *request)
 {
     struct buf message = {0};
-    struct wire_out out = begin_going_home(request, &message);
-    logbook_at_home(request);
-    supplied_note(request, NULL);
+    struct wire_out out = begin_run_locally(request, &message);
+    buildlog_run_locally(request);
+    provenance_note(request, NULL);
     bool will_report = ask_for_report(request, &out);
-    account_answer(request, ENTRY_LOCAL);
+    account_answer(request, HISTORY_LOCAL);
     send_and_free(request->wrapper, &message);
     if (!will_report)
         request_free(request);
@@ -146,15 +146,15 @@ void request_dismiss(struct request *request, struct reason reason)
 {
     struct buf message = {0};
     request->reason = reason;
-    struct wire_out out = begin_going_home(request, &message);
+    struct wire_out out = begin_run_locally(request, &message);
     wire_put_bool(&out, "dismissed", true);
-    account_answer(request, ENTRY_LOCAL);
+    account_answer(request, HISTORY_LOCAL);
     send_and_free(request->wrapper, &message);
     request_free(request);
 }
 
-void request_conclude(struct request *request, const struct candidate *result,
-                      struct delivery delivery)
+void request_finish(struct request *request, const struct candidate_result *result,
+                    struct delivery delivery)
 {
     if (request->prediction) {
         prediction_succeeded(request->prediction, result, &delivery);
@@ -164,18 +164,18 @@ void request_conclude(struct request *request, const struct candidate *result,
         spot_check_conclude(request->spot_check, result);
         return;
     }
-    if (delivery.where == ENTRY_REMOTE)
-        stint_credit(request->stint, result->cpu_ms);
-    if (sample_draw(request, result))
+    if (delivery.where == HISTORY_REMOTE)
+        task_timer_credit(request->task_timer, result->cpu_ms);
+    if (verify_sample_draw(request, result))
         return;
-    if (delivery.where == ENTRY_CACHE)
-        recall_count_hit(request, delivery.node);
+    if (delivery.where == HISTORY_CACHE)
+        cache_lookup_count_hit(request, delivery.node);
     delivery.was_ahead = request->was_speculative;
     account_answer(request, delivery.where);
-    logbook_answered(request, delivery.node, delivery.where);
+    buildlog_answered(request, delivery.node, delivery.where);
     delivery_send(request, &delivery);
-    bool is_foreign = sample_is_foreign(request->origin, result);
-    supplied_note(request, is_foreign ? result : NULL);
+    bool is_foreign = verify_is_foreign(request->origin, result);
+    provenance_note(request, is_foreign ? result : NULL);
     if (is_foreign)
         spot_check_offer(request, result);
     request_free(request);
@@ -184,26 +184,26 @@ void request_conclude(struct request *request, const struct candidate *result,
 void request_hold(struct request *request)
 {
     change_state(request, REQUEST_HELD);
-    recall_give_up_claim(request);
-    logbook_held(request);
+    cache_lookup_release_lock(request);
+    buildlog_held(request);
 }
 
 void request_note_preprocessed(struct request *request)
 {
-    change_state(request, REQUEST_LOOKING_UP_LOOSELY);
+    change_state(request, REQUEST_LOOKING_UP_CPP);
 }
 
 void request_resume(struct request *request)
 {
-    if (request_is_at_home(request)) {
-        request_run_at_home(request);
+    if (request_is_local(request)) {
+        request_run_locally(request);
         return;
     }
     for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
-        const struct lease *lease = request->job->leases[i];
-        const struct loan *loan = lease ? lease->lender->owner : NULL;
-        if (lease && lease->id == request->recall.sketched_lease)
-            send_brief(loan->channel, PEER_ANSWER, "lease", lease->id);
+        const struct dispatch_lease *lease = request->job->leases[i];
+        const struct lender_conn *conn = lease ? lease->lender->owner : NULL;
+        if (lease && lease->id == request->cache.cpp_lease)
+            send_brief(conn->channel, PEER_ANSWER, "lease", lease->id);
     }
 }
 
@@ -249,13 +249,13 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     (void)bytes;
     struct request *request = context;
     struct origin *origin = request->origin;
-    stint_hear(request->stint, message);
+    task_timer_hear(request->task_timer, message);
     if (wire_type(message) == CONTROL_STREAM)
-        errand_hear(request, message);
+        generic_task_on_stream(request, message);
     else if (request->state == REQUEST_COMPARING)
-        sample_hear(request, message);
+        verify_on_comparison(request, message);
     else
-        testimony_hear(request, message);
+        local_trace_on_message(request, message);
     origin_advance(origin);
 }
 
@@ -271,13 +271,13 @@ void request_adopt(struct request *request, struct request *real)
     real->plan.withheld = withheld;
     request->prediction = NULL;
     request->was_speculative = true;
-    logbook_adopted(request);
+    buildlog_adopted(request);
     request->reason = (struct reason){0};
     request->wrapper = real->wrapper;
     request->pid = real->pid;
     request->has_own_mounts = real->has_own_mounts;
-    request->stint = real->stint;
-    real->stint = NULL;
+    request->task_timer = real->task_timer;
+    real->task_timer = NULL;
     TAILQ_INSERT_AFTER(&origin->requests, real, request, in_origin);
     TAILQ_REMOVE(&origin->requests, real, in_origin);
     channel_listen(request->wrapper, &wrapper_callbacks, request);
@@ -287,16 +287,16 @@ void request_adopt(struct request *request, struct request *real)
 void request_look_up(struct request *request)
 {
     change_state(request, REQUEST_LOOKING_UP);
-    recall_begin(request);
+    cache_lookup_begin(request);
 }
 
-void request_proceed(struct request *request)
+void request_dispatch(struct request *request)
 {
     struct origin *origin = request->origin;
-    logbook_missed(request);
+    buildlog_missed(request);
     lookahead_note_miss(request);
     if (!origin->may_borrow) {
-        request_send_home(request, reason_of(REASON_FORBIDDEN));
+        request_fall_back(request, reason_of(REASON_FORBIDDEN));
         return;
     }
     change_state(request, REQUEST_DISPATCHED);
@@ -309,19 +309,19 @@ void request_proceed(struct request *request)
                                           estimate.cpu_ms, needs_same_cpu);
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
     request->job->most_mb = estimates_most_mb(&origin->estimates, &request->plan);
-    abroad_classify(request);
-    errand_steer(request);
+    arch_match_classify(request);
+    generic_task_constrain_job(request);
     if (request->spot_check) {
-        request->job->only_lender = spot_check_loan(origin)->lender;
+        request->job->only_lender = spot_check_conn(origin)->lender;
         request->job->is_open_ended = true; /* or peers would be woken to race it */
     }
 }
 
 /* False if it may travel. */
-static bool must_stay_home(struct request *request, const wire_value *message, struct reason *why)
+static bool must_run_locally(struct request *request, const wire_value *message, struct reason *why)
 {
     const struct plan *plan = &request->plan;
-    const char *link_reason = home_reason_to_link(request->origin, plan);
+    const char *link_reason = local_exec_reason_to_link(request->origin, plan);
     char own_reason[LIMIT_REASON];
     if (plan->placement != PLACE_ANYWHERE)
         *why = reason_format(REASON_COMMAND, "%s", plan->reason);
@@ -343,8 +343,8 @@ static struct strings make_plan(struct request *request, bool uses_cache)
 {
     struct strings env = request->task.env;
     plan_make(request->origin->planner, &request->task, &request->plan);
-    logbook_begin(request);
-    request->cache_mode = uses_cache ? recall_mode(&env) : CACHE_OFF;
+    buildlog_begin(request);
+    request->cache_mode = uses_cache ? cache_lookup_mode(&env) : CACHE_OFF;
     request->task.env = request->plan.env;
     return env;
 }
@@ -380,22 +380,22 @@ static void place(struct request *request, const wire_value *message)
 {
     request->is_reproducible = wire_bool(message, "reproducible");
     struct strings env =
-        make_plan(request, !request->task.is_general || wire_bool(message, "cache"));
-    errand_open(request, message);
-    bool stays_home = must_stay_home(request, message, &request->reason);
+        make_plan(request, !request->task.is_generic || wire_bool(message, "cache"));
+    generic_task_open(request, message);
+    bool is_local = must_run_locally(request, message, &request->reason);
     /* A link that is quicker here than on a peer is quicker still if it has been made already. */
     bool is_adopted =
-        (!stays_home || request->reason.code == REASON_LINK) && lookahead_meet(request, &env);
+        (!is_local || request->reason.code == REASON_LINK) && lookahead_match(request, &env);
     strings_free(&env);
     if (is_adopted)
         return;
-    if (!stays_home) {
+    if (!is_local) {
         request_look_up(request);
-    } else if (request->plan.placement == PLACE_HOME_NOW) {
-        request_run_at_home(request);
+    } else if (request->plan.placement == PLACE_LOCAL_NOW) {
+        request_run_locally(request);
     } else {
         lookahead_note_miss(request);
-        request_send_home(request, request->reason);
+        request_fall_back(request, request->reason);
     }
 }
 
@@ -407,11 +407,11 @@ void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
     request->origin = origin;
     request->wrapper = wrapper;
     request->pid = pid;
-    request->stint = stint_open(&origin->stints, pid);
+    request->task_timer = task_timer_open(&origin->timers, pid);
     TAILQ_INSERT_TAIL(&origin->requests, request, in_origin);
     channel_listen(wrapper, &wrapper_callbacks, request);
     if (task_read(&request->task, message, &err))
-        request_send_home(request, reason_format(REASON_COMMAND, "%s", err.text));
+        request_fall_back(request, reason_format(REASON_COMMAND, "%s", err.text));
     else
         place(request, message);
 }

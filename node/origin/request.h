@@ -18,19 +18,19 @@ void request_hold(struct request *request);
 /* A speculative request takes over the wrapper of a real one, which is freed. */
 void request_adopt(struct request *request, struct request *real);
 /* It has a result that passed every check. That is held, verified at home, or delivered. */
-void request_conclude(struct request *request, const struct candidate *result,
-                      struct delivery delivery);
+void request_finish(struct request *request, const struct candidate_result *result,
+                    struct delivery delivery);
 /* Takes it from the lenders, and queues it for a core at home. A speculative one is given up. */
-void request_send_home(struct request *request, struct reason reason);
+void request_fall_back(struct request *request, struct reason reason);
 /* The cache does not have it: it is to run. */
-void request_proceed(struct request *request);
+void request_dispatch(struct request *request);
 /* The wrapper has preprocessed it, and the cache is about to be searched by that. */
 void request_note_preprocessed(struct request *request);
 /* Lets whoever has preprocessed it go on to compile it. */
 void request_resume(struct request *request);
 /* Tells the wrapper to run it, for `request->reason`. Frees the request, unless the wrapper is to
  * report on the run. */
-void request_run_at_home(struct request *request);
+void request_run_locally(struct request *request);
 
 /* These free the request. */
 void request_dismiss(struct request *request, struct reason reason);

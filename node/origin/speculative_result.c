@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "node/origin/arch_match.h"
-#include "node/origin/request.h"
 #include "node/origin/remote_result.h"
+#include "node/origin/request.h"
 #include "toolchain/inputs/validate.h"
 
 /* Rough figures, which cover the watchlist too. */
@@ -13,128 +13,132 @@
 #define ID_BYTES 24
 #define ABSENT_PATH_BYTES 112
 
-static bool is_changed(const struct outcome *outcome, const char *path)
+static bool is_changed(const struct result *result, const char *path)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (!strcmp(outcome->changes.items[i].path, path))
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (!strcmp(result->changes.items[i].path, path))
             return true;
     return false;
 }
 
 /* False unless it writes whole files of the usual mode, over none or over such files. */
-static bool choose_kinds(const struct request *request, struct outcome *outcome)
+static bool choose_kinds(const struct request *request, struct result *result)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        struct change *change = &outcome->changes.items[i];
+    for (size_t i = 0; i < result->changes.count; i++) {
+        struct change *change = &result->changes.items[i];
         if (!change_is_plain(change) || change->mode != 0666 ||
-            !result_choose_kind(request, change->path, &change->kind))
+            !result_check_output(request, change->path, &change->kind))
             return false;
     }
     return true;
 }
 
 /* Many recipes remove an output just before they make it, and libtool's two compiles share one. */
-static void copy_observations(struct held *held, const struct request *request,
-                              const struct candidate *result)
+static void copy_observations(struct speculative_result *held, const struct request *request,
+                              const struct candidate_result *candidate)
 {
-    const struct seen *seen = result->seen;
+    const struct observations *observed = candidate->observed;
     struct wire_doc doc;
-    struct outcome outcome = {0};
-    bool is_parsed = result->has_blind_writes && !wire_parse(&doc, buf_span(&held->outcome), NULL);
+    struct result result = {0};
+    bool is_parsed =
+        candidate->has_blind_writes && !wire_parse(&doc, buf_span(&held->result), NULL);
     held->ignores_outputs =
-        is_parsed && !outcome_read(&outcome, &doc.root, NULL) &&
-        (held->where == ENTRY_CACHE ||
-         (request->plan.product == PRODUCT_OBJECT && choose_kinds(request, &outcome)));
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item = catalog_by_id(request->origin->catalog, seen->ids.items[i]);
-        if (!held->ignores_outputs || !item || !is_changed(&outcome, item->path))
-            VEC_PUSH(held->seen.ids, seen->ids.items[i]);
+        is_parsed && !result_read(&result, &doc.root, NULL) &&
+        (held->where == HISTORY_CACHE ||
+         (request->plan.product == PRODUCT_OBJECT && choose_kinds(request, &result)));
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        const struct cached_path *item =
+            file_cache_by_id(request->origin->file_cache, observed->ids.items[i]);
+        if (!held->ignores_outputs || !item || !is_changed(&result, item->path))
+            VEC_PUSH(held->observed.ids, observed->ids.items[i]);
     }
-    for (size_t i = 0; i < seen->absent.count; i++)
-        if (!held->ignores_outputs || !is_changed(&outcome, seen->absent.items[i]))
-            strings_add(&held->seen.absent, seen->absent.items[i]);
-    outcome_free(&outcome);
+    for (size_t i = 0; i < observed->absent.count; i++)
+        if (!held->ignores_outputs || !is_changed(&result, observed->absent.items[i]))
+            strings_add(&held->observed.absent, observed->absent.items[i]);
+    result_free(&result);
     if (is_parsed)
         wire_doc_free(&doc);
 }
 
-struct held *held_new(const struct request *request, const struct candidate *result,
-                      const struct delivery *delivery)
+struct speculative_result *speculative_result_new(const struct request *request,
+                                                  const struct candidate_result *candidate,
+                                                  const struct delivery *delivery)
 {
-    struct held *held = mem_new(sizeof *held);
-    *held = (struct held){.catalog_serial = request->origin->catalog_serial,
-                          .trust_serial = request->origin->options.trust->serial,
-                          .where = delivery->where,
-                          .signer = *result->signer,
-                          .has_lender = result->lender != NULL,
-                          .cpu_ms = result->cpu_ms,
-                          .provenance = result->provenance};
-    if (result->lender)
-        held->lender = *result->lender;
+    struct speculative_result *held = mem_new(sizeof *held);
+    *held = (struct speculative_result){.file_cache_serial = request->origin->file_cache_serial,
+                                        .trust_serial = request->origin->options.trust->serial,
+                                        .where = delivery->where,
+                                        .signer = *candidate->signer,
+                                        .has_lender = candidate->lender != NULL,
+                                        .cpu_ms = candidate->cpu_ms,
+                                        .arch_tag = candidate->arch_tag};
+    if (candidate->lender)
+        held->lender = *candidate->lender;
     text_copy(held->node, sizeof held->node, delivery->node);
-    buf_append(&held->outcome, delivery->outcome.data, delivery->outcome.size);
-    copy_observations(held, request, result);
-    held->size = held->outcome.size + PLAN_BYTES + ID_BYTES * held->seen.ids.count +
-                 ABSENT_PATH_BYTES * held->seen.absent.count;
+    buf_append(&held->result, delivery->result.data, delivery->result.size);
+    copy_observations(held, request, candidate);
+    held->size = held->result.size + PLAN_BYTES + ID_BYTES * held->observed.ids.count +
+                 ABSENT_PATH_BYTES * held->observed.absent.count;
     return held;
 }
 
-void held_free(struct held *held)
+void speculative_result_free(struct speculative_result *held)
 {
     if (!held)
         return;
-    buf_free(&held->outcome);
-    seen_free(&held->seen);
+    buf_free(&held->result);
+    observations_free(&held->observed);
     free(held);
 }
 
-static bool outcome_suits(struct held *held, const struct request *real, struct outcome *outcome,
-                          struct err *why)
+static bool result_suits(struct speculative_result *held, const struct request *real,
+                         struct result *result, struct err *why)
 {
-    struct catalog *catalog = real->origin->catalog;
-    if (held->ignores_outputs && !choose_kinds(real, outcome))
+    struct file_cache *file_cache = real->origin->file_cache;
+    if (held->ignores_outputs && !choose_kinds(real, result))
         return !err_set(why, "its outputs are in the way");
-    return result_is_fresh(real, &held->seen, why) &&
-           !audit_result(&real->plan, catalog, &held->seen, outcome, why) &&
-           !abroad_audit(real, held->provenance, &held->seen, why);
+    return result_check_is_fresh(real, &held->observed, why) &&
+           !validate_result(&real->plan, file_cache, &held->observed, result, why) &&
+           !arch_match_validate(real, held->arch_tag, &held->observed, why);
 }
 
-bool held_suits(struct held *held, const struct request *real, struct err *why)
+bool speculative_result_suits(struct speculative_result *held, const struct request *real,
+                              struct err *why)
 {
     const struct origin *origin = real->origin;
     struct node_id signer = node_id_of(&held->signer);
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     struct buf rewritten = {0};
-    if (!origin->catalog || origin->catalog_serial != held->catalog_serial)
+    if (!origin->file_cache || origin->file_cache_serial != held->file_cache_serial)
         return !err_set(why, "the node has forgotten the files that it read");
-    if (vault_shuns_node(exchange_vault(origin->options.exchange), &signer))
+    if (storage_blocks_node(remote_cache_storage(origin->options.remote_cache), &signer))
         return !err_set(why, "%s has been shunned since", held->node);
     if (held->trust_serial != origin->options.trust->serial)
         return !err_set(why, "%s may have been struck off since", held->node);
-    if (wire_parse(&doc, buf_span(&held->outcome), why))
+    if (wire_parse(&doc, buf_span(&held->result), why))
         return false;
-    bool suits =
-        !outcome_read(&outcome, &doc.root, why) && outcome_suits(held, real, &outcome, why);
+    bool suits = !result_read(&result, &doc.root, why) && result_suits(held, real, &result, why);
     if (suits) {
         struct wire_out out = wire_begin(&rewritten);
-        outcome_write(&outcome, &out);
+        result_write(&result, &out);
     }
-    outcome_free(&outcome);
+    result_free(&result);
     wire_doc_free(&doc);
-    buf_free(&held->outcome);
-    held->outcome = rewritten;
+    buf_free(&held->result);
+    held->result = rewritten;
     return suits;
 }
 
-void held_deliver(struct held *held, struct request *request)
+void speculative_result_deliver(struct speculative_result *held, struct request *request)
 {
-    struct span outcome = buf_span(&held->outcome);
-    struct candidate result = {&held->signer,        held->has_lender ? &held->lender : NULL,
-                               &held->seen,          outcome,
-                               held->cpu_ms,         held->provenance,
-                               held->ignores_outputs};
-    request_conclude(request, &result,
-                     (struct delivery){held->where, held->node, .outcome = outcome});
-    held_free(held);
+    struct span result = buf_span(&held->result);
+    struct candidate_result candidate = {
+        &held->signer,        held->has_lender ? &held->lender : NULL,
+        &held->observed,      result,
+        held->cpu_ms,         held->arch_tag,
+        held->ignores_outputs};
+    request_finish(request, &candidate,
+                   (struct delivery){held->where, held->node, .result = result});
+    speculative_result_free(held);
 }

@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "node/origin/blocklist.h"
 #include "node/origin/local_exec.h"
 #include "node/origin/request.h"
-#include "node/origin/blocklist.h"
 #include "toolchain/action/result_digest.h"
 
 #define CHECKS_PER_PEER 2
@@ -26,14 +26,14 @@
 
 struct spot_check {
     struct request *request; /* dispatched while it runs */
-    struct sample sample;
-    struct digest claim;
+    struct verify_sample sample;
+    struct result_digest claim;
     uint32_t offered; /* how many of its signer's results it and its fellows were drawn from */
     size_t size;
     int64_t drawn_ns; /* by the clock that stamps files */
 
     bool has_differed;
-    struct digest first_run; /* if so */
+    struct result_digest first_run; /* if so */
     uint64_t started_at;
     bool was_leased;
 };
@@ -47,9 +47,9 @@ static void free_check(struct spot_check *check)
 {
     if (check->request)
         request_free(check->request);
-    sample_free(&check->sample);
-    digest_free(&check->claim);
-    digest_free(&check->first_run);
+    verify_sample_free(&check->sample);
+    result_digest_free(&check->claim);
+    result_digest_free(&check->first_run);
     free(check);
 }
 
@@ -80,15 +80,15 @@ void spot_check_abandon(struct spot_check *check, const char *why)
     drop(check);
 }
 
-static bool digest_of(struct span bytes, struct digest *digest)
+static bool digest_of(struct span bytes, struct result_digest *digest)
 {
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     if (wire_parse(&doc, bytes, NULL))
         return false;
     bool is_made =
-        !outcome_read(&outcome, &doc.root, NULL) && !digest_make(digest, &outcome, MOST_HASHED);
-    outcome_free(&outcome);
+        !result_read(&result, &doc.root, NULL) && !result_digest_make(digest, &result, MOST_HASHED);
+    result_free(&result);
     wire_doc_free(&doc);
     return is_made;
 }
@@ -103,7 +103,7 @@ static size_t size_of_strings(const struct strings *list)
 
 static size_t size_of(const struct spot_check *check, const struct request *request)
 {
-    const struct seen *inputs = &check->sample.inputs;
+    const struct observations *inputs = &check->sample.inputs;
     size_t size = PLAN_BYTES + size_of_strings(&request->task.argv) +
                   size_of_strings(&request->plan.env) + size_of_strings(&inputs->absent) +
                   inputs->ids.count * sizeof *inputs->ids.items;
@@ -118,48 +118,48 @@ static size_t size_of(const struct spot_check *check, const struct request *requ
 static uint32_t draw(struct spot_checks *checks, const struct node_id *signer,
                      struct spot_check **replaced)
 {
-    struct spot_check *fellows[CHECKS_PER_PEER];
+    struct spot_check *siblings[CHECKS_PER_PEER];
     uint32_t count = 0, offered = 1;
     for (size_t i = 0; i < checks->drawn.count && count < CHECKS_PER_PEER; i++) {
         struct spot_check *check = checks->drawn.items[i];
         if (node_id_equal(&check->sample.signer, signer)) {
-            fellows[count++] = check;
+            siblings[count++] = check;
             offered = ++check->offered;
         }
     }
     if (count < CHECKS_PER_PEER)
         return checks->drawn.count < LIMIT_SPOT_CHECKS ? offered : 0;
     uint32_t place = randombytes_uniform(offered);
-    *replaced = place < CHECKS_PER_PEER ? fellows[place] : NULL;
+    *replaced = place < CHECKS_PER_PEER ? siblings[place] : NULL;
     return *replaced ? offered : 0;
 }
 
-struct loan *spot_check_loan(const struct origin *origin)
+struct lender_conn *spot_check_conn(const struct origin *origin)
 {
     const struct node_id *service = &origin->service;
     if (origin->has_service) {
-        struct loan *loan = table_get(&origin->loans, span_of(service, sizeof *service));
-        return loan && loan->lender->slots ? loan : NULL;
+        struct lender_conn *conn = hashmap_get(&origin->conns, span_of(service, sizeof *service));
+        return conn && conn->lender->slots ? conn : NULL;
     }
-    return origin->options.can_sandbox(origin->options.context) ? origin->own_loan : NULL;
+    return origin->options.can_sandbox(origin->options.context) ? origin->own_conn : NULL;
 }
 
-void spot_check_offer(struct request *request, const struct candidate *result)
+void spot_check_offer(struct request *request, const struct candidate_result *candidate)
 {
     struct origin *origin = request->origin;
     struct spot_checks *checks = &origin->spot_checks;
-    struct node_id signer = node_id_of(result->signer);
+    struct node_id signer = node_id_of(candidate->signer);
     struct spot_check *replaced = NULL;
     if (!origin->verify_percent || !(origin->options.slots || origin->has_service) ||
         (origin->has_service && node_id_equal(&signer, &origin->service)) ||
-        !sample_is_repeatable(request))
+        !verify_is_repeatable(request))
         return;
     uint32_t offered = draw(checks, &signer, &replaced);
     if (!offered)
         return;
     struct spot_check *check = mem_new(sizeof *check);
-    bool is_comparable =
-        sample_take(&check->sample, request, result) && digest_of(result->outcome, &check->claim);
+    bool is_comparable = verify_sample_take(&check->sample, request, candidate) &&
+                         digest_of(candidate->result, &check->claim);
     check->offered = offered;
     check->drawn_ns = clock_read_ns(CLOCK_REALTIME);
     check->size = size_of(check, request);
@@ -196,33 +196,34 @@ bool spot_check_is_running(const struct origin *origin)
     return check && check->request->job->leases[0];
 }
 
-static bool has_idle_core(const struct loan *loan)
+static bool has_idle_core(const struct lender_conn *conn)
 {
-    const struct origin_options *options = &loan->origin->options;
-    return loan->lender->is_own ? options->has_idle_core(options->context)
-                                : loan->member.vitals.running < loan->lender->slots;
+    const struct origin_options *options = &conn->origin->options;
+    return conn->lender->is_own ? options->has_idle_core(options->context)
+                                : conn->member.status.running < conn->lender->slots;
 }
 
-static void start(struct spot_check *check, struct loan *loan)
+static void start(struct spot_check *check, struct lender_conn *conn)
 {
-    struct origin *origin = loan->origin;
-    if (vault_shuns_node(exchange_vault(origin->options.exchange), &check->sample.signer)) {
+    struct origin *origin = conn->origin;
+    if (storage_blocks_node(remote_cache_storage(origin->options.remote_cache),
+                            &check->sample.signer)) {
         drop(check);
         return;
     }
-    if (!sample_inputs_hold(&check->sample, origin)) {
+    if (!verify_sample_inputs_hold(&check->sample, origin)) {
         spot_check_abandon(check, "its inputs have changed");
         return;
     }
-    if (loan->lender->is_own) {
-        loan->lender->slots = 1;
-        loan->lender->room_mb = MAX_OF(home_spare_mb(origin), 1);
+    if (conn->lender->is_own) {
+        conn->lender->slots = 1;
+        conn->lender->spare_mb = MAX_OF(local_exec_spare_mb(origin), 1);
     }
     log_debug("checking a peer's result for %s", name_of(check));
     check->started_at = uv_now(origin->loop);
     check->was_leased = false;
     origin->spot_checks.running = check;
-    request_proceed(check->request);
+    request_dispatch(check->request);
 }
 
 /* A lender hands a check back when somebody else wants the core. */
@@ -241,66 +242,67 @@ bool spot_check_tick(struct origin *origin)
     struct spot_checks *checks = &origin->spot_checks;
     if (!checks->drawn.count)
         return false;
-    struct loan *loan = spot_check_loan(origin);
-    if (!loan || !TAILQ_EMPTY(&origin->requests) || !LIST_EMPTY(&origin->lookaheads) ||
-        origin->at_home)
+    struct lender_conn *conn = spot_check_conn(origin);
+    if (!conn || !TAILQ_EMPTY(&origin->requests) || !LIST_EMPTY(&origin->lookaheads) ||
+        origin->local_count)
         spot_check_give_way(origin);
     else if (checks->running)
         watch(origin, checks->running);
-    else if (uv_now(origin->loop) >= checks->resumes_at && has_idle_core(loan))
-        start(checks->drawn.items[0], loan);
+    else if (uv_now(origin->loop) >= checks->resumes_at && has_idle_core(conn))
+        start(checks->drawn.items[0], conn);
     /* Commands at home may be all that keeps this PC from lending. */
-    return loan || origin->at_home;
+    return conn || origin->local_count;
 }
 
 /* A cached result may have been accepted on fewer observations than a run makes. */
-static bool has_read_newer_file(const struct spot_check *check, const struct digest *run,
-                                const struct seen *seen)
+static bool has_read_newer_file(const struct spot_check *check, const struct result_digest *run,
+                                const struct observations *observed)
 {
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item =
-            catalog_by_id(check->request->origin->catalog, seen->ids.items[i]);
-        if (item && (item->kind == FACT_FILE || item->kind == FACT_LINK) &&
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        const struct cached_path *item =
+            file_cache_by_id(check->request->origin->file_cache, observed->ids.items[i]);
+        if (item && (item->kind == FACT_FILE || item->kind == FACT_SYMLINK) &&
             clock_nanoseconds(item->status.st_ctim) > check->drawn_ns &&
-            !digest_has(run, item->path))
+            !result_digest_has(run, item->path))
             return true;
     }
     return false;
 }
 
-static void judge(struct spot_check *check, struct digest *run, const struct candidate *result)
+static void judge(struct spot_check *check, struct result_digest *run,
+                  const struct candidate_result *candidate)
 {
     struct origin *origin = check->request->origin;
-    const struct sample *sample = &check->sample;
+    const struct verify_sample *sample = &check->sample;
     const struct strings *outputs = &check->request->plan.outputs;
-    if (!digest_find_difference(run, &check->claim, outputs)) {
+    if (!result_digest_diff(run, &check->claim, outputs)) {
         log_debug("a peer's result for %s is verified", name_of(check));
         drop(check);
-    } else if (!result->has_blind_writes) {
+    } else if (!candidate->has_blind_writes) {
         spot_check_abandon(check, "it reads its own output");
-    } else if (!sample_inputs_hold(sample, origin) ||
-               has_read_newer_file(check, run, result->seen)) {
+    } else if (!verify_sample_inputs_hold(sample, origin) ||
+               has_read_newer_file(check, run, candidate->observed)) {
         spot_check_abandon(check, "its inputs have changed");
     } else if (!check->has_differed) {
         check->has_differed = true;
         check->first_run = *run;
-        *run = (struct digest){0};
+        *run = (struct result_digest){0};
         stop(origin, CLOCK_TICK_MS);
-    } else if (digest_find_difference(run, &check->first_run, outputs)) {
+    } else if (result_digest_diff(run, &check->first_run, outputs)) {
         spot_check_abandon(check, "two runs here differ from each other too");
     } else {
-        shun_signer(origin, &sample->signer, sample->has_lender ? &sample->lender : NULL,
-                    name_of(check));
+        blocklist_add(origin, &sample->signer, sample->has_lender ? &sample->lender : NULL,
+                      name_of(check));
         drop(check);
     }
 }
 
-void spot_check_conclude(struct spot_check *check, const struct candidate *result)
+void spot_check_conclude(struct spot_check *check, const struct candidate_result *candidate)
 {
-    struct digest run = {0};
-    if (digest_of(result->outcome, &run))
-        judge(check, &run, result);
+    struct result_digest run = {0};
+    if (digest_of(candidate->result, &run))
+        judge(check, &run, candidate);
     else
         spot_check_abandon(check, "its result here is damaged");
-    digest_free(&run);
+    result_digest_free(&run);
 }

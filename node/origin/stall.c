@@ -17,9 +17,9 @@ static uint64_t lent_cpu_ms(const struct job *job)
 /* The cause does not matter: a full pipe, a signal, a queue, a lender or a network directory. */
 static bool has_stalled(struct request *request, uint64_t now)
 {
-    struct progress *progress = &request->recall.progress;
+    struct cpu_progress *progress = &request->cache.progress;
     struct usage usage = {.cpu_ms = lent_cpu_ms(request->job)};
-    if (request_is_at_home(request))
+    if (request_is_local(request))
         usage = usage_of_tree(request->pid);
     if (!progress->at)
         progress->at = now;
@@ -31,7 +31,7 @@ void stall_review(struct origin *origin)
 {
     struct request *request;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (request->recall.search && request->state != REQUEST_LOOKING_UP &&
+        if (request->cache.search && request->state != REQUEST_LOOKING_UP &&
             has_stalled(request, uv_now(origin->loop)))
-            recall_give_up_claim(request);
+            cache_lookup_release_lock(request);
 }

@@ -4,55 +4,56 @@
 #include <sys/queue.h>
 
 #include "base/reason.h"
-#include "node/remote_cache/remote_cache.h"
-#include "node/stats/task_timer.h"
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
+#include "node/remote_cache/remote_cache.h"
+#include "node/stats/task_timer.h"
 #include "sched/dispatch.h"
 #include "sched/progress.h"
 #include "toolchain/cache/entry_crypt.h"
 #include "toolchain/compiler/estimate.h"
-#include "toolchain/inputs/prefetch.h"
 #include "toolchain/inputs/observations.h"
+#include "toolchain/inputs/prefetch.h"
 
 /* See recall.h. */
-struct recall {
-    struct terms terms; /* its mode is CACHE_OFF if the cache plays no part */
-    struct recipe exact, sought;
-    bool has_loose_key;
-    struct search *search, *loose_search; /* after a miss, the first is this PC's claim */
-    uint64_t sketched_lease;              /* it waits for the loose search */
+struct cache_lookup {
+    struct cache_params params; /* its mode is CACHE_OFF if the cache plays no part */
+    struct cache_key exact, sought;
+    bool has_cpp_key;
+    struct remote_lookup *search, *cpp_search; /* after a miss, the first is this PC's claim */
+    uint64_t cpp_lease;                        /* it waits for the loose search */
     bool is_published, is_counted;
-    struct progress progress; /* since it missed; see stall.h */
+    struct cpu_progress progress; /* since it missed; see stall.h */
 
     /* Of the manifest that was checked last. */
-    struct reading reading;
-    struct seen seen;
-    uint32_t catalog_serial;
-    struct seen sketched; /* what the loose key was made from, if the request is speculative */
+    struct manifest_match match;
+    struct observations observed;
+    uint32_t file_cache_serial;
+    struct observations
+        cpp_inputs; /* what the loose key was made from, if the request is speculative */
 };
 
 /* See abroad.h. */
-struct provenance {
+struct arch_match_tag {
     unsigned kind; /* the job's */
     uint64_t note; /* the lease's; 0 unless another compiler stood in */
 };
 
 /* See testimony.h. */
-struct testimony {
+struct local_trace {
     struct buf parts;
-    bool has_sketch;
-    struct trace preprocessing;
+    bool has_cpp_key;
+    struct access_log preprocessing;
 };
 
 /* See sample.h. */
-struct sample {
+struct verify_sample {
     bool is_drawn, has_lender;
     struct node_id signer;
     struct member lender;
-    struct buf outcome; /* the peer's, until the wrapper has it */
-    struct seen inputs;
-    uint32_t catalog_serial;
+    struct buf result; /* the peer's, until the wrapper has it */
+    struct observations inputs;
+    uint32_t file_cache_serial;
 };
 
 /* See spot_check.h. */
@@ -64,7 +65,7 @@ struct spot_checks {
 };
 
 /* See errand.h. */
-struct errand {
+struct generic_request {
     bool is_recipe;
     bool is_pinned;   /* it runs on `peer` or not at all, and changes nothing */
     bool is_stopping; /* it has been sent a signal to end, and must not start again */
@@ -78,11 +79,11 @@ enum request_state {
     REQUEST_DISPATCHED,    /* its job is in the dispatcher's queue, or with lenders */
     REQUEST_AWAITING_CORE, /* in the home queue */
     REQUEST_HELD,          /* it is speculative, and waits for the build to ask, or for a core */
-    REQUEST_REFUSED,       /* the only peer that may run it will not; errand_review says so */
+    REQUEST_REFUSED,       /* the only peer that may run it will not; generic_task_review says so */
 
     /* In these the wrapper has a core at home. */
     REQUEST_PREPROCESSING,
-    REQUEST_LOOKING_UP_LOOSELY,
+    REQUEST_LOOKING_UP_CPP,
     REQUEST_TRACING,   /* it runs the command, and will tell what that did */
     REQUEST_COMPARING, /* it runs the command, and will tell whether a peer's result agrees */
 
@@ -92,15 +93,15 @@ enum request_state {
 /* A wrapper that waits for its answer, or that watches its command at home. A speculative request
  * has no wrapper yet: it is in none of the origin's lists, and never goes home. */
 struct request {
-    TAILQ_ENTRY(request) in_origin, in_home_queue;
+    TAILQ_ENTRY(request) in_origin, in_local_queue;
     struct origin *origin;
     enum request_state state;
     struct prediction *prediction; /* one of these two is set if it is speculative */
     struct spot_check *spot_check;
     bool was_speculative;
-    uint64_t unforeseen_in; /* the id of the look-ahead that did not predict it, or 0 */
+    uint64_t unpredicted_in; /* the id of the look-ahead that did not predict it, or 0 */
     struct channel *wrapper;
-    struct stint *stint;
+    struct task_timer *task_timer;
     pid_t pid;
     bool has_own_mounts;
     struct task task; /* once it is planned, its variables are borrowed from the plan */
@@ -110,33 +111,33 @@ struct request {
     struct job *job;         /* in REQUEST_DISPATCHED, else NULL */
     uint64_t answered_lease; /* whose result it is given */
     struct reason reason;    /* why it is bound for home; or how a peer failed it, until then */
-    struct errand errand;
-    struct recall recall;
-    struct testimony testimony;
-    struct sample sample;
-    struct log_entry *entry; /* NULL if it is not recorded */
+    struct generic_request generic;
+    struct cache_lookup cache;
+    struct local_trace local_trace;
+    struct verify_sample sample;
+    struct buildlog_task *entry; /* NULL if it is not recorded */
 };
 
 /* A big public file that a lender has, or is getting, and can pass on. */
-struct copy {
+struct relay_copy {
     struct hash hash;
     unsigned followers;
     bool is_uploaded; /* else the lender was referred */
 };
 
 /* A peer that may lend, and the connection to it while there is one. */
-struct loan {
+struct lender_conn {
     struct origin *origin;
     struct member member;
-    struct lender *lender;
+    struct dispatch_lender *lender;
     unsigned architecture;
 
     struct channel *channel;
     bool is_open; /* the peer has proved who it is */
-    struct feed *feed;
-    struct foresight foresight;
+    struct fact_sync *fact_sync;
+    struct prefetch_state prefetch;
     struct upload upload;
-    VEC(struct copy) copies;
+    VEC(struct relay_copy) copies;
     struct buf parts; /* of the result that is arriving */
     uint64_t expecting_since, beaten_at;
     bool was_told_speculative; /* that is all the work there is, as far as the lender knows */
@@ -151,46 +152,46 @@ struct origin {
     char arch[16], user[LIMIT_NAME];
     uint64_t processor;
     struct planner *planner;
-    struct abroad *abroad;
-    struct logbook *logbook;
+    struct arch_match *arch_match;
+    struct buildlog *buildlog;
     struct estimates estimates;
-    struct stints stints;
+    struct task_timers timers;
     struct dispatch dispatch;
-    struct table loans;    /* by node id */
-    struct loan *own_loan; /* of this PC's cores, for speculative requests; not in `loans` */
+    struct hashmap conns;         /* by node id */
+    struct lender_conn *own_conn; /* of this PC's cores, for speculative requests; not in `loans` */
     LIST_HEAD(, lookahead) lookaheads;
     uint64_t lookahead_ids;
     uint32_t verify_percent; /* as in the settings */
     struct spot_checks spot_checks;
-    struct supplied *supplied;
+    struct provenance *provenance;
     bool
         has_service; /* this node is a guest of the system service, which has this PC's sandboxes */
     struct node_id service;
-    VEC(struct member) shunned; /* see shun.h */
+    VEC(struct member) blocked; /* see shun.h */
 
-    TAILQ_HEAD(, request) requests, home_queue;
-    TAILQ_HEAD(, occupant) occupants;
-    struct headroom *headroom;
-    uint32_t at_home, reported_at_home, home_queued;
-    uint32_t errands_to_review; /* the pinned and the stopping */
+    TAILQ_HEAD(, request) requests, local_queue;
+    TAILQ_HEAD(, local_task) local_tasks;
+    struct local_memory *memory;
+    uint32_t local_count, reported_local_count, local_queued;
+    uint32_t generics_to_review; /* the pinned and the stopping */
     uint32_t pid_serial;
-    uint64_t home_moved_at, ticked_at, reassures_at, home_reviewed_at;
+    uint64_t local_moved_at, ticked_at, reassures_at, local_reviewed_at;
 
     /* These two exist from their first use until the node has been idle for a while. */
-    struct catalog *catalog;
-    struct habits *habits;
-    uint32_t catalog_serial;
+    struct file_cache *file_cache;
+    struct prefetch_history *prefetch_history;
+    uint32_t file_cache_serial;
     uint64_t commands; /* since they were last dropped for idleness */
 
-    struct block_cache blocks; /* emptied when the last connection ends */
+    struct chunk_cache chunks; /* emptied when the last connection ends */
     size_t connections;
 };
 
-static inline bool request_is_at_home(const struct request *request)
+static inline bool request_is_local(const struct request *request)
 {
     return request->state >= REQUEST_PREPROCESSING;
 }
 
-struct catalog *origin_catalog(struct origin *origin);
+struct file_cache *origin_file_cache(struct origin *origin);
 /* Fills free cores and wakes lenders. Ends every event that changed anything. */
 void origin_advance(struct origin *origin);

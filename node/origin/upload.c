@@ -2,42 +2,43 @@
 
 #include <stdlib.h>
 
-#include "node/proto/peer.h"
 #include "node/io/send.h"
+#include "node/proto/peer.h"
 
 /* A bundle of some size ends where ids enter another such range, so that lenders which ask for
  * nearly the same files get mostly the same bundles, from the cache. */
 #define BUNDLE_ID_RANGE 32
 #define BUNDLE_WORTH_ENDING (32 * KIB)
 
-static uint64_t size_of(const struct item *file)
+static uint64_t size_of(const struct cached_path *file)
 {
     return file ? (uint64_t)file->status.st_size : 0;
 }
 
-bool upload_has_room(const struct upload *upload, size_t count)
+bool upload_has_space(const struct upload *upload, size_t count)
 {
     return upload->small.count + upload->streams.count + count <= LIMIT_FACTS;
 }
 
-void upload_add(struct upload *upload, uint32_t id, const struct item *file, uint64_t offset)
+void upload_add(struct upload *upload, uint32_t id, const struct cached_path *file, uint64_t offset)
 {
     if (upload->takes_bundles && !offset && size_of(file) <= LIMIT_CHUNK)
         VEC_PUSH(upload->small, id);
     else
-        VEC_PUSH(upload->streams, ((struct stream){id, offset}));
+        VEC_PUSH(upload->streams, ((struct upload_stream){id, offset}));
 }
 
-static size_t gather(const struct upload *upload, const struct feed *feed,
-                     struct piece pieces[LIMIT_BUNDLE])
+static size_t gather(const struct upload *upload, const struct fact_sync *fact_sync,
+                     struct file_range ranges[LIMIT_BUNDLE])
 {
     const uint32_t *ids = upload->small.items + upload->next_small;
     size_t most = MIN_OF(upload->small.count - upload->next_small, LIMIT_BUNDLE);
     size_t count = 0;
-    for (size_t total = 0; count < most; total += pieces[count++].size) {
-        const struct item *file = feed_licensed_file(feed, ids[count]);
-        pieces[count] = (struct piece){.file = file, .size = MIN_OF(size_of(file), LIMIT_CHUNK)};
-        if (total + pieces[count].size > LIMIT_CHUNK ||
+    for (size_t total = 0; count < most; total += ranges[count++].size) {
+        const struct cached_path *file = fact_sync_fetchable(fact_sync, ids[count]);
+        ranges[count] =
+            (struct file_range){.file = file, .size = MIN_OF(size_of(file), LIMIT_CHUNK)};
+        if (total + ranges[count].size > LIMIT_CHUNK ||
             (total >= BUNDLE_WORTH_ENDING &&
              ids[count] / BUNDLE_ID_RANGE != ids[count - 1] / BUNDLE_ID_RANGE))
             break;
@@ -45,20 +46,20 @@ static size_t gather(const struct upload *upload, const struct feed *feed,
     return count;
 }
 
-static void send_bundle(struct upload *upload, const struct feed *feed, struct block_cache *cache,
-                        struct channel *channel)
+static void send_bundle(struct upload *upload, const struct fact_sync *fact_sync,
+                        struct chunk_cache *cache, struct channel *channel)
 {
-    struct piece pieces[LIMIT_BUNDLE];
+    struct file_range ranges[LIMIT_BUNDLE];
     struct buf block = {0}, message = {0};
-    size_t count = gather(upload, feed, pieces);
-    block_make(cache, pieces, count, &block);
+    size_t count = gather(upload, fact_sync, ranges);
+    chunk_cache_read(cache, ranges, count, &block);
     struct wire_out out = wire_begin_message(&message, PEER_BUNDLE);
     struct wire_out ids = wire_put_array(&out, "ids");
     for (size_t i = 0; i < count; i++)
         wire_put_uint(&ids, NULL, upload->small.items[upload->next_small++]);
     struct wire_out sizes = wire_put_array(&out, "sizes");
     for (size_t i = 0; i < count; i++)
-        wire_put_uint(&sizes, NULL, pieces[i].size);
+        wire_put_uint(&sizes, NULL, ranges[i].size);
     wire_put_bytes(&out, "data", buf_span(&block));
     send_and_free(channel, &message);
     buf_free(&block);
@@ -68,18 +69,18 @@ static void send_bundle(struct upload *upload, const struct feed *feed, struct b
 
 /* Returns whether it was the last. A file that has changed or gone ends early, and the lender
  * finds that its hash is wrong. */
-static bool send_chunk(struct stream *stream, const struct feed *feed, struct block_cache *cache,
-                       struct channel *channel)
+static bool send_chunk(struct upload_stream *stream, const struct fact_sync *fact_sync,
+                       struct chunk_cache *cache, struct channel *channel)
 {
-    const struct item *file = feed_licensed_file(feed, stream->id);
+    const struct cached_path *file = fact_sync_fetchable(fact_sync, stream->id);
     uint64_t left = size_of(file) - MIN_OF(size_of(file), stream->offset);
-    struct piece piece = {file, stream->offset, MIN_OF(left, LIMIT_CHUNK)};
+    struct file_range range = {file, stream->offset, MIN_OF(left, LIMIT_CHUNK)};
     struct buf block = {0}, message = {0};
     /* Lenders pass the public ones on, so those would only crowd the cache. */
-    bool is_relayed = file && scope_is_system_path(file->path);
-    block_make(is_relayed ? NULL : cache, &piece, 1, &block);
-    bool is_last = !piece.size || piece.size == left;
-    stream->offset += piece.size;
+    bool is_relayed = file && access_is_system_path(file->path);
+    chunk_cache_read(is_relayed ? NULL : cache, &range, 1, &block);
+    bool is_last = !range.size || range.size == left;
+    stream->offset += range.size;
     struct wire_out out = wire_begin_message(&message, PEER_CHUNK);
     wire_put_uint(&out, "id", stream->id);
     wire_put_bytes(&out, "data", buf_span(&block));
@@ -89,28 +90,28 @@ static bool send_chunk(struct stream *stream, const struct feed *feed, struct bl
     return is_last;
 }
 
-static void advance_streams(struct upload *upload, const struct feed *feed,
-                            struct block_cache *cache, struct channel *channel)
+static void advance_streams(struct upload *upload, const struct fact_sync *fact_sync,
+                            struct chunk_cache *cache, struct channel *channel)
 {
-    struct stream *first = upload->streams.items + upload->next_stream;
+    struct upload_stream *first = upload->streams.items + upload->next_stream;
     size_t waiting = upload->streams.count - upload->next_stream;
     size_t open = upload->takes_bundles ? MIN_OF(waiting, LIMIT_STREAMS) : 1;
-    struct stream *stream = first + upload->turn++ % open;
-    if (!send_chunk(stream, feed, cache, channel))
+    struct upload_stream *stream = first + upload->turn++ % open;
+    if (!send_chunk(stream, fact_sync, cache, channel))
         return;
     *stream = *first;
     if (++upload->next_stream == upload->streams.count)
         upload->next_stream = upload->streams.count = 0;
 }
 
-void upload_pump(struct upload *upload, const struct feed *feed, struct block_cache *cache,
-                 struct channel *channel)
+void upload_pump(struct upload *upload, const struct fact_sync *fact_sync,
+                 struct chunk_cache *cache, struct channel *channel)
 {
     while (channel_backlog(channel) < PEER_FILE_BACKLOG) {
         if (upload->small.count)
-            send_bundle(upload, feed, cache, channel);
+            send_bundle(upload, fact_sync, cache, channel);
         else if (upload->streams.count)
-            advance_streams(upload, feed, cache, channel);
+            advance_streams(upload, fact_sync, cache, channel);
         else
             return;
     }

@@ -6,7 +6,7 @@
 #include "node/origin/chunk_cache.h"
 #include "toolchain/inputs/fact_sync.h"
 
-struct stream {
+struct upload_stream {
     uint32_t id;
     uint64_t offset;
 };
@@ -15,15 +15,16 @@ struct stream {
 struct upload {
     bool takes_bundles; /* else every file is a stream, and they go one after another */
     VEC(uint32_t) small;
-    VEC(struct stream) streams;
+    VEC(struct upload_stream) streams;
     size_t next_small, next_stream, turn;
 };
 
 /* False if that is more than a lender could need. */
-bool upload_has_room(const struct upload *upload, size_t count);
+bool upload_has_space(const struct upload *upload, size_t count);
 /* `file` is NULL if the id names none that the lender may have. */
-void upload_add(struct upload *upload, uint32_t id, const struct item *file, uint64_t offset);
+void upload_add(struct upload *upload, uint32_t id, const struct cached_path *file,
+                uint64_t offset);
 /* Call it again whenever the channel has drained. */
-void upload_pump(struct upload *upload, const struct feed *feed, struct block_cache *cache,
-                 struct channel *channel);
+void upload_pump(struct upload *upload, const struct fact_sync *fact_sync,
+                 struct chunk_cache *cache, struct channel *channel);
 void upload_free(struct upload *upload);

@@ -5,5 +5,5 @@
 
 /* Fails unless `seen`, which has just been found to hold, covers the files that the command names.
  * A lender that stood in for the compiler has not read the program. */
-int named_check(const struct request *request, const struct seen *seen, bool is_mapped,
-                struct err *err);
+int result_check_named_files(const struct request *request, const struct observations *observed,
+                             bool is_mapped, struct err *err);

@@ -5,12 +5,12 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/control/payload.h"
-#include "node/proto/control.h"
 #include "node/config/config_keys.h"
+#include "node/control/payload.h"
+#include "node/origin/blocklist.h"
 #include "node/origin/cache_lookup.h"
 #include "node/origin/request.h"
-#include "node/origin/blocklist.h"
+#include "node/proto/control.h"
 #include "toolchain/cache/arg_search.h"
 
 static bool has_option(const struct task *task, const char *prefix)
@@ -23,19 +23,19 @@ static bool has_option(const struct task *task, const char *prefix)
 
 /* A general command or a plugin may have effects that must not happen twice. The rest are known to
  * differ from run to run, so a comparison would prove nothing. */
-bool sample_is_repeatable(const struct request *request)
+bool verify_is_repeatable(const struct request *request)
 {
     const struct plan *plan = &request->plan;
     const struct task *task = &request->task;
     bool is_seeded_at_random = plan->product == PRODUCT_OBJECT && plan->family == COMPILER_GCC &&
                                has_option(task, "-flto") && !has_option(task, "-frandom-seed=");
-    return !task->is_general && !plan->runs_other_code && plan->product != PRODUCT_PRECOMPILED &&
+    return !task->is_generic && !plan->runs_other_code && plan->product != PRODUCT_PRECOMPILED &&
            !plan->stamps_modules && !mention_asks_for_clock(task) && !is_seeded_at_random;
 }
 
-bool sample_is_foreign(const struct origin *origin, const struct candidate *result)
+bool verify_is_foreign(const struct origin *origin, const struct candidate_result *candidate)
 {
-    const struct public_key *signer = result->signer;
+    const struct public_key *signer = candidate->signer;
     return !sodium_is_zero(signer->bytes, sizeof signer->bytes) &&
            memcmp(signer, &origin->options.credentials->identity->public_key, sizeof *signer) != 0;
 }
@@ -44,17 +44,17 @@ bool sample_is_foreign(const struct origin *origin, const struct candidate *resu
 static bool list_changed(const struct plan *plan, struct span bytes, struct strings *paths)
 {
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     if (wire_parse(&doc, bytes, NULL))
         return false;
-    bool is_comparable = !outcome_read(&outcome, &doc.root, NULL);
-    for (size_t i = 0; i < outcome.changes.count; i++) {
-        const struct change *change = &outcome.changes.items[i];
+    bool is_comparable = !result_read(&result, &doc.root, NULL);
+    for (size_t i = 0; i < result.changes.count; i++) {
+        const struct change *change = &result.changes.items[i];
         is_comparable &=
             change->kind != CHANGE_APPEND && !strings_contain(&plan->link.inputs, change->path);
         strings_add(paths, change->path);
     }
-    outcome_free(&outcome);
+    result_free(&result);
     wire_doc_free(&doc);
     return is_comparable;
 }
@@ -65,83 +65,86 @@ static bool is_output(const struct plan *plan, const struct strings *changed, co
 }
 
 /* Leaves out the outputs, which the runs at home will change. */
-static void keep_inputs(struct sample *sample, const struct request *request,
-                        const struct seen *seen, const struct strings *changed)
+static void keep_inputs(struct verify_sample *sample, const struct request *request,
+                        const struct observations *observed, const struct strings *changed)
 {
-    struct seen *inputs = &sample->inputs;
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item = catalog_by_id(request->origin->catalog, seen->ids.items[i]);
+    struct observations *inputs = &sample->inputs;
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        const struct cached_path *item =
+            file_cache_by_id(request->origin->file_cache, observed->ids.items[i]);
         if (!item || !is_output(&request->plan, changed, item->path))
-            VEC_PUSH(inputs->ids, seen->ids.items[i]);
+            VEC_PUSH(inputs->ids, observed->ids.items[i]);
     }
-    for (size_t i = 0; i < seen->absent.count; i++)
-        if (!is_output(&request->plan, changed, seen->absent.items[i]))
-            strings_add(&inputs->absent, seen->absent.items[i]);
-    sample->catalog_serial = request->origin->catalog_serial;
+    for (size_t i = 0; i < observed->absent.count; i++)
+        if (!is_output(&request->plan, changed, observed->absent.items[i]))
+            strings_add(&inputs->absent, observed->absent.items[i]);
+    sample->file_cache_serial = request->origin->file_cache_serial;
 }
 
-bool sample_take(struct sample *sample, const struct request *request,
-                 const struct candidate *result)
+bool verify_sample_take(struct verify_sample *sample, const struct request *request,
+                        const struct candidate_result *candidate)
 {
     struct strings changed = {0};
-    sample->signer = node_id_of(result->signer);
-    sample->has_lender = result->lender != NULL;
-    if (result->lender)
-        sample->lender = *result->lender;
-    bool is_comparable = list_changed(&request->plan, result->outcome, &changed);
-    keep_inputs(sample, request, result->seen, &changed);
+    sample->signer = node_id_of(candidate->signer);
+    sample->has_lender = candidate->lender != NULL;
+    if (candidate->lender)
+        sample->lender = *candidate->lender;
+    bool is_comparable = list_changed(&request->plan, candidate->result, &changed);
+    keep_inputs(sample, request, candidate->observed, &changed);
     strings_free(&changed);
     return is_comparable;
 }
 
-bool sample_draw(struct request *request, const struct candidate *result)
+bool verify_sample_draw(struct request *request, const struct candidate_result *candidate)
 {
     struct origin *origin = request->origin;
-    struct sample *sample = &request->sample;
+    struct verify_sample *sample = &request->sample;
     if (!origin->verify_percent || origin->verify_percent == VERIFY_AUTO ||
-        !sample_is_foreign(origin, result) || !sample_is_repeatable(request) ||
+        !verify_is_foreign(origin, candidate) || !verify_is_repeatable(request) ||
         randombytes_uniform(100) >= origin->verify_percent)
         return false;
     sample->is_drawn = true;
-    if (sample_take(sample, request, result))
-        buf_try_append(&sample->outcome, result->outcome, NULL);
+    if (verify_sample_take(sample, request, candidate))
+        buf_try_append(&sample->result, candidate->result, NULL);
 
-    recall_give_up_loosely(request);
-    recall_give_up_claim(request);
+    cache_lookup_cancel_cpp(request);
+    cache_lookup_release_lock(request);
     request->reason = reason_of(REASON_VERIFYING);
-    if (request_is_at_home(request))
-        request_run_at_home(request);
+    if (request_is_local(request))
+        request_run_locally(request);
     else
-        request_send_home(request, request->reason);
+        request_fall_back(request, request->reason);
     return true;
 }
 
-bool sample_ask(struct request *request, struct wire_out *message)
+bool verify_sample_ask(struct request *request, struct wire_out *message)
 {
-    struct sample *sample = &request->sample;
-    if (!sample->outcome.size)
+    struct verify_sample *sample = &request->sample;
+    if (!sample->result.size)
         return false;
-    channel_attach(request->wrapper, payload_put(message, "compare", buf_span(&sample->outcome)));
+    channel_attach(request->wrapper, payload_put(message, "compare", buf_span(&sample->result)));
     wire_put_strings(message, "outputs", &request->plan.outputs);
-    buf_free(&sample->outcome);
+    buf_free(&sample->result);
     return true;
 }
 
-bool sample_inputs_hold(const struct sample *sample, const struct origin *origin)
+bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct origin *origin)
 {
     char culprit[LIMIT_PATH];
-    return origin->catalog && origin->catalog_serial == sample->catalog_serial &&
-           seen_check(&sample->inputs, origin->catalog, -1, culprit) == SEEN_HOLDS;
+    return origin->file_cache && origin->file_cache_serial == sample->file_cache_serial &&
+           observations_check(&sample->inputs, origin->file_cache, -1, culprit) ==
+               OBSERVATIONS_HOLD;
 }
 
-void sample_hear(struct request *request, const wire_value *message)
+void verify_on_comparison(struct request *request, const wire_value *message)
 {
-    const struct sample *sample = &request->sample;
+    const struct verify_sample *sample = &request->sample;
     const char *name = path_name(plan_name(&request->plan));
     bool differs = wire_type(message) == CONTROL_COMPARED && wire_bool(message, "differs");
-    if (differs && wire_bool(message, "repeats") && sample_inputs_hold(sample, request->origin))
-        shun_signer(request->origin, &sample->signer, sample->has_lender ? &sample->lender : NULL,
-                    name);
+    if (differs && wire_bool(message, "repeats") &&
+        verify_sample_inputs_hold(sample, request->origin))
+        blocklist_add(request->origin, &sample->signer, sample->has_lender ? &sample->lender : NULL,
+                      name);
     else if (differs)
         log_info("a peer's result could not be verified: %s",
                  wire_bool(message, "repeats") ? "its inputs changed meanwhile"
@@ -151,8 +154,8 @@ void sample_hear(struct request *request, const wire_value *message)
     request_free(request);
 }
 
-void sample_free(struct sample *sample)
+void verify_sample_free(struct verify_sample *sample)
 {
-    buf_free(&sample->outcome);
-    seen_free(&sample->inputs);
+    buf_free(&sample->result);
+    observations_free(&sample->inputs);
 }

@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "node/wrapper/jobs_flag.h"
 #include "node/preload/program_names.h"
+#include "node/wrapper/jobs_flag.h"
 
 #define MOST_ANCESTORS 128
 /* In /proc/PID/stat, counted from the first after the name. */
@@ -42,7 +42,7 @@ static void read_list(pid_t pid, const char *name, struct strings *list)
     buf_free(&bytes);
 }
 
-static char *read_link(pid_t pid, const char *name)
+static char *read_symlink(pid_t pid, const char *name)
 {
     char path[64], target[LIMIT_PATH];
     ssize_t size = readlink(proc_path(pid, name, path), target, sizeof target);
@@ -57,7 +57,7 @@ static bool is_named(const char *path, const char *names)
 static void take_jobs(char *const *words, uint32_t *jobs)
 {
     for (; words && *words && strcmp(*words, "--") != 0; words++) {
-        const char *value = parallel_value_of_jobs(*words);
+        const char *value = jobs_flag_value(*words);
         if (!value)
             continue;
         unsigned long number =
@@ -84,8 +84,8 @@ static uint32_t count_jobs(const struct build_tool *tool)
 static void describe(pid_t pid, struct build_tool *tool)
 {
     *tool = (struct build_tool){.pid = pid,
-                                .program = read_link(pid, "exe"),
-                                .cwd = read_link(pid, "cwd"),
+                                .program = read_symlink(pid, "exe"),
+                                .cwd = read_symlink(pid, "cwd"),
                                 .started_ms = read_status(pid, START_FIELD) * 1000 /
                                               (uint64_t)sysconf(_SC_CLK_TCK)};
     read_list(pid, "cmdline", &tool->argv);
@@ -116,7 +116,7 @@ void ancestry_find_tools(pid_t pid, pid_t top, struct build_tool tools[ANCESTRY_
         pid = (pid_t)read_status(pid, PARENT_FIELD);
         if (pid <= 1 || pid == top)
             break;
-        char *program = read_link(pid, "exe");
+        char *program = read_symlink(pid, "exe");
         if (is_named(program, "make gmake")) {
             inner = inner ? inner : pid;
             outer = pid;

@@ -14,7 +14,7 @@
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* One of the database's commands, or the real one. The files are as its words spell them. */
-struct entry {
+struct database_entry {
     struct invocation invocation;
     const char *source, *output;
 };
@@ -62,24 +62,24 @@ static void read_words(const json_t *object, struct strings *argv)
     wordfree(&words);
 }
 
-static bool find_files(struct entry *entry)
+static bool find_files(struct database_entry *entry)
 {
     char **argv = entry->invocation.argv.items;
-    entry->source = argv ? record_source_of(argv) : NULL;
-    entry->output = argv ? record_output_of(argv) : "";
+    entry->source = argv ? task_log_source_of(argv) : NULL;
+    entry->output = argv ? task_log_output_of(argv) : "";
     return entry->source;
 }
 
 /* The caller frees its invocation, even after a failure. */
-static bool read_entry(const json_t *object, struct entry *entry)
+static bool read_entry(const json_t *object, struct database_entry *entry)
 {
     const char *dir = json_string_value(json_object_get(object, "directory"));
-    *entry = (struct entry){.invocation = {.cwd = dir ? realpath(dir, NULL) : NULL}};
+    *entry = (struct database_entry){.invocation = {.cwd = dir ? realpath(dir, NULL) : NULL}};
     read_words(object, &entry->invocation.argv);
     return entry->invocation.cwd && find_files(entry);
 }
 
-static bool has_same_source(const struct entry *a, const struct entry *b)
+static bool has_same_source(const struct database_entry *a, const struct database_entry *b)
 {
     char *left = path_join(a->invocation.cwd, a->source);
     char *right = path_join(b->invocation.cwd, b->source);
@@ -104,7 +104,8 @@ static const char *respell(const char *path, const char *like, const char *as)
 }
 
 /* The words of `from`, with other files in place of its own and of those named after its output. */
-static struct strings with_files(const struct entry *from, const char *source, const char *output)
+static struct strings with_files(const struct database_entry *from, const char *source,
+                                 const char *output)
 {
     struct strings argv = {0};
     char *stem = mem_copy_bytes(from->output, (size_t)stem_length(from->output));
@@ -132,8 +133,8 @@ static bool lists_are_equal(const struct strings *a, const struct strings *b)
 /* Databases seldom have the very words that the build runs: CMake leaves out the options for
  * dependencies, and others reorder them. Then the real command is the pattern for those entries
  * that differ from its own only in their files. */
-static void predict(const struct entry *entry, const struct entry *listed, const struct entry *real,
-                    enum staleness staleness, int fd)
+static void predict(const struct database_entry *entry, const struct database_entry *listed,
+                    const struct database_entry *real, enum staleness staleness, int fd)
 {
     struct invocation invocation = entry->invocation;
     if (!listed->source || !entry->source || !real->source || !invocation.argv.count)
@@ -154,7 +155,7 @@ static void predict(const struct entry *entry, const struct entry *listed, const
 
 void database_predict(const struct invocation *trigger, enum staleness staleness, int fd)
 {
-    struct entry real = {.invocation = *trigger}, listed = {0};
+    struct database_entry real = {.invocation = *trigger}, listed = {0};
     json_t *list = find_files(&real) ? find_database(trigger->cwd) : NULL;
     size_t count = json_array_size(list), at = 0;
     while (at < count &&
@@ -163,7 +164,7 @@ void database_predict(const struct invocation *trigger, enum staleness staleness
         at++;
     }
     for (size_t i = 1; at < count && i < count; i++) {
-        struct entry entry;
+        struct database_entry entry;
         if (read_entry(json_array_get(list, (at + i) % count), &entry))
             predict(&entry, &listed, &real, staleness, fd);
         invocation_free(&entry.invocation);

@@ -99,16 +99,16 @@ static int start(const struct build_tool *tool)
     return error ? -1 : ends[0];
 }
 
-struct reader {
+struct dry_run_reader {
     const struct build_tool *tool;
     int out_fd;
     pid_t writer;
     struct buf text;          /* of that process, from the start of a line */
-    struct table dirs;        /* by the pid of a make */
+    struct hashmap dirs;      /* by the pid of a make */
     struct strings variables; /* of the next line */
 };
 
-static bool receive(struct reader *reader, int fd)
+static bool receive(struct dry_run_reader *reader, int fd)
 {
     char bytes[64 * KIB];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
@@ -128,24 +128,24 @@ static bool receive(struct reader *reader, int fd)
     return true;
 }
 
-static void take_line(struct reader *reader, const char *line)
+static void take_line(struct dry_run_reader *reader, const char *line)
 {
     struct span key = span_of(&reader->writer, sizeof reader->writer);
     const char *mark = strstr(line, ": " DIR_MARK "/");
-    const char *dir = reader->tool->is_ninja ? reader->tool->cwd : table_get(&reader->dirs, key);
+    const char *dir = reader->tool->is_ninja ? reader->tool->cwd : hashmap_get(&reader->dirs, key);
     const char *variable = strstr(line, ": " VARIABLE_MARK);
     if (variable) {
         strings_add(&reader->variables, variable + strlen(": " VARIABLE_MARK));
         return;
     }
     if (mark)
-        free(table_put(&reader->dirs, key, mem_copy_text(mark + strlen(": " DIR_MARK))));
+        free(hashmap_put(&reader->dirs, key, mem_copy_text(mark + strlen(": " DIR_MARK))));
     else if (dir)
         shell_line_predict(line, dir, &reader->variables, reader->out_fd);
     strings_free(&reader->variables);
 }
 
-static void take_lines(struct reader *reader)
+static void take_lines(struct dry_run_reader *reader)
 {
     char *text = buf_text(&reader->text), *line = text;
     for (char *end = text; (end = memchr(end, '\n', reader->text.size - (size_t)(end - text)));
@@ -161,13 +161,13 @@ static void take_lines(struct reader *reader)
 
 static void predict(const struct build_tool *tool, int fd)
 {
-    struct reader reader = {.tool = tool, .out_fd = fd};
+    struct dry_run_reader reader = {.tool = tool, .out_fd = fd};
     take_environment(tool);
     int output = overlay_enter(tool->cwd, NULL) ? -1 : start(tool);
     while (output >= 0 && receive(&reader, output))
         take_lines(&reader);
     buf_free(&reader.text);
-    table_free(&reader.dirs, free);
+    hashmap_free(&reader.dirs, free);
     strings_free(&reader.variables);
 }
 

@@ -20,9 +20,9 @@
 /* NULL if there is no place for it. */
 static char *find_file(void)
 {
-    struct dirs dirs;
+    struct paths dirs;
     char cwd[LIMIT_PATH], name[HASH_TEXT_SIZE];
-    if (!getcwd(cwd, sizeof cwd) || dirs_find_local(&dirs, NULL))
+    if (!getcwd(cwd, sizeof cwd) || paths_find_local(&dirs, NULL))
         return NULL;
     struct hash hash = hash_bytes(span_of_text(cwd));
     hash_to_text(&hash, name);
@@ -67,9 +67,9 @@ static struct hash id_of_command(const struct invocation *invocation)
 
 static struct hash id_of_files(const struct invocation *invocation)
 {
-    const char *source = record_source_of(invocation->argv.items);
+    const char *source = task_log_source_of(invocation->argv.items);
     char *files[] = {(char *)(source ? source : ""),
-                     (char *)record_output_of(invocation->argv.items), NULL};
+                     (char *)task_log_output_of(invocation->argv.items), NULL};
     struct strings list = strings_borrow(files);
     return invocation_id(invocation->cwd, &list);
 }
@@ -77,12 +77,12 @@ static struct hash id_of_files(const struct invocation *invocation)
 /* Appends to `out`, if there is one, those whose id is not in `known` yet, and adds them to that.
  * Returns whether there were any. */
 static bool add_unknown(struct span frames, struct hash (*id_of)(const struct invocation *),
-                        struct table *known, struct buf *out)
+                        struct hashmap *known, struct buf *out)
 {
     size_t before = known->count;
     for (struct invocation invocation; invocation_take(&frames, &invocation);) {
         struct hash id = id_of(&invocation);
-        if (!table_put(known, span_of(&id, sizeof id), known) && out &&
+        if (!hashmap_put(known, span_of(&id, sizeof id), known) && out &&
             out->size < LIMIT_PREDICTED_BYTES)
             invocation_append(&invocation, out);
         invocation_free(&invocation);
@@ -113,7 +113,7 @@ static void remove_oldest_if_full(const char *dir)
 
 static void write_file(const char *path, struct span present, struct span earlier)
 {
-    struct table known = {0};
+    struct hashmap known = {0};
     struct buf file = {0};
     char *dir = path_parent(path);
     append_header(&file);
@@ -124,12 +124,12 @@ static void write_file(const char *path, struct span present, struct span earlie
         remove_oldest_if_full(dir);
     free(dir);
     buf_free(&file);
-    table_free(&known, NULL);
+    hashmap_free(&known, NULL);
 }
 
 void last_build_save(const struct last_build *record)
 {
-    struct table known = {0};
+    struct hashmap known = {0};
     struct buf bytes = {0};
     char *path = record->frames.size ? find_file() : NULL;
     if (!path)
@@ -138,7 +138,7 @@ void last_build_save(const struct last_build *record)
     add_unknown(earlier, id_of_command, &known, NULL);
     if (add_unknown(buf_span(&record->frames), id_of_command, &known, NULL))
         write_file(path, buf_span(&record->frames), earlier);
-    table_free(&known, NULL);
+    hashmap_free(&known, NULL);
     buf_free(&bytes);
     free(path);
 }

@@ -11,7 +11,7 @@
 
 #define LARGEST_SCRIPT (4 * MIB)
 
-struct job {
+struct libtool_job {
     const char *script, *tag_section;
     bool makes_shared, makes_static, suppresses;
     char pic_mode[LIMIT_NAME];
@@ -38,7 +38,7 @@ static const char *read_script(const char *command)
 }
 
 /* A tag's section, at the end of the script, overrides the settings at its start. */
-static const char *setting(const struct job *job, const char *name, char out[LIMIT_NAME])
+static const char *setting(const struct libtool_job *job, const char *name, char out[LIMIT_NAME])
 {
     char key[LIMIT_NAME];
     text_format(key, sizeof key, "\n%s=", name);
@@ -60,7 +60,7 @@ static void add_split(struct strings *list, const char *text, const char *separa
     }
 }
 
-static void take_tag(struct job *job, const char *tag)
+static void take_tag(struct libtool_job *job, const char *tag)
 {
     char *heading = mem_format("\n# ### BEGIN LIBTOOL TAG CONFIG: %s\n", tag);
     const char *section = strstr(job->script, heading);
@@ -74,7 +74,7 @@ static void take_tag(struct job *job, const char *tag)
 }
 
 /* Returns the compiler's command, or NULL in another mode. */
-static char *const *take_own_options(struct job *job, char *const *words)
+static char *const *take_own_options(struct libtool_job *job, char *const *words)
 {
     bool compiles = false;
     for (; *words && **words == '-'; words++) {
@@ -88,7 +88,7 @@ static char *const *take_own_options(struct job *job, char *const *words)
 }
 
 /* The last word that libtool has no use for is the source. */
-static void take_command(struct job *job, char *const *words)
+static void take_command(struct libtool_job *job, char *const *words)
 {
     for (; *words; words++) {
         const char *word = *words;
@@ -115,7 +115,7 @@ static void take_command(struct job *job, char *const *words)
     }
 }
 
-static struct strings make_command(const struct job *job, bool is_shared)
+static struct strings make_command(const struct libtool_job *job, bool is_shared)
 {
     char value[LIMIT_NAME];
     struct strings argv = {0};
@@ -140,7 +140,7 @@ static struct strings make_command(const struct job *job, bool is_shared)
 
 /* The script sets these for itself, and gives the compiler back only those that the user had set.
  */
-static void add_locale(const struct job *job, struct strings *assignments)
+static void add_locale(const struct libtool_job *job, struct strings *assignments)
 {
     if (!strstr(job->script, "\nexport LANGUAGE LC_ALL\n"))
         return;
@@ -154,7 +154,7 @@ size_t libtool_expand(char *const *words, struct strings *assignments,
                       struct libtool_compile compiles[LIBTOOL_MOST_COMPILES])
 {
     char value[LIMIT_NAME];
-    struct job job = {.script = read_script(words[0]), .suppresses = true};
+    struct libtool_job job = {.script = read_script(words[0]), .suppresses = true};
     size_t count = 0;
     if (!job.script)
         return 0;

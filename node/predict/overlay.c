@@ -29,7 +29,7 @@
 #define MOST_MOUNTS 4096
 #define MOST_WRITTEN_MB 256
 
-struct builder {
+struct overlay_builder {
     struct strings mount_points, automounts;
     unsigned mounts;
 };
@@ -60,7 +60,7 @@ static int become_init(struct err *err)
                                                                          : 0;
 }
 
-static int list_mounts(struct builder *builder, struct err *err)
+static int list_mounts(struct overlay_builder *builder, struct err *err)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
@@ -83,14 +83,14 @@ static bool has_one_below(const struct strings *paths, const char *dir)
 
 /* An overlay shows one file system, and is refused for a directory with a mount anywhere below it.
  */
-static bool is_whole(const struct builder *builder, const char *dir)
+static bool is_whole(const struct overlay_builder *builder, const char *dir)
 {
     return !has_one_below(&builder->mount_points, dir) &&
            !has_one_below(&builder->automounts, dir) && !strings_contain(&builder->automounts, dir);
 }
 
 /* If it fails, as for a directory that the user may not read, the view has an empty one. */
-static void mount_overlay(struct builder *builder, const char *dir, const char *target)
+static void mount_overlay(struct overlay_builder *builder, const char *dir, const char *target)
 {
     char upper[32], work[32], options[160];
     text_format(upper, sizeof upper, STAGE "/%u", builder->mounts);
@@ -120,9 +120,9 @@ static void bind_read_only(const char *path, const char *target)
         _exit(1);
 }
 
-static void mirror_entries(struct builder *builder, const char *dir);
+static void mirror_entries(struct overlay_builder *builder, const char *dir);
 
-static void mirror(struct builder *builder, const char *path)
+static void mirror(struct overlay_builder *builder, const char *path)
 {
     char *target = mem_format(ROOT "%s", path), link[LIMIT_PATH] = "";
     struct stat status = {0};
@@ -141,7 +141,7 @@ static void mirror(struct builder *builder, const char *path)
     free(target);
 }
 
-static bool is_left_out(const struct builder *builder, const char *dir, const char *path)
+static bool is_left_out(const struct overlay_builder *builder, const char *dir, const char *path)
 {
     if (!strcmp(path, "/proc") || !strcmp(path, "/dev") || !strcmp(path, STAGE))
         return true;
@@ -153,7 +153,7 @@ static bool is_left_out(const struct builder *builder, const char *dir, const ch
     return !is_mounted && (is_indirect || strings_contain(&builder->automounts, path));
 }
 
-static void mirror_entries(struct builder *builder, const char *dir)
+static void mirror_entries(struct overlay_builder *builder, const char *dir)
 {
     DIR *listing = opendir(dir);
     if (!listing)
@@ -170,7 +170,7 @@ static void mirror_entries(struct builder *builder, const char *dir)
 
 /* Writing to a file copies the directories above it too, and that is refused for another user's. So
  * the first directory on the way that the user may write to gets an overlay of its own. */
-static void make_writable(struct builder *builder, const char *dir)
+static void make_writable(struct overlay_builder *builder, const char *dir)
 {
     char real[LIMIT_PATH];
     if (!dir || !realpath(dir, real))
@@ -193,22 +193,22 @@ static void make_writable(struct builder *builder, const char *dir)
     }
 }
 
-static int add_machine(struct err *err)
+static int add_pseudo_fs(struct err *err)
 {
-    static const char *const links[][2] = {{"/proc/self/fd", ROOT "/dev/fd"},
-                                           {"fd/0", ROOT "/dev/stdin"},
-                                           {"fd/1", ROOT "/dev/stdout"},
-                                           {"fd/2", ROOT "/dev/stderr"}};
+    static const char *const symlinks[][2] = {{"/proc/self/fd", ROOT "/dev/fd"},
+                                              {"fd/0", ROOT "/dev/stdin"},
+                                              {"fd/1", ROOT "/dev/stdout"},
+                                              {"fd/2", ROOT "/dev/stderr"}};
     if (mkdir(ROOT "/dev", 0755) || mkdir(ROOT "/dev/shm", 0755) || mkdir(ROOT "/proc", 0755))
         return err_system(err, ROOT);
-    for (const char *const *name = confine_devices; *name; name++) {
+    for (const char *const *name = namespaces_devices; *name; name++) {
         char *target = mem_format(ROOT "/dev/%s", *name);
         bind_read_only(target + strlen(ROOT), target);
         free(target);
     }
-    for (size_t i = 0; i < COUNT_OF(links); i++)
-        if (symlink(links[i][0], links[i][1]))
-            return err_system(err, "%s", links[i][1]);
+    for (size_t i = 0; i < COUNT_OF(symlinks); i++)
+        if (symlink(symlinks[i][0], symlinks[i][1]))
+            return err_system(err, "%s", symlinks[i][1]);
     /* Refused where parts of /proc are masked, as in containers. Few makefiles miss it. */
     mount("proc", ROOT "/proc", "proc", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
     return 0;
@@ -216,10 +216,10 @@ static int add_machine(struct err *err)
 
 static int build_view(const char *cwd, struct err *err)
 {
-    struct builder builder = {0};
+    struct overlay_builder builder = {0};
     char options[64];
     text_format(options, sizeof options, "mode=755,size=%um",
-                MIN_OF(probe_free_mb() / 8 + 1, MOST_WRITTEN_MB));
+                MIN_OF(sysinfo_free_mb() / 8 + 1, MOST_WRITTEN_MB));
     if (list_mounts(&builder, err))
         return -1;
     if (mount("mesh", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, options) || mkdir(ROOT, 0755))
@@ -229,7 +229,7 @@ static int build_view(const char *cwd, struct err *err)
     make_writable(&builder, cwd);
     strings_free(&builder.mount_points);
     strings_free(&builder.automounts);
-    return add_machine(err);
+    return add_pseudo_fs(err);
 }
 
 /* What the namespaces leave open: sockets in the file system or to a hypervisor, and key rings. */
@@ -262,7 +262,7 @@ int overlay_enter(const char *cwd, struct err *err)
     int root_fd = open(ROOT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root_fd < 0)
         return err_system(err, ROOT);
-    int status = confine_task(root_fd, cwd, err);
+    int status = namespaces_confine_task(root_fd, cwd, err);
     close(root_fd);
     return status ? -1 : forbid_calls(err);
 }

@@ -12,12 +12,12 @@
 #include "base/frame.h"
 #include "base/hashmap.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/host/daemonize.h"
 #include "node/predict/ancestry.h"
 #include "node/predict/database.h"
 #include "node/predict/dry_run.h"
 #include "node/predict/last_build.h"
+#include "node/proto/control.h"
 
 #define RECONNECT_MS 250
 #define BATCH_MS 100
@@ -30,7 +30,7 @@
 #define MISSES_WORTH_ADVICE 4
 
 /* In the order in which they are tried. */
-enum source {
+enum prediction_source {
     SOURCE_OUTER_TOOL,
     SOURCE_INNER_TOOL,
     SOURCE_LAST_BUILD,
@@ -39,12 +39,12 @@ enum source {
 };
 
 /* An attempt to foresee what follows one compile, from one source after another. */
-struct attempt {
+struct prediction_attempt {
     bool is_open;
     struct invocation trigger;
     enum staleness staleness; /* the trigger's, before it ran */
     struct build_tool tools[ANCESTRY_TOOLS];
-    enum source source;
+    enum prediction_source source;
     uint64_t began_at, since_ms;
 
     pid_t pid; /* of the process that reads the source; 0 once that has ended */
@@ -53,23 +53,23 @@ struct attempt {
     struct buf frames; /* that have not been sent on */
 };
 
-struct state {
+struct predictor_state {
     const char *mark;
     pid_t build_pid;
     uint64_t started_ms; /* by CLOCK_BOOTTIME */
     int stop_fd, node_fd;
     bool is_refused;
     struct last_build record;
-    struct attempt attempt;
+    struct prediction_attempt attempt;
 
-    size_t misses, serial_misses, foreseen;
+    size_t misses, serial_misses, predicted;
     unsigned fruitless; /* attempts in a row */
     size_t next_miss;
     uint64_t rests_until;
-    struct table asked; /* by a tool's pid, the number of misses when it was */
+    struct hashmap asked; /* by a tool's pid, the number of misses when it was */
 };
 
-static void connect_to_node(struct state *state)
+static void connect_to_node(struct predictor_state *state)
 {
     struct buf message = {0};
     if ((state->node_fd = control_connect(NULL)) < 0)
@@ -80,9 +80,9 @@ static void connect_to_node(struct state *state)
     buf_free(&message);
 }
 
-static void send_predictions(struct state *state, bool is_last)
+static void send_predictions(struct predictor_state *state, bool is_last)
 {
-    struct attempt *attempt = &state->attempt;
+    struct prediction_attempt *attempt = &state->attempt;
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, CONTROL_PREDICTIONS);
     wire_put_uint(&out, "since_ms", attempt->since_ms);
@@ -101,7 +101,7 @@ static void send_predictions(struct state *state, bool is_last)
     buf_free(&message);
 }
 
-static void end_source(struct attempt *attempt)
+static void end_source(struct prediction_attempt *attempt)
 {
     if (!attempt->pid)
         return;
@@ -111,19 +111,19 @@ static void end_source(struct attempt *attempt)
     attempt->pid = 0;
 }
 
-static void close_attempt(struct attempt *attempt)
+static void close_attempt(struct prediction_attempt *attempt)
 {
     end_source(attempt);
     invocation_free(&attempt->trigger);
     for (size_t i = 0; i < ANCESTRY_TOOLS; i++)
         build_tool_free(&attempt->tools[i]);
     buf_free(&attempt->frames);
-    *attempt = (struct attempt){0};
+    *attempt = (struct prediction_attempt){0};
 }
 
-static void read_source(const struct state *state, int fd)
+static void read_source(const struct predictor_state *state, int fd)
 {
-    const struct attempt *attempt = &state->attempt;
+    const struct prediction_attempt *attempt = &state->attempt;
     if (attempt->source == SOURCE_LAST_BUILD)
         last_build_predict(&attempt->trigger, attempt->staleness, fd);
     else if (attempt->source == SOURCE_DATABASE)
@@ -133,16 +133,16 @@ static void read_source(const struct state *state, int fd)
 }
 
 /* In a process of its own, so that a source which hangs or crashes costs nothing else. */
-static bool start_source(struct state *state)
+static bool start_source(struct predictor_state *state)
 {
-    struct attempt *attempt = &state->attempt;
+    struct prediction_attempt *attempt = &state->attempt;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return false;
     pid_t parent = getpid(), pid = fork();
     if (!pid) {
         if (!prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == parent &&
-            !process_close_inherited(&ends[1], 1, NULL))
+            !daemon_close_inherited(&ends[1], 1, NULL))
             read_source(state, ends[1]);
         _exit(0);
     }
@@ -158,22 +158,22 @@ static bool start_source(struct state *state)
     return true;
 }
 
-static bool is_worth_asking(struct state *state, const struct build_tool *tool)
+static bool is_worth_asking(struct predictor_state *state, const struct build_tool *tool)
 {
     struct span key = span_of(&tool->pid, sizeof tool->pid);
-    size_t *asked_at = table_get(&state->asked, key);
+    size_t *asked_at = hashmap_get(&state->asked, key);
     if (!tool->pid ||
         (asked_at && state->misses < MAX_OF(2 * *asked_at, *asked_at + MISSES_BEFORE_REPEAT)))
         return false;
     if (!asked_at)
-        table_put(&state->asked, key, asked_at = mem_new(sizeof *asked_at));
+        hashmap_put(&state->asked, key, asked_at = mem_new(sizeof *asked_at));
     *asked_at = state->misses;
     return true;
 }
 
-static void try_sources_from(struct state *state, enum source first)
+static void try_sources_from(struct predictor_state *state, enum prediction_source first)
 {
-    struct attempt *attempt = &state->attempt;
+    struct prediction_attempt *attempt = &state->attempt;
     for (attempt->source = first; attempt->source < SOURCE_COUNT; attempt->source++) {
         const struct build_tool *tool =
             attempt->source < ANCESTRY_TOOLS ? &attempt->tools[attempt->source] : NULL;
@@ -188,9 +188,9 @@ static void try_sources_from(struct state *state, enum source first)
     close_attempt(attempt);
 }
 
-static void on_accepted(struct state *state, uint64_t count)
+static void on_accepted(struct predictor_state *state, uint64_t count)
 {
-    state->foreseen += count;
+    state->predicted += count;
     if (!count) {
         try_sources_from(state, state->attempt.source + 1);
         return;
@@ -199,9 +199,9 @@ static void on_accepted(struct state *state, uint64_t count)
     close_attempt(&state->attempt);
 }
 
-static void on_unforeseen(struct state *state, const wire_value *message)
+static void on_unpredicted(struct predictor_state *state, const wire_value *message)
 {
-    struct attempt *attempt = &state->attempt;
+    struct prediction_attempt *attempt = &state->attempt;
     uint32_t cores = wire_u32(message, "cores");
     state->misses++;
     if (!cores || attempt->is_open || state->misses < state->next_miss ||
@@ -224,7 +224,7 @@ static void on_unforeseen(struct state *state, const wire_value *message)
     }
 }
 
-static void hear_node(struct state *state)
+static void receive_from_node(struct predictor_state *state)
 {
     struct buf bytes = {0};
     struct wire_doc doc;
@@ -233,15 +233,15 @@ static void hear_node(struct state *state)
         close(state->node_fd);
         state->node_fd = -1;
         close_attempt(&state->attempt);
-        table_free(&state->asked, free);
+        hashmap_free(&state->asked, free);
         buf_free(&bytes);
         return;
     }
     uint64_t type = wire_type(&doc.root);
     if (type == CONTROL_COMPILING)
         last_build_add(&state->record, &doc.root);
-    else if (type == CONTROL_UNFORESEEN)
-        on_unforeseen(state, &doc.root);
+    else if (type == CONTROL_UNPREDICTED)
+        on_unpredicted(state, &doc.root);
     else if (type == CONTROL_ACCEPTED && state->attempt.is_open && !state->attempt.pid)
         on_accepted(state, wire_uint(&doc.root, "count"));
     state->is_refused |= type == CONTROL_ERROR;
@@ -249,9 +249,9 @@ static void hear_node(struct state *state)
     buf_free(&bytes);
 }
 
-static void hear_source(struct state *state, bool is_readable)
+static void receive_from_source(struct predictor_state *state, bool is_readable)
 {
-    struct attempt *attempt = &state->attempt;
+    struct prediction_attempt *attempt = &state->attempt;
     bool has_ended = clock_ms() >= attempt->ends_at;
     if (is_readable) {
         ssize_t size = read(attempt->fd, buf_reserve(&attempt->frames, LIMIT_CHUNK), LIMIT_CHUNK);
@@ -265,10 +265,10 @@ static void hear_source(struct state *state, bool is_readable)
         send_predictions(state, has_ended);
 }
 
-static void serve(struct state *state)
+static void serve(struct predictor_state *state)
 {
     while (!state->is_refused) {
-        struct attempt *attempt = &state->attempt;
+        struct prediction_attempt *attempt = &state->attempt;
         struct pollfd watched[] = {{.fd = state->node_fd, .events = POLLIN},
                                    {.fd = attempt->pid ? attempt->fd : -1, .events = POLLIN},
                                    {.fd = state->stop_fd, .events = POLLIN}};
@@ -280,28 +280,28 @@ static void serve(struct state *state)
         if (watched[2].revents && !watched[0].revents)
             return;
         if (attempt->pid)
-            hear_source(state, watched[1].revents);
+            receive_from_source(state, watched[1].revents);
         if (watched[0].revents)
-            hear_node(state);
+            receive_from_node(state);
         else if (state->node_fd < 0)
             connect_to_node(state);
     }
 }
 
-static void run(struct state *state)
+static void run(struct predictor_state *state)
 {
     int kept[] = {state->stop_fd, state->node_fd};
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, "mesh-predictor");
-    if (process_detach(kept, state->node_fd < 0 ? 1 : 2, NULL) || crypto_start(NULL))
+    if (daemon_detach(kept, state->node_fd < 0 ? 1 : 2, NULL) || crypto_start(NULL))
         return;
     serve(state);
     close(state->node_fd);
     close_attempt(&state->attempt);
     last_build_save(&state->record);
-    bool was_blind =
-        !state->foreseen && state->serial_misses && state->misses >= MISSES_WORTH_ADVICE;
-    send(state->stop_fd, &was_blind, sizeof was_blind, MSG_NOSIGNAL);
+    bool was_unpredictable =
+        !state->predicted && state->serial_misses && state->misses >= MISSES_WORTH_ADVICE;
+    send(state->stop_fd, &was_unpredictable, sizeof was_unpredictable, MSG_NOSIGNAL);
 }
 
 void predictor_start(struct predictor *predictor, const char *mark)
@@ -310,7 +310,7 @@ void predictor_start(struct predictor *predictor, const char *mark)
     *predictor = (struct predictor){0};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return;
-    struct state state = {
+    struct predictor_state state = {
         .mark = mark, .build_pid = getpid(), .started_ms = clock_boot_ms(), .stop_fd = ends[1]};
     /* Before the build starts, so that the node knows it at its first compile. */
     connect_to_node(&state);
@@ -331,15 +331,15 @@ void predictor_start(struct predictor *predictor, const char *mark)
 
 bool predictor_stop(struct predictor *predictor)
 {
-    uint8_t was_blind = 0;
+    uint8_t was_unpredictable = 0;
     if (!predictor->pid)
         return false;
     shutdown(predictor->fd, SHUT_WR);
     if (poll(&(struct pollfd){.fd = predictor->fd, .events = POLLIN}, 1, STOP_LIMIT_MS) != 1)
         kill(predictor->pid, SIGKILL);
     else
-        recv(predictor->fd, &was_blind, sizeof was_blind, 0);
+        recv(predictor->fd, &was_unpredictable, sizeof was_unpredictable, 0);
     waitpid(predictor->pid, NULL, 0);
     close(predictor->fd);
-    return was_blind;
+    return was_unpredictable;
 }

@@ -20,8 +20,8 @@ static int64_t time_of(const char *cwd, const char *name)
 
 enum staleness staleness_of(const struct invocation *invocation)
 {
-    const char *source = record_source_of(invocation->argv.items);
-    const char *output = record_output_of(invocation->argv.items);
+    const char *source = task_log_source_of(invocation->argv.items);
+    const char *output = task_log_output_of(invocation->argv.items);
     if (!source)
         return STALENESS_UNBUILT;
     const char *name = path_name(source);

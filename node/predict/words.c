@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "node/proto/invocation.h"
 #include "node/predict/libtool.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
+#include "node/proto/invocation.h"
 #include "node/wrapper/find_program.h"
-#include "node/wrapper/task_log.h"
 #include "node/wrapper/reproducible.h"
+#include "node/wrapper/task_log.h"
 
 bool words_is_assignment(const char *text)
 {
@@ -42,14 +42,14 @@ static void predict_compile(char **words, struct invocation *invocation, int fd)
     bool is_wrapped = words[0] && program_is_mesh_itself(words[0]);
     words += is_wrapped;
     if (!words[0] || !(is_wrapped || name_is_compiler(path_name(words[0]))) ||
-        !record_source_of(words))
+        !task_log_source_of(words))
         return;
     if (program_find(words[0], &program))
         program = (struct program){0};
     if (program.is_ccache)
         return;
     char *typed = words[0], **argv = words;
-    if (program.was_behind_link)
+    if (program.was_behind_wrapper)
         words[0] = program.path;
     if (environment_is_reproducible())
         argv = reproducible_apply(program.path, argv);

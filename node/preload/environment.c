@@ -36,7 +36,7 @@ static void remove_entry(const char *list_variable, const char *separators,
 
 void environment_leave_build(void)
 {
-    remove_entry("PATH", ":", ENV_BUILD_LINKS);
+    remove_entry("PATH", ":", ENV_BUILD_SYMLINKS);
     remove_entry("LD_PRELOAD", PRELOAD_SEPARATORS, ENV_BUILD_PRELOAD);
 }
 

@@ -8,7 +8,7 @@
 /* The file that wrappers report to. */
 #define ENV_BUILD_REPORT "MESH_BUILD_REPORT"
 /* The entries that `mesh build` puts in PATH or in LD_PRELOAD, whichever reaches a program. */
-#define ENV_BUILD_LINKS "MESH_BUILD_LINKS"
+#define ENV_BUILD_SYMLINKS "MESH_BUILD_LINKS"
 #define ENV_BUILD_PRELOAD "MESH_BUILD_PRELOAD"
 /* The binary that the preloaded library sends compilers to. */
 #define ENV_BUILD_WRAPPER "MESH_BUILD_WRAPPER"
@@ -16,9 +16,9 @@
 #define ENV_BUILD_RECIPES "MESH_BUILD_RECIPES"
 #define ARGUMENT_RECIPE "--recipe"
 /* Set if it sends those of make and ninja, so that they take turns. */
-#define ENV_BUILD_TAKE_TURNS "MESH_BUILD_TAKE_TURNS"
+#define ENV_BUILD_USE_JOB_SLOTS "MESH_BUILD_TAKE_TURNS"
 /* The turn of the recipe that this process belongs to. */
-#define ENV_BUILD_TURN "MESH_BUILD_TURN"
+#define ENV_BUILD_JOB_SLOT "MESH_BUILD_TURN"
 
 /* What execvp takes in PATH's absence. */
 #define DEFAULT_SEARCH_PATH "/bin:/usr/bin"

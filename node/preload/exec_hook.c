@@ -33,7 +33,7 @@ typedef int exec_function(const char *, char *const[], char *const[]);
 typedef __typeof__(posix_spawn) spawn_function;
 
 /* One call to be made: `exec`, or else `spawn` with the three fields after it. */
-struct launch {
+struct exec_call {
     bool searches_path;
     exec_function *exec;
     spawn_function *spawn;
@@ -45,7 +45,7 @@ struct launch {
 
 static exec_function *real_execve, *real_execvpe;
 static spawn_function *real_spawn, *real_spawnp;
-static char wrapper[PATH_MAX], library[PATH_MAX], links[PATH_MAX];
+static char wrapper[PATH_MAX], library[PATH_MAX], symlinks[PATH_MAX];
 static bool sends_recipes;
 /* The inode of stdout, if this is make; else empty. */
 static char stdout_of_make[24];
@@ -78,17 +78,17 @@ static void notice_build_tool(void)
     bool is_make = name_is_among(name, strlen(name), "make gmake");
     if (!name_runs_recipes(name))
         return;
-    sends_recipes = getenv(ENV_BUILD_TAKE_TURNS) || (is_make && getenv(ENV_BUILD_RECIPES));
+    sends_recipes = getenv(ENV_BUILD_USE_JOB_SLOTS) || (is_make && getenv(ENV_BUILD_RECIPES));
     if (is_make && getenv(ENV_BUILD_RECIPES))
         ask_for_job_server_pipe();
     struct stat status;
     if (is_make && !fstat(STDOUT_FILENO, &status))
         snprintf(stdout_of_make, sizeof stdout_of_make, "%ju", (uintmax_t)status.st_ino);
     /* The recipe that started this tool only waits, and its turn is needed for the tool's own. */
-    const char *turn = getenv(ENV_BUILD_TURN);
-    if (turn) {
-        unlink(turn);
-        unsetenv(ENV_BUILD_TURN);
+    const char *slot = getenv(ENV_BUILD_JOB_SLOT);
+    if (slot) {
+        unlink(slot);
+        unsetenv(ENV_BUILD_JOB_SLOT);
     }
 }
 
@@ -100,7 +100,7 @@ __attribute__((constructor)) static void set_up(void)
     int error = errno;
     remember(ENV_BUILD_WRAPPER, wrapper);
     remember(ENV_BUILD_PRELOAD, library);
-    remember(ENV_BUILD_LINKS, links);
+    remember(ENV_BUILD_SYMLINKS, symlinks);
     notice_build_tool();
     real_spawn = (spawn_function *)dlsym(RTLD_NEXT, "posix_spawn");
     real_spawnp = (spawn_function *)dlsym(RTLD_NEXT, "posix_spawnp");
@@ -140,7 +140,7 @@ static void put_variable(char **env, const char *prefix, char *entry)
 
 /* A Ctrl-C that comes while the program is being judged would have reached the program. The
  * caller's handler must not have it: dash's drops it between vfork and exec. */
-static void defer_interrupt(struct launch *launch)
+static void defer_interrupt(struct exec_call *launch)
 {
     sigset_t only;
     sigemptyset(&only);
@@ -148,7 +148,7 @@ static void defer_interrupt(struct launch *launch)
     sigprocmask(SIG_BLOCK, &only, &launch->callers_mask);
 }
 
-static void deliver_interrupt(const struct launch *launch)
+static void deliver_interrupt(const struct exec_call *launch)
 {
     sigset_t pending;
     struct sigaction action;
@@ -159,7 +159,7 @@ static void deliver_interrupt(const struct launch *launch)
     sigprocmask(SIG_SETMASK, &launch->callers_mask, NULL);
 }
 
-static int call(const struct launch *launch, const char *path, char *const argv[],
+static int call(const struct exec_call *launch, const char *path, char *const argv[],
                 char *const env[])
 {
     if (launch->spawn)
@@ -171,13 +171,13 @@ static int call(const struct launch *launch, const char *path, char *const argv[
     return -1;
 }
 
-static int call_with_hook(const struct launch *launch, const char *path, char *const argv[],
-                          char *const env[], enum reach reach)
+static int call_with_hook(const struct exec_call *launch, const char *path, char *const argv[],
+                          char *const env[], enum hook_kind hook)
 {
     const char *preloaded = value_in(env, PRELOAD_PREFIX);
-    const char *dirs = reach == REACH_LINKS && links[0] ? value_in(env, PATH_PREFIX) : NULL;
+    const char *dirs = hook == HOOK_SYMLINKS && symlinks[0] ? value_in(env, PATH_PREFIX) : NULL;
     size_t count = count_items(env), preloaded_size = preloaded ? strlen(preloaded) : 0;
-    size_t dirs_size = dirs ? strlen(links) + 1 + strlen(dirs) : 0;
+    size_t dirs_size = dirs ? strlen(symlinks) + 1 + strlen(dirs) : 0;
     if (!count || count > MOST_ITEMS || preloaded_size + dirs_size > MOST_ITEMS)
         return call(launch, path, argv, env);
 
@@ -187,11 +187,11 @@ static int call_with_hook(const struct launch *launch, const char *path, char *c
     char *list = stpcpy(new_preload, PRELOAD_PREFIX);
     bool has_others = environment_list_without(preloaded, PRELOAD_SEPARATORS, library, list);
     /* Last, since a sanitizer's runtime insists on being first. */
-    if (reach == REACH_LIBRARY)
+    if (hook == HOOK_LIBRARY)
         stpcpy(stpcpy(list + strlen(list), has_others ? ":" : ""), library);
-    put_variable(copy, PRELOAD_PREFIX, has_others || reach == REACH_LIBRARY ? new_preload : NULL);
+    put_variable(copy, PRELOAD_PREFIX, has_others || hook == HOOK_LIBRARY ? new_preload : NULL);
     if (dirs) {
-        stpcpy(stpcpy(stpcpy(stpcpy(new_path, PATH_PREFIX), links), ":"), dirs);
+        stpcpy(stpcpy(stpcpy(stpcpy(new_path, PATH_PREFIX), symlinks), ":"), dirs);
         put_variable(copy, PATH_PREFIX, new_path);
     }
     return call(launch, path, argv, copy);
@@ -236,7 +236,7 @@ static bool is_recipe(const char *path)
     return sends_recipes && slash && !name_runs_recipes(slash + 1) && !name_is_compiler(slash + 1);
 }
 
-static int call_wrapper(const struct launch *launch, const char *path, char *const argv[],
+static int call_wrapper(const struct exec_call *launch, const char *path, char *const argv[],
                         char *const env[])
 {
     char found[PATH_MAX];
@@ -247,10 +247,10 @@ static int call_wrapper(const struct launch *launch, const char *path, char *con
     wrapped[0] = "mesh";
     wrapped[1] = leads_there ? argv[0] : (char *)path;
     memcpy(wrapped + 2, argv + 1, count * sizeof *argv);
-    return call_with_hook(launch, wrapper, wrapped, env, REACH_NONE);
+    return call_with_hook(launch, wrapper, wrapped, env, HOOK_NONE);
 }
 
-static int call_recipe(const struct launch *launch, const char *path, char *const argv[],
+static int call_recipe(const struct exec_call *launch, const char *path, char *const argv[],
                        char *const env[])
 {
     size_t count = count_items(argv);
@@ -260,7 +260,7 @@ static int call_recipe(const struct launch *launch, const char *path, char *cons
     wrapped[2] = stdout_of_make;
     wrapped[3] = (char *)path;
     memcpy(wrapped + 4, argv, (count + 1) * sizeof *argv);
-    return call_with_hook(launch, wrapper, wrapped, env, REACH_NONE);
+    return call_with_hook(launch, wrapper, wrapped, env, HOOK_NONE);
 }
 
 /* Not once the variables are cleared, nor for a user or under a root that cannot see the library,
@@ -271,7 +271,7 @@ static bool stays_in_build(char *const env[])
     return named && !strcmp(named, library) && getuid() == geteuid() && !access(library, R_OK);
 }
 
-static int start(struct launch *launch, const char *file, char *const argv[], char *const env[])
+static int start(struct exec_call *launch, const char *file, char *const argv[], char *const env[])
 {
     char found[PATH_MAX];
     if (!launch->spawn)
@@ -284,36 +284,36 @@ static int start(struct launch *launch, const char *file, char *const argv[], ch
         is_program(path) && !access(wrapper, X_OK))
         return (is_compiler(path, argv) ? call_wrapper : call_recipe)(launch, path, argv, env);
     return call_with_hook(launch, file, argv, env,
-                          stays_in_build(env) ? reach_of(path) : REACH_NONE);
+                          stays_in_build(env) ? preload_filter_choose(path) : HOOK_NONE);
 }
 
 EXPORTED int execve(const char *path, char *const argv[], char *const env[])
 {
     set_up();
-    return start(&(struct launch){.exec = real_execve}, path, argv, env);
+    return start(&(struct exec_call){.exec = real_execve}, path, argv, env);
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
 {
     set_up();
-    return start(&(struct launch){.exec = real_execve}, path, argv, environ);
+    return start(&(struct exec_call){.exec = real_execve}, path, argv, environ);
 }
 
 EXPORTED int execvpe(const char *file, char *const argv[], char *const env[])
 {
     set_up();
-    return start(&(struct launch){.searches_path = true, .exec = real_execvpe}, file, argv, env);
+    return start(&(struct exec_call){.searches_path = true, .exec = real_execvpe}, file, argv, env);
 }
 
 EXPORTED int execvp(const char *file, char *const argv[])
 {
     set_up();
-    return start(&(struct launch){.searches_path = true, .exec = real_execvpe}, file, argv,
+    return start(&(struct exec_call){.searches_path = true, .exec = real_execvpe}, file, argv,
                  environ);
 }
 
 /* With `has_env`, the environment follows the NULL that ends the arguments. */
-static int start_listed(struct launch *launch, const char *file, const char *first, va_list rest,
+static int start_listed(struct exec_call *launch, const char *file, const char *first, va_list rest,
                         bool has_env)
 {
     size_t count = 0;
@@ -334,7 +334,7 @@ EXPORTED int execl(const char *path, const char *first, ...)
     va_list rest;
     set_up();
     va_start(rest, first);
-    int status = start_listed(&(struct launch){.exec = real_execve}, path, first, rest, false);
+    int status = start_listed(&(struct exec_call){.exec = real_execve}, path, first, rest, false);
     va_end(rest);
     return status;
 }
@@ -344,7 +344,7 @@ EXPORTED int execle(const char *path, const char *first, ...)
     va_list rest;
     set_up();
     va_start(rest, first);
-    int status = start_listed(&(struct launch){.exec = real_execve}, path, first, rest, true);
+    int status = start_listed(&(struct exec_call){.exec = real_execve}, path, first, rest, true);
     va_end(rest);
     return status;
 }
@@ -354,7 +354,7 @@ EXPORTED int execlp(const char *file, const char *first, ...)
     va_list rest;
     set_up();
     va_start(rest, first);
-    struct launch launch = {.searches_path = true, .exec = real_execvpe};
+    struct exec_call launch = {.searches_path = true, .exec = real_execvpe};
     int status = start_listed(&launch, file, first, rest, false);
     va_end(rest);
     return status;
@@ -364,7 +364,7 @@ EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_ac
                          const posix_spawnattr_t *attributes, char *const argv[], char *const env[])
 {
     set_up();
-    struct launch launch = {
+    struct exec_call launch = {
         .spawn = real_spawn, .pid = pid, .actions = actions, .attributes = attributes};
     return start(&launch, path, argv, env);
 }
@@ -374,10 +374,10 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_a
                           char *const env[])
 {
     set_up();
-    struct launch launch = {.searches_path = true,
-                            .spawn = real_spawnp,
-                            .pid = pid,
-                            .actions = actions,
-                            .attributes = attributes};
+    struct exec_call launch = {.searches_path = true,
+                               .spawn = real_spawnp,
+                               .pid = pid,
+                               .actions = actions,
+                               .attributes = attributes};
     return start(&launch, file, argv, env);
 }

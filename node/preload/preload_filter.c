@@ -66,29 +66,29 @@ static bool section_holds(int fd, const ElfW(Shdr) * section, const char *const 
     return false;
 }
 
-static enum reach reach_of_elf(int fd, const ElfW(Ehdr) * header)
+static enum hook_kind choose_for_elf(int fd, const ElfW(Ehdr) * header)
 {
     static const char *const go[] = {".go.buildinfo", ".note.go.buildid", NULL};
     static const char *const mesh[] = {".note.mesh", NULL};
     /* A sanitizer's runtime refuses to start behind another library. */
     static const char *const sanitizer[] = {"san_init", "san.so", "libclang_rt.", NULL};
     if (!has_our_loader(fd, header))
-        return REACH_LINKS;
+        return HOOK_SYMLINKS;
 
     ElfW(Shdr) sections[MOST_HEADERS], names;
     size_t count = header->e_shnum < MOST_HEADERS ? header->e_shnum : MOST_HEADERS;
     if (!count || !read_at(fd, sections, count * sizeof *sections, header->e_shoff) ||
         !read_at(fd, &names, sizeof names, header->e_shoff + header->e_shstrndx * sizeof names))
-        return REACH_LIBRARY;
+        return HOOK_LIBRARY;
     if (section_holds(fd, &names, go))
-        return REACH_LINKS;
+        return HOOK_SYMLINKS;
     if (section_holds(fd, &names, mesh))
-        return REACH_NONE;
+        return HOOK_NONE;
     for (size_t i = 0; i < count; i++)
         if (sections[i].sh_type == SHT_STRTAB && (sections[i].sh_flags & SHF_ALLOC) &&
             section_holds(fd, &sections[i], sanitizer))
-            return REACH_NONE;
-    return REACH_LIBRARY;
+            return HOOK_NONE;
+    return HOOK_LIBRARY;
 }
 
 /* These hand their environment to a program that they load themselves. */
@@ -109,7 +109,7 @@ static int open_program(const char *path)
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
-enum reach reach_of(const char *path)
+enum hook_kind preload_filter_choose(const char *path)
 {
     union {
         ElfW(Ehdr) elf;
@@ -122,13 +122,13 @@ enum reach reach_of(const char *path)
         memset(&head, 0, sizeof head);
         bool is_elf = read(fd, &head, SCRIPT_HEAD_SIZE) > 0 && !memcmp(&head, ELFMAG, SELFMAG);
         /* A file of neither kind is run by sh. */
-        enum reach reach = is_elf ? reach_of_elf(fd, &head.elf) : REACH_LIBRARY;
+        enum hook_kind hook = is_elf ? choose_for_elf(fd, &head.elf) : HOOK_LIBRARY;
         close(fd);
         if (strncmp(head.text, "#!", 2) != 0)
-            return reach;
+            return hook;
         char *interpreter = head.text + 2 + strspn(head.text + 2, " \t");
         interpreter[strcspn(interpreter, " \t\n")] = '\0';
         path = interpreter;
     }
-    return REACH_NONE;
+    return HOOK_NONE;
 }

@@ -2,13 +2,13 @@
  * nothing but libc and never allocates. */
 #pragma once
 
-enum reach {
+enum hook_kind {
     /* It gets neither: it might object to the library, and is not known to start compilers. */
-    REACH_NONE,
-    REACH_LIBRARY,
+    HOOK_NONE,
+    HOOK_LIBRARY,
     /* It starts programs without our C library: it is static, Go's, or has another loader. */
-    REACH_LINKS,
+    HOOK_SYMLINKS,
 };
 
 /* Judges by the file's contents, and a script by its interpreter's. */
-enum reach reach_of(const char *path);
+enum hook_kind preload_filter_choose(const char *path);

@@ -6,7 +6,7 @@
 
 #define CONTROL_VERSION 2
 #define CONTROL_REPLY_LIMIT (LIMIT_RESULT + LIMIT_FRAME)
-#define CONTROL_TESTIMONY_LIMIT (2 * LIMIT_CACHED)
+#define CONTROL_TRACE_LIMIT (2 * LIMIT_CACHED)
 /* A node that holds a task says CONTROL_WAIT this often, or as its last "next_ms" promised; a
  * silent one is given up. */
 #define CONTROL_WAIT_INTERVAL_MS 5000
@@ -24,16 +24,17 @@ enum control_message {
     CONTROL_RUN = 10,
     CONTROL_WAIT = 11,
     /* "reason", "node": run it plainly now. Its core is taken until the process ends. With "watch",
-     * send CONTROL_WATCHED after it; with "preprocess", first run those words instead, send
-     * CONTROL_SKETCH and wait for another answer. With "dismissed", it has been given no core. */
-    CONTROL_GO_HOME = 12,
+     * send CONTROL_TRACED after it; with "preprocess", first run those words instead, send
+     * CONTROL_PREPROCESSED and wait for another answer. With "dismissed", it has been given no
+     * core. */
+    CONTROL_RUN_LOCAL = 12,
     /* "node", "cached", "ahead", "run", "reason" if this PC made it, and under "outcome" a message
-     * for outcome_read, as payload.h has it. */
+     * for result_read, as payload.h has it. */
     CONTROL_DONE = 13,
     /* Under "part", the start of a map, or in the other two its end. It has a trace's fields. */
     CONTROL_PART = 14,
-    CONTROL_SKETCH = 15,  /* and "out", "errors" */
-    CONTROL_WATCHED = 16, /* and "outcome" */
+    CONTROL_PREPROCESSED = 15, /* and "out", "errors" */
+    CONTROL_TRACED = 16,       /* and "outcome" */
 
     /* Either way, for a general task: a message of toolchain/action/stream.h under "stream", and
      * the "run" that it belongs to, or 0 for any. With "stops" the task is not to be started again.
@@ -46,7 +47,7 @@ enum control_message {
     /* From the node, with an invocation's fields, "pid" and "cores": the build asks for a compile;
      * and that one has to run, though it was not predicted. */
     CONTROL_COMPILING = 71,
-    CONTROL_UNFORESEEN = 72,
+    CONTROL_UNPREDICTED = 72,
     /* Invocations under "compiles", in the build's order. Any that the build has asked for at or
      * after "since_ms", by CLOCK_BOOTTIME, is left out. The "last" of a run is answered. */
     CONTROL_PREDICTIONS = 73,
@@ -60,7 +61,7 @@ enum control_message {
     CONTROL_PAUSE = 24,  /* "seconds", or 0 for until resumed */
     CONTROL_RESUME = 25,
     CONTROL_POLICY = 26,   /* "policy": its name */
-    CONTROL_ACTIVITY = 27, /* "present": see presence_report */
+    CONTROL_ACTIVITY = 27, /* "present": see idle_report */
     CONTROL_TICKET = 28,   /* on the service's socket only */
     CONTROL_TRUST = 29,    /* the known hosts have changed */
     /* "recount", if entries were removed. The answer has "directory", "cap", "here", "peers" and
@@ -76,8 +77,8 @@ enum control_message {
 
     /* "without": names. The answer has "done", "unconfirmed", "absent" and "excluded". */
     CONTROL_REKEY = 50,
-    /* After a CONTROL_GO_HOME with a peer's outcome under "compare", and "outputs": whether the run
-     * at home "differs" from it, and if so whether a second one "repeats" the first. */
+    /* After a CONTROL_RUN_LOCAL with a peer's outcome under "compare", and "outputs": whether the
+     * run at home "differs" from it, and if so whether a second one "repeats" the first. */
     CONTROL_COMPARED = 51,
 
     /* From a wrapper that outlives its command, unanswered: "where" and "ms", as it logs them. */

@@ -47,10 +47,10 @@ enum peer_message {
 
     PEER_CHECKPOINT = 139, /* "lease", "seen", "stream" */
     PEER_PROGRESS = 137,   /* "lease", "cpu_ms" */
-    PEER_SKETCH = 138,     /* "lease", "key", "portable", "maps_root", "seen" */
+    PEER_CPP_KEY = 138,    /* "lease", "key", "portable", "maps_root", "seen" */
 
-    /* From a guest, as the first message of a connection that room_serve_roster then takes over */
-    PEER_ROSTER = 140,
+    /* From a guest, as the first message of a connection that member_feed_serve then takes over */
+    PEER_MEMBERS = 140,
     /* From one lender to another, as the first message. Chunks with "gap_ms" answer it. */
     PEER_RELAY = 141, /* "origin", "hash" */
 
@@ -65,6 +65,6 @@ enum peer_message {
 /* The numbers travel. */
 enum return_cause {
     RETURN_FOR_OWNER,
-    RETURN_FOR_ROOM,   /* it was not started: there is no core or memory for it after all */
-    RETURN_FOR_MEMORY, /* it was stopped, and may need more than was expected */
+    RETURN_FOR_CAPACITY, /* it was not started: there is no core or memory for it after all */
+    RETURN_FOR_MEMORY,   /* it was stopped, and may need more than was expected */
 };

@@ -4,13 +4,13 @@
 #include "crypto/identity.h"
 #include "toolchain/action/task.h"
 
-struct attestation {
+struct signed_result {
     const struct task *task;
     uint64_t lease;
-    struct span seen, outcome; /* as they travel */
+    struct span seen, result; /* as they travel */
 };
 
-struct signature attestation_sign(const struct attestation *attestation,
+struct signature attestation_sign(const struct signed_result *signed_result,
                                   const struct identity *lender);
-bool attestation_is_signed(const struct attestation *attestation, const struct signature *signature,
-                           const struct public_key *lender);
+bool result_signature_is_valid(const struct signed_result *signed_result,
+                               const struct signature *signature, const struct public_key *lender);

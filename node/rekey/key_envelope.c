@@ -7,24 +7,25 @@
 #define BOX_SIZE (sizeof(struct mesh_key) + crypto_box_SEALBYTES)
 
 static struct hash digest(const uint8_t box[BOX_SIZE], struct span without,
-                          const struct public_key *heir)
+                          const struct public_key *recipient)
 {
     struct hasher hasher;
     hasher_start(&hasher);
-    hasher_add(&hasher, span_of(heir, sizeof *heir));
+    hasher_add(&hasher, span_of(recipient, sizeof *recipient));
     hasher_add(&hasher, span_of(box, BOX_SIZE));
     hasher_add_field(&hasher, without);
     return hasher_finish(&hasher);
 }
 
-bool bequest_write(const struct mesh_key *key, struct span without, const struct identity *leader,
-                   const struct public_key *heir, struct buf *message)
+bool key_envelope_write(const struct mesh_key *key, struct span without,
+                        const struct identity *leader, const struct public_key *recipient,
+                        struct buf *message)
 {
     uint8_t public_key[crypto_box_PUBLICKEYBYTES], box[BOX_SIZE];
-    if (crypto_sign_ed25519_pk_to_curve25519(public_key, heir->bytes) ||
+    if (crypto_sign_ed25519_pk_to_curve25519(public_key, recipient->bytes) ||
         crypto_box_seal(box, key->bytes, sizeof key->bytes, public_key))
         return false;
-    struct hash hash = digest(box, without, heir);
+    struct hash hash = digest(box, without, recipient);
     struct signature signature = identity_sign(leader, PURPOSE, span_of(&hash, sizeof hash));
     struct wire_out out = wire_begin_message(message, PEER_REKEY_KEY);
     wire_put_bytes(&out, "box", span_of(box, sizeof box));
@@ -33,8 +34,8 @@ bool bequest_write(const struct mesh_key *key, struct span without, const struct
     return true;
 }
 
-bool bequest_open(const wire_value *message, const struct public_key *leader,
-                  const struct identity *heir, struct mesh_key *key)
+bool key_envelope_open(const wire_value *message, const struct public_key *leader,
+                       const struct identity *recipient, struct mesh_key *key)
 {
     uint8_t public_key[crypto_box_PUBLICKEYBYTES], secret_key[crypto_box_SECRETKEYBYTES];
     uint8_t box[BOX_SIZE];
@@ -42,12 +43,12 @@ bool bequest_open(const wire_value *message, const struct public_key *leader,
     struct span without = wire_bytes(message, "without");
     if (!wire_exact(message, "box", box, sizeof box) ||
         !wire_exact(message, "signature", &signature, sizeof signature) ||
-        without.size > LIMIT_SHUNNED * sizeof(struct node_id))
+        without.size > LIMIT_BLOCKED * sizeof(struct node_id))
         return false;
-    struct hash hash = digest(box, without, &heir->public_key);
+    struct hash hash = digest(box, without, &recipient->public_key);
     bool is_open = signature_is_valid(&signature, leader, PURPOSE, span_of(&hash, sizeof hash)) &&
-                   !crypto_sign_ed25519_pk_to_curve25519(public_key, heir->public_key.bytes) &&
-                   !crypto_sign_ed25519_sk_to_curve25519(secret_key, heir->secret_key) &&
+                   !crypto_sign_ed25519_pk_to_curve25519(public_key, recipient->public_key.bytes) &&
+                   !crypto_sign_ed25519_sk_to_curve25519(secret_key, recipient->secret_key) &&
                    !crypto_box_seal_open(key->bytes, box, sizeof box, public_key, secret_key);
     sodium_memzero(secret_key, sizeof secret_key);
     return is_open;

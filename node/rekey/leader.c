@@ -2,32 +2,32 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "node/proto/control.h"
+#include "node/cluster/retired_keys.h"
 #include "node/control/server.h"
+#include "node/io/send.h"
+#include "node/proto/control.h"
 #include "node/proto/peer.h"
 #include "node/rekey/state.h"
-#include "node/cluster/retired_keys.h"
-#include "node/io/send.h"
 
-static void hang_up(struct heir *heir)
+static void hang_up(struct rekey_recipient *recipient)
 {
-    if (heir->channel)
-        channel_close(heir->channel);
-    heir->channel = NULL;
-    if (heir->state == HEIR_ASKED || heir->state == HEIR_PLEDGED)
-        heir->state = HEIR_ABSENT;
+    if (recipient->channel)
+        channel_close(recipient->channel);
+    recipient->channel = NULL;
+    if (recipient->state == RECIPIENT_ASKED || recipient->state == RECIPIENT_PLEDGED)
+        recipient->state = RECIPIENT_ABSENT;
 }
 
-void round_end(struct rekey *rekey)
+void rekey_end_round(struct rekey *rekey)
 {
-    for (size_t i = 0; i < rekey->heir_count; i++)
-        hang_up(&rekey->heirs[i]);
+    for (size_t i = 0; i < rekey->recipient_count; i++)
+        hang_up(&rekey->recipients[i]);
     if (rekey->caller)
         channel_close(rekey->caller);
-    free(rekey->heirs);
+    free(rekey->recipients);
     rekey->caller = NULL;
-    rekey->heirs = NULL;
-    rekey->heir_count = 0;
+    rekey->recipients = NULL;
+    rekey->recipient_count = 0;
     rekey->is_leading = rekey->has_switched = false;
     uv_timer_stop(&rekey->timer);
 }
@@ -39,41 +39,42 @@ static void give_up(struct rekey *rekey, struct err *why)
     if (rekey->caller)
         control_refuse(rekey->caller, why->text);
     rekey->caller = NULL;
-    round_end(rekey);
+    rekey_end_round(rekey);
 }
 
-static size_t count(const struct rekey *rekey, enum heir_state state)
+static size_t count(const struct rekey *rekey, enum recipient_state state)
 {
     size_t total = 0;
-    for (size_t i = 0; i < rekey->heir_count; i++)
-        total += rekey->heirs[i].state == state;
+    for (size_t i = 0; i < rekey->recipient_count; i++)
+        total += rekey->recipients[i].state == state;
     return total;
 }
 
 static void conclude(struct rekey *rekey)
 {
     log_info("made a new key: %zu other members took it, and %zu were excluded",
-             count(rekey, HEIR_DONE), count(rekey, HEIR_EXCLUDED));
+             count(rekey, RECIPIENT_DONE), count(rekey, RECIPIENT_EXCLUDED));
     if (rekey->caller) {
         struct buf reply = {0};
         struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-        heirs_report(rekey, &out);
+        recipients_report(rekey, &out);
         control_reply(rekey->caller, &reply);
     }
     rekey->caller = NULL;
-    round_end(rekey);
+    rekey_end_round(rekey);
 }
 
-static void send_key(struct heir *heir, const struct mesh_key *key, struct span without)
+static void send_key(struct rekey_recipient *recipient, const struct mesh_key *key,
+                     struct span without)
 {
     struct buf message = {0};
-    if (heir->state == HEIR_PLEDGED &&
-        bequest_write(key, without, heir->rekey->credentials->identity,
-                      &channel_peer(heir->channel)->public_key, &message)) {
-        heir->state = HEIR_SENT;
-        send_and_free(heir->channel, &message);
+    if (recipient->state == RECIPIENT_PLEDGED &&
+        key_envelope_write(key, without, recipient->rekey->credentials->identity,
+                           &channel_peer(recipient->channel)->public_key, &message)) {
+        recipient->state = RECIPIENT_SENT;
+        send_and_free(recipient->channel, &message);
     } else {
-        hang_up(heir);
+        hang_up(recipient);
     }
 }
 
@@ -82,17 +83,18 @@ static int switch_key(struct rekey *rekey, struct err *err)
     struct mesh_key key;
     struct buf without = {0};
     VEC(struct address) contacts = {0};
-    for (size_t i = 0; i < rekey->heir_count; i++) {
-        const struct heir *heir = &rekey->heirs[i];
-        if (heir->state == HEIR_PLEDGED)
-            VEC_PUSH(contacts, heir->member.address);
-        if (heir->state == HEIR_EXCLUDED && without.size < LIMIT_SHUNNED * sizeof heir->member.id)
-            buf_append(&without, &heir->member.id, sizeof heir->member.id);
+    for (size_t i = 0; i < rekey->recipient_count; i++) {
+        const struct rekey_recipient *recipient = &rekey->recipients[i];
+        if (recipient->state == RECIPIENT_PLEDGED)
+            VEC_PUSH(contacts, recipient->member.address);
+        if (recipient->state == RECIPIENT_EXCLUDED &&
+            without.size < LIMIT_BLOCKED * sizeof recipient->member.id)
+            buf_append(&without, &recipient->member.id, sizeof recipient->member.id);
     }
     mesh_key_generate(&key);
-    int status = room_succeed(rekey->room, &key, contacts.items, contacts.count, err);
-    for (size_t i = 0; !status && i < rekey->heir_count; i++)
-        send_key(&rekey->heirs[i], &key, buf_span(&without));
+    int status = cluster_replace_key(rekey->cluster, &key, contacts.items, contacts.count, err);
+    for (size_t i = 0; !status && i < rekey->recipient_count; i++)
+        send_key(&rekey->recipients[i], &key, buf_span(&without));
     if (!status)
         rekey_drop_results(rekey, buf_span(&without));
     sodium_memzero(&key, sizeof key);
@@ -103,8 +105,8 @@ static int switch_key(struct rekey *rekey, struct err *err)
 
 static bool awaits_answer(const struct rekey *rekey)
 {
-    for (size_t i = 0; i < rekey->heir_count; i++)
-        if (rekey->heirs[i].channel && rekey->heirs[i].state != HEIR_PLEDGED)
+    for (size_t i = 0; i < rekey->recipient_count; i++)
+        if (rekey->recipients[i].channel && rekey->recipients[i].state != RECIPIENT_PLEDGED)
             return true;
     return false;
 }
@@ -133,43 +135,43 @@ static void advance(struct rekey *rekey)
 /* Whoever has the old key could answer at a member's address, but not with its identity. */
 static void on_opened(void *context)
 {
-    struct heir *heir = context;
-    if (node_id_equal(&channel_peer(heir->channel)->id, &heir->member.id)) {
-        send_brief(heir->channel, PEER_REKEY_ASK, NULL, 0);
+    struct rekey_recipient *recipient = context;
+    if (node_id_equal(&channel_peer(recipient->channel)->id, &recipient->member.id)) {
+        send_brief(recipient->channel, PEER_REKEY_ASK, NULL, 0);
         return;
     }
-    hang_up(heir);
-    advance(heir->rekey);
+    hang_up(recipient);
+    advance(recipient->rekey);
 }
 
 static void on_answer(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct heir *heir = context;
+    struct rekey_recipient *recipient = context;
     uint64_t type = wire_type(message);
-    if (type == PEER_REKEY_REFUSAL && heir->state == HEIR_ASKED) {
+    if (type == PEER_REKEY_REFUSAL && recipient->state == RECIPIENT_ASKED) {
         struct err why = {0};
         wire_text(message, "reason", why.text, sizeof why.text);
-        err_wrap(&why, "%s refuses", heir->member.vitals.name);
-        give_up(heir->rekey, &why);
+        err_wrap(&why, "%s refuses", recipient->member.status.name);
+        give_up(recipient->rekey, &why);
         return;
     }
-    if (type == PEER_REKEY_PLEDGE && heir->state == HEIR_ASKED) {
-        heir->state = HEIR_PLEDGED;
-    } else if (type == PEER_REKEY_DONE && heir->state == HEIR_SENT) {
-        heir->state = HEIR_DONE;
-        hang_up(heir);
+    if (type == PEER_REKEY_PLEDGE && recipient->state == RECIPIENT_ASKED) {
+        recipient->state = RECIPIENT_PLEDGED;
+    } else if (type == PEER_REKEY_DONE && recipient->state == RECIPIENT_SENT) {
+        recipient->state = RECIPIENT_DONE;
+        hang_up(recipient);
     }
-    advance(heir->rekey);
+    advance(recipient->rekey);
 }
 
-static void on_heir_gone(void *context, const char *why)
+static void on_recipient_gone(void *context, const char *why)
 {
     (void)why;
-    struct heir *heir = context;
-    heir->channel = NULL;
-    hang_up(heir);
-    advance(heir->rekey);
+    struct rekey_recipient *recipient = context;
+    recipient->channel = NULL;
+    hang_up(recipient);
+    advance(recipient->rekey);
 }
 
 /* Ctrl-C calls it off, unless it is too late. */
@@ -179,20 +181,20 @@ static void on_caller_gone(void *context, const char *why)
     struct rekey *rekey = context;
     rekey->caller = NULL;
     if (!rekey->has_switched)
-        round_end(rekey);
+        rekey_end_round(rekey);
 }
 
-static void ask_heirs(struct rekey *rekey)
+static void ask_recipients(struct rekey *rekey)
 {
     static const struct channel_callbacks callbacks = {
-        .opened = on_opened, .received = on_answer, .closed = on_heir_gone};
-    for (size_t i = 0; i < rekey->heir_count; i++) {
-        struct heir *heir = &rekey->heirs[i];
-        if (heir->state != HEIR_ASKED)
+        .opened = on_opened, .received = on_answer, .closed = on_recipient_gone};
+    for (size_t i = 0; i < rekey->recipient_count; i++) {
+        struct rekey_recipient *recipient = &rekey->recipients[i];
+        if (recipient->state != RECIPIENT_ASKED)
             continue;
-        heir->channel =
-            channel_connect(rekey->timer.loop, &heir->member.address, rekey->credentials);
-        channel_listen(heir->channel, &callbacks, heir);
+        recipient->channel =
+            channel_connect(rekey->timer.loop, &recipient->member.address, rekey->credentials);
+        channel_listen(recipient->channel, &callbacks, recipient);
     }
     uv_timer_start(&rekey->timer, end_step, REKEY_STEP_MS, 0);
     advance(rekey);
@@ -203,7 +205,7 @@ void rekey_lead(struct rekey *rekey, struct channel *caller, const wire_value *m
     static const struct channel_callbacks callbacks = {.closed = on_caller_gone};
     struct strings without = {0};
     struct err err = {.text = "too many nodes are named"};
-    if (rekey_check_free(rekey, &err) || room_check_acquainted(rekey->room, &err)) {
+    if (rekey_check_free(rekey, &err) || cluster_check_acquainted(rekey->cluster, &err)) {
         err_wrap(&err, "this PC cannot rekey");
         control_refuse(caller, err.text);
         return;
@@ -211,10 +213,10 @@ void rekey_lead(struct rekey *rekey, struct channel *caller, const wire_value *m
     rekey->is_leading = true;
     rekey->caller = caller;
     channel_listen(caller, &callbacks, rekey);
-    if (!wire_strings(message, "without", &without, LIMIT_SHUNNED) ||
-        heirs_choose(rekey, &without, &err))
+    if (!wire_strings(message, "without", &without, LIMIT_BLOCKED) ||
+        recipients_choose(rekey, &without, &err))
         give_up(rekey, &err);
     else
-        ask_heirs(rekey);
+        ask_recipients(rekey);
     strings_free(&without);
 }

@@ -16,12 +16,12 @@ static int exclude(struct rekey *rekey, const char *word, struct err *err)
     const struct channel_credentials *self = rekey->credentials;
     bool is_self = goes_by(&self->identity->id, self->name, word);
     size_t found = 0, live = is_self;
-    for (size_t i = 0; i < rekey->heir_count; i++) {
-        struct heir *heir = &rekey->heirs[i];
-        if (goes_by(&heir->member.id, heir->member.vitals.name, word)) {
-            heir->state = HEIR_EXCLUDED;
+    for (size_t i = 0; i < rekey->recipient_count; i++) {
+        struct rekey_recipient *recipient = &rekey->recipients[i];
+        if (goes_by(&recipient->member.id, recipient->member.status.name, word)) {
+            recipient->state = RECIPIENT_EXCLUDED;
             found++;
-            live += report_counts_on(&heir->member);
+            live += status_member_is_live(&recipient->member);
         }
     }
     if (live > 1)
@@ -37,14 +37,15 @@ static int exclude(struct rekey *rekey, const char *word, struct err *err)
     return 0;
 }
 
-int heirs_choose(struct rekey *rekey, const struct strings *without, struct err *err)
+int recipients_choose(struct rekey *rekey, const struct strings *without, struct err *err)
 {
-    rekey->heir_count = room_member_count(rekey->room);
-    rekey->heirs = mem_new(rekey->heir_count * sizeof *rekey->heirs);
-    for (size_t i = 0; i < rekey->heir_count; i++) {
-        const struct member *member = room_member_at(rekey->room, i);
-        rekey->heirs[i] = (struct heir){rekey, *member,
-                                        report_counts_on(member) ? HEIR_ASKED : HEIR_ABSENT, NULL};
+    rekey->recipient_count = cluster_member_count(rekey->cluster);
+    rekey->recipients = mem_new(rekey->recipient_count * sizeof *rekey->recipients);
+    for (size_t i = 0; i < rekey->recipient_count; i++) {
+        const struct member *member = cluster_member_at(rekey->cluster, i);
+        rekey->recipients[i] = (struct rekey_recipient){
+            rekey, *member, status_member_is_live(member) ? RECIPIENT_ASKED : RECIPIENT_ABSENT,
+            NULL};
     }
     for (size_t i = 0; i < without->count; i++)
         if (exclude(rekey, without->items[i], err))
@@ -53,35 +54,36 @@ int heirs_choose(struct rekey *rekey, const struct strings *without, struct err 
 }
 
 /* A PC that has restarted is listed under its old id too. */
-static bool is_former_run(const struct rekey *rekey, const struct heir *heir)
+static bool is_former_run(const struct rekey *rekey, const struct rekey_recipient *recipient)
 {
-    const struct member *old = &heir->member;
-    for (size_t i = 0; heir->state == HEIR_ABSENT && i < rekey->heir_count; i++) {
-        const struct heir *other = &rekey->heirs[i];
-        if (other->state == HEIR_DONE && !strcmp(other->member.vitals.name, old->vitals.name) &&
+    const struct member *old = &recipient->member;
+    for (size_t i = 0; recipient->state == RECIPIENT_ABSENT && i < rekey->recipient_count; i++) {
+        const struct rekey_recipient *other = &rekey->recipients[i];
+        if (other->state == RECIPIENT_DONE &&
+            !strcmp(other->member.status.name, old->status.name) &&
             address_equal(&other->member.address, &old->address))
             return true;
     }
     return false;
 }
 
-static void list(const struct rekey *rekey, enum heir_state state, struct wire_out names)
+static void list(const struct rekey *rekey, enum recipient_state state, struct wire_out names)
 {
-    for (size_t i = 0; i < rekey->heir_count; i++) {
-        const struct heir *heir = &rekey->heirs[i];
+    for (size_t i = 0; i < rekey->recipient_count; i++) {
+        const struct rekey_recipient *recipient = &rekey->recipients[i];
         char address[ADDRESS_TEXT_SIZE], text[LIMIT_REASON];
-        if (heir->state != state || is_former_run(rekey, heir))
+        if (recipient->state != state || is_former_run(rekey, recipient))
             continue;
-        address_to_text(&heir->member.address, address);
-        text_format(text, sizeof text, "%s (%s)", heir->member.vitals.name, address);
+        address_to_text(&recipient->member.address, address);
+        text_format(text, sizeof text, "%s (%s)", recipient->member.status.name, address);
         wire_put_text(&names, NULL, text);
     }
 }
 
-void heirs_report(const struct rekey *rekey, struct wire_out *reply)
+void recipients_report(const struct rekey *rekey, struct wire_out *reply)
 {
-    list(rekey, HEIR_DONE, wire_put_array(reply, "done"));
-    list(rekey, HEIR_EXCLUDED, wire_put_array(reply, "excluded"));
-    list(rekey, HEIR_ABSENT, wire_put_array(reply, "absent"));
-    list(rekey, HEIR_SENT, wire_put_array(reply, "unconfirmed"));
+    list(rekey, RECIPIENT_DONE, wire_put_array(reply, "done"));
+    list(rekey, RECIPIENT_EXCLUDED, wire_put_array(reply, "excluded"));
+    list(rekey, RECIPIENT_ABSENT, wire_put_array(reply, "absent"));
+    list(rekey, RECIPIENT_SENT, wire_put_array(reply, "unconfirmed"));
 }

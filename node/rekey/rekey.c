@@ -3,16 +3,18 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "node/proto/peer.h"
-#include "node/rekey/state.h"
 #include "node/cluster/retired_keys.h"
 #include "node/io/send.h"
+#include "node/proto/peer.h"
+#include "node/rekey/state.h"
 
-struct rekey *rekey_open(uv_loop_t *loop, struct room *room, struct exchange *exchange,
+struct rekey *rekey_open(uv_loop_t *loop, struct cluster *cluster,
+                         struct remote_cache *remote_cache,
                          const struct channel_credentials *credentials)
 {
     struct rekey *rekey = mem_new(sizeof *rekey);
-    *rekey = (struct rekey){.room = room, .exchange = exchange, .credentials = credentials};
+    *rekey = (struct rekey){
+        .cluster = cluster, .remote_cache = remote_cache, .credentials = credentials};
     uv_timer_init(loop, &rekey->timer);
     rekey->timer.data = rekey;
     return rekey;
@@ -35,14 +37,14 @@ void rekey_close(struct rekey *rekey)
 {
     if (!rekey)
         return;
-    round_end(rekey);
+    rekey_end_round(rekey);
     end_pledge(rekey);
     uv_close((uv_handle_t *)&rekey->timer, on_timer_closed);
 }
 
 int rekey_check_free(const struct rekey *rekey, struct err *err)
 {
-    if (room_check_rekey(rekey->room, err))
+    if (cluster_check_rekey(rekey->cluster, err))
         return -1;
     if (rekey->leader || rekey->is_leading)
         return err_set(err, "another rekey, from %s, is under way; try again after it",
@@ -56,15 +58,15 @@ void rekey_drop_results(struct rekey *rekey, struct span without)
     struct node_id id;
     for (size_t at = 0; at + sizeof id <= without.size; at += sizeof id) {
         memcpy(&id, without.data + at, sizeof id);
-        exchange_shun(rekey->exchange, &id);
+        remote_cache_block(rekey->remote_cache, &id);
     }
 }
 
-static const struct address *find_address(const struct room *room, const struct node_id *id)
+static const struct address *find_address(const struct cluster *cluster, const struct node_id *id)
 {
-    for (size_t i = 0; i < room_member_count(room); i++)
-        if (node_id_equal(&room_member_at(room, i)->id, id))
-            return &room_member_at(room, i)->address;
+    for (size_t i = 0; i < cluster_member_count(cluster); i++)
+        if (node_id_equal(&cluster_member_at(cluster, i)->id, id))
+            return &cluster_member_at(cluster, i)->address;
     return NULL;
 }
 
@@ -73,13 +75,13 @@ static void on_key(void *context, const wire_value *message, struct span bytes)
     (void)bytes;
     struct rekey *rekey = context;
     const struct channel_peer *leader = channel_peer(rekey->leader);
-    const struct address *contact = find_address(rekey->room, &leader->id);
+    const struct address *contact = find_address(rekey->cluster, &leader->id);
     struct err err = {.text = "it is damaged, or not signed"};
     struct mesh_key key;
     if (wire_type(message) != PEER_REKEY_KEY)
         return;
-    if (bequest_open(message, &leader->public_key, rekey->credentials->identity, &key) &&
-        !room_succeed(rekey->room, &key, contact, contact != NULL, &err)) {
+    if (key_envelope_open(message, &leader->public_key, rekey->credentials->identity, &key) &&
+        !cluster_replace_key(rekey->cluster, &key, contact, contact != NULL, &err)) {
         log_info("took a new key from %s", leader->name);
         rekey_drop_results(rekey, wire_bytes(message, "without"));
         send_brief(rekey->leader, PEER_REKEY_DONE, NULL, 0);

@@ -3,13 +3,14 @@
  * changed, so two rounds cannot split the mesh. Then each gets the key, sealed to its identity. */
 #pragma once
 
-#include "node/remote_cache/remote_cache.h"
 #include "node/cluster/cluster.h"
+#include "node/remote_cache/remote_cache.h"
 
 struct rekey;
 
 /* All are borrowed. */
-struct rekey *rekey_open(uv_loop_t *loop, struct room *room, struct exchange *exchange,
+struct rekey *rekey_open(uv_loop_t *loop, struct cluster *cluster,
+                         struct remote_cache *remote_cache,
                          const struct channel_credentials *credentials);
 /* Accepts NULL. The memory is freed as the loop runs on. */
 void rekey_close(struct rekey *rekey);

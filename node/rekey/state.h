@@ -7,51 +7,52 @@
 #define REKEY_STEP_MS 4000
 #define REKEY_PLEDGE_MS (4 * REKEY_STEP_MS)
 
-enum heir_state {
-    HEIR_EXCLUDED,
-    HEIR_ABSENT,
-    HEIR_ASKED,
-    HEIR_PLEDGED,
-    HEIR_SENT, /* the key, and it has not confirmed */
-    HEIR_DONE,
+enum recipient_state {
+    RECIPIENT_EXCLUDED,
+    RECIPIENT_ABSENT,
+    RECIPIENT_ASKED,
+    RECIPIENT_PLEDGED,
+    RECIPIENT_SENT, /* the key, and it has not confirmed */
+    RECIPIENT_DONE,
 };
 
 /* Another node, as the leader of a round sees it. */
-struct heir {
+struct rekey_recipient {
     struct rekey *rekey;
     struct member member;
-    enum heir_state state;
+    enum recipient_state state;
     struct channel *channel; /* while its answer is awaited or it is pledged */
 };
 
 struct rekey {
     uv_timer_t timer;
-    struct room *room;
-    struct exchange *exchange;
+    struct cluster *cluster;
+    struct remote_cache *remote_cache;
     const struct channel_credentials *credentials;
 
     struct channel *leader; /* to whom this node is pledged */
 
     bool is_leading, has_switched;
     struct channel *caller; /* NULL once it has hung up */
-    struct heir *heirs;
-    size_t heir_count;
+    struct rekey_recipient *recipients;
+    size_t recipient_count;
 };
 
 /* round.c */
-void round_end(struct rekey *rekey);
+void rekey_end_round(struct rekey *rekey);
 
 /* heirs.c */
 /* Lists the other nodes, as asked, absent or excluded. Fails for a name that fits none or several.
  */
-int heirs_choose(struct rekey *rekey, const struct strings *without, struct err *err);
-void heirs_report(const struct rekey *rekey, struct wire_out *reply);
+int recipients_choose(struct rekey *rekey, const struct strings *without, struct err *err);
+void recipients_report(const struct rekey *rekey, struct wire_out *reply);
 
 /* bequest.c: the message that carries the key. `without` is a run of node ids. */
-bool bequest_write(const struct mesh_key *key, struct span without, const struct identity *leader,
-                   const struct public_key *heir, struct buf *message);
-bool bequest_open(const wire_value *message, const struct public_key *leader,
-                  const struct identity *heir, struct mesh_key *key);
+bool key_envelope_write(const struct mesh_key *key, struct span without,
+                        const struct identity *leader, const struct public_key *recipient,
+                        struct buf *message);
+bool key_envelope_open(const wire_value *message, const struct public_key *leader,
+                       const struct identity *recipient, struct mesh_key *key);
 
 /* rekey.c */
 int rekey_check_free(const struct rekey *rekey, struct err *err);

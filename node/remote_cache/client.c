@@ -1,67 +1,67 @@
 /* The connections that this node opens, one to each neighbour that it has lately had to ask. */
-#include "node/remote_cache/state.h"
 #include "node/io/send.h"
+#include "node/remote_cache/state.h"
 
 #define WATCH_MS 100
 
-void line_close(struct neighbour *neighbour)
+void cache_client_close(struct cache_peer *peer)
 {
-    if (!neighbour->line)
+    if (!peer->channel)
         return;
-    channel_close(neighbour->line);
-    neighbour->line = NULL;
-    neighbour->exchange->lines--;
-    neighbour->replies_owed = 0;
-    if (neighbour->is_offer_out)
-        buf_free(&neighbour->batch);
-    neighbour->is_offer_out = false;
-    haul_end(neighbour->exchange, &neighbour->haul);
-    searches_lose(neighbour);
+    channel_close(peer->channel);
+    peer->channel = NULL;
+    peer->cache->channel_count--;
+    peer->replies_owed = 0;
+    if (peer->is_offer_out)
+        buf_free(&peer->batch);
+    peer->is_offer_out = false;
+    cache_transfer_end(peer->cache, &peer->transfer);
+    remote_lookups_lose(peer);
 }
 
 /* Silence is counted in ticks, between which the loop reads its sockets, and not by the clock:
  * time for which this node did not run is not held against a peer. */
 static void on_watch(uv_timer_t *watch)
 {
-    struct exchange *exchange = watch->data;
+    struct remote_cache *cache = watch->data;
     bool is_needed = false;
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *neighbour = exchange->neighbours.items[i];
-        if (!neighbour || !neighbour->replies_owed)
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *peer = cache->peers.items[i];
+        if (!peer || !peer->replies_owed)
             continue;
         is_needed = true;
-        if (neighbour->last_heard != channel_last_heard(neighbour->line))
-            neighbour->silent_ticks = 0;
-        neighbour->last_heard = channel_last_heard(neighbour->line);
-        if (++neighbour->silent_ticks > CACHE_SILENCE_MS / WATCH_MS)
-            neighbour_failed(neighbour, "it does not answer");
+        if (peer->last_heard != channel_last_heard(peer->channel))
+            peer->silent_ticks = 0;
+        peer->last_heard = channel_last_heard(peer->channel);
+        if (++peer->silent_ticks > CACHE_SILENCE_MS / WATCH_MS)
+            cache_peer_failed(peer, "it does not answer");
     }
     if (!is_needed)
         uv_timer_stop(watch);
 }
 
-static void expect_reply(struct neighbour *neighbour)
+static void expect_reply(struct cache_peer *peer)
 {
-    struct exchange *exchange = neighbour->exchange;
-    if (!neighbour->replies_owed++)
-        neighbour->silent_ticks = 0;
-    neighbour->last_used = uv_now(exchange->loop);
-    if (!uv_is_active((uv_handle_t *)&exchange->watch))
-        uv_timer_start(&exchange->watch, on_watch, WATCH_MS, WATCH_MS);
+    struct remote_cache *cache = peer->cache;
+    if (!peer->replies_owed++)
+        peer->silent_ticks = 0;
+    peer->last_used = uv_now(cache->loop);
+    if (!uv_is_active((uv_handle_t *)&cache->watch))
+        uv_timer_start(&cache->watch, on_watch, WATCH_MS, WATCH_MS);
 }
 
 static void send_pushes(void *context)
 {
-    struct neighbour *neighbour = context;
-    struct order lacked;
-    for (enum haul_step step;
-         (step = haul_send(neighbour->exchange, &neighbour->haul, neighbour->line, &lacked));)
+    struct cache_peer *peer = context;
+    struct cache_transfer_item lacked;
+    for (enum cache_transfer_step step;
+         (step = cache_transfer_send(peer->cache, &peer->transfer, peer->channel, &lacked));)
         if (step == HAUL_SENT_CHUNK)
-            expect_reply(neighbour);
+            expect_reply(peer);
 }
 
 /* 1 if it completes a reply, 0 if not, and -1 if it makes no sense. */
-static int hear(struct neighbour *neighbour, const wire_value *message)
+static int hear(struct cache_peer *peer, const wire_value *message)
 {
     struct buf record;
     int status;
@@ -71,15 +71,15 @@ static int hear(struct neighbour *neighbour, const wire_value *message)
     case CACHE_MANIFESTS:
     case CACHE_ABSENT:
     case CACHE_WAKE:
-        searches_hear(neighbour, message);
+        remote_lookups_hear(peer, message);
         return wire_type(message) != CACHE_WAKE;
     case CACHE_WANT:
-        spread_hear_want(neighbour, message);
+        replication_hear_want(peer, message);
         return 1;
     case CACHE_CHUNK:
-        status = haul_receive(neighbour->exchange, &neighbour->haul, message, &record);
+        status = cache_transfer_receive(peer->cache, &peer->transfer, message, &record);
         if (status > 0)
-            searches_take_record(neighbour, wire_uint(message, "n"), &record);
+            remote_lookups_take_record(peer, wire_uint(message, "n"), &record);
         return status;
     default:
         return 0;
@@ -89,85 +89,84 @@ static int hear(struct neighbour *neighbour, const wire_value *message)
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct neighbour *neighbour = context;
-    int status = hear(neighbour, message);
-    if (status < 0 || (status && !neighbour->replies_owed)) {
-        neighbour_failed(neighbour, "its answer makes no sense");
+    struct cache_peer *peer = context;
+    int status = hear(peer, message);
+    if (status < 0 || (status && !peer->replies_owed)) {
+        cache_peer_failed(peer, "its answer makes no sense");
     } else if (status) {
-        neighbour->replies_owed--;
-        neighbour_answered(neighbour);
+        peer->replies_owed--;
+        cache_peer_answered(peer);
     }
 }
 
 static void on_opened(void *context)
 {
-    struct neighbour *neighbour = context;
-    if (!node_id_equal(&channel_peer(neighbour->line)->id, &neighbour->id))
-        neighbour_failed(neighbour, "another node has its address");
+    struct cache_peer *peer = context;
+    if (!node_id_equal(&channel_peer(peer->channel)->id, &peer->id))
+        cache_peer_failed(peer, "another node has its address");
 }
 
 static void on_closed(void *context, const char *why)
 {
-    neighbour_failed(context, why);
+    cache_peer_failed(context, why);
 }
 
-static bool make_room(struct exchange *exchange)
+static bool make_room(struct remote_cache *cache)
 {
-    struct neighbour *idlest = NULL;
-    if (exchange->lines < LIMIT_CACHE_LINKS)
+    struct cache_peer *idlest = NULL;
+    if (cache->channel_count < LIMIT_CACHE_CONNECTIONS)
         return true;
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *other = exchange->neighbours.items[i];
-        if (other && other->line && !other->replies_owed &&
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *other = cache->peers.items[i];
+        if (other && other->channel && !other->replies_owed &&
             (!idlest || other->last_used < idlest->last_used))
             idlest = other;
     }
     if (idlest)
-        line_close(idlest);
+        cache_client_close(idlest);
     return idlest;
 }
 
-static bool open_line(struct neighbour *neighbour)
+static bool open_channel(struct cache_peer *peer)
 {
     static const struct channel_callbacks callbacks = {
         .opened = on_opened, .received = on_message, .drained = send_pushes, .closed = on_closed};
-    struct exchange *exchange = neighbour->exchange;
-    const struct channel_credentials *credentials = exchange->credentials;
-    if (neighbour->line)
+    struct remote_cache *cache = peer->cache;
+    const struct channel_credentials *credentials = cache->credentials;
+    if (peer->channel)
         return true;
-    if (!neighbour->is_live || !(credentials->key || credentials->ticket) ||
-        !(exchange->asks || exchange_keeps(exchange)) || !make_room(exchange))
+    if (!peer->is_live || !(credentials->key || credentials->ticket) ||
+        !(cache->asks || remote_cache_is_serving(cache)) || !make_room(cache))
         return false;
-    neighbour->line = channel_connect(exchange->loop, &neighbour->address, credentials);
-    channel_listen(neighbour->line, &callbacks, neighbour);
-    neighbour->last_used = uv_now(exchange->loop);
-    exchange->lines++;
+    peer->channel = channel_connect(cache->loop, &peer->address, credentials);
+    channel_listen(peer->channel, &callbacks, peer);
+    peer->last_used = uv_now(cache->loop);
+    cache->channel_count++;
     return true;
 }
 
-bool line_request(struct neighbour *neighbour, struct buf *message)
+bool cache_client_request(struct cache_peer *peer, struct buf *message)
 {
-    bool is_open = open_line(neighbour) && channel_backlog(neighbour->line) < LIMIT_CACHE_BACKLOG;
+    bool is_open = open_channel(peer) && channel_backlog(peer->channel) < LIMIT_CACHE_BACKLOG;
     if (is_open) {
-        channel_send(neighbour->line, buf_span(message));
-        expect_reply(neighbour);
+        channel_send(peer->channel, buf_span(message));
+        expect_reply(peer);
     }
     buf_free(message);
     return is_open;
 }
 
-void line_keep_alive(struct neighbour *neighbour)
+void cache_client_keep_alive(struct cache_peer *peer)
 {
     struct buf message = {0};
-    if (!neighbour->line ||
-        uv_now(neighbour->exchange->loop) - neighbour->last_used < CACHE_BEAT_MS)
+    if (!peer->channel || uv_now(peer->cache->loop) - peer->last_used < CACHE_BEAT_MS)
         return;
     wire_begin_message(&message, CACHE_PING);
-    line_request(neighbour, &message);
+    cache_client_request(peer, &message);
 }
 
-void line_push(struct neighbour *neighbour, const struct order *order)
+void cache_client_push(struct cache_peer *peer, const struct cache_transfer_item *order)
 {
-    if (open_line(neighbour) && haul_order(&neighbour->haul, order))
-        send_pushes(neighbour);
+    if (open_channel(peer) && cache_transfer_add(&peer->transfer, order))
+        send_pushes(peer);
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "node/remote_cache/lookup_state.h"
 #include "node/io/send.h"
+#include "node/remote_cache/lookup_state.h"
 
 /* Checking a manifest may take milliseconds, and hundreds may arrive at once. */
 #define PUMP_MS 5
@@ -14,103 +14,106 @@ static struct span number_span(const uint64_t *number)
     return span_of(number, sizeof *number);
 }
 
-static struct search *find(const struct exchange *exchange, uint64_t number)
+static struct remote_lookup *find(const struct remote_cache *cache, uint64_t number)
 {
-    return table_get(&exchange->searches_by_number, number_span(&number));
+    return hashmap_get(&cache->lookups_by_number, number_span(&number));
 }
 
-static void release(struct search *search)
+static void release(struct remote_lookup *lookup)
 {
-    search_clear_look(search);
-    free(search);
+    remote_lookup_clear(lookup);
+    free(lookup);
 }
 
-static void unready(struct search *search)
+static void unready(struct remote_lookup *lookup)
 {
-    if (search->is_ready)
-        TAILQ_REMOVE(&search->exchange->ready, search, ready_link);
-    search->is_ready = false;
+    if (lookup->is_ready)
+        TAILQ_REMOVE(&lookup->cache->ready, lookup, ready_link);
+    lookup->is_ready = false;
 }
 
 static void on_pump(uv_idle_t *pump)
 {
-    struct exchange *exchange = pump->data;
+    struct remote_cache *cache = pump->data;
     uint64_t until = clock_ms() + PUMP_MS;
     do {
-        struct search *search = TAILQ_FIRST(&exchange->ready);
-        if (!search)
+        struct remote_lookup *lookup = TAILQ_FIRST(&cache->ready);
+        if (!lookup)
             break;
-        TAILQ_REMOVE(&exchange->ready, search, ready_link);
-        search->is_ready = false;
-        search->is_stepping = true;
-        search_step(search);
-        search->is_stepping = false;
-        if (search->is_ended)
-            release(search);
+        TAILQ_REMOVE(&cache->ready, lookup, ready_link);
+        lookup->is_ready = false;
+        lookup->is_stepping = true;
+        remote_lookup_step(lookup);
+        lookup->is_stepping = false;
+        if (lookup->is_ended)
+            release(lookup);
     } while (clock_ms() < until);
-    if (TAILQ_EMPTY(&exchange->ready))
+    if (TAILQ_EMPTY(&cache->ready))
         uv_idle_stop(pump);
 }
 
-static void make_ready(struct search *search)
+static void make_ready(struct remote_lookup *lookup)
 {
-    if (search->is_ready || search->has_missed)
+    if (lookup->is_ready || lookup->has_missed)
         return;
-    search->is_ready = true;
-    TAILQ_INSERT_TAIL(&search->exchange->ready, search, ready_link);
-    uv_idle_start(&search->exchange->pump, on_pump);
+    lookup->is_ready = true;
+    TAILQ_INSERT_TAIL(&lookup->cache->ready, lookup, ready_link);
+    uv_idle_start(&lookup->cache->pump, on_pump);
 }
 
-struct search *search_start(struct exchange *exchange, const struct hash *key, bool claims,
-                            const struct search_callbacks *callbacks, void *context)
+struct remote_lookup *remote_lookup_start(struct remote_cache *cache, const struct hash *key,
+                                          bool claims,
+                                          const struct remote_lookup_callbacks *callbacks,
+                                          void *context)
 {
-    struct search *search = mem_new(sizeof *search);
-    search->exchange = exchange;
-    search->number = ++exchange->last_search;
-    search->gives_up_at = uv_now(exchange->loop) + exchange->claim_ms;
-    search->key = *key;
-    search->callbacks = callbacks;
-    search->context = context;
-    table_put(&exchange->searches_by_number, number_span(&search->number), search);
-    LIST_INSERT_HEAD(&exchange->searches, search, link);
-    search_begin_look(search, claims);
-    if (!search->look.informants.awaited)
-        make_ready(search);
-    return search;
+    struct remote_lookup *lookup = mem_new(sizeof *lookup);
+    lookup->cache = cache;
+    lookup->number = ++cache->last_lookup;
+    lookup->gives_up_at = uv_now(cache->loop) + cache->flight_ms;
+    lookup->key = *key;
+    lookup->callbacks = callbacks;
+    lookup->context = context;
+    hashmap_put(&cache->lookups_by_number, number_span(&lookup->number), lookup);
+    LIST_INSERT_HEAD(&cache->lookups, lookup, link);
+    remote_lookup_begin(lookup, claims);
+    if (!lookup->attempt.manifest_sources.awaited)
+        make_ready(lookup);
+    return lookup;
 }
 
-static void leave_claim(struct search *search, bool is_published)
+static void leave_flight(struct remote_lookup *lookup, bool is_published)
 {
-    struct exchange *exchange = search->exchange;
-    struct neighbour *arbiter = neighbour_find(exchange, &search->arbiter);
-    if (search->is_party && arbiter == exchange->self) {
-        claims_leave(exchange, &search->key, (struct party){NULL, search->number}, is_published);
-    } else if (search->is_party && arbiter && arbiter->line) {
+    struct remote_cache *cache = lookup->cache;
+    struct cache_peer *coordinator = cache_peer_find(cache, &lookup->coordinator);
+    if (lookup->is_in_flight && coordinator == cache->self) {
+        single_flight_leave(cache, &lookup->key, (struct flight_waiter){NULL, lookup->number},
+                            is_published);
+    } else if (lookup->is_in_flight && coordinator && coordinator->channel) {
         struct buf message = {0};
         struct wire_out out = wire_begin_message(&message, CACHE_END);
-        wire_put_uint(&out, "n", search->number);
-        wire_put_bytes(&out, "key", span_of(&search->key, sizeof search->key));
+        wire_put_uint(&out, "n", lookup->number);
+        wire_put_bytes(&out, "key", span_of(&lookup->key, sizeof lookup->key));
         wire_put_bool(&out, "published", is_published);
-        send_and_free(arbiter->line, &message);
+        send_and_free(coordinator->channel, &message);
     }
-    search->is_party = false;
+    lookup->is_in_flight = false;
 }
 
-void search_end(struct search *search, bool is_published)
+void remote_lookup_end(struct remote_lookup *lookup, bool is_published)
 {
-    if (search->is_ended)
+    if (lookup->is_ended)
         return;
-    search->is_ended = true;
-    table_remove(&search->exchange->searches_by_number, number_span(&search->number));
-    LIST_REMOVE(search, link);
-    unready(search);
-    leave_claim(search, is_published);
-    if (!search->is_stepping)
-        release(search);
+    lookup->is_ended = true;
+    hashmap_remove(&lookup->cache->lookups_by_number, number_span(&lookup->number));
+    LIST_REMOVE(lookup, link);
+    unready(lookup);
+    leave_flight(lookup, is_published);
+    if (!lookup->is_stepping)
+        release(lookup);
 }
 
 /* Says whether an answer from that node was awaited; it no longer is. */
-static bool tick_off(struct queue_of_nodes *nodes, const struct node_id *id)
+static bool tick_off(struct node_queue *nodes, const struct node_id *id)
 {
     for (size_t i = 0; i < nodes->asked; i++) {
         if (nodes->awaited >> i & 1 && node_id_equal(&nodes->ids[i], id)) {
@@ -121,111 +124,113 @@ static bool tick_off(struct queue_of_nodes *nodes, const struct node_id *id)
     return false;
 }
 
-static void note_holders(struct queue_of_nodes *nodes, const wire_value *message)
+static void note_replicas(struct node_queue *nodes, const wire_value *message)
 {
-    struct span holders = wire_bytes(message, "holders");
+    struct span replicas = wire_bytes(message, "holders");
     struct node_id id;
-    for (size_t i = 0; i < MIN_OF(holders.size / sizeof id, CACHE_HOLDERS); i++) {
-        memcpy(&id, holders.data + i * sizeof id, sizeof id);
-        search_note_node(nodes, &id);
+    for (size_t i = 0; i < MIN_OF(replicas.size / sizeof id, CACHE_REPLICAS); i++) {
+        memcpy(&id, replicas.data + i * sizeof id, sizeof id);
+        node_queue_add(nodes, &id);
     }
 }
 
-static void note_clue(struct look *look, struct span manifest, const struct node_id *from)
+static void note_candidate(struct lookup_attempt *attempt, struct span manifest,
+                           const struct node_id *from)
 {
-    if (manifest.size > LIMIT_MANIFEST || look->clues.count == SEARCH_MOST_MANIFESTS ||
-        look->clue_bytes + manifest.size > 2 * LIMIT_MANIFEST_BYTES)
+    if (manifest.size > LIMIT_MANIFEST || attempt->candidates.count == LOOKUP_MOST_MANIFESTS ||
+        attempt->candidate_bytes + manifest.size > 2 * LIMIT_MANIFEST_BYTES)
         return;
-    struct clue clue = {.hash = hash_bytes(manifest), .from = *from};
-    for (size_t i = 0; i < look->clues.count; i++)
-        if (hash_equal(&look->clues.items[i].hash, &clue.hash))
+    struct manifest_candidate candidate = {.hash = hash_bytes(manifest), .from = *from};
+    for (size_t i = 0; i < attempt->candidates.count; i++)
+        if (hash_equal(&attempt->candidates.items[i].hash, &candidate.hash))
             return;
-    buf_append(&clue.manifest, manifest.data, manifest.size);
-    look->clue_bytes += manifest.size;
-    VEC_PUSH(look->clues, clue);
+    buf_append(&candidate.manifest, manifest.data, manifest.size);
+    attempt->candidate_bytes += manifest.size;
+    VEC_PUSH(attempt->candidates, candidate);
 }
 
-static bool is_arbiter(const struct search *search, const struct neighbour *neighbour)
+static bool is_coordinator(const struct remote_lookup *lookup, const struct cache_peer *peer)
 {
-    return search->is_party && node_id_equal(&search->arbiter, &neighbour->id);
+    return lookup->is_in_flight && node_id_equal(&lookup->coordinator, &peer->id);
 }
 
-static void wake(struct search *search, bool is_heir)
+static void wake(struct remote_lookup *lookup, bool runs_next)
 {
-    search->is_woken = true;
-    search->is_party = is_heir;
-    make_ready(search);
+    lookup->is_woken = true;
+    lookup->is_in_flight = runs_next;
+    make_ready(lookup);
 }
 
-void searches_hear(struct neighbour *from, const wire_value *message)
+void remote_lookups_hear(struct cache_peer *from, const wire_value *message)
 {
-    struct search *search = find(from->exchange, wire_uint(message, "n"));
-    if (!search)
+    struct remote_lookup *lookup = find(from->cache, wire_uint(message, "n"));
+    if (!lookup)
         return;
-    struct look *look = &search->look;
-    if (wire_type(message) == CACHE_WAKE && is_arbiter(search, from)) {
-        wake(search, wire_bool(message, "heir"));
-    } else if (wire_type(message) == CACHE_ABSENT && tick_off(&look->sources, &from->id)) {
-        note_holders(&look->sources, message);
-    } else if (wire_type(message) == CACHE_MANIFESTS && tick_off(&look->informants, &from->id)) {
+    struct lookup_attempt *attempt = &lookup->attempt;
+    if (wire_type(message) == CACHE_WAKE && is_coordinator(lookup, from)) {
+        wake(lookup, wire_bool(message, "heir"));
+    } else if (wire_type(message) == CACHE_ABSENT && tick_off(&attempt->sources, &from->id)) {
+        note_replicas(&attempt->sources, message);
+    } else if (wire_type(message) == CACHE_MANIFESTS &&
+               tick_off(&attempt->manifest_sources, &from->id)) {
         const wire_value *manifests = wire_get(message, "manifests");
         for (size_t i = 0; i < MIN_OF(wire_count(manifests), LIMIT_MANIFESTS); i++)
-            note_clue(look, wire_as_bytes(wire_at(manifests, i)), &from->id);
-        note_holders(&look->informants, message);
-        search->must_wait |= is_arbiter(search, from) && wire_bool(message, "busy");
+            note_candidate(attempt, wire_as_bytes(wire_at(manifests, i)), &from->id);
+        note_replicas(&attempt->manifest_sources, message);
+        lookup->must_wait |= is_coordinator(lookup, from) && wire_bool(message, "busy");
     }
-    make_ready(search);
+    make_ready(lookup);
 }
 
-void searches_take_record(struct neighbour *from, uint64_t number, struct buf *record)
+void remote_lookups_take_record(struct cache_peer *from, uint64_t number, struct buf *record)
 {
-    struct search *search = find(from->exchange, number);
-    if (search && tick_off(&search->look.sources, &from->id)) {
-        search->look.record = *record;
-        make_ready(search);
+    struct remote_lookup *lookup = find(from->cache, number);
+    if (lookup && tick_off(&lookup->attempt.sources, &from->id)) {
+        lookup->attempt.record = *record;
+        make_ready(lookup);
     } else {
         buf_free(record);
     }
 }
 
-void searches_wake(struct exchange *exchange, uint64_t number, bool is_heir)
+void remote_lookups_wake(struct remote_cache *cache, uint64_t number, bool runs_next)
 {
-    struct search *search = find(exchange, number);
-    if (search)
-        wake(search, is_heir);
+    struct remote_lookup *lookup = find(cache, number);
+    if (lookup)
+        wake(lookup, runs_next);
 }
 
-void searches_lose(const struct neighbour *neighbour)
+void remote_lookups_lose(const struct cache_peer *peer)
 {
-    for (struct search *search = LIST_FIRST(&neighbour->exchange->searches); search;
-         search = LIST_NEXT(search, link)) {
-        if (tick_off(&search->look.informants, &neighbour->id))
-            make_ready(search);
-        if (tick_off(&search->look.sources, &neighbour->id))
-            make_ready(search);
-        if (is_arbiter(search, neighbour))
-            wake(search, false);
+    for (struct remote_lookup *lookup = LIST_FIRST(&peer->cache->lookups); lookup;
+         lookup = LIST_NEXT(lookup, link)) {
+        if (tick_off(&lookup->attempt.manifest_sources, &peer->id))
+            make_ready(lookup);
+        if (tick_off(&lookup->attempt.sources, &peer->id))
+            make_ready(lookup);
+        if (is_coordinator(lookup, peer))
+            wake(lookup, false);
     }
 }
 
 /* Whatever its peers do, a search comes to an end. */
-static void give_up(struct search *search)
+static void give_up(struct remote_lookup *lookup)
 {
-    leave_claim(search, false);
-    search->is_woken = true;
-    search_clear_look(search);
-    make_ready(search);
+    leave_flight(lookup, false);
+    lookup->is_woken = true;
+    remote_lookup_clear(lookup);
+    make_ready(lookup);
 }
 
-void searches_tick(struct exchange *exchange)
+void remote_lookups_tick(struct remote_cache *cache)
 {
-    uint64_t now = uv_now(exchange->loop);
-    for (struct search *search = LIST_FIRST(&exchange->searches); search;
-         search = LIST_NEXT(search, link)) {
-        struct neighbour *arbiter = neighbour_find(exchange, &search->arbiter);
-        if (now >= search->gives_up_at)
-            give_up(search);
-        else if (search->is_party && arbiter)
-            line_keep_alive(arbiter); /* the claim lasts only as long as the line */
+    uint64_t now = uv_now(cache->loop);
+    for (struct remote_lookup *lookup = LIST_FIRST(&cache->lookups); lookup;
+         lookup = LIST_NEXT(lookup, link)) {
+        struct cache_peer *coordinator = cache_peer_find(cache, &lookup->coordinator);
+        if (now >= lookup->gives_up_at)
+            give_up(lookup);
+        else if (lookup->is_in_flight && coordinator)
+            cache_client_keep_alive(coordinator); /* the claim lasts only as long as the line */
     }
 }

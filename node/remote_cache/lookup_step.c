@@ -5,193 +5,194 @@
 #include "base/log.h"
 #include "node/remote_cache/lookup_state.h"
 
-void search_note_node(struct queue_of_nodes *nodes, const struct node_id *id)
+void node_queue_add(struct node_queue *nodes, const struct node_id *id)
 {
     for (size_t i = 0; i < nodes->count; i++)
         if (node_id_equal(&nodes->ids[i], id))
             return;
-    if (nodes->count < SEARCH_MOST_NODES)
+    if (nodes->count < LOOKUP_MOST_NODES)
         nodes->ids[nodes->count++] = *id;
 }
 
-static void note_known_holders(struct search *search, struct queue_of_nodes *nodes,
-                               const struct hash *id)
+static void note_known_replicas(struct remote_lookup *lookup, struct node_queue *nodes,
+                                const struct hash *id)
 {
-    struct node_id holders[CACHE_HOLDERS];
-    size_t count = neighbours_holding(search->exchange, tag_of(&search->key, id), holders);
+    struct node_id replicas[CACHE_REPLICAS];
+    size_t count = cache_peers_storing(lookup->cache, location_tag_of(&lookup->key, id), replicas);
     for (size_t i = 0; i < count; i++)
-        search_note_node(nodes, &holders[i]);
+        node_queue_add(nodes, &replicas[i]);
 }
 
 /* Explored nodes keep what they ran, but announce it to nobody. */
-static void note_outposts(const struct exchange *exchange, struct queue_of_nodes *nodes)
+static void note_remote_nodes(const struct remote_cache *cache, struct node_queue *nodes)
 {
-    for (size_t i = 0; i < exchange->neighbours.count && nodes->count < SEARCH_MOST_NODES / 2;
-         i++) {
-        const struct neighbour *neighbour = exchange->neighbours.items[i];
-        if (neighbour && address_is_tunnel(&neighbour->address) && neighbour_is_usable(neighbour))
-            search_note_node(nodes, &neighbour->id);
+    for (size_t i = 0; i < cache->peers.count && nodes->count < LOOKUP_MOST_NODES / 2; i++) {
+        const struct cache_peer *peer = cache->peers.items[i];
+        if (peer && address_is_tunnel(&peer->address) && cache_peer_is_usable(peer))
+            node_queue_add(nodes, &peer->id);
     }
 }
 
 /* For the result `id`, or with NULL for manifests. Says whether an answer is now awaited. */
-static bool ask_next(struct search *search, struct queue_of_nodes *nodes, const struct hash *id,
+static bool ask_next(struct remote_lookup *lookup, struct node_queue *nodes, const struct hash *id,
                      bool claims)
 {
-    struct exchange *exchange = search->exchange;
+    struct remote_cache *cache = lookup->cache;
     size_t place = nodes->asked++;
-    struct neighbour *neighbour = neighbour_find(exchange, &nodes->ids[place]);
-    if (!exchange->asks || !neighbour || neighbour == exchange->self ||
-        !neighbour_is_usable(neighbour))
+    struct cache_peer *peer = cache_peer_find(cache, &nodes->ids[place]);
+    if (!cache->asks || !peer || peer == cache->self || !cache_peer_is_usable(peer))
         return false;
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, id ? CACHE_FETCH : CACHE_LOOK);
-    wire_put_uint(&out, "n", search->number);
-    wire_put_bytes(&out, "key", span_of(&search->key, sizeof search->key));
+    wire_put_uint(&out, "n", lookup->number);
+    wire_put_bytes(&out, "key", span_of(&lookup->key, sizeof lookup->key));
     if (id)
         wire_put_bytes(&out, "id", span_of(id, sizeof *id));
     if (claims)
         wire_put_bool(&out, "claim", true);
-    if (!line_request(neighbour, &message))
+    if (!cache_client_request(peer, &message))
         return false;
     nodes->awaited |= 1U << place;
     return true;
 }
 
-void search_clear_look(struct search *search)
+void remote_lookup_clear(struct remote_lookup *lookup)
 {
-    struct look *look = &search->look;
-    for (size_t i = 0; i < look->clues.count; i++)
-        buf_free(&look->clues.items[i].manifest);
-    free(look->clues.items);
-    buf_free(&look->record);
-    *look = (struct look){0};
+    struct lookup_attempt *attempt = &lookup->attempt;
+    for (size_t i = 0; i < attempt->candidates.count; i++)
+        buf_free(&attempt->candidates.items[i].manifest);
+    free(attempt->candidates.items);
+    buf_free(&attempt->record);
+    *attempt = (struct lookup_attempt){0};
 }
 
-void search_begin_look(struct search *search, bool claims)
+void remote_lookup_begin(struct remote_lookup *lookup, bool claims)
 {
-    struct exchange *exchange = search->exchange;
-    struct look *look = &search->look;
-    struct neighbour *keepers[CACHE_KEEPERS];
-    look->keepers = exchange->asks ? neighbours_keeping(exchange, &search->key, keepers) : 0;
+    struct remote_cache *cache = lookup->cache;
+    struct lookup_attempt *attempt = &lookup->attempt;
+    struct cache_peer *index_nodes[CACHE_INDEX_NODES];
+    attempt->index_nodes = cache->asks ? cache_peers_indexing(cache, &lookup->key, index_nodes) : 0;
     bool is_claimed_away = false;
-    for (size_t i = 0; i < look->keepers; i++) {
-        search_note_node(&look->informants, &keepers[i]->id);
-        if (ask_next(search, &look->informants, NULL, claims && !i) && claims && !i)
+    for (size_t i = 0; i < attempt->index_nodes; i++) {
+        node_queue_add(&attempt->manifest_sources, &index_nodes[i]->id);
+        if (ask_next(lookup, &attempt->manifest_sources, NULL, claims && !i) && claims && !i)
             is_claimed_away = true;
     }
-    note_known_holders(search, &look->informants, NULL);
-    note_outposts(exchange, &look->informants);
+    note_known_replicas(lookup, &attempt->manifest_sources, NULL);
+    note_remote_nodes(cache, &attempt->manifest_sources);
     if (!claims)
         return;
-    search->is_party = true;
-    search->arbiter = is_claimed_away ? look->informants.ids[0] : exchange->self->id;
+    lookup->is_in_flight = true;
+    lookup->coordinator = is_claimed_away ? attempt->manifest_sources.ids[0] : cache->self->id;
     if (!is_claimed_away)
-        search->must_wait =
-            claims_enter(exchange, &search->key, (struct party){NULL, search->number});
+        lookup->must_wait =
+            single_flight_enter(cache, &lookup->key, (struct flight_waiter){NULL, lookup->number});
 }
 
-static void try_record(struct search *search)
+static void try_record(struct remote_lookup *lookup)
 {
-    struct exchange *exchange = search->exchange;
-    struct look *look = &search->look;
-    const struct neighbour *from =
-        neighbour_find(exchange, &look->sources.ids[look->sources.asked - 1]);
+    struct remote_cache *cache = lookup->cache;
+    struct lookup_attempt *attempt = &lookup->attempt;
+    const struct cache_peer *from =
+        cache_peer_find(cache, &attempt->sources.ids[attempt->sources.asked - 1]);
     const char *name = from ? from->name : "a peer";
-    struct vault_record record;
-    if (!vault_record_parse(&record, buf_span(&look->record)) || !vault_record_is_signed(&record) ||
-        !hash_equal(&record.entry.key, &search->key) || !hash_equal(&record.entry.id, &look->id)) {
+    struct cache_record record;
+    if (!cache_record_parse(&record, buf_span(&attempt->record)) ||
+        !cache_record_is_signed(&record) || !hash_equal(&record.entry.key, &lookup->key) ||
+        !hash_equal(&record.entry.id, &attempt->id)) {
         log_info("%s sent a cached result that is damaged, or not signed by its publisher", name);
-    } else if (!vault_shuns(exchange->vault, &record.header.signer) &&
-               vault_admits(exchange->vault, &record.entry) &&
-               search->callbacks->found(search->context, &record.entry, name)) {
-        if (vault_share(exchange->vault, &record, true) && exchange_keeps(exchange))
-            spread_note_holder(exchange, &(struct holding){search->key, look->id}, exchange->self);
-        search_end(search, false);
+    } else if (!storage_blocks(cache->storage, &record.header.signer) &&
+               storage_admits(cache->storage, &record.entry) &&
+               lookup->callbacks->found(lookup->context, &record.entry, name)) {
+        if (storage_share(cache->storage, &record, true) && remote_cache_is_serving(cache))
+            replication_note_replica(cache, &(struct result_name){lookup->key, attempt->id},
+                                     cache->self);
+        remote_lookup_end(lookup, false);
     }
-    buf_free(&look->record);
+    buf_free(&attempt->record);
 }
 
-static void try_own_result(struct search *search, struct span manifest, const struct hash *id)
+static void try_own_result(struct remote_lookup *lookup, struct span manifest,
+                           const struct hash *id)
 {
-    struct exchange *exchange = search->exchange;
+    struct remote_cache *cache = lookup->cache;
     struct buf sealed = {0};
     struct public_key signer;
-    if (vault_fetch_signed(exchange->vault, &search->key, id, &sealed, &signer) &&
-        search->callbacks->found(search->context,
-                                 &(struct cached){.key = search->key,
-                                                  .id = *id,
-                                                  .manifest = manifest,
-                                                  .sealed = buf_span(&sealed),
-                                                  .signer = signer},
-                                 exchange->credentials->name))
-        search_end(search, false);
+    if (storage_fetch_signed(cache->storage, &lookup->key, id, &sealed, &signer) &&
+        lookup->callbacks->found(lookup->context,
+                                 &(struct cache_entry){.key = lookup->key,
+                                                       .id = *id,
+                                                       .manifest = manifest,
+                                                       .sealed = buf_span(&sealed),
+                                                       .signer = signer},
+                                 cache->credentials->name))
+        remote_lookup_end(lookup, false);
     buf_free(&sealed);
 }
 
 static bool try_own_manifest(void *context, struct span manifest)
 {
-    struct search *search = context;
+    struct remote_lookup *lookup = context;
     struct hash id;
-    if (search->callbacks->check(search->context, manifest, &id) && !search->is_ended)
-        try_own_result(search, manifest, &id);
-    return search->is_ended;
+    if (lookup->callbacks->check(lookup->context, manifest, &id) && !lookup->is_ended)
+        try_own_result(lookup, manifest, &id);
+    return lookup->is_ended;
 }
 
-static void follow_clue(struct search *search)
+static void follow_candidate(struct remote_lookup *lookup)
 {
-    struct look *look = &search->look;
-    struct clue *clue = &look->clues.items[look->checked++];
-    look->sources = (struct queue_of_nodes){0};
-    if (search->callbacks->check(search->context, buf_span(&clue->manifest), &look->id)) {
-        search_note_node(&look->sources, &clue->from);
-        note_known_holders(search, &look->sources, &look->id);
-        for (size_t i = 0; i < look->keepers; i++)
-            search_note_node(&look->sources, &look->informants.ids[i]);
+    struct lookup_attempt *attempt = &lookup->attempt;
+    struct manifest_candidate *candidate = &attempt->candidates.items[attempt->checked++];
+    attempt->sources = (struct node_queue){0};
+    if (lookup->callbacks->check(lookup->context, buf_span(&candidate->manifest), &attempt->id)) {
+        node_queue_add(&attempt->sources, &candidate->from);
+        note_known_replicas(lookup, &attempt->sources, &attempt->id);
+        for (size_t i = 0; i < attempt->index_nodes; i++)
+            node_queue_add(&attempt->sources, &attempt->manifest_sources.ids[i]);
     }
-    buf_free(&clue->manifest);
+    buf_free(&candidate->manifest);
 }
 
-static void look_again(struct search *search)
+static void look_again(struct remote_lookup *lookup)
 {
-    search->must_wait = search->is_woken = false;
-    search_clear_look(search);
-    search->gives_up_at = uv_now(search->exchange->loop) + search->exchange->claim_ms;
-    if (!vault_each_manifest(search->exchange->vault, &search->key, try_own_manifest, search))
-        search_begin_look(search, false);
+    lookup->must_wait = lookup->is_woken = false;
+    remote_lookup_clear(lookup);
+    lookup->gives_up_at = uv_now(lookup->cache->loop) + lookup->cache->flight_ms;
+    if (!storage_each_manifest(lookup->cache->storage, &lookup->key, try_own_manifest, lookup))
+        remote_lookup_begin(lookup, false);
 }
 
 /* Says whether there may be another to take at once. */
-static bool take_step(struct search *search)
+static bool take_step(struct remote_lookup *lookup)
 {
-    struct look *look = &search->look;
-    if (look->sources.awaited)
+    struct lookup_attempt *attempt = &lookup->attempt;
+    if (attempt->sources.awaited)
         return false;
-    if (look->record.size) {
-        try_record(search);
-    } else if (look->sources.asked < look->sources.count) {
-        ask_next(search, &look->sources, &look->id, false);
-    } else if (look->checked < look->clues.count) {
-        follow_clue(search);
-    } else if (look->informants.awaited) {
+    if (attempt->record.size) {
+        try_record(lookup);
+    } else if (attempt->sources.asked < attempt->sources.count) {
+        ask_next(lookup, &attempt->sources, &attempt->id, false);
+    } else if (attempt->checked < attempt->candidates.count) {
+        follow_candidate(lookup);
+    } else if (attempt->manifest_sources.awaited) {
         return false;
-    } else if (look->informants.asked < look->informants.count) {
-        while (look->informants.asked < look->informants.count)
-            ask_next(search, &look->informants, NULL, false);
-    } else if (search->must_wait) {
-        if (!search->is_woken)
+    } else if (attempt->manifest_sources.asked < attempt->manifest_sources.count) {
+        while (attempt->manifest_sources.asked < attempt->manifest_sources.count)
+            ask_next(lookup, &attempt->manifest_sources, NULL, false);
+    } else if (lookup->must_wait) {
+        if (!lookup->is_woken)
             return false;
-        look_again(search);
+        look_again(lookup);
     } else {
-        search->has_missed = true;
-        search_clear_look(search);
-        search->callbacks->missed(search->context);
+        lookup->has_missed = true;
+        remote_lookup_clear(lookup);
+        lookup->callbacks->missed(lookup->context);
     }
     return true;
 }
 
-void search_step(struct search *search)
+void remote_lookup_step(struct remote_lookup *lookup)
 {
-    while (!search->is_ended && !search->has_missed && take_step(search))
+    while (!lookup->is_ended && !lookup->has_missed && take_step(lookup))
         continue;
 }

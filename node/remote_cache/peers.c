@@ -14,178 +14,176 @@ static struct span id_span(const struct node_id *id)
     return span_of(id, sizeof *id);
 }
 
-struct neighbour *neighbour_find(const struct exchange *exchange, const struct node_id *id)
+struct cache_peer *cache_peer_find(const struct remote_cache *cache, const struct node_id *id)
 {
-    return table_get(&exchange->neighbours_by_id, id_span(id));
+    return hashmap_get(&cache->peers_by_id, id_span(id));
 }
 
-struct neighbour *neighbour_numbered(const struct exchange *exchange, uint16_t number)
+struct cache_peer *cache_peer_numbered(const struct remote_cache *cache, uint16_t number)
 {
-    return number < exchange->neighbours.count ? exchange->neighbours.items[number] : NULL;
+    return number < cache->peers.count ? cache->peers.items[number] : NULL;
 }
 
-struct neighbour *neighbour_meet(struct exchange *exchange, const struct node_id *id)
+struct cache_peer *cache_peer_meet(struct remote_cache *cache, const struct node_id *id)
 {
-    struct neighbour *neighbour = neighbour_find(exchange, id);
-    if (neighbour || exchange->neighbours_by_id.count >= LIMIT_MEMBERS)
-        return neighbour;
+    struct cache_peer *peer = cache_peer_find(cache, id);
+    if (peer || cache->peers_by_id.count >= LIMIT_MEMBERS)
+        return peer;
     uint16_t number = 0;
-    while (number < exchange->neighbours.count && exchange->neighbours.items[number])
+    while (number < cache->peers.count && cache->peers.items[number])
         number++;
-    if (number == exchange->neighbours.count)
-        VEC_PUSH(exchange->neighbours, NULL);
-    neighbour = exchange->neighbours.items[number] = mem_new(sizeof *neighbour);
-    *neighbour = (struct neighbour){.exchange = exchange,
-                                    .id = *id,
-                                    .number = number,
-                                    .forget_at = uv_now(exchange->loop) + REMEMBERED_MS};
-    table_put(&exchange->neighbours_by_id, id_span(id), neighbour);
-    return neighbour;
+    if (number == cache->peers.count)
+        VEC_PUSH(cache->peers, NULL);
+    peer = cache->peers.items[number] = mem_new(sizeof *peer);
+    *peer = (struct cache_peer){.cache = cache,
+                                .id = *id,
+                                .number = number,
+                                .forget_at = uv_now(cache->loop) + REMEMBERED_MS};
+    hashmap_put(&cache->peers_by_id, id_span(id), peer);
+    return peer;
 }
 
-bool neighbour_is_usable(const struct neighbour *neighbour)
+bool cache_peer_is_usable(const struct cache_peer *peer)
 {
-    if (neighbour == neighbour->exchange->self)
-        return exchange_keeps(neighbour->exchange);
-    return neighbour->is_live && !neighbour->is_benched;
+    if (peer == peer->cache->self)
+        return remote_cache_is_serving(peer->cache);
+    return peer->is_live && !peer->is_backed_off;
 }
 
-static void set_standing(struct neighbour *neighbour, bool is_live, bool is_benched)
+static void set_state(struct cache_peer *peer, bool is_live, bool is_backed_off)
 {
-    bool was_usable = neighbour_is_usable(neighbour);
-    neighbour->is_live = is_live;
-    neighbour->is_benched = is_benched;
-    if (was_usable != neighbour_is_usable(neighbour))
-        spread_roster_changed(neighbour);
+    bool was_usable = cache_peer_is_usable(peer);
+    peer->is_live = is_live;
+    peer->is_backed_off = is_backed_off;
+    if (was_usable != cache_peer_is_usable(peer))
+        replication_peer_changed(peer);
 }
 
-void exchange_member_changed(struct exchange *exchange, const struct member *member)
+void remote_cache_member_changed(struct remote_cache *cache, const struct member *member)
 {
     bool is_live = member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
-    struct neighbour *neighbour =
-        is_live ? neighbour_meet(exchange, &member->id) : neighbour_find(exchange, &member->id);
+    struct cache_peer *peer =
+        is_live ? cache_peer_meet(cache, &member->id) : cache_peer_find(cache, &member->id);
     if (!is_live)
-        visitors_close(exchange, &member->id);
-    if (!neighbour || neighbour == exchange->self)
+        cache_server_close(cache, &member->id);
+    if (!peer || peer == cache->self)
         return;
-    if (!address_equal(&neighbour->address, &member->address))
-        neighbour->ping_at = 0;
-    neighbour->address = member->address;
-    text_copy(neighbour->name, sizeof neighbour->name, member->vitals.name);
-    set_standing(neighbour, is_live, is_live && neighbour->is_benched);
+    if (!address_equal(&peer->address, &member->address))
+        peer->ping_at = 0;
+    peer->address = member->address;
+    text_copy(peer->name, sizeof peer->name, member->status.name);
+    set_state(peer, is_live, is_live && peer->is_backed_off);
     if (is_live)
         return;
-    line_close(neighbour);
-    neighbour->forget_at =
-        member->state == MEMBER_LEFT ? 0 : uv_now(exchange->loop) + REMEMBERED_MS;
+    cache_client_close(peer);
+    peer->forget_at = member->state == MEMBER_LEFT ? 0 : uv_now(cache->loop) + REMEMBERED_MS;
 }
 
-void neighbour_failed(struct neighbour *neighbour, const char *why)
+void cache_peer_failed(struct cache_peer *peer, const char *why)
 {
-    log_debug("the cache passes over %s: %s", neighbour->name, why);
-    neighbour->ping_at =
-        uv_now(neighbour->exchange->loop) + ((uint64_t)FIRST_PING_MS << neighbour->failures);
-    neighbour->failures += neighbour->failures < MOST_DOUBLINGS;
-    set_standing(neighbour, neighbour->is_live, true);
-    line_close(neighbour);
+    log_debug("the cache passes over %s: %s", peer->name, why);
+    peer->ping_at = uv_now(peer->cache->loop) + ((uint64_t)FIRST_PING_MS << peer->failures);
+    peer->failures += peer->failures < MOST_DOUBLINGS;
+    set_state(peer, peer->is_live, true);
+    cache_client_close(peer);
 }
 
-void neighbour_answered(struct neighbour *neighbour)
+void cache_peer_answered(struct cache_peer *peer)
 {
     /* The count stays after a ping, or one that fails at all else would be tried ever so often. */
-    if (!neighbour->is_benched)
-        neighbour->failures = 0;
-    set_standing(neighbour, neighbour->is_live, false);
+    if (!peer->is_backed_off)
+        peer->failures = 0;
+    set_state(peer, peer->is_live, false);
 }
 
 /* Both are hashes already, and need only be mixed: this is SplitMix64's finalizer. */
 static uint64_t score(const struct hash *key, const struct node_id *id)
 {
-    uint64_t mixed = tag_read(key->bytes + sizeof key->bytes - TAG_SIZE) ^ tag_read(id->bytes);
+    uint64_t mixed =
+        location_tag_read(key->bytes + sizeof key->bytes - TAG_SIZE) ^ location_tag_read(id->bytes);
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9U;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebU;
     return mixed ^ mixed >> 31;
 }
 
-size_t neighbours_keeping(const struct exchange *exchange, const struct hash *key,
-                          struct neighbour *keepers[CACHE_KEEPERS])
+size_t cache_peers_indexing(const struct remote_cache *cache, const struct hash *key,
+                            struct cache_peer *index_nodes[CACHE_INDEX_NODES])
 {
-    uint64_t scores[CACHE_KEEPERS];
+    uint64_t scores[CACHE_INDEX_NODES];
     size_t count = 0;
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *neighbour = exchange->neighbours.items[i];
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *peer = cache->peers.items[i];
         /* All members must agree on the keepers, and only this one knows its explored nodes. */
-        if (!neighbour || !neighbour_is_usable(neighbour) || address_is_tunnel(&neighbour->address))
+        if (!peer || !cache_peer_is_usable(peer) || address_is_tunnel(&peer->address))
             continue;
-        uint64_t own = score(key, &neighbour->id);
-        if (count == CACHE_KEEPERS && own <= scores[count - 1])
+        uint64_t own = score(key, &peer->id);
+        if (count == CACHE_INDEX_NODES && own <= scores[count - 1])
             continue;
-        count += count < CACHE_KEEPERS;
+        count += count < CACHE_INDEX_NODES;
         size_t rank = count - 1;
         for (; rank && scores[rank - 1] < own; rank--) {
             scores[rank] = scores[rank - 1];
-            keepers[rank] = keepers[rank - 1];
+            index_nodes[rank] = index_nodes[rank - 1];
         }
         scores[rank] = own;
-        keepers[rank] = neighbour;
+        index_nodes[rank] = peer;
     }
     return count;
 }
 
-size_t neighbours_holding(const struct exchange *exchange, uint64_t tag,
-                          struct node_id holders[CACHE_HOLDERS])
+size_t cache_peers_storing(const struct remote_cache *cache, uint64_t tag,
+                           struct node_id replicas[CACHE_REPLICAS])
 {
-    uint16_t numbers[CACHE_HOLDERS];
-    size_t found = pointers_find(&exchange->pointers, tag, numbers), count = 0;
+    uint16_t numbers[CACHE_REPLICAS];
+    size_t found = location_index_find(&cache->locations, tag, numbers), count = 0;
     for (size_t i = 0; i < found; i++) {
-        const struct neighbour *holder = neighbour_numbered(exchange, numbers[i]);
-        if (holder && holder->is_live)
-            holders[count++] = holder->id;
+        const struct cache_peer *replica = cache_peer_numbered(cache, numbers[i]);
+        if (replica && replica->is_live)
+            replicas[count++] = replica->id;
     }
     return count;
 }
 
-static void forget(struct neighbour *neighbour)
+static void forget(struct cache_peer *peer)
 {
-    struct exchange *exchange = neighbour->exchange;
-    line_close(neighbour);
-    pointers_forget(&exchange->pointers, neighbour->number);
-    table_remove(&exchange->neighbours_by_id, id_span(&neighbour->id));
-    exchange->neighbours.items[neighbour->number] = NULL;
-    buf_free(&neighbour->batch);
-    free(neighbour);
+    struct remote_cache *cache = peer->cache;
+    cache_client_close(peer);
+    location_index_forget(&cache->locations, peer->number);
+    hashmap_remove(&cache->peers_by_id, id_span(&peer->id));
+    cache->peers.items[peer->number] = NULL;
+    buf_free(&peer->batch);
+    free(peer);
 }
 
-static void ping(struct neighbour *neighbour)
+static void ping(struct cache_peer *peer)
 {
     struct buf message = {0};
     wire_begin_message(&message, CACHE_PING);
-    line_request(neighbour, &message);
+    cache_client_request(peer, &message);
 }
 
-void neighbours_tick(struct exchange *exchange)
+void cache_peers_tick(struct remote_cache *cache)
 {
-    uint64_t now = uv_now(exchange->loop);
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *neighbour = exchange->neighbours.items[i];
-        if (!neighbour || neighbour == exchange->self)
+    uint64_t now = uv_now(cache->loop);
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *peer = cache->peers.items[i];
+        if (!peer || peer == cache->self)
             continue;
-        if (!neighbour->is_live && now >= neighbour->forget_at)
-            forget(neighbour);
-        else if (neighbour->line && !neighbour->replies_owed &&
-                 now - neighbour->last_used > CACHE_IDLE_MS)
-            line_close(neighbour);
-        else if (neighbour->is_benched && !neighbour->line && now >= neighbour->ping_at)
-            ping(neighbour);
+        if (!peer->is_live && now >= peer->forget_at)
+            forget(peer);
+        else if (peer->channel && !peer->replies_owed && now - peer->last_used > CACHE_IDLE_MS)
+            cache_client_close(peer);
+        else if (peer->is_backed_off && !peer->channel && now >= peer->ping_at)
+            ping(peer);
     }
 }
 
-void neighbours_free(struct exchange *exchange)
+void cache_peers_free(struct remote_cache *cache)
 {
-    pointers_clear(&exchange->pointers);
-    for (size_t i = 0; i < exchange->neighbours.count; i++)
-        if (exchange->neighbours.items[i])
-            forget(exchange->neighbours.items[i]);
-    free(exchange->neighbours.items);
-    table_free(&exchange->neighbours_by_id, NULL);
+    location_index_clear(&cache->locations);
+    for (size_t i = 0; i < cache->peers.count; i++)
+        if (cache->peers.items[i])
+            forget(cache->peers.items[i]);
+    free(cache->peers.items);
+    hashmap_free(&cache->peers_by_id, NULL);
 }

@@ -3,15 +3,15 @@
 
 #include "base/limits.h"
 
-#define CACHE_KEEPERS 3
-#define CACHE_HOLDERS 6 /* that a keeper remembers for one key, or one result */
+#define CACHE_INDEX_NODES 3
+#define CACHE_REPLICAS 6 /* that a keeper remembers for one key, or one result */
 #define CACHE_CHUNK_SIZE (64 * KIB)
 /* A peer that owes an answer, and is silent for this long, is passed over. */
 #define CACHE_SILENCE_MS 2000
-#define CACHE_CLAIM_MS 120000
+#define CACHE_FLIGHT_MS 120000
 /* Those who hold or await a claim ping its keeper, which drops them if they fall silent. */
 #define CACHE_BEAT_MS 500
-#define CACHE_CLAIM_SILENCE_MS 3000
+#define CACHE_FLIGHT_SILENCE_MS 3000
 /* For a result that is on its way from whoever ran it. */
 #define CACHE_GRACE_MS 2000
 #define CACHE_IDLE_MS 20000

@@ -7,150 +7,151 @@
 #define SAVE_COUNTS_MS 5000
 #define FIRST_CAP (2 * (uint64_t)GIB)
 
-static void save_counts(struct exchange *exchange)
+static void save_counts(struct remote_cache *cache)
 {
-    if (exchange->save_counts_at)
-        vault_write_counts(exchange->vault, &exchange->counts);
-    exchange->save_counts_at = 0;
+    if (cache->save_counts_at)
+        storage_write_counts(cache->storage, &cache->counts);
+    cache->save_counts_at = 0;
 }
 
 static void on_chores(uv_timer_t *chores)
 {
-    struct exchange *exchange = chores->data;
-    exchange->is_hurried = false;
-    claims_tick(exchange);
-    searches_tick(exchange);
-    neighbours_tick(exchange);
-    visitors_tick(exchange);
-    if (uv_now(exchange->loop) >= exchange->save_counts_at)
-        save_counts(exchange);
-    bool is_untidy = vault_tidy(exchange->vault);
-    if (spread_step(exchange) || is_untidy)
-        exchange_hurry(exchange);
+    struct remote_cache *cache = chores->data;
+    cache->is_hurried = false;
+    single_flight_tick(cache);
+    remote_lookups_tick(cache);
+    cache_peers_tick(cache);
+    cache_server_tick(cache);
+    if (uv_now(cache->loop) >= cache->save_counts_at)
+        save_counts(cache);
+    bool is_untidy = storage_evict_step(cache->storage);
+    if (replication_step(cache) || is_untidy)
+        remote_cache_hurry(cache);
 }
 
-void exchange_hurry(struct exchange *exchange)
+void remote_cache_hurry(struct remote_cache *cache)
 {
-    if (!exchange->is_hurried)
-        uv_timer_start(&exchange->chores, on_chores, HURRIED_MS, CHORES_MS);
-    exchange->is_hurried = true;
+    if (!cache->is_hurried)
+        uv_timer_start(&cache->chores, on_chores, HURRIED_MS, CHORES_MS);
+    cache->is_hurried = true;
 }
 
-struct exchange *exchange_open(uv_loop_t *loop, const struct channel_credentials *credentials,
-                               const char *local_dir)
+struct remote_cache *remote_cache_open(uv_loop_t *loop,
+                                       const struct channel_credentials *credentials,
+                                       const char *local_dir)
 {
-    struct exchange *exchange = mem_new(sizeof *exchange);
-    exchange->loop = loop;
-    exchange->credentials = credentials;
-    exchange->vault = vault_open(local_dir, FIRST_CAP);
-    exchange->counts = vault_read_counts(exchange->vault);
-    pointers_start(&exchange->pointers, local_dir);
-    exchange->claim_ms = CACHE_CLAIM_MS;
-    exchange->self = neighbour_meet(exchange, &credentials->identity->id);
-    TAILQ_INIT(&exchange->ready);
-    uv_timer_init(loop, &exchange->chores);
-    uv_timer_init(loop, &exchange->watch);
-    uv_idle_init(loop, &exchange->pump);
-    exchange->chores.data = exchange->watch.data = exchange->pump.data = exchange;
-    exchange->open_handles = 3;
-    uv_timer_start(&exchange->chores, on_chores, CHORES_MS, CHORES_MS);
-    return exchange;
+    struct remote_cache *cache = mem_new(sizeof *cache);
+    cache->loop = loop;
+    cache->credentials = credentials;
+    cache->storage = storage_open(local_dir, FIRST_CAP);
+    cache->counts = storage_read_counts(cache->storage);
+    location_index_start(&cache->locations, local_dir);
+    cache->flight_ms = CACHE_FLIGHT_MS;
+    cache->self = cache_peer_meet(cache, &credentials->identity->id);
+    TAILQ_INIT(&cache->ready);
+    uv_timer_init(loop, &cache->chores);
+    uv_timer_init(loop, &cache->watch);
+    uv_idle_init(loop, &cache->pump);
+    cache->chores.data = cache->watch.data = cache->pump.data = cache;
+    cache->open_handles = 3;
+    uv_timer_start(&cache->chores, on_chores, CHORES_MS, CHORES_MS);
+    return cache;
 }
 
 static void on_handle_closed(uv_handle_t *handle)
 {
-    struct exchange *exchange = handle->data;
-    if (!--exchange->open_handles)
-        free(exchange);
+    struct remote_cache *cache = handle->data;
+    if (!--cache->open_handles)
+        free(cache);
 }
 
-void exchange_close(struct exchange *exchange)
+void remote_cache_close(struct remote_cache *cache)
 {
-    visitors_close(exchange, NULL);
-    spread_stop(exchange);
-    claims_free(exchange);
-    neighbours_free(exchange);
-    pointers_end(&exchange->pointers);
-    save_counts(exchange);
-    vault_close(exchange->vault);
-    free(exchange->visitors.items);
-    table_free(&exchange->searches_by_number, NULL);
-    uv_close((uv_handle_t *)&exchange->chores, on_handle_closed);
-    uv_close((uv_handle_t *)&exchange->watch, on_handle_closed);
-    uv_close((uv_handle_t *)&exchange->pump, on_handle_closed);
+    cache_server_close(cache, NULL);
+    replication_stop(cache);
+    single_flight_free(cache);
+    cache_peers_free(cache);
+    location_index_end(&cache->locations);
+    save_counts(cache);
+    storage_close(cache->storage);
+    free(cache->conns.items);
+    hashmap_free(&cache->lookups_by_number, NULL);
+    uv_close((uv_handle_t *)&cache->chores, on_handle_closed);
+    uv_close((uv_handle_t *)&cache->watch, on_handle_closed);
+    uv_close((uv_handle_t *)&cache->pump, on_handle_closed);
 }
 
-struct vault *exchange_vault(struct exchange *exchange)
+struct local_storage *remote_cache_storage(struct remote_cache *cache)
 {
-    return exchange->vault;
+    return cache->storage;
 }
 
-bool exchange_keeps(const struct exchange *exchange)
+bool remote_cache_is_serving(const struct remote_cache *cache)
 {
-    return exchange->serves && exchange->credentials->key;
+    return cache->serves && cache->credentials->key;
 }
 
-static void close_lines(struct exchange *exchange)
+static void close_channels(struct remote_cache *cache)
 {
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *neighbour = exchange->neighbours.items[i];
-        if (neighbour) {
-            line_close(neighbour);
-            neighbour->ping_at = 0;
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *peer = cache->peers.items[i];
+        if (peer) {
+            cache_client_close(peer);
+            peer->ping_at = 0;
         }
     }
-    spread_stop(exchange);
-    exchange->spread.refresh_at = 0;
-    exchange_hurry(exchange);
+    replication_stop(cache);
+    cache->replication.refresh_at = 0;
+    remote_cache_hurry(cache);
 }
 
-void exchange_disconnect(struct exchange *exchange)
+void remote_cache_disconnect(struct remote_cache *cache)
 {
-    visitors_close(exchange, NULL);
-    close_lines(exchange);
+    cache_server_close(cache, NULL);
+    close_channels(cache);
 }
 
-void exchange_allow(struct exchange *exchange, bool asks, bool serves)
+void remote_cache_allow(struct remote_cache *cache, bool asks, bool serves)
 {
-    if (asks == exchange->asks && serves == exchange->serves)
+    if (asks == cache->asks && serves == cache->serves)
         return;
-    exchange->asks = asks;
-    exchange->serves = serves;
+    cache->asks = asks;
+    cache->serves = serves;
     if (!serves)
-        visitors_close(exchange, NULL);
-    close_lines(exchange);
+        cache_server_close(cache, NULL);
+    close_channels(cache);
 }
 
-void exchange_shun(struct exchange *exchange, const struct node_id *signer)
+void remote_cache_block(struct remote_cache *cache, const struct node_id *signer)
 {
-    vault_shun(exchange->vault, signer);
-    exchange_hurry(exchange);
+    storage_block(cache->storage, signer);
+    remote_cache_hurry(cache);
 }
 
-void exchange_publish(struct exchange *exchange, const struct cached *entry)
+void remote_cache_publish(struct remote_cache *cache, const struct cache_entry *entry)
 {
-    struct vault_record record;
-    struct buf storage = {0};
+    struct cache_record record;
+    struct buf backing = {0};
     /* What is made while the mesh is switched off, as in an exam, stays here afterwards too. */
-    if (!exchange_keeps(exchange))
-        vault_keep(exchange->vault, entry);
-    else if (vault_record_make(&record, entry, exchange->credentials->identity, &storage) &&
-             vault_share(exchange->vault, &record, true))
-        spread_result(exchange, &(struct holding){entry->key, entry->id}, true);
-    buf_free(&storage);
-    claims_settle(exchange, &entry->key);
+    if (!remote_cache_is_serving(cache))
+        storage_keep(cache->storage, entry);
+    else if (cache_record_make(&record, entry, cache->credentials->identity, &backing) &&
+             storage_share(cache->storage, &record, true))
+        replication_result(cache, &(struct result_name){entry->key, entry->id}, true);
+    buf_free(&backing);
+    single_flight_settle(cache, &entry->key);
 }
 
-void exchange_count(struct exchange *exchange, enum cache_event event)
+void remote_cache_count(struct remote_cache *cache, enum cache_event event)
 {
-    exchange->counts.hits_here += event == CACHE_HIT_HERE;
-    exchange->counts.hits_on_peers += event == CACHE_HIT_ON_PEER;
-    exchange->counts.misses += event == CACHE_MISS;
-    if (!exchange->save_counts_at)
-        exchange->save_counts_at = uv_now(exchange->loop) + SAVE_COUNTS_MS;
+    cache->counts.hits_here += event == CACHE_HIT_HERE;
+    cache->counts.hits_on_peers += event == CACHE_HIT_ON_PEER;
+    cache->counts.misses += event == CACHE_MISS;
+    if (!cache->save_counts_at)
+        cache->save_counts_at = uv_now(cache->loop) + SAVE_COUNTS_MS;
 }
 
-struct vault_counts exchange_counts(const struct exchange *exchange)
+struct storage_counts remote_cache_counts(const struct remote_cache *cache)
 {
-    return exchange->counts;
+    return cache->counts;
 }

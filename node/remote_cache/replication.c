@@ -15,262 +15,269 @@
 #define REPAIRS_PER_STEP 2
 #define BATCH_SIZE (4 * KIB)
 
-void spread_note_holder(struct exchange *exchange, const struct holding *holding,
-                        const struct neighbour *holder)
+void replication_note_replica(struct remote_cache *cache, const struct result_name *result,
+                              const struct cache_peer *replica)
 {
-    pointers_add(&exchange->pointers, tag_of(&holding->key, NULL), holder->number);
-    pointers_add(&exchange->pointers, tag_of(&holding->key, &holding->id), holder->number);
+    location_index_add(&cache->locations, location_tag_of(&result->key, NULL), replica->number);
+    location_index_add(&cache->locations, location_tag_of(&result->key, &result->id),
+                       replica->number);
 }
 
-static void append_tags(struct buf *tags, const struct holding *holding)
+static void append_tags(struct buf *tags, const struct result_name *result)
 {
-    tag_append(tags, tag_of(&holding->key, NULL));
-    tag_append(tags, tag_of(&holding->key, &holding->id));
+    location_tag_append(tags, location_tag_of(&result->key, NULL));
+    location_tag_append(tags, location_tag_of(&result->key, &result->id));
 }
 
-static bool send_tags(struct neighbour *keeper, unsigned type, struct buf *tags)
+static bool send_tags(struct cache_peer *index_node, unsigned type, struct buf *tags)
 {
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, type);
     wire_put_bytes(&out, "tags", buf_span(tags));
     buf_free(tags);
-    return line_request(keeper, &message);
+    return cache_client_request(index_node, &message);
 }
 
 /* A new result is named in full, which ends the claim on its key. */
-static void announce_now(struct neighbour *keeper, const struct holding *holding, bool is_new)
+static void announce_now(struct cache_peer *index_node, const struct result_name *result,
+                         bool is_new)
 {
     struct buf message = {0};
     if (!is_new) {
-        append_tags(&message, holding);
-        send_tags(keeper, CACHE_ANNOUNCE, &message);
+        append_tags(&message, result);
+        send_tags(index_node, CACHE_ANNOUNCE, &message);
         return;
     }
     struct wire_out out = wire_begin_message(&message, CACHE_ANNOUNCE);
-    wire_put_bytes(&out, "key", span_of(&holding->key, sizeof holding->key));
-    wire_put_bytes(&out, "id", span_of(&holding->id, sizeof holding->id));
-    line_request(keeper, &message);
+    wire_put_bytes(&out, "key", span_of(&result->key, sizeof result->key));
+    wire_put_bytes(&out, "id", span_of(&result->id, sizeof result->id));
+    cache_client_request(index_node, &message);
 }
 
 /* Where the second copy belongs: on the best keeper but this node. */
-static struct neighbour *partner_among(const struct exchange *exchange, struct neighbour **keepers,
-                                       size_t count)
+static struct cache_peer *partner_among(const struct remote_cache *cache,
+                                        struct cache_peer **index_nodes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (keepers[i] != exchange->self)
-            return keepers[i];
+        if (index_nodes[i] != cache->self)
+            return index_nodes[i];
     return NULL;
 }
 
-void spread_result(struct exchange *exchange, const struct holding *holding, bool is_new)
+void replication_result(struct remote_cache *cache, const struct result_name *result, bool is_new)
 {
-    struct neighbour *keepers[CACHE_KEEPERS];
-    size_t count = neighbours_keeping(exchange, &holding->key, keepers);
-    struct neighbour *partner = partner_among(exchange, keepers, count);
+    struct cache_peer *index_nodes[CACHE_INDEX_NODES];
+    size_t count = cache_peers_indexing(cache, &result->key, index_nodes);
+    struct cache_peer *partner = partner_among(cache, index_nodes, count);
     if (partner && is_new)
-        line_push(partner, &(struct order){.key = holding->key, .id = holding->id});
+        cache_client_push(partner,
+                          &(struct cache_transfer_item){.key = result->key, .id = result->id});
     for (size_t i = 0; partner && i < count; i++) {
-        if (keepers[i] == exchange->self)
-            spread_note_holder(exchange, holding, exchange->self);
+        if (index_nodes[i] == cache->self)
+            replication_note_replica(cache, result, cache->self);
         else
-            announce_now(keepers[i], holding, is_new);
+            announce_now(index_nodes[i], result, is_new);
     }
 }
 
-void spread_roster_changed(struct neighbour *neighbour)
+void replication_peer_changed(struct cache_peer *peer)
 {
-    struct spread *spread = &neighbour->exchange->spread;
-    uint64_t now = uv_now(neighbour->exchange->loop);
-    if (neighbour_is_usable(neighbour))
-        neighbour->is_owed_news = true;
+    struct replication *replication = &peer->cache->replication;
+    uint64_t now = uv_now(peer->cache->loop);
+    if (cache_peer_is_usable(peer))
+        peer->is_owed_news = true;
     else
-        spread->departures++;
-    if (!spread->is_due)
-        spread->due_since = now;
-    spread->is_due = true;
-    spread->due_at = MIN_OF(now + DEBOUNCE_MS, spread->due_since + MOST_DELAY_MS);
-    exchange_hurry(neighbour->exchange);
+        replication->departures++;
+    if (!replication->is_due)
+        replication->due_since = now;
+    replication->is_due = true;
+    replication->due_at = MIN_OF(now + DEBOUNCE_MS, replication->due_since + MOST_DELAY_MS);
+    remote_cache_hurry(peer->cache);
 }
 
 /* Rounds */
 
-static void send_offer(struct neighbour *keeper)
+static void send_offer(struct cache_peer *index_node)
 {
     struct buf tags = {0};
-    struct holding holding;
-    for (size_t at = 0; at < keeper->batch.size; at += sizeof holding) {
-        memcpy(&holding, keeper->batch.data + at, sizeof holding);
-        tag_append(&tags, tag_of(&holding.key, &holding.id));
+    struct result_name result;
+    for (size_t at = 0; at < index_node->batch.size; at += sizeof result) {
+        memcpy(&result, index_node->batch.data + at, sizeof result);
+        location_tag_append(&tags, location_tag_of(&result.key, &result.id));
     }
-    keeper->is_offer_out = send_tags(keeper, CACHE_OFFER, &tags);
-    if (!keeper->is_offer_out)
-        buf_free(&keeper->batch);
+    index_node->is_offer_out = send_tags(index_node, CACHE_OFFER, &tags);
+    if (!index_node->is_offer_out)
+        buf_free(&index_node->batch);
 }
 
-void spread_hear_want(struct neighbour *from, const wire_value *message)
+void replication_hear_want(struct cache_peer *from, const wire_value *message)
 {
     const wire_value *places = wire_get(message, "places");
-    size_t offered = from->batch.size / sizeof(struct holding);
+    size_t offered = from->batch.size / sizeof(struct result_name);
     if (!from->is_offer_out)
         return;
     for (size_t i = 0; i < MIN_OF(wire_count(places), offered); i++) {
         uint64_t place = wire_as_uint(wire_at(places, i));
-        struct repair repair = {.to = from->id};
-        if (place >= offered || from->exchange->spread.repairs.count >= LIMIT_CACHE_QUEUE)
+        struct replica_repair repair = {.to = from->id};
+        if (place >= offered || from->cache->replication.repairs.count >= LIMIT_CACHE_QUEUE)
             continue;
-        memcpy(&repair.holding, from->batch.data + place * sizeof repair.holding,
-               sizeof repair.holding);
-        VEC_PUSH(from->exchange->spread.repairs, repair);
+        memcpy(&repair.result, from->batch.data + place * sizeof repair.result,
+               sizeof repair.result);
+        VEC_PUSH(from->cache->replication.repairs, repair);
     }
     from->is_offer_out = false;
     buf_free(&from->batch);
 }
 
-static void send_batches(struct exchange *exchange, size_t least)
+static void send_batches(struct remote_cache *cache, size_t least)
 {
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *keeper = exchange->neighbours.items[i];
-        if (!keeper || keeper->batch.size < least)
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *index_node = cache->peers.items[i];
+        if (!index_node || index_node->batch.size < least)
             continue;
-        if (!neighbour_is_usable(keeper))
-            buf_free(&keeper->batch);
-        else if (exchange->spread.phase == SPREAD_OFFERS)
-            send_offer(keeper);
+        if (!cache_peer_is_usable(index_node))
+            buf_free(&index_node->batch);
+        else if (cache->replication.phase == REPLICATION_OFFERS)
+            send_offer(index_node);
         else
-            send_tags(keeper, CACHE_ANNOUNCE, &keeper->batch);
+            send_tags(index_node, CACHE_ANNOUNCE, &index_node->batch);
     }
 }
 
-static void add_to_batches(struct exchange *exchange, const struct holding *holding)
+static void add_to_batches(struct remote_cache *cache, const struct result_name *result)
 {
-    struct neighbour *keepers[CACHE_KEEPERS];
-    size_t count = neighbours_keeping(exchange, &holding->key, keepers);
-    struct neighbour *partner = partner_among(exchange, keepers, count);
-    if (exchange->spread.phase == SPREAD_OFFERS) {
+    struct cache_peer *index_nodes[CACHE_INDEX_NODES];
+    size_t count = cache_peers_indexing(cache, &result->key, index_nodes);
+    struct cache_peer *partner = partner_among(cache, index_nodes, count);
+    if (cache->replication.phase == REPLICATION_OFFERS) {
         if (partner)
-            buf_append(&partner->batch, holding, sizeof *holding);
+            buf_append(&partner->batch, result, sizeof *result);
         return;
     }
     for (size_t rank = 0; rank < count; rank++) {
-        if (keepers[rank] == exchange->self)
-            spread_note_holder(exchange, holding, exchange->self);
-        else if (keepers[rank]->gets_news || rank >= exchange->spread.first_new_rank)
-            append_tags(&keepers[rank]->batch, holding);
+        if (index_nodes[rank] == cache->self)
+            replication_note_replica(cache, result, cache->self);
+        else if (index_nodes[rank]->gets_news || rank >= cache->replication.first_new_rank)
+            append_tags(&index_nodes[rank]->batch, result);
     }
 }
 
-static void list_some(struct exchange *exchange)
+static void list_some(struct remote_cache *cache)
 {
-    struct spread *spread = &exchange->spread;
-    struct holding holding;
-    for (size_t i = 0; i < FILES_PER_STEP && spread->listing; i++) {
-        int status = vault_list_next(spread->listing, &holding.key, &holding.id);
+    struct replication *replication = &cache->replication;
+    struct result_name result;
+    for (size_t i = 0; i < FILES_PER_STEP && replication->listing; i++) {
+        int status = storage_list_next(replication->listing, &result.key, &result.id);
         if (status > 0)
-            add_to_batches(exchange, &holding);
+            add_to_batches(cache, &result);
         if (status < 0) {
-            vault_list_end(spread->listing);
-            spread->listing = NULL;
+            storage_list_end(replication->listing);
+            replication->listing = NULL;
         }
     }
-    send_batches(exchange, spread->listing ? BATCH_SIZE : 1);
+    send_batches(cache, replication->listing ? BATCH_SIZE : 1);
 }
 
-void spread_stop(struct exchange *exchange)
+void replication_stop(struct remote_cache *cache)
 {
-    struct spread *spread = &exchange->spread;
-    vault_list_end(spread->listing);
-    spread->listing = NULL;
-    free(spread->repairs.items);
-    memset(&spread->repairs, 0, sizeof spread->repairs);
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *keeper = exchange->neighbours.items[i];
-        if (keeper) {
-            keeper->is_offer_out = false;
-            buf_free(&keeper->batch);
+    struct replication *replication = &cache->replication;
+    storage_list_end(replication->listing);
+    replication->listing = NULL;
+    free(replication->repairs.items);
+    memset(&replication->repairs, 0, sizeof replication->repairs);
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *index_node = cache->peers.items[i];
+        if (index_node) {
+            index_node->is_offer_out = false;
+            buf_free(&index_node->batch);
         }
     }
-    spread->phase = SPREAD_RESTS;
+    replication->phase = REPLICATION_RESTS;
 }
 
 /* Each departure moves one more node into the last places among a key's keepers. */
-static void start_round(struct exchange *exchange, bool is_refresh)
+static void start_round(struct remote_cache *cache, bool is_refresh)
 {
-    struct spread *spread = &exchange->spread;
+    struct replication *replication = &cache->replication;
     bool has_company = false;
-    spread_stop(exchange);
-    for (size_t i = 0; i < exchange->neighbours.count; i++) {
-        struct neighbour *keeper = exchange->neighbours.items[i];
-        if (!keeper || keeper == exchange->self)
+    replication_stop(cache);
+    for (size_t i = 0; i < cache->peers.count; i++) {
+        struct cache_peer *index_node = cache->peers.items[i];
+        if (!index_node || index_node == cache->self)
             continue;
-        keeper->gets_news = keeper->is_owed_news || is_refresh;
-        keeper->is_owed_news = false;
-        has_company |= neighbour_is_usable(keeper);
+        index_node->gets_news = index_node->is_owed_news || is_refresh;
+        index_node->is_owed_news = false;
+        has_company |= cache_peer_is_usable(index_node);
     }
-    spread->first_new_rank = CACHE_KEEPERS - MIN_OF(spread->departures, CACHE_KEEPERS);
-    spread->departures = 0;
-    spread->is_due = false;
+    replication->first_new_rank =
+        CACHE_INDEX_NODES - MIN_OF(replication->departures, CACHE_INDEX_NODES);
+    replication->departures = 0;
+    replication->is_due = false;
     if (is_refresh)
-        spread->refresh_at = uv_now(exchange->loop) + REFRESH_MS;
-    if (has_company && (spread->listing = vault_list(exchange->vault)))
-        spread->phase = SPREAD_ANNOUNCES;
+        replication->refresh_at = uv_now(cache->loop) + REFRESH_MS;
+    if (has_company && (replication->listing = storage_list(cache->storage)))
+        replication->phase = REPLICATION_ANNOUNCES;
 }
 
-static bool awaits_want(const struct exchange *exchange)
+static bool awaits_want(const struct remote_cache *cache)
 {
-    for (size_t i = 0; i < exchange->neighbours.count; i++)
-        if (exchange->neighbours.items[i] && exchange->neighbours.items[i]->is_offer_out)
+    for (size_t i = 0; i < cache->peers.count; i++)
+        if (cache->peers.items[i] && cache->peers.items[i]->is_offer_out)
             return true;
     return false;
 }
 
 /* A repair waits until its line has nothing else to carry. */
-static void repair_some(struct exchange *exchange)
+static void repair_some(struct remote_cache *cache)
 {
-    struct spread *spread = &exchange->spread;
-    for (size_t i = 0; i < REPAIRS_PER_STEP && spread->repairs.count; i++) {
-        const struct repair *repair = &spread->repairs.items[spread->repairs.count - 1];
-        struct neighbour *keeper = neighbour_find(exchange, &repair->to);
-        if (keeper && neighbour_is_usable(keeper)) {
-            if (haul_is_busy(&keeper->haul) || keeper->replies_owed >= REPAIRS_PER_STEP)
+    struct replication *replication = &cache->replication;
+    for (size_t i = 0; i < REPAIRS_PER_STEP && replication->repairs.count; i++) {
+        const struct replica_repair *repair =
+            &replication->repairs.items[replication->repairs.count - 1];
+        struct cache_peer *index_node = cache_peer_find(cache, &repair->to);
+        if (index_node && cache_peer_is_usable(index_node)) {
+            if (cache_transfer_is_busy(&index_node->transfer) ||
+                index_node->replies_owed >= REPAIRS_PER_STEP)
                 return;
-            line_push(keeper,
-                      &(struct order){.key = repair->holding.key, .id = repair->holding.id});
+            cache_client_push(index_node, &(struct cache_transfer_item){.key = repair->result.key,
+                                                                        .id = repair->result.id});
         }
-        spread->repairs.count--;
+        replication->repairs.count--;
     }
 }
 
-static void offer_some(struct exchange *exchange)
+static void offer_some(struct remote_cache *cache)
 {
-    if (exchange->spread.repairs.count)
-        repair_some(exchange);
-    else if (awaits_want(exchange))
+    if (cache->replication.repairs.count)
+        repair_some(cache);
+    else if (awaits_want(cache))
         return;
-    else if (exchange->spread.listing)
-        list_some(exchange);
+    else if (cache->replication.listing)
+        list_some(cache);
     else
-        spread_stop(exchange);
+        replication_stop(cache);
 }
 
-bool spread_step(struct exchange *exchange)
+bool replication_step(struct remote_cache *cache)
 {
-    struct spread *spread = &exchange->spread;
-    uint64_t now = uv_now(exchange->loop);
-    if (!exchange_keeps(exchange))
+    struct replication *replication = &cache->replication;
+    uint64_t now = uv_now(cache->loop);
+    if (!remote_cache_is_serving(cache))
         return false;
-    if (spread->phase == SPREAD_ANNOUNCES) {
-        list_some(exchange);
-        spread->offers_at = now + SETTLE_MS;
-        if (!spread->listing)
-            spread->phase = SPREAD_SETTLES;
-    } else if (spread->is_due || (spread->phase == SPREAD_RESTS && now >= spread->refresh_at)) {
-        if (now >= spread->due_at)
-            start_round(exchange, now >= spread->refresh_at);
-    } else if (spread->phase == SPREAD_SETTLES && now >= spread->offers_at) {
-        spread->listing = vault_list(exchange->vault);
-        spread->phase = SPREAD_OFFERS;
-    } else if (spread->phase == SPREAD_OFFERS) {
-        offer_some(exchange);
+    if (replication->phase == REPLICATION_ANNOUNCES) {
+        list_some(cache);
+        replication->offers_at = now + SETTLE_MS;
+        if (!replication->listing)
+            replication->phase = REPLICATION_SETTLES;
+    } else if (replication->is_due ||
+               (replication->phase == REPLICATION_RESTS && now >= replication->refresh_at)) {
+        if (now >= replication->due_at)
+            start_round(cache, now >= replication->refresh_at);
+    } else if (replication->phase == REPLICATION_SETTLES && now >= replication->offers_at) {
+        replication->listing = storage_list(cache->storage);
+        replication->phase = REPLICATION_OFFERS;
+    } else if (replication->phase == REPLICATION_OFFERS) {
+        offer_some(cache);
     }
-    return spread->is_due || spread->phase != SPREAD_RESTS;
+    return replication->is_due || replication->phase != REPLICATION_RESTS;
 }

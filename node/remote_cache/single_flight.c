@@ -2,14 +2,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "node/remote_cache/state.h"
 #include "node/io/send.h"
+#include "node/remote_cache/state.h"
 
-struct claim {
-    LIST_ENTRY(claim) link;
+struct flight {
+    LIST_ENTRY(flight) link;
     struct hash key;
-    VEC(struct party) parties; /* the claimant, unless it has left; then those who wait */
-    bool has_claimant, is_inherited;
+    VEC(struct flight_waiter) waiters; /* the claimant, unless it has left; then those who wait */
+    bool has_runner, is_inherited;
     uint64_t ends_at;
 };
 
@@ -18,131 +18,131 @@ static struct span key_span(const struct hash *key)
     return span_of(key, sizeof *key);
 }
 
-static void wake(struct exchange *exchange, struct party party, bool is_heir)
+static void wake(struct remote_cache *cache, struct flight_waiter waiter, bool runs_next)
 {
-    if (!party.visitor) {
-        searches_wake(exchange, party.number, is_heir);
+    if (!waiter.conn) {
+        remote_lookups_wake(cache, waiter.number, runs_next);
         return;
     }
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, CACHE_WAKE);
-    wire_put_uint(&out, "n", party.number);
-    wire_put_bool(&out, "heir", is_heir);
-    send_and_free(party.visitor->channel, &message);
+    wire_put_uint(&out, "n", waiter.number);
+    wire_put_bool(&out, "heir", runs_next);
+    send_and_free(waiter.conn->channel, &message);
 }
 
-static void remove_party(struct exchange *exchange, struct claim *claim, size_t place)
+static void remove_waiter(struct remote_cache *cache, struct flight *flight, size_t place)
 {
-    struct party *party = &claim->parties.items[place];
-    if (party->visitor)
-        party->visitor->claims--;
-    exchange->parties--;
-    memmove(party, party + 1, (--claim->parties.count - place) * sizeof *party);
-    claim->has_claimant &= place > 0;
+    struct flight_waiter *waiter = &flight->waiters.items[place];
+    if (waiter->conn)
+        waiter->conn->claims--;
+    cache->waiters--;
+    memmove(waiter, waiter + 1, (--flight->waiters.count - place) * sizeof *waiter);
+    flight->has_runner &= place > 0;
 }
 
-static void end_claim(struct exchange *exchange, struct claim *claim)
+static void end_flight(struct remote_cache *cache, struct flight *flight)
 {
-    for (size_t i = claim->parties.count; i--;) {
-        if (i || !claim->has_claimant)
-            wake(exchange, claim->parties.items[i], false);
-        remove_party(exchange, claim, i);
+    for (size_t i = flight->waiters.count; i--;) {
+        if (i || !flight->has_runner)
+            wake(cache, flight->waiters.items[i], false);
+        remove_waiter(cache, flight, i);
     }
-    table_remove(&exchange->claims_by_key, key_span(&claim->key));
-    LIST_REMOVE(claim, link);
-    free(claim->parties.items);
-    free(claim);
+    hashmap_remove(&cache->flights_by_key, key_span(&flight->key));
+    LIST_REMOVE(flight, link);
+    free(flight->waiters.items);
+    free(flight);
 }
 
 /* Only once: a task that fails, or cannot be cached, must not run on each PC in turn. */
-static void hand_on(struct exchange *exchange, struct claim *claim)
+static void hand_on(struct remote_cache *cache, struct flight *flight)
 {
-    if (!claim->parties.count || claim->is_inherited) {
-        end_claim(exchange, claim);
+    if (!flight->waiters.count || flight->is_inherited) {
+        end_flight(cache, flight);
         return;
     }
-    claim->has_claimant = claim->is_inherited = true;
-    claim->ends_at = uv_now(exchange->loop) + exchange->claim_ms;
-    wake(exchange, claim->parties.items[0], true);
+    flight->has_runner = flight->is_inherited = true;
+    flight->ends_at = uv_now(cache->loop) + cache->flight_ms;
+    wake(cache, flight->waiters.items[0], true);
 }
 
-bool claims_enter(struct exchange *exchange, const struct hash *key, struct party party)
+bool single_flight_enter(struct remote_cache *cache, const struct hash *key,
+                         struct flight_waiter waiter)
 {
-    if (exchange->parties + exchange->claims_by_key.count >= LIMIT_CLAIMS ||
-        (party.visitor && party.visitor->claims >= LIMIT_CLAIMS_PER_PEER))
+    if (cache->waiters + cache->flights_by_key.count >= LIMIT_FLIGHTS ||
+        (waiter.conn && waiter.conn->claims >= LIMIT_FLIGHTS_PER_PEER))
         return false;
-    struct claim *claim = table_get(&exchange->claims_by_key, key_span(key));
-    bool is_busy = claim;
-    if (!claim) {
-        claim = mem_new(sizeof *claim);
-        *claim = (struct claim){.key = *key,
-                                .has_claimant = true,
-                                .ends_at = uv_now(exchange->loop) + exchange->claim_ms};
-        table_put(&exchange->claims_by_key, key_span(key), claim);
-        LIST_INSERT_HEAD(&exchange->claims, claim, link);
+    struct flight *flight = hashmap_get(&cache->flights_by_key, key_span(key));
+    bool is_busy = flight;
+    if (!flight) {
+        flight = mem_new(sizeof *flight);
+        *flight = (struct flight){
+            .key = *key, .has_runner = true, .ends_at = uv_now(cache->loop) + cache->flight_ms};
+        hashmap_put(&cache->flights_by_key, key_span(key), flight);
+        LIST_INSERT_HEAD(&cache->claims, flight, link);
     }
-    VEC_PUSH(claim->parties, party);
-    exchange->parties++;
-    if (party.visitor)
-        party.visitor->claims++;
+    VEC_PUSH(flight->waiters, waiter);
+    cache->waiters++;
+    if (waiter.conn)
+        waiter.conn->claims++;
     return is_busy;
 }
 
-void claims_leave(struct exchange *exchange, const struct hash *key, struct party party,
-                  bool is_published)
+void single_flight_leave(struct remote_cache *cache, const struct hash *key,
+                         struct flight_waiter waiter, bool is_published)
 {
-    struct claim *claim = table_get(&exchange->claims_by_key, key_span(key));
-    for (size_t i = 0; claim && i < claim->parties.count; i++) {
-        if (claim->parties.items[i].visitor != party.visitor ||
-            claim->parties.items[i].number != party.number)
+    struct flight *flight = hashmap_get(&cache->flights_by_key, key_span(key));
+    for (size_t i = 0; flight && i < flight->waiters.count; i++) {
+        if (flight->waiters.items[i].conn != waiter.conn ||
+            flight->waiters.items[i].number != waiter.number)
             continue;
-        bool was_claimant = !i && claim->has_claimant;
-        remove_party(exchange, claim, i);
-        if (was_claimant && is_published)
-            claim->ends_at = MIN_OF(claim->ends_at, uv_now(exchange->loop) + CACHE_GRACE_MS);
-        else if (was_claimant)
-            hand_on(exchange, claim);
+        bool was_runner = !i && flight->has_runner;
+        remove_waiter(cache, flight, i);
+        if (was_runner && is_published)
+            flight->ends_at = MIN_OF(flight->ends_at, uv_now(cache->loop) + CACHE_GRACE_MS);
+        else if (was_runner)
+            hand_on(cache, flight);
         return;
     }
 }
 
-void claims_settle(struct exchange *exchange, const struct hash *key)
+void single_flight_settle(struct remote_cache *cache, const struct hash *key)
 {
-    struct claim *claim = table_get(&exchange->claims_by_key, key_span(key));
-    if (claim)
-        end_claim(exchange, claim);
+    struct flight *flight = hashmap_get(&cache->flights_by_key, key_span(key));
+    if (flight)
+        end_flight(cache, flight);
 }
 
-void claims_drop_visitor(struct exchange *exchange, const struct visitor *visitor)
+void single_flight_drop_conn(struct remote_cache *cache, const struct cache_conn *conn)
 {
-    for (struct claim *claim = LIST_FIRST(&exchange->claims), *next; claim && visitor->claims;
-         claim = next) {
-        next = LIST_NEXT(claim, link);
-        bool had_claimant = claim->has_claimant;
-        for (size_t i = claim->parties.count; i--;)
-            if (claim->parties.items[i].visitor == visitor)
-                remove_party(exchange, claim, i);
-        if (had_claimant && !claim->has_claimant)
-            hand_on(exchange, claim);
+    for (struct flight *flight = LIST_FIRST(&cache->claims), *next; flight && conn->claims;
+         flight = next) {
+        next = LIST_NEXT(flight, link);
+        bool had_runner = flight->has_runner;
+        for (size_t i = flight->waiters.count; i--;)
+            if (flight->waiters.items[i].conn == conn)
+                remove_waiter(cache, flight, i);
+        if (had_runner && !flight->has_runner)
+            hand_on(cache, flight);
     }
 }
 
-static void end_claims(struct exchange *exchange, uint64_t due_by)
+static void end_flights(struct remote_cache *cache, uint64_t due_by)
 {
-    for (struct claim *claim = LIST_FIRST(&exchange->claims), *next; claim; claim = next) {
-        next = LIST_NEXT(claim, link);
-        if (claim->ends_at <= due_by)
-            end_claim(exchange, claim);
+    for (struct flight *flight = LIST_FIRST(&cache->claims), *next; flight; flight = next) {
+        next = LIST_NEXT(flight, link);
+        if (flight->ends_at <= due_by)
+            end_flight(cache, flight);
     }
 }
 
-void claims_tick(struct exchange *exchange)
+void single_flight_tick(struct remote_cache *cache)
 {
-    end_claims(exchange, uv_now(exchange->loop));
+    end_flights(cache, uv_now(cache->loop));
 }
 
-void claims_free(struct exchange *exchange)
+void single_flight_free(struct remote_cache *cache)
 {
-    end_claims(exchange, UINT64_MAX);
-    table_free(&exchange->claims_by_key, NULL);
+    end_flights(cache, UINT64_MAX);
+    hashmap_free(&cache->flights_by_key, NULL);
 }

@@ -3,35 +3,37 @@
 
 #include "node/remote_cache/remote_cache.h"
 
-struct order {
+struct cache_transfer_item {
     uint64_t number; /* of the search that it answers; 0 for a push */
     struct hash key, id;
     bool is_use; /* as opposed to a repair */
 };
 
 /* Zero it to start. */
-struct haul {
-    VEC(struct order) orders;
+struct cache_transfer {
+    VEC(struct cache_transfer_item) orders;
     size_t next_order;
     struct buf outgoing, incoming;
     size_t sent, received, expected;
     bool discards; /* there is no memory to spare for what is coming */
 };
 
-enum haul_step {
+enum cache_transfer_step {
     HAUL_RESTS, /* nothing is left, or the channel has enough until it is drained */
     HAUL_SENT_CHUNK,
     HAUL_LACKS,
 };
 
 /* False if too many wait. */
-bool haul_order(struct haul *haul, const struct order *order);
-bool haul_is_busy(const struct haul *haul);
+bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *order);
+bool cache_transfer_is_busy(const struct cache_transfer *transfer);
 /* With HAUL_LACKS, `lacked` is an order that cannot be met. */
-enum haul_step haul_send(struct exchange *exchange, struct haul *haul, struct channel *channel,
-                         struct order *lacked);
+enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
+                                             struct cache_transfer *transfer,
+                                             struct channel *channel,
+                                             struct cache_transfer_item *lacked);
 /* -1 for a chunk that makes no sense, 0 if more are to come, or 1 and the caller owns `record`,
  * which is unchecked and may be empty. */
-int haul_receive(struct exchange *exchange, struct haul *haul, const wire_value *chunk,
-                 struct buf *record);
-void haul_end(struct exchange *exchange, struct haul *haul);
+int cache_transfer_receive(struct remote_cache *cache, struct cache_transfer *transfer,
+                           const wire_value *chunk, struct buf *record);
+void cache_transfer_end(struct remote_cache *cache, struct cache_transfer *transfer);

@@ -6,11 +6,11 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "node/proto/control.h"
-#include "node/control/socket.h"
 #include "node/cluster/ticket_reply.h"
-#include "node/io/send.h"
+#include "node/control/socket.h"
 #include "node/host/peer_cred.h"
+#include "node/io/send.h"
+#include "node/proto/control.h"
 
 #define TICKET_SECONDS 3600
 #define REQUEST_LIMIT (4 * KIB)
@@ -35,7 +35,7 @@ struct service {
     uv_poll_t poll;
     uv_timer_t pause;
     int fd, open_handles;
-    struct room *room;
+    struct cluster *cluster;
     control_handler *handler;
     void *context;
     char *group; /* or NULL */
@@ -58,7 +58,8 @@ static int check_rules(const struct caller *caller, struct err *err)
     const struct service *service = caller->service;
     if (service->is_off)
         return err_set(err, "the administrator has switched mesh off on this PC");
-    return service->group ? account_check_group(caller->fd, &caller->peer, service->group, err) : 0;
+    return service->group ? peer_cred_check_group(caller->fd, &caller->peer, service->group, err)
+                          : 0;
 }
 
 static void answer_ticket(struct caller *caller)
@@ -67,9 +68,9 @@ static void answer_ticket(struct caller *caller)
     struct buf reply = {0};
     struct err err;
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    account_name(caller->peer.uid, name);
+    peer_cred_user_name(caller->peer.uid, name);
     if (check_rules(caller, &err) ||
-        room_write_pass(caller->service->room, name, TICKET_SECONDS, &out, &err)) {
+        cluster_write_ticket(caller->service->cluster, name, TICKET_SECONDS, &out, &err)) {
         control_refuse(release(caller), err.text);
         buf_free(&reply);
         return;
@@ -188,7 +189,7 @@ static void on_pause_over(uv_timer_t *pause)
     uv_poll_start(&service->poll, UV_READABLE, on_connections);
 }
 
-struct service *service_open(uv_loop_t *loop, struct room *room, control_handler *handler,
+struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_handler *handler,
                              void *context, struct err *err)
 {
     int fd = control_service_listen(err);
@@ -196,7 +197,7 @@ struct service *service_open(uv_loop_t *loop, struct room *room, control_handler
         return NULL;
     struct service *service = mem_new(sizeof *service);
     *service = (struct service){
-        .fd = fd, .open_handles = 2, .room = room, .handler = handler, .context = context};
+        .fd = fd, .open_handles = 2, .cluster = cluster, .handler = handler, .context = context};
     TAILQ_INIT(&service->callers);
     int code = uv_poll_init(loop, &service->poll, fd);
     if (code) {

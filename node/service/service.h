@@ -2,14 +2,14 @@
  * guests, and passes on the few requests that they may make. */
 #pragma once
 
-#include "node/control/server.h"
 #include "node/cluster/cluster.h"
+#include "node/control/server.h"
 
 struct service;
 
 /* `handler` gets CONTROL_STATUS, _PAUSE, _RESUME, _POLICY and _ACTIVITY from anybody, and the other
  * requests, but never CONTROL_RUN, from root. `room` outlives the service. */
-struct service *service_open(uv_loop_t *loop, struct room *room, control_handler *handler,
+struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_handler *handler,
                              void *context, struct err *err);
 /* The memory is freed as the loop runs on. */
 void service_close(struct service *service);

@@ -16,7 +16,7 @@
 #include "node/proto/control.h"
 
 /* A batch fits in one request to the system service. */
-#define BATCH_SIZE (128 * ENTRY_SIZE)
+#define BATCH_SIZE (128 * HISTORY_RECORD_SIZE)
 #define READ_SIZE (64 * KIB)
 /* How much of the time that it was up a node may forget if the power is cut. */
 #define BUSY_MARK_MS (60 * 1000)
@@ -52,7 +52,7 @@ static int append_to_file(const struct history *history, struct err *err)
     int fd = open(history->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
     if (fd < 0)
         return err_system(err, "%s", history->path);
-    off_t torn = fstat(fd, &about) ? 0 : about.st_size % ENTRY_SIZE;
+    off_t torn = fstat(fd, &about) ? 0 : about.st_size % HISTORY_RECORD_SIZE;
     int status = torn && ftruncate(fd, about.st_size - torn)
                      ? err_system(err, "%s", history->path)
                      : file_write_fd(fd, buf_span(&history->pending), err);
@@ -91,10 +91,10 @@ static void append_time_up(const struct history *history, struct buf *out)
 {
     uint32_t ms = (uint32_t)MIN_OF(clock_ms() - history->marked_at, UINT32_MAX);
     if (history->path)
-        entry_append(out, &(struct entry){.kind = ENTRY_UP,
-                                          .ended = (uint32_t)time(NULL),
-                                          .ms = ms,
-                                          .amount = history->cores});
+        history_record_append(out, &(struct history_record){.kind = HISTORY_UP,
+                                                            .ended = (uint32_t)time(NULL),
+                                                            .ms = ms,
+                                                            .amount = history->cores});
 }
 
 void history_close(struct history *history)
@@ -106,22 +106,23 @@ void history_close(struct history *history)
     free(history);
 }
 
-void history_add(struct history *history, struct entry entry)
+void history_add(struct history *history, struct history_record record)
 {
-    entry.ended = (uint32_t)time(NULL);
-    entry_append(&history->pending, &entry);
-    history->count.hits += entry.kind == ENTRY_CACHE;
-    history->count.lookups += entry.kind == ENTRY_CACHE || entry.was_looked_up;
+    record.ended = (uint32_t)time(NULL);
+    history_record_append(&history->pending, &record);
+    history->count.hits += record.kind == HISTORY_CACHE;
+    history->count.lookups += record.kind == HISTORY_CACHE || record.was_looked_up;
     if (history->pending.size >= BATCH_SIZE)
         flush(history);
 }
 
-void history_adopt(struct history *history, struct span entries)
+void history_adopt(struct history *history, struct span records)
 {
-    struct entry entry;
-    for (size_t at = 0; at + ENTRY_SIZE <= MIN_OF(entries.size, BATCH_SIZE); at += ENTRY_SIZE)
-        if (entry_read(&entry, entries.data + at) && entry.kind <= ENTRY_CACHE)
-            history_add(history, entry);
+    struct history_record record;
+    for (size_t at = 0; at + HISTORY_RECORD_SIZE <= MIN_OF(records.size, BATCH_SIZE);
+         at += HISTORY_RECORD_SIZE)
+        if (history_record_read(&record, records.data + at) && record.kind <= HISTORY_CACHE)
+            history_add(history, record);
 }
 
 void history_tick(struct history *history)
@@ -138,7 +139,7 @@ bool history_keeps_tasks(const struct history *history)
     return history->path != NULL;
 }
 
-static void add_file(struct summary *summary, struct stretch stretch, const char *path)
+static void add_file(struct stats_totals *totals, struct time_window window, const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
@@ -149,24 +150,24 @@ static void add_file(struct summary *summary, struct stretch stretch, const char
         if (!got)
             break;
         if (got > 0)
-            summary_add(summary, stretch, span_of(block, (size_t)got));
+            totals_add(totals, window, span_of(block, (size_t)got));
     }
     free(block);
     close(fd);
 }
 
-void history_summarise(struct history *history, uint32_t seconds, struct summary *out)
+void history_totals(struct history *history, uint32_t seconds, struct stats_totals *out)
 {
-    struct stretch stretch = {(uint32_t)time(NULL), MAX_OF(seconds, 1)};
+    struct time_window window = {(uint32_t)time(NULL), MAX_OF(seconds, 1)};
     struct buf unwritten = {0};
-    *out = (struct summary){0};
+    *out = (struct stats_totals){0};
     flush(history);
     if (!history->path)
         return;
-    add_file(out, stretch, history->older_path);
-    add_file(out, stretch, history->path);
+    add_file(out, window, history->older_path);
+    add_file(out, window, history->path);
     append_time_up(history, &unwritten);
-    summary_add(out, stretch, buf_span(&unwritten));
+    totals_add(out, window, buf_span(&unwritten));
     buf_free(&unwritten);
 }
 

@@ -20,12 +20,12 @@ struct history *history_open(const char *dir, uint32_t cores);
 void history_close(struct history *history);
 
 /* Sets `ended`. The entry is written with others, by the next history_tick at the latest. */
-void history_add(struct history *history, struct entry entry);
+void history_add(struct history *history, struct history_record record);
 /* Adds the tasks in a guest's CONTROL_HISTORY. */
-void history_adopt(struct history *history, struct span entries);
+void history_adopt(struct history *history, struct span records);
 void history_tick(struct history *history);
 
 /* False if the system service has them instead. */
 bool history_keeps_tasks(const struct history *history);
-void history_summarise(struct history *history, uint32_t seconds, struct summary *out);
+void history_totals(struct history *history, uint32_t seconds, struct stats_totals *out);
 struct hit_count history_hits(const struct history *history);

@@ -3,8 +3,8 @@
 #pragma once
 
 /* The numbers travel. */
-enum inquiry_message {
-    INQUIRY_STATS = 190,  /* "id", "seconds" */
-    INQUIRY_TOP = 191,    /* "id" */
-    INQUIRY_ANSWER = 192, /* "id", and a summary or what the node is doing */
+enum stats_message {
+    STATS_ASK_TOTALS = 190,   /* "id", "seconds" */
+    STATS_ASK_ACTIVITY = 191, /* "id" */
+    STATS_ANSWER = 192,       /* "id", and a summary or what the node is doing */
 };

@@ -8,10 +8,10 @@
 #include "node/control/client.h"
 #include "node/control/status.h"
 
-static struct reply *read_reply(const wire_value *node)
+static struct stats_reply *read_reply(const wire_value *node)
 {
-    struct reply *reply = mem_new(sizeof *reply);
-    reply->member = report_read_member(wire_get(node, "member"));
+    struct stats_reply *reply = mem_new(sizeof *reply);
+    reply->member = status_read_member(wire_get(node, "member"));
     reply->is_self = wire_bool(node, "self");
     reply->has_answer =
         wire_get(node, "answer") && !wire_parse(&reply->answer, wire_bytes(node, "answer"), NULL);
@@ -23,21 +23,22 @@ static struct reply *read_reply(const wire_value *node)
 
 static int compare_replies(const void *first, const void *second)
 {
-    const struct reply *a = *(struct reply *const *)first, *b = *(struct reply *const *)second;
-    int order = strverscmp(a->member.vitals.name, b->member.vitals.name);
+    const struct stats_reply *a = *(struct stats_reply *const *)first,
+                             *b = *(struct stats_reply *const *)second;
+    int order = strverscmp(a->member.status.name, b->member.status.name);
     if (!order)
         order = b->has_answer - a->has_answer;
     return order ? order : memcmp(&a->member.id, &b->member.id, sizeof a->member.id);
 }
 
 /* A node that restarts has a new id and the same history: its former self is not missing. */
-static void drop_former_selves(struct replies *replies)
+static void drop_former_selves(struct stats_replies *replies)
 {
     size_t kept = 0;
     for (size_t i = 0; i < replies->all.count; i++) {
-        struct reply *reply = replies->all.items[i];
+        struct stats_reply *reply = replies->all.items[i];
         const struct member *last = kept ? &replies->all.items[kept - 1]->member : NULL;
-        if (last && !reply->has_answer && !strcmp(last->vitals.name, reply->member.vitals.name) &&
+        if (last && !reply->has_answer && !strcmp(last->status.name, reply->member.status.name) &&
             !memcmp(last->address.ip, reply->member.address.ip, sizeof last->address.ip))
             free(reply);
         else
@@ -46,21 +47,22 @@ static void drop_former_selves(struct replies *replies)
     replies->all.count = kept;
 }
 
-void replies_read(struct replies *replies, const wire_value *message)
+void replies_read(struct stats_replies *replies, const wire_value *message)
 {
     const wire_value *nodes = wire_get(message, "nodes");
     for (size_t i = 0; i < wire_count(nodes) && i < LIMIT_MEMBERS; i++)
         VEC_PUSH(replies->all, read_reply(wire_at(nodes, i)));
     if (replies->all.count)
-        qsort(replies->all.items, replies->all.count, sizeof(struct reply *), compare_replies);
+        qsort(replies->all.items, replies->all.count, sizeof(struct stats_reply *),
+              compare_replies);
     drop_former_selves(replies);
 }
 
-int replies_fetch(struct replies *replies, struct span request, struct err *err)
+int replies_fetch(struct stats_replies *replies, struct span request, struct err *err)
 {
     struct wire_doc doc;
-    *replies = (struct replies){0};
-    int fd = command_connect(err);
+    *replies = (struct stats_replies){0};
+    int fd = cli_connect(err);
     if (fd < 0)
         return -1;
     int status = control_exchange(fd, request, &replies->bytes, &doc, err);
@@ -74,7 +76,7 @@ int replies_fetch(struct replies *replies, struct span request, struct err *err)
     return 0;
 }
 
-void replies_free(struct replies *replies)
+void replies_free(struct stats_replies *replies)
 {
     for (size_t i = 0; i < replies->all.count; i++) {
         if (replies->all.items[i]->has_answer)
@@ -85,21 +87,21 @@ void replies_free(struct replies *replies)
     buf_free(&replies->bytes);
 }
 
-const wire_value *reply_answer(const struct reply *reply)
+const wire_value *reply_answer(const struct stats_reply *reply)
 {
     return reply->has_answer ? &reply->answer.root : NULL;
 }
 
-void replies_format_missing_json(const struct replies *replies, struct buf *out)
+void replies_format_missing_json(const struct stats_replies *replies, struct buf *out)
 {
     const char *comma = "";
     buf_printf(out, "[");
     for (size_t i = 0; i < replies->all.count; i++) {
-        const struct reply *reply = replies->all.items[i];
+        const struct stats_reply *reply = replies->all.items[i];
         if (reply->has_answer)
             continue;
         buf_printf(out, "%s{\"name\": ", comma);
-        text_append_json(out, reply->member.vitals.name);
+        text_append_json(out, reply->member.status.name);
         buf_printf(out, ", \"reason\": ");
         text_append_json(out, reply->reason);
         buf_printf(out, "}");

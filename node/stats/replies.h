@@ -5,25 +5,25 @@
 #include "gossip/member.h"
 
 /* Its texts are printable. */
-struct reply {
+struct stats_reply {
     struct member member;
     bool is_self, has_answer;
     struct wire_doc answer;
     char reason[LIMIT_REASON]; /* why it has none */
 };
 
-struct replies {
-    VEC(struct reply *) all; /* by name */
+struct stats_replies {
+    VEC(struct stats_reply *) all; /* by name */
     struct buf bytes;
 };
 
 /* Asks the user's own node, or else the system service. On success, end with replies_free. */
-int replies_fetch(struct replies *replies, struct span request, struct err *err);
+int replies_fetch(struct stats_replies *replies, struct span request, struct err *err);
 /* Fills the zeroed `replies`, which then borrow from the message's bytes. */
-void replies_read(struct replies *replies, const wire_value *message);
-void replies_free(struct replies *replies);
+void replies_read(struct stats_replies *replies, const wire_value *message);
+void replies_free(struct stats_replies *replies);
 
 /* NULL if the node is missing. */
-const wire_value *reply_answer(const struct reply *reply);
+const wire_value *reply_answer(const struct stats_reply *reply);
 /* Appends an array of the missing nodes. */
-void replies_format_missing_json(const struct replies *replies, struct buf *out);
+void replies_format_missing_json(const struct stats_replies *replies, struct buf *out);

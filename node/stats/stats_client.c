@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "node/proto/control.h"
 #include "node/control/server.h"
+#include "node/proto/control.h"
 #include "node/stats/protocol.h"
 
 #define LONGEST_WAIT_MS 2000
@@ -11,44 +11,45 @@
 /* A connection that is silent for this long although it is asked is made afresh. */
 #define SILENCE_MS 8000
 
-struct contact {
-    struct inquirer *inquirer;
+struct stats_conn {
+    struct stats_client *client;
     struct node_id id;
     struct channel *channel;
     uint64_t asked_at;
 };
 
-struct respondent {
+struct stats_respondent {
     struct member member;
     bool is_self, is_awaited;
     struct buf answer;
     char *reason; /* why there is none */
 };
 
-struct inquiry {
-    struct inquirer *inquirer;
+struct stats_query {
+    struct stats_client *client;
     uv_timer_t deadline;
     struct channel *caller;
     uint64_t id;
-    VEC(struct respondent) respondents;
+    VEC(struct stats_respondent) respondents;
     size_t awaited;
 };
 
-struct inquirer {
+struct stats_client {
     uv_loop_t *loop;
     const struct channel_credentials *credentials;
-    struct informant *informant;
-    VEC(struct contact *) contacts;
-    VEC(struct inquiry *) inquiries;
+    struct stats_server *server;
+    VEC(struct stats_conn *) conns;
+    VEC(struct stats_query *) queries;
     uint64_t last_id;
 };
 
-struct inquirer *inquirer_open(uv_loop_t *loop, const struct channel_credentials *credentials,
-                               struct informant *informant)
+struct stats_client *stats_client_open(uv_loop_t *loop,
+                                       const struct channel_credentials *credentials,
+                                       struct stats_server *server)
 {
-    struct inquirer *inquirer = mem_new(sizeof *inquirer);
-    *inquirer = (struct inquirer){.loop = loop, .credentials = credentials, .informant = informant};
-    return inquirer;
+    struct stats_client *client = mem_new(sizeof *client);
+    *client = (struct stats_client){.loop = loop, .credentials = credentials, .server = server};
+    return client;
 }
 
 static void on_deadline_closed(uv_handle_t *deadline)
@@ -56,16 +57,16 @@ static void on_deadline_closed(uv_handle_t *deadline)
     free(deadline->data);
 }
 
-static void conclude(struct inquiry *inquiry)
+static void conclude(struct stats_query *query)
 {
-    struct inquirer *inquirer = inquiry->inquirer;
+    struct stats_client *client = query->client;
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
     struct wire_out nodes = wire_put_array(&out, "nodes");
-    for (size_t i = 0; i < inquiry->respondents.count; i++) {
-        struct respondent *respondent = &inquiry->respondents.items[i];
+    for (size_t i = 0; i < query->respondents.count; i++) {
+        struct stats_respondent *respondent = &query->respondents.items[i];
         struct wire_out node = wire_put_map(&nodes, NULL);
-        report_write_member(wire_put_map(&node, "member"), &respondent->member);
+        status_write_member(wire_put_map(&node, "member"), &respondent->member);
         wire_put_bool(&node, "self", respondent->is_self);
         if (respondent->answer.size)
             wire_put_bytes(&node, "answer", buf_span(&respondent->answer));
@@ -74,15 +75,15 @@ static void conclude(struct inquiry *inquiry)
         buf_free(&respondent->answer);
         free(respondent->reason);
     }
-    if (inquiry->caller)
-        control_reply(inquiry->caller, &reply);
+    if (query->caller)
+        control_reply(query->caller, &reply);
     else
         buf_free(&reply);
-    free(inquiry->respondents.items);
-    for (size_t i = inquirer->inquiries.count; i--;)
-        if (inquirer->inquiries.items[i] == inquiry)
-            VEC_SWAP_REMOVE(inquirer->inquiries, i);
-    uv_close((uv_handle_t *)&inquiry->deadline, on_deadline_closed);
+    free(query->respondents.items);
+    for (size_t i = client->queries.count; i--;)
+        if (client->queries.items[i] == query)
+            VEC_SWAP_REMOVE(client->queries, i);
+    uv_close((uv_handle_t *)&query->deadline, on_deadline_closed);
 }
 
 static void on_deadline(uv_timer_t *deadline)
@@ -93,16 +94,16 @@ static void on_deadline(uv_timer_t *deadline)
 static void on_caller_gone(void *context, const char *why)
 {
     (void)why;
-    struct inquiry *inquiry = context;
-    inquiry->caller = NULL;
+    struct stats_query *query = context;
+    query->caller = NULL;
 }
 
 /* With an answer, or else the `reason` for none. */
-static void settle(struct inquiry *inquiry, const struct node_id *id, struct span answer,
+static void settle(struct stats_query *query, const struct node_id *id, struct span answer,
                    const char *reason)
 {
-    for (size_t i = 0; i < inquiry->respondents.count; i++) {
-        struct respondent *respondent = &inquiry->respondents.items[i];
+    for (size_t i = 0; i < query->respondents.count; i++) {
+        struct stats_respondent *respondent = &query->respondents.items[i];
         if (!respondent->is_awaited || !node_id_equal(&respondent->member.id, id))
             continue;
         respondent->is_awaited = false;
@@ -110,147 +111,148 @@ static void settle(struct inquiry *inquiry, const struct node_id *id, struct spa
             respondent->reason = mem_copy_text(reason);
         else
             buf_append(&respondent->answer, answer.data, answer.size);
-        if (!--inquiry->awaited)
-            conclude(inquiry);
+        if (!--query->awaited)
+            conclude(query);
         return;
     }
 }
 
-static void drop(struct contact *contact, const char *why)
+static void drop(struct stats_conn *conn, const char *why)
 {
-    struct inquirer *inquirer = contact->inquirer;
-    for (size_t i = inquirer->contacts.count; i--;)
-        if (inquirer->contacts.items[i] == contact)
-            VEC_SWAP_REMOVE(inquirer->contacts, i);
-    for (size_t i = inquirer->inquiries.count; i--;)
-        settle(inquirer->inquiries.items[i], &contact->id, (struct span){0}, why);
-    if (contact->channel)
-        channel_close(contact->channel);
-    free(contact);
+    struct stats_client *client = conn->client;
+    for (size_t i = client->conns.count; i--;)
+        if (client->conns.items[i] == conn)
+            VEC_SWAP_REMOVE(client->conns, i);
+    for (size_t i = client->queries.count; i--;)
+        settle(client->queries.items[i], &conn->id, (struct span){0}, why);
+    if (conn->channel)
+        channel_close(conn->channel);
+    free(conn);
 }
 
 /* Or a node that has restarted would be counted twice. */
 static void on_opened(void *context)
 {
-    struct contact *contact = context;
-    if (!node_id_equal(&channel_peer(contact->channel)->id, &contact->id))
-        drop(contact, "another node has its address");
+    struct stats_conn *conn = context;
+    if (!node_id_equal(&channel_peer(conn->channel)->id, &conn->id))
+        drop(conn, "another node has its address");
 }
 
 static void on_answer(void *context, const wire_value *message, struct span bytes)
 {
-    struct contact *contact = context;
-    struct inquirer *inquirer = contact->inquirer;
-    const char *flaw = bytes.size > LIMIT_INQUIRY_ANSWER ? "its answer is too large" : NULL;
-    for (size_t i = inquirer->inquiries.count; wire_type(message) == INQUIRY_ANSWER && i--;)
-        if (inquirer->inquiries.items[i]->id == wire_uint(message, "id"))
-            settle(inquirer->inquiries.items[i], &contact->id, bytes, flaw);
+    struct stats_conn *conn = context;
+    struct stats_client *client = conn->client;
+    const char *flaw = bytes.size > LIMIT_STATS_REPLY ? "its answer is too large" : NULL;
+    for (size_t i = client->queries.count; wire_type(message) == STATS_ANSWER && i--;)
+        if (client->queries.items[i]->id == wire_uint(message, "id"))
+            settle(client->queries.items[i], &conn->id, bytes, flaw);
 }
 
 static void on_closed(void *context, const char *why)
 {
-    struct contact *contact = context;
-    contact->channel = NULL;
-    drop(contact, why);
+    struct stats_conn *conn = context;
+    conn->channel = NULL;
+    drop(conn, why);
 }
 
-static struct contact *reach(struct inquirer *inquirer, const struct member *member)
+static struct stats_conn *reach(struct stats_client *client, const struct member *member)
 {
     static const struct channel_callbacks callbacks = {
         .opened = on_opened, .received = on_answer, .closed = on_closed};
-    for (size_t i = 0; i < inquirer->contacts.count; i++)
-        if (node_id_equal(&inquirer->contacts.items[i]->id, &member->id))
-            return inquirer->contacts.items[i];
-    struct contact *contact = mem_new(sizeof *contact);
-    *contact = (struct contact){.inquirer = inquirer, .id = member->id};
-    contact->channel = channel_connect(inquirer->loop, &member->address, inquirer->credentials);
-    channel_listen(contact->channel, &callbacks, contact);
-    VEC_PUSH(inquirer->contacts, contact);
-    return contact;
+    for (size_t i = 0; i < client->conns.count; i++)
+        if (node_id_equal(&client->conns.items[i]->id, &member->id))
+            return client->conns.items[i];
+    struct stats_conn *conn = mem_new(sizeof *conn);
+    *conn = (struct stats_conn){.client = client, .id = member->id};
+    conn->channel = channel_connect(client->loop, &member->address, client->credentials);
+    channel_listen(conn->channel, &callbacks, conn);
+    VEC_PUSH(client->conns, conn);
+    return conn;
 }
 
-static void ask_self(struct inquiry *inquiry, const struct member *self, struct span question)
+static void ask_self(struct stats_query *query, const struct member *self, struct span question)
 {
-    struct respondent respondent = {.member = *self, .is_self = true};
+    struct stats_respondent respondent = {.member = *self, .is_self = true};
     struct wire_doc doc;
     if (wire_parse(&doc, question, NULL))
         return;
-    if (informant_answer_own(inquiry->inquirer->informant, &doc.root, &respondent.answer))
-        VEC_PUSH(inquiry->respondents, respondent);
+    if (stats_server_answer_own(query->client->server, &doc.root, &respondent.answer))
+        VEC_PUSH(query->respondents, respondent);
     else
         buf_free(&respondent.answer);
     wire_doc_free(&doc);
 }
 
-static void ask_peer(struct inquiry *inquiry, const struct member *member, struct span question)
+static void ask_peer(struct stats_query *query, const struct member *member, struct span question)
 {
-    struct respondent respondent = {.member = *member, .is_awaited = report_counts_on(member)};
+    struct stats_respondent respondent = {.member = *member,
+                                          .is_awaited = status_member_is_live(member)};
     if (respondent.is_awaited) {
-        struct contact *contact = reach(inquiry->inquirer, member);
-        contact->asked_at = uv_now(inquiry->inquirer->loop);
-        channel_send(contact->channel, question);
-        inquiry->awaited++;
+        struct stats_conn *conn = reach(query->client, member);
+        conn->asked_at = uv_now(query->client->loop);
+        channel_send(conn->channel, question);
+        query->awaited++;
     } else {
         respondent.reason =
             mem_copy_text(member->state == MEMBER_LEFT ? "it has left" : "it is down");
     }
-    VEC_PUSH(inquiry->respondents, respondent);
+    VEC_PUSH(query->respondents, respondent);
 }
 
-void inquirer_ask(struct inquirer *inquirer, struct channel *caller, const wire_value *request,
-                  const struct report *nodes)
+void stats_client_ask(struct stats_client *client, struct channel *caller,
+                      const wire_value *request, const struct status_report *nodes)
 {
-    if (inquirer->inquiries.count >= LIMIT_INQUIRIES) {
+    if (client->queries.count >= LIMIT_STATS_QUERIES) {
         control_refuse(caller, "too many are asking this node at once; try again");
         return;
     }
-    struct inquiry *inquiry = mem_new(sizeof *inquiry);
-    *inquiry = (struct inquiry){.inquirer = inquirer, .caller = caller, .id = ++inquirer->last_id};
-    VEC_PUSH(inquirer->inquiries, inquiry);
+    struct stats_query *query = mem_new(sizeof *query);
+    *query = (struct stats_query){.client = client, .caller = caller, .id = ++client->last_id};
+    VEC_PUSH(client->queries, query);
     static const struct channel_callbacks callbacks = {.closed = on_caller_gone};
-    channel_listen(caller, &callbacks, inquiry);
+    channel_listen(caller, &callbacks, query);
 
     struct buf question = {0};
     struct wire_out out = wire_begin_message(
-        &question, wire_type(request) == CONTROL_TOP ? INQUIRY_TOP : INQUIRY_STATS);
-    wire_put_uint(&out, "id", inquiry->id);
+        &question, wire_type(request) == CONTROL_TOP ? STATS_ASK_ACTIVITY : STATS_ASK_TOTALS);
+    wire_put_uint(&out, "id", query->id);
     wire_put_uint(&out, "seconds", wire_u32(request, "seconds"));
-    ask_self(inquiry, &nodes->self, buf_span(&question));
+    ask_self(query, &nodes->self, buf_span(&question));
     for (size_t i = 0; i < nodes->peers.count; i++)
-        ask_peer(inquiry, &nodes->peers.items[i], buf_span(&question));
+        ask_peer(query, &nodes->peers.items[i], buf_span(&question));
     buf_free(&question);
 
     uint32_t wait_ms = wire_u32(request, "wait_ms");
     if (!wait_ms || wait_ms > LONGEST_WAIT_MS)
         wait_ms = LONGEST_WAIT_MS;
-    uv_timer_init(inquirer->loop, &inquiry->deadline);
-    inquiry->deadline.data = inquiry;
-    uv_timer_start(&inquiry->deadline, on_deadline, inquiry->awaited ? wait_ms : 0, 0);
+    uv_timer_init(client->loop, &query->deadline);
+    query->deadline.data = query;
+    uv_timer_start(&query->deadline, on_deadline, query->awaited ? wait_ms : 0, 0);
 }
 
-void inquirer_tick(struct inquirer *inquirer)
+void stats_client_tick(struct stats_client *client)
 {
-    uint64_t now = uv_now(inquirer->loop);
-    for (size_t i = inquirer->contacts.count; i--;) {
-        struct contact *contact = inquirer->contacts.items[i];
-        if (now - contact->asked_at > LINGER_MS ||
-            now - channel_last_heard(contact->channel) > SILENCE_MS)
-            drop(contact, "no answer");
+    uint64_t now = uv_now(client->loop);
+    for (size_t i = client->conns.count; i--;) {
+        struct stats_conn *conn = client->conns.items[i];
+        if (now - conn->asked_at > LINGER_MS ||
+            now - channel_last_heard(conn->channel) > SILENCE_MS)
+            drop(conn, "no answer");
     }
 }
 
-void inquirer_disconnect(struct inquirer *inquirer)
+void stats_client_disconnect(struct stats_client *client)
 {
-    for (size_t i = inquirer->contacts.count; i--;)
-        drop(inquirer->contacts.items[i], "the connection was ended");
+    for (size_t i = client->conns.count; i--;)
+        drop(client->conns.items[i], "the connection was ended");
 }
 
-void inquirer_close(struct inquirer *inquirer)
+void stats_client_close(struct stats_client *client)
 {
-    for (size_t i = inquirer->inquiries.count; i--;)
-        conclude(inquirer->inquiries.items[i]);
-    inquirer_disconnect(inquirer);
-    free(inquirer->contacts.items);
-    free(inquirer->inquiries.items);
-    free(inquirer);
+    for (size_t i = client->queries.count; i--;)
+        conclude(client->queries.items[i]);
+    stats_client_disconnect(client);
+    free(client->conns.items);
+    free(client->queries.items);
+    free(client);
 }

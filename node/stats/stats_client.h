@@ -5,17 +5,18 @@
 #include "node/control/status.h"
 #include "node/stats/stats_server.h"
 
-struct inquirer;
+struct stats_client;
 
 /* Both outlive it. */
-struct inquirer *inquirer_open(uv_loop_t *loop, const struct channel_credentials *credentials,
-                               struct informant *informant);
-void inquirer_close(struct inquirer *inquirer);
+struct stats_client *stats_client_open(uv_loop_t *loop,
+                                       const struct channel_credentials *credentials,
+                                       struct stats_server *server);
+void stats_client_close(struct stats_client *client);
 /* Every few seconds. */
-void inquirer_tick(struct inquirer *inquirer);
-void inquirer_disconnect(struct inquirer *inquirer);
+void stats_client_tick(struct stats_client *client);
+void stats_client_disconnect(struct stats_client *client);
 
 /* Takes over a channel whose request was CONTROL_STATS or CONTROL_TOP. It asks the report's nodes,
  * and replies once all have answered or the time is up; see replies.h. */
-void inquirer_ask(struct inquirer *inquirer, struct channel *caller, const wire_value *request,
-                  const struct report *nodes);
+void stats_client_ask(struct stats_client *client, struct channel *caller,
+                      const wire_value *request, const struct status_report *nodes);

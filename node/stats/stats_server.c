@@ -4,71 +4,71 @@
 #include <string.h>
 
 #include "node/control/status.h"
-#include "node/stats/protocol.h"
+#include "node/io/send.h"
 #include "node/lender/lender.h"
 #include "node/origin/origin.h"
-#include "node/io/send.h"
+#include "node/stats/protocol.h"
 
 #define SILENCE_MS 20000
 #define MOST_QUESTIONS_PER_TICK 40
 
-struct watcher {
-    struct informant *informant;
+struct stats_watcher {
+    struct stats_server *server;
     struct channel *channel;
     unsigned questions;
 };
 
-struct informant {
+struct stats_server {
     uv_loop_t *loop;
-    struct informant_sources sources;
-    VEC(struct watcher *) watchers;
+    struct stats_server_sources sources;
+    VEC(struct stats_watcher *) watchers;
     struct channel_traffic traffic, per_second;
     uint64_t ticked_at;
     unsigned summaries; /* for watchers, since the last tick: each reads the whole history */
 };
 
-struct informant *informant_open(uv_loop_t *loop, const struct informant_sources *sources)
+struct stats_server *stats_server_open(uv_loop_t *loop, const struct stats_server_sources *sources)
 {
-    struct informant *informant = mem_new(sizeof *informant);
-    *informant = (struct informant){.loop = loop, .sources = *sources, .ticked_at = uv_now(loop)};
-    return informant;
+    struct stats_server *server = mem_new(sizeof *server);
+    *server = (struct stats_server){.loop = loop, .sources = *sources, .ticked_at = uv_now(loop)};
+    return server;
 }
 
-static void drop(struct watcher *watcher)
+static void drop(struct stats_watcher *watcher)
 {
-    struct informant *informant = watcher->informant;
-    for (size_t i = informant->watchers.count; i--;)
-        if (informant->watchers.items[i] == watcher)
-            VEC_SWAP_REMOVE(informant->watchers, i);
+    struct stats_server *server = watcher->server;
+    for (size_t i = server->watchers.count; i--;)
+        if (server->watchers.items[i] == watcher)
+            VEC_SWAP_REMOVE(server->watchers, i);
     if (watcher->channel)
         channel_close(watcher->channel);
     free(watcher);
 }
 
-void informant_disconnect(struct informant *informant)
+void stats_server_disconnect(struct stats_server *server)
 {
-    for (size_t i = informant->watchers.count; i--;)
-        drop(informant->watchers.items[i]);
+    for (size_t i = server->watchers.count; i--;)
+        drop(server->watchers.items[i]);
 }
 
-void informant_close(struct informant *informant)
+void stats_server_close(struct stats_server *server)
 {
-    informant_disconnect(informant);
-    free(informant->watchers.items);
-    free(informant);
+    stats_server_disconnect(server);
+    free(server->watchers.items);
+    free(server);
 }
 
-void informant_tick(struct informant *informant)
+void stats_server_tick(struct stats_server *server)
 {
-    uint64_t now = uv_now(informant->loop), ms = MAX_OF(now - informant->ticked_at, 1);
+    uint64_t now = uv_now(server->loop), ms = MAX_OF(now - server->ticked_at, 1);
     struct channel_traffic traffic = channel_traffic();
-    informant->per_second.in = (traffic.in - informant->traffic.in) * 1000 / ms;
-    informant->per_second.out = (traffic.out - informant->traffic.out) * 1000 / ms;
-    informant->traffic = traffic;
-    informant->ticked_at = now;
-    informant->summaries = 0;
-    for (size_t i = informant->watchers.count; i--;) {
-        struct watcher *watcher = informant->watchers.items[i];
+    server->per_second.in = (traffic.in - server->traffic.in) * 1000 / ms;
+    server->per_second.out = (traffic.out - server->traffic.out) * 1000 / ms;
+    server->traffic = traffic;
+    server->ticked_at = now;
+    server->summaries = 0;
+    for (size_t i = server->watchers.count; i--;) {
+        struct stats_watcher *watcher = server->watchers.items[i];
         watcher->questions = 0;
         if (now - channel_last_heard(watcher->channel) > SILENCE_MS)
             drop(watcher);
@@ -76,64 +76,66 @@ void informant_tick(struct informant *informant)
 }
 
 /* `asker` is NULL for this node's own user. */
-static void write_activity(const struct informant *informant, const struct node_id *asker,
+static void write_activity(const struct stats_server *server, const struct node_id *asker,
                            struct wire_out *out)
 {
-    const struct informant_sources *sources = &informant->sources;
+    const struct stats_server_sources *sources = &server->sources;
     struct hit_count count = history_hits(sources->history);
     struct member self = {0};
-    sources->read_vitals(sources->context, &self.vitals);
-    report_write_member(wire_put_map(out, "self"), &self);
-    wire_put_uint(out, "in", informant->per_second.in);
-    wire_put_uint(out, "out", informant->per_second.out);
+    sources->read_status(sources->context, &self.status);
+    status_write_member(wire_put_map(out, "self"), &self);
+    wire_put_uint(out, "in", server->per_second.in);
+    wire_put_uint(out, "out", server->per_second.out);
     wire_put_uint(out, "hits", count.hits);
     wire_put_uint(out, "lookups", count.lookups);
     struct wire_out lanes = wire_put_array(out, "lanes");
     origin_write_lanes(sources->origin, !asker, &lanes);
-    lending_write_lanes(sources->lending, asker, &lanes);
+    lender_write_running(sources->lender, asker, &lanes);
     if (asker)
         return;
     origin_write_leases(sources->origin, wire_put_array(out, "leases"));
     wire_put_bool(out, "service_guest", !history_keeps_tasks(sources->history));
 }
 
-static void write_answer(const struct informant *informant, const wire_value *question,
+static void write_answer(const struct stats_server *server, const wire_value *question,
                          const struct node_id *asker, struct buf *answer)
 {
-    struct wire_out out = wire_begin_message(answer, INQUIRY_ANSWER);
+    struct wire_out out = wire_begin_message(answer, STATS_ANSWER);
     wire_put_uint(&out, "id", wire_uint(question, "id"));
-    if (wire_type(question) == INQUIRY_TOP) {
-        write_activity(informant, asker, &out);
+    if (wire_type(question) == STATS_ASK_ACTIVITY) {
+        write_activity(server, asker, &out);
         return;
     }
-    struct summary summary;
-    history_summarise(informant->sources.history, wire_u32(question, "seconds"), &summary);
-    summary_write(&summary, &out);
+    struct stats_totals totals;
+    history_totals(server->sources.history, wire_u32(question, "seconds"), &totals);
+    totals_write(&totals, &out);
 }
 
-bool informant_answer_own(struct informant *informant, const wire_value *question, struct buf *out)
+bool stats_server_answer_own(struct stats_server *server, const wire_value *question,
+                             struct buf *out)
 {
-    write_answer(informant, question, NULL, out);
-    return wire_type(question) == INQUIRY_TOP || history_keeps_tasks(informant->sources.history);
+    write_answer(server, question, NULL, out);
+    return wire_type(question) == STATS_ASK_ACTIVITY ||
+           history_keeps_tasks(server->sources.history);
 }
 
-bool informant_recognises(const wire_value *message)
+bool stats_server_recognises(const wire_value *message)
 {
-    return wire_type(message) == INQUIRY_STATS || wire_type(message) == INQUIRY_TOP;
+    return wire_type(message) == STATS_ASK_TOTALS || wire_type(message) == STATS_ASK_ACTIVITY;
 }
 
 static void on_question(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct watcher *watcher = context;
+    struct stats_watcher *watcher = context;
     struct buf answer = {0};
     if (++watcher->questions > MOST_QUESTIONS_PER_TICK ||
-        channel_backlog(watcher->channel) > LIMIT_INQUIRY_ANSWER ||
-        (wire_type(message) == INQUIRY_STATS &&
-         ++watcher->informant->summaries > LIMIT_STATS_ANSWERS)) {
+        channel_backlog(watcher->channel) > LIMIT_STATS_REPLY ||
+        (wire_type(message) == STATS_ASK_TOTALS &&
+         ++watcher->server->summaries > LIMIT_STATS_ANSWERS)) {
         drop(watcher);
-    } else if (informant_recognises(message)) {
-        write_answer(watcher->informant, message, &channel_peer(watcher->channel)->id, &answer);
+    } else if (stats_server_recognises(message)) {
+        write_answer(watcher->server, message, &channel_peer(watcher->channel)->id, &answer);
         send_and_free(watcher->channel, &answer);
     }
 }
@@ -141,32 +143,32 @@ static void on_question(void *context, const wire_value *message, struct span by
 static void on_closed(void *context, const char *why)
 {
     (void)why;
-    struct watcher *watcher = context;
+    struct stats_watcher *watcher = context;
     watcher->channel = NULL;
     drop(watcher);
 }
 
-static bool has_room_for(const struct informant *informant, const struct channel_peer *peer)
+static bool has_space_for(const struct stats_server *server, const struct channel_peer *peer)
 {
     size_t from_there = 0;
-    for (size_t i = 0; i < informant->watchers.count; i++)
-        from_there += !memcmp(channel_peer(informant->watchers.items[i]->channel)->address.ip,
+    for (size_t i = 0; i < server->watchers.count; i++)
+        from_there += !memcmp(channel_peer(server->watchers.items[i]->channel)->address.ip,
                               peer->address.ip, sizeof peer->address.ip);
-    return informant->watchers.count < LIMIT_WATCHERS && from_there < LIMIT_CONNECTIONS_PER_GUEST;
+    return server->watchers.count < LIMIT_WATCHERS && from_there < LIMIT_CONNECTIONS_PER_GUEST;
 }
 
-void informant_serve(struct informant *informant, struct channel *channel,
-                     const wire_value *message)
+void stats_server_serve(struct stats_server *server, struct channel *channel,
+                        const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.received = on_question,
                                                        .closed = on_closed};
-    if (!has_room_for(informant, channel_peer(channel))) {
+    if (!has_space_for(server, channel_peer(channel))) {
         channel_close(channel);
         return;
     }
-    struct watcher *watcher = mem_new(sizeof *watcher);
-    *watcher = (struct watcher){.informant = informant, .channel = channel};
-    VEC_PUSH(informant->watchers, watcher);
+    struct stats_watcher *watcher = mem_new(sizeof *watcher);
+    *watcher = (struct stats_watcher){.server = server, .channel = channel};
+    VEC_PUSH(server->watchers, watcher);
     channel_listen(channel, &callbacks, watcher);
     on_question(watcher, message, (struct span){0});
 }

@@ -3,32 +3,33 @@
 #pragma once
 
 #include "base/node_status.h"
-#include "node/stats/history.h"
 #include "node/io/channel.h"
+#include "node/stats/history.h"
 
-struct informant;
-struct lending;
+struct stats_server;
+struct lender;
 struct origin;
 
 /* All outlive the informant. */
-struct informant_sources {
+struct stats_server_sources {
     struct history *history;
     const struct origin *origin;
-    const struct lending *lending;
-    void (*read_vitals)(void *context, struct vitals *out);
+    const struct lender *lender;
+    void (*read_status)(void *context, struct node_status *out);
     void *context;
 };
 
-struct informant *informant_open(uv_loop_t *loop, const struct informant_sources *sources);
-void informant_close(struct informant *informant);
+struct stats_server *stats_server_open(uv_loop_t *loop, const struct stats_server_sources *sources);
+void stats_server_close(struct stats_server *server);
 /* Every few seconds. */
-void informant_tick(struct informant *informant);
-void informant_disconnect(struct informant *informant);
+void stats_server_tick(struct stats_server *server);
+void stats_server_disconnect(struct stats_server *server);
 
-/* Whether a connection that starts with this message is for informant_serve, which takes it. */
-bool informant_recognises(const wire_value *message);
-void informant_serve(struct informant *informant, struct channel *channel,
-                     const wire_value *message);
+/* Whether a connection that starts with this message is for stats_server_serve, which takes it. */
+bool stats_server_recognises(const wire_value *message);
+void stats_server_serve(struct stats_server *server, struct channel *channel,
+                        const wire_value *message);
 /* The answer for this node's own user, which names that user's files. False if the system service
  * answers in its place. */
-bool informant_answer_own(struct informant *informant, const wire_value *question, struct buf *out);
+bool stats_server_answer_own(struct stats_server *server, const wire_value *question,
+                             struct buf *out);

@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-#include "node/proto/control.h"
 #include "node/io/exit_watch.h"
+#include "node/proto/control.h"
 
-struct stint {
-    TAILQ_ENTRY(stint) link;
-    struct stints *stints;
+struct task_timer {
+    TAILQ_ENTRY(task_timer) link;
+    struct task_timers *timers;
     pid_t pid;
-    struct entry entry;
+    struct history_record record;
     uint64_t opened_at, answered_at;
     bool is_answered, has_ended;
     char *file;
@@ -17,124 +17,130 @@ struct stint {
     struct exit_watch *watch;
 };
 
-void stints_start(struct stints *stints, uv_loop_t *loop, struct history *history)
+void task_timers_start(struct task_timers *timers, uv_loop_t *loop, struct history *history)
 {
-    stints->loop = loop;
-    stints->history = history;
-    TAILQ_INIT(&stints->all);
+    timers->loop = loop;
+    timers->history = history;
+    TAILQ_INIT(&timers->all);
 }
 
-struct stint *stint_open(struct stints *stints, pid_t pid)
+struct task_timer *task_timer_open(struct task_timers *timers, pid_t pid)
 {
-    struct stint *stint = mem_new(sizeof *stint);
-    *stint = (struct stint){.stints = stints, .pid = pid, .opened_at = uv_now(stints->loop)};
-    TAILQ_INSERT_TAIL(&stints->all, stint, link);
-    return stint;
+    struct task_timer *task_timer = mem_new(sizeof *task_timer);
+    *task_timer =
+        (struct task_timer){.timers = timers, .pid = pid, .opened_at = uv_now(timers->loop)};
+    TAILQ_INSERT_TAIL(&timers->all, task_timer, link);
+    return task_timer;
 }
 
-void stint_credit(struct stint *stint, uint32_t cpu_ms)
+void task_timer_credit(struct task_timer *task_timer, uint32_t cpu_ms)
 {
-    stint->entry.amount = cpu_ms;
+    task_timer->record.amount = cpu_ms;
 }
 
-void stint_answer(struct stint *stint, enum entry_kind kind, bool was_looked_up, const char *file)
+void task_timer_answer(struct task_timer *task_timer, enum history_kind kind, bool was_looked_up,
+                       const char *file)
 {
-    stint->is_answered = true;
-    stint->answered_at = uv_now(stint->stints->loop);
-    stint->entry.kind = kind;
-    stint->entry.was_looked_up = was_looked_up;
-    if (kind == ENTRY_LOCAL && !stint->file)
-        stint->file = mem_copy_text(file);
+    task_timer->is_answered = true;
+    task_timer->answered_at = uv_now(task_timer->timers->loop);
+    task_timer->record.kind = kind;
+    task_timer->record.was_looked_up = was_looked_up;
+    if (kind == HISTORY_LOCAL && !task_timer->file)
+        task_timer->file = mem_copy_text(file);
 }
 
-void stint_hear(struct stint *stint, const wire_value *message)
+void task_timer_hear(struct task_timer *task_timer, const wire_value *message)
 {
-    if (wire_type(message) != CONTROL_ENDED || wire_uint(message, "where") > ENTRY_CACHE)
+    if (wire_type(message) != CONTROL_ENDED || wire_uint(message, "where") > HISTORY_CACHE)
         return;
-    stint->has_ended = true;
-    stint->entry.kind = (enum entry_kind)wire_uint(message, "where");
-    stint->entry.ms = wire_u32(message, "ms");
+    task_timer->has_ended = true;
+    task_timer->record.kind = (enum history_kind)wire_uint(message, "where");
+    task_timer->record.ms = wire_u32(message, "ms");
 }
 
-static uint32_t ms_since(const struct stint *stint, uint64_t time)
+static uint32_t ms_since(const struct task_timer *task_timer, uint64_t time)
 {
-    return (uint32_t)MIN_OF(uv_now(stint->stints->loop) - time, UINT32_MAX);
+    return (uint32_t)MIN_OF(uv_now(task_timer->timers->loop) - time, UINT32_MAX);
 }
 
-static void conclude(struct stint *stint)
+static void conclude(struct task_timer *task_timer)
 {
-    struct entry entry = stint->entry;
-    if (!stint->has_ended)
-        entry.ms = ms_since(stint, stint->opened_at);
-    if (entry.kind == ENTRY_LOCAL)
-        entry.amount = MIN_OF(ms_since(stint, stint->answered_at), entry.ms);
-    if (stint->is_answered)
-        history_add(stint->stints->history, entry);
-    if (stint->wrapper)
-        channel_close(stint->wrapper);
-    if (stint->watch)
-        exit_watch_cancel(stint->watch);
-    TAILQ_REMOVE(&stint->stints->all, stint, link);
-    free(stint->file);
-    free(stint);
+    struct history_record record = task_timer->record;
+    if (!task_timer->has_ended)
+        record.ms = ms_since(task_timer, task_timer->opened_at);
+    if (record.kind == HISTORY_LOCAL)
+        record.amount = MIN_OF(ms_since(task_timer, task_timer->answered_at), record.ms);
+    if (task_timer->is_answered)
+        history_add(task_timer->timers->history, record);
+    if (task_timer->wrapper)
+        channel_close(task_timer->wrapper);
+    if (task_timer->watch)
+        exit_watch_cancel(task_timer->watch);
+    TAILQ_REMOVE(&task_timer->timers->all, task_timer, link);
+    free(task_timer->file);
+    free(task_timer);
 }
 
 static void on_process_ended(void *context)
 {
-    struct stint *stint = context;
-    stint->watch = NULL;
-    conclude(stint);
+    struct task_timer *task_timer = context;
+    task_timer->watch = NULL;
+    conclude(task_timer);
 }
 
 static void on_wrapper_gone(void *context, const char *why)
 {
     (void)why;
-    struct stint *stint = context;
-    stint->wrapper = NULL;
-    if (stint->entry.kind == ENTRY_LOCAL)
-        stint->watch = exit_watch_start(stint->stints->loop, stint->pid, on_process_ended, stint);
-    if (!stint->watch)
-        conclude(stint);
+    struct task_timer *task_timer = context;
+    task_timer->wrapper = NULL;
+    if (task_timer->record.kind == HISTORY_LOCAL)
+        task_timer->watch = exit_watch_start(task_timer->timers->loop, task_timer->pid,
+                                             on_process_ended, task_timer);
+    if (!task_timer->watch)
+        conclude(task_timer);
 }
 
 /* Anything else is from a wrapper that the node has given up, and that must not be left waiting. */
 static void on_wrapper_spoke(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    stint_hear(context, message);
+    task_timer_hear(context, message);
     conclude(context);
 }
 
-void stint_release(struct stint *stint, struct channel *wrapper)
+void task_timer_release(struct task_timer *task_timer, struct channel *wrapper)
 {
     static const struct channel_callbacks callbacks = {.received = on_wrapper_spoke,
                                                        .closed = on_wrapper_gone};
-    stint->wrapper = wrapper;
-    if (!stint->is_answered || stint->has_ended)
-        conclude(stint);
+    task_timer->wrapper = wrapper;
+    if (!task_timer->is_answered || task_timer->has_ended)
+        conclude(task_timer);
     else if (wrapper)
-        channel_listen(wrapper, &callbacks, stint);
+        channel_listen(wrapper, &callbacks, task_timer);
     else
-        on_wrapper_gone(stint, NULL);
+        on_wrapper_gone(task_timer, NULL);
 }
 
-void stints_finish(struct stints *stints)
+void task_timers_finish(struct task_timers *timers)
 {
-    for (struct stint *stint = TAILQ_FIRST(&stints->all), *next; stint; stint = next) {
-        next = TAILQ_NEXT(stint, link);
-        conclude(stint);
+    for (struct task_timer *task_timer = TAILQ_FIRST(&timers->all), *next; task_timer;
+         task_timer = next) {
+        next = TAILQ_NEXT(task_timer, link);
+        conclude(task_timer);
     }
 }
 
-void stints_write_lanes(const struct stints *stints, bool with_files, struct wire_out *lanes)
+void task_timers_write_lanes(const struct task_timers *timers, bool with_files,
+                             struct wire_out *lanes)
 {
-    const struct stint *stint;
-    TAILQ_FOREACH (stint, &stints->all, link) {
-        if (!stint->is_answered || stint->entry.kind != ENTRY_LOCAL || lanes->count >= LIMIT_SLOTS)
+    const struct task_timer *task_timer;
+    TAILQ_FOREACH (task_timer, &timers->all, link) {
+        if (!task_timer->is_answered || task_timer->record.kind != HISTORY_LOCAL ||
+            lanes->count >= LIMIT_SLOTS)
             continue;
         struct wire_out lane = wire_put_map(lanes, NULL);
-        wire_put_uint(&lane, "ms", ms_since(stint, stint->answered_at));
+        wire_put_uint(&lane, "ms", ms_since(task_timer, task_timer->answered_at));
         if (with_files)
-            wire_put_text(&lane, "file", stint->file);
+            wire_put_text(&lane, "file", task_timer->file);
     }
 }

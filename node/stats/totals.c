@@ -34,54 +34,55 @@ static uint64_t middle_of(size_t bucket)
 }
 
 /* Shares out `ms` on each of `cores`, which ended `age` seconds ago. */
-static void spread(uint64_t periods[SUMMARY_PERIODS], struct stretch stretch, uint32_t age,
+static void spread(uint64_t periods[TOTALS_PERIODS], struct time_window window, uint32_t age,
                    uint32_t ms, uint32_t cores)
 {
-    uint64_t length = (uint64_t)stretch.seconds * 1000 / SUMMARY_PERIODS;
+    uint64_t length = (uint64_t)window.seconds * 1000 / TOTALS_PERIODS;
     uint64_t from = (uint64_t)age * 1000, to = from + ms;
-    for (uint64_t back = from / length; back < SUMMARY_PERIODS && from < to; back++) {
+    for (uint64_t back = from / length; back < TOTALS_PERIODS && from < to; back++) {
         uint64_t edge = MIN_OF(to, (back + 1) * length);
-        periods[SUMMARY_PERIODS - 1 - back] += (edge - from) * cores;
+        periods[TOTALS_PERIODS - 1 - back] += (edge - from) * cores;
         from = edge;
     }
 }
 
-static void add_task(struct summary *summary, const struct entry *entry)
+static void add_task(struct stats_totals *totals, const struct history_record *record)
 {
-    uint64_t *figures = summary->figures;
-    figures[entry->kind]++;
-    figures[FIGURE_LOOKUPS] += entry->was_looked_up || entry->kind == ENTRY_CACHE;
-    figures[FIGURE_MS] += entry->ms;
-    figures[FIGURE_BORROWED_CPU_MS] += entry->kind == ENTRY_REMOTE ? entry->amount : 0;
-    figures[FIGURE_SAVED_MS] += entry->kind != ENTRY_LOCAL ? entry->amount : 0;
-    summary->durations[bucket_of(entry->ms)]++;
+    uint64_t *figures = totals->figures;
+    figures[record->kind]++;
+    figures[FIGURE_LOOKUPS] += record->was_looked_up || record->kind == HISTORY_CACHE;
+    figures[FIGURE_MS] += record->ms;
+    figures[FIGURE_BORROWED_CPU_MS] += record->kind == HISTORY_REMOTE ? record->amount : 0;
+    figures[FIGURE_SAVED_MS] += record->kind != HISTORY_LOCAL ? record->amount : 0;
+    totals->durations[bucket_of(record->ms)]++;
 }
 
-static void add_entry(struct summary *summary, struct stretch stretch, const struct entry *entry)
+static void add_record(struct stats_totals *totals, struct time_window window,
+                       const struct history_record *record)
 {
     /* One from the future was made before the clock was put back. */
-    uint32_t age = stretch.now - MIN_OF(entry->ended, stretch.now);
-    if (age >= stretch.seconds)
+    uint32_t age = window.now - MIN_OF(record->ended, window.now);
+    if (age >= window.seconds)
         return;
-    if (entry->kind == ENTRY_UP) {
-        spread(summary->up_ms, stretch, age, entry->ms, MIN_OF(entry->amount, LIMIT_SLOTS));
-    } else if (entry->kind == ENTRY_LENT) {
-        summary->figures[FIGURE_LENT]++;
-        summary->figures[FIGURE_LENT_CPU_MS] += entry->amount;
-        spread(summary->used_ms, stretch, age, entry->ms, 1);
+    if (record->kind == HISTORY_UP) {
+        spread(totals->up_ms, window, age, record->ms, MIN_OF(record->amount, LIMIT_SLOTS));
+    } else if (record->kind == HISTORY_LENT) {
+        totals->figures[FIGURE_LENT]++;
+        totals->figures[FIGURE_LENT_CPU_MS] += record->amount;
+        spread(totals->used_ms, window, age, record->ms, 1);
     } else {
-        add_task(summary, entry);
-        if (entry->kind == ENTRY_LOCAL)
-            spread(summary->used_ms, stretch, age, entry->amount, 1);
+        add_task(totals, record);
+        if (record->kind == HISTORY_LOCAL)
+            spread(totals->used_ms, window, age, record->amount, 1);
     }
 }
 
-void summary_add(struct summary *summary, struct stretch stretch, struct span entries)
+void totals_add(struct stats_totals *totals, struct time_window window, struct span records)
 {
-    struct entry entry;
-    for (size_t at = 0; at + ENTRY_SIZE <= entries.size; at += ENTRY_SIZE)
-        if (entry_read(&entry, entries.data + at))
-            add_entry(summary, stretch, &entry);
+    struct history_record record;
+    for (size_t at = 0; at + HISTORY_RECORD_SIZE <= records.size; at += HISTORY_RECORD_SIZE)
+        if (history_record_read(&record, records.data + at))
+            add_record(totals, window, &record);
 }
 
 static void add_each(uint64_t *total, const uint64_t *part, size_t count)
@@ -90,12 +91,12 @@ static void add_each(uint64_t *total, const uint64_t *part, size_t count)
         total[i] += part[i];
 }
 
-void summary_merge(struct summary *total, const struct summary *part)
+void totals_merge(struct stats_totals *total, const struct stats_totals *part)
 {
     add_each(total->figures, part->figures, FIGURE_COUNT);
-    add_each(total->durations, part->durations, SUMMARY_BUCKETS);
-    add_each(total->used_ms, part->used_ms, SUMMARY_PERIODS);
-    add_each(total->up_ms, part->up_ms, SUMMARY_PERIODS);
+    add_each(total->durations, part->durations, TOTALS_BUCKETS);
+    add_each(total->used_ms, part->used_ms, TOTALS_PERIODS);
+    add_each(total->up_ms, part->up_ms, TOTALS_PERIODS);
 }
 
 static void write_numbers(struct wire_out array, const uint64_t *numbers, size_t count)
@@ -106,13 +107,13 @@ static void write_numbers(struct wire_out array, const uint64_t *numbers, size_t
         wire_put_uint(&array, NULL, numbers[i]);
 }
 
-void summary_write(const struct summary *summary, struct wire_out *out)
+void totals_write(const struct stats_totals *totals, struct wire_out *out)
 {
     for (size_t i = 0; i < FIGURE_COUNT; i++)
-        wire_put_uint(out, figure_names[i], summary->figures[i]);
-    write_numbers(wire_put_array(out, "durations"), summary->durations, SUMMARY_BUCKETS);
-    write_numbers(wire_put_array(out, "used_ms"), summary->used_ms, SUMMARY_PERIODS);
-    write_numbers(wire_put_array(out, "up_ms"), summary->up_ms, SUMMARY_PERIODS);
+        wire_put_uint(out, figure_names[i], totals->figures[i]);
+    write_numbers(wire_put_array(out, "durations"), totals->durations, TOTALS_BUCKETS);
+    write_numbers(wire_put_array(out, "used_ms"), totals->used_ms, TOTALS_PERIODS);
+    write_numbers(wire_put_array(out, "up_ms"), totals->up_ms, TOTALS_PERIODS);
 }
 
 static void read_numbers(const wire_value *array, uint64_t *numbers, size_t count)
@@ -121,13 +122,13 @@ static void read_numbers(const wire_value *array, uint64_t *numbers, size_t coun
         numbers[i] = MIN_OF(wire_as_uint(wire_at(array, i)), LARGEST_FIGURE);
 }
 
-void summary_read(struct summary *summary, const wire_value *message)
+void totals_read(struct stats_totals *totals, const wire_value *message)
 {
     for (size_t i = 0; i < FIGURE_COUNT; i++)
-        summary->figures[i] = MIN_OF(wire_uint(message, figure_names[i]), LARGEST_FIGURE);
-    read_numbers(wire_get(message, "durations"), summary->durations, SUMMARY_BUCKETS);
-    read_numbers(wire_get(message, "used_ms"), summary->used_ms, SUMMARY_PERIODS);
-    read_numbers(wire_get(message, "up_ms"), summary->up_ms, SUMMARY_PERIODS);
+        totals->figures[i] = MIN_OF(wire_uint(message, figure_names[i]), LARGEST_FIGURE);
+    read_numbers(wire_get(message, "durations"), totals->durations, TOTALS_BUCKETS);
+    read_numbers(wire_get(message, "used_ms"), totals->used_ms, TOTALS_PERIODS);
+    read_numbers(wire_get(message, "up_ms"), totals->up_ms, TOTALS_PERIODS);
 }
 
 static uint64_t sum_of(const uint64_t *numbers, size_t count)
@@ -138,34 +139,34 @@ static uint64_t sum_of(const uint64_t *numbers, size_t count)
     return sum;
 }
 
-uint64_t summary_tasks(const struct summary *summary)
+uint64_t totals_tasks(const struct stats_totals *totals)
 {
-    return sum_of(summary->figures, FIGURE_CACHE + 1);
+    return sum_of(totals->figures, FIGURE_CACHE + 1);
 }
 
-uint64_t summary_percentile_ms(const struct summary *summary, unsigned percent)
+uint64_t totals_percentile_ms(const struct stats_totals *totals, unsigned percent)
 {
-    uint64_t rank = (sum_of(summary->durations, SUMMARY_BUCKETS) * percent + 99) / 100, seen = 0;
-    for (size_t i = 0; i < SUMMARY_BUCKETS; i++) {
-        seen += summary->durations[i];
+    uint64_t rank = (sum_of(totals->durations, TOTALS_BUCKETS) * percent + 99) / 100, seen = 0;
+    for (size_t i = 0; i < TOTALS_BUCKETS; i++) {
+        seen += totals->durations[i];
         if (seen >= rank)
             return middle_of(i);
     }
     return 0;
 }
 
-uint64_t summary_used_ms(const struct summary *summary)
+uint64_t totals_used_ms(const struct stats_totals *totals)
 {
-    return sum_of(summary->used_ms, SUMMARY_PERIODS);
+    return sum_of(totals->used_ms, TOTALS_PERIODS);
 }
 
-uint64_t summary_idle_ms(const struct summary *summary)
+uint64_t totals_idle_ms(const struct stats_totals *totals)
 {
-    uint64_t up = sum_of(summary->up_ms, SUMMARY_PERIODS), used = summary_used_ms(summary);
+    uint64_t up = sum_of(totals->up_ms, TOTALS_PERIODS), used = totals_used_ms(totals);
     return up - MIN_OF(up, used);
 }
 
-uint64_t summary_idle_ms_in(const struct summary *summary, size_t period)
+uint64_t totals_idle_ms_in(const struct stats_totals *totals, size_t period)
 {
-    return summary->up_ms[period] - MIN_OF(summary->up_ms[period], summary->used_ms[period]);
+    return totals->up_ms[period] - MIN_OF(totals->up_ms[period], totals->used_ms[period]);
 }

@@ -5,11 +5,11 @@
 #include "base/wire.h"
 #include "node/stats/history_record.h"
 
-#define SUMMARY_PERIODS 24
-#define SUMMARY_BUCKETS 240 /* eight for each doubling of a 32-bit duration */
+#define TOTALS_PERIODS 24
+#define TOTALS_BUCKETS 240 /* eight for each doubling of a 32-bit duration */
 
-enum figure {
-    FIGURE_LOCAL, /* the first three are counts of tasks, in the order of `enum entry_kind` */
+enum stats_figure {
+    FIGURE_LOCAL, /* the first three are counts of tasks, in the order of `enum history_kind` */
     FIGURE_REMOTE,
     FIGURE_CACHE,
     FIGURE_LOOKUPS,
@@ -25,27 +25,27 @@ enum figure {
 extern const char *const figure_names[FIGURE_COUNT];
 
 /* Zero it to start. */
-struct summary {
+struct stats_totals {
     uint64_t figures[FIGURE_COUNT];
-    uint64_t durations[SUMMARY_BUCKETS];
+    uint64_t durations[TOTALS_BUCKETS];
     /* Core time, in equal parts of the stretch, oldest first. */
-    uint64_t used_ms[SUMMARY_PERIODS], up_ms[SUMMARY_PERIODS];
+    uint64_t used_ms[TOTALS_PERIODS], up_ms[TOTALS_PERIODS];
 };
 
 /* The `seconds` that end with the second `now`. At least 1. */
-struct stretch {
+struct time_window {
     uint32_t now, seconds;
 };
 
 /* Adds those of these stored entries that are sound and ended within the stretch. */
-void summary_add(struct summary *summary, struct stretch stretch, struct span entries);
-void summary_merge(struct summary *total, const struct summary *part);
-void summary_write(const struct summary *summary, struct wire_out *out);
-void summary_read(struct summary *summary, const wire_value *message);
+void totals_add(struct stats_totals *totals, struct time_window window, struct span records);
+void totals_merge(struct stats_totals *total, const struct stats_totals *part);
+void totals_write(const struct stats_totals *totals, struct wire_out *out);
+void totals_read(struct stats_totals *totals, const wire_value *message);
 
-uint64_t summary_tasks(const struct summary *summary);
+uint64_t totals_tasks(const struct stats_totals *totals);
 /* Right to within 7%; 0 if there are no tasks. */
-uint64_t summary_percentile_ms(const struct summary *summary, unsigned percent);
-uint64_t summary_used_ms(const struct summary *summary);
-uint64_t summary_idle_ms(const struct summary *summary);
-uint64_t summary_idle_ms_in(const struct summary *summary, size_t period);
+uint64_t totals_percentile_ms(const struct stats_totals *totals, unsigned percent);
+uint64_t totals_used_ms(const struct stats_totals *totals);
+uint64_t totals_idle_ms(const struct stats_totals *totals);
+uint64_t totals_idle_ms_in(const struct stats_totals *totals, size_t period);

@@ -6,14 +6,14 @@
 #include <string.h>
 #include <wchar.h>
 
-static const char *const ink_codes[] = {
-    [INK_BOLD] = "1",   [INK_FAINT] = "2",   [INK_RED] = "31",
-    [INK_GREEN] = "32", [INK_YELLOW] = "33", [INK_CYAN] = "36",
+static const char *const style_codes[] = {
+    [STYLE_BOLD] = "1",   [STYLE_FAINT] = "2",   [STYLE_RED] = "31",
+    [STYLE_GREEN] = "32", [STYLE_YELLOW] = "33", [STYLE_CYAN] = "36",
 };
 
 /* Appends what fits in `room` cells, and returns how many that took. A character that takes no
  * cell could reorder or restyle the line, so it becomes '?'. */
-static int fit(const char *text, int room, struct buf *out)
+static int fit(const char *text, int space, struct buf *out)
 {
     int used = 0;
     while (*text) {
@@ -21,7 +21,7 @@ static int fit(const char *text, int room, struct buf *out)
         size_t size = mbrtowc(&character, text, strlen(text), &(mbstate_t){0});
         bool is_valid = size <= strlen(text);
         int cells = is_valid ? wcwidth(character) : 0;
-        if (used + MAX_OF(cells, 1) > room)
+        if (used + MAX_OF(cells, 1) > space)
             break;
         buf_append(out, cells > 0 ? text : "?", cells > 0 ? size : 1);
         used += MAX_OF(cells, 1);
@@ -37,7 +37,7 @@ void canvas_move_to(struct canvas *canvas, int x)
     canvas->x = MAX_OF(x, canvas->x);
 }
 
-void canvas_put(struct canvas *canvas, enum ink ink, int width, const char *format, ...)
+void canvas_put(struct canvas *canvas, enum canvas_style style, int width, const char *format, ...)
 {
     char text[512];
     va_list args;
@@ -46,14 +46,14 @@ void canvas_put(struct canvas *canvas, enum ink ink, int width, const char *form
     va_end(args);
 
     struct buf shown = {0};
-    int left = canvas->width - canvas->x, room = width ? MIN_OF(abs(width), left) : left;
-    int end = canvas->x + room, used = fit(text, room, &shown);
+    int left = canvas->width - canvas->x, space = width ? MIN_OF(abs(width), left) : left;
+    int end = canvas->x + space, used = fit(text, space, &shown);
     if (width < 0)
         canvas_move_to(canvas, end - used);
     if (used && canvas->y < canvas->height) {
         buf_printf(canvas->out, "%*s", canvas->blanks, "");
-        if (canvas->has_colour && ink != INK_PLAIN)
-            buf_printf(canvas->out, "\033[%sm%s\033[m", ink_codes[ink], buf_text(&shown));
+        if (canvas->has_colour && style != STYLE_PLAIN)
+            buf_printf(canvas->out, "\033[%sm%s\033[m", style_codes[style], buf_text(&shown));
         else
             buf_append(canvas->out, shown.data, shown.size);
         canvas->blanks = 0;

@@ -3,14 +3,14 @@
 
 #include "base/buf.h"
 
-enum ink {
-    INK_PLAIN,
-    INK_BOLD,
-    INK_FAINT,
-    INK_RED,
-    INK_GREEN,
-    INK_YELLOW,
-    INK_CYAN,
+enum canvas_style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_FAINT,
+    STYLE_RED,
+    STYLE_GREEN,
+    STYLE_YELLOW,
+    STYLE_CYAN,
 };
 
 struct canvas {
@@ -23,7 +23,7 @@ struct canvas {
 };
 
 /* Cuts or pads the text to `width` cells, on the left if that is negative; 0 is its own width. */
-void canvas_put(struct canvas *canvas, enum ink ink, int width, const char *format, ...)
+void canvas_put(struct canvas *canvas, enum canvas_style style, int width, const char *format, ...)
     PRINTF_LIKE(4, 5);
 void canvas_move_to(struct canvas *canvas, int x);
 void canvas_end_line(struct canvas *canvas);

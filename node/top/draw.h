@@ -4,4 +4,4 @@
 #include "node/top/snapshot.h"
 
 /* In the fullest layout that has room for every PC. */
-void draw_scene(struct canvas *canvas, const struct scene *scene);
+void draw_snapshot(struct canvas *canvas, const struct snapshot *snapshot);

@@ -10,26 +10,27 @@ enum lane_use {
 };
 
 /* A busy core. */
-struct lane {
+struct snapshot_lane {
     enum lane_use use;
     char origin[LIMIT_NAME];
     char file[LIMIT_NAME]; /* empty unless it is LANE_YOURS */
     uint32_t ms;
 };
 
-struct scene_pc {
-    struct vitals vitals;
+struct snapshot_pc {
+    struct node_status status;
     bool is_self, is_missing;
     uint64_t in, out; /* bytes a second */
     uint64_t hits, lookups;
-    VEC(struct lane) lanes;
+    VEC(struct snapshot_lane) lanes;
 };
 
 /* Zero it to start. */
-struct scene {
-    VEC(struct scene_pc) pcs;
+struct snapshot {
+    VEC(struct snapshot_pc) pcs;
 };
 
-void scene_read(struct scene *scene, const struct replies *replies);
-void scene_free(struct scene *scene);
-void scene_format_json(const struct scene *scene, const struct replies *replies, struct buf *out);
+void snapshot_read(struct snapshot *snapshot, const struct stats_replies *replies);
+void snapshot_free(struct snapshot *snapshot);
+void snapshot_format_json(const struct snapshot *snapshot, const struct stats_replies *replies,
+                          struct buf *out);

@@ -55,10 +55,10 @@ static bool in_two_bars(double x, double y)
 }
 
 /* A white sign on a mid-tone, which stands out from light and dark panels alike. */
-static const struct look {
+static const struct icon_design {
     uint8_t colour[3];
     bool (*in_body)(double x, double y), (*in_sign)(double x, double y);
-} looks[TRAY_STATE_COUNT] = {
+} designs[TRAY_STATE_COUNT] = {
     [TRAY_NO_NODE] = {{0x82, 0x82, 0x82}, in_struck_outline, in_nothing},
     [TRAY_IDLE] = {{0x6c, 0x84, 0x98}, in_cell, in_three_dots},
     [TRAY_LENDING] = {{0x22, 0x96, 0x4a}, in_cell, in_up_arrow},
@@ -66,8 +66,8 @@ static const struct look {
     [TRAY_PAUSED] = {{0xc4, 0x6c, 0x08}, in_cell, in_two_bars},
 };
 
-static void draw_pixel(const struct look *look, unsigned column, unsigned row, unsigned size,
-                       struct buf *out)
+static void draw_pixel(const struct icon_design *design, unsigned column, unsigned row,
+                       unsigned size, struct buf *out)
 {
     double step = 2.0 / (size * SAMPLES);
     unsigned body = 0, sign = 0;
@@ -75,15 +75,15 @@ static void draw_pixel(const struct look *look, unsigned column, unsigned row, u
         for (unsigned across = 0; across < SAMPLES; across++) {
             double x = (column * SAMPLES + across + 0.5) * step - 1;
             double y = (row * SAMPLES + down + 0.5) * step - 1;
-            if (look->in_body(x, y)) {
+            if (design->in_body(x, y)) {
                 body++;
-                sign += look->in_sign(x, y);
+                sign += design->in_sign(x, y);
             }
         }
     }
     uint8_t pixel[4] = {(uint8_t)(255 * body / (SAMPLES * SAMPLES))};
     for (size_t i = 0; body && i < 3; i++)
-        pixel[i + 1] = (uint8_t)((255 * sign + look->colour[i] * (body - sign)) / body);
+        pixel[i + 1] = (uint8_t)((255 * sign + design->colour[i] * (body - sign)) / body);
     buf_append(out, pixel, sizeof pixel);
 }
 
@@ -91,5 +91,5 @@ void icon_draw(enum tray_state state, unsigned size, struct buf *out)
 {
     for (unsigned row = 0; row < size; row++)
         for (unsigned column = 0; column < size; column++)
-            draw_pixel(&looks[state], column, row, size, out);
+            draw_pixel(&designs[state], column, row, size, out);
 }

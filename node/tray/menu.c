@@ -10,7 +10,7 @@
 /* Here as in sd-bus, a negative status is a failure. A message that one step has failed on cannot
  * be sent, so the steps of building one are not checked singly. */
 
-struct property {
+struct menu_property {
     const char *name, *type;
     const char *text; /* NULL if the value is `number` */
     int number;
@@ -18,27 +18,27 @@ struct property {
 
 #define MOST_PROPERTIES 6
 
-static size_t list_properties(const struct menu *menu, int32_t id, struct property *out)
+static size_t list_properties(const struct menu *menu, int32_t id, struct menu_property *out)
 {
-    const struct entry *entry = &menu->entries[id];
+    const struct menu_item *entry = &menu->entries[id];
     size_t count = 0;
-    if (id == ENTRY_ROOT) {
-        out[count++] = (struct property){"children-display", "s", "submenu", 0};
+    if (id == MENU_ROOT) {
+        out[count++] = (struct menu_property){"children-display", "s", "submenu", 0};
         return count;
     }
     out[count++] =
-        (struct property){"type", "s", entry->is_separator ? "separator" : "standard", 0};
-    out[count++] = (struct property){"label", "s", entry->label, 0};
-    out[count++] = (struct property){"enabled", "b", NULL, entry->is_enabled};
-    out[count++] = (struct property){"visible", "b", NULL, !entry->is_hidden};
+        (struct menu_property){"type", "s", entry->is_separator ? "separator" : "standard", 0};
+    out[count++] = (struct menu_property){"label", "s", entry->label, 0};
+    out[count++] = (struct menu_property){"enabled", "b", NULL, entry->is_enabled};
+    out[count++] = (struct menu_property){"visible", "b", NULL, !entry->is_hidden};
     if (entry->is_radio) {
-        out[count++] = (struct property){"toggle-type", "s", "radio", 0};
-        out[count++] = (struct property){"toggle-state", "i", NULL, entry->is_chosen};
+        out[count++] = (struct menu_property){"toggle-type", "s", "radio", 0};
+        out[count++] = (struct menu_property){"toggle-state", "i", NULL, entry->is_chosen};
     }
     return count;
 }
 
-static void append_value(sd_bus_message *out, const struct property *property)
+static void append_value(sd_bus_message *out, const struct menu_property *property)
 {
     if (property->text)
         libbus.message_append(out, "v", property->type, property->text);
@@ -49,7 +49,7 @@ static void append_value(sd_bus_message *out, const struct property *property)
 /* The id and all properties: a panel's list of those that it wants is only a hint. */
 static void append_entry(sd_bus_message *out, const struct menu *menu, int32_t id)
 {
-    struct property properties[MOST_PROPERTIES];
+    struct menu_property properties[MOST_PROPERTIES];
     size_t count = list_properties(menu, id, properties);
     libbus.message_append(out, "i", id);
     libbus.message_open_container(out, 'a', "{sv}");
@@ -64,7 +64,7 @@ static void append_entry(sd_bus_message *out, const struct menu *menu, int32_t i
 
 static bool is_known(int32_t id)
 {
-    return id >= 0 && id < ENTRY_COUNT;
+    return id >= 0 && id < MENU_COUNT;
 }
 
 /* With no ids, every entry. */
@@ -72,7 +72,7 @@ static void append_group(sd_bus_message *out, const struct menu *menu, const int
                          size_t count)
 {
     libbus.message_open_container(out, 'a', "(ia{sv})");
-    for (size_t i = 0; i < (count ? count : ENTRY_COUNT); i++) {
+    for (size_t i = 0; i < (count ? count : MENU_COUNT); i++) {
         int32_t id = count ? ids[i] : (int32_t)i;
         if (!is_known(id))
             continue;
@@ -88,7 +88,7 @@ static void append_layout(sd_bus_message *out, const struct menu *menu, int32_t 
     libbus.message_open_container(out, 'r', "ia{sv}av");
     append_entry(out, menu, id);
     libbus.message_open_container(out, 'a', "v");
-    for (int32_t child = 1; is_deep && id == ENTRY_ROOT && child < ENTRY_COUNT; child++) {
+    for (int32_t child = 1; is_deep && id == MENU_ROOT && child < MENU_COUNT; child++) {
         libbus.message_open_container(out, 'v', "(ia{sv}av)");
         append_layout(out, menu, child, false);
         libbus.message_close_container(out);
@@ -148,7 +148,7 @@ static int on_get_property(sd_bus_message *call, void *menu, sd_bus_error *error
         return -EINVAL;
     if (!is_known(id))
         return refuse_id(call, id);
-    struct property properties[MOST_PROPERTIES];
+    struct menu_property properties[MOST_PROPERTIES];
     size_t count = list_properties(menu, id, properties);
     for (size_t i = 0; i < count; i++) {
         sd_bus_message *reply;
@@ -169,7 +169,7 @@ static int take_event(sd_bus_message *call, const struct menu *menu, int32_t *id
     if (libbus.message_read(call, "is", id, &kind) < 0 || libbus.message_skip(call, "vu") < 0)
         return -EINVAL;
     if (is_known(*id) && !strcmp(kind, "clicked"))
-        menu->clicked(menu->context, (enum entry_id)(*id));
+        menu->clicked(menu->context, (enum menu_id)(*id));
     return 0;
 }
 

@@ -9,8 +9,8 @@
 /* The caller fills it, and keeps it for as long as the bus. */
 struct menu {
     sd_bus *connection;
-    const struct entry *entries;
-    void (*clicked)(void *context, enum entry_id id);
+    const struct menu_item *entries;
+    void (*clicked)(void *context, enum menu_id id);
     void (*opening)(void *context);
     void *context;
 };

@@ -7,33 +7,33 @@
 
 #include "base/log.h"
 #include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/idle/idle.h"
+#include "node/proto/control.h"
 
 #define MOST_WAITING_COMMANDS 8
 
-enum errand_kind {
-    ERRAND_ACTIVITY,
-    ERRAND_COMMAND,
-    ERRAND_STATUS,
+enum node_client_call_kind {
+    CALL_ACTIVITY,
+    CALL_COMMAND,
+    CALL_STATUS,
 };
 
 /* One request. It belongs to the worker thread until it has ended. */
-struct errand {
-    enum errand_kind kind;
+struct node_client_call {
+    enum node_client_call_kind kind;
     int (*connect_to_node)(struct err *err);
     struct buf request;
     bool has_failed;
     struct err err;
-    struct report report;
+    struct status_report report;
 };
 
-struct contact {
+struct node_client {
     uv_loop_t *loop;
-    struct contact_callbacks callbacks;
+    struct node_client_callbacks callbacks;
     uv_work_t work;
     uv_timer_t reminder;
-    struct errand errand;
+    struct node_client_call call;
     bool is_busy, is_closing, reminder_is_closed;
 
     bool activity_is_due, status_is_due;
@@ -41,20 +41,20 @@ struct contact {
     size_t command_count;
 
     bool has_report;
-    struct report report;
+    struct status_report report;
     struct err trouble;
-    struct presence *presence; /* only while there is a node that may lend */
+    struct idle_monitor *idle; /* only while there is a node that may lend */
 };
 
-static void proceed(struct contact *contact);
+static void proceed(struct node_client *client);
 
 /* Desktop activity */
 
 static void on_activity(void *context)
 {
-    struct contact *contact = context;
-    contact->activity_is_due = true;
-    proceed(contact);
+    struct node_client *client = context;
+    client->activity_is_due = true;
+    proceed(client);
 }
 
 static void on_reminder(uv_timer_t *reminder)
@@ -62,40 +62,40 @@ static void on_reminder(uv_timer_t *reminder)
     on_activity(reminder->data);
 }
 
-static void stop_watching(struct contact *contact)
+static void stop_watching(struct node_client *client)
 {
-    if (contact->presence)
-        presence_close(contact->presence);
-    contact->presence = NULL;
-    uv_timer_stop(&contact->reminder);
+    if (client->idle)
+        idle_close(client->idle);
+    client->idle = NULL;
+    uv_timer_stop(&client->reminder);
 }
 
-static void watch_for(struct contact *contact, const struct report *node)
+static void watch_for(struct node_client *client, const struct status_report *node)
 {
-    if (!contact->presence) {
-        contact->presence = presence_open(contact->loop, PRESENCE_SESSION, node->idle_after_seconds,
-                                          on_activity, contact);
-        uv_timer_start(&contact->reminder, on_reminder, 0, PRESENCE_REPORT_MS);
+    if (!client->idle) {
+        client->idle = idle_open(client->loop, IDLE_FROM_SESSION, node->idle_after_seconds,
+                                 on_activity, client);
+        uv_timer_start(&client->reminder, on_reminder, 0, IDLE_REPORT_MS);
         return;
     }
-    contact->activity_is_due |= node->pid != contact->report.pid;
-    if (node->idle_after_seconds != contact->report.idle_after_seconds)
-        presence_set_idle_after(contact->presence, node->idle_after_seconds);
+    client->activity_is_due |= node->pid != client->report.pid;
+    if (node->idle_after_seconds != client->report.idle_after_seconds)
+        idle_set_timeout(client->idle, node->idle_after_seconds);
 }
 
 /* Errands */
 
-static void run_errand(uv_work_t *work)
+static void run_call(uv_work_t *work)
 {
-    struct errand *errand = &((struct contact *)work->data)->errand;
+    struct node_client_call *call = &((struct node_client *)work->data)->call;
     struct buf bytes = {0};
     struct wire_doc reply;
-    int fd = errand->connect_to_node(&errand->err);
-    errand->has_failed =
-        fd < 0 || control_exchange(fd, buf_span(&errand->request), &bytes, &reply, &errand->err);
-    if (!errand->has_failed) {
-        if (errand->kind == ERRAND_STATUS)
-            report_read(&errand->report, &reply.root);
+    int fd = call->connect_to_node(&call->err);
+    call->has_failed =
+        fd < 0 || control_exchange(fd, buf_span(&call->request), &bytes, &reply, &call->err);
+    if (!call->has_failed) {
+        if (call->kind == CALL_STATUS)
+            status_read(&call->report, &reply.root);
         wire_doc_free(&reply);
     }
     if (fd >= 0)
@@ -103,135 +103,134 @@ static void run_errand(uv_work_t *work)
     buf_free(&bytes);
 }
 
-static void take_report(struct contact *contact, struct errand *errand)
+static void take_report(struct node_client *client, struct node_client_call *call)
 {
-    if (errand->has_failed || errand->report.is_guest)
-        stop_watching(contact);
+    if (call->has_failed || call->report.is_guest)
+        stop_watching(client);
     else
-        watch_for(contact, &errand->report);
-    report_free(&contact->report);
-    contact->report = errand->report;
-    errand->report = (struct report){0};
-    contact->has_report = !errand->has_failed;
-    contact->trouble = errand->has_failed ? errand->err : (struct err){0};
-    contact->callbacks.updated(contact->callbacks.context);
+        watch_for(client, &call->report);
+    status_free(&client->report);
+    client->report = call->report;
+    call->report = (struct status_report){0};
+    client->has_report = !call->has_failed;
+    client->trouble = call->has_failed ? call->err : (struct err){0};
+    client->callbacks.updated(client->callbacks.context);
 }
 
-static void take_answer(struct contact *contact, struct errand *errand)
+static void take_answer(struct node_client *client, struct node_client_call *call)
 {
-    if (errand->kind == ERRAND_STATUS) {
-        take_report(contact, errand);
+    if (call->kind == CALL_STATUS) {
+        take_report(client, call);
         return;
     }
-    contact->status_is_due |= errand->kind == ERRAND_COMMAND || errand->has_failed;
-    if (errand->has_failed && errand->kind == ERRAND_COMMAND)
-        contact->callbacks.refused(contact->callbacks.context, errand->err.text);
-    if (errand->has_failed && errand->kind == ERRAND_ACTIVITY) {
-        log_debug("cannot report activity: %s", errand->err.text);
-        contact->activity_is_due = false; /* or reminders would keep the status from its turn */
+    client->status_is_due |= call->kind == CALL_COMMAND || call->has_failed;
+    if (call->has_failed && call->kind == CALL_COMMAND)
+        client->callbacks.refused(client->callbacks.context, call->err.text);
+    if (call->has_failed && call->kind == CALL_ACTIVITY) {
+        log_debug("cannot report activity: %s", call->err.text);
+        client->activity_is_due = false; /* or reminders would keep the status from its turn */
     }
 }
 
-static void on_errand_ended(uv_work_t *work, int status)
+static void on_call_ended(uv_work_t *work, int status)
 {
     (void)status;
-    struct contact *contact = work->data;
-    if (!contact->is_closing)
-        take_answer(contact, &contact->errand);
-    buf_free(&contact->errand.request);
-    report_free(&contact->errand.report);
-    contact->is_busy = false;
-    proceed(contact);
+    struct node_client *client = work->data;
+    if (!client->is_closing)
+        take_answer(client, &client->call);
+    buf_free(&client->call.request);
+    status_free(&client->call.report);
+    client->is_busy = false;
+    proceed(client);
 }
 
 /* The owner's return comes first. Without a source, the tray has nothing to say of the owner. */
-static bool choose_errand(struct contact *contact, struct errand *errand)
+static bool choose_call(struct node_client *client, struct node_client_call *call)
 {
-    if (contact->activity_is_due && contact->presence &&
-        presence_source_names(contact->presence)[0]) {
-        contact->activity_is_due = false;
-        errand->kind = ERRAND_ACTIVITY;
-        struct wire_out out = control_begin(&errand->request, CONTROL_ACTIVITY);
-        wire_put_bool(&out, "present", presence_is_present(contact->presence));
-    } else if (contact->command_count) {
-        errand->kind = ERRAND_COMMAND;
-        errand->request = contact->commands[0];
-        memmove(contact->commands, contact->commands + 1,
-                --contact->command_count * sizeof contact->commands[0]);
-    } else if (contact->status_is_due && !contact->is_closing) {
-        contact->status_is_due = false;
-        errand->kind = ERRAND_STATUS;
-        control_begin(&errand->request, CONTROL_STATUS);
+    if (client->activity_is_due && client->idle && idle_source_names(client->idle)[0]) {
+        client->activity_is_due = false;
+        call->kind = CALL_ACTIVITY;
+        struct wire_out out = control_begin(&call->request, CONTROL_ACTIVITY);
+        wire_put_bool(&out, "present", idle_owner_is_present(client->idle));
+    } else if (client->command_count) {
+        call->kind = CALL_COMMAND;
+        call->request = client->commands[0];
+        memmove(client->commands, client->commands + 1,
+                --client->command_count * sizeof client->commands[0]);
+    } else if (client->status_is_due && !client->is_closing) {
+        client->status_is_due = false;
+        call->kind = CALL_STATUS;
+        control_begin(&call->request, CONTROL_STATUS);
     } else {
         return false;
     }
     return true;
 }
 
-static void proceed(struct contact *contact)
+static void proceed(struct node_client *client)
 {
-    if (contact->is_busy)
+    if (client->is_busy)
         return;
-    contact->is_busy = choose_errand(contact, &contact->errand);
-    if (contact->is_busy) {
-        uv_queue_work(contact->loop, &contact->work, run_errand, on_errand_ended);
-    } else if (contact->reminder_is_closed) {
-        report_free(&contact->report);
-        free(contact);
+    client->is_busy = choose_call(client, &client->call);
+    if (client->is_busy) {
+        uv_queue_work(client->loop, &client->work, run_call, on_call_ended);
+    } else if (client->reminder_is_closed) {
+        status_free(&client->report);
+        free(client);
     }
 }
 
-struct contact *contact_open(uv_loop_t *loop, int (*connect_to_node)(struct err *err),
-                             const struct contact_callbacks *callbacks)
+struct node_client *node_client_open(uv_loop_t *loop, int (*connect_to_node)(struct err *err),
+                                     const struct node_client_callbacks *callbacks)
 {
-    struct contact *contact = mem_new(sizeof *contact);
-    contact->loop = loop;
-    contact->callbacks = *callbacks;
-    contact->errand.connect_to_node = connect_to_node;
-    uv_timer_init(loop, &contact->reminder);
-    contact->work.data = contact->reminder.data = contact;
-    return contact;
+    struct node_client *client = mem_new(sizeof *client);
+    client->loop = loop;
+    client->callbacks = *callbacks;
+    client->call.connect_to_node = connect_to_node;
+    uv_timer_init(loop, &client->reminder);
+    client->work.data = client->reminder.data = client;
+    return client;
 }
 
 static void on_reminder_closed(uv_handle_t *reminder)
 {
-    struct contact *contact = reminder->data;
-    contact->reminder_is_closed = true;
-    proceed(contact);
+    struct node_client *client = reminder->data;
+    client->reminder_is_closed = true;
+    proceed(client);
 }
 
-void contact_close(struct contact *contact)
+void node_client_close(struct node_client *client)
 {
-    contact->is_closing = true;
-    stop_watching(contact);
-    uv_close((uv_handle_t *)&contact->reminder, on_reminder_closed);
+    client->is_closing = true;
+    stop_watching(client);
+    uv_close((uv_handle_t *)&client->reminder, on_reminder_closed);
 }
 
-void contact_refresh(struct contact *contact)
+void node_client_refresh(struct node_client *client)
 {
-    contact->status_is_due = true;
-    proceed(contact);
+    client->status_is_due = true;
+    proceed(client);
 }
 
-void contact_command(struct contact *contact, struct buf *request)
+void node_client_command(struct node_client *client, struct buf *request)
 {
-    if (contact->command_count == MOST_WAITING_COMMANDS) {
+    if (client->command_count == MOST_WAITING_COMMANDS) {
         buf_free(request);
-        contact->callbacks.refused(contact->callbacks.context, "the node does not keep up");
+        client->callbacks.refused(client->callbacks.context, "the node does not keep up");
         return;
     }
-    contact->commands[contact->command_count++] = *request;
+    client->commands[client->command_count++] = *request;
     *request = (struct buf){0};
-    proceed(contact);
+    proceed(client);
 }
 
-const struct report *contact_report(const struct contact *contact)
+const struct status_report *node_client_report(const struct node_client *client)
 {
-    return contact->has_report ? &contact->report : NULL;
+    return client->has_report ? &client->report : NULL;
 }
 
-const char *contact_trouble(const struct contact *contact)
+const char *node_client_trouble(const struct node_client *client)
 {
-    const struct err *trouble = &contact->trouble;
+    const struct err *trouble = &client->trouble;
     return trouble->text[0] && trouble->number != ENOENT ? trouble->text : NULL;
 }

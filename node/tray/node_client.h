@@ -7,25 +7,25 @@
 
 #include "node/control/status.h"
 
-struct contact;
+struct node_client;
 
-struct contact_callbacks {
+struct node_client_callbacks {
     void *context;
     void (*updated)(void *context);
     void (*refused)(void *context, const char *reason); /* a command failed */
 };
 
 /* `connect_to_node` is called on the worker thread, and sets ENOENT if no node runs. */
-struct contact *contact_open(uv_loop_t *loop, int (*connect_to_node)(struct err *err),
-                             const struct contact_callbacks *callbacks);
+struct node_client *node_client_open(uv_loop_t *loop, int (*connect_to_node)(struct err *err),
+                                     const struct node_client_callbacks *callbacks);
 /* No callback runs afterwards. Commands still go out, and then the memory is freed. */
-void contact_close(struct contact *contact);
+void node_client_close(struct node_client *client);
 
-void contact_refresh(struct contact *contact);
+void node_client_refresh(struct node_client *client);
 /* Takes over `request`. A refresh follows. */
-void contact_command(struct contact *contact, struct buf *request);
+void node_client_command(struct node_client *client, struct buf *request);
 
 /* NULL if the node did not answer. Lasts until the next `updated`. */
-const struct report *contact_report(const struct contact *contact);
+const struct status_report *node_client_report(const struct node_client *client);
 /* Why it did not, or NULL if it did or simply does not run. */
-const char *contact_trouble(const struct contact *contact);
+const char *node_client_trouble(const struct node_client *client);

@@ -15,15 +15,15 @@ static const unsigned icon_sizes[] = {16, 22, 24, 32, 48, 64};
 
 /* Properties */
 
-static int append_icon(sd_bus_message *reply, struct item *item)
+static int append_icon(sd_bus_message *reply, struct status_notifier *notifier)
 {
-    if (!item->pixels.size || item->drawn != item->view->state) {
-        item->drawn = item->view->state;
-        item->pixels.size = 0;
+    if (!notifier->pixels.size || notifier->drawn != notifier->view->state) {
+        notifier->drawn = notifier->view->state;
+        notifier->pixels.size = 0;
         for (size_t i = 0; i < COUNT_OF(icon_sizes); i++)
-            icon_draw(item->drawn, icon_sizes[i], &item->pixels);
+            icon_draw(notifier->drawn, icon_sizes[i], &notifier->pixels);
     }
-    const uint8_t *pixels = item->pixels.data;
+    const uint8_t *pixels = notifier->pixels.data;
     libbus.message_open_container(reply, 'a', "(iiay)");
     for (size_t i = 0; i < COUNT_OF(icon_sizes); i++) {
         size_t bytes = 4 * icon_sizes[i] * icon_sizes[i];
@@ -40,8 +40,8 @@ static int get_property(sd_bus *connection, const char *path, const char *interf
                         const char *name, sd_bus_message *reply, void *context, sd_bus_error *error)
 {
     (void)connection, (void)path, (void)interface, (void)error;
-    struct item *item = context;
-    const struct view *view = item->view;
+    struct status_notifier *notifier = context;
+    const struct tray_view *view = notifier->view;
     if (!strcmp(name, "Category"))
         return libbus.message_append(reply, "s", "SystemServices");
     if (!strcmp(name, "Id"))
@@ -59,16 +59,16 @@ static int get_property(sd_bus *connection, const char *path, const char *interf
     if (!strcmp(name, "ToolTip"))
         return libbus.message_append(reply, "(sa(iiay)ss)", "", 0, view->title, view->tooltip);
     if (!strcmp(name, "IconPixmap"))
-        return append_icon(reply, item);
+        return append_icon(reply, notifier);
     /* The icons that are not used. */
     if (text_ends_with(name, "Pixmap"))
         return libbus.message_append(reply, "a(iiay)", 0);
     return libbus.message_append(reply, "s", "");
 }
 
-static int on_gesture(sd_bus_message *call, void *item, sd_bus_error *error)
+static int on_gesture(sd_bus_message *call, void *notifier, sd_bus_error *error)
 {
-    (void)item, (void)error;
+    (void)notifier, (void)error;
     return libbus.reply_method_return(call, "");
 }
 
@@ -103,73 +103,73 @@ static const sd_bus_vtable vtable[] = {
 static int on_offer_answered(sd_bus_message *reply, void *context, sd_bus_error *error)
 {
     (void)error;
-    struct item *item = context;
+    struct status_notifier *notifier = context;
     const sd_bus_error *refusal = libbus.message_get_error(reply);
     if (refusal)
         log_debug("no panel took the icon: %s", refusal->name);
-    item->was_turned_away = refusal && strcmp(refusal->name, SD_BUS_ERROR_SERVICE_UNKNOWN) != 0;
+    notifier->was_turned_away = refusal && strcmp(refusal->name, SD_BUS_ERROR_SERVICE_UNKNOWN) != 0;
     return 0;
 }
 
-static void offer(struct item *item)
+static void offer(struct status_notifier *notifier)
 {
-    item->was_turned_away = false;
-    libbus.call_method_async(bus_connection(item->bus), NULL, WATCHER, "/StatusNotifierWatcher",
-                             WATCHER, "RegisterStatusNotifierItem", on_offer_answered, item, "s",
-                             item->name);
+    notifier->was_turned_away = false;
+    libbus.call_method_async(dbus_connection(notifier->bus), NULL, WATCHER,
+                             "/StatusNotifierWatcher", WATCHER, "RegisterStatusNotifierItem",
+                             on_offer_answered, notifier, "s", notifier->name);
 }
 
-static int on_watcher_changed(sd_bus_message *signal, void *item, sd_bus_error *error)
+static int on_watcher_changed(sd_bus_message *signal, void *notifier, sd_bus_error *error)
 {
     (void)error;
     const char *name, *old_owner, *new_owner;
     if (libbus.message_read(signal, "sss", &name, &old_owner, &new_owner) > 0 && new_owner[0])
-        offer(item);
+        offer(notifier);
     return 0;
 }
 
-int item_export(struct item *item)
+int notifier_export(struct status_notifier *notifier)
 {
-    sd_bus *connection = bus_connection(item->bus);
-    text_format(item->name, sizeof item->name, INTERFACE "-%d-1", (int)getpid());
-    int status = libbus.add_object_vtable(connection, NULL, PATH, INTERFACE, vtable, item);
+    sd_bus *connection = dbus_connection(notifier->bus);
+    text_format(notifier->name, sizeof notifier->name, INTERFACE "-%d-1", (int)getpid());
+    int status = libbus.add_object_vtable(connection, NULL, PATH, INTERFACE, vtable, notifier);
     if (status >= 0)
-        status = libbus.request_name_async(connection, NULL, item->name, 0, NULL, NULL);
+        status = libbus.request_name_async(connection, NULL, notifier->name, 0, NULL, NULL);
     if (status >= 0)
-        status = bus_watch_name(item->bus, WATCHER, on_watcher_changed, item);
+        status = dbus_watch_name(notifier->bus, WATCHER, on_watcher_changed, notifier);
     if (status >= 0)
-        offer(item);
+        offer(notifier);
     return status;
 }
 
-void item_retry(struct item *item)
+void notifier_retry(struct status_notifier *notifier)
 {
-    if (item->was_turned_away)
-        offer(item);
+    if (notifier->was_turned_away)
+        offer(notifier);
 }
 
-void item_announce(const struct item *item, const struct view *before)
+void notifier_announce(const struct status_notifier *notifier, const struct tray_view *before)
 {
-    sd_bus *connection = bus_connection(item->bus);
-    bool has_new_state = item->view->state != before->state;
+    sd_bus *connection = dbus_connection(notifier->bus);
+    bool has_new_state = notifier->view->state != before->state;
     if (has_new_state) {
         libbus.emit_signal(connection, PATH, INTERFACE, "NewIcon", "");
         libbus.emit_signal(connection, PATH, INTERFACE, "NewTitle", "");
     }
-    if (has_new_state || strcmp(item->view->tooltip, before->tooltip) != 0)
+    if (has_new_state || strcmp(notifier->view->tooltip, before->tooltip) != 0)
         libbus.emit_signal(connection, PATH, INTERFACE, "NewToolTip", "");
 }
 
-void item_notify(const struct item *item, const char *text)
+void notifier_notify(const struct status_notifier *notifier, const char *text)
 {
     char body[VIEW_TOOLTIP_SIZE] = "";
     view_append_markup(body, sizeof body, text);
-    libbus.call_method_async(bus_connection(item->bus), NULL, NOTIFICATIONS,
+    libbus.call_method_async(dbus_connection(notifier->bus), NULL, NOTIFICATIONS,
                              "/org/freedesktop/Notifications", NOTIFICATIONS, "Notify", NULL, NULL,
                              "susssasa{sv}i", "mesh", 0, "dialog-warning", "mesh", body, 0, 0, -1);
 }
 
-void item_free(struct item *item)
+void notifier_free(struct status_notifier *notifier)
 {
-    buf_free(&item->pixels);
+    buf_free(&notifier->pixels);
 }

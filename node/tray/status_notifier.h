@@ -5,9 +5,9 @@
 #include "node/tray/view.h"
 
 /* The caller fills in the first two, and keeps it for as long as the bus. */
-struct item {
-    struct bus *bus;
-    const struct view *view;
+struct status_notifier {
+    struct dbus *bus;
+    const struct tray_view *view;
     char name[64];
     bool was_turned_away;
     struct buf pixels; /* of `drawn`, in every size */
@@ -16,11 +16,11 @@ struct item {
 
 /* Offers the item to the panel, and to each that starts later. Returns a negative errno on
  * failure. */
-int item_export(struct item *item);
+int notifier_export(struct status_notifier *notifier);
 /* Offers it again if a panel was there but not ready. To be called now and then. */
-void item_retry(struct item *item);
+void notifier_retry(struct status_notifier *notifier);
 /* Tells the panel how the view differs from `before`. */
-void item_announce(const struct item *item, const struct view *before);
+void notifier_announce(const struct status_notifier *notifier, const struct tray_view *before);
 /* A desktop notification, where something shows those. */
-void item_notify(const struct item *item, const char *text);
-void item_free(struct item *item);
+void notifier_notify(const struct status_notifier *notifier, const char *text);
+void notifier_free(struct status_notifier *notifier);

@@ -15,21 +15,21 @@ static const char *const state_names[TRAY_STATE_COUNT] = {
     [TRAY_BORROWING] = "borrowing", [TRAY_PAUSED] = "paused",
 };
 
-static const struct entry blank_menu[ENTRY_COUNT] = {
-    [ENTRY_RULE_BEFORE_PAUSE] = {.is_separator = true},
-    [ENTRY_PAUSE_HOUR] = {.label = "Pause for an hour"},
-    [ENTRY_PAUSE] = {.label = "Pause until resumed"},
-    [ENTRY_RESUME] = {.label = "Resume"},
-    [ENTRY_RULE_BEFORE_POLICY] = {.is_separator = true},
-    [ENTRY_POLICY_IS_FIXED] = {.label = "The administrator sets the policy", .is_hidden = true},
-    [ENTRY_SHARED] = {.label = "Shared: yield while I am here", .is_radio = true},
-    [ENTRY_AWAY_ONLY] = {.label = "Away-only: stop while I am here", .is_radio = true},
-    [ENTRY_DEDICATED] = {.label = "Dedicated: never yield", .is_radio = true},
-    [ENTRY_RULE_BEFORE_DOOR] = {.is_separator = true},
-    [ENTRY_OPEN_DOOR] = {.label = "Open the door for 15 minutes"},
-    [ENTRY_SHUT_DOOR] = {.label = "Shut the door", .is_hidden = true},
-    [ENTRY_RULE_BEFORE_QUIT] = {.is_separator = true},
-    [ENTRY_QUIT] = {.label = "Quit the tray", .is_enabled = true},
+static const struct menu_item blank_menu[MENU_COUNT] = {
+    [MENU_RULE_BEFORE_PAUSE] = {.is_separator = true},
+    [MENU_PAUSE_HOUR] = {.label = "Pause for an hour"},
+    [MENU_PAUSE] = {.label = "Pause until resumed"},
+    [MENU_RESUME] = {.label = "Resume"},
+    [MENU_RULE_BEFORE_POLICY] = {.is_separator = true},
+    [MENU_POLICY_IS_FIXED] = {.label = "The administrator sets the policy", .is_hidden = true},
+    [MENU_SHARED] = {.label = "Shared: yield while I am here", .is_radio = true},
+    [MENU_AWAY_ONLY] = {.label = "Away-only: stop while I am here", .is_radio = true},
+    [MENU_DEDICATED] = {.label = "Dedicated: never yield", .is_radio = true},
+    [MENU_RULE_BEFORE_DOOR] = {.is_separator = true},
+    [MENU_OPEN_DOOR] = {.label = "Open the door for 15 minutes"},
+    [MENU_SHUT_DOOR] = {.label = "Shut the door", .is_hidden = true},
+    [MENU_RULE_BEFORE_QUIT] = {.is_separator = true},
+    [MENU_QUIT] = {.label = "Quit the tray", .is_enabled = true},
 };
 
 /* Text */
@@ -83,13 +83,13 @@ void view_append_markup(char *out, size_t capacity, const char *text)
     append_escaped(out, capacity, text, escape_for_markup);
 }
 
-static void set_label(struct entry *entry, const char *text)
+static void set_label(struct menu_item *entry, const char *text)
 {
     entry->label[0] = '\0';
     append_escaped(entry->label, sizeof entry->label, text, escape_for_label);
 }
 
-PRINTF_LIKE(2, 3) static void add_line(struct view *view, const char *format, ...)
+PRINTF_LIKE(2, 3) static void add_line(struct tray_view *view, const char *format, ...)
 {
     char line[LINE_SIZE];
     va_list args;
@@ -114,23 +114,23 @@ static uint32_t minutes_of(uint32_t seconds)
 
 /* The state */
 
-static enum tray_state state_of(const struct view_facts *facts)
+static enum tray_state state_of(const struct tray_inputs *inputs)
 {
-    if (facts->lender && facts->lender->is_paused)
+    if (inputs->lender && inputs->lender->is_paused)
         return TRAY_PAUSED;
-    if (facts->borrowed)
+    if (inputs->borrowed)
         return TRAY_BORROWING;
-    if (!facts->lender)
+    if (!inputs->lender)
         return TRAY_NO_NODE;
-    return facts->lender->lent ? TRAY_LENDING : TRAY_IDLE;
+    return inputs->lender->lent ? TRAY_LENDING : TRAY_IDLE;
 }
 
-static void summarise(const struct view_facts *facts, char out[LINE_SIZE])
+static void summarise(const struct tray_inputs *inputs, char out[LINE_SIZE])
 {
-    const struct report *lender = facts->lender;
+    const struct status_report *lender = inputs->lender;
     if (!lender)
         text_copy(out, LINE_SIZE,
-                  facts->trouble ? "The node is out of reach" : "No node is running");
+                  inputs->trouble ? "The node is out of reach" : "No node is running");
     else if (lender->is_paused && lender->pause_seconds)
         text_format(out, LINE_SIZE, "Paused for another %u min", minutes_of(lender->pause_seconds));
     else if (lender->is_paused)
@@ -142,19 +142,19 @@ static void summarise(const struct view_facts *facts, char out[LINE_SIZE])
     else if (!lender->joined)
         text_copy(out, LINE_SIZE, "Not in a mesh yet");
     else
-        text_copy(out, LINE_SIZE, lender->self.vitals.slots ? "Ready to lend" : "Not lending");
+        text_copy(out, LINE_SIZE, lender->self.status.slots ? "Ready to lend" : "Not lending");
 }
 
 /* The tooltip */
 
-static void add_peers(struct view *view, const struct report *report)
+static void add_peers(struct tray_view *view, const struct status_report *report)
 {
     struct buf names = {0};
     size_t count = 0;
     for (size_t i = 0; i < report->peers.count; i++) {
         const struct member *peer = &report->peers.items[i];
-        if (report_counts_on(peer) && count++ < NAMED_PEERS)
-            buf_printf(&names, "%s%s", count == 1 ? ": " : ", ", peer->vitals.name);
+        if (status_member_is_live(peer) && count++ < NAMED_PEERS)
+            buf_printf(&names, "%s%s", count == 1 ? ": " : ", ", peer->status.name);
     }
     if (count > NAMED_PEERS)
         buf_printf(&names, " and %zu more", count - NAMED_PEERS);
@@ -162,29 +162,30 @@ static void add_peers(struct view *view, const struct report *report)
     buf_free(&names);
 }
 
-static void add_cores(struct view *view, const struct report *report)
+static void add_cores(struct tray_view *view, const struct status_report *report)
 {
     uint64_t busy = 0, all = 0;
     for (size_t i = 0; i <= report->peers.count; i++) {
         const struct member *node = i ? &report->peers.items[i - 1] : &report->self;
-        if (!report_counts_on(node))
+        if (!status_member_is_live(node))
             continue;
         /* A node that offers nothing may still run tasks of its own. */
-        uint32_t running = MIN_OF(node->vitals.running, LIMIT_SLOTS);
+        uint32_t running = MIN_OF(node->status.running, LIMIT_SLOTS);
         busy += running;
-        all += MAX_OF(running, MIN_OF(node->vitals.slots, LIMIT_SLOTS));
+        all += MAX_OF(running, MIN_OF(node->status.slots, LIMIT_SLOTS));
     }
     add_line(view, "%" PRIu64 " of %" PRIu64 " core%s in use in the mesh", busy, all, plural(all));
 }
 
-static void write_tooltip(struct view *view, const struct view_facts *facts, const char *summary)
+static void write_tooltip(struct tray_view *view, const struct tray_inputs *inputs,
+                          const char *summary)
 {
-    const struct report *lender = facts->lender;
+    const struct status_report *lender = inputs->lender;
     add_line(view, "%s", summary);
-    if (facts->borrowed)
-        add_line(view, "Borrowing %u core%s", facts->borrowed, plural(facts->borrowed));
+    if (inputs->borrowed)
+        add_line(view, "Borrowing %u core%s", inputs->borrowed, plural(inputs->borrowed));
     if (!lender) {
-        add_line(view, "%s", facts->trouble ? facts->trouble : "Start one with: mesh up");
+        add_line(view, "%s", inputs->trouble ? inputs->trouble : "Start one with: mesh up");
     } else {
         add_peers(view, lender);
         add_cores(view, lender);
@@ -194,56 +195,57 @@ static void write_tooltip(struct view *view, const struct view_facts *facts, con
             add_line(view, "Not lending: %s", lender->not_lending);
         add_line(view, "%s", lender->advice);
     }
-    if (facts->new_pcs)
-        add_line(view, "%s", facts->new_pcs);
-    if (facts->notice)
-        add_line(view, "%s", facts->notice);
+    if (inputs->new_pcs)
+        add_line(view, "%s", inputs->new_pcs);
+    if (inputs->notice)
+        add_line(view, "%s", inputs->notice);
 }
 
 /* The menu */
 
-const char *view_policy_name(enum entry_id id)
+const char *view_policy_name(enum menu_id id)
 {
-    return policy_name((enum lending_policy)(id - ENTRY_SHARED));
+    return policy_name((enum lending_policy)(id - MENU_SHARED));
 }
 
-static void enable_entries(struct entry *entries, const struct report *lender, bool is_root)
+static void enable_entries(struct menu_item *entries, const struct status_report *lender,
+                           bool is_root)
 {
-    entries[ENTRY_PAUSE_HOUR].is_enabled = true;
+    entries[MENU_PAUSE_HOUR].is_enabled = true;
     /* The system node's pause may be another user's, who can end it. */
-    entries[ENTRY_PAUSE].is_enabled =
+    entries[MENU_PAUSE].is_enabled =
         !lender->is_paused || lender->pause_seconds || lender->is_system;
-    entries[ENTRY_RESUME].is_enabled = lender->is_paused;
+    entries[MENU_RESUME].is_enabled = lender->is_paused;
 
-    entries[ENTRY_POLICY_IS_FIXED].is_hidden = !lender->policy_is_fixed;
-    for (enum entry_id id = ENTRY_SHARED; id <= ENTRY_DEDICATED; id++) {
+    entries[MENU_POLICY_IS_FIXED].is_hidden = !lender->policy_is_fixed;
+    for (enum menu_id id = MENU_SHARED; id <= MENU_DEDICATED; id++) {
         entries[id].is_enabled = !lender->policy_is_fixed;
         entries[id].is_chosen = !strcmp(lender->policy, view_policy_name(id));
     }
 
     bool is_owner = is_root || !lender->is_system;
     if (!is_owner) {
-        entries[ENTRY_DEDICATED].is_enabled = false;
-        set_label(&entries[ENTRY_DEDICATED], "Dedicated (administrator only)");
-        set_label(&entries[ENTRY_OPEN_DOOR], "Open the door (administrator only)");
+        entries[MENU_DEDICATED].is_enabled = false;
+        set_label(&entries[MENU_DEDICATED], "Dedicated (administrator only)");
+        set_label(&entries[MENU_OPEN_DOOR], "Open the door (administrator only)");
     }
-    entries[ENTRY_OPEN_DOOR].is_enabled = is_owner && lender->joined;
-    entries[ENTRY_SHUT_DOOR].is_enabled = is_owner;
-    entries[ENTRY_SHUT_DOOR].is_hidden = !lender->door_seconds;
+    entries[MENU_OPEN_DOOR].is_enabled = is_owner && lender->joined;
+    entries[MENU_SHUT_DOOR].is_enabled = is_owner;
+    entries[MENU_SHUT_DOOR].is_hidden = !lender->door_seconds;
 }
 
-void view_build(struct view *view, const struct view_facts *facts)
+void view_build(struct tray_view *view, const struct tray_inputs *inputs)
 {
     char summary[LINE_SIZE];
-    summarise(facts, summary);
-    *view = (struct view){.state = state_of(facts)};
+    summarise(inputs, summary);
+    *view = (struct tray_view){.state = state_of(inputs)};
     text_format(view->title, sizeof view->title, "mesh: %s", state_names[view->state]);
-    write_tooltip(view, facts, summary);
+    write_tooltip(view, inputs, summary);
 
     memcpy(view->entries, blank_menu, sizeof blank_menu);
-    set_label(&view->entries[ENTRY_SUMMARY], summary);
-    set_label(&view->entries[ENTRY_NOTICE], facts->notice ? facts->notice : "");
-    view->entries[ENTRY_NOTICE].is_hidden = !facts->notice;
-    if (facts->lender && !facts->lender->is_guest)
-        enable_entries(view->entries, facts->lender, facts->is_root);
+    set_label(&view->entries[MENU_SUMMARY], summary);
+    set_label(&view->entries[MENU_NOTICE], inputs->notice ? inputs->notice : "");
+    view->entries[MENU_NOTICE].is_hidden = !inputs->notice;
+    if (inputs->lender && !inputs->lender->is_guest)
+        enable_entries(view->entries, inputs->lender, inputs->is_root);
 }

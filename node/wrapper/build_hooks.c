@@ -56,8 +56,8 @@ static void find_names(struct strings *names)
     free(path);
 }
 
-static int make_links(const char *dir, const struct strings *names, const char *wrapper,
-                      struct err *err)
+static int make_symlinks(const char *dir, const struct strings *names, const char *wrapper,
+                         struct err *err)
 {
     int status = file_make_dirs(dir, 0700, err);
     for (size_t i = 0; !status && i < names->count; i++) {
@@ -78,7 +78,7 @@ static void prepend(const char *variable, const char *entry, const char *rest)
 
 /* The directory is named for its contents and never changes: a tool may record these paths, and a
  * link must not suggest a compiler that this PATH lacks. */
-static int install_links(const char *parent, const char *wrapper, struct err *err)
+static int install_symlinks(const char *parent, const char *wrapper, struct err *err)
 {
     if (strchr(parent, ':'))
         return err_set(err, "%s cannot be on PATH, since it has a colon", parent);
@@ -88,9 +88,9 @@ static int install_links(const char *parent, const char *wrapper, struct err *er
     for (size_t i = 0; i < names.count; i++)
         id += fingerprint(span_of_text(names.items[i]));
     char *dir = mem_format("%s/wrappers/%016" PRIx64, parent, id);
-    int status = make_links(dir, &names, wrapper, err);
+    int status = make_symlinks(dir, &names, wrapper, err);
     if (!status)
-        setenv(ENV_BUILD_LINKS, dir, 1);
+        setenv(ENV_BUILD_SYMLINKS, dir, 1);
     free(dir);
     strings_free(&names);
     return status;
@@ -125,31 +125,31 @@ static bool install_library(const char *parent, const char *wrapper)
     return is_usable;
 }
 
-void hooks_apply(const char *program)
+void build_hooks_apply(const char *program)
 {
-    const char *links = getenv(ENV_BUILD_LINKS), *library = getenv(ENV_BUILD_PRELOAD);
+    const char *symlinks = getenv(ENV_BUILD_SYMLINKS), *library = getenv(ENV_BUILD_PRELOAD);
     const char *others = getenv("LD_PRELOAD");
-    enum reach reach = links ? reach_of(program) : REACH_NONE;
+    enum hook_kind hook = symlinks ? preload_filter_choose(program) : HOOK_NONE;
     /* The library goes last, since a sanitizer's runtime insists on being first. */
-    if (reach == REACH_LIBRARY && library && !access(library, R_OK))
+    if (hook == HOOK_LIBRARY && library && !access(library, R_OK))
         prepend("LD_PRELOAD", others ? others : library, others ? library : NULL);
-    else if (reach != REACH_NONE)
-        prepend("PATH", links, program_search_path());
+    else if (hook != HOOK_NONE)
+        prepend("PATH", symlinks, program_search_path());
 }
 
-int hooks_install(const char *program, struct err *err)
+int build_hooks_install(const char *program, struct err *err)
 {
-    struct dirs dirs;
+    struct paths dirs;
     char wrapper[LIMIT_PATH];
     if (!program_own_path(wrapper))
         return err_system(err, "/proc/self/exe");
-    if (dirs_find(&dirs, true, err))
+    if (paths_find(&dirs, true, err))
         return -1;
     /* The state directory comes first because it outlives a restart. */
-    if (install_links(dirs.state, wrapper, NULL) && install_links(dirs.local, wrapper, err))
+    if (install_symlinks(dirs.state, wrapper, NULL) && install_symlinks(dirs.local, wrapper, err))
         return -1;
     unsetenv(ENV_BUILD_PRELOAD);
     bool has_library = install_library(dirs.state, wrapper) || install_library(dirs.local, wrapper);
-    hooks_apply(program);
+    build_hooks_apply(program);
     return has_library ? 0 : err_set(err, "no library can be preloaded from %s", dirs.state);
 }

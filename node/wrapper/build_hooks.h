@@ -6,6 +6,6 @@
 
 /* Makes the links and the library, unless they are there, and changes this process's environment
  * to use them. `program` is the path of the command that will be run. */
-int hooks_install(const char *program, struct err *err);
+int build_hooks_install(const char *program, struct err *err);
 /* Inside a build, after environment_leave_build: puts back the hook that reaches `program`. */
-void hooks_apply(const char *program);
+void build_hooks_apply(const char *program);

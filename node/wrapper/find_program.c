@@ -44,7 +44,7 @@ static bool is_mesh(const char *path)
 }
 
 /* Follows links in the last component only: realpath would cost a call for every directory. */
-static void follow_links(const char *path, char out[LIMIT_PATH])
+static void follow_symlinks(const char *path, char out[LIMIT_PATH])
 {
     char target[LIMIT_PATH];
     text_copy(out, LIMIT_PATH, path);
@@ -61,7 +61,7 @@ static void follow_links(const char *path, char out[LIMIT_PATH])
 static bool leads_to(const char *path, const char *names)
 {
     char target[LIMIT_PATH];
-    follow_links(path, target);
+    follow_symlinks(path, target);
     return name_is_among(path_name(target), strlen(path_name(target)), names);
 }
 
@@ -94,7 +94,7 @@ static unsigned times_called(const char *path)
     return times;
 }
 
-static bool is_wrapper_link(const char *path)
+static bool is_wrapper_symlink(const char *path)
 {
     return is_mesh(path) ||
            (name_is_compiler(path_name(path)) && leads_to(path, "ccache sccache distcc icecc"));
@@ -125,10 +125,11 @@ static int search_among(const char *name, unsigned most_calls, struct program *p
                          length ? rest : ".", name))
             continue;
         int error = check_executable(program->path);
-        if (!error && !is_wrapper_link(program->path) && times_called(program->path) <= most_calls)
+        if (!error && !is_wrapper_symlink(program->path) &&
+            times_called(program->path) <= most_calls)
             return 0;
         if (!error)
-            program->was_behind_link = true;
+            program->was_behind_wrapper = true;
         /* A directory that cannot be searched is no sign that the program exists. */
         else if (error == EACCES && !access(program->path, F_OK))
             failure = EACCES;
@@ -145,7 +146,7 @@ static int search(const char *name, struct program *program)
 int program_find(const char *command, struct program *program)
 {
     const char *name = path_name(command);
-    program->was_behind_link = false;
+    program->was_behind_wrapper = false;
     program->is_ccache = !strcmp(name, "ccache");
     if (name == command)
         return search(name, program);
@@ -153,7 +154,7 @@ int program_find(const char *command, struct program *program)
     if (error)
         return error;
     if (is_mesh(command)) {
-        program->was_behind_link = true;
+        program->was_behind_wrapper = true;
         return search(name, program);
     }
     program->is_ccache = program->is_ccache || leads_to(command, "ccache");
@@ -172,7 +173,7 @@ bool program_own_path(char out[LIMIT_PATH])
     return realpath("/proc/self/exe", out) != NULL;
 }
 
-int program_complain(const char *command, int error)
+int program_report_error(const char *command, int error)
 {
     bool was_searched = error == ENOENT && !strchr(command, '/');
     fprintf(stderr, "mesh: %s: %s\n", command,
@@ -184,5 +185,5 @@ int program_exec(const char *path, char **argv)
 {
     /* With a slash in `path` this searches nothing, and gives a script with no #! to sh. */
     execvp(path, argv);
-    return program_complain(path, errno);
+    return program_report_error(path, errno);
 }

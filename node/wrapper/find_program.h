@@ -10,7 +10,7 @@
 
 struct program {
     char path[LIMIT_PATH];
-    bool was_behind_link; /* the name as typed leads to a wrapper, not to this */
+    bool was_behind_wrapper; /* the name as typed leads to a wrapper, not to this */
     bool is_ccache;
 };
 
@@ -32,4 +32,4 @@ bool program_own_path(char out[LIMIT_PATH]);
 /* Both print why the command cannot run and return a shell's status for that; program_exec
  * returns only then. */
 int program_exec(const char *path, char **argv);
-int program_complain(const char *command, int error);
+int program_report_error(const char *command, int error);

@@ -9,8 +9,8 @@
 
 static bool find_note(char path[LIMIT_PATH])
 {
-    struct dirs dirs;
-    return !dirs_find_local(&dirs, NULL) && text_format(path, LIMIT_PATH, "%s/frozen", dirs.local);
+    struct paths dirs;
+    return !paths_find_local(&dirs, NULL) && text_format(path, LIMIT_PATH, "%s/frozen", dirs.local);
 }
 
 void frozen_node_note(int64_t cpu_ns)

@@ -58,7 +58,7 @@ void group_signals_watch(char **last_words)
         sigprocmask(SIG_SETMASK, &all, NULL);
         change_name(last_words);
         close(pair[0]);
-        process_close_inherited(&pair[1], 1, NULL);
+        daemon_close_inherited(&pair[1], 1, NULL);
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             close(fd);
         answer_questions(pair[1]);

@@ -175,9 +175,9 @@ static int start_alone(int start_fd, struct err *err)
 
 static int open_start_file(struct err *err)
 {
-    struct dirs dirs;
-    dirs_forget_foreign_home();
-    if (dirs_find(&dirs, true, err))
+    struct paths dirs;
+    paths_forget_foreign_home();
+    if (paths_find(&dirs, true, err))
         return err_wrap(err, "cannot start a guest node");
     char *path = path_join(dirs.local, START_FILE);
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);

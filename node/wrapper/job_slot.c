@@ -24,7 +24,7 @@
 #define NAME_SIZE 48
 #define GATE "gate"
 /* With less than this free for each, fewer commands run than there are cores. */
-#define MB_PER_TURN 256
+#define MB_PER_SLOT 256
 /* A command may be waiting for one that has no turn, through a pipe or a lock. */
 #define STALL_SECONDS 15
 #define STALL_SECONDS_SHORT_OF_MEMORY 120
@@ -34,13 +34,13 @@
 /* Counted from the state, in /proc/PID/stat. */
 #define FIELDS_BEFORE_START_TIME 19
 
-struct turns {
+struct job_slots {
     uint32_t running;
     char oldest[NAME_SIZE];
 };
 
 /* The path of this process's turn, once it has one. */
-static char own_turn[LIMIT_PATH];
+static char own_slot[LIMIT_PATH];
 
 /* Names a process by its number and start time, which no later one has. Returns its state as ps
  * shows it, or 0 if it has ended. */
@@ -59,9 +59,9 @@ static char identify(long pid, char name[NAME_SIZE])
 }
 
 /* Also removes the turns of processes that have ended. A suspended one does not count. */
-static struct turns count_turns(DIR *dir)
+static struct job_slots count_slots(DIR *dir)
 {
-    struct turns turns = {0};
+    struct job_slots slots = {0};
     int64_t oldest = INT64_MAX;
     rewinddir(dir);
     for (const struct dirent *entry; (entry = readdir(dir));) {
@@ -74,30 +74,30 @@ static struct turns count_turns(DIR *dir)
         if (!state || strcmp(name, entry->d_name) != 0) {
             unlinkat(dirfd(dir), entry->d_name, 0);
         } else if (state != 'T' && !fstatat(dirfd(dir), name, &about, 0)) {
-            turns.running++;
+            slots.running++;
             if (clock_nanoseconds(about.st_mtim) < oldest) {
                 oldest = clock_nanoseconds(about.st_mtim);
-                text_copy(turns.oldest, sizeof turns.oldest, name);
+                text_copy(slots.oldest, sizeof slots.oldest, name);
             }
         }
     }
-    return turns;
+    return slots;
 }
 
-static bool is_turn_free(DIR *dir)
+static bool is_slot_free(DIR *dir)
 {
-    struct turns turns = count_turns(dir);
-    if (!turns.running)
+    struct job_slots slots = count_slots(dir);
+    if (!slots.running)
         return true;
-    bool has_memory = probe_free_mb() / MB_PER_TURN > turns.running;
-    if (has_memory && turns.running < probe_cpus())
+    bool has_memory = sysinfo_free_mb() / MB_PER_SLOT > slots.running;
+    if (has_memory && slots.running < sysinfo_cpus())
         return true;
     /* The directory's time is that of the last turn to begin or end. */
     struct stat about;
     int patience = has_memory ? STALL_SECONDS : STALL_SECONDS_SHORT_OF_MEMORY;
     if (!fstat(dirfd(dir), &about) && llabs(time(NULL) - about.st_mtime) < patience)
         return false;
-    unlinkat(dirfd(dir), turns.oldest, 0);
+    unlinkat(dirfd(dir), slots.oldest, 0);
     return true;
 }
 
@@ -121,7 +121,7 @@ static void wait_until_free(DIR *dir, int gate)
     uint64_t began = clock_ms();
     for (bool is_first = false;;) {
         is_first = is_first || pass_gate(gate);
-        if (is_first && is_turn_free(dir))
+        if (is_first && is_slot_free(dir))
             return;
         uint64_t longest = is_first ? LONGEST_PAUSE_AT_GATE_MS : LONGEST_PAUSE_MS;
         poll(NULL, 0, (int)MIN_OF(SHORTEST_PAUSE_MS + (clock_ms() - began) / 16, longest));
@@ -130,18 +130,18 @@ static void wait_until_free(DIR *dir, int gate)
 
 static DIR *open_dir(char path[LIMIT_PATH])
 {
-    struct dirs dirs;
+    struct paths dirs;
     /* Under fakeroot, the directory would take the name of root's and shut root out. */
     if (geteuid() != getauxval(AT_EUID))
         return NULL;
-    dirs_forget_foreign_home();
-    if (dirs_make_local(&dirs, NULL) || !text_format(path, LIMIT_PATH, "%s/turns", dirs.local))
+    paths_forget_foreign_home();
+    if (paths_make_local(&dirs, NULL) || !text_format(path, LIMIT_PATH, "%s/turns", dirs.local))
         return NULL;
     mkdir(path, 0700);
     return opendir(path);
 }
 
-static void begin_turn(bool waits)
+static void begin_slot(bool waits)
 {
     char path[LIMIT_PATH], name[NAME_SIZE];
     DIR *dir = identify(getpid(), name) ? open_dir(path) : NULL;
@@ -151,50 +151,50 @@ static void begin_turn(bool waits)
     if (gate >= 0)
         wait_until_free(dir, gate);
     else
-        count_turns(dir);
+        count_slots(dir);
     if (!mknodat(dirfd(dir), name, S_IFREG | 0600, 0))
-        text_format(own_turn, sizeof own_turn, "%s/%s", path, name);
+        text_format(own_slot, sizeof own_slot, "%s/%s", path, name);
     if (gate >= 0)
         close(gate);
     closedir(dir);
 }
 
-void turn_await(void)
+void job_slot_acquire(void)
 {
-    begin_turn(true);
+    begin_slot(true);
 }
 
-void turn_take(void)
+void job_slot_take(void)
 {
-    begin_turn(false);
+    begin_slot(false);
 }
 
-void turn_await_for_recipe(void)
+void job_slot_acquire_for_recipe(void)
 {
-    turn_await();
-    if (own_turn[0])
-        setenv(ENV_BUILD_TURN, own_turn, 1);
+    job_slot_acquire();
+    if (own_slot[0])
+        setenv(ENV_BUILD_JOB_SLOT, own_slot, 1);
 }
 
-void turn_borrow(void)
+void job_slot_borrow(void)
 {
-    const char *turn = getenv(ENV_BUILD_TURN);
-    if (turn)
-        unlink(turn);
+    const char *slot = getenv(ENV_BUILD_JOB_SLOT);
+    if (slot)
+        unlink(slot);
 }
 
-bool turn_is_owed(void)
+bool job_slot_is_owed(void)
 {
-    const char *turn = getenv(ENV_BUILD_TURN);
-    return turn && strtol(path_name(turn), NULL, 10) != getpid();
+    const char *slot = getenv(ENV_BUILD_JOB_SLOT);
+    return slot && strtol(path_name(slot), NULL, 10) != getpid();
 }
 
-void turn_give_back(void)
+void job_slot_give_back(void)
 {
-    const char *turn = getenv(ENV_BUILD_TURN);
-    if (!turn || !turn_is_owed() || !access(turn, F_OK))
+    const char *slot = getenv(ENV_BUILD_JOB_SLOT);
+    if (!slot || !job_slot_is_owed() || !access(slot, F_OK))
         return;
-    if (!own_turn[0])
-        turn_await();
-    rename(own_turn, turn);
+    if (!own_slot[0])
+        job_slot_acquire();
+    rename(own_slot, slot);
 }

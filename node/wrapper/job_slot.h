@@ -6,15 +6,15 @@
 #include <stdbool.h>
 
 /* Each gives this process a turn, which lasts through exec until the process ends. */
-void turn_await(void);
+void job_slot_acquire(void);
 /* For a command that the node gave a core: it counts, in case the node goes, but does not wait. */
-void turn_take(void);
-/* As turn_await, and the wrappers below this process may then borrow the turn. */
-void turn_await_for_recipe(void);
+void job_slot_take(void);
+/* As job_slot_acquire, and the wrappers below this process may then borrow the turn. */
+void job_slot_acquire_for_recipe(void);
 
 /* Frees the turn of the recipe that this process belongs to, since it is about to wait. */
-void turn_borrow(void);
-/* Whether a recipe goes on after this process, and so needs turn_give_back. */
-bool turn_is_owed(void);
+void job_slot_borrow(void);
+/* Whether a recipe goes on after this process, and so needs job_slot_give_back. */
+bool job_slot_is_owed(void);
 /* Gives that recipe this process's turn, waiting for one if necessary. */
-void turn_give_back(void);
+void job_slot_give_back(void);

@@ -23,7 +23,7 @@
 #define SPARE_DESCRIPTORS 32
 #define LONGEST_CMAKE_CACHE (16 * MIB)
 
-enum choice {
+enum jobs_choice {
     CHOSE_NOTHING,
     CHOSE_NUMBER,
     CHOSE_NO_LIMIT,
@@ -34,7 +34,7 @@ static bool is_among(const char *word, const char *words)
     return word && name_is_among(word, strlen(word), words);
 }
 
-const char *parallel_value_of_jobs(const char *word)
+const char *jobs_flag_value(const char *word)
 {
     if (text_starts_with(word, "--jobserver-"))
         return NULL;
@@ -44,11 +44,11 @@ const char *parallel_value_of_jobs(const char *word)
     return *letter == 'j' ? letter + 1 : NULL;
 }
 
-static enum choice choice_in(char *const *words)
+static enum jobs_choice choice_in(char *const *words)
 {
-    enum choice choice = CHOSE_NOTHING;
+    enum jobs_choice choice = CHOSE_NOTHING;
     for (; words && *words; words++) {
-        const char *value = parallel_value_of_jobs(*words);
+        const char *value = jobs_flag_value(*words);
         if (value)
             choice = *value || (words[1] && isdigit((unsigned char)words[1][0])) ? CHOSE_NUMBER
                                                                                  : CHOSE_NO_LIMIT;
@@ -56,25 +56,25 @@ static enum choice choice_in(char *const *words)
     return choice;
 }
 
-static enum choice choice_in_makeflags(void)
+static enum jobs_choice choice_in_makeflags(void)
 {
     const char *flags = getenv("MAKEFLAGS");
     char *text = mem_format("%s%s", flags && flags[0] == '-' ? "" : "-", flags ? flags : "");
     struct strings words = {0};
     char *server = makeflags_job_server(flags);
     makeflags_split(text, &words);
-    enum choice choice = server ? CHOSE_NUMBER : choice_in(words.items);
+    enum jobs_choice choice = server ? CHOSE_NUMBER : choice_in(words.items);
     strings_free(&words);
     free(server);
     free(text);
     return choice;
 }
 
-static enum choice choice_of_user(char *const *argv)
+static enum jobs_choice choice_of_user(char *const *argv)
 {
     const char *tool = path_name(argv[0]);
     /* Another program's -j may mean anything. */
-    enum choice choice = name_is_build_tool(tool) ? choice_in(argv + 1) : CHOSE_NOTHING;
+    enum jobs_choice choice = name_is_build_tool(tool) ? choice_in(argv + 1) : CHOSE_NOTHING;
     if (choice == CHOSE_NOTHING && is_among(tool, "cmake") && getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
         return CHOSE_NUMBER;
     return choice == CHOSE_NOTHING ? choice_in_makeflags() : choice;
@@ -148,11 +148,11 @@ static unsigned fit_limits(unsigned jobs)
     return fit_limit(fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2), RLIMIT_NPROC, 0, 8);
 }
 
-bool parallel_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
+bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
 {
-    enum choice choice = choice_of_user(argv);
+    enum jobs_choice choice = choice_of_user(argv);
     int place = place_for_ninja(argv);
-    unsigned by_default = place < 0 ? 1 : probe_cpus() + NINJA_EXTRA_JOBS;
+    unsigned by_default = place < 0 ? 1 : sysinfo_cpus() + NINJA_EXTRA_JOBS;
     if (place < 0 && getenv(ENV_BUILD_RECIPES))
         place = place_for_all_recipes(argv);
     unsigned jobs = choice == CHOSE_NOTHING && place >= 0 ? fit_limits(ask_jobs()) : 0;

@@ -7,6 +7,6 @@
 /* Copies `argv` to `command`. A tool that is parallel by default, or make under --all-recipes, is
  * given the number that `ask_jobs` returns, unless the user chose one. True if the build may then
  * run more jobs than anybody chose for this PC, as it also may under a bare -j. */
-bool parallel_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command);
+bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command);
 /* What follows the name of an option that sets the jobs; NULL for any other word. */
-const char *parallel_value_of_jobs(const char *word);
+const char *jobs_flag_value(const char *word);

@@ -16,10 +16,10 @@ static struct compiler identify(const char *program)
 }
 
 /* Headers count, so that a precompiled one is made as its users are. Probes read stdin. */
-static const char *first_source(const struct command *command)
+static const char *first_source(const struct gcc_command *command)
 {
     for (size_t i = 0; i < command->operands.count; i++) {
-        const struct operand *operand = &command->operands.items[i];
+        const struct cc_operand *operand = &command->operands.items[i];
         if (operand->language->role != LANGUAGE_FOREIGN && strcmp(operand->path, "-") != 0)
             return operand->path;
     }
@@ -27,7 +27,7 @@ static const char *first_source(const struct command *command)
 }
 
 /* Each of these would fail if the map came first. */
-static bool takes_other_options(const struct command *command)
+static bool takes_other_options(const struct gcc_command *command)
 {
     const struct strings *words = &command->words[DIALECT_DRIVER];
     return command->scanned_compiler || strings_contain(words, "--driver-mode=cl") ||
@@ -37,18 +37,18 @@ static bool takes_other_options(const struct command *command)
 /* As the planner finds it, for free(); NULL if the command has no source to map. */
 static char *find_root(const struct task *task)
 {
-    struct command command;
+    struct gcc_command command;
     struct plan plan = {0};
     char *root = NULL;
     command_parse(&command, task, &plan);
     const char *source = first_source(&command);
     if (source && !takes_other_options(&command)) {
-        struct survey survey;
-        survey_init(&survey);
-        struct scope *scope = survey_new_scope(&survey, task);
-        root = inputs_root(&survey, scope, task, source);
-        scope_free(scope);
-        survey_free(&survey);
+        struct project_cache projects;
+        project_cache_init(&projects);
+        struct access_policy *policy = project_new_policy(&projects, task);
+        root = inputs_root(&projects, policy, task, source);
+        access_policy_free(policy);
+        project_cache_free(&projects);
     }
     command_free(&command);
     plan_free(&plan);

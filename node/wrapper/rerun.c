@@ -80,14 +80,14 @@ static uint64_t input_read(const struct rerun *rerun)
 
 static void refill(struct rerun *rerun)
 {
-    struct kept_input *input = &rerun->streams->input;
+    struct stdin_replay *input = &rerun->streams->input;
     struct buf data = {0};
     if (rerun->own[0] < 0 || input_read(rerun) < rerun->given)
         return;
     /* If another reader was quicker, the command gets what is left, as it would anyway. */
-    if (kept_input_take(input, rerun->given, NULL))
+    if (stdin_replay_take(input, rerun->given, NULL))
         input->size = rerun->given;
-    int status = kept_input_offer(input, rerun->given, &data, NULL);
+    int status = stdin_replay_peek(input, rerun->given, &data, NULL);
     ssize_t size = data.size ? write(rerun->own[0], data.data, data.size) : 0;
     rerun->given += size > 0 ? (uint64_t)size : 0;
     if (status)
@@ -106,12 +106,12 @@ static bool await_reader(void *context, int fd)
 static bool copy_output(struct rerun *rerun, int fd)
 {
     uint8_t bytes[64 * KIB];
-    struct shown_output *output = &rerun->streams->outputs[fd];
+    struct stdout_replay *output = &rerun->streams->outputs[fd];
     if (rerun->own[fd] < 0)
         return false;
     ssize_t size = read(rerun->own[fd], bytes, sizeof bytes);
     if (size > 0)
-        shown_output_write(output, span_of(bytes, (size_t)size), await_reader, NULL);
+        stdout_replay_write(output, span_of(bytes, (size_t)size), await_reader, NULL);
     bool has_caught_up = output->repeated == output->size;
     if (!size || (size < 0 && errno != EAGAIN) || output->error ||
         (output->is_closed && has_caught_up))
@@ -131,13 +131,13 @@ static void relay(struct rerun *rerun, int timeout_ms)
 static void finish(struct rerun *rerun)
 {
     if (rerun->its[0] >= 0)
-        kept_input_take(&rerun->streams->input, input_read(rerun), NULL);
+        stdin_replay_take(&rerun->streams->input, input_read(rerun), NULL);
     close_end(&rerun->own[0]);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         /* A process that it has left running may never stop writing. */
         for (int round = 0; round < 64 && copy_output(rerun, fd); round++)
             continue;
-        shown_output_finish(&rerun->streams->outputs[fd]);
+        stdout_replay_finish(&rerun->streams->outputs[fd]);
     }
     if ((rerun->own[1] < 0 && rerun->own[2] < 0) || fork())
         return;

@@ -6,10 +6,10 @@
 
 #include "base/clock.h"
 #include "base/str.h"
-#include "node/wrapper/trust_prompt.h"
 #include "node/preload/environment.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/job_slot.h"
+#include "node/wrapper/trust_prompt.h"
 #include "node/wrapper/wrapper.h"
 
 #define STATUS_USAGE 2
@@ -28,11 +28,11 @@ static const char usage[] =
     "  mesh run python3 simulate.py --steps 1000\n"
     "  mesh run sh -c 'sort big.csv | gzip > sorted.csv.gz'\n";
 
-int run_anywhere(const char *path, char **argv, const struct wishes *wishes)
+int run_generic(const char *path, char **argv, const struct run_options *options)
 {
     uint64_t started_ms = clock_ms();
-    struct record record = {
-        .where = WHERE_LOCAL, .argv = argv, .is_recipe = wishes->is_recipe, .is_general = true};
+    struct task_log_entry record = {
+        .where = WHERE_LOCAL, .argv = argv, .is_recipe = options->is_recipe, .is_generic = true};
     struct streams streams = {0};
     bool done = false;
     environment_leave_build();
@@ -41,17 +41,17 @@ int run_anywhere(const char *path, char **argv, const struct wishes *wishes)
     if (environment_mesh_is_off()) {
         text_copy(record.reason, sizeof record.reason, "MESH=off");
     } else {
-        turn_borrow();
-        done = offer_general(path, wishes, &streams, &record);
+        job_slot_borrow();
+        done = submit_generic(path, options, &streams, &record);
     }
-    int status = wrapper_conclude_general(path, &record, done, &streams, started_ms);
+    int status = wrapper_finish_generic(path, &record, done, &streams, started_ms);
     streams_close(&streams);
     return status;
 }
 
 int run_main(int argc, char **argv)
 {
-    struct wishes wishes = {0};
+    struct run_options options = {0};
     int at = 1;
     for (bool is_last = false; !is_last && at < argc && argv[at][0] == '-'; at++) {
         is_last = !strcmp(argv[at], "--");
@@ -60,7 +60,7 @@ int run_main(int argc, char **argv)
             return 0;
         }
         if (!strcmp(argv[at], "--cache")) {
-            wishes.uses_cache = true;
+            options.uses_cache = true;
         } else if (!is_last) {
             fprintf(stderr, "mesh run: unknown option %s; the command's own options go after it\n",
                     argv[at]);
@@ -76,7 +76,7 @@ int run_main(int argc, char **argv)
         return program_exec(argv[at], argv + at);
     int error = program_find(argv[at], &program);
     if (error)
-        return program_complain(argv[at], error);
-    prompt_for_new_pcs();
-    return run_anywhere(program.path, argv + at, &wishes);
+        return program_report_error(argv[at], error);
+    trust_prompt_if_needed();
+    return run_generic(program.path, argv + at, &options);
 }

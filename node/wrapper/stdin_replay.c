@@ -17,22 +17,22 @@
 #define PEEK_SIZE (64 * KIB)
 #define SPARE_DISK (64 * MIB)
 
-void kept_input_close(struct kept_input *input)
+void stdin_replay_close(struct stdin_replay *input)
 {
     const int fds[] = {input->file_fd, input->peek_fds[0], input->peek_fds[1]};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] > 0)
             close(fds[i]);
     buf_free(&input->peeked);
-    *input = (struct kept_input){0};
+    *input = (struct stdin_replay){0};
 }
 
-static int make_room(struct kept_input *input, struct err *err)
+static int ensure_space(struct stdin_replay *input, struct err *err)
 {
-    struct dirs dirs;
+    struct paths dirs;
     struct statvfs disk;
     if (input->file_fd <= 0) {
-        if (dirs_find_local(&dirs, err))
+        if (paths_find_local(&dirs, err))
             return -1;
         input->file_fd = open(dirs.local, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     }
@@ -43,7 +43,7 @@ static int make_room(struct kept_input *input, struct err *err)
     return 0;
 }
 
-int kept_input_take(struct kept_input *input, uint64_t size, struct err *err)
+int stdin_replay_take(struct stdin_replay *input, uint64_t size, struct err *err)
 {
     uint8_t bytes[PEEK_SIZE];
     if (input->kind != STREAM_PIPE || size <= input->size)
@@ -62,7 +62,7 @@ int kept_input_take(struct kept_input *input, uint64_t size, struct err *err)
     return is_same ? 0 : err_set(err, "another program reads the same input");
 }
 
-int kept_input_check(const struct kept_input *input, struct err *err)
+int stdin_replay_check(const struct stdin_replay *input, struct err *err)
 {
     struct stat now;
     if (!input->is_sent || fstat(STDIN_FILENO, &now) ||
@@ -72,7 +72,7 @@ int kept_input_check(const struct kept_input *input, struct err *err)
     return err_set(err, "its input changed while it had that open");
 }
 
-static ssize_t peek(struct kept_input *input, uint8_t *out)
+static ssize_t peek(struct stdin_replay *input, uint8_t *out)
 {
     if (input->is_socket)
         return recv(STDIN_FILENO, out, PEEK_SIZE, MSG_PEEK | MSG_DONTWAIT);
@@ -82,20 +82,20 @@ static ssize_t peek(struct kept_input *input, uint8_t *out)
     return size > 0 ? read(input->peek_fds[0], out, (size_t)size) : size;
 }
 
-int kept_input_offer(struct kept_input *input, uint64_t from, struct buf *data, struct err *err)
+int stdin_replay_peek(struct stdin_replay *input, uint64_t from, struct buf *data, struct err *err)
 {
     bool is_file = input->kind == STREAM_FILE, is_new = !is_file && from >= input->size;
     data->size = 0;
     if (!is_file && input->kind != STREAM_PIPE)
         return err_set(err, "its input does not travel");
-    if (is_new && !input->is_last_run && make_room(input, err))
+    if (is_new && !input->is_last_run && ensure_space(input, err))
         return -1;
     if (is_file && !from)
         input->is_sent = !fstat(STDIN_FILENO, &input->sent_status);
-    uint8_t *room = buf_reserve(data, STREAM_CHUNK);
-    ssize_t size = is_file  ? pread(STDIN_FILENO, room, STREAM_CHUNK, (off_t)from)
-                   : is_new ? peek(input, room)
-                            : pread(input->file_fd, room, PEEK_SIZE, (off_t)from);
+    uint8_t *space = buf_reserve(data, STREAM_CHUNK);
+    ssize_t size = is_file  ? pread(STDIN_FILENO, space, STREAM_CHUNK, (off_t)from)
+                   : is_new ? peek(input, space)
+                            : pread(input->file_fd, space, PEEK_SIZE, (off_t)from);
     if (size < 0)
         return errno == EAGAIN ? 0 : err_system(err, "its input cannot be read");
     data->size = (size_t)size;

@@ -4,7 +4,7 @@
 
 #include "toolchain/action/inheritance.h"
 
-struct kept_input {
+struct stdin_replay {
     enum stream_kind kind;
     bool is_socket;
     bool is_last_run;         /* it runs at home, so no more need be kept */
@@ -15,12 +15,12 @@ struct kept_input {
     struct buf peeked;       /* what followed that, as the command was given it */
 };
 
-void kept_input_close(struct kept_input *input);
+void stdin_replay_close(struct stdin_replay *input);
 /* The command has read this much of a pipe. Fails if another reader was quicker, or there is no
  * room to keep it. */
-int kept_input_take(struct kept_input *input, uint64_t size, struct err *err);
+int stdin_replay_take(struct stdin_replay *input, uint64_t size, struct err *err);
 /* Fails if a file has changed since it was sent, which the command would have seen here. */
-int kept_input_check(const struct kept_input *input, struct err *err);
+int stdin_replay_check(const struct stdin_replay *input, struct err *err);
 /* Replaces `data` with what the input has at `from`, which for a pipe has been taken. Returns 1 at
  * the end, 0 if more may follow, or -1. */
-int kept_input_offer(struct kept_input *input, uint64_t from, struct buf *data, struct err *err);
+int stdin_replay_peek(struct stdin_replay *input, uint64_t from, struct buf *data, struct err *err);

@@ -9,24 +9,24 @@
 
 #define HEAD_SIZE (4 * MIB)
 
-static void forget(struct shown_output *output)
+static void forget(struct stdout_replay *output)
 {
     output->size = output->repeated = output->head.size = 0;
     hasher_start(&output->rest);
 }
 
-void shown_output_open(struct shown_output *output, int fd, enum stream_kind kind)
+void stdout_replay_open(struct stdout_replay *output, int fd, enum stream_kind kind)
 {
-    *output = (struct shown_output){.fd = fd, .kind = kind};
+    *output = (struct stdout_replay){.fd = fd, .kind = kind};
     forget(output);
 }
 
-void shown_output_close(struct shown_output *output)
+void stdout_replay_close(struct stdout_replay *output)
 {
     buf_free(&output->head);
 }
 
-void shown_output_restart(struct shown_output *output)
+void stdout_replay_restart(struct stdout_replay *output)
 {
     struct stat status;
     if (output->size && output->kind == STREAM_FILE && output->start >= 0 &&
@@ -39,7 +39,7 @@ void shown_output_restart(struct shown_output *output)
     hasher_start(&output->rest_again);
 }
 
-static void note_difference(struct shown_output *output, const char *what)
+static void note_difference(struct stdout_replay *output, const char *what)
 {
     fprintf(stderr,
             "\nmesh: the command had to start again, and its standard %s now differs from "
@@ -49,7 +49,7 @@ static void note_difference(struct shown_output *output, const char *what)
 }
 
 /* A pipe takes this much whole, so that the lines of commands which share it do not mix. */
-static size_t piece_size(const struct shown_output *output, struct span bytes)
+static size_t piece_size(const struct stdout_replay *output, struct span bytes)
 {
     if (output->kind == STREAM_FILE || bytes.size <= PIPE_BUF)
         return bytes.size;
@@ -57,7 +57,7 @@ static size_t piece_size(const struct shown_output *output, struct span bytes)
     return newline ? (size_t)(newline + 1 - bytes.data) : PIPE_BUF;
 }
 
-static void write_out(struct shown_output *output, struct span bytes, shown_wait *wait,
+static void write_out(struct stdout_replay *output, struct span bytes, stdout_wait_fn *wait,
                       void *context)
 {
     while (bytes.size && !output->is_closed && !output->error) {
@@ -73,7 +73,7 @@ static void write_out(struct shown_output *output, struct span bytes, shown_wait
     }
 }
 
-static void remember(struct shown_output *output, struct span bytes)
+static void remember(struct stdout_replay *output, struct span bytes)
 {
     size_t kept = MIN_OF(bytes.size, HEAD_SIZE - output->head.size);
     buf_append(&output->head, bytes.data, kept);
@@ -82,7 +82,7 @@ static void remember(struct shown_output *output, struct span bytes)
 }
 
 /* Returns how many of the bytes have been shown. From a difference on, the line is shown anew. */
-static size_t skip_head(struct shown_output *output, struct span bytes, shown_wait *wait,
+static size_t skip_head(struct stdout_replay *output, struct span bytes, stdout_wait_fn *wait,
                         void *context)
 {
     size_t most =
@@ -102,7 +102,7 @@ static size_t skip_head(struct shown_output *output, struct span bytes, shown_wa
     return same;
 }
 
-static size_t skip_rest(struct shown_output *output, struct span bytes)
+static size_t skip_rest(struct stdout_replay *output, struct span bytes)
 {
     size_t size = MIN_OF(bytes.size, output->size - output->repeated);
     if (!size)
@@ -117,8 +117,8 @@ static size_t skip_rest(struct shown_output *output, struct span bytes)
     return size;
 }
 
-void shown_output_write(struct shown_output *output, struct span bytes, shown_wait *wait,
-                        void *context)
+void stdout_replay_write(struct stdout_replay *output, struct span bytes, stdout_wait_fn *wait,
+                         void *context)
 {
     size_t skipped = skip_head(output, bytes, wait, context);
     skipped += skip_rest(output, span_of(bytes.data + skipped, bytes.size - skipped));
@@ -132,7 +132,7 @@ void shown_output_write(struct shown_output *output, struct span bytes, shown_wa
     write_out(output, bytes, wait, context);
 }
 
-void shown_output_finish(struct shown_output *output)
+void stdout_replay_finish(struct stdout_replay *output)
 {
     if (output->repeated < output->size && !output->is_closed)
         note_difference(output, "the new run's is shorter");

@@ -6,9 +6,9 @@
 #include "toolchain/action/inheritance.h"
 
 /* Waits until `fd` may be written to. False if that is given up. */
-typedef bool shown_wait(void *context, int fd);
+typedef bool stdout_wait_fn(void *context, int fd);
 
-struct shown_output {
+struct stdout_replay {
     int fd;
     enum stream_kind kind;
     bool is_closed; /* nobody reads it any more */
@@ -20,12 +20,12 @@ struct shown_output {
     struct hasher rest, rest_again;
 };
 
-void shown_output_open(struct shown_output *output, int fd, enum stream_kind kind);
-void shown_output_close(struct shown_output *output);
+void stdout_replay_open(struct stdout_replay *output, int fd, enum stream_kind kind);
+void stdout_replay_close(struct stdout_replay *output);
 /* The command starts again. A file that holds nothing else since is cut back. */
-void shown_output_restart(struct shown_output *output);
+void stdout_replay_restart(struct stdout_replay *output);
 /* The command's next bytes. SIGPIPE must be blocked. */
-void shown_output_write(struct shown_output *output, struct span bytes, shown_wait *wait,
-                        void *context);
+void stdout_replay_write(struct stdout_replay *output, struct span bytes, stdout_wait_fn *wait,
+                         void *context);
 /* The command has ended. */
-void shown_output_finish(struct shown_output *output);
+void stdout_replay_finish(struct stdout_replay *output);

@@ -36,10 +36,10 @@ void streams_open(struct streams *streams, const struct inheritance *inheritance
     sigset_t caught;
     *streams = (struct streams){.is_open = true, .output_is_merged = is_merged};
     streams->input =
-        (struct kept_input){.kind = inheritance->streams[0].kind,
-                            .is_socket = S_ISSOCK(inheritance->streams[0].status.st_mode)};
+        (struct stdin_replay){.kind = inheritance->streams[0].kind,
+                              .is_socket = S_ISSOCK(inheritance->streams[0].status.st_mode)};
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        shown_output_open(&streams->outputs[fd], fd, inheritance->streams[fd].kind);
+        stdout_replay_open(&streams->outputs[fd], fd, inheritance->streams[fd].kind);
     sigemptyset(&caught);
     for (size_t i = 0; last_words && i < COUNT_OF(passed_on); i++)
         sigaddset(&caught, passed_on[i]);
@@ -70,9 +70,9 @@ void streams_release_signals(struct streams *streams)
 void streams_close(struct streams *streams)
 {
     streams_release_signals(streams);
-    kept_input_close(&streams->input);
+    stdin_replay_close(&streams->input);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        shown_output_close(&streams->outputs[fd]);
+        stdout_replay_close(&streams->outputs[fd]);
 }
 
 /* Frees the message. A node that has gone shows when it is next read from. */
@@ -127,10 +127,10 @@ static bool await_reader(void *context, int fd)
     }
 }
 
-static int offer_input(struct streams *streams, bool is_urgent, struct err *err)
+static int send_input(struct streams *streams, bool is_urgent, struct err *err)
 {
     struct buf data = {0}, message = {0};
-    int status = kept_input_offer(&streams->input, streams->input_from, &data, err);
+    int status = stdin_replay_peek(&streams->input, streams->input_from, &data, err);
     streams->wants_input = !status && !data.size && !is_urgent;
     if (status >= 0 && !streams->wants_input) {
         struct wire_out out = wire_begin_message(&message, STREAM_INPUT);
@@ -156,7 +156,7 @@ static void tell_closed(struct streams *streams, int fd)
 /* Until something has been shown, the command may have written what its reader would have had. */
 static int watched_output(const struct streams *streams, int fd)
 {
-    const struct shown_output *output = &streams->outputs[fd];
+    const struct stdout_replay *output = &streams->outputs[fd];
     return output->kind == STREAM_PIPE && output->size && !output->is_closed ? fd : -1;
 }
 
@@ -176,8 +176,8 @@ int streams_poll(struct streams *streams, int timeout_ms, struct err *err)
             pass_signals_on(streams);
         if (watched[4].revents)
             return 1;
-        if (kept_input_check(&streams->input, err) ||
-            (watched[0].revents && offer_input(streams, false, err)))
+        if (stdin_replay_check(&streams->input, err) ||
+            (watched[0].revents && send_input(streams, false, err)))
             return -1;
         for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
             streams->outputs[fd].is_closed |= watched[fd].revents != 0;
@@ -199,30 +199,30 @@ void streams_restart(struct streams *streams)
     streams->wants_input = false;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         streams->has_told_closed[fd] = false;
-        shown_output_restart(&streams->outputs[fd]);
+        stdout_replay_restart(&streams->outputs[fd]);
     }
 }
 
-struct writing {
+struct output_sink {
     struct streams *streams;
-    struct shown_output *output;
+    struct stdout_replay *output;
 };
 
 static int write_piece(void *context, struct span piece, struct err *err)
 {
-    const struct writing *writing = context;
-    shown_output_write(writing->output, piece, await_reader, writing->streams);
-    errno = writing->output->error;
+    const struct output_sink *sink = context;
+    stdout_replay_write(sink->output, piece, await_reader, sink->streams);
+    errno = sink->output->error;
     return errno ? err_system(err, "its output cannot be written") : 0;
 }
 
 static int write_block(struct streams *streams, int fd, struct span block, struct err *err)
 {
-    struct writing writing = {streams, &streams->outputs[fd]};
-    return block.size ? decompress_stream(block, LIMIT_RESULT, write_piece, &writing, err) : 0;
+    struct output_sink sink = {streams, &streams->outputs[fd]};
+    return block.size ? decompress_stream(block, LIMIT_RESULT, write_piece, &sink, err) : 0;
 }
 
-static int hear_output(struct streams *streams, const wire_value *message, struct err *err)
+static int receive_output(struct streams *streams, const wire_value *message, struct err *err)
 {
     struct buf answer = {0};
     if (write_block(streams, STDOUT_FILENO, wire_bytes(message, "out"), err) ||
@@ -242,7 +242,7 @@ void streams_note_run(struct streams *streams, uint64_t run)
     streams->run = run;
 }
 
-int streams_hear(struct streams *streams, const wire_value *message, struct err *err)
+int streams_receive(struct streams *streams, const wire_value *message, struct err *err)
 {
     struct wire_doc doc;
     int status = 0;
@@ -250,11 +250,11 @@ int streams_hear(struct streams *streams, const wire_value *message, struct err 
         return -1;
     streams_note_run(streams, wire_uint(message, "run"));
     if (wire_type(&doc.root) == STREAM_OUTPUT)
-        status = hear_output(streams, &doc.root, err);
+        status = receive_output(streams, &doc.root, err);
     if (wire_type(&doc.root) == STREAM_WANT_INPUT) {
         streams->input_from = wire_uint(&doc.root, "taken");
-        status = kept_input_take(&streams->input, streams->input_from, err) ||
-                 offer_input(streams, wire_bool(&doc.root, "urgent"), err);
+        status = stdin_replay_take(&streams->input, streams->input_from, err) ||
+                 send_input(streams, wire_bool(&doc.root, "urgent"), err);
     }
     wire_doc_free(&doc);
     return status ? -1 : 0;
@@ -264,10 +264,10 @@ static int write_rest(struct streams *streams, int fd, struct span block,
                       const struct output_end *end, struct err *err)
 {
     if (end->repeats)
-        shown_output_restart(&streams->outputs[fd]);
+        stdout_replay_restart(&streams->outputs[fd]);
     if (write_block(streams, fd, block, err))
         return -1;
-    shown_output_finish(&streams->outputs[fd]);
+    stdout_replay_finish(&streams->outputs[fd]);
     /* A lender must not choose where the next command writes over earlier output. */
     int64_t least_step =
         fcntl(fd, F_GETFL) & O_APPEND ? INT64_MIN : -(int64_t)streams->outputs[fd].size;
@@ -276,34 +276,33 @@ static int write_rest(struct streams *streams, int fd, struct span block,
     return 0;
 }
 
-static int write_outputs(struct streams *streams, const struct outcome *outcome, struct err *err)
+static int write_outputs(struct streams *streams, const struct result *result, struct err *err)
 {
-    return write_rest(streams, STDOUT_FILENO, outcome->out, &outcome->out_end, err) ||
-                   write_rest(streams, STDERR_FILENO, outcome->errors, &outcome->errors_end, err)
+    return write_rest(streams, STDOUT_FILENO, result->out, &result->out_end, err) ||
+                   write_rest(streams, STDERR_FILENO, result->errors, &result->errors_end, err)
                ? -1
                : 0;
 }
 
 /* The command has gone on past a write that would have failed at home. */
-static bool missed_closing(const struct streams *streams, const struct outcome *outcome)
+static bool missed_closing(const struct streams *streams, const struct result *result)
 {
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if ((fd == STDOUT_FILENO ? outcome->out : outcome->errors).size &&
+        if ((fd == STDOUT_FILENO ? result->out : result->errors).size &&
             streams->outputs[fd].is_closed && !streams->has_told_closed[fd])
             return true;
     return false;
 }
 
-static bool may_meet_closed_pipe(const struct streams *streams, const struct outcome *outcome,
-                                 int fd)
+static bool may_meet_closed_pipe(const struct streams *streams, const struct result *result, int fd)
 {
-    struct span block = fd == STDOUT_FILENO ? outcome->out : outcome->errors;
+    struct span block = fd == STDOUT_FILENO ? result->out : result->errors;
     struct pollfd reader = {.fd = fd};
     size_t size = 0;
     if (!block.size || streams->outputs[fd].kind != STREAM_PIPE)
         return false;
     decompress_size(block, LIMIT_RESULT, &size, NULL);
-    return (size > PIPE_CAPACITY && !outcome->changes.count) || poll(&reader, 1, 0) == 1;
+    return (size > PIPE_CAPACITY && !result->changes.count) || poll(&reader, 1, 0) == 1;
 }
 
 static bool is_needed(const struct change *change, bool with_optional)
@@ -314,31 +313,31 @@ static bool is_needed(const struct change *change, bool with_optional)
     return with_optional || !change->is_optional;
 }
 
-static int apply_changes(const struct outcome *outcome, bool with_optional, struct err *err)
+static int apply_changes(const struct result *result, bool with_optional, struct err *err)
 {
-    struct outcome changes = {0};
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (is_needed(&outcome->changes.items[i], with_optional))
-            VEC_PUSH(changes.changes, outcome->changes.items[i]);
-    int status = outcome_apply(&changes, err);
+    struct result changes = {0};
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (is_needed(&result->changes.items[i], with_optional))
+            VEC_PUSH(changes.changes, result->changes.items[i]);
+    int status = result_apply(&changes, err);
     free(changes.changes.items);
     return status;
 }
 
 /* One at a time, so that each is checked against what the one before has left. */
-static int apply_changes_alone(const struct outcome *outcome, struct err *err)
+static int apply_changes_alone(const struct result *result, struct err *err)
 {
-    struct dirs dirs;
+    struct paths dirs;
     sigset_t all, before;
-    if (!outcome->changes.count)
+    if (!result->changes.count)
         return 0;
-    int lock = dirs_find_local(&dirs, NULL) ? -1 : open(dirs.local, O_RDONLY | O_CLOEXEC);
+    int lock = paths_find_local(&dirs, NULL) ? -1 : open(dirs.local, O_RDONLY | O_CLOEXEC);
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     flock(lock, LOCK_EX);
-    int status = apply_changes(outcome, true, err);
-    if (status == OUTCOME_CONFLICT)
-        status = apply_changes(outcome, false, err);
+    int status = apply_changes(result, true, err);
+    if (status == RESULT_CONFLICT)
+        status = apply_changes(result, false, err);
     if (lock >= 0)
         close(lock);
     sigprocmask(SIG_SETMASK, &before, NULL);
@@ -346,25 +345,25 @@ static int apply_changes_alone(const struct outcome *outcome, struct err *err)
 }
 
 /* Whoever reads a command's last words may expect its files to be there. */
-int streams_apply(struct streams *streams, const struct outcome *outcome, struct err *err)
+int streams_apply(struct streams *streams, const struct result *result, struct err *err)
 {
     bool has_streamed =
         streams->outputs[STDOUT_FILENO].size || streams->outputs[STDERR_FILENO].size;
-    bool is_output_first = may_meet_closed_pipe(streams, outcome, STDOUT_FILENO) ||
-                           may_meet_closed_pipe(streams, outcome, STDERR_FILENO);
-    if (kept_input_take(&streams->input, (uint64_t)outcome->input_taken, err) ||
-        (is_output_first && write_outputs(streams, outcome, err)))
+    bool is_output_first = may_meet_closed_pipe(streams, result, STDOUT_FILENO) ||
+                           may_meet_closed_pipe(streams, result, STDERR_FILENO);
+    if (stdin_replay_take(&streams->input, (uint64_t)result->input_taken, err) ||
+        (is_output_first && write_outputs(streams, result, err)))
         return -1;
     if (is_output_first && !has_streamed && !streams->stop_signal &&
-        missed_closing(streams, outcome))
+        missed_closing(streams, result))
         return err_set(err, "its output was closed before it had ended");
-    int status = apply_changes_alone(outcome, err);
+    int status = apply_changes_alone(result, err);
     if (status)
         return status;
-    if (streams->input.kind == STREAM_FILE && outcome->input_taken)
-        lseek(STDIN_FILENO, (off_t)outcome->input_taken, SEEK_CUR);
-    if (!is_output_first && write_outputs(streams, outcome, err))
-        return outcome->changes.count ? OUTCOME_IN_PART : -1;
-    streams->end_signal = streams->has_dropped_output ? streams->stop_signal : (int)outcome->signal;
+    if (streams->input.kind == STREAM_FILE && result->input_taken)
+        lseek(STDIN_FILENO, (off_t)result->input_taken, SEEK_CUR);
+    if (!is_output_first && write_outputs(streams, result, err))
+        return result->changes.count ? RESULT_IN_PART : -1;
+    streams->end_signal = streams->has_dropped_output ? streams->stop_signal : (int)result->signal;
     return 0;
 }

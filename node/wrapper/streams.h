@@ -13,8 +13,8 @@ struct streams {
     bool is_open;
     int node_fd, signal_fd;
     sigset_t inherited_mask;
-    struct kept_input input;
-    struct shown_output outputs[3]; /* by descriptor; if they are merged, all goes to the last */
+    struct stdin_replay input;
+    struct stdout_replay outputs[3]; /* by descriptor; if they are merged, all goes to the last */
     bool output_is_merged;
 
     uint64_t run; /* the lease of the run that was heard from last */
@@ -37,10 +37,10 @@ void streams_close(struct streams *streams);
 /* Like poll on the node's socket alone. Returns -1, with `err` set, if the command must go home. */
 int streams_poll(struct streams *streams, int timeout_ms, struct err *err);
 /* A CONTROL_STREAM. */
-int streams_hear(struct streams *streams, const wire_value *message, struct err *err);
+int streams_receive(struct streams *streams, const wire_value *message, struct err *err);
 /* The node speaks of this run, which may be a new one. */
 void streams_note_run(struct streams *streams, uint64_t run);
 /* The command starts again, here or on a peer. */
 void streams_restart(struct streams *streams);
-/* As outcome_apply, with all that a general command adds to that. */
-int streams_apply(struct streams *streams, const struct outcome *outcome, struct err *err);
+/* As result_apply, with all that a general command adds to that. */
+int streams_apply(struct streams *streams, const struct result *result, struct err *err);

@@ -16,8 +16,8 @@
 #include "base/frame.h"
 #include "node/control/client.h"
 #include "node/control/payload.h"
-#include "node/proto/control.h"
 #include "node/preload/environment.h"
+#include "node/proto/control.h"
 #include "node/wrapper/frozen_node.h"
 #include "node/wrapper/guest_node.h"
 #include "node/wrapper/traced_report.h"
@@ -26,12 +26,12 @@
 
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
 #define STATUS_HALF_APPLIED 125
-#define SENT_HOME "the node sent it home"
-#define MOST_OFFERS 4
+#define NO_REASON_GIVEN "the node sent it home"
+#define MOST_ATTEMPTS 4
 #define BUSY_LIMIT_MS (5 * 60 * 1000)
 
 /* The node's latest message. */
-struct answer {
+struct submission {
     struct buf *bytes;
     struct wire_doc doc;
     int file_fd;             /* see payload.h */
@@ -47,7 +47,7 @@ static int describe_descriptors(struct task *task, struct err *err)
         if (fstat(fd, &files[fd]))
             return err_set(err, "descriptor %d is closed", fd);
         if (S_ISCHR(files[fd].st_mode) && !ioctl(fd, TIOCGWINSZ, &size))
-            task->terminals[fd] = (struct terminal){true, size.ws_col, size.ws_row};
+            task->terminals[fd] = (struct task_terminal){true, size.ws_col, size.ws_row};
     }
     task->output_is_merged =
         files[1].st_dev == files[2].st_dev && files[1].st_ino == files[2].st_ino;
@@ -55,13 +55,13 @@ static int describe_descriptors(struct task *task, struct err *err)
 }
 
 /* Returns why it must stay home, or NULL. */
-static const char *describe_general(struct task *task, const struct wishes *wishes)
+static const char *describe_generic(struct task *task, const struct run_options *options)
 {
     struct inheritance *inheritance = &task->inheritance;
     const char *home = inheritance_describe(inheritance);
-    task->is_general = true;
-    task->streams_output = !wishes->is_recipe && !wishes->peer.size;
-    if (!wishes->peer.size)
+    task->is_generic = true;
+    task->streams_output = !options->is_recipe && !options->peer.size;
+    if (!options->peer.size)
         return home;
     memset(task->terminals, 0, sizeof task->terminals);
     task->output_is_merged = false;
@@ -74,7 +74,7 @@ static const char *describe_general(struct task *task, const struct wishes *wish
 }
 
 /* A limit could make the plain command fail where a lender's would not. */
-static const char *reason_to_stay_home(void)
+static const char *resource_limit_reason(void)
 {
     static const struct {
         int resource;
@@ -94,7 +94,7 @@ static const char *reason_to_stay_home(void)
 }
 
 /* Opens `streams`, unless that is NULL. */
-static int write_request(const char *program, char **argv, const struct wishes *wishes,
+static int write_request(const char *program, char **argv, const struct run_options *options,
                          struct streams *streams, struct buf *request, struct err *err)
 {
     char cwd[LIMIT_PATH];
@@ -110,30 +110,30 @@ static int write_request(const char *program, char **argv, const struct wishes *
     task.umask = umask(0);
     umask(task.umask);
     task_describe_caller(&task);
-    const char *own_reason = wishes ? describe_general(&task, wishes) : NULL;
+    const char *own_reason = options ? describe_generic(&task, options) : NULL;
     if (streams)
         streams_open(streams, &task.inheritance, task.output_is_merged,
                      task.streams_output ? argv : NULL);
 
     struct wire_out message = control_begin(request, CONTROL_RUN);
     task_write(&task, &message);
-    wire_put_bool(&message, "reproducible", !wishes && environment_is_reproducible());
-    if (wishes) {
-        wire_put_bool(&message, "cache", wishes->uses_cache);
-        wire_put_bool(&message, "recipe", wishes->is_recipe);
-        wire_put_bytes(&message, "peer", wishes->peer);
+    wire_put_bool(&message, "reproducible", !options && environment_is_reproducible());
+    if (options) {
+        wire_put_bool(&message, "cache", options->uses_cache);
+        wire_put_bool(&message, "recipe", options->is_recipe);
+        wire_put_bytes(&message, "peer", options->peer);
     }
-    const char *home = reason_to_stay_home();
+    const char *home = resource_limit_reason();
     wire_put_bool(&message, "limited", home != NULL);
     if (home || own_reason)
         wire_put_text(&message, "home", home ? home : own_reason);
     return 0;
 }
 
-int offer_write(const char *program, char **argv, const struct wishes *wishes, struct buf *request,
-                struct err *err)
+int submit_write_request(const char *program, char **argv, const struct run_options *options,
+                         struct buf *request, struct err *err)
 {
-    return write_request(program, argv, wishes, NULL, request, err);
+    return write_request(program, argv, options, NULL, request, err);
 }
 
 /* A socket's time-out starts afresh after Ctrl-Z, stands still during suspend, and never fires
@@ -159,7 +159,7 @@ static int64_t cpu_time_of_node(int fd)
 }
 
 /* 1 if the node has spoken, 0 if not, or -1. */
-static int poll_node(int fd, struct answer *answer, int timeout_ms, struct err *err)
+static int poll_node(int fd, struct submission *answer, int timeout_ms, struct err *err)
 {
     if (!answer->streams)
         return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
@@ -170,7 +170,7 @@ static int poll_node(int fd, struct answer *answer, int timeout_ms, struct err *
 
 /* A node that is silent but using the processor is only swamped, and hundreds of wrappers that
  * all gave up on it would swamp the PC for good. */
-static int await_node(int fd, struct answer *answer, uint32_t promised_ms, struct err *err)
+static int await_node(int fd, struct submission *answer, uint32_t promised_ms, struct err *err)
 {
     int64_t used = -1;
     int ready =
@@ -188,7 +188,7 @@ static int await_node(int fd, struct answer *answer, uint32_t promised_ms, struc
     return err_system(err, "receive");
 }
 
-static int await_answer(int fd, struct answer *answer, struct err *err)
+static int await_answer(int fd, struct submission *answer, struct err *err)
 {
     for (uint32_t promised_ms = 0;;) {
         if (await_node(fd, answer, promised_ms, err) ||
@@ -196,10 +196,10 @@ static int await_answer(int fd, struct answer *answer, struct err *err)
             wire_parse(&answer->doc, buf_span(answer->bytes), err))
             return -1;
         uint64_t type = wire_type(&answer->doc.root);
-        if (type == CONTROL_DONE || type == CONTROL_GO_HOME || type == CONTROL_ERROR)
+        if (type == CONTROL_DONE || type == CONTROL_RUN_LOCAL || type == CONTROL_ERROR)
             return 0;
         if (type == CONTROL_STREAM && answer->streams)
-            answer->is_given_up = streams_hear(answer->streams, &answer->doc.root, err);
+            answer->is_given_up = streams_receive(answer->streams, &answer->doc.root, err);
         else
             promised_ms = MIN_OF(wire_u32(&answer->doc.root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
         wire_doc_free(&answer->doc);
@@ -209,7 +209,8 @@ static int await_answer(int fd, struct answer *answer, struct err *err)
 }
 
 /* With no peer to do it, the cache may want the preprocessor's output before the compile. */
-static int await_last_answer(int fd, const char *program, struct answer *answer, struct err *err)
+static int await_last_answer(int fd, const char *program, struct submission *answer,
+                             struct err *err)
 {
     struct strings words = {0};
     if (await_answer(fd, answer, err))
@@ -217,14 +218,15 @@ static int await_last_answer(int fd, const char *program, struct answer *answer,
     bool failed = false;
     if (wire_strings(&answer->doc.root, "preprocess", &words, LIMIT_ARGUMENTS) && words.count) {
         wire_doc_free(&answer->doc);
-        failed = testify_sketch(fd, program, &words, err) || await_answer(fd, answer, err);
+        failed =
+            traced_report_preprocess(fd, program, &words, err) || await_answer(fd, answer, err);
     }
     strings_free(&words);
     return failed ? -1 : 0;
 }
 
 /* The answer's bytes hold the request at first. */
-static int ask(int fd, const char *program, struct answer *answer, struct err *err)
+static int ask(int fd, const char *program, struct submission *answer, struct err *err)
 {
     if (frozen_node_is_known(cpu_time_of_node(fd)))
         return err_set(err, "the node is still silent");
@@ -240,41 +242,43 @@ static int ask(int fd, const char *program, struct answer *answer, struct err *e
     return err_wrap(err, "lost the node");
 }
 
-static int apply(struct span bytes, struct streams *streams, struct record *record, struct err *err)
+static int apply(struct span bytes, struct streams *streams, struct task_log_entry *record,
+                 struct err *err)
 {
     struct wire_doc doc;
-    struct outcome outcome;
+    struct result result;
     if (wire_parse(&doc, bytes, err))
         return -1;
-    int status = outcome_read(&outcome, &doc.root, err);
+    int status = result_read(&result, &doc.root, err);
     if (!status) {
-        status = streams ? streams_apply(streams, &outcome, err) : outcome_apply(&outcome, err);
-        record->may_have_effects = status == OUTCOME_IN_PART;
-        record->status = (int)outcome.exit_status;
-        outcome_free(&outcome);
+        status = streams ? streams_apply(streams, &result, err) : result_apply(&result, err);
+        record->may_have_effects = status == RESULT_IN_PART;
+        record->status = (int)result.exit_status;
+        result_free(&result);
     }
     wire_doc_free(&doc);
     return status;
 }
 
-/* May return OUTCOME_CONFLICT. */
+/* May return RESULT_CONFLICT. */
 static int obey(const wire_value *answer, int file_fd, struct streams *streams,
-                struct record *record, struct err *err)
+                struct task_log_entry *record, struct err *err)
 {
     if (wire_type(answer) != CONTROL_DONE) {
         char reason[LIMIT_REASON];
         wire_text(answer, "node", record->node, sizeof record->node);
         wire_text(answer, "reason", reason, sizeof reason);
-        record->has_core = wire_type(answer) == CONTROL_GO_HOME && !wire_bool(answer, "dismissed");
-        return err_set(err, "%s", reason[0] ? reason : SENT_HOME);
+        record->has_core =
+            wire_type(answer) == CONTROL_RUN_LOCAL && !wire_bool(answer, "dismissed");
+        return err_set(err, "%s", reason[0] ? reason : NO_REASON_GIVEN);
     }
-    struct payload outcome;
+    struct payload result;
     if (streams)
         streams_note_run(streams, wire_uint(answer, "run"));
-    int status = payload_open(&outcome, answer, "outcome", file_fd, err);
+    int status = payload_open(&result, answer, "outcome", file_fd, err);
     if (!status)
-        status = apply(outcome.bytes, streams, record, err);
-    payload_close(&outcome);
+        status = apply(result.bytes, streams, record, err);
+    payload_close(&result);
     if (status) {
         err_wrap(err, "the result could not be applied");
         return status;
@@ -288,13 +292,13 @@ static int obey(const wire_value *answer, int file_fd, struct streams *streams,
     return 0;
 }
 
-static int offer(const char *program, struct buf *bytes, struct streams *streams,
-                 struct record *record, int *watcher_fd, struct err *err)
+static int submit(const char *program, struct buf *bytes, struct streams *streams,
+                  struct task_log_entry *record, int *report_fd, struct err *err)
 {
-    struct answer answer = {.bytes = bytes, .file_fd = -1, .streams = streams};
+    struct submission answer = {.bytes = bytes, .file_fd = -1, .streams = streams};
     int fd = control_connect(err);
     /* A node would inherit this command's limits. */
-    if (fd < 0 && err->number == ENOENT && guest_node_is_possible() && !reason_to_stay_home())
+    if (fd < 0 && err->number == ENOENT && guest_node_is_possible() && !resource_limit_reason())
         fd = guest_node_connect(err);
     if (fd < 0)
         return -1;
@@ -309,9 +313,8 @@ static int offer(const char *program, struct buf *bytes, struct streams *streams
         const wire_value *message = &answer.doc.root;
         status = obey(message, answer.file_fd, streams, record, err);
         record->node_fd = fd;
-        comparison_read(&record->comparison, message, answer.file_fd);
-        *watcher_fd =
-            wire_bool(message, "watch") || record->comparison.outcome.bytes.size ? fd : -1;
+        verify_read_comparison(&record->comparison, message, answer.file_fd);
+        *report_fd = wire_bool(message, "watch") || record->comparison.result.bytes.size ? fd : -1;
         wire_doc_free(&answer.doc);
     }
     if (answer.file_fd >= 0)
@@ -319,7 +322,7 @@ static int offer(const char *program, struct buf *bytes, struct streams *streams
     return status;
 }
 
-void offer_tell_end(const struct record *record)
+void submit_report_end(const struct task_log_entry *record)
 {
     struct buf message = {0};
     if (!record->node_fd)
@@ -331,12 +334,12 @@ void offer_tell_end(const struct record *record)
     buf_free(&message);
 }
 
-bool offer_command(const char *program, struct record *record, int *watcher_fd)
+bool submit_compile(const char *program, struct task_log_entry *record, int *report_fd)
 {
     struct buf bytes = {0};
     struct err err = {0};
-    bool done = !offer_write(program, record->argv, NULL, &bytes, &err) &&
-                !offer(program, &bytes, NULL, record, watcher_fd, &err);
+    bool done = !submit_write_request(program, record->argv, NULL, &bytes, &err) &&
+                !submit(program, &bytes, NULL, record, report_fd, &err);
     if (!done)
         text_copy(record->reason, sizeof record->reason, err.text);
     buf_free(&bytes);
@@ -344,41 +347,42 @@ bool offer_command(const char *program, struct record *record, int *watcher_fd)
 }
 
 /* Another task's result may have been applied between the node's check and ours. */
-static int offer_until_applied(const char *program, struct span request, struct streams *streams,
-                               struct record *record, struct err *err)
+static int submit_until_applied(const char *program, struct span request, struct streams *streams,
+                                struct task_log_entry *record, struct err *err)
 {
-    int status = OUTCOME_CONFLICT, watcher_fd;
-    for (int offers = 0;
-         status == OUTCOME_CONFLICT && offers < MOST_OFFERS && !streams->stop_signal; offers++) {
+    int status = RESULT_CONFLICT, report_fd;
+    for (int attempts = 0;
+         status == RESULT_CONFLICT && attempts < MOST_ATTEMPTS && !streams->stop_signal;
+         attempts++) {
         struct buf bytes = {0};
         if (record->node_fd)
             close(record->node_fd);
         record->node_fd = 0;
         streams_restart(streams);
         buf_append(&bytes, request.data, request.size);
-        status = offer(program, &bytes, streams, record, &watcher_fd, err);
+        status = submit(program, &bytes, streams, record, &report_fd, err);
         buf_free(&bytes);
     }
     return status;
 }
 
-static void end_stopped(struct streams *streams, struct record *record)
+static void end_stopped(struct streams *streams, struct task_log_entry *record)
 {
     text_make_printable(record->reason);
-    if (record->reason[0] && strcmp(record->reason, SENT_HOME) != 0)
+    if (record->reason[0] && strcmp(record->reason, NO_REASON_GIVEN) != 0)
         fprintf(stderr, "mesh: %s was stopped, and nothing that it saved could come home: %s\n",
                 record->argv[0], record->reason);
     streams->end_signal = streams->stop_signal;
     record->status = 128 + streams->stop_signal;
 }
 
-bool offer_general(const char *program, const struct wishes *wishes, struct streams *streams,
-                   struct record *record)
+bool submit_generic(const char *program, const struct run_options *options, struct streams *streams,
+                    struct task_log_entry *record)
 {
     struct buf request = {0};
     struct err err = {0};
-    bool done = !write_request(program, record->argv, wishes, streams, &request, &err) &&
-                !offer_until_applied(program, buf_span(&request), streams, record, &err);
+    bool done = !write_request(program, record->argv, options, streams, &request, &err) &&
+                !submit_until_applied(program, buf_span(&request), streams, record, &err);
     buf_free(&request);
     if (done)
         return true;

@@ -22,7 +22,7 @@ static bool is_among(const char *text, const char *words)
     return name_is_among(text, strlen(text), words);
 }
 
-const char *record_source_of(char **argv)
+const char *task_log_source_of(char **argv)
 {
     for (size_t i = 1; argv[i]; i++) {
         const char *dot = strrchr(argv[i], '.');
@@ -33,7 +33,7 @@ const char *record_source_of(char **argv)
     return NULL;
 }
 
-const char *record_output_of(char **argv)
+const char *task_log_output_of(char **argv)
 {
     const char *output = "";
     for (size_t i = 1; argv[i]; i++)
@@ -44,7 +44,7 @@ const char *record_output_of(char **argv)
 
 static bool is_compile(char **argv)
 {
-    bool compiles = record_source_of(argv) != NULL;
+    bool compiles = task_log_source_of(argv) != NULL;
     for (size_t i = 1; argv[i]; i++) {
         if (is_among(argv[i], "-E -M -MM"))
             return false;
@@ -82,39 +82,39 @@ static void append_field(struct buf *out, const char *key, const char *value)
     text_append_json(out, value);
 }
 
-void record_format_json(const struct record *record, struct buf *out)
+void task_log_format_json(const struct task_log_entry *record, struct buf *out)
 {
-    const char *source = record_source_of(record->argv);
+    const char *source = task_log_source_of(record->argv);
     buf_printf(out, "{\"where\": \"%s\"", where_names[record->where]);
     append_field(out, "node", record->node);
     append_field(out, "reason", record->reason);
     buf_printf(out, ", \"ms\": %" PRIu64 ", \"status\": %d", record->ms, record->status);
     append_field(out, "program", record->argv[0]);
     append_field(out, "file", source ? source : "");
-    append_field(out, "output", record_output_of(record->argv));
+    append_field(out, "output", task_log_output_of(record->argv));
     buf_printf(out, "}\n");
 }
 
-const char *record_log_path(void)
+const char *task_log_path(void)
 {
     const char *path = getenv("MESH_LOG");
     return path && path[0] ? path : NULL;
 }
 
-void record_log(const struct record *record)
+void task_log_write(const struct task_log_entry *record)
 {
-    const char *path = record_log_path();
+    const char *path = task_log_path();
     if (!path)
         return;
     struct buf line = {0};
-    record_format_json(record, &line);
+    task_log_format_json(record, &line);
     append_line(path, O_CREAT, &line);
     buf_free(&line);
 }
 
-void record_format_report(const struct record *record, struct buf *out)
+void task_log_format_report(const struct task_log_entry *record, struct buf *out)
 {
-    struct record printable = *record;
+    struct task_log_entry printable = *record;
     text_make_printable(printable.node);
     text_make_printable(printable.reason);
     buf_printf(out, "%s\t%s\t%s%s\n", where_names[record->where], printable.node, printable.reason,
@@ -123,7 +123,7 @@ void record_format_report(const struct record *record, struct buf *out)
                                    : "");
 }
 
-bool record_parse_report(char *line, struct record *record)
+bool task_log_parse_report(char *line, struct task_log_entry *record)
 {
     const char *where = strsep(&line, "\t");
     const char *node = strsep(&line, "\t");
@@ -132,9 +132,9 @@ bool record_parse_report(char *line, struct record *record)
     for (size_t i = 0; reason && i < COUNT_OF(where_names); i++) {
         if (strcmp(where, where_names[i]) != 0)
             continue;
-        *record = (struct record){.where = (enum where)i,
-                                  .is_recipe = kind && !strcmp(kind, "recipe"),
-                                  .was_ahead = kind && !strcmp(kind, "ahead")};
+        *record = (struct task_log_entry){.where = (enum where)i,
+                                          .is_recipe = kind && !strcmp(kind, "recipe"),
+                                          .was_ahead = kind && !strcmp(kind, "ahead")};
         text_copy(record->node, sizeof record->node, node);
         text_copy(record->reason, sizeof record->reason, reason);
         text_make_printable(record->node);
@@ -144,7 +144,7 @@ bool record_parse_report(char *line, struct record *record)
     return false;
 }
 
-const char *record_parse_withheld(char *line)
+const char *task_log_parse_withheld(char *line)
 {
     if (!text_starts_with(line, WITHHELD_MARK))
         return NULL;
@@ -153,7 +153,7 @@ const char *record_parse_withheld(char *line)
     return name;
 }
 
-void record_describe_withheld(const struct strings *names, struct buf *out)
+void task_log_describe_withheld(const struct strings *names, struct buf *out)
 {
     if (!names->count)
         return;
@@ -165,11 +165,11 @@ void record_describe_withheld(const struct strings *names, struct buf *out)
 }
 
 /* At home a command has all its variables. */
-static struct strings list_withheld(const struct record *record)
+static struct strings list_withheld(const struct task_log_entry *record)
 {
     struct strings env = strings_borrow(environ), names = {0};
-    if ((record->is_general || record->is_recipe) && record->where != WHERE_LOCAL)
-        secrets_list_withheld(&env, &names);
+    if ((record->is_generic || record->is_recipe) && record->where != WHERE_LOCAL)
+        env_secrets_withheld(&env, &names);
     for (size_t i = 0; i < names.count; i++)
         text_make_printable(names.items[i]);
     return names;
@@ -178,26 +178,26 @@ static struct strings list_withheld(const struct record *record)
 static void tell_user(const struct strings *withheld)
 {
     struct buf line = {0};
-    record_describe_withheld(withheld, &line);
+    task_log_describe_withheld(withheld, &line);
     if (line.size)
         write_line(STDERR_FILENO, &line);
     buf_free(&line);
 }
 
-static void tell_build(const struct record *record, const struct strings *withheld)
+static void tell_build(const struct task_log_entry *record, const struct strings *withheld)
 {
     const char *path = getenv(ENV_BUILD_REPORT);
     if (!path || (record->where == WHERE_LOCAL && !record->is_recipe && !is_compile(record->argv)))
         return;
     struct buf lines = {0};
-    record_format_report(record, &lines);
+    task_log_format_report(record, &lines);
     for (size_t i = 0; i < withheld->count; i++)
         buf_printf(&lines, WITHHELD_MARK "%s\n", withheld->items[i]);
     append_line(path, 0, &lines);
     buf_free(&lines);
 }
 
-void record_report(const struct record *record)
+void task_log_report(const struct task_log_entry *record)
 {
     struct strings withheld = list_withheld(record);
     if (!record->is_recipe)

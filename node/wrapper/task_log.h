@@ -12,7 +12,7 @@ enum where {
     WHERE_CACHE,
 };
 
-struct record {
+struct task_log_entry {
     enum where where;
     char node[LIMIT_NAME];
     char reason[LIMIT_REASON];    /* why it ran at home */
@@ -21,7 +21,7 @@ struct record {
     uint64_t ms;
     int status;
     bool is_recipe;
-    bool is_general;       /* of `mesh run`, or a recipe: it takes the whole environment along */
+    bool is_generic;       /* of `mesh run`, or a recipe: it takes the whole environment along */
     bool was_ahead;        /* it was under way before the build asked for it */
     bool has_core;         /* the node has kept one for its run at home */
     bool may_have_effects; /* some of a result has been applied */
@@ -29,27 +29,27 @@ struct record {
 };
 
 /* The source that a command names, or NULL. A guess, for people to read. */
-const char *record_source_of(char **argv);
+const char *task_log_source_of(char **argv);
 /* What follows its -o, or "". */
-const char *record_output_of(char **argv);
+const char *task_log_output_of(char **argv);
 
 /* The file that MESH_LOG names, or NULL. */
-const char *record_log_path(void);
-void record_log(const struct record *record);
+const char *task_log_path(void);
+void task_log_write(const struct task_log_entry *record);
 /* Tells `mesh build`, if there is one and the command is a compile or a recipe, and tells the user
  * of `mesh run` which variables the command did without. It needs neither `ms` nor `status`, so
  * that a wrapper can report and then become the compiler. */
-void record_report(const struct record *record);
+void task_log_report(const struct task_log_entry *record);
 
 /* Appends a line of MESH_LOG. */
-void record_format_json(const struct record *record, struct buf *out);
+void task_log_format_json(const struct task_log_entry *record, struct buf *out);
 /* Appends a line of the report: where, node, reason and perhaps "recipe" or "ahead", with tabs
  * between. */
-void record_format_report(const struct record *record, struct buf *out);
+void task_log_format_report(const struct task_log_entry *record, struct buf *out);
 /* Reads such a line, given without its newline. Further fields are ignored. */
-bool record_parse_report(char *line, struct record *record);
+bool task_log_parse_report(char *line, struct task_log_entry *record);
 /* The report also has a line for each variable that a recipe did without. Returns the name in such
  * a line, made printable in place, or NULL. */
-const char *record_parse_withheld(char *line);
+const char *task_log_parse_withheld(char *line);
 /* Appends a line for the user, or nothing if there are no names. */
-void record_describe_withheld(const struct strings *names, struct buf *out);
+void task_log_describe_withheld(const struct strings *names, struct buf *out);

@@ -12,53 +12,53 @@
 #include "base/path.h"
 #include "toolchain/action/result.h"
 
-struct collection {
-    struct trace *trace;
-    struct outcome outcome;
+struct output_collector {
+    struct access_log *accesses;
+    struct result result;
     VEC(struct buf) blocks; /* what the outcome's spans borrow */
-    size_t room;
+    size_t space;
     mode_t umask;
 };
 
-static bool take_room(struct collection *collection, size_t size, const char *what)
+static bool take_space(struct output_collector *collector, size_t size, const char *what)
 {
-    if (size > collection->room) {
-        trace_spoil(collection->trace, "%s is too large to keep", what);
+    if (size > collector->space) {
+        mark_uncacheable(collector->accesses, "%s is too large to keep", what);
         return false;
     }
-    collection->room -= size;
+    collector->space -= size;
     return true;
 }
 
-static struct span pack(struct collection *collection, struct span bytes, const char *what)
+static struct span pack(struct output_collector *collector, struct span bytes, const char *what)
 {
     struct buf block = {0};
-    if (bytes.size && take_room(collection, bytes.size, what)) {
+    if (bytes.size && take_space(collector, bytes.size, what)) {
         compress_block(bytes, COMPRESS_FAST, &block);
-        VEC_PUSH(collection->blocks, block);
+        VEC_PUSH(collector->blocks, block);
     }
     return buf_span(&block);
 }
 
-static struct span pack_file(struct collection *collection, const char *path,
+static struct span pack_file(struct output_collector *collector, const char *path,
                              const struct stat *expected)
 {
     struct buf block = {0};
     struct stat after;
     struct err err;
     size_t size = (size_t)expected->st_size;
-    if (!take_room(collection, size, path))
+    if (!take_space(collector, size, path))
         return buf_span(&block);
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd >= 0 && size && compress_fd(fd, size, COMPRESS_FAST, &block, &err))
-        trace_spoil(collection->trace, "%s cannot be kept: %s", path, err.text);
+        mark_uncacheable(collector->accesses, "%s cannot be kept: %s", path, err.text);
     else if (fd < 0 || fstat(fd, &after) || after.st_ino != expected->st_ino ||
              after.st_size != expected->st_size ||
              clock_nanoseconds(after.st_ctim) != clock_nanoseconds(expected->st_ctim))
-        trace_spoil(collection->trace, "%s cannot be read back as it was written", path);
+        mark_uncacheable(collector->accesses, "%s cannot be read back as it was written", path);
     if (fd >= 0)
         close(fd);
-    VEC_PUSH(collection->blocks, block);
+    VEC_PUSH(collector->blocks, block);
     return buf_span(&block);
 }
 
@@ -72,78 +72,78 @@ static char *locate(const char *path)
     return clean;
 }
 
-static bool has_change(const struct outcome *outcome, const char *path)
+static bool has_change(const struct result *result, const char *path)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (!strcmp(outcome->changes.items[i].path, path))
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (!strcmp(result->changes.items[i].path, path))
             return true;
     return false;
 }
 
 /* The mode that it was created with, so that a default ACL has its usual effect. */
-static uint32_t judge(struct collection *collection, const struct probe *probe,
+static uint32_t judge(struct output_collector *collector, const struct path_access *used,
                       const struct stat *now)
 {
-    const struct stamp *before = &probe->stamp;
+    const struct file_stamp *before = &used->stamp;
     uint32_t mode = now->st_mode & 07777;
-    bool is_usual = mode == (0666 & ~collection->umask);
+    bool is_usual = mode == (0666 & ~collector->umask);
     bool is_old_file =
         !before->error && before->device == now->st_dev && before->inode == now->st_ino;
     if (!S_ISREG(now->st_mode) || now->st_nlink > 1)
-        trace_spoil(collection->trace, "%s is a link, or no plain file", probe->path);
+        mark_uncacheable(collector->accesses, "%s is a link, or no plain file", used->path);
     else if (is_old_file && before->ctime_ns == clock_nanoseconds(now->st_ctim))
-        trace_spoil(collection->trace, "it failed to write %s", probe->path);
+        mark_uncacheable(collector->accesses, "it failed to write %s", used->path);
     else if (is_old_file && !is_usual)
-        trace_spoil(collection->trace, "%s may have kept an older file's mode", probe->path);
+        mark_uncacheable(collector->accesses, "%s may have kept an older file's mode", used->path);
     else if (mode & 07000)
-        trace_spoil(collection->trace, "it set the mode of %s", probe->path);
+        mark_uncacheable(collector->accesses, "it set the mode of %s", used->path);
     return is_usual ? 0666 : mode;
 }
 
-static void collect_file(struct collection *collection, const struct probe *probe)
+static void collect_file(struct output_collector *collector, const struct path_access *used)
 {
-    struct trace *trace = collection->trace;
+    struct access_log *accesses = collector->accesses;
     struct stat now;
-    if (lstat(probe->path, &now)) {
-        if (errno != ENOENT || !probe->stamp.error)
-            trace_spoil(trace, "it removed %s", probe->path);
+    if (lstat(used->path, &now)) {
+        if (errno != ENOENT || !used->stamp.error)
+            mark_uncacheable(accesses, "it removed %s", used->path);
         return;
     }
     struct change change = {
-        .kind = CHANGE_CREATE, .path = locate(probe->path), .mode = judge(collection, probe, &now)};
+        .kind = CHANGE_CREATE, .path = locate(used->path), .mode = judge(collector, used, &now)};
     if (!change.path || !path_is_clean(change.path) || strlen(change.path) >= LIMIT_PATH)
-        trace_spoil(trace, "the directory of %s cannot be found", probe->path);
-    else if (collection->outcome.changes.count == LIMIT_CHANGES)
-        trace_spoil(trace, "it changed more than %d files", LIMIT_CHANGES);
-    if (!change.path || trace->flaw[0] || has_change(&collection->outcome, change.path)) {
+        mark_uncacheable(accesses, "the directory of %s cannot be found", used->path);
+    else if (collector->result.changes.count == LIMIT_CHANGES)
+        mark_uncacheable(accesses, "it changed more than %d files", LIMIT_CHANGES);
+    if (!change.path || accesses->uncacheable[0] || has_change(&collector->result, change.path)) {
         free(change.path);
         return;
     }
-    change.content = pack_file(collection, probe->path, &now);
-    VEC_PUSH(collection->outcome.changes, change);
+    change.content = pack_file(collector, used->path, &now);
+    VEC_PUSH(collector->result.changes, change);
 }
 
-void watch_collect(struct watched *watched, size_t most, struct buf *outcome)
+void traced_run_collect(struct traced_run *traced, size_t most, struct buf *result)
 {
-    struct trace *trace = &watched->trace;
-    struct collection collection = {.trace = trace, .room = most, .umask = umask(0)};
-    umask(collection.umask);
-    collection.outcome.exit_status = (uint32_t)child_status(&watched->child);
-    collection.outcome.out = pack(&collection, buf_span(&watched->out), "its output");
-    collection.outcome.errors = pack(&collection, buf_span(&watched->errors), "its output");
-    for (size_t i = 0; !trace->flaw[0] && i < trace->probes.count; i++)
-        if (trace->probes.items[i]->uses & PROBE_WRITE)
-            collect_file(&collection, trace->probes.items[i]);
+    struct access_log *accesses = &traced->accesses;
+    struct output_collector collector = {.accesses = accesses, .space = most, .umask = umask(0)};
+    umask(collector.umask);
+    collector.result.exit_status = (uint32_t)child_status(&traced->child);
+    collector.result.out = pack(&collector, buf_span(&traced->out), "its output");
+    collector.result.errors = pack(&collector, buf_span(&traced->errors), "its output");
+    for (size_t i = 0; !accesses->uncacheable[0] && i < accesses->paths.count; i++)
+        if (accesses->paths.items[i]->uses & ACCESS_WRITE)
+            collect_file(&collector, accesses->paths.items[i]);
     struct err err;
-    if (!trace->flaw[0] &&
-        !buf_try_reserve(outcome, outcome_packed_size(&collection.outcome), &err))
-        trace_spoil(trace, "its result cannot be kept: %s", err.text);
-    if (!trace->flaw[0]) {
-        struct wire_out out = wire_begin(outcome);
-        outcome_write(&collection.outcome, &out);
+    if (!accesses->uncacheable[0] &&
+        !buf_try_reserve(result, result_packed_size(&collector.result), &err))
+        mark_uncacheable(accesses, "its result cannot be kept: %s", err.text);
+    if (!accesses->uncacheable[0]) {
+        struct wire_out out = wire_begin(result);
+        result_write(&collector.result, &out);
     }
-    outcome_free(&collection.outcome);
-    for (size_t i = 0; i < collection.blocks.count; i++)
-        buf_free(&collection.blocks.items[i]);
-    free(collection.blocks.items);
+    result_free(&collector.result);
+    for (size_t i = 0; i < collector.blocks.count; i++)
+        buf_free(&collector.blocks.items[i]);
+    free(collector.blocks.items);
 }

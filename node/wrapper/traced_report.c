@@ -28,52 +28,53 @@ static int send_in_parts(int fd, unsigned type, struct span body, struct err *er
 
 static void enable_spill(void)
 {
-    struct dirs dirs;
-    if (!dirs_find_local(&dirs, NULL))
+    struct paths dirs;
+    if (!paths_find_local(&dirs, NULL))
         spill_set_dir(dirs.local);
 }
 
-int testify_sketch(int node_fd, const char *path, const struct strings *argv, struct err *err)
+int traced_report_preprocess(int node_fd, const char *path, const struct strings *argv,
+                             struct err *err)
 {
-    struct watched watched = {0};
+    struct traced_run traced = {0};
     struct buf body = {0};
 
     enable_spill();
-    bool has_run = !watch_command(path, argv->items, true, &watched, NULL);
-    if (has_run && WIFSIGNALED(watched.child.wait_status))
-        exit(child_end_alike(&watched.child));
+    bool has_run = !traced_run_command(path, argv->items, true, &traced, NULL);
+    if (has_run && WIFSIGNALED(traced.child.wait_status))
+        exit(child_end_alike(&traced.child));
 
     struct wire_out out = wire_begin(&body);
-    if (has_run && !child_status(&watched.child) &&
-        watched.out.size + watched.errors.size <= LIMIT_CACHED) {
-        wire_put_bytes(&out, "out", buf_span(&watched.out));
-        wire_put_bytes(&out, "errors", buf_span(&watched.errors));
-        trace_write(&watched.trace, &out);
+    if (has_run && !child_status(&traced.child) &&
+        traced.out.size + traced.errors.size <= LIMIT_CACHED) {
+        wire_put_bytes(&out, "out", buf_span(&traced.out));
+        wire_put_bytes(&out, "errors", buf_span(&traced.errors));
+        access_log_write(&traced.accesses, &out);
     }
-    int status = send_in_parts(node_fd, CONTROL_SKETCH, buf_span(&body), err);
+    int status = send_in_parts(node_fd, CONTROL_PREPROCESSED, buf_span(&body), err);
     buf_free(&body);
-    watch_free(&watched);
+    traced_run_free(&traced);
     return status;
 }
 
-int testify_run(int node_fd, const char *path, char **argv, struct child *ended)
+int traced_report_compile(int node_fd, const char *path, char **argv, struct child *ended)
 {
-    struct watched watched = {0};
-    struct buf outcome = {0}, body = {0};
+    struct traced_run traced = {0};
+    struct buf result = {0}, body = {0};
     enable_spill();
-    if (watch_command(path, argv, false, &watched, NULL))
+    if (traced_run_command(path, argv, false, &traced, NULL))
         return -1;
-    *ended = watched.child;
+    *ended = traced.child;
     if (!child_status(ended)) {
-        if (!watched.trace.flaw[0])
-            watch_collect(&watched, LIMIT_CACHED, &outcome);
+        if (!traced.accesses.uncacheable[0])
+            traced_run_collect(&traced, LIMIT_CACHED, &result);
         struct wire_out out = wire_begin(&body);
-        wire_put_bytes(&out, "outcome", buf_span(&outcome));
-        trace_write(&watched.trace, &out);
-        send_in_parts(node_fd, CONTROL_WATCHED, buf_span(&body), NULL);
+        wire_put_bytes(&out, "outcome", buf_span(&result));
+        access_log_write(&traced.accesses, &out);
+        send_in_parts(node_fd, CONTROL_TRACED, buf_span(&body), NULL);
     }
-    buf_free(&outcome);
+    buf_free(&result);
     buf_free(&body);
-    watch_free(&watched);
+    traced_run_free(&traced);
     return 0;
 }

@@ -6,6 +6,7 @@
 
 /* Runs the preprocessor's command quietly, and sends its output. If a signal ends that, it ends
  * this process too. */
-int testify_sketch(int node_fd, const char *path, const struct strings *argv, struct err *err);
+int traced_report_preprocess(int node_fd, const char *path, const struct strings *argv,
+                             struct err *err);
 /* Fails, having run nothing, if the command cannot be watched. */
-int testify_run(int node_fd, const char *path, char **argv, struct child *ended);
+int traced_report_compile(int node_fd, const char *path, char **argv, struct child *ended);

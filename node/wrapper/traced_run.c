@@ -13,21 +13,21 @@
 
 #define SIGNAL_CHECK_MS 5
 
-struct watch {
-    struct witness witness;
+struct trace_session {
+    struct tracer tracer;
     int pair[2];     /* the listener comes from the child over these */
     int captures[2]; /* a quiet command's descriptors 1 and 2 */
 };
 
 static bool enter(void *context)
 {
-    const struct watch *watch = context;
+    const struct trace_session *session = context;
     struct err err = {0};
     for (int i = 0; i < 2; i++)
-        if (watch->captures[i] >= 0)
-            dup2(watch->captures[i], STDOUT_FILENO + i);
-    int listener = witness_enter(&watch->witness, &err);
-    bool is_sent = handover_send(watch->pair[1], listener, &err, sizeof err);
+        if (session->captures[i] >= 0)
+            dup2(session->captures[i], STDOUT_FILENO + i);
+    int listener = tracer_enter(&session->tracer, &err);
+    bool is_sent = fd_pass_send(session->pair[1], listener, &err, sizeof err);
     /* Or a trap would wait for good once the parent has gone. */
     if (listener >= 0)
         close(listener);
@@ -35,16 +35,16 @@ static bool enter(void *context)
 }
 
 /* Returns the listener. */
-static int start(struct watch *watch, const char *path, char **argv, struct child *child,
+static int start(struct trace_session *session, const char *path, char **argv, struct child *child,
                  struct err *err)
 {
     struct err failure = {0};
     int listener = -1;
-    if (child_start_prepared(child, path, argv, enter, watch, err))
+    if (child_start_prepared(child, path, argv, enter, session, err))
         return -1;
-    close(watch->pair[1]);
-    watch->pair[1] = -1;
-    handover_receive(watch->pair[0], &listener, &failure, sizeof failure);
+    close(session->pair[1]);
+    session->pair[1] = -1;
+    fd_pass_receive(session->pair[0], &listener, &failure, sizeof failure);
     if (listener >= 0)
         return listener;
     kill(child->pid, SIGKILL);
@@ -54,7 +54,7 @@ static int start(struct watch *watch, const char *path, char **argv, struct chil
 }
 
 /* Returns whether a signal came that may have shaped its messages, or cut a write short. */
-static bool serve(struct witness *witness, int listener, struct child *child)
+static bool serve(struct tracer *tracer, int listener, struct child *child)
 {
     sigset_t continued;
     bool was_disturbed = false;
@@ -67,7 +67,7 @@ static bool serve(struct witness *witness, int listener, struct child *child)
         if (poll(ready, COUNT_OF(ready), signals < 0 ? SIGNAL_CHECK_MS : -1) < 0)
             continue;
         if (ready[0].revents & POLLIN)
-            witness_serve(witness, listener);
+            tracer_serve(tracer, listener);
         else if (ready[0].revents & POLLHUP)
             ready[0].fd = -1;
         int number = ready[1].revents || signals < 0 ? child_wait(child, 0) : 0;
@@ -80,63 +80,63 @@ static bool serve(struct witness *witness, int listener, struct child *child)
     return sigtimedwait(&continued, NULL, &(struct timespec){0}) > 0 || was_disturbed;
 }
 
-static void read_capture(int fd, struct buf *out, struct trace *trace)
+static void read_capture(int fd, struct buf *out, struct access_log *accesses)
 {
     off_t size = lseek(fd, 0, SEEK_END);
     if (size > 0 && (size_t)size <= LIMIT_RESULT)
         buf_reserve(out, (size_t)size + 16 * KIB);
     if (lseek(fd, 0, SEEK_SET) || file_read_fd(fd, LIMIT_RESULT, out, NULL))
-        trace_spoil(trace, "its output is too large");
+        mark_uncacheable(accesses, "its output is too large");
 }
 
-static int run(struct watch *watch, const char *path, char **argv, bool is_quiet,
-               struct watched *watched, struct err *err)
+static int run(struct trace_session *session, const char *path, char **argv, bool is_quiet,
+               struct traced_run *traced, struct err *err)
 {
-    if (witness_open(&watch->witness, path, &watched->trace, is_quiet ? NULL : &watched->out,
-                     is_quiet ? NULL : &watched->errors, err))
+    if (tracer_open(&session->tracer, path, &traced->accesses, is_quiet ? NULL : &traced->out,
+                    is_quiet ? NULL : &traced->errors, err))
         return -1;
     for (int i = 0; is_quiet && i < 2; i++)
-        if ((watch->captures[i] = memfd_create("output", MFD_CLOEXEC)) < 0)
+        if ((session->captures[i] = memfd_create("output", MFD_CLOEXEC)) < 0)
             return err_system(err, "cannot capture its output");
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, watch->pair))
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, session->pair))
         return err_system(err, "socketpair");
-    int listener = start(watch, path, argv, &watched->child, err);
+    int listener = start(session, path, argv, &traced->child, err);
     if (listener < 0)
         return -1;
-    witness_begin(listener);
-    if (serve(&watch->witness, listener, &watched->child) &&
-        (watched->out.size || watched->errors.size))
-        trace_spoil(&watched->trace, "a signal may have disturbed its messages");
-    witness_end(&watch->witness, listener);
-    child_release(&watched->child);
-    if (WIFSIGNALED(watched->child.wait_status))
-        trace_spoil(&watched->trace, "it died of a signal");
+    tracer_begin(listener);
+    if (serve(&session->tracer, listener, &traced->child) &&
+        (traced->out.size || traced->errors.size))
+        mark_uncacheable(&traced->accesses, "a signal may have disturbed its messages");
+    tracer_end(&session->tracer, listener);
+    child_release(&traced->child);
+    if (WIFSIGNALED(traced->child.wait_status))
+        mark_uncacheable(&traced->accesses, "it died of a signal");
     if (is_quiet) {
-        read_capture(watch->captures[0], &watched->out, &watched->trace);
-        read_capture(watch->captures[1], &watched->errors, &watched->trace);
+        read_capture(session->captures[0], &traced->out, &traced->accesses);
+        read_capture(session->captures[1], &traced->errors, &traced->accesses);
     }
     return 0;
 }
 
-int watch_command(const char *path, char **argv, bool is_quiet, struct watched *watched,
-                  struct err *err)
+int traced_run_command(const char *path, char **argv, bool is_quiet, struct traced_run *traced,
+                       struct err *err)
 {
-    struct watch watch = {.pair = {-1, -1}, .captures = {-1, -1}};
-    *watched = (struct watched){0};
-    int status = run(&watch, path, argv, is_quiet, watched, err);
+    struct trace_session session = {.pair = {-1, -1}, .captures = {-1, -1}};
+    *traced = (struct traced_run){0};
+    int status = run(&session, path, argv, is_quiet, traced, err);
     for (int i = 0; i < 2; i++) {
-        if (watch.pair[i] >= 0)
-            close(watch.pair[i]);
-        if (watch.captures[i] >= 0)
-            close(watch.captures[i]);
+        if (session.pair[i] >= 0)
+            close(session.pair[i]);
+        if (session.captures[i] >= 0)
+            close(session.captures[i]);
     }
-    witness_close(&watch.witness);
+    tracer_close(&session.tracer);
     return status;
 }
 
-void watch_free(struct watched *watched)
+void traced_run_free(struct traced_run *traced)
 {
-    trace_free(&watched->trace);
-    buf_free(&watched->out);
-    buf_free(&watched->errors);
+    access_log_free(&traced->accesses);
+    buf_free(&traced->out);
+    buf_free(&traced->errors);
 }

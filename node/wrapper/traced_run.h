@@ -4,9 +4,10 @@
 #include "node/wrapper/child.h"
 #include "toolchain/cache/access_log.h"
 
-struct watched {
+struct traced_run {
     struct child child; /* it has ended */
-    struct trace trace; /* every probe has a stamp: a written one, lstat's before the first write */
+    struct access_log
+        accesses; /* every probe has a stamp: a written one, lstat's before the first write */
     /* What it wrote to descriptors 1 and 2. If those are one file, all is in `errors`. */
     struct buf out, errors;
 };
@@ -14,9 +15,9 @@ struct watched {
 /* The command keeps its own descriptors, unless it `is_quiet`: then its output is only recorded.
  * Fails, having run nothing, where it cannot be watched. Signals meanwhile go to the command: if it
  * died of one, end alike, even if it was quiet. */
-int watch_command(const char *path, char **argv, bool is_quiet, struct watched *watched,
-                  struct err *err);
-/* Appends, for outcome_read, its messages and the files that it left, each as CHANGE_CREATE. If it
+int traced_run_command(const char *path, char **argv, bool is_quiet, struct traced_run *traced,
+                       struct err *err);
+/* Appends, for result_read, its messages and the files that it left, each as CHANGE_CREATE. If it
  * did anything else that lasts, or they are over `most` bytes, it spoils the trace instead. */
-void watch_collect(struct watched *watched, size_t most, struct buf *outcome);
-void watch_free(struct watched *watched);
+void traced_run_collect(struct traced_run *traced, size_t most, struct buf *result);
+void traced_run_free(struct traced_run *traced);

@@ -30,37 +30,37 @@ const char *prompt_state_name(enum trust_state state)
 static int compare_names(const void *left, const void *right)
 {
     const struct member *a = left, *b = right;
-    return strverscmp(a->vitals.name, b->vitals.name);
+    return strverscmp(a->status.name, b->status.name);
 }
 
-struct pc_list prompt_find_new(const struct report *report)
+struct pc_list trust_prompt_find_new(const struct status_report *report)
 {
     struct pc_list pcs = {0};
     for (size_t i = 0; i < report->peers.count; i++)
-        if (report_is_new(&report->peers.items[i]))
+        if (status_member_is_new(&report->peers.items[i]))
             VEC_PUSH(pcs.all, report->peers.items[i]);
     if (pcs.all.count)
         qsort(pcs.all.items, pcs.all.count, sizeof *pcs.all.items, compare_names);
     return pcs;
 }
 
-void prompt_print_list(int fd, const struct pc_list *pcs)
+void trust_prompt_print(int fd, const struct pc_list *pcs)
 {
     int width = 0;
     for (size_t i = 0; i < pcs->all.count; i++)
-        width = MAX_OF(width, (int)strlen(pcs->all.items[i].vitals.name));
+        width = MAX_OF(width, (int)strlen(pcs->all.items[i].status.name));
     for (size_t i = 0; i < pcs->all.count; i++) {
         const struct member *pc = &pcs->all.items[i];
         char fingerprint[FINGERPRINT_TEXT_SIZE], address[ADDRESS_TEXT_SIZE] = "not in the mesh now";
-        fingerprint_to_text(&pc->vitals.host, fingerprint);
-        if (report_counts_on(pc))
+        fingerprint_to_text(&pc->status.host, fingerprint);
+        if (status_member_is_live(pc))
             address_to_text(&pc->address, address);
-        dprintf(fd, "  %-*s  %s  %-8s  %s\n", width, pc->vitals.name, fingerprint,
+        dprintf(fd, "  %-*s  %s  %-8s  %s\n", width, pc->status.name, fingerprint,
                 prompt_state_name(pc->trust), address);
     }
 }
 
-int prompt_open_terminal(void)
+int trust_prompt_open_terminal(void)
 {
     int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
     struct termios settings;
@@ -87,13 +87,13 @@ static bool read_answer(int fd, char *out, size_t capacity)
     return false;
 }
 
-int prompt_ask(int terminal_fd, const struct pc_list *pcs)
+int trust_prompt_ask(int terminal_fd, const struct pc_list *pcs)
 {
     bool is_one = pcs->all.count == 1;
     char answer[8];
     dprintf(terminal_fd, "mesh: anybody on this network may have come through the door, and a PC "
                          "that works for you can read your source:\n");
-    prompt_print_list(terminal_fd, pcs);
+    trust_prompt_print(terminal_fd, pcs);
     for (;;) {
         dprintf(terminal_fd, "Trust %s? [y/N] ", is_one ? "this PC" : "these PCs");
         if (!read_answer(terminal_fd, answer, sizeof answer)) {
@@ -123,47 +123,47 @@ static void tell_node(void)
     buf_free(&request);
 }
 
-int prompt_record(const struct pc_list *pcs, bool is_accepted, struct err *err)
+int trust_prompt_save(const struct pc_list *pcs, bool is_accepted, struct err *err)
 {
-    struct dirs dirs;
-    int status = dirs_find(&dirs, true, err);
-    for (size_t i = 0; !status && i < pcs->all.count; i++) {
-        const struct vitals *vitals = &pcs->all.items[i].vitals;
-        struct known_host host = {.fingerprint = vitals->host, .is_accepted = is_accepted};
-        text_copy(host.name, sizeof host.name, vitals->name);
-        status = known_hosts_save(&host, dirs.state, err);
+    struct paths dirs;
+    int failed = paths_find(&dirs, true, err);
+    for (size_t i = 0; !failed && i < pcs->all.count; i++) {
+        const struct node_status *status = &pcs->all.items[i].status;
+        struct known_host host = {.fingerprint = status->host, .is_accepted = is_accepted};
+        text_copy(host.name, sizeof host.name, status->name);
+        failed = known_hosts_save(&host, dirs.state, err);
     }
     tell_node();
-    return status;
+    return failed;
 }
 
-int prompt_fetch_report(struct report *report, struct err *err)
+int prompt_fetch_report(struct status_report *report, struct err *err)
 {
     int fd = control_connect(err);
     if (fd < 0 && guest_node_is_possible())
         fd = guest_node_connect(err);
     if (fd < 0)
         return -1;
-    int status = report_fetch_from(fd, report, err);
+    int failed = status_fetch_from(fd, report, err);
     close(fd);
-    return status;
+    return failed;
 }
 
 static struct pc_list fetch_new(void)
 {
-    struct report report = {0};
+    struct status_report report = {0};
     struct pc_list pcs = {0};
     struct err err;
     if (!prompt_fetch_report(&report, &err) && !report.not_borrowing[0])
-        pcs = prompt_find_new(&report);
-    report_free(&report);
+        pcs = trust_prompt_find_new(&report);
+    status_free(&report);
     return pcs;
 }
 
 static int open_lock(void)
 {
-    struct dirs dirs;
-    if (dirs_find_local(&dirs, NULL))
+    struct paths dirs;
+    if (paths_find_local(&dirs, NULL))
         return -1;
     char *path = path_join(dirs.local, LOCK_NAME);
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
@@ -186,18 +186,18 @@ static void ask_about_new(int terminal_fd)
 {
     struct pc_list pcs = fetch_new();
     struct err err;
-    int answer = pcs.all.count ? prompt_ask(terminal_fd, &pcs) : -1;
-    if (answer >= 0 && prompt_record(&pcs, answer, &err))
+    int answer = pcs.all.count ? trust_prompt_ask(terminal_fd, &pcs) : -1;
+    if (answer >= 0 && trust_prompt_save(&pcs, answer, &err))
         dprintf(terminal_fd, "mesh: the answer cannot be stored: %s\n", err.text);
     free(pcs.all.items);
 }
 
-void prompt_for_new_pcs(void)
+void trust_prompt_if_needed(void)
 {
     /* Within a build, the terminal is the build's. */
     if (environment_mesh_is_off() || getenv(ENV_BUILD_REPORT) || getenv(ENV_INSIDE))
         return;
-    int terminal_fd = prompt_open_terminal();
+    int terminal_fd = trust_prompt_open_terminal();
     if (terminal_fd < 0)
         return;
     struct pc_list pcs = fetch_new();

@@ -9,18 +9,18 @@ struct pc_list {
     VEC(struct member) all;
 };
 
-/* As report_fetch, but first starts the node of a user of the system service. */
-int prompt_fetch_report(struct report *report, struct err *err);
+/* As status_fetch, but first starts the node of a user of the system service. */
+int prompt_fetch_report(struct status_report *report, struct err *err);
 /* The live peers that the user has not been asked about. */
-struct pc_list prompt_find_new(const struct report *report);
+struct pc_list trust_prompt_find_new(const struct status_report *report);
 const char *prompt_state_name(enum trust_state state);
-void prompt_print_list(int fd, const struct pc_list *pcs);
+void trust_prompt_print(int fd, const struct pc_list *pcs);
 /* The controlling terminal; -1 if there is none, or this process is in the background. */
-int prompt_open_terminal(void);
+int trust_prompt_open_terminal(void);
 /* 1 for yes, 0 for no, and -1 for an empty line or none, which may not be meant as an answer. */
-int prompt_ask(int terminal_fd, const struct pc_list *pcs);
+int trust_prompt_ask(int terminal_fd, const struct pc_list *pcs);
 /* Stores the answer, and has the node act on it. */
-int prompt_record(const struct pc_list *pcs, bool is_accepted, struct err *err);
+int trust_prompt_save(const struct pc_list *pcs, bool is_accepted, struct err *err);
 
 /* For a command that is about to send tasks: asks about any new PCs, if somebody is there. */
-void prompt_for_new_pcs(void);
+void trust_prompt_if_needed(void);

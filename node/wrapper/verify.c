@@ -15,25 +15,25 @@
 /* Or two runs that record the time in seconds would agree, against an honest peer. */
 #define CLOCK_TICK_US 1100000
 
-void comparison_read(struct comparison *comparison, const wire_value *answer, int file_fd)
+void verify_read_comparison(struct comparison *comparison, const wire_value *answer, int file_fd)
 {
-    struct payload *outcome = &comparison->outcome;
-    if (payload_open(outcome, answer, "compare", file_fd, NULL) || !outcome->bytes.size)
+    struct payload *result = &comparison->result;
+    if (payload_open(result, answer, "compare", file_fd, NULL) || !result->bytes.size)
         return;
-    if (!outcome->mapping) {
-        buf_append(&comparison->copy, outcome->bytes.data, outcome->bytes.size);
-        outcome->bytes = buf_span(&comparison->copy);
+    if (!result->mapping) {
+        buf_append(&comparison->copy, result->bytes.data, result->bytes.size);
+        result->bytes = buf_span(&comparison->copy);
     }
     wire_strings(answer, "outputs", &comparison->outputs, LIMIT_CHANGES);
 }
 
-enum presence_of_file {
+enum hash_status {
     FILE_MISSING,
     FILE_HASHED,
     FILE_UNREADABLE
 };
 
-static enum presence_of_file hash_path(const char *path, struct hash *out)
+static enum hash_status hash_path(const char *path, struct hash *out)
 {
     struct stat status;
     *out = (struct hash){0};
@@ -59,9 +59,9 @@ static bool is_on_disk(const struct change *change)
     struct hash found;
     struct hasher hasher;
     hasher_start(&hasher);
-    enum presence_of_file presence = hash_path(change->path, &found);
-    if (presence != FILE_HASHED)
-        return presence == FILE_UNREADABLE || change->kind == CHANGE_UNLINK;
+    enum hash_status status = hash_path(change->path, &found);
+    if (status != FILE_HASHED)
+        return status == FILE_UNREADABLE || change->kind == CHANGE_UNLINK;
     bool is_sound = change->kind != CHANGE_UNLINK &&
                     (!change->content.size ||
                      !decompress_stream(change->content, LIMIT_FILE, add_to_hash, &hasher, NULL));
@@ -69,38 +69,37 @@ static bool is_on_disk(const struct change *change)
     return is_sound && hash_equal(&found, &claimed);
 }
 
-static bool is_left_out(const struct outcome *outcome, const char *path)
+static bool is_left_out(const struct result *result, const char *path)
 {
     struct stat made, listed;
     if (stat(path, &made))
         return false;
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (!stat(outcome->changes.items[i].path, &listed) && listed.st_dev == made.st_dev &&
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (!stat(result->changes.items[i].path, &listed) && listed.st_dev == made.st_dev &&
             listed.st_ino == made.st_ino)
             return false;
     return true;
 }
 
 /* `fresh` are the outputs that did not exist before the run. */
-static bool peer_agrees(const struct outcome *outcome, const struct strings *fresh)
+static bool peer_agrees(const struct result *result, const struct strings *fresh)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (!is_on_disk(&outcome->changes.items[i]))
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (!is_on_disk(&result->changes.items[i]))
             return false;
     for (size_t i = 0; i < fresh->count; i++)
-        if (is_left_out(outcome, fresh->items[i]))
+        if (is_left_out(result, fresh->items[i]))
             return false;
     return true;
 }
 
-static struct hash hash_files(const struct outcome *outcome, const struct strings *fresh)
+static struct hash hash_files(const struct result *result, const struct strings *fresh)
 {
     struct hasher hasher;
     struct hash hash;
     hasher_start(&hasher);
-    for (size_t i = 0; i < outcome->changes.count + fresh->count; i++) {
-        hash_path(i < fresh->count ? fresh->items[i]
-                                   : outcome->changes.items[i - fresh->count].path,
+    for (size_t i = 0; i < result->changes.count + fresh->count; i++) {
+        hash_path(i < fresh->count ? fresh->items[i] : result->changes.items[i - fresh->count].path,
                   &hash);
         hasher_add(&hasher, span_of(&hash, sizeof hash));
     }
@@ -137,47 +136,47 @@ static void report(int node_fd, bool differs, bool repeats)
 }
 
 /* A failure here says nothing of the peer: this PC may be out of memory or disk. */
-static int run_and_compare(const struct outcome *outcome, const struct strings *fresh, int node_fd,
+static int run_and_compare(const struct result *result, const struct strings *fresh, int node_fd,
                            const char *path, char **argv, struct child *ended)
 {
     if (run(path, argv, false, ended))
         return -1;
     if (child_status(ended))
         return 0;
-    if (peer_agrees(outcome, fresh)) {
+    if (peer_agrees(result, fresh)) {
         report(node_fd, false, false);
         return 0;
     }
-    struct hash first = hash_files(outcome, fresh);
+    struct hash first = hash_files(result, fresh);
     usleep(CLOCK_TICK_US);
     if (run(path, argv, true, ended))
         return -1;
     if (child_status(ended)) /* its outputs may be gone, and nobody has seen why */
         return WIFSIGNALED(ended->wait_status) ? 0 : -1;
-    struct hash second = hash_files(outcome, fresh);
+    struct hash second = hash_files(result, fresh);
     report(node_fd, true, hash_equal(&first, &second));
     return 0;
 }
 
-int comparison_run(struct comparison *comparison, int node_fd, const char *path, char **argv,
-                   struct child *ended)
+int verify_run_comparison(struct comparison *comparison, int node_fd, const char *path, char **argv,
+                          struct child *ended)
 {
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     struct strings fresh = {0};
     int status = -1;
     for (size_t i = 0; i < comparison->outputs.count; i++)
         if (access(comparison->outputs.items[i], F_OK))
             strings_add(&fresh, comparison->outputs.items[i]);
-    if (!crypto_start(NULL) && !wire_parse(&doc, comparison->outcome.bytes, NULL)) {
-        if (!outcome_read(&outcome, &doc.root, NULL))
-            status = run_and_compare(&outcome, &fresh, node_fd, path, argv, ended);
-        outcome_free(&outcome);
+    if (!crypto_start(NULL) && !wire_parse(&doc, comparison->result.bytes, NULL)) {
+        if (!result_read(&result, &doc.root, NULL))
+            status = run_and_compare(&result, &fresh, node_fd, path, argv, ended);
+        result_free(&result);
         wire_doc_free(&doc);
     }
     strings_free(&fresh);
     strings_free(&comparison->outputs);
-    payload_close(&comparison->outcome);
+    payload_close(&comparison->result);
     buf_free(&comparison->copy);
     return status;
 }

@@ -6,14 +6,14 @@
 
 /* Zero it to start. */
 struct comparison {
-    struct payload outcome; /* the peer's; empty if there is nothing to compare */
+    struct payload result;  /* the peer's; empty if there is nothing to compare */
     struct buf copy;        /* of an outcome that came inside the message */
     struct strings outputs; /* those that the command names */
 };
 
-/* From a CONTROL_GO_HOME, and the descriptor that came with it. */
-void comparison_read(struct comparison *comparison, const wire_value *answer, int file_fd);
+/* From a CONTROL_RUN_LOCAL, and the descriptor that came with it. */
+void verify_read_comparison(struct comparison *comparison, const wire_value *answer, int file_fd);
 /* Runs the command and, if its files are not the peer's, runs it again in silence; tells the node
  * what it found. On failure the command is yet to be run plainly. Frees the comparison. */
-int comparison_run(struct comparison *comparison, int node_fd, const char *path, char **argv,
-                   struct child *ended);
+int verify_run_comparison(struct comparison *comparison, int node_fd, const char *path, char **argv,
+                          struct child *ended);

@@ -10,26 +10,26 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/str.h"
-#include "node/wrapper/build_hooks.h"
-#include "node/wrapper/child.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
-#include "node/wrapper/submit.h"
+#include "node/wrapper/build_hooks.h"
+#include "node/wrapper/child.h"
 #include "node/wrapper/find_program.h"
-#include "node/wrapper/task_log.h"
+#include "node/wrapper/job_slot.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/rerun.h"
+#include "node/wrapper/submit.h"
+#include "node/wrapper/task_log.h"
 #include "node/wrapper/traced_report.h"
-#include "node/wrapper/job_slot.h"
 
-static void log_end(struct record *record, uint64_t started_ms, int status)
+static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
 {
     record->ms = clock_ms() - started_ms;
     record->status = status;
-    if (!record->node[0] && record_log_path())
+    if (!record->node[0] && task_log_path())
         gethostname(record->node, sizeof record->node - 1);
-    offer_tell_end(record);
-    record_log(record);
+    submit_report_end(record);
+    task_log_write(record);
 }
 
 static void note_if_compiler(const char *path)
@@ -50,58 +50,58 @@ static bool must_not_wait(char **argv)
 }
 
 /* `streams` is NULL unless the command must be run between those. */
-static int run_at_home(const char *path, struct record *record, int watcher_fd,
+static int run_locally(const char *path, struct task_log_entry *record, int report_fd,
                        struct streams *streams, uint64_t started_ms)
 {
     struct child child;
-    bool takes_turn = !environment_mesh_is_off();
+    bool takes_slot = !environment_mesh_is_off();
     /* The build's -j may have been meant for the room. */
-    if (takes_turn)
-        (record->has_core || must_not_wait(record->argv) ? turn_take : turn_await)();
+    if (takes_slot)
+        (record->has_core || must_not_wait(record->argv) ? job_slot_take : job_slot_acquire)();
     setenv(ENV_INSIDE, "1", 1);
     note_if_compiler(path);
-    bool is_watched =
-        record->comparison.outcome.bytes.size
-            ? !comparison_run(&record->comparison, watcher_fd, path, record->argv, &child)
-            : watcher_fd >= 0 && !testify_run(watcher_fd, path, record->argv, &child);
+    bool has_run =
+        record->comparison.result.bytes.size
+            ? !verify_run_comparison(&record->comparison, report_fd, path, record->argv, &child)
+            : report_fd >= 0 && !traced_report_compile(report_fd, path, record->argv, &child);
     struct err err;
     if (streams && rerun_run(streams, path, record->argv, &child, &err)) {
         fprintf(stderr, "mesh: %s\n", err.text);
         return STATUS_NOT_EXECUTABLE;
     }
-    bool must_outlast = record_log_path() || (takes_turn && turn_is_owed());
-    if (!is_watched && !streams &&
+    bool must_outlast = task_log_path() || (takes_slot && job_slot_is_owed());
+    if (!has_run && !streams &&
         (!must_outlast || child_start(&child, path, record->argv, false, NULL)))
         return program_exec(path, record->argv);
     while (!child.has_ended)
         child_wait(&child, -1);
     log_end(record, started_ms, child_status(&child));
-    if (takes_turn)
-        turn_give_back();
+    if (takes_slot)
+        job_slot_give_back();
     return child_end_alike(&child);
 }
 
-static int conclude(const char *path, struct record *record, bool done, int watcher_fd,
+static int conclude(const char *path, struct task_log_entry *record, bool done, int report_fd,
                     uint64_t started_ms)
 {
-    record_report(record);
+    task_log_report(record);
     if (!done)
-        return run_at_home(path, record, watcher_fd, NULL, started_ms);
+        return run_locally(path, record, report_fd, NULL, started_ms);
     log_end(record, started_ms, record->status);
-    turn_give_back();
+    job_slot_give_back();
     return record->status;
 }
 
-int wrapper_conclude_general(const char *path, struct record *record, bool done,
-                             struct streams *streams, uint64_t started_ms)
+int wrapper_finish_generic(const char *path, struct task_log_entry *record, bool done,
+                           struct streams *streams, uint64_t started_ms)
 {
     if (!done && streams->is_open) {
         streams_release_signals(streams);
         streams_restart(streams);
     }
     if (!done && rerun_is_needed(streams)) {
-        record_report(record);
-        return run_at_home(path, record, -1, streams, started_ms);
+        task_log_report(record);
+        return run_locally(path, record, -1, streams, started_ms);
     }
     int status = conclude(path, record, done, -1, started_ms);
     if (!streams->end_signal)
@@ -110,19 +110,19 @@ int wrapper_conclude_general(const char *path, struct record *record, bool done,
     return child_end_alike(&(struct child){.wait_status = W_EXITCODE(0, streams->end_signal)});
 }
 
-static int run(const char *path, struct record *record, uint64_t started_ms)
+static int run(const char *path, struct task_log_entry *record, uint64_t started_ms)
 {
     bool done = false;
-    int watcher_fd = -1;
+    int report_fd = -1;
     if (environment_is_reproducible())
         record->argv = reproducible_apply(path, record->argv);
     if (environment_mesh_is_off()) {
         text_copy(record->reason, sizeof record->reason, "MESH=off");
     } else {
-        turn_borrow();
-        done = offer_command(path, record, &watcher_fd);
+        job_slot_borrow();
+        done = submit_compile(path, record, &report_fd);
     }
-    return conclude(path, record, done, watcher_fd, started_ms);
+    return conclude(path, record, done, report_fd, started_ms);
 }
 
 /* ccache answers what it can, and hands the other compiles back to the wrapper. */
@@ -149,17 +149,17 @@ int wrapper_main(char **argv)
     environment_leave_build();
 
     struct program program;
-    struct record record = {.where = WHERE_LOCAL, .argv = argv};
+    struct task_log_entry record = {.where = WHERE_LOCAL, .argv = argv};
     int error = program_find(argv[0], &program);
     if (error) {
-        int status = program_complain(argv[0], error);
+        int status = program_report_error(argv[0], error);
         text_format(record.reason, sizeof record.reason, "cannot run it: %s", strerror(error));
         log_end(&record, started_ms, status);
         return status;
     }
     /* gcc and clang find their own files by looking argv[0] up along PATH. */
     char *typed = argv[0];
-    if (program.was_behind_link)
+    if (program.was_behind_wrapper)
         argv[0] = program.path;
     if (program.is_ccache)
         become_ccache_prefix();
@@ -168,7 +168,7 @@ int wrapper_main(char **argv)
      * inside another wrapped command is part of that. */
     bool stands_aside = is_build_tool || program.is_ccache || getenv(ENV_INSIDE);
     if (is_build_tool && !environment_mesh_is_off() && !getenv(ENV_INSIDE))
-        hooks_apply(program.path);
+        build_hooks_apply(program.path);
     else if (stands_aside && !is_build_tool)
         note_if_compiler(program.path);
     int status =

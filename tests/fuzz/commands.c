@@ -7,7 +7,7 @@
 #include "toolchain/cross/eligible.h"
 
 /* Three lines: the variables, the arguments, and then the file that @r names. */
-static bool plan(struct span input, const char *program, bool is_general)
+static bool plan(struct span input, const char *program, bool is_generic)
 {
     static struct planner *planner;
     if (!planner) {
@@ -16,7 +16,7 @@ static bool plan(struct span input, const char *program, bool is_general)
         fuzz_file("a.o", span_of_text("object"));
     }
     struct task task = {mem_copy_text(program), mem_copy_text(fuzz_dir()),
-                        .is_general = is_general};
+                        .is_generic = is_generic};
     struct span variables = fuzz_cut(&input, '\n');
     fuzz_words(variables, ' ', &task.env);
     strings_add(&task.argv, path_name(program));
@@ -25,11 +25,11 @@ static bool plan(struct span input, const char *program, bool is_general)
     struct plan made;
     plan_make(planner, &task, &made);
     if (made.placement == PLACE_ANYWHERE) {
-        assert(made.scope && made.root && plan_name(&made));
+        assert(made.policy && made.root && plan_name(&made));
         for (size_t i = 0; i < made.outputs.count; i++)
             assert(made.outputs.items[i][0] == '/');
-        if (!is_general)
-            plain_check(&task, &made, NULL);
+        if (!is_generic)
+            cross_check_eligible(&task, &made, NULL);
     } else {
         assert(made.reason[0]);
     }
@@ -84,7 +84,7 @@ static bool run_makeflags(struct span input, struct buf *again)
     /* setenv would keep every value for ever. */
     char *variable = mem_format("MAKEFLAGS=%s", flags);
     putenv(variable);
-    parallel_apply((char *[]){"ninja", NULL}, seven_jobs, &command);
+    jobs_flag_apply((char *[]){"ninja", NULL}, seven_jobs, &command);
     unsetenv("MAKEFLAGS");
     assert(command.count == 1 || strtol(command.items[1] + strlen("-j"), NULL, 10) > 0);
     strings_free(&command);

@@ -15,8 +15,8 @@
 
 struct work *stage_work;
 
-static struct room room;
-static struct explorer *explorer;
+static struct cluster cluster;
+static struct remote_registry *remote_registry;
 
 /* A catalog does without, and closing the real one would take most of each run. */
 int inotify_init1(int flags)
@@ -25,37 +25,37 @@ int inotify_init1(int flags)
     return -1;
 }
 
-static void read_vitals(void *context, struct vitals *out)
+static void read_status(void *context, struct node_status *out)
 {
     struct work_status status;
     work_read_status(stage_work, &status);
-    *out = (struct vitals){.name = "self", .cpus = 2, .running = status.running};
+    *out = (struct node_status){.name = "self", .cpus = 2, .running = status.running};
 }
 
 static struct member member_of(unsigned peer, enum member_state state)
 {
     struct member member = {fuzz_identity(peer)->id, fuzz_peer_address(peer), state,
-                            .vitals = {.name = "peer", .cpus = 2, .slots = 2}};
+                            .status = {.name = "peer", .cpus = 2, .slots = 2}};
     struct utsname system = {0};
     uname(&system);
-    text_copy(member.vitals.arch, sizeof member.vitals.arch, system.machine);
+    text_copy(member.status.arch, sizeof member.status.arch, system.machine);
     return member;
 }
 
 static void take_stance(bool is_on)
 {
-    work_set_stance(stage_work,
-                    &(struct work_stance){.lends = is_on, .borrows = is_on, .serves_cache = is_on});
+    work_set_policy(stage_work,
+                    &(struct lend_policy){.lends = is_on, .borrows = is_on, .serves_cache = is_on});
 }
 
 static void inquire(const wire_value *request)
 {
-    struct report nodes = {.self.id = room.id};
+    struct status_report nodes = {.self.id = cluster.id};
     for (unsigned peer = 0; peer < FUZZ_PEERS; peer++)
         VEC_PUSH(nodes.peers, member_of(peer, MEMBER_ALIVE));
-    explorer_fill_report(explorer, &nodes);
-    inquirer_ask(work_inquirer(stage_work), channel_adopt(&fuzz_loop, -1, 0), request, &nodes);
-    report_free(&nodes);
+    remote_registry_fill_report(remote_registry, &nodes);
+    stats_client_ask(work_inquirer(stage_work), channel_adopt(&fuzz_loop, -1, 0), request, &nodes);
+    status_free(&nodes);
 }
 
 void stage_act(const wire_value *message)
@@ -72,8 +72,9 @@ void stage_act(const wire_value *message)
     } else if (type == CONTROL_REKEY) {
         work_rekey(stage_work, channel_adopt(&fuzz_loop, -1, 0), message);
     } else if (type == CONTROL_EXPLORE || type == CONTROL_EXPLORED || type == CONTROL_RELEASE) {
-        explorer_answer(explorer, &(struct control_request){channel_adopt(&fuzz_loop, -1, 0),
-                                                            .message = message});
+        remote_registry_answer(
+            remote_registry,
+            &(struct control_request){channel_adopt(&fuzz_loop, -1, 0), .message = message});
     }
 }
 
@@ -84,9 +85,9 @@ void stage_accept(void)
 
 static void tick(void)
 {
-    if (room.key_is_new)
+    if (cluster.key_is_new)
         work_key_changed(stage_work);
-    room.key_is_new = false;
+    cluster.key_is_new = false;
     work_tick(stage_work);
 }
 
@@ -94,33 +95,33 @@ static void tick(void)
 static void open_node(char *dir)
 {
     const struct identity *self = fuzz_identity(FUZZ_PEERS);
-    room = (struct room){.id = self->id, .state_dir = dir, .joined = true};
-    room.swim = swim_new(&room.id, &room.vitals, &room.membership.charter, 0, 1);
+    cluster = (struct cluster){.id = self->id, .state_dir = dir, .joined = true};
+    cluster.swim = swim_new(&cluster.id, &cluster.status, &cluster.saved.state, 0, 1);
     stage_work =
         work_open(&fuzz_loop,
                   &(struct work_options){self, .name = "self", .local_dir = dir, .state_dir = dir,
-                                         .cpus = 2, .read_vitals = read_vitals},
+                                         .cpus = 2, .read_status = read_status},
                   NULL);
     assert(stage_work);
-    work_set_room(stage_work, &room);
+    work_set_cluster(stage_work, &cluster);
     work_set_limits(stage_work,
-                    &(struct work_limits){.memory_reserve_mb = 1, .store_mb = 64, .cache_mb = 64});
+                    &(struct lend_limits){.memory_reserve_mb = 1, .store_mb = 64, .cache_mb = 64});
     take_stance(true);
-    explorer = explorer_open(&fuzz_loop, stage_work, NULL);
+    remote_registry = remote_registry_open(&fuzz_loop, stage_work, NULL);
     for (unsigned peer = 0; peer < FUZZ_PEERS; peer++) {
-        struct record record = {.member = member_of(peer, MEMBER_ALIVE)};
-        roster_merge(room.swim, &record, false);
-        work_member_changed(stage_work, &record.member);
+        struct member_update update = {.member = member_of(peer, MEMBER_ALIVE)};
+        members_merge(cluster.swim, &update, false);
+        work_member_changed(stage_work, &update.member);
     }
 }
 
 static void close_node(void)
 {
-    explorer_close(explorer);
+    remote_registry_close(remote_registry);
     work_close(stage_work);
-    roster_drop_followers(&room, true);
-    free(room.followers.items);
-    swim_free(room.swim);
+    member_feed_close(&cluster, true);
+    free(cluster.subscribers.items);
+    swim_free(cluster.swim);
 }
 
 void stage_play(struct span input, struct scene_hooks hooks)

@@ -1,12 +1,12 @@
 /* The contents and the paths of files. */
 #include "base/path.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/inputs/input_digest.h"
 #include "toolchain/compiler/driver.h"
-#include "toolchain/fs/elf.h"
-#include "toolchain/inputs/include_scan.h"
-#include "toolchain/fs/path_iter.h"
 #include "toolchain/cross/architecture.h"
+#include "toolchain/fs/elf.h"
+#include "toolchain/fs/path_iter.h"
+#include "toolchain/inputs/include_scan.h"
+#include "toolchain/inputs/input_digest.h"
 #include <elf.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -67,8 +67,8 @@ static bool run_elf(struct span input, struct buf *again)
 static bool run_source(struct span input, struct buf *again)
 {
     struct strings names = {0};
-    includes_scan(input, &names);
-    essence_traits(input);
+    include_scan(input, &names);
+    input_digest_flags(input);
     bool has_names = names.count;
     for (size_t i = 0; i < names.count; i++)
         assert(names.items[i][0] == '"' || names.items[i][0] == '<');
@@ -79,14 +79,14 @@ static bool run_source(struct span input, struct buf *again)
 /* A path, then a line with the target of every component that starts with 'l'. */
 static bool run_walk(struct span input, struct buf *again)
 {
-    struct walk walk;
+    struct path_iter iter;
     char *path = fuzz_text(fuzz_cut(&input, '\n')), *target = fuzz_text(input);
-    walk_start(&walk, path);
-    while (walk_next(&walk)) {
-        assert(walk.name[0] && !strchr(walk.name, '/') && strcmp(walk.name, ".") != 0);
-        if (walk.name[0] == 'l' && !walk_follow(&walk, target))
+    path_iter_start(&iter, path);
+    while (path_iter_next(&iter)) {
+        assert(iter.name[0] && !strchr(iter.name, '/') && strcmp(iter.name, ".") != 0);
+        if (iter.name[0] == 'l' && !path_iter_follow(&iter, target))
             break;
-        assert(walk.hops <= LIMIT_SYMLINK_HOPS);
+        assert(iter.hops <= LIMIT_SYMLINK_HOPS);
     }
     char *parent = path_parent(path), *joined = path_join(parent, path_name(path));
     if (path_is_clean(path))
@@ -95,7 +95,7 @@ static bool run_walk(struct span input, struct buf *again)
     free(parent);
     free(path);
     free(target);
-    return !walk.error;
+    return !iter.error;
 }
 
 const struct parser fuzz_files[] = {

@@ -1,12 +1,12 @@
 /* Datagrams, and the gossip inside them. */
 #include "base/frame.h"
 #include "crypto/datagram.h"
-#include "gossip/update.h"
 #include "gossip/swim.h"
+#include "gossip/update.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct node_id ids[] = {{{1}}, {{2}}};
-static const struct vitals vitals = {.name = "pc", .arch = "x86_64", .cpus = 4, .slots = 3};
+static const struct node_status status = {.name = "pc", .arch = "x86_64", .cpus = 4, .slots = 3};
 static const struct mesh_key key = {{1}};
 
 static void seal(struct span payload, struct buf *out)
@@ -46,31 +46,31 @@ static bool run_datagram(struct span input, struct buf *again)
 static void seed_record(struct buf *out)
 {
     struct wire_out root = wire_begin(out);
-    record_write(&(struct record){{ids[1], fuzz_address, MEMBER_ALIVE, vitals}, 1, 2, 0}, &root,
-                 "r");
+    member_update_write(
+        &(struct member_update){{ids[1], fuzz_address, MEMBER_ALIVE, status}, 1, 2, 0}, &root, "r");
 }
 
 static bool run_record(const wire_value *map, struct buf *again)
 {
-    struct record record;
-    if (!record_read(&record, wire_get(map, "r")))
+    struct member_update update;
+    if (!member_update_read(&update, wire_get(map, "r")))
         return false;
-    fuzz_check_printable(record.member.vitals.name);
-    fuzz_check_printable(record.member.vitals.arch);
+    fuzz_check_printable(update.member.status.name);
+    fuzz_check_printable(update.member.status.arch);
     struct wire_out root = wire_begin(again);
-    record_write(&record, &root, "r");
+    member_update_write(&update, &root, "r");
     return true;
 }
 
 /* What the second of two nodes says to the first as they meet. */
 static void seed_talk(struct buf *out)
 {
-    struct charter charters[2] = {{0}, {.settled = true, .networks = {7}, .network_count = 1}};
+    struct cluster_state states[2] = {{0}, {.settled = true, .networks = {7}, .network_count = 1}};
     struct swim *nodes[2];
     struct buf hello = {0};
     for (size_t i = 0; i < 2; i++)
-        nodes[i] = swim_new(&ids[i], &vitals, &charters[i], 1000, i + 1);
-    charter_decide_door(&charters[1], 60000, 5);
+        nodes[i] = swim_new(&ids[i], &status, &states[i], 1000, i + 1);
+    cluster_state_decide_door(&states[1], 60000, 5);
     swim_write_hello(&hello, true);
     frame_append(out, buf_span(&hello));
     swim_receive(nodes[0], 1000, &ids[1], &fuzz_address, buf_span(&hello));
@@ -98,9 +98,9 @@ static void take_actions(struct swim *swim)
 
 static bool run_talk(struct span input, struct buf *again)
 {
-    struct charter charter = {0};
+    struct cluster_state cluster_state = {0};
     uint64_t now = 1000;
-    struct swim *swim = swim_new(&ids[0], &vitals, &charter, now, 1);
+    struct swim *swim = swim_new(&ids[0], &status, &cluster_state, now, 1);
     for (struct span message; frame_take(&input, DATAGRAM_PAYLOAD, &message, NULL) > 0;) {
         swim_receive(swim, now, &ids[1], &fuzz_address, message);
         swim_tick(swim, now += 200);
@@ -112,7 +112,7 @@ static bool run_talk(struct span input, struct buf *again)
         take_actions(swim);
     }
     assert(swim_live_count(swim) <= swim_member_count(swim));
-    assert(charter.network_count <= CHARTER_NETWORKS);
+    assert(cluster_state.network_count <= CLUSTER_STATE_NETWORKS);
     swim_leave(swim, now);
     take_actions(swim);
     swim_free(swim);

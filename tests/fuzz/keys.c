@@ -85,45 +85,45 @@ static void take_file(const char *name, struct buf *out)
 
 static void seed_membership(struct buf *out)
 {
-    struct membership membership = {.key = key, .charter = {true, true, 3, 9000, {7}, 1}};
-    membership_add_contact(&membership, &fuzz_address);
-    membership_save(&membership, fuzz_dir(), NULL);
+    struct saved_state saved = {.key = key, .state = {true, true, 3, 9000, {7}, 1}};
+    saved_state_add_contact(&saved, &fuzz_address);
+    saved_state_save(&saved, fuzz_dir(), NULL);
     take_file("membership", out);
     out->size -= sizeof(struct hash);
 }
 
 static bool run_membership(struct span input, struct buf *again)
 {
-    struct membership membership;
+    struct saved_state saved;
     struct buf bytes = {0};
     struct hash sum = hash_bytes(input);
     buf_append(&bytes, input.data, input.size);
     buf_append(&bytes, &sum, sizeof sum);
     fuzz_file("membership", buf_span(&bytes));
     buf_free(&bytes);
-    int status = membership_load(&membership, fuzz_dir(), NULL);
-    assert(status && membership.contact_count <= MEMBERSHIP_CONTACTS &&
-           membership.charter.network_count <= CHARTER_NETWORKS);
+    int status = saved_state_load(&saved, fuzz_dir(), NULL);
+    assert(status && saved.contact_count <= SAVED_CONTACTS &&
+           saved.state.network_count <= CLUSTER_STATE_NETWORKS);
     return status > 0;
 }
 
 static void seed_choices(struct buf *out)
 {
-    struct choices choices = {.has_policy = true, .replaced = "shared"};
-    choices_pause(&choices, 1000, 3600);
-    choices_save(&choices, fuzz_dir(), NULL);
+    struct overrides choices = {.has_policy = true, .replaced = "shared"};
+    overrides_pause(&choices, 1000, 3600);
+    overrides_save(&choices, fuzz_dir(), NULL);
     take_file("choices", out);
 }
 
 static bool run_choices(struct span input, struct buf *again)
 {
-    struct choices choices;
+    struct overrides choices;
     struct err err;
     fuzz_file("choices", input);
-    int status = choices_load(&choices, fuzz_dir(), &err);
+    int status = overrides_load(&choices, fuzz_dir(), &err);
     assert(choices.is_unreadable == (status != 0));
     assert(!status || (!choices.pause_count && !choices.has_policy));
-    choices_pause_seconds(&choices);
+    overrides_pause_seconds(&choices);
     return !status;
 }
 

@@ -11,8 +11,8 @@
 static void accept_origin(void)
 {
     stage_accept();
-    struct lending *lending = ((struct borrower *)switchboard_last_context())->lending;
-    lending->options.slots = lending->running = 2;
+    struct lender *lender = ((struct origin_conn *)switchboard_last_context())->lender;
+    lender->options.slots = lender->running = 2;
 }
 
 /* With "full", a chunk is padded to the size that all but the last must have. */
@@ -68,7 +68,7 @@ static void seed_facts(struct buf *out)
     struct buf sealed = {0}, plain = {0};
     for (size_t i = 0; i < COUNT_OF(facts); i++)
         fact_batch_add(&batch, &facts[i]);
-    fact_batch_seal(&batch, &sealed);
+    fact_batch_pack(&batch, &sealed);
     decompress_block(buf_span(&sealed), LIMIT_FRAME, &plain, NULL);
     seed_step(out, STEP_CALL, 0, 0, PEER_WAKE);
     struct wire_out message = seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_FACTS);
@@ -97,7 +97,8 @@ static void seed_task(struct buf *out)
         wire_put_uint(&message, "lease", lease);
         wire_put_uint(&message, "expected_mb", 50);
         task_write(&task, &message);
-        terms_write(&(struct terms){CACHE_SHARED, "/p", .family = COMPILER_GCC}, &message);
+        cache_params_write(&(struct cache_params){CACHE_SHARED, "/p", .family = COMPILER_GCC},
+                           &message);
     }
     struct wire_out message = seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_BUNDLE);
     wire_put_text(&message, "data", "one");

@@ -13,12 +13,15 @@ static const struct {
     const char *name;
     const struct parser *parsers;
 } targets[] = {
-    {"wire", fuzz_wire},         {"gossip", fuzz_gossip},     {"sessions", fuzz_sessions},
-    {"keys", fuzz_keys},         {"settings", fuzz_settings}, {"tasks", fuzz_tasks},
-    {"cache", fuzz_cache},       {"files", fuzz_files},       {"commands", fuzz_commands},
-    {"recipes", fuzz_recipes},   {"streams", fuzz_streams},   {"reports", fuzz_reports},
-    {"peers", fuzz_peers},       {"origin", fuzz_origin},     {"lender", fuzz_lender},
-    {"exchange", fuzz_exchange}, {"members", fuzz_members},   {"views", fuzz_views},
+    {"wire", fuzz_wire},         {"gossip", fuzz_gossip},
+    {"sessions", fuzz_sessions}, {"keys", fuzz_keys},
+    {"settings", fuzz_settings}, {"tasks", fuzz_tasks},
+    {"cache", fuzz_cache},       {"files", fuzz_files},
+    {"commands", fuzz_commands}, {"recipes", fuzz_recipes},
+    {"streams", fuzz_streams},   {"reports", fuzz_reports},
+    {"peers", fuzz_peers},       {"origin", fuzz_origin},
+    {"lender", fuzz_lender},     {"exchange", fuzz_remote_cache},
+    {"members", fuzz_members},   {"views", fuzz_views},
     {"records", fuzz_records},
 };
 

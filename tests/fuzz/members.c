@@ -1,12 +1,12 @@
 /* The other connections of a node: for a new key, for `mesh top` and `mesh stats`, for a guest's
  * member list, and to explored nodes. */
 #include "gossip/update.h"
-#include "node/proto/control.h"
 #include "node/explore/launcher.h"
 #include "node/explore/protocol.h"
-#include "node/stats/protocol.h"
+#include "node/proto/control.h"
 #include "node/proto/peer.h"
 #include "node/rekey/state.h"
+#include "node/stats/protocol.h"
 #include "tests/fuzz/fake_node.h"
 
 static bool play_until(struct span input, unsigned type)
@@ -15,17 +15,18 @@ static bool play_until(struct span input, unsigned type)
     return switchboard_has_sent(type);
 }
 
-static void seed_heir(struct buf *out)
+static void seed_recipient(struct buf *out)
 {
     seed_step(out, STEP_CALL, 0, 0, PEER_REKEY_ASK);
     seed_step(out, STEP_CALL, 0, 1, PEER_REKEY_ASK);
     seed_step(out, STEP_SAY, PEER_REKEY_PLEDGE, 0, 0);
-    bequest_write(&(struct mesh_key){{9}}, span_of(&fuzz_identity(1)->id, sizeof(struct node_id)),
-                  fuzz_identity(0), &fuzz_identity(FUZZ_PEERS)->public_key, out);
+    key_envelope_write(&(struct mesh_key){{9}},
+                       span_of(&fuzz_identity(1)->id, sizeof(struct node_id)), fuzz_identity(0),
+                       &fuzz_identity(FUZZ_PEERS)->public_key, out);
     seed_step(out, STEP_WAIT, 0, 1, 0);
 }
 
-static bool run_heir(struct span input, struct buf *again)
+static bool run_recipient(struct span input, struct buf *again)
 {
     return play_until(input, PEER_REKEY_DONE);
 }
@@ -54,34 +55,34 @@ static bool run_leader(struct span input, struct buf *again)
 static void seed_inquiries(struct buf *out)
 {
     for (unsigned round = 0; round < 2; round++) {
-        struct wire_out message = seed_step(out, STEP_CALL, 0, 2 * round, INQUIRY_STATS + round);
+        struct wire_out message = seed_step(out, STEP_CALL, 0, 2 * round, STATS_ASK_TOTALS + round);
         wire_put_uint(&message, "seconds", 60);
         message = seed_step(out, STEP_ACT, 0, 0, CONTROL_STATS + round);
         wire_put_uint(&message, "wait_ms", 700);
-        message = seed_step(out, STEP_SAY, INQUIRY_STATS, 0, INQUIRY_ANSWER);
+        message = seed_step(out, STEP_SAY, STATS_ASK_TOTALS, 0, STATS_ANSWER);
         wire_put_uint(&message, "id", round + 1);
     }
-    seed_step(out, STEP_CALL, 0, FUZZ_PEERS, PEER_ROSTER);
-    seed_step(out, STEP_HANG_UP, INQUIRY_STATS, 1, 0);
+    seed_step(out, STEP_CALL, 0, FUZZ_PEERS, PEER_MEMBERS);
+    seed_step(out, STEP_HANG_UP, STATS_ASK_TOTALS, 1, 0);
     seed_step(out, STEP_WAIT, 0, 40, 0);
 }
 
 static bool run_inquiries(struct span input, struct buf *again)
 {
-    return play_until(input, CONTROL_OK) && switchboard_has_sent(INQUIRY_ANSWER) &&
-           switchboard_has_sent(PEER_ROSTER);
+    return play_until(input, CONTROL_OK) && switchboard_has_sent(STATS_ANSWER) &&
+           switchboard_has_sent(PEER_MEMBERS);
 }
 
-static void seed_vitals(struct buf *out, unsigned sent, unsigned nth)
+static void seed_status(struct buf *out, unsigned sent, unsigned nth)
 {
-    struct wire_out message = seed_step(out, STEP_SAY, sent, nth, TETHER_VITALS);
-    record_write(&(struct record){.member = {{{7}}, .vitals = {"far", .slots = 2}}}, &message,
-                 "self");
+    struct wire_out message = seed_step(out, STEP_SAY, sent, nth, TUNNEL_STATUS);
+    member_update_write(&(struct member_update){.member = {{{7}}, .status = {"far", .slots = 2}}},
+                        &message, "self");
     wire_put_text(&message, "obstacle", "");
     wire_put_text(&message, "not_lending", "it is paused");
 }
 
-static void seed_outpost(struct buf *out)
+static void seed_remote_node(struct buf *out)
 {
     struct wire_out message = seed_step(out, STEP_ACT, 0, 0, CONTROL_EXPLORE);
     wire_put_text(&message, "engine", "ssh");
@@ -89,24 +90,24 @@ static void seed_outpost(struct buf *out)
     message = seed_step(out, STEP_SAY, CONTROL_OK, 0, CONTROL_EXPLORE_NOTE);
     wire_put_text(&message, "job", "17");
     wire_put_bool(&message, "failed", false);
-    seed_vitals(out, CONTROL_OK, 0);
+    seed_status(out, CONTROL_OK, 0);
     seed_step(out, STEP_ACT, 0, 0, CONTROL_TOP);
-    message = seed_step(out, STEP_SAY, TETHER_BEAT, 0, TETHER_DATA);
+    message = seed_step(out, STEP_SAY, TUNNEL_HEARTBEAT, 0, TUNNEL_DATA);
     wire_put_uint(&message, "stream", 1);
     wire_put_text(&message, "data", "words");
     seed_step(out, STEP_WAIT, 0, 120, 0);
     seed_step(out, STEP_ACT, 0, 0, CONTROL_RELEASE);
 }
 
-static bool run_outpost(struct span input, struct buf *again)
+static bool run_remote_node(struct span input, struct buf *again)
 {
-    return play_until(input, TETHER_OPEN) && switchboard_has_sent(TETHER_LEAVE);
+    return play_until(input, TUNNEL_OPEN) && switchboard_has_sent(TUNNEL_LEAVE);
 }
 
-static void seed_escort(struct buf *out)
+static void seed_launcher(struct buf *out)
 {
-    seed_vitals(out, 0, 1);
-    seed_step(out, STEP_SAY, 0, 0, TETHER_BEAT);
+    seed_status(out, 0, 1);
+    seed_step(out, STEP_SAY, 0, 0, TUNNEL_HEARTBEAT);
 }
 
 static void close_handle(uv_handle_t *handle, void *context)
@@ -115,39 +116,39 @@ static void close_handle(uv_handle_t *handle, void *context)
 }
 
 /* Line 0 leads to the node, and line 1 to the outpost. */
-static bool run_escort(struct span input, struct buf *again)
+static bool run_launcher(struct span input, struct buf *again)
 {
-    struct escort escort = {.news_fd = -1, .node_fd = -1};
+    struct launcher launcher = {.event_fd = -1, .node_fd = -1};
     switchboard_open();
-    escort_open_loop(&escort);
-    escort_take_far(&escort, channel_adopt(&escort.loop, -1, 0));
+    launcher_open_loop(&launcher);
+    launcher_attach_remote(&launcher, channel_adopt(&launcher.loop, -1, 0));
     switchboard_play(input, &(struct scene_hooks){0});
-    if (escort.near)
-        channel_close(escort.near);
-    if (escort.far)
-        channel_close(escort.far);
-    uv_walk(&escort.loop, close_handle, NULL);
-    while (uv_run(&escort.loop, UV_RUN_NOWAIT))
+    if (launcher.to_node)
+        channel_close(launcher.to_node);
+    if (launcher.to_remote)
+        channel_close(launcher.to_remote);
+    uv_walk(&launcher.loop, close_handle, NULL);
+    while (uv_run(&launcher.loop, UV_RUN_NOWAIT))
         continue;
-    assert(!uv_loop_close(&escort.loop));
+    assert(!uv_loop_close(&launcher.loop));
     switchboard_close();
-    return escort.is_up;
+    return launcher.is_up;
 }
 
 static bool run_cause(struct span input, struct buf *again)
 {
     char *output = fuzz_text(input), cause[LIMIT_REASON];
-    escort_find_cause(output, cause);
+    launcher_find_cause(output, cause);
     free(output);
     return cause[0];
 }
 
 const struct parser fuzz_members[] = {
-    {"heir", run_heir, .seed = seed_heir},
+    {"heir", run_recipient, .seed = seed_recipient},
     {"leader", run_leader, .seed = seed_leader},
     {"inquiries", run_inquiries, .seed = seed_inquiries},
-    {"outpost", run_outpost, .seed = seed_outpost},
-    {"escort", run_escort, .seed = seed_escort},
-    {"cause", run_cause, .sample = "Welcome\r\n" FAR_ENDED "\n" FAR_ERROR "no folder\n"},
+    {"outpost", run_remote_node, .seed = seed_remote_node},
+    {"escort", run_launcher, .seed = seed_launcher},
+    {"cause", run_cause, .sample = "Welcome\r\n" REMOTE_ENDED "\n" REMOTE_ERROR "no folder\n"},
     {0},
 };

@@ -38,7 +38,7 @@ static char *real_path(const char *path)
 static void submit(const wire_value *wishes)
 {
     struct task task = {real_path(PROJECT "/gcc"), real_path(PROJECT), .umask = 022,
-                        .is_general = wire_bool(wishes, "general")};
+                        .is_generic = wire_bool(wishes, "general")};
     struct buf bytes = {0};
     struct wire_doc request;
     fuzz_words(span_of_text("gcc -c a.c"), ' ', &task.argv);
@@ -48,7 +48,7 @@ static void submit(const wire_value *wishes)
     wire_put_bool(&out, "cache", wire_bool(wishes, "cache"));
     wire_put_bool(&out, "reproducible", wire_bool(wishes, "reproducible"));
     work_set_limits(stage_work,
-                    &(struct work_limits){.store_mb = 64,
+                    &(struct lend_limits){.store_mb = 64,
                                           .cache_mb = 64,
                                           .verify_percent = wire_bool(wishes, "verify") ? 100 : 0});
     assert(!wire_parse(&request, buf_span(&bytes), NULL));
@@ -77,51 +77,52 @@ static void place_path(const wire_value *message)
     free(real);
 }
 
-static void place_outcome(const wire_value *message)
+static void place_result(const wire_value *message)
 {
     struct wire_doc doc;
-    struct outcome outcome;
+    struct result result;
     struct buf bytes = {0};
     if (wire_parse(&doc, wire_bytes(message, "outcome"), NULL))
         return;
-    if (!outcome_read(&outcome, &doc.root, NULL)) {
-        for (size_t i = 0; i < outcome.changes.count; i++) {
-            char *path = outcome.changes.items[i].path;
-            outcome.changes.items[i].path = real_path(path);
+    if (!result_read(&result, &doc.root, NULL)) {
+        for (size_t i = 0; i < result.changes.count; i++) {
+            char *path = result.changes.items[i].path;
+            result.changes.items[i].path = real_path(path);
             free(path);
         }
         struct wire_out out = wire_begin(&bytes);
-        outcome_write(&outcome, &out);
+        result_write(&result, &out);
         switchboard_replace(message, "outcome", &bytes);
-        outcome_free(&outcome);
+        result_free(&result);
     }
     wire_doc_free(&doc);
 }
 
 /* An empty list stands for all that the origin has looked at. */
-static void seal_seen(const struct catalog *catalog, const wire_value *message)
+static void seal_seen(const struct file_cache *file_cache, const wire_value *message)
 {
-    struct seen seen = {0};
+    struct observations observed = {0};
     struct buf sealed = {0};
     if (wire_bytes(message, "seen").size) {
         switchboard_compress(message, "seen");
         return;
     }
-    for (uint32_t id = 1; id <= catalog->by_id.count; id++) {
-        const struct item *item = catalog_by_id(catalog, id);
+    for (uint32_t id = 1; id <= file_cache->by_id.count; id++) {
+        const struct cached_path *item = file_cache_by_id(file_cache, id);
         if (item && item->id == id && item->kind != FACT_OPAQUE)
-            VEC_PUSH(seen.ids, id);
+            VEC_PUSH(observed.ids, id);
     }
-    seen_seal(&seen, &sealed);
+    observations_pack(&observed, &sealed);
     switchboard_replace(message, "seen", &sealed);
-    seen_free(&seen);
+    observations_free(&observed);
 }
 
-static void sign(const struct channel *line, const struct lease *lease, const wire_value *message)
+static void sign(const struct channel *line, const struct dispatch_lease *lease,
+                 const wire_value *message)
 {
     const struct request *request = lease->job->owner;
-    struct attestation claim = {&request->task, lease->id, wire_bytes(message, "seen"),
-                                wire_bytes(message, "outcome")};
+    struct signed_result claim = {&request->task, lease->id, wire_bytes(message, "seen"),
+                                  wire_bytes(message, "outcome")};
     struct signature signature =
         attestation_sign(&claim, fuzz_identity(channel_peer(line)->address.port % FUZZ_PEERS));
     struct buf bytes = {0};
@@ -129,19 +130,20 @@ static void sign(const struct channel *line, const struct lease *lease, const wi
     switchboard_replace(message, "signature", &bytes);
     const wire_value *label = wire_at(wire_get(message, "labels"), 0);
     bytes = (struct buf){0};
-    buf_append(&bytes, &request->recall.exact.key, sizeof request->recall.exact.key);
+    buf_append(&bytes, &request->cache.exact.key, sizeof request->cache.exact.key);
     switchboard_replace(label, "key", &bytes);
 }
 
 static void amend(const struct channel *line, void *context, const wire_value *message)
 {
     place_path(message);
-    place_outcome(message);
+    place_result(message);
     if (!switchboard_was_sent(line, PEER_TASK))
         return;
-    const struct loan *loan = context;
-    const struct lease *lease = dispatch_find_lease(loan->lender, wire_uint(message, "lease"));
-    seal_seen(loan->origin->catalog, message);
+    const struct lender_conn *conn = context;
+    const struct dispatch_lease *lease =
+        dispatch_find_lease(conn->lender, wire_uint(message, "lease"));
+    seal_seen(conn->origin->file_cache, message);
     if (lease && wire_get(message, "signature"))
         sign(line, lease, message);
 }
@@ -161,7 +163,7 @@ static bool run_until_done(struct span input, struct buf *again)
 static bool run_until_home(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(PEER_TASK) && switchboard_has_sent(CONTROL_GO_HOME);
+    return switchboard_has_sent(PEER_TASK) && switchboard_has_sent(CONTROL_RUN_LOCAL);
 }
 
 /* Seeds */
@@ -206,25 +208,25 @@ static void seed_start(struct buf *out, const char *wish)
 
 static void seed_result(struct buf *out, uint64_t lease, enum run_ending ending)
 {
-    struct buf block = {0}, outcome = {0};
+    struct buf block = {0}, result = {0};
     compress_block(span_of_text("object"), COMPRESS_FAST, &block);
     struct change change = {CHANGE_CREATE, PROJECT "/a.o", 0644, buf_span(&block)};
-    struct wire_out message = wire_begin(&outcome);
-    outcome_write(&(struct outcome){.changes = {&change, 1, 1}}, &message);
+    struct wire_out message = wire_begin(&result);
+    result_write(&(struct result){.changes = {&change, 1, 1}}, &message);
     message = seed_on_lease(out, PEER_RESULT, lease);
     wire_put_uint(&message, "ending", ending);
     wire_put_text(&message, "reason", "why");
     wire_put_text(&message, "seen", "");
     wire_put_text(&message, "signature", "");
-    wire_put_bytes(&message, "outcome", buf_span(&outcome));
+    wire_put_bytes(&message, "outcome", buf_span(&result));
     wire_put_uint(&message, "cpu_ms", 900);
     wire_put_uint(&message, "peak_kb", 90000);
     wire_put_uint(&message, "wall_us", 1000000);
     wire_put_bool(&message, "published", true);
     struct wire_out labels = wire_put_array(&message, "labels");
-    label_write(&(struct label){.manifest = block}, &labels);
+    cache_ref_write(&(struct cache_ref){.manifest = block}, &labels);
     buf_free(&block);
-    buf_free(&outcome);
+    buf_free(&result);
 }
 
 static void seed_fetch(struct buf *out, unsigned nth, uint64_t from)
@@ -289,7 +291,7 @@ static void seed_general(struct buf *out)
 static void seed_cached(struct buf *out)
 {
     seed_start(out, "reproducible");
-    struct wire_out sketch = seed_on_lease(out, PEER_SKETCH, 1);
+    struct wire_out sketch = seed_on_lease(out, PEER_CPP_KEY, 1);
     wire_put_bytes(&sketch, "key", span_of(&(struct hash){{1}}, sizeof(struct hash)));
     wire_put_bool(&sketch, "portable", true);
     wire_put_text(&sketch, "seen", "");
@@ -301,7 +303,7 @@ static void seed_verified(struct buf *out)
 {
     seed_start(out, "verify");
     seed_result(out, 1, RUN_FINISHED);
-    struct wire_out verdict = seed_step(out, STEP_SAY, CONTROL_GO_HOME, 0, CONTROL_COMPARED);
+    struct wire_out verdict = seed_step(out, STEP_SAY, CONTROL_RUN_LOCAL, 0, CONTROL_COMPARED);
     wire_put_bool(&verdict, "differs", true);
     wire_put_bool(&verdict, "repeats", true);
     struct wire_out news = seed_step(out, STEP_ACT, 0, 0, ACT_MEMBER);
@@ -312,26 +314,26 @@ static void seed_verified(struct buf *out)
 /* The lender sends it home, and the wrapper tells what it watched there. */
 static void seed_watched(struct buf *out)
 {
-    struct buf body = {0}, outcome = {0};
-    struct trace trace = {0};
-    trace_note(&trace, "a.c", PROBE_READ);
+    struct buf body = {0}, result = {0};
+    struct access_log accesses = {0};
+    access_log_add(&accesses, "a.c", ACCESS_READ);
     struct wire_out map = wire_begin(&body);
-    trace_write(&trace, &map);
+    access_log_write(&accesses, &map);
     wire_put_text(&map, "out", "# 1 \"a.c\"\nint a;\n");
-    struct wire_out empty = wire_begin(&outcome);
-    outcome_write(&(struct outcome){0}, &empty);
-    wire_put_bytes(&map, "outcome", buf_span(&outcome));
+    struct wire_out empty = wire_begin(&result);
+    result_write(&(struct result){0}, &empty);
+    wire_put_bytes(&map, "outcome", buf_span(&result));
     seed_start(out, "reproducible");
-    seed_result(out, 1, RUN_UNFIT);
-    for (unsigned type = CONTROL_SKETCH; type <= CONTROL_WATCHED; type++) {
-        struct wire_out message = seed_step(out, STEP_SAY, CONTROL_GO_HOME, 0, type);
+    seed_result(out, 1, RUN_LOCAL);
+    for (unsigned type = CONTROL_PREPROCESSED; type <= CONTROL_TRACED; type++) {
+        struct wire_out message = seed_step(out, STEP_SAY, CONTROL_RUN_LOCAL, 0, type);
         wire_put_bytes(&message, "part", buf_span(&body));
         seed_step(out, STEP_WAIT, 0, 1, 0);
     }
     seed_step(out, STEP_HANG_UP, PEER_TASK, 0, 0);
-    trace_free(&trace);
+    access_log_free(&accesses);
     buf_free(&body);
-    buf_free(&outcome);
+    buf_free(&result);
 }
 
 const struct parser fuzz_origin[] = {

@@ -10,22 +10,22 @@
 static bool run_recipe(struct span input, enum compiler_family family)
 {
     struct task task = {.program = mem_copy_text("/usr/bin/cc"), .cwd = mem_copy_text("/p/build")};
-    struct terms terms = {CACHE_SHARED, "/p", family, .may_loosen = true};
+    struct cache_params params = {CACHE_SHARED, "/p", family, .tries_cpp_key = true};
     struct strings argv = {0};
-    struct recipe loose;
+    struct cache_key cpp_key;
     fuzz_words(fuzz_cut(&input, '\n'), ' ', &task.env);
     strings_add(&task.argv, "cc");
     fuzz_words(fuzz_cut(&input, '\n'), ' ', &task.argv);
-    struct recipe exact = recipe_exact(&task, &terms);
+    struct cache_key exact = cache_key_direct(&task, &params);
     mention_leads_to(&task, "/p/include/a.h");
     mention_is_along_path(&task, "/usr/bin/as");
     mention_asks_for_clock(&task);
-    recipe_loose_covers(input);
-    bool is_loose = recipe_preprocessor(&task, &terms, &argv) &&
-                    recipe_loose(&task, &terms, input, span_of("", 0), &loose);
-    assert(!is_loose || !hash_equal(&loose.key, &exact.key));
+    cache_key_cpp_covers(input);
+    bool is_loose = cache_key_cpp_command(&task, &params, &argv) &&
+                    cache_key_cpp(&task, &params, input, span_of("", 0), &cpp_key);
+    assert(!is_loose || !hash_equal(&cpp_key.key, &exact.key));
     strings_add(&task.argv, "-O3");
-    struct recipe other = recipe_exact(&task, &terms);
+    struct cache_key other = cache_key_direct(&task, &params);
     assert(!hash_equal(&other.key, &exact.key));
     strings_free(&argv);
     task_free(&task);
@@ -71,14 +71,14 @@ static bool run_messages(struct span input, struct buf *again)
 
 static bool run_portrait(struct span input, struct buf *again)
 {
-    struct mapping mapping = {.family = COMPILER_GCC};
+    struct cross_spec spec = {.family = COMPILER_GCC};
     struct strings watched = {0};
     char *text = fuzz_text(input);
-    strings_add(&mapping.probe_env, "PATH=/usr/bin");
-    int status = portrait_read(text, &mapping, &watched, NULL);
-    assert(status || !strchr(mapping.target, '/'));
+    strings_add(&spec.test_env, "PATH=/usr/bin");
+    int status = compiler_info_read(text, &spec, &watched, NULL);
+    assert(status || !strchr(spec.target, '/'));
     strings_free(&watched);
-    mapping_free(&mapping);
+    cross_spec_free(&spec);
     free(text);
     return !status;
 }

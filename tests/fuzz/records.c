@@ -29,21 +29,22 @@ static bool is_filled(void *context, struct span manifest)
 /* The input serves as a key's manifests, as the counts and as the list of the shunned. */
 static bool run_vault(struct span input, struct buf *again)
 {
-    struct cached entry = {.manifest = span_of_text("other"), .sealed = span_of_text("sealed")};
+    struct cache_entry entry = {.manifest = span_of_text("other"),
+                                .sealed = span_of_text("sealed")};
     char key[HASH_TEXT_SIZE];
     hash_to_text(&entry.key, key);
     const char *const names[] = {key, "counts", "shunned"};
-    struct vault *vault = vault_open(fuzz_dir(), MIB);
+    struct local_storage *storage = storage_open(fuzz_dir(), MIB);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        vault_note_write(vault, names[i], input);
-    vault_close(vault);
-    vault = vault_open(fuzz_dir(), MIB);
-    bool is_accepted = vault_each_shared_manifest(vault, &entry.key, is_filled, NULL);
-    vault_read_counts(vault);
-    vault_keep(vault, &entry);
-    vault_shun(vault, &(struct node_id){{1}});
-    assert(vault_shuns_node(vault, &(struct node_id){{1}}));
-    vault_close(vault);
+        storage_note_write(storage, names[i], input);
+    storage_close(storage);
+    storage = storage_open(fuzz_dir(), MIB);
+    bool is_accepted = storage_each_shared_manifest(storage, &entry.key, is_filled, NULL);
+    storage_read_counts(storage);
+    storage_keep(storage, &entry);
+    storage_block(storage, &(struct node_id){{1}});
+    assert(storage_blocks_node(storage, &(struct node_id){{1}}));
+    storage_close(storage);
     return is_accepted;
 }
 
@@ -62,12 +63,12 @@ static bool run_ring(struct span input, struct buf *again)
     int fd = open(fuzz_file("inputs-v1", span_of(input.data, head)), O_WRONLY | O_CLOEXEC);
     assert(pwrite(fd, input.data + head, input.size - head, index_at) > 0);
     close(fd);
-    struct notes *notes = notes_open(fuzz_dir());
-    bool is_accepted = notes_are_current(notes, 0, 7);
-    notes_put(notes, (uint64_t[]){1}, 1, 0, span_of_text("a note"));
+    struct input_history *notes = input_history_open(fuzz_dir());
+    bool is_accepted = input_history_is_current(notes, 0, 7);
+    input_history_put(notes, (uint64_t[]){1}, 1, 0, span_of_text("a note"));
     for (uint64_t key = 0; key < 2; key++, buf_free(&note))
-        notes_get(notes, key, &note);
-    notes_close(notes);
+        input_history_get(notes, key, &note);
+    input_history_close(notes);
     return is_accepted;
 }
 
@@ -79,28 +80,28 @@ static void seed_inputs(struct buf *out)
 
 static bool run_inputs(struct span input, struct buf *again)
 {
-    static struct catalog *catalog;
+    static struct file_cache *file_cache;
     struct buf names = {0};
-    if (!catalog || catalog->items.count > 1000) {
-        if (catalog)
-            catalog_free(catalog);
-        catalog = catalog_new();
+    if (!file_cache || file_cache->items.count > 1000) {
+        if (file_cache)
+            file_cache_free(file_cache);
+        file_cache = file_cache_new();
         fuzz_file("a.h", span_of_text("int a;\n"));
     }
-    enum miss miss =
-        inputs_compare(input, "/old", &(struct plan){.root = (char *)fuzz_dir()}, catalog, &names);
+    enum miss_reason miss = input_diff_compare(
+        input, "/old", &(struct plan){.root = (char *)fuzz_dir()}, file_cache, &names);
     assert(!miss == !names.size);
     buf_free(&names);
     return miss;
 }
 
-static void seed_logbook(struct buf *out)
+static void seed_buildlog(struct buf *out)
 {
     for (unsigned i = 0; i < 6; i++) {
         struct buf message = {0};
         struct wire_out root =
-            wire_begin_message(&message, MIN_OF(LOGBOOK_BUILD + i, LOGBOOK_TASK));
-        wire_put_uint(&root, "v", LOGBOOK_VERSION);
+            wire_begin_message(&message, MIN_OF(BUILDLOG_BUILD + i, BUILDLOG_TASK));
+        wire_put_uint(&root, "v", BUILDLOG_VERSION);
         wire_put_text(&root, "node", "pc");
         wire_put_text(&root, "path", i % 2 ? "/p/a/<b>.c" : "/p/c.c");
         wire_put_text(&root, "reason", "it links, ");
@@ -122,29 +123,30 @@ static void seed_logbook(struct buf *out)
     }
 }
 
-static bool run_logbook(struct span input, struct buf *again)
+static bool run_buildlog(struct span input, struct buf *again)
 {
-    struct story story = {0};
+    struct logged_build build = {0};
     struct buf text = {0};
     struct err err;
-    char words[WORDING_SIZE];
-    int status = story_parse(&story, input, &err);
-    for (size_t i = 0; !status && i < story.deeds.count; i++) {
-        const struct deed *deed = &story.deeds.items[i];
-        buf_printf(&text, "%s%s%s%s%s", deed->name, wording_miss(deed, words),
-                   wording_miss_name(deed), wording_miss_help(deed), wording_home_help(deed));
+    char words[BUILDLOG_TEXT_SIZE];
+    int status = buildlog_parse(&build, input, &err);
+    for (size_t i = 0; !status && i < build.tasks.count; i++) {
+        const struct logged_task *task = &build.tasks.items[i];
+        buf_printf(&text, "%s%s%s%s%s", task->name, buildlog_miss_text(task, words),
+                   buildlog_miss_name(task), buildlog_miss_advice(task),
+                   buildlog_local_advice(task));
     }
     fuzz_check_printable(buf_text(&text));
     if (!status)
-        events_write_json(&story, &text);
+        chrome_trace_write_json(&build, &text);
     fuzz_check_output(&text);
     buf_free(&text);
-    story_free(&story);
+    logged_build_free(&build);
     return !status;
 }
 
 const struct parser fuzz_records[] = {
-    {"logbook", run_logbook, .seed = seed_logbook},
+    {"logbook", run_buildlog, .seed = seed_buildlog},
     {"vault", run_vault, .seed = seed_vault},
     {"ring", run_ring, .seed = seed_ring},
     {"inputs", run_inputs, .seed = seed_inputs},

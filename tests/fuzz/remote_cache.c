@@ -5,16 +5,16 @@
 
 /* For STEP_ACT */
 enum {
-    ACT_SEARCH = 1, /* "claim" */
+    ACT_LOOKUP = 1, /* "claim" */
     ACT_END,        /* "published" */
     ACT_PUBLISH,
 };
 
 /* Its manifest is its id. */
-static const struct cached entry = {
+static const struct cache_entry entry = {
     {{1}}, {{2}}, {entry.id.bytes, sizeof entry.id}, {(const uint8_t *)"sealed", 6}};
 
-static struct search *searches[4];
+static struct remote_lookup *lookups[4];
 static bool has_found;
 
 static bool on_check(void *context, struct span manifest, struct hash *id)
@@ -25,47 +25,47 @@ static bool on_check(void *context, struct span manifest, struct hash *id)
     return true;
 }
 
-static bool on_found(void *context, const struct cached *found, const char *node)
+static bool on_found(void *context, const struct cache_entry *found, const char *node)
 {
     /* Nothing else bears a signature. */
     assert(span_equal(found->sealed, entry.sealed));
-    *(struct search **)context = NULL;
+    *(struct remote_lookup **)context = NULL;
     return has_found = true;
 }
 
 static void on_missed(void *context)
 {
-    assert(*(struct search **)context);
+    assert(*(struct remote_lookup **)context);
 }
 
-static void end_search(struct search **search, bool is_published)
+static void end_lookup(struct remote_lookup **lookup, bool is_published)
 {
-    if (*search)
-        search_end(*search, is_published);
-    *search = NULL;
+    if (*lookup)
+        remote_lookup_end(*lookup, is_published);
+    *lookup = NULL;
 }
 
 static void act(const wire_value *message)
 {
-    static const struct search_callbacks callbacks = {on_check, on_found, on_missed};
-    struct exchange *exchange = work_exchange(stage_work);
-    struct search **search = &searches[wire_uint(message, "which") % COUNT_OF(searches)];
+    static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
+    struct remote_cache *remote_cache = work_remote_cache(stage_work);
+    struct remote_lookup **lookup = &lookups[wire_uint(message, "which") % COUNT_OF(lookups)];
     uint64_t type = wire_type(message);
-    if (type == ACT_SEARCH || type == ACT_END)
-        end_search(search, wire_bool(message, "published"));
-    if (type == ACT_SEARCH)
-        *search =
-            search_start(exchange, &entry.key, wire_bool(message, "claim"), &callbacks, search);
+    if (type == ACT_LOOKUP || type == ACT_END)
+        end_lookup(lookup, wire_bool(message, "published"));
+    if (type == ACT_LOOKUP)
+        *lookup = remote_lookup_start(remote_cache, &entry.key, wire_bool(message, "claim"),
+                                      &callbacks, lookup);
     else if (type == ACT_PUBLISH)
-        exchange_publish(exchange, &entry);
+        remote_cache_publish(remote_cache, &entry);
     else
         stage_act(message);
 }
 
 static void end_searches(void)
 {
-    for (size_t i = 0; i < COUNT_OF(searches); i++)
-        end_search(&searches[i], false);
+    for (size_t i = 0; i < COUNT_OF(lookups); i++)
+        end_lookup(&lookups[i], false);
 }
 
 static void play(struct span input)
@@ -74,7 +74,7 @@ static void play(struct span input)
     stage_play(input, (struct scene_hooks){.act = act, .finish = end_searches});
 }
 
-static bool run_search(struct span input, struct buf *again)
+static bool run_lookup(struct span input, struct buf *again)
 {
     play(input);
     return has_found;
@@ -111,9 +111,9 @@ static struct wire_out seed_message(struct buf *out, enum step kind, unsigned se
 
 static void seed_record(struct buf *out, unsigned sent, unsigned nth)
 {
-    struct vault_record record;
+    struct cache_record record;
     struct buf bytes = {0};
-    vault_record_make(&record, &entry, fuzz_identity(0), &bytes);
+    cache_record_make(&record, &entry, fuzz_identity(0), &bytes);
     for (size_t at = 0, half = bytes.size / 2 + 1; at < bytes.size; at += half) {
         struct wire_out chunk = seed_step(out, STEP_SAY, sent, nth, CACHE_CHUNK);
         wire_put_uint(&chunk, "n", 1);
@@ -123,9 +123,9 @@ static void seed_record(struct buf *out, unsigned sent, unsigned nth)
     buf_free(&bytes);
 }
 
-static void seed_search(struct buf *out)
+static void seed_lookup(struct buf *out)
 {
-    struct wire_out message = seed_message(out, STEP_ACT, 0, 0, ACT_SEARCH);
+    struct wire_out message = seed_message(out, STEP_ACT, 0, 0, ACT_LOOKUP);
     wire_put_uint(&message, "which", 0);
     for (unsigned nth = 0; nth < FUZZ_PEERS; nth++) {
         message = seed_message(out, STEP_SAY, CACHE_LOOK, nth, CACHE_MANIFESTS);
@@ -167,8 +167,8 @@ static void seed_visits(struct buf *out)
         seed_message(out, STEP_SAY, CACHE_MANIFESTS, 0, type);
 }
 
-const struct parser fuzz_exchange[] = {
-    {"search", run_search, .seed = seed_search},
+const struct parser fuzz_remote_cache[] = {
+    {"search", run_lookup, .seed = seed_lookup},
     {"repair", run_repair, .seed = seed_repair},
     {"visits", run_visits, .seed = seed_visits},
     {0},

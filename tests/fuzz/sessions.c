@@ -8,7 +8,7 @@ static struct identity identity;
 static const struct channel_credentials credentials = {&key, &identity, .name = "pc"};
 
 /* One pair serves all inputs, since a handshake is slow. */
-static struct session client, server;
+static struct handshake client, server;
 static struct buf client_hello;
 
 static void shake_hands(void)
@@ -17,12 +17,12 @@ static void shake_hands(void)
     if (server.tls)
         return;
     identity_generate(&identity);
-    session_start(&client, &credentials, true, &to_server, NULL);
-    session_start(&server, &credentials, false, &to_client, NULL);
+    handshake_start(&client, &credentials, true, &to_server, NULL);
+    handshake_start(&server, &credentials, false, &to_client, NULL);
     for (int round = 0; round < 4; round++) {
-        session_receive(&server, buf_span(&to_server), &client_hello, &to_client, NULL);
+        handshake_receive(&server, buf_span(&to_server), &client_hello, &to_client, NULL);
         buf_free(&to_server);
-        session_receive(&client, buf_span(&to_client), &server_hello, &to_server, NULL);
+        handshake_receive(&client, buf_span(&to_client), &server_hello, &to_server, NULL);
         buf_free(&to_client);
     }
     buf_free(&to_server);
@@ -38,7 +38,7 @@ static void seed_hello(struct buf *out)
 static bool run_hello(const wire_value *map, struct buf *again)
 {
     shake_hands();
-    if (session_read_hello(&server, map, NULL))
+    if (handshake_read_hello(&server, map, NULL))
         return false;
     assert(node_id_equal(&server.peer.id, &identity.id));
     fuzz_check_printable(server.peer.name);
@@ -47,21 +47,21 @@ static bool run_hello(const wire_value *map, struct buf *again)
 
 static void seed_stranger(struct buf *out)
 {
-    struct session session = {0};
-    session_start(&session, &credentials, true, out, NULL);
-    session_end(&session);
+    struct handshake handshake = {0};
+    handshake_start(&handshake, &credentials, true, out, NULL);
+    handshake_end(&handshake);
 }
 
 static bool run_stranger(struct span input, struct buf *again)
 {
-    struct session session = {0};
+    struct handshake handshake = {0};
     struct buf plain = {0}, answer = {0};
-    session_start(&session, &credentials, false, &answer, NULL);
-    bool is_accepted = !session_receive(&session, input, &plain, &answer, NULL);
-    assert(!plain.size && !tls_is_ready(session.tls));
+    handshake_start(&handshake, &credentials, false, &answer, NULL);
+    bool is_accepted = !handshake_receive(&handshake, input, &plain, &answer, NULL);
+    assert(!plain.size && !tls_is_ready(handshake.tls));
     buf_free(&plain);
     buf_free(&answer);
-    session_end(&session);
+    handshake_end(&handshake);
     return is_accepted;
 }
 

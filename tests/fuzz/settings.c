@@ -1,7 +1,7 @@
 /* Settings files, and values as people write them. */
+#include "node/cluster/peer_names.h"
 #include "node/config/config_parse.h"
 #include "node/config/units.h"
-#include "node/cluster/peer_names.h"
 #include "tests/fuzz/fuzz.h"
 
 static void show(const struct settings *settings, const struct setting *setting)
@@ -11,19 +11,19 @@ static void show(const struct settings *settings, const struct setting *setting)
 
 static bool run_file(struct span input, struct buf *again)
 {
-    struct layer layer = {0};
+    struct config_layer layer = {0};
     struct settings settings;
     struct err err;
-    int status = layer_parse(&layer, input, "/etc/mesh.conf", true, &err);
+    int status = config_parse(&layer, input, "/etc/mesh.conf", true, &err);
     assert(!status || (!layer.entries.count && text_starts_with(err.text, "/etc/mesh.conf")));
     settings_init(&settings);
     for (const struct setting *setting = settings_table; !status && setting->key; setting++) {
-        layer_apply(&layer, setting, &settings);
-        if (layer_find(&layer, setting))
+        config_layer_apply(&layer, setting, &settings);
+        if (config_layer_find(&layer, setting))
             show(&settings, setting);
     }
     settings_free(&settings);
-    layer_free(&layer);
+    config_layer_free(&layer);
     return !status;
 }
 
@@ -65,9 +65,9 @@ static bool run_units(struct span input, struct buf *again)
 /* As with --interface lo, so no name is looked up. */
 static bool run_peer(struct span input, struct buf *again)
 {
-    struct addresses found = {0};
+    struct address_list found = {0};
     char *text = fuzz_text(input);
-    int status = resolve_peer(text, &fuzz_address.port, 1, true, &found, NULL);
+    int status = peer_name_resolve(text, &fuzz_address.port, 1, true, &found, NULL);
     for (size_t i = 0; i < found.all.count; i++)
         assert(found.all.items[i].ip[12] == 127 && found.all.items[i].port);
     free(found.all.items);

@@ -14,9 +14,9 @@ static void add_frame(struct buf *out, struct buf *message)
     buf_free(message);
 }
 
-static void seed_tether(struct buf *out)
+static void seed_tunnel(struct buf *out)
 {
-    for (unsigned type = TETHER_OPEN; type <= TETHER_CLOSE; type++) {
+    for (unsigned type = TUNNEL_OPEN; type <= TUNNEL_CLOSE; type++) {
         struct buf message = {0};
         struct wire_out root = wire_begin_message(&message, type);
         wire_put_uint(&root, "stream", 1);
@@ -36,19 +36,19 @@ static void on_accepted(void *context, int socket_fd)
     VEC_PUSH(sockets->all, socket_fd);
 }
 
-static bool run_tether(struct span input, struct buf *again)
+static bool run_tunnel(struct span input, struct buf *again)
 {
     struct sockets sockets = {0};
     switchboard_open();
-    struct channel *channel = channel_adopt(&fuzz_loop, -1, TETHER_FRAME_LIMIT);
-    struct tether *tether = tether_new(&fuzz_loop, channel, on_accepted, &sockets);
+    struct channel *channel = channel_adopt(&fuzz_loop, -1, TUNNEL_FRAME_LIMIT);
+    struct tunnel *tunnel = tunnel_new(&fuzz_loop, channel, on_accepted, &sockets);
     struct wire_doc doc;
-    for (struct span message; frame_take(&input, TETHER_FRAME_LIMIT, &message, NULL) > 0 &&
+    for (struct span message; frame_take(&input, TUNNEL_FRAME_LIMIT, &message, NULL) > 0 &&
                               !wire_parse(&doc, message, NULL);) {
-        tether_receive(tether, &doc.root);
+        tunnel_receive(tunnel, &doc.root);
         wire_doc_free(&doc);
     }
-    tether_free(tether);
+    tunnel_free(tunnel);
     for (size_t i = 0; i < sockets.all.count; i++)
         close(sockets.all.items[i]);
     free(sockets.all.items);
@@ -57,25 +57,26 @@ static bool run_tether(struct span input, struct buf *again)
     return sockets.all.count;
 }
 
-static void seed_orders(struct buf *out)
+static void seed_bootstrap(struct buf *out)
 {
-    orders_write(&(struct orders){.slots = 4, .addresses = {fuzz_address}, .address_count = 1},
-                 out);
+    bootstrap_params_write(
+        &(struct bootstrap_params){.slots = 4, .addresses = {fuzz_address}, .address_count = 1},
+        out);
 }
 
-static bool run_orders(struct span input, struct buf *again)
+static bool run_bootstrap(struct span input, struct buf *again)
 {
-    struct orders orders;
+    struct bootstrap_params params;
     int fd = open(fuzz_file("orders", input), O_RDONLY | O_CLOEXEC);
-    int status = orders_read(&orders, fd, NULL);
+    int status = bootstrap_params_read(&params, fd, NULL);
     close(fd);
     if (!status)
-        orders_write(&orders, again);
+        bootstrap_params_write(&params, again);
     return !status;
 }
 
 const struct parser fuzz_streams[] = {
-    {"tether", run_tether, .seed = seed_tether},
-    {"orders", run_orders, .seed = seed_orders},
+    {"tether", run_tunnel, .seed = seed_tunnel},
+    {"orders", run_bootstrap, .seed = seed_bootstrap},
     {0},
 };

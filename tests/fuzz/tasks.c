@@ -16,7 +16,8 @@ static void seed_task(struct buf *out)
     strings_add(&task.env, "LANG=C");
     struct wire_out root = wire_begin(out);
     task_write(&task, &root);
-    terms_write(&(struct terms){CACHE_SHARED, "/p", COMPILER_GCC, .processor = 9}, &root);
+    cache_params_write(&(struct cache_params){CACHE_SHARED, "/p", COMPILER_GCC, .processor = 9},
+                       &root);
     strings_free(&task.argv);
     strings_free(&task.env);
 }
@@ -24,39 +25,39 @@ static void seed_task(struct buf *out)
 static bool run_task(const wire_value *map, struct buf *again)
 {
     struct task task;
-    struct terms terms;
+    struct cache_params params;
     if (task_read(&task, map, NULL))
         return false;
-    terms_read(&terms, map);
+    cache_params_read(&params, map);
     assert(task.argv.count && path_is_clean(task.cwd));
-    assert(terms.mode == CACHE_OFF || path_is_clean(terms.root));
+    assert(params.mode == CACHE_OFF || path_is_clean(params.root));
     struct wire_out root = wire_begin(again);
     task_write(&task, &root);
-    terms_write(&terms, &root);
-    terms_free(&terms);
+    cache_params_write(&params, &root);
+    cache_params_free(&params);
     task_free(&task);
     return true;
 }
 
-static void seed_outcome(struct buf *out)
+static void seed_result(struct buf *out)
 {
     struct change change = {CHANGE_REPLACE, "/p/a.o", 0644, span_of_text("block")};
     struct wire_out root = wire_begin(out);
-    outcome_write(&(struct outcome){.exit_status = 1, .changes = {&change, 1, 1}}, &root);
+    result_write(&(struct result){.exit_status = 1, .changes = {&change, 1, 1}}, &root);
 }
 
-static bool run_outcome(const wire_value *map, struct buf *again)
+static bool run_result(const wire_value *map, struct buf *again)
 {
-    struct outcome outcome;
-    if (outcome_read(&outcome, map, NULL))
+    struct result result;
+    if (result_read(&result, map, NULL))
         return false;
-    for (size_t i = 0; i < outcome.changes.count; i++) {
-        const struct change *change = &outcome.changes.items[i];
+    for (size_t i = 0; i < result.changes.count; i++) {
+        const struct change *change = &result.changes.items[i];
         assert(change->path[0] == '/' && !strstr(change->path, "/../") && change->mode <= 0777);
     }
     struct wire_out root = wire_begin(again);
-    outcome_write(&outcome, &root);
-    outcome_free(&outcome);
+    result_write(&result, &root);
+    result_free(&result);
     return true;
 }
 
@@ -72,7 +73,7 @@ static void seed_facts(struct buf *out)
         {FACT_DIR, 1, .path = "/p"},
         {FACT_LISTING, 2, "/p", .names = span_of("\10a.c\0\12b", 8)},
         {FACT_FILE, 3, "/p/a.c", .mode = 0644, .size = 5, .inode = 8, .has_hash = true},
-        {FACT_LINK, 4, "/p/b", .target = "a.c"},
+        {FACT_SYMLINK, 4, "/p/b", .target = "a.c"},
         {FACT_ABSENT, 5, .path = "/p/c"},
         {FACT_UNKNOWN, 0, .path = "/p/b"},
     };
@@ -80,7 +81,7 @@ static void seed_facts(struct buf *out)
     struct buf sealed = {0};
     for (size_t i = 0; i < COUNT_OF(facts); i++)
         fact_batch_add(&batch, &facts[i]);
-    fact_batch_seal(&batch, &sealed);
+    fact_batch_pack(&batch, &sealed);
     unseal(&sealed, out);
 }
 
@@ -95,66 +96,66 @@ static bool run_facts(struct span input, struct buf *again)
 {
     struct buf sealed = {0};
     struct fact_batch batch = {0};
-    struct view view;
+    struct input_tree tree;
     compress_block(input, COMPRESS_FAST, &sealed);
     int status = fact_batch_read(buf_span(&sealed), on_fact, &batch, NULL);
     *again = batch.bytes;
-    view_start(&view);
-    view_learn(&view, buf_span(&sealed), NULL);
-    view_infers_absence(view_find(&view, "/p/d"));
-    view_free(&view);
+    input_tree_start(&tree);
+    input_tree_learn(&tree, buf_span(&sealed), NULL);
+    input_tree_infers_absence(input_tree_find(&tree, "/p/d"));
+    input_tree_free(&tree);
     buf_free(&sealed);
     return !status;
 }
 
 static void seed_seen(struct buf *out)
 {
-    struct seen seen = {0};
+    struct observations observed = {0};
     struct buf sealed = {0};
-    VEC_PUSH(seen.ids, 300);
-    VEC_PUSH(seen.ids, 2);
-    strings_add(&seen.absent, "/p/c");
-    seen_seal(&seen, &sealed);
+    VEC_PUSH(observed.ids, 300);
+    VEC_PUSH(observed.ids, 2);
+    strings_add(&observed.absent, "/p/c");
+    observations_pack(&observed, &sealed);
     unseal(&sealed, out);
-    seen_free(&seen);
+    observations_free(&observed);
 }
 
 static bool run_seen(struct span input, struct buf *again)
 {
     struct buf sealed = {0};
-    struct seen seen;
+    struct observations observed;
     compress_block(input, COMPRESS_FAST, &sealed);
-    int status = seen_read(&seen, buf_span(&sealed), NULL);
-    for (size_t i = 0; i < seen.absent.count; i++)
-        assert(path_is_clean(seen.absent.items[i]));
-    seen_free(&seen);
+    int status = observations_read(&observed, buf_span(&sealed), NULL);
+    for (size_t i = 0; i < observed.absent.count; i++)
+        assert(path_is_clean(observed.absent.items[i]));
+    observations_free(&observed);
     buf_free(&sealed);
     return !status;
 }
 
 static void seed_mapping(struct buf *out)
 {
-    struct mapping mapping = {.target = "x86_64-linux-gnu", .major = 12, .probe_dir = "/p"};
-    strings_add(&mapping.includes, "/usr/include");
-    strings_add(&mapping.probe_env, "PATH=/bin");
-    mapping_write(&mapping, out);
-    mapping_free(&mapping);
+    struct cross_spec spec = {.target = "x86_64-linux-gnu", .major = 12, .test_dir = "/p"};
+    strings_add(&spec.includes, "/usr/include");
+    strings_add(&spec.test_env, "PATH=/bin");
+    cross_spec_write(&spec, out);
+    cross_spec_free(&spec);
 }
 
 static bool run_mapping(struct span input, struct buf *again)
 {
-    struct mapping mapping;
-    if (mapping_read(&mapping, input, NULL))
+    struct cross_spec spec;
+    if (cross_spec_read(&spec, input, NULL))
         return false;
-    assert(!strchr(mapping.target, '/'));
-    mapping_write(&mapping, again);
-    mapping_free(&mapping);
+    assert(!strchr(spec.target, '/'));
+    cross_spec_write(&spec, again);
+    cross_spec_free(&spec);
     return true;
 }
 
 const struct parser fuzz_tasks[] = {
     {"task", .run_map = run_task, .seed = seed_task},
-    {"outcome", .run_map = run_outcome, .seed = seed_outcome},
+    {"outcome", .run_map = run_result, .seed = seed_result},
     {"facts", run_facts, .seed = seed_facts},
     {"seen", run_seen, .seed = seed_seen},
     {"mapping", run_mapping, .seed = seed_mapping},

@@ -7,40 +7,40 @@
 
 static void seed_history(struct buf *out)
 {
-    for (unsigned kind = 0; kind < ENTRY_KINDS; kind++)
-        entry_append(out, &(struct entry){kind, true, UINT32_MAX, 90000, 4});
+    for (unsigned kind = 0; kind < HISTORY_KINDS; kind++)
+        history_record_append(out, &(struct history_record){kind, true, UINT32_MAX, 90000, 4});
 }
 
 /* Beside the file as it is, each entry is read with its check put right. */
 static bool run_history(struct span input, struct buf *again)
 {
     struct buf bytes = {0};
-    struct summary summary;
-    uint32_t words[ENTRY_SIZE / 4] = {0};
-    for (size_t at = 0; at + ENTRY_SIZE <= input.size; at += ENTRY_SIZE) {
+    struct stats_totals summary;
+    uint32_t words[HISTORY_RECORD_SIZE / 4] = {0};
+    for (size_t at = 0; at + HISTORY_RECORD_SIZE <= input.size; at += HISTORY_RECORD_SIZE) {
         memcpy(words, input.data + at, sizeof words);
-        entry_append(&bytes,
-                     &(struct entry){words[3] % 8, words[3] & 0x80, words[0], words[1], words[2]});
+        history_record_append(&bytes, &(struct history_record){words[3] % 8, words[3] & 0x80,
+                                                               words[0], words[1], words[2]});
     }
     fuzz_file(HISTORY_OLDER_FILE, buf_span(&bytes));
     fuzz_file(HISTORY_FILE, input);
     struct history *history = history_open(fuzz_dir(), 2);
     history_adopt(history, buf_span(&bytes));
-    history_summarise(history, words[1], &summary);
+    history_totals(history, words[1], &summary);
     history_close(history);
-    assert(summary_percentile_ms(&summary, 50) <= summary_percentile_ms(&summary, 99));
+    assert(totals_percentile_ms(&summary, 50) <= totals_percentile_ms(&summary, 99));
     buf_free(&bytes);
-    return summary_tasks(&summary);
+    return totals_tasks(&summary);
 }
 
 /* With the fields of both answers. */
 static void seed_answer(struct buf *out)
 {
-    struct summary summary = {{1, 2, 3, 4, 5, 6, 7, 8, 9}, {0, 0, 6}, {500}, {900, 900}};
+    struct stats_totals summary = {{1, 2, 3, 4, 5, 6, 7, 8, 9}, {0, 0, 6}, {500}, {900, 900}};
     struct wire_out root = wire_begin(out);
-    summary_write(&summary, &root);
-    report_write_member(wire_put_map(&root, "self"),
-                        &(struct member){.vitals = {"pc", "x86_64", 4, 3, 2, 1}});
+    totals_write(&summary, &root);
+    status_write_member(wire_put_map(&root, "self"),
+                        &(struct member){.status = {"pc", "x86_64", 4, 3, 2, 1}});
     wire_put_uint(&root, "in", 70000);
     wire_put_uint(&root, "hits", 1);
     wire_put_bool(&root, "service_guest", true);
@@ -65,8 +65,8 @@ static void seed_nodes(struct buf *out)
     struct wire_out nodes = wire_put_array(&root, "nodes");
     for (int i = 0; i < 3; i++) {
         struct wire_out node = wire_put_map(&nodes, NULL);
-        report_write_member(wire_put_map(&node, "member"),
-                            &(struct member){.vitals.name = {'p', 'c', i < 2 ? '1' : '2'}});
+        status_write_member(wire_put_map(&node, "member"),
+                            &(struct member){.status.name = {'p', 'c', i < 2 ? '1' : '2'}});
         wire_put_bool(&node, "self", !i);
         wire_put_bytes(&node, i < 2 ? "answer" : "reason",
                        i < 2 ? buf_span(&answer) : span_of_text("it is down"));
@@ -74,13 +74,13 @@ static void seed_nodes(struct buf *out)
     buf_free(&answer);
 }
 
-static void show_stats(const struct replies *replies, struct buf *text)
+static void show_stats(const struct stats_replies *replies, struct buf *text)
 {
     struct stats stats = {.seconds = 3600, .replies = replies};
     stats.summaries = mem_new(replies->all.count * sizeof *stats.summaries);
     for (size_t i = 0; i < replies->all.count; i++) {
-        summary_read(&stats.summaries[i], reply_answer(replies->all.items[i]));
-        summary_merge(&stats.total, &stats.summaries[i]);
+        totals_read(&stats.summaries[i], reply_answer(replies->all.items[i]));
+        totals_merge(&stats.total, &stats.summaries[i]);
     }
     stats_format_table(&stats, text);
     stats_format_json(&stats, text);
@@ -89,20 +89,20 @@ static void show_stats(const struct replies *replies, struct buf *text)
 
 static bool run_nodes(const wire_value *map, struct buf *again)
 {
-    struct replies replies = {0};
-    struct scene scene = {0};
+    struct stats_replies replies = {0};
+    struct snapshot scene = {0};
     struct buf text = {0};
     replies_read(&replies, map);
     show_stats(&replies, &text);
-    scene_read(&scene, &replies);
-    scene_format_json(&scene, &replies, &text);
-    draw_scene(&(struct canvas){&text, 1 + (int)(wire_u32(map, "width") % 400),
-                                1 + (int)(wire_u32(map, "height") % 100)},
-               &scene);
+    snapshot_read(&scene, &replies);
+    snapshot_format_json(&scene, &replies, &text);
+    draw_snapshot(&(struct canvas){&text, 1 + (int)(wire_u32(map, "width") % 400),
+                                   1 + (int)(wire_u32(map, "height") % 100)},
+                  &scene);
     bool is_accepted = scene.pcs.count;
     fuzz_check_output(&text);
     buf_free(&text);
-    scene_free(&scene);
+    snapshot_free(&scene);
     replies_free(&replies);
     return is_accepted;
 }

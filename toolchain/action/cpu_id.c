@@ -18,7 +18,7 @@ static bool describes_model(const char *line)
     return false;
 }
 
-uint64_t processor_signature(void)
+uint64_t cpu_id_read(void)
 {
     static const int caches[] = {_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL1_DCACHE_LINESIZE,
                                  _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE};

@@ -31,10 +31,10 @@ static const char *find_sign(struct span block)
     return found;
 }
 
-const char *crash_sign(const struct outcome *outcome)
+const char *crash_sign(const struct result *result)
 {
-    if (!outcome->exit_status)
+    if (!result->exit_status)
         return NULL;
-    const char *sign = find_sign(outcome->errors);
-    return sign ? sign : find_sign(outcome->out);
+    const char *sign = find_sign(result->errors);
+    return sign ? sign : find_sign(result->out);
 }

@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "base/path.h"
 
-static void write_general_change(const struct change *change, struct wire_out *item)
+static void write_generic_change(const struct change *change, struct wire_out *item)
 {
     if (change->from)
         wire_put_text(item, "from", change->from);
@@ -35,20 +35,20 @@ static struct output_end read_end(const wire_value *end)
     return (struct output_end){wire_bool(end, "repeats"), wire_int(end, "offset_step")};
 }
 
-void outcome_write(const struct outcome *outcome, struct wire_out *message)
+void result_write(const struct result *result, struct wire_out *message)
 {
-    wire_put_uint(message, "status", outcome->exit_status);
-    wire_put_bytes(message, "out", outcome->out);
-    wire_put_bytes(message, "errors", outcome->errors);
-    if (outcome->signal)
-        wire_put_uint(message, "signal", outcome->signal);
-    if (outcome->input_taken)
-        wire_put_int(message, "input_taken", outcome->input_taken);
-    write_end(&outcome->out_end, "out_end", message);
-    write_end(&outcome->errors_end, "errors_end", message);
+    wire_put_uint(message, "status", result->exit_status);
+    wire_put_bytes(message, "out", result->out);
+    wire_put_bytes(message, "errors", result->errors);
+    if (result->signal)
+        wire_put_uint(message, "signal", result->signal);
+    if (result->input_taken)
+        wire_put_int(message, "input_taken", result->input_taken);
+    write_end(&result->out_end, "out_end", message);
+    write_end(&result->errors_end, "errors_end", message);
     struct wire_out changes = wire_put_array(message, "changes");
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        const struct change *change = &outcome->changes.items[i];
+    for (size_t i = 0; i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
         struct wire_out item = wire_put_map(&changes, NULL);
         wire_put_uint(&item, "kind", change->kind);
         wire_put_text(&item, "path", change->path);
@@ -60,30 +60,30 @@ void outcome_write(const struct outcome *outcome, struct wire_out *message)
             wire_put_uint(&item, "time", change->time);
         if (change->time == TIME_GIVEN)
             wire_put_int(&item, "mtime", change->mtime_ns);
-        write_general_change(change, &item);
+        write_generic_change(change, &item);
     }
 }
 
-size_t outcome_packed_size(const struct outcome *outcome)
+size_t result_packed_size(const struct result *result)
 {
-    size_t size = outcome->out.size + outcome->errors.size;
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        size += outcome->changes.items[i].content.size;
+    size_t size = result->out.size + result->errors.size;
+    for (size_t i = 0; i < result->changes.count; i++)
+        size += result->changes.items[i].content.size;
     return size;
 }
 
-int outcome_read(struct outcome *outcome, const wire_value *message, struct err *err)
+int result_read(struct result *result, const wire_value *message, struct err *err)
 {
     const wire_value *changes = wire_get(message, "changes");
-    *outcome = (struct outcome){.exit_status = wire_u32(message, "status"),
-                                .out = wire_bytes(message, "out"),
-                                .errors = wire_bytes(message, "errors"),
-                                .signal = wire_u32(message, "signal") % NSIG,
-                                .input_taken = wire_int(message, "input_taken"),
-                                .out_end = read_end(wire_get(message, "out_end")),
-                                .errors_end = read_end(wire_get(message, "errors_end"))};
+    *result = (struct result){.exit_status = wire_u32(message, "status"),
+                              .out = wire_bytes(message, "out"),
+                              .errors = wire_bytes(message, "errors"),
+                              .signal = wire_u32(message, "signal") % NSIG,
+                              .input_taken = wire_int(message, "input_taken"),
+                              .out_end = read_end(wire_get(message, "out_end")),
+                              .errors_end = read_end(wire_get(message, "errors_end"))};
     const wire_value *status = wire_get(message, "status");
-    if (!status || status->type != MSGPACK_OBJECT_POSITIVE_INTEGER || outcome->exit_status > 255)
+    if (!status || status->type != MSGPACK_OBJECT_POSITIVE_INTEGER || result->exit_status > 255)
         return err_set(err, "the result has no exit status");
     if (wire_count(changes) > LIMIT_CHANGES)
         return err_set(err, "the task changed more than %d files", LIMIT_CHANGES);
@@ -96,7 +96,7 @@ int outcome_read(struct outcome *outcome, const wire_value *message, struct err 
             !path_is_clean(path) ||
             (moves && !(wire_text(item, "from", from, sizeof from) && path_is_clean(from))) ||
             wire_bytes(item, "holes").size % sizeof(struct hole)) {
-            outcome_free(outcome);
+            result_free(result);
             return err_set(err, "the result has a malformed change");
         }
         struct change change = {.kind = (enum change_kind)wire_uint(item, "kind"),
@@ -112,7 +112,7 @@ int outcome_read(struct outcome *outcome, const wire_value *message, struct err 
                                           wire_uint(item, "found_size"),
                                           wire_int(item, "found_mtime")},
                                 .is_optional = wire_bool(item, "optional")};
-        VEC_PUSH(outcome->changes, change);
+        VEC_PUSH(result->changes, change);
     }
     return 0;
 }
@@ -123,12 +123,12 @@ void change_free(struct change *change)
     free(change->from);
 }
 
-void outcome_free(struct outcome *outcome)
+void result_free(struct result *result)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        change_free(&outcome->changes.items[i]);
-    free(outcome->changes.items);
-    *outcome = (struct outcome){0};
+    for (size_t i = 0; i < result->changes.count; i++)
+        change_free(&result->changes.items[i]);
+    free(result->changes.items);
+    *result = (struct result){0};
 }
 
 bool change_is_plain(const struct change *change)

@@ -12,7 +12,7 @@ enum change_kind {
     CHANGE_APPEND, /* creates the file if need be */
     CHANGE_MAKE_DIR,
     CHANGE_REMOVE_DIR, /* all that it holds is removed by other changes */
-    CHANGE_LINK,       /* a symbolic link where there was nothing; the content is its target */
+    CHANGE_SYMLINK,    /* a symbolic link where there was nothing; the content is its target */
     CHANGE_STATUS,     /* only the mode or the time */
     CHANGE_MOVE,       /* of a file, link or directory, to where there is nothing */
     CHANGE_KIND_COUNT,
@@ -55,7 +55,7 @@ struct change {
 };
 
 /* Owns its paths; the spans borrow from the message that it was read from. */
-struct outcome {
+struct result {
     uint32_t exit_status;
     struct span out, errors; /* compressed; empty if there was none */
     VEC(struct change) changes;
@@ -69,12 +69,12 @@ struct outcome {
     } out_end, errors_end;
 };
 
-void outcome_write(const struct outcome *outcome, struct wire_out *message);
-/* Of its output and contents: nearly all that outcome_write adds to a message, if that is much. */
-size_t outcome_packed_size(const struct outcome *outcome);
-int outcome_read(struct outcome *outcome, const wire_value *message, struct err *err);
+void result_write(const struct result *result, struct wire_out *message);
+/* Of its output and contents: nearly all that result_write adds to a message, if that is much. */
+size_t result_packed_size(const struct result *result);
+int result_read(struct result *result, const wire_value *message, struct err *err);
 void change_free(struct change *change);
-void outcome_free(struct outcome *outcome);
+void result_free(struct result *result);
 
 /* Whether it only writes a file's content, as a compiler does. */
 bool change_is_plain(const struct change *change);
@@ -83,6 +83,6 @@ bool change_is_plain(const struct change *change);
  * no file is left half written. If it fails, run the command plainly: it has printed nothing,
  * unless a write that looked possible was refused. A path may have three changes: its removal,
  * what takes its place, and if that was moved there a change in place. */
-#define OUTCOME_IN_PART (-2)  /* a failure after which something may remain, or has been printed */
-#define OUTCOME_CONFLICT (-3) /* a failure because a path is no longer as the task found it */
-int outcome_apply(const struct outcome *outcome, struct err *err);
+#define RESULT_IN_PART (-2)  /* a failure after which something may remain, or has been printed */
+#define RESULT_CONFLICT (-3) /* a failure because a path is no longer as the task found it */
+int result_apply(const struct result *result, struct err *err);

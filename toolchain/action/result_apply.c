@@ -19,7 +19,7 @@
 
 /* Changes are made in this order. What cannot be taken back comes late, and appends after all else:
  * on a failure the plain command runs, and would repeat them. */
-enum phase {
+enum apply_phase {
     PHASE_REMOVE,
     PHASE_MAKE,
     PHASE_OVERWRITE,
@@ -30,33 +30,35 @@ enum phase {
 /* What is unpacked ahead and held. The rest is unpacked twice: to check it, then to write it. */
 #define MOST_HELD (4 * MIB)
 
-struct content {
+struct apply_content {
     struct buf held;
     struct span block; /* if it is not held */
     size_t size;
 };
 
-struct step {
+struct apply_step {
     const struct change *change;
-    enum phase phase; /* a move has two steps: its file is set aside, and later put in place */
+    enum apply_phase
+        phase; /* a move has two steps: its file is set aside, and later put in place */
     const char *path;
-    struct content content;
+    struct apply_content content;
     char *aside; /* where the old file waits until all has gone well */
     mode_t old_mode;
     bool is_done;
 };
 
-struct work {
-    struct step *steps; /* by phase, with a directory made before its contents and removed after */
+struct apply_state {
+    struct apply_step
+        *steps; /* by phase, with a directory made before its contents and removed after */
     size_t count;
-    struct table removed, made, written; /* steps by path */
+    struct hashmap removed, made, written; /* steps by path */
     bool has_conflict;
     bool keeps_old_files;
     size_t unpacked; /* bytes so far */
     uint64_t growth; /* of the disk's use, by the large files so far */
 };
 
-static enum phase phase_of(const struct change *change)
+static enum apply_phase phase_of(const struct change *change)
 {
     switch (change->kind) {
     case CHANGE_UNLINK:
@@ -73,14 +75,14 @@ static enum phase phase_of(const struct change *change)
     }
 }
 
-static bool may_make_dir(const struct step *step)
+static bool may_make_dir(const struct apply_step *step)
 {
     return step->change->kind == CHANGE_MAKE_DIR || step->change->kind == CHANGE_MOVE;
 }
 
 static int compare_steps(const void *left, const void *right)
 {
-    const struct step *a = left, *b = right;
+    const struct apply_step *a = left, *b = right;
     if (a->phase != b->phase)
         return (int)a->phase - (int)b->phase;
     if (a->phase == PHASE_REMOVE)
@@ -91,20 +93,21 @@ static int compare_steps(const void *left, const void *right)
                            : (a->change > b->change) - (a->change < b->change);
 }
 
-static const struct step *step_at(const struct table *table, const char *path)
+static const struct apply_step *step_at(const struct hashmap *table, const char *path)
 {
-    return table_get(table, span_of_text(path));
+    return hashmap_get(table, span_of_text(path));
 }
 
-static int unpack(struct work *work, struct span block, struct content *content, struct err *err)
+static int unpack(struct apply_state *state, struct span block, struct apply_content *content,
+                  struct err *err)
 {
     if (!block.size)
         return 0;
-    if (decompress_size(block, LIMIT_FILE - work->unpacked, &content->size, err))
+    if (decompress_size(block, LIMIT_FILE - state->unpacked, &content->size, err))
         return -1;
-    work->unpacked += content->size;
+    state->unpacked += content->size;
     /* A link's target is always held. */
-    if (work->unpacked <= MOST_HELD || content->size < LIMIT_PATH)
+    if (state->unpacked <= MOST_HELD || content->size < LIMIT_PATH)
         return decompress_block(block, content->size, &content->held, err);
     content->block = block;
     return decompress_stream(block, content->size, NULL, NULL, err);
@@ -115,21 +118,21 @@ static int write_piece(void *fd, struct span piece, struct err *err)
     return file_write_fd(*(int *)fd, piece, err);
 }
 
-static int write_content(int fd, const struct content *content, struct err *err)
+static int write_content(int fd, const struct apply_content *content, struct err *err)
 {
     return content->block.size
                ? decompress_stream(content->block, content->size, write_piece, &fd, err)
                : file_write_fd(fd, buf_span(&content->held), err);
 }
 
-static bool is_emptied(const struct work *work, const char *path)
+static bool is_emptied(const struct apply_state *state, const char *path)
 {
     DIR *dir = opendir(path);
     bool is_empty = dir != NULL;
     for (const struct dirent *entry; is_empty && (entry = readdir(dir));) {
         char *inner = path_join(path, entry->d_name);
         is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-                   step_at(&work->removed, inner);
+                   step_at(&state->removed, inner);
         free(inner);
     }
     if (dir)
@@ -138,7 +141,8 @@ static bool is_emptied(const struct work *work, const char *path)
 }
 
 /* `found` is NULL if nothing will be there when the step's turn comes. */
-static bool fits(const struct work *work, const struct step *step, const struct stat *found)
+static bool fits(const struct apply_state *state, const struct apply_step *step,
+                 const struct stat *found)
 {
     const struct change *change = step->change;
     const struct precondition *wanted = &change->found;
@@ -157,7 +161,7 @@ static bool fits(const struct work *work, const struct step *step, const struct 
     case CHANGE_UNLINK:
         return !found || !S_ISDIR(found->st_mode);
     case CHANGE_REMOVE_DIR:
-        return found && S_ISDIR(found->st_mode) && is_emptied(work, change->path);
+        return found && S_ISDIR(found->st_mode) && is_emptied(state, change->path);
     case CHANGE_STATUS:
         return found && !(change->sets_mode && S_ISLNK(found->st_mode));
     case CHANGE_MOVE:
@@ -167,9 +171,10 @@ static bool fits(const struct work *work, const struct step *step, const struct 
     }
 }
 
-static const struct step *step_at_start(const struct table *table, const char *path, size_t length)
+static const struct apply_step *step_at_start(const struct hashmap *table, const char *path,
+                                              size_t length)
 {
-    return table_get(table, span_of(path, length));
+    return hashmap_get(table, span_of(path, length));
 }
 
 static size_t parent_length(const char *path, size_t length)
@@ -179,18 +184,18 @@ static size_t parent_length(const char *path, size_t length)
 
 /* Where the disk now has what the steps so far will leave at `path`, for free(). NULL if that is
  * new, or nothing. */
-static char *locate(const struct work *work, const char *path)
+static char *locate(const struct apply_state *state, const char *path)
 {
     size_t length = strlen(path);
-    const struct step *maker = NULL;
-    while (length && !(maker = step_at_start(&work->made, path, length)))
+    const struct apply_step *maker = NULL;
+    while (length && !(maker = step_at_start(&state->made, path, length)))
         length = parent_length(path, length);
     if (maker && maker->change->kind != CHANGE_MOVE)
         return NULL;
     const char *top = maker ? maker->change->from : "";
     char *old = mem_format("%s%s", top, path + length);
     for (length = strlen(old); length > strlen(top); length = parent_length(old, length)) {
-        if (step_at_start(&work->removed, old, length)) {
+        if (step_at_start(&state->removed, old, length)) {
             free(old);
             return NULL;
         }
@@ -207,14 +212,14 @@ static bool is_real_dir(const char *path)
 }
 
 /* `directory` and `path` are what locate gives for the step's. */
-static int check_against(struct work *work, struct step *step, bool dir_is_new, const char *dir,
-                         const char *path, struct err *err)
+static int check_against(struct apply_state *state, struct apply_step *step, bool dir_is_new,
+                         const char *dir, const char *path, struct err *err)
 {
     const struct change *change = step->change;
     struct stat found = {0};
     bool exists = path && !lstat(path, &found);
-    if (!(dir_is_new || is_real_dir(dir)) || !fits(work, step, exists ? &found : NULL)) {
-        work->has_conflict = true;
+    if (!(dir_is_new || is_real_dir(dir)) || !fits(state, step, exists ? &found : NULL)) {
+        state->has_conflict = true;
         return err_set(err, "%s has just changed", step->path);
     }
     step->old_mode = found.st_mode & 07777;
@@ -228,12 +233,13 @@ static int check_against(struct work *work, struct step *step, bool dir_is_new, 
     return written && access(written, W_OK) ? err_system(err, "%s", written) : 0;
 }
 
-static int check_in_dir(struct work *work, struct step *step, const char *dir, struct err *err)
+static int check_in_dir(struct apply_state *state, struct apply_step *step, const char *dir,
+                        struct err *err)
 {
-    const struct step *maker = step_at(&work->made, dir);
-    char *old_dir = locate(work, dir), *old_path = locate(work, step->path);
-    int status = check_against(work, step, maker && maker->change->kind == CHANGE_MAKE_DIR, old_dir,
-                               old_path, err);
+    const struct apply_step *maker = step_at(&state->made, dir);
+    char *old_dir = locate(state, dir), *old_path = locate(state, step->path);
+    int status = check_against(state, step, maker && maker->change->kind == CHANGE_MAKE_DIR,
+                               old_dir, old_path, err);
     free(old_dir);
     free(old_path);
     return status;
@@ -241,7 +247,8 @@ static int check_in_dir(struct work *work, struct step *step, const char *dir, s
 
 /* A large result takes room on the disk until it has been applied, so the plain command may fit
  * where this does not. That must show before a file is overwritten. */
-static int check_room(struct work *work, const struct step *step, const char *dir, struct err *err)
+static int check_space(struct apply_state *state, const struct apply_step *step, const char *dir,
+                       struct err *err)
 {
     struct statvfs disk;
     struct stat old;
@@ -250,47 +257,47 @@ static int check_room(struct work *work, const struct step *step, const char *di
     bool is_overwritten =
         step->change->kind == CHANGE_OVERWRITE && !lstat(step->change->path, &old);
     uint64_t freed = is_overwritten ? (uint64_t)old.st_blocks * 512 : 0;
-    work->growth += step->content.size - MIN_OF(freed, step->content.size);
-    if (work->growth > (uint64_t)disk.f_bavail * disk.f_frsize)
+    state->growth += step->content.size - MIN_OF(freed, step->content.size);
+    if (state->growth > (uint64_t)disk.f_bavail * disk.f_frsize)
         return err_set(err, "the disk has no room for %s", step->change->path);
     return 0;
 }
 
 /* Each step is checked against the disk as the steps before it will leave it. */
-static int check(struct work *work, struct step *step, struct err *err)
+static int check(struct apply_state *state, struct apply_step *step, struct err *err)
 {
     const struct change *change = step->change;
-    struct table *table = step->phase == PHASE_REMOVE ? &work->removed
-                          : step->phase == PHASE_MAKE ? &work->made
-                                                      : &work->written;
-    const struct step *maker = step_at(&work->made, step->path);
+    struct hashmap *table = step->phase == PHASE_REMOVE ? &state->removed
+                            : step->phase == PHASE_MAKE ? &state->made
+                                                        : &state->written;
+    const struct apply_step *maker = step_at(&state->made, step->path);
     struct span target = buf_span(&step->content.held);
     if (step_at(table, step->path) || (maker && maker->change->kind != CHANGE_MOVE) ||
         !step->path[1] ||
-        (change->kind == CHANGE_LINK &&
+        (change->kind == CHANGE_SYMLINK &&
          (!target.size || target.size >= LIMIT_PATH || memchr(target.data, 0, target.size))))
         return err_set(err, "the change to %s is malformed", step->path);
     char *dir = path_parent(step->path);
-    bool failed = check_in_dir(work, step, dir, err) || check_room(work, step, dir, err);
+    bool failed = check_in_dir(state, step, dir, err) || check_space(state, step, dir, err);
     free(dir);
-    table_put(table, span_of_text(step->path), step);
-    work->keeps_old_files |= change->time || step->phase == PHASE_REMOVE;
+    hashmap_put(table, span_of_text(step->path), step);
+    state->keeps_old_files |= change->time || step->phase == PHASE_REMOVE;
     return -failed;
 }
 
 /* A command that moves or consumes a file must still find it if it has to be run plainly. */
-static int remove_file(const struct work *work, struct step *step)
+static int remove_file(const struct apply_state *state, struct apply_step *step)
 {
     const char *path = step->path;
-    if (!work->keeps_old_files)
+    if (!state->keeps_old_files)
         return unlink(path) && errno != ENOENT;
     /* Above every directory that is itself removed or moved. */
     size_t dir_length = parent_length(path, strlen(path));
     for (size_t length = dir_length; length; length = parent_length(path, length))
-        if (step_at_start(&work->removed, path, length))
+        if (step_at_start(&state->removed, path, length))
             dir_length = parent_length(path, length);
     char *aside =
-        mem_format("%.*s/.mesh-%d-%td.tmp", (int)dir_length, path, getpid(), step - work->steps);
+        mem_format("%.*s/.mesh-%d-%td.tmp", (int)dir_length, path, getpid(), step - state->steps);
     int error = rename(path, aside) ? errno : 0;
     if (error)
         free(aside);
@@ -312,7 +319,7 @@ static void punch_holes(int fd, struct span holes)
 }
 
 /* Created as a program does, so that the umask or a default ACL decides the mode. */
-static int write_file(const struct step *step, struct err *err)
+static int write_file(const struct apply_step *step, struct err *err)
 {
     const struct change *change = step->change;
     int flags = change->kind == CHANGE_OVERWRITE ? O_TRUNC
@@ -331,22 +338,23 @@ static int write_file(const struct step *step, struct err *err)
     return status ? err_wrap(err, "%s", change->path) : 0;
 }
 
-static const char *aside_of_move(const struct work *work, const struct change *move)
+static const char *aside_of_move(const struct apply_state *state, const struct change *move)
 {
-    return step_at(&work->removed, move->from)->aside;
+    return step_at(&state->removed, move->from)->aside;
 }
 
-static int take_step(const struct work *work, struct step *step, struct err *err)
+static int take_step(const struct apply_state *state, struct apply_step *step, struct err *err)
 {
     const struct change *change = step->change;
     enum change_kind kind = change->kind;
     bool sets_aside = kind == CHANGE_UNLINK || kind == CHANGE_REPLACE ||
                       (kind == CHANGE_MOVE && step->phase == PHASE_REMOVE);
-    if ((sets_aside && remove_file(work, step)) ||
-        (kind == CHANGE_MOVE && !sets_aside && rename(aside_of_move(work, change), change->path)) ||
+    if ((sets_aside && remove_file(state, step)) ||
+        (kind == CHANGE_MOVE && !sets_aside &&
+         rename(aside_of_move(state, change), change->path)) ||
         (kind == CHANGE_REMOVE_DIR && rmdir(change->path)) ||
         (kind == CHANGE_MAKE_DIR && mkdir(change->path, change->mode | 0700)) ||
-        (kind == CHANGE_LINK && symlink(buf_text(&step->content.held), change->path)))
+        (kind == CHANGE_SYMLINK && symlink(buf_text(&step->content.held), change->path)))
         return err_system(err, "%s", change->path);
     if (kind <= CHANGE_APPEND && kind != CHANGE_UNLINK && write_file(step, err))
         return -1;
@@ -354,11 +362,11 @@ static int take_step(const struct work *work, struct step *step, struct err *err
     return 0;
 }
 
-static void take_back(const struct work *work, const struct step *step)
+static void roll_back(const struct apply_state *state, const struct apply_step *step)
 {
     const struct change *change = step->change;
     if (step->is_done && step->phase == PHASE_MAKE && change->kind == CHANGE_MOVE)
-        rename(change->path, aside_of_move(work, change));
+        rename(change->path, aside_of_move(state, change));
     else if (step->is_done && step->phase == PHASE_MAKE)
         remove(change->path);
     if (step->is_done && change->kind == CHANGE_REMOVE_DIR && !mkdir(change->path, 0700))
@@ -367,11 +375,11 @@ static void take_back(const struct work *work, const struct step *step)
         rename(step->aside, step->path);
 }
 
-static void set_times(const struct outcome *outcome)
+static void set_times(const struct result *result)
 {
     struct stat latest = {.st_mtim.tv_nsec = UTIME_NOW};
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        const struct change *change = &outcome->changes.items[i];
+    for (size_t i = 0; i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
         struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                    change->time == TIME_GIVEN ? clock_timespec(change->mtime_ns)
                                                               : latest.st_mtim};
@@ -392,12 +400,12 @@ static int compare_paths_backwards(const void *left, const void *right)
 
 /* A directory after what it holds, which its mode may shut out. It keeps the bits that it inherits.
  */
-static void set_modes(const struct work *work)
+static void set_modes(const struct apply_state *state)
 {
     VEC(const struct change *) changes = {0};
-    for (size_t i = 0; i < work->count; i++)
-        if (work->steps[i].change->sets_mode && work->steps[i].phase != PHASE_REMOVE)
-            VEC_PUSH(changes, work->steps[i].change);
+    for (size_t i = 0; i < state->count; i++)
+        if (state->steps[i].change->sets_mode && state->steps[i].phase != PHASE_REMOVE)
+            VEC_PUSH(changes, state->steps[i].change);
     if (changes.count)
         qsort(changes.items, changes.count, sizeof(struct change *), compare_paths_backwards);
     for (size_t i = 0; i < changes.count; i++) {
@@ -410,80 +418,83 @@ static void set_modes(const struct work *work)
     free(changes.items);
 }
 
-static int make_changes(const struct outcome *outcome, const struct work *work, struct err *err)
+static int make_changes(const struct result *result, const struct apply_state *state,
+                        struct err *err)
 {
     sigset_t all, before;
     int status = 0;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    for (size_t i = 0; !status && i < work->count; i++)
-        status = take_step(work, &work->steps[i], err);
-    for (size_t i = work->count; i--;) {
+    for (size_t i = 0; !status && i < state->count; i++)
+        status = take_step(state, &state->steps[i], err);
+    for (size_t i = state->count; i--;) {
         if (status)
-            take_back(work, &work->steps[i]);
-        else if (work->steps[i].aside && work->steps[i].change->kind != CHANGE_MOVE)
-            unlink(work->steps[i].aside);
+            roll_back(state, &state->steps[i]);
+        else if (state->steps[i].aside && state->steps[i].change->kind != CHANGE_MOVE)
+            unlink(state->steps[i].aside);
     }
     /* The checks have shown that these are allowed. Where a file system keeps no modes or times,
      * the plain command would do no better. */
     if (!status) {
-        set_times(outcome);
-        set_modes(work);
+        set_times(result);
+        set_modes(state);
     }
     sigprocmask(SIG_SETMASK, &before, NULL);
     return status;
 }
 
 /* After a failure. The step that failed may have begun. */
-static bool left_traces(const struct work *work)
+static bool left_traces(const struct apply_state *state)
 {
-    for (size_t i = 0; i < work->count && (!i || work->steps[i - 1].is_done); i++) {
-        const struct change *change = work->steps[i].change;
-        if (work->steps[i].phase >= PHASE_OVERWRITE ||
-            (change->kind == CHANGE_REPLACE && !work->keeps_old_files))
+    for (size_t i = 0; i < state->count && (!i || state->steps[i - 1].is_done); i++) {
+        const struct change *change = state->steps[i].change;
+        if (state->steps[i].phase >= PHASE_OVERWRITE ||
+            (change->kind == CHANGE_REPLACE && !state->keeps_old_files))
             return true;
     }
     return false;
 }
 
-static struct work plan_steps(const struct outcome *outcome)
+static struct apply_state plan_steps(const struct result *result)
 {
-    struct work work = {.steps = mem_new(2 * outcome->changes.count * sizeof *work.steps)};
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        const struct change *change = &outcome->changes.items[i];
-        work.steps[work.count++] = (struct step){change, phase_of(change), .path = change->path};
+    struct apply_state state = {.steps = mem_new(2 * result->changes.count * sizeof *state.steps)};
+    for (size_t i = 0; i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
+        state.steps[state.count++] =
+            (struct apply_step){change, phase_of(change), .path = change->path};
         if (change->kind == CHANGE_MOVE)
-            work.steps[work.count++] = (struct step){change, PHASE_REMOVE, .path = change->from};
+            state.steps[state.count++] =
+                (struct apply_step){change, PHASE_REMOVE, .path = change->from};
     }
-    qsort(work.steps, work.count, sizeof *work.steps, compare_steps);
-    return work;
+    qsort(state.steps, state.count, sizeof *state.steps, compare_steps);
+    return state;
 }
 
-int outcome_apply(const struct outcome *outcome, struct err *err)
+int result_apply(const struct result *result, struct err *err)
 {
-    struct work work = plan_steps(outcome);
-    struct content out = {0}, errors = {0};
-    size_t count = work.count;
+    struct apply_state state = plan_steps(result);
+    struct apply_content out = {0}, errors = {0};
+    size_t count = state.count;
     bool failed =
-        unpack(&work, outcome->out, &out, err) || unpack(&work, outcome->errors, &errors, err);
-    for (struct step *step = work.steps; !failed && step < work.steps + count; step++)
+        unpack(&state, result->out, &out, err) || unpack(&state, result->errors, &errors, err);
+    for (struct apply_step *step = state.steps; !failed && step < state.steps + count; step++)
         failed =
-            unpack(&work, step->change->content, &step->content, err) || check(&work, step, err);
+            unpack(&state, step->change->content, &step->content, err) || check(&state, step, err);
     bool has_begun = !failed;
     /* Messages come first, as from a compiler, so that SIGPIPE leaves no fresh object. What a
      * failed write means is for the compiler to show. */
     failed = failed || write_content(STDOUT_FILENO, &out, err) ||
-             write_content(STDERR_FILENO, &errors, err) || make_changes(outcome, &work, err);
-    bool is_in_part = failed && has_begun && (out.size || errors.size || left_traces(&work));
+             write_content(STDERR_FILENO, &errors, err) || make_changes(result, &state, err);
+    bool is_in_part = failed && has_begun && (out.size || errors.size || left_traces(&state));
     for (size_t i = 0; i < count; i++) {
-        buf_free(&work.steps[i].content.held);
-        free(work.steps[i].aside);
+        buf_free(&state.steps[i].content.held);
+        free(state.steps[i].aside);
     }
-    free(work.steps);
-    table_free(&work.removed, NULL);
-    table_free(&work.made, NULL);
-    table_free(&work.written, NULL);
+    free(state.steps);
+    hashmap_free(&state.removed, NULL);
+    hashmap_free(&state.made, NULL);
+    hashmap_free(&state.written, NULL);
     buf_free(&out.held);
     buf_free(&errors.held);
-    return is_in_part ? OUTCOME_IN_PART : work.has_conflict ? OUTCOME_CONFLICT : -failed;
+    return is_in_part ? RESULT_IN_PART : state.has_conflict ? RESULT_CONFLICT : -failed;
 }

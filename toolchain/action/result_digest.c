@@ -14,10 +14,10 @@ static int add_to_hash(void *hasher, struct span piece, struct err *err)
     return 0;
 }
 
-int digest_make(struct digest *digest, const struct outcome *outcome, size_t most_bytes)
+int result_digest_make(struct result_digest *digest, const struct result *result, size_t most_bytes)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        const struct change *change = &outcome->changes.items[i];
+    for (size_t i = 0; i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
         struct span content = change->content;
         struct file_digest file = {0};
         struct hasher hasher;
@@ -53,8 +53,8 @@ static bool is_named_like_one_of(const char *path, const struct strings *paths)
     return false;
 }
 
-static bool is_belied(const struct file_digest *file, const struct digest *claim,
-                      const struct strings *outputs)
+static bool is_contradicted(const struct file_digest *file, const struct result_digest *claim,
+                            const struct strings *outputs)
 {
     bool has_namesake = false, has_copy = false;
     for (size_t i = 0; i < claim->files.count; i++) {
@@ -68,16 +68,16 @@ static bool is_belied(const struct file_digest *file, const struct digest *claim
     return !has_copy && (has_namesake || is_named_like_one_of(file->path, outputs));
 }
 
-const char *digest_find_difference(const struct digest *run, const struct digest *claim,
-                                   const struct strings *outputs)
+const char *result_digest_diff(const struct result_digest *run, const struct result_digest *claim,
+                               const struct strings *outputs)
 {
     for (size_t i = 0; i < run->files.count; i++)
-        if (is_belied(&run->files.items[i], claim, outputs))
+        if (is_contradicted(&run->files.items[i], claim, outputs))
             return run->files.items[i].path;
     return NULL;
 }
 
-bool digest_has(const struct digest *digest, const char *path)
+bool result_digest_has(const struct result_digest *digest, const char *path)
 {
     for (size_t i = 0; i < digest->files.count; i++)
         if (!strcmp(digest->files.items[i].path, path))
@@ -85,10 +85,10 @@ bool digest_has(const struct digest *digest, const char *path)
     return false;
 }
 
-void digest_free(struct digest *digest)
+void result_digest_free(struct result_digest *digest)
 {
     for (size_t i = 0; i < digest->files.count; i++)
         free(digest->files.items[i].path);
     free(digest->files.items);
-    *digest = (struct digest){0};
+    *digest = (struct result_digest){0};
 }

@@ -13,15 +13,16 @@ struct file_digest {
 };
 
 /* Zero it to start. */
-struct digest {
+struct result_digest {
     VEC(struct file_digest) files;
 };
 
 /* Hashes at most `most_bytes`, and knows further files only by their size. Fails on damage. */
-int digest_make(struct digest *digest, const struct outcome *outcome, size_t most_bytes);
+int result_digest_make(struct result_digest *digest, const struct result *result,
+                       size_t most_bytes);
 /* A file that `run` wrote and `claim` has otherwise, or one of `outputs` that `claim` leaves out;
  * else NULL. Other files are not compared: a command may write one only if it is out of date. */
-const char *digest_find_difference(const struct digest *run, const struct digest *claim,
-                                   const struct strings *outputs);
-bool digest_has(const struct digest *digest, const char *path);
-void digest_free(struct digest *digest);
+const char *result_digest_diff(const struct result_digest *run, const struct result_digest *claim,
+                               const struct strings *outputs);
+bool result_digest_has(const struct result_digest *digest, const char *path);
+void result_digest_free(struct result_digest *digest);

@@ -6,13 +6,13 @@
 #include "toolchain/action/inheritance.h"
 
 /* What is behind one of the descriptors 0, 1 and 2. */
-struct terminal {
+struct task_terminal {
     bool is_terminal;
     uint16_t columns, rows;
 };
 
 /* Who and where a general task takes itself to be. */
-struct persona {
+struct credentials {
     uint32_t uid, gid;
     uint32_t groups[LIMIT_GROUPS], group_count;
     char host[LIMIT_NAME + 1];
@@ -24,15 +24,15 @@ struct task {
     char *cwd;     /* clean, and free of links */
     struct strings argv, env;
     uint32_t umask;
-    bool is_general; /* any command with its whole environment, not a compiler's */
-    struct terminal terminals[3];
+    bool is_generic; /* any command with its whole environment, not a compiler's */
+    struct task_terminal terminals[3];
     bool output_is_merged; /* stdout and stderr are one file, so the order between them counts */
     /* For a speculative compile: directories that the build has yet to make, which it finds empty.
      */
     struct strings assumed_dirs;
 
     /* For general tasks. */
-    struct persona persona;
+    struct credentials credentials;
     struct inheritance inheritance;
     bool streams_output;       /* while it runs */
     bool must_hold_throughout; /* all that it observes, not only when it does; as for the cache */

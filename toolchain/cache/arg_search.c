@@ -28,11 +28,11 @@ bool mention_is_along_path(const struct task *task, const char *path)
     return false;
 }
 
-static bool word_leads_to(const char *word, const char *path)
+static bool word_leads_to(const char *arg, const char *path)
 {
-    for (const char *at = strchr(word, '/'); at; at = strchr(at + strcspn(at, ":,"), '/')) {
+    for (const char *at = strchr(arg, '/'); at; at = strchr(at + strcspn(at, ":,"), '/')) {
         size_t length = without_end_slashes(at, strcspn(at, ":,"));
-        bool is_relative = !length && at - word > 2 && at[-1] != '=';
+        bool is_relative = !length && at - arg > 2 && at[-1] != '=';
         if (!is_relative && !strncmp(path, at, length) && path[length] == '/')
             return true;
     }

@@ -8,62 +8,62 @@
 
 struct meaning {
     const char *spelling;
-    enum word_kind kind;
+    enum arg_kind kind;
     const char *name; /* if it is an alias */
 };
 
 /* Spelled as option_find names them. */
 static const struct meaning with_values[] = {
-    {"-D", WORD_MACRO, NULL},
-    {"--define-macro", WORD_MACRO, "-D"},
-    {"-U", WORD_MACRO, NULL},
-    {"--undefine-macro", WORD_MACRO, "-U"},
-    {"-I", WORD_INCLUDES, NULL},
-    {"--include-directory", WORD_INCLUDES, "-I"},
-    {"-iquote", WORD_INCLUDES, NULL},
-    {"-isystem", WORD_INCLUDES, NULL},
-    {"-idirafter", WORD_INCLUDES, NULL},
-    {"--include-directory-after", WORD_INCLUDES, "-idirafter"},
-    {"-o", WORD_OBJECT, NULL},
-    {"--output", WORD_OBJECT, "-o"},
-    {"-MF", WORD_DEPENDENCY_FILE, NULL},
-    {"-MT", WORD_TARGET, NULL},
-    {"-MQ", WORD_TARGET, NULL},
-    {"-include", WORD_HEADER, NULL},
-    {"--include", WORD_HEADER, "-include"},
-    {"-imacros", WORD_HEADER, NULL},
-    {"--imacros", WORD_HEADER, "-imacros"},
-    {"-x", WORD_LANGUAGE, NULL},
-    {"--language", WORD_LANGUAGE, "-x"},
-    {"--sysroot", WORD_SYSROOT, NULL},
-    {"-isysroot", WORD_SYSROOT, NULL},
-    {"-target", WORD_PLAIN, NULL},
-    {"--param", WORD_PLAIN, "--param="},
-    {"--std", WORD_PLAIN, "-std="},
-    {"-G", WORD_PLAIN, NULL},
-    {"-L", WORD_PLAIN, NULL},
-    {"-l", WORD_PLAIN, NULL},
+    {"-D", ARG_MACRO, NULL},
+    {"--define-macro", ARG_MACRO, "-D"},
+    {"-U", ARG_MACRO, NULL},
+    {"--undefine-macro", ARG_MACRO, "-U"},
+    {"-I", ARG_INCLUDES, NULL},
+    {"--include-directory", ARG_INCLUDES, "-I"},
+    {"-iquote", ARG_INCLUDES, NULL},
+    {"-isystem", ARG_INCLUDES, NULL},
+    {"-idirafter", ARG_INCLUDES, NULL},
+    {"--include-directory-after", ARG_INCLUDES, "-idirafter"},
+    {"-o", ARG_OBJECT, NULL},
+    {"--output", ARG_OBJECT, "-o"},
+    {"-MF", ARG_DEPENDENCY_FILE, NULL},
+    {"-MT", ARG_TARGET, NULL},
+    {"-MQ", ARG_TARGET, NULL},
+    {"-include", ARG_HEADER, NULL},
+    {"--include", ARG_HEADER, "-include"},
+    {"-imacros", ARG_HEADER, NULL},
+    {"--imacros", ARG_HEADER, "-imacros"},
+    {"-x", ARG_LANGUAGE, NULL},
+    {"--language", ARG_LANGUAGE, "-x"},
+    {"--sysroot", ARG_SYSROOT, NULL},
+    {"-isysroot", ARG_SYSROOT, NULL},
+    {"-target", ARG_PLAIN, NULL},
+    {"--param", ARG_PLAIN, "--param="},
+    {"--std", ARG_PLAIN, "-std="},
+    {"-G", ARG_PLAIN, NULL},
+    {"-L", ARG_PLAIN, NULL},
+    {"-l", ARG_PLAIN, NULL},
 };
 
 static const struct meaning prefixes[] = {
-    {"-ffile-prefix-map=", WORD_MAP, NULL},    {"-fdebug-prefix-map=", WORD_MAP, NULL},
-    {"-fmacro-prefix-map=", WORD_MAP, NULL},   {"-Wp,-MD,", WORD_DEPENDENCY_FILE, NULL},
-    {"-Wp,-MMD,", WORD_DEPENDENCY_FILE, NULL}, {"-std=", WORD_PLAIN, NULL},
-    {"--std=", WORD_PLAIN, "-std="},           {"--param=", WORD_PLAIN, NULL},
-    {"-frandom-seed=", WORD_PLAIN, NULL},      {"-fmodule-mapper=", WORD_MODULES, NULL},
+    {"-ffile-prefix-map=", ARG_MAP, NULL},    {"-fdebug-prefix-map=", ARG_MAP, NULL},
+    {"-fmacro-prefix-map=", ARG_MAP, NULL},   {"-Wp,-MD,", ARG_DEPENDENCY_FILE, NULL},
+    {"-Wp,-MMD,", ARG_DEPENDENCY_FILE, NULL}, {"-std=", ARG_PLAIN, NULL},
+    {"--std=", ARG_PLAIN, "-std="},           {"--param=", ARG_PLAIN, NULL},
+    {"-frandom-seed=", ARG_PLAIN, NULL},      {"-fmodule-mapper=", ARG_MODULES, NULL},
 };
 
 static const struct meaning whole_words[] = {
-    {"-c", WORD_STAGE, NULL},
-    {"--compile", WORD_STAGE, "-c"},
-    {"-S", WORD_STAGE, NULL},
-    {"--assemble", WORD_STAGE, "-S"},
-    {"-pipe", WORD_PIPE, NULL},
-    {"-MD", WORD_DEPENDENCIES, NULL},
-    {"-MMD", WORD_DEPENDENCIES, NULL},
-    {"-MP", WORD_DEPENDENCIES, NULL},
-    {"-fmodules-ts", WORD_MODULES, NULL},
-    {"-fdeps-format=p1689r5", WORD_MODULES, NULL},
+    {"-c", ARG_STAGE, NULL},
+    {"--compile", ARG_STAGE, "-c"},
+    {"-S", ARG_STAGE, NULL},
+    {"--assemble", ARG_STAGE, "-S"},
+    {"-pipe", ARG_PIPE, NULL},
+    {"-MD", ARG_DEPENDENCIES, NULL},
+    {"-MMD", ARG_DEPENDENCIES, NULL},
+    {"-MP", ARG_DEPENDENCIES, NULL},
+    {"-fmodules-ts", ARG_MODULES, NULL},
+    {"-fdeps-format=p1689r5", ARG_MODULES, NULL},
 };
 
 static const struct meaning *find(const struct meaning *table, size_t count, const char *text,
@@ -76,11 +76,11 @@ static const struct meaning *find(const struct meaning *table, size_t count, con
     return NULL;
 }
 
-static void mean(struct word *word, const struct meaning *meaning, const char *value)
+static void mean(struct cache_arg *arg, const struct meaning *meaning, const char *value)
 {
-    word->kind = meaning->kind;
-    word->name = meaning->name ? meaning->name : meaning->spelling;
-    word->value = value;
+    arg->kind = meaning->kind;
+    arg->name = meaning->name ? meaning->name : meaning->spelling;
+    arg->value = value;
 }
 
 /* Drivers expand @FILE wherever it stands, and give a meaning of their own to "-". A joined value
@@ -90,95 +90,96 @@ static bool is_ordinary_value(const char *value)
     return *value && *value != '@' && *value != '-';
 }
 
-static bool read_with_value(struct word *word, const struct strings *argv)
+static bool read_with_value(struct cache_arg *arg, const struct strings *argv)
 {
     const char *value;
-    const struct cc_option *option = option_find(DIALECT_DRIVER, word->name, &value);
+    const struct cc_option *option = option_find(DIALECT_DRIVER, arg->name, &value);
     if (!option)
         return false;
-    if (!value && (option->form & VALUE_NEXT) && word->last + 1 < argv->count)
-        value = argv->items[++word->last];
+    if (!value && (option->form & VALUE_NEXT) && arg->last + 1 < argv->count)
+        value = argv->items[++arg->last];
     const struct meaning *meaning = find(with_values, COUNT_OF(with_values), option->name, false);
     if (meaning && value && is_ordinary_value(value))
-        mean(word, meaning, value);
-    return meaning || word->last != word->first;
+        mean(arg, meaning, value);
+    return meaning || arg->last != arg->first;
 }
 
-static void read_option(struct word *word, const struct strings *argv)
+static void read_option(struct cache_arg *arg, const struct strings *argv)
 {
-    const char *text = word->name;
+    const char *text = arg->name;
     const struct meaning *meaning;
     if ((meaning = find(whole_words, COUNT_OF(whole_words), text, false))) {
-        mean(word, meaning, "");
+        mean(arg, meaning, "");
     } else if ((meaning = find(prefixes, COUNT_OF(prefixes), text, true))) {
         const char *value = text + strlen(meaning->spelling);
         if (is_ordinary_value(value) && !(text_starts_with(text, "-Wp,") && strchr(value, ',')))
-            mean(word, meaning, value);
-    } else if (!read_with_value(word, argv)) {
+            mean(arg, meaning, value);
+    } else if (!read_with_value(arg, argv)) {
         if (harmless_but_for_debug(text))
-            word->kind = WORD_DEBUG;
+            arg->kind = ARG_DEBUG;
         else if (harmless_but_for_paths(text))
-            word->kind = WORD_SANITIZER;
+            arg->kind = ARG_SANITIZER;
         else if (harmless_option(text))
-            word->kind = WORD_PLAIN;
+            arg->kind = ARG_PLAIN;
     }
 }
 
-static void read_operand(struct words *words, struct word *word, const struct language *chosen)
+static void read_operand(struct cache_args *args, struct cache_arg *arg,
+                         const struct language *chosen)
 {
-    const struct language *language = chosen ? chosen : language_of_file(word->name);
-    if (language->role != LANGUAGE_SOURCE || !is_ordinary_value(word->name))
+    const struct language *language = chosen ? chosen : language_of_file(arg->name);
+    if (language->role != LANGUAGE_SOURCE || !is_ordinary_value(arg->name))
         return;
-    *word = (struct word){WORD_SOURCE, "", word->name, word->first, word->last};
-    words->source_count++;
-    words->language = language;
-    words->has_assembly |= text_starts_with(language->name, "assembler");
-    words->has_cxx |= language->is_cxx;
+    *arg = (struct cache_arg){ARG_SOURCE, "", arg->name, arg->first, arg->last};
+    args->source_count++;
+    args->language = language;
+    args->has_assembly |= text_starts_with(language->name, "assembler");
+    args->has_cxx |= language->is_cxx;
 }
 
-void words_read(struct words *words, const struct strings *argv)
+void args_read(struct cache_args *args, const struct strings *argv)
 {
     const struct language *chosen = NULL;
-    *words = (struct words){0};
+    *args = (struct cache_args){0};
     for (size_t i = 1; i < argv->count; i++) {
-        struct word word = {WORD_UNKNOWN, argv->items[i], "", i, i};
-        if (word.name[0] == '-' && word.name[1])
-            read_option(&word, argv);
-        else if (word.name[0] == '@' && text_ends_with(word.name, ".modmap"))
-            word = (struct word){WORD_MODULES, "@", word.name + 1, i, i};
+        struct cache_arg arg = {ARG_UNKNOWN, argv->items[i], "", i, i};
+        if (arg.name[0] == '-' && arg.name[1])
+            read_option(&arg, argv);
+        else if (arg.name[0] == '@' && text_ends_with(arg.name, ".modmap"))
+            arg = (struct cache_arg){ARG_MODULES, "@", arg.name + 1, i, i};
         else
-            read_operand(words, &word, chosen);
-        if (word.kind == WORD_LANGUAGE)
-            chosen = strcmp(word.value, "none") != 0 ? language_named(word.value) : NULL;
-        VEC_PUSH(words->list, word);
-        i = word.last;
+            read_operand(args, &arg, chosen);
+        if (arg.kind == ARG_LANGUAGE)
+            chosen = strcmp(arg.value, "none") != 0 ? language_named(arg.value) : NULL;
+        VEC_PUSH(args->list, arg);
+        i = arg.last;
     }
     /* g++ and clang++ take a .c file for C++. */
-    words->has_cxx |= argv->count && strstr(argv->items[0], "++");
+    args->has_cxx |= argv->count && strstr(argv->items[0], "++");
 }
 
-bool words_have(const struct words *words, enum word_kind kind, const char *name)
+bool args_have(const struct cache_args *args, enum arg_kind kind, const char *name)
 {
-    for (size_t i = 0; i < words->list.count; i++) {
-        const struct word *word = &words->list.items[i];
-        if (word->kind == kind && (!name || !strcmp(word->name, name)))
+    for (size_t i = 0; i < args->list.count; i++) {
+        const struct cache_arg *arg = &args->list.items[i];
+        if (arg->kind == kind && (!name || !strcmp(arg->name, name)))
             return true;
     }
     return false;
 }
 
-bool word_names_module_map(const struct word *word)
+bool arg_names_module_map(const struct cache_arg *arg)
 {
-    return word->kind == WORD_MODULES && *word->value;
+    return arg->kind == ARG_MODULES && *arg->value;
 }
 
-bool word_is_path(const struct word *word)
+bool arg_is_path(const struct cache_arg *arg)
 {
-    return word->kind >= WORD_SOURCE;
+    return arg->kind >= ARG_SOURCE;
 }
 
-void words_free(struct words *words)
+void args_free(struct cache_args *args)
 {
-    free(words->list.items);
-    *words = (struct words){0};
+    free(args->list.items);
+    *args = (struct cache_args){0};
 }

@@ -26,7 +26,7 @@ static bool variable_is_in(const char *list, const char *entry)
     return harmless_list_has(list, entry, strcspn(entry, "="));
 }
 
-bool footing_is_keyed(const char *entry)
+bool basedir_is_keyed(const char *entry)
 {
     return !variable_is_in(never_keyed, entry) && !variable_is_in(for_display_alone, entry);
 }
@@ -55,197 +55,198 @@ static const char *past_root(const char *path, const char *root)
     return (!*rest || *rest == '/') && !climbs_out(rest) && !strstr(rest, root) ? rest : NULL;
 }
 
-bool footing_root_is_plain(const struct footing *footing)
+bool basedir_root_is_plain(const struct basedir *basedir)
 {
-    return relocate_can_spell(footing->terms->root);
+    return relocate_can_spell(basedir->params->root);
 }
 
-static void judge_text(struct footing *footing, const char *text)
+static void judge_text(struct basedir *basedir, const char *text)
 {
-    footing->is_tied |= strstr(text, footing->terms->root) != NULL;
+    basedir->is_tied |= strstr(text, basedir->params->root) != NULL;
 }
 
-bool footing_judge_path(struct footing *footing, const char *path)
+bool basedir_judge_path(struct basedir *basedir, const char *path)
 {
-    if (footing->has_map && past_root(path, footing->terms->root) &&
-        footing_root_is_plain(footing)) {
-        footing->names_root = true;
+    if (basedir->has_map && past_root(path, basedir->params->root) &&
+        basedir_root_is_plain(basedir)) {
+        basedir->names_root = true;
         return true;
     }
-    judge_text(footing, path);
+    judge_text(basedir, path);
     return false;
 }
 
 /* gcc and clang split a map at different equals signs, so there must be one only. */
-static char *mapped_dir(const struct word *word)
+static char *mapped_dir(const struct cache_arg *arg)
 {
-    const char *equals = strchr(word->value, '=');
+    const char *equals = strchr(arg->value, '=');
     if (!equals || strchr(equals + 1, '='))
         return NULL;
-    return mem_copy_bytes(word->value, (size_t)(equals - word->value));
+    return mem_copy_bytes(arg->value, (size_t)(equals - arg->value));
 }
 
-static bool is_root_map(const struct word *word, const char *root)
+static bool is_root_map(const struct cache_arg *arg, const char *root)
 {
-    if (word->kind != WORD_MAP || strcmp(word->name, "-ffile-prefix-map=") != 0)
+    if (arg->kind != ARG_MAP || strcmp(arg->name, "-ffile-prefix-map=") != 0)
         return false;
-    char *old = mapped_dir(word);
+    char *old = mapped_dir(arg);
     bool is_root = old && !strcmp(old, root);
     free(old);
     return is_root;
 }
 
-static void judge_map(struct footing *footing, const struct word *word)
+static void judge_map(struct basedir *basedir, const struct cache_arg *arg)
 {
-    const char *root = footing->terms->root;
-    char *old = mapped_dir(word);
-    if (old && footing->has_map && past_root(old, root))
-        judge_text(footing, word->value + strlen(old));
+    const char *root = basedir->params->root;
+    char *old = mapped_dir(arg);
+    if (old && basedir->has_map && past_root(old, root))
+        judge_text(basedir, arg->value + strlen(old));
     else if (old && !text_starts_with(root, old))
-        judge_text(footing, word->value);
+        judge_text(basedir, arg->value);
     else
-        footing->is_tied = true;
+        basedir->is_tied = true;
     free(old);
 }
 
 /* gcc respells a system header's path as the real one if that is shorter, which depends on the
  * root's length unless both spellings hold the root or neither does. */
-static void judge_system_dir(struct footing *footing, const char *dir)
+static void judge_system_dir(struct basedir *basedir, const char *dir)
 {
-    footing->is_tied |= footing->terms->family != COMPILER_CLANG && dir[0] != '/';
+    basedir->is_tied |= basedir->params->family != COMPILER_CLANG && dir[0] != '/';
 }
 
-void footing_judge_word(struct footing *footing, const struct word *word)
+void basedir_judge_word(struct basedir *basedir, const struct cache_arg *arg)
 {
-    if (word->kind == WORD_UNKNOWN) {
-        footing->is_tied = true;
-    } else if (word->kind == WORD_MAP) {
-        judge_map(footing, word);
-    } else if (word_is_path(word)) {
-        bool is_inside = footing_judge_path(footing, word->value);
+    if (arg->kind == ARG_UNKNOWN) {
+        basedir->is_tied = true;
+    } else if (arg->kind == ARG_MAP) {
+        judge_map(basedir, arg);
+    } else if (arg_is_path(arg)) {
+        bool is_inside = basedir_judge_path(basedir, arg->value);
         /* The object names its .dwo file, unmapped. */
-        if (word->kind == WORD_OBJECT && is_inside)
-            footing->is_tied |= words_have(&footing->words, WORD_DEBUG, "-gsplit-dwarf");
+        if (arg->kind == ARG_OBJECT && is_inside)
+            basedir->is_tied |= args_have(&basedir->args, ARG_DEBUG, "-gsplit-dwarf");
     } else {
-        judge_text(footing, word->name);
-        judge_text(footing, word->value);
+        judge_text(basedir, arg->name);
+        judge_text(basedir, arg->value);
     }
-    if (word->kind == WORD_SYSROOT || !strcmp(word->name, "-isystem") ||
-        !strcmp(word->name, "-idirafter"))
-        judge_system_dir(footing, word->value);
+    if (arg->kind == ARG_SYSROOT || !strcmp(arg->name, "-isystem") ||
+        !strcmp(arg->name, "-idirafter"))
+        judge_system_dir(basedir, arg->value);
 }
 
-static void judge_variable(struct footing *footing, const char *entry)
+static void judge_variable(struct basedir *basedir, const char *entry)
 {
     const char *value = strchr(entry, '=');
-    footing->is_tied |= !value || !harmless_variable(entry);
-    judge_text(footing, entry);
+    basedir->is_tied |= !value || !harmless_variable(entry);
+    judge_text(basedir, entry);
     if (!value || !value[1] ||
         !memmem(entry, (size_t)(value - entry), "INCLUDE", strlen("INCLUDE")))
         return;
     for (; value; value = strchr(value + 1, ':'))
-        judge_system_dir(footing, value + 1);
+        judge_system_dir(basedir, value + 1);
 }
 
 /* PWD, if the result may name the working directory and PWD may be another name for it. A directory
  * above it, as `make -C` leaves behind, cannot be one. */
-static const char *telling_pwd(const struct footing *footing)
+static const char *telling_pwd(const struct basedir *basedir)
 {
-    const struct words *words = &footing->words;
-    const char *pwd = strings_value(&footing->task->env, "PWD");
-    if (!pwd || pwd[0] != '/' || (path_is_clean(pwd) && path_is_within(footing->task->cwd, pwd)))
+    const struct cache_args *args = &basedir->args;
+    const char *pwd = strings_value(&basedir->task->env, "PWD");
+    if (!pwd || pwd[0] != '/' || (path_is_clean(pwd) && path_is_within(basedir->task->cwd, pwd)))
         return NULL;
-    bool may_show = words->has_assembly || words_have(words, WORD_DEBUG, NULL) ||
-                    words_have(words, WORD_UNKNOWN, NULL);
-    for (size_t i = 0; i < footing->task->env.count; i++) {
-        const char *entry = footing->task->env.items[i];
-        may_show |= footing_is_keyed(entry) && !harmless_variable(entry);
+    bool may_show = args->has_assembly || args_have(args, ARG_DEBUG, NULL) ||
+                    args_have(args, ARG_UNKNOWN, NULL);
+    for (size_t i = 0; i < basedir->task->env.count; i++) {
+        const char *entry = basedir->task->env.items[i];
+        may_show |= basedir_is_keyed(entry) && !harmless_variable(entry);
     }
     return may_show ? pwd : NULL;
 }
 
-static void judge_dirs(struct footing *footing)
+static void judge_dirs(struct basedir *basedir)
 {
-    const char *root = footing->terms->root, *cwd = footing->task->cwd;
+    const char *root = basedir->params->root, *cwd = basedir->task->cwd;
     if (!path_is_within(cwd, root))
-        judge_text(footing, cwd);
+        judge_text(basedir, cwd);
     for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
-        footing->is_tied |=
+        basedir->is_tied |=
             text_starts_with(system_dirs[i], root) || text_starts_with(root, system_dirs[i]);
-    footing->is_tied |= telling_pwd(footing) != NULL;
+    basedir->is_tied |= telling_pwd(basedir) != NULL;
 }
 
 /* In a dependency file one target with a space in it looks like two, but is never broken. */
-static bool has_unclear_targets(const struct footing *footing)
+static bool has_unclear_targets(const struct basedir *basedir)
 {
     bool has_space = false, has_root = false;
-    for (size_t i = 0; i < footing->words.list.count; i++) {
-        const struct word *word = &footing->words.list.items[i];
-        if (word->kind == WORD_TARGET) {
-            has_space |= strpbrk(word->value, " \t\n") != NULL;
-            has_root |= strstr(word->value, footing->terms->root) != NULL;
+    for (size_t i = 0; i < basedir->args.list.count; i++) {
+        const struct cache_arg *arg = &basedir->args.list.items[i];
+        if (arg->kind == ARG_TARGET) {
+            has_space |= strpbrk(arg->value, " \t\n") != NULL;
+            has_root |= strstr(arg->value, basedir->params->root) != NULL;
         }
     }
     return has_space && has_root;
 }
 
-void footing_start(struct footing *footing, const struct task *task, const struct terms *terms)
+void basedir_start(struct basedir *basedir, const struct task *task,
+                   const struct cache_params *params)
 {
-    *footing = (struct footing){.task = task, .terms = terms};
-    struct words *words = &footing->words;
-    words_read(words, &task->argv);
-    for (size_t i = 0; i < words->list.count; i++)
-        footing->has_map |= is_root_map(&words->list.items[i], terms->root);
+    *basedir = (struct basedir){.task = task, .params = params};
+    struct cache_args *args = &basedir->args;
+    args_read(args, &task->argv);
+    for (size_t i = 0; i < args->list.count; i++)
+        basedir->has_map |= is_root_map(&args->list.items[i], params->root);
     /* clang's assembler and older gcc's ignore the map. */
-    if (words_have(words, WORD_DEBUG, NULL) && (!footing->has_map || words->has_assembly))
-        footing->is_tied = true;
-    footing->is_tied |= terms->family == COMPILER_UNKNOWN || has_unclear_targets(footing);
-    judge_dirs(footing);
-    footing_judge_path(footing, task->program);
+    if (args_have(args, ARG_DEBUG, NULL) && (!basedir->has_map || args->has_assembly))
+        basedir->is_tied = true;
+    basedir->is_tied |= params->family == COMPILER_UNKNOWN || has_unclear_targets(basedir);
+    judge_dirs(basedir);
+    basedir_judge_path(basedir, task->program);
     if (task->argv.count)
-        footing_judge_path(footing, task->argv.items[0]);
+        basedir_judge_path(basedir, task->argv.items[0]);
     for (size_t i = 0; i < task->env.count; i++)
-        if (footing_is_keyed(task->env.items[i]))
-            judge_variable(footing, task->env.items[i]);
+        if (basedir_is_keyed(task->env.items[i]))
+            judge_variable(basedir, task->env.items[i]);
 }
 
-void footing_free(struct footing *footing)
+void basedir_free(struct basedir *basedir)
 {
-    words_free(&footing->words);
+    args_free(&basedir->args);
 }
 
-bool footing_may_name_lambdas(const struct footing *footing)
+bool basedir_may_name_lambdas(const struct basedir *basedir)
 {
-    return footing->terms->family == COMPILER_CLANG && footing->words.has_cxx &&
-           footing->names_root;
+    return basedir->params->family == COMPILER_CLANG && basedir->args.has_cxx &&
+           basedir->names_root;
 }
 
-bool footing_sanitizer_names_root(const struct footing *footing)
+bool basedir_sanitizer_names_root(const struct basedir *basedir)
 {
-    return footing->names_root && words_have(&footing->words, WORD_SANITIZER, NULL);
+    return basedir->names_root && args_have(&basedir->args, ARG_SANITIZER, NULL);
 }
 
-void footing_hash_number(struct hasher *hasher, uint64_t number)
+void basedir_hash_number(struct hasher *hasher, uint64_t number)
 {
     uint64_t bytes = htole64(number);
     hasher_add(hasher, span_of(&bytes, sizeof bytes));
 }
 
 /* In a portable key, a path that begins with the root has been judged to lie inside it. */
-static void hash_path(const struct footing *footing, const char *path, struct hasher *hasher)
+static void hash_path(const struct basedir *basedir, const char *path, struct hasher *hasher)
 {
-    bool is_cut = !footing->is_tied && text_starts_with(path, footing->terms->root);
-    footing_hash_number(hasher, is_cut);
-    hasher_add_field(hasher, span_of_text(path + (is_cut ? strlen(footing->terms->root) : 0)));
+    bool is_cut = !basedir->is_tied && text_starts_with(path, basedir->params->root);
+    basedir_hash_number(hasher, is_cut);
+    hasher_add_field(hasher, span_of_text(path + (is_cut ? strlen(basedir->params->root) : 0)));
 }
 
-void footing_hash_value(const struct footing *footing, const struct word *word,
+void basedir_hash_value(const struct basedir *basedir, const struct cache_arg *arg,
                         struct hasher *hasher)
 {
-    if (word_is_path(word) || word->kind == WORD_MAP)
-        hash_path(footing, word->value, hasher);
+    if (arg_is_path(arg) || arg->kind == ARG_MAP)
+        hash_path(basedir, arg->value, hasher);
     else
-        hasher_add_field(hasher, span_of_text(word->value));
+        hasher_add_field(hasher, span_of_text(arg->value));
 }
 
 /* By name alone: of two that share one, the first counts, so they keep their order. */
@@ -261,47 +262,47 @@ static int compare_variables(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void footing_hash_variables(const struct task *task, bool for_display, struct hasher *hasher)
+void basedir_hash_variables(const struct task *task, bool for_display, struct hasher *hasher)
 {
     VEC(char **) chosen = {0};
     for (size_t i = 0; i < task->env.count; i++) {
         char **entry = &task->env.items[i];
-        if (for_display ? variable_is_in(for_display_alone, *entry) : footing_is_keyed(*entry))
+        if (for_display ? variable_is_in(for_display_alone, *entry) : basedir_is_keyed(*entry))
             VEC_PUSH(chosen, entry);
     }
     if (chosen.count)
         qsort((void *)chosen.items, chosen.count, sizeof *chosen.items, compare_variables);
-    footing_hash_number(hasher, chosen.count);
+    basedir_hash_number(hasher, chosen.count);
     for (size_t i = 0; i < chosen.count; i++)
         hasher_add_field(hasher, span_of_text(*chosen.items[i]));
     free((void *)chosen.items);
 }
 
-void footing_hash_start(const struct footing *footing, const char *tag, struct hasher *hasher)
+void basedir_hash_start(const struct basedir *basedir, const char *tag, struct hasher *hasher)
 {
-    const struct task *task = footing->task;
-    const struct terms *terms = footing->terms;
-    const char *pwd = telling_pwd(footing);
+    const struct task *task = basedir->task;
+    const struct cache_params *params = basedir->params;
+    const char *pwd = telling_pwd(basedir);
     hasher_start(hasher);
     hasher_add_field(hasher, span_of_text(tag));
-    footing_hash_number(hasher, __ehdr_start.e_machine);
-    footing_hash_number(hasher, __ehdr_start.e_ident[EI_CLASS]);
-    footing_hash_number(hasher, __ehdr_start.e_ident[EI_DATA]);
-    footing_hash_number(hasher, terms->family);
-    footing_hash_number(hasher, terms->clock_is_fixed);
-    footing_hash_number(hasher, terms->processor);
-    hasher_add(hasher, span_of(&terms->sources, sizeof terms->sources));
-    hasher_add_field(hasher, span_of_text(footing->is_tied ? terms->root : ""));
-    hash_path(footing, task->cwd, hasher);
+    basedir_hash_number(hasher, __ehdr_start.e_machine);
+    basedir_hash_number(hasher, __ehdr_start.e_ident[EI_CLASS]);
+    basedir_hash_number(hasher, __ehdr_start.e_ident[EI_DATA]);
+    basedir_hash_number(hasher, params->family);
+    basedir_hash_number(hasher, params->clock_is_fixed);
+    basedir_hash_number(hasher, params->processor);
+    hasher_add(hasher, span_of(&params->sources, sizeof params->sources));
+    hasher_add_field(hasher, span_of_text(basedir->is_tied ? params->root : ""));
+    hash_path(basedir, task->cwd, hasher);
     hasher_add_field(hasher, span_of_text(pwd ? pwd : ""));
-    hash_path(footing, task->program, hasher);
-    hash_path(footing, task->argv.count ? task->argv.items[0] : "", hasher);
-    footing_hash_variables(task, false, hasher);
+    hash_path(basedir, task->program, hasher);
+    hash_path(basedir, task->argv.count ? task->argv.items[0] : "", hasher);
+    basedir_hash_variables(task, false, hasher);
 }
 
-struct recipe footing_finish(const struct footing *footing, struct hasher *hasher)
+struct cache_key basedir_finish(const struct basedir *basedir, struct hasher *hasher)
 {
-    return (struct recipe){.key = hasher_finish(hasher),
-                           .is_portable = !footing->is_tied,
-                           .maps_root = !footing->is_tied && footing->has_map};
+    return (struct cache_key){.key = hasher_finish(hasher),
+                              .is_portable = !basedir->is_tied,
+                              .maps_root = !basedir->is_tied && basedir->has_map};
 }

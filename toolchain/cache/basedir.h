@@ -4,38 +4,39 @@
 #include "toolchain/cache/args.h"
 #include "toolchain/cache/key.h"
 
-struct footing {
+struct basedir {
     const struct task *task;
-    const struct terms *terms;
-    struct words words;
+    const struct cache_params *params;
+    struct cache_args args;
     bool has_map;    /* -ffile-prefix-map=ROOT=... */
     bool names_root; /* a path that was judged lies inside the root */
     bool is_tied;    /* something that was judged rules out a portable key */
 };
 
 /* Judges the program, the working directory, the variables and the options as a whole. */
-void footing_start(struct footing *footing, const struct task *task, const struct terms *terms);
-void footing_free(struct footing *footing);
+void basedir_start(struct basedir *basedir, const struct task *task,
+                   const struct cache_params *params);
+void basedir_free(struct basedir *basedir);
 
-void footing_judge_word(struct footing *footing, const struct word *word);
+void basedir_judge_word(struct basedir *basedir, const struct cache_arg *arg);
 /* True if `path` begins with the root, and the key may leave that out. */
-bool footing_judge_path(struct footing *footing, const char *path);
+bool basedir_judge_path(struct basedir *basedir, const char *path);
 /* Whether clang may put a path into a lambda's name, where the map does not reach and a program can
  * measure or hash it. Ask when all paths have been judged. */
-bool footing_may_name_lambdas(const struct footing *footing);
+bool basedir_may_name_lambdas(const struct basedir *basedir);
 /* Likewise once every path has been judged. */
-bool footing_sanitizer_names_root(const struct footing *footing);
+bool basedir_sanitizer_names_root(const struct basedir *basedir);
 
 /* These come after all judging. The first adds everything but the words. */
-void footing_hash_start(const struct footing *footing, const char *tag, struct hasher *hasher);
-void footing_hash_value(const struct footing *footing, const struct word *word,
+void basedir_hash_start(const struct basedir *basedir, const char *tag, struct hasher *hasher);
+void basedir_hash_value(const struct basedir *basedir, const struct cache_arg *arg,
                         struct hasher *hasher);
-struct recipe footing_finish(const struct footing *footing, struct hasher *hasher);
+struct cache_key basedir_finish(const struct basedir *basedir, struct hasher *hasher);
 
 /* Whether a key holds this NAME=VALUE. */
-bool footing_is_keyed(const char *entry);
+bool basedir_is_keyed(const char *entry);
 /* Adds the variables for display alone, or else those that a key holds. */
-void footing_hash_variables(const struct task *task, bool for_display, struct hasher *hasher);
-void footing_hash_number(struct hasher *hasher, uint64_t number);
+void basedir_hash_variables(const struct task *task, bool for_display, struct hasher *hasher);
+void basedir_hash_number(struct hasher *hasher, uint64_t number);
 /* Whether every byte of the root stands for itself in a dependency file or a line marker. */
-bool footing_root_is_plain(const struct footing *footing);
+bool basedir_root_is_plain(const struct basedir *basedir);

@@ -8,14 +8,14 @@
 #define CERTIFIED_MAGIC "meshres2"
 #define PURPOSE "mesh cached result v1"
 
-static struct span signed_part(const struct vault_header *header)
+static struct span signed_part(const struct cache_record_header *header)
 {
     return span_of(&header->signed_part, sizeof header->signed_part);
 }
 
-static struct span checked_part(const struct vault_header *header)
+static struct span checked_part(const struct cache_record_header *header)
 {
-    return span_of(header, offsetof(struct vault_header, check));
+    return span_of(header, offsetof(struct cache_record_header, check));
 }
 
 static bool has_hash(struct span bytes, const struct hash *wanted)
@@ -24,18 +24,18 @@ static bool has_hash(struct span bytes, const struct hash *wanted)
     return hash_equal(&hash, wanted);
 }
 
-bool vault_record_make(struct vault_record *record, const struct cached *entry,
-                       const struct identity *publisher, struct buf *storage)
+bool cache_record_make(struct cache_record *record, const struct cache_entry *entry,
+                       const struct identity *publisher, struct buf *backing)
 {
     if (entry->manifest.size > LIMIT_MANIFEST || entry->sealed.size > LIMIT_CACHED ||
-        !buf_try_reserve(storage,
+        !buf_try_reserve(backing,
                          sizeof record->header + entry->manifest.size + entry->sealed.size +
                              sizeof entry->certificate,
                          NULL))
         return false;
-    struct vault_header header = {.signed_part = {entry->key, entry->id,
-                                                  hash_bytes(entry->manifest),
-                                                  hash_bytes(entry->sealed)}};
+    struct cache_record_header header = {.signed_part = {entry->key, entry->id,
+                                                         hash_bytes(entry->manifest),
+                                                         hash_bytes(entry->sealed)}};
     uint32_t manifest_size = htobe32((uint32_t)entry->manifest.size);
     const struct certificate *certificate =
         publisher ? &publisher->certificate : &entry->certificate;
@@ -48,18 +48,18 @@ bool vault_record_make(struct vault_record *record, const struct cached *entry,
         header.signature = identity_sign(publisher, PURPOSE, signed_part(&header));
     }
     header.check = hash_bytes(checked_part(&header));
-    buf_append(storage, &header, sizeof header);
-    buf_append(storage, entry->manifest.data, entry->manifest.size);
-    buf_append(storage, entry->sealed.data, entry->sealed.size);
+    buf_append(backing, &header, sizeof header);
+    buf_append(backing, entry->manifest.data, entry->manifest.size);
+    buf_append(backing, entry->sealed.data, entry->sealed.size);
     if (is_certified)
-        buf_append(storage, certificate, sizeof *certificate);
-    *record = (struct vault_record){header, *entry, buf_span(storage)};
+        buf_append(backing, certificate, sizeof *certificate);
+    *record = (struct cache_record){header, *entry, buf_span(backing)};
     return true;
 }
 
-bool vault_record_parse(struct vault_record *record, struct span bytes)
+bool cache_record_parse(struct cache_record *record, struct span bytes)
 {
-    struct vault_header *header = &record->header;
+    struct cache_record_header *header = &record->header;
     uint32_t manifest_size;
     if (bytes.size < sizeof *header)
         return false;
@@ -79,7 +79,7 @@ bool vault_record_parse(struct vault_record *record, struct span bytes)
         manifest_size > MIN_OF(rest, LIMIT_MANIFEST) || rest - manifest_size > LIMIT_CACHED)
         return false;
     record->bytes = bytes;
-    record->entry = (struct cached){
+    record->entry = (struct cache_entry){
         .key = header->signed_part.key,
         .id = header->signed_part.id,
         .signer = header->signer,
@@ -90,8 +90,8 @@ bool vault_record_parse(struct vault_record *record, struct span bytes)
            has_hash(record->entry.sealed, &header->signed_part.sealed);
 }
 
-bool vault_record_is_signed(const struct vault_record *record)
+bool cache_record_is_signed(const struct cache_record *record)
 {
-    const struct vault_header *header = &record->header;
+    const struct cache_record_header *header = &record->header;
     return signature_is_valid(&header->signature, &header->signer, PURPOSE, signed_part(header));
 }

@@ -4,7 +4,7 @@
 #include "toolchain/cache/local_storage.h"
 
 /* Only bytes, so there is no padding and no byte order. */
-struct vault_header {
+struct cache_record_header {
     uint8_t magic[8]; /* holds the format's version */
     struct {
         struct hash key, id, manifest, sealed;
@@ -15,19 +15,20 @@ struct vault_header {
     struct hash check; /* of all the above */
 };
 
-#define VAULT_RECORD_MOST                                                                          \
-    (sizeof(struct vault_header) + LIMIT_MANIFEST + LIMIT_CACHED + sizeof(struct certificate))
+#define CACHE_RECORD_MOST                                                                          \
+    (sizeof(struct cache_record_header) + LIMIT_MANIFEST + LIMIT_CACHED +                          \
+     sizeof(struct certificate))
 
 /* The spans borrow. */
-struct vault_record {
-    struct vault_header header;
-    struct cached entry;
+struct cache_record {
+    struct cache_record_header header;
+    struct cache_entry entry;
     struct span bytes;
 };
 
 /* Fills the empty `storage`. `publisher` may be NULL. False if there is no room for it. */
-bool vault_record_make(struct vault_record *record, const struct cached *entry,
-                       const struct identity *publisher, struct buf *storage);
+bool cache_record_make(struct cache_record *record, const struct cache_entry *entry,
+                       const struct identity *publisher, struct buf *backing);
 /* Checks the version and every hash, but not the signature. */
-bool vault_record_parse(struct vault_record *record, struct span bytes);
-bool vault_record_is_signed(const struct vault_record *record);
+bool cache_record_parse(struct cache_record *record, struct span bytes);
+bool cache_record_is_signed(const struct cache_record *record);

@@ -13,17 +13,17 @@ enum cache_mode {
     CACHE_SHARED,
 };
 
-struct terms {
+struct cache_params {
     enum cache_mode mode;
     char *root; /* the project's directory, else the working directory; clean, and owned */
     enum compiler_family family;
     bool clock_is_fixed;
-    bool may_loosen;     /* MESH_REPRODUCIBLE: worth preprocessing to find an equivalent command */
+    bool tries_cpp_key;  /* MESH_REPRODUCIBLE: worth preprocessing to find an equivalent command */
     uint64_t processor;  /* its signature if the command asks for the native one, else 0 */
     struct hash sources; /* of the sources' contents, in the command's order */
 };
 
-void terms_write(const struct terms *terms, struct wire_out *message);
+void cache_params_write(const struct cache_params *params, struct wire_out *message);
 /* Anything amiss gives CACHE_OFF. */
-void terms_read(struct terms *terms, const wire_value *message);
-void terms_free(struct terms *terms);
+void cache_params_read(struct cache_params *params, const wire_value *message);
+void cache_params_free(struct cache_params *params);

@@ -18,24 +18,24 @@ static const char *const silencers[] = {"\"-Wdeprecated-pragma\"", "\"-Wdeprecat
 static const char *const inert_pragmas[] = {"#pragma GCC diagnostic ", "#pragma clang diagnostic ",
                                             "#pragma GCC visibility "};
 
-bool clang_macros_can_watch(const struct words *words)
+bool clang_macros_can_watch(const struct cache_args *args)
 {
-    const char *language = words->language->name;
+    const char *language = args->language->name;
     /* The second would make errors of what the system's headers do. */
     return (!strcmp(language, "c") || !strcmp(language, "c++")) &&
-           !words_have(words, WORD_PLAIN, "-w") &&
-           !words_have(words, WORD_PLAIN, "-pedantic-errors");
+           !args_have(args, ARG_PLAIN, "-w") && !args_have(args, ARG_PLAIN, "-pedantic-errors");
 }
 
-bool clang_macros_is_optional(const struct words *words, const struct word *word, struct span name)
+bool clang_macros_is_optional(const struct cache_args *args, const struct cache_arg *arg,
+                              struct span name)
 {
-    const char *equals = strchr(word->value, '=');
+    const char *equals = strchr(arg->value, '=');
     /* Messages offer any macro that stands for an attribute. */
-    if (!clang_macros_can_watch(words) || (equals && strpbrk(equals, "[(")) ||
-        (equals && equals[1] == '_') || harmless_list_has(offered_by_name, word->value, name.size))
+    if (!clang_macros_can_watch(args) || (equals && strpbrk(equals, "[(")) ||
+        (equals && equals[1] == '_') || harmless_list_has(offered_by_name, arg->value, name.size))
         return false;
-    for (size_t i = 0; i < words->list.count; i++) {
-        const struct word *other = &words->list.items[i];
+    for (size_t i = 0; i < args->list.count; i++) {
+        const struct cache_arg *other = &args->list.items[i];
         if (!strcmp(other->name, "-U") && span_equal(span_of_text(other->value), name))
             return false;
     }

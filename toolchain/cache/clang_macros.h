@@ -5,9 +5,10 @@
 #include "toolchain/cache/args.h"
 
 /* Whether this command's preprocessor can be made to give those warnings. */
-bool clang_macros_can_watch(const struct words *words);
+bool clang_macros_can_watch(const struct cache_args *args);
 /* False for one that clang might offer as a remedy in a message, or could not mark. */
-bool clang_macros_is_optional(const struct words *words, const struct word *word, struct span name);
+bool clang_macros_is_optional(const struct cache_args *args, const struct cache_arg *arg,
+                              struct span name);
 /* Adds the options that mark `names`, and that show the sources' own definitions. */
 void clang_macros_watch(const struct strings *names, struct strings *argv);
 

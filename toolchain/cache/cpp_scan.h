@@ -6,12 +6,12 @@
 
 /* clang's dependencies name headers that leave no line marker: those that it skipped or only looked
  * for. So if the command asks for them, the output ends with a rule for this target. */
-#define PREPROCESSED_TARGET "mesh-preprocessed"
-bool preprocessed_has_rule(const struct footing *footing);
+#define CPP_SCAN_TARGET "mesh-preprocessed"
+bool cpp_scan_has_rule(const struct basedir *basedir);
 
 /* Zero it to start. */
-struct preprocessed {
-    struct table unseen; /* names that have been watched for in vain */
+struct cpp_scan {
+    struct hashmap unseen; /* names that have been watched for in vain */
     uint64_t lengths_by_initial[UINT8_MAX + 1];
     struct hash digest; /* without the root, where a line marker's path begins with it */
     /* The compile may read a file or use a macro that the preprocessor did not. */
@@ -20,10 +20,10 @@ struct preprocessed {
     bool uses_function_names; /* other than for a failed assertion */
 };
 
-void preprocessed_watch(struct preprocessed *scan, struct span name);
+void cpp_scan_watch(struct cpp_scan *scan, struct span name);
 /* Judges the paths in the text on behalf of `footing`. */
-void preprocessed_scan(struct preprocessed *scan, struct footing *footing, struct span text);
-void preprocessed_free(struct preprocessed *scan);
+void cpp_scan_run(struct cpp_scan *scan, struct basedir *basedir, struct span text);
+void cpp_scan_free(struct cpp_scan *scan);
 
 /* The length of the run of letters, digits and underscores at the start. */
-size_t preprocessed_name_length(const char *text, size_t size);
+size_t cpp_scan_name_length(const char *text, size_t size);

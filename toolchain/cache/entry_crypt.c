@@ -8,50 +8,50 @@
 #include "toolchain/cache/manifest_build.h"
 #include "toolchain/cache/relocate.h"
 
-#define PARCEL_VERSION 1
+#define ENTRY_VERSION 1
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
 #define TAG_SIZE crypto_aead_xchacha20poly1305_ietf_ABYTES
 
-int label_make(const struct subject *subject, const struct trace *trace,
-               const struct trace *preprocessing, const struct outcome *outcome,
-               struct label *label, struct err *err)
+int cache_ref_make(const struct fs_view *view, const struct access_log *accesses,
+                   const struct access_log *preprocessing, const struct result *result,
+                   struct cache_ref *ref, struct err *err)
 {
     struct manifest manifest = {0};
-    struct reading reading = {0};
-    int status = draw_up_manifest(subject, trace, preprocessing, outcome, &manifest, err);
-    if (!status && !manifest_check(&manifest, subject, &reading))
+    struct manifest_match match = {0};
+    int status = manifest_build(view, accesses, preprocessing, result, &manifest, err);
+    if (!status && !manifest_check(&manifest, view, &match))
         status = err_set(err, "one of its paths cannot be checked");
     if (!status)
-        manifest_write(&manifest, &label->manifest);
-    label->key = subject->recipe.key;
-    label->unlock = reading.unlock;
-    reading_free(&reading);
+        manifest_write(&manifest, &ref->manifest);
+    ref->key = view->cache_key.key;
+    ref->inputs_digest = match.inputs_digest;
+    manifest_match_free(&match);
     manifest_free(&manifest);
     return status;
 }
 
-void label_write(const struct label *label, struct wire_out *array)
+void cache_ref_write(const struct cache_ref *ref, struct wire_out *array)
 {
     struct wire_out map = wire_put_map(array, NULL);
-    wire_put_bytes(&map, "key", span_of(&label->key, sizeof label->key));
-    wire_put_bytes(&map, "unlock", span_of(&label->unlock, sizeof label->unlock));
-    wire_put_bytes(&map, "manifest", buf_span(&label->manifest));
+    wire_put_bytes(&map, "key", span_of(&ref->key, sizeof ref->key));
+    wire_put_bytes(&map, "unlock", span_of(&ref->inputs_digest, sizeof ref->inputs_digest));
+    wire_put_bytes(&map, "manifest", buf_span(&ref->manifest));
 }
 
-bool label_read(struct label *label, const wire_value *map)
+bool cache_ref_read(struct cache_ref *ref, const wire_value *map)
 {
     struct span manifest = wire_bytes(map, "manifest");
     if (!manifest.size || manifest.size > LIMIT_MANIFEST ||
-        !wire_exact(map, "key", &label->key, sizeof label->key) ||
-        !wire_exact(map, "unlock", &label->unlock, sizeof label->unlock))
+        !wire_exact(map, "key", &ref->key, sizeof ref->key) ||
+        !wire_exact(map, "unlock", &ref->inputs_digest, sizeof ref->inputs_digest))
         return false;
-    buf_append(&label->manifest, manifest.data, manifest.size);
+    buf_append(&ref->manifest, manifest.data, manifest.size);
     return true;
 }
 
-void label_free(struct label *label)
+void cache_ref_free(struct cache_ref *ref)
 {
-    buf_free(&label->manifest);
+    buf_free(&ref->manifest);
 }
 
 static struct hash derive(const struct hash *secret, const char *purpose, struct span detail)
@@ -69,14 +69,14 @@ static struct hash derive_plainly(const struct hash *secret, const char *purpose
     return derive(secret, purpose, span_of(NULL, 0));
 }
 
-struct hash parcel_key(const struct hash *recipe_key)
+struct hash entry_key(const struct hash *cache_key)
 {
-    return derive_plainly(recipe_key, "mesh cache key");
+    return derive_plainly(cache_key, "mesh cache key");
 }
 
-struct hash parcel_id(const struct hash *unlock)
+struct hash entry_id(const struct hash *inputs_digest)
 {
-    return derive_plainly(unlock, "mesh cache id");
+    return derive_plainly(inputs_digest, "mesh cache id");
 }
 
 static void encipher(struct span plain, const struct hash *secret, const struct hash *nonce,
@@ -102,59 +102,59 @@ static bool decipher(struct span sealed, const struct hash *secret, struct buf *
     return true;
 }
 
-bool parcel_seal(const struct label *label, const char *root, struct span outcome,
-                 struct buf *bytes, struct cached *entry)
+bool entry_encrypt(const struct cache_ref *ref, const char *root, struct span result,
+                   struct buf *bytes, struct cache_entry *entry)
 {
-    if (outcome.size > LIMIT_CACHED - 2 * (size_t)LIMIT_PATH ||
-        label->manifest.size > LIMIT_MANIFEST - KIB)
+    if (result.size > LIMIT_CACHED - 2 * (size_t)LIMIT_PATH ||
+        ref->manifest.size > LIMIT_MANIFEST - KIB)
         return false;
     /* The copy goes to disk only if the outcome is there already, as it never is on a lender. */
-    struct buf plain = {.stays_in_memory = !spill_holding(outcome)};
-    if (!buf_try_reserve(&plain, outcome.size, NULL) ||
-        !buf_try_reserve(bytes, label->manifest.size + outcome.size, NULL)) {
+    struct buf plain = {.stays_in_memory = !spill_holding(result)};
+    if (!buf_try_reserve(&plain, result.size, NULL) ||
+        !buf_try_reserve(bytes, ref->manifest.size + result.size, NULL)) {
         buf_free(&plain);
         return false;
     }
     /* Its nonce comes from its text, so that equal manifests are stored once. */
-    struct hash nonce = derive(&label->key, "mesh cache nonce", buf_span(&label->manifest));
-    encipher(buf_span(&label->manifest), &label->key, &nonce, bytes);
+    struct hash nonce = derive(&ref->key, "mesh cache nonce", buf_span(&ref->manifest));
+    encipher(buf_span(&ref->manifest), &ref->key, &nonce, bytes);
     size_t manifest_size = bytes->size;
 
     struct wire_out out = wire_begin(&plain);
-    wire_put_uint(&out, "v", PARCEL_VERSION);
+    wire_put_uint(&out, "v", ENTRY_VERSION);
     wire_put_text(&out, "root", root);
-    wire_put_bytes(&out, "outcome", outcome);
+    wire_put_bytes(&out, "outcome", result);
     randombytes_buf(&nonce, sizeof nonce);
-    encipher(buf_span(&plain), &label->unlock, &nonce, bytes);
+    encipher(buf_span(&plain), &ref->inputs_digest, &nonce, bytes);
     buf_free(&plain);
-    *entry = (struct cached){.key = parcel_key(&label->key),
-                             .id = parcel_id(&label->unlock),
-                             .manifest = span_of(bytes->data, manifest_size),
-                             .sealed =
-                                 span_of(bytes->data + manifest_size, bytes->size - manifest_size)};
+    *entry = (struct cache_entry){
+        .key = entry_key(&ref->key),
+        .id = entry_id(&ref->inputs_digest),
+        .manifest = span_of(bytes->data, manifest_size),
+        .sealed = span_of(bytes->data + manifest_size, bytes->size - manifest_size)};
     return true;
 }
 
-bool parcel_check(struct span sealed_manifest, const struct subject *subject,
-                  struct reading *reading)
+bool entry_check_manifest(struct span sealed_manifest, const struct fs_view *view,
+                          struct manifest_match *match)
 {
     struct buf plain = {0};
     struct manifest manifest = {0};
-    bool is_checked = decipher(sealed_manifest, &subject->recipe.key, &plain) &&
+    bool is_checked = decipher(sealed_manifest, &view->cache_key.key, &plain) &&
                       !manifest_read(&manifest, buf_span(&plain), NULL) &&
-                      manifest_check(&manifest, subject, reading);
+                      manifest_check(&manifest, view, match);
     manifest_free(&manifest);
     buf_free(&plain);
     return is_checked;
 }
 
-struct move {
+struct relocation {
     const char *from;
-    const struct terms *to;
+    const struct cache_params *to;
     VEC(struct buf) blocks; /* what the outcome's spans borrow */
 };
 
-static bool move_block(struct move *move, struct span *block, bool is_file)
+static bool move_block(struct relocation *move, struct span *block, bool is_file)
 {
     if (!block->size || !strcmp(move->from, move->to->root))
         return true;
@@ -172,62 +172,63 @@ static bool move_block(struct move *move, struct span *block, bool is_file)
     return is_moved;
 }
 
-static bool refit(struct outcome *outcome, const struct reading *reading,
-                  const enum change_kind *kinds, struct move *move)
+static bool refit(struct result *result, const struct manifest_match *match,
+                  const enum change_kind *kinds, struct relocation *move)
 {
-    if (outcome->changes.count != reading->outputs.count)
+    if (result->changes.count != match->outputs.count)
         return false;
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        struct change *change = &outcome->changes.items[i];
+    for (size_t i = 0; i < result->changes.count; i++) {
+        struct change *change = &result->changes.items[i];
         free(change->path);
-        change->path = mem_copy_text(reading->outputs.items[i]);
+        change->path = mem_copy_text(match->outputs.items[i]);
         change->kind = kinds[i];
-        if (reading->names_root.items[i] && !move_block(move, &change->content, true))
+        if (match->names_root.items[i] && !move_block(move, &change->content, true))
             return false;
     }
-    return !(reading->bindings & MESSAGES_NAME_ROOT) ||
-           (move_block(move, &outcome->out, false) && move_block(move, &outcome->errors, false));
+    return !(match->manifest_flags & MESSAGES_NAME_ROOT) ||
+           (move_block(move, &result->out, false) && move_block(move, &result->errors, false));
 }
 
-static int unpack(const wire_value *parcel, const struct reading *reading,
-                  const struct terms *terms, const enum change_kind *kinds, struct buf *out,
+static int unpack(const wire_value *parcel, const struct manifest_match *match,
+                  const struct cache_params *params, const enum change_kind *kinds, struct buf *out,
                   struct err *err)
 {
     char root[LIMIT_PATH];
-    struct move move = {.from = root, .to = terms};
+    struct relocation move = {.from = root, .to = params};
     struct wire_doc doc;
-    struct outcome outcome = {0};
-    if (wire_uint(parcel, "v") != PARCEL_VERSION || !wire_text(parcel, "root", root, sizeof root))
+    struct result result = {0};
+    if (wire_uint(parcel, "v") != ENTRY_VERSION || !wire_text(parcel, "root", root, sizeof root))
         return err_set(err, "the result is of another version");
     if (wire_parse(&doc, wire_bytes(parcel, "outcome"), err))
         return -1;
-    int status = outcome_read(&outcome, &doc.root, err);
-    if (!status && !refit(&outcome, reading, kinds, &move))
+    int status = result_read(&result, &doc.root, err);
+    if (!status && !refit(&result, match, kinds, &move))
         status = err_set(err, "the result cannot be moved to this directory");
-    if (!status && !buf_try_reserve(out, outcome_packed_size(&outcome), err))
+    if (!status && !buf_try_reserve(out, result_packed_size(&result), err))
         status = -1;
     if (!status) {
         struct wire_out message = wire_begin(out);
-        outcome_write(&outcome, &message);
+        result_write(&result, &message);
     }
     for (size_t i = 0; i < move.blocks.count; i++)
         buf_free(&move.blocks.items[i]);
     free(move.blocks.items);
-    outcome_free(&outcome);
+    result_free(&result);
     wire_doc_free(&doc);
     return status;
 }
 
-int parcel_open(struct span sealed, const struct reading *reading, const struct terms *terms,
-                const enum change_kind *kinds, struct buf *outcome, struct err *err)
+int entry_decrypt(struct span sealed, const struct manifest_match *match,
+                  const struct cache_params *params, const enum change_kind *kinds,
+                  struct buf *result, struct err *err)
 {
     struct buf plain = {0};
     struct wire_doc doc;
-    int status = decipher(sealed, &reading->unlock, &plain)
+    int status = decipher(sealed, &match->inputs_digest, &plain)
                      ? wire_parse(&doc, buf_span(&plain), err)
                      : err_set(err, "the result does not open");
     if (!status) {
-        status = unpack(&doc.root, reading, terms, kinds, outcome, err);
+        status = unpack(&doc.root, match, params, kinds, result, err);
         wire_doc_free(&doc);
     }
     buf_free(&plain);

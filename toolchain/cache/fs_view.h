@@ -10,7 +10,7 @@
 #include "toolchain/inputs/input_digest.h"
 
 /* Where a path leads. Its pointers last until the next look. */
-struct sight {
+struct file_info {
     int error; /* if not 0, the rest is not set */
     enum fact_kind kind;
     const char *real; /* clean, with no link before its last component */
@@ -18,16 +18,16 @@ struct sight {
     bool is_executable;
     uint64_t size, inode; /* as in a fact */
     int64_t mtime_ns;
-    struct essence essence;    /* of a file, with PROBE_READ */
-    struct span names;         /* of a directory, with PROBE_LIST; as in a fact */
-    const struct stat *status; /* on a disk only */
+    struct input_digest digest; /* of a file, with ACCESS_READ */
+    struct span names;          /* of a directory, with ACCESS_LIST; as in a fact */
+    const struct stat *status;  /* on a disk only */
 };
 
-struct subject {
+struct fs_view {
     const struct task *task; /* with the variables that travel */
-    const struct terms *terms;
-    struct recipe recipe;
-    /* `uses` is PROBE_LINK, or else a last link is followed. False if it cannot tell. */
-    bool (*look)(void *looker, const char *path, unsigned uses, struct sight *out);
-    void *looker;
+    const struct cache_params *params;
+    struct cache_key cache_key;
+    /* `uses` is ACCESS_LSTAT, or else a last link is followed. False if it cannot tell. */
+    bool (*look)(void *context, const char *path, unsigned uses, struct file_info *out);
+    void *context;
 };

@@ -6,104 +6,106 @@
 #include "base/clock.h"
 #include "toolchain/fs/path_iter.h"
 
-static struct item *step(struct disk_look *look, struct item *dir, const char *name)
+static struct cached_path *step(struct disk_view *disk, struct cached_path *dir, const char *name)
 {
-    size_t known = look->catalog->items.count;
-    struct item *item = catalog_child(look->catalog, dir, name);
-    if (!item || item->looked_at == look->stamp)
+    size_t known = disk->file_cache->items.count;
+    struct cached_path *item = file_cache_child(disk->file_cache, dir, name);
+    if (!item || item->looked_at == disk->stamp)
         return item;
     if (item->index < known)
-        catalog_refresh(look->catalog, item);
-    item->looked_at = look->stamp;
-    VEC_PUSH(look->seen.ids, item->id);
+        file_cache_refresh(disk->file_cache, item);
+    item->looked_at = disk->stamp;
+    VEC_PUSH(disk->observed.ids, item->id);
     return item;
 }
 
 /* NULL if it cannot tell. */
-static struct item *descend(struct disk_look *look, const char *path, bool follow, int *error)
+static struct cached_path *descend(struct disk_view *disk, const char *path, bool follow,
+                                   int *error)
 {
-    struct walk walk;
-    struct item *at = path[0] == '/' ? look->catalog->root : look->cwd;
-    walk_start(&walk, path);
+    struct path_iter iter;
+    struct cached_path *at = path[0] == '/' ? disk->file_cache->root : disk->cwd;
+    path_iter_start(&iter, path);
     *error = 0;
-    while (at && !*error && walk_next(&walk)) {
-        struct item *dir = at;
-        if (!strcmp(walk.name, ".."))
+    while (at && !*error && path_iter_next(&iter)) {
+        struct cached_path *dir = at;
+        if (!strcmp(iter.name, ".."))
             at = dir->parent ? dir->parent : dir;
-        else if (!(at = step(look, dir, walk.name)) || (at->kind == FACT_OPAQUE && at->error))
+        else if (!(at = step(disk, dir, iter.name)) || (at->kind == FACT_OPAQUE && at->error))
             return NULL;
         else if (at->kind == FACT_ABSENT)
             *error = at->error;
-        else if (at->kind == FACT_LINK && (follow || walk.needs_dir))
-            at = !walk_follow(&walk, at->target) ? NULL
-                 : at->target[0] == '/'          ? look->catalog->root
-                                                 : dir;
-        else if (at->kind != FACT_DIR && walk.needs_dir)
+        else if (at->kind == FACT_SYMLINK && (follow || iter.needs_dir))
+            at = !path_iter_follow(&iter, at->target) ? NULL
+                 : at->target[0] == '/'               ? disk->file_cache->root
+                                                      : dir;
+        else if (at->kind != FACT_DIR && iter.needs_dir)
             *error = ENOTDIR;
     }
-    return walk.error ? NULL : at;
+    return iter.error ? NULL : at;
 }
 
-void disk_look_start(struct disk_look *look, struct catalog *catalog, const char *cwd)
+void disk_view_start(struct disk_view *disk, struct file_cache *file_cache, const char *cwd)
 {
     int error;
-    *look = (struct disk_look){.catalog = catalog, .stamp = ++catalog->looks};
-    struct item *dir = descend(look, cwd, true, &error);
-    look->cwd = dir && dir->kind == FACT_DIR && !strcmp(dir->path, cwd) ? dir : NULL;
+    *disk = (struct disk_view){.file_cache = file_cache, .stamp = ++file_cache->looks};
+    struct cached_path *dir = descend(disk, cwd, true, &error);
+    disk->cwd = dir && dir->kind == FACT_DIR && !strcmp(dir->path, cwd) ? dir : NULL;
 }
 
-void disk_look_end(struct disk_look *look)
+void disk_view_end(struct disk_view *disk)
 {
-    seen_free(&look->seen);
+    observations_free(&disk->observed);
 }
 
-static bool is_served(const struct disk_look *look, const struct item *item)
+static bool is_served(const struct disk_view *disk, const struct cached_path *item)
 {
-    const char *secret = look->catalog->secret;
-    return !look->scope ||
+    const char *secret = disk->file_cache->secret;
+    return !disk->policy ||
            (!(secret && !strcmp(item->path, secret)) &&
-            scope_disclosure(look->scope, item->path, &item->status) == DISCLOSE_CONTENT);
+            access_disclosure(disk->policy, item->path, &item->status) == DISCLOSE_CONTENT);
 }
 
-static bool may_read(struct disk_look *look, const struct item *item)
+static bool may_read(struct disk_view *disk, const struct cached_path *item)
 {
-    if (is_served(look, item))
+    if (is_served(disk, item))
         return true;
-    look->went_past_scope = true;
-    return !look->keeps_to_scope;
+    disk->exceeded_policy = true;
+    return !disk->obeys_policy;
 }
 
 static int open_item(void *item)
 {
-    return catalog_open(item);
+    return file_cache_open(item);
 }
 
-static bool read_content(struct disk_look *look, struct item *item, struct sight *out)
+static bool read_content(struct disk_view *disk, struct cached_path *item, struct file_info *out)
 {
     uint32_t id = item->id;
-    struct specimen file = {&item->hash, item->path, open_item, item};
-    return may_read(look, item) && catalog_hash(look->catalog, item) && item->id == id &&
-           essence_of(&look->catalog->essences, &file, look->root, &out->essence);
+    struct input_file file = {&item->hash, item->path, open_item, item};
+    return may_read(disk, item) && file_cache_hash(disk->file_cache, item) && item->id == id &&
+           input_digest_of(&disk->file_cache->digests, &file, disk->root, &out->digest);
 }
 
-static bool read_names(struct disk_look *look, struct item *item, struct sight *out)
+static bool read_names(struct disk_view *disk, struct cached_path *item, struct file_info *out)
 {
-    if (!may_read(look, item) || !catalog_list(look->catalog, item))
+    if (!may_read(disk, item) || !file_cache_list(disk->file_cache, item))
         return false;
-    VEC_PUSH(look->seen.ids, item->listing_id);
+    VEC_PUSH(disk->observed.ids, item->listing_id);
     out->names = buf_span(&item->names);
     return true;
 }
 
-bool disk_look(void *looker, const char *path, unsigned uses, struct sight *out)
+bool disk_view_look(void *context, const char *path, unsigned uses, struct file_info *out)
 {
-    struct disk_look *look = looker;
-    *out = (struct sight){0};
-    struct item *item = look->cwd ? descend(look, path, uses != PROBE_LINK, &out->error) : NULL;
+    struct disk_view *disk = context;
+    *out = (struct file_info){0};
+    struct cached_path *item =
+        disk->cwd ? descend(disk, path, uses != ACCESS_LSTAT, &out->error) : NULL;
     if (!item || out->error)
         return item;
-    if ((item->kind == FACT_FILE && uses & PROBE_READ && !read_content(look, item, out)) ||
-        (item->kind == FACT_DIR && uses & PROBE_LIST && !read_names(look, item, out)))
+    if ((item->kind == FACT_FILE && uses & ACCESS_READ && !read_content(disk, item, out)) ||
+        (item->kind == FACT_DIR && uses & ACCESS_LIST && !read_names(disk, item, out)))
         return false;
     const struct stat *status = &item->status;
     out->kind = item->kind;
@@ -113,7 +115,7 @@ bool disk_look(void *looker, const char *path, unsigned uses, struct sight *out)
     /* A stamp shows nothing of a file that may be mapped for writing. */
     out->status = item->is_hashed && item->has_writer ? NULL : status;
     if (item->kind != FACT_FILE ||
-        (look->keeps_to_scope && !(uses & PROBE_READ) && !is_served(look, item)))
+        (disk->obeys_policy && !(uses & ACCESS_READ) && !is_served(disk, item)))
         return true;
     out->size = (uint64_t)status->st_size;
     out->inode = fact_inode_of(status);

@@ -1,26 +1,26 @@
 /* Looks at a task's files on the origin's disk. Every path is fresh from lstat, once between
- * disk_look_start and disk_look_end; the catalog spares only the hashing. */
+ * disk_view_start and disk_view_end; the catalog spares only the hashing. */
 #pragma once
 
 #include "toolchain/cache/fs_view.h"
-#include "toolchain/policy/access_policy.h"
 #include "toolchain/inputs/observations.h"
+#include "toolchain/policy/access_policy.h"
 
-struct disk_look {
-    struct catalog *catalog;
-    struct item *cwd;
+struct disk_view {
+    struct file_cache *file_cache;
+    struct cached_path *cwd;
     uint32_t stamp;
-    struct seen seen; /* all that it has relied on */
+    struct observations observed; /* all that it has relied on */
 
     /* The caller may set these after the start. */
-    const char *root;          /* as for essence_of */
-    const struct scope *scope; /* to learn of reads that the task would not be served */
-    bool keeps_to_scope;       /* and to refuse them */
+    const char *root;                   /* as for input_digest_of */
+    const struct access_policy *policy; /* to learn of reads that the task would not be served */
+    bool obeys_policy;                  /* and to refuse them */
 
-    bool went_past_scope;
+    bool exceeded_policy;
 };
 
-void disk_look_start(struct disk_look *look, struct catalog *catalog, const char *cwd);
-void disk_look_end(struct disk_look *look);
+void disk_view_start(struct disk_view *disk, struct file_cache *file_cache, const char *cwd);
+void disk_view_end(struct disk_view *disk);
 /* For a subject. */
-bool disk_look(void *looker, const char *path, unsigned uses, struct sight *out);
+bool disk_view_look(void *context, const char *path, unsigned uses, struct file_info *out);

@@ -6,7 +6,7 @@
 #include "toolchain/action/task.h"
 #include "toolchain/cache/cache_params.h"
 
-struct recipe {
+struct cache_key {
     struct hash key;
     /* The key does not hold the project's directory, only the working directory's place in it:
      * nothing in the command makes the result depend on where the project is. */
@@ -16,21 +16,22 @@ struct recipe {
     bool maps_root;
 };
 
-/* The key leaves out PATH, HOME, the umask and all that recipe_hash_display covers; and PWD, unless
- * it may be a link to the working directory that the result would name. */
-struct recipe recipe_exact(const struct task *task, const struct terms *terms);
+/* The key leaves out PATH, HOME, the umask and all that cache_key_hash_display covers; and PWD,
+ * unless it may be a link to the working directory that the result would name. */
+struct cache_key cache_key_direct(const struct task *task, const struct cache_params *params);
 /* Adds what only shapes messages: the terminals, and the variables for colour and width. */
-void recipe_hash_display(const struct task *task, struct hasher *hasher);
+void cache_key_hash_display(const struct task *task, struct hasher *hasher);
 
 /* The command that only preprocesses, to stdout, and writes no file. False if this task's key
  * cannot be loosened. */
-bool recipe_preprocessor(const struct task *task, const struct terms *terms, struct strings *argv);
+bool cache_key_cpp_command(const struct task *task, const struct cache_params *params,
+                           struct strings *argv);
 /* From that command's output: a key that is the same for commands that differ only in macros that
  * nothing uses, in include directories that supply nothing, and in how options are
  * spelled. It is good only together with a check that the files read are the same. False if there
  * is no such key. */
-bool recipe_loose(const struct task *task, const struct terms *terms, struct span out,
-                  struct span errors, struct recipe *loose);
+bool cache_key_cpp(const struct task *task, const struct cache_params *params, struct span out,
+                   struct span errors, struct cache_key *cpp_key);
 /* Whether a result with these messages may be filed under a loose key. A few depend on what that
  * key leaves out. */
-bool recipe_loose_covers(struct span messages);
+bool cache_key_cpp_covers(struct span messages);

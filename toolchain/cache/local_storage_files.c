@@ -21,38 +21,41 @@ struct note_header {
 };
 
 /* One that is too long comes out empty, and so names nothing. */
-static const char *path_of(const struct vault *vault, const char *name, char path[LIMIT_PATH])
+static const char *path_of(const struct local_storage *storage, const char *name,
+                           char path[LIMIT_PATH])
 {
-    return text_format(path, LIMIT_PATH, "%s/%s", vault->dir, name) ? path : "";
+    return text_format(path, LIMIT_PATH, "%s/%s", storage->dir, name) ? path : "";
 }
 
-void vault_name_result(const struct hash *key, const struct hash *id, char kind,
-                       char name[VAULT_NAME_SIZE])
+void storage_name_result(const struct hash *key, const struct hash *id, char kind,
+                         char name[STORAGE_NAME_SIZE])
 {
     char key_text[HASH_TEXT_SIZE], id_text[HASH_TEXT_SIZE];
     hash_to_text(key, key_text);
     hash_to_text(id, id_text);
-    text_format(name, VAULT_NAME_SIZE, "%s-%s.%c", key_text, id_text, kind);
+    text_format(name, STORAGE_NAME_SIZE, "%s-%s.%c", key_text, id_text, kind);
 }
 
-uint64_t vault_shared_size(const struct vault *vault, const struct hash *key, const struct hash *id)
+uint64_t storage_shared_size(const struct local_storage *storage, const struct hash *key,
+                             const struct hash *id)
 {
-    char name[VAULT_NAME_SIZE], path[LIMIT_PATH];
+    char name[STORAGE_NAME_SIZE], path[LIMIT_PATH];
     struct stat about;
-    vault_name_result(key, id, VAULT_SHARED, name);
-    return lstat(path_of(vault, name, path), &about) ? 0 : (uint64_t)about.st_size;
+    storage_name_result(key, id, STORAGE_SHARED, name);
+    return lstat(path_of(storage, name, path), &about) ? 0 : (uint64_t)about.st_size;
 }
 
-static int open_to_read(const struct vault *vault, const char *name)
+static int open_to_read(const struct local_storage *storage, const char *name)
 {
     char path[LIMIT_PATH];
-    return open(path_of(vault, name, path), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    return open(path_of(storage, name, path), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 }
 
-bool vault_file_read(const struct vault *vault, const char *name, size_t most, struct buf *out)
+bool storage_file_read(const struct local_storage *storage, const char *name, size_t most,
+                       struct buf *out)
 {
     struct stat about;
-    int fd = open_to_read(vault, name);
+    int fd = open_to_read(storage, name);
     if (fd < 0)
         return false;
     bool is_sound = !fstat(fd, &about) && S_ISREG(about.st_mode) && about.st_size > 0 &&
@@ -63,13 +66,14 @@ bool vault_file_read(const struct vault *vault, const char *name, size_t most, s
     if (is_read)
         out->size = (size_t)about.st_size;
     else if (room || !is_sound)
-        vault_file_remove(vault, name);
+        storage_file_remove(storage, name);
     return is_read;
 }
 
-bool vault_file_read_header(const struct vault *vault, const char *name, struct vault_header *out)
+bool storage_file_read_header(const struct local_storage *storage, const char *name,
+                              struct cache_record_header *out)
 {
-    int fd = open_to_read(vault, name);
+    int fd = open_to_read(storage, name);
     if (fd < 0)
         return false;
     bool is_read = read(fd, out, sizeof *out) == sizeof *out;
@@ -83,36 +87,36 @@ static int create(const char *path)
 }
 
 /* There is no fsync: what a power cut leaves half written fails its hash. */
-bool vault_file_write(struct vault *vault, const char *name, struct span bytes)
+bool storage_file_write(struct local_storage *storage, const char *name, struct span bytes)
 {
     char draft_name[32], draft_path[LIMIT_PATH], path[LIMIT_PATH];
     struct stat about;
-    text_format(draft_name, sizeof draft_name, VAULT_DRAFT_PREFIX "%d", getpid());
-    const char *draft = path_of(vault, draft_name, draft_path);
+    text_format(draft_name, sizeof draft_name, STORAGE_TEMP_PREFIX "%d", getpid());
+    const char *draft = path_of(storage, draft_name, draft_path);
     int fd = create(draft);
-    if (fd < 0 && errno == ENOENT && !mkdir(vault->dir, 0700))
+    if (fd < 0 && errno == ENOENT && !mkdir(storage->dir, 0700))
         fd = create(draft);
     if (fd < 0)
         return false;
     bool is_whole = !file_write_fd(fd, bytes, NULL) && !fstat(fd, &about);
-    if (close(fd) || !is_whole || rename(draft, path_of(vault, name, path))) {
+    if (close(fd) || !is_whole || rename(draft, path_of(storage, name, path))) {
         unlink(draft);
         return false;
     }
-    vault_note_growth(vault, MAX_OF((uint64_t)about.st_blocks * 512, bytes.size));
+    storage_note_growth(storage, MAX_OF((uint64_t)about.st_blocks * 512, bytes.size));
     return true;
 }
 
-bool vault_file_touch(const struct vault *vault, const char *name)
+bool storage_file_touch(const struct local_storage *storage, const char *name)
 {
     char path[LIMIT_PATH];
-    return !utimensat(AT_FDCWD, path_of(vault, name, path), NULL, AT_SYMLINK_NOFOLLOW);
+    return !utimensat(AT_FDCWD, path_of(storage, name, path), NULL, AT_SYMLINK_NOFOLLOW);
 }
 
-void vault_file_remove(const struct vault *vault, const char *name)
+void storage_file_remove(const struct local_storage *storage, const char *name)
 {
     char path[LIMIT_PATH];
-    file_remove_tree(AT_FDCWD, path_of(vault, name, path));
+    file_remove_tree(AT_FDCWD, path_of(storage, name, path));
 }
 
 static struct note_header header_for(const char *name, struct span body)
@@ -127,36 +131,36 @@ static struct note_header header_for(const char *name, struct span body)
     return header;
 }
 
-bool vault_note_read(const struct vault *vault, const char *name, struct buf *storage,
-                     struct span *body)
+bool storage_note_read(const struct local_storage *storage, const char *name, struct buf *backing,
+                       struct span *body)
 {
     struct note_header header;
-    if (!vault_file_read(vault, name, NOTE_MOST, storage))
+    if (!storage_file_read(storage, name, NOTE_MOST, backing))
         return false;
-    if (storage->size >= sizeof header) {
-        *body = span_of(storage->data + sizeof header, storage->size - sizeof header);
+    if (backing->size >= sizeof header) {
+        *body = span_of(backing->data + sizeof header, backing->size - sizeof header);
         header = header_for(name, *body);
-        if (!memcmp(&header, storage->data, sizeof header))
+        if (!memcmp(&header, backing->data, sizeof header))
             return true;
     }
-    vault_file_remove(vault, name);
+    storage_file_remove(storage, name);
     return false;
 }
 
-bool vault_note_write(struct vault *vault, const char *name, struct span body)
+bool storage_note_write(struct local_storage *storage, const char *name, struct span body)
 {
     struct note_header header = header_for(name, body);
     struct buf note = {0};
     buf_append(&note, &header, sizeof header);
     buf_append(&note, body.data, body.size);
-    bool is_written = vault_file_write(vault, name, buf_span(&note));
+    bool is_written = storage_file_write(storage, name, buf_span(&note));
     buf_free(&note);
     return is_written;
 }
 
-struct vault_listing *vault_list(const struct vault *vault)
+struct storage_listing *storage_list(const struct local_storage *storage)
 {
-    return (struct vault_listing *)opendir(vault->dir);
+    return (struct storage_listing *)opendir(storage->dir);
 }
 
 static bool read_digits(const char *digits, struct hash *out)
@@ -164,17 +168,17 @@ static bool read_digits(const char *digits, struct hash *out)
     return !sodium_hex2bin(out->bytes, sizeof out->bytes, digits, HASH_DIGITS, NULL, NULL, NULL);
 }
 
-int vault_list_next(struct vault_listing *listing, struct hash *key, struct hash *id)
+int storage_list_next(struct storage_listing *listing, struct hash *key, struct hash *id)
 {
     const struct dirent *file = listing ? readdir((DIR *)listing) : NULL;
     if (!file)
         return -1;
     const char *name = file->d_name;
-    return strlen(name) == VAULT_NAME_SIZE - 1 && name[VAULT_NAME_SIZE - 2] == VAULT_SHARED &&
+    return strlen(name) == STORAGE_NAME_SIZE - 1 && name[STORAGE_NAME_SIZE - 2] == STORAGE_SHARED &&
            read_digits(name, key) && read_digits(name + HASH_DIGITS + 1, id);
 }
 
-void vault_list_end(struct vault_listing *listing)
+void storage_list_end(struct storage_listing *listing)
 {
     if (listing)
         closedir((DIR *)listing);

@@ -2,47 +2,50 @@
 #include "base/wire.h"
 #include "toolchain/cache/local_storage_state.h"
 
-struct listed {
+struct listed_manifest {
     struct span manifest;
     struct hash hash;
     bool is_shared;
 };
 
 /* The items borrow from `storage`, which the user frees. */
-struct list {
+struct manifest_list {
     char name[HASH_TEXT_SIZE];
-    struct buf storage;
-    struct listed items[LIMIT_MANIFESTS];
+    struct buf backing;
+    struct listed_manifest items[LIMIT_MANIFESTS];
     size_t count;
 };
 
-static void note_front(struct vault *vault, const struct hash *key, const struct hash *manifest)
+static void note_front(struct local_storage *storage, const struct hash *key,
+                       const struct hash *manifest)
 {
-    vault->front_key = *key;
-    vault->front_manifest = *manifest;
+    storage->front_key = *key;
+    storage->front_manifest = *manifest;
 }
 
-static void read_list(struct vault *vault, const struct hash *key, struct list *list)
+static void read_list(struct local_storage *storage, const struct hash *key,
+                      struct manifest_list *list)
 {
     struct span body;
     struct wire_doc doc;
-    *list = (struct list){0};
+    *list = (struct manifest_list){0};
     hash_to_text(key, list->name);
-    if (!vault_note_read(vault, list->name, &list->storage, &body) || wire_parse(&doc, body, NULL))
+    if (!storage_note_read(storage, list->name, &list->backing, &body) ||
+        wire_parse(&doc, body, NULL))
         return;
     const wire_value *items = wire_get(&doc.root, "manifests");
     for (size_t i = 0; i < MIN_OF(wire_count(items), LIMIT_MANIFESTS); i++) {
-        struct listed *listed = &list->items[list->count];
+        struct listed_manifest *listed = &list->items[list->count];
         listed->manifest = wire_bytes(wire_at(items, i), "bytes");
         listed->is_shared = wire_bool(wire_at(items, i), "shared");
         list->count += wire_exact(wire_at(items, i), "hash", &listed->hash, sizeof listed->hash);
     }
     wire_doc_free(&doc);
     if (list->count)
-        note_front(vault, key, &list->items[0].hash);
+        note_front(storage, key, &list->items[0].hash);
 }
 
-static void put_listed(struct wire_out *items, const struct listed *listed)
+static void put_listed(struct wire_out *items, const struct listed_manifest *listed)
 {
     struct wire_out item = wire_put_map(items, NULL);
     wire_put_bytes(&item, "bytes", listed->manifest);
@@ -50,7 +53,8 @@ static void put_listed(struct wire_out *items, const struct listed *listed)
     wire_put_bool(&item, "shared", listed->is_shared);
 }
 
-static bool write_list(struct vault *vault, const struct list *old, const struct listed *first)
+static bool write_list(struct local_storage *storage, const struct manifest_list *old,
+                       const struct listed_manifest *first)
 {
     struct buf body = {0};
     struct wire_out out = wire_begin(&body);
@@ -58,64 +62,67 @@ static bool write_list(struct vault *vault, const struct list *old, const struct
     size_t total = first->manifest.size;
     put_listed(&items, first);
     for (size_t i = 0; i < old->count && items.count < LIMIT_MANIFESTS; i++) {
-        const struct listed *listed = &old->items[i];
+        const struct listed_manifest *listed = &old->items[i];
         if (!hash_equal(&listed->hash, &first->hash) &&
             (total += listed->manifest.size) <= LIMIT_MANIFEST_BYTES)
             put_listed(&items, listed);
     }
-    bool is_written = vault_note_write(vault, old->name, buf_span(&body));
+    bool is_written = storage_note_write(storage, old->name, buf_span(&body));
     buf_free(&body);
     return is_written;
 }
 
-bool vault_promote(struct vault *vault, const struct vault_record *record, bool is_shared)
+bool storage_promote(struct local_storage *storage, const struct cache_record *record,
+                     bool is_shared)
 {
-    struct listed first = {record->entry.manifest, record->header.signed_part.manifest, is_shared};
-    struct list list;
-    read_list(vault, &record->entry.key, &list);
+    struct listed_manifest first = {record->entry.manifest, record->header.signed_part.manifest,
+                                    is_shared};
+    struct manifest_list list;
+    read_list(storage, &record->entry.key, &list);
     for (size_t i = 0; i < list.count; i++)
         first.is_shared |= list.items[i].is_shared && hash_equal(&list.items[i].hash, &first.hash);
     bool is_in_place = list.count && hash_equal(&list.items[0].hash, &first.hash) &&
                        list.items[0].is_shared == first.is_shared;
     bool is_done =
-        is_in_place ? vault_file_touch(vault, list.name) : write_list(vault, &list, &first);
+        is_in_place ? storage_file_touch(storage, list.name) : write_list(storage, &list, &first);
     if (is_done)
-        note_front(vault, &record->entry.key, &first.hash);
-    buf_free(&list.storage);
+        note_front(storage, &record->entry.key, &first.hash);
+    buf_free(&list.backing);
     return is_done;
 }
 
-void vault_note_use(struct vault *vault, const struct vault_record *record, bool is_shared)
+void storage_note_use(struct local_storage *storage, const struct cache_record *record,
+                      bool is_shared)
 {
     char name[HASH_TEXT_SIZE];
     hash_to_text(&record->entry.key, name);
-    if (!hash_equal(&vault->front_key, &record->entry.key) ||
-        !hash_equal(&vault->front_manifest, &record->header.signed_part.manifest) ||
-        !vault_file_touch(vault, name))
-        vault_promote(vault, record, is_shared);
+    if (!hash_equal(&storage->front_key, &record->entry.key) ||
+        !hash_equal(&storage->front_manifest, &record->header.signed_part.manifest) ||
+        !storage_file_touch(storage, name))
+        storage_promote(storage, record, is_shared);
 }
 
-static bool visit_list(struct vault *vault, const struct hash *key, bool only_shared,
+static bool visit_list(struct local_storage *storage, const struct hash *key, bool only_shared,
                        bool (*visit)(void *context, struct span manifest), void *context)
 {
-    struct list list;
+    struct manifest_list list;
     bool is_done = false;
-    read_list(vault, key, &list);
+    read_list(storage, key, &list);
     for (size_t i = 0; i < list.count && !is_done; i++)
         if (list.items[i].is_shared || !only_shared)
             is_done = visit(context, list.items[i].manifest);
-    buf_free(&list.storage);
+    buf_free(&list.backing);
     return is_done;
 }
 
-bool vault_each_manifest(struct vault *vault, const struct hash *key,
-                         bool (*visit)(void *context, struct span manifest), void *context)
+bool storage_each_manifest(struct local_storage *storage, const struct hash *key,
+                           bool (*visit)(void *context, struct span manifest), void *context)
 {
-    return visit_list(vault, key, false, visit, context);
+    return visit_list(storage, key, false, visit, context);
 }
 
-bool vault_each_shared_manifest(struct vault *vault, const struct hash *key,
-                                bool (*visit)(void *context, struct span manifest), void *context)
+bool storage_each_shared_manifest(struct local_storage *storage, const struct hash *key,
+                                  bool (*visit)(void *context, struct span manifest), void *context)
 {
-    return visit_list(vault, key, true, visit, context);
+    return visit_list(storage, key, true, visit, context);
 }

@@ -7,57 +7,57 @@
 
 #define LARGEST_TEXT (16 * MIB)
 
-void manifest_add(struct manifest *manifest, struct line line)
+void manifest_add(struct manifest *manifest, struct manifest_entry entry)
 {
-    uint8_t head[] = {(uint8_t)line.anchor, (uint8_t)line.uses};
-    buf_append(&manifest->lines, head, sizeof head);
-    buf_append(&manifest->lines, line.text, strlen(line.text) + 1);
+    uint8_t head[] = {(uint8_t)entry.base, (uint8_t)entry.uses};
+    buf_append(&manifest->entries, head, sizeof head);
+    buf_append(&manifest->entries, entry.text, strlen(entry.text) + 1);
 }
 
-bool manifest_next(const struct manifest *manifest, size_t *at, struct line *line)
+bool manifest_next(const struct manifest *manifest, size_t *at, struct manifest_entry *entry)
 {
-    if (manifest->lines.size - *at < 3)
+    if (manifest->entries.size - *at < 3)
         return false;
-    const uint8_t *start = manifest->lines.data + *at;
-    *line = (struct line){(enum anchor)start[0], start[1], (const char *)start + 2};
-    *at += strlen(line->text) + 3;
+    const uint8_t *start = manifest->entries.data + *at;
+    *entry = (struct manifest_entry){(enum path_base)start[0], start[1], (const char *)start + 2};
+    *at += strlen(entry->text) + 3;
     return true;
 }
 
 void manifest_free(struct manifest *manifest)
 {
-    buf_free(&manifest->lines);
+    buf_free(&manifest->entries);
 }
 
 void manifest_write(const struct manifest *manifest, struct buf *out)
 {
-    uint8_t head[] = {MANIFEST_VERSION, (uint8_t)manifest->bindings};
+    uint8_t head[] = {MANIFEST_VERSION, (uint8_t)manifest->manifest_flags};
     buf_append(out, head, sizeof head);
-    compress_block(buf_span(&manifest->lines), COMPRESS_FAST, out);
+    compress_block(buf_span(&manifest->entries), COMPRESS_FAST, out);
 }
 
 int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
 {
-    struct buf *lines = &manifest->lines;
+    struct buf *entries = &manifest->entries;
     if (bytes.size < 3 || bytes.data[0] != MANIFEST_VERSION)
         return err_set(err, "the manifest is of another version");
-    manifest->bindings = bytes.data[1];
-    if (decompress_block(span_of(bytes.data + 2, bytes.size - 2), LARGEST_TEXT, lines, err))
+    manifest->manifest_flags = bytes.data[1];
+    if (decompress_block(span_of(bytes.data + 2, bytes.size - 2), LARGEST_TEXT, entries, err))
         return -1;
-    if (!lines->size || lines->data[lines->size - 1])
+    if (!entries->size || entries->data[entries->size - 1])
         return err_set(err, "the manifest is cut short");
-    struct line line;
+    struct manifest_entry entry;
     size_t at = 0;
-    for (size_t count = 0; manifest_next(manifest, &at, &line); count++)
-        if (line.anchor < ANCHOR_NONE || line.anchor > ANCHOR_SEARCH ||
-            strlen(line.text) >= LIMIT_PATH || count == LIMIT_OBSERVATIONS)
+    for (size_t count = 0; manifest_next(manifest, &at, &entry); count++)
+        if (entry.base < BASE_NONE || entry.base > BASE_SEARCH ||
+            strlen(entry.text) >= LIMIT_PATH || count == LIMIT_OBSERVATIONS)
             return err_set(err, "the manifest is malformed");
-    return at == lines->size ? 0 : err_set(err, "the manifest is malformed");
+    return at == entries->size ? 0 : err_set(err, "the manifest is malformed");
 }
 
-void reading_free(struct reading *reading)
+void manifest_match_free(struct manifest_match *match)
 {
-    strings_free(&reading->outputs);
-    free(reading->names_root.items);
-    *reading = (struct reading){0};
+    strings_free(&match->outputs);
+    free(match->names_root.items);
+    *match = (struct manifest_match){0};
 }

@@ -7,7 +7,7 @@
 #define MANIFEST_VERSION 1
 
 /* What else the result depends on. The numbers are stored. */
-enum binding {
+enum manifest_flag {
     BOUND_TO_DIR = 1,
     BOUND_TO_DISPLAY = 2, /* it has messages */
     BOUND_TO_TIMES = 4,   /* of the files */
@@ -15,30 +15,30 @@ enum binding {
 };
 
 /* What a line's text is. The numbers are stored. */
-enum anchor {
-    ANCHOR_NONE = 1,
-    ANCHOR_ROOT,   /* what follows the project's directory */
-    ANCHOR_SEARCH, /* a program's name, to be looked for along PATH */
+enum path_base {
+    BASE_NONE = 1,
+    BASE_ROOT,   /* what follows the project's directory */
+    BASE_SEARCH, /* a program's name, to be looked for along PATH */
 };
 
-/* Besides PROBE_WRITE, on an output: a dependency file that names the project's directory. */
-#define LINE_NAMES_ROOT 64
+/* Besides ACCESS_WRITE, on an output: a dependency file that names the project's directory. */
+#define OUTPUT_NAMES_ROOT 64
 
-struct line {
-    enum anchor anchor;
+struct manifest_entry {
+    enum path_base base;
     unsigned uses;
     const char *text;
 };
 
 /* Zero it to start. The outputs come last, in the order of the result's changes. */
 struct manifest {
-    unsigned bindings;
-    struct buf lines; /* each an anchor, its uses, its text and a NUL */
+    unsigned manifest_flags;
+    struct buf entries; /* each an anchor, its uses, its text and a NUL */
 };
 
-void manifest_add(struct manifest *manifest, struct line line);
+void manifest_add(struct manifest *manifest, struct manifest_entry entry);
 /* Start with `*at` 0. */
-bool manifest_next(const struct manifest *manifest, size_t *at, struct line *line);
+bool manifest_next(const struct manifest *manifest, size_t *at, struct manifest_entry *entry);
 void manifest_free(struct manifest *manifest);
 
 /* Both append. */
@@ -46,17 +46,17 @@ void manifest_write(const struct manifest *manifest, struct buf *out);
 int manifest_read(struct manifest *manifest, struct span bytes, struct err *err);
 
 /* Where a manifest's outputs go for one task. Zero it to start. */
-struct reading {
-    struct hash unlock;
-    unsigned bindings;
+struct manifest_match {
+    struct hash inputs_digest;
+    unsigned manifest_flags;
     struct strings outputs;
     VEC(bool) names_root; /* for each */
 };
 
 /* Looks at every path. False if one cannot be checked; free the reading either way. */
-bool manifest_check(const struct manifest *manifest, const struct subject *subject,
-                    struct reading *reading);
-void reading_free(struct reading *reading);
+bool manifest_check(const struct manifest *manifest, const struct fs_view *view,
+                    struct manifest_match *match);
+void manifest_match_free(struct manifest_match *match);
 
 /* Where a file made at `path` would be, for free(); or NULL. */
-char *manifest_place_of(const struct subject *subject, const char *path);
+char *manifest_place_of(const struct fs_view *view, const char *path);

@@ -13,302 +13,312 @@
 #include "toolchain/cache/relocate.h"
 #include "toolchain/policy/access_policy.h"
 
-struct finding {
+struct manifest_path {
     const char *path;
     unsigned uses;
     bool is_absent;
 };
 
-struct draft {
-    const struct subject *subject;
-    const struct trace *preprocessing;
-    const struct outcome *outcome;
-    struct words words;
+struct manifest_builder {
+    const struct fs_view *view;
+    const struct access_log *preprocessing;
+    const struct result *result;
+    struct cache_args args;
     const char *root;
-    unsigned traits, bindings;
-    VEC(struct finding) findings;
-    struct finding *outputs; /* one for each change */
+    unsigned flags, manifest_flags;
+    VEC(struct manifest_path) findings;
+    struct manifest_path *outputs; /* one for each change */
     struct err *err;
 };
 
-static size_t find_change(const struct outcome *outcome, const char *real)
+static size_t find_change(const struct result *result, const char *real)
 {
     size_t at = 0;
-    while (at < outcome->changes.count && strcmp(outcome->changes.items[at].path, real) != 0)
+    while (at < result->changes.count && strcmp(result->changes.items[at].path, real) != 0)
         at++;
     return at;
 }
 
-static bool stamp_holds(const struct probe *probe, const struct sight *sight)
+static bool stamp_holds(const struct path_access *used, const struct file_info *info)
 {
-    const struct stamp *stamp = &probe->stamp;
-    if (!probe->has_stamp || stamp->error || sight->error)
-        return !probe->has_stamp || stamp->error == sight->error;
-    const struct stat *now = sight->status;
-    bool has_content = sight->kind == FACT_FILE || probe->uses & PROBE_LIST;
+    const struct file_stamp *stamp = &used->stamp;
+    if (!used->has_stamp || stamp->error || info->error)
+        return !used->has_stamp || stamp->error == info->error;
+    const struct stat *now = info->status;
+    bool has_content = info->kind == FACT_FILE || used->uses & ACCESS_LIST;
     return now && now->st_dev == stamp->device && now->st_ino == stamp->inode &&
            (!has_content || clock_nanoseconds(now->st_ctim) == stamp->ctime_ns);
 }
 
-static int look(const struct draft *draft, const char *path, unsigned uses, struct sight *sight)
+static int look(const struct manifest_builder *builder, const char *path, unsigned uses,
+                struct file_info *info)
 {
-    const struct subject *subject = draft->subject;
-    unsigned followed = uses & ~(unsigned)PROBE_LINK;
-    if (!subject->look(subject->looker, path, followed ? followed : PROBE_LINK, sight))
-        return err_set(draft->err, "%s cannot be checked", path);
+    const struct fs_view *view = builder->view;
+    unsigned followed = uses & ~(unsigned)ACCESS_LSTAT;
+    if (!view->look(view->context, path, followed ? followed : ACCESS_LSTAT, info))
+        return err_set(builder->err, "%s cannot be checked", path);
     return 0;
 }
 
-static int take_written(struct draft *draft, const struct probe *probe)
+static int take_written(struct manifest_builder *builder, const struct path_access *used)
 {
-    struct sight sight;
-    if (probe->uses & PROBE_READ)
-        return err_set(draft->err, "it reads %s before it writes it", probe->path);
-    char *place = manifest_place_of(draft->subject, probe->path);
-    size_t at = find_change(draft->outcome, place ? place : "");
+    struct file_info info;
+    if (used->uses & ACCESS_READ)
+        return err_set(builder->err, "it reads %s before it writes it", used->path);
+    char *place = manifest_place_of(builder->view, used->path);
+    size_t at = find_change(builder->result, place ? place : "");
     free(place);
-    if (at < draft->outcome->changes.count) {
-        draft->outputs[at] = (struct finding){probe->path, PROBE_WRITE, false};
+    if (at < builder->result->changes.count) {
+        builder->outputs[at] = (struct manifest_path){used->path, ACCESS_WRITE, false};
         return 0;
     }
-    if (probe->uses & PROBE_SCRATCH)
+    if (used->uses & ACCESS_TEMP)
         return 0;
     /* It was only to be removed, which a cached result can stand in for while it is not there. */
-    if (look(draft, probe->path, PROBE_LINK, &sight))
+    if (look(builder, used->path, ACCESS_LSTAT, &info))
         return -1;
-    if (sight.error != ENOENT)
-        return err_set(draft->err, "it writes to %s in an unusual way", probe->path);
-    VEC_PUSH(draft->findings, ((struct finding){probe->path, PROBE_LINK, true}));
+    if (info.error != ENOENT)
+        return err_set(builder->err, "it writes to %s in an unusual way", used->path);
+    VEC_PUSH(builder->findings, ((struct manifest_path){used->path, ACCESS_LSTAT, true}));
     return 0;
 }
 
 /* The asker runs the preprocessor too, so what that found missing needs no check. */
-static int judge_for_loose_key(const struct draft *draft, const struct probe *probe,
-                               const struct sight *sight, bool *is_needed)
+static int judge_for_cpp_key(const struct manifest_builder *builder, const struct path_access *used,
+                             const struct file_info *info, bool *is_needed)
 {
-    const struct probe *early = trace_find(draft->preprocessing, probe->path);
-    if (early && (early->uses == PROBE_LINK) == (probe->uses == PROBE_LINK) &&
-        !stamp_holds(early, sight))
-        return err_set(draft->err, "%s changed while it ran", probe->path);
-    *is_needed = !early || (!sight->error && sight->kind != FACT_DIR);
-    if (!early && !sight->error && sight->kind == FACT_FILE && probe->uses & PROBE_READ &&
-        !(sight->essence.traits & TRAIT_PROGRAM) && !scope_is_system_path(sight->real))
-        return err_set(draft->err, "the preprocessor does not read %s", probe->path);
+    const struct path_access *early = access_log_find(builder->preprocessing, used->path);
+    if (early && (early->uses == ACCESS_LSTAT) == (used->uses == ACCESS_LSTAT) &&
+        !stamp_holds(early, info))
+        return err_set(builder->err, "%s changed while it ran", used->path);
+    *is_needed = !early || (!info->error && info->kind != FACT_DIR);
+    if (!early && !info->error && info->kind == FACT_FILE && used->uses & ACCESS_READ &&
+        !(info->digest.flags & INPUT_IS_PROGRAM) && !access_is_system_path(info->real))
+        return err_set(builder->err, "the preprocessor does not read %s", used->path);
     return 0;
 }
 
-static int take_input(struct draft *draft, const struct probe *probe)
+static int take_input(struct manifest_builder *builder, const struct path_access *used)
 {
-    struct sight sight;
+    struct file_info info;
     bool is_needed = true;
-    if (look(draft, probe->path, probe->uses, &sight))
+    if (look(builder, used->path, used->uses, &info))
         return -1;
-    if (!sight.error && find_change(draft->outcome, sight.real) < draft->outcome->changes.count)
-        return probe->uses & PROBE_READ
-                   ? err_set(draft->err, "it reads its own output %s", probe->path)
+    if (!info.error && find_change(builder->result, info.real) < builder->result->changes.count)
+        return used->uses & ACCESS_READ
+                   ? err_set(builder->err, "it reads its own output %s", used->path)
                    : 0;
-    if (!stamp_holds(probe, &sight))
-        return err_set(draft->err, "%s changed while it ran", probe->path);
-    if (draft->preprocessing && judge_for_loose_key(draft, probe, &sight, &is_needed))
+    if (!stamp_holds(used, &info))
+        return err_set(builder->err, "%s changed while it ran", used->path);
+    if (builder->preprocessing && judge_for_cpp_key(builder, used, &info, &is_needed))
         return -1;
-    if (!sight.error && sight.kind == FACT_FILE && probe->uses & PROBE_READ)
-        draft->traits |= sight.essence.traits;
+    if (!info.error && info.kind == FACT_FILE && used->uses & ACCESS_READ)
+        builder->flags |= info.digest.flags;
     /* A prefix map goes by text, and would take /home/a/work2 for part of /home/a/work. */
-    if (is_needed && text_starts_with(probe->path, draft->root) &&
-        !path_is_within(probe->path, draft->root))
-        draft->bindings |= BOUND_TO_DIR;
+    if (is_needed && text_starts_with(used->path, builder->root) &&
+        !path_is_within(used->path, builder->root))
+        builder->manifest_flags |= BOUND_TO_DIR;
     if (is_needed)
-        VEC_PUSH(draft->findings, ((struct finding){probe->path, probe->uses, sight.error != 0}));
+        VEC_PUSH(builder->findings,
+                 ((struct manifest_path){used->path, used->uses, info.error != 0}));
     return 0;
 }
 
 /* Whether the block names the project's directory in a way that can be rewritten for another. If it
  * names it in any other way, the result is bound to it. */
-static bool names_root_movably(struct draft *draft, struct span block, bool is_file)
+static bool names_root_movably(struct manifest_builder *builder, struct span block, bool is_file)
 {
-    const struct subject *subject = draft->subject;
+    const struct fs_view *view = builder->view;
     struct buf text = {0}, again = {0};
-    if (!block.size || !subject->recipe.is_portable || draft->bindings & BOUND_TO_DIR)
+    if (!block.size || !view->cache_key.is_portable || builder->manifest_flags & BOUND_TO_DIR)
         return false;
     bool is_read = !decompress_block(block, LIMIT_RESULT, &text, NULL);
-    bool names_root = !is_read || span_holds(buf_span(&text), draft->root);
+    bool names_root = !is_read || span_holds(buf_span(&text), builder->root);
     bool is_movable =
-        is_read && names_root && subject->recipe.maps_root &&
-        (is_file ? relocate_dependencies(buf_span(&text), subject->terms->family, draft->root,
-                                         draft->root, &again)
-                 : relocate_messages(buf_span(&text), draft->root, draft->root, &again)) &&
+        is_read && names_root && view->cache_key.maps_root &&
+        (is_file ? relocate_dependencies(buf_span(&text), view->params->family, builder->root,
+                                         builder->root, &again)
+                 : relocate_messages(buf_span(&text), builder->root, builder->root, &again)) &&
         span_equal(buf_span(&text), buf_span(&again));
-    const char *alias = strings_value(&subject->task->env, "PWD");
-    bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, draft->root) &&
-                       !path_is_within(draft->root, alias) && span_holds(buf_span(&text), alias);
+    const char *alias = strings_value(&view->task->env, "PWD");
+    bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, builder->root) &&
+                       !path_is_within(builder->root, alias) && span_holds(buf_span(&text), alias);
     /* For a .loc the assembler records its directory unasked, and many builds of it compress that.
      */
-    bool may_hide_root = is_file && !words_have(&draft->words, WORD_DEBUG, NULL) &&
+    bool may_hide_root = is_file && !args_have(&builder->args, ARG_DEBUG, NULL) &&
                          span_holds(buf_span(&text), "debug_line");
     if ((names_root && !is_movable) || names_alias || may_hide_root)
-        draft->bindings |= BOUND_TO_DIR;
+        builder->manifest_flags |= BOUND_TO_DIR;
     buf_free(&text);
     buf_free(&again);
     return is_movable;
 }
 
-static int judge_outputs(struct draft *draft)
+static int judge_outputs(struct manifest_builder *builder)
 {
-    const struct outcome *outcome = draft->outcome;
-    for (size_t i = 0; i < outcome->changes.count; i++) {
-        const struct change *change = &outcome->changes.items[i];
-        if (!change_is_plain(change) || change->mode != 0666 || !draft->outputs[i].path)
-            return err_set(draft->err, "%s is not written as a plain new file", change->path);
-        if (names_root_movably(draft, change->content, true))
-            draft->outputs[i].uses |= LINE_NAMES_ROOT;
+    const struct result *result = builder->result;
+    for (size_t i = 0; i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
+        if (!change_is_plain(change) || change->mode != 0666 || !builder->outputs[i].path)
+            return err_set(builder->err, "%s is not written as a plain new file", change->path);
+        if (names_root_movably(builder, change->content, true))
+            builder->outputs[i].uses |= OUTPUT_NAMES_ROOT;
     }
-    if (outcome->out.size || outcome->errors.size)
-        draft->bindings |= BOUND_TO_DISPLAY;
-    if (names_root_movably(draft, outcome->out, false))
-        draft->bindings |= MESSAGES_NAME_ROOT;
-    if (names_root_movably(draft, outcome->errors, false))
-        draft->bindings |= MESSAGES_NAME_ROOT;
+    if (result->out.size || result->errors.size)
+        builder->manifest_flags |= BOUND_TO_DISPLAY;
+    if (names_root_movably(builder, result->out, false))
+        builder->manifest_flags |= MESSAGES_NAME_ROOT;
+    if (names_root_movably(builder, result->errors, false))
+        builder->manifest_flags |= MESSAGES_NAME_ROOT;
     return 0;
 }
 
 /* From another directory, a compiler would still come to this one by its own include path, or by
  * one that the command gives. */
-static bool root_is_reached_from_above(const struct draft *draft)
+static bool root_is_reached_from_above(const struct manifest_builder *builder)
 {
-    const struct task *task = draft->subject->task;
+    const struct task *task = builder->view->task;
     bool is_clear_of_toolchain =
-        path_is_within(draft->root, "/usr/src") ||
-        (path_is_within(draft->root, "/opt") && path_is_within(task->program, "/usr"));
-    return (scope_is_system_path(draft->root) && !is_clear_of_toolchain) ||
-           mention_leads_to(task, draft->root);
+        path_is_within(builder->root, "/usr/src") ||
+        (path_is_within(builder->root, "/opt") && path_is_within(task->program, "/usr"));
+    return (access_is_system_path(builder->root) && !is_clear_of_toolchain) ||
+           mention_leads_to(task, builder->root);
 }
 
 /* A key is made without the disk, so it takes a module map to be one that names no module: empty
  * for clang, and "$root ." for gcc. Any other binds the result to its directory. */
-static bool has_modules(const struct draft *draft)
+static bool has_modules(const struct manifest_builder *builder)
 {
-    const struct subject *subject = draft->subject;
-    const struct words *words = &draft->words;
-    struct sight sight;
+    const struct fs_view *view = builder->view;
+    const struct cache_args *args = &builder->args;
+    struct file_info info;
     bool has_map = false, is_bare = true;
-    for (size_t i = 0; i < words->list.count; i++) {
-        const struct word *word = &words->list.items[i];
-        if (!word_names_module_map(word))
+    for (size_t i = 0; i < args->list.count; i++) {
+        const struct cache_arg *arg = &args->list.items[i];
+        if (!arg_names_module_map(arg))
             continue;
-        size_t most = word->name[0] == '@' ? 0 : strlen("$root .\n");
+        size_t most = arg->name[0] == '@' ? 0 : strlen("$root .\n");
         has_map = true;
-        is_bare &= subject->look(subject->looker, word->value, PROBE_READ, &sight) &&
-                   !sight.error && sight.size <= most;
+        is_bare &= view->look(view->context, arg->value, ACCESS_READ, &info) && !info.error &&
+                   info.size <= most;
     }
-    return words_have(words, WORD_MODULES, NULL) && !(has_map && is_bare);
+    return args_have(args, ARG_MODULES, NULL) && !(has_map && is_bare);
 }
 
-static void judge_traits(struct draft *draft, const struct trace *trace)
+static void judge_traits(struct manifest_builder *builder, const struct access_log *accesses)
 {
-    if (draft->traits & TRAIT_COMPARES_TIMES || trace_may_show_file_time(trace))
-        draft->bindings |= BOUND_TO_TIMES;
-    if (draft->traits & TRAIT_NAMES_ROOT || trace->left_its_dir ||
-        root_is_reached_from_above(draft) || has_modules(draft))
-        draft->bindings |= BOUND_TO_DIR;
+    if (builder->flags & INPUT_COMPARES_TIMES || access_log_may_show_mtime(accesses))
+        builder->manifest_flags |= BOUND_TO_TIMES;
+    if (builder->flags & INPUT_NAMES_ROOT || accesses->left_its_dir ||
+        root_is_reached_from_above(builder) || has_modules(builder))
+        builder->manifest_flags |= BOUND_TO_DIR;
 }
 
 /* These tell of the user, not of the compile: their own directories along PATH, which a search line
  * stands in for, the directories above the project, and a PWD that is out of date. */
-static bool is_personal(const struct draft *draft, const struct finding *finding, bool is_searched)
+static bool is_personal(const struct manifest_builder *builder, const struct manifest_path *finding,
+                        bool is_searched)
 {
-    const struct task *task = draft->subject->task;
+    const struct task *task = builder->view->task;
     const char *path = finding->path, *alias = strings_value(&task->env, "PWD");
-    if (path[0] != '/' || path_is_within(path, draft->root))
+    if (path[0] != '/' || path_is_within(path, builder->root))
         return false;
-    if (!is_searched && path_is_clean(path) && path_is_within(draft->root, path))
-        return !(finding->uses & (PROBE_READ | PROBE_LIST));
+    if (!is_searched && path_is_clean(path) && path_is_within(builder->root, path))
+        return !(finding->uses & (ACCESS_READ | ACCESS_LIST));
     bool is_own = is_searched ? finding->is_absent
                               : alias && !strcmp(path, alias) && !finding->is_absent &&
-                                    !(finding->uses & (PROBE_READ | PROBE_LIST));
-    return is_own && !scope_is_system_path(path) && !mention_leads_to(task, path);
+                                    !(finding->uses & (ACCESS_READ | ACCESS_LIST));
+    return is_own && !access_is_system_path(path) && !mention_leads_to(task, path);
 }
 
-static void add_line(const struct draft *draft, const struct finding *finding, bool is_portable,
-                     struct manifest *manifest)
+static void add_entry(const struct manifest_builder *builder, const struct manifest_path *finding,
+                      bool is_portable, struct manifest *manifest)
 {
-    bool is_anchored = is_portable && path_is_within(finding->path, draft->root);
-    manifest_add(manifest, (struct line){is_anchored ? ANCHOR_ROOT : ANCHOR_NONE, finding->uses,
-                                         finding->path + (is_anchored ? strlen(draft->root) : 0)});
+    bool is_anchored = is_portable && path_is_within(finding->path, builder->root);
+    manifest_add(manifest, (struct manifest_entry){
+                               is_anchored ? BASE_ROOT : BASE_NONE, finding->uses,
+                               finding->path + (is_anchored ? strlen(builder->root) : 0)});
 }
 
 static int compare_findings(const void *left, const void *right)
 {
-    return strcmp(((const struct finding *)left)->path, ((const struct finding *)right)->path);
+    return strcmp(((const struct manifest_path *)left)->path,
+                  ((const struct manifest_path *)right)->path);
 }
 
-static void write_lines(struct draft *draft, struct manifest *manifest)
+static void write_entries(struct manifest_builder *builder, struct manifest *manifest)
 {
-    bool is_portable = draft->subject->recipe.is_portable && !(draft->bindings & BOUND_TO_DIR);
+    bool is_portable =
+        builder->view->cache_key.is_portable && !(builder->manifest_flags & BOUND_TO_DIR);
     struct strings searched = {0};
-    manifest->bindings = draft->bindings;
-    if (draft->findings.count)
-        qsort(draft->findings.items, draft->findings.count, sizeof(struct finding),
+    manifest->manifest_flags = builder->manifest_flags;
+    if (builder->findings.count)
+        qsort(builder->findings.items, builder->findings.count, sizeof(struct manifest_path),
               compare_findings);
-    for (size_t i = 0; i < draft->findings.count; i++) {
-        const struct finding *finding = &draft->findings.items[i];
-        bool is_searched = mention_is_along_path(draft->subject->task, finding->path);
+    for (size_t i = 0; i < builder->findings.count; i++) {
+        const struct manifest_path *finding = &builder->findings.items[i];
+        bool is_searched = mention_is_along_path(builder->view->task, finding->path);
         if (is_searched && !strings_contain(&searched, path_name(finding->path)))
             strings_add(&searched, path_name(finding->path));
-        if (!is_portable || !is_personal(draft, finding, is_searched))
-            add_line(draft, finding, is_portable, manifest);
+        if (!is_portable || !is_personal(builder, finding, is_searched))
+            add_entry(builder, finding, is_portable, manifest);
     }
     for (size_t i = 0; i < searched.count; i++)
-        manifest_add(manifest, (struct line){ANCHOR_SEARCH, PROBE_STATUS, searched.items[i]});
-    for (size_t i = 0; i < draft->outcome->changes.count; i++)
-        add_line(draft, &draft->outputs[i], is_portable, manifest);
+        manifest_add(manifest,
+                     (struct manifest_entry){BASE_SEARCH, ACCESS_STAT, searched.items[i]});
+    for (size_t i = 0; i < builder->result->changes.count; i++)
+        add_entry(builder, &builder->outputs[i], is_portable, manifest);
     strings_free(&searched);
 }
 
-static bool messages_suit_loose_key(struct span block)
+static bool messages_suit_cpp_key(struct span block)
 {
     struct buf text = {0};
     bool suits = !block.size || (!decompress_block(block, LIMIT_RESULT, &text, NULL) &&
-                                 recipe_loose_covers(buf_span(&text)));
+                                 cache_key_cpp_covers(buf_span(&text)));
     buf_free(&text);
     return suits;
 }
 
-int draw_up_manifest(const struct subject *subject, const struct trace *trace,
-                     const struct trace *preprocessing, const struct outcome *outcome,
-                     struct manifest *manifest, struct err *err)
+int manifest_build(const struct fs_view *view, const struct access_log *accesses,
+                   const struct access_log *preprocessing, const struct result *result,
+                   struct manifest *manifest, struct err *err)
 {
-    if (trace->flaw[0] || (preprocessing && preprocessing->flaw[0]))
-        return err_set(err, "%s", trace->flaw[0] ? trace->flaw : preprocessing->flaw);
-    if (outcome->exit_status)
+    if (accesses->uncacheable[0] || (preprocessing && preprocessing->uncacheable[0]))
+        return err_set(err, "%s",
+                       accesses->uncacheable[0] ? accesses->uncacheable
+                                                : preprocessing->uncacheable);
+    if (result->exit_status)
         return err_set(err, "it failed");
-    if ((trace->read_time_zone && !subject->terms->clock_is_fixed) ||
-        mention_asks_for_clock(subject->task))
+    if ((accesses->read_time_zone && !view->params->clock_is_fixed) ||
+        mention_asks_for_clock(view->task))
         return err_set(err, "%s", reason_of(REASON_CLOCK).text);
-    if (preprocessing && !messages_suit_loose_key(outcome->errors))
+    if (preprocessing && !messages_suit_cpp_key(result->errors))
         return err_set(err, "its messages may depend on macros that it does not use");
-    struct draft draft = {.subject = subject,
-                          .preprocessing = preprocessing,
-                          .outcome = outcome,
-                          .root = subject->terms->root,
-                          .outputs = mem_new(outcome->changes.count * sizeof(struct finding)),
-                          .err = err};
+    struct manifest_builder builder = {
+        .view = view,
+        .preprocessing = preprocessing,
+        .result = result,
+        .root = view->params->root,
+        .outputs = mem_new(result->changes.count * sizeof(struct manifest_path)),
+        .err = err};
     int status = 0;
-    words_read(&draft.words, &subject->task->argv);
-    if (preprocessing && has_modules(&draft))
+    args_read(&builder.args, &view->task->argv);
+    if (preprocessing && has_modules(&builder))
         status = err_set(err, "its module map may hold what the preprocessor passes by");
     /* The project's files first: they may be edited while the compiler is still being hashed. */
     for (int system = 0; system < 2; system++)
-        for (size_t i = 0; !status && i < trace->probes.count; i++) {
-            const struct probe *probe = trace->probes.items[i];
-            if (scope_is_system_path(probe->path) == system)
-                status = probe->uses & PROBE_WRITE ? take_written(&draft, probe)
-                                                   : take_input(&draft, probe);
+        for (size_t i = 0; !status && i < accesses->paths.count; i++) {
+            const struct path_access *used = accesses->paths.items[i];
+            if (access_is_system_path(used->path) == system)
+                status = used->uses & ACCESS_WRITE ? take_written(&builder, used)
+                                                   : take_input(&builder, used);
         }
-    judge_traits(&draft, trace);
-    if (!status && !(status = judge_outputs(&draft)))
-        write_lines(&draft, manifest);
-    words_free(&draft.words);
-    free(draft.findings.items);
-    free(draft.outputs);
+    judge_traits(&builder, accesses);
+    if (!status && !(status = judge_outputs(&builder)))
+        write_entries(&builder, manifest);
+    args_free(&builder.args);
+    free(builder.findings.items);
+    free(builder.outputs);
     return status;
 }

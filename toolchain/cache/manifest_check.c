@@ -6,56 +6,56 @@
 #include "base/path.h"
 #include "toolchain/cache/manifest.h"
 
-struct check {
-    const struct subject *subject;
+struct manifest_checker {
+    const struct fs_view *view;
     const char *root; /* NULL if paths are taken literally */
-    unsigned bindings;
+    unsigned manifest_flags;
     struct buf answers;
-    struct table twins;
+    struct hashmap twins;
     uintptr_t files;
 };
 
-static void answer_number(struct check *check, uint64_t number)
+static void answer_number(struct manifest_checker *check, uint64_t number)
 {
     for (; number >= 0x80; number >>= 7)
         buf_append(&check->answers, &(uint8_t){(uint8_t)(number | 0x80)}, 1);
     buf_append(&check->answers, &(uint8_t){(uint8_t)number}, 1);
 }
 
-static void answer_text(struct check *check, const char *text)
+static void answer_text(struct manifest_checker *check, const char *text)
 {
     buf_append(&check->answers, text, strlen(text) + 1);
 }
 
-static void answer_path(struct check *check, const char *path)
+static void answer_path(struct manifest_checker *check, const char *path)
 {
     bool is_inside = check->root && path_is_within(path, check->root);
     answer_number(check, is_inside);
     answer_text(check, is_inside ? path + strlen(check->root) : path);
 }
 
-static void answer_twin(struct check *check, struct span likeness)
+static void answer_twin(struct manifest_checker *check, struct span likeness)
 {
-    void *first = table_get(&check->twins, likeness);
+    void *first = hashmap_get(&check->twins, likeness);
     if (!first)
-        table_put(&check->twins, likeness, (void *)check->files); /* NOLINT(*-no-int-to-ptr) */
+        hashmap_put(&check->twins, likeness, (void *)check->files); /* NOLINT(*-no-int-to-ptr) */
     answer_number(check, (uintptr_t)first);
 }
 
 /* To `#pragma once`, two files are one if gcc finds the same content and time, or clang the same
  * inode. So the times themselves do not count, but which of them are equal does. */
-static void answer_twins(struct check *check, const struct sight *sight)
+static void answer_twins(struct manifest_checker *check, const struct file_info *info)
 {
     struct {
         struct hash content;
         int64_t seconds;
-    } likeness = {sight->essence.hash, sight->mtime_ns / 1000000000};
+    } likeness = {info->digest.hash, info->mtime_ns / 1000000000};
     check->files++;
-    if (!sight->size || sight->essence.traits & TRAIT_PROGRAM)
+    if (!info->size || info->digest.flags & INPUT_IS_PROGRAM)
         return;
     answer_twin(check, span_of(&likeness, sizeof likeness));
-    if (sight->inode)
-        answer_twin(check, span_of(&sight->inode, sizeof sight->inode));
+    if (info->inode)
+        answer_twin(check, span_of(&info->inode, sizeof info->inode));
     else
         answer_number(check, 0);
 }
@@ -66,7 +66,7 @@ static int compare_names(const void *left, const void *right)
 }
 
 /* Sorted, since the order differs between clones of one disk. */
-static void answer_names(struct check *check, struct span names)
+static void answer_names(struct manifest_checker *check, struct span names)
 {
     VEC(const char *) sorted = {0};
     for (size_t at = 0; at + 1 < names.size; at += strlen((const char *)names.data + at + 1) + 2)
@@ -79,65 +79,65 @@ static void answer_names(struct check *check, struct span names)
     free((void *)sorted.items);
 }
 
-static void answer_file(struct check *check, const struct sight *sight, unsigned uses)
+static void answer_file(struct manifest_checker *check, const struct file_info *info, unsigned uses)
 {
-    if (uses & PROBE_READ) {
-        buf_append(&check->answers, &sight->essence.hash, sizeof sight->essence.hash);
-        answer_twins(check, sight);
+    if (uses & ACCESS_READ) {
+        buf_append(&check->answers, &info->digest.hash, sizeof info->digest.hash);
+        answer_twins(check, info);
     }
     /* Copies of a project differ in the modes of their sources, which no compiler minds. */
-    if (!(uses & PROBE_READ) || sight->essence.traits & TRAIT_PROGRAM)
-        answer_number(check, sight->is_executable);
-    if (check->bindings & BOUND_TO_TIMES) {
-        answer_number(check, sight->size);
-        answer_number(check, (uint64_t)sight->mtime_ns);
+    if (!(uses & ACCESS_READ) || info->digest.flags & INPUT_IS_PROGRAM)
+        answer_number(check, info->is_executable);
+    if (check->manifest_flags & BOUND_TO_TIMES) {
+        answer_number(check, info->size);
+        answer_number(check, (uint64_t)info->mtime_ns);
     }
 }
 
-static bool answer(struct check *check, const char *path, unsigned uses)
+static bool answer(struct manifest_checker *check, const char *path, unsigned uses)
 {
-    struct sight sight;
-    if (!check->subject->look(check->subject->looker, path, uses, &sight))
+    struct file_info info;
+    if (!check->view->look(check->view->context, path, uses, &info))
         return false;
-    answer_number(check, (uint64_t)sight.error);
-    if (sight.error)
+    answer_number(check, (uint64_t)info.error);
+    if (info.error)
         return true;
-    answer_number(check, sight.kind);
-    answer_path(check, sight.real);
+    answer_number(check, info.kind);
+    answer_path(check, info.real);
     /* gcc names a system header by its real path if that is shorter. */
-    answer_number(check, strlen(sight.real) < strlen(path));
-    if (sight.kind == FACT_LINK)
-        answer_path(check, sight.target);
-    if (sight.kind == FACT_DIR && uses & PROBE_LIST)
-        answer_names(check, sight.names);
-    if (sight.kind == FACT_FILE && uses != PROBE_LINK)
-        answer_file(check, &sight, uses);
+    answer_number(check, strlen(info.real) < strlen(path));
+    if (info.kind == FACT_SYMLINK)
+        answer_path(check, info.target);
+    if (info.kind == FACT_DIR && uses & ACCESS_LIST)
+        answer_names(check, info.names);
+    if (info.kind == FACT_FILE && uses != ACCESS_LSTAT)
+        answer_file(check, &info, uses);
     /* A general command that only looks at a file may be after its size or its time. */
-    if (sight.kind == FACT_FILE && !(uses & PROBE_READ) && check->subject->task->is_general &&
-        !sight.is_executable) {
-        answer_number(check, sight.size);
-        answer_number(check, (uint64_t)sight.mtime_ns);
+    if (info.kind == FACT_FILE && !(uses & ACCESS_READ) && check->view->task->is_generic &&
+        !info.is_executable) {
+        answer_number(check, info.size);
+        answer_number(check, (uint64_t)info.mtime_ns);
     }
     /* A source that names this directory, as in a #line, was not mapped where the result was made.
      */
-    return sight.kind != FACT_OPAQUE && !(check->root && sight.essence.traits & TRAIT_NAMES_ROOT);
+    return info.kind != FACT_OPAQUE && !(check->root && info.digest.flags & INPUT_NAMES_ROOT);
 }
 
-static bool answer_search(struct check *check, const char *name)
+static bool answer_search(struct manifest_checker *check, const char *name)
 {
-    const struct subject *subject = check->subject;
-    const char *list = strings_value(&subject->task->env, "PATH");
+    const struct fs_view *view = check->view;
+    const char *list = strings_value(&view->task->env, "PATH");
     answer_number(check, list != NULL);
     for (size_t length = 0; list; list = list[length] ? list + length + 1 : NULL) {
         char path[LIMIT_PATH];
-        struct sight sight;
+        struct file_info info;
         length = strcspn(list, ":");
         if (!text_format(path, sizeof path, "%.*s/%s", length ? (int)length : 1,
                          length ? list : ".", name) ||
-            !subject->look(subject->looker, path, PROBE_STATUS, &sight))
+            !view->look(view->context, path, ACCESS_STAT, &info))
             return false;
-        if (!sight.error && sight.kind == FACT_FILE && sight.is_executable) {
-            answer_path(check, sight.real);
+        if (!info.error && info.kind == FACT_FILE && info.is_executable) {
+            answer_path(check, info.real);
             break;
         }
     }
@@ -145,15 +145,15 @@ static bool answer_search(struct check *check, const char *name)
     return true;
 }
 
-char *manifest_place_of(const struct subject *subject, const char *path)
+char *manifest_place_of(const struct fs_view *view, const char *path)
 {
-    struct sight sight;
+    struct file_info info;
     const char *name = path_name(path);
     char *dir =
         strchr(path, '/') ? mem_copy_bytes(path, (size_t)(name - path)) : mem_copy_text(".");
-    bool exists = subject->look(subject->looker, dir, PROBE_STATUS, &sight) && !sight.error &&
-                  sight.kind == FACT_DIR;
-    char *place = exists ? path_join(sight.real, name) : NULL;
+    bool exists =
+        view->look(view->context, dir, ACCESS_STAT, &info) && !info.error && info.kind == FACT_DIR;
+    char *place = exists ? path_join(info.real, name) : NULL;
     free(dir);
     if (place && path_is_clean(place))
         return place;
@@ -161,81 +161,82 @@ char *manifest_place_of(const struct subject *subject, const char *path)
     return NULL;
 }
 
-static bool answer_output(struct check *check, const char *path, unsigned uses,
-                          struct reading *reading)
+static bool answer_output(struct manifest_checker *check, const char *path, unsigned uses,
+                          struct manifest_match *match)
 {
-    char *place = manifest_place_of(check->subject, path);
+    char *place = manifest_place_of(check->view, path);
     if (!place)
         return false;
     answer_path(check, place);
-    strings_adopt(&reading->outputs, place);
-    VEC_PUSH(reading->names_root, (uses & LINE_NAMES_ROOT) != 0);
+    strings_adopt(&match->outputs, place);
+    VEC_PUSH(match->names_root, (uses & OUTPUT_NAMES_ROOT) != 0);
     return true;
 }
 
-static bool answer_line(struct check *check, struct line line, struct reading *reading)
+static bool answer_entry(struct manifest_checker *check, struct manifest_entry entry,
+                         struct manifest_match *match)
 {
     char anchored[LIMIT_PATH];
-    const char *path = line.text, *root = check->subject->terms->root;
-    if (line.anchor == ANCHOR_SEARCH)
+    const char *path = entry.text, *root = check->view->params->root;
+    if (entry.base == BASE_SEARCH)
         return !strchr(path, '/') && answer_search(check, path);
-    if (line.anchor == ANCHOR_ROOT) {
-        if (!text_format(anchored, sizeof anchored, "%s%s", root, line.text))
+    if (entry.base == BASE_ROOT) {
+        if (!text_format(anchored, sizeof anchored, "%s%s", root, entry.text))
             return false;
         path = anchored;
-    } else if (check->root && check->subject->recipe.maps_root && text_starts_with(path, root)) {
+    } else if (check->root && check->view->cache_key.maps_root && text_starts_with(path, root)) {
         return false; /* the map would apply here, and did not where it ran */
     }
-    if (line.uses & PROBE_WRITE)
-        return answer_output(check, path, line.uses, reading);
-    unsigned followed = line.uses & ~(unsigned)PROBE_LINK;
-    return (!(line.uses & PROBE_LINK) || answer(check, path, PROBE_LINK)) &&
+    if (entry.uses & ACCESS_WRITE)
+        return answer_output(check, path, entry.uses, match);
+    unsigned followed = entry.uses & ~(unsigned)ACCESS_LSTAT;
+    return (!(entry.uses & ACCESS_LSTAT) || answer(check, path, ACCESS_LSTAT)) &&
            (!followed || answer(check, path, followed));
 }
 
 /* Compilers record PWD, not the real directory, if it leads there. */
-static bool answer_dir(struct check *check)
+static bool answer_dir(struct manifest_checker *check)
 {
-    const struct subject *subject = check->subject;
-    const char *alias = strings_value(&subject->task->env, "PWD"), *cwd = subject->task->cwd;
-    struct sight sight = {.error = 1};
+    const struct fs_view *view = check->view;
+    const char *alias = strings_value(&view->task->env, "PWD"), *cwd = view->task->cwd;
+    struct file_info info = {.error = 1};
     if (!check->root) {
-        answer_text(check, subject->terms->root);
+        answer_text(check, view->params->root);
         answer_text(check, cwd);
     }
     if (alias && alias[0] == '/' && strcmp(alias, cwd) != 0 &&
-        (!check->root || subject->recipe.maps_root) &&
-        !subject->look(subject->looker, alias, PROBE_STATUS, &sight))
+        (!check->root || view->cache_key.maps_root) &&
+        !view->look(view->context, alias, ACCESS_STAT, &info))
         return false;
-    answer_text(check, !sight.error && !strcmp(sight.real, cwd) ? alias : "");
+    answer_text(check, !info.error && !strcmp(info.real, cwd) ? alias : "");
     return true;
 }
 
-bool manifest_check(const struct manifest *manifest, const struct subject *subject,
-                    struct reading *reading)
+bool manifest_check(const struct manifest *manifest, const struct fs_view *view,
+                    struct manifest_match *match)
 {
-    assert(subject->terms->root);
-    bool is_portable = subject->recipe.is_portable && !(manifest->bindings & BOUND_TO_DIR);
-    struct check check = {.subject = subject,
-                          .root = is_portable ? subject->terms->root : NULL,
-                          .bindings = manifest->bindings};
-    struct line line;
+    assert(view->params->root);
+    bool is_portable = view->cache_key.is_portable && !(manifest->manifest_flags & BOUND_TO_DIR);
+    struct manifest_checker check = {.view = view,
+                                     .root = is_portable ? view->params->root : NULL,
+                                     .manifest_flags = manifest->manifest_flags};
+    struct manifest_entry entry;
     bool is_answered = answer_dir(&check);
-    for (size_t at = 0; is_answered && manifest_next(manifest, &at, &line);)
-        is_answered = answer_line(&check, line, reading);
+    for (size_t at = 0; is_answered && manifest_next(manifest, &at, &entry);)
+        is_answered = answer_entry(&check, entry, match);
 
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_add_field(&hasher, span_of_text("mesh cache unlock"));
-    hasher_add(&hasher, span_of(&subject->recipe.key, sizeof subject->recipe.key));
-    hasher_add(&hasher, span_of(&(uint8_t){(uint8_t)manifest->bindings}, 1));
-    hasher_add_field(&hasher, buf_span(&manifest->lines));
+    hasher_add(&hasher, span_of(&view->cache_key.key, sizeof view->cache_key.key));
+    hasher_add(&hasher, span_of(&(uint8_t){(uint8_t)manifest->manifest_flags}, 1));
+    hasher_add_field(&hasher, buf_span(&manifest->entries));
     hasher_add_field(&hasher, buf_span(&check.answers));
-    if (manifest->bindings & BOUND_TO_DISPLAY)
-        recipe_hash_display(subject->task, &hasher);
-    reading->unlock = hasher_finish(&hasher);
-    reading->bindings = manifest->bindings;
+    if (manifest->manifest_flags & BOUND_TO_DISPLAY)
+        cache_key_hash_display(view->task, &hasher);
+    match->inputs_digest = hasher_finish(&hasher);
+    match->manifest_flags = manifest->manifest_flags;
     buf_free(&check.answers);
-    table_free(&check.twins, NULL);
+    hashmap_free(&check.twins, NULL);
     return is_answered;
 }

@@ -4,7 +4,7 @@
 
 #include "base/str.h"
 
-static const char general[] =
+static const char generic[] =
     "-O -O0 -O1 -O2 -O3 -Os -Oz -Og -Ofast -g0 -w -ansi -pedantic -pedantic-errors -std=* "
     "-stdlib=* -pthread -nostdinc -nostdinc++ -nostdlibinc -nobuiltininc -undef -trigraphs -p -pg "
     "-Qunused-arguments -no-canonical-prefixes -integrated-as --target=* --param=* -gcolumn-info "
@@ -108,36 +108,35 @@ static bool has_all(const char *list, const char *names)
     }
 }
 
-bool harmless_option(const char *word)
+bool harmless_option(const char *arg)
 {
-    if (text_starts_with(word, "-Wl,"))
+    if (text_starts_with(arg, "-Wl,"))
         return true;
-    if (strchr(word, '/'))
+    if (strchr(arg, '/'))
         return false;
-    if (text_starts_with(word, "-Wa,"))
-        return has_all(for_the_assembler, word + strlen("-Wa,"));
-    if (text_starts_with(word, "-Wp,"))
-        return has_all(for_the_preprocessor, word + strlen("-Wp,"));
-    if (text_starts_with(word, "-W"))
+    if (text_starts_with(arg, "-Wa,"))
+        return has_all(for_the_assembler, arg + strlen("-Wa,"));
+    if (text_starts_with(arg, "-Wp,"))
+        return has_all(for_the_preprocessor, arg + strlen("-Wp,"));
+    if (text_starts_with(arg, "-W"))
         return true;
-    if (text_starts_with(word, "-fno-"))
-        return has(features, word + strlen("-fno-")) || has(refusals, word + strlen("-fno-"));
-    if (text_starts_with(word, "-f"))
-        return has(features, word + strlen("-f"));
-    if (text_starts_with(word, "-m"))
-        return !has(not_for_the_processor, word);
-    return has(general, word);
+    if (text_starts_with(arg, "-fno-"))
+        return has(features, arg + strlen("-fno-")) || has(refusals, arg + strlen("-fno-"));
+    if (text_starts_with(arg, "-f"))
+        return has(features, arg + strlen("-f"));
+    if (text_starts_with(arg, "-m"))
+        return !has(not_for_the_processor, arg);
+    return has(generic, arg);
 }
 
-bool harmless_but_for_debug(const char *word)
+bool harmless_but_for_debug(const char *arg)
 {
-    return has(debug, word);
+    return has(debug, arg);
 }
 
-bool harmless_but_for_paths(const char *word)
+bool harmless_but_for_paths(const char *arg)
 {
-    return text_starts_with(word, "-fsanitize=") &&
-           has_all(sanitizers, word + strlen("-fsanitize="));
+    return text_starts_with(arg, "-fsanitize=") && has_all(sanitizers, arg + strlen("-fsanitize="));
 }
 
 bool harmless_variable(const char *entry)

@@ -6,11 +6,11 @@
 #include <stddef.h>
 
 /* `word` is a whole option that takes no value from the next word. */
-bool harmless_option(const char *word);
+bool harmless_option(const char *arg);
 /* Likewise, but it asks for debug information, which names the working directory. */
-bool harmless_but_for_debug(const char *word);
+bool harmless_but_for_debug(const char *arg);
 /* A sanitizer whose result depends on the directory only through paths that name it. */
-bool harmless_but_for_paths(const char *word);
+bool harmless_but_for_paths(const char *arg);
 /* `entry` is NAME=VALUE. */
 bool harmless_variable(const char *entry);
 

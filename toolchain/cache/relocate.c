@@ -33,20 +33,20 @@ static char *open_text(struct span text, const char *from, const char *to)
     return mem_copy_bytes(text.data, text.size);
 }
 
-struct rule {
+struct depfile_rule {
     struct strings targets, files;
     size_t first_phony; /* -MP gives this file and those after it a rule of their own */
     bool spaces_phony;  /* with an empty line before each */
 };
 
-static void rule_free(struct rule *rule)
+static void rule_free(struct depfile_rule *rule)
 {
     strings_free(&rule->targets);
     strings_free(&rule->files);
 }
 
 /* Lenient, since the rule must then give the same text back. */
-static bool read_rule(const char *text, struct rule *rule)
+static bool read_rule(const char *text, struct depfile_rule *rule)
 {
     struct strings *list = &rule->targets;
     while (*(text += strspn(text, " ")) != '\n') {
@@ -106,7 +106,8 @@ static void write_clang_files(const struct strings *names, size_t column, struct
     }
 }
 
-static void write_rule(const struct rule *rule, enum compiler_family family, struct buf *out)
+static void write_rule(const struct depfile_rule *rule, enum compiler_family family,
+                       struct buf *out)
 {
     size_t column = family == COMPILER_GCC ? write_for_gcc(&rule->targets, 0, out)
                                            : write_clang_targets(&rule->targets, out);
@@ -120,7 +121,8 @@ static void write_rule(const struct rule *rule, enum compiler_family family, str
         buf_printf(out, "%s%s:\n", rule->spaces_phony ? "\n" : "", rule->files.items[i]);
 }
 
-static bool gives_back(const struct rule *rule, enum compiler_family family, struct span text)
+static bool gives_back(const struct depfile_rule *rule, enum compiler_family family,
+                       struct span text)
 {
     struct buf again = {0};
     write_rule(rule, family, &again);
@@ -148,7 +150,7 @@ bool relocate_dependencies(struct span text, enum compiler_family family, const 
                            const char *to, struct buf *out)
 {
     char *copy = text.size && family != COMPILER_UNKNOWN ? open_text(text, from, to) : NULL;
-    struct rule rule = {0};
+    struct depfile_rule rule = {0};
     bool is_moved = copy && read_rule(copy, &rule) && gives_back(&rule, family, text) &&
                     move_names(&rule.targets, from, to) && move_names(&rule.files, from, to);
     if (is_moved)

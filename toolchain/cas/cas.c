@@ -14,34 +14,34 @@
 #include "base/str.h"
 #include "crypto/sealed_file.h"
 
-#define STORE_DIR "store-v2"
+#define CAS_DIR "store-v2"
 /* It held project files unencrypted. */
-#define FORMER_STORE_DIR "store-v1"
+#define FORMER_CAS_DIR "store-v1"
 
-enum subkey {
+enum cas_subkey {
     SUBKEY_DIR,
     SUBKEY_NAMES,
     SUBKEY_CONTENT
 };
 
-int store_open(const char *local_dir, char *store, size_t capacity, struct err *err)
+int cas_open(const char *local_dir, char *cas_dir, size_t capacity, struct err *err)
 {
     static const char *const parts[] = {"public", "origins", "verified", "root"};
-    if (!text_format(store, capacity, "%s/" STORE_DIR, local_dir))
+    if (!text_format(cas_dir, capacity, "%s/" CAS_DIR, local_dir))
         return err_set(err, "the path %s is too long", local_dir);
     int status = 0;
     for (size_t i = 0; !status && i < COUNT_OF(parts); i++) {
-        char *path = path_join(store, parts[i]);
+        char *path = path_join(cas_dir, parts[i]);
         status = file_make_dirs(path, 0700, err);
         free(path);
     }
     return status;
 }
 
-void store_clear_private(const char *store)
+void cas_clear_private(const char *cas_dir)
 {
-    char *local_dir = path_parent(store);
-    char *paths[] = {path_join(store, "origins"), path_join(local_dir, FORMER_STORE_DIR)};
+    char *local_dir = path_parent(cas_dir);
+    char *paths[] = {path_join(cas_dir, "origins"), path_join(local_dir, FORMER_CAS_DIR)};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         file_remove_tree(AT_FDCWD, paths[i]);
         free(paths[i]);
@@ -49,7 +49,7 @@ void store_clear_private(const char *store)
     free(local_dir);
 }
 
-struct stored {
+struct cas_file {
     char *path;
     uint64_t size;
     time_t used;
@@ -57,21 +57,21 @@ struct stored {
 
 static int compare_use(const void *left, const void *right)
 {
-    time_t a = ((const struct stored *)left)->used, b = ((const struct stored *)right)->used;
+    time_t a = ((const struct cas_file *)left)->used, b = ((const struct cas_file *)right)->used;
     return (a > b) - (a < b);
 }
 
-void store_trim(const char *store, uint64_t most_bytes)
+void cas_trim(const char *cas_dir, uint64_t most_bytes)
 {
-    VEC(struct stored) files = {0};
+    VEC(struct cas_file) files = {0};
     uint64_t total = 0;
-    FTS *tree = fts_open((char *[]){(char *)store, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    FTS *tree = fts_open((char *[]){(char *)cas_dir, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
         if (entry->fts_info != FTS_F)
             continue;
         const struct stat *status = entry->fts_statp;
-        struct stored file = {mem_copy_text(entry->fts_path), (uint64_t)status->st_size + 4 * KIB,
-                              MAX_OF(status->st_atime, status->st_mtime)};
+        struct cas_file file = {mem_copy_text(entry->fts_path), (uint64_t)status->st_size + 4 * KIB,
+                                MAX_OF(status->st_atime, status->st_mtime)};
         VEC_PUSH(files, file);
         total += file.size;
     }
@@ -87,9 +87,9 @@ void store_trim(const char *store, uint64_t most_bytes)
     free(files.items);
 }
 
-int store_open_scratch(const char *store)
+int cas_open_scratch(const char *cas_dir)
 {
-    char *path = path_join(store, "scratch.XXXXXX");
+    char *path = path_join(cas_dir, "scratch.XXXXXX");
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd >= 0)
         unlink(path);
@@ -97,70 +97,70 @@ int store_open_scratch(const char *store)
     return fd;
 }
 
-void shelf_start(struct shelf *shelf, const char *store, const struct node_id *origin)
+void cas_scope_start(struct cas_scope *scope, const char *cas_dir, const struct node_id *origin)
 {
-    text_copy(shelf->store, sizeof shelf->store, store);
-    node_id_to_text(origin, shelf->origin);
-    crypto_kdf_keygen(shelf->key);
+    text_copy(scope->cas_dir, sizeof scope->cas_dir, cas_dir);
+    node_id_to_text(origin, scope->origin);
+    crypto_kdf_keygen(scope->key);
 }
 
-static void derive(const struct shelf *shelf, enum subkey which, uint8_t *out, size_t size)
+static void derive(const struct cas_scope *scope, enum cas_subkey which, uint8_t *out, size_t size)
 {
-    crypto_kdf_derive_from_key(out, size, which, "meshshlf", shelf->key);
+    crypto_kdf_derive_from_key(out, size, which, "meshshlf", scope->key);
 }
 
-static void private_dir(const struct shelf *shelf, char out[LIMIT_PATH])
+static void private_dir(const struct cas_scope *scope, char out[LIMIT_PATH])
 {
     uint8_t id[crypto_kdf_BYTES_MIN];
     char name[2 * sizeof id + 1];
-    derive(shelf, SUBKEY_DIR, id, sizeof id);
-    text_format(out, LIMIT_PATH, "%s/origins/%s", shelf->store,
+    derive(scope, SUBKEY_DIR, id, sizeof id);
+    text_format(out, LIMIT_PATH, "%s/origins/%s", scope->cas_dir,
                 sodium_bin2hex(name, sizeof name, id, sizeof id));
 }
 
-void shelf_delete(const struct shelf *shelf)
+void cas_scope_delete(const struct cas_scope *scope)
 {
     char dir[LIMIT_PATH];
-    private_dir(shelf, dir);
+    private_dir(scope, dir);
     file_remove_tree(AT_FDCWD, dir);
 }
 
 /* A plain hash would confirm a guess at the content. */
-static struct hash private_name(const struct shelf *shelf, const struct hash *hash)
+static struct hash private_name(const struct cas_scope *scope, const struct hash *hash)
 {
     uint8_t key[crypto_generichash_KEYBYTES];
     struct hash name;
-    derive(shelf, SUBKEY_NAMES, key, sizeof key);
+    derive(scope, SUBKEY_NAMES, key, sizeof key);
     crypto_generichash(name.bytes, sizeof name.bytes, hash->bytes, sizeof hash->bytes, key,
                        sizeof key);
     sodium_memzero(key, sizeof key);
     return name;
 }
 
-void shelf_path(const struct shelf *shelf, const struct hash *hash, bool is_public,
-                char out[LIMIT_PATH])
+void cas_scope_path(const struct cas_scope *scope, const struct hash *hash, bool is_public,
+                    char out[LIMIT_PATH])
 {
     char dir[LIMIT_PATH], text[HASH_TEXT_SIZE];
-    struct hash name = is_public ? *hash : private_name(shelf, hash);
+    struct hash name = is_public ? *hash : private_name(scope, hash);
     hash_to_text(&name, text);
     if (is_public)
-        text_format(dir, sizeof dir, "%s/public", shelf->store);
+        text_format(dir, sizeof dir, "%s/public", scope->cas_dir);
     else
-        private_dir(shelf, dir);
+        private_dir(scope, dir);
     text_format(out, LIMIT_PATH, "%s/%s", dir, text);
 }
 
-int shelf_read(const struct shelf *shelf, int fd, const struct hash *hash,
-               int (*take)(void *context, struct span bytes), void *context)
+int cas_scope_read(const struct cas_scope *scope, int fd, const struct hash *hash,
+                   int (*take)(void *context, struct span bytes), void *context)
 {
     struct file_key key;
-    derive(shelf, SUBKEY_CONTENT, key.bytes, sizeof key.bytes);
+    derive(scope, SUBKEY_CONTENT, key.bytes, sizeof key.bytes);
     int status = sealed_file_read(fd, &key, hash, take, context);
     sodium_memzero(&key, sizeof key);
     return status;
 }
 
-struct draft {
+struct cas_writer {
     struct hasher hasher;
     struct hash wanted;
     bool is_public;
@@ -170,109 +170,109 @@ struct draft {
     char path[LIMIT_PATH], temporary[LIMIT_PATH];
 };
 
-static int create(const struct draft *draft)
+static int create(const struct cas_writer *writer)
 {
     /* Public programs are run from here through a bind mount. */
-    return open(draft->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
-                draft->is_public ? 0700 : 0600);
+    return open(writer->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                writer->is_public ? 0700 : 0600);
 }
 
-static void start_sealing(struct draft *draft, const struct shelf *shelf)
+static void start_sealing(struct cas_writer *writer, const struct cas_scope *scope)
 {
     struct file_key key;
-    derive(shelf, SUBKEY_CONTENT, key.bytes, sizeof key.bytes);
-    file_sealer_start(&draft->sealer, &key, &draft->wanted, &draft->sealed);
+    derive(scope, SUBKEY_CONTENT, key.bytes, sizeof key.bytes);
+    file_sealer_start(&writer->sealer, &key, &writer->wanted, &writer->sealed);
     sodium_memzero(&key, sizeof key);
 }
 
-static void free_draft(struct draft *draft)
+static void free_writer(struct cas_writer *writer)
 {
-    file_sealer_free(&draft->sealer);
-    buf_free(&draft->sealed);
-    free(draft);
+    file_sealer_free(&writer->sealer);
+    buf_free(&writer->sealed);
+    free(writer);
 }
 
-struct draft *draft_start(const struct shelf *shelf, const struct hash *hash, bool is_public,
-                          struct err *err)
+struct cas_writer *cas_writer_start(const struct cas_scope *scope, const struct hash *hash,
+                                    bool is_public, struct err *err)
 {
     static unsigned serial;
-    struct draft *draft = aligned_alloc(_Alignof(struct draft), sizeof *draft);
-    if (!draft) {
+    struct cas_writer *writer = aligned_alloc(_Alignof(struct cas_writer), sizeof *writer);
+    if (!writer) {
         err_system(err, "cannot store a file");
         return NULL;
     }
-    *draft = (struct draft){.wanted = *hash, .is_public = is_public};
-    hasher_start(&draft->hasher);
-    shelf_path(shelf, hash, is_public, draft->path);
-    text_format(draft->temporary, LIMIT_PATH, "%s.%d.%u", draft->path, getpid(), serial++);
-    draft->fd = create(draft);
-    if (draft->fd < 0 && errno == ENOENT) {
-        char *dir = path_parent(draft->path);
-        draft->fd = file_make_dirs(dir, 0700, NULL) ? -1 : create(draft);
+    *writer = (struct cas_writer){.wanted = *hash, .is_public = is_public};
+    hasher_start(&writer->hasher);
+    cas_scope_path(scope, hash, is_public, writer->path);
+    text_format(writer->temporary, LIMIT_PATH, "%s.%d.%u", writer->path, getpid(), serial++);
+    writer->fd = create(writer);
+    if (writer->fd < 0 && errno == ENOENT) {
+        char *dir = path_parent(writer->path);
+        writer->fd = file_make_dirs(dir, 0700, NULL) ? -1 : create(writer);
         free(dir);
     }
-    if (draft->fd < 0) {
+    if (writer->fd < 0) {
         err_system(err, "cannot store a file");
-        free(draft);
+        free(writer);
         return NULL;
     }
     if (!is_public)
-        start_sealing(draft, shelf);
-    return draft;
+        start_sealing(writer, scope);
+    return writer;
 }
 
-static int write_out(struct draft *draft, struct span bytes, struct err *err)
+static int write_out(struct cas_writer *writer, struct span bytes, struct err *err)
 {
-    return file_write_fd(draft->fd, bytes, err) ? err_wrap(err, "cannot store a file") : 0;
+    return file_write_fd(writer->fd, bytes, err) ? err_wrap(err, "cannot store a file") : 0;
 }
 
-static int write_sealed(struct draft *draft, struct err *err)
+static int write_sealed(struct cas_writer *writer, struct err *err)
 {
-    int status = write_out(draft, buf_span(&draft->sealed), err);
-    buf_free(&draft->sealed);
+    int status = write_out(writer, buf_span(&writer->sealed), err);
+    buf_free(&writer->sealed);
     return status;
 }
 
-int draft_add(struct draft *draft, struct span bytes, struct err *err)
+int cas_writer_add(struct cas_writer *writer, struct span bytes, struct err *err)
 {
-    hasher_add(&draft->hasher, bytes);
-    if (draft->is_public)
-        return write_out(draft, bytes, err);
-    file_sealer_add(&draft->sealer, bytes, &draft->sealed);
+    hasher_add(&writer->hasher, bytes);
+    if (writer->is_public)
+        return write_out(writer, bytes, err);
+    file_sealer_add(&writer->sealer, bytes, &writer->sealed);
     /* A small file takes one write, at its end. */
-    return draft->sealed.size < KIB ? 0 : write_sealed(draft, err);
+    return writer->sealed.size < KIB ? 0 : write_sealed(writer, err);
 }
 
-void draft_discard(struct draft *draft)
+void cas_writer_discard(struct cas_writer *writer)
 {
-    close(draft->fd);
-    unlink(draft->temporary);
-    free_draft(draft);
+    close(writer->fd);
+    unlink(writer->temporary);
+    free_writer(writer);
 }
 
 /* Two origins may send one compiler at once, and a sandbox cannot bind a file that has lost its
  * name. So the first copy stays. */
-static int move_into_place(const struct draft *draft)
+static int move_into_place(const struct cas_writer *writer)
 {
-    if (!renameat2(AT_FDCWD, draft->temporary, AT_FDCWD, draft->path, RENAME_NOREPLACE))
+    if (!renameat2(AT_FDCWD, writer->temporary, AT_FDCWD, writer->path, RENAME_NOREPLACE))
         return 0;
-    return errno == EEXIST ? unlink(draft->temporary) : rename(draft->temporary, draft->path);
+    return errno == EEXIST ? unlink(writer->temporary) : rename(writer->temporary, writer->path);
 }
 
-int draft_publish(struct draft *draft, struct err *err)
+int cas_writer_publish(struct cas_writer *writer, struct err *err)
 {
-    struct hash hash = hasher_finish(&draft->hasher);
+    struct hash hash = hasher_finish(&writer->hasher);
     int status = 0;
-    if (!hash_equal(&hash, &draft->wanted)) {
+    if (!hash_equal(&hash, &writer->wanted)) {
         status = err_set(err, "a file changed while it was being sent");
-    } else if (!draft->is_public) {
-        file_sealer_finish(&draft->sealer, &draft->sealed);
-        status = write_sealed(draft, err);
+    } else if (!writer->is_public) {
+        file_sealer_finish(&writer->sealer, &writer->sealed);
+        status = write_sealed(writer, err);
     }
-    if ((close(draft->fd) || (!status && move_into_place(draft))) && !status)
+    if ((close(writer->fd) || (!status && move_into_place(writer))) && !status)
         status = err_system(err, "cannot store a file");
     if (status)
-        unlink(draft->temporary);
-    free_draft(draft);
+        unlink(writer->temporary);
+    free_writer(writer);
     return status;
 }

@@ -8,37 +8,37 @@
 #include "crypto/identity.h"
 
 /* The part of the store that one origin's tasks may use. */
-struct shelf {
-    char store[LIMIT_PATH - 256];
+struct cas_scope {
+    char cas_dir[LIMIT_PATH - 256];
     char origin[NODE_ID_TEXT_SIZE];
     uint8_t key[crypto_kdf_KEYBYTES];
 };
 
 /* Creates the store below `local_dir`, and gives its path. */
-int store_open(const char *local_dir, char *store, size_t capacity, struct err *err);
+int cas_open(const char *local_dir, char *cas_dir, size_t capacity, struct err *err);
 /* Removes the private files that earlier nodes left. */
-void store_clear_private(const char *store);
+void cas_clear_private(const char *cas_dir);
 /* Removes the files that were used longest ago until the rest fit. */
-void store_trim(const char *store, uint64_t most_bytes);
+void cas_trim(const char *cas_dir, uint64_t most_bytes);
 /* A file without a name, on the store's disk; or -1. */
-int store_open_scratch(const char *store);
+int cas_open_scratch(const char *cas_dir);
 
 /* An empty shelf, with a new key. */
-void shelf_start(struct shelf *shelf, const char *store, const struct node_id *origin);
+void cas_scope_start(struct cas_scope *scope, const char *cas_dir, const struct node_id *origin);
 /* Removes its private files. */
-void shelf_delete(const struct shelf *shelf);
-void shelf_path(const struct shelf *shelf, const struct hash *hash, bool is_public,
-                char out[LIMIT_PATH]);
+void cas_scope_delete(const struct cas_scope *scope);
+void cas_scope_path(const struct cas_scope *scope, const struct hash *hash, bool is_public,
+                    char out[LIMIT_PATH]);
 /* Decrypts the private file that is open as `fd`; see sealed_file_read. */
-int shelf_read(const struct shelf *shelf, int fd, const struct hash *hash,
-               int (*take)(void *context, struct span bytes), void *context);
+int cas_scope_read(const struct cas_scope *scope, int fd, const struct hash *hash,
+                   int (*take)(void *context, struct span bytes), void *context);
 
 /* A file on its way in. */
-struct draft;
+struct cas_writer;
 
-struct draft *draft_start(const struct shelf *shelf, const struct hash *hash, bool is_public,
-                          struct err *err);
-int draft_add(struct draft *draft, struct span bytes, struct err *err);
+struct cas_writer *cas_writer_start(const struct cas_scope *scope, const struct hash *hash,
+                                    bool is_public, struct err *err);
+int cas_writer_add(struct cas_writer *writer, struct span bytes, struct err *err);
 /* Both free the draft. Publishing fails if the bytes do not have the hash. */
-int draft_publish(struct draft *draft, struct err *err);
-void draft_discard(struct draft *draft);
+int cas_writer_publish(struct cas_writer *writer, struct err *err);
+void cas_writer_discard(struct cas_writer *writer);

@@ -20,14 +20,14 @@ static bool is_lasting(const struct stat *status)
            time(NULL) - status->st_ctime > SETTLED_SECONDS;
 }
 
-bool receipt_would_last(int fd)
+bool digest_cache_would_keep(int fd)
 {
     struct stat status;
     return !fstat(fd, &status) && is_lasting(&status);
 }
 
 /* The hash is there twice. A damaged one would make a sound file look foreign for good. */
-static bool read_receipt(const char *path, struct hash *out)
+static bool read_digest(const char *path, struct hash *out)
 {
     char text[2 * HASH_TEXT_SIZE];
     struct hash copies[2];
@@ -40,16 +40,16 @@ static bool read_receipt(const char *path, struct hash *out)
     return hash_equal(&copies[0], &copies[1]);
 }
 
-bool receipt_hash(const char *store, int fd, struct hash *out)
+bool digest_cache_hash(const char *cas_dir, int fd, struct hash *out)
 {
     struct stat status;
     char path[LIMIT_PATH], text[2 * HASH_TEXT_SIZE];
     if (fstat(fd, &status) || !is_lasting(&status))
         return !hash_file(fd, out, NULL);
-    text_format(path, sizeof path, "%s/verified/%jx-%jx-%jx-%jx", store, (uintmax_t)status.st_dev,
+    text_format(path, sizeof path, "%s/verified/%jx-%jx-%jx-%jx", cas_dir, (uintmax_t)status.st_dev,
                 (uintmax_t)status.st_ino, (uintmax_t)status.st_size,
                 (uintmax_t)clock_nanoseconds(status.st_ctim));
-    if (read_receipt(path, out))
+    if (read_digest(path, out))
         return true;
     if (hash_file(fd, out, NULL))
         return false;

@@ -4,6 +4,6 @@
 
 #include "crypto/hash.h"
 
-bool receipt_hash(const char *store, int fd, struct hash *out);
+bool digest_cache_hash(const char *cas_dir, int fd, struct hash *out);
 /* Whether hashing this file now would spare doing so later. */
-bool receipt_would_last(int fd);
+bool digest_cache_would_keep(int fd);

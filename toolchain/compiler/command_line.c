@@ -8,7 +8,7 @@
 #include "toolchain/compiler/response_file.h"
 
 struct parser {
-    struct command *command;
+    struct gcc_command *command;
     struct plan *plan;
     const char *cwd;
     const struct language *language; /* from -x, or NULL */
@@ -23,14 +23,14 @@ static void forward_list(struct parser *parser, enum dialect dialect, const char
     free(copy);
 }
 
-static void add_report(struct command *command, const char *value)
+static void add_report(struct gcc_command *command, const char *value)
 {
     const char *equals = strchr(value, '=');
     if (equals && equals[1] && strcmp(equals, "=stderr") != 0 && strcmp(equals, "=stdout") != 0)
         strings_add(&command->other_outputs, equals + 1);
 }
 
-static void add_includes(struct command *command, enum include_rank rank, const char *dir)
+static void add_includes(struct gcc_command *command, enum include_rank rank, const char *dir)
 {
     /* -I- is no directory, and the others lie in the sysroot, which is named by itself. */
     if (strcmp(dir, "-") != 0 && dir[0] != '=' && !text_starts_with(dir, "$SYSROOT"))
@@ -62,7 +62,7 @@ static void take_for_link(struct linking *linking, enum option_action action, co
         linking->lto_jobs = value;
 }
 
-static void take_output(struct command *command, enum option_action action, const char *value)
+static void take_output(struct gcc_command *command, enum option_action action, const char *value)
 {
     switch (action) {
     case OPTION_NAMES_OBJECT:
@@ -102,7 +102,7 @@ static void take_output(struct command *command, enum option_action action, cons
 
 static void take_value(struct parser *parser, const struct cc_option *option, const char *value)
 {
-    struct command *command = parser->command;
+    struct gcc_command *command = parser->command;
     switch (option->action) {
     case OPTION_SETS_LANGUAGE:
         parser->language = strcmp(value, "none") != 0 ? language_named(value) : NULL;
@@ -151,26 +151,27 @@ static void take_option(struct parser *parser, enum dialect dialect, const struc
                         const char *word, const char *value)
 {
     bool forwards = option->action == OPTION_FORWARDS || option->action == OPTION_FORWARDS_LIST;
-    parser->command->wishes |= option->wishes;
+    parser->command->flags |= option->flags;
     if (option->action == OPTION_STAYS_HOME)
-        verdict_set(parser->plan, PLACE_HOME, "%s %s", word, option->why);
+        plan_run_locally(parser->plan, PLACE_LOCAL, "%s %s", word, option->why);
     else if (option->action == OPTION_IS_QUERY)
-        verdict_set(parser->plan, PLACE_HOME_NOW, "%s is a query", word);
+        plan_run_locally(parser->plan, PLACE_LOCAL_NOW, "%s is a query", word);
     else if (forwards && option->detail <= dialect)
-        verdict_set(parser->plan, PLACE_HOME, "%s is nested in another such option", word);
+        plan_run_locally(parser->plan, PLACE_LOCAL, "%s is nested in another such option", word);
     else if (value && *value)
         take_value(parser, option, value);
 }
 
 static void take_operand(struct parser *parser, enum dialect dialect, const char *word)
 {
-    struct operand operand = {word, parser->language ? parser->language : language_of_file(word)};
+    struct cc_operand operand = {word,
+                                 parser->language ? parser->language : language_of_file(word)};
     if (dialect == DIALECT_DRIVER)
         VEC_PUSH(parser->command->operands, operand);
     else if (dialect == DIALECT_LINKER)
         strings_add(&parser->command->linking.files, word);
     else if (dialect == DIALECT_ASSEMBLER && !strcmp(word, "-"))
-        verdict_set(parser->plan, PLACE_HOME_NOW, "the assembler reads standard input");
+        plan_run_locally(parser->plan, PLACE_LOCAL_NOW, "the assembler reads standard input");
 }
 
 static const struct cc_option *find(enum dialect dialect, const char *word, const char **value)
@@ -205,27 +206,28 @@ static void parse_words(struct parser *parser, enum dialect dialect)
             if (i + 1 < words->count)
                 value = words->items[++i];
             else
-                verdict_set(parser->plan, PLACE_HOME, "%s lacks its value", word);
+                plan_run_locally(parser->plan, PLACE_LOCAL, "%s lacks its value", word);
         }
         take_option(parser, dialect, option, word, value);
     }
 }
 
-enum product command_product(const struct command *command)
+enum product command_product(const struct gcc_command *command)
 {
     size_t headers = 0;
     for (size_t i = 0; i < command->operands.count; i++)
         headers += language_is_header(command->operands.items[i].language);
-    if (command->scanned_compiler || (command->wishes & WISH_PREPROCESSED))
+    if (command->scanned_compiler || (command->flags & CC_PREPROCESSED))
         return PRODUCT_SCAN;
-    if ((command->wishes & WISH_PRECOMPILED) || headers)
+    if ((command->flags & CC_PRECOMPILED) || headers)
         return PRODUCT_PRECOMPILED;
-    return command->wishes & (WISH_OBJECT | WISH_ASSEMBLY) ? PRODUCT_OBJECT : PRODUCT_LINK;
+    return command->flags & (CC_OBJECT | CC_ASSEMBLY) ? PRODUCT_OBJECT : PRODUCT_LINK;
 }
 
 /* CMake runs `clang-scan-deps -format=p1689 -- COMPILER ARGUMENTS`. Returns where the compiler's
  * arguments begin. */
-static size_t skip_scanner(struct command *command, const struct strings *argv, struct plan *plan)
+static size_t skip_scanner(struct gcc_command *command, const struct strings *argv,
+                           struct plan *plan)
 {
     if (!argv->count || !text_starts_with(path_name(argv->items[0]), "clang-scan-deps"))
         return 1;
@@ -234,16 +236,16 @@ static size_t skip_scanner(struct command *command, const struct strings *argv, 
                                 text_starts_with(argv->items[at], "--format=")))
         at++;
     if (at + 1 >= argv->count || strcmp(argv->items[at], "--") != 0) {
-        verdict_set(plan, PLACE_HOME_NOW, "it is not a plain scan of one compile");
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "it is not a plain scan of one compile");
         return argv->count;
     }
     command->scanned_compiler = argv->items[at + 1];
     return at + 2;
 }
 
-void command_parse(struct command *command, const struct task *task, struct plan *plan)
+void command_parse(struct gcc_command *command, const struct task *task, struct plan *plan)
 {
-    *command = (struct command){0};
+    *command = (struct gcc_command){0};
     struct parser parser = {.command = command, .plan = plan, .cwd = task->cwd};
     for (size_t i = skip_scanner(command, &task->argv, plan); i < task->argv.count; i++)
         response_expand(task->cwd, task->argv.items[i], &command->words[DIALECT_DRIVER], plan);
@@ -255,7 +257,7 @@ void command_parse(struct command *command, const struct task *task, struct plan
         parse_words(&parser, DIALECT_LINKER);
 }
 
-void command_free(struct command *command)
+void command_free(struct gcc_command *command)
 {
     for (size_t i = 0; i < DIALECT_COUNT; i++)
         strings_free(&command->words[i]);

@@ -5,7 +5,7 @@
 #include "toolchain/compiler/plan.h"
 #include "toolchain/policy/language.h"
 
-struct operand {
+struct cc_operand {
     const char *path;
     const struct language *language;
 };
@@ -21,10 +21,10 @@ struct linking {
 };
 
 /* Paths are as spelled. The plain pointers borrow from `words`, and are NULL if not given. */
-struct command {
+struct gcc_command {
     struct strings words[DIALECT_COUNT];
-    VEC(struct operand) operands;
-    unsigned wishes;
+    VEC(struct cc_operand) operands;
+    unsigned flags;
     enum product product;
     bool asks_for_native_cpu;
 
@@ -44,10 +44,10 @@ struct command {
 };
 
 /* Options that keep the command at home, and response files, are recorded in `plan`. */
-void command_parse(struct command *command, const struct task *task, struct plan *plan);
+void command_parse(struct gcc_command *command, const struct task *task, struct plan *plan);
 /* Adds each directory of a list such as PATH. An empty element is the working directory: left out.
  */
 void command_add_dirs(struct strings *dirs, const char *list);
 /* Going by its options and operands alone, and not by what modules add. */
-enum product command_product(const struct command *command);
-void command_free(struct command *command);
+enum product command_product(const struct gcc_command *command);
+void command_free(struct gcc_command *command);

@@ -170,7 +170,7 @@ struct compiler compiler_identify(struct compiler_cache *cache, const char *path
     uint64_t signature[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
                             (uint64_t)clock_nanoseconds(status.st_ctim)};
     struct span key = span_of(signature, sizeof signature);
-    struct compiler *known = table_get(&cache->by_signature, key);
+    struct compiler *known = hashmap_get(&cache->by_signature, key);
     if (known)
         return *known;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -181,11 +181,11 @@ struct compiler compiler_identify(struct compiler_cache *cache, const char *path
     close(fd);
     if (cache->by_signature.count >= MOST_REMEMBERED)
         compiler_cache_free(cache);
-    table_put(&cache->by_signature, key, known);
+    hashmap_put(&cache->by_signature, key, known);
     return *known;
 }
 
 void compiler_cache_free(struct compiler_cache *cache)
 {
-    table_free(&cache->by_signature, free);
+    hashmap_free(&cache->by_signature, free);
 }

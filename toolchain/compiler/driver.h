@@ -21,7 +21,7 @@ struct compiler {
 
 /* Zero it to start. */
 struct compiler_cache {
-    struct table by_signature;
+    struct hashmap by_signature;
 };
 
 struct compiler compiler_identify(struct compiler_cache *cache, const char *path);

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "toolchain/policy/secret_patterns.h"
 #include "toolchain/action/makeflags.h"
-#include "toolchain/policy/shell_words.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/secret_patterns.h"
+#include "toolchain/policy/shell_words.h"
 
 /* A shorter value, such as "true", is in many commands by chance. */
 #define SHORTEST_RECOGNISED 8
@@ -26,14 +26,14 @@ static void divide(const struct strings *env, struct strings *sent, struct strin
 {
     const char *list = strings_value(env, "MESH_PASS");
     struct strings passed = {0};
-    mentions_split(list ? list : "", &passed);
+    shell_words_split(list ? list : "", &passed);
     for (size_t i = 0; i < env->count; i++) {
         const char *start = env->items[i], *equals = strchr(start, '=');
         if (!equals || text_starts_with(start, "MESH_BUILD_"))
             continue;
         char *name = mem_copy_bytes(start, (size_t)(equals - start));
         char *entry = as_for_peer(name, equals + 1);
-        if (!strings_contain(&passed, name) && credentials_in_variable(entry))
+        if (!strings_contain(&passed, name) && secret_in_variable(entry))
             strings_add(withheld, name);
         else if (sent)
             strings_add(sent, entry);
@@ -48,24 +48,24 @@ static bool is_used(const struct task *task, const char *name)
     const char *value = strings_value(&task->env, name);
     for (size_t i = 0; i < task->argv.count; i++) {
         const char *word = task->argv.items[i];
-        if (mentions_name(span_of_text(word), name) ||
+        if (shell_words_mention(span_of_text(word), name) ||
             (value && strlen(value) >= SHORTEST_RECOGNISED && strstr(word, value)))
             return true;
     }
     return false;
 }
 
-void secrets_sort(const struct task *task, struct plan *plan)
+void env_secrets_filter(const struct task *task, struct plan *plan)
 {
     divide(&task->env, &plan->env, &plan->withheld);
     for (size_t i = 0; i < plan->withheld.count; i++)
         if (is_used(task, plan->withheld.items[i]))
-            verdict_set(plan, PLACE_HOME,
-                        "it uses $%s, which looks like a secret and is not in MESH_PASS",
-                        plan->withheld.items[i]);
+            plan_run_locally(plan, PLACE_LOCAL,
+                             "it uses $%s, which looks like a secret and is not in MESH_PASS",
+                             plan->withheld.items[i]);
 }
 
-void secrets_list_withheld(const struct strings *env, struct strings *names)
+void env_secrets_withheld(const struct strings *env, struct strings *names)
 {
     divide(env, NULL, names);
 }

@@ -5,6 +5,6 @@
 #include "toolchain/compiler/plan.h"
 
 /* Fills plan->env and plan->withheld, and keeps a command that uses a secret at home. */
-void secrets_sort(const struct task *task, struct plan *plan);
+void env_secrets_filter(const struct task *task, struct plan *plan);
 /* Adds the names that such a plan would withhold from `env`, a list of NAME=VALUE. */
-void secrets_list_withheld(const struct strings *env, struct strings *names);
+void env_secrets_withheld(const struct strings *env, struct strings *names);

@@ -24,13 +24,13 @@
 #define SHORTEST_TRAVELLING_LINK_MS 1000
 
 /* Names are not kept: taking one task for another only misplaces it in the queue. */
-struct remembered {
+struct estimate_slot {
     uint32_t tag; /* 0 in an empty slot */
     struct estimate estimate;
 };
 
-static struct remembered *bucket_of(const struct estimates *estimates, const char *name,
-                                    uint32_t *tag)
+static struct estimate_slot *bucket_of(const struct estimates *estimates, const char *name,
+                                       uint32_t *tag)
 {
     uint32_t words[2];
     struct hash hash = hash_bytes(span_of_text(name));
@@ -42,7 +42,7 @@ static struct remembered *bucket_of(const struct estimates *estimates, const cha
 static const struct estimate *look_up(const struct estimates *estimates, const char *name)
 {
     uint32_t tag;
-    const struct remembered *bucket = estimates->slots ? bucket_of(estimates, name, &tag) : NULL;
+    const struct estimate_slot *bucket = estimates->slots ? bucket_of(estimates, name, &tag) : NULL;
     for (size_t i = 0; bucket && i < BUCKET; i++)
         if (bucket[i].tag == tag)
             return &bucket[i].estimate;
@@ -51,7 +51,7 @@ static const struct estimate *look_up(const struct estimates *estimates, const c
 
 static struct estimate guess_afresh(const struct plan *plan)
 {
-    if (plan->is_general)
+    if (plan->is_generic)
         return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_COMMAND_MB};
     uint64_t total_ms = 0;
     for (size_t i = 0; i < plan->sources.count; i++) {
@@ -81,7 +81,7 @@ uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan 
 {
     const struct estimate *known = look_up(estimates, plan_name(plan));
     /* The plan of a command that stays home does not say what it is. */
-    bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->is_general ||
+    bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->is_generic ||
                       plan->placement != PLACE_ANYWHERE;
     uint32_t unseen_mb = may_be_cxx ? UNSEEN_CXX_MB : UNSEEN_C_MB;
     if (!known || !known->memory_mb)
@@ -96,12 +96,12 @@ static void remember(struct estimates *estimates, const char *name, uint64_t ms,
     if (!estimates->slots)
         estimates->slots = mem_new(BUCKETS * BUCKET * sizeof *estimates->slots);
     /* A bucket holds the latest first, and drops the earliest. */
-    struct remembered *bucket = bucket_of(estimates, name, &tag);
+    struct estimate_slot *bucket = bucket_of(estimates, name, &tag);
     size_t replaced = 0;
     while (replaced < BUCKET - 1 && bucket[replaced].tag != tag)
         replaced++;
     memmove(bucket + 1, bucket, replaced * sizeof *bucket);
-    bucket[0] = (struct remembered){tag, {(uint32_t)MIN_OF(ms, LONGEST_MS), memory_mb}};
+    bucket[0] = (struct estimate_slot){tag, {(uint32_t)MIN_OF(ms, LONGEST_MS), memory_mb}};
 }
 
 void estimates_learn(struct estimates *estimates, const struct plan *plan, struct estimate took)
@@ -115,7 +115,7 @@ void estimates_learn_duration(struct estimates *estimates, const char *name, uin
     remember(estimates, name, ms, known ? known->memory_mb : 0);
 }
 
-bool estimates_link_repays_travel(const struct estimates *estimates, const struct plan *plan)
+bool estimates_link_is_worth_sending(const struct estimates *estimates, const struct plan *plan)
 {
     uint32_t ms = estimates_guess(estimates, plan).cpu_ms;
     return ms >= SHORTEST_TRAVELLING_LINK_MS && ms >= 2 * plan->link.bytes / TRAVEL_RATE;

@@ -9,7 +9,7 @@ struct estimate {
 
 /* Zero it to start. */
 struct estimates {
-    struct remembered *slots; /* a table of fixed size */
+    struct estimate_slot *slots; /* a table of fixed size */
 };
 
 /* What it took last time, or else a guess from the size of its inputs. */
@@ -20,5 +20,5 @@ void estimates_learn(struct estimates *estimates, const struct plan *plan, struc
 /* For a link that ran at home, where only its duration is seen. `name` is its plan's. */
 void estimates_learn_duration(struct estimates *estimates, const char *name, uint64_t ms);
 /* Whether a link takes long enough to repay moving its inputs and output. */
-bool estimates_link_repays_travel(const struct estimates *estimates, const struct plan *plan);
+bool estimates_link_is_worth_sending(const struct estimates *estimates, const struct plan *plan);
 void estimates_free(struct estimates *estimates);

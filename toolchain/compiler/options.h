@@ -64,38 +64,38 @@ enum include_rank {
 };
 
 /* What an option asks of the compiler. */
-enum wish {
-    WISH_OBJECT = 1 << 0,
-    WISH_ASSEMBLY = 1 << 1,
-    WISH_BITCODE = 1 << 2,
-    WISH_DEPENDENCIES = 1 << 3,
-    WISH_SPLIT_DWARF = 1 << 4,
-    WISH_COVERAGE = 1 << 5,
-    WISH_STACK_USAGE = 1 << 6,
-    WISH_CALL_GRAPH = 1 << 7,
-    WISH_DUMPS = 1 << 8,
-    WISH_OPTIMISATION_RECORD = 1 << 9,
-    WISH_TIME_TRACE = 1 << 10,
-    WISH_DIAGNOSTICS_FILE = 1 << 11,
-    WISH_TEMPS = 1 << 12,
-    WISH_PROFILE = 1 << 13,
-    WISH_MODULES = 1 << 14,
-    WISH_EXPLICIT_MODULES = 1 << 15,
-    WISH_OTHER_CODE = 1 << 16, /* plugins, or passes other than the driver's own */
-    WISH_PREPROCESSED = 1 << 17,
-    WISH_MODULE_SCAN = 1 << 18,
-    WISH_GCC_MODULES = 1 << 19,
-    WISH_PRECOMPILED = 1 << 20,   /* a header or module, in place of an object */
-    WISH_MODULE_OUTPUT = 1 << 21, /* a module beside the object */
-    WISH_LTO = 1 << 22,
-    WISH_OPENMP = 1 << 23,
+enum cc_flag {
+    CC_OBJECT = 1 << 0,
+    CC_ASSEMBLY = 1 << 1,
+    CC_BITCODE = 1 << 2,
+    CC_DEPENDENCIES = 1 << 3,
+    CC_SPLIT_DWARF = 1 << 4,
+    CC_COVERAGE = 1 << 5,
+    CC_STACK_USAGE = 1 << 6,
+    CC_CALL_GRAPH = 1 << 7,
+    CC_DUMPS = 1 << 8,
+    CC_OPTIMISATION_RECORD = 1 << 9,
+    CC_TIME_TRACE = 1 << 10,
+    CC_DIAGNOSTICS_FILE = 1 << 11,
+    CC_TEMPS = 1 << 12,
+    CC_PROFILE = 1 << 13,
+    CC_MODULES = 1 << 14,
+    CC_EXPLICIT_MODULES = 1 << 15,
+    CC_OTHER_CODE = 1 << 16, /* plugins, or passes other than the driver's own */
+    CC_PREPROCESSED = 1 << 17,
+    CC_MODULE_SCAN = 1 << 18,
+    CC_GCC_MODULES = 1 << 19,
+    CC_PRECOMPILED = 1 << 20,   /* a header or module, in place of an object */
+    CC_MODULE_OUTPUT = 1 << 21, /* a module beside the object */
+    CC_LTO = 1 << 22,
+    CC_OPENMP = 1 << 23,
 };
 
 struct cc_option {
     const char *name;
     unsigned form;
     enum option_action action;
-    unsigned wishes;
+    unsigned flags;
     unsigned detail;
     const char *why; /* it stays home; follows the option in a sentence */
 };

@@ -16,7 +16,7 @@
 
 struct planner {
     struct compiler_cache compilers;
-    struct survey survey;
+    struct project_cache projects;
 };
 
 /* Probes run one at a time and are tiny, so travel would only slow them down. */
@@ -28,7 +28,7 @@ static const char *const probe_marks[] = {
 struct planner *planner_new(void)
 {
     struct planner *planner = mem_new(sizeof *planner);
-    survey_init(&planner->survey);
+    project_cache_init(&planner->projects);
     return planner;
 }
 
@@ -37,7 +37,7 @@ void planner_free(struct planner *planner)
     if (!planner)
         return;
     compiler_cache_free(&planner->compilers);
-    survey_free(&planner->survey);
+    project_cache_free(&planner->projects);
     free(planner);
 }
 
@@ -53,9 +53,9 @@ static bool is_probe(const char *cwd, const char *source)
 
 static enum file_kind judge_stream(const char *cwd, const char *path, struct plan *plan)
 {
-    enum file_kind kind = resolve_kind(cwd, path);
+    enum file_kind kind = realpath_kind(cwd, path);
     if (kind == FILE_STREAM)
-        verdict_set(plan, PLACE_HOME_NOW, "reads the stream %s", path);
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "reads the stream %s", path);
     return kind;
 }
 
@@ -65,37 +65,37 @@ static void judge_streams(const char *cwd, const struct strings *paths, struct p
         judge_stream(cwd, paths->items[i], plan);
 }
 
-static void judge_operand(const char *cwd, const struct operand *operand, bool links,
+static void judge_operand(const char *cwd, const struct cc_operand *operand, bool links,
                           struct plan *plan)
 {
     const char *path = operand->path;
     enum language_role role = operand->language->role;
     if (!strcmp(path, "-"))
-        verdict_set(plan, PLACE_HOME_NOW, "reads standard input");
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "reads standard input");
     else if (!strcmp(path, "/dev/null"))
-        verdict_set(plan, PLACE_HOME, "/dev/null is a configure probe");
+        plan_run_locally(plan, PLACE_LOCAL, "/dev/null is a configure probe");
     else if (role == LANGUAGE_FOREIGN && !(links && link_takes(path)))
-        verdict_set(plan, PLACE_HOME, "%s is not C, C++, Objective-C or assembly", path);
+        plan_run_locally(plan, PLACE_LOCAL, "%s is not C, C++, Objective-C or assembly", path);
     else if (role != LANGUAGE_FOREIGN && is_probe(cwd, path))
-        verdict_set(plan, PLACE_HOME, "%s is a configure probe", path);
+        plan_run_locally(plan, PLACE_LOCAL, "%s is a configure probe", path);
     /* A link names thousands of these, and none is a pipe. */
     if (role == LANGUAGE_FOREIGN && language_lists_suffix(".o .a .so ", language_suffix(path)))
         return;
     if (judge_stream(cwd, path, plan) != FILE_REGULAR && role != LANGUAGE_SEARCHED_HEADER)
-        verdict_set(plan, PLACE_HOME, "%s is missing or not a regular file", path);
+        plan_run_locally(plan, PLACE_LOCAL, "%s is missing or not a regular file", path);
     plan->is_cxx |= operand->language->is_cxx;
 }
 
-static void judge_command(const char *cwd, const struct command *command, struct plan *plan)
+static void judge_command(const char *cwd, const struct gcc_command *command, struct plan *plan)
 {
-    unsigned wishes = command->wishes;
+    unsigned flags = command->flags;
     bool links = command->product == PRODUCT_LINK;
     if (!command->operands.count)
-        verdict_set(plan, PLACE_HOME_NOW, "no input files");
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "no input files");
     else if (links && is_probe(cwd, command->operands.items[0].path))
-        verdict_set(plan, PLACE_HOME, "links a configure probe");
-    if ((wishes & WISH_PREPROCESSED) && !((wishes & WISH_MODULE_SCAN) && command->object))
-        verdict_set(plan, PLACE_HOME, "-E only preprocesses");
+        plan_run_locally(plan, PLACE_LOCAL, "links a configure probe");
+    if ((flags & CC_PREPROCESSED) && !((flags & CC_MODULE_SCAN) && command->object))
+        plan_run_locally(plan, PLACE_LOCAL, "-E only preprocesses");
     for (size_t i = 0; i < command->operands.count; i++)
         judge_operand(cwd, &command->operands.items[i], links, plan);
     judge_streams(cwd, &command->forced_headers, plan);
@@ -104,12 +104,12 @@ static void judge_command(const char *cwd, const struct command *command, struct
     if (links)
         judge_streams(cwd, &command->linking.files, plan);
     /* Whoever reads that pipe may hold the core that this command would wait for. */
-    if (command->object && resolve_kind(cwd, command->object) == FILE_STREAM)
-        verdict_set(plan, PLACE_HOME_NOW, "writes to the stream %s", command->object);
+    if (command->object && realpath_kind(cwd, command->object) == FILE_STREAM)
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "writes to the stream %s", command->object);
 }
 
 static struct compiler judge_compiler(struct planner *planner, const struct task *task,
-                                      const struct command *command, struct plan *plan)
+                                      const struct gcc_command *command, struct plan *plan)
 {
     char *path = path_join(task->cwd, task->program);
     struct compiler compiler = compiler_identify(&planner->compilers, path);
@@ -118,9 +118,9 @@ static struct compiler judge_compiler(struct planner *planner, const struct task
         compiler.family = COMPILER_CLANG;
     const char *name = path_name(task->argv.items[0]);
     if (compiler.family == COMPILER_UNKNOWN)
-        verdict_set(plan, PLACE_HOME, "%s is not gcc or clang itself", task->program);
+        plan_run_locally(plan, PLACE_LOCAL, "%s is not gcc or clang itself", task->program);
     else if (strstr(name, "clang-cl"))
-        verdict_set(plan, PLACE_HOME, "%s takes another compiler's options", name);
+        plan_run_locally(plan, PLACE_LOCAL, "%s takes another compiler's options", name);
     plan->is_cxx |= strstr(name, "++") != NULL;
     return compiler;
 }
@@ -132,7 +132,7 @@ static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *s
     for (size_t i = 0; !found && i < settings->count; i++) {
         struct buf text = {0};
         char *path = path_join(cwd, settings->items[i]);
-        found = resolve_kind(cwd, path) == FILE_REGULAR &&
+        found = realpath_kind(cwd, path) == FILE_REGULAR &&
                 (file_read(path, LIMIT_COMMAND, &text, NULL) || strstr(buf_text(&text), "=native"));
         free(path);
         buf_free(&text);
@@ -140,8 +140,8 @@ static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *s
     return found;
 }
 
-static void plan_compile(struct planner *planner, const struct task *task, struct command *command,
-                         struct plan *plan)
+static void plan_compile(struct planner *planner, const struct task *task,
+                         struct gcc_command *command, struct plan *plan)
 {
     struct compiler compiler = judge_compiler(planner, task, command, plan);
     environment_sort(task, command, plan);
@@ -153,14 +153,14 @@ static void plan_compile(struct planner *planner, const struct task *task, struc
         return;
     plan->family = compiler.family;
     plan->product = command->product;
-    plan->runs_other_code = (command->wishes & WISH_OTHER_CODE) || command->settings.count;
+    plan->runs_other_code = (command->flags & CC_OTHER_CODE) || command->settings.count;
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
                            settings_ask_for_native_cpu(task->cwd, &command->settings);
-    plan->may_name_inodes = compiler.family == COMPILER_CLANG && (command->wishes & WISH_OPENMP);
-    plan->scope = survey_new_scope(&planner->survey, task);
-    inputs_plan(&planner->survey, task, command, plan);
+    plan->may_name_inodes = compiler.family == COMPILER_CLANG && (command->flags & CC_OPENMP);
+    plan->policy = project_new_policy(&planner->projects, task);
+    inputs_plan(&planner->projects, task, command, plan);
     if (command->product == PRODUCT_LINK)
-        link_serve(&planner->survey, task, command, plan);
+        link_serve(&planner->projects, task, command, plan);
     outputs_plan(task->cwd, command, &compiler, plan);
     modules_plan(task->cwd, command, plan);
 }
@@ -177,10 +177,10 @@ static void drop_details(struct plan *plan)
     plan->link = (struct link_plan){0};
     plan->product = PRODUCT_OBJECT;
     plan->stamps_modules = plan->may_name_inodes = false;
-    scope_free(plan->scope);
-    plan->scope = NULL;
-    free(plan->label);
-    plan->label = NULL;
+    access_policy_free(plan->policy);
+    plan->policy = NULL;
+    free(plan->generic_name);
+    plan->generic_name = NULL;
     free(plan->root);
     plan->root = NULL;
     plan->family = COMPILER_UNKNOWN;
@@ -190,11 +190,11 @@ static void drop_details(struct plan *plan)
 void plan_make(struct planner *planner, const struct task *task, struct plan *plan)
 {
     *plan = (struct plan){.placement = PLACE_ANYWHERE};
-    if (task->is_general) {
-        general_plan(&planner->survey, task, plan);
+    if (task->is_generic) {
+        plan_generic(&planner->projects, task, plan);
         return;
     }
-    struct command command;
+    struct gcc_command command;
     command_parse(&command, task, plan);
     judge_command(task->cwd, &command, plan);
     if (plan->placement == PLACE_ANYWHERE && command.product == PRODUCT_LINK)
@@ -208,8 +208,8 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
 
 const char *plan_name(const struct plan *plan)
 {
-    if (plan->is_general)
-        return plan->label;
+    if (plan->is_generic)
+        return plan->generic_name;
     const struct strings *names = plan->product == PRODUCT_LINK ? &plan->outputs : &plan->sources;
     return names->count ? names->items[0] : "";
 }

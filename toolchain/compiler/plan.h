@@ -6,10 +6,10 @@
 #include "toolchain/compiler/driver.h"
 #include "toolchain/policy/access_policy.h"
 
-enum placement {
+enum plan_placement {
     PLACE_ANYWHERE,
-    PLACE_HOME,     /* when a core is free */
-    PLACE_HOME_NOW, /* it is trivial, or may wait on another command: never queue it */
+    PLACE_LOCAL,     /* when a core is free */
+    PLACE_LOCAL_NOW, /* it is trivial, or may wait on another command: never queue it */
 };
 
 enum product {
@@ -31,7 +31,7 @@ struct link_plan {
 /* Past `reason`, the fields are set for PLACE_ANYWHERE only. Paths are absolute but spelled as
  * the command spells them, links and ".." included. */
 struct plan {
-    enum placement placement;
+    enum plan_placement placement;
     char reason[LIMIT_REASON]; /* why it stays home */
 
     struct strings env;      /* NAME=VALUE of the variables that travel */
@@ -50,11 +50,11 @@ struct plan {
     bool stamps_modules;  /* gcc reads the clock to note in a module when it was made */
     bool may_name_inodes; /* as clang does in the symbols of OpenMP target regions */
     struct link_plan link;
-    struct scope *scope;
+    struct access_policy *policy;
 
-    bool is_general;      /* see general.h */
+    bool is_generic;      /* see general.h */
     bool accepts_failure; /* else a failure on a peer is confirmed at home */
-    char *label; /* of such a command: a hash of its directory and words, then its program */
+    char *generic_name; /* of such a command: a hash of its directory and words, then its program */
 };
 
 /* Remembers what it learns of compilers and projects. */

@@ -134,7 +134,7 @@ static enum effect effect_of(const char *entry, enum product product)
     return effect;
 }
 
-static void add_named_dirs(struct command *command, enum effect effect, const char *value)
+static void add_named_dirs(struct gcc_command *command, enum effect effect, const char *value)
 {
     if (effect == LISTS_INCLUDES)
         command_add_dirs(&command->includes[INCLUDE_PLAIN], value);
@@ -153,10 +153,10 @@ static void add_named_dirs(struct command *command, enum effect effect, const ch
     else if (effect == TRAVELS_TO_TERMINAL)
         strings_adopt(&command->dirs, path_join(value, ".terminfo"));
     if (effect == LISTS_PASSES)
-        command->wishes |= WISH_OTHER_CODE;
+        command->flags |= CC_OTHER_CODE;
 }
 
-void environment_sort(const struct task *task, struct command *command, struct plan *plan)
+void environment_sort(const struct task *task, struct gcc_command *command, struct plan *plan)
 {
     /* Without HOME, clang-scan-deps would ask the name service for it. */
     bool needs_home = task->terminals[2].is_terminal || command->scanned_compiler;
@@ -167,9 +167,10 @@ void environment_sort(const struct task *task, struct command *command, struct p
         size_t length = (size_t)(equals - entry);
         enum effect effect = effect_of(entry, command->product);
         if (effect == STAYS_HOME || (effect == STAYS_HOME_UNLESS_EMPTY && equals[1])) {
-            verdict_set(plan, PLACE_HOME, "%.*s is set", (int)length, entry);
+            plan_run_locally(plan, PLACE_LOCAL, "%.*s is set", (int)length, entry);
         } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {
-            verdict_set(plan, PLACE_HOME, "%.*s is not a writable directory", (int)length, entry);
+            plan_run_locally(plan, PLACE_LOCAL, "%.*s is not a writable directory", (int)length,
+                             entry);
         } else if (effect == WITHHELD || effect == NAMES_SCRATCH ||
                    effect == STAYS_HOME_UNLESS_EMPTY ||
                    (effect == TRAVELS_TO_TERMINAL && !needs_home)) {
@@ -192,15 +193,15 @@ static bool zone_file_is_evident(const char *zone, const char *dir)
     return !dir || !*dir || strstr(dir, "/zoneinfo");
 }
 
-void environment_judge_clock(const struct compiler *compiler, const struct command *command,
+void environment_judge_clock(const struct compiler *compiler, const struct gcc_command *command,
                              struct plan *plan)
 {
     const char *zone = strings_value(&plan->env, "TZ");
     if (zone &&
         !(compiler->uses_glibc && zone_file_is_evident(zone, strings_value(&plan->env, "TZDIR"))))
-        verdict_set(plan, PLACE_HOME, "with TZ=%s this compiler could read the clock unseen", zone);
+        plan_run_locally(plan, PLACE_LOCAL, "with TZ=%s this compiler could read the clock unseen",
+                         zone);
     const char *epoch = strings_value(&plan->env, "SOURCE_DATE_EPOCH");
     plan->clock_is_fixed = epoch && *epoch && !epoch[strspn(epoch, "0123456789")] &&
-                           compiler->obeys_source_date_epoch &&
-                           !(command->wishes & WISH_OTHER_CODE);
+                           compiler->obeys_source_date_epoch && !(command->flags & CC_OTHER_CODE);
 }

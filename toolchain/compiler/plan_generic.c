@@ -19,8 +19,8 @@
 struct naming {
     const struct task *task;
     struct plan *plan;
-    const char *project; /* NULL if there is none */
-    struct table known;  /* words */
+    const char *project;  /* NULL if there is none */
+    struct hashmap known; /* words */
     size_t searched;
 };
 
@@ -37,7 +37,7 @@ static bool has_child(const char *dir, const char *name)
 
 static void serve_prefix(const struct naming *naming, const char *program)
 {
-    struct scope *scope = naming->plan->scope;
+    struct access_policy *policy = naming->plan->policy;
     char *dir = path_parent(program), *prefix = path_parent(dir);
     bool is_shim = !strcmp(path_name(dir), "shims");
     bool is_installed = is_shim || !strcmp(path_name(dir), "bin");
@@ -47,12 +47,12 @@ static void serve_prefix(const struct naming *naming, const char *program)
         is_virtual || !naming->project ||
         !(path_is_within(prefix, naming->project) || path_is_within(naming->project, prefix));
     bool is_dotted = path_name(prefix)[0] == '.';
-    if (is_installed && !scope_is_broad(scope, prefix) && (!is_dotted || is_shim || is_virtual)) {
-        scope_grant(scope, prefix, REACH_ALL, is_toolchain);
+    if (is_installed && !access_is_broad(policy, prefix) && (!is_dotted || is_shim || is_virtual)) {
+        access_allow(policy, prefix, ALLOW_ALL, is_toolchain);
     } else if (is_installed && is_dotted) {
         for (size_t i = 0; i < COUNT_OF(prefix_parts); i++) {
             char *part = path_join(prefix, prefix_parts[i]);
-            scope_grant(scope, part, REACH_ALL, is_toolchain);
+            access_allow(policy, part, ALLOW_ALL, is_toolchain);
             free(part);
         }
     }
@@ -63,9 +63,9 @@ static void serve_prefix(const struct naming *naming, const char *program)
 /* A virtual environment's interpreter is a link, and both of its ends count. */
 static void serve_program(const struct naming *naming, const char *path)
 {
-    char *link = resolve_dirs(naming->task->cwd, path);
-    char *real = resolve_path(naming->task->cwd, path);
-    scope_grant(naming->plan->scope, real, REACH_ALL, false);
+    char *link = realpath_nofollow(naming->task->cwd, path);
+    char *real = realpath_of(naming->task->cwd, path);
+    access_allow(naming->plan->policy, real, ALLOW_ALL, false);
     serve_prefix(naming, link);
     if (strcmp(link, real) != 0)
         serve_prefix(naming, real);
@@ -87,7 +87,7 @@ static void serve_from_path(struct naming *naming, const char *name)
     while (!is_found && list && *(list += strspn(list, ":"))) {
         int length = (int)strcspn(list, ":");
         char *path = mem_format("%.*s/%s", length, list, name);
-        is_found = path[0] == '/' && !scope_is_system_path(path) && is_program(path);
+        is_found = path[0] == '/' && !access_is_system_path(path) && is_program(path);
         if (is_found)
             serve_program(naming, path);
         free(path);
@@ -120,19 +120,19 @@ static void cut_pattern(char *path)
 
 static void serve_named(struct naming *naming, const char *path)
 {
-    struct scope *scope = naming->plan->scope;
+    struct access_policy *policy = naming->plan->policy;
     const char *cwd = naming->task->cwd;
-    char *real = resolve_path(cwd, path), *place = resolve_dirs(cwd, path);
+    char *real = realpath_of(cwd, path), *place = realpath_nofollow(cwd, path);
     struct stat status;
     bool exists = !stat(real, &status);
-    if (!scope_is_broad(scope, real)) {
+    if (!access_is_broad(policy, real)) {
         if (exists)
-            scope_grant(scope, real, REACH_ALL, false);
+            access_allow(policy, real, ALLOW_ALL, false);
         const char *ends[] = {real, place};
         for (size_t i = 0; i < COUNT_OF(ends); i++)
             if (path_is_within(ends[i], naming->plan->root) && naming->plan->root[1] &&
-                !scope_may_change(scope, ends[i]))
-                strings_add(&scope->writable, ends[i]);
+                !access_may_change(policy, ends[i]))
+                strings_add(&policy->writable, ends[i]);
     }
     if (exists && S_ISREG(status.st_mode))
         strings_add(&naming->plan->inputs, real);
@@ -140,7 +140,7 @@ static void serve_named(struct naming *naming, const char *path)
         serve_program(naming, path);
     /* Whoever is at its other end may hold the core that this command would wait for. */
     if (exists && S_ISFIFO(status.st_mode) && !path_is_within(real, "/proc"))
-        verdict_set(naming->plan, PLACE_HOME_NOW, "uses the pipe %s", path);
+        plan_run_locally(naming->plan, PLACE_LOCAL_NOW, "uses the pipe %s", path);
     free(place);
     free(real);
 }
@@ -148,7 +148,7 @@ static void serve_named(struct naming *naming, const char *path)
 static void take_word(struct naming *naming, const char *word)
 {
     if (naming->known.count >= MOST_NAMES || strlen(word) >= LIMIT_PATH ||
-        table_put(&naming->known, span_of_text(word), naming))
+        hashmap_put(&naming->known, span_of_text(word), naming))
         return;
     char *path = spell_out(naming->task, word);
     cut_pattern(path);
@@ -162,7 +162,7 @@ static void take_word(struct naming *naming, const char *word)
 static void take_words(struct naming *naming, const char *text)
 {
     struct strings words = {0};
-    mentions_split(text, &words);
+    shell_words_split(text, &words);
     for (size_t i = 0; i < words.count; i++)
         take_word(naming, words.items[i]);
     strings_free(&words);
@@ -188,7 +188,7 @@ static void serve_interpreter(struct naming *naming, const char *script)
         return;
     if (read(fd, head, sizeof head - 1) > 0 && text_starts_with(head, "#!")) {
         *strchrnul(head, '\n') = '\0';
-        mentions_split(head + 2, &words);
+        shell_words_split(head + 2, &words);
     }
     close(fd);
     for (size_t i = 0; i < words.count; i++)
@@ -205,20 +205,20 @@ static void judge_loader(const struct task *task, struct plan *plan)
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = strings_value(&task->env, variables[i]);
         if (value && *value)
-            verdict_set(plan, PLACE_HOME, "%s is set", variables[i]);
+            plan_run_locally(plan, PLACE_LOCAL, "%s is set", variables[i]);
     }
     struct strings dirs = {0};
     const char *list = strings_value(&task->env, "LD_LIBRARY_PATH");
-    mentions_split(list ? list : "", &dirs);
+    shell_words_split(list ? list : "", &dirs);
     for (size_t i = 0; i < MIN_OF(dirs.count, MOST_SEARCHED); i++) {
-        char *real = resolve_path(task->cwd, dirs.items[i]);
-        scope_grant(plan->scope, real, REACH_TOOLS, false);
+        char *real = realpath_of(task->cwd, dirs.items[i]);
+        access_allow(plan->policy, real, ALLOW_TOOLS, false);
         free(real);
     }
     strings_free(&dirs);
 }
 
-static char *label_of(const struct task *task)
+static char *generic_name_of(const struct task *task)
 {
     struct hasher hasher;
     hasher_start(&hasher);
@@ -231,26 +231,26 @@ static char *label_of(const struct task *task)
     return mem_format("%016jx/%s", (uintmax_t)number, path_name(task->program));
 }
 
-void general_plan(struct survey *survey, const struct task *task, struct plan *plan)
+void plan_generic(struct project_cache *projects, const struct task *task, struct plan *plan)
 {
-    struct scope *scope = plan->scope = survey_new_scope(survey, task);
-    char *project = survey_project(survey, scope, task, task->cwd);
+    struct access_policy *policy = plan->policy = project_new_policy(projects, task);
+    char *project = project_root(projects, policy, task, task->cwd);
     struct naming naming = {.task = task, .plan = plan, .project = project};
-    plan->is_general = true;
-    plan->label = label_of(task);
+    plan->is_generic = true;
+    plan->generic_name = generic_name_of(task);
     plan->root = project ? project : mem_copy_text(task->cwd);
-    scope_own(scope, plan->root);
-    scope_own(scope, task->cwd);
-    secrets_sort(task, plan);
+    access_mark_own(policy, plan->root);
+    access_mark_own(policy, task->cwd);
+    env_secrets_filter(task, plan);
     judge_loader(task, plan);
     if (project) {
-        scope_grant(scope, project, REACH_ALL, false);
-        strings_add(&scope->writable, project);
+        access_allow(policy, project, ALLOW_ALL, false);
+        strings_add(&policy->writable, project);
     }
     if (task->cwd[1])
-        scope_grant(scope, task->cwd, scope_is_broad(scope, task->cwd) ? REACH_SOURCES : REACH_ALL,
-                    false);
-    strings_adopt(&plan->sources, resolve_path(task->cwd, task->program));
+        access_allow(policy, task->cwd,
+                     access_is_broad(policy, task->cwd) ? ALLOW_SOURCES : ALLOW_ALL, false);
+    strings_adopt(&plan->sources, realpath_of(task->cwd, task->program));
     serve_program(&naming, task->program);
     serve_interpreter(&naming, plan->sources.items[0]);
     for (size_t i = 1; i < task->argv.count; i++) {
@@ -258,5 +258,5 @@ void general_plan(struct survey *survey, const struct task *task, struct plan *p
         take_words(&naming, task->argv.items[i]);
         take_quoted(&naming, task->argv.items[i]);
     }
-    table_free(&naming.known, NULL);
+    hashmap_free(&naming.known, NULL);
 }

@@ -5,4 +5,4 @@
 #include "toolchain/policy/project_root.h"
 
 /* Its one source is the program, and its inputs are the files that it names. */
-void general_plan(struct survey *survey, const struct task *task, struct plan *plan);
+void plan_generic(struct project_cache *projects, const struct task *task, struct plan *plan);

@@ -47,7 +47,8 @@ static bool add_library(struct link_plan *link, const char *cwd, const char *dir
 }
 
 /* Only a guess, for weighing and prefetching: the linker does its own search. */
-static void add_libraries(struct link_plan *link, const char *cwd, const struct command *command)
+static void add_libraries(struct link_plan *link, const char *cwd,
+                          const struct gcc_command *command)
 {
     const struct linking *linking = &command->linking;
     bool is_static = strings_contain(&command->words[DIALECT_DRIVER], "-static");
@@ -60,16 +61,16 @@ static void add_libraries(struct link_plan *link, const char *cwd, const struct 
 }
 
 /* Returns whether it has sources too. */
-static bool add_inputs(const char *cwd, const struct command *command, struct plan *plan)
+static bool add_inputs(const char *cwd, const struct gcc_command *command, struct plan *plan)
 {
     bool has_sources = false;
     for (size_t i = 0; i < command->operands.count; i++) {
-        const struct operand *operand = &command->operands.items[i];
+        const struct cc_operand *operand = &command->operands.items[i];
         if (operand->language->role != LANGUAGE_FOREIGN)
             has_sources = true;
         else if (!add_input(&plan->link, path_join(cwd, operand->path)))
-            verdict_set(plan, PLACE_HOME, "links %s, which is missing or not a regular file",
-                        operand->path);
+            plan_run_locally(plan, PLACE_LOCAL, "links %s, which is missing or not a regular file",
+                             operand->path);
     }
     for (size_t i = 0; i < command->linking.files.count; i++)
         add_input(&plan->link, path_join(cwd, command->linking.files.items[i]));
@@ -84,34 +85,34 @@ static void obey_setting(const char *value, struct plan *plan)
     if (!strcmp(value, "remote"))
         plan->link.is_forced = true;
     else if (!strcmp(value, "local") || !strcmp(value, "home"))
-        verdict_set(plan, PLACE_HOME, "links, and MESH_LINK=%s", value);
+        plan_run_locally(plan, PLACE_LOCAL, "links, and MESH_LINK=%s", value);
     else
-        verdict_set(plan, PLACE_HOME, "links, and MESH_LINK=%s is not auto, remote or local",
-                    value);
+        plan_run_locally(plan, PLACE_LOCAL, "links, and MESH_LINK=%s is not auto, remote or local",
+                         value);
 }
 
-void link_judge(const struct task *task, const struct command *command, struct plan *plan)
+void link_judge(const struct task *task, const struct gcc_command *command, struct plan *plan)
 {
     struct link_plan *link = &plan->link;
     obey_setting(strings_value(&task->env, "MESH_LINK"), plan);
-    if (command->wishes & WISH_TEMPS)
-        verdict_set(plan, PLACE_HOME, "links, and keeps temporary files");
+    if (command->flags & CC_TEMPS)
+        plan_run_locally(plan, PLACE_LOCAL, "links, and keeps temporary files");
     if (plan->placement != PLACE_ANYWHERE)
         return;
-    link->uses_lto = command->wishes & WISH_LTO;
+    link->uses_lto = command->flags & CC_LTO;
     bool has_sources = add_inputs(task->cwd, command, plan);
     if (!link->is_forced && !link->uses_lto && !has_sources && link->bytes < SMALL_LINK)
-        verdict_set(plan, PLACE_HOME, "links, which is quicker here");
+        plan_run_locally(plan, PLACE_LOCAL, "links, which is quicker here");
 }
 
 void link_judge_toolchain(const struct task *task, const struct compiler *compiler,
-                          struct command *command, struct plan *plan)
+                          struct gcc_command *command, struct plan *plan)
 {
     char *server = makeflags_job_server(strings_value(&task->env, "MAKEFLAGS"));
     const char *jobs = command->linking.lto_jobs;
     const char *linker = command->linking.linker;
     if (linker && strchr(linker, '/'))
-        command->wishes |= WISH_OTHER_CODE;
+        command->flags |= CC_OTHER_CODE;
     else if (linker)
         text_copy(plan->link.linker, sizeof plan->link.linker, linker);
     /* Objects made with -flto bring LTO to a link that does not ask for it. */
@@ -119,55 +120,55 @@ void link_judge_toolchain(const struct task *task, const struct compiler *compil
     free(server);
     if (plan->link.seeks_jobserver && plan->link.uses_lto && !plan->link.is_forced &&
         (!jobs || !strcmp(jobs, "jobserver")))
-        verdict_set(plan, PLACE_HOME, "links with make's jobserver; -flto=auto could travel");
+        plan_run_locally(plan, PLACE_LOCAL, "links with make's jobserver; -flto=auto could travel");
 }
 
 /* Thin archives and scripts name the files around them. A link has thousands of inputs in a few
  * directories, so each directory is looked at once. */
-static void serve_surroundings(struct survey *survey, const struct task *task, const char *file,
-                               struct table *done, struct scope *scope)
+static void serve_surroundings(struct project_cache *projects, const struct task *task,
+                               const char *file, struct hashmap *done, struct access_policy *policy)
 {
     char *dir = path_parent(file);
-    if (dir[1] && !table_put(done, span_of_text(dir), done)) {
-        char *root = survey_project(survey, scope, task, dir);
-        const struct grant *last = &scope->grants.items[scope->grants.count - 1];
-        if (root && !(last->reach == REACH_INPUTS && !strcmp(last->path, root)))
-            scope_grant(scope, root, REACH_INPUTS, false);
+    if (dir[1] && !hashmap_put(done, span_of_text(dir), done)) {
+        char *root = project_root(projects, policy, task, dir);
+        const struct access_rule *last = &policy->rules.items[policy->rules.count - 1];
+        if (root && !(last->kind == ALLOW_INPUTS && !strcmp(last->path, root)))
+            access_allow(policy, root, ALLOW_INPUTS, false);
         if (!root || !path_is_within(dir, root) || strstr(dir + strlen(root), "/."))
-            scope_grant(scope, dir, REACH_LIBRARIES, false);
+            access_allow(policy, dir, ALLOW_LIBRARIES, false);
         free(root);
     }
     free(dir);
 }
 
-static void serve_dirs(const char *cwd, const struct strings *dirs, enum reach reach,
-                       struct scope *scope)
+static void serve_dirs(const char *cwd, const struct strings *dirs, enum rule_kind kind,
+                       struct access_policy *policy)
 {
     for (size_t i = 0; i < dirs->count; i++) {
-        char *real = resolve_path(cwd, dirs->items[i]);
-        if (real[1] && !scope_is_broad(scope, real))
-            scope_grant(scope, real, reach, false);
-        else if (real[1] && !scope_is_system_path(real))
-            scope_grant(scope, real, REACH_LIBRARIES, false);
+        char *real = realpath_of(cwd, dirs->items[i]);
+        if (real[1] && !access_is_broad(policy, real))
+            access_allow(policy, real, kind, false);
+        else if (real[1] && !access_is_system_path(real))
+            access_allow(policy, real, ALLOW_LIBRARIES, false);
         free(real);
     }
 }
 
-void link_serve(struct survey *survey, const struct task *task, const struct command *command,
-                struct plan *plan)
+void link_serve(struct project_cache *projects, const struct task *task,
+                const struct gcc_command *command, struct plan *plan)
 {
-    struct scope *scope = plan->scope;
-    struct table done = {0};
+    struct access_policy *policy = plan->policy;
+    struct hashmap done = {0};
     for (size_t i = 0; i < plan->link.inputs.count; i++) {
-        char *real = resolve_path(task->cwd, plan->link.inputs.items[i]);
-        if (!scope_is_system_path(real) || path_is_within(real, plan->root))
-            serve_surroundings(survey, task, real, &done, scope);
-        if (!language_is_for_linker(real) || scope_is_system_path(real) ||
+        char *real = realpath_of(task->cwd, plan->link.inputs.items[i]);
+        if (!access_is_system_path(real) || path_is_within(real, plan->root))
+            serve_surroundings(projects, task, real, &done, policy);
+        if (!language_is_for_linker(real) || access_is_system_path(real) ||
             path_name(real)[0] == '.' || !strchr(real + 1, '/'))
-            scope_grant(scope, real, REACH_ALL, false);
-        strings_adopt(&scope->inputs, real);
+            access_allow(policy, real, ALLOW_ALL, false);
+        strings_adopt(&policy->inputs, real);
     }
-    table_free(&done, NULL);
-    serve_dirs(task->cwd, &command->linking.dirs, REACH_INPUTS, scope);
-    serve_dirs(task->cwd, &command->linking.run_paths, REACH_LIBRARIES, scope);
+    hashmap_free(&done, NULL);
+    serve_dirs(task->cwd, &command->linking.dirs, ALLOW_INPUTS, policy);
+    serve_dirs(task->cwd, &command->linking.run_paths, ALLOW_LIBRARIES, policy);
 }

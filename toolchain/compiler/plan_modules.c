@@ -20,27 +20,28 @@ bool modules_mention_clock(struct span text)
 }
 
 /* clang compiles an interface to an object alone, unless it is asked for more. */
-void modules_judge(const struct compiler *compiler, struct command *command, struct plan *plan)
+void modules_judge(const struct compiler *compiler, struct gcc_command *command, struct plan *plan)
 {
-    unsigned *wishes = &command->wishes;
-    if (compiler->family == COMPILER_GCC && (*wishes & WISH_MODULES))
-        *wishes |= WISH_GCC_MODULES;
-    else if ((*wishes & WISH_MODULES) && !(*wishes & WISH_EXPLICIT_MODULES))
-        verdict_set(plan, PLACE_HOME, "-fmodules may make modules in a shared cache");
-    bool makes_modules = *wishes & (WISH_GCC_MODULES | WISH_MODULE_OUTPUT | WISH_MODULE_SCAN);
+    unsigned *flags = &command->flags;
+    if (compiler->family == COMPILER_GCC && (*flags & CC_MODULES))
+        *flags |= CC_GCC_MODULES;
+    else if ((*flags & CC_MODULES) && !(*flags & CC_EXPLICIT_MODULES))
+        plan_run_locally(plan, PLACE_LOCAL, "-fmodules may make modules in a shared cache");
+    bool makes_modules = *flags & (CC_GCC_MODULES | CC_MODULE_OUTPUT | CC_MODULE_SCAN);
     for (size_t i = 0; i < command->operands.count; i++)
         makes_modules |= command->operands.items[i].language->role == LANGUAGE_MODULE;
     if (makes_modules && command->product == PRODUCT_OBJECT)
         command->product = PRODUCT_PRECOMPILED;
 }
 
-static void allow_module(const char *cwd, const char *dir, const char *name, struct scope *scope)
+static void allow_module(const char *cwd, const char *dir, const char *name,
+                         struct access_policy *policy)
 {
-    char *path = path_join(dir, name), *real = resolve_dirs(cwd, path);
-    free(inputs_serve(scope, cwd, path));
+    char *path = path_join(dir, name), *real = realpath_nofollow(cwd, path);
+    free(inputs_serve(policy, cwd, path));
     if (language_lists_suffix(".gcm .cmi .bmi ", language_suffix(real))) {
-        strings_adopt(&scope->outputs, mem_format("%s~", real));
-        strings_add(&scope->outputs, real);
+        strings_adopt(&policy->outputs, mem_format("%s~", real));
+        strings_add(&policy->outputs, real);
     }
     free(real);
     free(path);
@@ -63,7 +64,7 @@ static bool allow_mapped(const char *cwd, char *text, struct plan *plan)
         if (name && !strcmp(name, "$root")) {
             dir = file;
         } else if (name) {
-            allow_module(cwd, dir, file, plan->scope);
+            allow_module(cwd, dir, file, plan->policy);
             names_any = true;
         }
     }
@@ -77,14 +78,14 @@ static bool plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
     struct buf text = {0};
     char *name = mem_copy_bytes(mapper, strcspn(mapper, "?")), *path = path_join(cwd, name);
     /* The other forms are a program, a socket, descriptors and a port. */
-    if (strchr("|=<", name[0]) || strchr(name, ':') || resolve_kind(cwd, path) == FILE_STREAM) {
-        verdict_set(plan, PLACE_HOME_NOW, "talks to the module mapper %s", mapper);
-    } else if (resolve_kind(cwd, path) != FILE_REGULAR ||
+    if (strchr("|=<", name[0]) || strchr(name, ':') || realpath_kind(cwd, path) == FILE_STREAM) {
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "talks to the module mapper %s", mapper);
+    } else if (realpath_kind(cwd, path) != FILE_REGULAR ||
                file_read(path, LIMIT_COMMAND, &text, NULL)) {
-        verdict_set(plan, PLACE_HOME, "module mapper %s is unreadable or too large", name);
+        plan_run_locally(plan, PLACE_LOCAL, "module mapper %s is unreadable or too large", name);
     } else {
         char *lines = mem_copy_text(buf_text(&text));
-        strings_adopt(&plan->scope->inputs, inputs_serve(plan->scope, cwd, path));
+        strings_adopt(&plan->policy->inputs, inputs_serve(plan->policy, cwd, path));
         strings_add(&plan->inputs, path);
         names_any = allow_mapped(cwd, lines, plan);
         free(lines);
@@ -97,15 +98,15 @@ static bool plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
 
 static void plan_repository(const char *cwd, struct plan *plan)
 {
-    char *dir = path_join(cwd, "gcm.cache"), *real = resolve_path(cwd, dir);
+    char *dir = path_join(cwd, "gcm.cache"), *real = realpath_of(cwd, dir);
     if (strcmp(real, dir) != 0)
-        verdict_set(plan, PLACE_HOME, "gcm.cache is a link");
-    scope_grant(plan->scope, dir, REACH_ALL, false);
-    plan->scope->module_dir = dir;
+        plan_run_locally(plan, PLACE_LOCAL, "gcm.cache is a link");
+    access_allow(plan->policy, dir, ALLOW_ALL, false);
+    plan->policy->module_dir = dir;
     free(real);
 }
 
-static bool words_mention_clock(const struct command *command)
+static bool words_mention_clock(const struct gcc_command *command)
 {
     for (size_t i = 0; i < command->words[DIALECT_DRIVER].count; i++)
         if (modules_mention_clock(span_of_text(command->words[DIALECT_DRIVER].items[i])))
@@ -113,9 +114,9 @@ static bool words_mention_clock(const struct command *command)
     return false;
 }
 
-void modules_plan(const char *cwd, const struct command *command, struct plan *plan)
+void modules_plan(const char *cwd, const struct gcc_command *command, struct plan *plan)
 {
-    if (plan->family != COMPILER_GCC || !(command->wishes & WISH_GCC_MODULES))
+    if (plan->family != COMPILER_GCC || !(command->flags & CC_GCC_MODULES))
         return;
     if (!command->module_mapper) {
         plan_repository(cwd, plan);

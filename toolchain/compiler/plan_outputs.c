@@ -11,7 +11,7 @@
 
 struct writer {
     const char *cwd;
-    const struct command *command;
+    const struct gcc_command *command;
     const struct compiler *compiler;
     struct plan *plan;
 };
@@ -34,12 +34,12 @@ static char *beside(const char *sibling, const char *name)
     return mem_format("%.*s%s", (int)(path_name(sibling) - sibling), sibling, name);
 }
 
-static bool temps_go_to(const struct command *command, const char *place)
+static bool temps_go_to(const struct gcc_command *command, const char *place)
 {
     return command->temps_place && !strcmp(command->temps_place, place);
 }
 
-static char *auxiliary_stem(const struct command *command, const struct stems *stems)
+static char *auxiliary_stem(const struct gcc_command *command, const struct stems *stems)
 {
     char *base = mem_copy_text(command->dump_base ? command->dump_base : path_name(stems->object));
     if (command->dump_base && command->dump_suffix && text_ends_with(base, command->dump_suffix))
@@ -61,18 +61,18 @@ static char *auxiliary_stem(const struct command *command, const struct stems *s
 static void allow(struct writer *writer, const char *path)
 {
     struct plan *plan = writer->plan;
-    char *link = resolve_dirs(writer->cwd, path), *target = resolve_path(writer->cwd, path);
-    enum file_kind kind = resolve_kind(writer->cwd, target);
+    char *link = realpath_nofollow(writer->cwd, path), *target = realpath_of(writer->cwd, path);
+    enum file_kind kind = realpath_kind(writer->cwd, target);
     if (!strcmp(path, "-"))
-        verdict_set(plan, PLACE_HOME, "writes to standard output");
+        plan_run_locally(plan, PLACE_LOCAL, "writes to standard output");
     else if (kind == FILE_STREAM)
-        verdict_set(plan, PLACE_HOME_NOW, "writes to the stream %s", path);
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "writes to the stream %s", path);
     else if (kind == FILE_OTHER)
-        verdict_set(plan, PLACE_HOME, "output %s is not a regular file", path);
-    else if (strings_contain(&plan->scope->inputs, target))
-        verdict_set(plan, PLACE_HOME, "output %s is an input too", path);
-    strings_adopt(&plan->scope->outputs, link);
-    strings_adopt(&plan->scope->outputs, target);
+        plan_run_locally(plan, PLACE_LOCAL, "output %s is not a regular file", path);
+    else if (strings_contain(&plan->policy->inputs, target))
+        plan_run_locally(plan, PLACE_LOCAL, "output %s is an input too", path);
+    strings_adopt(&plan->policy->outputs, link);
+    strings_adopt(&plan->policy->outputs, target);
 }
 
 static void add_output(struct writer *writer, const char *stem, const char *suffix)
@@ -94,7 +94,7 @@ static void allow_suffixes(struct writer *writer, const char *stem, const char *
 }
 
 /* A kept .s or .i looks like a source, so only the very place the compiler uses is allowed. */
-static void allow_temps(struct writer *writer, const struct operand *source,
+static void allow_temps(struct writer *writer, const struct cc_operand *source,
                         const struct stems *stems)
 {
     char *stem;
@@ -115,14 +115,14 @@ static void allow_temps(struct writer *writer, const struct operand *source,
 static void add_side_stem(struct writer *writer, const char *stem, const char *suffix)
 {
     char *path = mem_format("%s%s", stem, suffix);
-    strings_adopt(&writer->plan->scope->side_stems, resolve_dirs(writer->cwd, path));
+    strings_adopt(&writer->plan->policy->side_stems, realpath_nofollow(writer->cwd, path));
     free(path);
 }
 
-static void allow_side_files(struct writer *writer, const struct operand *source,
+static void allow_side_files(struct writer *writer, const struct cc_operand *source,
                              const struct stems *stems)
 {
-    const struct command *command = writer->command;
+    const struct gcc_command *command = writer->command;
     const char *candidates[] = {stems->auxiliary, stems->object, stems->source};
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         add_side_stem(writer, candidates[i], "");
@@ -139,17 +139,17 @@ static void allow_side_files(struct writer *writer, const struct operand *source
 /* -fprofile-use reads counts from beside the object, which may lie outside the project. */
 static void serve_counts(struct writer *writer, const char *stem)
 {
-    char *path = mem_format("%s.gcda", stem), *real = resolve_dirs(writer->cwd, path);
-    scope_grant(writer->plan->scope, real, REACH_ALL, false);
+    char *path = mem_format("%s.gcda", stem), *real = realpath_nofollow(writer->cwd, path);
+    access_allow(writer->plan->policy, real, ALLOW_ALL, false);
     free(real);
     free(path);
 }
 
-static const char *object_suffix(unsigned wishes)
+static const char *object_suffix(unsigned flags)
 {
-    if (wishes & WISH_BITCODE)
-        return wishes & WISH_ASSEMBLY ? ".ll" : ".bc";
-    return wishes & WISH_ASSEMBLY ? ".s" : ".o";
+    if (flags & CC_BITCODE)
+        return flags & CC_ASSEMBLY ? ".ll" : ".bc";
+    return flags & CC_ASSEMBLY ? ".s" : ".o";
 }
 
 /* Newer releases of clang have their own suffix. */
@@ -161,22 +161,22 @@ static void add_precompiled(struct writer *writer, const char *header)
 }
 
 /* What a source becomes when there is no -o. */
-static void add_default_output(struct writer *writer, const struct operand *source,
+static void add_default_output(struct writer *writer, const struct cc_operand *source,
                                const struct stems *stems)
 {
-    unsigned wishes = writer->command->wishes;
+    unsigned flags = writer->command->flags;
     bool is_header = language_is_header(source->language);
     if (writer->compiler->family == COMPILER_CLANG &&
-        ((wishes & WISH_PRECOMPILED) || source->language->role == LANGUAGE_SEARCHED_HEADER))
+        ((flags & CC_PRECOMPILED) || source->language->role == LANGUAGE_SEARCHED_HEADER))
         add_output(writer, stems->source, ".pcm");
-    else if (is_header && !(wishes & WISH_GCC_MODULES))
+    else if (is_header && !(flags & CC_GCC_MODULES))
         add_precompiled(writer, source->path);
     else if (!is_header)
-        add_output(writer, stems->source, object_suffix(wishes));
+        add_output(writer, stems->source, object_suffix(flags));
 }
 
 /* From version 11, gcc names the side files of a source that it links OUTPUT-SOURCE. */
-static void prefix_for_link(const struct command *command, struct stems *stems)
+static void prefix_for_link(const struct gcc_command *command, struct stems *stems)
 {
     if (command->dump_base || command->dump_dir ||
         (command->operands.count == 1 && command->object &&
@@ -186,9 +186,9 @@ static void prefix_for_link(const struct command *command, struct stems *stems)
     stems->auxiliary = mem_format("%s-%s", command->object ? command->object : "a", stems->source);
 }
 
-static void plan_source(struct writer *writer, const struct operand *source)
+static void plan_source(struct writer *writer, const struct cc_operand *source)
 {
-    const struct command *command = writer->command;
+    const struct gcc_command *command = writer->command;
     struct stems stems = {.source = without_suffix(path_name(source->path))};
     stems.object = command->object ? without_suffix(command->object) : mem_copy_text(stems.source);
     stems.auxiliary = auxiliary_stem(command, &stems);
@@ -197,33 +197,33 @@ static void plan_source(struct writer *writer, const struct operand *source)
         prefix_for_link(command, &stems);
     else if (!command->object && command->product != PRODUCT_SCAN)
         add_default_output(writer, source, &stems);
-    if ((command->wishes & WISH_MODULE_OUTPUT) && !command->scanned_compiler)
+    if ((command->flags & CC_MODULE_OUTPUT) && !command->scanned_compiler)
         add_output(writer, command->module_output ? command->module_output : stems.object,
                    command->module_output ? "" : ".pcm");
-    if ((command->wishes & WISH_DEPENDENCIES) && !command->dependencies) {
+    if ((command->flags & CC_DEPENDENCIES) && !command->dependencies) {
         bool follows_dumps = !command->object && writer->compiler->names_temps_after_output;
         add_output(writer, follows_dumps ? stems.auxiliary : stems.object, ".d");
     }
-    if (command->wishes & WISH_TEMPS)
+    if (command->flags & CC_TEMPS)
         allow_temps(writer, source, &stems);
-    if (command->wishes & WISH_MODULE_SCAN)
+    if (command->flags & CC_MODULE_SCAN)
         allow_suffixes(writer, stems.auxiliary, ".ddi ");
-    if (command->wishes & WISH_TIME_TRACE)
+    if (command->flags & CC_TIME_TRACE)
         allow_suffixes(writer, stems.object, ".json ");
-    if (command->wishes & WISH_PROFILE)
+    if (command->flags & CC_PROFILE)
         serve_counts(writer, stems.auxiliary);
-    if (side_files_wished(command->wishes))
+    if (side_files_wished(command->flags))
         allow_side_files(writer, source, &stems);
     free(stems.auxiliary);
     free(stems.object);
     free(stems.source);
 }
 
-void outputs_plan(const char *cwd, const struct command *command, const struct compiler *compiler,
-                  struct plan *plan)
+void outputs_plan(const char *cwd, const struct gcc_command *command,
+                  const struct compiler *compiler, struct plan *plan)
 {
     struct writer writer = {cwd, command, compiler, plan};
-    plan->scope->wishes = command->wishes;
+    plan->policy->flags = command->flags;
     if (command->object && !command->scanned_compiler)
         add_output(&writer, command->object, "");
     else if (command->product == PRODUCT_LINK)

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void verdict_set(struct plan *plan, enum placement placement, const char *format, ...)
+void plan_run_locally(struct plan *plan, enum plan_placement placement, const char *format, ...)
 {
     if (placement <= plan->placement)
         return;

@@ -4,5 +4,5 @@
 #include "toolchain/compiler/plan.h"
 
 /* The first reason stands, unless a later one has the stronger placement. */
-void verdict_set(struct plan *plan, enum placement placement, const char *format, ...)
+void plan_run_locally(struct plan *plan, enum plan_placement placement, const char *format, ...)
     PRINTF_LIKE(3, 4);

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/policy/realpath.h"
 #include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/realpath.h"
 
 /* Files may name each other in a circle, so all that one word leads to shares a budget. */
 struct expansion {
@@ -36,17 +36,17 @@ static const char *take_word(const char *text, struct buf *word)
 static bool read_text(struct expansion *expansion, const char *name, struct buf *text)
 {
     struct plan *plan = expansion->plan;
-    enum file_kind kind = resolve_kind(expansion->cwd, name);
+    enum file_kind kind = realpath_kind(expansion->cwd, name);
     if (kind == FILE_STREAM) {
-        verdict_set(plan, PLACE_HOME_NOW, "reads options from the stream %s", name);
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "reads options from the stream %s", name);
         return false;
     }
     char *path = path_join(expansion->cwd, name);
     strings_adopt(&plan->inputs, path);
     if (kind != FILE_REGULAR || file_read(path, expansion->bytes_left, text, NULL) ||
         strlen(buf_text(text)) != text->size) {
-        verdict_set(plan, PLACE_HOME, "response file %s is unreadable, too large or not text",
-                    name);
+        plan_run_locally(plan, PLACE_LOCAL, "response file %s is unreadable, too large or not text",
+                         name);
         return false;
     }
     expansion->bytes_left -= text->size;
@@ -58,7 +58,7 @@ static void expand(struct expansion *expansion, const char *word)
     struct plan *plan = expansion->plan;
     if (expansion->words->count >= LIMIT_ARGUMENTS ||
         (word[0] == '@' && plan->inputs.count >= LIMIT_RESPONSE_FILES)) {
-        verdict_set(plan, PLACE_HOME, "too many arguments or response files");
+        plan_run_locally(plan, PLACE_LOCAL, "too many arguments or response files");
         return;
     }
     struct buf text = {0}, inner = {0};

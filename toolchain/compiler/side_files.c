@@ -3,20 +3,20 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "toolchain/policy/language.h"
 #include "toolchain/compiler/options.h"
+#include "toolchain/policy/language.h"
 
 static const struct {
-    enum wish wish;
+    enum cc_flag wish;
     const char *suffixes;
 } kinds[] = {
-    {WISH_SPLIT_DWARF, ".dwo "},
-    {WISH_COVERAGE, ".gcno .gcda "}, /* gcc removes stale counts */
-    {WISH_STACK_USAGE, ".su "},
-    {WISH_CALL_GRAPH, ".ci "},
-    {WISH_DUMPS, ".gkd "},
-    {WISH_OPTIMISATION_RECORD, ".opt.yaml .opt.bitstream .opt-record.json.gz "},
-    {WISH_DIAGNOSTICS_FILE, ".sarif .gcc.json "},
+    {CC_SPLIT_DWARF, ".dwo "},
+    {CC_COVERAGE, ".gcno .gcda "}, /* gcc removes stale counts */
+    {CC_STACK_USAGE, ".su "},
+    {CC_CALL_GRAPH, ".ci "},
+    {CC_DUMPS, ".gkd "},
+    {CC_OPTIMISATION_RECORD, ".opt.yaml .opt.bitstream .opt-record.json.gz "},
+    {CC_DIAGNOSTICS_FILE, ".sarif .gcc.json "},
 };
 
 /* Such as ".005t.original" or ".015t.cfg.dot". */
@@ -31,18 +31,18 @@ static bool is_dump(const char *suffix)
     return end > pass && (!*end || !strcmp(end, ".dot"));
 }
 
-bool side_files_wished(unsigned wishes)
+bool side_files_wished(unsigned flags)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (wishes & kinds[i].wish)
+        if (flags & kinds[i].wish)
             return true;
     return false;
 }
 
-bool side_files_allow(unsigned wishes, const char *suffix)
+bool side_files_allow(unsigned flags, const char *suffix)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if ((wishes & kinds[i].wish) && language_lists_suffix(kinds[i].suffixes, suffix))
+        if ((flags & kinds[i].wish) && language_lists_suffix(kinds[i].suffixes, suffix))
             return true;
-    return (wishes & WISH_DUMPS) && is_dump(suffix);
+    return (flags & CC_DUMPS) && is_dump(suffix);
 }

@@ -4,6 +4,6 @@
 #include <stdbool.h>
 
 /* Whether `wishes` ask for any. */
-bool side_files_wished(unsigned wishes);
+bool side_files_wished(unsigned flags);
 /* Whether they ask for the one whose name has `suffix` after the stem. */
-bool side_files_allow(unsigned wishes, const char *suffix);
+bool side_files_allow(unsigned flags, const char *suffix);

@@ -31,32 +31,31 @@ static void watch(struct strings *watched, char *path)
     free(path);
 }
 
-static void note_pass(const char *command, struct mapping *mapping, struct strings *watched)
+static void note_pass(const char *command, struct cross_spec *spec, struct strings *watched)
 {
     command += command[0] == '"';
     char *name = mem_copy_bytes(command, strcspn(command, "\" "));
-    const char *list = name[0] == '/' ? NULL : strings_value(&mapping->probe_env, "PATH");
+    const char *list = name[0] == '/' ? NULL : strings_value(&spec->test_env, "PATH");
     if (name[0] == '/')
         strings_add(watched, name);
     bool is_assembler = !strcmp(name, "as") || text_ends_with(name, "-as");
-    for (char *dir; is_assembler && !mapping->assembler_dir[0] && (dir = next_dir(&list));) {
+    for (char *dir; is_assembler && !spec->assembler_dir[0] && (dir = next_dir(&list));) {
         char *path = path_join(dir, name);
         if (!access(path, X_OK))
-            text_copy(mapping->assembler_dir, sizeof mapping->assembler_dir, dir);
+            text_copy(spec->assembler_dir, sizeof spec->assembler_dir, dir);
         strings_adopt(watched, path);
         free(dir);
     }
     free(name);
 }
 
-static void note_line(const char *line, struct mapping *mapping, struct strings *watched)
+static void note_line(const char *line, struct cross_spec *spec, struct strings *watched)
 {
-    const char *rest,
-        *version = mapping->family == COMPILER_GCC ? "gcc version " : "clang version ";
+    const char *rest, *version = spec->family == COMPILER_GCC ? "gcc version " : "clang version ";
     if ((rest = after(line, "Target: "))) {
-        text_copy(mapping->target, sizeof mapping->target, rest);
-    } else if (!mapping->major && (rest = strstr(line, version))) {
-        mapping->major = (uint32_t)strtoul(rest + strlen(version), NULL, 10);
+        text_copy(spec->target, sizeof spec->target, rest);
+    } else if (!spec->major && (rest = strstr(line, version))) {
+        spec->major = (uint32_t)strtoul(rest + strlen(version), NULL, 10);
     } else if ((rest = after(line, "ignoring nonexistent directory \""))) {
         strings_adopt(watched, mem_copy_bytes(rest, strcspn(rest, "\"")));
     } else if ((rest = after(line, "Selected GCC installation: "))) {
@@ -65,14 +64,15 @@ static void note_line(const char *line, struct mapping *mapping, struct strings 
         for (char *dir; (dir = next_dir(&rest)); free(dir)) {
             watch(watched, mem_format("%sspecs", dir));
             watch(watched, mem_format("%sas", dir));
-            watch(watched, mem_format("%s%s-as", dir, mapping->target));
+            watch(watched, mem_format("%s%s-as", dir, spec->target));
         }
     } else if (line[0] == ' ') {
-        note_pass(line + 1, mapping, watched);
+        note_pass(line + 1, spec, watched);
     }
 }
 
-int portrait_read(char *text, struct mapping *mapping, struct strings *watched, struct err *err)
+int compiler_info_read(char *text, struct cross_spec *spec, struct strings *watched,
+                       struct err *err)
 {
     bool is_listing = false, has_listed = false;
     for (char *line; (line = strsep(&text, "\n"));) {
@@ -86,17 +86,17 @@ int portrait_read(char *text, struct mapping *mapping, struct strings *watched, 
         } else if (is_listing && !after(line, " /")) {
             return err_set(err, "the compiler has a relative include directory");
         } else if (is_listing) {
-            strings_add(&mapping->includes, line + 1);
+            strings_add(&spec->includes, line + 1);
         } else {
-            note_line(line, mapping, watched);
+            note_line(line, spec, watched);
         }
     }
-    if (!has_listed || !mapping->major || !mapping_is_target(mapping->target))
+    if (!has_listed || !spec->major || !cross_spec_is_target(spec->target))
         return err_set(err, "the compiler does not tell its target, version and include path");
     return 0;
 }
 
-struct hash portrait_stamp(const struct strings *watched)
+struct hash compiler_info_stamp(const struct strings *watched)
 {
     struct hasher hasher;
     hasher_start(&hasher);

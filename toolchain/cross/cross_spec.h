@@ -7,15 +7,15 @@
 #include "toolchain/compiler/driver.h"
 
 /* How the lender is to run it, best first. The numbers travel. */
-enum means {
-    MEANS_CROSS,    /* with its own compiler for that target */
-    MEANS_EMULATOR, /* with the origin's, under qemu-user */
-    MEANS_COUNT,
+enum cross_method {
+    CROSS_COMPILER, /* with its own compiler for that target */
+    CROSS_EMULATOR, /* with the origin's, under qemu-user */
+    CROSS_METHOD_COUNT,
 };
 
 /* Owns its lists. The names are safe as parts of a file name. */
-struct mapping {
-    enum means means;
+struct cross_spec {
+    enum cross_method method;
     enum compiler_family family;
     bool is_cxx;
     unsigned architecture; /* of the compiler's programs */
@@ -24,14 +24,14 @@ struct mapping {
     struct strings includes;        /* the built-in path, in order */
     char assembler_dir[LIMIT_PATH]; /* empty unless gcc finds it along PATH */
 
-    char probe_dir[LIMIT_PATH];
-    struct strings probe_env;
-    struct hash probe_digest; /* of what the probe gave at the origin */
-    struct hash proof;        /* what this lender answered when it last passed the probe */
+    char test_dir[LIMIT_PATH];
+    struct strings test_env;
+    struct hash test_compile_digest; /* of what the probe gave at the origin */
+    struct hash proof;               /* what this lender answered when it last passed the probe */
 };
 
 /* As a map of its own. */
-void mapping_write(const struct mapping *mapping, struct buf *out);
-int mapping_read(struct mapping *mapping, struct span bytes, struct err *err);
-void mapping_free(struct mapping *mapping);
-bool mapping_is_target(const char *text);
+void cross_spec_write(const struct cross_spec *spec, struct buf *out);
+int cross_spec_read(struct cross_spec *spec, struct span bytes, struct err *err);
+void cross_spec_free(struct cross_spec *spec);
+bool cross_spec_is_target(const char *text);

@@ -18,52 +18,52 @@
 #define DRIVER "driver"
 #define EMULATOR "qemu"
 
-void kit_title(const struct mapping *mapping, char out[LIMIT_NAME])
+void cross_toolchain_name(const struct cross_spec *spec, char out[LIMIT_NAME])
 {
-    if (mapping->means == MEANS_EMULATOR)
-        text_format(out, LIMIT_NAME, "qemu-%s-static", architecture_name(mapping->architecture));
-    else if (mapping->family == COMPILER_CLANG)
-        text_format(out, LIMIT_NAME, "clang-%u", mapping->major);
+    if (spec->method == CROSS_EMULATOR)
+        text_format(out, LIMIT_NAME, "qemu-%s-static", architecture_name(spec->architecture));
+    else if (spec->family == COMPILER_CLANG)
+        text_format(out, LIMIT_NAME, "clang-%u", spec->major);
     else
-        text_format(out, LIMIT_NAME, "%s-%s-%u", mapping->target, mapping->is_cxx ? "g++" : "gcc",
-                    mapping->major);
+        text_format(out, LIMIT_NAME, "%s-%s-%u", spec->target, spec->is_cxx ? "g++" : "gcc",
+                    spec->major);
 }
 
 /* Frees `path`. */
-static bool add(struct kit *kit, const char *name, char *path)
+static bool add(struct cross_toolchain *toolchain, const char *name, char *path)
 {
     struct stat status;
     char *real = realpath(path, NULL);
-    bool is_fit = real && kit->names.count < MOST_FILES && !lstat(real, &status) &&
-                  S_ISREG(status.st_mode) && scope_is_public(real, &status);
+    bool is_fit = real && toolchain->names.count < MOST_FILES && !lstat(real, &status) &&
+                  S_ISREG(status.st_mode) && access_is_public(real, &status);
     if (is_fit) {
-        strings_add(&kit->names, name);
-        strings_add(&kit->paths, real);
+        strings_add(&toolchain->names, name);
+        strings_add(&toolchain->paths, real);
     }
     free(real);
     free(path);
     return is_fit;
 }
 
-static bool add_pass(struct kit *kit, const struct mapping *mapping)
+static bool add_pass(struct cross_toolchain *toolchain, const struct cross_spec *spec)
 {
     static const char *const homes[] = {"lib/gcc-cross", "libexec/gcc-cross", "lib/gcc",
                                         "libexec/gcc"};
-    const char *name = mapping->is_cxx ? "cc1plus" : "cc1";
+    const char *name = spec->is_cxx ? "cc1plus" : "cc1";
     for (size_t i = 0; i < COUNT_OF(homes); i++)
-        if (add(kit, name,
-                mem_format("/usr/%s/%s/%u/%s", homes[i], mapping->target, mapping->major, name)))
+        if (add(toolchain, name,
+                mem_format("/usr/%s/%s/%u/%s", homes[i], spec->target, spec->major, name)))
             return true;
     return false;
 }
 
 /* Drivers differ in the name by which they call it. */
-static bool add_assembler(struct kit *kit, const struct mapping *mapping)
+static bool add_assembler(struct cross_toolchain *toolchain, const struct cross_spec *spec)
 {
-    char name[sizeof mapping->target + sizeof "-as"];
-    text_format(name, sizeof name, "%s-as", mapping->target);
-    return add(kit, "as", path_join("/usr/bin", name)) &&
-           add(kit, name, path_join("/usr/bin", name));
+    char name[sizeof spec->target + sizeof "-as"];
+    text_format(name, sizeof name, "%s-as", spec->target);
+    return add(toolchain, "as", path_join("/usr/bin", name)) &&
+           add(toolchain, name, path_join("/usr/bin", name));
 }
 
 static void read_needs(const char *program, char loader[LIMIT_PATH], struct strings *libraries)
@@ -78,19 +78,20 @@ static void read_needs(const char *program, char loader[LIMIT_PATH], struct stri
 }
 
 /* They are looked for beside the loader, where distributions keep them. */
-static int add_libraries(struct kit *kit, struct err *err)
+static int add_libraries(struct cross_toolchain *toolchain, struct err *err)
 {
     char loader[LIMIT_PATH];
     struct strings needed = {0};
-    read_needs(kit->paths.items[0], loader, &needed);
-    int status = add(kit, LOADER, mem_copy_text(loader)) ? 0 : err_set(err, "it has no loader");
-    char *dir = path_parent(kit->paths.items[kit->paths.count - 1]);
-    for (size_t i = 1, done = 0; !status && i < kit->paths.count; i++) {
-        read_needs(kit->paths.items[i], loader, &needed);
+    read_needs(toolchain->paths.items[0], loader, &needed);
+    int status =
+        add(toolchain, LOADER, mem_copy_text(loader)) ? 0 : err_set(err, "it has no loader");
+    char *dir = path_parent(toolchain->paths.items[toolchain->paths.count - 1]);
+    for (size_t i = 1, done = 0; !status && i < toolchain->paths.count; i++) {
+        read_needs(toolchain->paths.items[i], loader, &needed);
         for (; !status && done < needed.count; done++) {
             const char *name = needed.items[done];
-            if (!strings_contain(&kit->names, name) &&
-                (strchr(name, '/') || !add(kit, name, path_join(dir, name))))
+            if (!strings_contain(&toolchain->names, name) &&
+                (strchr(name, '/') || !add(toolchain, name, path_join(dir, name))))
                 status = err_set(err, "%s is not among the system's libraries", name);
         }
     }
@@ -99,23 +100,24 @@ static int add_libraries(struct kit *kit, struct err *err)
     return status;
 }
 
-int kit_find(const struct mapping *mapping, struct kit *kit, struct err *err)
+int cross_toolchain_find(const struct cross_spec *spec, struct cross_toolchain *toolchain,
+                         struct err *err)
 {
     char title[LIMIT_NAME];
-    bool is_emulator = mapping->means == MEANS_EMULATOR;
-    *kit = (struct kit){0};
-    kit_title(mapping, title);
-    if (!add(kit, is_emulator ? EMULATOR : DRIVER, path_join("/usr/bin", title)) ||
-        (!is_emulator && mapping->family == COMPILER_GCC &&
-         !(add_pass(kit, mapping) && add_assembler(kit, mapping))))
+    bool is_emulator = spec->method == CROSS_EMULATOR;
+    *toolchain = (struct cross_toolchain){0};
+    cross_toolchain_name(spec, title);
+    if (!add(toolchain, is_emulator ? EMULATOR : DRIVER, path_join("/usr/bin", title)) ||
+        (!is_emulator && spec->family == COMPILER_GCC &&
+         !(add_pass(toolchain, spec) && add_assembler(toolchain, spec))))
         return err_set(err, "%s is not installed", title);
-    return !is_emulator && add_libraries(kit, err) ? err_wrap(err, "%s", title) : 0;
+    return !is_emulator && add_libraries(toolchain, err) ? err_wrap(err, "%s", title) : 0;
 }
 
-void kit_free(struct kit *kit)
+void cross_toolchain_free(struct cross_toolchain *toolchain)
 {
-    strings_free(&kit->names);
-    strings_free(&kit->paths);
+    strings_free(&toolchain->names);
+    strings_free(&toolchain->paths);
 }
 
 static void add_pair(struct strings *argv, const char *option, char *value)
@@ -124,21 +126,21 @@ static void add_pair(struct strings *argv, const char *option, char *value)
     strings_adopt(argv, value);
 }
 
-static void begin_emulated(const struct mapping *mapping, const char *home, const struct task *task,
+static void begin_emulated(const struct cross_spec *spec, const char *home, const struct task *task,
                            struct strings *argv)
 {
     strings_adopt(argv, mem_format("%s/bin/" EMULATOR, home));
     add_pair(argv, "-0", mem_copy_text(task->argv.items[0]));
     strings_add(argv, task->program);
-    if (mapping->family != COMPILER_GCC)
+    if (spec->family != COMPILER_GCC)
         return;
     add_pair(argv, "-wrapper", mem_copy_text(argv->items[0]));
     /* qemu does not search PATH. */
-    if (mapping->assembler_dir[0])
-        add_pair(argv, "-B", mem_format("%s/", mapping->assembler_dir));
+    if (spec->assembler_dir[0])
+        add_pair(argv, "-B", mem_format("%s/", spec->assembler_dir));
 }
 
-static void begin_cross(const struct mapping *mapping, const char *home, const struct task *task,
+static void begin_cross(const struct cross_spec *spec, const char *home, const struct task *task,
                         struct strings *argv)
 {
     strings_adopt(argv, mem_format("%s/bin/" LOADER, home));
@@ -146,27 +148,26 @@ static void begin_cross(const struct mapping *mapping, const char *home, const s
     /* The driver signs its messages with this name, and looks for its own files from there. */
     add_pair(argv, "--argv0", mem_format("%s/bin/%s", home, path_name(task->argv.items[0])));
     strings_adopt(argv, mem_format("%s/bin/" DRIVER, home));
-    if (mapping->family == COMPILER_GCC) {
+    if (spec->family == COMPILER_GCC) {
         add_pair(argv, "-wrapper",
                  mem_format("%s/bin/" LOADER ",--library-path,%s/bin", home, home));
         add_pair(argv, "-B", mem_format("%s/bin/", home));
         /* This leaves it no directories of its own. -nostdinc would also lose stdc-predef.h. */
         add_pair(argv, "-isysroot", mem_copy_text(home));
     } else {
-        add_pair(argv, "-target", mem_copy_text(mapping->target));
+        add_pair(argv, "-target", mem_copy_text(spec->target));
         strings_add(argv, "-no-canonical-prefixes");
         strings_add(argv, "-nostdinc");
     }
     /* First among the -idirafter directories is just where the built-in ones are searched. */
-    for (size_t i = 0; !strings_contain(&task->argv, "-nostdinc") && i < mapping->includes.count;
-         i++)
-        add_pair(argv, "-idirafter", mem_copy_text(mapping->includes.items[i]));
+    for (size_t i = 0; !strings_contain(&task->argv, "-nostdinc") && i < spec->includes.count; i++)
+        add_pair(argv, "-idirafter", mem_copy_text(spec->includes.items[i]));
 }
 
-void kit_rewrite(const struct mapping *mapping, const char *home, struct task *task)
+void cross_toolchain_rewrite(const struct cross_spec *spec, const char *home, struct task *task)
 {
     struct strings argv = {0};
-    (mapping->means == MEANS_EMULATOR ? begin_emulated : begin_cross)(mapping, home, task, &argv);
+    (spec->method == CROSS_EMULATOR ? begin_emulated : begin_cross)(spec, home, task, &argv);
     /* -wrapper reaches only the first program of a pipe. */
     for (size_t i = 1; i < task->argv.count; i++)
         if (strcmp(task->argv.items[i], "-pipe") != 0)

@@ -6,14 +6,15 @@
 #include "toolchain/action/task.h"
 #include "toolchain/cross/cross_spec.h"
 
-struct kit {
+struct cross_toolchain {
     struct strings names, paths; /* each file's name in the kit, and its real path */
 };
 
 /* Names the program that the mapping calls for; equal titles mean equal kits. */
-void kit_title(const struct mapping *mapping, char out[LIMIT_NAME]);
-/* Call kit_free even if it fails. */
-int kit_find(const struct mapping *mapping, struct kit *kit, struct err *err);
-void kit_free(struct kit *kit);
+void cross_toolchain_name(const struct cross_spec *spec, char out[LIMIT_NAME]);
+/* Call cross_toolchain_free even if it fails. */
+int cross_toolchain_find(const struct cross_spec *spec, struct cross_toolchain *toolchain,
+                         struct err *err);
+void cross_toolchain_free(struct cross_toolchain *toolchain);
 /* Makes the task use the kit, whose files are in `home`/bin. */
-void kit_rewrite(const struct mapping *mapping, const char *home, struct task *task);
+void cross_toolchain_rewrite(const struct cross_spec *spec, const char *home, struct task *task);

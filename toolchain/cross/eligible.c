@@ -89,9 +89,9 @@ static bool has_relative_dir(const char *list)
     return false;
 }
 
-int plain_check(const struct task *task, const struct plan *plan, struct err *err)
+int cross_check_eligible(const struct task *task, const struct plan *plan, struct err *err)
 {
-    if (task->is_general || plan->family == COMPILER_UNKNOWN || plan->product != PRODUCT_OBJECT ||
+    if (task->is_generic || plan->family == COMPILER_UNKNOWN || plan->product != PRODUCT_OBJECT ||
         plan->sources.count != 1)
         return err_set(err, "only a compile of one source is mapped");
     if (plan->needs_same_cpu)
@@ -106,7 +106,7 @@ int plain_check(const struct task *task, const struct plan *plan, struct err *er
     return check_words(&task->argv, err);
 }
 
-void plain_probe_env(const struct strings *env, struct strings *out)
+void cross_test_env(const struct strings *env, struct strings *out)
 {
     for (size_t i = 0; i < env->count; i++)
         if (!is_listed(include_variables, env->items[i]))

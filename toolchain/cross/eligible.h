@@ -4,6 +4,6 @@
 #include "toolchain/compiler/plan.h"
 
 /* Fails, saying why, unless a probe can stand for this compile. `task` has the plan's variables. */
-int plain_check(const struct task *task, const struct plan *plan, struct err *err);
+int cross_check_eligible(const struct task *task, const struct plan *plan, struct err *err);
 /* Adds the variables that a probe needs in order to stand for it. */
-void plain_probe_env(const struct strings *env, struct strings *out);
+void cross_test_env(const struct strings *env, struct strings *out);

@@ -7,7 +7,7 @@
 /* It shows the defaults for position independence, stack and branch protection, atomics, vectors,
  * floating point and exceptions, and draws a warning. The debug information holds the rest: the
  * version, the options, the headers' paths and every predefined macro. */
-const char probe_source[] =
+const char test_compile_source[] =
     "#include <limits.h>\n"
     "#include <stdarg.h>\n"
     "#include <stdint.h>\n"
@@ -41,32 +41,32 @@ const char probe_source[] =
     "}\n"
     "#endif\n";
 
-char *probe_path(const struct mapping *mapping, enum probe_file file)
+char *test_compile_path(const struct cross_spec *spec, enum test_compile_file file)
 {
-    const char *suffixes[PROBE_FILE_COUNT] = {mapping->is_cxx ? "cc" : "c", "o", "d", "txt"};
-    return mem_format("%s/probe.%s", mapping->probe_dir, suffixes[file]);
+    const char *suffixes[TEST_FILE_COUNT] = {spec->is_cxx ? "cc" : "c", "o", "d", "txt"};
+    return mem_format("%s/probe.%s", spec->test_dir, suffixes[file]);
 }
 
-void probe_command(const struct mapping *mapping, const char *name, struct strings *argv)
+void test_compile_command(const struct cross_spec *spec, const char *name, struct strings *argv)
 {
     /* The assembler's version reaches no object, so it is asked for. */
-    const char *own = mapping->family == COMPILER_GCC ? "-Wa,-v" : "-fdebug-macro";
+    const char *own = spec->family == COMPILER_GCC ? "-Wa,-v" : "-fdebug-macro";
     const char *words[] = {name, own, "-g3", "-O2", "-Wall", "-MD", "-c", "-o"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         strings_add(argv, words[i]);
-    strings_adopt(argv, probe_path(mapping, PROBE_OBJECT));
-    strings_adopt(argv, probe_path(mapping, PROBE_SOURCE));
+    strings_adopt(argv, test_compile_path(spec, TEST_OBJECT));
+    strings_adopt(argv, test_compile_path(spec, TEST_SOURCE));
 }
 
-int probe_digest(const int fds[PROBE_FILE_COUNT], struct hash *digest, struct err *err)
+int test_compile_digest(const int fds[TEST_FILE_COUNT], struct hash *digest, struct err *err)
 {
     struct hasher hasher;
     int status = 0;
     hasher_start(&hasher);
-    for (int file = PROBE_OBJECT; file < PROBE_FILE_COUNT; file++) {
+    for (int file = TEST_OBJECT; file < TEST_FILE_COUNT; file++) {
         struct buf bytes = {0};
         if (fds[file] < 0 || lseek(fds[file], 0, SEEK_SET) ||
-            file_read_fd(fds[file], PROBE_LARGEST_OUTPUT, &bytes, NULL))
+            file_read_fd(fds[file], TEST_LARGEST_OUTPUT, &bytes, NULL))
             status = err_set(err, "the probe's output cannot be read");
         hasher_add_field(&hasher, buf_span(&bytes));
         buf_free(&bytes);

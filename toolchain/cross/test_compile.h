@@ -4,20 +4,20 @@
 
 #include "toolchain/cross/cross_spec.h"
 
-#define PROBE_LARGEST_OUTPUT (16 * MIB)
+#define TEST_LARGEST_OUTPUT (16 * MIB)
 
-enum probe_file {
-    PROBE_SOURCE,
-    PROBE_OBJECT,
-    PROBE_DEPENDENCIES,
-    PROBE_MESSAGES, /* stdout and stderr together */
-    PROBE_FILE_COUNT,
+enum test_compile_file {
+    TEST_SOURCE,
+    TEST_OBJECT,
+    TEST_DEPENDENCIES,
+    TEST_MESSAGES, /* stdout and stderr together */
+    TEST_FILE_COUNT,
 };
 
-extern const char probe_source[];
+extern const char test_compile_source[];
 
 /* The caller frees it. */
-char *probe_path(const struct mapping *mapping, enum probe_file file);
-void probe_command(const struct mapping *mapping, const char *name, struct strings *argv);
+char *test_compile_path(const struct cross_spec *spec, enum test_compile_file file);
+void test_compile_command(const struct cross_spec *spec, const char *name, struct strings *argv);
 /* Takes a descriptor for each file but the source, and closes them. */
-int probe_digest(const int fds[PROBE_FILE_COUNT], struct hash *digest, struct err *err);
+int test_compile_digest(const int fds[TEST_FILE_COUNT], struct hash *digest, struct err *err);

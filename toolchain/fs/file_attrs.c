@@ -31,21 +31,21 @@ static bool has_holes(const char *path, const struct stat *status)
     return hole >= 0 && hole < status->st_size;
 }
 
-struct traits traits_of(const char *path, const struct stat *status)
+struct file_attrs file_attrs_of(const char *path, const struct stat *status)
 {
-    struct traits traits = {.device = status->st_dev,
-                            .inode = status->st_ino,
-                            .uid = status->st_uid,
-                            .gid = status->st_gid,
-                            .special_bits = status->st_mode & 07000,
-                            .has_attributes = has_attributes(path),
-                            .has_holes = has_holes(path, status)};
+    struct file_attrs attrs = {.device = status->st_dev,
+                               .inode = status->st_ino,
+                               .uid = status->st_uid,
+                               .gid = status->st_gid,
+                               .special_bits = status->st_mode & 07000,
+                               .has_attributes = has_attributes(path),
+                               .has_holes = has_holes(path, status)};
     for (int right = X_OK; right <= R_OK && !S_ISLNK(status->st_mode); right <<= 1)
-        traits.denied |= access(path, right) ? (uint32_t)right : 0;
-    return traits;
+        attrs.denied |= access(path, right) ? (uint32_t)right : 0;
+    return attrs;
 }
 
-bool traits_equal(const struct traits *a, const struct traits *b)
+bool file_attrs_equal(const struct file_attrs *a, const struct file_attrs *b)
 {
     return a->device == b->device && a->inode == b->inode && a->uid == b->uid && a->gid == b->gid &&
            a->special_bits == b->special_bits && a->denied == b->denied &&
@@ -53,23 +53,23 @@ bool traits_equal(const struct traits *a, const struct traits *b)
 }
 
 /* An array, since every fact has them. */
-void traits_write(const struct traits *traits, struct wire_out *message)
+void file_attrs_write(const struct file_attrs *attrs, struct wire_out *message)
 {
     const uint64_t numbers[] = {
-        traits->device, traits->inode,          traits->uid,      traits->gid, traits->special_bits,
-        traits->denied, traits->has_attributes, traits->has_holes};
+        attrs->device, attrs->inode,          attrs->uid,      attrs->gid, attrs->special_bits,
+        attrs->denied, attrs->has_attributes, attrs->has_holes};
     struct wire_out array = wire_put_array(message, "traits");
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         wire_put_uint(&array, NULL, numbers[i]);
 }
 
-struct traits traits_read(const wire_value *message)
+struct file_attrs file_attrs_read(const wire_value *message)
 {
     uint64_t numbers[8];
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         numbers[i] = wire_as_uint(wire_at(wire_get(message, "traits"), i));
-    return (struct traits){numbers[0],           numbers[1],
-                           (uint32_t)numbers[2], (uint32_t)numbers[3],
-                           numbers[4] & 07000,   numbers[5] & (R_OK | W_OK | X_OK),
-                           numbers[6] != 0,      numbers[7] != 0};
+    return (struct file_attrs){numbers[0],           numbers[1],
+                               (uint32_t)numbers[2], (uint32_t)numbers[3],
+                               numbers[4] & 07000,   numbers[5] & (R_OK | W_OK | X_OK),
+                               numbers[6] != 0,      numbers[7] != 0};
 }

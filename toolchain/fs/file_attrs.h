@@ -5,7 +5,7 @@
 
 #include "base/wire.h"
 
-struct traits {
+struct file_attrs {
     uint64_t device, inode;
     uint32_t uid, gid;
     uint32_t special_bits; /* setuid, setgid and sticky */
@@ -15,7 +15,7 @@ struct traits {
 };
 
 /* `status` is the path's lstat. */
-struct traits traits_of(const char *path, const struct stat *status);
-bool traits_equal(const struct traits *a, const struct traits *b);
-void traits_write(const struct traits *traits, struct wire_out *message);
-struct traits traits_read(const wire_value *message);
+struct file_attrs file_attrs_of(const char *path, const struct stat *status);
+bool file_attrs_equal(const struct file_attrs *a, const struct file_attrs *b);
+void file_attrs_write(const struct file_attrs *attrs, struct wire_out *message);
+struct file_attrs file_attrs_read(const wire_value *message);

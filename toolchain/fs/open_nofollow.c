@@ -3,7 +3,7 @@
 #include "toolchain/fs/path_iter.h"
 
 /* Closes `fd`, and keeps errno. */
-static int give_way(int fd, int result)
+static int close_and_return(int fd, int result)
 {
     int error = errno;
     close(fd);
@@ -11,18 +11,19 @@ static int give_way(int fd, int result)
     return result;
 }
 
-int open_stepwise(int dir_fd, const char *path, int flags)
+int open_nofollow_stepwise(int dir_fd, const char *path, int flags)
 {
-    struct walk walk;
+    struct path_iter iter;
     int fd = openat(dir_fd, path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
-    walk_start(&walk, path);
-    while (fd >= 0 && walk_next(&walk)) {
-        if (!walk.needs_dir)
-            return give_way(fd, openat(fd, walk.name, flags | O_NOFOLLOW | O_CLOEXEC));
-        fd = give_way(fd, openat(fd, walk.name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    path_iter_start(&iter, path);
+    while (fd >= 0 && path_iter_next(&iter)) {
+        if (!iter.needs_dir)
+            return close_and_return(fd, openat(fd, iter.name, flags | O_NOFOLLOW | O_CLOEXEC));
+        fd = close_and_return(fd,
+                              openat(fd, iter.name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     }
     if (fd < 0)
         return -1;
-    errno = walk.error;
-    return give_way(fd, walk.error ? -1 : openat(fd, ".", flags | O_CLOEXEC));
+    errno = iter.error;
+    return close_and_return(fd, iter.error ? -1 : openat(fd, ".", flags | O_CLOEXEC));
 }

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 /* The same a component at a time, for where there is no openat2, as under qemu-user. */
-int open_stepwise(int dir_fd, const char *path, int flags);
+int open_nofollow_stepwise(int dir_fd, const char *path, int flags);
 
 /* openat that fails if any component is a link, so that a path which was judged by its spelling
  * cannot have been redirected since. */
-static inline int open_without_links(int dir_fd, const char *path, int flags)
+static inline int open_nofollow(int dir_fd, const char *path, int flags)
 {
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
-    return fd < 0 && errno == ENOSYS ? open_stepwise(dir_fd, path, flags) : fd;
+    return fd < 0 && errno == ENOSYS ? open_nofollow_stepwise(dir_fd, path, flags) : fd;
 }

@@ -17,12 +17,12 @@ static bool is_on(int fd, uint32_t magic)
     return !fstatfs(fd, &volume) && (uint32_t)volume.f_type == magic;
 }
 
-bool writers_leave_no_stamp(int fd)
+bool open_writers_keep_times(int fd)
 {
     return is_on(fd, TMPFS_MAGIC);
 }
 
-bool writers_may_be_unseen(int fd, const struct stat *status)
+bool open_writers_possible(int fd, const struct stat *status)
 {
     /* Its stat writes dirty pages out first, and its leases mean something else. */
     if (is_on(fd, NFS_SUPER_MAGIC))
@@ -34,6 +34,6 @@ bool writers_may_be_unseen(int fd, const struct stat *status)
         return false;
     }
     /* Only its owner may ask. */
-    return errno == EAGAIN || writers_leave_no_stamp(fd) ||
+    return errno == EAGAIN || open_writers_keep_times(fd) ||
            time(NULL) - status->st_ctim.tv_sec < DIRTY_SECONDS;
 }

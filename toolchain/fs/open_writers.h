@@ -6,6 +6,6 @@
 #include <sys/stat.h>
 
 /* False if the next change is sure to show in the times. `fd` is open for reading only. */
-bool writers_may_be_unseen(int fd, const struct stat *status);
+bool open_writers_possible(int fd, const struct stat *status);
 /* Whether even a writer that opens the file later may leave its times alone. */
-bool writers_leave_no_stamp(int fd);
+bool open_writers_keep_times(int fd);

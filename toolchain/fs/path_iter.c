@@ -5,11 +5,11 @@
 
 #include "base/str.h"
 
-void walk_start(struct walk *walk, const char *path)
+void path_iter_start(struct path_iter *iter, const char *path)
 {
-    walk->error = text_copy(walk->text, sizeof walk->text, path) ? 0 : ENAMETOOLONG;
-    walk->rest = walk->text;
-    walk->hops = 0;
+    iter->error = text_copy(iter->text, sizeof iter->text, path) ? 0 : ENAMETOOLONG;
+    iter->rest = iter->text;
+    iter->hops = 0;
 }
 
 static const char *skip_separators(const char *text)
@@ -19,33 +19,33 @@ static const char *skip_separators(const char *text)
     return text;
 }
 
-bool walk_next(struct walk *walk)
+bool path_iter_next(struct path_iter *iter)
 {
-    const char *start = skip_separators(walk->rest);
+    const char *start = skip_separators(iter->rest);
     size_t length = strcspn(start, "/");
-    if (length >= sizeof walk->name)
-        walk->error = ENAMETOOLONG;
-    if (!length || walk->error)
+    if (length >= sizeof iter->name)
+        iter->error = ENAMETOOLONG;
+    if (!length || iter->error)
         return false;
-    memcpy(walk->name, start, length);
-    walk->name[length] = '\0';
-    walk->rest = start + length;
-    walk->needs_dir = *walk->rest;
-    walk->is_last = !*skip_separators(walk->rest);
+    memcpy(iter->name, start, length);
+    iter->name[length] = '\0';
+    iter->rest = start + length;
+    iter->needs_dir = *iter->rest;
+    iter->is_last = !*skip_separators(iter->rest);
     return true;
 }
 
-bool walk_follow(struct walk *walk, const char *target)
+bool path_iter_follow(struct path_iter *iter, const char *target)
 {
-    size_t length = strlen(target), rest_size = strlen(walk->rest) + 1;
-    if (++walk->hops > LIMIT_SYMLINK_HOPS)
-        walk->error = ELOOP;
-    else if (length + rest_size > sizeof walk->text)
-        walk->error = ENAMETOOLONG;
-    if (walk->error)
+    size_t length = strlen(target), rest_size = strlen(iter->rest) + 1;
+    if (++iter->hops > LIMIT_SYMLINK_HOPS)
+        iter->error = ELOOP;
+    else if (length + rest_size > sizeof iter->text)
+        iter->error = ENAMETOOLONG;
+    if (iter->error)
         return false;
-    memmove(walk->text + length, walk->rest, rest_size);
-    memcpy(walk->text, target, length); /* NOLINT(bugprone-not-null-terminated-result) */
-    walk->rest = walk->text;
+    memmove(iter->text + length, iter->rest, rest_size);
+    memcpy(iter->text, target, length); /* NOLINT(bugprone-not-null-terminated-result) */
+    iter->rest = iter->text;
     return true;
 }

@@ -5,7 +5,7 @@
 
 #include "base/limits.h"
 
-struct walk {
+struct path_iter {
     char name[256];   /* the current component; never "." */
     bool is_last;     /* only "/" or "/." follows it, if anything */
     bool needs_dir;   /* something follows it, if only "/" */
@@ -15,8 +15,8 @@ struct walk {
     char text[2 * LIMIT_PATH];
 };
 
-void walk_start(struct walk *walk, const char *path);
-bool walk_next(struct walk *walk);
+void path_iter_start(struct path_iter *iter, const char *path);
+bool path_iter_next(struct path_iter *iter);
 /* Goes on with the target in place of the current component. If the target is absolute, the
  * caller goes back to the root. */
-bool walk_follow(struct walk *walk, const char *target);
+bool path_iter_follow(struct path_iter *iter, const char *target);

@@ -44,21 +44,21 @@ void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
     wire_put_text(&out, "path", fact->path);
     if (fact->kind == FACT_ABSENT && fact->error == EACCES)
         wire_put_bool(&out, "denied", true);
-    if (fact->kind == FACT_LINK)
+    if (fact->kind == FACT_SYMLINK)
         wire_put_text(&out, "target", fact->target);
     if (fact->kind == FACT_FILE || fact->kind == FACT_OPAQUE || fact->kind == FACT_DIR)
         wire_put_uint(&out, "mode", fact->mode);
     if (fact->kind == FACT_FILE)
         write_file(&out, fact);
-    if (fact->kind == FACT_LINK)
+    if (fact->kind == FACT_SYMLINK)
         wire_put_int(&out, "mtime", fact->mtime_ns);
-    if (fact->kind == FACT_FILE || fact->kind == FACT_DIR || fact->kind == FACT_LINK)
-        traits_write(&fact->traits, &out);
+    if (fact->kind == FACT_FILE || fact->kind == FACT_DIR || fact->kind == FACT_SYMLINK)
+        file_attrs_write(&fact->attrs, &out);
     if (fact->kind == FACT_LISTING)
         write_listing(&out, fact);
 }
 
-void fact_batch_seal(struct fact_batch *batch, struct buf *out)
+void fact_batch_pack(struct fact_batch *batch, struct buf *out)
 {
     compress_block(buf_span(&batch->bytes), COMPRESS_FAST, out);
     buf_free(&batch->bytes);
@@ -68,8 +68,8 @@ static bool names_are_well_formed(struct span names)
 {
     for (size_t at = 0; at < names.size;) {
         const char *name = (const char *)names.data + at + 1;
-        size_t room = names.size - at - 1, length = strnlen(name, room);
-        if (!length || length == room || length > 255 || memchr(name, '/', length))
+        size_t left = names.size - at - 1, length = strnlen(name, left);
+        if (!length || length == left || length > 255 || memchr(name, '/', length))
             return false;
         at += length + 2;
     }
@@ -92,7 +92,7 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
                         .links = wire_u32(value, "links"),
                         .blocks = wire_u32(value, "blocks"),
                         .ctime_ns = wire_int(value, "ctime"),
-                        .traits = traits_read(value),
+                        .attrs = file_attrs_read(value),
                         .inode = wire_uint(value, "inode"),
                         .is_public = wire_bool(value, "public"),
                         .names = wire_bytes(value, "names")};
@@ -100,22 +100,23 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
                     wire_exact(value, "hash", &fact.hash, sizeof fact.hash);
     if (!wire_text(value, "path", path, sizeof path) || !path_is_clean(path))
         return err_set(err, "a fact has a malformed path");
-    if (fact.kind == FACT_LINK && (!wire_text(value, "target", target, sizeof target) || !*target))
+    if (fact.kind == FACT_SYMLINK &&
+        (!wire_text(value, "target", target, sizeof target) || !*target))
         return err_set(err, "the link %s has a malformed target", path);
     if (!names_are_well_formed(fact.names))
         return err_set(err, "the listing of %s is malformed", path);
-    fact.target = fact.kind == FACT_LINK ? target : NULL;
+    fact.target = fact.kind == FACT_SYMLINK ? target : NULL;
     visit(context, &fact);
     return 0;
 }
 
-int fact_batch_read(struct span sealed, void (*visit)(void *context, const struct fact *fact),
+int fact_batch_read(struct span packed, void (*visit)(void *context, const struct fact *fact),
                     void *context, struct err *err)
 {
     struct buf bytes = {0};
     struct wire_doc doc;
     int status = -1;
-    if (!decompress_block(sealed, LIMIT_FRAME, &bytes, err) &&
+    if (!decompress_block(packed, LIMIT_FRAME, &bytes, err) &&
         !wire_parse(&doc, buf_span(&bytes), err)) {
         const wire_value *facts = wire_get(&doc.root, "facts");
         status = 0;

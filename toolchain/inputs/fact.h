@@ -13,7 +13,7 @@ enum fact_kind {
     FACT_UNKNOWN, /* forget what was said of this path, and ask if it matters */
     FACT_ABSENT,
     FACT_DIR,
-    FACT_LINK,
+    FACT_SYMLINK,
     FACT_FILE,
     FACT_OPAQUE,  /* something exists, and no more is told */
     FACT_LISTING, /* a directory's names; with id 0, notice that the last listing is out of date */
@@ -28,12 +28,12 @@ struct fact {
     uint32_t mode;    /* file, opaque, directory */
     const char *target;
 
-    uint64_t size;          /* file; listing, for its directory */
-    int64_t mtime_ns;       /* the same, and link */
-    uint32_t links, blocks; /* file, listing */
-    int64_t ctime_ns;       /* file, when this state was first seen */
-    struct traits traits;   /* file, directory, link */
-    uint64_t inode;         /* equal for the names of one file; 0 if it has a single name */
+    uint64_t size;           /* file; listing, for its directory */
+    int64_t mtime_ns;        /* the same, and link */
+    uint32_t links, blocks;  /* file, listing */
+    int64_t ctime_ns;        /* file, when this state was first seen */
+    struct file_attrs attrs; /* file, directory, link */
+    uint64_t inode;          /* equal for the names of one file; 0 if it has a single name */
     bool has_hash;
     bool is_public; /* a system file that anybody at the origin can read, and no project's */
     struct hash hash;
@@ -49,9 +49,9 @@ struct fact_batch {
 
 void fact_batch_add(struct fact_batch *batch, const struct fact *fact);
 /* Appends the batch to `out` and frees it. */
-void fact_batch_seal(struct fact_batch *batch, struct buf *out);
+void fact_batch_pack(struct fact_batch *batch, struct buf *out);
 /* Calls `visit` with each fact, which lasts for the call. */
-int fact_batch_read(struct span sealed, void (*visit)(void *context, const struct fact *fact),
+int fact_batch_read(struct span packed, void (*visit)(void *context, const struct fact *fact),
                     void *context, struct err *err);
 
 uint64_t fact_inode_of(const struct stat *status);

@@ -13,7 +13,7 @@
 #define UNASKED_LISTING (16 * KIB)
 #define INCLUDE_DIR_LISTING (128 * KIB)
 
-struct told {
+struct sent_fact {
     uint32_t id, listing_id, era;
     uint16_t visit;
     uint8_t level; /* an enum disclosure */
@@ -21,84 +21,84 @@ struct told {
     bool has_index; /* it holds a listing, if an old one, and infers absence from it */
 };
 
-struct feed {
-    struct catalog *catalog;
-    void (*send)(void *context, struct span sealed);
+struct fact_sync {
+    struct file_cache *cache;
+    void (*send)(void *context, struct span packed);
     void *context;
-    VEC(struct told) told; /* by item index */
-    size_t journal_at;
+    VEC(struct sent_fact) sent; /* by item index */
+    size_t changed_at;
     struct fact_batch batch;
 };
 
-struct feed *feed_new(struct catalog *catalog, void (*send)(void *context, struct span sealed),
-                      void *context)
+struct fact_sync *fact_sync_new(struct file_cache *cache,
+                                void (*send)(void *context, struct span packed), void *context)
 {
-    struct feed *feed = mem_new(sizeof *feed);
-    *feed = (struct feed){
-        .catalog = catalog, .send = send, .context = context, .journal_at = catalog->journal.count};
-    return feed;
+    struct fact_sync *sync = mem_new(sizeof *sync);
+    *sync = (struct fact_sync){
+        .cache = cache, .send = send, .context = context, .changed_at = cache->changed.count};
+    return sync;
 }
 
-void feed_free(struct feed *feed)
+void fact_sync_free(struct fact_sync *sync)
 {
-    free(feed->told.items);
-    buf_free(&feed->batch.bytes);
-    free(feed);
+    free(sync->sent.items);
+    buf_free(&sync->batch.bytes);
+    free(sync);
 }
 
-struct catalog *feed_catalog(const struct feed *feed)
+struct file_cache *fact_sync_file_cache(const struct fact_sync *sync)
 {
-    return feed->catalog;
+    return sync->cache;
 }
 
-void feed_flush(struct feed *feed)
+void fact_sync_flush(struct fact_sync *sync)
 {
-    if (!feed->batch.bytes.size)
+    if (!sync->batch.bytes.size)
         return;
-    struct buf sealed = {0};
-    fact_batch_seal(&feed->batch, &sealed);
-    feed->send(feed->context, buf_span(&sealed));
-    buf_free(&sealed);
+    struct buf packed = {0};
+    fact_batch_pack(&sync->batch, &packed);
+    sync->send(sync->context, buf_span(&packed));
+    buf_free(&packed);
 }
 
-static void emit(struct feed *feed, const struct fact *fact)
+static void emit(struct fact_sync *sync, const struct fact *fact)
 {
-    fact_batch_add(&feed->batch, fact);
-    if (feed->batch.bytes.size > LIMIT_CHUNK)
-        feed_flush(feed);
+    fact_batch_add(&sync->batch, fact);
+    if (sync->batch.bytes.size > LIMIT_CHUNK)
+        fact_sync_flush(sync);
 }
 
 /* Lasts until the next call. */
-static struct told *told_of(struct feed *feed, const struct item *item)
+static struct sent_fact *sent_of(struct fact_sync *sync, const struct cached_path *item)
 {
-    while (feed->told.count <= item->index)
-        VEC_PUSH(feed->told, (struct told){0});
-    return &feed->told.items[item->index];
+    while (sync->sent.count <= item->index)
+        VEC_PUSH(sync->sent, (struct sent_fact){0});
+    return &sync->sent.items[item->index];
 }
 
-static void correct(struct feed *feed, const struct item *item)
+static void correct(struct fact_sync *sync, const struct cached_path *item)
 {
-    bool may_infer_absence = item->parent && told_of(feed, item->parent)->has_index &&
+    bool may_infer_absence = item->parent && sent_of(sync, item->parent)->has_index &&
                              !fact_name_is_volatile(path_name(item->path));
-    struct told *told = told_of(feed, item);
-    bool is_wrong = told->id ? told->id != item->id || (told->has_index && told->era != item->era)
+    struct sent_fact *sent = sent_of(sync, item);
+    bool is_wrong = sent->id ? sent->id != item->id || (sent->has_index && sent->era != item->era)
                              : may_infer_absence;
     if (is_wrong) {
-        emit(feed, &(struct fact){.kind = FACT_UNKNOWN, .path = item->path});
-        *told = (struct told){0};
-    } else if (told->listing_id && told->listing_id != item->listing_id) {
-        emit(feed, &(struct fact){.kind = FACT_LISTING, .path = item->path});
-        told->listing_id = 0;
+        emit(sync, &(struct fact){.kind = FACT_UNKNOWN, .path = item->path});
+        *sent = (struct sent_fact){0};
+    } else if (sent->listing_id && sent->listing_id != item->listing_id) {
+        emit(sync, &(struct fact){.kind = FACT_LISTING, .path = item->path});
+        sent->listing_id = 0;
     }
 }
 
-void feed_correct(struct feed *feed)
+void fact_sync_correct(struct fact_sync *sync)
 {
-    while (feed->journal_at < feed->catalog->journal.count)
-        correct(feed, feed->catalog->journal.items[feed->journal_at++]);
+    while (sync->changed_at < sync->cache->changed.count)
+        correct(sync, sync->cache->changed.items[sync->changed_at++]);
 }
 
-static struct fact describe(const struct scope *scope, const struct item *item,
+static struct fact describe(const struct access_policy *policy, const struct cached_path *item,
                             enum disclosure level)
 {
     const struct stat *status = &item->status;
@@ -107,10 +107,10 @@ static struct fact describe(const struct scope *scope, const struct item *item,
                         .path = item->path,
                         .error = item->error,
                         .target = item->target,
-                        .traits = item->traits};
+                        .attrs = item->attrs};
     if (item->kind == FACT_DIR)
         fact.mode = status->st_mode & 0777;
-    if (item->kind == FACT_LINK)
+    if (item->kind == FACT_SYMLINK)
         fact.mtime_ns = clock_nanoseconds(status->st_mtim);
     if (item->kind != FACT_FILE)
         return fact;
@@ -128,62 +128,64 @@ static struct fact describe(const struct scope *scope, const struct item *item,
     fact.inode = fact_inode_of(status);
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;
-    fact.is_public = fact.has_hash && scope_may_share(scope, item->path, status);
+    fact.is_public = fact.has_hash && access_may_share(policy, item->path, status);
     return fact;
 }
 
-static bool is_likely_read(const struct scope *scope, const struct item *file)
+static bool is_likely_read(const struct access_policy *policy, const struct cached_path *file)
 {
     return (size_t)file->status.st_size <= UNASKED_FILE && !(file->status.st_mode & 0111) &&
-           !scope_may_change(scope, file->path);
+           !access_may_change(policy, file->path);
 }
 
-static enum disclosure choose_level(struct feed *feed, const struct scope *scope, struct item *item,
-                                    enum want want)
+static enum disclosure choose_level(struct fact_sync *sync, const struct access_policy *policy,
+                                    struct cached_path *item, enum fact_want want)
 {
     if (item->kind != FACT_FILE)
         return DISCLOSE_CONTENT;
-    if (feed->catalog->secret && !strcmp(item->path, feed->catalog->secret))
+    if (sync->cache->secret && !strcmp(item->path, sync->cache->secret))
         return DISCLOSE_EXISTENCE;
     uint32_t judged = item->id;
-    enum disclosure level = scope_disclosure(scope, item->path, &item->status);
-    if (level == DISCLOSE_CONTENT && !((want == WANT_CONTENT || is_likely_read(scope, item)) &&
-                                       catalog_hash(feed->catalog, item)))
+    enum disclosure level = access_disclosure(policy, item->path, &item->status);
+    if (level == DISCLOSE_CONTENT && !((want == WANT_CONTENT || is_likely_read(policy, item)) &&
+                                       file_cache_hash(sync->cache, item)))
         level = DISCLOSE_METADATA;
     /* Hashing refreshes the item, and the scope may judge what is there now differently. */
     if (item->id != judged && item->kind == FACT_FILE) {
-        enum disclosure allowed = scope_disclosure(scope, item->path, &item->status);
+        enum disclosure allowed = access_disclosure(policy, item->path, &item->status);
         return MIN_OF(level, allowed);
     }
     return level;
 }
 
-static void tell(struct feed *feed, const struct scope *scope, struct item *item, enum want want)
+static void send_fact(struct fact_sync *sync, const struct access_policy *policy,
+                      struct cached_path *item, enum fact_want want)
 {
-    struct told *told = told_of(feed, item);
-    if (told->id == item->id && told->level == DISCLOSE_CONTENT)
+    struct sent_fact *sent = sent_of(sync, item);
+    if (sent->id == item->id && sent->level == DISCLOSE_CONTENT)
         return;
-    enum disclosure level = choose_level(feed, scope, item, want);
-    if (told->id == item->id && told->level >= level)
+    enum disclosure level = choose_level(sync, policy, item, want);
+    if (sent->id == item->id && sent->level >= level)
         return;
-    struct fact fact = describe(scope, item, level);
-    emit(feed, &fact);
-    *told = (struct told){.id = item->id, .level = (uint8_t)level, .is_public = fact.is_public};
+    struct fact fact = describe(policy, item, level);
+    emit(sync, &fact);
+    *sent =
+        (struct sent_fact){.id = item->id, .level = (uint8_t)level, .is_public = fact.is_public};
 }
 
-static void tell_listing(struct feed *feed, const struct scope *scope, struct item *dir,
-                         size_t most)
+static void send_listing(struct fact_sync *sync, const struct access_policy *policy,
+                         struct cached_path *dir, size_t most)
 {
-    struct told *told = told_of(feed, dir);
+    struct sent_fact *sent = sent_of(sync, dir);
     bool is_insisted = most == LIMIT_LISTING;
-    if (!is_insisted && (told->has_index || (size_t)dir->status.st_size > 2 * most))
+    if (!is_insisted && (sent->has_index || (size_t)dir->status.st_size > 2 * most))
         return;
-    if (told->id != dir->id ||
-        scope_disclosure(scope, dir->path, &dir->status) != DISCLOSE_CONTENT ||
-        ((is_insisted || !dir->listing_id) && !catalog_list(feed->catalog, dir)) ||
-        dir->names.size > most || told->listing_id == dir->listing_id)
+    if (sent->id != dir->id ||
+        access_disclosure(policy, dir->path, &dir->status) != DISCLOSE_CONTENT ||
+        ((is_insisted || !dir->listing_id) && !file_cache_list(sync->cache, dir)) ||
+        dir->names.size > most || sent->listing_id == dir->listing_id)
         return;
-    emit(feed, &(struct fact){.kind = FACT_LISTING,
+    emit(sync, &(struct fact){.kind = FACT_LISTING,
                               .id = dir->listing_id,
                               .path = dir->path,
                               .size = (uint64_t)dir->status.st_size,
@@ -191,94 +193,94 @@ static void tell_listing(struct feed *feed, const struct scope *scope, struct it
                               .links = (uint32_t)dir->status.st_nlink,
                               .blocks = (uint32_t)dir->status.st_blocks,
                               .names = buf_span(&dir->names)});
-    told->has_index = true;
-    told->listing_id = dir->listing_id;
-    told->era = dir->era;
+    sent->has_index = true;
+    sent->listing_id = dir->listing_id;
+    sent->era = dir->era;
 }
 
-struct descent {
-    const struct scope *scope;
-    enum want want;
+struct sync_walk {
+    const struct access_policy *policy;
+    enum fact_want want;
     bool follow, is_guess;
 };
 
-static struct item *step(struct feed *feed, const struct descent *descent, struct item *dir,
-                         const struct walk *walk)
+static struct cached_path *step(struct fact_sync *sync, const struct sync_walk *walk,
+                                struct cached_path *dir, const struct path_iter *iter)
 {
-    if (!strcmp(walk->name, ".."))
+    if (!strcmp(iter->name, ".."))
         return dir->parent ? dir->parent : dir;
-    if (descent->is_guess) {
-        tell_listing(feed, descent->scope, dir, INCLUDE_DIR_LISTING);
-        if (dir->is_listed && !fact_names_contain(buf_span(&dir->names), walk->name))
+    if (walk->is_guess) {
+        send_listing(sync, walk->policy, dir, INCLUDE_DIR_LISTING);
+        if (dir->is_listed && !fact_names_contain(buf_span(&dir->names), iter->name))
             return NULL;
     }
-    size_t known = feed->catalog->items.count;
-    struct item *item = catalog_child(feed->catalog, dir, walk->name);
+    size_t known = sync->cache->items.count;
+    struct cached_path *item = file_cache_child(sync->cache, dir, iter->name);
     if (!item)
         return NULL;
     /* inotify keeps the directories on the way up to date, and the final check is there if it
      * fails. */
-    if (!descent->is_guess && item->index < known && walk->is_last)
-        catalog_refresh(feed->catalog, item);
-    tell(feed, descent->scope, item, walk->is_last ? descent->want : WANT_STATUS);
-    if (item->kind == FACT_ABSENT && !fact_name_is_volatile(walk->name))
-        tell_listing(feed, descent->scope, dir, UNASKED_LISTING);
+    if (!walk->is_guess && item->index < known && iter->is_last)
+        file_cache_refresh(sync->cache, item);
+    send_fact(sync, walk->policy, item, iter->is_last ? walk->want : WANT_STATUS);
+    if (item->kind == FACT_ABSENT && !fact_name_is_volatile(iter->name))
+        send_listing(sync, walk->policy, dir, UNASKED_LISTING);
     return item;
 }
 
-static struct item *descend(struct feed *feed, const struct descent *descent, struct item *at,
-                            const char *path)
+static struct cached_path *descend(struct fact_sync *sync, const struct sync_walk *walk,
+                                   struct cached_path *at, const char *path)
 {
-    struct walk walk;
-    walk_start(&walk, path);
+    struct path_iter iter;
+    path_iter_start(&iter, path);
     if (path[0] == '/')
-        at = feed->catalog->root;
-    tell(feed, descent->scope, feed->catalog->root, WANT_STATUS);
-    while (at && at->kind == FACT_DIR && walk_next(&walk)) {
-        at = step(feed, descent, at, &walk);
-        if (at && at->kind == FACT_LINK && (descent->follow || walk.needs_dir) &&
-            walk_follow(&walk, at->target))
-            at = at->target[0] == '/' ? feed->catalog->root : at->parent;
+        at = sync->cache->root;
+    send_fact(sync, walk->policy, sync->cache->root, WANT_STATUS);
+    while (at && at->kind == FACT_DIR && path_iter_next(&iter)) {
+        at = step(sync, walk, at, &iter);
+        if (at && at->kind == FACT_SYMLINK && (walk->follow || iter.needs_dir) &&
+            path_iter_follow(&iter, at->target))
+            at = at->target[0] == '/' ? sync->cache->root : at->parent;
     }
     return at;
 }
 
-struct item *feed_tell_path(struct feed *feed, const struct scope *scope, const char *path,
-                            bool follow, enum want want)
+struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_policy *policy,
+                                   const char *path, bool follow, enum fact_want want)
 {
-    struct descent descent = {.scope = scope, .want = want, .follow = follow};
-    struct item *item = descend(feed, &descent, feed->catalog->root, path);
+    struct sync_walk walk = {.policy = policy, .want = want, .follow = follow};
+    struct cached_path *item = descend(sync, &walk, sync->cache->root, path);
     if (item && item->kind == FACT_DIR && want == WANT_LISTING)
-        tell_listing(feed, scope, item, LIMIT_LISTING);
+        send_listing(sync, policy, item, LIMIT_LISTING);
     return item;
 }
 
-struct item *feed_tell_guess(struct feed *feed, const struct scope *scope, struct item *from,
-                             const char *path)
+struct cached_path *fact_sync_guess(struct fact_sync *sync, const struct access_policy *policy,
+                                    struct cached_path *from, const char *path)
 {
-    struct descent descent = {.scope = scope, .follow = true, .is_guess = true};
-    struct item *item = descend(feed, &descent, from, path);
+    struct sync_walk walk = {.policy = policy, .follow = true, .is_guess = true};
+    struct cached_path *item = descend(sync, &walk, from, path);
     return item && (item->kind == FACT_FILE || item->kind == FACT_DIR) ? item : NULL;
 }
 
-struct item *feed_licensed_file(const struct feed *feed, uint64_t id)
+struct cached_path *fact_sync_fetchable(const struct fact_sync *sync, uint64_t id)
 {
-    struct item *item = catalog_by_id(feed->catalog, id);
-    if (!item || item->kind != FACT_FILE || item->index >= feed->told.count)
+    struct cached_path *item = file_cache_by_id(sync->cache, id);
+    if (!item || item->kind != FACT_FILE || item->index >= sync->sent.count)
         return NULL;
-    const struct told *told = &feed->told.items[item->index];
-    return told->id == id && told->level == DISCLOSE_CONTENT ? item : NULL;
+    const struct sent_fact *sent = &sync->sent.items[item->index];
+    return sent->id == id && sent->level == DISCLOSE_CONTENT ? item : NULL;
 }
 
-bool feed_told_as_public(const struct feed *feed, const struct item *file)
+bool fact_sync_is_public(const struct fact_sync *sync, const struct cached_path *file)
 {
-    return feed_licensed_file(feed, file->id) && feed->told.items[file->index].is_public;
+    return fact_sync_fetchable(sync, file->id) && sync->sent.items[file->index].is_public;
 }
 
-bool feed_first_visit(struct feed *feed, const struct item *item, uint16_t stamp)
+bool fact_sync_first_visit(struct fact_sync *sync, const struct cached_path *item, uint16_t stamp)
 {
-    if (!feed_licensed_file(feed, item->id) || told_of(feed, item)->visit == stamp)
+    if (!fact_sync_fetchable(sync, item->id) || sent_of(sync, item)->visit == stamp)
         return false;
-    told_of(feed, item)->visit = stamp;
+    sent_of(sync, item)->visit = stamp;
     return true;
 }

@@ -6,36 +6,36 @@
 #include "toolchain/policy/access_policy.h"
 
 /* How much of a path is wanted. The numbers travel. */
-enum want {
+enum fact_want {
     WANT_STATUS,
     WANT_CONTENT,
     WANT_LISTING,
 };
 
-struct feed;
+struct fact_sync;
 
 /* `send` gets each sealed batch of facts. */
-struct feed *feed_new(struct catalog *catalog, void (*send)(void *context, struct span sealed),
-                      void *context);
-void feed_free(struct feed *feed);
-struct catalog *feed_catalog(const struct feed *feed);
+struct fact_sync *fact_sync_new(struct file_cache *cache,
+                                void (*send)(void *context, struct span packed), void *context);
+void fact_sync_free(struct fact_sync *sync);
+struct file_cache *fact_sync_file_cache(const struct fact_sync *sync);
 
 /* Takes back what has changed since it was told. */
-void feed_correct(struct feed *feed);
-void feed_flush(struct feed *feed);
+void fact_sync_correct(struct fact_sync *sync);
+void fact_sync_flush(struct fact_sync *sync);
 
 /* Tells each step of an absolute path, the last fresh from the disk, and returns the item where the
  * walk ended, if any. */
-struct item *feed_tell_path(struct feed *feed, const struct scope *scope, const char *path,
-                            bool follow, enum want want);
+struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_policy *policy,
+                                   const char *path, bool follow, enum fact_want want);
 /* The same for a guess at what a task will read: cheap, and silent about what is not there.
  * Tells the directories' listings, so that the task's own search costs no round trip. Returns the
  * file or directory if it exists. */
-struct item *feed_tell_guess(struct feed *feed, const struct scope *scope, struct item *from,
-                             const char *path);
+struct cached_path *fact_sync_guess(struct fact_sync *sync, const struct access_policy *policy,
+                                    struct cached_path *from, const char *path);
 
 /* The file with this id if the lender has been told its hash, which is its licence to fetch it. */
-struct item *feed_licensed_file(const struct feed *feed, uint64_t id);
-bool feed_told_as_public(const struct feed *feed, const struct item *file);
+struct cached_path *fact_sync_fetchable(const struct fact_sync *sync, uint64_t id);
+bool fact_sync_is_public(const struct fact_sync *sync, const struct cached_path *file);
 /* True the first time that it is asked about this state of a licensed file with this `stamp`. */
-bool feed_first_visit(struct feed *feed, const struct item *item, uint16_t stamp);
+bool fact_sync_first_visit(struct fact_sync *sync, const struct cached_path *item, uint16_t stamp);

@@ -10,14 +10,14 @@
 #include "toolchain/inputs/input_digest.h"
 
 /* Lives as long as the catalog. */
-struct item {
-    struct item *parent, *first_child, *next_sibling;
+struct cached_path {
+    struct cached_path *parent, *first_child, *next_sibling;
     uint32_t index; /* dense, for arrays beside the catalog */
     uint32_t id;    /* of the present state */
     enum fact_kind kind;
     int error;
     struct stat status;
-    struct traits traits;
+    struct file_attrs attrs;
     uint64_t stamped_ms; /* when that change time was first seen, by the monotonic clock */
     char *target;
     bool is_being_written; /* it has been created, and not closed yet */
@@ -42,43 +42,44 @@ struct item {
     char path[];
 };
 
-struct catalog {
-    struct item *root;
-    struct table by_path, by_watch;
-    VEC(struct item *) items, by_id;
-    VEC(struct item *) journal; /* items that changed or appeared, oldest first */
+struct file_cache {
+    struct cached_path *root;
+    struct hashmap by_path, by_watch;
+    VEC(struct cached_path *) items, by_id;
+    VEC(struct cached_path *) changed; /* items that changed or appeared, oldest first */
     int inotify_fd;
-    uint32_t looks; /* these two are the cache's; see disk_look.h */
-    struct essences essences;
-    const char *secret; /* a file that no scope can disclose, or NULL; borrowed */
-    const char *store;  /* for the receipts of big system files, or NULL; borrowed */
+    uint32_t looks; /* these two are the cache's; see disk_view_look.h */
+    struct input_digests digests;
+    const char *secret;  /* a file that no scope can disclose, or NULL; borrowed */
+    const char *cas_dir; /* for the receipts of big system files, or NULL; borrowed */
 };
 
-struct catalog *catalog_new(void);
-void catalog_free(struct catalog *catalog);
+struct file_cache *file_cache_new(void);
+void file_cache_free(struct file_cache *cache);
 /* Once it is full, start again with a new one. */
-bool catalog_is_full(const struct catalog *catalog);
+bool file_cache_is_full(const struct file_cache *cache);
 
 /* Looks at the disk only if the item is new. NULL if the path is too long or the catalog full. */
-struct item *catalog_child(struct catalog *catalog, struct item *dir, const char *name);
+struct cached_path *file_cache_child(struct file_cache *cache, struct cached_path *dir,
+                                     const char *name);
 /* Follows an absolute path by what the catalog knows. NULL if that cannot be done. */
-struct item *catalog_find(struct catalog *catalog, const char *path);
+struct cached_path *file_cache_find(struct file_cache *cache, const char *path);
 /* The item whose state or listing has this id now, or NULL. */
-struct item *catalog_by_id(const struct catalog *catalog, uint64_t id);
+struct cached_path *file_cache_by_id(const struct file_cache *cache, uint64_t id);
 
 /* Brings the item in line with the disk. If a task could tell the difference, its id changes. */
-void catalog_refresh(struct catalog *catalog, struct item *item);
+void file_cache_refresh(struct file_cache *cache, struct cached_path *item);
 /* Records that something may have appeared at this clean path. */
-void catalog_notice(struct catalog *catalog, const char *path);
+void file_cache_notice(struct file_cache *cache, const char *path);
 /* Takes in what inotify has reported. */
-void catalog_catch_up(struct catalog *catalog);
+void file_cache_catch_up(struct file_cache *cache);
 /* Refreshes everything, for when changes have been missed. */
-void catalog_sweep(struct catalog *catalog);
+void file_cache_sweep(struct file_cache *cache);
 
 /* A descriptor for the very file that the item describes, or -1. */
-int catalog_open(const struct item *item);
+int file_cache_open(const struct cached_path *item);
 /* Reads that file. False if it cannot, or the file has more than `most` bytes. */
-bool catalog_read(const struct item *item, size_t most, struct buf *out);
-bool catalog_hash(struct catalog *catalog, struct item *item);
+bool file_cache_read(const struct cached_path *item, size_t most, struct buf *out);
+bool file_cache_hash(struct file_cache *cache, struct cached_path *item);
 /* Reads the directory afresh. Its listing id changes if the names did. */
-bool catalog_list(struct catalog *catalog, struct item *dir);
+bool file_cache_list(struct file_cache *cache, struct cached_path *dir);

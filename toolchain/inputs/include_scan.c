@@ -34,13 +34,13 @@ static void scan_directive(const char *at, const char *end, struct strings *name
     at = skip_blanks(skip_word(at, end, "_next"), end);
     if (at == end || (*at != '"' && *at != '<'))
         return;
-    size_t room = MIN_OF((size_t)(end - at - 1), LONGEST_NAME);
-    const char *close = memchr(at + 1, *at == '"' ? '"' : '>', room);
+    size_t left = MIN_OF((size_t)(end - at - 1), LONGEST_NAME);
+    const char *close = memchr(at + 1, *at == '"' ? '"' : '>', left);
     if (close && close > at + 1 && !memchr(at, '\n', (size_t)(close - at)))
         strings_adopt(names, mem_copy_bytes(at, (size_t)(close - at)));
 }
 
-void includes_scan(struct span source, struct strings *names)
+void include_scan(struct span source, struct strings *names)
 {
     if (!source.size)
         return;

@@ -4,4 +4,4 @@
 #include "base/str.h"
 
 /* Adds each name after its opening mark: `"config.h` or `<stdio.h`. */
-void includes_scan(struct span source, struct strings *names);
+void include_scan(struct span source, struct strings *names);

@@ -9,8 +9,8 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "toolchain/policy/access_policy.h"
 #include "toolchain/fs/elf.h"
+#include "toolchain/policy/access_policy.h"
 
 /* Programs, and files bigger than any source, go by their store hash. */
 #define LARGEST_READ (32 * MIB)
@@ -37,14 +37,14 @@ static bool has_dependency_pragma(struct span text)
     return false;
 }
 
-unsigned essence_traits(struct span text)
+unsigned input_digest_flags(struct span text)
 {
     if (!text.size)
         return 0;
     /* clang's precompiled headers, bare or inside an object. */
     bool is_precompiled = ends_with(text.data, text.data + MIN_OF(text.size, 4), "CPCH") ||
                           (text.data[0] == 0x7f && span_holds(text, "CPCH"));
-    return is_precompiled || has_dependency_pragma(text) ? TRAIT_COMPARES_TIMES : 0;
+    return is_precompiled || has_dependency_pragma(text) ? INPUT_COMPARES_TIMES : 0;
 }
 
 static uint64_t tag_of(const char *root)
@@ -55,8 +55,8 @@ static uint64_t tag_of(const char *root)
     return tag | 1;
 }
 
-static bool distil(struct span content, const struct specimen *file, const char *root,
-                   struct essence *out)
+static bool digest_content(struct span content, const struct input_file *file, const char *root,
+                           struct input_digest *out)
 {
     struct hash found = hash_bytes(content);
     struct hasher hasher;
@@ -64,40 +64,41 @@ static bool distil(struct span content, const struct specimen *file, const char 
     hasher_add_field(&hasher, span_of_text("mesh cache essence"));
     hasher_add(&hasher, content);
     out->hash = hasher_finish(&hasher);
-    out->traits = essence_traits(content) | (span_holds(content, root) ? TRAIT_NAMES_ROOT : 0);
+    out->flags = input_digest_flags(content) | (span_holds(content, root) ? INPUT_NAMES_ROOT : 0);
     out->root_tag = tag_of(root);
     return hash_equal(&found, file->hash);
 }
 
-static bool examine(int fd, const struct specimen *file, const char *root, struct essence *out)
+static bool examine(int fd, const struct input_file *file, const char *root,
+                    struct input_digest *out)
 {
     struct stat status;
-    *out = (struct essence){.hash = *file->hash, .traits = TRAIT_PROGRAM};
+    *out = (struct input_digest){.hash = *file->hash, .flags = INPUT_IS_PROGRAM};
     if (fstat(fd, &status))
         return false;
     if (elf_is_program(fd))
         return true;
-    out->traits = scope_is_system_path(file->path) && strstr(file->path, "/locale")
-                      ? 0
-                      : TRAIT_COMPARES_TIMES | TRAIT_NAMES_ROOT;
+    out->flags = access_is_system_path(file->path) && strstr(file->path, "/locale")
+                     ? 0
+                     : INPUT_COMPARES_TIMES | INPUT_NAMES_ROOT;
     if ((size_t)status.st_size > LARGEST_READ)
         return true;
     struct buf content = {0};
     buf_reserve(&content, (size_t)status.st_size + 16 * KIB);
     bool is_sound = !file_read_fd(fd, LARGEST_READ, &content, NULL) &&
-                    distil(buf_span(&content), file, root, out);
+                    digest_content(buf_span(&content), file, root, out);
     buf_free(&content);
     return is_sound;
 }
 
-bool essence_of(struct essences *essences, const struct specimen *file, const char *root,
-                struct essence *out)
+bool input_digest_of(struct input_digests *digests, const struct input_file *file, const char *root,
+                     struct input_digest *out)
 {
     struct span key = span_of(file->hash, sizeof *file->hash);
-    struct essence *known = table_get(&essences->by_hash, key);
+    struct input_digest *known = hashmap_get(&digests->by_hash, key);
     /* The system's files know nothing of a project elsewhere. */
     bool needs_root =
-        root && (path_is_within(file->path, root) || !scope_is_system_path(file->path));
+        root && (path_is_within(file->path, root) || !access_is_system_path(file->path));
     if (known && !(needs_root && known->root_tag && known->root_tag != tag_of(root))) {
         *out = *known;
     } else {
@@ -107,17 +108,17 @@ bool essence_of(struct essences *essences, const struct specimen *file, const ch
             close(fd);
         if (!is_sound)
             return false;
-        if (!known && essences->by_hash.count == MOST_REMEMBERED)
-            essences_free(essences);
+        if (!known && digests->by_hash.count == MOST_REMEMBERED)
+            input_digests_free(digests);
         if (!known)
-            table_put(&essences->by_hash, key, known = mem_new(sizeof *known));
+            hashmap_put(&digests->by_hash, key, known = mem_new(sizeof *known));
         *known = *out;
     }
-    out->traits &= needs_root ? ~0U : ~(unsigned)TRAIT_NAMES_ROOT;
+    out->flags &= needs_root ? ~0U : ~(unsigned)INPUT_NAMES_ROOT;
     return true;
 }
 
-void essences_free(struct essences *essences)
+void input_digests_free(struct input_digests *digests)
 {
-    table_free(&essences->by_hash, free);
+    hashmap_free(&digests->by_hash, free);
 }

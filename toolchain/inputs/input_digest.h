@@ -5,36 +5,36 @@
 #include "base/hashmap.h"
 #include "crypto/hash.h"
 
-enum trait {
-    TRAIT_PROGRAM = 1,
-    TRAIT_COMPARES_TIMES = 2, /* a precompiled header, or #pragma GCC dependency */
-    TRAIT_NAMES_ROOT = 4,
+enum input_flag {
+    INPUT_IS_PROGRAM = 1,
+    INPUT_COMPARES_TIMES = 2, /* a precompiled header, or #pragma GCC dependency */
+    INPUT_NAMES_ROOT = 4,
 };
 
-struct essence {
+struct input_digest {
     struct hash hash;
-    unsigned traits;
-    uint64_t root_tag; /* of the root that TRAIT_NAMES_ROOT was judged for */
+    unsigned flags;
+    uint64_t root_tag; /* of the root that INPUT_NAMES_ROOT was judged for */
 };
 
 /* Remembered by store hash. Zero it to start. */
-struct essences {
-    struct table by_hash;
+struct input_digests {
+    struct hashmap by_hash;
 };
 
 /* A file with the store hash `hash`. `open` gives a descriptor that is then closed, or -1. */
-struct specimen {
+struct input_file {
     const struct hash *hash;
     const char *path;
     int (*open)(void *context);
     void *context;
 };
 
-/* Fails if the file cannot be read, or has changed. With a NULL `root`, TRAIT_NAMES_ROOT is not to
+/* Fails if the file cannot be read, or has changed. With a NULL `root`, INPUT_NAMES_ROOT is not to
  * be relied on. */
-bool essence_of(struct essences *essences, const struct specimen *file, const char *root,
-                struct essence *out);
-void essences_free(struct essences *essences);
+bool input_digest_of(struct input_digests *digests, const struct input_file *file, const char *root,
+                     struct input_digest *out);
+void input_digests_free(struct input_digests *digests);
 
-/* The traits of a text, but for TRAIT_NAMES_ROOT. */
-unsigned essence_traits(struct span text);
+/* The traits of a text, but for INPUT_NAMES_ROOT. */
+unsigned input_digest_flags(struct span text);

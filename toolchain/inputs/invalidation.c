@@ -2,45 +2,46 @@
 
 #include <stdlib.h>
 
-static int compare_watched(const void *left, const void *right)
+static int compare_keys(const void *left, const void *right)
 {
-    const struct watched *a = left, *b = right;
+    const struct invalidation_key *a = left, *b = right;
     return (a->path_hash > b->path_hash) - (a->path_hash < b->path_hash);
 }
 
-static void add(struct watchlist *list, const char *path, uint32_t id)
+static void add(struct invalidation_set *set, const char *path, uint32_t id)
 {
-    VEC_PUSH(list->paths, ((struct watched){table_hash(span_of_text(path)), id}));
+    VEC_PUSH(set->paths, ((struct invalidation_key){hashmap_hash(span_of_text(path)), id}));
 }
 
-void watchlist_fill(struct watchlist *list, const struct seen *seen, const struct catalog *catalog)
+void invalidation_fill(struct invalidation_set *set, const struct observations *observed,
+                       const struct file_cache *cache)
 {
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        const struct cached_path *item = file_cache_by_id(cache, observed->ids.items[i]);
         if (item)
-            add(list, item->path, seen->ids.items[i]);
+            add(set, item->path, observed->ids.items[i]);
     }
-    for (size_t i = 0; i < seen->absent.count; i++)
-        add(list, seen->absent.items[i], 0);
-    if (list->paths.count)
-        qsort(list->paths.items, list->paths.count, sizeof *list->paths.items, compare_watched);
+    for (size_t i = 0; i < observed->absent.count; i++)
+        add(set, observed->absent.items[i], 0);
+    if (set->paths.count)
+        qsort(set->paths.items, set->paths.count, sizeof *set->paths.items, compare_keys);
 }
 
-void watchlist_free(struct watchlist *list)
+void invalidation_free(struct invalidation_set *set)
 {
-    free(list->paths.items);
-    *list = (struct watchlist){0};
+    free(set->paths.items);
+    *set = (struct invalidation_set){0};
 }
 
-bool watchlist_is_broken_by(const struct watchlist *list, const struct catalog *catalog,
-                            const struct item *item)
+bool invalidation_matches(const struct invalidation_set *set, const struct file_cache *cache,
+                          const struct cached_path *item)
 {
-    struct watched key = {.path_hash = table_hash(span_of_text(item->path))};
-    const struct watched *found =
-        list->paths.count
-            ? bsearch(&key, list->paths.items, list->paths.count, sizeof key, compare_watched)
+    struct invalidation_key key = {.path_hash = hashmap_hash(span_of_text(item->path))};
+    const struct invalidation_key *found =
+        set->paths.count
+            ? bsearch(&key, set->paths.items, set->paths.count, sizeof key, compare_keys)
             : NULL;
     if (!found)
         return false;
-    return found->id ? !catalog_by_id(catalog, found->id) : item->kind != FACT_ABSENT;
+    return found->id ? !file_cache_by_id(cache, found->id) : item->kind != FACT_ABSENT;
 }

@@ -1,22 +1,23 @@
 /* Tells from the catalog's journal when a task's observations have ceased to hold. It only saves
- * time: a result is still checked with seen_check before it is used. */
+ * time: a result is still checked with observations_check before it is used. */
 #pragma once
 
 #include "toolchain/inputs/observations.h"
 
-struct watched {
+struct invalidation_key {
     uint32_t path_hash;
     uint32_t id; /* 0 for a path that was taken to be absent */
 };
 
 /* Zero it to start. */
-struct watchlist {
-    VEC(struct watched) paths; /* by hash */
+struct invalidation_set {
+    VEC(struct invalidation_key) paths; /* by hash */
 };
 
 /* All of `seen` holds in the catalog at this moment. */
-void watchlist_fill(struct watchlist *list, const struct seen *seen, const struct catalog *catalog);
-void watchlist_free(struct watchlist *list);
+void invalidation_fill(struct invalidation_set *set, const struct observations *observed,
+                       const struct file_cache *cache);
+void invalidation_free(struct invalidation_set *set);
 /* For an item in the journal: whether it is on the list, and no longer as it was seen. */
-bool watchlist_is_broken_by(const struct watchlist *list, const struct catalog *catalog,
-                            const struct item *item);
+bool invalidation_matches(const struct invalidation_set *set, const struct file_cache *cache,
+                          const struct cached_path *item);

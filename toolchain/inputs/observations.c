@@ -7,20 +7,20 @@
 #include "base/compress.h"
 #include "base/path.h"
 
-void seen_free(struct seen *seen)
+void observations_free(struct observations *observed)
 {
-    free(seen->ids.items);
-    free(seen->confirmed.items);
-    strings_free(&seen->absent);
-    *seen = (struct seen){0};
+    free(observed->ids.items);
+    free(observed->confirmed.items);
+    strings_free(&observed->absent);
+    *observed = (struct observations){0};
 }
 
-void seen_add_all(struct seen *seen, const struct seen *more)
+void observations_add_all(struct observations *observed, const struct observations *more)
 {
     for (size_t i = 0; i < more->ids.count; i++)
-        VEC_PUSH(seen->ids, more->ids.items[i]);
+        VEC_PUSH(observed->ids, more->ids.items[i]);
     for (size_t i = 0; i < more->absent.count; i++)
-        strings_add(&seen->absent, more->absent.items[i]);
+        strings_add(&observed->absent, more->absent.items[i]);
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -29,58 +29,58 @@ static int compare_ids(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void seen_seal(struct seen *seen, struct buf *out)
+void observations_pack(struct observations *observed, struct buf *out)
 {
     struct buf bytes = {0};
     struct wire_out root = wire_begin(&bytes);
-    if (seen->ids.count)
-        qsort(seen->ids.items, seen->ids.count, sizeof *seen->ids.items, compare_ids);
+    if (observed->ids.count)
+        qsort(observed->ids.items, observed->ids.count, sizeof *observed->ids.items, compare_ids);
     struct wire_out steps = wire_put_array(&root, "steps");
-    for (size_t i = 0; i < seen->ids.count; i++)
-        wire_put_uint(&steps, NULL, seen->ids.items[i] - (i ? seen->ids.items[i - 1] : 0));
-    wire_put_strings(&root, "absent", &seen->absent);
+    for (size_t i = 0; i < observed->ids.count; i++)
+        wire_put_uint(&steps, NULL, observed->ids.items[i] - (i ? observed->ids.items[i - 1] : 0));
+    wire_put_strings(&root, "absent", &observed->absent);
     struct wire_out confirmed = wire_put_array(&root, "confirmed");
-    for (size_t i = 0; i < seen->confirmed.count; i++)
-        wire_put_uint(&confirmed, NULL, seen->confirmed.items[i]);
+    for (size_t i = 0; i < observed->confirmed.count; i++)
+        wire_put_uint(&confirmed, NULL, observed->confirmed.items[i]);
     compress_block(buf_span(&bytes), COMPRESS_FAST, out);
     buf_free(&bytes);
 }
 
-static int read_fields(struct seen *seen, const wire_value *root, struct err *err)
+static int read_fields(struct observations *observed, const wire_value *root, struct err *err)
 {
     const wire_value *steps = wire_get(root, "steps"), *confirmed = wire_get(root, "confirmed");
     if (wire_count(steps) + wire_count(confirmed) > LIMIT_OBSERVATIONS ||
-        !wire_strings(root, "absent", &seen->absent, LIMIT_OBSERVATIONS))
+        !wire_strings(root, "absent", &observed->absent, LIMIT_OBSERVATIONS))
         return err_set(err, "the observations are malformed, or more than %d", LIMIT_OBSERVATIONS);
     for (size_t i = 0; i < wire_count(confirmed); i++)
-        VEC_PUSH(seen->confirmed, (uint32_t)wire_as_uint(wire_at(confirmed, i)));
+        VEC_PUSH(observed->confirmed, (uint32_t)wire_as_uint(wire_at(confirmed, i)));
     uint32_t id = 0;
     for (size_t i = 0; i < wire_count(steps); i++) {
         uint32_t step = (uint32_t)wire_as_uint(wire_at(steps, i));
         id += step;
         if (step)
-            VEC_PUSH(seen->ids, id);
+            VEC_PUSH(observed->ids, id);
     }
-    for (size_t i = 0; i < seen->absent.count; i++)
-        if (!path_is_clean(seen->absent.items[i]))
+    for (size_t i = 0; i < observed->absent.count; i++)
+        if (!path_is_clean(observed->absent.items[i]))
             return err_set(err, "an observation has a malformed path");
     return 0;
 }
 
-int seen_read(struct seen *seen, struct span sealed, struct err *err)
+int observations_read(struct observations *observed, struct span packed, struct err *err)
 {
     struct buf bytes = {0};
     struct wire_doc doc;
     int status = -1;
-    *seen = (struct seen){0};
-    if (!decompress_block(sealed, LIMIT_FRAME, &bytes, err) &&
+    *observed = (struct observations){0};
+    if (!decompress_block(packed, LIMIT_FRAME, &bytes, err) &&
         !wire_parse(&doc, buf_span(&bytes), err)) {
-        status = read_fields(seen, &doc.root, err);
+        status = read_fields(observed, &doc.root, err);
         wire_doc_free(&doc);
     }
     buf_free(&bytes);
     if (status)
-        seen_free(seen);
+        observations_free(observed);
     return status;
 }
 
@@ -90,7 +90,7 @@ static bool is_absent(int dir_fd, const char *path)
     return fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) && errno == ENOENT;
 }
 
-static bool wrapper_agrees(int root, const struct item *item, uint32_t id)
+static bool wrapper_agrees(int root, const struct cached_path *item, uint32_t id)
 {
     struct stat status;
     if (fstatat(root, item->parent ? item->path + 1 : ".", &status, AT_SYMLINK_NOFOLLOW))
@@ -101,55 +101,58 @@ static bool wrapper_agrees(int root, const struct item *item, uint32_t id)
            status.st_ino == item->status.st_ino;
 }
 
-static const char *find_disagreement(const struct seen *seen, struct catalog *catalog, int root)
+static const char *find_disagreement(const struct observations *observed, struct file_cache *cache,
+                                     int root)
 {
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        const struct item *item = catalog_by_id(catalog, seen->ids.items[i]);
-        if (!item || !wrapper_agrees(root, item, seen->ids.items[i]))
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        const struct cached_path *item = file_cache_by_id(cache, observed->ids.items[i]);
+        if (!item || !wrapper_agrees(root, item, observed->ids.items[i]))
             return item ? item->path : "/";
     }
-    for (size_t i = 0; i < seen->absent.count; i++)
-        if (!is_absent(root, seen->absent.items[i] + 1))
-            return seen->absent.items[i];
+    for (size_t i = 0; i < observed->absent.count; i++)
+        if (!is_absent(root, observed->absent.items[i] + 1))
+            return observed->absent.items[i];
     return NULL;
 }
 
-bool seen_holds_for(const struct seen *seen, struct catalog *catalog, int wrapper_root)
+bool observations_hold_for(const struct observations *observed, struct file_cache *cache,
+                           int wrapper_root)
 {
-    return !find_disagreement(seen, catalog, wrapper_root);
+    return !find_disagreement(observed, cache, wrapper_root);
 }
 
-enum seen_check seen_check(const struct seen *seen, struct catalog *catalog, int wrapper_root,
-                           char culprit[LIMIT_PATH])
+enum observations_state observations_check(const struct observations *observed,
+                                           struct file_cache *cache, int wrapper_root,
+                                           char culprit[LIMIT_PATH])
 {
     const char *failed = NULL;
     bool was_unforeseen = false;
-    catalog_catch_up(catalog);
-    for (size_t i = 0; i < seen->ids.count; i++) {
-        uint32_t id = seen->ids.items[i];
-        struct item *item = catalog_by_id(catalog, id);
+    file_cache_catch_up(cache);
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        uint32_t id = observed->ids.items[i];
+        struct cached_path *item = file_cache_by_id(cache, id);
         if (item && item->id == id)
-            catalog_refresh(catalog, item);
+            file_cache_refresh(cache, item);
         else if (item)
-            catalog_list(catalog, item);
-        if (catalog_by_id(catalog, id))
+            file_cache_list(cache, item);
+        if (file_cache_by_id(cache, id))
             continue;
-        failed = id <= catalog->by_id.count && id ? catalog->by_id.items[id - 1]->path : "a file";
+        failed = id <= cache->by_id.count && id ? cache->by_id.items[id - 1]->path : "a file";
         was_unforeseen |= item != NULL;
     }
-    for (size_t i = 0; i < seen->absent.count; i++) {
-        if (is_absent(AT_FDCWD, seen->absent.items[i]))
+    for (size_t i = 0; i < observed->absent.count; i++) {
+        if (is_absent(AT_FDCWD, observed->absent.items[i]))
             continue;
-        failed = seen->absent.items[i];
-        catalog_notice(catalog, failed);
+        failed = observed->absent.items[i];
+        file_cache_notice(cache, failed);
         was_unforeseen = true;
     }
     /* What inotify missed, as on NFS, seldom comes alone. */
     if (was_unforeseen)
-        catalog_sweep(catalog);
-    enum seen_check verdict = failed ? SEEN_STALE : SEEN_HOLDS;
-    if (!failed && wrapper_root >= 0 && (failed = find_disagreement(seen, catalog, wrapper_root)))
-        verdict = SEEN_FOREIGN;
+        file_cache_sweep(cache);
+    enum observations_state verdict = failed ? OBSERVATIONS_STALE : OBSERVATIONS_HOLD;
+    if (!failed && wrapper_root >= 0 && (failed = find_disagreement(observed, cache, wrapper_root)))
+        verdict = OBSERVATIONS_FOREIGN;
     text_copy(culprit, LIMIT_PATH, failed ? failed : "");
     return verdict;
 }

@@ -7,27 +7,29 @@
 #include "toolchain/inputs/file_cache.h"
 
 /* Zero it to start. */
-struct seen {
+struct observations {
     VEC(uint32_t) ids;
     struct strings absent;
     VEC(uint32_t) confirmed; /* facts that the origin gave for the observation: they held then */
 };
 
-void seen_free(struct seen *seen);
-void seen_add_all(struct seen *seen, const struct seen *more);
+void observations_free(struct observations *observed);
+void observations_add_all(struct observations *observed, const struct observations *more);
 /* Sorts the ids, and appends the compressed form. */
-void seen_seal(struct seen *seen, struct buf *out);
-int seen_read(struct seen *seen, struct span sealed, struct err *err);
+void observations_pack(struct observations *observed, struct buf *out);
+int observations_read(struct observations *observed, struct span packed, struct err *err);
 
-enum seen_check {
-    SEEN_HOLDS,
-    SEEN_STALE,   /* the catalog now has the corrections */
-    SEEN_FOREIGN, /* it holds for the node, but the wrapper sees other files */
+enum observations_state {
+    OBSERVATIONS_HOLD,
+    OBSERVATIONS_STALE,   /* the catalog now has the corrections */
+    OBSERVATIONS_FOREIGN, /* it holds for the node, but the wrapper sees other files */
 };
 
 /* Checks every observation against the disk. `wrapper_root` is the wrapper's root directory if it
  * has its own mounts, else -1. `culprit` gets a path that failed, if one is known. */
-enum seen_check seen_check(const struct seen *seen, struct catalog *catalog, int wrapper_root,
-                           char culprit[LIMIT_PATH]);
+enum observations_state observations_check(const struct observations *observed,
+                                           struct file_cache *cache, int wrapper_root,
+                                           char culprit[LIMIT_PATH]);
 /* Whether a wrapper with its own mounts sees the files that the catalog has just been shown. */
-bool seen_holds_for(const struct seen *seen, struct catalog *catalog, int wrapper_root);
+bool observations_hold_for(const struct observations *observed, struct file_cache *cache,
+                           int wrapper_root);

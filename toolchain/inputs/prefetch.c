@@ -8,201 +8,206 @@
 #include "toolchain/inputs/prefetch_toolchain.h"
 #include "toolchain/policy/language.h"
 
-#define MOST_HABITS 64
+#define MOST_PROFILES 64
 #define MOST_QUESTIONS 1024
 #define MOST_SYSTEM_DIRS 24
 /* A bigger one is left until it is asked for, when the lender hashes its own copy meanwhile. */
 #define LARGEST_GUESS (4 * MIB)
 #define MOST_FILES_AT_ONCE 600 /* conditional includes can lead through all of Boost */
 
-struct question {
+struct prefetch_lookup {
     char *path;
     bool follow;
-    enum want want;
+    enum fact_want want;
 };
 
-struct habit {
+struct prefetch_profile {
     char *program;
     bool is_cxx, links;
-    VEC(struct question) questions;
+    VEC(struct prefetch_lookup) questions;
     struct strings system_dirs; /* the compiler's built-in include path */
     uint16_t stamp;             /* changes with system_dirs, so that files are rescanned */
 };
 
-struct habits {
-    struct habit known[MOST_HABITS];
+struct prefetch_history {
+    struct prefetch_profile known[MOST_PROFILES];
     size_t count;
     uint16_t stamps;
 };
 
-struct habits *habits_new(void)
+struct prefetch_history *prefetch_history_new(void)
 {
-    return mem_new(sizeof(struct habits));
+    return mem_new(sizeof(struct prefetch_history));
 }
 
-void habits_free(struct habits *habits)
+void prefetch_history_free(struct prefetch_history *history)
 {
-    for (size_t i = 0; i < habits->count; i++) {
-        struct habit *habit = &habits->known[i];
-        for (size_t j = 0; j < habit->questions.count; j++)
-            free(habit->questions.items[j].path);
-        free(habit->questions.items);
-        strings_free(&habit->system_dirs);
-        free(habit->program);
+    for (size_t i = 0; i < history->count; i++) {
+        struct prefetch_profile *profile = &history->known[i];
+        for (size_t j = 0; j < profile->questions.count; j++)
+            free(profile->questions.items[j].path);
+        free(profile->questions.items);
+        strings_free(&profile->system_dirs);
+        free(profile->program);
     }
-    free(habits);
+    free(history);
 }
 
-void foresight_free(struct foresight *foresight)
+void prefetch_state_free(struct prefetch_state *state)
 {
-    free(foresight->replayed.items);
+    free(state->replayed.items);
 }
 
-static struct habit *habit_of(const struct forecast *forecast)
+static struct prefetch_profile *profile_of(const struct prefetch_ctx *ctx)
 {
-    struct habits *habits = forecast->habits;
-    bool links = forecast->plan->product == PRODUCT_LINK;
-    for (size_t i = 0; i < habits->count; i++)
-        if (habits->known[i].is_cxx == forecast->plan->is_cxx && habits->known[i].links == links &&
-            !strcmp(habits->known[i].program, forecast->task->program))
-            return &habits->known[i];
-    if (habits->count == MOST_HABITS)
-        return &habits->known[MOST_HABITS - 1];
-    habits->known[habits->count] = (struct habit){.program = mem_copy_text(forecast->task->program),
-                                                  .is_cxx = forecast->plan->is_cxx,
-                                                  .links = links,
-                                                  .stamp = ++habits->stamps};
-    return &habits->known[habits->count++];
+    struct prefetch_history *history = ctx->history;
+    bool links = ctx->plan->product == PRODUCT_LINK;
+    for (size_t i = 0; i < history->count; i++)
+        if (history->known[i].is_cxx == ctx->plan->is_cxx && history->known[i].links == links &&
+            !strcmp(history->known[i].program, ctx->task->program))
+            return &history->known[i];
+    if (history->count == MOST_PROFILES)
+        return &history->known[MOST_PROFILES - 1];
+    history->known[history->count] =
+        (struct prefetch_profile){.program = mem_copy_text(ctx->task->program),
+                                  .is_cxx = ctx->plan->is_cxx,
+                                  .links = links,
+                                  .stamp = ++history->stamps};
+    return &history->known[history->count++];
 }
 
-static size_t *replayed_of(const struct forecast *forecast, const struct habit *habit)
+static size_t *replayed_of(const struct prefetch_ctx *ctx, const struct prefetch_profile *profile)
 {
-    size_t index = (size_t)(habit - forecast->habits->known);
-    while (forecast->foresight->replayed.count <= index)
-        VEC_PUSH(forecast->foresight->replayed, 0);
-    return &forecast->foresight->replayed.items[index];
+    size_t index = (size_t)(profile - ctx->history->known);
+    while (ctx->state->replayed.count <= index)
+        VEC_PUSH(ctx->state->replayed, 0);
+    return &ctx->state->replayed.items[index];
 }
 
-static void learn_question(struct habit *habit, const char *path, bool follow, enum want want)
+static void learn_question(struct prefetch_profile *profile, const char *path, bool follow,
+                           enum fact_want want)
 {
-    for (size_t i = 0; i < habit->questions.count; i++) {
-        const struct question *known = &habit->questions.items[i];
+    for (size_t i = 0; i < profile->questions.count; i++) {
+        const struct prefetch_lookup *known = &profile->questions.items[i];
         if (known->follow == follow && known->want == want && !strcmp(known->path, path))
             return;
     }
-    if (habit->questions.count < MOST_QUESTIONS)
-        VEC_PUSH(habit->questions, ((struct question){mem_copy_text(path), follow, want}));
+    if (profile->questions.count < MOST_QUESTIONS)
+        VEC_PUSH(profile->questions, ((struct prefetch_lookup){mem_copy_text(path), follow, want}));
 }
 
-static bool is_named(const struct item *item, const char *name)
+static bool is_named(const struct cached_path *item, const char *name)
 {
     return item && !strcmp(path_name(item->path), name);
 }
 
 /* Such as include, include/x86_64-linux-gnu, c++/12 and c++/12/backward. */
-static bool looks_like_include_root(const struct item *dir)
+static bool looks_like_include_root(const struct cached_path *dir)
 {
-    const struct item *parent = dir->parent;
+    const struct cached_path *parent = dir->parent;
     bool is_target = strstr(path_name(dir->path), "-linux") || is_named(dir, "backward");
     return is_named(dir, "include") || is_named(parent, "c++") ||
            (is_target && (is_named(parent, "include") || is_named(parent->parent, "c++")));
 }
 
 /* A compiler looks at each of its include directories as it starts. */
-static void learn_system_dirs(struct habits *habits, struct habit *habit, const struct item *item)
+static void learn_system_dirs(struct prefetch_history *history, struct prefetch_profile *profile,
+                              const struct cached_path *item)
 {
     for (; item->parent; item = item->parent) {
         if (item->kind != FACT_DIR || !looks_like_include_root(item) ||
-            habit->system_dirs.count == MOST_SYSTEM_DIRS ||
-            strings_contain(&habit->system_dirs, item->path))
+            profile->system_dirs.count == MOST_SYSTEM_DIRS ||
+            strings_contain(&profile->system_dirs, item->path))
             continue;
-        strings_add(&habit->system_dirs, item->path);
-        habit->stamp = ++habits->stamps;
+        strings_add(&profile->system_dirs, item->path);
+        profile->stamp = ++history->stamps;
     }
 }
 
-static void guess_questions(struct habit *habit, const char *program, const struct plan *plan)
+static void guess_questions(struct prefetch_profile *profile, const char *program,
+                            const struct plan *plan)
 {
     struct strings paths = {0};
-    outfit_guess(program, plan, &paths);
+    prefetch_toolchain_guess(program, plan, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         struct stat status;
         bool is_read = !stat(paths.items[i], &status) && (size_t)status.st_size <= LARGEST_GUESS &&
                        (plan->link.uses_lto || !text_ends_with(paths.items[i], "lto-wrapper"));
-        learn_question(habit, paths.items[i], true, is_read ? WANT_CONTENT : WANT_STATUS);
+        learn_question(profile, paths.items[i], true, is_read ? WANT_CONTENT : WANT_STATUS);
     }
     strings_free(&paths);
 }
 
 /* What one lender had to ask, the others are told. */
-static void replay(const struct forecast *forecast, struct habit *habit)
+static void replay(const struct prefetch_ctx *ctx, struct prefetch_profile *profile)
 {
-    const struct scope *scope = forecast->plan->scope;
-    for (size_t *at = replayed_of(forecast, habit); *at < habit->questions.count; ++*at) {
-        const struct question *question = &habit->questions.items[*at];
-        const struct item *item =
-            feed_tell_path(forecast->feed, scope, question->path, question->follow, question->want);
-        if (item && strstr(item->path, "/include") && scope_is_toolchain(scope, item->path))
-            learn_system_dirs(forecast->habits, habit, item);
+    const struct access_policy *policy = ctx->plan->policy;
+    for (size_t *at = replayed_of(ctx, profile); *at < profile->questions.count; ++*at) {
+        const struct prefetch_lookup *question = &profile->questions.items[*at];
+        const struct cached_path *item =
+            fact_sync_path(ctx->sync, policy, question->path, question->follow, question->want);
+        if (item && strstr(item->path, "/include") && access_is_toolchain(policy, item->path))
+            learn_system_dirs(ctx->history, profile, item);
     }
 }
 
-struct scan {
-    const struct forecast *forecast;
-    const struct habit *habit;
-    VEC(struct item *) files, dirs;
+struct prefetch_scan {
+    const struct prefetch_ctx *ctx;
+    const struct prefetch_profile *profile;
+    VEC(struct cached_path *) files, dirs;
 };
 
-static void add_file(struct scan *scan, struct item *item)
+static void add_file(struct prefetch_scan *scan, struct cached_path *item)
 {
     if (item && item->kind == FACT_FILE && scan->files.count < MOST_FILES_AT_ONCE &&
-        feed_first_visit(scan->forecast->feed, item, scan->habit->stamp))
+        fact_sync_first_visit(scan->ctx->sync, item, scan->profile->stamp))
         VEC_PUSH(scan->files, item);
 }
 
-static void add_dirs(struct scan *scan, const struct strings *paths)
+static void add_dirs(struct prefetch_scan *scan, const struct strings *paths)
 {
-    const struct forecast *forecast = scan->forecast;
+    const struct prefetch_ctx *ctx = scan->ctx;
     for (size_t i = 0; i < paths->count; i++) {
-        struct item *dir = feed_tell_guess(forecast->feed, forecast->plan->scope,
-                                           feed_catalog(forecast->feed)->root, paths->items[i]);
+        struct cached_path *dir = fact_sync_guess(
+            ctx->sync, ctx->plan->policy, fact_sync_file_cache(ctx->sync)->root, paths->items[i]);
         if (dir && dir->kind == FACT_DIR)
             VEC_PUSH(scan->dirs, dir);
     }
 }
 
-static void read_includes(struct item *file)
+static void read_includes(struct cached_path *file)
 {
     if (file->is_scanned || file->is_program || (size_t)file->status.st_size > MIB ||
         language_is_for_linker(file->path))
         return;
     struct buf source = {0};
-    if (catalog_read(file, MIB, &source))
-        includes_scan(buf_span(&source), &file->includes);
+    if (file_cache_read(file, MIB, &source))
+        include_scan(buf_span(&source), &file->includes);
     file->is_scanned = true;
     buf_free(&source);
 }
 
 /* Every match is taken, not only the first, for the sake of #include_next. */
-static void follow_include(struct scan *scan, struct item *beside, const char *include)
+static void follow_include(struct prefetch_scan *scan, struct cached_path *beside,
+                           const char *include)
 {
-    struct feed *feed = scan->forecast->feed;
-    const struct scope *scope = scan->forecast->plan->scope;
-    struct item *near =
-        include[0] == '"' ? feed_tell_guess(feed, scope, beside, include + 1) : NULL;
+    struct fact_sync *sync = scan->ctx->sync;
+    const struct access_policy *policy = scan->ctx->plan->policy;
+    struct cached_path *near =
+        include[0] == '"' ? fact_sync_guess(sync, policy, beside, include + 1) : NULL;
     add_file(scan, near);
     for (size_t i = 0; !near && i < scan->dirs.count; i++)
-        add_file(scan, feed_tell_guess(feed, scope, scan->dirs.items[i], include + 1));
+        add_file(scan, fact_sync_guess(sync, policy, scan->dirs.items[i], include + 1));
 }
 
-static void finish_scan(struct scan *scan)
+static void finish_scan(struct prefetch_scan *scan)
 {
     if (scan->files.count) {
-        add_dirs(scan, &scan->forecast->plan->include_dirs);
-        add_dirs(scan, &scan->habit->system_dirs);
+        add_dirs(scan, &scan->ctx->plan->include_dirs);
+        add_dirs(scan, &scan->profile->system_dirs);
     }
     for (size_t i = 0; i < scan->files.count; i++) {
-        struct item *file = scan->files.items[i];
+        struct cached_path *file = scan->files.items[i];
         read_includes(file);
         for (size_t j = 0; j < file->includes.count; j++) {
             /* Telling may refresh the file, which frees its list. */
@@ -215,51 +220,51 @@ static void finish_scan(struct scan *scan)
     free(scan->dirs.items);
 }
 
-static void add_named(struct scan *scan, const struct strings *paths, enum want want)
+static void add_named(struct prefetch_scan *scan, const struct strings *paths, enum fact_want want)
 {
     for (size_t i = 0; i < paths->count; i++)
-        add_file(scan, feed_tell_path(scan->forecast->feed, scan->forecast->plan->scope,
-                                      paths->items[i], true, want));
+        add_file(scan, fact_sync_path(scan->ctx->sync, scan->ctx->plan->policy, paths->items[i],
+                                      true, want));
 }
 
-void foresight_prepare(const struct forecast *forecast)
+void prefetch_prepare(const struct prefetch_ctx *ctx)
 {
-    const struct plan *plan = forecast->plan;
-    struct habit *habit = habit_of(forecast);
-    struct scan scan = {.forecast = forecast, .habit = habit};
-    char *program = path_join(forecast->task->cwd, forecast->task->program);
-    feed_tell_path(forecast->feed, plan->scope, forecast->task->cwd, true, WANT_STATUS);
-    feed_tell_path(forecast->feed, plan->scope, program, true, WANT_CONTENT);
-    if (!habit->questions.count)
-        guess_questions(habit, program, plan);
+    const struct plan *plan = ctx->plan;
+    struct prefetch_profile *profile = profile_of(ctx);
+    struct prefetch_scan scan = {.ctx = ctx, .profile = profile};
+    char *program = path_join(ctx->task->cwd, ctx->task->program);
+    fact_sync_path(ctx->sync, plan->policy, ctx->task->cwd, true, WANT_STATUS);
+    fact_sync_path(ctx->sync, plan->policy, program, true, WANT_CONTENT);
+    if (!profile->questions.count)
+        guess_questions(profile, program, plan);
     free(program);
-    replay(forecast, habit);
+    replay(ctx, profile);
     for (size_t i = 0; i < plan->outputs.count; i++)
-        feed_tell_path(forecast->feed, plan->scope, plan->outputs.items[i], true, WANT_STATUS);
+        fact_sync_path(ctx->sync, plan->policy, plan->outputs.items[i], true, WANT_STATUS);
     add_named(&scan, &plan->sources, WANT_CONTENT);
     add_named(&scan, &plan->inputs, WANT_STATUS);
     for (size_t i = 0; i < plan->link.inputs.count; i++)
-        feed_tell_path(forecast->feed, plan->scope, plan->link.inputs.items[i], true, WANT_CONTENT);
+        fact_sync_path(ctx->sync, plan->policy, plan->link.inputs.items[i], true, WANT_CONTENT);
     finish_scan(&scan);
 }
 
-void foresight_answer(const struct forecast *forecast, const char *path, bool follow,
-                      enum want want)
+void prefetch_answer(const struct prefetch_ctx *ctx, const char *path, bool follow,
+                     enum fact_want want)
 {
-    const struct plan *plan = forecast->plan;
-    struct habit *habit = habit_of(forecast);
-    struct scan scan = {.forecast = forecast, .habit = habit};
-    struct item *item = feed_tell_path(forecast->feed, plan->scope, path, follow, want);
+    const struct plan *plan = ctx->plan;
+    struct prefetch_profile *profile = profile_of(ctx);
+    struct prefetch_scan scan = {.ctx = ctx, .profile = profile};
+    struct cached_path *item = fact_sync_path(ctx->sync, plan->policy, path, follow, want);
     if (!item)
         return;
     /* The next link is likely to want other libraries, and big ones. */
     bool is_library = plan->product == PRODUCT_LINK &&
                       (size_t)item->status.st_size > LARGEST_GUESS &&
                       text_ends_with(item->path, ".a");
-    if (!is_library && (scope_is_toolchain(plan->scope, item->path) ||
-                        !path_is_within(item->path, forecast->task->cwd)))
-        learn_question(habit, path, follow, want);
-    replay(forecast, habit);
+    if (!is_library && (access_is_toolchain(plan->policy, item->path) ||
+                        !path_is_within(item->path, ctx->task->cwd)))
+        learn_question(profile, path, follow, want);
+    replay(ctx, profile);
     if (item->kind == FACT_FILE && item->is_hashed && !item->is_program &&
         !language_is_for_linker(item->path)) {
         add_file(&scan, item);

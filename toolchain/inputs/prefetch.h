@@ -6,28 +6,28 @@
 #include "toolchain/inputs/fact_sync.h"
 
 /* What each compiler has been seen to look for. One for the origin, as old as its catalog. */
-struct habits;
+struct prefetch_history;
 
-struct habits *habits_new(void);
-void habits_free(struct habits *habits);
+struct prefetch_history *prefetch_history_new(void);
+void prefetch_history_free(struct prefetch_history *history);
 
 /* One for each feed. Zero it to start. */
-struct foresight {
+struct prefetch_state {
     VEC(size_t) replayed; /* by habit: how many of its questions this lender has had answered */
 };
 
-void foresight_free(struct foresight *foresight);
+void prefetch_state_free(struct prefetch_state *state);
 
-struct forecast {
-    struct habits *habits;
-    struct foresight *foresight;
-    struct feed *feed;
+struct prefetch_ctx {
+    struct prefetch_history *history;
+    struct prefetch_state *state;
+    struct fact_sync *sync;
     const struct task *task;
     const struct plan *plan;
 };
 
 /* Before the task is granted. */
-void foresight_prepare(const struct forecast *forecast);
+void prefetch_prepare(const struct prefetch_ctx *ctx);
 /* Answers the task's question, learns from it, and adds what is likely to be asked next. */
-void foresight_answer(const struct forecast *forecast, const char *path, bool follow,
-                      enum want want);
+void prefetch_answer(const struct prefetch_ctx *ctx, const char *path, bool follow,
+                     enum fact_want want);

@@ -121,7 +121,7 @@ static void add_gcc(struct strings *paths, const char *driver, const struct plan
     free(dir);
 }
 
-void outfit_guess(const char *program, const struct plan *plan, struct strings *paths)
+void prefetch_toolchain_guess(const char *program, const struct plan *plan, struct strings *paths)
 {
     const struct strings *env = &plan->env;
     char driver[LIMIT_PATH];

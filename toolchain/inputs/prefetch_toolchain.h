@@ -5,4 +5,4 @@
 #include "toolchain/compiler/plan.h"
 
 /* Adds absolute paths, of which some do not exist. */
-void outfit_guess(const char *program, const struct plan *plan, struct strings *paths);
+void prefetch_toolchain_guess(const char *program, const struct plan *plan, struct strings *paths);

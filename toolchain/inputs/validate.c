@@ -6,10 +6,10 @@
 #include "base/compress.h"
 #include "base/path.h"
 #include "base/reason.h"
+#include "toolchain/compiler/plan_modules.h"
 #include "toolchain/inputs/validate_outputs.h"
 #include "toolchain/policy/language.h"
 #include "toolchain/policy/shell_words.h"
-#include "toolchain/compiler/plan_modules.h"
 
 #define LARGEST_SEARCHED (64 * MIB)
 #define LARGEST_SCRIPT (4 * MIB)
@@ -26,15 +26,16 @@ static bool holds_string(struct span bytes, const char *text)
 
 /* The compiler's variables are known, but a project's own plugin or assembler may read any. One
  * that it reads is all but certain to be spelled out in it. */
-static int check_variables(const struct plan *plan, const struct item *program, struct err *err)
+static int check_variables(const struct plan *plan, const struct cached_path *program,
+                           struct err *err)
 {
     struct buf bytes = {0};
     int status = 0;
-    if (!catalog_read(program, LARGEST_SEARCHED, &bytes))
+    if (!file_cache_read(program, LARGEST_SEARCHED, &bytes))
         status = err_set(err, "cannot tell which variables %s reads", program->path);
     for (size_t i = 0; !status && i < plan->withheld.count; i++) {
         const char *name = plan->withheld.items[i];
-        if (plan->is_general ? mentions_name(buf_span(&bytes), name)
+        if (plan->is_generic ? shell_words_mention(buf_span(&bytes), name)
                              : strlen(name) > 1 && holds_string(buf_span(&bytes), name))
             status = err_set(err, "%s may read $%s, which does not travel", program->path, name);
     }
@@ -44,38 +45,38 @@ static int check_variables(const struct plan *plan, const struct item *program, 
 
 /* A linker reads the shared libraries that it is given, and lld its old output, but runs neither.
  */
-static bool may_have_run(const struct plan *plan, const struct item *program)
+static bool may_have_run(const struct plan *plan, const struct cached_path *program)
 {
     if (plan->product != PRODUCT_LINK || plan->runs_other_code)
         return true;
     return !language_is_for_linker(program->path) &&
-           !scope_may_change(plan->scope, program->path) &&
+           !access_may_change(plan->policy, program->path) &&
            !strings_contain(&plan->link.inputs, program->path);
 }
 
 /* The look at the clock that stamps a module hides any other. */
-static int check_time_macros(const struct item *file, struct err *err)
+static int check_time_macros(const struct cached_path *file, struct err *err)
 {
     struct buf text = {0};
     if (text_ends_with(file->path, ".gcm"))
         return 0;
     bool is_clear =
-        catalog_read(file, LARGEST_SEARCHED, &text) && !modules_mention_clock(buf_span(&text));
+        file_cache_read(file, LARGEST_SEARCHED, &text) && !modules_mention_clock(buf_span(&text));
     buf_free(&text);
     return is_clear ? 0 : err_set(err, "%s may read the clock (__DATE__ or the like)", file->path);
 }
 
 /* A driver finds these unasked, so the plan knows nothing of what they add. */
-static bool is_driver_settings(const struct item *file)
+static bool is_driver_settings(const struct cached_path *file)
 {
     return text_ends_with(file->path, ".cfg") || text_ends_with(file->path, "/specs");
 }
 
-static int check_for_native_cpu(const struct item *file, struct err *err)
+static int check_for_native_cpu(const struct cached_path *file, struct err *err)
 {
     static const char *const options[] = {"-march=native", "-mtune=native", "-mcpu=native"};
     struct buf text = {0};
-    bool is_clear = catalog_read(file, LARGEST_SEARCHED, &text);
+    bool is_clear = file_cache_read(file, LARGEST_SEARCHED, &text);
     for (size_t i = 0; is_clear && i < COUNT_OF(options); i++)
         is_clear = !span_holds(buf_span(&text), options[i]);
     buf_free(&text);
@@ -83,25 +84,26 @@ static int check_for_native_cpu(const struct item *file, struct err *err)
 }
 
 /* Any file that a general command reads could be a script for it. */
-static bool may_read_secrets(const struct plan *plan, const struct item *file)
+static bool may_read_secrets(const struct plan *plan, const struct cached_path *file)
 {
     if (!plan->withheld.count ||
         (!file->is_program && (size_t)file->status.st_size > LARGEST_SCRIPT))
         return false;
-    if (scope_is_system_path(file->path))
+    if (access_is_system_path(file->path))
         return plan->root[1] && path_is_within(file->path, plan->root);
-    return !scope_is_toolchain(plan->scope, file->path) ||
+    return !access_is_toolchain(plan->policy, file->path) ||
            strings_contain(&plan->sources, file->path) ||
            strings_contain(&plan->inputs, file->path);
 }
 
-static int check_file(const struct plan *plan, const struct item *item, struct err *err)
+static int check_file(const struct plan *plan, const struct cached_path *item, struct err *err)
 {
-    if (plan->is_general)
+    if (plan->is_generic)
         return may_read_secrets(plan, item) ? check_variables(plan, item, err) : 0;
     if (!plan->needs_same_cpu && is_driver_settings(item) && check_for_native_cpu(item, err))
         return -1;
-    if (!(item->is_program || plan->stamps_modules) || scope_is_toolchain(plan->scope, item->path))
+    if (!(item->is_program || plan->stamps_modules) ||
+        access_is_toolchain(plan->policy, item->path))
         return 0;
     if (item->is_program)
         return may_have_run(plan, item) ? check_variables(plan, item, err) : 0;
@@ -117,40 +119,41 @@ static bool may_hold(struct span block, const char *sign)
     return holds;
 }
 
-static bool names_inodes(const struct outcome *outcome)
+static bool names_inodes(const struct result *result)
 {
-    for (size_t i = 0; i < outcome->changes.count; i++)
-        if (may_hold(outcome->changes.items[i].content, "__omp_offloading_"))
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (may_hold(result->changes.items[i].content, "__omp_offloading_"))
             return true;
     return false;
 }
 
-int audit_reads(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
-                struct err *err)
+int validate_reads(const struct plan *plan, const struct file_cache *cache,
+                   const struct observations *observed, struct err *err)
 {
-    for (size_t i = 0; i < seen->ids.count + seen->confirmed.count; i++) {
-        const struct item *item = catalog_by_id(
-            catalog,
-            i < seen->ids.count ? seen->ids.items[i] : seen->confirmed.items[i - seen->ids.count]);
+    for (size_t i = 0; i < observed->ids.count + observed->confirmed.count; i++) {
+        const struct cached_path *item = file_cache_by_id(
+            cache, i < observed->ids.count ? observed->ids.items[i]
+                                           : observed->confirmed.items[i - observed->ids.count]);
         if (item && item->is_hashed && check_file(plan, item, err))
             return -1;
     }
     return 0;
 }
 
-int audit_result(const struct plan *plan, const struct catalog *catalog, const struct seen *seen,
-                 const struct outcome *outcome, struct err *err)
+int validate_result(const struct plan *plan, const struct file_cache *cache,
+                    const struct observations *observed, const struct result *result,
+                    struct err *err)
 {
     /* A lender short of memory or disk makes a compiler fail just as a mistake in the source does.
      */
-    if (outcome->exit_status && !plan->accepts_failure)
+    if (result->exit_status && !plan->accepts_failure)
         return err_set(err, "%s", reason_of(REASON_ERRORS).text);
-    if (audit_changes(plan, outcome, err))
+    if (validate_outputs(plan, result, err))
         return -1;
-    if (plan->may_name_inodes && names_inodes(outcome))
+    if (plan->may_name_inodes && names_inodes(result))
         return err_set(err, "clang names its OpenMP target regions after the source's inode");
     /* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
-    if (plan->link.seeks_jobserver && may_hold(outcome->errors, "lto-wrapper"))
+    if (plan->link.seeks_jobserver && may_hold(result->errors, "lto-wrapper"))
         return err_set(err, "its messages depend on make's jobserver, which does not travel");
-    return audit_reads(plan, catalog, seen, err);
+    return validate_reads(plan, cache, observed, err);
 }

@@ -19,13 +19,14 @@ static bool climbs_midway(const char *target)
 }
 
 /* The disk does not have the result's own links yet, so it cannot say where such a path leads. */
-static bool passes_new_link(const struct table *new_links, const char *dir, const char *target)
+static bool passes_new_symlink(const struct hashmap *new_symlinks, const char *dir,
+                               const char *target)
 {
     bool passes = false;
     for (const char *slash = target; !passes && (slash = strchr(slash + 1, '/'));) {
         char *start = mem_copy_bytes(target, (size_t)(slash - target));
-        char *step = resolve_dirs(dir, start);
-        passes = table_get(new_links, span_of_text(step));
+        char *step = realpath_nofollow(dir, start);
+        passes = hashmap_get(new_symlinks, span_of_text(step));
         free(step);
         free(start);
     }
@@ -35,48 +36,48 @@ static bool passes_new_link(const struct table *new_links, const char *dir, cons
 static bool is_open_already(const struct plan *plan, const char *path)
 {
     struct stat status;
-    return scope_may_change(plan->scope, path) ||
+    return access_may_change(plan->policy, path) ||
            (!lstat(path, &status) && S_ISREG(status.st_mode) &&
-            scope_disclosure(plan->scope, path, &status) == DISCLOSE_CONTENT);
+            access_disclosure(plan->policy, path, &status) == DISCLOSE_CONTENT);
 }
 
 /* A later command that names a link has its other end served, so a lender must not choose that. */
-static int check_target(const struct plan *plan, const struct table *new_links, const char *link,
-                        const char *target, struct err *err)
+static int check_target(const struct plan *plan, const struct hashmap *new_symlinks,
+                        const char *path, const char *target, struct err *err)
 {
-    bool is_safe = plan->is_general && *target && !climbs_midway(target);
+    bool is_safe = plan->is_generic && *target && !climbs_midway(target);
     if (is_safe) {
-        char *dir = path_parent(link), *end = resolve_path(dir, target);
-        is_safe = !passes_new_link(new_links, dir, target) && is_open_already(plan, end);
+        char *dir = path_parent(path), *end = realpath_of(dir, target);
+        is_safe = !passes_new_symlink(new_symlinks, dir, target) && is_open_already(plan, end);
         free(end);
         free(dir);
     }
     return is_safe ? 0
-                   : err_set(err, "it makes the link %s, which %s", link,
-                             plan->is_general ? "may lead out of the project" : "no compiler does");
+                   : err_set(err, "it makes the link %s, which %s", path,
+                             plan->is_generic ? "may lead out of the project" : "no compiler does");
 }
 
-static void add_link(struct strings *links, const char *path, const char *target)
+static void add_symlink(struct strings *symlinks, const char *path, const char *target)
 {
-    strings_add(links, path);
-    strings_add(links, target);
+    strings_add(symlinks, path);
+    strings_add(symlinks, target);
 }
 
 static int check_path(const struct plan *plan, const char *path, struct err *err)
 {
-    if (scope_may_change(plan->scope, path))
+    if (access_may_change(plan->policy, path))
         return 0;
     return err_set(err, "it writes %s, which is %s", path,
-                   plan->is_general ? "outside the project, or a dot-path that is closed to it"
+                   plan->is_generic ? "outside the project, or a dot-path that is closed to it"
                                     : "not one of its outputs");
 }
 
 /* All that a moved directory holds counts as changed, and each link in it as new. */
-static int check_move(const struct plan *plan, const struct change *move, struct strings *links,
+static int check_move(const struct plan *plan, const struct change *move, struct strings *symlinks,
                       size_t *budget, struct err *err)
 {
     FTS *walk = fts_open((char *[]){move->from, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    int status = walk && plan->is_general ? 0 : err_set(err, "it moves %s", move->from);
+    int status = walk && plan->is_generic ? 0 : err_set(err, "it moves %s", move->from);
     for (const FTSENT *file; !status && (file = fts_read(walk));) {
         char target[LIMIT_PATH] = "";
         char *moved = mem_format("%s%s", move->path, file->fts_path + strlen(move->from));
@@ -85,7 +86,7 @@ static int check_move(const struct plan *plan, const struct change *move, struct
         else
             status = check_path(plan, file->fts_path, err);
         if (file->fts_info == FTS_SL && readlink(file->fts_path, target, sizeof target - 1) > 0)
-            add_link(links, moved, target);
+            add_symlink(symlinks, moved, target);
         free(moved);
     }
     if (walk)
@@ -93,30 +94,30 @@ static int check_move(const struct plan *plan, const struct change *move, struct
     return status;
 }
 
-int audit_changes(const struct plan *plan, const struct outcome *outcome, struct err *err)
+int validate_outputs(const struct plan *plan, const struct result *result, struct err *err)
 {
-    struct table new_links = {0};
-    struct strings links = {0}; /* each path is followed by its target */
+    struct hashmap new_symlinks = {0};
+    struct strings symlinks = {0}; /* each path is followed by its target */
     size_t budget = LIMIT_CHANGES;
     int status = 0;
-    for (size_t i = 0; !status && i < outcome->changes.count; i++) {
-        const struct change *change = &outcome->changes.items[i];
+    for (size_t i = 0; !status && i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
         struct buf target = {0};
         status = check_path(plan, change->path, err);
         if (!status && change->kind == CHANGE_MOVE)
-            status = check_move(plan, change, &links, &budget, err);
-        if (change->kind == CHANGE_LINK)
-            add_link(&links, change->path,
-                     decompress_block(change->content, LIMIT_PATH - 1, &target, NULL)
-                         ? ""
-                         : buf_text(&target));
+            status = check_move(plan, change, &symlinks, &budget, err);
+        if (change->kind == CHANGE_SYMLINK)
+            add_symlink(&symlinks, change->path,
+                        decompress_block(change->content, LIMIT_PATH - 1, &target, NULL)
+                            ? ""
+                            : buf_text(&target));
         buf_free(&target);
     }
-    for (size_t i = 0; i < links.count; i += 2)
-        table_put(&new_links, span_of_text(links.items[i]), links.items[i]);
-    for (size_t i = 0; !status && i < links.count; i += 2)
-        status = check_target(plan, &new_links, links.items[i], links.items[i + 1], err);
-    table_free(&new_links, NULL);
-    strings_free(&links);
+    for (size_t i = 0; i < symlinks.count; i += 2)
+        hashmap_put(&new_symlinks, span_of_text(symlinks.items[i]), symlinks.items[i]);
+    for (size_t i = 0; !status && i < symlinks.count; i += 2)
+        status = check_target(plan, &new_symlinks, symlinks.items[i], symlinks.items[i + 1], err);
+    hashmap_free(&new_symlinks, NULL);
+    strings_free(&symlinks);
     return status;
 }

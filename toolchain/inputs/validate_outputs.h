@@ -1,7 +1,7 @@
 #pragma once
 
-#include "toolchain/compiler/plan.h"
 #include "toolchain/action/result.h"
+#include "toolchain/compiler/plan.h"
 
 /* Fails unless every change is one that the command may make. */
-int audit_changes(const struct plan *plan, const struct outcome *outcome, struct err *err);
+int validate_outputs(const struct plan *plan, const struct result *result, struct err *err);

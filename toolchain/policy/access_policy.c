@@ -54,7 +54,7 @@ static bool is_one_of(const char *text, const char *const *list, size_t count)
     return false;
 }
 
-bool scope_is_system_path(const char *path)
+bool access_is_system_path(const char *path)
 {
     for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
         if (path_is_within(path, system_dirs[i]))
@@ -65,27 +65,27 @@ bool scope_is_system_path(const char *path)
 /* Every lender is told the same few hundred headers, so a yes stands for a second. */
 static bool is_searchable_by_all(const char *dir)
 {
-    static struct table known;
+    static struct hashmap known;
     static uint64_t since;
     struct stat status;
     if (clock_ms() - since > 1000) {
-        table_free(&known, NULL);
+        hashmap_free(&known, NULL);
         since = clock_ms();
     }
-    if (table_get(&known, span_of_text(dir)))
+    if (hashmap_get(&known, span_of_text(dir)))
         return true;
     if (lstat(dir, &status) || !(status.st_mode & S_IXOTH))
         return false;
-    table_put(&known, span_of_text(dir), &known);
+    hashmap_put(&known, span_of_text(dir), &known);
     return true;
 }
 
-bool scope_is_public(const char *path, const struct stat *status)
+bool access_is_public(const char *path, const struct stat *status)
 {
     char dir[LIMIT_PATH];
     mode_t mode = status->st_mode, needed = S_ISDIR(mode) ? S_IROTH | S_IXOTH : S_IROTH;
     if (!(S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode)) || (mode & needed) != needed ||
-        !scope_is_system_path(path) || !text_copy(dir, sizeof dir, path))
+        !access_is_system_path(path) || !text_copy(dir, sizeof dir, path))
         return false;
     for (char *slash; (slash = strrchr(dir, '/')) != dir;) {
         *slash = '\0';
@@ -95,14 +95,14 @@ bool scope_is_public(const char *path, const struct stat *status)
     return true;
 }
 
-bool scope_is_broad(const struct scope *scope, const char *dir)
+bool access_is_broad(const struct access_policy *policy, const char *dir)
 {
     if (is_one_of(dir, shared_dirs, COUNT_OF(shared_dirs)) ||
         is_one_of(dir, system_dirs, COUNT_OF(system_dirs)) ||
         (text_starts_with(dir, "/home/") && !strchr(dir + strlen("/home/"), '/')))
         return true;
-    for (size_t i = 0; i < scope->homes.count; i++) {
-        const char *home = scope->homes.items[i];
+    for (size_t i = 0; i < policy->homes.count; i++) {
+        const char *home = policy->homes.items[i];
         if (path_is_within(home, dir) ||
             (path_is_within(dir, home) &&
              is_one_of(dir + strlen(home), mixed_dirs, COUNT_OF(mixed_dirs))))
@@ -123,35 +123,35 @@ static bool has_guarded_name(const char *path)
     return false;
 }
 
-static bool is_secret(const struct scope *scope, const char *path)
+static bool is_secret(const struct access_policy *policy, const char *path)
 {
-    for (size_t i = 0; i < scope->secrets.count; i++)
-        if (path_is_within(path, scope->secrets.items[i]))
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        if (path_is_within(path, policy->secrets.items[i]))
             return true;
     return path_is_within(path, "/proc") || path_is_within(path, "/sys") || has_guarded_name(path);
 }
 
 /* Whether `path` is within `directory`, with no dot-path and nobody's home on the way down. */
-static bool is_plainly_within(const struct scope *scope, const char *path, const char *dir)
+static bool is_plainly_within(const struct access_policy *policy, const char *path, const char *dir)
 {
     if (!path_is_within(path, dir) || strstr(dir[1] ? path + strlen(dir) : path, "/."))
         return false;
-    for (size_t i = 0; i < scope->homes.count; i++) {
-        const char *home = scope->homes.items[i];
+    for (size_t i = 0; i < policy->homes.count; i++) {
+        const char *home = policy->homes.items[i];
         if (path_is_within(path, home) && !path_is_within(dir, home))
             return false;
     }
     return true;
 }
 
-static bool is_plain_system_path(const struct scope *scope, const char *path)
+static bool is_plain_system_path(const struct access_policy *policy, const char *path)
 {
     /* A sanitizer's report takes its line numbers from these. */
     if (path_is_within(path, "/usr/lib/debug/.build-id") ||
         path_is_within(path, "/usr/lib/debug/.dwz"))
         return true;
     for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
-        if (is_plainly_within(scope, path, system_dirs[i]))
+        if (is_plainly_within(policy, path, system_dirs[i]))
             return true;
     return false;
 }
@@ -163,145 +163,148 @@ static bool is_tool(const char *name)
            !strcmp(tool, "objcopy") || !strcmp(tool, "ld") || text_starts_with(tool, "ld.");
 }
 
-static bool is_own(const struct scope *scope, const char *path)
+static bool is_own(const struct access_policy *policy, const char *path)
 {
-    for (size_t i = 0; i < scope->own.count; i++)
-        if (path_is_within(path, scope->own.items[i]))
+    for (size_t i = 0; i < policy->own.count; i++)
+        if (path_is_within(path, policy->own.items[i]))
             return true;
     return false;
 }
 
 /* Whether a compiler may look for such a file although nothing names it. */
-static bool is_implied(const struct scope *scope, const char *path)
+static bool is_implied(const struct access_policy *policy, const char *path)
 {
-    if (scope_may_change(scope, path))
+    if (access_may_change(policy, path))
         return true;
     if (language_is_for_linker(path))
-        return scope->reads_libraries;
+        return policy->reads_libraries;
     return language_is_source_text(path) || language_is_compiled(path) ||
            is_tool(path_name(path)) || strstr(path, "/include/c++/") ||
            text_ends_with(path, ".modulemap") || text_ends_with(path, "/specs");
 }
 
-static bool grant_covers(const struct scope *scope, const struct grant *grant, const char *path,
-                         bool is_dir)
+static bool rule_covers(const struct access_policy *policy, const struct access_rule *rule,
+                        const char *path, bool is_dir)
 {
-    if (!is_plainly_within(scope, path, grant->path))
+    if (!is_plainly_within(policy, path, rule->path))
         return false;
-    if (grant->reach == REACH_ALL)
+    if (rule->kind == ALLOW_ALL)
         return true;
-    if (grant->reach == REACH_INPUTS)
-        return is_dir || is_implied(scope, path);
-    if (grant->reach == REACH_LIBRARIES)
+    if (rule->kind == ALLOW_INPUTS)
+        return is_dir || is_implied(policy, path);
+    if (rule->kind == ALLOW_LIBRARIES)
         return !is_dir && language_is_for_linker(path);
-    return !is_dir && (grant->reach == REACH_SOURCES ? language_is_source_text(path)
-                                                     : is_tool(path_name(path)));
+    return !is_dir &&
+           (rule->kind == ALLOW_SOURCES ? language_is_source_text(path) : is_tool(path_name(path)));
 }
 
 /* Whether it is served as soon as something names it. */
 static bool may_be_named(const void *context, const char *path)
 {
-    const struct scope *scope = context;
-    for (size_t i = 0; i < scope->grants.count; i++) {
-        const struct grant *grant = &scope->grants.items[i];
-        if (grant->reach == REACH_INPUTS ? is_plainly_within(scope, path, grant->path)
-                                         : grant_covers(scope, grant, path, false))
-            return !is_secret(scope, path);
+    const struct access_policy *policy = context;
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        const struct access_rule *rule = &policy->rules.items[i];
+        if (rule->kind == ALLOW_INPUTS ? is_plainly_within(policy, path, rule->path)
+                                       : rule_covers(policy, rule, path, false))
+            return !is_secret(policy, path);
     }
     return false;
 }
 
-static bool is_served(const struct scope *scope, const char *path, const struct stat *status)
+static bool is_served(const struct access_policy *policy, const char *path,
+                      const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
         return false;
-    for (size_t i = 0; i < scope->grants.count; i++)
-        if (grant_covers(scope, &scope->grants.items[i], path, S_ISDIR(status->st_mode)))
+    for (size_t i = 0; i < policy->rules.count; i++)
+        if (rule_covers(policy, &policy->rules.items[i], path, S_ISDIR(status->st_mode)))
             return true;
     /* A project under /opt is no more open to a compile than one in a home. */
-    if (is_plain_system_path(scope, path) && scope_is_public(path, status) &&
-        !(scope->references && is_own(scope, path)))
+    if (is_plain_system_path(policy, path) && access_is_public(path, status) &&
+        !(policy->named && is_own(policy, path)))
         return true;
-    return scope->references && S_ISREG(status->st_mode) && may_be_named(scope, path) &&
-           references_contain(scope->references, path, may_be_named, scope);
+    return policy->named && S_ISREG(status->st_mode) && may_be_named(policy, path) &&
+           named_files_contain(policy->named, path, may_be_named, policy);
 }
 
-enum disclosure scope_disclosure(const struct scope *scope, const char *path,
-                                 const struct stat *status)
+enum disclosure access_disclosure(const struct access_policy *policy, const char *path,
+                                  const struct stat *status)
 {
-    if (!path_is_clean(path) || is_secret(scope, path))
+    if (!path_is_clean(path) || is_secret(policy, path))
         return DISCLOSE_EXISTENCE;
-    if (is_served(scope, path, status))
+    if (is_served(policy, path, status))
         return DISCLOSE_CONTENT;
     bool is_file = S_ISREG(status->st_mode) || S_ISLNK(status->st_mode);
-    return is_file && scope_may_change(scope, path) ? DISCLOSE_METADATA : DISCLOSE_EXISTENCE;
+    return is_file && access_may_change(policy, path) ? DISCLOSE_METADATA : DISCLOSE_EXISTENCE;
 }
 
-bool scope_may_change(const struct scope *scope, const char *path)
+bool access_may_change(const struct access_policy *policy, const char *path)
 {
-    if (!path_is_clean(path) || is_secret(scope, path) || strings_contain(&scope->inputs, path))
+    if (!path_is_clean(path) || is_secret(policy, path) || strings_contain(&policy->inputs, path))
         return false;
-    if (scope->module_dir && path_is_within(path, scope->module_dir))
+    if (policy->module_dir && path_is_within(path, policy->module_dir))
         return true;
-    for (size_t i = 0; i < scope->writable.count; i++)
-        if (is_plainly_within(scope, path, scope->writable.items[i]))
+    for (size_t i = 0; i < policy->writable.count; i++)
+        if (is_plainly_within(policy, path, policy->writable.items[i]))
             return true;
-    for (size_t i = 0; i < scope->side_stems.count; i++) {
-        const char *stem = scope->side_stems.items[i];
-        if (text_starts_with(path, stem) && side_files_allow(scope->wishes, path + strlen(stem)))
+    for (size_t i = 0; i < policy->side_stems.count; i++) {
+        const char *stem = policy->side_stems.items[i];
+        if (text_starts_with(path, stem) && side_files_allow(policy->flags, path + strlen(stem)))
             return true;
     }
-    return strings_contain(&scope->outputs, path);
+    return strings_contain(&policy->outputs, path);
 }
 
-bool scope_is_toolchain(const struct scope *scope, const char *path)
+bool access_is_toolchain(const struct access_policy *policy, const char *path)
 {
-    if (is_secret(scope, path))
+    if (is_secret(policy, path))
         return false;
-    for (size_t i = 0; i < scope->grants.count; i++) {
-        const struct grant *grant = &scope->grants.items[i];
-        if (grant->is_toolchain && grant_covers(scope, grant, path, false))
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        const struct access_rule *rule = &policy->rules.items[i];
+        if (rule->is_toolchain && rule_covers(policy, rule, path, false))
             return true;
     }
-    return is_plain_system_path(scope, path);
+    return is_plain_system_path(policy, path);
 }
 
-bool scope_may_share(const struct scope *scope, const char *path, const struct stat *status)
+bool access_may_share(const struct access_policy *policy, const char *path,
+                      const struct stat *status)
 {
-    return !is_own(scope, path) && is_plain_system_path(scope, path) &&
-           scope_is_public(path, status);
+    return !is_own(policy, path) && is_plain_system_path(policy, path) &&
+           access_is_public(path, status);
 }
 
-void scope_own(struct scope *scope, const char *path)
+void access_mark_own(struct access_policy *policy, const char *path)
 {
-    if (scope_is_system_path(path) && !scope_is_broad(scope, path) &&
-        !strings_contain(&scope->own, path))
-        strings_add(&scope->own, path);
+    if (access_is_system_path(path) && !access_is_broad(policy, path) &&
+        !strings_contain(&policy->own, path))
+        strings_add(&policy->own, path);
 }
 
-void scope_grant(struct scope *scope, const char *path, enum reach reach, bool is_toolchain)
+void access_allow(struct access_policy *policy, const char *path, enum rule_kind kind,
+                  bool is_toolchain)
 {
-    struct grant grant = {mem_copy_text(path), reach, is_toolchain};
-    VEC_PUSH(scope->grants, grant);
+    struct access_rule rule = {mem_copy_text(path), kind, is_toolchain};
+    VEC_PUSH(policy->rules, rule);
 }
 
-void scope_free(struct scope *scope)
+void access_policy_free(struct access_policy *policy)
 {
-    if (!scope)
+    if (!policy)
         return;
-    for (size_t i = 0; i < scope->grants.count; i++)
-        free(scope->grants.items[i].path);
-    free(scope->grants.items);
-    strings_free(&scope->homes);
-    strings_free(&scope->secrets);
-    strings_free(&scope->own);
-    strings_free(&scope->writable);
-    strings_free(&scope->outputs);
-    strings_free(&scope->side_stems);
-    strings_free(&scope->inputs);
-    if (scope->references)
-        references_free(scope->references);
-    free(scope->references);
-    free(scope->module_dir);
-    free(scope);
+    for (size_t i = 0; i < policy->rules.count; i++)
+        free(policy->rules.items[i].path);
+    free(policy->rules.items);
+    strings_free(&policy->homes);
+    strings_free(&policy->secrets);
+    strings_free(&policy->own);
+    strings_free(&policy->writable);
+    strings_free(&policy->outputs);
+    strings_free(&policy->side_stems);
+    strings_free(&policy->inputs);
+    if (policy->named)
+        named_files_free(policy->named);
+    free(policy->named);
+    free(policy->module_dir);
+    free(policy);
 }

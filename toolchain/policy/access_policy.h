@@ -11,20 +11,21 @@ enum disclosure {
     DISCLOSE_CONTENT,   /* a file's bytes, or the names in a directory */
 };
 
-struct scope;
+struct access_policy;
 
 /* `status` is the path's lstat. */
-enum disclosure scope_disclosure(const struct scope *scope, const char *path,
-                                 const struct stat *status);
+enum disclosure access_disclosure(const struct access_policy *policy, const char *path,
+                                  const struct stat *status);
 /* Whether the task may create, overwrite, replace or unlink a file there. */
-bool scope_may_change(const struct scope *scope, const char *path);
+bool access_may_change(const struct access_policy *policy, const char *path);
 /* Whether the path belongs to the system or to the compiler's own prefix. */
-bool scope_is_toolchain(const struct scope *scope, const char *path);
+bool access_is_toolchain(const struct access_policy *policy, const char *path);
 
 /* Whether the path lies in a system directory such as /usr. */
-bool scope_is_system_path(const char *path);
+bool access_is_system_path(const char *path);
 /* Whether, besides, every user of this PC can reach and read it, which makes it no secret. */
-bool scope_is_public(const char *path, const struct stat *status);
+bool access_is_public(const char *path, const struct stat *status);
 /* Whether, besides, it is in no home and no project of this task's, so that lenders may keep it for
  * other origins and pass it on. */
-bool scope_may_share(const struct scope *scope, const char *path, const struct stat *status);
+bool access_may_share(const struct access_policy *policy, const char *path,
+                      const struct stat *status);

@@ -22,31 +22,31 @@
 static const char directives[] = "include include_next import embed dependency __has_include "
                                  "__has_include_next __has_embed ";
 
-struct macro {
+struct name_macro {
     struct buf bodies; /* every definition so far, a line each */
     size_t expanded;   /* how much of them has been searched for names */
     char *used_in;     /* the directory where it first stood for a file's name, if it has */
     bool takes_name;   /* it holds .incbin */
 };
 
-struct scan {
-    struct references *references;
+struct name_scan {
+    struct named_files *named;
     bool (*may_read)(const void *context, const char *path);
     const void *context;
-    struct table macros, searched;
+    struct hashmap macros, searched;
     size_t bytes, lookups, depth;
     bool has_incbin_macros;
 };
 
 /* A place in a text. */
-struct lexer {
+struct name_lexer {
     const char *at, *dir;
     int parentheses;
     bool is_naming; /* all that is left of the statement may be a name */
     bool is_in_asm; /* what is quoted within a string may be one */
 };
 
-static void scan_text(struct scan *scan, struct lexer lexer);
+static void scan_text(struct name_scan *scan, struct name_lexer lexer);
 
 static bool seems_text(int fd)
 {
@@ -55,7 +55,7 @@ static bool seems_text(int fd)
     return size > 0 && !memchr(start, '\0', (size_t)size);
 }
 
-static void scan_file(struct scan *scan, const char *real, const char *dir, size_t size)
+static void scan_file(struct name_scan *scan, const char *real, const char *dir, size_t size)
 {
     if (size > MOST_BYTES - scan->bytes || !scan->may_read(scan->context, real))
         return;
@@ -67,18 +67,18 @@ static void scan_file(struct scan *scan, const char *real, const char *dir, size
     scan->bytes += text.size;
     close(fd);
     if (was_read)
-        scan_text(scan, (struct lexer){.at = buf_text(&text), .dir = dir});
+        scan_text(scan, (struct name_lexer){.at = buf_text(&text), .dir = dir});
     buf_free(&text);
 }
 
-static void try_path(struct scan *scan, const char *dir, const char *name, bool is_scanned)
+static void try_path(struct name_scan *scan, const char *dir, const char *name, bool is_scanned)
 {
-    struct references *references = scan->references;
+    struct named_files *named = scan->named;
     struct stat status;
     char *path = path_join(dir, name);
     if (scan->lookups++ < MOST_LOOKUPS && !stat(path, &status) && S_ISREG(status.st_mode)) {
-        char *real = resolve_path(references->cwd, path), *beside = path_parent(path);
-        if (!table_put(&references->found, span_of_text(real), references) && is_scanned)
+        char *real = realpath_of(named->cwd, path), *beside = path_parent(path);
+        if (!hashmap_put(&named->found, span_of_text(real), named) && is_scanned)
             scan_file(scan, real, beside, (size_t)status.st_size);
         free(beside);
         free(real);
@@ -87,37 +87,37 @@ static void try_path(struct scan *scan, const char *dir, const char *name, bool 
 }
 
 /* Every match counts, not only the first, for the sake of #include_next. */
-static void follow(struct scan *scan, const char *dir, const char *start, const char *end)
+static void follow(struct name_scan *scan, const char *dir, const char *start, const char *end)
 {
-    const struct references *references = scan->references;
+    const struct named_files *named = scan->named;
     if (start == end || (size_t)(end - start) >= LIMIT_PATH || scan->lookups >= MOST_LOOKUPS)
         return;
     char *name = mem_copy_bytes(start, (size_t)(end - start));
     try_path(scan, dir, name, true);
-    if (!table_put(&scan->searched, span_of_text(name), scan)) {
-        try_path(scan, references->cwd, name, true);
-        for (size_t i = 0; i < references->dirs.count; i++)
-            try_path(scan, references->dirs.items[i], name, true);
+    if (!hashmap_put(&scan->searched, span_of_text(name), scan)) {
+        try_path(scan, named->cwd, name, true);
+        for (size_t i = 0; i < named->dirs.count; i++)
+            try_path(scan, named->dirs.items[i], name, true);
     }
     free(name);
 }
 
-static struct macro *macro_named(struct scan *scan, struct span name)
+static struct name_macro *macro_named(struct name_scan *scan, struct span name)
 {
-    struct macro *macro = table_get(&scan->macros, name);
+    struct name_macro *macro = hashmap_get(&scan->macros, name);
     if (!macro)
-        table_put(&scan->macros, name, macro = mem_new(sizeof *macro));
+        hashmap_put(&scan->macros, name, macro = mem_new(sizeof *macro));
     return macro;
 }
 
 static void free_macro(void *macro)
 {
-    buf_free(&((struct macro *)macro)->bodies);
-    free(((struct macro *)macro)->used_in);
+    buf_free(&((struct name_macro *)macro)->bodies);
+    free(((struct name_macro *)macro)->used_in);
     free(macro);
 }
 
-static void expand(struct scan *scan, struct macro *macro, const char *dir)
+static void expand(struct name_scan *scan, struct name_macro *macro, const char *dir)
 {
     if (!macro->used_in)
         macro->used_in = mem_copy_text(dir);
@@ -127,10 +127,11 @@ static void expand(struct scan *scan, struct macro *macro, const char *dir)
         size_t length = strcspn(rest, "\n");
         char *body = mem_copy_bytes(rest, length);
         macro->expanded += length + 1;
-        scan_text(scan, (struct lexer){.at = body, .dir = dir, .is_naming = true});
+        scan_text(scan, (struct name_lexer){.at = body, .dir = dir, .is_naming = true});
         /* A header that is included again is not searched again. */
         if (strcmp(dir, macro->used_in) != 0)
-            scan_text(scan, (struct lexer){.at = body, .dir = macro->used_in, .is_naming = true});
+            scan_text(scan,
+                      (struct name_lexer){.at = body, .dir = macro->used_in, .is_naming = true});
         free(body);
     }
 }
@@ -155,10 +156,10 @@ static const char *skip_blanks(const char *at)
 }
 
 /* `text` is NAME, perhaps parameters, and the body up to the end of its continued line. */
-static void define(struct scan *scan, const char *text, const char *dir)
+static void define(struct name_scan *scan, const char *text, const char *dir)
 {
     const char *at = skip_word(text);
-    struct macro *macro = macro_named(scan, span_of(text, (size_t)(at - text)));
+    struct name_macro *macro = macro_named(scan, span_of(text, (size_t)(at - text)));
     size_t start = macro->bodies.size;
     if (*at == '(')
         at += strcspn(at, ")\n");
@@ -177,14 +178,14 @@ static void define(struct scan *scan, const char *text, const char *dir)
         expand(scan, macro, dir);
 }
 
-static void start_naming(struct lexer *lexer)
+static void start_naming(struct name_lexer *lexer)
 {
     if (!lexer->is_naming)
         lexer->parentheses = 0;
     lexer->is_naming = true;
 }
 
-static void take_string(struct scan *scan, struct lexer *lexer)
+static void take_string(struct name_scan *scan, struct name_lexer *lexer)
 {
     const char *start = lexer->at + 1, *end = start;
     while (*end && *end != '"' && *end != '\n')
@@ -204,7 +205,7 @@ static void take_string(struct scan *scan, struct lexer *lexer)
     }
 }
 
-static void take_directive(struct scan *scan, struct lexer *lexer, bool takes_macro)
+static void take_directive(struct name_scan *scan, struct name_lexer *lexer, bool takes_macro)
 {
     const char *at = skip_blanks(lexer->at);
     if (takes_macro && *at == '(')
@@ -219,18 +220,18 @@ static void take_directive(struct scan *scan, struct lexer *lexer, bool takes_ma
 }
 
 /* gcc quotes that file in its messages. It looks only in the working directory. */
-static void take_line_directive(struct scan *scan, struct lexer *lexer)
+static void take_line_directive(struct name_scan *scan, struct name_lexer *lexer)
 {
     const char *at = lexer->at + strspn(lexer->at, " \t0123456789");
     if (*at != '"')
         return;
     char *name = mem_copy_bytes(at + 1, strcspn(at + 1, "\"\n"));
-    try_path(scan, scan->references->cwd, name, true);
+    try_path(scan, scan->named->cwd, name, true);
     free(name);
 }
 
 /* Its text may look like a directive, or like the start of a comment. */
-static void skip_raw_string(struct lexer *lexer)
+static void skip_raw_string(struct name_lexer *lexer)
 {
     char closing[20];
     const char *start = lexer->at + 1;
@@ -244,7 +245,7 @@ static void skip_raw_string(struct lexer *lexer)
         lexer->at = end;
 }
 
-static void take_assembler_macro(struct scan *scan, struct lexer *lexer)
+static void take_assembler_macro(struct name_scan *scan, struct name_lexer *lexer)
 {
     const char *name = skip_blanks(lexer->at + strlen(".macro"));
     lexer->at = skip_word(name);
@@ -255,7 +256,7 @@ static void take_assembler_macro(struct scan *scan, struct lexer *lexer)
 }
 
 /* Stringified, a run such as `tables/a.tbl` is a name. Its words may be macros too. */
-static void take_bare_name(struct scan *scan, struct lexer *lexer)
+static void take_bare_name(struct name_scan *scan, struct name_lexer *lexer)
 {
     const char *start = lexer->at, *end = start;
     while (is_in_word(*end) || (*end && strchr("./-+", *end) && end[1] != '*'))
@@ -275,7 +276,7 @@ static bool may_matter(const char *word, size_t length, char next)
            (length >= 5 && (!memcmp(word, "__asm", 5) || !memcmp(word, "__has", 5)));
 }
 
-static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
+static void take_word(struct name_scan *scan, struct name_lexer *lexer, bool follows_hash)
 {
     char word[64];
     const char *start = lexer->at;
@@ -285,8 +286,8 @@ static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
         return;
     memcpy(word, start, length);
     word[length] = '\0';
-    const struct macro *macro =
-        scan->has_incbin_macros ? table_get(&scan->macros, span_of_text(word)) : NULL;
+    const struct name_macro *macro =
+        scan->has_incbin_macros ? hashmap_get(&scan->macros, span_of_text(word)) : NULL;
     if (follows_hash && !strcmp(word, "define")) {
         define(scan, skip_blanks(lexer->at), lexer->dir);
         lexer->at = skip_word(skip_blanks(lexer->at));
@@ -304,7 +305,7 @@ static void take_word(struct scan *scan, struct lexer *lexer, bool follows_hash)
 }
 
 /* Returns whether there was any. A character constant may hold a quote. */
-static bool skip_inert(struct lexer *lexer)
+static bool skip_inert(struct name_lexer *lexer)
 {
     const char *at = lexer->at;
     if (at[0] == '/' && at[1] == '/') {
@@ -320,7 +321,7 @@ static bool skip_inert(struct lexer *lexer)
     return lexer->at != at;
 }
 
-static void take_mark(struct lexer *lexer)
+static void take_mark(struct name_lexer *lexer)
 {
     char mark = *lexer->at++;
     lexer->parentheses += (mark == '(') - (mark == ')');
@@ -330,7 +331,7 @@ static void take_mark(struct lexer *lexer)
         lexer->is_naming = false;
 }
 
-static void scan_text(struct scan *scan, struct lexer lexer)
+static void scan_text(struct name_scan *scan, struct name_lexer lexer)
 {
     if (scan->depth == MOST_DEPTH)
         return;
@@ -355,36 +356,35 @@ static void scan_text(struct scan *scan, struct lexer lexer)
     scan->depth--;
 }
 
-static void scan_command(struct scan *scan)
+static void scan_command(struct name_scan *scan)
 {
-    const struct references *references = scan->references;
-    for (size_t i = 0; i < references->definitions.count; i++)
-        define(scan, references->definitions.items[i], references->cwd);
-    for (size_t i = 0; i < references->roots.count; i++)
-        try_path(scan, references->cwd, references->roots.items[i], true);
-    for (size_t i = 0; i < references->words.count; i++)
-        try_path(scan, references->cwd, references->words.items[i], false);
-    table_free(&scan->macros, free_macro);
-    table_free(&scan->searched, NULL);
+    const struct named_files *named = scan->named;
+    for (size_t i = 0; i < named->definitions.count; i++)
+        define(scan, named->definitions.items[i], named->cwd);
+    for (size_t i = 0; i < named->roots.count; i++)
+        try_path(scan, named->cwd, named->roots.items[i], true);
+    for (size_t i = 0; i < named->words.count; i++)
+        try_path(scan, named->cwd, named->words.items[i], false);
+    hashmap_free(&scan->macros, free_macro);
+    hashmap_free(&scan->searched, NULL);
 }
 
-bool references_contain(struct references *references, const char *path,
-                        bool (*may_read)(const void *context, const char *path),
-                        const void *context)
+bool named_files_contain(struct named_files *named, const char *path,
+                         bool (*may_read)(const void *context, const char *path),
+                         const void *context)
 {
-    if (!references->is_scanned)
-        scan_command(
-            &(struct scan){.references = references, .may_read = may_read, .context = context});
-    references->is_scanned = true;
-    return table_get(&references->found, span_of_text(path));
+    if (!named->is_scanned)
+        scan_command(&(struct name_scan){.named = named, .may_read = may_read, .context = context});
+    named->is_scanned = true;
+    return hashmap_get(&named->found, span_of_text(path));
 }
 
-void references_free(struct references *references)
+void named_files_free(struct named_files *named)
 {
-    free(references->cwd);
-    strings_free(&references->roots);
-    strings_free(&references->dirs);
-    strings_free(&references->definitions);
-    strings_free(&references->words);
-    table_free(&references->found, NULL);
+    free(named->cwd);
+    strings_free(&named->roots);
+    strings_free(&named->dirs);
+    strings_free(&named->definitions);
+    strings_free(&named->words);
+    hashmap_free(&named->found, NULL);
 }

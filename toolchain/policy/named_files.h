@@ -8,7 +8,7 @@
 #include "base/str.h"
 
 /* Zero it to start. Paths are absolute, and may have links. */
-struct references {
+struct named_files {
     char *cwd;
     struct strings roots;       /* the sources, and other files that the command names */
     struct strings dirs;        /* searched for a name, besides its file's own and the cwd */
@@ -16,12 +16,12 @@ struct references {
     struct strings words;       /* of the command, any of which may be a file's name */
 
     bool is_scanned;
-    struct table found; /* clean paths without links */
+    struct hashmap found; /* clean paths without links */
 };
 
 /* `path` is clean and has no links. The first call reads the sources, and whatever they lead to
  * that `may_read` allows. Most compiles use only headers, and never need that. */
-bool references_contain(struct references *references, const char *path,
-                        bool (*may_read)(const void *context, const char *path),
-                        const void *context);
-void references_free(struct references *references);
+bool named_files_contain(struct named_files *named, const char *path,
+                         bool (*may_read)(const void *context, const char *path),
+                         const void *context);
+void named_files_free(struct named_files *named);

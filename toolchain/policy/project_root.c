@@ -12,7 +12,7 @@
 
 #define TRUSTED_MS 1000
 
-enum mark {
+enum project_mark {
     MARK_VERSIONED = 1,
     MARK_SUBMODULES = 2,
     MARK_BUILD_FILE = 4,
@@ -20,7 +20,7 @@ enum mark {
 
 static const struct {
     const char *name;
-    enum mark mark;
+    enum project_mark mark;
 } markers[] = {
     {".git", MARK_VERSIONED},         {".hg", MARK_VERSIONED},
     {".svn", MARK_VERSIONED},         {".jj", MARK_VERSIONED},
@@ -35,35 +35,36 @@ static const struct {
     {"Cargo.toml", MARK_BUILD_FILE},  {"setup.py", MARK_BUILD_FILE},
 };
 
-void survey_init(struct survey *survey)
+void project_cache_init(struct project_cache *projects)
 {
     const struct passwd *account = getpwuid(getuid());
-    *survey = (struct survey){.account_home = account ? mem_copy_text(account->pw_dir) : NULL};
+    *projects =
+        (struct project_cache){.account_home = account ? mem_copy_text(account->pw_dir) : NULL};
 }
 
-static void forget(struct survey *survey)
+static void forget(struct project_cache *projects)
 {
-    table_free(&survey->marks, free);
-    table_free(&survey->places, free);
+    hashmap_free(&projects->marks, free);
+    hashmap_free(&projects->places, free);
 }
 
-void survey_free(struct survey *survey)
+void project_cache_free(struct project_cache *projects)
 {
-    forget(survey);
-    free(survey->account_home);
+    forget(projects);
+    free(projects->account_home);
 }
 
 /* Adds `directory`/`name`, resolved, unless the directory is not set. */
-static void add_place(struct survey *survey, struct strings *list, const char *cwd, const char *dir,
-                      const char *name)
+static void add_place(struct project_cache *projects, struct strings *list, const char *cwd,
+                      const char *dir, const char *name)
 {
     if (!dir || !*dir)
         return;
     char *base = path_join(cwd, dir), *path = path_join(base, name);
-    char *real = table_get(&survey->places, span_of_text(path));
+    char *real = hashmap_get(&projects->places, span_of_text(path));
     if (!real) {
-        real = resolve_path(cwd, path);
-        table_put(&survey->places, span_of_text(path), real);
+        real = realpath_of(cwd, path);
+        hashmap_put(&projects->places, span_of_text(path), real);
     }
     if (!strings_contain(list, real))
         strings_add(list, real);
@@ -71,47 +72,48 @@ static void add_place(struct survey *survey, struct strings *list, const char *c
     free(base);
 }
 
-static void add_secrets(struct survey *survey, struct scope *scope, const struct task *task)
+static void add_secrets(struct project_cache *projects, struct access_policy *policy,
+                        const struct task *task)
 {
     static const struct {
         const char *variable, *name;
     } states[] = {{"MESH_HOME", "."}, {"XDG_STATE_HOME", "mesh"}, {"XDG_RUNTIME_DIR", "mesh"}};
-    struct strings *secrets = &scope->secrets;
+    struct strings *secrets = &policy->secrets;
     for (size_t i = 0; i < COUNT_OF(states); i++) {
         const char *variable = states[i].variable, *name = states[i].name;
-        add_place(survey, secrets, task->cwd, strings_value(&task->env, variable), name);
-        add_place(survey, secrets, "/", getenv(variable), name);
+        add_place(projects, secrets, task->cwd, strings_value(&task->env, variable), name);
+        add_place(projects, secrets, "/", getenv(variable), name);
     }
     /* Any of these may be a link to a directory with a plain name. */
     static const char *const in_homes[] = {".local/state/mesh", ".ssh", ".gnupg"};
-    for (size_t i = 0; i < scope->homes.count; i++)
+    for (size_t i = 0; i < policy->homes.count; i++)
         for (size_t name = 0; name < COUNT_OF(in_homes); name++)
-            add_place(survey, secrets, "/", scope->homes.items[i], in_homes[name]);
+            add_place(projects, secrets, "/", policy->homes.items[i], in_homes[name]);
     char own[LIMIT_NAME];
     text_format(own, sizeof own, "mesh-%u", (unsigned)geteuid());
-    add_place(survey, secrets, "/", "/var/tmp", own);
+    add_place(projects, secrets, "/", "/var/tmp", own);
     strings_add(secrets, "/etc/mesh");
     strings_add(secrets, "/var/lib/mesh");
 }
 
-struct scope *survey_new_scope(struct survey *survey, const struct task *task)
+struct access_policy *project_new_policy(struct project_cache *projects, const struct task *task)
 {
     uint64_t now = clock_ms();
-    if (now >= survey->fresh_until_ms) {
-        forget(survey);
-        survey->fresh_until_ms = now + TRUSTED_MS;
+    if (now >= projects->fresh_until_ms) {
+        forget(projects);
+        projects->fresh_until_ms = now + TRUSTED_MS;
     }
-    struct scope *scope = mem_new(sizeof *scope);
-    add_place(survey, &scope->homes, task->cwd, strings_value(&task->env, "HOME"), ".");
-    add_place(survey, &scope->homes, "/", getenv("HOME"), ".");
-    add_place(survey, &scope->homes, "/", survey->account_home, ".");
-    add_secrets(survey, scope, task);
-    return scope;
+    struct access_policy *policy = mem_new(sizeof *policy);
+    add_place(projects, &policy->homes, task->cwd, strings_value(&task->env, "HOME"), ".");
+    add_place(projects, &policy->homes, "/", getenv("HOME"), ".");
+    add_place(projects, &policy->homes, "/", projects->account_home, ".");
+    add_secrets(projects, policy, task);
+    return policy;
 }
 
-static unsigned marks_of(struct survey *survey, const char *dir)
+static unsigned marks_of(struct project_cache *projects, const char *dir)
 {
-    unsigned *marks = table_get(&survey->marks, span_of_text(dir));
+    unsigned *marks = hashmap_get(&projects->marks, span_of_text(dir));
     if (marks)
         return *marks;
     marks = mem_new(sizeof *marks);
@@ -121,7 +123,7 @@ static unsigned marks_of(struct survey *survey, const char *dir)
             *marks |= markers[i].mark;
         free(path);
     }
-    table_put(&survey->marks, span_of_text(dir), marks);
+    hashmap_put(&projects->marks, span_of_text(dir), marks);
     return *marks;
 }
 
@@ -132,13 +134,13 @@ static void climb(char *dir)
 }
 
 /* Every candidate is `directory` cut short, so a length names it; 0 means none. */
-static size_t root_length(struct survey *survey, const struct scope *scope, const char *cwd,
-                          const char *dir)
+static size_t root_length(struct project_cache *projects, const struct access_policy *policy,
+                          const char *cwd, const char *dir)
 {
     size_t versioned = 0, built = 0, common = 0;
     char *above = mem_copy_text(dir);
-    for (; !scope_is_broad(scope, above); climb(above)) {
-        unsigned marks = marks_of(survey, above);
+    for (; !access_is_broad(policy, above); climb(above)) {
+        unsigned marks = marks_of(projects, above);
         if ((marks & MARK_VERSIONED) && (!versioned || (marks & MARK_SUBMODULES)))
             versioned = strlen(above);
         if (marks & MARK_BUILD_FILE)
@@ -152,16 +154,16 @@ static size_t root_length(struct survey *survey, const struct scope *scope, cons
     return built ? built : common;
 }
 
-char *survey_project(struct survey *survey, const struct scope *scope, const struct task *task,
-                     const char *dir)
+char *project_root(struct project_cache *projects, const struct access_policy *policy,
+                   const struct task *task, const char *dir)
 {
     const char *chosen = strings_value(&task->env, "MESH_ROOT");
     if (chosen && *chosen) {
-        char *root = resolve_path(task->cwd, chosen);
-        if (!scope_is_broad(scope, root))
+        char *root = realpath_of(task->cwd, chosen);
+        if (!access_is_broad(policy, root))
             return root;
         free(root);
     }
-    size_t length = root_length(survey, scope, task->cwd, dir);
+    size_t length = root_length(projects, policy, task->cwd, dir);
     return length ? mem_copy_bytes(dir, length) : NULL;
 }

@@ -6,18 +6,18 @@
 #include "toolchain/action/task.h"
 #include "toolchain/policy/access_rules.h"
 
-struct survey {
+struct project_cache {
     char *account_home; /* from the password database; may be NULL */
     uint64_t fresh_until_ms;
-    struct table marks, places;
+    struct hashmap marks, places;
 };
 
-void survey_init(struct survey *survey);
-void survey_free(struct survey *survey);
+void project_cache_init(struct project_cache *projects);
+void project_cache_free(struct project_cache *projects);
 
 /* A scope that grants nothing yet, but knows the homes and the secrets. */
-struct scope *survey_new_scope(struct survey *survey, const struct task *task);
+struct access_policy *project_new_policy(struct project_cache *projects, const struct task *task);
 /* The root of the project that holds the sources in `directory`, for free(); NULL if there is none
  * short of a broad directory. */
-char *survey_project(struct survey *survey, const struct scope *scope, const struct task *task,
-                     const char *dir);
+char *project_root(struct project_cache *projects, const struct access_policy *policy,
+                   const struct task *task, const char *dir);

@@ -59,12 +59,12 @@ static char *resolve(const char *cwd, const char *path, bool follow_last)
     return buf_take_text(&done);
 }
 
-char *resolve_path(const char *cwd, const char *path)
+char *realpath_of(const char *cwd, const char *path)
 {
     return resolve(cwd, path, true);
 }
 
-char *resolve_dirs(const char *cwd, const char *path)
+char *realpath_nofollow(const char *cwd, const char *path)
 {
     return resolve(cwd, path, false);
 }
@@ -82,9 +82,9 @@ static enum file_kind kind_at(const char *real)
     return S_ISREG(status.st_mode) ? FILE_REGULAR : FILE_OTHER;
 }
 
-enum file_kind resolve_kind(const char *cwd, const char *path)
+enum file_kind realpath_kind(const char *cwd, const char *path)
 {
-    char *real = resolve_path(cwd, path);
+    char *real = realpath_of(cwd, path);
     enum file_kind kind = kind_at(real);
     free(real);
     return kind;

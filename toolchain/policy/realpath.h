@@ -3,9 +3,9 @@
 
 /* Both return a clean path for free(). `cwd` is clean and free of links. What does not exist is
  * taken as spelled, and so is all of /proc, whose links mean something else in every process. */
-char *resolve_path(const char *cwd, const char *path);
+char *realpath_of(const char *cwd, const char *path);
 /* Leaves a link in the last component alone. */
-char *resolve_dirs(const char *cwd, const char *path);
+char *realpath_nofollow(const char *cwd, const char *path);
 
 enum file_kind {
     FILE_ABSENT,
@@ -15,4 +15,4 @@ enum file_kind {
 };
 
 /* What `path` leads to. Opens nothing. */
-enum file_kind resolve_kind(const char *cwd, const char *path);
+enum file_kind realpath_kind(const char *cwd, const char *path);

@@ -23,7 +23,7 @@
 #define LONGEST_COUNT 3
 
 /* What a name says of its value. */
-enum hint {
+enum secret_hint {
     HINT_NONE,
     HINT_IDENTIFIER, /* hex is a commit, a checksum or an id */
     HINT_KEY,        /* a credential or a sort key: a short random value is enough */
@@ -33,7 +33,7 @@ enum hint {
 
 /* Looked for in "_NAME_", with '_' for all that is no letter or digit. The first match counts. */
 static const struct {
-    enum hint hint;
+    enum secret_hint hint;
     const char *parts;
 } names[] = {
     {HINT_ALWAYS, "PASSW SECRET TOKEN"},
@@ -77,12 +77,12 @@ static bool holds_any(const char *name, const char *parts)
     return false;
 }
 
-static enum hint hint_of(const char *text, size_t length)
+static enum secret_hint hint_of(const char *text, size_t length)
 {
     char *name = mem_format("_%.*s_", (int)length, text);
     for (char *at = name; *at; at++)
         *at = (char)(isalnum((unsigned char)*at) ? toupper((unsigned char)*at) : '_');
-    enum hint hint = holds_any(name, names[0].parts) ? names[0].hint : HINT_NONE;
+    enum secret_hint hint = holds_any(name, names[0].parts) ? names[0].hint : HINT_NONE;
     for (size_t i = 0; i < COUNT_OF(innocent_parts); i++)
         for (char *at; (at = strstr(name, innocent_parts[i]));)
             memset(at, '_', strlen(innocent_parts[i]));
@@ -121,7 +121,7 @@ static bool is_random_base64(const char *word)
     return capitals * 5 >= length && separators * 7 <= length && changes_often(word, length);
 }
 
-static bool holds_random_run(const char *word, enum hint hint)
+static bool holds_random_run(const char *word, enum secret_hint hint)
 {
     size_t shortest = hint >= HINT_KEY ? SHORTEST_UNDER_KEY_NAME : SHORTEST_ALPHANUMERIC;
     for (size_t length; *(word += strcspn(word, ALPHANUMERIC)); word += length) {
@@ -152,7 +152,7 @@ static bool holds_uuid(const char *word)
 
 /* Package stores and temporary directories put random names in paths. In a URL, such a part or a
  * UUID is often all that a server asks for. */
-static bool is_random_word(const char *word, enum hint hint, bool is_in_url)
+static bool is_random_word(const char *word, enum secret_hint hint, bool is_in_url)
 {
     if (is_random_base64(word))
         return true;
@@ -163,20 +163,20 @@ static bool is_random_word(const char *word, enum hint hint, bool is_in_url)
 }
 
 /* Cuts `field` up. A word may be labelled by the one before it, as in guid=... or sha256:... */
-static bool is_random_field(char *field, enum hint hint)
+static bool is_random_field(char *field, enum secret_hint hint)
 {
     bool is_url = strstr(field, "://") && !strstr(field, "file://");
     for (const char *label = "", *word; (word = strsep(&field, PUNCTUATION)); label = word) {
         if (strlen(word) < SHORTEST_UNDER_KEY_NAME)
             continue;
-        enum hint own = strchr(label, '/') ? HINT_NONE : hint_of(label, strlen(label));
+        enum secret_hint own = strchr(label, '/') ? HINT_NONE : hint_of(label, strlen(label));
         if (is_random_word(word, MAX_OF(hint, own), is_url))
             return true;
     }
     return false;
 }
 
-static bool holds_random_text(const char *value, enum hint hint)
+static bool holds_random_text(const char *value, enum secret_hint hint)
 {
     bool found = false;
     char *copy = mem_copy_text(value);
@@ -261,14 +261,14 @@ static bool holds_password_setting(const char *text)
     return false;
 }
 
-bool credentials_in_variable(const char *entry)
+bool secret_in_variable(const char *entry)
 {
     size_t length = strcspn(entry, "=");
     if (!entry[length] || !entry[length + 1])
         return false;
     const char *value = entry + length + 1;
     /* The shell's own, which a password's abbreviation only resembles. */
-    enum hint hint = text_starts_with(entry, "PWD=") ? HINT_NONE : hint_of(entry, length);
+    enum secret_hint hint = text_starts_with(entry, "PWD=") ? HINT_NONE : hint_of(entry, length);
     return hint == HINT_ALWAYS ||
            (hint == HINT_PASSWORD && may_be_password(value, strlen(value))) ||
            holds_known_token(value) || holds_password_setting(value) ||

@@ -4,4 +4,4 @@
 #include <stdbool.h>
 
 /* `entry` is NAME=VALUE. An empty value is no credential. */
-bool credentials_in_variable(const char *entry);
+bool secret_in_variable(const char *entry);

@@ -5,7 +5,7 @@
 
 #define SEPARATORS " \t\r\n;&|<>()'\"`=,:"
 
-void mentions_split(const char *text, struct strings *words)
+void shell_words_split(const char *text, struct strings *words)
 {
     while (*(text += strspn(text, SEPARATORS))) {
         size_t length = strcspn(text, SEPARATORS);
@@ -19,7 +19,7 @@ static bool is_in_name(uint8_t byte)
     return isalnum(byte) || byte == '_';
 }
 
-bool mentions_name(struct span bytes, const char *name)
+bool shell_words_mention(struct span bytes, const char *name)
 {
     size_t length = strlen(name);
     for (size_t from = 0; length && from < bytes.size;) {

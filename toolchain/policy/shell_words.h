@@ -4,6 +4,6 @@
 #include "base/str.h"
 
 /* Adds the words of `text`, cut at white space, quotes and the punctuation of shells. */
-void mentions_split(const char *text, struct strings *words);
+void shell_words_split(const char *text, struct strings *words);
 /* Whether `name` stands in `bytes` with no letter, digit or '_' on either side. */
-bool mentions_name(struct span bytes, const char *name);
+bool shell_words_mention(struct span bytes, const char *name);

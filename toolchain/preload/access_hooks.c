@@ -5,7 +5,7 @@
 #undef _FILE_OFFSET_BITS
 #include "toolchain/preload/access_hooks.h"
 
-#if JOURNAL_IS_POSSIBLE
+#if ACCESS_HOOKS_IS_POSSIBLE
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -22,14 +22,14 @@
 #include "toolchain/preload/time_hooks.h"
 
 #define TRAPPED ((long)AT_FDCWD)
-#define PASSED ((long)JOURNAL_PASS << 32 | (uint32_t)AT_FDCWD)
+#define PASSED ((long)ACCESS_HOOKS_PASS << 32 | (uint32_t)AT_FDCWD)
 #define PRELOAD "LD_PRELOAD="
 
 #pragma weak dlsym
 /* glibc's own realpath, under a name that is not replaced here. */
 char *__realpath_chk(const char *path, char *resolved, size_t capacity);
 
-static struct journal *journal;
+static struct access_buffer *buffer;
 static char setting[64];
 
 /* The program is to see its own environment. A bare exec then leaves the library behind. */
@@ -46,29 +46,29 @@ __attribute__((constructor)) static void start(void)
         variable[0] = variable[1];
     long fd =
         syscall(SYS_openat, PASSED, setting + strlen(PRELOAD), (long)(O_RDWR | O_CLOEXEC), 0L);
-    void *shared =
-        mmap(NULL, sizeof *journal, PROT_READ | PROT_WRITE, MAP_SHARED, (int)fd, JOURNAL_OFFSET);
-    journal = shared == MAP_FAILED ? NULL : shared;
+    void *shared = mmap(NULL, sizeof *buffer, PROT_READ | PROT_WRITE, MAP_SHARED, (int)fd,
+                        ACCESS_BUFFER_OFFSET);
+    buffer = shared == MAP_FAILED ? NULL : shared;
     close((int)fd);
     errno = before;
 }
 
 static bool can_pass(const char *path)
 {
-    return journal && path && (path[0] == '/' || !journal->has_moved);
+    return buffer && path && (path[0] == '/' || !buffer->has_moved);
 }
 
 /* False, with nothing written, if the watcher must see the call for itself. Keeps errno. */
-static bool write_down(const char *path, unsigned uses, int error, const struct stat *status)
+static bool record(const char *path, unsigned uses, int error, const struct stat *status)
 {
-    struct sighting seen = sighting_of(error, status);
+    struct stat_result seen = stat_result_of(error, status);
     if (error ? error != ENOENT : S_ISREG(seen.mode) && !ctime_is_settled(seen.ctime_ns))
         return false;
-    size_t length = strlen(path), size = (sizeof(struct journal_entry) + length + 8) / 8 * 8;
-    uint64_t at = atomic_fetch_add(&journal->used, size);
-    if (at + size > sizeof journal->entries)
+    size_t length = strlen(path), size = (sizeof(struct buffered_access) + length + 8) / 8 * 8;
+    uint64_t at = atomic_fetch_add(&buffer->used, size);
+    if (at + size > sizeof buffer->entries)
         return true;
-    struct journal_entry *entry = (void *)&journal->entries[at];
+    struct buffered_access *entry = (void *)&buffer->entries[at];
     entry->uses = uses;
     entry->seen = seen;
     memcpy(entry->path, path, length + 1);
@@ -80,7 +80,7 @@ static int look(const char *path, struct stat *status, long flags)
 {
     if (can_pass(path)) {
         int result = (int)syscall(SYS_newfstatat, PASSED, path, status, flags);
-        if (write_down(path, flags ? PROBE_LINK : PROBE_STATUS, result ? errno : 0, status))
+        if (record(path, flags ? ACCESS_LSTAT : ACCESS_STAT, result ? errno : 0, status))
             return result;
     }
     return (int)syscall(SYS_newfstatat, TRAPPED, path, status, flags);
@@ -131,7 +131,7 @@ static int open_path(const char *path, int flags, va_list args)
         if (fd < 0 && errno == EINTR)
             return fd;
         int error = fd < 0 || syscall(SYS_fstat, (long)fd, &status) ? errno : 0;
-        if (write_down(path, PROBE_READ, error, &status))
+        if (record(path, ACCESS_READ, error, &status))
             return fd;
         if (fd >= 0)
             close(fd);
@@ -224,33 +224,33 @@ static size_t count_of(char *const *list)
 
 /* The environment for `program`, with the library if it can take it. `room` has two places more
  * than `env`; it is on the stack, since the caller may be a vfork's child. */
-static char *const *pass_on(const char *program, char *const *env, char **room)
+static char *const *pass_on(const char *program, char *const *env, char **copy)
 {
     size_t count = count_of(env);
     for (size_t i = 0; i < count; i++) {
-        room[i] = env[i];
+        copy[i] = env[i];
         if (!strncmp(env[i], PRELOAD, strlen(PRELOAD)))
             return env;
     }
-    if (!journal || !program || program[0] != '/' ||
-        syscall(SYS_faccessat, TRAPPED, program, (long)JOURNAL_ASK))
+    if (!buffer || !program || program[0] != '/' ||
+        syscall(SYS_faccessat, TRAPPED, program, (long)ACCESS_HOOKS_ASK))
         return env;
-    room[count] = setting;
-    room[count + 1] = NULL;
-    return room;
+    copy[count] = setting;
+    copy[count + 1] = NULL;
+    return copy;
 }
 
 /* gcc starts its compiler proper with one of these two. */
 int execv(const char *program, char *const argv[])
 {
-    char *room[count_of(environ) + 2];
-    return execve(program, argv, pass_on(program, environ, room));
+    char *copy[count_of(environ) + 2];
+    return execve(program, argv, pass_on(program, environ, copy));
 }
 
 int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,
                 const posix_spawnattr_t *attributes, char *const argv[], char *const env[])
 {
-    char *room[count_of(env) + 2], here[strlen(program) + sizeof "./"];
+    char *copy[count_of(env) + 2], here[strlen(program) + sizeof "./"];
     __typeof__(posix_spawn) *spawn = dlsym ? dlsym(RTLD_NEXT, "posix_spawn") : NULL;
     /* Before glibc 2.34 a program may have no dlsym. Given a slash, posix_spawnp does the same. */
     if (!spawn && !strchr(program, '/')) {
@@ -258,7 +258,7 @@ int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file_actions_
         program = here;
     }
     return (spawn ? spawn : posix_spawnp)(pid, program, actions, attributes, argv,
-                                          pass_on(program, env, room));
+                                          pass_on(program, env, copy));
 }
 
 #endif

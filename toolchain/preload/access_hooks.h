@@ -9,22 +9,22 @@
 
 /* Where the C library's struct stat is the kernel's, and an int leaves half of a register free. */
 #if defined(__LP64__) && (defined(__x86_64__) || defined(__aarch64__) || defined(__riscv))
-#define JOURNAL_IS_POSSIBLE 1
+#define ACCESS_HOOKS_IS_POSSIBLE 1
 #else
-#define JOURNAL_IS_POSSIBLE 0
+#define ACCESS_HOOKS_IS_POSSIBLE 0
 #endif
 
 /* In the half of a directory descriptor that the kernel ignores, lets a call through the filter. */
-#define JOURNAL_PASS 0x6d657368
+#define ACCESS_HOOKS_PASS 0x6d657368
 /* As faccessat's mode, which makes it invalid: asks whether a program can take the library. */
-#define JOURNAL_ASK 0x63740000
+#define ACCESS_HOOKS_ASK 0x63740000
 
 /* One file holds the library and, from this offset, the journal. */
-#define JOURNAL_OFFSET (256 << 10)
+#define ACCESS_BUFFER_OFFSET (256 << 10)
 #define SECOND_NS 1000000000LL
 
 /* What a path led to. */
-struct sighting {
+struct stat_result {
     int32_t error;
     uint16_t mode;
     bool may_be_virtual; /* it takes no room on a disk, as in /proc */
@@ -32,29 +32,29 @@ struct sighting {
     int64_t ctime_ns;
 };
 
-struct journal_entry {
+struct buffered_access {
     _Atomic uint32_t size; /* of the whole entry; set last */
     uint32_t uses;
-    struct sighting seen;
+    struct stat_result seen;
     char path[];
 };
 
-struct journal {
+struct access_buffer {
     _Atomic uint64_t used; /* beyond the room if entries were lost */
     _Atomic uint64_t
         has_moved; /* some process has changed its directory: relative paths must trap */
     char entries[32 << 20];
 };
 
-static inline struct sighting sighting_of(int error, const struct stat *status)
+static inline struct stat_result stat_result_of(int error, const struct stat *status)
 {
     if (error)
-        return (struct sighting){.error = error};
-    return (struct sighting){.mode = (uint16_t)status->st_mode,
-                             .may_be_virtual = !status->st_blocks,
-                             .device = status->st_dev,
-                             .inode = status->st_ino,
-                             .ctime_ns = clock_nanoseconds(status->st_ctim)};
+        return (struct stat_result){.error = error};
+    return (struct stat_result){.mode = (uint16_t)status->st_mode,
+                                .may_be_virtual = !status->st_blocks,
+                                .device = status->st_dev,
+                                .inode = status->st_ino,
+                                .ctime_ns = clock_nanoseconds(status->st_ctim)};
 }
 
 static inline bool ctime_is_in_seconds(int64_t ctime_ns)

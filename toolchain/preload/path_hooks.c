@@ -18,7 +18,7 @@
 
 static int open_ready(const char *path, int flags)
 {
-    return (int)syscall(SYS_openat, (long)AT_FDCWD, path, flags | SHORTCUT_PASS, 0L);
+    return (int)syscall(SYS_openat, (long)AT_FDCWD, path, flags | PATH_HOOKS_PASS, 0L);
 }
 
 static void *map(const char *path, size_t size, bool is_writable)
@@ -31,24 +31,24 @@ static void *map(const char *path, size_t size, bool is_writable)
 
 static _Atomic uint8_t *_Atomic used;
 
-static struct memo_table *memo(void)
+static struct path_cache_table *mapped_table(void)
 {
-    static struct memo_table *_Atomic table;
+    static struct path_cache_table *_Atomic table;
     if (!table) {
-        used = map(SHORTCUT_USED, MEMO_SLOTS, true);
-        table = map(SHORTCUT_MEMO, sizeof *table, false);
+        used = map(PATH_HOOKS_USED, PATH_CACHE_SLOTS, true);
+        table = map(PATH_HOOKS_TABLE, sizeof *table, false);
     }
     return table == MAP_FAILED || used == MAP_FAILED ? NULL : table;
 }
 
 /* Where the path leads, "" if nowhere, or NULL if the supervisor must be asked. */
-static const char *recall(const char *path, uint8_t use)
+static const char *look_up(const char *path, uint8_t use)
 {
-    const struct memo_table *table = memo();
-    if (!table || table->is_void)
+    const struct path_cache_table *table = mapped_table();
+    if (!table || table->is_stale)
         return NULL;
     uint32_t dir = path[0] == '/' ? 0 : table->dir, slot;
-    if (!memo_find(table, dir, path, &slot))
+    if (!path_cache_find(table, dir, path, &slot))
         return NULL;
     used[slot] |= use;
     return table->text + table->slots[slot] + strlen(path) + 1;
@@ -62,8 +62,8 @@ char *realpath(const char *path, char *resolved)
         errno = EINVAL;
         return NULL;
     }
-    const char *known = recall(path, SHORTCUT_RESOLVED);
-    long error = !known   ? syscall(SYS_readlinkat, (long)SHORTCUT_FD, path, answer, sizeof answer)
+    const char *known = look_up(path, PATH_HOOKS_RESOLVED);
+    long error = !known ? syscall(SYS_readlinkat, (long)PATH_HOOKS_FD, path, answer, sizeof answer)
                  : *known ? 0
                           : ENOENT;
     if (error < 0)
@@ -77,7 +77,8 @@ char *realpath(const char *path, char *resolved)
 
 int open(const char *path, int flags, ...)
 {
-    const char *known = path && shortcut_suits(flags) ? recall(path, SHORTCUT_OPENED) : NULL;
+    const char *known =
+        path && path_hooks_can_open(flags) ? look_up(path, PATH_HOOKS_OPENED) : NULL;
     if (known && *known)
         return open_ready(path, flags);
     if (known) {

@@ -11,7 +11,7 @@
 
 #include "toolchain/cache/access_log.h"
 
-static struct tm *announce_calendar(const char *sign)
+static struct tm *announce_call(const char *sign)
 {
     static struct tm answer;
     int before = errno;
@@ -22,11 +22,11 @@ static struct tm *announce_calendar(const char *sign)
 
 struct tm *gmtime(const time_t *moment)
 {
-    return gmtime_r(moment, announce_calendar(TRACE_SIGN_OF_UTC));
+    return gmtime_r(moment, announce_call(ACCESS_MARK_UTC));
 }
 
 struct tm *localtime(const time_t *moment)
 {
     tzset();
-    return localtime_r(moment, announce_calendar(TRACE_SIGN_OF_LOCAL_TIME));
+    return localtime_r(moment, announce_call(ACCESS_MARK_LOCAL_TIME));
 }

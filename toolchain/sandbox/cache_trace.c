@@ -12,83 +12,84 @@
 
 #define LARGEST_PREPROCESSED (64 * MIB)
 
-unsigned labels_uses(enum use use, bool follow)
+unsigned cache_trace_uses(enum path_use use, bool follow)
 {
     switch (use) {
     case USE_EXISTENCE:
     case USE_STATUS:
-        return follow ? PROBE_STATUS : PROBE_LINK;
+        return follow ? ACCESS_STAT : ACCESS_LSTAT;
     case USE_READ:
-        return PROBE_READ | (follow ? 0 : PROBE_LINK);
+        return ACCESS_READ | (follow ? 0 : ACCESS_LSTAT);
     case USE_CREATE:
-        return PROBE_WRITE | PROBE_SCRATCH;
+        return ACCESS_WRITE | ACCESS_TEMP;
     case USE_REMOVE:
     case USE_DISCARD:
-        return PROBE_WRITE;
+        return ACCESS_WRITE;
     default:
-        return PROBE_READ | PROBE_WRITE;
+        return ACCESS_READ | ACCESS_WRITE;
     }
 }
 
-void labels_note(struct sandbox *sandbox, const struct entry *from, const char *path, unsigned uses)
+void cache_trace_note(struct sandbox *sandbox, const struct input_entry *from, const char *path,
+                      unsigned uses)
 {
-    struct run *run = &sandbox->run;
-    if (run->terms.mode == CACHE_OFF || graft_owns(sandbox, path))
+    struct sandbox_run *run = &sandbox->run;
+    if (run->params.mode == CACHE_OFF || cross_mount_owns(sandbox, path))
         return;
     if (path[0] == '/' || !strcmp(from->path, run->task.cwd)) {
-        trace_note(&run->trace, path, uses);
+        access_log_add(&run->accesses, path, uses);
         return;
     }
     char *whole = path_join(from->path, path);
-    run->trace.left_its_dir = true;
-    trace_note(&run->trace, whole, uses);
+    run->accesses.left_its_dir = true;
+    access_log_add(&run->accesses, whole, uses);
     free(whole);
 }
 
 struct placed_file {
     const struct sandbox *sandbox;
-    const struct entry *entry;
+    const struct input_entry *entry;
 };
 
 static int open_placed(void *context)
 {
     const struct placed_file *file = context;
-    return place_open(file->sandbox, file->entry, O_RDONLY | O_NONBLOCK);
+    return materialize_open(file->sandbox, file->entry, O_RDONLY | O_NONBLOCK);
 }
 
-static bool describe(struct sandbox *sandbox, const struct found *found, unsigned uses,
-                     struct sight *out)
+static bool describe(struct sandbox *sandbox, const struct resolution *found, unsigned uses,
+                     struct file_info *out)
 {
-    struct entry *entry = found->entry;
+    struct input_entry *entry = found->entry;
     const struct fact *fact = &entry->fact;
-    *out = (struct sight){.kind = found->kind == FACT_OPAQUE ? FACT_FILE : found->kind,
-                          .real = entry->path,
-                          .target = fact->target ? fact->target : "",
-                          .is_executable = fact->mode & 0111,
-                          .size = fact->size,
-                          .inode = fact->inode,
-                          .mtime_ns = fact->mtime_ns};
-    if (resolve_is_touched(sandbox, entry))
+    *out = (struct file_info){.kind = found->kind == FACT_OPAQUE ? FACT_FILE : found->kind,
+                              .real = entry->path,
+                              .target = fact->target ? fact->target : "",
+                              .is_executable = fact->mode & 0111,
+                              .size = fact->size,
+                              .inode = fact->inode,
+                              .mtime_ns = fact->mtime_ns};
+    if (changes_is_dirty(sandbox, entry))
         return true; /* an output, of which only the place counts */
-    if (out->kind == FACT_DIR && uses & PROBE_LIST) {
+    if (out->kind == FACT_DIR && uses & ACCESS_LIST) {
         out->names = buf_span(&entry->names);
         return entry->listing_id && entry->listing_seen_id == entry->listing_id;
     }
     struct placed_file placed = {sandbox, entry};
-    struct specimen file = {&fact->hash, entry->path, open_placed, &placed};
-    return out->kind != FACT_FILE || !(uses & PROBE_READ) ||
+    struct input_file file = {&fact->hash, entry->path, open_placed, &placed};
+    return out->kind != FACT_FILE || !(uses & ACCESS_READ) ||
            (fact->has_hash &&
-            essence_of(&sandbox->essences, &file, sandbox->run.terms.root, &out->essence));
+            input_digest_of(&sandbox->digests, &file, sandbox->run.params.root, &out->digest));
 }
 
-static bool look(void *looker, const char *path, unsigned uses, struct sight *out)
+static bool look(void *context, const char *path, unsigned uses, struct file_info *out)
 {
-    struct sandbox *sandbox = looker;
-    struct found found;
-    struct entry *cwd = view_find(&sandbox->view, sandbox->run.task.cwd);
-    if (!cwd || resolve(sandbox, cwd, path, uses != PROBE_LINK, USE_EXISTENCE, &found))
+    struct sandbox *sandbox = context;
+    struct resolution found;
+    struct input_entry *cwd = input_tree_find(&sandbox->tree, sandbox->run.task.cwd);
+    if (!cwd || path_resolve(sandbox, cwd, path, uses != ACCESS_LSTAT, USE_EXISTENCE, &found))
         return false;
-    *out = (struct sight){.error = found.error};
+    *out = (struct file_info){.error = found.error};
     return found.error || describe(sandbox, &found, uses, out);
 }
 
@@ -97,31 +98,32 @@ static bool read_stream(int fd, struct buf *out)
     return lseek(fd, 0, SEEK_SET) == 0 && !file_read_fd(fd, LARGEST_PREPROCESSED, out, NULL);
 }
 
-bool labels_sketch(struct sandbox *sandbox)
+bool cache_trace_cpp_key(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct buf out = {0}, errors = {0};
-    run->has_loose_key =
-        !run->trace.flaw[0] && (!run->trace.read_time_zone || run->terms.clock_is_fixed) &&
+    run->has_cpp_key =
+        !run->accesses.uncacheable[0] &&
+        (!run->accesses.read_time_zone || run->params.clock_is_fixed) &&
         read_stream(run->streams[1], &out) && read_stream(run->streams[2], &errors) &&
-        recipe_loose(&run->task, &run->terms, buf_span(&out), buf_span(&errors), &run->loose);
+        cache_key_cpp(&run->task, &run->params, buf_span(&out), buf_span(&errors), &run->cpp_key);
     buf_free(&out);
     buf_free(&errors);
-    return run->has_loose_key;
+    return run->has_cpp_key;
 }
 
-static int make_labels(struct sandbox *sandbox, const struct outcome *outcome,
-                       struct label labels[2], struct err *err)
+static int make_refs(struct sandbox *sandbox, const struct result *result,
+                     struct cache_ref labels[2], struct err *err)
 {
-    struct run *run = &sandbox->run;
-    struct subject subject = {&run->task, &run->terms, recipe_exact(&run->task, &run->terms), look,
-                              sandbox};
-    int status = label_make(&subject, &run->trace, NULL, outcome, &labels[0], err);
-    subject.recipe = run->loose;
-    if (!status && run->has_loose_key)
-        label_make(&subject, &run->trace, &run->preprocessing, outcome, &labels[1], NULL);
+    struct sandbox_run *run = &sandbox->run;
+    struct fs_view fs_view = {&run->task, &run->params, cache_key_direct(&run->task, &run->params),
+                              look, sandbox};
+    int status = cache_ref_make(&fs_view, &run->accesses, NULL, result, &labels[0], err);
+    fs_view.cache_key = run->cpp_key;
+    if (!status && run->has_cpp_key)
+        cache_ref_make(&fs_view, &run->accesses, &run->preprocessing, result, &labels[1], NULL);
     /* The compile is over, and stands whatever a look of the cache's has run into. */
-    if (run->is_abandoned && run->ending == RUN_UNFIT) {
+    if (run->is_abandoned && run->ending == RUN_LOCAL) {
         status = err_set(err, "%s", run->why.text);
         run->is_abandoned = false;
         run->ending = RUN_FINISHED;
@@ -130,26 +132,26 @@ static int make_labels(struct sandbox *sandbox, const struct outcome *outcome,
     return run->saw_two_states ? err_set(err, "a file changed while it ran") : status;
 }
 
-void labels_write(struct sandbox *sandbox, struct span outcome_bytes, struct wire_out *result)
+void cache_trace_write(struct sandbox *sandbox, struct span result_bytes, struct wire_out *reply)
 {
-    struct label labels[2] = {0};
+    struct cache_ref labels[2] = {0};
     struct wire_doc doc;
-    struct outcome outcome = {0};
+    struct result result = {0};
     struct err err;
     /* A key names the origin's compiler, so a stand-in's result gets no label here. */
-    if (sandbox->run.terms.mode == CACHE_OFF || sandbox->run.is_abandoned ||
-        sandbox->grafts.is_proven || wire_parse(&doc, outcome_bytes, NULL))
+    if (sandbox->run.params.mode == CACHE_OFF || sandbox->run.is_abandoned ||
+        sandbox->cross.is_proven || wire_parse(&doc, result_bytes, NULL))
         return;
-    if (outcome_read(&outcome, &doc.root, &err) || make_labels(sandbox, &outcome, labels, &err)) {
-        wire_put_text(result, "uncached", err.text);
+    if (result_read(&result, &doc.root, &err) || make_refs(sandbox, &result, labels, &err)) {
+        wire_put_text(reply, "uncached", err.text);
     } else {
-        wire_put_bool(result, "tainted", sandbox->is_tainted);
-        struct wire_out array = wire_put_array(result, "labels");
+        wire_put_bool(reply, "tainted", sandbox->is_tainted);
+        struct wire_out array = wire_put_array(reply, "labels");
         for (size_t i = 0; i < COUNT_OF(labels) && labels[i].manifest.size; i++)
-            label_write(&labels[i], &array);
+            cache_ref_write(&labels[i], &array);
     }
     for (size_t i = 0; i < COUNT_OF(labels); i++)
-        label_free(&labels[i]);
-    outcome_free(&outcome);
+        cache_ref_free(&labels[i]);
+    result_free(&result);
     wire_doc_free(&doc);
 }

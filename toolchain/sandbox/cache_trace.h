@@ -5,11 +5,11 @@
 #include "toolchain/sandbox/path_resolve.h"
 
 /* Records a path that the task used from the directory `from`. */
-void labels_note(struct sandbox *sandbox, const struct entry *from, const char *path,
-                 unsigned uses);
-unsigned labels_uses(enum use use, bool follow);
+void cache_trace_note(struct sandbox *sandbox, const struct input_entry *from, const char *path,
+                      unsigned uses);
+unsigned cache_trace_uses(enum path_use use, bool follow);
 
 /* After the preprocessor has run in the task's place: takes the loose key from its output. */
-bool labels_sketch(struct sandbox *sandbox);
+bool cache_trace_cpp_key(struct sandbox *sandbox);
 /* After the compile: adds "labels", or "uncached" to say why there are none. */
-void labels_write(struct sandbox *sandbox, struct span outcome, struct wire_out *result);
+void cache_trace_write(struct sandbox *sandbox, struct span result, struct wire_out *reply);

@@ -4,18 +4,19 @@
 #include "toolchain/sandbox/sandbox.h"
 
 /* The task is about to change whatever is in place at the entry. */
-int changes_note(struct sandbox *sandbox, struct entry *entry, bool only_appends);
-struct touch *changes_find(const struct sandbox *sandbox, const struct entry *entry);
-bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct touch *touch);
+int changes_note(struct sandbox *sandbox, struct input_entry *entry, bool only_appends);
+struct dirty_file *changes_find(const struct sandbox *sandbox, const struct input_entry *entry);
+bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct dirty_file *dirty);
 /* The touch that found this file, wherever that is now. NULL if the task made it. */
-const struct touch *changes_find_source(const struct sandbox *sandbox, const struct stat *status);
+const struct dirty_file *changes_find_source(const struct sandbox *sandbox,
+                                             const struct stat *status);
 /* Whether the file at `now_at` is the one that the touch found, with the same content. */
-bool changes_keep_content(const struct sandbox *sandbox, const struct touch *touch,
-                          const struct entry *now_at, const struct stat *now);
+bool changes_keep_content(const struct sandbox *sandbox, const struct dirty_file *dirty,
+                          const struct input_entry *now_at, const struct stat *now);
 /* Whether nothing has been written to, or cut from, the hole that the file began as. */
 bool changes_start_is_blank(int fd, off_t size);
 /* Ends the run if the sandbox's disk is full, or lacks `wanted` bytes more, since a write may fail
  * for that alone. */
-int changes_check_room(struct sandbox *sandbox, uint64_t wanted);
+int changes_check_space(struct sandbox *sandbox, uint64_t wanted);
 /* Removes all that the task touched, for the next one. */
 void changes_undo(struct sandbox *sandbox);

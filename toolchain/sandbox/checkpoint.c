@@ -29,43 +29,44 @@
 
 int checkpoint_send(struct sandbox *sandbox, struct span stream)
 {
-    struct run *run = &sandbox->run;
-    struct buf message = {0}, seen = {0};
+    struct sandbox_run *run = &sandbox->run;
+    struct buf message = {0}, observed = {0};
     struct err err;
-    if (run->is_abandoned || input_check(sandbox))
+    if (run->is_abandoned || stdin_check(sandbox))
         return -1;
-    seen_seal(&run->seen, &seen);
+    observations_pack(&run->observed, &observed);
     if (!run->task.must_hold_throughout) {
-        seen_free(&run->seen);
-        run->epoch = ++sandbox->view.serials;
+        observations_free(&run->observed);
+        run->epoch = ++sandbox->tree.serials;
     }
     run->checked_ms = clock_ms();
     struct wire_out out = wire_begin_message(&message, SUPERVISOR_CHECKPOINT);
-    wire_put_bytes(&out, "seen", buf_span(&seen));
+    wire_put_bytes(&out, "seen", buf_span(&observed));
     wire_put_bytes(&out, "stream", stream);
     int status = frame_send(sandbox->node_fd, buf_span(&message), &err);
     buf_free(&message);
-    buf_free(&seen);
+    buf_free(&observed);
     return status ? run_fault(sandbox, &err) : 0;
 }
 
-bool checkpoint_doubts(const struct sandbox *sandbox, const struct entry *entry, bool is_changing)
+bool checkpoint_doubts(const struct sandbox *sandbox, const struct input_entry *entry,
+                       bool is_changing)
 {
-    const struct run *run = &sandbox->run;
-    if (!run->task.is_general || run->task.must_hold_throughout)
+    const struct sandbox_run *run = &sandbox->run;
+    if (!run->task.is_generic || run->task.must_hold_throughout)
         return false;
     if (clock_ms() - run->answered_ms > TRUST_MS)
         return true;
-    if (scope_is_system_path(entry->path))
+    if (access_is_system_path(entry->path))
         return false;
     return is_changing || entry->fact.kind <= FACT_ABSENT ||
            (entry->fact.kind != FACT_DIR &&
             (entry->seen_in == run->number || entry->fact.mtime_ns > run->started_ns - RECENT_NS));
 }
 
-int checkpoint_confirm(struct sandbox *sandbox, struct entry *entry, enum want want)
+int checkpoint_confirm(struct sandbox *sandbox, struct input_entry *entry, enum fact_want want)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     if (run->last_confirmed == entry && clock_ms() - run->answered_ms < REUSE_MS)
         return 0;
     if (sandbox_ask(sandbox, entry->path, false, want) || sandbox_await(sandbox))
@@ -80,10 +81,10 @@ bool checkpoint_is_bytecode(const char *path)
     return dir && (!dir[strlen("/__pycache__")] || strstr(dir, ".pyc"));
 }
 
-void checkpoint_require(struct sandbox *sandbox, const struct entry *entry)
+void checkpoint_require(struct sandbox *sandbox, const struct input_entry *entry)
 {
-    struct run *run = &sandbox->run;
-    if (!run->task.is_general || checkpoint_is_bytecode(entry->path))
+    struct sandbox_run *run = &sandbox->run;
+    if (!run->task.is_generic || checkpoint_is_bytecode(entry->path))
         return;
     if (entry->fact.id)
         VEC_PUSH(run->required.ids, entry->fact.id);
@@ -96,10 +97,10 @@ void checkpoint_require(struct sandbox *sandbox, const struct entry *entry)
 
 void checkpoint_finish(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     if (run->ending == RUN_FINISHED)
-        seen_add_all(&run->seen, &run->required);
-    seen_free(&run->required);
+        observations_add_all(&run->observed, &run->required);
+    observations_free(&run->required);
 }
 
 /* At home its reads would show the change. A file that was replaced reads the same there too. */
@@ -108,18 +109,18 @@ static int check_open_file(struct sandbox *sandbox, char *link)
     bool was_replaced_here = text_ends_with(link, DELETED);
     if (was_replaced_here)
         link[strlen(link) - strlen(DELETED)] = '\0';
-    const char *root = sandbox->confinement.root_path, *path = link + strlen(root);
-    struct entry *entry = path_is_within(link, root) && *path && !scope_is_system_path(path)
-                              ? view_find(&sandbox->view, path)
-                              : NULL;
+    const char *root = sandbox->namespaces.root_path, *path = link + strlen(root);
+    struct input_entry *entry = path_is_within(link, root) && *path && !access_is_system_path(path)
+                                    ? input_tree_find(&sandbox->tree, path)
+                                    : NULL;
     if (!entry || entry->is_fixed || entry->read_in != sandbox->run.number || !entry->read_inode ||
-        resolve_is_touched(sandbox, entry))
+        changes_is_dirty(sandbox, entry))
         return 0;
     if (checkpoint_confirm(sandbox, entry, WANT_STATUS))
         return -1;
     if ((was_replaced_here || entry->fact.id != entry->read_id) &&
-        entry->fact.traits.inode == entry->read_inode)
-        return run_unfit(sandbox, "%s changed while it had that open", entry->path);
+        entry->fact.attrs.inode == entry->read_inode)
+        return run_fall_back(sandbox, "%s changed while it had that open", entry->path);
     return 0;
 }
 
@@ -142,15 +143,15 @@ static int check_open_files(struct sandbox *sandbox, pid_t process)
 /* Each sum is 0 if the task has made no such change, and another number after each. */
 static void sum_up_changes(const struct sandbox *sandbox, struct wait_sample *sample)
 {
-    for (size_t i = 0; i < sandbox->run.touches.count; i++) {
-        const struct touch *touch = &sandbox->run.touches.items[i];
+    for (size_t i = 0; i < sandbox->run.dirty_files.count; i++) {
+        const struct dirty_file *dirty = &sandbox->run.dirty_files.items[i];
         struct stat now = {0};
-        if (checkpoint_is_bytecode(touch->entry->path))
+        if (checkpoint_is_bytecode(dirty->entry->path))
             continue;
-        place_look(sandbox, touch->entry, &now);
-        *(touch->only_appends ? &sample->appends : &sample->changes) +=
+        materialize_stat(sandbox, dirty->entry, &now);
+        *(dirty->only_appends ? &sample->appends : &sample->changes) +=
             (uint64_t)clock_nanoseconds(now.st_ctim) -
-            (uint64_t)clock_nanoseconds(touch->status.st_ctim);
+            (uint64_t)clock_nanoseconds(dirty->status.st_ctim);
     }
 }
 
@@ -158,7 +159,7 @@ static void sum_up_changes(const struct sandbox *sandbox, struct wait_sample *sa
 static int check_for_deadlock(struct sandbox *sandbox)
 {
     struct wait_sample *before = &sandbox->run.wait_sample;
-    struct wait_sample now = {clock_ms(), clock_ms(), .cpu_ms = tracer_cpu_ms(sandbox)};
+    struct wait_sample now = {clock_ms(), clock_ms(), .cpu_ms = ptrace_cpu_ms(sandbox)};
     sum_up_changes(sandbox, &now);
     /* A task that keeps appending may only be saying that it waits. */
     uint64_t looks = now.appends == before->appends ? before->repeated_looks : before->failed_looks;
@@ -171,28 +172,28 @@ static int check_for_deadlock(struct sandbox *sandbox)
     before->at_ms = now.at_ms;
     if (looks < LEAST_LOOKS || now.at_ms - before->since_ms < WAIT_MS)
         return 0;
-    return run_unfit(sandbox,
-                     "it waits for a file, while nobody at home can see what it has written");
+    return run_fall_back(sandbox,
+                         "it waits for a file, while nobody at home can see what it has written");
 }
 
 int checkpoint_tick(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
-    const struct seen *seen = &run->seen;
+    struct sandbox_run *run = &sandbox->run;
+    const struct observations *observed = &run->observed;
     uint64_t now = clock_ms();
     if (now - run->wait_sample.at_ms >= WAIT_MS / 2 && check_for_deadlock(sandbox))
         return -1;
     if (now - run->open_files_checked_ms >= OPEN_FILES_MS) {
         run->open_files_checked_ms = now;
-        for (size_t i = 0; i < run->tracer.tracees.count && !run->task.must_hold_throughout; i++)
-            if (run->tracer.tracees.items[i].pid == run->tracer.tracees.items[i].process &&
-                check_open_files(sandbox, run->tracer.tracees.items[i].pid))
+        for (size_t i = 0; i < run->ptracer.tracees.count && !run->task.must_hold_throughout; i++)
+            if (run->ptracer.tracees.items[i].pid == run->ptracer.tracees.items[i].process &&
+                check_open_files(sandbox, run->ptracer.tracees.items[i].pid))
                 return -1;
     }
     if (now - run->checked_ms < (run->task.must_hold_throughout ? OPEN_FILES_MS : CHECKPOINT_MS))
         return 0;
-    if (seen->ids.count || seen->absent.count || seen->confirmed.count)
+    if (observed->ids.count || observed->absent.count || observed->confirmed.count)
         return checkpoint_send(sandbox, span_of(NULL, 0));
     run->checked_ms = now;
-    return input_check(sandbox);
+    return stdin_check(sandbox);
 }

@@ -14,10 +14,11 @@ int checkpoint_tick(struct sandbox *sandbox);
 void checkpoint_finish(struct sandbox *sandbox);
 
 /* Whether an observation of this entry must be made at home, rather than from what is known. */
-bool checkpoint_doubts(const struct sandbox *sandbox, const struct entry *entry, bool is_changing);
+bool checkpoint_doubts(const struct sandbox *sandbox, const struct input_entry *entry,
+                       bool is_changing);
 /* Asks for the entry again. */
-int checkpoint_confirm(struct sandbox *sandbox, struct entry *entry, enum want want);
+int checkpoint_confirm(struct sandbox *sandbox, struct input_entry *entry, enum fact_want want);
 /* The task is about to change the entry, and its result depends on what is there now. */
-void checkpoint_require(struct sandbox *sandbox, const struct entry *entry);
+void checkpoint_require(struct sandbox *sandbox, const struct input_entry *entry);
 /* Python's bytecode, which any task may write and none needs. */
 bool checkpoint_is_bytecode(const char *path);

@@ -3,5 +3,5 @@
 
 #include "toolchain/sandbox/sandbox.h"
 
-/* Once the task's processes are gone: appends a message for outcome_read, or ends the run. */
-int collect_outcome(struct sandbox *sandbox, int wait_status, struct buf *outcome);
+/* Once the task's processes are gone: appends a message for result_read, or ends the run. */
+int collect_outputs(struct sandbox *sandbox, int wait_status, struct buf *result);

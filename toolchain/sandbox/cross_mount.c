@@ -14,37 +14,37 @@
 #include "toolchain/sandbox/launch.h"
 #include "toolchain/sandbox/materialize.h"
 
-#define HOMES "/dev/mesh-kit-"
-#define HOME_SIZE (sizeof HOMES + 20)
+#define MOUNT_PREFIX "/dev/mesh-kit-"
+#define MOUNT_SIZE (sizeof MOUNT_PREFIX + 20)
 
 /* With a `source` of -1, a directory. */
 static int attach(struct sandbox *sandbox, const char *path, int source, struct err *err)
 {
-    struct entry *entry = view_find(&sandbox->view, path);
-    int dir = entry ? place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY) : -1;
+    struct input_entry *entry = input_tree_find(&sandbox->tree, path);
+    int dir = entry ? materialize_open(sandbox, entry->parent, O_PATH | O_DIRECTORY) : -1;
     if (dir < 0)
         return err_system(err, "%s", path);
     bool failed = source < 0
                       ? mkdirat(dir, entry->name, 0755)
                       : mknodat(dir, entry->name, S_IFREG, 0) ||
-                            confine_bind(&sandbox->confinement, source, dir, entry->name, NULL);
+                            namespaces_bind(&sandbox->namespaces, source, dir, entry->name, NULL);
     if (failed)
         err_system(err, "%s", path);
     else
-        place_own(sandbox, entry, source < 0 ? FACT_DIR : FACT_FILE);
+        materialize_own(sandbox, entry, source < 0 ? FACT_DIR : FACT_FILE);
     close(dir);
     return failed ? -1 : 0;
 }
 
-static int attach_kit(struct sandbox *sandbox, const struct kit *kit, const char *home,
-                      struct err *err)
+static int attach_toolchain(struct sandbox *sandbox, const struct cross_toolchain *toolchain,
+                            const char *dir, struct err *err)
 {
-    char *bin = path_join(home, "bin");
-    bool failed = attach(sandbox, home, -1, err) || attach(sandbox, bin, -1, err);
-    for (size_t i = 0; !failed && i < kit->names.count; i++) {
-        char *path = path_join(bin, kit->names.items[i]);
-        int source = open_without_links(AT_FDCWD, kit->paths.items[i], O_RDONLY | O_NONBLOCK);
-        failed = source < 0 ? err_system(err, "%s", kit->paths.items[i])
+    char *bin = path_join(dir, "bin");
+    bool failed = attach(sandbox, dir, -1, err) || attach(sandbox, bin, -1, err);
+    for (size_t i = 0; !failed && i < toolchain->names.count; i++) {
+        char *path = path_join(bin, toolchain->names.items[i]);
+        int source = open_nofollow(AT_FDCWD, toolchain->paths.items[i], O_RDONLY | O_NONBLOCK);
+        failed = source < 0 ? err_system(err, "%s", toolchain->paths.items[i])
                             : attach(sandbox, path, source, err);
         if (source >= 0)
             close(source);
@@ -56,66 +56,68 @@ static int attach_kit(struct sandbox *sandbox, const struct kit *kit, const char
 
 static void refuse(struct sandbox *sandbox, const struct err *why)
 {
-    sandbox->grafts.is_refused = true;
-    run_unfit(sandbox, "%s", why->text);
+    sandbox->cross.is_refused = true;
+    run_fall_back(sandbox, "%s", why->text);
 }
 
 /* NULL if it has ended the run. */
-static const struct graft *find_graft(struct sandbox *sandbox, const struct mapping *mapping,
-                                      char home[HOME_SIZE])
+static const struct cross_mount *find_mount(struct sandbox *sandbox, const struct cross_spec *spec,
+                                            char dir[MOUNT_SIZE])
 {
-    struct grafts *grafts = &sandbox->grafts;
-    struct graft wanted;
-    struct kit kit;
+    struct cross_mounts *cross = &sandbox->cross;
+    struct cross_mount wanted;
+    struct cross_toolchain toolchain;
     struct err err;
     size_t at = 0;
-    kit_title(mapping, wanted.title);
-    while (at < grafts->count && strcmp(grafts->kits[at].title, wanted.title) != 0)
+    cross_toolchain_name(spec, wanted.title);
+    while (at < cross->count && strcmp(cross->mounts[at].title, wanted.title) != 0)
         at++;
-    text_format(home, HOME_SIZE, HOMES "%zu", at);
-    if (at < grafts->count)
-        return &grafts->kits[at];
-    if (kit_find(mapping, &kit, &err)) {
+    text_format(dir, MOUNT_SIZE, MOUNT_PREFIX "%zu", at);
+    if (at < cross->count)
+        return &cross->mounts[at];
+    if (cross_toolchain_find(spec, &toolchain, &err)) {
         refuse(sandbox, &err);
-    } else if (attach_kit(sandbox, &kit, home, &err)) {
+    } else if (attach_toolchain(sandbox, &toolchain, dir, &err)) {
         run_fault(sandbox, &err);
     } else {
-        wanted.signature = portrait_stamp(&kit.paths);
-        grafts->kits[grafts->count++] = wanted;
-        sandbox->is_spent |= grafts->count == GRAFT_MOST_KITS;
+        wanted.signature = compiler_info_stamp(&toolchain.paths);
+        cross->mounts[cross->count++] = wanted;
+        sandbox->is_spent |= cross->count == CROSS_MOST_MOUNTS;
     }
-    kit_free(&kit);
-    return at < grafts->count ? &grafts->kits[at] : NULL;
+    cross_toolchain_free(&toolchain);
+    return at < cross->count ? &cross->mounts[at] : NULL;
 }
 
-static int open_output(struct sandbox *sandbox, const struct mapping *mapping, enum probe_file file)
+static int open_output(struct sandbox *sandbox, const struct cross_spec *spec,
+                       enum test_compile_file file)
 {
-    char *path = probe_path(mapping, file);
-    const struct entry *entry = view_find(&sandbox->view, path);
+    char *path = test_compile_path(spec, file);
+    const struct input_entry *entry = input_tree_find(&sandbox->tree, path);
     free(path);
-    return entry ? place_open(sandbox, entry, O_RDONLY | O_NONBLOCK) : -1;
+    return entry ? materialize_open(sandbox, entry, O_RDONLY | O_NONBLOCK) : -1;
 }
 
-static bool matches(struct sandbox *sandbox, const struct mapping *mapping)
+static bool matches(struct sandbox *sandbox, const struct cross_spec *spec)
 {
     struct hash digest;
-    int fds[PROBE_FILE_COUNT] = {
-        [PROBE_OBJECT] = open_output(sandbox, mapping, PROBE_OBJECT),
-        [PROBE_DEPENDENCIES] = open_output(sandbox, mapping, PROBE_DEPENDENCIES),
-        [PROBE_MESSAGES] = fcntl(sandbox->run.streams[1], F_DUPFD_CLOEXEC, 3)};
-    return !probe_digest(fds, &digest, NULL) && hash_equal(&digest, &mapping->probe_digest);
+    int fds[TEST_FILE_COUNT] = {[TEST_OBJECT] = open_output(sandbox, spec, TEST_OBJECT),
+                                [TEST_DEPENDENCIES] = open_output(sandbox, spec, TEST_DEPENDENCIES),
+                                [TEST_MESSAGES] =
+                                    fcntl(sandbox->run.streams[1], F_DUPFD_CLOEXEC, 3)};
+    return !test_compile_digest(fds, &digest, NULL) &&
+           hash_equal(&digest, &spec->test_compile_digest);
 }
 
 /* The task starts afresh, and its result does not rest on what the probe read. */
-static void clear_probe(struct sandbox *sandbox)
+static void clear_test_compile(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     changes_undo(sandbox);
-    run->touches.count = 0;
+    run->dirty_files.count = 0;
     run->number++;
-    seen_free(&run->seen);
-    trace_free(&run->trace);
-    run->trace = (struct trace){0};
+    observations_free(&run->observed);
+    access_log_free(&run->accesses);
+    run->accesses = (struct access_log){0};
     for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
         if (run->streams[i] >= 0)
             close(run->streams[i]);
@@ -123,10 +125,10 @@ static void clear_probe(struct sandbox *sandbox)
     }
 }
 
-static void run_probe(struct sandbox *sandbox, const struct mapping *mapping, const char *home,
-                      const char *title)
+static void run_test_compile(struct sandbox *sandbox, const struct cross_spec *spec,
+                             const char *dir, const char *title)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct task own = run->task;
     struct launch_report report = {0};
     struct err why;
@@ -134,68 +136,68 @@ static void run_probe(struct sandbox *sandbox, const struct mapping *mapping, co
                               .cwd = mem_copy_text("/"),
                               .umask = 022,
                               .output_is_merged = true};
-    for (size_t i = 0; i < mapping->probe_env.count; i++)
-        strings_add(&run->task.env, mapping->probe_env.items[i]);
-    probe_command(mapping, own.argv.items[0], &run->task.argv);
-    kit_rewrite(mapping, home, &run->task);
+    for (size_t i = 0; i < spec->test_env.count; i++)
+        strings_add(&run->task.env, spec->test_env.items[i]);
+    test_compile_command(spec, own.argv.items[0], &run->task.argv);
+    cross_toolchain_rewrite(spec, dir, &run->task);
     if (launch_task(sandbox, &report)) {
-        sandbox->grafts.is_refused = run->ending == RUN_UNFIT;
+        sandbox->cross.is_refused = run->ending == RUN_LOCAL;
         err_wrap(&run->why, "%s cannot run the probe", title);
-    } else if (report.wait_status || !matches(sandbox, mapping)) {
+    } else if (report.wait_status || !matches(sandbox, spec)) {
         err_set(&why, report.wait_status ? "%s fails the probe" : "%s gives other bytes", title);
         refuse(sandbox, &why);
     }
-    clear_probe(sandbox);
+    clear_test_compile(sandbox);
     task_free(&run->task);
     run->task = own;
 }
 
-static void stand_in(struct sandbox *sandbox, const struct mapping *mapping)
+static void substitute(struct sandbox *sandbox, const struct cross_spec *spec)
 {
-    struct grafts *grafts = &sandbox->grafts;
-    char home[HOME_SIZE];
-    const struct graft *graft = find_graft(sandbox, mapping, home);
-    if (!graft)
+    struct cross_mounts *cross = &sandbox->cross;
+    char dir[MOUNT_SIZE];
+    const struct cross_mount *mounted = find_mount(sandbox, spec, dir);
+    if (!mounted)
         return;
-    struct hash grounds[] = {graft->signature, mapping->probe_digest};
-    grafts->proof = hash_bytes(span_of(grounds, sizeof grounds));
-    grafts->is_emulating = mapping->means == MEANS_EMULATOR;
-    if (!hash_equal(&grafts->proof, &mapping->proof))
-        run_probe(sandbox, mapping, home, graft->title);
-    grafts->is_proven = !sandbox->run.is_abandoned;
-    kit_rewrite(mapping, home, &sandbox->run.task);
+    struct hash grounds[] = {mounted->signature, spec->test_compile_digest};
+    cross->proof = hash_bytes(span_of(grounds, sizeof grounds));
+    cross->is_emulating = spec->method == CROSS_EMULATOR;
+    if (!hash_equal(&cross->proof, &spec->proof))
+        run_test_compile(sandbox, spec, dir, mounted->title);
+    cross->is_proven = !sandbox->run.is_abandoned;
+    cross_toolchain_rewrite(spec, dir, &sandbox->run.task);
 }
 
-void graft_prepare(struct sandbox *sandbox, struct span bytes)
+void cross_mount_prepare(struct sandbox *sandbox, struct span bytes)
 {
-    struct grafts *grafts = &sandbox->grafts;
-    struct mapping mapping;
+    struct cross_mounts *cross = &sandbox->cross;
+    struct cross_spec spec;
     struct err err;
-    grafts->is_emulating = grafts->is_refused = grafts->is_proven = false;
+    cross->is_emulating = cross->is_refused = cross->is_proven = false;
     if (!bytes.size || sandbox->run.is_abandoned)
         return;
-    sandbox->run.terms.may_loosen = false;
-    if (mapping_read(&mapping, bytes, &err)) {
+    sandbox->run.params.tries_cpp_key = false;
+    if (cross_spec_read(&spec, bytes, &err)) {
         refuse(sandbox, &err);
         return;
     }
-    stand_in(sandbox, &mapping);
-    mapping_free(&mapping);
+    substitute(sandbox, &spec);
+    cross_spec_free(&spec);
 }
 
-void graft_report(const struct sandbox *sandbox, struct wire_out *result)
+void cross_mount_report(const struct sandbox *sandbox, struct wire_out *result)
 {
-    const struct grafts *grafts = &sandbox->grafts;
-    if (grafts->is_refused)
+    const struct cross_mounts *cross = &sandbox->cross;
+    if (cross->is_refused)
         wire_put_bool(result, "unmapped", true);
-    if (!grafts->is_proven)
+    if (!cross->is_proven)
         return;
-    wire_put_bytes(result, "proof", span_of(&grafts->proof, sizeof grafts->proof));
-    if (sandbox->run.terms.mode == CACHE_OFF || sandbox->run.saw_two_states)
+    wire_put_bytes(result, "proof", span_of(&cross->proof, sizeof cross->proof));
+    if (sandbox->run.params.mode == CACHE_OFF || sandbox->run.saw_two_states)
         return;
     struct buf bytes = {0};
-    struct wire_out trace = wire_begin(&bytes);
-    trace_write(&sandbox->run.trace, &trace);
+    struct wire_out accesses = wire_begin(&bytes);
+    access_log_write(&sandbox->run.accesses, &accesses);
     if (bytes.size <= LIMIT_CHUNK)
         wire_put_bytes(result, "trace", buf_span(&bytes));
     buf_free(&bytes);
@@ -212,19 +214,20 @@ static bool is_qemus_question(const char *path)
     return false;
 }
 
-bool graft_hides(const struct sandbox *sandbox, const struct entry *entry, const char *rest)
+bool cross_mount_hides(const struct sandbox *sandbox, const struct input_entry *entry,
+                       const char *rest)
 {
     char path[64]; /* only its start matters */
     if (entry->parent && entry->parent->is_fixed)
-        return !entry->is_fixed && text_starts_with(entry->parent->path, HOMES);
-    if (!sandbox->grafts.is_emulating)
+        return !entry->is_fixed && text_starts_with(entry->parent->path, MOUNT_PREFIX);
+    if (!sandbox->cross.is_emulating)
         return false;
     text_format(path, sizeof path, "%s%s", entry->path, rest);
     return is_qemus_question(path);
 }
 
-bool graft_owns(const struct sandbox *sandbox, const char *path)
+bool cross_mount_owns(const struct sandbox *sandbox, const char *path)
 {
-    return sandbox->grafts.is_proven && (text_starts_with(path, HOMES) ||
-                                         (sandbox->grafts.is_emulating && is_qemus_question(path)));
+    return sandbox->cross.is_proven && (text_starts_with(path, MOUNT_PREFIX) ||
+                                        (sandbox->cross.is_emulating && is_qemus_question(path)));
 }

@@ -6,19 +6,19 @@
 #include "base/wire.h"
 #include "crypto/hash.h"
 
-#define GRAFT_MOST_KITS 8
+#define CROSS_MOST_MOUNTS 8
 
 struct sandbox;
-struct entry;
+struct input_entry;
 
-struct graft {
+struct cross_mount {
     char title[LIMIT_NAME];
     struct hash signature; /* of its files */
 };
 
 /* Zero it to start. */
-struct grafts {
-    struct graft kits[GRAFT_MOST_KITS];
+struct cross_mounts {
+    struct cross_mount mounts[CROSS_MOST_MOUNTS];
     size_t count;
 
     /* Of the present task. */
@@ -27,12 +27,13 @@ struct grafts {
 };
 
 /* Before each task. `mapping` is empty for one of this PC's architecture. May end the run. */
-void graft_prepare(struct sandbox *sandbox, struct span mapping);
+void cross_mount_prepare(struct sandbox *sandbox, struct span spec);
 /* Adds "unmapped" if the kit cannot stand in; else "proof", and a "trace" for the origin's cache.
  */
-void graft_report(const struct sandbox *sandbox, struct wire_out *result);
+void cross_mount_report(const struct sandbox *sandbox, struct wire_out *result);
 /* Whether the task is to find nothing at this entry, with `rest` still to follow: a name that a kit
  * lacks, or what qemu would like to know of the machine. */
-bool graft_hides(const struct sandbox *sandbox, const struct entry *entry, const char *rest);
+bool cross_mount_hides(const struct sandbox *sandbox, const struct input_entry *entry,
+                       const char *rest);
 /* Whether the path is the kit's business, and no input of the task. */
-bool graft_owns(const struct sandbox *sandbox, const char *path);
+bool cross_mount_owns(const struct sandbox *sandbox, const char *path);

@@ -20,10 +20,10 @@ static bool is_dot(const char *name)
 }
 
 /* A copy, since facts that arrive meanwhile may replace the listing. */
-static int origin_names(struct sandbox *sandbox, struct entry *dir, struct strings *names)
+static int origin_names(struct sandbox *sandbox, struct input_entry *dir, struct strings *names)
 {
-    trace_spoil(&sandbox->run.trace, "it changes the directory %s", dir->path);
-    if (resolve_listing(sandbox, dir))
+    mark_uncacheable(&sandbox->run.accesses, "it changes the directory %s", dir->path);
+    if (path_resolve_listing(sandbox, dir))
         return -1;
     for (size_t at = 0; at < dir->names.size;) {
         const char *name = (const char *)dir->names.data + at + 1;
@@ -34,10 +34,10 @@ static int origin_names(struct sandbox *sandbox, struct entry *dir, struct strin
     return 0;
 }
 
-static void placed_names(const struct sandbox *sandbox, const struct entry *dir,
+static void placed_names(const struct sandbox *sandbox, const struct input_entry *dir,
                          struct strings *names)
 {
-    int fd = place_open(sandbox, dir, O_RDONLY | O_DIRECTORY);
+    int fd = materialize_open(sandbox, dir, O_RDONLY | O_DIRECTORY);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         if (!is_dot(entry->d_name))
@@ -48,81 +48,83 @@ static void placed_names(const struct sandbox *sandbox, const struct entry *dir,
         close(fd);
 }
 
-static struct entry *child_of(struct sandbox *sandbox, struct entry *dir, const char *name)
+static struct input_entry *child_of(struct sandbox *sandbox, struct input_entry *dir,
+                                    const char *name)
 {
-    struct entry *child = view_child(&sandbox->view, dir, name);
+    struct input_entry *child = input_tree_child(&sandbox->tree, dir, name);
     if (!child)
-        run_unfit(sandbox, "it used too many paths, or too long a one");
+        run_fall_back(sandbox, "it used too many paths, or too long a one");
     return child;
 }
 
-int dirs_hold_untouched(struct sandbox *sandbox, struct entry *dir, struct entry **held)
+int dirs_hold_clean(struct sandbox *sandbox, struct input_entry *dir, struct input_entry **held)
 {
     struct strings names = {0};
     int answer = origin_names(sandbox, dir, &names);
     for (size_t i = 0; !answer && i < names.count; i++) {
         *held = child_of(sandbox, dir, names.items[i]);
-        answer = *held ? !resolve_is_touched(sandbox, *held) : -1;
+        answer = *held ? !changes_is_dirty(sandbox, *held) : -1;
     }
     strings_free(&names);
     return answer;
 }
 
-static struct retouch *find_retouch(const struct run *run, const struct entry *dir)
+static struct dirty_dir *find_dirty_dir(const struct sandbox_run *run,
+                                        const struct input_entry *dir)
 {
-    for (size_t i = 0; i < run->retouches.count; i++)
-        if (run->retouches.items[i].entry == dir)
-            return &run->retouches.items[i];
+    for (size_t i = 0; i < run->dirty_dirs.count; i++)
+        if (run->dirty_dirs.items[i].entry == dir)
+            return &run->dirty_dirs.items[i];
     return NULL;
 }
 
-bool dirs_is_retouched(const struct sandbox *sandbox, const struct entry *dir)
+bool dirs_is_dirty(const struct sandbox *sandbox, const struct input_entry *dir)
 {
-    return find_retouch(&sandbox->run, dir);
+    return find_dirty_dir(&sandbox->run, dir);
 }
 
-bool dirs_has_set_time(const struct sandbox *sandbox, const struct entry *dir)
+bool dirs_has_set_time(const struct sandbox *sandbox, const struct input_entry *dir)
 {
-    const struct retouch *retouch = find_retouch(&sandbox->run, dir);
-    return retouch && retouch->has_time;
+    const struct dirty_dir *dirty_dir = find_dirty_dir(&sandbox->run, dir);
+    return dirty_dir && dirty_dir->has_time;
 }
 
-struct retouch *dirs_retouch(struct sandbox *sandbox, struct entry *dir)
+struct dirty_dir *dirs_mark_dirty(struct sandbox *sandbox, struct input_entry *dir)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct stat status;
-    if (find_retouch(run, dir))
-        return find_retouch(run, dir);
-    if (rights_check_change(sandbox, USE_MODIFY, &(struct found){.entry = dir}))
+    if (find_dirty_dir(run, dir))
+        return find_dirty_dir(run, dir);
+    if (permissions_check_change(sandbox, USE_MODIFY, &(struct resolution){.entry = dir}))
         return NULL;
     checkpoint_require(sandbox, dir);
-    if (!dir->parent || run->retouches.count == LIMIT_CHANGES ||
-        !place_look(sandbox, dir, &status)) {
-        run_unfit(sandbox, "it changes the directory %s", dir->path);
+    if (!dir->parent || run->dirty_dirs.count == LIMIT_CHANGES ||
+        !materialize_stat(sandbox, dir, &status)) {
+        run_fall_back(sandbox, "it changes the directory %s", dir->path);
         return NULL;
     }
-    VEC_PUSH(run->retouches, ((struct retouch){.entry = dir, .mode_before = status.st_mode}));
-    return &run->retouches.items[run->retouches.count - 1];
+    VEC_PUSH(run->dirty_dirs, ((struct dirty_dir){.entry = dir, .mode_before = status.st_mode}));
+    return &run->dirty_dirs.items[run->dirty_dirs.count - 1];
 }
 
-void dirs_correct_status(struct sandbox *sandbox, struct entry *dir, struct stat *status)
+void dirs_correct_status(struct sandbox *sandbox, struct input_entry *dir, struct stat *status)
 {
-    const struct run *run = &sandbox->run;
-    const struct retouch *retouch = find_retouch(run, dir);
-    bool has_time = retouch && retouch->has_time;
-    int64_t mtime_ns = has_time ? retouch->mtime_ns : dir->listed.mtime_ns;
-    int64_t as_of_ns = has_time ? retouch->noted_ns : 0, links = dir->listed.links;
-    for (size_t i = 0; i < run->touches.count; i++) {
-        const struct touch *touch = &run->touches.items[i];
+    const struct sandbox_run *run = &sandbox->run;
+    const struct dirty_dir *dirty_dir = find_dirty_dir(run, dir);
+    bool has_time = dirty_dir && dirty_dir->has_time;
+    int64_t mtime_ns = has_time ? dirty_dir->mtime_ns : dir->listed.mtime_ns;
+    int64_t as_of_ns = has_time ? dirty_dir->noted_ns : 0, links = dir->listed.links;
+    for (size_t i = 0; i < run->dirty_files.count; i++) {
+        const struct dirty_file *dirty = &run->dirty_files.items[i];
         struct stat now;
-        if (touch->entry->parent != dir)
+        if (dirty->entry->parent != dir)
             continue;
-        if (!place_look(sandbox, touch->entry, &now))
+        if (!materialize_stat(sandbox, dirty->entry, &now))
             now = (struct stat){0};
-        links += S_ISDIR(now.st_mode) - S_ISDIR(touch->status.st_mode);
-        if ((touch->has_differed || now.st_ino != touch->status.st_ino) &&
-            touch->noted_ns > as_of_ns)
-            mtime_ns = as_of_ns = touch->noted_ns;
+        links += S_ISDIR(now.st_mode) - S_ISDIR(dirty->status.st_mode);
+        if ((dirty->has_differed || now.st_ino != dirty->status.st_ino) &&
+            dirty->noted_ns > as_of_ns)
+            mtime_ns = as_of_ns = dirty->noted_ns;
     }
     /* One link tells find not to count on the number of subdirectories. */
     status->st_nlink = dir->listed.links < 2 || links < 2 ? 1 : (nlink_t)links;
@@ -131,15 +133,15 @@ void dirs_correct_status(struct sandbox *sandbox, struct entry *dir, struct stat
     status->st_atim = status->st_ctim = status->st_mtim = clock_timespec(mtime_ns);
 }
 
-static int take_contents(struct sandbox *sandbox, struct entry *dir)
+static int take_contents(struct sandbox *sandbox, struct input_entry *dir)
 {
     struct strings names = {0};
     int status = origin_names(sandbox, dir, &names);
     for (size_t i = 0; !status && i < names.count; i++) {
-        struct found found;
-        status = resolve(sandbox, dir, names.items[i], false, USE_MODIFY, &found);
+        struct resolution found;
+        status = path_resolve(sandbox, dir, names.items[i], false, USE_MODIFY, &found);
         if (!status && found.error)
-            status = run_unfit(sandbox, "%s cannot be read", dir->path);
+            status = run_fall_back(sandbox, "%s cannot be read", dir->path);
         if (!status && found.kind == FACT_DIR)
             status = dirs_take(sandbox, found.entry);
     }
@@ -147,42 +149,42 @@ static int take_contents(struct sandbox *sandbox, struct entry *dir)
     /* What earlier tasks used may be gone from the origin. */
     placed_names(sandbox, dir, &names);
     for (size_t i = 0; !status && i < names.count; i++) {
-        struct entry *child = child_of(sandbox, dir, names.items[i]);
+        struct input_entry *child = child_of(sandbox, dir, names.items[i]);
         status = child ? 0 : -1;
-        if (child && !resolve_is_touched(sandbox, child))
-            place_remove(sandbox, child);
+        if (child && !changes_is_dirty(sandbox, child))
+            materialize_remove(sandbox, child);
     }
     strings_free(&names);
     return status;
 }
 
-int dirs_take(struct sandbox *sandbox, struct entry *dir)
+int dirs_take(struct sandbox *sandbox, struct input_entry *dir)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct stat status = {0};
-    if (resolve_is_touched(sandbox, dir))
+    if (changes_is_dirty(sandbox, dir))
         return 0;
     if (!dir->parent || dir->is_fixed)
-        return run_unfit(sandbox, "it changes the directory %s", dir->path);
-    if (rights_check_change(sandbox, USE_MODIFY, &(struct found){.entry = dir}) ||
+        return run_fall_back(sandbox, "it changes the directory %s", dir->path);
+    if (permissions_check_change(sandbox, USE_MODIFY, &(struct resolution){.entry = dir}) ||
         take_contents(sandbox, dir))
         return -1;
     checkpoint_require(sandbox, dir);
-    memo_void(sandbox);
+    path_cache_invalidate(sandbox);
     dirs_correct_status(sandbox, dir, &status);
-    int fd = place_open(sandbox, dir, O_RDONLY | O_DIRECTORY);
+    int fd = materialize_open(sandbox, dir, O_RDONLY | O_DIRECTORY);
     if (fd >= 0) {
         futimens(fd, (struct timespec[]){status.st_mtim, status.st_mtim});
         close(fd);
     }
     if (changes_note(sandbox, dir, false))
         return -1;
-    struct retouch *retouch = find_retouch(run, dir);
+    struct dirty_dir *dirty_dir = find_dirty_dir(run, dir);
     struct stat *before = &changes_find(sandbox, dir)->status;
     before->st_mtim = clock_timespec(dir->listed.mtime_ns);
-    if (retouch) {
-        before->st_mode = retouch->mode_before;
-        *retouch = run->retouches.items[--run->retouches.count];
+    if (dirty_dir) {
+        before->st_mode = dirty_dir->mode_before;
+        *dirty_dir = run->dirty_dirs.items[--run->dirty_dirs.count];
     }
     return 0;
 }
@@ -190,12 +192,12 @@ int dirs_take(struct sandbox *sandbox, struct entry *dir)
 int dirs_note_contents(struct sandbox *sandbox)
 {
     int status = 0;
-    for (size_t i = 0; !status && i < sandbox->run.touches.count; i++) {
-        struct entry *dir = sandbox->run.touches.items[i].entry;
+    for (size_t i = 0; !status && i < sandbox->run.dirty_files.count; i++) {
+        struct input_entry *dir = sandbox->run.dirty_files.items[i].entry;
         struct strings names = {0};
         placed_names(sandbox, dir, &names);
         for (size_t n = 0; !status && n < names.count; n++) {
-            struct entry *child = child_of(sandbox, dir, names.items[n]);
+            struct input_entry *child = child_of(sandbox, dir, names.items[n]);
             status = child ? 0 : -1;
             if (!child || changes_find(sandbox, child))
                 continue;

@@ -5,15 +5,15 @@
 #include "toolchain/sandbox/sandbox.h"
 
 /* Before the directory is moved or removed: puts all that it holds in place as the task's own. */
-int dirs_take(struct sandbox *sandbox, struct entry *dir);
+int dirs_take(struct sandbox *sandbox, struct input_entry *dir);
 /* Whether it holds any of the origin's names that the task has not touched: 1, with one in `held`;
  * 0; or -1. */
-int dirs_hold_untouched(struct sandbox *sandbox, struct entry *dir, struct entry **held);
+int dirs_hold_clean(struct sandbox *sandbox, struct input_entry *dir, struct input_entry **held);
 /* Before its mode or time is set. NULL if it has ended the run. */
-struct retouch *dirs_retouch(struct sandbox *sandbox, struct entry *dir);
-bool dirs_is_retouched(const struct sandbox *sandbox, const struct entry *dir);
-bool dirs_has_set_time(const struct sandbox *sandbox, const struct entry *dir);
+struct dirty_dir *dirs_mark_dirty(struct sandbox *sandbox, struct input_entry *dir);
+bool dirs_is_dirty(const struct sandbox *sandbox, const struct input_entry *dir);
+bool dirs_has_set_time(const struct sandbox *sandbox, const struct input_entry *dir);
 /* Turns the status of the sandbox's directory into what it would be at home. */
-void dirs_correct_status(struct sandbox *sandbox, struct entry *dir, struct stat *status);
+void dirs_correct_status(struct sandbox *sandbox, struct input_entry *dir, struct stat *status);
 /* At the end: notes everything inside the directories that the task made or took. */
 int dirs_note_contents(struct sandbox *sandbox);

@@ -5,6 +5,6 @@
 #include <stddef.h>
 
 /* With an `fd` of -1, only the record is sent. Never blocks. */
-bool handover_send(int socket_fd, int fd, void *record, size_t size);
+bool fd_pass_send(int socket_fd, int fd, void *record, size_t size);
 /* False at the end of the stream. `fd` is close-on-exec, or -1. */
-bool handover_receive(int socket_fd, int *fd, void *record, size_t size);
+bool fd_pass_receive(int socket_fd, int *fd, void *record, size_t size);

@@ -4,6 +4,6 @@
 #include "toolchain/sandbox/sandbox.h"
 
 /* Returns when the task has ended or the run has been ended early. */
-void general_run_serve(struct sandbox *sandbox, int listener, pid_t first);
+void generic_run_serve(struct sandbox *sandbox, int listener, pid_t first);
 /* Takes a message of stream.h from the wrapper. */
-void general_run_hear(struct sandbox *sandbox, struct span message);
+void generic_run_receive(struct sandbox *sandbox, struct span message);

@@ -8,13 +8,13 @@
 #include "base/path.h"
 #include "toolchain/fs/path_iter.h"
 
-static struct entry *new_entry(struct entry *parent, const char *name)
+static struct input_entry *new_entry(struct input_entry *parent, const char *name)
 {
     const char *above = parent && parent->parent ? parent->path : "";
     size_t size = strlen(above) + strlen(name) + 2;
     if (size > LIMIT_PATH)
         return NULL;
-    struct entry *entry = mem_new(sizeof *entry + size);
+    struct input_entry *entry = mem_new(sizeof *entry + size);
     text_format(entry->path, size, "%s/%s", above, name);
     entry->name = path_name(entry->path);
     entry->parent = parent;
@@ -23,7 +23,7 @@ static struct entry *new_entry(struct entry *parent, const char *name)
 
 static void free_entry(void *value)
 {
-    struct entry *entry = value;
+    struct input_entry *entry = value;
     free((char *)entry->fact.target);
     free(entry->interpreter);
     buf_free(&entry->names);
@@ -32,21 +32,22 @@ static void free_entry(void *value)
     free(entry);
 }
 
-void view_start(struct view *view)
+void input_tree_start(struct input_tree *tree)
 {
-    *view = (struct view){.root = new_entry(NULL, "")};
+    *tree = (struct input_tree){.root = new_entry(NULL, "")};
 }
 
-void view_free(struct view *view)
+void input_tree_free(struct input_tree *tree)
 {
-    table_free(&view->entries, free_entry);
-    free_entry(view->root);
+    hashmap_free(&tree->entries, free_entry);
+    free_entry(tree->root);
 }
 
-struct entry *view_child(struct view *view, struct entry *dir, const char *name)
+struct input_entry *input_tree_child(struct input_tree *tree, struct input_entry *dir,
+                                     const char *name)
 {
     struct {
-        struct entry *dir;
+        struct input_entry *dir;
         char name[256];
     } key;
     size_t length = strlen(name);
@@ -54,30 +55,31 @@ struct entry *view_child(struct view *view, struct entry *dir, const char *name)
         return NULL;
     key.dir = dir;
     memcpy(key.name, name, length + 1);
-    struct span bytes = span_of(&key, sizeof(struct entry *) + length);
-    struct entry *entry = table_get(&view->entries, bytes);
-    if (!entry && view->entries.count < LIMIT_VIEW && (entry = new_entry(dir, name)))
-        table_put(&view->entries, bytes, entry);
+    struct span bytes = span_of(&key, sizeof(struct input_entry *) + length);
+    struct input_entry *entry = hashmap_get(&tree->entries, bytes);
+    if (!entry && tree->entries.count < LIMIT_INPUT_TREE && (entry = new_entry(dir, name)))
+        hashmap_put(&tree->entries, bytes, entry);
     return entry;
 }
 
-struct entry *view_find(struct view *view, const char *path)
+struct input_entry *input_tree_find(struct input_tree *tree, const char *path)
 {
-    struct entry *entry = view->root;
-    struct walk walk;
-    walk_start(&walk, path);
-    while (entry && walk_next(&walk))
-        entry = view_child(view, entry, walk.name);
-    return walk.error ? NULL : entry;
+    struct input_entry *entry = tree->root;
+    struct path_iter iter;
+    path_iter_start(&iter, path);
+    while (entry && path_iter_next(&iter))
+        entry = input_tree_child(tree, entry, iter.name);
+    return iter.error ? NULL : entry;
 }
 
-static void note_correction(struct view *view, const struct entry *entry)
+static void note_correction(struct input_tree *tree, const struct input_entry *entry)
 {
-    view->corrections++;
-    view->is_memo_void |= entry->is_in_memo;
+    tree->corrections++;
+    tree->path_cache_is_stale |= entry->is_in_path_cache;
 }
 
-static void learn_listing(struct view *view, struct entry *entry, const struct fact *fact)
+static void learn_listing(struct input_tree *tree, struct input_entry *entry,
+                          const struct fact *fact)
 {
     entry->listing_id = fact->id;
     if (!fact->id)
@@ -88,23 +90,23 @@ static void learn_listing(struct view *view, struct entry *entry, const struct f
     entry->listed.blocks = fact->blocks;
     entry->names.size = 0;
     buf_append(&entry->names, fact->names.data, fact->names.size);
-    entry->names_serial = ++view->serials;
+    entry->names_serial = ++tree->serials;
 }
 
 static void learn(void *context, const struct fact *fact)
 {
-    struct view *view = context;
-    struct entry *entry = view_find(view, fact->path);
+    struct input_tree *tree = context;
+    struct input_entry *entry = input_tree_find(tree, fact->path);
     if (!entry || entry->is_fixed)
         return;
     if (fact->kind == FACT_LISTING) {
-        learn_listing(view, entry, fact);
+        learn_listing(tree, entry, fact);
         return;
     }
     bool was_used = entry->fact.id || entry->inferred_from || entry->seen_in;
     bool confirms_absence = !entry->fact.id && fact->kind == FACT_ABSENT && fact->error == ENOENT;
     if (was_used && !confirms_absence && (fact->kind == FACT_UNKNOWN || fact->id != entry->fact.id))
-        note_correction(view, entry);
+        note_correction(tree, entry);
     if (fact->kind == FACT_UNKNOWN || fact->id != entry->fact.id) {
         buf_free(&entry->names);
         entry->listing_id = entry->names_serial = 0;
@@ -117,14 +119,14 @@ static void learn(void *context, const struct fact *fact)
     entry->must_ask = true;
 }
 
-int view_learn(struct view *view, struct span sealed_facts, struct err *err)
+int input_tree_learn(struct input_tree *tree, struct span packed_facts, struct err *err)
 {
-    return fact_batch_read(sealed_facts, learn, view, err);
+    return fact_batch_read(packed_facts, learn, tree, err);
 }
 
-bool view_infers_absence(struct entry *entry)
+bool input_tree_infers_absence(struct input_entry *entry)
 {
-    const struct entry *dir = entry->parent;
+    const struct input_entry *dir = entry->parent;
     if (entry->must_ask || !dir->names_serial)
         return false;
     if (entry->inferred_from != dir->names_serial && !fact_name_is_volatile(entry->name) &&

@@ -10,21 +10,21 @@
 enum placed {
     PLACED_NOTHING,
     PLACED_DIR,
-    PLACED_LINK,
+    PLACED_SYMLINK,
     PLACED_STUB, /* a file with the right size, mode and time, but no content */
     PLACED_COPY,
     PLACED_BIND,
 };
 
 /* Lives as long as the view. */
-struct entry {
-    struct entry *parent;
+struct input_entry {
+    struct input_entry *parent;
     const char *name;
     struct fact fact; /* owns its target; has no names */
     bool is_fixed;    /* the sandbox's own, such as /dev/null */
     bool must_ask;    /* the directory's listing says nothing reliable about this name */
 
-    bool is_in_memo;
+    bool is_in_path_cache;
 
     struct buf names;
     struct {
@@ -39,16 +39,16 @@ struct entry {
 
     enum placed placed;
     uint32_t placed_id;
-    struct traits placed_traits; /* the fact may be taken back while the task has it open */
-    uint32_t placed_serial;      /* new each time it is placed */
+    struct file_attrs placed_attrs; /* the fact may be taken back while the task has it open */
+    uint32_t placed_serial;         /* new each time it is placed */
     uint32_t placed_under;  /* the parent's placed_serial then: if that moved on, this is gone */
     int64_t bound_mtime_ns; /* of the file behind a bind mount, when that was made */
     char *interpreter;      /* of a program that has been run; "" if it has none */
 
     /* For the run whose number is given. */
     uint32_t seen_in, seen_id, listing_seen_in, listing_seen_id;
-    uint32_t touched_in; /* the task may have changed it, so the sandbox is the authority */
-    uint32_t noted_in, touch_index; /* it has a place in the run's touches */
+    uint32_t dirty_in; /* the task may have changed it, so the sandbox is the authority */
+    uint32_t noted_in, dirty_index; /* it has a place in the run's touches */
     uint32_t listing_asked_in;
     uint32_t assumed_in; /* it is one of the task's assumed directories */
     uint32_t read_in;    /* it was opened for reading, or that was tried */
@@ -59,20 +59,21 @@ struct entry {
     char path[];
 };
 
-struct view {
-    struct entry *root;
-    struct table entries;
+struct input_tree {
+    struct input_entry *root;
+    struct hashmap entries;
     uint32_t serials;
-    uint32_t corrections; /* how often something that a task may have relied on has changed */
-    bool is_memo_void;    /* one of those is in the memo */
+    uint32_t corrections;     /* how often something that a task may have relied on has changed */
+    bool path_cache_is_stale; /* one of those is in the memo */
 };
 
-void view_start(struct view *view);
-void view_free(struct view *view);
+void input_tree_start(struct input_tree *tree);
+void input_tree_free(struct input_tree *tree);
 /* Creates the entry if it is new. NULL if the path would be too long or the view is full. */
-struct entry *view_child(struct view *view, struct entry *dir, const char *name);
+struct input_entry *input_tree_child(struct input_tree *tree, struct input_entry *dir,
+                                     const char *name);
 /* The same for a clean path. */
-struct entry *view_find(struct view *view, const char *path);
-int view_learn(struct view *view, struct span sealed_facts, struct err *err);
+struct input_entry *input_tree_find(struct input_tree *tree, const char *path);
+int input_tree_learn(struct input_tree *tree, struct span packed_facts, struct err *err);
 /* Whether the directory's listing shows that this entry, of which nothing was said, is absent. */
-bool view_infers_absence(struct entry *entry);
+bool input_tree_infers_absence(struct input_entry *entry);

@@ -37,15 +37,15 @@ static _Noreturn void become_task(const struct sandbox *sandbox, const struct ta
     for (int fd = 0; task && fd < 3; fd++)
         dup2(sandbox->run.streams[fd], fd);
     umask(task ? task->umask : 0);
-    bool is_general = task && task->is_general;
-    if (is_general)
+    bool is_generic = task && task->is_generic;
+    if (is_generic)
         inheritance_take_signals(&task->inheritance);
-    const struct buf *filter = is_general ? &sandbox->general_filter : &sandbox->filter;
-    if (!(is_general && confine_disguise(&task->persona, &err)) &&
-        !confine_task(sandbox->confinement.root_fd, task ? task->cwd : "/", &err) &&
+    const struct buf *filter = is_generic ? &sandbox->generic_filter : &sandbox->filter;
+    if (!(is_generic && namespaces_set_identity(&task->credentials, &err)) &&
+        !namespaces_confine_task(sandbox->namespaces.root_fd, task ? task->cwd : "/", &err) &&
         (listener = filter_install(buf_span(filter))) < 0)
         err_system(&err, "cannot install a seccomp filter with notification");
-    handover_send(socket_fd, listener, &err, sizeof err);
+    fd_pass_send(socket_fd, listener, &err, sizeof err);
     if (listener >= 0 && task)
         execve(task->program, task->argv.items,
                task->env.count ? task->env.items : (char *[]){NULL});
@@ -65,7 +65,7 @@ static int start(const struct sandbox *sandbox, const struct task *task, pid_t *
     int listener = -1;
     if (*pid < 0)
         err_system(err, "fork");
-    else if (!handover_receive(pair[0], &listener, err, sizeof *err))
+    else if (!fd_pass_receive(pair[0], &listener, err, sizeof *err))
         err_set(err, "the task's process died before it started");
     close(pair[0]);
     return listener;
@@ -82,17 +82,17 @@ static void serve_compile(struct sandbox *sandbox, int listener, pid_t pid)
     struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
                                {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
                                {.fd = sandbox->node_fd, .events = POLLRDHUP}};
-    struct progress_meter meter = traps_start_meter(pid);
-    census_start(&sandbox->run.census, pid);
+    struct progress_meter meter = progress_start(pid);
+    pid_limit_start(&sandbox->run.pid_limit, pid);
     while (!sandbox->run.is_abandoned && !watched[1].revents) {
-        traps_report_progress(sandbox, &meter);
+        progress_report(sandbox, &meter);
         if (watched[1].fd < 0 ||
             (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
             watched[2].revents) {
             err_system(&err, "cannot watch the task");
             run_fault(sandbox, &err);
         } else if (watched[0].revents & POLLIN) {
-            traps_serve_next(sandbox, listener, &meter);
+            trap_serve_next(sandbox, listener, &meter);
         } else if (watched[0].revents) {
             watched[0].fd = -1;
         }
@@ -132,12 +132,12 @@ static void end_processes(pid_t first, struct launch_report *report)
 static int open_streams(struct sandbox *sandbox, struct err *err)
 {
     int *streams = sandbox->run.streams;
-    if (sandbox->run.task.is_general)
-        return input_open(sandbox, err) || output_open(sandbox, err) ? -1 : 0;
+    if (sandbox->run.task.is_generic)
+        return stdin_open(sandbox, err) || stdout_open(sandbox, err) ? -1 : 0;
     for (int fd = 0; fd < 3; fd++) {
         streams[fd] = fd == 2 && sandbox->run.task.output_is_merged
                           ? fcntl(streams[1], F_DUPFD_CLOEXEC, 3)
-                          : place_unnamed(sandbox, O_APPEND | (fd ? O_RDWR : O_WRONLY));
+                          : materialize_unnamed(sandbox, O_APPEND | (fd ? O_RDWR : O_WRONLY));
         if (streams[fd] < 0)
             return err_system(err, "cannot capture the task's output");
     }
@@ -146,38 +146,38 @@ static int open_streams(struct sandbox *sandbox, struct err *err)
 
 int launch_task(struct sandbox *sandbox, struct launch_report *report)
 {
-    struct run *run = &sandbox->run;
-    struct found cwd;
+    struct sandbox_run *run = &sandbox->run;
+    struct resolution cwd;
     struct err err;
     pid_t pid = -1;
-    if (resolve(sandbox, sandbox->view.root, run->task.cwd, true, USE_STATUS, &cwd) ||
-        place_dir(sandbox, sandbox->view.root))
+    if (path_resolve(sandbox, sandbox->tree.root, run->task.cwd, true, USE_STATUS, &cwd) ||
+        materialize_dir(sandbox, sandbox->tree.root))
         return -1;
     if (cwd.kind != FACT_DIR)
-        return run_unfit(sandbox, "its working directory is gone");
+        return run_fall_back(sandbox, "its working directory is gone");
     run->cwd = cwd.entry;
     checkpoint_require(sandbox, cwd.entry);
-    sandbox->is_tainted |= run->task.is_general;
-    if (run->task.is_general && !sandbox->general_filter.size &&
-        filter_build(true, &sandbox->general_filter, &err))
+    sandbox->is_tainted |= run->task.is_generic;
+    if (run->task.is_generic && !sandbox->generic_filter.size &&
+        filter_build(true, &sandbox->generic_filter, &err))
         return run_fault(sandbox, &err);
 
     bool is_ready =
-        !open_streams(sandbox, &err) && !(run->task.is_general && tracer_prepare(sandbox));
+        !open_streams(sandbox, &err) && !(run->task.is_generic && ptrace_prepare(sandbox));
     int listener = is_ready ? start(sandbox, &run->task, &pid, &err) : -1;
     if (listener < 0) {
         run_fault(sandbox, &err);
     } else {
         wake_on_same_core(listener);
-        (run->task.is_general ? general_run_serve : serve_compile)(sandbox, listener, pid);
+        (run->task.is_generic ? generic_run_serve : serve_compile)(sandbox, listener, pid);
     }
     end_processes(pid, report);
-    if (run->tracer.has_ended) {
-        report->wait_status = run->tracer.wait_status;
-        add_usage(report, &run->tracer.usage);
+    if (run->ptracer.has_ended) {
+        report->wait_status = run->ptracer.wait_status;
+        add_usage(report, &run->ptracer.usage);
     }
-    if (run->task.is_general)
-        tracer_finish(&run->tracer);
+    if (run->task.is_generic)
+        ptrace_finish(&run->ptracer);
     if (listener >= 0)
         close(listener);
     return run->is_abandoned ? -1 : 0;

@@ -5,7 +5,7 @@
 #include "toolchain/sandbox/trap.h"
 
 /* From version 4.4, make shares out its jobs through a FIFO. */
-bool link_tools_makes_jobserver(const struct trap *trap);
+bool lto_quirks_makes_jobserver(const struct trap *trap);
 /* Both return false if the call is none of these; else it has been dealt with. */
-bool link_tools_open(struct trap *trap, const char *path, int flags);
-bool link_tools_handle(struct trap *trap);
+bool lto_quirks_open(struct trap *trap, const char *path, int flags);
+bool lto_quirks_handle(struct trap *trap);

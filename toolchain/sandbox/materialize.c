@@ -17,62 +17,62 @@
 /* A bind mount shows the wrong time and inode, so only public programs get one. */
 #define BIND_ABOVE (256 * KIB)
 
-static void mark(struct sandbox *sandbox, struct entry *entry, enum placed placed)
+static void mark(struct sandbox *sandbox, struct input_entry *entry, enum placed placed)
 {
     entry->placed = placed;
     entry->placed_id = entry->fact.id;
-    entry->placed_traits = entry->fact.traits;
-    entry->placed_serial = ++sandbox->view.serials;
+    entry->placed_attrs = entry->fact.attrs;
+    entry->placed_serial = ++sandbox->tree.serials;
     entry->placed_under = entry->parent ? entry->parent->placed_serial : 0;
     free(entry->interpreter);
     entry->interpreter = NULL;
 }
 
-static struct entry *fix(struct sandbox *sandbox, struct entry *dir, const char *name,
-                         enum fact_kind kind)
+static struct input_entry *fix(struct sandbox *sandbox, struct input_entry *dir, const char *name,
+                               enum fact_kind kind)
 {
-    struct entry *entry = view_child(&sandbox->view, dir, name);
+    struct input_entry *entry = input_tree_child(&sandbox->tree, dir, name);
     entry->is_fixed = true;
     entry->fact.kind = kind;
     mark(sandbox, entry, kind == FACT_DIR ? PLACED_DIR : PLACED_BIND);
     return entry;
 }
 
-void place_start(struct sandbox *sandbox)
+void materialize_start(struct sandbox *sandbox)
 {
-    mark(sandbox, sandbox->view.root, PLACED_DIR);
-    struct entry *devices = fix(sandbox, sandbox->view.root, "dev", FACT_DIR);
-    for (const char *const *name = confine_devices; *name; name++)
+    mark(sandbox, sandbox->tree.root, PLACED_DIR);
+    struct input_entry *devices = fix(sandbox, sandbox->tree.root, "dev", FACT_DIR);
+    for (const char *const *name = namespaces_devices; *name; name++)
         fix(sandbox, devices, *name, FACT_FILE);
-    fix(sandbox, devices, path_name(CONFINE_THREADS), FACT_DIR);
-    fix(sandbox, devices, path_name(CONFINE_DESCRIPTORS), FACT_DIR);
+    fix(sandbox, devices, path_name(PROC_THREADS_DIR), FACT_DIR);
+    fix(sandbox, devices, path_name(PROC_FDS_DIR), FACT_DIR);
 }
 
-void place_fixed(struct sandbox *sandbox, const char *path)
+void materialize_fixed(struct sandbox *sandbox, const char *path)
 {
-    fix(sandbox, view_find(&sandbox->view, "/dev"), path_name(path), FACT_FILE);
+    fix(sandbox, input_tree_find(&sandbox->tree, "/dev"), path_name(path), FACT_FILE);
 }
 
-void place_own(struct sandbox *sandbox, struct entry *entry, enum fact_kind kind)
+void materialize_own(struct sandbox *sandbox, struct input_entry *entry, enum fact_kind kind)
 {
     fix(sandbox, entry->parent, entry->name, kind);
 }
 
-enum placed place_current(const struct entry *entry)
+enum placed materialize_current(const struct input_entry *entry)
 {
     bool is_orphan = entry->parent && entry->placed_under != entry->parent->placed_serial;
     return is_orphan ? PLACED_NOTHING : entry->placed;
 }
 
-int place_open(const struct sandbox *sandbox, const struct entry *entry, int flags)
+int materialize_open(const struct sandbox *sandbox, const struct input_entry *entry, int flags)
 {
-    return open_without_links(sandbox->confinement.root_fd, entry->parent ? entry->path + 1 : ".",
-                              flags);
+    return open_nofollow(sandbox->namespaces.root_fd, entry->parent ? entry->path + 1 : ".", flags);
 }
 
-bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct stat *status)
+bool materialize_stat(const struct sandbox *sandbox, const struct input_entry *entry,
+                      struct stat *status)
 {
-    int fd = place_open(sandbox, entry, O_PATH | O_NOFOLLOW);
+    int fd = materialize_open(sandbox, entry, O_PATH | O_NOFOLLOW);
     if (fd < 0)
         return false;
     bool exists = !fstat(fd, status);
@@ -80,37 +80,37 @@ bool place_look(const struct sandbox *sandbox, const struct entry *entry, struct
     return exists;
 }
 
-int place_unnamed(const struct sandbox *sandbox, int flags)
+int materialize_unnamed(const struct sandbox *sandbox, int flags)
 {
-    return openat(sandbox->confinement.root_fd, ".", O_TMPFILE | O_EXCL | O_CLOEXEC | flags, 0600);
+    return openat(sandbox->namespaces.root_fd, ".", O_TMPFILE | O_EXCL | O_CLOEXEC | flags, 0600);
 }
 
-int place_reopen(int fd, int flags)
+int materialize_reopen(int fd, int flags)
 {
     char link[32];
     text_format(link, sizeof link, "/proc/self/fd/%d", fd);
     return open(link, flags | O_CLOEXEC);
 }
 
-static int open_dir(const struct sandbox *sandbox, const struct entry *entry)
+static int open_dir(const struct sandbox *sandbox, const struct input_entry *entry)
 {
-    return place_open(sandbox, entry->parent, O_PATH | O_DIRECTORY);
+    return materialize_open(sandbox, entry->parent, O_PATH | O_DIRECTORY);
 }
 
-static void unbind_within(struct sandbox *sandbox, const struct entry *top)
+static void unbind_within(struct sandbox *sandbox, const struct input_entry *top)
 {
     for (size_t i = sandbox->bound.count; i--;) {
-        const struct entry *entry = sandbox->bound.items[i];
+        const struct input_entry *entry = sandbox->bound.items[i];
         int dir = path_is_within(entry->path, top->path) ? open_dir(sandbox, entry) : -1;
         if (dir < 0)
             continue;
-        confine_unbind(dir, entry->name);
+        namespaces_unbind(dir, entry->name);
         close(dir);
         VEC_SWAP_REMOVE(sandbox->bound, i);
     }
 }
 
-void place_remove(struct sandbox *sandbox, struct entry *entry)
+void materialize_remove(struct sandbox *sandbox, struct input_entry *entry)
 {
     if (entry->placed == PLACED_DIR || entry->placed == PLACED_BIND)
         unbind_within(sandbox, entry);
@@ -131,7 +131,7 @@ static int write_piece(void *fd, struct span bytes)
 static int copy_content(const struct sandbox *sandbox, const struct fact *fact, int source, int fd)
 {
     if (!fact->is_public)
-        return shelf_read(&sandbox->shelf, source, &fact->hash, write_piece, &fd);
+        return cas_scope_read(&sandbox->cas_scope, source, &fact->hash, write_piece, &fd);
     for (off_t at = 0; (uint64_t)at < fact->size;)
         if (sendfile(fd, source, &at, fact->size - (uint64_t)at) <= 0)
             return -1;
@@ -139,7 +139,7 @@ static int copy_content(const struct sandbox *sandbox, const struct fact *fact, 
 }
 
 /* Gives the file the fact's size and time, and its content unless `source` is -1. */
-static int fill(const struct sandbox *sandbox, int dir, const struct entry *entry, int flags,
+static int fill(const struct sandbox *sandbox, int dir, const struct input_entry *entry, int flags,
                 int source)
 {
     const struct fact *fact = &entry->fact;
@@ -155,16 +155,16 @@ static int fill(const struct sandbox *sandbox, int dir, const struct entry *entr
     return status;
 }
 
-static enum placed up_to_date(const struct entry *entry)
+static enum placed up_to_date(const struct input_entry *entry)
 {
-    return entry->placed_id == entry->fact.id ? place_current(entry) : PLACED_NOTHING;
+    return entry->placed_id == entry->fact.id ? materialize_current(entry) : PLACED_NOTHING;
 }
 
 /* Another name of the same file, if one is in place. */
-static const struct entry *find_twin(const struct sandbox *sandbox, const struct fact *fact)
+static const struct input_entry *find_twin(const struct sandbox *sandbox, const struct fact *fact)
 {
     struct span key = span_of(&fact->inode, sizeof fact->inode);
-    const struct entry *twin = fact->inode ? table_get(&sandbox->by_inode, key) : NULL;
+    const struct input_entry *twin = fact->inode ? hashmap_get(&sandbox->by_inode, key) : NULL;
     enum placed placed = twin ? up_to_date(twin) : PLACED_NOTHING;
     bool is_same = (placed == PLACED_COPY || placed == PLACED_STUB) &&
                    twin->fact.inode == fact->inode && twin->fact.mtime_ns == fact->mtime_ns &&
@@ -172,10 +172,10 @@ static const struct entry *find_twin(const struct sandbox *sandbox, const struct
     return is_same ? twin : NULL;
 }
 
-static int make_file(struct sandbox *sandbox, int dir, struct entry *entry, int source)
+static int make_file(struct sandbox *sandbox, int dir, struct input_entry *entry, int source)
 {
     const struct fact *fact = &entry->fact;
-    const struct entry *twin = find_twin(sandbox, fact);
+    const struct input_entry *twin = find_twin(sandbox, fact);
     int twin_dir = twin ? open_dir(sandbox, twin) : -1;
     bool is_linked = twin_dir >= 0 && !linkat(twin_dir, twin->name, dir, entry->name, 0);
     if (twin_dir >= 0)
@@ -185,16 +185,17 @@ static int make_file(struct sandbox *sandbox, int dir, struct entry *entry, int 
         return source < 0 || is_filled ? 0 : fill(sandbox, dir, entry, 0, source);
     }
     if (fact->inode)
-        table_put(&sandbox->by_inode, span_of(&fact->inode, sizeof fact->inode), entry);
+        hashmap_put(&sandbox->by_inode, span_of(&fact->inode, sizeof fact->inode), entry);
     return fill(sandbox, dir, entry, O_CREAT | O_EXCL, source);
 }
 
-static int make(struct sandbox *sandbox, int dir, struct entry *entry, enum placed as, int source)
+static int make(struct sandbox *sandbox, int dir, struct input_entry *entry, enum placed as,
+                int source)
 {
     if (as == PLACED_DIR)
-        return mkdirat(dir, entry->name, rights_dir_mode(&entry->fact));
+        return mkdirat(dir, entry->name, permissions_dir_mode(&entry->fact));
     struct timespec time = clock_timespec(entry->fact.mtime_ns);
-    if (as == PLACED_LINK)
+    if (as == PLACED_SYMLINK)
         return symlinkat(entry->fact.target, dir, entry->name) ||
                utimensat(dir, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
     if (as != PLACED_BIND)
@@ -205,15 +206,15 @@ static int make(struct sandbox *sandbox, int dir, struct entry *entry, enum plac
     entry->bound_mtime_ns = clock_nanoseconds(status.st_mtim);
     VEC_PUSH(sandbox->bound, entry);
     return mknodat(dir, entry->name, S_IFREG, 0) ||
-           confine_bind(&sandbox->confinement, source, dir, entry->name, NULL);
+           namespaces_bind(&sandbox->namespaces, source, dir, entry->name, NULL);
 }
 
-static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int source)
+static int put(struct sandbox *sandbox, struct input_entry *entry, enum placed as, int source)
 {
     /* clang knows files by their inodes, so one that it has seen as a stub keeps its inode. */
     bool fills_stub = as == PLACED_COPY && up_to_date(entry) == PLACED_STUB;
-    if (!fills_stub && place_current(entry) != PLACED_NOTHING)
-        place_remove(sandbox, entry);
+    if (!fills_stub && materialize_current(entry) != PLACED_NOTHING)
+        materialize_remove(sandbox, entry);
     struct err err;
     int dir = open_dir(sandbox, entry), status = 0;
     if (dir < 0 || (fills_stub ? fill(sandbox, dir, entry, 0, source)
@@ -230,28 +231,28 @@ static int put(struct sandbox *sandbox, struct entry *entry, enum placed as, int
 static bool has_hash(const struct sandbox *sandbox, int fd, const struct hash *wanted)
 {
     struct hash found;
-    return receipt_hash(sandbox->shelf.store, fd, &found) && hash_equal(&found, wanted);
+    return digest_cache_hash(sandbox->cas_scope.cas_dir, fd, &found) && hash_equal(&found, wanted);
 }
 
 /* Classroom PCs are clones, so the lender often has the very file. */
 static int open_lookalike(const struct fact *fact)
 {
     struct stat status;
-    if (!scope_is_system_path(fact->path) || lstat(fact->path, &status) ||
+    if (!access_is_system_path(fact->path) || lstat(fact->path, &status) ||
         !S_ISREG(status.st_mode) || (uint64_t)status.st_size != fact->size ||
-        (status.st_mode ^ fact->mode) & S_IXOTH || !scope_is_public(fact->path, &status))
+        (status.st_mode ^ fact->mode) & S_IXOTH || !access_is_public(fact->path, &status))
         return -1;
-    return open_without_links(AT_FDCWD, fact->path, O_RDONLY | O_NONBLOCK);
+    return open_nofollow(AT_FDCWD, fact->path, O_RDONLY | O_NONBLOCK);
 }
 
-void place_anticipate(const struct sandbox *sandbox, const struct entry *entry)
+void materialize_hash_ahead(const struct sandbox *sandbox, const struct input_entry *entry)
 {
     struct hash hash;
     int fd = entry->fact.kind == FACT_FILE ? open_lookalike(&entry->fact) : -1;
     if (fd < 0)
         return;
-    if (receipt_would_last(fd))
-        receipt_hash(sandbox->shelf.store, fd, &hash);
+    if (digest_cache_would_keep(fd))
+        digest_cache_hash(sandbox->cas_scope.cas_dir, fd, &hash);
     close(fd);
 }
 
@@ -264,14 +265,14 @@ static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
     return -1;
 }
 
-struct inspection {
+struct content_summary {
     uint64_t size;
     bool is_program;
 };
 
 static int inspect_piece(void *context, struct span bytes)
 {
-    struct inspection *inspection = context;
+    struct content_summary *inspection = context;
     if (!inspection->size)
         inspection->is_program = elf_starts_program(bytes);
     inspection->size += bytes.size;
@@ -281,11 +282,11 @@ static int inspect_piece(void *context, struct span bytes)
 /* Returns whether it is sound, and notes a program that is not this PC's own. */
 static bool admit_stored(struct sandbox *sandbox, int fd, const struct fact *fact)
 {
-    struct inspection found = {.is_program = fact->is_public && elf_is_program(fd)};
-    bool is_sound = fact->is_public
-                        ? has_hash(sandbox, fd, &fact->hash)
-                        : !shelf_read(&sandbox->shelf, fd, &fact->hash, inspect_piece, &found) &&
-                              found.size == fact->size;
+    struct content_summary found = {.is_program = fact->is_public && elf_is_program(fd)};
+    bool is_sound = fact->is_public ? has_hash(sandbox, fd, &fact->hash)
+                                    : !cas_scope_read(&sandbox->cas_scope, fd, &fact->hash,
+                                                      inspect_piece, &found) &&
+                                          found.size == fact->size;
     sandbox->is_tainted |= is_sound && found.is_program;
     return is_sound;
 }
@@ -293,7 +294,7 @@ static bool admit_stored(struct sandbox *sandbox, int fd, const struct fact *fac
 static int open_stored(struct sandbox *sandbox, const struct fact *fact)
 {
     char path[LIMIT_PATH];
-    shelf_path(&sandbox->shelf, &fact->hash, fact->is_public, path);
+    cas_scope_path(&sandbox->cas_scope, &fact->hash, fact->is_public, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || admit_stored(sandbox, fd, fact))
         return fd;
@@ -302,7 +303,7 @@ static int open_stored(struct sandbox *sandbox, const struct fact *fact)
     return -1;
 }
 
-static int open_sent(struct sandbox *sandbox, const struct entry *entry)
+static int open_sent(struct sandbox *sandbox, const struct input_entry *entry)
 {
     uint32_t id = entry->fact.id;
     int fd = open_stored(sandbox, &entry->fact);
@@ -310,11 +311,11 @@ static int open_sent(struct sandbox *sandbox, const struct entry *entry)
         return fd;
     /* Facts are learnt while fetching. */
     if (entry->fact.id != id || (fd = open_stored(sandbox, &entry->fact)) < 0)
-        return run_unfit(sandbox, "%s could not be fetched", entry->path);
+        return run_fall_back(sandbox, "%s could not be fetched", entry->path);
     return fd;
 }
 
-static int open_content(struct sandbox *sandbox, const struct entry *entry)
+static int open_content(struct sandbox *sandbox, const struct input_entry *entry)
 {
     int fd = open_own_copy(sandbox, &entry->fact);
     return fd < 0 ? open_sent(sandbox, entry) : fd;
@@ -327,7 +328,7 @@ static bool suits_binding(int source, const struct fact *fact)
            !fstatvfs(source, &volume) && !(volume.f_flag & ST_NOEXEC);
 }
 
-static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bind)
+static int put_content(struct sandbox *sandbox, struct input_entry *entry, bool may_bind)
 {
     int source = open_content(sandbox, entry);
     if (source < 0)
@@ -339,49 +340,49 @@ static int put_content(struct sandbox *sandbox, struct entry *entry, bool may_bi
 }
 
 /* What it holds stays in place. */
-static int renew_dir(struct sandbox *sandbox, struct entry *entry)
+static int renew_dir(struct sandbox *sandbox, struct input_entry *entry)
 {
     struct err err;
     if (entry->placed_id == entry->fact.id)
         return 0;
-    int fd = place_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
-    int status = fd < 0 || fchmod(fd, rights_dir_mode(&entry->fact))
+    int fd = materialize_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
+    int status = fd < 0 || fchmod(fd, permissions_dir_mode(&entry->fact))
                      ? err_system(&err, "cannot place %s in the sandbox", entry->path)
                      : 0;
     if (fd >= 0)
         close(fd);
     entry->placed_id = entry->fact.id;
-    entry->placed_traits = entry->fact.traits;
+    entry->placed_attrs = entry->fact.attrs;
     return status ? run_fault(sandbox, &err) : 0;
 }
 
-int place_dir(struct sandbox *sandbox, struct entry *entry)
+int materialize_dir(struct sandbox *sandbox, struct input_entry *entry)
 {
-    return place_current(entry) == PLACED_DIR ? renew_dir(sandbox, entry)
-                                              : put(sandbox, entry, PLACED_DIR, -1);
+    return materialize_current(entry) == PLACED_DIR ? renew_dir(sandbox, entry)
+                                                    : put(sandbox, entry, PLACED_DIR, -1);
 }
 
-int place_status(struct sandbox *sandbox, struct entry *entry)
+int materialize_status(struct sandbox *sandbox, struct input_entry *entry)
 {
     if (entry->fact.kind == FACT_DIR)
-        return place_dir(sandbox, entry);
+        return materialize_dir(sandbox, entry);
     if (up_to_date(entry) != PLACED_NOTHING)
         return 0;
-    if (entry->fact.kind == FACT_LINK)
-        return put(sandbox, entry, PLACED_LINK, -1);
+    if (entry->fact.kind == FACT_SYMLINK)
+        return put(sandbox, entry, PLACED_SYMLINK, -1);
     /* It will probably be read next. */
     if (entry->fact.has_hash && entry->fact.size <= MIB)
         return put_content(sandbox, entry, true);
     return put(sandbox, entry, PLACED_STUB, -1);
 }
 
-int place_content(struct sandbox *sandbox, struct entry *entry)
+int materialize_content(struct sandbox *sandbox, struct input_entry *entry)
 {
     enum placed placed = up_to_date(entry);
     return placed == PLACED_COPY || placed == PLACED_BIND ? 0 : put_content(sandbox, entry, true);
 }
 
-int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_content)
+int materialize_writable(struct sandbox *sandbox, struct input_entry *entry, bool needs_content)
 {
     enum placed placed = up_to_date(entry);
     if (placed == PLACED_COPY || (placed == PLACED_STUB && !needs_content))
@@ -390,14 +391,14 @@ int place_writable(struct sandbox *sandbox, struct entry *entry, bool needs_cont
                          : put(sandbox, entry, PLACED_STUB, -1);
 }
 
-int place_under_appended(struct sandbox *sandbox, struct entry *entry)
+int materialize_under_appended(struct sandbox *sandbox, struct input_entry *entry)
 {
     struct stat before;
     struct err err;
     int source = open_content(sandbox, entry);
     if (source < 0)
         return -1;
-    int fd = place_open(sandbox, entry, O_WRONLY | O_NONBLOCK);
+    int fd = materialize_open(sandbox, entry, O_WRONLY | O_NONBLOCK);
     bool failed = fd < 0 || fstat(fd, &before) || copy_content(sandbox, &entry->fact, source, fd) ||
                   futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
     if (failed)
@@ -408,13 +409,13 @@ int place_under_appended(struct sandbox *sandbox, struct entry *entry)
     return failed ? run_fault(sandbox, &err) : 0;
 }
 
-int place_check_bound(struct sandbox *sandbox)
+int materialize_check_bound(struct sandbox *sandbox)
 {
     for (size_t i = 0; i < sandbox->bound.count; i++) {
-        const struct entry *entry = sandbox->bound.items[i];
+        const struct input_entry *entry = sandbox->bound.items[i];
         struct stat status;
         struct err err;
-        if (place_look(sandbox, entry, &status) &&
+        if (materialize_stat(sandbox, entry, &status) &&
             clock_nanoseconds(status.st_mtim) != entry->bound_mtime_ns) {
             err_set(&err, "its copy of %s was changed or removed", entry->path);
             return run_fault(sandbox, &err);

@@ -27,7 +27,7 @@
 #define ROOT "tasks"
 #define STAGE "stage"
 
-const char *const confine_devices[] = {"null", "zero", "random", "urandom", NULL};
+const char *const namespaces_devices[] = {"null", "zero", "random", "urandom", NULL};
 
 static int explain_refusal(struct err *err)
 {
@@ -73,21 +73,21 @@ static int become_init(int node_fd, struct err *err)
     _exit(0);
 }
 
-static int add_devices(const struct confinement *confinement, struct err *err)
+static int add_devices(const struct namespaces *namespaces, struct err *err)
 {
-    int root_fd = confinement->root_fd;
+    int root_fd = namespaces->root_fd;
     int dir = mkdirat(root_fd, "dev", 0755) ? -1 : openat(root_fd, "dev", O_PATH | O_CLOEXEC);
-    int status = dir < 0 || mkdirat(root_fd, &CONFINE_THREADS[1], 0555) ||
-                         mkdirat(root_fd, &CONFINE_DESCRIPTORS[1], 0555)
+    int status = dir < 0 || mkdirat(root_fd, &PROC_THREADS_DIR[1], 0555) ||
+                         mkdirat(root_fd, &PROC_FDS_DIR[1], 0555)
                      ? err_system(err, "/dev")
                      : 0;
-    for (const char *const *name = confine_devices; !status && *name; name++) {
+    for (const char *const *name = namespaces_devices; !status && *name; name++) {
         char path[32];
         text_format(path, sizeof path, "/dev/%s", *name);
         int device = open(path, O_PATH | O_CLOEXEC);
         status = device < 0 || mknodat(dir, *name, S_IFREG, 0)
                      ? err_system(err, "%s", path)
-                     : confine_bind(confinement, device, dir, *name, err);
+                     : namespaces_bind(namespaces, device, dir, *name, err);
         if (device >= 0)
             close(device);
     }
@@ -96,8 +96,8 @@ static int add_devices(const struct confinement *confinement, struct err *err)
     return status;
 }
 
-int confine_self(int node_fd, const char *mount_point, size_t scratch_mb, struct confinement *out,
-                 struct err *err)
+int namespaces_enter(int node_fd, const char *mount_point, size_t scratch_mb,
+                     struct namespaces *out, struct err *err)
 {
     char options[96];
     text_format(options, sizeof options, "mode=755,size=%zum,nr_inodes=%d", scratch_mb,
@@ -145,12 +145,12 @@ static int mount_at(const char *source, int dir_fd, const char *name, unsigned l
 }
 
 /* A new bind is writable, so it enters the tasks' tree only after it has been made read-only. */
-int confine_bind(const struct confinement *confinement, int file_fd, int dir_fd, const char *name,
-                 struct err *err)
+int namespaces_bind(const struct namespaces *namespaces, int file_fd, int dir_fd, const char *name,
+                    struct err *err)
 {
     char source[32], staged[64];
     text_format(source, sizeof source, "/proc/self/fd/%d", file_fd);
-    text_format(staged, sizeof staged, "/proc/self/fd/%d/" STAGE, confinement->above_fd);
+    text_format(staged, sizeof staged, "/proc/self/fd/%d/" STAGE, namespaces->above_fd);
     if (mount(source, staged, NULL, MS_BIND, NULL) ||
         mount(NULL, staged, NULL,
               MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | inherited_flags(file_fd), NULL) ||
@@ -159,25 +159,25 @@ int confine_bind(const struct confinement *confinement, int file_fd, int dir_fd,
     return 0;
 }
 
-int confine_bind_writable(int file_fd, int dir_fd, const char *name, struct err *err)
+int namespaces_bind_writable(int file_fd, int dir_fd, const char *name, struct err *err)
 {
     char source[32];
     text_format(source, sizeof source, "/proc/self/fd/%d", file_fd);
     return mount_at(source, dir_fd, name, MS_BIND) ? err_system(err, "cannot bind %s", name) : 0;
 }
 
-void confine_unbind(int dir_fd, const char *name)
+void namespaces_unbind(int dir_fd, const char *name)
 {
     char target[LIMIT_PATH];
     text_format(target, sizeof target, "/proc/self/fd/%d/%s", dir_fd, name);
     umount2(target, MNT_DETACH | UMOUNT_NOFOLLOW);
 }
 
-int confine_disguise(const struct persona *persona, struct err *err)
+int namespaces_set_identity(const struct credentials *credentials, struct err *err)
 {
     char users[64], groups[64];
-    text_format(users, sizeof users, "%u %d 1", persona->uid, TASK_ID);
-    text_format(groups, sizeof groups, "%u %d 1", persona->gid, TASK_ID);
+    text_format(users, sizeof users, "%u %d 1", credentials->uid, TASK_ID);
+    text_format(groups, sizeof groups, "%u %d 1", credentials->gid, TASK_ID);
     if (unshare(CLONE_NEWUSER | CLONE_NEWUTS))
         return err_system(err, "unshare");
     if (file_write_text("/proc/self/uid_map", users, err) ||
@@ -185,12 +185,12 @@ int confine_disguise(const struct persona *persona, struct err *err)
         return -1;
     /* Being called root must grant nothing at an exec. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
-        sethostname(persona->host, strlen(persona->host)))
+        sethostname(credentials->host, strlen(credentials->host)))
         return err_system(err, "cannot take on the origin's names");
     return 0;
 }
 
-int confine_task(int root_fd, const char *cwd, struct err *err)
+int namespaces_confine_task(int root_fd, const char *cwd, struct err *err)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};

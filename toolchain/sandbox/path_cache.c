@@ -25,41 +25,43 @@ extern const uint8_t shortcut_library[], shortcut_library_end[];
 static int share(struct sandbox *sandbox, const char *path, size_t size, bool is_writable,
                  struct err *err)
 {
-    const struct confinement *confinement = &sandbox->confinement;
+    const struct namespaces *namespaces = &sandbox->namespaces;
     const char *name = path_name(path);
-    int dir = openat(confinement->root_fd, "dev", O_PATH | O_CLOEXEC);
-    int fd = openat(confinement->above_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
+    int dir = openat(namespaces->root_fd, "dev", O_PATH | O_CLOEXEC);
+    int fd = openat(namespaces->above_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
     int status = dir < 0 || fd < 0 || ftruncate(fd, (off_t)size) || mknodat(dir, name, S_IFREG, 0)
                      ? err_system(err, "%s", path)
-                 : is_writable ? confine_bind_writable(fd, dir, name, err)
-                               : confine_bind(confinement, fd, dir, name, err);
+                 : is_writable ? namespaces_bind_writable(fd, dir, name, err)
+                               : namespaces_bind(namespaces, fd, dir, name, err);
     if (dir >= 0)
         close(dir);
     if (status && fd >= 0)
         close(fd);
-    place_fixed(sandbox, path);
+    materialize_fixed(sandbox, path);
     return status ? -1 : fd;
 }
 
 static int create_table(struct sandbox *sandbox, struct err *err)
 {
-    struct memo *memo = &sandbox->memo;
-    memo->text_size = 1;
-    memo->used_fd = share(sandbox, SHORTCUT_USED, MEMO_SLOTS, true, err);
-    int fd =
-        memo->used_fd < 0 ? -1 : share(sandbox, SHORTCUT_MEMO, sizeof *memo->table, false, err);
+    struct path_cache *path_cache = &sandbox->path_cache;
+    path_cache->text_size = 1;
+    path_cache->used_fd = share(sandbox, PATH_HOOKS_USED, PATH_CACHE_SLOTS, true, err);
+    int fd = path_cache->used_fd < 0
+                 ? -1
+                 : share(sandbox, PATH_HOOKS_TABLE, sizeof *path_cache->table, false, err);
     if (fd < 0)
         return -1;
-    memo->table = mmap(NULL, sizeof *memo->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    int status = memo->table == MAP_FAILED ? err_system(err, SHORTCUT_MEMO) : 0;
+    path_cache->table =
+        mmap(NULL, sizeof *path_cache->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int status = path_cache->table == MAP_FAILED ? err_system(err, PATH_HOOKS_TABLE) : 0;
     close(fd);
     return status;
 }
 
-int memo_start(struct sandbox *sandbox, struct err *err)
+int path_cache_start(struct sandbox *sandbox, struct err *err)
 {
     size_t size = (uintptr_t)shortcut_library_end - (uintptr_t)shortcut_library;
-    int fd = share(sandbox, SHORTCUT_LIBRARY, size, false, err);
+    int fd = share(sandbox, PATH_HOOKS_LIBRARY, size, false, err);
     if (fd < 0)
         return -1;
     int status = file_write_fd(fd, span_of(shortcut_library, size), err);
@@ -68,142 +70,150 @@ int memo_start(struct sandbox *sandbox, struct err *err)
 }
 
 /* It would hide the open and realpath of any library that the origin preloads. */
-bool memo_suits(struct sandbox *sandbox)
+bool path_cache_suits(struct sandbox *sandbox)
 {
-    struct found found;
-    return SHORTCUT_IS_POSSIBLE && !sandbox->grafts.is_emulating && !sandbox->run.task.is_general &&
-           !resolve(sandbox, sandbox->view.root, "/etc/ld.so.preload", true, USE_EXISTENCE,
-                    &found) &&
+    struct resolution found;
+    return PATH_HOOKS_IS_POSSIBLE && !sandbox->cross.is_emulating &&
+           !sandbox->run.task.is_generic &&
+           !path_resolve(sandbox, sandbox->tree.root, "/etc/ld.so.preload", true, USE_EXISTENCE,
+                         &found) &&
            found.error;
 }
 
-void memo_void(struct sandbox *sandbox)
+void path_cache_invalidate(struct sandbox *sandbox)
 {
-    sandbox->view.is_memo_void = true;
-    sandbox->memo.table->is_void = 1;
+    sandbox->tree.path_cache_is_stale = true;
+    sandbox->path_cache.table->is_stale = 1;
 }
 
-void memo_follow(struct sandbox *sandbox)
+void path_cache_follow(struct sandbox *sandbox)
 {
-    const struct entry *cwd = sandbox->run.cwd;
-    sandbox->memo.table->dir = cwd ? cwd->fact.id : 0;
+    const struct input_entry *cwd = sandbox->run.cwd;
+    sandbox->path_cache.table->dir = cwd ? cwd->fact.id : 0;
 }
 
 /* Half empty, so that a search soon ends. */
-static bool is_full(const struct memo *memo)
+static bool is_full(const struct path_cache *path_cache)
 {
-    return memo->answers.count >= MEMO_SLOTS / 2 || memo->text_size + 2 * LIMIT_PATH > MEMO_TEXT;
+    return path_cache->answers.count >= PATH_CACHE_SLOTS / 2 ||
+           path_cache->text_size + 2 * LIMIT_PATH > PATH_CACHE_TEXT;
 }
 
-struct place_in_table {
+struct path_cache_slot {
     uint32_t dir, slot;
 };
 
 /* False if the path is there already, or cannot be. */
-static bool find_room(const struct sandbox *sandbox, const char *path, struct place_in_table *room)
+static bool find_slot(const struct sandbox *sandbox, const char *path,
+                      struct path_cache_slot *where)
 {
-    const struct memo *memo = &sandbox->memo;
-    room->dir = path[0] == '/' ? 0 : memo->table->dir;
-    return path[0] && (path[0] == '/' || room->dir) && memo->is_preloaded &&
-           !sandbox->view.is_memo_void && !is_full(memo) && !graft_owns(sandbox, path) &&
-           !memo_find(memo->table, room->dir, path, &room->slot);
+    const struct path_cache *path_cache = &sandbox->path_cache;
+    where->dir = path[0] == '/' ? 0 : path_cache->table->dir;
+    return path[0] && (path[0] == '/' || where->dir) && path_cache->is_preloaded &&
+           !sandbox->tree.path_cache_is_stale && !is_full(path_cache) &&
+           !cross_mount_owns(sandbox, path) &&
+           !path_cache_find(path_cache->table, where->dir, path, &where->slot);
 }
 
 /* The steps from `first_step` on are what the answer rests on, with the way to where it starts. */
-static void remember(struct memo *memo, struct place_in_table room, struct entry *from,
-                     const char *path, const char *answer, size_t first_step)
+static void remember(struct path_cache *path_cache, struct path_cache_slot where,
+                     struct input_entry *from, const char *path, const char *answer,
+                     size_t first_step)
 {
     size_t path_size = strlen(path) + 1, answer_size = strlen(answer) + 1;
-    char *text = memo->table->text + memo->text_size;
-    for (struct entry *above = from; above->parent; above = above->parent)
-        VEC_PUSH(memo->steps, ((struct memo_step){above, above->fact.id}));
+    char *text = path_cache->table->text + path_cache->text_size;
+    for (struct input_entry *above = from; above->parent; above = above->parent)
+        VEC_PUSH(path_cache->steps, ((struct path_cache_step){above, above->fact.id}));
     memcpy(text, path, path_size);
     memcpy(text + path_size, answer, answer_size);
-    memo->table->dirs[room.slot] = room.dir;
-    memo->table->slots[room.slot] = memo->text_size;
-    memo->text_size += path_size + answer_size;
-    VEC_PUSH(memo->answers,
-             ((struct memo_answer){room.slot, from, text, first_step, memo->steps.count}));
-    for (size_t i = first_step; i < memo->steps.count; i++)
-        memo->steps.items[i].entry->is_in_memo = true;
+    path_cache->table->dirs[where.slot] = where.dir;
+    path_cache->table->slots[where.slot] = path_cache->text_size;
+    path_cache->text_size += path_size + answer_size;
+    VEC_PUSH(path_cache->answers, ((struct path_cache_answer){where.slot, from, text, first_step,
+                                                              path_cache->steps.count}));
+    for (size_t i = first_step; i < path_cache->steps.count; i++)
+        path_cache->steps.items[i].entry->is_in_path_cache = true;
 }
 
 /* Whether the kernel would now open the path just as it would at home. */
-static bool make_ready(struct sandbox *sandbox, const struct found *found)
+static bool make_ready(struct sandbox *sandbox, const struct resolution *found)
 {
-    struct entry *entry = found->entry;
+    struct input_entry *entry = found->entry;
     /* An output is about to be written, which would void the whole memo. */
     if (found->rests_on_changes || entry->is_fixed || fact_name_is_volatile(entry->name))
         return false;
-    if (found->error == ENOENT && place_current(entry) != PLACED_NOTHING)
-        place_remove(sandbox, entry);
+    if (found->error == ENOENT && materialize_current(entry) != PLACED_NOTHING)
+        materialize_remove(sandbox, entry);
     if (found->error)
         return found->error == ENOENT;
-    return found->kind == FACT_DIR || (found->kind == FACT_FILE && entry->fact.has_hash &&
-                                       entry->fact.size <= MIB && !place_content(sandbox, entry));
+    return found->kind == FACT_DIR ||
+           (found->kind == FACT_FILE && entry->fact.has_hash && entry->fact.size <= MIB &&
+            !materialize_content(sandbox, entry));
 }
 
-int memo_resolve(struct sandbox *sandbox, struct entry *from, const char *path, const char **answer)
+int path_cache_resolve(struct sandbox *sandbox, struct input_entry *from, const char *path,
+                       const char **answer)
 {
-    struct memo *memo = &sandbox->memo;
-    struct found found;
-    struct place_in_table room;
-    size_t first_step = memo->steps.count;
-    uint32_t corrections = sandbox->view.corrections;
-    memo->is_recording = true;
-    int status = resolve(sandbox, from, path, true, USE_EXISTENCE, &found);
-    memo->is_recording = false;
+    struct path_cache *path_cache = &sandbox->path_cache;
+    struct resolution found;
+    struct path_cache_slot where;
+    size_t first_step = path_cache->steps.count;
+    uint32_t corrections = sandbox->tree.corrections;
+    path_cache->is_recording = true;
+    int status = path_resolve(sandbox, from, path, true, USE_EXISTENCE, &found);
+    path_cache->is_recording = false;
     *answer = status || found.error ? "" : found.entry->path;
-    if (!status && find_room(sandbox, path, &room) && make_ready(sandbox, &found) &&
-        corrections == sandbox->view.corrections)
-        remember(memo, room, from, path, *answer, first_step);
+    if (!status && find_slot(sandbox, path, &where) && make_ready(sandbox, &found) &&
+        corrections == sandbox->tree.corrections)
+        remember(path_cache, where, from, path, *answer, first_step);
     else
-        memo->steps.count = first_step;
+        path_cache->steps.count = first_step;
     return sandbox->run.is_abandoned ? -1 : found.error;
 }
 
-void memo_offer(struct sandbox *sandbox, const char *path)
+void path_cache_offer(struct sandbox *sandbox, const char *path)
 {
-    struct place_in_table room;
+    struct path_cache_slot where;
     const char *answer;
-    struct entry *from = path[0] == '/' ? sandbox->view.root : sandbox->run.cwd;
-    if (from && find_room(sandbox, path, &room))
-        memo_resolve(sandbox, from, path, &answer);
+    struct input_entry *from = path[0] == '/' ? sandbox->tree.root : sandbox->run.cwd;
+    if (from && find_slot(sandbox, path, &where))
+        path_cache_resolve(sandbox, from, path, &answer);
 }
 
-void memo_collect(struct sandbox *sandbox)
+void path_cache_collect(struct sandbox *sandbox)
 {
-    struct memo *memo = &sandbox->memo;
+    struct path_cache *path_cache = &sandbox->path_cache;
     struct err err;
-    uint8_t used[MEMO_SLOTS];
-    if (pread(memo->used_fd, used, sizeof used, 0) != sizeof used || ftruncate(memo->used_fd, 0) ||
-        ftruncate(memo->used_fd, sizeof used)) {
-        err_set(&err, "the task damaged " SHORTCUT_USED);
+    uint8_t used[PATH_CACHE_SLOTS];
+    if (pread(path_cache->used_fd, used, sizeof used, 0) != sizeof used ||
+        ftruncate(path_cache->used_fd, 0) || ftruncate(path_cache->used_fd, sizeof used)) {
+        err_set(&err, "the task damaged " PATH_HOOKS_USED);
         run_fault(sandbox, &err);
         sandbox->is_spent = true;
         return;
     }
-    for (size_t i = 0; i < memo->answers.count; i++) {
-        const struct memo_answer *answer = &memo->answers.items[i];
+    for (size_t i = 0; i < path_cache->answers.count; i++) {
+        const struct path_cache_answer *answer = &path_cache->answers.items[i];
         if (!used[answer->slot])
             continue;
-        labels_note(sandbox, answer->from, answer->path,
-                    (used[answer->slot] & SHORTCUT_RESOLVED ? PROBE_STATUS : 0) |
-                        (used[answer->slot] & SHORTCUT_OPENED ? PROBE_READ : 0));
+        cache_trace_note(sandbox, answer->from, answer->path,
+                         (used[answer->slot] & PATH_HOOKS_RESOLVED ? ACCESS_STAT : 0) |
+                             (used[answer->slot] & PATH_HOOKS_OPENED ? ACCESS_READ : 0));
         for (size_t step = answer->first_step; step < answer->end_step; step++)
-            resolve_observe(sandbox, memo->steps.items[step].entry, memo->steps.items[step].id);
+            path_resolve_observe(sandbox, path_cache->steps.items[step].entry,
+                                 path_cache->steps.items[step].id);
     }
 }
 
-void memo_refresh(struct sandbox *sandbox)
+void path_cache_refresh(struct sandbox *sandbox)
 {
-    struct memo *memo = &sandbox->memo;
-    if (!sandbox->view.is_memo_void && !is_full(memo))
+    struct path_cache *path_cache = &sandbox->path_cache;
+    if (!sandbox->tree.path_cache_is_stale && !is_full(path_cache))
         return;
-    for (size_t i = 0; i < memo->steps.count; i++)
-        memo->steps.items[i].entry->is_in_memo = false;
-    memset(memo->table, 0, offsetof(struct memo_table, dirs));
-    memo->steps.count = memo->answers.count = 0;
-    memo->text_size = 1;
-    sandbox->view.is_memo_void = false;
+    for (size_t i = 0; i < path_cache->steps.count; i++)
+        path_cache->steps.items[i].entry->is_in_path_cache = false;
+    memset(path_cache->table, 0, offsetof(struct path_cache_table, dirs));
+    path_cache->steps.count = path_cache->answers.count = 0;
+    path_cache->text_size = 1;
+    sandbox->tree.path_cache_is_stale = false;
 }

@@ -5,7 +5,7 @@
 #include "toolchain/sandbox/sandbox.h"
 
 /* What the task means to do at the end of the path. */
-enum use {
+enum path_use {
     USE_EXISTENCE, /* nothing is placed: the supervisor answers */
     USE_STATUS,
     USE_READ,
@@ -16,10 +16,10 @@ enum use {
     USE_MODIFY,  /* it changes or moves what is there */
 };
 
-struct found {
+struct resolution {
     int error;            /* what the call must fail with; if 0, the kernel may go on */
     bool fails_by_itself; /* the kernel may go on all the same, and knows which error comes first */
-    struct entry *entry;
+    struct input_entry *entry;
     enum fact_kind kind;
     bool is_fifo;
     bool rests_on_changes; /* the way led through something that the task has touched */
@@ -27,13 +27,13 @@ struct found {
 
 /* Returns -1 if it has ended the run. A directory of the origin's is not made ready for a change:
  * see directories.h. */
-int resolve(struct sandbox *sandbox, struct entry *from, const char *path, bool follow,
-            enum use use, struct found *found);
+int path_resolve(struct sandbox *sandbox, struct input_entry *from, const char *path, bool follow,
+                 enum path_use use, struct resolution *found);
 /* Before a run: has lookups find the task's assumed directories, unless they exist by now. */
-void resolve_assume_dirs(struct sandbox *sandbox);
+void path_resolve_assume_dirs(struct sandbox *sandbox);
 /* Makes sure that directory->names is the origin's present listing, and records it. */
-int resolve_listing(struct sandbox *sandbox, struct entry *dir);
+int path_resolve_listing(struct sandbox *sandbox, struct input_entry *dir);
 /* Records that the task relied on this state of the entry; 0 is an inferred absence. */
-int resolve_observe(struct sandbox *sandbox, struct entry *entry, uint32_t id);
+int path_resolve_observe(struct sandbox *sandbox, struct input_entry *entry, uint32_t id);
 /* Whether the sandbox, not the origin, says what is there. */
-bool resolve_is_touched(const struct sandbox *sandbox, const struct entry *entry);
+bool changes_is_dirty(const struct sandbox *sandbox, const struct input_entry *entry);

@@ -5,15 +5,16 @@
 #include "toolchain/sandbox/path_resolve.h"
 
 /* The mode for the sandbox's directory, whose owner's bits are what the user may do at home. */
-mode_t rights_dir_mode(const struct fact *fact);
+mode_t permissions_dir_mode(const struct fact *fact);
 /* Before the origin's file or directory is changed. May set found->error. */
-int rights_check_change(struct sandbox *sandbox, enum use use, struct found *found);
+int permissions_check_change(struct sandbox *sandbox, enum path_use use, struct resolution *found);
 /* Before `rest` is looked up in the directory. The supervisor, which answers many calls, may search
  * any. */
-int rights_check_search(struct sandbox *sandbox, const struct entry *dir, const char *rest);
+int permissions_check_search(struct sandbox *sandbox, const struct input_entry *dir,
+                             const char *rest);
 /* Before root uses something that the task has made or changed. */
-int rights_check_root(struct sandbox *sandbox, const struct entry *entry, mode_t mode,
-                      enum use use);
+int permissions_check_root(struct sandbox *sandbox, const struct input_entry *entry, mode_t mode,
+                           enum path_use use);
 /* The nearest entry, from this one up, that is still the origin's. */
-const struct entry *rights_nearest_untouched(const struct sandbox *sandbox,
-                                             const struct entry *entry);
+const struct input_entry *changes_nearest_clean(const struct sandbox *sandbox,
+                                                const struct input_entry *entry);

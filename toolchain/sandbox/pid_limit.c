@@ -5,11 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-void census_start(struct census *census, pid_t first)
+void pid_limit_start(struct pid_limit *pid_limit, pid_t first)
 {
-    census->first = census->counted_up_to = first;
-    census->spawned = 0;
-    census->alive.count = 0;
+    pid_limit->first = pid_limit->counted_up_to = first;
+    pid_limit->spawned = 0;
+    pid_limit->alive.count = 0;
 }
 
 /* Orphans fall to the supervisor, which buries them here. */
@@ -29,37 +29,38 @@ static pid_t latest_number(void)
     return pid;
 }
 
-static void count_range(struct census *census, pid_t from, pid_t to)
+static void count_range(struct pid_limit *pid_limit, pid_t from, pid_t to)
 {
     for (pid_t pid = from; pid < to; pid++)
-        if (pid != census->first && is_alive(pid))
-            VEC_PUSH(census->alive, pid);
+        if (pid != pid_limit->first && is_alive(pid))
+            VEC_PUSH(pid_limit->alive, pid);
 }
 
-static bool count(struct census *census)
+static bool count(struct pid_limit *pid_limit)
 {
-    pid_t from = census->counted_up_to + 1, latest = latest_number();
+    pid_t from = pid_limit->counted_up_to + 1, latest = latest_number();
     if (latest < 0)
         return false;
-    for (size_t i = census->alive.count; i--;)
-        if (!is_alive(census->alive.items[i]))
-            VEC_SWAP_REMOVE(census->alive, i);
+    for (size_t i = pid_limit->alive.count; i--;)
+        if (!is_alive(pid_limit->alive.items[i]))
+            VEC_SWAP_REMOVE(pid_limit->alive, i);
     if (latest < from) { /* the numbers have wrapped round */
-        count_range(census, from, from + 4 * LIMIT_TASK_PROCESSES);
+        count_range(pid_limit, from, from + 4 * LIMIT_TASK_PROCESSES);
         from = 2;
     }
-    count_range(census, from, latest);
-    census->counted_up_to = latest;
-    census->spawned = 0;
+    count_range(pid_limit, from, latest);
+    pid_limit->counted_up_to = latest;
+    pid_limit->spawned = 0;
     return true;
 }
 
-int census_admit(struct sandbox *sandbox)
+int pid_limit_admit(struct sandbox *sandbox)
 {
-    struct census *census = &sandbox->run.census;
-    if (census->alive.count + census->spawned >= LIMIT_TASK_PROCESSES &&
-        (!count(census) || census->alive.count >= LIMIT_TASK_PROCESSES))
-        return run_unfit(sandbox, "it runs more than %d processes at once", LIMIT_TASK_PROCESSES);
-    census->spawned++;
+    struct pid_limit *pid_limit = &sandbox->run.pid_limit;
+    if (pid_limit->alive.count + pid_limit->spawned >= LIMIT_TASK_PROCESSES &&
+        (!count(pid_limit) || pid_limit->alive.count >= LIMIT_TASK_PROCESSES))
+        return run_fall_back(sandbox, "it runs more than %d processes at once",
+                             LIMIT_TASK_PROCESSES);
+    pid_limit->spawned++;
     return 0;
 }

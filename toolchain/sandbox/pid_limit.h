@@ -4,6 +4,6 @@
 
 #include "toolchain/sandbox/sandbox.h"
 
-void census_start(struct census *census, pid_t first);
+void pid_limit_start(struct pid_limit *pid_limit, pid_t first);
 /* The task is about to start one more. Ends the run if that is too many. */
-int census_admit(struct sandbox *sandbox);
+int pid_limit_admit(struct sandbox *sandbox);

@@ -10,21 +10,21 @@ enum supervisor_message {
     SUPERVISOR_STREAM,    /* "stream": a message of stream.h */
 
     /* From the supervisor */
-    SUPERVISOR_BORN,   /* "group": that of its processes. It forks none before the set-up. */
-    SUPERVISOR_READY,  /* "needs_pinning"; "reason" if the sandbox could not be set up */
-    SUPERVISOR_ASK,    /* "path", "follow", "want" */
-    SUPERVISOR_FETCH,  /* "id", "hash", "size", "public" */
-    SUPERVISOR_SKETCH, /* "key", "portable", "maps_root", "seen". A "reason" in its answer drops the
-                          task, and no result follows. */
+    SUPERVISOR_STARTED,    /* "group": that of its processes. It forks none before the set-up. */
+    SUPERVISOR_READY,      /* "needs_pinning"; "reason" if the sandbox could not be set up */
+    SUPERVISOR_ASK,        /* "path", "follow", "want" */
+    SUPERVISOR_FETCH,      /* "id", "hash", "size", "public" */
+    SUPERVISOR_CPP_KEY,    /* "key", "portable", "maps_root", "seen". A "reason" in its answer drops
+                             the    task, and no result follows. */
     SUPERVISOR_CHECKPOINT, /* "seen", and perhaps "stream" */
     SUPERVISOR_PROGRESS,   /* "cpu_ms" */
     SUPERVISOR_RESULT,     /* "ending", "reason", "read_clock", "seen", "outcome", "cpu_ms",
-                              "peak_kb", "spent", and see labels_write */
+                              "peak_kb", "spent", and see cache_trace_write */
 };
 
 /* How a task ended in the sandbox. The numbers travel. */
 enum run_ending {
     RUN_FAULT,    /* this lender failed it; another might not */
     RUN_FINISHED, /* it ran to its end, with any exit status */
-    RUN_UNFIT,    /* it did something that must be done at home */
+    RUN_LOCAL,    /* it did something that must be done at home */
 };

@@ -21,7 +21,7 @@ static int number_after(const char *path, const char *prefix)
     return length && length < 8 && !digits[length] ? (int)strtol(digits, NULL, 10) : -1;
 }
 
-int machine_descriptor(const char *path)
+int pseudo_fs_descriptor(const char *path)
 {
     static const char *const streams[] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
     for (size_t fd = 0; fd < COUNT_OF(streams); fd++)
@@ -30,7 +30,7 @@ int machine_descriptor(const char *path)
     return MAX_OF(number_after(path, "/dev/fd/"), number_after(path, "/proc/self/fd/"));
 }
 
-bool machine_lacks(const char *path)
+bool pseudo_fs_lacks(const char *path)
 {
     return !strcmp(path, "/sys/fs/selinux") || !strcmp(path, "/selinux") ||
            !strcmp(path, "/proc/sys/crypto/fips_enabled");
@@ -38,35 +38,36 @@ bool machine_lacks(const char *path)
 
 /* What libraries read to tune themselves. A tool that was asked to show one of these files, such as
  * cat, opens it without O_CLOEXEC. */
-static bool is_probe(const struct trap *trap, const char *path, int flags)
+static bool is_tuning_query(const struct trap *trap, const char *path, int flags)
 {
-    static const char *const probes[] = {
+    static const char *const paths[] = {
         "/proc/sys/kernel/ngroups_max", "/sys/devices/system/cpu/online",
         "/sys/devices/system/cpu/possible", "/proc/sys/kernel/cap_last_cap"};
     if (!strcmp(path, "/proc/self/maps"))
         return flags & O_CLOEXEC;
     /* Without the list of processors, the C library tries this and then asks the kernel. */
     if (!strcmp(path, "/proc/stat"))
-        return trap->sandbox->run.last_prober == (pid_t)trap->call.pid;
-    for (size_t i = 0; flags & O_CLOEXEC && i < COUNT_OF(probes); i++)
-        if (!strcmp(path, probes[i]))
+        return trap->sandbox->run.last_cpu_query == (pid_t)trap->call.pid;
+    for (size_t i = 0; flags & O_CLOEXEC && i < COUNT_OF(paths); i++)
+        if (!strcmp(path, paths[i]))
             return true;
-    return machine_lacks(path);
+    return pseudo_fs_lacks(path);
 }
 
 /* A file with a name is opened afresh, as the kernel would. */
-static int reopen_file(struct trap *trap, const struct entry *entry, int flags)
+static int reopen_file(struct trap *trap, const struct input_entry *entry, int flags)
 {
     struct sandbox *sandbox = trap->sandbox;
-    struct found found;
-    enum use use = (flags & O_ACCMODE) == O_RDONLY ? USE_READ
-                   : (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) == (O_WRONLY | O_APPEND)
-                       ? USE_APPEND
-                       : USE_MODIFY;
-    if (!entry || resolve(sandbox, sandbox->view.root, entry->path, false, use, &found) ||
+    struct resolution found;
+    enum path_use use = (flags & O_ACCMODE) == O_RDONLY ? USE_READ
+                        : (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) == (O_WRONLY | O_APPEND)
+                            ? USE_APPEND
+                            : USE_MODIFY;
+    if (!entry || path_resolve(sandbox, sandbox->tree.root, entry->path, false, use, &found) ||
         found.error || found.kind != FACT_FILE)
         return -1;
-    return place_open(sandbox, entry, (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) | O_NONBLOCK);
+    return materialize_open(sandbox, entry,
+                            (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) | O_NONBLOCK);
 }
 
 /* It grants no access that the descriptor lacks. */
@@ -80,17 +81,17 @@ static int reopen(struct trap *trap, int number, int flags)
     bool is_allowed = !(held & O_PATH) && !fstat(fd, &status) &&
                       !(flags & O_TRUNC && (flags & O_ACCMODE) == O_RDONLY) &&
                       ((held & O_ACCMODE) == O_RDWR || (held & O_ACCMODE) == (flags & O_ACCMODE));
-    const struct entry *entry =
+    const struct input_entry *entry =
         is_allowed && S_ISREG(status.st_mode) ? trap_entry_of(trap, number) : NULL;
-    if (is_allowed && input_is_other(trap->sandbox, &status))
-        is_allowed = !run_unfit(trap->sandbox, "it uses an inherited descriptor");
-    if (is_allowed && input_is(trap->sandbox, &status))
-        is_allowed = !input_want(trap->sandbox, true);
+    if (is_allowed && stdin_is_other(trap->sandbox, &status))
+        is_allowed = !run_fall_back(trap->sandbox, "it uses an inherited descriptor");
+    if (is_allowed && stdin_is(trap->sandbox, &status))
+        is_allowed = !stdin_want(trap->sandbox, true);
     if (is_allowed && !S_ISREG(status.st_mode))
         return fd;
     int again = !is_allowed ? -1
                 : entry     ? reopen_file(trap, entry, flags)
-                            : place_reopen(fd, flags & (O_ACCMODE | O_APPEND | O_TRUNC));
+                            : materialize_reopen(fd, flags & (O_ACCMODE | O_APPEND | O_TRUNC));
     close(fd);
     return again;
 }
@@ -99,14 +100,14 @@ static int reopen(struct trap *trap, int number, int flags)
 static const char *own_proc_name(const struct trap *trap, const char *path, pid_t *pid)
 {
     char *end = NULL;
-    if (!trap->sandbox->run.task.is_general || !text_starts_with(path, "/proc/"))
+    if (!trap->sandbox->run.task.is_generic || !text_starts_with(path, "/proc/"))
         return NULL;
     path += strlen("/proc/");
     *pid = (pid_t)trap->call.pid;
     if (text_starts_with(path, "self/"))
         return path + strlen("self/");
     *pid = (pid_t)strtol(path, &end, 10);
-    return *end == '/' && tracer_has_ever_had(&trap->sandbox->run.tracer, *pid) ? end + 1 : NULL;
+    return *end == '/' && ptrace_has_ever_had(&trap->sandbox->run.ptracer, *pid) ? end + 1 : NULL;
 }
 
 static bool is_thread_status(const char *name)
@@ -130,14 +131,14 @@ static int open_own_proc(struct trap *trap, pid_t pid, const char *name)
     if (is_threads)
         sandbox->run.threads_listed_of = pid;
     if (is_threads || (!strcmp(name, "fd") && pid == (pid_t)trap->call.pid))
-        return place_open(
-            sandbox, view_find(&sandbox->view, is_threads ? CONFINE_THREADS : CONFINE_DESCRIPTORS),
+        return materialize_open(
+            sandbox, input_tree_find(&sandbox->tree, is_threads ? PROC_THREADS_DIR : PROC_FDS_DIR),
             O_RDONLY | O_DIRECTORY);
     if (!strcmp(name, "exe") && pid == (pid_t)trap->call.pid &&
         trap_read_proc_link(trap, name, path))
-        return reopen_file(trap, view_find(&sandbox->view, path), O_RDONLY);
+        return reopen_file(trap, input_tree_find(&sandbox->tree, path), O_RDONLY);
     text_format(path, sizeof path, "%d/%s", pid, name);
-    return is_plain ? openat(sandbox->confinement.proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
+    return is_plain ? openat(sandbox->namespaces.proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
 /* libselinux looks for its file system in the first. bash opens and closes the second. */
@@ -147,23 +148,23 @@ static bool may_be_empty(const struct trap *trap, const char *path, int flags)
            (!strcmp(path, "/dev/tty") && flags & O_NONBLOCK && trap_is_run_by(trap, "bash"));
 }
 
-bool machine_open(struct trap *trap, const char *path, int flags)
+bool pseudo_fs_open(struct trap *trap, const char *path, int flags)
 {
     struct sandbox *sandbox = trap->sandbox;
-    int number = machine_descriptor(path);
+    int number = pseudo_fs_descriptor(path);
     pid_t pid;
     const char *name = (flags & O_ACCMODE) == O_RDONLY ? own_proc_name(trap, path, &pid) : NULL;
     int own = name ? open_own_proc(trap, pid, name) : -1;
     if (own >= 0) {
         trap_return_file(trap, own, flags, path);
     } else if (number >= 0) {
-        trace_spoil(&sandbox->run.trace, "it opens %s", path);
+        mark_uncacheable(&sandbox->run.accesses, "it opens %s", path);
         trap_return_file(trap, reopen(trap, number, flags), flags, path);
     } else if (may_be_empty(trap, path, flags)) {
-        const struct entry *empty = view_find(&sandbox->view, "/dev/null");
-        trap_return_file(trap, place_open(sandbox, empty, O_RDONLY), flags, path);
-    } else if (is_probe(trap, path, flags)) {
-        sandbox->run.last_prober =
+        const struct input_entry *empty = input_tree_find(&sandbox->tree, "/dev/null");
+        trap_return_file(trap, materialize_open(sandbox, empty, O_RDONLY), flags, path);
+    } else if (is_tuning_query(trap, path, flags)) {
+        sandbox->run.last_cpu_query =
             text_starts_with(path, "/sys/devices/") ? (pid_t)trap->call.pid : 0;
         trap_fail(trap, ENOENT);
     } else {

@@ -4,8 +4,8 @@
 #include "toolchain/sandbox/trap.h"
 
 /* The descriptor that a path such as /dev/stderr or /dev/fd/63 stands for, or -1. */
-int machine_descriptor(const char *path);
+int pseudo_fs_descriptor(const char *path);
 /* Whether libraries look for this as they start, and do as well without it. */
-bool machine_lacks(const char *path);
+bool pseudo_fs_lacks(const char *path);
 /* False if the path is none of these; else the open has been dealt with. */
-bool machine_open(struct trap *trap, const char *path, int flags);
+bool pseudo_fs_open(struct trap *trap, const char *path, int flags);

@@ -10,8 +10,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "toolchain/sandbox/syscall_restart.h"
 #include "toolchain/sandbox/resource_limits.h"
+#include "toolchain/sandbox/syscall_restart.h"
 
 #define OPTIONS                                                                                    \
     (PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC)
@@ -28,7 +28,7 @@ static int choose_next_pid(struct sandbox *sandbox, uint64_t wanted)
 {
     char text[32];
     struct err err = {.text = "it has no /proc of its own"};
-    bool is_known = sandbox->confinement.has_own_proc &&
+    bool is_known = sandbox->namespaces.has_own_proc &&
                     file_read_line("/proc/sys/kernel/pid_max", text, sizeof text);
     uint64_t end = is_known ? MAX_OF(strtoull(text, NULL, 10), 2 * LOWEST_PID) : 0;
     if (is_known && (wanted < 2 || wanted >= end))
@@ -36,7 +36,7 @@ static int choose_next_pid(struct sandbox *sandbox, uint64_t wanted)
     text_format(text, sizeof text, "%ju", (uintmax_t)wanted - 1);
     if (is_known && !file_write_text("/proc/sys/kernel/ns_last_pid", text, &err))
         return 0;
-    return run_unfit(sandbox, "the peer cannot give it its process ids: %s", err.text);
+    return run_fall_back(sandbox, "the peer cannot give it its process ids: %s", err.text);
 }
 
 static sigset_t only_children(void)
@@ -47,74 +47,74 @@ static sigset_t only_children(void)
     return set;
 }
 
-int tracer_prepare(struct sandbox *sandbox)
+int ptrace_prepare(struct sandbox *sandbox)
 {
     struct err err;
     sigset_t children = only_children();
     sigprocmask(SIG_BLOCK, &children, NULL);
-    sandbox->run.tracer.signal_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (sandbox->run.tracer.signal_fd < 0) {
+    sandbox->run.ptracer.signal_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (sandbox->run.ptracer.signal_fd < 0) {
         err_system(&err, "signalfd");
         return run_fault(sandbox, &err);
     }
     return choose_next_pid(sandbox, (uint32_t)sandbox->run.task.inheritance.pid);
 }
 
-void tracer_finish(struct tracer *tracer)
+void ptrace_finish(struct ptracer *ptracer)
 {
     sigset_t children = only_children();
-    if (tracer->signal_fd > 0)
-        close(tracer->signal_fd);
+    if (ptracer->signal_fd > 0)
+        close(ptracer->signal_fd);
     sigprocmask(SIG_UNBLOCK, &children, NULL);
-    free(tracer->tracees.items);
-    free(tracer->unfollowed.items);
-    table_free(&tracer->ever, NULL);
-    *tracer = (struct tracer){0};
+    free(ptracer->tracees.items);
+    free(ptracer->unfollowed.items);
+    hashmap_free(&ptracer->ever, NULL);
+    *ptracer = (struct ptracer){0};
 }
 
-struct tracee *tracer_find(const struct tracer *tracer, pid_t pid)
+struct ptracee *ptrace_find(const struct ptracer *ptracer, pid_t pid)
 {
-    for (size_t i = 0; i < tracer->tracees.count; i++)
-        if (tracer->tracees.items[i].pid == pid)
-            return &tracer->tracees.items[i];
+    for (size_t i = 0; i < ptracer->tracees.count; i++)
+        if (ptracer->tracees.items[i].pid == pid)
+            return &ptracer->tracees.items[i];
     return NULL;
 }
 
-bool tracer_has_ever_had(const struct tracer *tracer, pid_t pid)
+bool ptrace_has_ever_had(const struct ptracer *ptracer, pid_t pid)
 {
-    return table_get(&tracer->ever, span_of(&pid, sizeof pid));
+    return hashmap_get(&ptracer->ever, span_of(&pid, sizeof pid));
 }
 
-static void add(struct tracer *tracer, struct tracee tracee)
+static void add(struct ptracer *ptracer, struct ptracee tracee)
 {
-    VEC_PUSH(tracer->tracees, tracee);
-    table_put(&tracer->ever, span_of(&tracee.pid, sizeof tracee.pid), tracer);
+    VEC_PUSH(ptracer->tracees, tracee);
+    hashmap_put(&ptracer->ever, span_of(&tracee.pid, sizeof tracee.pid), ptracer);
 }
 
-static void forget(struct tracer *tracer, pid_t pid)
+static void forget(struct ptracer *ptracer, pid_t pid)
 {
-    const struct tracee *tracee = tracer_find(tracer, pid);
+    const struct ptracee *tracee = ptrace_find(ptracer, pid);
     if (tracee)
-        VEC_SWAP_REMOVE(tracer->tracees, tracee - tracer->tracees.items);
+        VEC_SWAP_REMOVE(ptracer->tracees, tracee - ptracer->tracees.items);
 }
 
-int tracer_attach(struct sandbox *sandbox, pid_t first)
+int ptrace_attach(struct sandbox *sandbox, pid_t first)
 {
     const struct inheritance *inheritance = &sandbox->run.task.inheritance;
-    struct tracee tracee = {.pid = first, .process = first, .group = inheritance->group};
+    struct ptracee tracee = {.pid = first, .process = first, .group = inheritance->group};
     struct err err;
-    sandbox->run.tracer.first = first;
+    sandbox->run.ptracer.first = first;
     if (ptrace(PTRACE_SEIZE, first, 0, OPTIONS)) {
         err_system(&err, "cannot trace the task");
         return run_fault(sandbox, &err);
     }
     int status = resource_limits_inherit(sandbox, &tracee);
-    add(&sandbox->run.tracer, tracee);
+    add(&sandbox->run.ptracer, tracee);
     uint64_t children_from = ((uint64_t)1 << 32) + (uint64_t)inheritance->pid_serial * PIDS_PER_RUN;
     return status ? -1 : choose_next_pid(sandbox, children_from);
 }
 
-static void resume(struct tracee *tracee, int number)
+static void resume(struct ptracee *tracee, int number)
 {
     tracee->is_released = tracee->wants_release;
     ptrace(tracee->is_released ? PTRACE_DETACH : PTRACE_CONT, tracee->pid, 0, number);
@@ -128,29 +128,29 @@ static void refuse_failed_clone(struct sandbox *sandbox)
 }
 
 /* The child's first stop may be reported before this. It has been left waiting then. */
-static void on_clone(struct tracer *tracer, pid_t parent_pid, pid_t pid)
+static void on_clone(struct ptracer *ptracer, pid_t parent_pid, pid_t pid)
 {
-    const struct tracee *parent = tracer_find(tracer, parent_pid);
-    const struct tracee *process = tracer_find(tracer, parent->process);
-    struct tracee child = {.pid = pid,
-                           .process = parent->clone_flags & CLONE_THREAD ? parent->process : pid,
-                           .group = (process ? process : parent)->group};
+    const struct ptracee *parent = ptrace_find(ptracer, parent_pid);
+    const struct ptracee *process = ptrace_find(ptracer, parent->process);
+    struct ptracee child = {.pid = pid,
+                            .process = parent->clone_flags & CLONE_THREAD ? parent->process : pid,
+                            .group = (process ? process : parent)->group};
     memcpy(child.limits, (process ? process : parent)->limits, sizeof child.limits);
-    struct tracee *waiting = tracer_find(tracer, pid);
+    struct ptracee *waiting = ptrace_find(ptracer, pid);
     if (!waiting) {
-        add(tracer, child);
+        add(ptracer, child);
         return;
     }
     *waiting = child;
     resume(waiting, 0);
 }
 
-static void on_signal(struct sandbox *sandbox, const struct tracee *tracee, int number)
+static void on_signal(struct sandbox *sandbox, const struct ptracee *tracee, int number)
 {
     siginfo_t info;
     struct err err;
-    if (interruption_undo(tracee))
-        run_unfit(sandbox, "a signal interrupted one of its system calls");
+    if (syscall_restart(tracee))
+        run_fall_back(sandbox, "a signal interrupted one of its system calls");
     /* Even if it is caught, it may not have come at home. */
     if (number == SIGILL && sandbox->run.task.processor_differs &&
         !ptrace(PTRACE_GETSIGINFO, tracee->pid, 0, &info) && info.si_code > 0) {
@@ -161,12 +161,12 @@ static void on_signal(struct sandbox *sandbox, const struct tracee *tracee, int 
 
 static void on_stop(struct sandbox *sandbox, pid_t pid, int status)
 {
-    struct tracer *tracer = &sandbox->run.tracer;
-    struct tracee *tracee = tracer_find(tracer, pid);
+    struct ptracer *ptracer = &sandbox->run.ptracer;
+    struct ptracee *tracee = ptrace_find(ptracer, pid);
     int event = status >> 16, number = WSTOPSIG(status);
     unsigned long other = 0;
     if (!tracee) {
-        add(tracer, (struct tracee){.pid = pid});
+        add(ptracer, (struct ptracee){.pid = pid});
         return;
     }
     tracee->is_cloning = false;
@@ -181,17 +181,17 @@ static void on_stop(struct sandbox *sandbox, pid_t pid, int status)
     resume(tracee, event ? 0 : number);
     /* A thread that calls exec takes its leader's number. */
     if (has_other && event == PTRACE_EVENT_EXEC)
-        forget(tracer, (pid_t)other);
+        forget(ptracer, (pid_t)other);
     else if (has_other)
-        on_clone(tracer, pid, (pid_t)other);
+        on_clone(ptracer, pid, (pid_t)other);
 }
 
 /* A pipeline's status would hide these, and the lender may be their cause: by its memory, its
  * processor or its disk. A crash must leave its core file at home, too. */
-static void judge_death(struct sandbox *sandbox, const struct tracee *tracee, int number)
+static void judge_death(struct sandbox *sandbox, const struct ptracee *tracee, int number)
 {
     struct err err;
-    if (sandbox->run.tracer.signals_from_home >> (number - 1) & 1 ||
+    if (sandbox->run.ptracer.forwarded_signals >> (number - 1) & 1 ||
         (number == SIGKILL && tracee->expects_kill))
         return;
     err_set(&err, "the command was ended by a signal: %s", strsignal(number));
@@ -199,33 +199,33 @@ static void judge_death(struct sandbox *sandbox, const struct tracee *tracee, in
         run_fault(sandbox, &err);
     else if (number == SIGSEGV || number == SIGABRT || number == SIGFPE || number == SIGSYS ||
              number == SIGTRAP || number == SIGQUIT || number == SIGXCPU || number == SIGXFSZ)
-        run_unfit(sandbox, "%s", err.text);
+        run_fall_back(sandbox, "%s", err.text);
 }
 
 static void on_end(struct sandbox *sandbox, pid_t pid, int status, const struct rusage *usage)
 {
-    struct tracer *tracer = &sandbox->run.tracer;
-    const struct tracee *tracee = tracer_find(tracer, pid);
+    struct ptracer *ptracer = &sandbox->run.ptracer;
+    const struct ptracee *tracee = ptrace_find(ptracer, pid);
     if (tracee && tracee->process == pid && WIFSIGNALED(status))
         judge_death(sandbox, tracee, WTERMSIG(status));
     if (tracee && tracee->is_cloning && tracee->process == pid && WIFEXITED(status))
         refuse_failed_clone(sandbox);
-    if (pid == tracer->first && !tracer->has_ended) {
-        tracer->has_ended = true;
-        tracer->wait_status = status;
-        tracer->usage = *usage;
+    if (pid == ptracer->first && !ptracer->has_ended) {
+        ptracer->has_ended = true;
+        ptracer->wait_status = status;
+        ptracer->usage = *usage;
     }
     if (tracee && tracee->process == pid)
-        VEC_PUSH(tracer->unfollowed, pid);
-    forget(tracer, pid);
+        VEC_PUSH(ptracer->unfollowed, pid);
+    forget(ptracer, pid);
 }
 
-void tracer_catch_up(struct sandbox *sandbox)
+void ptrace_catch_up(struct sandbox *sandbox)
 {
     struct signalfd_siginfo info;
     struct rusage usage;
     int status;
-    while (read(sandbox->run.tracer.signal_fd, &info, sizeof info) > 0)
+    while (read(sandbox->run.ptracer.signal_fd, &info, sizeof info) > 0)
         continue;
     for (pid_t pid; (pid = wait4(-1, &status, __WALL | WNOHANG, &usage)) > 0;) {
         if (WIFSTOPPED(status))
@@ -236,19 +236,19 @@ void tracer_catch_up(struct sandbox *sandbox)
 }
 
 /* Its number is known from its first trap, and it is then counted for as long as it lives. */
-static void note_untraced(struct tracer *tracer, pid_t pid)
+static void note_untraced(struct ptracer *ptracer, pid_t pid)
 {
-    if (!tracer->untraced || table_put(&tracer->ever, span_of(&pid, sizeof pid), tracer))
+    if (!ptracer->untraced || hashmap_put(&ptracer->ever, span_of(&pid, sizeof pid), ptracer))
         return;
-    tracer->untraced--;
-    VEC_PUSH(tracer->unfollowed, pid);
+    ptracer->untraced--;
+    VEC_PUSH(ptracer->unfollowed, pid);
 }
 
-struct tracee *tracer_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
+struct ptracee *ptrace_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
 {
-    struct tracee *tracee = tracer_find(&sandbox->run.tracer, (pid_t)call->pid);
+    struct ptracee *tracee = ptrace_find(&sandbox->run.ptracer, (pid_t)call->pid);
     if (!tracee) {
-        note_untraced(&sandbox->run.tracer, (pid_t)call->pid);
+        note_untraced(&sandbox->run.ptracer, (pid_t)call->pid);
         return NULL;
     }
     if (tracee->is_cloning && call->data.nr != tracee->call.nr)
@@ -258,57 +258,59 @@ struct tracee *tracer_note_call(struct sandbox *sandbox, const struct seccomp_no
     return tracee;
 }
 
-static size_t count_numbers(const struct tracer *tracer)
+static size_t count_numbers(const struct ptracer *ptracer)
 {
-    return tracer->tracees.count + tracer->unfollowed.count + tracer->untraced;
+    return ptracer->tracees.count + ptracer->unfollowed.count + ptracer->untraced;
 }
 
-int tracer_admit(struct sandbox *sandbox, struct tracee *caller, uint64_t flags)
+int ptrace_admit(struct sandbox *sandbox, struct ptracee *caller, uint64_t flags)
 {
-    struct tracer *tracer = &sandbox->run.tracer;
+    struct ptracer *ptracer = &sandbox->run.ptracer;
     if (!caller || (caller->is_released && !(flags & CLONE_UNTRACED)))
-        return run_unfit(sandbox, "it starts a process after checking for leaks");
-    tracer_finds_any(tracer);
+        return run_fall_back(sandbox, "it starts a process after checking for leaks");
+    ptrace_finds_any(ptracer);
     /* The dead keep their numbers until the task waits for them. */
-    for (size_t i = tracer->unfollowed.count; i-- && count_numbers(tracer) >= LIMIT_TASK_PROCESSES;)
-        if (kill(tracer->unfollowed.items[i], 0))
-            VEC_SWAP_REMOVE(tracer->unfollowed, i);
-    if (count_numbers(tracer) >= LIMIT_TASK_PROCESSES)
-        return run_unfit(sandbox, "it runs more than %d processes at once", LIMIT_TASK_PROCESSES);
+    for (size_t i = ptracer->unfollowed.count;
+         i-- && count_numbers(ptracer) >= LIMIT_TASK_PROCESSES;)
+        if (kill(ptracer->unfollowed.items[i], 0))
+            VEC_SWAP_REMOVE(ptracer->unfollowed, i);
+    if (count_numbers(ptracer) >= LIMIT_TASK_PROCESSES)
+        return run_fall_back(sandbox, "it runs more than %d processes at once",
+                             LIMIT_TASK_PROCESSES);
     caller->clone_flags = flags;
     caller->is_cloning = !(flags & CLONE_UNTRACED);
-    tracer->untraced += !caller->is_cloning;
+    ptracer->untraced += !caller->is_cloning;
     return 0;
 }
 
-int tracer_release(struct sandbox *sandbox, pid_t pid)
+int ptrace_release(struct sandbox *sandbox, pid_t pid)
 {
-    struct tracee *tracee = tracer_find(&sandbox->run.tracer, pid);
+    struct ptracee *tracee = ptrace_find(&sandbox->run.ptracer, pid);
     if (tracee && !tracee->is_released) {
         tracee->wants_release = true;
         ptrace(PTRACE_INTERRUPT, pid, 0, 0);
     }
     for (int ms = 0; ms < RELEASE_WAIT_MS; ms++) {
-        tracer_catch_up(sandbox);
-        tracee = tracer_find(&sandbox->run.tracer, pid);
+        ptrace_catch_up(sandbox);
+        tracee = ptrace_find(&sandbox->run.ptracer, pid);
         if (!tracee || tracee->is_released)
             return 0;
         usleep(1000);
     }
-    return run_unfit(sandbox, "it traces a process that does not stop");
+    return run_fall_back(sandbox, "it traces a process that does not stop");
 }
 
-void tracer_expect_signal(struct sandbox *sandbox, pid_t process, int number)
+void ptrace_expect_signal(struct sandbox *sandbox, pid_t process, int number)
 {
-    struct tracer *tracer = &sandbox->run.tracer;
-    const struct tracee *named = tracer_find(tracer, process);
+    struct ptracer *ptracer = &sandbox->run.ptracer;
+    const struct ptracee *named = ptrace_find(ptracer, process);
     pid_t pid = named ? named->process : 0;
-    struct tracee *leader = tracer_find(tracer, pid);
+    struct ptracee *leader = ptrace_find(ptracer, pid);
     /* Untraced, it would have died of an earlier signal at once, and not of this one. */
     while (leader && number == SIGKILL && clock_ms() - leader->signalled_ms < DELIVERY_MS) {
         usleep(1000);
-        tracer_catch_up(sandbox);
-        leader = tracer_find(tracer, pid);
+        ptrace_catch_up(sandbox);
+        leader = ptrace_find(ptracer, pid);
     }
     if (leader && number) {
         leader->signalled_ms = clock_ms();
@@ -316,11 +318,11 @@ void tracer_expect_signal(struct sandbox *sandbox, pid_t process, int number)
     }
 }
 
-bool tracer_signal(struct tracer *tracer, pid_t target, int number)
+bool ptrace_signal(struct ptracer *ptracer, pid_t target, int number)
 {
     bool is_any = false;
-    for (size_t i = 0; i < tracer->tracees.count; i++) {
-        struct tracee *tracee = &tracer->tracees.items[i];
+    for (size_t i = 0; i < ptracer->tracees.count; i++) {
+        struct ptracee *tracee = &ptracer->tracees.items[i];
         if (tracee->pid != tracee->process || (tracee->pid != target && tracee->group != -target))
             continue;
         tracee->expects_kill |= number == SIGKILL;
@@ -329,12 +331,12 @@ bool tracer_signal(struct tracer *tracer, pid_t target, int number)
     return is_any;
 }
 
-bool tracer_finds_any(struct tracer *tracer)
+bool ptrace_finds_any(struct ptracer *ptracer)
 {
-    for (size_t i = tracer->tracees.count; i--;)
-        if (tracer->tracees.items[i].is_released && kill(tracer->tracees.items[i].pid, 0))
-            VEC_SWAP_REMOVE(tracer->tracees, i);
-    return tracer->tracees.count;
+    for (size_t i = ptracer->tracees.count; i--;)
+        if (ptracer->tracees.items[i].is_released && kill(ptracer->tracees.items[i].pid, 0))
+            VEC_SWAP_REMOVE(ptracer->tracees, i);
+    return ptracer->tracees.count;
 }
 
 static uint64_t read_ticks(pid_t pid)
@@ -349,12 +351,12 @@ static uint64_t read_ticks(pid_t pid)
     return ticks;
 }
 
-uint64_t tracer_cpu_ms(const struct sandbox *sandbox)
+uint64_t ptrace_cpu_ms(const struct sandbox *sandbox)
 {
-    const struct tracer *tracer = &sandbox->run.tracer;
+    const struct ptracer *ptracer = &sandbox->run.ptracer;
     uint64_t ticks = 0;
-    for (size_t i = 0; i < tracer->tracees.count; i++)
-        if (tracer->tracees.items[i].pid == tracer->tracees.items[i].process)
-            ticks += read_ticks(tracer->tracees.items[i].pid);
+    for (size_t i = 0; i < ptracer->tracees.count; i++)
+        if (ptracer->tracees.items[i].pid == ptracer->tracees.items[i].process)
+            ticks += read_ticks(ptracer->tracees.items[i].pid);
     return ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
 }

@@ -31,7 +31,7 @@ static int enforce(struct sandbox *sandbox, pid_t pid, int resource, uint64_t so
                                                        : "memory, file size or processor time");
 }
 
-int resource_limits_inherit(struct sandbox *sandbox, struct tracee *first)
+int resource_limits_inherit(struct sandbox *sandbox, struct ptracee *first)
 {
     static const int enforced[] = {RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_AS,
                                    RLIMIT_DATA,  RLIMIT_FSIZE,  RLIMIT_CPU};
@@ -46,17 +46,18 @@ int resource_limits_inherit(struct sandbox *sandbox, struct tracee *first)
     return 0;
 }
 
-static int set_limit(struct trap *trap, struct tracee *process, int resource, struct rlimit64 limit)
+static int set_limit(struct trap *trap, struct ptracee *process, int resource,
+                     struct rlimit64 limit)
 {
     struct rlimit64 *present = &process->limits[resource];
     if (limit.rlim_cur > limit.rlim_max)
         return trap_fail(trap, EINVAL);
     if (limit.rlim_max > present->rlim_max)
-        return trap->sandbox->run.task.persona.uid ? trap_fail(trap, EPERM) : trap_refuse(trap);
+        return trap->sandbox->run.task.credentials.uid ? trap_fail(trap, EPERM) : trap_refuse(trap);
     bool is_enforced = resource == RLIMIT_STACK || resource == RLIMIT_NOFILE;
     /* A crash goes home, so the limit on core files needs no enforcing. */
     if (!is_enforced && resource != RLIMIT_CORE && limit.rlim_cur != present->rlim_cur)
-        return run_unfit(trap->sandbox, "it sets a resource limit");
+        return run_fall_back(trap->sandbox, "it sets a resource limit");
     if (is_enforced && enforce(trap->sandbox, process->pid, resource, limit.rlim_cur))
         return -1;
     *present = limit;
@@ -66,7 +67,7 @@ static int set_limit(struct trap *trap, struct tracee *process, int resource, st
 int resource_limits_call(struct trap *trap, pid_t process, uint64_t resource, uint64_t new_address,
                          uint64_t old_address)
 {
-    struct tracee *owner = trap_process(trap, process);
+    struct ptracee *owner = trap_process(trap, process);
     struct rlimit64 wanted;
     if (!owner)
         return trap_refuse(trap);

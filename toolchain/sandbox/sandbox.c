@@ -7,9 +7,9 @@
 #include "base/frame.h"
 #include "toolchain/sandbox/generic_run.h"
 
-int run_unfit(struct sandbox *sandbox, const char *format, ...)
+int run_fall_back(struct sandbox *sandbox, const char *format, ...)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     if (run->is_abandoned)
         return -1;
     va_list args;
@@ -17,13 +17,13 @@ int run_unfit(struct sandbox *sandbox, const char *format, ...)
     vsnprintf(run->why.text, sizeof run->why.text, format, args);
     va_end(args);
     run->is_abandoned = true;
-    run->ending = RUN_UNFIT;
+    run->ending = RUN_LOCAL;
     return -1;
 }
 
 int run_fault(struct sandbox *sandbox, const struct err *cause)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     if (run->is_abandoned)
         return -1;
     run->why = *cause;
@@ -42,14 +42,14 @@ static int receive_one(struct sandbox *sandbox, struct buf *bytes, struct wire_d
         wire_parse(doc, buf_span(bytes), err))
         return -1;
     if (wire_type(&doc->root) == SUPERVISOR_STREAM)
-        general_run_hear(sandbox, wire_bytes(&doc->root, "stream"));
+        generic_run_receive(sandbox, wire_bytes(&doc->root, "stream"));
     else if (wire_type(&doc->root) == SUPERVISOR_FACTS)
-        status = view_learn(&sandbox->view, wire_bytes(&doc->root, "facts"), err);
+        status = input_tree_learn(&sandbox->tree, wire_bytes(&doc->root, "facts"), err);
     else
         return 1;
     wire_doc_free(doc);
-    if (sandbox->view.is_memo_void)
-        sandbox->memo.table->is_void = 1;
+    if (sandbox->tree.path_cache_is_stale)
+        sandbox->path_cache.table->is_stale = 1;
     return status;
 }
 
@@ -62,7 +62,7 @@ int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc 
     return status < 0 ? -1 : 0;
 }
 
-int sandbox_attend(struct sandbox *sandbox)
+int sandbox_receive_one(struct sandbox *sandbox)
 {
     struct err err = {.text = "the node spoke out of turn"};
     struct buf bytes = {0};
@@ -99,7 +99,7 @@ int sandbox_await(struct sandbox *sandbox)
     return failed ? run_fault(sandbox, &err) : 0;
 }
 
-int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum want want)
+int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum fact_want want)
 {
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, SUPERVISOR_ASK);

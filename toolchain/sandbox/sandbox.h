@@ -16,8 +16,8 @@
 #include "toolchain/sandbox/protocol.h"
 
 /* A path that the task may have changed, and what was there before. */
-struct touch {
-    struct entry *entry;
+struct dirty_file {
+    struct input_entry *entry;
     enum placed before;
     bool only_appends;
     bool may_exist;    /* a directory that mkdir -p made, which another task may make as well */
@@ -27,27 +27,27 @@ struct touch {
     int64_t noted_ns;
     uint32_t fact_id;
     uint32_t blocks; /* at home */
-    struct traits traits;
+    struct file_attrs attrs;
 };
 
 /* A directory of the origin's that was given a mode or a time, but still holds the origin's files.
  */
-struct retouch {
-    struct entry *entry;
+struct dirty_dir {
+    struct input_entry *entry;
     uint32_t mode_before;
     bool has_time;
     int64_t mtime_ns, noted_ns;
 };
 
 /* A compile's processes and threads; see census.h. */
-struct census {
+struct pid_limit {
     pid_t first, counted_up_to;
     unsigned spawned; /* since the last count */
     VEC(pid_t) alive;
 };
 
 /* A process or thread of a general task; see tracer.h. */
-struct tracee {
+struct ptracee {
     pid_t pid, process;
     pid_t group; /* these two count for a process's first thread */
     struct rlimit64 limits[RLIM_NLIMITS];
@@ -58,28 +58,28 @@ struct tracee {
     bool is_cloning, expects_kill, wants_release, is_released;
 };
 
-struct tracer {
+struct ptracer {
     int signal_fd;
     pid_t first;
-    VEC(struct tracee) tracees;
+    VEC(struct ptracee) tracees;
     VEC(pid_t) unfollowed; /* dead or untraced, and perhaps gone */
-    struct table ever;     /* their numbers */
+    struct hashmap ever;   /* their numbers */
     unsigned untraced;
-    uint64_t signals_from_home; /* signal N is bit N - 1 */
+    uint64_t forwarded_signals; /* signal N is bit N - 1 */
     bool has_ended;             /* the first has */
     int wait_status;
     struct rusage usage;
 };
 
 /* See input.h and output.h. A descriptor of 0 is none. */
-struct input {
+struct stdin_state {
     int writer_fd, others[2];
     struct stat status, others_status;
     bool is_wanted, is_awaited;
     uint64_t received, filled_ms;
 };
 
-struct output {
+struct stdout_state {
     int file_fd, pipe_fd;
     struct stat status;         /* of what the task has */
     off_t start, sent, drained; /* in the file */
@@ -94,19 +94,19 @@ struct wait_sample {
 };
 
 /* One task. */
-struct run {
+struct sandbox_run {
     uint32_t number;
     struct task task;
     bool clock_is_fixed;
-    struct entry *cwd; /* NULL once any process has changed directory */
-    int streams[3];    /* what the task has as 0, 1 and 2 */
+    struct input_entry *cwd; /* NULL once any process has changed directory */
+    int streams[3];          /* what the task has as 0, 1 and 2 */
     int stream_flags[3];
     bool has_stream_flags;
-    struct census census;
-    pid_t last_prober; /* it was refused the list of processors; see machine.c */
-    struct seen seen;
-    VEC(struct touch) touches;
-    VEC(struct retouch) retouches;
+    struct pid_limit pid_limit;
+    pid_t last_cpu_query; /* it was refused the list of processors; see machine.c */
+    struct observations observed;
+    VEC(struct dirty_file) dirty_files;
+    VEC(struct dirty_dir) dirty_dirs;
     int64_t started_ns;      /* by the clock that stamps files */
     VEC(int64_t) late_times; /* of the origin's files, and no earlier than that */
 
@@ -115,27 +115,27 @@ struct run {
     /* For a general task. */
     bool is_live; /* its wrapper's messages are for it */
     uint64_t started_ms;
-    struct tracer tracer;
-    struct input input;
-    struct output outputs[3]; /* by descriptor */
+    struct ptracer ptracer;
+    struct stdin_state input;
+    struct stdout_state outputs[3]; /* by descriptor */
     bool is_streaming, output_is_on_its_way;
-    struct table sources;   /* touched entries, by the sandbox's inode that each had */
+    struct hashmap sources; /* touched entries, by the sandbox's inode that each had */
     bool is_making_parents; /* in the present call */
-    bool has_removed_link, has_touched_attributes;
+    bool has_removed_link, changed_xattr_file;
     pid_t threads_listed_of;
 
     /* See checkpoint.h. */
     uint32_t epoch; /* new with each */
     uint64_t checked_ms, answered_ms, open_files_checked_ms;
-    const struct entry *last_confirmed;
-    struct seen required;
+    const struct input_entry *last_confirmed;
+    struct observations required;
     struct wait_sample wait_sample;
 
     /* For the cache; see labels.h. */
-    struct terms terms;
-    struct trace trace, preprocessing;
-    struct recipe loose;
-    bool has_loose_key;
+    struct cache_params params;
+    struct access_log accesses, preprocessing;
+    struct cache_key cpp_key;
+    bool has_cpp_key;
     bool saw_two_states; /* of one path */
 
     bool is_abandoned;
@@ -145,56 +145,56 @@ struct run {
     struct err why;
 };
 
-struct memo_step {
-    struct entry *entry;
+struct path_cache_step {
+    struct input_entry *entry;
     uint32_t id; /* 0 for an absence that was inferred */
 };
 
-struct memo_answer {
+struct path_cache_answer {
     uint32_t slot;
-    const struct entry *from;
+    const struct input_entry *from;
     const char *path; /* in the table */
     size_t first_step, end_step;
 };
 
 /* See memo.h. */
-struct memo {
-    struct memo_table *table;
+struct path_cache {
+    struct path_cache_table *table;
     int used_fd;
     uint32_t text_size;
-    VEC(struct memo_answer) answers;
-    VEC(struct memo_step) steps;
+    VEC(struct path_cache_answer) answers;
+    VEC(struct path_cache_step) steps;
     bool is_recording;
     bool is_preloaded; /* into the present task */
 };
 
 struct sandbox {
     int node_fd;
-    struct shelf shelf;
-    struct confinement confinement;
-    struct buf filter, general_filter;
+    struct cas_scope cas_scope;
+    struct namespaces namespaces;
+    struct buf filter, generic_filter;
     bool needs_pinning;
-    struct view view;
-    struct memo memo;
-    struct grafts grafts;
-    VEC(struct entry *) bound;
-    struct table by_inode; /* entries placed for files with several names */
-    struct essences essences;
+    struct input_tree tree;
+    struct path_cache path_cache;
+    struct cross_mounts cross;
+    VEC(struct input_entry *) bound;
+    struct hashmap by_inode; /* entries placed for files with several names */
+    struct input_digests digests;
     bool is_tainted; /* something has run here besides this PC's own compilers */
     bool is_spent;   /* the tree can no longer be trusted: retire after this task */
-    struct run run;
+    struct sandbox_run run;
 };
 
 /* Ends the run early; the first cause stands. Both return -1. */
-int run_unfit(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
+int run_fall_back(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
 int run_fault(struct sandbox *sandbox, const struct err *cause);
 
 /* Each has ended the run if it fails. An ask is followed by an await; a fetch waits itself. */
-int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum want want);
+int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum fact_want want);
 int sandbox_await(struct sandbox *sandbox);
 int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact);
 /* Waits for facts or a message from the wrapper, and takes that in. */
-int sandbox_attend(struct sandbox *sandbox);
+int sandbox_receive_one(struct sandbox *sandbox);
 /* The next message of any other kind. The caller frees `doc` on success. */
 int sandbox_receive(struct sandbox *sandbox, struct buf *bytes, struct wire_doc *doc,
                     struct err *err);

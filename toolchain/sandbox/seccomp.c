@@ -17,7 +17,7 @@
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
 #endif
 
-struct addition {
+struct filter_rule {
     scmp_filter_ctx filter;
     const struct call_rule *rule;
     enum call_action action;
@@ -25,7 +25,7 @@ struct addition {
 
 static int add_call(void *context, int number)
 {
-    const struct addition *addition = context;
+    const struct filter_rule *addition = context;
     uint32_t action = addition->action == CALL_FREE     ? SCMP_ACT_ALLOW
                       : addition->action == CALL_ABSENT ? SCMP_ACT_ERRNO(ENOSYS)
                                                         : SCMP_ACT_ERRNO(0);
@@ -35,24 +35,24 @@ static int add_call(void *context, int number)
                                   call_rule_conditions(addition->rule), addition->rule->conditions);
 }
 
-static int add_rules(scmp_filter_ctx filter, bool is_general, struct err *err)
+static int add_rules(scmp_filter_ctx filter, bool is_generic, struct err *err)
 {
     if (seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS))
         return err_set(err, "cannot compile the system call filter");
     for (const struct call_rule *rule = call_table; rule->names; rule++) {
-        struct addition addition = {filter, rule, is_general ? rule->general : rule->compile};
+        struct filter_rule addition = {filter, rule, is_generic ? rule->generic : rule->compile};
         if (call_rule_each(rule, add_call, &addition))
             return err_set(err, "libseccomp has no rule for one of: %s", rule->names);
     }
     return 0;
 }
 
-int filter_build(bool is_general, struct buf *program, struct err *err)
+int filter_build(bool is_generic, struct buf *program, struct err *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
     if (!filter)
         return err_set(err, "this kernel has no seccomp notification");
-    int fd = memfd_create("filter", MFD_CLOEXEC), status = add_rules(filter, is_general, err);
+    int fd = memfd_create("filter", MFD_CLOEXEC), status = add_rules(filter, is_generic, err);
     if (!status && (fd < 0 || seccomp_export_bpf(filter, fd) || lseek(fd, 0, SEEK_SET) ||
                     file_read_fd(fd, 64 * KIB, program, NULL)))
         status = err_set(err, "cannot compile the system call filter");

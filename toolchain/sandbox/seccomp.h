@@ -5,7 +5,7 @@
 #include "base/err.h"
 
 /* Compiles the filter for compiles or for general tasks once, for filter_install. */
-int filter_build(bool is_general, struct buf *program, struct err *err);
+int filter_build(bool is_generic, struct buf *program, struct err *err);
 /* In a task's process. Returns the descriptor on which its traps arrive, or -1. */
 int filter_install(struct span program);
 /* Writes the name of a call, or else its number. */

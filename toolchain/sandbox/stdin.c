@@ -7,16 +7,16 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "toolchain/action/stream.h"
 #include "toolchain/fs/open_nofollow.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/materialize.h"
-#include "toolchain/action/stream.h"
 
 /* Nothing tells when a pipe has been emptied, so that is looked at ever less often. */
 #define LONGEST_PAUSE_MS 50
 
-static const struct standard_stream *home_of(const struct sandbox *sandbox)
+static const struct standard_stream *origin_stream(const struct sandbox *sandbox)
 {
     return &sandbox->run.task.inheritance.streams[0];
 }
@@ -30,12 +30,13 @@ static int unread(int fd)
 
 static int open_file(struct sandbox *sandbox)
 {
-    const struct standard_stream *home = home_of(sandbox);
-    int writer = sandbox->run.input.writer_fd = place_unnamed(sandbox, O_RDWR);
-    int fd =
-        writer < 0 || ftruncate(writer, home->status.st_size) ? -1 : place_reopen(writer, O_RDONLY);
+    const struct standard_stream *original = origin_stream(sandbox);
+    int writer = sandbox->run.input.writer_fd = materialize_unnamed(sandbox, O_RDWR);
+    int fd = writer < 0 || ftruncate(writer, original->status.st_size)
+                 ? -1
+                 : materialize_reopen(writer, O_RDONLY);
     if (fd >= 0)
-        lseek(fd, (off_t)home->offset, SEEK_SET);
+        lseek(fd, (off_t)original->offset, SEEK_SET);
     return fd;
 }
 
@@ -45,7 +46,7 @@ static int open_pipe(struct sandbox *sandbox)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return -1;
-    if (home_of(sandbox)->kind == STREAM_PIPE) {
+    if (origin_stream(sandbox)->kind == STREAM_PIPE) {
         sandbox->run.input.writer_fd = ends[1];
         fcntl(ends[1], F_SETFL, O_NONBLOCK);
     } else {
@@ -55,11 +56,11 @@ static int open_pipe(struct sandbox *sandbox)
     return ends[0];
 }
 
-int input_open(struct sandbox *sandbox, struct err *err)
+int stdin_open(struct sandbox *sandbox, struct err *err)
 {
-    enum stream_kind kind = home_of(sandbox)->kind;
+    enum stream_kind kind = origin_stream(sandbox)->kind;
     int fd = sandbox->run.streams[0] =
-        kind == STREAM_NULL ? open_without_links(sandbox->confinement.root_fd, "dev/null", O_RDONLY)
+        kind == STREAM_NULL   ? open_nofollow(sandbox->namespaces.root_fd, "dev/null", O_RDONLY)
         : kind == STREAM_FILE ? open_file(sandbox)
                               : open_pipe(sandbox);
     return fd < 0 || fstat(fd, &sandbox->run.input.status)
@@ -68,10 +69,10 @@ int input_open(struct sandbox *sandbox, struct err *err)
 }
 
 /* They are one socket, on which a write arrives and a read takes the only byte. */
-int input_add_others(struct sandbox *sandbox, int listener, uint64_t call_id)
+int stdin_add_others(struct sandbox *sandbox, int listener, uint64_t call_id)
 {
     const struct inheritance *inheritance = &sandbox->run.task.inheritance;
-    struct input *input = &sandbox->run.input;
+    struct stdin_state *input = &sandbox->run.input;
     if (!inheritance->other_fd_count)
         return 0;
     bool failed = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input->others) ||
@@ -84,17 +85,18 @@ int input_add_others(struct sandbox *sandbox, int listener, uint64_t call_id)
                                                      .flags = SECCOMP_ADDFD_FLAG_SETFD,
                                                      .srcfd = (uint32_t)input->others[0],
                                                      .newfd = inheritance->other_fds[i]}) < 0;
-    return failed ? run_unfit(sandbox, "it inherits descriptors that the peer cannot give it") : 0;
+    return failed ? run_fall_back(sandbox, "it inherits descriptors that the peer cannot give it")
+                  : 0;
 }
 
-static void close_writer(struct input *input)
+static void close_writer(struct stdin_state *input)
 {
     if (input->writer_fd > 0)
         close(input->writer_fd);
     input->writer_fd = 0;
 }
 
-void input_close(struct input *input)
+void stdin_close(struct stdin_state *input)
 {
     close_writer(input);
     for (size_t i = 0; i < COUNT_OF(input->others); i++)
@@ -107,19 +109,20 @@ static bool is_same(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-bool input_is(const struct sandbox *sandbox, const struct stat *status)
+bool stdin_is(const struct sandbox *sandbox, const struct stat *status)
 {
-    return home_of(sandbox)->kind != STREAM_NULL && is_same(&sandbox->run.input.status, status);
+    return origin_stream(sandbox)->kind != STREAM_NULL &&
+           is_same(&sandbox->run.input.status, status);
 }
 
-bool input_is_other(const struct sandbox *sandbox, const struct stat *status)
+bool stdin_is_other(const struct sandbox *sandbox, const struct stat *status)
 {
     return is_same(&sandbox->run.input.others_status, status);
 }
 
 static int ask(struct sandbox *sandbox, bool is_urgent)
 {
-    struct input *input = &sandbox->run.input;
+    struct stdin_state *input = &sandbox->run.input;
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, STREAM_WANT_INPUT);
     wire_put_uint(&out, "taken", input->received);
@@ -128,21 +131,21 @@ static int ask(struct sandbox *sandbox, bool is_urgent)
     int status = checkpoint_send(sandbox, buf_span(&message));
     buf_free(&message);
     while (!status && is_urgent && input->is_awaited)
-        status = sandbox_attend(sandbox);
+        status = sandbox_receive_one(sandbox);
     return status;
 }
 
-void input_hear(struct sandbox *sandbox, const wire_value *message)
+void stdin_receive(struct sandbox *sandbox, const wire_value *message)
 {
-    struct input *input = &sandbox->run.input;
+    struct stdin_state *input = &sandbox->run.input;
     struct span data = wire_bytes(message, "data");
     if (!input->is_awaited || input->writer_fd <= 0)
         return;
     /* What does not fit into the pipe is still at home, and is sent again. */
     ssize_t size = write(input->writer_fd, data.data, data.size);
     bool is_whole = size == (ssize_t)data.size;
-    if (size < 0 || (!is_whole && home_of(sandbox)->kind == STREAM_FILE))
-        run_unfit(sandbox, "its input does not fit into the sandbox");
+    if (size < 0 || (!is_whole && origin_stream(sandbox)->kind == STREAM_FILE))
+        run_fall_back(sandbox, "its input does not fit into the sandbox");
     input->received += size > 0 ? (uint64_t)size : 0;
     input->is_awaited = false;
     input->filled_ms = clock_ms();
@@ -152,32 +155,32 @@ void input_hear(struct sandbox *sandbox, const wire_value *message)
 
 static int refuse_input(struct sandbox *sandbox)
 {
-    return run_unfit(sandbox, "it reads its standard input, which is a terminal or a device");
+    return run_fall_back(sandbox, "it reads its standard input, which is a terminal or a device");
 }
 
-int input_want(struct sandbox *sandbox, bool reads)
+int stdin_want(struct sandbox *sandbox, bool reads)
 {
-    struct input *input = &sandbox->run.input;
-    enum stream_kind kind = home_of(sandbox)->kind;
+    struct stdin_state *input = &sandbox->run.input;
+    enum stream_kind kind = origin_stream(sandbox)->kind;
     if (kind != STREAM_PIPE && kind != STREAM_FILE)
         return reads ? refuse_input(sandbox) : 0;
     if (input->is_wanted)
         return 0;
     input->is_wanted = true;
-    trace_spoil(&sandbox->run.trace, "it uses its standard input");
+    mark_uncacheable(&sandbox->run.accesses, "it uses its standard input");
     if (kind == STREAM_PIPE)
         return ask(sandbox, true);
     while (input->writer_fd > 0)
         if (ask(sandbox, true))
             return -1;
-    if (input->received != (uint64_t)home_of(sandbox)->status.st_size)
-        return run_unfit(sandbox, "its input has changed its size");
-    return changes_check_room(sandbox, 0);
+    if (input->received != (uint64_t)origin_stream(sandbox)->status.st_size)
+        return run_fall_back(sandbox, "its input has changed its size");
+    return changes_check_space(sandbox, 0);
 }
 
-int input_refill(struct sandbox *sandbox)
+int stdin_refill(struct sandbox *sandbox)
 {
-    const struct input *input = &sandbox->run.input;
+    const struct stdin_state *input = &sandbox->run.input;
     if (!input->is_wanted || input->is_awaited || input->writer_fd <= 0)
         return -1;
     if (unread(sandbox->run.streams[0]))
@@ -186,21 +189,21 @@ int input_refill(struct sandbox *sandbox)
     return -1;
 }
 
-int input_check(struct sandbox *sandbox)
+int stdin_check(struct sandbox *sandbox)
 {
     const int *others = sandbox->run.input.others;
-    enum stream_kind kind = home_of(sandbox)->kind;
+    enum stream_kind kind = origin_stream(sandbox)->kind;
     if ((kind == STREAM_TERMINAL || kind == STREAM_OTHER) && unread(sandbox->run.streams[0]) != 1)
         return refuse_input(sandbox);
     if (others[0] > 0 && (unread(others[0]) != 1 || unread(others[1])))
-        return run_unfit(sandbox, "it uses an inherited descriptor");
+        return run_fall_back(sandbox, "it uses an inherited descriptor");
     return 0;
 }
 
 int64_t input_taken(const struct sandbox *sandbox)
 {
     int fd = sandbox->run.streams[0];
-    if (home_of(sandbox)->kind == STREAM_FILE)
-        return lseek(fd, 0, SEEK_CUR) - (int64_t)home_of(sandbox)->offset;
+    if (origin_stream(sandbox)->kind == STREAM_FILE)
+        return lseek(fd, 0, SEEK_CUR) - (int64_t)origin_stream(sandbox)->offset;
     return sandbox->run.input.is_wanted ? (int64_t)sandbox->run.input.received - unread(fd) : 0;
 }

@@ -5,19 +5,19 @@
 #include "toolchain/sandbox/sandbox.h"
 
 /* Sets the run's first stream. */
-int input_open(struct sandbox *sandbox, struct err *err);
+int stdin_open(struct sandbox *sandbox, struct err *err);
 /* At the task's first trap: fills the numbers of its other inherited descriptors. */
-int input_add_others(struct sandbox *sandbox, int listener, uint64_t call_id);
-void input_close(struct input *input);
+int stdin_add_others(struct sandbox *sandbox, int listener, uint64_t call_id);
+void stdin_close(struct stdin_state *input);
 
-bool input_is(const struct sandbox *sandbox, const struct stat *status);
-bool input_is_other(const struct sandbox *sandbox, const struct stat *status);
+bool stdin_is(const struct sandbox *sandbox, const struct stat *status);
+bool stdin_is_other(const struct sandbox *sandbox, const struct stat *status);
 /* Returns once what is at home now can be read. `reads` is false if it may only be read later. */
-int input_want(struct sandbox *sandbox, bool reads);
-void input_hear(struct sandbox *sandbox, const wire_value *message);
+int stdin_want(struct sandbox *sandbox, bool reads);
+void stdin_receive(struct sandbox *sandbox, const wire_value *message);
 /* Asks for more if the task has read all. Returns in how many ms to call it again, or -1. */
-int input_refill(struct sandbox *sandbox);
+int stdin_refill(struct sandbox *sandbox);
 /* Ends the run if the task has used a descriptor that does not travel. */
-int input_check(struct sandbox *sandbox);
+int stdin_check(struct sandbox *sandbox);
 /* For the outcome. */
 int64_t input_taken(const struct sandbox *sandbox);

@@ -42,20 +42,20 @@ static void reset_process(void)
 
 static int set_up(struct sandbox *sandbox, const wire_value *message, struct err *err)
 {
-    struct shelf *shelf = &sandbox->shelf;
-    if (!wire_text(message, "store", shelf->store, sizeof shelf->store) ||
-        !wire_exact(message, "key", shelf->key, sizeof shelf->key))
+    struct cas_scope *cas_scope = &sandbox->cas_scope;
+    if (!wire_text(message, "store", cas_scope->cas_dir, sizeof cas_scope->cas_dir) ||
+        !wire_exact(message, "key", cas_scope->key, sizeof cas_scope->key))
         return err_set(err, "the supervisor was not set up");
-    char *mount_point = path_join(shelf->store, "root");
+    char *mount_point = path_join(cas_scope->cas_dir, "root");
     bool failed = (!sandbox->filter.size && filter_build(false, &sandbox->filter, err)) ||
-                  confine_self(sandbox->node_fd, mount_point, wire_u32(message, "scratch_mb"),
-                               &sandbox->confinement, err) ||
+                  namespaces_enter(sandbox->node_fd, mount_point, wire_u32(message, "scratch_mb"),
+                                   &sandbox->namespaces, err) ||
                   launch_rehearse(sandbox, err);
     free(mount_point);
     if (failed)
         return -1;
-    place_start(sandbox);
-    return memo_start(sandbox, err);
+    materialize_start(sandbox);
+    return path_cache_start(sandbox, err);
 }
 
 static int answer_setup(struct sandbox *sandbox, const wire_value *message)
@@ -76,11 +76,11 @@ static int answer_setup(struct sandbox *sandbox, const wire_value *message)
 static bool is_crowded(const struct sandbox *sandbox)
 {
     struct statvfs volume;
-    return sandbox->view.entries.count > LIMIT_VIEW / 2 ||
-           fstatvfs(sandbox->confinement.root_fd, &volume) || volume.f_bfree < volume.f_blocks / 2;
+    return sandbox->tree.entries.count > LIMIT_INPUT_TREE / 2 ||
+           fstatvfs(sandbox->namespaces.root_fd, &volume) || volume.f_bfree < volume.f_blocks / 2;
 }
 
-static void close_streams(struct run *run)
+static void close_streams(struct sandbox_run *run)
 {
     for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
         if (run->streams[i] >= 0)
@@ -92,77 +92,78 @@ static void close_streams(struct run *run)
 /* The task stands in for the run's own meanwhile. */
 static void launch(struct sandbox *sandbox, struct task task, struct launch_report *report)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct task own = run->task;
     close_streams(run);
-    memo_refresh(sandbox);
+    path_cache_refresh(sandbox);
     task.env = (struct strings){0};
     for (size_t i = 0; i < own.env.count; i++)
         strings_add(&task.env, own.env.items[i]);
-    sandbox->memo.is_preloaded = memo_suits(sandbox);
-    if (sandbox->memo.is_preloaded) {
-        strings_add(&task.env, "LD_PRELOAD=" SHORTCUT_LIBRARY);
-        labels_note(sandbox, sandbox->view.root, "/etc/ld.so.preload", PROBE_STATUS);
+    sandbox->path_cache.is_preloaded = path_cache_suits(sandbox);
+    if (sandbox->path_cache.is_preloaded) {
+        strings_add(&task.env, "LD_PRELOAD=" PATH_HOOKS_LIBRARY);
+        cache_trace_note(sandbox, sandbox->tree.root, "/etc/ld.so.preload", ACCESS_STAT);
     }
     run->task = task;
     launch_task(sandbox, report);
-    memo_collect(sandbox);
-    place_check_bound(sandbox);
+    path_cache_collect(sandbox);
+    materialize_check_bound(sandbox);
     run->task = own;
     strings_free(&task.env);
 }
 
 /* Returns whether the origin still wants the task. */
-static bool offer_sketch(struct sandbox *sandbox)
+static bool offer_cpp_key(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
-    struct buf message = {0}, seen = {0};
+    struct sandbox_run *run = &sandbox->run;
+    struct buf message = {0}, observed = {0};
     struct wire_doc answer;
-    seen_seal(&run->seen, &seen);
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_SKETCH);
-    wire_put_bytes(&out, "key", span_of(&run->loose.key, sizeof run->loose.key));
-    wire_put_bool(&out, "portable", run->loose.is_portable);
-    wire_put_bool(&out, "maps_root", run->loose.maps_root);
-    wire_put_bytes(&out, "seen", buf_span(&seen));
+    observations_pack(&run->observed, &observed);
+    struct wire_out out = wire_begin_message(&message, SUPERVISOR_CPP_KEY);
+    wire_put_bytes(&out, "key", span_of(&run->cpp_key.key, sizeof run->cpp_key.key));
+    wire_put_bool(&out, "portable", run->cpp_key.is_portable);
+    wire_put_bool(&out, "maps_root", run->cpp_key.maps_root);
+    wire_put_bytes(&out, "seen", buf_span(&observed));
     sandbox->is_spent |= frame_send(sandbox->node_fd, buf_span(&message), NULL) ||
                          sandbox_receive(sandbox, &message, &answer, NULL);
     bool is_wanted = !sandbox->is_spent && !wire_get(&answer.root, "reason");
     if (!sandbox->is_spent)
         wire_doc_free(&answer);
     buf_free(&message);
-    buf_free(&seen);
+    buf_free(&observed);
     return is_wanted;
 }
 
 /* Preprocesses first, if an equivalent command's result might be found by that. Returns whether
  * the origin still wants the task. */
-static bool sketch(struct sandbox *sandbox)
+static bool preprocess(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct task task = run->task;
     struct launch_report report = {0};
     task.argv = (struct strings){0};
     task.output_is_merged = false;
     memset(task.terminals, 0, sizeof task.terminals);
-    bool has_run = run->terms.mode != CACHE_OFF && !task.is_general &&
-                   recipe_preprocessor(&run->task, &run->terms, &task.argv);
+    bool has_run = run->params.mode != CACHE_OFF && !task.is_generic &&
+                   cache_key_cpp_command(&run->task, &run->params, &task.argv);
     if (has_run)
         launch(sandbox, task, &report);
     strings_free(&task.argv);
-    bool has_key = has_run && !run->is_abandoned && !report.wait_status && labels_sketch(sandbox);
-    run->preprocessing = run->trace;
-    run->trace = (struct trace){0};
-    return !has_key || offer_sketch(sandbox);
+    bool has_key =
+        has_run && !run->is_abandoned && !report.wait_status && cache_trace_cpp_key(sandbox);
+    run->preprocessing = run->accesses;
+    run->accesses = (struct access_log){0};
+    return !has_key || offer_cpp_key(sandbox);
 }
 
 /* A compiler that has caught a fatal signal looks in /proc for its backtrace. That ends the run,
  * though the task is not to blame. */
-static void own_up_to_crash(struct sandbox *sandbox)
+static void detect_crash(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     char tail[4 * KIB];
     off_t end = lseek(run->streams[2], 0, SEEK_END);
-    if (run->task.is_general || run->ending != RUN_UNFIT || end <= 0)
+    if (run->task.is_generic || run->ending != RUN_LOCAL || end <= 0)
         return;
     ssize_t size = pread(run->streams[2], tail, sizeof tail, MAX_OF(end - (off_t)sizeof tail, 0));
     const char *sign = size > 0 ? crash_sign_in(span_of(tail, (size_t)size)) : NULL;
@@ -172,17 +173,17 @@ static void own_up_to_crash(struct sandbox *sandbox)
     run->ending = RUN_FAULT;
 }
 
-static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *outcome)
+static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *result)
 {
     struct err err;
     launch(sandbox, sandbox->run.task, report);
     if (sandbox->run.is_abandoned) {
-        own_up_to_crash(sandbox);
+        detect_crash(sandbox);
         return;
     }
     /* The tracer has judged a general task's signal. */
-    if (WIFEXITED(report->wait_status) || sandbox->run.task.is_general) {
-        collect_outcome(sandbox, report->wait_status, outcome);
+    if (WIFEXITED(report->wait_status) || sandbox->run.task.is_generic) {
+        collect_outputs(sandbox, report->wait_status, result);
         return;
     }
     err_set(&err, "the compiler was ended by a signal: %s",
@@ -191,76 +192,76 @@ static void execute(struct sandbox *sandbox, struct launch_report *report, struc
 }
 
 static int send_result(struct sandbox *sandbox, const struct launch_report *report,
-                       struct span outcome)
+                       struct span result)
 {
-    struct run *run = &sandbox->run;
-    struct buf reply = {0}, seen = {0};
+    struct sandbox_run *run = &sandbox->run;
+    struct buf reply = {0}, observed = {0};
     struct wire_out out = wire_begin_message(&reply, SUPERVISOR_RESULT);
-    labels_write(sandbox, outcome, &out);
-    graft_report(sandbox, &out);
+    cache_trace_write(sandbox, result, &out);
+    cross_mount_report(sandbox, &out);
     checkpoint_finish(sandbox);
-    seen_seal(&run->seen, &seen);
+    observations_pack(&run->observed, &observed);
     wire_put_uint(&out, "ending", run->ending);
     wire_put_text(&out, "reason", run->why.text);
     wire_put_bool(&out, "read_clock", run->read_clock);
     wire_put_bool(&out, "blind_writes", !run->reads_output);
-    wire_put_bytes(&out, "seen", buf_span(&seen));
-    wire_put_bytes(&out, "outcome", outcome);
+    wire_put_bytes(&out, "seen", buf_span(&observed));
+    wire_put_bytes(&out, "outcome", result);
     wire_put_uint(&out, "cpu_ms", report->cpu_ms);
     wire_put_uint(&out, "peak_kb", report->peak_kb);
     wire_put_bool(&out, "spent", sandbox->is_spent);
     int status = frame_send(sandbox->node_fd, buf_span(&reply), NULL);
     buf_free(&reply);
-    buf_free(&seen);
+    buf_free(&observed);
     return status;
 }
 
 static void clear_run(struct sandbox *sandbox)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     changes_undo(sandbox);
     close_streams(run);
-    input_close(&run->input);
-    output_close(run);
+    stdin_close(&run->input);
+    stdout_close(run);
     run->is_live = false;
-    table_free(&run->sources, NULL);
-    terms_free(&run->terms);
-    trace_free(&run->trace);
-    trace_free(&run->preprocessing);
+    hashmap_free(&run->sources, NULL);
+    cache_params_free(&run->params);
+    access_log_free(&run->accesses);
+    access_log_free(&run->preprocessing);
     task_free(&run->task);
-    seen_free(&run->seen);
-    free(run->touches.items);
-    free(run->retouches.items);
+    observations_free(&run->observed);
+    free(run->dirty_files.items);
+    free(run->dirty_dirs.items);
     free(run->late_times.items);
-    free(run->census.alive.items);
+    free(run->pid_limit.alive.items);
 }
 
 static int answer_run(struct sandbox *sandbox, const wire_value *message)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct launch_report report = {0};
-    struct buf outcome = {0};
+    struct buf result = {0};
     struct err err;
-    *run = (struct run){.number = run->number + 1,
-                        .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
-                        .started_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
-                        .started_ms = clock_ms(),
-                        .answered_ms = clock_ms(),
-                        .epoch = ++sandbox->view.serials,
-                        .streams = {-1, -1, -1},
-                        .ending = RUN_FINISHED};
-    terms_read(&run->terms, message);
+    *run = (struct sandbox_run){.number = run->number + 1,
+                                .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
+                                .started_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
+                                .started_ms = clock_ms(),
+                                .answered_ms = clock_ms(),
+                                .epoch = ++sandbox->tree.serials,
+                                .streams = {-1, -1, -1},
+                                .ending = RUN_FINISHED};
+    cache_params_read(&run->params, message);
     if (task_read(&run->task, message, &err))
-        run_unfit(sandbox, "%s", err.text);
-    run->is_live = run->task.is_general;
-    resolve_assume_dirs(sandbox);
-    graft_prepare(sandbox, wire_bytes(message, "mapping"));
-    bool is_wanted = run->is_abandoned || sketch(sandbox);
+        run_fall_back(sandbox, "%s", err.text);
+    run->is_live = run->task.is_generic;
+    path_resolve_assume_dirs(sandbox);
+    cross_mount_prepare(sandbox, wire_bytes(message, "mapping"));
+    bool is_wanted = run->is_abandoned || preprocess(sandbox);
     if (is_wanted && !run->is_abandoned)
-        execute(sandbox, &report, &outcome);
+        execute(sandbox, &report, &result);
     sandbox->is_spent |= is_wanted && is_crowded(sandbox);
-    int status = is_wanted ? send_result(sandbox, &report, buf_span(&outcome)) : 0;
-    buf_free(&outcome);
+    int status = is_wanted ? send_result(sandbox, &report, buf_span(&result)) : 0;
+    buf_free(&result);
     clear_run(sandbox);
     return status;
 }
@@ -275,9 +276,9 @@ int supervisor_main(void)
         return 1;
     /* Once for all supervisors. If it fails, each tries again and reports why. */
     filter_build(false, &sandbox.filter, NULL);
-    sandbox.node_fd = nursery_serve(SUPERVISOR_SOCKET_FD);
-    view_start(&sandbox.view);
-    struct wire_out born = wire_begin_message(&bytes, SUPERVISOR_BORN);
+    sandbox.node_fd = zygote_serve(SUPERVISOR_SOCKET_FD);
+    input_tree_start(&sandbox.tree);
+    struct wire_out born = wire_begin_message(&bytes, SUPERVISOR_STARTED);
     wire_put_uint(&born, "group", (uint64_t)getpid());
     int status = frame_send(sandbox.node_fd, buf_span(&bytes), NULL);
     for (bool is_set_up = false;

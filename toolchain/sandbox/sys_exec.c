@@ -22,12 +22,13 @@ static void read_script_line(int fd, char out[LIMIT_PATH])
 }
 
 /* Writes what the kernel will open next, or "". Returns whether this is a binary. */
-static bool read_interpreter(struct sandbox *sandbox, struct entry *program, char out[LIMIT_PATH])
+static bool read_interpreter(struct sandbox *sandbox, struct input_entry *program,
+                             char out[LIMIT_PATH])
 {
-    bool is_own = resolve_is_touched(sandbox, program);
+    bool is_own = changes_is_dirty(sandbox, program);
     if (program->interpreter && !is_own)
         return text_copy(out, LIMIT_PATH, program->interpreter);
-    int fd = place_open(sandbox, program, O_RDONLY | O_NONBLOCK);
+    int fd = materialize_open(sandbox, program, O_RDONLY | O_NONBLOCK);
     bool is_binary = fd >= 0 && elf_is_program(fd);
     if (!is_binary || !elf_interpreter(fd, out))
         out[0] = '\0';
@@ -57,27 +58,27 @@ static bool is_compiler_proper(const char *name)
            (text_starts_with(name, "clang-") && strspn(name + strlen("clang-"), "0123456789"));
 }
 
-static int judge(struct sandbox *sandbox, const struct entry *program)
+static int judge(struct sandbox *sandbox, const struct input_entry *program)
 {
     const struct task *task = &sandbox->run.task;
-    if (!task->is_general && resolve_is_touched(sandbox, program))
-        return run_unfit(sandbox, "it runs %s, which it wrote", program->path);
-    if (task->is_general && task->processor_differs && is_compiler_proper(program->name))
-        return run_unfit(sandbox, "it runs the compiler %s, and the peer has another processor",
-                         program->name);
-    if (task->is_general && !resolve_is_touched(sandbox, program) &&
-        (program->fact.traits.special_bits ||
-         (program->fact.traits.has_attributes && !program->fact.traits.uid) ||
-         !(program->fact.traits.denied & X_OK) != !!(program->fact.mode & S_IXUSR)))
-        return run_unfit(sandbox, "it runs %s, which has special rights", program->path);
+    if (!task->is_generic && changes_is_dirty(sandbox, program))
+        return run_fall_back(sandbox, "it runs %s, which it wrote", program->path);
+    if (task->is_generic && task->processor_differs && is_compiler_proper(program->name))
+        return run_fall_back(sandbox, "it runs the compiler %s, and the peer has another processor",
+                             program->name);
+    if (task->is_generic && !changes_is_dirty(sandbox, program) &&
+        (program->fact.attrs.special_bits ||
+         (program->fact.attrs.has_attributes && !program->fact.attrs.uid) ||
+         !(program->fact.attrs.denied & X_OK) != !!(program->fact.mode & S_IXUSR)))
+        return run_fall_back(sandbox, "it runs %s, which has special rights", program->path);
     sandbox->is_tainted |= !is_compiler_part(program->name);
     return 0;
 }
 
-int exec_call(struct trap *trap, const struct path_call *call, const char *path)
+int sys_exec(struct trap *trap, const struct path_call *call, const char *path)
 {
     struct sandbox *sandbox = trap->sandbox;
-    struct found found;
+    struct resolution found;
     char next[LIMIT_PATH];
     for (int depth = 0; depth < MOST_INTERPRETERS && (!depth || *next); depth++) {
         if (operand_find(trap, call->first, depth ? next : path, &found))
@@ -89,8 +90,8 @@ int exec_call(struct trap *trap, const struct path_call *call, const char *path)
         if (read_interpreter(sandbox, found.entry, next))
             return *next ? operand_find(trap, call->first, next, &found) : 0;
         /* A script may read any variable, and only a compiler's variables travel. */
-        if (!sandbox->run.task.is_general)
-            return run_unfit(sandbox, "it runs the script %s", found.entry->path);
+        if (!sandbox->run.task.is_generic)
+            return run_fall_back(sandbox, "it runs the script %s", found.entry->path);
     }
     return 0;
 }

@@ -3,4 +3,4 @@
 
 #include "toolchain/sandbox/syscall_args.h"
 
-int exec_call(struct trap *trap, const struct path_call *call, const char *path);
+int sys_exec(struct trap *trap, const struct path_call *call, const char *path);

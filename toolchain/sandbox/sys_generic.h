@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* False if the call is not one of them. */
-bool general_calls_handle(struct trap *trap);
+bool sys_generic_handle(struct trap *trap);

@@ -17,35 +17,35 @@
 /* The end of a directory that each of many processes lists differently. */
 #define END_OFFSET (SERIALS << POSITION_BITS)
 
-struct listing {
+struct dir_reader {
     struct sandbox *sandbox;
-    struct entry *dir;
+    struct input_entry *dir;
     struct span names;
     uint32_t serial;
     bool is_old_form; /* getdents, which sanitizers call */
-    size_t at, room;
+    size_t at, capacity;
     struct buf records;
 };
 
-static bool has_touched_child(const struct run *run, const struct entry *dir)
+static bool has_dirty_child(const struct sandbox_run *run, const struct input_entry *dir)
 {
-    for (size_t i = 0; i < run->touches.count; i++)
-        if (run->touches.items[i].entry->parent == dir)
+    for (size_t i = 0; i < run->dirty_files.count; i++)
+        if (run->dirty_files.items[i].entry->parent == dir)
             return true;
     return false;
 }
 
-static off_t offset_of(const struct listing *listing, size_t at)
+static off_t offset_of(const struct dir_reader *listing, size_t at)
 {
     return (off_t)(at | listing->serial % SERIALS << POSITION_BITS);
 }
 
 /* A type of -1 adds nothing. False if there is no room. */
-static bool add_record(struct listing *listing, const char *name, int type, size_t next)
+static bool add_record(struct dir_reader *listing, const char *name, int type, size_t next)
 {
     size_t name_size = strlen(name) + 1;
     size_t size = (offsetof(struct dirent64, d_name) + name_size + 7) / 8 * 8;
-    if (type >= 0 && listing->records.size + size > listing->room)
+    if (type >= 0 && listing->records.size + size > listing->capacity)
         return false;
     struct dirent64 record = {.d_ino = listing->at + 1,
                               .d_off = offset_of(listing, next),
@@ -62,28 +62,29 @@ static bool add_record(struct listing *listing, const char *name, int type, size
     return true;
 }
 
-static int placed_type(const struct sandbox *sandbox, const struct entry *entry)
+static int placed_type(const struct sandbox *sandbox, const struct input_entry *entry)
 {
     struct stat status;
-    return place_look(sandbox, entry, &status) ? (int)IFTODT(status.st_mode) : -1;
+    return materialize_stat(sandbox, entry, &status) ? (int)IFTODT(status.st_mode) : -1;
 }
 
 /* Returns whether it reached the end. */
-static bool write_records(struct listing *listing, bool has_changes)
+static bool write_records(struct dir_reader *listing, bool has_changes)
 {
     struct sandbox *sandbox = listing->sandbox;
     struct span names = listing->names;
     while (listing->at < names.size) {
         const char *name = (const char *)names.data + listing->at + 1;
-        const struct entry *entry =
-            has_changes ? view_child(&sandbox->view, listing->dir, name) : NULL;
-        int type = entry && resolve_is_touched(sandbox, entry) ? placed_type(sandbox, entry)
-                                                               : names.data[listing->at];
+        const struct input_entry *entry =
+            has_changes ? input_tree_child(&sandbox->tree, listing->dir, name) : NULL;
+        int type = entry && changes_is_dirty(sandbox, entry) ? placed_type(sandbox, entry)
+                                                             : names.data[listing->at];
         if (!add_record(listing, name, type, listing->at + strlen(name) + 2))
             return false;
     }
-    while (has_changes && listing->at - names.size < sandbox->run.touches.count) {
-        const struct entry *entry = sandbox->run.touches.items[listing->at - names.size].entry;
+    while (has_changes && listing->at - names.size < sandbox->run.dirty_files.count) {
+        const struct input_entry *entry =
+            sandbox->run.dirty_files.items[listing->at - names.size].entry;
         bool is_new = entry->parent == listing->dir && !fact_names_contain(names, entry->name);
         if (!add_record(listing, entry->name, is_new ? placed_type(sandbox, entry) : -1,
                         listing->at + 1))
@@ -93,10 +94,10 @@ static bool write_records(struct listing *listing, bool has_changes)
 }
 
 /* Of a stand-in for a directory of /proc. */
-static void read_proc_names(const struct trap *trap, struct entry *dir)
+static void read_proc_names(const struct trap *trap, struct input_entry *dir)
 {
     char path[32];
-    if (strcmp(dir->path, CONFINE_THREADS) != 0)
+    if (strcmp(dir->path, PROC_THREADS_DIR) != 0)
         text_format(path, sizeof path, "/proc/%d/fd", trap->call.pid);
     else
         text_format(path, sizeof path, "/proc/%d/task", trap->sandbox->run.threads_listed_of);
@@ -110,20 +111,20 @@ static void read_proc_names(const struct trap *trap, struct entry *dir)
         closedir(real);
 }
 
-static bool is_stand_in(const struct entry *dir)
+static bool is_stand_in(const struct input_entry *dir)
 {
-    return !strcmp(dir->path, CONFINE_THREADS) || !strcmp(dir->path, CONFINE_DESCRIPTORS);
+    return !strcmp(dir->path, PROC_THREADS_DIR) || !strcmp(dir->path, PROC_FDS_DIR);
 }
 
-static int pin_names(const struct trap *trap, struct entry *dir)
+static int pin_names(const struct trap *trap, struct input_entry *dir)
 {
     struct sandbox *sandbox = trap->sandbox;
     if (is_stand_in(dir))
         read_proc_names(trap, dir);
-    else if (resolve_listing(sandbox, dir))
+    else if (path_resolve_listing(sandbox, dir))
         return -1;
     else
-        labels_note(sandbox, dir, dir->path, PROBE_LIST);
+        cache_trace_note(sandbox, dir, dir->path, ACCESS_LIST);
     if (span_equal(buf_span(&dir->names), buf_span(&dir->pinned[dir->pinned_serial % 2])))
         return 0;
     struct buf *pinned = &dir->pinned[++dir->pinned_serial % 2];
@@ -132,7 +133,7 @@ static int pin_names(const struct trap *trap, struct entry *dir)
     return 0;
 }
 
-static bool take_position(struct listing *listing, off_t offset)
+static bool take_position(struct dir_reader *listing, off_t offset)
 {
     uint32_t latest = listing->dir->pinned_serial;
     uint32_t age = offset ? (latest - (uint32_t)(offset >> POSITION_BITS)) % SERIALS : 0;
@@ -142,7 +143,7 @@ static bool take_position(struct listing *listing, off_t offset)
     return age < 2 && (!at || at >= names.size || (!names.data[at - 1] && names.data[at + 1]));
 }
 
-static bool serve_from(const struct trap *trap, struct listing *listing, int fd, off_t offset,
+static bool serve_from(const struct trap *trap, struct dir_reader *listing, int fd, off_t offset,
                        bool has_changes)
 {
     if ((!offset && pin_names(trap, listing->dir)) || !take_position(listing, offset))
@@ -154,26 +155,26 @@ static bool serve_from(const struct trap *trap, struct listing *listing, int fd,
            trap_write(trap, trap->call.data.args[1], buf_span(&listing->records));
 }
 
-int listing_serve(struct trap *trap)
+int sys_getdents(struct trap *trap)
 {
     struct sandbox *sandbox = trap->sandbox;
-    struct entry *dir = trap_entry_of(trap, (int)trap->call.data.args[0]);
+    struct input_entry *dir = trap_entry_of(trap, (int)trap->call.data.args[0]);
     if (!dir)
-        return run_unfit(sandbox, "it lists a directory that has no path");
-    if (resolve_is_touched(sandbox, dir))
+        return run_fall_back(sandbox, "it lists a directory that has no path");
+    if (changes_is_dirty(sandbox, dir))
         return 0;
-    bool has_changes = has_touched_child(&sandbox->run, dir);
-    if (has_changes && !sandbox->run.task.is_general)
-        return run_unfit(sandbox, "it lists %s after writing there", dir->path);
+    bool has_changes = has_dirty_child(&sandbox->run, dir);
+    if (has_changes && !sandbox->run.task.is_generic)
+        return run_fall_back(sandbox, "it lists %s after writing there", dir->path);
     int fd = trap_borrow(trap, (int)trap->call.data.args[0]);
     off_t offset = fd < 0 ? -1 : lseek(fd, 0, SEEK_CUR);
-    struct listing listing = {sandbox, dir, .room = (unsigned)trap->call.data.args[2],
-                              .is_old_form = trap->call.data.nr != SYS_getdents64};
+    struct dir_reader listing = {sandbox, dir, .capacity = (unsigned)trap->call.data.args[2],
+                                 .is_old_form = trap->call.data.nr != SYS_getdents64};
     bool is_served = offset == END_OFFSET ||
                      (offset >= 0 && serve_from(trap, &listing, fd, offset, has_changes));
     if (fd >= 0)
         close(fd);
     trap_return(trap, (int64_t)listing.records.size);
     buf_free(&listing.records);
-    return is_served ? 0 : run_unfit(sandbox, "it lists %s in an unusual way", dir->path);
+    return is_served ? 0 : run_fall_back(sandbox, "it lists %s in an unusual way", dir->path);
 }

@@ -5,4 +5,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* Answers getdents64 and getdents. */
-int listing_serve(struct trap *trap);
+int sys_getdents(struct trap *trap);

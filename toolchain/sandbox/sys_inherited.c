@@ -8,14 +8,15 @@
 /* The kernel gives a priority that is never negative. */
 #define PRIORITY_OF_NICE_0 20
 
-static int list_groups(struct trap *trap, uint32_t room, uint64_t address)
+static int list_groups(struct trap *trap, uint32_t capacity, uint64_t address)
 {
-    const struct persona *persona = &trap->sandbox->run.task.persona;
-    struct span groups = span_of(persona->groups, persona->group_count * sizeof *persona->groups);
-    if (room && room < persona->group_count)
+    const struct credentials *credentials = &trap->sandbox->run.task.credentials;
+    struct span groups =
+        span_of(credentials->groups, credentials->group_count * sizeof *credentials->groups);
+    if (capacity && capacity < credentials->group_count)
         return trap_fail(trap, EINVAL);
-    return room ? trap_answer(trap, address, groups, persona->group_count)
-                : trap_return(trap, persona->group_count);
+    return capacity ? trap_answer(trap, address, groups, credentials->group_count)
+                    : trap_return(trap, credentials->group_count);
 }
 
 /* make and posix_spawn set the ids that they have. */
@@ -28,14 +29,14 @@ static int keep_ids(struct trap *trap, uint32_t own)
     return trap_return(trap, 0);
 }
 
-static int tell_cores(struct trap *trap, uint32_t room, uint64_t address)
+static int tell_cores(struct trap *trap, uint32_t capacity, uint64_t address)
 {
     const cpu_set_t *cores = &trap->sandbox->run.task.inheritance.cores;
     size_t size = sizeof(long);
     for (size_t core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, cores))
             size = (core / (8 * sizeof(long)) + 1) * sizeof(long);
-    if (room < size || room % sizeof(long))
+    if (capacity < size || capacity % sizeof(long))
         return trap_fail(trap, EINVAL);
     return trap_answer(trap, address, span_of(cores, size), (int64_t)size);
 }
@@ -66,7 +67,7 @@ static bool tell_of_process(struct trap *trap)
     const __u64 *args = trap->call.data.args;
     const struct inheritance *inheritance = &trap->sandbox->run.task.inheritance;
     int number = trap->call.data.nr;
-    const struct tracee *process = trap_process(trap, (pid_t)args[number == SYS_getpriority]);
+    const struct ptracee *process = trap_process(trap, (pid_t)args[number == SYS_getpriority]);
     if (!process)
         return false;
     if (number == SYS_getpgid)
@@ -85,11 +86,11 @@ static bool tell_of_process(struct trap *trap)
     return true;
 }
 
-bool inherited_calls_handle(struct trap *trap)
+bool sys_inherited_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    const struct run *run = &trap->sandbox->run;
-    const struct tracee *self = trap_process(trap, 0);
+    const struct sandbox_run *run = &trap->sandbox->run;
+    const struct ptracee *self = trap_process(trap, 0);
     switch (trap->call.data.nr) {
     case SYS_prlimit64:
         resource_limits_call(trap, (pid_t)args[0], args[1], args[2], args[3]);
@@ -103,7 +104,7 @@ bool inherited_calls_handle(struct trap *trap)
         break;
 #endif
     case SYS_getppid:
-        if (self && self->pid == run->tracer.first)
+        if (self && self->pid == run->ptracer.first)
             trap_return(trap, run->task.inheritance.parent);
         break;
 #ifdef SYS_getpgrp
@@ -114,13 +115,13 @@ bool inherited_calls_handle(struct trap *trap)
         list_groups(trap, (uint32_t)args[0], args[1]);
         break;
     case SYS_setresuid:
-        keep_ids(trap, run->task.persona.uid);
+        keep_ids(trap, run->task.credentials.uid);
         break;
     case SYS_setresgid:
-        keep_ids(trap, run->task.persona.gid);
+        keep_ids(trap, run->task.credentials.gid);
         break;
     case SYS_capget: /* it has none, which is the truth unless it is root */
-        return run->task.persona.uid;
+        return run->task.credentials.uid;
     default:
         return tell_of_machine(trap) || tell_of_process(trap);
     }

@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* False if the call is not one of these. */
-bool inherited_calls_handle(struct trap *trap);
+bool sys_inherited_handle(struct trap *trap);

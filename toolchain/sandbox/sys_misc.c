@@ -9,16 +9,16 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "toolchain/sandbox/pid_limit.h"
-#include "toolchain/sandbox/sys_generic.h"
 #include "toolchain/sandbox/lto_quirks.h"
-#include "toolchain/sandbox/sys_getdents.h"
 #include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/pid_limit.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/sys_generic.h"
+#include "toolchain/sandbox/sys_getdents.h"
 
-static const struct terminal *terminal_behind(const struct trap *trap, int fd)
+static const struct task_terminal *terminal_behind(const struct trap *trap, int fd)
 {
-    const struct run *run = &trap->sandbox->run;
+    const struct sandbox_run *run = &trap->sandbox->run;
     struct stat asked, stream;
     for (size_t i = 0; i < COUNT_OF(run->streams); i++)
         if (run->task.terminals[i].is_terminal && trap_stat(trap, fd, &asked) &&
@@ -35,8 +35,8 @@ static int control_device(struct trap *trap)
     const uint8_t *settings = trap->sandbox->run.task.inheritance.terminal_settings;
     unsigned request = (unsigned)trap->call.data.args[1];
     if (request != TCGETS && request != TCGETS2 && request != TIOCGWINSZ)
-        return run_unfit(trap->sandbox, "it used the ioctl %#x", request);
-    const struct terminal *terminal = terminal_behind(trap, (int)trap->call.data.args[0]);
+        return run_fall_back(trap->sandbox, "it used the ioctl %#x", request);
+    const struct task_terminal *terminal = terminal_behind(trap, (int)trap->call.data.args[0]);
     struct stat status;
     if (!terminal)
         return trap_fail(trap,
@@ -54,17 +54,17 @@ static int spawn(struct trap *trap, uint64_t flags)
     uint64_t usual = CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_VFORK |
                      CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
                      CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID;
-    bool is_general = trap->sandbox->run.task.is_general;
-    if (flags & ~(usual | (is_general ? CLONE_UNTRACED : 0)))
-        return run_unfit(trap->sandbox, "it asked for namespaces or the like");
-    return is_general ? tracer_admit(trap->sandbox, trap->caller, flags)
-                      : census_admit(trap->sandbox);
+    bool is_generic = trap->sandbox->run.task.is_generic;
+    if (flags & ~(usual | (is_generic ? CLONE_UNTRACED : 0)))
+        return run_fall_back(trap->sandbox, "it asked for namespaces or the like");
+    return is_generic ? ptrace_admit(trap->sandbox, trap->caller, flags)
+                      : pid_limit_admit(trap->sandbox);
 }
 
 static int change_mode(struct trap *trap)
 {
-    const struct entry *entry = trap_entry_of(trap, (int)trap->call.data.args[0]);
-    return entry && resolve_is_touched(trap->sandbox, entry) ? 0 : trap_refuse(trap);
+    const struct input_entry *entry = trap_entry_of(trap, (int)trap->call.data.args[0]);
+    return entry && changes_is_dirty(trap->sandbox, entry) ? 0 : trap_refuse(trap);
 }
 
 /* Compilers raise these for themselves. */
@@ -86,17 +86,17 @@ static int send_signal(struct trap *trap, pid_t target)
 {
     /* Its group has a process outside the sandbox: the one that ends it. */
     if (target <= 1)
-        return run_unfit(trap->sandbox, "it signals its parent or a process group");
+        return run_fall_back(trap->sandbox, "it signals its parent or a process group");
     /* The number may be that of a process at home, as from a pid file. */
     if (kill(target, 0))
-        return run_unfit(trap->sandbox, "it signals a process that is not its own");
+        return run_fall_back(trap->sandbox, "it signals a process that is not its own");
     return 0;
 }
 
-void other_calls_handle(struct trap *trap)
+void sys_misc_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    if (trap->sandbox->run.task.is_general ? general_calls_handle(trap) : link_tools_handle(trap))
+    if (trap->sandbox->run.task.is_generic ? sys_generic_handle(trap) : lto_quirks_handle(trap))
         return;
     switch (trap->call.data.nr) {
 #ifdef SYS_fork
@@ -124,7 +124,7 @@ void other_calls_handle(struct trap *trap)
     case SYS_getdents:
 #endif
     case SYS_getdents64:
-        listing_serve(trap);
+        sys_getdents(trap);
         break;
     case SYS_fchdir:
         trap->sandbox->run.cwd = NULL;

@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* A call that it does not know sends the task home. */
-void other_calls_handle(struct trap *trap);
+void sys_misc_handle(struct trap *trap);

@@ -23,16 +23,16 @@
 
 static int plain(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
+    struct resolution found;
     return operand_find_first(trap, call, path, &found);
 }
 
 /* A program that the task wrote could be loaded as a library. */
-static bool is_own_program(struct sandbox *sandbox, const struct found *found)
+static bool is_own_program(struct sandbox *sandbox, const struct resolution *found)
 {
-    if (found->kind != FACT_FILE || found->error || !resolve_is_touched(sandbox, found->entry))
+    if (found->kind != FACT_FILE || found->error || !changes_is_dirty(sandbox, found->entry))
         return false;
-    int fd = place_open(sandbox, found->entry, O_RDONLY | O_NONBLOCK);
+    int fd = materialize_open(sandbox, found->entry, O_RDONLY | O_NONBLOCK);
     bool is_program = fd >= 0 && elf_is_program(fd);
     if (fd >= 0)
         close(fd);
@@ -44,19 +44,20 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     int flags =
         call->flags == NONE ? O_CREAT | O_WRONLY | O_TRUNC : operand_argument(trap, call->flags);
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
-    struct operand operand = call->first;
-    struct found found;
-    struct run *run = &trap->sandbox->run;
-    if (trace_note_opening(&run->trace, path, strings_value(&run->task.env, "TZ")))
+    struct path_operand operand = call->first;
+    struct resolution found;
+    struct sandbox_run *run = &trap->sandbox->run;
+    if (access_log_note_open(&run->accesses, path, strings_value(&run->task.env, "TZ")))
         return trap_fail(trap, ENOENT);
-    run->read_clock = run->trace.read_time_zone && !run->clock_is_fixed && !run->task.is_general;
+    run->read_clock = run->accesses.read_time_zone && !run->clock_is_fixed && !run->task.is_generic;
     if (run->read_clock)
-        return run_unfit(trap->sandbox, "%s", reason_of(REASON_CLOCK).text);
-    if (trace_is_tuning_file(path))
+        return run_fall_back(trap->sandbox, "%s", reason_of(REASON_CLOCK).text);
+    if (access_is_tuning_file(path))
         return trap_fail(trap, ENOENT);
-    if (run->task.is_general ? machine_open(trap, path, flags) : link_tools_open(trap, path, flags))
+    if (run->task.is_generic ? pseudo_fs_open(trap, path, flags)
+                             : lto_quirks_open(trap, path, flags))
         return 0;
-    if ((flags & O_TMPFILE) == O_TMPFILE && !run->task.is_general)
+    if ((flags & O_TMPFILE) == O_TMPFILE && !run->task.is_generic)
         return trap_fail(trap, EOPNOTSUPP);
     operand.follow = !(flags & O_NOFOLLOW) && !is_exclusive;
     operand.use = flags & (O_PATH | O_DIRECTORY)  ? USE_STATUS
@@ -67,28 +68,28 @@ static int open_file(struct trap *trap, const struct path_call *call, const char
     bool appends = flags & O_APPEND && operand.use == USE_MODIFY;
     if (appends && (flags & O_ACCMODE) == O_WRONLY)
         operand.use = USE_APPEND;
-    else if (appends && !run->task.is_general)
-        return run_unfit(trap->sandbox, "it both reads and appends to %s", path);
+    else if (appends && !run->task.is_generic)
+        return run_fall_back(trap->sandbox, "it both reads and appends to %s", path);
     if (operand_find(trap, operand, path, &found))
         return -1;
     if (trap->caller)
         trap->caller->may_block = found.is_fifo;
     if (!trap->sandbox->is_tainted && operand.use == USE_READ)
         trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
-    if (shortcut_suits(flags) && !run->trace.read_time_zone &&
+    if (path_hooks_can_open(flags) && !run->accesses.read_time_zone &&
         operand_argument(trap, operand.dir) == AT_FDCWD)
-        memo_offer(trap->sandbox, path);
+        path_cache_offer(trap->sandbox, path);
     return 0;
 }
 
-static int answer_access(struct trap *trap, const struct found *found, int mode)
+static int answer_access(struct trap *trap, const struct resolution *found, int mode)
 {
     if (found->kind == FACT_DIR || mode & ~(R_OK | W_OK | X_OK))
         return 0;
     if (found->kind == FACT_OPAQUE && mode & (R_OK | W_OK))
-        return run_unfit(trap->sandbox, "%s is not served to peers", found->entry->path);
+        return run_fall_back(trap->sandbox, "%s is not served to peers", found->entry->path);
     const struct fact *fact = &found->entry->fact;
-    uint32_t denied = found->kind != FACT_OPAQUE ? fact->traits.denied
+    uint32_t denied = found->kind != FACT_OPAQUE ? fact->attrs.denied
                       : fact->mode & 0111        ? 0
                                                  : X_OK;
     return denied & (uint32_t)mode ? trap_fail(trap, EACCES) : trap_return(trap, 0);
@@ -96,23 +97,23 @@ static int answer_access(struct trap *trap, const struct found *found, int mode)
 
 static int check_access(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
-    struct operand operand = call->first;
+    struct resolution found;
+    struct path_operand operand = call->first;
     int mode = operand_argument(trap, operand.path + 1);
     if (!strcmp(path, SELF "exe") || !strcmp(path, SELF "fd"))
         return trap_return(trap, 0);
     struct stat status;
-    if (trap->sandbox->run.task.is_general && !(mode & X_OK) &&
-        trap_stat(trap, machine_descriptor(path), &status))
+    if (trap->sandbox->run.task.is_generic && !(mode & X_OK) &&
+        trap_stat(trap, pseudo_fs_descriptor(path), &status))
         return trap_return(trap, 0);
-    if (trap->sandbox->run.task.is_general && machine_lacks(path))
+    if (trap->sandbox->run.task.is_generic && pseudo_fs_lacks(path))
         return trap_fail(trap, ENOENT);
     operand.follow = !(operand_argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
     if (operand_find(trap, operand, path, &found))
         return -1;
-    if (found.error || resolve_is_touched(trap->sandbox, found.entry) || found.entry->is_fixed)
+    if (found.error || changes_is_dirty(trap->sandbox, found.entry) || found.entry->is_fixed)
         return 0;
-    if (trap->sandbox->run.task.is_general)
+    if (trap->sandbox->run.task.is_generic)
         return answer_access(trap, &found, mode);
     bool is_file = found.kind == FACT_FILE || found.kind == FACT_OPAQUE;
     uint32_t needed = (uint32_t)mode << 6;
@@ -133,14 +134,15 @@ static bool is_own_proc_link(const char *path)
 static int resolve_whole(struct trap *trap, const char *path)
 {
     const char *answer = "";
-    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, AT_FDCWD);
+    struct input_entry *from =
+        path[0] == '/' ? trap->sandbox->tree.root : trap_entry_of(trap, AT_FDCWD);
     if (!from)
-        return run_unfit(trap->sandbox, "it used a directory that has no path");
-    int result = path[0] ? memo_resolve(trap->sandbox, from, path, &answer) : ENOENT;
+        return run_fall_back(trap->sandbox, "it used a directory that has no path");
+    int result = path[0] ? path_cache_resolve(trap->sandbox, from, path, &answer) : ENOENT;
     if (result < 0)
         return -1;
     if (path[0])
-        labels_note(trap->sandbox, from, path, PROBE_STATUS);
+        cache_trace_note(trap->sandbox, from, path, ACCESS_STAT);
     bool is_told =
         !*answer || trap_write(trap, trap->call.data.args[2], span_of(answer, strlen(answer) + 1));
     return is_told ? trap_return(trap, result) : trap_fail(trap, EFAULT);
@@ -148,20 +150,20 @@ static int resolve_whole(struct trap *trap, const char *path)
 
 static int read_link(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
+    struct resolution found;
     char target[LIMIT_PATH];
-    if (operand_argument(trap, call->first.dir) == SHORTCUT_FD &&
-        !trap->sandbox->run.task.is_general)
+    if (operand_argument(trap, call->first.dir) == PATH_HOOKS_FD &&
+        !trap->sandbox->run.task.is_generic)
         return resolve_whole(trap, path);
     if (!is_own_proc_link(path)) {
         if (operand_find(trap, call->first, path, &found))
             return -1;
-        return found.error || found.kind == FACT_LINK ? 0 : trap_fail(trap, EINVAL);
+        return found.error || found.kind == FACT_SYMLINK ? 0 : trap_fail(trap, EINVAL);
     }
-    size_t room = (unsigned)operand_argument(trap, call->flags + 1);
+    size_t capacity = (unsigned)operand_argument(trap, call->flags + 1);
     if (!trap_read_proc_link(trap, path + strlen(SELF), target))
-        return run_unfit(trap->sandbox, "it reads %s, which differs from PC to PC", path);
-    struct span answer = span_of(target, MIN_OF(strlen(target), room));
+        return run_fall_back(trap->sandbox, "it reads %s, which differs from PC to PC", path);
+    struct span answer = span_of(target, MIN_OF(strlen(target), capacity));
     return trap_write(trap, trap->call.data.args[call->flags], answer)
                ? trap_return(trap, (int64_t)answer.size)
                : trap_fail(trap, EFAULT);
@@ -204,82 +206,82 @@ static const struct path_call calls[] = {
     {SYS_open, open_file, {NONE, 0, USE_READ, true}, 1, {0}},
     {SYS_creat, open_file, {NONE, 0, USE_READ, true}, NONE, {0}},
     {SYS_access, check_access, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
-    {SYS_stat, status_call, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_lstat, status_call, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-    {SYS_unlink, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
-    {SYS_rmdir, change_calls_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
+    {SYS_stat, sys_stat, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_lstat, sys_stat, {NONE, 0, USE_STATUS, false}, NONE, {0}},
+    {SYS_unlink, sys_modify_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
+    {SYS_rmdir, sys_modify_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
     {SYS_mkdir, make_dir, {NONE, 0, USE_CREATE, false}, NONE, {0}},
-    {SYS_chmod, change_calls_mode, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
+    {SYS_chmod, sys_modify_mode, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlink, plain, {NONE, 1, USE_CREATE, false}, NONE, {0}},
     {SYS_rename,
-     change_calls_rename,
+     sys_modify_rename,
      {NONE, 0, USE_MODIFY, false},
      NONE,
      {NONE, 1, USE_REMOVE, false}},
 #endif
 #ifdef SYS_renameat
-    {SYS_renameat, change_calls_rename, {0, 1, USE_MODIFY, false}, NONE, {2, 3, USE_REMOVE, false}},
+    {SYS_renameat, sys_modify_rename, {0, 1, USE_MODIFY, false}, NONE, {2, 3, USE_REMOVE, false}},
 #endif
 #ifdef SYS_newfstatat
-    {SYS_newfstatat, status_call, {0, 1, USE_STATUS, true}, 3, {0}},
+    {SYS_newfstatat, sys_stat, {0, 1, USE_STATUS, true}, 3, {0}},
 #endif
     {SYS_openat, open_file, {0, 1, USE_READ, true}, 2, {0}},
     {SYS_readlinkat, read_link, {0, 1, USE_EXISTENCE, false}, 2, {0}},
     {SYS_statx, plain, {0, 1, USE_STATUS, true}, 2, {0}},
     {SYS_faccessat, check_access, {0, 1, USE_EXISTENCE, true}, NONE, {0}},
     {SYS_faccessat2, check_access, {0, 1, USE_EXISTENCE, true}, 3, {0}},
-    {SYS_execve, exec_call, {NONE, 0, USE_READ, true}, NONE, {0}},
+    {SYS_execve, sys_exec, {NONE, 0, USE_READ, true}, NONE, {0}},
     {SYS_chdir, change_dir, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_unlinkat, change_calls_remove, {0, 1, USE_REMOVE, false}, NONE, {0}},
+    {SYS_unlinkat, sys_modify_remove, {0, 1, USE_REMOVE, false}, NONE, {0}},
     {SYS_mkdirat, make_dir, {0, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_fchmodat, change_calls_mode, {0, 1, USE_MODIFY, true}, NONE, {0}},
+    {SYS_fchmodat, sys_modify_mode, {0, 1, USE_MODIFY, true}, NONE, {0}},
     {SYS_symlinkat, plain, {1, 2, USE_CREATE, false}, NONE, {0}},
     {SYS_truncate, plain, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_renameat2, change_calls_rename, {0, 1, USE_MODIFY, false}, 4, {2, 3, USE_REMOVE, false}},
+    {SYS_renameat2, sys_modify_rename, {0, 1, USE_MODIFY, false}, 4, {2, 3, USE_REMOVE, false}},
 };
 
 static int query_volume(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
-    if (machine_lacks(path))
+    struct resolution found;
+    if (pseudo_fs_lacks(path))
         return trap_fail(trap, ENOENT);
     if (operand_find_first(trap, call, path, &found))
         return -1;
-    return found.error ? 0 : status_call_of_volume(trap, found.entry, trap->call.data.args[1]);
+    return found.error ? 0 : sys_stat_volume(trap, found.entry, trap->call.data.args[1]);
 }
 
 static int read_attributes(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
+    struct resolution found;
     if (operand_find_first(trap, call, path, &found))
         return -1;
-    return found.error ? 0 : attribute_calls_read(trap, found.entry);
+    return found.error ? 0 : sys_xattr_read(trap, found.entry);
 }
 
 static int make_node(struct trap *trap, const struct path_call *call, const char *path)
 {
     if (!S_ISFIFO(operand_argument(trap, call->first.path + 1)))
-        return run_unfit(trap->sandbox, "it makes the device or socket %s", path);
+        return run_fall_back(trap->sandbox, "it makes the device or socket %s", path);
     return plain(trap, call, path);
 }
 
 /* A compile goes home for these. */
-static const struct path_call general_calls[] = {
+static const struct path_call generic_calls[] = {
 #ifdef SYS_open
-    {SYS_chown, change_calls_owner, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_lchown, change_calls_owner, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-    {SYS_link, change_calls_link, {NONE, 0, USE_STATUS, false}, NONE, {NONE, 1, USE_CREATE, false}},
+    {SYS_chown, sys_modify_owner, {NONE, 0, USE_STATUS, true}, NONE, {0}},
+    {SYS_lchown, sys_modify_owner, {NONE, 0, USE_STATUS, false}, NONE, {0}},
+    {SYS_link, sys_modify_link, {NONE, 0, USE_STATUS, false}, NONE, {NONE, 1, USE_CREATE, false}},
     {SYS_mknod, make_node, {NONE, 0, USE_CREATE, false}, NONE, {0}},
 #endif
-    {SYS_fchownat, change_calls_owner, {0, 1, USE_STATUS, true}, 4, {0}},
-    {SYS_linkat, change_calls_link, {0, 1, USE_STATUS, false}, 4, {2, 3, USE_CREATE, false}},
+    {SYS_fchownat, sys_modify_owner, {0, 1, USE_STATUS, true}, 4, {0}},
+    {SYS_linkat, sys_modify_link, {0, 1, USE_STATUS, false}, 4, {2, 3, USE_CREATE, false}},
     {SYS_mknodat, make_node, {0, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_utimensat, change_calls_time, {0, 1, USE_MODIFY, true}, 3, {0}},
+    {SYS_utimensat, sys_modify_time, {0, 1, USE_MODIFY, true}, 3, {0}},
     {SYS_statfs, query_volume, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_setxattr, attribute_calls_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_lsetxattr, attribute_calls_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
-    {SYS_removexattr, attribute_calls_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_lremovexattr, attribute_calls_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
+    {SYS_setxattr, sys_xattr_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
+    {SYS_lsetxattr, sys_xattr_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
+    {SYS_removexattr, sys_xattr_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
+    {SYS_lremovexattr, sys_xattr_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
     {SYS_getxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
     {SYS_lgetxattr, read_attributes, {NONE, 0, USE_STATUS, false}, NONE, {0}},
     {SYS_listxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
@@ -294,14 +296,14 @@ static const struct path_call *find_call(const struct path_call *table, size_t c
     return NULL;
 }
 
-bool path_calls_handle(struct trap *trap)
+bool sys_path_handle(struct trap *trap)
 {
     char path[LIMIT_PATH];
-    if (trap->sandbox->run.task.is_general && trap->call.data.nr == SYS_statx)
+    if (trap->sandbox->run.task.is_generic && trap->call.data.nr == SYS_statx)
         return false;
     const struct path_call *call = find_call(calls, COUNT_OF(calls), trap->call.data.nr);
-    if (!call && (trap->sandbox->run.task.is_general || link_tools_makes_jobserver(trap)))
-        call = find_call(general_calls, COUNT_OF(general_calls), trap->call.data.nr);
+    if (!call && (trap->sandbox->run.task.is_generic || lto_quirks_makes_jobserver(trap)))
+        call = find_call(generic_calls, COUNT_OF(generic_calls), trap->call.data.nr);
     uint64_t address = call ? trap->call.data.args[call->first.path] : 0;
     if (!call || (!address && call->number == SYS_utimensat)) /* that is futimens */
         return false;
@@ -310,6 +312,6 @@ bool path_calls_handle(struct trap *trap)
     else if (!address && !(operand_argument(trap, call->flags) & AT_EMPTY_PATH))
         trap_fail(trap, EFAULT); /* Rust's library probes for statx so */
     else
-        run_unfit(trap->sandbox, "it passed a path that cannot be read");
+        run_fall_back(trap->sandbox, "it passed a path that cannot be read");
     return true;
 }

@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* False if the call is not one of them. */
-bool path_calls_handle(struct trap *trap);
+bool sys_path_handle(struct trap *trap);

@@ -6,17 +6,17 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "toolchain/sandbox/syscall_table.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/syscall_table.h"
 
 /* The kernel's groups are left alone: the lender ends and renices a sandbox by its one group. */
 static int set_group(struct trap *trap, pid_t pid, pid_t group)
 {
-    struct tracee *process = trap_process(trap, pid);
-    const struct run *run = &trap->sandbox->run;
+    struct ptracee *process = trap_process(trap, pid);
+    const struct sandbox_run *run = &trap->sandbox->run;
     if (!process || process->pid == run->task.inheritance.session ||
         (group && group != run->task.inheritance.group &&
-         !tracer_has_ever_had(&run->tracer, group)))
+         !ptrace_has_ever_had(&run->ptracer, group)))
         return trap_refuse(trap);
     process->group = group ? group : process->pid;
     return trap_return(trap, 0);
@@ -24,33 +24,33 @@ static int set_group(struct trap *trap, pid_t pid, pid_t group)
 
 static int send_signal(struct trap *trap, pid_t target, int number)
 {
-    struct tracer *tracer = &trap->sandbox->run.tracer;
-    const struct tracee *self = trap_process(trap, 0);
+    struct ptracer *ptracer = &trap->sandbox->run.ptracer;
+    const struct ptracee *self = trap_process(trap, 0);
     if (!target && self)
         target = -self->group;
     /* The number may be that of a process at home, as from a pid file. */
-    if (target == INT32_MIN || !tracer_has_ever_had(tracer, target < 0 ? -target : target))
-        return run_unfit(trap->sandbox, "it signals a process or group that is not its own");
+    if (target == INT32_MIN || !ptrace_has_ever_had(ptracer, target < 0 ? -target : target))
+        return run_fall_back(trap->sandbox, "it signals a process or group that is not its own");
     if (number < 0 || number >= NSIG)
         return trap_fail(trap, EINVAL);
     if (target < 0)
-        return tracer_signal(tracer, target, number) ? trap_return(trap, 0)
-                                                     : trap_fail(trap, ESRCH);
-    tracer_expect_signal(trap->sandbox, target, number);
+        return ptrace_signal(ptracer, target, number) ? trap_return(trap, 0)
+                                                      : trap_fail(trap, ESRCH);
+    ptrace_expect_signal(trap->sandbox, target, number);
     return 0;
 }
 
 /* A sanitizer's leak check stops the program's threads from an untraced process of its own. */
-static int trace(struct trap *trap, uint64_t request, pid_t target)
+static int accesses(struct trap *trap, uint64_t request, pid_t target)
 {
     bool only_looks = request == PTRACE_ATTACH || request == PTRACE_DETACH ||
                       request == PTRACE_CONT || request == PTRACE_GETREGSET;
 #ifdef PT_GETREGS
     only_looks |= request == PTRACE_GETREGS;
 #endif
-    if (trap->caller || !only_looks || !tracer_has_ever_had(&trap->sandbox->run.tracer, target))
+    if (trap->caller || !only_looks || !ptrace_has_ever_had(&trap->sandbox->run.ptracer, target))
         return trap_refuse(trap);
-    return request == PTRACE_ATTACH ? tracer_release(trap->sandbox, target) : 0;
+    return request == PTRACE_ATTACH ? ptrace_release(trap->sandbox, target) : 0;
 }
 
 /* A program that is refused memory fails in its own way, which the status need not show. */
@@ -61,11 +61,11 @@ static int check_memory(struct trap *trap, uint64_t size)
     void *trial = mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (trial != MAP_FAILED)
         return munmap(trial, size);
-    return run_unfit(trap->sandbox, "it needs %ju MB at once, which the peer lacks",
-                     (uintmax_t)size >> 20);
+    return run_fall_back(trap->sandbox, "it needs %ju MB at once, which the peer lacks",
+                         (uintmax_t)size >> 20);
 }
 
-bool process_calls_handle(struct trap *trap)
+bool sys_process_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
     switch (trap->call.data.nr) {
@@ -76,7 +76,7 @@ bool process_calls_handle(struct trap *trap)
         set_group(trap, (pid_t)args[0], (pid_t)args[1]);
         break;
     case SYS_ptrace:
-        trace(trap, args[0], (pid_t)args[1]);
+        accesses(trap, args[0], (pid_t)args[1]);
         break;
 #ifdef SYS_mmap
     case SYS_mmap:

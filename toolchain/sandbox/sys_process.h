@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* False if the call is not one of these. */
-bool process_calls_handle(struct trap *trap);
+bool sys_process_handle(struct trap *trap);

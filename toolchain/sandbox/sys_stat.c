@@ -19,7 +19,7 @@
 
 /* A directory's figures come with its listing, if that is served. They are not observed: every
  * shell looks at its directory, which a parallel build changes all the time. */
-static int learn_dir(struct sandbox *sandbox, struct entry *dir)
+static int learn_dir(struct sandbox *sandbox, struct input_entry *dir)
 {
     if (dir->listing_id || dir->listing_asked_in == sandbox->run.number)
         return 0;
@@ -27,12 +27,12 @@ static int learn_dir(struct sandbox *sandbox, struct entry *dir)
     return sandbox_ask(sandbox, dir->path, true, WANT_LISTING) ? -1 : sandbox_await(sandbox);
 }
 
-static void take_identity(const struct traits *traits, struct stat *status)
+static void take_identity(const struct file_attrs *attrs, struct stat *status)
 {
-    status->st_dev = traits->device;
-    status->st_ino = traits->inode;
-    status->st_uid = traits->uid;
-    status->st_gid = traits->gid;
+    status->st_dev = attrs->device;
+    status->st_ino = attrs->inode;
+    status->st_uid = attrs->uid;
+    status->st_gid = attrs->gid;
 }
 
 /* A stub has no blocks, a bind has the lender's time, and filling a stub moves its change time. */
@@ -45,12 +45,12 @@ static void correct_file(const struct fact *fact, struct stat *status)
     status->st_ctim = clock_timespec(fact->ctime_ns);
 }
 
-static int correct_origins(struct sandbox *sandbox, struct entry *entry, struct stat *status)
+static int correct_origins(struct sandbox *sandbox, struct input_entry *entry, struct stat *status)
 {
     /* Learning may take the fact back. */
     struct fact fact = entry->fact;
     if (S_ISDIR(status->st_mode)) {
-        if (!dirs_is_retouched(sandbox, entry) && fact.kind == FACT_DIR)
+        if (!dirs_is_dirty(sandbox, entry) && fact.kind == FACT_DIR)
             status->st_mode = S_IFDIR | fact.mode;
         if (learn_dir(sandbox, entry))
             return -1;
@@ -59,115 +59,117 @@ static int correct_origins(struct sandbox *sandbox, struct entry *entry, struct 
         correct_file(&fact, status);
     }
     if (fact.inode && sandbox->run.has_removed_link)
-        return run_unfit(sandbox, "it counts the hard links of %s", entry->path);
-    take_identity(&entry->placed_traits, status);
-    status->st_mode |= entry->placed_traits.special_bits;
+        return run_fall_back(sandbox, "it counts the hard links of %s", entry->path);
+    take_identity(&entry->placed_attrs, status);
+    status->st_mode |= entry->placed_attrs.special_bits;
     return 0;
 }
 
 /* `entry` is NULL if it has no name. */
-static void correct_own(const struct sandbox *sandbox, const struct entry *entry,
+static void correct_own(const struct sandbox *sandbox, const struct input_entry *entry,
                         struct stat *status)
 {
     const struct task *task = &sandbox->run.task;
-    const struct touch *source = changes_find_source(sandbox, status);
-    struct traits traits = {.device = task->inheritance.volume_device,
-                            .inode = status->st_ino | NEW_INODE,
-                            .uid = task->persona.uid,
-                            .gid = task->persona.gid};
-    const struct traits *above =
-        entry ? &rights_nearest_untouched(sandbox, entry)->placed_traits : NULL;
+    const struct dirty_file *source = changes_find_source(sandbox, status);
+    struct file_attrs attrs = {.device = task->inheritance.volume_device,
+                               .inode = status->st_ino | NEW_INODE,
+                               .uid = task->credentials.uid,
+                               .gid = task->credentials.gid};
+    const struct file_attrs *above =
+        entry ? &changes_nearest_clean(sandbox, entry)->placed_attrs : NULL;
     if (above)
-        traits.device = above->device;
+        attrs.device = above->device;
     if (above && !source && above->special_bits & S_ISGID) {
-        traits.gid = above->gid;
+        attrs.gid = above->gid;
         status->st_mode |= S_ISDIR(status->st_mode) ? S_ISGID : 0;
     }
     struct stat now;
     bool is_stub = source && source->before == PLACED_STUB;
-    if (is_stub && entry && place_look(sandbox, entry, &now) &&
+    if (is_stub && entry && materialize_stat(sandbox, entry, &now) &&
         changes_keep_content(sandbox, source, entry, &now))
         status->st_blocks = source->blocks;
     else if (is_stub && source->only_appends)
         status->st_blocks = (status->st_size + 4095) / 4096 * 8;
-    take_identity(source ? &source->traits : &traits, status);
-    if (S_ISDIR(status->st_mode) && traits.device == task->inheritance.volume_device &&
+    take_identity(source ? &source->attrs : &attrs, status);
+    if (S_ISDIR(status->st_mode) && attrs.device == task->inheritance.volume_device &&
         task->inheritance.volume.f_type == EXT4_SUPER_MAGIC) {
         status->st_size = EXT4_DIR_SIZE;
         status->st_blocks = EXT4_DIR_SIZE / 512;
     }
 }
 
-static void correct_stream(const struct standard_stream *home, bool is_output, struct stat *status)
+static void correct_stream(const struct standard_stream *original, bool is_output,
+                           struct stat *status)
 {
     struct stat here = *status;
-    *status = home->status;
-    if (is_output && home->kind == STREAM_FILE && here.st_size != status->st_size) {
+    *status = original->status;
+    if (is_output && original->kind == STREAM_FILE && here.st_size != status->st_size) {
         status->st_size = here.st_size;
         status->st_blocks = (here.st_size + 4095) / 4096 * 8;
         status->st_mtim = status->st_ctim = here.st_mtim;
     }
 }
 
-static int answer(struct trap *trap, struct entry *entry, struct stat *status, uint64_t address)
+static int answer(struct trap *trap, struct input_entry *entry, struct stat *status,
+                  uint64_t address)
 {
     struct sandbox *sandbox = trap->sandbox;
-    int output = output_find(sandbox, status);
-    if (input_is_other(sandbox, status))
-        return run_unfit(sandbox, "it uses an inherited descriptor");
-    if (output || input_is(sandbox, status)) {
+    int output = stdout_find(sandbox, status);
+    if (stdin_is_other(sandbox, status))
+        return run_fall_back(sandbox, "it uses an inherited descriptor");
+    if (output || stdin_is(sandbox, status)) {
         correct_stream(&sandbox->run.task.inheritance.streams[output], output, status);
     } else if (entry && entry->is_fixed) {
         status->st_uid = status->st_gid = 0;
-    } else if (entry && !resolve_is_touched(sandbox, entry)) {
+    } else if (entry && !changes_is_dirty(sandbox, entry)) {
         if (correct_origins(sandbox, entry, status))
             return -1;
     } else if (entry || S_ISREG(status->st_mode) || S_ISDIR(status->st_mode)) {
         correct_own(sandbox, entry, status);
     } else {
-        status->st_uid = sandbox->run.task.persona.uid;
-        status->st_gid = sandbox->run.task.persona.gid;
+        status->st_uid = sandbox->run.task.credentials.uid;
+        status->st_gid = sandbox->run.task.credentials.gid;
     }
     return trap_answer(trap, address, span_of(status, sizeof *status), 0);
 }
 
-int status_call_by_descriptor(struct trap *trap, int fd, uint64_t address)
+int sys_stat_fd(struct trap *trap, int fd, uint64_t address)
 {
     struct stat status;
-    struct entry *entry = trap_entry_of(trap, fd);
-    bool exists = fd == AT_FDCWD ? entry && place_look(trap->sandbox, entry, &status)
+    struct input_entry *entry = trap_entry_of(trap, fd);
+    bool exists = fd == AT_FDCWD ? entry && materialize_stat(trap->sandbox, entry, &status)
                                  : trap_stat(trap, fd, &status);
     return exists ? answer(trap, entry, &status, address) : 0;
 }
 
-int status_call(struct trap *trap, const struct path_call *call, const char *path)
+int sys_stat(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
+    struct resolution found;
     struct stat status;
     uint64_t address = trap->call.data.args[call->first.path + 1];
-    int flags = operand_argument(trap, call->flags), fd = machine_descriptor(path);
-    if (!trap->sandbox->run.task.is_general)
+    int flags = operand_argument(trap, call->flags), fd = pseudo_fs_descriptor(path);
+    if (!trap->sandbox->run.task.is_generic)
         return operand_find_first(trap, call, path, &found);
     if (!path[0] && flags & AT_EMPTY_PATH)
-        return status_call_by_descriptor(trap, operand_argument(trap, call->first.dir), address);
+        return sys_stat_fd(trap, operand_argument(trap, call->first.dir), address);
     if (fd >= 0 && call->first.follow && !(flags & AT_SYMLINK_NOFOLLOW))
         return trap_stat(trap, fd, &status)
                    ? answer(trap, trap_entry_of(trap, fd), &status, address)
                    : trap_fail(trap, ENOENT);
-    if (machine_lacks(path))
+    if (pseudo_fs_lacks(path))
         return trap_fail(trap, ENOENT);
     if (operand_find_first(trap, call, path, &found))
         return -1;
-    if (found.error || !place_look(trap->sandbox, found.entry, &status))
+    if (found.error || !materialize_stat(trap->sandbox, found.entry, &status))
         return 0;
     return answer(trap, found.entry, &status, address);
 }
 
-int status_call_of_volume(struct trap *trap, const struct entry *entry, uint64_t address)
+int sys_stat_volume(struct trap *trap, const struct input_entry *entry, uint64_t address)
 {
     const struct inheritance *inheritance = &trap->sandbox->run.task.inheritance;
-    const struct entry *known = rights_nearest_untouched(trap->sandbox, entry);
-    if (known->placed_traits.device != inheritance->volume_device)
-        return run_unfit(trap->sandbox, "it asks about the file system of %s", entry->path);
+    const struct input_entry *known = changes_nearest_clean(trap->sandbox, entry);
+    if (known->placed_attrs.device != inheritance->volume_device)
+        return run_fall_back(trap->sandbox, "it asks about the file system of %s", entry->path);
     return trap_answer(trap, address, span_of(&inheritance->volume, sizeof inheritance->volume), 0);
 }

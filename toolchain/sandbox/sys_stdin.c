@@ -32,23 +32,23 @@ static bool selects_input(const struct trap *trap, int count, uint64_t address)
 static void use(struct trap *trap, bool reads)
 {
     struct stat status;
-    const struct input *input = &trap->sandbox->run.input;
+    const struct stdin_state *input = &trap->sandbox->run.input;
     if ((input->is_wanted && !reads) || !trap_stat(trap, STDIN_FILENO, &status))
         return;
     if (trap->caller)
         trap->caller->may_block = reads && !S_ISREG(status.st_mode);
-    if (input_is(trap->sandbox, &status))
-        input_want(trap->sandbox, reads);
+    if (stdin_is(trap->sandbox, &status))
+        stdin_want(trap->sandbox, reads);
 }
 
 /* While nothing waits for the input, there is nothing to learn from these. */
 static bool may_start_input(const struct trap *trap)
 {
-    const struct run *run = &trap->sandbox->run;
+    const struct sandbox_run *run = &trap->sandbox->run;
     return !run->input.is_wanted && run->task.inheritance.streams[0].kind != STREAM_NULL;
 }
 
-bool input_calls_handle(struct trap *trap)
+bool sys_stdin_handle(struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
     switch (trap->call.data.nr) {

@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 
 /* Has the input fetched if this call is its first use. Returns whether the call needs no more. */
-bool input_calls_handle(struct trap *trap);
+bool sys_stdin_handle(struct trap *trap);

@@ -4,22 +4,22 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "toolchain/sandbox/sys_modify.h"
 #include "toolchain/sandbox/permissions.h"
+#include "toolchain/sandbox/sys_modify.h"
 
 #define ACL_HEADER 4
 #define ACL_ENTRY 8
 
-static int refuse_attributes(struct sandbox *sandbox, const struct entry *entry)
+static int refuse_attributes(struct sandbox *sandbox, const struct input_entry *entry)
 {
     /* A new file has those of a default ACL. */
-    if (entry && (rights_nearest_untouched(sandbox, entry)->placed_traits.has_attributes ||
-                  (resolve_is_touched(sandbox, entry) && sandbox->run.has_touched_attributes)))
-        return run_unfit(sandbox, "it uses the extended attributes of %s", entry->path);
+    if (entry && (changes_nearest_clean(sandbox, entry)->placed_attrs.has_attributes ||
+                  (changes_is_dirty(sandbox, entry) && sandbox->run.changed_xattr_file)))
+        return run_fall_back(sandbox, "it uses the extended attributes of %s", entry->path);
     return 0;
 }
 
-int attribute_calls_read(struct trap *trap, const struct entry *entry)
+int sys_xattr_read(struct trap *trap, const struct input_entry *entry)
 {
     int call = trap->call.data.nr;
     if (refuse_attributes(trap->sandbox, entry))
@@ -28,7 +28,7 @@ int attribute_calls_read(struct trap *trap, const struct entry *entry)
     return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
 }
 
-int attribute_calls_check_write(struct trap *trap, const struct entry *entry)
+int sys_xattr_check_write(struct trap *trap, const struct input_entry *entry)
 {
     char name[LIMIT_PATH] = "";
     int call = trap->call.data.nr;
@@ -38,15 +38,14 @@ int attribute_calls_check_write(struct trap *trap, const struct entry *entry)
     if (!strcmp(name, "system.posix_acl_access")
             ? size > ACL_HEADER + 3 * ACL_ENTRY
             : strcmp(name, "system.posix_acl_default") != 0 || size > ACL_HEADER)
-        return run_unfit(trap->sandbox, "it sets extended attributes");
+        return run_fall_back(trap->sandbox, "it sets extended attributes");
     return refuse_attributes(trap->sandbox, entry);
 }
 
-int attribute_calls_write(struct trap *trap, const struct path_call *call, const char *path)
+int sys_xattr_write(struct trap *trap, const struct path_call *call, const char *path)
 {
-    struct found found;
+    struct resolution found;
     if (operand_find_first(trap, call, path, &found) || found.error)
         return found.error ? 0 : -1;
-    return attribute_calls_check_write(trap, found.entry) ? -1
-                                                          : change_calls_note_mode(trap, &found);
+    return sys_xattr_check_write(trap, found.entry) ? -1 : sys_modify_note_mode(trap, &found);
 }

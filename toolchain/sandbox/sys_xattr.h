@@ -5,7 +5,7 @@
 #include "toolchain/sandbox/syscall_args.h"
 
 /* Answers a call that gets or lists them. */
-int attribute_calls_read(struct trap *trap, const struct entry *entry);
+int sys_xattr_read(struct trap *trap, const struct input_entry *entry);
 /* Tools that copy a mode set it as an ACL of three entries. Any other sends the task home. */
-int attribute_calls_check_write(struct trap *trap, const struct entry *entry);
-int attribute_calls_write(struct trap *trap, const struct path_call *call, const char *path);
+int sys_xattr_check_write(struct trap *trap, const struct input_entry *entry);
+int sys_xattr_write(struct trap *trap, const struct path_call *call, const char *path);

@@ -10,24 +10,25 @@ int operand_argument(const struct trap *trap, int index)
     return index == NONE ? 0 : (int)trap->call.data.args[index];
 }
 
-int operand_find(struct trap *trap, struct operand operand, const char *path, struct found *found)
+int operand_find(struct trap *trap, struct path_operand operand, const char *path,
+                 struct resolution *found)
 {
     int dir = operand.dir == NONE ? AT_FDCWD : operand_argument(trap, operand.dir);
-    struct entry *from = path[0] == '/' ? trap->sandbox->view.root : trap_entry_of(trap, dir);
-    *found = (struct found){.error = ENOENT};
+    struct input_entry *from = path[0] == '/' ? trap->sandbox->tree.root : trap_entry_of(trap, dir);
+    *found = (struct resolution){.error = ENOENT};
     if (path[0] && !from)
-        return run_unfit(trap->sandbox, "it used a directory that has no path");
-    if (path[0] && resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
+        return run_fall_back(trap->sandbox, "it used a directory that has no path");
+    if (path[0] && path_resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
         return -1;
     if (path[0])
-        labels_note(trap->sandbox, from, path, labels_uses(operand.use, operand.follow));
+        cache_trace_note(trap->sandbox, from, path, cache_trace_uses(operand.use, operand.follow));
     return found->error && !found->fails_by_itself ? trap_fail(trap, found->error) : 0;
 }
 
 int operand_find_first(struct trap *trap, const struct path_call *call, const char *path,
-                       struct found *found)
+                       struct resolution *found)
 {
-    struct operand operand = call->first;
+    struct path_operand operand = call->first;
     operand.follow &= !(operand_argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
     return operand_find(trap, operand, path, found);
 }

@@ -19,7 +19,7 @@ static bool read_registers(pid_t pid, struct user_regs_struct *registers)
 }
 
 /* A call that the supervisor has let through may really wait, as for a FIFO. */
-static bool was_in_trap(const struct tracee *tracee, int number, const uint64_t args[6])
+static bool was_in_trap(const struct ptracee *tracee, int number, const uint64_t args[6])
 {
     bool was_let_through = tracee->may_block && tracee->call.nr == number &&
                            !memcmp(tracee->call.args, args, sizeof tracee->call.args);
@@ -35,7 +35,7 @@ static bool was_in_trap(const struct tracee *tracee, int number, const uint64_t 
 #define ERESTARTNOINTR 513 /* always */
 #define ERESTARTNOHAND 514 /* unless a handler runs */
 
-int interruption_undo(const struct tracee *tracee)
+int syscall_restart(const struct ptracee *tracee)
 {
     struct user_regs_struct r;
     if (!read_registers(tracee->pid, &r) || (int64_t)r.orig_rax < 0)
@@ -59,7 +59,7 @@ int interruption_undo(const struct tracee *tracee)
 #define SVC 0xd4000001
 
 /* The kernel has rewound the call already, and decides by what a tracer cannot change. */
-int interruption_undo(const struct tracee *tracee)
+int syscall_restart(const struct ptracee *tracee)
 {
     struct user_regs_struct r;
     uint64_t args[6];
@@ -72,7 +72,7 @@ int interruption_undo(const struct tracee *tracee)
 
 #else
 
-int interruption_undo(const struct tracee *tracee)
+int syscall_restart(const struct ptracee *tracee)
 {
     (void)tracee;
     return -1;

@@ -6,4 +6,4 @@
 
 /* The tracee has stopped to be given a signal. Has a call that only the sandbox let it interrupt
  * made again afterwards. Returns -1 if there may be such a call, and that cannot be done. */
-int interruption_undo(const struct tracee *tracee);
+int syscall_restart(const struct ptracee *tracee);

@@ -23,7 +23,7 @@
 #define IS_SMALL(index) MASKED(index, ~(CALL_LARGE_MAPPING - 1), 0)
 #define ALWAYS {{0}}
 
-#define HOME CALL_HOME
+#define LOCAL CALL_LOCAL
 #define ASKS CALL_SUPERVISED
 #define FREE CALL_FREE
 #define NONE CALL_ABSENT
@@ -33,16 +33,16 @@ const struct call_rule call_table[] = {
     {"write writev pwrite64 pwritev close close_range pipe pipe2 fsync fdatasync fadvise64",
      FREE, FREE, ALWAYS},
     {"pwritev2 eventfd eventfd2 epoll_create epoll_create1 epoll_wait epoll_pwait sync_file_range",
-     HOME, FREE, ALWAYS},
+     LOCAL, FREE, ALWAYS},
     {"read readv pread64 preadv preadv2 copy_file_range splice tee recvfrom recvmsg dup dup2 dup3",
-     HOME, FREE, {NOT_INPUT(0)}},
-    {"lseek", HOME, FREE, {MASKED(2, UINT32_MAX - 1, SEEK_SET)}}, /* or SEEK_CUR */
-    {"lseek", HOME, FREE, {IS(2, SEEK_END)}},
-    {"sendfile", HOME, FREE, {NOT_INPUT(1)}},
-    {"epoll_ctl", HOME, FREE, {NOT_INPUT(2)}},
+     LOCAL, FREE, {NOT_INPUT(0)}},
+    {"lseek", LOCAL, FREE, {MASKED(2, UINT32_MAX - 1, SEEK_SET)}}, /* or SEEK_CUR */
+    {"lseek", LOCAL, FREE, {IS(2, SEEK_END)}},
+    {"sendfile", LOCAL, FREE, {NOT_INPUT(1)}},
+    {"epoll_ctl", LOCAL, FREE, {NOT_INPUT(2)}},
     {"read readv pread64 preadv lseek copy_file_range sendfile dup dup2 dup3 poll ppoll select pselect6",
      FREE, ASKS, ALWAYS},
-    {"preadv2 splice tee recvfrom recvmsg epoll_ctl", HOME, ASKS, ALWAYS},
+    {"preadv2 splice tee recvfrom recvmsg epoll_ctl", LOCAL, ASKS, ALWAYS},
     /* With these, a file that was opened for appending can be changed elsewhere. */
     {"ftruncate fallocate", FREE, ASKS, ALWAYS},
     {"fcntl", FREE, ASKS, {IS(1, F_SETFL)}},
@@ -51,14 +51,14 @@ const struct call_rule call_table[] = {
     {"fcntl", FREE, FREE, {IS(1, F_GETFL)}},
     {"fcntl", FREE, ASKS, {IS(1, F_DUPFD)}},
     {"fcntl", FREE, ASKS, {IS(1, F_DUPFD_CLOEXEC)}},
-    {"fcntl", HOME, FREE, {IS(1, F_GETPIPE_SZ)}},
-    {"fcntl", HOME, FREE, {IS(1, F_SETPIPE_SZ)}},
+    {"fcntl", LOCAL, FREE, {IS(1, F_GETPIPE_SZ)}},
+    {"fcntl", LOCAL, FREE, {IS(1, F_SETPIPE_SZ)}},
     {"ioctl", FREE, FREE, {IS(1, FIOCLEX)}},
     {"ioctl", FREE, ASKS, {IS(1, FIONREAD)}},
-    {"ioctl", HOME, FREE, {IS(1, FIONCLEX)}},
-    {"ioctl", HOME, FREE, {IS(1, FIONBIO)}},
+    {"ioctl", LOCAL, FREE, {IS(1, FIONCLEX)}},
+    {"ioctl", LOCAL, FREE, {IS(1, FIONBIO)}},
     {"fcntl ioctl flock", ASKS, ASKS, ALWAYS}, /* terminals are answered for; locks go home */
-    {"memfd_create", HOME, ASKS, ALWAYS},      /* as a file, which the tmpfs's size bounds */
+    {"memfd_create", LOCAL, ASKS, ALWAYS},      /* as a file, which the tmpfs's size bounds */
 
     /* Files: path_calls.c */
     {"umask getcwd", FREE, FREE, ALWAYS},
@@ -66,7 +66,7 @@ const struct call_rule call_table[] = {
     {"statx", FREE, ASKS, {HAS(2, AT_EMPTY_PATH)}},
     {"statx", ASKS, NONE, {MASKED(3, STATX_ATIME | STATX_BTIME, 0)}}, /* leaves one form to answer */
 #ifdef __LP64__
-    {"openat", FREE, ASKS, {MASKED(2, ~(uint64_t)UINT32_MAX, SHORTCUT_PASS)}},
+    {"openat", FREE, ASKS, {MASKED(2, ~(uint64_t)UINT32_MAX, PATH_HOOKS_PASS)}},
 #endif
     {"fstat fstatfs", FREE, ASKS, ALWAYS},
     {"open openat creat stat lstat newfstatat statx access faccessat faccessat2 readlink readlinkat "
@@ -75,60 +75,60 @@ const struct call_rule call_table[] = {
      ASKS, ASKS, ALWAYS},
     {"link linkat mknod mknodat utimensat chown lchown fchown fchownat statfs getxattr lgetxattr "
      "fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
-     HOME, ASKS, ALWAYS},
+     LOCAL, ASKS, ALWAYS},
     {"openat2 fchmodat2", NONE, NONE, ALWAYS},
 
     /* Memory. A large mapping that this PC would refuse ends the run: process_calls.c. */
     {"munmap madvise msync brk", FREE, FREE, ALWAYS},
-    {"mmap", HOME, FREE, {IS_SMALL(1), HAS(3, MAP_ANONYMOUS)}},
-    {"mmap", HOME, FREE, {IS_SMALL(1), NOT_INPUT(4)}},
-    {"mprotect", HOME, FREE, {IS_SMALL(1)}},
-    {"mremap", HOME, FREE, {IS_SMALL(2)}},
+    {"mmap", LOCAL, FREE, {IS_SMALL(1), HAS(3, MAP_ANONYMOUS)}},
+    {"mmap", LOCAL, FREE, {IS_SMALL(1), NOT_INPUT(4)}},
+    {"mprotect", LOCAL, FREE, {IS_SMALL(1)}},
+    {"mremap", LOCAL, FREE, {IS_SMALL(2)}},
     {"mmap mprotect mremap", FREE, ASKS, ALWAYS},
-    {"mbind set_mempolicy", HOME, CALL_IGNORED, ALWAYS},
-    {"get_mempolicy mincore membarrier getcpu io_uring_setup", HOME, NONE, ALWAYS},
+    {"mbind set_mempolicy", LOCAL, CALL_IGNORED, ALWAYS},
+    {"get_mempolicy mincore membarrier getcpu io_uring_setup", LOCAL, NONE, ALWAYS},
 
     /* Processes and signals: process_calls.c and tracer.c */
     {"exit exit_group wait4 waitid getpid gettid futex sched_yield arch_prctl set_tid_address "
      "set_robust_list rseq getrandom getrusage times rt_sigaction rt_sigprocmask rt_sigreturn "
      "rt_sigsuspend sigaltstack restart_syscall tkill tgkill",
      FREE, FREE, ALWAYS},
-    {"pause rt_sigtimedwait rt_sigpending signalfd4 get_robust_list", HOME, FREE, ALWAYS},
+    {"pause rt_sigtimedwait rt_sigpending signalfd4 get_robust_list", LOCAL, FREE, ALWAYS},
     {"fork vfork clone kill", ASKS, ASKS, ALWAYS},
-    {"setpgid ptrace", HOME, ASKS, ALWAYS},
+    {"setpgid ptrace", LOCAL, ASKS, ALWAYS},
     {"clone3", NONE, NONE, ALWAYS}, /* its flags are in memory, where they cannot be checked */
-    {"pidfd_open", HOME, NONE, ALWAYS},
+    {"pidfd_open", LOCAL, NONE, ALWAYS},
     {"prctl", FREE, FREE, {IS(0, PR_SET_NAME)}},
     {"prctl", FREE, FREE, {IS(0, PR_GET_NAME)}},
-    {"prctl", HOME, FREE, {IS(0, PR_GET_AUXV)}},
-    {"prctl", HOME, FREE, {IS(0, PR_CAPBSET_READ)}},
-    {"prctl", HOME, FREE, {IS(0, PR_GET_DUMPABLE)}},
-    {"prctl", HOME, FREE, {IS(0, PR_SET_PDEATHSIG)}},
-    {"prctl", HOME, FREE, {IS(0, PR_SET_PTRACER)}},
-    {"prctl", HOME, CALL_IGNORED, {IS(0, PR_SET_VMA)}},
+    {"prctl", LOCAL, FREE, {IS(0, PR_GET_AUXV)}},
+    {"prctl", LOCAL, FREE, {IS(0, PR_CAPBSET_READ)}},
+    {"prctl", LOCAL, FREE, {IS(0, PR_GET_DUMPABLE)}},
+    {"prctl", LOCAL, FREE, {IS(0, PR_SET_PDEATHSIG)}},
+    {"prctl", LOCAL, FREE, {IS(0, PR_SET_PTRACER)}},
+    {"prctl", LOCAL, CALL_IGNORED, {IS(0, PR_SET_VMA)}},
 
     /* What a process inherits: inherited_calls.c */
     {"getuid geteuid getgid getegid getresuid getresgid", FREE, FREE, ALWAYS},
-    {"sched_get_priority_min sched_get_priority_max", HOME, FREE, ALWAYS},
+    {"sched_get_priority_min sched_get_priority_max", LOCAL, FREE, ALWAYS},
     {"prlimit64", FREE, ASKS, {MASKED(2, UINT64_MAX, 0)}}, /* reading a limit */
     {"getppid getpgrp getpgid getrlimit getpriority sched_getaffinity sched_getscheduler uname sysinfo",
      FREE, ASKS, ALWAYS},
     {"prlimit64", ASKS, ASKS, ALWAYS},
-    {"setrlimit getsid getgroups setresuid setresgid capget sched_getparam", HOME, ASKS, ALWAYS},
-    {"personality", HOME, FREE, {IS(0, UINT32_MAX)}}, /* reading it */
+    {"setrlimit getsid getgroups setresuid setresgid capget sched_getparam", LOCAL, ASKS, ALWAYS},
+    {"personality", LOCAL, FREE, {IS(0, UINT32_MAX)}}, /* reading it */
 
     /* Time. The clock is the lender's. */
     {"clock_gettime clock_getres gettimeofday time nanosleep clock_nanosleep alarm", FREE, FREE, ALWAYS},
     {"setitimer getitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
      "timerfd_create timerfd_settime timerfd_gettime",
-     HOME, FREE, ALWAYS},
+     LOCAL, FREE, ALWAYS},
 
-    /* Sockets, between the task's own processes only: general_calls.c. sendmsg also hands the trap
+    /* Sockets, between the task's own processes only: generic_calls.c. sendmsg also hands the trap
      * descriptor over. */
     {"sendmsg", FREE, FREE, ALWAYS},
     {"sendto listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt",
-     HOME, FREE, ALWAYS},
-    {"socket socketpair bind connect", HOME, ASKS, ALWAYS},
+     LOCAL, FREE, ALWAYS},
+    {"socket socketpair bind connect", LOCAL, ASKS, ALWAYS},
     {0},
 };
 /* clang-format on */
@@ -189,7 +189,7 @@ static int is_number(void *wanted, int number)
 bool call_is_trapped(int number, const uint64_t args[6])
 {
     for (const struct call_rule *rule = call_table; rule->names; rule++)
-        if (rule->general >= CALL_FREE && conditions_hold(rule, args) &&
+        if (rule->generic >= CALL_FREE && conditions_hold(rule, args) &&
             call_rule_each(rule, is_number, &number) > 0)
             return false;
     return true;

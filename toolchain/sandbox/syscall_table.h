@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 enum call_action {
-    CALL_HOME,       /* the supervisor sends the task home; so for every call that is not listed */
+    CALL_LOCAL,      /* the supervisor sends the task home; so for every call that is not listed */
     CALL_SUPERVISED, /* it answers as at home or lets the kernel do so, or else sends it home */
     CALL_FREE,       /* it does the same anywhere, and cannot reach past the sandbox */
     CALL_ABSENT,     /* ENOSYS, as from an older kernel: callers know another way */
@@ -16,7 +16,7 @@ enum call_action {
  */
 struct call_rule {
     const char *names; /* with spaces between */
-    enum call_action compile, general;
+    enum call_action compile, generic;
     struct scmp_arg_cmp conditions[2]; /* all must hold; unused ones are zero */
 };
 

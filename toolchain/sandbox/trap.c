@@ -11,8 +11,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/sandbox/seccomp.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/seccomp.h"
 
 /* Every process id here is the task's, so one that was reused since the trap does no harm. */
 
@@ -35,18 +35,18 @@ int trap_answer(struct trap *trap, uint64_t address, struct span bytes, int64_t 
     return trap_write(trap, address, bytes) ? trap_return(trap, value) : trap_fail(trap, EFAULT);
 }
 
-struct tracee *trap_process(const struct trap *trap, pid_t pid)
+struct ptracee *trap_process(const struct trap *trap, pid_t pid)
 {
-    const struct tracer *tracer = &trap->sandbox->run.tracer;
-    const struct tracee *thread = pid ? tracer_find(tracer, pid) : trap->caller;
-    return thread ? tracer_find(tracer, thread->process) : NULL;
+    const struct ptracer *ptracer = &trap->sandbox->run.ptracer;
+    const struct ptracee *thread = pid ? ptrace_find(ptracer, pid) : trap->caller;
+    return thread ? ptrace_find(ptracer, thread->process) : NULL;
 }
 
 int trap_refuse(struct trap *trap)
 {
     char name[64];
     filter_name_call(trap->call.data.nr, name, sizeof name);
-    return run_unfit(trap->sandbox, "it used the system call %s", name);
+    return run_fall_back(trap->sandbox, "it used the system call %s", name);
 }
 
 int trap_return_file(struct trap *trap, int fd, int flags, const char *path)
@@ -56,7 +56,7 @@ int trap_return_file(struct trap *trap, int fd, int flags, const char *path)
     int number = fd < 0 ? -1 : ioctl(trap->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
     if (fd >= 0)
         close(fd);
-    return number < 0 ? run_unfit(trap->sandbox, "%s cannot be opened on a peer", path)
+    return number < 0 ? run_fall_back(trap->sandbox, "%s cannot be opened on a peer", path)
                       : trap_return(trap, number);
 }
 
@@ -94,7 +94,7 @@ bool trap_write(const struct trap *trap, uint64_t address, struct span bytes)
 
 long trap_proc_id(const struct trap *trap)
 {
-    if (trap->sandbox->confinement.has_own_proc)
+    if (trap->sandbox->namespaces.has_own_proc)
         return trap->call.pid;
     char path[48];
     struct buf about = {0};
@@ -112,14 +112,14 @@ long trap_proc_id(const struct trap *trap)
 
 bool trap_read_proc_link(const struct trap *trap, const char *name, char out[LIMIT_PATH])
 {
-    const struct confinement *confinement = &trap->sandbox->confinement;
+    const struct namespaces *namespaces = &trap->sandbox->namespaces;
     char link[64];
     text_format(link, sizeof link, "%ld/%s", trap_proc_id(trap), name);
-    ssize_t length = readlinkat(confinement->proc_fd, link, out, LIMIT_PATH - 1);
+    ssize_t length = readlinkat(namespaces->proc_fd, link, out, LIMIT_PATH - 1);
     out[length > 0 ? length : 0] = '\0';
-    if (!path_is_within(out, confinement->root_path) || text_ends_with(out, " (deleted)"))
+    if (!path_is_within(out, namespaces->root_path) || text_ends_with(out, " (deleted)"))
         return false;
-    const char *inside = out + strlen(confinement->root_path);
+    const char *inside = out + strlen(namespaces->root_path);
     return text_copy(out, LIMIT_PATH, *inside ? inside : "/");
 }
 
@@ -138,10 +138,10 @@ bool trap_stat(const struct trap *trap, int fd, struct stat *status)
 {
     char link[64];
     text_format(link, sizeof link, "%ld/fd/%d", trap_proc_id(trap), fd);
-    return !fstatat(trap->sandbox->confinement.proc_fd, link, status, 0);
+    return !fstatat(trap->sandbox->namespaces.proc_fd, link, status, 0);
 }
 
-struct entry *trap_entry_of(const struct trap *trap, int fd)
+struct input_entry *trap_entry_of(const struct trap *trap, int fd)
 {
     char name[32], path[LIMIT_PATH];
     if (fd == AT_FDCWD && trap->sandbox->run.cwd)
@@ -149,7 +149,7 @@ struct entry *trap_entry_of(const struct trap *trap, int fd)
     text_format(name, sizeof name, "fd/%d", fd);
     if (!trap_read_proc_link(trap, fd == AT_FDCWD ? "cwd" : name, path))
         return NULL;
-    return view_find(&trap->sandbox->view, path);
+    return input_tree_find(&trap->sandbox->tree, path);
 }
 
 bool trap_is_run_by(const struct trap *trap, const char *name)

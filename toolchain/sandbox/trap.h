@@ -10,7 +10,7 @@
 struct trap {
     struct sandbox *sandbox;
     int listener;
-    struct tracee *caller; /* NULL unless it is traced */
+    struct ptracee *caller; /* NULL unless it is traced */
     struct seccomp_notif call;
     struct seccomp_notif_resp reply; /* starts as "let the kernel go on" */
 };
@@ -27,7 +27,7 @@ bool trap_read_text(const struct trap *trap, uint64_t address, char out[LIMIT_PA
 bool trap_read(const struct trap *trap, uint64_t address, void *out, size_t size);
 bool trap_write(const struct trap *trap, uint64_t address, struct span bytes);
 /* The traced process that has this thread, or with 0 the caller's. NULL if there is none. */
-struct tracee *trap_process(const struct trap *trap, pid_t pid);
+struct ptracee *trap_process(const struct trap *trap, pid_t pid);
 /* The caller's number in /proc, or 0. */
 long trap_proc_id(const struct trap *trap);
 /* Where the caller's "cwd", "exe" or "fd/N" leads, as a path inside the sandbox. */
@@ -39,6 +39,6 @@ bool trap_stat(const struct trap *trap, int fd, struct stat *status);
 /* Answers an open with `fd`, which it closes. If that cannot be done, it ends the run. */
 int trap_return_file(struct trap *trap, int fd, int flags, const char *path);
 /* The entry behind a descriptor or AT_FDCWD; NULL if it has no path. */
-struct entry *trap_entry_of(const struct trap *trap, int fd);
+struct input_entry *trap_entry_of(const struct trap *trap, int fd);
 /* Whether the caller's program has this file name. */
 bool trap_is_run_by(const struct trap *trap, const char *name);

@@ -11,36 +11,36 @@
 #include "toolchain/sandbox/sys_misc.h"
 #include "toolchain/sandbox/sys_path.h"
 
-struct progress_meter traps_start_meter(pid_t first)
+struct progress_meter progress_start(pid_t first)
 {
     return (struct progress_meter){first, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), clock_ms()};
 }
 
-void traps_serve_next(struct sandbox *sandbox, int listener, struct progress_meter *meter)
+void trap_serve_next(struct sandbox *sandbox, int listener, struct progress_meter *meter)
 {
-    struct run *run = &sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     struct trap trap = {.sandbox = sandbox, .listener = listener};
     if (run->is_abandoned || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call))
         return;
     trap.reply.id = trap.call.id;
     trap.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     meter->worker = (pid_t)trap.call.pid;
-    if (run->task.is_general)
-        trap.caller = tracer_note_call(sandbox, &trap.call);
-    if (run->task.is_general && !run->has_trapped)
-        input_add_others(sandbox, listener, trap.call.id);
+    if (run->task.is_generic)
+        trap.caller = ptrace_note_call(sandbox, &trap.call);
+    if (run->task.is_generic && !run->has_trapped)
+        stdin_add_others(sandbox, listener, trap.call.id);
     run->has_trapped = true;
-    if (!path_calls_handle(&trap))
-        other_calls_handle(&trap);
-    memo_follow(sandbox);
+    if (!sys_path_handle(&trap))
+        sys_misc_handle(&trap);
+    path_cache_follow(sandbox);
     /* Before Linux 5.19 a signal can take the caller away, and it would miss these names. */
     if (!run->is_abandoned && ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply) &&
         trap.call.data.nr == SYS_getdents64)
-        run_unfit(sandbox, "a signal interrupted its listing of a directory");
+        run_fall_back(sandbox, "a signal interrupted its listing of a directory");
 }
 
 /* The supervisor's own time counts too, so that hashing a compiler does not look like a slow PC. */
-void traps_report_progress(const struct sandbox *sandbox, struct progress_meter *meter)
+void progress_report(const struct sandbox *sandbox, struct progress_meter *meter)
 {
     clockid_t clock;
     struct timespec used = {0};

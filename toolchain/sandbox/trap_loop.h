@@ -11,7 +11,7 @@ struct progress_meter {
 
 #define PROGRESS_MS 1500
 
-struct progress_meter traps_start_meter(pid_t first);
-void traps_serve_next(struct sandbox *sandbox, int listener, struct progress_meter *meter);
+struct progress_meter progress_start(pid_t first);
+void trap_serve_next(struct sandbox *sandbox, int listener, struct progress_meter *meter);
 /* If PROGRESS_MS have passed. */
-void traps_report_progress(const struct sandbox *sandbox, struct progress_meter *meter);
+void progress_report(const struct sandbox *sandbox, struct progress_meter *meter);

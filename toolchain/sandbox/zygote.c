@@ -6,19 +6,19 @@
 #include "base/file.h"
 #include "toolchain/sandbox/fd_pass.h"
 
-int nursery_order(int nursery_fd, int socket_fd, struct err *err)
+int zygote_spawn(int zygote_fd, int socket_fd, struct err *err)
 {
-    return handover_send(nursery_fd, socket_fd, &(char){0}, 1)
+    return fd_pass_send(zygote_fd, socket_fd, &(char){0}, 1)
                ? 0
                : err_system(err, "cannot start a sandbox");
 }
 
-int nursery_serve(int node_fd)
+int zygote_serve(int node_fd)
 {
     /* If memory runs out after all, the kernel is to kill tasks and not the owner's programs. */
     file_write_text("/proc/self/oom_score_adj", "1000", NULL);
     signal(SIGCHLD, SIG_IGN);
-    for (int fd; handover_receive(node_fd, &fd, &(char){0}, 1); close(fd)) {
+    for (int fd; fd_pass_receive(node_fd, &fd, &(char){0}, 1); close(fd)) {
         if (fd < 0 || fork())
             continue;
         close(node_fd);

@@ -5,6 +5,6 @@
 #include "base/err.h"
 
 /* On the node's side: hands the nursery the supervisor's end of a new socket. */
-int nursery_order(int nursery_fd, int socket_fd, struct err *err);
+int zygote_spawn(int zygote_fd, int socket_fd, struct err *err);
 /* In the nursery. Returns in each child, with its socket, and exits once the node has gone. */
-int nursery_serve(int node_fd);
+int zygote_serve(int node_fd);

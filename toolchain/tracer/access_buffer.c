@@ -56,30 +56,31 @@ static bool can_be_loaded(const char *library)
 }
 
 /* The command reaches the file through this process, and so inherits no descriptor for it. */
-void preload_open(struct witness *witness)
+void access_buffer_open(struct tracer *tracer)
 {
     size_t size = (uintptr_t)journal_library_end - (uintptr_t)journal_library;
-    if (!JOURNAL_IS_POSSIBLE || size > JOURNAL_OFFSET || would_be_noticed())
+    if (!ACCESS_HOOKS_IS_POSSIBLE || size > ACCESS_BUFFER_OFFSET || would_be_noticed())
         return;
-    int fd = witness->library_fd = memfd_create("mesh-journal", MFD_CLOEXEC);
-    text_format(witness->library, sizeof witness->library, "/proc/%d/fd/%d", getpid(), fd);
+    int fd = tracer->library_fd = memfd_create("mesh-journal", MFD_CLOEXEC);
+    text_format(tracer->library, sizeof tracer->library, "/proc/%d/fd/%d", getpid(), fd);
     if (fd < 0 || file_write_fd(fd, span_of(journal_library, size), NULL) ||
-        ftruncate(fd, JOURNAL_OFFSET + sizeof(struct journal)) || !can_be_loaded(witness->library))
+        ftruncate(fd, ACCESS_BUFFER_OFFSET + sizeof(struct access_buffer)) ||
+        !can_be_loaded(tracer->library))
         return;
-    void *journal =
-        mmap(NULL, sizeof(struct journal), PROT_READ | PROT_WRITE, MAP_SHARED, fd, JOURNAL_OFFSET);
-    witness->journal = journal == MAP_FAILED ? NULL : journal;
+    void *buffer = mmap(NULL, sizeof(struct access_buffer), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                        ACCESS_BUFFER_OFFSET);
+    tracer->buffer = buffer == MAP_FAILED ? NULL : buffer;
 }
 
-void preload_close(struct witness *witness)
+void access_buffer_close(struct tracer *tracer)
 {
-    if (witness->journal)
-        munmap(witness->journal, sizeof *witness->journal);
-    if (witness->library_fd >= 0)
-        close(witness->library_fd);
+    if (tracer->buffer)
+        munmap(tracer->buffer, sizeof *tracer->buffer);
+    if (tracer->library_fd >= 0)
+        close(tracer->library_fd);
 }
 
-bool preload_is_native(int fd)
+bool tracer_is_native(int fd)
 {
     ElfW(Ehdr) theirs, ours;
     memcpy(&ours, journal_library, sizeof ours);
@@ -101,56 +102,56 @@ static bool needs_only_plain_libraries(int fd)
     return has_libc && !has_sanitizer;
 }
 
-bool preload_suits(const struct witness *witness, const char *program)
+bool access_buffer_suits(const struct tracer *tracer, const char *program)
 {
     char loader[LIMIT_PATH];
     struct stat status;
-    if (!witness->journal || stat(program, &status) || !S_ISREG(status.st_mode))
+    if (!tracer->buffer || stat(program, &status) || !S_ISREG(status.st_mode))
         return false;
     int fd = open(program, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return false;
-    bool suits = preload_is_native(fd) && elf_interpreter(fd, loader) &&
+    bool suits = tracer_is_native(fd) && elf_interpreter(fd, loader) &&
                  text_starts_with(path_name(loader), "ld-linux") && needs_only_plain_libraries(fd);
     close(fd);
     return suits;
 }
 
-bool preload_answer(const struct witness *witness, struct trap *trap)
+bool access_buffer_answer(const struct tracer *tracer, struct trap *trap)
 {
     const struct seccomp_data *call = &trap->call.data;
     char program[LIMIT_PATH];
-    if (call->nr != SYS_faccessat || (int)call->args[2] != JOURNAL_ASK)
+    if (call->nr != SYS_faccessat || (int)call->args[2] != ACCESS_HOOKS_ASK)
         return false;
-    if (trap_read_text(trap, call->args[1], program) && preload_suits(witness, program))
+    if (trap_read_text(trap, call->args[1], program) && access_buffer_suits(tracer, program))
         trap_return(trap, 0);
     return true;
 }
 
 /* Entries count in order, so one that another process is still writing is waited for. */
-static size_t await_size(const struct journal_entry *entry)
+static size_t await_size(const struct buffered_access *entry)
 {
     for (int step = 0; !entry->size && step < ENTRY_STEPS; step++)
         nanosleep(&(struct timespec){0, ENTRY_STEP_NS}, NULL);
     return entry->size;
 }
 
-void preload_drain(struct witness *witness)
+void access_buffer_drain(struct tracer *tracer)
 {
-    const struct journal *journal = witness->journal;
-    uint64_t end = journal ? journal->used : 0;
-    if (end > sizeof journal->entries)
-        trace_spoil(witness->trace, "it used too many paths");
-    while (witness->journal_read < end && !witness->trace->flaw[0]) {
-        const struct journal_entry *entry = (const void *)&journal->entries[witness->journal_read];
-        size_t room = end - witness->journal_read;
-        size_t size = room > sizeof *entry ? await_size(entry) : 0;
-        if (size <= sizeof *entry || size > room || size % _Alignof(struct journal_entry) ||
+    const struct access_buffer *buffer = tracer->buffer;
+    uint64_t end = buffer ? buffer->used : 0;
+    if (end > sizeof buffer->entries)
+        mark_uncacheable(tracer->accesses, "it used too many paths");
+    while (tracer->buffer_read < end && !tracer->accesses->uncacheable[0]) {
+        const struct buffered_access *entry = (const void *)&buffer->entries[tracer->buffer_read];
+        size_t left = end - tracer->buffer_read;
+        size_t size = left > sizeof *entry ? await_size(entry) : 0;
+        if (size <= sizeof *entry || size > left || size % _Alignof(struct buffered_access) ||
             !memchr(entry->path, '\0', MIN_OF(size - sizeof *entry, LIMIT_PATH))) {
-            trace_spoil(witness->trace, "the record of its paths is incomplete");
+            mark_uncacheable(tracer->accesses, "the record of its paths is incomplete");
             return;
         }
-        probes_adopt(witness, entry->path, entry->uses, &entry->seen);
-        witness->journal_read += size;
+        record_access_buffered(tracer, entry->path, entry->uses, &entry->seen);
+        tracer->buffer_read += size;
     }
 }

@@ -5,13 +5,13 @@
 #include "toolchain/tracer/tracer.h"
 
 /* Leaves witness->journal NULL where the library cannot be used. */
-void preload_open(struct witness *witness);
-void preload_close(struct witness *witness);
+void access_buffer_open(struct tracer *tracer);
+void access_buffer_close(struct tracer *tracer);
 /* Whether this program would load the library without a word. */
-bool preload_suits(const struct witness *witness, const char *program);
+bool access_buffer_suits(const struct tracer *tracer, const char *program);
 /* Whether an ELF file is for the processor and word size that mesh is. */
-bool preload_is_native(int fd);
+bool tracer_is_native(int fd);
 /* Answers the trap if it is the library's question about a program. */
-bool preload_answer(const struct witness *witness, struct trap *trap);
+bool access_buffer_answer(const struct tracer *tracer, struct trap *trap);
 /* Moves new entries of the journal into the trace. */
-void preload_drain(struct witness *witness);
+void access_buffer_drain(struct tracer *tracer);

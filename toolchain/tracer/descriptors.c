@@ -20,7 +20,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static int list_others(struct witness *witness, struct err *err)
+static int list_others(struct tracer *tracer, struct err *err)
 {
     DIR *open_files = opendir("/proc/self/fd");
     if (!open_files)
@@ -30,80 +30,80 @@ static int list_others(struct witness *witness, struct err *err)
         int fd = (int)strtol(entry->d_name, NULL, 10);
         if (fd <= STDERR_FILENO || fcntl(fd, F_GETFD) & FD_CLOEXEC)
             continue;
-        if (witness->inherited_count == WITNESS_DESCRIPTORS)
-            status = err_set(err, "it inherits more than %d descriptors", WITNESS_DESCRIPTORS);
+        if (tracer->inherited_count == TRACER_DESCRIPTORS)
+            status = err_set(err, "it inherits more than %d descriptors", TRACER_DESCRIPTORS);
         else
-            witness->inherited[witness->inherited_count++] = fd;
+            tracer->inherited[tracer->inherited_count++] = fd;
     }
     closedir(open_files);
     return status;
 }
 
-int descriptors_survey(struct witness *witness, struct err *err)
+int descriptors_list(struct tracer *tracer, struct err *err)
 {
     struct stat files[3];
     for (int fd = 0; fd < 3; fd++) {
         if (fstat(fd, &files[fd]) || fcntl(fd, F_GETFD) & FD_CLOEXEC)
             return err_set(err, "descriptor %d is closed", fd);
-        if (!fd || witness->streams[fd])
-            witness->inherited[witness->inherited_count++] = fd;
+        if (!fd || tracer->streams[fd])
+            tracer->inherited[tracer->inherited_count++] = fd;
     }
     if (is_same_file(&files[1], &files[2]))
-        witness->streams[1] = witness->streams[2];
-    return list_others(witness, err);
+        tracer->streams[1] = tracer->streams[2];
+    return list_others(tracer, err);
 }
 
 /* Whether the caller's `fd` is the very open file that `own` is here. */
-static bool is_shared(struct witness *witness, const struct trap *trap, int fd, int own)
+static bool is_shared(struct tracer *tracer, const struct trap *trap, int fd, int own)
 {
     struct stat theirs, ours;
     long order = syscall(SYS_kcmp, getpid(), trap->call.pid, KCMP_FILE, own, fd);
     if (order >= 0 || errno == EBADF)
         return !order;
     /* Some kernels and containers have no kcmp. Only /dev/null can be opened again with no flaw. */
-    bool is_known = caller_status(trap, fd, &theirs) && !fstat(own, &ours);
+    bool is_known = tracee_status(trap, fd, &theirs) && !fstat(own, &ours);
     if (is_known && !is_same_file(&theirs, &ours))
         return false;
     if (!is_known || (S_ISCHR(ours.st_mode) && !isatty(own)))
-        trace_spoil(witness->trace, "where its descriptor %d leads cannot be told", fd);
+        mark_uncacheable(tracer->accesses, "where its descriptor %d leads cannot be told", fd);
     return true;
 }
 
 /* The number under which the caller's `fd` was inherited. One terminal may be behind them all. */
-static int origin_of(struct witness *witness, const struct trap *trap, int fd)
+static int origin_of(struct tracer *tracer, const struct trap *trap, int fd)
 {
-    if (is_shared(witness, trap, fd, fd))
+    if (is_shared(tracer, trap, fd, fd))
         return fd;
-    for (size_t i = 0; i < witness->inherited_count; i++)
-        if (witness->inherited[i] != fd && is_shared(witness, trap, fd, witness->inherited[i]))
-            return witness->inherited[i];
+    for (size_t i = 0; i < tracer->inherited_count; i++)
+        if (tracer->inherited[i] != fd && is_shared(tracer, trap, fd, tracer->inherited[i]))
+            return tracer->inherited[i];
     return NOT_INHERITED;
 }
 
-static bool is_stream(const struct witness *witness, int fd)
+static bool is_stream(const struct tracer *tracer, int fd)
 {
-    return fd >= 0 && fd < (int)COUNT_OF(witness->streams) && witness->streams[fd];
+    return fd >= 0 && fd < (int)COUNT_OF(tracer->streams) && tracer->streams[fd];
 }
 
 static bool append_piece(const struct trap *trap, uint64_t address, uint64_t size, struct buf *to,
-                         struct last_write *whole)
+                         struct stream_write *whole)
 {
     if (!size)
         return true;
-    if (size > LIMIT_CACHED - to->size || !caller_read(trap, address, buf_reserve(to, size), size))
+    if (size > LIMIT_CACHED - to->size || !tracee_read(trap, address, buf_reserve(to, size), size))
         return false;
     to->size += size;
-    *whole = (struct last_write){address + size, whole->size + size};
+    *whole = (struct stream_write){address + size, whole->size + size};
     return true;
 }
 
-static bool append_written(const struct trap *trap, struct buf *to, struct last_write *whole)
+static bool append_written(const struct trap *trap, struct buf *to, struct stream_write *whole)
 {
     const __u64 *args = trap->call.data.args;
     struct iovec pieces[IOV_MAX];
     if (trap->call.data.nr == SYS_write)
         return append_piece(trap, args[1], args[2], to, whole);
-    if (args[2] > IOV_MAX || !caller_read(trap, args[1], pieces, args[2] * sizeof *pieces))
+    if (args[2] > IOV_MAX || !tracee_read(trap, args[1], pieces, args[2] * sizeof *pieces))
         return false;
     for (size_t i = 0; i < args[2]; i++)
         if (!append_piece(trap, (uintptr_t)pieces[i].iov_base, pieces[i].iov_len, to, whole))
@@ -112,15 +112,16 @@ static bool append_written(const struct trap *trap, struct buf *to, struct last_
 }
 
 /* How much of a write got through cannot be seen, but a program that fell short tries the rest. */
-static void record_write(struct witness *witness, const struct trap *trap, int stream)
+static void member_update_write(struct tracer *tracer, const struct trap *trap, int stream)
 {
-    struct last_write whole = {0}, *last = &witness->last_writes[stream];
-    if (!append_written(trap, witness->streams[stream], &whole))
-        trace_spoil(witness->trace, "its output is too large, or cannot be read");
+    struct stream_write whole = {0}, *last = &tracer->last_writes[stream];
+    if (!append_written(trap, tracer->streams[stream], &whole))
+        mark_uncacheable(tracer->accesses, "its output is too large, or cannot be read");
     else if (fcntl(stream, F_GETFL) & O_NONBLOCK)
-        trace_spoil(witness->trace, "its descriptor %d does not block, so writes may fail", stream);
+        mark_uncacheable(tracer->accesses, "its descriptor %d does not block, so writes may fail",
+                         stream);
     else if (whole.size && whole.end == last->end && whole.size < last->size)
-        trace_spoil(witness->trace, "a write to its descriptor %d fell short", stream);
+        mark_uncacheable(tracer->accesses, "a write to its descriptor %d fell short", stream);
     *last = whole;
 }
 
@@ -133,7 +134,7 @@ enum descriptor_use {
     HANDLES
 };
 
-static enum descriptor_use classify(const struct witness *witness, const struct seccomp_data *call)
+static enum descriptor_use classify(const struct tracer *tracer, const struct seccomp_data *call)
 {
     int second = (int)call->args[1];
     switch (call->nr) {
@@ -159,7 +160,7 @@ static enum descriptor_use classify(const struct witness *witness, const struct 
     case SYS_dup2:
 #endif
     case SYS_dup3:
-        return is_stream(witness, second) ? HARMLESS : COPIES;
+        return is_stream(tracer, second) ? HARMLESS : COPIES;
     case SYS_dup:
         return COPIES;
     case SYS_pwrite64:
@@ -174,10 +175,10 @@ static enum descriptor_use classify(const struct witness *witness, const struct 
     }
 }
 
-bool descriptors_record(struct witness *witness, const struct trap *trap)
+bool descriptors_record(struct tracer *tracer, const struct trap *trap)
 {
     const struct seccomp_data *call = &trap->call.data;
-    enum descriptor_use use = classify(witness, call);
+    enum descriptor_use use = classify(tracer, call);
     if (use == NO_SUCH_CALL || use == HARMLESS)
         return use == HARMLESS;
     int fd = (int)call->args[0];
@@ -185,16 +186,17 @@ bool descriptors_record(struct witness *witness, const struct trap *trap)
     if (call->nr == SYS_mmap)
         fd = (int)call->args[4];
 #endif
-    int origin = origin_of(witness, trap, fd);
+    int origin = origin_of(tracer, trap, fd);
     if (origin == NOT_INHERITED)
         return true;
-    if (use == WRITES && is_stream(witness, origin))
-        record_write(witness, trap, origin);
+    if (use == WRITES && is_stream(tracer, origin))
+        member_update_write(tracer, trap, origin);
     else if (use == READS && origin == STDIN_FILENO)
-        trace_spoil(witness->trace, "it reads its standard input");
+        mark_uncacheable(tracer->accesses, "it reads its standard input");
     else if (use == COPIES)
-        trace_spoil(witness->trace, "it copies its descriptor %d to another number", origin);
+        mark_uncacheable(tracer->accesses, "it copies its descriptor %d to another number", origin);
     else
-        trace_spoil(witness->trace, "it uses its descriptor %d for more than messages", origin);
+        mark_uncacheable(tracer->accesses, "it uses its descriptor %d for more than messages",
+                         origin);
     return true;
 }

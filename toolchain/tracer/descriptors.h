@@ -6,6 +6,6 @@
 #include "toolchain/tracer/tracer.h"
 
 /* Fills in witness->inherited. */
-int descriptors_survey(struct witness *witness, struct err *err);
+int descriptors_list(struct tracer *tracer, struct err *err);
 /* False if the call is not one that traps only for its descriptor. */
-bool descriptors_record(struct witness *witness, const struct trap *trap);
+bool descriptors_record(struct tracer *tracer, const struct trap *trap);

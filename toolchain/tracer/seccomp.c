@@ -89,12 +89,12 @@ static void for_calls(struct buf *program, const char *names, struct buf *body, 
     body->size = 0;
 }
 
-static void allow_journalled(struct buf *body)
+static void allow_buffered(struct buf *body)
 {
-    if (!JOURNAL_IS_POSSIBLE)
+    if (!ACCESS_HOOKS_IS_POSSIBLE)
         return;
     load(body, HIGH_HALF(0));
-    decide_if_among(body, (int[]){JOURNAL_PASS}, 1, SECCOMP_RET_ALLOW);
+    decide_if_among(body, (int[]){ACCESS_HOOKS_PASS}, 1, SECCOMP_RET_ALLOW);
 }
 
 /* The C library's fstat: an open descriptor and AT_EMPTY_PATH. */
@@ -109,9 +109,9 @@ static void allow_fstat(struct buf *body, size_t flags_offset)
 
 static void add_path_rules(struct buf *program, struct buf *body)
 {
-    allow_journalled(body);
+    allow_buffered(body);
     for_calls(program, "openat readlinkat faccessat", body, SECCOMP_RET_USER_NOTIF);
-    allow_journalled(body);
+    allow_buffered(body);
     allow_fstat(body, LOW_HALF(3));
     for_calls(program, "newfstatat", body, SECCOMP_RET_USER_NOTIF);
     allow_fstat(body, LOW_HALF(2));
@@ -129,7 +129,7 @@ static void add_other_rules(struct buf *program, struct buf *body)
     for_calls(program, "prctl", body, SECCOMP_RET_USER_NOTIF);
 }
 
-void sieve_build(const int *inherited, size_t count, struct buf *program)
+void tracer_filter_build(const int *inherited, size_t count, struct buf *program)
 {
     struct buf body = {0};
     load(program, offsetof(struct seccomp_data, arch));
@@ -149,7 +149,7 @@ void sieve_build(const int *inherited, size_t count, struct buf *program)
     buf_free(&body);
 }
 
-bool sieve_is_plain_clone(uint64_t flags)
+bool tracer_is_plain_clone(uint64_t flags)
 {
     return !(flags & ~(PLAIN_CLONE | CLEAR_SIGNAL_HANDLERS));
 }

@@ -5,6 +5,6 @@
 #include "base/buf.h"
 
 /* For filter_install. Calls on the descriptors `inherited` trap; on others they go free. */
-void sieve_build(const int *inherited, size_t count, struct buf *program);
+void tracer_filter_build(const int *inherited, size_t count, struct buf *program);
 /* Whether clone's flags ask for nothing but a process or a thread. */
-bool sieve_is_plain_clone(uint64_t flags);
+bool tracer_is_plain_clone(uint64_t flags);

@@ -4,4 +4,4 @@
 #include "toolchain/sandbox/trap.h"
 #include "toolchain/tracer/tracer.h"
 
-void calls_record(struct witness *witness, struct trap *trap);
+void syscalls_record(struct tracer *tracer, struct trap *trap);

@@ -4,10 +4,10 @@
 #include "toolchain/sandbox/trap.h"
 #include "toolchain/tracer/tracer.h"
 
-bool caller_read(const struct trap *trap, uint64_t address, void *out, size_t size);
-bool caller_status(const struct trap *trap, int fd, struct stat *status);
+bool tracee_read(const struct trap *trap, uint64_t address, void *out, size_t size);
+bool tracee_status(const struct trap *trap, int fd, struct stat *status);
 /* The absolute path of a descriptor or AT_FDCWD. Spoils the trace if it has none. */
-bool caller_dir(struct witness *witness, const struct trap *trap, int fd, char out[LIMIT_PATH]);
+bool tracee_dir(struct tracer *tracer, const struct trap *trap, int fd, char out[LIMIT_PATH]);
 /* A path argument, as the trace spells it. False if it is empty, or has spoiled the trace. */
-bool caller_path(struct witness *witness, const struct trap *trap, int dir_fd, uint64_t address,
+bool tracee_path(struct tracer *tracer, const struct trap *trap, int dir_fd, uint64_t address,
                  char out[LIMIT_PATH]);

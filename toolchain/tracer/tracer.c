@@ -44,29 +44,30 @@ static int check_possible(const char *program, struct err *err)
     return 0;
 }
 
-int witness_open(struct witness *witness, const char *program, struct trace *trace, struct buf *out,
-                 struct buf *errors, struct err *err)
+int tracer_open(struct tracer *tracer, const char *program, struct access_log *accesses,
+                struct buf *out, struct buf *errors, struct err *err)
 {
-    *witness = (struct witness){.trace = trace, .streams = {NULL, out, errors}, .library_fd = -1};
-    if (check_possible(program, err) || descriptors_survey(witness, err))
+    *tracer =
+        (struct tracer){.accesses = accesses, .streams = {NULL, out, errors}, .library_fd = -1};
+    if (check_possible(program, err) || descriptors_list(tracer, err))
         return -1;
-    sieve_build(witness->inherited, witness->inherited_count, &witness->filter);
-    preload_open(witness);
-    witness->preloads_first = preload_suits(witness, program);
+    tracer_filter_build(tracer->inherited, tracer->inherited_count, &tracer->filter);
+    access_buffer_open(tracer);
+    tracer->preloads_first = access_buffer_suits(tracer, program);
     return 0;
 }
 
-int witness_enter(const struct witness *witness, struct err *err)
+int tracer_enter(const struct tracer *tracer, struct err *err)
 {
-    if (witness->preloads_first)
-        setenv("LD_PRELOAD", witness->library, 1);
+    if (tracer->preloads_first)
+        setenv("LD_PRELOAD", tracer->library, 1);
     int listener =
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? -1 : filter_install(buf_span(&witness->filter));
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? -1 : filter_install(buf_span(&tracer->filter));
     return listener < 0 ? err_system(err, "cannot install a seccomp filter with notification")
                         : listener;
 }
 
-void witness_begin(int listener)
+void tracer_begin(int listener)
 {
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
@@ -88,16 +89,16 @@ static bool answer(int listener, struct trap *trap)
     return true;
 }
 
-void witness_serve(struct witness *witness, int listener)
+void tracer_serve(struct tracer *tracer, int listener)
 {
     struct trap trap;
     if (!receive(listener, &trap))
         return;
-    preload_drain(witness);
-    if (!witness->trace->flaw[0])
-        calls_record(witness, &trap);
+    access_buffer_drain(tracer);
+    if (!tracer->accesses->uncacheable[0])
+        syscalls_record(tracer, &trap);
     if (!answer(listener, &trap))
-        trace_spoil(witness->trace, "a signal interrupted it");
+        mark_uncacheable(tracer->accesses, "a signal interrupted it");
 }
 
 /* With no listener, every call that traps would fail. */
@@ -116,12 +117,12 @@ static _Noreturn void serve_stragglers(int listener)
     _exit(0);
 }
 
-void witness_end(struct witness *witness, int listener)
+void tracer_end(struct tracer *tracer, int listener)
 {
     struct pollfd users = {.fd = listener, .events = POLLIN};
     poll(&users, 1, LAST_THREAD_MS);
     if (!(users.revents & POLLHUP)) {
-        trace_spoil(witness->trace, "it left a process running");
+        mark_uncacheable(tracer->accesses, "it left a process running");
         pid_t between = fork();
         if (!between && !fork())
             serve_stragglers(listener);
@@ -131,12 +132,12 @@ void witness_end(struct witness *witness, int listener)
             waitpid(between, NULL, 0);
     }
     close(listener);
-    preload_drain(witness);
+    access_buffer_drain(tracer);
 }
 
-void witness_close(struct witness *witness)
+void tracer_close(struct tracer *tracer)
 {
-    preload_close(witness);
-    buf_free(&witness->filter);
-    free(witness->opened_dirs.items);
+    access_buffer_close(tracer);
+    buf_free(&tracer->filter);
+    free(tracer->opened_dirs.items);
 }

@@ -6,42 +6,42 @@
 
 #include "toolchain/cache/access_log.h"
 
-#define WITNESS_DESCRIPTORS 64
+#define TRACER_DESCRIPTORS 64
 
 /* The last write to a standard stream, by which a second try at its end is known. */
-struct last_write {
+struct stream_write {
     uint64_t end, size;
 };
 
-struct witness {
-    struct trace *trace;
+struct tracer {
+    struct access_log *accesses;
     struct buf *streams[3]; /* where writes to 1 and 2 are recorded, if they are */
-    struct last_write last_writes[3];
-    int inherited[WITNESS_DESCRIPTORS]; /* the descriptors whose use is trapped */
+    struct stream_write last_writes[3];
+    int inherited[TRACER_DESCRIPTORS]; /* the descriptors whose use is trapped */
     size_t inherited_count;
     bool has_moved; /* some process has changed its working directory */
-    VEC(struct probe *) opened_dirs;
+    VEC(struct path_access *) opened_dirs;
     struct buf filter;
 
-    struct journal *journal; /* NULL if nothing can be preloaded */
-    size_t journal_read;
+    struct access_buffer *buffer; /* NULL if nothing can be preloaded */
+    size_t buffer_read;
     int library_fd;
     char library[48];
     bool preloads_first;
 };
 
 /* `out` and `errors` are NULL if the command will be given other streams than this process's.
- * Call witness_close even after a failure. */
-int witness_open(struct witness *witness, const char *program, struct trace *trace, struct buf *out,
-                 struct buf *errors, struct err *err);
+ * Call tracer_close even after a failure. */
+int tracer_open(struct tracer *tracer, const char *program, struct access_log *accesses,
+                struct buf *out, struct buf *errors, struct err *err);
 /* In the command's process, just before the exec. Returns the descriptor on which its traps arrive,
  * or -1. */
-int witness_enter(const struct witness *witness, struct err *err);
+int tracer_enter(const struct tracer *tracer, struct err *err);
 /* In the parent, once it has that descriptor. */
-void witness_begin(int listener);
+void tracer_begin(int listener);
 /* Records one trap and lets it go on. Call it when `listener` is readable. */
-void witness_serve(struct witness *witness, int listener);
+void tracer_serve(struct tracer *tracer, int listener);
 /* The command has been reaped. Closes `listener`, having left a process behind to serve it if some
  * of the command's own are still running. */
-void witness_end(struct witness *witness, int listener);
-void witness_close(struct witness *witness);
+void tracer_end(struct tracer *tracer, int listener);
+void tracer_close(struct tracer *tracer);

@@ -31,7 +31,7 @@
 
 struct origin {
     struct channel *channel;
-    struct table ids; /* by path */
+    struct hashmap ids; /* by path */
     bool is_told[MOST_IDS], is_public[MOST_IDS];
     uint32_t highest_id;
     uint64_t lease;
@@ -42,7 +42,7 @@ struct origin {
 
 static const char *name, *orders_file;
 static struct identity identity;
-static struct room *room;
+static struct cluster *cluster;
 
 static void print(const char *label, struct span bytes)
 {
@@ -63,7 +63,7 @@ static void on_fact(void *context, const struct fact *fact)
     if (fact->id >= MOST_IDS - IDS_BEYOND_THE_TOLD)
         abort();
     const bool *is_told = &origin->is_told[fact->id];
-    bool *was_told = table_put(&origin->ids, span_of_text(fact->path), (void *)is_told);
+    bool *was_told = hashmap_put(&origin->ids, span_of_text(fact->path), (void *)is_told);
     if (was_told)
         *was_told = false;
     origin->is_told[fact->id] = true;
@@ -134,33 +134,33 @@ static void fetch_everything(struct origin *origin)
     send_and_free(origin->channel, &message);
 }
 
-static void write_outcome(const struct origin *origin, struct buf *bytes)
+static void write_result(const struct origin *origin, struct buf *bytes)
 {
-    struct outcome outcome = {0};
+    struct result result = {0};
     size_t at = 0;
     for (char **order; (order = next_order(origin, "change", &at));) {
         struct buf content = {0};
         compress_block(span_of_text(order[2]), COMPRESS_FAST, &content);
-        VEC_PUSH(outcome.changes, ((struct change){.kind = strtol(order[0], NULL, 10),
-                                                   .path = mem_copy_text(order[1]),
-                                                   .mode = 0644,
-                                                   .content = buf_span(&content)}));
+        VEC_PUSH(result.changes, ((struct change){.kind = strtol(order[0], NULL, 10),
+                                                  .path = mem_copy_text(order[1]),
+                                                  .mode = 0644,
+                                                  .content = buf_span(&content)}));
     }
     struct wire_out out = wire_begin(bytes);
-    outcome_write(&outcome, &out);
-    for (size_t i = 0; i < outcome.changes.count; i++)
-        free((void *)outcome.changes.items[i].content.data);
-    outcome_free(&outcome);
+    result_write(&result, &out);
+    for (size_t i = 0; i < result.changes.count; i++)
+        free((void *)result.changes.items[i].content.data);
+    result_free(&result);
 }
 
 static void write_seen(const struct origin *origin, struct buf *bytes)
 {
-    struct seen seen = {0};
+    struct observations observed = {0};
     for (uint32_t id = 1; id <= origin->highest_id; id++)
         if (origin->is_told[id])
-            VEC_PUSH(seen.ids, id);
-    seen_seal(&seen, bytes);
-    seen_free(&seen);
+            VEC_PUSH(observed.ids, id);
+    observations_pack(&observed, bytes);
+    observations_free(&observed);
 }
 
 static void steal(const struct origin *origin)
@@ -170,24 +170,25 @@ static void steal(const struct origin *origin)
 
 static void finish(const struct origin *origin)
 {
-    struct buf message = {0}, seen = {0}, outcome = {0};
+    struct buf message = {0}, observed = {0}, result = {0};
     char **end = next_order(origin, "end", &(size_t){0});
-    write_seen(origin, &seen);
-    write_outcome(origin, &outcome);
-    struct attestation claim = {&origin->task, origin->lease, buf_span(&seen), buf_span(&outcome)};
+    write_seen(origin, &observed);
+    write_result(origin, &result);
+    struct signed_result claim = {&origin->task, origin->lease, buf_span(&observed),
+                                  buf_span(&result)};
     struct signature signature = attestation_sign(&claim, &identity);
     struct wire_out out = wire_begin_message(&message, PEER_RESULT);
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
     wire_put_uint(&out, "lease", origin->lease);
     wire_put_uint(&out, "ending", end ? strtoul(end[0], NULL, 10) : RUN_FINISHED);
     wire_put_text(&out, "reason", end ? end[1] : "");
-    wire_put_bytes(&out, "seen", buf_span(&seen));
-    wire_put_bytes(&out, "outcome", buf_span(&outcome));
+    wire_put_bytes(&out, "seen", buf_span(&observed));
+    wire_put_bytes(&out, "outcome", buf_span(&result));
     puts("finished");
     fflush(stdout);
     send_and_free(origin->channel, &message);
-    buf_free(&seen);
-    buf_free(&outcome);
+    buf_free(&observed);
+    buf_free(&result);
     steal(origin);
 }
 
@@ -222,7 +223,7 @@ static void on_closed(void *context, const char *why)
 {
     (void)why;
     struct origin *origin = context;
-    table_free(&origin->ids, NULL);
+    hashmap_free(&origin->ids, NULL);
     strings_free(&origin->orders);
     task_free(&origin->task);
     free(origin);
@@ -233,18 +234,18 @@ static void on_accepted(void *context, int socket_fd)
     (void)context;
     static const struct channel_callbacks callbacks = {.received = on_message, .closed = on_closed};
     struct channel_credentials credentials = {
-        .key = room_key(room), .identity = &identity, .name = name};
+        .key = cluster_key(cluster), .identity = &identity, .name = name};
     struct origin *origin = mem_new(sizeof *origin);
     origin->channel = channel_accept(uv_default_loop(), socket_fd, &credentials);
     channel_listen(origin->channel, &callbacks, origin);
 }
 
-static void read_vitals(void *context, struct vitals *out)
+static void read_status(void *context, struct node_status *out)
 {
     (void)context;
-    *out = (struct vitals){.cpus = 1, .slots = 1};
+    *out = (struct node_status){.cpus = 1, .slots = 1};
     text_copy(out->name, sizeof out->name, name);
-    probe_vitals(out);
+    sysinfo_fill_status(out);
     if (getenv("FINGERPRINT"))
         fingerprint_from_text(&out->host, getenv("FINGERPRINT"));
 }
@@ -266,18 +267,18 @@ int main(int count, char **words)
         name = words[2];
         orders_file = words[3];
         identity_generate(&identity);
-        struct room_options options = {.identity = &identity,
-                                       .state_dir = ".",
-                                       .key_file = words[1],
-                                       .interface = "eth0",
-                                       .peers = &(struct strings){0}};
-        struct room_callbacks callbacks = {.read_vitals = read_vitals,
-                                           .member_changed = on_member_changed,
-                                           .key_changed = on_key_changed,
-                                           .accepted = on_accepted};
-        room = room_open(uv_default_loop(), &options, &callbacks, &err);
+        struct cluster_options options = {.identity = &identity,
+                                          .state_dir = ".",
+                                          .key_file = words[1],
+                                          .interface = "eth0",
+                                          .peers = &(struct strings){0}};
+        struct cluster_callbacks callbacks = {.read_status = read_status,
+                                              .member_changed = on_member_changed,
+                                              .key_changed = on_key_changed,
+                                              .accepted = on_accepted};
+        cluster = cluster_open(uv_default_loop(), &options, &callbacks, &err);
     }
-    if (room)
+    if (cluster)
         return uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     fprintf(stderr, "%s\n", err.text);
     return 1;

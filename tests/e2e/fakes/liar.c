@@ -5,16 +5,16 @@
 #include <string.h>
 
 #include "base/compress.h"
-#include "node/proto/result_signature.h"
 #include "node/lender/lease.h"
-#include "toolchain/inputs/observations.h"
+#include "node/proto/result_signature.h"
 #include "toolchain/action/result.h"
+#include "toolchain/inputs/observations.h"
 
-void honest_finish(struct hold *hold, const wire_value *result) __asm__("__real_hold_finish");
-void lying_finish(struct hold *hold, const wire_value *result) __asm__("__wrap_hold_finish");
-struct signature honest_sign(const struct attestation *attestation,
+void honest_finish(struct lease *lease, const wire_value *reply) __asm__("__real_hold_finish");
+void lying_finish(struct lease *lease, const wire_value *reply) __asm__("__wrap_hold_finish");
+struct signature honest_sign(const struct signed_result *signed_result,
                              const struct identity *lender) __asm__("__real_attestation_sign");
-struct signature lying_sign(const struct attestation *attestation,
+struct signature lying_sign(const struct signed_result *signed_result,
                             const struct identity *lender) __asm__("__wrap_attestation_sign");
 
 static bool tells(const char *lie)
@@ -23,48 +23,49 @@ static bool tells(const char *lie)
     return chosen && !strcmp(chosen, lie);
 }
 
-static void replace(const wire_value *result, const char *key, const struct buf *bytes)
+static void replace(const wire_value *reply, const char *key, const struct buf *bytes)
 {
-    wire_value *field = (wire_value *)wire_get(result, key);
+    wire_value *field = (wire_value *)wire_get(reply, key);
     field->via.bin = (msgpack_object_bin){(uint32_t)bytes->size, (const char *)bytes->data};
 }
 
-static void forge(const wire_value *result, struct buf *forged)
+static void forge(const wire_value *reply, struct buf *forged)
 {
     struct wire_doc doc;
-    struct outcome outcome;
+    struct result result;
     struct buf content = {0};
-    if (wire_parse(&doc, wire_bytes(result, "outcome"), NULL) ||
-        outcome_read(&outcome, &doc.root, NULL))
+    if (wire_parse(&doc, wire_bytes(reply, "outcome"), NULL) ||
+        result_read(&result, &doc.root, NULL))
         abort();
     compress_block(span_of_text("forged"), COMPRESS_FAST, &content);
-    for (size_t i = 0; i < outcome.changes.count; i++)
-        outcome.changes.items[i].content = buf_span(&content);
+    for (size_t i = 0; i < result.changes.count; i++)
+        result.changes.items[i].content = buf_span(&content);
     struct wire_out out = wire_begin(forged);
-    outcome_write(tells("nothing") ? &(struct outcome){0} : &outcome, &out);
-    replace(result, "outcome", forged);
+    result_write(tells("nothing") ? &(struct result){0} : &result, &out);
+    replace(reply, "outcome", forged);
     buf_free(&content);
-    outcome_free(&outcome);
+    result_free(&result);
     wire_doc_free(&doc);
 }
 
-void lying_finish(struct hold *hold, const wire_value *result)
+void lying_finish(struct lease *lease, const wire_value *reply)
 {
     struct buf forged = {0};
     if (tells("bytes") || tells("nothing"))
-        forge(result, &forged);
+        forge(reply, &forged);
     if (tells("blind")) {
-        seen_seal(&(struct seen){0}, &forged);
-        replace(result, "seen", &forged);
+        observations_pack(&(struct observations){0}, &forged);
+        replace(reply, "seen", &forged);
     }
-    honest_finish(hold, result);
+    honest_finish(lease, reply);
     buf_free(&forged);
 }
 
-struct signature lying_sign(const struct attestation *attestation, const struct identity *lender)
+struct signature lying_sign(const struct signed_result *signed_result,
+                            const struct identity *lender)
 {
-    struct attestation signed_for = *attestation;
+    struct signed_result signed_for = *signed_result;
     if (tells("signature"))
-        signed_for.outcome = span_of_text("another outcome");
+        signed_for.result = span_of_text("another outcome");
     return honest_sign(&signed_for, lender);
 }

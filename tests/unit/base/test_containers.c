@@ -43,21 +43,21 @@ static void a_table_agrees_with_an_array(void **state)
     };
     static char values[STEPS];
     void *model[KEYS] = {0};
-    struct table table = {0};
+    struct hashmap table = {0};
     unsigned seed = 1;
     size_t count = 0;
     for (size_t step = 0; step < STEPS; step++) {
         int number = rand_r(&seed) % KEYS;
         struct span key = span_of(&number, sizeof number);
         void *before = model[number], *after = rand_r(&seed) % 3 ? &values[step] : NULL;
-        assert_ptr_equal(table_get(&table, key), before);
-        void *replaced = after ? table_put(&table, key, after) : table_remove(&table, key);
+        assert_ptr_equal(hashmap_get(&table, key), before);
+        void *replaced = after ? hashmap_put(&table, key, after) : hashmap_remove(&table, key);
         assert_ptr_equal(replaced, before);
         model[number] = after;
         count = count + (after != NULL) - (before != NULL);
         assert_int_equal(table.count, count);
     }
-    table_free(&table, NULL);
+    hashmap_free(&table, NULL);
 }
 
 static void count_release(void *value)
@@ -68,13 +68,13 @@ static void count_release(void *value)
 static void a_table_releases_each_value_once(void **state)
 {
     (void)state;
-    struct table table = {0};
+    struct hashmap table = {0};
     int releases = 0;
     for (size_t size = 0; size < 3; size++)
-        table_put(&table, span_of("\0\0", size), &releases);
-    table_free(&table, count_release);
+        hashmap_put(&table, span_of("\0\0", size), &releases);
+    hashmap_free(&table, count_release);
     assert_int_equal(releases, 3);
-    assert_null(table_get(&table, span_of_text("")));
+    assert_null(hashmap_get(&table, span_of_text("")));
 }
 
 int main(void)

@@ -49,10 +49,10 @@ void network_take_actions(struct network *network, size_t index)
         bool is_there = subject->swim && subject->side == node->side;
         if (action.kind == SWIM_SEND) {
             send_to(network, node, &action.to, action.message);
-        } else if (action.kind == SWIM_TRY_PORT) {
+        } else if (action.kind == SWIM_TCP_PING) {
             if (is_there)
-                swim_port_answered(node->swim, network->now + node->skew, &action.member.id);
-        } else if (action.kind != SWIM_CHARTER_CHANGED) {
+                swim_tcp_ping_answered(node->swim, network->now + node->skew, &action.member.id);
+        } else if (action.kind != SWIM_STATE_CHANGED) {
             network->false_deaths += action.member.state >= MEMBER_DEAD && is_there &&
                                      node_id_equal(&subject->id, &action.member.id);
             if (network->member_changed)
@@ -68,13 +68,13 @@ static void boot(struct network *network, size_t index)
     *node = (struct sim_node){
         .address = {.ip = {[10] = 0xff, 0xff, 10, (uint8_t)(index >> 8), 0, (uint8_t)index},
                     .port = 6374},
-        .vitals = {.arch = "x86_64", .cpus = 8, .slots = 8, .load_percent = 12, .free_mb = 9000},
+        .status = {.arch = "x86_64", .cpus = 8, .slots = 8, .load_percent = 12, .free_mb = 9000},
         .skew = network_random(network, (uint64_t)10 * 3600 * 1000),
     };
-    text_format(node->vitals.name, sizeof node->vitals.name, "library-pc%zu", index);
+    text_format(node->status.name, sizeof node->status.name, "library-pc%zu", index);
     for (size_t i = 0; i < sizeof node->id; i++)
         node->id.bytes[i] = (uint8_t)network_random(network, 256);
-    node->swim = swim_new(&node->id, &node->vitals, &node->charter, network->now + node->skew,
+    node->swim = swim_new(&node->id, &node->status, &node->cluster_state, network->now + node->skew,
                           network_random(network, UINT32_MAX));
     network->count = MAX_OF(network->count, index + 1);
 }
@@ -164,9 +164,9 @@ struct network *network_new_acquainted(size_t count, uint64_t seed)
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0; j < count; j++) {
             const struct sim_node *other = &network->nodes[j];
-            struct record record = {
-                .member = {.id = other->id, .address = other->address, .vitals = other->vitals}};
-            roster_merge(network->nodes[i].swim, &record, false);
+            struct member_update update = {
+                .member = {.id = other->id, .address = other->address, .status = other->status}};
+            members_merge(network->nodes[i].swim, &update, false);
             network_take_actions(network, i);
         }
     }

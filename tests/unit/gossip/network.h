@@ -7,8 +7,8 @@ struct sim_node {
     struct swim *swim; /* NULL while it is down */
     struct node_id id;
     struct address address;
-    struct vitals vitals;
-    struct charter charter;
+    struct node_status status;
+    struct cluster_state cluster_state;
     uint64_t skew, wake_at;
     uint64_t frozen_until; /* it gets no CPU before then */
     int side;              /* only nodes on one side reach each other */

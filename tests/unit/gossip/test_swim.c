@@ -111,17 +111,17 @@ static void a_restart_supersedes_and_a_move_is_followed(void **state)
     finish(network);
 }
 
-static void change_vitals(struct network *network, size_t index)
+static void change_status(struct network *network, size_t index)
 {
-    swim_set_vitals(network->nodes[index].swim, &network->nodes[index].vitals);
+    swim_set_status(network->nodes[index].swim, &network->nodes[index].status);
     network_take_actions(network, index);
 }
 
 static struct network *network_with_origin(void)
 {
     struct network *network = settled_network(30, 1);
-    network->nodes[0].vitals.queued = 200;
-    change_vitals(network, 0);
+    network->nodes[0].status.queued = 200;
+    change_status(network, 0);
     network_run(network, 1000);
     return network;
 }
@@ -153,27 +153,27 @@ static void a_dead_origin_is_not_spared(void **state)
     finish(network);
 }
 
-static void vitals_spread(void **state)
+static void status_spread(void **state)
 {
     (void)state;
     struct network *network = settled_network(30, 0);
-    network->nodes[0].vitals.slots = 0;
-    strcpy(network->nodes[0].vitals.name, "a\033[2Jb");
-    change_vitals(network, 0);
+    network->nodes[0].status.slots = 0;
+    strcpy(network->nodes[0].status.name, "a\033[2Jb");
+    change_status(network, 0);
     network_run(network, 600);
     for (size_t i = 1; i < network->count; i++) {
-        assert_int_equal(network_view(network, i, 0)->vitals.slots, 0);
-        assert_string_equal(network_view(network, i, 0)->vitals.name, "a?[2Jb");
+        assert_int_equal(network_view(network, i, 0)->status.slots, 0);
+        assert_string_equal(network_view(network, i, 0)->status.name, "a?[2Jb");
     }
     for (size_t i = 0; i < network->count; i++) {
-        network->nodes[i].vitals.running = 3;
-        change_vitals(network, i);
+        network->nodes[i].status.running = 3;
+        change_status(network, i);
     }
     network_run(network, 4000);
     size_t stale = 0;
     for (size_t i = 0; i < network->count; i++)
         for (size_t j = 0; j < network->count; j++)
-            stale += i != j && network_view(network, i, j)->vitals.running != 3;
+            stale += i != j && network_view(network, i, j)->status.running != 3;
     assert_in_range(stale, 0, 8); /* of 870; probes mend the rest */
     finish(network);
 }
@@ -187,8 +187,8 @@ static size_t idle_bytes_per_second(size_t count)
         network->nodes[i].bytes = 0;
     for (int second = 0; second < 10; second++) {
         for (size_t i = 0; i < count; i++) {
-            network->nodes[i].vitals.load_percent = (uint32_t)network_random(network, 60);
-            change_vitals(network, i);
+            network->nodes[i].status.load_percent = (uint32_t)network_random(network, 60);
+            change_status(network, i);
         }
         network_run(network, 1000);
     }
@@ -212,20 +212,20 @@ static void the_door_spreads_across_skewed_clocks(void **state)
     (void)state;
     struct network *network = settled_network(30, 1);
     struct sim_node *opener = &network->nodes[3];
-    charter_decide_door(&opener->charter, network->now + opener->skew + 60000, 7);
-    swim_spread_charter(opener->swim);
+    cluster_state_decide_door(&opener->cluster_state, network->now + opener->skew + 60000, 7);
+    swim_broadcast_state(opener->swim);
     network_take_actions(network, 3);
     network_run(network, 1000);
     for (size_t i = 0; i < network->count; i++) {
         const struct sim_node *node = &network->nodes[i];
-        assert_in_range(node->charter.door_until - node->skew - network->now, 59000, 59500);
+        assert_in_range(node->cluster_state.door_until - node->skew - network->now, 59000, 59500);
     }
-    charter_decide_door(&network->nodes[9].charter, 0, 1);
-    swim_spread_charter(network->nodes[9].swim);
+    cluster_state_decide_door(&network->nodes[9].cluster_state, 0, 1);
+    swim_broadcast_state(network->nodes[9].swim);
     network_take_actions(network, 9);
     network_run(network, 1000);
     for (size_t i = 0; i < network->count; i++)
-        assert_int_equal(network->nodes[i].charter.door_until, 0);
+        assert_int_equal(network->nodes[i].cluster_state.door_until, 0);
     finish(network);
 }
 
@@ -271,7 +271,7 @@ static void mangled_messages_leave_the_list_sound(void **state)
         network_take_actions(network, 1);
         message.data[at] = before;
         assert_int_equal(swim_member_count(to->swim), 1);
-        assert_in_range(swim_member_at(to->swim, 0)->vitals.priority, 0, PRIORITY_REALTIME);
+        assert_in_range(swim_member_at(to->swim, 0)->status.priority, 0, PRIORITY_REALTIME);
     }
     buf_free(&message);
     network_free(network);
@@ -291,7 +291,7 @@ int main(void)
         cmocka_unit_test(a_restart_supersedes_and_a_move_is_followed),
         cmocka_unit_test(an_origin_starved_by_its_build_is_only_suspected),
         cmocka_unit_test(a_dead_origin_is_not_spared),
-        cmocka_unit_test(vitals_spread),
+        cmocka_unit_test(status_spread),
         cmocka_unit_test(idle_traffic_is_small_and_flat),
         cmocka_unit_test(the_door_spreads_across_skewed_clocks),
         cmocka_unit_test(a_message_for_another_node_is_ignored),

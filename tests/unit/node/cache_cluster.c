@@ -25,11 +25,11 @@ static void on_first_message(void *context, const wire_value *message, struct sp
     (void)bytes;
     struct arrival *arrival = context;
     struct channel *channel = arrival->channel;
-    assert_true(exchange_recognises(message));
+    assert_true(remote_cache_recognises(message));
     if (arrival->pc->is_deaf)
         return;
     arrival->channel = NULL;
-    exchange_serve(arrival->pc->exchange, channel, message);
+    remote_cache_serve(arrival->pc->remote_cache, channel, message);
 }
 
 static void on_arrival_closed(void *context, const char *why)
@@ -53,7 +53,7 @@ static void accept_all(struct pc *pc)
 void turn(void)
 {
     for (struct pc *pc = pcs; pc < pcs + PCS; pc++)
-        if (pc->exchange)
+        if (pc->remote_cache)
             accept_all(pc);
     uv_run(&loop, UV_RUN_NOWAIT);
     usleep(200);
@@ -62,13 +62,15 @@ void turn(void)
 static bool is_settled(void)
 {
     for (struct pc *pc = pcs; pc < pcs + PCS; pc++) {
-        const struct exchange *exchange = pc->exchange;
-        if (exchange && exchange_keeps(exchange) &&
-            (exchange->spread.is_due || exchange->spread.phase != SPREAD_RESTS))
+        const struct remote_cache *remote_cache = pc->remote_cache;
+        if (remote_cache && remote_cache_is_serving(remote_cache) &&
+            (remote_cache->replication.is_due ||
+             remote_cache->replication.phase != REPLICATION_RESTS))
             return false;
-        for (size_t i = 0; exchange && i < exchange->neighbours.count; i++) {
-            const struct neighbour *other = exchange->neighbours.items[i];
-            if (other && !other->is_benched && (other->replies_owed || haul_is_busy(&other->haul)))
+        for (size_t i = 0; remote_cache && i < remote_cache->peers.count; i++) {
+            const struct cache_peer *other = remote_cache->peers.items[i];
+            if (other && !other->is_backed_off &&
+                (other->replies_owed || cache_transfer_is_busy(&other->transfer)))
                 return false;
         }
     }
@@ -99,17 +101,17 @@ void pc_start(struct pc *pc, bool is_guest)
     }
     identity_generate(&pc->identity);
     pc->member = (struct member){.id = pc->identity.id};
-    text_format(pc->member.vitals.name, LIMIT_NAME, "pc%td", pc - pcs);
+    text_format(pc->member.status.name, LIMIT_NAME, "pc%td", pc - pcs);
     pc->credentials = (struct channel_credentials){.key = is_guest ? NULL : &mesh_key,
                                                    .identity = &pc->identity,
-                                                   .name = pc->member.vitals.name,
+                                                   .name = pc->member.status.name,
                                                    .ticket = is_guest ? &ticket : NULL};
     pc->listener = listen_on_loopback(&pc->member.address);
-    pc->exchange = exchange_open(&loop, &pc->credentials, pc->dir);
-    exchange_allow(pc->exchange, true, true);
+    pc->remote_cache = remote_cache_open(&loop, &pc->credentials, pc->dir);
+    remote_cache_allow(pc->remote_cache, true, true);
     for (struct pc *other = pcs; other < pcs + PCS; other++)
-        if (other != pc && other->exchange && other->credentials.key)
-            exchange_member_changed(pc->exchange, &other->member);
+        if (other != pc && other->remote_cache && other->credentials.key)
+            remote_cache_member_changed(pc->remote_cache, &other->member);
     if (!is_guest)
         pc_report(pc, MEMBER_ALIVE);
 }
@@ -124,8 +126,8 @@ void pc_report(struct pc *pc, enum member_state state)
 {
     pc->member.state = state;
     for (struct pc *other = pcs; other < pcs + PCS; other++)
-        if (other != pc && other->exchange)
-            exchange_member_changed(other->exchange, &pc->member);
+        if (other != pc && other->remote_cache)
+            remote_cache_member_changed(other->remote_cache, &pc->member);
 }
 
 void pc_crash(struct pc *pc)
@@ -137,8 +139,8 @@ void pc_crash(struct pc *pc)
         }
     }
     close(pc->listener);
-    exchange_close(pc->exchange);
-    pc->exchange = NULL;
+    remote_cache_close(pc->remote_cache);
+    pc->remote_cache = NULL;
 }
 
 void pc_stop(struct pc *pc)
@@ -161,7 +163,7 @@ int room_tear_down(void **state)
 {
     (void)state;
     for (struct pc *pc = pcs; pc < pcs + PCS; pc++) {
-        if (pc->exchange)
+        if (pc->remote_cache)
             pc_crash(pc);
         if (pc->dir[0])
             file_remove_tree(AT_FDCWD, pc->dir);
@@ -184,8 +186,8 @@ struct sample sample_make(unsigned key, unsigned variant)
     randombytes_buf_deterministic(buf_reserve(&sample.sealed, size), size, id.bytes);
     sample.sealed.size = size;
     sample.entry =
-        (struct cached){hash_bytes(span_of(&key, sizeof key)), id, buf_span(&sample.manifest),
-                        buf_span(&sample.sealed), .signer = {{0}}};
+        (struct cache_entry){hash_bytes(span_of(&key, sizeof key)), id, buf_span(&sample.manifest),
+                             buf_span(&sample.sealed), .signer = {{0}}};
     return sample;
 }
 
@@ -198,7 +200,7 @@ void sample_free(struct sample *sample)
 void pc_publish(struct pc *pc, unsigned key, unsigned variant)
 {
     struct sample sample = sample_make(key, variant);
-    exchange_publish(pc->exchange, &sample.entry);
+    remote_cache_publish(pc->remote_cache, &sample.entry);
     sample_free(&sample);
 }
 
@@ -206,28 +208,28 @@ bool pc_holds(struct pc *pc, unsigned key, unsigned variant)
 {
     struct sample sample = sample_make(key, variant);
     struct buf sealed = {0};
-    bool holds =
-        vault_fetch(exchange_vault(pc->exchange), &sample.entry.key, &sample.entry.id, &sealed);
+    bool holds = storage_fetch(remote_cache_storage(pc->remote_cache), &sample.entry.key,
+                               &sample.entry.id, &sealed);
     buf_free(&sealed);
     sample_free(&sample);
     return holds;
 }
 
-unsigned count_holders(unsigned key, unsigned variant)
+unsigned count_replicas(unsigned key, unsigned variant)
 {
     unsigned count = 0;
     for (struct pc *pc = pcs; pc < pcs + PCS; pc++)
-        count += pc->exchange && pc_holds(pc, key, variant);
+        count += pc->remote_cache && pc_holds(pc, key, variant);
     return count;
 }
 
-unsigned key_kept_by(const struct pc *keeper)
+unsigned key_kept_by(const struct pc *index_node)
 {
     for (unsigned key = 0; key < 10000; key++) {
         struct hash hash = hash_bytes(span_of(&key, sizeof key));
-        struct neighbour *keepers[CACHE_KEEPERS];
-        if (neighbours_keeping(keeper->exchange, &hash, keepers) &&
-            keepers[0] == keeper->exchange->self)
+        struct cache_peer *index_nodes[CACHE_INDEX_NODES];
+        if (cache_peers_indexing(index_node->remote_cache, &hash, index_nodes) &&
+            index_nodes[0] == index_node->remote_cache->self)
             return key;
     }
     fail();
@@ -243,7 +245,7 @@ static bool on_check(void *context, struct span manifest, struct hash *id)
     return span_equal(manifest, seeker->wanted.entry.manifest);
 }
 
-static bool on_found(void *context, const struct cached *entry, const char *node)
+static bool on_found(void *context, const struct cache_entry *entry, const char *node)
 {
     struct seeker *seeker = context;
     assert_true(span_equal(entry->sealed, seeker->wanted.entry.sealed));
@@ -254,7 +256,7 @@ static bool on_found(void *context, const struct cached *entry, const char *node
         return false;
     }
     seeker->has_found = true;
-    seeker->search = NULL;
+    seeker->lookup = NULL;
     return true;
 }
 
@@ -267,18 +269,18 @@ static void on_missed(void *context)
 
 void seek(struct seeker *seeker, struct pc *pc, unsigned key, unsigned variant, bool claims)
 {
-    static const struct search_callbacks callbacks = {on_check, on_found, on_missed};
+    static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
     *seeker = (struct seeker){.wanted = sample_make(key, variant)};
-    seeker->search =
-        search_start(pc->exchange, &seeker->wanted.entry.key, claims, &callbacks, seeker);
+    seeker->lookup = remote_lookup_start(pc->remote_cache, &seeker->wanted.entry.key, claims,
+                                         &callbacks, seeker);
     assert_false(seeker->has_missed);
 }
 
 void seeker_end(struct seeker *seeker, bool is_published)
 {
-    if (seeker->search)
-        search_end(seeker->search, is_published);
-    seeker->search = NULL;
+    if (seeker->lookup)
+        remote_lookup_end(seeker->lookup, is_published);
+    seeker->lookup = NULL;
     sample_free(&seeker->wanted);
 }
 

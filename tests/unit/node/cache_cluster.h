@@ -16,7 +16,7 @@
     } while (0)
 
 struct pc {
-    struct exchange *exchange; /* NULL while it is off */
+    struct remote_cache *remote_cache; /* NULL while it is off */
     struct identity identity;
     struct channel_credentials credentials;
     struct member member;
@@ -27,12 +27,12 @@ struct pc {
 
 /* A result whose bytes follow from its numbers. Variants of one key share a manifest. */
 struct sample {
-    struct cached entry;
+    struct cache_entry entry;
     struct buf manifest, sealed;
 };
 
 struct seeker {
-    struct search *search; /* NULL once it has found */
+    struct remote_lookup *lookup; /* NULL once it has found */
     struct sample wanted;
     unsigned rejects; /* so many results do not open */
     bool has_found, has_missed;
@@ -57,9 +57,9 @@ void pc_report(struct pc *pc, enum member_state state);
 void pc_stop(struct pc *pc);
 void pc_publish(struct pc *pc, unsigned key, unsigned variant);
 bool pc_holds(struct pc *pc, unsigned key, unsigned variant);
-unsigned count_holders(unsigned key, unsigned variant);
+unsigned count_replicas(unsigned key, unsigned variant);
 /* A key whose first keeper is `keeper`. */
-unsigned key_kept_by(const struct pc *keeper);
+unsigned key_kept_by(const struct pc *index_node);
 
 /* Key BIG_KEY takes many chunks. */
 #define BIG_KEY 1000000

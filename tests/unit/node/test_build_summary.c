@@ -7,15 +7,15 @@ static void a_report_cut_anywhere_gives_the_same_summary(void **state)
 {
     (void)state;
     struct buf report = {0};
-    record_format_report(&(struct record){WHERE_LOCAL, .reason = "odd\t\n\033"}, &report);
+    task_log_format_report(&(struct task_log_entry){WHERE_LOCAL, .reason = "odd\t\n\033"}, &report);
     buf_printf(&report, "remote\tann\t\nremote\tbob\t\nremote\tbob\t\tlater field\n"
                         "nonsense\n\nelsewhere\ta\tb\ncache\t\t\nremote\tunfinished\t");
     for (size_t cut = 0; cut <= report.size; cut++) {
-        struct tally tally = {0};
+        struct build_summary summary = {0};
         struct buf text = {0};
-        tally_feed(&tally, span_of(report.data, cut));
-        tally_feed(&tally, span_of(report.data + cut, report.size - cut));
-        tally_summarize(&tally, 65000, &text);
+        build_summary_feed(&summary, span_of(report.data, cut));
+        build_summary_feed(&summary, span_of(report.data + cut, report.size - cut));
+        build_summary_format(&summary, 65000, &text);
         assert_string_equal(
             buf_text(&text),
             "mesh: 5 compiles in 1 min 05 s: 3 on 2 peers, 1 from the cache, 1 at home\n"
@@ -23,7 +23,7 @@ static void a_report_cut_anywhere_gives_the_same_summary(void **state)
             "      1 on ann\n"
             "      1 at home: odd???\n");
         buf_free(&text);
-        tally_free(&tally);
+        build_summary_free(&summary);
     }
     buf_free(&report);
 }
@@ -31,34 +31,35 @@ static void a_report_cut_anywhere_gives_the_same_summary(void **state)
 static void rare_reasons_are_summed(void **state)
 {
     (void)state;
-    struct tally tally = {0};
+    struct build_summary summary = {0};
     struct buf text = {0};
-    tally_feed(&tally, span_of_text("local\t\ta\nlocal\t\tb\nlocal\t\tc\nlocal\t\td\n"
-                                    "local\t\te\nlocal\t\te\n"));
-    tally_summarize(&tally, 1500, &text);
+    build_summary_feed(&summary, span_of_text("local\t\ta\nlocal\t\tb\nlocal\t\tc\nlocal\t\td\n"
+                                              "local\t\te\nlocal\t\te\n"));
+    build_summary_format(&summary, 1500, &text);
     assert_string_equal(buf_text(&text), "mesh: 6 compiles in 1.5 s: 6 at home\n"
                                          "      2 at home: e\n"
                                          "      1 at home: a\n"
                                          "      1 at home: b\n"
                                          "      2 at home: other reasons\n");
     buf_free(&text);
-    tally_free(&tally);
+    build_summary_free(&summary);
 }
 
 static void each_withheld_variable_is_named_once(void **state)
 {
     (void)state;
-    struct tally tally = {0};
+    struct build_summary summary = {0};
     struct buf text = {0};
-    tally_feed(&tally, span_of_text("remote\tann\t\trecipe\nwithheld\tA\n"
+    build_summary_feed(&summary,
+                       span_of_text("remote\tann\t\trecipe\nwithheld\tA\n"
                                     "remote\tann\t\trecipe\nwithheld\tA\nwithheld\tB\033\n"));
-    tally_summarize(&tally, 1500, &text);
+    build_summary_format(&summary, 1500, &text);
     assert_string_equal(buf_text(&text), "mesh: 2 recipes in 1.5 s: 2 on 1 peer, 0 at home\n"
                                          "      2 on ann\n"
                                          "mesh: withheld from peers as possible secrets: A, B? "
                                          "(MESH_PASS=NAME,... sends them)\n");
     buf_free(&text);
-    tally_free(&tally);
+    build_summary_free(&summary);
 }
 
 int main(void)

@@ -17,7 +17,7 @@
 struct sketch {
     const char *node;
     uint64_t start, wait, fetch, run, back;
-    enum fate fate;
+    enum attempt_result ending;
 };
 
 static void end_message(struct buf *record, struct buf *message)
@@ -29,7 +29,7 @@ static void end_message(struct buf *record, struct buf *message)
 static void put_sample(struct buf *record, uint64_t at, uint64_t cores, uint64_t node_percent)
 {
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, LOGBOOK_SAMPLE);
+    struct wire_out out = wire_begin_message(&message, BUILDLOG_SAMPLE);
     wire_put_uint(&out, "at", at);
     wire_put_uint(&out, "cores", cores);
     wire_put_uint(&out, "node_us", at * node_percent / 100);
@@ -39,7 +39,7 @@ static void put_sample(struct buf *record, uint64_t at, uint64_t cores, uint64_t
 static struct buf begin_record(uint64_t version, uint64_t cores, uint64_t node_percent)
 {
     struct buf record = {0}, message = {0};
-    struct wire_out out = wire_begin_message(&message, LOGBOOK_BUILD);
+    struct wire_out out = wire_begin_message(&message, BUILDLOG_BUILD);
     wire_put_uint(&out, "v", version);
     wire_put_text(&out, "node", "home");
     wire_put_uint(&out, "cpus", 2);
@@ -53,11 +53,11 @@ static void put_task(struct buf *record, const char *path, struct sketch task)
 {
     struct buf message = {0};
     uint64_t end = (task.start + task.wait + task.fetch + task.run + task.back) * SECOND;
-    struct wire_out out = wire_begin_message(&message, LOGBOOK_TASK);
+    struct wire_out out = wire_begin_message(&message, BUILDLOG_TASK);
     wire_put_text(&out, "path", path);
     wire_put_uint(&out, "start", task.start * SECOND);
     wire_put_uint(&out, "end", end);
-    wire_put_uint(&out, "site", task.node ? SITE_PEER : SITE_HOME);
+    wire_put_uint(&out, "site", task.node ? SITE_PEER : SITE_LOCAL);
     wire_put_bool(&out, "travels", task.node != NULL);
     struct wire_out runs = wire_put_array(&out, "runs"), run = wire_put_map(&runs, NULL);
     if (task.node)
@@ -66,7 +66,7 @@ static void put_task(struct buf *record, const char *path, struct sketch task)
     wire_put_uint(&run, "end", end);
     wire_put_uint(&run, "fetch", task.fetch * SECOND);
     wire_put_uint(&run, "wall", (task.fetch + task.run) * SECOND);
-    wire_put_uint(&run, "fate", task.fate);
+    wire_put_uint(&run, "fate", task.ending);
     end_message(record, &message);
 }
 
@@ -79,23 +79,23 @@ static void put_rounds(struct buf *record, unsigned jobs, struct sketch task)
     }
 }
 
-static struct story parse(struct buf *record)
+static struct logged_build parse(struct buf *record)
 {
-    struct story story = {0};
-    assert_int_equal(story_parse(&story, buf_span(record), NULL), 0);
+    struct logged_build build = {0};
+    assert_int_equal(buildlog_parse(&build, buf_span(record), NULL), 0);
     buf_free(record);
-    return story;
+    return build;
 }
 
 static void assert_verdict(struct buf *record, const char *name, const char *evidence)
 {
-    struct story story = parse(record);
+    struct logged_build build = parse(record);
     struct bottleneck bottleneck;
-    bottleneck_find(&story, &bottleneck);
+    bottleneck_find(&build, &bottleneck);
     assert_string_equal(limiter_names[bottleneck.limiter], name);
     if (!strstr(bottleneck.evidence, evidence))
         fail_msg("%s", bottleneck.evidence);
-    story_free(&story);
+    logged_build_free(&build);
 }
 
 static void each_limit_is_recognised(void **state)
@@ -115,7 +115,7 @@ static void each_limit_is_recognised(void **state)
         {32, 5, 8, {NULL, .wait = 3, .run = 1}, "origin", "8.0 tasks that cannot travel"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct buf record = begin_record(LOGBOOK_VERSION, cases[i].cores, cases[i].node_percent);
+        struct buf record = begin_record(BUILDLOG_VERSION, cases[i].cores, cases[i].node_percent);
         put_rounds(&record, cases[i].jobs, cases[i].task);
         assert_verdict(&record, cases[i].name, cases[i].evidence);
     }
@@ -124,12 +124,12 @@ static void each_limit_is_recognised(void **state)
 static void a_long_task_and_a_long_pause_are_recognised(void **state)
 {
     (void)state;
-    struct buf record = begin_record(LOGBOOK_VERSION, 8, 5);
+    struct buf record = begin_record(BUILDLOG_VERSION, 8, 5);
     put_rounds(&record, 7, (struct sketch){"pc", .run = 1});
     put_task(&record, "/app/huge.c", (struct sketch){"pc", .run = 40});
     assert_verdict(&record, "longest", "huge.c, took 40.00 s");
 
-    record = begin_record(LOGBOOK_VERSION, 8, 5);
+    record = begin_record(BUILDLOG_VERSION, 8, 5);
     put_task(&record, "/app/a.c", (struct sketch){"pc", .run = 1});
     put_task(&record, "/app/b.c", (struct sketch){"pc", .start = 30, .run = 1});
     assert_verdict(&record, "origin", "only 0.0 tasks");
@@ -138,50 +138,50 @@ static void a_long_task_and_a_long_pause_are_recognised(void **state)
 static void stretches_on_a_track_never_overlap(void **state)
 {
     (void)state;
-    struct buf record = begin_record(LOGBOOK_VERSION, 8, 5);
+    struct buf record = begin_record(BUILDLOG_VERSION, 8, 5);
     for (uint64_t i = 0; i < 200; i++)
         put_task(&record, "/a.c",
                  (struct sketch){i % 2 ? "one" : "two", i * 7 % 50, i % 3, i % 4, 1 + i % 5, i % 2,
-                                 i % 9 ? FATE_USED : FATE_OUTRUN});
-    struct story story = parse(&record);
-    const struct stretch *end = story.stretches.items + story.stretches.count;
-    for (const struct stretch *a = story.stretches.items; a < end; a++)
-        for (const struct stretch *b = a + 1; b < end; b++)
+                                 i % 9 ? ATTEMPT_USED : ATTEMPT_LOST_RACE});
+    struct logged_build build = parse(&record);
+    const struct task_span *end = build.spans.items + build.spans.count;
+    for (const struct task_span *a = build.spans.items; a < end; a++)
+        for (const struct task_span *b = a + 1; b < end; b++)
             assert_false(a->group == b->group && a->track == b->track && a->start < b->end &&
                          b->start < a->end);
     struct buf json = {0};
-    events_write_json(&story, &json);
+    chrome_trace_write_json(&build, &json);
     assert_non_null(strstr(buf_text(&json), "lost a race: /a.c"));
     buf_free(&json);
-    story_free(&story);
+    logged_build_free(&build);
 }
 
 static void a_damaged_record_is_refused_or_read_in_part(void **state)
 {
     (void)state;
-    struct story story = {0};
+    struct logged_build build = {0};
     struct err err;
-    struct buf record = begin_record(LOGBOOK_VERSION + 1, 8, 5), page = {0};
-    assert_int_equal(story_parse(&story, buf_span(&record), &err), -1);
+    struct buf record = begin_record(BUILDLOG_VERSION + 1, 8, 5), page = {0};
+    assert_int_equal(buildlog_parse(&build, buf_span(&record), &err), -1);
     assert_non_null(strstr(err.text, "another version"));
     buf_free(&record);
 
     /* The first version had no reason codes, and neither have these tasks. */
     record = begin_record(1, 8, 5);
-    put_task(&record, "/app/a.c", (struct sketch){"pc", 1, 1, 1, 1, 1, FATE_USED});
+    put_task(&record, "/app/a.c", (struct sketch){"pc", 1, 1, 1, 1, 1, ATTEMPT_USED});
     put_task(&record, "/app/b.c", (struct sketch){"pc", .run = 1});
-    assert_int_equal(story_parse(&story, span_of(record.data, record.size - 1), &err), 0);
-    assert_int_equal(story.deeds.count, 1);
+    assert_int_equal(buildlog_parse(&build, span_of(record.data, record.size - 1), &err), 0);
+    assert_int_equal(build.tasks.count, 1);
     for (size_t i = 0; i < record.size; i++) {
-        story_free(&story);
-        story = (struct story){0};
+        logged_build_free(&build);
+        build = (struct logged_build){0};
         record.data[i] ^= 0x5b;
         page.size = 0;
-        if (!story_parse(&story, buf_span(&record), &err))
-            events_write_page(&story, &page);
+        if (!buildlog_parse(&build, buf_span(&record), &err))
+            chrome_trace_write_page(&build, &page);
         record.data[i] ^= 0x5b;
     }
-    story_free(&story);
+    logged_build_free(&build);
     buf_free(&record);
     buf_free(&page);
 }
@@ -191,23 +191,23 @@ static void old_notes_give_way_to_new_ones(void **state)
     (void)state;
     char dir[] = "/tmp/mesh-notes-XXXXXX";
     assert_non_null(mkdtemp(dir));
-    struct notes *notes = notes_open(dir);
+    struct input_history *notes = input_history_open(dir);
     struct buf found = {0};
     uint8_t *noise = mem_new(MIB);
     for (uint64_t i = 0, seed = 1; i < MIB; i++)
         noise[i] = (uint8_t)((seed = seed * 6364136223846793005U + 1) >> 56);
-    uint64_t last = LIMIT_NOTES / MIB + 2;
+    uint64_t last = LIMIT_INPUT_HISTORY / MIB + 2;
     for (uint64_t key = 1; key <= last; key++)
-        notes_put(notes, &key, 1, 7, span_of(noise, MIB));
-    notes_close(notes);
+        input_history_put(notes, &key, 1, 7, span_of(noise, MIB));
+    input_history_close(notes);
 
-    notes = notes_open(dir);
-    assert_false(notes_get(notes, 1, &found));
-    assert_false(notes_are_current(notes, last, 8));
-    assert_true(notes_are_current(notes, 10, 7));
-    assert_true(notes_get(notes, last, &found));
+    notes = input_history_open(dir);
+    assert_false(input_history_get(notes, 1, &found));
+    assert_false(input_history_is_current(notes, last, 8));
+    assert_true(input_history_is_current(notes, 10, 7));
+    assert_true(input_history_get(notes, last, &found));
     assert_true(span_equal(buf_span(&found), span_of(noise, MIB)));
-    notes_close(notes);
+    input_history_close(notes);
     buf_free(&found);
     free(noise);
     file_remove_tree(AT_FDCWD, dir);

@@ -326,28 +326,29 @@ static void a_replayed_connection_never_opens(void **state)
 /* Plays a server that has the key, but sends this in place of its hello. */
 static void greet_with(struct span stream)
 {
-    struct session session = {0};
+    struct handshake handshake = {0};
     struct buf plain = {0}, outgoing = {0};
     struct channel_credentials credentials = {
         .key = &key, .identity = &right.identity, .name = "right"};
     int fd = dial(&key);
-    assert_int_equal(session_start(&session, &credentials, false, &outgoing, NULL), 0);
-    for (uint64_t end = clock_ms() + 30000; !tls_is_ready(session.tls) && clock_ms() < end;) {
+    assert_int_equal(handshake_start(&handshake, &credentials, false, &outgoing, NULL), 0);
+    for (uint64_t end = clock_ms() + 30000; !tls_is_ready(handshake.tls) && clock_ms() < end;) {
         uint8_t bytes[4096];
         turn();
         ssize_t got = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
         if (got <= 0)
             continue;
-        assert_int_equal(tls_receive(session.tls, span_of(bytes, got), &plain, &outgoing, NULL), 0);
-        if (tls_is_ready(session.tls))
-            assert_int_equal(tls_send(session.tls, stream, &outgoing, NULL), 0);
+        assert_int_equal(tls_receive(handshake.tls, span_of(bytes, got), &plain, &outgoing, NULL),
+                         0);
+        if (tls_is_ready(handshake.tls))
+            assert_int_equal(tls_send(handshake.tls, stream, &outgoing, NULL), 0);
         assert_int_equal(write(fd, outgoing.data, outgoing.size), outgoing.size);
         outgoing.size = 0;
     }
     RUN_UNTIL(left.closed);
     assert_int_equal(left.opened, 0);
     close(fd);
-    session_end(&session);
+    handshake_end(&handshake);
     buf_free(&plain);
     buf_free(&outgoing);
 }
@@ -507,7 +508,7 @@ static void a_guest_is_known_by_its_ticket_until_that_expires(void **state)
     assert_string_equal(channel_peer(right.channel)->guest, "ada");
     assert_false(channel_peer(left.channel)->is_guest);
     RUN_UNTIL(left.closed && right.closed);
-    assert_string_equal(right.why, SESSION_EXPIRED);
+    assert_string_equal(right.why, HANDSHAKE_EXPIRED);
     assert_int_equal(ticket_seconds_left(&ticket, (uint64_t)time(NULL)), 0);
 }
 
@@ -518,7 +519,7 @@ static void an_expired_ticket_is_told_so(void **state)
     link_with_tls(NULL);
     send_numbered(&left, 0, 1);
     RUN_UNTIL(left.closed && right.closed);
-    assert_string_equal(left.why, SESSION_EXPIRED);
+    assert_string_equal(left.why, HANDSHAKE_EXPIRED);
     assert_int_equal(left.opened + right.opened + right.received, 0);
 }
 

@@ -31,7 +31,7 @@
 
 static struct pc {
     struct identity identity;
-    struct room *room;
+    struct cluster *cluster;
     uint32_t slots;
     int connections, keys;
     bool serves_guests;
@@ -41,7 +41,7 @@ static char dir[32];
 static bool is_isolated;
 static struct err err;
 
-static void read_vitals(void *context, struct vitals *out)
+static void read_status(void *context, struct node_status *out)
 {
     const struct pc *pc = context;
     text_format(out->name, sizeof out->name, "pc%td", pc - pcs);
@@ -57,7 +57,7 @@ static void on_member(void *context, const struct member *member)
 static void on_key(void *context)
 {
     struct pc *pc = context;
-    assert_true(!room_key(pc->room) != !room_ticket(pc->room));
+    assert_true(!cluster_key(pc->cluster) != !cluster_ticket(pc->cluster));
     pc->keys++;
 }
 
@@ -70,8 +70,8 @@ static void on_first_message(void *context, const wire_value *message, struct sp
 {
     (void)bytes;
     struct call *call = context;
-    if (call->pc->room)
-        room_serve_roster(call->pc->room, call->channel, message);
+    if (call->pc->cluster)
+        member_feed_serve(call->pc->cluster, call->channel, message);
     else
         channel_close(call->channel);
     free(call);
@@ -94,7 +94,7 @@ static void on_accepted(void *context, int socket_fd)
         return;
     }
     struct channel_credentials own = {
-        .key = room_key(pc->room), .identity = &pc->identity, .name = "member"};
+        .key = cluster_key(pc->cluster), .identity = &pc->identity, .name = "member"};
     struct call *call = mem_new(sizeof *call);
     *call = (struct call){pc, channel_accept(&loop, socket_fd, &own)};
     channel_listen(call->channel, &callbacks, call);
@@ -106,54 +106,54 @@ static void run_for(uint64_t ms)
         uv_run(&loop, UV_RUN_NOWAIT);
 }
 
-static bool try_start(size_t index, struct room_options options)
+static bool try_start(size_t index, struct cluster_options options)
 {
     struct pc *pc = &pcs[index];
-    struct room_callbacks callbacks = {pc, read_vitals, on_member, on_key, on_accepted};
+    struct cluster_callbacks callbacks = {pc, read_status, on_member, on_key, on_accepted};
     char state[64];
     text_format(state, sizeof state, "%s/%zu", dir, index);
     identity_generate(&pc->identity);
     options.identity = &pc->identity;
     options.state_dir = state;
     options.interface = options.interface ? options.interface : "lo";
-    pc->room = room_open(&loop, &options, &callbacks, &err);
-    return pc->room;
+    pc->cluster = cluster_open(&loop, &options, &callbacks, &err);
+    return pc->cluster;
 }
 
-#define START(index, ...) assert_true(try_start(index, (struct room_options){__VA_ARGS__}))
+#define START(index, ...) assert_true(try_start(index, (struct cluster_options){__VA_ARGS__}))
 
 static void stop(size_t index)
 {
-    if (pcs[index].room)
-        room_close(pcs[index].room);
-    pcs[index].room = NULL;
+    if (pcs[index].cluster)
+        cluster_close(pcs[index].cluster);
+    pcs[index].cluster = NULL;
 }
 
-static struct room_status status_of(size_t index)
+static struct cluster_status status_of(size_t index)
 {
-    struct room_status status;
-    room_read_status(pcs[index].room, &status);
+    struct cluster_status status;
+    cluster_read_status(pcs[index].cluster, &status);
     return status;
 }
 
 static bool advises(size_t index, const char *words)
 {
-    struct room_status status = status_of(index);
+    struct cluster_status status = status_of(index);
     return strstr(status.advice, words);
 }
 
 static size_t alive_at(size_t index)
 {
     size_t count = 0;
-    for (size_t i = 0; i < room_member_count(pcs[index].room); i++)
-        count += room_member_at(pcs[index].room, i)->state == MEMBER_ALIVE;
+    for (size_t i = 0; i < cluster_member_count(pcs[index].cluster); i++)
+        count += cluster_member_at(pcs[index].cluster, i)->state == MEMBER_ALIVE;
     return count;
 }
 
 static bool are_one_mesh(size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (!room_key(pcs[i].room) || alive_at(i) != count - 1)
+        if (!cluster_key(pcs[i].cluster) || alive_at(i) != count - 1)
             return false;
     return true;
 }
@@ -190,7 +190,7 @@ static void nodes_started_together_become_one_mesh(void **state)
     begin();
     for (size_t i = 0; i < COUNT_OF(pcs); i++)
         START(i, .port = i % 3 == 2 ? (uint16_t)(7000 + i) : 0);
-    assert_int_equal(status_of(0).address.port, ROOM_DEFAULT_PORT);
+    assert_int_equal(status_of(0).address.port, CLUSTER_DEFAULT_PORT);
     RUN_UNTIL(are_one_mesh(COUNT_OF(pcs)));
     assert_in_range(status_of(7).door_seconds, 800, 901);
     stop(COUNT_OF(pcs) - 1);
@@ -205,19 +205,19 @@ static void a_shut_door_keeps_strangers_out_until_it_opens(void **state)
     START(0, .port = 0);
     START(1, .port = 0);
     RUN_UNTIL(are_one_mesh(2));
-    assert_int_equal(room_set_door(pcs[1].room, false, NULL), 0);
+    assert_int_equal(cluster_set_door(pcs[1].cluster, false, NULL), 0);
     RUN_UNTIL(!status_of(0).door_seconds);
     START(2, .port = 0);
     START(3, .is_private = true);
     RUN_UNTIL(advises(2, "mesh invite --open"));
     run_for(1000);
-    assert_null(room_key(pcs[2].room));
-    assert_int_equal(room_invite(pcs[2].room, &code, NULL), -1);
+    assert_null(cluster_key(pcs[2].cluster));
+    assert_int_equal(cluster_invite(pcs[2].cluster, &code, NULL), -1);
     assert_true(are_one_mesh(2));
-    assert_int_equal(room_set_door(pcs[0].room, true, NULL), 0);
+    assert_int_equal(cluster_set_door(pcs[0].cluster, true, NULL), 0);
     RUN_UNTIL(are_one_mesh(3));
     RUN_UNTIL(advises(3, "has another key"));
-    assert_int_equal(room_member_count(pcs[3].room), 0);
+    assert_int_equal(cluster_member_count(pcs[3].cluster), 0);
     assert_int_equal(status_of(3).door_seconds, 0);
 }
 
@@ -227,17 +227,17 @@ static void a_code_joins_a_private_mesh_and_is_remembered(void **state)
     struct buf code = {0};
     begin();
     START(0, .is_private = true);
-    assert_int_equal(room_invite(pcs[0].room, &code, NULL), 0);
+    assert_int_equal(cluster_invite(pcs[0].cluster, &code, NULL), 0);
     START(1, .join_code = buf_text(&code), .port = 7001);
     RUN_UNTIL(are_one_mesh(2));
     stop(1);
     START(1, .port = 7001);
     RUN_UNTIL(are_one_mesh(2));
-    assert_int_equal(room_member_count(pcs[0].room), 1);
+    assert_int_equal(cluster_member_count(pcs[0].cluster), 1);
     assert_int_equal(status_of(1).door_seconds, 0);
     pcs[1].slots = 5;
-    room_vitals_changed(pcs[1].room);
-    RUN_UNTIL(room_member_at(pcs[0].room, 0)->vitals.slots == 5);
+    cluster_status_changed(pcs[1].cluster);
+    RUN_UNTIL(cluster_member_at(pcs[0].cluster, 0)->status.slots == 5);
     buf_free(&code);
 }
 
@@ -247,23 +247,23 @@ static void the_door_shuts_by_itself_and_a_restart_leaves_it_shut(void **state)
     begin();
     START(0, .door_seconds = 1);
     RUN_UNTIL(status_of(0).joined && !status_of(0).door_seconds);
-    struct mesh_key key = *room_key(pcs[0].room);
+    struct mesh_key key = *cluster_key(pcs[0].cluster);
     stop(0);
     START(0, .port = 0);
     START(1, .port = 0);
     RUN_UNTIL(advises(1, "door is shut"));
-    assert_memory_equal(room_key(pcs[0].room), &key, sizeof key);
-    assert_null(room_key(pcs[1].room));
+    assert_memory_equal(cluster_key(pcs[0].cluster), &key, sizeof key);
+    assert_null(cluster_key(pcs[1].cluster));
 }
 
 /* Leaves an open mesh in the PC's state directory. */
 static struct mesh_key found_alone(size_t index, bool used)
 {
     START(index, .port = 0);
-    RUN_UNTIL(room_key(pcs[index].room));
-    struct mesh_key key = *room_key(pcs[index].room);
+    RUN_UNTIL(cluster_key(pcs[index].cluster));
+    struct mesh_key key = *cluster_key(pcs[index].cluster);
     if (used)
-        room_note_task(pcs[index].room);
+        cluster_note_task(pcs[index].cluster);
     stop(index);
     return key;
 }
@@ -282,14 +282,14 @@ static void only_unused_meshes_merge(void **state)
     RUN_UNTIL(are_one_mesh(3));
     START(3, .port = 0);
     RUN_UNTIL(advises(3, "has another key"));
-    assert_memory_equal(room_key(pcs[0].room), &used, sizeof used);
-    assert_memory_equal(room_key(pcs[3].room), &also_used, sizeof used);
+    assert_memory_equal(cluster_key(pcs[0].cluster), &used, sizeof used);
+    assert_memory_equal(cluster_key(pcs[3].cluster), &also_used, sizeof used);
 }
 
 static int connect_to(size_t index, int type)
 {
     struct sockaddr_storage name;
-    struct room_status status = status_of(index);
+    struct cluster_status status = status_of(index);
     socklen_t size = address_to_socket(&status.address, &name);
     int fd = socket(AF_INET, type, 0);
     assert_int_equal(connect(fd, (struct sockaddr *)&name, size), 0);
@@ -314,7 +314,7 @@ static void the_port_takes_connections_and_refuses_other_versions(void **state)
     close(udp);
 }
 
-static void expect_error(struct room_options options, const char *cause)
+static void expect_error(struct cluster_options options, const char *cause)
 {
     assert_false(try_start(1, options));
     if (!strstr(err.text, cause))
@@ -328,20 +328,20 @@ static void bad_options_name_their_cause(void **state)
     char path[64];
     begin();
     START(0, .port = 7000);
-    expect_error((struct room_options){.port = 7000}, "port 7000 is in use");
-    expect_error((struct room_options){.interface = "eth9"}, "no network interface 'eth9'");
-    expect_error((struct room_options){.key_file = "/absent"}, "/absent");
+    expect_error((struct cluster_options){.port = 7000}, "port 7000 is in use");
+    expect_error((struct cluster_options){.interface = "eth9"}, "no network interface 'eth9'");
+    expect_error((struct cluster_options){.key_file = "/absent"}, "/absent");
     strings_add(&peers, "nowhere.invalid");
-    expect_error((struct room_options){.peers = &peers}, "cannot resolve");
+    expect_error((struct cluster_options){.peers = &peers}, "cannot resolve");
     strings_free(&peers);
     strings_add(&peers, "localhost:99999");
-    expect_error((struct room_options){.peers = &peers}, "1 to 65535");
+    expect_error((struct cluster_options){.peers = &peers}, "1 to 65535");
     strings_free(&peers);
     text_format(path, sizeof path, "%s/1", dir);
     assert_int_equal(file_make_dirs(path, 0700, NULL), 0);
     text_format(path, sizeof path, "%s/1/membership", dir);
     assert_int_equal(file_replace(path, span_of_text("junk"), 0600, NULL), 0);
-    expect_error((struct room_options){.is_private = true}, "damaged");
+    expect_error((struct cluster_options){.is_private = true}, "damaged");
 }
 
 static bool map_user(uid_t user, gid_t group)
@@ -372,10 +372,10 @@ static void start_with_guest(struct buf *code)
 {
     pcs[0].serves_guests = pcs[1].serves_guests = true;
     START(0, .is_private = true);
-    assert_int_equal(room_invite(pcs[0].room, code, &err), 0);
+    assert_int_equal(cluster_invite(pcs[0].cluster, code, &err), 0);
     START(1, .join_code = buf_text(code));
     code->size = 0;
-    assert_int_equal(room_invite_guest(pcs[0].room, "ada", 60, code, &err), 0);
+    assert_int_equal(cluster_invite_guest(pcs[0].cluster, "ada", 60, code, &err), 0);
     START(2, .join_code = buf_text(code));
     RUN_UNTIL(are_one_mesh(2) && alive_at(2) == 2);
 }
@@ -383,8 +383,8 @@ static void start_with_guest(struct buf *code)
 static uint32_t slots_seen_at(size_t index)
 {
     uint32_t slots = 0;
-    for (size_t i = 0; i < room_member_count(pcs[index].room); i++)
-        slots += room_member_at(pcs[index].room, i)->vitals.slots;
+    for (size_t i = 0; i < cluster_member_count(pcs[index].cluster); i++)
+        slots += cluster_member_at(pcs[index].cluster, i)->status.slots;
     return slots;
 }
 
@@ -395,18 +395,18 @@ static void a_guest_follows_one_member_and_then_another(void **state)
     begin();
     start_with_guest(&code);
     assert_true(status_of(2).is_guest && status_of(2).joined && pcs[2].keys == 1);
-    assert_int_equal(room_invite(pcs[2].room, &code, &err), -1);
-    assert_int_equal(room_invite_guest(pcs[2].room, "bo", 60, &code, &err), -1);
-    assert_int_equal(room_set_door(pcs[2].room, true, &err), -1);
+    assert_int_equal(cluster_invite(pcs[2].cluster, &code, &err), -1);
+    assert_int_equal(cluster_invite_guest(pcs[2].cluster, "bo", 60, &code, &err), -1);
+    assert_int_equal(cluster_set_door(pcs[2].cluster, true, &err), -1);
     assert_non_null(strstr(err.text, "guest"));
     stop(2);
     START(2, .port = 0);
     RUN_UNTIL(alive_at(2) == 2);
     stop(0);
     pcs[1].slots = 5;
-    room_vitals_changed(pcs[1].room);
+    cluster_status_changed(pcs[1].cluster);
     RUN_UNTIL(alive_at(2) == 1 && slots_seen_at(2) == 5);
-    assert_int_equal(room_member_count(pcs[1].room), 1);
+    assert_int_equal(cluster_member_count(pcs[1].cluster), 1);
     buf_free(&code);
 }
 
@@ -417,9 +417,9 @@ static void a_guest_code_that_is_of_no_use_says_why(void **state)
     struct join_code parsed;
     begin();
     start_with_guest(&code);
-    assert_int_equal(room_invite_guest(pcs[0].room, "a\nb", 60, &code, &err), -1);
+    assert_int_equal(cluster_invite_guest(pcs[0].cluster, "a\nb", 60, &code, &err), -1);
     stop(1);
-    assert_false(try_start(1, (struct room_options){.join_code = buf_text(&code)}));
+    assert_false(try_start(1, (struct cluster_options){.join_code = buf_text(&code)}));
     assert_non_null(strstr(err.text, "is a member of that mesh"));
 
     assert_int_equal(join_code_read(&parsed, buf_text(&code), &err), 0);
@@ -433,7 +433,7 @@ static void a_guest_code_that_is_of_no_use_says_why(void **state)
     parsed.ticket.expires = 1000;
     code.size = 0;
     join_code_write(&parsed, &code);
-    assert_false(try_start(4, (struct room_options){.join_code = buf_text(&code)}));
+    assert_false(try_start(4, (struct cluster_options){.join_code = buf_text(&code)}));
     assert_non_null(strstr(err.text, "expired"));
     buf_free(&code);
 }
@@ -450,7 +450,7 @@ static struct service *start_service(void)
     text_format(path, sizeof path, "%s/run/socket", dir);
     setenv("MESH_SERVICE_SOCKET", path, 1);
     START(0, .is_private = true);
-    struct service *service = service_open(&loop, pcs[0].room, on_service_request, NULL, &err);
+    struct service *service = service_open(&loop, pcs[0].cluster, on_service_request, NULL, &err);
     assert_non_null(service);
     return service;
 }
@@ -469,7 +469,8 @@ static void assert_service_says(unsigned type, const char *words)
     RUN_UNTIL(has_answer(fd));
     assert_int_equal(frame_receive(fd, LIMIT_FRAME, &bytes, &err), 0);
     assert_non_null(memmem(bytes.data, bytes.size, words, strlen(words)));
-    assert_null(memmem(bytes.data, bytes.size, room_key(pcs[0].room), sizeof(struct mesh_key)));
+    assert_null(
+        memmem(bytes.data, bytes.size, cluster_key(pcs[0].cluster), sizeof(struct mesh_key)));
     buf_free(&bytes);
     close(fd);
 }
@@ -481,7 +482,7 @@ static void the_service_gives_tickets_by_its_rules(void **state)
     begin();
     struct service *service = start_service();
     RUN_UNTIL(pcs[0].keys);
-    assert_null(service_open(&loop, pcs[0].room, on_service_request, NULL, &err));
+    assert_null(service_open(&loop, pcs[0].cluster, on_service_request, NULL, &err));
     assert_service_says(CONTROL_TICKET, "secret");
     assert_service_says(CONTROL_PAUSE, "passed on");
     assert_service_says(CONTROL_RUN, "nobody's commands");

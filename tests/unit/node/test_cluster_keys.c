@@ -22,7 +22,7 @@ static const struct join_code sample = {
 static void expect_refusal(const char *code, const char *cause)
 {
     struct err err;
-    assert_int_equal(room_check_join_code(code, &err), -1);
+    assert_int_equal(cluster_check_join_code(code, &err), -1);
     if (!strstr(err.text, cause))
         fail_msg("'%s' lacks '%s'", err.text, cause);
 }
@@ -91,28 +91,28 @@ static void key_files_survive_editors(void **state)
 
 static void expect_unloadable(struct span bytes, const char *cause)
 {
-    struct membership loaded;
+    struct saved_state loaded;
     struct err err;
     assert_int_equal(file_replace(path, bytes, 0600, NULL), 0);
-    assert_int_equal(membership_load(&loaded, dir, &err), -1);
+    assert_int_equal(saved_state_load(&loaded, dir, &err), -1);
     assert_non_null(strstr(err.text, cause));
 }
 
 static void the_membership_is_private_and_checked(void **state)
 {
     (void)state;
-    struct membership saved = {.key = sample.key, .charter.settled = true}, loaded;
+    struct saved_state saved = {.key = sample.key, .state.settled = true}, loaded;
     struct buf bytes = {0};
     struct stat info;
-    charter_decide_door(&saved.charter, 5000, 1);
-    membership_add_contact(&saved, &sample.addresses[0]);
-    assert_int_equal(membership_save(&saved, dir, NULL), 0);
+    cluster_state_decide_door(&saved.state, 5000, 1);
+    saved_state_add_contact(&saved, &sample.addresses[0]);
+    assert_int_equal(saved_state_save(&saved, dir, NULL), 0);
     assert_int_equal(stat(path, &info), 0);
     assert_int_equal(info.st_mode & 0777, 0600);
-    assert_int_equal(membership_load(&loaded, dir, NULL), 1);
+    assert_int_equal(saved_state_load(&loaded, dir, NULL), 1);
     assert_memory_equal(&loaded.key, &saved.key, sizeof saved.key);
-    assert_true(loaded.charter.settled && loaded.contact_count == 1);
-    assert_int_equal(loaded.charter.door_until, 5000);
+    assert_true(loaded.state.settled && loaded.contact_count == 1);
+    assert_int_equal(loaded.state.door_until, 5000);
 
     assert_int_equal(file_read(path, KIB, &bytes, NULL), 0);
     bytes.data[25] ^= 1;
@@ -124,8 +124,8 @@ static void the_membership_is_private_and_checked(void **state)
     struct hash sum = hash_bytes(buf_span(&bytes));
     buf_append(&bytes, &sum, sizeof sum);
     expect_unloadable(buf_span(&bytes), "newer");
-    assert_int_equal(room_forget(dir, NULL), 0);
-    assert_int_equal(membership_load(&loaded, dir, NULL), 0);
+    assert_int_equal(cluster_forget(dir, NULL), 0);
+    assert_int_equal(saved_state_load(&loaded, dir, NULL), 0);
     buf_free(&bytes);
 }
 

@@ -7,19 +7,19 @@
 
 static void assert_reads(struct span bytes, const char *key, const char *expected)
 {
-    struct layer layer = {0};
+    struct config_layer layer = {0};
     struct settings settings;
     struct err err;
     const struct setting *setting = settings_find(span_of_text(key));
-    if (layer_parse(&layer, bytes, "/etc/m.conf", true, &err))
+    if (config_parse(&layer, bytes, "/etc/m.conf", true, &err))
         fail_msg("%s", err.text);
     settings_init(&settings);
-    layer_apply(&layer, setting, &settings);
+    config_layer_apply(&layer, setting, &settings);
     char *shown = settings_show(&settings, setting);
     assert_string_equal(shown, expected);
     free(shown);
     settings_free(&settings);
-    layer_free(&layer);
+    config_layer_free(&layer);
 }
 
 static void a_line_reads_the_same_however_it_is_typed(void **state)
@@ -127,22 +127,22 @@ static void a_bad_line_is_named_and_changes_nothing(void **state)
         {"hours = 18-8 mon-fri", "put days before"},
         {"hours = mon-fry", "'mon-fry' is not a day"},
     };
-    struct layer layer = {0};
+    struct config_layer layer = {0};
     struct err err;
-    assert_int_equal(layer_parse(&layer, span_of_text("slots=1"), "f", true, &err), 0);
+    assert_int_equal(config_parse(&layer, span_of_text("slots=1"), "f", true, &err), 0);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *text = mem_format("slots = 2\r\n\r\n%s\r\n", cases[i][0]);
-        assert_int_equal(layer_parse(&layer, span_of_text(text), "f", true, &err), -1);
+        assert_int_equal(config_parse(&layer, span_of_text(text), "f", true, &err), -1);
         if (!text_starts_with(err.text, "f:3: ") || !strstr(err.text, cases[i][1]))
             fail_msg("expected \"%s\" in \"%s\"", cases[i][1], err.text);
         free(text);
     }
-    assert_int_equal(layer_parse(&layer, span_of("#a\n#\0off", 8), "f", true, &err), -1);
+    assert_int_equal(config_parse(&layer, span_of("#a\n#\0off", 8), "f", true, &err), -1);
     assert_string_equal(err.text, "f:2: this is not text");
-    assert_int_equal(layer_parse(&layer, span_of_text("off = no"), "f", false, &err), -1);
+    assert_int_equal(config_parse(&layer, span_of_text("off = no"), "f", false, &err), -1);
     assert_string_equal(err.text, "f:1: only the administrator's file may set off");
     assert_string_equal(layer.entries.items[0].value, "1");
-    layer_free(&layer);
+    config_layer_free(&layer);
 }
 
 static void a_damaged_file_is_read_or_refused_by_line(void **state)
@@ -153,16 +153,16 @@ static void a_damaged_file_is_read_or_refused_by_line(void **state)
     unsigned seed = 1, refused = 0;
     for (int round = 0; round < 3000; round++) {
         char bytes[sizeof sample];
-        struct layer layer = {0};
+        struct config_layer layer = {0};
         struct err err;
         memcpy(bytes, sample, sizeof bytes);
         for (int i = 0; i < 2; i++)
             bytes[rand_r(&seed) % sizeof bytes] = noise[rand_r(&seed) % sizeof noise];
-        if (layer_parse(&layer, span_of(bytes, rand_r(&seed) % sizeof bytes), "f", true, &err)) {
+        if (config_parse(&layer, span_of(bytes, rand_r(&seed) % sizeof bytes), "f", true, &err)) {
             assert_true(text_starts_with(err.text, "f:") && !layer.entries.count);
             refused++;
         }
-        layer_free(&layer);
+        config_layer_free(&layer);
     }
     assert_in_range(refused, 1, 2999);
 }

@@ -20,7 +20,7 @@
 #include "node/proto/control.h"
 
 static char home[64];
-static struct dirs dirs;
+static struct paths paths;
 static struct err err;
 
 static int set_up(void **state)
@@ -30,7 +30,7 @@ static int set_up(void **state)
     if (!mkdtemp(home))
         return -1;
     setenv("MESH_HOME", home, 1);
-    return dirs_find(&dirs, true, NULL);
+    return paths_find(&paths, true, NULL);
 }
 
 static int tear_down(void **state)
@@ -52,36 +52,36 @@ static void dirs_follow_the_environment(void **state)
 {
     (void)state;
     char local[64];
-    assert_true(path_is_within(dirs.local, dirs.state));
+    assert_true(path_is_within(paths.local, paths.state));
     setenv("MESH_HOME", "relative//", 1);
-    assert_int_equal(dirs_find(&dirs, false, NULL), 0);
-    assert_true(dirs.state[0] == '/' && text_ends_with(dirs.state, "/relative"));
+    assert_int_equal(paths_find(&paths, false, NULL), 0);
+    assert_true(paths.state[0] == '/' && text_ends_with(paths.state, "/relative"));
 
     setenv("MESH_HOME", "", 1);
     setenv("HOME", "/home/a", 1);
     setenv("XDG_STATE_HOME", "/state", 1);
-    assert_int_equal(dirs_find(&dirs, false, NULL), 0);
-    assert_string_equal(dirs.state, "/state/mesh");
+    assert_int_equal(paths_find(&paths, false, NULL), 0);
+    assert_string_equal(paths.state, "/state/mesh");
     setenv("XDG_STATE_HOME", "not-absolute", 1);
-    assert_int_equal(dirs_find(&dirs, false, NULL), 0);
-    assert_string_equal(dirs.state, "/home/a/.local/state/mesh");
+    assert_int_equal(paths_find(&paths, false, NULL), 0);
+    assert_string_equal(paths.state, "/home/a/.local/state/mesh");
     text_format(local, sizeof local, "/var/tmp/mesh-%u", geteuid());
-    assert_true(path_is_within(dirs.local, local));
+    assert_true(path_is_within(paths.local, local));
 
     unsetenv("HOME");
-    assert_int_equal(dirs_find(&dirs, false, &err), -1);
+    assert_int_equal(paths_find(&paths, false, &err), -1);
     assert_non_null(strstr(err.text, "HOME is not set"));
-    assert_int_equal(dirs_find_local(&dirs, NULL), 0);
+    assert_int_equal(paths_find_local(&paths, NULL), 0);
 }
 
 static void a_stale_socket_is_no_node_and_is_replaced(void **state)
 {
     (void)state;
     assert_true(!connects() && err.number == ENOENT);
-    close(control_socket_listen(&dirs, NULL));
+    close(control_socket_listen(&paths, NULL));
     assert_true(!connects() && err.number == ENOENT);
-    assert_int_equal(control_suggested_jobs(), probe_cpus());
-    int listener = control_socket_listen(&dirs, NULL);
+    assert_int_equal(control_suggested_jobs(), sysinfo_cpus());
+    int listener = control_socket_listen(&paths, NULL);
     assert_true(connects());
     close(listener);
 }
@@ -91,8 +91,8 @@ static void a_long_home_works(void **state)
     (void)state;
     char *deep = mem_format("%s/%0200d/%0200d", home, 1, 2);
     setenv("MESH_HOME", deep, 1);
-    assert_int_equal(dirs_find(&dirs, true, NULL), 0);
-    int listener = control_socket_listen(&dirs, NULL);
+    assert_int_equal(paths_find(&paths, true, NULL), 0);
+    int listener = control_socket_listen(&paths, NULL);
     assert_true(connects());
     close(listener);
     free(deep);
@@ -101,18 +101,18 @@ static void a_long_home_works(void **state)
 static void a_dir_that_others_can_enter_is_not_trusted(void **state)
 {
     (void)state;
-    int listener = control_socket_listen(&dirs, NULL);
-    assert_int_equal(chmod(dirs.local, 0777), 0);
+    int listener = control_socket_listen(&paths, NULL);
+    assert_int_equal(chmod(paths.local, 0777), 0);
     assert_false(connects());
     assert_non_null(strstr(err.text, "open to other users"));
-    assert_int_equal(dirs_find(&dirs, true, NULL), -1);
+    assert_int_equal(paths_find(&paths, true, NULL), -1);
     close(listener);
 }
 
 static void a_dir_of_another_user_is_not_trusted(void **state)
 {
     (void)state;
-    if (chown(dirs.local, geteuid() + 1, (gid_t)-1)) {
+    if (chown(paths.local, geteuid() + 1, (gid_t)-1)) {
         print_message("skipped: giving a folder away takes root\n");
         skip();
     }
@@ -122,8 +122,8 @@ static void a_dir_of_another_user_is_not_trusted(void **state)
 
 static int listen_as(const char *host)
 {
-    struct dirs other = dirs;
-    text_format(other.local, sizeof other.local, "%s/" DIRS_LOCAL_PREFIX "%s", home, host);
+    struct paths other = paths;
+    text_format(other.local, sizeof other.local, "%s/" PATHS_LOCAL_PREFIX "%s", home, host);
     assert_int_equal(mkdir(other.local, 0700), 0);
     return control_socket_listen(&other, NULL);
 }
@@ -143,7 +143,7 @@ static void a_host_that_had_its_own_node_uses_no_other(void **state)
 {
     (void)state;
     int other = listen_as("other name");
-    close(lock_take(&dirs, NULL));
+    close(lock_take(&paths, NULL));
     assert_false(connects());
     close(other);
 }
@@ -151,20 +151,20 @@ static void a_host_that_had_its_own_node_uses_no_other(void **state)
 static void the_lock_has_one_holder(void **state)
 {
     (void)state;
-    int held = lock_take(&dirs, NULL);
-    assert_int_equal(lock_take(&dirs, &err), -1);
+    int held = lock_take(&paths, NULL);
+    assert_int_equal(lock_take(&paths, &err), -1);
     assert_int_equal(err.number, EWOULDBLOCK);
     close(held);
-    held = lock_take(&dirs, NULL);
+    held = lock_take(&paths, NULL);
     assert_true(held >= 0);
     close(held);
 }
 
 static bool outlives_cleaning(bool is_old, bool is_held)
 {
-    struct dirs boot = dirs;
-    text_copy(boot.lock_name, sizeof boot.lock_name, "boot" DIRS_LOCK_SUFFIX);
-    text_copy(boot.socket_name, sizeof boot.socket_name, "boot" DIRS_SOCKET_SUFFIX);
+    struct paths boot = paths;
+    text_copy(boot.lock_name, sizeof boot.lock_name, "boot" PATHS_LOCK_SUFFIX);
+    text_copy(boot.socket_name, sizeof boot.socket_name, "boot" PATHS_SOCKET_SUFFIX);
     int lock = lock_take(&boot, NULL);
     close(control_socket_listen(&boot, NULL));
     lock_refresh(&boot, lock);
@@ -172,7 +172,7 @@ static bool outlives_cleaning(bool is_old, bool is_held)
         futimens(lock, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}});
     if (!is_held)
         close(lock);
-    lock_remove_leftovers(&dirs);
+    lock_remove_leftovers(&paths);
     if (is_held)
         close(lock);
     char *path = path_join(boot.local, boot.socket_name);
@@ -224,7 +224,7 @@ static void another_version_may_only_stop_the_node(void **state)
     uv_loop_t loop;
     int handled = 0;
     uv_loop_init(&loop);
-    struct control_server *server = control_server_open(&loop, &dirs, on_request, &handled, NULL);
+    struct control_server *server = control_server_open(&loop, &paths, on_request, &handled, NULL);
     int silent = control_connect(NULL);
     assert_int_equal(answer_to(&loop, CONTROL_RUN, CONTROL_VERSION), CONTROL_OK);
     assert_int_equal(answer_to(&loop, CONTROL_RUN, CONTROL_VERSION + 1), CONTROL_ERROR);

@@ -39,8 +39,8 @@ static void load(struct config *config, enum config_role role, const char *slots
     struct err err;
     *config = (struct config){.role = role};
     if (slots_flag)
-        layer_add(&config->sources[CONFIG_FLAGS].layer, settings_find(span_of_text("slots")),
-                  slots_flag, 0, NULL);
+        config_layer_add(&config->sources[CONFIG_FLAGS].layer, settings_find(span_of_text("slots")),
+                         slots_flag, 0, NULL);
     if (config_load(config, "./user", "./admin", &err))
         fail_msg("%s", err.text);
 }
@@ -117,10 +117,10 @@ static void a_link_to_nowhere_is_no_empty_file(void **state)
     config_free(&config);
 }
 
-static struct choices load_pause(unsigned version, int64_t seconds_ago, uint32_t seconds)
+static struct overrides load_pause(unsigned version, int64_t seconds_ago, uint32_t seconds)
 {
     struct buf bytes = {0};
-    struct choices choices;
+    struct overrides overrides;
     struct err err;
     struct wire_out out = wire_begin(&bytes);
     wire_put_uint(&out, "v", version);
@@ -128,39 +128,40 @@ static struct choices load_pause(unsigned version, int64_t seconds_ago, uint32_t
     struct wire_out pauses = wire_put_array(&out, "pauses"), pause = wire_put_map(&pauses, NULL);
     wire_put_uint(&pause, "seconds", seconds);
     assert_int_equal(file_replace("./choices", buf_span(&bytes), 0600, NULL), 0);
-    assert_int_equal(choices_load(&choices, ".", &err), version == 1 ? 0 : -1);
+    assert_int_equal(overrides_load(&overrides, ".", &err), version == 1 ? 0 : -1);
     buf_free(&bytes);
-    return choices;
+    return overrides;
 }
 
 static void a_stored_pause_runs_on_while_the_node_is_down(void **state)
 {
     (void)state;
-    struct choices choices = load_pause(1, 1000, 3600);
-    assert_in_range(choices_pause_seconds(&choices), 2500, 2600);
-    choices = load_pause(1, -90000, 3600);
-    assert_in_range(choices_pause_seconds(&choices), 3500, 3600);
-    choices = load_pause(1, 3601, 3600);
-    assert_false(choices.pause_count);
-    choices = load_pause(1, 90000, 0);
-    assert_true(choices.pause_count);
-    choices = load_pause(2, 0, 0);
-    assert_true(choices.is_unreadable);
+    struct overrides overrides = load_pause(1, 1000, 3600);
+    assert_in_range(overrides_pause_seconds(&overrides), 2500, 2600);
+    overrides = load_pause(1, -90000, 3600);
+    assert_in_range(overrides_pause_seconds(&overrides), 3500, 3600);
+    overrides = load_pause(1, 3601, 3600);
+    assert_false(overrides.pause_count);
+    overrides = load_pause(1, 90000, 0);
+    assert_true(overrides.pause_count);
+    overrides = load_pause(2, 0, 0);
+    assert_true(overrides.is_unreadable);
 }
 
 static void the_longest_of_the_users_pauses_counts(void **state)
 {
     (void)state;
-    struct choices choices = {0};
+    struct overrides overrides = {0};
     for (uid_t user = 0; user <= LIMIT_PAUSES; user++)
-        assert_int_equal(choices_pause(&choices, user, user == 7 ? 9000 : 60), user < LIMIT_PAUSES);
-    assert_int_equal(choices_save(&choices, ".", NULL), 0);
-    assert_int_equal(choices_load(&choices, ".", &(struct err){0}), 0);
-    assert_in_range(choices_pause_seconds(&choices), 8900, 9000);
-    assert_true(choices_pause(&choices, 8, 0));
-    assert_int_equal(choices_pause_seconds(&choices), 0);
-    assert_true(choices_pause(&choices, 7, 60) && choices_pause(&choices, 8, 60));
-    assert_in_range(choices_pause_seconds(&choices), 1, 60);
+        assert_int_equal(overrides_pause(&overrides, user, user == 7 ? 9000 : 60),
+                         user < LIMIT_PAUSES);
+    assert_int_equal(overrides_save(&overrides, ".", NULL), 0);
+    assert_int_equal(overrides_load(&overrides, ".", &(struct err){0}), 0);
+    assert_in_range(overrides_pause_seconds(&overrides), 8900, 9000);
+    assert_true(overrides_pause(&overrides, 8, 0));
+    assert_int_equal(overrides_pause_seconds(&overrides), 0);
+    assert_true(overrides_pause(&overrides, 7, 60) && overrides_pause(&overrides, 8, 60));
+    assert_in_range(overrides_pause_seconds(&overrides), 1, 60);
 }
 
 static void only_the_pcs_own_battery_counts(void **state)

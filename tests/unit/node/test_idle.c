@@ -1,56 +1,57 @@
 #include "tests/unit/unit.h"
 
 #include "base/limits.h"
-#include "node/idle/idle.h"
 #include "node/idle/combine.h"
+#include "node/idle/idle.h"
 
 #define IS_PRESENT(...)                                                                            \
-    verdict_is_present((struct finding[]){__VA_ARGS__},                                            \
-                       sizeof((struct finding[]){__VA_ARGS__}) / sizeof(struct finding))
+    idle_combine((struct idle_finding[]){__VA_ARGS__},                                             \
+                 sizeof((struct idle_finding[]){__VA_ARGS__}) / sizeof(struct idle_finding))
 
 static uid_t anyone = ANY_USER, ada = 1000;
 
-static struct finding found(enum activity activity, enum sight sight, uid_t user)
+static struct idle_finding found(enum activity activity, enum idle_coverage coverage, uid_t user)
 {
-    return (struct finding){.activity = activity, .sight = sight, .user = user};
+    return (struct idle_finding){.activity = activity, .coverage = coverage, .user = user};
 }
 
-static struct finding away_but_blind_to(uid_t *user, enum sight sight)
+static struct idle_finding away_but_blind_to(uid_t *user, enum idle_coverage coverage)
 {
-    return (struct finding){.activity = ACTIVITY_AWAY, .sight = sight, .unseen = {user, 1, 1}};
+    return (struct idle_finding){
+        .activity = ACTIVITY_AWAY, .coverage = coverage, .unseen = {user, 1, 1}};
 }
 
 static void away_needs_a_witness_and_no_objection(void **state)
 {
     (void)state;
-    struct finding away = found(ACTIVITY_AWAY, SIGHT_NONE, 0);
-    assert_true(verdict_is_present(NULL, 0));
-    assert_true(IS_PRESENT(found(ACTIVITY_UNKNOWN, SIGHT_ALL, 0)));
-    assert_true(IS_PRESENT(found(ACTIVITY_TOO_SOON, SIGHT_ALL, 0)));
-    assert_true(IS_PRESENT(away, found(ACTIVITY_PRESENT, SIGHT_NONE, 0)));
-    assert_false(IS_PRESENT(away, found(ACTIVITY_UNKNOWN, SIGHT_ALL, 0)));
-    assert_false(IS_PRESENT(away, found(ACTIVITY_TOO_SOON, SIGHT_ALL, 0)));
+    struct idle_finding away = found(ACTIVITY_AWAY, COVERAGE_NONE, 0);
+    assert_true(idle_combine(NULL, 0));
+    assert_true(IS_PRESENT(found(ACTIVITY_UNKNOWN, COVERAGE_ALL, 0)));
+    assert_true(IS_PRESENT(found(ACTIVITY_TOO_SOON, COVERAGE_ALL, 0)));
+    assert_true(IS_PRESENT(away, found(ACTIVITY_PRESENT, COVERAGE_NONE, 0)));
+    assert_false(IS_PRESENT(away, found(ACTIVITY_UNKNOWN, COVERAGE_ALL, 0)));
+    assert_false(IS_PRESENT(away, found(ACTIVITY_TOO_SOON, COVERAGE_ALL, 0)));
 }
 
 static void idle_terminals_say_nothing_of_a_desktop(void **state)
 {
     (void)state;
-    struct finding terminal = away_but_blind_to(&anyone, SIGHT_NONE);
+    struct idle_finding terminal = away_but_blind_to(&anyone, COVERAGE_NONE);
     assert_true(IS_PRESENT(terminal));
-    assert_true(IS_PRESENT(terminal, found(ACTIVITY_UNKNOWN, SIGHT_USER, ada)));
-    assert_true(IS_PRESENT(terminal, found(ACTIVITY_TOO_SOON, SIGHT_ALL, 0)));
-    assert_false(IS_PRESENT(terminal, found(ACTIVITY_AWAY, SIGHT_USER, ada)));
-    assert_false(IS_PRESENT(terminal, found(ACTIVITY_AWAY, SIGHT_UNNAMED, 0)));
+    assert_true(IS_PRESENT(terminal, found(ACTIVITY_UNKNOWN, COVERAGE_USER, ada)));
+    assert_true(IS_PRESENT(terminal, found(ACTIVITY_TOO_SOON, COVERAGE_ALL, 0)));
+    assert_false(IS_PRESENT(terminal, found(ACTIVITY_AWAY, COVERAGE_USER, ada)));
+    assert_false(IS_PRESENT(terminal, found(ACTIVITY_AWAY, COVERAGE_UNNAMED, 0)));
 }
 
 static void one_user_cannot_speak_for_another(void **state)
 {
     (void)state;
-    struct finding logind = away_but_blind_to(&ada, SIGHT_UNNAMED);
+    struct idle_finding logind = away_but_blind_to(&ada, COVERAGE_UNNAMED);
     assert_true(IS_PRESENT(logind));
-    assert_true(IS_PRESENT(logind, found(ACTIVITY_AWAY, SIGHT_USER, ada + 1)));
-    assert_false(IS_PRESENT(logind, found(ACTIVITY_AWAY, SIGHT_USER, ada)));
-    assert_false(IS_PRESENT(logind, found(ACTIVITY_AWAY, SIGHT_ALL, 0)));
+    assert_true(IS_PRESENT(logind, found(ACTIVITY_AWAY, COVERAGE_USER, ada + 1)));
+    assert_false(IS_PRESENT(logind, found(ACTIVITY_AWAY, COVERAGE_USER, ada)));
+    assert_false(IS_PRESENT(logind, found(ACTIVITY_AWAY, COVERAGE_ALL, 0)));
 }
 
 static void count_change(void *context)
@@ -58,9 +59,9 @@ static void count_change(void *context)
     ++*(int *)context;
 }
 
-static void close_all(struct presence *presence, uv_loop_t *loop)
+static void close_all(struct idle_monitor *idle, uv_loop_t *loop)
 {
-    presence_close(presence);
+    idle_close(idle);
     uv_run(loop, UV_RUN_DEFAULT);
     assert_int_equal(uv_loop_close(loop), 0);
 }
@@ -71,22 +72,22 @@ static void trays_are_a_source_and_only_changes_are_told(void **state)
     uv_loop_t loop;
     int changes = 0;
     uv_loop_init(&loop);
-    struct presence *presence = presence_open(&loop, 0, 60, count_change, &changes);
-    assert_true(presence_is_present(presence));
-    assert_string_equal(presence_source_names(presence), "");
+    struct idle_monitor *idle = idle_open(&loop, 0, 60, count_change, &changes);
+    assert_true(idle_owner_is_present(idle));
+    assert_string_equal(idle_source_names(idle), "");
     for (int i = 0; i < 2; i++) {
-        presence_report(presence, ada, false);
+        idle_report(idle, ada, false);
         uv_run(&loop, UV_RUN_NOWAIT);
     }
     assert_int_equal(changes, 1);
-    assert_false(presence_is_present(presence));
-    assert_string_equal(presence_source_names(presence), "tray");
+    assert_false(idle_owner_is_present(idle));
+    assert_string_equal(idle_source_names(idle), "tray");
 
     for (uid_t user = 1; user <= LIMIT_DESKTOPS; user++)
-        presence_report(presence, ada + user, false);
-    presence_report(presence, 1, true);
-    assert_true(presence_is_present(presence));
-    close_all(presence, &loop);
+        idle_report(idle, ada + user, false);
+    idle_report(idle, 1, true);
+    assert_true(idle_owner_is_present(idle));
+    close_all(idle, &loop);
 }
 
 static void a_silent_tray_is_no_source(void **state)
@@ -95,15 +96,15 @@ static void a_silent_tray_is_no_source(void **state)
     uv_loop_t loop;
     int changes = 0;
     uv_loop_init(&loop);
-    struct presence *presence = presence_open(&loop, 0, 60, count_change, &changes);
-    loop.time -= 3 * PRESENCE_REPORT_MS; /* dates the report back, until the loop next runs */
-    presence_report(presence, ada, false);
-    assert_false(presence_is_present(presence));
-    for (int i = 0; i < 3 && !presence_is_present(presence); i++)
+    struct idle_monitor *idle = idle_open(&loop, 0, 60, count_change, &changes);
+    loop.time -= 3 * IDLE_REPORT_MS; /* dates the report back, until the loop next runs */
+    idle_report(idle, ada, false);
+    assert_false(idle_owner_is_present(idle));
+    for (int i = 0; i < 3 && !idle_owner_is_present(idle); i++)
         uv_run(&loop, UV_RUN_ONCE);
-    assert_true(presence_is_present(presence));
-    assert_string_equal(presence_source_names(presence), "");
-    close_all(presence, &loop);
+    assert_true(idle_owner_is_present(idle));
+    assert_string_equal(idle_source_names(idle), "");
+    close_all(idle, &loop);
 }
 
 int main(void)

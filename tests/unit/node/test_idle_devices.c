@@ -32,7 +32,7 @@ static char root[64];
 static uv_loop_t loop;
 static struct source_context context;
 static const struct source_kind *kind;
-static struct source *source;
+static struct idle_source *source;
 static unsigned reports;
 
 static void count_report(struct source_context *from)
@@ -316,7 +316,7 @@ static void only_live_logins_make_terminals_usable(void **state)
     log_in(pty, USER_PROCESS, INT_MAX);
     assert_int_equal(source->finding.activity, ACTIVITY_UNKNOWN);
 
-    VEC_PUSH(context.logins, (struct login){.user = getuid()});
+    VEC_PUSH(context.logins, (struct idle_login){.user = getuid()});
     kind->tick(source);
     assert_int_not_equal(source->finding.activity, ACTIVITY_UNKNOWN);
     close_pty(pty);

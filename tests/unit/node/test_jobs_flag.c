@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "node/wrapper/jobs_flag.h"
 #include "node/host/sysinfo.h"
 #include "node/preload/environment.h"
+#include "node/wrapper/jobs_flag.h"
 
 /* In `command`, N stands for the room's jobs. */
 struct example {
@@ -17,7 +17,7 @@ struct example {
 
 static unsigned room_jobs(void)
 {
-    return probe_cpus() + 7;
+    return sysinfo_cpus() + 7;
 }
 
 static void check(const struct example *example)
@@ -28,7 +28,7 @@ static void check(const struct example *example)
     text_format(added, sizeof added, "-j%u", room_jobs());
     assert_int_equal(setenv("MAKEFLAGS", example->makeflags, 1), 0);
     assert_int_equal(unsetenv("CMAKE_BUILD_PARALLEL_LEVEL"), 0);
-    assert_int_equal(parallel_apply(example->argv, room_jobs, &command), example->is_wide);
+    assert_int_equal(jobs_flag_apply(example->argv, room_jobs, &command), example->is_wide);
     for (size_t i = 0; i < command.count; i++)
         buf_printf(&line, "%s%s", i ? " " : "",
                    strcmp(command.items[i], added) ? command.items[i] : "-jN");

@@ -31,7 +31,7 @@ static uv_loop_t loop;
 static const struct mesh_key key = {{1}};
 static struct identity identity;
 static const struct channel_credentials member = {.key = &key, .identity = &identity, .name = "pc"};
-static struct lending *lending;
+static struct lender *lender;
 static struct caller callers[3];
 static struct sockaddr_in place;
 static int listener;
@@ -60,15 +60,15 @@ static void call(struct caller *caller)
 
 static void answer(void)
 {
-    lending_accept(lending, accept4(listener, NULL, NULL, SOCK_NONBLOCK));
+    lender_accept(lender, accept4(listener, NULL, NULL, SOCK_NONBLOCK));
 }
 
-static struct borrower *connect_origin(void)
+static struct origin_conn *connect_origin(void)
 {
     call(&callers[0]);
     answer();
-    RUN_UNTIL(lending->borrowers.items[0]->shelf.origin[0]);
-    return lending->borrowers.items[0];
+    RUN_UNTIL(lender->conns.items[0]->cas_scope.origin[0]);
+    return lender->conns.items[0];
 }
 
 static void silent_strangers_do_not_shut_members_out(void **state)
@@ -86,8 +86,8 @@ static void silent_strangers_do_not_shut_members_out(void **state)
         answer();
         close(fd);
     }
-    assert_int_equal(lending->borrowers.count, LIMIT_HANDSHAKES);
-    assert_int_equal(lending->borrowers.items[0]->stranger_number, 1);
+    assert_int_equal(lender->conns.count, LIMIT_HANDSHAKES);
+    assert_int_equal(lender->conns.items[0]->stranger_number, 1);
     call(&callers[1]);
     answer();
     RUN_UNTIL(callers[1].is_open);
@@ -101,7 +101,7 @@ static void the_fullest_connection_goes_when_all_hold_too_much(void **state)
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         call(&callers[i]);
         answer();
-        RUN_UNTIL(callers[i].is_open && !lending->borrowers.items[i]->stranger_number);
+        RUN_UNTIL(callers[i].is_open && !lender->conns.items[i]->stranger_number);
     }
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         while (channel_backlog(callers[i].channel) < LIMIT_BUFFERED / 100 * percents[i])
@@ -117,29 +117,29 @@ static void the_fullest_connection_goes_when_all_hold_too_much(void **state)
 static void spools_keep_to_a_quarter_of_the_store(void **state)
 {
     (void)state;
-    struct borrower *borrower = connect_origin();
-    lending_set_limits(lending, &(struct work_limits){.store_mb = 40});
-    struct spool *first = spool_open(borrower, &(struct hash){{1}}, 6 * MIB);
+    struct origin_conn *conn = connect_origin();
+    lender_set_limits(lender, &(struct lend_limits){.store_mb = 40});
+    struct relay_spool *first = spool_open(conn, &(struct hash){{1}}, 6 * MIB);
     assert_non_null(first);
-    assert_null(spool_open(borrower, &(struct hash){{2}}, 6 * MIB));
+    assert_null(spool_open(conn, &(struct hash){{2}}, 6 * MIB));
     spool_add(first, span_of_text("block"), true, 0);
     spool_release(first, true);
-    assert_true(relay_trim(lending) > 0);
-    lending_set_limits(lending, &(struct work_limits){.store_mb = 20});
-    assert_int_equal(lending->spools.count, 0);
+    assert_true(relay_trim(lender) > 0);
+    lender_set_limits(lender, &(struct lend_limits){.store_mb = 20});
+    assert_int_equal(lender->spools.count, 0);
 }
 
-static void foresee(struct borrower *borrower, uint32_t id)
+static void foresee(struct origin_conn *conn, uint32_t id)
 {
     struct fact_batch batch = {0};
     struct buf sealed = {0};
     fact_batch_add(&batch, &(struct fact){FACT_FILE, id, "/p/a", .size = MIB, .has_hash = true});
-    fact_batch_seal(&batch, &sealed);
-    assert_int_equal(download_foreseen(borrower, buf_span(&sealed), NULL), 0);
+    fact_batch_pack(&batch, &sealed);
+    assert_int_equal(download_prefetch(conn, buf_span(&sealed), NULL), 0);
     buf_free(&sealed);
 }
 
-static void send_five_bytes(struct borrower *borrower, uint32_t id)
+static void send_five_bytes(struct origin_conn *conn, uint32_t id)
 {
     struct buf message = {0}, block = {0};
     struct wire_doc doc;
@@ -148,7 +148,7 @@ static void send_five_bytes(struct borrower *borrower, uint32_t id)
     wire_put_uint(&out, "id", id);
     wire_put_bytes(&out, "data", buf_span(&block));
     assert_int_equal(wire_parse(&doc, buf_span(&message), NULL), 0);
-    assert_int_equal(download_receive(borrower, &doc.root, NULL), 0);
+    assert_int_equal(download_receive(conn, &doc.root, NULL), 0);
     wire_doc_free(&doc);
     buf_free(&message);
     buf_free(&block);
@@ -157,18 +157,18 @@ static void send_five_bytes(struct borrower *borrower, uint32_t id)
 static void downloads_are_bounded_over_all_origins(void **state)
 {
     (void)state;
-    struct borrower *borrower = connect_origin();
-    lending->download_count = LIMIT_DOWNLOADS - 1;
-    lending->arriving = LIMIT_ARRIVING - 7;
-    foresee(borrower, 1);
-    foresee(borrower, 2);
-    assert_int_equal(borrower->downloads.count, 1);
-    send_five_bytes(borrower, 1);
-    send_five_bytes(borrower, 1);
-    assert_int_equal(lending->arriving, LIMIT_ARRIVING - 2);
-    download_abandon_all(borrower);
-    assert_int_equal(lending->arriving, LIMIT_ARRIVING - 7);
-    assert_int_equal(lending->download_count, LIMIT_DOWNLOADS - 1);
+    struct origin_conn *conn = connect_origin();
+    lender->download_count = LIMIT_DOWNLOADS - 1;
+    lender->arriving = LIMIT_ARRIVING - 7;
+    foresee(conn, 1);
+    foresee(conn, 2);
+    assert_int_equal(conn->downloads.count, 1);
+    send_five_bytes(conn, 1);
+    send_five_bytes(conn, 1);
+    assert_int_equal(lender->arriving, LIMIT_ARRIVING - 2);
+    download_abandon_all(conn);
+    assert_int_equal(lender->arriving, LIMIT_ARRIVING - 7);
+    assert_int_equal(lender->download_count, LIMIT_DOWNLOADS - 1);
 }
 
 static int set_up(void **state)
@@ -182,9 +182,9 @@ static int set_up(void **state)
         getsockname(listener, (struct sockaddr *)&place, &(socklen_t){sizeof place}))
         return -1;
     identity_generate(&identity);
-    lending = lending_open(
-        &loop, &(struct lending_options){.credentials = &member, .local_dir = dir}, NULL);
-    return lending ? 0 : -1;
+    lender = lender_open(&loop, &(struct lender_options){.credentials = &member, .local_dir = dir},
+                         NULL);
+    return lender ? 0 : -1;
 }
 
 static int tear_down(void **state)
@@ -196,7 +196,7 @@ static int tear_down(void **state)
             channel_close(callers[i].channel);
         callers[i].channel = NULL;
     }
-    lending_close(lending);
+    lender_close(lender);
     uv_run(&loop, UV_RUN_DEFAULT);
     file_remove_tree(AT_FDCWD, dir);
     return uv_loop_close(&loop);

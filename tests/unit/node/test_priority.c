@@ -25,10 +25,10 @@ static void a_busy_node_gets_only_its_ration_of_real_time(void **state)
         print_message("real-time priority is not permitted here\n");
         skip();
     }
-    rank_node(false);
-    rank_keep_node_responsive();
+    priority_set_node(false);
+    priority_keep_node_responsive();
     assert_true(becomes_realtime());
-    rank_node(false);
+    priority_set_node(false);
     assert_true(is_realtime());
 
     int64_t realtime_ns = 0, before = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -46,10 +46,10 @@ static struct buf make_record(const struct identity *signer, const struct identi
 {
     struct sample sample = sample_make(0, 0);
     struct identity publisher = *signer;
-    struct vault_record record;
+    struct cache_record record;
     struct buf bytes = {0};
     publisher.public_key = named->public_key;
-    assert_true(vault_record_make(&record, &sample.entry, &publisher, &bytes));
+    assert_true(cache_record_make(&record, &sample.entry, &publisher, &bytes));
     sample_free(&sample);
     return bytes;
 }
@@ -70,8 +70,8 @@ static void a_guest_cannot_publish(void **state)
     assert_false(chunk_is_accepted(&pcs[2], record.size, buf_span(&record)));
     buf_free(&record);
     pc_publish(&pcs[2], 0, 0);
-    assert_int_equal(pcs[2].exchange->lines, 0);
-    assert_true(pc_holds(&pcs[2], 0, 0) && count_holders(0, 0) == 1);
+    assert_int_equal(pcs[2].remote_cache->channel_count, 0);
+    assert_true(pc_holds(&pcs[2], 0, 0) && count_replicas(0, 0) == 1);
 }
 
 static void a_bad_push_is_refused(void **state)
@@ -83,7 +83,7 @@ static void a_bad_push_is_refused(void **state)
     assert_false(chunk_is_accepted(&pcs[1], forged.size, buf_span(&forged)));
     assert_false(chunk_is_accepted(&pcs[1], good.size - 1, buf_span(&good)));
     assert_false(chunk_is_accepted(&pcs[1], good.size - 1, span_of(good.data, good.size - 1)));
-    assert_false(chunk_is_accepted(&pcs[1], VAULT_RECORD_MOST + 1, buf_span(&good)));
+    assert_false(chunk_is_accepted(&pcs[1], CACHE_RECORD_MOST + 1, buf_span(&good)));
     assert_false(pc_holds(&pcs[0], 0, 0));
     assert_true(chunk_is_accepted(&pcs[1], good.size, buf_span(&good)));
     assert_true(pc_holds(&pcs[0], 0, 0));
@@ -91,7 +91,7 @@ static void a_bad_push_is_refused(void **state)
     buf_free(&good);
 }
 
-static void a_keeper_wants_only_what_nobody_else_holds(void **state)
+static void a_index_node_wants_only_what_nobody_else_holds(void **state)
 {
     (void)state;
     struct buf tags = {0}, message = {0};
@@ -99,7 +99,7 @@ static void a_keeper_wants_only_what_nobody_else_holds(void **state)
     pc_publish(&pcs[0], 0, 0);
     for (unsigned variant = 0; variant < 3; variant++) {
         struct sample sample = sample_make(0, variant);
-        tag_append(&tags, tag_of(&sample.entry.key, &sample.entry.id));
+        location_tag_append(&tags, location_tag_of(&sample.entry.key, &sample.entry.id));
         sample_free(&sample);
     }
     struct wire_out out = wire_begin_message(&message, CACHE_OFFER);
@@ -116,9 +116,9 @@ static void a_fetched_result_needs_a_good_signature(void **state)
     pc_start(&pcs[1], true);
     for (unsigned is_good = 0; is_good <= 1; is_good++) {
         struct buf bytes = make_record(&pcs[!is_good].identity, &pcs[0].identity);
-        struct vault_record record;
-        assert_true(vault_record_parse(&record, buf_span(&bytes)));
-        assert_true(vault_share(exchange_vault(pcs[0].exchange), &record, true));
+        struct cache_record record;
+        assert_true(cache_record_parse(&record, buf_span(&bytes)));
+        assert_true(storage_share(remote_cache_storage(pcs[0].remote_cache), &record, true));
         assert_int_equal(count_findable(&pcs[1], 1, 0), is_good);
         buf_free(&bytes);
     }
@@ -130,11 +130,12 @@ static void a_shunned_nodes_results_are_dropped_and_refused(void **state)
     pcs_start(0, 2);
     pc_publish(&pcs[1], 0, 0);
     RUN_UNTIL(pc_holds(&pcs[0], 0, 0));
-    exchange_shun(pcs[0].exchange, &pcs[1].identity.id);
+    remote_cache_block(pcs[0].remote_cache, &pcs[1].identity.id);
     assert_int_equal(count_findable(&pcs[0], 1, 0), 0);
     struct buf record = make_record(&pcs[1].identity, &pcs[1].identity);
     chunk_is_accepted(&pcs[1], record.size, buf_span(&record));
-    assert_int_equal(vault_trim(exchange_vault(pcs[0].exchange), UINT64_MAX).entries, 0);
+    assert_int_equal(storage_trim(remote_cache_storage(pcs[0].remote_cache), UINT64_MAX).entries,
+                     0);
     buf_free(&record);
 }
 
@@ -145,7 +146,7 @@ static void a_kept_result_is_not_served(void **state)
     pcs_start(0, 1);
     pc_start(&pcs[1], true);
     pc_publish(&pcs[0], 0, 0);
-    vault_keep(exchange_vault(pcs[0].exchange), &sample.entry);
+    storage_keep(remote_cache_storage(pcs[0].remote_cache), &sample.entry);
     assert_int_equal(count_findable(&pcs[1], 1, 0), 1);
     assert_int_equal(count_findable(&pcs[1], 1, 1), 0);
     sample_free(&sample);
@@ -158,18 +159,18 @@ static void a_node_that_is_switched_off_neither_asks_nor_serves(void **state)
     pc_start(&pcs[1], true);
     pc_publish(&pcs[0], 0, 0);
     assert_int_equal(count_findable(&pcs[1], 1, 0), 1);
-    exchange_allow(pcs[1].exchange, false, false);
+    remote_cache_allow(pcs[1].remote_cache, false, false);
     assert_int_equal(count_findable(&pcs[1], 1, 0), 0);
-    assert_int_equal(pcs[1].exchange->lines, 0);
-    exchange_allow(pcs[1].exchange, true, true);
+    assert_int_equal(pcs[1].remote_cache->channel_count, 0);
+    remote_cache_allow(pcs[1].remote_cache, true, true);
     assert_int_equal(count_findable(&pcs[1], 1, 0), 1);
-    exchange_allow(pcs[0].exchange, false, false);
+    remote_cache_allow(pcs[0].remote_cache, false, false);
     pc_publish(&pcs[0], 0, 1);
     assert_int_equal(count_findable(&pcs[1], 1, 0), 0);
     struct buf ping = {0};
     wire_begin_message(&ping, CACHE_PING);
     assert_false(is_accepted(&pcs[1], &ping));
-    exchange_allow(pcs[0].exchange, true, true);
+    remote_cache_allow(pcs[0].remote_cache, true, true);
     RUN_UNTIL((turn(), count_findable(&pcs[1], 1, 0)));
     assert_int_equal(count_findable(&pcs[1], 1, 1), 0);
 }
@@ -178,12 +179,12 @@ static void counts_survive_a_restart(void **state)
 {
     (void)state;
     pcs_start(0, 1);
-    exchange_count(pcs[0].exchange, CACHE_HIT_ON_PEER);
-    exchange_count(pcs[0].exchange, CACHE_MISS);
-    exchange_count(pcs[0].exchange, CACHE_MISS);
+    remote_cache_count(pcs[0].remote_cache, CACHE_HIT_ON_PEER);
+    remote_cache_count(pcs[0].remote_cache, CACHE_MISS);
+    remote_cache_count(pcs[0].remote_cache, CACHE_MISS);
     pc_stop(&pcs[0]);
     pcs_start(0, 1);
-    struct vault_counts counts = exchange_counts(pcs[0].exchange);
+    struct storage_counts counts = remote_cache_counts(pcs[0].remote_cache);
     assert_true(counts.hits_here == 0 && counts.hits_on_peers == 1 && counts.misses == 2);
 }
 
@@ -194,7 +195,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_ROOM(a_guest_cannot_publish),
         IN_ROOM(a_bad_push_is_refused),
-        IN_ROOM(a_keeper_wants_only_what_nobody_else_holds),
+        IN_ROOM(a_index_node_wants_only_what_nobody_else_holds),
         IN_ROOM(a_fetched_result_needs_a_good_signature),
         IN_ROOM(a_shunned_nodes_results_are_dropped_and_refused),
         IN_ROOM(a_kept_result_is_not_served),

@@ -46,7 +46,7 @@ static void queue_up(struct pc *claimant, unsigned variant)
     RUN_UNTIL(first.has_missed);
     for (size_t i = 0; i < COUNT_OF(waiters); i++) {
         seek(&waiters[i], &pcs[places[i]], key, variant, true);
-        RUN_UNTIL(pcs[0].exchange->parties == i + 2);
+        RUN_UNTIL(pcs[0].remote_cache->waiters == i + 2);
     }
     run_a_while();
     assert_int_equal(count_missed() + count_found(), 0);
@@ -59,7 +59,7 @@ static void waiters_get_what_the_claimant_publishes(void **state)
     pc_publish(&pcs[2], key, 0);
     seeker_end(&first, true);
     RUN_UNTIL(count_found() == 3);
-    RUN_UNTIL(!pcs[0].exchange->claims_by_key.count);
+    RUN_UNTIL(!pcs[0].remote_cache->flights_by_key.count);
 }
 
 static void waiters_get_what_a_lender_publishes_late(void **state)
@@ -106,7 +106,7 @@ static void an_heir_finishes_for_a_claimant_that_crashed(void **state)
     (void)state;
     queue_up(&pcs[1], 0);
     seeker_end(&waiters[0], false);
-    exchange_disconnect(pcs[1].exchange);
+    remote_cache_disconnect(pcs[1].remote_cache);
     RUN_UNTIL(waiters[1].has_missed);
     pc_publish(&pcs[2], key, 0);
     RUN_UNTIL(waiters[2].has_found);
@@ -124,13 +124,13 @@ static void a_claimant_that_falls_silent_loses_its_claim(void **state)
 {
     (void)state;
     queue_up(&pcs[1], 0);
-    uv_timer_stop(&pcs[1].exchange->chores);
-    pcs[1].exchange->is_hurried = true; /* so that nothing starts it again */
+    uv_timer_stop(&pcs[1].remote_cache->chores);
+    pcs[1].remote_cache->is_hurried = true; /* so that nothing starts it again */
     RUN_UNTIL(waiters[0].has_missed);
     assert_int_equal(count_missed(), 1); /* the others have kept their places */
 }
 
-static void waiters_outlive_the_keeper(void **state)
+static void waiters_outlive_the_index_node(void **state)
 {
     (void)state;
     queue_up(&pcs[1], 0);
@@ -142,19 +142,19 @@ static void waiters_outlive_the_keeper(void **state)
 static void a_claim_runs_out(void **state)
 {
     (void)state;
-    pcs[0].exchange->claim_ms = 1500;
+    pcs[0].remote_cache->flight_ms = 1500;
     seek(&first, &pcs[1], key, 0, true);
     RUN_UNTIL(first.has_missed);
     seek(&waiters[0], &pcs[2], key, 0, true);
     RUN_UNTIL(waiters[0].has_missed);
 }
 
-static void a_search_without_claims_does_not_wait(void **state)
+static void a_lookup_without_claims_does_not_wait(void **state)
 {
     (void)state;
     queue_up(&pcs[1], 0);
     assert_int_equal(count_findable(&pcs[3], key + 1, 0), 0);
-    assert_int_equal(pcs[0].exchange->parties, 4);
+    assert_int_equal(pcs[0].remote_cache->waiters, 4);
 }
 
 static void a_lone_pc_runs_a_task_once(void **state)
@@ -166,11 +166,12 @@ static void a_lone_pc_runs_a_task_once(void **state)
     seek(&waiters[0], &pcs[0], key, 0, true);
     run_a_while();
     assert_true(first.has_missed && !waiters[0].has_missed);
-    vault_keep(exchange_vault(pcs[0].exchange), &first.wanted.entry);
+    storage_keep(remote_cache_storage(pcs[0].remote_cache), &first.wanted.entry);
     seeker_end(&first, false);
     RUN_UNTIL(waiters[0].has_found);
     assert_string_equal(waiters[0].node, "pc0");
-    assert_int_equal(pcs[0].exchange->lines + pcs[0].exchange->claims_by_key.count, 0);
+    assert_int_equal(pcs[0].remote_cache->channel_count + pcs[0].remote_cache->flights_by_key.count,
+                     0);
 }
 
 #define IN_ROOM(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -186,9 +187,9 @@ int main(void)
         IN_ROOM(an_heir_finishes_for_a_claimant_that_crashed),
         IN_ROOM(a_claim_ends_with_its_claimants_membership),
         IN_ROOM(a_claimant_that_falls_silent_loses_its_claim),
-        IN_ROOM(waiters_outlive_the_keeper),
+        IN_ROOM(waiters_outlive_the_index_node),
         IN_ROOM(a_claim_runs_out),
-        IN_ROOM(a_search_without_claims_does_not_wait),
+        IN_ROOM(a_lookup_without_claims_does_not_wait),
         IN_ROOM(a_lone_pc_runs_a_task_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

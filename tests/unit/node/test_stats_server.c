@@ -12,18 +12,18 @@ struct asker {
     unsigned answers;
 };
 
-static struct informant *informant;
+static struct stats_server *stats_server;
 
 static void on_first_question(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    informant_serve(informant, ((struct asker *)context)->far, message);
+    stats_server_serve(stats_server, ((struct asker *)context)->far, message);
 }
 
 static void on_answer(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    ((struct asker *)context)->answers += wire_type(message) == INQUIRY_ANSWER;
+    ((struct asker *)context)->answers += wire_type(message) == STATS_ANSWER;
 }
 
 static void on_closed(void *context, const char *why)
@@ -57,7 +57,7 @@ static unsigned ask(void)
     asker.near = channel_connect(&loop, &tunnel, &credentials);
     channel_listen(asker.near, &callbacks, &asker);
     for (int i = 0; i < QUESTIONS_EACH; i++)
-        send_brief(asker.near, INQUIRY_STATS, "seconds", 60);
+        send_brief(asker.near, STATS_ASK_TOTALS, "seconds", 60);
     RUN_UNTIL(!asker.near || asker.answers == QUESTIONS_EACH);
     if (asker.near)
         channel_close(asker.near);
@@ -68,14 +68,14 @@ static void many_connections_cannot_keep_a_node_adding_up(void **state)
 {
     (void)state;
     pcs_start(0, 1);
-    struct informant_sources sources = {.history = history_open(pcs[0].dir, 1)};
-    informant = informant_open(&loop, &sources);
+    struct stats_server_sources sources = {.history = history_open(pcs[0].dir, 1)};
+    stats_server = stats_server_open(&loop, &sources);
     assert_int_equal(ask(), QUESTIONS_EACH);
     assert_int_equal(ask(), QUESTIONS_EACH);
     assert_int_equal(ask(), 0);
-    informant_tick(informant);
+    stats_server_tick(stats_server);
     assert_int_equal(ask(), QUESTIONS_EACH);
-    informant_close(informant);
+    stats_server_close(stats_server);
     history_close(sources.history);
 }
 

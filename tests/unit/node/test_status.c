@@ -10,52 +10,52 @@ static struct member member(const char *name, enum member_state state, uint32_t 
     struct member made = {
         .address = {.ip = {[10] = 0xff, 0xff, 10, 0, 0, 7}, .port = 6374},
         .state = state,
-        .vitals = {.arch = "x86_64", .cpus = 8, .slots = slots, .running = 3, .queued = 9},
+        .status = {.arch = "x86_64", .cpus = 8, .slots = slots, .running = 3, .queued = 9},
     };
-    made.vitals.load_percent = 105;
-    made.vitals.free_mb = 2048;
-    made.vitals.priority = PRIORITY_REALTIME;
-    text_copy(made.vitals.name, sizeof made.vitals.name, name);
+    made.status.load_percent = 105;
+    made.status.free_mb = 2048;
+    made.status.priority = PRIORITY_REALTIME;
+    text_copy(made.status.name, sizeof made.status.name, name);
     return made;
 }
 
 static void jobs_follow_the_slots_that_are_there(void **state)
 {
     (void)state;
-    struct report report = {.self = member("self", MEMBER_ALIVE, 2)};
-    assert_int_equal(report_suggested_jobs(&report, 8), 8);
+    struct status_report report = {.self = member("self", MEMBER_ALIVE, 2)};
+    assert_int_equal(status_suggested_jobs(&report, 8), 8);
     VEC_PUSH(report.peers, member("dead", MEMBER_DEAD, 50));
     VEC_PUSH(report.peers, member("left", MEMBER_LEFT, 50));
     VEC_PUSH(report.peers, member("borrower", MEMBER_ALIVE, 0));
-    assert_int_equal(report_suggested_jobs(&report, 2), 2);
+    assert_int_equal(status_suggested_jobs(&report, 2), 2);
     VEC_PUSH(report.peers, member("lender", MEMBER_ALIVE, 4));
-    assert_int_equal(report_suggested_jobs(&report, 2), 24);
-    assert_int_equal(report_suggested_jobs(&report, 64), 64);
-    report_free(&report);
+    assert_int_equal(status_suggested_jobs(&report, 2), 24);
+    assert_int_equal(status_suggested_jobs(&report, 64), 64);
+    status_free(&report);
 }
 
 /* What the CLI prints for a report that has crossed the socket. */
-static char *shown(void (*print)(FILE *, const struct report *))
+static char *shown(void (*print)(FILE *, const struct status_report *))
 {
-    struct report sent = {.self = member("self", MEMBER_ALIVE, 2),
-                          .joined = true,
-                          .door_seconds = 61,
-                          .is_paused = true,
-                          .pause_seconds = 3599,
-                          .policy = "shared",
-                          .policy_is_fixed = true,
-                          .idle_after_seconds = 300,
-                          .activity_sources = "x11, logind",
-                          .priority_note = "no real time",
-                          .not_lending = "no sandbox"};
+    struct status_report sent = {.self = member("self", MEMBER_ALIVE, 2),
+                                 .joined = true,
+                                 .door_seconds = 61,
+                                 .is_paused = true,
+                                 .pause_seconds = 3599,
+                                 .policy = "shared",
+                                 .policy_is_fixed = true,
+                                 .idle_after_seconds = 300,
+                                 .activity_sources = "x11, logind",
+                                 .priority_note = "no real time",
+                                 .not_lending = "no sandbox"};
     VEC_PUSH(sent.peers, member("a\"\033[2J", MEMBER_SUSPECT, 4));
     struct buf bytes = {0};
     struct wire_doc doc;
-    struct report got;
+    struct status_report got;
     struct wire_out out = wire_begin(&bytes);
-    report_write(&sent, &out);
+    status_write(&sent, &out);
     assert_int_equal(wire_parse(&doc, buf_span(&bytes), NULL), 0);
-    report_read(&got, &doc.root);
+    status_read(&got, &doc.root);
 
     char *text;
     size_t size;
@@ -64,8 +64,8 @@ static char *shown(void (*print)(FILE *, const struct report *))
     fclose(stream);
     wire_doc_free(&doc);
     buf_free(&bytes);
-    report_free(&sent);
-    report_free(&got);
+    status_free(&sent);
+    status_free(&got);
     return text;
 }
 

@@ -25,8 +25,8 @@ static struct buf script; /* the frames that the node will send */
 static int set_up(void **state)
 {
     (void)state;
-    struct dirs dirs;
-    if (!mkdtemp(dir) || setenv("MESH_HOME", dir, 1) || dirs_find(&dirs, true, NULL))
+    struct paths dirs;
+    if (!mkdtemp(dir) || setenv("MESH_HOME", dir, 1) || paths_find(&dirs, true, NULL))
         return -1;
     listener = control_socket_listen(&dirs, NULL);
     return listener < 0;
@@ -55,17 +55,17 @@ static bool serve_once(void)
 }
 
 /* `wishes` is NULL for a compile. */
-static bool offer(const struct wishes *wishes, struct record *record)
+static bool offer(const struct run_options *options, struct task_log_entry *record)
 {
     static char *argv[] = {"cc", "a.c", NULL};
     pid_t node = fork();
     if (!node)
         _exit(!serve_once());
-    *record = (struct record){.argv = argv};
-    int status, watcher_fd;
+    *record = (struct task_log_entry){.argv = argv};
+    int status, report_fd;
     struct streams streams = {0};
-    bool done = wishes ? offer_general("/bin/cc", wishes, &streams, record)
-                       : offer_command("/bin/cc", record, &watcher_fd);
+    bool done = options ? submit_generic("/bin/cc", options, &streams, record)
+                        : submit_compile("/bin/cc", record, &report_fd);
     streams_close(&streams);
     assert_int_equal(waitpid(node, &status, 0), node);
     assert_int_equal(status, 0);
@@ -90,7 +90,7 @@ static void say_created(char *path)
     struct change change = {
         .kind = CHANGE_CREATE, .path = path, .mode = 0644, .content = buf_span(&content)};
     struct wire_out message = wire_begin(&bytes);
-    outcome_write(&(struct outcome){.exit_status = 3, .changes = {&change, 1, 1}}, &message);
+    result_write(&(struct result){.exit_status = 3, .changes = {&change, 1, 1}}, &message);
     say(CONTROL_DONE, "outcome", buf_span(&bytes));
     buf_free(&content);
     buf_free(&bytes);
@@ -99,7 +99,7 @@ static void say_created(char *path)
 static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
 {
     (void)state;
-    struct record record;
+    struct task_log_entry record;
     char path[LIMIT_PATH], content[16];
     text_format(path, sizeof path, "%s/a.o", dir);
     say(CONTROL_WAIT, "x", span_of_text(""));
@@ -115,7 +115,7 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
 
 static void assert_goes_home(const char *reason)
 {
-    struct record record;
+    struct task_log_entry record;
     assert_false(offer(NULL, &record));
     assert_int_equal(record.where, WHERE_LOCAL);
     if (!text_starts_with(record.reason, reason))
@@ -125,9 +125,9 @@ static void assert_goes_home(const char *reason)
 static void every_other_answer_goes_home_with_a_reason(void **state)
 {
     (void)state;
-    say(CONTROL_GO_HOME, "reason", span_of_text("it links"));
+    say(CONTROL_RUN_LOCAL, "reason", span_of_text("it links"));
     assert_goes_home("it links");
-    say(CONTROL_GO_HOME, "x", span_of_text(""));
+    say(CONTROL_RUN_LOCAL, "x", span_of_text(""));
     assert_goes_home("the node sent it home");
     say(CONTROL_ERROR, "reason", span_of_text("another version"));
     assert_goes_home("another version");
@@ -144,7 +144,7 @@ static void every_other_answer_goes_home_with_a_reason(void **state)
 static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
 {
     (void)state;
-    struct record record;
+    struct task_log_entry record;
     struct buf bytes = {0};
     char log[LIMIT_PATH], too_long[LIMIT_PATH];
     text_format(log, sizeof log, "%s/log", dir);
@@ -152,14 +152,14 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
     struct change changes[] = {{.kind = CHANGE_APPEND, .path = log, .mode = 0644},
                                {.kind = CHANGE_APPEND, .path = too_long, .mode = 0644}};
     struct wire_out message = wire_begin(&bytes);
-    outcome_write(&(struct outcome){.changes = {changes, 2, 2}}, &message);
+    result_write(&(struct result){.changes = {changes, 2, 2}}, &message);
     say(CONTROL_DONE, "outcome", buf_span(&bytes));
     buf_free(&bytes);
-    assert_true(offer(&(struct wishes){.is_recipe = true}, &record));
+    assert_true(offer(&(struct run_options){.is_recipe = true}, &record));
     assert_int_equal(record.status, 125);
 
     say_created(too_long);
-    assert_false(offer(&(struct wishes){.is_recipe = true}, &record));
+    assert_false(offer(&(struct run_options){.is_recipe = true}, &record));
 }
 
 int main(void)

@@ -9,20 +9,20 @@
 /* Half of each PC's cores run the watcher's tasks. */
 static char *draw(unsigned pcs, uint32_t cores, const char *prefix, int width, int height)
 {
-    struct scene scene = {0};
+    struct snapshot snapshot = {0};
     struct buf text = {0};
     for (unsigned i = 0; i < pcs; i++) {
-        struct scene_pc pc = {.vitals = {.cpus = cores, .slots = cores, .load_percent = 1250},
-                              .in = 1200000,
-                              .hits = 17,
-                              .lookups = 20};
-        text_format(pc.vitals.name, sizeof pc.vitals.name, "%s%03u", prefix, i);
+        struct snapshot_pc pc = {.status = {.cpus = cores, .slots = cores, .load_percent = 1250},
+                                 .in = 1200000,
+                                 .hits = 17,
+                                 .lookups = 20};
+        text_format(pc.status.name, sizeof pc.status.name, "%s%03u", prefix, i);
         for (uint32_t core = 0; core < cores / 2; core++)
-            VEC_PUSH(pc.lanes, ((struct lane){.use = LANE_YOURS, .file = "main.c"}));
-        VEC_PUSH(scene.pcs, pc);
+            VEC_PUSH(pc.lanes, ((struct snapshot_lane){.use = LANE_YOURS, .file = "main.c"}));
+        VEC_PUSH(snapshot.pcs, pc);
     }
-    draw_scene(&(struct canvas){.out = &text, .width = width, .height = height}, &scene);
-    scene_free(&scene);
+    draw_snapshot(&(struct canvas){.out = &text, .width = width, .height = height}, &snapshot);
+    snapshot_free(&snapshot);
     int lines = 0;
     for (const char *line = buf_text(&text); *line; line += strcspn(line, "\n") + 1, lines++) {
         int cells = 0;

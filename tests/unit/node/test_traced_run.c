@@ -26,10 +26,10 @@
 #include "toolchain/action/result.h"
 
 static char dir[LIMIT_PATH];
-static struct watched watched;
+static struct traced_run traced;
 static struct buf packed;
 static struct wire_doc doc;
-static struct outcome outcome;
+static struct result result;
 
 static const char source[] = "#include <stdio.h>\n"
                              "#include \"a.h\"\n"
@@ -53,8 +53,8 @@ static void assert_file_holds(const char *path, struct span bytes)
 
 static void forget(void)
 {
-    watch_free(&watched);
-    outcome_free(&outcome);
+    traced_run_free(&traced);
+    result_free(&result);
     if (packed.size)
         wire_doc_free(&doc);
     buf_free(&packed);
@@ -108,7 +108,7 @@ static void watch_on(const char *command, int out, int errors, bool is_quiet)
     int saved[] = {fcntl(1, F_DUPFD_CLOEXEC, 3), fcntl(2, F_DUPFD_CLOEXEC, 3)};
     dup2(out, 1);
     dup2(errors, 2);
-    int status = watch_command(program.path, argv.items, is_quiet, &watched, &err);
+    int status = traced_run_command(program.path, argv.items, is_quiet, &traced, &err);
     for (int i = 0; i < 2; i++) {
         dup2(saved[i], 1 + i);
         close(saved[i]);
@@ -116,10 +116,10 @@ static void watch_on(const char *command, int out, int errors, bool is_quiet)
     strings_free(&argv);
     if (status)
         fail_msg("%s", err.text);
-    watch_collect(&watched, LIMIT_CACHED, &packed);
-    assert_int_equal(!packed.size, !!watched.trace.flaw[0]);
+    traced_run_collect(&traced, LIMIT_CACHED, &packed);
+    assert_int_equal(!packed.size, !!traced.accesses.uncacheable[0]);
     assert_true(!packed.size || (!wire_parse(&doc, buf_span(&packed), NULL) &&
-                                 !outcome_read(&outcome, &doc.root, NULL)));
+                                 !result_read(&result, &doc.root, NULL)));
 }
 
 static int make(const char *path)
@@ -138,32 +138,32 @@ static void watch(const char *command)
 static void watch_well(const char *command)
 {
     watch(command);
-    assert_string_equal(watched.trace.flaw, "");
-    assert_int_equal(child_status(&watched.child), 0);
-    assert_file_holds("out", buf_span(&watched.out));
-    assert_file_holds("errors", buf_span(&watched.errors));
+    assert_string_equal(traced.accesses.uncacheable, "");
+    assert_int_equal(child_status(&traced.child), 0);
+    assert_file_holds("out", buf_span(&traced.out));
+    assert_file_holds("errors", buf_span(&traced.errors));
 }
 
 static unsigned uses_of(const char *path)
 {
-    const struct probe *probe = trace_find(&watched.trace, path);
-    return probe ? probe->uses : 0;
+    const struct path_access *used = access_log_find(&traced.accesses, path);
+    return used ? used->uses : 0;
 }
 
 static void assert_stamps_hold(void)
 {
-    for (size_t i = 0; i < watched.trace.probes.count; i++) {
-        const struct probe *probe = watched.trace.probes.items[i];
+    for (size_t i = 0; i < traced.accesses.paths.count; i++) {
+        const struct path_access *used = traced.accesses.paths.items[i];
         struct stat now;
-        assert_true(probe->has_stamp);
-        if (probe->uses & PROBE_WRITE)
+        assert_true(used->has_stamp);
+        if (used->uses & ACCESS_WRITE)
             continue;
-        int flags = probe->uses == PROBE_LINK ? AT_SYMLINK_NOFOLLOW : 0;
-        int error = fstatat(AT_FDCWD, probe->path, &now, flags) ? errno : 0;
-        if (probe->stamp.error != error || (!error && probe->stamp.inode != now.st_ino) ||
+        int flags = used->uses == ACCESS_LSTAT ? AT_SYMLINK_NOFOLLOW : 0;
+        int error = fstatat(AT_FDCWD, used->path, &now, flags) ? errno : 0;
+        if (used->stamp.error != error || (!error && used->stamp.inode != now.st_ino) ||
             (!error && S_ISREG(now.st_mode) &&
-             probe->stamp.ctime_ns != clock_nanoseconds(now.st_ctim)))
-            fail_msg("the stamp of %s does not hold", probe->path);
+             used->stamp.ctime_ns != clock_nanoseconds(now.st_ctim)))
+            fail_msg("the stamp of %s does not hold", used->path);
     }
 }
 
@@ -173,17 +173,17 @@ static void assert_like_plain(const char *command, size_t count)
     char line[400];
     watch_well(command);
     assert_stamps_hold();
-    assert_false(watched.trace.left_its_dir || watched.trace.read_time_zone);
+    assert_false(traced.accesses.left_its_dir || traced.accesses.read_time_zone);
     assert_int_equal(uses_of(getenv("TMPDIR")), 0);
-    assert_int_equal(outcome.changes.count, count);
+    assert_int_equal(result.changes.count, count);
     for (size_t i = 0; i < count; i++)
-        assert_int_equal(unlink(outcome.changes.items[i].path), 0);
+        assert_int_equal(unlink(result.changes.items[i].path), 0);
     text_format(line, sizeof line, "%s >out 2>errors", command);
     assert_int_equal(system(line), 0);
-    assert_file_holds("out", buf_span(&watched.out));
-    assert_file_holds("errors", buf_span(&watched.errors));
+    assert_file_holds("out", buf_span(&traced.out));
+    assert_file_holds("errors", buf_span(&traced.errors));
     for (size_t i = 0; i < count; i++) {
-        const struct change *change = &outcome.changes.items[i];
+        const struct change *change = &result.changes.items[i];
         struct buf content = {0};
         assert_true(change->kind == CHANGE_CREATE && change->mode == 0666);
         assert_int_equal(decompress_block(change->content, 64 * MIB, &content, NULL), 0);
@@ -214,7 +214,7 @@ static void compare_with_plain(const char *compiler)
         text_format(command, sizeof command, "%s -Iempty -Iinclude a.c %s", compiler,
                     cases[i].options);
         assert_like_plain(command, cases[i].files);
-        assert_int_equal(uses_of("include/a.h") & PROBE_READ, PROBE_READ);
+        assert_int_equal(uses_of("include/a.h") & ACCESS_READ, ACCESS_READ);
         assert_true(uses_of("empty/a.h"));
     }
 }
@@ -260,7 +260,7 @@ static void compare_with_strace(const char *compiler)
         *strchr(++path, '"') = '\0';
         if (is_left_out(path) || is_realpath)
             continue;
-        if (!(uses_of(path) & (reads ? PROBE_READ : ~0U)))
+        if (!(uses_of(path) & (reads ? ACCESS_READ : ~0U)))
             fail_msg("the trace lacks %s", call);
         compared++;
     }
@@ -281,9 +281,9 @@ static void the_trace_has_all_that_strace_sees(void **state)
     compare_with_strace("gcc");
     unsetenv("LD_BIND_NOW");
     bool has_loader = false;
-    for (size_t i = 0; i < watched.trace.probes.count; i++)
-        has_loader |= text_starts_with(path_name(watched.trace.probes.items[i]->path), "ld-");
-    assert_true(has_loader && uses_of("/usr") & PROBE_LINK);
+    for (size_t i = 0; i < traced.accesses.paths.count; i++)
+        has_loader |= text_starts_with(path_name(traced.accesses.paths.items[i]->path), "ld-");
+    assert_true(has_loader && uses_of("/usr") & ACCESS_LSTAT);
 }
 
 static void the_library_reaches_the_compiler_proper(void **state)
@@ -291,8 +291,8 @@ static void the_library_reaches_the_compiler_proper(void **state)
     (void)state;
     need("gcc");
     watch_well("gcc -Iinclude -c a.c");
-    assert_int_equal(uses_of("/usr/include/stdio.h"), PROBE_STATUS | PROBE_READ);
-    assert_int_equal(uses_of("/usr") & PROBE_LINK, 0);
+    assert_int_equal(uses_of("/usr/include/stdio.h"), ACCESS_STAT | ACCESS_READ);
+    assert_int_equal(uses_of("/usr") & ACCESS_LSTAT, 0);
 }
 
 static void time_macros_show(void **state)
@@ -302,9 +302,9 @@ static void time_macros_show(void **state)
     need("clang");
     put("t.c", "const char *t = __TIME__;\n");
     watch_well("gcc -c t.c");
-    assert_true(watched.trace.read_time_zone);
+    assert_true(traced.accesses.read_time_zone);
     watch_well("clang -c t.c");
-    assert_true(watched.trace.read_time_zone);
+    assert_true(traced.accesses.read_time_zone);
 }
 
 static void a_terminal_gets_colours(void **state)
@@ -325,9 +325,9 @@ static void a_terminal_gets_colours(void **state)
     close(terminal);
     file_read_fd(master, MIB, &shown, NULL);
     close(master);
-    assert_string_equal(watched.trace.flaw, "");
-    assert_non_null(strstr(buf_text(&watched.errors), "\033["));
-    assert_string_equal(buf_text(&shown), buf_text(&watched.errors));
+    assert_string_equal(traced.accesses.uncacheable, "");
+    assert_non_null(strstr(buf_text(&traced.errors), "\033["));
+    assert_string_equal(buf_text(&shown), buf_text(&traced.errors));
     buf_free(&shown);
 }
 
@@ -339,11 +339,11 @@ static void a_quiet_command_shows_nothing(void **state)
     int out = make("out");
     watch_on("gcc -E w.c", out, out, true);
     close(out);
-    assert_string_equal(watched.trace.flaw, "");
+    assert_string_equal(traced.accesses.uncacheable, "");
     assert_file_holds("out", span_of_text(""));
     assert_int_equal(system("gcc -E w.c >out 2>errors"), 0);
-    assert_file_holds("out", buf_span(&watched.out));
-    assert_file_holds("errors", buf_span(&watched.errors));
+    assert_file_holds("out", buf_span(&traced.out));
+    assert_file_holds("errors", buf_span(&traced.errors));
 }
 
 static void a_failure_keeps_its_status(void **state)
@@ -351,9 +351,9 @@ static void a_failure_keeps_its_status(void **state)
     (void)state;
     need("gcc");
     watch("gcc -c a.c");
-    assert_int_equal(outcome.exit_status, 1);
-    assert_non_null(strstr(buf_text(&watched.errors), "a.h"));
-    assert_int_equal(outcome.changes.count, 0);
+    assert_int_equal(result.exit_status, 1);
+    assert_non_null(strstr(buf_text(&traced.errors), "a.h"));
+    assert_int_equal(result.changes.count, 0);
 }
 
 static void nothing_of_the_watch_is_inherited(void **state)
@@ -418,25 +418,25 @@ static void uses_are_told_apart(void **state)
     put("old", "old");
     watch_well("self uses");
     assert_stamps_hold();
-    assert_false(watched.trace.left_its_dir);
-    assert_int_equal(uses_of("link"), PROBE_LINK);
-    assert_int_equal(trace_find(&watched.trace, "followed")->stamp.inode, target.st_ino);
-    assert_int_equal(uses_of("include/"), PROBE_STATUS | PROBE_LIST);
-    assert_int_equal(uses_of("a.c"), PROBE_STATUS);
-    assert_int_equal(uses_of("from-thread"), PROBE_READ);
-    assert_int_equal(uses_of("from-child"), PROBE_READ);
-    assert_int_equal(uses_of("new"), PROBE_WRITE | PROBE_SCRATCH);
-    assert_int_equal(trace_find(&watched.trace, "new")->stamp.error, ENOENT);
-    assert_int_equal(trace_find(&watched.trace, "old")->stamp.error, 0);
-    assert_true(outcome.changes.count == 1 && outcome.changes.items[0].mode == 0750);
-    assert_string_equal(buf_text(&watched.errors), "one two");
+    assert_false(traced.accesses.left_its_dir);
+    assert_int_equal(uses_of("link"), ACCESS_LSTAT);
+    assert_int_equal(access_log_find(&traced.accesses, "followed")->stamp.inode, target.st_ino);
+    assert_int_equal(uses_of("include/"), ACCESS_STAT | ACCESS_LIST);
+    assert_int_equal(uses_of("a.c"), ACCESS_STAT);
+    assert_int_equal(uses_of("from-thread"), ACCESS_READ);
+    assert_int_equal(uses_of("from-child"), ACCESS_READ);
+    assert_int_equal(uses_of("new"), ACCESS_WRITE | ACCESS_TEMP);
+    assert_int_equal(access_log_find(&traced.accesses, "new")->stamp.error, ENOENT);
+    assert_int_equal(access_log_find(&traced.accesses, "old")->stamp.error, 0);
+    assert_true(result.changes.count == 1 && result.changes.items[0].mode == 0750);
+    assert_string_equal(buf_text(&traced.errors), "one two");
 
     watch_well("self wander");
-    assert_true(watched.trace.left_its_dir);
+    assert_true(traced.accesses.left_its_dir);
     text_format(path, sizeof path, "%s/include/a.h", dir);
-    assert_int_equal(uses_of(path), PROBE_READ);
+    assert_int_equal(uses_of(path), ACCESS_READ);
     text_format(path, sizeof path, "%s/empty/none", dir);
-    assert_int_equal(uses_of(path), PROBE_READ);
+    assert_int_equal(uses_of(path), ACCESS_READ);
 }
 
 static void a_fresh_file_is_waited_for(void **state)
@@ -490,9 +490,9 @@ static void each_flaw_is_named(void **state)
         unlink("old");
         put("old", "old");
         watch(cases[i][0]);
-        if (!strstr(watched.trace.flaw, cases[i][1]) || child_status(&watched.child))
-            fail_msg("%s: status %d, \"%s\"", cases[i][0], child_status(&watched.child),
-                     watched.trace.flaw);
+        if (!strstr(traced.accesses.uncacheable, cases[i][1]) || child_status(&traced.child))
+            fail_msg("%s: status %d, \"%s\"", cases[i][0], child_status(&traced.child),
+                     traced.accesses.uncacheable);
     }
     close(extra);
     close(40);
@@ -504,8 +504,8 @@ static void too_much_is_not_kept(void **state)
     (void)state;
     need("gcc");
     watch_well("gcc -Iinclude -c a.c");
-    watch_collect(&watched, 100, &small);
-    assert_true(!small.size && strstr(watched.trace.flaw, "too large"));
+    traced_run_collect(&traced, 100, &small);
+    assert_true(!small.size && strstr(traced.accesses.uncacheable, "too large"));
 }
 
 static void a_straggler_works_on(void **state)
@@ -515,7 +515,7 @@ static void a_straggler_works_on(void **state)
     assert_false(mkfifo("go", 0666) || mkfifo("done", 0666));
     put("job", "(read word <go; echo $word >done) &\n");
     watch("sh job");
-    assert_true(watched.trace.flaw[0]);
+    assert_true(traced.accesses.uncacheable[0]);
     put("go", "late\n");
     assert_true(file_read_line("done", line, sizeof line));
     assert_string_equal(line, "late");
@@ -530,9 +530,9 @@ static void signals_reach_the_command(void **state)
     pid_t wrapper = fork();
     if (!wrapper) {
         setpgid(0, 0);
-        _exit(watch_command("/bin/sh", (char *[]){"sh", "job", NULL}, false, &watched, NULL)
+        _exit(traced_run_command("/bin/sh", (char *[]){"sh", "job", NULL}, false, &traced, NULL)
                   ? 1
-                  : child_end_alike(&watched.child));
+                  : child_end_alike(&traced.child));
     }
     char line[8];
     file_read_line("ready", line, sizeof line);
@@ -548,7 +548,7 @@ static void under_another_listener_nothing_runs(void **state)
 {
     (void)state;
     watch("self nest");
-    assert_int_equal(child_status(&watched.child), 0);
+    assert_int_equal(child_status(&traced.child), 0);
     assert_int_not_equal(access("ran", F_OK), 0);
 }
 
@@ -587,7 +587,8 @@ static bool play_fresh(void)
 static bool play_nest(void)
 {
     struct err err;
-    return watch_command("/bin/sh", (char *[]){"sh", "-c", ">ran", NULL}, false, &watched, &err) &&
+    return traced_run_command("/bin/sh", (char *[]){"sh", "-c", ">ran", NULL}, false, &traced,
+                              &err) &&
            strstr(err.text, "seccomp");
 }
 

@@ -4,29 +4,29 @@
 #include "node/tray/view.h"
 #include "tests/unit/unit.h"
 
-static struct report member_report(void)
+static struct status_report member_report(void)
 {
-    return (struct report){.joined = true, .policy = "shared", .self.vitals.slots = 4};
+    return (struct status_report){.joined = true, .policy = "shared", .self.status.slots = 4};
 }
 
-static void add_peer(struct report *report, const char *name, enum member_state state)
+static void add_peer(struct status_report *report, const char *name, enum member_state state)
 {
-    struct member peer = {.state = state, .vitals = {.slots = 2, .running = 1}};
-    text_copy(peer.vitals.name, sizeof peer.vitals.name, name);
+    struct member peer = {.state = state, .status = {.slots = 2, .running = 1}};
+    text_copy(peer.status.name, sizeof peer.status.name, name);
     VEC_PUSH(report->peers, peer);
 }
 
-static struct view view_of(const struct report *lender, uint32_t borrowed)
+static struct tray_view view_of(const struct status_report *lender, uint32_t borrowed)
 {
-    struct view view;
-    view_build(&view, &(struct view_facts){.lender = lender, .borrowed = borrowed});
+    struct tray_view view;
+    view_build(&view, &(struct tray_inputs){.lender = lender, .borrowed = borrowed});
     return view;
 }
 
 static void a_pause_outranks_borrowing_which_outranks_lending(void **state)
 {
     (void)state;
-    struct report report = member_report();
+    struct status_report report = member_report();
     assert_int_equal(view_of(NULL, 0).state, TRAY_NO_NODE);
     assert_int_equal(view_of(&report, 0).state, TRAY_IDLE);
     report.lent = 1;
@@ -39,7 +39,7 @@ static void a_pause_outranks_borrowing_which_outranks_lending(void **state)
 static void other_users_borrowing_is_not_shown_as_ours(void **state)
 {
     (void)state;
-    struct report report = member_report();
+    struct status_report report = member_report();
     report.is_system = true;
     report.borrowed = 3;
     assert_int_equal(view_of(&report, 0).state, TRAY_IDLE);
@@ -48,15 +48,15 @@ static void other_users_borrowing_is_not_shown_as_ours(void **state)
 static void the_tooltip_counts_only_live_peers(void **state)
 {
     (void)state;
-    struct report report = member_report();
+    struct status_report report = member_report();
     add_peer(&report, "gone", MEMBER_DEAD);
     for (char name[] = "a"; name[0] <= 'f'; name[0]++)
         add_peer(&report, name, MEMBER_ALIVE);
-    struct view view = view_of(&report, 2);
+    struct tray_view view = view_of(&report, 2);
     assert_string_equal(view.tooltip, "Ready to lend\nBorrowing 2 cores\n"
                                       "6 peers: a, b, c, d and 2 more\n"
                                       "6 of 16 cores in use in the mesh");
-    report_free(&report);
+    status_free(&report);
 }
 
 static void markup_stays_text(void **state)
@@ -84,24 +84,24 @@ static void markup_stays_text(void **state)
 static void a_refusal_is_in_the_menu_and_the_tooltip(void **state)
 {
     (void)state;
-    struct view view;
-    view_build(&view, &(struct view_facts){.notice = "no_<b>"});
-    assert_false(view.entries[ENTRY_NOTICE].is_hidden);
-    assert_string_equal(view.entries[ENTRY_NOTICE].label, "no__<b>");
+    struct tray_view view;
+    view_build(&view, &(struct tray_inputs){.notice = "no_<b>"});
+    assert_false(view.entries[MENU_NOTICE].is_hidden);
+    assert_string_equal(view.entries[MENU_NOTICE].label, "no__<b>");
     assert_true(text_ends_with(view.tooltip, "\nno_&lt;b&gt;"));
-    assert_true(view_of(NULL, 0).entries[ENTRY_NOTICE].is_hidden);
+    assert_true(view_of(NULL, 0).entries[MENU_NOTICE].is_hidden);
 }
 
-#define BIT(name) (1U << ENTRY_##name)
+#define BIT(name) (1U << MENU_##name)
 #define PAUSES (BIT(PAUSE_HOUR) | BIT(PAUSE))
 #define POLICIES (BIT(SHARED) | BIT(AWAY_ONLY) | BIT(DEDICATED))
 
-static unsigned usable_entries(const struct report *lender, bool is_root)
+static unsigned usable_entries(const struct status_report *lender, bool is_root)
 {
-    struct view view;
-    view_build(&view, &(struct view_facts){.lender = lender, .is_root = is_root});
+    struct tray_view view;
+    view_build(&view, &(struct tray_inputs){.lender = lender, .is_root = is_root});
     unsigned usable = 0;
-    for (unsigned id = 0; id < ENTRY_COUNT; id++)
+    for (unsigned id = 0; id < MENU_COUNT; id++)
         usable |= (unsigned)(view.entries[id].is_enabled && !view.entries[id].is_hidden) << id;
     return usable;
 }
@@ -111,7 +111,7 @@ static void only_what_can_work_is_enabled(void **state)
     (void)state;
     const unsigned usual = PAUSES | POLICIES | BIT(OPEN_DOOR) | BIT(QUIT);
     static const struct {
-        struct report report;
+        struct status_report report;
         bool is_root;
         unsigned gained, lost;
     } cases[] = {

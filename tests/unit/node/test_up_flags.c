@@ -22,7 +22,7 @@ static void the_defaults_lend_every_core(void **state)
     (void)state;
     struct config config;
     assert_int_equal(parse(&config, (char *[]){"up", NULL}, NULL), 0);
-    assert_int_equal(config.at_start.slots, probe_cpus());
+    assert_int_equal(config.at_start.slots, sysinfo_cpus());
     assert_int_equal(config.at_start.policy, LENDING_SHARED);
     assert_false(config.at_start.port || config.at_start.is_private ||
                  config.at_start.in_foreground);

@@ -5,7 +5,7 @@
 #define AN_HOUR 3600000
 
 struct peer {
-    struct lender *lender;
+    struct dispatch_lender *lender;
     unsigned wakes, cancels;
     uint64_t cancelled;
 };
@@ -54,51 +54,51 @@ static struct job *add(uint32_t expected_ms)
 
 static struct job *take(const struct peer *peer, uint64_t now, bool ahead)
 {
-    struct lease *lease = dispatch_steal(&dispatch, now, peer->lender, ahead);
+    struct dispatch_lease *lease = dispatch_steal(&dispatch, now, peer->lender, ahead);
     return lease ? lease->job : NULL;
 }
 
-static struct job *for_home(uint64_t now, bool spare_slot)
+static struct job *for_local(uint64_t now, bool spare_slot)
 {
     enum reason_code reason = REASON_NONE;
-    struct job *job = dispatch_pick_for_home(&dispatch, now, spare_slot, &reason);
+    struct job *job = dispatch_pick_for_local(&dispatch, now, spare_slot, &reason);
     assert_true(!job || reason != REASON_NONE);
     return job;
 }
 
-static void a_free_core_leaves_to_lenders_what_home_cannot_hold(void **state)
+static void a_free_core_leaves_to_lenders_what_local_cannot_hold(void **state)
 {
     (void)state;
     struct job *heavy = add(100);
     heavy->most_mb = 700;
-    dispatch.home_room_mb = 400;
-    assert_null(for_home(0, true));
+    dispatch.local_spare_mb = 400;
+    assert_null(for_local(0, true));
     struct job *light = add(200);
     light->most_mb = 400;
-    assert_ptr_equal(for_home(0, true), light);
+    assert_ptr_equal(for_local(0, true), light);
     dispatch_remove_job(&dispatch, light);
     a.lender->slots = b.lender->slots = 0;
-    assert_ptr_equal(for_home(0, true), heavy);
+    assert_ptr_equal(for_local(0, true), heavy);
 }
 
-static void a_barred_kind_goes_to_another_lender_or_home(void **state)
+static void a_barred_kind_goes_to_another_lender_or_local(void **state)
 {
     (void)state;
     struct job *job = add(100);
     job->kind = DISPATCH_KINDS - 1;
     a.lender->barred_kinds = b.lender->barred_kinds = (uint64_t)1 << job->kind;
-    assert_ptr_equal(for_home(0, false), job);
+    assert_ptr_equal(for_local(0, false), job);
     b.lender->barred_kinds = 1;
-    assert_null(for_home(0, false));
+    assert_null(for_local(0, false));
     assert_null(take(&a, 0, false));
     assert_ptr_equal(take(&b, 0, false), job);
 }
 
-static void lenders_get_the_longest_and_home_the_shortest(void **state)
+static void lenders_get_the_longest_and_local_the_shortest(void **state)
 {
     (void)state;
     struct job *middling = add(200), *longest = add(300), *shortest = add(100);
-    assert_ptr_equal(for_home(0, true), shortest);
+    assert_ptr_equal(for_local(0, true), shortest);
     assert_ptr_equal(take(&a, 0, false), longest);
     assert_ptr_equal(take(&b, 0, false), middling);
 }
@@ -172,7 +172,7 @@ static void an_idle_core_takes_over_a_waiting_task(void **state)
     take(&a, 0, false);
     assert_ptr_equal(take(&a, 0, true), waiting);
     uint64_t id = waiting->leases[0]->id;
-    assert_ptr_equal(for_home(0, true), waiting);
+    assert_ptr_equal(for_local(0, true), waiting);
     b.lender->slots = 1;
     assert_null(take(&b, 0, true));
     assert_ptr_equal(take(&b, 0, false), waiting);
@@ -220,7 +220,7 @@ static void a_raced_job_is_queued_only_when_both_runs_are_lost(void **state)
     assert_int_equal(dispatch.queue.count, 1);
 }
 
-static void stale_runs_send_a_job_home_but_returns_do_not(void **state)
+static void stale_runs_send_a_job_local_but_returns_do_not(void **state)
 {
     (void)state;
     struct job *job = add(100);
@@ -242,7 +242,7 @@ static uint64_t pause_after(uint64_t now, enum lease_ending ending)
     assert_ptr_equal(take(&a, now, false), job);
     dispatch_end_lease(&dispatch, now, job->leases[0], ending);
     dispatch_remove_job(&dispatch, job);
-    return MAX_OF(a.lender->shunned_until, now) - now;
+    return MAX_OF(a.lender->backoff_until, now) - now;
 }
 
 static void failures_keep_a_lender_out_for_longer_until_it_succeeds(void **state)
@@ -267,8 +267,8 @@ static void lenders_that_failed_are_tried_again_but_not_waited_for(void **state)
     dispatch_add_job(&dispatch, AN_HOUR, NULL, 100, false);
     dispatch_wake(&dispatch, AN_HOUR);
     assert_int_equal(a.wakes + b.wakes, 2);
-    assert_null(for_home(AN_HOUR, false));
-    assert_non_null(for_home(AN_HOUR + 1000, false));
+    assert_null(for_local(AN_HOUR, false));
+    assert_non_null(for_local(AN_HOUR + 1000, false));
 }
 
 static void a_native_job_needs_the_same_processor(void **state)
@@ -276,25 +276,25 @@ static void a_native_job_needs_the_same_processor(void **state)
     (void)state;
     struct job *native = dispatch_add_job(&dispatch, 0, NULL, 900, true), *plain = add(100);
     a.lender->cpu_differs = true;
-    assert_null(for_home(0, false));
+    assert_null(for_local(0, false));
     assert_ptr_equal(take(&a, 0, false), plain);
     assert_null(take(&a, 0, false));
     b.lender->cpu_differs = true;
-    assert_ptr_equal(for_home(0, false), native);
+    assert_ptr_equal(for_local(0, false), native);
     b.lender->cpu_differs = false;
     assert_ptr_equal(take(&b, 0, false), native);
     assert_null(take(&a, AN_HOUR, false));
 }
 
-static void home_runs_what_no_lender_will(void **state)
+static void local_runs_what_no_lender_will(void **state)
 {
     (void)state;
     struct job *job = add(100);
-    assert_null(for_home(0, false));
-    assert_ptr_equal(for_home(AN_HOUR, false), job);
+    assert_null(for_local(0, false));
+    assert_ptr_equal(for_local(AN_HOUR, false), job);
     a.lender->slots = 0;
     dispatch_disconnect(&dispatch, 0, b.lender, true);
-    assert_ptr_equal(for_home(0, false), job);
+    assert_ptr_equal(for_local(0, false), job);
 }
 
 static void only_as_many_are_woken_as_there_is_work_for(void **state)
@@ -355,21 +355,21 @@ static void a_task_goes_only_where_it_fits(void **state)
     (void)state;
     struct job *big = add(300), *small = add(100);
     dispatch_expect_memory(&dispatch, big, 900);
-    a.lender->room_mb = 500;
+    a.lender->spare_mb = 500;
     assert_ptr_equal(take(&a, 0, false), small);
-    assert_null(for_home(0, false));
-    b.lender->room_mb = 800;
+    assert_null(for_local(0, false));
+    b.lender->spare_mb = 800;
     assert_null(take(&b, 0, false));
-    assert_ptr_equal(for_home(0, false), big);
+    assert_ptr_equal(for_local(0, false), big);
 }
 
 static void give_up_on_lenders(uint64_t now)
 {
     struct job *job = dispatch_add_job(&dispatch, now - AN_HOUR, NULL, 100, false);
-    assert_ptr_equal(for_home(now, false), job);
+    assert_ptr_equal(for_local(now, false), job);
     dispatch_remove_job(&dispatch, job);
     job = dispatch_add_job(&dispatch, now, NULL, 100, false);
-    assert_ptr_equal(for_home(now, false), job);
+    assert_ptr_equal(for_local(now, false), job);
     dispatch_remove_job(&dispatch, job);
 }
 
@@ -379,7 +379,7 @@ static void busy_lenders_get_another_chance_when_one_asks(void **state)
     give_up_on_lenders(AN_HOUR);
     assert_null(take(&a, AN_HOUR, false));
     dispatch_add_job(&dispatch, AN_HOUR, NULL, 100, false);
-    assert_null(for_home(AN_HOUR, false));
+    assert_null(for_local(AN_HOUR, false));
 }
 
 static void busy_lenders_get_another_chance_after_a_pause(void **state)
@@ -388,16 +388,16 @@ static void busy_lenders_get_another_chance_after_a_pause(void **state)
     uint64_t later = 2 * (uint64_t)AN_HOUR;
     give_up_on_lenders(AN_HOUR);
     dispatch_add_job(&dispatch, later, NULL, 100, false);
-    assert_null(for_home(later, false));
+    assert_null(for_local(later, false));
 }
 
-static void a_task_that_is_stuck_comes_home(void **state)
+static void a_task_that_is_stuck_comes_local(void **state)
 {
     (void)state;
     struct job *job = add(100);
     assert_ptr_equal(take(&a, 0, false), job);
-    assert_null(for_home(1000, true));
-    assert_ptr_equal(for_home(AN_HOUR, false), job);
+    assert_null(for_local(1000, true));
+    assert_ptr_equal(for_local(AN_HOUR, false), job);
 }
 
 static void a_free_core_here_takes_a_task_that_an_owner_starves(void **state)
@@ -407,14 +407,14 @@ static void a_free_core_here_takes_a_task_that_an_owner_starves(void **state)
     b.lender->slots = 0;
     assert_ptr_equal(take(&a, 0, false), job);
     dispatch_lease_progress(job->leases[0], 5000, 100);
-    assert_null(for_home(5000, true));
+    assert_null(for_local(5000, true));
     assert_int_equal(dispatch_own_cores_needed(&dispatch, 5000), 1);
     a.lender->is_in_use = true;
     assert_int_equal(dispatch_own_cores_needed(&dispatch, 5000), 0);
-    assert_null(for_home(5000, false));
-    assert_ptr_equal(for_home(5000, true), job);
+    assert_null(for_local(5000, false));
+    assert_ptr_equal(for_local(5000, true), job);
     dispatch_lease_progress(job->leases[0], 6000, 1000);
-    assert_null(for_home(6000, true));
+    assert_null(for_local(6000, true));
 }
 
 static void a_slow_pc_loses_its_long_task_and_gets_short_ones(void **state)
@@ -458,7 +458,7 @@ static void nothing_waits_behind_a_long_task_until_it_nearly_ends(void **state)
     assert_ptr_equal(take(&a, 60000, true), next);
 }
 
-static void a_big_room_keeps_a_core_at_home_free_but_not_for_a_lone_task(void **state)
+static void a_big_room_keeps_a_core_at_local_free_but_not_for_a_lone_task(void **state)
 {
     (void)state;
     a.lender->slots = 30;
@@ -503,21 +503,21 @@ static void a_room_is_connected_a_few_at_a_time(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_free_core_leaves_to_lenders_what_home_cannot_hold),
-        TEST(a_barred_kind_goes_to_another_lender_or_home),
-        TEST(lenders_get_the_longest_and_home_the_shortest),
+        TEST(a_free_core_leaves_to_lenders_what_local_cannot_hold),
+        TEST(a_barred_kind_goes_to_another_lender_or_local),
+        TEST(lenders_get_the_longest_and_local_the_shortest),
         TEST(equal_jobs_leave_in_order),
         TEST(a_free_core_here_takes_a_task_that_an_owner_starves),
         TEST(a_slow_pc_loses_its_long_task_and_gets_short_ones),
         TEST(a_room_of_equally_slow_pcs_races_nothing),
         TEST(nothing_waits_behind_a_long_task_until_it_nearly_ends),
-        TEST(a_big_room_keeps_a_core_at_home_free_but_not_for_a_lone_task),
+        TEST(a_big_room_keeps_a_core_at_local_free_but_not_for_a_lone_task),
         TEST(a_pc_in_use_gets_the_short_tasks),
         TEST(a_lone_task_goes_to_an_unattended_pc),
         TEST(a_task_goes_only_where_it_fits),
         TEST(busy_lenders_get_another_chance_when_one_asks),
         TEST(busy_lenders_get_another_chance_after_a_pause),
-        TEST(a_task_that_is_stuck_comes_home),
+        TEST(a_task_that_is_stuck_comes_local),
         TEST(a_lender_gets_no_more_than_it_can_hold),
         TEST(nothing_is_held_ahead_while_a_core_idles),
         TEST(a_job_that_outlasts_the_rest_goes_to_the_first_free_core),
@@ -526,11 +526,11 @@ int main(void)
         TEST(an_overdue_task_is_raced_and_the_loser_cancelled),
         TEST(time_spent_waiting_makes_no_task_overdue),
         TEST(a_raced_job_is_queued_only_when_both_runs_are_lost),
-        TEST(stale_runs_send_a_job_home_but_returns_do_not),
+        TEST(stale_runs_send_a_job_local_but_returns_do_not),
         TEST(failures_keep_a_lender_out_for_longer_until_it_succeeds),
         TEST(lenders_that_failed_are_tried_again_but_not_waited_for),
         TEST(a_native_job_needs_the_same_processor),
-        TEST(home_runs_what_no_lender_will),
+        TEST(local_runs_what_no_lender_will),
         TEST(only_as_many_are_woken_as_there_is_work_for),
         TEST(a_refused_lender_sleeps_until_something_changes),
         TEST(a_room_is_connected_a_few_at_a_time),

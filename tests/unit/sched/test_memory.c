@@ -4,18 +4,18 @@
 static void room_is_what_the_reserve_and_young_tasks_leave(void **state)
 {
     (void)state;
-    assert_int_equal(memory_room(&(struct memory){2000, 600, 300}), 1100);
-    assert_int_equal(memory_room(&(struct memory){800, 600, 300}), 0);
-    assert_int_equal(memory_room(&(struct memory){800, UINT32_MAX, 300}), 0);
+    assert_int_equal(memory_spare(&(struct memory_budget){2000, 600, 300}), 1100);
+    assert_int_equal(memory_spare(&(struct memory_budget){800, 600, 300}), 0);
+    assert_int_equal(memory_spare(&(struct memory_budget){800, UINT32_MAX, 300}), 0);
 }
 
 static void tasks_go_back_one_by_one_and_then_all_at_once(void **state)
 {
     (void)state;
-    assert_int_equal(memory_excess_tasks(&(struct memory){600, 600, 900}, 4), 0);
-    assert_int_equal(memory_excess_tasks(&(struct memory){599, 600, 0}, 4), 1);
-    assert_int_equal(memory_excess_tasks(&(struct memory){599, 600, 0}, 0), 0);
-    assert_int_equal(memory_excess_tasks(&(struct memory){299, 600, 0}, 4), 4);
+    assert_int_equal(memory_excess_tasks(&(struct memory_budget){600, 600, 900}, 4), 0);
+    assert_int_equal(memory_excess_tasks(&(struct memory_budget){599, 600, 0}, 4), 1);
+    assert_int_equal(memory_excess_tasks(&(struct memory_budget){599, 600, 0}, 0), 0);
+    assert_int_equal(memory_excess_tasks(&(struct memory_budget){299, 600, 0}, 4), 4);
 }
 
 static void the_default_reserve_suits_small_and_large_pcs(void **state)

@@ -21,10 +21,10 @@ static void each_policy_answers_the_owner_in_its_way(void **state)
         {LENDING_DEDICATED, true, true, PRIORITY_REALTIME},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct policy_facts facts = {.policy = cases[i].policy,
-                                     .ceiling = PRIORITY_REALTIME,
-                                     .owner_present = cases[i].is_present};
-        struct policy_stance stance = policy_decide(&facts);
+        struct policy_inputs facts = {.policy = cases[i].policy,
+                                      .ceiling = PRIORITY_REALTIME,
+                                      .owner_present = cases[i].is_present};
+        struct policy_decision stance = policy_decide(&facts);
         assert_int_equal(!stance.not_lending, cases[i].lends);
         assert_int_equal(stance.priority, cases[i].priority);
         assert_int_equal(stance.owner_present, cases[i].priority == PRIORITY_IDLE);
@@ -35,7 +35,7 @@ static void each_policy_answers_the_owner_in_its_way(void **state)
 static void the_ceiling_only_lowers(void **state)
 {
     (void)state;
-    struct policy_facts facts = {.ceiling = PRIORITY_NORMAL};
+    struct policy_inputs facts = {.ceiling = PRIORITY_NORMAL};
     assert_int_equal(policy_decide(&facts).priority, PRIORITY_NORMAL);
     facts.owner_present = true;
     assert_int_equal(policy_decide(&facts).priority, PRIORITY_IDLE);
@@ -51,7 +51,7 @@ static void each_obstacle_is_named_under_every_policy(void **state)
 {
     (void)state;
     static const struct {
-        struct policy_facts facts;
+        struct policy_inputs facts;
         const char *not_lending, *not_borrowing;
     } cases[] = {
         {{.is_paused = true}, "paused", NULL},
@@ -63,7 +63,7 @@ static void each_obstacle_is_named_under_every_policy(void **state)
         {{.rules_are_broken = true}, "error", "error"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct policy_facts facts = cases[i].facts;
+        struct policy_inputs facts = cases[i].facts;
         for (facts.policy = LENDING_SHARED; facts.policy <= LENDING_DEDICATED; facts.policy++) {
             assert_reason(policy_decide(&facts).not_lending, cases[i].not_lending);
             assert_reason(policy_decide(&facts).not_borrowing, cases[i].not_borrowing);

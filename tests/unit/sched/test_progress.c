@@ -4,7 +4,7 @@
 static void a_trickle_counts_only_once_it_adds_up(void **state)
 {
     (void)state;
-    struct progress progress = {.at = 1000};
+    struct cpu_progress progress = {.at = 1000};
     progress_note(&progress, 2000, 40);
     progress_note(&progress, 3000, 80);
     assert_int_equal(progress.at, 1000);
@@ -15,7 +15,7 @@ static void a_trickle_counts_only_once_it_adds_up(void **state)
 static void starting_again_is_no_progress_but_what_follows_is(void **state)
 {
     (void)state;
-    struct progress progress = {.at = 1000, .cpu_ms = 9000};
+    struct cpu_progress progress = {.at = 1000, .cpu_ms = 9000};
     progress_note(&progress, 2000, 0);
     assert_int_equal(progress.at, 1000);
     progress_note(&progress, 3000, 500);

@@ -40,8 +40,8 @@ struct message {
 /* One connection. Each direction keeps its order. */
 struct link {
     struct dispatch *dispatch;
-    struct lender *lender;
-    struct source source;
+    struct dispatch_lender *lender;
+    struct steal_source source;
     VEC(struct message) lanes[2];
     unsigned core_ms;
 };
@@ -59,7 +59,7 @@ struct pc {
     unsigned cores, back_at, idle_ms;
 };
 
-static struct room {
+static struct cluster {
     unsigned seed, dice, now, done, longest_idle_ms, losses;
     bool has_faults;
     struct dispatch origins[ORIGINS];
@@ -107,7 +107,7 @@ static void complete(struct dispatch *dispatch, struct job *job)
 
 static void origin_hears(struct link *link, const struct message *message)
 {
-    struct lease *lease = dispatch_find_lease(link->lender, message->lease);
+    struct dispatch_lease *lease = dispatch_find_lease(link->lender, message->lease);
     if (message->word == STEAL) {
         lease = dispatch_steal(link->dispatch, room.now, link->lender, message->value);
         if (lease)
@@ -176,14 +176,14 @@ static void crash(struct pc *pc)
     for (struct link *link = pc->links; link < pc->links + ORIGINS; link++) {
         room.losses += (unsigned)link->lender->leases.count;
         dispatch_disconnect(link->dispatch, room.now, link->lender, true);
-        link->source = (struct source){0};
+        link->source = (struct steal_source){0};
         link->lanes[0].count = link->lanes[1].count = 0;
     }
 }
 
 static void step_lender(struct pc *pc)
 {
-    struct source *sources[ORIGINS];
+    struct steal_source *sources[ORIGINS];
     struct message message;
     struct steal steal;
     bool is_wanted = false, is_up = room.now >= pc->back_at;
@@ -196,7 +196,7 @@ static void step_lender(struct pc *pc)
         while (receive(link, false, &message))
             lender_hears(pc, link, &message);
         is_wanted |=
-            is_up && link->dispatch->queue.count && room.now >= link->lender->shunned_until;
+            is_up && link->dispatch->queue.count && room.now >= link->lender->backoff_until;
     }
     pc->idle_ms = is_wanted && pc->holds.count < pc->cores ? pc->idle_ms + STEP_MS : 0;
     room.longest_idle_ms = MAX_OF(room.longest_idle_ms, pc->idle_ms);
@@ -223,7 +223,7 @@ static void step_room(void)
 
 static void open_room(unsigned seed, bool has_faults)
 {
-    room = (struct room){.seed = seed, .dice = seed, .has_faults = has_faults};
+    room = (struct cluster){.seed = seed, .dice = seed, .has_faults = has_faults};
     for (size_t i = 0; i < ORIGINS; i++)
         dispatch_start(&room.origins[i], &(struct dispatch_callbacks){on_wake, on_cancel});
     for (struct pc *pc = room.pcs; pc < room.pcs + LENDERS; pc++) {

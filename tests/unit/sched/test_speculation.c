@@ -7,7 +7,7 @@
 #define AN_HOUR 3600000
 
 static struct dispatch dispatch;
-static struct lender *peer, *own;
+static struct dispatch_lender *peer, *own;
 static unsigned cancels;
 
 static void on_wake(void *owner)
@@ -57,9 +57,9 @@ static struct job *await(void)
     return dispatch_add_job(&dispatch, 0, NULL, 100, false);
 }
 
-static struct job *take(struct lender *lender)
+static struct job *take(struct dispatch_lender *lender)
 {
-    struct lease *lease = dispatch_steal(&dispatch, 0, lender, false);
+    struct dispatch_lease *lease = dispatch_steal(&dispatch, 0, lender, false);
     if (lease)
         dispatch_lease_started(lease, 0);
     return lease ? lease->job : NULL;
@@ -75,21 +75,21 @@ static void awaited_jobs_come_first_and_the_rest_in_their_order(void **state)
     assert_ptr_equal(take(peer), second);
 }
 
-static void a_speculative_job_never_goes_home(void **state)
+static void a_speculative_job_never_goes_local(void **state)
 {
     (void)state;
     enum reason_code reason;
-    dispatch.home_room_mb = UINT32_MAX;
+    dispatch.local_spare_mb = UINT32_MAX;
     speculate(100);
     peer->slots = 0;
-    assert_null(dispatch_pick_for_home(&dispatch, AN_HOUR, true, &reason));
+    assert_null(dispatch_pick_for_local(&dispatch, AN_HOUR, true, &reason));
 }
 
 static void own_cores_take_only_speculative_jobs_that_fit(void **state)
 {
     (void)state;
     own->slots = 2;
-    own->room_mb = 300;
+    own->spare_mb = 300;
     struct job *awaited = await(), *heavy = speculate(100), *light = speculate(100);
     heavy->most_mb = 301;
     light->most_mb = 300;
@@ -125,8 +125,8 @@ static void a_promoted_job_keeps_its_core(void **state)
 static void a_lender_full_of_speculative_tasks_asks_for_awaited_ones(void **state)
 {
     (void)state;
-    struct source speculating = {.held = 2, .held_speculative = 2}, waiting = {0};
-    struct source *const sources[] = {&speculating, &waiting};
+    struct steal_source speculating = {.held = 2, .held_speculative = 2}, waiting = {0};
+    struct steal_source *const sources[] = {&speculating, &waiting};
     struct steal steal;
     steal_woken(&speculating, true);
     steal_woken(&waiting, true);
@@ -186,7 +186,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(awaited_jobs_come_first_and_the_rest_in_their_order),
-        TEST(a_speculative_job_never_goes_home),
+        TEST(a_speculative_job_never_goes_local),
         TEST(own_cores_take_only_speculative_jobs_that_fit),
         TEST(a_running_speculative_job_gives_way_after_a_moment),
         TEST(a_promoted_job_keeps_its_core),

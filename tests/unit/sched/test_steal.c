@@ -3,20 +3,20 @@
 
 #define AN_HOUR 3600000
 
-static struct source a, b;
+static struct steal_source a, b;
 static struct steal steal;
 
 static int setup(void **state)
 {
     (void)state;
-    a = b = (struct source){0};
+    a = b = (struct steal_source){0};
     return 0;
 }
 #define TEST(test) cmocka_unit_test_setup(test, setup)
 
-static struct source *ask(uint32_t cores, uint64_t now)
+static struct steal_source *ask(uint32_t cores, uint64_t now)
 {
-    struct source *const sources[] = {&a, &b};
+    struct steal_source *const sources[] = {&a, &b};
     return steal_next(sources, 2, cores, now, &steal) ? sources[steal.source] : NULL;
 }
 
@@ -56,9 +56,9 @@ static void equals_take_turns(void **state)
     (void)state;
     steal_woken(&a, false);
     steal_woken(&b, false);
-    struct source *last = NULL;
+    struct steal_source *last = NULL;
     for (int i = 0; i < 6; i++) {
-        struct source *asked = ask(1, 0);
+        struct steal_source *asked = ask(1, 0);
         assert_ptr_not_equal(asked, last);
         assert_true(steal_granted(asked));
         last = asked;

@@ -7,14 +7,14 @@ static size_t check_tasks(const struct pc *pc)
     size_t unleased = 0, leases = 0;
     for (const struct task *task = pc->tasks; task < pc->tasks + TASKS; task++) {
         const struct job *job = task->job;
-        REQUIRE(pc->world, task->applied + task->is_at_home + (job != NULL) == task->is_submitted);
+        REQUIRE(pc->world, task->applied + task->is_local + (job != NULL) == task->is_submitted);
         if (!job)
             continue;
         REQUIRE(pc->world, job->reruns <= DISPATCH_MOST_RERUNS);
         REQUIRE(pc->world, !job->leases[1] || job->leases[0]);
         unleased += !job->leases[0];
         for (size_t i = 0; i < COUNT_OF(job->leases) && job->leases[i]; i++, leases++) {
-            const struct lease *lease = job->leases[i];
+            const struct dispatch_lease *lease = job->leases[i];
             REQUIRE(pc->world, lease->job == job);
             REQUIRE(pc->world, dispatch_find_lease(lease->lender, lease->id) == lease);
             REQUIRE(pc->world, !i || lease->lender != job->leases[0]->lender);
@@ -35,10 +35,10 @@ static void check_origin(const struct pc *pc)
         REQUIRE(pc->world, !i || dispatch->queue.items[i - 1]->expected_ms <= job->expected_ms);
     }
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
-        const struct lender *lender = dispatch->lenders.items[i];
-        const struct loan *loan = lender->owner;
+        const struct dispatch_lender *lender = dispatch->lenders.items[i];
+        const struct lender_conn *conn = lender->owner;
         REQUIRE(pc->world, lender->leases.count <= 2 * (size_t)lender->slots);
-        REQUIRE(pc->world, loan->connection || !lender->leases.count);
+        REQUIRE(pc->world, conn->connection || !lender->leases.count);
         leases += lender->leases.count;
     }
     REQUIRE(pc->world, leases == dispatch->lease_count);

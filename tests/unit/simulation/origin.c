@@ -6,21 +6,21 @@
 
 static void wake(void *owner)
 {
-    struct loan *loan = owner;
-    if (!loan->connection)
-        loan->connection = connection_open(loan->origin, &loan->member);
-    if (!loan->owes_answer && !loan->lender->leases.count)
-        loan->expecting_since = pc_now(loan->origin);
-    loan->owes_answer = true;
-    end_send(&loan->connection->at_origin, (struct note){.type = NOTE_WAKE});
+    struct lender_conn *conn = owner;
+    if (!conn->connection)
+        conn->connection = connection_open(conn->origin, &conn->member);
+    if (!conn->owes_answer && !conn->lender->leases.count)
+        conn->expecting_since = pc_now(conn->origin);
+    conn->owes_answer = true;
+    end_send(&conn->connection->at_origin, (struct note){.type = NOTE_WAKE});
 }
 
 static void cancel(void *owner, uint64_t lease)
 {
-    struct loan *loan = owner;
-    loan->origin->world->tally->cancelled++;
-    if (loan->connection->at_origin.is_open)
-        end_send(&loan->connection->at_origin, (struct note){NOTE_CANCEL, .lease = lease});
+    struct lender_conn *conn = owner;
+    conn->origin->world->counts->cancelled++;
+    if (conn->connection->at_origin.is_open)
+        end_send(&conn->connection->at_origin, (struct note){NOTE_CANCEL, .lease = lease});
 }
 
 void origin_start(struct pc *pc)
@@ -29,51 +29,51 @@ void origin_start(struct pc *pc)
     pc->ticked_at = pc_now(pc);
 }
 
-static struct loan *loan_at(const struct pc *pc, size_t index)
+static struct lender_conn *conn_at(const struct pc *pc, size_t index)
 {
     return pc->dispatch.lenders.items[index]->owner;
 }
 
-static void disconnect(struct loan *loan, bool has_failed)
+static void disconnect(struct lender_conn *conn, bool has_failed)
 {
-    dispatch_disconnect(&loan->origin->dispatch, pc_now(loan->origin), loan->lender, has_failed);
-    if (loan->connection && loan->connection->at_origin.is_open)
-        end_close(&loan->connection->at_origin);
-    loan->connection = NULL;
-    loan->owes_answer = false;
+    dispatch_disconnect(&conn->origin->dispatch, pc_now(conn->origin), conn->lender, has_failed);
+    if (conn->connection && conn->connection->at_origin.is_open)
+        end_close(&conn->connection->at_origin);
+    conn->connection = NULL;
+    conn->owes_answer = false;
 }
 
-static bool is_needed(const struct loan *loan)
+static bool is_needed(const struct lender_conn *conn)
 {
-    return loan->connection && (loan->owes_answer || loan->lender->leases.count);
+    return conn->connection && (conn->owes_answer || conn->lender->leases.count);
 }
 
-static void remove_loan(struct loan *loan)
+static void remove_conn(struct lender_conn *conn)
 {
-    disconnect(loan, false);
-    dispatch_remove_lender(&loan->origin->dispatch, loan->lender);
-    free(loan);
+    disconnect(conn, false);
+    dispatch_remove_lender(&conn->origin->dispatch, conn->lender);
+    free(conn);
 }
 
 void origin_member_changed(struct pc *pc, const struct member *member)
 {
-    struct loan *loan = NULL;
+    struct lender_conn *conn = NULL;
     for (size_t i = 0; i < pc->dispatch.lenders.count; i++)
-        if (node_id_equal(&loan_at(pc, i)->member.id, &member->id))
-            loan = loan_at(pc, i);
+        if (node_id_equal(&conn_at(pc, i)->member.id, &member->id))
+            conn = conn_at(pc, i);
     if (member->state > MEMBER_SUSPECT) {
-        if (loan)
-            remove_loan(loan);
+        if (conn)
+            remove_conn(conn);
         return;
     }
-    if (!loan) {
-        loan = mem_new(sizeof *loan);
-        loan->origin = pc;
-        loan->lender = dispatch_add_lender(&pc->dispatch, loan);
+    if (!conn) {
+        conn = mem_new(sizeof *conn);
+        conn->origin = pc;
+        conn->lender = dispatch_add_lender(&pc->dispatch, conn);
     }
-    loan->member = *member;
-    loan->lender->slots = member->vitals.slots;
-    loan->lender->is_in_use = member->vitals.owner_present;
+    conn->member = *member;
+    conn->lender->slots = member->status.slots;
+    conn->lender->is_in_use = member->status.owner_present;
 }
 
 static void withdraw(struct pc *pc, struct task *task)
@@ -83,76 +83,76 @@ static void withdraw(struct pc *pc, struct task *task)
     task->job = NULL;
 }
 
-static void send_home(struct pc *pc, struct task *task)
+static void fall_back(struct pc *pc, struct task *task)
 {
     withdraw(pc, task);
-    task->is_at_home = true;
-    task->home_until = pc->world->network->now + task->cost_ms;
+    task->is_local = true;
+    task->local_until = pc->world->network->now + task->cost_ms;
 }
 
 void origin_stop(struct pc *pc)
 {
     for (struct task *task = pc->tasks; task < pc->tasks + TASKS; task++)
         if (task->job)
-            send_home(pc, task);
+            fall_back(pc, task);
     while (pc->dispatch.lenders.count)
-        remove_loan(loan_at(pc, 0));
+        remove_conn(conn_at(pc, 0));
     dispatch_finish(&pc->dispatch);
     pc->dispatch = (struct dispatch){0};
 }
 
-void origin_finish_home_tasks(struct pc *pc)
+void origin_finish_local_tasks(struct pc *pc)
 {
     for (struct task *task = pc->tasks; task < pc->tasks + TASKS; task++) {
-        if (task->is_at_home && pc->world->network->now >= task->home_until) {
-            task->is_at_home = false;
+        if (task->is_local && pc->world->network->now >= task->local_until) {
+            task->is_local = false;
             task->applied++;
-            pc->world->tally->home++;
+            pc->world->counts->local++;
         }
     }
 }
 
-static void on_steal(struct loan *loan, bool ahead)
+static void on_steal(struct lender_conn *conn, bool ahead)
 {
-    struct pc *pc = loan->origin;
-    struct lease *lease = dispatch_steal(&pc->dispatch, pc_now(pc), loan->lender, ahead);
+    struct pc *pc = conn->origin;
+    struct dispatch_lease *lease = dispatch_steal(&pc->dispatch, pc_now(pc), conn->lender, ahead);
     struct note answer = {NOTE_NONE, .value = ahead};
     if (lease) {
-        REQUIRE(pc->world, pc_now(pc) >= loan->lender->shunned_until);
-        pc->world->tally->races += lease->job->leases[1] != NULL;
+        REQUIRE(pc->world, pc_now(pc) >= conn->lender->backoff_until);
+        pc->world->counts->races += lease->job->leases[1] != NULL;
         answer = (struct note){NOTE_TASK, .lease = lease->id, .task = lease->job->owner};
     }
-    end_send(&loan->connection->at_origin, answer);
+    end_send(&conn->connection->at_origin, answer);
 }
 
-static void on_ended(struct pc *pc, struct lease *lease, enum lease_ending ending)
+static void on_ended(struct pc *pc, struct dispatch_lease *lease, enum lease_ending ending)
 {
     struct task *task = lease->job->owner;
     bool may_rerun = dispatch_end_lease(&pc->dispatch, pc_now(pc), lease, ending);
-    pc->world->tally->reruns += ending != LEASE_FINISHED;
+    pc->world->counts->reruns += ending != LEASE_FINISHED;
     if (ending == LEASE_FINISHED) {
         task->applied++;
-        pc->world->tally->remote++;
+        pc->world->counts->remote++;
         withdraw(pc, task);
     } else if (!may_rerun) {
-        send_home(pc, task);
+        fall_back(pc, task);
     }
 }
 
-static void on_note(struct loan *loan, const struct note *note)
+static void on_note(struct lender_conn *conn, const struct note *note)
 {
-    struct pc *pc = loan->origin;
-    struct lease *lease = dispatch_find_lease(loan->lender, note->lease);
+    struct pc *pc = conn->origin;
+    struct dispatch_lease *lease = dispatch_find_lease(conn->lender, note->lease);
     REQUIRE(pc->world, !lease || lease->job->owner == note->task);
     if (note->type == NOTE_CLOSE) {
-        disconnect(loan, is_needed(loan));
+        disconnect(conn, is_needed(conn));
         return;
     }
-    loan->owes_answer = false;
+    conn->owes_answer = false;
     if (note->type == NOTE_STEAL)
-        on_steal(loan, note->value);
+        on_steal(conn, note->value);
     else if (!lease)
-        pc->world->tally->late_results += note->type == NOTE_ENDED;
+        pc->world->counts->late_results += note->type == NOTE_ENDED;
     else if (note->type == NOTE_STARTED)
         dispatch_lease_started(lease, pc_now(pc));
     else if (note->type == NOTE_PROGRESS)
@@ -169,15 +169,15 @@ static void tick(struct pc *pc)
     if (was_stalled)
         pc->dispatch.lent_at = now;
     for (size_t i = 0; i < pc->dispatch.lenders.count; i++) {
-        struct loan *loan = loan_at(pc, i);
+        struct lender_conn *conn = conn_at(pc, i);
         if (was_stalled)
-            loan->expecting_since = now;
-        if (!is_needed(loan))
+            conn->expecting_since = now;
+        if (!is_needed(conn))
             continue;
-        struct end *end = &loan->connection->at_origin;
-        if (now - MAX_OF(end->heard_at, loan->expecting_since) > PEER_LEASE_MS) {
-            pc->world->tally->silences++;
-            disconnect(loan, true);
+        struct end *end = &conn->connection->at_origin;
+        if (now - MAX_OF(end->heard_at, conn->expecting_since) > PEER_LEASE_MS) {
+            pc->world->counts->silences++;
+            disconnect(conn, true);
         } else if (now % (PEER_ORIGIN_SILENCE_MS / 4) < DISPATCH_TICK_MS) {
             end_send(end, (struct note){.type = NOTE_BEAT});
         }
@@ -185,19 +185,19 @@ static void tick(struct pc *pc)
     dispatch_tick(&pc->dispatch);
 }
 
-static void fill_home(struct pc *pc)
+static void fill_local(struct pc *pc)
 {
     enum reason_code reason;
-    uint32_t at_home = 0;
+    uint32_t local_count = 0;
     for (const struct task *task = pc->tasks; task < pc->tasks + TASKS; task++)
-        at_home += task->is_at_home;
-    for (; at_home < MAX_OF(pc->cores, 2); at_home++) {
-        uint32_t taken = at_home + dispatch_own_cores_needed(&pc->dispatch, pc_now(pc));
+        local_count += task->is_local;
+    for (; local_count < MAX_OF(pc->cores, 2); local_count++) {
+        uint32_t taken = local_count + dispatch_own_cores_needed(&pc->dispatch, pc_now(pc));
         struct job *job =
-            dispatch_pick_for_home(&pc->dispatch, pc_now(pc), taken < pc->cores, &reason);
+            dispatch_pick_for_local(&pc->dispatch, pc_now(pc), taken < pc->cores, &reason);
         if (!job)
             return;
-        send_home(pc, job->owner);
+        fall_back(pc, job->owner);
     }
 }
 
@@ -213,10 +213,10 @@ void origin_step(struct pc *pc)
         task->job = dispatch_add_job(&pc->dispatch, pc_now(pc), task, task->expected_ms, false);
     }
     for (size_t i = 0; i < pc->dispatch.lenders.count; i++) {
-        struct loan *loan = loan_at(pc, i);
-        while (loan->connection && end_receive(&loan->connection->at_origin, &note))
-            on_note(loan, &note);
+        struct lender_conn *conn = conn_at(pc, i);
+        while (conn->connection && end_receive(&conn->connection->at_origin, &note))
+            on_note(conn, &note);
     }
-    fill_home(pc);
+    fill_local(pc);
     dispatch_wake(&pc->dispatch, pc_now(pc));
 }

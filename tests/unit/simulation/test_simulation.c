@@ -75,7 +75,7 @@ static bool all_are_applied_once(const struct world *world)
 static bool is_at_rest(const struct world *world)
 {
     for (const struct pc *pc = world->pcs; pc < world->pcs + PCS; pc++)
-        if (!pc->node->swim || pc->holds.count)
+        if (!pc->node->swim || pc->leases.count)
             return false;
     return network_agrees(world->network);
 }
@@ -87,10 +87,10 @@ static void run_until(struct world *world, bool (*is_reached)(const struct world
 }
 
 /* Returns the state of the random numbers, which any difference in the run would change. */
-static uint64_t run(uint64_t seed, struct tally *tally)
+static uint64_t run(uint64_t seed, struct sim_counts *counts)
 {
     print_message("seed %ju\n", (uintmax_t)seed); /* first, in case it crashes */
-    struct world *world = world_new(seed, tally);
+    struct world *world = world_new(seed, counts);
     while (world->network->now < STORM_MS) {
         if (!world_random(world, STEPS_PER_FAULT))
             cause_fault(world);
@@ -110,29 +110,29 @@ static uint64_t run(uint64_t seed, struct tally *tally)
 static void every_result_is_applied_exactly_once(void **state)
 {
     (void)state;
-    struct tally tally = {0};
+    struct sim_counts counts = {0};
     uint64_t first = number_from("SIM_SEED", 1);
     uint64_t runs = number_from("SIM_RUNS", getenv("SIM_SEED") ? 1 : RUNS);
     for (uint64_t seed = first; seed < first + runs; seed++)
-        run(seed, &tally);
+        run(seed, &counts);
     print_message("%zu remote, %zu at home; %zu races, %zu cancelled, %zu late results, "
                   "%zu reruns, %zu silences, %zu deaths\n",
-                  tally.remote, tally.home, tally.races, tally.cancelled, tally.late_results,
-                  tally.reruns, tally.silences, tally.deaths);
-    assert_int_equal(tally.remote + tally.home, runs * ORIGINS * TASKS);
+                  counts.remote, counts.local, counts.races, counts.cancelled, counts.late_results,
+                  counts.reruns, counts.silences, counts.deaths);
+    assert_int_equal(counts.remote + counts.local, runs * ORIGINS * TASKS);
     if (runs < RUNS)
         return;
-    assert_true(tally.remote > tally.home);
-    assert_true(tally.home && tally.races && tally.cancelled && tally.late_results &&
-                tally.reruns && tally.silences && tally.deaths);
+    assert_true(counts.remote > counts.local);
+    assert_true(counts.local && counts.races && counts.cancelled && counts.late_results &&
+                counts.reruns && counts.silences && counts.deaths);
 }
 
 static void a_seed_always_gives_the_same_run(void **state)
 {
     (void)state;
-    struct tally tally = {0};
-    uint64_t seed = number_from("SIM_SEED", 1), fingerprint = run(seed, &tally);
-    assert_int_equal(run(seed, &tally), fingerprint);
+    struct sim_counts counts = {0};
+    uint64_t seed = number_from("SIM_SEED", 1), fingerprint = run(seed, &counts);
+    assert_int_equal(run(seed, &counts), fingerprint);
 }
 
 int main(void)

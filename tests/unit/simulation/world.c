@@ -7,9 +7,9 @@
 #define RETRANSMIT_MS 200
 #define SUBMITTING_MS 30000
 
-void world_require(const struct world *world, bool holds, const char *what)
+void world_require(const struct world *world, bool leases, const char *what)
 {
-    if (!holds)
+    if (!leases)
         fail_msg("SIM_SEED=%ju fails at %ju ms: %s", (uintmax_t)world->seed,
                  (uintmax_t)world->network->now, what);
 }
@@ -32,7 +32,7 @@ struct connection *connection_open(struct pc *origin, const struct member *lende
     connection->at_lender = (struct end){target, &connection->at_origin, .is_open = true};
     VEC_PUSH(origin->world->connections, connection);
     if (target->node->swim)
-        VEC_PUSH(target->borrowers, connection);
+        VEC_PUSH(target->origins, connection);
     else
         connection->at_lender.is_open = false;
     return connection;
@@ -68,16 +68,16 @@ bool end_receive(struct end *end, struct note *note)
 static void on_member_changed(void *context, size_t viewer, const struct member *member)
 {
     struct world *world = context;
-    world->tally->deaths += member->state == MEMBER_DEAD;
+    world->counts->deaths += member->state == MEMBER_DEAD;
     if (viewer < ORIGINS)
         origin_member_changed(&world->pcs[viewer], member);
 }
 
 static void start(struct pc *pc)
 {
-    pc->node->vitals.slots = pc->cores;
-    pc->node->vitals.owner_present = pc->speed < 1;
-    swim_set_vitals(pc->node->swim, &pc->node->vitals);
+    pc->node->status.slots = pc->cores;
+    pc->node->status.owner_present = pc->speed < 1;
+    swim_set_status(pc->node->swim, &pc->node->status);
     origin_start(pc);
 }
 
@@ -102,7 +102,7 @@ void pc_crash(struct pc *pc, bool loses_power)
         end->is_open = false;
     }
     origin_stop(pc);
-    pc->borrowers.count = pc->holds.count = 0;
+    pc->origins.count = pc->leases.count = 0;
     network_stop(pc->world->network, pc->index, false);
 }
 
@@ -120,10 +120,10 @@ static void invent_tasks(struct pc *pc)
     }
 }
 
-struct world *world_new(uint64_t seed, struct tally *tally)
+struct world *world_new(uint64_t seed, struct sim_counts *counts)
 {
     struct world *world = mem_new(sizeof *world);
-    *world = (struct world){.seed = seed, .network = network_new(PCS, seed), .tally = tally};
+    *world = (struct world){.seed = seed, .network = network_new(PCS, seed), .counts = counts};
     world->network->member_changed = on_member_changed;
     world->network->context = world;
     for (size_t i = 0; i < PCS; i++) {
@@ -143,8 +143,8 @@ void world_free(struct world *world)
     for (struct pc *pc = world->pcs; pc < world->pcs + PCS; pc++) {
         if (pc->node->swim)
             pc_crash(pc, true);
-        free(pc->borrowers.items);
-        free(pc->holds.items);
+        free(pc->origins.items);
+        free(pc->leases.items);
     }
     for (size_t i = 0; i < world->connections.count; i++) {
         free(world->connections.items[i]->at_origin.inbox.items);
@@ -164,8 +164,8 @@ static void run_node(struct pc *pc)
     lender_step(pc);
     if (!world_random(world, 300)) /* announcements, which find the members that were forgotten */
         network_say_hello(world->network, pc->index, world_random(world, PCS));
-    pc->node->vitals.queued = (uint32_t)pc->dispatch.queue.count;
-    swim_set_vitals(pc->node->swim, &pc->node->vitals);
+    pc->node->status.queued = (uint32_t)pc->dispatch.queue.count;
+    swim_set_status(pc->node->swim, &pc->node->status);
     network_take_actions(world->network, pc->index);
 }
 
@@ -176,7 +176,7 @@ void world_step(struct world *world)
         if (world->network->now < pc->node->frozen_until)
             continue;
         if (pc->index < ORIGINS)
-            origin_finish_home_tasks(pc);
+            origin_finish_local_tasks(pc);
         if (pc->node->swim)
             run_node(pc);
     }

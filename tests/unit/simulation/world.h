@@ -43,29 +43,29 @@ struct end {
 /* Ordered and reliable, like TCP: a lost or cut-off message comes late, or the end closes first. */
 struct connection {
     struct end at_origin, at_lender;
-    struct source source;
+    struct steal_source source;
 };
 
 struct task {
-    uint64_t submit_at, home_until;
+    uint64_t submit_at, local_until;
     uint32_t expected_ms, cost_ms;
-    bool is_submitted, is_at_home;
+    bool is_submitted, is_local;
     struct job *job;
     unsigned applied;
 };
 
 /* A lender, as an origin sees it. */
-struct loan {
+struct lender_conn {
     struct pc *origin;
     struct member member;
-    struct lender *lender;
+    struct dispatch_lender *lender;
     struct connection *connection;
     bool owes_answer;
     uint64_t expecting_since;
 };
 
 /* A task, as its lender sees it. */
-struct hold {
+struct sim_lease {
     struct connection *connection;
     struct task *task;
     uint64_t lease;
@@ -85,14 +85,14 @@ struct pc {
     struct task tasks[TASKS];
     uint64_t ticked_at;
 
-    VEC(struct connection *) borrowers;
-    VEC(struct hold) holds;
+    VEC(struct connection *) origins;
+    VEC(struct sim_lease) leases;
     uint64_t beaten_at;
 };
 
 /* What has happened, so that a test can tell that it tried what it meant to. */
-struct tally {
-    size_t remote, home, races, cancelled, late_results, reruns, silences, deaths;
+struct sim_counts {
+    size_t remote, local, races, cancelled, late_results, reruns, silences, deaths;
 };
 
 struct world {
@@ -101,16 +101,16 @@ struct world {
     struct pc pcs[PCS];
     VEC(struct connection *) connections;
     unsigned bad_result_percent;
-    struct tally *tally;
+    struct sim_counts *counts;
 };
 
 #define REQUIRE(world, condition) world_require(world, condition, #condition)
 
 /* world.c */
-struct world *world_new(uint64_t seed, struct tally *tally);
+struct world *world_new(uint64_t seed, struct sim_counts *counts);
 void world_free(struct world *world);
 void world_step(struct world *world);
-void world_require(const struct world *world, bool holds, const char *what);
+void world_require(const struct world *world, bool leases, const char *what);
 uint64_t world_random(struct world *world, uint64_t below);
 uint64_t pc_now(const struct pc *pc);
 /* A killed node's connections are reset; those of a PC that loses power just fall silent. */
@@ -126,7 +126,7 @@ void origin_start(struct pc *pc);
 /* The wrappers of the tasks that were waiting run them plainly. */
 void origin_stop(struct pc *pc);
 void origin_step(struct pc *pc);
-void origin_finish_home_tasks(struct pc *pc);
+void origin_finish_local_tasks(struct pc *pc);
 void origin_member_changed(struct pc *pc, const struct member *member);
 
 /* lender.c */

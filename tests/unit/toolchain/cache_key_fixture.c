@@ -35,7 +35,7 @@ void trial_start(struct trial *trial, const char *project, const char *line)
 {
     plan_fixture_need(strstr(line, "clang") ? "clang" : "g++");
     const char *root = plan_fixture_path(project);
-    *trial = (struct trial){.task.cwd = mem_copy_text(root), .terms.root = mem_copy_text(root)};
+    *trial = (struct trial){.task.cwd = mem_copy_text(root), .params.root = mem_copy_text(root)};
     struct task *task = &trial->task;
     char *copy = mem_copy_text(line), *rest = copy;
     for (const char *word; (word = strsep(&rest, " "));)
@@ -45,14 +45,14 @@ void trial_start(struct trial *trial, const char *project, const char *line)
     free(copy);
     strings_add(&task->env, "PATH=/usr/bin:/bin");
     task->program = path_join("/usr/bin", task->argv.count ? task->argv.items[0] : "gcc");
-    trial->terms.family = strstr(task->program, "clang") ? COMPILER_CLANG : COMPILER_GCC;
-    trial->terms.may_loosen = true;
+    trial->params.family = strstr(task->program, "clang") ? COMPILER_CLANG : COMPILER_GCC;
+    trial->params.tries_cpp_key = true;
 }
 
 void trial_free(struct trial *trial)
 {
     task_free(&trial->task);
-    terms_free(&trial->terms);
+    cache_params_free(&trial->params);
     buf_free(&trial->out);
     buf_free(&trial->errors);
 }
@@ -91,10 +91,10 @@ static bool dependencies_agree(const struct trial *first, const struct trial *se
                                const struct buf texts[2])
 {
     struct buf moved = {0};
-    bool agree =
-        (!texts[0].size || relocate_dependencies(buf_span(&texts[0]), first->terms.family,
-                                                 first->terms.root, second->terms.root, &moved)) &&
-        span_equal(buf_span(&moved), buf_span(&texts[1]));
+    bool agree = (!texts[0].size ||
+                  relocate_dependencies(buf_span(&texts[0]), first->params.family,
+                                        first->params.root, second->params.root, &moved)) &&
+                 span_equal(buf_span(&moved), buf_span(&texts[1]));
     buf_free(&moved);
     return agree;
 }
@@ -111,8 +111,8 @@ bool trial_stands_for(struct trial *first, struct trial *second)
     }
     bool stands = span_equal(buf_span(&objects[0]), buf_span(&objects[1])) &&
                   dependencies_agree(first, second, dependencies) &&
-                  relocate_messages(buf_span(&first->errors), first->terms.root, second->terms.root,
-                                    &moved) &&
+                  relocate_messages(buf_span(&first->errors), first->params.root,
+                                    second->params.root, &moved) &&
                   span_equal(buf_span(&moved), buf_span(&second->errors));
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         buf_free(&objects[i]);

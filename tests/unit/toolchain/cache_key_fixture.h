@@ -10,7 +10,7 @@
 
 struct trial {
     struct task task;
-    struct terms terms;
+    struct cache_params params;
     struct buf out, errors; /* of the latest run */
 };
 

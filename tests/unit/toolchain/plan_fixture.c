@@ -109,7 +109,7 @@ const struct plan *plan_fixture_script(const char *cwd, const char *variable, co
 {
     struct task task = {.program = mem_copy_text("/bin/sh"),
                         .cwd = mem_copy_text(plan_fixture_path(cwd)),
-                        .is_general = true};
+                        .is_generic = true};
     strings_add(&task.argv, "sh");
     strings_add(&task.argv, "-c");
     strings_add(&task.argv, script);
@@ -134,7 +134,7 @@ enum disclosure plan_fixture_disclosure(const char *path)
     struct stat status;
     path = plan_fixture_path(path);
     assert_int_equal(lstat(path, &status), 0);
-    return scope_disclosure(plan.scope, path, &status);
+    return access_disclosure(plan.policy, path, &status);
 }
 
 bool plan_fixture_serves(const char *path)
@@ -144,5 +144,5 @@ bool plan_fixture_serves(const char *path)
 
 bool plan_fixture_may_change(const char *path)
 {
-    return scope_may_change(plan.scope, plan_fixture_path(path));
+    return access_may_change(plan.policy, plan_fixture_path(path));
 }

@@ -149,8 +149,8 @@ static void a_compiler_brings_its_prefix_but_never_a_home(void **state)
                        "$p/lib/gcc/cc1; cp \"$(command -v gcc)\" $p/bin/gcc; done");
     const struct plan *plan = plan_fixture_travels("work", "%/home/opt/gcc/bin/gcc -c a.c");
     assert_served("home/opt/gcc/share/data");
-    assert_true(scope_is_toolchain(plan->scope, plan_fixture_path("home/opt/gcc/lib/gcc/cc1")));
-    assert_false(scope_is_toolchain(plan->scope, plan_fixture_path("work/a.c")));
+    assert_true(access_is_toolchain(plan->policy, plan_fixture_path("home/opt/gcc/lib/gcc/cc1")));
+    assert_false(access_is_toolchain(plan->policy, plan_fixture_path("work/a.c")));
     plan_fixture_travels("work", "%/home/bin/gcc -c a.c");
     assert_served("home/bin/gcc");
     assert_served("home/lib/gcc/cc1");
@@ -181,11 +181,11 @@ static void system_files_are_served_if_public(void **state)
     (void)state;
     const struct plan *plan = plan_fixture_travels("work", "gcc -I/etc -c a.c");
     struct stat open = {.st_mode = S_IFREG | 0644}, shut = {.st_mode = S_IFREG | 0640};
-    assert_int_equal(scope_disclosure(plan->scope, "/etc/x", &open), DISCLOSE_CONTENT);
-    assert_int_equal(scope_disclosure(plan->scope, "/etc/x", &shut), DISCLOSE_EXISTENCE);
-    assert_int_equal(scope_disclosure(plan->scope, "/etc/.x", &open), DISCLOSE_EXISTENCE);
-    assert_false(scope_is_public("/var/x", &open));
-    assert_false(scope_is_system_path("/usrx/y"));
+    assert_int_equal(access_disclosure(plan->policy, "/etc/x", &open), DISCLOSE_CONTENT);
+    assert_int_equal(access_disclosure(plan->policy, "/etc/x", &shut), DISCLOSE_EXISTENCE);
+    assert_int_equal(access_disclosure(plan->policy, "/etc/.x", &open), DISCLOSE_EXISTENCE);
+    assert_false(access_is_public("/var/x", &open));
+    assert_false(access_is_system_path("/usrx/y"));
 }
 
 static void named_outputs_may_change(void **state)

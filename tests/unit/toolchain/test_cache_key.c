@@ -22,24 +22,24 @@ static void make_project(void)
         "echo 'f: nop' >s.S");
 }
 
-static struct recipe recipe_of(const char *project, const char *line)
+static struct cache_key recipe_of(const char *project, const char *line)
 {
     struct trial trial;
     trial_start(&trial, project, line);
-    struct recipe recipe = recipe_exact(&trial.task, &trial.terms);
+    struct cache_key cache_key = cache_key_direct(&trial.task, &trial.params);
     trial_free(&trial);
-    return recipe;
+    return cache_key;
 }
 
 static bool same_key(const char *line, const char *other)
 {
-    struct recipe a = recipe_of(NEAR, line), b = recipe_of(NEAR, other);
+    struct cache_key a = recipe_of(NEAR, line), b = recipe_of(NEAR, other);
     return hash_equal(&a.key, &b.key);
 }
 
 static void expect_portable(const char *line, bool is_portable)
 {
-    struct recipe near = recipe_of(NEAR, line), far = recipe_of(FAR, line);
+    struct cache_key near = recipe_of(NEAR, line), far = recipe_of(FAR, line);
     if (near.is_portable != is_portable || hash_equal(&near.key, &far.key) != is_portable)
         fail_msg("`%s` should %sbe portable", line, is_portable ? "" : "not ");
     assert_int_equal(near.maps_root, is_portable && strstr(line, MAP));
@@ -180,13 +180,13 @@ static void the_key_holds_all_that_bears_on_the_result(void **state)
     struct hash keys[6];
     trial_start(&trial, NEAR, "gcc -c a.c");
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        trial.terms.clock_is_fixed = i == 1;
-        trial.terms.processor = i == 2;
-        trial.terms.sources.bytes[31] = i == 3;
-        trial.terms.family = i == 4 ? COMPILER_CLANG : COMPILER_GCC;
+        trial.params.clock_is_fixed = i == 1;
+        trial.params.processor = i == 2;
+        trial.params.sources.bytes[31] = i == 3;
+        trial.params.family = i == 4 ? COMPILER_CLANG : COMPILER_GCC;
         free(trial.task.cwd);
-        trial.task.cwd = mem_format("%s%s", trial.terms.root, i == 5 ? "/build" : "");
-        keys[i] = recipe_exact(&trial.task, &trial.terms).key;
+        trial.task.cwd = mem_format("%s%s", trial.params.root, i == 5 ? "/build" : "");
+        keys[i] = cache_key_direct(&trial.task, &trial.params).key;
         assert_true(!i || !hash_equal(&keys[0], &keys[i]));
     }
     trial_free(&trial);
@@ -198,8 +198,8 @@ static void a_build_dir_that_the_map_would_cut_is_not_portable(void **state)
     struct trial trial;
     trial_start(&trial, NEAR, "gcc" MAP "-g -c %/a.c");
     free(trial.task.cwd);
-    trial.task.cwd = mem_format("%s-build", trial.terms.root);
-    assert_false(recipe_exact(&trial.task, &trial.terms).is_portable);
+    trial.task.cwd = mem_format("%s-build", trial.params.root);
+    assert_false(cache_key_direct(&trial.task, &trial.params).is_portable);
     trial_free(&trial);
 }
 
@@ -225,9 +225,9 @@ static uint64_t display_of(const char *project, const char *line, uint16_t colum
     struct hasher hasher;
     uint64_t start;
     trial_start(&trial, project, line);
-    trial.task.terminals[2] = (struct terminal){columns != 0, columns, 0};
+    trial.task.terminals[2] = (struct task_terminal){columns != 0, columns, 0};
     hasher_start(&hasher);
-    recipe_hash_display(&trial.task, &hasher);
+    cache_key_hash_display(&trial.task, &hasher);
     memcpy(&start, hasher_finish(&hasher).bytes, sizeof start);
     trial_free(&trial);
     return start;

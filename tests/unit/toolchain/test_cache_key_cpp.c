@@ -16,10 +16,10 @@ static void make_project(void)
                 "const char *f(void) { return h(); }' >a.c");
 }
 
-static bool loosen(struct trial *trial, struct recipe *loose)
+static bool loosen(struct trial *trial, struct cache_key *cpp_key)
 {
     struct strings argv = {0};
-    if (!recipe_preprocessor(&trial->task, &trial->terms, &argv))
+    if (!cache_key_cpp_command(&trial->task, &trial->params, &argv))
         return false;
     trial_run(trial, &argv);
     strings_free(&argv);
@@ -28,15 +28,15 @@ static bool loosen(struct trial *trial, struct recipe *loose)
     assert_null(written.data);
     trial_take(trial, "o.d", &written);
     assert_null(written.data);
-    return recipe_loose(&trial->task, &trial->terms, buf_span(&trial->out),
-                        buf_span(&trial->errors), loose);
+    return cache_key_cpp(&trial->task, &trial->params, buf_span(&trial->out),
+                         buf_span(&trial->errors), cpp_key);
 }
 
 /* The keys must be equal just where the compilers' results are. */
 static void expect(bool is_shared, const char *near_line, const char *far_line)
 {
     struct trial near, far;
-    struct recipe near_recipe = {0}, far_recipe = {0};
+    struct cache_key near_recipe = {0}, far_recipe = {0};
     trial_start(&near, NEAR, near_line);
     trial_start(&far, FAR, far_line);
     if (!loosen(&near, &near_recipe) || !loosen(&far, &far_recipe))
@@ -45,7 +45,7 @@ static void expect(bool is_shared, const char *near_line, const char *far_line)
         fail_msg("wrong keys for `%s` and `%s`", near_line, far_line);
     if (trial_stands_for(&near, &far) != is_shared)
         fail_msg("unexpected results of `%s` and `%s`", near_line, far_line);
-    struct recipe exact = recipe_exact(&near.task, &near.terms);
+    struct cache_key exact = cache_key_direct(&near.task, &near.params);
     assert_false(hash_equal(&exact.key, &near_recipe.key));
     trial_free(&near);
     trial_free(&far);
@@ -54,9 +54,9 @@ static void expect(bool is_shared, const char *near_line, const char *far_line)
 static void expect_no_key(const char *line)
 {
     struct trial trial;
-    struct recipe loose;
+    struct cache_key cpp_key;
     trial_start(&trial, NEAR, line);
-    if (loosen(&trial, &loose))
+    if (loosen(&trial, &cpp_key))
         fail_msg("`%s` has a loose key", line);
     trial_free(&trial);
 }
@@ -216,8 +216,8 @@ static void some_commands_have_no_loose_key(void **state)
     struct trial trial;
     struct strings argv = {0};
     trial_start(&trial, NEAR, "gcc" BUILD);
-    trial.terms.may_loosen = false;
-    assert_false(recipe_preprocessor(&trial.task, &trial.terms, &argv));
+    trial.params.tries_cpp_key = false;
+    assert_false(cache_key_cpp_command(&trial.task, &trial.params, &argv));
     trial_free(&trial);
 }
 
@@ -231,8 +231,8 @@ static void a_message_that_names_an_unused_macro_is_not_covered(void **state)
                 "-Dbuild_id()=7" BUILD);
     trial_run(&trial, &trial.task.argv);
     assert_true(span_holds(buf_span(&trial.errors), "build_id"));
-    assert_false(recipe_loose_covers(buf_span(&trial.errors)));
-    assert_true(recipe_loose_covers(span_of_text("a.c:1:5: warning: unused [-Wunused-variable]")));
+    assert_false(cache_key_cpp_covers(buf_span(&trial.errors)));
+    assert_true(cache_key_cpp_covers(span_of_text("a.c:1:5: warning: unused [-Wunused-variable]")));
     trial_free(&trial);
 }
 
@@ -240,13 +240,13 @@ static void output_that_is_cut_anywhere_is_safe_to_read(void **state)
 {
     (void)state;
     struct trial trial;
-    struct recipe whole = {0}, part;
+    struct cache_key whole = {0}, part;
     trial_shell("echo '#include \"b.h\"' >a.c; put b.h");
     trial_start(&trial, NEAR, "clang" MAP "-MD -c %/a.c");
     assert_true(loosen(&trial, &whole));
     for (size_t size = 0; size + 1 < trial.out.size; size++) {
         uint8_t *copy = memcpy(mem_new(size + !size), trial.out.data, size);
-        if (recipe_loose(&trial.task, &trial.terms, span_of(copy, size), span_of("", 0), &part))
+        if (cache_key_cpp(&trial.task, &trial.params, span_of(copy, size), span_of("", 0), &part))
             assert_false(hash_equal(&whole.key, &part.key));
         free(copy);
     }

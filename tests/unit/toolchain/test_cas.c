@@ -3,48 +3,49 @@
 
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
-#include "toolchain/cas/digest_cache.h"
 #include "toolchain/cas/cas.h"
+#include "toolchain/cas/digest_cache.h"
 
-static struct shelf mine, theirs;
+static struct cas_scope mine, theirs;
 
 static int setup(void **state)
 {
-    char store[sizeof mine.store];
+    char cas_dir[sizeof mine.cas_dir];
     if (crypto_start(NULL) || plan_fixture_setup(state) ||
-        store_open(plan_fixture_path("local"), store, sizeof store, NULL))
+        cas_open(plan_fixture_path("local"), cas_dir, sizeof cas_dir, NULL))
         return -1;
-    shelf_start(&mine, store, &(struct node_id){{1}});
-    shelf_start(&theirs, store, &(struct node_id){{2}});
+    cas_scope_start(&mine, cas_dir, &(struct node_id){{1}});
+    cas_scope_start(&theirs, cas_dir, &(struct node_id){{2}});
     return 0;
 }
 #define TEST(test) cmocka_unit_test_setup_teardown(test, setup, plan_fixture_teardown)
 
-static const char *place_of(const struct shelf *shelf, const char *text, bool is_public)
+static const char *place_of(const struct cas_scope *cas_scope, const char *text, bool is_public)
 {
     static char path[LIMIT_PATH];
     struct hash hash = hash_bytes(span_of_text(text));
-    shelf_path(shelf, &hash, is_public, path);
+    cas_scope_path(cas_scope, &hash, is_public, path);
     return path;
 }
 
-static bool has(const struct shelf *shelf, const char *text, bool is_public)
+static bool has(const struct cas_scope *cas_scope, const char *text, bool is_public)
 {
-    return !access(place_of(shelf, text, is_public), F_OK);
+    return !access(place_of(cas_scope, text, is_public), F_OK);
 }
 
-static struct draft *draft_of(const struct shelf *shelf, const char *text, bool is_public)
+static struct cas_writer *draft_of(const struct cas_scope *cas_scope, const char *text,
+                                   bool is_public)
 {
     struct hash hash = hash_bytes(span_of_text(text));
-    struct draft *draft = draft_start(shelf, &hash, is_public, NULL);
-    assert_non_null(draft);
-    assert_int_equal(draft_add(draft, span_of_text(text), NULL), 0);
-    return draft;
+    struct cas_writer *writer = cas_writer_start(cas_scope, &hash, is_public, NULL);
+    assert_non_null(writer);
+    assert_int_equal(cas_writer_add(writer, span_of_text(text), NULL), 0);
+    return writer;
 }
 
-static void put(const struct shelf *shelf, const char *text, bool is_public)
+static void put(const struct cas_scope *cas_scope, const char *text, bool is_public)
 {
-    assert_int_equal(draft_publish(draft_of(shelf, text, is_public), NULL), 0);
+    assert_int_equal(cas_writer_publish(draft_of(cas_scope, text, is_public), NULL), 0);
 }
 
 static void only_public_files_are_shared(void **state)
@@ -55,10 +56,10 @@ static void only_public_files_are_shared(void **state)
     put(&theirs, "other", false);
     assert_true(has(&mine, "secret", false) && has(&theirs, "stdio", true));
     assert_false(has(&theirs, "secret", false) || has(&theirs, "secret", true));
-    shelf_delete(&mine);
+    cas_scope_delete(&mine);
     assert_false(has(&mine, "secret", false));
     assert_true(has(&theirs, "other", false));
-    store_clear_private(mine.store);
+    cas_clear_private(mine.cas_dir);
     assert_false(has(&theirs, "other", false));
     assert_true(has(&mine, "stdio", true));
 }
@@ -66,11 +67,11 @@ static void only_public_files_are_shared(void **state)
 static void wrong_or_abandoned_drafts_leave_nothing(void **state)
 {
     (void)state;
-    struct draft *draft = draft_of(&mine, "text", false);
+    struct cas_writer *writer = draft_of(&mine, "text", false);
     assert_false(has(&mine, "text", false));
-    draft_add(draft, span_of_text("more"), NULL);
-    assert_int_equal(draft_publish(draft, NULL), -1);
-    draft_discard(draft_of(&mine, "text", true));
+    cas_writer_add(writer, span_of_text("more"), NULL);
+    assert_int_equal(cas_writer_publish(writer, NULL), -1);
+    cas_writer_discard(draft_of(&mine, "text", true));
     plan_fixture_shell("test -z \"$(find local -type f)\"");
 }
 
@@ -86,7 +87,7 @@ static void trimming_takes_the_oldest(void **state)
     put(&mine, big[1], true);
     const struct timespec long_ago[2] = {{.tv_sec = 1}, {.tv_sec = 1}};
     assert_int_equal(utimensat(AT_FDCWD, place_of(&mine, big[1], true), long_ago, 0), 0);
-    store_trim(mine.store, 150 * KIB);
+    cas_trim(mine.cas_dir, 150 * KIB);
     assert_true(has(&mine, big[0], true));
     assert_false(has(&mine, big[1], true));
 }
@@ -110,9 +111,9 @@ static void damage_is_found(void **state)
     put(&mine, "text", true);
     int fd = open(place_of(&mine, "text", true), O_RDWR);
     struct hash found;
-    assert_true(receipt_hash(mine.store, fd, &found) && hash_equal(&found, &hash));
+    assert_true(digest_cache_hash(mine.cas_dir, fd, &found) && hash_equal(&found, &hash));
     assert_int_equal(pwrite(fd, "n", 1, 0), 1);
-    assert_true(receipt_hash(mine.store, fd, &found) && !hash_equal(&found, &hash));
+    assert_true(digest_cache_hash(mine.cas_dir, fd, &found) && !hash_equal(&found, &hash));
     close(fd);
 }
 
@@ -122,11 +123,11 @@ static int gather(void *out, struct span bytes)
     return 0;
 }
 
-static bool opens_as(const struct shelf *shelf, int fd, const char *text)
+static bool opens_as(const struct cas_scope *cas_scope, int fd, const char *text)
 {
     struct buf read = {0};
     struct hash hash = hash_bytes(span_of_text(text));
-    bool opens = !shelf_read(shelf, fd, &hash, gather, &read);
+    bool opens = !cas_scope_read(cas_scope, fd, &hash, gather, &read);
     assert_true(!opens || !strcmp(buf_text(&read), text));
     buf_free(&read);
     return opens;

@@ -15,7 +15,7 @@ static bool is_plain(const char *options)
     for (const char *word; (word = strsep(&rest, " "));)
         strings_add(&task.argv, word);
     strings_add(&plan.sources, "/a.c");
-    int status = plain_check(&task, &plan, NULL);
+    int status = cross_check_eligible(&task, &plan, NULL);
     strings_free(&plan.sources);
     task_free(&task);
     return !status;
@@ -40,7 +40,7 @@ static void a_program_has_its_headers_architecture(void **state)
                         architecture_name(architecture_named(system.machine)));
 }
 
-static int read_portrait(const char *first_line, struct mapping *mapping)
+static int read_portrait(const char *first_line, struct cross_spec *spec)
 {
     char text[512];
     struct strings watched = {0};
@@ -48,18 +48,18 @@ static int read_portrait(const char *first_line, struct mapping *mapping)
                 "%s\nTarget: aarch64-linux-gnu\ngcc version 14.2.0 (Debian)\n /x/cc1 -quiet\n"
                 "#include <...> search starts here:\n /b\n /a\nEnd of search list.\n",
                 first_line);
-    *mapping = (struct mapping){.family = COMPILER_GCC, .probe_dir = "/tmp/probe"};
-    int status = portrait_read(text, mapping, &watched, NULL);
+    *spec = (struct cross_spec){.family = COMPILER_GCC, .test_dir = "/tmp/probe"};
+    int status = compiler_info_read(text, spec, &watched, NULL);
     assert_true(status || strings_contain(&watched, "/x/cc1"));
     strings_free(&watched);
     return status;
 }
 
-static int send_and_read(const struct mapping *mapping, struct mapping *received)
+static int send_and_read(const struct cross_spec *spec, struct cross_spec *received)
 {
     struct buf bytes = {0};
-    mapping_write(mapping, &bytes);
-    int status = mapping_read(received, buf_span(&bytes), NULL);
+    cross_spec_write(spec, &bytes);
+    int status = cross_spec_read(received, buf_span(&bytes), NULL);
     buf_free(&bytes);
     return status;
 }
@@ -67,18 +67,18 @@ static int send_and_read(const struct mapping *mapping, struct mapping *received
 static void a_portrait_travels_unless_its_target_is_a_path(void **state)
 {
     (void)state;
-    struct mapping mapping, received;
-    assert_int_equal(read_portrait("Reading specs from /x/specs", &mapping), -1);
-    assert_int_equal(read_portrait("Using built-in specs.", &mapping), 0);
-    assert_int_equal(send_and_read(&mapping, &received), 0);
+    struct cross_spec spec, received;
+    assert_int_equal(read_portrait("Reading specs from /x/specs", &spec), -1);
+    assert_int_equal(read_portrait("Using built-in specs.", &spec), 0);
+    assert_int_equal(send_and_read(&spec, &received), 0);
     assert_string_equal(received.target, "aarch64-linux-gnu");
     assert_int_equal(received.major, 14);
     assert_int_equal(received.includes.count, 2);
     assert_string_equal(received.includes.items[0], "/b");
-    mapping_free(&received);
-    text_copy(mapping.target, sizeof mapping.target, "../../home/x");
-    assert_int_equal(send_and_read(&mapping, &received), -1);
-    mapping_free(&mapping);
+    cross_spec_free(&received);
+    text_copy(spec.target, sizeof spec.target, "../../home/x");
+    assert_int_equal(send_and_read(&spec, &received), -1);
+    cross_spec_free(&spec);
 }
 
 int main(void)

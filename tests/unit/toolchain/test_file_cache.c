@@ -11,10 +11,10 @@
 #include "toolchain/inputs/fact_sync.h"
 #include "toolchain/inputs/observations.h"
 
-static struct catalog *catalog;
-static struct feed *feed;
-static const struct scope *scope;
-static struct seen seen; /* all that the lender has been told */
+static struct file_cache *file_cache;
+static struct fact_sync *fact_sync;
+static const struct access_policy *policy;
+static struct observations observed; /* all that the lender has been told */
 static char culprit[LIMIT_PATH];
 static const char *watched;
 static struct fact latest; /* of the watched path; its pointers are dead */
@@ -24,7 +24,7 @@ static void hear(void *context, const struct fact *fact)
 {
     (void)context;
     if (fact->id)
-        VEC_PUSH(seen.ids, fact->id);
+        VEC_PUSH(observed.ids, fact->id);
     if (strcmp(fact->path, plan_fixture_path(watched)) != 0)
         return;
     if (fact->kind == FACT_LISTING)
@@ -33,25 +33,25 @@ static void hear(void *context, const struct fact *fact)
         latest = *fact;
 }
 
-static void receive(void *context, struct span sealed)
+static void receive(void *context, struct span packed)
 {
-    assert_int_equal(fact_batch_read(sealed, hear, context, NULL), 0);
+    assert_int_equal(fact_batch_read(packed, hear, context, NULL), 0);
 }
 
 static int setup(void **state)
 {
     if (crypto_start(NULL) || plan_fixture_setup(state))
         return -1;
-    catalog = catalog_new();
-    feed = feed_new(catalog, receive, NULL);
+    file_cache = file_cache_new();
+    fact_sync = fact_sync_new(file_cache, receive, NULL);
     return 0;
 }
 
 static int teardown(void **state)
 {
-    seen_free(&seen);
-    feed_free(feed);
-    catalog_free(catalog);
+    observations_free(&observed);
+    fact_sync_free(fact_sync);
+    file_cache_free(file_cache);
     return plan_fixture_teardown(state);
 }
 #define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -60,7 +60,7 @@ static void prepare(const char *script)
 {
     plan_fixture_need("gcc");
     plan_fixture_shell(script);
-    scope = plan_fixture_travels("work", "gcc -c a.c")->scope;
+    policy = plan_fixture_travels("work", "gcc -c a.c")->policy;
 }
 
 static void watch(const char *path)
@@ -70,24 +70,25 @@ static void watch(const char *path)
     listings = 0;
 }
 
-static struct item *ask(const char *path, enum want want)
+static struct cached_path *ask(const char *path, enum fact_want want)
 {
     watch(path);
-    struct item *item = feed_tell_path(feed, scope, plan_fixture_path(path), true, want);
-    feed_flush(feed);
+    struct cached_path *item =
+        fact_sync_path(fact_sync, policy, plan_fixture_path(path), true, want);
+    fact_sync_flush(fact_sync);
     return item;
 }
 
-static enum seen_check check(void)
+static enum observations_state check(void)
 {
-    return seen_check(&seen, catalog, -1, culprit);
+    return observations_check(&observed, file_cache, -1, culprit);
 }
 
 static bool is_taken_back(const char *path)
 {
     watch(path);
-    feed_correct(feed);
-    feed_flush(feed);
+    fact_sync_correct(fact_sync);
+    fact_sync_flush(fact_sync);
     return latest.kind == FACT_UNKNOWN;
 }
 
@@ -95,44 +96,45 @@ static bool is_taken_back(const char *path)
 static void lose_events(void)
 {
     char events[16 * KIB];
-    for (int i = 0; i < 100 && read(catalog->inotify_fd, events, sizeof events) > 0; i++)
+    for (int i = 0; i < 100 && read(file_cache->inotify_fd, events, sizeof events) > 0; i++)
         continue;
 }
 
-static struct hash hash_in_new_catalog(const char *store, const char *path)
+static struct hash hash_in_new_file_cache(const char *cas_dir, const char *path)
 {
-    struct catalog *fresh = catalog_new();
-    struct item *item = fresh->root;
-    struct walk walk;
-    fresh->store = store;
-    for (walk_start(&walk, path); walk_next(&walk);)
-        item = catalog_child(fresh, item, walk.name);
-    assert_true(catalog_hash(fresh, item));
+    struct file_cache *fresh = file_cache_new();
+    struct cached_path *item = fresh->root;
+    struct path_iter iter;
+    fresh->cas_dir = cas_dir;
+    for (path_iter_start(&iter, path); path_iter_next(&iter);)
+        item = file_cache_child(fresh, item, iter.name);
+    assert_true(file_cache_hash(fresh, item));
     struct hash hash = item->hash;
-    catalog_free(fresh);
+    file_cache_free(fresh);
     return hash;
 }
 
 static void a_big_system_file_is_hashed_once_for_all_builds(void **state)
 {
     (void)state;
-    char path[LIMIT_PATH], store[LIMIT_PATH];
+    char path[LIMIT_PATH], cas_dir[LIMIT_PATH];
     int fd = realpath("/bin/bash", path) ? open(path, O_RDONLY) : -1;
-    bool would_last = receipt_would_last(fd);
+    bool would_last = digest_cache_would_keep(fd);
     close(fd);
     if (!would_last) {
         print_message("skipped: /bin/bash is missing, new, or has a coarse change time\n");
         skip();
     }
     plan_fixture_shell("mkdir local");
-    assert_int_equal(store_open(plan_fixture_path("local"), store, sizeof store, NULL), 0);
-    struct hash plain = hash_in_new_catalog(NULL, path), found = hash_in_new_catalog(store, path);
+    assert_int_equal(cas_open(plan_fixture_path("local"), cas_dir, sizeof cas_dir, NULL), 0);
+    struct hash plain = hash_in_new_file_cache(NULL, path),
+                found = hash_in_new_file_cache(cas_dir, path);
     assert_true(hash_equal(&found, &plain));
     plan_fixture_shell("printf %0128d 0 >$(ls local/store-v2/verified/*)");
-    found = hash_in_new_catalog(store, path);
+    found = hash_in_new_file_cache(cas_dir, path);
     assert_true(hash_equal(&found, &(struct hash){0}));
     plan_fixture_shell("printf 1%0127d 0 >$(ls local/store-v2/verified/*)");
-    found = hash_in_new_catalog(store, path);
+    found = hash_in_new_file_cache(cas_dir, path);
     assert_true(hash_equal(&found, &plain));
 }
 
@@ -154,17 +156,17 @@ static void every_kind_of_change_makes_a_result_stale(void **state)
         char script[256];
         plan_fixture_shell("cd work; rm -rf v1 v2 old now; mkdir v1 v2; echo one >v1/x.h; "
                            "chmod 644 v1/x.h; echo two >v2/x.h; ln -s v1 now");
-        catalog_catch_up(catalog);
-        feed_free(feed);
-        feed = feed_new(catalog, receive, NULL);
-        seen_free(&seen);
+        file_cache_catch_up(file_cache);
+        fact_sync_free(fact_sync);
+        fact_sync = fact_sync_new(file_cache, receive, NULL);
+        observations_free(&observed);
         assert_true(ask("work/now/x.h", WANT_CONTENT)->is_hashed);
-        assert_int_equal(check(), SEEN_HOLDS);
+        assert_int_equal(check(), OBSERVATIONS_HOLD);
         text_format(script, sizeof script, "cd work; %s", changes[i / 2]);
         plan_fixture_shell(script);
         if (i % 2)
             lose_events();
-        if (check() != SEEN_STALE)
+        if (check() != OBSERVATIONS_STALE)
             fail_msg("`%s` went unnoticed %s inotify", script, i % 2 ? "without" : "with");
     }
 }
@@ -174,11 +176,11 @@ static void an_edit_is_taken_back_and_told_anew(void **state)
     (void)state;
     prepare("echo one >work/x.h");
     uint32_t old = ask("work/x.h", WANT_CONTENT)->id;
-    assert_non_null(feed_licensed_file(feed, old));
+    assert_non_null(fact_sync_fetchable(fact_sync, old));
     plan_fixture_shell("cd work; touch -r x.h time; echo two >x.h; touch -r time x.h");
-    assert_int_equal(check(), SEEN_STALE);
+    assert_int_equal(check(), OBSERVATIONS_STALE);
     assert_string_equal(culprit, plan_fixture_path("work/x.h"));
-    assert_null(feed_licensed_file(feed, old));
+    assert_null(fact_sync_fetchable(fact_sync, old));
     assert_true(is_taken_back("work/x.h"));
     ask("work/x.h", WANT_CONTENT);
     struct hash hash = hash_bytes(span_of_text("two\n"));
@@ -191,7 +193,7 @@ static void changes_elsewhere_spoil_nothing(void **state)
     prepare("put work/other.h");
     ask("work/a.c", WANT_CONTENT);
     plan_fixture_shell("echo more >>work/other.h; put work/b.o work/sub/new.h");
-    assert_int_equal(check(), SEEN_HOLDS);
+    assert_int_equal(check(), OBSERVATIONS_HOLD);
     ask("work/a.c", WANT_CONTENT);
     assert_int_equal(latest.kind, FACT_KIND_COUNT);
 }
@@ -204,7 +206,7 @@ static void a_header_that_appears_where_one_was_sought_is_noticed(void **state)
     assert_int_equal(latest.kind, FACT_ABSENT);
     plan_fixture_shell("put work/first/x.h");
     lose_events();
-    assert_int_equal(check(), SEEN_STALE);
+    assert_int_equal(check(), OBSERVATIONS_STALE);
     assert_true(is_taken_back("work/first/x.h"));
 }
 
@@ -214,12 +216,12 @@ static void so_is_one_whose_absence_was_inferred_from_a_listing(void **state)
     prepare("mkdir work/first");
     ask("work/first", WANT_LISTING);
     assert_int_equal(listings, 1);
-    seen_free(&seen);
-    strings_add(&seen.absent, plan_fixture_path("work/first/x.h"));
-    assert_int_equal(check(), SEEN_HOLDS);
+    observations_free(&observed);
+    strings_add(&observed.absent, plan_fixture_path("work/first/x.h"));
+    assert_int_equal(check(), OBSERVATIONS_HOLD);
     plan_fixture_shell("put work/first/x.h");
     lose_events();
-    assert_int_equal(check(), SEEN_STALE);
+    assert_int_equal(check(), OBSERVATIONS_STALE);
     assert_true(is_taken_back("work/first/x.h"));
 }
 
@@ -228,23 +230,23 @@ static void a_new_name_outdates_a_listing(void **state)
     (void)state;
     prepare(":");
     ask("work", WANT_LISTING);
-    assert_int_equal(check(), SEEN_HOLDS);
+    assert_int_equal(check(), OBSERVATIONS_HOLD);
     plan_fixture_shell("put work/new.h");
     lose_events();
-    assert_int_equal(check(), SEEN_STALE);
+    assert_int_equal(check(), OBSERVATIONS_STALE);
 }
 
 static void outside_the_scope_only_existence_is_told(void **state)
 {
     (void)state;
     prepare("put home/taxes.pdf; ln -s ../home/taxes.pdf work/x.h");
-    const struct item *secret = ask("home/taxes.pdf", WANT_CONTENT);
+    const struct cached_path *secret = ask("home/taxes.pdf", WANT_CONTENT);
     assert_int_equal(latest.kind, FACT_OPAQUE);
     assert_true(!latest.has_hash && !latest.size && !latest.mtime_ns);
     assert_ptr_equal(ask("work/x.h", WANT_CONTENT), secret);
     assert_ptr_equal(ask("work/../home/taxes.pdf", WANT_CONTENT), secret);
-    feed_tell_guess(feed, scope, catalog->root, plan_fixture_path("home/taxes.pdf"));
-    assert_null(feed_licensed_file(feed, secret->id));
+    fact_sync_guess(fact_sync, policy, file_cache->root, plan_fixture_path("home/taxes.pdf"));
+    assert_null(fact_sync_fetchable(fact_sync, secret->id));
     ask("home", WANT_LISTING);
     assert_int_equal(listings, 0);
 }
@@ -254,18 +256,18 @@ static void a_licence_is_for_one_lender(void **state)
     (void)state;
     prepare(":");
     uint32_t id = ask("work/a.c", WANT_CONTENT)->id;
-    struct feed *other = feed_new(catalog, receive, NULL);
-    assert_null(feed_licensed_file(other, id));
-    feed_free(other);
-    assert_null(feed_licensed_file(feed, 0));
-    assert_null(feed_licensed_file(feed, id + ((uint64_t)1 << 32)));
+    struct fact_sync *other = fact_sync_new(file_cache, receive, NULL);
+    assert_null(fact_sync_fetchable(other, id));
+    fact_sync_free(other);
+    assert_null(fact_sync_fetchable(fact_sync, 0));
+    assert_null(fact_sync_fetchable(fact_sync, id + ((uint64_t)1 << 32)));
 }
 
 static void loops_and_pipes_hang_nothing(void **state)
 {
     (void)state;
     prepare("ln -s loop work/loop; mkfifo work/pipe.h");
-    assert_int_equal(ask("work/loop/x.h", WANT_CONTENT)->kind, FACT_LINK);
+    assert_int_equal(ask("work/loop/x.h", WANT_CONTENT)->kind, FACT_SYMLINK);
     ask("work/pipe.h", WANT_CONTENT);
     assert_int_equal(latest.kind, FACT_OPAQUE);
 }
@@ -276,8 +278,9 @@ static void a_wrapper_with_other_files_is_foreign(void **state)
     prepare(":");
     ask("work/a.c", WANT_CONTENT);
     int same = open("/", O_PATH), other = open(plan_fixture_path("home"), O_PATH);
-    assert_int_equal(seen_check(&seen, catalog, same, culprit), SEEN_HOLDS);
-    assert_int_equal(seen_check(&seen, catalog, other, culprit), SEEN_FOREIGN);
+    assert_int_equal(observations_check(&observed, file_cache, same, culprit), OBSERVATIONS_HOLD);
+    assert_int_equal(observations_check(&observed, file_cache, other, culprit),
+                     OBSERVATIONS_FOREIGN);
     close(same);
     close(other);
 }
@@ -285,24 +288,24 @@ static void a_wrapper_with_other_files_is_foreign(void **state)
 static void observations_travel_and_invented_ones_fail(void **state)
 {
     (void)state;
-    struct buf sealed = {0};
-    struct seen copy;
+    struct buf packed = {0};
+    struct observations copy;
     const uint32_t ids[] = {900, 7, 900, UINT32_MAX}, sorted[] = {7, 900, UINT32_MAX};
     for (size_t i = 0; i < COUNT_OF(ids); i++)
-        VEC_PUSH(seen.ids, ids[i]);
-    assert_int_equal(check(), SEEN_STALE);
-    strings_add(&seen.absent, "/a/b.h");
-    seen_seal(&seen, &sealed);
-    assert_int_equal(seen_read(&copy, buf_span(&sealed), NULL), 0);
+        VEC_PUSH(observed.ids, ids[i]);
+    assert_int_equal(check(), OBSERVATIONS_STALE);
+    strings_add(&observed.absent, "/a/b.h");
+    observations_pack(&observed, &packed);
+    assert_int_equal(observations_read(&copy, buf_span(&packed), NULL), 0);
     assert_int_equal(copy.ids.count, COUNT_OF(sorted));
     assert_memory_equal(copy.ids.items, sorted, sizeof sorted);
     assert_true(strings_contain(&copy.absent, "/a/b.h"));
-    seen_free(&copy);
-    sealed.size = 0;
-    strings_add(&seen.absent, "/a/../b.h");
-    seen_seal(&seen, &sealed);
-    assert_int_equal(seen_read(&copy, buf_span(&sealed), NULL), -1);
-    buf_free(&sealed);
+    observations_free(&copy);
+    packed.size = 0;
+    strings_add(&observed.absent, "/a/../b.h");
+    observations_pack(&observed, &packed);
+    assert_int_equal(observations_read(&copy, buf_span(&packed), NULL), -1);
+    buf_free(&packed);
 }
 
 int main(void)

@@ -12,45 +12,45 @@
 #include "toolchain/inputs/fact.h"
 #include "toolchain/inputs/include_scan.h"
 
-static void assert_step(struct walk *walk, const char *name, bool is_last, bool needs_dir)
+static void assert_step(struct path_iter *iter, const char *name, bool is_last, bool needs_dir)
 {
-    assert_true(walk_next(walk));
-    assert_string_equal(walk->name, name);
-    assert_int_equal(walk->is_last, is_last);
-    assert_int_equal(walk->needs_dir, needs_dir);
+    assert_true(path_iter_next(iter));
+    assert_string_equal(iter->name, name);
+    assert_int_equal(iter->is_last, is_last);
+    assert_int_equal(iter->needs_dir, needs_dir);
 }
 
 static void a_walk_skips_dots_and_splices_links(void **state)
 {
     (void)state;
-    struct walk walk;
-    walk_start(&walk, "//./link/.x/.");
-    assert_step(&walk, "link", false, true);
-    assert_true(walk_follow(&walk, "../b"));
-    assert_step(&walk, "..", false, true);
-    assert_step(&walk, "b", false, true);
-    assert_step(&walk, ".x", true, true);
-    assert_false(walk_next(&walk));
-    assert_int_equal(walk.error, 0);
+    struct path_iter iter;
+    path_iter_start(&iter, "//./link/.x/.");
+    assert_step(&iter, "link", false, true);
+    assert_true(path_iter_follow(&iter, "../b"));
+    assert_step(&iter, "..", false, true);
+    assert_step(&iter, "b", false, true);
+    assert_step(&iter, ".x", true, true);
+    assert_false(path_iter_next(&iter));
+    assert_int_equal(iter.error, 0);
 }
 
 static void a_walk_ends_at_loops_and_long_names(void **state)
 {
     (void)state;
-    struct walk walk;
+    struct path_iter iter;
     char name[257] = {0};
-    walk_start(&walk, "loop");
+    path_iter_start(&iter, "loop");
     for (int i = 0; i <= LIMIT_SYMLINK_HOPS; i++) {
-        assert_step(&walk, "loop", true, false);
-        assert_int_equal(walk_follow(&walk, "loop"), i < LIMIT_SYMLINK_HOPS);
+        assert_step(&iter, "loop", true, false);
+        assert_int_equal(path_iter_follow(&iter, "loop"), i < LIMIT_SYMLINK_HOPS);
     }
-    assert_int_equal(walk.error, ELOOP);
+    assert_int_equal(iter.error, ELOOP);
     memset(name, 'x', 256);
-    walk_start(&walk, name + 1);
-    assert_true(walk_next(&walk));
-    walk_start(&walk, name);
-    assert_false(walk_next(&walk));
-    assert_int_equal(walk.error, ENAMETOOLONG);
+    path_iter_start(&iter, name + 1);
+    assert_true(path_iter_next(&iter));
+    path_iter_start(&iter, name);
+    assert_false(path_iter_next(&iter));
+    assert_int_equal(iter.error, ENAMETOOLONG);
 }
 
 static void keep(void *context, const struct fact *fact)
@@ -65,7 +65,7 @@ static int carry(struct fact fact, size_t cut, struct fact *copy)
     struct buf sealed = {0};
     *copy = (struct fact){0};
     fact_batch_add(&batch, &fact);
-    fact_batch_seal(&batch, &sealed);
+    fact_batch_pack(&batch, &sealed);
     int status = fact_batch_read(span_of(sealed.data, sealed.size - MIN_OF(cut, sealed.size)), keep,
                                  copy, NULL);
     buf_free(&sealed);
@@ -104,7 +104,7 @@ static void malformed_facts_are_refused(void **state)
         {.path = "a"},
         {.path = "/a/../b"},
         {.path = "/a//b"},
-        {.kind = FACT_LINK, .path = "/a", .target = ""},
+        {.kind = FACT_SYMLINK, .path = "/a", .target = ""},
         {.kind = FACT_LISTING, .path = "/a", .names = span_of("\10", 1)},
         {.kind = FACT_LISTING, .path = "/a", .names = span_of("\10", 2)},
         {.kind = FACT_LISTING, .path = "/a", .names = span_of("\10ab", 3)},
@@ -132,11 +132,11 @@ static void includes_are_found_wherever_the_source_ends(void **state)
                          "#include MACRO\n#include <>\n#include <open\n>\n#include <z>";
     struct strings names = {0};
     for (size_t size = 0; size < strlen(source); size++) {
-        includes_scan(span_of(source, size), &names);
+        include_scan(span_of(source, size), &names);
         assert_in_range(names.count, 0, 2);
         strings_free(&names);
     }
-    includes_scan(span_of_text(source), &names);
+    include_scan(span_of_text(source), &names);
     assert_int_equal(names.count, 3);
     assert_string_equal(names.items[0], "<a.h");
     assert_string_equal(names.items[1], "\"b/c.h");

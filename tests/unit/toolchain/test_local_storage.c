@@ -15,7 +15,7 @@
 #include "toolchain/cache/local_storage_state.h"
 
 static char dir[64];
-static struct vault *vault;
+static struct local_storage *storage;
 static uint8_t noise[64 * KIB];
 static struct identity publisher;
 
@@ -27,48 +27,48 @@ static int set_up(void **state)
         return -1;
     randombytes_buf_deterministic(noise, sizeof noise, (uint8_t[randombytes_SEEDBYTES]){1});
     identity_generate(&publisher);
-    vault = vault_open(dir, GIB);
+    storage = storage_open(dir, GIB);
     return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    vault_close(vault);
+    storage_close(storage);
     file_remove_tree(AT_FDCWD, dir);
     return 0;
 }
 
 /* Each variant has its own manifest, whose size tells which it is. */
-static struct cached sample(unsigned key, unsigned variant)
+static struct cache_entry sample(unsigned key, unsigned variant)
 {
-    return (struct cached){hash_bytes(span_of(&key, sizeof key)),
-                           hash_bytes(span_of(&variant, sizeof variant)), span_of(noise, variant),
-                           span_of(noise + key + variant, 100), .signer = {{0}}};
+    return (struct cache_entry){
+        hash_bytes(span_of(&key, sizeof key)), hash_bytes(span_of(&variant, sizeof variant)),
+        span_of(noise, variant), span_of(noise + key + variant, 100), .signer = {{0}}};
 }
 
 static void keep(unsigned key, unsigned variant)
 {
-    struct cached entry = sample(key, variant);
-    vault_keep(vault, &entry);
+    struct cache_entry entry = sample(key, variant);
+    storage_keep(storage, &entry);
 }
 
 static bool share(unsigned key, unsigned variant)
 {
-    struct cached entry = sample(key, variant);
-    struct vault_record record;
-    struct buf storage = {0};
-    assert_true(vault_record_make(&record, &entry, &publisher, &storage));
-    bool is_stored = vault_share(vault, &record, false);
-    buf_free(&storage);
+    struct cache_entry entry = sample(key, variant);
+    struct cache_record record;
+    struct buf backing = {0};
+    assert_true(cache_record_make(&record, &entry, &publisher, &backing));
+    bool is_stored = storage_share(storage, &record, false);
+    buf_free(&backing);
     return is_stored;
 }
 
 static bool fetch(unsigned key, unsigned variant)
 {
-    struct cached entry = sample(key, variant);
+    struct cache_entry entry = sample(key, variant);
     struct buf sealed = {0};
-    bool is_found = vault_fetch(vault, &entry.key, &entry.id, &sealed);
+    bool is_found = storage_fetch(storage, &entry.key, &entry.id, &sealed);
     assert_true(is_found ? span_equal(buf_span(&sealed), entry.sealed) : !sealed.size);
     buf_free(&sealed);
     return is_found;
@@ -83,10 +83,10 @@ static bool print_variant(void *context, struct span manifest)
 
 static void assert_manifests(unsigned key, bool only_shared, const char *expected)
 {
-    struct cached entry = sample(key, 0);
+    struct cache_entry entry = sample(key, 0);
     struct buf text = {0};
-    (only_shared ? vault_each_shared_manifest : vault_each_manifest)(vault, &entry.key,
-                                                                     print_variant, &text);
+    (only_shared ? storage_each_shared_manifest : storage_each_manifest)(storage, &entry.key,
+                                                                         print_variant, &text);
     assert_string_equal(buf_text(&text), expected);
     buf_free(&text);
 }
@@ -95,13 +95,13 @@ static void assert_manifests(unsigned key, bool only_shared, const char *expecte
 static const char *path_of(unsigned key, unsigned variant)
 {
     static char path[LIMIT_PATH];
-    char name[VAULT_NAME_SIZE];
-    struct cached entry = sample(key, variant);
+    char name[STORAGE_NAME_SIZE];
+    struct cache_entry entry = sample(key, variant);
     if (variant)
-        vault_name_result(&entry.key, &entry.id, VAULT_KEPT, name);
+        storage_name_result(&entry.key, &entry.id, STORAGE_KEPT, name);
     else
         hash_to_text(&entry.key, name);
-    text_format(path, sizeof path, "%s/%s", vault_dir(vault), name);
+    text_format(path, sizeof path, "%s/%s", storage_dir(storage), name);
     return path;
 }
 
@@ -121,7 +121,7 @@ static void backdate(const char *path, time_t seconds)
 
 static void tidy(void)
 {
-    for (int step = 0; vault_tidy(vault); step++)
+    for (int step = 0; storage_evict_step(storage); step++)
         assert_true(step < 100000);
 }
 
@@ -141,20 +141,20 @@ static void manifests_come_last_used_first_and_are_bounded(void **state)
 static void only_shared_entries_are_served_and_listed(void **state)
 {
     (void)state;
-    struct cached kept = sample(1, 1), shared = sample(1, 2);
+    struct cache_entry kept = sample(1, 1), shared = sample(1, 2);
     struct buf record = {0};
     struct hash key, id;
     keep(1, 1), keep(1, 2), share(1, 2), keep(1, 2);
     assert_manifests(1, true, "2 ");
-    assert_int_equal(vault_trim(vault, UINT64_MAX).entries, 2);
-    assert_false(vault_read_shared(vault, &kept.key, &kept.id, true, &record));
-    assert_true(vault_read_shared(vault, &shared.key, &shared.id, true, &record));
+    assert_int_equal(storage_trim(storage, UINT64_MAX).entries, 2);
+    assert_false(storage_read_shared(storage, &kept.key, &kept.id, true, &record));
+    assert_true(storage_read_shared(storage, &shared.key, &shared.id, true, &record));
     buf_free(&record);
-    struct vault_listing *listing = vault_list(vault);
+    struct storage_listing *listing = storage_list(storage);
     int count = 0;
-    for (int status; (status = vault_list_next(listing, &key, &id)) >= 0; count += status)
+    for (int status; (status = storage_list_next(listing, &key, &id)) >= 0; count += status)
         assert_true(!status || (hash_equal(&key, &shared.key) && hash_equal(&id, &shared.id)));
-    vault_list_end(listing);
+    storage_list_end(listing);
     assert_int_equal(count, 1);
 }
 
@@ -205,11 +205,11 @@ static void eviction_takes_what_was_used_longest_ago(void **state)
         backdate(path_of(key, 0), 1000 + key);
     }
     assert_true(fetch(0, 1));
-    struct vault_usage full = vault_trim(vault, UINT64_MAX);
+    struct storage_usage full = storage_trim(storage, UINT64_MAX);
     assert_true(full.entries == count && full.bytes >= 2 * (uint64_t)count * 512);
-    vault_set_cap(vault, full.bytes / 10);
+    storage_set_cap(storage, full.bytes / 10);
     tidy();
-    struct vault_usage left = vault_trim(vault, UINT64_MAX);
+    struct storage_usage left = storage_trim(storage, UINT64_MAX);
     assert_in_range(left.bytes, full.bytes / 12, full.bytes / 10);
     assert_manifests(0, false, "1 ");
     for (unsigned key = 0; key < count; key++)
@@ -219,14 +219,14 @@ static void eviction_takes_what_was_used_longest_ago(void **state)
 static void writing_alone_keeps_near_the_cap(void **state)
 {
     (void)state;
-    vault_set_cap(vault, 200 * KIB);
+    storage_set_cap(storage, 200 * KIB);
     for (unsigned key = 0; key < 500; key++)
         keep(key, 1);
-    assert_in_range(vault_trim(vault, UINT64_MAX).bytes, 100 * KIB, 260 * KIB);
-    struct cached big = sample(1, 2);
+    assert_in_range(storage_trim(storage, UINT64_MAX).bytes, 100 * KIB, 260 * KIB);
+    struct cache_entry big = sample(1, 2);
     big.sealed = span_of(noise, sizeof noise);
-    vault_set_cap(vault, 100 * KIB);
-    vault_keep(vault, &big);
+    storage_set_cap(storage, 100 * KIB);
+    storage_keep(storage, &big);
     assert_false(fetch(1, 2));
 }
 
@@ -234,12 +234,12 @@ static void abandoned_drafts_are_removed(void **state)
 {
     (void)state;
     keep(1, 1);
-    char *draft = mem_format("%s/" VAULT_DRAFT_PREFIX "0", vault_dir(vault));
+    char *draft = mem_format("%s/" STORAGE_TEMP_PREFIX "0", storage_dir(storage));
     overwrite(draft, span_of(noise, 10));
-    vault_trim(vault, 0);
+    storage_trim(storage, 0);
     assert_int_equal(access(draft, F_OK), 0);
     backdate(draft, 1000);
-    vault_trim(vault, UINT64_MAX);
+    storage_trim(storage, UINT64_MAX);
     assert_int_equal(access(draft, F_OK), -1);
     free(draft);
 }
@@ -250,20 +250,20 @@ static void another_process_may_clear_it_at_any_time(void **state)
     int status;
     pid_t child = fork();
     if (!child) {
-        struct vault *same = vault_open(dir, GIB);
+        struct local_storage *same = storage_open(dir, GIB);
         for (int i = 0; i < 300; i++, usleep(100))
-            i % 10 ? (void)vault_trim(same, 0) : file_remove_tree(AT_FDCWD, vault_dir(same));
+            i % 10 ? (void)storage_trim(same, 0) : file_remove_tree(AT_FDCWD, storage_dir(same));
         _exit(0);
     }
     for (unsigned i = 0; i < 2000; i++) {
         keep(i % 7, i % 5 + 1);
         fetch((i + 3) % 7, i % 5 + 1);
-        vault_tidy(vault);
+        storage_evict_step(storage);
     }
     assert_true(waitpid(child, &status, 0) == child && !status);
     keep(1, 1);
     assert_true(fetch(1, 1));
-    assert_int_equal(vault_trim(vault, 0).bytes, 0);
+    assert_int_equal(storage_trim(storage, 0).bytes, 0);
     assert_false(fetch(1, 1));
 }
 
@@ -273,18 +273,18 @@ static void shunning_lasts_beyond_a_restart(void **state)
     assert_true(share(1, 1));
     keep(2, 1);
     tidy();
-    vault_shun(vault, &publisher.id);
+    storage_block(storage, &publisher.id);
     tidy();
-    assert_int_equal(vault_trim(vault, UINT64_MAX).entries, 1);
-    vault_close(vault);
-    vault = vault_open(dir, GIB);
+    assert_int_equal(storage_trim(storage, UINT64_MAX).entries, 1);
+    storage_close(storage);
+    storage = storage_open(dir, GIB);
     assert_true(!share(1, 1) && fetch(2, 1));
 }
 
 static void one_that_cannot_be_written_is_empty(void **state)
 {
     (void)state;
-    overwrite(vault_dir(vault), span_of(noise, 1));
+    overwrite(storage_dir(storage), span_of(noise, 1));
     keep(1, 1);
     tidy();
     assert_true(!share(1, 1) && !fetch(1, 1));
@@ -308,7 +308,7 @@ static bool leaves_room_and_goes_on(void)
     unsigned stored = 0;
     for (unsigned key = 0; key < 1000; key++) {
         stored += share(key, 1);
-        vault_tidy(vault);
+        storage_evict_step(storage);
         if (statvfs(dir, &disk) || disk.f_bavail < disk.f_blocks / 25)
             return false;
     }

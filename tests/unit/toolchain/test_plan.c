@@ -3,7 +3,7 @@
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
 
-static void expect(const char *line, enum placement placement, const char *reason)
+static void expect(const char *line, enum plan_placement placement, const char *reason)
 {
     const struct plan *plan = plan_fixture_plan(line);
     if (plan->placement != placement || !strstr(plan->reason, reason))
@@ -61,7 +61,7 @@ static void the_rest_stays_home_with_a_reason(void **state)
     plan_fixture_shell("cd work; put conftest.c a.f90; ln -s /dev/null null.o;"
                        "echo @circle @circle >circle");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        expect(cases[i][0], PLACE_HOME, cases[i][1]);
+        expect(cases[i][0], PLACE_LOCAL, cases[i][1]);
 }
 
 static void streams_and_queries_never_queue(void **state)
@@ -84,7 +84,7 @@ static void streams_and_queries_never_queue(void **state)
     };
     plan_fixture_shell("mkfifo work/pipe.c");
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        expect(lines[i], PLACE_HOME_NOW, " ");
+        expect(lines[i], PLACE_LOCAL_NOW, " ");
 }
 
 static void response_files_nest_and_quote(void **state)
@@ -104,10 +104,10 @@ static void compilers_are_known_by_content(void **state)
     plan_fixture_shell("cp \"$(command -v gcc)\" work/tool");
     plan_fixture_travels("work", "./tool -c a.c");
     plan_fixture_shell("printf '#!/bin/sh\\n# %%(cc1_options) dumpspecs' >work/tool");
-    expect("./tool -c a.c", PLACE_HOME, "not gcc or clang");
-    expect("sh -c a.c", PLACE_HOME, "not gcc or clang");
+    expect("./tool -c a.c", PLACE_LOCAL, "not gcc or clang");
+    expect("sh -c a.c", PLACE_LOCAL, "not gcc or clang");
     /* Like mesh, this program holds every string that marks a driver. */
-    expect("/proc/self/exe -c a.c", PLACE_HOME, "not gcc or clang");
+    expect("/proc/self/exe -c a.c", PLACE_LOCAL, "not gcc or clang");
 }
 
 static void clang_travels(void **state)

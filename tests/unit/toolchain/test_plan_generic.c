@@ -95,9 +95,9 @@ static void a_command_that_uses_a_secret_stays_home(void **state)
     assert_int_equal(plan->placement, PLACE_ANYWHERE);
     assert_null(strings_value(&plan->env, "API_KEY"));
     assert_int_equal(plan_fixture_script("work", "API_KEY=x", "echo ${API_KEY}")->placement,
-                     PLACE_HOME);
+                     PLACE_LOCAL);
     assert_int_equal(plan_fixture_script("work", "API_KEY=0123456789", "f -k0123456789")->placement,
-                     PLACE_HOME);
+                     PLACE_LOCAL);
 }
 
 static void mesh_pass_takes_whole_names(void **state)
@@ -107,7 +107,7 @@ static void mesh_pass_takes_whole_names(void **state)
         "A_TOKEN=x",          "TOKEN=x",     "B_TOKEN=x", "MESH_PASS=A_TOKEN, B_TOKEN,ABSENT",
         "MESH_BUILD_TOKEN=x", "COLOUR=teal", NULL};
     struct strings env = strings_borrow(entries), names = {0};
-    secrets_list_withheld(&env, &names);
+    env_secrets_withheld(&env, &names);
     assert_int_equal(names.count, 1);
     assert_string_equal(names.items[0], "TOKEN");
     strings_free(&names);

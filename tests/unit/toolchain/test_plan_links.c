@@ -106,13 +106,14 @@ static void only_a_slow_link_repays_travel(void **state)
     (void)state;
     struct estimates estimates = {0};
     plan_fixture_shell("cd work; truncate -s 2M big.o; truncate -s 300M huge.o");
-    assert_false(estimates_link_repays_travel(&estimates, plan_fixture_travels("work", "gcc a.c")));
-    assert_true(estimates_link_repays_travel(&estimates, plan_fixture_plan("gcc -flto big.o")));
+    assert_false(
+        estimates_link_is_worth_sending(&estimates, plan_fixture_travels("work", "gcc a.c")));
+    assert_true(estimates_link_is_worth_sending(&estimates, plan_fixture_plan("gcc -flto big.o")));
     const struct plan *plan = plan_fixture_travels("work", "gcc big.o");
-    assert_false(estimates_link_repays_travel(&estimates, plan));
+    assert_false(estimates_link_is_worth_sending(&estimates, plan));
     estimates_learn_duration(&estimates, plan_name(plan), 5000);
-    assert_true(estimates_link_repays_travel(&estimates, plan));
-    assert_false(estimates_link_repays_travel(&estimates, plan_fixture_plan("gcc huge.o")));
+    assert_true(estimates_link_is_worth_sending(&estimates, plan));
+    assert_false(estimates_link_is_worth_sending(&estimates, plan_fixture_plan("gcc huge.o")));
     estimates_free(&estimates);
 }
 

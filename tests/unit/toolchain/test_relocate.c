@@ -119,7 +119,7 @@ static void messages_come_out_as_the_compilers_write_them(void **state)
         trial_start(&near, NEAR, line);
         trial_start(&far, FAR, line);
         assert_true(trial_stands_for(&near, &far));
-        assert_true(span_holds(buf_span(&near.errors), near.terms.root));
+        assert_true(span_holds(buf_span(&near.errors), near.params.root));
         trial_free(&near);
         trial_free(&far);
         free(line);

@@ -8,19 +8,19 @@
 #include "tests/unit/unit.h"
 #include "toolchain/action/result.h"
 
-static struct outcome outcome;
+static struct result result;
 static struct buf block; /* "new", compressed */
 
 static int setup(void **state)
 {
     compress_block(span_of_text("new"), COMPRESS_FAST, &block);
-    outcome.out = outcome.errors = buf_span(&block);
+    result.out = result.errors = buf_span(&block);
     return plan_fixture_setup(state);
 }
 
 static int teardown(void **state)
 {
-    outcome_free(&outcome);
+    result_free(&result);
     buf_free(&block);
     return plan_fixture_teardown(state);
 }
@@ -32,16 +32,16 @@ static void add(enum change_kind kind, const char *path)
                             .path = mem_copy_text(plan_fixture_path(path)),
                             .mode = 0666,
                             .content = buf_span(&block)};
-    VEC_PUSH(outcome.changes, change);
+    VEC_PUSH(result.changes, change);
 }
 
-static int carry(struct outcome *copy, struct buf *bytes)
+static int carry(struct result *copy, struct buf *bytes)
 {
     struct wire_doc doc;
     struct wire_out message = wire_begin(bytes);
-    outcome_write(&outcome, &message);
+    result_write(&result, &message);
     assert_int_equal(wire_parse(&doc, buf_span(bytes), NULL), 0);
-    int status = outcome_read(copy, &doc.root, NULL);
+    int status = result_read(copy, &doc.root, NULL);
     wire_doc_free(&doc);
     return status;
 }
@@ -49,7 +49,7 @@ static int carry(struct outcome *copy, struct buf *bytes)
 /* Sends the outcome over the wire, and applies it with its output in the files "1" and "2". */
 static int deliver(void)
 {
-    struct outcome copy;
+    struct result copy;
     struct buf bytes = {0};
     int saved[3], status = carry(&copy, &bytes);
     fflush(NULL);
@@ -60,13 +60,13 @@ static int deliver(void)
         close(file);
     }
     mode_t mask = umask(027);
-    status = status ? status : outcome_apply(&copy, NULL);
+    status = status ? status : result_apply(&copy, NULL);
     umask(mask);
     for (int fd = 1; fd <= 2; fd++) {
         dup2(saved[fd], fd);
         close(saved[fd]);
     }
-    outcome_free(&copy);
+    result_free(&copy);
     buf_free(&bytes);
     return status;
 }
@@ -74,7 +74,7 @@ static int deliver(void)
 static void assert_fails_silently(void)
 {
     int status = deliver();
-    assert_true(status == -1 || status == OUTCOME_CONFLICT);
+    assert_true(status == -1 || status == RESULT_CONFLICT);
     plan_fixture_shell("test ! -s 1; test ! -s 2");
 }
 
@@ -100,7 +100,7 @@ static void overwriting_keeps_the_inode_and_replacing_does_not(void **state)
 static void add_move(const char *from, const char *to)
 {
     add(CHANGE_MOVE, to);
-    outcome.changes.items[outcome.changes.count - 1].from = mem_copy_text(plan_fixture_path(from));
+    result.changes.items[result.changes.count - 1].from = mem_copy_text(plan_fixture_path(from));
 }
 
 static void moves_keep_their_files_even_in_a_circle(void **state)
@@ -124,8 +124,8 @@ static void a_file_that_is_not_as_it_was_found_is_left_alone(void **state)
     plan_fixture_shell("printf old >a");
     assert_int_equal(stat(plan_fixture_path("a"), &status), 0);
     add(CHANGE_OVERWRITE, "a");
-    outcome.changes.items[0].found = (struct precondition){status.st_ino, 3, 1};
-    assert_int_equal(deliver(), OUTCOME_CONFLICT);
+    result.changes.items[0].found = (struct precondition){status.st_ino, 3, 1};
+    assert_int_equal(deliver(), RESULT_CONFLICT);
     plan_fixture_shell("test $(cat a) = old; touch -d @0.000000001 a");
     assert_int_equal(deliver(), 0);
 }
@@ -167,10 +167,10 @@ static void nothing_is_made_below_a_link(void **state)
     plan_fixture_shell("mkdir new; ln -s new old");
     add(CHANGE_CREATE, "old/file");
     assert_fails_silently();
-    outcome.changes.items[0].kind = CHANGE_MAKE_DIR;
+    result.changes.items[0].kind = CHANGE_MAKE_DIR;
     assert_fails_silently();
-    outcome_free(&outcome);
-    add(CHANGE_LINK, "fresh");
+    result_free(&result);
+    add(CHANGE_SYMLINK, "fresh");
     add(CHANGE_CREATE, "fresh/file");
     assert_fails_silently();
     plan_fixture_shell("test ! -L fresh; rmdir new");
@@ -196,7 +196,7 @@ static void a_late_failure_puts_everything_back(void **state)
     char too_long[300] = "made/";
     memset(too_long + strlen(too_long), 'x', 280);
     plan_fixture_shell("mkdir d; printf old >d/a; printf old >b");
-    outcome.out = outcome.errors = span_of(NULL, 0);
+    result.out = result.errors = span_of(NULL, 0);
     add(CHANGE_UNLINK, "d/a");
     add(CHANGE_REMOVE_DIR, "d");
     add(CHANGE_REPLACE, "b");
@@ -211,7 +211,7 @@ static void damaged_content_changes_nothing(void **state)
     (void)state;
     add(CHANGE_CREATE, "a.o");
     add(CHANGE_CREATE, "a.d");
-    outcome.changes.items[1].content.size--;
+    result.changes.items[1].content.size--;
     assert_fails_silently();
     plan_fixture_shell("test ! -e a.o");
 }
@@ -221,13 +221,13 @@ static void malformed_results_are_refused(void **state)
     (void)state;
     add(CHANGE_KIND_COUNT, "a.o");
     assert_fails_silently();
-    outcome.changes.items[0].kind = CHANGE_CREATE;
-    outcome.changes.items[0].mode = 04755;
+    result.changes.items[0].kind = CHANGE_CREATE;
+    result.changes.items[0].mode = 04755;
     assert_fails_silently();
-    outcome.changes.items[0].mode = 0644;
-    outcome.exit_status = 256;
+    result.changes.items[0].mode = 0644;
+    result.exit_status = 256;
     assert_fails_silently();
-    outcome.exit_status = 0;
+    result.exit_status = 0;
     add(CHANGE_CREATE, "work/../b.o");
     assert_fails_silently();
 }
@@ -239,7 +239,7 @@ static void damage_late_in_large_content_changes_nothing(void **state)
     struct buf large = {0};
     compress_block(span_of(zeros, sizeof zeros), COMPRESS_FAST, &large);
     add(CHANGE_CREATE, "work/large.o");
-    outcome.changes.items[0].content = span_of(large.data, large.size - 1);
+    result.changes.items[0].content = span_of(large.data, large.size - 1);
     assert_fails_silently();
     assert_int_equal(access(plan_fixture_path("work/large.o"), F_OK), -1);
     buf_free(&large);

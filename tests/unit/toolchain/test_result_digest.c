@@ -7,25 +7,25 @@ struct file {
     const char *path, *text;
 };
 
-static struct digest digest_of(struct file file, size_t most_bytes)
+static struct result_digest digest_of(struct file file, size_t most_bytes)
 {
     struct buf block = {0};
-    struct digest digest = {0};
+    struct result_digest digest = {0};
     compress_block(span_of_text(file.text), COMPRESS_FAST, &block);
     struct change change = {.path = (char *)file.path, .content = buf_span(&block)};
-    struct outcome outcome = {.changes = {.items = &change, .count = 1}};
-    assert_int_equal(digest_make(&digest, &outcome, most_bytes), 0);
+    struct result result = {.changes = {.items = &change, .count = 1}};
+    assert_int_equal(result_digest_make(&digest, &result, most_bytes), 0);
     buf_free(&block);
     return digest;
 }
 
 static bool differs(struct file made, struct file claimed, size_t most_bytes)
 {
-    struct digest run = digest_of(made, most_bytes), claim = digest_of(claimed, most_bytes);
+    struct result_digest run = digest_of(made, most_bytes), claim = digest_of(claimed, most_bytes);
     struct strings outputs = strings_borrow((char *[]){"/link/a.o", NULL});
-    bool is_different = digest_find_difference(&run, &claim, &outputs);
-    digest_free(&run);
-    digest_free(&claim);
+    bool is_different = result_digest_diff(&run, &claim, &outputs);
+    result_digest_free(&run);
+    result_digest_free(&claim);
     return is_different;
 }
 

@@ -48,7 +48,7 @@ static void credentials_are_found(void **state)
         "MAKEFLAGS= -- TOKEN=x",
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (!credentials_in_variable(entries[i]))
+        if (!secret_in_variable(entries[i]))
             fail_msg("%s would travel", entries[i]);
 }
 
@@ -97,7 +97,7 @@ static void settings_are_not_taken_for_them(void **state)
         "ARGS=--max-tokens=100 --sort-key=age --key-file /etc/a",
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (credentials_in_variable(entries[i]))
+        if (secret_in_variable(entries[i]))
             fail_msg("%s would be withheld", entries[i]);
 }
 
@@ -114,7 +114,7 @@ static unsigned count_missed(int variant)
             sodium_bin2base64(value, room, keys[i], sizeof keys[i], variant);
         else
             sodium_bin2hex(value, room, keys[i], sizeof keys[i]);
-        missed += !credentials_in_variable(entry);
+        missed += !secret_in_variable(entry);
     }
     return missed;
 }
