@@ -63,12 +63,7 @@ static int parse_switch(struct setting_field field, const char *text, struct err
 
 static int parse_number(struct setting_field field, const char *text, struct err *err)
 {
-    unsigned long long number = strtoull(text, NULL, 10);
-    if (!text[0] || text[strspn(text, "0123456789")] || number < field.least || number > field.most)
-        return err_set(err, "'%s' is not a whole number from %u to %u", text, field.least,
-                       field.most);
-    *(uint32_t *)field.at = (uint32_t)number;
-    return 0;
+    return units_parse_count(text, field.least, field.most, field.at, err);
 }
 
 static int parse_duration(struct setting_field field, const char *text, struct err *err)

@@ -1,6 +1,7 @@
 #include "node/config/units.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -83,6 +84,16 @@ static bool round_within(double value, uint32_t least, uint32_t most, uint32_t *
     *out = (uint32_t)value;
     *out += value - *out >= 0.5;
     return true;
+}
+
+int units_parse_count(const char *text, uint32_t least, uint32_t most, uint32_t *out,
+                      struct err *err)
+{
+    unsigned long long number = strtoull(text, NULL, 10);
+    if (!text[0] || text[strspn(text, "0123456789")] || number < least || number > most)
+        return err_set(err, "'%s' is not a whole number from %u to %u", text, least, most);
+    *out = (uint32_t)number;
+    return 0;
 }
 
 int units_parse_seconds(const char *text, uint32_t least, uint32_t most, uint32_t *out,

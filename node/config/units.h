@@ -1,4 +1,4 @@
-/* Durations and sizes, as people write them. */
+/* Counts, durations and sizes, as people write them. */
 #pragma once
 
 #include "base/buf.h"
@@ -9,6 +9,8 @@
 #define DAY (24 * HOUR)
 #define UNITS_TEXT_SIZE 32
 
+int units_parse_count(const char *text, uint32_t least, uint32_t most, uint32_t *out,
+                      struct err *err);
 /* "90", "90s", "1h30m", "1.5 hours". A bare number is seconds. */
 int units_parse_seconds(const char *text, uint32_t least, uint32_t most, uint32_t *out,
                         struct err *err);
