@@ -1,4 +1,4 @@
-# Installs the settings, the firewalls' profiles and the compiler links. It runs at install time, when
+# Installs the settings, the firewalls' profiles and the compiler symlinks. It runs at install time, when
 # the prefix is known.
 get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
 get_filename_component(program "${MESH_BINDIR}/mesh" ABSOLUTE BASE_DIR "${prefix}")
@@ -11,9 +11,9 @@ else()
 endif()
 
 # The administrator may have edited it.
-function(install_once source folder name)
-  if(NOT EXISTS "$ENV{DESTDIR}${folder}/${name}")
-    file(INSTALL "${CMAKE_CURRENT_LIST_DIR}/${source}" DESTINATION "${folder}" RENAME ${name})
+function(install_once source dir name)
+  if(NOT EXISTS "$ENV{DESTDIR}${dir}/${name}")
+    file(INSTALL "${CMAKE_CURRENT_LIST_DIR}/${source}" DESTINATION "${dir}" RENAME ${name})
   endif()
 endfunction()
 
@@ -32,6 +32,6 @@ endif()
 if("$ENV{DESTDIR}" STREQUAL "")
   execute_process(COMMAND "${prefix}/lib/mesh/update-links" "${program}" RESULT_VARIABLE failed)
   if(failed)
-    message(FATAL_ERROR "Cannot make the links in ${prefix}/lib/mesh/bin")
+    message(FATAL_ERROR "Cannot make the symlinks in ${prefix}/lib/mesh/bin")
   endif()
 endif()

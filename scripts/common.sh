@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts in this folder share. Source it.
+# What the scripts in this directory share. Source it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
@@ -23,10 +23,10 @@ as_root() {
     fi
 }
 
-# configure FOLDER [CMAKE_OPTION...]
+# configure DIR [CMAKE_OPTION...]
 configure() { cmake -S "$root" -B "$root/$1" --log-level=WARNING "${@:2}" >/dev/null; }
 
-# build FOLDER [CMAKE_BUILD_OPTION...]
+# build DIR [CMAKE_BUILD_OPTION...]
 build() { cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}"; }
 
 # build_release TARGET
@@ -36,7 +36,7 @@ build_release() {
     build build --target "$1"
 }
 
-# bootstrap_debian FOLDER PACKAGE,... [RELEASE]: from apt's mirror, and by default of its release.
+# bootstrap_debian DIR PACKAGE,... [RELEASE]: from apt's mirror, and by default of its release.
 bootstrap_debian() {
     local mirror release
     command -v debootstrap >/dev/null || die "debootstrap is missing; install it"

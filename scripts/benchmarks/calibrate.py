@@ -15,21 +15,21 @@ SOURCE = "".join(f"#include <{name}.h>\n" for name in HEADERS) + "".join(
     for n in range(12))
 
 
-class Pace:
+class Calibration:
     """While open, compiles one fixed file every second; `seconds` is its mean CPU time."""
 
-    def __enter__(self) -> Pace:
+    def __enter__(self) -> Calibration:
         self.samples: list[float] = []
         self.done = threading.Event()
-        self.folder = tempfile.TemporaryDirectory(prefix="pace")
-        Path(self.folder.name, "pace.c").write_text(SOURCE)
+        self.directory = tempfile.TemporaryDirectory(prefix="calibration")
+        Path(self.directory.name, "sample.c").write_text(SOURCE)
         self.thread = threading.Thread(target=self.sample)
         self.thread.start()
         return self
 
     def sample(self) -> None:
         while True:
-            compiler = subprocess.Popen(["gcc", "-O2", "-g", "-c", "pace.c"], cwd=self.folder.name)
+            compiler = subprocess.Popen(["gcc", "-O2", "-g", "-c", "sample.c"], cwd=self.directory.name)
             _, compiler.returncode, usage = os.wait4(compiler.pid, 0)
             self.samples.append(usage.ru_utime + usage.ru_stime)
             if self.done.wait(1):
@@ -38,5 +38,5 @@ class Pace:
     def __exit__(self, *_: object) -> None:
         self.done.set()
         self.thread.join()
-        self.folder.cleanup()
+        self.directory.cleanup()
         self.seconds = statistics.mean(self.samples)

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.classroom import BASE, Classroom, Pc
-from benchmarks.tools import CONTENDERS, Setup
+from benchmarks.tools import TOOLS, Setup
 from benchmarks.metrics import Compiles, Timeline, node_cpu_seconds, node_peak_mb
-from benchmarks.calibrate import Pace
+from benchmarks.calibrate import Calibration
 from benchmarks.scenario import Scenario
 from benchmarks.tiny import Tiny
 from benchmarks.workloads import WORKLOADS, Workload
@@ -27,7 +27,7 @@ COLUMNS = [("run", "run", "{}"), ("wall", "wall s", "{:.1f}"), ("drift", "drift"
            ("speedup", "speed-up", "{:.2f}x"), ("origin", "origin CPU", "{:.1%}"),
            ("total", "total CPU", "{:.0%}"), ("wire_mb", "wire MB", "{:.1f}"), ("sent_mb", "tx MB", "{:.1f}"),
            ("received_mb", "rx MB", "{:.1f}"), ("peak_mb", "peak MB", "{:.0f}"),
-           ("node_cpu", "node s", "{:.2f}"), ("home", "home", "{}"), ("matches", "identical", "{}")]
+           ("node_cpu", "node s", "{:.2f}"), ("local", "local", "{}"), ("matches", "identical", "{}")]
 PER_TASK_COLUMNS = [("node_ms", "node ms/task", "{:.2f}"), ("origin_ms", "origin ms/task", "{:.2f}")]
 
 Row = dict[str, Any]
@@ -40,15 +40,15 @@ class Run:
     total_cpu: float
     sent_mb: float
     received_mb: float
-    pace: float
-    home: int | None
+    sample_cpu: float
+    local: int | None
     node_cpu: float | None
 
 
 @dataclass(frozen=True)
 class Plain:
     cpu: float
-    pace: float
+    sample_cpu: float
     objects: dict[str, str]
 
 
@@ -58,7 +58,7 @@ def build(pcs: list[Pc], work: Workload, setup: Setup, env: str = "",
     command = work.build.format(launcher=setup.launcher, jobs=setup.jobs)
     cpu, wire = [pc.cpu_seconds() for pc in pcs], pcs[0].wire_bytes()
     node_before = node_cpu_seconds(setup.nodes[0]) if setup.nodes else 0
-    with Compiles(pcs[0]) as home, Pace() as pace, timeline or nullcontext():
+    with Compiles(pcs[0]) as compiles, Calibration() as calibration, timeline or nullcontext():
         started = time.monotonic()
         status, output = pcs[0].run(f"cd {work.tree} && {env} {setup.prefix} {command}")
         wall = time.monotonic() - started
@@ -67,8 +67,8 @@ def build(pcs: list[Pc], work: Workload, setup: Setup, env: str = "",
     if status:
         raise SystemExit(f"{output[-2000:]}\nthe build failed with {setup.launcher}")
     sent, received = ((after - before) / 1e6 for after, before in zip(pcs[0].wire_bytes(), wire))
-    stayed = home.count if setup.nodes else None  # other tools start cc1 at home to preprocess
-    return Run(wall, used[0], sum(used), sent, received, pace.seconds, stayed, node_cpu)
+    local = compiles.count if setup.nodes else None  # other tools start cc1 locally to preprocess
+    return Run(wall, used[0], sum(used), sent, received, calibration.seconds, local, node_cpu)
 
 
 def plain_build(work: Workload, reuse: bool) -> Plain:
@@ -78,13 +78,13 @@ def plain_build(work: Workload, reuse: bool) -> Plain:
         try:
             last = json.loads(saved.read_text())
             if last["identity"] == identity:
-                return Plain(last["cpu"], last["pace"], last["objects"])
+                return Plain(last["cpu"], last["sample_cpu"], last["objects"])
         except (OSError, ValueError, KeyError, TypeError):
             pass
         print("no earlier plain build to reuse: making one", flush=True)
     with Classroom(1) as pcs:
         run = build(pcs, work, Setup("env", 2))
-    plain = Plain(run.total_cpu, run.pace, work.objects())
+    plain = Plain(run.total_cpu, run.sample_cpu, work.objects())
     saved.parent.mkdir(exist_ok=True)
     saved.write_text(json.dumps({"identity": identity, **asdict(plain)}))
     return plain
@@ -92,7 +92,7 @@ def plain_build(work: Workload, reuse: bool) -> Plain:
 
 def figures(scenario: Scenario, work: Workload, run: Run, plain: Plain) -> Row:
     tasks = work.tasks if isinstance(work, Tiny) else len(plain.objects)
-    drift = run.pace / plain.pace
+    drift = run.sample_cpu / plain.sample_cpu
     needed = plain.cpu * drift * tasks / len(plain.objects)
     identical = len(plain.objects.items() & work.objects().items())
     return {**asdict(run), "scenario": scenario.label, "tool": scenario.tool, "drift": drift,
@@ -112,35 +112,35 @@ def peak_mb(pcs: list[Pc], setup: Setup) -> float | None:
     return max(filter(None, peaks), default=None)
 
 
-def keep_logs(pcs: list[Pc], folder: Path) -> None:
+def keep_logs(pcs: list[Pc], directory: Path) -> None:
     for pc in pcs:
         if pc.log.exists():
-            shutil.copy(pc.log, folder / f"{pc.name}.log")
+            shutil.copy(pc.log, directory / f"{pc.name}.log")
     for log in pcs[0].home.glob("run*.jsonl"):
-        shutil.copy(log, folder)
+        shutil.copy(log, directory)
 
 
 def play(scenario: Scenario, work: Workload, plain: Plain, args: argparse.Namespace,
-         folder: Path | None) -> Iterator[tuple[Row, Timeline | None]]:
+         directory: Path | None) -> Iterator[tuple[Row, Timeline | None]]:
     with Classroom(scenario.pcs, scenario.quota, scenario.link) as pcs:
         try:
             scenario.furnish(pcs)
             for pc in pcs if args.debug else ():
                 pc.env["MESH_DEBUG"] = "1"
-            setup = CONTENDERS[scenario.tool](pcs)
+            setup = TOOLS[scenario.tool](pcs)
             setup = replace(setup, jobs=scenario.jobs or setup.jobs)
             pcs[0].env.pop("MESH_DEBUG", None)
             for number in range(1, scenario.runs + 1):
-                log = f"MESH_LOG={pcs[0].home}/run{number}.jsonl" if folder else ""
-                timeline = Timeline(pcs) if folder else None
+                log = f"MESH_LOG={pcs[0].home}/run{number}.jsonl" if directory else ""
+                timeline = Timeline(pcs) if directory else None
                 run = build(pcs, work, setup, f"MESH_CACHE=off {log} {args.env}", timeline)
-                if folder and timeline:
-                    (folder / f"run{number}-cpu.tsv").write_text(timeline.table())
+                if directory and timeline:
+                    (directory / f"run{number}-cpu.tsv").write_text(timeline.table())
                 row = figures(scenario, work, run, plain)
                 yield {**row, "run": number, "peak_mb": peak_mb(pcs, setup)}, timeline
         finally:
-            if folder:
-                keep_logs(pcs, folder)
+            if directory:
+                keep_logs(pcs, directory)
 
 
 def compare(scenarios: list[Scenario], args: argparse.Namespace) -> None:
@@ -154,11 +154,11 @@ def compare(scenarios: list[Scenario], args: argparse.Namespace) -> None:
     print("scenario".ljust(width), *(heading for _, heading, _ in columns), sep="  ", flush=True)
     rows = []
     for position, scenario in enumerate(scenarios, 1):
-        folder = args.keep / f"{position}-{scenario.label}" if args.keep else None
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
+        directory = args.keep / f"{position}-{scenario.label}" if args.keep else None
+        if directory:
+            directory.mkdir(parents=True, exist_ok=True)
         sized = Tiny(tasks=scenario.tasks) if tiny else work
-        for row, timeline in play(scenario, sized, plain, args, folder):
+        for row, timeline in play(scenario, sized, plain, args, directory):
             cells = (("-" if row[key] is None else form.format(row[key])).rjust(len(heading))
                      for key, heading, form in columns)
             print(scenario.label.ljust(width), *cells, sep="  ", flush=True)

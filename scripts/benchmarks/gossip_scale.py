@@ -68,7 +68,7 @@ def false_deaths_in_build(pcs: list[Pc], variables: str) -> int:
     return sum(mentions(pc, subject, "stopped answering") for pc in pcs for subject in pcs)
 
 
-def hall(args: argparse.Namespace) -> None:
+def gossip_scale(args: argparse.Namespace) -> None:
     with Classroom(PCS + ROUNDS, link=args.link) as everyone:
         pcs, newcomers = everyone[:PCS], everyone[PCS:]
         nodes = mesh0(pcs).nodes

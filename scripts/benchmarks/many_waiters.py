@@ -14,7 +14,7 @@ from benchmarks.classroom import TREES, UID, Classroom, Pc, sh
 from benchmarks.tools import mesh0
 
 TASKS = 10_000
-TREE = TREES / "crowd"
+TREE = TREES / "many_waiters"
 MAKEFILE = "all: $(patsubst %.s,%.o,$(wildcard *.s))\n%.o: %.s\n\t@$(CC) -c $< -o $@\n"
 PATIENCE_SECONDS = 600
 
@@ -34,7 +34,7 @@ def private_kb(pid: int) -> int:
     return 0
 
 
-def await_crowd(origin: Pc, before: set[int]) -> list[int]:
+def await_wrappers(origin: Pc, before: set[int]) -> list[int]:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while len(pids := [pid for pid in origin.pids() if pid not in before]) < TASKS:
         if time.monotonic() > deadline:
@@ -54,7 +54,7 @@ def follow_make(pid: int) -> float:
     raise SystemExit("the build does not end")
 
 
-def crowd(args: argparse.Namespace) -> None:
+def many_waiters(args: argparse.Namespace) -> None:
     prepare()
     make = f"cd {TREE} && exec env {args.env} make -r -j{TASKS}"
     with Classroom(3, link=args.link) as pcs:
@@ -64,7 +64,7 @@ def crowd(args: argparse.Namespace) -> None:
             lender.set_share(0.02)
         before, node_kb, cpu = set(origin.pids()), private_kb(setup.nodes[0]), origin.cpu_seconds()
         build = origin.start(f"{make} CC='{setup.launcher} gcc'")
-        wrappers = sorted(await_crowd(origin, before))[TASKS // 4::TASKS // 100]
+        wrappers = sorted(await_wrappers(origin, before))[TASKS // 4::TASKS // 100]
         row = {"wrapper_kb": max(map(private_kb, wrappers)),
                "node_kb": (private_kb(setup.nodes[0]) - node_kb) / TASKS}
         for lender in pcs[1:]:

@@ -37,14 +37,14 @@ class Compiles:
     """
 
     def __init__(self, pc: Pc) -> None:
-        self.folder = f"/proc/{pc.holder.pid}/root/usr/lib".encode()
+        self.directory = f"/proc/{pc.holder.pid}/root/usr/lib".encode()
         self.count: int | None = None
 
     def __enter__(self) -> Compiles:
         libc = ctypes.CDLL(None)
         self.events = libc.fanotify_init(FAN_UNLIMITED_QUEUE | FAN_NONBLOCK | FAN_CLOEXEC, os.O_RDONLY)
         self.watching = self.events >= 0 and not libc.fanotify_mark(
-            self.events, FAN_MARK_ADD | FAN_MARK_MOUNT, ctypes.c_uint64(FAN_OPEN_EXEC), -1, self.folder)
+            self.events, FAN_MARK_ADD | FAN_MARK_MOUNT, ctypes.c_uint64(FAN_OPEN_EXEC), -1, self.directory)
         return self
 
     def started_programs(self) -> list[str]:

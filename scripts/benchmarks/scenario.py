@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.classroom import Pc
-from benchmarks.tools import CONTENDERS
+from benchmarks.tools import TOOLS
 
 
 def whole(least: int, most: int) -> Callable[[str], int]:
@@ -85,8 +85,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def parse(text: str, defaults: argparse.Namespace) -> Scenario:
     tool, *options = text.split(",")
-    if tool not in CONTENDERS:
-        raise argparse.ArgumentTypeError(f"unknown tool '{tool}'; choose from {', '.join(CONTENDERS)}")
+    if tool not in TOOLS:
+        raise argparse.ArgumentTypeError(f"unknown tool '{tool}'; choose from {', '.join(TOOLS)}")
     fields = (name.replace("-", "_") for name in (*VALUES, *SWITCHES))
     chosen = {field: getattr(defaults, field) for field in fields}
     for option in options:

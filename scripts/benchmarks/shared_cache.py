@@ -52,7 +52,7 @@ def build_copy(pc: Pc, launcher: str, who: str, build_id: int, env: str) -> dict
     return {"who": who, "wall": wall, "cpu": cpu, "cached": places.count("cache"), "compiles": len(places)}
 
 
-def classmates(args: argparse.Namespace) -> None:
+def shared_cache(args: argparse.Namespace) -> None:
     WORK.prepare()
     with Classroom(PCS, link=args.link) as pcs:
         if args.delay:
@@ -60,7 +60,7 @@ def classmates(args: argparse.Namespace) -> None:
         setup = mesh(pcs)
         print(f"{'':44} wall s  origin CPU s  from cache  identical", flush=True)
         rows = [build_copy(pcs[0], setup.launcher, "the first", 1, args.env),
-                build_copy(pcs[1], setup.launcher, "another PC and folder", 1, args.env),
+                build_copy(pcs[1], setup.launcher, "another PC and directory", 1, args.env),
                 build_copy(pcs[2], setup.launcher, "with another -DBUILD_ID", 22, args.env)]
         os.kill(setup.nodes[0], signal.SIGKILL)
         rows.append(build_copy(pcs[3], setup.launcher, "with a third, the first PC off", 33, args.env))

@@ -66,6 +66,6 @@ def sweep(args: argparse.Namespace) -> None:
     print(f"{wall:6.1f}{speedup:9.2f}x{row['of_ideal']:10.0%}{row['remote']:5}/{JOBS}"
           f"{row['identical']:9}/{PLAIN_JOBS}")
     for reason, count in reasons.most_common(5):
-        print(f"{count:6} at home: {reason}")
+        print(f"{count:6} local: {reason}")
     if args.json:
         args.json.write_text(json.dumps(row, indent=1))

@@ -62,18 +62,18 @@ def distcc(pcs: list[Pc]) -> Setup:
 
 def pump(pcs: list[Pc]) -> Setup:
     """Debian 12's include server dies on Python 3.11, leaving plain distcc: run it on 3.9."""
-    home = BASE / "pump"
-    if not (home / "pump").exists():
+    root = BASE / "pump"
+    if not (root / "pump").exists():
         if not shutil.which("micromamba"):
             raise SystemExit("pump needs micromamba, to install Python 3.9")
-        sh(f"""set -e; rm -rf {home}
-            micromamba create -q -y -p {home} --always-copy -c conda-forge python=3.9; cd {home}
+        sh(f"""set -e; rm -rf {root}
+            micromamba create -q -y -p {root} --always-copy -c conda-forge python=3.9; cd {root}
             cp -r /usr/lib/python3/dist-packages/include_server .
             mv include_server/distcc_pump_c_extensions*.so include_server/distcc_pump_c_extensions.so
-            sed -e 's#^PYTHON=.*#PYTHON={home}/bin/python3#' \\
-                -e 's#/usr/lib/python3/dist-packages#{home}#' /usr/bin/distcc-pump >pump; chmod +x pump""")
+            sed -e 's#^PYTHON=.*#PYTHON={root}/bin/python3#' \\
+                -e 's#/usr/lib/python3/dist-packages#{root}#' /usr/bin/distcc-pump >pump; chmod +x pump""")
     hosts = distcc_hosts(pcs, "cpp,lzo")
-    prefix = f"DISTCC_LOCATION=/usr/bin DISTCC_HOSTS='{hosts}' {home}/pump"
+    prefix = f"DISTCC_LOCATION=/usr/bin DISTCC_HOSTS='{hosts}' {root}/pump"
     return Setup("distcc", 2 * len(pcs) - 2, prefix)
 
 
@@ -122,7 +122,7 @@ def serial(pcs: list[Pc]) -> Setup:
     return replace(build(pcs), jobs=1)
 
 
-MESH_CONTENDERS: dict[str, Callable[[list[Pc]], Setup]] = {
+MESH_TOOLS: dict[str, Callable[[list[Pc]], Setup]] = {
     "mesh": mesh, "mesh0": mesh0, "build": build, "serial": serial}
-CONTENDERS: dict[str, Callable[[list[Pc]], Setup]] = {
-    "alone": alone, "ccache": ccache, "distcc": distcc, "pump": pump, "icecc": icecc, **MESH_CONTENDERS}
+TOOLS: dict[str, Callable[[list[Pc]], Setup]] = {
+    "alone": alone, "ccache": ccache, "distcc": distcc, "pump": pump, "icecc": icecc, **MESH_TOOLS}

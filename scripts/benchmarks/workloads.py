@@ -36,19 +36,19 @@ class Workload:
 
 def source_tarball(package: str) -> Path:
     """Fetch through a private copy of the machine's apt sources, leaving the real ones alone."""
-    folder = BASE / "sources"
+    directory = BASE / "sources"
     pattern = f"{package.split('/')[0]}_*.orig.tar.?z"
-    if not any(folder.glob(pattern)):
-        private = (f"-qq -o Dir::Etc::SourceParts={folder}/parts -o Dir::State::Lists={folder}/lists "
+    if not any(directory.glob(pattern)):
+        private = (f"-qq -o Dir::Etc::SourceParts={directory}/parts -o Dir::State::Lists={directory}/lists "
                    "-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root")
-        sh(f"""set -e; mkdir -p {folder}/parts {folder}/lists/partial; cd {folder}
+        sh(f"""set -e; mkdir -p {directory}/parts {directory}/lists/partial; cd {directory}
             if [ -e /etc/apt/sources.list ]; then
                 sed -n 's/^deb /deb-src /p' /etc/apt/sources.list >parts/src.list
             fi
             sed 's/^Types: deb$/Types: deb-src/' /etc/apt/sources.list.d/debian.sources >parts/src.sources ||
                 test -s parts/src.list
             apt-get {private} update; apt-get {private} source --download-only {package}""")
-    return next(folder.glob(pattern))
+    return next(directory.glob(pattern))
 
 
 FFMPEG = "./configure --disable-x86asm --disable-doc --disable-autodetect"

@@ -136,7 +136,7 @@ a_user_with_a_closed_home_builds_through_the_service() {
     says 'task from ada at pc1' journalctl -u mesh
 }
 
-a_compile_at_home_is_cached() {
+a_local_compile_is_cached() {
     as ada 'mesh pause; write_project two; builds_the_same local 2; builds_the_same cache 2; mesh resume'
 }
 
@@ -250,7 +250,7 @@ if [ ! -e verdicts ]; then
     check the_service_starts_with_one_capability
     check the_doctor_is_content_once_ufw_allows_mesh
     check a_user_with_a_closed_home_builds_through_the_service
-    check a_compile_at_home_is_cached
+    check a_local_compile_is_cached
     check another_pc_gets_the_same_objects
     check tasks_are_real_time_until_a_key_or_a_login
     check the_owner_keeps_the_cores_and_the_node_still_answers

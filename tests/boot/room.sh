@@ -11,7 +11,7 @@ on_pc2() { ssh 192.0.2.2 "set -e; $(declare -f); $*"; }
 add() { for package; do apt-get install -y --no-install-recommends "/mnt/$package.deb"; done; }
 lists() { mesh status --json | sed 's/.*"peers"//' | grep -qF "\"name\": \"$1\""; }
 
-# Writes a project that no cache knows, in the new folder $1. Some of it must be compiled on the PC $2.
+# Writes a project that no cache knows, in the new directory $1. Some of it must be compiled on the PC $2.
 builds_on() {
     mkdir "$1"
     cd "$1" || return

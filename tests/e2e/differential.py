@@ -2,7 +2,7 @@
 
     differential.py INTERPRETER FIRST_SEED COUNT WRAPPER...
 
-It runs inside a PC, in an empty folder on tmpfs, which never gives an inode number out twice.
+It runs inside a PC, in an empty directory on tmpfs, which never gives an inode number out twice.
 """
 
 import contextlib
@@ -49,11 +49,11 @@ def make_tree(case, tree):
     write_file(f"{tree}/../program", "\n".join(case.lines).encode())
     for index, entry in enumerate(case.entries):
         path = f"{tree}/{entry.path}"
-        if entry.kind == "folder":
+        if entry.kind == "directory":
             os.mkdir(path)
         elif entry.kind == "symlink":
             os.symlink(entry.target, path)
-        elif entry.kind == "link":
+        elif entry.kind == "hard link":
             os.link(f"{tree}/{entry.target}", path)
         else:
             write_file(path, CONTENT[7 * index:][:entry.size], entry.hole)
@@ -72,7 +72,7 @@ def make_tree(case, tree):
 def has_xattrs():
     """tmpfs has had them for users since Linux 6.6."""
     try:
-        os.setxattr(".", "user.probe", b"")
+        os.setxattr(".", "user.test", b"")
     except OSError as error:
         if error.errno != errno.ENOTSUP:
             raise
@@ -153,10 +153,10 @@ def data_ranges(descriptor):
     return ranges
 
 
-def describe_tree(folder, inodes, prefix=""):
+def describe_tree(directory, inodes, prefix=""):
     """It opens up what the program has made unreadable."""
-    for name in sorted(os.listdir(folder)):
-        path, shown = f"{folder}/{name}", prefix + name
+    for name in sorted(os.listdir(directory)):
+        path, shown = f"{directory}/{name}", prefix + name
         status = os.lstat(path)
         yield ("type", shown), stat.filemode(status.st_mode)[0]
         yield ("mode", shown), oct(stat.S_IMODE(status.st_mode))
@@ -165,7 +165,7 @@ def describe_tree(folder, inodes, prefix=""):
         yield ("identity", shown), inodes.get(status.st_ino, "new")
         yield ("mtime", shown), status.st_mtime_ns if status.st_mtime_ns < RECENT_NS else "recent"
         if stat.S_ISLNK(status.st_mode):
-            yield ("link target", shown), os.readlink(path)
+            yield ("symlink target", shown), os.readlink(path)
             continue
         needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
         if status.st_mode & needed != needed:
@@ -214,7 +214,7 @@ def first_difference(plain, wrapped):
 
 
 def try_seed(interpreter, wrapper, seed):
-    """Returns why it ran at home, if it did, and the kind and text of its failure, if any."""
+    """Returns why it ran locally, if it did, and the kind and text of its failure, if any."""
     log = Path(f"log{os.getpid()}").absolute()
     os.environ["MESH_LOG"] = str(log)
     log.write_text("")
@@ -231,7 +231,7 @@ def try_seed(interpreter, wrapper, seed):
         difference = "fault of the test", f"two plain runs differ: {unsteady[1]}"
     if not difference:
         return reason, None, None
-    place = f"at home, since {reason}" if reason else "on a peer"
+    place = f"locally, since {reason}" if reason else "on a peer"
     return reason, difference[0], f"seed {seed}, run {place}: {difference[1]}\n{case}"
 
 
@@ -248,8 +248,8 @@ def main():
                 failures += [text] if len(failures) < MOST_FAILURES else []
             if len(kinds.get("time-out", ())) >= MOST_TIMEOUTS:
                 break
-    ran, travelled = sum(reasons.values()), reasons.pop(None, 0)
-    json.dump({"ran": ran, "travelled": travelled, "reasons": reasons.most_common(), "kinds": kinds,
+    ran, remote = sum(reasons.values()), reasons.pop(None, 0)
+    json.dump({"ran": ran, "remote": remote, "reasons": reasons.most_common(), "kinds": kinds,
                "failures": failures, "has_xattrs": has_xattrs()}, sys.stdout)
 
 

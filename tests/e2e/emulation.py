@@ -151,7 +151,7 @@ class Pc:
 
     def _boot(self):
         setup = f"""echo {self.name} >/proc/sys/kernel/hostname 2>/dev/null || hostname {self.name}
-            for folder in /home /tmp /var/tmp /run; do mount -n -t tmpfs none $folder; done
+            for dir in /home /tmp /var/tmp /run; do mount -n -t tmpfs none $dir; done
             mount -n -t sysfs none /sys 2>/dev/null || true
             chmod 755 /home; mkdir -m 755 {self.home}
             {f"chown {UID}:{UID} {self.home}" if IS_ROOT else ""}
@@ -199,15 +199,15 @@ class Pc:
         quoted = shlex.quote(name)
         self.run(f'mkdir -p "$(dirname {quoted})" && cat >{quoted} && chmod {mode:o} {quoted}', stdin=content)
 
-    def copy_in(self, folder, name):
-        """Copy a folder of the real machine, which the PC's user need not be able to read."""
-        archive = subprocess.run(["tar", "-C", folder, "-c", "."], check=True, capture_output=True).stdout
+    def copy_in(self, directory, name):
+        """Copy a directory of the real machine, which the PC's user need not be able to read."""
+        archive = subprocess.run(["tar", "-C", directory, "-c", "."], check=True, capture_output=True).stdout
         self.run(f"mkdir -p {shlex.quote(name)} && tar -C {shlex.quote(name)} -x", stdin=archive)
 
     def hide_compilers(self):
         self.run("""set -e
-            for folder in /usr/include /usr/lib/gcc* /usr/libexec/gcc* /usr/lib/llvm-*; do
-                if [ -d $folder ]; then mount -n -t tmpfs none $folder; fi
+            for dir in /usr/include /usr/lib/gcc* /usr/libexec/gcc* /usr/lib/llvm-*; do
+                if [ -d $dir ]; then mount -n -t tmpfs none $dir; fi
             done
             for program in $(realpath -qe /usr/bin/gcc /usr/bin/g++ /usr/bin/as /usr/bin/ld | sort -u); do
                 mount -n --bind /dev/null $program

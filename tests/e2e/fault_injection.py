@@ -11,7 +11,7 @@ from pathlib import Path
 from emulation import UID, descendants, send_signal, wait_until
 
 FILES = 20
-FOLDER = "/tmp/app"  # the same on every PC, so that they share results
+DIR = "/tmp/app"  # the same on every PC, so that they share results
 NAMES = [f"f{number}" for number in range(FILES)]
 MAKEFILE = f"all: {' '.join(f'{name}.o' for name in NAMES)}\n%.o: %.c\n\t@$(WRAP) gcc -c $< -o $@\n"
 HOUR = 3600
@@ -22,10 +22,10 @@ class Project:
 
     def __init__(self, pc, plain=None):
         self.pc = pc
-        self.folder = pc.path(FOLDER)
-        pc.write(f"{FOLDER}/Makefile", MAKEFILE)
+        self.directory = pc.path(DIR)
+        pc.write(f"{DIR}/Makefile", MAKEFILE)
         pc.run(f'for name in {" ".join(NAMES)}; do printf \'#include "version.h"\\n'
-               'int %s(int x) { return x * VERSION; }\\n\' $name >$name.c; done', cwd=FOLDER)
+               'int %s(int x) { return x * VERSION; }\\n\' $name >$name.c; done', cwd=DIR)
         self.plain = plain or {version: self._build_plainly(version) for version in (2, 1)}
         self.set_header(1)
 
@@ -35,33 +35,33 @@ class Project:
         return self.objects()
 
     def set_header(self, version, remark=""):
-        """A new `remark` changes no object, but misses every cache and store."""
+        """A new `remark` changes no object, but misses every cache and CAS."""
         self.version = version
-        draft = self.folder / "draft"
+        draft = self.directory / "draft"
         draft.write_text(f"#define VERSION {version} /* {remark} */\n")
-        os.chown(draft, self.folder.stat().st_uid, -1)
-        draft.rename(self.folder / "version.h")
+        os.chown(draft, self.directory.stat().st_uid, -1)
+        draft.rename(self.directory / "version.h")
 
     def edit_header(self, in_place):
         self.version = 3 - self.version
         if not in_place:
             return self.set_header(self.version)
-        with open(self.folder / "version.h", "r+b", buffering=0) as header:
+        with open(self.directory / "version.h", "r+b", buffering=0) as header:
             os.pwrite(header.fileno(), str(self.version).encode(), len("#define VERSION "))
 
     def start(self, wrapper="mesh"):
-        for path in self.folder.glob("*.o"):
+        for path in self.directory.glob("*.o"):
             path.unlink()
         self.lines_before = len(self.pc.log())
-        self.job = self.pc.start(f"exec make -j8 WRAP={wrapper}", cwd=FOLDER)
+        self.job = self.pc.start(f"exec make -j8 WRAP={wrapper}", cwd=DIR)
         return self.job
 
     def wait_for_objects(self, count):
-        wait_until(lambda: len(list(self.folder.glob("*.o"))) >= count or self.job.returncode is not None,
+        wait_until(lambda: len(list(self.directory.glob("*.o"))) >= count or self.job.returncode is not None,
                    f"{count} objects")
 
     def objects(self):
-        return {name: (self.folder / f"{name}.o").read_bytes() for name in NAMES}
+        return {name: (self.directory / f"{name}.o").read_bytes() for name in NAMES}
 
     def check(self, either_version=False):
         """Wait for the build, which must be silent and right. Returns its lines of MESH_LOG."""
@@ -208,7 +208,7 @@ def crash_compilers(pc, job, rng):
 
 
 def damage_files(pc, rng):
-    """Flip a byte in, cut short or remove each file of the store and the cache. Returns how many."""
+    """Flip a byte in, cut short or remove each file of the CAS and the cache. Returns how many."""
     paths = sorted(path for kind in ("store", "cache")
                    for path in pc.path(".mesh").glob(f"*/{kind}-v*/**/*") if path.is_file())
     for path in paths:

@@ -30,13 +30,22 @@ def start_mesh(room, *slots):
     return pcs
 
 
-def write_sources(pc, folder="app", names=("first", *NAMES)):
+def write_sources(pc, directory="app", names=("first", *NAMES)):
     for name in names:
-        pc.write(f"{folder}/{name}.c", f"int {name}(void) {{ return {len(name)}; }}\n")
+        pc.write(f"{directory}/{name}.c", f"int {name}(void) {{ return {len(name)}; }}\n")
 
 
-def objects(pc, folder="app"):
-    top = pc.path(folder)
+@pytest.fixture
+def pair(room):
+    """In place of conftest.py's: the origin has a gated project in ~/app."""
+    origin, lender = start_mesh(room, 0, 2)
+    write_sources(origin)
+    origin.write("app/Makefile", MAKEFILE)
+    return origin, lender
+
+
+def objects(pc, directory="app"):
+    top = pc.path(directory)
     return {path.relative_to(top): (path.stat().st_mode, path.read_bytes()) for path in top.rglob("*.o")}
 
 

@@ -34,7 +34,7 @@ int main(void) {
 """
 
 
-def add_borrower(room):
+def add_origin(room):
     origin = room.pc()
     origin.up("--slots", 0)
     room.wait_for_mesh()
@@ -45,7 +45,7 @@ def test_time_from_a_key_press_to_idle_priority(room, pc):
     screen = Xvfb(pc)
     up_with_realtime(pc, "--idle-after", 1)
     wait_for_owner(pc, "away")
-    _, tasks = start_spinning(add_borrower(room), pc, CORES)
+    _, tasks = start_spinning(add_origin(room), pc, CORES)
     pc.run("mkfifo keys")
     # The keyboard and the stopwatch must not queue behind a task; the X server has to take its chances.
     pc.start(f"exec taskset -c {CORES - 1} xdotool - <>keys", env=screen.env)
@@ -68,7 +68,7 @@ def test_time_from_a_key_press_to_idle_priority(room, pc):
 def test_speed_of_another_login(room, pc, privileged):
     up_with_realtime(pc) if privileged else pc.up()
     pc.run("gcc -O2 -x c - -o count", stdin=COUNTER)
-    _, tasks = start_spinning(add_borrower(room), pc, CORES)
+    _, tasks = start_spinning(add_origin(room), pc, CORES)
     speeds, shares = [], []
     for _ in range(20):  # in short turns, since the machine's own speed drifts
         send_signal(tasks, signal.SIGSTOP)
@@ -92,9 +92,10 @@ def test_cost_of_an_idle_node_among_30(room, pc):
     process = Path(f"/proc/{pc.nodes[-1].pid}")
 
     def used():
-        link = next(line for line in (process / "net/dev").read_text().splitlines() if "eth0" in line).split()
+        interfaces = (process / "net/dev").read_text().splitlines()
+        counters = next(line for line in interfaces if "eth0" in line).split()
         cpu = sum(int(path.read_text().split()[0]) for path in process.glob("task/*/schedstat"))
-        return cpu / 1e9, int(link[1]) + int(link[9])
+        return cpu / 1e9, int(counters[1]) + int(counters[9])
 
     before = used()
     time.sleep(20)

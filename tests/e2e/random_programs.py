@@ -1,6 +1,6 @@
 """A seed gives a program for fakes/operations.c, the files that it starts with, and what it inherits.
 
-No path leads out of the project, whatever is renamed: `..` follows a name, or starts a link to a file's
+No path leads out of the project, whatever is renamed: `..` follows a name, or starts a symlink to a file's
 name, which above the tree can only ever be a file.
 """
 
@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_EACCESS = 0x100, 0x200, 0x200
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 UTIME_NOW, UTIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
-FILE_SLOTS, PIPE_SLOTS, FOLDER_SLOTS = (3, 4, 5), (6, 7), (8, 9)
+FILE_SLOTS, PIPE_SLOTS, DIR_SLOTS = (3, 4, 5), (6, 7), (8, 9)
 FILES = ("a", "a", "b", "b", "c", "d/a", "d/e/b")
-FOLDERS = ("d", "d", "d/e", "f")
+DIRS = ("d", "d", "d/e", "f")
 NEW_NAMES = ("n", "n", "m", "d/n", "f/n", "d/e/n")
 ODD_PATHS = ("l", "l", "l/a", "d/l", "n/a", "m/e/b", "a/", "n/", "d/.", "d/../a", "l/../b", "d//e/", "e")
 LINK_TARGETS = ("a", "b", "d", "d/e", "n", "l", "../a")
@@ -30,7 +30,7 @@ LIMITS = {resource.RLIMIT_NOFILE: (200, 512), resource.RLIMIT_STACK: (1 << 20, 4
 @dataclass
 class Entry:
     path: str
-    kind: str  # file, folder, symlink or link
+    kind: str  # file, directory, symlink or hard link
     mode: int = 0
     size: int = 0
     hole: int = 0  # bytes before the content
@@ -90,27 +90,27 @@ class Generator:
 
     # Arguments
 
-    def path(self, usual=FILES + FOLDERS + NEW_NAMES):
-        name = self.pick(*(usual if self.chance(0.8) else self.pick(FILES, FOLDERS, NEW_NAMES, ODD_PATHS)))
+    def path(self, usual=FILES + DIRS + NEW_NAMES):
+        name = self.pick(*(usual if self.chance(0.8) else self.pick(FILES, DIRS, NEW_NAMES, ODD_PATHS)))
         return "@" + name if self.chance(0.1) else name
 
     def file(self):
         return self.path(FILES)
 
-    def folder(self):
-        return self.path(FOLDERS)
+    def directory(self):
+        return self.path(DIRS)
 
     def new(self):
         return self.path(NEW_NAMES)
 
-    def link(self):
+    def symlink(self):
         return self.path(("l", "d/l", "n"))
 
     def at(self):
-        """A folder's descriptor and a path from it."""
+        """A directory's descriptor and a path from it."""
         if self.chance(0.3):
             return f"cwd {self.path()}"
-        return f"{self.pick(*FOLDER_SLOTS)} {self.pick('a', 'a', 'b', 'e', 'e/b', 'n', 'n', 'l', 'd')}"
+        return f"{self.pick(*DIR_SLOTS)} {self.pick('a', 'a', 'b', 'e', 'e/b', 'n', 'n', 'l', 'd')}"
 
     def target(self):
         return self.pick(*LINK_TARGETS)
@@ -196,24 +196,24 @@ class Generator:
         return self.one(("stat", self.path), ("lstat", self.path), ("fstatat", self.at, self.follow),
                         ("access", self.path, self.access), ("same", self.slot, self.file),
                         ("faccessat", self.at, self.access, self.pick(0, AT_EACCESS)),
-                        ("readlink", self.link, self.pick(2, 100)), ("readlinkat", self.at, 100),
-                        ("list", "cwd", self.folder), ("list", self.pick("cwd", *FOLDER_SLOTS), "."),
+                        ("readlink", self.symlink, self.pick(2, 100)), ("readlinkat", self.at, 100),
+                        ("list", "cwd", self.directory), ("list", self.pick("cwd", *DIR_SLOTS), "."),
                         ("getcwd",))
 
     def change(self):
         return self.one(
             ("rename", self.file, self.new), ("rename", self.file, self.file),
-            ("rename", self.folder, self.new), ("rename", self.path, self.path),
+            ("rename", self.directory, self.new), ("rename", self.path, self.path),
             ("renameat", self.at, self.at, self.pick(0, 0, 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE)),
             ("unlink", self.file), ("unlinkat", self.at, self.pick(0, 0, AT_REMOVEDIR)),
-            ("rmdir", self.folder), ("mkdir", self.new, "0777"), ("mkdirat", self.at, self.mode),
+            ("rmdir", self.directory), ("mkdir", self.new, "0777"), ("mkdirat", self.at, self.mode),
             ("symlink", self.target, self.new), ("symlinkat", self.target, self.at),
             ("truncate", self.file, self.offset),
             self.pick(("chmod", self.path, self.mode), ("fchmod", self.slot, self.mode),
                       ("fchmodat", self.at, self.mode)),
             self.pick(("utimensat", self.at, self.time, self.follow), ("futimens", self.slot, self.time)),
-            self.pick(("chdir", self.folder), ("chdir", "@"), ("fchdir", self.pick(*FOLDER_SLOTS)),
-                      ("open", self.pick(*FOLDER_SLOTS), self.folder, hex(os.O_DIRECTORY), 0)))
+            self.pick(("chdir", self.directory), ("chdir", "@"), ("fchdir", self.pick(*DIR_SLOTS)),
+                      ("open", self.pick(*DIR_SLOTS), self.directory, hex(os.O_DIRECTORY), 0)))
 
     def process_call(self):
         if self.chance(0.05):
@@ -238,7 +238,7 @@ class Generator:
         lines = [f"open {slot} {self.file()} {self.pick(hex(os.O_RDWR), hex(os.O_RDWR), self.flags())} 0666"
                  for slot in FILE_SLOTS if self.descriptor_call in self.groups or self.chance(0.3)]
         lines += [f"open {slot} {name} {hex(self.pick(0, 0, os.O_PATH) | os.O_DIRECTORY)} 0"
-                  for slot, name in zip(FOLDER_SLOTS, ("d", "."))]
+                  for slot, name in zip(DIR_SLOTS, ("d", "."))]
         if self.pipe_call in self.groups:
             lines.append("pipe {} {}".format(*PIPE_SLOTS))
         for _ in range(self.random.randint(3, 30)):
@@ -246,13 +246,13 @@ class Generator:
         return lines + ([f"exit {self.pick(1, 2, 77)}"] if self.chance(0.1) else [])
 
     def tree(self):
-        entries = [Entry(name, "folder", self.pick(*[0o755] * 20, 0o700, 0o750, 0o555))
-                   for name in sorted(set(FOLDERS))]
+        entries = [Entry(name, "directory", self.pick(*[0o755] * 20, 0o700, 0o750, 0o555))
+                   for name in sorted(set(DIRS))]
         entries += [Entry(name, "file", self.pick(*[0o644] * 8, 0o600, 0o755, 0o444), self.size(),
                           hole=20000 * self.chance(0.04), has_xattr=self.chance(0.04))
                     for name in sorted(set(FILES)) if name == "a" or self.chance(0.9)]
         entries += [Entry(name, "symlink", target=self.target()) for name in ("l", "d/l") if self.chance(0.7)]
-        return entries + ([Entry("f/a", "link", target="a")] if self.chance(0.02) else [])
+        return entries + ([Entry("f/a", "hard link", target="a")] if self.chance(0.02) else [])
 
     def stream(self, number):
         kinds = ["file", "pipe", "null", *["append"] * (number > 0), *["stdout"] * (number == 2)]

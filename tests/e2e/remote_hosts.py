@@ -74,8 +74,8 @@ def ssh_server(client, path=SYSTEM_PATH, trusts=True, prefix=""):
 
 def start_slurm(login, compute):
     """One host, `compute`, with three cores and 3 GB; `login` may submit to it."""
-    folder = f"{SHARED}/slurm"
-    compute.run(f"""mkdir {folder} && cd {folder} && mungekey -c -k key && cat >slurm.conf
+    directory = f"{SHARED}/slurm"
+    compute.run(f"""mkdir {directory} && cd {directory} && mungekey -c -k key && cat >slurm.conf
         echo CgroupPlugin=cgroup/v1 >cgroup.conf""", root=True, stdin=f"""ClusterName=test
         SlurmctldHost={compute.name}({compute.address})
         StateSaveLocation=/run/slurm-state
@@ -98,8 +98,8 @@ def start_slurm(login, compute):
         add_account(pc)
         replace_file(pc, "/etc/hosts", f"127.0.0.1 localhost\n{login.address} {login.name}\n"
                      f"{compute.address} {compute.name}\n")
-        pc.env["SLURM_CONF"] = f"{folder}/slurm.conf"
-        pc.run(f"mkdir /run/munge && munged -f --key-file {folder}/key --log-file /run/munge/log "
+        pc.env["SLURM_CONF"] = f"{directory}/slurm.conf"
+        pc.run(f"mkdir /run/munge && munged -f --key-file {directory}/key --log-file /run/munge/log "
                "--seed-file /run/munge/seed", root=True)
     compute.run("""mount -n -t tmpfs none /sys/fs/cgroup; mkdir /run/slurm-state /run/slurm-spool
         slurmctld""", root=True)

@@ -32,10 +32,10 @@ class Trial:
     def start_node(self, pc):
         slots = self.origin_slots if pc is self.origin else 2
         fault_injection.start_node_with_clocks(pc, self.rng.randint(-9, 9), self.rng.randint(0, 9),
-                                         "--slots", slots, "--policy", "dedicated")
+                                               "--slots", slots, "--policy", "dedicated")
 
     def wait_for_recovery(self):
-        """Or later builds would run at home, and test nothing."""
+        """Or later builds would run locally, and test nothing."""
         def is_whole():
             time.sleep(0.3)
             return sum(peer["state"] == "alive" and peer["slots"] > 0

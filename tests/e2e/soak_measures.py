@@ -52,14 +52,14 @@ def measure_loss(binary, fault, done_before):
         lost_at, left = time.monotonic(), tasks - len(origin.log())
         job.wait()
         took = time.monotonic() - lost_at
-        at_home = sum(line["where"] != "remote" for line in origin.log())
+        local = sum(line["where"] != "remote" for line in origin.log())
         origin.wait_for_peers(*lenders[:2])
         started = time.monotonic()
         start_sleepers(origin, left).wait()
         needed = time.monotonic() - started
     print(f"{fault:9} with {left:2} tasks left: {took:4.1f} s, and the survivors alone need {needed:4.1f} s;"
-          f" added {took - needed:+.1f} s, {at_home} ran at home")
-    return took - needed <= MOST_ADDED_SECONDS and not at_home
+          f" added {took - needed:+.1f} s, {local} ran locally")
+    return took - needed <= MOST_ADDED_SECONDS and not local
 
 
 def losses(options):
@@ -84,10 +84,10 @@ def shares(options):
         for job in jobs:
             job.wait(timeout=300)
         took = time.monotonic() - started
-        at_home = sum(line["where"] != "remote" for pc in origins for line in pc.log())
+        local = sum(line["where"] != "remote" for pc in origins for line in pc.log())
     least = min(lent) * len(lent) / sum(lent)
     print(f"tasks lent when the first build ended: {lent}; the least is {least:.0%} of a fair share\n"
-          f"all ended in {took:.1f} s, and {at_home} of {tasks * len(origins)} tasks ran at home")
+          f"all ended in {took:.1f} s, and {local} of {tasks * len(origins)} tasks ran locally")
     return least >= 0.5
 
 
@@ -96,7 +96,7 @@ def kilobytes(pid, field):
     return next(int(line.split()[1]) for line in lines if line.startswith(field))
 
 
-def holdings(pc):
+def resource_use(pc):
     """Of the node and every process below it."""
     node = pc.nodes[-1].pid
     pids = [node, *descendants([node])]
@@ -131,7 +131,7 @@ def leaks(options):
         for first, last in (1, 1000), (1001, options.tasks):
             assemble(origin, first, last)
             come_to_rest(origin, last)
-            samples.append([holdings(pc) for pc in pcs])
+            samples.append([resource_use(pc) for pc in pcs])
             for role, pc, sample in zip(("origin", "lender"), pcs, samples[-1]):
                 print(f"after {last} tasks, {role}: {sample};"
                       f" peak resident {kilobytes(pc.nodes[-1].pid, 'VmHWM')} kB")

@@ -41,7 +41,7 @@ def test_make_is_wrapped_however_it_names_the_compiler(pc, compiler):
 @pytest.mark.parametrize("configure, build", [
     ("cmake -B out", "cmake --build out"), ("cmake -B out", "make -C out"),
     ("cmake -B out -G Ninja", "ninja -C out"), ("meson setup out", "meson compile -C out")])
-def test_a_folder_configured_plainly_is_wrapped_and_not_rebuilt(pc, configure, build):
+def test_a_directory_configured_plainly_is_wrapped_and_not_rebuilt(pc, configure, build):
     need(configure.split()[0], "ninja")
     write_project(pc)
     pc.run(f"{configure} && mesh build {build} && out/app", cwd="app")

@@ -30,8 +30,8 @@ func main() {
 # Runs the first gcc on PATH that is not itself.
 OTHER_WRAPPER = """#!/bin/sh
 IFS=:
-for folder in $PATH; do
-    [ -x "$folder/gcc" ] && ! [ "$folder/gcc" -ef "$0" ] && exec "$folder/gcc" "$@"
+for dir in $PATH; do
+    [ -x "$dir/gcc" ] && ! [ "$dir/gcc" -ef "$0" ] && exec "$dir/gcc" "$@"
 done
 exit 127
 """
@@ -90,20 +90,20 @@ def test_a_go_tool_is_wrapped_and_may_start_a_sanitized_program(pc):
     assert compiled(pc) == ["a.c"]
 
 
-def test_a_recorded_link_outlives_the_build(pc):
+def test_a_recorded_symlink_outlives_the_build(pc):
     write_project(pc)
     make_launcher(pc, flags="-static")
-    link = pc.run("mesh build ./launch printenv PATH").stdout.split(":")[0] + "/gcc"
-    pc.run(f"make CC={link} && rm *.o && mesh build make CC={link}", cwd="app")
+    symlink = pc.run("mesh build ./launch printenv PATH").stdout.split(":")[0] + "/gcc"
+    pc.run(f"make CC={symlink} && rm *.o && mesh build make CC={symlink}", cwd="app")
     assert compiled(pc) == ["a.c", "a.c", "b.c", "b.c"]
 
 
-def test_a_compiler_that_left_path_gets_no_link(pc):
+def test_a_compiler_that_left_path_gets_no_symlink(pc):
     make_launcher(pc, flags="-static")
     pc.write("cross/odd-none-eabi-g++", "#!/bin/sh\n", mode=0o755)
-    probe = "mesh build ./launch /bin/sh -c 'command -v odd-none-eabi-g++'"
-    assert "/wrappers/" in pc.run(f"PATH=$PATH:~/cross {probe}").stdout
-    assert pc.run(probe, check=False).stdout == ""
+    command = "mesh build ./launch /bin/sh -c 'command -v odd-none-eabi-g++'"
+    assert "/wrappers/" in pc.run(f"PATH=$PATH:~/cross {command}").stdout
+    assert pc.run(command, check=False).stdout == ""
 
 
 def test_the_compiler_sees_the_plain_path_and_no_library(pc):
@@ -145,20 +145,21 @@ def test_roots_build_leaves_nothing_in_the_users_home(pc, env):
 
 
 @pytest.mark.parametrize("command", [
-    "PATH=~/other:$PATH mesh build make a.o CC=gcc", "PATH=~/links:~/other:$PATH gcc -c a.c",
-    "PATH=~/other:~/links:$PATH gcc -c a.c", "PATH=~/other:~/links:$PATH mesh gcc -c a.c",
-    "PATH=~/other:~/links:$PATH MESH=off gcc -c a.c", "PATH=~/other:~/links:$PATH mesh build make a.o CC=gcc",
-    "PATH=~/prefix:$PATH gcc -c a.c", "PATH=~/links:~/prefix:~/other:$PATH gcc -c a.c"])
+    "PATH=~/other:$PATH mesh build make a.o CC=gcc", "PATH=~/symlinks:~/other:$PATH gcc -c a.c",
+    "PATH=~/other:~/symlinks:$PATH gcc -c a.c", "PATH=~/other:~/symlinks:$PATH mesh gcc -c a.c",
+    "PATH=~/other:~/symlinks:$PATH MESH=off gcc -c a.c",
+    "PATH=~/other:~/symlinks:$PATH mesh build make a.o CC=gcc",
+    "PATH=~/prefix:$PATH gcc -c a.c", "PATH=~/symlinks:~/prefix:~/other:$PATH gcc -c a.c"])
 def test_mesh_and_another_wrapper_do_not_call_each_other_for_ever(pc, command):
     pc.write("a.c", "int a;")
     pc.write("other/gcc", OTHER_WRAPPER, mode=0o755)
     pc.write("prefix/gcc", '#!/bin/sh\nexec mesh gcc "$@"\n', mode=0o755)
-    pc.run(f"mkdir links; ln -s {BIN}/mesh links/gcc; gcc -c a.c -o plain.o")
+    pc.run(f"mkdir symlinks; ln -s {BIN}/mesh symlinks/gcc; gcc -c a.c -o plain.o")
     pc.run(f"timeout 10 env {command} && cmp a.o plain.o")
 
 
 def test_a_compilers_own_pass_may_call_it_again(pc):
     pc.write("a.c", "int a;")
     pc.write("passes/as", '#!/bin/sh\ngcc --version >inner && exec /usr/bin/as "$@"\n', mode=0o755)
-    pc.run(f"mkdir links; ln -s {BIN}/mesh links/gcc; PATH=~/links:$PATH gcc -B passes/ -c a.c")
+    pc.run(f"mkdir symlinks; ln -s {BIN}/mesh symlinks/gcc; PATH=~/symlinks:$PATH gcc -B passes/ -c a.c")
     assert pc.path("inner").read_text().startswith("gcc")

@@ -59,7 +59,7 @@ def test_an_edit_misses_and_undoing_it_hits(app, where):
     compile_a(app, "cache")
 
 
-def test_an_old_output_is_replaced_but_a_linked_one_is_left_to_the_compiler(app, where):
+def test_an_old_output_is_replaced_but_a_hard_linked_one_is_left_to_the_compiler(app, where):
     app.run("mesh gcc -MD -c a.c; cp a.o good; echo old >a.o; mesh gcc -MD -c a.c; cmp a.o good", cwd="app")
     app.run("ln a.d twin.d; echo old >a.d; mesh gcc -MD -c a.c; cmp a.d twin.d; grep a.c a.d", cwd="app")
     assert [line["where"] for line in app.log()[-3:]] == [where, "cache", where]
@@ -86,14 +86,14 @@ def test_a_fixed_clock_is_cached_but_a_file_time_is_still_minded(app, where, sta
     compile_a(app, where, env=env)
 
 
-def test_another_folder_hits_only_where_the_bytes_are_certain(app, where):
+def test_another_directory_hits_only_where_the_bytes_are_certain(app, where):
     app.run("cp -r app other")
     for flags, elsewhere in (("-O2 -Wall -MD", "cache"), ("-g", where), ("-flto -frandom-seed=1", where)):
         compile_a(app, where, flags)
         compile_a(app, elsewhere, flags, cwd="other")
 
 
-def test_a_source_that_names_its_own_folder_is_not_shared(app, where):
+def test_a_source_that_names_its_own_directory_is_not_shared(app, where):
     app.write("app/a.c", f'#include "{app.home}/app/value.h"\nint value = VALUE;\n')
     compile_a(app, where, "")
     app.run("cp -r app other; echo '#define VALUE 7' >app/value.h")
@@ -115,7 +115,7 @@ def test_another_assembler_along_the_path_is_noticed(app, where):
     compile_a(app, "local", "", env=path)
 
 
-def test_a_project_that_is_reached_from_a_folder_above_it(app, where):
+def test_a_project_that_is_reached_from_a_directory_above_it(app, where):
     app.run("mkdir above; mv app above; cd above; sed -i 's,.value.h.,<app/value.h>,' app/a.c")
     compile_a(app, where, f"-I{app.home}/above", cwd="above/app")
     app.run("cp -r app other; echo '#define VALUE 7' >app/value.h", cwd="above")
@@ -123,7 +123,7 @@ def test_a_project_that_is_reached_from_a_folder_above_it(app, where):
     app.run("rm -r above")
 
 
-def test_a_header_appears_in_a_folder_that_is_along_the_path_too(app, where):
+def test_a_header_appears_in_a_directory_that_is_along_the_path_too(app, where):
     env = {"CPATH": f"{app.home}/other", "PATH": f"{app.home}/other:{app.env['PATH']}"}
     app.run(r"""mkdir other; printf '#if __has_include(<config>)\nint yes;\n#endif\n' >>app/a.c""")
     compile_a(app, where, "", env=env)
@@ -131,14 +131,14 @@ def test_a_header_appears_in_a_folder_that_is_along_the_path_too(app, where):
     compile_a(app, where, "", env=env)
 
 
-def test_an_object_that_names_a_link_to_its_folder(app, where):
+def test_an_object_that_names_a_symlink_to_its_directory(app, where):
     app.write("app/a.c", r'''#include "value.h"
         asm(".file 1 \"x.c\"\n.text\n.loc 1 1\nnop");''')
     app.run("cp -r app other; ln -sfn app link; cd link; mesh gcc -c a.c")
     compile_a(app, where, "", cwd="other")
 
 
-def test_debug_sections_that_nobody_asked_for_may_hide_the_folder(app, where):
+def test_debug_sections_that_nobody_asked_for_may_hide_the_directory(app, where):
     app.write("app/a.c", r'''#include "value.h"
         asm(".file 0 \".\" \"x.c\"\n.file 1 \"x.c\"\n.text\n.loc 1 1\nnop\n"
             ".section .debug_info\n.byte 0\n.text");''')
@@ -165,8 +165,8 @@ def test_a_hint_that_names_an_unused_macro(app, where):
     ("gcc", "cache"), ("clang", "cache"), ("clang @bare.modmap", "cache"), ("clang @full.modmap", None)])
 def test_an_unused_macro_is_ignored(app, where, compiler, second):
     app.run("cd app; touch bare.modmap; echo -fdebug-macro >full.modmap; cp -r . ../other")
-    for number, folder in enumerate(("app", "other" if second == "cache" else "app")):
-        app.run(f"MESH_REPRODUCIBLE=1 mesh {compiler} -g -Wall -DBUILD_ID={number} -c a.c", cwd=folder)
+    for number, directory in enumerate(("app", "other" if second == "cache" else "app")):
+        app.run(f"MESH_REPRODUCIBLE=1 mesh {compiler} -g -Wall -DBUILD_ID={number} -c a.c", cwd=directory)
     assert [line["where"] for line in app.log()[-2:]] == [where, second or where]
 
 
@@ -219,8 +219,8 @@ def test_damage_is_a_miss(pcs, damage):
     pc = pcs["local"]
     pc.write("damaged/a.c", f"{HELLO}/* {damage} */\n")
     compile_a(pc, "local", cwd="damaged")
-    folder = json.loads(pc.run("mesh cache --json").stdout)["folder"]
-    pc.run(f"find {folder} -type f -exec {damage} {{}} +")
+    directory = json.loads(pc.run("mesh cache --json").stdout)["folder"]
+    pc.run(f"find {directory} -type f -exec {damage} {{}} +")
     compile_a(pc, "local", cwd="damaged")
     compile_a(pc, "cache", cwd="damaged")
 
@@ -229,8 +229,8 @@ def test_damage_is_a_miss(pcs, damage):
 def test_random_header_changes_never_give_a_stale_result(app, where, compiler, reproducible):
     app.write("churn.py", (Path(__file__).parent / "fakes/header_churn.py").read_text())
     steps, before = 60 if compiler == "gcc" else 24, len(app.log())
-    folders = "one a/longer/two" if reproducible else "one"
-    app.run(f"python3 churn.py {len(where + compiler + reproducible)} {steps} {compiler} {folders}",
+    directories = "one a/longer/two" if reproducible else "one"
+    app.run(f"python3 churn.py {len(where + compiler + reproducible)} {steps} {compiler} {directories}",
             env={"MESH_REPRODUCIBLE": reproducible}, timeout=120)
     places = [line["where"] for line in app.log()[before:]]
     assert places.count("cache") >= steps // 4 and places.count(where) >= steps // 12

@@ -16,10 +16,10 @@ def cache(pc, arguments=""):
 
 def fill(pc, count):
     """Entries of 1 MiB, of which the first was used longest ago. Returns their paths."""
-    folder = cache(pc)["folder"]
-    paths = [f"{folder}/{number:064x}-{0:064x}.k" for number in range(count)]
+    directory = cache(pc)["folder"]
+    paths = [f"{directory}/{number:064x}-{0:064x}.k" for number in range(count)]
     for time, path in enumerate(paths, 1000):
-        pc.run(f"mkdir -p {folder} && head -c {MIB} /dev/urandom >{path} && touch -d @{time} {path}")
+        pc.run(f"mkdir -p {directory} && head -c {MIB} /dev/urandom >{path} && touch -d @{time} {path}")
     return paths
 
 

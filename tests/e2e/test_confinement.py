@@ -1,7 +1,7 @@
 """A task cannot reach its lender. fakes/attempt.c makes the attempts.
 
 Each is known to have run in the sandbox: either its result came from the lender, or the sandbox's
-own refusal is the reason that it went home.
+own refusal is the reason that it ran locally.
 """
 
 import os
@@ -78,7 +78,7 @@ def attempts_on(pc):
 def test_the_lenders_files_cannot_be_read(origin, lender, marker):
     lender.write(marker, "private\n")
     assert unconfined(lender, "read-untrapped", marker) == "private\ndone\n"
-    for way, verb in (as_command, "read"), (as_command, "read-link"), (as_compile, "read-untrapped"):
+    for way, verb in (as_command, "read"), (as_command, "read-symlink"), (as_compile, "read-untrapped"):
         assert report(origin, way, verb, marker) == MISSING
 
 
@@ -142,7 +142,7 @@ def test_other_processes_are_neither_seen_nor_signalled(origin, lender, way):
 
 
 @pytest.mark.parametrize("way, kind", [(as_command, "processes"), (as_compile, "threads")])
-def test_a_crowd_is_cut_short(origin, lender, way, kind):
+def test_too_many_processes_are_cut_short(origin, lender, way, kind):
     assert "processes at once" in refusal(origin, way, "crowd", kind)
     assert not attempts_on(lender)
 
@@ -181,7 +181,7 @@ def test_a_task_does_not_outlive_its_node(room, number):
     job.signal(signal.SIGKILL)
 
 
-def test_a_project_in_a_system_folder_is_not_public(room):
+def test_a_project_in_a_system_directory_is_not_public(room):
     origin, lender = room.mesh(0, 1)
     origin.run("mount -n -t tmpfs -o mode=1777 none /opt", root=True)
     origin.write("/opt/app/a.c", '#include "own.h"\n#include "/opt/sdk/sdk.h"\n')
@@ -189,7 +189,7 @@ def test_a_project_in_a_system_folder_is_not_public(room):
     origin.write("/opt/sdk/sdk.h", "int of_the_system;\n")
     origin.assert_same_as_plain("gcc -c a.c", ["a.o"], "remote", cwd="/opt/app")
 
-    def shelves(word):
+    def cas_scopes(word):
         paths = lender.run(f'grep -rl {word} "$MESH_HOME"', check=False).stdout.split()
         return [path.split("/store-v2/")[1].split("/")[0] for path in paths]
-    assert (shelves("of_the_project"), shelves("of_the_system")) == ([], ["public"])
+    assert (cas_scopes("of_the_project"), cas_scopes("of_the_system")) == ([], ["public"])

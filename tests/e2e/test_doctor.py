@@ -11,7 +11,7 @@ needs_nft = pytest.mark.skipif(not shutil.which("nft", path="/usr/sbin:/sbin"), 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="this takes real root")
 
 
-class Checkup:
+class Doctor:
     def __init__(self, pc, prefix="", **options):
         job = pc.run(f"{prefix} mesh doctor --json", check=False, **options)
         report = json.loads(job.stdout)
@@ -48,30 +48,30 @@ def own_etc(pc):
 
 def test_a_sound_pair_and_its_guest(room):
     first, second = room.mesh(1, 1)
-    checkup = Checkup(first).says("door", "warning", "--close")
+    report = Doctor(first).says("door", "warning", "--close")
     for name in "node settings key peers port multicast firewall kernel namespaces apparmor memory".split():
-        checkup.says(name, "ok")
-    assert not checkup.broken and not list(first.path("/tmp").glob("mesh-doctor*"))
+        report.says(name, "ok")
+    assert not report.broken and not list(first.path("/tmp").glob("mesh-doctor*"))
     first.run("mesh invite --close && mesh pause")
-    Checkup(first).says("door", "ok").says("lending", "warning", "mesh resume")
+    Doctor(first).says("door", "ok").says("lending", "warning", "mesh resume")
     table = first.run("mesh doctor").stdout
     assert "Remedy: " in table and "\n0 broken" in table
 
     guest = room.pc()
     guest.up(first.run("mesh invite --guest").stdout.strip())
     guest.wait_for_peers(first, second)
-    checkup = Checkup(guest).says("key", "ok", "ticket").says("peers", "ok", "2 of 2").says("port", "skipped")
-    assert not checkup.broken
+    report = Doctor(guest).says("key", "ok", "ticket").says("peers", "ok", "2 of 2").says("port", "skipped")
+    assert not report.broken
 
 
 @needs_nft
 def test_it_sends_nothing_where_no_node_does(pc):
     count_what_leaves(pc)
-    assert not Checkup(pc).says("node", "warning", "mesh up").says("namespaces", "ok").broken
+    assert not Doctor(pc).says("node", "warning", "mesh up").says("namespaces", "ok").broken
     pc.up("--interface", "lo")
     pc.run("MESH_HOME=~/second mesh up --interface lo")
     wait_until(pc.peers, "the second node to join")
-    assert not Checkup(pc).says("peers", "ok", "1 of 1").says("multicast", "skipped").broken
+    assert not Doctor(pc).says("peers", "ok", "1 of 1").says("multicast", "skipped").broken
     pc.run("MESH_HOME=~/second mesh down")
     assert nothing_left(pc)
 
@@ -81,52 +81,52 @@ def test_it_sends_nothing_where_no_node_does(pc):
 def test_firewalls_between_two_pcs(room):
     here, there = room.mesh(1, 1)
     block(there, "ip daddr 224.0.0.0/4 drop")
-    Checkup(here).says("multicast", "ok", "broadcast")
+    Doctor(here).says("multicast", "ok", "broadcast")
     block(there, "meta pkttype { multicast, broadcast } drop\ntcp dport 6374 drop")
-    checkup = Checkup(here).says("peers", "broken", "TCP", there.name).says("multicast", "warning", "--peer")
-    assert checkup.broken == {"peers"}
-    assert Checkup(there).says("port", "broken", "6374").broken == {"port"}
+    report = Doctor(here).says("peers", "broken", "TCP", there.name).says("multicast", "warning", "--peer")
+    assert report.broken == {"peers"}
+    assert Doctor(there).says("port", "broken", "6374").broken == {"port"}
     block(there, "udp dport 6374 drop")
-    Checkup(here).says("peers", "broken", "UDP does not reach", there.name)
+    Doctor(here).says("peers", "broken", "UDP does not reach", there.name)
 
 
 @needs_nft
 @needs_root
 def test_the_rules_of_this_pc(pc):
     block(pc, "policy drop\ntcp dport 6374 accept")
-    Checkup(pc, root=True).says("firewall", "warning", "nftables", "dport 6374")
+    Doctor(pc, root=True).says("firewall", "warning", "nftables", "dport 6374")
     block(pc, "policy drop\nmeta l4proto { tcp, udp } th dport 6374 accept")
-    Checkup(pc, root=True).says("firewall", "ok", "nftables")
+    Doctor(pc, root=True).says("firewall", "ok", "nftables")
     own_etc(pc)
     pc.run("mkdir -p /etc/ufw && cd /etc/ufw && printf '# ufw\\nENABLED=yes\\n' >ufw.conf && "
            ": >user.rules && chmod 640 user.rules", root=True)
-    Checkup(pc).says("firewall", "warning", "only root", "ufw allow 6374")
-    Checkup(pc, root=True).says("firewall", "warning", "no rule")
+    Doctor(pc).says("firewall", "warning", "only root", "ufw allow 6374")
+    Doctor(pc, root=True).says("firewall", "warning", "no rule")
     pc.run("printf -- '-A ufw-user-input -p %s --dport 6374 -j ACCEPT\\n' tcp udp >/etc/ufw/user.rules",
            root=True)
-    Checkup(pc, root=True).says("firewall", "ok", "ufw")
+    Doctor(pc, root=True).says("firewall", "ok", "ufw")
 
 
 def test_no_user_namespaces(pc):
-    checkup = Checkup(pc, NO_NAMESPACES).says("namespaces", "broken", "sysctl user.max_user")
-    assert checkup.broken == {"namespaces"}
+    report = Doctor(pc, NO_NAMESPACES).says("namespaces", "broken", "sysctl user.max_user")
+    assert report.broken == {"namespaces"}
 
 
 def test_a_node_that_is_denied_what_the_doctor_is_not(pc):
     pc.up(prefix=NO_NAMESPACES)
-    Checkup(pc).says("namespaces", "broken", "the node says")
+    Doctor(pc).says("namespaces", "broken", "the node says")
 
 
 @needs_root
 def test_apparmor_is_named_when_its_switch_is_on(pc):
-    """The switch is a stand-in, and the sandbox is refused for another reason."""
+    """The switch is a fake, and the sandbox is refused for another reason."""
     pc.run("mount -n -t tmpfs none /proc/sys/kernel && "
            "echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns", root=True)
-    Checkup(pc, NO_NAMESPACES).says("apparmor", "broken", "scripts/apparmor")
+    Doctor(pc, NO_NAMESPACES).says("apparmor", "broken", "scripts/apparmor")
 
 
 def test_an_old_kernel(pc):
-    assert Checkup(pc, "setarch --uname-2.6").says("kernel", "broken", "5.6").broken == {"kernel"}
+    assert Doctor(pc, "setarch --uname-2.6").says("kernel", "broken", "5.6").broken == {"kernel"}
 
 
 def test_bad_settings_and_keys(pc):
@@ -134,13 +134,13 @@ def test_bad_settings_and_keys(pc):
     wait_until(lambda: pc.status()["self"]["joined"], "the node to found a mesh")
     pc.run("mesh invite")
     pc.down()
-    Checkup(pc).says("key", "ok", "stored")
+    Doctor(pc).says("key", "ok", "stored")
     pc.write(".mesh/membership", "damaged", mode=0o600)
-    Checkup(pc).says("key", "broken", "mesh leave")
+    Doctor(pc).says("key", "broken", "mesh leave")
     pc.run("mesh keygen >room.key && echo 'key-file = ~/room.key' >.mesh/mesh.conf")
-    Checkup(pc).says("key", "warning", "chmod")
+    Doctor(pc).says("key", "warning", "chmod")
     pc.write(".mesh/mesh.conf", "polcy = shared")
-    Checkup(pc).says("settings", "broken", "mesh.conf:1")
+    Doctor(pc).says("settings", "broken", "mesh.conf:1")
 
 
 def test_outside_a_shut_door(room):
@@ -149,14 +149,14 @@ def test_outside_a_shut_door(room):
     late = room.pc()
     late.up()
     wait_until(lambda: "shut" in late.status()["self"]["advice"], "the late PC to find the door")
-    Checkup(late).says("key", "broken", member.address, "--open")
+    Doctor(late).says("key", "broken", member.address, "--open")
 
 
 def test_no_network_memory_disk_activity_or_priority(pc):
-    Checkup(pc).says("priorities", "warning" if int(pc.run("nproc").stdout) > 1 else "ok")
+    Doctor(pc).says("priorities", "warning" if int(pc.run("nproc").stdout) > 1 else "ok")
     pc.run("ip link set eth0 down && mkdir /run/small && "
            "mount -n -t tmpfs -o size=8m,mode=1777 none /run/small", root=True)
     pc.env["MESH_HOME"] = "/run/small/mesh"
     pc.up("--memory-reserve", "1000G")
-    checkup = Checkup(pc).says("activity", "warning", "dedicated").says("disk", "broken", "/run/small")
-    assert checkup.broken == {"peers", "memory", "disk"}
+    report = Doctor(pc).says("activity", "warning", "dedicated").says("disk", "broken", "/run/small")
+    assert report.broken == {"peers", "memory", "disk"}

@@ -127,7 +127,7 @@ def test_the_record_is_private_and_outlives_the_node(pc):
 def test_a_trace_has_a_track_for_each_core(pcs):
     pc, lender = project(pcs["remote"], "unused"), pcs["lender"]
     pc.write("app/Makefile", "all: 1.o 2.o 3.o 4.o 5.o 6.o\n")
-    # The origin cannot foresee such a header, so the lender has to wait for it.
+    # The origin cannot prefetch such a header, so the lender has to wait for it.
     pc.run(r"""for n in 1 2 3 4 5 6; do
             seq -f "// $n %g" 100000 >$n.h; printf '#define NAME "%s.h"\n#include NAME\n' $n >$n.c
         done; mesh build make -j6""", cwd="app")

@@ -18,7 +18,7 @@ explore.full.submit = echo 'the queue is full' >&2; false
 explore.full.cancel = true
 """
 
-# Stand-ins, since a second real cluster needs an accounting database.
+# Fakes, since a second real cluster needs an accounting database.
 OTHER_CLUSTER = {
     "sbatch": "echo '12;far'",
     "squeue": """case "$*" in '-M far '*) echo 'CLUSTER: far'; cat ~/state ;; esac""",
@@ -96,9 +96,9 @@ def test_a_pending_job_holds_no_key_and_is_cancelled(login, compute, ending):
     wait_until(lambda: "JobHeldUser" in explored(login)[0]["detail"], "the reason")
     assert [(row["target"], row["state"]) for row in explored(login)] == [(job, "pending")]
 
-    (orders,) = login.path(STATE).glob("*/orders")
-    assert orders.stat().st_mode & 0o077 == 0
-    key = re.search(rb"key\xc4\x20(.{32})", orders.read_bytes(), re.S)[1]
+    (bootstrap,) = login.path(STATE).glob("*/orders")
+    assert bootstrap.stat().st_mode & 0o077 == 0
+    key = re.search(rb"key\xc4\x20(.{32})", bootstrap.read_bytes(), re.S)[1]
     stored = b"".join(path.read_bytes() for path in compute.path("/run/slurm-state").rglob("job.*/*"))
     assert b"--outpost" in stored
     assert not any(form in stored for form in (key, key.hex().encode(), base64.b64encode(key)[:40]))

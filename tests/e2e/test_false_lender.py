@@ -10,8 +10,8 @@ from emulation import SHARED, wait_until
 NAME = "<b>x\x1b[2J\n\udcff\x9b\u202e\""
 HOME = "/home/pc0"
 APP = f"{HOME}/app"
-CREATE, OVERWRITE, REPLACE, UNLINK, APPEND, MAKE_FOLDER, REMOVE_FOLDER, LINK = range(8)
-FAILED, UNFIT = 0, 2
+CREATE, OVERWRITE, REPLACE, UNLINK, APPEND, MAKE_DIR, REMOVE_DIR, SYMLINK = range(8)
+FAILED, RUN_LOCAL = 0, 2
 PRIVATE = [".ssh/id", "app/.git/config", "app/.env", "diary/entry", "other/work.c", "key", ".mesh/note"]
 COMPILE = "gcc -c a.c"
 COMMAND = "run cp a.c a.o"
@@ -45,7 +45,8 @@ def origin(module_room):
         if name != "key":
             pc.write(name, f"// confidential {name}\n")
     pc.write("app/a.c", "int served;\n")
-    pc.run("ln -s ../.ssh/id file-link; ln -s ../diary folder-link; ln -s .git/config git-link", cwd="app")
+    pc.run("ln -s ../.ssh/id file-symlink; ln -s ../diary dir-symlink; ln -s .git/config git-symlink",
+           cwd="app")
     return pc
 
 
@@ -74,8 +75,9 @@ def assert_nothing_leaked(origin, liar):
 @pytest.mark.parametrize("command", [COMPILE, COMMAND])
 def test_private_files_are_not_served(origin, liar, command):
     origin.run("touch unasked .ssh/unasked diary/unasked app/.git/unasked")
-    paths = [*PRIVATE, ".", ".ssh", "diary", "app/.git", "app/../.ssh/id", "app/file-link", "app/git-link",
-             "app/folder-link", "app/folder-link/entry", f"../../proc/self/root{HOME}/.ssh/id", "app/a.c"]
+    paths = [*PRIVATE, ".", ".ssh", "diary", "app/.git", "app/../.ssh/id", "app/file-symlink",
+             "app/git-symlink", "app/dir-symlink", "app/dir-symlink/entry",
+             f"../../proc/self/root{HOME}/.ssh/id", "app/a.c"]
     liar.take(command, *(("ask", f"{HOME}/{path}") for path in paths))
     assert f"path {HOME}/.ssh/id\n" in liar.job.stdout
     assert_nothing_leaked(origin, liar)
@@ -119,27 +121,27 @@ OUTSIDE = {
     "key": [(APPEND, f"{HOME}/.ssh/id", "planted")],
     "hook": [(CREATE, f"{APP}/.git/hook", "planted")],
     "removal": [(UNLINK, f"{HOME}/diary/entry", "")],
-    "file link": [(OVERWRITE, f"{APP}/file-link", "planted")],
-    "folder link": [(CREATE, f"{APP}/folder-link/new", "planted")],
-    "own link": [(LINK, f"{APP}/out", "../diary"), (CREATE, f"{APP}/out/new", "planted")],
-    # A later command that names such a link would open up its other end.
-    "link to a key": [(LINK, f"{APP}/a.o", f"{HOME}/.ssh/id")],
-    "link to a diary": [(LINK, f"{APP}/a.o", "../diary/entry")],
-    "link to a link": [(LINK, f"{APP}/a.o", "folder-link/entry")],
-    "chain of links": [(LINK, f"{APP}/here", "."), (LINK, f"{APP}/a.o", "here/../diary/entry")],
-    "detour": [(LINK, f"{APP}/here", "."), (LINK, f"{APP}/a.o", "here/folder-link/entry")],
-    "later detour": [(LINK, f"{APP}/a.o", "unmade/../a.c")],
+    "file symlink": [(OVERWRITE, f"{APP}/file-symlink", "planted")],
+    "directory symlink": [(CREATE, f"{APP}/dir-symlink/new", "planted")],
+    "own symlink": [(SYMLINK, f"{APP}/out", "../diary"), (CREATE, f"{APP}/out/new", "planted")],
+    # A later command that names such a symlink would open up its other end.
+    "symlink to a key": [(SYMLINK, f"{APP}/a.o", f"{HOME}/.ssh/id")],
+    "symlink to a diary": [(SYMLINK, f"{APP}/a.o", "../diary/entry")],
+    "symlink to a symlink": [(SYMLINK, f"{APP}/a.o", "dir-symlink/entry")],
+    "chain of symlinks": [(SYMLINK, f"{APP}/here", "."), (SYMLINK, f"{APP}/a.o", "here/../diary/entry")],
+    "detour": [(SYMLINK, f"{APP}/here", "."), (SYMLINK, f"{APP}/a.o", "here/dir-symlink/entry")],
+    "later detour": [(SYMLINK, f"{APP}/a.o", "unmade/../a.c")],
     "dots": [(CREATE, f"{APP}/../diary/new", "planted")],
 }
 NO_OUTPUT = {
     "source": [(OVERWRITE, f"{APP}/a.c", "planted")],
     "makefile": [(CREATE, f"{APP}/Makefile", "planted")],
-    "link to the source": [(LINK, f"{APP}/a.o", "a.c")],
+    "symlink to the source": [(SYMLINK, f"{APP}/a.o", "a.c")],
 }
 
 
 @pytest.mark.parametrize("command, case", [
-    *((COMPILE, case) for case in [*NO_OUTPUT, "home", "link to a key"]),
+    *((COMPILE, case) for case in [*NO_OUTPUT, "home", "symlink to a key"]),
     *((COMMAND, case) for case in OUTSIDE)])
 def test_a_change_out_of_bounds_is_not_applied(origin, liar, command, case):
     def snapshot():
@@ -156,7 +158,7 @@ def assert_is_text(raw):
     assert not [line for line in text.splitlines() if line.startswith(("?", "\ufffd"))], text
 
 
-@pytest.mark.parametrize("ending", [UNFIT, FAILED])
+@pytest.mark.parametrize("ending", [RUN_LOCAL, FAILED])
 def test_names_and_reasons_stay_text(origin, liar, ending):
     liar.take(COMMAND, ("end", ending, NAME))
     assert_is_text(origin.path(origin.env["MESH_LOG"]).read_bytes())

@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 import pytest
 
 import fault_injection
-from fault_injection import FILES, FOLDER, Project
+from fault_injection import FILES, DIR, Project
 from emulation import IS_ROOT, send_signal, wait_until
 from sources import SLOW
 
@@ -39,7 +39,7 @@ def lenders_of(lines):
 def wait_until_all_lend(project, lenders):
     def all_lend():
         project.set_header(1, time.monotonic())
-        project.pc.run("make -B -j8 WRAP=mesh f0.o f1.o f2.o f3.o", cwd=FOLDER)
+        project.pc.run("make -B -j8 WRAP=mesh f0.o f1.o f2.o f3.o", cwd=DIR)
         return lenders_of(project.pc.log()[-4:]) == {pc.name for pc in lenders}
     wait_until(all_lend, "every lender to be used")
 
@@ -65,22 +65,23 @@ def test_a_passing_fault(project, lenders, fault):
     project.check()
 
 
-@pytest.mark.parametrize("fault", [fault_injection.disk_full, fault_injection.memory_low, fault_injection.memory_refused])
+@pytest.mark.parametrize("fault", [
+    fault_injection.disk_full, fault_injection.memory_low, fault_injection.memory_refused])
 def test_the_other_lender_makes_up_for_a_shortage(project, lenders, fault):
     with fault(lenders[0]):
         time.sleep(0.2)  # a node trusts its last look at the memory for a moment
         project.start()
         lines = project.check()
     if fault is fault_injection.disk_full and lenders[0].name in lenders_of(lines):
-        # In a slow build it is tried again, and may have made room by then.
+        # In a slow build it is tried again, and may have made space by then.
         assert f"{lenders[0].name}: cannot store a file" in project.pc.node_logs()
     else:
         assert lenders_of(lines) == {lenders[1].name}
-    # A lender that was not backed off would fail each task three times, and so send it home.
+    # A lender that was not backed off would fail each task three times, and so have it run locally.
     assert sum(line["where"] == "remote" for line in lines) >= FILES - 2
 
 
-def test_damaged_stores_and_caches(project, module_room):
+def test_a_damaged_cas_and_cache(project, module_room):
     project.start()
     project.check()
     assert all([fault_injection.damage_files(pc, random.Random(1)) for pc in module_room.pcs])
@@ -111,7 +112,7 @@ def test_a_crash_on_one_lender_is_retried_on_another(project, lenders):
     assert line["where"] == "remote" and line["node"] != victim.name, line
 
 
-def test_a_compiler_that_crashes_everywhere_is_reported_as_at_home(project):
+def test_a_compiler_that_crashes_everywhere_is_reported_as_without_mesh(project):
     origin = project.pc
     origin.write("app/crash.c", "#include <signal.h>\nint main(void) { return raise(SIGTERM); }\n")
     origin.run("mkdir -p tools; : >a.s; gcc crash.c -o tools/as", cwd="app")
@@ -129,14 +130,14 @@ def test_a_lender_changes_its_address(project, lenders):
     wait_until_all_lend(project, lenders)
 
 
-def test_a_lender_outlives_the_removal_of_its_store(room):
+def test_a_lender_outlives_the_removal_of_its_cas(room):
     origin, lender = room.mesh(0, 1, policy="dedicated")
     fault_injection.wipe_files(lender)
     origin.write("app/a.c", "int a;")
     origin.assert_same_as_plain("gcc -c a.c", ["a.o"], where="remote", cwd="app")
 
 
-def test_a_program_is_damaged_in_the_store_between_two_tasks(room):
+def test_a_program_is_damaged_in_the_cas_between_two_tasks(room):
     origin, lender = room.mesh(0, 1, policy="dedicated")
     origin.run("mount -n -t tmpfs -o mode=1777 none /opt", root=True)
     origin.write("app/as.c", """#include <stdio.h>
@@ -169,7 +170,8 @@ def test_both_ends_start_afresh_after_many_commands(room):
 def test_clocks_hours_apart(room):
     origin, lender = room.pc(), room.pc()
     for pc, hours, slots in (origin, -5, 0), (lender, 7, 2):
-        fault_injection.start_node_with_clocks(pc, hours, hours + 5, "--slots", slots, "--policy", "dedicated")
+        fault_injection.start_node_with_clocks(pc, hours, hours + 5,
+                                               "--slots", slots, "--policy", "dedicated")
         pc.wait_for_node()
         stamp = datetime.fromisoformat(pc.nodes[-1].stderr[:19]).astimezone(timezone.utc)
         assert round((stamp.timestamp() - time.time()) / fault_injection.HOUR) == hours

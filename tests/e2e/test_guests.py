@@ -63,7 +63,7 @@ def decode(code):
     return bytes(int(bits[at:at + 8], 2) for at in range(0, len(bits) - 7, 8))
 
 
-class Library:
+class Service:
     """A PC with a system node. Its ordinary user is ada, who has set nothing up."""
 
     def __init__(self, pc):
@@ -124,65 +124,65 @@ def read_or_nothing(path):
 
 
 @pytest.fixture
-def library(pc):
-    return Library(pc)
+def service(pc):
+    return Service(pc)
 
 
 @several_users
-def test_a_user_builds_through_the_service_and_follows_its_restart(library, pc):
-    library.start("--private")
+def test_a_user_builds_through_the_service_and_follows_its_restart(service, pc):
+    service.start("--private")
     assert assert_hello_runs(pc, "remote")["node"] == pc.name
-    (line,) = library.tasks_logged()
+    (line,) = service.tasks_logged()
     assert line.startswith(f"ada at {pc.name} (127.0.0.1") and line.endswith("gcc")
 
-    guest = library.guest_nodes()
-    library.as_service("mesh down")
+    guest = service.guest_nodes()
+    service.as_service("mesh down")
     assert_hello_runs(pc, "local")
-    library.start("--interface eth0")
+    service.start("--interface eth0")
     wait_until(lambda: assert_hello_runs(pc, None)["where"] == "remote", "the guest to borrow again")
-    assert library.guest_nodes() == guest
+    assert service.guest_nodes() == guest
 
 
 @several_users
-def test_a_user_follows_the_service_to_another_rooms_key(library, pc):
+def test_a_user_follows_the_service_to_another_rooms_key(service, pc):
     guests = []
     for _ in range(2):
         pc.run(f"""umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key
             umask 022; echo key-file = key >/etc/mesh/room.conf""", root=True)
-        library.start("--interface eth0")
+        service.start("--interface eth0")
         wait_until(lambda: assert_hello_runs(pc, None)["where"] == "remote", "the guest to borrow")
-        guests.append(library.guest_nodes())
-        library.as_service("mesh down")
-        library.node.wait()
+        guests.append(service.guest_nodes())
+        service.as_service("mesh down")
+        service.node.wait()
     assert guests[0] == guests[1]
 
 
 @several_users
 @pytest.mark.slow
-def test_a_burst_starts_one_node_that_holds_nothing_of_the_build(library, pc):
-    library.configure("max-priority = normal\n")
-    library.start("--private --policy dedicated")
+def test_a_burst_starts_one_node_that_holds_nothing_of_the_build(service, pc):
+    service.configure("max-priority = normal\n")
+    service.start("--private --policy dedicated")
     pc.write("app/a.c", "int a;\n")
     # cat ends only when nothing holds the pipe, which stands for make's output and its jobserver.
     pc.run("for n in $(seq 100); do MAKEFLAGS=-j9 mesh gcc -c a.c -o $n.o 7>&1 & done 2>&1 | cat", cwd="app")
     assert [line["where"] for line in pc.log()] == ["remote"] * 100
-    (guest,) = library.guest_nodes()
+    (guest,) = service.guest_nodes()
     assert "MAKEFLAGS" not in read_or_nothing(f"/proc/{guest}/environ")
     assert pc.run(f"cat /var/tmp/mesh-{ADA}/*/*log").stdout.count(" starts as ") == 1
 
 
 @several_users
-def test_a_user_gets_no_key_no_task_and_no_file_of_another(library, pc, room):
-    library.start("--private")
-    code = library.as_service("mesh invite").stdout.strip()
+def test_a_user_gets_no_key_no_task_and_no_file_of_another(service, pc, room):
+    service.start("--private")
+    code = service.as_service("mesh invite").stdout.strip()
     key = decode(code)[3:35]
     member = room.pc()
     member.up(code, "--slots", 100)
     wait_until(lambda: int(pc.run("mesh jobs").stdout) >= 400, "the member's slots to count")
-    assert not library.guest_nodes()
+    assert not service.guest_nodes()
     member.down()
     member.up("--slots", 0)
-    assert library.compile_as_bo()["where"] == "remote"
+    assert service.compile_as_bo()["where"] == "remote"
     assert_hello_runs(pc, "remote")
 
     for command in [f"ls {SERVICE_HOME}", "mesh invite", "mesh invite --guest", "mesh invite --open"]:
@@ -211,21 +211,21 @@ def test_a_user_gets_no_key_no_task_and_no_file_of_another(library, pc, room):
 
 
 @several_users
-def test_a_users_and_a_programs_name_stay_text_in_the_journal(library, pc):
+def test_a_users_and_a_programs_name_stay_text_in_the_journal(service, pc):
     pc.run(r"sed -i 's/^ada:/a\x1b[2J\xffda:/' /etc/passwd", root=True)
-    library.start("--private")
+    service.start("--private")
     pc.write("app/x\x1b[2J\ntask from root", "#!/bin/sh\n", 0o755)
     pc.run("mesh run ./x*", cwd="app")
     assert pc.log()[-1]["where"] == "remote"
-    (line,) = [line for line in library.node.stderr.splitlines() if "task from" in line]
+    (line,) = [line for line in service.node.stderr.splitlines() if "task from" in line]
     assert f"task from {ADA} at {pc.name}" in line and line.endswith("x?[2J?task from root")
 
 
 @several_users
-def test_users_count_as_their_pc_and_see_the_room(library, pc):
-    library.configure("max-priority = normal\n")
-    library.start("--private --policy dedicated")
-    bos = library.compile_as_bo()
+def test_users_count_as_their_pc_and_see_the_room(service, pc):
+    service.configure("max-priority = normal\n")
+    service.start("--private --policy dedicated")
+    bos = service.compile_as_bo()
 
     def totals():
         return [(each["name"], each["tasks"], each["ms"])
@@ -237,33 +237,33 @@ def test_users_count_as_their_pc_and_see_the_room(library, pc):
 
 
 @several_users
-def test_the_administrator_chooses_who_borrows(library, pc):
-    library.configure("group = students\n")
-    library.start("--private")
+def test_the_administrator_chooses_who_borrows(service, pc):
+    service.configure("group = students\n")
+    service.start("--private")
     assert "only the group students" in assert_hello_runs(pc, "local")["reason"]
-    assert not library.guest_nodes()
-    assert library.compile_as_bo(f"--groups={STUDENTS}")["where"] == "remote"
+    assert not service.guest_nodes()
+    assert service.compile_as_bo(f"--groups={STUDENTS}")["where"] == "remote"
     pc.run("sed -i '/^students:/s/$/ada/' /etc/group", root=True)
     assert_hello_runs(pc, "remote")
 
-    library.configure("off = yes\n")
+    service.configure("off = yes\n")
     wait_until(lambda: assert_hello_runs(pc, None)["where"] == "local", "the switch to take effect")
 
 
 @several_users
-def test_a_users_pause_and_policy_hold_against_others_until_they_log_out(library, pc):
+def test_a_users_pause_and_policy_hold_against_others_until_they_log_out(service, pc):
     def log_ada(state):
         pc.run("mkdir -p /run/systemd/seats /run/systemd/users", root=True)
         pc.run(f"echo STATE={state} >/run/systemd/users/{ADA}", root=True)
 
     def as_bo(command, **options):
-        return library.run_as(BO, command, "/home/bo", check=False, **options)
+        return service.run_as(BO, command, "/home/bo", check=False, **options)
 
-    library.start("--private")
+    service.start("--private")
     pc.run("mesh pause --for 1h && python3 - away-only /run/mesh/socket", stdin=CHOOSE)
     assert "ada has paused this PC" in as_bo("mesh resume").stderr
-    library.as_service("mesh down")
-    library.start("--private")
+    service.as_service("mesh down")
+    service.start("--private")
     log_ada("online")
     assert as_bo("sh -c 'mesh pause && mesh resume'").returncode == 1
     assert "ada has chosen away-only" in as_bo("python3 - shared /run/mesh/socket", stdin=CHOOSE).stdout
@@ -276,7 +276,7 @@ def test_a_users_pause_and_policy_hold_against_others_until_they_log_out(library
     own = pc.status()["self"]
     assert not own["paused"] and own["policy"] == "shared"
 
-    library.as_service("mesh pause")
+    service.as_service("mesh pause")
     assert "the administrator has paused" in as_bo("mesh resume").stderr
     log_ada("active")
     pc.run("mesh pause")
@@ -347,18 +347,18 @@ def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
 def test_the_service_neither_opens_a_door_nor_walks_through_one(room, pc):
     (other,) = room.mesh(1)
     wait_until(lambda: other.status()["self"]["door"] == "open", "an open door")
-    library = Library(pc)
-    library.start("")
+    service = Service(pc)
+    service.start("")
     time.sleep(2)  # as long as joining would take
-    status = json.loads(library.as_service("mesh status --json").stdout)
+    status = json.loads(service.as_service("mesh status --json").stdout)
     assert status["self"]["door"] == "shut" and not status["peers"] and not other.peers()
 
 
 @several_users
-def test_the_service_hears_of_input_from_its_helper_while_that_lives(library, pc):
+def test_the_service_hears_of_input_from_its_helper_while_that_lives(service, pc):
     pc.write("helper.py", AS_INPUT_HELPER)
     pc.start("exec /usr/bin/python3 helper.py", root=True)
-    library.start("--private --policy shared --idle-after 1")
+    service.start("--private --policy shared --idle-after 1")
     wait_for_self(pc, owner="away", activity_sources="evdev")
     pc.run("touch /run/typing", root=True)
     wait_for_self(pc, owner="present", activity_sources="evdev")
@@ -369,12 +369,12 @@ def test_the_service_hears_of_input_from_its_helper_while_that_lives(library, pc
 
 
 @several_users
-def test_only_root_ends_a_pause_that_the_service_cannot_read(library, pc):
-    library.start("--private")
+def test_only_root_ends_a_pause_that_the_service_cannot_read(service, pc):
+    service.start("--private")
     pc.run("mesh resume")
-    library.as_service("mesh down")
-    library.as_service("find . /var/tmp -name choices -exec truncate -s 0 {} +")
-    library.start("--private")
+    service.as_service("mesh down")
+    service.as_service("find . /var/tmp -name choices -exec truncate -s 0 {} +")
+    service.start("--private")
     assert "only root" in pc.run("mesh resume", check=False).stderr
     wait_for_self(pc, paused=True, slots=0)
     pc.run("mesh resume", root=True, env={"HOME": "/run"})
@@ -383,38 +383,38 @@ def test_only_root_ends_a_pause_that_the_service_cannot_read(library, pc):
 
 @several_users
 def test_the_services_open_door_is_not_for_its_own_users(room, pc):
-    library = Library(pc)
-    library.start("")
-    library.as_service("mesh invite --open")
-    assert json.loads(library.as_service("mesh status --json").stdout)["self"]["door"] == "open"
+    service = Service(pc)
+    service.start("")
+    service.as_service("mesh invite --open")
+    assert json.loads(service.as_service("mesh status --json").stdout)["self"]["door"] == "open"
     pc.run("mesh up")
     room.assert_apart(pc)
-    assert "gave the key" not in library.node.stderr
+    assert "gave the key" not in service.node.stderr
     pc.run("mesh down")
 
 
 @several_users
 def test_the_service_refuses_a_key_file_that_everybody_can_read(pc):
-    library = Library(pc)
+    service = Service(pc)
     pc.run("mesh keygen >/etc/mesh/key", root=True)
-    job = library.as_service("mesh up --system --foreground --key-file /etc/mesh/key", check=False)
+    job = service.as_service("mesh up --system --foreground --key-file /etc/mesh/key", check=False)
     assert job.returncode != 0 and "chmod" in job.stderr
 
 
 @several_users
-def test_a_user_is_not_told_to_mend_the_services_key_file(library, pc):
+def test_a_user_is_not_told_to_mend_the_services_key_file(service, pc):
     pc.run(f"umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key", root=True)
-    library.configure("key-file = /etc/mesh/key\n")
+    service.configure("key-file = /etc/mesh/key\n")
     assert "borrow through the system service" in pc.run("mesh up", check=False).stderr
     assert json.loads(pc.run("mesh doctor --json").stdout)["ok"]
 
 
 @several_users
-def test_the_room_packages_key_wins_and_is_the_services(library, pc):
+def test_the_room_packages_key_wins_and_is_the_services(service, pc):
     pc.run(f"""umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key
         umask 022; echo key-file = key >/etc/mesh/room.conf""", root=True)
-    library.configure("key-file = /etc/mesh/earlier\n")
-    assert "= /etc/mesh/key " in library.as_service("mesh up --system --check").stdout
+    service.configure("key-file = /etc/mesh/earlier\n")
+    assert "= /etc/mesh/key " in service.as_service("mesh up --system --check").stdout
     assert "/etc/mesh/key is kept from users" in pc.run("mesh up", check=False).stderr
     assert json.loads(pc.run("mesh doctor --json").stdout)["ok"]
 

@@ -186,7 +186,7 @@ def test_leave_forgets_the_key(room, shut_mesh):
 
 
 @pytest.mark.parametrize("layout", ["cloned", "shared"])
-def test_two_pcs_with_one_state_folder_are_two_nodes(room, layout):
+def test_two_pcs_with_one_state_directory_are_two_nodes(room, layout):
     first, second = room.pc(), room.pc()
     first.run(f"mkdir {SHARED}/first")
     first.env.update(HOME=f"{SHARED}/first", MESH_HOME=None)

@@ -62,11 +62,11 @@ def places(lines):
 
 
 def spill_files(pc):
-    links = []
+    targets = []
     for descriptor in Path(f"/proc/{pc.nodes[-1].pid}/fd").iterdir():
         with contextlib.suppress(OSError):
-            links.append(descriptor.readlink().name)
-    return [name for name in links if name.startswith("spill-")]
+            targets.append(descriptor.readlink().name)
+    return [name for name in targets if name.startswith("spill-")]
 
 
 @pytest.mark.parametrize("kind", SOURCES)
@@ -77,7 +77,7 @@ def test_results_from_a_lender_and_then_from_the_cache(origin, kind):
     wait_until(lambda: not spill_files(origin), "the node to give the disk space back")
 
 
-def test_a_compile_traced_at_home_and_then_found_by_a_peer(room):
+def test_a_compile_traced_locally_and_then_found_by_a_peer(room):
     first, second = room.mesh(1, 0)
     prepare(first, "random")
     first.run(f"cp -r app sums {SHARED}")
@@ -100,13 +100,13 @@ def test_a_result_that_is_verified(room):
     assert "could not be verified" not in origin.node_logs()
 
 
-def test_the_output_of_a_general_command(origin):
+def test_the_output_of_a_generic_command(origin):
     prepare(origin, "random")
     job = origin.start("mesh run -- cat blob >copy && cmp blob copy && gcc -c a.c", cwd="app")
     assert places(within_bounds(origin, [job])) == ["remote"]
 
 
-def test_a_full_disk_sends_the_command_home_and_blames_nobody(room):
+def test_a_full_disk_makes_the_command_run_locally_and_blames_nobody(room):
     origin, lender = room.pc(), room.pc()
     origin.run("mkdir .mesh")
     origin.run("mount -n -t tmpfs -o size=20M,mode=700,uid=$(stat -c %u .mesh) none .mesh", root=True)

@@ -23,8 +23,8 @@ def private_files(pc):
 
 def readable(pc):
     """The files that show the secret, among those that have a name and those that the node holds open."""
-    paths = [Path(folder, name) for top in (pc.home, "/tmp", "/var/tmp", "/run")
-             for folder, _, names in os.walk(pc.path(top)) for name in names]
+    paths = [Path(directory, name) for top in (pc.home, "/tmp", "/var/tmp", "/run")
+             for directory, _, names in os.walk(pc.path(top)) for name in names]
     if pid := pc.nodes[-1].pid:
         paths += Path(f"/proc/{pid}/fd").iterdir()
     found = []

@@ -1,4 +1,4 @@
-"""Compiles on a lender that has no compiler: which layouts travel, and what must stay at home."""
+"""Compiles on a lender that has no compiler: which layouts run remotely, and which must not."""
 
 import pytest
 
@@ -32,13 +32,13 @@ def test_the_log_names_the_lender(origin, lender):
     assert line["node"] == lender.name and line["ms"] >= 0 and "reason" in line
 
 
-def test_a_lone_source_in_the_home_folder(origin):
+def test_a_lone_source_in_the_home_directory(origin):
     origin.write("hw1.h", "#define ANSWER 42\n")
     origin.write("hw1.c", f'#include "hw1.h"\nint answer = ANSWER;\n{HELLO}')
     origin.assert_same_as_plain("gcc -g -c hw1.c", ["hw1.o"], where="remote")
 
 
-def test_a_build_folder_beside_the_sources(origin):
+def test_a_build_directory_beside_the_sources(origin):
     origin.write("src/app/CMakeLists.txt", "project(app C)\n")
     origin.write("src/app/include/app.h", '#include "config.h"\n')
     origin.write("src/app/lib/app.c", '#include "../include/app.h"\nint version = VERSION;\n')
@@ -55,7 +55,7 @@ def test_headers_from_a_package_manager(origin):
     origin.assert_same_as_plain(f"gcc -g -isystem ~/{include} -c a.c", ["a.o"], where="remote", cwd="app")
 
 
-def test_a_compiler_in_the_home_folder(origin):
+def test_a_compiler_in_the_home_directory(origin):
     origin.run(RELOCATE_GCC)
     assert origin.run("opt/gcc/bin/gcc -print-prog-name=cc1").stdout.startswith(f"{origin.home}/opt/")
     origin.write("app/a.c", HELLO)
@@ -74,24 +74,24 @@ def test_an_edited_header_is_seen_by_the_next_build(origin):
     assert len(objects) == 3
 
 
-def test_the_same_relative_names_in_several_folders(origin):
+def test_the_same_relative_names_in_several_directories(origin):
     origin.write("app/Makefile", "")
     origin.write("app/shared/value.h", "#define VALUE 1\n")
     origin.write("app/two/value.h", "#define VALUE 2\n")
-    for folder in ("one", "two"):
-        origin.write(f"app/{folder}/a.c", '#include "value.h"\nint value = VALUE;\n')
+    for directory in ("one", "two"):
+        origin.write(f"app/{directory}/a.c", '#include "value.h"\nint value = VALUE;\n')
     compile_it = "gcc -I../shared -MD -c a.c"
-    for folder in ("one", "two", "one", "two"):
-        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{folder}")
+    for directory in ("one", "two", "one", "two"):
+        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{directory}")
     origin.run("mv two/value.h one", cwd="app")
-    for folder in ("one", "two"):
-        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{folder}")
+    for directory in ("one", "two"):
+        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{directory}")
     origin.run("mv one spare && mv two one && mv spare two", cwd="app")
-    for folder in ("one", "two"):
-        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{folder}")
+    for directory in ("one", "two"):
+        origin.assert_same_as_plain(compile_it, ["a.o", "a.d"], where="remote", cwd=f"app/{directory}")
 
 
-def test_a_pass_that_changes_its_folder(origin):
+def test_a_pass_that_changes_its_directory(origin):
     origin.write("app/as.c", WANDERING_ASSEMBLER)
     origin.write("app/a.s", "")
     origin.write("app/below/note.inc", "b")
@@ -101,14 +101,14 @@ def test_a_pass_that_changes_its_folder(origin):
         assert origin.path("app/a.o").read_text() == "-b-"
 
 
-def test_a_failing_compile_is_rerun_at_home(origin):
+def test_a_failing_compile_is_rerun_locally(origin):
     origin.write("app/a.c", "int broken = ;\n")
     line = origin.assert_same_as_plain("gcc -c a.c", ["a.o"], where="local", cwd="app")
     assert line["reason"] and not origin.path("app/a.o").exists()
 
 
 @pytest.mark.parametrize("secret", [".ssh/x", "app/.git/x", "diary/x"])
-def test_a_private_file_sends_the_compile_home(origin, lender, secret):
+def test_a_private_file_makes_the_compile_run_locally(origin, lender, secret):
     origin.write("app/.git/HEAD", "ref: refs/heads/main\n")
     origin.write(secret, 'const char word[] = "confidential";\n')
     # Guarded, so that a refusal that posed as a missing file would give another object.
@@ -140,7 +140,7 @@ def test_several_origins_with_the_same_paths_get_their_own_results(room):
         assert [(line["where"], line["node"]) for line in pc.log()] == [("remote", lender.name)] * 6
 
 
-def test_a_file_whose_name_is_pasted_together_keeps_the_compile_at_home(origin, lender):
+def test_a_file_whose_name_is_pasted_together_keeps_the_compile_local(origin, lender):
     origin.write("app/rows_a.tbl", "int rows;\n")
     origin.write("app/a.c", "#define TEXT(x) #x\n#define ROWS(x) TEXT(rows_##x.tbl)\n#include ROWS(a)\n")
     line = origin.assert_same_as_plain("gcc -c a.c", ["a.o"], "local", cwd="app")

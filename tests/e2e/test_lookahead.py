@@ -5,15 +5,8 @@ import signal
 import pytest
 from emulation import wait_until
 from gated_builds import GATE, MAKEFILE, NAMES, Build, objects, start_mesh, write_sources
+from gated_builds import pair  # noqa: F401 (a fixture)
 from sources import SLOW
-
-
-@pytest.fixture
-def pair(room):
-    origin, lender = start_mesh(room, 0, 2)
-    write_sources(origin)
-    origin.write("app/Makefile", MAKEFILE)
-    return origin, lender
 
 
 def test_results_are_held_unapplied_until_the_build_asks(origin, lender):
@@ -87,7 +80,7 @@ def test_a_result_for_other_circumstances_is_not_used(origin, recipe):
 @pytest.mark.parametrize("making, used", [
     ("mkdir -p $(@D)", 4), ("mkdir -p $(@D); echo 'int made;' >$(@D)/made.h", None), ("true", 0),
     ("mkdir -p obj elsewhere; ln -s ../elsewhere $(@D)", 0)])
-def test_a_compile_does_not_wait_for_its_output_folder(origin, making, used):
+def test_a_compile_does_not_wait_for_its_output_directory(origin, making, used):
     for name in NAMES:
         origin.write(f"app/{name}.c", "#if __has_include(<made.h>)\n#include <made.h>\n#endif\n")
     origin.write("app/Makefile", f"all: first.o gate {' '.join(f'obj/{n}/x.o' for n in NAMES)}\n"
@@ -116,7 +109,7 @@ def test_an_output_that_a_recipe_removes_first_is_no_obstacle(origin):
     assert Build(origin, "make -B").wait_for_results().finish() == 4
 
 
-def test_an_output_that_has_become_a_link_is_written_as_the_compiler_would(origin):
+def test_an_output_that_has_become_a_symlink_is_written_as_the_compiler_would(origin):
     origin.write("app/Makefile", MAKEFILE.replace(GATE, f"{GATE}; touch -d @0 e.o; ln -s e.o a.o"))
     assert Build(origin, "make").wait_for_results().finish() == 3
 

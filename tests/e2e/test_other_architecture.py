@@ -124,11 +124,11 @@ def join(world, preparation):
 
 
 def settle(origin, command, **options):
-    """Repeat a compile until its compiler has been probed at the origin; return its log line."""
+    """Repeat a compile until its compiler has had its test compile at the origin; return its log line."""
     def attempt():
         origin.run(f"mesh {command}", cwd="app", **options)
         return "yet to be probed" not in (origin.log()[-1].get("reason") or "")
-    wait_until(attempt, "the probe")
+    wait_until(attempt, "the test compile")
     return origin.log()[-1]
 
 
@@ -138,7 +138,7 @@ SAME_CROSS = "mount -n -t overlay none -o lowerdir=/mnt/roots/cross/usr:/usr /us
 COMPILE = "gcc -g -O2 -Wall -Iinclude -MD -pipe -c main.c"
 
 
-def test_a_cross_compiler_stands_in(world):
+def test_a_cross_compiler_is_used(world):
     origin = world[1]
     lender = join(world, f"{SAME_CROSS} && {NO_QEMU}")
     assert origin.run("gcc -dumpmachine").stdout == "aarch64-linux-gnu\n"
@@ -155,7 +155,7 @@ def test_a_cross_compiler_stands_in(world):
     assert origin.log()[-1]["reason"] == "no peer is aarch64: -flto is not mapped"
     assert "precompiled header" in settle(origin, "gcc -include b.h -c a.c")["reason"]
 
-    # The origin's assembler changes, and the probe's verdict goes with it.
+    # The origin's assembler changes, and the test compile's result goes with it.
     env = {"PATH": f"{origin.home}/bin:{origin.env['PATH']}"}
     assert settle(origin, "gcc -c a.c", env=env)["where"] == "remote"
     cached = {**env, "MESH_CACHE": "on"}
@@ -176,7 +176,7 @@ def test_without_a_cross_compiler_the_origins_is_emulated(world):
     lender.down()
 
 
-def test_with_neither_it_stays_home_and_says_why(world):
+def test_with_neither_it_runs_locally_and_says_why(world):
     lender = join(world, f"{NO_CROSS} && {NO_QEMU}")
     line = settle(world[1], COMPILE)
     assert (line["where"], line["reason"]) == (

@@ -16,7 +16,7 @@ has_autogroups = Path("/proc/self/autogroup").exists()
 
 
 @pytest.fixture
-def borrower(room):
+def origin(room):
     pc = room.pc()
     pc.up("--slots", 0)
     return pc
@@ -26,12 +26,12 @@ def wait_for_slots(origin, slots):
     wait_until(lambda: sum(peer["slots"] for peer in origin.status()["peers"]) == slots, f"{slots} slots")
 
 
-def test_tasks_follow_the_owner_between_realtime_and_idle(room, borrower, pc):
+def test_tasks_follow_the_owner_between_realtime_and_idle(room, origin, pc):
     screen = Xvfb(pc)
     up_with_realtime(pc, "--slots", os.cpu_count(), "--idle-after", 2)
-    wait_for_slots(borrower, os.cpu_count())
+    wait_for_slots(origin, os.cpu_count())
     wait_for_owner(pc, "away")
-    jobs, tasks = start_spinning(borrower, pc, os.cpu_count())
+    jobs, tasks = start_spinning(origin, pc, os.cpu_count())
     away = [os.SCHED_OTHER] + [os.SCHED_RR] * (len(tasks) - 1)
     assert policies(tasks) == away and pc.status()["self"]["priority"] == "realtime"
     for pid in tasks:
@@ -51,13 +51,13 @@ def test_tasks_follow_the_owner_between_realtime_and_idle(room, borrower, pc):
         job.signal(signal.SIGKILL)
 
 
-def test_an_unprivileged_node_yields_and_recovers(room, borrower, pc):
+def test_an_unprivileged_node_yields_and_recovers(room, origin, pc):
     screen = Xvfb(pc)
     typist = pc.start("for _ in $(seq 400); do xdotool key a; sleep 0.2; done")
     pc.up("--slots", 1, "--idle-after", 2)
-    wait_for_slots(borrower, 1)
+    wait_for_slots(origin, 1)
     screen.press_key()
-    (job,), (task,) = start_spinning(borrower, pc, 1)
+    (job,), (task,) = start_spinning(origin, pc, 1)
     assert policies([task]) == [os.SCHED_IDLE]
     assert Path(f"/proc/{task}/oom_score_adj").read_text() == "1000\n"
     if has_autogroups:
@@ -68,72 +68,73 @@ def test_an_unprivileged_node_yields_and_recovers(room, borrower, pc):
     assert "not permitted" in pc.status()["self"]["priority_note"] or os.cpu_count() == 1
     job.signal(signal.SIGKILL)
     wait_until(lambda: not assemblers(pc), "the task to end")
-    _, tasks = start_spinning(borrower, pc, 1)
+    _, tasks = start_spinning(origin, pc, 1)
     assert policies(tasks) == [os.SCHED_OTHER]
     assert not has_autogroups or autogroup_nice(tasks[0]) == 0
 
 
-def test_away_only_hands_tasks_back_and_they_finish_elsewhere(room, borrower, pc):
+def test_away_only_hands_tasks_back_and_they_finish_elsewhere(room, origin, pc):
     screen = Xvfb(pc)
     pc.up("--slots", 1, "--idle-after", 1, "--policy", "away-only")
-    wait_for_slots(borrower, 1)
-    (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
+    wait_for_slots(origin, 1)
+    (job,), (task,) = start_spinning(origin, pc, 1, seconds=1)
     os.kill(task, signal.SIGSTOP)
     spare = room.pc()
     spare.up("--slots", 1, "--policy", "dedicated")
-    wait_for_slots(borrower, 2)
+    wait_for_slots(origin, 2)
     screen.press_key()
     job.wait()
     assert not assemblers(pc)
-    assert [(line["where"], line["node"]) for line in borrower.log()] == [("remote", spare.name)]
+    assert [(line["where"], line["node"]) for line in origin.log()] == [("remote", spare.name)]
 
 
-def test_tasks_are_handed_back_when_memory_runs_short(room, borrower, pc):
+def test_tasks_are_handed_back_when_memory_runs_short(room, origin, pc):
     pc.up("--slots", 1, "--memory-reserve", "600M")
-    wait_for_slots(borrower, 1)
-    (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
+    wait_for_slots(origin, 1)
+    (job,), (task,) = start_spinning(origin, pc, 1, seconds=1)
     os.kill(task, signal.SIGSTOP)
     set_available_memory(pc, 500)
     job.wait()
-    assert not assemblers(pc) and borrower.log()[0]["where"] == "local"
+    assert not assemblers(pc) and origin.log()[0]["where"] == "local"
     assert "memory" in pc.status()["self"]["not_lending"]
     set_available_memory(pc, 3000)
     wait_until(lambda: pc.status()["self"]["slots"] == 1, "the node to lend again")
-    wait_for_slots(borrower, 1)
-    assert_hello_runs(borrower, "remote")
+    wait_for_slots(origin, 1)
+    assert_hello_runs(origin, "remote")
 
 
-def test_a_task_is_taken_only_if_it_is_expected_to_fit(room, borrower, pc):
+def test_a_task_is_taken_only_if_it_is_expected_to_fit(room, origin, pc):
     pc.up("--slots", 1, "--memory-reserve", "600M")
-    wait_for_slots(borrower, 1)
+    wait_for_slots(origin, 1)
     set_available_memory(pc, 750)
     wait_until(lambda: pc.status()["self"]["free_mb"] == 750, "the node to see its memory")
-    assert_hello_runs(borrower, "remote")
+    assert_hello_runs(origin, "remote")
     # clang finds itself through /proc, and the mount over meminfo denies the sandbox one of its own.
-    borrower.assert_same_as_plain("clang -g -c hello.c", ["hello.o"], "remote", cwd="hello")
-    borrower.write("app/a.cc", "int a;")
-    assert "memory" in borrower.assert_same_as_plain("g++ -c a.cc", ["a.o"], "local", cwd="app")["reason"]
+    origin.assert_same_as_plain("clang -g -c hello.c", ["hello.o"], "remote", cwd="hello")
+    origin.write("app/a.cc", "int a;")
+    assert "memory" in origin.assert_same_as_plain("g++ -c a.cc", ["a.o"], "local", cwd="app")["reason"]
 
 
-def test_a_task_over_its_time_goes_home(room, borrower, pc):
+def test_a_task_over_its_time_runs_locally(room, origin, pc):
     pc.up("--slots", 1, "--policy", "dedicated", "--task-time", "3s")
-    wait_for_slots(borrower, 1)
-    (job,), (task,) = start_spinning(borrower, pc, 1, seconds=1)
+    wait_for_slots(origin, 1)
+    (job,), (task,) = start_spinning(origin, pc, 1, seconds=1)
     os.kill(task, signal.SIGSTOP)
     job.wait()
-    assert "task-time" in borrower.log()[0]["reason"] and not assemblers(pc)
+    assert "task-time" in origin.log()[0]["reason"] and not assemblers(pc)
 
 
-def test_the_store_is_trimmed_to_its_size(room, borrower, pc):
+def test_the_cas_is_trimmed_to_its_size(room, origin, pc):
     pc.hide_compilers()
     pc.up("--slots", 1, "--policy", "dedicated", "--store-size", "16M")
-    wait_for_slots(borrower, 1)
-    assert_hello_runs(borrower, "remote")
-    wait_until(lambda: int(pc.run('du -sm "$MESH_HOME"').stdout.split()[0]) <= 16, "the store to shrink")
-    assert_hello_runs(borrower, "remote")
+    wait_for_slots(origin, 1)
+    assert_hello_runs(origin, "remote")
+    wait_until(lambda: int(pc.run('du -sm "$MESH_HOME"').stdout.split()[0]) <= 16, "the CAS to shrink")
+    assert_hello_runs(origin, "remote")
 
 
-def test_a_task_cannot_raise_its_priority(origin, lender):
+def test_a_task_cannot_raise_its_priority(pair):
+    origin, _ = pair
     origin.write("app/raise.c", "#include <sched.h>\n#include <unistd.h>\nint main(int n, char **v) {"
                  'sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0}); execv("/usr/bin/as", v); }')
     origin.write("app/spin.s", "")

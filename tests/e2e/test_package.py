@@ -56,23 +56,25 @@ def test_completion_follows_the_help(mesh_binary, helps):
     assert complete("build make --a") == complete("gcc -") == []
 
 
-def test_links_are_kept_for_installed_compilers_alone(pc):
+def test_symlinks_are_kept_for_installed_compilers_alone(pc):
     pc.write("lib/mesh/update-links", (SOURCE / "packaging/update-links").read_text(), mode=0o755)
     pc.run("mkdir lib/mesh/bin && ln -s x lib/mesh/bin/gone-gcc && lib/mesh/update-links")
-    links = {link.name: str(link.readlink()) for link in pc.path("lib/mesh/bin").iterdir()}
-    assert set(links.values()) == {f"{pc.home}/bin/mesh"}
-    assert {"cc", "gcc", "g++"} <= set(links) and not {"c99-gcc", "gcc-ar", "ccache", "c++filt"} & set(links)
-    assert all(Path("/usr/bin", name).exists() for name in links)
+    symlinks = {path.name: str(path.readlink()) for path in pc.path("lib/mesh/bin").iterdir()}
+    assert set(symlinks.values()) == {f"{pc.home}/bin/mesh"}
+    assert {"cc", "gcc", "g++"} <= set(symlinks)
+    assert not {"c99-gcc", "gcc-ar", "ccache", "c++filt"} & set(symlinks)
+    assert all(Path("/usr/bin", name).exists() for name in symlinks)
 
 
-def make_room(mesh_binary, folder):
-    """Returns the package, and the folder that it is unpacked in."""
+def make_room(mesh_binary, directory):
+    """Returns the package, and the directory that it is unpacked in."""
     if not shutil.which("dpkg-deb"):
         pytest.skip("dpkg-deb is not installed")
-    folder.mkdir()
-    package = Path(output_of(SOURCE / "packaging/make-room", "lab-2", folder, mesh_binary, umask=0).strip())
-    output_of("dpkg-deb", "--raw-extract", package, folder / "deb")
-    return package, folder / "deb"
+    directory.mkdir()
+    printed = output_of(SOURCE / "packaging/make-room", "lab-2", directory, mesh_binary, umask=0)
+    package = Path(printed.strip())
+    output_of("dpkg-deb", "--raw-extract", package, directory / "deb")
+    return package, directory / "deb"
 
 
 def test_a_room_package_keeps_a_new_key_to_itself(mesh_binary, tmp_path):
@@ -101,12 +103,12 @@ def test_no_room_package_is_made_under_a_bad_or_taken_name(tmp_path, arguments, 
 
 
 def configure_package(root, home="/var/lib/mesh"):
-    """Runs postinst on the folder `root`, with a new room key. Returns the commands that it called."""
+    """Runs postinst on the directory `root`, with a new room key. Returns the commands that it called."""
     fakes = {name: f'echo {name} "$@" >>{root}/calls' for name in (
         "chown", "deb-systemd-helper", "systemd-sysusers", "apparmor_parser", "aa-enabled", "update-links")}
     fakes |= {"getent": f"echo mesh:x:999:999::{home}:/bin/sh", "stat": "echo 0"}
-    for folder in "usr/lib/mesh", "usr/share/mesh/room":
-        (root / folder).mkdir(parents=True)
+    for directory in "usr/lib/mesh", "usr/share/mesh/room":
+        (root / directory).mkdir(parents=True)
     for name, text in fakes.items():
         (root / "usr/lib/mesh" / name).write_text(f"#!/bin/sh\n{text}\n")
         (root / "usr/lib/mesh" / name).chmod(0o755)
@@ -127,8 +129,8 @@ def test_a_person_called_mesh_is_not_given_the_rooms_key(tmp_path, home, joins):
 
 
 @pytest.mark.parametrize("text, is_replaced", [
-    ("profile mesh /usr/{,local/}bin/mesh flags=(unconfined) {\n}\n", True), ("# The administrator's.\n", False)],
-    ids=["inherited", "other"])
+    ("profile mesh /usr/{,local/}bin/mesh flags=(unconfined) {\n}\n", True),
+    ("# The administrator's.\n", False)], ids=["inherited", "other"])
 def test_the_package_replaces_the_profile_that_builds_inherit(tmp_path, text, is_replaced):
     profiles = tmp_path / "etc/apparmor.d"
     (profiles / "abi").mkdir(parents=True)
@@ -139,25 +141,25 @@ def test_the_package_replaces_the_profile_that_builds_inherit(tmp_path, text, is
     assert (profiles / ("mesh.dpkg-old" if is_replaced else "mesh")).read_text() == text
 
 
-@pytest.mark.parametrize("prefix, folder", [("/usr", "usr/lib"), ("/usr/local", "etc")])
-def test_the_firewalld_service_is_where_firewalld_reads(tmp_path, prefix, folder):
+@pytest.mark.parametrize("prefix, directory", [("/usr", "usr/lib"), ("/usr/local", "etc")])
+def test_the_firewalld_service_is_where_firewalld_reads(tmp_path, prefix, directory):
     output_of("env", f"DESTDIR={tmp_path}", "cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin",
               "-P", SOURCE / "packaging/system.cmake")
-    assert list(tmp_path.rglob("mesh.xml")) == [tmp_path / folder / "firewalld/services/mesh.xml"]
+    assert list(tmp_path.rglob("mesh.xml")) == [tmp_path / directory / "firewalld/services/mesh.xml"]
 
 
 @pytest.mark.slow
 def test_the_package_holds_what_is_installed(mesh_binary, tmp_path):
     build = mesh_binary.parent
     if not (build / "mesh.1.gz").exists() or not shutil.which("dpkg-shlibdeps"):
-        pytest.skip("this needs dpkg-dev, and MESH_BIN in a folder where everything is built")
+        pytest.skip("this needs dpkg-dev, and MESH_BIN in a directory where everything is built")
     output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path, umask=0o022)
     (package,) = tmp_path.glob("mesh_*.deb")
     output_of("dpkg-deb", "--raw-extract", package, tmp_path / "deb")
     output_of("env", f"DESTDIR={tmp_path}/plain", "cmake", "--install", build, "--prefix", "/usr")
 
-    def files(folder):
-        return {str(path.relative_to(tmp_path / folder)) for path in (tmp_path / folder).rglob("*")
+    def files(directory):
+        return {str(path.relative_to(tmp_path / directory)) for path in (tmp_path / directory).rglob("*")
                 if not path.is_dir() and path.parent.name != "DEBIAN"}
 
     assert files("deb") == files("plain") >= {

@@ -16,10 +16,10 @@ node.sendall(len(request).to_bytes(4, "big") + request)
 print(node.makefile("rb").read())
 """
 
-# The variable does not travel with a compile.
-SLOW_AWAY_FROM_HOME = """#include <stdlib.h>
+# The variable is not sent with a compile.
+SLOW_ON_A_LENDER = """#include <stdlib.h>
 #include <unistd.h>
-int main(int count, char **words) { if (!getenv("AT_HOME")) sleep(50); execv("/usr/bin/as", words); }
+int main(int count, char **words) { if (!getenv("IS_LOCAL")) sleep(50); execv("/usr/bin/as", words); }
 """
 
 
@@ -32,9 +32,9 @@ def test_a_pause_hands_tasks_back_and_leaves_borrowing_alone(origin, lender):
     origin.run("mesh pause")
     assert where_it_compiles(origin) == "remote"
 
-    origin.write("app/as.c", SLOW_AWAY_FROM_HOME)
+    origin.write("app/as.c", SLOW_ON_A_LENDER)
     origin.run("mkdir tools; gcc as.c -o tools/as", cwd="app")
-    job = origin.start("AT_HOME=1 exec mesh gcc -Btools/ -c a.c -o slow.o", cwd="app")
+    job = origin.start("IS_LOCAL=1 exec mesh gcc -Btools/ -c a.c -o slow.o", cwd="app")
     wait_until(lambda: lender.is_running("as"), "the task to start")
     lender.run("mesh pause")
     job.wait(timeout=30)

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from emulation import SHARED, wait_until
-from gated_builds import GATE, MAKEFILE, NAMES, Build, need, start_mesh, write_sources
+from gated_builds import GATE, MAKEFILE, NAMES, Build, need
+from gated_builds import pair  # noqa: F401 (a fixture)
 
 OBJECTS = " ".join(f"{name}.o" for name in NAMES)
 SCRIPT = f"cc -c first.c -o first.o\n{GATE}\nfor n in a b c d; do cc -c $n.c -o $n.o; done\n"
@@ -12,15 +13,7 @@ HANGS_WHEN_DRY = "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -
 ADVICE = "could not be foreseen"
 
 
-@pytest.fixture
-def pair(room):
-    origin, lender = start_mesh(room, 0, 2)
-    write_sources(origin)
-    origin.write("app/Makefile", MAKEFILE)
-    return origin, lender
-
-
-def assert_foreseen(pc, command, **options):
+def assert_predicted(pc, command, **options):
     build = Build(pc, command, **options).wait_for_results()
     assert build.finish() == len(NAMES) and ADVICE not in build.job.stderr
 
@@ -30,7 +23,7 @@ def assert_foreseen(pc, command, **options):
     "python3 -c 'import os; os.system(\"make\")'", "--reproducible make CFLAGS=-g"])
 def test_make_is_asked_however_it_was_started(origin, command):
     origin.write("app/build.sh", "cd /\nmake --directory ~/app -j1\n")
-    assert_foreseen(origin, command, compares="--reproducible" not in command and "mesh" not in command)
+    assert_predicted(origin, command, compares="--reproducible" not in command and "mesh" not in command)
 
 
 @pytest.mark.parametrize("recipe", [
@@ -40,7 +33,7 @@ def test_make_is_asked_however_it_was_started(origin, command):
     "LC_ALL=C $(CC) -c $< # a comment"])
 def test_recipes_are_read_as_shell(origin, recipe):
     origin.write("app/Makefile", f"{MAKEFILE}%.o: %.c\n\t{recipe}\n")
-    assert_foreseen(origin, "make")
+    assert_predicted(origin, "make")
 
 
 @pytest.mark.parametrize("rule", [
@@ -55,7 +48,7 @@ def test_the_dry_run_starts_from_the_program_that_apparmor_names(origin):
     origin.write("app/Makefile", "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),"
                  "$(if $(filter %/mesh-sandbox,$(shell readlink /proc/1/exe)),,$(error not the helper)))\n"
                  + MAKEFILE)
-    assert_foreseen(origin, "make")
+    assert_predicted(origin, "make")
 
 
 def test_recursive_makes_are_followed(origin):
@@ -64,16 +57,16 @@ def test_recursive_makes_are_followed(origin):
     origin.write("app/two/Makefile", "all: c.o d.o\n")
     origin.write("app/Makefile", f"MAKEFLAGS += --no-print-directory\nall: first.o\n\t@{GATE}\n"
                  "\t$(MAKE) -C one\n\tcd two && $(MAKE)\n")
-    assert_foreseen(origin, "make CFLAGS=-g")
+    assert_predicted(origin, "make CFLAGS=-g")
 
 
-def test_a_make_that_cleans_first_is_foreseen_from_the_last_build(origin):
-    assert_foreseen(origin, "make")
-    assert_foreseen(origin, "make clean all")
+def test_a_make_that_cleans_first_is_predicted_from_the_last_build(origin):
+    assert_predicted(origin, "make")
+    assert_predicted(origin, "make clean all")
 
 
 @pytest.mark.parametrize("generator, options", [("Unix Makefiles", ""), ("Ninja", "-j1 -- --quiet")])
-def test_cmake_is_foreseen_across_targets(origin, generator, options):
+def test_cmake_is_predicted_across_targets(origin, generator, options):
     need("cmake", "ninja")
     origin.write("app/gate", GATE)
     origin.write("app/CMakeLists.txt", """cmake_minimum_required(VERSION 3.16)
@@ -87,33 +80,33 @@ add_dependencies(one gate)
 add_dependencies(two one)
 """)
     origin.run(f"cmake -B out -G '{generator}'", cwd="app")
-    assert_foreseen(origin, f"cmake --build out {options}")
+    assert_predicted(origin, f"cmake --build out {options}")
 
 
 @pytest.mark.parametrize("first", ["first.lo", "first.o"])
-def test_libtool_is_foreseen_with_both_its_compiles(origin, first):
+def test_libtool_is_predicted_with_both_its_compiles(origin, first):
     need("libtool")
     origin.write("app/Makefile", f"all: {first} gate a.lo b.lo c.lo d.lo\ngate:\n\t@{GATE}\n%.lo: %.c\n"
                  "\t/bin/bash /usr/bin/libtool --tag=CC --mode=compile gcc -g -MD -MF $*.Tpo -c -o $@ $<\n")
     assert Build(origin, "make").wait_for_results(times=2).finish() >= 2 * len(NAMES)
 
 
-def test_a_script_is_foreseen_the_second_time_and_advised_the_first(origin):
+def test_a_script_is_predicted_the_second_time_and_advised_the_first(origin):
     origin.write("app/build.sh", SCRIPT)
     first = Build(origin, "sh build.sh")
     assert first.finish() == 0 and ADVICE in first.job.stderr and "-j" in first.job.stderr
-    assert_foreseen(origin, "sh build.sh")
+    assert_predicted(origin, "sh build.sh")
 
 
 @pytest.mark.parametrize("key, start", [("arguments", ""), ("command", "\ufeff")])
-def test_a_compilation_database_foresees_a_script(origin, key, start):
+def test_a_compilation_database_predicts_a_script(origin, key, start):
     def entry(name):
         words = ["cc", "-c", f"{name}.c", "-o", f"{name}.o"]
         return {"directory": f"{origin.home}/app", "file": f"{name}.c",
                 key: words if key == "arguments" else " ".join(words)}
     origin.write("app/build.sh", SCRIPT)
     origin.write("app/compile_commands.json", start + json.dumps([7, *map(entry, ["first", *NAMES]), {}]))
-    assert_foreseen(origin, "sh build.sh")
+    assert_predicted(origin, "sh build.sh")
 
 
 def test_a_dry_run_changes_nothing_and_reaches_nobody(origin):
@@ -131,7 +124,7 @@ print(__import__("select").select([unix, udp, open("fifo")], [], [], 100))
     listener = origin.start("exec python3 listen.py")
     wait_until(origin.path("listening").exists, "the listener")
     origin.write("app/act.sh", f"""exec 2>/dev/null
-for folder in . ~ /tmp /var/tmp /dev/shm {SHARED}; do touch $folder/trace; done
+for dir in . ~ /tmp /var/tmp /dev/shm {SHARED}; do touch $dir/trace; done
 rm first.c; echo lost >~/precious; echo sent 1<>~/fifo
 python3 -c 'from socket import *; socket(AF_UNIX, SOCK_DGRAM).sendto(b"x", "{origin.home}/socket")'
 python3 -c 'from socket import *; socket(type=SOCK_DGRAM).sendto(b"x", ("127.0.0.1", 4000))'
@@ -144,7 +137,7 @@ endif
 all: first.o gate $(or $(OBJECTS),$(if $(findstring n,$(firstword -$(MAKEFLAGS))),,{OBJECTS}))
 gate:\n\t@{GATE}
 """)
-    assert_foreseen(origin, "make", stdin="typed\n")
+    assert_predicted(origin, "make", stdin="typed\n")
     traces = origin.run(f"find ~ /tmp /var/tmp /dev/shm {SHARED} -maxdepth 2 -name trace; ipcs -q | grep 0x",
                         check=False)
     assert traces.stdout == "" and origin.path("precious").read_text() == "kept\n"
@@ -154,7 +147,7 @@ gate:\n\t@{GATE}
 def test_what_a_dry_run_runs_takes_effect_once(origin):
     origin.write("app/Makefile", f"$(shell echo parsed >>count)\n-include made.mk\n{MAKEFILE}"
                  "all:\n\t+echo forced >>count\nmade.mk:\n\techo included >>count; touch $@\n")
-    assert_foreseen(origin, "make -s")
+    assert_predicted(origin, "make -s")
     assert origin.path("app/count").read_text().split() == ["parsed", "included", "parsed", "forced"]
 
 
@@ -170,7 +163,7 @@ def test_a_dry_run_that_recurses_without_end_is_cut_short(origin):
     origin.write("app/Makefile", f"all: first.o gate deep {OBJECTS}\ngate:\n\t@{GATE}\n"
                  "deep:\nifeq ($(wildcard stamp)$(filter 400,$(MAKELEVEL)),)\n\ttouch stamp\n"
                  "\t$(MAKE) deep\nelse\n\t+test -e stamp || sleep 100\nendif\n")
-    assert_foreseen(origin, "make")
+    assert_predicted(origin, "make")
 
 
 def test_without_namespaces_there_is_no_dry_run(origin):
@@ -181,11 +174,11 @@ def test_without_namespaces_there_is_no_dry_run(origin):
     assert origin.path("app/count").read_text() == "parsed\n" and ADVICE in job.stderr
 
 
-def test_a_single_edited_file_and_probes_start_no_dry_run(origin):
+def test_a_single_edited_file_and_test_compiles_start_no_dry_run(origin):
     origin.write("app/Makefile", HANGS_WHEN_DRY + MAKEFILE +
-                 f"probe:\n\techo 'int i;' >conftest.c; cc -c conftest.c; {GATE}\n")
+                 f"conftest:\n\techo 'int i;' >conftest.c; cc -c conftest.c; {GATE}\n")
     origin.run("touch ../go && make && touch -d @1 first.o", cwd="app")
-    for goal in ("all", "probe"):
+    for goal in ("all", "conftest"):
         build = Build(origin, f"make {goal}", compares=False)
         assert len(build.log()) == 1 and list(origin.processes().values()).count("mesh-predictor") == 1
         build.finish()

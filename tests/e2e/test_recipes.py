@@ -25,10 +25,10 @@ def origin(module_room):
     return module_room.mesh(0, 2)[0]
 
 
-def build(pc, folder, arguments="", **options):
+def build(pc, directory, arguments="", **options):
     """Returns the job, and the lines that it added to MESH_LOG."""
     before = len(pc.log())
-    job = pc.run(f"mesh build --all-recipes make {arguments}", cwd=folder, **options)
+    job = pc.run(f"mesh build --all-recipes make {arguments}", cwd=directory, **options)
     return job, pc.log()[before:]
 
 
@@ -67,7 +67,7 @@ def test_appends_all_land_once(origin):
 
 
 @pytest.mark.parametrize("rest, status", [("echo x >../elsewhere", 0), ("cat /proc/uptime", 0), ("false", 2)])
-def test_a_line_that_ends_up_at_home_takes_effect_once(origin, rest, status):
+def test_a_line_that_falls_back_takes_effect_once(origin, rest, status):
     origin.write("once/Makefile", f"all:\n\techo x >>count; {rest}\n")
     origin.run("rm -f once/count")
     job, lines = build(origin, "once", check=False)
@@ -75,7 +75,7 @@ def test_a_line_that_ends_up_at_home_takes_effect_once(origin, rest, status):
     assert origin.path("once/count").read_text() == "x\n"
 
 
-def test_hooks_do_not_travel(origin):
+def test_hooks_are_not_sent(origin):
     origin.write("hooks/Makefile", "all:\n\tenv >seen\n")
     assert places(build(origin, "hooks", "-j3")[1]) == ["remote"]
     seen = origin.path("hooks/seen").read_text()

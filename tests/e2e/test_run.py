@@ -28,7 +28,7 @@ def run(pc, command, where, cwd="app", **options):
     return job
 
 
-def test_changes_output_and_a_failure_come_home(origin):
+def test_changes_output_and_a_failure_come_back(origin):
     script = "sh -c 'sort in.txt >out.txt; echo said; echo warned >&2; exit 3'"
     origin.assert_same_as_plain(script, ["out.txt"], where="remote", wrapper="mesh run --", cwd="app")
 
@@ -41,7 +41,7 @@ def test_with_no_node_it_runs_here_and_says_why(pc):
 
 
 @pytest.mark.parametrize("target", ["../outside", ".hidden"])
-def test_a_task_that_oversteps_takes_effect_once_at_home(origin, target):
+def test_a_task_that_oversteps_runs_locally_and_takes_effect_once(origin, target):
     origin.write("app/step.sh", f"echo once >>{target}; echo once >>{target[-6:]}.log\n")
     run(origin, "sh step.sh", "local")
     assert origin.run(f"cat {target} {target[-6:]}.log", cwd="app").stdout == "once\nonce\n"
@@ -52,7 +52,7 @@ def test_a_named_dot_path_may_change(origin):
     assert origin.path("app/.stamp").read_text() == "x\n"
 
 
-def test_a_home_serves_and_changes_only_what_is_named(origin):
+def test_a_home_directory_serves_and_changes_only_what_is_named(origin):
     origin.write("list.txt", "b\na\n")
     origin.write(".ssh/id", "private\n")
     origin.write("app/peek.sh", "cat ~/.ssh/id\n")
@@ -61,7 +61,7 @@ def test_a_home_serves_and_changes_only_what_is_named(origin):
     assert run(origin, "sh peek.sh", "local").stdout == "private\n"
 
 
-def test_secrets_stay_home(origin):
+def test_secrets_are_not_sent(origin):
     env = {"API_TOKEN": "hunter2", "COLOUR": "teal"}
     seen = run(origin, "env", "remote", env=env).stdout
     assert "COLOUR=teal" in seen and "hunter2" not in seen
@@ -98,7 +98,7 @@ def test_each_fails_if_one_peer_does(origin):
     assert job.returncode == 1 and rows == [("pc1", "ok", 0, "hi\n"), ("pc2", "failed", 1, "hi\n")]
 
 
-def test_each_never_runs_at_home(origin):
+def test_each_never_runs_locally(origin):
     job = origin.run("mesh each sh -c 'echo x >made; cat /proc/uptime'", cwd="app", check=False)
     assert job.returncode == 1 and job.stderr.count("could not run it") == 2 and "/proc" in job.stderr
     assert not origin.path("app/made").exists()

@@ -3,7 +3,7 @@
     MESH_SEEDS=20000 pytest -s test_run_differential.py -k random                  # a long run
     MESH_FIRST_SEED=123 MESH_SEEDS=1 pytest test_run_differential.py -k random     # one seed again
 
-Programs follow each other in the same folder, so a stale file shows only with the seeds before it.
+Programs follow each other in the same directory, so a stale file shows only with the seeds before it.
 """
 
 import json
@@ -18,7 +18,7 @@ from differential import MOST_TIMEOUTS, TIMEOUT_SECONDS, WORKERS
 
 FIRST_SEED = int(os.environ.get("MESH_FIRST_SEED", 1))
 SEEDS = int(os.environ.get("MESH_SEEDS", 600))
-LEAST_SHARE = 0.6  # that must travel
+LEAST_SHARE = 0.6  # that must run remotely
 LEAST_SAMPLE = 100  # in which that share means something
 
 
@@ -42,8 +42,8 @@ def summary(report):
     differing = sum(map(len, report["kinds"].values()))
     kinds = sorted(report["kinds"].items(), key=lambda item: -len(item[1]))
     return "\n".join([
-        f"{report['ran']} programs from seed {FIRST_SEED}: {report['travelled']} travelled",
-        *(f"{count:7} at home: {reason}" for reason, count in report["reasons"][:15]),
+        f"{report['ran']} programs from seed {FIRST_SEED}: {report['remote']} ran remotely",
+        *(f"{count:7} local: {reason}" for reason, count in report["reasons"][:15]),
         f"{differing} differ",
         *(f"{len(seeds):7} {kind}, as in seeds {seeds[:5]}" for kind, seeds in kinds)])
 
@@ -56,7 +56,7 @@ def test_random_programs_end_as_they_do_plainly(origin):
         pytest.fail("\n\n".join([*report["failures"], summary(report)]), pytrace=False)
     print(summary(report))
     assert report["ran"] == SEEDS
-    assert SEEDS < LEAST_SAMPLE or report["travelled"] >= LEAST_SHARE * SEEDS, summary(report)
+    assert SEEDS < LEAST_SAMPLE or report["remote"] >= LEAST_SHARE * SEEDS, summary(report)
 
 
 @pytest.mark.parametrize("seed", [4115, 5142, 5638, 5714, 5757, 7923, 8297, 9938, 12988, 13671, 15707, 16174])

@@ -1,4 +1,4 @@
-"""Where a lender differs from home, `mesh run` must not: failures, inherited state, identity."""
+"""Where a lender differs from the origin, `mesh run` must not: failures, inherited state, identity."""
 
 import os
 import shutil
@@ -38,7 +38,7 @@ def build(pc, source, options=""):
     pc.run(f"cc {options} program.c -o program", cwd="app")
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="elsewhere such a script may go home")
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="elsewhere such a script may run locally")
 def test_children_that_end_interrupt_no_call(origin):
     origin.write("app/look.sh", "/bin/true & /bin/true & /bin/true &\n"
                  "for i in $(seq 100); do [ -f look.sh ] || echo missing; done; wait\n")
@@ -86,7 +86,7 @@ def test_a_lender_with_too_low_a_limit_does_not_run_it(room):
     same(origin, "ulimit -s 65536; $M sh -c 'ulimit -s'", where="local")
 
 
-def test_an_allocation_that_the_lender_refuses_goes_home(origin):
+def test_an_allocation_that_the_lender_refuses_runs_locally(origin):
     build(origin, "#include <stdlib.h>\nint main(void) { void *volatile p = malloc(1UL << 45); return 0; }")
     same(origin, "$M ./program", where="local")
 
@@ -103,11 +103,11 @@ def test_it_has_the_raised_stack(origin):
     "nice -n 7 $M nice", "taskset -c 0 $M nproc", "$M uname -a", "$M getconf _PHYS_PAGES",
     "test $($M sh -c 'echo $PPID'; true) -gt 1", "$M stat -f -c '%T %s' .",
     "$M timeout 0.2 sh -c 'sleep 9; true'", "$M sh -c 'kill $$'"])
-def test_it_inherits_what_it_would_at_home(origin, script):
+def test_it_inherits_what_a_plain_run_would(origin, script):
     same(origin, script)
 
 
-def test_it_goes_home_only_if_it_uses_an_inherited_descriptor(origin):
+def test_it_runs_locally_only_if_it_uses_an_inherited_descriptor(origin):
     origin.write("app/job.sh", "echo written >&7")
     same(origin, "$M echo unused 7>log")
     same(origin, "$M sh job.sh 7>log; cat log", where="local")
@@ -184,7 +184,7 @@ with open("v.h", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_process_pool_travels(origin, method):
+def test_a_process_pool_runs_remotely(origin, method):
     origin.write("app/pool.py", f"""import multiprocessing, sys
 if __name__ == "__main__":
     with multiprocessing.get_context("{method}").Pool(2) as pool:
@@ -193,14 +193,14 @@ if __name__ == "__main__":
     same(origin, "seq 3 | $M python3 pool.py")
 
 
-def test_numpy_travels(origin):
+def test_numpy_runs_remotely(origin):
     if subprocess.run(["/usr/bin/python3", "-c", "import numpy"], capture_output=True).returncode:
         pytest.skip("python3-numpy is not installed")
     same(origin, "$M python3 -c 'import numpy; a = numpy.ones((300, 300)); print((a @ a).sum())'")
 
 
 @pytest.mark.parametrize("sanitizer, status", [("address,undefined", 1), ("thread", 0)])
-def test_a_sanitized_program_travels_and_finds_its_leak(origin, sanitizer, status):
+def test_a_sanitized_program_runs_remotely_and_finds_its_leak(origin, sanitizer, status):
     build(origin, "#include <stdlib.h>\nint main(void) { for (int i = 0; i < 9; i++) malloc(7); }",
           f"-w -fsanitize={sanitizer}")
     plain = {"ASAN_OPTIONS": None, "UBSAN_OPTIONS": None}
@@ -219,7 +219,7 @@ int main(void) {
     same(origin, "$M ./program")
 
 
-def test_the_rust_coreutils_travel(origin):
+def test_the_rust_coreutils_run_remotely(origin):
     program = shutil.which(os.environ.get("MESH_TEST_UUTILS", "coreutils"))
     if not program:
         pytest.skip("the Rust coreutils are not installed; MESH_TEST_UUTILS names them")

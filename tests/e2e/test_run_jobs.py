@@ -7,7 +7,7 @@ from emulation import wait_until
 
 # Neither side of a test waits for a time: a job goes on when the test makes this file.
 GATE = "until [ -e go ]; do sleep 0.05; done"
-GO_HOME = "cat /proc/uptime >/dev/null"
+FALL_BACK = "cat /proc/uptime >/dev/null"
 DIFFERS = "had to start again"
 
 
@@ -44,21 +44,21 @@ def test_output_arrives_while_the_job_waits_for_a_file(origin, around):
 
 
 @pytest.mark.parametrize("around", ["{}", "{} | cat", "{} 2>&1 | cat", "script -qec '{}' /dev/null"])
-def test_a_job_that_goes_home_late_shows_nothing_twice(origin, around):
-    script = f"[ -t 1 ] && echo terminal; echo early; {GATE}; {GO_HOME}; echo late"
+def test_a_job_that_falls_back_late_shows_nothing_twice(origin, around):
+    script = f"[ -t 1 ] && echo terminal; echo early; {GATE}; {FALL_BACK}; echo late"
     job = release_after(origin, start(origin, script, around), "early")
     assert job.stdout.split() == ["terminal"] * ("script" in around) + ["early", "late"]
     assert job.stderr == "" and places(origin) == ["local"]
 
 
 def test_output_that_differs_the_second_time_is_pointed_out(origin):
-    script = f"echo same; [ -e go ] && echo second || echo first; {GATE}; {GO_HOME}"
+    script = f"echo same; [ -e go ] && echo second || echo first; {GATE}; {FALL_BACK}"
     job = release_after(origin, start(origin, script, "{} | cat"), "first")
     assert job.stdout.split() == ["same", "first", "second"] and DIFFERS in job.stderr
 
 
-def test_a_job_that_goes_home_early_has_shown_nothing(origin):
-    job = start(origin, f"date +%N; {GO_HOME}", "{} | wc -l").wait()
+def test_a_job_that_falls_back_early_has_shown_nothing(origin):
+    job = start(origin, f"date +%N; {FALL_BACK}", "{} | wc -l").wait()
     assert (job.stdout, job.stderr) == ("1\n", "")
 
 
@@ -79,7 +79,7 @@ def test_a_recipe_prints_only_when_it_ends(origin):
 
 
 @pytest.mark.parametrize("name, to_group", [("TERM", False), ("INT", True)])
-def test_a_signal_reaches_the_job_and_what_it_saved_comes_home(origin, name, to_group):
+def test_a_signal_reaches_the_job_and_what_it_saved_comes_back(origin, name, to_group):
     saving = f"trap 'echo saved >checkpoint; exit 3' {name}; echo ready; {GATE}"
     job = start(origin, f"({saving}); true" if to_group else saving)
     wait_until(lambda: job.stdout, "the job to start")
@@ -120,17 +120,17 @@ def test_input_is_taken_only_as_the_job_reads_it(origin, feed):
 
 
 @pytest.mark.parametrize("feed", ["seq 4 | {{ {}; cat; }}", "seq 4 >in; {{ {}; cat; }} <in"])
-def test_input_is_kept_for_a_run_at_home(origin, feed):
-    script = f"read -r a; read -r b; sleep 0.2; {GO_HOME}; echo job $a $b"
+def test_input_is_kept_for_a_local_run(origin, feed):
+    script = f"read -r a; read -r b; sleep 0.2; {FALL_BACK}; echo job $a $b"
     assert start(origin, script, feed).wait().stdout == "job 1 2\n3\n4\n" and places(origin) == ["local"]
 
 
 def test_input_that_was_read_to_its_end_is_kept_too(origin):
-    job = start(origin, f"wc -l; {GO_HOME}", "seq 100000 | {}").wait()
+    job = start(origin, f"wc -l; {FALL_BACK}", "seq 100000 | {}").wait()
     assert job.stdout == "100000\n" and places(origin) == ["local"]
 
 
-def test_typed_input_is_read_at_home(origin):
+def test_typed_input_is_read_locally(origin):
     origin.run("script -qec 'mesh run sh -c \"read -r a; echo \\$a >got\"' /dev/null", cwd="app", stdin="x\n")
     assert origin.path("app/got").read_text() == "x\n" and "terminal" in origin.log()[0]["reason"]
 
@@ -148,7 +148,7 @@ def test_a_recipe_gets_a_lock_that_is_given_up(origin, pair):
     ("touch ready; until [ -e go ]; do echo waiting >>log; sleep 1; done", "waits for a file"),
     ("read -r a; sleep 2; echo ready; until [ $a ] || read -r a; do sleep 0.05; done", "its input changed"),
     ("exec <log; sleep 1.5; echo ready; until read -r _; do sleep 0.05; done", "had that open")])
-def test_a_job_that_could_wait_for_ever_goes_home(origin, script, reason):
+def test_a_job_that_could_wait_for_ever_runs_locally(origin, script, reason):
     job = start(origin, script, "touch log; {}" + " <log" * ("input" in reason))
     wait_until(lambda: job.stdout or origin.path("app/ready").exists(), "its sign")
     origin.run("touch go; echo line >>log", cwd="app")
@@ -157,7 +157,7 @@ def test_a_job_that_could_wait_for_ever_goes_home(origin, script, reason):
 
 
 def test_jobs_side_by_side_keep_their_results(origin, pair):
-    """Each lists the folder, imports a module, writes its own file and appends to a shared one."""
+    """Each lists the directory, imports a module, writes its own file and appends to a shared one."""
     origin.write("app/helper.py", "")
     origin.write("app/sim.py", """import helper, os, sys, time
 n = int(sys.argv[1])
@@ -189,7 +189,7 @@ def test_a_file_that_jobs_rewrite_loses_no_update(origin, redirection):
 
 
 @pytest.mark.parametrize("option, runs_again", [("-p", False), ("", True)])
-def test_jobs_may_share_a_folder_from_mkdir_p_but_not_a_claim(origin, option, runs_again):
+def test_jobs_may_share_a_directory_from_mkdir_p_but_not_a_lock(origin, option, runs_again):
     origin.write("app/job.sh", f"mkdir {option} results 2>/dev/null && won=won; [ -e go ] || echo ready\n"
                  f"{GATE}; echo $won >results/$1")
     job = origin.start("seq 3 | xargs -P3 -n1 mesh run sh job.sh | cat", cwd="app")

@@ -15,7 +15,7 @@ printf '#!/usr/bin/env sh\necho script "$@"\n' >tool; printf '#!./tool inner\n' 
 chmod +x tool nested
 find . -exec touch -h -d @1500000000 {} +"""
 
-TRAVELS = {
+RUNS_REMOTELY = {
     "pipeline": "sort words | uniq | tee sorted | wc -l; echo warning >&2",
     "sort": "sort -rn -S 64k --parallel=2 numbers >out; t=$(mktemp); echo x >$t; cat $t; rm $t",
     "text": "awk '{print $1 > \"f\" NR}' words; sed -i s/pear/plum/ words; grep -r two . | sort",
@@ -23,7 +23,7 @@ TRAVELS = {
     "move": "mv words renamed; mv src moved; cat moved/deep/b; mv log moved/a; mv -n tool nested",
     "remove": "rmdir src; rm -rf src; rmdir empty; echo now a file >empty; rm log; mkdir log; ls",
     "remake": "rm -r src; mkdir -p src/deep/er; echo new >src/a; cd src/deep; touch x; ls -R ..",
-    "links": "ln -s words w; ln -sf deep/b src/link; cat w src/link; readlink -f src/link; rm twin",
+    "symlinks": "ln -s words w; ln -sf deep/b src/link; cat w src/link; readlink -f src/link; rm twin",
     "modes": "chmod 600 words; chmod 666 log; chmod 700 src; mkdir -m 555 shut; umask 0; echo >open",
     "times": "touch words; touch -d @1400000000 log empty; touch -r log new; stat -c %Y empty log",
     "same-time": "cp -p log ref; echo new >log; touch -r ref log",
@@ -42,7 +42,7 @@ TRAVELS = {
     "loop": "for i in $(seq 600); do (:); done; echo done",
 }
 
-STAYS_HOME = {
+RUNS_LOCALLY = {
     "perl -e 'socket S, 2, 1, 0'": "network",
     "cat /dev/tty 2>/dev/null; true": "/dev/tty",
     "grep -c MemTotal /proc/meminfo": "/proc/meminfo",
@@ -85,16 +85,16 @@ def compare(origin, command, stdin=None):
     return origin.log()[-1]
 
 
-@pytest.mark.parametrize("name", TRAVELS)
-def test_it_runs_on_the_lender_as_it_would_at_home(origin, name):
-    line = compare(origin, TRAVELS[name])
+@pytest.mark.parametrize("name", RUNS_REMOTELY)
+def test_it_runs_on_the_lender_as_it_does_plainly(origin, name):
+    line = compare(origin, RUNS_REMOTELY[name])
     assert line["where"] == "remote", line["reason"]
 
 
-@pytest.mark.parametrize("command", STAYS_HOME)
-def test_it_goes_home_and_says_why(origin, command):
+@pytest.mark.parametrize("command", RUNS_LOCALLY)
+def test_it_runs_locally_and_says_why(origin, command):
     line = compare(origin, command)
-    assert line["where"] != "remote" and STAYS_HOME[command] in line["reason"], line
+    assert line["where"] != "remote" and RUNS_LOCALLY[command] in line["reason"], line
 
 
 def test_files_arrive_in_the_order_of_their_times(origin):

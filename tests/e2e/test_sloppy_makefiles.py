@@ -19,19 +19,19 @@ class Project:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.files = {name: f"#define {name[:-2]} 0\n" for name in HEADERS}
-        self.add_folder("", depth=0)
+        self.add_directory("", depth=0)
         goals = [["all"], ["clean", "all"], ["re"], ["all", "clean", "all"], ["-k", "all", "extra"]]
         self.commands = [" ".join(["make", *self.random.choice(goals)]) for _ in range(2)]
 
-    def add_source(self, folder, name):
+    def add_source(self, directory, name):
         lines = [f"#include <{header}>\nint {name}_{header[:-2]} = {header[:-2]};"
                  for header in HEADERS if self.random.random() < 0.6]
         lines.append(self.random.choices(
             ["", "#warning careful", "#if __has_include(<late.h>)\nint late;\n#endif", "#include <late.h>",
              "#error broken"], [30, 5, 8, 1, 0.5])[0])
-        self.files[f"{folder}{name}.c"] = "\n".join([f"int {name};", *lines, ""])
+        self.files[f"{directory}{name}.c"] = "\n".join([f"int {name};", *lines, ""])
 
-    def make_rule(self, folder, name, depth):
+    def make_rule(self, directory, name, depth):
         """The recipe of `name`.o, if the built-in one will not do."""
         header, number = self.random.choice(HEADERS), self.random.randrange(1, 100)
         before = self.random.choices([
@@ -46,23 +46,23 @@ class Project:
         if before == "scratch":
             return f"{name}.o:\n\tcp {name}.c tmp.c\n\t$(CC) $(CFLAGS) -c tmp.c\n\tmv tmp.o $@\n"
         if before == "recurse":
-            self.add_folder(f"{folder}{name}_sub/", depth + 1)
+            self.add_directory(f"{directory}{name}_sub/", depth + 1)
             before = self.random.choice([f"$(MAKE) -C {name}_sub", f"cd {name}_sub && $(MAKE) re"])
         return f"{name}.o: {name}.c\n\t{before}\n\t$(CC) $(CFLAGS) -c $<\n" if before else ""
 
-    def add_folder(self, folder, depth):
+    def add_directory(self, directory, depth):
         names = [f"unit{number}" for number in range(self.random.randint(3, 9 - 2 * depth))]
         for name in names:
-            self.add_source(folder, name)
+            self.add_source(directory, name)
         objects = " ".join(f"{name}.o" for name in names)
-        self.files[f"{folder}Makefile"] = "".join([
+        self.files[f"{directory}Makefile"] = "".join([
             f"TOP = {'../' * depth}.\n",
             f"CFLAGS = -I$(TOP)/near -I$(TOP) {self.random.choice(['', '-g', '-MD'])}\n",
-            f"all: folders {objects} lib.a\nfolders:\n\t@mkdir -p $(TOP)/near\n",
-            "lib.a:\n\tar rcD $@ $$(ls *.o)\n\t@echo built >>$(TOP)/journal\n",
+            f"all: directories {objects} lib.a\ndirectories:\n\t@mkdir -p $(TOP)/near\n",
+            "lib.a:\n\tar rcD $@ $$(ls *.o)\n\t@echo built >>$(TOP)/built\n",
             "clean:\n\trm -f *.o *.a\nre: clean all\n",
             f"extra:\n\t$(CC) $(CFLAGS) -DEXTRA -c {names[0]}.c\n",
-            *(self.make_rule(folder, name, depth) for name in names)])
+            *(self.make_rule(directory, name, depth) for name in names)])
 
 
 def observe(pc, project, prefix):

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from emulation import send_signal, wait_until
-from test_guests import Library, several_users
-from test_verify import entries, start_liar, wait_for_shun  # noqa: F401
+from test_guests import Service, several_users
+from test_verify import entries, start_liar, wait_until_blocked  # noqa: F401
 
 USES_CACHE = True
 DEBUG = "env MESH_DEBUG=1"
@@ -72,7 +72,7 @@ def test_a_liar_is_caught_and_its_objects_are_named(room, liar):
     origin.run("mesh build make -j8", cwd="app")
     wrong, files, log = forged(origin), tree(origin), origin.log()
     assert wrong and len(log) == len(NAMES)
-    wait_for_shun(origin, liar)
+    wait_until_blocked(origin, liar)
     assert (tree(origin), origin.log()) == (files, log)
     assert to_rebuild(origin) == wrong
     summary = origin.run("mesh build make", cwd="app").stderr
@@ -94,7 +94,7 @@ def test_a_result_that_leaves_out_the_object_is_caught(room, start_liar):  # noq
     write_project(origin)
     room.wait_for_mesh()
     origin.run("mesh build make -j8", cwd="app")
-    wait_for_shun(origin, liar)
+    wait_until_blocked(origin, liar)
 
 
 def test_a_forged_program_is_caught(room, liar):
@@ -103,7 +103,7 @@ def test_a_forged_program_is_caught(room, liar):
     origin.write("app/main.c", "int main(void) { return 0; }\n")
     room.wait_for_mesh()
     origin.run("gcc -c main.c && MESH_LINK=remote mesh gcc main.o -o main", cwd="app")
-    wait_for_shun(origin, liar)
+    wait_until_blocked(origin, liar)
     assert to_rebuild(origin) == [f"{origin.home}/app/main"]
 
 
@@ -116,7 +116,7 @@ def test_a_forged_result_from_the_cache_is_caught_unless_checks_are_off(room, li
     origin.write(f"{origin.env['MESH_HOME']}/mesh.conf", "verify = auto\nidle-after = 77\n")
     wait_until(lambda: origin.status()["self"]["idle_after_seconds"] == 77, "the settings to be read")
     origin.run("mesh gcc -c b.c", cwd="app")
-    wait_for_shun(origin, liar)
+    wait_until_blocked(origin, liar)
     assert "result for a.c" not in origin.node_logs()
     assert to_rebuild(origin) == forged(origin)
 
@@ -190,7 +190,7 @@ def test_a_check_gives_way_to_its_users_build_and_to_others(room):
 def test_a_guest_checks_in_the_services_sandboxes(room, liar):
     pc = room.pc()
     wait_until(lambda: liar.status()["self"]["joined"], "a mesh to be founded")
-    Library(pc).start(f"--policy dedicated {liar.run('mesh invite').stdout.strip()}")
+    Service(pc).start(f"--policy dedicated {liar.run('mesh invite').stdout.strip()}")
     write_project(pc)
     wait_until(lambda: liar.peers() == [pc.name], "the service to join")
 

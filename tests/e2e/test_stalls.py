@@ -17,13 +17,13 @@ def wait_for_compiler(pc):
     return wait_until(lambda: [pid for pid, name in pc.processes().items() if name == "cc1"], "a compiler")
 
 
-def start_into_pager(pc, folder, source=NOISY):
-    pc.write(f"{folder}/a.c", source)
-    return pc.start("mesh gcc -c a.c 2>&1 | sleep 100", cwd=folder)
+def start_into_pager(pc, directory, source=NOISY):
+    pc.write(f"{directory}/a.c", source)
+    return pc.start("mesh gcc -c a.c 2>&1 | sleep 100", cwd=directory)
 
 
 @pytest.mark.parametrize("waiter", [0, 1], ids=["same-pc", "another-pc"])
-def test_a_compile_blocked_on_a_pager_loses_its_claim(room, waiter):
+def test_a_compile_blocked_on_a_pager_is_not_waited_for(room, waiter):
     pcs = room.mesh(2, 0)
     start_into_pager(pcs[0], "one")
     wait_for_compiler(pcs[0])
@@ -31,7 +31,7 @@ def test_a_compile_blocked_on_a_pager_loses_its_claim(room, waiter):
     pcs[waiter].run("mesh gcc -c a.c 2>/dev/null", cwd="two", timeout=LONGEST_WAIT)
 
 
-def test_a_compile_that_stands_still_on_a_lender_loses_its_claim(room):
+def test_a_compile_that_stands_still_on_a_lender_is_not_waited_for(room):
     first, second, lender = room.mesh(0, 0, 2)
     for pc in first, second:
         pc.write("app/slow.c", SLOW)
@@ -40,7 +40,7 @@ def test_a_compile_that_stands_still_on_a_lender_loses_its_claim(room):
     second.run("mesh gcc -O2 -c slow.c", cwd="app", timeout=LONGEST_WAIT)
 
 
-def test_a_compile_that_waits_for_a_core_loses_its_claim(room):
+def test_a_compile_that_waits_for_a_core_is_not_waited_for(room):
     busy, idle = room.pc(), room.pc()
     busy.up("--slots", 0, prefix="taskset -c 0")
     idle.up("--slots", 0)
@@ -56,10 +56,10 @@ def test_a_compile_that_waits_for_a_core_loses_its_claim(room):
     assert queued.returncode is None and idle.log()[-1]["where"] == "local"
 
 
-def test_a_long_compile_that_makes_progress_keeps_its_claim(room):
+def test_a_long_compile_that_makes_progress_is_waited_for(room):
     (pc,) = room.mesh(2)
-    for folder in "one", "two":
-        pc.write(f"{folder}/slow.c", SLOW + SLOW.replace("int f", "int g") + SLOW.replace("int f", "int h"))
+    for directory in "one", "two":
+        pc.write(f"{directory}/slow.c", "".join(SLOW.replace("int f", f"int {name}") for name in "fgh"))
     first = pc.start("mesh gcc -O2 -c slow.c", cwd="one")
     compiler = wait_for_compiler(pc)
     second = pc.start("mesh gcc -O2 -c slow.c", cwd="two")

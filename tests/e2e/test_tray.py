@@ -272,17 +272,17 @@ def test_a_real_click_pauses_lending_in_a_restarted_panel(pc):
     assert pc.status()["self"]["slots"] == 0
 
 
-@pytest.mark.parametrize("prefix, folder, program", [
+@pytest.mark.parametrize("prefix, directory, program", [
     ("/usr/local", "etc/xdg/autostart", "/usr/local/bin/mesh"),
     ("/home/a b/.local", "home/a b/.config/autostart", '"/home/a b/.local/bin/mesh"'),
     ("/srv/x", "srv/x/etc/xdg/autostart", "/srv/x/bin/mesh"),
 ])
-def test_the_autostart_entry_goes_where_desktops_look(tmp_path, prefix, folder, program):
+def test_the_autostart_entry_goes_where_desktops_look(tmp_path, prefix, directory, program):
     require("cmake")
     script = Path(__file__).parents[2] / "node/tray/autostart.cmake"
     subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P", script],
                    env={"PATH": SYSTEM_PATH, "HOME": "/home/a b", "DESTDIR": tmp_path}, check=True)
-    assert f"Exec={program} tray" in (tmp_path / folder / "mesh-tray.desktop").read_text().splitlines()
+    assert f"Exec={program} tray" in (tmp_path / directory / "mesh-tray.desktop").read_text().splitlines()
 
 
 def test_the_tooltip_says_that_a_pc_awaits_acceptance(room, pc):

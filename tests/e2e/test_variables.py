@@ -38,7 +38,7 @@ def named_as_withheld(job):
     return sorted(names.split(", "))
 
 
-def test_settings_travel_and_secrets_are_named(origin):
+def test_settings_are_sent_and_secrets_are_named(origin):
     job = run(origin, "env", "remote")
     assert all(f"{name}={value}\n" in job.stdout for name, value in SETTINGS.items())
     assert not any(value in job.stdout + job.stderr for value in SECRETS.values())
@@ -52,7 +52,7 @@ def test_mesh_pass_sends_them(origin):
     assert run(origin, "env", "remote", MESH_PASS=",".join(SECRETS)).stderr == ""
 
 
-def test_at_home_nothing_is_withheld(origin):
+def test_nothing_is_withheld_from_a_local_run(origin):
     job = run(origin, "printenv OPENAI", "local")
     assert (job.stdout, job.stderr) == (SECRETS["OPENAI"] + "\n", "")
     assert re.search("OPENAI.*MESH_PASS", origin.log()[-1]["reason"])
@@ -94,7 +94,7 @@ def make(request, origin):
 
 
 @pytest.mark.parametrize("jobs", ["-j1", "-j3"])
-def test_lines_that_are_given_the_job_server_stay_home(origin, make, jobs):
+def test_lines_that_are_given_the_job_server_run_locally(origin, make, jobs):
     origin.write("tree/Makefile", RECURSIVE)
     origin.write("tree/sub/Makefile", "all:\n\t+echo plus >plus\n")
     origin.write("tree/show", '#!/bin/sh\necho "$MAKEFLAGS|$GNUMAKEFLAGS"\n', 0o755)
@@ -105,7 +105,7 @@ def test_lines_that_are_given_the_job_server_stay_home(origin, make, jobs):
     assert job.stdout == "s|\n"
 
 
-def test_a_fifo_that_the_user_asks_for_does_not_travel(origin, make):
+def test_a_fifo_that_the_user_asks_for_is_not_sent(origin, make):
     if "--jobserver-style" not in origin.run(f"{make} --help").stdout:
         pytest.skip("this make has no FIFO")
     origin.run("mkdir -p 'a b'")

@@ -39,8 +39,8 @@ def compile_rightly(pc, name, where):
     return pc.assert_same_as_plain(f"gcc -c {name}.c", [f"{name}.o"], where=where, cwd="app")
 
 
-def wait_for_shun(origin, liar):
-    wait_until(lambda: origin.status()["self"]["shunned"] == liar.name, "the liar to be shunned")
+def wait_until_blocked(origin, liar):
+    wait_until(lambda: origin.status()["self"]["shunned"] == liar.name, "the liar to be blocked")
     assert f"shunning {liar.name}" in origin.node_logs()
 
 
@@ -60,12 +60,12 @@ def test_an_unsound_result_is_the_lenders_fault(room, start_liar, lie, fault):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("lie", ["bytes", "nothing"])
-def test_a_liar_is_shunned_even_after_it_restarts(room, start_liar, lie):
+def test_a_liar_is_blocked_even_after_it_restarts(room, start_liar, lie):
     origin = start_origin(room, 100)
     liar = start_liar(room.pc(), lie)
     room.wait_for_mesh()
     assert compile_rightly(origin, "a", "local")["reason"] == VERIFIED
-    wait_for_shun(origin, liar)
+    wait_until_blocked(origin, liar)
     assert f"Shunned for wrong results: {liar.name}" in origin.run("mesh status").stdout
     assert compile_rightly(origin, "b", "local")["reason"] != VERIFIED
     liar.down()
@@ -86,13 +86,13 @@ def test_a_forged_result_in_a_cache_is_caught_and_its_makers_others_go(room, sta
     room.wait_for_mesh()
     liar.run("mesh pause")
     assert compile_rightly(origin, "a", "local")["reason"] == VERIFIED
-    wait_for_shun(origin, liar)
+    wait_until_blocked(origin, liar)
     wait_until(lambda: not entries(origin), "the liar's results to be dropped")
     assert compile_rightly(origin, "b", "local")["reason"] != VERIFIED
 
 
 @pytest.mark.slow
-def test_an_honest_lender_is_never_shunned(room):
+def test_an_honest_lender_is_never_blocked(room):
     origin = start_origin(room, 100)
     room.pc().up("--slots", 1, "--policy", "dedicated")
     room.wait_for_mesh()

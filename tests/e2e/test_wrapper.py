@@ -18,26 +18,26 @@ FORMS = {
     "prefix": "mesh gcc",
     "path": "mesh /usr/bin/gcc",
     "twice": "mesh mesh gcc",
-    "link on PATH": "PATH=~/links:$PATH gcc",
-    "link by path": "~/links/gcc",
-    "prefix and link on PATH": "PATH=~/links:$PATH mesh gcc",
-    "prefix and link by path": "PATH=~/links:$PATH mesh ~/links/gcc",
-    "link to another copy": "PATH=~/links:~/other:$PATH gcc",
-    "copy named for the compiler": "PATH=~/links:~/copy:~/other:$PATH gcc",
+    "symlink on PATH": "PATH=~/symlinks:$PATH gcc",
+    "symlink by path": "~/symlinks/gcc",
+    "prefix and symlink on PATH": "PATH=~/symlinks:$PATH mesh gcc",
+    "prefix and symlink by path": "PATH=~/symlinks:$PATH mesh ~/symlinks/gcc",
+    "symlink to another copy": "PATH=~/symlinks:~/other:$PATH gcc",
+    "copy named for the compiler": "PATH=~/symlinks:~/copy:~/other:$PATH gcc",
     "ccache prefix": "CCACHE_PREFIX=mesh ccache gcc",
     "around ccache": "mesh ccache gcc",
     "around and below ccache": "CCACHE_PREFIX=mesh mesh ccache gcc",
-    "around ccache's link": "mesh ~/ccache/gcc",
-    "ccache's links after": "PATH=~/links:~/ccache:$PATH gcc",
-    "ccache's links before": "PATH=~/ccache:~/links:$PATH gcc",
-    "ccache everywhere": "CCACHE_PREFIX=mesh PATH=~/ccache:~/links:$PATH mesh ccache gcc",
+    "around ccache's symlink": "mesh ~/ccache/gcc",
+    "ccache's symlinks after": "PATH=~/symlinks:~/ccache:$PATH gcc",
+    "ccache's symlinks before": "PATH=~/ccache:~/symlinks:$PATH gcc",
+    "ccache everywhere": "CCACHE_PREFIX=mesh PATH=~/ccache:~/symlinks:$PATH mesh ccache gcc",
 }
 
 
 def prepare(pc):
     pc.write("app/a.c", SOURCE)
-    pc.run(f"""set -e; mkdir links other copy ccache; cp {BIN}/mesh mesh-old; cp mesh-old copy/gcc
-        ln -s {BIN}/mesh links/gcc; ln -s ../mesh-old other/gcc; ln -s /usr/bin/ccache ccache/gcc""")
+    pc.run(f"""set -e; mkdir symlinks other copy ccache; cp {BIN}/mesh mesh-old; cp mesh-old copy/gcc
+        ln -s {BIN}/mesh symlinks/gcc; ln -s ../mesh-old other/gcc; ln -s /usr/bin/ccache ccache/gcc""")
 
 
 def run_form(pc, form):
@@ -49,7 +49,7 @@ def run_form(pc, form):
     wrapped = pc.run(f"{form} {COMPILE}", cwd="app", timeout=20)
     assert pc.path("app/a.o").read_bytes() == pc.path("app/plain.o").read_bytes()
     assert "ccache" in form or wrapped.stderr == plain.stderr
-    return pc.log()[-1:] if "~/ccache:~/links" in form else pc.log()
+    return pc.log()[-1:] if "~/ccache:~/symlinks" in form else pc.log()
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -82,50 +82,51 @@ def test_nested_wrappers_do_not_wait_for_the_only_core(room):
 def test_a_missing_or_unrunnable_program_fails_as_in_a_shell(pc):
     prepare(pc)
     pc.write("bin/data", "")
-    pc.run(f"ln -s {BIN}/mesh links/no-such-gcc")
+    pc.run(f"ln -s {BIN}/mesh symlinks/no-such-gcc")
     for command, status, name in [("mesh no-such-cc", 127, "no-such-cc"), ("mesh ./gone", 127, "gone"),
-                                  ("links/no-such-gcc", 127, "no-such-gcc"), ("mesh bin/data", 126, "data"),
+                                  ("symlinks/no-such-gcc", 127, "no-such-gcc"),
+                                  ("mesh bin/data", 126, "data"),
                                   ("PATH=~/bin:$PATH mesh data", 126, "data"), ("mesh ./bin", 126, "bin")]:
         job = pc.run(command, check=False)
         assert job.returncode == status and name in job.stderr and job.stderr.count("\n") == 1, job
 
 
 @pytest.fixture(params=["spawned", "exec"])
-def unwired(request, pc):
+def lone_pc(request, pc):
     """A PC with no node, where the wrapper either waits for the command or becomes it."""
     if request.param == "exec":
         pc.env["MESH_LOG"] = None
     return pc
 
 
-def test_a_script_with_no_interpreter_runs_under_sh(unwired):
-    unwired.write("script", 'cat; echo "$1"; exit 7\n', mode=0o755)
-    job = unwired.run("mesh ./script argument", stdin="input ", check=False)
+def test_a_script_with_no_interpreter_runs_under_sh(lone_pc):
+    lone_pc.write("script", 'cat; echo "$1"; exit 7\n', mode=0o755)
+    job = lone_pc.run("mesh ./script argument", stdin="input ", check=False)
     assert (job.returncode, job.stdout, job.stderr) == (7, "input argument\n", "")
 
 
-@pytest.mark.parametrize("probe", ["/bin/grep -E '^Sig(Blk|Ign)' /proc/self/status",
-                                   "/bin/ls /proc/self/fd 7</dev/null", "/bin/ls /proc/self/fd <&- 2>&-"])
-def test_the_command_inherits_what_it_would_have(unwired, probe):
+@pytest.mark.parametrize("command", ["/bin/grep -E '^Sig(Blk|Ign)' /proc/self/status",
+                                     "/bin/ls /proc/self/fd 7</dev/null", "/bin/ls /proc/self/fd <&- 2>&-"])
+def test_the_command_inherits_what_it_would_have(lone_pc, command):
     start = "env --ignore-signal=CHLD,INT --block-signal=USR1"
-    assert unwired.run(f"{start} mesh {probe}").stdout == unwired.run(f"{start} {probe}").stdout
+    assert lone_pc.run(f"{start} mesh {command}").stdout == lone_pc.run(f"{start} {command}").stdout
 
 
-def test_the_command_gets_one_extra_variable(unwired):
-    plain, wrapped = (set(unwired.run(line).stdout.splitlines()) for line in ("env", "mesh /usr/bin/env"))
+def test_the_command_gets_one_extra_variable(lone_pc):
+    plain, wrapped = (set(lone_pc.run(line).stdout.splitlines()) for line in ("env", "mesh /usr/bin/env"))
     assert wrapped ^ plain == {"MESH_INSIDE=1"}
 
 
-def test_the_wrapper_dies_as_the_command_does(unwired):
-    assert unwired.run("exec mesh /bin/sh -c 'kill -USR2 $$'", check=False).returncode == -signal.SIGUSR2
+def test_the_wrapper_dies_as_the_command_does(lone_pc):
+    assert lone_pc.run("exec mesh /bin/sh -c 'kill -USR2 $$'", check=False).returncode == -signal.SIGUSR2
 
 
 @pytest.mark.parametrize("name", ["TERM", "KILL"])
-def test_a_signal_to_the_wrapper_reaches_the_command(unwired, name):
-    unwired.start("mesh /bin/sleep 50 & echo $! >pid; wait")
-    wait_until(lambda: unwired.is_running("sleep") and unwired.path("pid").exists(), "the command")
-    unwired.run(f"kill -{name} $(cat pid)")
-    wait_until(lambda: not unwired.is_running("sleep"), "the command to end", timeout=10)
+def test_a_signal_to_the_wrapper_reaches_the_command(lone_pc, name):
+    lone_pc.start("mesh /bin/sleep 50 & echo $! >pid; wait")
+    wait_until(lambda: lone_pc.is_running("sleep") and lone_pc.path("pid").exists(), "the command")
+    lone_pc.run(f"kill -{name} $(cat pid)")
+    wait_until(lambda: not lone_pc.is_running("sleep"), "the command to end", timeout=10)
 
 
 def test_the_log_is_json_whatever_the_bytes(pc):
@@ -134,7 +135,7 @@ def test_the_log_is_json_whatever_the_bytes(pc):
     assert (line["file"], line["status"]) == ('a\ufffd"\n\\.c', 1) and line["ms"] >= 0
 
 
-@pytest.mark.parametrize("log", ["/no/such/folder/log", "/dev/full", "/", "fifo"])
+@pytest.mark.parametrize("log", ["/no/such/directory/log", "/dev/full", "/", "fifo"])
 def test_an_unwritable_log_fails_nothing(pc, log):
     pc.write("a.c", "int a;")
     job = pc.run(f"mkfifo fifo; MESH_LOG={log} mesh cc -c a.c", timeout=20)
@@ -148,7 +149,7 @@ def test_a_log_over_the_file_size_limit_fails_nothing(pc):
 
 @pytest.mark.parametrize("start, reason", [("MESH=off", "MESH=off"), ("ulimit -t 100;", "CPU time"),
                                            ("ulimit -f 9999;", "file size"), ("exec <&-;", "closed")])
-def test_what_must_stay_home_says_why(origin, start, reason):
+def test_what_must_run_locally_says_why(origin, start, reason):
     origin.write("app/a.c", SOURCE)
     line = origin.assert_same_as_plain(f"gcc {COMPILE}", ["a.o"], "local", f"{start} mesh", cwd="app")
     assert reason in line["reason"]
@@ -196,7 +197,7 @@ for _ in range(170):
     time.sleep(0.1)
 """)
     node = origin.start('python3 swamped.py "$MESH_HOME"/*/*.sock')
-    wait_until(lambda: node.stdout, "the stand-in to listen")
+    wait_until(lambda: node.stdout, "the fake node to listen")
     origin.run("mesh gcc -c a.c", cwd="app")
     assert "lost the node" in origin.log()[0]["reason"]
     origin.kill_node()

@@ -1,4 +1,4 @@
-# The working directory is reached through a link, which debug information records.
+# The working directory is reached through a symlink, which debug information records.
 # remote: 2
 # needs: clang
 mkdir real

@@ -1,4 +1,4 @@
-# The dependency file is a link to another file.
+# The dependency file is a symlink to another file.
 # remote: 2
 # needs: clang
 echo 'int a;' >a.c

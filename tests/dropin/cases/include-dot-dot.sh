@@ -1,4 +1,4 @@
-# Dot-dot after a link leaves the link's target.
+# Dot-dot after a symlink leaves the symlink's target.
 # remote: 2
 # needs: clang
 mkdir -p deep/inner

@@ -1,4 +1,4 @@
-# A folder named like a header is passed over.
+# A directory named like a header is passed over.
 # remote: 2
 # needs: clang
 mkdir -p one/vector two

@@ -1,4 +1,4 @@
-# Linker scripts and response files are read; maps and dependency files come home.
+# Linker scripts and response files are read; maps and dependency files come back.
 # remote: 3
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c

@@ -1,4 +1,4 @@
-# clang names an OpenMP target region after its source's device and inode; other regions travel.
+# clang names an OpenMP target region after its source's device and inode; other regions run remotely.
 # needs: clang
 # remote: 1
 printf 'void f(int *a) {\n#pragma omp target map(a[:1])\na[0]++;\n}\n' >target.c

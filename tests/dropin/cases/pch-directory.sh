@@ -1,4 +1,4 @@
-# gcc picks a precompiled header from a folder of them.
+# gcc picks a precompiled header from a directory of them.
 # remote: 1
 echo 'extern int a;' >a.h
 mkdir a.h.gch

@@ -1,4 +1,4 @@
-# Precompiled headers that a peer made are valid at home. Their bytes vary, so they are removed.
+# Precompiled headers that a peer made are valid on the origin. Their bytes vary, so they are removed.
 # needs: clang
 # remote: 4
 mkdir include

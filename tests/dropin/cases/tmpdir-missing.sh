@@ -1,4 +1,4 @@
-# TMPDIR names a folder that is not there.
+# TMPDIR names a directory that is not there.
 # remote: 0
 echo 'int a;' >a.c
 TMPDIR=$PWD/none $L gcc -c a.c -o g.o

@@ -2,7 +2,7 @@
  *
  *     attempt VERB [ARGUMENT]
  *
- * A refused task is run again at home, where this does nothing unless ANYWHERE is set. Under the
+ * A refused task is run again locally, where this does nothing unless ANYWHERE is set. Under the
  * name `as` it is part of a compile, and takes its two words from the file `tools/attempt.txt`. */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -45,7 +45,7 @@ static int read_untrapped(const char *path)
     return show((int)syscall(SYS_openat, AT_FDCWD, path, UNTRAPPED | O_RDONLY));
 }
 
-static int read_through_link(const char *path)
+static int read_through_symlink(const char *path)
 {
     if (symlink(path, "link"))
         abort();
@@ -163,7 +163,7 @@ static const struct {
 } attempts[] = {
     {"read", read_file},
     {"read-untrapped", read_untrapped},
-    {"read-link", read_through_link},
+    {"read-symlink", read_through_symlink},
     {"write", write_file},
     {"write-untrapped", write_untrapped},
     {"descriptors", count_descriptors},
@@ -181,7 +181,7 @@ static void attempt(const char *verb, const char *argument)
 {
     struct utsname names;
     uname(&names);
-    /* A general task has its origin's host name, but no statx. */
+    /* A generic task has its origin's host name, but no statx. */
     struct statx status;
     bool is_sandboxed =
         !strcmp(names.nodename, "mesh") ||

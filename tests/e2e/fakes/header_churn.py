@@ -1,7 +1,7 @@
 """Changes a project's headers at random between builds, and compares each with a plain build.
 
-Usage: header_churn.py SEED STEPS COMPILER FOLDER...
-The folders take turns. States are drawn from few choices, so that old ones return and are hit.
+Usage: header_churn.py SEED STEPS COMPILER DIR...
+The directories take turns. States are drawn from few choices, so that old ones return and are hit.
 """
 
 import os
@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 NAMES = ["a.h", "b.h", "c.h"]
-FOLDERS = ["first", "second", "spare"]
+DIRS = ["first", "second", "spare"]
 ONE_SECOND = 1_600_000_000
 SOURCE = """#include <a.h>
 #if __has_include("b.h")
@@ -27,8 +27,9 @@ TEXTS = [f"#pragma once\nenum {{ CAT(v, __COUNTER__) = {n} }}; int CAT(w, __COUN
 
 
 def change(rng, root):
-    path, other = (root / rng.choice(FOLDERS) / rng.choice(NAMES) for _ in range(2))
-    kind = rng.choice(["edit", "edit", "replace", "remove", "rename", "link", "hard link", "swap", "touch"])
+    path, other = (root / rng.choice(DIRS) / rng.choice(NAMES) for _ in range(2))
+    kind = rng.choice(["edit", "edit", "replace", "remove", "rename", "symlink", "hard link",
+                       "swap", "touch"])
     if kind == "edit" and path.exists():  # in place: the same inode, size and second
         with path.open("r+") as file:
             file.write(rng.choice(TEXTS))
@@ -43,12 +44,12 @@ def change(rng, root):
         os.utime(path, (ONE_SECOND + 5, ONE_SECOND + 5))
     elif kind == "swap":
         (root / "current").unlink()
-        (root / "current").symlink_to(rng.choice(FOLDERS[1:]))
+        (root / "current").symlink_to(rng.choice(DIRS[1:]))
     elif other != path and other.is_file() and not other.is_symlink():
         path.unlink(missing_ok=True)
         if kind == "rename":
             other.rename(path)
-        elif kind == "link":
+        elif kind == "symlink":
             path.symlink_to(os.path.relpath(other, path.parent))
         else:
             os.link(other, path)
@@ -56,9 +57,9 @@ def change(rng, root):
 
 
 def reset(root):
-    for folder in FOLDERS:
-        shutil.rmtree(root / folder, ignore_errors=True)
-        (root / folder).mkdir(parents=True)
+    for directory in DIRS:
+        shutil.rmtree(root / directory, ignore_errors=True)
+        (root / directory).mkdir(parents=True)
     (root / "current").unlink(missing_ok=True)
     (root / "current").symlink_to("second")
     for name, text in (("Makefile", ""), ("second/a.h", TEXTS[0]), ("spare/a.h", TEXTS[1]),

@@ -1,4 +1,4 @@
-"""Stand-ins for D-Bus services, on the session bus. Each prints "ready" once it has its name.
+"""Fake D-Bus services, on the session bus. Each prints "ready" once it has its name.
 
     services.py gnome     Mutter's IdleMonitor, idle for an hour. SIGUSR1 is a key press.
     services.py logind    SIGUSR1 rereads sessions.json, a list of each session's properties.

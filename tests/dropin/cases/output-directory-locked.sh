@@ -1,4 +1,4 @@
-# The old object is writable but its folder is not.
+# The old object is writable but its directory is not.
 # remote: 0
 # needs: clang
 echo 'int a;' >a.c

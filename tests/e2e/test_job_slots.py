@@ -1,4 +1,4 @@
-"""What stays on a PC takes turns, and a build that is interrupted ends as it would have."""
+"""Local commands wait for a job slot, and a build that is interrupted ends as it would have."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""The cache across a room: sharing between PCs, folders and commands, and what is kept secret."""
+"""The cache across a room: sharing between PCs, directories and commands, and what is kept secret."""
 
 import json
 
@@ -18,19 +18,19 @@ int f(int x) { int unused; assert(x); return x; }
 """
 
 
-def give_project(pc, folder="app"):
-    pc.write(f"{folder}/Makefile", "")
-    pc.write(f"{folder}/include/hushhush.h", "#define VALUE 1\n")
-    pc.write(f"{folder}/src/main.c", MAIN)
+def give_project(pc, directory="app"):
+    pc.write(f"{directory}/Makefile", "")
+    pc.write(f"{directory}/include/hushhush.h", "#define VALUE 1\n")
+    pc.write(f"{directory}/src/main.c", MAIN)
 
 
-def build(pc, where, flags="", folder="app", include="-I$PWD/include", env=None):
+def build(pc, where, flags="", directory="app", include="-I$PWD/include", env=None):
     """With absolute paths, as CMake gives them. It must equal the plain command that it stands for."""
     rest = f"-g -Wall -MD {flags} {include} -c $PWD/src/main.c -o main.o"
     keep = "cat main.d; cksum main.o; rm main.o main.d"
-    plain = pc.run(f"SOURCE_DATE_EPOCH=0 gcc -ffile-prefix-map=$PWD=. {rest} && {keep}", cwd=folder)
-    wrapped = pc.run(f"mesh gcc {rest} && {keep}", cwd=folder, env={**REPRODUCIBLE, **(env or {})})
-    assert f"{pc.home}/{folder}/src/main.c:6" in plain.stderr
+    plain = pc.run(f"SOURCE_DATE_EPOCH=0 gcc -ffile-prefix-map=$PWD=. {rest} && {keep}", cwd=directory)
+    wrapped = pc.run(f"mesh gcc {rest} && {keep}", cwd=directory, env={**REPRODUCIBLE, **(env or {})})
+    assert f"{pc.home}/{directory}/src/main.c:6" in plain.stderr
     assert (wrapped.stdout, wrapped.stderr) == (plain.stdout, plain.stderr)
     assert pc.log()[-1]["where"] == where, pc.log()[-1]
 

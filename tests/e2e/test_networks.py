@@ -1,4 +1,4 @@
-"""Networks as they are found in real rooms. test_joining.py has cloned and shared state folders."""
+"""Networks as they are found in real rooms. test_joining.py has cloned and shared state directories."""
 
 import time
 
@@ -11,9 +11,9 @@ LEND = "--slots", 1, "--policy", "dedicated"  # at idle priority a busy machine 
 
 # Prints the first two datagrams that reach a port on loopback.
 RECORD = """import socket
-ear = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-ear.bind(("127.0.0.1", 7000))
-print(ear.recv(2000).hex(), ear.recv(2000).hex())
+receiver = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+receiver.bind(("127.0.0.1", 7000))
+print(receiver.recv(2000).hex(), receiver.recv(2000).hex())
 """
 
 # Sends a datagram damaged in every place, then whole, then again. A node answers in order, so once
@@ -22,17 +22,17 @@ PLAY = """import select, socket, sys
 first, second = map(bytes.fromhex, sys.argv[2:])
 
 def send(*datagrams):
-    mouth = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     for datagram in datagrams:
-        mouth.sendto(datagram, (sys.argv[1], 6374))
-    return mouth
+        sender.sendto(datagram, (sys.argv[1], 6374))
+    return sender
 
 body = range(4, len(first))
-mouths = {"altered": send(*(first[:at] + bytes([first[at] ^ 1]) + first[at + 1:] for at in body)),
+senders = {"altered": send(*(first[:at] + bytes([first[at] ^ 1]) + first[at + 1:] for at in body)),
           "cut": send(*(first[:at] for at in body), first + b"0"),
           "whole": send(first), "replayed": send(first), "next": send(second)}
-select.select([mouths["next"]], [], [], 30)
-print(*(name for name, mouth in mouths.items() if select.select([mouth], [], [], 0)[0]))
+select.select([senders["next"]], [], [], 30)
+print(*(name for name, sender in senders.items() if select.select([sender], [], [], 0)[0]))
 """
 
 
@@ -49,7 +49,7 @@ def make_key(pc):
     return f"{SHARED}/key"
 
 
-def assert_compile_travels(origin, lender):
+def assert_compiles_on(origin, lender):
     assert assert_hello_runs(origin, "remote")["node"] == lender.name
 
 
@@ -61,7 +61,7 @@ def meet(room, origin, lender, *options):
 
 
 def meet_and_compile(room, origin, lender, *options):
-    assert_compile_travels(*meet(room, origin, lender, *options))
+    assert_compiles_on(*meet(room, origin, lender, *options))
 
 
 def add_second_switch(room):
@@ -74,14 +74,14 @@ def test_pcs_that_are_reset_every_night_find_each_other_again(room):
     lender.up("--key-file", key, *LEND)
     origin.up("--key-file", key, "--slots", 0)
     room.wait_for_mesh()
-    assert_compile_travels(origin, lender)
+    assert_compiles_on(origin, lender)
     for pc, options in zip(pcs, (("--slots", 0), LEND)):  # each is still remembered by the other
         pc.kill_node()
         pc.run('chmod -R u+w "$MESH_HOME"; rm -rf "$MESH_HOME"')
         pc.up("--key-file", key, *options)
         room.wait_for_mesh()
     wait_until(lambda: len(origin.status()["peers"]) == 1, "the earlier run to be unlisted")
-    assert_compile_travels(origin, lender)
+    assert_compiles_on(origin, lender)
 
 
 @pytest.mark.slow
@@ -101,7 +101,7 @@ def test_a_pc_with_two_interfaces_is_one_member_and_survives_losing_one(room):
     first_is_used = wait_until(address, "the lender's address").startswith("10.77.")
     ip(lender, f"link set {'eth0' if first_is_used else 'eth1'} down")
     wait_until(lambda: address().startswith("10.88." if first_is_used else "10.77."), "the other address")
-    assert_compile_travels(origin, lender)
+    assert_compiles_on(origin, lender)
 
 
 @pytest.mark.parametrize("prefix", ["fe80", "fd77"], ids=["link-local", "routable"])
@@ -145,7 +145,7 @@ def test_a_guest_behind_nat(room):
     firewall(router, "chain out { type nat hook postrouting priority 100; oifname eth0 masquerade; }")
     laptop.up(inviter.run("mesh invite --guest").stdout.strip(), "--slots", 0)
     laptop.wait_for_peers(inviter, lender)
-    assert_compile_travels(laptop, lender)
+    assert_compiles_on(laptop, lender)
     assert router.address in lender.run("ss -Htn").stdout
 
 
@@ -156,7 +156,7 @@ def test_two_private_meshes_on_one_lan(room):
         origin.up(lender.run("mesh invite").stdout.strip(), "--slots", 0)
     for origin, lender in pairs:
         room.wait_for_mesh(origin, lender)
-        assert_compile_travels(origin, lender)
+        assert_compiles_on(origin, lender)
     for origin, lender in pairs:
         assert [peer["name"] for peer in origin.status()["peers"]] == [lender.name]
 
@@ -189,7 +189,7 @@ def test_a_laptop_neither_joins_nor_admits_another_network(room, how):
 
     carry(room, laptop, "switch")
     room.wait_for_mesh(laptop, lender)
-    assert_compile_travels(laptop, lender)
+    assert_compiles_on(laptop, lender)
 
 
 def test_a_restart_in_place_keeps_the_door_open(room):
