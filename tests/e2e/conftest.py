@@ -15,6 +15,7 @@ import pytest
 
 pytest.register_assert_rewrite("emulation")
 from emulation import NoNamespaces, Room  # noqa: E402
+from requirements import missing, need  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -30,9 +31,7 @@ def run_room(binary, request):
     try:
         room = Room(binary, uses_cache=getattr(request.module, "USES_CACHE", False))
     except NoNamespaces as error:
-        if os.environ.get("MESH_REQUIRE_ROOM"):
-            raise
-        pytest.skip(f"cannot make namespaces here (try as root): {error}")
+        missing(f"cannot make namespaces here (try as root): {error}")
     try:
         yield room
         faults = room.stop_and_find_faults()
@@ -77,6 +76,11 @@ def origin(pair):
 def lender(pair):
     """A PC that lends two slots, and has no compiler and none of the origin's files."""
     return pair[1]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        need(*mark.args)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -6,18 +6,10 @@
     screen.press_key()
 """
 
-import shutil
 import signal
 
-import pytest
-from emulation import SYSTEM_PATH, send_signal, wait_until
-
-
-def require(*programs):
-    """Skip the test unless these programs are installed."""
-    for program in programs:
-        if not shutil.which(program, path=SYSTEM_PATH):
-            pytest.skip(f"{program} is not installed; scripts/setup --test installs it")
+from emulation import send_signal, wait_until
+from requirements import need
 
 
 def wait_for_owner(pc, owner):
@@ -36,7 +28,7 @@ class Xvfb:
     """`env` holds what a client needs. With export=False it is not added to the PC's own."""
 
     def __init__(self, pc, size="320x200", display=":7", export=True):
-        require("Xvfb", "xdotool")
+        need("Xvfb", "xdotool")
         self.pc, self.size = pc, size
         self.env = {"DISPLAY": display}
         if export:

@@ -144,7 +144,12 @@ def filtered(rule, *pcs):
 
 
 def lossy(*pcs):
-    return filtered("numgen random mod 100 < 20 drop", *pcs)
+    return filtered("numgen random mod 100 < 20 counter drop", *pcs)
+
+
+def lost_packets(pc):
+    """While it is `lossy`."""
+    return int(re.search(r"packets (\d+)", pc.run("nft list table inet fault", root=True).stdout)[1])
 
 
 def change_address(pc):

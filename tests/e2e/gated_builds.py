@@ -1,7 +1,6 @@
 """Builds that pause after their first compile, so that a test sees what is compiled ahead of them."""
 
 import re
-import shutil
 
 import pytest
 from emulation import wait_until
@@ -10,12 +9,6 @@ from emulation import wait_until
 GATE = "timeout 120 sh -c 'touch ~/paused; until [ -e ~/go ]; do sleep 0.05; done'"
 NAMES = ["a", "b", "c", "d"]
 MAKEFILE = f"all: first.o gate a.o b.o c.o d.o\ngate:\n\t@{GATE}\nclean:\n\trm -f *.o\n"
-
-
-def need(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
 
 
 def start_mesh(room, *slots):

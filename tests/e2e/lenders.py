@@ -1,7 +1,9 @@
 """Lenders with long tasks on them, and what the kernel says of those tasks."""
 
 import os
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,10 @@ int main(int count, char **words) {
     pthread_join(thread, 0);
     execv("/usr/bin/as", words);
 }
+"""
+# An assembler that takes its time but no processor.
+SLEEPER = """#include <unistd.h>
+int main(int count, char **words) { sleep(SECONDS); execv("/usr/bin/as", words); }
 """
 
 
@@ -49,6 +55,18 @@ def start_spinning(origin, lender, count, seconds=30):
     jobs = [origin.start(f"exec mesh gcc -Btools/ -c a.s -o {n}.o", cwd="app") for n in range(count)]
     wait_until(lambda: [len(threads(pid)) for pid in assemblers(lender)] == [2] * count, "the tasks to start")
     return jobs, assemblers(lender)
+
+
+def start_held_task(origin, lenders, seconds=2):
+    """Start a task that is in no cache, and suspend it. Returns its job, its lender and its pid there."""
+    origin.write("held/sleeper.c", SLEEPER)
+    origin.write("held/a.s", f".quad {time.time_ns()}\n")
+    origin.run(f"mkdir -p tools; gcc -DSECONDS={seconds} sleeper.c -o tools/as", cwd="held")
+    job = origin.start("exec mesh gcc -Btools/ -c a.s", cwd="held")
+    lender, pid = wait_until(lambda: next(((pc, pid) for pc in lenders for pid in assemblers(pc)), None),
+                             "the task to start")
+    os.kill(pid, signal.SIGSTOP)
+    return job, lender, pid
 
 
 def threads(pid):

@@ -1,19 +1,10 @@
 """Real sshd and Slurm daemons on the emulated PCs, for `mesh explore`."""
 
 import json
-import shutil
 
-import pytest
-
-from emulation import BIN, IS_ROOT, SHARED, SYSTEM_PATH, UID, wait_until
+from emulation import BIN, SHARED, SYSTEM_PATH, UID, wait_until
 
 USER = "builder"
-
-
-def needs(*programs):
-    missing = [name for name in programs if not shutil.which(name, path=SYSTEM_PATH)]
-    reason = f"{', '.join(missing)} not installed" if missing else "these daemons need real root"
-    return pytest.mark.skipif(bool(missing) or not IS_ROOT, reason=reason)
 
 
 def replace_file(pc, path, content):

@@ -1,18 +1,16 @@
 """The AppArmor profiles, and the copy of mesh that they name. No kernel enforces them here."""
 
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from emulation import BIN
+from requirements import debian_root
 
 SOURCE = Path(__file__).parents[2]
-ROOTS = Path(os.environ.get("MESH_TEST_ROOTS", f"/var/tmp/mesh-test-roots-{os.geteuid()}"))
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+@pytest.mark.needs("strace")
 @pytest.mark.parametrize("copy, started", [
     ("cp mesh mesh-sandbox", "mesh-sandbox"), ("cp mesh mesh-sandbox; echo >>mesh-sandbox", "exe"),
     ("true", "exe")], ids=["same", "other-build", "none"])
@@ -27,12 +25,7 @@ def test_sandboxes_start_from_the_copy_if_it_is_of_this_build(pc, copy, started)
 @pytest.mark.slow
 @pytest.mark.parametrize("program", ["/usr/bin/mesh", "/home/a b/mesh-[1]/mesh"])
 def test_apparmor_4_compiles_the_profiles(program):
-    root = ROOTS / "apparmor"
-    native = subprocess.getoutput("dpkg --print-architecture")
-    maker = subprocess.run([SOURCE / "scripts/debian-root", "trixie", native, root, "apparmor"],
-                           capture_output=True, text=True, timeout=300)
-    if maker.returncode:
-        pytest.skip(f"cannot download a Debian root: {maker.stderr[-500:]}")
+    root = debian_root("apparmor", subprocess.getoutput("dpkg --print-architecture"), "apparmor")
     text = subprocess.check_output([SOURCE / "scripts/apparmor", "--print", program], text=True)
     (loader,) = root.glob("usr/lib/*/ld-linux*")
 

@@ -1,19 +1,13 @@
 """mesh build."""
 
-import shutil
 import signal
 
 import pytest
 from emulation import wait_until
+from requirements import need
 
 MAKEFILE = "app: a.o b.o\n\t$(CC) -o $@ $^\n"
 CMAKE_LISTS = "cmake_minimum_required(VERSION 3.16)\nproject(app C)\nadd_executable(app a.c b.c)\n"
-
-
-def need(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not installed")
 
 
 def write_project(pc):

@@ -1,8 +1,9 @@
 """`mesh build` catches every compiler, and leaves no trace in the build."""
 
 import pytest
-from emulation import BIN, IS_ROOT, UID
-from test_build import compiled, need, write_project
+from emulation import BIN, UID
+from requirements import need, needs_root
+from test_build import compiled, write_project
 
 EMPTY_MAIN = "int main(void) { return 0; }\n"
 # Runs its arguments, by the call that START names.
@@ -124,7 +125,7 @@ def test_a_sanitized_program_runs_whatever_its_name(pc, name):
            env={"ASAN_OPTIONS": "detect_leaks=0"})
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root has a second user")
+@needs_root
 def test_a_recipe_may_change_its_user(pc):
     pc.run("cp /usr/bin/env become-root && chmod u+s become-root", root=True)
     assert pc.run("mesh build sh -c './become-root id -u'").stdout == "0\n"
@@ -133,7 +134,7 @@ def test_a_recipe_may_change_its_user(pc):
     assert (job.stdout, job.stderr) == (f"{UID}\n", "")
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root has a second user")
+@needs_root
 @pytest.mark.parametrize("env", [
     {}, {"MESH_HOME": None}, {"MESH_HOME": None, "XDG_STATE_HOME": "/home/pc0/state"}])
 def test_roots_build_leaves_nothing_in_the_users_home(pc, env):

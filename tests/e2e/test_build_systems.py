@@ -1,10 +1,10 @@
 """Each line in the table of docs/building.md builds a project on a peer."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
+from requirements import need
 
 FILES = {
     "a.c": "int b(void);\nint main(void) { return b(); }\n",
@@ -47,8 +47,7 @@ def test_every_line_is_tried():
 @pytest.mark.parametrize("system", PROJECTS)
 def test_the_documented_line_builds_on_a_peer(origin, lender, system):
     programs, files, configure = PROJECTS[system]
-    if not all(map(shutil.which, programs.split())):
-        pytest.skip(f"this needs {programs}")
+    need(*programs.split())
     for name, text in {**FILES, **files}.items():
         origin.write(f"{system}/{name}", text)
     origin.run(configure, cwd=system, timeout=180)

@@ -1,19 +1,12 @@
 """MESH_REPRODUCIBLE and SOURCE_DATE_EPOCH, with compilers that do and do not know of them."""
 
-import shutil
-
 import pytest
 
-from emulation import SYSTEM_PATH
+from requirements import need
 
 USES_CACHE = True
 REPRODUCIBLE = {"MESH_REPRODUCIBLE": "1"}
 DATED = "const char *when = __DATE__ __TIME__ __TIMESTAMP__;\n"
-
-
-def need(program):
-    if not shutil.which(program, path=SYSTEM_PATH):
-        pytest.skip(f"{program} is not installed")
 
 
 @pytest.fixture(params=["local", "remote"])

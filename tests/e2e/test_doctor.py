@@ -1,14 +1,13 @@
 """mesh doctor, on PCs where each thing is really broken."""
 
 import json
-import shutil
 
 import pytest
-from emulation import IS_ROOT, wait_until
+from emulation import wait_until
+from requirements import needs_root
 
 NO_NAMESPACES = "unshare -Uc --keep-caps sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; exec \"$@\"' -"
-needs_nft = pytest.mark.skipif(not shutil.which("nft", path="/usr/sbin:/sbin"), reason="nft is not installed")
-needs_root = pytest.mark.skipif(not IS_ROOT, reason="this takes real root")
+needs_nft = pytest.mark.needs("nft")
 
 
 class Doctor:

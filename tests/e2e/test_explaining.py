@@ -4,12 +4,12 @@ import html
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from emulation import wait_until
+from requirements import need
 from sources import SLOW
 
 USES_CACHE = True
@@ -156,8 +156,7 @@ def test_a_run_that_was_handed_back_is_shown(pcs):
 
 @pytest.mark.slow
 def test_the_page_draws_itself_and_names_stay_text(pcs, tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
+    need("chromium")
     pc = project(pcs["local"], "unused")
     for name in NASTY:
         pc.write(f"app/{name}", "int a;")

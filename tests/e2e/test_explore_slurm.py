@@ -6,11 +6,12 @@ import re
 import pytest
 
 from emulation import SHARED, wait_until
-from remote_hosts import explored, is_clean, needs, start_slurm, uninstall_mesh
+from remote_hosts import explored, is_clean, start_slurm, uninstall_mesh
+from requirements import needs_root
 from sources import assert_hello_runs
 
 STATE = f"{SHARED}/state"
-needs_slurm = needs("slurmctld", "slurmd", "sbatch", "munged")
+needs_slurm = pytest.mark.needs("slurmctld", "slurmd", "sbatch", "munged")
 
 TEMPLATE = """explore.plain.submit = echo "$@" >~/options; setsid "$MESH_JOB" & echo 'Queued.'; echo $!
 explore.plain.cancel = echo "$MESH_JOB_ID" >>~/cancelled ; true # a comment
@@ -58,6 +59,7 @@ def queue(pc):
     return pc.run("squeue -h -t pending,running -o %i").stdout.split()
 
 
+@needs_root
 @needs_slurm
 @pytest.mark.slow
 def test_a_build_through_two_jobs_on_one_host(login, compute):
@@ -81,6 +83,7 @@ def test_a_build_through_two_jobs_on_one_host(login, compute):
     assert is_clean(compute) and not job_files(login) and not queue(login) and not explored(login)
 
 
+@needs_root
 @needs_slurm
 def test_a_rejected_job_is_reported_at_once(login):
     job = login.run("mesh explore slurm -n 1 --wait 10m -- --partition=absent", check=False)
@@ -88,6 +91,7 @@ def test_a_rejected_job_is_reported_at_once(login):
     assert not job_files(login)
 
 
+@needs_root
 @needs_slurm
 @pytest.mark.parametrize("ending", ["release", "crash"])
 def test_a_pending_job_holds_no_key_and_is_cancelled(login, compute, ending):
@@ -110,6 +114,7 @@ def test_a_pending_job_holds_no_key_and_is_cancelled(login, compute, ending):
     wait_until(lambda: not queue(login) and not job_files(login), "the job to be cancelled")
 
 
+@needs_root
 @needs_slurm
 def test_a_job_that_cannot_see_its_files_says_so(login, compute):
     compute.run(f"mount -n -t tmpfs none {STATE}", root=True)
@@ -118,6 +123,7 @@ def test_a_job_that_cannot_see_its_files_says_so(login, compute):
     assert job.returncode == 1 and "does not share" in job.stderr, job
 
 
+@needs_root
 @needs_slurm
 def test_the_users_defaults_neither_hide_a_job_nor_keep_it(login):
     env = {"SQUEUE_STATES": "running", "SQUEUE_NAMES": "other", "SQUEUE_PARTITION": "other",

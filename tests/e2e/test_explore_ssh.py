@@ -5,11 +5,12 @@ import re
 import pytest
 
 from emulation import BIN, SYSTEM_PATH, wait_until
-from remote_hosts import USER, explored, is_clean, needs, set_up_ssh_client, ssh_server
+from remote_hosts import USER, explored, is_clean, set_up_ssh_client, ssh_server
+from requirements import needs_root
 from sources import HELLO, assert_hello_runs
 
 USES_CACHE = True
-pytestmark = needs("ssh", "sshd", "nft")
+pytestmark = [needs_root, pytest.mark.needs("ssh", "sshd", "nft")]
 
 ONLY_PORT_22 = """table inet wall {
     chain in { type filter hook input priority 0; policy drop; tcp dport 22 accept; }

@@ -1,15 +1,19 @@
 """One short build under each fault that scripts/soak draws from, with the cache on."""
 
 import random
+import re
 import signal
 import time
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 
 import fault_injection
 from fault_injection import FILES, DIR, Project
-from emulation import IS_ROOT, send_signal, wait_until
+from emulation import send_signal, wait_until
+from lenders import start_held_task
+from requirements import missing, needs_root
 from sources import SLOW
 
 USES_CACHE = True
@@ -51,25 +55,43 @@ def project(shared, lenders, request):
     return shared
 
 
-@pytest.mark.parametrize("fault", [
-    lambda origin, lenders: fault_injection.partitioned(lenders[0]),
-    lambda origin, lenders: fault_injection.suspended(lenders[0]),
-    lambda origin, lenders: fault_injection.suspended(origin),
-    lambda origin, lenders: fault_injection.lossy(origin, *lenders),
-], ids=["partition", "lender suspended", "origin suspended", "packet loss"])
-def test_a_passing_fault(project, lenders, fault):
+def misses(pc, peer):
+    return peer.name not in pc.peers()
+
+
+# Each has the fault, and the sign that it has been felt.
+PASSING_FAULTS = {
+    "partition": (lambda origin, lender: fault_injection.partitioned(lender), misses),
+    "lender suspended": (lambda origin, lender: fault_injection.suspended(lender), misses),
+    "origin suspended": (lambda origin, lender: fault_injection.suspended(origin),
+                         lambda origin, lender: misses(lender, origin)),
+    "packet loss": (lambda origin, lender: fault_injection.lossy(*origin.room.pcs),
+                    lambda origin, lender: min(map(fault_injection.lost_packets, (origin, lender))) >= 3),
+}
+
+
+@pytest.mark.parametrize("name", PASSING_FAULTS)
+def test_a_passing_fault(project, lenders, name):
+    """Beside the build runs a task that cannot end before the fault has begun."""
+    origin, (fault, is_felt) = project.pc, PASSING_FAULTS[name]
+    job, lender, pid = start_held_task(origin, lenders)
     project.start()
     project.wait_for_objects(1)
-    with fault(project.pc, lenders):
-        time.sleep(0.7)
+    with fault(origin, lender):
+        assert job.returncode is None and pid in lender.processes()
+        send_signal([pid], signal.SIGCONT)
+        wait_until(lambda: is_felt(origin, lender), "the fault to be felt")
     project.check()
+    assert (job.wait().stdout, job.stderr) == ("", "")
+    origin.run("gcc -c a.s -o plain.o && cmp a.o plain.o", cwd="held")
 
 
 @pytest.mark.parametrize("fault", [
     fault_injection.disk_full, fault_injection.memory_low, fault_injection.memory_refused])
 def test_the_other_lender_makes_up_for_a_shortage(project, lenders, fault):
     with fault(lenders[0]):
-        time.sleep(0.2)  # a node trusts its last look at the memory for a moment
+        if fault is fault_injection.memory_low:
+            wait_until(lambda: lenders[0].status()["self"]["free_mb"] == 0, "the node to see its memory")
         project.start()
         lines = project.check()
     if fault is fault_injection.disk_full and lenders[0].name in lenders_of(lines):
@@ -99,13 +121,18 @@ def test_a_header_is_edited_under_the_tasks(project, in_place):
     project.check()
 
 
+def catches(pid, number):
+    mask = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return int(mask, 16) >> (number - 1) & 1
+
+
 def test_a_crash_on_one_lender_is_retried_on_another(project, lenders):
     origin = project.pc
     origin.write("app/slow.c", SLOW)
     job = origin.start("exec mesh gcc -O1 -c slow.c", cwd="app")
     victim, pid = wait_until(lambda: next(((pc, pid) for pc in lenders for pid, name in pc.processes().items()
                                            if name == "cc1"), None), "the compiler to start")
-    time.sleep(0.05)  # for its handler to be in place
+    wait_until(lambda: catches(pid, signal.SIGILL), "the compiler's crash handler")
     send_signal([pid], signal.SIGILL)
     assert (job.wait().stdout, job.stderr) == ("", "")
     line = origin.log()[-1]
@@ -166,8 +193,10 @@ def test_both_ends_start_afresh_after_many_commands(room):
     origin.assert_same_as_plain("gcc -c a.c", ["a.o"], where="remote", cwd="app")
 
 
-@pytest.mark.skipif(not IS_ROOT or not fault_injection.faketime_library(), reason="it needs root and libfaketime")
+@needs_root
 def test_clocks_hours_apart(room):
+    if not fault_injection.faketime_library():
+        missing("libfaketime is not installed")
     origin, lender = room.pc(), room.pc()
     for pc, hours, slots in (origin, -5, 0), (lender, 7, 2):
         fault_injection.start_node_with_clocks(pc, hours, hours + 5,

@@ -1,14 +1,13 @@
 """Guests: the users of a PC that the system service lends, and invited laptops."""
 
 import json
-import shutil
 import subprocess
 from pathlib import Path
-import time
 
 import pytest
 
-from emulation import IS_ROOT, UID, wait_until
+from emulation import UID, wait_until
+from requirements import needs_root
 from sources import HELLO, assert_hello_runs
 from test_policy import CHOOSE, wait_for_self
 
@@ -16,7 +15,6 @@ SERVICE, ADA, BO, STUDENTS = 4300, UID, 4302, 4400
 SERVICE_HOME = "/home/service"
 DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
 
-several_users = pytest.mark.skipif(not IS_ROOT, reason="only root can give a PC several users")
 
 ASK_EVERYTHING = """
 import socket, struct
@@ -128,7 +126,7 @@ def service(pc):
     return Service(pc)
 
 
-@several_users
+@needs_root
 def test_a_user_builds_through_the_service_and_follows_its_restart(service, pc):
     service.start("--private")
     assert assert_hello_runs(pc, "remote")["node"] == pc.name
@@ -143,7 +141,7 @@ def test_a_user_builds_through_the_service_and_follows_its_restart(service, pc):
     assert service.guest_nodes() == guest
 
 
-@several_users
+@needs_root
 def test_a_user_follows_the_service_to_another_rooms_key(service, pc):
     guests = []
     for _ in range(2):
@@ -157,7 +155,7 @@ def test_a_user_follows_the_service_to_another_rooms_key(service, pc):
     assert guests[0] == guests[1]
 
 
-@several_users
+@needs_root
 @pytest.mark.slow
 def test_a_burst_starts_one_node_that_holds_nothing_of_the_build(service, pc):
     service.configure("max-priority = normal\n")
@@ -171,7 +169,7 @@ def test_a_burst_starts_one_node_that_holds_nothing_of_the_build(service, pc):
     assert pc.run(f"cat /var/tmp/mesh-{ADA}/*/*log").stdout.count(" starts as ") == 1
 
 
-@several_users
+@needs_root
 def test_a_user_gets_no_key_no_task_and_no_file_of_another(service, pc, room):
     service.start("--private")
     code = service.as_service("mesh invite").stdout.strip()
@@ -210,7 +208,7 @@ def test_a_user_gets_no_key_no_task_and_no_file_of_another(service, pc, room):
         assert not pc.path("peek/a.o").exists()
 
 
-@several_users
+@needs_root
 def test_a_users_and_a_programs_name_stay_text_in_the_journal(service, pc):
     pc.run(r"sed -i 's/^ada:/a\x1b[2J\xffda:/' /etc/passwd", root=True)
     service.start("--private")
@@ -221,7 +219,7 @@ def test_a_users_and_a_programs_name_stay_text_in_the_journal(service, pc):
     assert f"task from {ADA} at {pc.name}" in line and line.endswith("x?[2J?task from root")
 
 
-@several_users
+@needs_root
 def test_users_count_as_their_pc_and_see_the_room(service, pc):
     service.configure("max-priority = normal\n")
     service.start("--private --policy dedicated")
@@ -236,7 +234,7 @@ def test_users_count_as_their_pc_and_see_the_room(service, pc):
     assert [each["name"] for each in json.loads(pc.run("mesh top --json").stdout)["pcs"]] == [pc.name]
 
 
-@several_users
+@needs_root
 def test_the_administrator_chooses_who_borrows(service, pc):
     service.configure("group = students\n")
     service.start("--private")
@@ -250,7 +248,7 @@ def test_the_administrator_chooses_who_borrows(service, pc):
     wait_until(lambda: assert_hello_runs(pc, None)["where"] == "local", "the switch to take effect")
 
 
-@several_users
+@needs_root
 def test_a_users_pause_and_policy_hold_against_others_until_they_log_out(service, pc):
     def log_ada(state):
         pc.run("mkdir -p /run/systemd/seats /run/systemd/users", root=True)
@@ -326,7 +324,7 @@ def test_an_expired_ticket_is_refused_with_advice(room):
     assert refused.returncode != 0 and "expired" in refused.stderr and "mesh invite --guest" in refused.stderr
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
+@pytest.mark.needs("systemd-analyze")
 def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
     prefix = tmp_path / "prefix"
     (prefix / "bin").mkdir(parents=True)
@@ -343,18 +341,19 @@ def test_the_installed_unit_is_sound_and_off(tmp_path, mesh_binary):
     assert verdict.returncode == 0 and not any(unit.name in verdict.stderr for unit in units), verdict.stderr
 
 
-@several_users
+@needs_root
 def test_the_service_neither_opens_a_door_nor_walks_through_one(room, pc):
     (other,) = room.mesh(1)
     wait_until(lambda: other.status()["self"]["door"] == "open", "an open door")
     service = Service(pc)
     service.start("")
-    time.sleep(2)  # as long as joining would take
+    room.pc().up()  # a later node, which shows that there was time to join
+    wait_until(other.peers, "the later node to join")
     status = json.loads(service.as_service("mesh status --json").stdout)
-    assert status["self"]["door"] == "shut" and not status["peers"] and not other.peers()
+    assert status["self"]["door"] == "shut" and not status["peers"] and pc.name not in other.peers()
 
 
-@several_users
+@needs_root
 def test_the_service_hears_of_input_from_its_helper_while_that_lives(service, pc):
     pc.write("helper.py", AS_INPUT_HELPER)
     pc.start("exec /usr/bin/python3 helper.py", root=True)
@@ -368,7 +367,7 @@ def test_the_service_hears_of_input_from_its_helper_while_that_lives(service, pc
     wait_for_self(pc, owner="present")
 
 
-@several_users
+@needs_root
 def test_only_root_ends_a_pause_that_the_service_cannot_read(service, pc):
     service.start("--private")
     pc.run("mesh resume")
@@ -381,7 +380,7 @@ def test_only_root_ends_a_pause_that_the_service_cannot_read(service, pc):
     wait_for_self(pc, paused=False, slots=1)
 
 
-@several_users
+@needs_root
 def test_the_services_open_door_is_not_for_its_own_users(room, pc):
     service = Service(pc)
     service.start("")
@@ -393,7 +392,7 @@ def test_the_services_open_door_is_not_for_its_own_users(room, pc):
     pc.run("mesh down")
 
 
-@several_users
+@needs_root
 def test_the_service_refuses_a_key_file_that_everybody_can_read(pc):
     service = Service(pc)
     pc.run("mesh keygen >/etc/mesh/key", root=True)
@@ -401,7 +400,7 @@ def test_the_service_refuses_a_key_file_that_everybody_can_read(pc):
     assert job.returncode != 0 and "chmod" in job.stderr
 
 
-@several_users
+@needs_root
 def test_a_user_is_not_told_to_mend_the_services_key_file(service, pc):
     pc.run(f"umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key", root=True)
     service.configure("key-file = /etc/mesh/key\n")
@@ -409,7 +408,7 @@ def test_a_user_is_not_told_to_mend_the_services_key_file(service, pc):
     assert json.loads(pc.run("mesh doctor --json").stdout)["ok"]
 
 
-@several_users
+@needs_root
 def test_the_room_packages_key_wins_and_is_the_services(service, pc):
     pc.run(f"""umask 077; mesh keygen >/etc/mesh/key; chown {SERVICE} /etc/mesh/key
         umask 022; echo key-file = key >/etc/mesh/room.conf""", root=True)

@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 
 import pytest
-from desktop import Xvfb, freeze, require, thaw
+from desktop import Xvfb, freeze, thaw
 from emulation import UID, wait_until
+from requirements import missing, need
 
 FAKES = Path(__file__).parent / "fakes"
 
@@ -42,7 +43,7 @@ def stop(job):
 
 
 def start_bus(pc):
-    require("dbus-daemon")
+    need("dbus-daemon")
     pc.env["DBUS_SESSION_BUS_ADDRESS"] = "unix:path=/tmp/bus"
     pc.write("bus.conf", """<busconfig><listen>unix:path=/tmp/bus</listen><policy context="default">
         <allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>""")
@@ -54,15 +55,22 @@ def start_bus(pc):
 
 def start_service(pc, name):
     if pc.run("/usr/bin/python3 -c 'import dbus, gi'", check=False).returncode:
-        pytest.skip("python3-dbus or python3-gi is not installed")
+        missing("python3-dbus or python3-gi is not installed")
     pc.write("services.py", (FAKES / "services.py").read_text())
     return serve(pc, f"/usr/bin/python3 services.py {name}")
 
 
-def test_with_no_source_the_owner_is_present(pc):
-    up(pc)
-    time.sleep(1.2)
-    expect(pc, "present", "")
+@pytest.mark.parametrize("display", [None, "localhost:7"], ids=["no display", "forwarded"])
+def test_with_no_source_on_this_pc_the_owner_is_present(pc, display):
+    """A later node, which is given the real display, shows that there was time to notice."""
+    screen = Xvfb(pc, export=False)
+    first = {"MESH_HOME": pc.env["MESH_HOME"], "DISPLAY": display}
+    for env in first, {"MESH_HOME": f"{pc.home}/.later", **screen.env}:
+        pc.env.update(env)
+        up(pc)
+    expect(pc, "away", "x11")
+    node = pc.status(env=first)["self"]
+    assert (node["owner"], node["activity_sources"]) == ("present", "")
 
 
 def test_x11_input_and_a_server_that_freezes_or_restarts(pc):
@@ -88,15 +96,6 @@ def test_a_node_starts_and_stops_beside_a_frozen_x_server(pc):
     up(pc)
     expect(pc, "present", "")
     pc.down()
-
-
-@pytest.mark.slow
-def test_a_forwarded_display_is_not_this_pc(pc):
-    Xvfb(pc)
-    pc.env["DISPLAY"] = "localhost:7"
-    up(pc)
-    time.sleep(1.2)
-    expect(pc, "present", "")
 
 
 def test_wayland_in_both_versions(pc):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from emulation import wait_until
-from test_build import need
+from requirements import need
 
 CORES = len(os.sched_getaffinity(0))
 JOBS = 2 * CORES + 8

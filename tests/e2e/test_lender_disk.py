@@ -41,6 +41,16 @@ def build(origin, options=""):
     origin.assert_same_as_plain(f"gcc {options} -c a.c", ["a.o"], "remote", cwd="app")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def deserted_lender(module_room):
+    """TCP takes a minute to miss an unplugged origin, so the other tests run meanwhile."""
+    origin, lender = module_room.mesh(0, 1)
+    build(origin)
+    assert private_files(lender)
+    origin.unplug()
+    return lender, time.monotonic()
+
+
 @pytest.fixture
 def pair(room):
     return room.mesh(0, 1)
@@ -94,7 +104,7 @@ def test_files_stay_when_the_origin_renews_its_connection(origin, lender):
     stored = private_files(lender)
     origin.run("ln -s /bin/true gcc; seq 1000 | xargs -n 1 -P 2 mesh ./gcc -E", cwd="app")
     wait_until(lambda: not lender.is_running("mesh-sandbox"), "the origin to hang up", 5)
-    time.sleep(13)
+    time.sleep(13)  # a lender deletes the files of an origin that has been gone for 10 s
     build(origin, "-O1")
     assert stored and private_files(lender) == stored
 
@@ -107,14 +117,6 @@ def test_files_go_when_the_origin_is_killed(origin, lender):
     wait_until(lambda: not private_files(lender), "the files to be deleted", 20)
 
 
-@pytest.mark.slow
-def test_files_go_when_the_origin_is_unplugged(origin, lender):
-    build(origin)
-    assert private_files(lender)
-    origin.unplug()
-    wait_until(lambda: not private_files(lender), "the files to be deleted", 90)
-
-
 def test_a_killed_lender_leaves_nothing_readable_and_clears_up_at_its_next_start(origin, lender):
     build(origin)
     lender.kill_node()
@@ -123,3 +125,10 @@ def test_a_killed_lender_leaves_nothing_readable_and_clears_up_at_its_next_start
     assert readable(lender)
     lender.up("--slots", 1)
     assert not private_files(lender) and not readable(lender)
+
+
+@pytest.mark.slow
+def test_files_go_when_the_origin_is_unplugged(deserted_lender):
+    lender, unplugged_at = deserted_lender
+    patience = max(1, unplugged_at + 90 - time.monotonic())
+    wait_until(lambda: not private_files(lender), "the files to be deleted", patience)

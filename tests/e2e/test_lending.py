@@ -1,5 +1,7 @@
 """Compiles on a lender that has no compiler: which layouts run remotely, and which must not."""
 
+import time
+
 import pytest
 
 from sources import HELLO, assert_hello_runs
@@ -28,8 +30,10 @@ int main(void) {
 
 
 def test_the_log_names_the_lender(origin, lender):
+    started = time.monotonic()
     line = assert_hello_runs(origin, "remote")
-    assert line["node"] == lender.name and line["ms"] >= 0 and "reason" in line
+    assert (line["node"], line["reason"]) == (lender.name, "")
+    assert 0 < line["ms"] <= 1000 * (time.monotonic() - started)
 
 
 def test_a_lone_source_in_the_home_directory(origin):

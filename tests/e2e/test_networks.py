@@ -1,10 +1,12 @@
 """Networks as they are found in real rooms. test_joining.py has cloned and shared state directories."""
 
+import signal
 import time
 
 import pytest
 
-from emulation import SHARED, wait_until
+from emulation import SHARED, send_signal, wait_until
+from lenders import start_held_task
 from sources import assert_hello_runs
 
 LEND = "--slots", 1, "--policy", "dedicated"  # at idle priority a busy machine would starve the compile
@@ -217,13 +219,12 @@ def test_altered_and_replayed_datagrams_get_no_answer(room):
 @pytest.mark.slow
 def test_a_starved_origin_is_not_declared_dead(room):
     origin, lender = meet(room, room.pc(), room.pc())
+    held, _, pid = start_held_task(origin, [lender])
     origin.write("app/a.c", "int a;")
-    lender.freeze()  # so that a queue builds up
-    builds = [origin.start(f"mesh gcc -c a.c -o {number}.o", cwd="app") for number in range(2)]
-    wait_until(lambda: origin.status()["self"]["queued"], "a queue")
-    time.sleep(1.1)  # for the news of it to be sent
+    builds = [held, *(origin.start(f"mesh gcc -c a.c -o {number}.o", cwd="app") for number in range(2))]
+    wait_until(lambda: lender.status()["peers"][0]["queued"], "the lender to hear of the queue")
     origin.freeze()
-    lender.thaw()
+    send_signal([pid], signal.SIGCONT)
     wait_until(lambda: lender.peers("suspect"), "suspicion")
     time.sleep(5)  # an idle member is dead after 4 s of it
     assert lender.peers("suspect") == [origin.name]

@@ -8,17 +8,14 @@ import os
 import platform
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from emulation import Job, NoNamespaces, Room, wait_until
+from requirements import ROOTS, debian_root, missing
 
 pytestmark = pytest.mark.slow
 
-ROOTS = Path(os.environ.get("MESH_TEST_ROOTS", f"/var/tmp/mesh-test-roots-{os.geteuid()}"))
-CONTENTS = {"arm64": "arm64 gcc g++ libc6-dev dash",
-            "cross": "amd64 gcc-aarch64-linux-gnu g++-aarch64-linux-gnu"}
 BINFMT = "/usr/lib/binfmt.d/qemu-aarch64.conf"
 ARM64_BIN = os.environ.get("MESH_ARM64_BIN")
 
@@ -48,15 +45,12 @@ long use(long a) { return most(std::make_pair(a, 2L)); }
 
 
 def make_roots():
-    if platform.machine() != "x86_64" or not os.path.exists(BINFMT):
-        pytest.skip("this needs an x86-64 machine with qemu-user-static")
-    script = Path(__file__).parents[2] / "scripts/debian-root"
-    makers = [subprocess.Popen([script, "trixie", words.split()[0], ROOTS / name, *words.split()[1:]],
-                               stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-              for name, words in CONTENTS.items()]
-    for maker, output in [(maker, maker.communicate(timeout=300)[0]) for maker in makers]:
-        if maker.returncode:
-            pytest.skip(f"cannot download a Debian root: {output[-500:]}")
+    if platform.machine() != "x86_64":
+        pytest.skip("it needs an x86-64 machine")
+    if not os.path.exists(BINFMT):
+        missing("qemu-user-static is not installed")
+    debian_root("arm64", "arm64", "gcc", "g++", "libc6-dev", "dash")
+    debian_root("cross", "amd64", "gcc-aarch64-linux-gnu", "g++-aarch64-linux-gnu")
 
 
 class Arm64:
@@ -91,7 +85,7 @@ def world(mesh_binary):
     try:
         room = Room(mesh_binary)
     except NoNamespaces as error:
-        pytest.skip(f"cannot make namespaces here (try as root): {error}")
+        missing(f"cannot make namespaces here (try as root): {error}")
     try:
         Job("mount", [*room.enter, "mount", "-n", "--mkdir", "--bind", ROOTS, "/mnt/roots"]).wait()
         if ARM64_BIN:

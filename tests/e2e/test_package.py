@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from requirements import missing, need
 
 SOURCE = Path(__file__).parents[2]
 
@@ -31,8 +32,7 @@ def test_every_command_has_help_with_an_example(pc, helps):
 
 
 def test_the_man_page_has_all_of_the_help(mesh_binary, helps, tmp_path):
-    if not shutil.which("groff"):
-        pytest.skip("groff is not installed")
+    need("groff")
     output_of(SOURCE / "packaging/make-manual", tmp_path / "page", mesh_binary)
     page = output_of("groff", "-man", "-ww", "-Tascii", "-P-cbou", stderr=subprocess.STDOUT,
                      input=gzip.decompress((tmp_path / "page").read_bytes()).decode())
@@ -68,8 +68,7 @@ def test_symlinks_are_kept_for_installed_compilers_alone(pc):
 
 def make_room(mesh_binary, directory):
     """Returns the package, and the directory that it is unpacked in."""
-    if not shutil.which("dpkg-deb"):
-        pytest.skip("dpkg-deb is not installed")
+    need("dpkg-deb")
     directory.mkdir()
     printed = output_of(SOURCE / "packaging/make-room", "lab-2", directory, mesh_binary, umask=0)
     package = Path(printed.strip())
@@ -151,8 +150,9 @@ def test_the_firewalld_service_is_where_firewalld_reads(tmp_path, prefix, direct
 @pytest.mark.slow
 def test_the_package_holds_what_is_installed(mesh_binary, tmp_path):
     build = mesh_binary.parent
-    if not (build / "mesh.1.gz").exists() or not shutil.which("dpkg-shlibdeps"):
-        pytest.skip("this needs dpkg-dev, and MESH_BIN in a directory where everything is built")
+    need("dpkg-shlibdeps")
+    if not (build / "mesh.1.gz").exists():
+        missing("MESH_BIN must be in a directory where everything is built")
     output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path, umask=0o022)
     (package,) = tmp_path.glob("mesh_*.deb")
     output_of("dpkg-deb", "--raw-extract", package, tmp_path / "deb")

@@ -4,8 +4,9 @@ import json
 
 import pytest
 from emulation import SHARED, wait_until
-from gated_builds import GATE, MAKEFILE, NAMES, Build, need
+from gated_builds import GATE, MAKEFILE, NAMES, Build
 from gated_builds import pair  # noqa: F401 (a fixture)
+from requirements import need
 
 OBJECTS = " ".join(f"{name}.o" for name in NAMES)
 SCRIPT = f"cc -c first.c -o first.o\n{GATE}\nfor n in a b c d; do cc -c $n.c -o $n.o; done\n"

@@ -6,7 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from emulation import IS_ROOT, send_signal, wait_until
+from emulation import send_signal, wait_until
+from requirements import missing, needs_root
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +153,7 @@ def test_extended_attributes_are_kept(origin, command, where):
     assert same(origin, f"$M {command}; " + python.format('print(os.listxattr("b"))'), where).stdout != "[]\n"
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="it needs root")
+@needs_root
 def test_root_may_write_what_its_mode_forbids(room):
     origin, lender = room.pc(), room.pc()
     origin.env.update(HOME="/home/root", MESH_HOME="/home/root/.mesh")
@@ -195,7 +196,7 @@ if __name__ == "__main__":
 
 def test_numpy_runs_remotely(origin):
     if subprocess.run(["/usr/bin/python3", "-c", "import numpy"], capture_output=True).returncode:
-        pytest.skip("python3-numpy is not installed")
+        missing("python3-numpy is not installed")
     same(origin, "$M python3 -c 'import numpy; a = numpy.ones((300, 300)); print((a @ a).sum())'")
 
 
@@ -222,5 +223,5 @@ int main(void) {
 def test_the_rust_coreutils_run_remotely(origin):
     program = shutil.which(os.environ.get("MESH_TEST_UUTILS", "coreutils"))
     if not program:
-        pytest.skip("the Rust coreutils are not installed; MESH_TEST_UUTILS names them")
+        missing("the Rust coreutils are not installed; MESH_TEST_UUTILS names them")
     same(origin, f"$M sh -c 'c={program}; $c seq 3 >a; $c cp a b; $c mv b c; $c cat c; $c sort -r c; $c ls'")

@@ -70,10 +70,11 @@ def test_a_job_whose_lender_dies_goes_on_elsewhere_with_its_input(room):
     assert release_after(origin, job, "1").stdout == "1\n2\n3\n" and places(origin) == ["remote"]
 
 
-def test_a_recipe_prints_only_when_it_ends(origin):
-    origin.write("app/Makefile", f"all:\n\t@echo early; sleep 2.5; {GATE}\n")
+def test_a_recipe_prints_only_when_it_ends(origin, pair):
+    """It sleeps for longer than `mesh run` holds output back."""
+    origin.write("app/Makefile", f"all:\n\t@echo early; sleep 2.5; timeout 60 sh -c '{GATE}'\n")
     job = origin.start("mesh build --all-recipes make", cwd="app")
-    origin.run("sleep 3")
+    wait_until(lambda: pair[1].is_running("timeout"), "the recipe to reach its gate")
     assert job.stdout == ""
     assert release_after(origin, job, "").stdout == "early\n" and places(origin) == ["remote"]
 

@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from emulation import send_signal, wait_until
-from test_guests import Service, several_users
+from requirements import needs_root
+from test_guests import Service
 from test_verify import entries, start_liar, wait_until_blocked  # noqa: F401
 
 USES_CACHE = True
@@ -186,7 +187,7 @@ def test_a_check_gives_way_to_its_users_build_and_to_others(room):
     wait_for_log(origin, "for a.c is verified")
 
 
-@several_users
+@needs_root
 def test_a_guest_checks_in_the_services_sandboxes(room, liar):
     pc = room.pc()
     wait_until(lambda: liar.status()["self"]["joined"], "a mesh to be founded")

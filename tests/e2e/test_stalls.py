@@ -51,7 +51,7 @@ def test_a_compile_that_waits_for_a_core_is_not_waited_for(room):
     busy.start("mesh ./spin -c a.c", cwd="app")
     wait_until(lambda: busy.is_running("sha256sum"), "the core to be taken")
     queued = busy.start("mesh gcc -c a.c", cwd="app")
-    time.sleep(1)
+    wait_until(lambda: busy.status()["self"]["queued"], "the compile to wait")
     idle.run("mesh gcc -c a.c", cwd="app", timeout=LONGEST_WAIT)
     assert queued.returncode is None and idle.log()[-1]["where"] == "local"
 

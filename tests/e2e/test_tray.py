@@ -7,8 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from desktop import Xvfb, freeze, require, thaw, wait_for_owner
-from emulation import IS_ROOT, SYSTEM_PATH, UID, wait_until
+from desktop import Xvfb, freeze, thaw, wait_for_owner
+from emulation import SYSTEM_PATH, UID, wait_until
+from requirements import need, needs_root
 from sources import SLOW
 
 ITEM = "mesh.Tray /StatusNotifierItem org.kde.StatusNotifierItem"
@@ -39,7 +40,7 @@ class Session:
     """A user's session bus, and the tray as a panel sees it there."""
 
     def __init__(self, pc, env=None):
-        require("dbus-daemon", "busctl")
+        need("dbus-daemon", "busctl")
         self.pc = pc
         self.env = {"DBUS_SESSION_BUS_ADDRESS": "unix:path=/tmp/bus", "NO_AT_BRIDGE": "1", **(env or {})}
         # The bus admits only users that have an account.
@@ -62,7 +63,7 @@ class Session:
         wait_until(lambda: self.property("Id") == "mesh", "the tray to start", 20)
 
     def start_panel(self):
-        require("xfce4-panel")
+        need("xfce4-panel")
         self.pc.write(".config/xfce4/xfconf/xfce-perchannel-xml/xfce4-panel.xml", PANEL_SETTINGS)
         self.panel = self.start("xfce4-panel --disable-wm-check --sm-client-disable")
         wait_until(self.items_in_panel, "the panel to list the tray", 30)
@@ -172,7 +173,7 @@ def test_the_menu_steers_the_node(pc):
     assert pc.status()
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root can emulate a second user")
+@needs_root
 def test_a_system_node_is_paused_but_refuses_what_is_the_administrators(room, pc):
     pc.run("""set -e
         mkdir /run/etc /run/work
@@ -278,7 +279,7 @@ def test_a_real_click_pauses_lending_in_a_restarted_panel(pc):
     ("/srv/x", "srv/x/etc/xdg/autostart", "/srv/x/bin/mesh"),
 ])
 def test_the_autostart_entry_goes_where_desktops_look(tmp_path, prefix, directory, program):
-    require("cmake")
+    need("cmake")
     script = Path(__file__).parents[2] / "node/tray/autostart.cmake"
     subprocess.run(["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DMESH_BINDIR=bin", "-P", script],
                    env={"PATH": SYSTEM_PATH, "HOME": "/home/a b", "DESTDIR": tmp_path}, check=True)

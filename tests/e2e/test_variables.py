@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from requirements import missing
 
 USES_CACHE = True
 
@@ -89,7 +90,7 @@ def make(request, origin):
     with open(os.environ.get("MESH_TEST_MAKE") or shutil.which("make"), "rb") as program:
         origin.write("new/make", program.read(), 0o755)
     if "--jobserver-style" not in origin.run("new/make --help").stdout:
-        pytest.skip("make is older than 4.4, and MESH_TEST_MAKE names no newer one")
+        missing("make is older than 4.4, and MESH_TEST_MAKE names no newer one")
     return "~/new/make"
 
 
@@ -105,9 +106,8 @@ def test_lines_that_are_given_the_job_server_run_locally(origin, make, jobs):
     assert job.stdout == "s|\n"
 
 
+@pytest.mark.parametrize("make", ["4.4"], indirect=True)
 def test_a_fifo_that_the_user_asks_for_is_not_sent(origin, make):
-    if "--jobserver-style" not in origin.run(f"{make} --help").stdout:
-        pytest.skip("this make has no FIFO")
     origin.run("mkdir -p 'a b'")
     origin.run(f"TMPDIR=~/'a b' mesh build --all-recipes {make} -C app --jobserver-style=fifo")
     assert origin.log()[-1]["where"] == "remote"

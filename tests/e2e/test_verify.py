@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from emulation import BIN, wait_until
+from requirements import missing
 
 USES_CACHE = True
 VERIFIED = "a peer's result is being verified"
@@ -15,7 +16,7 @@ VERIFIED = "a peer's result is being verified"
 def start_liar(room, mesh_binary):
     binary = mesh_binary.with_name("mesh_liar")
     if not binary.is_file():
-        pytest.skip(f"{binary} is built only with the tests")
+        missing(f"{binary} is built only with the tests")
     shutil.copy(binary, f"{room.root}{BIN}/mesh-liar")
 
     def start(pc, lie):

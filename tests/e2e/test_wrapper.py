@@ -1,10 +1,11 @@
 """The wrapper: its forms, its plain fallback and MESH_LOG."""
 
-import shutil
 import signal
+import time
 
 import pytest
 from emulation import BIN, wait_until
+from requirements import need
 
 SOURCE = "int answer(void) { int unused; return 42; }\n"
 COMPILE = "-g -Wall -c a.c"
@@ -42,8 +43,8 @@ def prepare(pc):
 
 def run_form(pc, form):
     """Return the log's lines for the compile itself, apart from ccache's preprocessing."""
-    if "ccache" in form and not shutil.which("ccache"):
-        pytest.skip("ccache is not installed")
+    if "ccache" in form:
+        need("ccache")
     prepare(pc)
     plain = pc.run(f"gcc {COMPILE} && mv a.o plain.o", cwd="app")
     wrapped = pc.run(f"{form} {COMPILE}", cwd="app", timeout=20)
@@ -132,7 +133,13 @@ def test_a_signal_to_the_wrapper_reaches_the_command(lone_pc, name):
 def test_the_log_is_json_whatever_the_bytes(pc):
     pc.run(r"""mesh gcc -c "$(printf 'a\377"\n\\.c')" """, check=False)
     (line,) = pc.log()
-    assert (line["file"], line["status"]) == ('a\ufffd"\n\\.c', 1) and line["ms"] >= 0
+    assert (line["file"], line["status"]) == ('a\ufffd"\n\\.c', 1)
+
+
+def test_the_log_has_the_commands_duration(pc):
+    started = time.monotonic()
+    pc.run("mesh /bin/sleep 0.3")
+    assert 300 <= pc.log()[0]["ms"] <= 1000 * (time.monotonic() - started)
 
 
 @pytest.mark.parametrize("log", ["/no/such/directory/log", "/dev/full", "/", "fifo"])
