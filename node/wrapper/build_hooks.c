@@ -20,7 +20,7 @@
 __asm__(".pushsection .rodata\n"
         ".globl redirect_library, redirect_library_end\n"
         ".hidden redirect_library, redirect_library_end\n"
-        "redirect_library: .incbin \"" REDIRECT_LIBRARY "\"\n"
+        "redirect_library: .incbin \"" EXEC_HOOK_SO "\"\n"
         "redirect_library_end:\n"
         ".popsection");
 extern const uint8_t redirect_library[], redirect_library_end[];

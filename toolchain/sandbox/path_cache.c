@@ -15,7 +15,7 @@
 __asm__(".pushsection .rodata\n"
         ".globl shortcut_library, shortcut_library_end\n"
         ".hidden shortcut_library, shortcut_library_end\n"
-        "shortcut_library: .incbin \"" SHORTCUT_BUILT "\"\n"
+        "shortcut_library: .incbin \"" PATH_HOOKS_SO "\"\n"
         "shortcut_library_end:\n"
         ".popsection");
 extern const uint8_t shortcut_library[], shortcut_library_end[];

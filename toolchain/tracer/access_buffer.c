@@ -21,7 +21,7 @@
 __asm__(".pushsection .rodata\n"
         ".globl journal_library, journal_library_end\n"
         ".hidden journal_library, journal_library_end\n"
-        "journal_library: .incbin \"" JOURNAL_BUILT "\"\n"
+        "journal_library: .incbin \"" ACCESS_HOOKS_SO "\"\n"
         "journal_library_end:\n"
         ".popsection");
 extern const uint8_t journal_library[], journal_library_end[];
