@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "node/wrapper/task_log.h"
+#include "base/frame.h"
 
-#define LONGEST_LINE (4 * KIB)
 #define NODES_SHOWN 12
 #define REASONS_SHOWN 3
 #define MOST_WITHHELD 256
@@ -23,36 +23,41 @@ static void count(struct summary_counts *list, const char *name)
         VEC_PUSH(list->entries, ((struct summary_count){mem_copy_text(name), 1}));
 }
 
-static void count_line(struct build_summary *summary, char *line)
+static void count_task(struct build_summary *summary, const wire_value *report)
 {
-    struct task_log_entry record;
-    const char *name = task_log_parse_withheld(line);
-    if (name && summary->withheld.count < MOST_WITHHELD &&
-        !strings_contain(&summary->withheld, name))
-        strings_add(&summary->withheld, name);
-    if (!task_log_parse_report(line, &record))
+    struct task_event event = WIRE_READ(task_event, report);
+    struct strings withheld = WIRE_READ(task_report, report).withheld;
+    for (size_t i = 0; i < withheld.count && summary->withheld.count < MOST_WITHHELD; i++)
+        if (!strings_contain(&summary->withheld, withheld.items[i]))
+            strings_add(&summary->withheld, withheld.items[i]);
+    strings_free(&withheld);
+    if (event.where == WHERE_NOWHERE)
         return;
-    summary->recipes += record.is_recipe;
-    summary->ahead += record.was_ahead;
-    if (record.where == WHERE_REMOTE)
-        count(&summary->nodes, record.node);
-    else if (record.where == WHERE_LOCAL)
-        count(&summary->reasons, record.reason);
+    summary->recipes += event.is_recipe;
+    summary->ahead += event.was_ahead;
+    if (event.where == WHERE_REMOTE)
+        count(&summary->nodes, event.node);
+    else if (event.where == WHERE_LOCAL)
+        count(&summary->reasons, event.reason);
     else
         summary->cached++;
 }
 
 void build_summary_feed(struct build_summary *summary, struct span bytes)
 {
-    struct buf *line = &summary->partial_line;
-    for (size_t i = 0; i < bytes.size; i++) {
-        if (bytes.data[i] == '\n') {
-            count_line(summary, buf_text(line));
-            line->size = 0;
-        } else if (line->size < LONGEST_LINE) {
-            buf_append(line, &bytes.data[i], 1);
-        }
+    struct buf *unread = &summary->unread;
+    buf_append(unread, bytes.data, bytes.size);
+    struct span rest = buf_span(unread), frame;
+    while (frame_take(&rest, LIMIT_FRAME, &frame, NULL) > 0) {
+        struct wire_doc doc;
+        if (wire_parse(&doc, frame, NULL))
+            continue;
+        count_task(summary, &doc.root);
+        wire_doc_free(&doc);
     }
+    if (rest.size < unread->size)
+        memmove(unread->data, rest.data, rest.size);
+    unread->size = rest.size;
 }
 
 size_t build_summary_total(const struct build_summary *summary)
@@ -136,6 +141,6 @@ void build_summary_free(struct build_summary *summary)
     list_free(&summary->nodes);
     list_free(&summary->reasons);
     strings_free(&summary->withheld);
-    buf_free(&summary->partial_line);
+    buf_free(&summary->unread);
     *summary = (struct build_summary){0};
 }

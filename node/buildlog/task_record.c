@@ -7,7 +7,7 @@
 #include "node/buildlog/state.h"
 #include "node/io/exit_watch.h"
 #include "node/origin/cache_lookup.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 /* NULL if the command names no file. */
 static const char *file_of(const struct request *request)
@@ -15,7 +15,7 @@ static const char *file_of(const struct request *request)
     char **argv = request->task.argv.items;
     if (request->plan.placement == PLACE_ANYWHERE && !request->task.is_generic)
         return plan_name(&request->plan);
-    const char *source = task_log_source_of(argv);
+    const char *source = command_source(argv);
     for (size_t i = 1; !source && argv[i]; i++)
         if (!strcmp(argv[i], "-o"))
             source = argv[i + 1];

@@ -57,7 +57,7 @@ int command_stats(int argc, char **argv)
     struct err err;
     struct wire_out out = control_begin(&request, CONTROL_STATS);
     wire_put_uint(&out, "seconds", seconds);
-    status = replies_fetch(&replies, buf_span(&request), &err);
+    status = replies_fetch(&replies, cli_connect(&err), buf_span(&request), &err);
     buf_free(&request);
     if (status)
         return cli_request_failed(&err);

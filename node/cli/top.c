@@ -36,7 +36,7 @@ static int fetch(struct stats_replies *replies, uint32_t wait_ms, struct err *er
     struct buf request = {0};
     struct wire_out out = control_begin(&request, CONTROL_TOP);
     wire_put_uint(&out, "wait_ms", wait_ms);
-    int status = replies_fetch(replies, buf_span(&request), err);
+    int status = replies_fetch(replies, cli_connect(err), buf_span(&request), err);
     buf_free(&request);
     return status;
 }

@@ -20,6 +20,8 @@ struct work {
     struct stats_client *stats_client;
     struct channel_credentials credentials;
     struct trust trust;
+    void (*read_node_status)(void *context, struct node_status *out);
+    void *context;
     bool has_met_service;
     char name[LIMIT_NAME];
     uint32_t slots;
@@ -47,6 +49,25 @@ static bool has_idle_core(void *context)
 {
     const struct work *work = context;
     return lender_status(work->lender).running < lender_cores(work->lender);
+}
+
+static void read_node_status(void *context, struct node_status *out)
+{
+    const struct work *work = context;
+    work->read_node_status(work->context, out);
+}
+
+static void write_lanes(void *context, const struct node_id *asker, struct wire_out *lanes)
+{
+    const struct work *work = context;
+    origin_write_lanes(work->origin, !asker, lanes);
+    lender_write_running(work->lender, asker, lanes);
+}
+
+static void write_leases(void *context, struct wire_out leases)
+{
+    const struct work *work = context;
+    origin_write_leases(work->origin, leases);
 }
 
 static void accept_own(void *context, int socket_fd)
@@ -154,8 +175,10 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .has_idle_core = has_idle_core,
                                     .accept_own = accept_own};
     work->origin = origin_open(loop, &origin);
-    struct stats_server_sources sources = {work->history, work->origin, work->lender,
-                                           options->read_status, options->context};
+    work->read_node_status = options->read_status;
+    work->context = options->context;
+    struct stats_server_sources sources = {work->history, read_node_status, write_lanes,
+                                           write_leases, work};
     work->stats_server = stats_server_open(loop, &sources);
     work->stats_client = stats_client_open(loop, &work->credentials, work->stats_server);
     return work;

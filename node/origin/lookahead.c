@@ -11,7 +11,7 @@
 #include "node/origin/prediction.h"
 #include "node/preload/environment.h"
 #include "node/proto/control.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 /* One running, one held ahead, and one ready for the next steal. */
 #define ACTIVE_PER_CORE 3
@@ -91,7 +91,7 @@ static struct prediction *find_or_add(struct lookahead *lookahead, const char *c
 /* A full plan would need files that may not exist yet. */
 static uint32_t expect_ms(const struct origin *origin, const struct invocation *invocation)
 {
-    const char *source = task_log_source_of(invocation->argv.items);
+    const char *source = command_source(invocation->argv.items);
     char *path = path_join(invocation->cwd, source ? source : ".");
     struct plan sketch = {.sources = {.items = &path, .count = 1},
                           .is_cxx = !text_ends_with(path, ".c") && !text_ends_with(path, ".S")};

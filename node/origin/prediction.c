@@ -9,7 +9,7 @@
 #include "node/origin/lender_conn.h"
 #include "node/origin/remote_result.h"
 #include "node/origin/request.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 #define MOST_ATTEMPTS 8
 /* Even a compile that fails at once has cost a round of messages. */
@@ -17,7 +17,7 @@
 
 static const char *name_of(const struct prediction *prediction)
 {
-    const char *source = task_log_source_of(prediction->invocation.argv.items);
+    const char *source = command_source(prediction->invocation.argv.items);
     return source ? source : prediction->invocation.argv.items[0];
 }
 
@@ -105,7 +105,7 @@ static void block(struct prediction *prediction, const struct observations *obse
 static bool lacks_source(struct prediction *prediction)
 {
     struct file_cache *file_cache = origin_file_cache(prediction->speculation->origin);
-    const char *source = task_log_source_of(prediction->invocation.argv.items);
+    const char *source = command_source(prediction->invocation.argv.items);
     char *path = path_join(prediction->invocation.cwd, source ? source : ".");
     struct cached_path *item = file_cache_find(file_cache, path);
     free(path);

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 #define LEVELS_UP 4
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
@@ -65,8 +65,8 @@ static void read_words(const json_t *object, struct strings *argv)
 static bool find_files(struct database_entry *entry)
 {
     char **argv = entry->invocation.argv.items;
-    entry->source = argv ? task_log_source_of(argv) : NULL;
-    entry->output = argv ? task_log_output_of(argv) : "";
+    entry->source = argv ? command_source(argv) : NULL;
+    entry->output = argv ? command_output(argv) : "";
     return entry->source;
 }
 

@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "node/host/paths.h"
 #include "node/predict/staleness.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 #define VERSION 1
 #define MOST_DIRS 32
@@ -67,9 +67,9 @@ static struct hash id_of_command(const struct invocation *invocation)
 
 static struct hash id_of_files(const struct invocation *invocation)
 {
-    const char *source = task_log_source_of(invocation->argv.items);
-    char *files[] = {(char *)(source ? source : ""),
-                     (char *)task_log_output_of(invocation->argv.items), NULL};
+    const char *source = command_source(invocation->argv.items);
+    char *files[] = {(char *)(source ? source : ""), (char *)command_output(invocation->argv.items),
+                     NULL};
     struct strings list = strings_borrow(files);
     return invocation_id(invocation->cwd, &list);
 }

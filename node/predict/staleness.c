@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 /* 0 if it is not there. */
 static int64_t time_of(const char *cwd, const char *name)
@@ -20,8 +20,8 @@ static int64_t time_of(const char *cwd, const char *name)
 
 enum staleness staleness_of(const struct invocation *invocation)
 {
-    const char *source = task_log_source_of(invocation->argv.items);
-    const char *output = task_log_output_of(invocation->argv.items);
+    const char *source = command_source(invocation->argv.items);
+    const char *output = command_output(invocation->argv.items);
     if (!source)
         return STALENESS_UNBUILT;
     const char *name = path_name(source);

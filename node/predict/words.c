@@ -11,7 +11,7 @@
 #include "node/proto/invocation.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/reproducible.h"
-#include "node/wrapper/task_log.h"
+#include "toolchain/compiler/compiler.h"
 
 bool words_is_assignment(const char *text)
 {
@@ -42,7 +42,7 @@ static void predict_compile(char **words, struct invocation *invocation, int fd)
     bool is_wrapped = words[0] && program_is_mesh_itself(words[0]);
     words += is_wrapped;
     if (!words[0] || !(is_wrapped || name_is_compiler(path_name(words[0]))) ||
-        !task_log_source_of(words))
+        !command_source(words))
         return;
     if (program_find(words[0], &program))
         program = (struct program){0};

@@ -4,18 +4,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "node/cli/commands.h"
 #include "node/control/client.h"
 #include "node/control/status.h"
+#include "node/stats/protocol.h"
 
-static struct stats_reply *read_reply(const wire_value *node)
+static struct stats_reply *read_reply(const wire_value *map)
 {
+    struct stats_node node = WIRE_READ(stats_node, map);
     struct stats_reply *reply = mem_new(sizeof *reply);
-    reply->member = status_read_member(wire_get(node, "member"));
-    reply->is_self = wire_bool(node, "self");
-    reply->has_answer =
-        wire_get(node, "answer") && !wire_parse(&reply->answer, wire_bytes(node, "answer"), NULL);
-    if (!reply->has_answer && !wire_text(node, "reason", reply->reason, sizeof reply->reason))
+    reply->member = status_read_member(node.member);
+    reply->is_self = node.self;
+    reply->has_answer = node.answer.size && !wire_parse(&reply->answer, node.answer, NULL);
+    if (!reply->has_answer && !span_to_text(node.reason, reply->reason, sizeof reply->reason))
         text_copy(reply->reason, sizeof reply->reason, "its answer is malformed");
     text_make_printable(reply->reason);
     return reply;
@@ -49,7 +49,7 @@ static void drop_former_selves(struct stats_replies *replies)
 
 void replies_read(struct stats_replies *replies, const wire_value *message)
 {
-    const wire_value *nodes = wire_get(message, "nodes");
+    const wire_value *nodes = WIRE_READ(stats_nodes, message).nodes;
     for (size_t i = 0; i < wire_count(nodes) && i < LIMIT_MEMBERS; i++)
         VEC_PUSH(replies->all, read_reply(wire_at(nodes, i)));
     if (replies->all.count)
@@ -58,11 +58,10 @@ void replies_read(struct stats_replies *replies, const wire_value *message)
     drop_former_selves(replies);
 }
 
-int replies_fetch(struct stats_replies *replies, struct span request, struct err *err)
+int replies_fetch(struct stats_replies *replies, int fd, struct span request, struct err *err)
 {
     struct wire_doc doc;
     *replies = (struct stats_replies){0};
-    int fd = cli_connect(err);
     if (fd < 0)
         return -1;
     int status = control_exchange(fd, request, &replies->bytes, &doc, err);

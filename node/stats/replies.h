@@ -17,8 +17,9 @@ struct stats_replies {
     struct buf bytes;
 };
 
-/* Asks the user's own node, or else the system service. On success, end with replies_free. */
-int replies_fetch(struct stats_replies *replies, struct span request, struct err *err);
+/* Asks the node at `fd`, which it closes; -1 stands for a failure to connect, with `err` set. On
+ * success, end with replies_free. */
+int replies_fetch(struct stats_replies *replies, int fd, struct span request, struct err *err);
 /* Fills the zeroed `replies`, which then borrow from the message's bytes. */
 void replies_read(struct stats_replies *replies, const wire_value *message);
 void replies_free(struct stats_replies *replies);

@@ -62,16 +62,15 @@ static void conclude(struct stats_query *query)
     struct stats_client *client = query->client;
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    struct wire_out nodes = wire_put_array(&out, "nodes");
+    struct wire_out nodes = wire_put_array(&out, WIRE_KEY(stats_nodes, nodes));
     for (size_t i = 0; i < query->respondents.count; i++) {
         struct stats_respondent *respondent = &query->respondents.items[i];
         struct wire_out node = wire_put_map(&nodes, NULL);
-        status_write_member(wire_put_map(&node, "member"), &respondent->member);
-        wire_put_bool(&node, "self", respondent->is_self);
         if (respondent->answer.size)
-            wire_put_bytes(&node, "answer", buf_span(&respondent->answer));
+            WIRE_PUT(&node, stats_node, .self = respondent->is_self, .answer = buf_span(&respondent->answer));
         else
-            wire_put_text(&node, "reason", respondent->reason ? respondent->reason : "no answer");
+            WIRE_PUT(&node, stats_node, .reason = span_of_text(respondent->reason ? respondent->reason : "no answer"));
+        status_write_member(wire_put_map(&node, WIRE_KEY(stats_node, member)), &respondent->member);
         buf_free(&respondent->answer);
         free(respondent->reason);
     }
@@ -142,10 +141,10 @@ static void on_answer(void *context, const wire_value *message, struct span byte
 {
     struct stats_conn *conn = context;
     struct stats_client *client = conn->client;
-    const char *flaw = bytes.size > LIMIT_STATS_REPLY ? "its answer is too large" : NULL;
+    const char *problem = bytes.size > LIMIT_STATS_REPLY ? "its answer is too large" : NULL;
     for (size_t i = client->queries.count; wire_type(message) == STATS_ANSWER && i--;)
-        if (client->queries.items[i]->id == wire_uint(message, "id"))
-            settle(client->queries.items[i], &conn->id, bytes, flaw);
+        if (client->queries.items[i]->id == WIRE_READ(stats_answer, message).id)
+            settle(client->queries.items[i], &conn->id, bytes, problem);
 }
 
 static void on_closed(void *context, const char *why)
@@ -215,8 +214,7 @@ void stats_client_ask(struct stats_client *client, struct channel *caller,
     struct buf question = {0};
     struct wire_out out = wire_begin_message(
         &question, wire_type(request) == CONTROL_TOP ? STATS_ASK_ACTIVITY : STATS_ASK_TOTALS);
-    wire_put_uint(&out, "id", query->id);
-    wire_put_uint(&out, "seconds", wire_u32(request, "seconds"));
+    WIRE_PUT(&out, stats_question, .id = query->id, .seconds = wire_u32(request, "seconds"));
     ask_self(query, &nodes->self, buf_span(&question));
     for (size_t i = 0; i < nodes->peers.count; i++)
         ask_peer(query, &nodes->peers.items[i], buf_span(&question));

@@ -5,8 +5,6 @@
 
 #include "node/control/status.h"
 #include "node/io/send.h"
-#include "node/lender/lender.h"
-#include "node/origin/origin.h"
 #include "node/stats/protocol.h"
 
 #define SILENCE_MS 20000
@@ -24,7 +22,7 @@ struct stats_server {
     VEC(struct stats_watcher *) watchers;
     struct channel_traffic traffic, per_second;
     uint64_t ticked_at;
-    unsigned summaries; /* for watchers, since the last tick: each reads the whole history */
+    unsigned totals_made; /* for watchers, since the last tick: each reads the whole history */
 };
 
 struct stats_server *stats_server_open(uv_loop_t *loop, const struct stats_server_sources *sources)
@@ -66,7 +64,7 @@ void stats_server_tick(struct stats_server *server)
     server->per_second.out = (traffic.out - server->traffic.out) * 1000 / ms;
     server->traffic = traffic;
     server->ticked_at = now;
-    server->summaries = 0;
+    server->totals_made = 0;
     for (size_t i = server->watchers.count; i--;) {
         struct stats_watcher *watcher = server->watchers.items[i];
         watcher->questions = 0;
@@ -83,31 +81,27 @@ static void write_activity(const struct stats_server *server, const struct node_
     struct hit_count count = history_hits(sources->history);
     struct member self = {0};
     sources->read_status(sources->context, &self.status);
-    status_write_member(wire_put_map(out, "self"), &self);
-    wire_put_uint(out, "in", server->per_second.in);
-    wire_put_uint(out, "out", server->per_second.out);
-    wire_put_uint(out, "hits", count.hits);
-    wire_put_uint(out, "lookups", count.lookups);
-    struct wire_out lanes = wire_put_array(out, "lanes");
-    origin_write_lanes(sources->origin, !asker, &lanes);
-    lender_write_running(sources->lender, asker, &lanes);
-    if (asker)
-        return;
-    origin_write_leases(sources->origin, wire_put_array(out, "leases"));
-    wire_put_bool(out, "service_guest", !history_keeps_tasks(sources->history));
+    WIRE_PUT(out, stats_activity, .in = server->per_second.in, .out = server->per_second.out,
+             .hits = count.hits, .lookups = count.lookups,
+             .service_guest = !asker && !history_keeps_tasks(sources->history));
+    status_write_member(wire_put_map(out, WIRE_KEY(stats_activity, self)), &self);
+    struct wire_out lanes = wire_put_array(out, WIRE_KEY(stats_activity, lanes));
+    sources->write_lanes(sources->context, asker, &lanes);
+    if (!asker)
+        sources->write_leases(sources->context, wire_put_array(out, WIRE_KEY(stats_activity, leases)));
 }
 
 static void write_answer(const struct stats_server *server, const wire_value *question,
                          const struct node_id *asker, struct buf *answer)
 {
-    struct wire_out out = wire_begin_message(answer, STATS_ANSWER);
-    wire_put_uint(&out, "id", wire_uint(question, "id"));
+    struct stats_question asked = WIRE_READ(stats_question, question);
+struct wire_out out = WIRE_BEGIN(answer, stats_answer, .id = asked.id);
     if (wire_type(question) == STATS_ASK_ACTIVITY) {
         write_activity(server, asker, &out);
         return;
     }
     struct stats_totals totals;
-    history_totals(server->sources.history, wire_u32(question, "seconds"), &totals);
+    history_totals(server->sources.history, asked.seconds, &totals);
     totals_write(&totals, &out);
 }
 
@@ -129,10 +123,12 @@ static void on_question(void *context, const wire_value *message, struct span by
     (void)bytes;
     struct stats_watcher *watcher = context;
     struct buf answer = {0};
-    if (++watcher->questions > MOST_QUESTIONS_PER_TICK ||
+    watcher->questions++;
+bool is_for_totals = wire_type(message) == STATS_ASK_TOTALS;
+watcher->server->totals_made += is_for_totals;
+if (watcher->questions > MOST_QUESTIONS_PER_TICK ||
         channel_backlog(watcher->channel) > LIMIT_STATS_REPLY ||
-        (wire_type(message) == STATS_ASK_TOTALS &&
-         ++watcher->server->summaries > LIMIT_STATS_ANSWERS)) {
+        (is_for_totals && watcher->server->totals_made > LIMIT_STATS_ANSWERS)) {
         drop(watcher);
     } else if (stats_server_recognises(message)) {
         write_answer(watcher->server, message, &channel_peer(watcher->channel)->id, &answer);

@@ -7,15 +7,14 @@
 #include "node/stats/history.h"
 
 struct stats_server;
-struct lender;
-struct origin;
 
-/* All outlive the informant. */
+/* All outlive the server. */
 struct stats_server_sources {
     struct history *history;
-    const struct origin *origin;
-    const struct lender *lender;
     void (*read_status)(void *context, struct node_status *out);
+    /* Both add stats_lanes to an array. `asker` is NULL for this node's own user. */
+    void (*write_lanes)(void *context, const struct node_id *asker, struct wire_out *lanes);
+    void (*write_leases)(void *context, struct wire_out leases);
     void *context;
 };
 

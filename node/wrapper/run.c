@@ -32,14 +32,14 @@ int run_generic(const char *path, char **argv, const struct run_options *options
 {
     uint64_t started_ms = clock_ms();
     struct task_log_entry record = {
-        .where = WHERE_LOCAL, .argv = argv, .is_recipe = options->is_recipe, .is_generic = true};
+        .argv = argv, .event.is_recipe = options->is_recipe, .is_generic = true};
     struct streams streams = {0};
     bool done = false;
     environment_leave_build();
     if (getenv(ENV_INSIDE))
         return program_exec(path, argv);
     if (environment_mesh_is_off()) {
-        text_copy(record.reason, sizeof record.reason, "MESH=off");
+        text_copy(record.event.reason, sizeof record.event.reason, "MESH=off");
     } else {
         job_slot_borrow();
         done = submit_generic(path, options, &streams, &record);

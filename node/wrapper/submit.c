@@ -253,7 +253,7 @@ static int apply(struct span bytes, struct streams *streams, struct task_log_ent
     if (!status) {
         status = streams ? streams_apply(streams, &result, err) : result_apply(&result, err);
         record->may_have_effects = status == RESULT_IN_PART;
-        record->status = (int)result.exit_status;
+        record->event.status = (int)result.exit_status;
         result_free(&result);
     }
     wire_doc_free(&doc);
@@ -266,7 +266,7 @@ static int obey(const wire_value *answer, int file_fd, struct streams *streams,
 {
     if (wire_type(answer) != CONTROL_DONE) {
         char reason[LIMIT_REASON];
-        wire_text(answer, "node", record->node, sizeof record->node);
+        wire_text(answer, "node", record->event.node, sizeof record->event.node);
         wire_text(answer, "reason", reason, sizeof reason);
         record->has_core =
             wire_type(answer) == CONTROL_RUN_LOCAL && !wire_bool(answer, "dismissed");
@@ -283,12 +283,12 @@ static int obey(const wire_value *answer, int file_fd, struct streams *streams,
         err_wrap(err, "the result could not be applied");
         return status;
     }
-    wire_text(answer, "node", record->node, sizeof record->node);
-    record->was_ahead = wire_bool(answer, "ahead");
-    if (wire_text(answer, "reason", record->reason, sizeof record->reason))
-        record->where = WHERE_LOCAL;
+    wire_text(answer, "node", record->event.node, sizeof record->event.node);
+    record->event.was_ahead = wire_bool(answer, "ahead");
+    if (wire_text(answer, "reason", record->event.reason, sizeof record->event.reason))
+        record->event.where = WHERE_LOCAL;
     else
-        record->where = wire_bool(answer, "cached") ? WHERE_CACHE : WHERE_REMOTE;
+        record->event.where = wire_bool(answer, "cached") ? WHERE_CACHE : WHERE_REMOTE;
     return 0;
 }
 
@@ -328,8 +328,7 @@ void submit_report_end(const struct task_log_entry *record)
     if (!record->node_fd)
         return;
     struct wire_out out = wire_begin_message(&message, CONTROL_ENDED);
-    wire_put_uint(&out, "where", record->where);
-    wire_put_uint(&out, "ms", record->ms);
+    WIRE_WRITE(&out, task_event, &record->event);
     frame_send(record->node_fd, buf_span(&message), NULL);
     buf_free(&message);
 }
@@ -341,7 +340,7 @@ bool submit_compile(const char *program, struct task_log_entry *record, int *rep
     bool done = !submit_write_request(program, record->argv, NULL, &bytes, &err) &&
                 !submit(program, &bytes, NULL, record, report_fd, &err);
     if (!done)
-        text_copy(record->reason, sizeof record->reason, err.text);
+        text_copy(record->event.reason, sizeof record->event.reason, err.text);
     buf_free(&bytes);
     return done;
 }
@@ -368,12 +367,12 @@ static int submit_until_applied(const char *program, struct span request, struct
 
 static void end_stopped(struct streams *streams, struct task_log_entry *record)
 {
-    text_make_printable(record->reason);
-    if (record->reason[0] && strcmp(record->reason, NO_REASON_GIVEN) != 0)
+    text_make_printable(record->event.reason);
+    if (record->event.reason[0] && strcmp(record->event.reason, NO_REASON_GIVEN) != 0)
         fprintf(stderr, "mesh: %s was stopped, and nothing that it saved could come home: %s\n",
-                record->argv[0], record->reason);
+                record->argv[0], record->event.reason);
     streams->end_signal = streams->stop_signal;
-    record->status = 128 + streams->stop_signal;
+    record->event.status = 128 + streams->stop_signal;
 }
 
 bool submit_generic(const char *program, const struct run_options *options, struct streams *streams,
@@ -386,15 +385,15 @@ bool submit_generic(const char *program, const struct run_options *options, stru
     buf_free(&request);
     if (done)
         return true;
-    text_copy(record->reason, sizeof record->reason, err.text);
+    text_copy(record->event.reason, sizeof record->event.reason, err.text);
     if (!record->may_have_effects && streams->stop_signal)
         end_stopped(streams, record);
     if (!record->may_have_effects)
         return streams->stop_signal;
-    text_make_printable(record->reason);
+    text_make_printable(record->event.reason);
     fprintf(stderr, "mesh: %s; %s is not run again, since part of it has taken effect\n",
-            record->reason, record->argv[0]);
-    record->where = WHERE_REMOTE;
-    record->status = STATUS_HALF_APPLIED;
+            record->event.reason, record->argv[0]);
+    record->event.where = WHERE_REMOTE;
+    record->event.status = STATUS_HALF_APPLIED;
     return true;
 }

@@ -24,10 +24,10 @@
 
 static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
 {
-    record->ms = clock_ms() - started_ms;
-    record->status = status;
-    if (!record->node[0] && task_log_path())
-        gethostname(record->node, sizeof record->node - 1);
+    record->event.ms = clock_ms() - started_ms;
+    record->event.status = status;
+    if (!record->event.node[0] && task_log_path())
+        gethostname(record->event.node, sizeof record->event.node - 1);
     submit_report_end(record);
     task_log_write(record);
 }
@@ -87,9 +87,9 @@ static int conclude(const char *path, struct task_log_entry *record, bool done, 
     task_log_report(record);
     if (!done)
         return run_locally(path, record, report_fd, NULL, started_ms);
-    log_end(record, started_ms, record->status);
+    log_end(record, started_ms, record->event.status);
     job_slot_give_back();
-    return record->status;
+    return record->event.status;
 }
 
 int wrapper_finish_generic(const char *path, struct task_log_entry *record, bool done,
@@ -117,7 +117,7 @@ static int run(const char *path, struct task_log_entry *record, uint64_t started
     if (environment_is_reproducible())
         record->argv = reproducible_apply(path, record->argv);
     if (environment_mesh_is_off()) {
-        text_copy(record->reason, sizeof record->reason, "MESH=off");
+        text_copy(record->event.reason, sizeof record->event.reason, "MESH=off");
     } else {
         job_slot_borrow();
         done = submit_compile(path, record, &report_fd);
@@ -149,11 +149,11 @@ int wrapper_main(char **argv)
     environment_leave_build();
 
     struct program program;
-    struct task_log_entry record = {.where = WHERE_LOCAL, .argv = argv};
+    struct task_log_entry record = {.argv = argv};
     int error = program_find(argv[0], &program);
     if (error) {
         int status = program_report_error(argv[0], error);
-        text_format(record.reason, sizeof record.reason, "cannot run it: %s", strerror(error));
+        text_format(record.event.reason, sizeof record.event.reason, "cannot run it: %s", strerror(error));
         log_end(&record, started_ms, status);
         return status;
     }

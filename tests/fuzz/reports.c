@@ -40,10 +40,11 @@ static bool run_status(const wire_value *map, struct buf *again)
 
 static void seed_lines(struct buf *out)
 {
-    task_log_format_report(&(struct task_log_entry){WHERE_REMOTE, "pc", .is_recipe = true}, out);
-    task_log_format_report(&(struct task_log_entry){WHERE_LOCAL, .reason = "it is trivial"}, out);
-    task_log_format_report(&(struct task_log_entry){.where = WHERE_CACHE}, out);
-    buf_printf(out, "withheld\tAPI_TOKEN\n");
+    static const struct task_event events[] = {{WHERE_REMOTE, "pc", .is_recipe = true},
+                                               {WHERE_LOCAL, .reason = "it is trivial"},
+                                               {.where = WHERE_CACHE}};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        task_log_format_report(&events[i], strings_borrow((char *[]){"API_TOKEN", NULL}), out);
 }
 
 static bool run_lines(struct span input, struct buf *again)

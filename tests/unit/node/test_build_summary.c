@@ -2,14 +2,26 @@
 
 #include "node/build/summary.h"
 #include "node/wrapper/task_log.h"
+#include "base/frame.h"
+
+static void put(struct buf *report, struct task_event event)
+{
+    task_log_format_report(&event, (struct strings){0}, report);
+}
 
 static void a_report_cut_anywhere_gives_the_same_summary(void **state)
 {
     (void)state;
     struct buf report = {0};
-    task_log_format_report(&(struct task_log_entry){WHERE_LOCAL, .reason = "odd\t\n\033"}, &report);
-    buf_printf(&report, "remote\tann\t\nremote\tbob\t\nremote\tbob\t\tlater field\n"
-                        "nonsense\n\nelsewhere\ta\tb\ncache\t\t\nremote\tunfinished\t");
+    put(&report, (struct task_event){WHERE_LOCAL, .reason = "odd\t\n\033"});
+    put(&report, (struct task_event){WHERE_REMOTE, .node = "ann"});
+    put(&report, (struct task_event){WHERE_REMOTE, .node = "bob"});
+    frame_append(&report, span_of_text("nonsense"));
+    put(&report, (struct task_event){WHERE_REMOTE, .node = "bob"});
+    put(&report, (struct task_event){.where = WHERE_COUNT});
+    put(&report, (struct task_event){.where = WHERE_CACHE});
+    put(&report, (struct task_event){WHERE_REMOTE, .node = "unfinished"});
+    report.size--;
     for (size_t cut = 0; cut <= report.size; cut++) {
         struct build_summary summary = {0};
         struct buf text = {0};
@@ -33,8 +45,10 @@ static void rare_reasons_are_summed(void **state)
     (void)state;
     struct build_summary summary = {0};
     struct buf text = {0};
-    build_summary_feed(&summary, span_of_text("local\t\ta\nlocal\t\tb\nlocal\t\tc\nlocal\t\td\n"
-                                              "local\t\te\nlocal\t\te\n"));
+    for (const char *reason = "abcdee"; *reason; reason++)
+        put(&text, (struct task_event){WHERE_LOCAL, .reason = {*reason}});
+    build_summary_feed(&summary, buf_span(&text));
+    text.size = 0;
     build_summary_format(&summary, 1500, &text);
     assert_string_equal(buf_text(&text), "mesh: 6 compiles in 1.5 s: 6 at home\n"
                                          "      2 at home: e\n"
@@ -50,9 +64,11 @@ static void each_withheld_variable_is_named_once(void **state)
     (void)state;
     struct build_summary summary = {0};
     struct buf text = {0};
-    build_summary_feed(&summary,
-                       span_of_text("remote\tann\t\trecipe\nwithheld\tA\n"
-                                    "remote\tann\t\trecipe\nwithheld\tA\nwithheld\tB\033\n"));
+    struct task_event recipe = {WHERE_REMOTE, "ann", .is_recipe = true};
+    task_log_format_report(&recipe, strings_borrow((char *[]){"A", NULL}), &text);
+    task_log_format_report(&recipe, strings_borrow((char *[]){"A", "B\033", NULL}), &text);
+    build_summary_feed(&summary, buf_span(&text));
+    text.size = 0;
     build_summary_format(&summary, 1500, &text);
     assert_string_equal(buf_text(&text), "mesh: 2 recipes in 1.5 s: 2 on 1 peer, 0 at home\n"
                                          "      2 on ann\n"

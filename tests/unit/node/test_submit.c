@@ -106,9 +106,9 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     say(999, "x", span_of_text(""));
     say_created(path);
     assert_true(offer(NULL, &record));
-    assert_int_equal(record.where, WHERE_REMOTE);
-    assert_int_equal(record.status, 3);
-    assert_string_equal(record.node, "ann");
+    assert_int_equal(record.event.where, WHERE_REMOTE);
+    assert_int_equal(record.event.status, 3);
+    assert_string_equal(record.event.node, "ann");
     assert_true(file_read_line(path, content, sizeof content));
     assert_string_equal(content, "object");
 }
@@ -117,9 +117,9 @@ static void assert_goes_home(const char *reason)
 {
     struct task_log_entry record;
     assert_false(offer(NULL, &record));
-    assert_int_equal(record.where, WHERE_LOCAL);
-    if (!text_starts_with(record.reason, reason))
-        fail_msg("the reason is \"%s\", not \"%s\"", record.reason, reason);
+    assert_int_equal(record.event.where, WHERE_LOCAL);
+    if (!text_starts_with(record.event.reason, reason))
+        fail_msg("the reason is \"%s\", not \"%s\"", record.event.reason, reason);
 }
 
 static void every_other_answer_goes_home_with_a_reason(void **state)
@@ -156,7 +156,7 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
     say(CONTROL_DONE, "outcome", buf_span(&bytes));
     buf_free(&bytes);
     assert_true(offer(&(struct run_options){.is_recipe = true}, &record));
-    assert_int_equal(record.status, 125);
+    assert_int_equal(record.event.status, 125);
 
     say_created(too_long);
     assert_false(offer(&(struct run_options){.is_recipe = true}, &record));
