@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/str.h"
+#include "node/build/build.h"
 #include "node/build/progress.h"
 #include "node/build/summary.h"
 #include "node/control/status.h"
@@ -16,8 +17,10 @@
 #include "node/preload/environment.h"
 #include "node/wrapper/child.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/trust_prompt.h"
 
 #define REDRAW_MS 200
+#define MOST_FILES_SHOWN 20
 
 struct build_monitor {
     struct child child;
@@ -82,16 +85,32 @@ static void await_command(struct build_monitor *build, bool shows_progress)
     read_report(build);
 }
 
+void build_describe_rebuild(const struct status_report *report, const char *prefix,
+                            struct buf *text)
+{
+    size_t shown = MIN_OF(report->rebuild.count, MOST_FILES_SHOWN);
+    if (shown)
+        buf_printf(
+            text,
+            "%sa peer that gave a wrong result made these files; delete them and build again:\n",
+            prefix);
+    for (size_t i = 0; i < shown; i++)
+        buf_printf(text, "  %s\n", report->rebuild.items[i]);
+    if (shown && report->rebuild_count > shown)
+        buf_printf(text, "  and %zu more; see `rebuild` in `mesh status --json`\n",
+                   report->rebuild_count - shown);
+}
+
 static void add_peer_warnings(struct buf *text)
 {
     struct status_report report;
     char note[LIMIT_REASON];
     if (environment_mesh_is_off() || status_fetch(&report, NULL))
         return;
-    status_describe_new(&report, note);
+    trust_prompt_describe_new(&report, note);
     if (note[0])
         buf_printf(text, "mesh: %s\n", note);
-    status_describe_rebuild(&report, "mesh: warning: ", text);
+    build_describe_rebuild(&report, "mesh: warning: ", text);
     status_free(&report);
 }
 

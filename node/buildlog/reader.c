@@ -197,18 +197,6 @@ int buildlog_parse(struct logged_build *build, struct span bytes, struct err *er
     return 0;
 }
 
-/* A node that has answered has also seen the end of every command that ended before. */
-static void let_node_catch_up(void)
-{
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
-    control_begin(&request, CONTROL_STATUS);
-    if (!control_call(buf_span(&request), &bytes, &reply, NULL))
-        wire_doc_free(&reply);
-    buf_free(&request);
-    buf_free(&bytes);
-}
-
 static int read_record(struct buf *bytes, struct err *err)
 {
     struct paths dirs;
@@ -225,7 +213,8 @@ static int read_record(struct buf *bytes, struct err *err)
 int buildlog_load(struct logged_build *build, struct err *err)
 {
     struct buf bytes = {0};
-    let_node_catch_up();
+    /* A node that has answered has also seen the end of every command that ended before. */
+    control_notify(CONTROL_STATUS);
     int status = read_record(&bytes, err);
     if (status && err->number == ENOENT)
         err_set(err, "no build has been recorded on this PC; run `mesh up`, then build");

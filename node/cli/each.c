@@ -67,12 +67,6 @@ static int read_options(char **argv, struct each_options *options)
     return 0;
 }
 
-static int compare_names(const void *first, const void *second)
-{
-    const struct member *a = first, *b = second;
-    return strverscmp(a->status.name, b->status.name);
-}
-
 /* Each peer's task takes a connection. */
 static void allow_many_descriptors(void)
 {
@@ -125,7 +119,7 @@ static void take_answer(const wire_value *answer, int file_fd, struct each_resul
         return;
     }
     struct payload payload;
-    if (payload_open(&payload, answer, "outcome", file_fd, &run->why) ||
+    if (payload_open(&payload, WIRE_READ(control_done, answer).outcome, file_fd, &run->why) ||
         wire_parse(&doc, payload.bytes, &run->why)) {
         payload_close(&payload);
         return;
@@ -229,7 +223,7 @@ int command_each(int argc, char **argv)
     if (status_fetch(&report, &err))
         return cli_request_failed(&err);
     if (report.peers.count)
-        qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_names);
+        qsort(report.peers.items, report.peers.count, sizeof(struct member), status_compare_names);
     allow_many_descriptors();
     int status = run_on_all(&report, program.path, &options);
     status_free(&report);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "node/build/build.h"
 #include "node/config/units.h"
 #include "node/wrapper/trust_prompt.h"
 
@@ -79,7 +80,7 @@ static void print_policy(FILE *out, const struct status_report *report)
 static void print_rebuild(FILE *out, const struct status_report *report)
 {
     struct buf text = {0};
-    status_describe_rebuild(report, "Warning: ", &text);
+    build_describe_rebuild(report, "Warning: ", &text);
     fputs(buf_text(&text), out);
     buf_free(&text);
 }
@@ -93,7 +94,7 @@ void status_print_summary(FILE *out, const struct status_report *report, const c
     else
         fputs("but has not joined a mesh yet.\n", out);
     char new_pcs[LIMIT_REASON];
-    status_describe_new(report, new_pcs);
+    trust_prompt_describe_new(report, new_pcs);
     print_note(out, "Note", report->advice);
     print_note(out, "Note", report->is_system ? "" : new_pcs);
     print_note(out, "Not lending", report->not_lending);
@@ -175,7 +176,7 @@ static void append_member(struct buf *json, const struct member *member)
     text_append_json(json, status->name);
     append_text_field(json, "id", id);
     append_text_field(json, "fingerprint", fingerprint);
-    append_text_field(json, "trust", prompt_state_name(member->trust));
+    append_text_field(json, "trust", trust_state_name(member->trust));
     append_text_field(json, "address", address);
     append_text_field(json, "state", state_names[member->state]);
     append_text_field(json, "arch", status->arch);

@@ -12,6 +12,7 @@
 #include "node/tray/menu.h"
 #include "node/tray/node_client.h"
 #include "node/tray/status_notifier.h"
+#include "node/wrapper/trust_prompt.h"
 
 /* Whoever holds this name on the session's bus is the session's tray. */
 #define SOLE_NAME "mesh.Tray"
@@ -72,7 +73,7 @@ static void redraw(void *context)
     const struct status_report *own = node_client_report(tray->own);
     char new_pcs[LIMIT_REASON] = "";
     if (own)
-        status_describe_new(own, new_pcs);
+        trust_prompt_describe_new(own, new_pcs);
     struct tray_inputs inputs = {
         .new_pcs = new_pcs,
         .lender = node_client_report(lender_of(tray)),

@@ -7,6 +7,7 @@
 #include "base/str.h"
 #include "node/cli/commands.h"
 #include "node/host/paths.h"
+#include "node/wrapper/guest_node.h"
 #include "node/wrapper/trust_prompt.h"
 
 struct trust_options {
@@ -79,7 +80,7 @@ static void print_json(const struct pc_list *pcs)
         buf_printf(&json, "%s{\"name\": ", i ? ", " : "");
         text_append_json(&json, pc->status.name);
         buf_printf(&json, ", \"fingerprint\": \"%s\", \"trust\": \"%s\", \"live\": %s}",
-                   fingerprint, prompt_state_name(pc->trust),
+                   fingerprint, trust_state_name(pc->trust),
                    status_member_is_live(pc) ? "true" : "false");
     }
     printf("[%s]\n", buf_text(&json));
@@ -163,7 +164,7 @@ int command_trust(int argc, char **argv)
     struct err err;
     int status = read_options(argc, argv, &options);
     /* A remembered PC can be named with no node running. */
-    if (!status && prompt_fetch_report(&report, &err) && !options.names.count)
+    if (!status && guest_node_fetch_status(&report, &err) && !options.names.count)
         status = cli_request_failed(&err);
     if (!status)
         status = run(&report, &options);

@@ -12,7 +12,6 @@
 #include "node/control/socket.h"
 #include "node/control/status.h"
 #include "node/host/sysinfo.h"
-#include "node/proto/control.h"
 
 #define REPLY_TIMEOUT_SECONDS 5
 
@@ -74,11 +73,15 @@ int control_connect(struct err *err)
     return -1;
 }
 
+struct wire_out control_add_version(struct wire_out request)
+{
+    WIRE_PUT(&request, control_request_header, .v = CONTROL_VERSION);
+    return request;
+}
+
 struct wire_out control_begin(struct buf *request, unsigned type)
 {
-    struct wire_out out = wire_begin_message(request, type);
-    wire_put_uint(&out, "v", CONTROL_VERSION);
-    return out;
+    return control_add_version(wire_begin_message(request, type));
 }
 
 int control_exchange(int socket_fd, struct span request, struct buf *bytes, struct wire_doc *reply,
@@ -97,7 +100,8 @@ int control_exchange(int socket_fd, struct span request, struct buf *bytes, stru
     if (wire_type(&reply->root) != CONTROL_ERROR)
         return 0;
     char reason[LIMIT_REASON];
-    bool has_reason = wire_text(&reply->root, "reason", reason, sizeof reason);
+    bool has_reason =
+        span_to_text(WIRE_READ(control_error, &reply->root).reason, reason, sizeof reason);
     wire_doc_free(reply);
     return err_set(err, "%s", has_reason ? reason : "the node refused");
 }
@@ -122,6 +126,28 @@ int control_call_lender(struct span request, struct buf *bytes, struct wire_doc 
                         struct err *err)
 {
     return call_on(control_connect_lender(err), request, bytes, reply, err);
+}
+
+int control_request_on(int socket_fd, unsigned type, struct err *err)
+{
+    struct buf request = {0}, bytes = {0};
+    struct wire_doc reply;
+    control_begin(&request, type);
+    int status = control_exchange(socket_fd, buf_span(&request), &bytes, &reply, err);
+    if (!status)
+        wire_doc_free(&reply);
+    buf_free(&request);
+    buf_free(&bytes);
+    return status;
+}
+
+void control_notify(unsigned type)
+{
+    int fd = control_connect(NULL);
+    if (fd < 0)
+        return;
+    control_request_on(fd, type, NULL);
+    close(fd);
 }
 
 static bool own_node_is_member(void)
@@ -149,18 +175,13 @@ int control_connect_lender(struct err *err)
 
 unsigned control_suggested_jobs(void)
 {
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
-    unsigned jobs = sysinfo_cpus();
-    control_begin(&request, CONTROL_STATUS);
-    if (!control_call_lender(buf_span(&request), &bytes, &reply, NULL)) {
-        struct status_report report;
-        status_read(&report, &reply.root);
-        jobs = status_suggested_jobs(&report, jobs);
-        status_free(&report);
-        wire_doc_free(&reply);
+    struct status_report report = {0};
+    int fd = control_connect_lender(NULL);
+    if (fd >= 0) {
+        status_fetch_from(fd, &report, NULL);
+        close(fd);
     }
-    buf_free(&request);
-    buf_free(&bytes);
+    unsigned jobs = status_suggested_jobs(&report, sysinfo_cpus());
+    status_free(&report);
     return jobs;
 }

@@ -15,6 +15,5 @@ struct payload {
 };
 
 /* `fd` is the descriptor that came with the message, or -1. It stays the caller's. */
-int payload_open(struct payload *payload, const wire_value *message, const char *key, int fd,
-                 struct err *err);
+int payload_open(struct payload *payload, const wire_value *value, int fd, struct err *err);
 void payload_close(struct payload *payload);

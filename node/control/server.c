@@ -44,29 +44,28 @@ void control_reply(struct channel *channel, struct buf *reply)
 void control_refuse(struct channel *channel, const char *reason)
 {
     struct buf reply = {0};
-    struct wire_out out = wire_begin_message(&reply, CONTROL_ERROR);
-    wire_put_text(&out, "reason", reason);
+    WIRE_BEGIN(&reply, control_error, .reason = span_of_text(reason));
     control_reply(channel, &reply);
 }
 
-static void forget(struct control_conn *control_conn)
+static void forget(struct control_conn *conn)
 {
-    LIST_REMOVE(control_conn, link);
-    free(control_conn);
+    LIST_REMOVE(conn, link);
+    free(conn);
 }
 
 static void on_request(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct control_conn *control_conn = context;
-    struct control_server *server = control_conn->server;
-    struct control_request request = control_conn->request;
+    struct control_conn *conn = context;
+    struct control_server *server = conn->server;
+    struct control_request request = conn->request;
     request.message = message;
     channel_listen(request.channel, NULL, NULL);
-    forget(control_conn);
+    forget(conn);
 
     /* Any release may stop the node: that is how it is replaced after an upgrade. */
-    uint64_t version = wire_uint(message, "v");
+    uint64_t version = WIRE_READ(control_request_header, message).v;
     if (version == CONTROL_VERSION || wire_type(message) == CONTROL_DOWN) {
         server->handler(server->context, &request);
         return;
@@ -96,16 +95,16 @@ static void admit(struct control_server *server, int fd)
         close(fd);
         return;
     }
-    struct control_conn *control_conn = mem_new(sizeof *control_conn);
-    control_conn->server = server;
-    control_conn->request = (struct control_request){
+    struct control_conn *conn = mem_new(sizeof *conn);
+    conn->server = server;
+    conn->request = (struct control_request){
         .channel = channel_adopt(server->poll.loop, fd, LIMIT_FRAME),
         .socket_fd = fd,
         .pid = pid,
         .uid = geteuid(),
     };
-    LIST_INSERT_HEAD(&server->conns, control_conn, link);
-    channel_listen(control_conn->request.channel, &callbacks, control_conn);
+    LIST_INSERT_HEAD(&server->conns, conn, link);
+    channel_listen(conn->request.channel, &callbacks, conn);
 }
 
 static void on_pause_over(uv_timer_t *pause);
@@ -178,11 +177,10 @@ void control_server_close(struct control_server *server)
     char *path = path_join(server->paths->local, server->paths->socket_name);
     unlink(path);
     free(path);
-    for (struct control_conn *control_conn = LIST_FIRST(&server->conns), *next; control_conn;
-         control_conn = next) {
-        next = LIST_NEXT(control_conn, link);
-        channel_close(control_conn->request.channel);
-        free(control_conn);
+    for (struct control_conn *conn = LIST_FIRST(&server->conns), *next; conn; conn = next) {
+        next = LIST_NEXT(conn, link);
+        channel_close(conn->request.channel);
+        free(conn);
     }
     uv_close((uv_handle_t *)&server->pause, on_handle_closed);
     uv_close((uv_handle_t *)&server->poll, on_handle_closed);

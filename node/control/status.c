@@ -1,136 +1,63 @@
 #include "node/control/status.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "node/control/client.h"
-#include "node/proto/control.h"
 
 /* One running, one stolen ahead, and two waiting, so that the longest can be picked first. */
 #define JOBS_PER_SLOT 4
 /* Every job is a waiting process at the origin. */
 #define MOST_JOBS 2048
-#define MOST_FILES_SHOWN 20
+#define TEXT(key, member) FIELD(key, member, .is_printable = true)
+
+SCHEMA(member, FIELD("id", id), FIELD("ip", address.ip), FIELD("port", address.port),
+       FIELD("state", state, .max = MEMBER_LEFT), FIELD("trust", trust, .max = TRUST_REFUSED),
+       FIELD("host", status.host), TEXT("name", status.name), TEXT("arch", status.arch),
+       FIELD("cpus", status.cpus), FIELD("slots", status.slots), FIELD("running", status.running),
+       FIELD("queued", status.queued), FIELD("load", status.load_percent),
+       FIELD("free_mb", status.free_mb), FIELD("present", status.owner_present),
+       FIELD("priority", status.priority, .max = PRIORITY_REALTIME));
+SCHEMA(status_report, FIELD("joined", joined), FIELD("paused", is_paused),
+       FIELD("system", is_system), FIELD("guest", is_guest), FIELD("policy_fixed", policy_is_fixed),
+       FIELD("pause", pause_seconds), FIELD("idle_after", idle_after_seconds), FIELD("pid", pid),
+       FIELD("door", door_seconds), FIELD("lent", lent), FIELD("borrowed", borrowed),
+       TEXT("policy", policy), FIELD("interface", interface), FIELD("calls", calls_from_others),
+       FIELD("reserve_mb", memory_reserve_mb), TEXT("shunned", shunned),
+       FIELD("rebuild", rebuild, .max = LIMIT_SUSPECTS_LISTED, .is_printable = true),
+       FIELD("rebuild_count", rebuild_count), TEXT("advice", advice),
+       TEXT("not_lending", not_lending), TEXT("not_borrowing", not_borrowing),
+       TEXT("priority_note", priority_note), TEXT("activity_sources", activity_sources),
+       TEXT("config_error", config_error), TEXT("config_note", config_note));
+RECORD(status_members, (const wire_value *, self), (const wire_value *, peers));
 
 void status_write_member(struct wire_out out, const struct member *member)
 {
-    const struct node_status *status = &member->status;
-    wire_put_bytes(&out, "id", span_of(&member->id, sizeof member->id));
-    wire_put_bytes(&out, "ip", span_of(member->address.ip, sizeof member->address.ip));
-    wire_put_uint(&out, "port", member->address.port);
-    wire_put_uint(&out, "state", member->state);
-    wire_put_uint(&out, "trust", member->trust);
-    wire_put_bytes(&out, "host", span_of(&status->host, sizeof status->host));
-    wire_put_text(&out, "name", status->name);
-    wire_put_text(&out, "arch", status->arch);
-    wire_put_uint(&out, "cpus", status->cpus);
-    wire_put_uint(&out, "slots", status->slots);
-    wire_put_uint(&out, "running", status->running);
-    wire_put_uint(&out, "queued", status->queued);
-    wire_put_uint(&out, "load", status->load_percent);
-    wire_put_uint(&out, "free_mb", status->free_mb);
-    wire_put_bool(&out, "present", status->owner_present);
-    wire_put_uint(&out, "priority", status->priority);
+    WIRE_WRITE(&out, member, member);
 }
 
 void status_write(const struct status_report *report, struct wire_out *out)
 {
-    wire_put_bool(out, "joined", report->joined);
-    wire_put_bool(out, "paused", report->is_paused);
-    wire_put_bool(out, "system", report->is_system);
-    wire_put_bool(out, "guest", report->is_guest);
-    wire_put_bool(out, "policy_fixed", report->policy_is_fixed);
-    wire_put_uint(out, "pause", report->pause_seconds);
-    wire_put_uint(out, "idle_after", report->idle_after_seconds);
-    wire_put_uint(out, "pid", report->pid);
-    wire_put_uint(out, "door", report->door_seconds);
-    wire_put_uint(out, "lent", report->lent);
-    wire_put_uint(out, "borrowed", report->borrowed);
-    wire_put_text(out, "policy", report->policy);
-    wire_put_text(out, "interface", report->interface);
-    wire_put_uint(out, "calls", report->calls_from_others);
-    wire_put_uint(out, "reserve_mb", report->memory_reserve_mb);
-    wire_put_text(out, "shunned", report->shunned);
-    wire_put_strings(out, "rebuild", &report->rebuild);
-    wire_put_uint(out, "rebuild_count", report->rebuild_count);
-    wire_put_text(out, "advice", report->advice);
-    wire_put_text(out, "not_lending", report->not_lending);
-    wire_put_text(out, "not_borrowing", report->not_borrowing);
-    wire_put_text(out, "priority_note", report->priority_note);
-    wire_put_text(out, "activity_sources", report->activity_sources);
-    wire_put_text(out, "config_error", report->config_error);
-    wire_put_text(out, "config_note", report->config_note);
-    status_write_member(wire_put_map(out, "self"), &report->self);
-    struct wire_out peers = wire_put_array(out, "peers");
+    WIRE_WRITE(out, status_report, report);
+    status_write_member(wire_put_map(out, WIRE_KEY(status_members, self)), &report->self);
+    struct wire_out peers = wire_put_array(out, WIRE_KEY(status_members, peers));
     for (size_t i = 0; i < report->peers.count; i++)
         status_write_member(wire_put_map(&peers, NULL), &report->peers.items[i]);
 }
 
-static void read_printable(const wire_value *map, const char *key, char *out, size_t capacity)
-{
-    wire_text(map, key, out, capacity);
-    text_make_printable(out);
-}
-
 struct member status_read_member(const wire_value *map)
 {
-    struct member member = {0};
-    struct node_status *status = &member.status;
-    wire_exact(map, "id", &member.id, sizeof member.id);
-    wire_exact(map, "ip", member.address.ip, sizeof member.address.ip);
-    member.address.port = (uint16_t)wire_uint(map, "port");
-    member.state = (enum member_state)MIN_OF(wire_u32(map, "state"), MEMBER_LEFT);
-    member.trust = (enum trust_state)MIN_OF(wire_u32(map, "trust"), TRUST_REFUSED);
-    wire_exact(map, "host", &status->host, sizeof status->host);
-    read_printable(map, "name", status->name, sizeof status->name);
-    read_printable(map, "arch", status->arch, sizeof status->arch);
-    status->cpus = wire_u32(map, "cpus");
-    status->slots = wire_u32(map, "slots");
-    status->running = wire_u32(map, "running");
-    status->queued = wire_u32(map, "queued");
-    status->load_percent = wire_u32(map, "load");
-    status->free_mb = wire_u32(map, "free_mb");
-    status->owner_present = wire_bool(map, "present");
-    status->priority = (enum priority)MIN_OF(wire_u32(map, "priority"), PRIORITY_REALTIME);
-    return member;
+    return WIRE_READ(member, map);
 }
 
 void status_read(struct status_report *report, const wire_value *message)
 {
-    *report = (struct status_report){
-        .self = status_read_member(wire_get(message, "self")),
-        .joined = wire_bool(message, "joined"),
-        .is_paused = wire_bool(message, "paused"),
-        .is_system = wire_bool(message, "system"),
-        .is_guest = wire_bool(message, "guest"),
-        .policy_is_fixed = wire_bool(message, "policy_fixed"),
-        .pause_seconds = wire_u32(message, "pause"),
-        .idle_after_seconds = wire_u32(message, "idle_after"),
-        .calls_from_others = wire_u32(message, "calls"),
-        .memory_reserve_mb = wire_u32(message, "reserve_mb"),
-        .pid = wire_u32(message, "pid"),
-        .door_seconds = wire_u32(message, "door"),
-        .lent = wire_u32(message, "lent"),
-        .borrowed = wire_u32(message, "borrowed"),
-    };
-    read_printable(message, "policy", report->policy, sizeof report->policy);
-    read_printable(message, "shunned", report->shunned, sizeof report->shunned);
-    wire_strings(message, "rebuild", &report->rebuild, LIMIT_SUSPECTS_LISTED);
-    for (size_t i = 0; i < report->rebuild.count; i++)
-        text_make_printable(report->rebuild.items[i]);
-    report->rebuild_count = wire_u32(message, "rebuild_count");
-    wire_text(message, "interface", report->interface, sizeof report->interface);
-    read_printable(message, "advice", report->advice, sizeof report->advice);
-    read_printable(message, "not_lending", report->not_lending, sizeof report->not_lending);
-    read_printable(message, "not_borrowing", report->not_borrowing, sizeof report->not_borrowing);
-    read_printable(message, "priority_note", report->priority_note, sizeof report->priority_note);
-    read_printable(message, "activity_sources", report->activity_sources,
-                   sizeof report->activity_sources);
-    read_printable(message, "config_error", report->config_error, sizeof report->config_error);
-    read_printable(message, "config_note", report->config_note, sizeof report->config_note);
-    const wire_value *peers = wire_get(message, "peers");
-    for (size_t i = 0; i < wire_count(peers) && i < LIMIT_MEMBERS; i++)
-        VEC_PUSH(report->peers, status_read_member(wire_at(peers, i)));
+    struct status_members members = WIRE_READ(status_members, message);
+    *report = WIRE_READ(status_report, message);
+    report->self = WIRE_READ(member, members.self);
+    for (size_t i = 0; i < wire_count(members.peers) && i < LIMIT_MEMBERS; i++)
+        VEC_PUSH(report->peers, WIRE_READ(member, wire_at(members.peers, i)));
 }
 
 int status_fetch_from(int socket_fd, struct status_report *report, struct err *err)
@@ -165,22 +92,6 @@ void status_free(struct status_report *report)
     *report = (struct status_report){0};
 }
 
-void status_describe_rebuild(const struct status_report *report, const char *prefix,
-                             struct buf *text)
-{
-    size_t shown = MIN_OF(report->rebuild.count, MOST_FILES_SHOWN);
-    if (shown)
-        buf_printf(
-            text,
-            "%sa peer that gave a wrong result made these files; delete them and build again:\n",
-            prefix);
-    for (size_t i = 0; i < shown; i++)
-        buf_printf(text, "  %s\n", report->rebuild.items[i]);
-    if (shown && report->rebuild_count > shown)
-        buf_printf(text, "  and %zu more; see `rebuild` in `mesh status --json`\n",
-                   report->rebuild_count - shown);
-}
-
 bool status_member_is_live(const struct member *member)
 {
     return member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
@@ -200,17 +111,10 @@ bool status_member_is_new(const struct member *member)
            fingerprint_is_set(&member->status.host);
 }
 
-void status_describe_new(const struct status_report *report, char out[LIMIT_REASON])
+int status_compare_names(const void *left, const void *right)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < report->peers.count; i++)
-        count += status_member_is_new(&report->peers.items[i]);
-    out[0] = '\0';
-    if (count == 1)
-        text_copy(out, LIMIT_REASON, "1 new PC gets no work until you accept it: run `mesh trust`");
-    else if (count)
-        text_format(out, LIMIT_REASON,
-                    "%zu new PCs get no work until you accept them: run `mesh trust`", count);
+    const struct member *a = left, *b = right;
+    return strverscmp(a->status.name, b->status.name);
 }
 
 static uint64_t count_slots(const struct status_report *report, bool only_trusted)

@@ -36,17 +36,13 @@ int status_fetch(struct status_report *report, struct err *err);
 /* The same on a connection that the caller keeps. */
 int status_fetch_from(int socket_fd, struct status_report *report, struct err *err);
 void status_free(struct status_report *report);
-/* Appends lines that name the files to rebuild, if there are any. The first starts with `prefix`.
- */
-void status_describe_rebuild(const struct status_report *report, const char *prefix,
-                             struct buf *text);
 
 /* Alive, or only suspected. */
 bool status_member_is_live(const struct member *member);
 /* Live, and the user has yet to be asked about it. */
 bool status_member_is_new(const struct member *member);
-/* Says how many are, and what to type; empty if none is. */
-void status_describe_new(const struct status_report *report, char out[LIMIT_REASON]);
+/* For qsort on members: pc2 comes before pc10. */
+int status_compare_names(const void *left, const void *right);
 size_t status_live_peers(const struct status_report *report);
 uint64_t status_peer_slots(const struct status_report *report);
 unsigned status_suggested_jobs(const struct status_report *report, unsigned own_cpus);

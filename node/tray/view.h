@@ -46,7 +46,7 @@ struct tray_inputs {
     const struct status_report *lender; /* the node that the menu steers; NULL if none answers */
     const char *trouble;                /* why none does, unless it is simply that none runs */
     const char *notice;                 /* a recent refusal, or NULL */
-    const char *new_pcs;                /* as status_describe_new has it, or NULL */
+    const char *new_pcs;                /* as trust_prompt_describe_new has it, or NULL */
     uint32_t borrowed;                  /* by this user */
     bool is_root;
 };

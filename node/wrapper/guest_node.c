@@ -20,7 +20,6 @@
 #include "node/control/client.h"
 #include "node/control/socket.h"
 #include "node/host/paths.h"
-#include "node/proto/control.h"
 #include "node/wrapper/find_program.h"
 
 #define START_FILE "guest-start"
@@ -28,11 +27,6 @@
 #define RETRY_MS 20
 #define SLOW_MS 1000
 #define FAILURE_KEPT_SECONDS 30
-
-bool guest_node_is_possible(void)
-{
-    return !access(control_service_path(), F_OK);
-}
 
 /* The node outlives this build and serves others, so it takes only what says who the user is. */
 static bool suits_node(const char *variable)
@@ -132,18 +126,11 @@ static int start_node(struct err *err)
 /* Far cheaper than a node that starts only to be refused. */
 static int check_welcome(struct err *err)
 {
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
     int fd = control_service_connect(err);
     if (fd < 0)
         return -1;
-    control_begin(&request, CONTROL_TICKET);
-    int status = control_exchange(fd, buf_span(&request), &bytes, &reply, err);
-    if (!status)
-        wire_doc_free(&reply);
+    int status = control_request_on(fd, CONTROL_TICKET, err);
     close(fd);
-    buf_free(&request);
-    buf_free(&bytes);
     return status;
 }
 
@@ -201,12 +188,25 @@ static int start_or_wait(int start_fd, struct err *err)
     return err_set(err, "the guest node did not start in time");
 }
 
-int guest_node_connect(struct err *err)
+int guest_node_connect_or_start(struct err *err)
 {
+    int fd = control_connect(err);
+    if (fd >= 0 || err->number != ENOENT || access(control_service_path(), F_OK))
+        return fd;
     int start_fd = open_start_file(err);
     if (start_fd < 0)
         return -1;
-    int fd = start_or_wait(start_fd, err);
+    fd = start_or_wait(start_fd, err);
     close(start_fd);
     return fd;
+}
+
+int guest_node_fetch_status(struct status_report *report, struct err *err)
+{
+    int fd = guest_node_connect_or_start(err);
+    if (fd < 0)
+        return -1;
+    int status = status_fetch_from(fd, report, err);
+    close(fd);
+    return status;
 }

@@ -1,11 +1,9 @@
 /* Starting a node for a user who has none, on a PC that the system service lends. */
 #pragma once
 
-#include <stdbool.h>
+#include "node/control/status.h"
 
-#include "base/err.h"
-
-/* Whether there is a service's socket. One system call. */
-bool guest_node_is_possible(void);
-/* As control_connect, once this wrapper or another has started the node. */
-int guest_node_connect(struct err *err);
+/* As control_connect and status_fetch. If no node is running and there is a service, they first
+ * start one, or wait for the wrapper that is doing so. `err` is not NULL. */
+int guest_node_connect_or_start(struct err *err);
+int guest_node_fetch_status(struct status_report *report, struct err *err);

@@ -275,7 +275,7 @@ static int obey(const wire_value *answer, int file_fd, struct streams *streams,
     struct payload result;
     if (streams)
         streams_note_run(streams, wire_uint(answer, "run"));
-    int status = payload_open(&result, answer, "outcome", file_fd, err);
+    int status = payload_open(&result, WIRE_READ(control_done, answer).outcome, file_fd, err);
     if (!status)
         status = apply(result.bytes, streams, record, err);
     payload_close(&result);
@@ -296,10 +296,8 @@ static int submit(const char *program, struct buf *bytes, struct streams *stream
                   struct task_log_entry *record, int *report_fd, struct err *err)
 {
     struct submission answer = {.bytes = bytes, .file_fd = -1, .streams = streams};
-    int fd = control_connect(err);
-    /* A node would inherit this command's limits. */
-    if (fd < 0 && err->number == ENOENT && guest_node_is_possible() && !resource_limit_reason())
-        fd = guest_node_connect(err);
+    /* A node that it started would inherit this command's limits. */
+    int fd = resource_limit_reason() ? control_connect(err) : guest_node_connect_or_start(err);
     if (fd < 0)
         return -1;
     if (streams)

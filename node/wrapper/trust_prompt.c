@@ -12,25 +12,21 @@
 #include "node/control/client.h"
 #include "node/host/paths.h"
 #include "node/preload/environment.h"
-#include "node/proto/control.h"
 #include "node/wrapper/guest_node.h"
 
 #define LOCK_NAME "prompt"
 
-static const char *const state_names[] = {[TRUST_IMPLIED] = "implied",
-                                          [TRUST_ACCEPTED] = "accepted",
-                                          [TRUST_NEW] = "new",
-                                          [TRUST_REFUSED] = "refused"};
-
-const char *prompt_state_name(enum trust_state state)
+void trust_prompt_describe_new(const struct status_report *report, char out[LIMIT_REASON])
 {
-    return state_names[state];
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    const struct member *a = left, *b = right;
-    return strverscmp(a->status.name, b->status.name);
+    size_t count = 0;
+    for (size_t i = 0; i < report->peers.count; i++)
+        count += status_member_is_new(&report->peers.items[i]);
+    out[0] = '\0';
+    if (count == 1)
+        text_copy(out, LIMIT_REASON, "1 new PC gets no work until you accept it: run `mesh trust`");
+    else if (count)
+        text_format(out, LIMIT_REASON,
+                    "%zu new PCs get no work until you accept them: run `mesh trust`", count);
 }
 
 struct pc_list trust_prompt_find_new(const struct status_report *report)
@@ -40,7 +36,7 @@ struct pc_list trust_prompt_find_new(const struct status_report *report)
         if (status_member_is_new(&report->peers.items[i]))
             VEC_PUSH(pcs.all, report->peers.items[i]);
     if (pcs.all.count)
-        qsort(pcs.all.items, pcs.all.count, sizeof *pcs.all.items, compare_names);
+        qsort(pcs.all.items, pcs.all.count, sizeof *pcs.all.items, status_compare_names);
     return pcs;
 }
 
@@ -56,7 +52,7 @@ void trust_prompt_print(int fd, const struct pc_list *pcs)
         if (status_member_is_live(pc))
             address_to_text(&pc->address, address);
         dprintf(fd, "  %-*s  %s  %-8s  %s\n", width, pc->status.name, fingerprint,
-                prompt_state_name(pc->trust), address);
+                trust_state_name(pc->trust), address);
     }
 }
 
@@ -111,18 +107,6 @@ int trust_prompt_ask(int terminal_fd, const struct pc_list *pcs)
     }
 }
 
-/* A node that is not running reads the answers when it starts. */
-static void tell_node(void)
-{
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
-    control_begin(&request, CONTROL_TRUST);
-    if (!control_call(buf_span(&request), &bytes, &reply, NULL))
-        wire_doc_free(&reply);
-    buf_free(&bytes);
-    buf_free(&request);
-}
-
 int trust_prompt_save(const struct pc_list *pcs, bool is_accepted, struct err *err)
 {
     struct paths dirs;
@@ -133,19 +117,8 @@ int trust_prompt_save(const struct pc_list *pcs, bool is_accepted, struct err *e
         text_copy(host.name, sizeof host.name, status->name);
         failed = known_hosts_save(&host, dirs.state, err);
     }
-    tell_node();
-    return failed;
-}
-
-int prompt_fetch_report(struct status_report *report, struct err *err)
-{
-    int fd = control_connect(err);
-    if (fd < 0 && guest_node_is_possible())
-        fd = guest_node_connect(err);
-    if (fd < 0)
-        return -1;
-    int failed = status_fetch_from(fd, report, err);
-    close(fd);
+    /* A node that is not running reads the answers when it starts. */
+    control_notify(CONTROL_TRUST);
     return failed;
 }
 
@@ -154,7 +127,7 @@ static struct pc_list fetch_new(void)
     struct status_report report = {0};
     struct pc_list pcs = {0};
     struct err err;
-    if (!prompt_fetch_report(&report, &err) && !report.not_borrowing[0])
+    if (!guest_node_fetch_status(&report, &err) && !report.not_borrowing[0])
         pcs = trust_prompt_find_new(&report);
     status_free(&report);
     return pcs;

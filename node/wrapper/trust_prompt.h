@@ -9,11 +9,10 @@ struct pc_list {
     VEC(struct member) all;
 };
 
-/* As status_fetch, but first starts the node of a user of the system service. */
-int prompt_fetch_report(struct status_report *report, struct err *err);
 /* The live peers that the user has not been asked about. */
 struct pc_list trust_prompt_find_new(const struct status_report *report);
-const char *prompt_state_name(enum trust_state state);
+/* Says how many those are, and what to type; empty if there are none. */
+void trust_prompt_describe_new(const struct status_report *report, char out[LIMIT_REASON]);
 void trust_prompt_print(int fd, const struct pc_list *pcs);
 /* The controlling terminal; -1 if there is none, or this process is in the background. */
 int trust_prompt_open_terminal(void);

@@ -18,7 +18,8 @@
 void verify_read_comparison(struct comparison *comparison, const wire_value *answer, int file_fd)
 {
     struct payload *result = &comparison->result;
-    if (payload_open(result, answer, "compare", file_fd, NULL) || !result->bytes.size)
+    if (payload_open(result, WIRE_READ(control_run_local, answer).compare, file_fd, NULL) ||
+        !result->bytes.size)
         return;
     if (!result->mapping) {
         buf_append(&comparison->copy, result->bytes.data, result->bytes.size);
