@@ -55,6 +55,8 @@ static bool run_elf(struct span input, struct buf *again)
     if (elf_interpreter(fd, loader))
         assert(strlen(loader) < sizeof loader);
     elf_libraries(fd, &libraries);
+    elf_is_native(fd);
+    elf_find_section(fd, ".rodata", &(uint64_t){0}, &(uint64_t){0});
     is_accepted &= libraries.count > 0;
     assert(architecture_of(path) < ARCHITECTURE_COUNT);
     compiler_identify(&cache, path);

@@ -1,6 +1,5 @@
 #include "toolchain/fs/elf.h"
 
-#include <elf.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -8,6 +7,35 @@
 
 #define MOST_SEGMENTS 64
 #define MOST_DYNAMIC_ENTRIES 96
+
+/* The linker puts this at the program's own header. */
+extern const ElfW(Ehdr) __ehdr_start; /* NOLINT(*-reserved-identifier,cert-dcl*) */
+
+static bool read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+    return pread(fd, out, size, (off_t)offset) == (ssize_t)size;
+}
+
+bool elf_read_target(int fd, struct elf_target *out)
+{
+    Elf32_Ehdr header; /* these fields lie at the same places in both classes */
+    if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    *out = (struct elf_target){header.e_machine, header.e_ident[EI_CLASS], header.e_ident[EI_DATA]};
+    return true;
+}
+
+struct elf_target elf_own_target(void)
+{
+    const unsigned char *ident = __ehdr_start.e_ident;
+    return (struct elf_target){__ehdr_start.e_machine, ident[EI_CLASS], ident[EI_DATA]};
+}
+
+bool elf_is_native(int fd)
+{
+    struct elf_target theirs, ours = elf_own_target();
+    return elf_read_target(fd, &theirs) && !memcmp(&theirs, &ours, sizeof ours);
+}
 
 static bool is_program_header(const Elf64_Ehdr *header)
 {
@@ -18,7 +46,7 @@ static bool is_program_header(const Elf64_Ehdr *header)
 /* Both classes, in this machine's byte order, read into the 64-bit structures. */
 static bool read_header(int fd, Elf64_Ehdr *header)
 {
-    if (pread(fd, header, sizeof *header, 0) != sizeof *header || !is_program_header(header))
+    if (!read_at(fd, header, sizeof *header, 0) || !is_program_header(header))
         return false;
     if (header->e_ident[EI_CLASS] == ELFCLASS32) {
         Elf32_Ehdr narrow;
@@ -43,7 +71,7 @@ static bool read_segment(int fd, const Elf64_Ehdr *header, size_t index, Elf64_P
     bool is_narrow = header->e_ident[EI_CLASS] == ELFCLASS32;
     size_t size = is_narrow ? sizeof(Elf32_Phdr) : sizeof(Elf64_Phdr);
     if (index >= MIN_OF(header->e_phnum, MOST_SEGMENTS) ||
-        pread(fd, segment, size, (off_t)(header->e_phoff + index * size)) != (ssize_t)size)
+        !read_at(fd, segment, size, header->e_phoff + index * size))
         return false;
     if (is_narrow) {
         Elf32_Phdr narrow;
@@ -110,4 +138,34 @@ void elf_libraries(int fd, struct strings *names)
     for (size_t i = 0; i < COUNT_OF(entries); i++)
         if (entries[i].d_tag == DT_NEEDED && read_text(fd, texts + entries[i].d_un.d_val, name))
             strings_add(names, name);
+}
+
+bool elf_read_sections(int fd, struct elf_sections *out)
+{
+    ElfW(Ehdr) header;
+    size_t size = sizeof out->names;
+    if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        header.e_ident[EI_CLASS] != elf_own_target().class)
+        return false;
+    out->count = MIN_OF(header.e_shnum, ELF_MOST_SECTIONS);
+    return out->count && read_at(fd, out->items, out->count * size, header.e_shoff) &&
+           read_at(fd, &out->names, size, header.e_shoff + header.e_shstrndx * size);
+}
+
+bool elf_find_section(int fd, const char *name, uint64_t *offset, uint64_t *size)
+{
+    struct elf_sections sections;
+    char found[LIMIT_PATH];
+    if (!elf_read_sections(fd, &sections))
+        return false;
+    for (size_t i = 0; i < sections.count; i++) {
+        const ElfW(Shdr) *section = &sections.items[i];
+        if (read_text(fd, sections.names.sh_offset + section->sh_name, found) &&
+            !strcmp(found, name)) {
+            *offset = section->sh_offset;
+            *size = section->sh_size;
+            return true;
+        }
+    }
+    return false;
 }

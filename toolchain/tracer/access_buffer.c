@@ -1,8 +1,6 @@
 #include "toolchain/tracer/access_buffer.h"
 
-#include <elf.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -80,14 +78,6 @@ void access_buffer_close(struct tracer *tracer)
         close(tracer->library_fd);
 }
 
-bool tracer_is_native(int fd)
-{
-    ElfW(Ehdr) theirs, ours;
-    memcpy(&ours, journal_library, sizeof ours);
-    return pread(fd, &theirs, sizeof theirs, 0) == sizeof theirs &&
-           !memcmp(theirs.e_ident, ours.e_ident, EI_VERSION) && theirs.e_machine == ours.e_machine;
-}
-
 /* Sanitizers insist on being the first library. */
 static bool needs_only_plain_libraries(int fd)
 {
@@ -111,7 +101,7 @@ bool access_buffer_suits(const struct tracer *tracer, const char *program)
     int fd = open(program, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return false;
-    bool suits = tracer_is_native(fd) && elf_interpreter(fd, loader) &&
+    bool suits = elf_is_native(fd) && elf_interpreter(fd, loader) &&
                  text_starts_with(path_name(loader), "ld-linux") && needs_only_plain_libraries(fd);
     close(fd);
     return suits;

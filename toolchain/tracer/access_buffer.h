@@ -9,8 +9,6 @@ void access_buffer_open(struct tracer *tracer);
 void access_buffer_close(struct tracer *tracer);
 /* Whether this program would load the library without a word. */
 bool access_buffer_suits(const struct tracer *tracer, const char *program);
-/* Whether an ELF file is for the processor and word size that mesh is. */
-bool tracer_is_native(int fd);
 /* Answers the trap if it is the library's question about a program. */
 bool access_buffer_answer(const struct tracer *tracer, struct trap *trap);
 /* Moves new entries of the journal into the trace. */

@@ -132,7 +132,7 @@ static void execute(const struct traced_call *use)
         mark_uncacheable(accesses, "it runs %s, which is privileged or cannot be read", use->path);
     else if (!elf_is_program(fd))
         mark_uncacheable(accesses, "it runs the script %s", use->path);
-    else if (!tracer_is_native(fd))
+    else if (!elf_is_native(fd))
         mark_uncacheable(accesses, "it runs %s, which is for another kind of processor", use->path);
     else if (elf_interpreter(fd, loader))
         record_access(use->tracer, loader, ACCESS_READ);

@@ -1,6 +1,7 @@
 /* The readers of paths, fact batches, #include lines and ELF headers. */
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -174,6 +175,30 @@ static void a_loader_is_read_only_from_a_whole_program(void **state)
     close(fd);
 }
 
+static void this_program_is_native_and_has_its_constants_in_rodata(void **state)
+{
+    static const char constant[] = "a constant to be found";
+    struct buf image = {0};
+    uint64_t offset = 0, size = 0;
+    (void)state;
+    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    assert_true(elf_is_native(fd));
+    assert_false(elf_find_section(fd, ".rodat", &offset, &size));
+    assert_true(elf_find_section(fd, ".rodata", &offset, &size));
+    assert_int_equal(file_read_fd(fd, LIMIT_FILE, &image, NULL), 0);
+    assert_true(offset + size <= image.size);
+    assert_true(span_holds(span_of(image.data + offset, size), constant));
+    close(fd);
+
+    ((ElfW(Ehdr) *)image.data)->e_machine ^= 1;
+    fd = memfd_create("elf", 0);
+    assert_int_equal(file_write_fd(fd, span_of(image.data, sizeof(ElfW(Ehdr))), NULL), 0);
+    assert_false(elf_is_native(fd));
+    assert_false(elf_find_section(fd, ".rodata", &offset, &size));
+    close(fd);
+    buf_free(&image);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +209,7 @@ int main(void)
         cmocka_unit_test(listings_match_whole_names),
         cmocka_unit_test(includes_are_found_wherever_the_source_ends),
         cmocka_unit_test(a_loader_is_read_only_from_a_whole_program),
+        cmocka_unit_test(this_program_is_native_and_has_its_constants_in_rodata),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
