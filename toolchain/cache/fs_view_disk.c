@@ -1,15 +1,15 @@
 #include "toolchain/cache/fs_view_disk.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "toolchain/fs/path_iter.h"
 
-static struct cached_path *step(struct disk_view *disk, struct cached_path *dir, const char *name)
+static struct cached_path *step(void *context, struct cached_path *dir,
+                                const struct path_iter *iter)
 {
+    struct disk_view *disk = context;
     size_t known = disk->file_cache->items.count;
-    struct cached_path *item = file_cache_child(disk->file_cache, dir, name);
+    struct cached_path *item = file_cache_child(disk->file_cache, dir, iter->name);
     if (!item || item->looked_at == disk->stamp)
         return item;
     if (item->index < known)
@@ -23,26 +23,10 @@ static struct cached_path *step(struct disk_view *disk, struct cached_path *dir,
 static struct cached_path *descend(struct disk_view *disk, const char *path, bool follow,
                                    int *error)
 {
-    struct path_iter iter;
-    struct cached_path *at = path[0] == '/' ? disk->file_cache->root : disk->cwd;
-    path_iter_start(&iter, path);
-    *error = 0;
-    while (at && !*error && path_iter_next(&iter)) {
-        struct cached_path *dir = at;
-        if (!strcmp(iter.name, ".."))
-            at = dir->parent ? dir->parent : dir;
-        else if (!(at = step(disk, dir, iter.name)) || (at->kind == FACT_OPAQUE && at->error))
-            return NULL;
-        else if (at->kind == FACT_ABSENT)
-            *error = at->error;
-        else if (at->kind == FACT_SYMLINK && (follow || iter.needs_dir))
-            at = !path_iter_follow(&iter, at->target) ? NULL
-                 : at->target[0] == '/'               ? disk->file_cache->root
-                                                      : dir;
-        else if (at->kind != FACT_DIR && iter.needs_dir)
-            *error = ENOTDIR;
-    }
-    return iter.error ? NULL : at;
+    struct file_cache_walk walk = {.follow = follow, .step = step, .context = disk};
+    struct cached_path *item = file_cache_walk(disk->file_cache, disk->cwd, path, &walk);
+    *error = walk.error;
+    return item && item->kind == FACT_OPAQUE && item->error ? NULL : item;
 }
 
 void disk_view_start(struct disk_view *disk, struct file_cache *file_cache, const char *cwd)
@@ -74,17 +58,10 @@ static bool may_read(struct disk_view *disk, const struct cached_path *item)
     return !disk->obeys_policy;
 }
 
-static int open_item(void *item)
-{
-    return file_cache_open(item);
-}
-
 static bool read_content(struct disk_view *disk, struct cached_path *item, struct file_info *out)
 {
-    uint32_t id = item->id;
-    struct input_file file = {&item->hash, item->path, open_item, item};
-    return may_read(disk, item) && file_cache_hash(disk->file_cache, item) && item->id == id &&
-           input_digest_of(&disk->file_cache->digests, &file, disk->root, &out->digest);
+    return may_read(disk, item) &&
+           file_cache_digest(disk->file_cache, item, disk->root, &out->digest);
 }
 
 static bool read_names(struct disk_view *disk, struct cached_path *item, struct file_info *out)

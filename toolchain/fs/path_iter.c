@@ -10,6 +10,7 @@ void path_iter_start(struct path_iter *iter, const char *path)
     iter->error = text_copy(iter->text, sizeof iter->text, path) ? 0 : ENAMETOOLONG;
     iter->rest = iter->text;
     iter->hops = 0;
+    iter->needs_dir = true;
 }
 
 static const char *skip_separators(const char *text)

@@ -4,9 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/limits.h"
 #include "base/path.h"
-#include "toolchain/fs/path_iter.h"
 
 /* Above these sizes, a file is hashed and a directory listed only when a task insists. */
 #define UNASKED_FILE MIB
@@ -199,16 +197,17 @@ static void send_listing(struct fact_sync *sync, const struct access_policy *pol
 }
 
 struct sync_walk {
+    struct fact_sync *sync;
     const struct access_policy *policy;
     enum fact_want want;
-    bool follow, is_guess;
+    bool is_guess;
 };
 
-static struct cached_path *step(struct fact_sync *sync, const struct sync_walk *walk,
-                                struct cached_path *dir, const struct path_iter *iter)
+static struct cached_path *step(void *context, struct cached_path *dir,
+                                const struct path_iter *iter)
 {
-    if (!strcmp(iter->name, ".."))
-        return dir->parent ? dir->parent : dir;
+    const struct sync_walk *walk = context;
+    struct fact_sync *sync = walk->sync;
     if (walk->is_guess) {
         send_listing(sync, walk->policy, dir, INCLUDE_DIR_LISTING);
         if (dir->is_listed && !fact_names_contain(buf_span(&dir->names), iter->name))
@@ -228,28 +227,20 @@ static struct cached_path *step(struct fact_sync *sync, const struct sync_walk *
     return item;
 }
 
-static struct cached_path *descend(struct fact_sync *sync, const struct sync_walk *walk,
-                                   struct cached_path *at, const char *path)
+static struct cached_path *send_path(struct sync_walk walk, struct cached_path *from,
+                                     const char *path, bool follow)
 {
-    struct path_iter iter;
-    path_iter_start(&iter, path);
-    if (path[0] == '/')
-        at = sync->cache->root;
-    send_fact(sync, walk->policy, sync->cache->root, WANT_STATUS);
-    while (at && at->kind == FACT_DIR && path_iter_next(&iter)) {
-        at = step(sync, walk, at, &iter);
-        if (at && at->kind == FACT_SYMLINK && (walk->follow || iter.needs_dir) &&
-            path_iter_follow(&iter, at->target))
-            at = at->target[0] == '/' ? sync->cache->root : at->parent;
-    }
-    return at;
+    struct file_cache *cache = walk.sync->cache;
+    struct file_cache_walk steps = {.follow = follow, .step = step, .context = &walk};
+    send_fact(walk.sync, walk.policy, cache->root, WANT_STATUS);
+    return file_cache_walk(cache, from, path, &steps);
 }
 
 struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_policy *policy,
                                    const char *path, bool follow, enum fact_want want)
 {
-    struct sync_walk walk = {.policy = policy, .want = want, .follow = follow};
-    struct cached_path *item = descend(sync, &walk, sync->cache->root, path);
+    struct sync_walk walk = {sync, policy, .want = want};
+    struct cached_path *item = send_path(walk, sync->cache->root, path, follow);
     if (item && item->kind == FACT_DIR && want == WANT_LISTING)
         send_listing(sync, policy, item, LIMIT_LISTING);
     return item;
@@ -258,8 +249,8 @@ struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_p
 struct cached_path *fact_sync_guess(struct fact_sync *sync, const struct access_policy *policy,
                                     struct cached_path *from, const char *path)
 {
-    struct sync_walk walk = {.policy = policy, .follow = true, .is_guess = true};
-    struct cached_path *item = descend(sync, &walk, from, path);
+    struct sync_walk walk = {sync, policy, .is_guess = true};
+    struct cached_path *item = send_path(walk, from, path, true);
     return item && (item->kind == FACT_FILE || item->kind == FACT_DIR) ? item : NULL;
 }
 

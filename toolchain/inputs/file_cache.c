@@ -8,15 +8,15 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/path.h"
 #include "toolchain/cas/digest_cache.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/fs/open_nofollow.h"
 #include "toolchain/fs/open_writers.h"
-#include "toolchain/fs/path_iter.h"
 #include "toolchain/policy/access_policy.h"
 
+/* A bigger file is digested only if that is asked for. */
+#define LARGEST_HEADER MIB
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 
 static uint32_t new_id(struct file_cache *cache, struct cached_path *item)
@@ -121,21 +121,29 @@ static bool changed_recently(const struct cached_path *item)
     return age_ns < margin_ms * (int64_t)1000000 && clock_ms() - item->stamped_ms < margin_ms;
 }
 
-static bool read_hash(const struct file_cache *cache, struct cached_path *item, struct hash *hash)
+static bool hash_content(struct file_cache *cache, const struct cached_path *item, int fd,
+                         struct hash *hash)
+{
+    size_t size = (size_t)item->status.st_size;
+    if (cache->digest_root[0] && !item->is_program && size <= LARGEST_HEADER)
+        return input_digests_hash(&cache->digests, fd, size, cache->digest_root, hash);
+    if (cache->cas_dir && access_is_system_path(item->path) && !item->has_writer)
+        return digest_cache_hash(cache->cas_dir, fd, hash);
+    return !hash_file(fd, hash, NULL);
+}
+
+static bool read_hash(struct file_cache *cache, struct cached_path *item, struct hash *hash)
 {
     int fd = file_cache_open(item);
     if (fd < 0)
         return false;
-    bool is_system = access_is_system_path(item->path);
     /* Packages replace their files whole. */
-    bool may_be_mapped = !is_system || item->status.st_uid;
+    bool may_be_mapped = !access_is_system_path(item->path) || item->status.st_uid;
     item->has_writer = may_be_mapped && open_writers_possible(fd, &item->status);
     item->is_in_memory = may_be_mapped && open_writers_keep_times(fd);
     item->is_racy = item->has_writer || changed_recently(item);
     item->is_program = elf_is_program(fd);
-    bool was_read = cache->cas_dir && is_system && !item->has_writer
-                        ? digest_cache_hash(cache->cas_dir, fd, hash)
-                        : !hash_file(fd, hash, NULL);
+    bool was_read = hash_content(cache, item, fd, hash);
     close(fd);
     return was_read;
 }
@@ -158,7 +166,7 @@ static bool keeps_attrs(const struct cached_path *item, const struct stat *statu
     return file_attrs_equal(&attrs, &item->attrs);
 }
 
-static bool file_still_holds(const struct file_cache *cache, struct cached_path *item,
+static bool file_still_holds(struct file_cache *cache, struct cached_path *item,
                              const struct stat *status)
 {
     if (!looks_the_same(&item->status, status))
@@ -173,7 +181,7 @@ static bool file_still_holds(const struct file_cache *cache, struct cached_path 
     return read_hash(cache, item, &hash) && hash_equal(&hash, &item->hash);
 }
 
-static bool still_holds(const struct file_cache *cache, struct cached_path *item,
+static bool still_holds(struct file_cache *cache, struct cached_path *item,
                         const struct disk_state *now)
 {
     if (item->kind != now->kind || item->error != now->error || !keeps_attrs(item, &now->status))
@@ -278,21 +286,36 @@ struct cached_path *file_cache_child(struct file_cache *cache, struct cached_pat
     return item || file_cache_is_full(cache) ? item : add_item(cache, dir, path);
 }
 
-struct cached_path *file_cache_find(struct file_cache *cache, const char *path)
+struct cached_path *file_cache_walk(struct file_cache *cache, struct cached_path *from,
+                                    const char *path, struct file_cache_walk *walk)
 {
     struct path_iter iter;
-    struct cached_path *at = cache->root;
+    struct cached_path *at = path[0] == '/' ? cache->root : from;
     path_iter_start(&iter, path);
-    while (at && path_iter_next(&iter)) {
+    while (at && (at->kind == FACT_DIR || walk->passes_missing) && path_iter_next(&iter)) {
         struct cached_path *dir = at;
-        if (!strcmp(iter.name, ".."))
+        if (!strcmp(iter.name, "..")) {
             at = dir->parent ? dir->parent : dir;
-        else if ((at = file_cache_child(cache, dir, iter.name)) && at->kind == FACT_SYMLINK)
-            at = !path_iter_follow(&iter, at->target) ? NULL
-                 : at->target[0] == '/'               ? cache->root
-                                                      : dir;
+            continue;
+        }
+        at = walk->step ? walk->step(walk->context, dir, &iter)
+                        : file_cache_child(cache, dir, iter.name);
+        if (at && at->kind == FACT_SYMLINK && (walk->follow || iter.needs_dir)) {
+            path_iter_follow(&iter, at->target);
+            at = at->target[0] == '/' ? cache->root : dir;
+        }
     }
-    return iter.error ? NULL : at;
+    if (!at || iter.error)
+        return NULL;
+    bool lacks_dir = at->kind != FACT_DIR && iter.needs_dir;
+    walk->error = at->kind == FACT_ABSENT ? at->error : lacks_dir ? ENOTDIR : 0;
+    return at;
+}
+
+struct cached_path *file_cache_find(struct file_cache *cache, const char *path)
+{
+    struct file_cache_walk walk = {.follow = true, .passes_missing = true};
+    return file_cache_walk(cache, cache->root, path, &walk);
 }
 
 struct cached_path *file_cache_by_id(const struct file_cache *cache, uint64_t id)
@@ -419,6 +442,22 @@ bool file_cache_hash(struct file_cache *cache, struct cached_path *item)
     if (!item->is_hashed && item->kind == FACT_FILE && (size_t)item->status.st_size <= LIMIT_FILE)
         item->is_hashed = read_hash(cache, item, &item->hash);
     return item->is_hashed;
+}
+
+static int open_item(void *item)
+{
+    return file_cache_open(item);
+}
+
+bool file_cache_digest(struct file_cache *cache, struct cached_path *item, const char *root,
+                       struct input_digest *out)
+{
+    uint32_t id = item->id;
+    struct input_file file = {&item->hash, item->path, open_item, item};
+    text_copy(cache->digest_root, sizeof cache->digest_root, root ? root : "/");
+    if (!file_cache_hash(cache, item) || item->id != id)
+        return false;
+    return input_digest_of(&cache->digests, &file, root, out);
 }
 
 static bool read_names(int fd, struct buf *names)

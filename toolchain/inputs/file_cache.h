@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/hashmap.h"
+#include "base/limits.h"
+#include "toolchain/fs/path_iter.h"
 #include "toolchain/inputs/fact.h"
 #include "toolchain/inputs/input_digest.h"
 
@@ -48,10 +50,22 @@ struct file_cache {
     VEC(struct cached_path *) items, by_id;
     VEC(struct cached_path *) changed; /* items that changed or appeared, oldest first */
     int inotify_fd;
-    uint32_t looks; /* these two are the cache's; see disk_view_look.h */
+    uint32_t looks; /* see fs_view_disk.h */
     struct input_digests digests;
-    const char *secret;  /* a file that no scope can disclose, or NULL; borrowed */
-    const char *cas_dir; /* for the receipts of big system files, or NULL; borrowed */
+    char digest_root[LIMIT_PATH]; /* of the last file_cache_digest; empty if there was none */
+    const char *secret;           /* a file that no scope can disclose, or NULL; borrowed */
+    const char *cas_dir;          /* for the receipts of big system files, or NULL; borrowed */
+};
+
+struct file_cache_walk {
+    bool follow;         /* a symlink at the end */
+    bool passes_missing; /* go on below what is no directory: all is absent there */
+    /* Takes the place of file_cache_child for iter->name, to refresh or record each step. May be
+     * NULL, and may end the walk by returning NULL. */
+    struct cached_path *(*step)(void *context, struct cached_path *dir,
+                                const struct path_iter *iter);
+    void *context;
+    int error; /* set by the walk: what looking the path up gives, or 0 */
 };
 
 struct file_cache *file_cache_new(void);
@@ -62,7 +76,11 @@ bool file_cache_is_full(const struct file_cache *cache);
 /* Looks at the disk only if the item is new. NULL if the path is too long or the catalog full. */
 struct cached_path *file_cache_child(struct file_cache *cache, struct cached_path *dir,
                                      const char *name);
-/* Follows an absolute path by what the catalog knows. NULL if that cannot be done. */
+/* Follows a path as the kernel would, from `from` unless it is absolute. Returns where that ended,
+ * which walk->error tells from where it was going; or NULL if it cannot tell. */
+struct cached_path *file_cache_walk(struct file_cache *cache, struct cached_path *from,
+                                    const char *path, struct file_cache_walk *walk);
+/* Follows an absolute path to its very end, if need be through directories that are missing. */
 struct cached_path *file_cache_find(struct file_cache *cache, const char *path);
 /* The item whose state or listing has this id now, or NULL. */
 struct cached_path *file_cache_by_id(const struct file_cache *cache, uint64_t id);
@@ -81,5 +99,9 @@ int file_cache_open(const struct cached_path *item);
 /* Reads that file. False if it cannot, or the file has more than `most` bytes. */
 bool file_cache_read(const struct cached_path *item, size_t most, struct buf *out);
 bool file_cache_hash(struct file_cache *cache, struct cached_path *item);
+/* Hashes the file too. Fails if it is no longer in the state that the item had. From the first call
+ * on, whatever is hashed is digested as well, which spares reading it again. */
+bool file_cache_digest(struct file_cache *cache, struct cached_path *item, const char *root,
+                       struct input_digest *out);
 /* Reads the directory afresh. Its listing id changes if the names did. */
 bool file_cache_list(struct file_cache *cache, struct cached_path *dir);

@@ -55,18 +55,43 @@ static uint64_t tag_of(const char *root)
     return tag | 1;
 }
 
-static bool digest_content(struct span content, const struct input_file *file, const char *root,
-                           struct input_digest *out)
+static struct input_digest digest_content(struct span content, const char *root)
 {
-    struct hash found = hash_bytes(content);
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_add_field(&hasher, span_of_text("mesh cache essence"));
     hasher_add(&hasher, content);
-    out->hash = hasher_finish(&hasher);
-    out->flags = input_digest_flags(content) | (span_holds(content, root) ? INPUT_NAMES_ROOT : 0);
-    out->root_tag = tag_of(root);
-    return hash_equal(&found, file->hash);
+    unsigned flags =
+        input_digest_flags(content) | (span_holds(content, root) ? INPUT_NAMES_ROOT : 0);
+    return (struct input_digest){hasher_finish(&hasher), flags, tag_of(root)};
+}
+
+static bool read_content(int fd, size_t size, struct buf *content)
+{
+    buf_reserve(content, size + 16 * KIB);
+    return !file_read_fd(fd, LARGEST_READ, content, NULL);
+}
+
+static void remember(struct input_digests *digests, const struct hash *hash,
+                     struct input_digest digest)
+{
+    if (digests->by_hash.count == MOST_REMEMBERED)
+        input_digests_free(digests);
+    struct input_digest *copy = mem_new(sizeof *copy);
+    *copy = digest;
+    free(hashmap_put(&digests->by_hash, span_of(hash, sizeof *hash), copy));
+}
+
+bool input_digests_hash(struct input_digests *digests, int fd, size_t size, const char *root,
+                        struct hash *out)
+{
+    struct buf content = {0};
+    bool was_read = read_content(fd, size, &content);
+    *out = hash_bytes(buf_span(&content));
+    if (was_read && !hashmap_get(&digests->by_hash, span_of(out, sizeof *out)))
+        remember(digests, out, digest_content(buf_span(&content), root));
+    buf_free(&content);
+    return was_read;
 }
 
 static bool examine(int fd, const struct input_file *file, const char *root,
@@ -78,24 +103,23 @@ static bool examine(int fd, const struct input_file *file, const char *root,
         return false;
     if (elf_is_program(fd))
         return true;
-    out->flags = access_is_system_path(file->path) && strstr(file->path, "/locale")
-                     ? 0
-                     : INPUT_COMPARES_TIMES | INPUT_NAMES_ROOT;
+    bool is_locale = access_is_system_path(file->path) && strstr(file->path, "/locale");
+    out->flags = is_locale ? 0 : INPUT_COMPARES_TIMES | INPUT_NAMES_ROOT;
     if ((size_t)status.st_size > LARGEST_READ)
         return true;
     struct buf content = {0};
-    buf_reserve(&content, (size_t)status.st_size + 16 * KIB);
-    bool is_sound = !file_read_fd(fd, LARGEST_READ, &content, NULL) &&
-                    digest_content(buf_span(&content), file, root, out);
+    bool was_read = read_content(fd, (size_t)status.st_size, &content);
+    struct hash found = hash_bytes(buf_span(&content));
+    *out = digest_content(buf_span(&content), root);
     buf_free(&content);
-    return is_sound;
+    return was_read && hash_equal(&found, file->hash);
 }
 
 bool input_digest_of(struct input_digests *digests, const struct input_file *file, const char *root,
                      struct input_digest *out)
 {
     struct span key = span_of(file->hash, sizeof *file->hash);
-    struct input_digest *known = hashmap_get(&digests->by_hash, key);
+    const struct input_digest *known = hashmap_get(&digests->by_hash, key);
     /* The system's files know nothing of a project elsewhere. */
     bool needs_root =
         root && (path_is_within(file->path, root) || !access_is_system_path(file->path));
@@ -108,11 +132,7 @@ bool input_digest_of(struct input_digests *digests, const struct input_file *fil
             close(fd);
         if (!is_sound)
             return false;
-        if (!known && digests->by_hash.count == MOST_REMEMBERED)
-            input_digests_free(digests);
-        if (!known)
-            hashmap_put(&digests->by_hash, key, known = mem_new(sizeof *known));
-        *known = *out;
+        remember(digests, file->hash, *out);
     }
     out->flags &= needs_root ? ~0U : ~(unsigned)INPUT_NAMES_ROOT;
     return true;

@@ -1,13 +1,14 @@
 /* The catalog, a feed and the check of observations together, on a real directory. */
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
 #include "toolchain/cas/cas.h"
 #include "toolchain/cas/digest_cache.h"
-#include "toolchain/fs/path_iter.h"
 #include "toolchain/inputs/fact_sync.h"
 #include "toolchain/inputs/observations.h"
 
@@ -103,15 +104,64 @@ static void lose_events(void)
 static struct hash hash_in_new_file_cache(const char *cas_dir, const char *path)
 {
     struct file_cache *fresh = file_cache_new();
-    struct cached_path *item = fresh->root;
-    struct path_iter iter;
+    struct cached_path *item = file_cache_find(fresh, path);
     fresh->cas_dir = cas_dir;
-    for (path_iter_start(&iter, path); path_iter_next(&iter);)
-        item = file_cache_child(fresh, item, iter.name);
+
     assert_true(file_cache_hash(fresh, item));
     struct hash hash = item->hash;
     file_cache_free(fresh);
     return hash;
+}
+
+static void a_walk_says_where_and_why_it_stopped(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *path, *end;
+        bool follow;
+        int error;
+    } cases[] = {
+        {"work/l/../l/f", "work/d/f", false, 0}, {"work/l", "work/l", false, 0},
+        {"work/l", "work/d", true, 0},           {"work/l/", "work/d", false, 0},
+        {"work/no/f", "work/no", true, ENOENT},  {"work/d/f/x", "work/d/f", true, ENOTDIR}};
+    plan_fixture_shell(
+        "mkdir -p work/d && touch work/d/f && ln -s d work/l && ln -s loop work/loop");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct file_cache_walk walk = {.follow = cases[i].follow};
+        const struct cached_path *end =
+            file_cache_walk(file_cache, NULL, plan_fixture_path(cases[i].path), &walk);
+        assert_string_equal(end->path, plan_fixture_path(cases[i].end));
+        assert_int_equal(walk.error, cases[i].error);
+    }
+    assert_string_equal(
+        path_name(file_cache_find(file_cache, plan_fixture_path("work/no/f"))->path), "f");
+    assert_null(file_cache_find(file_cache, plan_fixture_path("work/loop")));
+}
+
+static int open_item(void *item)
+{
+    return file_cache_open(item);
+}
+
+static void a_header_is_digested_by_the_read_that_hashes_it(void **state)
+{
+    (void)state;
+    struct input_digests others = {0};
+    struct input_digest once, twice;
+    plan_fixture_shell("echo source > a.c && echo 'in /project' > a.h");
+    struct cached_path *source = file_cache_find(file_cache, plan_fixture_path("a.c"));
+    struct cached_path *header = file_cache_find(file_cache, plan_fixture_path("a.h"));
+    assert_true(file_cache_digest(file_cache, source, "/project", &once));
+    assert_true(file_cache_hash(file_cache, header));
+    struct input_file file = {&header->hash, header->path, open_item, header};
+    assert_true(input_digest_of(&others, &file, "/project", &twice));
+
+    plan_fixture_shell("rm a.h");
+    assert_true(file_cache_digest(file_cache, header, "/project", &once));
+    assert_true(hash_equal(&once.hash, &twice.hash) && !hash_equal(&once.hash, &header->hash));
+    assert_int_equal(once.flags, INPUT_NAMES_ROOT);
+    assert_false(file_cache_digest(file_cache, header, "/elsewhere", &once));
+    input_digests_free(&others);
 }
 
 static void a_big_system_file_is_hashed_once_for_all_builds(void **state)
@@ -312,6 +362,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_big_system_file_is_hashed_once_for_all_builds),
+        TEST(a_walk_says_where_and_why_it_stopped),
+        TEST(a_header_is_digested_by_the_read_that_hashes_it),
         TEST(every_kind_of_change_makes_a_result_stale),
         TEST(an_edit_is_taken_back_and_told_anew),
         TEST(changes_elsewhere_spoil_nothing),
