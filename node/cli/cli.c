@@ -9,16 +9,212 @@
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/str.h"
+#include "node/build/build.h"
 #include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
+#include "node/config/config.h"
 #include "node/config/suggest.h"
 #include "node/daemon/work.h"
 #include "node/predict/dry_run.h"
 #include "node/preload/environment.h"
+#include "node/wrapper/run.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"
 
 #define EXIT_NOT_FOUND 127
+
+struct cli_command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *arguments, *summary;
+    const char *details, *example; /* NULL if the command answers --help itself */
+};
+
+static int command_help(int argc, char **argv);
+static int command_version(int argc, char **argv);
+
+static const struct cli_command commands[] = {
+    {"up", command_up, "[CODE] [FLAG...]", "start this PC's node",
+     "Joins the mesh on this network, or founds one. CODE, from `mesh invite`, joins a mesh\n"
+     "whose door is shut. The node keeps the key, so the code is needed only once.",
+     "mesh up --slots 2"},
+    {"down", command_down, "", "stop the node",
+     "Returns once the node is gone. The key is kept, so `mesh up` rejoins the same mesh.",
+     "mesh down"},
+    {"leave", command_leave, "", "stop the node and forget the mesh's key",
+     "The next `mesh up` looks for a mesh afresh.", "mesh leave"},
+    {"pause", command_pause, "[--for DURATION]", "stop lending this PC",
+     "Others' tasks stop at once and finish elsewhere; your own builds still borrow. The pause\n"
+     "lasts until `mesh resume` or for DURATION, such as 45m or 2h, even if the node restarts.",
+     "mesh pause --for 1h"},
+    {"resume", command_resume, "", "lend this PC again",
+     "Ends a pause, and says if something else keeps the PC from lending.", "mesh resume"},
+    {"tray", command_tray, "", "show an icon and a menu in the desktop's panel",
+     "The icon shows whether this PC is idle, lending, borrowing or paused. Its menu pauses\n"
+     "lending, chooses the policy and opens the door.",
+     "mesh tray &"},
+    {"build", build_main, "COMMAND...", "run make, ninja or cmake --build on the mesh", NULL, NULL},
+    {"run", run_main, "COMMAND...", "run any command on a peer", NULL, NULL},
+    {"each", command_each, "COMMAND...", "run a command on every peer", NULL, NULL},
+    {"status", command_status, "[--json]", "list the nodes of the mesh",
+     "Fails if no node is running on this PC.", "mesh status --json"},
+    {"top", command_top, "[--json]", "watch every PC and its cores, live",
+     "Shows each PC's owner, priority, load, traffic, cache hits and a lane for each core. Only\n"
+     "your own file names appear. q quits. With --json, or into a pipe, it prints one snapshot.",
+     "mesh top"},
+    {"stats", command_stats, "[--since DURATION] [--json]", "add up what the mesh has done",
+     "Asks every node for its history of the last DURATION (default: 1d): tasks, CPU time lent,\n"
+     "borrowed and saved, cache hits, durations, and used against idle time. A PC that does not\n"
+     "answer within 2 seconds is named as missing.",
+     "mesh stats --since 7d"},
+    {"jobs", command_jobs, "", "print the -j that suits the mesh now",
+     "With no node or no peers, that is the number of this PC's cores.",
+     "make -j\"$(mesh jobs)\" CC=\"mesh cc\""},
+    {"cache", command_cache, "[trim [SIZE] | clear] [--json]",
+     "show, trim or clear this PC's cache",
+     "Works with or without a node. Other PCs keep their copies.\n\n"
+     "  trim    remove the results used longest ago, down to SIZE (default: the cache-size "
+     "setting)\n"
+     "  clear   remove them all",
+     "mesh cache trim 500M"},
+    {"why", command_why, "[FILE] [--json]", "explain where the last build's tasks ran",
+     "Says why each stayed home or missed the cache, and what would help. With no FILE, groups\n"
+     "them by cause and says what limited the build. Works after the node has stopped.",
+     "mesh why src/parser.c"},
+    {"trace", command_trace, "[--html [FILE]]", "show the last build as a timeline",
+     "Prints Trace Event JSON, for Perfetto or Trace Compass, with a track for each core.\n\n"
+     "  --html   write one page instead, with CPU use and what limited the build: to FILE, else\n"
+     "           to stdout, or to mesh-trace.html if that is a terminal",
+     "mesh trace --html build.html"},
+    {"doctor", command_doctor, "[--json]", "check this PC and its network, and say what to mend",
+     "Checks the settings, key and door, the peers' ports and this PC's, multicast, the firewall,\n"
+     "the kernel, the sandbox, AppArmor, priorities, activity sources, memory and disk. Fails if\n"
+     "something is broken. With no node running, it sends nothing on the network.",
+     "mesh doctor"},
+    {"invite", command_invite, "[--open | --close | --guest [NAME] [--for DURATION]]",
+     "print a join code, or work the door",
+     "Whoever has the code can join with `mesh up CODE`, so pass it on privately.\n\n"
+     "  --open    also open the door: for 15 minutes, `mesh up` on this network needs no code\n"
+     "  --close   shut the door now, and print no code\n"
+     "  --guest   print a code that only borrows, under NAME, for DURATION (default: 8h)",
+     "ssh other-pc mesh up \"$(mesh invite)\""},
+    {"trust", command_trust, "[--yes | --remove] [NAME...] [--json]",
+     "choose which PCs get your source",
+     "Where a mesh has had a door, only PCs that you accept work for you. This lists the new ones\n"
+     "and asks. NAME, or a fingerprint, asks about that PC alone, even one that you refused.\n\n"
+     "  --yes      accept without asking, for scripts\n"
+     "  --remove   strike these PCs off: they get no more work, and their results are not used\n"
+     "  --json     only list the PCs",
+     "mesh trust --remove pc7"},
+    {"rekey", command_rekey, "[--without NAME]...", "give the live members a new key",
+     "Shuts the door, and voids join codes and guest tickets. PCs that are off must rejoin by\n"
+     "code.\n\n"
+     "  --without NAME   leave this member out, and drop its cached results; an id will do too",
+     "mesh rekey --without pc7"},
+    {"explore", command_explore, "[ssh HOST... | SCHEDULER -n N | --release] [FLAG...]",
+     "start nodes on other machines",
+     "They lend to this PC alone, and leave when its node stops. With no arguments, lists them.\n\n"
+     "  ssh HOST... [-- OPTION...]     one on each host, through your ssh with those options\n"
+     "  slurm -n N [-- OPTION...]      N Slurm jobs, with those options for sbatch\n"
+     "  NAME -n N [-- OPTION...]       N jobs, by explore.NAME.submit in the settings file\n"
+     "  --slots N, --memory SIZE       the most that each lends\n"
+     "  --wait DURATION                how long to wait for jobs to start (default: 10s)\n"
+     "  --release [TARGET...]          let all go, or these hosts, jobs or schedulers\n"
+     "  --json                         list them as JSON",
+     "mesh explore slurm -n 4 -- --cpus-per-task=16 --time=2:00:00"},
+    {"keygen", command_keygen, "", "print a new key, for `mesh up --key-file`",
+     "Nodes with the same key file form a mesh that has no door.",
+     "(umask 077; mesh keygen > room.key) && mesh up --key-file room.key"},
+    {"help", command_help, "[COMMAND]", "explain a command", "With no COMMAND, lists them all.",
+     "mesh help up"},
+    {"version", command_version, "", "print the version", "`mesh --version` does the same.",
+     "mesh version"},
+    {0},
+};
+
+static const struct cli_command *find_command(const char *name)
+{
+    for (const struct cli_command *command = commands; command->name; command++)
+        if (!strcmp(name, command->name))
+            return command;
+    return NULL;
+}
+
+static void print_overview(void)
+{
+    puts("usage: mesh COMMAND [ARGUMENT...]\n"
+         "       mesh COMPILER [ARGUMENT...]\n\n"
+         "Turns a room of Linux PCs into one build machine.\n");
+    for (const struct cli_command *command = commands; command->name; command++)
+        printf("  %-10s %s\n", command->name, command->summary);
+    printf("  %-10s %s\n", "COMPILER", "compile on the mesh: cc, c++, gcc, clang or any other");
+    puts("\nExample:\n"
+         "  mesh up            # on every PC\n"
+         "  mesh build make    # on any of them\n\n"
+         "`mesh help COMMAND` says more.");
+}
+
+static void print_compiler_help(void)
+{
+    puts("usage: mesh COMPILER [ARGUMENT...]\n\n"
+         "Runs the compiler on whichever PC has a free core, with the result it would give here.\n"
+         "With no node, or with MESH=off, it just runs the compiler.\n\n"
+         "Example:\n"
+         "  make -j\"$(mesh jobs)\" CC=\"mesh cc\" CXX=\"mesh c++\"");
+}
+
+static void print_settings(void)
+{
+    putchar('\n');
+    for (const struct setting *setting = settings_table; setting->key; setting++) {
+        char flag[64];
+        text_format(flag, sizeof flag, "--%s %s", setting->key,
+                    setting->value_name ? setting->value_name : "");
+        if (!(setting->traits & SETTING_RULE))
+            printf("  %-22s %s\n", flag, setting->help);
+    }
+    puts("\nEach of these is also a key in ~/.config/mesh/" CONFIG_FILE_NAME
+         ", which flags win over,\n"
+         "and in the administrator's " CONFIG_ADMIN_PATH ", which wins over flags.\n\n"
+         "  --check                print the settings that would apply, and start nothing\n"
+         "  --system               be the system service, which lends the PC for all its users\n"
+         "  --guest                borrow through that service; the first compile does this");
+}
+
+static void print_command_help(const struct cli_command *command)
+{
+    printf("usage: mesh %s%s%s\n       %s\n\n%s\n", command->name, command->arguments[0] ? " " : "",
+           command->arguments, command->summary, command->details);
+    if (command->run == command_up)
+        print_settings();
+    printf("\nExample:\n  %s\n", command->example);
+}
+
+static int command_help(int argc, char **argv)
+{
+    if (argc > 2)
+        return command_refuse_argument("help", argv[2]);
+    const struct cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
+    if (argc == 1)
+        print_overview();
+    else if (command && !command->details)
+        return command->run(2, (char *[]){argv[1], "--help", NULL});
+    else if (command)
+        print_command_help(command);
+    else if (!strcmp(argv[1], "cc") || !strcmp(argv[1], "c++") || !strcmp(argv[1], "COMPILER"))
+        print_compiler_help();
+    else
+        return cli_complain(EXIT_USAGE, "there is no command '%s'; see `mesh help`", argv[1]);
+    return EXIT_SUCCESS;
+}
+
+static int command_version(int argc, char **argv)
+{
+    if (argc > 1)
+        return command_refuse_argument("version", argv[1]);
+    puts("mesh " MESH_VERSION);
+    return EXIT_SUCCESS;
+}
 
 static bool asks_for_help(const char *word)
 {
@@ -32,7 +228,7 @@ static int run_command(const struct cli_command *command, int argc, char **argv)
         wants_help |= asks_for_help(argv[i]);
     int status = EXIT_SUCCESS;
     if (wants_help)
-        command_print_help(command);
+        print_command_help(command);
     else
         status = command->run(argc, argv);
     /* A key or a code that did not reach its file must not pass for success. */
@@ -61,7 +257,7 @@ static bool is_on_path(const char *name)
 static int refuse_word(const char *word)
 {
     struct suggestion suggestion = {.typed = word};
-    for (const struct cli_command *command = commands_table; command->name; command++)
+    for (const struct cli_command *command = commands; command->name; command++)
         suggest_candidate(&suggestion, command->name);
     if (suggestion.closest)
         return cli_complain(EXIT_NOT_FOUND,
@@ -94,7 +290,7 @@ int cli_main(int argc, char **argv)
         return recipe_line_main(argv + 2);
 
     const char *word = spell_out(argv[1]);
-    const struct cli_command *command = commands_find(word);
+    const struct cli_command *command = find_command(word);
     if (command)
         return run_command(command, argc - 1, argv + 1);
     if (word[0] == '-')

@@ -9,19 +9,6 @@
 
 #define EXIT_USAGE 2
 
-struct cli_command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *arguments, *summary;
-    const char *details, *example; /* NULL if the command answers --help itself */
-};
-
-/* Ends with a row whose name is NULL. */
-extern const struct cli_command commands_table[];
-
-/* NULL if there is no such command. */
-const struct cli_command *commands_find(const char *name);
-
 int command_up(int argc, char **argv);
 int command_down(int argc, char **argv);
 int command_leave(int argc, char **argv);
@@ -38,10 +25,11 @@ int command_cache(int argc, char **argv);
 int command_trace(int argc, char **argv);
 int command_why(int argc, char **argv);
 int command_explore(int argc, char **argv);
-int command_help(int argc, char **argv);
-int command_version(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_stats(int argc, char **argv);
+int command_top(int argc, char **argv);
+int command_tray(int argc, char **argv);
 
-void command_print_help(const struct cli_command *command);
 /* Prints "mesh: MESSAGE" on stderr, and returns `status`. */
 int cli_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The same for an error, with a hint if it is that no node is running. */

@@ -1,5 +1,4 @@
-#include "node/cli/doctor.h"
-
+/* mesh doctor: what keeps this PC from lending or borrowing, and what to do about it. */
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>

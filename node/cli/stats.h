@@ -11,6 +11,5 @@ struct stats {
     struct stats_totals total;
 };
 
-int command_stats(int argc, char **argv);
 void stats_format_table(const struct stats *stats, struct buf *out);
 void stats_format_json(const struct stats *stats, struct buf *out);

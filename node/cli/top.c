@@ -1,5 +1,4 @@
-#include "node/cli/top.h"
-
+/* mesh top: the terminal, and the loop that redraws it. */
 #include <limits.h>
 #include <locale.h>
 #include <poll.h>

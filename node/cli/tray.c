@@ -1,5 +1,4 @@
-#include "node/cli/tray.h"
-
+/* mesh tray: wires the icon and its menu to the nodes. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>

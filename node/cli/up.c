@@ -14,14 +14,13 @@
 #include "base/log.h"
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
-#include "node/cli/status_view.h"
+#include "node/cli/status.h"
 #include "node/cli/up_flags.h"
 #include "node/cluster/cluster.h"
 #include "node/control/socket.h"
 #include "node/daemon/node.h"
 #include "node/host/daemonize.h"
-#include "node/host/lock.h"
-#include "node/host/log_file.h"
+#include "node/host/paths.h"
 
 #define LOCK_WAIT_MS 5000
 #define START_WAIT_MS 30000
@@ -40,7 +39,7 @@ static bool node_listens(const struct paths *paths)
 static int claim_lock(const struct paths *paths, bool *is_running, struct err *err)
 {
     for (uint64_t deadline = clock_ms() + LOCK_WAIT_MS; clock_ms() < deadline;) {
-        int fd = lock_take(paths, err);
+        int fd = paths_take_lock(paths, err);
         if (fd >= 0 || err->number != EWOULDBLOCK)
             return fd;
         if ((*is_running = node_listens(paths)))
@@ -82,7 +81,7 @@ static int run_as_child(struct config *config, const struct paths *paths, int lo
     struct err err;
     struct node *node = NULL;
     int kept[] = {lock_fd, parent_fd};
-    if (!daemon_detach(kept, COUNT_OF(kept), &err) && !log_file_open(paths, &err))
+    if (!daemon_detach(kept, COUNT_OF(kept), &err) && !daemon_open_log(paths, &err))
         node = node_open(config, paths, lock_fd, &err);
     if (!node)
         log_info("cannot start: %s", err.text);

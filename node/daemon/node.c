@@ -9,8 +9,7 @@
 #include "base/log.h"
 #include "node/daemon/state.h"
 #include "node/host/daemonize.h"
-#include "node/host/lock.h"
-#include "node/host/log_file.h"
+#include "node/host/paths.h"
 #include "node/host/sysinfo.h"
 #include "node/trust/host_key.h"
 
@@ -147,9 +146,9 @@ static void on_housekeeping(uv_timer_t *housekeeping)
     log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");
     work_tick(node->work);
     if (!node->settings->in_foreground)
-        log_file_rotate(node->paths);
+        daemon_rotate_log(node->paths);
     if (uv_now(&node->loop) >= node->next_lock_refresh) {
-        lock_refresh(node->paths, node->lock_fd);
+        paths_refresh_lock(node->paths, node->lock_fd);
         node->next_lock_refresh = uv_now(&node->loop) + LOCK_REFRESH_MS;
     }
     if (is_guest_left_unused(node, &work)) {
@@ -304,7 +303,7 @@ struct node *node_open(struct config *config, const struct paths *paths, int loc
     node->cpus = sysinfo_cpus();
     identity_generate(&node->identity);
     open_handles(node);
-    lock_remove_leftovers(paths);
+    paths_remove_old_locks(paths);
     if (!open_parts(node, err))
         return node;
     node_stop(node);

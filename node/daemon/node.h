@@ -7,7 +7,8 @@
 
 struct node;
 
-/* `config` and `directories` outlive the node; `lock_fd` is from lock_take. NULL on failure. */
+/* `config` and `directories` outlive the node; `lock_fd` is from paths_take_lock. NULL on failure.
+ */
 struct node *node_open(struct config *config, const struct paths *paths, int lock_fd,
                        struct err *err);
 /* Runs until a signal or `mesh down` stops the node, then frees it. The process should exit next:

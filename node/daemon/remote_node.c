@@ -10,8 +10,8 @@
 #include "node/daemon/state.h"
 #include "node/explore/protocol.h"
 #include "node/explore/tunnel.h"
-#include "node/host/lock.h"
-#include "node/host/memory_limit.h"
+#include "node/host/paths.h"
+#include "node/host/sysinfo.h"
 #include "node/io/send.h"
 
 #define TICK_MS 250
@@ -228,7 +228,7 @@ int remote_node_run(const struct bootstrap_params *params, int tunnel_fd, const 
         return err_set(err, "the origin's orders name no address to call");
     setenv("MESH_HOME", dir, 1);
     if (!configure(&config, params, tunnel_fd < 0, err) && !paths_find(&paths, true, err)) {
-        int lock_fd = lock_take(&paths, err);
+        int lock_fd = paths_take_lock(&paths, err);
         node = lock_fd < 0 ? NULL : node_open(&config, &paths, lock_fd, err);
     }
     int status = node ? serve(node, params, tunnel_fd, err) : -1;

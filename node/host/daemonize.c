@@ -4,15 +4,20 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/path.h"
+
 /* The hard limit can be a billion, and some programs close descriptors by counting up to it. */
 #define WANTED_DESCRIPTORS 65536
+#define LOG_FILE_SIZE (1 * MIB)
 
 void daemon_fill_standard_streams(void)
 {
@@ -94,4 +99,26 @@ int daemon_prepare(struct err *err)
     signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
     return chdir("/") ? err_system(err, "cannot change to /") : 0;
+}
+
+int daemon_open_log(const struct paths *paths, struct err *err)
+{
+    struct stat about;
+    char *path = path_join(paths->local, LOG_FILE_NAME), *older = mem_format("%s.1", path);
+    if (!stat(path, &about) && about.st_size >= (off_t)LOG_FILE_SIZE)
+        rename(path, older);
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int status = fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? err_system(err, "%s", path) : 0;
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    free(older);
+    return status;
+}
+
+void daemon_rotate_log(const struct paths *paths)
+{
+    struct stat about;
+    if (!fstat(STDERR_FILENO, &about) && (about.st_size >= (off_t)LOG_FILE_SIZE || !about.st_nlink))
+        daemon_open_log(paths, NULL);
 }

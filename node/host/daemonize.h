@@ -1,9 +1,9 @@
 /* Making a process fit to be a node, whatever started it. */
 #pragma once
 
-#include <stddef.h>
+#include "node/host/paths.h"
 
-#include "base/err.h"
+#define LOG_FILE_NAME "node.log"
 
 /* Opens /dev/null in place of any standard stream that is closed. */
 void daemon_fill_standard_streams(void);
@@ -16,3 +16,8 @@ int daemon_detach(const int *kept, size_t kept_count, struct err *err);
 void daemon_notify_ready(void);
 /* Resets signals, raises the limit on descriptors and leaves the working directory. */
 int daemon_prepare(struct err *err);
+
+/* Points stderr at the log of a detached node. A full one first becomes node.log.1. */
+int daemon_open_log(const struct paths *paths, struct err *err);
+/* Starts a new log if this one is full, or was deleted. */
+void daemon_rotate_log(const struct paths *paths);

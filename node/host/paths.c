@@ -1,12 +1,15 @@
 #include "node/host/paths.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -16,6 +19,8 @@
 
 /* Room for the names that are put below a directory. */
 #define LONGEST_DIR (LIMIT_PATH - 512)
+#define ABANDONED_AFTER_SECONDS (24 * 3600)
+#define OWN_PROGRAM "/proc/self/exe"
 
 static const char *variable(const char *name)
 {
@@ -170,4 +175,81 @@ int paths_find(struct paths *paths, bool create, struct err *err)
     if (file_make_dirs(paths->state, 0700, err) || resolve(paths->state, err))
         return -1;
     return paths_make_local(paths, err);
+}
+
+static bool is_copy(const char *path)
+{
+    struct buf own = {0}, other = {0};
+    bool is_same = !file_read(path, GIB, &other, NULL) &&
+                   !file_read(OWN_PROGRAM, other.size, &own, NULL) &&
+                   span_equal(buf_span(&own), buf_span(&other));
+    buf_free(&own);
+    buf_free(&other);
+    return is_same;
+}
+
+char *paths_sandbox_program(void)
+{
+    char own[LIMIT_PATH];
+    char *path = realpath(OWN_PROGRAM, own) ? mem_format("%s-sandbox", own) : NULL;
+    if (path && is_copy(path))
+        return path;
+    free(path);
+    return mem_copy_text(OWN_PROGRAM);
+}
+
+/* The lock that keeps a PC to one node per directory. The kernel releases it however the node ends.
+ * Its file stays, since unlinking it would let two nodes lock different files of one name. */
+
+int paths_take_lock(const struct paths *paths, struct err *err)
+{
+    char *path = path_join(paths->local, paths->lock_name);
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB)) {
+        err_system(err, "cannot lock %s", path);
+        if (fd >= 0)
+            close(fd);
+        fd = -1;
+    }
+    free(path);
+    return fd;
+}
+
+void paths_refresh_lock(const struct paths *paths, int lock_fd)
+{
+    char *socket_path = path_join(paths->local, paths->socket_name);
+    utimensat(AT_FDCWD, socket_path, NULL, AT_SYMLINK_NOFOLLOW);
+    futimens(lock_fd, NULL);
+    free(socket_path);
+}
+
+/* Another boot id may be a clone that is running now, and NFS does not always carry its lock to
+ * this PC. So the file must also have gone long without a refresh. */
+static void remove_if_abandoned(int dir_fd, const char *lock_name)
+{
+    struct stat about;
+    int fd = openat(dir_fd, lock_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (!fstat(fd, &about) && time(NULL) - about.st_mtime > ABANDONED_AFTER_SECONDS &&
+        !flock(fd, LOCK_EX | LOCK_NB)) {
+        int boot_length = (int)(strlen(lock_name) - strlen(PATHS_LOCK_SUFFIX));
+        char *socket_name = mem_format("%.*s" PATHS_SOCKET_SUFFIX, boot_length, lock_name);
+        unlinkat(dir_fd, socket_name, 0);
+        unlinkat(dir_fd, lock_name, 0);
+        free(socket_name);
+    }
+    close(fd);
+}
+
+void paths_remove_old_locks(const struct paths *paths)
+{
+    DIR *listing = opendir(paths->local);
+    if (!listing)
+        return;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (text_ends_with(entry->d_name, PATHS_LOCK_SUFFIX) &&
+            strcmp(entry->d_name, paths->lock_name) != 0)
+            remove_if_abandoned(dirfd(listing), entry->d_name);
+    closedir(listing);
 }

@@ -30,3 +30,16 @@ int paths_make_local(struct paths *paths, struct err *err);
 void paths_forget_foreign_home(void);
 /* An O_PATH descriptor of a directory that is this user's and closed to others; or -1. */
 int paths_open_private(const char *path, struct err *err);
+/* The program to start for what needs user namespaces. AppArmor grants them by path, so they go to
+ * a copy of mesh with "-sandbox" added to its name. If there is none or it differs, as after an
+ * upgrade, this is mesh itself, since the two ends must be of one build. The caller frees it. */
+char *paths_sandbox_program(void);
+
+/* Returns a close-on-exec descriptor that holds the lock; or -1, with err->number EWOULDBLOCK if
+ * another process has it. */
+int paths_take_lock(const struct paths *paths, struct err *err);
+/* Call at least hourly. Marks the lock and the socket as in use, for paths_remove_old_locks on
+ * other PCs and for whatever cleans /var/tmp. */
+void paths_refresh_lock(const struct paths *paths, int lock_fd);
+/* Removes the sockets and locks of earlier boots. */
+void paths_remove_old_locks(const struct paths *paths);

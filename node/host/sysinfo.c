@@ -10,9 +10,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/str.h"
 #include "node/host/cgroup.h"
-#include "node/host/memory_limit.h"
+#include "node/host/usage.h"
 
 uint32_t sysinfo_cpus(void)
 {
@@ -27,6 +28,22 @@ void sysinfo_host_name(char out[SYSINFO_HOST_NAME_SIZE])
     struct utsname system;
     bool is_named = !uname(&system) && system.nodename[0];
     text_copy(out, SYSINFO_HOST_NAME_SIZE, is_named ? system.nodename : "localhost");
+}
+
+static uint32_t memory_limit_mb;
+
+void sysinfo_set_memory_limit(uint32_t mb)
+{
+    memory_limit_mb = mb;
+}
+
+static uint32_t memory_limit_left_mb(void)
+{
+    if (!memory_limit_mb)
+        return UINT32_MAX;
+    /* Shared pages count once for each process, as a scheduler that polls counts them too. */
+    uint32_t used_mb = usage_of_tree(getpid()).resident_mb;
+    return memory_limit_mb - MIN_OF(used_mb, memory_limit_mb);
 }
 
 uint32_t sysinfo_free_mb(void)

@@ -69,6 +69,10 @@ struct source_kind {
 extern const struct source_kind source_evdev, source_input_helper, source_x11, source_wayland,
     source_mutter, source_logind, source_terminal;
 
+/* Whether the owner is present, as in doubt they are. Away takes a source that says so, none that
+ * disagrees, and no desktop that all of them miss. */
+bool idle_combine(const struct idle_finding *findings, size_t count);
+
 void source_report(struct idle_source *source, enum activity activity);
 /* The state of a source that sees the desktop of this process's user. Zeroed otherwise. */
 void *source_new_for_session(struct source_context *context, size_t size);

@@ -1,5 +1,4 @@
 #include "node/lender/sandbox_pool.h"
-#include "node/host/sandbox_program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +12,7 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "node/daemon/work.h"
+#include "node/host/paths.h"
 #include "node/io/exit_watch.h"
 #include "node/io/send.h"
 #include "node/lender/download.h"
@@ -47,7 +47,7 @@ static int start_zygote(struct lender *lender, struct err *err)
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char *program = sandbox_program_path();
+    char *program = paths_sandbox_program();
     int error = posix_spawn(&lender->zygote, program, &actions, &attributes,
                             (char *[]){"mesh", WORK_SUPERVISOR_ARGUMENT, NULL}, (char *[]){NULL});
     free(program);

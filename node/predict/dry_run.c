@@ -13,7 +13,7 @@
 #include "base/hashmap.h"
 #include "base/limits.h"
 #include "base/wire.h"
-#include "node/host/sandbox_program.h"
+#include "node/host/paths.h"
 #include "node/predict/overlay.h"
 #include "node/predict/shell_line.h"
 #include "node/preload/environment.h"
@@ -183,7 +183,7 @@ void dry_run_predict(const struct build_tool *tool, int fd)
     wire_put_strings(&out, "argv", &tool->argv);
     wire_put_strings(&out, "env", &tool->env);
     wire_put_uint(&out, "fd", (uint64_t)fd);
-    char *program = sandbox_program_path();
+    char *program = paths_sandbox_program();
     int file = memfd_create("dry-run", MFD_CLOEXEC);
     if (file >= 0 && !file_write_fd(file, buf_span(&request), NULL) && !lseek(file, 0, SEEK_SET) &&
         dup2(file, STDIN_FILENO) >= 0 && !fcntl(fd, F_SETFD, 0))

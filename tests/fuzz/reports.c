@@ -1,6 +1,6 @@
 /* What nodes and wrappers report, as far as the terminal. */
 #include "node/build/summary.h"
-#include "node/cli/status_view.h"
+#include "node/cli/status.h"
 #include "node/wrapper/task_log.h"
 #include "tests/fuzz/fuzz.h"
 

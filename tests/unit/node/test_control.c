@@ -1,6 +1,4 @@
 /* The directories, the lock and both ends of the node's socket. */
-#include "tests/unit/unit.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,9 +13,10 @@
 #include "node/control/client.h"
 #include "node/control/server.h"
 #include "node/control/socket.h"
-#include "node/host/lock.h"
+#include "node/host/paths.h"
 #include "node/host/sysinfo.h"
 #include "node/proto/control.h"
+#include "tests/unit/unit.h"
 
 static char home[64];
 static struct paths paths;
@@ -143,7 +142,7 @@ static void a_host_that_had_its_own_node_uses_no_other(void **state)
 {
     (void)state;
     int other = listen_as("other name");
-    close(lock_take(&paths, NULL));
+    close(paths_take_lock(&paths, NULL));
     assert_false(connects());
     close(other);
 }
@@ -151,11 +150,11 @@ static void a_host_that_had_its_own_node_uses_no_other(void **state)
 static void the_lock_has_one_holder(void **state)
 {
     (void)state;
-    int held = lock_take(&paths, NULL);
-    assert_int_equal(lock_take(&paths, &err), -1);
+    int held = paths_take_lock(&paths, NULL);
+    assert_int_equal(paths_take_lock(&paths, &err), -1);
     assert_int_equal(err.number, EWOULDBLOCK);
     close(held);
-    held = lock_take(&paths, NULL);
+    held = paths_take_lock(&paths, NULL);
     assert_true(held >= 0);
     close(held);
 }
@@ -165,14 +164,14 @@ static bool outlives_cleaning(bool is_old, bool is_held)
     struct paths boot = paths;
     text_copy(boot.lock_name, sizeof boot.lock_name, "boot" PATHS_LOCK_SUFFIX);
     text_copy(boot.socket_name, sizeof boot.socket_name, "boot" PATHS_SOCKET_SUFFIX);
-    int lock = lock_take(&boot, NULL);
+    int lock = paths_take_lock(&boot, NULL);
     close(control_socket_listen(&boot, NULL));
-    lock_refresh(&boot, lock);
+    paths_refresh_lock(&boot, lock);
     if (is_old)
         futimens(lock, (struct timespec[2]){{.tv_sec = 1}, {.tv_sec = 1}});
     if (!is_held)
         close(lock);
-    lock_remove_leftovers(&paths);
+    paths_remove_old_locks(&paths);
     if (is_held)
         close(lock);
     char *path = path_join(boot.local, boot.socket_name);

@@ -1,8 +1,7 @@
-#include "tests/unit/unit.h"
-
 #include "base/limits.h"
-#include "node/idle/combine.h"
 #include "node/idle/idle.h"
+#include "node/idle/source.h"
+#include "tests/unit/unit.h"
 
 #define IS_PRESENT(...)                                                                            \
     idle_combine((struct idle_finding[]){__VA_ARGS__},                                             \

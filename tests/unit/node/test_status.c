@@ -1,9 +1,8 @@
-#include "tests/unit/unit.h"
-
 #include <stdlib.h>
 #include <string.h>
 
-#include "node/cli/status_view.h"
+#include "node/cli/status.h"
+#include "tests/unit/unit.h"
 
 static struct member member(const char *name, enum member_state state, uint32_t slots)
 {

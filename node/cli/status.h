@@ -1,4 +1,4 @@
-/* A node's report, for people and for programs. */
+/* mesh status and mesh jobs: a node's report, for people and for programs. */
 #pragma once
 
 #include <stdio.h>

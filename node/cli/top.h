@@ -1,4 +1,0 @@
-/* mesh top. */
-#pragma once
-
-int command_top(int argc, char **argv);
