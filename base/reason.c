@@ -5,7 +5,7 @@
 
 #include "base/str.h"
 
-static const char generic_advice[] = "See \"What stays home\" in docs/compiles.md.";
+static const char generic_advice[] = "See \"What runs locally\" in docs/using.md.";
 
 static const struct {
     const char *text, *advice;
@@ -20,7 +20,7 @@ static const struct {
     [REASON_CONTAINER] = {"it runs in another container or chroot than the node",
                           "Start a node inside the container."},
     [REASON_FORBIDDEN] = {"the administrator does not allow borrowing",
-                          "Ask the administrator; see docs/config.md."},
+                          "Ask the administrator; see docs/administering.md."},
     [REASON_ERRORS] = {"it has errors, which are always confirmed at home",
                        "Mend the errors. A command that fails is run here, so that its messages "
                        "are exact."},
@@ -40,7 +40,7 @@ static const struct {
                           "A peer was slow or in use; `mesh trace` shows which."},
     [REASON_PEER_FAULT] = {"it failed on a peer", "That peer's node.log has more."},
     [REASON_ARCHITECTURE] = {"no peer can run its kind",
-                             "Install the cross compiler on the peers; see docs/architectures.md."},
+                             "Install the cross compiler on the peers; see docs/using.md."},
     [REASON_PROCESSOR] = {"no peer has this PC's processor, which -march=native names",
                           "Name the processor, as in -march=x86-64-v3."},
     [REASON_MEMORY] = {"no peer has the memory for it",

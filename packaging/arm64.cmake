@@ -1,4 +1,4 @@
-# Cross-builds mesh for arm64; see docs/architectures.md.
+# Cross-builds mesh for arm64; see docs/administering.md.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)

@@ -2,16 +2,16 @@
 set(packaging ${CMAKE_CURRENT_LIST_DIR})
 set(changelog ${packaging}/debian/changelog)
 
-if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
-  add_custom_command(OUTPUT mesh.1.gz
-    COMMAND ${packaging}/make-manual mesh.1.gz ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:mesh>
-    DEPENDS mesh ${packaging}/make-manual ${packaging}/mesh.1.in VERBATIM)
-  add_custom_command(OUTPUT changelog.gz
-    COMMAND gzip -9n < ${changelog} > changelog.gz DEPENDS ${changelog} VERBATIM)
-  add_custom_target(manual ALL DEPENDS mesh.1.gz changelog.gz)
-  install(FILES ${PROJECT_BINARY_DIR}/changelog.gz TYPE DOC)
-  install(FILES ${PROJECT_BINARY_DIR}/mesh.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-endif()
+add_custom_command(OUTPUT mesh.1.gz
+  COMMAND ${packaging}/make-manual mesh.1.gz ${PROJECT_VERSION}
+  DEPENDS ${PROJECT_SOURCE_DIR}/docs/reference.md ${packaging}/make-manual ${packaging}/mesh.1.in
+  VERBATIM)
+add_custom_command(OUTPUT changelog.gz
+  COMMAND gzip -9n < ${changelog} > changelog.gz DEPENDS ${changelog} VERBATIM)
+add_custom_target(manual ALL DEPENDS mesh.1.gz changelog.gz)
+add_dependencies(manual mesh) # scripts/install and scripts/package build only this target
+install(FILES ${PROJECT_BINARY_DIR}/changelog.gz TYPE DOC)
+install(FILES ${PROJECT_BINARY_DIR}/mesh.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 install(FILES ${packaging}/completion.bash
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME mesh)

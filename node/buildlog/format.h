@@ -1,5 +1,5 @@
 /* The record of the last build, as it is stored: frames that each hold one message. Times are
- * microseconds since the build began, by the origin's clock. docs/explaining.md has the fields. */
+ * microseconds since the build began, by the origin's clock. docs/protocol.md has the format. */
 #pragma once
 
 /* Version 1 lacks "reason_code" and "asked", and is read all the same. */

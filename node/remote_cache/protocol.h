@@ -1,4 +1,4 @@
-/* Messages between exchanges. docs/cache-protocol.md describes them. */
+/* Messages between exchanges. docs/protocol.md describes them. */
 #pragma once
 
 #include "base/limits.h"

@@ -1,4 +1,4 @@
-"""The figures in docs/owner.md. Not part of the test run: start it as root on a quiet machine, with
+"""Figures for docs/performance.md. Not part of the test run: start it as root on a quiet machine, with
 
     /usr/bin/python3 -m pytest -s tests/e2e/measure_owner.py
 """

@@ -1,4 +1,4 @@
-"""Long trials of faults in emulated rooms, outside CI. docs/faults.md has the method and the figures."""
+"""Long trials of faults in emulated rooms, outside CI. docs/performance.md has the figures."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Each line in the table of docs/building.md builds a project on a peer."""
+"""Each line in the table of docs/using.md builds a project on a peer."""
 
 import re
 from pathlib import Path
@@ -26,7 +26,7 @@ PROJECTS = {
         "CC=cc CXX=c++ meson setup build"),
 }
 LINES = dict(re.findall(r"^\| (\w+) \| `(mesh build [^`]*)` \|",
-                        (Path(__file__).parents[2] / "docs/building.md").read_text(), re.M))
+                        (Path(__file__).parents[2] / "docs/using.md").read_text(), re.M))
 
 
 @pytest.fixture(scope="module")

@@ -24,21 +24,25 @@ def helps(mesh_binary):
 
 
 def test_every_command_has_help_with_an_example(pc, helps):
-    reference = (SOURCE / "docs/commands.md").read_text()
+    reference = (SOURCE / "docs/reference.md").read_text()
     for name, text in helps.items():
         assert pc.run(f"mesh {name} --help").stdout == text
         assert text.startswith(f"usage: mesh {name}") and f"mesh {name}" in text.split("\nExample:\n")[1]
-        assert re.search(f"`mesh (--)?{name}", reference), f"docs/commands.md lacks {name}"
+        assert re.search(f"`mesh (--)?{name}", reference), f"docs/reference.md lacks {name}"
 
 
-def test_the_man_page_has_all_of_the_help(mesh_binary, helps, tmp_path):
+def test_the_man_page_has_the_reference_and_every_flag(helps, tmp_path):
     need("groff")
-    output_of(SOURCE / "packaging/make-manual", tmp_path / "page", mesh_binary)
+    output_of(SOURCE / "packaging/make-manual", tmp_path / "page", "1.2.3")
     page = output_of("groff", "-man", "-ww", "-Tascii", "-P-cbou", stderr=subprocess.STDOUT,
                      input=gzip.decompress((tmp_path / "page").read_bytes()).decode())
-    assert "troff:" not in page
-    for text in helps.values():
-        assert "".join(text.split()[1:]) in "".join(page.split())
+    assert "troff:" not in page and "mesh 1.2.3" in page
+    assert "`" not in page and "](" not in page
+    reference = (SOURCE / "docs/reference.md").read_text().replace("\\|", "|")
+    for code in re.findall(r"(?<!`)`([^`\n]+)`", reference):
+        assert "".join(code.split()) in "".join(page.split())
+    flags = set(re.findall(r"--[a-z-]+", " ".join(text.split("\nExample:")[0] for text in helps.values())))
+    assert flags - {"--build"} <= set(re.findall(r"--[a-z-]+", page))  # that one is cmake's
 
 
 def test_completion_follows_the_help(mesh_binary, helps):

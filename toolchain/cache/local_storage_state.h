@@ -1,4 +1,4 @@
-/* What the parts of the vault share. docs/cache-protocol.md describes the files. */
+/* What the parts of the vault share. docs/protocol.md describes the files. */
 #pragma once
 
 #include "toolchain/cache/cache_entry.h"
