@@ -14,6 +14,8 @@ int frame_take(struct span *stream, size_t most, struct span *message, struct er
 
 /* Never raises SIGPIPE. */
 int frame_send(int socket_fd, struct span message, struct err *err);
+/* The same, and passes `fd` along unless it is -1. */
+int frame_send_with_fd(int socket_fd, struct span message, int fd, struct err *err);
 /* Replaces the contents of `message`. The end of the stream is an error too. */
 int frame_receive(int socket_fd, size_t most, struct buf *message, struct err *err);
 /* The same. A descriptor that was passed along replaces `*fd`, which is closed unless it is -1. */

@@ -8,7 +8,7 @@
 #include "base/limits.h"
 
 /* Nodes that differ in this refuse each other. Added fields and messages do not change it. */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 /* The numbers travel. */
 enum priority {

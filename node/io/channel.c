@@ -42,7 +42,9 @@ struct channel {
     struct send_queue frames; /* what channel_send was given */
     struct send_queue sealed; /* TLS records */
     int attached_fd;          /* goes with the next write; or -1 */
-    char *failure;            /* found inside a channel_ call, and reported from the loop */
+    int received_fd;          /* or -1 */
+    bool expects_fd;
+    char *failure; /* found inside a channel_ call, and reported from the loop */
 
     bool is_open;      /* frames may pass */
     bool owes_drained; /* something was sent since the last `drained` */
@@ -94,6 +96,8 @@ static void end(struct channel *channel, const char *why)
         uv_close((uv_handle_t *)&channel->poll, on_handle_closed);
     if (channel->fd >= 0)
         close(channel->fd);
+    if (channel->received_fd >= 0)
+        close(channel_take_fd(channel));
     drop_attached(channel);
     if (channel->callbacks->closed)
         channel->callbacks->closed(channel->context, why);
@@ -248,7 +252,8 @@ static bool receive(struct channel *channel)
 {
     static uint8_t scratch[TURN_SIZE]; /* shared: there is one loop, and callbacks do not run it */
     struct err err;
-    ssize_t got = recv(channel->fd, scratch, sizeof scratch, 0);
+    ssize_t got = socket_receive(channel->fd, scratch, sizeof scratch, 0,
+                                 channel->expects_fd ? &channel->received_fd : NULL);
     if (got <= 0) {
         if (got == 0 || (errno != EAGAIN && errno != EINTR))
             end(channel, got ? strerror(errno) : "the peer closed the connection");
@@ -364,7 +369,7 @@ static struct channel *create(uv_loop_t *loop, int socket_fd, size_t frame_limit
 {
     struct channel *channel = mem_new(sizeof *channel);
     channel->fd = socket_fd;
-    channel->attached_fd = -1;
+    channel->attached_fd = channel->received_fd = -1;
     channel->frame_limit = frame_limit;
     channel->callbacks = &no_callbacks;
     channel->last_heard = uv_now(loop);
@@ -469,6 +474,18 @@ void channel_attach(struct channel *channel, int fd)
     channel->attached_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (channel->attached_fd < 0)
         end_soon(channel, strerror(errno));
+}
+
+void channel_expect_fd(struct channel *channel)
+{
+    channel->expects_fd = true;
+}
+
+int channel_take_fd(struct channel *channel)
+{
+    int fd = channel->received_fd;
+    channel->received_fd = -1;
+    return fd;
 }
 
 void channel_push(struct channel *channel)

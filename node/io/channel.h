@@ -67,6 +67,10 @@ void channel_listen(struct channel *channel, const struct channel_callbacks *cal
 void channel_send(struct channel *channel, struct span message);
 /* On a Unix socket: passes a copy of `fd`, unless it is -1, no later than the next message. */
 void channel_attach(struct channel *channel, int fd);
+/* On a Unix socket: from now on, keeps the last descriptor that the peer passes. */
+void channel_expect_fd(struct channel *channel);
+/* That descriptor, which the caller closes; or -1. */
+int channel_take_fd(struct channel *channel);
 /* Writes now what it can, for when the rest of this turn may be long. */
 void channel_push(struct channel *channel);
 /* Bytes that have not gone to the kernel yet. */

@@ -19,6 +19,14 @@ static inline void send_and_free(struct channel *channel, struct buf *message)
     buf_free(message);
 }
 
+/* A message that has only its type. */
+static inline void send_empty(struct channel *channel, unsigned type)
+{
+    struct buf message = {0};
+    wire_begin_message(&message, type);
+    send_and_free(channel, &message);
+}
+
 /* A message with no fields, or with one number if there is a `key`. */
 static inline void send_brief(struct channel *channel, unsigned type, const char *key,
                               uint64_t value)

@@ -46,14 +46,6 @@ static bool is_stored(const struct origin_conn *conn, const struct fact *fact)
     return !access(path, F_OK);
 }
 
-static struct wire_out begin_fetch(struct buf *message)
-{
-    struct wire_out out = wire_begin_message(message, PEER_FETCH);
-    wire_put_bool(&out, "bundles", true);
-    wire_put_bool(&out, "relays", true);
-    return out;
-}
-
 static void request_add(struct fetch_request *request, const struct fact *fact)
 {
     struct hashmap *downloads = &request->conn->downloads;
@@ -72,7 +64,7 @@ static void request_add(struct fetch_request *request, const struct fact *fact)
     hashmap_put(downloads, key, download);
     request->conn->lender->download_count++;
     if (!request->message.size) {
-        struct wire_out out = begin_fetch(&request->message);
+        struct wire_out out = wire_begin_message(&request->message, PEER_FETCH);
         request->ids = wire_put_array(&out, "ids");
     }
     wire_put_uint(&request->ids, NULL, fact->id);
@@ -157,7 +149,7 @@ static void turn_to_origin(void *context, const char *why)
         pull_end(download->pull);
     download->pull = NULL;
     struct buf message = {0};
-    struct wire_out out = begin_fetch(&message);
+    struct wire_out out = wire_begin_message(&message, PEER_FETCH);
     wire_put_bool(&out, "direct", true);
     wire_put_uint(&out, "from", download->size - download->left);
     struct wire_out ids = wire_put_array(&out, "ids");

@@ -7,7 +7,7 @@
 int download_prefetch(struct origin_conn *conn, struct span sealed_facts, struct err *err);
 /* Answers a SUPERVISOR_FETCH once the file is there. */
 void download_for_sandbox(struct pooled_sandbox *sandbox, const wire_value *message);
-/* These take a PEER_CHUNK, a PEER_BUNDLE and a PEER_REFER, and fail if the origin breaks the
+/* These take a CHUNK, a PEER_BUNDLE and a PEER_REFER, and fail if the origin breaks the
  * protocol. */
 int download_receive(struct origin_conn *conn, const wire_value *message, struct err *err);
 int download_receive_bundle(struct origin_conn *conn, const wire_value *message, struct err *err);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "node/io/send.h"
+#include "node/io/chunk.h"
 #include "node/lender/cache_publish.h"
 #include "node/lender/sandbox_pool.h"
 #include "node/proto/peer.h"
@@ -199,12 +199,11 @@ void hold_finish(struct lease *lease, const wire_value *reply)
     struct signature signature =
         attestation_sign(&signed_result, lease->conn->lender->options.credentials->identity);
     struct buf message = {0};
-    for (; result.size > LIMIT_CHUNK; result.data += LIMIT_CHUNK, result.size -= LIMIT_CHUNK) {
-        struct wire_out part = wire_begin_message(&message, PEER_PART);
-        wire_put_uint(&part, "lease", lease->id);
-        wire_put_bytes(&part, "outcome", span_of(result.data, LIMIT_CHUNK));
-        send_and_free(channel, &message);
-    }
+    bool is_large = result.size > LIMIT_CHUNK;
+    /* All at once: the result is in memory either way, and its sandbox is wanted for the next task.
+     */
+    for (size_t sent = 0; is_large && sent < result.size;)
+        sent = chunk_send(channel, lease->id, result, sent);
     struct wire_out out = wire_begin_message(&message, PEER_RESULT);
     wire_put_uint(&out, "lease", lease->id);
     wire_put_uint(&out, "ending", wire_uint(reply, "ending"));
@@ -212,7 +211,8 @@ void hold_finish(struct lease *lease, const wire_value *reply)
     wire_put_bool(&out, "read_clock", wire_bool(reply, "read_clock"));
     wire_put_bool(&out, "blind_writes", wire_bool(reply, "blind_writes"));
     wire_put_bytes(&out, "seen", wire_bytes(reply, "seen"));
-    wire_put_bytes(&out, "outcome", result);
+    if (!is_large)
+        wire_put_bytes(&out, "outcome", result);
     wire_put_uint(&out, "cpu_ms", wire_uint(reply, "cpu_ms"));
     wire_put_uint(&out, "peak_kb", wire_uint(reply, "peak_kb"));
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));

@@ -6,7 +6,7 @@
 
 #include "base/frame.h"
 #include "base/log.h"
-#include "node/io/send.h"
+#include "node/io/chunk.h"
 #include "node/io/tcp.h"
 #include "node/lender/cas_expiry.h"
 #include "node/lender/download.h"
@@ -85,7 +85,7 @@ static int obey(struct origin_conn *conn, const wire_value *message, struct err 
         return 0;
     case PEER_FACTS:
         return on_facts(conn, message, err);
-    case PEER_CHUNK:
+    case CHUNK:
         return download_receive(conn, message, err);
     case PEER_BUNDLE:
         return download_receive_bundle(conn, message, err);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "node/io/send.h"
+#include "node/io/chunk.h"
 #include "node/lender/relay_pull.h"
 #include "node/proto/peer.h"
 
@@ -62,8 +62,7 @@ static void pump(struct relay_follower *follower)
 {
     struct relay_spool *spool = follower->spool;
     spool->used_at = uv_now(spool->lender->loop);
-    while (follower->next < spool->sizes.count &&
-           channel_backlog(follower->channel) < PEER_FILE_BACKLOG) {
+    while (follower->next < spool->sizes.count && !chunk_must_wait(follower->channel)) {
         if (!send_next(follower)) {
             dismiss(follower);
             return;
@@ -181,7 +180,7 @@ void spool_add(struct relay_spool *spool, struct span block, bool is_last, uint6
     struct err err;
     if (spool->fd < 0)
         return;
-    struct wire_out out = wire_begin_message(&message, PEER_CHUNK);
+    struct wire_out out = wire_begin_message(&message, CHUNK);
     wire_put_bytes(&out, "data", block);
     wire_put_bool(&out, "last", is_last);
     wire_put_uint(&out, "gap_ms", gap_ms);

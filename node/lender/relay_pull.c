@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "node/io/send.h"
+#include "node/io/chunk.h"
 #include "node/proto/peer.h"
 
 struct relay_pull {
@@ -33,7 +33,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
 {
     (void)bytes;
     struct relay_pull *pull = context;
-    if (wire_type(message) != PEER_CHUNK)
+    if (wire_type(message) != CHUNK)
         return;
     pull->fed_at = uv_now(pull->lender->loop);
     pull->callbacks->chunk(pull->context, message);

@@ -28,7 +28,7 @@ void lender_conn_disconnect(struct lender_conn *conn, bool has_failed)
     prefetch_state_free(&conn->prefetch);
     upload_free(&conn->upload);
     free(conn->copies.items);
-    buf_free(&conn->parts);
+    chunk_reader_clear(&conn->large_result);
     *conn = (struct lender_conn){.origin = origin,
                                  .member = conn->member,
                                  .lender = conn->lender,
@@ -147,9 +147,8 @@ static void on_fetch(struct lender_conn *conn, const wire_value *message)
         fail(conn, "it asked for too many files");
         return;
     }
-    bool may_refer = wire_bool(message, "relays") && !wire_bool(message, "direct");
+    bool may_refer = !wire_bool(message, "direct");
     uint64_t offset = wire_uint(message, "from");
-    conn->upload.takes_bundles |= wire_bool(message, "bundles");
     for (size_t i = 0; i < wire_count(ids); i++) {
         uint32_t id = (uint32_t)wire_as_uint(wire_at(ids, i));
         const struct cached_path *file = fact_sync_fetchable(conn->fact_sync, id);
@@ -159,41 +158,35 @@ static void on_fetch(struct lender_conn *conn, const wire_value *message)
     on_drained(conn);
 }
 
-/* The lender is not to blame, and another's result would not fit either. */
-static void decline_result(struct lender_conn *conn, struct dispatch_lease *lease,
-                           const struct err *why)
+static void on_chunk(struct lender_conn *conn, const wire_value *message)
 {
-    struct request *request = lease->job->owner;
-    buf_free(&conn->parts);
-    buildlog_lease_ended(lease, ATTEMPT_REFUSED);
-    dispatch_end_lease(&conn->origin->dispatch, uv_now(conn->origin->loop), lease, LEASE_FINISHED);
-    request_fall_back(request,
-                      reason_format(REASON_DISK, "%s: %s", reason_of(REASON_DISK).text, why->text));
+    struct chunk chunk = WIRE_READ(chunk, message);
+    struct dispatch_lease *lease = dispatch_find_lease(conn->lender, chunk.id);
+    struct err why = {0};
+    conn->large_result.discards |= !lease;
+    if (chunk_reader_add(&conn->large_result, &chunk, LIMIT_RESULT, &why) < 0) {
+        fail(conn, "its result is too large, or its chunks do not add up");
+    } else if (lease && conn->large_result.discards) {
+        /* The lender is not to blame, and another's result would not fit either. */
+        struct request *request = lease->job->owner;
+        buildlog_lease_ended(lease, ATTEMPT_REFUSED);
+        dispatch_end_lease(&conn->origin->dispatch, uv_now(conn->origin->loop), lease,
+                           LEASE_FINISHED);
+        request_fall_back(
+            request, reason_format(REASON_DISK, "%s: %s", reason_of(REASON_DISK).text, why.text));
+    }
 }
 
 /* `lease` is NULL if it was cancelled while this was on its way. */
 static void on_result(struct lender_conn *conn, struct dispatch_lease *lease,
                       const wire_value *message)
 {
-    struct span result = wire_bytes(message, "outcome");
-    bool is_part = wire_type(message) == PEER_PART;
-    if (conn->parts.size + result.size > LIMIT_RESULT) {
-        fail(conn, "its result is too large");
-        return;
-    }
-    if (lease && (is_part || conn->parts.size)) {
-        struct err err;
-        if (buf_try_append(&conn->parts, result, &err)) {
-            decline_result(conn, lease, &err);
-            return;
-        }
-        if (is_part)
-            return;
-        result = buf_span(&conn->parts);
-    }
+    struct chunk_reader *large = &conn->large_result;
+    struct span result =
+        large->size ? buf_span(&large->bytes) : WIRE_READ(peer_result, message).outcome;
     if (lease && !arch_match_on_result(conn, lease, message))
         remote_result_on_result(conn, lease, message, result);
-    buf_free(&conn->parts);
+    chunk_reader_clear(large);
 }
 
 static void on_return(struct lender_conn *conn, struct dispatch_lease *lease, uint64_t cause)
@@ -225,7 +218,9 @@ static void on_message(void *context, const wire_value *message, struct span byt
         on_steal(conn, message);
     else if (type == PEER_FETCH)
         on_fetch(conn, message);
-    else if (type == PEER_PART || type == PEER_RESULT)
+    else if (type == CHUNK)
+        on_chunk(conn, message);
+    else if (type == PEER_RESULT)
         on_result(conn, lease, message);
     else if (type == PEER_ASK && lease)
         on_ask(conn, lease, message);

@@ -1,5 +1,8 @@
 #include "node/origin/local_trace.h"
 
+#include <unistd.h>
+
+#include "node/control/payload.h"
 #include "node/origin/cache_lookup.h"
 #include "node/origin/cache_store.h"
 #include "node/origin/request.h"
@@ -10,6 +13,7 @@ bool local_trace_ask_to_trace(const struct request *request, struct wire_out *me
     if (request->cache.params.mode == CACHE_OFF || request->task.is_generic)
         return false;
     wire_put_bool(message, "watch", true);
+    channel_expect_fd(request->wrapper);
     return true;
 }
 
@@ -55,20 +59,15 @@ static void on_traced(struct request *request, const wire_value *body)
 
 void local_trace_on_message(struct request *request, const wire_value *message)
 {
-    struct local_trace *local_trace = &request->local_trace;
-    struct span part = wire_bytes(message, "part");
     uint64_t type = wire_type(message);
-    if (!request_is_local(request) || local_trace->parts.size + part.size > CONTROL_TRACE_LIMIT ||
-        buf_try_append(&local_trace->parts, part, NULL)) {
-        request_free(request);
-        return;
-    }
-    if (type == CONTROL_PART)
-        return;
-    struct buf whole = local_trace->parts;
+    struct payload report;
     struct wire_doc body;
-    local_trace->parts = (struct buf){0};
-    bool is_parsed = !wire_parse(&body, buf_span(&whole), NULL);
+    int fd = channel_take_fd(request->wrapper);
+    bool is_open = !payload_open(&report, WIRE_READ(control_report, message).report, fd, NULL);
+    bool is_parsed = is_open && report.bytes.size <= CONTROL_TRACE_LIMIT &&
+                     !wire_parse(&body, report.bytes, NULL);
+    if (fd >= 0)
+        close(fd);
     if (is_parsed && type == CONTROL_PREPROCESSED && request->state == REQUEST_PREPROCESSING)
         on_preprocessed(request, &body.root);
     else if (is_parsed && type == CONTROL_TRACED && request->state == REQUEST_TRACING)
@@ -77,11 +76,10 @@ void local_trace_on_message(struct request *request, const wire_value *message)
         request_free(request);
     if (is_parsed)
         wire_doc_free(&body);
-    buf_free(&whole);
+    payload_close(&report);
 }
 
 void local_trace_free(struct local_trace *local_trace)
 {
-    buf_free(&local_trace->parts);
     access_log_free(&local_trace->preprocessing);
 }

@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "base/reason.h"
+#include "node/io/chunk.h"
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
 #include "node/remote_cache/remote_cache.h"
@@ -41,7 +42,6 @@ struct arch_match_tag {
 
 /* See testimony.h. */
 struct local_trace {
-    struct buf parts;
     bool has_cpp_key;
     struct access_log preprocessing;
 };
@@ -138,7 +138,7 @@ struct lender_conn {
     struct prefetch_state prefetch;
     struct upload upload;
     VEC(struct relay_copy) copies;
-    struct buf parts; /* of the result that is arriving */
+    struct chunk_reader large_result; /* that is arriving */
     uint64_t expecting_since, beaten_at;
     bool was_told_speculative; /* that is all the work there is, as far as the lender knows */
     bool owes_answer;          /* it was woken and has not been heard from */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "node/io/send.h"
+#include "node/io/chunk.h"
 #include "node/proto/peer.h"
 
 /* A bundle of some size ends where ids enter another such range, so that lenders which ask for
@@ -22,7 +22,7 @@ bool upload_has_space(const struct upload *upload, size_t count)
 
 void upload_add(struct upload *upload, uint32_t id, const struct cached_path *file, uint64_t offset)
 {
-    if (upload->takes_bundles && !offset && size_of(file) <= LIMIT_CHUNK)
+    if (!offset && size_of(file) <= LIMIT_CHUNK)
         VEC_PUSH(upload->small, id);
     else
         VEC_PUSH(upload->streams, ((struct upload_stream){id, offset}));
@@ -75,17 +75,13 @@ static bool send_chunk(struct upload_stream *stream, const struct fact_sync *fac
     const struct cached_path *file = fact_sync_fetchable(fact_sync, stream->id);
     uint64_t left = size_of(file) - MIN_OF(size_of(file), stream->offset);
     struct file_range range = {file, stream->offset, MIN_OF(left, LIMIT_CHUNK)};
-    struct buf block = {0}, message = {0};
+    struct buf block = {0};
     /* Lenders pass the public ones on, so those would only crowd the cache. */
     bool is_relayed = file && access_is_system_path(file->path);
     chunk_cache_read(is_relayed ? NULL : cache, &range, 1, &block);
     bool is_last = !range.size || range.size == left;
     stream->offset += range.size;
-    struct wire_out out = wire_begin_message(&message, PEER_CHUNK);
-    wire_put_uint(&out, "id", stream->id);
-    wire_put_bytes(&out, "data", buf_span(&block));
-    wire_put_bool(&out, "last", is_last);
-    send_and_free(channel, &message);
+    SEND(channel, chunk, .id = stream->id, .data = buf_span(&block), .last = is_last);
     buf_free(&block);
     return is_last;
 }
@@ -95,7 +91,7 @@ static void advance_streams(struct upload *upload, const struct fact_sync *fact_
 {
     struct upload_stream *first = upload->streams.items + upload->next_stream;
     size_t waiting = upload->streams.count - upload->next_stream;
-    size_t open = upload->takes_bundles ? MIN_OF(waiting, LIMIT_STREAMS) : 1;
+    size_t open = MIN_OF(waiting, LIMIT_STREAMS);
     struct upload_stream *stream = first + upload->turn++ % open;
     if (!send_chunk(stream, fact_sync, cache, channel))
         return;
@@ -107,7 +103,7 @@ static void advance_streams(struct upload *upload, const struct fact_sync *fact_
 void upload_pump(struct upload *upload, const struct fact_sync *fact_sync,
                  struct chunk_cache *cache, struct channel *channel)
 {
-    while (channel_backlog(channel) < PEER_FILE_BACKLOG) {
+    while (!chunk_must_wait(channel)) {
         if (upload->small.count)
             send_bundle(upload, fact_sync, cache, channel);
         else if (upload->streams.count)

@@ -13,7 +13,6 @@ struct upload_stream {
 
 /* Zero it to start. */
 struct upload {
-    bool takes_bundles; /* else every file is a stream, and they go one after another */
     VEC(uint32_t) small;
     VEC(struct upload_stream) streams;
     size_t next_small, next_stream, turn;

@@ -23,7 +23,6 @@ enum control_message {
     CONTROL_WAIT = 11,
     CONTROL_RUN_LOCAL = 12,
     CONTROL_DONE = 13,
-    CONTROL_PART = 14,
     CONTROL_PREPROCESSED = 15,
     CONTROL_TRACED = 16,
     CONTROL_STREAM = 17,
@@ -79,11 +78,11 @@ MESSAGE(control_run_local, CONTROL_RUN_LOCAL, (struct span, node), (struct span,
 /* `outcome` is a payload for result_read. `reason` is there if this PC made it. */
 MESSAGE(control_done, CONTROL_DONE, (struct span, node), (bool, cached), (bool, ahead),
         (uint64_t, run), (struct span, reason), (const wire_value *, outcome));
-/* The start of one of the next two, whose own message has the last part. */
-MESSAGE(control_part, CONTROL_PART, (struct span, part));
-/* Both also have an access log's fields. */
-MESSAGE(control_preprocessed, CONTROL_PREPROCESSED, (struct span, out), (struct span, errors));
-MESSAGE(control_traced, CONTROL_TRACED, (struct span, outcome));
+/* The body of CONTROL_PREPROCESSED and CONTROL_TRACED. As payload.h has it, `report` is a map with
+ * an access log's fields and those of one of the next two. */
+RECORD(control_report, (const wire_value *, report));
+RECORD(control_preprocessed, (struct span, out), (struct span, errors));
+RECORD(control_traced, (struct span, outcome));
 /* Either way, for a generic task: a message of toolchain/action/stream.h, and the run that it
  * belongs to, or 0 for any. With `stops` the task is not to be started again. */
 MESSAGE(control_stream, CONTROL_STREAM, (uint64_t, run), (bool, stops), (struct span, stream));

@@ -76,10 +76,10 @@ static int hear(struct cache_peer *peer, const wire_value *message)
     case CACHE_WANT:
         replication_hear_want(peer, message);
         return 1;
-    case CACHE_CHUNK:
+    case CHUNK:
         status = cache_transfer_receive(peer->cache, &peer->transfer, message, &record);
         if (status > 0)
-            remote_lookups_take_record(peer, wire_uint(message, "n"), &record);
+            remote_lookups_take_record(peer, WIRE_READ(chunk, message).id, &record);
         return status;
     default:
         return 0;

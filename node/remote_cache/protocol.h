@@ -5,7 +5,6 @@
 
 #define CACHE_INDEX_NODES 3
 #define CACHE_REPLICAS 6 /* that a keeper remembers for one key, or one result */
-#define CACHE_CHUNK_SIZE (64 * KIB)
 /* A peer that owes an answer, and is silent for this long, is passed over. */
 #define CACHE_SILENCE_MS 2000
 #define CACHE_FLIGHT_MS 120000
@@ -26,8 +25,7 @@ enum cache_message {
     CACHE_ANNOUNCE = 154, /* "tags", or "key" and "id" */
     CACHE_OFFER = 155,    /* "tags" */
 
-    /* Either way: part of a record, which is pushed or answers a fetch. */
-    CACHE_CHUNK = 159, /* "n", "size", "data" */
+    /* Either way, CHUNK carries a record, which is pushed or answers a fetch. */
 
     CACHE_ACK = 160,
     CACHE_MANIFESTS = 161, /* "n", "manifests", "holders", "busy" */

@@ -180,7 +180,7 @@ static int answer(struct cache_conn *conn, const wire_value *message, struct err
         return answer_searcher(conn, message, err);
     case CACHE_ANNOUNCE:
     case CACHE_OFFER:
-    case CACHE_CHUNK:
+    case CHUNK:
         return answer_replica(conn, message, err);
     default:
         return 0;

@@ -9,7 +9,7 @@
 /* A record of one chunk always passes: the number of connections bounds those. */
 static bool fits(const struct remote_cache *cache, uint64_t size)
 {
-    return size <= CACHE_CHUNK_SIZE || cache->in_transit + size <= LIMIT_CACHE_TRANSIT;
+    return size <= CHUNK_SIZE || cache->in_transit + size <= LIMIT_CACHE_TRANSIT;
 }
 
 static bool reserve(struct remote_cache *cache, size_t size)
@@ -65,7 +65,7 @@ enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
                                              struct channel *channel,
                                              struct cache_transfer_item *lacked)
 {
-    if (!cache_transfer_is_busy(transfer) || channel_backlog(channel) >= CACHE_CHUNK_SIZE)
+    if (!cache_transfer_is_busy(transfer) || chunk_must_wait(channel))
         return HAUL_RESTS;
     const struct cache_transfer_item *order = &transfer->orders.items[transfer->next_order];
     if (!transfer->outgoing.size && !load(cache, transfer, order)) {
@@ -73,14 +73,8 @@ enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
         transfer->next_order++;
         return HAUL_LACKS;
     }
-    size_t size = MIN_OF(transfer->outgoing.size - transfer->sent, CACHE_CHUNK_SIZE);
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CACHE_CHUNK);
-    wire_put_uint(&out, "n", order->number);
-    wire_put_uint(&out, "size", transfer->outgoing.size);
-    wire_put_bytes(&out, "data", span_of(transfer->outgoing.data + transfer->sent, size));
-    send_and_free(channel, &message);
-    transfer->sent += size;
+    transfer->sent =
+        chunk_send(channel, order->number, buf_span(&transfer->outgoing), transfer->sent);
     if (transfer->sent == transfer->outgoing.size) {
         unload(cache, transfer);
         transfer->next_order++;
@@ -90,40 +84,33 @@ enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
 
 static void stop_expecting(struct remote_cache *cache, struct cache_transfer *transfer)
 {
-    cache->in_transit -= transfer->discards ? 0 : transfer->expected;
-    transfer->expected = transfer->received = 0;
+    cache->in_transit -= transfer->incoming.discards ? 0 : transfer->incoming.size;
+    chunk_reader_clear(&transfer->incoming);
 }
 
 int cache_transfer_receive(struct remote_cache *cache, struct cache_transfer *transfer,
-                           const wire_value *chunk, struct buf *record)
+                           const wire_value *message, struct buf *record)
 {
-    struct span data = wire_bytes(chunk, "data");
-    uint64_t size = wire_uint(chunk, "size");
-    if (!data.size || size > CACHE_RECORD_MOST ||
-        (transfer->expected && size != transfer->expected) || data.size > size - transfer->received)
-        return -1;
-    if (!transfer->expected) {
-        transfer->expected = size;
-        transfer->discards = !fits(cache, size) ||
-                             !buf_try_reserve(&transfer->incoming, size, NULL) ||
-                             !reserve(cache, size);
+    struct chunk chunk = WIRE_READ(chunk, message);
+    struct chunk_reader *reader = &transfer->incoming;
+    bool is_first = !reader->size;
+    if (is_first)
+        reader->discards = !fits(cache, chunk.size);
+    int status = chunk_reader_add(reader, &chunk, CACHE_RECORD_MOST, NULL);
+    if (is_first && !reader->discards)
+        cache->in_transit += reader->size;
+    if (status > 0) {
+        *record = reader->bytes;
+        reader->bytes = (struct buf){0};
+        stop_expecting(cache, transfer);
     }
-    if (!transfer->discards)
-        buf_append(&transfer->incoming, data.data, data.size);
-    transfer->received += data.size;
-    if (transfer->received < size)
-        return 0;
-    stop_expecting(cache, transfer);
-    *record = transfer->incoming;
-    transfer->incoming = (struct buf){0};
-    return 1;
+    return status;
 }
 
 void cache_transfer_end(struct remote_cache *cache, struct cache_transfer *transfer)
 {
     unload(cache, transfer);
     stop_expecting(cache, transfer);
-    buf_free(&transfer->incoming);
     free(transfer->orders.items);
     *transfer = (struct cache_transfer){0};
 }

@@ -1,6 +1,7 @@
 /* Records on a connection: one at a time, in chunks, so that small messages can pass them. */
 #pragma once
 
+#include "node/io/chunk.h"
 #include "node/remote_cache/remote_cache.h"
 
 struct cache_transfer_item {
@@ -13,9 +14,9 @@ struct cache_transfer_item {
 struct cache_transfer {
     VEC(struct cache_transfer_item) orders;
     size_t next_order;
-    struct buf outgoing, incoming;
-    size_t sent, received, expected;
-    bool discards; /* there is no memory to spare for what is coming */
+    struct buf outgoing;
+    size_t sent;
+    struct chunk_reader incoming;
 };
 
 enum cache_transfer_step {
@@ -35,5 +36,5 @@ enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
 /* -1 for a chunk that makes no sense, 0 if more are to come, or 1 and the caller owns `record`,
  * which is unchecked and may be empty. */
 int cache_transfer_receive(struct remote_cache *cache, struct cache_transfer *transfer,
-                           const wire_value *chunk, struct buf *record);
+                           const wire_value *message, struct buf *record);
 void cache_transfer_end(struct remote_cache *cache, struct cache_transfer *transfer);

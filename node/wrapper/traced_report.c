@@ -5,23 +5,17 @@
 
 #include "base/frame.h"
 #include "base/spill.h"
+#include "node/control/payload.h"
 #include "node/host/paths.h"
 #include "node/proto/control.h"
 #include "node/wrapper/traced_run.h"
 
-static int send_in_parts(int fd, unsigned type, struct span body, struct err *err)
+static int send_report(int fd, unsigned type, struct span body, struct err *err)
 {
     struct buf message = {0};
-    int status = 0;
-    for (bool is_last = false; !status && !is_last;) {
-        struct span part = span_of(body.data, MIN_OF(body.size, MIB));
-        body = span_of(body.data + part.size, body.size - part.size);
-        is_last = !body.size;
-        message.size = 0;
-        struct wire_out out = wire_begin_message(&message, is_last ? type : CONTROL_PART);
-        wire_put_bytes(&out, "part", part);
-        status = frame_send(fd, buf_span(&message), err);
-    }
+    struct wire_out out = wire_begin_message(&message, type);
+    int file_fd = payload_put(&out, WIRE_KEY(control_report, report), body);
+    int status = frame_send_with_fd(fd, buf_span(&message), file_fd, err);
     buf_free(&message);
     return status;
 }
@@ -51,7 +45,7 @@ int traced_report_preprocess(int node_fd, const char *path, const struct strings
         wire_put_bytes(&out, "errors", buf_span(&traced.errors));
         access_log_write(&traced.accesses, &out);
     }
-    int status = send_in_parts(node_fd, CONTROL_PREPROCESSED, buf_span(&body), err);
+    int status = send_report(node_fd, CONTROL_PREPROCESSED, buf_span(&body), err);
     buf_free(&body);
     traced_run_free(&traced);
     return status;
@@ -71,7 +65,7 @@ int traced_report_compile(int node_fd, const char *path, char **argv, struct chi
         struct wire_out out = wire_begin(&body);
         wire_put_bytes(&out, "outcome", buf_span(&result));
         access_log_write(&traced.accesses, &out);
-        send_in_parts(node_fd, CONTROL_TRACED, buf_span(&body), NULL);
+        send_report(node_fd, CONTROL_TRACED, buf_span(&body), NULL);
     }
     buf_free(&result);
     buf_free(&body);

@@ -111,6 +111,16 @@ void channel_attach(struct channel *channel, int fd)
     assert(channel->callbacks);
 }
 
+void channel_expect_fd(struct channel *channel)
+{
+    assert(channel->is_plain);
+}
+
+int channel_take_fd(struct channel *channel)
+{
+    return -1;
+}
+
 void channel_keep_in_memory(struct channel *channel)
 {
     assert(channel->callbacks);

@@ -1,6 +1,7 @@
 /* What origins and other lenders say to a lender. Its cores seem taken, so it holds the tasks that
  * it steals, and fetches for them, but starts no sandbox. */
 #include "base/compress.h"
+#include "node/io/chunk.h"
 #include "node/lender/state.h"
 #include "node/proto/peer.h"
 #include "tests/fuzz/fake_node.h"
@@ -43,7 +44,7 @@ static bool run_task(struct span input, struct buf *again)
 static bool run_relay(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(PEER_RELAY) && switchboard_has_sent(PEER_CHUNK);
+    return switchboard_has_sent(PEER_RELAY) && switchboard_has_sent(CHUNK);
 }
 
 /* Seeds */
@@ -79,7 +80,7 @@ static void seed_facts(struct buf *out)
 
 static void seed_chunk(struct buf *out, unsigned line, bool is_last)
 {
-    struct wire_out chunk = seed_step(out, STEP_SAY, line, 0, PEER_CHUNK);
+    struct wire_out chunk = seed_step(out, STEP_SAY, line, 0, CHUNK);
     wire_put_uint(&chunk, "id", 2);
     wire_put_text(&chunk, "data", "bbb");
     wire_put_bool(&chunk, "full", !is_last);

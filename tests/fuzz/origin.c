@@ -232,8 +232,6 @@ static void seed_result(struct buf *out, uint64_t lease, enum run_ending ending)
 static void seed_fetch(struct buf *out, unsigned nth, uint64_t from)
 {
     struct wire_out fetch = seed_step(out, STEP_SAY, PEER_TASK, nth, PEER_FETCH);
-    wire_put_bool(&fetch, "bundles", true);
-    wire_put_bool(&fetch, "relays", true);
     wire_put_uint(&fetch, "from", from);
     struct wire_out ids = wire_put_array(&fetch, "ids");
     for (unsigned id = 0; id < 40; id++)
@@ -283,9 +281,9 @@ static void seed_general(struct buf *out)
     wire_put_uint(&message, "cause", RETURN_FOR_MEMORY);
     seed_step(out, STEP_WAIT, 0, 12, 0);
     seed_steal(out, 0);
-    message = seed_on_lease(out, PEER_PART, 2);
-    wire_put_text(&message, "outcome", "");
     seed_result(out, 2, RUN_FINISHED);
+    seed_step(out, STEP_SAY, PEER_TASK, 0, 0);
+    WIRE_BEGIN(out, chunk, .id = 3, .size = 6, .data = span_of_text("abc"));
 }
 
 static void seed_cached(struct buf *out)
@@ -327,7 +325,7 @@ static void seed_watched(struct buf *out)
     seed_result(out, 1, RUN_LOCAL);
     for (unsigned type = CONTROL_PREPROCESSED; type <= CONTROL_TRACED; type++) {
         struct wire_out message = seed_step(out, STEP_SAY, CONTROL_RUN_LOCAL, 0, type);
-        wire_put_bytes(&message, "part", buf_span(&body));
+        wire_put_bytes(&message, "report", buf_span(&body));
         seed_step(out, STEP_WAIT, 0, 1, 0);
     }
     seed_step(out, STEP_HANG_UP, PEER_TASK, 0, 0);

@@ -1,4 +1,5 @@
 /* The cache's connections, both ways: answers to a node's searches and offers, and its visitors. */
+#include "node/io/chunk.h"
 #include "node/remote_cache/protocol.h"
 #include "tests/fuzz/fake_node.h"
 #include "toolchain/cache/cache_entry.h"
@@ -89,7 +90,7 @@ static bool run_repair(struct span input, struct buf *again)
 static bool run_visits(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(CACHE_WAKE) && switchboard_has_sent(CACHE_CHUNK) &&
+    return switchboard_has_sent(CACHE_WAKE) && switchboard_has_sent(CHUNK) &&
            switchboard_has_sent(CACHE_WANT);
 }
 
@@ -115,8 +116,8 @@ static void seed_record(struct buf *out, unsigned sent, unsigned nth)
     struct buf bytes = {0};
     cache_record_make(&record, &entry, fuzz_identity(0), &bytes);
     for (size_t at = 0, half = bytes.size / 2 + 1; at < bytes.size; at += half) {
-        struct wire_out chunk = seed_step(out, STEP_SAY, sent, nth, CACHE_CHUNK);
-        wire_put_uint(&chunk, "n", 1);
+        struct wire_out chunk = seed_step(out, STEP_SAY, sent, nth, CHUNK);
+        wire_put_uint(&chunk, "id", 1);
         wire_put_uint(&chunk, "size", bytes.size);
         wire_put_bytes(&chunk, "data", span_of(bytes.data + at, MIN_OF(half, bytes.size - at)));
     }

@@ -18,7 +18,7 @@
 #include "base/file.h"
 #include "node/cluster/cluster.h"
 #include "node/host/sysinfo.h"
-#include "node/io/send.h"
+#include "node/io/chunk.h"
 #include "node/proto/peer.h"
 #include "node/proto/result_signature.h"
 #include "toolchain/action/result.h"
@@ -202,6 +202,24 @@ static void on_chunk(struct origin *origin, const wire_value *chunk)
         finish(origin);
 }
 
+static void on_bundle(struct origin *origin, const wire_value *message)
+{
+    struct peer_bundle bundle = WIRE_READ(peer_bundle, message);
+    struct buf bytes = {0};
+    if (decompress_block(bundle.data, LIMIT_CHUNK, &bytes, NULL))
+        abort();
+    for (size_t i = 0, at = 0; i < wire_count(bundle.sizes); i++) {
+        size_t size = wire_as_uint(wire_at(bundle.sizes, i));
+        if (size)
+            print("content", span_of(bytes.data + at, size));
+        at += size;
+    }
+    buf_free(&bytes);
+    origin->awaited -= wire_count(bundle.ids);
+    if (!origin->awaited)
+        finish(origin);
+}
+
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
@@ -215,7 +233,9 @@ static void on_message(void *context, const wire_value *message, struct span byt
         begin(origin, message);
     else if (type == PEER_ANSWER && !--origin->awaited)
         fetch_everything(origin);
-    else if (type == PEER_CHUNK)
+    else if (type == PEER_BUNDLE)
+        on_bundle(origin, message);
+    else if (type == CHUNK)
         on_chunk(origin, message);
 }
 

@@ -35,7 +35,7 @@ static bool is_accepted(const struct pc *from, struct buf *message)
 static bool chunk_is_accepted(const struct pc *from, uint64_t size, struct span data)
 {
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CACHE_CHUNK);
+    struct wire_out out = wire_begin_message(&message, CHUNK);
     wire_put_uint(&out, "size", size);
     wire_put_bytes(&out, "data", data);
     return is_accepted(from, &message);
