@@ -317,7 +317,9 @@ static void loops_and_pipes_hang_nothing(void **state)
 {
     (void)state;
     prepare("ln -s loop work/loop; mkfifo work/pipe.h");
-    assert_int_equal(ask("work/loop/x.h", WANT_CONTENT)->kind, FACT_SYMLINK);
+    assert_null(ask("work/loop", WANT_CONTENT));
+    assert_int_equal(latest.kind, FACT_SYMLINK);
+    assert_null(ask("work/loop/x.h", WANT_CONTENT));
     ask("work/pipe.h", WANT_CONTENT);
     assert_int_equal(latest.kind, FACT_OPAQUE);
 }
