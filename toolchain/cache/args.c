@@ -1,10 +1,10 @@
-#include "toolchain/cache/args.h"
+#include "toolchain/compiler/cache_args.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "toolchain/cache/portable_options.h"
-#include "toolchain/compiler/options.h"
+#include "toolchain/compiler/gcc_options.h"
 
 struct meaning {
     const char *spelling;

@@ -1,7 +1,7 @@
 /* What ties a command to its project's directory, and the parts that exact and loose keys share. */
 #pragma once
 
-#include "toolchain/cache/args.h"
+#include "toolchain/compiler/cache_args.h"
 #include "toolchain/cache/key.h"
 
 struct basedir {

@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "base/reason.h"
 #include "toolchain/cache/arg_search.h"
-#include "toolchain/cache/args.h"
+#include "toolchain/compiler/cache_args.h"
 #include "toolchain/cache/relocate.h"
 #include "toolchain/policy/access_policy.h"
 

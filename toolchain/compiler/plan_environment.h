@@ -1,7 +1,7 @@
 /* Which variables travel with a compile, and what they mean for it. */
 #pragma once
 
-#include "toolchain/compiler/command_line.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/compiler/driver.h"
 
 /* Fills plan->env and plan->withheld, and adds the directories that variables name to `command`. */

@@ -1,7 +1,7 @@
 /* What a compile may read. */
 #pragma once
 
-#include "toolchain/compiler/command_line.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/policy/project_root.h"
 
 /* Serves a file or directory that the command names; returns where it really is, for free(). */

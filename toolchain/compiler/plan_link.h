@@ -1,7 +1,7 @@
 /* Which links may travel, and what they may read. */
 #pragma once
 
-#include "toolchain/compiler/command_line.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/policy/project_root.h"
 
 /* Whether a driver hands a file of this name to the linker, and not to another compiler. */

@@ -1,7 +1,7 @@
 /* Commands that may make C++20 modules, above all gcc's, whose places no option names. */
 #pragma once
 
-#include "toolchain/compiler/command_line.h"
+#include "toolchain/compiler/gcc.h"
 
 /* Settles command->product and what -fmodules means, now that the compiler is known. */
 void modules_judge(const struct compiler *compiler, struct gcc_command *command, struct plan *plan);

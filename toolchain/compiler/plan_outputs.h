@@ -1,7 +1,7 @@
 /* What a compile may write. */
 #pragma once
 
-#include "toolchain/compiler/command_line.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/compiler/driver.h"
 
 /* Fills plan->outputs and the writing half of plan->scope, whose inputs are known already.

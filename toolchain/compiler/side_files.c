@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "toolchain/compiler/options.h"
+#include "toolchain/compiler/gcc_options.h"
 #include "toolchain/policy/language.h"
 
 static const struct {

@@ -1,4 +1,4 @@
-#include "toolchain/compiler/command_line.h"
+#include "toolchain/compiler/gcc.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "toolchain/compiler/options.h"
+#include "toolchain/compiler/gcc_options.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* A compiler's command line, taken apart. */
 #pragma once
 
-#include "toolchain/compiler/options.h"
+#include "toolchain/compiler/gcc_options.h"
 #include "toolchain/compiler/plan.h"
 #include "toolchain/policy/language.h"
 
