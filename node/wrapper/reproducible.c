@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "toolchain/compiler/plan_inputs.h"
+#include "toolchain/compiler/gcc.h"
 
 /* By content: a name tells neither the version, nor which compiler a script would run. */
 static struct compiler identify(const char *program)
@@ -40,17 +40,17 @@ static char *find_root(const struct task *task)
     struct gcc_command command;
     struct plan plan = {0};
     char *root = NULL;
-    command_parse(&command, task, &plan);
+    gcc_parse(&command, task, &plan);
     const char *source = first_source(&command);
     if (source && !takes_other_options(&command)) {
         struct project_cache projects;
         project_cache_init(&projects);
         struct access_policy *policy = project_new_policy(&projects, task);
-        root = inputs_root(&projects, policy, task, source);
+        root = gcc_project_root(&projects, policy, task, source);
         access_policy_free(policy);
         project_cache_free(&projects);
     }
-    command_free(&command);
+    gcc_command_free(&command);
     plan_free(&plan);
     return root;
 }

@@ -1,7 +1,7 @@
 /* The contents and the paths of files. */
 #include "base/path.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/compiler/driver.h"
+#include "toolchain/compiler/compiler.h"
 #include "toolchain/cross/architecture.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/fs/path_iter.h"

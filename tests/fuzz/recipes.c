@@ -1,8 +1,8 @@
 /* Cache keys from command lines, and what compilers and dry runs print. */
 #include "node/predict/shell_line.h"
 #include "tests/fuzz/fuzz.h"
-#include "toolchain/cache/arg_search.h"
 #include "toolchain/cache/key.h"
+#include "toolchain/cache/manifest.h"
 #include "toolchain/cache/relocate.h"
 #include "toolchain/cross/compiler_info.h"
 
@@ -17,9 +17,9 @@ static bool run_recipe(struct span input, enum compiler_family family)
     strings_add(&task.argv, "cc");
     fuzz_words(fuzz_cut(&input, '\n'), ' ', &task.argv);
     struct cache_key exact = cache_key_direct(&task, &params);
-    mention_leads_to(&task, "/p/include/a.h");
-    mention_is_along_path(&task, "/usr/bin/as");
-    mention_asks_for_clock(&task);
+    task_leads_to(&task, "/p/include/a.h");
+    task_searches_for(&task, "/usr/bin/as");
+    compiler_ops_of(family)->stamps_time(&task.argv);
     cache_key_cpp_covers(input);
     bool is_loose = cache_key_cpp_command(&task, &params, &argv) &&
                     cache_key_cpp(&task, &params, input, span_of("", 0), &cpp_key);

@@ -7,15 +7,20 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "toolchain/cache/portable_options.h"
+#include "base/word_list.h"
 #include "toolchain/cache/relocate.h"
 
 /* The linker puts this at the program's own header. */
 extern const ElfW(Ehdr) __ehdr_start; /* NOLINT(*-reserved-identifier,cert-dcl*) */
 
 /* PATH and HOME only say where to look, for the assembler and for terminfo. */
-static const char never_keyed[] = "PATH PWD HOME ";
-static const char for_display_alone[] = "TERM* COLORTERM COLUMNS NO_COLOR GCC_COLORS GCC_URLS ";
+static const char never_keyed[] = "PATH PWD HOME";
+static const char for_display_alone[] = "TERM* COLORTERM COLUMNS NO_COLOR GCC_COLORS GCC_URLS";
+/* Known to bring no path into a result but those that they spell. */
+static const char portable_variables[] =
+    "SOURCE_DATE_EPOCH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH "
+    "OBJCPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH LANG LANGUAGE LC_* LOCPATH LOCALE_ARCHIVE* "
+    "NLSPATH TZ TZDIR POSIXLY_CORRECT CLANG_NO_DEFAULT_CONFIG";
 
 /* The compiler searches these unasked, and a map of any start of them would rename its headers. */
 static const char *const system_dirs[] = {"/usr/include/", "/usr/local/include/", "/usr/lib/",
@@ -23,12 +28,20 @@ static const char *const system_dirs[] = {"/usr/include/", "/usr/local/include/"
 
 static bool variable_is_in(const char *list, const char *entry)
 {
-    return harmless_list_has(list, entry, strcspn(entry, "="));
+    return word_part_is_in(entry, strcspn(entry, "="), list);
 }
 
-bool basedir_is_keyed(const char *entry)
+static bool is_keyed(const char *entry)
 {
     return !variable_is_in(never_keyed, entry) && !variable_is_in(for_display_alone, entry);
+}
+
+bool basedir_has_unknown_variable(const struct task *task)
+{
+    for (size_t i = 0; i < task->env.count; i++)
+        if (is_keyed(task->env.items[i]) && !variable_is_in(portable_variables, task->env.items[i]))
+            return true;
+    return false;
 }
 
 /* Whether ".." takes a path above the directory that it starts from. */
@@ -115,7 +128,7 @@ static void judge_system_dir(struct basedir *basedir, const char *dir)
     basedir->is_tied |= basedir->params->family != COMPILER_CLANG && dir[0] != '/';
 }
 
-void basedir_judge_word(struct basedir *basedir, const struct cache_arg *arg)
+void basedir_judge_arg(struct basedir *basedir, const struct cache_arg *arg)
 {
     if (arg->kind == ARG_UNKNOWN) {
         basedir->is_tied = true;
@@ -138,7 +151,7 @@ void basedir_judge_word(struct basedir *basedir, const struct cache_arg *arg)
 static void judge_variable(struct basedir *basedir, const char *entry)
 {
     const char *value = strchr(entry, '=');
-    basedir->is_tied |= !value || !harmless_variable(entry);
+    basedir->is_tied |= !value || !variable_is_in(portable_variables, entry);
     judge_text(basedir, entry);
     if (!value || !value[1] ||
         !memmem(entry, (size_t)(value - entry), "INCLUDE", strlen("INCLUDE")))
@@ -156,11 +169,8 @@ static const char *telling_pwd(const struct basedir *basedir)
     if (!pwd || pwd[0] != '/' || (path_is_clean(pwd) && path_is_within(basedir->task->cwd, pwd)))
         return NULL;
     bool may_show = args->has_assembly || args_have(args, ARG_DEBUG, NULL) ||
-                    args_have(args, ARG_UNKNOWN, NULL);
-    for (size_t i = 0; i < basedir->task->env.count; i++) {
-        const char *entry = basedir->task->env.items[i];
-        may_show |= basedir_is_keyed(entry) && !harmless_variable(entry);
-    }
+                    args_have(args, ARG_UNKNOWN, NULL) ||
+                    basedir_has_unknown_variable(basedir->task);
     return may_show ? pwd : NULL;
 }
 
@@ -194,7 +204,7 @@ void basedir_start(struct basedir *basedir, const struct task *task,
 {
     *basedir = (struct basedir){.task = task, .params = params};
     struct cache_args *args = &basedir->args;
-    args_read(args, &task->argv);
+    compiler_ops_of(params->family)->classify_args(&task->argv, args);
     for (size_t i = 0; i < args->list.count; i++)
         basedir->has_map |= is_root_map(&args->list.items[i], params->root);
     /* clang's assembler and older gcc's ignore the map. */
@@ -206,7 +216,7 @@ void basedir_start(struct basedir *basedir, const struct task *task,
     if (task->argv.count)
         basedir_judge_path(basedir, task->argv.items[0]);
     for (size_t i = 0; i < task->env.count; i++)
-        if (basedir_is_keyed(task->env.items[i]))
+        if (is_keyed(task->env.items[i]))
             judge_variable(basedir, task->env.items[i]);
 }
 
@@ -267,7 +277,7 @@ void basedir_hash_variables(const struct task *task, bool for_display, struct ha
     VEC(char **) chosen = {0};
     for (size_t i = 0; i < task->env.count; i++) {
         char **entry = &task->env.items[i];
-        if (for_display ? variable_is_in(for_display_alone, *entry) : basedir_is_keyed(*entry))
+        if (for_display ? variable_is_in(for_display_alone, *entry) : is_keyed(*entry))
             VEC_PUSH(chosen, entry);
     }
     if (chosen.count)

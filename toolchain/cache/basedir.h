@@ -1,7 +1,6 @@
 /* What ties a command to its project's directory, and the parts that exact and loose keys share. */
 #pragma once
 
-#include "toolchain/compiler/cache_args.h"
 #include "toolchain/cache/key.h"
 
 struct basedir {
@@ -18,7 +17,7 @@ void basedir_start(struct basedir *basedir, const struct task *task,
                    const struct cache_params *params);
 void basedir_free(struct basedir *basedir);
 
-void basedir_judge_word(struct basedir *basedir, const struct cache_arg *arg);
+void basedir_judge_arg(struct basedir *basedir, const struct cache_arg *arg);
 /* True if `path` begins with the root, and the key may leave that out. */
 bool basedir_judge_path(struct basedir *basedir, const char *path);
 /* Whether clang may put a path into a lambda's name, where the map does not reach and a program can
@@ -33,8 +32,8 @@ void basedir_hash_value(const struct basedir *basedir, const struct cache_arg *a
                         struct hasher *hasher);
 struct cache_key basedir_finish(const struct basedir *basedir, struct hasher *hasher);
 
-/* Whether a key holds this NAME=VALUE. */
-bool basedir_is_keyed(const char *entry);
+/* Whether the key holds a variable that is not known to be portable. */
+bool basedir_has_unknown_variable(const struct task *task);
 /* Adds the variables for display alone, or else those that a key holds. */
 void basedir_hash_variables(const struct task *task, bool for_display, struct hasher *hasher);
 void basedir_hash_number(struct hasher *hasher, uint64_t number);

@@ -4,7 +4,7 @@
 
 #include "base/wire.h"
 #include "crypto/hash.h"
-#include "toolchain/compiler/driver.h"
+#include "toolchain/compiler/compiler.h"
 
 /* The numbers travel. */
 enum cache_mode {

@@ -1,10 +1,9 @@
 #include "toolchain/cache/clang_macros.h"
+#include "base/word_list.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "toolchain/cache/portable_options.h"
 
 /* Marked and tested at once, so that a clang that gives no such warnings is found out. */
 #define CANARY "__mesh_canary"
@@ -32,7 +31,7 @@ bool clang_macros_is_optional(const struct cache_args *args, const struct cache_
     const char *equals = strchr(arg->value, '=');
     /* Messages offer any macro that stands for an attribute. */
     if (!clang_macros_can_watch(args) || (equals && strpbrk(equals, "[(")) ||
-        (equals && equals[1] == '_') || harmless_list_has(offered_by_name, arg->value, name.size))
+        (equals && equals[1] == '_') || word_part_is_in(arg->value, name.size, offered_by_name))
         return false;
     for (size_t i = 0; i < args->list.count; i++) {
         const struct cache_arg *other = &args->list.items[i];

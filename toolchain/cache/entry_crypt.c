@@ -5,7 +5,6 @@
 
 #include "base/compress.h"
 #include "base/spill.h"
-#include "toolchain/cache/manifest_build.h"
 #include "toolchain/cache/relocate.h"
 
 #define ENTRY_VERSION 1
@@ -189,7 +188,7 @@ static bool refit(struct result *result, const struct manifest_match *match,
            (move_block(move, &result->out, false) && move_block(move, &result->errors, false));
 }
 
-static int unpack(const wire_value *parcel, const struct manifest_match *match,
+static int unpack(const wire_value *map, const struct manifest_match *match,
                   const struct cache_params *params, const enum change_kind *kinds, struct buf *out,
                   struct err *err)
 {
@@ -197,9 +196,9 @@ static int unpack(const wire_value *parcel, const struct manifest_match *match,
     struct relocation move = {.from = root, .to = params};
     struct wire_doc doc;
     struct result result = {0};
-    if (wire_uint(parcel, "v") != ENTRY_VERSION || !wire_text(parcel, "root", root, sizeof root))
+    if (wire_uint(map, "v") != ENTRY_VERSION || !wire_text(map, "root", root, sizeof root))
         return err_set(err, "the result is of another version");
-    if (wire_parse(&doc, wire_bytes(parcel, "outcome"), err))
+    if (wire_parse(&doc, wire_bytes(map, "outcome"), err))
         return -1;
     int status = result_read(&result, &doc.root, err);
     if (!status && !refit(&result, match, kinds, &move))

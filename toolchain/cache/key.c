@@ -51,7 +51,7 @@ struct cache_key cache_key_direct(const struct task *task, const struct cache_pa
     basedir_start(&basedir, task, params);
     const struct cache_args *args = &basedir.args;
     for (size_t i = 0; i < args->list.count; i++)
-        basedir_judge_word(&basedir, &args->list.items[i]);
+        basedir_judge_arg(&basedir, &args->list.items[i]);
     basedir.is_tied |= basedir_may_name_lambdas(&basedir) || basedir_sanitizer_names_root(&basedir);
 
     struct hasher hasher;
@@ -71,7 +71,7 @@ static void hash_path_lengths(const struct task *task, struct hasher *hasher)
     if (!strstr(name, "clang") && (strstr(name, "gcc") || strstr(name, "g++")))
         return;
     struct cache_args args;
-    args_read(&args, &task->argv);
+    compiler_ops_of(COMPILER_CLANG)->classify_args(&task->argv, &args);
     for (size_t i = 0; i < args.list.count; i++) {
         const struct cache_arg *arg = &args.list.items[i];
         if (arg_is_path(arg) && arg->value[0] == '/')

@@ -6,9 +6,9 @@
 
 #include <string.h>
 
+#include "base/word_list.h"
 #include "toolchain/cache/clang_macros.h"
 #include "toolchain/cache/cpp_scan.h"
-#include "toolchain/cache/portable_options.h"
 
 static const char languages[] = "c c++ objective-c objective-c++ assembler-with-cpp ";
 
@@ -17,20 +17,12 @@ static bool is_gcc(const struct basedir *basedir)
     return basedir->params->family == COMPILER_GCC;
 }
 
-static bool has_known_variables(const struct task *task)
-{
-    for (size_t i = 0; i < task->env.count; i++)
-        if (basedir_is_keyed(task->env.items[i]) && !harmless_variable(task->env.items[i]))
-            return false;
-    return true;
-}
-
 static bool can_use_cpp_key(const struct basedir *basedir)
 {
     const struct cache_args *args = &basedir->args;
     if (!basedir->params->tries_cpp_key || basedir->params->family == COMPILER_UNKNOWN ||
         args->source_count != 1 || !args_have(args, ARG_STAGE, NULL) ||
-        args_have(args, ARG_UNKNOWN, NULL) || !has_known_variables(basedir->task))
+        args_have(args, ARG_UNKNOWN, NULL) || basedir_has_unknown_variable(basedir->task))
         return false;
     /* cache_key_cpp_covers knows a hint by its option's name. */
     if (strings_contain(&basedir->task->argv, "-fno-diagnostics-show-option"))
@@ -45,7 +37,7 @@ static bool can_use_cpp_key(const struct basedir *basedir)
     /* clang takes a precompiled header for -include without a sign of it in the output. */
     if (!is_gcc(basedir) && args_have(args, ARG_HEADER, NULL))
         return false;
-    return harmless_list_has(languages, args->language->name, strlen(args->language->name));
+    return word_is_in(args->language->name, languages);
 }
 
 static bool is_about_output(const struct cache_arg *arg)
@@ -137,8 +129,8 @@ static bool is_left_out(const struct basedir *basedir, const struct cpp_scan *sc
     return name.size && !scan->hides_macros && hashmap_get(&scan->unseen, name);
 }
 
-static void hash_word(const struct basedir *basedir, const struct cache_arg *arg,
-                      struct hasher *hasher)
+static void hash_arg(const struct basedir *basedir, const struct cache_arg *arg,
+                     struct hasher *hasher)
 {
     const char *name = arg->name;
     /* gcc's debug information records how this one was spelled. */
@@ -153,7 +145,7 @@ static void judge(struct basedir *basedir, const struct cpp_scan *scan, struct s
 {
     for (size_t i = 0; i < basedir->args.list.count; i++)
         if (!is_left_out(basedir, scan, &basedir->args.list.items[i]))
-            basedir_judge_word(basedir, &basedir->args.list.items[i]);
+            basedir_judge_arg(basedir, &basedir->args.list.items[i]);
     /* Line markers escape some bytes, and the root could then go unnoticed. */
     basedir->is_tied |= !basedir_root_is_plain(basedir) ||
                         span_holds(errors, basedir->params->root) ||
@@ -170,7 +162,7 @@ static struct cache_key make_key(const struct basedir *basedir, const struct cpp
     hasher_add_field(&hasher, errors);
     for (size_t i = 0; i < basedir->args.list.count; i++)
         if (!is_left_out(basedir, scan, &basedir->args.list.items[i]))
-            hash_word(basedir, &basedir->args.list.items[i], &hasher);
+            hash_arg(basedir, &basedir->args.list.items[i], &hasher);
     return basedir_finish(basedir, &hasher);
 }
 

@@ -2,6 +2,7 @@
  * unlocks its result: so a result is found, and opens, only where every input is the same. */
 #pragma once
 
+#include "toolchain/action/result.h"
 #include "toolchain/cache/fs_view.h"
 
 #define MANIFEST_VERSION 1
@@ -41,6 +42,12 @@ void manifest_add(struct manifest *manifest, struct manifest_entry entry);
 bool manifest_next(const struct manifest *manifest, size_t *at, struct manifest_entry *entry);
 void manifest_free(struct manifest *manifest);
 
+/* For a loose recipe, `preprocessing` is the trace of the run that gave its key; else NULL.
+ * Free the manifest even after a failure. */
+int manifest_build(const struct fs_view *view, const struct access_log *accesses,
+                   const struct access_log *preprocessing, const struct result *result,
+                   struct manifest *manifest, struct err *err);
+
 /* Both append. */
 void manifest_write(const struct manifest *manifest, struct buf *out);
 int manifest_read(struct manifest *manifest, struct span bytes, struct err *err);
@@ -60,3 +67,7 @@ void manifest_match_free(struct manifest_match *match);
 
 /* Where a file made at `path` would be, for free(); or NULL. */
 char *manifest_place_of(const struct fs_view *view, const char *path);
+/* Whether `path` is what a search for a program along the task's PATH might try. */
+bool task_searches_for(const struct task *task, const char *path);
+/* Whether the task names a directory above `path`, so that it may come to the path from there. */
+bool task_leads_to(const struct task *task, const char *path);

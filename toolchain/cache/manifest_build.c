@@ -1,5 +1,4 @@
-#include "toolchain/cache/manifest_build.h"
-
+/* Turns the access log of a finished run into a manifest, or finds that it cannot be cached. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +7,8 @@
 #include "base/compress.h"
 #include "base/path.h"
 #include "base/reason.h"
-#include "toolchain/cache/arg_search.h"
-#include "toolchain/compiler/cache_args.h"
+#include "base/word_list.h"
+#include "toolchain/cache/manifest.h"
 #include "toolchain/cache/relocate.h"
 #include "toolchain/policy/access_policy.h"
 
@@ -30,6 +29,53 @@ struct manifest_builder {
     struct manifest_path *outputs; /* one for each change */
     struct err *err;
 };
+
+static size_t without_end_slashes(const char *text, size_t length)
+{
+    while (length && text[length - 1] == '/')
+        length--;
+    return length;
+}
+
+bool task_searches_for(const struct task *task, const char *path)
+{
+    const char *list = strings_value(&task->env, "PATH"), *name = path_name(path);
+    size_t dir_length = without_end_slashes(path, (size_t)(name - path));
+    if (!*name || name[0] == '.' || language_is_source_text(name))
+        return false;
+    for (size_t length = 0; list; list = list[length] ? list + length + 1 : NULL) {
+        length = strcspn(list, ":");
+        if (length
+                ? without_end_slashes(list, length) == dir_length && !memcmp(list, path, dir_length)
+                : !dir_length || (dir_length == 1 && path[0] == '.'))
+            return true;
+    }
+    return false;
+}
+
+static bool word_leads_to(const char *arg, const char *path)
+{
+    for (const char *at = strchr(arg, '/'); at; at = strchr(at + strcspn(at, ":,"), '/')) {
+        size_t length = without_end_slashes(at, strcspn(at, ":,"));
+        bool is_relative = !length && at - arg > 2 && at[-1] != '=';
+        if (!is_relative && !strncmp(path, at, length) && path[length] == '/')
+            return true;
+    }
+    return false;
+}
+
+bool task_leads_to(const struct task *task, const char *path)
+{
+    for (size_t i = 0; i < task->argv.count; i++)
+        if (word_leads_to(task->argv.items[i], path))
+            return true;
+    for (size_t i = 0; i < task->env.count; i++) {
+        const char *entry = task->env.items[i];
+        if (!word_is_in(entry, "PATH=* PWD=* HOME=*") && word_leads_to(entry, path))
+            return true;
+    }
+    return false;
+}
 
 static size_t find_change(const struct result *result, const char *real)
 {
@@ -182,7 +228,7 @@ static bool root_is_reached_from_above(const struct manifest_builder *builder)
         path_is_within(builder->root, "/usr/src") ||
         (path_is_within(builder->root, "/opt") && path_is_within(task->program, "/usr"));
     return (access_is_system_path(builder->root) && !is_clear_of_toolchain) ||
-           mention_leads_to(task, builder->root);
+           task_leads_to(task, builder->root);
 }
 
 /* A key is made without the disk, so it takes a module map to be one that names no module: empty
@@ -195,7 +241,7 @@ static bool has_modules(const struct manifest_builder *builder)
     bool has_map = false, is_bare = true;
     for (size_t i = 0; i < args->list.count; i++) {
         const struct cache_arg *arg = &args->list.items[i];
-        if (!arg_names_module_map(arg))
+        if (arg->kind != ARG_MODULES || !*arg->value)
             continue;
         size_t most = arg->name[0] == '@' ? 0 : strlen("$root .\n");
         has_map = true;
@@ -228,7 +274,7 @@ static bool is_personal(const struct manifest_builder *builder, const struct man
     bool is_own = is_searched ? finding->is_absent
                               : alias && !strcmp(path, alias) && !finding->is_absent &&
                                     !(finding->uses & (ACCESS_READ | ACCESS_LIST));
-    return is_own && !access_is_system_path(path) && !mention_leads_to(task, path);
+    return is_own && !access_is_system_path(path) && !task_leads_to(task, path);
 }
 
 static void add_entry(const struct manifest_builder *builder, const struct manifest_path *finding,
@@ -257,7 +303,7 @@ static void write_entries(struct manifest_builder *builder, struct manifest *man
               compare_findings);
     for (size_t i = 0; i < builder->findings.count; i++) {
         const struct manifest_path *finding = &builder->findings.items[i];
-        bool is_searched = mention_is_along_path(builder->view->task, finding->path);
+        bool is_searched = task_searches_for(builder->view->task, finding->path);
         if (is_searched && !strings_contain(&searched, path_name(finding->path)))
             strings_add(&searched, path_name(finding->path));
         if (!is_portable || !is_personal(builder, finding, is_searched))
@@ -284,6 +330,7 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
                    const struct access_log *preprocessing, const struct result *result,
                    struct manifest *manifest, struct err *err)
 {
+    const struct compiler_ops *ops = compiler_ops_of(view->params->family);
     if (accesses->uncacheable[0] || (preprocessing && preprocessing->uncacheable[0]))
         return err_set(err, "%s",
                        accesses->uncacheable[0] ? accesses->uncacheable
@@ -291,7 +338,7 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
     if (result->exit_status)
         return err_set(err, "it failed");
     if ((accesses->read_time_zone && !view->params->clock_is_fixed) ||
-        mention_asks_for_clock(view->task))
+        ops->stamps_time(&view->task->argv))
         return err_set(err, "%s", reason_of(REASON_CLOCK).text);
     if (preprocessing && !messages_suit_cpp_key(result->errors))
         return err_set(err, "its messages may depend on macros that it does not use");
@@ -303,7 +350,7 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
         .outputs = mem_new(result->changes.count * sizeof(struct manifest_path)),
         .err = err};
     int status = 0;
-    args_read(&builder.args, &view->task->argv);
+    ops->classify_args(&view->task->argv, &builder.args);
     if (preprocessing && has_modules(&builder))
         status = err_set(err, "its module map may hold what the preprocessor passes by");
     /* The project's files first: they may be edited while the compiler is still being hashed. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "toolchain/compiler/driver.h"
+#include "toolchain/compiler/compiler.h"
 
 /* Whether compilers write the directory's name as it is. No other is moved from or to. */
 bool relocate_can_spell(const char *dir);

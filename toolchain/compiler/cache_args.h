@@ -1,14 +1,17 @@
-/* A command line, read for what each word means to the cache. Unlike command_parse, this reads no
- * file, and understands only what it lists. */
+/* A command line, classified for the cache key. This reads no file, and whatever is not known to
+ * be harmless is ARG_UNKNOWN. */
 #pragma once
 
 #include "base/str.h"
 #include "toolchain/policy/language.h"
 
+/* The numbers are hashed into keys. */
 enum arg_kind {
     ARG_UNKNOWN,
-    ARG_PLAIN, /* harmless, as long as it does not hold the project's directory */
-    ARG_DEBUG,
+    /* Brings no path into a result but those that it spells, and uses macros and include
+     * directories only as the preprocessor does. */
+    ARG_PLAIN,
+    ARG_DEBUG,     /* names the working directory */
     ARG_SANITIZER, /* records paths as they are spelled, whatever is mapped */
     ARG_STAGE,     /* -c, -S */
     ARG_PIPE,
@@ -42,9 +45,7 @@ struct cache_args {
     bool has_assembly, has_cxx;
 };
 
-void args_read(struct cache_args *args, const struct strings *argv);
 /* `name` is NULL for any. */
 bool args_have(const struct cache_args *args, enum arg_kind kind, const char *name);
-bool arg_names_module_map(const struct cache_arg *arg);
 bool arg_is_path(const struct cache_arg *arg);
 void args_free(struct cache_args *args);

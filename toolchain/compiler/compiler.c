@@ -1,34 +1,72 @@
 #include "toolchain/compiler/compiler.h"
 
-#include "base/word_list.h"
-#include "toolchain/policy/language.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-const char *command_source(char **argv)
+#include "base/clock.h"
+#include "toolchain/compiler/gcc.h"
+
+#define MOST_REMEMBERED 256
+
+static const struct compiler_ops *const all_ops[] = {&gcc_ops};
+
+const struct compiler_ops *compiler_ops_of(enum compiler_family family)
 {
-    for (size_t i = 1; argv[i]; i++)
-        if (argv[i][0] != '-' && !word_is_in(argv[i - 1], "-o -include -MF -MT -MQ") &&
-            word_is_in(language_suffix(argv[i]),
-                       ".c .cc .cp .cpp .cxx .c++ .C .CPP .cppm .i .ii .m .mm .s .S .sx"))
-            return argv[i];
-    return NULL;
+    static const struct compiler_ops *const by_family[COMPILER_FAMILY_COUNT] = {
+        [COMPILER_UNKNOWN] = &gcc_ops, [COMPILER_GCC] = &gcc_ops, [COMPILER_CLANG] = &gcc_ops};
+    return by_family[family];
 }
 
-const char *command_output(char **argv)
+struct compiler compiler_identify(struct compiler_cache *cache, const char *path)
 {
-    const char *output = "";
-    for (size_t i = 1; argv[i]; i++)
-        if (!strcmp(argv[i - 1], "-o"))
-            output = argv[i];
-    return output;
+    struct stat status;
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
+        return (struct compiler){0};
+    uint64_t signature[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                            (uint64_t)clock_nanoseconds(status.st_ctim)};
+    struct span key = span_of(signature, sizeof signature);
+    struct compiler *known = hashmap_get(&cache->by_signature, key);
+    if (known)
+        return *known;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    if (fd < 0)
+        return (struct compiler){0};
+    known = mem_new(sizeof *known);
+    for (size_t i = 0; i < COUNT_OF(all_ops); i++)
+        if (all_ops[i]->identify(fd, known))
+            break;
+    close(fd);
+    if (cache->by_signature.count >= MOST_REMEMBERED)
+        compiler_cache_free(cache);
+    hashmap_put(&cache->by_signature, key, known);
+    return *known;
 }
 
-bool command_compiles(char **argv)
+void compiler_cache_free(struct compiler_cache *cache)
 {
-    bool compiles = command_source(argv) != NULL;
-    for (size_t i = 1; argv[i]; i++) {
-        if (word_is_in(argv[i], "-E -M -MM"))
-            return false;
-        compiles = compiles || word_is_in(argv[i], "-c -S");
+    hashmap_free(&cache->by_signature, free);
+}
+
+bool args_have(const struct cache_args *args, enum arg_kind kind, const char *name)
+{
+    for (size_t i = 0; i < args->list.count; i++) {
+        const struct cache_arg *arg = &args->list.items[i];
+        if (arg->kind == kind && (!name || !strcmp(arg->name, name)))
+            return true;
     }
-    return compiles;
+    return false;
+}
+
+bool arg_is_path(const struct cache_arg *arg)
+{
+    return arg->kind >= ARG_SOURCE;
+}
+
+void args_free(struct cache_args *args)
+{
+    free(args->list.items);
+    *args = (struct cache_args){0};
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "toolchain/action/makeflags.h"
-#include "toolchain/compiler/plan_reason.h"
 #include "toolchain/policy/secret_patterns.h"
 #include "toolchain/policy/shell_words.h"
 

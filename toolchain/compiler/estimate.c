@@ -19,9 +19,9 @@
 /* Bytes of input per millisecond. */
 #define PLAIN_LINK_RATE 50000
 #define LTO_RATE 300
-#define TRAVEL_RATE 30000 /* a wired LAN, counting the output's way back */
+#define NETWORK_RATE 30000 /* a wired LAN, counting the output's way back */
 
-#define SHORTEST_TRAVELLING_LINK_MS 1000
+#define SHORTEST_REMOTE_LINK_MS 1000
 
 /* Names are not kept: taking one task for another only misplaces it in the queue. */
 struct estimate_slot {
@@ -118,7 +118,7 @@ void estimates_learn_duration(struct estimates *estimates, const char *name, uin
 bool estimates_link_is_worth_sending(const struct estimates *estimates, const struct plan *plan)
 {
     uint32_t ms = estimates_guess(estimates, plan).cpu_ms;
-    return ms >= SHORTEST_TRAVELLING_LINK_MS && ms >= 2 * plan->link.bytes / TRAVEL_RATE;
+    return ms >= SHORTEST_REMOTE_LINK_MS && ms >= 2 * plan->link.bytes / NETWORK_RATE;
 }
 
 void estimates_free(struct estimates *estimates)

@@ -1,13 +1,13 @@
-#include "toolchain/compiler/gcc.h"
-
+/* What a gcc or clang command line means: to a plan, to the cache key, and to a log. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
-#include "toolchain/compiler/plan_reason.h"
+#include "base/word_list.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/compiler/response_file.h"
 
-struct parser {
+struct gcc_parser {
     struct gcc_command *command;
     struct plan *plan;
     const char *cwd;
@@ -15,9 +15,9 @@ struct parser {
     const char *include_prefix;
 };
 
-static void forward_list(struct parser *parser, enum dialect dialect, const char *list)
+static void forward_list(struct gcc_parser *parser, enum dialect dialect, const char *list)
 {
-    char *copy = mem_copy_text(list), *rest = copy;
+    char *copy = mem_copy_text(list), *rest = *list ? copy : NULL;
     for (const char *word; (word = strsep(&rest, ","));)
         response_expand(parser->cwd, word, &parser->command->words[dialect], parser->plan);
     free(copy);
@@ -37,7 +37,7 @@ static void add_includes(struct gcc_command *command, enum include_rank rank, co
         strings_add(&command->includes[rank], dir);
 }
 
-void command_add_dirs(struct strings *dirs, const char *list)
+void gcc_add_dirs(struct strings *dirs, const char *list)
 {
     while (*(list += strspn(list, ":"))) {
         size_t length = strcspn(list, ":");
@@ -46,72 +46,30 @@ void command_add_dirs(struct strings *dirs, const char *list)
     }
 }
 
-static void take_for_link(struct linking *linking, enum option_action action, const char *value)
+/* By the value of -x. NULL leaves it to each file's suffix. */
+static const struct language *chosen_language(const char *value)
 {
-    if (action == OPTION_NAMES_LIBRARY)
-        strings_add(&linking->libraries, value);
-    else if (action == OPTION_NAMES_LIBRARY_DIR)
-        strings_add(&linking->dirs, value);
-    else if (action == OPTION_NAMES_RUN_PATH)
-        command_add_dirs(&linking->run_paths, value);
-    else if (action == OPTION_NAMES_LINK_INPUT)
-        strings_add(&linking->files, value);
-    else if (action == OPTION_SETS_LINKER)
-        linking->linker = value;
-    else if (action == OPTION_SETS_LTO)
-        linking->lto_jobs = value;
+    return strcmp(value, "none") != 0 ? language_named(value) : NULL;
 }
 
-static void take_output(struct gcc_command *command, enum option_action action, const char *value)
+static bool any_word_holds(const struct strings *words, const char *text)
 {
-    switch (action) {
-    case OPTION_NAMES_OBJECT:
-        command->object = value;
-        break;
-    case OPTION_NAMES_DEPENDENCIES:
-        command->dependencies = value;
-        break;
-    case OPTION_NAMES_OUTPUT:
-        strings_add(&command->other_outputs, value);
-        break;
-    case OPTION_NAMES_REPORT:
-        add_report(command, value);
-        break;
-    case OPTION_NAMES_DUMP_DIR:
-        command->dump_dir = value;
-        break;
-    case OPTION_NAMES_DUMP_BASE:
-        command->dump_base = value;
-        break;
-    case OPTION_NAMES_DUMP_SUFFIX:
-        command->dump_suffix = value;
-        break;
-    case OPTION_SAVES_TEMPS:
-        command->temps_place = value;
-        break;
-    case OPTION_NAMES_MODULE_OUTPUT:
-        command->module_output = value;
-        break;
-    case OPTION_NAMES_MAPPER:
-        command->module_mapper = value;
-        break;
-    default:
-        take_for_link(&command->linking, action, value);
-    }
+    for (size_t i = 0; i < words->count; i++)
+        if (strstr(words->items[i], text))
+            return true;
+    return false;
 }
 
-static void take_value(struct parser *parser, const struct cc_option *option, const char *value)
+static void take_value(struct gcc_parser *parser, const struct gcc_option *option,
+                       const char *value)
 {
     struct gcc_command *command = parser->command;
     switch (option->action) {
     case OPTION_SETS_LANGUAGE:
-        parser->language = strcmp(value, "none") != 0 ? language_named(value) : NULL;
+        parser->language = chosen_language(value);
         break;
     case OPTION_FORWARDS:
         response_expand(parser->cwd, value, &command->words[option->detail], parser->plan);
-        break;
-    case OPTION_FORWARDS_LIST:
-        forward_list(parser, option->detail, value);
         break;
     case OPTION_NAMES_INPUT:
         strings_add(&command->inputs, value);
@@ -142,27 +100,83 @@ static void take_value(struct parser *parser, const struct cc_option *option, co
             strings_adopt(&command->includes[option->detail],
                           mem_format("%s%s", parser->include_prefix, value));
         break;
+    case OPTION_NAMES_OBJECT:
+        command->object = value;
+        break;
+    case OPTION_NAMES_DEPENDENCIES:
+        command->dependencies = value;
+        break;
+    case OPTION_NAMES_OUTPUT:
+        strings_add(&command->other_outputs, value);
+        break;
+    case OPTION_NAMES_REPORT:
+        add_report(command, value);
+        break;
+    case OPTION_NAMES_DUMP_DIR:
+        command->dump_dir = value;
+        break;
+    case OPTION_NAMES_DUMP_BASE:
+        command->dump_base = value;
+        break;
+    case OPTION_NAMES_DUMP_SUFFIX:
+        command->dump_suffix = value;
+        break;
+    case OPTION_SAVES_TEMPS:
+        command->temps_place = value;
+        break;
+    case OPTION_NAMES_MODULE_OUTPUT:
+        command->module_output = value;
+        break;
+    case OPTION_NAMES_MAPPER:
+        command->module_mapper = value;
+        break;
+    case OPTION_NAMES_LIBRARY:
+        strings_add(&command->linking.libraries, value);
+        break;
+    case OPTION_NAMES_LIBRARY_DIR:
+        strings_add(&command->linking.dirs, value);
+        break;
+    case OPTION_NAMES_RUN_PATH:
+        gcc_add_dirs(&command->linking.run_paths, value);
+        break;
+    case OPTION_NAMES_LINK_INPUT:
+        strings_add(&command->linking.files, value);
+        break;
+    case OPTION_SETS_LINKER:
+        command->linking.linker = value;
+        break;
+    case OPTION_SETS_LTO:
+        command->linking.lto_jobs = value;
+        break;
     default:
-        take_output(command, option->action, value);
+        break;
     }
 }
 
-static void take_option(struct parser *parser, enum dialect dialect, const struct cc_option *option,
-                        const char *word, const char *value)
+static void take_option(struct gcc_parser *parser, enum dialect dialect, const struct gcc_arg *arg)
 {
+    const struct gcc_option *option = &arg->option;
+    const char *word = arg->word;
+    struct plan *plan = parser->plan;
     bool forwards = option->action == OPTION_FORWARDS || option->action == OPTION_FORWARDS_LIST;
     parser->command->flags |= option->flags;
-    if (option->action == OPTION_STAYS_HOME)
-        plan_run_locally(parser->plan, PLACE_LOCAL, "%s %s", word, option->why);
+    if (!arg->value && (option->form & VALUE_NEXT))
+        plan_run_locally(plan, PLACE_LOCAL, "%s lacks its value", word);
+    else if (option->action == OPTION_RUNS_LOCALLY)
+        plan_run_locally(plan, PLACE_LOCAL, "%s %s", word, option->why);
     else if (option->action == OPTION_IS_QUERY)
-        plan_run_locally(parser->plan, PLACE_LOCAL_NOW, "%s is a query", word);
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "%s is a query", word);
     else if (forwards && option->detail <= dialect)
-        plan_run_locally(parser->plan, PLACE_LOCAL, "%s is nested in another such option", word);
-    else if (value && *value)
-        take_value(parser, option, value);
+        plan_run_locally(plan, PLACE_LOCAL, "%s is nested in another such option", word);
+    else if (option->action == OPTION_FORWARDS_LIST)
+        forward_list(parser, option->detail, strchr(word, ',') + 1);
+    else if (option->action == OPTION_PASSES && !option->flags && !(option->form & VALUE_NEXT))
+        parser->command->asks_for_native_cpu |= strstr(word, "=native") != NULL;
+    else if (arg->value && *arg->value)
+        take_value(parser, option, arg->value);
 }
 
-static void take_operand(struct parser *parser, enum dialect dialect, const char *word)
+static void take_operand(struct gcc_parser *parser, enum dialect dialect, const char *word)
 {
     struct cc_operand operand = {word,
                                  parser->language ? parser->language : language_of_file(word)};
@@ -174,45 +188,20 @@ static void take_operand(struct parser *parser, enum dialect dialect, const char
         plan_run_locally(parser->plan, PLACE_LOCAL_NOW, "the assembler reads standard input");
 }
 
-static const struct cc_option *find(enum dialect dialect, const char *word, const char **value)
-{
-    const struct cc_option *option = option_find(dialect, word, value);
-    if (option || dialect == DIALECT_LINKER || !text_starts_with(word, "--"))
-        return option;
-    /* gcc reads an unknown --name as -fname. */
-    char *respelled = mem_format("-f%s", word + 2);
-    option = option_find(dialect, respelled, value);
-    if (*value)
-        *value = word + (*value - respelled);
-    free(respelled);
-    return option;
-}
-
-static void parse_words(struct parser *parser, enum dialect dialect)
+static void parse_words(struct gcc_parser *parser, enum dialect dialect)
 {
     const struct strings *words = &parser->command->words[dialect];
     for (size_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i], *value;
-        if (word[0] != '-' || !word[1]) {
-            take_operand(parser, dialect, word);
-            continue;
-        }
-        const struct cc_option *option = find(dialect, word, &value);
-        if (!option) {
-            parser->command->asks_for_native_cpu |= strstr(word, "=native") != NULL;
-            continue;
-        }
-        if (!value && (option->form & VALUE_NEXT)) {
-            if (i + 1 < words->count)
-                value = words->items[++i];
-            else
-                plan_run_locally(parser->plan, PLACE_LOCAL, "%s lacks its value", word);
-        }
-        take_option(parser, dialect, option, word, value);
+        struct gcc_arg arg = gcc_read_arg(dialect, words->items, i);
+        if (arg.is_operand)
+            take_operand(parser, dialect, arg.word);
+        else
+            take_option(parser, dialect, &arg);
+        i = arg.last;
     }
 }
 
-enum product command_product(const struct gcc_command *command)
+enum product gcc_product(const struct gcc_command *command)
 {
     size_t headers = 0;
     for (size_t i = 0; i < command->operands.count; i++)
@@ -232,8 +221,7 @@ static size_t skip_scanner(struct gcc_command *command, const struct strings *ar
     if (!argv->count || !text_starts_with(path_name(argv->items[0]), "clang-scan-deps"))
         return 1;
     size_t at = 1;
-    while (at < argv->count && (text_starts_with(argv->items[at], "-format=") ||
-                                text_starts_with(argv->items[at], "--format=")))
+    while (at < argv->count && word_is_in(argv->items[at], "-format=* --format=*"))
         at++;
     if (at + 1 >= argv->count || strcmp(argv->items[at], "--") != 0) {
         plan_run_locally(plan, PLACE_LOCAL_NOW, "it is not a plain scan of one compile");
@@ -243,21 +231,22 @@ static size_t skip_scanner(struct gcc_command *command, const struct strings *ar
     return at + 2;
 }
 
-void command_parse(struct gcc_command *command, const struct task *task, struct plan *plan)
+void gcc_parse(struct gcc_command *command, const struct task *task, struct plan *plan)
 {
     *command = (struct gcc_command){0};
-    struct parser parser = {.command = command, .plan = plan, .cwd = task->cwd};
+    struct gcc_parser parser = {.command = command, .plan = plan, .cwd = task->cwd};
     for (size_t i = skip_scanner(command, &task->argv, plan); i < task->argv.count; i++)
         response_expand(task->cwd, task->argv.items[i], &command->words[DIALECT_DRIVER], plan);
     /* Words are only ever forwarded to a later dialect. */
     for (enum dialect dialect = 0; dialect < DIALECT_LINKER; dialect++)
         parse_words(&parser, dialect);
-    command->product = command_product(command);
+    command->has_random_seed = any_word_holds(&command->words[DIALECT_DRIVER], "-frandom-seed=");
+    command->product = gcc_product(command);
     if (command->product == PRODUCT_LINK)
         parse_words(&parser, DIALECT_LINKER);
 }
 
-void command_free(struct gcc_command *command)
+void gcc_command_free(struct gcc_command *command)
 {
     for (size_t i = 0; i < DIALECT_COUNT; i++)
         strings_free(&command->words[i]);
@@ -275,4 +264,136 @@ void command_free(struct gcc_command *command)
     strings_free(&command->linking.libraries);
     strings_free(&command->linking.dirs);
     strings_free(&command->linking.run_paths);
+}
+
+/* For the cache key */
+
+/* Drivers expand @FILE wherever it stands, and give a meaning of their own to "-". A joined value
+ * that begins with a dash may be another option altogether, as -isystem-after is. */
+static bool is_ordinary_value(const char *value)
+{
+    return *value && *value != '@' && *value != '-';
+}
+
+/* `values` has commas between. */
+static bool are_all_in(const char *values, const char *list)
+{
+    for (size_t length;; values += length + 1) {
+        length = strcspn(values, ",");
+        if (!word_part_is_in(values, length, list))
+            return false;
+        if (!values[length])
+            return true;
+    }
+}
+
+/* Whether the option is of the kind that its row gives. */
+static bool has_its_kind(const struct gcc_arg *arg)
+{
+    const struct gcc_option *option = &arg->option;
+    bool is_list = option->action == OPTION_FORWARDS_LIST;
+    if (option->form)
+        return arg->value && is_ordinary_value(arg->value) && !(is_list && strchr(arg->value, ','));
+    /* The ending that a '*' stands for may be a path. A compile ignores those for the linker. */
+    if (strchr(arg->word, '/') && !(is_list && option->detail == DIALECT_LINKER))
+        return false;
+    return !option->key_values || are_all_in(strpbrk(arg->word, ",=") + 1, option->key_values);
+}
+
+static void classify_option(struct cache_arg *out, const struct gcc_arg *arg)
+{
+    if (arg->option.key_kind == ARG_UNKNOWN || !has_its_kind(arg))
+        return;
+    out->kind = arg->option.key_kind;
+    if (arg->value) {
+        out->name = arg->name;
+        out->value = arg->value;
+    }
+    if (arg->option.key_name)
+        out->name = arg->option.key_name;
+}
+
+static void classify_operand(struct cache_args *args, struct cache_arg *arg,
+                             const struct language *chosen)
+{
+    const struct language *language = chosen ? chosen : language_of_file(arg->name);
+    if (language->role != LANGUAGE_SOURCE || !is_ordinary_value(arg->name))
+        return;
+    *arg = (struct cache_arg){ARG_SOURCE, "", arg->name, arg->first, arg->last};
+    args->source_count++;
+    args->language = language;
+    args->has_assembly |= text_starts_with(language->name, "assembler");
+    args->has_cxx |= language->is_cxx;
+}
+
+void gcc_classify_args(const struct strings *argv, struct cache_args *args)
+{
+    const struct language *chosen = NULL;
+    *args = (struct cache_args){0};
+    for (size_t i = 1; i < argv->count; i++) {
+        struct gcc_arg arg = gcc_read_arg(DIALECT_DRIVER, argv->items, i);
+        struct cache_arg out = {ARG_UNKNOWN, arg.word, "", i, arg.last};
+        if (!arg.is_operand)
+            classify_option(&out, &arg);
+        else if (arg.word[0] == '@' && text_ends_with(arg.word, ".modmap"))
+            out = (struct cache_arg){ARG_MODULES, "@", arg.word + 1, i, i};
+        else
+            classify_operand(args, &out, chosen);
+        if (out.kind == ARG_LANGUAGE)
+            chosen = chosen_language(out.value);
+        VEC_PUSH(args->list, out);
+        i = arg.last;
+    }
+    /* g++ and clang++ take a .c file for C++. */
+    args->has_cxx |= argv->count && strstr(argv->items[0], "++");
+}
+
+/* Values count as options here, since they may be forwarded. */
+bool gcc_stamps_time(const struct strings *argv)
+{
+    bool is_stamped = false;
+    for (size_t i = 1; i < argv->count; i++)
+        is_stamped |= gcc_read_arg(DIALECT_DRIVER, argv->items, i).option.stamps_time;
+    return (is_stamped && !any_word_holds(argv, "-frandom-seed=")) ||
+           any_word_holds(argv, "-ftime-trace") || any_word_holds(argv, "-windows-msvc");
+}
+
+/* For logs and predictions. The program may be no compiler, so they trust few options' values. */
+
+/* The kind of the option that argv[at] is the value of; ARG_UNKNOWN if there is none. */
+static enum arg_kind kind_of_value(char **argv, size_t at)
+{
+    struct gcc_arg before = gcc_read_arg(DIALECT_DRIVER, argv, at - 1);
+    return before.last == at ? before.option.key_kind : ARG_UNKNOWN;
+}
+
+const char *command_source(char **argv)
+{
+    for (size_t i = 1; argv[i]; i++) {
+        enum language_role role =
+            argv[i][0] == '-' ? LANGUAGE_FOREIGN : language_of_file(argv[i])->role;
+        bool is_source =
+            role == LANGUAGE_SOURCE || (role == LANGUAGE_MODULE && !language_is_compiled(argv[i]));
+        if (is_source && kind_of_value(argv, i) < ARG_SOURCE)
+            return argv[i];
+    }
+    return NULL;
+}
+
+const char *command_output(char **argv)
+{
+    const char *output = "";
+    for (size_t i = 1; argv[i]; i++)
+        if (kind_of_value(argv, i) == ARG_OBJECT)
+            output = argv[i];
+    return output;
+}
+
+bool command_compiles(char **argv)
+{
+    unsigned flags = 0;
+    for (size_t i = 1; argv[i]; i++)
+        flags |= gcc_read_arg(DIALECT_DRIVER, argv, i).option.flags;
+    return !(flags & (CC_PREPROCESSED | CC_ONLY_DEPENDENCIES)) &&
+           ((flags & (CC_OBJECT | CC_ASSEMBLY)) || command_source(argv));
 }

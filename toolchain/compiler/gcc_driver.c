@@ -1,5 +1,4 @@
-#include "toolchain/compiler/driver.h"
-
+/* Recognising gcc and clang drivers by the strings in them. */
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
@@ -8,19 +7,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/fs/elf.h"
 
 #define CHUNK (256 * KIB)
 #define MOST_SCANNED (512 * MIB)
 #define MOST_HEADERS 256
-#define MOST_REMEMBERED 256
 #define FIRST_CLANG_WITH_FILE_PREFIX_MAP 10
 #define FIRST_CLANG_WITH_SOURCE_DATE_EPOCH 16
 
 /* The part of a program that holds its string constants. */
-struct constants {
+struct driver_strings {
     int fd;
     uint64_t start, size;
 };
@@ -31,7 +28,7 @@ static bool read_at(int fd, void *out, size_t size, uint64_t offset)
 }
 
 /* Reads rather than maps: a file that shrinks meanwhile must not kill the node. */
-static bool contains(const struct constants *constants, const char *text, size_t length)
+static bool contains(const struct driver_strings *constants, const char *text, size_t length)
 {
     char *chunk = mem_resize(NULL, CHUNK + length, 1);
     bool found = false;
@@ -45,14 +42,14 @@ static bool contains(const struct constants *constants, const char *text, size_t
     return found;
 }
 
-static bool mentions(const struct constants *constants, const char *text)
+static bool mentions(const struct driver_strings *constants, const char *text)
 {
     return contains(constants, text, strlen(text));
 }
 
 /* gcc records how it was configured, which names options and variables of the compiler that built
  * it. There a value follows the name. */
-static bool has_name(const struct constants *constants, const char *name)
+static bool has_name(const struct driver_strings *constants, const char *name)
 {
     return contains(constants, name, strlen(name) + 1);
 }
@@ -63,7 +60,7 @@ static bool read_section(int fd, const ElfW(Ehdr) * header, size_t index, ElfW(S
 }
 
 /* Most of a static clang is code, which need not be searched. */
-static void narrow_to_rodata(struct constants *constants, const ElfW(Ehdr) * header)
+static void narrow_to_rodata(struct driver_strings *constants, const ElfW(Ehdr) * header)
 {
     ElfW(Shdr) names, section;
     char name[sizeof ".rodata"];
@@ -92,7 +89,7 @@ static bool is_loaded_by_glibc(int fd, const ElfW(Ehdr) * header)
     return false;
 }
 
-static enum compiler_family family_of(const struct constants *constants)
+static enum compiler_family family_of(const struct driver_strings *constants)
 {
     enum compiler_family family = COMPILER_UNKNOWN;
     /* gcc's built-in specs are data. Its variables' names may be inlined, in pieces. */
@@ -125,7 +122,7 @@ static unsigned long clang_library_version(int fd)
     return version;
 }
 
-static void find_features(const struct constants *constants, struct compiler *compiler)
+static void find_features(const struct driver_strings *constants, struct compiler *compiler)
 {
     unsigned long version =
         compiler->family == COMPILER_CLANG ? clang_library_version(constants->fd) : 0;
@@ -138,7 +135,7 @@ static void find_features(const struct constants *constants, struct compiler *co
 static struct compiler examine(int fd, uint64_t size)
 {
     struct compiler compiler = {0};
-    struct constants constants = {.fd = fd, .size = size};
+    struct driver_strings constants = {.fd = fd, .size = size};
     ElfW(Ehdr) header;
     if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return compiler;
@@ -162,30 +159,8 @@ static struct compiler examine(int fd, uint64_t size)
     return compiler;
 }
 
-struct compiler compiler_identify(struct compiler_cache *cache, const char *path)
+bool gcc_identify(int fd, struct compiler *compiler)
 {
-    struct stat status;
-    if (stat(path, &status) || !S_ISREG(status.st_mode))
-        return (struct compiler){0};
-    uint64_t signature[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                            (uint64_t)clock_nanoseconds(status.st_ctim)};
-    struct span key = span_of(signature, sizeof signature);
-    struct compiler *known = hashmap_get(&cache->by_signature, key);
-    if (known)
-        return *known;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (fd < 0)
-        return (struct compiler){0};
-    known = mem_new(sizeof *known);
-    *known = examine(fd, (uint64_t)status.st_size);
-    close(fd);
-    if (cache->by_signature.count >= MOST_REMEMBERED)
-        compiler_cache_free(cache);
-    hashmap_put(&cache->by_signature, key, known);
-    return *known;
-}
-
-void compiler_cache_free(struct compiler_cache *cache)
-{
-    hashmap_free(&cache->by_signature, free);
+    *compiler = examine(fd, (uint64_t)lseek(fd, 0, SEEK_END));
+    return compiler->family != COMPILER_UNKNOWN || compiler->is_clang_scanner;
 }

@@ -1,16 +1,15 @@
-#include "toolchain/compiler/plan_environment.h"
-
+/* Which variables travel with a compile, and what they mean for it. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/path.h"
-#include "toolchain/compiler/plan_reason.h"
+#include "toolchain/compiler/gcc.h"
 
-enum effect {
+enum variable_effect {
     WITHHELD,
-    TRAVELS,
-    TRAVELS_TO_TERMINAL, /* terminfo looks in ~/.terminfo */
+    SENT,
+    SENT_FOR_TERMINAL, /* terminfo looks in ~/.terminfo */
     LISTS_INCLUDES,
     LISTS_SYSTEM_INCLUDES,
     LISTS_DIRS,
@@ -19,22 +18,22 @@ enum effect {
     LISTS_LINK_DIRS,
     LISTS_RUN_PATH,
     NAMES_MAPPER,
-    STAYS_HOME,
-    STAYS_HOME_UNLESS_EMPTY,
+    RUNS_LOCALLY,
+    RUNS_LOCALLY_UNLESS_EMPTY,
     NAMES_SCRATCH, /* the sandbox uses its own /tmp, but a bad value can fail a compile */
 };
 
-struct variable {
+struct gcc_variable {
     const char *name; /* a prefix, if it ends in '*' */
-    enum effect effect;
+    enum variable_effect effect;
 };
 
 /* The first match counts. */
-static const struct variable variables[] = {
+static const struct gcc_variable variables[] = {
     /* gcc, clang and binutils */
-    {"PATH", TRAVELS},
-    {"PWD", TRAVELS},
-    {"SOURCE_DATE_EPOCH", TRAVELS},
+    {"PATH", SENT},
+    {"PWD", SENT},
+    {"SOURCE_DATE_EPOCH", SENT},
     {"CPATH", LISTS_INCLUDES},
     {"C_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
     {"CPLUS_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
@@ -42,79 +41,80 @@ static const struct variable variables[] = {
     {"OBJCPLUS_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
     {"COMPILER_PATH", LISTS_PASSES},
     {"GCC_EXEC_PREFIX", LISTS_PASSES},
-    {"GCC_*", TRAVELS},
-    {"BINUTILS_ROOT", TRAVELS},
-    {"COLLECT_AS_OPTIONS", TRAVELS},
+    {"GCC_*", SENT},
+    {"BINUTILS_ROOT", SENT},
+    {"COLLECT_AS_OPTIONS", SENT},
     {"LIBRARY_PATH", LISTS_LINK_DIRS},
     {"CXX_MODULE_MAPPER", NAMES_MAPPER},
-    {"GNUTARGET", TRAVELS},
-    {"POSIXLY_CORRECT", TRAVELS},
-    {"CLANG_NO_DEFAULT_CONFIG", TRAVELS},
-    {"LIBCLANG_DISABLE_PCH_VALIDATION", TRAVELS},
-    {"RC_DEBUG_*", TRAVELS},
+    {"GNUTARGET", SENT},
+    {"POSIXLY_CORRECT", SENT},
+    {"CLANG_NO_DEFAULT_CONFIG", SENT},
+    {"LIBCLANG_DISABLE_PCH_VALIDATION", SENT},
+    {"RC_DEBUG_*", SENT},
     {"SDKROOT", LISTS_DIRS},
-    {"MACOSX_DEPLOYMENT_TARGET", TRAVELS},
-    {"IPHONEOS_DEPLOYMENT_TARGET", TRAVELS},
-    {"TVOS_DEPLOYMENT_TARGET", TRAVELS},
-    {"WATCHOS_DEPLOYMENT_TARGET", TRAVELS},
+    {"MACOSX_DEPLOYMENT_TARGET", SENT},
+    {"IPHONEOS_DEPLOYMENT_TARGET", SENT},
+    {"TVOS_DEPLOYMENT_TARGET", SENT},
+    {"WATCHOS_DEPLOYMENT_TARGET", SENT},
     {"TMPDIR", NAMES_SCRATCH},
     {"TMP", NAMES_SCRATCH},
     {"TEMP", NAMES_SCRATCH},
     {"TEMPDIR", NAMES_SCRATCH},
-    {"DEPENDENCIES_OUTPUT", STAYS_HOME},
-    {"SUNPRO_DEPENDENCIES", STAYS_HOME},
-    {"CCC_*", STAYS_HOME},
-    {"CC_PRINT_*", STAYS_HOME},
-    {"CC_LOG_*", STAYS_HOME},
-    {"QA_OVERRIDE_GCC3_OPTIONS", STAYS_HOME},
-    {"FORCE_CLANG_DIAGNOSTICS_CRASH", STAYS_HOME},
-    {"AS_SECURE_LOG_FILE", STAYS_HOME},
+    {"DEPENDENCIES_OUTPUT", RUNS_LOCALLY},
+    {"SUNPRO_DEPENDENCIES", RUNS_LOCALLY},
+    {"CCC_*", RUNS_LOCALLY},
+    {"CC_PRINT_*", RUNS_LOCALLY},
+    {"CC_LOG_*", RUNS_LOCALLY},
+    {"QA_OVERRIDE_GCC3_OPTIONS", RUNS_LOCALLY},
+    {"FORCE_CLANG_DIAGNOSTICS_CRASH", RUNS_LOCALLY},
+    {"AS_SECURE_LOG_FILE", RUNS_LOCALLY},
     /* The loader */
     {"LD_LIBRARY_PATH", LISTS_LIBRARIES},
-    {"LD_PRELOAD", STAYS_HOME_UNLESS_EMPTY},
-    {"LD_AUDIT", STAYS_HOME_UNLESS_EMPTY},
-    {"LD_DEBUG", STAYS_HOME_UNLESS_EMPTY},
-    {"LD_PROFILE", STAYS_HOME_UNLESS_EMPTY},
-    {"LD_SHOW_AUXV", STAYS_HOME},
-    {"LD_TRACE_*", STAYS_HOME},
+    {"LD_PRELOAD", RUNS_LOCALLY_UNLESS_EMPTY},
+    {"LD_AUDIT", RUNS_LOCALLY_UNLESS_EMPTY},
+    {"LD_DEBUG", RUNS_LOCALLY_UNLESS_EMPTY},
+    {"LD_PROFILE", RUNS_LOCALLY_UNLESS_EMPTY},
+    {"LD_SHOW_AUXV", RUNS_LOCALLY},
+    {"LD_TRACE_*", RUNS_LOCALLY},
     /* Locale, iconv, gettext and time */
-    {"LANG", TRAVELS},
-    {"LANGUAGE", TRAVELS},
-    {"LC_*", TRAVELS},
+    {"LANG", SENT},
+    {"LANGUAGE", SENT},
+    {"LC_*", SENT},
     {"LOCPATH", LISTS_DIRS},
-    {"LOCALE_ARCHIVE*", TRAVELS},
-    {"NLSPATH", TRAVELS},
+    {"LOCALE_ARCHIVE*", SENT},
+    {"NLSPATH", SENT},
     {"GCONV_PATH", LISTS_DIRS},
-    {"OUTPUT_CHARSET", TRAVELS},
-    {"TZ", TRAVELS},
-    {"TZDIR", TRAVELS},
+    {"OUTPUT_CHARSET", SENT},
+    {"TZ", SENT},
+    {"TZDIR", SENT},
     /* The terminal */
-    {"TERM", TRAVELS},
-    {"TERM_URLS", TRAVELS},
-    {"COLORTERM", TRAVELS},
-    {"COLUMNS", TRAVELS},
-    {"NO_COLOR", TRAVELS},
+    {"TERM", SENT},
+    {"TERM_URLS", SENT},
+    {"COLORTERM", SENT},
+    {"COLUMNS", SENT},
+    {"NO_COLOR", SENT},
     {"TERMINFO", LISTS_DIRS},
     {"TERMINFO_DIRS", LISTS_DIRS},
-    {"HOME", TRAVELS_TO_TERMINAL},
+    {"HOME", SENT_FOR_TERMINAL},
 };
 
 /* Linkers, collect2, and lto-wrapper with the make that it runs. */
-static const struct variable link_variables[] = {
+static const struct gcc_variable link_variables[] = {
     {"LD_RUN_PATH", LISTS_RUN_PATH},
     {"LPATH", LISTS_LINK_DIRS},
-    {"LDEMULATION", TRAVELS},
-    {"COLLECT_NO_DEMANGLE", TRAVELS},
-    {"LLD_VERSION", TRAVELS},
-    {"MAKE", TRAVELS},
-    {"MAKEFILES", STAYS_HOME_UNLESS_EMPTY},
-    {"LLD_REPRODUCE", STAYS_HOME},
-    {"LD_STATS", STAYS_HOME},
-    {"ELF_PACKAGE_METADATA", TRAVELS}, /* Ubuntu's default for --package-metadata */
-    {"MOLD_DEBUG", TRAVELS},
+    {"LDEMULATION", SENT},
+    {"COLLECT_NO_DEMANGLE", SENT},
+    {"LLD_VERSION", SENT},
+    {"MAKE", SENT},
+    {"MAKEFILES", RUNS_LOCALLY_UNLESS_EMPTY},
+    {"LLD_REPRODUCE", RUNS_LOCALLY},
+    {"LD_STATS", RUNS_LOCALLY},
+    {"ELF_PACKAGE_METADATA", SENT}, /* Ubuntu's default for --package-metadata */
+    {"MOLD_DEBUG", SENT},
 };
 
-static enum effect effect_in(const struct variable *table, size_t count, const char *entry)
+static enum variable_effect effect_in(const struct gcc_variable *table, size_t count,
+                                      const char *entry)
 {
     for (size_t i = 0; i < count; i++) {
         const char *name = table[i].name, *rest = entry;
@@ -126,37 +126,38 @@ static enum effect effect_in(const struct variable *table, size_t count, const c
     return WITHHELD;
 }
 
-static enum effect effect_of(const char *entry, enum product product)
+static enum variable_effect effect_of(const char *entry, enum product product)
 {
-    enum effect effect = effect_in(variables, COUNT_OF(variables), entry);
+    enum variable_effect effect = effect_in(variables, COUNT_OF(variables), entry);
     if (effect == WITHHELD && product == PRODUCT_LINK)
         return effect_in(link_variables, COUNT_OF(link_variables), entry);
     return effect;
 }
 
-static void add_named_dirs(struct gcc_command *command, enum effect effect, const char *value)
+static void add_named_dirs(struct gcc_command *command, enum variable_effect effect,
+                           const char *value)
 {
     if (effect == LISTS_INCLUDES)
-        command_add_dirs(&command->includes[INCLUDE_PLAIN], value);
+        gcc_add_dirs(&command->includes[INCLUDE_PLAIN], value);
     else if (effect == LISTS_SYSTEM_INCLUDES)
-        command_add_dirs(&command->includes[INCLUDE_SYSTEM], value);
+        gcc_add_dirs(&command->includes[INCLUDE_SYSTEM], value);
     else if (effect == LISTS_DIRS || effect == LISTS_PASSES)
-        command_add_dirs(&command->dirs, value);
+        gcc_add_dirs(&command->dirs, value);
     else if (effect == LISTS_LIBRARIES)
-        command_add_dirs(&command->tool_dirs, value);
+        gcc_add_dirs(&command->tool_dirs, value);
     else if (effect == LISTS_LINK_DIRS)
-        command_add_dirs(&command->linking.dirs, value);
+        gcc_add_dirs(&command->linking.dirs, value);
     else if (effect == LISTS_RUN_PATH)
-        command_add_dirs(&command->linking.run_paths, value);
+        gcc_add_dirs(&command->linking.run_paths, value);
     else if (effect == NAMES_MAPPER && *value && !command->module_mapper)
         command->module_mapper = value;
-    else if (effect == TRAVELS_TO_TERMINAL)
+    else if (effect == SENT_FOR_TERMINAL)
         strings_adopt(&command->dirs, path_join(value, ".terminfo"));
     if (effect == LISTS_PASSES)
         command->flags |= CC_OTHER_CODE;
 }
 
-void environment_sort(const struct task *task, struct gcc_command *command, struct plan *plan)
+void gcc_sort_environment(const struct task *task, struct gcc_command *command, struct plan *plan)
 {
     /* Without HOME, clang-scan-deps would ask the name service for it. */
     bool needs_home = task->terminals[2].is_terminal || command->scanned_compiler;
@@ -165,15 +166,15 @@ void environment_sort(const struct task *task, struct gcc_command *command, stru
         if (!equals)
             continue;
         size_t length = (size_t)(equals - entry);
-        enum effect effect = effect_of(entry, command->product);
-        if (effect == STAYS_HOME || (effect == STAYS_HOME_UNLESS_EMPTY && equals[1])) {
+        enum variable_effect effect = effect_of(entry, command->product);
+        if (effect == RUNS_LOCALLY || (effect == RUNS_LOCALLY_UNLESS_EMPTY && equals[1])) {
             plan_run_locally(plan, PLACE_LOCAL, "%.*s is set", (int)length, entry);
         } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {
             plan_run_locally(plan, PLACE_LOCAL, "%.*s is not a writable directory", (int)length,
                              entry);
         } else if (effect == WITHHELD || effect == NAMES_SCRATCH ||
-                   effect == STAYS_HOME_UNLESS_EMPTY ||
-                   (effect == TRAVELS_TO_TERMINAL && !needs_home)) {
+                   effect == RUNS_LOCALLY_UNLESS_EMPTY ||
+                   (effect == SENT_FOR_TERMINAL && !needs_home)) {
             strings_adopt(&plan->withheld, mem_copy_bytes(entry, length));
         } else {
             strings_add(&plan->env, entry);
@@ -193,8 +194,8 @@ static bool zone_file_is_evident(const char *zone, const char *dir)
     return !dir || !*dir || strstr(dir, "/zoneinfo");
 }
 
-void environment_judge_clock(const struct compiler *compiler, const struct gcc_command *command,
-                             struct plan *plan)
+void gcc_judge_clock(const struct compiler *compiler, const struct gcc_command *command,
+                     struct plan *plan)
 {
     const char *zone = strings_value(&plan->env, "TZ");
     if (zone &&

@@ -1,10 +1,10 @@
-#include "toolchain/compiler/plan_inputs.h"
-
+/* What a compile may read. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/path.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/policy/realpath.h"
 
 /* All that is served of a prefix that the compiler shares with other things, such as ~/.local. */
@@ -58,7 +58,7 @@ static bool is_file(const char *real)
     return !lstat(real, &status) && S_ISREG(status.st_mode);
 }
 
-char *inputs_serve(struct access_policy *policy, const char *cwd, const char *path)
+char *gcc_allow_input(struct access_policy *policy, const char *cwd, const char *path)
 {
     char *real = realpath_of(cwd, path);
     if (!access_is_broad(policy, real))
@@ -71,7 +71,7 @@ char *inputs_serve(struct access_policy *policy, const char *cwd, const char *pa
 /* A sysroot, a directory of passes or the like, whose files have no telling names. */
 static void serve_toolchain_dir(const struct plan *plan, const char *cwd, const char *path)
 {
-    char *real = inputs_serve(plan->policy, cwd, path);
+    char *real = gcc_allow_input(plan->policy, cwd, path);
     if (!access_is_broad(plan->policy, real) && !holds_project(plan, cwd, real))
         access_allow(plan->policy, real, ALLOW_ALL, false);
     free(real);
@@ -85,8 +85,8 @@ static char *dir_of(const char *cwd, const char *path)
     return dir;
 }
 
-char *inputs_root(struct project_cache *projects, const struct access_policy *policy,
-                  const struct task *task, const char *source)
+char *gcc_project_root(struct project_cache *projects, const struct access_policy *policy,
+                       const struct task *task, const char *source)
 {
     char *dir = dir_of(task->cwd, source);
     char *root = project_root(projects, policy, task, dir);
@@ -99,7 +99,7 @@ static void serve_source(struct project_cache *projects, const struct task *task
 {
     struct access_policy *policy = plan->policy;
     strings_adopt(&plan->sources, path_join(task->cwd, path));
-    strings_adopt(&policy->inputs, inputs_serve(policy, task->cwd, path));
+    strings_adopt(&policy->inputs, gcc_allow_input(policy, task->cwd, path));
     char *dir = dir_of(task->cwd, path), *root = project_root(projects, policy, task, dir);
     access_allow(policy, dir, ALLOW_SOURCES, false);
     access_mark_own(policy, policy->inputs.items[policy->inputs.count - 1]);
@@ -127,7 +127,7 @@ static void serve_forced_header(const char *cwd, const char *name, struct plan *
     char *path = find_header(cwd, &plan->include_dirs, name), *dir = dir_of(cwd, path);
     for (size_t i = 0; i < COUNT_OF(precompiled); i++) {
         char *twin = mem_format("%s%s", path, precompiled[i]);
-        free(inputs_serve(plan->policy, cwd, twin));
+        free(gcc_allow_input(plan->policy, cwd, twin));
         free(twin);
     }
     if (!access_is_broad(plan->policy, dir))
@@ -147,11 +147,11 @@ static void serve_dirs(const char *cwd, const struct gcc_command *command, struc
     for (size_t rank = 0; rank < INCLUDE_RANK_COUNT; rank++)
         add_absolute(&plan->include_dirs, cwd, &command->includes[rank]);
     for (size_t i = 0; i < plan->include_dirs.count; i++)
-        free(inputs_serve(plan->policy, cwd, plan->include_dirs.items[i]));
+        free(gcc_allow_input(plan->policy, cwd, plan->include_dirs.items[i]));
     for (size_t i = 0; i < command->dirs.count; i++)
         serve_toolchain_dir(plan, cwd, command->dirs.items[i]);
     for (size_t i = 0; i < command->input_dirs.count; i++)
-        free(inputs_serve(plan->policy, cwd, command->input_dirs.items[i]));
+        free(gcc_allow_input(plan->policy, cwd, command->input_dirs.items[i]));
     for (size_t i = 0; i < command->tool_dirs.count; i++) {
         char *real = realpath_of(cwd, command->tool_dirs.items[i]);
         access_allow(plan->policy, real, ALLOW_TOOLS, false);
@@ -190,11 +190,11 @@ static void note_named_files(const char *cwd, const struct gcc_command *command,
     plan->policy->reads_libraries = command->product == PRODUCT_LINK || plan->runs_other_code;
 }
 
-void inputs_plan(struct project_cache *projects, const struct task *task,
-                 const struct gcc_command *command, struct plan *plan)
+void gcc_plan_inputs(struct project_cache *projects, const struct task *task,
+                     const struct gcc_command *command, struct plan *plan)
 {
     const char *cwd = task->cwd;
-    plan->root = inputs_root(projects, plan->policy, task, command->operands.items[0].path);
+    plan->root = gcc_project_root(projects, plan->policy, task, command->operands.items[0].path);
     access_mark_own(plan->policy, plan->root);
     access_mark_own(plan->policy, cwd);
     serve_compiler(plan, cwd, task->program);
@@ -203,7 +203,7 @@ void inputs_plan(struct project_cache *projects, const struct task *task,
     if (command->product == PRODUCT_LINK && command->linking.linker &&
         strchr(command->linking.linker, '/'))
         serve_compiler(plan, cwd, command->linking.linker);
-    free(inputs_serve(plan->policy, cwd, cwd));
+    free(gcc_allow_input(plan->policy, cwd, cwd));
     for (size_t i = 0; i < command->operands.count; i++)
         if (command->operands.items[i].language->role != LANGUAGE_FOREIGN)
             serve_source(projects, task, command->operands.items[i].path, plan);
@@ -214,6 +214,6 @@ void inputs_plan(struct project_cache *projects, const struct task *task,
     add_absolute(&plan->inputs, cwd, &command->settings);
     for (size_t i = 0; i < plan->inputs.count; i++)
         strings_adopt(&plan->policy->inputs,
-                      inputs_serve(plan->policy, cwd, plan->inputs.items[i]));
+                      gcc_allow_input(plan->policy, cwd, plan->inputs.items[i]));
     note_named_files(cwd, command, plan);
 }

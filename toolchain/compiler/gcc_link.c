@@ -1,11 +1,11 @@
-#include "toolchain/compiler/plan_link.h"
-
+/* Which links may travel, and what they may read. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
+#include "base/word_list.h"
 #include "toolchain/action/makeflags.h"
-#include "toolchain/compiler/plan_reason.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/policy/realpath.h"
 
 /* Without LTO, less than this is linked before a peer could have fetched it. */
@@ -13,12 +13,12 @@
 /* A generated command must not hold up the node with -L times -l look-ups. */
 #define MOST_LIBRARY_TRIES 4096
 
-bool link_takes(const char *path)
+bool gcc_links_file(const char *path)
 {
-    return !language_lists_suffix(".f .for .ftn .F .FOR .fpp .FPP .FTN .f90 .f95 .f03 .f08 .F90 "
-                                  ".F95 .F03 .F08 .go .d .di .dd .ads .adb .mod .rs .cob .cbl .cu "
-                                  ".hip .cl ",
-                                  language_suffix(path));
+    return !word_is_in(language_suffix(path),
+                       ".f .for .ftn .F .FOR .fpp .FPP .FTN .f90 .f95 .f03 .f08 .F90 "
+                       ".F95 .F03 .F08 .go .d .di .dd .ads .adb .mod .rs .cob .cbl .cu "
+                       ".hip .cl");
 }
 
 /* Takes `path`. False if it is no regular file. */
@@ -50,7 +50,7 @@ static bool add_library(struct link_plan *link, const char *cwd, const char *dir
 static void add_libraries(struct link_plan *link, const char *cwd,
                           const struct gcc_command *command)
 {
-    const struct linking *linking = &command->linking;
+    const struct gcc_linking *linking = &command->linking;
     bool is_static = strings_contain(&command->words[DIALECT_DRIVER], "-static");
     size_t tries = 0;
     for (size_t i = 0; i < linking->libraries.count; i++)
@@ -91,7 +91,7 @@ static void obey_setting(const char *value, struct plan *plan)
                          value);
 }
 
-void link_judge(const struct task *task, const struct gcc_command *command, struct plan *plan)
+void gcc_judge_link(const struct task *task, const struct gcc_command *command, struct plan *plan)
 {
     struct link_plan *link = &plan->link;
     obey_setting(strings_value(&task->env, "MESH_LINK"), plan);
@@ -105,8 +105,8 @@ void link_judge(const struct task *task, const struct gcc_command *command, stru
         plan_run_locally(plan, PLACE_LOCAL, "links, which is quicker here");
 }
 
-void link_judge_toolchain(const struct task *task, const struct compiler *compiler,
-                          struct gcc_command *command, struct plan *plan)
+void gcc_judge_linker(const struct task *task, const struct compiler *compiler,
+                      struct gcc_command *command, struct plan *plan)
 {
     char *server = makeflags_job_server(strings_value(&task->env, "MAKEFLAGS"));
     const char *jobs = command->linking.lto_jobs;
@@ -154,8 +154,8 @@ static void serve_dirs(const char *cwd, const struct strings *dirs, enum rule_ki
     }
 }
 
-void link_serve(struct project_cache *projects, const struct task *task,
-                const struct gcc_command *command, struct plan *plan)
+void gcc_plan_link(struct project_cache *projects, const struct task *task,
+                   const struct gcc_command *command, struct plan *plan)
 {
     struct access_policy *policy = plan->policy;
     struct hashmap done = {0};

@@ -1,26 +1,24 @@
-#include "toolchain/compiler/plan_modules.h"
-
+/* Commands that may make C++20 modules, above all gcc's, whose places no option names. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/compiler/plan_inputs.h"
-#include "toolchain/compiler/plan_reason.h"
-#include "toolchain/policy/access_rules.h"
+#include "base/word_list.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/policy/realpath.h"
 
 #define MOST_MAPPED 4096
 
-bool modules_mention_clock(struct span text)
+bool source_mentions_clock(struct span text)
 {
-    return text.size && (memmem(text.data, text.size, "__DATE_", strlen("__DATE_")) ||
-                         memmem(text.data, text.size, "__TIME_", strlen("__TIME_")) ||
-                         memmem(text.data, text.size, "__TIMESTAMP_", strlen("__TIMESTAMP_")));
+    return span_holds(text, "__DATE_") || span_holds(text, "__TIME_") ||
+           span_holds(text, "__TIMESTAMP_");
 }
 
 /* clang compiles an interface to an object alone, unless it is asked for more. */
-void modules_judge(const struct compiler *compiler, struct gcc_command *command, struct plan *plan)
+void gcc_judge_modules(const struct compiler *compiler, struct gcc_command *command,
+                       struct plan *plan)
 {
     unsigned *flags = &command->flags;
     if (compiler->family == COMPILER_GCC && (*flags & CC_MODULES))
@@ -38,8 +36,8 @@ static void allow_module(const char *cwd, const char *dir, const char *name,
                          struct access_policy *policy)
 {
     char *path = path_join(dir, name), *real = realpath_nofollow(cwd, path);
-    free(inputs_serve(policy, cwd, path));
-    if (language_lists_suffix(".gcm .cmi .bmi ", language_suffix(real))) {
+    free(gcc_allow_input(policy, cwd, path));
+    if (word_is_in(language_suffix(real), ".gcm .cmi .bmi")) {
         strings_adopt(&policy->outputs, mem_format("%s~", real));
         strings_add(&policy->outputs, real);
     }
@@ -85,7 +83,7 @@ static bool plan_mapper(const char *cwd, const char *mapper, struct plan *plan)
         plan_run_locally(plan, PLACE_LOCAL, "module mapper %s is unreadable or too large", name);
     } else {
         char *lines = mem_copy_text(buf_text(&text));
-        strings_adopt(&plan->policy->inputs, inputs_serve(plan->policy, cwd, path));
+        strings_adopt(&plan->policy->inputs, gcc_allow_input(plan->policy, cwd, path));
         strings_add(&plan->inputs, path);
         names_any = allow_mapped(cwd, lines, plan);
         free(lines);
@@ -109,12 +107,12 @@ static void plan_repository(const char *cwd, struct plan *plan)
 static bool words_mention_clock(const struct gcc_command *command)
 {
     for (size_t i = 0; i < command->words[DIALECT_DRIVER].count; i++)
-        if (modules_mention_clock(span_of_text(command->words[DIALECT_DRIVER].items[i])))
+        if (source_mentions_clock(span_of_text(command->words[DIALECT_DRIVER].items[i])))
             return true;
     return false;
 }
 
-void modules_plan(const char *cwd, const struct gcc_command *command, struct plan *plan)
+void gcc_plan_modules(const char *cwd, const struct gcc_command *command, struct plan *plan)
 {
     if (plan->family != COMPILER_GCC || !(command->flags & CC_GCC_MODULES))
         return;
@@ -122,7 +120,7 @@ void modules_plan(const char *cwd, const struct gcc_command *command, struct pla
         plan_repository(cwd, plan);
     } else if (!plan_mapper(cwd, command->module_mapper, plan)) {
         /* CMake compiles all of a C++20 project in this way, even if it has no modules. */
-        plan->product = command_product(command);
+        plan->product = gcc_product(command);
         return;
     }
     /* The stamp differs from run to run at home too. The audit looks for time macros instead. */

@@ -1,5 +1,8 @@
-/* The options of gcc, clang, the assembler and linkers that call for a decision. Others pass. */
+/* The one table of the options of gcc, clang, the assembler and linkers, and its parser. It has
+ * those that call for a decision by the plan, the cache key, or a cross compile. */
 #pragma once
+
+#include "toolchain/compiler/cache_args.h"
 
 /* Who receives an option. */
 enum dialect {
@@ -14,7 +17,6 @@ enum dialect {
 
 /* Where the value is. With no bit set there is none. */
 enum option_form {
-    VALUE_NONE = 0,
     VALUE_JOINED = 1, /* -Idir; it may be empty unless VALUE_NEXT is set too */
     VALUE_NEXT = 2,   /* -I dir */
     VALUE_EQUALS = 4, /* --output=file */
@@ -22,11 +24,11 @@ enum option_form {
 
 enum option_action {
     OPTION_PASSES,
-    OPTION_STAYS_HOME,
+    OPTION_RUNS_LOCALLY,
     OPTION_IS_QUERY,
     OPTION_SETS_LANGUAGE,
     OPTION_FORWARDS,      /* the value, to the dialect in `detail` */
-    OPTION_FORWARDS_LIST, /* the same, split at commas */
+    OPTION_FORWARDS_LIST, /* the same, for what follows each comma of the word */
     OPTION_NAMES_OBJECT,
     OPTION_NAMES_DEPENDENCIES,
     OPTION_NAMES_OUTPUT,
@@ -89,17 +91,35 @@ enum cc_flag {
     CC_MODULE_OUTPUT = 1 << 21, /* a module beside the object */
     CC_LTO = 1 << 22,
     CC_OPENMP = 1 << 23,
+    CC_ONLY_DEPENDENCIES = 1 << 24,
 };
 
-struct cc_option {
-    const char *name;
+/* A row of the table. */
+struct gcc_option {
+    const char *const *names; /* a '*' stands for any ending, which is not taken for a value */
     unsigned form;
+    bool is_feature; /* its names follow -f or -fno- */
+
     enum option_action action;
-    unsigned flags;
-    unsigned detail;
-    const char *why; /* it stays home; follows the option in a sentence */
+    unsigned flags, detail;
+    const char *why; /* it runs locally; follows the option in a sentence */
+
+    enum arg_kind key_kind;
+    const char *key_name;   /* of the option that this is another spelling of */
+    const char *key_values; /* if set, the kind holds only for a list of these words */
+    bool stamps_time;       /* into an output, unless there is a -frandom-seed */
+
+    bool crosses_joined, crosses_apart;
 };
 
-/* The longest option that `word` spells, or NULL. `joined` is set to the value within the word,
- * or to NULL if it holds none. */
-const struct cc_option *option_find(enum dialect dialect, const char *word, const char **joined);
+/* An option with its value, or an operand. */
+struct gcc_arg {
+    const char *word;
+    bool is_operand;
+    struct gcc_option option; /* zeros if it is not in the table */
+    const char *name, *value; /* NULL if there is none */
+    size_t last;              /* the index of its last word */
+};
+
+/* The argument that starts at words[at]. The words end with NULL. */
+struct gcc_arg gcc_read_arg(enum dialect dialect, char *const *words, size_t at);

@@ -1,15 +1,55 @@
-#include "toolchain/compiler/plan_outputs.h"
-
+/* What a compile may write. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
-#include "toolchain/compiler/plan_reason.h"
-#include "toolchain/compiler/side_files.h"
-#include "toolchain/policy/access_rules.h"
+#include "base/word_list.h"
+#include "toolchain/compiler/gcc.h"
 #include "toolchain/policy/realpath.h"
 
-struct writer {
+/* Side files whose suffixes only a compiler uses, so that their exact place need not be known. */
+static const struct {
+    enum cc_flag flag;
+    const char *suffixes;
+} side_files[] = {
+    {CC_SPLIT_DWARF, ".dwo"},
+    {CC_COVERAGE, ".gcno .gcda"}, /* gcc removes stale counts */
+    {CC_STACK_USAGE, ".su"},
+    {CC_CALL_GRAPH, ".ci"},
+    {CC_DUMPS, ".gkd"},
+    {CC_OPTIMISATION_RECORD, ".opt.yaml .opt.bitstream .opt-record.json.gz"},
+    {CC_DIAGNOSTICS_FILE, ".sarif .gcc.json"},
+};
+
+/* Such as ".005t.original" or ".015t.cfg.dot". */
+static bool is_dump(const char *suffix)
+{
+    if (suffix[0] != '.' || strspn(suffix + 1, "0123456789") != 3)
+        return false;
+    const char *kind = suffix + 4;
+    if (!kind[0] || !strchr("tirl", kind[0]) || kind[1] != '.')
+        return false;
+    const char *pass = kind + 2, *end = pass + strcspn(pass, "./");
+    return end > pass && (!*end || !strcmp(end, ".dot"));
+}
+
+static bool asks_for_side_files(unsigned flags)
+{
+    for (size_t i = 0; i < COUNT_OF(side_files); i++)
+        if (flags & side_files[i].flag)
+            return true;
+    return false;
+}
+
+static bool is_side_suffix(unsigned flags, const char *suffix)
+{
+    for (size_t i = 0; i < COUNT_OF(side_files); i++)
+        if ((flags & side_files[i].flag) && word_is_in(suffix, side_files[i].suffixes))
+            return true;
+    return (flags & CC_DUMPS) && is_dump(suffix);
+}
+
+struct output_planner {
     const char *cwd;
     const struct gcc_command *command;
     const struct compiler *compiler;
@@ -17,7 +57,7 @@ struct writer {
 };
 
 /* The names that one source's files derive from. None has a suffix. */
-struct stems {
+struct output_stems {
     char *source;    /* in the working directory */
     char *object;    /* beside the object */
     char *auxiliary; /* where gcc 11 and later put side files */
@@ -39,7 +79,7 @@ static bool temps_go_to(const struct gcc_command *command, const char *place)
     return command->temps_place && !strcmp(command->temps_place, place);
 }
 
-static char *auxiliary_stem(const struct gcc_command *command, const struct stems *stems)
+static char *auxiliary_stem(const struct gcc_command *command, const struct output_stems *stems)
 {
     char *base = mem_copy_text(command->dump_base ? command->dump_base : path_name(stems->object));
     if (command->dump_base && command->dump_suffix && text_ends_with(base, command->dump_suffix))
@@ -58,11 +98,11 @@ static char *auxiliary_stem(const struct gcc_command *command, const struct stem
 }
 
 /* gcc writes through a link and clang replaces it, so both ends may change. */
-static void allow(struct writer *writer, const char *path)
+static void allow(struct output_planner *planner, const char *path)
 {
-    struct plan *plan = writer->plan;
-    char *link = realpath_nofollow(writer->cwd, path), *target = realpath_of(writer->cwd, path);
-    enum file_kind kind = realpath_kind(writer->cwd, target);
+    struct plan *plan = planner->plan;
+    char *link = realpath_nofollow(planner->cwd, path), *target = realpath_of(planner->cwd, path);
+    enum file_kind kind = realpath_kind(planner->cwd, target);
     if (!strcmp(path, "-"))
         plan_run_locally(plan, PLACE_LOCAL, "writes to standard output");
     else if (kind == FILE_STREAM)
@@ -75,72 +115,72 @@ static void allow(struct writer *writer, const char *path)
     strings_adopt(&plan->policy->outputs, target);
 }
 
-static void add_output(struct writer *writer, const char *stem, const char *suffix)
+static void add_output(struct output_planner *planner, const char *stem, const char *suffix)
 {
     char *path = mem_format("%s%s", stem, suffix);
-    allow(writer, path);
-    strings_adopt(&writer->plan->outputs, path_join(writer->cwd, path));
+    allow(planner, path);
+    strings_adopt(&planner->plan->outputs, path_join(planner->cwd, path));
     free(path);
 }
 
 /* `suffixes` are each followed by a space. */
-static void allow_suffixes(struct writer *writer, const char *stem, const char *suffixes)
+static void allow_suffixes(struct output_planner *planner, const char *stem, const char *suffixes)
 {
     for (const char *end; (end = strchr(suffixes, ' ')); suffixes = end + 1) {
         char *path = mem_format("%s%.*s", stem, (int)(end - suffixes), suffixes);
-        allow(writer, path);
+        allow(planner, path);
         free(path);
     }
 }
 
 /* A kept .s or .i looks like a source, so only the very place the compiler uses is allowed. */
-static void allow_temps(struct writer *writer, const struct cc_operand *source,
-                        const struct stems *stems)
+static void allow_temps(struct output_planner *planner, const struct cc_operand *source,
+                        const struct output_stems *stems)
 {
     char *stem;
-    if (writer->compiler->names_temps_after_output)
+    if (planner->compiler->names_temps_after_output)
         stem = mem_copy_text(stems->auxiliary);
-    else if (!temps_go_to(writer->command, "obj"))
+    else if (!temps_go_to(planner->command, "obj"))
         stem = mem_copy_text(stems->source);
-    else if (writer->compiler->family == COMPILER_CLANG)
+    else if (planner->compiler->family == COMPILER_CLANG)
         stem = beside(stems->object, stems->source);
     else
         stem = mem_copy_text(stems->object);
-    allow_suffixes(writer, stem, source->language->temps);
-    if (writer->compiler->family == COMPILER_CLANG)
-        allow_suffixes(writer, stem, ".bc .tmp.bc ");
+    allow_suffixes(planner, stem, source->language->temps);
+    if (planner->compiler->family == COMPILER_CLANG)
+        allow_suffixes(planner, stem, ".bc .tmp.bc ");
     free(stem);
 }
 
-static void add_side_stem(struct writer *writer, const char *stem, const char *suffix)
+static void add_side_stem(struct output_planner *planner, const char *stem, const char *suffix)
 {
     char *path = mem_format("%s%s", stem, suffix);
-    strings_adopt(&writer->plan->policy->side_stems, realpath_nofollow(writer->cwd, path));
+    strings_adopt(&planner->plan->policy->side_stems, realpath_nofollow(planner->cwd, path));
     free(path);
 }
 
-static void allow_side_files(struct writer *writer, const struct cc_operand *source,
-                             const struct stems *stems)
+static void allow_side_files(struct output_planner *planner, const struct cc_operand *source,
+                             const struct output_stems *stems)
 {
-    const struct gcc_command *command = writer->command;
+    const struct gcc_command *command = planner->command;
     const char *candidates[] = {stems->auxiliary, stems->object, stems->source};
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        add_side_stem(writer, candidates[i], "");
-        add_side_stem(writer, candidates[i], language_suffix(source->path));
+        add_side_stem(planner, candidates[i], "");
+        add_side_stem(planner, candidates[i], language_suffix(source->path));
     }
     if (command->dump_suffix)
-        add_side_stem(writer, stems->auxiliary, command->dump_suffix);
+        add_side_stem(planner, stems->auxiliary, command->dump_suffix);
     /* Before version 11, gcc names dumps after the source but puts them beside the object. */
     char *old_dumps = beside(stems->object, path_name(source->path));
-    add_side_stem(writer, old_dumps, "");
+    add_side_stem(planner, old_dumps, "");
     free(old_dumps);
 }
 
 /* -fprofile-use reads counts from beside the object, which may lie outside the project. */
-static void serve_counts(struct writer *writer, const char *stem)
+static void serve_counts(struct output_planner *planner, const char *stem)
 {
-    char *path = mem_format("%s.gcda", stem), *real = realpath_nofollow(writer->cwd, path);
-    access_allow(writer->plan->policy, real, ALLOW_ALL, false);
+    char *path = mem_format("%s.gcda", stem), *real = realpath_nofollow(planner->cwd, path);
+    access_allow(planner->plan->policy, real, ALLOW_ALL, false);
     free(real);
     free(path);
 }
@@ -153,30 +193,30 @@ static const char *object_suffix(unsigned flags)
 }
 
 /* Newer releases of clang have their own suffix. */
-static void add_precompiled(struct writer *writer, const char *header)
+static void add_precompiled(struct output_planner *planner, const char *header)
 {
-    add_output(writer, header, ".gch");
-    if (writer->compiler->family == COMPILER_CLANG)
-        add_output(writer, header, ".pch");
+    add_output(planner, header, ".gch");
+    if (planner->compiler->family == COMPILER_CLANG)
+        add_output(planner, header, ".pch");
 }
 
 /* What a source becomes when there is no -o. */
-static void add_default_output(struct writer *writer, const struct cc_operand *source,
-                               const struct stems *stems)
+static void add_default_output(struct output_planner *planner, const struct cc_operand *source,
+                               const struct output_stems *stems)
 {
-    unsigned flags = writer->command->flags;
+    unsigned flags = planner->command->flags;
     bool is_header = language_is_header(source->language);
-    if (writer->compiler->family == COMPILER_CLANG &&
+    if (planner->compiler->family == COMPILER_CLANG &&
         ((flags & CC_PRECOMPILED) || source->language->role == LANGUAGE_SEARCHED_HEADER))
-        add_output(writer, stems->source, ".pcm");
+        add_output(planner, stems->source, ".pcm");
     else if (is_header && !(flags & CC_GCC_MODULES))
-        add_precompiled(writer, source->path);
+        add_precompiled(planner, source->path);
     else if (!is_header)
-        add_output(writer, stems->source, object_suffix(flags));
+        add_output(planner, stems->source, object_suffix(flags));
 }
 
 /* From version 11, gcc names the side files of a source that it links OUTPUT-SOURCE. */
-static void prefix_for_link(const struct gcc_command *command, struct stems *stems)
+static void prefix_for_link(const struct gcc_command *command, struct output_stems *stems)
 {
     if (command->dump_base || command->dump_dir ||
         (command->operands.count == 1 && command->object &&
@@ -186,53 +226,54 @@ static void prefix_for_link(const struct gcc_command *command, struct stems *ste
     stems->auxiliary = mem_format("%s-%s", command->object ? command->object : "a", stems->source);
 }
 
-static void plan_source(struct writer *writer, const struct cc_operand *source)
+static void plan_source(struct output_planner *planner, const struct cc_operand *source)
 {
-    const struct gcc_command *command = writer->command;
-    struct stems stems = {.source = without_suffix(path_name(source->path))};
+    const struct gcc_command *command = planner->command;
+    struct output_stems stems = {.source = without_suffix(path_name(source->path))};
     stems.object = command->object ? without_suffix(command->object) : mem_copy_text(stems.source);
     stems.auxiliary = auxiliary_stem(command, &stems);
 
     if (command->product == PRODUCT_LINK)
         prefix_for_link(command, &stems);
     else if (!command->object && command->product != PRODUCT_SCAN)
-        add_default_output(writer, source, &stems);
+        add_default_output(planner, source, &stems);
     if ((command->flags & CC_MODULE_OUTPUT) && !command->scanned_compiler)
-        add_output(writer, command->module_output ? command->module_output : stems.object,
+        add_output(planner, command->module_output ? command->module_output : stems.object,
                    command->module_output ? "" : ".pcm");
     if ((command->flags & CC_DEPENDENCIES) && !command->dependencies) {
-        bool follows_dumps = !command->object && writer->compiler->names_temps_after_output;
-        add_output(writer, follows_dumps ? stems.auxiliary : stems.object, ".d");
+        bool follows_dumps = !command->object && planner->compiler->names_temps_after_output;
+        add_output(planner, follows_dumps ? stems.auxiliary : stems.object, ".d");
     }
     if (command->flags & CC_TEMPS)
-        allow_temps(writer, source, &stems);
+        allow_temps(planner, source, &stems);
     if (command->flags & CC_MODULE_SCAN)
-        allow_suffixes(writer, stems.auxiliary, ".ddi ");
+        allow_suffixes(planner, stems.auxiliary, ".ddi ");
     if (command->flags & CC_TIME_TRACE)
-        allow_suffixes(writer, stems.object, ".json ");
+        allow_suffixes(planner, stems.object, ".json ");
     if (command->flags & CC_PROFILE)
-        serve_counts(writer, stems.auxiliary);
-    if (side_files_wished(command->flags))
-        allow_side_files(writer, source, &stems);
+        serve_counts(planner, stems.auxiliary);
+    if (asks_for_side_files(command->flags))
+        allow_side_files(planner, source, &stems);
     free(stems.auxiliary);
     free(stems.object);
     free(stems.source);
 }
 
-void outputs_plan(const char *cwd, const struct gcc_command *command,
-                  const struct compiler *compiler, struct plan *plan)
+void gcc_plan_outputs(const char *cwd, const struct gcc_command *command,
+                      const struct compiler *compiler, struct plan *plan)
 {
-    struct writer writer = {cwd, command, compiler, plan};
-    plan->policy->flags = command->flags;
+    struct output_planner planner = {cwd, command, compiler, plan};
+    plan->policy->is_side_suffix = is_side_suffix;
+    plan->policy->side_flags = command->flags;
     if (command->object && !command->scanned_compiler)
-        add_output(&writer, command->object, "");
+        add_output(&planner, command->object, "");
     else if (command->product == PRODUCT_LINK)
-        add_output(&writer, "a.out", "");
+        add_output(&planner, "a.out", "");
     for (size_t i = 0; i < command->operands.count; i++)
         if (command->operands.items[i].language->role != LANGUAGE_FOREIGN)
-            plan_source(&writer, &command->operands.items[i]);
+            plan_source(&planner, &command->operands.items[i]);
     if (command->dependencies)
-        add_output(&writer, command->dependencies, "");
+        add_output(&planner, command->dependencies, "");
     for (size_t i = 0; i < command->other_outputs.count; i++)
-        add_output(&writer, command->other_outputs.items[i], "");
+        add_output(&planner, command->other_outputs.items[i], "");
 }

@@ -3,7 +3,7 @@
 
 #include "base/limits.h"
 #include "toolchain/action/task.h"
-#include "toolchain/compiler/driver.h"
+#include "toolchain/compiler/compiler.h"
 #include "toolchain/policy/access_policy.h"
 
 enum plan_placement {
@@ -45,14 +45,15 @@ struct plan {
     enum compiler_family family;
     bool runs_other_code; /* plugins, other passes, or a specs file that could name either */
     bool is_cxx;
-    bool needs_same_cpu;  /* -march=native and its kin */
-    bool clock_is_fixed;  /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */
-    bool stamps_modules;  /* gcc reads the clock to note in a module when it was made */
-    bool may_name_inodes; /* as clang does in the symbols of OpenMP target regions */
+    bool needs_same_cpu;      /* -march=native and its kin */
+    bool clock_is_fixed;      /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */
+    bool stamps_modules;      /* gcc reads the clock to note in a module when it was made */
+    bool may_name_inodes;     /* as clang does in the symbols of OpenMP target regions */
+    bool is_seeded_at_random; /* as gcc's LTO objects are without -frandom-seed */
     struct link_plan link;
     struct access_policy *policy;
 
-    bool is_generic;      /* see general.h */
+    bool is_generic;      /* see plan_generic.c */
     bool accepts_failure; /* else a failure on a peer is confirmed at home */
     char *generic_name; /* of such a command: a hash of its directory and words, then its program */
 };
@@ -67,4 +68,14 @@ void planner_free(struct planner *planner);
 void plan_make(struct planner *planner, const struct task *task, struct plan *plan);
 /* What the task is known by: a link's output, else the first source. */
 const char *plan_name(const struct plan *plan);
+/* Whether it is safe to run the task again, and it should then give the same bytes. */
+bool plan_is_repeatable(const struct plan *plan, const struct task *task);
+/* Keeps the placement and the reason. */
 void plan_free(struct plan *plan);
+
+/* For the code that makes plans. The first reason stands, unless a later one has the stronger
+ * placement. */
+void plan_run_locally(struct plan *plan, enum plan_placement placement, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* Its one source is the program, and its inputs are the files that it names. */
+void plan_generic(struct project_cache *projects, const struct task *task, struct plan *plan);

@@ -1,5 +1,4 @@
-#include "toolchain/compiler/plan_generic.h"
-
+/* The plan for a command that is not a compile, of which only the words are known. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +7,7 @@
 #include "base/path.h"
 #include "crypto/hash.h"
 #include "toolchain/compiler/env_secrets.h"
-#include "toolchain/compiler/plan_reason.h"
+#include "toolchain/policy/project_root.h"
 #include "toolchain/policy/realpath.h"
 #include "toolchain/policy/shell_words.h"
 
@@ -16,7 +15,7 @@
 #define MOST_NAMES 2048
 #define MOST_SEARCHED 128
 
-struct naming {
+struct generic_planner {
     const struct task *task;
     struct plan *plan;
     const char *project;  /* NULL if there is none */
@@ -35,17 +34,17 @@ static bool has_child(const char *dir, const char *name)
     return found;
 }
 
-static void serve_prefix(const struct naming *naming, const char *program)
+static void serve_prefix(const struct generic_planner *planner, const char *program)
 {
-    struct access_policy *policy = naming->plan->policy;
+    struct access_policy *policy = planner->plan->policy;
     char *dir = path_parent(program), *prefix = path_parent(dir);
     bool is_shim = !strcmp(path_name(dir), "shims");
     bool is_installed = is_shim || !strcmp(path_name(dir), "bin");
     bool is_virtual = is_installed && has_child(prefix, "pyvenv.cfg");
     /* The project's own bin/ does not make a toolchain of it. */
     bool is_toolchain =
-        is_virtual || !naming->project ||
-        !(path_is_within(prefix, naming->project) || path_is_within(naming->project, prefix));
+        is_virtual || !planner->project ||
+        !(path_is_within(prefix, planner->project) || path_is_within(planner->project, prefix));
     bool is_dotted = path_name(prefix)[0] == '.';
     if (is_installed && !access_is_broad(policy, prefix) && (!is_dotted || is_shim || is_virtual)) {
         access_allow(policy, prefix, ALLOW_ALL, is_toolchain);
@@ -61,14 +60,14 @@ static void serve_prefix(const struct naming *naming, const char *program)
 }
 
 /* A virtual environment's interpreter is a link, and both of its ends count. */
-static void serve_program(const struct naming *naming, const char *path)
+static void serve_program(const struct generic_planner *planner, const char *path)
 {
-    char *link = realpath_nofollow(naming->task->cwd, path);
-    char *real = realpath_of(naming->task->cwd, path);
-    access_allow(naming->plan->policy, real, ALLOW_ALL, false);
-    serve_prefix(naming, link);
+    char *link = realpath_nofollow(planner->task->cwd, path);
+    char *real = realpath_of(planner->task->cwd, path);
+    access_allow(planner->plan->policy, real, ALLOW_ALL, false);
+    serve_prefix(planner, link);
     if (strcmp(link, real) != 0)
-        serve_prefix(naming, real);
+        serve_prefix(planner, real);
     free(real);
     free(link);
 }
@@ -80,16 +79,16 @@ static bool is_program(const char *path)
 }
 
 /* What is in the system's directories is served anyway. */
-static void serve_from_path(struct naming *naming, const char *name)
+static void serve_from_path(struct generic_planner *planner, const char *name)
 {
-    const char *list = strings_value(&naming->task->env, "PATH");
-    bool is_found = naming->searched++ >= MOST_SEARCHED;
+    const char *list = strings_value(&planner->task->env, "PATH");
+    bool is_found = planner->searched++ >= MOST_SEARCHED;
     while (!is_found && list && *(list += strspn(list, ":"))) {
         int length = (int)strcspn(list, ":");
         char *path = mem_format("%.*s/%s", length, list, name);
         is_found = path[0] == '/' && !access_is_system_path(path) && is_program(path);
         if (is_found)
-            serve_program(naming, path);
+            serve_program(planner, path);
         free(path);
         list += length;
     }
@@ -118,10 +117,10 @@ static void cut_pattern(char *path)
         *mark = '\0';
 }
 
-static void serve_named(struct naming *naming, const char *path)
+static void serve_named(struct generic_planner *planner, const char *path)
 {
-    struct access_policy *policy = naming->plan->policy;
-    const char *cwd = naming->task->cwd;
+    struct access_policy *policy = planner->plan->policy;
+    const char *cwd = planner->task->cwd;
     char *real = realpath_of(cwd, path), *place = realpath_nofollow(cwd, path);
     struct stat status;
     bool exists = !stat(real, &status);
@@ -130,56 +129,56 @@ static void serve_named(struct naming *naming, const char *path)
             access_allow(policy, real, ALLOW_ALL, false);
         const char *ends[] = {real, place};
         for (size_t i = 0; i < COUNT_OF(ends); i++)
-            if (path_is_within(ends[i], naming->plan->root) && naming->plan->root[1] &&
+            if (path_is_within(ends[i], planner->plan->root) && planner->plan->root[1] &&
                 !access_may_change(policy, ends[i]))
                 strings_add(&policy->writable, ends[i]);
     }
     if (exists && S_ISREG(status.st_mode))
-        strings_add(&naming->plan->inputs, real);
+        strings_add(&planner->plan->inputs, real);
     if (exists && S_ISREG(status.st_mode) && (status.st_mode & 0111))
-        serve_program(naming, path);
+        serve_program(planner, path);
     /* Whoever is at its other end may hold the core that this command would wait for. */
     if (exists && S_ISFIFO(status.st_mode) && !path_is_within(real, "/proc"))
-        plan_run_locally(naming->plan, PLACE_LOCAL_NOW, "uses the pipe %s", path);
+        plan_run_locally(planner->plan, PLACE_LOCAL_NOW, "uses the pipe %s", path);
     free(place);
     free(real);
 }
 
-static void take_word(struct naming *naming, const char *word)
+static void take_word(struct generic_planner *planner, const char *word)
 {
-    if (naming->known.count >= MOST_NAMES || strlen(word) >= LIMIT_PATH ||
-        hashmap_put(&naming->known, span_of_text(word), naming))
+    if (planner->known.count >= MOST_NAMES || strlen(word) >= LIMIT_PATH ||
+        hashmap_put(&planner->known, span_of_text(word), planner))
         return;
-    char *path = spell_out(naming->task, word);
+    char *path = spell_out(planner->task, word);
     cut_pattern(path);
     if (path[0])
-        serve_named(naming, path);
+        serve_named(planner, path);
     if (path[0] && path[0] != '-' && !strchr(path, '/'))
-        serve_from_path(naming, path);
+        serve_from_path(planner, path);
     free(path);
 }
 
-static void take_words(struct naming *naming, const char *text)
+static void take_words(struct generic_planner *planner, const char *text)
 {
     struct strings words = {0};
     shell_words_split(text, &words);
     for (size_t i = 0; i < words.count; i++)
-        take_word(naming, words.items[i]);
+        take_word(planner, words.items[i]);
     strings_free(&words);
 }
 
 /* A path with spaces in it, as a script quotes it. */
-static void take_quoted(struct naming *naming, const char *text)
+static void take_quoted(struct generic_planner *planner, const char *text)
 {
     for (const char *end; (text = strpbrk(text, "'\"")) && (end = strchr(text + 1, *text));
          text = end + 1) {
         char *quoted = mem_copy_bytes(text + 1, (size_t)(end - text - 1));
-        take_word(naming, quoted);
+        take_word(planner, quoted);
         free(quoted);
     }
 }
 
-static void serve_interpreter(struct naming *naming, const char *script)
+static void serve_interpreter(struct generic_planner *planner, const char *script)
 {
     char head[256] = {0};
     struct strings words = {0};
@@ -193,9 +192,9 @@ static void serve_interpreter(struct naming *naming, const char *script)
     close(fd);
     for (size_t i = 0; i < words.count; i++)
         if (!strchr(words.items[i], '/'))
-            serve_from_path(naming, words.items[i]);
+            serve_from_path(planner, words.items[i]);
         else if (words.items[i][0] == '/' && is_program(words.items[i]))
-            serve_program(naming, words.items[i]);
+            serve_program(planner, words.items[i]);
     strings_free(&words);
 }
 
@@ -235,7 +234,7 @@ void plan_generic(struct project_cache *projects, const struct task *task, struc
 {
     struct access_policy *policy = plan->policy = project_new_policy(projects, task);
     char *project = project_root(projects, policy, task, task->cwd);
-    struct naming naming = {.task = task, .plan = plan, .project = project};
+    struct generic_planner planner = {.task = task, .plan = plan, .project = project};
     plan->is_generic = true;
     plan->generic_name = generic_name_of(task);
     plan->root = project ? project : mem_copy_text(task->cwd);
@@ -251,12 +250,12 @@ void plan_generic(struct project_cache *projects, const struct task *task, struc
         access_allow(policy, task->cwd,
                      access_is_broad(policy, task->cwd) ? ALLOW_SOURCES : ALLOW_ALL, false);
     strings_adopt(&plan->sources, realpath_of(task->cwd, task->program));
-    serve_program(&naming, task->program);
-    serve_interpreter(&naming, plan->sources.items[0]);
+    serve_program(&planner, task->program);
+    serve_interpreter(&planner, plan->sources.items[0]);
     for (size_t i = 1; i < task->argv.count; i++) {
-        take_word(&naming, task->argv.items[i]);
-        take_words(&naming, task->argv.items[i]);
-        take_quoted(&naming, task->argv.items[i]);
+        take_word(&planner, task->argv.items[i]);
+        take_words(&planner, task->argv.items[i]);
+        take_quoted(&planner, task->argv.items[i]);
     }
-    hashmap_free(&naming.known, NULL);
+    hashmap_free(&planner.known, NULL);
 }

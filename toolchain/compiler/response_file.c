@@ -6,11 +6,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "toolchain/compiler/plan_reason.h"
 #include "toolchain/policy/realpath.h"
 
 /* Files may name each other in a circle, so all that one word leads to shares a budget. */
-struct expansion {
+struct response_expansion {
     const char *cwd;
     struct strings *words;
     struct plan *plan;
@@ -33,7 +32,7 @@ static const char *take_word(const char *text, struct buf *word)
     return text;
 }
 
-static bool read_text(struct expansion *expansion, const char *name, struct buf *text)
+static bool read_text(struct response_expansion *expansion, const char *name, struct buf *text)
 {
     struct plan *plan = expansion->plan;
     enum file_kind kind = realpath_kind(expansion->cwd, name);
@@ -53,7 +52,7 @@ static bool read_text(struct expansion *expansion, const char *name, struct buf 
     return true;
 }
 
-static void expand(struct expansion *expansion, const char *word)
+static void expand(struct response_expansion *expansion, const char *word)
 {
     struct plan *plan = expansion->plan;
     if (expansion->words->count >= LIMIT_ARGUMENTS ||
@@ -77,5 +76,5 @@ static void expand(struct expansion *expansion, const char *word)
 
 void response_expand(const char *cwd, const char *word, struct strings *words, struct plan *plan)
 {
-    expand(&(struct expansion){cwd, words, plan, LIMIT_COMMAND}, word);
+    expand(&(struct response_expansion){cwd, words, plan, LIMIT_COMMAND}, word);
 }

@@ -4,7 +4,7 @@
 #include "base/limits.h"
 #include "base/wire.h"
 #include "crypto/hash.h"
-#include "toolchain/compiler/driver.h"
+#include "toolchain/compiler/compiler.h"
 
 /* How the lender is to run it, best first. The numbers travel. */
 enum cross_method {

@@ -6,7 +6,7 @@
 #include "base/compress.h"
 #include "base/path.h"
 #include "base/reason.h"
-#include "toolchain/compiler/plan_modules.h"
+#include "toolchain/compiler/compiler.h"
 #include "toolchain/inputs/validate_outputs.h"
 #include "toolchain/policy/language.h"
 #include "toolchain/policy/shell_words.h"
@@ -61,7 +61,7 @@ static int check_time_macros(const struct cached_path *file, struct err *err)
     if (text_ends_with(file->path, ".gcm"))
         return 0;
     bool is_clear =
-        file_cache_read(file, LARGEST_SEARCHED, &text) && !modules_mention_clock(buf_span(&text));
+        file_cache_read(file, LARGEST_SEARCHED, &text) && !source_mentions_clock(buf_span(&text));
     buf_free(&text);
     return is_clear ? 0 : err_set(err, "%s may read the clock (__DATE__ or the like)", file->path);
 }

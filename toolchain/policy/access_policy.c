@@ -7,7 +7,7 @@
 #include "base/hashmap.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "toolchain/compiler/side_files.h"
+#include "base/word_list.h"
 #include "toolchain/policy/access_rules.h"
 #include "toolchain/policy/language.h"
 
@@ -16,43 +16,15 @@ static const char *const system_dirs[] = {
     "/etc", "/opt", "/nix/store", "/gnu/store", "/snap",   "/cvmfs",
 };
 
-static const char *const shared_dirs[] = {
-    "/",    "/tmp",   "/var", "/var/tmp", "/var/lib", "/dev",       "/dev/shm", "/run",
-    "/mnt", "/media", "/srv", "/home",    "/root",    "/usr/local", "/usr/src",
-};
+static const char shared_dirs[] = "/ /tmp /var /var/tmp /var/lib /dev /dev/shm /run /mnt /media "
+                                  "/srv /home /root /usr/local /usr/src";
 
 /* Below a home, these mix the files of every program. */
-static const char *const mixed_dirs[] = {
-    "/.local", "/.local/share", "/.local/state", "/.config", "/.cache",
-};
+static const char mixed_dirs[] = "/.local /.local/share /.local/state /.config /.cache";
 
 /* Keys and history. A command may well name these only to exclude them, or to log in with. */
-static const char *const guarded_names[] = {
-    ".git",
-    ".hg",
-    ".svn",
-    ".jj",
-    ".bzr",
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".kube",
-    ".docker",
-    ".netrc",
-    ".pgpass",
-    ".npmrc",
-    ".pypirc",
-    ".git-credentials",
-    ".password-store",
-};
-
-static bool is_one_of(const char *text, const char *const *list, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (!strcmp(text, list[i]))
-            return true;
-    return false;
-}
+static const char guarded_names[] = ".git .hg .svn .jj .bzr .ssh .gnupg .aws .kube .docker .netrc "
+                                    ".pgpass .npmrc .pypirc .git-credentials .password-store";
 
 bool access_is_system_path(const char *path)
 {
@@ -97,15 +69,16 @@ bool access_is_public(const char *path, const struct stat *status)
 
 bool access_is_broad(const struct access_policy *policy, const char *dir)
 {
-    if (is_one_of(dir, shared_dirs, COUNT_OF(shared_dirs)) ||
-        is_one_of(dir, system_dirs, COUNT_OF(system_dirs)) ||
+    for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
+        if (!strcmp(dir, system_dirs[i]))
+            return true;
+    if (word_is_in(dir, shared_dirs) ||
         (text_starts_with(dir, "/home/") && !strchr(dir + strlen("/home/"), '/')))
         return true;
     for (size_t i = 0; i < policy->homes.count; i++) {
         const char *home = policy->homes.items[i];
         if (path_is_within(home, dir) ||
-            (path_is_within(dir, home) &&
-             is_one_of(dir + strlen(home), mixed_dirs, COUNT_OF(mixed_dirs))))
+            (path_is_within(dir, home) && word_is_in(dir + strlen(home), mixed_dirs)))
             return true;
     }
     struct stat status;
@@ -116,9 +89,8 @@ static bool has_guarded_name(const char *path)
 {
     for (const char *name = path; (name = strstr(name, "/."));) {
         size_t length = strcspn(++name, "/");
-        for (size_t i = 0; i < COUNT_OF(guarded_names); i++)
-            if (!strncmp(name, guarded_names[i], length) && !guarded_names[i][length])
-                return true;
+        if (word_part_is_in(name, length, guarded_names))
+            return true;
     }
     return false;
 }
@@ -159,8 +131,8 @@ static bool is_plain_system_path(const struct access_policy *policy, const char 
 static bool is_tool(const char *name)
 {
     const char *dash = strrchr(name, '-'), *tool = dash ? dash + 1 : name;
-    return text_ends_with(name, ".so") || strstr(name, ".so.") || !strcmp(tool, "as") ||
-           !strcmp(tool, "objcopy") || !strcmp(tool, "ld") || text_starts_with(tool, "ld.");
+    return text_ends_with(name, ".so") || strstr(name, ".so.") ||
+           word_is_in(tool, "as objcopy ld ld.*");
 }
 
 static bool is_own(const struct access_policy *policy, const char *path)
@@ -249,7 +221,8 @@ bool access_may_change(const struct access_policy *policy, const char *path)
             return true;
     for (size_t i = 0; i < policy->side_stems.count; i++) {
         const char *stem = policy->side_stems.items[i];
-        if (text_starts_with(path, stem) && side_files_allow(policy->flags, path + strlen(stem)))
+        if (text_starts_with(path, stem) &&
+            policy->is_side_suffix(policy->side_flags, path + strlen(stem)))
             return true;
     }
     return strings_contain(&policy->outputs, path);

@@ -30,8 +30,9 @@ struct access_policy {
 
     struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a link */
-    struct strings side_stems; /* a side file is one of these and a suffix that `wishes` allows */
-    unsigned flags;
+    struct strings side_stems; /* a side file is one of these and a suffix that passes the test */
+    bool (*is_side_suffix)(unsigned side_flags, const char *suffix);
+    unsigned side_flags;
     char *module_dir;      /* gcc's gcm.cache, where any module may be written; or NULL */
     struct strings inputs; /* never changed, whatever they are called */
 };

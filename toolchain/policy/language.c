@@ -4,29 +4,30 @@
 
 #include "base/mem.h"
 #include "base/path.h"
+#include "base/word_list.h"
 
 static const struct language languages[] = {
-    {"c", ".c ", ".i .s ", LANGUAGE_SOURCE, false},
-    {"c++", ".cc .cpp .cxx .c++ .cp .C .CPP ", ".ii .s ", LANGUAGE_SOURCE, true},
-    {"objective-c", ".m ", ".mi .s ", LANGUAGE_SOURCE, false},
-    {"objective-c++", ".mm .M ", ".mii .s ", LANGUAGE_SOURCE, true},
-    {"cpp-output", ".i ", ".s ", LANGUAGE_SOURCE, false},
-    {"c++-cpp-output", ".ii ", ".s ", LANGUAGE_SOURCE, true},
-    {"objective-c-cpp-output", ".mi ", ".s ", LANGUAGE_SOURCE, false},
+    {"c", ".c", ".i .s ", LANGUAGE_SOURCE, false},
+    {"c++", ".cc .cpp .cxx .c++ .cp .C .CPP", ".ii .s ", LANGUAGE_SOURCE, true},
+    {"objective-c", ".m", ".mi .s ", LANGUAGE_SOURCE, false},
+    {"objective-c++", ".mm .M", ".mii .s ", LANGUAGE_SOURCE, true},
+    {"cpp-output", ".i", ".s ", LANGUAGE_SOURCE, false},
+    {"c++-cpp-output", ".ii", ".s ", LANGUAGE_SOURCE, true},
+    {"objective-c-cpp-output", ".mi", ".s ", LANGUAGE_SOURCE, false},
     {"objc-cpp-output", "", ".s ", LANGUAGE_SOURCE, false},
-    {"objective-c++-cpp-output", ".mii ", ".s ", LANGUAGE_SOURCE, true},
+    {"objective-c++-cpp-output", ".mii", ".s ", LANGUAGE_SOURCE, true},
     {"objc++-cpp-output", "", ".s ", LANGUAGE_SOURCE, true},
-    {"assembler", ".s ", "", LANGUAGE_SOURCE, false},
-    {"assembler-with-cpp", ".S .sx ", ".s ", LANGUAGE_SOURCE, false},
-    {"c-header", ".h ", "", LANGUAGE_HEADER, false},
-    {"c++-header", ".hh .hpp .hxx .h++ .hp .H .HPP .tcc ", "", LANGUAGE_HEADER, true},
+    {"assembler", ".s", "", LANGUAGE_SOURCE, false},
+    {"assembler-with-cpp", ".S .sx", ".s ", LANGUAGE_SOURCE, false},
+    {"c-header", ".h", "", LANGUAGE_HEADER, false},
+    {"c++-header", ".hh .hpp .hxx .h++ .hp .H .HPP .tcc", "", LANGUAGE_HEADER, true},
     {"objective-c-header", "", "", LANGUAGE_HEADER, false},
     {"objective-c++-header", "", "", LANGUAGE_HEADER, true},
-    {"c++-module", ".cppm .ccm .cxxm .c++m .ixx ", "", LANGUAGE_MODULE, true},
+    {"c++-module", ".cppm .ccm .cxxm .c++m .ixx", "", LANGUAGE_MODULE, true},
     {"c++-system-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
     {"c++-user-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
     {"c++-header-unit-header", "", "", LANGUAGE_HEADER, true},
-    {"pcm", ".pcm ", "", LANGUAGE_MODULE, true},
+    {"pcm", ".pcm", "", LANGUAGE_MODULE, true},
 };
 
 static const struct language foreign = {"", "", "", LANGUAGE_FOREIGN, false};
@@ -35,15 +36,6 @@ const char *language_suffix(const char *path)
 {
     const char *name = path_name(path), *dot = strrchr(name, '.');
     return dot ? dot : name + strlen(name);
-}
-
-bool language_lists_suffix(const char *list, const char *suffix)
-{
-    size_t length = strlen(suffix);
-    for (const char *end; (end = strchr(list, ' ')); list = end + 1)
-        if ((size_t)(end - list) == length && !memcmp(list, suffix, length))
-            return true;
-    return false;
 }
 
 const struct language *language_named(const char *name)
@@ -58,7 +50,7 @@ const struct language *language_of_file(const char *path)
 {
     const char *suffix = language_suffix(path);
     for (size_t i = 0; i < COUNT_OF(languages); i++)
-        if (language_lists_suffix(languages[i].suffixes, suffix))
+        if (word_is_in(suffix, languages[i].suffixes))
             return &languages[i];
     return &foreign;
 }
@@ -70,20 +62,19 @@ bool language_is_header(const struct language *language)
 
 bool language_is_for_linker(const char *path)
 {
-    return language_lists_suffix(".o .a .so .lo .obj .lib .ld .lds ", language_suffix(path)) ||
+    return word_is_in(language_suffix(path), ".o .a .so .lo .obj .lib .ld .lds") ||
            strstr(path_name(path), ".so.");
 }
 
 bool language_is_compiled(const char *path)
 {
-    return language_lists_suffix(".gch .pch .gcm .pcm .cmi .bmi .gcda .profdata .afdo ",
-                                 language_suffix(path)) ||
+    return word_is_in(language_suffix(path),
+                      ".gch .pch .gcm .pcm .cmi .bmi .gcda .profdata .afdo") ||
            strstr(path, ".gch/") || strstr(path, ".pch/");
 }
 
 bool language_is_source_text(const char *path)
 {
     return language_of_file(path) != &foreign ||
-           language_lists_suffix(".inc .inl .ipp .tpp .txx .def .gch .pch .gcm ",
-                                 language_suffix(path));
+           word_is_in(language_suffix(path), ".inc .inl .ipp .tpp .txx .def .gch .pch .gcm");
 }

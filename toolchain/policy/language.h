@@ -13,8 +13,9 @@ enum language_role {
 
 struct language {
     const char *name;     /* as -x spells it */
-    const char *suffixes; /* each followed by a space */
-    const char *temps;    /* the suffixes of the text files that -save-temps keeps, likewise */
+    const char *suffixes; /* a word list */
+    const char *temps; /* the suffixes of the text files that -save-temps keeps, each with a space
+                          after it */
     enum language_role role;
     bool is_cxx;
 };
@@ -32,5 +33,3 @@ bool language_is_for_linker(const char *path);
 bool language_is_source_text(const char *path);
 /* From the last dot of the last component; empty if there is none. Borrowed from `path`. */
 const char *language_suffix(const char *path);
-/* Whether `suffix` is in a list such as ".c .h ". */
-bool language_lists_suffix(const char *list, const char *suffix);

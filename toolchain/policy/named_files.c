@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/word_list.h"
 #include "toolchain/policy/language.h"
 #include "toolchain/policy/realpath.h"
 
@@ -293,13 +294,13 @@ static void take_word(struct name_scan *scan, struct name_lexer *lexer, bool fol
         lexer->at = skip_word(skip_blanks(lexer->at));
     } else if (follows_hash && (!strcmp(word, "line") || isdigit((unsigned char)word[0]))) {
         take_line_directive(scan, lexer);
-    } else if (*lexer->at == '"' && language_lists_suffix("R LR uR UR u8R ", word)) {
+    } else if (*lexer->at == '"' && word_is_in(word, "R LR uR UR u8R")) {
         skip_raw_string(lexer);
     } else if (!strcasecmp(word, "incbin") || (macro && macro->takes_name)) {
         start_naming(lexer);
     } else if (!strcmp(word, "asm") || text_starts_with(word, "__asm")) {
         lexer->is_in_asm = true;
-    } else if (language_lists_suffix(directives, word)) {
+    } else if (word_is_in(word, directives)) {
         take_directive(scan, lexer, follows_hash || word[0] == '_');
     }
 }

@@ -1,0 +1,154 @@
+/* Plans a gcc or clang command: whether it must run locally, and then the steps in gcc.h. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/word_list.h"
+#include "toolchain/compiler/gcc.h"
+#include "toolchain/policy/realpath.h"
+
+/* Configure tests run one at a time and are tiny, so a peer would only slow them down. */
+static const char *const configure_marks[] = {
+    "/conftest.", "/conftst",        "/CMakeScratch/", "/CMakeTmp/",    "/CompilerIdC",
+    "/ffconf.",   "/meson-private/", "/config-temp/",  "/.conf_check_", "/.sconf_temp/",
+};
+
+static bool is_configure_test(const char *cwd, const char *source)
+{
+    char *path = path_join(cwd, source);
+    bool found = false;
+    for (size_t i = 0; !found && i < COUNT_OF(configure_marks); i++)
+        found = strstr(path, configure_marks[i]) != NULL;
+    free(path);
+    return found;
+}
+
+static enum file_kind judge_stream(const char *cwd, const char *path, struct plan *plan)
+{
+    enum file_kind kind = realpath_kind(cwd, path);
+    if (kind == FILE_STREAM)
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "reads the stream %s", path);
+    return kind;
+}
+
+static void judge_streams(const char *cwd, const struct strings *paths, struct plan *plan)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        judge_stream(cwd, paths->items[i], plan);
+}
+
+static void judge_operand(const char *cwd, const struct cc_operand *operand, bool links,
+                          struct plan *plan)
+{
+    const char *path = operand->path;
+    enum language_role role = operand->language->role;
+    if (!strcmp(path, "-"))
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "reads standard input");
+    else if (!strcmp(path, "/dev/null"))
+        plan_run_locally(plan, PLACE_LOCAL, "/dev/null is a configure test");
+    else if (role == LANGUAGE_FOREIGN && !(links && gcc_links_file(path)))
+        plan_run_locally(plan, PLACE_LOCAL, "%s is not C, C++, Objective-C or assembly", path);
+    else if (role != LANGUAGE_FOREIGN && is_configure_test(cwd, path))
+        plan_run_locally(plan, PLACE_LOCAL, "%s is a configure test", path);
+    /* A link names thousands of these, and none is a pipe. */
+    if (role == LANGUAGE_FOREIGN && word_is_in(language_suffix(path), ".o .a .so"))
+        return;
+    if (judge_stream(cwd, path, plan) != FILE_REGULAR && role != LANGUAGE_SEARCHED_HEADER)
+        plan_run_locally(plan, PLACE_LOCAL, "%s is missing or not a regular file", path);
+    plan->is_cxx |= operand->language->is_cxx;
+}
+
+static void judge_command(const char *cwd, const struct gcc_command *command, struct plan *plan)
+{
+    unsigned flags = command->flags;
+    bool links = command->product == PRODUCT_LINK;
+    if (!command->operands.count)
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "no input files");
+    else if (links && is_configure_test(cwd, command->operands.items[0].path))
+        plan_run_locally(plan, PLACE_LOCAL, "links a configure test");
+    if ((flags & CC_PREPROCESSED) && !((flags & CC_MODULE_SCAN) && command->object))
+        plan_run_locally(plan, PLACE_LOCAL, "-E only preprocesses");
+    for (size_t i = 0; i < command->operands.count; i++)
+        judge_operand(cwd, &command->operands.items[i], links, plan);
+    judge_streams(cwd, &command->forced_headers, plan);
+    judge_streams(cwd, &command->settings, plan);
+    judge_streams(cwd, &command->inputs, plan);
+    if (links)
+        judge_streams(cwd, &command->linking.files, plan);
+    /* Whoever reads that pipe may hold the core that this command would wait for. */
+    if (command->object && realpath_kind(cwd, command->object) == FILE_STREAM)
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "writes to the stream %s", command->object);
+}
+
+static void judge_compiler(const struct task *task, const struct compiler *compiler,
+                           struct plan *plan)
+{
+    const char *name = path_name(task->argv.items[0]);
+    if (compiler->family == COMPILER_UNKNOWN)
+        plan_run_locally(plan, PLACE_LOCAL, "%s is not gcc or clang itself", task->program);
+    else if (strstr(name, "clang-cl"))
+        plan_run_locally(plan, PLACE_LOCAL, "%s takes another compiler's options", name);
+    plan->is_cxx |= strstr(name, "++") != NULL;
+}
+
+/* A specs or configuration file can add -march=native behind the command line's back. */
+static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *settings)
+{
+    bool found = false;
+    for (size_t i = 0; !found && i < settings->count; i++) {
+        struct buf text = {0};
+        char *path = path_join(cwd, settings->items[i]);
+        found = realpath_kind(cwd, path) == FILE_REGULAR &&
+                (file_read(path, LIMIT_COMMAND, &text, NULL) || strstr(buf_text(&text), "=native"));
+        free(path);
+        buf_free(&text);
+    }
+    return found;
+}
+
+static void plan_compile(struct project_cache *projects, const struct task *task,
+                         struct compiler compiler, struct gcc_command *command, struct plan *plan)
+{
+    if (command->scanned_compiler && compiler.is_clang_scanner)
+        compiler.family = COMPILER_CLANG;
+    judge_compiler(task, &compiler, plan);
+    gcc_sort_environment(task, command, plan);
+    gcc_judge_clock(&compiler, command, plan);
+    gcc_judge_modules(&compiler, command, plan);
+    if (command->product == PRODUCT_LINK)
+        gcc_judge_linker(task, &compiler, command, plan);
+    if (plan->placement != PLACE_ANYWHERE)
+        return;
+    plan->family = compiler.family;
+    plan->product = command->product;
+    plan->runs_other_code = (command->flags & CC_OTHER_CODE) || command->settings.count;
+    plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
+                           settings_ask_for_native_cpu(task->cwd, &command->settings);
+    plan->may_name_inodes = compiler.family == COMPILER_CLANG && (command->flags & CC_OPENMP);
+    plan->is_seeded_at_random = compiler.family == COMPILER_GCC &&
+                                plan->product == PRODUCT_OBJECT && (command->flags & CC_LTO) &&
+                                !command->has_random_seed;
+    plan->policy = project_new_policy(projects, task);
+    gcc_plan_inputs(projects, task, command, plan);
+    if (command->product == PRODUCT_LINK)
+        gcc_plan_link(projects, task, command, plan);
+    gcc_plan_outputs(task->cwd, command, &compiler, plan);
+    gcc_plan_modules(task->cwd, command, plan);
+}
+
+static void plan_command(struct project_cache *projects, const struct task *task,
+                         struct compiler compiler, struct plan *plan)
+{
+    struct gcc_command command;
+    gcc_parse(&command, task, plan);
+    judge_command(task->cwd, &command, plan);
+    if (plan->placement == PLACE_ANYWHERE && command.product == PRODUCT_LINK)
+        gcc_judge_link(task, &command, plan);
+    if (plan->placement == PLACE_ANYWHERE)
+        plan_compile(projects, task, compiler, &command, plan);
+    gcc_command_free(&command);
+}
+
+const struct compiler_ops gcc_ops = {gcc_identify, plan_command, gcc_classify_args,
+                                     gcc_stamps_time};
