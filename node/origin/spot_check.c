@@ -152,7 +152,7 @@ void spot_check_offer(struct request *request, const struct candidate_result *ca
     struct spot_check *replaced = NULL;
     if (!origin->verify_percent || !(origin->options.slots || origin->has_service) ||
         (origin->has_service && node_id_equal(&signer, &origin->service)) ||
-        !verify_is_repeatable(request))
+        !plan_is_repeatable(&request->plan, &request->task))
         return;
     uint32_t offered = draw(checks, &signer, &replaced);
     if (!offered)

@@ -11,27 +11,6 @@
 #include "node/origin/cache_lookup.h"
 #include "node/origin/request.h"
 #include "node/proto/control.h"
-#include "toolchain/cache/arg_search.h"
-
-static bool has_option(const struct task *task, const char *prefix)
-{
-    for (size_t i = 1; i < task->argv.count; i++)
-        if (text_starts_with(task->argv.items[i], prefix))
-            return true;
-    return false;
-}
-
-/* A general command or a plugin may have effects that must not happen twice. The rest are known to
- * differ from run to run, so a comparison would prove nothing. */
-bool verify_is_repeatable(const struct request *request)
-{
-    const struct plan *plan = &request->plan;
-    const struct task *task = &request->task;
-    bool is_seeded_at_random = plan->product == PRODUCT_OBJECT && plan->family == COMPILER_GCC &&
-                               has_option(task, "-flto") && !has_option(task, "-frandom-seed=");
-    return !task->is_generic && !plan->runs_other_code && plan->product != PRODUCT_PRECOMPILED &&
-           !plan->stamps_modules && !mention_asks_for_clock(task) && !is_seeded_at_random;
-}
 
 bool verify_is_foreign(const struct origin *origin, const struct candidate_result *candidate)
 {
@@ -100,7 +79,7 @@ bool verify_sample_draw(struct request *request, const struct candidate_result *
     struct origin *origin = request->origin;
     struct verify_sample *sample = &request->sample;
     if (!origin->verify_percent || origin->verify_percent == VERIFY_AUTO ||
-        !verify_is_foreign(origin, candidate) || !verify_is_repeatable(request) ||
+        !verify_is_foreign(origin, candidate) || !plan_is_repeatable(&request->plan, &request->task) ||
         randombytes_uniform(100) >= origin->verify_percent)
         return false;
     sample->is_drawn = true;

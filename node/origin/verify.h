@@ -15,8 +15,6 @@ struct candidate_result {
 };
 
 bool verify_is_foreign(const struct origin *origin, const struct candidate_result *candidate);
-/* Whether the command may be run again, and should then give the same files. */
-bool verify_is_repeatable(const struct request *request);
 /* Notes who made the result, and from what. False if no second run would start as the first did. */
 bool verify_sample_take(struct verify_sample *sample, const struct request *request,
                         const struct candidate_result *candidate);

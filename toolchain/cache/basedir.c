@@ -1,17 +1,13 @@
 #include "toolchain/cache/basedir.h"
 
-#include <elf.h>
 #include <endian.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
 #include "base/word_list.h"
 #include "toolchain/cache/relocate.h"
-
-/* The linker puts this at the program's own header. */
-extern const ElfW(Ehdr) __ehdr_start; /* NOLINT(*-reserved-identifier,cert-dcl*) */
+#include "toolchain/fs/elf.h"
 
 /* PATH and HOME only say where to look, for the assembler and for terminfo. */
 static const char never_keyed[] = "PATH PWD HOME";
@@ -293,11 +289,12 @@ void basedir_hash_start(const struct basedir *basedir, const char *tag, struct h
     const struct task *task = basedir->task;
     const struct cache_params *params = basedir->params;
     const char *pwd = telling_pwd(basedir);
+    struct elf_target target = elf_own_target();
     hasher_start(hasher);
     hasher_add_field(hasher, span_of_text(tag));
-    basedir_hash_number(hasher, __ehdr_start.e_machine);
-    basedir_hash_number(hasher, __ehdr_start.e_ident[EI_CLASS]);
-    basedir_hash_number(hasher, __ehdr_start.e_ident[EI_DATA]);
+    basedir_hash_number(hasher, target.machine);
+    basedir_hash_number(hasher, target.class);
+    basedir_hash_number(hasher, target.byte_order);
     basedir_hash_number(hasher, params->family);
     basedir_hash_number(hasher, params->clock_is_fixed);
     basedir_hash_number(hasher, params->processor);

@@ -1,10 +1,6 @@
 /* Recognising gcc and clang drivers by the strings in them. */
-#include <elf.h>
-#include <fcntl.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "toolchain/compiler/gcc.h"
@@ -12,7 +8,6 @@
 
 #define CHUNK (256 * KIB)
 #define MOST_SCANNED (512 * MIB)
-#define MOST_HEADERS 256
 #define FIRST_CLANG_WITH_FILE_PREFIX_MAP 10
 #define FIRST_CLANG_WITH_SOURCE_DATE_EPOCH 16
 
@@ -21,11 +16,6 @@ struct driver_strings {
     int fd;
     uint64_t start, size;
 };
-
-static bool read_at(int fd, void *out, size_t size, uint64_t offset)
-{
-    return pread(fd, out, size, (off_t)offset) == (ssize_t)size;
-}
 
 /* Reads rather than maps: a file that shrinks meanwhile must not kill the node. */
 static bool contains(const struct driver_strings *constants, const char *text, size_t length)
@@ -54,39 +44,11 @@ static bool has_name(const struct driver_strings *constants, const char *name)
     return contains(constants, name, strlen(name) + 1);
 }
 
-static bool read_section(int fd, const ElfW(Ehdr) * header, size_t index, ElfW(Shdr) * section)
+static bool is_loaded_by_glibc(int fd)
 {
-    return read_at(fd, section, sizeof *section, header->e_shoff + index * sizeof *section);
-}
-
-/* Most of a static clang is code, which need not be searched. */
-static void narrow_to_rodata(struct driver_strings *constants, const ElfW(Ehdr) * header)
-{
-    ElfW(Shdr) names, section;
-    char name[sizeof ".rodata"];
-    if (!read_section(constants->fd, header, header->e_shstrndx, &names))
-        return;
-    for (size_t i = 0; i < header->e_shnum && i < MOST_HEADERS; i++) {
-        if (read_section(constants->fd, header, i, &section) &&
-            read_at(constants->fd, name, sizeof name, names.sh_offset + section.sh_name) &&
-            !memcmp(name, ".rodata", sizeof name)) {
-            constants->start = section.sh_offset;
-            constants->size = section.sh_size;
-            return;
-        }
-    }
-}
-
-static bool is_loaded_by_glibc(int fd, const ElfW(Ehdr) * header)
-{
-    ElfW(Phdr) segment;
-    char loader[LIMIT_PATH] = "";
-    for (size_t i = 0; i < header->e_phnum && i < MOST_HEADERS; i++)
-        if (read_at(fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment) &&
-            segment.p_type == PT_INTERP && segment.p_filesz < sizeof loader &&
-            read_at(fd, loader, segment.p_filesz, segment.p_offset))
-            return strstr(loader, "/ld-linux") || strstr(loader, "/ld64.so");
-    return false;
+    char loader[LIMIT_PATH];
+    return elf_interpreter(fd, loader) &&
+           (strstr(loader, "/ld-linux") || strstr(loader, "/ld64.so"));
 }
 
 static enum compiler_family family_of(const struct driver_strings *constants)
@@ -132,35 +94,27 @@ static void find_features(const struct driver_strings *constants, struct compile
         version >= FIRST_CLANG_WITH_FILE_PREFIX_MAP || has_name(constants, "ffile-prefix-map=");
 }
 
-static struct compiler examine(int fd, uint64_t size)
-{
-    struct compiler compiler = {0};
-    struct driver_strings constants = {.fd = fd, .size = size};
-    ElfW(Ehdr) header;
-    if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return compiler;
-    if (header.e_ident[EI_CLASS] == (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32)) {
-        narrow_to_rodata(&constants, &header);
-        compiler.uses_glibc = is_loaded_by_glibc(fd, &header);
-    }
-    compiler.family = family_of(&constants);
-    /* mesh holds both strings. */
-    if (compiler.family == COMPILER_UNKNOWN)
-        compiler.is_clang_scanner = mentions(&constants, "preprocess-dependency-directives") &&
-                                    !mentions(&constants, "CCACHE_");
-    else
-        find_features(&constants, &compiler);
-    if (compiler.family == COMPILER_GCC) {
-        compiler.names_temps_after_output = mentions(&constants, "dumpbase-ext");
-        compiler.defaults_to_native_cpu = mentions(&constants, "--with-arch=native") ||
-                                          mentions(&constants, "--with-cpu=native") ||
-                                          mentions(&constants, "--with-tune=native");
-    }
-    return compiler;
-}
-
 bool gcc_identify(int fd, struct compiler *compiler)
 {
-    *compiler = examine(fd, (uint64_t)lseek(fd, 0, SEEK_END));
+    struct driver_strings constants = {.fd = fd, .size = MOST_SCANNED};
+    struct elf_target target;
+    if (!elf_read_target(fd, &target))
+        return false;
+    /* Most of a static clang is code, which need not be searched. */
+    elf_find_section(fd, ".rodata", &constants.start, &constants.size);
+    compiler->uses_glibc = target.class == elf_own_target().class && is_loaded_by_glibc(fd);
+    compiler->family = family_of(&constants);
+    /* mesh holds both strings. */
+    if (compiler->family == COMPILER_UNKNOWN)
+        compiler->is_clang_scanner = mentions(&constants, "preprocess-dependency-directives") &&
+                                     !mentions(&constants, "CCACHE_");
+    else
+        find_features(&constants, compiler);
+    if (compiler->family == COMPILER_GCC) {
+        compiler->names_temps_after_output = mentions(&constants, "dumpbase-ext");
+        compiler->defaults_to_native_cpu = mentions(&constants, "--with-arch=native") ||
+                                           mentions(&constants, "--with-cpu=native") ||
+                                           mentions(&constants, "--with-tune=native");
+    }
     return compiler->family != COMPILER_UNKNOWN || compiler->is_clang_scanner;
 }

@@ -1,10 +1,10 @@
 #include "toolchain/cross/architecture.h"
 
-#include <elf.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "toolchain/fs/elf.h"
 
 #define MACHINE_LOONGARCH 258
 
@@ -36,25 +36,23 @@ const char *architecture_name(unsigned architecture)
     return known[architecture].name;
 }
 
-/* The fields that matter lie at the same places in both classes. */
-static bool read_header(const char *path, Elf32_Ehdr *header)
+static bool read_target(const char *path, struct elf_target *target)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         return false;
-    bool is_elf = pread(fd, header, sizeof *header, 0) == sizeof *header &&
-                  !memcmp(header->e_ident, ELFMAG, SELFMAG);
+    bool is_elf = elf_read_target(fd, target);
     close(fd);
     return is_elf;
 }
 
 unsigned architecture_of(const char *program)
 {
-    Elf32_Ehdr header;
-    if (!read_header(program, &header) && !read_header("/bin/sh", &header))
+    struct elf_target target;
+    if (!read_target(program, &target) && !read_target("/bin/sh", &target))
         return ARCHITECTURE_UNKNOWN;
-    for (unsigned i = 0; header.e_ident[EI_DATA] == ELFDATA2LSB && i < ARCHITECTURE_COUNT; i++)
-        if (known[i].machine == header.e_machine && known[i].class == header.e_ident[EI_CLASS])
+    for (unsigned i = 0; target.byte_order == ELFDATA2LSB && i < ARCHITECTURE_COUNT; i++)
+        if (known[i].machine == target.machine && known[i].class == target.class)
             return i;
     return ARCHITECTURE_UNKNOWN;
 }
