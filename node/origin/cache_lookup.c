@@ -139,8 +139,8 @@ static bool try_own_manifest(void *context, struct span manifest)
     struct hash id;
     attempt->result.size = 0;
     bool is_hit = check(attempt->request, manifest, false, &id) &&
-                  storage_fetch_signed(storage_of(attempt->request), &attempt->key, &id, &sealed,
-                                       &attempt->signer) &&
+                  storage_fetch(storage_of(attempt->request), &attempt->key, &id, &sealed,
+                                &attempt->signer) &&
                   open_candidate(attempt->request, buf_span(&sealed), &attempt->result);
     buf_free(&sealed);
     return is_hit;

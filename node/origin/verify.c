@@ -79,7 +79,8 @@ bool verify_sample_draw(struct request *request, const struct candidate_result *
     struct origin *origin = request->origin;
     struct verify_sample *sample = &request->sample;
     if (!origin->verify_percent || origin->verify_percent == VERIFY_AUTO ||
-        !verify_is_foreign(origin, candidate) || !plan_is_repeatable(&request->plan, &request->task) ||
+        !verify_is_foreign(origin, candidate) ||
+        !plan_is_repeatable(&request->plan, &request->task) ||
         randombytes_uniform(100) >= origin->verify_percent)
         return false;
     sample->is_drawn = true;

@@ -118,7 +118,7 @@ static void try_own_result(struct remote_lookup *lookup, struct span manifest,
     struct remote_cache *cache = lookup->cache;
     struct buf sealed = {0};
     struct public_key signer;
-    if (storage_fetch_signed(cache->storage, &lookup->key, id, &sealed, &signer) &&
+    if (storage_fetch(cache->storage, &lookup->key, id, &sealed, &signer) &&
         lookup->callbacks->found(lookup->context,
                                  &(struct cache_entry){.key = lookup->key,
                                                        .id = *id,

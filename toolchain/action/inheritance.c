@@ -155,14 +155,9 @@ const char *inheritance_describe(struct inheritance *inheritance)
     return personality(QUERY_PERSONALITY) ? "it runs under setarch or a debugger" : NULL;
 }
 
-void inheritance_write(const struct inheritance *inheritance, struct wire_out *message)
+bool inheritance_read(struct inheritance *inheritance, struct span bytes)
 {
-    wire_put_bytes(message, "inheritance", span_of(inheritance, sizeof *inheritance));
-}
-
-bool inheritance_read(struct inheritance *inheritance, const wire_value *message)
-{
-    if (!wire_exact(message, "inheritance", inheritance, sizeof *inheritance))
+    if (!span_to_bytes(bytes, inheritance, sizeof *inheritance))
         return false;
     for (int fd = 0; fd < 3; fd++)
         if (inheritance->streams[fd].kind >= STREAM_KIND_COUNT)

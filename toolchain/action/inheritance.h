@@ -27,8 +27,8 @@
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
+#include "base/buf.h"
 #include "base/limits.h"
-#include "base/wire.h"
 
 enum stream_kind {
     STREAM_NULL,
@@ -64,7 +64,7 @@ struct inheritance {
 
 /* Describes the calling process. Returns why its command must stay home, or NULL. */
 const char *inheritance_describe(struct inheritance *inheritance);
-void inheritance_write(const struct inheritance *inheritance, struct wire_out *message);
-bool inheritance_read(struct inheritance *inheritance, const wire_value *message);
+/* From the bytes of the struct. False if they are malformed. */
+bool inheritance_read(struct inheritance *inheritance, struct span bytes);
 /* In a task's process. */
 void inheritance_take_signals(const struct inheritance *inheritance);

@@ -5,62 +5,44 @@
 
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/schema.h"
 
-static void write_generic_change(const struct change *change, struct wire_out *item)
-{
-    if (change->from)
-        wire_put_text(item, "from", change->from);
-    if (change->holes.size)
-        wire_put_bytes(item, "holes", change->holes);
-    if (change->is_optional)
-        wire_put_bool(item, "optional", true);
-    if (!change->found.inode)
-        return;
-    wire_put_uint(item, "found_inode", change->found.inode);
-    wire_put_uint(item, "found_size", change->found.size);
-    wire_put_int(item, "found_mtime", change->found.mtime_ns);
-}
+/* Results are stored in the cache under these keys. */
+SCHEMA(result, FIELD("status", exit_status), FIELD("out", out), FIELD("errors", errors),
+       FIELD("signal", signal, .is_optional = true),
+       FIELD("input_taken", input_taken, .is_optional = true));
+RECORD(result_parts, (const wire_value *, status), (const wire_value *, out_end),
+       (const wire_value *, errors_end), (const wire_value *, changes));
+SCHEMA(output_end, FIELD("repeats", repeats), FIELD("offset_step", offset_step));
+SCHEMA(change, FIELD("kind", kind), FIELD("mode", mode), FIELD("content", content),
+       FIELD("sets_mode", sets_mode, .is_optional = true), FIELD("time", time, .is_optional = true),
+       FIELD("mtime", mtime_ns, .is_optional = true), FIELD("holes", holes),
+       FIELD("optional", is_optional, .is_optional = true),
+       FIELD("found_inode", found.inode, .is_optional = true),
+       FIELD("found_size", found.size, .is_optional = true),
+       FIELD("found_mtime", found.mtime_ns, .is_optional = true));
+RECORD(change_paths, (struct span, path), (struct span, from));
 
 static void write_end(const struct output_end *end, const char *key, struct wire_out *message)
 {
     if (!end->repeats && !end->offset_step)
         return;
     struct wire_out out = wire_put_map(message, key);
-    wire_put_bool(&out, "repeats", end->repeats);
-    wire_put_int(&out, "offset_step", end->offset_step);
-}
-
-static struct output_end read_end(const wire_value *end)
-{
-    return (struct output_end){wire_bool(end, "repeats"), wire_int(end, "offset_step")};
+    WIRE_WRITE(&out, output_end, end);
 }
 
 void result_write(const struct result *result, struct wire_out *message)
 {
-    wire_put_uint(message, "status", result->exit_status);
-    wire_put_bytes(message, "out", result->out);
-    wire_put_bytes(message, "errors", result->errors);
-    if (result->signal)
-        wire_put_uint(message, "signal", result->signal);
-    if (result->input_taken)
-        wire_put_int(message, "input_taken", result->input_taken);
-    write_end(&result->out_end, "out_end", message);
-    write_end(&result->errors_end, "errors_end", message);
-    struct wire_out changes = wire_put_array(message, "changes");
+    WIRE_WRITE(message, result, result);
+    write_end(&result->out_end, WIRE_KEY(result_parts, out_end), message);
+    write_end(&result->errors_end, WIRE_KEY(result_parts, errors_end), message);
+    struct wire_out changes = wire_put_array(message, WIRE_KEY(result_parts, changes));
     for (size_t i = 0; i < result->changes.count; i++) {
         const struct change *change = &result->changes.items[i];
         struct wire_out item = wire_put_map(&changes, NULL);
-        wire_put_uint(&item, "kind", change->kind);
-        wire_put_text(&item, "path", change->path);
-        wire_put_uint(&item, "mode", change->mode);
-        wire_put_bytes(&item, "content", change->content);
-        if (change->sets_mode)
-            wire_put_bool(&item, "sets_mode", true);
-        if (change->time)
-            wire_put_uint(&item, "time", change->time);
-        if (change->time == TIME_GIVEN)
-            wire_put_int(&item, "mtime", change->mtime_ns);
-        write_generic_change(change, &item);
+        WIRE_WRITE(&item, change, change);
+        WIRE_PUT(&item, change_paths, span_of_text(change->path),
+                 change->from ? span_of_text(change->from) : (struct span){0});
     }
 }
 
@@ -72,49 +54,58 @@ size_t result_packed_size(const struct result *result)
     return size;
 }
 
+static bool read_change(struct change *change, const wire_value *item)
+{
+    char path[LIMIT_PATH], from[LIMIT_PATH];
+    struct change_paths paths = WIRE_READ(change_paths, item);
+    *change = WIRE_READ(change, item);
+    if (change->kind >= CHANGE_KIND_COUNT || change->mode > 0777 || change->time >= TIME_COUNT ||
+        change->holes.size % sizeof(struct hole))
+        return false;
+    if (!span_to_text(paths.path, path, sizeof path) || !path_is_clean(path))
+        return false;
+    bool moves = change->kind == CHANGE_MOVE;
+    if (moves && (!span_to_text(paths.from, from, sizeof from) || !path_is_clean(from)))
+        return false;
+    change->path = mem_copy_text(path);
+    change->from = moves ? mem_copy_text(from) : NULL;
+    return true;
+}
+
 int result_read(struct result *result, const wire_value *message, struct err *err)
 {
-    const wire_value *changes = wire_get(message, "changes");
-    *result = (struct result){.exit_status = wire_u32(message, "status"),
-                              .out = wire_bytes(message, "out"),
-                              .errors = wire_bytes(message, "errors"),
-                              .signal = wire_u32(message, "signal") % NSIG,
-                              .input_taken = wire_int(message, "input_taken"),
-                              .out_end = read_end(wire_get(message, "out_end")),
-                              .errors_end = read_end(wire_get(message, "errors_end"))};
-    const wire_value *status = wire_get(message, "status");
-    if (!status || status->type != MSGPACK_OBJECT_POSITIVE_INTEGER || result->exit_status > 255)
+    struct result_parts parts = WIRE_READ(result_parts, message);
+    *result = WIRE_READ(result, message);
+    result->signal %= NSIG;
+    result->out_end = WIRE_READ(output_end, parts.out_end);
+    result->errors_end = WIRE_READ(output_end, parts.errors_end);
+    if (!parts.status || parts.status->type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
+        result->exit_status > 255)
         return err_set(err, "the result has no exit status");
-    if (wire_count(changes) > LIMIT_CHANGES)
+    if (wire_count(parts.changes) > LIMIT_CHANGES)
         return err_set(err, "the task changed more than %d files", LIMIT_CHANGES);
-    for (size_t i = 0; i < wire_count(changes); i++) {
-        const wire_value *item = wire_at(changes, i);
-        char path[LIMIT_PATH], from[LIMIT_PATH];
-        bool moves = wire_uint(item, "kind") == CHANGE_MOVE;
-        if (wire_uint(item, "kind") >= CHANGE_KIND_COUNT || wire_uint(item, "mode") > 0777 ||
-            wire_uint(item, "time") >= TIME_COUNT || !wire_text(item, "path", path, sizeof path) ||
-            !path_is_clean(path) ||
-            (moves && !(wire_text(item, "from", from, sizeof from) && path_is_clean(from))) ||
-            wire_bytes(item, "holes").size % sizeof(struct hole)) {
+    for (size_t i = 0; i < wire_count(parts.changes); i++) {
+        struct change change;
+        if (!read_change(&change, wire_at(parts.changes, i))) {
             result_free(result);
             return err_set(err, "the result has a malformed change");
         }
-        struct change change = {.kind = (enum change_kind)wire_uint(item, "kind"),
-                                .path = mem_copy_text(path),
-                                .mode = wire_u32(item, "mode"),
-                                .content = wire_bytes(item, "content"),
-                                .sets_mode = wire_bool(item, "sets_mode"),
-                                .time = (enum change_time)wire_uint(item, "time"),
-                                .mtime_ns = wire_int(item, "mtime"),
-                                .from = moves ? mem_copy_text(from) : NULL,
-                                .holes = wire_bytes(item, "holes"),
-                                .found = {wire_uint(item, "found_inode"),
-                                          wire_uint(item, "found_size"),
-                                          wire_int(item, "found_mtime")},
-                                .is_optional = wire_bool(item, "optional")};
         VEC_PUSH(result->changes, change);
     }
     return 0;
+}
+
+int result_parse(struct result *result, struct span bytes, struct err *err)
+{
+    struct wire_doc doc;
+    *result = (struct result){0};
+    if (wire_parse(&doc, bytes, err))
+        return -1;
+    int status = result_read(result, &doc.root, err);
+    wire_doc_free(&doc);
+    if (status)
+        result_free(result);
+    return status;
 }
 
 void change_free(struct change *change)

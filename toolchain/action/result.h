@@ -73,6 +73,8 @@ void result_write(const struct result *result, struct wire_out *message);
 /* Of its output and contents: nearly all that result_write adds to a message, if that is much. */
 size_t result_packed_size(const struct result *result);
 int result_read(struct result *result, const wire_value *message, struct err *err);
+/* The same from the bytes of a message, which it borrows. It is zeros after a failure. */
+int result_parse(struct result *result, struct span bytes, struct err *err);
 void change_free(struct change *change);
 void result_free(struct result *result);
 

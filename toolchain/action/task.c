@@ -5,6 +5,19 @@
 
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/schema.h"
+
+SCHEMA(task, FIELD("argv", argv, .max = LIMIT_ARGUMENTS), FIELD("env", env, .max = LIMIT_ARGUMENTS),
+       FIELD("umask", umask), FIELD("merged", output_is_merged), FIELD("general", is_generic),
+       FIELD("assumed_folders", assumed_dirs, .max = LIMIT_ASSUMED_DIRS, .is_optional = true));
+RECORD(task_parts, (struct span, program), (struct span, cwd), (const wire_value *, terminals));
+/* An empty map stands for what is no terminal. */
+RECORD(terminal_size, (const wire_value *, columns));
+SCHEMA(task_terminal, FIELD("columns", columns), FIELD("rows", rows));
+/* Only a generic task has these two. */
+SCHEMA(credentials, FIELD("uid", uid), FIELD("gid", gid), FIELD("host", host));
+RECORD(generic_parts, (struct span, inheritance), (bool, streams), (bool, throughout),
+       (bool, shows_lender_name), (bool, processor_differs), (const wire_value *, groups));
 
 void task_describe_caller(struct task *task)
 {
@@ -18,55 +31,43 @@ void task_describe_caller(struct task *task)
 
 static void write_generic(const struct task *task, struct wire_out *message)
 {
-    inheritance_write(&task->inheritance, message);
-    wire_put_bool(message, "streams", task->streams_output);
-    wire_put_bool(message, "throughout", task->must_hold_throughout);
-    wire_put_bool(message, "shows_lender_name", task->shows_lender_name);
-    wire_put_bool(message, "processor_differs", task->processor_differs);
-    wire_put_uint(message, "uid", task->credentials.uid);
-    wire_put_uint(message, "gid", task->credentials.gid);
-    wire_put_text(message, "host", task->credentials.host);
-    struct wire_out groups = wire_put_array(message, "groups");
+    WIRE_WRITE(message, credentials, &task->credentials);
+    WIRE_PUT(message, generic_parts,
+             .inheritance = span_of(&task->inheritance, sizeof task->inheritance),
+             .streams = task->streams_output, .throughout = task->must_hold_throughout,
+             .shows_lender_name = task->shows_lender_name,
+             .processor_differs = task->processor_differs);
+    struct wire_out groups = wire_put_array(message, WIRE_KEY(generic_parts, groups));
     for (size_t i = 0; i < task->credentials.group_count; i++)
         wire_put_uint(&groups, NULL, task->credentials.groups[i]);
 }
 
-static void read_generic(struct task *task, const wire_value *message)
+static bool read_generic(struct task *task, const wire_value *message)
 {
-    struct credentials *credentials = &task->credentials;
-    const wire_value *groups = wire_get(message, "groups");
-    task->streams_output = wire_bool(message, "streams");
-    task->must_hold_throughout = wire_bool(message, "throughout");
-    task->shows_lender_name = wire_bool(message, "shows_lender_name");
-    task->processor_differs = wire_bool(message, "processor_differs");
-    credentials->uid = wire_u32(message, "uid");
-    credentials->gid = wire_u32(message, "gid");
-    wire_text(message, "host", credentials->host, sizeof credentials->host);
-    credentials->group_count = (uint32_t)MIN_OF(wire_count(groups), LIMIT_GROUPS);
-    for (size_t i = 0; i < credentials->group_count; i++)
-        credentials->groups[i] = (uint32_t)wire_as_uint(wire_at(groups, i));
+    struct generic_parts parts = WIRE_READ(generic_parts, message);
+    task->streams_output = parts.streams;
+    task->must_hold_throughout = parts.throughout;
+    task->shows_lender_name = parts.shows_lender_name;
+    task->processor_differs = parts.processor_differs;
+    task->credentials = WIRE_READ(credentials, message);
+    task->credentials.group_count = (uint32_t)MIN_OF(wire_count(parts.groups), LIMIT_GROUPS);
+    for (size_t i = 0; i < task->credentials.group_count; i++)
+        task->credentials.groups[i] = (uint32_t)wire_as_uint(wire_at(parts.groups, i));
+    return inheritance_read(&task->inheritance, parts.inheritance);
 }
 
 void task_write(const struct task *task, struct wire_out *message)
 {
-    wire_put_text(message, "program", task->program);
-    wire_put_text(message, "cwd", task->cwd);
-    wire_put_strings(message, "argv", &task->argv);
-    wire_put_strings(message, "env", &task->env);
-    wire_put_uint(message, "umask", task->umask);
-    wire_put_bool(message, "merged", task->output_is_merged);
-    wire_put_bool(message, "general", task->is_generic);
-    if (task->assumed_dirs.count)
-        wire_put_strings(message, "assumed_folders", &task->assumed_dirs);
+    WIRE_PUT(message, task_parts, .program = span_of_text(task->program),
+             .cwd = span_of_text(task->cwd));
+    WIRE_WRITE(message, task, task);
     if (task->is_generic)
         write_generic(task, message);
-    struct wire_out terminals = wire_put_array(message, "terminals");
+    struct wire_out terminals = wire_put_array(message, WIRE_KEY(task_parts, terminals));
     for (size_t fd = 0; fd < COUNT_OF(task->terminals); fd++) {
         struct wire_out terminal = wire_put_map(&terminals, NULL);
-        if (!task->terminals[fd].is_terminal)
-            continue;
-        wire_put_uint(&terminal, "columns", task->terminals[fd].columns);
-        wire_put_uint(&terminal, "rows", task->terminals[fd].rows);
+        if (task->terminals[fd].is_terminal)
+            WIRE_WRITE(&terminal, task_terminal, &task->terminals[fd]);
     }
 }
 
@@ -81,29 +82,28 @@ static size_t total_size(const struct strings *list)
 int task_read(struct task *task, const wire_value *message, struct err *err)
 {
     char program[LIMIT_PATH], cwd[LIMIT_PATH];
-    *task = (struct task){.umask = wire_u32(message, "umask") & 0777,
-                          .is_generic = wire_bool(message, "general"),
-                          .output_is_merged = wire_bool(message, "merged")};
-    if (!wire_text(message, "program", program, sizeof program) || !program[0] ||
-        !wire_text(message, "cwd", cwd, sizeof cwd) || !path_is_clean(cwd))
+    struct task_parts parts = WIRE_READ(task_parts, message);
+    *task = (struct task){0};
+    if (!span_to_text(parts.program, program, sizeof program) || !program[0] ||
+        !span_to_text(parts.cwd, cwd, sizeof cwd) || !path_is_clean(cwd))
         return err_set(err, "the task's program or working directory is malformed");
-    if (task->is_generic && !inheritance_read(&task->inheritance, message))
-        return err_set(err, "what the task inherits is malformed, or of another architecture");
-    if (!wire_strings(message, "argv", &task->argv, LIMIT_ARGUMENTS) || !task->argv.count ||
-        !wire_strings(message, "env", &task->env, LIMIT_ARGUMENTS) ||
+    bool is_whole = WIRE_READ_INTO(task, message, task);
+    if (!is_whole || !task->argv.count ||
         total_size(&task->argv) + total_size(&task->env) > LIMIT_COMMAND) {
         task_free(task);
         return err_set(err, "the task's command is empty, malformed or too long");
     }
-    read_generic(task, message);
-    wire_strings(message, "assumed_folders", &task->assumed_dirs, LIMIT_ASSUMED_DIRS);
+    if (task->is_generic && !read_generic(task, message)) {
+        task_free(task);
+        return err_set(err, "what the task inherits is malformed, or of another architecture");
+    }
+    task->umask &= 0777;
     task->program = mem_copy_text(program);
     task->cwd = mem_copy_text(cwd);
     for (size_t fd = 0; fd < COUNT_OF(task->terminals); fd++) {
-        const wire_value *terminal = wire_at(wire_get(message, "terminals"), fd);
-        task->terminals[fd] = (struct task_terminal){wire_get(terminal, "columns") != NULL,
-                                                     (uint16_t)wire_uint(terminal, "columns"),
-                                                     (uint16_t)wire_uint(terminal, "rows")};
+        const wire_value *terminal = wire_at(parts.terminals, fd);
+        task->terminals[fd] = WIRE_READ(task_terminal, terminal);
+        task->terminals[fd].is_terminal = WIRE_READ(terminal_size, terminal).columns != NULL;
     }
     return 0;
 }

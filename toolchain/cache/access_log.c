@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/schema.h"
 
 static bool is_time_zone(const char *path, const char *zone)
 {
@@ -100,14 +101,16 @@ void access_log_free(struct access_log *accesses)
     *accesses = (struct access_log){0};
 }
 
+SCHEMA(access_log, FIELD("flaw", uncacheable), FIELD("left", left_its_dir),
+       FIELD("zone", read_time_zone), FIELD("utc", spelled_utc),
+       FIELD("local_time", spelled_local_time));
+/* Each path is an array: its text, its uses, and perhaps the four numbers of its stamp. */
+RECORD(access_log_paths, (const wire_value *, probes));
+
 void access_log_write(const struct access_log *accesses, struct wire_out *map)
 {
-    wire_put_text(map, "flaw", accesses->uncacheable);
-    wire_put_bool(map, "left", accesses->left_its_dir);
-    wire_put_bool(map, "zone", accesses->read_time_zone);
-    wire_put_bool(map, "utc", accesses->spelled_utc);
-    wire_put_bool(map, "local_time", accesses->spelled_local_time);
-    struct wire_out paths = wire_put_array(map, "probes");
+    WIRE_WRITE(map, access_log, accesses);
+    struct wire_out paths = wire_put_array(map, WIRE_KEY(access_log_paths, probes));
     for (size_t i = 0; i < accesses->paths.count; i++) {
         const struct path_access *used = accesses->paths.items[i];
         struct wire_out fields = wire_put_array(&paths, NULL);
@@ -124,22 +127,15 @@ void access_log_write(const struct access_log *accesses, struct wire_out *map)
 
 int access_log_read(struct access_log *accesses, const wire_value *map, struct err *err)
 {
-    const wire_value *paths = wire_get(map, "probes");
-    wire_text(map, "flaw", accesses->uncacheable, sizeof accesses->uncacheable);
-    accesses->left_its_dir = wire_bool(map, "left");
-    accesses->read_time_zone = wire_bool(map, "zone");
-    accesses->spelled_utc = wire_bool(map, "utc");
-    accesses->spelled_local_time = wire_bool(map, "local_time");
+    const wire_value *paths = WIRE_READ(access_log_paths, map).probes;
+    WIRE_READ_INTO(access_log, map, accesses);
     if (!paths)
-        return err_set(err, "the trace has no paths");
+        return err_set(err, "the access log has no paths");
     for (size_t i = 0; i < wire_count(paths); i++) {
         const wire_value *fields = wire_at(paths, i);
-        struct span text = wire_as_bytes(wire_at(fields, 0));
         char path[LIMIT_PATH];
-        if (!text.size || text.size >= sizeof path || memchr(text.data, 0, text.size))
-            return err_set(err, "the trace has a malformed path");
-        memcpy(path, text.data, text.size);
-        path[text.size] = '\0';
+        if (!span_to_text(wire_as_bytes(wire_at(fields, 0)), path, sizeof path) || !path[0])
+            return err_set(err, "the access log has a malformed path");
         struct path_access *used =
             access_log_add(accesses, path, (uint8_t)wire_as_uint(wire_at(fields, 1)));
         if (!used)

@@ -4,37 +4,34 @@
 
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/schema.h"
+
+SCHEMA(cache_params, FIELD("mode", mode), FIELD("family", family),
+       FIELD("clock_is_fixed", clock_is_fixed), FIELD("loosen", tries_cpp_key),
+       FIELD("cpu", processor), FIELD("sources", sources));
+RECORD(cache_params_root, (struct span, root));
+RECORD(cache_params_holder, (const wire_value *, cache));
 
 void cache_params_write(const struct cache_params *params, struct wire_out *message)
 {
     if (params->mode == CACHE_OFF)
         return;
-    struct wire_out out = wire_put_map(message, "cache");
-    wire_put_uint(&out, "mode", params->mode);
-    wire_put_text(&out, "root", params->root);
-    wire_put_uint(&out, "family", params->family);
-    wire_put_bool(&out, "clock_is_fixed", params->clock_is_fixed);
-    wire_put_bool(&out, "loosen", params->tries_cpp_key);
-    wire_put_uint(&out, "cpu", params->processor);
-    wire_put_bytes(&out, "sources", span_of(&params->sources, sizeof params->sources));
+    struct wire_out out = wire_put_map(message, WIRE_KEY(cache_params_holder, cache));
+    WIRE_WRITE(&out, cache_params, params);
+    WIRE_PUT(&out, cache_params_root, span_of_text(params->root));
 }
 
 void cache_params_read(struct cache_params *params, const wire_value *message)
 {
-    const wire_value *map = wire_get(message, "cache");
+    const wire_value *map = WIRE_READ(cache_params_holder, message).cache;
     char root[LIMIT_PATH];
-    uint64_t mode = wire_uint(map, "mode"), family = wire_uint(map, "family");
-    *params = (struct cache_params){0};
-    if (!mode || mode > CACHE_SHARED || family > COMPILER_CLANG ||
-        !wire_text(map, "root", root, sizeof root) || !path_is_clean(root) ||
-        !wire_exact(map, "sources", &params->sources, sizeof params->sources))
-        return;
-    params->mode = (enum cache_mode)mode;
-    params->root = mem_copy_text(root);
-    params->family = (enum compiler_family)family;
-    params->clock_is_fixed = wire_bool(map, "clock_is_fixed");
-    params->tries_cpp_key = wire_bool(map, "loosen");
-    params->processor = wire_uint(map, "cpu");
+    bool is_whole = WIRE_READ_INTO(cache_params, map, params);
+    span_to_text(WIRE_READ(cache_params_root, map).root, root, sizeof root);
+    if (is_whole && params->mode && params->mode <= CACHE_SHARED &&
+        params->family < COMPILER_FAMILY_COUNT && path_is_clean(root))
+        params->root = mem_copy_text(root);
+    else
+        *params = (struct cache_params){0};
 }
 
 void cache_params_free(struct cache_params *params)

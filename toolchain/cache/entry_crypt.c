@@ -4,12 +4,18 @@
 #include <string.h>
 
 #include "base/compress.h"
+#include "base/schema.h"
 #include "base/spill.h"
 #include "toolchain/cache/relocate.h"
 
 #define ENTRY_VERSION 1
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
 #define TAG_SIZE crypto_aead_xchacha20poly1305_ietf_ABYTES
+
+SCHEMA(cache_ref, FIELD("key", key), FIELD("unlock", inputs_digest));
+RECORD(cache_ref_manifest, (struct span, manifest));
+/* What an entry's result decrypts to. */
+RECORD(entry_body, (uint64_t, v), (struct span, root), (struct span, outcome));
 
 int cache_ref_make(const struct fs_view *view, const struct access_log *accesses,
                    const struct access_log *preprocessing, const struct result *result,
@@ -32,17 +38,14 @@ int cache_ref_make(const struct fs_view *view, const struct access_log *accesses
 void cache_ref_write(const struct cache_ref *ref, struct wire_out *array)
 {
     struct wire_out map = wire_put_map(array, NULL);
-    wire_put_bytes(&map, "key", span_of(&ref->key, sizeof ref->key));
-    wire_put_bytes(&map, "unlock", span_of(&ref->inputs_digest, sizeof ref->inputs_digest));
-    wire_put_bytes(&map, "manifest", buf_span(&ref->manifest));
+    WIRE_WRITE(&map, cache_ref, ref);
+    WIRE_PUT(&map, cache_ref_manifest, buf_span(&ref->manifest));
 }
 
 bool cache_ref_read(struct cache_ref *ref, const wire_value *map)
 {
-    struct span manifest = wire_bytes(map, "manifest");
-    if (!manifest.size || manifest.size > LIMIT_MANIFEST ||
-        !wire_exact(map, "key", &ref->key, sizeof ref->key) ||
-        !wire_exact(map, "unlock", &ref->inputs_digest, sizeof ref->inputs_digest))
+    struct span manifest = WIRE_READ(cache_ref_manifest, map).manifest;
+    if (!WIRE_READ_INTO(cache_ref, map, ref) || !manifest.size || manifest.size > LIMIT_MANIFEST)
         return false;
     buf_append(&ref->manifest, manifest.data, manifest.size);
     return true;
@@ -63,25 +66,20 @@ static struct hash derive(const struct hash *secret, const char *purpose, struct
     return hasher_finish(&hasher);
 }
 
-static struct hash derive_plainly(const struct hash *secret, const char *purpose)
-{
-    return derive(secret, purpose, span_of(NULL, 0));
-}
-
 struct hash entry_key(const struct hash *cache_key)
 {
-    return derive_plainly(cache_key, "mesh cache key");
+    return derive(cache_key, "mesh cache key", span_of(NULL, 0));
 }
 
 struct hash entry_id(const struct hash *inputs_digest)
 {
-    return derive_plainly(inputs_digest, "mesh cache id");
+    return derive(inputs_digest, "mesh cache id", span_of(NULL, 0));
 }
 
-static void encipher(struct span plain, const struct hash *secret, const struct hash *nonce,
-                     struct buf *out)
+static void encrypt_with(struct span plain, const struct hash *secret, const struct hash *nonce,
+                         struct buf *out)
 {
-    struct hash key = derive_plainly(secret, "mesh cache cipher");
+    struct hash key = derive(secret, "mesh cache cipher", span_of(NULL, 0));
     buf_append(out, nonce, NONCE_SIZE);
     crypto_aead_xchacha20poly1305_ietf_encrypt(buf_reserve(out, plain.size + TAG_SIZE), NULL,
                                                plain.data, plain.size, NULL, 0, NULL, nonce->bytes,
@@ -89,9 +87,9 @@ static void encipher(struct span plain, const struct hash *secret, const struct 
     out->size += plain.size + TAG_SIZE;
 }
 
-static bool decipher(struct span sealed, const struct hash *secret, struct buf *out)
+static bool decrypt_with(struct span sealed, const struct hash *secret, struct buf *out)
 {
-    struct hash key = derive_plainly(secret, "mesh cache cipher");
+    struct hash key = derive(secret, "mesh cache cipher", span_of(NULL, 0));
     if (sealed.size <= NONCE_SIZE + TAG_SIZE || !buf_try_reserve(out, sealed.size, NULL) ||
         crypto_aead_xchacha20poly1305_ietf_decrypt(
             out->data + out->size, NULL, NULL, sealed.data + NONCE_SIZE, sealed.size - NONCE_SIZE,
@@ -116,15 +114,13 @@ bool entry_encrypt(const struct cache_ref *ref, const char *root, struct span re
     }
     /* Its nonce comes from its text, so that equal manifests are stored once. */
     struct hash nonce = derive(&ref->key, "mesh cache nonce", buf_span(&ref->manifest));
-    encipher(buf_span(&ref->manifest), &ref->key, &nonce, bytes);
+    encrypt_with(buf_span(&ref->manifest), &ref->key, &nonce, bytes);
     size_t manifest_size = bytes->size;
 
     struct wire_out out = wire_begin(&plain);
-    wire_put_uint(&out, "v", ENTRY_VERSION);
-    wire_put_text(&out, "root", root);
-    wire_put_bytes(&out, "outcome", result);
+    WIRE_PUT(&out, entry_body, ENTRY_VERSION, span_of_text(root), result);
     randombytes_buf(&nonce, sizeof nonce);
-    encipher(buf_span(&plain), &ref->inputs_digest, &nonce, bytes);
+    encrypt_with(buf_span(&plain), &ref->inputs_digest, &nonce, bytes);
     buf_free(&plain);
     *entry = (struct cache_entry){
         .key = entry_key(&ref->key),
@@ -139,7 +135,7 @@ bool entry_check_manifest(struct span sealed_manifest, const struct fs_view *vie
 {
     struct buf plain = {0};
     struct manifest manifest = {0};
-    bool is_checked = decipher(sealed_manifest, &view->cache_key.key, &plain) &&
+    bool is_checked = decrypt_with(sealed_manifest, &view->cache_key.key, &plain) &&
                       !manifest_read(&manifest, buf_span(&plain), NULL) &&
                       manifest_check(&manifest, view, match);
     manifest_free(&manifest);
@@ -171,8 +167,8 @@ static bool move_block(struct relocation *move, struct span *block, bool is_file
     return is_moved;
 }
 
-static bool refit(struct result *result, const struct manifest_match *match,
-                  const enum change_kind *kinds, struct relocation *move)
+static bool relocate_result(struct result *result, const struct manifest_match *match,
+                            const enum change_kind *kinds, struct relocation *move)
 {
     if (result->changes.count != match->outputs.count)
         return false;
@@ -194,14 +190,12 @@ static int unpack(const wire_value *map, const struct manifest_match *match,
 {
     char root[LIMIT_PATH];
     struct relocation move = {.from = root, .to = params};
-    struct wire_doc doc;
-    struct result result = {0};
-    if (wire_uint(map, "v") != ENTRY_VERSION || !wire_text(map, "root", root, sizeof root))
+    struct entry_body body = WIRE_READ(entry_body, map);
+    struct result result;
+    if (body.v != ENTRY_VERSION || !span_to_text(body.root, root, sizeof root))
         return err_set(err, "the result is of another version");
-    if (wire_parse(&doc, wire_bytes(map, "outcome"), err))
-        return -1;
-    int status = result_read(&result, &doc.root, err);
-    if (!status && !refit(&result, match, kinds, &move))
+    int status = result_parse(&result, body.outcome, err);
+    if (!status && !relocate_result(&result, match, kinds, &move))
         status = err_set(err, "the result cannot be moved to this directory");
     if (!status && !buf_try_reserve(out, result_packed_size(&result), err))
         status = -1;
@@ -213,7 +207,6 @@ static int unpack(const wire_value *map, const struct manifest_match *match,
         buf_free(&move.blocks.items[i]);
     free(move.blocks.items);
     result_free(&result);
-    wire_doc_free(&doc);
     return status;
 }
 
@@ -223,7 +216,7 @@ int entry_decrypt(struct span sealed, const struct manifest_match *match,
 {
     struct buf plain = {0};
     struct wire_doc doc;
-    int status = decipher(sealed, &match->inputs_digest, &plain)
+    int status = decrypt_with(sealed, &match->inputs_digest, &plain)
                      ? wire_parse(&doc, buf_span(&plain), err)
                      : err_set(err, "the result does not open");
     if (!status) {

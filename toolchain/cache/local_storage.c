@@ -2,12 +2,15 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "base/wire.h"
+#include "base/schema.h"
 #include "toolchain/cache/local_storage_state.h"
 
 #define STORAGE_DIR "cache-v1"
 #define COUNTS_NOTE "counts"
 #define BLOCKED_NOTE "shunned"
+
+SCHEMA(storage_counts, FIELD("here", hits_here), FIELD("peers", hits_on_peers),
+       FIELD("misses", misses));
 
 static void read_blocked(struct local_storage *storage)
 {
@@ -102,14 +105,7 @@ static bool load_admitted(struct local_storage *storage, const struct hash *key,
 }
 
 bool storage_fetch(struct local_storage *storage, const struct hash *key, const struct hash *id,
-                   struct buf *sealed)
-{
-    struct public_key signer;
-    return storage_fetch_signed(storage, key, id, sealed, &signer);
-}
-
-bool storage_fetch_signed(struct local_storage *storage, const struct hash *key,
-                          const struct hash *id, struct buf *sealed, struct public_key *signer)
+                   struct buf *sealed, struct public_key *signer)
 {
     struct buf backing = {0};
     struct cache_record record;
@@ -225,9 +221,7 @@ struct storage_counts storage_read_counts(const struct local_storage *storage)
     struct span body;
     struct wire_doc doc;
     if (storage_note_read(storage, COUNTS_NOTE, &backing, &body) && !wire_parse(&doc, body, NULL)) {
-        counts =
-            (struct storage_counts){wire_uint(&doc.root, "here"), wire_uint(&doc.root, "peers"),
-                                    wire_uint(&doc.root, "misses")};
+        counts = WIRE_READ(storage_counts, &doc.root);
         wire_doc_free(&doc);
     }
     buf_free(&backing);
@@ -238,9 +232,7 @@ void storage_write_counts(struct local_storage *storage, const struct storage_co
 {
     struct buf body = {0};
     struct wire_out out = wire_begin(&body);
-    wire_put_uint(&out, "here", counts->hits_here);
-    wire_put_uint(&out, "peers", counts->hits_on_peers);
-    wire_put_uint(&out, "misses", counts->misses);
+    WIRE_WRITE(&out, storage_counts, counts);
     storage_note_write(storage, COUNTS_NOTE, buf_span(&body));
     buf_free(&body);
 }

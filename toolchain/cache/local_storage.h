@@ -35,9 +35,7 @@ bool storage_each_manifest(struct local_storage *storage, const struct hash *key
                            bool (*visit)(void *context, struct span manifest), void *context);
 /* Appends the sealed result, which counts as a use of it and of its manifest. */
 bool storage_fetch(struct local_storage *storage, const struct hash *key, const struct hash *id,
-                   struct buf *sealed);
-bool storage_fetch_signed(struct local_storage *storage, const struct hash *key,
-                          const struct hash *id, struct buf *sealed, struct public_key *signer);
+                   struct buf *sealed, struct public_key *signer);
 
 /* Shared entries. A record is one as it is stored and sent; see storage_record.h. */
 

@@ -1,5 +1,5 @@
 /* A key's manifests, in one note, the last used first. */
-#include "base/wire.h"
+#include "base/schema.h"
 #include "toolchain/cache/local_storage_state.h"
 
 struct listed_manifest {
@@ -7,6 +7,9 @@ struct listed_manifest {
     struct hash hash;
     bool is_shared;
 };
+
+SCHEMA(listed_manifest, FIELD("bytes", manifest), FIELD("hash", hash), FIELD("shared", is_shared));
+RECORD(manifest_note, (const wire_value *, manifests));
 
 /* The items borrow from `storage`, which the user frees. */
 struct manifest_list {
@@ -33,13 +36,10 @@ static void read_list(struct local_storage *storage, const struct hash *key,
     if (!storage_note_read(storage, list->name, &list->backing, &body) ||
         wire_parse(&doc, body, NULL))
         return;
-    const wire_value *items = wire_get(&doc.root, "manifests");
-    for (size_t i = 0; i < MIN_OF(wire_count(items), LIMIT_MANIFESTS); i++) {
-        struct listed_manifest *listed = &list->items[list->count];
-        listed->manifest = wire_bytes(wire_at(items, i), "bytes");
-        listed->is_shared = wire_bool(wire_at(items, i), "shared");
-        list->count += wire_exact(wire_at(items, i), "hash", &listed->hash, sizeof listed->hash);
-    }
+    const wire_value *items = WIRE_READ(manifest_note, &doc.root).manifests;
+    for (size_t i = 0; i < MIN_OF(wire_count(items), LIMIT_MANIFESTS); i++)
+        if (WIRE_READ_INTO(listed_manifest, wire_at(items, i), &list->items[list->count]))
+            list->count++;
     wire_doc_free(&doc);
     if (list->count)
         note_front(storage, key, &list->items[0].hash);
@@ -48,9 +48,7 @@ static void read_list(struct local_storage *storage, const struct hash *key,
 static void put_listed(struct wire_out *items, const struct listed_manifest *listed)
 {
     struct wire_out item = wire_put_map(items, NULL);
-    wire_put_bytes(&item, "bytes", listed->manifest);
-    wire_put_bytes(&item, "hash", span_of(&listed->hash, sizeof listed->hash));
-    wire_put_bool(&item, "shared", listed->is_shared);
+    WIRE_WRITE(&item, listed_manifest, listed);
 }
 
 static bool write_list(struct local_storage *storage, const struct manifest_list *old,
@@ -58,7 +56,7 @@ static bool write_list(struct local_storage *storage, const struct manifest_list
 {
     struct buf body = {0};
     struct wire_out out = wire_begin(&body);
-    struct wire_out items = wire_put_array(&out, "manifests");
+    struct wire_out items = wire_put_array(&out, WIRE_KEY(manifest_note, manifests));
     size_t total = first->manifest.size;
     put_listed(&items, first);
     for (size_t i = 0; i < old->count && items.count < LIMIT_MANIFESTS; i++) {

@@ -209,7 +209,7 @@ bool pc_holds(struct pc *pc, unsigned key, unsigned variant)
     struct sample sample = sample_make(key, variant);
     struct buf sealed = {0};
     bool holds = storage_fetch(remote_cache_storage(pc->remote_cache), &sample.entry.key,
-                               &sample.entry.id, &sealed);
+                               &sample.entry.id, &sealed, &(struct public_key){0});
     buf_free(&sealed);
     sample_free(&sample);
     return holds;

@@ -68,7 +68,7 @@ static bool fetch(unsigned key, unsigned variant)
 {
     struct cache_entry entry = sample(key, variant);
     struct buf sealed = {0};
-    bool is_found = storage_fetch(storage, &entry.key, &entry.id, &sealed);
+    bool is_found = storage_fetch(storage, &entry.key, &entry.id, &sealed, &(struct public_key){0});
     assert_true(is_found ? span_equal(buf_span(&sealed), entry.sealed) : !sealed.size);
     buf_free(&sealed);
     return is_found;
