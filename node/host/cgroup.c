@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/str.h"
-#include "toolchain/sandbox/fd_pass.h"
+#include "toolchain/intercept/fd_pass.h"
 
 #define V1_MARK ":memory:"
 #define V2_MARK "\n0::"

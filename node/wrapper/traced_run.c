@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "toolchain/sandbox/fd_pass.h"
+#include "toolchain/intercept/fd_pass.h"
 #include "toolchain/tracer/tracer.h"
 
 #define SIGNAL_CHECK_MS 5

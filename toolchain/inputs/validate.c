@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "base/reason.h"
 #include "toolchain/compiler/compiler.h"
-#include "toolchain/inputs/validate_outputs.h"
 #include "toolchain/policy/language.h"
 #include "toolchain/policy/shell_words.h"
 

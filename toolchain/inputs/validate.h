@@ -12,3 +12,5 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
 /* The part of that which concerns what it has read. */
 int validate_reads(const struct plan *plan, const struct file_cache *cache,
                    const struct observations *observed, struct err *err);
+/* Fails unless every change is one that the command may make. */
+int validate_outputs(const struct plan *plan, const struct result *result, struct err *err);

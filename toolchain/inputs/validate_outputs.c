@@ -1,5 +1,4 @@
-#include "toolchain/inputs/validate_outputs.h"
-
+/* Checks that a result changes only what its command may, and plants no symlink that leads out. */
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "base/compress.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "toolchain/inputs/validate.h"
 #include "toolchain/policy/realpath.h"
 
 /* Where "name/.." leads depends on what the name is made to be later. */

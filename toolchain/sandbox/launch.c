@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -11,16 +10,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "toolchain/intercept/fd_pass.h"
 #include "toolchain/sandbox/checkpoint.h"
-#include "toolchain/sandbox/fd_pass.h"
-#include "toolchain/sandbox/generic_run.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
-#include "toolchain/sandbox/pid_limit.h"
 #include "toolchain/sandbox/ptrace.h"
-#include "toolchain/sandbox/seccomp.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
+#include "toolchain/sandbox/syscall_table.h"
 #include "toolchain/sandbox/trap_loop.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
@@ -74,31 +71,6 @@ static int start(const struct sandbox *sandbox, const struct task *task, pid_t *
 static bool wake_on_same_core(int listener)
 {
     return !ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-}
-
-static void serve_compile(struct sandbox *sandbox, int listener, pid_t pid)
-{
-    struct err err;
-    struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
-                               {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
-                               {.fd = sandbox->node_fd, .events = POLLRDHUP}};
-    struct progress_meter meter = progress_start(pid);
-    pid_limit_start(&sandbox->run.pid_limit, pid);
-    while (!sandbox->run.is_abandoned && !watched[1].revents) {
-        progress_report(sandbox, &meter);
-        if (watched[1].fd < 0 ||
-            (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
-            watched[2].revents) {
-            err_system(&err, "cannot watch the task");
-            run_fault(sandbox, &err);
-        } else if (watched[0].revents & POLLIN) {
-            trap_serve_next(sandbox, listener, &meter);
-        } else if (watched[0].revents) {
-            watched[0].fd = -1;
-        }
-    }
-    if (watched[1].fd >= 0)
-        close(watched[1].fd);
 }
 
 static uint32_t milliseconds(struct timeval time)
@@ -169,7 +141,7 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
         run_fault(sandbox, &err);
     } else {
         wake_on_same_core(listener);
-        (run->task.is_generic ? generic_run_serve : serve_compile)(sandbox, listener, pid);
+        trap_loop_run(sandbox, listener, pid);
     }
     end_processes(pid, report);
     if (run->ptracer.has_ended) {

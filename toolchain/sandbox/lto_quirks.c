@@ -1,5 +1,5 @@
-#include "toolchain/sandbox/lto_quirks.h"
-
+/* What the programs behind LTO need beyond a compiler's calls: lld, lto-wrapper, and the make,
+ * touch and mv that it runs. Each is let off only what cannot reach the result. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
-#include "toolchain/sandbox/pseudo_fs.h"
+#include "toolchain/sandbox/sys.h"
 
 static bool is_run_by(const struct trap *trap, const char *name)
 {

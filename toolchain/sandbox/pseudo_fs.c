@@ -1,5 +1,4 @@
-#include "toolchain/sandbox/pseudo_fs.h"
-
+/* The few paths in /dev, /proc and /sys that a general task may use without going home. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
 #include "toolchain/sandbox/stdin.h"
+#include "toolchain/sandbox/sys.h"
 
 static int number_after(const char *path, const char *prefix)
 {

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "toolchain/sandbox/resource_limits.h"
+#include "toolchain/sandbox/sys.h"
 #include "toolchain/sandbox/syscall_restart.h"
 
 #define OPTIONS                                                                                    \
@@ -108,7 +108,7 @@ int ptrace_attach(struct sandbox *sandbox, pid_t first)
         err_system(&err, "cannot trace the task");
         return run_fault(sandbox, &err);
     }
-    int status = resource_limits_inherit(sandbox, &tracee);
+    int status = sys_inherited_limits(sandbox, &tracee);
     add(&sandbox->run.ptracer, tracee);
     uint64_t children_from = ((uint64_t)1 << 32) + (uint64_t)inheritance->pid_serial * PIDS_PER_RUN;
     return status ? -1 : choose_next_pid(sandbox, children_from);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "toolchain/sandbox/generic_run.h"
+#include "toolchain/sandbox/trap_loop.h"
 
 int run_fall_back(struct sandbox *sandbox, const char *format, ...)
 {
@@ -42,7 +42,7 @@ static int receive_one(struct sandbox *sandbox, struct buf *bytes, struct wire_d
         wire_parse(doc, buf_span(bytes), err))
         return -1;
     if (wire_type(&doc->root) == SUPERVISOR_STREAM)
-        generic_run_receive(sandbox, wire_bytes(&doc->root, "stream"));
+        trap_loop_receive(sandbox, wire_bytes(&doc->root, "stream"));
     else if (wire_type(&doc->root) == SUPERVISOR_FACTS)
         status = input_tree_learn(&sandbox->tree, wire_bytes(&doc->root, "facts"), err);
     else

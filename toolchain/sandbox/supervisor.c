@@ -21,9 +21,9 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/path_resolve.h"
-#include "toolchain/sandbox/seccomp.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
+#include "toolchain/sandbox/syscall_table.h"
 #include "toolchain/sandbox/zygote.h"
 
 /* Tasks inherit the supervisor's signals, which must be as a shell would leave them. */

@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_exec.h"
+/* execve. The kernel opens a program's loader and a script's interpreter without a trap. */
+#include "toolchain/sandbox/sys.h"
 
 #include <fcntl.h>
 #include <string.h>

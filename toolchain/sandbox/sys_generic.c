@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_generic.h"
+/* The trapped calls without a path that only a general task may make, or that mean more for one. */
+#include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,12 +15,6 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/permissions.h"
 #include "toolchain/sandbox/stdout.h"
-#include "toolchain/sandbox/sys_inherited.h"
-#include "toolchain/sandbox/sys_modify.h"
-#include "toolchain/sandbox/sys_process.h"
-#include "toolchain/sandbox/sys_stat.h"
-#include "toolchain/sandbox/sys_stdin.h"
-#include "toolchain/sandbox/sys_xattr.h"
 
 static int make_socket(struct trap *trap, int family, int type)
 {

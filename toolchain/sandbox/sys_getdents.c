@@ -1,4 +1,6 @@
-#include "toolchain/sandbox/sys_getdents.h"
+/* Lists a directory from the origin's names, which gives their order and needs nothing placed. What
+ * the task removed is left out, and what it added comes last. */
+#include "toolchain/sandbox/sys.h"
 
 #include <dirent.h>
 #include <stddef.h>

@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_misc.h"
+/* The trapped system calls that take no path. */
+#include "toolchain/sandbox/sys.h"
 
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
@@ -8,13 +9,11 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include "toolchain/sandbox/lto_quirks.h"
 #include "toolchain/sandbox/path_resolve.h"
-#include "toolchain/sandbox/pid_limit.h"
 #include "toolchain/sandbox/ptrace.h"
-#include "toolchain/sandbox/sys_generic.h"
-#include "toolchain/sandbox/sys_getdents.h"
 
 static const struct task_terminal *terminal_behind(const struct trap *trap, int fd)
 {
@@ -46,6 +45,61 @@ static int control_device(struct trap *trap)
                          : request == TCGETS   ? span_of(settings, sizeof(struct termios))
                                                : span_of(settings, sizeof(struct termios2));
     return trap_answer(trap, trap->call.data.args[2], answer, 0);
+}
+
+/* Orphans fall to the supervisor, which buries them here. */
+static bool is_alive(pid_t pid)
+{
+    return waitpid(pid, NULL, WNOHANG | __WALL) != pid && !kill(pid, 0);
+}
+
+/* Numbers are handed out in order, so a new process shows how far they have got. */
+static pid_t latest_number(void)
+{
+    pid_t pid = fork();
+    if (!pid)
+        syscall(SYS_exit_group, 0);
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    return pid;
+}
+
+static void count_range(struct pid_limit *pid_limit, pid_t from, pid_t to)
+{
+    for (pid_t pid = from; pid < to; pid++)
+        if (pid != pid_limit->first && is_alive(pid))
+            VEC_PUSH(pid_limit->alive, pid);
+}
+
+static bool count(struct pid_limit *pid_limit)
+{
+    pid_t from = pid_limit->counted_up_to + 1, latest = latest_number();
+    if (latest < 0)
+        return false;
+    for (size_t i = pid_limit->alive.count; i--;)
+        if (!is_alive(pid_limit->alive.items[i]))
+            VEC_SWAP_REMOVE(pid_limit->alive, i);
+    if (latest < from) { /* the numbers have wrapped round */
+        count_range(pid_limit, from, from + 4 * LIMIT_TASK_PROCESSES);
+        from = 2;
+    }
+    count_range(pid_limit, from, latest);
+    pid_limit->counted_up_to = latest;
+    pid_limit->spawned = 0;
+    return true;
+}
+
+/* A compile is about to start one more process or thread. The live ones are counted by their
+ * numbers in the sandbox's PID namespace. */
+static int pid_limit_admit(struct sandbox *sandbox)
+{
+    struct pid_limit *pid_limit = &sandbox->run.pid_limit;
+    if (pid_limit->alive.count + pid_limit->spawned >= LIMIT_TASK_PROCESSES &&
+        (!count(pid_limit) || pid_limit->alive.count >= LIMIT_TASK_PROCESSES))
+        return run_fall_back(sandbox, "it runs more than %d processes at once",
+                             LIMIT_TASK_PROCESSES);
+    pid_limit->spawned++;
+    return 0;
 }
 
 /* Flags are passed by value, so unlike a path they cannot change after this check. */

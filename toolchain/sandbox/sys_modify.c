@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_modify.h"
+/* The calls that move or remove a path, or set its mode, time or owner. */
+#include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/permissions.h"
-#include "toolchain/sandbox/pseudo_fs.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 

@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_process.h"
+/* A general task's calls that start, signal, group and trace processes, or map much memory. */
+#include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_stat.h"
+/* stat. A general task is told the origin's figures where the sandbox's own would mislead it. */
+#include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,6 @@
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/permissions.h"
-#include "toolchain/sandbox/pseudo_fs.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 

@@ -1,4 +1,5 @@
-#include "toolchain/sandbox/sys_stdin.h"
+/* The calls by which a general task may come to read its standard input. */
+#include "toolchain/sandbox/sys.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,11 +1,12 @@
-#include "toolchain/sandbox/sys_xattr.h"
+/* Extended attributes do not travel, so a general task goes home if a file may have any. An `entry`
+ * is NULL for a file with no name. */
+#include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 
 #include "toolchain/sandbox/permissions.h"
-#include "toolchain/sandbox/sys_modify.h"
 
 #define ACL_HEADER 4
 #define ACL_ENTRY 8

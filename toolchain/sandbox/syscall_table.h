@@ -4,6 +4,9 @@
 #include <seccomp.h>
 #include <stdbool.h>
 
+#include "base/buf.h"
+#include "base/err.h"
+
 enum call_action {
     CALL_LOCAL,      /* the supervisor sends the task home; so for every call that is not listed */
     CALL_SUPERVISED, /* it answers as at home or lets the kernel do so, or else sends it home */
@@ -32,3 +35,7 @@ bool call_is_trapped(int number, const uint64_t args[6]);
 
 /* A smaller mapping is never refused for its size, unless the kernel counts every page. */
 #define CALL_LARGE_MAPPING ((uint64_t)256 << 20)
+
+int filter_build(bool is_generic, struct buf *program, struct err *err);
+int filter_install(struct span program);
+void filter_name_call(int number, char *out, size_t capacity);

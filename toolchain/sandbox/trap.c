@@ -12,7 +12,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "toolchain/sandbox/ptrace.h"
-#include "toolchain/sandbox/seccomp.h"
+#include "toolchain/sandbox/syscall_table.h"
 
 /* Every process id here is the task's, so one that was reused since the trap does no harm. */
 

@@ -1,22 +1,40 @@
 #include "toolchain/sandbox/trap_loop.h"
 
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/frame.h"
+#include "toolchain/action/stream.h"
+#include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/ptrace.h"
 #include "toolchain/sandbox/stdin.h"
-#include "toolchain/sandbox/sys_misc.h"
-#include "toolchain/sandbox/sys_path.h"
+#include "toolchain/sandbox/stdout.h"
+#include "toolchain/sandbox/sys.h"
 
-struct progress_meter progress_start(pid_t first)
+#define PROGRESS_MS 1500
+#define TICK_MS 100
+/* For helpers that end when they see that the first process has. */
+#define GRACE_MS 300
+
+struct progress_meter {
+    pid_t worker; /* the process that trapped last is the one at work */
+    int64_t own_ns;
+    uint64_t reported_ms;
+};
+
+static struct progress_meter progress_start(pid_t first)
 {
     return (struct progress_meter){first, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), clock_ms()};
 }
 
-void trap_serve_next(struct sandbox *sandbox, int listener, struct progress_meter *meter)
+static void serve_trap(struct sandbox *sandbox, int listener, struct progress_meter *meter)
 {
     struct sandbox_run *run = &sandbox->run;
     struct trap trap = {.sandbox = sandbox, .listener = listener};
@@ -40,7 +58,7 @@ void trap_serve_next(struct sandbox *sandbox, int listener, struct progress_mete
 }
 
 /* The supervisor's own time counts too, so that hashing a compiler does not look like a slow PC. */
-void progress_report(const struct sandbox *sandbox, struct progress_meter *meter)
+static void progress_report(const struct sandbox *sandbox, struct progress_meter *meter)
 {
     clockid_t clock;
     struct timespec used = {0};
@@ -56,4 +74,135 @@ void progress_report(const struct sandbox *sandbox, struct progress_meter *meter
     wire_put_uint(&out, "cpu_ms", (uint64_t)cpu_ns / 1000000);
     frame_send(sandbox->node_fd, buf_span(&message), NULL);
     buf_free(&message);
+}
+
+enum trap_loop_poll {
+    WATCH_TRAPS,
+    WATCH_CHILDREN,
+    WATCH_NODE,
+    WATCH_OUT,
+    WATCH_ERRORS,
+    WATCH_COUNT,
+};
+
+static void pass_signal_on(struct sandbox_run *run, const wire_value *message)
+{
+    uint64_t number = wire_uint(message, "number");
+    if (!number || number >= NSIG)
+        return;
+    mark_uncacheable(&run->accesses, "it was sent a signal");
+    run->ptracer.forwarded_signals |= (uint64_t)1 << (number - 1);
+    /* A process that has left the group, as timeout does, is reached only as the first. */
+    bool reaches_group = (wire_bool(message, "group") || run->ptracer.has_ended) &&
+                         ptrace_signal(&run->ptracer, -run->task.inheritance.group, (int)number);
+    const struct ptracee *first = ptrace_find(&run->ptracer, run->ptracer.first);
+    if (first && (!reaches_group || first->group != run->task.inheritance.group))
+        ptrace_signal(&run->ptracer, first->pid, (int)number);
+}
+
+void trap_loop_receive(struct sandbox *sandbox, struct span message)
+{
+    struct wire_doc doc;
+    if (!sandbox->run.is_live || wire_parse(&doc, message, NULL))
+        return;
+    uint64_t type = wire_type(&doc.root);
+    if (type == STREAM_INPUT)
+        stdin_receive(sandbox, &doc.root);
+    else if (type == STREAM_WRITTEN || type == STREAM_CLOSED)
+        stdout_receive(sandbox, &doc.root);
+    else if (type == STREAM_SIGNAL && sandbox->run.ptracer.first)
+        pass_signal_on(&sandbox->run, &doc.root);
+    else if (type == STREAM_SIGNAL)
+        run_fall_back(sandbox, "it was sent a signal before it had started");
+    wire_doc_free(&doc);
+}
+
+static bool is_over(struct sandbox *sandbox, uint64_t *ends_at)
+{
+    struct ptracer *ptracer = &sandbox->run.ptracer;
+    if (!ptracer->has_ended)
+        return false;
+    if (!*ends_at)
+        *ends_at = clock_ms() + GRACE_MS;
+    if (!ptrace_finds_any(ptracer))
+        return true;
+    /* After a signal they may be saving their work, however long that takes. */
+    if (clock_ms() >= *ends_at && !ptracer->forwarded_signals)
+        run_fall_back(sandbox, "it leaves a process running");
+    return false;
+}
+
+static void serve_generic(struct sandbox *sandbox, int listener, pid_t first)
+{
+    struct sandbox_run *run = &sandbox->run;
+    struct err err;
+    struct progress_meter meter = progress_start(first);
+    uint64_t ends_at = 0, pumped_ms = 0;
+    run->checked_ms = run->open_files_checked_ms = run->wait_sample.at_ms = clock_ms();
+    if (ptrace_attach(sandbox, first))
+        return;
+    while (!run->is_abandoned && !is_over(sandbox, &ends_at)) {
+        int wait_ms = stdin_refill(sandbox);
+        struct pollfd watched[WATCH_COUNT] = {
+            [WATCH_TRAPS] = {.fd = listener, .events = POLLIN},
+            [WATCH_CHILDREN] = {.fd = run->ptracer.signal_fd, .events = POLLIN},
+            [WATCH_NODE] = {.fd = sandbox->node_fd, .events = POLLIN},
+            [WATCH_OUT] = {.fd = stdout_pipe(sandbox, STDOUT_FILENO), .events = POLLIN},
+            [WATCH_ERRORS] = {.fd = stdout_pipe(sandbox, STDERR_FILENO), .events = POLLIN}};
+        if (poll(watched, WATCH_COUNT, wait_ms < 0 ? TICK_MS : wait_ms) < 0 && errno != EINTR) {
+            err_system(&err, "cannot watch the task");
+            run_fault(sandbox, &err);
+        }
+        /* The node first, since serving a trap may take what it has sent. */
+        if (watched[WATCH_NODE].revents)
+            sandbox_receive_one(sandbox);
+        if (watched[WATCH_TRAPS].revents & POLLIN)
+            serve_trap(sandbox, listener, &meter);
+        else if (watched[WATCH_TRAPS].revents)
+            listener = -1;
+        if (watched[WATCH_CHILDREN].revents)
+            ptrace_catch_up(sandbox);
+        if (watched[WATCH_OUT].revents || watched[WATCH_ERRORS].revents ||
+            watched[WATCH_NODE].revents || clock_ms() - pumped_ms >= TICK_MS / 2) {
+            pumped_ms = clock_ms();
+            stdout_pump(sandbox);
+            checkpoint_tick(sandbox);
+            progress_report(sandbox, &meter);
+        }
+    }
+    stdin_check(sandbox);
+}
+
+static void serve_compile(struct sandbox *sandbox, int listener, pid_t pid)
+{
+    struct err err;
+    struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
+                               {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
+                               {.fd = sandbox->node_fd, .events = POLLRDHUP}};
+    struct progress_meter meter = progress_start(pid);
+    free(sandbox->run.pid_limit.alive.items);
+    sandbox->run.pid_limit = (struct pid_limit){.first = pid, .counted_up_to = pid};
+    while (!sandbox->run.is_abandoned && !watched[1].revents) {
+        progress_report(sandbox, &meter);
+        if (watched[1].fd < 0 ||
+            (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
+            watched[2].revents) {
+            err_system(&err, "cannot watch the task");
+            run_fault(sandbox, &err);
+        } else if (watched[0].revents & POLLIN) {
+            serve_trap(sandbox, listener, &meter);
+        } else if (watched[0].revents) {
+            watched[0].fd = -1;
+        }
+    }
+    if (watched[1].fd >= 0)
+        close(watched[1].fd);
+}
+
+void trap_loop_run(struct sandbox *sandbox, int listener, pid_t first)
+{
+    if (sandbox->run.task.is_generic)
+        serve_generic(sandbox, listener, first);
+    else
+        serve_compile(sandbox, listener, first);
 }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "toolchain/sandbox/fd_pass.h"
+#include "toolchain/intercept/fd_pass.h"
 
 int zygote_spawn(int zygote_fd, int socket_fd, struct err *err)
 {

@@ -1,5 +1,4 @@
-#include "toolchain/tracer/access_buffer.h"
-
+/* The watching side of the library in shim/. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +10,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "toolchain/fs/elf.h"
-#include "toolchain/tracer/record_access.h"
+#include "toolchain/tracer/state.h"
 
 #define ENTRY_STEP_NS 100000
 #define ENTRY_STEPS 2000

@@ -1,5 +1,5 @@
-#include "toolchain/tracer/descriptors.h"
-
+/* The descriptors that a command inherits. Writes to 1 and 2 are recorded as they pass; any other
+ * way of moving data through an inherited descriptor is a flaw. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "toolchain/tracer/tracee.h"
+#include "toolchain/tracer/state.h"
 
 #define NOT_INHERITED (-1)
 

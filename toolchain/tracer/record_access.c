@@ -1,5 +1,4 @@
-#include "toolchain/tracer/record_access.h"
-
+/* Turns the use of a path into a probe with a stamp, or into a flaw. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "toolchain/tracer/state.h"
 
 #define SETTLE_STEP_NS 500000
 #define SETTLE_STEPS 100

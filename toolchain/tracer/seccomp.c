@@ -1,5 +1,5 @@
-#include "toolchain/tracer/seccomp.h"
-
+/* The filter of a watched command. It is assembled here, at each start, because libseccomp's
+ * compiler would take milliseconds. */
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
 #include <assert.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "toolchain/preload/access_hooks.h"
+#include "toolchain/tracer/state.h"
 
 #define PLAIN_CLONE                                                                                \
     (CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_VFORK | CLONE_THREAD |    \

@@ -1,5 +1,4 @@
-#include "toolchain/tracer/syscalls.h"
-
+/* What each trapped system call means for the trace. */
 #include <fcntl.h>
 #include <seccomp.h>
 #include <string.h>
@@ -7,12 +6,8 @@
 #include <unistd.h>
 
 #include "toolchain/fs/elf.h"
-#include "toolchain/sandbox/seccomp.h"
-#include "toolchain/tracer/access_buffer.h"
-#include "toolchain/tracer/descriptors.h"
-#include "toolchain/tracer/record_access.h"
-#include "toolchain/tracer/seccomp.h"
-#include "toolchain/tracer/tracee.h"
+#include "toolchain/sandbox/syscall_table.h"
+#include "toolchain/tracer/state.h"
 
 #define NONE (-1)
 

@@ -1,9 +1,10 @@
-#include "toolchain/tracer/tracee.h"
-
+/* Looking into the process that waits in a trap. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "toolchain/tracer/state.h"
 
 bool tracee_read(const struct trap *trap, uint64_t address, void *out, size_t size)
 {

@@ -9,11 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "toolchain/sandbox/seccomp.h"
-#include "toolchain/tracer/access_buffer.h"
-#include "toolchain/tracer/descriptors.h"
-#include "toolchain/tracer/seccomp.h"
-#include "toolchain/tracer/syscalls.h"
+#include "toolchain/sandbox/syscall_table.h"
+#include "toolchain/tracer/state.h"
 
 /* A thread lets go of the filter a moment after its process can be reaped. */
 #define LAST_THREAD_MS 20
