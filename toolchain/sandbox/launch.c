@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "toolchain/intercept/fd_pass.h"
+#include "toolchain/intercept/trap.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
@@ -19,11 +19,6 @@
 #include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/syscall_table.h"
 #include "toolchain/sandbox/trap_loop.h"
-
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
 
 /* With no task, it stops short of the exec. */
 static _Noreturn void become_task(const struct sandbox *sandbox, const struct task *task,
@@ -40,7 +35,7 @@ static _Noreturn void become_task(const struct sandbox *sandbox, const struct ta
     const struct buf *filter = is_generic ? &sandbox->generic_filter : &sandbox->filter;
     if (!(is_generic && namespaces_set_identity(&task->credentials, &err)) &&
         !namespaces_confine_task(sandbox->namespaces.root_fd, task ? task->cwd : "/", &err) &&
-        (listener = filter_install(buf_span(filter))) < 0)
+        (listener = trap_install_filter(buf_span(filter))) < 0)
         err_system(&err, "cannot install a seccomp filter with notification");
     fd_pass_send(socket_fd, listener, &err, sizeof err);
     if (listener >= 0 && task)
@@ -66,11 +61,6 @@ static int start(const struct sandbox *sandbox, const struct task *task, pid_t *
         err_set(err, "the task's process died before it started");
     close(pair[0]);
     return listener;
-}
-
-static bool wake_on_same_core(int listener)
-{
-    return !ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
 static uint32_t milliseconds(struct timeval time)
@@ -131,7 +121,7 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     checkpoint_require(sandbox, cwd.entry);
     sandbox->is_tainted |= run->task.is_generic;
     if (run->task.is_generic && !sandbox->generic_filter.size &&
-        filter_build(true, &sandbox->generic_filter, &err))
+        syscall_table_compile(true, &sandbox->generic_filter, &err))
         return run_fault(sandbox, &err);
 
     bool is_ready =
@@ -140,7 +130,7 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     if (listener < 0) {
         run_fault(sandbox, &err);
     } else {
-        wake_on_same_core(listener);
+        trap_wake_on_same_core(listener);
         trap_loop_run(sandbox, listener, pid);
     }
     end_processes(pid, report);
@@ -163,7 +153,7 @@ int launch_rehearse(struct sandbox *sandbox, struct err *err)
     if (listener < 0)
         return -1;
     /* Before Linux 6.6, a trap costs eight times as much unless both sides share a core. */
-    sandbox->needs_pinning = !wake_on_same_core(listener);
+    sandbox->needs_pinning = !trap_wake_on_same_core(listener);
     close(listener);
     if (syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == ENOSYS)
         return err_set(err, "lending needs Linux 5.6 or later");

@@ -5,71 +5,63 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "base/path.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/sys.h"
 
-static bool is_run_by(const struct trap *trap, const char *name)
+#define LINKERS "ld* lld* lto-wrapper*"
+
+bool lto_quirks_makes_jobserver(struct sandbox *sandbox, const struct trap *trap)
 {
-    char program[LIMIT_PATH];
-    return trap_read_proc_link(trap, "exe", program) && text_starts_with(path_name(program), name);
+    return trap->call.data.nr == SYS_mknodat && caller_is(sandbox, trap, "make*");
 }
 
-static bool is_linker(const struct trap *trap)
-{
-    return is_run_by(trap, "ld") || is_run_by(trap, "lld") || is_run_by(trap, "lto-wrapper");
-}
-
-bool lto_quirks_makes_jobserver(const struct trap *trap)
-{
-    return trap->call.data.nr == SYS_mknodat && is_run_by(trap, "make");
-}
-
-bool lto_quirks_open(struct trap *trap, const char *path, int flags)
+bool lto_quirks_open(struct sandbox *sandbox, struct trap *trap, const char *path, int flags)
 {
     if (!text_starts_with(path, "/proc/") && !text_starts_with(path, "/sys/"))
         return false;
     /* LLVM counts cores here, and complains if it is missing. With none it uses one thread. */
-    if (!strcmp(path, "/proc/cpuinfo") && is_linker(trap)) {
-        const struct input_entry *empty = input_tree_find(&trap->sandbox->tree, "/dev/null");
-        trap_return_file(trap, materialize_open(trap->sandbox, empty, O_RDONLY), flags, path);
+    if (!strcmp(path, "/proc/cpuinfo") && caller_is(sandbox, trap, LINKERS)) {
+        const struct input_entry *empty = input_tree_find(&sandbox->tree, "/dev/null");
+        caller_give_file(sandbox, trap, materialize_open(sandbox, empty, O_RDONLY), flags, path);
         return true;
     }
-    return (is_linker(trap) || is_run_by(trap, "mv")) && pseudo_fs_open(trap, path, flags);
+    return caller_is(sandbox, trap, LINKERS " mv*") && pseudo_fs_open(sandbox, trap, path, flags);
 }
 
-static bool is_own_file(const struct trap *trap, int fd)
+static bool is_own_file(struct sandbox *sandbox, const struct trap *trap, int fd)
 {
-    const struct input_entry *entry = trap_entry_of(trap, fd);
-    return entry && changes_is_dirty(trap->sandbox, entry);
+    const struct input_entry *entry = caller_entry(sandbox, trap, fd);
+    return entry && changes_is_dirty(sandbox, entry);
 }
 
 /* make seeks only lto-wrapper's temporary files there, so the sandbox's own listing will do. */
-static bool make_lists_scratch(const struct trap *trap, int fd)
+static bool make_lists_scratch(struct sandbox *sandbox, const struct trap *trap, int fd)
 {
-    const struct input_entry *dir = trap_entry_of(trap, fd);
-    return dir && !strcmp(dir->path, "/tmp") && is_run_by(trap, "make");
+    const struct input_entry *dir = caller_entry(sandbox, trap, fd);
+    return dir && !strcmp(dir->path, "/tmp") && caller_is(sandbox, trap, "make*");
 }
 
-bool lto_quirks_handle(struct trap *trap)
+int lto_quirks_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
     char path[LIMIT_PATH];
     switch (trap->call.data.nr) {
     case SYS_setresuid: /* only one id is mapped */
     case SYS_setresgid:
-        return is_run_by(trap, "make");
+        return caller_is(sandbox, trap, "make*") ? 0 : SYS_UNHANDLED;
     case SYS_getdents64:
-        return make_lists_scratch(trap, (int)args[0]);
+        return make_lists_scratch(sandbox, trap, (int)args[0]) ? 0 : SYS_UNHANDLED;
     case SYS_utimensat:
-        return !args[1] && is_run_by(trap, "touch") && is_own_file(trap, (int)args[0]);
+        return !args[1] && caller_is(sandbox, trap, "touch*") &&
+                       is_own_file(sandbox, trap, (int)args[0])
+                   ? 0
+                   : SYS_UNHANDLED;
     case SYS_statfs:
-        if (!trap_read_text(trap, args[0], path) || !pseudo_fs_lacks(path))
-            return false;
-        trap_fail(trap, ENOENT);
-        return true;
+        return trap_read_text(trap, args[0], path) && pseudo_fs_lacks(path)
+                   ? trap_fail(trap, ENOENT)
+                   : SYS_UNHANDLED;
     default:
-        return false;
+        return SYS_UNHANDLED;
     }
 }

@@ -38,7 +38,8 @@ bool pseudo_fs_lacks(const char *path)
 
 /* What libraries read to tune themselves. A tool that was asked to show one of these files, such as
  * cat, opens it without O_CLOEXEC. */
-static bool is_tuning_query(const struct trap *trap, const char *path, int flags)
+static bool is_tuning_query(struct sandbox *sandbox, const struct trap *trap, const char *path,
+                            int flags)
 {
     static const char *const paths[] = {
         "/proc/sys/kernel/ngroups_max", "/sys/devices/system/cpu/online",
@@ -47,7 +48,7 @@ static bool is_tuning_query(const struct trap *trap, const char *path, int flags
         return flags & O_CLOEXEC;
     /* Without the list of processors, the C library tries this and then asks the kernel. */
     if (!strcmp(path, "/proc/stat"))
-        return trap->sandbox->run.last_cpu_query == (pid_t)trap->call.pid;
+        return sandbox->run.last_cpu_query == (pid_t)trap->call.pid;
     for (size_t i = 0; flags & O_CLOEXEC && i < COUNT_OF(paths); i++)
         if (!strcmp(path, paths[i]))
             return true;
@@ -55,9 +56,8 @@ static bool is_tuning_query(const struct trap *trap, const char *path, int flags
 }
 
 /* A file with a name is opened afresh, as the kernel would. */
-static int reopen_file(struct trap *trap, const struct input_entry *entry, int flags)
+static int reopen_file(struct sandbox *sandbox, const struct input_entry *entry, int flags)
 {
-    struct sandbox *sandbox = trap->sandbox;
     struct resolution found;
     enum path_use use = (flags & O_ACCMODE) == O_RDONLY ? USE_READ
                         : (flags & (O_ACCMODE | O_APPEND | O_TRUNC)) == (O_WRONLY | O_APPEND)
@@ -71,10 +71,10 @@ static int reopen_file(struct trap *trap, const struct input_entry *entry, int f
 }
 
 /* It grants no access that the descriptor lacks. */
-static int reopen(struct trap *trap, int number, int flags)
+static int reopen(struct sandbox *sandbox, struct trap *trap, int number, int flags)
 {
     struct stat status;
-    int fd = trap_borrow(trap, number);
+    int fd = caller_borrow(trap, number);
     if (fd < 0)
         return -1;
     int held = fcntl(fd, F_GETFL);
@@ -82,32 +82,33 @@ static int reopen(struct trap *trap, int number, int flags)
                       !(flags & O_TRUNC && (flags & O_ACCMODE) == O_RDONLY) &&
                       ((held & O_ACCMODE) == O_RDWR || (held & O_ACCMODE) == (flags & O_ACCMODE));
     const struct input_entry *entry =
-        is_allowed && S_ISREG(status.st_mode) ? trap_entry_of(trap, number) : NULL;
-    if (is_allowed && stdin_is_other(trap->sandbox, &status))
-        is_allowed = !run_fall_back(trap->sandbox, "it uses an inherited descriptor");
-    if (is_allowed && stdin_is(trap->sandbox, &status))
-        is_allowed = !stdin_want(trap->sandbox, true);
+        is_allowed && S_ISREG(status.st_mode) ? caller_entry(sandbox, trap, number) : NULL;
+    if (is_allowed && stdin_is_other(sandbox, &status))
+        is_allowed = !run_fall_back(sandbox, "it uses an inherited descriptor");
+    if (is_allowed && stdin_is(sandbox, &status))
+        is_allowed = !stdin_want(sandbox, true);
     if (is_allowed && !S_ISREG(status.st_mode))
         return fd;
     int again = !is_allowed ? -1
-                : entry     ? reopen_file(trap, entry, flags)
+                : entry     ? reopen_file(sandbox, entry, flags)
                             : materialize_reopen(fd, flags & (O_ACCMODE | O_APPEND | O_TRUNC));
     close(fd);
     return again;
 }
 
 /* What follows /proc/self/, or the number of one of the task's processes. NULL for other paths. */
-static const char *own_proc_name(const struct trap *trap, const char *path, pid_t *pid)
+static const char *own_proc_name(struct sandbox *sandbox, const struct trap *trap, const char *path,
+                                 pid_t *pid)
 {
     char *end = NULL;
-    if (!trap->sandbox->run.task.is_generic || !text_starts_with(path, "/proc/"))
+    if (!sandbox->run.task.is_generic || !text_starts_with(path, "/proc/"))
         return NULL;
     path += strlen("/proc/");
     *pid = (pid_t)trap->call.pid;
     if (text_starts_with(path, "self/"))
         return path + strlen("self/");
     *pid = (pid_t)strtol(path, &end, 10);
-    return *end == '/' && ptrace_has_ever_had(&trap->sandbox->run.ptracer, *pid) ? end + 1 : NULL;
+    return *end == '/' && ptrace_has_ever_had(&sandbox->run.ptracer, *pid) ? end + 1 : NULL;
 }
 
 static bool is_thread_status(const char *name)
@@ -118,11 +119,10 @@ static bool is_thread_status(const char *name)
 
 /* What tells of the process alone. A directory of /proc would lead out of the sandbox, so the lists
  * of threads and descriptors are the sandbox's own. Returns -1 for any other name. */
-static int open_own_proc(struct trap *trap, pid_t pid, const char *name)
+static int open_own_proc(struct sandbox *sandbox, struct trap *trap, pid_t pid, const char *name)
 {
     static const char *const names[] = {"auxv", "cmdline", "comm", "environ",
                                         "maps", "smaps",   "statm"};
-    struct sandbox *sandbox = trap->sandbox;
     char path[LIMIT_PATH];
     bool is_plain = is_thread_status(name);
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -135,35 +135,36 @@ static int open_own_proc(struct trap *trap, pid_t pid, const char *name)
             sandbox, input_tree_find(&sandbox->tree, is_threads ? PROC_THREADS_DIR : PROC_FDS_DIR),
             O_RDONLY | O_DIRECTORY);
     if (!strcmp(name, "exe") && pid == (pid_t)trap->call.pid &&
-        trap_read_proc_link(trap, name, path))
-        return reopen_file(trap, input_tree_find(&sandbox->tree, path), O_RDONLY);
+        caller_proc_link(sandbox, trap, name, path))
+        return reopen_file(sandbox, input_tree_find(&sandbox->tree, path), O_RDONLY);
     text_format(path, sizeof path, "%d/%s", pid, name);
     return is_plain ? openat(sandbox->namespaces.proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
 /* libselinux looks for its file system in the first. bash opens and closes the second. */
-static bool may_be_empty(const struct trap *trap, const char *path, int flags)
+static bool may_be_empty(struct sandbox *sandbox, const struct trap *trap, const char *path,
+                         int flags)
 {
     return (!strcmp(path, "/proc/filesystems") && flags & O_CLOEXEC) ||
-           (!strcmp(path, "/dev/tty") && flags & O_NONBLOCK && trap_is_run_by(trap, "bash"));
+           (!strcmp(path, "/dev/tty") && flags & O_NONBLOCK && caller_is(sandbox, trap, "bash"));
 }
 
-bool pseudo_fs_open(struct trap *trap, const char *path, int flags)
+bool pseudo_fs_open(struct sandbox *sandbox, struct trap *trap, const char *path, int flags)
 {
-    struct sandbox *sandbox = trap->sandbox;
     int number = pseudo_fs_descriptor(path);
     pid_t pid;
-    const char *name = (flags & O_ACCMODE) == O_RDONLY ? own_proc_name(trap, path, &pid) : NULL;
-    int own = name ? open_own_proc(trap, pid, name) : -1;
+    const char *name =
+        (flags & O_ACCMODE) == O_RDONLY ? own_proc_name(sandbox, trap, path, &pid) : NULL;
+    int own = name ? open_own_proc(sandbox, trap, pid, name) : -1;
     if (own >= 0) {
-        trap_return_file(trap, own, flags, path);
+        caller_give_file(sandbox, trap, own, flags, path);
     } else if (number >= 0) {
         mark_uncacheable(&sandbox->run.accesses, "it opens %s", path);
-        trap_return_file(trap, reopen(trap, number, flags), flags, path);
-    } else if (may_be_empty(trap, path, flags)) {
+        caller_give_file(sandbox, trap, reopen(sandbox, trap, number, flags), flags, path);
+    } else if (may_be_empty(sandbox, trap, path, flags)) {
         const struct input_entry *empty = input_tree_find(&sandbox->tree, "/dev/null");
-        trap_return_file(trap, materialize_open(sandbox, empty, O_RDONLY), flags, path);
-    } else if (is_tuning_query(trap, path, flags)) {
+        caller_give_file(sandbox, trap, materialize_open(sandbox, empty, O_RDONLY), flags, path);
+    } else if (is_tuning_query(sandbox, trap, path, flags)) {
         sandbox->run.last_cpu_query =
             text_starts_with(path, "/sys/devices/") ? (pid_t)trap->call.pid : 0;
         trap_fail(trap, ENOENT);

@@ -80,6 +80,12 @@ struct ptracee *ptrace_find(const struct ptracer *ptracer, pid_t pid)
     return NULL;
 }
 
+struct ptracee *ptrace_process(const struct ptracer *ptracer, pid_t pid)
+{
+    const struct ptracee *thread = pid ? ptrace_find(ptracer, pid) : ptracer->caller;
+    return thread ? ptrace_find(ptracer, thread->process) : NULL;
+}
+
 bool ptrace_has_ever_had(const struct ptracer *ptracer, pid_t pid)
 {
     return hashmap_get(&ptracer->ever, span_of(&pid, sizeof pid));
@@ -244,18 +250,18 @@ static void note_untraced(struct ptracer *ptracer, pid_t pid)
     VEC_PUSH(ptracer->unfollowed, pid);
 }
 
-struct ptracee *ptrace_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
+void ptrace_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
 {
     struct ptracee *tracee = ptrace_find(&sandbox->run.ptracer, (pid_t)call->pid);
+    sandbox->run.ptracer.caller = tracee;
     if (!tracee) {
         note_untraced(&sandbox->run.ptracer, (pid_t)call->pid);
-        return NULL;
+        return;
     }
     if (tracee->is_cloning && call->data.nr != tracee->call.nr)
         refuse_failed_clone(sandbox);
     tracee->call = call->data;
     tracee->may_block = false;
-    return tracee;
 }
 
 static size_t count_numbers(const struct ptracer *ptracer)
@@ -263,9 +269,10 @@ static size_t count_numbers(const struct ptracer *ptracer)
     return ptracer->tracees.count + ptracer->unfollowed.count + ptracer->untraced;
 }
 
-int ptrace_admit(struct sandbox *sandbox, struct ptracee *caller, uint64_t flags)
+int ptrace_admit(struct sandbox *sandbox, uint64_t flags)
 {
     struct ptracer *ptracer = &sandbox->run.ptracer;
+    struct ptracee *caller = ptracer->caller;
     if (!caller || (caller->is_released && !(flags & CLONE_UNTRACED)))
         return run_fall_back(sandbox, "it starts a process after checking for leaks");
     ptrace_finds_any(ptracer);

@@ -14,10 +14,12 @@ void ptrace_finish(struct ptracer *ptracer);
 
 /* NULL if it is not traced. The pointer lasts until the next ptrace_catch_up. */
 struct ptracee *ptrace_find(const struct ptracer *ptracer, pid_t pid);
-/* At each trap. Returns the caller, or NULL as above. */
-struct ptracee *ptrace_note_call(struct sandbox *sandbox, const struct seccomp_notif *call);
+/* The same for the process that has this thread, or with 0 the caller's. */
+struct ptracee *ptrace_process(const struct ptracer *ptracer, pid_t pid);
+/* At each trap. */
+void ptrace_note_call(struct sandbox *sandbox, const struct seccomp_notif *call);
 /* The caller is about to clone with these flags. Ends the run if that is too many. */
-int ptrace_admit(struct sandbox *sandbox, struct ptracee *caller, uint64_t flags);
+int ptrace_admit(struct sandbox *sandbox, uint64_t flags);
 /* Lets go of a thread, so that the task's leak checker can trace it. */
 int ptrace_release(struct sandbox *sandbox, pid_t pid);
 

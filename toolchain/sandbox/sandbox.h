@@ -61,6 +61,7 @@ struct ptracee {
 struct ptracer {
     int signal_fd;
     pid_t first;
+    struct ptracee *caller; /* of the present trap; NULL unless it is traced */
     VEC(struct ptracee) tracees;
     VEC(pid_t) unfollowed; /* dead or untraced, and perhaps gone */
     struct hashmap ever;   /* their numbers */

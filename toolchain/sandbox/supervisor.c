@@ -47,7 +47,7 @@ static int set_up(struct sandbox *sandbox, const wire_value *message, struct err
         !wire_exact(message, "key", cas_scope->key, sizeof cas_scope->key))
         return err_set(err, "the supervisor was not set up");
     char *mount_point = path_join(cas_scope->cas_dir, "root");
-    bool failed = (!sandbox->filter.size && filter_build(false, &sandbox->filter, err)) ||
+    bool failed = (!sandbox->filter.size && syscall_table_compile(false, &sandbox->filter, err)) ||
                   namespaces_enter(sandbox->node_fd, mount_point, wire_u32(message, "scratch_mb"),
                                    &sandbox->namespaces, err) ||
                   launch_rehearse(sandbox, err);
@@ -275,7 +275,7 @@ int supervisor_main(void)
     if (crypto_start(NULL))
         return 1;
     /* Once for all supervisors. If it fails, each tries again and reports why. */
-    filter_build(false, &sandbox.filter, NULL);
+    syscall_table_compile(false, &sandbox.filter, NULL);
     sandbox.node_fd = zygote_serve(SUPERVISOR_SOCKET_FD);
     input_tree_start(&sandbox.tree);
     struct wire_out born = wire_begin_message(&bytes, SUPERVISOR_STARTED);

@@ -1,101 +1,71 @@
-/* The handlers of a task's system calls. */
+/* The handlers of a task's trapped system calls. They only fetch, record and answer: the task can
+ * change a call's arguments after they were read, and the namespaces confine it all the same.
+ * A handler returns -1 if it has ended the run. */
 #pragma once
 
+#include "toolchain/intercept/syscalls.h"
 #include "toolchain/sandbox/path_resolve.h"
-#include "toolchain/sandbox/trap.h"
 
-#define NONE (-1)
+/* From a *_handle function: the call is not one of its own, or needs more doing. */
+#define SYS_UNHANDLED 1
 
-/* A path argument: which arguments hold its directory and its text, and what is done with it. */
-struct path_operand {
-    int dir, path;
-    enum path_use use;
-    bool follow;
-};
+int sys_path_handle(struct sandbox *sandbox, struct trap *trap);
+/* Takes all the rest, and ends the run for a call that nobody knows. */
+int sys_misc_handle(struct sandbox *sandbox, struct trap *trap);
+int sys_generic_handle(struct sandbox *sandbox, struct trap *trap);
+int sys_inherited_handle(struct sandbox *sandbox, struct trap *trap);
+int sys_process_handle(struct sandbox *sandbox, struct trap *trap);
+int sys_stdin_handle(struct sandbox *sandbox, struct trap *trap);
+int lto_quirks_handle(struct sandbox *sandbox, struct trap *trap);
 
-struct path_call {
-    int number;
-    int (*handle)(struct trap *trap, const struct path_call *call, const char *path);
-    struct path_operand first;
-    int flags; /* the argument with flags, a mode or a buffer */
-    struct path_operand second;
-};
-
-/* 0 for NONE. */
-int operand_argument(const struct trap *trap, int index);
-/* Resolves the path and notes it for the cache. On success, the reply is the error if there is one.
- */
-int operand_find(struct trap *trap, struct path_operand operand, const char *path,
-                 struct resolution *found);
-/* The same for the first operand of a call whose flags may hold AT_SYMLINK_NOFOLLOW. */
-int operand_find_first(struct trap *trap, const struct path_call *call, const char *path,
-                       struct resolution *found);
-
-/* False if the call is not one of them. */
-bool sys_path_handle(struct trap *trap);
-
-/* A call that it does not know sends the task home. */
-void sys_misc_handle(struct trap *trap);
-
-/* False if the call is not one of them. */
-bool sys_generic_handle(struct trap *trap);
-
-/* False if the call is not one of these. */
-bool sys_inherited_handle(struct trap *trap);
-
-/* False if the call is not one of these. */
-bool sys_process_handle(struct trap *trap);
-
-/* Has the input fetched if this call is its first use. Returns whether the call needs no more. */
-bool sys_stdin_handle(struct trap *trap);
-
-int sys_exec(struct trap *trap, const struct path_call *call, const char *path);
-
-/* Answers getdents64 and getdents. */
-int sys_getdents(struct trap *trap);
-
-int sys_stat(struct trap *trap, const struct path_call *call, const char *path);
-/* fstat, with the address that its answer goes to. */
-int sys_stat_fd(struct trap *trap, int fd, uint64_t address);
-/* statfs and fstatfs. */
-int sys_stat_volume(struct trap *trap, const struct input_entry *entry, uint64_t address);
-
-int sys_modify_rename(struct trap *trap, const struct path_call *call, const char *path);
-int sys_modify_remove(struct trap *trap, const struct path_call *call, const char *path);
-int sys_modify_mode(struct trap *trap, const struct path_call *call, const char *path);
-int sys_modify_time(struct trap *trap, const struct path_call *call, const char *path);
-int sys_modify_owner(struct trap *trap, const struct path_call *call, const char *path);
-
+/* Resolves the path and notes it for the cache. The reply is then its error, if it has one. */
+int sys_path_resolve(struct sandbox *sandbox, struct trap *trap, const struct path_arg *arg,
+                     enum path_use use, struct resolution *found);
+/* Leaves the last interpreter in `path`. */
+int sys_exec(struct sandbox *sandbox, struct trap *trap, struct path_arg *path);
+int sys_getdents(struct sandbox *sandbox, struct trap *trap);
+int sys_stat(struct sandbox *sandbox, struct trap *trap, struct path_call *call);
+/* fstat and statfs, with the address that the answer goes to. */
+int sys_stat_fd(struct sandbox *sandbox, struct trap *trap, int fd, uint64_t address);
+int sys_stat_volume(struct sandbox *sandbox, struct trap *trap, const struct input_entry *entry,
+                    uint64_t address);
+int sys_modify(struct sandbox *sandbox, struct trap *trap, struct path_call *call);
 /* fchmod, futimens and the like. */
-int sys_modify_fd(struct trap *trap);
-/* For a chown whose ids start at this argument: ends the run unless it changes nothing. */
-int sys_modify_check_owner(struct trap *trap, int index, const struct input_entry *entry);
-int sys_modify_link(struct trap *trap, const struct path_call *call, const char *path);
+int sys_modify_fd(struct sandbox *sandbox, struct trap *trap);
+int sys_modify_fd_owner(struct sandbox *sandbox, struct trap *trap, int fd);
 /* Before a call that lets its first argument, a descriptor, write elsewhere than at the end. */
-int sys_modify_stop_appending(struct trap *trap);
-/* Ends the run if the first argument is a descriptor that stands in for one at home. */
-int sys_modify_refuse_stream(struct trap *trap);
-/* Before the mode of what was found is set. */
-int sys_modify_note_mode(struct trap *trap, const struct resolution *found);
+int sys_modify_stop_appending(struct sandbox *sandbox, struct trap *trap);
+/* Answers a call that gets or lists extended attributes. */
+int sys_xattr_read(struct sandbox *sandbox, struct trap *trap, const struct input_entry *entry);
+/* Tools that copy a mode set it as an ACL of three entries. Any other ends the run. */
+int sys_xattr_check_write(struct sandbox *sandbox, struct trap *trap,
+                          const struct input_entry *entry);
+/* Gives the first process the origin's resource limits, unless this PC's own are too low. */
+int sys_inherited_limits(struct sandbox *sandbox, struct ptracee *first);
 
-/* Answers a call that gets or lists them. */
-int sys_xattr_read(struct trap *trap, const struct input_entry *entry);
-/* Tools that copy a mode set it as an ACL of three entries. Any other sends the task home. */
-int sys_xattr_check_write(struct trap *trap, const struct input_entry *entry);
-int sys_xattr_write(struct trap *trap, const struct path_call *call, const char *path);
-
+/* Both return false if the path is none of theirs; else the open has been dealt with. */
+bool pseudo_fs_open(struct sandbox *sandbox, struct trap *trap, const char *path, int flags);
+bool lto_quirks_open(struct sandbox *sandbox, struct trap *trap, const char *path, int flags);
 /* The descriptor that a path such as /dev/stderr or /dev/fd/63 stands for, or -1. */
 int pseudo_fs_descriptor(const char *path);
 /* Whether libraries look for this as they start, and do as well without it. */
 bool pseudo_fs_lacks(const char *path);
-/* False if the path is none of these; else the open has been dealt with. */
-bool pseudo_fs_open(struct trap *trap, const char *path, int flags);
-
 /* From version 4.4, make shares out its jobs through a FIFO. */
-bool lto_quirks_makes_jobserver(const struct trap *trap);
-/* Both return false if the call is none of these; else it has been dealt with. */
-bool lto_quirks_open(struct trap *trap, const char *path, int flags);
-bool lto_quirks_handle(struct trap *trap);
+bool lto_quirks_makes_jobserver(struct sandbox *sandbox, const struct trap *trap);
 
-/* Gives the first process the origin's resource limits, unless this PC's own are too low. */
-int sys_inherited_limits(struct sandbox *sandbox, struct ptracee *first);
+/* Ends the run for making this call. */
+int caller_refuse(struct sandbox *sandbox, const struct trap *trap);
+/* Answers an open with `fd`, which it closes. If that cannot be done, it ends the run. */
+int caller_give_file(struct sandbox *sandbox, struct trap *trap, int fd, int flags,
+                     const char *path);
+/* Where the caller's "cwd", "exe" or "fd/N" leads, as a path inside the sandbox. */
+bool caller_proc_link(struct sandbox *sandbox, const struct trap *trap, const char *name,
+                      char out[LIMIT_PATH]);
+/* A copy of the caller's descriptor, or -1. */
+int caller_borrow(const struct trap *trap, int fd);
+/* The status of what is behind the caller's descriptor. */
+bool caller_stat(struct sandbox *sandbox, const struct trap *trap, int fd, struct stat *status);
+/* The entry behind a descriptor or AT_FDCWD; NULL if it has no path. */
+struct input_entry *caller_entry(struct sandbox *sandbox, const struct trap *trap, int fd);
+/* Whether the caller's program has one of these file names; see word_list.h. */
+bool caller_is(struct sandbox *sandbox, const struct trap *trap, const char *names);

@@ -76,21 +76,19 @@ static int judge(struct sandbox *sandbox, const struct input_entry *program)
     return 0;
 }
 
-int sys_exec(struct trap *trap, const struct path_call *call, const char *path)
+int sys_exec(struct sandbox *sandbox, struct trap *trap, struct path_arg *path)
 {
-    struct sandbox *sandbox = trap->sandbox;
     struct resolution found;
-    char next[LIMIT_PATH];
-    for (int depth = 0; depth < MOST_INTERPRETERS && (!depth || *next); depth++) {
-        if (operand_find(trap, call->first, depth ? next : path, &found))
+    for (int depth = 0; depth < MOST_INTERPRETERS && (!depth || path->text[0]); depth++) {
+        if (sys_path_resolve(sandbox, trap, path, USE_READ, &found))
             return -1;
         if (found.error || found.kind != FACT_FILE)
             return 0;
         if (judge(sandbox, found.entry))
             return -1;
-        if (read_interpreter(sandbox, found.entry, next))
-            return *next ? operand_find(trap, call->first, next, &found) : 0;
-        /* A script may read any variable, and only a compiler's variables travel. */
+        if (read_interpreter(sandbox, found.entry, path->text))
+            return path->text[0] ? sys_path_resolve(sandbox, trap, path, USE_READ, &found) : 0;
+        /* A script may read any variable, and only a compiler's variables are sent. */
         if (!sandbox->run.task.is_generic)
             return run_fall_back(sandbox, "it runs the script %s", found.entry->path);
     }

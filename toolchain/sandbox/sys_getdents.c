@@ -96,13 +96,14 @@ static bool write_records(struct dir_reader *listing, bool has_changes)
 }
 
 /* Of a stand-in for a directory of /proc. */
-static void read_proc_names(const struct trap *trap, struct input_entry *dir)
+static void read_proc_names(struct sandbox *sandbox, const struct trap *trap,
+                            struct input_entry *dir)
 {
     char path[32];
     if (strcmp(dir->path, PROC_THREADS_DIR) != 0)
         text_format(path, sizeof path, "/proc/%d/fd", trap->call.pid);
     else
-        text_format(path, sizeof path, "/proc/%d/task", trap->sandbox->run.threads_listed_of);
+        text_format(path, sizeof path, "/proc/%d/task", sandbox->run.threads_listed_of);
     DIR *real = opendir(path);
     dir->names.size = 0;
     for (const struct dirent *entry; real && (entry = readdir(real));) {
@@ -118,11 +119,10 @@ static bool is_stand_in(const struct input_entry *dir)
     return !strcmp(dir->path, PROC_THREADS_DIR) || !strcmp(dir->path, PROC_FDS_DIR);
 }
 
-static int pin_names(const struct trap *trap, struct input_entry *dir)
+static int pin_names(struct sandbox *sandbox, const struct trap *trap, struct input_entry *dir)
 {
-    struct sandbox *sandbox = trap->sandbox;
     if (is_stand_in(dir))
-        read_proc_names(trap, dir);
+        read_proc_names(sandbox, trap, dir);
     else if (path_resolve_listing(sandbox, dir))
         return -1;
     else
@@ -145,10 +145,10 @@ static bool take_position(struct dir_reader *listing, off_t offset)
     return age < 2 && (!at || at >= names.size || (!names.data[at - 1] && names.data[at + 1]));
 }
 
-static bool serve_from(const struct trap *trap, struct dir_reader *listing, int fd, off_t offset,
-                       bool has_changes)
+static bool serve_from(struct sandbox *sandbox, const struct trap *trap, struct dir_reader *listing,
+                       int fd, off_t offset, bool has_changes)
 {
-    if ((!offset && pin_names(trap, listing->dir)) || !take_position(listing, offset))
+    if ((!offset && pin_names(sandbox, trap, listing->dir)) || !take_position(listing, offset))
         return false;
     bool is_whole = write_records(listing, has_changes);
     off_t next =
@@ -157,10 +157,9 @@ static bool serve_from(const struct trap *trap, struct dir_reader *listing, int 
            trap_write(trap, trap->call.data.args[1], buf_span(&listing->records));
 }
 
-int sys_getdents(struct trap *trap)
+int sys_getdents(struct sandbox *sandbox, struct trap *trap)
 {
-    struct sandbox *sandbox = trap->sandbox;
-    struct input_entry *dir = trap_entry_of(trap, (int)trap->call.data.args[0]);
+    struct input_entry *dir = caller_entry(sandbox, trap, (int)trap->call.data.args[0]);
     if (!dir)
         return run_fall_back(sandbox, "it lists a directory that has no path");
     if (changes_is_dirty(sandbox, dir))
@@ -168,12 +167,12 @@ int sys_getdents(struct trap *trap)
     bool has_changes = has_dirty_child(&sandbox->run, dir);
     if (has_changes && !sandbox->run.task.is_generic)
         return run_fall_back(sandbox, "it lists %s after writing there", dir->path);
-    int fd = trap_borrow(trap, (int)trap->call.data.args[0]);
+    int fd = caller_borrow(trap, (int)trap->call.data.args[0]);
     off_t offset = fd < 0 ? -1 : lseek(fd, 0, SEEK_CUR);
     struct dir_reader listing = {sandbox, dir, .capacity = (unsigned)trap->call.data.args[2],
                                  .is_old_form = trap->call.data.nr != SYS_getdents64};
     bool is_served = offset == END_OFFSET ||
-                     (offset >= 0 && serve_from(trap, &listing, fd, offset, has_changes));
+                     (offset >= 0 && serve_from(sandbox, trap, &listing, fd, offset, has_changes));
     if (fd >= 0)
         close(fd);
     trap_return(trap, (int64_t)listing.records.size);

@@ -51,38 +51,39 @@ int sys_inherited_limits(struct sandbox *sandbox, struct ptracee *first)
     return 0;
 }
 
-static int set_limit(struct trap *trap, struct ptracee *process, int resource,
-                     struct rlimit64 limit)
+static int set_limit(struct sandbox *sandbox, struct trap *trap, struct ptracee *process,
+                     int resource, struct rlimit64 limit)
 {
     struct rlimit64 *present = &process->limits[resource];
     if (limit.rlim_cur > limit.rlim_max)
         return trap_fail(trap, EINVAL);
     if (limit.rlim_max > present->rlim_max)
-        return trap->sandbox->run.task.credentials.uid ? trap_fail(trap, EPERM) : trap_refuse(trap);
+        return sandbox->run.task.credentials.uid ? trap_fail(trap, EPERM)
+                                                 : caller_refuse(sandbox, trap);
     bool is_enforced = resource == RLIMIT_STACK || resource == RLIMIT_NOFILE;
     /* A crash goes home, so the limit on core files needs no enforcing. */
     if (!is_enforced && resource != RLIMIT_CORE && limit.rlim_cur != present->rlim_cur)
-        return run_fall_back(trap->sandbox, "it sets a resource limit");
-    if (is_enforced && enforce(trap->sandbox, process->pid, resource, limit.rlim_cur))
+        return run_fall_back(sandbox, "it sets a resource limit");
+    if (is_enforced && enforce(sandbox, process->pid, resource, limit.rlim_cur))
         return -1;
     *present = limit;
     return 0;
 }
 
 /* Answers prlimit64. Either address may be 0. */
-static int answer_limit(struct trap *trap, pid_t process, uint64_t resource, uint64_t new_address,
-                        uint64_t old_address)
+static int answer_limit(struct sandbox *sandbox, struct trap *trap, pid_t process,
+                        uint64_t resource, uint64_t new_address, uint64_t old_address)
 {
-    struct ptracee *owner = trap_process(trap, process);
+    struct ptracee *owner = ptrace_process(&sandbox->run.ptracer, process);
     struct rlimit64 wanted;
     if (!owner)
-        return trap_refuse(trap);
+        return caller_refuse(sandbox, trap);
     if ((uint32_t)resource >= RLIM_NLIMITS)
         return trap_fail(trap, EINVAL);
     struct rlimit64 old = owner->limits[(uint32_t)resource];
     if (new_address && !trap_read(trap, new_address, &wanted, sizeof wanted))
         return trap_fail(trap, EFAULT);
-    if (new_address && set_limit(trap, owner, (int)resource, wanted))
+    if (new_address && set_limit(sandbox, trap, owner, (int)resource, wanted))
         return -1;
     if (trap->reply.error)
         return 0;
@@ -90,9 +91,10 @@ static int answer_limit(struct trap *trap, pid_t process, uint64_t resource, uin
                        : trap_return(trap, 0);
 }
 
-static int list_groups(struct trap *trap, uint32_t capacity, uint64_t address)
+static int list_groups(struct sandbox *sandbox, struct trap *trap, uint32_t capacity,
+                       uint64_t address)
 {
-    const struct credentials *credentials = &trap->sandbox->run.task.credentials;
+    const struct credentials *credentials = &sandbox->run.task.credentials;
     struct span groups =
         span_of(credentials->groups, credentials->group_count * sizeof *credentials->groups);
     if (capacity && capacity < credentials->group_count)
@@ -102,18 +104,19 @@ static int list_groups(struct trap *trap, uint32_t capacity, uint64_t address)
 }
 
 /* make and posix_spawn set the ids that they have. */
-static int keep_ids(struct trap *trap, uint32_t own)
+static int keep_ids(struct sandbox *sandbox, struct trap *trap, uint32_t own)
 {
     for (int i = 0; i < 3; i++)
         if ((uint32_t)trap->call.data.args[i] != UINT32_MAX &&
             (uint32_t)trap->call.data.args[i] != own)
-            return trap_refuse(trap);
+            return caller_refuse(sandbox, trap);
     return trap_return(trap, 0);
 }
 
-static int tell_cores(struct trap *trap, uint32_t capacity, uint64_t address)
+static int tell_cores(struct sandbox *sandbox, struct trap *trap, uint32_t capacity,
+                      uint64_t address)
 {
-    const cpu_set_t *cores = &trap->sandbox->run.task.inheritance.cores;
+    const cpu_set_t *cores = &sandbox->run.task.inheritance.cores;
     size_t size = sizeof(long);
     for (size_t core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, cores))
@@ -123,89 +126,75 @@ static int tell_cores(struct trap *trap, uint32_t capacity, uint64_t address)
     return trap_answer(trap, address, span_of(cores, size), (int64_t)size);
 }
 
-/* `mesh each` is there to ask these of the lender. */
-static bool tell_of_machine(struct trap *trap)
-{
-    const __u64 *args = trap->call.data.args;
-    const struct task *task = &trap->sandbox->run.task;
-    const struct inheritance *inheritance = &task->inheritance;
-    int number = trap->call.data.nr;
-    if (task->shows_lender_name)
-        return number == SYS_uname || number == SYS_sysinfo || number == SYS_sched_getaffinity;
-    if (number == SYS_uname)
-        trap_answer(trap, args[0], span_of(&inheritance->kernel, sizeof inheritance->kernel), 0);
-    else if (number == SYS_sysinfo)
-        trap_answer(trap, args[0], span_of(&inheritance->system, sizeof inheritance->system), 0);
-    else if (number == SYS_sched_getaffinity && trap_process(trap, (pid_t)args[0]))
-        tell_cores(trap, (uint32_t)args[1], args[2]);
-    else
-        return false;
-    return true;
-}
-
 /* These name a process, which must be one of the task's. */
-static bool tell_of_process(struct trap *trap)
+static int tell_of_process(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    const struct inheritance *inheritance = &trap->sandbox->run.task.inheritance;
+    const struct inheritance *inheritance = &sandbox->run.task.inheritance;
     int number = trap->call.data.nr;
-    const struct ptracee *process = trap_process(trap, (pid_t)args[number == SYS_getpriority]);
+    pid_t pid = (pid_t)args[number == SYS_getpriority];
+    const struct ptracee *process = ptrace_process(&sandbox->run.ptracer, pid);
     if (!process)
-        return false;
+        return SYS_UNHANDLED;
     if (number == SYS_getpgid)
-        trap_return(trap, process->group);
-    else if (number == SYS_getsid)
-        trap_return(trap, inheritance->session);
-    else if (number == SYS_getpriority && args[0] == PRIO_PROCESS)
-        trap_return(trap, PRIORITY_OF_NICE_0 - (int64_t)inheritance->nice);
-    else if (number == SYS_sched_getscheduler)
-        trap_return(trap, inheritance->policy);
-    else if (number == SYS_sched_getparam && inheritance->policy != SCHED_FIFO &&
-             inheritance->policy != SCHED_RR)
-        trap_answer(trap, args[1], span_of(&(int){0}, sizeof(int)), 0);
-    else
-        return false;
-    return true;
+        return trap_return(trap, process->group);
+    if (number == SYS_getsid)
+        return trap_return(trap, inheritance->session);
+    if (number == SYS_getpriority && args[0] == PRIO_PROCESS)
+        return trap_return(trap, PRIORITY_OF_NICE_0 - (int64_t)inheritance->nice);
+    if (number == SYS_sched_getaffinity)
+        return tell_cores(sandbox, trap, (uint32_t)args[1], args[2]);
+    if (number == SYS_sched_getscheduler)
+        return trap_return(trap, inheritance->policy);
+    if (number == SYS_sched_getparam && inheritance->policy != SCHED_FIFO &&
+        inheritance->policy != SCHED_RR)
+        return trap_answer(trap, args[1], span_of(&(int){0}, sizeof(int)), 0);
+    return SYS_UNHANDLED;
 }
 
-bool sys_inherited_handle(struct trap *trap)
+int sys_inherited_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    const struct sandbox_run *run = &trap->sandbox->run;
-    const struct ptracee *self = trap_process(trap, 0);
-    switch (trap->call.data.nr) {
+    const struct sandbox_run *run = &sandbox->run;
+    const struct ptracee *self = ptrace_process(&run->ptracer, 0);
+    const struct inheritance *inheritance = &run->task.inheritance;
+    int number = trap->call.data.nr;
+    /* `mesh each` is there to ask these of the lender. */
+    if (run->task.shows_lender_name &&
+        (number == SYS_uname || number == SYS_sysinfo || number == SYS_sched_getaffinity))
+        return 0;
+    switch (number) {
     case SYS_prlimit64:
-        answer_limit(trap, (pid_t)args[0], args[1], args[2], args[3]);
-        break;
+        return answer_limit(sandbox, trap, (pid_t)args[0], args[1], args[2], args[3]);
 #ifdef __LP64__
     case SYS_getrlimit:
-        answer_limit(trap, 0, args[0], 0, args[1]);
-        break;
+        return answer_limit(sandbox, trap, 0, args[0], 0, args[1]);
     case SYS_setrlimit:
-        answer_limit(trap, 0, args[0], args[1], 0);
-        break;
+        return answer_limit(sandbox, trap, 0, args[0], args[1], 0);
 #endif
     case SYS_getppid:
         if (self && self->pid == run->ptracer.first)
             trap_return(trap, run->task.inheritance.parent);
-        break;
+        return 0;
 #ifdef SYS_getpgrp
     case SYS_getpgrp:
-        return self && !trap_return(trap, self->group);
+        return self ? trap_return(trap, self->group) : SYS_UNHANDLED;
 #endif
     case SYS_getgroups:
-        list_groups(trap, (uint32_t)args[0], args[1]);
-        break;
+        return list_groups(sandbox, trap, (uint32_t)args[0], args[1]);
     case SYS_setresuid:
-        keep_ids(trap, run->task.credentials.uid);
-        break;
+        return keep_ids(sandbox, trap, run->task.credentials.uid);
     case SYS_setresgid:
-        keep_ids(trap, run->task.credentials.gid);
-        break;
+        return keep_ids(sandbox, trap, run->task.credentials.gid);
     case SYS_capget: /* it has none, which is the truth unless it is root */
-        return run->task.credentials.uid;
+        return run->task.credentials.uid ? 0 : SYS_UNHANDLED;
+    case SYS_uname:
+        return trap_answer(trap, args[0], span_of(&inheritance->kernel, sizeof inheritance->kernel),
+                           0);
+    case SYS_sysinfo:
+        return trap_answer(trap, args[0], span_of(&inheritance->system, sizeof inheritance->system),
+                           0);
     default:
-        return tell_of_machine(trap) || tell_of_process(trap);
+        return tell_of_process(sandbox, trap);
     }
-    return true;
 }

@@ -5,7 +5,6 @@
 #include <asm/termbits.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -15,12 +14,13 @@
 #include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
 
-static const struct task_terminal *terminal_behind(const struct trap *trap, int fd)
+static const struct task_terminal *terminal_behind(struct sandbox *sandbox, const struct trap *trap,
+                                                   int fd)
 {
-    const struct sandbox_run *run = &trap->sandbox->run;
+    const struct sandbox_run *run = &sandbox->run;
     struct stat asked, stream;
     for (size_t i = 0; i < COUNT_OF(run->streams); i++)
-        if (run->task.terminals[i].is_terminal && trap_stat(trap, fd, &asked) &&
+        if (run->task.terminals[i].is_terminal && caller_stat(sandbox, trap, fd, &asked) &&
             !fstat(run->streams[i], &stream) && asked.st_dev == stream.st_dev &&
             asked.st_ino == stream.st_ino)
             return &run->task.terminals[i];
@@ -29,17 +29,19 @@ static const struct task_terminal *terminal_behind(const struct trap *trap, int 
 
 /* Compilers colour and wrap their messages by the terminal at home. The sandbox has none, but
  * answers for it. */
-static int control_device(struct trap *trap)
+static int control_device(struct sandbox *sandbox, struct trap *trap)
 {
-    const uint8_t *settings = trap->sandbox->run.task.inheritance.terminal_settings;
+    const uint8_t *settings = sandbox->run.task.inheritance.terminal_settings;
     unsigned request = (unsigned)trap->call.data.args[1];
     if (request != TCGETS && request != TCGETS2 && request != TIOCGWINSZ)
-        return run_fall_back(trap->sandbox, "it used the ioctl %#x", request);
-    const struct task_terminal *terminal = terminal_behind(trap, (int)trap->call.data.args[0]);
+        return run_fall_back(sandbox, "it used the ioctl %#x", request);
+    const struct task_terminal *terminal =
+        terminal_behind(sandbox, trap, (int)trap->call.data.args[0]);
     struct stat status;
     if (!terminal)
-        return trap_fail(trap,
-                         trap_stat(trap, (int)trap->call.data.args[0], &status) ? ENOTTY : EBADF);
+        return trap_fail(trap, caller_stat(sandbox, trap, (int)trap->call.data.args[0], &status)
+                                   ? ENOTTY
+                                   : EBADF);
     uint16_t window[4] = {terminal->rows, terminal->columns};
     struct span answer = request == TIOCGWINSZ ? span_of(window, sizeof window)
                          : request == TCGETS   ? span_of(settings, sizeof(struct termios))
@@ -103,93 +105,84 @@ static int pid_limit_admit(struct sandbox *sandbox)
 }
 
 /* Flags are passed by value, so unlike a path they cannot change after this check. */
-static int spawn(struct trap *trap, uint64_t flags)
+static int spawn(struct sandbox *sandbox, uint64_t flags)
 {
-    uint64_t usual = CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_VFORK |
-                     CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
-                     CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID;
-    bool is_generic = trap->sandbox->run.task.is_generic;
-    if (flags & ~(usual | (is_generic ? CLONE_UNTRACED : 0)))
-        return run_fall_back(trap->sandbox, "it asked for namespaces or the like");
-    return is_generic ? ptrace_admit(trap->sandbox, trap->caller, flags)
-                      : pid_limit_admit(trap->sandbox);
+    bool is_generic = sandbox->run.task.is_generic;
+    if (flags & ~(SYSCALL_PLAIN_CLONE | (is_generic ? CLONE_UNTRACED : 0)))
+        return run_fall_back(sandbox, "it asked for namespaces or the like");
+    return is_generic ? ptrace_admit(sandbox, flags) : pid_limit_admit(sandbox);
 }
 
-static int change_mode(struct trap *trap)
+static int change_mode(struct sandbox *sandbox, struct trap *trap)
 {
-    const struct input_entry *entry = trap_entry_of(trap, (int)trap->call.data.args[0]);
-    return entry && changes_is_dirty(trap->sandbox, entry) ? 0 : trap_refuse(trap);
+    const struct input_entry *entry = caller_entry(sandbox, trap, (int)trap->call.data.args[0]);
+    return entry && changes_is_dirty(sandbox, entry) ? 0 : caller_refuse(sandbox, trap);
 }
 
 /* Compilers raise these for themselves. */
-static int set_limit(struct trap *trap, uint64_t process, uint64_t resource)
+static int set_limit(struct sandbox *sandbox, struct trap *trap, uint64_t process,
+                     uint64_t resource)
 {
     return !process && (resource == RLIMIT_STACK || resource == RLIMIT_NOFILE ||
                         resource == RLIMIT_CORE)
                ? 0
-               : trap_refuse(trap);
+               : caller_refuse(sandbox, trap);
 }
 
 /* A lock on a bound file would be felt outside, and a task has its files to itself anyway. */
-static int control_file(struct trap *trap, uint64_t command)
+static int control_file(struct sandbox *sandbox, struct trap *trap, uint64_t command)
 {
-    return command == F_SETLK || command == F_SETLKW ? trap_return(trap, 0) : trap_refuse(trap);
+    return command == F_SETLK || command == F_SETLKW ? trap_return(trap, 0)
+                                                     : caller_refuse(sandbox, trap);
 }
 
-static int send_signal(struct trap *trap, pid_t target)
+static int send_signal(struct sandbox *sandbox, pid_t target)
 {
     /* Its group has a process outside the sandbox: the one that ends it. */
     if (target <= 1)
-        return run_fall_back(trap->sandbox, "it signals its parent or a process group");
+        return run_fall_back(sandbox, "it signals its parent or a process group");
     /* The number may be that of a process at home, as from a pid file. */
     if (kill(target, 0))
-        return run_fall_back(trap->sandbox, "it signals a process that is not its own");
+        return run_fall_back(sandbox, "it signals a process that is not its own");
     return 0;
 }
 
-void sys_misc_handle(struct trap *trap)
+int sys_misc_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    if (trap->sandbox->run.task.is_generic ? sys_generic_handle(trap) : lto_quirks_handle(trap))
-        return;
+    int status = sandbox->run.task.is_generic ? sys_generic_handle(sandbox, trap)
+                                              : lto_quirks_handle(sandbox, trap);
+    if (status != SYS_UNHANDLED)
+        return status;
     switch (trap->call.data.nr) {
 #ifdef SYS_fork
     case SYS_fork:
     case SYS_vfork:
-        spawn(trap, 0);
-        break;
+        return spawn(sandbox, 0);
 #endif
     case SYS_clone:
-        spawn(trap, args[0]);
-        break;
+        return spawn(sandbox, args[0]);
     case SYS_kill:
-        send_signal(trap, (pid_t)args[0]);
-        break;
+        return send_signal(sandbox, (pid_t)args[0]);
     case SYS_ioctl:
-        control_device(trap);
-        break;
+        return control_device(sandbox, trap);
     case SYS_fcntl:
-        control_file(trap, args[1]);
-        break;
+        return control_file(sandbox, trap, args[1]);
     case SYS_flock:
-        trap_return(trap, 0);
-        break;
+        return trap_return(trap, 0);
 #if defined(SYS_getdents) && defined(__LP64__)
     case SYS_getdents:
 #endif
     case SYS_getdents64:
-        sys_getdents(trap);
-        break;
+        return sys_getdents(sandbox, trap);
     case SYS_fchdir:
-        trap->sandbox->run.cwd = NULL;
-        break;
+        sandbox->run.cwd = NULL;
+        return 0;
     case SYS_fchmod:
-        change_mode(trap);
-        break;
+        return change_mode(sandbox, trap);
     case SYS_prlimit64:
-        set_limit(trap, args[0], args[1]);
-        break;
+        return set_limit(sandbox, trap, args[0], args[1]);
     default:
-        trap_refuse(trap);
+        return caller_refuse(sandbox, trap);
     }
 }

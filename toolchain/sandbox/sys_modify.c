@@ -16,18 +16,18 @@
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 
-static bool is_origins_dir(const struct trap *trap, const struct resolution *found)
+static bool is_origins_dir(struct sandbox *sandbox, const struct resolution *found)
 {
     return !found->error && found->kind == FACT_DIR && !found->entry->is_fixed &&
-           !changes_is_dirty(trap->sandbox, found->entry);
+           !changes_is_dirty(sandbox, found->entry);
 }
 
 /* The kernel cannot tell whether it is empty at home. */
-static int prepare_to_remove(struct trap *trap, const struct resolution *found)
+static int prepare_to_remove(struct sandbox *sandbox, struct trap *trap,
+                             const struct resolution *found)
 {
-    if (!is_origins_dir(trap, found))
+    if (!is_origins_dir(sandbox, found))
         return 0;
-    struct sandbox *sandbox = trap->sandbox;
     struct input_entry *held;
     struct resolution inner;
     int holds = dirs_hold_clean(sandbox, found->entry, &held);
@@ -40,114 +40,108 @@ static int prepare_to_remove(struct trap *trap, const struct resolution *found)
 }
 
 /* On two file systems at home, though the sandbox has one. */
-static bool lie_apart(const struct trap *trap, const struct resolution *a,
+static bool lie_apart(struct sandbox *sandbox, const struct resolution *a,
                       const struct resolution *b)
 {
     if (!a->entry->parent || !b->entry->parent)
         return false;
-    return changes_nearest_clean(trap->sandbox, a->entry->parent)->placed_attrs.device !=
-           changes_nearest_clean(trap->sandbox, b->entry->parent)->placed_attrs.device;
+    return changes_nearest_clean(sandbox, a->entry->parent)->placed_attrs.device !=
+           changes_nearest_clean(sandbox, b->entry->parent)->placed_attrs.device;
 }
 
 /* Only among its own files, as sem_open does. One that remains sends the task home at the end. */
-int sys_modify_link(struct trap *trap, const struct path_call *call, const char *path)
+static int make_hard_link(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
-    char second[LIMIT_PATH];
     struct resolution from, to;
     struct stat status;
-    if (operand_argument(trap, call->flags) ||
-        !trap_read_text(trap, trap->call.data.args[call->second.path], second))
-        return run_fall_back(trap->sandbox, "it makes a hard link");
-    if (operand_find(trap, call->first, path, &from) || from.error)
-        return from.error ? 0 : -1;
-    const struct dirty_file *dirty = changes_find(trap->sandbox, from.entry);
-    if (!changes_is_dirty(trap->sandbox, from.entry) || (dirty && dirty->only_appends) ||
-        !materialize_stat(trap->sandbox, from.entry, &status) ||
-        changes_find_source(trap->sandbox, &status))
-        return run_fall_back(trap->sandbox, "it makes a hard link");
-    if (operand_find(trap, call->second, second, &to))
+    if (call->flags || !trap_read_text(trap, call->second.address, call->second.text))
+        return run_fall_back(sandbox, "it makes a hard link");
+    if (sys_path_resolve(sandbox, trap, &call->first, USE_STATUS, &from))
         return -1;
-    return !to.error && lie_apart(trap, &from, &to) ? trap_fail(trap, EXDEV) : 0;
+    if (from.error)
+        return 0;
+    const struct dirty_file *dirty = changes_find(sandbox, from.entry);
+    if (!changes_is_dirty(sandbox, from.entry) || (dirty && dirty->only_appends) ||
+        !materialize_stat(sandbox, from.entry, &status) || changes_find_source(sandbox, &status))
+        return run_fall_back(sandbox, "it makes a hard link");
+    if (sys_path_resolve(sandbox, trap, &call->second, USE_CREATE, &to))
+        return -1;
+    return !to.error && lie_apart(sandbox, &from, &to) ? trap_fail(trap, EXDEV) : 0;
 }
 
-int sys_modify_stop_appending(struct trap *trap)
+int sys_modify_stop_appending(struct sandbox *sandbox, struct trap *trap)
 {
-    struct sandbox *sandbox = trap->sandbox;
     struct resolution found;
-    const struct input_entry *entry = trap_entry_of(trap, operand_argument(trap, 0));
+    const struct input_entry *entry = caller_entry(sandbox, trap, (int)trap->call.data.args[0]);
     const struct dirty_file *dirty = entry ? changes_find(sandbox, entry) : NULL;
     if (!dirty || !dirty->only_appends)
         return 0;
     return path_resolve(sandbox, sandbox->tree.root, entry->path, false, USE_MODIFY, &found);
 }
 
-int sys_modify_rename(struct trap *trap, const struct path_call *call, const char *path)
+static int rename_path(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
-    char second[LIMIT_PATH];
+
     struct resolution from, to;
-    struct path_operand target = call->second;
-    int flags = operand_argument(trap, call->flags);
-    if (flags & ~RENAME_NOREPLACE ||
-        !trap_read_text(trap, trap->call.data.args[target.path], second))
-        return run_fall_back(trap->sandbox, "it renames %s in an unusual way", path);
-    if (flags)
-        target.use = USE_CREATE;
-    if (operand_find(trap, call->first, path, &from) ||
-        (!trap->reply.error && operand_find(trap, target, second, &to)))
+    if (call->flags & ~RENAME_NOREPLACE ||
+        !trap_read_text(trap, call->second.address, call->second.text))
+        return run_fall_back(sandbox, "it renames %s in an unusual way", call->first.text);
+    if (sys_path_resolve(sandbox, trap, &call->first, USE_MODIFY, &from))
         return -1;
     if (trap->reply.error)
         return 0;
-    if (!from.error && (!to.error || to.error == EEXIST) && lie_apart(trap, &from, &to))
+    if (sys_path_resolve(sandbox, trap, &call->second, call->flags ? USE_CREATE : USE_REMOVE, &to))
+        return -1;
+    if (trap->reply.error)
+        return 0;
+    if (!from.error && (!to.error || to.error == EEXIST) && lie_apart(sandbox, &from, &to))
         return trap_fail(trap, EXDEV);
     if (from.error || to.error || from.kind != FACT_DIR)
         return 0;
-    trap->sandbox->run.cwd = NULL;
-    return prepare_to_remove(trap, &to) ? -1 : dirs_take(trap->sandbox, from.entry);
+    sandbox->run.cwd = NULL;
+    return prepare_to_remove(sandbox, trap, &to) ? -1 : dirs_take(sandbox, from.entry);
 }
 
-int sys_modify_remove(struct trap *trap, const struct path_call *call, const char *path)
+static int remove_path(struct sandbox *sandbox, struct trap *trap, const struct path_call *call)
 {
     struct resolution found;
-    bool removes_dir = call->number == SYS_unlinkat && operand_argument(trap, 2) & AT_REMOVEDIR;
-#ifdef SYS_rmdir
-    removes_dir |= call->number == SYS_rmdir;
-#endif
-    /* A program that has run out of room tidies up, which would hide that. */
-    if ((trap->sandbox->run.task.is_generic && changes_check_space(trap->sandbox, 0)) ||
-        operand_find(trap, call->first, path, &found))
+    /* A program that has run out of space tidies up, which would hide that. */
+    if (sandbox->run.task.is_generic && changes_check_space(sandbox, 0))
         return -1;
-    return removes_dir ? prepare_to_remove(trap, &found) : 0;
+    if (sys_path_resolve(sandbox, trap, &call->first, USE_REMOVE, &found))
+        return -1;
+    return call->flags & AT_REMOVEDIR ? prepare_to_remove(sandbox, trap, &found) : 0;
 }
 
-static int refuse_device(struct trap *trap, const struct resolution *found)
+static int refuse_device(struct sandbox *sandbox, const struct resolution *found)
 {
     if (found->error || !found->entry->is_fixed)
         return 0;
-    return run_fall_back(trap->sandbox, "it changes the device %s", found->entry->path);
+    return run_fall_back(sandbox, "it changes the device %s", found->entry->path);
 }
 
-int sys_modify_note_mode(struct trap *trap, const struct resolution *found)
+static int note_mode(struct sandbox *sandbox, const struct resolution *found)
 {
-    if (refuse_device(trap, found))
+    if (refuse_device(sandbox, found))
         return -1;
-    return is_origins_dir(trap, found) && !dirs_mark_dirty(trap->sandbox, found->entry) ? -1 : 0;
+    return is_origins_dir(sandbox, found) && !dirs_mark_dirty(sandbox, found->entry) ? -1 : 0;
 }
 
 /* Placing files moves a directory's time in the sandbox, so the one that was asked for is kept. */
-static int note_time(struct trap *trap, const struct resolution *found)
+static int note_time(struct sandbox *sandbox, struct trap *trap, const struct resolution *found)
 {
     struct timespec times[2] = {{0}, {.tv_nsec = UTIME_NOW}};
     uint64_t address = trap->call.data.args[2];
-    if (refuse_device(trap, found))
+    if (refuse_device(sandbox, found))
         return -1;
     if (address && !trap_read(trap, address, times, sizeof times))
         return 0;
     /* Each file system cuts such a time short in its own way. */
     if (times[1].tv_nsec < UTIME_OMIT && times[1].tv_sec != (int32_t)times[1].tv_sec)
-        return run_fall_back(trap->sandbox, "it sets a time before 1902 or after 2037");
-    if (!is_origins_dir(trap, found) || times[1].tv_nsec == UTIME_OMIT)
+        return run_fall_back(sandbox, "it sets a time before 1902 or after 2037");
+    if (!is_origins_dir(sandbox, found) || times[1].tv_nsec == UTIME_OMIT)
         return 0;
-    struct dirty_dir *dirty_dir = dirs_mark_dirty(trap->sandbox, found->entry);
+    struct dirty_dir *dirty_dir = dirs_mark_dirty(sandbox, found->entry);
     if (!dirty_dir)
         return -1;
     dirty_dir->has_time = true;
@@ -157,49 +151,42 @@ static int note_time(struct trap *trap, const struct resolution *found)
     return 0;
 }
 
-int sys_modify_mode(struct trap *trap, const struct path_call *call, const char *path)
+static int set_mode(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution found;
-    int fd = pseudo_fs_descriptor(path);
+    int fd = pseudo_fs_descriptor(call->first.text);
     /* The C library's way to chmod without following a link. */
-    const struct input_entry *entry = fd < 0 ? NULL : trap_entry_of(trap, fd);
-    if (operand_find(trap, call->first, entry ? entry->path : path, &found) ||
-        sys_modify_note_mode(trap, &found))
+    const struct input_entry *entry = fd < 0 ? NULL : caller_entry(sandbox, trap, fd);
+    if (entry)
+        text_copy(call->first.text, sizeof call->first.text, entry->path);
+    if (sys_path_resolve(sandbox, trap, &call->first, USE_MODIFY, &found) ||
+        note_mode(sandbox, &found))
         return -1;
     if (!entry || found.error)
         return 0;
-    int file = materialize_open(trap->sandbox, entry, O_RDONLY | O_NONBLOCK);
-    bool is_set = file >= 0 && !fchmod(file, (mode_t)operand_argument(trap, call->first.path + 1));
+    int file = materialize_open(sandbox, entry, O_RDONLY | O_NONBLOCK);
+    bool is_set = file >= 0 && !fchmod(file, (mode_t)call->rest[0]);
     if (file >= 0)
         close(file);
-    return is_set ? trap_return(trap, 0) : trap_refuse(trap);
+    return is_set ? trap_return(trap, 0) : caller_refuse(sandbox, trap);
 }
 
-int sys_modify_time(struct trap *trap, const struct path_call *call, const char *path)
+/* Ends the run if the first argument is a descriptor that stands in for one of the origin's. */
+static int refuse_stream(struct sandbox *sandbox, struct trap *trap)
 {
-    struct resolution found;
-    if (!path[0])
-        return trap_refuse(trap);
-    return operand_find_first(trap, call, path, &found) ? -1 : note_time(trap, &found);
-}
-
-int sys_modify_refuse_stream(struct trap *trap)
-{
-    struct sandbox *sandbox = trap->sandbox;
     struct stat status;
-    if (!trap_stat(trap, operand_argument(trap, 0), &status) ||
+    if (!caller_stat(sandbox, trap, (int)trap->call.data.args[0], &status) ||
         !(stdout_find(sandbox, &status) || stdin_is(sandbox, &status) ||
           stdin_is_other(sandbox, &status)))
         return 0;
     return run_fall_back(sandbox, "it sets the mode, time or owner of a stream that it inherits");
 }
 
-int sys_modify_fd(struct trap *trap)
+int sys_modify_fd(struct sandbox *sandbox, struct trap *trap)
 {
-    struct sandbox *sandbox = trap->sandbox;
     struct resolution found;
-    const struct input_entry *entry = trap_entry_of(trap, operand_argument(trap, 0));
-    if (sys_modify_refuse_stream(trap))
+    const struct input_entry *entry = caller_entry(sandbox, trap, (int)trap->call.data.args[0]);
+    if (refuse_stream(sandbox, trap))
         return -1;
     if (!entry)
         return 0;
@@ -212,35 +199,73 @@ int sys_modify_fd(struct trap *trap)
     if (!found.rests_on_changes)
         cache_trace_note(sandbox, sandbox->tree.root, entry->path,
                          cache_trace_uses(USE_MODIFY, false));
-    return trap->call.data.nr == SYS_utimensat ? note_time(trap, &found)
-                                               : sys_modify_note_mode(trap, &found);
+    return trap->call.data.nr == SYS_utimensat ? note_time(sandbox, trap, &found)
+                                               : note_mode(sandbox, &found);
 }
 
-int sys_modify_check_owner(struct trap *trap, int index, const struct input_entry *entry)
+/* Whether it has the task's user and group on the origin too. */
+static bool is_plainly_own(const struct sandbox *sandbox, const struct input_entry *entry)
 {
-    const struct credentials *credentials = &trap->sandbox->run.task.credentials;
-    uint32_t uid = (uint32_t)trap->call.data.args[index];
-    uint32_t gid = (uint32_t)trap->call.data.args[index + 1];
-    const struct input_entry *known = entry ? changes_nearest_clean(trap->sandbox, entry) : NULL;
-    const struct file_attrs *attrs = known ? &known->placed_attrs : NULL;
-    bool is_plainly_own =
-        !known || (known == entry ? attrs->uid == credentials->uid &&
-                                        attrs->gid == credentials->gid && !attrs->special_bits
-                                  : !(attrs->special_bits & S_ISGID) &&
-                                        !trap->sandbox->run.changed_xattr_file);
-    if (is_plainly_own && (uid == UINT32_MAX || uid == credentials->uid) &&
+    const struct credentials *credentials = &sandbox->run.task.credentials;
+    const struct input_entry *known = changes_nearest_clean(sandbox, entry);
+    const struct file_attrs *attrs = &known->placed_attrs;
+    if (known != entry)
+        return !(attrs->special_bits & S_ISGID) && !sandbox->run.changed_xattr_file;
+    return attrs->uid == credentials->uid && attrs->gid == credentials->gid && !attrs->special_bits;
+}
+
+/* A chown to these two ids is let pass only if it changes nothing. */
+static int keep_owner(struct sandbox *sandbox, struct trap *trap, const __u64 *ids,
+                      const struct input_entry *entry)
+{
+    const struct credentials *credentials = &sandbox->run.task.credentials;
+    uint32_t uid = (uint32_t)ids[0], gid = (uint32_t)ids[1];
+    if ((!entry || is_plainly_own(sandbox, entry)) &&
+        (uid == UINT32_MAX || uid == credentials->uid) &&
         (gid == UINT32_MAX || gid == credentials->gid))
-        return 0;
-    return run_fall_back(trap->sandbox, "it gives a file to another user or group");
+        return trap_return(trap, 0);
+    return run_fall_back(sandbox, "it gives a file to another user or group");
 }
 
-int sys_modify_owner(struct trap *trap, const struct path_call *call, const char *path)
+int sys_modify_fd_owner(struct sandbox *sandbox, struct trap *trap, int fd)
 {
-    struct resolution found = {0};
-    if (!path[0] && operand_argument(trap, call->flags) & AT_EMPTY_PATH)
-        found.entry = trap_entry_of(trap, operand_argument(trap, call->first.dir));
-    else if (operand_find_first(trap, call, path, &found) || found.error)
-        return found.error ? 0 : -1;
-    return sys_modify_check_owner(trap, call->first.path + 1, found.entry) ? -1
-                                                                           : trap_return(trap, 0);
+    if (refuse_stream(sandbox, trap))
+        return -1;
+    return keep_owner(sandbox, trap, &trap->call.data.args[1], caller_entry(sandbox, trap, fd));
+}
+
+int sys_modify(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
+{
+    const struct path_arg *path = &call->first;
+    struct resolution found;
+    switch (call->op) {
+    case PATH_UNLINK:
+        return remove_path(sandbox, trap, call);
+    case PATH_RENAME:
+        return rename_path(sandbox, trap, call);
+    case PATH_CHMOD:
+        return set_mode(sandbox, trap, call);
+    case PATH_LINK:
+        return make_hard_link(sandbox, trap, call);
+    case PATH_CHOWN:
+        if (!path->text[0] && call->flags & AT_EMPTY_PATH)
+            return keep_owner(sandbox, trap, call->rest, caller_entry(sandbox, trap, path->dir_fd));
+        if (sys_path_resolve(sandbox, trap, path, USE_STATUS, &found))
+            return -1;
+        return found.error ? 0 : keep_owner(sandbox, trap, call->rest, found.entry);
+    case PATH_UTIMES:
+        if (!path->text[0])
+            return caller_refuse(sandbox, trap);
+        return sys_path_resolve(sandbox, trap, path, USE_MODIFY, &found)
+                   ? -1
+                   : note_time(sandbox, trap, &found);
+    case PATH_SET_XATTR:
+        if (sys_path_resolve(sandbox, trap, path, USE_MODIFY, &found))
+            return -1;
+        if (found.error)
+            return 0;
+        return sys_xattr_check_write(sandbox, trap, found.entry) ? -1 : note_mode(sandbox, &found);
+    default:
+        return caller_refuse(sandbox, trap);
+    }
 }

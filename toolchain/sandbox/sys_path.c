@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -16,38 +15,21 @@
 
 #define SELF "/proc/self/"
 
-int operand_argument(const struct trap *trap, int index)
+int sys_path_resolve(struct sandbox *sandbox, struct trap *trap, const struct path_arg *arg,
+                     enum path_use use, struct resolution *found)
 {
-    return index == NONE ? 0 : (int)trap->call.data.args[index];
-}
-
-int operand_find(struct trap *trap, struct path_operand operand, const char *path,
-                 struct resolution *found)
-{
-    int dir = operand.dir == NONE ? AT_FDCWD : operand_argument(trap, operand.dir);
-    struct input_entry *from = path[0] == '/' ? trap->sandbox->tree.root : trap_entry_of(trap, dir);
+    const char *path = arg->text;
     *found = (struct resolution){.error = ENOENT};
-    if (path[0] && !from)
-        return run_fall_back(trap->sandbox, "it used a directory that has no path");
-    if (path[0] && path_resolve(trap->sandbox, from, path, operand.follow, operand.use, found))
+    if (!path[0])
+        return trap_fail(trap, ENOENT);
+    struct input_entry *from =
+        path[0] == '/' ? sandbox->tree.root : caller_entry(sandbox, trap, arg->dir_fd);
+    if (!from)
+        return run_fall_back(sandbox, "it used a directory that has no path");
+    if (path_resolve(sandbox, from, path, arg->follow, use, found))
         return -1;
-    if (path[0])
-        cache_trace_note(trap->sandbox, from, path, cache_trace_uses(operand.use, operand.follow));
+    cache_trace_note(sandbox, from, path, cache_trace_uses(use, arg->follow));
     return found->error && !found->fails_by_itself ? trap_fail(trap, found->error) : 0;
-}
-
-int operand_find_first(struct trap *trap, const struct path_call *call, const char *path,
-                       struct resolution *found)
-{
-    struct path_operand operand = call->first;
-    operand.follow &= !(operand_argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
-    return operand_find(trap, operand, path, found);
-}
-
-static int plain(struct trap *trap, const struct path_call *call, const char *path)
-{
-    struct resolution found;
-    return operand_find_first(trap, call, path, &found);
 }
 
 /* A program that the task wrote could be loaded as a library. */
@@ -62,55 +44,53 @@ static bool is_own_program(struct sandbox *sandbox, const struct resolution *fou
     return is_program;
 }
 
-static int open_file(struct trap *trap, const struct path_call *call, const char *path)
+static int open_file(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
-    int flags =
-        call->flags == NONE ? O_CREAT | O_WRONLY | O_TRUNC : operand_argument(trap, call->flags);
-    bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
-    struct path_operand operand = call->first;
+    const char *path = call->first.text;
+    int flags = call->flags;
     struct resolution found;
-    struct sandbox_run *run = &trap->sandbox->run;
+    struct sandbox_run *run = &sandbox->run;
     if (access_log_note_open(&run->accesses, path, strings_value(&run->task.env, "TZ")))
         return trap_fail(trap, ENOENT);
     run->read_clock = run->accesses.read_time_zone && !run->clock_is_fixed && !run->task.is_generic;
     if (run->read_clock)
-        return run_fall_back(trap->sandbox, "%s", reason_of(REASON_CLOCK).text);
+        return run_fall_back(sandbox, "%s", reason_of(REASON_CLOCK).text);
     if (access_is_tuning_file(path))
         return trap_fail(trap, ENOENT);
-    if (run->task.is_generic ? pseudo_fs_open(trap, path, flags)
-                             : lto_quirks_open(trap, path, flags))
+    if (run->task.is_generic ? pseudo_fs_open(sandbox, trap, path, flags)
+                             : lto_quirks_open(sandbox, trap, path, flags))
         return 0;
     if ((flags & O_TMPFILE) == O_TMPFILE && !run->task.is_generic)
         return trap_fail(trap, EOPNOTSUPP);
-    operand.follow = !(flags & O_NOFOLLOW) && !is_exclusive;
-    operand.use = flags & (O_PATH | O_DIRECTORY)  ? USE_STATUS
-                  : is_exclusive                  ? USE_CREATE
-                  : flags & O_TRUNC               ? USE_DISCARD
-                  : flags & (O_ACCMODE | O_CREAT) ? USE_MODIFY
-                                                  : USE_READ;
-    bool appends = flags & O_APPEND && operand.use == USE_MODIFY;
+    enum path_use use = flags & (O_PATH | O_DIRECTORY)      ? USE_STATUS
+                        : flags & O_CREAT && flags & O_EXCL ? USE_CREATE
+                        : flags & O_TRUNC                   ? USE_DISCARD
+                        : flags & (O_ACCMODE | O_CREAT)     ? USE_MODIFY
+                                                            : USE_READ;
+    bool appends = flags & O_APPEND && use == USE_MODIFY;
     if (appends && (flags & O_ACCMODE) == O_WRONLY)
-        operand.use = USE_APPEND;
+        use = USE_APPEND;
     else if (appends && !run->task.is_generic)
-        return run_fall_back(trap->sandbox, "it both reads and appends to %s", path);
-    if (operand_find(trap, operand, path, &found))
+        return run_fall_back(sandbox, "it both reads and appends to %s", path);
+    if (sys_path_resolve(sandbox, trap, &call->first, use, &found))
         return -1;
-    if (trap->caller)
-        trap->caller->may_block = found.is_fifo;
-    if (!trap->sandbox->is_tainted && operand.use == USE_READ)
-        trap->sandbox->is_tainted = is_own_program(trap->sandbox, &found);
+    if (run->ptracer.caller)
+        run->ptracer.caller->may_block = found.is_fifo;
+    if (!sandbox->is_tainted && use == USE_READ)
+        sandbox->is_tainted = is_own_program(sandbox, &found);
     if (path_hooks_can_open(flags) && !run->accesses.read_time_zone &&
-        operand_argument(trap, operand.dir) == AT_FDCWD)
-        path_cache_offer(trap->sandbox, path);
+        call->first.dir_fd == AT_FDCWD)
+        path_cache_offer(sandbox, path);
     return 0;
 }
 
-static int answer_access(struct trap *trap, const struct resolution *found, int mode)
+static int answer_access(struct sandbox *sandbox, struct trap *trap, const struct resolution *found,
+                         int mode)
 {
     if (found->kind == FACT_DIR || mode & ~(R_OK | W_OK | X_OK))
         return 0;
     if (found->kind == FACT_OPAQUE && mode & (R_OK | W_OK))
-        return run_fall_back(trap->sandbox, "%s is not served to peers", found->entry->path);
+        return run_fall_back(sandbox, "%s is not served to peers", found->entry->path);
     const struct fact *fact = &found->entry->fact;
     uint32_t denied = found->kind != FACT_OPAQUE ? fact->attrs.denied
                       : fact->mode & 0111        ? 0
@@ -118,26 +98,25 @@ static int answer_access(struct trap *trap, const struct resolution *found, int 
     return denied & (uint32_t)mode ? trap_fail(trap, EACCES) : trap_return(trap, 0);
 }
 
-static int check_access(struct trap *trap, const struct path_call *call, const char *path)
+static int check_access(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution found;
-    struct path_operand operand = call->first;
-    int mode = operand_argument(trap, operand.path + 1);
+    const char *path = call->first.text;
+    int mode = (int)call->rest[0];
     if (!strcmp(path, SELF "exe") || !strcmp(path, SELF "fd"))
         return trap_return(trap, 0);
     struct stat status;
-    if (trap->sandbox->run.task.is_generic && !(mode & X_OK) &&
-        trap_stat(trap, pseudo_fs_descriptor(path), &status))
+    if (sandbox->run.task.is_generic && !(mode & X_OK) &&
+        caller_stat(sandbox, trap, pseudo_fs_descriptor(path), &status))
         return trap_return(trap, 0);
-    if (trap->sandbox->run.task.is_generic && pseudo_fs_lacks(path))
+    if (sandbox->run.task.is_generic && pseudo_fs_lacks(path))
         return trap_fail(trap, ENOENT);
-    operand.follow = !(operand_argument(trap, call->flags) & AT_SYMLINK_NOFOLLOW);
-    if (operand_find(trap, operand, path, &found))
+    if (sys_path_resolve(sandbox, trap, &call->first, USE_EXISTENCE, &found))
         return -1;
-    if (found.error || changes_is_dirty(trap->sandbox, found.entry) || found.entry->is_fixed)
+    if (found.error || changes_is_dirty(sandbox, found.entry) || found.entry->is_fixed)
         return 0;
-    if (trap->sandbox->run.task.is_generic)
-        return answer_access(trap, &found, mode);
+    if (sandbox->run.task.is_generic)
+        return answer_access(sandbox, trap, &found, mode);
     bool is_file = found.kind == FACT_FILE || found.kind == FACT_OPAQUE;
     uint32_t needed = (uint32_t)mode << 6;
     if (is_file && (found.entry->fact.mode & needed) != needed)
@@ -154,52 +133,51 @@ static bool is_own_proc_link(const char *path)
     return !number[strspn(number, "0123456789")];
 }
 
-static int resolve_whole(struct trap *trap, const char *path)
+/* Answers the preloaded library's realpath. */
+static int resolve_whole(struct sandbox *sandbox, struct trap *trap, const char *path,
+                         uint64_t address)
 {
-    const char *answer = "";
+    const char *answer;
     struct input_entry *from =
-        path[0] == '/' ? trap->sandbox->tree.root : trap_entry_of(trap, AT_FDCWD);
+        path[0] == '/' ? sandbox->tree.root : caller_entry(sandbox, trap, AT_FDCWD);
     if (!from)
-        return run_fall_back(trap->sandbox, "it used a directory that has no path");
-    int result = path[0] ? path_cache_resolve(trap->sandbox, from, path, &answer) : ENOENT;
-    if (result < 0)
+        return run_fall_back(sandbox, "it used a directory that has no path");
+    if (!path[0])
+        return trap_return(trap, ENOENT);
+    int error = path_cache_resolve(sandbox, from, path, &answer);
+    if (error < 0)
         return -1;
-    if (path[0])
-        cache_trace_note(trap->sandbox, from, path, ACCESS_STAT);
-    bool is_told =
-        !*answer || trap_write(trap, trap->call.data.args[2], span_of(answer, strlen(answer) + 1));
-    return is_told ? trap_return(trap, result) : trap_fail(trap, EFAULT);
+    cache_trace_note(sandbox, from, path, ACCESS_STAT);
+    return error ? trap_return(trap, error)
+                 : trap_answer(trap, address, span_of(answer, strlen(answer) + 1), 0);
 }
 
-static int read_link(struct trap *trap, const struct path_call *call, const char *path)
+static int read_link(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution found;
     char target[LIMIT_PATH];
-    if (operand_argument(trap, call->first.dir) == PATH_HOOKS_FD &&
-        !trap->sandbox->run.task.is_generic)
-        return resolve_whole(trap, path);
+    const char *path = call->first.text;
+    if (call->first.dir_fd == PATH_HOOKS_FD && !sandbox->run.task.is_generic)
+        return resolve_whole(sandbox, trap, path, call->rest[0]);
     if (!is_own_proc_link(path)) {
-        if (operand_find(trap, call->first, path, &found))
+        if (sys_path_resolve(sandbox, trap, &call->first, USE_EXISTENCE, &found))
             return -1;
         return found.error || found.kind == FACT_SYMLINK ? 0 : trap_fail(trap, EINVAL);
     }
-    size_t capacity = (unsigned)operand_argument(trap, call->flags + 1);
-    if (!trap_read_proc_link(trap, path + strlen(SELF), target))
-        return run_fall_back(trap->sandbox, "it reads %s, which differs from PC to PC", path);
-    struct span answer = span_of(target, MIN_OF(strlen(target), capacity));
-    return trap_write(trap, trap->call.data.args[call->flags], answer)
-               ? trap_return(trap, (int64_t)answer.size)
-               : trap_fail(trap, EFAULT);
+    if (!caller_proc_link(sandbox, trap, path + strlen(SELF), target))
+        return run_fall_back(sandbox, "it reads %s, which differs from PC to PC", path);
+    struct span answer = span_of(target, MIN_OF(strlen(target), (unsigned)call->rest[1]));
+    return trap_answer(trap, call->rest[0], answer, (int64_t)answer.size);
 }
 
 /* Any other mkdir may be a claim, which only one task must win. */
-static bool is_mkdir_with_parents(const struct trap *trap)
+static bool is_mkdir_with_parents(struct sandbox *sandbox, const struct trap *trap)
 {
     char path[32];
     struct buf words = {0};
     bool has_option = false;
     text_format(path, sizeof path, "/proc/%d/cmdline", trap->call.pid);
-    if (trap->caller && trap_is_run_by(trap, "mkdir") &&
+    if (sandbox->run.ptracer.caller && caller_is(sandbox, trap, "mkdir") &&
         !file_read(path, LIMIT_COMMAND, &words, NULL))
         for (const char *text = buf_text(&words), *at = text; at < text + words.size;
              at += strlen(at) + 1)
@@ -208,133 +186,73 @@ static bool is_mkdir_with_parents(const struct trap *trap)
     return has_option;
 }
 
-static int make_dir(struct trap *trap, const struct path_call *call, const char *path)
+static int make_dir(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
-    trap->sandbox->run.is_making_parents = is_mkdir_with_parents(trap);
-    int status = plain(trap, call, path);
-    trap->sandbox->run.is_making_parents = false;
+    struct resolution found;
+    sandbox->run.is_making_parents = is_mkdir_with_parents(sandbox, trap);
+    int status = sys_path_resolve(sandbox, trap, &call->first, USE_CREATE, &found);
+    sandbox->run.is_making_parents = false;
     return status;
 }
 
-static int change_dir(struct trap *trap, const struct path_call *call, const char *path)
+static int dispatch(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
-    int status = plain(trap, call, path);
-    trap->sandbox->run.cwd = NULL;
-    return status;
-}
-
-static const struct path_call calls[] = {
-#ifdef SYS_open /* the old forms, which newer architectures lack */
-    {SYS_readlink, read_link, {NONE, 0, USE_EXISTENCE, false}, 1, {0}},
-    {SYS_open, open_file, {NONE, 0, USE_READ, true}, 1, {0}},
-    {SYS_creat, open_file, {NONE, 0, USE_READ, true}, NONE, {0}},
-    {SYS_access, check_access, {NONE, 0, USE_EXISTENCE, true}, NONE, {0}},
-    {SYS_stat, sys_stat, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_lstat, sys_stat, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-    {SYS_unlink, sys_modify_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
-    {SYS_rmdir, sys_modify_remove, {NONE, 0, USE_REMOVE, false}, NONE, {0}},
-    {SYS_mkdir, make_dir, {NONE, 0, USE_CREATE, false}, NONE, {0}},
-    {SYS_chmod, sys_modify_mode, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_symlink, plain, {NONE, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_rename,
-     sys_modify_rename,
-     {NONE, 0, USE_MODIFY, false},
-     NONE,
-     {NONE, 1, USE_REMOVE, false}},
-#endif
-#ifdef SYS_renameat
-    {SYS_renameat, sys_modify_rename, {0, 1, USE_MODIFY, false}, NONE, {2, 3, USE_REMOVE, false}},
-#endif
-#ifdef SYS_newfstatat
-    {SYS_newfstatat, sys_stat, {0, 1, USE_STATUS, true}, 3, {0}},
-#endif
-    {SYS_openat, open_file, {0, 1, USE_READ, true}, 2, {0}},
-    {SYS_readlinkat, read_link, {0, 1, USE_EXISTENCE, false}, 2, {0}},
-    {SYS_statx, plain, {0, 1, USE_STATUS, true}, 2, {0}},
-    {SYS_faccessat, check_access, {0, 1, USE_EXISTENCE, true}, NONE, {0}},
-    {SYS_faccessat2, check_access, {0, 1, USE_EXISTENCE, true}, 3, {0}},
-    {SYS_execve, sys_exec, {NONE, 0, USE_READ, true}, NONE, {0}},
-    {SYS_chdir, change_dir, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_unlinkat, sys_modify_remove, {0, 1, USE_REMOVE, false}, NONE, {0}},
-    {SYS_mkdirat, make_dir, {0, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_fchmodat, sys_modify_mode, {0, 1, USE_MODIFY, true}, NONE, {0}},
-    {SYS_symlinkat, plain, {1, 2, USE_CREATE, false}, NONE, {0}},
-    {SYS_truncate, plain, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_renameat2, sys_modify_rename, {0, 1, USE_MODIFY, false}, 4, {2, 3, USE_REMOVE, false}},
-};
-
-static int query_volume(struct trap *trap, const struct path_call *call, const char *path)
-{
+    struct path_arg *path = &call->first;
     struct resolution found;
-    if (pseudo_fs_lacks(path))
-        return trap_fail(trap, ENOENT);
-    if (operand_find_first(trap, call, path, &found))
-        return -1;
-    return found.error ? 0 : sys_stat_volume(trap, found.entry, trap->call.data.args[1]);
+    switch (call->op) {
+    case PATH_OPEN:
+        return open_file(sandbox, trap, call);
+    case PATH_STAT:
+    case PATH_STATX:
+        return sys_stat(sandbox, trap, call);
+    case PATH_ACCESS:
+        return check_access(sandbox, trap, call);
+    case PATH_READLINK:
+        return read_link(sandbox, trap, call);
+    case PATH_EXEC:
+        return sys_exec(sandbox, trap, path);
+    case PATH_CHDIR:
+        sys_path_resolve(sandbox, trap, path, USE_STATUS, &found);
+        sandbox->run.cwd = NULL;
+        return 0;
+    case PATH_TRUNCATE:
+        return sys_path_resolve(sandbox, trap, path, USE_MODIFY, &found);
+    case PATH_MKDIR:
+        return make_dir(sandbox, trap, call);
+    case PATH_MKNOD:
+        if (!S_ISFIFO((mode_t)call->rest[0]))
+            return run_fall_back(sandbox, "it makes the device or socket %s", path->text);
+        return sys_path_resolve(sandbox, trap, path, USE_CREATE, &found);
+    case PATH_SYMLINK:
+        return sys_path_resolve(sandbox, trap, path, USE_CREATE, &found);
+    case PATH_STATFS:
+        if (pseudo_fs_lacks(path->text))
+            return trap_fail(trap, ENOENT);
+        if (sys_path_resolve(sandbox, trap, path, USE_STATUS, &found))
+            return -1;
+        return found.error ? 0 : sys_stat_volume(sandbox, trap, found.entry, call->rest[0]);
+    case PATH_GET_XATTR:
+        if (sys_path_resolve(sandbox, trap, path, USE_STATUS, &found))
+            return -1;
+        return found.error ? 0 : sys_xattr_read(sandbox, trap, found.entry);
+    default:
+        return sys_modify(sandbox, trap, call);
+    }
 }
 
-static int read_attributes(struct trap *trap, const struct path_call *call, const char *path)
+int sys_path_handle(struct sandbox *sandbox, struct trap *trap)
 {
-    struct resolution found;
-    if (operand_find_first(trap, call, path, &found))
-        return -1;
-    return found.error ? 0 : sys_xattr_read(trap, found.entry);
-}
-
-static int make_node(struct trap *trap, const struct path_call *call, const char *path)
-{
-    if (!S_ISFIFO(operand_argument(trap, call->first.path + 1)))
-        return run_fall_back(trap->sandbox, "it makes the device or socket %s", path);
-    return plain(trap, call, path);
-}
-
-/* A compile goes home for these. */
-static const struct path_call generic_calls[] = {
-#ifdef SYS_open
-    {SYS_chown, sys_modify_owner, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_lchown, sys_modify_owner, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-    {SYS_link, sys_modify_link, {NONE, 0, USE_STATUS, false}, NONE, {NONE, 1, USE_CREATE, false}},
-    {SYS_mknod, make_node, {NONE, 0, USE_CREATE, false}, NONE, {0}},
-#endif
-    {SYS_fchownat, sys_modify_owner, {0, 1, USE_STATUS, true}, 4, {0}},
-    {SYS_linkat, sys_modify_link, {0, 1, USE_STATUS, false}, 4, {2, 3, USE_CREATE, false}},
-    {SYS_mknodat, make_node, {0, 1, USE_CREATE, false}, NONE, {0}},
-    {SYS_utimensat, sys_modify_time, {0, 1, USE_MODIFY, true}, 3, {0}},
-    {SYS_statfs, query_volume, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_setxattr, sys_xattr_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_lsetxattr, sys_xattr_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
-    {SYS_removexattr, sys_xattr_write, {NONE, 0, USE_MODIFY, true}, NONE, {0}},
-    {SYS_lremovexattr, sys_xattr_write, {NONE, 0, USE_MODIFY, false}, NONE, {0}},
-    {SYS_getxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_lgetxattr, read_attributes, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-    {SYS_listxattr, read_attributes, {NONE, 0, USE_STATUS, true}, NONE, {0}},
-    {SYS_llistxattr, read_attributes, {NONE, 0, USE_STATUS, false}, NONE, {0}},
-};
-
-static const struct path_call *find_call(const struct path_call *table, size_t count, int number)
-{
-    for (size_t i = 0; i < count; i++)
-        if (table[i].number == number)
-            return &table[i];
-    return NULL;
-}
-
-bool sys_path_handle(struct trap *trap)
-{
-    char path[LIMIT_PATH];
-    if (trap->sandbox->run.task.is_generic && trap->call.data.nr == SYS_statx)
-        return false;
-    const struct path_call *call = find_call(calls, COUNT_OF(calls), trap->call.data.nr);
-    if (!call && (trap->sandbox->run.task.is_generic || lto_quirks_makes_jobserver(trap)))
-        call = find_call(generic_calls, COUNT_OF(generic_calls), trap->call.data.nr);
-    uint64_t address = call ? trap->call.data.args[call->first.path] : 0;
-    if (!call || (!address && call->number == SYS_utimensat)) /* that is futimens */
-        return false;
-    if (trap_read_text(trap, address, path))
-        call->handle(trap, call, path);
-    else if (!address && !(operand_argument(trap, call->flags) & AT_EMPTY_PATH))
-        trap_fail(trap, EFAULT); /* Rust's library probes for statx so */
-    else
-        run_fall_back(trap->sandbox, "it passed a path that cannot be read");
-    return true;
+    struct path_call call;
+    bool is_generic = sandbox->run.task.is_generic;
+    if (!syscall_decode_path(trap, &call) || (is_generic && call.op == PATH_STATX))
+        return SYS_UNHANDLED;
+    if (!is_generic && call.op >= PATH_LINK && !lto_quirks_makes_jobserver(sandbox, trap))
+        return SYS_UNHANDLED;
+    if (call.op == PATH_UTIMES && !call.first.address) /* that is futimens */
+        return SYS_UNHANDLED;
+    if (trap_read_text(trap, call.first.address, call.first.text))
+        return dispatch(sandbox, trap, &call);
+    if (!call.first.address && !(call.flags & AT_EMPTY_PATH))
+        return trap_fail(trap, EFAULT); /* Rust's library tests for statx so */
+    return run_fall_back(sandbox, "it passed a path that cannot be read");
 }

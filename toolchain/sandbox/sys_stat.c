@@ -110,10 +110,9 @@ static void correct_stream(const struct standard_stream *original, bool is_outpu
     }
 }
 
-static int answer(struct trap *trap, struct input_entry *entry, struct stat *status,
-                  uint64_t address)
+static int answer(struct sandbox *sandbox, struct trap *trap, struct input_entry *entry,
+                  struct stat *status, uint64_t address)
 {
-    struct sandbox *sandbox = trap->sandbox;
     int output = stdout_find(sandbox, status);
     if (stdin_is_other(sandbox, status))
         return run_fall_back(sandbox, "it uses an inherited descriptor");
@@ -133,43 +132,45 @@ static int answer(struct trap *trap, struct input_entry *entry, struct stat *sta
     return trap_answer(trap, address, span_of(status, sizeof *status), 0);
 }
 
-int sys_stat_fd(struct trap *trap, int fd, uint64_t address)
+int sys_stat_fd(struct sandbox *sandbox, struct trap *trap, int fd, uint64_t address)
 {
     struct stat status;
-    struct input_entry *entry = trap_entry_of(trap, fd);
-    bool exists = fd == AT_FDCWD ? entry && materialize_stat(trap->sandbox, entry, &status)
-                                 : trap_stat(trap, fd, &status);
-    return exists ? answer(trap, entry, &status, address) : 0;
+    struct input_entry *entry = caller_entry(sandbox, trap, fd);
+    bool exists = fd == AT_FDCWD ? entry && materialize_stat(sandbox, entry, &status)
+                                 : caller_stat(sandbox, trap, fd, &status);
+    return exists ? answer(sandbox, trap, entry, &status, address) : 0;
 }
 
-int sys_stat(struct trap *trap, const struct path_call *call, const char *path)
+int sys_stat(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution found;
     struct stat status;
-    uint64_t address = trap->call.data.args[call->first.path + 1];
-    int flags = operand_argument(trap, call->flags), fd = pseudo_fs_descriptor(path);
-    if (!trap->sandbox->run.task.is_generic)
-        return operand_find_first(trap, call, path, &found);
-    if (!path[0] && flags & AT_EMPTY_PATH)
-        return sys_stat_fd(trap, operand_argument(trap, call->first.dir), address);
-    if (fd >= 0 && call->first.follow && !(flags & AT_SYMLINK_NOFOLLOW))
-        return trap_stat(trap, fd, &status)
-                   ? answer(trap, trap_entry_of(trap, fd), &status, address)
+    const char *path = call->first.text;
+    uint64_t address = call->rest[0];
+    int fd = pseudo_fs_descriptor(path);
+    if (!sandbox->run.task.is_generic)
+        return sys_path_resolve(sandbox, trap, &call->first, USE_STATUS, &found);
+    if (!path[0] && call->flags & AT_EMPTY_PATH)
+        return sys_stat_fd(sandbox, trap, call->first.dir_fd, address);
+    if (fd >= 0 && call->first.follow)
+        return caller_stat(sandbox, trap, fd, &status)
+                   ? answer(sandbox, trap, caller_entry(sandbox, trap, fd), &status, address)
                    : trap_fail(trap, ENOENT);
     if (pseudo_fs_lacks(path))
         return trap_fail(trap, ENOENT);
-    if (operand_find_first(trap, call, path, &found))
+    if (sys_path_resolve(sandbox, trap, &call->first, USE_STATUS, &found))
         return -1;
-    if (found.error || !materialize_stat(trap->sandbox, found.entry, &status))
+    if (found.error || !materialize_stat(sandbox, found.entry, &status))
         return 0;
-    return answer(trap, found.entry, &status, address);
+    return answer(sandbox, trap, found.entry, &status, address);
 }
 
-int sys_stat_volume(struct trap *trap, const struct input_entry *entry, uint64_t address)
+int sys_stat_volume(struct sandbox *sandbox, struct trap *trap, const struct input_entry *entry,
+                    uint64_t address)
 {
-    const struct inheritance *inheritance = &trap->sandbox->run.task.inheritance;
-    const struct input_entry *known = changes_nearest_clean(trap->sandbox, entry);
+    const struct inheritance *inheritance = &sandbox->run.task.inheritance;
+    const struct input_entry *known = changes_nearest_clean(sandbox, entry);
     if (known->placed_attrs.device != inheritance->volume_device)
-        return run_fall_back(trap->sandbox, "it asks about the file system of %s", entry->path);
+        return run_fall_back(sandbox, "it asks about the file system of %s", entry->path);
     return trap_answer(trap, address, span_of(&inheritance->volume, sizeof inheritance->volume), 0);
 }

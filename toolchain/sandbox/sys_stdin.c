@@ -30,26 +30,25 @@ static bool selects_input(const struct trap *trap, int count, uint64_t address)
 }
 
 /* `reads` is false for a call that only makes a read by another descriptor possible. */
-static void use(struct trap *trap, bool reads)
+static int use(struct sandbox *sandbox, struct trap *trap, bool reads)
 {
     struct stat status;
-    const struct stdin_state *input = &trap->sandbox->run.input;
-    if ((input->is_wanted && !reads) || !trap_stat(trap, STDIN_FILENO, &status))
-        return;
-    if (trap->caller)
-        trap->caller->may_block = reads && !S_ISREG(status.st_mode);
-    if (stdin_is(trap->sandbox, &status))
-        stdin_want(trap->sandbox, reads);
+    struct sandbox_run *run = &sandbox->run;
+    if ((run->input.is_wanted && !reads) || !caller_stat(sandbox, trap, STDIN_FILENO, &status))
+        return 0;
+    if (run->ptracer.caller)
+        run->ptracer.caller->may_block = reads && !S_ISREG(status.st_mode);
+    return stdin_is(sandbox, &status) ? stdin_want(sandbox, reads) : 0;
 }
 
 /* While nothing waits for the input, there is nothing to learn from these. */
-static bool may_start_input(const struct trap *trap)
+static bool may_start_input(struct sandbox *sandbox)
 {
-    const struct sandbox_run *run = &trap->sandbox->run;
+    const struct sandbox_run *run = &sandbox->run;
     return !run->input.is_wanted && run->task.inheritance.streams[0].kind != STREAM_NULL;
 }
 
-bool sys_stdin_handle(struct trap *trap)
+int sys_stdin_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
     switch (trap->call.data.nr) {
@@ -57,45 +56,40 @@ bool sys_stdin_handle(struct trap *trap)
     case SYS_poll:
 #endif
     case SYS_ppoll:
-        if (may_start_input(trap) && polls_input(trap, args[0], (uint32_t)args[1]))
-            use(trap, true);
-        break;
+        if (may_start_input(sandbox) && polls_input(trap, args[0], (uint32_t)args[1]))
+            use(sandbox, trap, true);
+        return 0;
 #ifdef SYS_select
     case SYS_select:
 #endif
     case SYS_pselect6:
-        if (may_start_input(trap) && selects_input(trap, (int)args[0], args[1]))
-            use(trap, true);
-        break;
+        if (may_start_input(sandbox) && selects_input(trap, (int)args[0], args[1]))
+            use(sandbox, trap, true);
+        return 0;
     case SYS_fcntl:
         if (args[1] != F_DUPFD && args[1] != F_DUPFD_CLOEXEC)
-            return false;
-        if (!(int)args[0])
-            use(trap, false);
-        return true;
+            return SYS_UNHANDLED;
+        return (int)args[0] ? 0 : use(sandbox, trap, false);
     case SYS_ioctl:
         if ((unsigned)args[1] != FIONREAD)
-            return false;
-        if (!(int)args[0])
-            use(trap, true);
-        break;
+            return SYS_UNHANDLED;
+        return (int)args[0] ? 0 : use(sandbox, trap, true);
 #ifdef SYS_mmap
     case SYS_mmap:
         if (!(int)args[4] && !(args[3] & MAP_ANONYMOUS))
-            use(trap, true);
-        return false;
+            use(sandbox, trap, true);
+        return SYS_UNHANDLED;
 #endif
     case SYS_lseek: /* for data or a hole */
         if (!(int)args[0])
-            use(trap, false);
-        return false;
+            use(sandbox, trap, false);
+        return SYS_UNHANDLED;
 #ifdef SYS_dup2
     case SYS_dup2:
 #endif
     case SYS_dup:
     case SYS_dup3:
-        use(trap, false);
-        return true;
+        return use(sandbox, trap, false);
     case SYS_read:
     case SYS_readv:
     case SYS_pread64:
@@ -108,10 +102,8 @@ bool sys_stdin_handle(struct trap *trap)
     case SYS_splice:
     case SYS_tee:
     case SYS_epoll_ctl:
-        use(trap, true);
-        break;
+        return use(sandbox, trap, true);
     default:
-        return false;
+        return SYS_UNHANDLED;
     }
-    return true;
 }

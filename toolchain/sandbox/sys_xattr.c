@@ -20,16 +20,17 @@ static int refuse_attributes(struct sandbox *sandbox, const struct input_entry *
     return 0;
 }
 
-int sys_xattr_read(struct trap *trap, const struct input_entry *entry)
+int sys_xattr_read(struct sandbox *sandbox, struct trap *trap, const struct input_entry *entry)
 {
     int call = trap->call.data.nr;
-    if (refuse_attributes(trap->sandbox, entry))
+    if (refuse_attributes(sandbox, entry))
         return -1;
     bool lists = call == SYS_listxattr || call == SYS_llistxattr || call == SYS_flistxattr;
     return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
 }
 
-int sys_xattr_check_write(struct trap *trap, const struct input_entry *entry)
+int sys_xattr_check_write(struct sandbox *sandbox, struct trap *trap,
+                          const struct input_entry *entry)
 {
     char name[LIMIT_PATH] = "";
     int call = trap->call.data.nr;
@@ -39,14 +40,6 @@ int sys_xattr_check_write(struct trap *trap, const struct input_entry *entry)
     if (!strcmp(name, "system.posix_acl_access")
             ? size > ACL_HEADER + 3 * ACL_ENTRY
             : strcmp(name, "system.posix_acl_default") != 0 || size > ACL_HEADER)
-        return run_fall_back(trap->sandbox, "it sets extended attributes");
-    return refuse_attributes(trap->sandbox, entry);
-}
-
-int sys_xattr_write(struct trap *trap, const struct path_call *call, const char *path)
-{
-    struct resolution found;
-    if (operand_find_first(trap, call, path, &found) || found.error)
-        return found.error ? 0 : -1;
-    return sys_xattr_check_write(trap, found.entry) ? -1 : sys_modify_note_mode(trap, &found);
+        return run_fall_back(sandbox, "it sets extended attributes");
+    return refuse_attributes(sandbox, entry);
 }

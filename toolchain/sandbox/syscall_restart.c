@@ -23,7 +23,7 @@ static bool was_in_trap(const struct ptracee *tracee, int number, const uint64_t
 {
     bool was_let_through = tracee->may_block && tracee->call.nr == number &&
                            !memcmp(tracee->call.args, args, sizeof tracee->call.args);
-    return !was_let_through && call_is_trapped(number, args);
+    return !was_let_through && syscall_table_traps(number, args);
 }
 
 #endif

@@ -2,25 +2,36 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stdlib.h>
-#include <string.h>
+#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/limits.h"
-#include "base/str.h"
+#include "toolchain/intercept/syscalls.h"
 #include "toolchain/preload/path_hooks.h"
 
 #ifndef PR_GET_AUXV
 #define PR_GET_AUXV 0x41555856
 #endif
+
+enum call_action {
+    CALL_LOCAL,      /* the supervisor sends the task home; so for every call that is not listed */
+    CALL_SUPERVISED, /* it answers as at home or lets the kernel do so, or else sends it home */
+    CALL_FREE,       /* it does the same anywhere, and cannot reach past the sandbox */
+    CALL_ABSENT,     /* ENOSYS, as from an older kernel: callers know another way */
+    CALL_IGNORED,    /* it only tunes speed, and succeeds without effect */
+};
+
+/* A row with conditions is an exception to a later one that supervises the call or sends it home.
+ */
+struct call_rule {
+    const char *names; /* with spaces between */
+    enum call_action compile, generic;
+    struct scmp_arg_cmp conditions[2]; /* all must hold; unused ones are zero */
+};
 
 /* clang-format off */
 #define MASKED(index, mask, value) {index, SCMP_CMP_MASKED_EQ, mask, value}
@@ -36,7 +47,7 @@
 #define FREE CALL_FREE
 #define NONE CALL_ABSENT
 
-const struct call_rule call_table[] = {
+static const struct call_rule call_table[] = {
     /* Descriptors. A general task's input is fetched when it first uses that: input_calls.c. */
     {"write writev pwrite64 pwritev close close_range pipe pipe2 fsync fdatasync fadvise64",
      FREE, FREE, ALWAYS},
@@ -141,38 +152,7 @@ const struct call_rule call_table[] = {
 };
 /* clang-format on */
 
-/* From 424 on a call has one number on all architectures, and an older libseccomp lacks the name.
- */
-static int number_of(const char *name)
-{
-    static const struct {
-        const char *name;
-        int number;
-    } recent[] = {{"io_uring_setup", 425}, {"pidfd_open", 434}, {"clone3", 435},
-                  {"close_range", 436},    {"openat2", 437},    {"faccessat2", 439},
-                  {"fchmodat2", 452}};
-    for (size_t i = 0; i < COUNT_OF(recent); i++)
-        if (!strcmp(name, recent[i].name))
-            return recent[i].number;
-    return seccomp_syscall_resolve_name(name);
-}
-
-int call_rule_each(const struct call_rule *rule, int (*visit)(void *context, int number),
-                   void *context)
-{
-    int status = 0;
-    for (const char *at = rule->names; !status && *(at += strspn(at, " "));
-         at += strcspn(at, " ")) {
-        char name[32];
-        text_format(name, sizeof name, "%.*s", (int)strcspn(at, " "), at);
-        /* Any other negative number is that of a call which this architecture lacks. */
-        int number = number_of(name);
-        status = number == __NR_SCMP_ERROR ? -1 : number < 0 ? 0 : visit(context, number);
-    }
-    return status;
-}
-
-unsigned call_rule_conditions(const struct call_rule *rule)
+static unsigned call_rule_conditions(const struct call_rule *rule)
 {
     return (rule->conditions[0].op != 0) + (rule->conditions[1].op != 0);
 }
@@ -189,87 +169,56 @@ static bool conditions_hold(const struct call_rule *rule, const uint64_t args[6]
     return true;
 }
 
-static int is_number(void *wanted, int number)
+bool syscall_table_traps(int number, const uint64_t args[6])
 {
-    return number == *(int *)wanted;
-}
-
-bool call_is_trapped(int number, const uint64_t args[6])
-{
-    for (const struct call_rule *rule = call_table; rule->names; rule++)
-        if (rule->generic >= CALL_FREE && conditions_hold(rule, args) &&
-            call_rule_each(rule, is_number, &number) > 0)
-            return false;
+    int numbers[SYSCALL_MOST_NAMED];
+    for (const struct call_rule *rule = call_table; rule->names; rule++) {
+        if (rule->generic < CALL_FREE || !conditions_hold(rule, args))
+            continue;
+        for (int i = syscall_numbers(rule->names, numbers); i-- > 0;)
+            if (numbers[i] == number)
+                return false;
+    }
     return true;
 }
 
-#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
-
-struct filter_rule {
-    scmp_filter_ctx filter;
-    const struct call_rule *rule;
-    enum call_action action;
-};
-
-static int add_call(void *context, int number)
+static int add_rule(scmp_filter_ctx filter, const struct call_rule *rule, enum call_action action)
 {
-    const struct filter_rule *addition = context;
-    uint32_t action = addition->action == CALL_FREE     ? SCMP_ACT_ALLOW
-                      : addition->action == CALL_ABSENT ? SCMP_ACT_ERRNO(ENOSYS)
-                                                        : SCMP_ACT_ERRNO(0);
-    if (addition->action < CALL_FREE)
-        return 0;
-    return seccomp_rule_add_array(addition->filter, action, number,
-                                  call_rule_conditions(addition->rule), addition->rule->conditions);
+    int numbers[SYSCALL_MOST_NAMED];
+    int count = syscall_numbers(rule->names, numbers);
+    uint32_t code = action == CALL_FREE     ? SCMP_ACT_ALLOW
+                    : action == CALL_ABSENT ? SCMP_ACT_ERRNO(ENOSYS)
+                                            : SCMP_ACT_ERRNO(0);
+    for (int i = 0; action >= CALL_FREE && i < count; i++)
+        if (seccomp_rule_add_array(filter, code, numbers[i], call_rule_conditions(rule),
+                                   rule->conditions))
+            return -1;
+    return count < 0 ? -1 : 0;
 }
 
-static int add_rules(scmp_filter_ctx filter, bool is_generic, struct err *err)
+static int compile(scmp_filter_ctx filter, bool is_generic, int fd, struct buf *program,
+                   struct err *err)
 {
-    if (seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS))
+    if (fd < 0 || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS))
         return err_set(err, "cannot compile the system call filter");
-    for (const struct call_rule *rule = call_table; rule->names; rule++) {
-        struct filter_rule addition = {filter, rule, is_generic ? rule->generic : rule->compile};
-        if (call_rule_each(rule, add_call, &addition))
+    for (const struct call_rule *rule = call_table; rule->names; rule++)
+        if (add_rule(filter, rule, is_generic ? rule->generic : rule->compile))
             return err_set(err, "libseccomp has no rule for one of: %s", rule->names);
-    }
+    if (seccomp_export_bpf(filter, fd) || lseek(fd, 0, SEEK_SET) ||
+        file_read_fd(fd, 64 * KIB, program, NULL))
+        return err_set(err, "cannot compile the system call filter");
     return 0;
 }
 
-int filter_build(bool is_generic, struct buf *program, struct err *err)
+int syscall_table_compile(bool is_generic, struct buf *program, struct err *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
     if (!filter)
         return err_set(err, "this kernel has no seccomp notification");
-    int fd = memfd_create("filter", MFD_CLOEXEC), status = add_rules(filter, is_generic, err);
-    if (!status && (fd < 0 || seccomp_export_bpf(filter, fd) || lseek(fd, 0, SEEK_SET) ||
-                    file_read_fd(fd, 64 * KIB, program, NULL)))
-        status = err_set(err, "cannot compile the system call filter");
+    int fd = memfd_create("filter", MFD_CLOEXEC);
+    int status = compile(filter, is_generic, fd, program, err);
     if (fd >= 0)
         close(fd);
     seccomp_release(filter);
     return status;
-}
-
-int filter_install(struct span program)
-{
-    struct sock_fprog code = {(unsigned short)(program.size / sizeof(struct sock_filter)),
-                              (struct sock_filter *)program.data};
-    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    long fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                      flags | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &code);
-    if (fd < 0 && errno == EINVAL) /* before Linux 5.19 */
-        fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &code);
-    return (int)fd;
-}
-
-void filter_name_call(int number, char *out, size_t capacity)
-{
-    char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
-    if (name)
-        text_copy(out, capacity, name);
-    else
-        text_format(out, capacity, "number %d", number);
-    free(name);
 }

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -37,23 +36,20 @@ static struct progress_meter progress_start(pid_t first)
 static void serve_trap(struct sandbox *sandbox, int listener, struct progress_meter *meter)
 {
     struct sandbox_run *run = &sandbox->run;
-    struct trap trap = {.sandbox = sandbox, .listener = listener};
-    if (run->is_abandoned || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap.call))
+    struct trap trap;
+    if (run->is_abandoned || !trap_receive(listener, &trap))
         return;
-    trap.reply.id = trap.call.id;
-    trap.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     meter->worker = (pid_t)trap.call.pid;
     if (run->task.is_generic)
-        trap.caller = ptrace_note_call(sandbox, &trap.call);
+        ptrace_note_call(sandbox, &trap.call);
     if (run->task.is_generic && !run->has_trapped)
         stdin_add_others(sandbox, listener, trap.call.id);
     run->has_trapped = true;
-    if (!sys_path_handle(&trap))
-        sys_misc_handle(&trap);
+    if (sys_path_handle(sandbox, &trap) == SYS_UNHANDLED)
+        sys_misc_handle(sandbox, &trap);
     path_cache_follow(sandbox);
     /* Before Linux 5.19 a signal can take the caller away, and it would miss these names. */
-    if (!run->is_abandoned && ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap.reply) &&
-        trap.call.data.nr == SYS_getdents64)
+    if (!run->is_abandoned && !trap_send_reply(&trap) && trap.call.data.nr == SYS_getdents64)
         run_fall_back(sandbox, "a signal interrupted its listing of a directory");
 }
 

@@ -90,7 +90,7 @@ static bool append_piece(const struct trap *trap, uint64_t address, uint64_t siz
 {
     if (!size)
         return true;
-    if (size > LIMIT_CACHED - to->size || !tracee_read(trap, address, buf_reserve(to, size), size))
+    if (size > LIMIT_CACHED - to->size || !trap_read(trap, address, buf_reserve(to, size), size))
         return false;
     to->size += size;
     *whole = (struct stream_write){address + size, whole->size + size};
@@ -103,7 +103,7 @@ static bool append_written(const struct trap *trap, struct buf *to, struct strea
     struct iovec pieces[IOV_MAX];
     if (trap->call.data.nr == SYS_write)
         return append_piece(trap, args[1], args[2], to, whole);
-    if (args[2] > IOV_MAX || !tracee_read(trap, args[1], pieces, args[2] * sizeof *pieces))
+    if (args[2] > IOV_MAX || !trap_read(trap, args[1], pieces, args[2] * sizeof *pieces))
         return false;
     for (size_t i = 0; i < args[2]; i++)
         if (!append_piece(trap, (uintptr_t)pieces[i].iov_base, pieces[i].iov_len, to, whole))

@@ -5,19 +5,10 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sched.h>
 #include <seccomp.h>
-#include <string.h>
 #include <sys/prctl.h>
 
 #include "toolchain/tracer/state.h"
-
-#define PLAIN_CLONE                                                                                \
-    (CSIGNAL | CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_VFORK | CLONE_THREAD |    \
-     CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID |                   \
-     CLONE_CHILD_SETTID)
-#define CLEAR_SIGNAL_HANDLERS 0x100000000ULL
 
 #define IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 #define LOW_HALF(index) (offsetof(struct seccomp_data, args[index]) + (IS_BIG_ENDIAN ? 4 : 0))
@@ -74,18 +65,14 @@ static void decide_if_among(struct buf *code, const int *values, size_t count, u
 /* Runs `body` for the calls named, and then ends in `otherwise`. Empties `body`. */
 static void for_calls(struct buf *program, const char *names, struct buf *body, uint32_t otherwise)
 {
-    int numbers[UINT8_MAX];
-    size_t count = 0;
-    for (size_t length; (length = strcspn(names, " ")); names += length + !!names[length]) {
-        char name[32] = "";
-        memcpy(name, names, MIN_OF(length, sizeof name - 1));
-        numbers[count] = seccomp_syscall_resolve_name(name);
-        count += numbers[count] >= 0;
-    }
+    int numbers[SYSCALL_MOST_NAMED];
+    int count = syscall_numbers(names, numbers);
     decide(body, otherwise);
-    if_among(program, numbers, count, body->size / sizeof(struct sock_filter));
-    if (count)
+    /* Without their rule, these calls trap. */
+    if (count > 0) {
+        if_among(program, numbers, (size_t)count, body->size / sizeof(struct sock_filter));
         buf_append(program, body->data, body->size);
+    }
     body->size = 0;
 }
 
@@ -129,7 +116,7 @@ static void add_other_rules(struct buf *program, struct buf *body)
     for_calls(program, "prctl", body, SECCOMP_RET_USER_NOTIF);
 }
 
-void tracer_filter_build(const int *inherited, size_t count, struct buf *program)
+void tracer_build_filter(const int *inherited, size_t count, struct buf *program)
 {
     struct buf body = {0};
     load(program, offsetof(struct seccomp_data, arch));
@@ -147,9 +134,4 @@ void tracer_filter_build(const int *inherited, size_t count, struct buf *program
     for_calls(program, free_calls, &body, SECCOMP_RET_ALLOW);
     decide(program, SECCOMP_RET_USER_NOTIF);
     buf_free(&body);
-}
-
-bool tracer_is_plain_clone(uint64_t flags)
-{
-    return !(flags & ~(PLAIN_CLONE | CLEAR_SIGNAL_HANDLERS));
 }

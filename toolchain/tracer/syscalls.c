@@ -6,131 +6,114 @@
 #include <unistd.h>
 
 #include "toolchain/fs/elf.h"
-#include "toolchain/sandbox/syscall_table.h"
 #include "toolchain/tracer/state.h"
 
-#define NONE (-1)
+#define CLEAR_SIGNAL_HANDLERS 0x100000000ULL /* clone3's */
 
-/* Which arguments hold a path's directory and its text. */
-struct traced_path_arg {
-    int dir, path;
-};
-
-struct traced_call {
-    struct tracer *tracer;
-    int flags;
-    char path[LIMIT_PATH], second[LIMIT_PATH];
-};
-
-struct traced_syscall {
-    int number;
-    void (*record)(const struct traced_call *use);
-    struct traced_path_arg first;
-    int flags;                     /* the argument that holds them */
-    struct traced_path_arg second; /* if its path is not argument 0 */
-};
-
-static void look_nofollow(const struct traced_call *use)
+static void name_in_proc(const struct trap *trap, int fd, char out[48])
 {
-    record_access(use->tracer, use->path, ACCESS_LSTAT);
+    if (fd == AT_FDCWD)
+        text_format(out, 48, "/proc/%u/cwd", trap->call.pid);
+    else
+        text_format(out, 48, "/proc/%u/fd/%d", trap->call.pid, fd);
 }
 
-static void look(const struct traced_call *use)
+bool tracee_status(const struct trap *trap, int fd, struct stat *status)
 {
-    record_access(use->tracer, use->path,
-                  use->flags & AT_SYMLINK_NOFOLLOW ? ACCESS_LSTAT : ACCESS_STAT);
+    char link[48];
+    name_in_proc(trap, fd, link);
+    return !stat(link, status);
 }
 
-static void open_to_read(const struct traced_call *use)
+/* The absolute path of a descriptor or AT_FDCWD. */
+static bool tracee_dir(struct tracer *tracer, const struct trap *trap, int fd, char out[LIMIT_PATH])
 {
-    int flags = use->flags;
+    char link[48];
+    name_in_proc(trap, fd, link);
+    ssize_t length = readlink(link, out, LIMIT_PATH - 1);
+    out[length > 0 ? length : 0] = '\0';
+    if (out[0] == '/' && !text_ends_with(out, " (deleted)"))
+        return true;
+    mark_uncacheable(tracer->accesses, "it used a directory that has no path");
+    return false;
+}
+
+/* Reads a path argument, as the access log spells it. False if it is empty, or has made the run
+ * uncacheable. */
+static bool tracee_path(struct tracer *tracer, const struct trap *trap, struct path_arg *path)
+{
+    char dir[LIMIT_PATH], name[LIMIT_PATH], *out = path->text;
+    if (!path->address)
+        return false;
+    if (!trap_read_text(trap, path->address, out)) {
+        mark_uncacheable(tracer->accesses, "it passed a path that cannot be read");
+        return false;
+    }
+    if (!out[0] || out[0] == '/' || (path->dir_fd == AT_FDCWD && !tracer->has_moved))
+        return out[0];
+    if (!tracee_dir(tracer, trap, path->dir_fd, dir))
+        return false;
+    /* The watcher is still in the directory where the command started. */
+    if (getcwd(name, sizeof name) && !strcmp(name, dir))
+        return true;
+    tracer->accesses->left_its_dir = true;
+    text_copy(name, sizeof name, out);
+    if (text_format(out, LIMIT_PATH, "%s/%s", dir[1] ? dir : "", name))
+        return true;
+    mark_uncacheable(tracer->accesses, "it used a path that is too long");
+    return false;
+}
+
+static void update(struct tracer *tracer, const char *path)
+{
+    if (!record_access_is_written(tracer, path) && strcmp(path, "/dev/null") != 0)
+        mark_uncacheable(tracer->accesses, "it changes %s without making it afresh", path);
+}
+
+static void open_to_read(struct tracer *tracer, const char *path, int flags)
+{
     unsigned uses = flags & (O_PATH | O_DIRECTORY) ? ACCESS_STAT : ACCESS_READ;
-    if (!strcmp(use->path, use->tracer->library))
+    if (!strcmp(path, tracer->library))
         return;
     struct path_access *used =
-        record_access(use->tracer, use->path, uses | (flags & O_NOFOLLOW ? ACCESS_LSTAT : 0));
+        record_access(tracer, path, uses | (flags & O_NOFOLLOW ? ACCESS_LSTAT : 0));
     if (used && !used->stamp.error && flags & O_DIRECTORY)
-        VEC_PUSH(use->tracer->opened_dirs, used);
+        VEC_PUSH(tracer->opened_dirs, used);
 }
 
-static void create(const struct traced_call *use)
+/* An O_TMPFILE counts as a look at its directory: giving it a name makes the run uncacheable. */
+static void open_file(struct tracer *tracer, const char *path, int flags)
 {
-    record_access_write(use->tracer, use->path, ACCESS_WRITE, true);
-}
-
-static void update(const struct traced_call *use)
-{
-    if (!record_access_is_written(use->tracer, use->path) && strcmp(use->path, "/dev/null") != 0)
-        mark_uncacheable(use->tracer->accesses, "it changes %s without making it afresh",
-                         use->path);
-}
-
-/* An O_TMPFILE counts as a look at its directory: giving it a name would be a flaw. */
-static void open_file(const struct traced_call *use)
-{
-    int flags = use->flags;
     if (flags & (O_PATH | O_DIRECTORY) || !(flags & (O_ACCMODE | O_CREAT | O_TRUNC)))
-        open_to_read(use);
+        open_to_read(tracer, path, flags);
     else if (flags & O_CREAT && flags & O_EXCL)
-        record_access_write(use->tracer, use->path, ACCESS_WRITE | ACCESS_TEMP, false);
+        record_access_write(tracer, path, ACCESS_WRITE | ACCESS_TEMP, false);
     else if (flags & O_CREAT && flags & O_TRUNC)
-        create(use);
+        record_access_write(tracer, path, ACCESS_WRITE, true);
     else
-        update(use);
-}
-
-static void remove_file(const struct traced_call *use)
-{
-    if (use->flags & AT_REMOVEDIR)
-        mark_uncacheable(use->tracer->accesses, "it removes the directory %s", use->path);
-    record_access_write(use->tracer, use->path, ACCESS_WRITE, false);
-}
-
-static void rename_file(const struct traced_call *use)
-{
-    if (use->flags || !record_access_is_written(use->tracer, use->path))
-        mark_uncacheable(use->tracer->accesses, "it renames %s, which it did not make, or swaps it",
-                         use->path);
-    record_access_write(use->tracer, use->second, ACCESS_WRITE, false);
-}
-
-static void change_mode(const struct traced_call *use)
-{
-    if (!record_access_is_written(use->tracer, use->path))
-        mark_uncacheable(use->tracer->accesses, "it sets the mode of %s, which it did not make",
-                         use->path);
-}
-
-static void make_dir(const struct traced_call *use)
-{
-    mark_uncacheable(use->tracer->accesses, "it makes the directory %s", use->path);
-}
-
-static void make_link(const struct traced_call *use)
-{
-    mark_uncacheable(use->tracer->accesses, "it makes the link %s", use->path);
+        update(tracer, path);
 }
 
 /* The kernel opens a program's loader without a trap. */
-static void execute(const struct traced_call *use)
+static void execute(struct tracer *tracer, const char *path)
 {
-    struct access_log *accesses = use->tracer->accesses;
+    struct access_log *accesses = tracer->accesses;
     char loader[LIMIT_PATH];
     struct stat status;
-    if (record_access_is_written(use->tracer, use->path))
-        mark_uncacheable(accesses, "it runs %s, which it wrote", use->path);
-    if (!record_access(use->tracer, use->path, ACCESS_READ) || stat(use->path, &status) ||
-        !S_ISREG(status.st_mode) || access(use->path, X_OK))
+    if (record_access_is_written(tracer, path))
+        mark_uncacheable(accesses, "it runs %s, which it wrote", path);
+    if (!record_access(tracer, path, ACCESS_READ) || stat(path, &status) ||
+        !S_ISREG(status.st_mode) || access(path, X_OK))
         return;
-    int fd = open(use->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || status.st_mode & (S_ISUID | S_ISGID))
-        mark_uncacheable(accesses, "it runs %s, which is privileged or cannot be read", use->path);
+        mark_uncacheable(accesses, "it runs %s, which is privileged or cannot be read", path);
     else if (!elf_is_program(fd))
-        mark_uncacheable(accesses, "it runs the script %s", use->path);
+        mark_uncacheable(accesses, "it runs the script %s", path);
     else if (!elf_is_native(fd))
-        mark_uncacheable(accesses, "it runs %s, which is for another kind of processor", use->path);
+        mark_uncacheable(accesses, "it runs %s, which is for another kind of processor", path);
     else if (elf_interpreter(fd, loader))
-        record_access(use->tracer, loader, ACCESS_READ);
+        record_access(tracer, loader, ACCESS_READ);
     if (fd >= 0)
         close(fd);
 }
@@ -142,67 +125,56 @@ static void note_move(struct tracer *tracer)
         tracer->buffer->has_moved = true;
 }
 
-static void change_dir(const struct traced_call *use)
+/* False if it is none that the tracer understands. */
+static bool record_path_call(struct tracer *tracer, const struct trap *trap, struct path_call *call)
 {
-    look(use);
-    note_move(use->tracer);
-}
-
-static const struct traced_syscall path_calls[] = {
-    {SYS_openat, open_file, {0, 1}, 2, {0}},
-#ifdef SYS_newfstatat
-    {SYS_newfstatat, look, {0, 1}, 3, {0}},
-#endif
-#ifdef SYS_open /* the old forms, which newer architectures lack */
-    {SYS_readlink, look_nofollow, {NONE, 0}, NONE, {0}},
-    {SYS_access, look, {NONE, 0}, NONE, {0}},
-    {SYS_open, open_file, {NONE, 0}, 1, {0}},
-    {SYS_creat, create, {NONE, 0}, NONE, {0}},
-    {SYS_stat, look, {NONE, 0}, NONE, {0}},
-    {SYS_lstat, look_nofollow, {NONE, 0}, NONE, {0}},
-    {SYS_unlink, remove_file, {NONE, 0}, NONE, {0}},
-    {SYS_rename, rename_file, {NONE, 0}, NONE, {NONE, 1}},
-    {SYS_chmod, change_mode, {NONE, 0}, NONE, {0}},
-    {SYS_mkdir, make_dir, {NONE, 0}, NONE, {0}},
-    {SYS_link, make_link, {NONE, 1}, NONE, {0}},
-    {SYS_symlink, make_link, {NONE, 1}, NONE, {0}},
-#endif
-#ifdef SYS_renameat
-    {SYS_renameat, rename_file, {0, 1}, NONE, {2, 3}},
-#endif
-    {SYS_renameat2, rename_file, {0, 1}, 4, {2, 3}},
-    {SYS_readlinkat, look_nofollow, {0, 1}, NONE, {0}},
-    {SYS_statx, look, {0, 1}, 2, {0}},
-    {SYS_statfs, look, {NONE, 0}, NONE, {0}},
-    {SYS_faccessat, look, {0, 1}, NONE, {0}},
-    {SYS_faccessat2, look, {0, 1}, 3, {0}},
-    {SYS_execve, execute, {NONE, 0}, NONE, {0}},
-    {SYS_chdir, change_dir, {NONE, 0}, NONE, {0}},
-    {SYS_unlinkat, remove_file, {0, 1}, 2, {0}},
-    {SYS_truncate, update, {NONE, 0}, NONE, {0}},
-    {SYS_fchmodat, change_mode, {0, 1}, NONE, {0}},
-    {SYS_mkdirat, make_dir, {0, 1}, NONE, {0}},
-    {SYS_linkat, make_link, {2, 3}, NONE, {0}},
-    {SYS_symlinkat, make_link, {1, 2}, NONE, {0}},
-};
-
-static bool read_operand(struct tracer *tracer, const struct trap *trap,
-                         struct traced_path_arg operand, char out[LIMIT_PATH])
-{
-    const __u64 *args = trap->call.data.args;
-    int dir = operand.dir == NONE ? AT_FDCWD : (int)args[operand.dir];
-    return tracee_path(tracer, trap, dir, args[operand.path], out);
-}
-
-static void record_path_call(struct tracer *tracer, const struct trap *trap,
-                             const struct traced_syscall *call)
-{
-    struct traced_call use;
-    use.tracer = tracer;
-    use.flags = call->flags == NONE ? 0 : (int)trap->call.data.args[call->flags];
-    if (read_operand(tracer, trap, call->first, use.path) &&
-        (!call->second.path || read_operand(tracer, trap, call->second, use.second)))
-        call->record(&use);
+    struct access_log *accesses = tracer->accesses;
+    /* Of a hard link only the new name matters, and the old one may be empty. */
+    struct path_arg *arg = call->op == PATH_LINK ? &call->second : &call->first;
+    const char *path = arg->text;
+    if (call->op > PATH_LINK && call->op != PATH_STATFS)
+        return false;
+    if (!tracee_path(tracer, trap, arg))
+        return true;
+    switch (call->op) {
+    case PATH_OPEN:
+        open_file(tracer, path, call->flags);
+        break;
+    case PATH_EXEC:
+        execute(tracer, path);
+        break;
+    case PATH_TRUNCATE:
+        update(tracer, path);
+        break;
+    case PATH_UNLINK:
+        if (call->flags & AT_REMOVEDIR)
+            mark_uncacheable(accesses, "it removes the directory %s", path);
+        record_access_write(tracer, path, ACCESS_WRITE, false);
+        break;
+    case PATH_RENAME:
+        if (!tracee_path(tracer, trap, &call->second))
+            break;
+        if (call->flags || !record_access_is_written(tracer, path))
+            mark_uncacheable(accesses, "it renames %s, which it did not make, or swaps it", path);
+        record_access_write(tracer, call->second.text, ACCESS_WRITE, false);
+        break;
+    case PATH_CHMOD:
+        if (!record_access_is_written(tracer, path))
+            mark_uncacheable(accesses, "it sets the mode of %s, which it did not make", path);
+        break;
+    case PATH_MKDIR:
+        mark_uncacheable(accesses, "it makes the directory %s", path);
+        break;
+    case PATH_SYMLINK:
+    case PATH_LINK:
+        mark_uncacheable(accesses, "it makes the link %s", path);
+        break;
+    default: /* the rest only look */
+        record_access(tracer, path, arg->follow ? ACCESS_STAT : ACCESS_LSTAT);
+        if (call->op == PATH_CHDIR)
+            note_move(tracer);
+    }
+    return true;
 }
 
 static void list_dir(struct tracer *tracer, const struct trap *trap, int fd)
@@ -231,9 +203,10 @@ static bool record_other_call(struct tracer *tracer, const struct trap *trap)
     uint64_t first = trap->call.data.args[0], flags;
     switch (trap->call.data.nr) {
     case SYS_clone:
-        return tracer_is_plain_clone(first);
+        return !(first & ~(SYSCALL_PLAIN_CLONE | CLEAR_SIGNAL_HANDLERS));
     case SYS_clone3:
-        return tracee_read(trap, first, &flags, sizeof flags) && tracer_is_plain_clone(flags);
+        return trap_read(trap, first, &flags, sizeof flags) &&
+               !(flags & ~(SYSCALL_PLAIN_CLONE | CLEAR_SIGNAL_HANDLERS));
     case SYS_getdents64:
         list_dir(tracer, trap, (int)first);
         return true;
@@ -250,7 +223,7 @@ static bool record_other_call(struct tracer *tracer, const struct trap *trap)
 
 void syscalls_record(struct tracer *tracer, struct trap *trap)
 {
-    char name[64];
+    struct path_call call;
     if (trap->call.data.arch != seccomp_arch_native()) {
         mark_uncacheable(tracer->accesses,
                          "it makes the system calls of another kind of processor");
@@ -258,14 +231,9 @@ void syscalls_record(struct tracer *tracer, struct trap *trap)
     }
     if (access_buffer_answer(tracer, trap))
         return;
-    for (const struct traced_syscall *call = path_calls; call < path_calls + COUNT_OF(path_calls);
-         call++)
-        if (call->number == trap->call.data.nr) {
-            record_path_call(tracer, trap, call);
-            return;
-        }
-    if (record_other_call(tracer, trap))
-        return;
-    filter_name_call(trap->call.data.nr, name, sizeof name);
-    mark_uncacheable(tracer->accesses, "it used the system call %s", name);
+    bool is_known = syscall_decode_path(trap, &call) ? record_path_call(tracer, trap, &call)
+                                                     : record_other_call(tracer, trap);
+    if (!is_known)
+        mark_uncacheable(tracer->accesses, "it used the system call %s",
+                         syscall_name(trap->call.data.nr));
 }

@@ -1,24 +1,16 @@
 #include "toolchain/tracer/tracer.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "toolchain/sandbox/syscall_table.h"
 #include "toolchain/tracer/state.h"
 
 /* A thread lets go of the filter a moment after its process can be reaped. */
 #define LAST_THREAD_MS 20
-
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
 
 static int close_between(unsigned first, unsigned last)
 {
@@ -48,7 +40,7 @@ int tracer_open(struct tracer *tracer, const char *program, struct access_log *a
         (struct tracer){.accesses = accesses, .streams = {NULL, out, errors}, .library_fd = -1};
     if (check_possible(program, err) || descriptors_list(tracer, err))
         return -1;
-    tracer_filter_build(tracer->inherited, tracer->inherited_count, &tracer->filter);
+    tracer_build_filter(tracer->inherited, tracer->inherited_count, &tracer->filter);
     access_buffer_open(tracer);
     tracer->preloads_first = access_buffer_suits(tracer, program);
     return 0;
@@ -58,43 +50,27 @@ int tracer_enter(const struct tracer *tracer, struct err *err)
 {
     if (tracer->preloads_first)
         setenv("LD_PRELOAD", tracer->library, 1);
-    int listener =
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? -1 : filter_install(buf_span(&tracer->filter));
+    int listener = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+                       ? -1
+                       : trap_install_filter(buf_span(&tracer->filter));
     return listener < 0 ? err_system(err, "cannot install a seccomp filter with notification")
                         : listener;
 }
 
 void tracer_begin(int listener)
 {
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-}
-
-static bool receive(int listener, struct trap *trap)
-{
-    *trap = (struct trap){.reply.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &trap->call))
-        return false;
-    trap->reply.id = trap->call.id;
-    return true;
-}
-
-static bool answer(int listener, struct trap *trap)
-{
-    while (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &trap->reply))
-        if (errno != EINTR)
-            return false;
-    return true;
+    trap_wake_on_same_core(listener);
 }
 
 void tracer_serve(struct tracer *tracer, int listener)
 {
     struct trap trap;
-    if (!receive(listener, &trap))
+    if (!trap_receive(listener, &trap))
         return;
     access_buffer_drain(tracer);
     if (!tracer->accesses->uncacheable[0])
         syscalls_record(tracer, &trap);
-    if (!answer(listener, &trap))
+    if (!trap_send_reply(&trap))
         mark_uncacheable(tracer->accesses, "a signal interrupted it");
 }
 
@@ -109,8 +85,9 @@ static _Noreturn void serve_stragglers(int listener)
     if (!chdir("/"))
         prctl(PR_SET_NAME, "mesh-watch");
     while (!(waiting.revents & (POLLHUP | POLLNVAL)))
-        if (poll(&waiting, 1, -1) > 0 && waiting.revents & POLLIN && receive(waiting.fd, &trap))
-            answer(waiting.fd, &trap);
+        if (poll(&waiting, 1, -1) > 0 && waiting.revents & POLLIN &&
+            trap_receive(waiting.fd, &trap))
+            trap_send_reply(&trap);
     _exit(0);
 }
 
