@@ -1,29 +1,37 @@
-"""The cases in tests/dropin, on a lender that has neither the files nor a compiler.
-
-Each runs twice, so the second run meets the cache.
-"""
+"""The cases in tests/dropin, in each of its modes. The lender has neither the files nor a compiler."""
 
 from pathlib import Path
 
 import pytest
+from requirements import missing
 
 USES_CACHE = True
 SUITE = Path(__file__).parents[1] / "dropin"
+# It takes gcc 14, and Debian 12 has none.
+MAY_BE_SKIPPED = ["modules-gcc-scan"]
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def origin(module_room):
+def meshes(module_room):
+    """For each mode, the origin and then its peers."""
     origin, lender = module_room.mesh(0, 2)
     lender.hide_compilers()
     assert lender.run("gcc --version", check=False).returncode != 0
-    origin.copy_in(SUITE, "dropin")
-    return origin
+    alone = module_room.pc()
+    alone.up("--private", "--slots", 2)
+    for pc in origin, alone:
+        pc.copy_in(SUITE, "dropin")
+    return {"remote": [origin, lender], "traced": [alone], "reproducible": [origin, lender]}
 
 
 @pytest.mark.parametrize("case", sorted(path.stem for path in SUITE.glob("cases/*.sh")))
-def test_same_result_as_the_plain_compiler(origin, case):
-    report = origin.run(f"dropin/run --require-remote --only {case} -- mesh", timeout=120).stdout
+@pytest.mark.parametrize("mode", ["remote", "traced", "reproducible"])
+def test_same_result_as_the_plain_compiler(meshes, mode, case):
+    for pc in meshes[mode]:
+        pc.run("mesh cache clear")
+    job = meshes[mode][0].run(f"dropin/run --expect {mode} --only {case} -- mesh", check=False, timeout=120)
+    report = job.stdout + job.stderr
     if report.startswith("SKIP"):
-        pytest.skip(report.splitlines()[1].strip())
-    assert report.startswith(f"PASS {case}\n")
+        (pytest.skip if case in MAY_BE_SKIPPED else missing)(report.splitlines()[1].strip())
+    assert report.startswith(f"PASS {case}\n"), report

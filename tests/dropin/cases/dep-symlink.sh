@@ -1,5 +1,6 @@
 # The dependency file is a symlink to another file.
 # remote: 2
+# cached: 0 (the old output is in the way)
 # needs: clang
 echo 'int a;' >a.c
 echo old >real.d

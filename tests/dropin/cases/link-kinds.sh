@@ -1,5 +1,6 @@
 # Programs, shared libraries, static programs and partial links, with their modes.
 # remote: 5
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

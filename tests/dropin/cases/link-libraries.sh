@@ -1,5 +1,6 @@
 # Archives, thin archives, -L and -l, and the search for what a shared library needs.
 # remote: 5
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

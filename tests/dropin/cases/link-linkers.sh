@@ -1,6 +1,7 @@
 # gold and clang link on a peer, over an old output too.
 # needs: clang ld.gold
 # remote: 4
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

@@ -1,6 +1,7 @@
 # lld renames its output into place, and does the LTO of clang by itself.
 # needs: clang ld.lld
 # remote: 3
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

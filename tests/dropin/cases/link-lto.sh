@@ -1,6 +1,7 @@
 # LTO gives the same program and messages serially, with its own make, and under a jobserver.
 # needs: make
 # remote: 4
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

@@ -1,5 +1,6 @@
 # An old output that is running, hard-linked or empty is treated as the linker treats it.
 # remote: 2
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

@@ -1,5 +1,6 @@
 # Linker scripts and response files are read; maps and dependency files come back.
 # remote: 3
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

@@ -1,5 +1,6 @@
 # One command compiles and links, with the side files that it asks for.
 # remote: 3
+# cached: 0 (links are not cached)
 export MESH_LINK=remote
 echo 'int zero(void) { return 0; }' >zero.c
 echo 'int zero(void); int main(void) { return zero(); }' >main.c

@@ -1,5 +1,6 @@
 # clang 16 and later write the module beside the object, and CMake scans for it first.
 # remote: 3
+# cached: 0 (a module holds the time)
 printf 'export module shape;\nexport int sides() { return 3; }\n' >shape.cppm
 printf 'import shape;\nint count = sides();\n' >user.cc
 for version in '' $(seq -f -%g 30 -1 16) none; do

@@ -1,5 +1,6 @@
 # gcc modules and header units, in gcm.cache or where a mapper says. Each holds the time: removed.
 # remote: 6
+# cached: 0 (a module holds the time)
 cxx='g++ -std=c++20 -fmodules-ts'
 echo 'enum { corners = 4 };' >unit.h
 echo 'import shape; import "unit.h"; int count = sides + int(corners);' | sed 's/; /;\n/g' >user.cc

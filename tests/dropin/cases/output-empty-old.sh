@@ -1,5 +1,6 @@
 # An empty old object keeps its mode and its second name.
 # remote: 2
+# cached: 0 (the old output is in the way)
 # needs: clang
 echo 'int a;' >a.c
 for cc in gcc clang; do

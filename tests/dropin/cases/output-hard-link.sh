@@ -1,5 +1,6 @@
 # An old object with a second name is replaced or overwritten as the compiler does it.
 # remote: 2
+# cached: 0 (the old output is in the way)
 # needs: clang
 echo 'int a;' >a.c
 for cc in gcc clang; do

@@ -1,6 +1,7 @@
 # Precompiled headers that a peer made are valid on the origin. Their bytes vary, so they are removed.
 # needs: clang
 # remote: 4
+# cached: 0 (a precompiled header differs each time)
 mkdir include
 printf '#include <stddef.h>\nenum { SLOTS = sizeof(size_t) };\n' >include/common.h
 echo 'int slots = SLOTS;' >a.c

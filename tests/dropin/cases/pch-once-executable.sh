@@ -1,5 +1,6 @@
 # A precompiled header's input is included again.
 # remote: 1
+# cached: 0 (a precompiled header differs each time)
 mkdir sub
 printf '#pragma once\n#ifdef SEEN\nint twice = 1;\n#endif\n#define SEEN\n' >b.h
 chmod +x b.h
