@@ -1,5 +1,6 @@
 """The demo, on an emulated PC, and the layer check."""
 
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -27,9 +28,11 @@ def demo_pc(pc):
 
 def test_the_demo_builds_a_project_beside_a_real_node(demo_pc):
     demo_pc.up()
-    report = demo_pc.run("mesh/scripts/demo app make").stdout.split("Who compiled what")[1]
-    assert any("lender-" in line and "hello.c" in line for line in report.splitlines())
-    assert " hello (links" in report
+    report = demo_pc.run("mesh/scripts/demo app make").stdout.split("Who ran what\n")[1]
+    assert re.fullmatch(r"WHERE +COMMANDS +SECONDS +SLOWEST\n"
+                        r"lender-[12] +1 +\d+\.\d +hello\.c\n"
+                        r"origin +1 +\d+\.\d +hello\n"
+                        r"The nodes have stopped\.\n", report), report
     assert demo_pc.run("app/hello").stdout == "hello\n"
     assert demo_pc.status()["peers"] == []
 
