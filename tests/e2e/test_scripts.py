@@ -48,16 +48,37 @@ def test_the_demo_stops_on_ctrl_c(demo_pc):
     assert demo.wait(check=False).returncode == 130
 
 
-@pytest.mark.parametrize("layer, include, is_allowed", [
+def check_layers(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text + "\n")
+    return subprocess.run([SCRIPTS / "check-layers", root], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("directory, include, is_allowed", [
     ("node", '"base/err.h"', True),
+    ("node/origin", '"node/origin/state.h"', True),
     ("base", '"node/daemon/work.h"', False),
     ("sched", '"gossip/member.h"', False),
     ("gossip", "<time.h>", False),
     ("crypto", '"crypto/../node/daemon/work.h"', False),
+    ("node/origin", '"node/main.h"', False),
 ])
-def test_the_layer_check(tmp_path, layer, include, is_allowed):
-    (tmp_path / layer).mkdir()
-    (tmp_path / layer / "a.c").write_text(f"#include {include}\n")
-    check = subprocess.run([SCRIPTS / "check-layers", tmp_path], capture_output=True, text=True)
+def test_the_layer_check(tmp_path, directory, include, is_allowed):
+    check = check_layers(tmp_path, {f"{directory}/a.c": f"#include {include}"})
     assert (check.returncode == 0) == is_allowed
-    assert (f"{layer}/a.c:1" in check.stderr) != is_allowed
+    assert (f"{directory}/a.c:1" in check.stderr) != is_allowed
+
+
+@pytest.mark.parametrize("files, complaint", [
+    ({"node/origin/a.c": '#include "node/stats/b.h"', "node/stats/b.h": '#include "node/origin/a.h"'},
+     "node/stats/ does not stand on node/origin/"),
+    ({"toolchain/fs/a.c": '#include "toolchain/cas/b.h"', "toolchain/cas/b.h": '#include "toolchain/fs/a.h"'},
+     "toolchain/fs/ does not stand on toolchain/cas/"),
+    ({"node/new/a.c": ""}, "give node/new/ its place"),
+    ({"base/a.c": "struct entry {", "node/io/b.c": "enum entry {"}, "entry is also defined at base/a.c:1"),
+    ({"base/a.c": "struct ping {", "node/io/b.h": "MESSAGE(ping, 1,"}, "ping is also defined at base/a.c:1"),
+])
+def test_the_layer_check_finds_cycles_and_tags_defined_twice(tmp_path, files, complaint):
+    check = check_layers(tmp_path, files)
+    assert check.returncode == 1 and complaint in check.stderr
