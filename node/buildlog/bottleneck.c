@@ -65,12 +65,12 @@ static double growth(uint64_t from, uint64_t to, uint64_t whole_from, uint64_t w
 
 static void apply_samples(const struct bottleneck_context *context, struct time_slice *slices)
 {
-    const struct load_sample *samples = context->build->samples.items;
+    const struct buildlog_sample *samples = context->build->samples.items;
     size_t count = context->build->samples.count;
     for (size_t i = 0, next = count > 1; count && i < BOTTLENECK_SLICES; i++) {
         while (next + 1 < count && (double)samples[next].at < ((double)i + 0.5) * context->width)
             next++;
-        const struct load_sample *to = &samples[next], *from = next ? to - 1 : to;
+        const struct buildlog_sample *to = &samples[next], *from = next ? to - 1 : to;
         slices[i].cores = (double)MAX_OF(from->cores, 1);
         slices[i].node_load = growth(from->node_us, to->node_us, from->at, to->at);
         slices[i].pc_load = growth(from->pc_busy, to->pc_busy, from->pc_total, to->pc_total);
@@ -235,15 +235,16 @@ void bottleneck_find(const struct logged_build *build, struct bottleneck *out)
     buf_free(&text);
 }
 
-void bottleneck_write_json(const struct bottleneck *bottleneck, struct buf *out)
+json_t *bottleneck_json(const struct bottleneck *bottleneck)
 {
-    buf_printf(out, "{\"by\": \"%s\", \"phrase\": \"%s\", \"evidence\": ",
-               limiter_names[bottleneck->limiter], limiter_phrases[bottleneck->limiter]);
-    text_append_json(out, bottleneck->evidence);
-    buf_printf(out, ", \"remedy\": ");
-    text_append_json(out, bottleneck->remedy);
+    json_t *json = json_object();
+    json_put_text(json, "by", limiter_names[bottleneck->limiter]);
+    json_put_text(json, "phrase", limiter_phrases[bottleneck->limiter]);
+    json_put_text(json, "evidence", bottleneck->evidence);
+    json_put_text(json, "remedy", bottleneck->remedy);
+    json_t *shares = json_put(json, "shares", json_object());
     for (size_t i = 0; i < LIMITER_COUNT; i++)
-        buf_printf(out, "%s\"%s\": %.3f", i ? ", " : ", \"shares\": {", limiter_names[i],
-                   bottleneck->shares[i]);
-    buf_printf(out, "}}");
+        json_put_real(shares, limiter_names[i], bottleneck->shares[i]);
+    return json;
 }
+

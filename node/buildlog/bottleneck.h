@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/buildlog/reader.h"
+#include "base/json.h"
 
 #define BOTTLENECK_SLICES 200
 
@@ -33,5 +34,4 @@ struct bottleneck {
 extern const char *const limiter_names[LIMITER_COUNT], *const limiter_phrases[LIMITER_COUNT];
 
 void bottleneck_find(const struct logged_build *build, struct bottleneck *out);
-/* Appends it as a JSON object. */
-void bottleneck_write_json(const struct bottleneck *bottleneck, struct buf *out);
+json_t *bottleneck_json(const struct bottleneck *bottleneck);

@@ -1,9 +1,7 @@
 #include "node/buildlog/chrome_trace.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/str.h"
 #include "node/buildlog/bottleneck.h"
 #include "node/buildlog/messages.h"
 
@@ -26,82 +24,85 @@ static size_t thread_of(const struct logged_build *build, size_t group, size_t t
     return (track + 1) * build->groups.count + group + 1;
 }
 
+static json_t *new_event(const char *type, const char *name, size_t group, size_t thread, uint64_t at)
+{
+    json_t *event = json_object();
+    json_put_text(event, "ph", type);
+    json_put_text(event, "name", name);
+    json_put_uint(event, "pid", group + 1);
+    json_put_uint(event, "tid", thread);
+    json_put_uint(event, "ts", at);
+    return event;
+}
+
+/* Events are written one by one: a tree of them all would take ten times the memory. */
+static void write_event(json_t *event, json_t *args, struct buf *out)
+{
+    json_put(event, "args", args);
+    if (out->data[out->size - 1] != '[')
+        buf_append(out, ",", 1);
+    json_finish(event, out);
+}
+
+static void put_unless_empty(json_t *object, const char *key, const char *text)
+{
+    if (text[0])
+        json_put_text(object, key, text);
+}
+
 static void write_names(const struct logged_build *build, size_t index, struct buf *out)
 {
     const struct track_group *group = &build->groups.items[index];
-    size_t rank = index == GROUP_QUEUE ? build->groups.count : index;
-    buf_printf(out,
-               "%s{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%zu,\"tid\":%zu,\"ts\":0,"
-               "\"args\":{\"name\":",
-               index ? ",\n" : "", index + 1, index + 1);
-    text_append_json(out, group->name);
-    buf_printf(out,
-               "}},\n{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":%zu,\"tid\":%zu,"
-               "\"ts\":0,\"args\":{\"sort_index\":%zu}}",
-               index + 1, index + 1, rank);
+    json_t *args = json_object();
+    json_put_text(args, "name", group->name);
+    write_event(new_event("M", "process_name", index, index + 1, 0), args, out);
+    args = json_object();
+    json_put_uint(args, "sort_index", index == GROUP_QUEUE ? build->groups.count : index);
+    write_event(new_event("M", "process_sort_index", index, index + 1, 0), args, out);
     for (size_t track = 0; track < group->tracks; track++) {
         char name[LIMIT_NAME + 32];
-        text_format(name, sizeof name, "%s %s%zu", group->name,
-                    index >= GROUP_ORIGIN ? "core " : "", track + 1);
-        buf_printf(out,
-                   ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%zu,\"tid\":%zu,\"ts\":0,"
-                   "\"args\":{\"name\":",
-                   index + 1, thread_of(build, index, track));
-        text_append_json(out, name);
-        buf_printf(out, "}}");
+        text_format(name, sizeof name, "%s %s%zu", group->name, index >= GROUP_ORIGIN ? "core " : "", track + 1);
+        args = json_object();
+        json_put_text(args, "name", name);
+        write_event(new_event("M", "thread_name", index, thread_of(build, index, track), 0), args, out);
     }
 }
 
-static void write_argument(struct buf *out, const char *key, const char *value)
-{
-    if (!value[0])
-        return;
-    buf_printf(out, ",\"%s\":", key);
-    text_append_json(out, value);
-}
-
-static void write_span(const struct logged_build *build, const struct task_span *span,
-                       struct buf *out)
+static void write_span(const struct logged_build *build, const struct task_span *span, struct buf *out)
 {
     const struct logged_task *task = &build->tasks.items[span->task];
     const char *phase = phase_names[span->phase];
     char text[BUILDLOG_TEXT_SIZE];
-    if (span->phase == PHASE_RUNNING)
-        text_copy(text, sizeof text, task->name);
-    else
-        text_format(text, sizeof text, "%s: %s",
-                    span->phase == PHASE_WASTED ? buildlog_attempt_name(span->ending) : phase,
-                    task->name);
-    buf_printf(out, ",\n{\"ph\":\"X\",\"cat\":\"%s\",\"name\":", phase);
-    text_append_json(out, text);
-    buf_printf(out,
-               ",\"pid\":%zu,\"tid\":%zu,\"ts\":%" PRIu64 ",\"dur\":%" PRIu64
-               ",\"args\":{\"task\":%zu",
-               span->group + 1, thread_of(build, span->group, span->track), span->start,
-               span->end - span->start, span->task);
+    text_format(text, sizeof text, "%s: %s",
+                span->phase == PHASE_WASTED ? buildlog_attempt_name(span->ending) : phase, task->name);
+    json_t *event = new_event("X", span->phase == PHASE_RUNNING ? task->name : text, span->group,
+                              thread_of(build, span->group, span->track), span->start);
+    json_put_text(event, "cat", phase);
+    json_put_uint(event, "dur", span->end - span->start);
+    json_t *args = json_object();
+    json_put_uint(args, "task", span->task);
     if (span->phase == PHASE_RUNNING || span->phase == PHASE_CACHED) {
-        write_argument(out, "file", task->name);
-        write_argument(out, "where", buildlog_where_name(task->site));
-        write_argument(out, "node", task->node);
-        write_argument(out, "reason", task->site == SITE_LOCAL ? task->reason : "");
-        write_argument(out, "cache", buildlog_miss_text(task, text));
+        put_unless_empty(args, "file", task->name);
+        put_unless_empty(args, "where", where_name(task->where));
+        put_unless_empty(args, "node", task->node);
+        put_unless_empty(args, "reason", task->where == WHERE_LOCAL ? task->reason : "");
+        put_unless_empty(args, "cache", buildlog_miss_text(task, text));
     }
     if (span->phase == PHASE_RUNNING && span->cpu_ms)
-        buf_printf(out, ",\"cpu_ms\":%" PRIu32, span->cpu_ms);
-    buf_printf(out, "}}");
+        json_put_uint(args, "cpu_ms", span->cpu_ms);
+    write_event(event, args, out);
 }
 
 static void write_counters(const struct time_slice *slice, uint64_t at, struct buf *out)
 {
-    static const char start[] = ",\n{\"ph\":\"C\",\"pid\":3,\"tid\":3,\"ts\":";
-    buf_printf(out,
-               "%s%" PRIu64 ",\"name\":\"cores\",\"args\":{\"running\":%.2f,\"transferring\":%.2f,"
-               "\"offered\":%.0f}}",
-               start, at, slice->tasks[PHASE_RUNNING],
-               slice->tasks[PHASE_FETCHING] + slice->tasks[PHASE_RETURNING], slice->cores);
-    buf_printf(out,
-               "%s%" PRIu64 ",\"name\":\"origin CPU %%\",\"args\":{\"PC\":%.0f,\"node\":%.0f}}",
-               start, at, 100 * slice->pc_load, 100 * slice->node_load);
+    json_t *cores = json_object(), *load = json_object();
+    json_put_real(cores, "running", slice->tasks[PHASE_RUNNING]);
+    json_put_real(cores, "transferring", slice->tasks[PHASE_FETCHING] + slice->tasks[PHASE_RETURNING]);
+    json_put_uint(cores, "offered", (uint64_t)slice->cores);
+    write_event(new_event("C", "cores", GROUP_ORIGIN, GROUP_ORIGIN + 1, at), cores, out);
+    json_put_real(load, "PC", 100 * slice->pc_load);
+    json_put_real(load, "node", 100 * slice->node_load);
+    write_event(new_event("C", "origin CPU %", GROUP_ORIGIN, GROUP_ORIGIN + 1, at), load, out);
 }
 
 void chrome_trace_write_json(const struct logged_build *build, struct buf *out)
@@ -109,20 +110,21 @@ void chrome_trace_write_json(const struct logged_build *build, struct buf *out)
     struct bottleneck bottleneck;
     char summary[BUILDLOG_TEXT_SIZE];
     bottleneck_find(build, &bottleneck);
-    buf_printf(out, "{\"traceEvents\": [\n");
+    buf_printf(out, "{\"traceEvents\": [");
     for (size_t i = 0; i < build->groups.count; i++)
         write_names(build, i, out);
     for (size_t i = 0; i < build->spans.count; i++)
         write_span(build, &build->spans.items[i], out);
     for (size_t i = 0; i < BOTTLENECK_SLICES; i++)
         write_counters(&bottleneck.slices[i], build->length * i / BOTTLENECK_SLICES, out);
-    buf_printf(out, "\n], \"displayTimeUnit\": \"ms\", \"otherData\": {\"length_us\": %" PRIu64,
-               build->length);
-    write_argument(out, "summary", buildlog_summary(build, summary));
-    write_argument(out, "folder", build->dir);
-    buf_printf(out, ",\"limit\": ");
-    bottleneck_write_json(&bottleneck, out);
-    buf_printf(out, "}}\n");
+    json_t *other = json_object();
+    json_put_uint(other, "length_us", build->length);
+    json_put_text(other, "summary", buildlog_summary(build, summary));
+    put_unless_empty(other, "folder", build->dir);
+    json_put(other, "limit", bottleneck_json(&bottleneck));
+    buf_printf(out, "], \"displayTimeUnit\": \"ms\", \"otherData\": ");
+    json_finish(other, out);
+    buf_printf(out, "}\n");
 }
 
 void chrome_trace_write_page(const struct logged_build *build, struct buf *out)
@@ -132,15 +134,9 @@ void chrome_trace_write_page(const struct logged_build *build, struct buf *out)
     chrome_trace_write_json(build, &json);
     buf_append(out, trace_page, (size_t)(mark - trace_page));
     /* Only "<" can end a script element, and in JSON it occurs only within strings. */
-    for (const char *at = buf_text(&json); *at;) {
-        size_t length = strcspn(at, "<");
-        buf_append(out, at, length);
-        at += length;
-        if (*at) {
-            buf_printf(out, "\\u003c");
-            at++;
-        }
-    }
-    buf_printf(out, "%s", mark + strlen(PAGE_MARK));
+    const char *at = buf_text(&json);
+    for (const char *bracket; (bracket = strchr(at, '<')); at = bracket + 1)
+        buf_printf(out, "%.*s\\u003c", (int)(bracket - at), at);
+    buf_printf(out, "%s%s", at, mark + strlen(PAGE_MARK));
     buf_free(&json);
 }

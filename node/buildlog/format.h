@@ -1,6 +1,8 @@
-/* The record of the last build, as it is stored: frames that each hold one message. Times are
+/* The log of the last build, as it is stored: frames that each hold one message. Times are
  * microseconds since the build began, by the origin's clock. docs/protocol.md has the format. */
 #pragma once
+
+#include "node/stats/task_event.h"
 
 /* Version 1 lacks "reason_code" and "asked", and is read all the same. */
 #define BUILDLOG_VERSION 2
@@ -17,15 +19,7 @@ enum buildlog_message {
     BUILDLOG_FULL,
 };
 
-enum site {
-    SITE_NOWHERE, /* it was cancelled */
-    SITE_LOCAL,
-    SITE_PEER,
-    SITE_CACHE,
-    SITE_COUNT,
-};
-
-/* How one run of a task ended. */
+/* How one attempt to run a task ended. */
 enum attempt_result {
     ATTEMPT_USED,
     ATTEMPT_LOST_RACE,
@@ -54,3 +48,19 @@ enum miss_reason {
     MISS_GONE,
     MISS_COUNT,
 };
+
+MESSAGE(buildlog_header, BUILDLOG_BUILD, (uint64_t, v), (uint64_t, date), (struct span, node),
+        (uint32_t, cpus), (struct span, folder));
+/* The last three only grow: the node's CPU time, and the PC's busy and total ticks. */
+MESSAGE(buildlog_sample, BUILDLOG_SAMPLE, (uint64_t, at), (uint32_t, cores), (uint64_t, node_us),
+        (uint64_t, pc_busy), (uint64_t, pc_total));
+/* `site` is one more than its `enum where`, modulo WHERE_COUNT. `travels` tells that it could have
+ * run remotely. `asked` is when the build asked for it, if it was started ahead. */
+MESSAGE(buildlog_record, BUILDLOG_TASK, (struct span, path), (uint64_t, start), (uint64_t, end),
+        (uint64_t, asked, .is_optional = true), (uint64_t, site), (uint64_t, miss), (bool, travels),
+        (struct span, node), (uint64_t, reason_code), (struct span, reason), (struct span, detail),
+        (struct span, uncached), (const wire_value *, runs));
+/* One of its `runs`; a local one has no `node`. The last three are the lender's figures. */
+RECORD(buildlog_attempt, (__typeof__(char[LIMIT_NAME]), node, .is_optional = true, .is_printable = true),
+       (uint64_t, start), (uint64_t, end), (enum attempt_result, fate, .max = ATTEMPT_CANCELLED),
+       (uint64_t, fetch), (uint64_t, wall), (uint32_t, cpu_ms));

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/path.h"
-#include "node/preload/program_names.h"
+#include "base/word_list.h"
 #include "toolchain/fs/path_iter.h"
 
 #define MOST_NAMED 3
@@ -11,17 +11,17 @@
 /* A line of the list is this, a path and a NUL. */
 struct input_state {
     uint8_t kind;
-    uint8_t print[4]; /* of a file's content or a link's target; zero if it is not known */
+    uint8_t digest[4]; /* of a file's content or a symlink's target; zero if it is not known */
 };
 
 static struct input_state state_of(const struct cached_path *item)
 {
     struct input_state state = {.kind = item ? (uint8_t)item->kind : FACT_ABSENT};
     if (state.kind == FACT_FILE && item->is_hashed)
-        memcpy(state.print, item->hash.bytes, sizeof state.print);
+        memcpy(state.digest, item->hash.bytes, sizeof state.digest);
     if (state.kind == FACT_SYMLINK) {
         struct hash target = hash_bytes(span_of_text(item->target));
-        memcpy(state.print, target.bytes, sizeof state.print);
+        memcpy(state.digest, target.bytes, sizeof state.digest);
     }
     return state;
 }
@@ -44,19 +44,13 @@ void input_diff_list(const struct observations *observed, const struct file_cach
         add(out, state_of(NULL), observed->absent.items[i]);
 }
 
-/* NULL if a directory on the way is missing. */
-static struct cached_path *look(struct file_cache *file_cache, const char *path)
+static struct cached_path *step(void *file_cache, struct cached_path *dir,
+                                const struct path_iter *iter)
 {
-    struct path_iter iter;
-    struct cached_path *at = file_cache->root;
-    for (path_iter_start(&iter, path); at && path_iter_next(&iter);) {
-        if (at->kind != FACT_DIR)
-            file_cache_refresh(file_cache, at);
-        at = at->kind == FACT_DIR ? file_cache_child(file_cache, at, iter.name) : NULL;
-    }
-    if (at)
-        file_cache_refresh(file_cache, at);
-    return at;
+    struct cached_path *item = file_cache_child(file_cache, dir, iter->name);
+    if (item && (item->kind != FACT_DIR || iter->is_last))
+        file_cache_refresh(file_cache, item);
+    return item;
 }
 
 /* A lender looks at these before it writes them. */
@@ -66,19 +60,23 @@ static bool is_output(const struct plan *plan, const char *path)
     for (size_t i = 0; i < plan->outputs.count; i++)
         if (!strcmp(name, path_name(plan->outputs.items[i])))
             return true;
-    return dot && name_is_among(dot + 1, strlen(dot + 1), "o d su ci dwo gcno tmp");
+    return dot && word_is_in(dot + 1, "o d su ci dwo gcno tmp");
 }
 
 static enum miss_reason compare(struct input_state before, const char *path,
                                 struct file_cache *file_cache)
 {
-    struct cached_path *item = look(file_cache, path);
-    bool has_print = memcmp(before.print, (uint8_t[sizeof before.print]){0}, sizeof before.print);
-    if (item && item->kind == FACT_FILE && has_print)
+    struct file_cache_walk walk = {.step = step, .context = file_cache};
+    struct cached_path *item = file_cache_walk(file_cache, file_cache->root, path, &walk);
+    if (walk.error)
+        item = NULL;
+    bool has_digest =
+        memcmp(before.digest, (uint8_t[sizeof before.digest]){0}, sizeof before.digest);
+    if (item && item->kind == FACT_FILE && has_digest)
         file_cache_hash(file_cache, item);
     struct input_state now = state_of(item);
     if (now.kind == before.kind)
-        return has_print && memcmp(&now, &before, sizeof now) != 0 ? MISS_CHANGED : MISS_NONE;
+        return has_digest && memcmp(&now, &before, sizeof now) != 0 ? MISS_CHANGED : MISS_NONE;
     if (before.kind == FACT_ABSENT)
         return MISS_APPEARED;
     return now.kind == FACT_ABSENT ? MISS_VANISHED : MISS_CHANGED;

@@ -38,12 +38,6 @@ static const struct {
                    "terminal."},
 };
 
-const char *buildlog_where_name(enum site site)
-{
-    static const char *const names[SITE_COUNT] = {"cancelled", "local", "remote", "cache"};
-    return names[site];
-}
-
 const char *buildlog_attempt_name(enum attempt_result ending)
 {
     static const char *const names[ATTEMPT_COUNT] = {"used",      "lost a race",     "handed back",
@@ -53,19 +47,19 @@ const char *buildlog_attempt_name(enum attempt_result ending)
 
 const char *buildlog_summary(const struct logged_build *build, char out[BUILDLOG_TEXT_SIZE])
 {
-    size_t counts[SITE_COUNT] = {0};
+    size_t counts[WHERE_COUNT] = {0};
     char date[32] = "", cancelled[48] = "";
     struct tm parts;
     for (size_t i = 0; i < build->tasks.count; i++)
-        counts[build->tasks.items[i].site]++;
+        counts[build->tasks.items[i].where]++;
     if (localtime_r(&(time_t){(time_t)build->date}, &parts))
         strftime(date, sizeof date, "%F %T", &parts);
-    if (counts[SITE_NOWHERE])
-        text_format(cancelled, sizeof cancelled, ", %zu cancelled", counts[SITE_NOWHERE]);
+    if (counts[WHERE_NOWHERE])
+        text_format(cancelled, sizeof cancelled, ", %zu cancelled", counts[WHERE_NOWHERE]);
     text_format(out, BUILDLOG_TEXT_SIZE,
                 "%zu task%s in %.2f s from %s: %zu on peers, %zu here, %zu from the cache%s%s",
                 build->tasks.count, build->tasks.count == 1 ? "" : "s", (double)build->length / 1e6,
-                date, counts[SITE_PEER], counts[SITE_LOCAL], counts[SITE_CACHE], cancelled,
+                date, counts[WHERE_REMOTE], counts[WHERE_LOCAL], counts[WHERE_CACHE], cancelled,
                 build->is_cut ? ". The record was full, so later tasks are missing" : "");
     return out;
 }
@@ -105,5 +99,5 @@ const char *buildlog_miss_advice(const struct logged_task *task)
 
 const char *buildlog_local_advice(const struct logged_task *task)
 {
-    return task->site == SITE_LOCAL ? reason_advice(task->reason_code) : "";
+    return task->where == WHERE_LOCAL ? reason_advice(task->reason_code) : "";
 }

@@ -5,8 +5,6 @@
 
 #define BUILDLOG_TEXT_SIZE (2 * LIMIT_PATH)
 
-/* As MESH_LOG has it. */
-const char *buildlog_where_name(enum site site);
 const char *buildlog_attempt_name(enum attempt_result ending);
 const char *buildlog_summary(const struct logged_build *build, char out[BUILDLOG_TEXT_SIZE]);
 /* A word for programs, a sentence and a remedy; all empty for a hit. */

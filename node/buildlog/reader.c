@@ -20,10 +20,10 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
     return MAX_OF(least, MIN_OF(value, most));
 }
 
-static char *copy_text(const wire_value *map, const char *key)
+static char *copy_text(struct span bytes)
 {
     char text[2 * LIMIT_PATH];
-    wire_text(map, key, text, sizeof text);
+    span_to_text(bytes, text, sizeof text);
     text_make_printable(text);
     return mem_copy_text(text);
 }
@@ -36,16 +36,14 @@ static size_t add_group(struct logged_build *build, const char *name)
     return build->groups.count - 1;
 }
 
-static size_t group_of(struct logged_build *build, const wire_value *run)
+static size_t group_of(struct logged_build *build, const char *node)
 {
-    char name[LIMIT_NAME];
-    if (!wire_text(run, "node", name, sizeof name))
+    if (!node[0])
         return GROUP_ORIGIN;
-    text_make_printable(name);
     for (size_t i = GROUP_ORIGIN + 1; i < build->groups.count; i++)
-        if (!strcmp(build->groups.items[i].name, name) || i == LIMIT_MEMBERS)
+        if (!strcmp(build->groups.items[i].name, node) || i == LIMIT_MEMBERS)
             return i;
-    return add_group(build, name);
+    return add_group(build, node);
 }
 
 /* Adds the stretch from where `last` ended, unless it is empty. */
@@ -63,15 +61,15 @@ static void extend(struct logged_build *build, struct task_span *last, enum task
 
 /* A lender tells how long it held the task and how much of that it waited for files. The rest of
  * the time between its first word and its last, by the origin's clock, the result was under way. */
-static void add_run(struct logged_build *build, const wire_value *run, uint64_t start, uint64_t end)
+static void add_run(struct logged_build *build, const struct buildlog_attempt *run, uint64_t start, uint64_t end)
 {
     struct task_span span = {.task = build->tasks.count,
-                             .group = group_of(build, run),
+                             .group = group_of(build, run->node),
                              .end = start,
-                             .ending = MIN_OF(wire_uint(run, "fate"), ATTEMPT_CANCELLED),
-                             .cpu_ms = wire_u32(run, "cpu_ms")};
-    uint64_t wall = wire_uint(run, "wall") ? wire_uint(run, "wall") : end - start;
-    uint64_t fetch = MIN_OF(wire_uint(run, "fetch"), wall);
+                             .ending = run->fate,
+                             .cpu_ms = run->cpu_ms};
+    uint64_t wall = run->wall ? run->wall : end - start;
+    uint64_t fetch = MIN_OF(run->fetch, wall);
     /* Its first word may have been late, so the running time is kept rather than the fetching. */
     uint64_t running = MIN_OF(wall - fetch, end - start);
     fetch = MIN_OF(fetch, end - start - running);
@@ -94,53 +92,53 @@ static void add_gap(struct logged_build *build, enum task_phase phase, uint64_t 
 
 static void add_task(struct logged_build *build, const wire_value *map)
 {
-    const wire_value *runs = wire_get(map, "runs");
-    struct logged_task task = {.path = copy_text(map, "path"),
-                               .node = copy_text(map, "node"),
-                               .reason = copy_text(map, "reason"),
-                               .detail = copy_text(map, "detail"),
-                               .uncached = copy_text(map, "uncached"),
-                               .start = MIN_OF(wire_uint(map, "start"), LATEST_US),
-                               .asked = MIN_OF(wire_uint(map, "asked"), LATEST_US),
-                               .site = wire_uint(map, "site") % SITE_COUNT,
-                               .miss = wire_uint(map, "miss") % MISS_COUNT,
-                               .reason_code = wire_uint(map, "reason_code") % REASON_COUNT,
-                               .could_run_remotely = wire_bool(map, "travels")};
-    task.end = clamp(wire_uint(map, "end"), task.start + 1, LATEST_US + 1);
+    struct buildlog_record record = WIRE_READ(buildlog_record, map);
+    struct logged_task task = {.path = copy_text(record.path),
+                               .node = copy_text(record.node),
+                               .reason = copy_text(record.reason),
+                               .detail = copy_text(record.detail),
+                               .uncached = copy_text(record.uncached),
+                               .start = MIN_OF(record.start, LATEST_US),
+                               .asked = MIN_OF(record.asked, LATEST_US),
+                               .where = (record.site + WHERE_COUNT - 1) % WHERE_COUNT,
+                               .miss = record.miss % MISS_COUNT,
+                               .reason_code = record.reason_code % REASON_COUNT,
+                               .could_run_remotely = record.travels};
+    task.end = clamp(record.end, task.start + 1, LATEST_US + 1);
     if (!task.node[0]) {
         free(task.node);
         task.node = mem_copy_text(build->groups.items[GROUP_ORIGIN].name);
     }
     uint64_t reached = task.start;
-    for (size_t i = 0; i < MIN_OF(wire_count(runs), LIMIT_BUILDLOG_RUNS); i++) {
-        const wire_value *run = wire_at(runs, i);
-        uint64_t start = clamp(wire_uint(run, "start"), task.start, task.end);
-        uint64_t end = clamp(wire_uint(run, "end"), start, task.end);
+    for (size_t i = 0; i < MIN_OF(wire_count(record.runs), LIMIT_BUILDLOG_RUNS); i++) {
+        struct buildlog_attempt run = WIRE_READ(buildlog_attempt, wire_at(record.runs, i));
+        uint64_t start = clamp(run.start, task.start, task.end);
+        uint64_t end = clamp(run.end, start, task.end);
         add_gap(build, PHASE_WAITING, reached, start);
-        add_run(build, run, start, end);
+        add_run(build, &run, start, end);
         reached = MAX_OF(reached, end);
     }
-    if (task.site == SITE_CACHE)
+    if (task.where == WHERE_CACHE)
         add_gap(build, PHASE_CACHED, MIN_OF(reached, task.end - 1), task.end);
-    else if (task.site == SITE_NOWHERE)
+    else if (task.where == WHERE_NOWHERE || !wire_count(record.runs))
         add_gap(build, PHASE_WAITING, reached, task.end);
     build->length = MAX_OF(build->length, MAX_OF(task.end, task.asked));
     VEC_PUSH(build->tasks, task);
 }
 
-static int begin_build(struct logged_build *build, const wire_value *header, struct err *err)
+static int begin_build(struct logged_build *build, const wire_value *message, struct err *err)
 {
-    uint64_t version = wire_uint(header, "v");
-    if (wire_type(header) != BUILDLOG_BUILD || !version || version > BUILDLOG_VERSION)
+struct buildlog_header header = WIRE_READ(buildlog_header, message);
+if (wire_type(message) != BUILDLOG_BUILD || !header.v || header.v > BUILDLOG_VERSION)
         return err_set(err, "the record of the last build is of another version; build again");
-    char *node = copy_text(header, "node");
+    char *node = copy_text(header.node);
     add_group(build, "waiting");
     add_group(build, "cache");
     add_group(build, node);
     free(node);
-    wire_text(header, "folder", build->dir, sizeof build->dir);
-    build->date = MIN_OF(wire_uint(header, "date"), (uint64_t)1 << 36);
-    build->cpus = (uint32_t)clamp(wire_uint(header, "cpus"), 1, LIMIT_SLOTS);
+    span_to_text(header.folder, build->dir, sizeof build->dir);
+    build->date = MIN_OF(header.date, (uint64_t)1 << 36);
+    build->cpus = (uint32_t)clamp(header.cpus, 1, LIMIT_SLOTS);
     return 0;
 }
 
@@ -150,13 +148,9 @@ static int take(struct logged_build *build, const wire_value *message, struct er
         return begin_build(build, message, err);
     if (wire_type(message) == BUILDLOG_TASK)
         add_task(build, message);
-    if (wire_type(message) == BUILDLOG_SAMPLE) {
-        struct load_sample sample = {wire_uint(message, "at"), wire_u32(message, "cores"),
-                                     wire_uint(message, "node_us"), wire_uint(message, "pc_busy"),
-                                     wire_uint(message, "pc_total")};
-        VEC_PUSH(build->samples, sample);
-    }
-    build->is_cut |= wire_type(message) == BUILDLOG_FULL;
+    if (wire_type(message) == BUILDLOG_SAMPLE)
+VEC_PUSH(build->samples, WIRE_READ(buildlog_sample, message));
+build->is_cut |= wire_type(message) == BUILDLOG_FULL;
     return 0;
 }
 
@@ -178,6 +172,49 @@ static void shorten_names(struct logged_build *build)
     }
 }
 
+/* Stretches that stay together. */
+struct span_run {
+    struct task_span *first, *last;
+};
+
+static int compare_runs(const void *left, const void *right)
+{
+    const struct task_span *a = ((const struct span_run *)left)->first;
+    const struct task_span *b = ((const struct span_run *)right)->first;
+    if (a->group != b->group)
+        return a->group < b->group ? -1 : 1;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+/* Gives each span the first free track of its group, so that none overlap and a PC has as many
+ * tracks as it ran tasks at once. */
+static void assign_tracks(struct logged_build *build)
+{
+    struct span_run *runs = mem_resize(NULL, build->spans.count + 1, sizeof *runs);
+    uint64_t *free_at = mem_resize(NULL, build->spans.count + 1, sizeof *free_at);
+    size_t count = 0;
+    for (size_t i = 0; i < build->spans.count; i++) {
+        struct task_span *span = &build->spans.items[i];
+        if (!span->continues || !count)
+            runs[count++].first = span;
+        runs[count - 1].last = span;
+    }
+    qsort(runs, count, sizeof *runs, compare_runs);
+    for (const struct span_run *run = runs; run < runs + count; run++) {
+        struct track_group *group = &build->groups.items[run->first->group];
+        size_t track = 0;
+        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): a group starts with no tracks */
+        while (track < group->tracks && free_at[track] > run->first->start)
+            track++;
+        group->tracks = MAX_OF(group->tracks, track + 1);
+        free_at[track] = run->last->end;
+        for (struct task_span *span = run->first; span <= run->last; span++)
+            span->track = track;
+    }
+    free(free_at);
+    free(runs);
+}
+
 int buildlog_parse(struct logged_build *build, struct span bytes, struct err *err)
 {
     struct span frame;
@@ -197,10 +234,12 @@ int buildlog_parse(struct logged_build *build, struct span bytes, struct err *er
     return 0;
 }
 
-static int read_record(struct buf *bytes, struct err *err)
+static int read_log(struct buf *bytes, struct err *err)
 {
     struct paths dirs;
-    int dir = paths_find_local(&dirs, err) ? -1 : paths_open_private(dirs.local, err);
+    if (paths_find_local(&dirs, err))
+        return -1;
+    int dir = paths_open_private(dirs.local, err);
     if (dir < 0)
         return -1;
     close(dir);
@@ -215,10 +254,11 @@ int buildlog_load(struct logged_build *build, struct err *err)
     struct buf bytes = {0};
     /* A node that has answered has also seen the end of every command that ended before. */
     control_notify(CONTROL_STATUS);
-    int status = read_record(&bytes, err);
-    if (status && err->number == ENOENT)
+    int status = read_log(&bytes, err);
+    if (!status)
+        status = buildlog_parse(build, buf_span(&bytes), err);
+    else if (err->number == ENOENT)
         err_set(err, "no build has been recorded on this PC; run `mesh up`, then build");
-    status = status ? status : buildlog_parse(build, buf_span(&bytes), err);
     buf_free(&bytes);
     return status;
 }

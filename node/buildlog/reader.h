@@ -1,10 +1,6 @@
 /* The last build, read back from its record. Times are microseconds since it began. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/err.h"
-#include "base/limits.h"
-#include "base/reason.h"
 #include "node/buildlog/format.h"
 
 /* Owns its strings, which are printable and never NULL. */
@@ -13,7 +9,7 @@ struct logged_task {
     const char *name; /* the part of `path` that is shown */
     uint64_t start, end;
     uint64_t asked; /* when the build asked for it, if it was started ahead; else 0 */
-    enum site site;
+    enum where where;
     enum miss_reason miss;
     enum reason_code reason_code;
     bool could_run_remotely;
@@ -51,11 +47,6 @@ struct task_span {
     bool continues;  /* the run of the stretch before it */
 };
 
-/* The counters only grow. */
-struct load_sample {
-    uint64_t at, cores, node_us, pc_busy, pc_total;
-};
-
 /* Zero it to start. */
 struct logged_build {
     char dir[LIMIT_PATH];
@@ -65,7 +56,7 @@ struct logged_build {
     VEC(struct logged_task) tasks;
     VEC(struct track_group) groups;
     VEC(struct task_span) spans;
-    VEC(struct load_sample) samples;
+    VEC(struct buildlog_sample) samples;
 };
 
 /* Free the story even after a failure. A last frame that is incomplete is passed over. */
@@ -73,5 +64,3 @@ int buildlog_parse(struct logged_build *build, struct span bytes, struct err *er
 /* This user's last build on this PC, whether or not the node still runs. */
 int buildlog_load(struct logged_build *build, struct err *err);
 void logged_build_free(struct logged_build *build);
-/* Gives each stretch the first track of its group that is free. buildlog_parse has done so. */
-void assign_tracks(struct logged_build *build);

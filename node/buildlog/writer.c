@@ -1,4 +1,5 @@
-/* The record's file, and where one build ends and the next begins. */
+#include "node/buildlog/writer.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,229 +10,344 @@
 #include "base/frame.h"
 #include "base/log.h"
 #include "base/path.h"
-#include "node/buildlog/state.h"
-#include "node/io/exit_watch.h"
 #include "node/preload/environment.h"
+#include "toolchain/compiler/compiler.h"
 
 #define SAMPLE_US 200000
 #define MOST_EARLIER 16
 
-struct buildlog *buildlog_open(struct origin *origin, const char *local_dir)
+struct buildlog {
+    struct buildlog_options options;
+    char *dir;
+    struct input_history *history;
+    int fd; /* -1 before the first build, and once the log is full */
+    size_t size;
+    struct buf message, frame;
+
+    uint64_t build; /* counts them */
+    uint64_t began_at, active_at, sampled_at;
+    size_t in_flight;
+    char *mark;             /* the report file of this `mesh build`, or NULL */
+    struct strings earlier; /* those of the last few, which may still be running */
+};
+
+struct logged_attempt {
+    uint64_t lease;                 /* 0 if it is local */
+    struct buildlog_attempt record; /* its `end` is 0 while it runs */
+};
+
+/* A task in flight. Its times count from the start of its build, and are 0 until they come. */
+struct buildlog_task {
+    struct buildlog *log;
+    uint64_t build, start, ready, asked;
+    enum miss_reason miss;
+    bool could_run_remotely, has_run_locally;
+    char *path, *detail, *uncached; /* owned; the last two may be NULL */
+    VEC(struct logged_attempt) attempts;
+};
+
+struct buildlog *buildlog_open(const char *local_dir, const struct buildlog_options *options)
 {
-    struct buildlog *buildlog = mem_new(sizeof *buildlog);
-    buildlog->origin = origin;
-    buildlog->dir = path_join(local_dir, BUILDLOG_DIR);
-    buildlog->history = input_history_open(buildlog->dir);
-    buildlog->fd = -1;
-    return buildlog;
+    struct buildlog *log = mem_new(sizeof *log);
+    log->options = *options;
+    log->dir = path_join(local_dir, BUILDLOG_DIR);
+    log->history = input_history_open(log->dir);
+    log->fd = -1;
+    return log;
 }
 
-static void stop_writing(struct buildlog *buildlog)
+static void stop_writing(struct buildlog *log)
 {
-    if (buildlog->fd >= 0)
-        close(buildlog->fd);
-    buildlog->fd = -1;
+    if (log->fd >= 0)
+        close(log->fd);
+    log->fd = -1;
 }
 
-void buildlog_close(struct buildlog *buildlog)
+void buildlog_close(struct buildlog *log)
 {
-    for (struct buildlog_task *entry = LIST_FIRST(&buildlog->watched), *next; entry; entry = next) {
-        next = LIST_NEXT(entry, link);
-        exit_watch_cancel(entry->watch);
-        buildlog_file(entry);
+    stop_writing(log);
+    input_history_close(log->history);
+    strings_free(&log->earlier);
+    buf_free(&log->message);
+    buf_free(&log->frame);
+    free(log->mark);
+    free(log->dir);
+    free(log);
+}
+
+/* Writes `log->message` out, and empties it. */
+static void append_message(struct buildlog *log)
+{
+    bool is_full = log->size + log->message.size + KIB > LIMIT_BUILDLOG;
+    if (is_full) {
+        log->message.size = 0;
+        wire_begin_message(&log->message, BUILDLOG_FULL);
     }
-    stop_writing(buildlog);
-    input_history_close(buildlog->history);
-    strings_free(&buildlog->earlier);
-    buf_free(&buildlog->message);
-    buf_free(&buildlog->frame);
-    free(buildlog->mark);
-    free(buildlog->dir);
-    free(buildlog);
+    frame_append(&log->frame, buf_span(&log->message));
+    log->size += log->frame.size;
+    if (log->fd >= 0 && (file_write_fd(log->fd, buf_span(&log->frame), NULL) || is_full))
+        stop_writing(log);
+    log->message.size = log->frame.size = 0;
 }
 
-static struct wire_out begin(struct buildlog *buildlog, enum buildlog_message type)
+static void sample(struct buildlog *log, uint64_t now)
 {
-    buildlog->message.size = 0;
-    return wire_begin_message(&buildlog->message, type);
-}
-
-static void append(struct buildlog *buildlog)
-{
-    bool is_full = buildlog->size + buildlog->message.size + KIB > LIMIT_BUILDLOG;
-    if (buildlog->fd < 0)
-        return;
-    if (is_full)
-        begin(buildlog, BUILDLOG_FULL);
-    buildlog->frame.size = 0;
-    frame_append(&buildlog->frame, buf_span(&buildlog->message));
-    buildlog->size += buildlog->frame.size;
-    if (file_write_fd(buildlog->fd, buf_span(&buildlog->frame), NULL) || is_full)
-        stop_writing(buildlog);
-}
-
-static void put_pc_load(struct wire_out *out)
-{
-    enum {
-        IDLE = 3,
-        IO_WAIT = 4,
-        FIELDS = 8
-    };
+    enum { IDLE = 3, IO_WAIT = 4, FIELDS = 8 };
     char line[256], *at = line + strlen("cpu");
     uint64_t total = 0, busy = 0;
-    if (!file_read_line("/proc/stat", line, sizeof line) || !text_starts_with(line, "cpu "))
-        return;
-    for (int field = 0; field < FIELDS; field++) {
+    bool is_read = file_read_line("/proc/stat", line, sizeof line) && text_starts_with(line, "cpu ");
+    for (int field = 0; is_read && field < FIELDS; field++) {
         uint64_t ticks = strtoull(at, &at, 10);
         total += ticks;
         busy += field == IDLE || field == IO_WAIT ? 0 : ticks;
     }
-    wire_put_uint(out, "pc_busy", busy);
-    wire_put_uint(out, "pc_total", total);
+    WIRE_BEGIN(&log->message, buildlog_sample, .at = now - log->began_at,
+               .cores = log->options.count_cores(log->options.context),
+               .node_us = (uint64_t)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000, .pc_busy = busy, .pc_total = total);
+    append_message(log);
+    log->sampled_at = now;
 }
 
-static void sample(struct buildlog *buildlog, uint64_t now)
+static void note_activity(struct buildlog *log, uint64_t now)
 {
-    const struct origin *origin = buildlog->origin;
-    uint64_t cores = (uint64_t)origin->options.slots + dispatch_lent_cores(&origin->dispatch);
-    struct wire_out out = begin(buildlog, BUILDLOG_SAMPLE);
-    wire_put_uint(&out, "at", now - buildlog->began_at);
-    wire_put_uint(&out, "cores", cores);
-    wire_put_uint(&out, "node_us", (uint64_t)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000);
-    put_pc_load(&out);
-    append(buildlog);
-    buildlog->sampled_at = now;
+    log->active_at = now;
+    if (now - log->sampled_at >= SAMPLE_US)
+        sample(log, now);
 }
 
-static void note_activity(struct buildlog *buildlog, uint64_t now)
+static void create_file(struct buildlog *log)
 {
-    buildlog->active_at = now;
-    if (now - buildlog->sampled_at >= SAMPLE_US)
-        sample(buildlog, now);
-}
-
-static void create_file(struct buildlog *buildlog)
-{
-    char *path = path_join(buildlog->dir, BUILDLOG_FILE);
-    stop_writing(buildlog);
-    file_make_dirs(buildlog->dir, 0700, NULL);
+    char *path = path_join(log->dir, BUILDLOG_FILE);
+    stop_writing(log);
+    file_make_dirs(log->dir, 0700, NULL);
     /* A new file, since somebody may be reading the old one. */
     unlink(path);
-    buildlog->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (buildlog->fd < 0)
+    log->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (log->fd < 0)
         log_info("this build is not recorded: cannot create %s", path);
-    buildlog->size = 0;
+    log->size = 0;
     free(path);
 }
 
-static void begin_build(struct buildlog *buildlog, const char *mark, const char *dir, uint64_t now)
+static void begin_build(struct buildlog *log, const char *mark, const char *dir, uint64_t now)
 {
-    if (buildlog->earlier.count == MOST_EARLIER)
-        strings_free(&buildlog->earlier);
-    if (buildlog->mark)
-        strings_adopt(&buildlog->earlier, buildlog->mark);
-    buildlog->mark = mark ? mem_copy_text(mark) : NULL;
-    buildlog->build++;
-    buildlog->began_at = now;
-    buildlog->in_flight = 0;
-    create_file(buildlog);
-    struct wire_out out = begin(buildlog, BUILDLOG_BUILD);
-    wire_put_uint(&out, "v", BUILDLOG_VERSION);
-    wire_put_uint(&out, "date", (uint64_t)time(NULL));
-    wire_put_text(&out, "node", buildlog->origin->options.credentials->name);
-    wire_put_uint(&out, "cpus", buildlog->origin->options.cpus);
-    wire_put_text(&out, "folder", dir);
-    append(buildlog);
-    sample(buildlog, now);
+    if (log->earlier.count == MOST_EARLIER)
+        strings_free(&log->earlier);
+    if (log->mark)
+        strings_adopt(&log->earlier, log->mark);
+    log->mark = mark ? mem_copy_text(mark) : NULL;
+    log->build++;
+    log->began_at = now;
+    log->in_flight = 0;
+    create_file(log);
+    WIRE_BEGIN(&log->message, buildlog_header, .v = BUILDLOG_VERSION, .date = (uint64_t)time(NULL),
+               .node = span_of_text(log->options.node), .cpus = log->options.cpus, .folder = span_of_text(dir));
+    append_message(log);
+    sample(log, now);
 }
 
-static bool continues(const struct buildlog *buildlog, const char *mark, uint64_t now)
+static bool continues(const struct buildlog *log, const char *mark, uint64_t now)
 {
     if (mark)
-        return buildlog->mark && !strcmp(mark, buildlog->mark);
+        return log->mark && !strcmp(mark, log->mark);
     /* An editor's compile must not wipe out a build that is still running. */
-    if (buildlog->mark)
-        return !access(buildlog->mark, F_OK);
-    return buildlog->build &&
-           (buildlog->in_flight || now - buildlog->active_at < BUILDLOG_GAP_SECONDS * 1000000ULL);
+    if (log->mark)
+        return !access(log->mark, F_OK);
+    return log->build &&
+           (log->in_flight || now - log->active_at < BUILDLOG_GAP_SECONDS * 1000000ULL);
 }
 
-uint64_t buildlog_join(struct buildlog *buildlog, const struct task *task, bool may_begin)
+/* The file that a command is about, or "". */
+static const char *file_of(const struct task *command, const struct plan *plan)
 {
-    const char *mark = strings_value(&task->env, ENV_BUILD_REPORT);
+    if (plan->placement == PLACE_ANYWHERE && !command->is_generic)
+        return plan_name(plan);
+    const char *source = command_source(command->argv.items);
+    return source ? source : command_output(command->argv.items);
+}
+
+static char *first_words(const struct strings *argv)
+{
+    struct buf words = {0};
+    buf_printf(&words, "%s", path_name(argv->items[0]));
+    for (size_t i = 1; i < argv->count && words.size < 60; i++)
+        buf_printf(&words, " %.60s", argv->items[i]);
+    return buf_take_text(&words);
+}
+
+/* Never 0. It means nothing once another build has begun, but then the task is not written. */
+static uint64_t now_of(const struct buildlog_task *task)
+{
+    return clock_us() - task->log->began_at + 1;
+}
+
+struct buildlog_task *buildlog_begin(struct buildlog *log, const struct task *command,
+                                     const struct plan *plan, bool cache_is_off)
+{
+    const char *mark = strings_value(&command->env, ENV_BUILD_REPORT);
+    const char *file = file_of(command, plan);
     uint64_t now = clock_us();
-    if (!continues(buildlog, mark, now)) {
-        if (!may_begin || (mark && strings_contain(&buildlog->earlier, mark)))
-            return 0;
-        begin_build(buildlog, mark, task->cwd, now);
+    if (!continues(log, mark, now)) {
+        /* `cc --version` is no build. */
+        if ((!file[0] && !command->is_generic) || (mark && strings_contain(&log->earlier, mark)))
+            return NULL;
+        begin_build(log, mark, command->cwd, now);
     }
-    buildlog->in_flight++;
-    note_activity(buildlog, now);
-    return buildlog->build;
+    log->in_flight++;
+    note_activity(log, now);
+    struct buildlog_task *task = mem_new(sizeof *task);
+    task->log = log;
+    task->build = log->build;
+    task->start = now_of(task);
+    task->path = file[0] ? path_join(command->cwd, file) : first_words(&command->argv);
+    task->miss = cache_is_off ? MISS_OFF : MISS_NONE;
+    return task;
 }
 
-static void put_text(struct wire_out *out, const char *key, const char *text)
-{
-    if (text && text[0])
-        wire_put_text(out, key, text);
-}
-
-static void write_entry(struct buildlog *buildlog, const struct buildlog_task *entry, uint64_t now)
-{
-    struct wire_out out = begin(buildlog, BUILDLOG_TASK);
-    wire_put_text(&out, "path", entry->path);
-    wire_put_uint(&out, "start", entry->start - buildlog->began_at);
-    wire_put_uint(&out, "end", now - buildlog->began_at);
-    if (entry->asked_at)
-        wire_put_uint(&out, "asked", entry->asked_at - buildlog->began_at);
-    wire_put_uint(&out, "site", entry->site);
-    wire_put_uint(&out, "miss", entry->miss);
-    wire_put_bool(&out, "travels", entry->could_run_remotely);
-    put_text(&out, "node", entry->node);
-    wire_put_uint(&out, "reason_code", entry->reason_code);
-    put_text(&out, "reason", entry->reason);
-    put_text(&out, "detail", entry->detail);
-    put_text(&out, "uncached", entry->uncached);
-    struct wire_out runs = wire_put_array(&out, "runs");
-    for (size_t i = 0; i < entry->attempts.count; i++) {
-        const struct task_attempt *attempt = &entry->attempts.items[i];
-        struct wire_out run = wire_put_map(&runs, NULL);
-        put_text(&run, "node", attempt->node);
-        wire_put_uint(&run, "start", attempt->start - buildlog->began_at);
-        wire_put_uint(&run, "end", (attempt->end ? attempt->end : now) - buildlog->began_at);
-        wire_put_uint(&run, "fate", attempt->ending);
-        wire_put_uint(&run, "fetch", attempt->fetch_us);
-        wire_put_uint(&run, "wall", attempt->wall_us);
-        wire_put_uint(&run, "cpu_ms", attempt->cpu_ms);
-    }
-    append(buildlog);
-}
-
-void buildlog_file(struct buildlog_task *entry)
-{
-    struct buildlog *buildlog = entry->buildlog;
-    if (entry->build == buildlog->build) {
-        uint64_t now = clock_us();
-        write_entry(buildlog, entry, entry->held_at ? entry->held_at : now);
-        note_activity(buildlog, now);
-    }
-    buildlog_discard(entry);
-}
-
-void buildlog_discard(struct buildlog_task *entry)
-{
-    entry->buildlog->in_flight -= entry->build == entry->buildlog->build;
-    free(entry->path);
-    free(entry->node);
-    free(entry->reason);
-    free(entry->detail);
-    free(entry->uncached);
-    free(entry->attempts.items);
-    free(entry);
-}
-
-void buildlog_set_text(char **field, const char *text)
+static void set_text(char **field, const char *text)
 {
     free(*field);
-    *field = mem_copy_bytes(text, strnlen(text, LIMIT_PATH));
+    *field = text[0] ? mem_copy_bytes(text, strnlen(text, LIMIT_PATH)) : NULL;
+}
+
+void buildlog_lease_started(struct buildlog_task *task, uint64_t lease, const char *node)
+{
+    if (!task)
+        return;
+    struct logged_attempt attempt = {lease, {.start = now_of(task)}};
+    text_copy(attempt.record.node, sizeof attempt.record.node, node);
+    /* The last place is reused, so that the attempt that counts is always there. */
+    if (task->attempts.count == LIMIT_BUILDLOG_RUNS)
+        task->attempts.count--;
+    VEC_PUSH(task->attempts, attempt);
+}
+
+/* Lease 0 stands for all that are still running. */
+void buildlog_lease_ended(struct buildlog_task *task, uint64_t lease, struct buildlog_attempt attempt)
+{
+    for (size_t i = 0; task && i < task->attempts.count; i++) {
+        struct logged_attempt *logged = &task->attempts.items[i];
+        if (!logged->lease || logged->record.end || (lease && logged->lease != lease))
+            continue;
+        memcpy(attempt.node, logged->record.node, sizeof attempt.node);
+        attempt.start = logged->record.start;
+        attempt.end = now_of(task);
+        logged->record = attempt;
+    }
+}
+
+static void end_leases(struct buildlog_task *task, enum attempt_result fate)
+{
+    buildlog_lease_ended(task, 0, (struct buildlog_attempt){.fate = fate});
+}
+
+void buildlog_local_run_started(struct buildlog_task *task)
+{
+    if (!task)
+        return;
+    end_leases(task, ATTEMPT_CANCELLED);
+    buildlog_lease_started(task, 0, "");
+    task->has_run_locally = true;
+    task->ready = 0;
+}
+
+void buildlog_result_ready(struct buildlog_task *task, enum where where)
+{
+    end_leases(task, where == WHERE_CACHE ? ATTEMPT_CANCELLED : ATTEMPT_LOST_RACE);
+    if (task && !task->ready)
+        task->ready = now_of(task);
+}
+
+void buildlog_asked_for(struct buildlog_task *task)
+{
+    if (task)
+        task->asked = now_of(task);
+}
+
+void buildlog_cache_missed(struct buildlog_task *task, const struct cache_query *query)
+{
+    if (!task)
+        return;
+    task->could_run_remotely = true;
+    if (task->miss)
+        return;
+    struct buf detail = {0};
+    task->miss = miss_reason_find(task->log->history, query, &detail);
+    set_text(&task->detail, buf_text(&detail));
+    buf_free(&detail);
+}
+
+void buildlog_cache_passed_over(struct buildlog_task *task, const char *why)
+{
+    if (!task)
+        return;
+    task->miss = MISS_PASSED_OVER;
+    set_text(&task->detail, why);
+}
+
+void buildlog_not_stored(struct buildlog_task *task, const char *why)
+{
+    if (task)
+        set_text(&task->uncached, why);
+}
+
+void buildlog_stored(struct buildlog *log, struct buildlog_task *task, const struct cache_query *query,
+                     const struct observations *observed, const struct hash *inputs_digest)
+{
+    buildlog_not_stored(task, "");
+    if (query->params->mode != CACHE_OFF)
+        miss_reason_remember(log->history, query, observed, inputs_digest);
+}
+
+static struct span text_or_nothing(const char *text)
+{
+    return text && text[0] ? span_of_text(text) : (struct span){0};
+}
+
+static void write_task(struct buildlog_task *task, const struct task_event *event)
+{
+    uint64_t end = task->ready ? task->ready : now_of(task);
+    end_leases(task, ATTEMPT_CANCELLED);
+    if (event->where == WHERE_CACHE) {
+        task->miss = MISS_NONE;
+    } else if (task->has_run_locally && !task->miss && event->reason_code != REASON_VERIFYING) {
+        task->miss = MISS_NEVER;
+        set_text(&task->detail, "it runs locally");
+    }
+    struct wire_out out = WIRE_BEGIN(
+        &task->log->message, buildlog_record, .path = span_of_text(task->path), .start = task->start, .end = end,
+        .asked = task->asked, .site = (event->where + 1) % WHERE_COUNT, .miss = task->miss,
+        .travels = task->could_run_remotely, .node = text_or_nothing(event->node),
+        .reason_code = event->reason_code, .reason = text_or_nothing(event->reason),
+        .detail = text_or_nothing(task->detail), .uncached = text_or_nothing(task->uncached));
+    struct wire_out runs = wire_put_array(&out, WIRE_KEY(buildlog_record, runs));
+    for (size_t i = 0; i < task->attempts.count; i++) {
+        struct buildlog_attempt *attempt = &task->attempts.items[i].record;
+        struct wire_out run = wire_put_map(&runs, NULL);
+        if (!attempt->end)
+            attempt->end = end;
+        WIRE_WRITE(&run, buildlog_attempt, attempt);
+    }
+    append_message(task->log);
+}
+
+void buildlog_finish(struct buildlog_task *task, const struct task_event *event)
+{
+    if (task && task->build == task->log->build) {
+        write_task(task, event);
+        note_activity(task->log, clock_us());
+    }
+    buildlog_discard(task);
+}
+
+void buildlog_discard(struct buildlog_task *task)
+{
+    if (!task)
+        return;
+    task->log->in_flight -= task->build == task->log->build;
+    free(task->path);
+    free(task->detail);
+    free(task->uncached);
+    free(task->attempts.items);
+    free(task);
 }

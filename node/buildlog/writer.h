@@ -1,36 +1,45 @@
-/* The origin's record of its last build. Each task is written out as it ends, so memory holds only
- * those in flight. Nothing here fails: what cannot be recorded is left out. */
+/* Writes the log of the last build. The origin reports what happens to each task, and the task is
+ * written out when it has finished, so memory holds only those in flight. Nothing here fails: what
+ * cannot be recorded is left out, and every function accepts a NULL task. */
 #pragma once
 
-#include "node/buildlog/format.h"
-#include "node/origin/state.h"
+#include "node/buildlog/miss_reason.h"
 
-struct buildlog *buildlog_open(struct origin *origin, const char *local_dir);
-void buildlog_close(struct buildlog *buildlog);
+struct buildlog;
+struct buildlog_task;
 
-/* Once the request is planned, while it still has the wrapper's whole environment. */
-void buildlog_begin(struct request *request);
-void buildlog_lent(const struct dispatch_lease *lease);
-void buildlog_lease_ended(const struct dispatch_lease *lease, enum attempt_result ending);
-/* The same, with the lender's result. */
-void buildlog_result(const struct dispatch_lease *lease, const wire_value *result,
-                     bool is_accepted);
-void buildlog_run_locally(struct request *request);
-void buildlog_answered(struct request *request, const char *node, enum history_kind where);
-void buildlog_held(struct request *request);
-void buildlog_adopted(struct request *request);
-/* In place of buildlog_end, for a request that is no task of the build. */
-void buildlog_forget(struct request *request);
-/* The request is about to be freed. A command that still runs at home is followed to its end. */
-void buildlog_end(struct request *request);
+struct buildlog_options {
+    const char *node; /* borrowed */
+    uint32_t cpus;
+    /* The cores that could take a task now, on all PCs. */
+    uint32_t (*count_cores)(void *context);
+    void *context;
+};
+
+struct buildlog *buildlog_open(const char *local_dir, const struct buildlog_options *options);
+/* Finish or discard every task first. */
+void buildlog_close(struct buildlog *log);
+
+/* `command` has the wrapper's whole environment. NULL if it belongs to no build that is logged. */
+struct buildlog_task *buildlog_begin(struct buildlog *log, const struct task *command,
+                                     const struct plan *plan, bool cache_is_off);
+/* Both free the task. One that is discarded was no task of the build. */
+void buildlog_finish(struct buildlog_task *task, const struct task_event *event);
+void buildlog_discard(struct buildlog_task *task);
+
+void buildlog_lease_started(struct buildlog_task *task, uint64_t lease, const char *node);
+/* Of `attempt`, only the `fate` and the lender's figures count. */
+void buildlog_lease_ended(struct buildlog_task *task, uint64_t lease, struct buildlog_attempt attempt);
+void buildlog_local_run_started(struct buildlog_task *task);
+/* A peer's or the cache's result is ready, though the build may ask for it only later. */
+void buildlog_result_ready(struct buildlog_task *task, enum where where);
+/* The build asks for a task that was started ahead. */
+void buildlog_asked_for(struct buildlog_task *task);
 
 /* The task is to run: works out why the cache did not have it. */
-void buildlog_missed(struct request *request);
-void buildlog_passed_over(struct request *request, const char *why);
-/* It ran at home, and its result is not cached. */
-void buildlog_uncached(struct request *request, const char *why);
-/* Its result is in the cache under `unlock`, and was made from what is in `seen`. */
-void buildlog_inputs(const struct request *request, const struct observations *observed,
-                     const struct hash *inputs_digest);
-void buildlog_lent_inputs(const struct request *request, const struct observations *observed,
-                          const wire_value *result);
+void buildlog_cache_missed(struct buildlog_task *task, const struct cache_query *query);
+void buildlog_cache_passed_over(struct buildlog_task *task, const char *why);
+void buildlog_not_stored(struct buildlog_task *task, const char *why);
+/* Its result was made from `observed`, and is in the cache if that is in use. */
+void buildlog_stored(struct buildlog *log, struct buildlog_task *task, const struct cache_query *query,
+                     const struct observations *observed, const struct hash *inputs_digest);

@@ -171,7 +171,8 @@ void stats_format_json(const struct stats *stats, struct buf *out)
         comma = ", ";
     }
     buf_printf(out, "], \"missing\": ");
-    replies_format_missing_json(stats->replies, out);
+    json_finish(replies_missing_json(stats->replies), out);
+    out->size--; /* its newline */
     buf_printf(out, "}\n");
 }
 

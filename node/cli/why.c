@@ -39,9 +39,9 @@ static bool matches(const struct logged_task *task, const char *file)
 
 static const char *place_of(const struct logged_task *task, char out[BUILDLOG_TEXT_SIZE])
 {
-    static const char *const verbs[SITE_COUNT] = {"cancelled on", "ran here, on", "ran on",
-                                                  "came from the cache of"};
-    text_format(out, BUILDLOG_TEXT_SIZE, "%s %s", verbs[task->site], task->node);
+    static const char *const verbs[WHERE_COUNT] = {"cancelled on", "ran here, on", "ran on",
+                                                   "came from the cache of"};
+    text_format(out, BUILDLOG_TEXT_SIZE, "%s %s", verbs[task->where], task->node);
     return out;
 }
 
@@ -67,7 +67,7 @@ static void print_task(const struct logged_build *build, size_t index)
                    "also tried:", build->groups.items[span->group].name,
                    seconds_of(span->start, span->end), buildlog_attempt_name(span->ending));
     }
-    print_line("stayed home:", task->site == SITE_LOCAL ? task->reason : "");
+    print_line("stayed home:", task->where == WHERE_LOCAL ? task->reason : "");
     print_line("what helps:", buildlog_local_advice(task));
     print_line("cache miss:", buildlog_miss_text(task, text));
     print_line("what helps:", buildlog_miss_advice(task));
@@ -86,7 +86,7 @@ static const char *cause_of(const struct logged_task *task, enum why_section sec
             : section == SECTION_MISS ? buildlog_miss_advice(task)
                                       : "";
     if (section == SECTION_LOCAL)
-        return task->site == SITE_LOCAL ? task->reason : "";
+        return task->where == WHERE_LOCAL ? task->reason : "";
     return section == SECTION_MISS ? buildlog_miss_text(task, out) : place_of(task, out);
 }
 
@@ -165,9 +165,9 @@ static void append_task(struct buf *out, const struct logged_task *task)
     char text[BUILDLOG_TEXT_SIZE];
     buf_printf(out, "{\"ms\": %.1f", 1000 * seconds_of(task->start, task->end));
     append_field(out, "file", task->path);
-    append_field(out, "where", buildlog_where_name(task->site));
+    append_field(out, "where", where_name(task->where));
     append_field(out, "node", task->node);
-    append_field(out, "reason", task->site == SITE_LOCAL ? task->reason : "");
+    append_field(out, "reason", task->where == WHERE_LOCAL ? task->reason : "");
     append_field(out, "reason_help", buildlog_local_advice(task));
     append_field(out, "miss", buildlog_miss_name(task));
     append_field(out, "miss_text", buildlog_miss_text(task, text));
@@ -188,7 +188,8 @@ static void print_json(const struct logged_build *build, const char *file)
         append_task(&out, &build->tasks.items[i]);
     }
     buf_printf(&out, "\n], \"complete\": %s, \"limit\": ", build->is_cut ? "false" : "true");
-    bottleneck_write_json(&bottleneck, &out);
+    json_finish(bottleneck_json(&bottleneck), &out);
+    out.size--; /* its newline */
     printf("%s}\n", buf_text(&out));
     buf_free(&out);
 }

@@ -5,8 +5,6 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/buildlog/writer.h"
-#include "node/origin/cache_store.h"
 #include "node/origin/compiler_probe.h"
 #include "toolchain/cross/architecture.h"
 #include "toolchain/cross/eligible.h"
@@ -113,7 +111,7 @@ static const struct lender_conn *find_foreign_lender(const struct origin *origin
     return NULL;
 }
 
-static int check_mappable(const struct request *request, struct err *err)
+static int check_eligible(const struct request *request, struct err *err)
 {
     if (request->has_own_mounts)
         return err_set(err, "a compile with other mounts than the node's is not mapped");
@@ -183,14 +181,14 @@ void arch_match_classify(struct request *request)
     /* A general command may start any of the system's programs. */
     unsigned kind = architecture_of(request->task.is_generic ? "/bin/sh" : program);
     if (kind != ARCHITECTURE_UNKNOWN && find_foreign_lender(request->origin, kind) &&
-        !check_mappable(request, NULL))
+        !check_eligible(request, NULL))
         kind = kind_of_compile(request, program, kind);
     free(program);
     request->job->kind = kind;
     request->origin->arch_match->kinds |= (uint64_t)1 << kind;
 }
 
-static enum cross_method means_for(const struct lender_conn *conn, unsigned kind)
+static enum cross_method method_for(const struct lender_conn *conn, unsigned kind)
 {
     struct tested_compiler *compiler = compiler_of(conn->origin, kind);
     return compiler && compiler->test->state == COMPILER_TEST_PASSED
@@ -205,7 +203,7 @@ static bool is_worth_emulating(const struct origin *origin, unsigned kind)
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
         const struct dispatch_lender *lender = origin->dispatch.lenders.items[i];
         if (is_native(lender->owner, architecture_of_kind(origin, kind)) ||
-            means_for(lender->owner, kind) == CROSS_COMPILER)
+            method_for(lender->owner, kind) == CROSS_COMPILER)
             cores += lender->slots;
     }
     return origin->dispatch.queue.count >= EMULATION_COST * cores;
@@ -218,7 +216,7 @@ static void review_kind(struct origin *origin, unsigned kind)
         struct dispatch_lender *lender = origin->dispatch.lenders.items[i];
         if (is_native(lender->owner, architecture_of_kind(origin, kind)))
             continue;
-        enum cross_method method = means_for(lender->owner, kind);
+        enum cross_method method = method_for(lender->owner, kind);
         if (method != CROSS_COMPILER && !(method == CROSS_EMULATOR && may_emulate))
             lender->barred_kinds |= (uint64_t)1 << kind;
     }
@@ -240,12 +238,12 @@ struct reason arch_match_explain(const struct request *request)
     const struct lender_conn *conn = find_foreign_lender(request->origin, architecture);
     struct err why = {.text = "its compiler has yet to be probed"};
     if (!compiler)
-        check_mappable(request, &why);
+        check_eligible(request, &why);
     else if (compiler->test->state == COMPILER_TEST_FAILED)
         why = compiler->test->failure;
     else if (compiler->test->state == COMPILER_TEST_PASSED && conn)
         err_set(&why, "on %s, %s%s", conn->member.status.name, support_of(compiler, conn)->refusals,
-                means_for(conn, request->job->kind) == CROSS_EMULATOR
+                method_for(conn, request->job->kind) == CROSS_EMULATOR
                     ? "; emulation would be slower than waiting"
                     : "");
     return reason_format(REASON_ARCHITECTURE, "no peer is %s: %s", architecture_name(architecture),
@@ -258,65 +256,46 @@ static uint64_t note_for(const struct tested_compiler *compiler, enum cross_meth
     return compiler->serial * CROSS_METHOD_COUNT + method;
 }
 
-void arch_match_add_spec(const struct lender_conn *conn, struct dispatch_lease *lease,
-                         struct wire_out *message)
+void arch_match_write_spec(const struct lender_conn *conn, struct dispatch_lease *lease, struct buf *out)
 {
-    struct request *request = lease->job->owner;
+struct request *request = lease->job->owner;
     struct tested_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
     if (!compiler || is_native(conn, compiler->test->spec.architecture))
         return;
     const struct cross_support *support = support_of(compiler, conn);
     struct cross_spec spec = compiler->test->spec;
-    struct buf bytes = {0};
     spec.method = support->method;
     spec.proof = support->proof;
-    cross_spec_write(&spec, &bytes);
-    wire_put_bytes(message, "mapping", buf_span(&bytes));
-    buf_free(&bytes);
+    cross_spec_write(&spec, out);
     access_allow(request->plan.policy, spec.test_dir, ALLOW_SOURCES, false);
     lease->note = note_for(compiler, spec.method);
 }
 
-static void note_refusal(struct cross_support *support, const wire_value *reply)
+void arch_match_learn(const struct lender_conn *conn, const struct dispatch_lease *lease, const struct peer_cross_result *cross, struct span reason)
 {
-    char reason[sizeof(struct err)];
+    struct tested_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
+    struct cross_support *support = support_of(compiler, conn);
+    if (lease->note != note_for(compiler, support->method))
+        return;
+    if (!cross->unmapped) {
+        span_to_bytes(cross->proof, &support->proof, sizeof support->proof);
+        return;
+    }
+    char text[sizeof(struct err)];
     size_t length = strlen(support->refusals);
-    wire_text(reply, "reason", reason, sizeof reason);
-    text_format(support->refusals + length, sizeof support->refusals - length, "%s%s",
-                length ? "; " : "", reason);
+    span_to_text(reason, text, sizeof text);
+    text_format(support->refusals + length, sizeof support->refusals - length, "%s%s", length ? "; " : "", text);
     text_make_printable(support->refusals);
     support->method++;
+    log_info("%s cannot stand in for %s: %s", conn->member.status.name, compiler->test->program, support->refusals);
+    if (!compiler->doubted_at)
+        compiler->doubted_at = uv_now(conn->origin->loop);
 }
 
-bool arch_match_on_result(const struct lender_conn *conn, struct dispatch_lease *lease,
-                          const wire_value *reply)
-{
-    struct origin *origin = conn->origin;
-    if (!lease->note)
-        return false;
-    struct tested_compiler *compiler = compiler_of(origin, lease->job->kind);
-    struct cross_support *support = support_of(compiler, conn);
-    bool is_current = lease->note == note_for(compiler, support->method);
-    if (!wire_bool(reply, "unmapped")) {
-        if (is_current)
-            wire_exact(reply, "proof", &support->proof, sizeof support->proof);
-        return false;
-    }
-    if (is_current) {
-        note_refusal(support, reply);
-        log_info("%s cannot stand in for %s: %s", conn->member.status.name, compiler->test->program,
-                 support->refusals);
-        compiler->doubted_at = compiler->doubted_at ? compiler->doubted_at : uv_now(origin->loop);
-    }
-    buildlog_lease_ended(lease, ATTEMPT_HANDED_BACK);
-    dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, LEASE_RETURNED);
-    return true;
-}
-
-uint32_t arch_match_cpu_ms(const struct dispatch_lease *lease, const wire_value *message)
+uint32_t arch_match_cpu_ms(const struct dispatch_lease *lease, uint32_t cpu_ms)
 {
     bool is_emulated = lease->note % CROSS_METHOD_COUNT == CROSS_EMULATOR;
-    return wire_u32(message, "cpu_ms") / (is_emulated ? EMULATION_COST : 1);
+    return cpu_ms / (is_emulated ? EMULATION_COST : 1);
 }
 
 int arch_match_validate(const struct request *request, struct arch_match_tag arch_tag,
@@ -330,7 +309,7 @@ int arch_match_validate(const struct request *request, struct arch_match_tag arc
         !compiler_test_holds(compiler->test))
         return err_set(err, "the compiler changed while a peer stood in for it");
     /* It may have been started ahead, before its wrapper was known. */
-    if (check_mappable(request, err))
+    if (check_eligible(request, err))
         return -1;
     /* Another build of the compiler passes over one in silence, and reads the header. */
     for (size_t i = 0; i < observed->ids.count; i++) {
@@ -343,20 +322,8 @@ int arch_match_validate(const struct request *request, struct arch_match_tag arc
     return 0;
 }
 
-void arch_match_store(const struct dispatch_lease *lease, const wire_value *reply,
-                      const struct observations *observed, struct span result,
-                      const struct public_key *signer)
+void arch_match_add_accesses(const struct origin *origin, struct arch_match_tag arch_tag, struct access_log *accesses)
 {
-    struct request *request = lease->job->owner;
-    struct wire_doc doc;
-    struct access_log accesses = {0};
-    if (!lease->note || request->cache.params.mode == CACHE_OFF ||
-        wire_parse(&doc, wire_bytes(reply, "trace"), NULL))
-        return;
-    if (!access_log_read(&accesses, &doc.root, NULL)) {
-        compiler_test_add_to_trace(compiler_of(request->origin, lease->job->kind)->test, &accesses);
-        cache_store_cross(request, &accesses, observed, result, signer);
-    }
-    access_log_free(&accesses);
-    wire_doc_free(&doc);
+    compiler_test_add_accesses(compiler_of(origin, arch_tag.kind)->test, accesses);
 }
+

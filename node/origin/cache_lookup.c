@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "node/buildlog/writer.h"
-#include "node/origin/remote_result.h"
+#include "node/host/usage.h"
 #include "node/origin/request.h"
-#include "node/origin/validate_named.h"
+#include "node/origin/result_check.h"
 #include "toolchain/inputs/validate.h"
+
+/* A lock is inherited once, so twice this is the longest wait for compiles that stand still. */
+#define LOCK_PATIENCE_MS 5000
 
 enum cache_mode cache_lookup_mode(const struct strings *env)
 {
@@ -33,45 +35,22 @@ struct fs_view cache_lookup_view(struct request *request, struct cache_key cache
                             look};
 }
 
-static bool choose_kinds(const struct request *request, const struct strings *outputs,
-                         enum change_kind *kinds)
-{
-    for (size_t i = 0; i < outputs->count; i++)
-        if (!result_check_output(request, outputs->items[i], &kinds[i]))
-            return false;
-    return true;
-}
-
-static bool passes_audit(const struct request *request, const struct observations *observed,
-                         struct span bytes, struct err *err)
-{
-    struct wire_doc doc;
-    struct result result = {0};
-    if (wire_parse(&doc, bytes, err))
-        return false;
-    bool passes =
-        !result_read(&result, &doc.root, err) &&
-        !validate_result(&request->plan, request->origin->file_cache, observed, &result, err);
-    result_free(&result);
-    wire_doc_free(&doc);
-    return passes;
-}
-
-static void forget_candidate(struct cache_lookup *cache)
+static void forget_match(struct cache_lookup *cache)
 {
     manifest_match_free(&cache->match);
     observations_free(&cache->observed);
 }
 
 /* A manifest from another PC could name any file, and learn of it from the id that is asked for. */
-static bool check(struct request *request, struct span manifest, bool is_foreign, struct hash *id)
+static bool check_manifest(struct request *request, struct span manifest, bool is_foreign,
+                           struct hash *id)
 {
     struct cache_lookup *cache = &request->cache;
     struct disk_view look;
     struct fs_view fs_view = cache_lookup_view(request, cache->sought, &look);
     look.policy = is_foreign ? request->plan.policy : NULL;
     look.obeys_policy = true;
-    forget_candidate(cache);
+    forget_match(cache);
     bool is_checked = entry_check_manifest(manifest, &fs_view, &cache->match);
     cache->observed = look.observed;
     cache->file_cache_serial = request->origin->file_cache_serial;
@@ -79,50 +58,87 @@ static bool check(struct request *request, struct span manifest, bool is_foreign
     return is_checked;
 }
 
-static bool open_candidate(struct request *request, struct span sealed, struct buf *result)
+struct cache_query cache_lookup_query(const struct request *request)
 {
-    struct cache_lookup *cache = &request->cache;
-    struct err err = {.text = "its outputs are in the way, or its container shows other files"};
-    int root = request->has_own_mounts ? request_open_root(request) : -1;
-    enum change_kind *kinds = mem_new(cache->match.outputs.count * sizeof *kinds);
-    bool is_open = request->origin->file_cache &&
-                   cache->file_cache_serial == request->origin->file_cache_serial &&
-                   (!request->has_own_mounts ||
-                    (root >= 0 &&
-                     observations_hold_for(&cache->observed, request->origin->file_cache, root))) &&
-                   !result_check_named_files(request, &cache->observed, false, &err) &&
-                   choose_kinds(request, &cache->match.outputs, kinds) &&
-                   !entry_decrypt(sealed, &cache->match, &cache->params, kinds, result, &err) &&
-                   passes_audit(request, &cache->observed, buf_span(result), &err);
-    if (!is_open) {
-        log_debug("a cached result is passed over: %s", err.text);
-        buildlog_passed_over(request, err.text);
-    }
-    if (root >= 0)
-        close(root);
+    const struct cache_lookup *cache = &request->cache;
+    return (struct cache_query){
+        &request->task, &request->plan, &cache->params, &cache->exact,
+        cache->params.mode == CACHE_OFF ? NULL : origin_file_cache(request->origin)};
+}
+
+static bool holds_in_container(const struct request *request)
+{
+    int root = request_open_root(request);
+    if (root < 0)
+        return false;
+    bool holds = observations_hold_for(&request->cache.observed, request->origin->file_cache, root);
+    close(root);
+    return holds;
+}
+
+static int decrypt(const struct request *request, struct span sealed, struct buf *bytes,
+                   struct err *err)
+{
+    const struct cache_lookup *cache = &request->cache;
+    const struct strings *outputs = &cache->match.outputs;
+    enum change_kind *kinds = mem_new(outputs->count * sizeof *kinds);
+    int status = 0;
+    for (size_t i = 0; !status && i < outputs->count; i++)
+        if (!result_check_output(request, outputs->items[i], &kinds[i]))
+            status = err_set(err, "its outputs are in the way");
+    if (!status)
+        status = entry_decrypt(sealed, &cache->match, &cache->params, kinds, bytes, err);
     free(kinds);
-    return is_open;
+    return status;
+}
+
+/* Checks the entry of the manifest that matched last, as a lender's result would be. */
+static int check_entry(const struct request *request, struct span sealed, struct buf *bytes,
+                       struct err *err)
+{
+    const struct cache_lookup *cache = &request->cache;
+    const struct origin *origin = request->origin;
+    struct result result;
+    if (!origin->file_cache || cache->file_cache_serial != origin->file_cache_serial)
+        return err_set(err, "the node has forgotten the files that it read");
+    if (request->has_own_mounts && !holds_in_container(request))
+        return err_set(err, "its container shows other files");
+    if (result_check_named_files(request, &cache->observed, false, err))
+        return -1;
+    if (decrypt(request, sealed, bytes, err))
+        return -1;
+    if (result_parse(&result, buf_span(bytes), err))
+        return -1;
+    int status =
+        validate_result(&request->plan, origin->file_cache, &cache->observed, &result, err);
+    result_free(&result);
+    return status;
+}
+
+/* Leaves `bytes` empty on failure. */
+static bool open_entry(struct request *request, struct span sealed, struct buf *bytes)
+{
+    struct err err = {0};
+    if (!check_entry(request, sealed, bytes, &err))
+        return true;
+    log_debug("a cached result is passed over: %s", err.text);
+    buildlog_cache_passed_over(request->log, err.text);
+    buf_free(bytes);
+    return false;
 }
 
 static void finish(struct request *request, const char *node, struct buf *result,
                    const struct public_key *signer)
 {
     struct cache_lookup *cache = &request->cache;
-    buildlog_inputs(request, &cache->observed, &cache->match.inputs_digest);
+    struct cache_query query = cache_lookup_query(request);
+    buildlog_stored(request->origin->buildlog, request->log, &query, &cache->observed,
+                    &cache->match.inputs_digest);
     observations_add_all(&cache->observed, &cache->cpp_inputs);
-    struct candidate_result candidate = {signer, NULL, &cache->observed, .result = buf_span(result),
-                                         .has_blind_writes = true};
-    request_finish(request, &candidate,
-                   (struct delivery){HISTORY_CACHE, node, .result = buf_span(result)});
+    request_finish(
+        request, &(struct candidate_result){WHERE_CACHE, node, signer, .observed = &cache->observed,
+                                            .result = buf_span(result), .has_blind_writes = true});
     buf_free(result);
-}
-
-void cache_lookup_count_hit(struct request *request, const char *node)
-{
-    const struct origin_options *options = &request->origin->options;
-    bool is_own = !strcmp(node, options->credentials->name);
-    remote_cache_count(options->remote_cache, is_own ? CACHE_HIT_HERE : CACHE_HIT_ON_PEER);
-    request->cache.is_counted = true;
 }
 
 struct cache_attempt {
@@ -135,20 +151,32 @@ struct cache_attempt {
 static bool try_own_manifest(void *context, struct span manifest)
 {
     struct cache_attempt *attempt = context;
+    struct request *request = attempt->request;
     struct buf sealed = {0};
     struct hash id;
-    attempt->result.size = 0;
-    bool is_hit = check(attempt->request, manifest, false, &id) &&
-                  storage_fetch(storage_of(attempt->request), &attempt->key, &id, &sealed,
-                                &attempt->signer) &&
-                  open_candidate(attempt->request, buf_span(&sealed), &attempt->result);
+    if (!check_manifest(request, manifest, false, &id))
+        return false;
+    bool is_hit = storage_fetch(storage_of(request), &attempt->key, &id, &sealed, &attempt->signer);
+    if (is_hit)
+        is_hit = open_entry(request, buf_span(&sealed), &attempt->result);
     buf_free(&sealed);
     return is_hit;
 }
 
+/* Finishes the request if this PC has its result under `key`. */
+static bool look_up_locally(struct request *request, struct cache_key key)
+{
+    struct cache_attempt attempt = {.request = request, .key = entry_key(&key.key)};
+    request->cache.sought = key;
+    if (!storage_each_manifest(storage_of(request), &attempt.key, try_own_manifest, &attempt))
+        return false;
+    finish(request, request->origin->options.credentials->name, &attempt.result, &attempt.signer);
+    return true;
+}
+
 static bool on_check(void *context, struct span manifest, struct hash *id)
 {
-    return check(context, manifest, true, id);
+    return check_manifest(context, manifest, true, id);
 }
 
 static struct remote_lookup **current_search(struct cache_lookup *cache)
@@ -163,11 +191,10 @@ static bool on_found(void *context, const struct cache_entry *entry, const char 
     struct hash id = entry_id(&request->cache.match.inputs_digest);
     struct buf result = {0};
     /* Another manifest may have been checked since this one. */
-    if ((!hash_equal(&id, &entry->id) && !check(request, entry->manifest, true, &id)) ||
-        !open_candidate(request, entry->sealed, &result)) {
-        buf_free(&result);
+    if (!hash_equal(&id, &entry->id) && !check_manifest(request, entry->manifest, true, &id))
         return false;
-    }
+    if (!open_entry(request, entry->sealed, &result))
+        return false;
     *current_search(&request->cache) = NULL;
     finish(request, node, &result, &entry->signer);
     origin_advance(origin);
@@ -178,7 +205,7 @@ static void on_missed(void *context)
 {
     struct request *request = context;
     struct origin *origin = request->origin;
-    forget_candidate(&request->cache);
+    forget_match(&request->cache);
     if (request->cache.has_cpp_key)
         request_resume(request);
     else
@@ -197,34 +224,15 @@ struct cache_key cache_lookup_cross_key(struct cache_key cache_key)
     return cache_key;
 }
 
-static bool finish_from_mapped(struct request *request)
-{
-    request->cache.sought = cache_lookup_cross_key(request->cache.exact);
-    struct cache_attempt attempt = {.request = request,
-                                    .key = entry_key(&request->cache.sought.key)};
-    bool is_hit =
-        storage_each_manifest(storage_of(request), &attempt.key, try_own_manifest, &attempt);
-    if (is_hit)
-        finish(request, request->origin->options.credentials->name, &attempt.result,
-               &attempt.signer);
-    buf_free(&attempt.result);
-    return is_hit;
-}
-
-static void look_up(struct request *request, struct cache_key cache_key, bool claims)
+static void look_up(struct request *request, struct cache_key key, bool takes_lock)
 {
     static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
-    struct origin *origin = request->origin;
-    struct cache_attempt attempt = {.request = request, .key = entry_key(&cache_key.key)};
-    request->cache.sought = cache_key;
-    if (storage_each_manifest(storage_of(request), &attempt.key, try_own_manifest, &attempt)) {
-        finish(request, origin->options.credentials->name, &attempt.result, &attempt.signer);
+    if (look_up_locally(request, key))
         return;
-    }
-    buf_free(&attempt.result);
-    forget_candidate(&request->cache);
-    *current_search(&request->cache) = remote_lookup_start(
-        origin->options.remote_cache, &attempt.key, claims, &callbacks, request);
+    struct hash name = entry_key(&key.key);
+    forget_match(&request->cache);
+    *current_search(&request->cache) = remote_lookup_start(request->origin->options.remote_cache,
+                                                           &name, takes_lock, &callbacks, request);
 }
 
 static bool hash_sources(struct request *request, struct hash *out)
@@ -252,7 +260,7 @@ void cache_lookup_begin(struct request *request)
     struct cache_lookup *cache = &request->cache;
     struct hash sources;
     /* A plugin or another pass may read the clock, or anything else, without a trace. Precompiled
-     * files hold times and real paths, and a link's mode and size do not suit the store. */
+     * files hold times and real paths, and a link's mode and size do not suit the cache. */
     if (mode == CACHE_OFF || plan->product != PRODUCT_OBJECT || plan->runs_other_code ||
         !hash_sources(request, &sources)) {
         request_dispatch(request);
@@ -268,7 +276,7 @@ void cache_lookup_begin(struct request *request)
                               .sources = sources};
     cache->exact = cache_key_direct(&request->task, &cache->params);
     /* Nobody may be kept waiting for work that gives way to everybody. */
-    if (!finish_from_mapped(request))
+    if (!look_up_locally(request, cache_lookup_cross_key(cache->exact)))
         look_up(request, cache->exact, mode == CACHE_SHARED && !request->prediction);
 }
 
@@ -292,14 +300,39 @@ void cache_lookup_release_lock(struct request *request)
     request->cache.search = NULL;
 }
 
-void cache_lookup_end(struct request *request)
+void cache_lookup_free(struct cache_lookup *cache)
 {
-    struct cache_lookup *cache = &request->cache;
-    if (cache->params.mode != CACHE_OFF && !cache->is_counted && !request->prediction)
-        remote_cache_count(request->origin->options.remote_cache, CACHE_MISS);
-    cache_lookup_release_lock(request);
-    cache_lookup_cancel_cpp(request);
-    forget_candidate(cache);
+    forget_match(cache);
     observations_free(&cache->cpp_inputs);
     cache_params_free(&cache->params);
+}
+
+static uint64_t lent_cpu_ms(const struct job *job)
+{
+    uint64_t cpu_ms = 0;
+    for (size_t i = 0; job && i < COUNT_OF(job->leases); i++)
+        cpu_ms += job->leases[i] ? job->leases[i]->cpu_ms : 0;
+    return cpu_ms;
+}
+
+/* The cause does not matter: a full pipe, a signal, a queue, a lender or a network directory. */
+static bool has_stalled(struct request *request, uint64_t now)
+{
+    struct cpu_progress *progress = &request->cache.progress;
+    struct usage usage = {.cpu_ms = lent_cpu_ms(request->job)};
+    if (request_state_is_local(request->state))
+        usage = usage_of_tree(request->pid);
+    if (!progress->at)
+        progress->at = now;
+    progress_note(progress, now, usage.cpu_ms);
+    return usage.is_suspended || now - progress->at >= LOCK_PATIENCE_MS;
+}
+
+void cache_lookup_review_locks(struct origin *origin)
+{
+    struct request *request;
+    TAILQ_FOREACH (request, &origin->requests, in_origin)
+        if (request->cache.search && request->state != REQUEST_LOOKING_UP &&
+            has_stalled(request, uv_now(origin->loop)))
+            cache_lookup_release_lock(request);
 }

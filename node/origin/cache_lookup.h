@@ -13,12 +13,14 @@ void cache_lookup_begin(struct request *request);
 /* The same with a loose key; it is request_resume that is called on a miss. */
 void cache_lookup_by_cpp_key(struct request *request, struct cache_key cpp_key);
 
-/* Its wrapper is given a result from the cache of this node. */
-void cache_lookup_count_hit(struct request *request, const char *node);
 void cache_lookup_cancel_cpp(struct request *request);
+/* After a miss a request holds the single-flight lock on its key, and others wait for it. */
 void cache_lookup_release_lock(struct request *request);
-void cache_lookup_end(struct request *request);
+/* Releases the locks of compiles that make no progress. Call it at least once a second. */
+void cache_lookup_review_locks(struct origin *origin);
+void cache_lookup_free(struct cache_lookup *cache);
 
+struct cache_query cache_lookup_query(const struct request *request);
 /* Starts `look`, for the caller to end. */
 struct fs_view cache_lookup_view(struct request *request, struct cache_key cache_key,
                                  struct disk_view *look);

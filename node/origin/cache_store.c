@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/buildlog/writer.h"
 #include "node/origin/cache_lookup.h"
 #include "toolchain/inputs/validate.h"
+#include "node/origin/arch_match.h"
 
 /* So that the result goes out of use if its PC is struck off. Zeros for a node of this user's. */
 static struct certificate certificate_of(const struct origin *origin,
@@ -23,7 +23,7 @@ static struct certificate certificate_of(const struct origin *origin,
 }
 
 /* `signer` is the peer that made it, or NULL. */
-static void file(struct request *request, const struct cache_ref *ref, struct span result,
+static void store(struct request *request, const struct cache_ref *ref, struct span result,
                  const struct public_key *signer, bool publishes)
 {
     struct buf bytes = {0};
@@ -41,22 +41,13 @@ static void file(struct request *request, const struct cache_ref *ref, struct sp
     buf_free(&bytes);
 }
 
-void cache_store_remote(struct request *request, const wire_value *reply, struct span result,
-                        const struct public_key *signer)
+static void log_stored(const struct request *request, const struct observations *observed, const struct hash *inputs_digest)
 {
-    struct cache_lookup *cache = &request->cache;
-    const wire_value *labels = wire_get(reply, "labels");
-    for (size_t i = 0; cache->params.mode != CACHE_OFF && i < MIN_OF(wire_count(labels), 2); i++) {
-        struct cache_ref ref = {0};
-        if (cache_ref_read(&ref, wire_at(labels, i)) &&
-            hash_equal(&ref.key, i ? &cache->sought.key : &cache->exact.key))
-            file(request, &ref, result, signer, false);
-        cache_ref_free(&ref);
-    }
-    cache->is_published = wire_bool(reply, "published");
+    struct cache_query query = cache_lookup_query(request);
+    buildlog_stored(request->origin->buildlog, request->log, &query, observed, inputs_digest);
 }
 
-static int file_traced(struct request *request, struct cache_key cache_key,
+static int store_traced(struct request *request, struct cache_key cache_key,
                        const struct access_log *accesses, const struct access_log *preprocessing,
                        const struct result *result, struct span result_bytes, struct err *err)
 {
@@ -64,28 +55,27 @@ static int file_traced(struct request *request, struct cache_key cache_key,
     struct disk_view look;
     struct fs_view fs_view = cache_lookup_view(request, cache_key, &look);
     look.policy = request->plan.policy;
-    bool failed = cache_ref_make(&fs_view, accesses, preprocessing, result, &ref, err) ||
-                  validate_result(&request->plan, look.file_cache, &look.observed, result, err);
-    /* What read more than a peer would be served stays here, with the names of those files. */
-    bool publishes = request->cache.params.mode == CACHE_SHARED && !look.exceeded_policy;
-    if (!failed)
-        file(request, &ref, result_bytes, NULL, publishes);
-    if (!preprocessing && failed)
-        buildlog_uncached(request, err->text);
-    else if (!preprocessing)
-        buildlog_inputs(request, &look.observed, &ref.inputs_digest);
-    request->cache.is_published |=
-        !failed && publishes && request->origin->options.credentials->key;
+    int status = cache_ref_make(&fs_view, accesses, preprocessing, result, &ref, err);
+    if (!status)
+        status = validate_result(&request->plan, look.file_cache, &look.observed, result, err);
+    if (!status) {
+        /* What read more than a peer would be served stays here, with the names of those files. */
+        bool publishes = request->cache.params.mode == CACHE_SHARED && !look.exceeded_policy;
+        store(request, &ref, result_bytes, NULL, publishes);
+        request->cache.is_published |= publishes && request->origin->options.credentials->key;
+        if (!preprocessing)
+            log_stored(request, &look.observed, &ref.inputs_digest);
+    }
     disk_view_end(&look);
     cache_ref_free(&ref);
-    return failed ? -1 : 0;
+    return status;
 }
 
-void cache_store_cross(struct request *request, const struct access_log *accesses,
-                       const struct observations *observed, struct span bytes,
-                       const struct public_key *signer)
+/* `bytes` is the access log. What a stand-in for the compiler made is never published. */
+static void store_cross(struct request *request, const struct candidate_result *candidate, struct span bytes)
 {
     struct wire_doc doc;
+    struct access_log accesses = {0};
     struct result result = {0};
     struct cache_ref ref = {0};
     struct disk_view look;
@@ -93,39 +83,69 @@ void cache_store_cross(struct request *request, const struct access_log *accesse
     char culprit[LIMIT_PATH];
     if (wire_parse(&doc, bytes, NULL))
         return;
-    struct fs_view fs_view =
-        cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &look);
+    struct fs_view fs_view = cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &look);
     look.policy = request->plan.policy;
-    /* The label is made from the disk, which must still be as the lender saw it afterwards. */
-    if (result_read(&result, &doc.root, &err) ||
-        cache_ref_make(&fs_view, accesses, NULL, &result, &ref, &err) ||
-        observations_check(observed, look.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
-        log_debug("%s is not cached: %s", path_name(request->plan.sources.items[0]), err.text);
+    int status = access_log_read(&accesses, &doc.root, &err);
+    if (!status)
+        status = result_parse(&result, candidate->result, &err);
+    if (!status) {
+        arch_match_add_accesses(request->origin, candidate->arch_tag, &accesses);
+        status = cache_ref_make(&fs_view, &accesses, NULL, &result, &ref, &err);
+    }
+    /* The ref is made from the disk, which must still be as the lender saw it afterwards. */
+    if (status || observations_check(candidate->observed, look.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
+        log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     else
-        file(request, &ref, bytes, signer, false);
+        store(request, &ref, candidate->result, candidate->signer, false);
     disk_view_end(&look);
     cache_ref_free(&ref);
     result_free(&result);
+    access_log_free(&accesses);
     wire_doc_free(&doc);
 }
 
-void cache_store_local(struct request *request, const struct access_log *accesses,
-                       const struct access_log *preprocessing, struct span bytes)
+void cache_store_remote(struct request *request, const struct candidate_result *candidate, const struct peer_result *reply, struct span accesses)
 {
     struct cache_lookup *cache = &request->cache;
-    struct wire_doc doc;
-    struct result result = {0};
+    struct hash inputs_digest;
+    char uncached[LIMIT_REASON];
+    if (cache->params.mode == CACHE_OFF)
+        return;
+    if (candidate->arch_tag.note)
+        store_cross(request, candidate, accesses);
+    /* The lender's refs are for the direct key, and perhaps the cpp key. */
+    randombytes_buf(&inputs_digest, sizeof inputs_digest);
+    for (size_t i = 0; i < MIN_OF(wire_count(reply->labels), 2); i++) {
+        struct cache_ref ref = {0};
+        bool is_read = cache_ref_read(&ref, wire_at(reply->labels, i));
+        if (is_read && hash_equal(&ref.key, i ? &cache->sought.key : &cache->exact.key))
+            store(request, &ref, candidate->result, candidate->signer, false);
+        if (is_read && !i)
+            inputs_digest = ref.inputs_digest;
+        cache_ref_free(&ref);
+    }
+    cache->is_published = reply->published;
+    log_stored(request, candidate->observed, &inputs_digest);
+    if (!candidate->arch_tag.note && span_to_text(reply->uncached, uncached, sizeof uncached))
+        buildlog_not_stored(request->log, uncached);
+}
+
+void cache_store_local(struct request *request, const struct access_log *accesses, const struct access_log *preprocessing, struct span bytes)
+{
+    struct cache_lookup *cache = &request->cache;
+    struct result result;
     struct err err;
-    if (wire_parse(&doc, bytes, NULL)) {
-        buildlog_uncached(request, accesses->uncacheable[0] ? accesses->uncacheable
-                                                            : "its outputs could not be collected");
+    if (result_parse(&result, bytes, NULL)) {
+        buildlog_not_stored(request->log, accesses->uncacheable[0] ? accesses->uncacheable : "its outputs could not be collected");
         return;
     }
-    if (result_read(&result, &doc.root, &err) ||
-        file_traced(request, cache->exact, accesses, NULL, &result, bytes, &err) ||
-        (preprocessing &&
-         file_traced(request, cache->sought, accesses, preprocessing, &result, bytes, &err)))
+    int status = store_traced(request, cache->exact, accesses, NULL, &result, bytes, &err);
+    if (status)
+        buildlog_not_stored(request->log, err.text);
+    else if (preprocessing)
+        status = store_traced(request, cache->sought, accesses, preprocessing, &result, bytes, &err);
+    if (status)
         log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     result_free(&result);
-    wire_doc_free(&doc);
 }
+

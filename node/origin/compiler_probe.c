@@ -165,7 +165,7 @@ bool compiler_test_holds(const struct compiler_test *test)
     return hash_equal(&stamp, &test->stamp);
 }
 
-void compiler_test_add_to_trace(const struct compiler_test *test, struct access_log *accesses)
+void compiler_test_add_accesses(const struct compiler_test *test, struct access_log *accesses)
 {
     for (size_t i = 0; i < test->watched.count; i++) {
         struct stat status;

@@ -36,6 +36,6 @@ struct compiler_test *compiler_test_start(uv_loop_t *loop, const char *program, 
 /* Whether the compiler of a trial that has ended is still the same. */
 bool compiler_test_holds(const struct compiler_test *test);
 /* Makes a cached result rest on the compiler's files, as if they had been run. */
-void compiler_test_add_to_trace(const struct compiler_test *test, struct access_log *accesses);
+void compiler_test_add_accesses(const struct compiler_test *test, struct access_log *accesses);
 /* Stops it if need be, and removes its files. */
 void compiler_test_free(struct compiler_test *test);

@@ -9,13 +9,13 @@
 #include "node/proto/peer.h"
 #include "sched/placement.h"
 
-void generic_task_open(struct request *request, const wire_value *message)
+void generic_task_open(struct request *request, const struct control_run *run)
 {
     struct generic_request *generic = &request->generic;
     if (!request->task.is_generic)
         return;
-    generic->is_recipe = wire_bool(message, "recipe");
-    generic->is_pinned = wire_exact(message, "peer", &generic->peer, sizeof generic->peer);
+    generic->is_recipe = run->recipe;
+    generic->is_pinned = span_to_bytes(run->peer, &generic->peer, sizeof generic->peer);
     request->plan.accepts_failure = !generic->is_recipe;
     request->origin->generics_to_review += generic->is_pinned;
 }
@@ -72,31 +72,15 @@ void generic_task_on_stream(struct request *request, const wire_value *message)
 {
     struct generic_request *generic = &request->generic;
     const struct dispatch_lease *lease = request->job ? request->job->leases[0] : NULL;
-    uint64_t run = wire_uint(message, "run");
-    struct buf passed = {0};
-    if (wire_bool(message, "stops") && !generic->is_stopping) {
+    struct control_stream stream = WIRE_READ(control_stream, message);
+    if (stream.stops && !generic->is_stopping) {
         request->origin->generics_to_review += !generic->is_pinned;
         generic->is_stopping = true;
     }
-    if (!lease || !lease->is_started || (run && run != lease->id))
+    if (!lease || !lease->is_started || (stream.run && stream.run != lease->id))
         return;
     const struct lender_conn *conn = lease->lender->owner;
-    struct wire_out out = wire_begin_message(&passed, PEER_STREAM);
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_bytes(&out, "stream", wire_bytes(message, "stream"));
-    send_and_free(conn->channel, &passed);
-}
-
-void generic_task_pass_stream(const struct dispatch_lease *lease, struct span stream)
-{
-    const struct request *request = lease->job->owner;
-    struct buf message = {0};
-    if (!stream.size || request->generic.is_pinned)
-        return;
-    struct wire_out out = wire_begin_message(&message, CONTROL_STREAM);
-    wire_put_uint(&out, "run", lease->id);
-    wire_put_bytes(&out, "stream", stream);
-    send_and_free(request->wrapper, &message);
+    SEND(conn->channel, peer_stream, .lease = lease->id, .stream = stream.stream);
 }
 
 /* The check through a container's root is made only for what is checked at the end. */
@@ -121,8 +105,3 @@ void generic_task_review(struct origin *origin)
     }
 }
 
-void generic_task_end(struct request *request)
-{
-    request->origin->generics_to_review -=
-        request->generic.is_pinned || request->generic.is_stopping;
-}

@@ -2,21 +2,17 @@
 #pragma once
 
 #include "node/origin/state.h"
+#include "node/proto/control.h"
 
 /* Reads what the wrapper asks for. */
-void generic_task_open(struct request *request, const wire_value *message);
+void generic_task_open(struct request *request, const struct control_run *run);
 /* Tells the request's new job where it may run. */
 void generic_task_constrain_job(struct request *request);
 /* Leaves out the changes that are not to be applied. True if there were any. */
 bool generic_task_trim(const struct request *request, struct result *result);
 /* Answers, with the reason, each request for one peer that this peer will not run. */
 void generic_task_review(struct origin *origin);
-void generic_task_end(struct request *request);
-
-/* Both pass on a message of toolchain/action/stream.h: a CONTROL_STREAM from the wrapper, and the
- * reverse.
- */
+/* Passes a CONTROL_STREAM on to the lender. */
 void generic_task_on_stream(struct request *request, const wire_value *message);
-void generic_task_pass_stream(const struct dispatch_lease *lease, struct span stream);
 /* Else it is enough that each of its observations held when it was made. */
 bool generic_task_must_hold_throughout(const struct request *request);

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/buildlog/writer.h"
 #include "node/io/send.h"
 #include "node/origin/arch_match.h"
 #include "node/origin/generic_task.h"
@@ -13,11 +12,24 @@
 #include "node/origin/request.h"
 #include "node/proto/peer.h"
 
+static void log_lease_end(const struct dispatch_lease *lease, enum attempt_result fate)
+{
+    const struct request *request = lease->job->owner;
+    buildlog_lease_ended(request->log, lease->id, (struct buildlog_attempt){.fate = fate});
+}
+
+bool lender_conn_end_lease(struct dispatch_lease *lease, enum lease_ending ending, enum attempt_result fate)
+{
+    struct origin *origin = ((struct lender_conn *)lease->lender->owner)->origin;
+    log_lease_end(lease, fate);
+    return dispatch_end_lease(&origin->dispatch, uv_now(origin->loop), lease, ending);
+}
+
 void lender_conn_disconnect(struct lender_conn *conn, bool has_failed)
 {
     struct origin *origin = conn->origin;
     for (size_t i = 0; i < conn->lender->leases.count; i++)
-        buildlog_lease_ended(conn->lender->leases.items[i], ATTEMPT_PEER_LOST);
+log_lease_end(conn->lender->leases.items[i], ATTEMPT_PEER_LOST);
     dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), conn->lender, has_failed);
     if (conn->channel)
         channel_close(conn->channel);
@@ -44,17 +56,14 @@ static void fail(struct lender_conn *conn, const char *why)
     lender_conn_disconnect(conn, was_needed);
 }
 
-static void send_facts(void *context, struct span sealed)
+static void send_facts(void *context, struct span facts)
 {
     struct lender_conn *conn = context;
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_FACTS);
-    wire_put_bytes(&out, "facts", sealed);
-    send_and_free(conn->channel, &message);
+    SEND(conn->channel, peer_facts, .facts = facts);
 }
 
 /* Brings the lender's picture up to date first, so that what follows builds on the truth. */
-static struct prefetch_ctx begin_telling(struct lender_conn *conn,
+static struct prefetch_ctx begin_sync(struct lender_conn *conn,
                                          const struct dispatch_lease *lease)
 {
     const struct request *request = lease->job->owner;
@@ -66,28 +75,22 @@ static struct prefetch_ctx begin_telling(struct lender_conn *conn,
 
 static void grant(struct lender_conn *conn, struct dispatch_lease *lease)
 {
-    struct prefetch_ctx forecast = begin_telling(conn, lease);
-    log_debug("%s takes %s%s", conn->member.status.name, path_name(plan_name(forecast.plan)),
+    struct prefetch_ctx prefetch = begin_sync(conn, lease);
+    log_debug("%s takes %s%s", conn->member.status.name, path_name(plan_name(prefetch.plan)),
               lease->is_started ? "" : " ahead");
-    prefetch_prepare(&forecast);
+    prefetch_prepare(&prefetch);
     fact_sync_flush(conn->fact_sync);
 
     const struct request *request = lease->job->owner;
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_TASK);
-
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_text(&out, "user", conn->origin->user);
-    wire_put_uint(&out, "expected_mb", lease->job->expected_mb);
-    wire_put_bool(&out, "clock_is_fixed",
-                  forecast.plan->clock_is_fixed || forecast.plan->stamps_modules);
-    wire_put_bool(&out, "speculative", lease->job->is_speculative);
-    if (request->spot_check)
-        wire_put_bool(&out, "spot_check", true);
+    struct buf message = {0}, spec = {0};
+    arch_match_write_spec(conn, lease, &spec);
+    struct wire_out out = WIRE_BEGIN(&message, peer_task, .lease = lease->id, .user = span_of_text(conn->origin->user),
+        .expected_mb = lease->job->expected_mb, .clock_is_fixed = request->plan.clock_is_fixed || request->plan.stamps_modules,
+        .speculative = lease->job->is_speculative, .spot_check = request->spot_check != NULL, .mapping = buf_span(&spec));
+    buf_free(&spec);
     conn->was_told_speculative = lease->job->is_speculative;
-    arch_match_add_spec(conn, lease, &out);
     cache_params_write(&request->cache.params, &out);
-    struct task task = *forecast.task;
+    struct task task = *prefetch.task;
     task.processor_differs = conn->lender->cpu_differs;
     task.must_hold_throughout = generic_task_must_hold_throughout(request);
     task.inheritance.pid_serial = conn->origin->pid_serial += task.is_generic;
@@ -105,33 +108,33 @@ static void grant(struct lender_conn *conn, struct dispatch_lease *lease)
 static void on_steal(struct lender_conn *conn, const wire_value *message)
 {
     struct origin *origin = conn->origin;
-    bool ahead = wire_uint(message, "ahead");
-    conn->lender->cpu_differs = wire_uint(message, "cpu") != origin->processor;
-    uint32_t spare_mb = wire_u32(message, "room_mb");
+    struct peer_steal steal = WIRE_READ(peer_steal, message);
+    conn->lender->cpu_differs = steal.cpu != origin->processor;
+    
     conn->lender->spare_mb =
-        conn->lender->is_own ? MIN_OF(conn->lender->spare_mb, spare_mb) : spare_mb;
-    conn->lender->is_in_use = wire_bool(message, "present");
+        conn->lender->is_own ? MIN_OF(conn->lender->spare_mb, steal.room_mb) : steal.room_mb;
+    conn->lender->is_in_use = steal.present;
     arch_match_review(origin);
     struct dispatch_lease *lease =
-        dispatch_steal(&origin->dispatch, uv_now(origin->loop), conn->lender, ahead);
+        dispatch_steal(&origin->dispatch, uv_now(origin->loop), conn->lender, steal.ahead);
     if (lease)
         grant(conn, lease);
     else
-        send_brief(conn->channel, PEER_NONE, "ahead", ahead);
+        SEND(conn->channel, peer_none, .ahead = steal.ahead);
 }
 
 static void on_ask(struct lender_conn *conn, const struct dispatch_lease *lease,
                    const wire_value *message)
 {
     char path[LIMIT_PATH];
-    uint64_t want = wire_uint(message, "want");
-    if (wire_text(message, "path", path, sizeof path) && path[0] == '/' && want <= WANT_LISTING) {
-        struct prefetch_ctx forecast = begin_telling(conn, lease);
+    struct peer_ask ask = WIRE_READ(peer_ask, message);
+if (span_to_text(ask.path, path, sizeof path) && path[0] == '/' && ask.want <= WANT_LISTING) {
+        struct prefetch_ctx prefetch = begin_sync(conn, lease);
         log_debug("%s asks for %s", conn->member.status.name, path);
-        prefetch_answer(&forecast, path, wire_bool(message, "follow"), (enum fact_want)want);
+        prefetch_answer(&prefetch, path, ask.follow, (enum fact_want)ask.want);
         fact_sync_flush(conn->fact_sync);
     }
-    send_brief(conn->channel, PEER_ANSWER, "lease", lease->id);
+    SEND(conn->channel, peer_answer, .lease = lease->id);
 }
 
 static void on_drained(void *context)
@@ -142,18 +145,17 @@ static void on_drained(void *context)
 
 static void on_fetch(struct lender_conn *conn, const wire_value *message)
 {
-    const wire_value *ids = wire_get(message, "ids");
-    if (!upload_has_space(&conn->upload, wire_count(ids))) {
+    struct peer_fetch fetch = WIRE_READ(peer_fetch, message);
+    if (!upload_has_space(&conn->upload, wire_count(fetch.ids))) {
         fail(conn, "it asked for too many files");
         return;
     }
-    bool may_refer = !wire_bool(message, "direct");
-    uint64_t offset = wire_uint(message, "from");
-    for (size_t i = 0; i < wire_count(ids); i++) {
-        uint32_t id = (uint32_t)wire_as_uint(wire_at(ids, i));
+    for (size_t i = 0; i < wire_count(fetch.ids); i++) {
+        uint32_t id = (uint32_t)wire_as_uint(wire_at(fetch.ids, i));
         const struct cached_path *file = fact_sync_fetchable(conn->fact_sync, id);
-        if (!file || !may_refer || !relay_chain_refer(conn, file))
-            upload_add(&conn->upload, id, file, offset);
+        bool is_referred = file && !fetch.direct && relay_chain_refer(conn, file);
+        if (!is_referred)
+            upload_add(&conn->upload, id, file, fetch.from);
     }
     on_drained(conn);
 }
@@ -169,24 +171,28 @@ static void on_chunk(struct lender_conn *conn, const wire_value *message)
     } else if (lease && conn->large_result.discards) {
         /* The lender is not to blame, and another's result would not fit either. */
         struct request *request = lease->job->owner;
-        buildlog_lease_ended(lease, ATTEMPT_REFUSED);
-        dispatch_end_lease(&conn->origin->dispatch, uv_now(conn->origin->loop), lease,
-                           LEASE_FINISHED);
+        lender_conn_end_lease(lease, LEASE_FINISHED, ATTEMPT_REFUSED);
         request_fall_back(
             request, reason_format(REASON_DISK, "%s: %s", reason_of(REASON_DISK).text, why.text));
     }
 }
 
 /* `lease` is NULL if it was cancelled while this was on its way. */
-static void on_result(struct lender_conn *conn, struct dispatch_lease *lease,
-                      const wire_value *message)
+static void on_result(struct lender_conn *conn, struct dispatch_lease *lease, const wire_value *message)
 {
-    struct chunk_reader *large = &conn->large_result;
-    struct span result =
-        large->size ? buf_span(&large->bytes) : WIRE_READ(peer_result, message).outcome;
-    if (lease && !arch_match_on_result(conn, lease, message))
-        remote_result_on_result(conn, lease, message, result);
-    chunk_reader_clear(large);
+    struct peer_result reply = WIRE_READ(peer_result, message);
+    struct peer_cross_result cross = {0};
+    if (conn->large_result.size)
+        reply.outcome = buf_span(&conn->large_result.bytes);
+    if (lease && lease->note) {
+        cross = WIRE_READ(peer_cross_result, message);
+        arch_match_learn(conn, lease, &cross, reply.reason);
+    }
+    if (cross.unmapped)
+        lender_conn_end_lease(lease, LEASE_RETURNED, ATTEMPT_HANDED_BACK);
+    else if (lease)
+        remote_result_on_result(conn, lease, &reply, cross.trace);
+    chunk_reader_clear(&conn->large_result);
 }
 
 static void on_return(struct lender_conn *conn, struct dispatch_lease *lease, uint64_t cause)
@@ -196,14 +202,14 @@ static void on_return(struct lender_conn *conn, struct dispatch_lease *lease, ui
     if (cause == RETURN_FOR_MEMORY)
         dispatch_expect_memory(dispatch, lease->job,
                                2 * MIN_OF(lease->job->expected_mb + 1, UINT32_MAX / 4));
-    buildlog_lease_ended(lease, ATTEMPT_HANDED_BACK);
-    dispatch_end_lease(dispatch, uv_now(conn->origin->loop), lease, LEASE_RETURNED);
+    lender_conn_end_lease(lease, LEASE_RETURNED, ATTEMPT_HANDED_BACK);
 }
 
-static void on_started(struct dispatch_lease *lease, uint64_t now)
+static void on_started(struct lender_conn *conn, struct dispatch_lease *lease)
 {
-    buildlog_lent(lease);
-    dispatch_lease_started(lease, now);
+    const struct request *request = lease->job->owner;
+    buildlog_lease_started(request->log, lease->id, conn->member.status.name);
+    dispatch_lease_started(lease, uv_now(conn->origin->loop));
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
@@ -211,7 +217,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
     (void)bytes;
     struct lender_conn *conn = context;
     struct origin *origin = conn->origin;
-    struct dispatch_lease *lease = dispatch_find_lease(conn->lender, wire_uint(message, "lease"));
+    struct dispatch_lease *lease = dispatch_find_lease(conn->lender, WIRE_READ(peer_lease, message).lease);
     uint64_t type = wire_type(message), now = uv_now(origin->loop);
     conn->owes_answer = false;
     if (type == PEER_STEAL)
@@ -229,11 +235,11 @@ static void on_message(void *context, const wire_value *message, struct span byt
     else if (type == PEER_CHECKPOINT && lease)
         remote_result_on_checkpoint(conn, lease, message);
     else if (type == PEER_STARTED && lease)
-        on_started(lease, now);
+        on_started(conn, lease);
     else if (type == PEER_PROGRESS && lease)
-        dispatch_lease_progress(lease, now, arch_match_cpu_ms(lease, message));
+        dispatch_lease_progress(lease, now, arch_match_cpu_ms(lease, WIRE_READ(peer_progress, message).cpu_ms));
     else if (type == PEER_RETURN && lease)
-        on_return(conn, lease, wire_uint(message, "cause"));
+        on_return(conn, lease, WIRE_READ(peer_return, message).cause);
     origin_advance(origin);
 }
 
@@ -304,13 +310,13 @@ static void wake(void *owner)
         conn->expecting_since = uv_now(conn->origin->loop);
     conn->owes_answer = true;
     conn->was_told_speculative = !conn->origin->dispatch.queue.count;
-    send_brief(conn->channel, PEER_WAKE, "speculative", conn->was_told_speculative);
+    SEND(conn->channel, peer_wake, .speculative = conn->was_told_speculative);
 }
 
 void lender_conn_resume(struct lender_conn *conn)
 {
     connect_to_lender(conn);
-    send_brief(conn->channel, PEER_BEAT, NULL, 0);
+    send_empty(conn->channel, PEER_BEAT);
 }
 
 void lender_conn_note_awaited(struct lender_conn *conn)
@@ -324,14 +330,14 @@ void lender_conn_promote(struct job *job)
     dispatch_promote(job);
     for (size_t i = 0; i < COUNT_OF(job->leases) && job->leases[i]; i++) {
         const struct lender_conn *conn = job->leases[i]->lender->owner;
-        send_brief(conn->channel, PEER_AWAITED, "lease", job->leases[i]->id);
+        SEND(conn->channel, peer_awaited, .lease = job->leases[i]->id);
     }
 }
 
 static void cancel(void *owner, uint64_t lease_id)
 {
     struct lender_conn *conn = owner;
-    send_brief(conn->channel, PEER_CANCEL, "lease", lease_id);
+    SEND(conn->channel, peer_cancel, .lease = lease_id);
 }
 
 const struct dispatch_callbacks lender_conn_dispatch_callbacks = {wake, cancel};
@@ -358,6 +364,6 @@ void lender_conn_tick(struct lender_conn *conn)
         fail(conn, "it has fallen silent");
     } else if (now - conn->beaten_at >= PEER_ORIGIN_SILENCE_MS / 4) {
         conn->beaten_at = now;
-        send_brief(conn->channel, PEER_BEAT, NULL, 0);
+        send_empty(conn->channel, PEER_BEAT);
     }
 }

@@ -3,15 +3,17 @@
 #include <stdlib.h>
 
 #include "node/host/usage.h"
-#include "node/io/exit_watch.h"
 #include "node/origin/arch_match.h"
 #include "node/origin/lender_conn.h"
-#include "node/origin/local_memory.h"
 #include "node/origin/request.h"
-#include "node/origin/stall.h"
 #include "sched/memory.h"
+#include "node/host/cgroup.h"
+#include "node/host/sysinfo.h"
+#include "node/origin/cache_lookup.h"
 
 #define REVIEW_MS 500
+#define FREE_MEMORY_FRESH_MS 100
+#define MOST_CGROUPS 16
 /* A command that sleeps for this long is blocked. Where one is, as when a build's output goes to a
  * pager, there may be many more to get past. */
 #define BLOCKED_MS 5000
@@ -29,7 +31,7 @@
 struct local_task {
     TAILQ_ENTRY(local_task) link;
     struct origin *origin;
-    struct exit_watch *watch;
+    
     pid_t pid;
     char *link_name; /* the name under which its duration is remembered, or NULL */
     uint64_t since;
@@ -39,9 +41,9 @@ struct local_task {
     bool is_overdue; /* it gave up its core for good, to end a stall */
 };
 
-static bool holds_core(const struct local_task *local_task)
+static bool holds_core(const struct local_task *task)
 {
-    return !local_task->is_blocked && !local_task->is_overdue;
+    return !task->is_blocked && !task->is_overdue;
 }
 
 static uint64_t ms_since(const struct origin *origin, uint64_t then)
@@ -49,36 +51,11 @@ static uint64_t ms_since(const struct origin *origin, uint64_t then)
     return uv_now(origin->loop) - then;
 }
 
-static bool may_grow(const struct local_task *local_task)
+static bool may_grow(const struct local_task *task)
 {
-    bool is_poller = local_task->peak_mb <= SMALL_MB &&
-                     ms_since(local_task->origin, local_task->since) > STALL_MS;
-    return !local_task->is_blocked && !is_poller;
-}
-
-static void vacate(struct local_task *local_task)
-{
-    struct origin *origin = local_task->origin;
-    if (local_task->watch)
-        exit_watch_cancel(local_task->watch);
-    TAILQ_REMOVE(&origin->local_tasks, local_task, link);
-    origin->local_count -= holds_core(local_task);
-    origin->local_moved_at = uv_now(origin->loop);
-    local_memory_expire(origin->memory);
-    free(local_task->link_name);
-    free(local_task);
-}
-
-static void on_command_ended(void *context)
-{
-    struct local_task *local_task = context;
-    struct origin *origin = local_task->origin;
-    local_task->watch = NULL;
-    if (local_task->link_name)
-        estimates_learn_duration(&origin->estimates, local_task->link_name,
-                                 ms_since(origin, local_task->since));
-    vacate(local_task);
-    origin_advance(origin);
+    bool is_poller = task->peak_mb <= SMALL_MB &&
+                     ms_since(task->origin, task->since) > STALL_MS;
+    return !task->is_blocked && !is_poller;
 }
 
 static uint32_t most_mb(const struct request *request)
@@ -87,49 +64,75 @@ static uint32_t most_mb(const struct request *request)
                         : estimates_most_mb(&request->origin->estimates, &request->plan);
 }
 
-static void occupy(struct origin *origin, const struct request *request)
+static struct local_task *take_core(struct origin *origin, const struct request *request)
 {
-    pid_t pid = request->pid;
-    struct local_task *local_task = mem_new(sizeof *local_task);
-    local_task->origin = origin;
-    local_task->pid = pid;
-    local_task->since = local_task->progress.at = uv_now(origin->loop);
-    local_task->most_mb = most_mb(request);
+    struct local_task *task = mem_new(sizeof *task);
+    task->origin = origin;
+    task->pid = request->pid;
+    task->since = task->progress.at = uv_now(origin->loop);
+    task->most_mb = most_mb(request);
     if (request->plan.product == PRODUCT_LINK)
-        local_task->link_name = mem_copy_text(plan_name(&request->plan));
-    local_task->watch = exit_watch_start(origin->loop, pid, on_command_ended, local_task);
-    TAILQ_INSERT_TAIL(&origin->local_tasks, local_task, link);
+        task->link_name = mem_copy_text(plan_name(&request->plan));
+    TAILQ_INSERT_TAIL(&origin->local_tasks, task, link);
     origin->local_count++;
     origin->local_moved_at = uv_now(origin->loop);
-    if (!local_task->watch)
-        vacate(local_task);
+    return task;
 }
 
-uint32_t local_exec_spare_mb(const struct origin *origin)
+void local_exec_release(struct local_task *task)
 {
-    struct memory_budget budget = {local_memory_free_mb(origin->memory, uv_now(origin->loop)),
+    if (!task)
+        return;
+    struct origin *origin = task->origin;
+    if (task->link_name)
+        estimates_learn_duration(&origin->estimates, task->link_name, ms_since(origin, task->since));
+    TAILQ_REMOVE(&origin->local_tasks, task, link);
+    origin->local_count -= holds_core(task);
+    origin->local_moved_at = uv_now(origin->loop);
+    origin->free_mb_expires_at = 0;
+    free(task->link_name);
+    free(task);
+}
+
+/* The least that the kernel and the wrappers' control groups allow. */
+static uint32_t free_mb(struct origin *origin)
+{
+    if (uv_now(origin->loop) < origin->free_mb_expires_at)
+        return origin->free_mb;
+    origin->free_mb_expires_at = uv_now(origin->loop) + FREE_MEMORY_FRESH_MS;
+    origin->free_mb = sysinfo_free_mb();
+    for (size_t i = 0; i < origin->cgroups.count; i++) {
+        uint32_t allowed_mb = cgroup_memory(origin->cgroups.items[i]).free_mb;
+        origin->free_mb = MIN_OF(origin->free_mb, allowed_mb);
+    }
+    return origin->free_mb;
+}
+
+uint32_t local_exec_spare_mb(struct origin *origin)
+{
+    struct memory_budget budget = {free_mb(origin),
                                    RESERVE_MB, 0};
-    const struct local_task *local_task;
-    TAILQ_FOREACH (local_task, &origin->local_tasks, link)
-        if (may_grow(local_task))
-            budget.promised_mb += memory_yet_to_take(local_task->most_mb, local_task->taken_mb);
+    const struct local_task *task;
+    TAILQ_FOREACH (task, &origin->local_tasks, link)
+        if (may_grow(task))
+            budget.promised_mb += memory_yet_to_take(task->most_mb, task->taken_mb);
     return memory_spare(&budget);
 }
 
 /* A blocked command may never end, so its memory is awaited only for a while. */
-static bool is_worth_awaiting(const struct local_task *local_task)
+static bool is_worth_awaiting(const struct local_task *task)
 {
-    return may_grow(local_task) ||
-           (local_task->taken_mb > SMALL_MB &&
-            ms_since(local_task->origin, local_task->progress.at) <= STALL_MS);
+    return may_grow(task) ||
+           (task->taken_mb > SMALL_MB &&
+            ms_since(task->origin, task->progress.at) <= STALL_MS);
 }
 
 /* A command that may not fit runs alone, as in a serial build. */
-static bool has_memory_for(const struct origin *origin, const struct request *request)
+static bool has_memory_for(struct origin *origin, const struct request *request)
 {
-    const struct local_task *local_task;
-    TAILQ_FOREACH (local_task, &origin->local_tasks, link)
-        if (is_worth_awaiting(local_task))
+    const struct local_task *task;
+    TAILQ_FOREACH (task, &origin->local_tasks, link)
+        if (is_worth_awaiting(task))
             return most_mb(request) <= local_exec_spare_mb(origin);
     return true;
 }
@@ -167,7 +170,7 @@ static struct request *next_for_local(struct origin *origin)
     request = job->owner;
     bool awaits_lenders = reason == REASON_PEERS_BUSY &&
                           now - dispatch->lent_at < OVERSIZE_PATIENCE_MS &&
-                          job->expected_mb > local_memory_free_mb(origin->memory, now);
+                          job->expected_mb > free_mb(origin);
     if (!request->generic.is_pinned && (awaits_lenders || !has_memory_for(origin, request)))
         return NULL;
     if (reason == REASON_ARCHITECTURE)
@@ -183,15 +186,15 @@ static uint32_t count_cores(const struct origin *origin)
     return MAX_OF(origin->options.cpus, origin->options.slots);
 }
 
-const char *local_exec_reason_to_link(const struct origin *origin, const struct plan *plan)
+const char *local_exec_reason_to_link(struct origin *origin, const struct plan *plan)
 {
     if (plan->product != PRODUCT_LINK || plan->link.is_forced)
         return NULL;
     if (!estimates_link_is_worth_sending(&origin->estimates, plan))
         return "links, which is quicker here";
-    bool has_room = origin->local_count + origin->local_queued < count_cores(origin) &&
+    bool has_space = origin->local_count + origin->local_queued < count_cores(origin) &&
                     estimates_most_mb(&origin->estimates, plan) <= local_exec_spare_mb(origin);
-    return has_room ? "links, and a core here was free" : NULL;
+    return has_space ? "links, and a core here was free" : NULL;
 }
 
 void local_exec_fill(struct origin *origin)
@@ -199,47 +202,48 @@ void local_exec_fill(struct origin *origin)
     uint32_t cores = count_cores(origin);
     for (struct request *request;
          origin->local_count < cores && (request = next_for_local(origin));) {
-        if (!request->generic.is_pinned)
-            occupy(origin, request);
-        request_run_locally(request);
+        if (request->generic.is_pinned)
+request_dismiss(request, request->reason);
+else
+request_run_locally(request, take_core(origin, request));
     }
 }
 
-static void review(struct local_task *local_task, uint64_t patience_ms)
+static void review(struct local_task *task, uint64_t patience_ms)
 {
-    struct origin *origin = local_task->origin;
+    struct origin *origin = task->origin;
     uint64_t now = uv_now(origin->loop);
-    struct usage usage = usage_of_tree(local_task->pid);
-    progress_note(&local_task->progress, now, usage.cpu_ms);
-    local_task->taken_mb = usage.anonymous_mb;
-    local_task->peak_mb = MAX_OF(local_task->peak_mb, local_task->taken_mb);
-    origin->local_count -= holds_core(local_task);
-    local_task->is_blocked =
-        usage.is_suspended || (!usage.is_runnable && now - local_task->progress.at >= patience_ms);
-    origin->local_count += holds_core(local_task);
+    struct usage usage = usage_of_tree(task->pid);
+    progress_note(&task->progress, now, usage.cpu_ms);
+    task->taken_mb = usage.anonymous_mb;
+    task->peak_mb = MAX_OF(task->peak_mb, task->taken_mb);
+    origin->local_count -= holds_core(task);
+    task->is_blocked =
+        usage.is_suspended || (!usage.is_runnable && now - task->progress.at >= patience_ms);
+    origin->local_count += holds_core(task);
 }
 
 static void review_tasks(struct origin *origin)
 {
     uint64_t patience_ms = BLOCKED_MS;
-    struct local_task *local_task;
-    TAILQ_FOREACH (local_task, &origin->local_tasks, link) {
-        review(local_task, patience_ms);
-        if (local_task->is_blocked)
+    struct local_task *task;
+    TAILQ_FOREACH (task, &origin->local_tasks, link) {
+        review(task, patience_ms);
+        if (task->is_blocked)
             patience_ms = ALSO_BLOCKED_MS;
     }
     /* What they have taken must not be newer than what is free, or it would be missed in both. */
     if (!TAILQ_EMPTY(&origin->local_tasks))
-        local_memory_expire(origin->memory);
+        origin->free_mb_expires_at = 0;
 }
 
 /* Commands that poll for one that is queued seem busy. */
 static void end_stall(struct origin *origin)
 {
-    struct local_task *local_task, *youngest = NULL;
-    TAILQ_FOREACH (local_task, &origin->local_tasks, link)
-        if (holds_core(local_task))
-            youngest = local_task;
+    struct local_task *task, *youngest = NULL;
+    TAILQ_FOREACH (task, &origin->local_tasks, link)
+        if (holds_core(task))
+            youngest = task;
     if (youngest) {
         youngest->is_overdue = true;
         origin->local_count--;
@@ -252,7 +256,7 @@ void local_exec_tick(struct origin *origin)
         return;
     origin->local_reviewed_at = uv_now(origin->loop);
     review_tasks(origin);
-    stall_review(origin);
+    cache_lookup_review_locks(origin);
     bool is_wanted =
         origin->local_queued || (origin->dispatch.queue.count && !origin->dispatch.lease_count);
     if (is_wanted && origin->local_count >= count_cores(origin) &&
@@ -262,24 +266,12 @@ void local_exec_tick(struct origin *origin)
 
 void local_exec_note_wrapper(struct origin *origin, pid_t pid)
 {
+    char group[LIMIT_PATH];
     if (TAILQ_EMPTY(&origin->requests) && TAILQ_EMPTY(&origin->local_tasks))
-        local_memory_forget_processes(origin->memory);
-    local_memory_add_process(origin->memory, pid);
+        strings_free(&origin->cgroups);
+    if (origin->cgroups.count == MOST_CGROUPS || !cgroup_of(pid, group) || strings_contain(&origin->cgroups, group))
+        return;
+    strings_add(&origin->cgroups, group);
+    origin->free_mb_expires_at = 0;
 }
 
-void local_exec_open(struct origin *origin)
-{
-    TAILQ_INIT(&origin->local_queue);
-    TAILQ_INIT(&origin->local_tasks);
-    origin->memory = local_memory_open();
-}
-
-void local_exec_close(struct origin *origin)
-{
-    for (struct local_task *local_task = TAILQ_FIRST(&origin->local_tasks), *next; local_task;
-         local_task = next) {
-        next = TAILQ_NEXT(local_task, link);
-        vacate(local_task);
-    }
-    local_memory_close(origin->memory);
-}

@@ -8,40 +8,20 @@
 #include "node/origin/request.h"
 #include "node/proto/control.h"
 
-bool local_trace_ask_to_trace(const struct request *request, struct wire_out *message)
-{
-    if (request->cache.params.mode == CACHE_OFF || request->task.is_generic)
-        return false;
-    wire_put_bool(message, "watch", true);
-    channel_expect_fd(request->wrapper);
-    return true;
-}
-
-bool local_trace_ask_to_preprocess(const struct request *request, struct wire_out *message)
-{
-    struct strings argv = {0};
-    bool is_wanted = cache_key_cpp_command(&request->task, &request->cache.params, &argv);
-    if (is_wanted)
-        wire_put_strings(message, "preprocess", &argv);
-    strings_free(&argv);
-    return is_wanted;
-}
-
 static void on_preprocessed(struct request *request, const wire_value *body)
 {
     struct local_trace *local_trace = &request->local_trace;
     struct access_log *accesses = &local_trace->preprocessing;
     struct cache_key cpp_key;
-    local_trace->has_cpp_key =
-        !access_log_read(accesses, body, NULL) && !accesses->uncacheable[0] &&
-        (!accesses->read_time_zone || request->plan.clock_is_fixed) &&
-        cache_key_cpp(&request->task, &request->cache.params, wire_bytes(body, "out"),
-                      wire_bytes(body, "errors"), &cpp_key);
+    struct control_preprocessed report = WIRE_READ(control_preprocessed, body);
+    bool is_read = !access_log_read(accesses, body, NULL);
+    bool is_usable = is_read && !accesses->uncacheable[0] && (!accesses->read_time_zone || request->plan.clock_is_fixed);
+    local_trace->has_cpp_key = is_usable && cache_key_cpp(&request->task, &request->cache.params, report.out, report.errors, &cpp_key);
     if (!local_trace->has_cpp_key) {
         request_resume(request);
         return;
     }
-    request_note_preprocessed(request);
+    request_set_state(request, REQUEST_LOOKING_UP_CPP);
     cache_lookup_by_cpp_key(request, cpp_key);
 }
 
@@ -52,9 +32,9 @@ static void on_traced(struct request *request, const wire_value *body)
     if (!access_log_read(&accesses, body, NULL))
         cache_store_local(request, &accesses,
                           local_trace->has_cpp_key ? &local_trace->preprocessing : NULL,
-                          wire_bytes(body, "outcome"));
+                          WIRE_READ(control_traced, body).outcome);
     access_log_free(&accesses);
-    request_free(request);
+    request_end(request);
 }
 
 void local_trace_on_message(struct request *request, const wire_value *message)
@@ -73,13 +53,9 @@ void local_trace_on_message(struct request *request, const wire_value *message)
     else if (is_parsed && type == CONTROL_TRACED && request->state == REQUEST_TRACING)
         on_traced(request, &body.root);
     else
-        request_free(request);
+        request_end(request);
     if (is_parsed)
         wire_doc_free(&body);
     payload_close(&report);
 }
 
-void local_trace_free(struct local_trace *local_trace)
-{
-    access_log_free(&local_trace->preprocessing);
-}

@@ -93,9 +93,9 @@ static uint32_t expect_ms(const struct origin *origin, const struct invocation *
 {
     const char *source = command_source(invocation->argv.items);
     char *path = path_join(invocation->cwd, source ? source : ".");
-    struct plan sketch = {.sources = {.items = &path, .count = 1},
+    struct plan guess = {.sources = {.items = &path, .count = 1},
                           .is_cxx = !text_ends_with(path, ".c") && !text_ends_with(path, ".S")};
-    uint32_t ms = estimates_guess(&origin->estimates, &sketch).cpu_ms;
+    uint32_t ms = estimates_guess(&origin->estimates, &guess).cpu_ms;
     free(path);
     return ms;
 }
@@ -142,20 +142,20 @@ static void on_predictions(void *context, const wire_value *message, struct span
 {
     (void)bytes;
     struct lookahead *lookahead = context;
-    const wire_value *compiles = wire_get(message, "compiles");
-    for (size_t i = 0; i < wire_count(compiles); i++) {
+    struct control_predictions batch = WIRE_READ(control_predictions, message);
+    for (size_t i = 0; i < wire_count(batch.compiles); i++) {
         struct invocation invocation;
-        if (invocation_read(&invocation, wire_at(compiles, i)))
-            consider(lookahead, &invocation, wire_uint(message, "since_ms"));
+        if (invocation_read(&invocation, wire_at(batch.compiles, i)))
+            consider(lookahead, &invocation, batch.since_ms);
         invocation_free(&invocation);
     }
     if (lookahead->order.count)
         qsort(lookahead->order.items, lookahead->order.count, sizeof(struct prediction *),
               compare_deadlines);
     lookahead->next = 0;
-    if (wire_bool(message, "last")) {
+    if (batch.last) {
         log_debug("the predictor has foreseen %u more compiles", lookahead->accepted);
-        send_brief(lookahead->predictor, CONTROL_ACCEPTED, "count", lookahead->accepted);
+        SEND(lookahead->predictor, control_accepted, .count = lookahead->accepted);
         lookahead->accepted = 0;
     }
     origin_advance(lookahead->speculation.origin);
@@ -179,7 +179,7 @@ void lookahead_open(struct origin *origin, struct channel *predictor, const wire
     lookahead->predictor = predictor;
     lookahead->id = ++origin->lookahead_ids;
     lookahead->speculation.origin = origin;
-    wire_text(message, "mark", lookahead->mark, sizeof lookahead->mark);
+    span_to_text(WIRE_READ(control_look_ahead, message).mark, lookahead->mark, sizeof lookahead->mark);
     LIST_INSERT_HEAD(&origin->lookaheads, lookahead, link);
     channel_listen(predictor, &callbacks, lookahead);
     offer_own_cores(origin, local_exec_spare_mb(origin));
@@ -214,8 +214,7 @@ static void tell(const struct lookahead *lookahead, const struct request *real,
     invocation_write(&(struct invocation){real->task.cwd, real->task.program, real->task.argv,
                                           predicted->assignments, predicted->is_silenced},
                      &out);
-    wire_put_uint(&out, "pid", (uint64_t)real->pid);
-    wire_put_uint(&out, "cores", count_cores(real->origin));
+    WIRE_PUT(&out, control_compile, .pid = (uint32_t)real->pid, .cores = count_cores(real->origin));
     send_and_free(lookahead->predictor, &message);
 }
 
@@ -250,16 +249,16 @@ static bool repeats_source(struct lookahead *lookahead, const struct request *re
     return repeats;
 }
 
-bool lookahead_match(struct request *real, const struct strings *env)
+void lookahead_match(struct request *real, const struct strings *env)
 {
     struct lookahead *lookahead = find_by_mark(real->origin, strings_value(env, ENV_BUILD_REPORT));
     if (!lookahead || real->task.is_generic || !real->plan.sources.count ||
         !real->origin->may_borrow)
-        return false;
+return;
     struct speculation *speculation = &lookahead->speculation;
     struct prediction *prediction = find_or_add(lookahead, real->task.cwd, &real->task.argv);
     if (!prediction)
-        return false;
+return;
     bool is_predicted = prediction->is_in_order && !prediction->requested_at;
     bool is_repeat = repeats_source(lookahead, real);
     prediction->requested_at = clock_boot_ms();
@@ -280,7 +279,6 @@ bool lookahead_match(struct request *real, const struct strings *env)
         note_mismatch(lookahead, real, env);
     else if (is_typical && !has_own_variables)
         build_context_learn(&speculation->context, real, env);
-    return use == PREDICTION_USED;
 }
 
 void lookahead_note_miss(const struct request *real)

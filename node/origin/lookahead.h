@@ -8,9 +8,9 @@
 void lookahead_open(struct origin *origin, struct channel *predictor, const wire_value *message);
 void lookahead_close_all(struct origin *origin);
 
-/* For a real request that could travel; `env` is its whole environment. True if work done ahead has
- * taken its place, and it has been freed. */
-bool lookahead_match(struct request *real, const struct strings *env);
+/* For a real request that could run remotely; `env` is its whole environment. It is done afterwards
+ * if work that was done ahead has taken its place. */
+void lookahead_match(struct request *real, const struct strings *env);
 /* The request has to run. If nobody foresaw it, its build's predictor is told. */
 void lookahead_note_miss(const struct request *real);
 /* Starts what may be started now. */

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/compress.h"
-#include "node/buildlog/writer.h"
 #include "node/io/send.h"
 #include "node/origin/arch_match.h"
 #include "node/origin/blocklist.h"
@@ -22,6 +21,7 @@
 #include "node/proto/peer.h"
 #include "toolchain/action/cpu_id.h"
 #include "toolchain/cross/architecture.h"
+#include "node/origin/task_tracker.h"
 
 /* Lenders keep their picture of the files for as long as the connection lasts. */
 #define LINGER_MS (10 * 60 * 1000)
@@ -36,8 +36,9 @@ static struct lender_conn *conn_at(const struct origin *origin, size_t index)
 
 static void forget_files(struct origin *origin)
 {
-    spot_check_drop_all(origin);
-    for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
+spot_check_drop_all(origin);
+request_free_ended(origin);
+for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
         lender_conn_disconnect(conn_at(origin, i), false);
     if (origin->file_cache) {
         file_cache_free(origin->file_cache);
@@ -91,8 +92,8 @@ static void reassure_wrappers(struct origin *origin)
     uint64_t interval = reassurance_interval(origin);
     origin->reassures_at = uv_now(origin->loop) + interval - 2 * (uint64_t)DISPATCH_TICK_MS;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (!request_is_local(request))
-            send_brief(request->wrapper, CONTROL_WAIT, "next_ms", interval);
+        if (!request_state_is_local(request->state))
+            SEND(request->wrapper, control_wait, .next_ms = (uint32_t)interval);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -136,6 +137,7 @@ void origin_advance(struct origin *origin)
         lender_conn_note_awaited(conn_at(origin, i));
     if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);
+request_free_ended(origin);
 
     if (origin->local_count != origin->reported_local_count) {
         origin->reported_local_count = origin->local_count;
@@ -163,6 +165,12 @@ static void add_own_conn(struct origin *origin)
     conn->lender->is_own = true;
 }
 
+static uint32_t count_cores(void *context)
+{
+    const struct origin *origin = context;
+    return origin->options.slots + dispatch_lent_cores(&origin->dispatch);
+}
+
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options)
 {
     struct origin *origin = mem_new(sizeof *origin);
@@ -178,14 +186,18 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
         text_format(origin->user, sizeof origin->user, "uid %u", getuid());
     origin->processor = cpu_id_read();
     origin->planner = planner_new();
-    task_timers_start(&origin->timers, loop, options->history);
+    
     origin->arch_match = arch_match_new();
     origin->provenance = provenance_open(options->local_dir);
-    origin->buildlog = buildlog_open(origin, options->local_dir);
+    origin->buildlog = buildlog_open(options->local_dir, &(struct buildlog_options){options->credentials->name, options->cpus, count_cores, origin});
     dispatch_start(&origin->dispatch, &lender_conn_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
+TAILQ_INIT(&origin->local_queue);
+TAILQ_INIT(&origin->ended);
+TAILQ_INIT(&origin->trackers);
+TAILQ_INIT(&origin->local_tasks);
     origin->pid_serial = randombytes_random();
-    local_exec_open(origin);
+    
     add_own_conn(origin);
     uv_timer_init(loop, &origin->timer);
     origin->timer.data = origin;
@@ -210,17 +222,16 @@ static void on_timer_closed(uv_handle_t *timer)
 void origin_close(struct origin *origin)
 {
     lookahead_close_all(origin);
-    for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) {
-        request_dismiss(request, reason_format(REASON_NO_PEER, "the node was stopped"));
-    }
+    for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) request_dismiss(request, reason_format(REASON_NO_PEER, "the node was stopped"));
     forget_files(origin);
     while (origin->dispatch.lenders.count)
         remove_conn(origin, conn_at(origin, 0));
-    local_exec_close(origin);
+    task_tracker_close_all(origin);
+strings_free(&origin->cgroups);
     buildlog_close(origin->buildlog);
     dispatch_finish(&origin->dispatch);
     hashmap_free(&origin->conns, NULL);
-    task_timers_finish(&origin->timers);
+    
     estimates_free(&origin->estimates);
     arch_match_free(origin->arch_match);
     provenance_close(origin->provenance);
@@ -245,7 +256,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
         uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
     }
     if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
-        send_brief(wrapper, CONTROL_WAIT, "next_ms", origin->reassures_at - uv_now(origin->loop));
+        SEND(wrapper, control_wait, .next_ms = (uint32_t)(origin->reassures_at - uv_now(origin->loop)));
     origin->commands++;
     spot_check_give_way(origin);
     local_exec_note_wrapper(origin, pid);

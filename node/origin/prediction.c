@@ -5,11 +5,10 @@
 
 #include "base/log.h"
 #include "base/path.h"
-#include "node/buildlog/writer.h"
 #include "node/origin/lender_conn.h"
-#include "node/origin/remote_result.h"
 #include "node/origin/request.h"
 #include "toolchain/compiler/compiler.h"
+#include "node/origin/result_check.h"
 
 #define MOST_ATTEMPTS 8
 /* Even a compile that fails at once has cost a round of messages. */
@@ -62,7 +61,7 @@ static void discard(struct prediction *prediction, enum prediction_state next)
     if (prediction->request && has_run(prediction->request))
         prediction->speculation->budget.wasted_ms += prediction->cost_ms;
     if (prediction->request)
-        request_free(prediction->request);
+        request_end(prediction->request);
     release_bytes(prediction);
     speculative_result_free(prediction->held);
     leave_state(prediction, next);
@@ -157,7 +156,7 @@ void prediction_review_context(struct prediction *prediction)
     if (!planned || !build_context_matches(planned, prediction->request))
         prediction_restart(prediction);
     if (planned)
-        request_free(planned);
+        request_end(planned);
 }
 
 void prediction_start(struct prediction *prediction)
@@ -165,7 +164,8 @@ void prediction_start(struct prediction *prediction)
     struct speculation *speculation = prediction->speculation;
     if (lacks_source(prediction))
         return;
-    if (!(prediction->request = plan_request(prediction))) {
+    prediction->request = plan_request(prediction);
+if (!prediction->request) {
         prediction_give_up(prediction);
         return;
     }
@@ -182,19 +182,18 @@ void prediction_start(struct prediction *prediction)
     }
 }
 
-void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate,
-                          const struct delivery *delivery)
+void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate)
 {
     struct speculation *speculation = prediction->speculation;
     set_cost(prediction, candidate->cpu_ms);
     request_hold(prediction->request);
     /* Those that were under way when the limit was reached may take as much again. */
-    if (speculation->budget.held_bytes + delivery->result.size > 2 * speculation->most_bytes) {
+    if (speculation->budget.held_bytes + candidate->result.size > 2 * speculation->most_bytes) {
         log_debug("%s is too large to hold", name_of(prediction));
         prediction_give_up(prediction);
         return;
     }
-    prediction->held = speculative_result_new(prediction->request, candidate, delivery);
+    prediction->held = speculative_result_new(prediction->request, candidate);
     prediction->state = PREDICTION_HELD;
     speculation->active--;
     speculation->budget.held_bytes += prediction->held->size;
@@ -254,9 +253,10 @@ enum prediction_use prediction_match(struct prediction *prediction, struct reque
     leave_state(prediction, PREDICTION_DONE);
     request_adopt(request, real);
     if (held)
-        speculative_result_deliver(held, request);
-    else
-        lender_conn_promote(request->job);
+        request_finish(request, &held->candidate);
+else
+lender_conn_promote(request->job);
+speculative_result_free(held);
     return PREDICTION_USED;
 }
 

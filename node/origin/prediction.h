@@ -57,9 +57,8 @@ void prediction_restart(struct prediction *prediction);
 void prediction_review_context(struct prediction *prediction);
 void prediction_give_up(struct prediction *prediction);
 
-/* What became of its request. Each may free that. */
-void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate,
-                          const struct delivery *delivery);
+/* What became of its request. Each may end that. */
+void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate);
 /* `seen`, which holds now, is what it failed on; NULL if that has changed already. */
 void prediction_failed(struct prediction *prediction, const struct observations *observed,
                        uint32_t cpu_ms);
@@ -67,7 +66,7 @@ void prediction_failed(struct prediction *prediction, const struct observations 
 enum prediction_use {
     PREDICTION_UNUSED,
     PREDICTION_MISMATCHED, /* it was started with another context than the real request's */
-    PREDICTION_USED,       /* the real request has been freed, and its wrapper is seen to */
+    PREDICTION_USED,       /* the real request is done, and its wrapper is seen to */
 };
 
 /* The build asks for it. It is done afterwards. */

@@ -13,8 +13,8 @@
 /* A wrapper writes its files just after it is answered. */
 #define WRITING_MS 2000
 
-struct output {
-    TAILQ_ENTRY(output) link;
+struct provenance_entry {
+    TAILQ_ENTRY(provenance_entry) link;
     struct node_id signer;
     char lender[LIMIT_NAME]; /* empty if it came from a cache */
     struct address address;
@@ -24,12 +24,16 @@ struct output {
     char path[];
 };
 
-TAILQ_HEAD(outputs, output);
+TAILQ_HEAD(provenance_list, provenance_entry);
+
+/* The file of suspects, and one of its `files`. */
+RECORD(suspect_list, (const wire_value *, files));
+RECORD(suspect_file, (struct span, path), (uint64_t, mtime, .is_optional = true));
 
 struct provenance {
     char *file;
     struct hashmap by_path;
-    struct outputs unsuspected, suspects; /* oldest first */
+    struct provenance_list unsuspected, suspects; /* oldest first */
     size_t bytes;
     bool has_forgotten;
 };
@@ -37,10 +41,10 @@ struct provenance {
 /* The table has its own copy of the path. */
 static size_t size_for(const char *path)
 {
-    return sizeof(struct output) + 2 * strlen(path);
+    return sizeof(struct provenance_entry) + 2 * strlen(path);
 }
 
-static void drop(struct provenance *provenance, struct output *output)
+static void drop(struct provenance *provenance, struct provenance_entry *output)
 {
     TAILQ_REMOVE(output->is_suspect ? &provenance->suspects : &provenance->unsuspected, output,
                  link);
@@ -50,9 +54,9 @@ static void drop(struct provenance *provenance, struct output *output)
 }
 
 /* NULL if suspects take all the room. */
-static struct output *add(struct provenance *provenance, const char *path)
+static struct provenance_entry *add(struct provenance *provenance, const char *path)
 {
-    struct output *output = hashmap_get(&provenance->by_path, span_of_text(path));
+    struct provenance_entry *output = hashmap_get(&provenance->by_path, span_of_text(path));
     if (output)
         drop(provenance, output);
     while (provenance->bytes + size_for(path) > LIMIT_PROVENANCE) {
@@ -69,7 +73,7 @@ static struct output *add(struct provenance *provenance, const char *path)
     return output;
 }
 
-static void suspect(struct provenance *provenance, struct output *output)
+static void suspect(struct provenance *provenance, struct provenance_entry *output)
 {
     TAILQ_REMOVE(&provenance->unsuspected, output, link);
     TAILQ_INSERT_TAIL(&provenance->suspects, output, link);
@@ -80,13 +84,13 @@ static void load(struct provenance *provenance, const wire_value *files)
 {
     char path[LIMIT_PATH];
     for (size_t i = 0; i < wire_count(files); i++) {
-        const wire_value *file = wire_at(files, i);
-        struct output *output =
-            wire_text(file, "path", path, sizeof path) ? add(provenance, path) : NULL;
+        struct suspect_file file = WIRE_READ(suspect_file, wire_at(files, i));
+        struct provenance_entry *output =
+            span_to_text(file.path, path, sizeof path) ? add(provenance, path) : NULL;
         if (!output)
             continue;
-        output->has_mtime = wire_get(file, "mtime") != NULL;
-        output->mtime_ns = wire_uint(file, "mtime");
+        output->has_mtime = file.mtime != 0;
+        output->mtime_ns = file.mtime;
         suspect(provenance, output);
     }
 }
@@ -96,13 +100,11 @@ static void save(const struct provenance *provenance)
 {
     struct buf bytes = {0};
     struct err err;
-    struct wire_out root = wire_begin(&bytes), files = wire_put_array(&root, "files");
-    const struct output *output;
+    struct wire_out root = wire_begin(&bytes), files = wire_put_array(&root, WIRE_KEY(suspect_list, files));
+    const struct provenance_entry *output;
     TAILQ_FOREACH (output, &provenance->suspects, link) {
         struct wire_out file = wire_put_map(&files, NULL);
-        wire_put_text(&file, "path", output->path);
-        if (output->has_mtime)
-            wire_put_uint(&file, "mtime", output->mtime_ns);
+        WIRE_PUT(&file, suspect_file, .path = span_of_text(output->path), .mtime = output->mtime_ns);
     }
     if (file_replace(provenance->file, buf_span(&bytes), 0600, &err))
         log_info("the files to rebuild will be forgotten at a restart: %s", err.text);
@@ -119,7 +121,7 @@ struct provenance *provenance_open(const char *local_dir)
     TAILQ_INIT(&provenance->suspects);
     if (!file_read(provenance->file, LIMIT_PROVENANCE, &bytes, NULL) &&
         !wire_parse(&doc, buf_span(&bytes), NULL)) {
-        load(provenance, wire_get(&doc.root, "files"));
+        load(provenance, WIRE_READ(suspect_list, &doc.root).files);
         wire_doc_free(&doc);
     }
     buf_free(&bytes);
@@ -138,7 +140,7 @@ void provenance_note(const struct request *request, const struct candidate_resul
     struct provenance *provenance = request->origin->provenance;
     for (size_t i = 0; i < request->plan.outputs.count; i++) {
         const char *path = request->plan.outputs.items[i];
-        struct output *output =
+        struct provenance_entry *output =
             result ? add(provenance, path) : hashmap_get(&provenance->by_path, span_of_text(path));
         /* A compile at home may fail and leave a suspect in place, which its time will show. */
         if (output && !result && !output->has_mtime)
@@ -158,7 +160,7 @@ void provenance_note(const struct request *request, const struct candidate_resul
 static bool review(struct provenance *provenance, uint64_t now)
 {
     bool has_learnt = false;
-    for (struct output *output = TAILQ_FIRST(&provenance->suspects), *next; output; output = next) {
+    for (struct provenance_entry *output = TAILQ_FIRST(&provenance->suspects), *next; output; output = next) {
         struct stat status;
         next = TAILQ_NEXT(output, link);
         if (now - output->supplied_at < WRITING_MS)
@@ -176,7 +178,7 @@ static bool review(struct provenance *provenance, uint64_t now)
     return has_learnt;
 }
 
-static bool is_from_pc(const struct output *output, const struct member *member)
+static bool is_from_pc(const struct provenance_entry *output, const struct member *member)
 {
     return member && output->lender[0] && !strcmp(output->lender, member->status.name) &&
            !memcmp(output->address.ip, member->address.ip, sizeof member->address.ip);
@@ -202,12 +204,12 @@ void provenance_mark_suspects(struct origin *origin, const struct member *member
 {
     struct provenance *provenance = origin->provenance;
     struct remote_cache *remote_cache = origin->options.remote_cache;
-    const struct output *earlier;
+    const struct provenance_entry *earlier;
     TAILQ_FOREACH (earlier, &provenance->unsuspected, link)
         if (is_from_pc(earlier, member) &&
             !storage_blocks_node(remote_cache_storage(remote_cache), &earlier->signer))
             remote_cache_block(remote_cache, &earlier->signer);
-    for (struct output *output = TAILQ_FIRST(&provenance->unsuspected), *next; output;
+    for (struct provenance_entry *output = TAILQ_FIRST(&provenance->unsuspected), *next; output;
          output = next) {
         next = TAILQ_NEXT(output, link);
         if (storage_blocks_node(remote_cache_storage(remote_cache), &output->signer))
@@ -220,7 +222,7 @@ void provenance_mark_suspects(struct origin *origin, const struct member *member
 size_t origin_list_suspects(struct origin *origin, struct strings *paths)
 {
     struct provenance *provenance = origin->provenance;
-    const struct output *output;
+    const struct provenance_entry *output;
     size_t count = 0, bytes = 0;
     if (review(provenance, uv_now(origin->loop)))
         save(provenance);

@@ -2,7 +2,7 @@
  * caught. Those of a caught peer are suspect until they are removed or written again. */
 #pragma once
 
-#include "node/origin/verify.h"
+#include "node/origin/state.h"
 
 /* Reads the suspect files that an earlier node left. */
 struct provenance *provenance_open(const char *local_dir);

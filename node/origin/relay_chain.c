@@ -62,10 +62,6 @@ bool relay_chain_refer(struct lender_conn *conn, const struct cached_path *file)
     if (is_uploaded)
         return false;
     best.copy->followers++;
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_REFER);
-    wire_put_uint(&out, "id", file->id);
-    wire_put_bytes(&out, "node", span_of(&best.conn->member.id, sizeof best.conn->member.id));
-    send_and_free(conn->channel, &message);
-    return true;
+    SEND(conn->channel, peer_refer, .id = file->id, .node = best.conn->member.id);
+return true;
 }

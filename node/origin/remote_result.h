@@ -1,21 +1,13 @@
-/* Decides what a lender's result is worth. */
+/* Acts on what a lender reports of a task, as result_check.h decides. */
 #pragma once
 
 #include "node/origin/state.h"
+#include "node/proto/peer.h"
 
-/* Ends the lease, and hands the outcome to the wrapper, queues the task again or sends it home. */
-void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *lease,
-                             const wire_value *message, struct span result);
+/* Ends the lease, and finishes the request, queues it again or falls back to a local run.
+ * `accesses` is the access log of a cross compile. */
+void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *lease, const struct peer_result *reply, struct span accesses);
+/* A generic task's observations so far. Ends its run unless they hold. */
+void remote_result_on_checkpoint(struct lender_conn *conn, struct dispatch_lease *lease, const wire_value *message);
 /* A lender has preprocessed, and waits to hear whether the cache has the result. */
-void remote_result_on_cpp_key(struct lender_conn *conn, const struct dispatch_lease *lease,
-                              const wire_value *message);
-/* Whether all that a result observed is still true, for this request's wrapper. */
-bool result_check_is_fresh(const struct request *request, const struct observations *observed,
-                           struct err *why);
-/* How to write an output, for a result that never looked at it. Compilers differ in whether they
- * write into an old one or replace it. That shows only if it is a link, or not what a new file
- * would be: then this is false, and the compiler must do it. */
-bool result_check_output(const struct request *request, const char *path, enum change_kind *kind);
-/* A general task's observations so far. Ends its run unless they hold. */
-void remote_result_on_checkpoint(struct lender_conn *conn, struct dispatch_lease *lease,
-                                 const wire_value *message);
+void remote_result_on_cpp_key(struct lender_conn *conn, const struct dispatch_lease *lease, const wire_value *message);

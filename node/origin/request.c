@@ -3,11 +3,9 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "node/buildlog/writer.h"
 #include "node/io/send.h"
 #include "node/origin/arch_match.h"
 #include "node/origin/cache_lookup.h"
@@ -15,70 +13,60 @@
 #include "node/origin/local_exec.h"
 #include "node/origin/local_trace.h"
 #include "node/origin/lookahead.h"
-#include "node/origin/origin_stats.h"
 #include "node/origin/prediction.h"
 #include "node/origin/provenance.h"
 #include "node/origin/spot_check.h"
 #include "node/origin/verify.h"
 #include "node/proto/control.h"
 #include "node/proto/peer.h"
+#include "node/origin/task_tracker.h"
+#include "node/control/payload.h"
 
-#define FROM(state) (1U << (state))
-
-/* The states from which each can be reached. A request may be freed in any. */
-static const unsigned transitions[REQUEST_STATE_COUNT] = {
-    [REQUEST_LOOKING_UP] = FROM(REQUEST_NEW),
-    [REQUEST_DISPATCHED] = FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_HELD),
-    [REQUEST_HELD] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
-    [REQUEST_AWAITING_CORE] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) |
-                              FROM(REQUEST_DISPATCHED) | FROM(REQUEST_HELD),
-    [REQUEST_REFUSED] = FROM(REQUEST_NEW) | FROM(REQUEST_LOOKING_UP) | FROM(REQUEST_DISPATCHED),
-    [REQUEST_PREPROCESSING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE),
-    [REQUEST_LOOKING_UP_CPP] = FROM(REQUEST_PREPROCESSING),
-    [REQUEST_TRACING] = FROM(REQUEST_DISPATCHED) | FROM(REQUEST_AWAITING_CORE) |
-                        FROM(REQUEST_PREPROCESSING) | FROM(REQUEST_LOOKING_UP_CPP),
-    [REQUEST_COMPARING] = FROM(REQUEST_AWAITING_CORE) | FROM(REQUEST_LOOKING_UP_CPP),
-};
-
-static void leave_state(struct request *request)
+void request_set_state(struct request *request, enum request_state state)
 {
     struct origin *origin = request->origin;
+    assert(request_state_may_move(request->state, state));
     if (request->state == REQUEST_DISPATCHED) {
         dispatch_remove_job(&origin->dispatch, request->job);
         request->job = NULL;
-        /* A search for a lender's sake must not finish a command that has begun to run here. */
+        /* A lookup for a lender's sake must not finish a command that has begun to run here. */
         cache_lookup_cancel_cpp(request);
     } else if (request->state == REQUEST_AWAITING_CORE) {
         TAILQ_REMOVE(&origin->local_queue, request, in_local_queue);
         origin->local_queued--;
     }
-}
-
-static void change_state(struct request *request, enum request_state state)
-{
-    assert(transitions[state] & FROM(request->state));
-    leave_state(request);
     request->state = state;
 }
 
-void request_free(struct request *request)
+void request_end(struct request *request)
 {
-    leave_state(request);
-    if (request->task_timer) {
-        buildlog_end(request);
-        TAILQ_REMOVE(&request->origin->requests, request, in_origin);
-        task_timer_release(request->task_timer, request->wrapper);
+    struct origin *origin = request->origin;
+    request_set_state(request, REQUEST_DONE);
+    if (request->tracker) {
+        TAILQ_REMOVE(&origin->requests, request, in_origin);
+        task_tracker_release(request);
     } else {
-        buildlog_forget(request);
+        buildlog_discard(request->log);
     }
-    generic_task_end(request);
-    cache_lookup_end(request);
-    local_trace_free(&request->local_trace);
-    verify_sample_free(&request->sample);
-    request->task.env = (struct strings){0};
-    task_free(&request->task);
-    plan_free(&request->plan);
-    free(request);
+    origin->generics_to_review -= request->generic.is_pinned || request->generic.is_stopping;
+    cache_lookup_release_lock(request);
+    cache_lookup_cancel_cpp(request);
+    TAILQ_INSERT_TAIL(&origin->ended, request, in_origin);
+}
+
+void request_free_ended(struct origin *origin)
+{
+    for (struct request *request = TAILQ_FIRST(&origin->ended), *next; request; request = next) {
+        next = TAILQ_NEXT(request, in_origin);
+        cache_lookup_free(&request->cache);
+        access_log_free(&request->local_trace.preprocessing);
+        verify_sample_free(&request->sample);
+        request->task.env = (struct strings){0};
+        task_free(&request->task);
+        plan_free(&request->plan);
+        free(request);
+    }
+    TAILQ_INIT(&origin->ended);
 }
 
 void request_fall_back(struct request *request, struct reason reason)
@@ -93,117 +81,144 @@ void request_fall_back(struct request *request, struct reason reason)
         return;
     }
     request->reason = reason;
-    log_debug("going home: %s", reason.text);
+    log_debug("falling back to a local run: %s", reason.text);
     if (request->generic.is_pinned) {
-        change_state(request, REQUEST_REFUSED);
+        request_set_state(request, REQUEST_REFUSED);
         return;
     }
-    change_state(request, REQUEST_AWAITING_CORE);
+    request_set_state(request, REQUEST_AWAITING_CORE);
     if (!origin->local_queued++)
         origin->local_moved_at = uv_now(origin->loop);
     TAILQ_INSERT_TAIL(&origin->local_queue, request, in_local_queue);
 }
 
-static struct wire_out begin_run_locally(const struct request *request, struct buf *message)
+/* What a local run is to report, as the state that waits for it. May fill `preprocess`. */
+static enum request_state choose_report(const struct request *request, struct strings *preprocess)
 {
-    struct wire_out out = wire_begin_message(message, CONTROL_RUN_LOCAL);
-    wire_put_text(&out, "node", request->origin->options.credentials->name);
-    wire_put_text(&out, "reason", request->reason.text);
-    return out;
+    if (request->reason.code == REASON_VERIFYING)
+        return request->sample.result.size ? REQUEST_COMPARING : REQUEST_DONE;
+    if (request->cache.params.mode == CACHE_OFF || request->task.is_generic)
+        return REQUEST_DONE;
+    if (request->state == REQUEST_LOCAL && cache_key_cpp_command(&request->task, &request->cache.params, preprocess))
+        return REQUEST_PREPROCESSING;
+    return REQUEST_TRACING;
 }
 
-/* Adds to the wrapper's orders what it is to report. False if that is nothing. */
-static bool ask_for_report(struct request *request, struct wire_out *orders)
+/* Tells the wrapper of a local request what to run next. */
+static void instruct_wrapper(struct request *request)
 {
-    if (request->sample.is_drawn) {
-        if (!verify_sample_ask(request, orders))
-            return false;
-        change_state(request, REQUEST_COMPARING);
-    } else if (!local_trace_ask_to_trace(request, orders)) {
-        return false;
-    } else if (!request_is_local(request) && local_trace_ask_to_preprocess(request, orders)) {
-        change_state(request, REQUEST_PREPROCESSING);
-    } else {
-        change_state(request, REQUEST_TRACING);
-    }
-    return true;
-}
-
-void request_run_locally(struct request *request)
-{
+    struct strings preprocess = {0};
     struct buf message = {0};
-    struct wire_out out = begin_run_locally(request, &message);
-    buildlog_run_locally(request);
-    provenance_note(request, NULL);
-    bool will_report = ask_for_report(request, &out);
-    account_answer(request, HISTORY_LOCAL);
+    enum request_state next = choose_report(request, &preprocess);
+    bool is_traced = next == REQUEST_PREPROCESSING || next == REQUEST_TRACING;
+    struct wire_out out = WIRE_BEGIN(&message, control_run_local, .node = span_of_text(request->origin->options.credentials->name),
+                                     .reason = span_of_text(request->reason.text), .watch = is_traced);
+    if (is_traced) {
+        buildlog_not_stored(request->log, "it failed or was stopped"); /* unless it reports */
+        channel_expect_fd(request->wrapper);
+    }
+    if (next == REQUEST_PREPROCESSING)
+        wire_put_strings(&out, WIRE_KEY(control_run_local, preprocess), &preprocess);
+    if (next == REQUEST_COMPARING) {
+        struct span result = buf_span(&request->sample.result);
+        channel_attach(request->wrapper, payload_put(&out, WIRE_KEY(control_run_local, compare), result));
+        wire_put_strings(&out, WIRE_KEY(control_run_local, outputs), &request->plan.outputs);
+    }
     send_and_free(request->wrapper, &message);
-    if (!will_report)
-        request_free(request);
+    strings_free(&preprocess);
+    buf_free(&request->sample.result);
+    if (next == REQUEST_DONE)
+        request_end(request);
+    else
+        request_set_state(request, next);
+}
+
+void request_run_locally(struct request *request, struct local_task *core)
+{
+    request_set_state(request, REQUEST_LOCAL);
+    task_tracker_run_locally(request, core);
+    buildlog_local_run_started(request->log);
+    provenance_note(request, NULL);
+    instruct_wrapper(request);
 }
 
 void request_dismiss(struct request *request, struct reason reason)
 {
-    struct buf message = {0};
-    request->reason = reason;
-    struct wire_out out = begin_run_locally(request, &message);
-    wire_put_bool(&out, "dismissed", true);
-    account_answer(request, HISTORY_LOCAL);
-    send_and_free(request->wrapper, &message);
-    request_free(request);
+    SEND(request->wrapper, control_run_local, .node = span_of_text(request->origin->options.credentials->name),
+         .reason = span_of_text(reason.text), .dismissed = true);
+    bool will_run = !request->generic.is_pinned && !request->generic.is_stopping;
+    if (will_run && !request_state_is_local(request->state)) {
+        request->reason = reason;
+        task_tracker_run_locally(request, NULL);
+    }
+    request_end(request);
 }
 
-void request_finish(struct request *request, const struct candidate_result *result,
-                    struct delivery delivery)
+static void deliver(struct request *request, const struct candidate_result *candidate)
+{
+    struct buf message = {0};
+    bool is_own = candidate->where == WHERE_LOCAL;
+    if (is_own)
+        request->reason = reason_of(REASON_COMPILED_AHEAD);
+    struct wire_out out = WIRE_BEGIN(&message, control_done, .node = span_of_text(candidate->node),
+        .cached = candidate->where == WHERE_CACHE, .ahead = request->was_speculative, .run = request->answered_lease,
+        .reason = is_own ? span_of_text(request->reason.text) : (struct span){0});
+    channel_attach(request->wrapper, payload_put(&out, WIRE_KEY(control_done, outcome), candidate->result));
+    send_and_free(request->wrapper, &message);
+    task_tracker_deliver(request, candidate);
+    buildlog_result_ready(request->log, candidate->where);
+
+    bool is_foreign = verify_is_foreign(request->origin, candidate);
+    provenance_note(request, is_foreign ? candidate : NULL);
+    if (is_foreign)
+        spot_check_offer(request, candidate);
+    request_end(request);
+}
+
+static void verify_locally(struct request *request, const struct candidate_result *candidate)
+{
+    if (verify_sample_take(&request->sample, request, candidate))
+        buf_try_append(&request->sample.result, candidate->result, NULL);
+    cache_lookup_cancel_cpp(request);
+    cache_lookup_release_lock(request);
+    request->reason = reason_of(REASON_VERIFYING);
+    if (request_state_is_local(request->state))
+        instruct_wrapper(request);
+    else
+        request_fall_back(request, request->reason);
+}
+
+void request_finish(struct request *request, const struct candidate_result *candidate)
 {
     if (request->prediction) {
-        prediction_succeeded(request->prediction, result, &delivery);
-        return;
+        buildlog_result_ready(request->log, candidate->where);
+        prediction_succeeded(request->prediction, candidate);
+    } else if (request->spot_check) {
+        spot_check_conclude(request->spot_check, candidate);
+    } else if (verify_is_due(request, candidate)) {
+        verify_locally(request, candidate);
+    } else {
+        deliver(request, candidate);
     }
-    if (request->spot_check) {
-        spot_check_conclude(request->spot_check, result);
-        return;
-    }
-    if (delivery.where == HISTORY_REMOTE)
-        task_timer_credit(request->task_timer, result->cpu_ms);
-    if (verify_sample_draw(request, result))
-        return;
-    if (delivery.where == HISTORY_CACHE)
-        cache_lookup_count_hit(request, delivery.node);
-    delivery.was_ahead = request->was_speculative;
-    account_answer(request, delivery.where);
-    buildlog_answered(request, delivery.node, delivery.where);
-    delivery_send(request, &delivery);
-    bool is_foreign = verify_is_foreign(request->origin, result);
-    provenance_note(request, is_foreign ? result : NULL);
-    if (is_foreign)
-        spot_check_offer(request, result);
-    request_free(request);
 }
 
 void request_hold(struct request *request)
 {
-    change_state(request, REQUEST_HELD);
+    request_set_state(request, REQUEST_HELD);
     cache_lookup_release_lock(request);
-    buildlog_held(request);
-}
-
-void request_note_preprocessed(struct request *request)
-{
-    change_state(request, REQUEST_LOOKING_UP_CPP);
 }
 
 void request_resume(struct request *request)
 {
-    if (request_is_local(request)) {
-        request_run_locally(request);
-        return;
-    }
-    for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
+    if (request_state_is_local(request->state)) {
+        instruct_wrapper(request);
+return;
+}
+for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
         const struct dispatch_lease *lease = request->job->leases[i];
         const struct lender_conn *conn = lease ? lease->lender->owner : NULL;
         if (lease && lease->id == request->cache.cpp_lease)
-            send_brief(conn->channel, PEER_ANSWER, "lease", lease->id);
+            SEND(conn->channel, peer_answer, .lease = lease->id);
     }
 }
 
@@ -240,16 +255,16 @@ static void on_wrapper_gone(void *context, const char *why)
     struct request *request = context;
     struct origin *origin = request->origin;
     request->wrapper = NULL;
-    request_free(request);
+    request_end(request);
     origin_advance(origin);
 }
 
-static void on_wrapper_spoke(void *context, const wire_value *message, struct span bytes)
+static void on_wrapper_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
     struct request *request = context;
     struct origin *origin = request->origin;
-    task_timer_hear(request->task_timer, message);
+    task_tracker_on_message(request->tracker, message);
     if (wire_type(message) == CONTROL_STREAM)
         generic_task_on_stream(request, message);
     else if (request->state == REQUEST_COMPARING)
@@ -259,47 +274,48 @@ static void on_wrapper_spoke(void *context, const wire_value *message, struct sp
     origin_advance(origin);
 }
 
-static const struct channel_callbacks wrapper_callbacks = {.received = on_wrapper_spoke,
+static const struct channel_callbacks wrapper_callbacks = {.received = on_wrapper_message,
                                                            .closed = on_wrapper_gone};
 
 void request_adopt(struct request *request, struct request *real)
 {
     struct origin *origin = request->origin;
-    /* The task stays as the lender signs it, but results are audited for the real variables. */
+    /* The task stays as the lender signs it, but results are validated for the real variables. */
     struct strings withheld = request->plan.withheld;
     request->plan.withheld = real->plan.withheld;
     real->plan.withheld = withheld;
     request->prediction = NULL;
     request->was_speculative = true;
-    buildlog_adopted(request);
+    buildlog_asked_for(request->log);
     request->reason = (struct reason){0};
     request->wrapper = real->wrapper;
     request->pid = real->pid;
     request->has_own_mounts = real->has_own_mounts;
-    request->task_timer = real->task_timer;
-    real->task_timer = NULL;
+    request->tracker = real->tracker;
+    real->tracker = NULL;
     TAILQ_INSERT_AFTER(&origin->requests, real, request, in_origin);
     TAILQ_REMOVE(&origin->requests, real, in_origin);
     channel_listen(request->wrapper, &wrapper_callbacks, request);
-    request_free(real);
+    request_end(real);
 }
 
 void request_look_up(struct request *request)
 {
-    change_state(request, REQUEST_LOOKING_UP);
+    request_set_state(request, REQUEST_LOOKING_UP);
     cache_lookup_begin(request);
 }
 
 void request_dispatch(struct request *request)
 {
     struct origin *origin = request->origin;
-    buildlog_missed(request);
+    struct cache_query query = cache_lookup_query(request);
+buildlog_cache_missed(request->log, &query);
     lookahead_note_miss(request);
     if (!origin->may_borrow) {
         request_fall_back(request, reason_of(REASON_FORBIDDEN));
         return;
     }
-    change_state(request, REQUEST_DISPATCHED);
+    request_set_state(request, REQUEST_DISPATCHED);
     struct estimate estimate = estimates_guess(&origin->estimates, &request->plan);
     bool needs_same_cpu = request->plan.needs_same_cpu;
     request->job = request->prediction || request->spot_check
@@ -317,34 +333,15 @@ void request_dispatch(struct request *request)
     }
 }
 
-/* False if it may travel. */
-static bool must_run_locally(struct request *request, const wire_value *message, struct reason *why)
-{
-    const struct plan *plan = &request->plan;
-    const char *link_reason = local_exec_reason_to_link(request->origin, plan);
-    char own_reason[LIMIT_REASON];
-    if (plan->placement != PLACE_ANYWHERE)
-        *why = reason_format(REASON_COMMAND, "%s", plan->reason);
-    else if (wire_text(message, "home", own_reason, sizeof own_reason))
-        *why = reason_format(wire_bool(message, "limited") ? REASON_ULIMIT : REASON_COMMAND, "%s",
-                             own_reason);
-    else if (!sees_what_the_node_sees(request))
-        *why = reason_of(REASON_CONTAINER);
-    else if (link_reason)
-        *why = reason_format(REASON_LINK, "%s", link_reason);
-    else
-        return false;
-    return true;
-}
-
 /* Returns the task's whole environment, for the caller to free. A build can hold thousands of
- * requests, so they keep only what travels. */
+ * requests, so they keep only what is sent. */
 static struct strings make_plan(struct request *request, bool uses_cache)
 {
     struct strings env = request->task.env;
     plan_make(request->origin->planner, &request->task, &request->plan);
-    buildlog_begin(request);
-    request->cache_mode = uses_cache ? cache_lookup_mode(&env) : CACHE_OFF;
+    enum cache_mode mode = cache_lookup_mode(&env);
+request->log = buildlog_begin(request->origin->buildlog, &request->task, &request->plan, mode == CACHE_OFF);
+request->cache_mode = uses_cache ? mode : CACHE_OFF;
     request->task.env = request->plan.env;
     return env;
 }
@@ -372,30 +369,42 @@ struct request *request_repeat(struct request *request, struct spot_check *check
     request->task = (struct task){0};
     request->plan = (struct plan){0};
     strings_free(&repeat->task.assumed_dirs);
-    change_state(repeat, REQUEST_HELD);
+    request_set_state(repeat, REQUEST_HELD);
     return repeat;
 }
 
-static void place(struct request *request, const wire_value *message)
+static struct route choose_route(struct request *request, const struct control_run *run)
 {
-    request->is_reproducible = wire_bool(message, "reproducible");
-    struct strings env =
-        make_plan(request, !request->task.is_generic || wire_bool(message, "cache"));
-    generic_task_open(request, message);
-    bool is_local = must_run_locally(request, message, &request->reason);
-    /* A link that is quicker here than on a peer is quicker still if it has been made already. */
-    bool is_adopted =
-        (!is_local || request->reason.code == REASON_LINK) && lookahead_match(request, &env);
+    const struct plan *plan = &request->plan;
+    char wrapper_reason[LIMIT_REASON];
+    bool has_reason = span_to_text(run->home, wrapper_reason, sizeof wrapper_reason);
+    return request_route(&(struct route_inputs){
+        .plan = plan,
+        .wrapper_reason = has_reason ? wrapper_reason : NULL,
+        .is_limited = run->limited,
+        .is_in_container = plan->placement == PLACE_ANYWHERE && !sees_what_the_node_sees(request),
+        .link_reason = local_exec_reason_to_link(request->origin, plan)});
+}
+
+static void place(struct request *request, struct control_run run)
+{
+    request->is_reproducible = run.reproducible;
+    struct strings env = make_plan(request, !request->task.is_generic || run.cache);
+    generic_task_open(request, &run);
+    struct route route = choose_route(request, &run);
+    request->reason = route.reason;
+    if (route.may_adopt)
+        lookahead_match(request, &env);
     strings_free(&env);
-    if (is_adopted)
+    if (request->state == REQUEST_DONE)
         return;
-    if (!is_local) {
+    if (route.next == REQUEST_LOOKING_UP) {
         request_look_up(request);
-    } else if (request->plan.placement == PLACE_LOCAL_NOW) {
-        request_run_locally(request);
+    } else if (route.next == REQUEST_LOCAL) {
+        request_run_locally(request, NULL);
     } else {
         lookahead_note_miss(request);
-        request_fall_back(request, request->reason);
+        request_fall_back(request, route.reason);
     }
 }
 
@@ -407,11 +416,11 @@ void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
     request->origin = origin;
     request->wrapper = wrapper;
     request->pid = pid;
-    request->task_timer = task_timer_open(&origin->timers, pid);
+    request->tracker = task_tracker_open(origin, pid);
     TAILQ_INSERT_TAIL(&origin->requests, request, in_origin);
     channel_listen(wrapper, &wrapper_callbacks, request);
     if (task_read(&request->task, message, &err))
         request_fall_back(request, reason_format(REASON_COMMAND, "%s", err.text));
     else
-        place(request, message);
+        place(request, WIRE_READ(control_run, message));
 }

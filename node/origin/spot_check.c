@@ -10,6 +10,7 @@
 #include "node/origin/local_exec.h"
 #include "node/origin/request.h"
 #include "toolchain/action/result_digest.h"
+#include "node/origin/verify.h"
 
 #define CHECKS_PER_PEER 2
 /* A build has steps that the node does not see. */
@@ -46,7 +47,7 @@ static const char *name_of(const struct spot_check *check)
 static void free_check(struct spot_check *check)
 {
     if (check->request)
-        request_free(check->request);
+        request_end(check->request);
     verify_sample_free(&check->sample);
     result_digest_free(&check->claim);
     result_digest_free(&check->first_run);
@@ -82,14 +83,11 @@ void spot_check_abandon(struct spot_check *check, const char *why)
 
 static bool digest_of(struct span bytes, struct result_digest *digest)
 {
-    struct wire_doc doc;
-    struct result result = {0};
-    if (wire_parse(&doc, bytes, NULL))
+    struct result result;
+    if (result_parse(&result, bytes, NULL))
         return false;
-    bool is_made =
-        !result_read(&result, &doc.root, NULL) && !result_digest_make(digest, &result, MOST_HASHED);
+    bool is_made = !result_digest_make(digest, &result, MOST_HASHED);
     result_free(&result);
-    wire_doc_free(&doc);
     return is_made;
 }
 

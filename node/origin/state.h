@@ -3,18 +3,18 @@
 
 #include <sys/queue.h>
 
-#include "base/reason.h"
 #include "node/io/chunk.h"
 #include "node/origin/origin.h"
 #include "node/origin/upload.h"
 #include "node/remote_cache/remote_cache.h"
-#include "node/stats/task_timer.h"
 #include "sched/dispatch.h"
 #include "sched/progress.h"
 #include "toolchain/cache/entry_crypt.h"
 #include "toolchain/compiler/estimate.h"
 #include "toolchain/inputs/observations.h"
 #include "toolchain/inputs/prefetch.h"
+#include "node/origin/request_state.h"
+#include "node/buildlog/writer.h"
 
 /* See recall.h. */
 struct cache_lookup {
@@ -23,15 +23,14 @@ struct cache_lookup {
     bool has_cpp_key;
     struct remote_lookup *search, *cpp_search; /* after a miss, the first is this PC's claim */
     uint64_t cpp_lease;                        /* it waits for the loose search */
-    bool is_published, is_counted;
-    struct cpu_progress progress; /* since it missed; see stall.h */
+    bool is_published;
+    struct cpu_progress progress; /* since it missed */
 
     /* Of the manifest that was checked last. */
     struct manifest_match match;
     struct observations observed;
     uint32_t file_cache_serial;
-    struct observations
-        cpp_inputs; /* what the loose key was made from, if the request is speculative */
+    struct observations cpp_inputs; /* of the cpp key, if the request is speculative */
 };
 
 /* See abroad.h. */
@@ -48,7 +47,7 @@ struct local_trace {
 
 /* See sample.h. */
 struct verify_sample {
-    bool is_drawn, has_lender;
+    bool has_lender;
     struct node_id signer;
     struct member lender;
     struct buf result; /* the peer's, until the wrapper has it */
@@ -72,26 +71,21 @@ struct generic_request {
     struct node_id peer;
 };
 
-/* request.c has the table of the moves between these. */
-enum request_state {
-    REQUEST_NEW,
-    REQUEST_LOOKING_UP,    /* in the cache */
-    REQUEST_DISPATCHED,    /* its job is in the dispatcher's queue, or with lenders */
-    REQUEST_AWAITING_CORE, /* in the home queue */
-    REQUEST_HELD,          /* it is speculative, and waits for the build to ask, or for a core */
-    REQUEST_REFUSED,       /* the only peer that may run it will not; generic_task_review says so */
-
-    /* In these the wrapper has a core at home. */
-    REQUEST_PREPROCESSING,
-    REQUEST_LOOKING_UP_CPP,
-    REQUEST_TRACING,   /* it runs the command, and will tell what that did */
-    REQUEST_COMPARING, /* it runs the command, and will tell whether a peer's result agrees */
-
-    REQUEST_STATE_COUNT,
+/* A result that has passed every check. All is borrowed. */
+struct candidate_result {
+    enum where where; /* WHERE_LOCAL if a core of this PC made it ahead */
+    const char *node;
+    const struct public_key *signer; /* zeros, or this node's, for one that was made here */
+    const struct member *lender;     /* NULL if it came from a cache */
+    const struct observations *observed;
+    struct span result;
+    uint32_t cpu_ms;
+    struct arch_match_tag arch_tag;
+    bool has_blind_writes; /* it read none of the files that it wrote */
 };
 
-/* A wrapper that waits for its answer, or that watches its command at home. A speculative request
- * has no wrapper yet: it is in none of the origin's lists, and never goes home. */
+/* A wrapper that waits for its answer, or that will report on its local run. A speculative request
+ * has no wrapper or tracker yet: it is not in `origin->requests`, and never runs locally. */
 struct request {
     TAILQ_ENTRY(request) in_origin, in_local_queue;
     struct origin *origin;
@@ -101,7 +95,7 @@ struct request {
     bool was_speculative;
     uint64_t unpredicted_in; /* the id of the look-ahead that did not predict it, or 0 */
     struct channel *wrapper;
-    struct task_timer *task_timer;
+    struct task_tracker *tracker;
     pid_t pid;
     bool has_own_mounts;
     struct task task; /* once it is planned, its variables are borrowed from the plan */
@@ -115,7 +109,7 @@ struct request {
     struct cache_lookup cache;
     struct local_trace local_trace;
     struct verify_sample sample;
-    struct buildlog_task *entry; /* NULL if it is not recorded */
+    struct buildlog_task *log; /* NULL if it is not recorded */
 };
 
 /* A big public file that a lender has, or is getting, and can pass on. */
@@ -155,7 +149,7 @@ struct origin {
     struct arch_match *arch_match;
     struct buildlog *buildlog;
     struct estimates estimates;
-    struct task_timers timers;
+    
     struct dispatch dispatch;
     struct hashmap conns;         /* by node id */
     struct lender_conn *own_conn; /* of this PC's cores, for speculative requests; not in `loans` */
@@ -164,14 +158,16 @@ struct origin {
     uint32_t verify_percent; /* as in the settings */
     struct spot_checks spot_checks;
     struct provenance *provenance;
-    bool
-        has_service; /* this node is a guest of the system service, which has this PC's sandboxes */
+    bool has_service; /* this node is a guest of the system service, which has the sandboxes */
     struct node_id service;
     VEC(struct member) blocked; /* see shun.h */
 
-    TAILQ_HEAD(, request) requests, local_queue;
+    TAILQ_HEAD(, request) requests, local_queue, ended;
+TAILQ_HEAD(, task_tracker) trackers;
     TAILQ_HEAD(, local_task) local_tasks;
-    struct local_memory *memory;
+    struct strings cgroups; /* of the wrappers, whose memory limits need not be the node's */
+uint32_t free_mb;
+uint64_t free_mb_expires_at;
     uint32_t local_count, reported_local_count, local_queued;
     uint32_t generics_to_review; /* the pinned and the stopping */
     uint32_t pid_serial;
@@ -187,11 +183,7 @@ struct origin {
     size_t connections;
 };
 
-static inline bool request_is_local(const struct request *request)
-{
-    return request->state >= REQUEST_PREPROCESSING;
-}
-
 struct file_cache *origin_file_cache(struct origin *origin);
-/* Fills free cores and wakes lenders. Ends every event that changed anything. */
+/* Fills free cores, wakes lenders and frees ended requests. Call it at the end of every event that
+ * changed anything. */
 void origin_advance(struct origin *origin);

@@ -53,14 +53,13 @@ static void send_bundle(struct upload *upload, const struct fact_sync *fact_sync
     struct buf block = {0}, message = {0};
     size_t count = gather(upload, fact_sync, ranges);
     chunk_cache_read(cache, ranges, count, &block);
-    struct wire_out out = wire_begin_message(&message, PEER_BUNDLE);
-    struct wire_out ids = wire_put_array(&out, "ids");
+    struct wire_out out = WIRE_BEGIN(&message, peer_bundle, .data = buf_span(&block));
+    struct wire_out ids = wire_put_array(&out, WIRE_KEY(peer_bundle, ids));
     for (size_t i = 0; i < count; i++)
         wire_put_uint(&ids, NULL, upload->small.items[upload->next_small++]);
-    struct wire_out sizes = wire_put_array(&out, "sizes");
+    struct wire_out sizes = wire_put_array(&out, WIRE_KEY(peer_bundle, sizes));
     for (size_t i = 0; i < count; i++)
         wire_put_uint(&sizes, NULL, ranges[i].size);
-    wire_put_bytes(&out, "data", buf_span(&block));
     send_and_free(channel, &message);
     buf_free(&block);
     if (upload->next_small == upload->small.count)

@@ -66,8 +66,7 @@ static int send_to_service(const struct history *history, struct err *err)
     int fd = control_service_connect(err);
     if (fd < 0)
         return -1;
-    struct wire_out out = control_begin(&request, CONTROL_HISTORY);
-    wire_put_bytes(&out, "entries", buf_span(&history->pending));
+    CONTROL_BEGIN(&request, control_history, .entries = buf_span(&history->pending));
     int status = frame_send(fd, buf_span(&request), err);
     buf_free(&request);
     close(fd);
@@ -114,6 +113,15 @@ void history_add(struct history *history, struct history_record record)
     history->count.lookups += record.kind == HISTORY_CACHE || record.was_looked_up;
     if (history->pending.size >= BATCH_SIZE)
         flush(history);
+}
+
+void history_add_task(struct history *history, const struct task_event *event)
+{
+    struct history_record record = {(enum history_kind)event->where, event->was_looked_up,
+                                    .ms = (uint32_t)MIN_OF(event->ms, UINT32_MAX),
+                                    .amount = event->work_ms};
+    if (event->where != WHERE_NOWHERE)
+        history_add(history, record);
 }
 
 void history_adopt(struct history *history, struct span records)

@@ -21,6 +21,8 @@ void history_close(struct history *history);
 
 /* Sets `ended`. The entry is written with others, by the next history_tick at the latest. */
 void history_add(struct history *history, struct history_record record);
+/* One that was cancelled is left out. */
+void history_add_task(struct history *history, const struct task_event *event);
 /* Adds the tasks in a guest's CONTROL_HISTORY. */
 void history_adopt(struct history *history, struct span records);
 void history_tick(struct history *history);

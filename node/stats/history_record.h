@@ -1,17 +1,17 @@
 /* One thing that a node did, and its form on disk. It names no file, user or peer. */
 #pragma once
 
-#include "base/buf.h"
+#include "node/stats/task_event.h"
 
 #define HISTORY_RECORD_SIZE 16
 
-/* The numbers are stored. The first three are those of `enum where`. */
+/* The numbers are stored. For this node's own tasks, `amount` is the task_event's `work_ms`. */
 enum history_kind {
-    HISTORY_LOCAL,  /* `amount`: the milliseconds for which it had a core */
-    HISTORY_REMOTE, /* the lender's CPU time */
-    HISTORY_CACHE,  /* an estimate of the CPU time that it would have taken */
-    HISTORY_LENT,   /* the CPU time of a task that ran here for another node */
-    HISTORY_UP,     /* the node's cores, over a stretch for which it was running */
+    HISTORY_LOCAL = WHERE_LOCAL,
+    HISTORY_REMOTE = WHERE_REMOTE,
+    HISTORY_CACHE = WHERE_CACHE,
+    HISTORY_LENT, /* `amount` is the CPU time of a task that ran here for another node */
+    HISTORY_UP,   /* it is the node's cores, over a time for which the node was running */
     HISTORY_KINDS,
 };
 

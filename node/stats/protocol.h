@@ -25,9 +25,3 @@ RECORD(stats_activity, (const wire_value *, self), (uint64_t, in), (uint64_t, ou
  * or a `file`. In `leases`, the `file` of each `lease` that the node has granted. */
 RECORD(stats_lane, (uint32_t, ms), (struct span, origin), (uint64_t, lease, .is_optional = true),
        (struct span, file));
-
-/* The reply to CONTROL_STATS or CONTROL_TOP, and one of its `nodes`. `answer` is a STATS_ANSWER;
- * `reason` says why there is none. */
-RECORD(stats_nodes, (const wire_value *, nodes));
-RECORD(stats_node, (const wire_value *, member), (bool, self), (struct span, answer),
-       (struct span, reason));

@@ -6,11 +6,11 @@
 
 #include "node/control/client.h"
 #include "node/control/status.h"
-#include "node/stats/protocol.h"
+#include "node/proto/control.h"
 
 static struct stats_reply *read_reply(const wire_value *map)
 {
-    struct stats_node node = WIRE_READ(stats_node, map);
+    struct control_stats_node node = WIRE_READ(control_stats_node, map);
     struct stats_reply *reply = mem_new(sizeof *reply);
     reply->member = status_read_member(node.member);
     reply->is_self = node.self;
@@ -49,7 +49,7 @@ static void drop_former_selves(struct stats_replies *replies)
 
 void replies_read(struct stats_replies *replies, const wire_value *message)
 {
-    const wire_value *nodes = WIRE_READ(stats_nodes, message).nodes;
+    const wire_value *nodes = WIRE_READ(control_stats_reply, message).nodes;
     for (size_t i = 0; i < wire_count(nodes) && i < LIMIT_MEMBERS; i++)
         VEC_PUSH(replies->all, read_reply(wire_at(nodes, i)));
     if (replies->all.count)
@@ -91,20 +91,16 @@ const wire_value *reply_answer(const struct stats_reply *reply)
     return reply->has_answer ? &reply->answer.root : NULL;
 }
 
-void replies_format_missing_json(const struct stats_replies *replies, struct buf *out)
+json_t *replies_missing_json(const struct stats_replies *replies)
 {
-    const char *comma = "";
-    buf_printf(out, "[");
+    json_t *missing = json_array();
     for (size_t i = 0; i < replies->all.count; i++) {
         const struct stats_reply *reply = replies->all.items[i];
         if (reply->has_answer)
             continue;
-        buf_printf(out, "%s{\"name\": ", comma);
-        text_append_json(out, reply->member.status.name);
-        buf_printf(out, ", \"reason\": ");
-        text_append_json(out, reply->reason);
-        buf_printf(out, "}");
-        comma = ", ";
+        json_t *node = json_put(missing, NULL, json_object());
+        json_put_text(node, "name", reply->member.status.name);
+        json_put_text(node, "reason", reply->reason);
     }
-    buf_printf(out, "]");
+    return missing;
 }

@@ -1,6 +1,7 @@
 /* What the nodes said to CONTROL_STATS or CONTROL_TOP, as the command sees it. */
 #pragma once
 
+#include "base/json.h"
 #include "base/wire.h"
 #include "gossip/member.h"
 
@@ -26,5 +27,5 @@ void replies_free(struct stats_replies *replies);
 
 /* NULL if the node is missing. */
 const wire_value *reply_answer(const struct stats_reply *reply);
-/* Appends an array of the missing nodes. */
-void replies_format_missing_json(const struct stats_replies *replies, struct buf *out);
+/* An array of the missing nodes. */
+json_t *replies_missing_json(const struct stats_replies *replies);

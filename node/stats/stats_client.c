@@ -62,15 +62,18 @@ static void conclude(struct stats_query *query)
     struct stats_client *client = query->client;
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    struct wire_out nodes = wire_put_array(&out, WIRE_KEY(stats_nodes, nodes));
+    struct wire_out nodes = wire_put_array(&out, WIRE_KEY(control_stats_reply, nodes));
     for (size_t i = 0; i < query->respondents.count; i++) {
         struct stats_respondent *respondent = &query->respondents.items[i];
         struct wire_out node = wire_put_map(&nodes, NULL);
         if (respondent->answer.size)
-            WIRE_PUT(&node, stats_node, .self = respondent->is_self, .answer = buf_span(&respondent->answer));
+            WIRE_PUT(&node, control_stats_node, .self = respondent->is_self,
+                     .answer = buf_span(&respondent->answer));
         else
-            WIRE_PUT(&node, stats_node, .reason = span_of_text(respondent->reason ? respondent->reason : "no answer"));
-        status_write_member(wire_put_map(&node, WIRE_KEY(stats_node, member)), &respondent->member);
+            WIRE_PUT(&node, control_stats_node,
+                     .reason = span_of_text(respondent->reason ? respondent->reason : "no answer"));
+        status_write_member(wire_put_map(&node, WIRE_KEY(control_stats_node, member)),
+                            &respondent->member);
         buf_free(&respondent->answer);
         free(respondent->reason);
     }
@@ -212,17 +215,16 @@ void stats_client_ask(struct stats_client *client, struct channel *caller,
     channel_listen(caller, &callbacks, query);
 
     struct buf question = {0};
+    struct control_stats asked = WIRE_READ(control_stats, request);
     struct wire_out out = wire_begin_message(
         &question, wire_type(request) == CONTROL_TOP ? STATS_ASK_ACTIVITY : STATS_ASK_TOTALS);
-    WIRE_PUT(&out, stats_question, .id = query->id, .seconds = wire_u32(request, "seconds"));
+    WIRE_PUT(&out, stats_question, .id = query->id, .seconds = asked.seconds);
     ask_self(query, &nodes->self, buf_span(&question));
     for (size_t i = 0; i < nodes->peers.count; i++)
         ask_peer(query, &nodes->peers.items[i], buf_span(&question));
     buf_free(&question);
 
-    uint32_t wait_ms = wire_u32(request, "wait_ms");
-    if (!wait_ms || wait_ms > LONGEST_WAIT_MS)
-        wait_ms = LONGEST_WAIT_MS;
+    uint32_t wait_ms = asked.wait_ms ? MIN_OF(asked.wait_ms, LONGEST_WAIT_MS) : LONGEST_WAIT_MS;
     uv_timer_init(client->loop, &query->deadline);
     query->deadline.data = query;
     uv_timer_start(&query->deadline, on_deadline, query->awaited ? wait_ms : 0, 0);

@@ -17,6 +17,10 @@ const char *const figure_names[FIGURE_COUNT] = {
     [FIGURE_SAVED_MS] = "saved_ms",
 };
 
+/* The message has these arrays, and each figure under its name. */
+RECORD(totals_arrays, (const wire_value *, durations), (const wire_value *, used_ms),
+       (const wire_value *, up_ms));
+
 static size_t bucket_of(uint32_t ms)
 {
     if (ms < 8)
@@ -111,9 +115,12 @@ void totals_write(const struct stats_totals *totals, struct wire_out *out)
 {
     for (size_t i = 0; i < FIGURE_COUNT; i++)
         wire_put_uint(out, figure_names[i], totals->figures[i]);
-    write_numbers(wire_put_array(out, "durations"), totals->durations, TOTALS_BUCKETS);
-    write_numbers(wire_put_array(out, "used_ms"), totals->used_ms, TOTALS_PERIODS);
-    write_numbers(wire_put_array(out, "up_ms"), totals->up_ms, TOTALS_PERIODS);
+    write_numbers(wire_put_array(out, WIRE_KEY(totals_arrays, durations)), totals->durations,
+                  TOTALS_BUCKETS);
+    write_numbers(wire_put_array(out, WIRE_KEY(totals_arrays, used_ms)), totals->used_ms,
+                  TOTALS_PERIODS);
+    write_numbers(wire_put_array(out, WIRE_KEY(totals_arrays, up_ms)), totals->up_ms,
+                  TOTALS_PERIODS);
 }
 
 static void read_numbers(const wire_value *array, uint64_t *numbers, size_t count)
@@ -124,11 +131,16 @@ static void read_numbers(const wire_value *array, uint64_t *numbers, size_t coun
 
 void totals_read(struct stats_totals *totals, const wire_value *message)
 {
-    for (size_t i = 0; i < FIGURE_COUNT; i++)
-        totals->figures[i] = MIN_OF(wire_uint(message, figure_names[i]), LARGEST_FIGURE);
-    read_numbers(wire_get(message, "durations"), totals->durations, TOTALS_BUCKETS);
-    read_numbers(wire_get(message, "used_ms"), totals->used_ms, TOTALS_PERIODS);
-    read_numbers(wire_get(message, "up_ms"), totals->up_ms, TOTALS_PERIODS);
+    struct totals_arrays arrays = WIRE_READ(totals_arrays, message);
+    for (size_t i = 0; i < FIGURE_COUNT; i++) {
+        struct schema_field schema[] = {
+            {figure_names[i], 0, sizeof *totals->figures, FIELD_UNSIGNED, .max = LARGEST_FIGURE},
+            {0}};
+        schema_read(message, schema, &totals->figures[i]);
+    }
+    read_numbers(arrays.durations, totals->durations, TOTALS_BUCKETS);
+    read_numbers(arrays.used_ms, totals->used_ms, TOTALS_PERIODS);
+    read_numbers(arrays.up_ms, totals->up_ms, TOTALS_PERIODS);
 }
 
 static uint64_t sum_of(const uint64_t *numbers, size_t count)

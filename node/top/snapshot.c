@@ -146,6 +146,7 @@ void snapshot_format_json(const struct snapshot *snapshot, const struct stats_re
         comma = ", ";
     }
     buf_printf(out, "], \"missing\": ");
-    replies_format_missing_json(replies, out);
+    json_finish(replies_missing_json(replies), out);
+    out->size--; /* its newline */
     buf_printf(out, "}\n");
 }

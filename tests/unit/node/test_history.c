@@ -13,19 +13,19 @@ static void add_tasks(const char *dir, size_t count)
 {
     struct history *history = history_open(dir, 2);
     for (size_t i = 0; i < count; i++)
-        history_add(history,
-                    (struct history_record){.kind = HISTORY_REMOTE, .ms = 10, .amount = 7});
+        history_add_task(history, &(struct task_event){WHERE_REMOTE, .ms = 10, .work_ms = 7});
+    history_add_task(history, &(struct task_event){WHERE_NOWHERE, .ms = 10});
     history_close(history);
 }
 
 static uint64_t count_tasks(const char *dir)
 {
-    struct stats_totals summary;
+    struct stats_totals totals;
     struct history *history = history_open(dir, 2);
-    history_totals(history, 3600, &summary);
+    history_totals(history, 3600, &totals);
     history_close(history);
-    assert_int_equal(summary.figures[FIGURE_MS], 10 * totals_tasks(&summary));
-    return totals_tasks(&summary);
+    assert_int_equal(totals.figures[FIGURE_MS], 10 * totals_tasks(&totals));
+    return totals_tasks(&totals);
 }
 
 static void damage_loses_only_what_is_damaged_and_the_size_is_bounded(void **state)
@@ -54,18 +54,18 @@ static void damage_loses_only_what_is_damaged_and_the_size_is_bounded(void **sta
 /* What a PC whose clock reads `now` sends, if it was up for 2 h and busy for half an hour. */
 static void merge_pc(struct stats_totals *total, uint32_t now, uint32_t first_ms)
 {
-    struct buf entries = {0}, message = {0};
+    struct buf records = {0}, message = {0};
     struct stats_totals own = {0}, received;
     struct wire_doc doc;
-    history_record_append(&entries,
+    history_record_append(&records,
                           &(struct history_record){HISTORY_LOCAL, false, now - 86400, 5, 5});
-    history_record_append(&entries, &(struct history_record){HISTORY_UP, false, now, 7200000, 4});
-    history_record_append(&entries,
+    history_record_append(&records, &(struct history_record){HISTORY_UP, false, now, 7200000, 4});
+    history_record_append(&records,
                           &(struct history_record){HISTORY_LENT, false, now - 3000, 1800000, 900});
     for (uint32_t i = 0; i < 500; i++)
         history_record_append(
-            &entries, &(struct history_record){HISTORY_CACHE, true, now - i, first_ms + i, 1});
-    totals_add(&own, (struct time_window){now, 86400}, buf_span(&entries));
+            &records, &(struct history_record){HISTORY_CACHE, true, now - i, first_ms + i, 1});
+    totals_add(&own, (struct time_window){now, 86400}, buf_span(&records));
     struct wire_out out = wire_begin(&message);
     totals_write(&own, &out);
     assert_int_equal(wire_parse(&doc, buf_span(&message), NULL), 0);
@@ -73,7 +73,7 @@ static void merge_pc(struct stats_totals *total, uint32_t now, uint32_t first_ms
     totals_merge(total, &received);
     wire_doc_free(&doc);
     buf_free(&message);
-    buf_free(&entries);
+    buf_free(&records);
 }
 
 static void pcs_whose_clocks_disagree_merge(void **state)
@@ -95,20 +95,42 @@ static void pcs_whose_clocks_disagree_merge(void **state)
 static void the_longest_duration_has_a_bucket(void **state)
 {
     (void)state;
-    struct buf entries = {0};
-    struct stats_totals summary = {0};
-    history_record_append(&entries, &(struct history_record){HISTORY_LOCAL, false, UINT32_MAX,
+    struct buf records = {0};
+    struct stats_totals totals = {0};
+    history_record_append(&records, &(struct history_record){HISTORY_LOCAL, false, UINT32_MAX,
                                                              UINT32_MAX, UINT32_MAX});
-    totals_add(&summary, (struct time_window){1800000000, 1}, buf_span(&entries));
-    assert_int_equal(summary.durations[TOTALS_BUCKETS - 1], 1);
-    assert_in_range(totals_used_ms(&summary), 950, 1000);
-    buf_free(&entries);
+    totals_add(&totals, (struct time_window){1800000000, 1}, buf_span(&records));
+    assert_int_equal(totals.durations[TOTALS_BUCKETS - 1], 1);
+    assert_in_range(totals_used_ms(&totals), 950, 1000);
+    buf_free(&records);
+}
+
+static void version_1_records_are_read(void **state)
+{
+    (void)state;
+    /* Local, remote, cached, lent and up; they took 100 to 500 ms, with amounts of 10 to 50. */
+    static const char stored[] = "\x00\xd2\x49\x6b\x64\x00\x00\x00\x0a\x00\x00\x00\x80\xaf\xe3\x86"
+                                 "\x00\xd2\x49\x6b\xc8\x00\x00\x00\x14\x00\x00\x00\x01\x4d\x3e\x41"
+                                 "\x00\xd2\x49\x6b\x2c\x01\x00\x00\x1e\x00\x00\x00\x82\xae\x8c\xd1"
+                                 "\x00\xd2\x49\x6b\x90\x01\x00\x00\x28\x00\x00\x00\x03\xf7\xea\x2d"
+                                 "\x00\xd2\x49\x6b\xf4\x01\x00\x00\x32\x00\x00\x00\x04\x90\x9f\x3a";
+    static const uint64_t figures[FIGURE_COUNT] = {
+        [FIGURE_LOCAL] = 1,        [FIGURE_REMOTE] = 1,
+        [FIGURE_CACHE] = 1,        [FIGURE_LOOKUPS] = 2,
+        [FIGURE_MS] = 600,         [FIGURE_LENT] = 1,
+        [FIGURE_LENT_CPU_MS] = 40, [FIGURE_BORROWED_CPU_MS] = 20,
+        [FIGURE_SAVED_MS] = 50};
+    struct stats_totals totals = {0};
+    totals_add(&totals, (struct time_window){1800000000, 3600}, span_of(stored, sizeof stored - 1));
+    assert_memory_equal(totals.figures, figures, sizeof figures);
+    assert_int_equal(totals.up_ms[TOTALS_PERIODS - 1], 500 * 50);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damage_loses_only_what_is_damaged_and_the_size_is_bounded),
+        cmocka_unit_test(version_1_records_are_read),
         cmocka_unit_test(pcs_whose_clocks_disagree_merge),
         cmocka_unit_test(the_longest_duration_has_a_bucket),
     };
