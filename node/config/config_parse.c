@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -56,6 +57,7 @@ void config_layer_free(struct config_layer *layer)
 
 /* A file */
 
+/* Line ends, marks and look-alikes, as editors on any system save them. */
 static const struct {
     const char *from, *to;
 } replacements[] = {
@@ -63,43 +65,6 @@ static const struct {
     {"\x1a", ""},     {"\uFEFF", ""},   {"\u200B", ""},   {"\u00A0", " "}, {"\u202F", " "},
     {"\u3000", " "},  {"\u201C", "\""}, {"\u201D", "\""}, {"\u2018", "'"}, {"\u2019", "'"},
 };
-
-static void append_utf8(struct buf *out, uint32_t point)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    buf_append(out, &(uint8_t){(uint8_t)(leads[more] | point >> 6 * more)}, 1);
-    while (more--)
-        buf_append(out, &(uint8_t){(uint8_t)(0x80 | (point >> 6 * more & 0x3f))}, 1);
-}
-
-static uint32_t unit_at(struct span bytes, size_t at, bool is_big_endian)
-{
-    return (uint32_t)bytes.data[at + !is_big_endian] << 8 | bytes.data[at + is_big_endian];
-}
-
-static void decode_utf16(struct span bytes, bool is_big_endian, struct buf *out)
-{
-    for (size_t at = 0; at + 1 < bytes.size; at += 2) {
-        uint32_t point = unit_at(bytes, at, is_big_endian);
-        uint32_t next = at + 3 < bytes.size ? unit_at(bytes, at + 2, is_big_endian) : 0;
-        if (point >> 10 == 0xd800 >> 10 && next >> 10 == 0xdc00 >> 10) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        }
-        append_utf8(out, point);
-    }
-    /* Half a character: the file was cut short, or bytes were added to it. */
-    if (bytes.size % 2)
-        append_utf8(out, 0);
-}
-
-/* Without a mark, UTF-16 shows in the zero half of its first, ASCII character. */
-static bool is_utf16(struct span bytes, bool is_big_endian)
-{
-    uint32_t first = bytes.size >= 2 ? unit_at(bytes, 0, is_big_endian) : 0;
-    return first == 0xfeff || (first && first < 0x80);
-}
 
 /* Returns how many bytes it took. */
 static size_t append_next(const uint8_t *at, size_t left, struct buf *out)
@@ -115,16 +80,34 @@ static size_t append_next(const uint8_t *at, size_t left, struct buf *out)
     return 1;
 }
 
-static void encoding_decode(struct span bytes, struct buf *out)
+/* After a failure, `out` has the text before the damage. */
+static int decode_utf16(struct span bytes, struct buf *out, struct err *err)
+{
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)decoder == -1)
+        return err_system(err, "this system cannot read UTF-16, so save the file as UTF-8");
+    size_t unread = bytes.size, space = 2 * bytes.size;
+    char *from = (char *)bytes.data, *to = (char *)buf_reserve(out, space);
+    iconv(decoder, &from, &unread, &to, &space);
+    iconv_close(decoder);
+    out->size = (size_t)(to - (char *)out->data);
+    return unread ? err_set(err, "the UTF-16 text is damaged or cut short; save it as UTF-8") : 0;
+}
+
+/* Gives UTF-8 with the replacements made. Bytes that are not UTF-8 pass unchanged. */
+static int decode(struct span bytes, struct buf *out, struct err *err)
 {
     struct buf utf8 = {0};
-    if (is_utf16(bytes, false) || is_utf16(bytes, true)) {
-        decode_utf16(bytes, is_utf16(bytes, true), &utf8);
+    int status = 0;
+    if (bytes.size >= 2 &&
+        (!memcmp(bytes.data, "\xff\xfe", 2) || !memcmp(bytes.data, "\xfe\xff", 2))) {
+        status = decode_utf16(bytes, &utf8, err);
         bytes = buf_span(&utf8);
     }
     for (size_t at = 0; at < bytes.size;)
         at += append_next(bytes.data + at, bytes.size - at, out);
     buf_free(&utf8);
+    return status;
 }
 
 static char *trim(char *text)
@@ -265,14 +248,21 @@ int config_parse(struct config_layer *layer, struct span bytes, const char *path
 {
     struct config_parser parser = {.path = path, .may_set_rules = may_set_rules};
     struct buf text = {0};
-    encoding_decode(bytes, &text);
-    int status = 0;
-    for (char *line = buf_text(&text), *end = line + text.size; !status && line < end;) {
+    int status = decode(bytes, &text, err);
+    char *line = buf_text(&text), *end = line + text.size;
+    /* If it could not be decoded, the error is in the last line that was. */
+    for (const char *at = line; status && at <= end; at++)
+        parser.line += at == end || *at == '\n';
+    while (!status && line < end) {
         char *stop = line + strcspn(line, "\n");
         bool has_nul = stop < end && !*stop;
         *stop = '\0';
         parser.line++;
-        status = has_nul ? err_set(err, "this is not text") : parse_line(&parser, line, err);
+        if (has_nul)
+            status = err_set(
+                err, "this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8");
+        else
+            status = parse_line(&parser, line, err);
         line = stop + 1;
     }
     buf_free(&text);

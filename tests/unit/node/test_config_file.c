@@ -40,17 +40,37 @@ static void a_line_reads_the_same_however_it_is_typed(void **state)
         assert_reads(span_of_text(files[i]), "idle-after", "1m30s");
 }
 
-static void utf16_is_read_in_either_order_with_or_without_a_mark(void **state)
+static struct buf as_utf16(const uint16_t *text, bool is_big_endian)
+{
+    struct buf bytes = {0};
+    for (; *text; text++) {
+        uint8_t halves[] = {(uint8_t)*text, (uint8_t)(*text >> 8), (uint8_t)*text};
+        buf_append(&bytes, halves + is_big_endian, 2);
+    }
+    return bytes;
+}
+
+static void assert_refused(struct span bytes, const char *start, const char *cause)
+{
+    struct config_layer layer = {0};
+    struct err err;
+    assert_int_equal(config_parse(&layer, bytes, "f", true, &err), -1);
+    if (!text_starts_with(err.text, start) || !strstr(err.text, cause))
+        fail_msg("expected \"%s\" and \"%s\" in \"%s\"", start, cause, err.text);
+}
+
+static void utf16_is_read_in_either_order_if_it_is_whole_and_marked(void **state)
 {
     (void)state;
-    static const uint16_t text[] = u"\uFEFFname = B\u00fcro \U0001F427\r\n";
-    for (int form = 0; form < 4; form++) {
-        struct buf bytes = {0};
-        for (const uint16_t *unit = text + form / 2; *unit; unit++) {
-            uint8_t halves[] = {(uint8_t)*unit, (uint8_t)(*unit >> 8), (uint8_t)*unit};
-            buf_append(&bytes, halves + form % 2, 2);
-        }
+    for (int order = 0; order < 2; order++) {
+        struct buf bytes = as_utf16(u"\uFEFF# \u20ac\r\nname = B\u00fcro \U0001F427\r\n", order);
         assert_reads(buf_span(&bytes), "name", "B\u00fcro \U0001F427");
+        assert_reads(span_of(bytes.data, 2), "name", "");
+        assert_refused(span_of(bytes.data + 2, bytes.size - 2),
+                       "f:1: ", "without a byte-order mark");
+        assert_refused(span_of(bytes.data, bytes.size - 6), "f:2: ", "cut short");
+        buf_printf(&bytes, "slots = 10\n"); /* as `echo >>` would add it */
+        assert_refused(buf_span(&bytes), "f:3: ", "damaged");
         buf_free(&bytes);
     }
 }
@@ -138,7 +158,7 @@ static void a_bad_line_is_named_and_changes_nothing(void **state)
         free(text);
     }
     assert_int_equal(config_parse(&layer, span_of("#a\n#\0off", 8), "f", true, &err), -1);
-    assert_string_equal(err.text, "f:2: this is not text");
+    assert_true(text_starts_with(err.text, "f:2: this is not text"));
     assert_int_equal(config_parse(&layer, span_of_text("off = no"), "f", false, &err), -1);
     assert_string_equal(err.text, "f:1: only the administrator's file may set off");
     assert_string_equal(layer.entries.items[0].value, "1");
@@ -171,7 +191,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_line_reads_the_same_however_it_is_typed),
-        cmocka_unit_test(utf16_is_read_in_either_order_with_or_without_a_mark),
+        cmocka_unit_test(utf16_is_read_in_either_order_if_it_is_whole_and_marked),
         cmocka_unit_test(values_take_their_plainest_form),
         cmocka_unit_test(hours_include_their_first_minute_but_not_their_last),
         cmocka_unit_test(a_bad_line_is_named_and_changes_nothing),
