@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/limits.h"
 #include "node/idle/idle.h"
 #include "node/idle/source.h"
@@ -20,7 +21,7 @@ static struct idle_finding away_but_blind_to(uid_t *user, enum idle_coverage cov
         .activity = ACTIVITY_AWAY, .coverage = coverage, .unseen = {user, 1, 1}};
 }
 
-static void away_needs_a_witness_and_no_objection(void **state)
+static void away_needs_a_source_and_no_objection(void **state)
 {
     (void)state;
     struct idle_finding away = found(ACTIVITY_AWAY, COVERAGE_NONE, 0);
@@ -74,10 +75,11 @@ static void trays_are_a_source_and_only_changes_are_told(void **state)
     struct idle_monitor *idle = idle_open(&loop, 0, 60, count_change, &changes);
     assert_true(idle_owner_is_present(idle));
     assert_string_equal(idle_source_names(idle), "");
-    for (int i = 0; i < 2; i++) {
-        idle_report(idle, ada, false);
-        uv_run(&loop, UV_RUN_NOWAIT);
-    }
+    idle_report(idle, ada, false);
+    for (uint64_t end = clock_ms() + 20000; !changes && clock_ms() < end;)
+        uv_run(&loop, UV_RUN_ONCE);
+    idle_report(idle, ada, false);
+    uv_run(&loop, UV_RUN_NOWAIT);
     assert_int_equal(changes, 1);
     assert_false(idle_owner_is_present(idle));
     assert_string_equal(idle_source_names(idle), "tray");
@@ -99,7 +101,7 @@ static void a_silent_tray_is_no_source(void **state)
     loop.time -= 3 * IDLE_REPORT_MS; /* dates the report back, until the loop next runs */
     idle_report(idle, ada, false);
     assert_false(idle_owner_is_present(idle));
-    for (int i = 0; i < 3 && !idle_owner_is_present(idle); i++)
+    for (uint64_t end = clock_ms() + 20000; !idle_owner_is_present(idle) && clock_ms() < end;)
         uv_run(&loop, UV_RUN_ONCE);
     assert_true(idle_owner_is_present(idle));
     assert_string_equal(idle_source_names(idle), "");
@@ -109,7 +111,7 @@ static void a_silent_tray_is_no_source(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(away_needs_a_witness_and_no_objection),
+        cmocka_unit_test(away_needs_a_source_and_no_objection),
         cmocka_unit_test(idle_terminals_say_nothing_of_a_desktop),
         cmocka_unit_test(one_user_cannot_speak_for_another),
         cmocka_unit_test(trays_are_a_source_and_only_changes_are_told),

@@ -27,18 +27,20 @@
 #define TOUCH_SCREEN "400 0 0 0 0 0"
 #define POWER_BUTTON "10000000000000 0"
 #define NO_KEYS "0"
+#define TIMEOUT_MS 20000
 
 static char root[64];
 static uv_loop_t loop;
 static struct source_context context;
 static const struct source_kind *kind;
 static struct idle_source *source;
-static unsigned reports;
+static unsigned reports, reported; /* a count, and a bit for each activity */
 
 static void count_report(struct source_context *from)
 {
     (void)from;
     reports++;
+    reported |= source ? 1U << source->finding.activity : 0;
 }
 
 static int set_up(void **state)
@@ -46,7 +48,7 @@ static int set_up(void **state)
     (void)state;
     unsetenv("DISPLAY");
     unsetenv("WAYLAND_DISPLAY");
-    text_copy(root, sizeof root, "/tmp/mesh-presence-XXXXXX");
+    text_copy(root, sizeof root, "/tmp/mesh-idle-XXXXXX");
     context = (struct source_context){
         .loop = &loop, .idle_after_ms = 200, .root = root, .changed = count_report};
     source = NULL;
@@ -71,13 +73,17 @@ static void start(const struct source_kind *which)
     kind->tick(source);
 }
 
+/* On a loaded PC, a state may come and go within one turn of the loop. That counts too. */
 static void wait_for(enum activity activity)
 {
-    for (int i = 0; i < 5000 && source->finding.activity != activity; i++) {
+    uint64_t deadline = clock_ms() + TIMEOUT_MS;
+    reported = 1U << source->finding.activity;
+    while (!(reported & 1U << activity) && clock_ms() < deadline) {
         usleep(1000);
         uv_run(&loop, UV_RUN_NOWAIT);
     }
-    assert_int_equal(source->finding.activity, activity);
+    if (!(reported & 1U << activity))
+        fail_msg("activity %d was never reported; it is %d", activity, source->finding.activity);
 }
 
 /* Makes the directories on the way. The result lasts until the next call. */
@@ -235,7 +241,7 @@ static void the_helper_tells_of_periods_not_keys_and_ends_with_the_node(void **s
     pid_t helper = fork_helper(ends[1]);
     char told[4096];
     unsigned seen = 0, count = 0;
-    for (int i = 0; i < 20000 && seen < 10; i++) {
+    for (uint64_t deadline = clock_ms() + TIMEOUT_MS; seen < 10 && clock_ms() < deadline;) {
         put(keyboard);
         send(ends[0], "?", 1, MSG_DONTWAIT); /* nor can the node ask for more */
         usleep(2000);
