@@ -19,5 +19,5 @@ int file_write_text(const char *path, const char *text, struct err *err);
 int file_replace(const char *path, struct span bytes, mode_t mode, struct err *err);
 /* Like mkdir -p. */
 int file_make_dirs(const char *path, mode_t mode, struct err *err);
-/* Like rm -rf, relative to `dir_fd`; never follows a link. */
+/* Like rm -rf, relative to `dir_fd`; never follows a symlink. */
 void file_remove_tree(int dir_fd, const char *name);

@@ -1,4 +1,4 @@
-/* A hash table from bytes to pointers. It copies its keys and does not own its values. */
+/* A hash map from bytes to pointers. It copies its keys and does not own its values. */
 #pragma once
 
 #include "base/buf.h"
@@ -18,5 +18,5 @@ void *hashmap_get(const struct hashmap *map, struct span key);
 void *hashmap_put(struct hashmap *map, struct span key, void *value);
 /* Returns the value that was removed, if any. */
 void *hashmap_remove(struct hashmap *map, struct span key);
-/* Calls `release` on each value unless it is NULL, and leaves the table empty and usable. */
+/* Calls `release` on each value unless it is NULL, and leaves the map empty and usable. */
 void hashmap_free(struct hashmap *map, void (*release)(void *value));

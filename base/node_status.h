@@ -10,7 +10,7 @@
 /* Nodes that differ in this refuse each other. Added fields and messages do not change it. */
 #define PROTOCOL_VERSION 3
 
-/* The numbers travel. */
+/* The numbers are on the wire. */
 enum priority {
     PRIORITY_IDLE,
     PRIORITY_NORMAL,
@@ -30,3 +30,14 @@ struct node_status {
     enum priority priority;
     struct fingerprint host; /* only a claim, until a connection proves it */
 };
+
+static inline const char *priority_name(enum priority priority)
+{
+    static const char *const names[] = {"idle", "normal", "realtime"};
+    return names[priority];
+}
+
+static inline const char *owner_name(const struct node_status *status)
+{
+    return status->owner_present ? "present" : "away";
+}

@@ -8,7 +8,7 @@ const char *path_name(const char *path);
 /* The caller frees these. path_join returns `name` itself if that is absolute. */
 char *path_parent(const char *path);
 char *path_join(const char *dir, const char *name);
-/* Whether `path` is `directory` or lies below it. Both are clean. */
+/* Whether `path` is `dir` or lies below it. Both are clean. */
 bool path_is_within(const char *path, const char *dir);
 /* Clean: absolute, with no empty, "." or ".." component and no slash at the end but for "/". */
 bool path_is_clean(const char *path);

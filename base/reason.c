@@ -21,8 +21,8 @@ static const struct {
                           "Start a node inside the container."},
     [REASON_FORBIDDEN] = {"the administrator does not allow borrowing",
                           "Ask the administrator; see docs/administering.md."},
-    [REASON_ERRORS] = {"it has errors, which are always confirmed at home",
-                       "Mend the errors. A command that fails is run here, so that its messages "
+    [REASON_ERRORS] = {"it has errors, which are always confirmed locally",
+                       "Fix the errors. A command that fails is run here, so that its messages "
                        "are exact."},
     [REASON_UNSTABLE_INPUT] = {"a file kept changing",
                                "Let the file be written before the compile starts."},
@@ -45,7 +45,7 @@ static const struct {
                           "Name the processor, as in -march=x86-64-v3."},
     [REASON_MEMORY] = {"no peer has the memory for it",
                        "Split the source, or let a peer lend more memory."},
-    [REASON_DISK] = {"there is no room here to receive its result",
+    [REASON_DISK] = {"there is no space here to receive its result",
                      "Free some space on the disk that holds the node's directory."},
     [REASON_UNACCEPTED] = {"no PC that lends has been accepted; run `mesh trust`",
                            "Run `mesh trust`, which lists the PCs and asks."},

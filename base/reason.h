@@ -1,13 +1,13 @@
-/* Why a command ran at home. Programs decide by the code; the text is for people. */
+/* Why a command ran locally. Programs decide by the code; the text is for people. */
 #pragma once
 
 #include "base/limits.h"
 #include "base/mem.h"
 
-/* The numbers are stored in the build log, and travel. */
+/* The numbers are stored in the build log, and sent. */
 enum reason_code {
     REASON_NONE,
-    REASON_COMMAND, /* it is of a kind that never travels, or did something that cannot */
+    REASON_COMMAND, /* it is of a kind that never runs remotely, or did something that cannot */
     REASON_LINK,
     REASON_CLOCK,
     REASON_ULIMIT,

@@ -34,6 +34,11 @@ bool text_format(char *out, size_t capacity, const char *format, ...)
     return length >= 0 && (size_t)length < capacity;
 }
 
+const char *text_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* The length of the UTF-8 character at `text`, or 0 if it is malformed. */
 static size_t decode(const char *text, uint32_t *code)
 {

@@ -10,6 +10,8 @@ bool text_copy(char *out, size_t capacity, const char *text);
 bool text_format(char *out, size_t capacity, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Replaces control characters and invalid UTF-8 with '?', so that a peer's words stay text. */
 void text_make_printable(char *text);
+/* The "s" that follows a noun for this many. */
+const char *text_plural(uint64_t count);
 /* A copy for free(), with U+FFFD for each byte that is not UTF-8. */
 char *text_to_utf8(const char *text);
 /* Appends a quoted JSON string; bytes that are not UTF-8 become U+FFFD. */

@@ -29,7 +29,7 @@ void wire_put_uint(struct wire_out *out, const char *key, uint64_t value);
 void wire_put_int(struct wire_out *out, const char *key, int64_t value);
 void wire_put_bool(struct wire_out *out, const char *key, bool value);
 void wire_put_bytes(struct wire_out *out, const char *key, struct span value);
-/* Text travels as bytes: paths and arguments need not be UTF-8. */
+/* Text is sent as bytes: paths and arguments need not be UTF-8. */
 void wire_put_text(struct wire_out *out, const char *key, const char *value);
 void wire_put_strings(struct wire_out *out, const char *key, const struct strings *list);
 void wire_put_value(struct wire_out *out, const char *key, const wire_value *value);

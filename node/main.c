@@ -1,3 +1,4 @@
+/* The program mesh. */
 #include "node/cli/cli.h"
 
 int main(int argc, char **argv)

@@ -1,6 +1,7 @@
 /* What limited a build. Each slice of its time is put down to one cause, and the largest wins. */
 #pragma once
 
+#include "base/json.h"
 #include "node/buildlog/reader.h"
 #include "base/json.h"
 

@@ -7,14 +7,13 @@
 
 #include "node/cli/commands.h"
 #include "node/config/config.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
 #include "node/host/paths.h"
-#include "node/proto/control.h"
 #include "toolchain/cache/local_storage.h"
 
+#define SIZE_OF_CAP UINT32_MAX /* in place of a size that is not given */
+
 struct cache_options {
-    bool as_json, trims, has_size;
+    bool as_json, trims;
     uint32_t size_mb;
 };
 
@@ -25,59 +24,51 @@ struct cache_info {
     bool is_from_node;
 };
 
-static bool is_verb(const char *argument, const char *verb)
-{
-    return !strcmp(argument + (text_starts_with(argument, "--") ? 2 : 0), verb);
-}
-
-static int take_size(struct cache_options *options, const char *text)
-{
-    struct err err;
-    options->trims = options->has_size = true;
-    if (units_parse_mb(text, 0, UINT32_MAX, &options->size_mb, &err))
-        return cli_complain(EXIT_USAGE, "trim: %s", err.text);
-    return 0;
-}
-
 static int read_options(struct cache_options *options, int argc, char **argv)
 {
-    int status = 0;
-    for (int i = 1; !status && i < argc; i++) {
-        if (!strcmp(argv[i], "--json"))
-            options->as_json = true;
-        else if (!options->trims && is_verb(argv[i], "trim"))
-            options->trims = true;
-        else if (!options->trims && is_verb(argv[i], "clear"))
-            options->trims = options->has_size = true;
-        else if (!options->trims && text_starts_with(argv[i], "--trim="))
-            status = take_size(options, argv[i] + strlen("--trim="));
-        else if (options->trims && !options->has_size && argv[i][0] != '-')
-            status = take_size(options, argv[i]);
-        else
-            status = command_refuse_argument("cache", argv[i]);
+    bool trims = false, clears = false;
+    const struct flag flags[] = {{"json", .is_given = &options->as_json},
+                                 {"trim", .is_given = &trims, .parse = units_parse_mb, 0,
+                                  SIZE_OF_CAP - 1, &options->size_mb},
+                                 {"clear", .is_given = &clears},
+                                 {0}};
+    if (cli_parse(argc, argv, flags, FLAGS_ANY_OPERANDS) < 0)
+        return EXIT_USAGE;
+    char **rest = argv + 1;
+    if (*rest && !trims && !clears) {
+        trims = !strcmp(*rest, "trim");
+        clears = !strcmp(*rest, "clear");
+        rest += trims || clears;
     }
-    return status;
+    if (trims && clears)
+        return cli_complain(EXIT_USAGE, "give trim or clear, not both");
+    if (trims && *rest && options->size_mb == SIZE_OF_CAP) {
+        struct err err;
+        if (units_parse_mb(*rest++, 0, SIZE_OF_CAP - 1, &options->size_mb, &err))
+            return cli_complain(EXIT_USAGE, "trim: %s", err.text);
+    }
+    if (*rest)
+        return cli_complain(EXIT_USAGE, "unexpected argument '%s'; see `mesh help cache`", *rest);
+    options->trims = trims || clears;
+    if (clears)
+        options->size_mb = 0;
+    return 0;
 }
 
 static int ask_node(struct cache_info *info, bool recounts, struct err *err)
 {
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
-    struct wire_out out = control_begin(&request, CONTROL_CACHE);
-    wire_put_bool(&out, "recount", recounts);
-    int status = control_call(buf_span(&request), &bytes, &reply, err);
+    struct cli_call call = {0};
+    CONTROL_BEGIN(&call.request, control_cache, .recount = recounts);
+    int status = cli_call(&call, control_connect(err), err);
     if (!status) {
-        const wire_value *root = &reply.root;
-        *info = (struct cache_info){.cap = wire_uint(root, "cap"),
-                                    .counts = {wire_uint(root, "here"), wire_uint(root, "peers"),
-                                               wire_uint(root, "misses")},
+        struct control_cache_reply reply = WIRE_READ(control_cache_reply, call.reply);
+        *info = (struct cache_info){.cap = reply.cap,
+                                    .counts = {reply.here, reply.peers, reply.misses},
                                     .is_from_node = true};
-        if (!wire_text(root, "folder", info->local_dir, sizeof info->local_dir))
+        if (!span_to_text(reply.folder, info->local_dir, sizeof info->local_dir))
             status = err_set(err, "the node's answer names no directory");
-        wire_doc_free(&reply);
     }
-    buf_free(&request);
-    buf_free(&bytes);
+    cli_call_free(&call);
     return status;
 }
 
@@ -88,42 +79,38 @@ static int read_settings(struct cache_info *info, struct err *err)
     if (paths_find_local(&paths, err))
         return -1;
     text_copy(info->local_dir, sizeof info->local_dir, paths.local);
-    char *user_path = config_user_path();
-    int status = config_load(&config, user_path, CONFIG_ADMIN_PATH, err);
+    int status = config_load_standard(&config, err);
     info->cap = config.now.cache_mb * (uint64_t)MIB;
     config_free(&config);
-    free(user_path);
     return status;
 }
 
-/* Anyone can take a name in /var/tmp first, and nothing is to be deleted on their say. */
-static int check_dir(const char *path, struct err *err)
+static int find_cache(struct cache_info *info, struct err *err)
 {
-    int fd = paths_open_private(path, err);
+    int status = ask_node(info, false, err);
+    if (status && err->number == ENOENT)
+        status = read_settings(info, err);
+    if (status)
+        return -1;
+    /* Anyone can take a name in /var/tmp first, and nothing is to be deleted on their say. */
+    int fd = paths_open_private(info->local_dir, err);
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;
     close(fd);
     return 0;
 }
 
-static int find_cache(struct cache_info *info, struct err *err)
-{
-    if (crypto_start(err) ||
-        (ask_node(info, false, err) && (err->number != ENOENT || read_settings(info, err))))
-        return -1;
-    return check_dir(info->local_dir, err);
-}
-
 static void print_json(const char *dir, const struct cache_info *info, struct storage_usage usage)
 {
-    struct buf quoted = {0};
-    text_append_json(&quoted, dir);
-    printf("{\"directory\": %s, \"bytes\": %" PRIu64 ", \"cap_bytes\": %" PRIu64
-           ", \"entries\": %" PRIu64 ", \"hits_here\": %" PRIu64 ", \"hits_on_peers\": %" PRIu64
-           ", \"misses\": %" PRIu64 "}\n",
-           buf_text(&quoted), usage.bytes, info->cap, usage.entries, info->counts.hits_here,
-           info->counts.hits_on_peers, info->counts.misses);
-    buf_free(&quoted);
+    json_t *json = json_object();
+    json_put_text(json, "folder", dir);
+    json_put_uint(json, "bytes", usage.bytes);
+    json_put_uint(json, "cap_bytes", info->cap);
+    json_put_uint(json, "entries", usage.entries);
+    json_put_uint(json, "hits_here", info->counts.hits_here);
+    json_put_uint(json, "hits_on_peers", info->counts.hits_on_peers);
+    json_put_uint(json, "misses", info->counts.misses);
+    cli_print_json(json);
 }
 
 static const char *show_bytes(uint64_t bytes, char out[UNITS_TEXT_SIZE])
@@ -137,7 +124,7 @@ static const char *show_bytes(uint64_t bytes, char out[UNITS_TEXT_SIZE])
 static void print_table(const char *dir, const struct cache_info *info, struct storage_usage usage)
 {
     char size[UNITS_TEXT_SIZE], cap[UNITS_TEXT_SIZE];
-    printf("directory         %s\n", dir);
+    printf("directory      %s\n", dir);
     printf("size           %s of %s\n", show_bytes(usage.bytes, size), show_bytes(info->cap, cap));
     printf("entries        %" PRIu64 "\n", usage.entries);
     printf("hits here      %" PRIu64 "\n", info->counts.hits_here);
@@ -147,15 +134,15 @@ static void print_table(const char *dir, const struct cache_info *info, struct s
 
 int command_cache(int argc, char **argv)
 {
-    struct cache_options options = {0};
+    struct cache_options options = {.size_mb = SIZE_OF_CAP};
     struct cache_info info = {0};
     struct err err;
     int status = read_options(&options, argc, argv);
     if (status)
         return status;
-    if (find_cache(&info, &err))
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
-    uint64_t most = options.has_size ? options.size_mb * (uint64_t)MIB : info.cap;
+    if (crypto_start(&err) || find_cache(&info, &err))
+        return cli_fail(&err);
+    uint64_t most = options.size_mb == SIZE_OF_CAP ? info.cap : options.size_mb * (uint64_t)MIB;
     struct local_storage *storage = storage_open(info.local_dir, UINT64_MAX);
     struct storage_usage usage = storage_trim(storage, options.trims ? most : UINT64_MAX);
     if (!info.is_from_node)

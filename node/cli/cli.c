@@ -8,7 +8,6 @@
 
 #include "base/limits.h"
 #include "base/path.h"
-#include "base/str.h"
 #include "node/build/build.h"
 #include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
@@ -35,23 +34,24 @@ static int command_version(int argc, char **argv);
 
 static const struct cli_command commands[] = {
     {"up", command_up, "[CODE] [FLAG...]", "start this PC's node",
-     "Joins the mesh on this network, or founds one. CODE, from `mesh invite`, joins a mesh\n"
-     "whose door is shut. The node keeps the key, so the code is needed only once.",
+     "Joins the mesh on this network, or founds one. CODE, from `mesh invite`, joins a\n"
+     "mesh whose door is shut. The node keeps the key, so the code is needed only\n"
+     "once.",
      "mesh up --slots 2"},
     {"down", command_down, "", "stop the node",
-     "Returns once the node is gone. The key is kept, so `mesh up` rejoins the same mesh.",
-     "mesh down"},
+     "Returns once it is gone. The key is kept, so `mesh up` rejoins the same mesh.", "mesh down"},
     {"leave", command_leave, "", "stop the node and forget the mesh's key",
      "The next `mesh up` looks for a mesh afresh.", "mesh leave"},
     {"pause", command_pause, "[--for DURATION]", "stop lending this PC",
-     "Others' tasks stop at once and finish elsewhere; your own builds still borrow. The pause\n"
-     "lasts until `mesh resume` or for DURATION, such as 45m or 2h, even if the node restarts.",
+     "Others' tasks stop at once and finish elsewhere; your own builds still borrow.\n"
+     "The pause lasts until `mesh resume` or for DURATION, such as 45m or 2h, even if\n"
+     "the node restarts.",
      "mesh pause --for 1h"},
     {"resume", command_resume, "", "lend this PC again",
      "Ends a pause, and says if something else keeps the PC from lending.", "mesh resume"},
     {"tray", command_tray, "", "show an icon and a menu in the desktop's panel",
-     "The icon shows whether this PC is idle, lending, borrowing or paused. Its menu pauses\n"
-     "lending, chooses the policy and opens the door.",
+     "The icon shows whether this PC is idle, lending, borrowing or paused. Its menu\n"
+     "pauses lending, chooses the policy and opens the door.",
      "mesh tray &"},
     {"build", build_main, "COMMAND...", "run make, ninja or cmake --build on the mesh", NULL, NULL},
     {"run", run_main, "COMMAND...", "run any command on a peer", NULL, NULL},
@@ -59,13 +59,14 @@ static const struct cli_command commands[] = {
     {"status", command_status, "[--json]", "list the nodes of the mesh",
      "Fails if no node is running on this PC.", "mesh status --json"},
     {"top", command_top, "[--json]", "watch every PC and its cores, live",
-     "Shows each PC's owner, priority, load, traffic, cache hits and a lane for each core. Only\n"
-     "your own file names appear. q quits. With --json, or into a pipe, it prints one snapshot.",
+     "Shows each PC's owner, priority, load, traffic, cache hits and a lane for each\n"
+     "core. Only your own file names appear. q quits. With --json, or into a pipe, it\n"
+     "prints one snapshot.",
      "mesh top"},
     {"stats", command_stats, "[--since DURATION] [--json]", "add up what the mesh has done",
-     "Asks every node for its history of the last DURATION (default: 1d): tasks, CPU time lent,\n"
-     "borrowed and saved, cache hits, durations, and used against idle time. A PC that does not\n"
-     "answer within 2 seconds is named as missing.",
+     "Asks every node for its history of the last DURATION (default: 1d): tasks, CPU\n"
+     "time lent, borrowed and saved, cache hits, durations, and used against idle\n"
+     "time. A PC that does not answer within 2 seconds is named as missing.",
      "mesh stats --since 7d"},
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
      "With no node or no peers, that is the number of this PC's cores.",
@@ -73,54 +74,56 @@ static const struct cli_command commands[] = {
     {"cache", command_cache, "[trim [SIZE] | clear] [--json]",
      "show, trim or clear this PC's cache",
      "Works with or without a node. Other PCs keep their copies.\n\n"
-     "  trim    remove the results used longest ago, down to SIZE (default: the cache-size "
-     "setting)\n"
+     "  trim    remove the results used longest ago, down to SIZE or else cache-size\n"
      "  clear   remove them all",
      "mesh cache trim 500M"},
     {"why", command_why, "[FILE] [--json]", "explain where the last build's tasks ran",
-     "Says why each stayed home or missed the cache, and what would help. With no FILE, groups\n"
-     "them by cause and says what limited the build. Works after the node has stopped.",
+     "Says why each ran locally or missed the cache, and what would help. With no\n"
+     "FILE, groups them by cause and says what limited the build. Needs no node.",
      "mesh why src/parser.c"},
     {"trace", command_trace, "[--html [FILE]]", "show the last build as a timeline",
-     "Prints Trace Event JSON, for Perfetto or Trace Compass, with a track for each core.\n\n"
-     "  --html   write one page instead, with CPU use and what limited the build: to FILE, else\n"
-     "           to stdout, or to mesh-trace.html if that is a terminal",
+     "Prints Trace Event JSON, for Perfetto or Trace Compass, with a track per core.\n\n"
+     "  --html   write one page instead, with CPU use and what limited the build: to\n"
+     "           FILE, else to stdout, or to mesh-trace.html if that is a terminal",
      "mesh trace --html build.html"},
-    {"doctor", command_doctor, "[--json]", "check this PC and its network, and say what to mend",
-     "Checks the settings, key and door, the peers' ports and this PC's, multicast, the firewall,\n"
-     "the kernel, the sandbox, AppArmor, priorities, activity sources, memory and disk. Fails if\n"
-     "something is broken. With no node running, it sends nothing on the network.",
+    {"doctor", command_doctor, "[--json]", "check this PC and its network, and say what to fix",
+     "Checks the settings, key and door, the peers' ports and this PC's, multicast,\n"
+     "the firewall, the kernel, the sandbox, AppArmor, priorities, idle detection,\n"
+     "memory and disk. Fails if something is broken. With no node running, it sends\n"
+     "nothing on the network.",
      "mesh doctor"},
     {"invite", command_invite, "[--open | --close | --guest [NAME] [--for DURATION]]",
-     "print a join code, or work the door",
+     "print a join code, or open or shut the door",
      "Whoever has the code can join with `mesh up CODE`, so pass it on privately.\n\n"
-     "  --open    also open the door: for 15 minutes, `mesh up` on this network needs no code\n"
+     "  --open    also open the door: for 15 minutes, PCs on this network need no code\n"
      "  --close   shut the door now, and print no code\n"
-     "  --guest   print a code that only borrows, under NAME, for DURATION (default: 8h)",
+     "  --guest   print a code that only borrows, as NAME, for DURATION (default: 8h)",
      "ssh other-pc mesh up \"$(mesh invite)\""},
     {"trust", command_trust, "[--yes | --remove] [NAME...] [--json]",
      "choose which PCs get your source",
-     "Where a mesh has had a door, only PCs that you accept work for you. This lists the new ones\n"
-     "and asks. NAME, or a fingerprint, asks about that PC alone, even one that you refused.\n\n"
+     "Where a mesh has had a door, only PCs that you accept work for you. This lists\n"
+     "the new ones and asks. NAME, or a fingerprint, asks about that PC alone, even\n"
+     "one that you refused.\n\n"
      "  --yes      accept without asking, for scripts\n"
-     "  --remove   strike these PCs off: they get no more work, and their results are not used\n"
+     "  --remove   refuse these PCs: send them no work, and use none of their results\n"
      "  --json     only list the PCs",
      "mesh trust --remove pc7"},
     {"rekey", command_rekey, "[--without NAME]...", "give the live members a new key",
-     "Shuts the door, and voids join codes and guest tickets. PCs that are off must rejoin by\n"
-     "code.\n\n"
-     "  --without NAME   leave this member out, and drop its cached results; an id will do too",
+     "Shuts the door, and voids join codes and guest tickets. PCs that are off must\n"
+     "rejoin by code.\n\n"
+     "  --without NAME   leave out this member (or id), and drop its cached results",
      "mesh rekey --without pc7"},
     {"explore", command_explore, "[ssh HOST... | SCHEDULER -n N | --release] [FLAG...]",
      "start nodes on other machines",
-     "They lend to this PC alone, and leave when its node stops. With no arguments, lists them.\n\n"
-     "  ssh HOST... [-- OPTION...]     one on each host, through your ssh with those options\n"
-     "  slurm -n N [-- OPTION...]      N Slurm jobs, with those options for sbatch\n"
-     "  NAME -n N [-- OPTION...]       N jobs, by explore.NAME.submit in the settings file\n"
-     "  --slots N, --memory SIZE       the most that each lends\n"
-     "  --wait DURATION                how long to wait for jobs to start (default: 10s)\n"
-     "  --release [TARGET...]          let all go, or these hosts, jobs or schedulers\n"
-     "  --json                         list them as JSON",
+     "They lend to this PC alone, and leave when its node stops. With no arguments,\n"
+     "lists them.\n\n"
+     "  ssh HOST... [-- OPTION...]  one on each host, through ssh with those options\n"
+     "  slurm -n N [-- OPTION...]   N Slurm jobs, with those options for sbatch\n"
+     "  NAME -n N [-- OPTION...]    N jobs, by the setting explore.NAME.submit\n"
+     "  --slots N, --memory SIZE    the most that each lends\n"
+     "  --wait DURATION             how long to wait for jobs to start (default: 10s)\n"
+     "  --release [TARGET...]       release all, or these hosts, jobs or schedulers\n"
+     "  --json                      list them as JSON",
      "mesh explore slurm -n 4 -- --cpus-per-task=16 --time=2:00:00"},
     {"keygen", command_keygen, "", "print a new key, for `mesh up --key-file`",
      "Nodes with the same key file form a mesh that has no door.",
@@ -157,8 +160,8 @@ static void print_overview(void)
 static void print_compiler_help(void)
 {
     puts("usage: mesh COMPILER [ARGUMENT...]\n\n"
-         "Runs the compiler on whichever PC has a free core, with the result it would give here.\n"
-         "With no node, or with MESH=off, it just runs the compiler.\n\n"
+         "Runs the compiler on whichever PC has a free core, with the result it would give\n"
+         "here. With no node, or with MESH=off, it just runs the compiler.\n\n"
          "Example:\n"
          "  make -j\"$(mesh jobs)\" CC=\"mesh cc\" CXX=\"mesh c++\"");
 }
@@ -177,8 +180,8 @@ static void print_settings(void)
          ", which flags win over,\n"
          "and in the administrator's " CONFIG_ADMIN_PATH ", which wins over flags.\n\n"
          "  --check                print the settings that would apply, and start nothing\n"
-         "  --system               be the system service, which lends the PC for all its users\n"
-         "  --guest                borrow through that service; the first compile does this");
+         "  --system               be the system service, which lends the PC for all users\n"
+         "  --guest                borrow through that service; a first compile does this");
 }
 
 static void print_command_help(const struct cli_command *command)
@@ -192,10 +195,10 @@ static void print_command_help(const struct cli_command *command)
 
 static int command_help(int argc, char **argv)
 {
-    if (argc > 2)
-        return command_refuse_argument("help", argv[2]);
-    const struct cli_command *command = argc > 1 ? find_command(argv[1]) : NULL;
-    if (argc == 1)
+    if (cli_parse(argc, argv, NULL, 1) < 0)
+        return EXIT_USAGE;
+    const struct cli_command *command = argv[1] ? find_command(argv[1]) : NULL;
+    if (!argv[1])
         print_overview();
     else if (command && !command->details)
         return command->run(2, (char *[]){argv[1], "--help", NULL});
@@ -210,8 +213,8 @@ static int command_help(int argc, char **argv)
 
 static int command_version(int argc, char **argv)
 {
-    if (argc > 1)
-        return command_refuse_argument("version", argv[1]);
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
     puts("mesh " MESH_VERSION);
     return EXIT_SUCCESS;
 }
@@ -224,7 +227,7 @@ static bool asks_for_help(const char *word)
 static int run_command(const struct cli_command *command, int argc, char **argv)
 {
     bool wants_help = false;
-    for (int i = 1; command->details && i < argc; i++)
+    for (int i = 1; command->details && i < argc && strcmp(argv[i], "--") != 0; i++)
         wants_help |= asks_for_help(argv[i]);
     int status = EXIT_SUCCESS;
     if (wants_help)

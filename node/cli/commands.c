@@ -4,11 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-#include "base/str.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
+#include <unistd.h>
 
 int cli_complain(int status, const char *format, ...)
 {
@@ -22,38 +18,58 @@ int cli_complain(int status, const char *format, ...)
     return status;
 }
 
+int cli_fail(const struct err *err)
+{
+    return cli_complain(EXIT_FAILURE, "%s", err->text);
+}
+
 int cli_request_failed(const struct err *err)
 {
     return cli_complain(EXIT_FAILURE, "%s%s", err->text,
                         err->number == ENOENT ? "; start one with `mesh up`" : "");
 }
 
-int command_refuse_argument(const char *command, const char *argument)
+int cli_parse(int argc, char **argv, const struct flag *flags, int most_operands)
 {
-    return cli_complain(EXIT_USAGE, "%s '%s'; see `mesh help %s`",
-                        argument[0] == '-' ? "unknown flag" : "unexpected argument", argument,
-                        command);
+    static const struct flag none[] = {{0}};
+    struct err err;
+    int count = flags_parse(argc, argv, flags ? flags : none, most_operands, NULL, &err);
+    return count < 0 ? cli_complain(-1, "%s", err.text) : count;
 }
 
-int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint32_t *seconds)
+void cli_print(struct buf *text)
 {
-    struct err err;
-    const char *value;
-    if (text_starts_with(argv[*index], "--for="))
-        value = argv[*index] + strlen("--for=");
-    else if (strcmp(argv[*index], "--for") != 0)
-        return 0;
-    else if (*index + 1 < argc)
-        value = argv[++*index];
-    else
-        return cli_complain(-1, "--for needs a value, such as 45m or 2h");
-    if (units_parse_seconds(value, 1, most, seconds, &err))
-        return cli_complain(-1, "--for: %s", err.text);
-    return 1;
+    fputs(buf_text(text), stdout);
+    buf_free(text);
+}
+
+void cli_print_json(json_t *value)
+{
+    struct buf text = {0};
+    json_finish(value, &text);
+    cli_print(&text);
 }
 
 int cli_connect(struct err *err)
 {
     int fd = control_connect(err);
     return fd < 0 && err->number == ENOENT ? control_connect_lender(err) : fd;
+}
+
+int cli_call(struct cli_call *call, int fd, struct err *err)
+{
+    if (fd < 0)
+        return -1;
+    int status = control_exchange(fd, buf_span(&call->request), &call->bytes, &call->doc, err);
+    close(fd);
+    call->reply = status ? NULL : &call->doc.root;
+    return status;
+}
+
+void cli_call_free(struct cli_call *call)
+{
+    if (call->reply)
+        wire_doc_free(&call->doc);
+    buf_free(&call->request);
+    buf_free(&call->bytes);
 }

@@ -2,10 +2,10 @@
  * status. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/err.h"
+#include "base/json.h"
+#include "node/config/flags.h"
+#include "node/config/units.h"
+#include "node/control/client.h"
 
 #define EXIT_USAGE 2
 
@@ -32,12 +32,25 @@ int command_tray(int argc, char **argv);
 
 /* Prints "mesh: MESSAGE" on stderr, and returns `status`. */
 int cli_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
-/* The same for an error, with a hint if it is that no node is running. */
+/* The same for an error, returning EXIT_FAILURE. The second adds a hint if no node is running. */
+int cli_fail(const struct err *err);
 int cli_request_failed(const struct err *err);
-int command_refuse_argument(const char *command, const char *argument);
+/* As flags_parse, and prints its error. `flags` may be NULL. */
+int cli_parse(int argc, char **argv, const struct flag *flags, int most_operands);
+/* Both free what they print. */
+void cli_print(struct buf *text);
+void cli_print_json(json_t *value);
 
-/* Reads `--for DURATION` or `--for=DURATION` at argv[*index], and moves to its last argument.
- * Returns 1 if it was there, 0 if not, and -1 after complaining about it. */
-int command_take_duration(int argc, char **argv, int *index, uint32_t most, uint32_t *seconds);
 /* A connection to the user's own node or, if there is none, to the system service; or -1. */
 int cli_connect(struct err *err);
+
+/* A request to a node. Zero it and write `request`; end with cli_call_free, whatever happens. */
+struct cli_call {
+    struct buf request, bytes;
+    struct wire_doc doc;
+    const wire_value *reply; /* NULL unless the call has succeeded */
+};
+
+/* Closes `fd`, which may be the -1 of a connection that failed and set `err`. */
+int cli_call(struct cli_call *call, int fd, struct err *err);
+void cli_call_free(struct cli_call *call);

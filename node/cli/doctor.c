@@ -1,11 +1,8 @@
 /* mesh doctor: what keeps this PC from lending or borrowing, and what to do about it. */
-#include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
-#include "node/cluster/cluster.h"
 #include "node/doctor/checks.h"
 
 #define LINE_WIDTH 80
@@ -17,26 +14,6 @@ static const char *const health_names[] = {
     [HEALTH_WARNING] = "warning",
     [HEALTH_BROKEN] = "broken",
 };
-
-void doctor_say(struct doctor *doctor, const char *check, enum health health, const char *remedy,
-                const char *format, ...)
-{
-    struct diagnosis diagnosis = {.check = check, .health = health};
-    va_list args;
-    va_start(args, format);
-    vsnprintf(diagnosis.finding, sizeof diagnosis.finding, format, args);
-    va_end(args);
-    text_copy(diagnosis.remedy, sizeof diagnosis.remedy, remedy ? remedy : "");
-    text_make_printable(diagnosis.finding);
-    text_make_printable(diagnosis.remedy);
-    VEC_PUSH(doctor->diagnoses, diagnosis);
-}
-
-unsigned doctor_port(const struct doctor *doctor)
-{
-    unsigned port = doctor->has_node ? doctor->report.self.address.port : doctor->config.now.port;
-    return port ? port : CLUSTER_DEFAULT_PORT;
-}
 
 static size_t count_of(const struct doctor *doctor, enum health health)
 {
@@ -73,35 +50,34 @@ static void print_table(const struct doctor *doctor)
     }
     size_t warnings = count_of(doctor, HEALTH_WARNING);
     printf("\n%zu broken, %zu warning%s.\n", count_of(doctor, HEALTH_BROKEN), warnings,
-           warnings == 1 ? "" : "s");
+           text_plural(warnings));
 }
 
 static void print_json(const struct doctor *doctor)
 {
-    struct buf json = {0};
+    json_t *json = json_object();
+    json_put_bool(json, "ok", !count_of(doctor, HEALTH_BROKEN));
+    json_t *checks = json_put(json, "checks", json_array());
     for (size_t i = 0; i < doctor->diagnoses.count; i++) {
         const struct diagnosis *diagnosis = &doctor->diagnoses.items[i];
-        buf_printf(&json, "%s{\"check\": \"%s\", \"result\": \"%s\", \"finding\": ", i ? ", " : "",
-                   diagnosis->check, health_names[diagnosis->health]);
-        text_append_json(&json, diagnosis->finding);
-        buf_printf(&json, ", \"remedy\": ");
-        text_append_json(&json, diagnosis->remedy);
-        buf_printf(&json, "}");
+        json_t *check = json_put(checks, NULL, json_object());
+        json_put_text(check, "check", diagnosis->check);
+        json_put_text(check, "result", health_names[diagnosis->health]);
+        json_put_text(check, "finding", diagnosis->finding);
+        json_put_text(check, "remedy", diagnosis->remedy);
     }
-    printf("{\"ok\": %s, \"checks\": [%s]}\n", count_of(doctor, HEALTH_BROKEN) ? "false" : "true",
-           buf_text(&json));
-    buf_free(&json);
+    cli_print_json(json);
 }
 
 int command_doctor(int argc, char **argv)
 {
     struct doctor doctor = {0};
     struct err err;
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], "--json") != 0)
-            return command_refuse_argument("doctor", argv[i]);
+    bool wants_json = false;
+    if (cli_parse(argc, argv, (struct flag[]){{"json", .is_given = &wants_json}, {0}}, 0) < 0)
+        return EXIT_USAGE;
     if (crypto_start(&err))
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
 
     check_node(&doctor);
     check_network(&doctor);
@@ -111,7 +87,7 @@ int command_doctor(int argc, char **argv)
     check_memory(&doctor);
     check_disk(&doctor);
 
-    (argc > 1 ? print_json : print_table)(&doctor);
+    (wants_json ? print_json : print_table)(&doctor);
     int status = count_of(&doctor, HEALTH_BROKEN) ? EXIT_FAILURE : EXIT_SUCCESS;
     status_free(&doctor.report);
     config_free(&doctor.config);

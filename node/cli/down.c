@@ -1,4 +1,4 @@
-/* mesh down and mesh leave. */
+/* What stops the node or its lending: mesh down, leave, pause and resume. */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -7,42 +7,12 @@
 
 #include "node/cli/commands.h"
 #include "node/cluster/cluster.h"
-#include "node/control/client.h"
+#include "node/config/overrides.h"
 #include "node/control/socket.h"
+#include "node/control/status.h"
 #include "node/host/paths.h"
-#include "node/proto/control.h"
 
 #define EXIT_WAIT_MS 15000
-
-static int ask_to_stop(int fd, struct err *err)
-{
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
-    control_begin(&request, CONTROL_DOWN);
-    int status = control_exchange(fd, buf_span(&request), &bytes, &reply, err);
-    if (!status)
-        wire_doc_free(&reply);
-    buf_free(&request);
-    buf_free(&bytes);
-    return status;
-}
-
-static bool hangs_up(int fd, int timeout_ms)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, timeout_ms) > 0;
-}
-
-static int stop_connected(int fd, struct err *err)
-{
-    pid_t pid = 0;
-    control_socket_peer(fd, &pid, NULL);
-    /* A node that is stopping already hangs up without an answer. */
-    if (hangs_up(fd, ask_to_stop(fd, NULL) ? 0 : EXIT_WAIT_MS))
-        return 0;
-    if (pid <= 0)
-        return err_set(err, "the node does not stop");
-    return err_set(err, "the node does not stop; `kill -9 %d` ends it", pid);
-}
 
 static int stop_node(bool may_be_service, bool *was_running, struct err *err)
 {
@@ -50,9 +20,17 @@ static int stop_node(bool may_be_service, bool *was_running, struct err *err)
     *was_running = fd >= 0;
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;
-    int status = stop_connected(fd, err);
+    pid_t pid = 0;
+    control_socket_peer(fd, &pid, NULL);
+    /* A node that is stopping already hangs up without an answer. */
+    int wait_ms = control_request_on(fd, CONTROL_DOWN, NULL) ? 0 : EXIT_WAIT_MS;
+    bool has_hung_up = poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, wait_ms) > 0;
     close(fd);
-    return status;
+    if (has_hung_up)
+        return 0;
+    if (pid <= 0)
+        return err_set(err, "the node does not stop");
+    return err_set(err, "the node does not stop; `kill -9 %d` ends it", pid);
 }
 
 static bool service_is_running(void)
@@ -67,10 +45,10 @@ int command_down(int argc, char **argv)
 {
     struct err err;
     bool was_running;
-    if (argc > 1)
-        return command_refuse_argument("down", argv[1]);
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
     if (stop_node(true, &was_running, &err))
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
     if (was_running)
         puts("The node has stopped.");
     else if (service_is_running())
@@ -85,13 +63,61 @@ int command_leave(int argc, char **argv)
     struct paths paths;
     struct err err;
     bool was_running;
-    if (argc > 1)
-        return command_refuse_argument("leave", argv[1]);
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
     if (paths_find(&paths, false, &err) || stop_node(false, &was_running, &err) ||
         cluster_forget(paths.state, &err))
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
     fputs(was_running ? "The node has stopped. " : "", stdout);
     puts(service_is_running() ? "You keep no mesh key now. The system service still has its own."
                               : "This PC keeps no mesh key now.");
+    return EXIT_SUCCESS;
+}
+
+int command_pause(int argc, char **argv)
+{
+    uint32_t seconds = 0;
+    const struct flag flags[] = {{"for", NULL, "DURATION", .parse = units_parse_seconds, 1,
+                                  OVERRIDES_LONGEST_PAUSE, &seconds},
+                                 {0}};
+    if (cli_parse(argc, argv, flags, 0) < 0)
+        return EXIT_USAGE;
+    struct cli_call call = {0};
+    struct err err;
+    CONTROL_BEGIN(&call.request, control_pause, .seconds = seconds);
+    int status = cli_call(&call, control_connect_lender(&err), &err);
+    cli_call_free(&call);
+    if (status)
+        return cli_request_failed(&err);
+    char duration[UNITS_TEXT_SIZE];
+    if (seconds)
+        printf("Lending is paused for %s.\n", units_show_seconds(seconds, duration));
+    else
+        puts("Lending is paused until `mesh resume`.");
+    return EXIT_SUCCESS;
+}
+
+int command_resume(int argc, char **argv)
+{
+    struct cli_call call = {0};
+    struct status_report report = {0};
+    struct err err;
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
+    control_begin(&call.request, CONTROL_RESUME);
+    int status = cli_call(&call, control_connect_lender(&err), &err);
+    cli_call_free(&call);
+    if (status)
+        return cli_request_failed(&err);
+    int fd = control_connect_lender(NULL);
+    if (fd >= 0) {
+        status_fetch_from(fd, &report, NULL);
+        close(fd);
+    }
+    if (report.not_lending[0])
+        printf("The pause is over, but this PC is not lending: %s\n", report.not_lending);
+    else
+        puts("Lending has resumed.");
+    status_free(&report);
     return EXIT_SUCCESS;
 }

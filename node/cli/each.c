@@ -8,19 +8,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/buf.h"
 #include "base/clock.h"
 #include "base/compress.h"
-#include "base/err.h"
 #include "base/frame.h"
-#include "base/str.h"
 #include "node/cli/commands.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
 #include "node/control/payload.h"
 #include "node/control/status.h"
 #include "node/preload/environment.h"
-#include "node/proto/control.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/submit.h"
 #include "node/wrapper/trust_prompt.h"
@@ -32,21 +26,16 @@
 static const char usage[] =
     "usage: mesh each [--json] [--timeout DURATION] [--] COMMAND...\n"
     "\n"
-    "Runs a command on every peer that lends, and labels each line of output with the peer's\n"
-    "name. It is no remote shell: the command runs in the sandbox, sees this PC's files and has\n"
-    "no input, and its changes are thrown away. Fails if any of those peers does.\n"
+    "Runs a command on every peer that lends, and labels each line of output with the\n"
+    "peer's name. It is no remote shell: the command runs in the sandbox, sees this\n"
+    "PC's files and has no input, and its changes are thrown away. Fails if any of\n"
+    "those peers does.\n"
     "\n"
     "  --json     print a list with an object for each peer\n"
     "  --timeout  give up on peers that have not finished by then (default: 60s)\n"
     "\n"
     "Example:\n"
     "  mesh each uname -nr\n";
-
-struct each_options {
-    bool wants_json, wants_help;
-    uint32_t seconds;
-    char **command;
-};
 
 struct each_result {
     const char *node;
@@ -82,7 +71,8 @@ static void print_labelled(FILE *stream, const char *node, struct buf *bytes)
     fflush(stream);
 }
 
-static void visit_print_lines(struct each_result *run)
+/* No byte of a peer's reaches a terminal as a control. */
+static void print_result(struct each_result *run)
 {
     if (run->state != EACH_RAN) {
         cli_complain(0, "%s %s: %s", run->node,
@@ -95,53 +85,17 @@ static void visit_print_lines(struct each_result *run)
         cli_complain(0, "%s: exit status %u", run->node, run->status);
 }
 
-static void append_field(struct buf *out, const char *key, const char *value)
+static void put_result(json_t *list, struct each_result *run)
 {
-    buf_printf(out, ", \"%s\": ", key);
-    text_append_json(out, value);
-}
-
-static void visit_print_json(struct each_result *run, bool is_first)
-{
-    struct buf text = {0};
+    json_t *json = json_put(list, NULL, json_object());
     bool ran = run->state == EACH_RAN;
-    buf_printf(&text, "%s\n  {\"node\": ", is_first ? "[" : ",");
-    text_append_json(&text, run->node);
-    append_field(&text, "result",
-                 run->state == EACH_SKIPPED ? "skipped"
-                 : ran && !run->status      ? "ok"
-                                            : "failed");
-    if (ran)
-        buf_printf(&text, ", \"status\": %u", run->status);
-    else
-        buf_printf(&text, ", \"status\": null");
-    append_field(&text, "reason", ran ? "" : run->why.text);
-    append_field(&text, "stdout", as_text(&run->out));
-    append_field(&text, "stderr", as_text(&run->errors));
-    printf("%s}", buf_text(&text));
-    buf_free(&text);
-}
-
-static int read_options(char **argv, struct each_options *options)
-{
-    struct err err;
-    for (argv++; *argv && **argv == '-' && strcmp(*argv, "--") != 0; argv++) {
-        if (!strcmp(*argv, "--json")) {
-            options->wants_json = true;
-        } else if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) {
-            options->wants_help = true;
-        } else if (!strcmp(*argv, "--timeout") || text_starts_with(*argv, "--timeout=")) {
-            const char *value = strchr(*argv, '=') ? strchr(*argv, '=') + 1 : *++argv;
-            if (!value)
-                return cli_complain(EXIT_USAGE, "--timeout needs a value, such as 30s or 5m");
-            if (units_parse_seconds(value, 1, MOST_SECONDS, &options->seconds, &err))
-                return cli_complain(EXIT_USAGE, "--timeout: %s", err.text);
-        } else {
-            return command_refuse_argument("each", *argv);
-        }
-    }
-    options->command = argv + (*argv && !strcmp(*argv, "--"));
-    return 0;
+    const char *result = ran && !run->status ? "ok" : "failed";
+    json_put_text(json, "node", run->node);
+    json_put_text(json, "result", run->state == EACH_SKIPPED ? "skipped" : result);
+    json_put(json, "status", ran ? json_integer(run->status) : json_null());
+    json_put_text(json, "reason", ran ? "" : run->why.text);
+    json_put_text(json, "stdout", as_text(&run->out));
+    json_put_text(json, "stderr", as_text(&run->errors));
 }
 
 /* Each peer's task takes a connection. */
@@ -158,9 +112,8 @@ static void allow_many_descriptors(void)
 static int submit(const struct member *peer, const char *program, char **argv,
                   struct each_result *run)
 {
-    struct run_options wishes = {.peer = span_of(&peer->id, sizeof peer->id)};
+    struct run_options options = {.peer = span_of(&peer->id, sizeof peer->id)};
     struct buf request = {0};
-    int fd = -1;
     run->node = peer->status.name;
     if (!status_member_is_live(peer) || !peer->status.slots) {
         run->state = EACH_SKIPPED;
@@ -173,8 +126,9 @@ static int submit(const struct member *peer, const char *program, char **argv,
         run->state = EACH_SKIPPED;
         return err_set(&run->why, "you have not accepted it; run `mesh trust`");
     }
-    if (!submit_write_request(program, argv, &wishes, &request, &run->why) &&
-        (fd = control_connect(&run->why)) >= 0 && frame_send(fd, buf_span(&request), &run->why)) {
+    int status = submit_write_request(program, argv, &options, &request, &run->why);
+    int fd = status ? -1 : control_connect(&run->why);
+    if (fd >= 0 && frame_send(fd, buf_span(&request), &run->why)) {
         close(fd);
         fd = -1;
     }
@@ -192,7 +146,7 @@ static void take_answer(const wire_value *answer, int file_fd, struct each_resul
     struct wire_doc doc;
     struct result result = {0};
     if (wire_type(answer) != CONTROL_DONE) {
-        wire_text(answer, "reason", run->why.text, sizeof run->why.text);
+        span_to_text(WIRE_READ(control_error, answer).reason, run->why.text, sizeof run->why.text);
         return;
     }
     struct payload payload;
@@ -244,30 +198,31 @@ static void collect(int fd, uint64_t deadline_ms, struct each_result *run)
     close(fd);
 }
 
-static int run_on_all(const struct status_report *report, const char *program,
-                      const struct each_options *options)
+static int run_on_all(const struct status_report *report, const char *program, char **argv,
+                      uint32_t seconds, bool wants_json)
 {
+    json_t *json = wants_json ? json_array() : NULL;
     size_t count = report->peers.count, tried = 0, failed = 0;
     struct each_result *runs = mem_new(count * sizeof *runs);
     int *fds = mem_new(count * sizeof *fds);
-    uint64_t deadline_ms = clock_ms() + 1000 * (uint64_t)options->seconds;
+    uint64_t deadline_ms = clock_ms() + 1000 * (uint64_t)seconds;
     for (size_t i = 0; i < count; i++)
-        fds[i] = submit(&report->peers.items[i], program, options->command, &runs[i]);
+        fds[i] = submit(&report->peers.items[i], program, argv, &runs[i]);
     for (size_t i = 0; i < count; i++) {
         struct each_result *run = &runs[i];
         if (fds[i] >= 0)
             collect(fds[i], deadline_ms, run);
-        if (options->wants_json)
-            visit_print_json(run, i == 0);
+        if (json)
+            put_result(json, run);
         else
-            visit_print_lines(run);
+            print_result(run);
         tried += run->state != EACH_SKIPPED;
         failed += run->state == EACH_FAILED || run->status;
         buf_free(&run->out);
         buf_free(&run->errors);
     }
-    if (options->wants_json)
-        puts(count ? "\n]" : "[]");
+    if (json)
+        cli_print_json(json);
     free(fds);
     free(runs);
     if (fflush(stdout) || ferror(stdout))
@@ -279,30 +234,36 @@ static int run_on_all(const struct status_report *report, const char *program,
 
 int command_each(int argc, char **argv)
 {
-    (void)argc;
-    struct each_options options = {.seconds = DEFAULT_SECONDS};
-    struct program program;
-    struct status_report report;
-    struct err err;
-    if (read_options(argv, &options))
+    bool wants_json = false, wants_help = false;
+    uint32_t seconds = DEFAULT_SECONDS;
+    const struct flag flags[] = {
+        {"json", .is_given = &wants_json},
+        {"timeout", NULL, "DURATION", .parse = units_parse_seconds, 1, MOST_SECONDS, &seconds},
+        {"help", .is_given = &wants_help},
+        {"h", .is_given = &wants_help},
+        {0}};
+    if (cli_parse(argc, argv, flags, FLAGS_THEN_COMMAND) < 0)
         return EXIT_USAGE;
-    if (options.wants_help) {
+    if (wants_help) {
         fputs(usage, stdout);
         return EXIT_SUCCESS;
     }
-    if (!options.command || !options.command[0])
+    if (!argv[1])
         return cli_complain(EXIT_USAGE, "name a command, as in: mesh each uname -nr");
+    struct program program;
+    struct status_report report;
+    struct err err;
     environment_leave_build();
-    int error = program_find(options.command[0], &program);
+    int error = program_find(argv[1], &program);
     if (error)
-        return program_report_error(options.command[0], error);
+        return program_report_error(argv[1], error);
     trust_prompt_if_needed();
     if (status_fetch(&report, &err))
         return cli_request_failed(&err);
     if (report.peers.count)
         qsort(report.peers.items, report.peers.count, sizeof(struct member), status_compare_names);
     allow_many_descriptors();
-    int status = run_on_all(&report, program.path, &options);
+    int status = run_on_all(&report, program.path, argv + 1, seconds, wants_json);
     status_free(&report);
     return status;
 }

@@ -1,4 +1,4 @@
-/* mesh explore. */
+/* mesh explore: lists, starts and releases nodes on other machines. */
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,13 +8,10 @@
 #include "base/clock.h"
 #include "node/cli/commands.h"
 #include "node/config/config.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
 #include "node/daemon/remote_node.h"
 #include "node/explore/launch_all.h"
 #include "node/explore/protocol.h"
 #include "node/host/daemonize.h"
-#include "node/proto/control.h"
 
 #define WAIT_SECONDS 10
 #define RELEASE_WAIT_MS 20000
@@ -22,182 +19,122 @@
 
 struct explore_options {
     struct launch_options launch;
-    struct strings names; /* hosts, or what to release */
+    struct strings names; /* hosts, or what to release; borrowed, as are launch.options */
     uint32_t jobs, wait_seconds;
-    bool releases, wants_json, has_start_flag;
+    bool releases, wants_json;
 };
 
 /* The node's list */
 
+/* Zero it to start, and free its items to end. */
 struct explore_list {
-    struct buf bytes;
-    struct wire_doc doc;
-    const wire_value *rows;
+    struct control_explored_node *items;
+    size_t count, capacity;
 };
 
-static int fetch(struct explore_list *listing, unsigned type, const struct strings *targets,
-                 struct err *err)
+/* Replaces the list. With `targets`, first releases those; an empty list of them means all. */
+static int fetch(struct explore_list *list, const struct strings *targets)
 {
-    struct buf request = {0};
-    struct wire_out out = control_begin(&request, type);
+    struct cli_call call = {0};
+    struct err err;
     if (targets)
-        wire_put_strings(&out, "targets", targets);
-    *listing = (struct explore_list){0};
-    int status = control_call(buf_span(&request), &listing->bytes, &listing->doc, err);
-    buf_free(&request);
-    if (status)
-        buf_free(&listing->bytes);
+        CONTROL_BEGIN(&call.request, control_release, .targets = *targets);
     else
-        listing->rows = wire_get(&listing->doc.root, "explored");
-    return status;
+        control_begin(&call.request, CONTROL_EXPLORED);
+    int status = cli_call(&call, control_connect(&err), &err);
+    const wire_value *rows = WIRE_READ(control_explored_reply, call.reply).explored;
+    list->count = 0;
+    for (size_t i = 0; i < wire_count(rows); i++)
+        VEC_PUSH(*list, WIRE_READ(control_explored_node, wire_at(rows, i)));
+    cli_call_free(&call);
+    return status ? cli_request_failed(&err) : EXIT_SUCCESS;
 }
 
-static void listing_free(struct explore_list *listing)
+static void print_json(const struct explore_list *list)
 {
-    wire_doc_free(&listing->doc);
-    buf_free(&listing->bytes);
-}
-
-struct explore_row {
-    char engine[LIMIT_NAME], target[LIMIT_HOST], state[16], name[LIMIT_NAME], detail[LIMIT_REASON];
-    uint32_t slots, free_mb;
-};
-
-static struct explore_row row_at(const struct explore_list *listing, size_t index)
-{
-    const wire_value *map = wire_at(listing->rows, index);
-    struct explore_row row = {.slots = wire_u32(map, "slots"), .free_mb = wire_u32(map, "free_mb")};
-    wire_text(map, "engine", row.engine, sizeof row.engine);
-    wire_text(map, "target", row.target, sizeof row.target);
-    wire_text(map, "state", row.state, sizeof row.state);
-    wire_text(map, "name", row.name, sizeof row.name);
-    wire_text(map, "detail", row.detail, sizeof row.detail);
-    return row;
-}
-
-static void print_json(const struct explore_list *listing)
-{
-    struct buf json = {0};
-    for (size_t i = 0; i < wire_count(listing->rows); i++) {
-        struct explore_row row = row_at(listing, i);
-        const char *fields[][2] = {{"engine", row.engine},
-                                   {"target", row.target},
-                                   {"state", row.state},
-                                   {"name", row.name},
-                                   {"detail", row.detail}};
-        buf_printf(&json, "%s{", i ? ", " : "");
-        for (size_t j = 0; j < COUNT_OF(fields); j++) {
-            buf_printf(&json, "\"%s\": ", fields[j][0]);
-            text_append_json(&json, fields[j][1]);
-            buf_printf(&json, ", ");
-        }
-        buf_printf(&json, "\"slots\": %u, \"free_mb\": %u}", row.slots, row.free_mb);
+    json_t *json = json_object(), *explored = json_put(json, "explored", json_array());
+    for (size_t i = 0; i < list->count; i++) {
+        const struct control_explored_node *row = &list->items[i];
+        json_t *node = json_put(explored, NULL, json_object());
+        json_put_text(node, "engine", row->engine);
+        json_put_text(node, "target", row->target);
+        json_put_text(node, "state", row->state);
+        json_put_text(node, "name", row->name);
+        json_put_text(node, "detail", row->detail);
+        json_put_uint(node, "slots", row->slots);
+        json_put_uint(node, "free_mb", row->free_mb);
     }
-    printf("{\"explored\": [%s]}\n", buf_text(&json));
-    buf_free(&json);
+    cli_print_json(json);
 }
 
-static void print_table(const struct explore_list *listing)
+static void print_table(const struct explore_list *list)
 {
     int engine = (int)strlen("ENGINE"), target = (int)strlen("TARGET"), name = (int)strlen("NAME");
-    if (!wire_count(listing->rows)) {
+    if (!list->count) {
         puts("Nothing is explored; see `mesh help explore`.");
         return;
     }
-    for (size_t i = 0; i < wire_count(listing->rows); i++) {
-        struct explore_row row = row_at(listing, i);
-        engine = MAX_OF(engine, (int)strlen(row.engine));
-        target = MAX_OF(target, (int)strlen(row.target));
-        name = MAX_OF(name, (int)strlen(row.name));
+    for (size_t i = 0; i < list->count; i++) {
+        engine = MAX_OF(engine, (int)strlen(list->items[i].engine));
+        target = MAX_OF(target, (int)strlen(list->items[i].target));
+        name = MAX_OF(name, (int)strlen(list->items[i].name));
     }
     printf("%-*s  %-*s  STATE     %-*s  SLOTS\n", engine, "ENGINE", target, "TARGET", name, "NAME");
-    for (size_t i = 0; i < wire_count(listing->rows); i++) {
-        struct explore_row row = row_at(listing, i);
-        printf("%-*s  %-*s  %-8s  %-*s  %5u%s%s\n", engine, row.engine, target, row.target,
-               row.state, name, row.name[0] ? row.name : "-", row.slots, row.detail[0] ? "  " : "",
-               row.detail);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct control_explored_node *row = &list->items[i];
+        printf("%-*s  %-*s  %-8s  %-*s  %5u%s%s\n", engine, row->engine, target, row->target,
+               row->state, name, row->name[0] ? row->name : "-", row->slots,
+               row->detail[0] ? "  " : "", row->detail);
     }
-}
-
-static int list(bool wants_json)
-{
-    struct explore_list listing;
-    struct err err;
-    if (fetch(&listing, CONTROL_EXPLORED, NULL, &err))
-        return cli_request_failed(&err);
-    (wants_json ? print_json : print_table)(&listing);
-    listing_free(&listing);
-    return EXIT_SUCCESS;
 }
 
 /* Releasing */
 
-/* With NULL, any row. */
-static bool is_named(const struct explore_row *row, const char *name)
+static bool is_listed(const struct explore_list *list, const char *name)
 {
-    return !name || !strcmp(row->engine, name) || !strcmp(row->target, name);
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->items[i].engine, name) || !strcmp(list->items[i].target, name))
+            return true;
+    return false;
 }
 
-static size_t count_rows(const struct explore_list *listing, const char *name, const char *state)
+static size_t count_leaving(const struct explore_list *list)
 {
     size_t count = 0;
-    for (size_t i = 0; i < wire_count(listing->rows); i++) {
-        struct explore_row row = row_at(listing, i);
-        count += is_named(&row, name) && (!state || !strcmp(row.state, state));
-    }
+    for (size_t i = 0; i < list->count; i++)
+        count += !strcmp(list->items[i].state, "leaving");
     return count;
 }
 
-static int check_names(const struct strings *names)
+static int release(struct explore_list *list, const struct strings *names)
 {
-    struct explore_list listing;
-    struct err err;
     int status = EXIT_SUCCESS;
-    if (fetch(&listing, CONTROL_EXPLORED, NULL, &err))
-        return cli_request_failed(&err);
     for (size_t i = 0; i < names->count; i++)
-        if (!count_rows(&listing, names->items[i], NULL))
+        if (!is_listed(list, names->items[i]))
             status = cli_complain(EXIT_FAILURE, "'%s' is not explored", names->items[i]);
-    listing_free(&listing);
-    return status;
-}
-
-/* Releasing forgets earlier failures, so those that are listed afterwards are its own. */
-static int report_leftovers(const struct explore_list *listing, const struct strings *names)
-{
-    int status = EXIT_SUCCESS;
-    for (size_t i = 0; i < wire_count(listing->rows); i++) {
-        struct explore_row row = row_at(listing, i);
-        bool is_leaving = !strcmp(row.state, "leaving");
-        if ((is_leaving || !strcmp(row.state, "failed")) &&
-            (!names->count || strings_contain(names, row.engine) ||
-             strings_contain(names, row.target)))
-            status = cli_complain(EXIT_FAILURE, "%s %s: %s", row.engine, row.target,
-                                  is_leaving ? "it has yet to leave" : row.detail);
-    }
-    return status;
-}
-
-static int release(const struct strings *names)
-{
-    struct explore_list listing;
-    struct err err;
-    if (check_names(names))
+    if (status || fetch(list, names))
         return EXIT_FAILURE;
-    if (fetch(&listing, CONTROL_RELEASE, names, &err))
-        return cli_request_failed(&err);
-    size_t count = count_rows(&listing, NULL, "leaving");
-    for (uint64_t deadline = clock_ms() + RELEASE_WAIT_MS;
-         count_rows(&listing, NULL, "leaving") && clock_ms() < deadline;) {
-        listing_free(&listing);
+
+    size_t count = count_leaving(list);
+    uint64_t deadline = clock_ms() + RELEASE_WAIT_MS;
+    while (count_leaving(list) && clock_ms() < deadline) {
         poll(NULL, 0, RETRY_MS);
-        if (fetch(&listing, CONTROL_EXPLORED, NULL, &err))
-            return cli_request_failed(&err);
+        if (fetch(list, NULL))
+            return EXIT_FAILURE;
     }
-    int status = report_leftovers(&listing, names);
-    listing_free(&listing);
+
+    /* Releasing forgets earlier failures, so those that are listed now are its own. */
+    for (size_t i = 0; i < list->count; i++) {
+        const struct control_explored_node *row = &list->items[i];
+        bool is_leaving = !strcmp(row->state, "leaving");
+        bool is_named = !names->count || strings_contain(names, row->engine) ||
+                        strings_contain(names, row->target);
+        if (is_named && (is_leaving || !strcmp(row->state, "failed")))
+            status = cli_complain(EXIT_FAILURE, "%s %s: %s", row->engine, row->target,
+                                  is_leaving ? "it has yet to leave" : row->detail);
+    }
     if (!status)
-        printf("Released %zu node%s.\n", count, count == 1 ? "" : "s");
+        printf("Released %zu node%s.\n", count, text_plural(count));
     return status;
 }
 
@@ -206,9 +143,7 @@ static int release(const struct strings *names)
 static int choose_scheduler(struct explore_options *options, struct config *config,
                             struct strings *templates, struct err *err)
 {
-    char *user_path = config_user_path();
-    int status = config_load(config, user_path, CONFIG_ADMIN_PATH, err);
-    free(user_path);
+    int status = config_load_standard(config, err);
     for (int rank = 0; rank < CONFIG_RANKS; rank++)
         for (size_t i = 0; i < config->sources[rank].layer.templates.count; i++)
             strings_add(templates, config->sources[rank].layer.templates.items[i]);
@@ -234,29 +169,22 @@ static int check_hosts(struct explore_options *options, struct err *err)
     return 0;
 }
 
-static int launch(struct explore_options *options)
-{
-    struct explore_list listing;
-    struct err err;
-    if (fetch(&listing, CONTROL_EXPLORED, NULL, &err))
-        return cli_request_failed(&err);
-    listing_free(&listing);
-    int failures =
-        launch_all(&options->launch, &options->names, options->jobs, options->wait_seconds, &err);
-    if (failures < 0)
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
-    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
-static int start(struct explore_options *options)
+static int start(struct explore_options *options, struct explore_list *list)
 {
     struct config config = {0};
     struct strings templates = {0};
     struct err err;
-    int status = strcmp(options->launch.engine, "ssh")
+    int failed = strcmp(options->launch.engine, "ssh")
                      ? choose_scheduler(options, &config, &templates, &err)
                      : check_hosts(options, &err);
-    status = status ? cli_complain(EXIT_USAGE, "%s", err.text) : launch(options);
+    /* The list is fetched only to learn that a node is running. */
+    int status = failed ? cli_complain(EXIT_USAGE, "%s", err.text) : fetch(list, NULL);
+    if (!status) {
+        int failures = launch_all(&options->launch, &options->names, options->jobs,
+                                  options->wait_seconds, &err);
+        if (failures)
+            status = failures < 0 ? cli_fail(&err) : EXIT_FAILURE;
+    }
     strings_free(&templates);
     config_free(&config);
     return status;
@@ -264,61 +192,31 @@ static int start(struct explore_options *options)
 
 /* Arguments */
 
-static int parse_count(const char *text, uint32_t most, uint32_t *out, struct err *err)
+static int read_options(struct explore_options *options, int argc, char **argv)
 {
-    unsigned long long number = strtoull(text, NULL, 10);
-    if (text[strspn(text, "0123456789")] || number < 1 || number > most)
-        return err_set(err, "'%s' is not a whole number from 1 to %u", text, most);
-    *out = (uint32_t)number;
-    return 0;
-}
-
-/* Reads the flag at argv[*index], and moves to its last argument. */
-static int parse_flag(struct explore_options *options, char **argv, int *index)
-{
-    static const char *const flags[] = {"-n", "--slots", "--memory", "--wait"};
-    const char *word = argv[*index];
-    size_t length = word[1] == 'n' ? 2 : strcspn(word, "="), which = 0;
-    while (which < COUNT_OF(flags) &&
-           !span_equal(span_of(word, length), span_of_text(flags[which])))
-        which++;
-    if (which == COUNT_OF(flags))
-        return cli_complain(EXIT_USAGE,
-                            "unknown flag '%s'; options for ssh or the scheduler go "
-                            "after `--`",
-                            word);
-    const char *value = word[length] ? word + length + (word[length] == '=') : argv[++*index];
     struct launch_options *launch = &options->launch;
+    bool starts = false;
+    const struct flag flags[] = {
+        {"release", .is_given = &options->releases},
+        {"json", .is_given = &options->wants_json},
+        {"n", &starts, "N", .parse = units_parse_count, 1, LIMIT_REMOTE_NODES, &options->jobs},
+        {"slots", &starts, "N", .parse = units_parse_count, 1, LIMIT_SLOTS, &launch->slots},
+        {"memory", &starts, "SIZE", .parse = units_parse_mb, 128, UINT32_MAX, &launch->memory_mb},
+        {"wait", &starts, "DURATION", .parse = units_parse_seconds, 0, DAY, &options->wait_seconds},
+        {0}};
+    bool starts_with_flag = argc > 1 && argv[1][0] == '-';
+    int own = 1;
+    while (own < argc && strcmp(argv[own], "--") != 0)
+        own++;
+    launch->options = strings_borrow(argv + MIN_OF(own + 1, argc));
     struct err err;
-    int status = !value       ? err_set(&err, "it needs a value")
-                 : which == 0 ? parse_count(value, LIMIT_REMOTE_NODES, &options->jobs, &err)
-                 : which == 1 ? parse_count(value, LIMIT_SLOTS, &launch->slots, &err)
-                 : which == 2 ? units_parse_mb(value, 128, UINT32_MAX, &launch->memory_mb, &err)
-                              : units_parse_seconds(value, 0, DAY, &options->wait_seconds, &err);
-    options->has_start_flag = true;
-    return status ? cli_complain(EXIT_USAGE, "%s: %s", flags[which], err.text) : 0;
-}
-
-static int parse(struct explore_options *options, int argc, char **argv)
-{
-    int i = 1;
-    for (; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (!strcmp(argv[i], "--release"))
-            options->releases = true;
-        else if (!strcmp(argv[i], "--json"))
-            options->wants_json = true;
-        else if (argv[i][0] != '-' && !options->launch.engine && !options->releases)
-            options->launch.engine = argv[i];
-        else if (argv[i][0] != '-')
-            strings_add(&options->names, argv[i]);
-        else if (parse_flag(options, argv, &i))
-            return EXIT_USAGE;
-    }
-    while (++i < argc)
-        strings_add(&options->launch.options, argv[i]);
-    bool starts = options->launch.engine;
-    if (starts + options->releases + options->wants_json > 1 ||
-        (!starts && (options->has_start_flag || options->launch.options.count)))
+    if (flags_parse(own, argv, flags, FLAGS_ANY_OPERANDS,
+                    "options for ssh or the scheduler go after `--`", &err) < 0)
+        return cli_complain(EXIT_USAGE, "%s", err.text);
+    launch->engine = options->releases && starts_with_flag ? NULL : argv[1];
+    options->names = strings_borrow(argv + (launch->engine ? 2 : 1));
+    if ((launch->engine != NULL) + options->releases + options->wants_json > 1 ||
+        (!launch->engine && (starts || launch->options.count)))
         return cli_complain(EXIT_USAGE, "name ssh or a scheduler, or give one of --release and "
                                         "--json; see `mesh help explore`");
     return 0;
@@ -332,12 +230,14 @@ int command_explore(int argc, char **argv)
     if (argc > 1 && !strcmp(argv[1], EXPLORE_REMOTE_NODE))
         return remote_node_main(argv[2]);
     struct explore_options options = {.wait_seconds = WAIT_SECONDS};
-    int status = parse(&options, argc, argv);
-    if (!status)
-        status = options.launch.engine ? start(&options)
-                 : options.releases    ? release(&options.names)
-                                       : list(options.wants_json);
-    strings_free(&options.names);
-    strings_free(&options.launch.options);
+    struct explore_list list = {0};
+    if (read_options(&options, argc, argv))
+        return EXIT_USAGE;
+    int status = options.launch.engine ? start(&options, &list) : fetch(&list, NULL);
+    if (!status && options.releases)
+        status = release(&list, &options.names);
+    else if (!status && !options.launch.engine)
+        (options.wants_json ? print_json : print_table)(&list);
+    free(list.items);
     return status;
 }

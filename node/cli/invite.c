@@ -1,24 +1,13 @@
 /* mesh invite and mesh keygen. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "crypto/hash.h"
 #include "node/cli/commands.h"
 #include "node/cluster/cluster.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
-#include "node/proto/control.h"
 
 #define GUEST_SECONDS (8 * HOUR)
 #define MOST_GUEST_SECONDS (365 * DAY)
-
-struct invite_options {
-    bool opens, shuts, is_for_guest;
-    const char *name;
-    uint32_t seconds;
-};
 
 static void print_line(struct span text)
 {
@@ -27,106 +16,65 @@ static void print_line(struct span text)
         putchar('\n');
 }
 
-/* Frees the request, and prints the code in the answer if there is one. */
-static int ask(struct buf *request, bool is_for_guest, struct err *err)
+/* Frees the call, and prints the code in the reply if there is one. */
+static int ask(struct cli_call *call)
 {
-    struct buf bytes = {0};
-    struct wire_doc reply;
-    int fd = cli_connect(err);
-    int status = fd < 0 ? -1 : control_exchange(fd, buf_span(request), &bytes, &reply, err);
-    if (!status) {
-        struct span code = wire_bytes(&reply.root, "code");
-        /* A node that knows nothing of guests answers with the key itself. */
-        if (is_for_guest && !wire_bool(&reply.root, "guest"))
-            status = err_set(err, "the running node is too old to invite guests: restart it");
-        else if (code.size)
-            print_line(code);
-        wire_doc_free(&reply);
-    }
-    if (fd >= 0)
-        close(fd);
-    buf_free(&bytes);
-    buf_free(request);
-    return status;
-}
-
-static int set_door(bool open, struct err *err)
-{
-    struct buf request = {0};
-    struct wire_out out = control_begin(&request, CONTROL_DOOR);
-    wire_put_bool(&out, "open", open);
-    if (ask(&request, false, err))
-        return -1;
-    fputs(open ? "The door is open: for 15 minutes, `mesh up` on this network needs no code.\n"
-               : "The door is shut: joining takes a code.\n",
-          stderr);
-    return 0;
-}
-
-static int print_code(const struct invite_options *options, struct err *err)
-{
-    struct buf request = {0};
-    struct wire_out out = control_begin(&request, CONTROL_INVITE);
-    if (options->is_for_guest) {
-        wire_put_bool(&out, "guest", true);
-        wire_put_text(&out, "name", options->name ? options->name : "guest");
-        wire_put_uint(&out, "seconds", options->seconds ? options->seconds : GUEST_SECONDS);
-    }
-    return ask(&request, options->is_for_guest, err);
-}
-
-/* Returns the exit status. */
-static int parse_arguments(struct invite_options *options, int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++) {
-        int found = command_take_duration(argc, argv, &i, MOST_GUEST_SECONDS, &options->seconds);
-        if (found < 0)
-            return EXIT_USAGE;
-        if (found)
-            continue;
-        if (!strcmp(argv[i], "--open"))
-            options->opens = true;
-        else if (!strcmp(argv[i], "--close"))
-            options->shuts = true;
-        else if (!strcmp(argv[i], "--guest"))
-            options->is_for_guest = true;
-        else if (argv[i][0] && argv[i][0] != '-' && !options->name)
-            options->name = argv[i];
-        else
-            return command_refuse_argument("invite", argv[i]);
-    }
-    if (options->opens && options->shuts)
-        return cli_complain(EXIT_USAGE, "give --open or --close, not both");
-    if (options->is_for_guest && (options->opens || options->shuts))
-        return cli_complain(EXIT_USAGE, "--guest does not go with --open or --close");
-    if (!options->is_for_guest && options->name)
-        return command_refuse_argument("invite", options->name);
-    if (!options->is_for_guest && options->seconds)
-        return cli_complain(EXIT_USAGE, "--for needs --guest: a member's code never expires");
-    return EXIT_SUCCESS;
+    struct err err;
+    int status = cli_call(call, cli_connect(&err), &err);
+    struct span code = WIRE_READ(control_invite_reply, call->reply).code;
+    if (code.size)
+        print_line(code);
+    cli_call_free(call);
+    return status ? cli_request_failed(&err) : EXIT_SUCCESS;
 }
 
 int command_invite(int argc, char **argv)
 {
-    struct invite_options options = {0};
-    struct err err;
-    int status = parse_arguments(&options, argc, argv);
-    if (status)
-        return status;
-    if (((options.opens || options.shuts) && set_door(options.opens, &err)) ||
-        (!options.shuts && print_code(&options, &err)))
-        return cli_request_failed(&err);
-    return EXIT_SUCCESS;
+    bool opens = false, shuts = false, is_for_guest = false, expires = false;
+    uint32_t seconds = GUEST_SECONDS;
+    const struct flag flags[] = {{"open", .is_given = &opens},
+                                 {"close", .is_given = &shuts},
+                                 {"guest", .is_given = &is_for_guest},
+                                 {"for", &expires, "DURATION", .parse = units_parse_seconds, 1,
+                                  MOST_GUEST_SECONDS, &seconds},
+                                 {0}};
+    if (cli_parse(argc, argv, flags, 1) < 0)
+        return EXIT_USAGE;
+    const char *name = argv[1];
+    if (opens && shuts)
+        return cli_complain(EXIT_USAGE, "give --open or --close, not both");
+    if (is_for_guest && (opens || shuts))
+        return cli_complain(EXIT_USAGE, "--guest does not go with --open or --close");
+    if (name && (!is_for_guest || !name[0]))
+        return cli_complain(EXIT_USAGE, "unexpected argument '%s'; see `mesh help invite`", name);
+    if (expires && !is_for_guest)
+        return cli_complain(EXIT_USAGE, "--for needs --guest: a member's code never expires");
+
+    if (opens || shuts) {
+        struct cli_call door = {0};
+        CONTROL_BEGIN(&door.request, control_door, .open = opens);
+        if (ask(&door))
+            return EXIT_FAILURE;
+        fputs(opens ? "The door is open: for 15 minutes, `mesh up` on this network needs no code.\n"
+                    : "The door is shut: joining takes a code.\n",
+              stderr);
+    }
+    if (shuts)
+        return EXIT_SUCCESS;
+    struct cli_call invite = {0};
+    CONTROL_BEGIN(&invite.request, control_invite, .guest = is_for_guest,
+                  .name = span_of_text(name ? name : "guest"), .seconds = seconds);
+    return ask(&invite);
 }
 
 int command_keygen(int argc, char **argv)
 {
     struct buf text = {0};
     struct err err;
-    if (argc > 1)
-        return command_refuse_argument("keygen", argv[1]);
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
     if (crypto_start(&err))
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
     cluster_generate_key_text(&text);
     print_line(buf_span(&text));
     sodium_memzero(text.data, text.size);

@@ -1,7 +1,6 @@
-/* mesh rekey. */
+/* mesh rekey: asks the node to replace the key, and says who has got the new one. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -9,65 +8,31 @@
 #include "base/frame.h"
 #include "node/cli/commands.h"
 #include "node/cluster/retired_keys.h"
-#include "node/control/client.h"
-#include "node/proto/control.h"
 
 /* The node waits for silent members, twice. */
 #define TIMEOUT_SECONDS 30
 
-/* Returns the exit status. */
-static int parse_arguments(struct strings *without, int argc, char **argv)
-{
-    for (int i = 1; i < argc; i++) {
-        const char *name;
-        if (text_starts_with(argv[i], "--without="))
-            name = strchr(argv[i], '=') + 1;
-        else if (!strcmp(argv[i], "--without"))
-            name = ++i < argc ? argv[i] : "";
-        else
-            return command_refuse_argument("rekey", argv[i]);
-        if (!name[0])
-            return cli_complain(EXIT_USAGE, "--without needs a name from `mesh status`");
-        strings_add(without, name);
-    }
-    return EXIT_SUCCESS;
-}
-
-static int ask(const struct strings *without, struct buf *bytes, struct wire_doc *reply,
-               struct err *err)
+/* Unlike cli_call, it waits long, and a refusal is a reply like any other. */
+static int ask(struct cli_call *call, const struct strings *without, struct err *err)
 {
     struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
-    struct wire_out out = control_begin(bytes, CONTROL_REKEY);
-    wire_put_strings(&out, "without", without);
+    CONTROL_BEGIN(&call->request, control_rekey, .without = *without);
     int fd = cli_connect(err);
     if (fd < 0)
         return -1;
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    bool failed = frame_send(fd, buf_span(bytes), err) ||
-                  frame_receive(fd, LIMIT_FRAME, bytes, err) ||
-                  wire_parse(reply, buf_span(bytes), err);
+    bool failed = frame_send(fd, buf_span(&call->request), err) ||
+                  frame_receive(fd, LIMIT_FRAME, &call->bytes, err) ||
+                  wire_parse(&call->doc, buf_span(&call->bytes), err);
     close(fd);
+    call->reply = failed ? NULL : &call->doc.root;
     return failed ? err_wrap(err, "lost the node, which may have changed the key") : 0;
 }
 
-static int ask_when_ready(const struct strings *without, struct buf *bytes, struct wire_doc *reply,
-                          struct err *err)
-{
-    for (int seconds = 0; !ask(without, bytes, reply, err); seconds++) {
-        if (seconds == TIMEOUT_SECONDS ||
-            !span_holds(wire_bytes(&reply->root, "reason"), CLUSTER_NOT_ACQUAINTED))
-            return 0;
-        wire_doc_free(reply);
-        bytes->size = 0;
-        sleep(1);
-    }
-    return -1;
-}
-
-static size_t print_list(const wire_value *reply, const char *key, const char *label)
+static size_t print_list(const wire_value *array, const char *label)
 {
     struct strings names = {0};
-    wire_strings(reply, key, &names, LIMIT_MEMBERS);
+    wire_as_strings(array, &names, LIMIT_MEMBERS);
     size_t count = names.count;
     for (size_t i = 0; i < count; i++) {
         text_make_printable(names.items[i]);
@@ -81,34 +46,50 @@ static int print_reply(const wire_value *reply)
 {
     if (wire_type(reply) != CONTROL_OK) {
         char reason[LIMIT_REASON];
-        wire_text(reply, "reason", reason, sizeof reason);
+        span_to_text(WIRE_READ(control_error, reply).reason, reason, sizeof reason);
         return cli_complain(EXIT_FAILURE, "%s", reason);
     }
+    struct control_rekey_reply lists = WIRE_READ(control_rekey_reply, reply);
     puts("This PC has a new key. The door is shut; earlier codes and guest tickets are void.");
-    print_list(reply, "done", "got the key:");
-    print_list(reply, "unconfirmed", "unconfirmed:");
-    print_list(reply, "absent", "missed it:");
-    size_t excluded = print_list(reply, "excluded", "excluded:");
+    print_list(lists.done, "got the key:");
+    print_list(lists.unconfirmed, "unconfirmed:");
+    print_list(lists.absent, "missed it:");
+    size_t excluded = print_list(lists.excluded, "excluded:");
     puts("A PC without the key must rejoin: run `mesh invite` here and `mesh up CODE` there.");
     if (excluded)
         puts("Keep the door shut: an open one admits any PC, an excluded one too.");
     return EXIT_SUCCESS;
 }
 
+/* A node that has only just joined refuses until it knows the members. */
+static int rekey_when_ready(const struct strings *without)
+{
+    for (int seconds = 0;; seconds++) {
+        struct cli_call call = {0};
+        struct err err;
+        int status = ask(&call, without, &err);
+        struct span refusal = WIRE_READ(control_error, call.reply).reason;
+        bool retries = seconds < TIMEOUT_SECONDS && span_holds(refusal, CLUSTER_NOT_ACQUAINTED);
+        if (!retries)
+            status = status ? cli_request_failed(&err) : print_reply(call.reply);
+        cli_call_free(&call);
+        if (!retries)
+            return status;
+        sleep(1);
+    }
+}
+
 int command_rekey(int argc, char **argv)
 {
     struct strings without = {0};
-    struct buf bytes = {0};
-    struct wire_doc reply;
-    struct err err;
-    int status = parse_arguments(&without, argc, argv);
-    if (!status && ask_when_ready(&without, &bytes, &reply, &err)) {
-        status = cli_request_failed(&err);
-    } else if (!status) {
-        status = print_reply(&reply.root);
-        wire_doc_free(&reply);
-    }
+    const struct flag flags[] = {{"without", NULL, "NAME", .values = &without}, {0}};
+    int status;
+    if (cli_parse(argc, argv, flags, 0) < 0)
+        status = EXIT_USAGE;
+    else if (strings_contain(&without, ""))
+        status = cli_complain(EXIT_USAGE, "--without needs a name from `mesh status`");
+    else
+        status = rekey_when_ready(&without);
     strings_free(&without);
-    buf_free(&bytes);
     return status;
 }

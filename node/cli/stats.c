@@ -6,10 +6,8 @@
 #include <string.h>
 
 #include "node/cli/commands.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
-#include "node/proto/control.h"
 
+#define LONGEST_SECONDS (3650 * DAY)
 #define CHART_ROWS 12
 #define CHART_WIDTH 40
 #define PERIODS_PER_ROW (TOTALS_PERIODS / CHART_ROWS)
@@ -129,106 +127,78 @@ void stats_format_table(const struct stats *stats, struct buf *out)
     }
 }
 
-static void append_json_figures(struct buf *out, const struct stats *stats,
-                                const struct stats_totals *summary)
+static void put_figures(json_t *json, const struct stats *stats, const struct stats_totals *summary)
 {
     const uint64_t *figures = summary->figures;
-    buf_printf(out, "\"tasks\": %" PRIu64, totals_tasks(summary));
+    char text[32];
+    json_put_uint(json, "tasks", totals_tasks(summary));
     for (size_t i = 0; i < FIGURE_COUNT; i++)
-        buf_printf(out, ", \"%s\": %" PRIu64, figure_names[i], figures[i]);
-    if (figures[FIGURE_LOOKUPS])
-        buf_printf(out, ", \"hit_rate\": %.4f",
-                   (double)figures[FIGURE_CACHE] / (double)figures[FIGURE_LOOKUPS]);
-    else
-        buf_printf(out, ", \"hit_rate\": null");
-    for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        buf_printf(out, ", \"p%u_ms\": %" PRIu64, percentiles[i],
-                   totals_percentile_ms(summary, percentiles[i]));
-    buf_printf(out, ", \"used_ms\": %" PRIu64 ", \"idle_ms\": %" PRIu64 ", \"periods\": [",
-               totals_used_ms(summary), totals_idle_ms(summary));
-    for (size_t i = 0; i < TOTALS_PERIODS; i++)
-        buf_printf(
-            out, "%s{\"ago_ms\": %" PRIu64 ", \"used_ms\": %" PRIu64 ", \"idle_ms\": %" PRIu64 "}",
-            i ? ", " : "", period_starts_ms_ago(stats, i), summary->used_ms[i],
-            totals_idle_ms_in(summary, i));
-    buf_printf(out, "]}");
+        json_put_uint(json, figure_names[i], figures[i]);
+    /* Four decimals, which is one more than json_put_real keeps. */
+    text_format(text, sizeof text, "%.4f",
+                (double)figures[FIGURE_CACHE] / (double)MAX_OF(figures[FIGURE_LOOKUPS], 1));
+    json_put(json, "hit_rate",
+             figures[FIGURE_LOOKUPS] ? json_real(strtod(text, NULL)) : json_null());
+    for (size_t i = 0; i < COUNT_OF(percentiles); i++) {
+        text_format(text, sizeof text, "p%u_ms", percentiles[i]);
+        json_put_uint(json, text, totals_percentile_ms(summary, percentiles[i]));
+    }
+    json_put_uint(json, "used_ms", totals_used_ms(summary));
+    json_put_uint(json, "idle_ms", totals_idle_ms(summary));
+    json_t *periods = json_put(json, "periods", json_array());
+    for (size_t i = 0; i < TOTALS_PERIODS; i++) {
+        json_t *period = json_put(periods, NULL, json_object());
+        json_put_uint(period, "ago_ms", period_starts_ms_ago(stats, i));
+        json_put_uint(period, "used_ms", summary->used_ms[i]);
+        json_put_uint(period, "idle_ms", totals_idle_ms_in(summary, i));
+    }
 }
 
 void stats_format_json(const struct stats *stats, struct buf *out)
 {
-    const char *comma = "";
-    buf_printf(out, "{\"since_seconds\": %u, \"total\": {", stats->seconds);
-    append_json_figures(out, stats, &stats->total);
-    buf_printf(out, ", \"pcs\": [");
+    json_t *json = json_object();
+    json_put_uint(json, "since_seconds", stats->seconds);
+    put_figures(json_put(json, "total", json_object()), stats, &stats->total);
+    json_t *pcs = json_put(json, "pcs", json_array());
     for (size_t i = 0; i < stats->replies->all.count; i++) {
         const struct stats_reply *reply = stats->replies->all.items[i];
         if (!reply_answer(reply))
             continue;
-        buf_printf(out, "%s{\"name\": ", comma);
-        text_append_json(out, reply->member.status.name);
-        buf_printf(out, ", ");
-        append_json_figures(out, stats, &stats->summaries[i]);
-        comma = ", ";
+        json_t *pc = json_put(pcs, NULL, json_object());
+        json_put_text(pc, "name", reply->member.status.name);
+        put_figures(pc, stats, &stats->summaries[i]);
     }
-    buf_printf(out, "], \"missing\": ");
-    json_finish(replies_missing_json(stats->replies), out);
-    out->size--; /* its newline */
-    buf_printf(out, "}\n");
-}
-
-#define LONGEST_SECONDS (3650 * DAY)
-
-static int read_arguments(int argc, char **argv, uint32_t *seconds, bool *wants_json)
-{
-    struct err err;
-    for (int i = 1; i < argc; i++) {
-        const char *since = NULL;
-        if (!strcmp(argv[i], "--json"))
-            *wants_json = true;
-        else if (text_starts_with(argv[i], "--since="))
-            since = argv[i] + strlen("--since=");
-        else if (strcmp(argv[i], "--since") != 0)
-            return command_refuse_argument("stats", argv[i]);
-        else if (!(since = argv[++i]))
-            return cli_complain(EXIT_USAGE, "--since needs a value, such as 90m or 7d");
-        if (since && units_parse_seconds(since, 1, LONGEST_SECONDS, seconds, &err))
-            return cli_complain(EXIT_USAGE, "--since: %s", err.text);
-    }
-    return 0;
-}
-
-static void print(const struct stats_replies *replies, uint32_t seconds, bool as_json)
-{
-    struct stats stats = {.seconds = seconds, .replies = replies};
-    struct buf text = {0};
-    stats.summaries = mem_new((replies->all.count + 1) * sizeof *stats.summaries);
-    for (size_t i = 0; i < replies->all.count; i++) {
-        totals_read(&stats.summaries[i], reply_answer(replies->all.items[i]));
-        totals_merge(&stats.total, &stats.summaries[i]);
-    }
-    (as_json ? stats_format_json : stats_format_table)(&stats, &text);
-    fputs(buf_text(&text), stdout);
-    buf_free(&text);
-    free(stats.summaries);
+    json_put(json, "missing", replies_missing_json(stats->replies));
+    json_finish(json, out);
 }
 
 int command_stats(int argc, char **argv)
 {
-    uint32_t seconds = DAY;
-    bool wants_json = false;
-    int status = read_arguments(argc, argv, &seconds, &wants_json);
-    if (status)
-        return status;
-    struct buf request = {0};
     struct stats_replies replies;
+    struct stats stats = {.seconds = DAY, .replies = &replies};
+    bool wants_json = false;
+    const struct flag flags[] = {{"json", .is_given = &wants_json},
+                                 {"since", NULL, "DURATION", .parse = units_parse_seconds, 1,
+                                  LONGEST_SECONDS, &stats.seconds},
+                                 {0}};
+    if (cli_parse(argc, argv, flags, 0) < 0)
+        return EXIT_USAGE;
+    struct buf request = {0}, text = {0};
     struct err err;
-    struct wire_out out = control_begin(&request, CONTROL_STATS);
-    wire_put_uint(&out, "seconds", seconds);
-    status = replies_fetch(&replies, cli_connect(&err), buf_span(&request), &err);
+    CONTROL_BEGIN(&request, control_stats, .seconds = stats.seconds);
+    int status = replies_fetch(&replies, cli_connect(&err), buf_span(&request), &err);
     buf_free(&request);
     if (status)
         return cli_request_failed(&err);
-    print(&replies, seconds, wants_json);
+
+    stats.summaries = mem_new(replies.all.count * sizeof *stats.summaries);
+    for (size_t i = 0; i < replies.all.count; i++) {
+        totals_read(&stats.summaries[i], reply_answer(replies.all.items[i]));
+        totals_merge(&stats.total, &stats.summaries[i]);
+    }
+    (wants_json ? stats_format_json : stats_format_table)(&stats, &text);
+    cli_print(&text);
+    free(stats.summaries);
     replies_free(&replies);
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* mesh stats. */
+/* mesh stats: the nodes' totals, as tables and a chart or as JSON. */
 #pragma once
 
 #include "node/stats/replies.h"

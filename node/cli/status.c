@@ -7,8 +7,6 @@
 
 #include "node/build/build.h"
 #include "node/cli/commands.h"
-#include "node/config/units.h"
-#include "node/control/client.h"
 #include "node/wrapper/trust_prompt.h"
 
 static const char *const state_names[] = {
@@ -18,37 +16,21 @@ static const char *const state_names[] = {
     [MEMBER_LEFT] = "left",
 };
 
-static const char *const priority_names[] = {
-    [PRIORITY_IDLE] = "idle",
-    [PRIORITY_NORMAL] = "normal",
-    [PRIORITY_REALTIME] = "realtime",
-};
-
-static const char *owner_name(const struct node_status *status)
-{
-    return status->owner_present ? "present" : "away";
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
-static void print_company(FILE *out, const struct status_report *report)
+static void print_mesh_size(FILE *out, const struct status_report *report)
 {
     size_t peers = status_live_peers(report);
     size_t nodes = peers + !report->is_guest;
     uint64_t slots = status_peer_slots(report) + report->self.status.slots;
     uint32_t minutes = report->door_seconds / 60 + (report->door_seconds % 60 != 0);
     if (peers)
-        fprintf(out, "in a mesh of %zu node%s and %" PRIu64 " slot%s.", nodes, plural(nodes), slots,
-                plural(slots));
+        fprintf(out, "in a mesh of %zu node%s and %" PRIu64 " slot%s.", nodes, text_plural(nodes),
+                slots, text_plural(slots));
     else
         fputs("with no peers yet.", out);
     if (report->is_guest)
         fputs(" It is a guest.\n", out);
     else if (minutes)
-        fprintf(out, " The door is open for %u more minute%s.\n", minutes, plural(minutes));
+        fprintf(out, " The door is open for %u more minute%s.\n", minutes, text_plural(minutes));
     else
         fputs(" The door is shut.\n", out);
 }
@@ -81,20 +63,12 @@ static void print_policy(FILE *out, const struct status_report *report)
     fputc('\n', out);
 }
 
-static void print_rebuild(FILE *out, const struct status_report *report)
-{
-    struct buf text = {0};
-    build_describe_rebuild(report, "Warning: ", &text);
-    fputs(buf_text(&text), out);
-    buf_free(&text);
-}
-
 void status_print_summary(FILE *out, const struct status_report *report, const char *verb)
 {
     fprintf(out, "%s%s %s, ", report->self.status.name,
             report->is_system ? " (the system service)" : "", verb);
     if (report->joined)
-        print_company(out, report);
+        print_mesh_size(out, report);
     else
         fputs("but has not joined a mesh yet.\n", out);
     char new_pcs[LIMIT_REASON];
@@ -104,8 +78,11 @@ void status_print_summary(FILE *out, const struct status_report *report, const c
     print_note(out, "Not lending", report->not_lending);
     print_pause(out, report);
     print_note(out, "Not borrowing", report->not_borrowing);
-    print_note(out, "Shunned for wrong results", report->shunned);
-    print_rebuild(out, report);
+    print_note(out, "Blocked for wrong results", report->shunned);
+    struct buf rebuild = {0};
+    build_describe_rebuild(report, "Warning: ", &rebuild);
+    fputs(buf_text(&rebuild), out);
+    buf_free(&rebuild);
     print_note(out, "Bad settings", report->config_error);
     print_note(out, "Settings", report->config_note);
 }
@@ -132,7 +109,7 @@ static void print_row(FILE *out, struct status_widths widths, const struct membe
             widths.name, status->name, widths.address, address,
             is_self ? "self" : state_names[member->state], status->arch, status->cpus,
             status->slots, status->running, status->queued, status->load_percent / 100.0,
-            status->free_mb / 1024.0, owner_name(status), priority_names[status->priority]);
+            status->free_mb / 1024.0, owner_name(status), priority_name(status->priority));
 }
 
 void status_print_table(FILE *out, const struct status_report *report)
@@ -157,85 +134,65 @@ void status_print_table(FILE *out, const struct status_report *report)
     print_note(out, "Priority", report->priority_note);
 }
 
-static void append_text_field(struct buf *json, const char *key, const char *value)
-{
-    buf_printf(json, ", \"%s\": ", key);
-    text_append_json(json, value);
-}
-
-static void append_bool_field(struct buf *json, const char *key, bool value)
-{
-    buf_printf(json, ", \"%s\": %s", key, value ? "true" : "false");
-}
-
-/* Leaves the object open. */
-static void append_member(struct buf *json, const struct member *member)
+static json_t *member_json(const struct member *member)
 {
     const struct node_status *status = &member->status;
     char address[ADDRESS_TEXT_SIZE], id[NODE_ID_TEXT_SIZE], fingerprint[FINGERPRINT_TEXT_SIZE];
     fingerprint_to_text(&status->host, fingerprint);
     address_to_text(&member->address, address);
     node_id_to_text(&member->id, id);
-    buf_printf(json, "{\"name\": ");
-    text_append_json(json, status->name);
-    append_text_field(json, "id", id);
-    append_text_field(json, "fingerprint", fingerprint);
-    append_text_field(json, "trust", trust_state_name(member->trust));
-    append_text_field(json, "address", address);
-    append_text_field(json, "state", state_names[member->state]);
-    append_text_field(json, "arch", status->arch);
-    buf_printf(json, ", \"cpus\": %u, \"slots\": %u, \"running\": %u, \"queued\": %u", status->cpus,
-               status->slots, status->running, status->queued);
-    buf_printf(json, ", \"load\": %u.%02u, \"free_mb\": %u", status->load_percent / 100,
-               status->load_percent % 100, status->free_mb);
-    append_text_field(json, "owner", owner_name(status));
-    append_text_field(json, "priority", priority_names[status->priority]);
-}
-
-static void append_self(struct buf *json, const struct status_report *report)
-{
-    append_member(json, &report->self);
-    buf_printf(json, ", \"pid\": %u, \"lent\": %u, \"borrowed\": %u, \"joined\": %s", report->pid,
-               report->lent, report->borrowed, report->joined ? "true" : "false");
-    append_text_field(json, "policy", report->policy);
-    append_bool_field(json, "policy_fixed", report->policy_is_fixed);
-    append_bool_field(json, "system", report->is_system);
-    append_bool_field(json, "guest", report->is_guest);
-    append_bool_field(json, "paused", report->is_paused);
-    buf_printf(json, ", \"pause_seconds\": %u, \"idle_after_seconds\": %u", report->pause_seconds,
-               report->idle_after_seconds);
-    append_text_field(json, "activity_sources", report->activity_sources);
-    append_text_field(json, "priority_note", report->priority_note);
-    append_text_field(json, "config_error", report->config_error);
-    append_text_field(json, "config_note", report->config_note);
-    append_text_field(json, "not_borrowing", report->not_borrowing);
-    buf_printf(json, ", \"rebuild_count\": %u, \"rebuild\": [", report->rebuild_count);
-    for (size_t i = 0; i < report->rebuild.count; i++) {
-        buf_printf(json, "%s", i ? ", " : "");
-        text_append_json(json, report->rebuild.items[i]);
-    }
-    buf_printf(json, "]");
-    append_text_field(json, "door", report->door_seconds ? "open" : "shut");
-    buf_printf(json, ", \"door_seconds\": %u", report->door_seconds);
-    append_text_field(json, "shunned", report->shunned);
-    append_text_field(json, "advice", report->advice);
-    append_text_field(json, "not_lending", report->not_lending);
-    buf_printf(json, "}");
+    json_t *json = json_object();
+    json_put_text(json, "name", status->name);
+    json_put_text(json, "id", id);
+    json_put_text(json, "fingerprint", fingerprint);
+    json_put_text(json, "trust", trust_state_name(member->trust));
+    json_put_text(json, "address", address);
+    json_put_text(json, "state", state_names[member->state]);
+    json_put_text(json, "arch", status->arch);
+    json_put_uint(json, "cpus", status->cpus);
+    json_put_uint(json, "slots", status->slots);
+    json_put_uint(json, "running", status->running);
+    json_put_uint(json, "queued", status->queued);
+    json_put_real(json, "load", status->load_percent / 100.0);
+    json_put_uint(json, "free_mb", status->free_mb);
+    json_put_text(json, "owner", owner_name(status));
+    json_put_text(json, "priority", priority_name(status->priority));
+    return json;
 }
 
 void status_print_json(FILE *out, const struct status_report *report)
 {
-    struct buf json = {0};
-    buf_printf(&json, "{\"self\": ");
-    append_self(&json, report);
-    buf_printf(&json, ", \"peers\": [");
-    for (size_t i = 0; i < report->peers.count; i++) {
-        buf_printf(&json, "%s", i ? ", " : "");
-        append_member(&json, &report->peers.items[i]);
-        buf_printf(&json, "}");
-    }
-    fprintf(out, "%s]}\n", buf_text(&json));
-    buf_free(&json);
+    json_t *json = json_object(), *self = json_put(json, "self", member_json(&report->self));
+    json_put_uint(self, "pid", report->pid);
+    json_put_uint(self, "lent", report->lent);
+    json_put_uint(self, "borrowed", report->borrowed);
+    json_put_bool(self, "joined", report->joined);
+    json_put_text(self, "policy", report->policy);
+    json_put_bool(self, "policy_fixed", report->policy_is_fixed);
+    json_put_bool(self, "system", report->is_system);
+    json_put_bool(self, "guest", report->is_guest);
+    json_put_bool(self, "paused", report->is_paused);
+    json_put_uint(self, "pause_seconds", report->pause_seconds);
+    json_put_uint(self, "idle_after_seconds", report->idle_after_seconds);
+    json_put_text(self, "activity_sources", report->activity_sources);
+    json_put_text(self, "priority_note", report->priority_note);
+    json_put_text(self, "config_error", report->config_error);
+    json_put_text(self, "config_note", report->config_note);
+    json_put_text(self, "not_borrowing", report->not_borrowing);
+    json_put_uint(self, "rebuild_count", report->rebuild_count);
+    json_put_strings(self, "rebuild", &report->rebuild);
+    json_put_text(self, "door", report->door_seconds ? "open" : "shut");
+    json_put_uint(self, "door_seconds", report->door_seconds);
+    json_put_text(self, "shunned", report->shunned);
+    json_put_text(self, "advice", report->advice);
+    json_put_text(self, "not_lending", report->not_lending);
+    json_t *peers = json_put(json, "peers", json_array());
+    for (size_t i = 0; i < report->peers.count; i++)
+        json_put(peers, NULL, member_json(&report->peers.items[i]));
+    struct buf text = {0};
+    json_finish(json, &text);
+    fputs(buf_text(&text), out);
+    buf_free(&text);
 }
 
 /* pc2 comes before pc10. */
@@ -246,39 +203,31 @@ static int compare_members(const void *first, const void *second)
     return order ? order : (int)a->state - (int)b->state;
 }
 
-static int fetch(struct status_report *report, struct err *err)
-{
-    int fd = cli_connect(err);
-    if (fd < 0)
-        return -1;
-    int status = status_fetch_from(fd, report, err);
-    close(fd);
-    return status;
-}
-
 int command_status(int argc, char **argv)
 {
     struct status_report report;
     struct err err;
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], "--json") != 0)
-            return command_refuse_argument("status", argv[i]);
-    if (fetch(&report, &err))
+    bool wants_json = false;
+    if (cli_parse(argc, argv, (struct flag[]){{"json", .is_given = &wants_json}, {0}}, 0) < 0)
+        return EXIT_USAGE;
+    int fd = cli_connect(&err);
+    if (fd < 0)
+        return cli_request_failed(&err);
+    int status = status_fetch_from(fd, &report, &err);
+    close(fd);
+    if (status)
         return cli_request_failed(&err);
     if (report.peers.count)
         qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_members);
-    if (argc > 1)
-        status_print_json(stdout, &report);
-    else
-        status_print_table(stdout, &report);
+    (wants_json ? status_print_json : status_print_table)(stdout, &report);
     status_free(&report);
     return EXIT_SUCCESS;
 }
 
 int command_jobs(int argc, char **argv)
 {
-    if (argc > 1)
-        return command_refuse_argument("jobs", argv[1]);
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
     printf("%u\n", control_suggested_jobs());
     return EXIT_SUCCESS;
 }

@@ -14,8 +14,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "node/cli/commands.h"
-#include "node/control/client.h"
-#include "node/proto/control.h"
 #include "node/top/draw.h"
 
 #define REFRESH_MS 1000
@@ -27,14 +25,13 @@ struct top_screen {
     bool has_keyboard;
     int signal_fd;
     struct snapshot snapshot;
-    struct err trouble; /* why the scene is empty */
+    struct err trouble; /* why the snapshot is empty */
 };
 
 static int fetch(struct stats_replies *replies, uint32_t wait_ms, struct err *err)
 {
     struct buf request = {0};
-    struct wire_out out = control_begin(&request, CONTROL_TOP);
-    wire_put_uint(&out, "wait_ms", wait_ms);
+    CONTROL_BEGIN(&request, control_top, .wait_ms = wait_ms);
     int status = replies_fetch(replies, cli_connect(err), buf_span(&request), err);
     buf_free(&request);
     return status;
@@ -54,8 +51,7 @@ static int print_snapshot(bool as_json)
     else
         draw_snapshot(&(struct canvas){.out = &text, .width = SNAPSHOT_WIDTH, .height = INT_MAX},
                       &snapshot);
-    fputs(buf_text(&text), stdout);
-    buf_free(&text);
+    cli_print(&text);
     snapshot_free(&snapshot);
     replies_free(&replies);
     return EXIT_SUCCESS;
@@ -123,7 +119,7 @@ static int refresh(struct top_screen *screen)
 
 /* These three return whether to go on. */
 
-static bool obey_signal(struct top_screen *screen)
+static bool handle_signal(struct top_screen *screen)
 {
     struct signalfd_siginfo info;
     if (read(screen->signal_fd, &info, sizeof info) != sizeof info)
@@ -136,7 +132,7 @@ static bool obey_signal(struct top_screen *screen)
     return info.ssi_signo == SIGTSTP || info.ssi_signo == SIGWINCH;
 }
 
-static bool obey_keys(void)
+static bool handle_keys(void)
 {
     char keys[64];
     ssize_t count = read(STDIN_FILENO, keys, sizeof keys);
@@ -151,7 +147,9 @@ static bool show_until(struct top_screen *screen, uint64_t end)
         paint(screen);
         uint64_t now = clock_ms();
         poll(fds, COUNT_OF(fds), (int)(end - MIN_OF(end, now)));
-        if ((fds[0].revents && !obey_signal(screen)) || (fds[1].revents && !obey_keys()))
+        if (fds[0].revents && !handle_signal(screen))
+            return false;
+        if (fds[1].revents && !handle_keys())
             return false;
     } while (clock_ms() < end);
     return true;
@@ -173,7 +171,8 @@ static int watch(void)
     struct top_screen screen = {0};
     if (refresh(&screen))
         return cli_request_failed(&screen.trouble);
-    if ((screen.signal_fd = open_signals()) < 0) {
+    screen.signal_fd = open_signals();
+    if (screen.signal_fd < 0) {
         snapshot_free(&screen.snapshot);
         return cli_complain(EXIT_FAILURE, "cannot watch for signals");
     }
@@ -189,11 +188,11 @@ static int watch(void)
 int command_top(int argc, char **argv)
 {
     const char *terminal = getenv("TERM");
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], "--json") != 0)
-            return command_refuse_argument("top", argv[i]);
+    bool wants_json = false;
+    if (cli_parse(argc, argv, (struct flag[]){{"json", .is_given = &wants_json}, {0}}, 0) < 0)
+        return EXIT_USAGE;
     setlocale(LC_CTYPE, "");
-    if (argc > 1 || !isatty(STDOUT_FILENO) || (terminal && !strcmp(terminal, "dumb")))
-        return print_snapshot(argc > 1);
+    if (wants_json || !isatty(STDOUT_FILENO) || (terminal && !strcmp(terminal, "dumb")))
+        return print_snapshot(wants_json);
     return watch();
 }

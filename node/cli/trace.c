@@ -1,4 +1,4 @@
-/* mesh trace. */
+/* mesh trace: the last build's timeline, as JSON or as a page. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,12 +23,12 @@ static int save(const char *path, struct span bytes, struct err *err)
 
 int command_trace(int argc, char **argv)
 {
-    bool wants_page = argc > 1 && !strcmp(argv[1], "--html");
-    const char *path =
-        wants_page && argc > 2 && (argv[2][0] != '-' || !argv[2][1]) ? argv[2] : NULL;
-    int known = 1 + wants_page + (path != NULL);
-    if (argc > known)
-        return command_refuse_argument("trace", argv[known]);
+    bool wants_page = false;
+    if (cli_parse(argc, argv, (struct flag[]){{"html", .is_given = &wants_page}, {0}}, 1) < 0)
+        return EXIT_USAGE;
+    const char *path = argv[1];
+    if (path && !wants_page)
+        return cli_complain(EXIT_USAGE, "unexpected argument '%s'; see `mesh help trace`", path);
     bool chooses_name = wants_page && !path && isatty(STDOUT_FILENO);
     if (chooses_name)
         path = "mesh-trace.html";
@@ -44,6 +44,6 @@ int command_trace(int argc, char **argv)
     buf_free(&text);
     logged_build_free(&build);
     if (status)
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
     return chooses_name ? cli_complain(EXIT_SUCCESS, "wrote %s", path) : EXIT_SUCCESS;
 }

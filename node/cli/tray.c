@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include "node/cli/commands.h"
-#include "node/control/client.h"
 #include "node/control/socket.h"
-#include "node/proto/control.h"
 #include "node/tray/menu.h"
 #include "node/tray/node_client.h"
 #include "node/tray/status_notifier.h"
@@ -18,7 +16,6 @@
 #define NAME_GRANTED 1
 #define REFRESH_MS 2000
 #define NOTICE_MS 30000
-#define HOUR_SECONDS 3600
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -113,16 +110,14 @@ static void on_refused(void *context, const char *reason)
     menu_announce(&tray->menu); /* some panels move a radio mark before they are told to */
 }
 
-/* Steering */
+/* Commands */
 
 static bool write_request(enum menu_id id, struct buf *request)
 {
-    struct wire_out out;
     switch (id) {
     case MENU_PAUSE_HOUR:
     case MENU_PAUSE:
-        out = control_begin(request, CONTROL_PAUSE);
-        wire_put_uint(&out, "seconds", id == MENU_PAUSE_HOUR ? HOUR_SECONDS : 0);
+        CONTROL_BEGIN(request, control_pause, .seconds = id == MENU_PAUSE_HOUR ? HOUR : 0);
         return true;
     case MENU_RESUME:
         control_begin(request, CONTROL_RESUME);
@@ -130,13 +125,11 @@ static bool write_request(enum menu_id id, struct buf *request)
     case MENU_SHARED:
     case MENU_AWAY_ONLY:
     case MENU_DEDICATED:
-        out = control_begin(request, CONTROL_POLICY);
-        wire_put_text(&out, "policy", view_policy_name(id));
+        CONTROL_BEGIN(request, control_policy, .policy = span_of_text(view_policy_name(id)));
         return true;
     case MENU_OPEN_DOOR:
     case MENU_SHUT_DOOR:
-        out = control_begin(request, CONTROL_DOOR);
-        wire_put_bool(&out, "open", id == MENU_OPEN_DOOR);
+        CONTROL_BEGIN(request, control_door, .open = id == MENU_OPEN_DOOR);
         return true;
     default:
         return false;
@@ -228,8 +221,8 @@ static void start(struct tray *tray)
 
 int command_tray(int argc, char **argv)
 {
-    if (argc > 1)
-        return command_refuse_argument("tray", argv[1]);
+    if (cli_parse(argc, argv, NULL, 0) < 0)
+        return EXIT_USAGE;
     signal(SIGPIPE, SIG_IGN);
     struct tray tray = {0};
     struct err err;

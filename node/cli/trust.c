@@ -1,10 +1,9 @@
-/* mesh trust. */
+/* mesh trust: lists the PCs, and records which may have this user's source. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/str.h"
 #include "node/cli/commands.h"
 #include "node/host/paths.h"
 #include "node/wrapper/guest_node.h"
@@ -12,23 +11,19 @@
 
 struct trust_options {
     bool is_yes, removes, wants_json;
-    struct strings names;
+    struct strings names; /* borrowed */
 };
 
 static int read_options(int argc, char **argv, struct trust_options *options)
 {
-    for (int i = 1; i < argc; i++) {
-        if (!strcmp(argv[i], "--yes") || !strcmp(argv[i], "-y"))
-            options->is_yes = true;
-        else if (!strcmp(argv[i], "--remove"))
-            options->removes = true;
-        else if (!strcmp(argv[i], "--json"))
-            options->wants_json = true;
-        else if (argv[i][0] == '-')
-            return command_refuse_argument("trust", argv[i]);
-        else
-            strings_add(&options->names, argv[i]);
-    }
+    const struct flag flags[] = {{"yes", .is_given = &options->is_yes},
+                                 {"y", .is_given = &options->is_yes},
+                                 {"remove", .is_given = &options->removes},
+                                 {"json", .is_given = &options->wants_json},
+                                 {0}};
+    if (cli_parse(argc, argv, flags, FLAGS_ANY_OPERANDS) < 0)
+        return EXIT_USAGE;
+    options->names = strings_borrow(argv + 1);
     if (options->removes && !options->names.count)
         return cli_complain(EXIT_USAGE, "name a PC, as in: mesh trust --remove pc7");
     if (options->wants_json && (options->is_yes || options->names.count))
@@ -72,19 +67,18 @@ static struct pc_list list_all(const struct status_report *report)
 
 static void print_json(const struct pc_list *pcs)
 {
-    struct buf json = {0};
+    json_t *list = json_array();
     for (size_t i = 0; i < pcs->all.count; i++) {
         const struct member *pc = &pcs->all.items[i];
         char fingerprint[FINGERPRINT_TEXT_SIZE];
         fingerprint_to_text(&pc->status.host, fingerprint);
-        buf_printf(&json, "%s{\"name\": ", i ? ", " : "");
-        text_append_json(&json, pc->status.name);
-        buf_printf(&json, ", \"fingerprint\": \"%s\", \"trust\": \"%s\", \"live\": %s}",
-                   fingerprint, trust_state_name(pc->trust),
-                   status_member_is_live(pc) ? "true" : "false");
+        json_t *json = json_put(list, NULL, json_object());
+        json_put_text(json, "name", pc->status.name);
+        json_put_text(json, "fingerprint", fingerprint);
+        json_put_text(json, "trust", trust_state_name(pc->trust));
+        json_put_bool(json, "live", status_member_is_live(pc));
     }
-    printf("[%s]\n", buf_text(&json));
-    buf_free(&json);
+    cli_print_json(list);
 }
 
 /* A name is only a PC's own word, so it accepts nobody if two PCs use it. */
@@ -162,13 +156,12 @@ int command_trust(int argc, char **argv)
     struct trust_options options = {0};
     struct status_report report = {0};
     struct err err;
-    int status = read_options(argc, argv, &options);
+    if (read_options(argc, argv, &options))
+        return EXIT_USAGE;
     /* A remembered PC can be named with no node running. */
-    if (!status && guest_node_fetch_status(&report, &err) && !options.names.count)
-        status = cli_request_failed(&err);
-    if (!status)
-        status = run(&report, &options);
+    if (guest_node_fetch_status(&report, &err) && !options.names.count)
+        return cli_request_failed(&err);
+    int status = run(&report, &options);
     status_free(&report);
-    strings_free(&options.names);
     return status;
 }

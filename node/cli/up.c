@@ -27,23 +27,19 @@
 #define JOIN_WAIT_MS 2000
 #define RETRY_MS 20
 
-static bool node_listens(const struct paths *paths)
-{
-    int fd = control_socket_connect(paths->local, paths->socket_name, NULL);
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0;
-}
-
 /* A node that holds the lock but has no socket is starting or stopping: wait to see which. */
-static int claim_lock(const struct paths *paths, bool *is_running, struct err *err)
+static int take_lock(const struct paths *paths, bool *is_running, struct err *err)
 {
     for (uint64_t deadline = clock_ms() + LOCK_WAIT_MS; clock_ms() < deadline;) {
         int fd = paths_take_lock(paths, err);
         if (fd >= 0 || err->number != EWOULDBLOCK)
             return fd;
-        if ((*is_running = node_listens(paths)))
+        int socket_fd = control_socket_connect(paths->local, paths->socket_name, NULL);
+        if (socket_fd >= 0) {
+            close(socket_fd);
+            *is_running = true;
             return -1;
+        }
         poll(NULL, 0, RETRY_MS);
     }
     return err_set(err, "a node that does not answer holds %s/%s", paths->local, paths->lock_name);
@@ -68,7 +64,7 @@ static int run_here(struct config *config, const struct paths *paths, int lock_f
     struct err err;
     struct node *node = node_open(config, paths, lock_fd, &err);
     if (!node)
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
     daemon_notify_ready();
     node_run(node);
     return EXIT_SUCCESS;
@@ -147,7 +143,7 @@ static int run_detached(struct config *config, const struct paths *paths, int lo
     close(ends[1]);
     int failed = await_start(paths, child, ends[0], &err) || await_joining(config, &err);
     close(ends[0]);
-    return failed ? cli_complain(EXIT_FAILURE, "%s", err.text) : EXIT_SUCCESS;
+    return failed ? cli_fail(&err) : EXIT_SUCCESS;
 }
 
 static int start(struct config *config, bool has_arguments)
@@ -155,12 +151,14 @@ static int start(struct config *config, bool has_arguments)
     struct paths paths;
     struct err err;
     bool is_running = false;
-    int lock_fd = paths_find(&paths, true, &err) ? -1 : claim_lock(&paths, &is_running, &err);
+    if (paths_find(&paths, true, &err))
+        return cli_fail(&err);
+    int lock_fd = take_lock(&paths, &is_running, &err);
     /* The wrappers of one build all start the guest's node at once. */
     if (is_running)
         return config->role == CONFIG_FOR_GUEST ? EXIT_SUCCESS : report_running(has_arguments);
     if (lock_fd < 0)
-        return cli_complain(EXIT_FAILURE, "%s", err.text);
+        return cli_fail(&err);
     return config->at_start.in_foreground ? run_here(config, &paths, lock_fd)
                                           : run_detached(config, &paths, lock_fd);
 }
@@ -170,9 +168,7 @@ static int configure(struct config *config, bool *only_checks, int argc, char **
 {
     if (up_flags_parse(config, only_checks, argc, argv, err))
         return -1;
-    char *user_path = config_user_path();
-    int status = config_load(config, user_path, CONFIG_ADMIN_PATH, err);
-    free(user_path);
+    int status = config_load_standard(config, err);
     if (status && !config->join_code && config_key_is_the_services(config))
         return err_set(err,
                        "%s is kept from users, who borrow through the system service: run `mesh "
@@ -181,9 +177,7 @@ static int configure(struct config *config, bool *only_checks, int argc, char **
     if (status || !config->join_code)
         return status;
     /* The code is the key, and anyone on this PC can read a process's arguments. */
-    for (int i = 1; i < argc; i++)
-        if (!strcmp(argv[i], config->join_code))
-            memset(argv[i], '*', strlen(argv[i]));
+    memset(argv[1], '*', strlen(argv[1]));
     return cluster_check_join_code(config->join_code, err);
 }
 
@@ -201,7 +195,7 @@ int command_up(int argc, char **argv)
     int status;
     daemon_fill_standard_streams();
     if (crypto_start(&err))
-        status = cli_complain(EXIT_FAILURE, "%s", err.text);
+        status = cli_fail(&err);
     else if (configure(&config, &only_checks, argc, argv, &err))
         status = cli_complain(EXIT_USAGE, "%s", err.text);
     else

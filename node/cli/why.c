@@ -1,11 +1,10 @@
-/* mesh why. */
+/* mesh why: where the last build's tasks ran, and for what reasons. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/hashmap.h"
-#include "base/str.h"
 #include "node/buildlog/bottleneck.h"
 #include "node/buildlog/messages.h"
 #include "node/cli/commands.h"
@@ -67,7 +66,7 @@ static void print_task(const struct logged_build *build, size_t index)
                    "also tried:", build->groups.items[span->group].name,
                    seconds_of(span->start, span->end), buildlog_attempt_name(span->ending));
     }
-    print_line("stayed home:", task->where == WHERE_LOCAL ? task->reason : "");
+    print_line("ran locally:", task->where == WHERE_LOCAL ? task->reason : "");
     print_line("what helps:", buildlog_local_advice(task));
     print_line("cache miss:", buildlog_miss_text(task, text));
     print_line("what helps:", buildlog_miss_advice(task));
@@ -148,50 +147,37 @@ static void print_overview(const struct logged_build *build)
     bottleneck_find(build, &bottleneck);
     printf("%s\n", buildlog_summary(build, summary));
     print_groups(build, SECTION_WHERE, "Where they ran");
-    print_groups(build, SECTION_LOCAL, "Why they stayed home");
+    print_groups(build, SECTION_LOCAL, "Why they ran locally");
     print_groups(build, SECTION_MISS, "Why they missed the cache");
     printf("\nLimited by %s\n        %s\n        what helps: %s\n",
            limiter_phrases[bottleneck.limiter], bottleneck.evidence, bottleneck.remedy);
 }
 
-static void append_field(struct buf *out, const char *key, const char *value)
-{
-    buf_printf(out, ", \"%s\": ", key);
-    text_append_json(out, value);
-}
-
-static void append_task(struct buf *out, const struct logged_task *task)
-{
-    char text[BUILDLOG_TEXT_SIZE];
-    buf_printf(out, "{\"ms\": %.1f", 1000 * seconds_of(task->start, task->end));
-    append_field(out, "file", task->path);
-    append_field(out, "where", where_name(task->where));
-    append_field(out, "node", task->node);
-    append_field(out, "reason", task->where == WHERE_LOCAL ? task->reason : "");
-    append_field(out, "reason_help", buildlog_local_advice(task));
-    append_field(out, "miss", buildlog_miss_name(task));
-    append_field(out, "miss_text", buildlog_miss_text(task, text));
-    append_field(out, "miss_help", buildlog_miss_advice(task));
-    buf_printf(out, "}");
-}
-
 static void print_json(const struct logged_build *build, const char *file)
 {
-    struct bottleneck bottleneck;
-    struct buf out = {0};
-    bottleneck_find(build, &bottleneck);
-    buf_printf(&out, "{\"tasks\": [");
-    for (size_t i = 0, count = 0; i < build->tasks.count; i++) {
-        if (!matches(&build->tasks.items[i], file))
+    json_t *json = json_object(), *tasks = json_put(json, "tasks", json_array());
+    for (size_t i = 0; i < build->tasks.count; i++) {
+        const struct logged_task *task = &build->tasks.items[i];
+        char text[BUILDLOG_TEXT_SIZE];
+        if (!matches(task, file))
             continue;
-        buf_printf(&out, count++ ? ",\n" : "\n");
-        append_task(&out, &build->tasks.items[i]);
+        json_t *row = json_put(tasks, NULL, json_object());
+        uint64_t tenths_of_ms = (task->end - task->start + 50) / 100;
+        json_put_real(row, "ms", (double)tenths_of_ms / 10);
+        json_put_text(row, "file", task->path);
+        json_put_text(row, "where", where_name(task->where));
+        json_put_text(row, "node", task->node);
+        json_put_text(row, "reason", task->where == WHERE_LOCAL ? task->reason : "");
+        json_put_text(row, "reason_help", buildlog_local_advice(task));
+        json_put_text(row, "miss", buildlog_miss_name(task));
+        json_put_text(row, "miss_text", buildlog_miss_text(task, text));
+        json_put_text(row, "miss_help", buildlog_miss_advice(task));
     }
-    buf_printf(&out, "\n], \"complete\": %s, \"limit\": ", build->is_cut ? "false" : "true");
-    json_finish(bottleneck_json(&bottleneck), &out);
-    out.size--; /* its newline */
-    printf("%s}\n", buf_text(&out));
-    buf_free(&out);
+    struct bottleneck bottleneck;
+    bottleneck_find(build, &bottleneck);
+    json_put_bool(json, "complete", !build->is_cut);
+    json_put(json, "limit", bottleneck_json(&bottleneck));
+    cli_print_json(json);
 }
 
 static int explain(const struct logged_build *build, const char *file, bool wants_json)
@@ -217,20 +203,13 @@ static int explain(const struct logged_build *build, const char *file, bool want
 
 int command_why(int argc, char **argv)
 {
-    const char *file = NULL;
     bool wants_json = false;
-    for (int i = 1; i < argc; i++) {
-        if (!strcmp(argv[i], "--json"))
-            wants_json = true;
-        else if (file || argv[i][0] == '-')
-            return command_refuse_argument("why", argv[i]);
-        else
-            file = argv[i];
-    }
+    if (cli_parse(argc, argv, (struct flag[]){{"json", .is_given = &wants_json}, {0}}, 1) < 0)
+        return EXIT_USAGE;
     struct logged_build build = {0};
     struct err err;
-    int status = buildlog_load(&build, &err) ? cli_complain(EXIT_FAILURE, "%s", err.text)
-                                             : explain(&build, file, wants_json);
+    int status =
+        buildlog_load(&build, &err) ? cli_fail(&err) : explain(&build, argv[1], wants_json);
     logged_build_free(&build);
     return status;
 }

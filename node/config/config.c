@@ -9,7 +9,8 @@
 #include "base/clock.h"
 #include "base/path.h"
 
-char *config_user_path(void)
+/* For the caller to free; NULL if there is no home directory. */
+static char *find_user_file(void)
 {
     const char *own = getenv("MESH_HOME"), *xdg = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     char here[LIMIT_PATH], *path = NULL;
@@ -189,7 +190,15 @@ int config_load(struct config *config, const char *user_path, const char *admin_
     return 0;
 }
 
-/* Returns whether there is news. A read that the system refused may work next time. */
+int config_load_standard(struct config *config, struct err *err)
+{
+    char *user_path = find_user_file();
+    int status = config_load(config, user_path, CONFIG_ADMIN_PATH, err);
+    free(user_path);
+    return status;
+}
+
+/* Returns whether anything has changed. A read that the system refused may work next time. */
 static bool read_again(struct config *config, int rank)
 {
     struct config_source *source = &config->sources[rank];

@@ -55,11 +55,11 @@ enum config_change {
     CONFIG_CHANGED,
 };
 
-/* The user's file, for the caller to free; NULL if there is no home. */
-char *config_user_path(void);
 /* Either path may be NULL. End with config_free, also after a failure. */
 int config_load(struct config *config, const char *user_path, const char *admin_path,
                 struct err *err);
+/* The same with this user's file and the administrator's. */
+int config_load_standard(struct config *config, struct err *err);
 /* Reads the files again if they have changed. One system call each if they have not. */
 enum config_change config_refresh(struct config *config);
 void config_free(struct config *config);

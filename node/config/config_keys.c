@@ -27,12 +27,6 @@ struct setting_type {
     int (*verify)(void *value, struct err *err); /* may be NULL */
 };
 
-static const char *const priority_names[] = {
-    [PRIORITY_IDLE] = "idle",
-    [PRIORITY_NORMAL] = "normal",
-    [PRIORITY_REALTIME] = "realtime",
-};
-
 /* Letter case, dashes, underscores and spaces make no difference. */
 static bool is_word(const char *text, const char *word)
 {
@@ -115,9 +109,9 @@ static int parse_policy(struct setting_field field, const char *text, struct err
 
 static int parse_priority(struct setting_field field, const char *text, struct err *err)
 {
-    for (size_t i = 0; i < COUNT_OF(priority_names); i++) {
-        if (is_word(text, priority_names[i])) {
-            *(enum priority *)field.at = (enum priority)i;
+    for (enum priority priority = PRIORITY_IDLE; priority <= PRIORITY_REALTIME; priority++) {
+        if (is_word(text, priority_name(priority))) {
+            *(enum priority *)field.at = priority;
             return 0;
         }
     }
@@ -208,7 +202,7 @@ static void show_policy(const void *value, struct buf *out)
 
 static void show_priority(const void *value, struct buf *out)
 {
-    buf_printf(out, "%s", priority_names[*(const enum priority *)value]);
+    buf_printf(out, "%s", priority_name(*(const enum priority *)value));
 }
 
 static void show_text(const void *value, struct buf *out)
@@ -279,21 +273,21 @@ const struct setting settings_table[] = {
      LIMIT_SLOTS},
     {"policy", "P", "shared (default), away-only or dedicated", SETTING_LIVE, &as_policy,
      AT(policy), 0, 0},
-    {"idle-after", "SECONDS", "time without input until the owner is away (default: 300)",
+    {"idle-after", "SECONDS", "idle time until the owner counts as away (default: 300)",
      SETTING_LIVE, &as_duration, AT(idle_after_seconds), 0, 7 * DAY},
-    {"memory-reserve", "SIZE", "memory that others' tasks must leave free (default: auto)",
-     SETTING_LIVE, &as_reserve, AT(memory_reserve_mb), 0, 16 * MOST_MB},
+    {"memory-reserve", "SIZE", "memory that others must leave free (default: auto)", SETTING_LIVE,
+     &as_reserve, AT(memory_reserve_mb), 0, 16 * MOST_MB},
     {"store-size", "SIZE", "disk space for others' files (default: 2G)", SETTING_LIVE, &as_size,
      AT(store_mb), 1, MOST_MB},
     {"cache-size", "SIZE", "disk space for cached results (default: 2G)", SETTING_LIVE, &as_size,
      AT(cache_mb), 1, MOST_MB},
-    {"verify", "PERCENT", "rerun this share of peers' results (default: auto, when idle)",
-     SETTING_LIVE, &as_share, AT(verify_percent), 0, 100},
+    {"verify", "PERCENT", "share of peers' results to rerun (default: auto)", SETTING_LIVE,
+     &as_share, AT(verify_percent), 0, 100},
     {"task-time", "DURATION", "the longest that another's task may run (default: 1h)", SETTING_LIVE,
      &as_duration, AT(task_seconds), 1, 30 * DAY},
-    {"guest-idle", "DURATION", "with --guest: stop after this long unused (default: 10m)",
+    {"guest-idle", "DURATION", "with --guest: stop after this long idle (default: 10m)",
      SETTING_LIVE, &as_duration, AT(guest_idle_seconds), 1, 30 * DAY},
-    {"private", NULL, "neither open a door nor walk through one", SETTING_MEMBERS, &as_switch,
+    {"private", NULL, "neither open a door nor join through one", SETTING_MEMBERS, &as_switch,
      AT(is_private), 0, 0},
     {"key-file", "FILE", "use the key in FILE, from `mesh keygen`", SETTING_MEMBERS | SETTING_PATH,
      &as_file, AT(key_file), 0, 0},
@@ -312,6 +306,7 @@ const struct setting settings_table[] = {
     {"off", NULL, "neither lend nor borrow", LIVE_RULE, &as_switch, AT(is_off), 0, 0},
     {0},
 };
+_Static_assert(COUNT_OF(settings_table) == SETTINGS_COUNT + 1, "count the settings");
 
 void settings_init(struct settings *settings)
 {

@@ -13,7 +13,7 @@
 struct settings {
     char *key_file, *interface, *name, *group;
     struct strings peers;
-    uint32_t slots, port; /* port 0: the room chooses */
+    uint32_t slots, port; /* port 0: the default, or a free one */
     uint32_t idle_after_seconds, task_seconds, guest_idle_seconds;
     uint32_t memory_reserve_mb, store_mb; /* reserve 0: a share of the PC's memory */
     uint32_t cache_mb, verify_percent;
@@ -42,7 +42,8 @@ struct setting {
     uint32_t least, most;
 };
 
-/* Ends with a row whose key is NULL. */
+#define SETTINGS_COUNT 20
+/* Ends with one more row, whose key is NULL. */
 extern const struct setting settings_table[];
 
 /* The defaults. End with settings_free. */

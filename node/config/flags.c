@@ -58,7 +58,7 @@ static int store(const struct flag *flag, const char *value, struct err *err)
         *flag->is_given = true;
     if (flag->values)
         strings_add(flag->values, value ? value : "yes");
-    if (flag->parse && flag->parse(value, flag->least, flag->most, flag->number, err))
+    if (value && flag->parse && flag->parse(value, flag->least, flag->most, flag->number, err))
         return err_wrap(err, "%s%s", dashes(flag), flag->name);
     return 0;
 }
@@ -72,9 +72,9 @@ int flags_parse(int argc, char **argv, const struct flag *flags, int most_operan
     buf_printf(&letters, "%c:", most_operands == FLAGS_THEN_COMMAND ? '+' : '-');
     for (int i = 0; flags[i].name; i++) {
         const struct flag *flag = &flags[i];
-        int has_arg = flag->value_name ? required_argument
-                      : flag->values   ? optional_argument
-                                       : no_argument;
+        int has_arg = flag->value_name              ? required_argument
+                      : flag->values || flag->parse ? optional_argument
+                                                    : no_argument;
         if (flag->name[1])
             VEC_PUSH(options, ((struct option){flag->name, has_arg, NULL, LONG_FLAG + i}));
         else

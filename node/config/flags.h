@@ -9,11 +9,11 @@
 /* A row of a table that ends with {0}. A name of one letter is a short flag, as in -n 4. */
 struct flag {
     const char *name;
-    bool *is_given;         /* may be NULL */
-    const char *value_name; /* as in the help; NULL if the flag needs no value */
-    /* Gets each value. With no value_name, one may follow '=', and the default is "yes". */
-    struct strings *values;
-    /* Or else one of the parsers in units.h stores it in `number`. */
+    bool *is_given; /* may be NULL */
+    /* As in the help. If it is NULL, a flag with `values` or `parse` may have one after '='. */
+    const char *value_name;
+    struct strings *values; /* gets each value, or "yes" for none */
+    /* One of the parsers in units.h, to store the value in `number`. */
     int (*parse)(const char *text, uint32_t least, uint32_t most, uint32_t *out, struct err *err);
     uint32_t least, most, *number;
     bool is_hidden; /* it is never suggested */

@@ -1,5 +1,4 @@
-/* What the users of the PC have chosen while the node ran: pauses, a policy. It outlasts the node.
- */
+/* Pauses and a policy that the PC's users have chosen. They are saved, and outlast the node. */
 #pragma once
 
 #include <sys/types.h>
@@ -30,7 +29,7 @@ struct overrides {
 int overrides_load(struct overrides *overrides, const char *dir, struct err *err);
 int overrides_save(const struct overrides *overrides, const char *dir, struct err *err);
 
-/* Replaces the user's earlier pause. 0 seconds: until resumed. False if there is no room. */
+/* Replaces the user's earlier pause. 0 seconds: until resumed. False if there are too many. */
 bool overrides_pause(struct overrides *overrides, uid_t user, uint32_t seconds);
 void overrides_end_pause(struct overrides *overrides, size_t index);
 void overrides_end_expired_pauses(struct overrides *overrides);

@@ -85,15 +85,16 @@ static int refuse_guest(struct node *node, const char *action, struct err *err)
 static int make_code(struct node *node, const wire_value *message, struct buf *code,
                      struct err *err)
 {
+    struct control_invite invite = WIRE_READ(control_invite, message);
     char name[LIMIT_NAME];
     if (refuse_guest(node, "invite", err))
         return -1;
-    if (!wire_bool(message, "guest"))
+    if (!invite.guest)
         return cluster_invite(node->cluster, code, err);
-    if (!wire_text(message, "name", name, sizeof name))
+    if (!span_to_text(invite.name, name, sizeof name))
         return err_set(err, "a guest's name is up to %d bytes", LIMIT_NAME - 1);
     text_make_printable(name);
-    return cluster_invite_guest(node->cluster, name, wire_u32(message, "seconds"), code, err);
+    return cluster_invite_guest(node->cluster, name, invite.seconds, code, err);
 }
 
 static void answer_invite(struct node *node, const struct control_request *request)
@@ -103,9 +104,7 @@ static void answer_invite(struct node *node, const struct control_request *reque
     if (make_code(node, request->message, &code, &err)) {
         control_refuse(request->channel, err.text);
     } else {
-        struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-        wire_put_bytes(&out, "code", buf_span(&code));
-        wire_put_bool(&out, "guest", wire_bool(request->message, "guest"));
+        WIRE_BEGIN(&reply, control_invite_reply, .code = buf_span(&code));
         control_reply(request->channel, &reply);
     }
     buf_free(&code);
@@ -113,16 +112,16 @@ static void answer_invite(struct node *node, const struct control_request *reque
 
 static int set_door(struct node *node, const wire_value *message, struct err *err)
 {
-    if (refuse_guest(node, "work the door", err))
+    if (refuse_guest(node, "open or shut the door", err))
         return -1;
-    return cluster_set_door(node->cluster, wire_bool(message, "open"), err);
+    return cluster_set_door(node->cluster, WIRE_READ(control_door, message).open, err);
 }
 
 static int choose_policy(struct node *node, const struct control_request *request, struct err *err)
 {
     char name[LIMIT_NAME];
     enum lending_policy policy;
-    wire_text(request->message, "policy", name, sizeof name);
+    span_to_text(WIRE_READ(control_policy, request->message).policy, name, sizeof name);
     if (settings_parse_policy(name, &policy, err))
         return -1;
     return monitor_choose_policy(node->monitor, request->uid, policy, err);
@@ -132,15 +131,12 @@ static void answer_cache(struct node *node, const struct control_request *reques
 {
     struct remote_cache *remote_cache = work_remote_cache(node->work);
     struct storage_counts counts = remote_cache_counts(remote_cache);
-    if (wire_bool(request->message, "recount"))
+    if (WIRE_READ(control_cache, request->message).recount)
         storage_recount(remote_cache_storage(remote_cache));
     struct buf reply = {0};
-    struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    wire_put_text(&out, "folder", node->paths->local);
-    wire_put_uint(&out, "cap", storage_cap(remote_cache_storage(remote_cache)));
-    wire_put_uint(&out, "here", counts.hits_here);
-    wire_put_uint(&out, "peers", counts.hits_on_peers);
-    wire_put_uint(&out, "misses", counts.misses);
+    WIRE_BEGIN(&reply, control_cache_reply, .folder = span_of_text(node->paths->local),
+               .cap = storage_cap(remote_cache_storage(remote_cache)), .here = counts.hits_here,
+               .peers = counts.hits_on_peers, .misses = counts.misses);
     control_reply(request->channel, &reply);
 }
 
@@ -188,7 +184,7 @@ void node_answer(void *context, const struct control_request *request)
         answer_stats(node, request);
         break;
     case CONTROL_HISTORY:
-        history_adopt(work_history(node->work), wire_bytes(message, "entries"));
+        history_adopt(work_history(node->work), WIRE_READ(control_history, message).entries);
         answer_ok(channel);
         break;
     case CONTROL_INVITE:
@@ -201,9 +197,10 @@ void node_answer(void *context, const struct control_request *request)
         answer_result(channel, set_door(node, message, &err), &err);
         break;
     case CONTROL_PAUSE:
-        answer_result(
-            channel, monitor_pause(node->monitor, request->uid, wire_u32(message, "seconds"), &err),
-            &err);
+        answer_result(channel,
+                      monitor_pause(node->monitor, request->uid,
+                                    WIRE_READ(control_pause, message).seconds, &err),
+                      &err);
         break;
     case CONTROL_RESUME:
         answer_result(channel, monitor_resume(node->monitor, request->uid, &err), &err);
@@ -212,7 +209,8 @@ void node_answer(void *context, const struct control_request *request)
         answer_result(channel, choose_policy(node, request, &err), &err);
         break;
     case CONTROL_ACTIVITY:
-        monitor_note_activity(node->monitor, request->uid, wire_bool(message, "present"));
+        monitor_note_activity(node->monitor, request->uid,
+                              WIRE_READ(control_activity, message).present);
         answer_ok(channel);
         break;
     case CONTROL_TRUST:

@@ -33,7 +33,7 @@ void node_read_work(const struct node *node, struct work_status *out)
     }
 }
 
-/* The room's callbacks */
+/* The cluster's callbacks */
 
 void node_read_status(void *context, struct node_status *out)
 {
@@ -83,7 +83,7 @@ static void on_stop_timeout(uv_timer_t *stopper)
     uv_stop(stopper->loop);
 }
 
-/* Work goes before the room, and may still use it while it closes. */
+/* The work goes before the cluster, and may still use it while it closes. */
 void node_stop(struct node *node)
 {
     if (node->server)
@@ -115,7 +115,7 @@ static void on_signal(uv_signal_t *handle, int number)
     node_stop(handle->data);
 }
 
-/* Chores */
+/* Housekeeping */
 
 static void log_if_new(char logged[LIMIT_REASON], const char *prefix, const char *text)
 {

@@ -1,5 +1,4 @@
-/* A running node: the loop, the room, the work, the steward and the control socket, wired together.
- */
+/* A running node: the loop, cluster, work, policy monitor and control socket, wired together. */
 #pragma once
 
 #include "node/config/config.h"
@@ -7,7 +6,7 @@
 
 struct node;
 
-/* `config` and `directories` outlive the node; `lock_fd` is from paths_take_lock. NULL on failure.
+/* `config` and `paths` outlive the node; `lock_fd` is from paths_take_lock. NULL on failure.
  */
 struct node *node_open(struct config *config, const struct paths *paths, int lock_fd,
                        struct err *err);

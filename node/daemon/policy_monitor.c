@@ -8,7 +8,6 @@
 #include "node/host/peer_cred.h"
 #include "node/host/power.h"
 #include "node/host/priority.h"
-#include "node/host/sysinfo.h"
 #include "node/idle/idle.h"
 
 #define ROUND_MS 2000
@@ -24,7 +23,7 @@ struct policy_monitor {
     struct idle_monitor *idle; /* NULL while it does not matter who is at the PC */
     struct overrides overrides;
     struct policy_inputs facts;
-    struct policy_decision stance;
+    struct policy_decision decision;
     uint64_t next_power_check, next_group_check;
 };
 
@@ -51,16 +50,16 @@ static void apply_policy(void *context)
 {
     struct policy_monitor *monitor = context;
     monitor->facts.owner_present = !monitor->idle || idle_owner_is_present(monitor->idle);
-    struct policy_decision stance = policy_decide(&monitor->facts);
-    bool is_new = !same_decision(&stance, &monitor->stance);
+    struct policy_decision decision = policy_decide(&monitor->facts);
+    bool is_new = !same_decision(&decision, &monitor->decision);
     bool is_shut_down = monitor->facts.is_off || monitor->facts.rules_are_broken;
-    monitor->stance = stance;
+    monitor->decision = decision;
     work_set_policy(monitor->parts.work, &(struct lend_policy){
-                                             .lends = !stance.not_lending,
-                                             .borrows = !stance.not_borrowing,
+                                             .lends = !decision.not_lending,
+                                             .borrows = !decision.not_borrowing,
                                              .serves_cache = !is_shut_down,
-                                             .owner_present = stance.owner_present,
-                                             .priority = stance.priority,
+                                             .owner_present = decision.owner_present,
+                                             .priority = decision.priority,
                                          });
     if (is_new)
         cluster_status_changed(monitor->parts.cluster);
@@ -101,7 +100,7 @@ static void check_slow_facts(struct policy_monitor *monitor)
     }
     if (now >= monitor->next_group_check) {
         monitor->facts.is_outside_group =
-            group && !monitor->parts.service && !sysinfo_is_in_group(group);
+            group && !monitor->parts.service && !peer_cred_self_in_group(group);
         monitor->next_group_check = now + GROUP_INTERVAL_MS;
     }
 }
@@ -208,8 +207,7 @@ static void on_closed(uv_handle_t *timer)
 
 void monitor_close(struct policy_monitor *monitor)
 {
-    if (monitor->idle)
-        idle_close(monitor->idle);
+    idle_close(monitor->idle);
     uv_close((uv_handle_t *)&monitor->timer, on_closed);
 }
 
@@ -289,7 +287,7 @@ void monitor_note_activity(struct policy_monitor *monitor, uid_t user, bool is_p
 
 const struct policy_decision *monitor_lend_policy(const struct policy_monitor *monitor)
 {
-    return &monitor->stance;
+    return &monitor->decision;
 }
 
 static void describe_settings(const struct policy_monitor *monitor, char out[LIMIT_REASON])
@@ -304,7 +302,7 @@ static void describe_settings(const struct policy_monitor *monitor, char out[LIM
 
 void monitor_fill_report(const struct policy_monitor *monitor, struct status_report *report)
 {
-    const char *not_borrowing = monitor->stance.not_borrowing;
+    const char *not_borrowing = monitor->decision.not_borrowing;
     report->is_paused = monitor->facts.is_paused;
     report->pause_seconds = overrides_pause_seconds(&monitor->overrides);
     report->is_system = monitor->parts.service;

@@ -1,5 +1,5 @@
-/* Looks after the owner's interests: follows who is at the PC, the battery, pauses and the settings
- * files, and tells the work what the policy allows. */
+/* Decides whether this PC lends, and how: follows who is at it, the battery, pauses and the
+ * settings files, and tells the work what the policy allows. */
 #pragma once
 
 #include "node/config/config.h"
@@ -9,7 +9,7 @@
 
 struct policy_monitor;
 
-/* All of these outlive the steward. */
+/* All of these outlive the monitor. */
 struct monitor_parts {
     struct config *config;
     const char *local_dir;
@@ -18,7 +18,7 @@ struct monitor_parts {
     struct service *service; /* NULL but in the system node */
 };
 
-/* The work has its stance and its limits when this returns. */
+/* The work has its lend policy and its limits when this returns. */
 struct policy_monitor *monitor_open(uv_loop_t *loop, const struct monitor_parts *parts);
 /* The memory is freed as the loop runs on. */
 void monitor_close(struct policy_monitor *monitor);

@@ -1,4 +1,4 @@
-/* The insides of a node, shared by node.c and requests.c. */
+/* The insides of a node, shared by node.c and control_handlers.c. */
 #pragma once
 
 #include "node/control/server.h"
@@ -36,5 +36,5 @@ void node_read_status(void *context, struct node_status *out);
 void node_read_work(const struct node *node, struct work_status *out);
 void node_stop(struct node *node);
 
-/* requests.c */
+/* control_handlers.c */
 void node_answer(void *context, const struct control_request *request);

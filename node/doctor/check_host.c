@@ -80,7 +80,7 @@ void check_memory(struct doctor *doctor)
         doctor_say(doctor, "memory", HEALTH_OK, NULL, "%u MB free", memory.available_mb);
     else if (memory_spare(&memory) < MEMORY_LEAST_TASK_MB)
         doctor_say(doctor, "memory", HEALTH_BROKEN, "close programs, or lower `memory-reserve`",
-                   "%u MB free leaves no task room above the owner's reserve of %u MB",
+                   "%u MB free leaves no space for a task above the owner's reserve of %u MB",
                    memory.available_mb, memory.reserve_mb);
     else
         doctor_say(doctor, "memory", HEALTH_OK, NULL, "%u MB free, of which %u are the owner's",
@@ -115,7 +115,7 @@ static void check_dir(struct doctor *doctor, char *path, bool is_ours)
                    "only %llu MB free in %s", free_mb, path);
     else if (volume.f_type == NFS_SUPER_MAGIC)
         doctor_say(doctor, "disk", HEALTH_WARNING, "unset MESH_HOME, or point it to a local disk",
-                   "%s is on NFS, which makes the store slow", path);
+                   "%s is on NFS, which makes the caches slow", path);
     else
         doctor_say(doctor, "disk", HEALTH_OK, NULL, "%llu GB free in %s", free_mb / 1024, path);
 }

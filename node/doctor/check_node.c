@@ -1,12 +1,14 @@
-/* The node, its settings, its key and its door. */
+/* The node, its settings, its key and its door; and what all checks share. */
 #include <errno.h>
 #include <poll.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "node/cluster/cluster.h"
 #include "node/cluster/join_code.h"
 #include "node/cluster/saved_state.h"
 #include "node/control/client.h"
@@ -14,6 +16,26 @@
 #include "node/host/paths.h"
 
 #define JOIN_WAIT_MS 1500
+
+void doctor_say(struct doctor *doctor, const char *check, enum health health, const char *remedy,
+                const char *format, ...)
+{
+    struct diagnosis diagnosis = {.check = check, .health = health};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(diagnosis.finding, sizeof diagnosis.finding, format, args);
+    va_end(args);
+    text_copy(diagnosis.remedy, sizeof diagnosis.remedy, remedy ? remedy : "");
+    text_make_printable(diagnosis.finding);
+    text_make_printable(diagnosis.remedy);
+    VEC_PUSH(doctor->diagnoses, diagnosis);
+}
+
+unsigned doctor_port(const struct doctor *doctor)
+{
+    unsigned port = doctor->has_node ? doctor->report.self.address.port : doctor->config.now.port;
+    return port ? port : CLUSTER_DEFAULT_PORT;
+}
 
 int doctor_fetch(struct status_report *report, struct err *err)
 {
@@ -61,18 +83,16 @@ static void check_settings(struct doctor *doctor)
 {
     const struct status_report *report = &doctor->report;
     struct err err;
-    char *user_path = config_user_path();
-    doctor->has_config = !config_load(&doctor->config, user_path, CONFIG_ADMIN_PATH, &err);
+    doctor->has_config = !config_load_standard(&doctor->config, &err);
     /* The service's key file is not for its users to read, even while the service is stopped. */
     if (report->is_system || config_key_is_the_services(&doctor->config)) {
         config_free(&doctor->config);
         doctor->config = (struct config){.role = CONFIG_FOR_GUEST};
-        doctor->has_config = !config_load(&doctor->config, user_path, CONFIG_ADMIN_PATH, &err);
+        doctor->has_config = !config_load_standard(&doctor->config, &err);
     }
-    free(user_path);
     if (!doctor->has_config || report->config_error[0])
         doctor_say(doctor, "settings", HEALTH_BROKEN,
-                   "mend that; `mesh up --check` shows what then applies", "%s",
+                   "fix that; `mesh up --check` shows what then applies", "%s",
                    doctor->has_config ? report->config_error : err.text);
     else if (report->config_note[0])
         doctor_say(doctor, "settings", HEALTH_WARNING,

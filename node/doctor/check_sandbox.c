@@ -18,7 +18,7 @@ struct sandbox_test {
     const char *yield_obstacle;
 };
 
-/* Starts a sandbox as a node would, with a store of its own. */
+/* Starts a sandbox as a node would, with a directory of its own. */
 static void test_sandbox(struct sandbox_test *out)
 {
     char in_var[] = "/var/tmp/mesh-doctor-XXXXXX", in_tmp[] = "/tmp/mesh-doctor-XXXXXX";

@@ -17,7 +17,7 @@
 #include "base/str.h"
 #include "node/host/sysinfo.h"
 
-/* Room for the names that are put below a directory. */
+/* Leaves space for the names that are put below a directory. */
 #define LONGEST_DIR (LIMIT_PATH - 512)
 #define ABANDONED_AFTER_SECONDS (24 * 3600)
 #define OWN_PROGRAM "/proc/self/exe"

@@ -16,7 +16,7 @@
 
 struct paths {
     char state[LIMIT_PATH]; /* the key and settings; may be shared by several PCs */
-    char local[LIMIT_PATH]; /* this PC's own: the socket, the log and the store */
+    char local[LIMIT_PATH]; /* this PC's own: the socket, the log and the caches */
     char socket_name[PATHS_NAME_SIZE], lock_name[PATHS_NAME_SIZE]; /* both in `local` */
 };
 

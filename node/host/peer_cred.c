@@ -103,6 +103,13 @@ static bool user_has_group(uid_t uid, gid_t gid)
     return found;
 }
 
+bool peer_cred_self_in_group(const char *group)
+{
+    gid_t gid;
+    return find_group(group, &gid) &&
+           (getegid() == gid || group_member(gid) || user_has_group(geteuid(), gid));
+}
+
 int peer_cred_check_group(int socket_fd, const struct ucred *peer, const char *group,
                           struct err *err)
 {

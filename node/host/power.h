@@ -5,5 +5,5 @@
 
 #define POWER_SUPPLIES "/sys/class/power_supply"
 
-/* `directory` is laid out as POWER_SUPPLIES is. */
+/* `dir` is laid out as POWER_SUPPLIES is. */
 bool power_is_on_battery(const char *dir);

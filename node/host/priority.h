@@ -29,7 +29,7 @@ bool priority_set_session(pid_t session, bool yields);
 void priority_set_node(bool is_realtime);
 /* The service's slice gets no turn for seconds while the owner keeps every core busy, yet its node
  * must still take a pause, watch memory and answer peers. So from now on the main thread has a
- * small ration of real-time priority, which no cgroup holds back. Does nothing where that is not
+ * small budget of real-time priority, which no cgroup holds back. Does nothing where that is not
  * permitted. */
 void priority_keep_node_responsive(void);
 /* Why idle tasks may still take time from other logins, and the remedy; NULL if they do not. */

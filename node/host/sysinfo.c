@@ -1,7 +1,5 @@
 #include "node/host/sysinfo.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/mem.h"
 #include "base/str.h"
 #include "node/host/cgroup.h"
 #include "node/host/usage.h"
@@ -63,26 +60,6 @@ uint32_t sysinfo_total_mb(void)
     uint64_t mb = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / MIB;
     uint32_t limit_mb = cgroup_own_memory().limit_mb;
     return (uint32_t)MIN_OF(mb, limit_mb);
-}
-
-/* The database knows of a membership that is newer than the login, and PAM may add others. */
-bool sysinfo_is_in_group(const char *name)
-{
-    const struct group *group = getgrnam(name);
-    if (!group && (!name[0] || name[strspn(name, "0123456789")]))
-        return false;
-    gid_t wanted = group ? group->gr_gid : (gid_t)strtoul(name, NULL, 10), held[1024];
-    if (getegid() == wanted || group_member(wanted))
-        return true;
-    const struct passwd *user = getpwuid(geteuid());
-    int count = COUNT_OF(held);
-    if (!user)
-        return false;
-    getgrouplist(user->pw_name, user->pw_gid, held, &count);
-    for (int i = 0; i < count && i < (int)COUNT_OF(held); i++)
-        if (held[i] == wanted)
-            return true;
-    return false;
 }
 
 void sysinfo_fill_status(struct node_status *status)

@@ -15,7 +15,5 @@ void sysinfo_set_memory_limit(uint32_t mb);
 uint32_t sysinfo_free_mb(void);
 /* The PC's memory, or the control group's limit if that is less. */
 uint32_t sysinfo_total_mb(void);
-/* Whether this process's user is in the group, which is given by name or by number. */
-bool sysinfo_is_in_group(const char *name);
 /* Fills in arch, load_percent and free_mb. */
 void sysinfo_fill_status(struct node_status *status);

@@ -199,7 +199,7 @@ const char *idle_source_names(const struct idle_monitor *idle)
     return idle->names;
 }
 
-/* When there is no room, a user who is present takes the place of another. */
+/* When the list is full, a user who is present takes the place of another. */
 void idle_report(struct idle_monitor *idle, uid_t user, bool is_present)
 {
     struct tray_report report = {user, is_present, uv_now(idle->context.loop) + REPORT_LIFE_MS};

@@ -17,7 +17,7 @@ struct mutter {
     struct idle_source source;
     struct dbus *bus;
     struct mutter_watches watches;
-    unsigned questions; /* unanswered */
+    unsigned queries; /* unanswered */
     bool is_absent;
 };
 
@@ -71,7 +71,7 @@ static int on_idle_time(sd_bus_message *reply, void *context, sd_bus_error *erro
     (void)error;
     struct mutter *mutter = context;
     uint64_t idle_ms;
-    mutter->questions--;
+    mutter->queries--;
     mutter->is_absent = libbus.message_is_method_error(reply, SD_BUS_ERROR_SERVICE_UNKNOWN) > 0;
     if (!read_value(reply, "t", &idle_ms)) {
         source_report(&mutter->source, ACTIVITY_UNKNOWN);
@@ -85,7 +85,7 @@ static int on_idle_time(sd_bus_message *reply, void *context, sd_bus_error *erro
 
 static void ask(struct mutter *mutter)
 {
-    mutter->questions += CALL(mutter, "GetIdletime", on_idle_time, "");
+    mutter->queries += CALL(mutter, "GetIdletime", on_idle_time, "");
 }
 
 static int on_watch_fired(sd_bus_message *signal, void *context, sd_bus_error *error)
@@ -121,7 +121,7 @@ static void on_lost(void *context)
     source_report(&mutter->source, ACTIVITY_UNKNOWN);
 }
 
-/* The regular question also stands in for the idle watch, which a video player can inhibit. */
+/* The regular query also stands in for the idle watch, which a video player can inhibit. */
 static void mutter_tick(struct idle_source *source)
 {
     struct mutter *mutter = (struct mutter *)source;
@@ -132,7 +132,7 @@ static void mutter_tick(struct idle_source *source)
         libbus.match_signal_async(dbus_connection(mutter->bus), NULL, SERVICE, OBJECT, SERVICE,
                                   "WatchFired", on_watch_fired, NULL, mutter);
     }
-    if (mutter->questions)
+    if (mutter->queries)
         source_report(source, ACTIVITY_UNKNOWN);
     else if (!mutter->is_absent)
         ask(mutter);

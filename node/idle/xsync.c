@@ -52,7 +52,7 @@ struct xsync {
     uint8_t opcode, first_event;
     uint32_t counter, alarm;
     bool has_alarm, is_asking;
-    unsigned question;
+    unsigned query;
 };
 
 bool xsync_load(void)
@@ -142,7 +142,7 @@ bool xsync_ask(struct xsync *xsync)
 {
     if (xsync->is_asking)
         return false;
-    xsync->question = send_request(xsync, QUERY_COUNTER, &xsync->counter, sizeof xsync->counter);
+    xsync->query = send_request(xsync, QUERY_COUNTER, &xsync->counter, sizeof xsync->counter);
     xsync->is_asking = true;
     return true;
 }
@@ -176,7 +176,7 @@ static uint64_t take_value(void *packet)
 static int read_next(struct xsync *xsync, uint64_t *idle_ms)
 {
     void *reply = NULL;
-    if (xsync->is_asking && xcb.poll_for_reply(xsync->connection, xsync->question, &reply, NULL)) {
+    if (xsync->is_asking && xcb.poll_for_reply(xsync->connection, xsync->query, &reply, NULL)) {
         xsync->is_asking = false;
         if (!reply)
             return -1;

@@ -15,7 +15,7 @@ int xsync_fd(const struct xsync *xsync);
 
 /* The rest never blocks, provided that requests are not piled up on a silent server. */
 
-/* Asks for the idle time. False, doing nothing, while the last question is unanswered. */
+/* Asks for the idle time. False, doing nothing, while the last query is unanswered. */
 bool xsync_ask(struct xsync *xsync);
 /* Has the idle time sent once, as soon as it is at least, or else below, `ms`. */
 void xsync_set_alarm(struct xsync *xsync, bool at_least, uint64_t ms);

@@ -99,7 +99,7 @@ MESSAGE(control_predictions, CONTROL_PREDICTIONS, (uint64_t, since_ms), (bool, l
 MESSAGE(control_accepted, CONTROL_ACCEPTED, (uint64_t, count));
 
 MESSAGE(control_invite, CONTROL_INVITE, (bool, guest), (struct span, name), (uint32_t, seconds));
-MESSAGE(control_invite_reply, CONTROL_OK, (struct span, code), (bool, guest));
+MESSAGE(control_invite_reply, CONTROL_OK, (struct span, code));
 MESSAGE(control_door, CONTROL_DOOR, (bool, open));
 MESSAGE(control_pause, CONTROL_PAUSE, (uint32_t, seconds)); /* 0 for until resumed */
 MESSAGE(control_policy, CONTROL_POLICY, (struct span, policy));

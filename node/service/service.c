@@ -15,15 +15,15 @@
 #define TICKET_SECONDS 3600
 #define REQUEST_LIMIT (4 * KIB)
 /* Past either bound the oldest connection makes way, so nobody can lock others out. */
-#define MOST_CALLERS_PER_USER 64
-#define MOST_CALLERS 512
+#define MOST_CLIENTS_PER_USER 64
+#define MOST_CLIENTS 512
 /* Well below the bounds: a burst's requests are read before it can push them out. */
 #define ACCEPTS_PER_TURN 8
 #define ACCEPT_PAUSE_MS 100
 
 /* A connection whose request has yet to arrive, or that of a guest's node. */
-struct caller {
-    TAILQ_ENTRY(caller) link;
+struct service_client {
+    TAILQ_ENTRY(service_client) link;
     struct service *service;
     struct channel *channel;
     int fd;
@@ -40,49 +40,49 @@ struct service {
     void *context;
     char *group; /* or NULL */
     bool is_off;
-    TAILQ_HEAD(, caller) callers; /* the oldest first */
+    TAILQ_HEAD(, service_client) clients; /* the oldest first */
 };
 
 /* Returns its channel. */
-static struct channel *release(struct caller *caller)
+static struct channel *release(struct service_client *client)
 {
-    struct channel *channel = caller->channel;
+    struct channel *channel = client->channel;
     channel_listen(channel, NULL, NULL);
-    TAILQ_REMOVE(&caller->service->callers, caller, link);
-    free(caller);
+    TAILQ_REMOVE(&client->service->clients, client, link);
+    free(client);
     return channel;
 }
 
-static int check_rules(const struct caller *caller, struct err *err)
+static int check_rules(const struct service_client *client, struct err *err)
 {
-    const struct service *service = caller->service;
+    const struct service *service = client->service;
     if (service->is_off)
         return err_set(err, "the administrator has switched mesh off on this PC");
-    return service->group ? peer_cred_check_group(caller->fd, &caller->peer, service->group, err)
+    return service->group ? peer_cred_check_group(client->fd, &client->peer, service->group, err)
                           : 0;
 }
 
-static void answer_ticket(struct caller *caller)
+static void answer_ticket(struct service_client *client)
 {
     char name[LIMIT_NAME];
     struct buf reply = {0};
     struct err err;
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    peer_cred_user_name(caller->peer.uid, name);
-    if (check_rules(caller, &err) ||
-        cluster_write_ticket(caller->service->cluster, name, TICKET_SECONDS, &out, &err)) {
-        control_refuse(release(caller), err.text);
+    peer_cred_user_name(client->peer.uid, name);
+    if (check_rules(client, &err) ||
+        cluster_write_ticket(client->service->cluster, name, TICKET_SECONDS, &out, &err)) {
+        control_refuse(release(client), err.text);
         buf_free(&reply);
         return;
     }
-    caller->has_ticket = true;
-    send_and_free(caller->channel, &reply);
+    client->has_ticket = true;
+    send_and_free(client->channel, &reply);
 }
 
 static const char *refusal_of(const wire_value *message, uid_t uid)
 {
     uint64_t type = wire_type(message);
-    if (wire_uint(message, "v") != CONTROL_VERSION && type != CONTROL_DOWN)
+    if (WIRE_READ(control_request_header, message).v != CONTROL_VERSION && type != CONTROL_DOWN)
         return "the system service runs another release of mesh: `systemctl restart mesh`";
     switch (type) {
     case CONTROL_RUN:
@@ -105,26 +105,26 @@ static const char *refusal_of(const wire_value *message, uid_t uid)
 static void on_request(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
-    struct caller *caller = context;
-    struct service *service = caller->service;
-    const char *refusal = refusal_of(message, caller->peer.uid);
-    if (caller->has_ticket) {
-        channel_close(release(caller));
+    struct service_client *client = context;
+    struct service *service = client->service;
+    const char *refusal = refusal_of(message, client->peer.uid);
+    if (client->has_ticket) {
+        channel_close(release(client));
     } else if (refusal) {
-        control_refuse(release(caller), refusal);
+        control_refuse(release(client), refusal);
     } else if (wire_type(message) == CONTROL_TICKET) {
-        answer_ticket(caller);
+        answer_ticket(client);
     } else {
-        struct control_request request = {.socket_fd = caller->fd,
-                                          .pid = caller->peer.pid,
-                                          .uid = caller->peer.uid,
+        struct control_request request = {.socket_fd = client->fd,
+                                          .pid = client->peer.pid,
+                                          .uid = client->peer.uid,
                                           .message = message};
-        request.channel = release(caller);
+        request.channel = release(client);
         service->handler(service->context, &request);
     }
 }
 
-static void on_caller_closed(void *context, const char *why)
+static void on_client_closed(void *context, const char *why)
 {
     (void)why;
     release(context);
@@ -132,34 +132,34 @@ static void on_caller_closed(void *context, const char *why)
 
 static void make_way_for(struct service *service, uid_t uid)
 {
-    struct caller *caller, *oldest_own = NULL;
+    struct service_client *client, *oldest_own = NULL;
     size_t all = 0, own = 0;
-    for (caller = TAILQ_FIRST(&service->callers); caller; caller = TAILQ_NEXT(caller, link)) {
+    for (client = TAILQ_FIRST(&service->clients); client; client = TAILQ_NEXT(client, link)) {
         all++;
-        if (caller->peer.uid == uid && own++ == 0)
-            oldest_own = caller;
+        if (client->peer.uid == uid && own++ == 0)
+            oldest_own = client;
     }
-    if (own >= MOST_CALLERS_PER_USER)
+    if (own >= MOST_CLIENTS_PER_USER)
         channel_close(release(oldest_own));
-    else if (all >= MOST_CALLERS)
-        channel_close(release(TAILQ_FIRST(&service->callers)));
+    else if (all >= MOST_CLIENTS)
+        channel_close(release(TAILQ_FIRST(&service->clients)));
 }
 
 static void admit(struct service *service, int fd)
 {
     static const struct channel_callbacks callbacks = {.received = on_request,
-                                                       .closed = on_caller_closed};
+                                                       .closed = on_client_closed};
     struct ucred peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) {
         close(fd);
         return;
     }
     make_way_for(service, peer.uid);
-    struct caller *caller = mem_new(sizeof *caller);
-    *caller = (struct caller){.service = service, .fd = fd, .peer = peer};
-    caller->channel = channel_adopt(service->poll.loop, fd, REQUEST_LIMIT);
-    TAILQ_INSERT_TAIL(&service->callers, caller, link);
-    channel_listen(caller->channel, &callbacks, caller);
+    struct service_client *client = mem_new(sizeof *client);
+    *client = (struct service_client){.service = service, .fd = fd, .peer = peer};
+    client->channel = channel_adopt(service->poll.loop, fd, REQUEST_LIMIT);
+    TAILQ_INSERT_TAIL(&service->clients, client, link);
+    channel_listen(client->channel, &callbacks, client);
 }
 
 static void on_pause_over(uv_timer_t *pause);
@@ -198,7 +198,7 @@ struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_h
     struct service *service = mem_new(sizeof *service);
     *service = (struct service){
         .fd = fd, .open_handles = 2, .cluster = cluster, .handler = handler, .context = context};
-    TAILQ_INIT(&service->callers);
+    TAILQ_INIT(&service->clients);
     int code = uv_poll_init(loop, &service->poll, fd);
     if (code) {
         err_set(err, "cannot watch the service's socket: %s", uv_strerror(code));
@@ -214,10 +214,11 @@ struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_h
 
 static void dismiss(struct service *service, bool only_guests)
 {
-    for (struct caller *caller = TAILQ_FIRST(&service->callers), *next; caller; caller = next) {
-        next = TAILQ_NEXT(caller, link);
-        if (caller->has_ticket || !only_guests)
-            channel_close(release(caller));
+    for (struct service_client *client = TAILQ_FIRST(&service->clients), *next; client;
+         client = next) {
+        next = TAILQ_NEXT(client, link);
+        if (client->has_ticket || !only_guests)
+            channel_close(release(client));
     }
 }
 

@@ -8,7 +8,7 @@
 struct service;
 
 /* `handler` gets CONTROL_STATUS, _PAUSE, _RESUME, _POLICY and _ACTIVITY from anybody, and the other
- * requests, but never CONTROL_RUN, from root. `room` outlives the service. */
+ * requests, but never CONTROL_RUN, from root. `cluster` outlives the service. */
 struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_handler *handler,
                              void *context, struct err *err);
 /* The memory is freed as the loop runs on. */

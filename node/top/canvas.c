@@ -11,7 +11,7 @@ static const char *const style_codes[] = {
     [STYLE_GREEN] = "32", [STYLE_YELLOW] = "33", [STYLE_CYAN] = "36",
 };
 
-/* Appends what fits in `room` cells, and returns how many that took. A character that takes no
+/* Appends what fits in `space` cells, and returns how many that took. A character that takes no
  * cell could reorder or restyle the line, so it becomes '?'. */
 static int fit(const char *text, int space, struct buf *out)
 {

@@ -108,10 +108,9 @@ static void draw_full_heading(struct canvas *canvas, int name_width)
 
 static void draw_full_figures(struct canvas *canvas, const struct snapshot_pc *pc)
 {
-    static const char *const priorities[] = {"idle", "normal", "realtime"};
     const struct node_status *status = &pc->status;
-    canvas_put(canvas, owner_style(status), 9, " %s", status->owner_present ? "present" : "away");
-    canvas_put(canvas, STYLE_PLAIN, 8, "%s", priorities[status->priority]);
+    canvas_put(canvas, owner_style(status), 9, " %s", owner_name(status));
+    canvas_put(canvas, STYLE_PLAIN, 8, "%s", priority_name(status->priority));
     draw_load(canvas, status);
     draw_count(canvas, 5, pc->in);
     draw_count(canvas, 6, pc->out);
@@ -217,7 +216,7 @@ static void draw_totals(struct canvas *canvas, const struct snapshot *snapshot)
         lookups += pc->lookups;
     }
     canvas_put(canvas, STYLE_BOLD, 0, "%zu PC%s", snapshot->pcs.count,
-               snapshot->pcs.count == 1 ? "" : "s");
+               text_plural(snapshot->pcs.count));
     if (missing)
         canvas_put(canvas, STYLE_RED, 0, " (%" PRIu64 " missing)", missing);
     canvas_put(canvas, STYLE_PLAIN, 0,

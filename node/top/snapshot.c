@@ -1,52 +1,57 @@
 #include "node/top/snapshot.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "node/control/status.h"
+#include "node/stats/protocol.h"
 
-static void read_printable(const wire_value *map, const char *key, char out[LIMIT_NAME])
+static void read_printable(struct span text, char out[LIMIT_NAME])
 {
-    struct span text = wire_bytes(map, key);
     text_format(out, LIMIT_NAME, "%.*s", (int)MIN_OF(text.size, LIMIT_NAME),
                 text.size ? (const char *)text.data : "");
     text_make_printable(out);
 }
 
-/* File names come from the watcher's own node alone. A lender gives only the lease. */
+/* File names come from the user's own node alone. A lender gives only the lease. */
 static struct snapshot_lane read_lane(const wire_value *map, const struct snapshot_pc *pc,
                                       const wire_value *own_leases)
 {
-    struct snapshot_lane lane = {.ms = wire_u32(map, "ms")};
-    if (!wire_get(map, "origin")) {
+    struct stats_lane task = WIRE_READ(stats_lane, map);
+    struct snapshot_lane lane = {.ms = task.ms};
+    if (!task.origin.data) {
         lane.use = pc->is_self ? LANE_YOURS : LANE_OWN;
         text_copy(lane.origin, sizeof lane.origin, pc->status.name);
         if (pc->is_self)
-            read_printable(map, "file", lane.file);
+            read_printable(task.file, lane.file);
         return lane;
     }
-    lane.use = wire_get(map, "lease") ? LANE_YOURS : LANE_LENT;
-    read_printable(map, "origin", lane.origin);
-    for (size_t i = 0; lane.use == LANE_YOURS && i < wire_count(own_leases); i++)
-        if (wire_uint(wire_at(own_leases, i), "lease") == wire_uint(map, "lease"))
-            read_printable(wire_at(own_leases, i), "file", lane.file);
+    lane.use = task.lease ? LANE_YOURS : LANE_LENT;
+    read_printable(task.origin, lane.origin);
+    for (size_t i = 0; task.lease && i < wire_count(own_leases); i++) {
+        struct stats_lane granted = WIRE_READ(stats_lane, wire_at(own_leases, i));
+        if (granted.lease == task.lease)
+            read_printable(granted.file, lane.file);
+    }
     return lane;
 }
 
 static struct snapshot_pc read_pc(const struct stats_reply *reply, const wire_value *own_leases)
 {
-    const wire_value *answer = reply_answer(reply), *lanes = wire_get(answer, "lanes");
+    const wire_value *answer = reply_answer(reply);
+    struct stats_activity activity = WIRE_READ(stats_activity, answer);
+    const wire_value *lanes = activity.lanes;
+    /* Bounded, so that a peer's figures cannot overflow the sums. */
     struct snapshot_pc pc = {
-        .status =
-            answer ? status_read_member(wire_get(answer, "self")).status : reply->member.status,
+        .status = answer ? status_read_member(activity.self).status : reply->member.status,
         .is_self = reply->is_self,
         .is_missing = !answer,
-        .in = wire_u32(answer, "in"),
-        .out = wire_u32(answer, "out"),
-        .lookups = wire_u32(answer, "lookups"),
-        .hits = MIN_OF(wire_u32(answer, "hits"), wire_u32(answer, "lookups")),
+        .in = MIN_OF(activity.in, UINT32_MAX),
+        .out = MIN_OF(activity.out, UINT32_MAX),
+        .lookups = MIN_OF(activity.lookups, UINT32_MAX),
     };
+    pc.hits = MIN_OF(activity.hits, pc.lookups);
     text_copy(pc.status.name, sizeof pc.status.name, reply->member.status.name);
     pc.status.cpus = MIN_OF(pc.status.cpus, LIMIT_SLOTS);
     pc.status.slots = MIN_OF(pc.status.slots, LIMIT_SLOTS);
@@ -78,14 +83,14 @@ static void fold_guest_into_service(struct snapshot *snapshot)
 
 void snapshot_read(struct snapshot *snapshot, const struct stats_replies *replies)
 {
-    const wire_value *own = NULL;
+    struct stats_activity own = {0};
     for (size_t i = 0; i < replies->all.count; i++)
         if (replies->all.items[i]->is_self)
-            own = reply_answer(replies->all.items[i]);
+            own = WIRE_READ(stats_activity, reply_answer(replies->all.items[i]));
     for (size_t i = 0; i < replies->all.count; i++)
         if (replies->all.items[i]->member.state != MEMBER_LEFT)
-            VEC_PUSH(snapshot->pcs, read_pc(replies->all.items[i], wire_get(own, "leases")));
-    if (wire_bool(own, "service_guest"))
+            VEC_PUSH(snapshot->pcs, read_pc(replies->all.items[i], own.leases));
+    if (own.service_guest)
         fold_guest_into_service(snapshot);
 }
 
@@ -97,56 +102,42 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
-static void append_lane(struct buf *out, const struct snapshot_lane *lane)
+static json_t *pc_json(const struct snapshot_pc *pc)
 {
-    buf_printf(out, "{\"origin\": ");
-    text_append_json(out, lane->origin);
-    buf_printf(out, ", \"ms\": %u, \"yours\": %s", lane->ms,
-               lane->use == LANE_YOURS ? "true" : "false");
-    if (lane->file[0]) {
-        buf_printf(out, ", \"file\": ");
-        text_append_json(out, lane->file);
-    }
-    buf_printf(out, "}");
-}
-
-static void append_pc(struct buf *out, const struct snapshot_pc *pc)
-{
-    static const char *const priorities[] = {"idle", "normal", "realtime"};
     const struct node_status *status = &pc->status;
-    buf_printf(out, "{\"name\": ");
-    text_append_json(out, status->name);
-    buf_printf(out, ", \"self\": %s, \"owner\": \"%s\", \"priority\": \"%s\"",
-               pc->is_self ? "true" : "false", status->owner_present ? "present" : "away",
-               priorities[status->priority]);
-    buf_printf(out, ", \"cpus\": %u, \"slots\": %u, \"queued\": %u, \"load\": %u.%02u",
-               status->cpus, status->slots, status->queued, status->load_percent / 100,
-               status->load_percent % 100);
-    buf_printf(out, ", \"in_bytes_per_second\": %" PRIu64 ", \"out_bytes_per_second\": %" PRIu64,
-               pc->in, pc->out);
-    buf_printf(out, ", \"hits\": %" PRIu64 ", \"lookups\": %" PRIu64 ", \"lanes\": [", pc->hits,
-               pc->lookups);
+    json_t *json = json_object();
+    json_put_text(json, "name", status->name);
+    json_put_bool(json, "self", pc->is_self);
+    json_put_text(json, "owner", owner_name(status));
+    json_put_text(json, "priority", priority_name(status->priority));
+    json_put_uint(json, "cpus", status->cpus);
+    json_put_uint(json, "slots", status->slots);
+    json_put_uint(json, "queued", status->queued);
+    json_put_real(json, "load", status->load_percent / 100.0);
+    json_put_uint(json, "in_bytes_per_second", pc->in);
+    json_put_uint(json, "out_bytes_per_second", pc->out);
+    json_put_uint(json, "hits", pc->hits);
+    json_put_uint(json, "lookups", pc->lookups);
+    json_t *lanes = json_put(json, "lanes", json_array());
     for (size_t i = 0; i < pc->lanes.count; i++) {
-        buf_printf(out, "%s", i ? ", " : "");
-        append_lane(out, &pc->lanes.items[i]);
+        const struct snapshot_lane *lane = &pc->lanes.items[i];
+        json_t *task = json_put(lanes, NULL, json_object());
+        json_put_text(task, "origin", lane->origin);
+        json_put_uint(task, "ms", lane->ms);
+        json_put_bool(task, "yours", lane->use == LANE_YOURS);
+        if (lane->file[0])
+            json_put_text(task, "file", lane->file);
     }
-    buf_printf(out, "]}");
+    return json;
 }
 
 void snapshot_format_json(const struct snapshot *snapshot, const struct stats_replies *replies,
                           struct buf *out)
 {
-    const char *comma = "";
-    buf_printf(out, "{\"pcs\": [");
-    for (size_t i = 0; i < snapshot->pcs.count; i++) {
-        if (snapshot->pcs.items[i].is_missing)
-            continue;
-        buf_printf(out, "%s", comma);
-        append_pc(out, &snapshot->pcs.items[i]);
-        comma = ", ";
-    }
-    buf_printf(out, "], \"missing\": ");
-    json_finish(replies_missing_json(replies), out);
-    out->size--; /* its newline */
-    buf_printf(out, "}\n");
+    json_t *json = json_object(), *pcs = json_put(json, "pcs", json_array());
+    for (size_t i = 0; i < snapshot->pcs.count; i++)
+        if (!snapshot->pcs.items[i].is_missing)
+            json_put(pcs, NULL, pc_json(&snapshot->pcs.items[i]));
+    json_put(json, "missing", replies_missing_json(replies));
+    json_finish(json, out);
 }

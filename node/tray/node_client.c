@@ -64,8 +64,7 @@ static void on_reminder(uv_timer_t *reminder)
 
 static void stop_watching(struct node_client *client)
 {
-    if (client->idle)
-        idle_close(client->idle);
+    idle_close(client->idle);
     client->idle = NULL;
     uv_timer_stop(&client->reminder);
 }
@@ -150,8 +149,8 @@ static bool choose_call(struct node_client *client, struct node_client_call *cal
     if (client->activity_is_due && client->idle && idle_source_names(client->idle)[0]) {
         client->activity_is_due = false;
         call->kind = CALL_ACTIVITY;
-        struct wire_out out = control_begin(&call->request, CONTROL_ACTIVITY);
-        wire_put_bool(&out, "present", idle_owner_is_present(client->idle));
+        CONTROL_BEGIN(&call->request, control_activity,
+                      .present = idle_owner_is_present(client->idle));
     } else if (client->command_count) {
         call->kind = CALL_COMMAND;
         call->request = client->commands[0];

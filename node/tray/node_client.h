@@ -1,4 +1,4 @@
-/* The tray's line to one node: it keeps a fresh report, passes on commands, and says whether
+/* The tray's connection to one node: it keeps a fresh report, passes on commands, and says whether
  * somebody is at the desktop. The control client blocks, so requests go one at a time on a worker
  * thread, and a frozen node holds up neither the menu nor another node. */
 #pragma once

@@ -102,11 +102,6 @@ PRINTF_LIKE(2, 3) static void add_line(struct tray_view *view, const char *forma
     view_append_markup(view->tooltip, sizeof view->tooltip, line);
 }
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static uint32_t minutes_of(uint32_t seconds)
 {
     return seconds / 60 + (seconds % 60 != 0);
@@ -136,7 +131,7 @@ static void summarise(const struct tray_inputs *inputs, char out[LINE_SIZE])
     else if (lender->is_paused)
         text_copy(out, LINE_SIZE, "Paused until resumed");
     else if (lender->lent)
-        text_format(out, LINE_SIZE, "Lending %u core%s", lender->lent, plural(lender->lent));
+        text_format(out, LINE_SIZE, "Lending %u core%s", lender->lent, text_plural(lender->lent));
     else if (lender->is_guest)
         text_copy(out, LINE_SIZE, "A guest: borrows, and lends nothing");
     else if (!lender->joined)
@@ -158,7 +153,7 @@ static void add_peers(struct tray_view *view, const struct status_report *report
     }
     if (count > NAMED_PEERS)
         buf_printf(&names, " and %zu more", count - NAMED_PEERS);
-    add_line(view, "%zu peer%s%s", count, plural(count), buf_text(&names));
+    add_line(view, "%zu peer%s%s", count, text_plural(count), buf_text(&names));
     buf_free(&names);
 }
 
@@ -174,7 +169,8 @@ static void add_cores(struct tray_view *view, const struct status_report *report
         busy += running;
         all += MAX_OF(running, MIN_OF(node->status.slots, LIMIT_SLOTS));
     }
-    add_line(view, "%" PRIu64 " of %" PRIu64 " core%s in use in the mesh", busy, all, plural(all));
+    add_line(view, "%" PRIu64 " of %" PRIu64 " core%s in use in the mesh", busy, all,
+             text_plural(all));
 }
 
 static void write_tooltip(struct tray_view *view, const struct tray_inputs *inputs,
@@ -183,7 +179,7 @@ static void write_tooltip(struct tray_view *view, const struct tray_inputs *inpu
     const struct status_report *lender = inputs->lender;
     add_line(view, "%s", summary);
     if (inputs->borrowed)
-        add_line(view, "Borrowing %u core%s", inputs->borrowed, plural(inputs->borrowed));
+        add_line(view, "Borrowing %u core%s", inputs->borrowed, text_plural(inputs->borrowed));
     if (!lender) {
         add_line(view, "%s", inputs->trouble ? inputs->trouble : "Start one with: mesh up");
     } else {

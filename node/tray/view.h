@@ -43,7 +43,7 @@ struct tray_view {
 };
 
 struct tray_inputs {
-    const struct status_report *lender; /* the node that the menu steers; NULL if none answers */
+    const struct status_report *lender; /* the node that the menu controls; NULL if none answers */
     const char *trouble;                /* why none does, unless it is simply that none runs */
     const char *notice;                 /* a recent refusal, or NULL */
     const char *new_pcs;                /* as trust_prompt_describe_new has it, or NULL */

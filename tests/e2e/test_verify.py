@@ -67,7 +67,7 @@ def test_a_liar_is_blocked_even_after_it_restarts(room, start_liar, lie):
     room.wait_for_mesh()
     assert compile_rightly(origin, "a", "local")["reason"] == VERIFIED
     wait_until_blocked(origin, liar)
-    assert f"Shunned for wrong results: {liar.name}" in origin.run("mesh status").stdout
+    assert f"Blocked for wrong results: {liar.name}" in origin.run("mesh status").stdout
     assert compile_rightly(origin, "b", "local")["reason"] != VERIFIED
     liar.down()
     start_liar(liar, lie)
