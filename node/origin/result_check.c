@@ -10,7 +10,7 @@
 #include "node/origin/generic_task.h"
 #include "node/origin/request.h"
 #include "node/proto/result_signature.h"
-#include "toolchain/action/crash.h"
+#include "toolchain/action/result.h"
 #include "toolchain/inputs/validate.h"
 #include "toolchain/sandbox/protocol.h"
 
@@ -81,7 +81,8 @@ int result_check_named_files(const struct request *request, const struct observa
 }
 
 /* What the command printed and changed, and how it ended. */
-static enum result_verdict check_effects(struct result_check *check, const struct request *request, struct span bytes)
+static enum result_verdict check_effects(struct result_check *check, const struct request *request,
+                                         struct span bytes)
 {
     const struct plan *plan = &request->plan;
     struct result result;
@@ -96,15 +97,18 @@ static enum result_verdict check_effects(struct result_check *check, const struc
     if (crash) {
         err_set(&check->why, "the compiler crashed (%s)", crash);
         verdict = VERDICT_FAULT;
-    } else if (validate_result(plan, request->origin->file_cache, &check->observed, &result, &check->why)) {
+    } else if (validate_result(plan, request->origin->file_cache, &check->observed, &result,
+                               &check->why)) {
         verdict = result.exit_status && !plan->accepts_failure ? VERDICT_ERRORS : VERDICT_LOCAL;
     }
     result_free(&result);
     return verdict;
 }
 
-enum result_verdict result_check_remote(struct result_check *check, const struct request *request, const struct peer_result *reply,
-    const struct public_key *signer, struct arch_match_tag arch_tag)
+enum result_verdict result_check_remote(struct result_check *check, const struct request *request,
+                                        const struct peer_result *reply,
+                                        const struct public_key *signer,
+                                        struct arch_match_tag arch_tag)
 {
     struct signed_result claim = {&request->task, reply->lease, reply->seen, reply->outcome};
     struct err *why = &check->why;
@@ -113,7 +117,8 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
         return VERDICT_LOCAL;
     if (reply->ending != RUN_FINISHED && reply->ending != RUN_LOCAL)
         return VERDICT_FAULT;
-    if (reply->ending == RUN_FINISHED && !result_signature_is_valid(&claim, &reply->signature, signer)) {
+    if (reply->ending == RUN_FINISHED &&
+        !result_signature_is_valid(&claim, &reply->signature, signer)) {
         err_set(why, "the result does not bear its lender's signature");
         return VERDICT_FAULT;
     }
@@ -129,17 +134,21 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
     verdict = check_effects(check, request, reply->outcome);
     if (verdict != VERDICT_ACCEPT)
         return verdict;
-    if (generic_task_must_hold_throughout(request) && result_check_named_files(request, &check->observed, arch_tag.note != 0, why))
+    if (generic_task_must_hold_throughout(request) &&
+        result_check_named_files(request, &check->observed, arch_tag.note != 0, why))
         return VERDICT_FAULT;
-    return arch_match_validate(request, arch_tag, &check->observed, why) ? VERDICT_LOCAL : VERDICT_ACCEPT;
+    return arch_match_validate(request, arch_tag, &check->observed, why) ? VERDICT_LOCAL
+                                                                         : VERDICT_ACCEPT;
 }
 
-enum result_verdict result_check_checkpoint(struct result_check *check, const struct request *request, struct span observations)
+enum result_verdict result_check_checkpoint(struct result_check *check,
+                                            const struct request *request, struct span observations)
 {
     if (observations_read(&check->observed, observations, &check->why))
         return VERDICT_FAULT;
     enum result_verdict verdict = check_freshness(request, &check->observed, &check->why);
-    if (verdict == VERDICT_ACCEPT && validate_reads(&request->plan, request->origin->file_cache, &check->observed, &check->why))
+    if (verdict == VERDICT_ACCEPT &&
+        validate_reads(&request->plan, request->origin->file_cache, &check->observed, &check->why))
         return VERDICT_LOCAL;
     return verdict;
 }
@@ -157,12 +166,16 @@ enum result_action result_decide(enum result_verdict verdict, bool is_predicted,
 
 enum lease_ending result_lease_ending(enum result_verdict verdict)
 {
-    return verdict == VERDICT_STALE ? LEASE_STALE : verdict == VERDICT_FAULT ? LEASE_FAILED : LEASE_FINISHED;
+    return verdict == VERDICT_STALE   ? LEASE_STALE
+           : verdict == VERDICT_FAULT ? LEASE_FAILED
+                                      : LEASE_FINISHED;
 }
 
 enum reason_code result_reason(enum result_verdict verdict, bool read_clock)
 {
-    static const enum reason_code codes[] = {[VERDICT_LOCAL] = REASON_COMMAND, [VERDICT_ERRORS] = REASON_ERRORS,
-        [VERDICT_STALE] = REASON_UNSTABLE_INPUT, [VERDICT_FAULT] = REASON_PEER_FAULT};
+    static const enum reason_code codes[] = {[VERDICT_LOCAL] = REASON_COMMAND,
+                                             [VERDICT_ERRORS] = REASON_ERRORS,
+                                             [VERDICT_STALE] = REASON_UNSTABLE_INPUT,
+                                             [VERDICT_FAULT] = REASON_PEER_FAULT};
     return verdict == VERDICT_LOCAL && read_clock ? REASON_CLOCK : codes[verdict];
 }

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "node/preload/environment.h"
 #include "toolchain/compiler/compiler.h"
-#include "toolchain/compiler/env_secrets.h"
+#include "toolchain/compiler/plan.h"
 
 /* One write, so that records never mix. A pipe with no reader or a file over RLIMIT_FSIZE raises a
  * signal, which must not reach the compile. */

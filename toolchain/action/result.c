@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "base/compress.h"
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/schema.h"
@@ -126,4 +127,40 @@ bool change_is_plain(const struct change *change)
 {
     return change->kind <= CHANGE_REPLACE && !change->sets_mode && change->time != TIME_GIVEN &&
            !change->holes.size;
+}
+
+#define LONGEST_SEARCHED (4 * MIB)
+
+/* gcc and clang outlive the passes that they start, and exit as they do for a syntax error. */
+static const char *const crash_signs[] = {
+    "signal terminated program", "internal compiler error",      "terminated with signal",
+    "unable to execute command", "command failed due to signal", "PLEASE submit a bug report",
+    "out of memory allocating",  "virtual memory exhausted",     "LLVM ERROR: out of memory",
+    "Cannot allocate memory",    "failed to map segment",        "No space left on device",
+};
+
+const char *crash_sign_in(struct span messages)
+{
+    for (size_t i = 0; i < COUNT_OF(crash_signs); i++)
+        if (span_holds(messages, crash_signs[i]))
+            return crash_signs[i];
+    return NULL;
+}
+
+static const char *find_crash_sign(struct span block)
+{
+    struct buf text = {0};
+    const char *found = NULL;
+    if (block.size && !decompress_block(block, LONGEST_SEARCHED, &text, NULL))
+        found = crash_sign_in(buf_span(&text));
+    buf_free(&text);
+    return found;
+}
+
+const char *crash_sign(const struct result *result)
+{
+    if (!result->exit_status)
+        return NULL;
+    const char *sign = find_crash_sign(result->errors);
+    return sign ? sign : find_crash_sign(result->out);
 }

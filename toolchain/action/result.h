@@ -3,22 +3,23 @@
 
 #include "base/wire.h"
 
-/* The numbers travel. */
+/* The numbers are on the wire. */
 enum change_kind {
     CHANGE_CREATE,    /* a file where there was nothing */
     CHANGE_OVERWRITE, /* in place: the inode, its mode and its other names stay */
-    CHANGE_REPLACE,   /* a new file in place of a file or link */
+    CHANGE_REPLACE,   /* a new file in place of a file or symlink */
     CHANGE_UNLINK,
     CHANGE_APPEND, /* creates the file if need be */
     CHANGE_MAKE_DIR,
     CHANGE_REMOVE_DIR, /* all that it holds is removed by other changes */
-    CHANGE_SYMLINK,    /* a symbolic link where there was nothing; the content is its target */
+    CHANGE_SYMLINK,    /* a symlink where there was nothing; the content is its target */
     CHANGE_STATUS,     /* only the mode or the time */
-    CHANGE_MOVE,       /* of a file, link or directory, to where there is nothing */
+    CHANGE_MOVE,       /* of a file, symlink or directory, to where there is nothing */
     CHANGE_KIND_COUNT,
 };
 
-/* A change's modification time. Times are set in the order of the changes. The numbers travel. */
+/* A change's modification time. Times are set in the order of the changes. The numbers are on the
+ * wire. */
 enum change_time {
     TIME_UNSET, /* whatever making the change leaves */
     TIME_NOW,
@@ -33,7 +34,7 @@ struct precondition {
     int64_t mtime_ns;
 };
 
-/* As it travels in a change's `holes`, whose tasks share the origin's architecture. */
+/* As it is sent in a change's `holes`, whose tasks share the origin's architecture. */
 struct hole {
     uint64_t offset, size;
 };
@@ -42,7 +43,7 @@ struct hole {
  * it is afterwards. */
 struct change {
     enum change_kind kind;
-    char *path; /* clean, with no link before its last component */
+    char *path; /* clean, with no symlink before its last component */
     uint32_t mode;
     struct span content; /* compressed */
     bool sets_mode;      /* exactly, whatever the umask */
@@ -51,7 +52,8 @@ struct change {
     char *from;       /* for CHANGE_MOVE */
     struct span holes;
     struct precondition found;
-    bool is_optional; /* it is left out if it is out of scope, or another task has done the same */
+    bool is_optional; /* it is left out if it is outside the access policy, or another task has done
+                         the same */
 };
 
 /* Owns its paths; the spans borrow from the message that it was read from. */
@@ -60,7 +62,7 @@ struct result {
     struct span out, errors; /* compressed; empty if there was none */
     VEC(struct change) changes;
 
-    /* For general tasks. */
+    /* For generic tasks. */
     uint32_t signal;     /* that ended it, or 0 */
     int64_t input_taken; /* from a pipe, or by how much it has moved the offset of a file */
     struct output_end {
@@ -77,6 +79,11 @@ int result_read(struct result *result, const wire_value *message, struct err *er
 int result_parse(struct result *result, struct span bytes, struct err *err);
 void change_free(struct change *change);
 void result_free(struct result *result);
+
+/* The words with which a failed compile blames a signal or a shortage; else NULL. Only a guess, to
+ * decide where to try next: no failure of a compile on a peer is ever reported. */
+const char *crash_sign(const struct result *result);
+const char *crash_sign_in(struct span messages);
 
 /* Whether it only writes a file's content, as a compiler does. */
 bool change_is_plain(const struct change *change);

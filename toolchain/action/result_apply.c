@@ -1,3 +1,4 @@
+/* Applies a result to the disk: checks every step first, and rolls back after a failure. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -38,8 +39,7 @@ struct apply_content {
 
 struct apply_step {
     const struct change *change;
-    enum apply_phase
-        phase; /* a move has two steps: its file is set aside, and later put in place */
+    enum apply_phase phase; /* a move has two steps: set aside, then put in place */
     const char *path;
     struct apply_content content;
     char *aside; /* where the old file waits until all has gone well */
@@ -55,6 +55,7 @@ struct apply_state {
     bool has_conflict;
     bool keeps_old_files;
     size_t unpacked; /* bytes so far */
+    struct apply_content out, errors;
     uint64_t growth; /* of the disk's use, by the large files so far */
 };
 
@@ -106,7 +107,7 @@ static int unpack(struct apply_state *state, struct span block, struct apply_con
     if (decompress_size(block, LIMIT_FILE - state->unpacked, &content->size, err))
         return -1;
     state->unpacked += content->size;
-    /* A link's target is always held. */
+    /* A symlink's target is always held. */
     if (state->unpacked <= MOST_HELD || content->size < LIMIT_PATH)
         return decompress_block(block, content->size, &content->held, err);
     content->block = block;
@@ -211,7 +212,7 @@ static bool is_real_dir(const char *path)
            S_ISDIR(status.st_mode);
 }
 
-/* `directory` and `path` are what locate gives for the step's. */
+/* `dir` and `path` are what locate gives for the step's. */
 static int check_against(struct apply_state *state, struct apply_step *step, bool dir_is_new,
                          const char *dir, const char *path, struct err *err)
 {
@@ -233,19 +234,7 @@ static int check_against(struct apply_state *state, struct apply_step *step, boo
     return written && access(written, W_OK) ? err_system(err, "%s", written) : 0;
 }
 
-static int check_in_dir(struct apply_state *state, struct apply_step *step, const char *dir,
-                        struct err *err)
-{
-    const struct apply_step *maker = step_at(&state->made, dir);
-    char *old_dir = locate(state, dir), *old_path = locate(state, step->path);
-    int status = check_against(state, step, maker && maker->change->kind == CHANGE_MAKE_DIR,
-                               old_dir, old_path, err);
-    free(old_dir);
-    free(old_path);
-    return status;
-}
-
-/* A large result takes room on the disk until it has been applied, so the plain command may fit
+/* A large result takes space on the disk until it has been applied, so the plain command may fit
  * where this does not. That must show before a file is overwritten. */
 static int check_space(struct apply_state *state, const struct apply_step *step, const char *dir,
                        struct err *err)
@@ -259,7 +248,7 @@ static int check_space(struct apply_state *state, const struct apply_step *step,
     uint64_t freed = is_overwritten ? (uint64_t)old.st_blocks * 512 : 0;
     state->growth += step->content.size - MIN_OF(freed, step->content.size);
     if (state->growth > (uint64_t)disk.f_bavail * disk.f_frsize)
-        return err_set(err, "the disk has no room for %s", step->change->path);
+        return err_set(err, "the disk has no space for %s", step->change->path);
     return 0;
 }
 
@@ -278,11 +267,18 @@ static int check(struct apply_state *state, struct apply_step *step, struct err 
          (!target.size || target.size >= LIMIT_PATH || memchr(target.data, 0, target.size))))
         return err_set(err, "the change to %s is malformed", step->path);
     char *dir = path_parent(step->path);
-    bool failed = check_in_dir(state, step, dir, err) || check_space(state, step, dir, err);
+    char *old_dir = locate(state, dir), *old_path = locate(state, step->path);
+    const struct apply_step *dir_maker = step_at(&state->made, dir);
+    bool dir_is_new = dir_maker && dir_maker->change->kind == CHANGE_MAKE_DIR;
+    int status = check_against(state, step, dir_is_new, old_dir, old_path, err);
+    if (!status)
+        status = check_space(state, step, dir, err);
+    free(old_path);
+    free(old_dir);
     free(dir);
     hashmap_put(table, span_of_text(step->path), step);
     state->keeps_old_files |= change->time || step->phase == PHASE_REMOVE;
-    return -failed;
+    return status;
 }
 
 /* A command that moves or consumes a file must still find it if it has to be run plainly. */
@@ -343,19 +339,33 @@ static const char *aside_of_move(const struct apply_state *state, const struct c
     return step_at(&state->removed, move->from)->aside;
 }
 
-static int take_step(const struct apply_state *state, struct apply_step *step, struct err *err)
+/* All of a step but writing a file's content. Returns nonzero with errno set on failure. */
+static int change_name(const struct apply_state *state, struct apply_step *step)
 {
     const struct change *change = step->change;
-    enum change_kind kind = change->kind;
-    bool sets_aside = kind == CHANGE_UNLINK || kind == CHANGE_REPLACE ||
-                      (kind == CHANGE_MOVE && step->phase == PHASE_REMOVE);
-    if ((sets_aside && remove_file(state, step)) ||
-        (kind == CHANGE_MOVE && !sets_aside &&
-         rename(aside_of_move(state, change), change->path)) ||
-        (kind == CHANGE_REMOVE_DIR && rmdir(change->path)) ||
-        (kind == CHANGE_MAKE_DIR && mkdir(change->path, change->mode | 0700)) ||
-        (kind == CHANGE_SYMLINK && symlink(buf_text(&step->content.held), change->path)))
-        return err_system(err, "%s", change->path);
+    switch (change->kind) {
+    case CHANGE_UNLINK:
+    case CHANGE_REPLACE:
+        return remove_file(state, step);
+    case CHANGE_MOVE:
+        return step->phase == PHASE_REMOVE ? remove_file(state, step)
+                                           : rename(aside_of_move(state, change), change->path);
+    case CHANGE_REMOVE_DIR:
+        return rmdir(change->path);
+    case CHANGE_MAKE_DIR:
+        return mkdir(change->path, change->mode | 0700);
+    case CHANGE_SYMLINK:
+        return symlink(buf_text(&step->content.held), change->path);
+    default:
+        return 0;
+    }
+}
+
+static int take_step(const struct apply_state *state, struct apply_step *step, struct err *err)
+{
+    enum change_kind kind = step->change->kind;
+    if (change_name(state, step))
+        return err_system(err, "%s", step->change->path);
     if (kind <= CHANGE_APPEND && kind != CHANGE_UNLINK && write_file(step, err))
         return -1;
     step->is_done = true;
@@ -398,8 +408,7 @@ static int compare_paths_backwards(const void *left, const void *right)
                   (*(const struct change *const *)left)->path);
 }
 
-/* A directory after what it holds, which its mode may shut out. It keeps the bits that it inherits.
- */
+/* A directory after what it holds, which its mode may shut out. It keeps inherited bits. */
 static void set_modes(const struct apply_state *state)
 {
     VEC(const struct change *) changes = {0};
@@ -470,23 +479,38 @@ static struct apply_state plan_steps(const struct result *result)
     return state;
 }
 
+static int prepare(const struct result *result, struct apply_state *state, struct err *err)
+{
+    if (unpack(state, result->out, &state->out, err) ||
+        unpack(state, result->errors, &state->errors, err))
+        return -1;
+    for (struct apply_step *step = state->steps; step < state->steps + state->count; step++)
+        if (unpack(state, step->change->content, &step->content, err) || check(state, step, err))
+            return -1;
+    return 0;
+}
+
+/* Messages come first, as from a compiler, so that SIGPIPE leaves no fresh object. What a failed
+ * write means is for the compiler to show. */
+static int commit(const struct result *result, const struct apply_state *state, struct err *err)
+{
+    int status = write_content(STDOUT_FILENO, &state->out, err);
+    if (!status)
+        status = write_content(STDERR_FILENO, &state->errors, err);
+    if (!status)
+        status = make_changes(result, state, err);
+    if (!status)
+        return 0;
+    return state->out.size || state->errors.size || left_traces(state) ? RESULT_IN_PART : -1;
+}
+
 int result_apply(const struct result *result, struct err *err)
 {
     struct apply_state state = plan_steps(result);
-    struct apply_content out = {0}, errors = {0};
-    size_t count = state.count;
-    bool failed =
-        unpack(&state, result->out, &out, err) || unpack(&state, result->errors, &errors, err);
-    for (struct apply_step *step = state.steps; !failed && step < state.steps + count; step++)
-        failed =
-            unpack(&state, step->change->content, &step->content, err) || check(&state, step, err);
-    bool has_begun = !failed;
-    /* Messages come first, as from a compiler, so that SIGPIPE leaves no fresh object. What a
-     * failed write means is for the compiler to show. */
-    failed = failed || write_content(STDOUT_FILENO, &out, err) ||
-             write_content(STDERR_FILENO, &errors, err) || make_changes(result, &state, err);
-    bool is_in_part = failed && has_begun && (out.size || errors.size || left_traces(&state));
-    for (size_t i = 0; i < count; i++) {
+    int status = prepare(result, &state, err);
+    if (!status)
+        status = commit(result, &state, err);
+    for (size_t i = 0; i < state.count; i++) {
         buf_free(&state.steps[i].content.held);
         free(state.steps[i].aside);
     }
@@ -494,7 +518,7 @@ int result_apply(const struct result *result, struct err *err)
     hashmap_free(&state.removed, NULL);
     hashmap_free(&state.made, NULL);
     hashmap_free(&state.written, NULL);
-    buf_free(&out.held);
-    buf_free(&errors.held);
-    return is_in_part ? RESULT_IN_PART : state.has_conflict ? RESULT_CONFLICT : -failed;
+    buf_free(&state.out.held);
+    buf_free(&state.errors.held);
+    return state.has_conflict ? RESULT_CONFLICT : status;
 }

@@ -1,13 +1,11 @@
 #include "toolchain/cache/basedir.h"
 
-#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
 #include "base/word_list.h"
 #include "toolchain/cache/relocate.h"
-#include "toolchain/fs/elf.h"
 
 /* PATH and HOME only say where to look, for the assembler and for terminfo. */
 static const char never_keyed[] = "PATH PWD HOME";
@@ -27,15 +25,21 @@ static bool variable_is_in(const char *list, const char *entry)
     return word_part_is_in(entry, strcspn(entry, "="), list);
 }
 
-static bool is_keyed(const char *entry)
+bool basedir_is_for_display(const char *entry)
 {
-    return !variable_is_in(never_keyed, entry) && !variable_is_in(for_display_alone, entry);
+    return variable_is_in(for_display_alone, entry);
+}
+
+bool basedir_is_keyed(const char *entry)
+{
+    return !variable_is_in(never_keyed, entry) && !basedir_is_for_display(entry);
 }
 
 bool basedir_has_unknown_variable(const struct task *task)
 {
     for (size_t i = 0; i < task->env.count; i++)
-        if (is_keyed(task->env.items[i]) && !variable_is_in(portable_variables, task->env.items[i]))
+        if (basedir_is_keyed(task->env.items[i]) &&
+            !variable_is_in(portable_variables, task->env.items[i]))
             return true;
     return false;
 }
@@ -178,7 +182,8 @@ static void judge_dirs(struct basedir *basedir)
     for (size_t i = 0; i < COUNT_OF(system_dirs); i++)
         basedir->is_tied |=
             text_starts_with(system_dirs[i], root) || text_starts_with(root, system_dirs[i]);
-    basedir->is_tied |= telling_pwd(basedir) != NULL;
+    basedir->pwd = telling_pwd(basedir);
+    basedir->is_tied |= basedir->pwd != NULL;
 }
 
 /* In a dependency file one target with a space in it looks like two, but is never broken. */
@@ -212,7 +217,7 @@ void basedir_start(struct basedir *basedir, const struct task *task,
     if (task->argv.count)
         basedir_judge_path(basedir, task->argv.items[0]);
     for (size_t i = 0; i < task->env.count; i++)
-        if (is_keyed(task->env.items[i]))
+        if (basedir_is_keyed(task->env.items[i]))
             judge_variable(basedir, task->env.items[i]);
 }
 
@@ -230,86 +235,4 @@ bool basedir_may_name_lambdas(const struct basedir *basedir)
 bool basedir_sanitizer_names_root(const struct basedir *basedir)
 {
     return basedir->names_root && args_have(&basedir->args, ARG_SANITIZER, NULL);
-}
-
-void basedir_hash_number(struct hasher *hasher, uint64_t number)
-{
-    uint64_t bytes = htole64(number);
-    hasher_add(hasher, span_of(&bytes, sizeof bytes));
-}
-
-/* In a portable key, a path that begins with the root has been judged to lie inside it. */
-static void hash_path(const struct basedir *basedir, const char *path, struct hasher *hasher)
-{
-    bool is_cut = !basedir->is_tied && text_starts_with(path, basedir->params->root);
-    basedir_hash_number(hasher, is_cut);
-    hasher_add_field(hasher, span_of_text(path + (is_cut ? strlen(basedir->params->root) : 0)));
-}
-
-void basedir_hash_value(const struct basedir *basedir, const struct cache_arg *arg,
-                        struct hasher *hasher)
-{
-    if (arg_is_path(arg) || arg->kind == ARG_MAP)
-        hash_path(basedir, arg->value, hasher);
-    else
-        hasher_add_field(hasher, span_of_text(arg->value));
-}
-
-/* By name alone: of two that share one, the first counts, so they keep their order. */
-static int compare_variables(const void *left, const void *right)
-{
-    char *const *a = *(char *const *const *)left, *const *b = *(char *const *const *)right;
-    size_t a_length = strcspn(*a, "="), b_length = strcspn(*b, "=");
-    int order = memcmp(*a, *b, MIN_OF(a_length, b_length));
-    if (order)
-        return order;
-    if (a_length != b_length)
-        return a_length < b_length ? -1 : 1;
-    return (a > b) - (a < b);
-}
-
-void basedir_hash_variables(const struct task *task, bool for_display, struct hasher *hasher)
-{
-    VEC(char **) chosen = {0};
-    for (size_t i = 0; i < task->env.count; i++) {
-        char **entry = &task->env.items[i];
-        if (for_display ? variable_is_in(for_display_alone, *entry) : is_keyed(*entry))
-            VEC_PUSH(chosen, entry);
-    }
-    if (chosen.count)
-        qsort((void *)chosen.items, chosen.count, sizeof *chosen.items, compare_variables);
-    basedir_hash_number(hasher, chosen.count);
-    for (size_t i = 0; i < chosen.count; i++)
-        hasher_add_field(hasher, span_of_text(*chosen.items[i]));
-    free((void *)chosen.items);
-}
-
-void basedir_hash_start(const struct basedir *basedir, const char *tag, struct hasher *hasher)
-{
-    const struct task *task = basedir->task;
-    const struct cache_params *params = basedir->params;
-    const char *pwd = telling_pwd(basedir);
-    struct elf_target target = elf_own_target();
-    hasher_start(hasher);
-    hasher_add_field(hasher, span_of_text(tag));
-    basedir_hash_number(hasher, target.machine);
-    basedir_hash_number(hasher, target.class);
-    basedir_hash_number(hasher, target.byte_order);
-    basedir_hash_number(hasher, params->family);
-    basedir_hash_number(hasher, params->clock_is_fixed);
-    basedir_hash_number(hasher, params->processor);
-    hasher_add(hasher, span_of(&params->sources, sizeof params->sources));
-    hasher_add_field(hasher, span_of_text(basedir->is_tied ? params->root : ""));
-    hash_path(basedir, task->cwd, hasher);
-    hasher_add_field(hasher, span_of_text(pwd ? pwd : ""));
-    hash_path(basedir, task->program, hasher);
-    hash_path(basedir, task->argv.count ? task->argv.items[0] : "", hasher);
-    basedir_hash_variables(task, false, hasher);
-}
-
-struct cache_key basedir_finish(const struct basedir *basedir, struct hasher *hasher)
-{
-    return (struct cache_key){.key = hasher_finish(hasher),
-                              .is_portable = !basedir->is_tied,
-                              .maps_root = !basedir->is_tied && basedir->has_map};
 }

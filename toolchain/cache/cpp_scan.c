@@ -171,7 +171,7 @@ static bool take_marker(struct cpp_pass *pass, struct cpp_line line)
 static void take_rule(struct cpp_pass *pass, const char *at, const char *end)
 {
     flush(pass, at);
-    basedir_hash_number(&pass->hasher, UINT64_MAX);
+    key_hash_number(&pass->hasher, UINT64_MAX);
     for (const char *stop; at < end; at = stop + (stop < end)) {
         for (stop = at; stop < end && *stop != ' ' && *stop != '\n';)
             stop++;
@@ -180,7 +180,7 @@ static void take_rule(struct cpp_pass *pass, const char *at, const char *end)
         pass->pending = at;
         take_path(pass, at, stop);
         flush(pass, stop);
-        basedir_hash_number(&pass->hasher, UINT64_MAX);
+        key_hash_number(&pass->hasher, UINT64_MAX);
     }
     pass->pending = end;
 }

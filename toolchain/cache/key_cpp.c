@@ -1,7 +1,7 @@
-/* The loose key. Equal output alone would not show that two commands compile alike: the same tokens
- * give other warnings and columns when they come from another macro. gcc's -dU names every macro
- * that is expanded or tested, pasted or not, and so the rest can go. For clang see clang_macros.h.
- */
+/* The cpp key, as in ccache's preprocessor mode. Equal output alone would not show that two
+ * commands compile alike: the same tokens give other warnings and columns when they come from
+ * another macro. gcc's -dU names every macro that is expanded or tested, pasted or not, and so the
+ * rest can go. For clang see clang_macros.h. */
 #include "toolchain/cache/key.h"
 
 #include <string.h>
@@ -27,7 +27,7 @@ static bool can_use_cpp_key(const struct basedir *basedir)
     /* cache_key_cpp_covers knows a hint by its option's name. */
     if (strings_contain(&basedir->task->argv, "-fno-diagnostics-show-option"))
         return false;
-    /* gcc would write a scan of the modules. For clang, see draw_up.c. */
+    /* gcc would write a scan of the modules. For clang, see manifest_build.c. */
     if (is_gcc(basedir) && args_have(args, ARG_MODULES, NULL))
         return false;
     /* The first two record every macro, and the output of the third is thrown away. */
@@ -136,9 +136,9 @@ static void hash_arg(const struct basedir *basedir, const struct cache_arg *arg,
     /* gcc's debug information records how this one was spelled. */
     if (!strcmp(name, "-O") && !(is_gcc(basedir) && args_have(&basedir->args, ARG_DEBUG, NULL)))
         name = "-O1";
-    basedir_hash_number(hasher, arg->kind);
+    key_hash_number(hasher, arg->kind);
     hasher_add_field(hasher, span_of_text(name));
-    basedir_hash_value(basedir, arg, hasher);
+    key_hash_value(basedir, arg, hasher);
 }
 
 static void judge(struct basedir *basedir, const struct cpp_scan *scan, struct span errors)
@@ -157,17 +157,17 @@ static struct cache_key make_key(const struct basedir *basedir, const struct cpp
                                  struct span errors)
 {
     struct hasher hasher;
-    basedir_hash_start(basedir, "mesh loose recipe 1", &hasher);
+    key_hash_start(basedir, "mesh loose recipe 1", &hasher);
     hasher_add(&hasher, span_of(&scan->digest, sizeof scan->digest));
     hasher_add_field(&hasher, errors);
     for (size_t i = 0; i < basedir->args.list.count; i++)
         if (!is_left_out(basedir, scan, &basedir->args.list.items[i]))
             hash_arg(basedir, &basedir->args.list.items[i], &hasher);
-    return basedir_finish(basedir, &hasher);
+    return key_finish(basedir, &hasher);
 }
 
-static bool loosen(struct basedir *basedir, struct span out, struct span errors,
-                   struct cache_key *cpp_key)
+static bool scan_and_hash(struct basedir *basedir, struct span out, struct span errors,
+                          struct cache_key *cpp_key)
 {
     struct cpp_scan scan = {0};
     for (size_t i = 0; i < basedir->args.list.count; i++) {
@@ -176,13 +176,13 @@ static bool loosen(struct basedir *basedir, struct span out, struct span errors,
             cpp_scan_watch(&scan, name);
     }
     cpp_scan_run(&scan, basedir, out);
-    bool is_cpp = !scan.hides_inputs;
-    if (is_cpp) {
+    bool has_key = !scan.hides_inputs;
+    if (has_key) {
         judge(basedir, &scan, errors);
         *cpp_key = make_key(basedir, &scan, errors);
     }
     cpp_scan_free(&scan);
-    return is_cpp;
+    return has_key;
 }
 
 bool cache_key_cpp(const struct task *task, const struct cache_params *params, struct span out,
@@ -190,9 +190,10 @@ bool cache_key_cpp(const struct task *task, const struct cache_params *params, s
 {
     struct basedir basedir;
     basedir_start(&basedir, task, params);
-    bool is_cpp = out.size && can_use_cpp_key(&basedir) && loosen(&basedir, out, errors, cpp_key);
+    bool has_key =
+        out.size && can_use_cpp_key(&basedir) && scan_and_hash(&basedir, out, errors, cpp_key);
     basedir_free(&basedir);
-    return is_cpp;
+    return has_key;
 }
 
 bool cache_key_cpp_covers(struct span messages)

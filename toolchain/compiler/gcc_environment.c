@@ -1,9 +1,10 @@
-/* Which variables travel with a compile, and what they mean for it. */
+/* Which variables are sent with a compile, and what they mean for it. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/word_list.h"
 #include "toolchain/compiler/gcc.h"
 
 enum variable_effect {
@@ -23,115 +24,59 @@ enum variable_effect {
     NAMES_SCRATCH, /* the sandbox uses its own /tmp, but a bad value can fail a compile */
 };
 
-struct gcc_variable {
-    const char *name; /* a prefix, if it ends in '*' */
+struct gcc_variables {
     enum variable_effect effect;
+    const char *names; /* a word list; NULL ends a table */
 };
 
 /* The first match counts. */
-static const struct gcc_variable variables[] = {
+static const struct gcc_variables variables[] = {
     /* gcc, clang and binutils */
-    {"PATH", SENT},
-    {"PWD", SENT},
-    {"SOURCE_DATE_EPOCH", SENT},
-    {"CPATH", LISTS_INCLUDES},
-    {"C_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
-    {"CPLUS_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
-    {"OBJC_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
-    {"OBJCPLUS_INCLUDE_PATH", LISTS_SYSTEM_INCLUDES},
-    {"COMPILER_PATH", LISTS_PASSES},
-    {"GCC_EXEC_PREFIX", LISTS_PASSES},
-    {"GCC_*", SENT},
-    {"BINUTILS_ROOT", SENT},
-    {"COLLECT_AS_OPTIONS", SENT},
-    {"LIBRARY_PATH", LISTS_LINK_DIRS},
-    {"CXX_MODULE_MAPPER", NAMES_MAPPER},
-    {"GNUTARGET", SENT},
-    {"POSIXLY_CORRECT", SENT},
-    {"CLANG_NO_DEFAULT_CONFIG", SENT},
-    {"LIBCLANG_DISABLE_PCH_VALIDATION", SENT},
-    {"RC_DEBUG_*", SENT},
-    {"SDKROOT", LISTS_DIRS},
-    {"MACOSX_DEPLOYMENT_TARGET", SENT},
-    {"IPHONEOS_DEPLOYMENT_TARGET", SENT},
-    {"TVOS_DEPLOYMENT_TARGET", SENT},
-    {"WATCHOS_DEPLOYMENT_TARGET", SENT},
-    {"TMPDIR", NAMES_SCRATCH},
-    {"TMP", NAMES_SCRATCH},
-    {"TEMP", NAMES_SCRATCH},
-    {"TEMPDIR", NAMES_SCRATCH},
-    {"DEPENDENCIES_OUTPUT", RUNS_LOCALLY},
-    {"SUNPRO_DEPENDENCIES", RUNS_LOCALLY},
-    {"CCC_*", RUNS_LOCALLY},
-    {"CC_PRINT_*", RUNS_LOCALLY},
-    {"CC_LOG_*", RUNS_LOCALLY},
-    {"QA_OVERRIDE_GCC3_OPTIONS", RUNS_LOCALLY},
-    {"FORCE_CLANG_DIAGNOSTICS_CRASH", RUNS_LOCALLY},
-    {"AS_SECURE_LOG_FILE", RUNS_LOCALLY},
+    {LISTS_INCLUDES, "CPATH"},
+    {LISTS_SYSTEM_INCLUDES,
+     "C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH OBJCPLUS_INCLUDE_PATH"},
+    {LISTS_PASSES, "COMPILER_PATH GCC_EXEC_PREFIX"},
+    {LISTS_LINK_DIRS, "LIBRARY_PATH"},
+    {LISTS_DIRS, "SDKROOT"},
+    {NAMES_MAPPER, "CXX_MODULE_MAPPER"},
+    {NAMES_SCRATCH, "TMPDIR TMP TEMP TEMPDIR"},
+    {SENT,
+     "PATH PWD SOURCE_DATE_EPOCH GCC_* BINUTILS_ROOT COLLECT_AS_OPTIONS GNUTARGET POSIXLY_CORRECT "
+     "CLANG_NO_DEFAULT_CONFIG LIBCLANG_DISABLE_PCH_VALIDATION RC_DEBUG_* MACOSX_DEPLOYMENT_TARGET "
+     "IPHONEOS_DEPLOYMENT_TARGET TVOS_DEPLOYMENT_TARGET WATCHOS_DEPLOYMENT_TARGET"},
+    {RUNS_LOCALLY, "DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CCC_* CC_PRINT_* CC_LOG_* "
+                   "QA_OVERRIDE_GCC3_OPTIONS FORCE_CLANG_DIAGNOSTICS_CRASH AS_SECURE_LOG_FILE"},
     /* The loader */
-    {"LD_LIBRARY_PATH", LISTS_LIBRARIES},
-    {"LD_PRELOAD", RUNS_LOCALLY_UNLESS_EMPTY},
-    {"LD_AUDIT", RUNS_LOCALLY_UNLESS_EMPTY},
-    {"LD_DEBUG", RUNS_LOCALLY_UNLESS_EMPTY},
-    {"LD_PROFILE", RUNS_LOCALLY_UNLESS_EMPTY},
-    {"LD_SHOW_AUXV", RUNS_LOCALLY},
-    {"LD_TRACE_*", RUNS_LOCALLY},
+    {LISTS_LIBRARIES, "LD_LIBRARY_PATH"},
+    {RUNS_LOCALLY_UNLESS_EMPTY, "LD_PRELOAD LD_AUDIT LD_DEBUG LD_PROFILE"},
+    {RUNS_LOCALLY, "LD_SHOW_AUXV LD_TRACE_*"},
     /* Locale, iconv, gettext and time */
-    {"LANG", SENT},
-    {"LANGUAGE", SENT},
-    {"LC_*", SENT},
-    {"LOCPATH", LISTS_DIRS},
-    {"LOCALE_ARCHIVE*", SENT},
-    {"NLSPATH", SENT},
-    {"GCONV_PATH", LISTS_DIRS},
-    {"OUTPUT_CHARSET", SENT},
-    {"TZ", SENT},
-    {"TZDIR", SENT},
+    {SENT, "LANG LANGUAGE LC_* LOCALE_ARCHIVE* NLSPATH OUTPUT_CHARSET TZ TZDIR"},
+    {LISTS_DIRS, "LOCPATH GCONV_PATH"},
     /* The terminal */
-    {"TERM", SENT},
-    {"TERM_URLS", SENT},
-    {"COLORTERM", SENT},
-    {"COLUMNS", SENT},
-    {"NO_COLOR", SENT},
-    {"TERMINFO", LISTS_DIRS},
-    {"TERMINFO_DIRS", LISTS_DIRS},
-    {"HOME", SENT_FOR_TERMINAL},
+    {SENT, "TERM TERM_URLS COLORTERM COLUMNS NO_COLOR"},
+    {LISTS_DIRS, "TERMINFO TERMINFO_DIRS"},
+    {SENT_FOR_TERMINAL, "HOME"},
+    {0},
 };
 
 /* Linkers, collect2, and lto-wrapper with the make that it runs. */
-static const struct gcc_variable link_variables[] = {
-    {"LD_RUN_PATH", LISTS_RUN_PATH},
-    {"LPATH", LISTS_LINK_DIRS},
-    {"LDEMULATION", SENT},
-    {"COLLECT_NO_DEMANGLE", SENT},
-    {"LLD_VERSION", SENT},
-    {"MAKE", SENT},
-    {"MAKEFILES", RUNS_LOCALLY_UNLESS_EMPTY},
-    {"LLD_REPRODUCE", RUNS_LOCALLY},
-    {"LD_STATS", RUNS_LOCALLY},
-    {"ELF_PACKAGE_METADATA", SENT}, /* Ubuntu's default for --package-metadata */
-    {"MOLD_DEBUG", SENT},
+static const struct gcc_variables link_variables[] = {
+    {LISTS_RUN_PATH, "LD_RUN_PATH"},
+    {LISTS_LINK_DIRS, "LPATH"},
+    {SENT, "LDEMULATION COLLECT_NO_DEMANGLE LLD_VERSION MAKE MOLD_DEBUG"},
+    {SENT, "ELF_PACKAGE_METADATA"}, /* Ubuntu's default for --package-metadata */
+    {RUNS_LOCALLY_UNLESS_EMPTY, "MAKEFILES"},
+    {RUNS_LOCALLY, "LLD_REPRODUCE LD_STATS"},
+    {0},
 };
 
-static enum variable_effect effect_in(const struct gcc_variable *table, size_t count,
-                                      const char *entry)
+static enum variable_effect effect_in(const struct gcc_variables *row, const char *name,
+                                      size_t length)
 {
-    for (size_t i = 0; i < count; i++) {
-        const char *name = table[i].name, *rest = entry;
-        for (; *name && *name != '*' && *name == *rest; name++)
-            rest++;
-        if (*name == '*' || (!*name && *rest == '='))
-            return table[i].effect;
-    }
-    return WITHHELD;
-}
-
-static enum variable_effect effect_of(const char *entry, enum product product)
-{
-    enum variable_effect effect = effect_in(variables, COUNT_OF(variables), entry);
-    if (effect == WITHHELD && product == PRODUCT_LINK)
-        return effect_in(link_variables, COUNT_OF(link_variables), entry);
-    return effect;
+    while (row->names && !word_part_is_in(name, length, row->names))
+        row++;
+    return row->effect;
 }
 
 static void add_named_dirs(struct gcc_command *command, enum variable_effect effect,
@@ -166,7 +111,9 @@ void gcc_sort_environment(const struct task *task, struct gcc_command *command, 
         if (!equals)
             continue;
         size_t length = (size_t)(equals - entry);
-        enum variable_effect effect = effect_of(entry, command->product);
+        enum variable_effect effect = effect_in(variables, entry, length);
+        if (effect == WITHHELD && command->product == PRODUCT_LINK)
+            effect = effect_in(link_variables, entry, length);
         if (effect == RUNS_LOCALLY || (effect == RUNS_LOCALLY_UNLESS_EMPTY && equals[1])) {
             plan_run_locally(plan, PLACE_LOCAL, "%.*s is set", (int)length, entry);
         } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {

@@ -80,15 +80,12 @@ void plan_free(struct plan *plan)
     strings_free(&plan->outputs);
     strings_free(&plan->include_dirs);
     strings_free(&plan->link.inputs);
-    plan->link = (struct link_plan){0};
-    plan->product = PRODUCT_OBJECT;
-    plan->stamps_modules = plan->may_name_inodes = plan->is_seeded_at_random = false;
     access_policy_free(plan->policy);
-    plan->policy = NULL;
     free(plan->generic_name);
-    plan->generic_name = NULL;
     free(plan->root);
-    plan->root = NULL;
-    plan->family = COMPILER_UNKNOWN;
-    plan->runs_other_code = plan->is_cxx = plan->needs_same_cpu = plan->clock_is_fixed = false;
+    struct plan kept = {.placement = plan->placement,
+                        .is_generic = plan->is_generic,
+                        .accepts_failure = plan->accepts_failure};
+    text_copy(kept.reason, sizeof kept.reason, plan->reason);
+    *plan = kept;
 }

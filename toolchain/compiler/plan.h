@@ -1,4 +1,4 @@
-/* Whether a compiler's command can run away from home, and what it needs there. */
+/* Whether a compiler's command can run remotely, and what it needs there. */
 #pragma once
 
 #include "base/limits.h"
@@ -25,17 +25,17 @@ struct link_plan {
     char linker[LIMIT_NAME]; /* as -fuse-ld= names it, or empty */
     bool uses_lto;
     bool is_forced;       /* by MESH_LINK=remote */
-    bool seeks_jobserver; /* gcc's LTO would look for make's, which does not travel */
+    bool seeks_jobserver; /* gcc's LTO would look for make's, which is not sent */
 };
 
-/* Past `reason`, the fields are set for PLACE_ANYWHERE only. Paths are absolute but spelled as
- * the command spells them, links and ".." included. */
+/* Past `reason`, the fields are set for PLACE_ANYWHERE only. Paths are absolute but spelled as the
+ * command spells them, symlinks and ".." included. */
 struct plan {
     enum plan_placement placement;
-    char reason[LIMIT_REASON]; /* why it stays home */
+    char reason[LIMIT_REASON]; /* why it runs locally */
 
-    struct strings env;      /* NAME=VALUE of the variables that travel */
-    struct strings withheld; /* the names of those that do not */
+    struct strings env;      /* NAME=VALUE of the variables that are sent */
+    struct strings withheld; /* the names of those that are not */
     enum product product;
     struct strings sources;      /* a link may have none */
     struct strings inputs;       /* other files named: response files, -include, plugins... */
@@ -54,7 +54,7 @@ struct plan {
     struct access_policy *policy;
 
     bool is_generic;      /* see plan_generic.c */
-    bool accepts_failure; /* else a failure on a peer is confirmed at home */
+    bool accepts_failure; /* else a failure on a peer is confirmed locally */
     char *generic_name; /* of such a command: a hash of its directory and words, then its program */
 };
 
@@ -70,6 +70,8 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
 const char *plan_name(const struct plan *plan);
 /* Whether it is safe to run the task again, and it should then give the same bytes. */
 bool plan_is_repeatable(const struct plan *plan, const struct task *task);
+/* Adds the names that a generic task's plan would withhold from `env`, a list of NAME=VALUE. */
+void env_secrets_withheld(const struct strings *env, struct strings *names);
 /* Keeps the placement and the reason. */
 void plan_free(struct plan *plan);
 

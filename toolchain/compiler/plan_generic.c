@@ -6,12 +6,15 @@
 
 #include "base/path.h"
 #include "crypto/hash.h"
-#include "toolchain/compiler/env_secrets.h"
+#include "toolchain/action/makeflags.h"
+#include "toolchain/compiler/plan.h"
 #include "toolchain/policy/project_root.h"
 #include "toolchain/policy/realpath.h"
+#include "toolchain/policy/secret_patterns.h"
 #include "toolchain/policy/shell_words.h"
 
-/* Each costs a look at the disk. Past these a word names nothing, which at worst means home. */
+/* Each costs a look at the disk. Past these a word names nothing, which at worst means a local
+ * run. */
 #define MOST_NAMES 2048
 #define MOST_SEARCHED 128
 
@@ -59,17 +62,17 @@ static void serve_prefix(const struct generic_planner *planner, const char *prog
     free(dir);
 }
 
-/* A virtual environment's interpreter is a link, and both of its ends count. */
+/* A virtual environment's interpreter is a symlink, and both of its ends count. */
 static void serve_program(const struct generic_planner *planner, const char *path)
 {
-    char *link = realpath_nofollow(planner->task->cwd, path);
+    char *symlink_path = realpath_nofollow(planner->task->cwd, path);
     char *real = realpath_of(planner->task->cwd, path);
     access_allow(planner->plan->policy, real, ALLOW_ALL, false);
-    serve_prefix(planner, link);
-    if (strcmp(link, real) != 0)
+    serve_prefix(planner, symlink_path);
+    if (strcmp(symlink_path, real) != 0)
         serve_prefix(planner, real);
     free(real);
-    free(link);
+    free(symlink_path);
 }
 
 static bool is_program(const char *path)
@@ -198,6 +201,70 @@ static void serve_interpreter(struct generic_planner *planner, const char *scrip
     strings_free(&words);
 }
 
+/* A shorter value, such as "true", is in many commands by chance. */
+#define SHORTEST_RECOGNISED 8
+
+/* A peer has neither make's job server nor this PC's cores. */
+static char *as_for_peer(const char *name, const char *value)
+{
+    bool is_for_make = !strcmp(name, "MAKEFLAGS") || !strcmp(name, "MFLAGS");
+    char *kept = is_for_make ? makeflags_without_jobs(value) : mem_copy_text(value);
+    char *entry = mem_format("%s=%s", name, kept);
+    free(kept);
+    return entry;
+}
+
+/* `sent` gets NAME=VALUE, and may be NULL; `withheld` gets names. */
+static void divide(const struct strings *env, struct strings *sent, struct strings *withheld)
+{
+    const char *list = strings_value(env, "MESH_PASS");
+    struct strings passed = {0};
+    shell_words_split(list ? list : "", &passed);
+    for (size_t i = 0; i < env->count; i++) {
+        const char *start = env->items[i], *equals = strchr(start, '=');
+        if (!equals || text_starts_with(start, "MESH_BUILD_"))
+            continue;
+        char *name = mem_copy_bytes(start, (size_t)(equals - start));
+        char *entry = as_for_peer(name, equals + 1);
+        if (!strings_contain(&passed, name) && secret_in_variable(entry))
+            strings_add(withheld, name);
+        else if (sent)
+            strings_add(sent, entry);
+        free(entry);
+        free(name);
+    }
+    strings_free(&passed);
+}
+
+static bool is_used(const struct task *task, const char *name)
+{
+    const char *value = strings_value(&task->env, name);
+    for (size_t i = 0; i < task->argv.count; i++) {
+        const char *word = task->argv.items[i];
+        if (shell_words_mention(span_of_text(word), name) ||
+            (value && strlen(value) >= SHORTEST_RECOGNISED && strstr(word, value)))
+            return true;
+    }
+    return false;
+}
+
+/* All variables are sent but those that look like secrets, unless MESH_PASS names them. A command
+ * that uses one of the others runs locally. */
+static void filter_secrets(const struct task *task, struct plan *plan)
+{
+    divide(&task->env, &plan->env, &plan->withheld);
+    for (size_t i = 0; i < plan->withheld.count; i++)
+        if (is_used(task, plan->withheld.items[i]))
+            plan_run_locally(plan, PLACE_LOCAL,
+                             "it uses $%s, which looks like a secret and is not in MESH_PASS",
+                             plan->withheld.items[i]);
+}
+
+void env_secrets_withheld(const struct strings *env, struct strings *names)
+{
+    divide(env, NULL, names);
+}
+
 static void judge_loader(const struct task *task, struct plan *plan)
 {
     static const char *const variables[] = {"LD_PRELOAD", "LD_AUDIT", "LD_DEBUG", "LD_PROFILE"};
@@ -240,7 +307,7 @@ void plan_generic(struct project_cache *projects, const struct task *task, struc
     plan->root = project ? project : mem_copy_text(task->cwd);
     access_mark_own(policy, plan->root);
     access_mark_own(policy, task->cwd);
-    env_secrets_filter(task, plan);
+    filter_secrets(task, plan);
     judge_loader(task, plan);
     if (project) {
         access_allow(policy, project, ALLOW_ALL, false);

@@ -7,20 +7,11 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "toolchain/compiler/gcc.h"
 
 static const char *after(const char *line, const char *prefix)
 {
     return text_starts_with(line, prefix) ? line + strlen(prefix) : NULL;
-}
-
-/* Returns the list's next element, for free(), or NULL. */
-static char *next_dir(const char **list)
-{
-    size_t length = *list ? strcspn(*list += strspn(*list, ":"), ":") : 0;
-    if (!length)
-        return NULL;
-    *list += length;
-    return mem_copy_bytes(*list - length, length);
 }
 
 /* Takes `path`. */
@@ -35,17 +26,19 @@ static void note_pass(const char *command, struct cross_spec *spec, struct strin
 {
     command += command[0] == '"';
     char *name = mem_copy_bytes(command, strcspn(command, "\" "));
-    const char *list = name[0] == '/' ? NULL : strings_value(&spec->test_env, "PATH");
+    const char *list = strings_value(&spec->test_env, "PATH");
+    struct strings dirs = {0};
     if (name[0] == '/')
         strings_add(watched, name);
-    bool is_assembler = !strcmp(name, "as") || text_ends_with(name, "-as");
-    for (char *dir; is_assembler && !spec->assembler_dir[0] && (dir = next_dir(&list));) {
-        char *path = path_join(dir, name);
+    else if (list && (!strcmp(name, "as") || text_ends_with(name, "-as")))
+        gcc_add_dirs(&dirs, list);
+    for (size_t i = 0; i < dirs.count && !spec->assembler_dir[0]; i++) {
+        char *path = path_join(dirs.items[i], name);
         if (!access(path, X_OK))
-            text_copy(spec->assembler_dir, sizeof spec->assembler_dir, dir);
+            text_copy(spec->assembler_dir, sizeof spec->assembler_dir, dirs.items[i]);
         strings_adopt(watched, path);
-        free(dir);
     }
+    strings_free(&dirs);
     free(name);
 }
 
@@ -61,11 +54,14 @@ static void note_line(const char *line, struct cross_spec *spec, struct strings 
     } else if ((rest = after(line, "Selected GCC installation: "))) {
         strings_adopt(watched, mem_format("%s/../", rest));
     } else if ((rest = after(line, "COMPILER_PATH="))) {
-        for (char *dir; (dir = next_dir(&rest)); free(dir)) {
-            watch(watched, mem_format("%sspecs", dir));
-            watch(watched, mem_format("%sas", dir));
-            watch(watched, mem_format("%s%s-as", dir, spec->target));
+        struct strings dirs = {0};
+        gcc_add_dirs(&dirs, rest);
+        for (size_t i = 0; i < dirs.count; i++) {
+            watch(watched, mem_format("%sspecs", dirs.items[i]));
+            watch(watched, mem_format("%sas", dirs.items[i]));
+            watch(watched, mem_format("%s%s-as", dirs.items[i], spec->target));
         }
+        strings_free(&dirs);
     } else if (line[0] == ' ') {
         note_pass(line + 1, spec, watched);
     }

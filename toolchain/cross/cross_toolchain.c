@@ -47,12 +47,12 @@ static bool add(struct cross_toolchain *toolchain, const char *name, char *path)
 
 static bool add_pass(struct cross_toolchain *toolchain, const struct cross_spec *spec)
 {
-    static const char *const homes[] = {"lib/gcc-cross", "libexec/gcc-cross", "lib/gcc",
-                                        "libexec/gcc"};
+    static const char *const dirs[] = {"lib/gcc-cross", "libexec/gcc-cross", "lib/gcc",
+                                       "libexec/gcc"};
     const char *name = spec->is_cxx ? "cc1plus" : "cc1";
-    for (size_t i = 0; i < COUNT_OF(homes); i++)
+    for (size_t i = 0; i < COUNT_OF(dirs); i++)
         if (add(toolchain, name,
-                mem_format("/usr/%s/%s/%u/%s", homes[i], spec->target, spec->major, name)))
+                mem_format("/usr/%s/%s/%u/%s", dirs[i], spec->target, spec->major, name)))
             return true;
     return false;
 }
@@ -107,11 +107,15 @@ int cross_toolchain_find(const struct cross_spec *spec, struct cross_toolchain *
     bool is_emulator = spec->method == CROSS_EMULATOR;
     *toolchain = (struct cross_toolchain){0};
     cross_toolchain_name(spec, title);
-    if (!add(toolchain, is_emulator ? EMULATOR : DRIVER, path_join("/usr/bin", title)) ||
-        (!is_emulator && spec->family == COMPILER_GCC &&
-         !(add_pass(toolchain, spec) && add_assembler(toolchain, spec))))
+    bool is_installed =
+        add(toolchain, is_emulator ? EMULATOR : DRIVER, path_join("/usr/bin", title));
+    if (is_installed && !is_emulator && spec->family == COMPILER_GCC)
+        is_installed = add_pass(toolchain, spec) && add_assembler(toolchain, spec);
+    if (!is_installed)
         return err_set(err, "%s is not installed", title);
-    return !is_emulator && add_libraries(toolchain, err) ? err_wrap(err, "%s", title) : 0;
+    if (!is_emulator && add_libraries(toolchain, err))
+        return err_wrap(err, "%s", title);
+    return 0;
 }
 
 void cross_toolchain_free(struct cross_toolchain *toolchain)
@@ -126,10 +130,10 @@ static void add_pair(struct strings *argv, const char *option, char *value)
     strings_adopt(argv, value);
 }
 
-static void begin_emulated(const struct cross_spec *spec, const char *home, const struct task *task,
-                           struct strings *argv)
+static void begin_emulated(const struct cross_spec *spec, const char *prefix,
+                           const struct task *task, struct strings *argv)
 {
-    strings_adopt(argv, mem_format("%s/bin/" EMULATOR, home));
+    strings_adopt(argv, mem_format("%s/bin/" EMULATOR, prefix));
     add_pair(argv, "-0", mem_copy_text(task->argv.items[0]));
     strings_add(argv, task->program);
     if (spec->family != COMPILER_GCC)
@@ -140,20 +144,20 @@ static void begin_emulated(const struct cross_spec *spec, const char *home, cons
         add_pair(argv, "-B", mem_format("%s/", spec->assembler_dir));
 }
 
-static void begin_cross(const struct cross_spec *spec, const char *home, const struct task *task,
+static void begin_cross(const struct cross_spec *spec, const char *prefix, const struct task *task,
                         struct strings *argv)
 {
-    strings_adopt(argv, mem_format("%s/bin/" LOADER, home));
-    add_pair(argv, "--library-path", mem_format("%s/bin", home));
+    strings_adopt(argv, mem_format("%s/bin/" LOADER, prefix));
+    add_pair(argv, "--library-path", mem_format("%s/bin", prefix));
     /* The driver signs its messages with this name, and looks for its own files from there. */
-    add_pair(argv, "--argv0", mem_format("%s/bin/%s", home, path_name(task->argv.items[0])));
-    strings_adopt(argv, mem_format("%s/bin/" DRIVER, home));
+    add_pair(argv, "--argv0", mem_format("%s/bin/%s", prefix, path_name(task->argv.items[0])));
+    strings_adopt(argv, mem_format("%s/bin/" DRIVER, prefix));
     if (spec->family == COMPILER_GCC) {
         add_pair(argv, "-wrapper",
-                 mem_format("%s/bin/" LOADER ",--library-path,%s/bin", home, home));
-        add_pair(argv, "-B", mem_format("%s/bin/", home));
+                 mem_format("%s/bin/" LOADER ",--library-path,%s/bin", prefix, prefix));
+        add_pair(argv, "-B", mem_format("%s/bin/", prefix));
         /* This leaves it no directories of its own. -nostdinc would also lose stdc-predef.h. */
-        add_pair(argv, "-isysroot", mem_copy_text(home));
+        add_pair(argv, "-isysroot", mem_copy_text(prefix));
     } else {
         add_pair(argv, "-target", mem_copy_text(spec->target));
         strings_add(argv, "-no-canonical-prefixes");
@@ -164,10 +168,10 @@ static void begin_cross(const struct cross_spec *spec, const char *home, const s
         add_pair(argv, "-idirafter", mem_copy_text(spec->includes.items[i]));
 }
 
-void cross_toolchain_rewrite(const struct cross_spec *spec, const char *home, struct task *task)
+void cross_toolchain_rewrite(const struct cross_spec *spec, const char *prefix, struct task *task)
 {
     struct strings argv = {0};
-    (spec->method == CROSS_EMULATOR ? begin_emulated : begin_cross)(spec, home, task, &argv);
+    (spec->method == CROSS_EMULATOR ? begin_emulated : begin_cross)(spec, prefix, task, &argv);
     /* -wrapper reaches only the first program of a pipe. */
     for (size_t i = 1; i < task->argv.count; i++)
         if (strcmp(task->argv.items[i], "-pipe") != 0)

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "base/path.h"
-#include "toolchain/action/crash.h"
+#include "toolchain/action/result.h"
 #include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"

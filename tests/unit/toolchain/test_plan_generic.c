@@ -2,7 +2,7 @@
 
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
-#include "toolchain/compiler/env_secrets.h"
+#include "toolchain/compiler/plan.h"
 
 #define assert_served(path) assert_true(plan_fixture_serves(path))
 #define assert_hidden(path) assert_int_equal(plan_fixture_disclosure(path), DISCLOSE_EXISTENCE)
