@@ -12,10 +12,10 @@
 /* Running a build and dispatching its tasks takes about this fraction of their time. */
 #define LENT_CORES_PER_OWN_CORE 16
 #define CONNECTING_MS 2000
-/* A swamped origin that shook hands with a whole room at once would finish with none in time. */
+/* A swamped origin that shook hands with a whole cluster at once would finish with none in time. */
 #define MOST_CONNECTING 4
 #define LONGEST_BACKOFF_MS 64000
-/* Stopping a task costs its sandbox too, and in a busy room a core is soon free without that. */
+/* Stopping a task costs its sandbox too, and in a busy cluster a core is soon free without that. */
 #define PREEMPTION_MS 500
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
@@ -277,7 +277,7 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
 {
     size_t cores = 0;
     bool is_awaited = false;
-    /* A lone compile is quickest at home. */
+    /* A lone compile is quickest locally. */
     if (dispatch->is_ignored || (!dispatch->lease_count && dispatch->queue.count < 2))
         return 0;
     for (size_t i = 0; i < dispatch->lenders.count; i++) {

@@ -9,7 +9,7 @@
 #include "base/mem.h"
 #include "base/reason.h"
 
-/* After this many stale or failed runs a job goes home. */
+/* After this many stale or failed runs a job runs locally. */
 #define DISPATCH_MOST_RERUNS 2
 #define DISPATCH_TICK_MS 250
 #define DISPATCH_KINDS 64
@@ -29,11 +29,11 @@ struct job {
     void *owner;
     uint32_t expected_ms;
     uint32_t expected_mb;
-    uint32_t most_mb; /* a free core at home leaves it alone unless local_spare_mb covers this */
+    uint32_t most_mb; /* a free local core leaves it alone unless local_spare_mb covers this */
     bool needs_same_cpu;
-    bool is_speculative; /* nobody waits for it yet, and it never goes home */
+    bool is_speculative; /* nobody waits for it yet, and it never runs locally */
     bool is_open_ended;  /* it may rightly take far longer than expected */
-    bool prefers_peer;   /* a free core at home leaves it alone */
+    bool prefers_peer;   /* a free local core leaves it alone */
     const struct dispatch_lender
         *only_lender; /* or NULL; remove the job if that lender is removed */
     unsigned reruns;
@@ -134,16 +134,16 @@ enum lease_ending {
     LEASE_FAILED, /* through the lender's fault */
 };
 
-/* Frees the lease. Returns false if the job has been rerun enough: remove it, and run it at home.
+/* Frees the lease. Returns false if the job has been rerun enough: remove it, and run it locally.
  */
 bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct dispatch_lease *lease,
                         enum lease_ending ending);
 
-/* A job for a free core at home, which the caller removes; else NULL. Without a `spare_slot`, only
+/* A job for a free local core, which the caller removes; else NULL. Without a `spare_slot`, only
  * one that no lender will take. */
 struct job *dispatch_pick_for_local(struct dispatch *dispatch, uint64_t now, bool spare_slot,
                                     enum reason_code *reason);
-/* How many cores at home should be left free to keep the lenders fed. */
+/* How many local cores should be left free to keep the lenders fed. */
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now);
 /* The cores of other PCs that may lend. */
 uint32_t dispatch_lent_cores(const struct dispatch *dispatch);

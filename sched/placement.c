@@ -127,7 +127,7 @@ bool placement_has_work_for(const struct dispatch *dispatch, const struct dispat
     return pick(&dispatch->queue, lender, true) || pick(&dispatch->speculative, lender, true);
 }
 
-/* A core at home cannot race: taking a task ends its lease, so it must be all but hopeless. */
+/* A local core cannot race: taking a task ends its lease, so it must be all but hopeless. */
 static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now, bool spare_slot)
 {
     for (size_t i = 0; i < dispatch->lenders.count; i++) {
@@ -147,7 +147,7 @@ static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now, boo
     return NULL;
 }
 
-/* The longest task that waits behind another or is straggling. A NULL thief is a core at home,
+/* The longest task that waits behind another or is straggling. A NULL thief is a local core,
  * which can take a task over but cannot race it. */
 static struct dispatch_lease *find_rival(const struct dispatch *dispatch, uint64_t now,
                                          const struct dispatch_lender *thief)
@@ -289,7 +289,7 @@ struct job *placement_for_local(const struct dispatch *dispatch, uint64_t now, b
     struct job *stranded = count ? find_stranded(dispatch, now, reason) : NULL;
     if (stranded)
         return stranded;
-    /* Short tasks gain least from travelling, and this core also serves the build. */
+    /* Short tasks gain least from a lender, and this core also serves the build. */
     *reason = REASON_FREE_CORE;
     for (size_t i = 0; spare_slot && i < count; i++)
         if (suits_local(dispatch, dispatch->queue.items[i]))

@@ -146,7 +146,7 @@ def test_a_cross_compiler_is_used(world):
     origin.assert_same_as_plain(cxx, ["most.o", "most.d"], where="remote", cwd="app")
 
     origin.run("echo 'int a;' >a.c; echo 'int b;' >b.h; gcc b.h; mesh gcc -flto -c a.c", cwd="app")
-    assert origin.log()[-1]["reason"] == "no peer is aarch64: -flto is not mapped"
+    assert origin.log()[-1]["reason"] == "no peer is aarch64: -flto needs this architecture"
     assert "precompiled header" in settle(origin, "gcc -include b.h -c a.c")["reason"]
 
     # The origin's assembler changes, and the test compile's result goes with it.

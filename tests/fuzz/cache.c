@@ -55,7 +55,7 @@ static bool run_manifest(struct span input, struct buf *again)
 {
     if (!input.size)
         return false;
-    struct manifest manifest = {.manifest_flags = input.data[0]}, reread = {0};
+    struct manifest manifest = {.flags = input.data[0]}, reread = {0};
     struct cache_ref ref = {0};
     struct buf sealed = {0};
     struct cache_entry entry;
@@ -96,7 +96,7 @@ static bool run_parcel(struct span input, struct buf *again)
     struct buf sealed = {0};
     struct cache_entry entry;
     struct cache_ref ref = {0};
-    struct manifest_match match = {.manifest_flags = MESSAGES_NAME_ROOT};
+    struct manifest_match match = {.flags = MESSAGES_NAME_ROOT};
     strings_add(&match.outputs, "/q/a.d");
     VEC_PUSH(match.names_root, true);
     buf_append(&ref.manifest, "m", 1);

@@ -1,20 +1,21 @@
-/* All that a process inherits, and what a general task gets of it on a peer.
+/* All that a process inherits, and what a generic task gets of it on a peer.
  *
- *   arguments, directory, umask      the same; see task.h
- *   variables                     the same, but for secrets; see command/secrets.h
- *   user, groups, host name       the same, as labels; see the persona in task.h
- *   descriptors 0, 1 and 2        of the same kind, relayed; see stream.h. If closed, it stays home
- *   other descriptors             open under the same numbers, and it goes home if it uses one
+ *   arguments, directory, umask   the same; see task.h
+ *   variables                     the same, but for secrets; see plan_generic.c
+ *   user, groups, host name       the same, in name only; see the credentials in task.h
+ *   descriptors 0, 1 and 2        of the same kind, relayed; see stream.h. If one is closed, it
+ *                                 runs locally
+ *   other descriptors             open under the same numbers; it falls back if it uses one
  *   stack and open-file limits    the same, or another lender is tried
- *   other resource limits         read the same. It stays home under one that could end it, and
- *                                 goes home if it sets one
+ *   other resource limits         read the same. It runs locally under one that could end it, and
+ *                                 falls back if it sets one
  *   ignored and blocked signals   the same
  *   process, parent, group and    the same; the processes that it starts get numbers that the
  *     session ids                 origin's other tasks do not
  *   nice value and policy         read the same, though the lender's own are in force
  *   cores, memory size, kernel    read the same, as does the working directory's file system
- *   alarm, personality            it stays home if either is set
- *   terminal, key rings,          it goes home if it uses them
+ *   alarm, personality            it runs locally if either is set
+ *   terminal, key rings,          it falls back if it uses them
  *     namespaces, capabilities
  *   clock, processor model        the lender's
  */
@@ -35,7 +36,7 @@ enum stream_kind {
     STREAM_PIPE, /* or socket */
     STREAM_TERMINAL,
     STREAM_FILE,
-    STREAM_OTHER, /* an input that does not travel */
+    STREAM_OTHER, /* an input that is not sent */
     STREAM_KIND_COUNT,
 };
 
@@ -45,7 +46,7 @@ struct standard_stream {
     struct stat status;
 };
 
-/* It travels as it is: general tasks go only to lenders of the origin's architecture. */
+/* It is sent as it is: generic tasks go only to lenders of the origin's architecture. */
 struct inheritance {
     struct standard_stream streams[3];
     uint32_t other_fds[LIMIT_INHERITED_FDS], other_fd_count;
@@ -62,7 +63,7 @@ struct inheritance {
     uint8_t terminal_settings[64]; /* as TCGETS2 gives them */
 };
 
-/* Describes the calling process. Returns why its command must stay home, or NULL. */
+/* Describes the calling process. Returns why its command must run locally, or NULL. */
 const char *inheritance_describe(struct inheritance *inheritance);
 /* From the bytes of the struct. False if they are malformed. */
 bool inheritance_read(struct inheritance *inheritance, struct span bytes);

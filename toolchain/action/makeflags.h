@@ -1,5 +1,4 @@
-/* What GNU make tells its children in MAKEFLAGS. `flags` may be NULL, for a variable that is unset.
- */
+/* What GNU make tells its children in MAKEFLAGS. `flags` is NULL if that is unset. */
 #pragma once
 
 #include "base/str.h"

@@ -44,7 +44,7 @@ static bool are_alike(const struct file_digest *a, const struct file_digest *b)
     return a->size == b->size && (!a->is_hashed || !b->is_hashed || hash_equal(&a->hash, &b->hash));
 }
 
-/* A plan spells its paths as the command does, links included. */
+/* A plan spells its paths as the command does, symlinks included. */
 static bool is_named_like_one_of(const char *path, const struct strings *paths)
 {
     for (size_t i = 0; i < paths->count; i++)
@@ -64,7 +64,7 @@ static bool is_contradicted(const struct file_digest *file, const struct result_
         has_namesake |= !strcmp(path_name(claimed->path), path_name(file->path));
         has_copy |= are_alike(claimed, file);
     }
-    /* A link on the way to an output may have been changed between the runs. */
+    /* A symlink on the way to an output may have been changed between the runs. */
     return !has_copy && (has_namesake || is_named_like_one_of(file->path, outputs));
 }
 

@@ -11,7 +11,7 @@ struct task_terminal {
     uint16_t columns, rows;
 };
 
-/* Who and where a general task takes itself to be. */
+/* Who and where a generic task takes itself to be. */
 struct credentials {
     uint32_t uid, gid;
     uint32_t groups[LIMIT_GROUPS], group_count;
@@ -21,26 +21,25 @@ struct credentials {
 /* Owns its strings. */
 struct task {
     char *program; /* what execve is given: found along PATH already, and relative to cwd */
-    char *cwd;     /* clean, and free of links */
+    char *cwd;     /* clean, and free of symlinks */
     struct strings argv, env;
     uint32_t umask;
     bool is_generic; /* any command with its whole environment, not a compiler's */
     struct task_terminal terminals[3];
     bool output_is_merged; /* stdout and stderr are one file, so the order between them counts */
-    /* For a speculative compile: directories that the build has yet to make, which it finds empty.
-     */
+    /* For a speculative compile: directories still to be made, which it finds empty. */
     struct strings assumed_dirs;
 
-    /* For general tasks. */
+    /* For generic tasks. */
     struct credentials credentials;
     struct inheritance inheritance;
     bool streams_output;       /* while it runs */
     bool must_hold_throughout; /* all that it observes, not only when it does; as for the cache */
     bool shows_lender_name;    /* the lender's name is put in place of the host's */
-    bool processor_differs;    /* the lender's from the origin's, so a compiler goes home */
+    bool processor_differs;    /* the lender's from the origin's, so a compiler runs locally */
 };
 
-/* Fills in `persona` from the calling process. */
+/* Fills in `credentials` from the calling process. */
 void task_describe_caller(struct task *task);
 
 /* The fields go into, and come from, a message that may hold others. */

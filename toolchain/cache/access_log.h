@@ -6,18 +6,18 @@
 #include "base/limits.h"
 #include "base/wire.h"
 
-/* What was done with a path. The numbers are stored, and travel. */
+/* What was done with a path. The numbers are stored and sent. */
 enum access_kind {
     ACCESS_STAT = 1,   /* stat, access or realpath */
-    ACCESS_LSTAT = 2,  /* the same without following a last link: lstat, readlink */
+    ACCESS_LSTAT = 2,  /* the same without following a last symlink: lstat, readlink */
     ACCESS_READ = 4,   /* opened for reading, or run */
     ACCESS_LIST = 8,   /* a directory's names were read */
     ACCESS_WRITE = 16, /* created, truncated, unlinked, or either end of a rename */
     ACCESS_TEMP = 32   /* created with O_EXCL, as temporary files are */
 };
 
-/* What a path led to when it was first used. Only a run at home has these: a sandbox's files
- * cannot change under it. */
+/* What a path led to when it was first used. Only a local run has these: a sandbox's files cannot
+ * change under it. */
 struct file_stamp {
     int error;
     uint64_t device, inode;
@@ -25,10 +25,9 @@ struct file_stamp {
 };
 
 struct path_access {
-    unsigned
-        uses; /* once it has ACCESS_WRITE it gains no others: the rest is the run's own doing */
+    unsigned uses; /* after ACCESS_WRITE it gains none: the rest is the run's own doing */
     bool has_stamp;
-    struct file_stamp stamp; /* with a last link followed, unless the only use is ACCESS_LSTAT */
+    struct file_stamp stamp; /* with a last symlink followed, unless the only use is ACCESS_LSTAT */
     char path[];             /* absolute, or relative to the task's working directory */
 };
 
@@ -43,14 +42,14 @@ struct access_log {
 };
 
 /* NULL for a path that says nothing about the result, such as /dev/null; and for one in /dev, /proc
- * or /sys that does, which is a flaw. */
+ * or /sys that does, which makes the run uncacheable. */
 struct path_access *access_log_add(struct access_log *accesses, const char *path, unsigned uses);
 struct path_access *access_log_find(const struct access_log *accesses, const char *path);
-/* The first flaw stands. */
+/* The first reason stands. */
 void mark_uncacheable(struct access_log *accesses, const char *format, ...) PRINTF_LIKE(2, 3);
 void access_log_free(struct access_log *accesses);
 
-/* See calendar_shim.h. */
+/* See preload/time_hooks.h. */
 #define ACCESS_MARK_UTC "/dev/mesh-utc"
 #define ACCESS_MARK_LOCAL_TIME "/dev/mesh-local-time"
 
@@ -63,5 +62,5 @@ bool access_log_may_show_mtime(const struct access_log *accesses);
 bool access_is_tuning_file(const char *path);
 
 void access_log_write(const struct access_log *accesses, struct wire_out *map);
-/* `trace` is zeroed. Free it even after a failure. */
+/* `accesses` is zeroed. Free it even after a failure. */
 int access_log_read(struct access_log *accesses, const wire_value *map, struct err *err);

@@ -26,7 +26,7 @@ struct cache_record {
     struct span bytes;
 };
 
-/* Fills the empty `storage`. `publisher` may be NULL. False if there is no room for it. */
+/* Fills the empty `backing`. `publisher` may be NULL. False if there is no space for it. */
 bool cache_record_make(struct cache_record *record, const struct cache_entry *entry,
                        const struct identity *publisher, struct buf *backing);
 /* Checks the version and every hash, but not the signature. */

@@ -1,12 +1,12 @@
 /* What an origin says about a task that may be cached. A lender need not trust it: whatever bears
- * on a result goes into the result's key, so a false claim only files it where nobody looks. */
+ * on a result goes into the result's key, so a false claim only stores it where nobody looks. */
 #pragma once
 
 #include "base/wire.h"
 #include "crypto/hash.h"
 #include "toolchain/compiler/compiler.h"
 
-/* The numbers travel. */
+/* The numbers are on the wire. */
 enum cache_mode {
     CACHE_OFF,
     CACHE_PRIVATE, /* results stay on the origin */

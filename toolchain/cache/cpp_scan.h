@@ -1,4 +1,4 @@
-/* One pass over a preprocessor's output, for the loose key. */
+/* One pass over a preprocessor's output, for the cpp key. */
 #pragma once
 
 #include "base/hashmap.h"
@@ -21,7 +21,7 @@ struct cpp_scan {
 };
 
 void cpp_scan_watch(struct cpp_scan *scan, struct span name);
-/* Judges the paths in the text on behalf of `footing`. */
+/* Judges the paths in the text on behalf of `basedir`. */
 void cpp_scan_run(struct cpp_scan *scan, struct basedir *basedir, struct span text);
 void cpp_scan_free(struct cpp_scan *scan);
 

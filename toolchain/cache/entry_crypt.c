@@ -105,7 +105,7 @@ bool entry_encrypt(const struct cache_ref *ref, const char *root, struct span re
     if (result.size > LIMIT_CACHED - 2 * (size_t)LIMIT_PATH ||
         ref->manifest.size > LIMIT_MANIFEST - KIB)
         return false;
-    /* The copy goes to disk only if the outcome is there already, as it never is on a lender. */
+    /* The copy goes to disk only if the result is there already, as it never is on a lender. */
     struct buf plain = {.stays_in_memory = !spill_holding(result)};
     if (!buf_try_reserve(&plain, result.size, NULL) ||
         !buf_try_reserve(bytes, ref->manifest.size + result.size, NULL)) {
@@ -146,7 +146,7 @@ bool entry_check_manifest(struct span sealed_manifest, const struct fs_view *vie
 struct relocation {
     const char *from;
     const struct cache_params *to;
-    VEC(struct buf) blocks; /* what the outcome's spans borrow */
+    VEC(struct buf) blocks; /* what the result's spans borrow */
 };
 
 static bool move_block(struct relocation *move, struct span *block, bool is_file)
@@ -180,7 +180,7 @@ static bool relocate_result(struct result *result, const struct manifest_match *
         if (match->names_root.items[i] && !move_block(move, &change->content, true))
             return false;
     }
-    return !(match->manifest_flags & MESSAGES_NAME_ROOT) ||
+    return !(match->flags & MESSAGES_NAME_ROOT) ||
            (move_block(move, &result->out, false) && move_block(move, &result->errors, false));
 }
 

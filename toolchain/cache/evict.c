@@ -1,5 +1,6 @@
-/* The cap. Nothing is held in memory for an entry: a sweep, done in short steps, counts the files
- * and remembers the oldest few thousand, which are then evicted. */
+/* Keeps the local storage under its size limit. Nothing is held in memory for an entry: a sweep,
+ * done in short steps, counts the files and remembers the oldest few thousand, which are then
+ * evicted. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -72,14 +73,14 @@ static void count_file(struct local_storage *storage, const char *name)
 {
     struct storage_sweep *sweep = storage->sweep;
     int dir = dirfd(sweep->listing);
-    bool is_draft = text_starts_with(name, STORAGE_TEMP_PREFIX);
+    bool is_temp = text_starts_with(name, STORAGE_TEMP_PREFIX);
     struct stat about;
-    if ((!is_draft && !is_result(name) && strlen(name) != HASH_TEXT_SIZE - 1) ||
+    if ((!is_temp && !is_result(name) && strlen(name) != HASH_TEXT_SIZE - 1) ||
         fstatat(dir, name, &about, AT_SYMLINK_NOFOLLOW))
         return;
-    bool is_unwanted = is_draft ? about.st_mtime + ABANDONED_AFTER_SECONDS < time(NULL)
-                                : !storage->goal || (sweep->purges && is_blocked(storage, name));
-    if ((is_unwanted && !unlinkat(dir, name, 0)) || is_draft)
+    bool is_unwanted = is_temp ? about.st_mtime + ABANDONED_AFTER_SECONDS < time(NULL)
+                               : !storage->goal || (sweep->purges && is_blocked(storage, name));
+    if ((is_unwanted && !unlinkat(dir, name, 0)) || is_temp)
         return;
     sweep->usage.bytes += disk_bytes(&about);
     sweep->usage.entries += is_result(name);
@@ -211,7 +212,7 @@ void storage_note_growth(struct local_storage *storage, uint64_t bytes)
 }
 
 /* A twentieth of the disk, or 1 GB, is left for everything else. */
-static bool disk_has_room(const struct local_storage *storage, size_t size)
+static bool disk_has_space(const struct local_storage *storage, size_t size)
 {
     struct statvfs disk;
     if (statvfs(storage->dir, &disk) && (mkdir(storage->dir, 0700) || statvfs(storage->dir, &disk)))
@@ -225,7 +226,7 @@ bool storage_admit(struct local_storage *storage, size_t size)
 {
     if (size > storage->cap / 2)
         return false;
-    if (!disk_has_room(storage, size)) {
+    if (!disk_has_space(storage, size)) {
         if (!storage->sweep && storage->usage.bytes) {
             aim_below(storage, storage->usage.bytes);
             storage->is_sweep_due = true;

@@ -13,7 +13,7 @@
 struct file_info {
     int error; /* if not 0, the rest is not set */
     enum fact_kind kind;
-    const char *real; /* clean, with no link before its last component */
+    const char *real; /* clean, with no symlink before its last component */
     const char *target;
     bool is_executable;
     uint64_t size, inode; /* as in a fact */
@@ -24,10 +24,10 @@ struct file_info {
 };
 
 struct fs_view {
-    const struct task *task; /* with the variables that travel */
+    const struct task *task; /* with the variables that are sent */
     const struct cache_params *params;
     struct cache_key cache_key;
-    /* `uses` is ACCESS_LSTAT, or else a last link is followed. False if it cannot tell. */
+    /* `uses` is ACCESS_LSTAT, or else a last symlink is followed. False if it cannot tell. */
     bool (*look)(void *context, const char *path, unsigned uses, struct file_info *out);
     void *context;
 };

@@ -1,5 +1,5 @@
 /* Looks at a task's files on the origin's disk. Every path is fresh from lstat, once between
- * disk_view_start and disk_view_end; the catalog spares only the hashing. */
+ * disk_view_start and disk_view_end; the file cache spares only the hashing. */
 #pragma once
 
 #include "toolchain/cache/fs_view.h"
@@ -22,5 +22,5 @@ struct disk_view {
 
 void disk_view_start(struct disk_view *disk, struct file_cache *file_cache, const char *cwd);
 void disk_view_end(struct disk_view *disk);
-/* For a subject. */
+/* For a struct fs_view. */
 bool disk_view_look(void *context, const char *path, unsigned uses, struct file_info *out);

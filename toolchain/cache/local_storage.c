@@ -1,3 +1,4 @@
+/* Fetching and storing entries, and the notes on blocked signers and hit counts. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,7 +58,7 @@ uint64_t storage_cap(const struct local_storage *storage)
 
 /* Reading */
 
-/* `record` borrows from the empty `storage`, which is left empty on failure. */
+/* `record` borrows from the empty `backing`, which is left empty on failure. */
 static bool load(struct local_storage *storage, const struct hash *key, const struct hash *id,
                  char kind, bool is_use, struct buf *backing, struct cache_record *record)
 {

@@ -30,14 +30,14 @@ bool storage_admits(const struct local_storage *storage, const struct cache_entr
 /* Keeps it for this PC's own look-ups. It is never served to another. */
 void storage_keep(struct local_storage *storage, const struct cache_entry *entry);
 /* Calls `visit` with each manifest, the last used first, until it returns true; says if it did.
- * `visit` may use the vault. */
+ * `visit` may use the local storage. */
 bool storage_each_manifest(struct local_storage *storage, const struct hash *key,
                            bool (*visit)(void *context, struct span manifest), void *context);
 /* Appends the sealed result, which counts as a use of it and of its manifest. */
 bool storage_fetch(struct local_storage *storage, const struct hash *key, const struct hash *id,
                    struct buf *sealed, struct public_key *signer);
 
-/* Shared entries. A record is one as it is stored and sent; see storage_record.h. */
+/* Shared entries. A record is one as it is stored and sent; see cache_entry.h. */
 
 struct cache_record;
 

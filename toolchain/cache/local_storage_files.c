@@ -1,4 +1,5 @@
-/* The vault's files. They are found by path, so the directory may be deleted at any time. */
+/* The local storage's files. They are found by path, so the directory may be deleted at any
+ * time. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -60,12 +61,12 @@ bool storage_file_read(const struct local_storage *storage, const char *name, si
         return false;
     bool is_sound = !fstat(fd, &about) && S_ISREG(about.st_mode) && about.st_size > 0 &&
                     (uint64_t)about.st_size <= most;
-    uint8_t *room = is_sound ? buf_try_reserve(out, (size_t)about.st_size, NULL) : NULL;
-    bool is_read = room && read(fd, room, (size_t)about.st_size) == about.st_size;
+    uint8_t *space = is_sound ? buf_try_reserve(out, (size_t)about.st_size, NULL) : NULL;
+    bool is_read = space && read(fd, space, (size_t)about.st_size) == about.st_size;
     close(fd);
     if (is_read)
         out->size = (size_t)about.st_size;
-    else if (room || !is_sound)
+    else if (space || !is_sound)
         storage_file_remove(storage, name);
     return is_read;
 }
@@ -89,18 +90,18 @@ static int create(const char *path)
 /* There is no fsync: what a power cut leaves half written fails its hash. */
 bool storage_file_write(struct local_storage *storage, const char *name, struct span bytes)
 {
-    char draft_name[32], draft_path[LIMIT_PATH], path[LIMIT_PATH];
+    char temp_name[32], temp_path[LIMIT_PATH], path[LIMIT_PATH];
     struct stat about;
-    text_format(draft_name, sizeof draft_name, STORAGE_TEMP_PREFIX "%d", getpid());
-    const char *draft = path_of(storage, draft_name, draft_path);
-    int fd = create(draft);
+    text_format(temp_name, sizeof temp_name, STORAGE_TEMP_PREFIX "%d", getpid());
+    const char *temp = path_of(storage, temp_name, temp_path);
+    int fd = create(temp);
     if (fd < 0 && errno == ENOENT && !mkdir(storage->dir, 0700))
-        fd = create(draft);
+        fd = create(temp);
     if (fd < 0)
         return false;
     bool is_whole = !file_write_fd(fd, bytes, NULL) && !fstat(fd, &about);
-    if (close(fd) || !is_whole || rename(draft, path_of(storage, name, path))) {
-        unlink(draft);
+    if (close(fd) || !is_whole || rename(temp, path_of(storage, name, path))) {
+        unlink(temp);
         return false;
     }
     storage_note_growth(storage, MAX_OF((uint64_t)about.st_blocks * 512, bytes.size));

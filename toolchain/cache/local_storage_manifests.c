@@ -11,7 +11,7 @@ struct listed_manifest {
 SCHEMA(listed_manifest, FIELD("bytes", manifest), FIELD("hash", hash), FIELD("shared", is_shared));
 RECORD(manifest_note, (const wire_value *, manifests));
 
-/* The items borrow from `storage`, which the user frees. */
+/* The items borrow from `backing`, which the user frees. */
 struct manifest_list {
     char name[HASH_TEXT_SIZE];
     struct buf backing;

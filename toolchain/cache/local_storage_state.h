@@ -1,4 +1,4 @@
-/* What the parts of the vault share. docs/protocol.md describes the files. */
+/* What the parts of the local storage share. docs/protocol.md describes the files. */
 #pragma once
 
 #include "toolchain/cache/cache_entry.h"
@@ -23,10 +23,10 @@ struct local_storage {
     struct storage_usage usage; /* as last counted, with what was written and evicted since */
     struct storage_sweep *sweep;
     bool is_sweep_due, is_purge_due;
-    uint64_t goal; /* evict down to this; UINT64_MAX while there is room */
+    uint64_t goal; /* evict down to this; UINT64_MAX while there is space */
 };
 
-/* storage_files.c */
+/* local_storage_files.c */
 
 void storage_name_result(const struct hash *key, const struct hash *id, char kind,
                          char name[STORAGE_NAME_SIZE]);
@@ -40,13 +40,13 @@ bool storage_file_write(struct local_storage *storage, const char *name, struct 
 /* Marks it as used now. False if it is not there. */
 bool storage_file_touch(const struct local_storage *storage, const char *name);
 void storage_file_remove(const struct local_storage *storage, const char *name);
-/* A note is a small file with a version and a hash before its body. `body` borrows from the
- * empty `storage`, which the caller frees in any case. A damaged note is removed. */
+/* A note is a small file with a version and a hash before its body. `body` borrows from the empty
+ * `backing`, which the caller frees in any case. A damaged note is removed. */
 bool storage_note_read(const struct local_storage *storage, const char *name, struct buf *backing,
                        struct span *body);
 bool storage_note_write(struct local_storage *storage, const char *name, struct span body);
 
-/* storage_manifests.c */
+/* local_storage_manifests.c */
 
 /* Puts the record's manifest first among its key's. */
 bool storage_promote(struct local_storage *storage, const struct cache_record *record,
@@ -55,7 +55,7 @@ bool storage_promote(struct local_storage *storage, const struct cache_record *r
 void storage_note_use(struct local_storage *storage, const struct cache_record *record,
                       bool is_shared);
 
-/* storage_evict_step.c */
+/* evict.c */
 
 /* Whether the cap and the disk allow this much more. Starts evicting if need be. */
 bool storage_admit(struct local_storage *storage, size_t size);

@@ -31,7 +31,7 @@ void manifest_free(struct manifest *manifest)
 
 void manifest_write(const struct manifest *manifest, struct buf *out)
 {
-    uint8_t head[] = {MANIFEST_VERSION, (uint8_t)manifest->manifest_flags};
+    uint8_t head[] = {MANIFEST_VERSION, (uint8_t)manifest->flags};
     buf_append(out, head, sizeof head);
     compress_block(buf_span(&manifest->entries), COMPRESS_FAST, out);
 }
@@ -41,7 +41,7 @@ int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
     struct buf *entries = &manifest->entries;
     if (bytes.size < 3 || bytes.data[0] != MANIFEST_VERSION)
         return err_set(err, "the manifest is of another version");
-    manifest->manifest_flags = bytes.data[1];
+    manifest->flags = bytes.data[1];
     if (decompress_block(span_of(bytes.data + 2, bytes.size - 2), LARGEST_TEXT, entries, err))
         return -1;
     if (!entries->size || entries->data[entries->size - 1])

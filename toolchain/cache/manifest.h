@@ -15,7 +15,7 @@ enum manifest_flag {
     MESSAGES_NAME_ROOT = 8,
 };
 
-/* What a line's text is. The numbers are stored. */
+/* What an entry's text is. The numbers are stored. */
 enum path_base {
     BASE_NONE = 1,
     BASE_ROOT,   /* what follows the project's directory */
@@ -33,8 +33,8 @@ struct manifest_entry {
 
 /* Zero it to start. The outputs come last, in the order of the result's changes. */
 struct manifest {
-    unsigned manifest_flags;
-    struct buf entries; /* each an anchor, its uses, its text and a NUL */
+    unsigned flags;
+    struct buf entries; /* each a base, its uses, its text and a NUL */
 };
 
 void manifest_add(struct manifest *manifest, struct manifest_entry entry);
@@ -42,8 +42,8 @@ void manifest_add(struct manifest *manifest, struct manifest_entry entry);
 bool manifest_next(const struct manifest *manifest, size_t *at, struct manifest_entry *entry);
 void manifest_free(struct manifest *manifest);
 
-/* For a loose recipe, `preprocessing` is the trace of the run that gave its key; else NULL.
- * Free the manifest even after a failure. */
+/* For a cpp key, `preprocessing` is the access log of the run that gave its key; else NULL. Free
+ * the manifest even after a failure. */
 int manifest_build(const struct fs_view *view, const struct access_log *accesses,
                    const struct access_log *preprocessing, const struct result *result,
                    struct manifest *manifest, struct err *err);
@@ -55,12 +55,12 @@ int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
 /* Where a manifest's outputs go for one task. Zero it to start. */
 struct manifest_match {
     struct hash inputs_digest;
-    unsigned manifest_flags;
+    unsigned flags;
     struct strings outputs;
     VEC(bool) names_root; /* for each */
 };
 
-/* Looks at every path. False if one cannot be checked; free the reading either way. */
+/* Looks at every path. False if one cannot be checked; free the match either way. */
 bool manifest_check(const struct manifest *manifest, const struct fs_view *view,
                     struct manifest_match *match);
 void manifest_match_free(struct manifest_match *match);

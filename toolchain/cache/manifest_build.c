@@ -24,8 +24,9 @@ struct manifest_builder {
     const struct result *result;
     struct cache_args args;
     const char *root;
-    unsigned flags, manifest_flags;
-    VEC(struct manifest_path) findings;
+    unsigned flags;       /* the manifest's */
+    unsigned input_flags; /* of all the inputs' digests */
+    VEC(struct manifest_path) inputs;
     struct manifest_path *outputs; /* one for each change */
     struct err *err;
 };
@@ -125,7 +126,7 @@ static int take_written(struct manifest_builder *builder, const struct path_acce
         return -1;
     if (info.error != ENOENT)
         return err_set(builder->err, "it writes to %s in an unusual way", used->path);
-    VEC_PUSH(builder->findings, ((struct manifest_path){used->path, ACCESS_LSTAT, true}));
+    VEC_PUSH(builder->inputs, ((struct manifest_path){used->path, ACCESS_LSTAT, true}));
     return 0;
 }
 
@@ -159,13 +160,13 @@ static int take_input(struct manifest_builder *builder, const struct path_access
     if (builder->preprocessing && judge_for_cpp_key(builder, used, &info, &is_needed))
         return -1;
     if (!info.error && info.kind == FACT_FILE && used->uses & ACCESS_READ)
-        builder->flags |= info.digest.flags;
+        builder->input_flags |= info.digest.flags;
     /* A prefix map goes by text, and would take /home/a/work2 for part of /home/a/work. */
     if (is_needed && text_starts_with(used->path, builder->root) &&
         !path_is_within(used->path, builder->root))
-        builder->manifest_flags |= BOUND_TO_DIR;
+        builder->flags |= BOUND_TO_DIR;
     if (is_needed)
-        VEC_PUSH(builder->findings,
+        VEC_PUSH(builder->inputs,
                  ((struct manifest_path){used->path, used->uses, info.error != 0}));
     return 0;
 }
@@ -176,7 +177,7 @@ static bool names_root_movably(struct manifest_builder *builder, struct span blo
 {
     const struct fs_view *view = builder->view;
     struct buf text = {0}, again = {0};
-    if (!block.size || !view->cache_key.is_portable || builder->manifest_flags & BOUND_TO_DIR)
+    if (!block.size || !view->cache_key.is_portable || builder->flags & BOUND_TO_DIR)
         return false;
     bool is_read = !decompress_block(block, LIMIT_RESULT, &text, NULL);
     bool names_root = !is_read || span_holds(buf_span(&text), builder->root);
@@ -189,12 +190,11 @@ static bool names_root_movably(struct manifest_builder *builder, struct span blo
     const char *alias = strings_value(&view->task->env, "PWD");
     bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, builder->root) &&
                        !path_is_within(builder->root, alias) && span_holds(buf_span(&text), alias);
-    /* For a .loc the assembler records its directory unasked, and many builds of it compress that.
-     */
+    /* For a .loc the assembler records its directory unasked, often compressed. */
     bool may_hide_root = is_file && !args_have(&builder->args, ARG_DEBUG, NULL) &&
                          span_holds(buf_span(&text), "debug_line");
     if ((names_root && !is_movable) || names_alias || may_hide_root)
-        builder->manifest_flags |= BOUND_TO_DIR;
+        builder->flags |= BOUND_TO_DIR;
     buf_free(&text);
     buf_free(&again);
     return is_movable;
@@ -211,11 +211,11 @@ static int judge_outputs(struct manifest_builder *builder)
             builder->outputs[i].uses |= OUTPUT_NAMES_ROOT;
     }
     if (result->out.size || result->errors.size)
-        builder->manifest_flags |= BOUND_TO_DISPLAY;
+        builder->flags |= BOUND_TO_DISPLAY;
     if (names_root_movably(builder, result->out, false))
-        builder->manifest_flags |= MESSAGES_NAME_ROOT;
+        builder->flags |= MESSAGES_NAME_ROOT;
     if (names_root_movably(builder, result->errors, false))
-        builder->manifest_flags |= MESSAGES_NAME_ROOT;
+        builder->flags |= MESSAGES_NAME_ROOT;
     return 0;
 }
 
@@ -253,40 +253,40 @@ static bool has_modules(const struct manifest_builder *builder)
 
 static void judge_traits(struct manifest_builder *builder, const struct access_log *accesses)
 {
-    if (builder->flags & INPUT_COMPARES_TIMES || access_log_may_show_mtime(accesses))
-        builder->manifest_flags |= BOUND_TO_TIMES;
-    if (builder->flags & INPUT_NAMES_ROOT || accesses->left_its_dir ||
+    if (builder->input_flags & INPUT_COMPARES_TIMES || access_log_may_show_mtime(accesses))
+        builder->flags |= BOUND_TO_TIMES;
+    if (builder->input_flags & INPUT_NAMES_ROOT || accesses->left_its_dir ||
         root_is_reached_from_above(builder) || has_modules(builder))
-        builder->manifest_flags |= BOUND_TO_DIR;
+        builder->flags |= BOUND_TO_DIR;
 }
 
-/* These tell of the user, not of the compile: their own directories along PATH, which a search line
- * stands in for, the directories above the project, and a PWD that is out of date. */
-static bool is_personal(const struct manifest_builder *builder, const struct manifest_path *finding,
-                        bool is_searched)
+/* These tell of the user, not of the compile: their own directories along PATH, which a search
+ * entry stands in for, the directories above the project, and a PWD that is out of date. */
+static bool is_personal(const struct manifest_builder *builder,
+                        const struct manifest_path *used_path, bool is_searched)
 {
     const struct task *task = builder->view->task;
-    const char *path = finding->path, *alias = strings_value(&task->env, "PWD");
+    const char *path = used_path->path, *alias = strings_value(&task->env, "PWD");
     if (path[0] != '/' || path_is_within(path, builder->root))
         return false;
     if (!is_searched && path_is_clean(path) && path_is_within(builder->root, path))
-        return !(finding->uses & (ACCESS_READ | ACCESS_LIST));
-    bool is_own = is_searched ? finding->is_absent
-                              : alias && !strcmp(path, alias) && !finding->is_absent &&
-                                    !(finding->uses & (ACCESS_READ | ACCESS_LIST));
+        return !(used_path->uses & (ACCESS_READ | ACCESS_LIST));
+    bool is_own = is_searched ? used_path->is_absent
+                              : alias && !strcmp(path, alias) && !used_path->is_absent &&
+                                    !(used_path->uses & (ACCESS_READ | ACCESS_LIST));
     return is_own && !access_is_system_path(path) && !task_leads_to(task, path);
 }
 
-static void add_entry(const struct manifest_builder *builder, const struct manifest_path *finding,
+static void add_entry(const struct manifest_builder *builder, const struct manifest_path *used_path,
                       bool is_portable, struct manifest *manifest)
 {
-    bool is_anchored = is_portable && path_is_within(finding->path, builder->root);
+    bool is_in_root = is_portable && path_is_within(used_path->path, builder->root);
     manifest_add(manifest, (struct manifest_entry){
-                               is_anchored ? BASE_ROOT : BASE_NONE, finding->uses,
-                               finding->path + (is_anchored ? strlen(builder->root) : 0)});
+                               is_in_root ? BASE_ROOT : BASE_NONE, used_path->uses,
+                               used_path->path + (is_in_root ? strlen(builder->root) : 0)});
 }
 
-static int compare_findings(const void *left, const void *right)
+static int compare_paths(const void *left, const void *right)
 {
     return strcmp(((const struct manifest_path *)left)->path,
                   ((const struct manifest_path *)right)->path);
@@ -294,20 +294,19 @@ static int compare_findings(const void *left, const void *right)
 
 static void write_entries(struct manifest_builder *builder, struct manifest *manifest)
 {
-    bool is_portable =
-        builder->view->cache_key.is_portable && !(builder->manifest_flags & BOUND_TO_DIR);
+    bool is_portable = builder->view->cache_key.is_portable && !(builder->flags & BOUND_TO_DIR);
     struct strings searched = {0};
-    manifest->manifest_flags = builder->manifest_flags;
-    if (builder->findings.count)
-        qsort(builder->findings.items, builder->findings.count, sizeof(struct manifest_path),
-              compare_findings);
-    for (size_t i = 0; i < builder->findings.count; i++) {
-        const struct manifest_path *finding = &builder->findings.items[i];
-        bool is_searched = task_searches_for(builder->view->task, finding->path);
-        if (is_searched && !strings_contain(&searched, path_name(finding->path)))
-            strings_add(&searched, path_name(finding->path));
-        if (!is_portable || !is_personal(builder, finding, is_searched))
-            add_entry(builder, finding, is_portable, manifest);
+    manifest->flags = builder->flags;
+    if (builder->inputs.count)
+        qsort(builder->inputs.items, builder->inputs.count, sizeof(struct manifest_path),
+              compare_paths);
+    for (size_t i = 0; i < builder->inputs.count; i++) {
+        const struct manifest_path *used_path = &builder->inputs.items[i];
+        bool is_searched = task_searches_for(builder->view->task, used_path->path);
+        if (is_searched && !strings_contain(&searched, path_name(used_path->path)))
+            strings_add(&searched, path_name(used_path->path));
+        if (!is_portable || !is_personal(builder, used_path, is_searched))
+            add_entry(builder, used_path, is_portable, manifest);
     }
     for (size_t i = 0; i < searched.count; i++)
         manifest_add(manifest,
@@ -362,10 +361,12 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
                                                    : take_input(&builder, used);
         }
     judge_traits(&builder, accesses);
-    if (!status && !(status = judge_outputs(&builder)))
+    if (!status)
+        status = judge_outputs(&builder);
+    if (!status)
         write_entries(&builder, manifest);
     args_free(&builder.args);
-    free(builder.findings.items);
+    free(builder.inputs.items);
     free(builder.outputs);
     return status;
 }

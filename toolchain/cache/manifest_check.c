@@ -9,7 +9,7 @@
 struct manifest_checker {
     const struct fs_view *view;
     const char *root; /* NULL if paths are taken literally */
-    unsigned manifest_flags;
+    unsigned flags;
     struct buf answers;
     struct hashmap twins;
     uintptr_t files;
@@ -88,7 +88,7 @@ static void answer_file(struct manifest_checker *check, const struct file_info *
     /* Copies of a project differ in the modes of their sources, which no compiler minds. */
     if (!(uses & ACCESS_READ) || info->digest.flags & INPUT_IS_PROGRAM)
         answer_number(check, info->is_executable);
-    if (check->manifest_flags & BOUND_TO_TIMES) {
+    if (check->flags & BOUND_TO_TIMES) {
         answer_number(check, info->size);
         answer_number(check, (uint64_t)info->mtime_ns);
     }
@@ -112,14 +112,13 @@ static bool answer(struct manifest_checker *check, const char *path, unsigned us
         answer_names(check, info.names);
     if (info.kind == FACT_FILE && uses != ACCESS_LSTAT)
         answer_file(check, &info, uses);
-    /* A general command that only looks at a file may be after its size or its time. */
+    /* A generic command that only looks at a file may be after its size or its time. */
     if (info.kind == FACT_FILE && !(uses & ACCESS_READ) && check->view->task->is_generic &&
         !info.is_executable) {
         answer_number(check, info.size);
         answer_number(check, (uint64_t)info.mtime_ns);
     }
-    /* A source that names this directory, as in a #line, was not mapped where the result was made.
-     */
+    /* A source that names this directory, as in a #line, was not mapped where it was compiled. */
     return info.kind != FACT_OPAQUE && !(check->root && info.digest.flags & INPUT_NAMES_ROOT);
 }
 
@@ -176,14 +175,14 @@ static bool answer_output(struct manifest_checker *check, const char *path, unsi
 static bool answer_entry(struct manifest_checker *check, struct manifest_entry entry,
                          struct manifest_match *match)
 {
-    char anchored[LIMIT_PATH];
+    char in_root[LIMIT_PATH];
     const char *path = entry.text, *root = check->view->params->root;
     if (entry.base == BASE_SEARCH)
         return !strchr(path, '/') && answer_search(check, path);
     if (entry.base == BASE_ROOT) {
-        if (!text_format(anchored, sizeof anchored, "%s%s", root, entry.text))
+        if (!text_format(in_root, sizeof in_root, "%s%s", root, entry.text))
             return false;
-        path = anchored;
+        path = in_root;
     } else if (check->root && check->view->cache_key.maps_root && text_starts_with(path, root)) {
         return false; /* the map would apply here, and did not where it ran */
     }
@@ -216,10 +215,9 @@ bool manifest_check(const struct manifest *manifest, const struct fs_view *view,
                     struct manifest_match *match)
 {
     assert(view->params->root);
-    bool is_portable = view->cache_key.is_portable && !(manifest->manifest_flags & BOUND_TO_DIR);
-    struct manifest_checker check = {.view = view,
-                                     .root = is_portable ? view->params->root : NULL,
-                                     .manifest_flags = manifest->manifest_flags};
+    bool is_portable = view->cache_key.is_portable && !(manifest->flags & BOUND_TO_DIR);
+    struct manifest_checker check = {
+        .view = view, .root = is_portable ? view->params->root : NULL, .flags = manifest->flags};
     struct manifest_entry entry;
     bool is_answered = answer_dir(&check);
     for (size_t at = 0; is_answered && manifest_next(manifest, &at, &entry);)
@@ -229,13 +227,13 @@ bool manifest_check(const struct manifest *manifest, const struct fs_view *view,
     hasher_start(&hasher);
     hasher_add_field(&hasher, span_of_text("mesh cache unlock"));
     hasher_add(&hasher, span_of(&view->cache_key.key, sizeof view->cache_key.key));
-    hasher_add(&hasher, span_of(&(uint8_t){(uint8_t)manifest->manifest_flags}, 1));
+    hasher_add(&hasher, span_of(&(uint8_t){(uint8_t)manifest->flags}, 1));
     hasher_add_field(&hasher, buf_span(&manifest->entries));
     hasher_add_field(&hasher, buf_span(&check.answers));
-    if (manifest->manifest_flags & BOUND_TO_DISPLAY)
+    if (manifest->flags & BOUND_TO_DISPLAY)
         cache_key_hash_display(view->task, &hasher);
     match->inputs_digest = hasher_finish(&hasher);
-    match->manifest_flags = manifest->manifest_flags;
+    match->flags = manifest->flags;
     buf_free(&check.answers);
     hashmap_free(&check.twins, NULL);
     return is_answered;

@@ -80,7 +80,7 @@ struct estimate estimates_guess(const struct estimates *estimates, const struct 
 uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan)
 {
     const struct estimate *known = look_up(estimates, plan_name(plan));
-    /* The plan of a command that stays home does not say what it is. */
+    /* The plan of a command that runs locally does not say what it is. */
     bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->is_generic ||
                       plan->placement != PLACE_ANYWHERE;
     uint32_t unseen_mb = may_be_cxx ? UNSEEN_CXX_MB : UNSEEN_C_MB;

@@ -14,10 +14,10 @@ struct estimates {
 
 /* What it took last time, or else a guess from the size of its inputs. */
 struct estimate estimates_guess(const struct estimates *estimates, const struct plan *plan);
-/* The memory to set aside for it at home, where a guess that is too low gets a command killed. */
+/* The memory to set aside for a local run, where a guess that is too low gets a command killed. */
 uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan);
 void estimates_learn(struct estimates *estimates, const struct plan *plan, struct estimate took);
-/* For a link that ran at home, where only its duration is seen. `name` is its plan's. */
+/* For a link that ran locally, where only its duration is seen. `name` is its plan's. */
 void estimates_learn_duration(struct estimates *estimates, const char *name, uint64_t ms);
 /* Whether a link takes long enough to repay moving its inputs and output. */
 bool estimates_link_is_worth_sending(const struct estimates *estimates, const struct plan *plan);

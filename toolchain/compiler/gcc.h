@@ -52,8 +52,7 @@ void gcc_classify_args(const struct strings *argv, struct cache_args *args);
 bool gcc_stamps_time(const struct strings *argv);
 /* Options that keep the command local, and response files, are recorded in `plan`. */
 void gcc_parse(struct gcc_command *command, const struct task *task, struct plan *plan);
-/* Adds each directory of a list such as PATH. An empty element is the working directory: left out.
- */
+/* Adds each directory of a list such as PATH, but for the empty ones. */
 void gcc_add_dirs(struct strings *dirs, const char *list);
 /* Going by its options and operands alone, and not by what modules add. */
 enum product gcc_product(const struct gcc_command *command);
@@ -63,7 +62,7 @@ void gcc_command_free(struct gcc_command *command);
 
 /* Fills plan->env and plan->withheld, and adds the directories that variables name to `command`. */
 void gcc_sort_environment(const struct task *task, struct gcc_command *command, struct plan *plan);
-/* Sets plan->clock_is_fixed, or sends the plan home if a look at the clock could go unseen. */
+/* Sets plan->clock_is_fixed, or makes it run locally if a look at the clock could go unseen. */
 void gcc_judge_clock(const struct compiler *compiler, const struct gcc_command *command,
                      struct plan *plan);
 
@@ -74,14 +73,14 @@ char *gcc_allow_input(struct access_policy *policy, const char *cwd, const char 
 /* The project that holds `source`, else the working directory; for free(). */
 char *gcc_project_root(struct project_cache *projects, const struct access_policy *policy,
                        const struct task *task, const char *source);
-/* Fills plan->root, sources, inputs and include_dirs, and the reading half of plan->scope. */
+/* Fills plan->root, sources, inputs and include_dirs, and the reading half of plan->policy. */
 void gcc_plan_inputs(struct project_cache *projects, const struct task *task,
                      const struct gcc_command *command, struct plan *plan);
 
 /* gcc_outputs.c */
 
-/* Fills plan->outputs and the writing half of plan->scope, whose inputs are known already.
- * An output that is no ordinary file sends the plan home. */
+/* Fills plan->outputs and the writing half of plan->policy, whose inputs are known already. An
+ * output that is no ordinary file makes it run locally. */
 void gcc_plan_outputs(const char *cwd, const struct gcc_command *command,
                       const struct compiler *compiler, struct plan *plan);
 
@@ -89,12 +88,12 @@ void gcc_plan_outputs(const char *cwd, const struct gcc_command *command,
 
 /* Whether a driver hands a file of this name to the linker, and not to another compiler. */
 bool gcc_links_file(const char *path);
-/* Fills plan->link. Keeps the link home if MESH_LINK says so or it is too small to gain, which
+/* Fills plan->link. Keeps the link local if MESH_LINK says so or it is too small to gain, which
  * costs no more than a look at each input's size. */
 void gcc_judge_link(const struct task *task, const struct gcc_command *command, struct plan *plan);
 void gcc_judge_linker(const struct task *task, const struct compiler *compiler,
                       struct gcc_command *command, struct plan *plan);
-/* Adds the linker's inputs and directories to plan->scope. */
+/* Adds the linker's inputs and directories to plan->policy. */
 void gcc_plan_link(struct project_cache *projects, const struct task *task,
                    const struct gcc_command *command, struct plan *plan);
 

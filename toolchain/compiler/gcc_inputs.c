@@ -77,7 +77,7 @@ static void serve_toolchain_dir(const struct plan *plan, const char *cwd, const 
     free(real);
 }
 
-/* Where the compiler looks for what a file includes: beside the link, if the file is one. */
+/* Where the compiler looks for what a file includes: beside the symlink, if the file is one. */
 static char *dir_of(const char *cwd, const char *path)
 {
     char *spelled = path_parent(path), *dir = realpath_of(cwd, spelled);

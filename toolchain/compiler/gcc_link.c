@@ -1,4 +1,4 @@
-/* Which links may travel, and what they may read. */
+/* Which links may run remotely, and what they may read. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,7 +120,8 @@ void gcc_judge_linker(const struct task *task, const struct compiler *compiler,
     free(server);
     if (plan->link.seeks_jobserver && plan->link.uses_lto && !plan->link.is_forced &&
         (!jobs || !strcmp(jobs, "jobserver")))
-        plan_run_locally(plan, PLACE_LOCAL, "links with make's jobserver; -flto=auto could travel");
+        plan_run_locally(plan, PLACE_LOCAL,
+                         "links with make's jobserver; -flto=auto could run remotely");
 }
 
 /* Thin archives and scripts name the files around them. A link has thousands of inputs in a few

@@ -98,7 +98,7 @@ static void plan_repository(const char *cwd, struct plan *plan)
 {
     char *dir = path_join(cwd, "gcm.cache"), *real = realpath_of(cwd, dir);
     if (strcmp(real, dir) != 0)
-        plan_run_locally(plan, PLACE_LOCAL, "gcm.cache is a link");
+        plan_run_locally(plan, PLACE_LOCAL, "gcm.cache is a symlink");
     access_allow(plan->policy, dir, ALLOW_ALL, false);
     plan->policy->module_dir = dir;
     free(real);
@@ -123,7 +123,7 @@ void gcc_plan_modules(const char *cwd, const struct gcc_command *command, struct
         plan->product = gcc_product(command);
         return;
     }
-    /* The stamp differs from run to run at home too. The audit looks for time macros instead. */
+    /* The stamp differs between local runs too. Validation looks for time macros instead. */
     plan->stamps_modules = !plan->clock_is_fixed && !plan->runs_other_code &&
                            command->product != PRODUCT_SCAN && !words_mention_clock(command);
 }

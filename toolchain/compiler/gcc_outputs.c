@@ -97,11 +97,12 @@ static char *auxiliary_stem(const struct gcc_command *command, const struct outp
     return stem;
 }
 
-/* gcc writes through a link and clang replaces it, so both ends may change. */
+/* gcc writes through a symlink and clang replaces it, so both ends may change. */
 static void allow(struct output_planner *planner, const char *path)
 {
     struct plan *plan = planner->plan;
-    char *link = realpath_nofollow(planner->cwd, path), *target = realpath_of(planner->cwd, path);
+    char *symlink_path = realpath_nofollow(planner->cwd, path);
+    char *target = realpath_of(planner->cwd, path);
     enum file_kind kind = realpath_kind(planner->cwd, target);
     if (!strcmp(path, "-"))
         plan_run_locally(plan, PLACE_LOCAL, "writes to standard output");
@@ -111,7 +112,7 @@ static void allow(struct output_planner *planner, const char *path)
         plan_run_locally(plan, PLACE_LOCAL, "output %s is not a regular file", path);
     else if (strings_contain(&plan->policy->inputs, target))
         plan_run_locally(plan, PLACE_LOCAL, "output %s is an input too", path);
-    strings_adopt(&plan->policy->outputs, link);
+    strings_adopt(&plan->policy->outputs, symlink_path);
     strings_adopt(&plan->policy->outputs, target);
 }
 

@@ -4,5 +4,5 @@
 #include "toolchain/compiler/plan.h"
 
 /* Appends `word` to `words`, or what the file holds if it names one. The files read are added to
- * plan->inputs, and one that cannot be read sends the plan home. */
+ * plan->inputs, and one that cannot be read makes it run locally. */
 void response_expand(const char *cwd, const char *word, struct strings *words, struct plan *plan);

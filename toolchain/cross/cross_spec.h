@@ -6,7 +6,7 @@
 #include "crypto/hash.h"
 #include "toolchain/compiler/compiler.h"
 
-/* How the lender is to run it, best first. The numbers travel. */
+/* How the lender is to run it, best first. The numbers are on the wire. */
 enum cross_method {
     CROSS_COMPILER, /* with its own compiler for that target */
     CROSS_EMULATOR, /* with the origin's, under qemu-user */
@@ -26,8 +26,8 @@ struct cross_spec {
 
     char test_dir[LIMIT_PATH];
     struct strings test_env;
-    struct hash test_compile_digest; /* of what the probe gave at the origin */
-    struct hash proof;               /* what this lender answered when it last passed the probe */
+    struct hash test_compile_digest; /* of what the test compile gave at the origin */
+    struct hash proof;               /* what this lender answered when it last passed it */
 };
 
 /* As a map of its own. */

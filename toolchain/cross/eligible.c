@@ -37,7 +37,7 @@ static int check_args(const struct strings *argv, struct err *err)
     for (size_t i = 1; i < argv->count; i++) {
         struct gcc_arg arg = gcc_read_arg(DIALECT_DRIVER, argv->items, i);
         if (!is_eligible(&arg, arg.last > i))
-            return err_set(err, "%s is not mapped",
+            return err_set(err, "%s needs this architecture",
                            argv->items[arg.option.crosses_apart ? arg.last : i]);
         i = arg.last;
     }
@@ -56,16 +56,16 @@ int cross_check_eligible(const struct task *task, const struct plan *plan, struc
 {
     if (plan->family == COMPILER_UNKNOWN || plan->product != PRODUCT_OBJECT ||
         plan->sources.count != 1)
-        return err_set(err, "only a compile of one source is mapped");
+        return err_set(err, "it is not a compile of one source");
     if (plan->needs_same_cpu)
-        return err_set(err, "-march=native is not mapped");
+        return err_set(err, "-march=native needs this architecture");
     if (plan->runs_other_code)
-        return err_set(err, "plugins, specs and other passes are not mapped");
+        return err_set(err, "plugins, specs and other passes need this architecture");
     if (has_relative_dir(strings_value(&task->env, "PATH")))
-        return err_set(err, "a PATH with a relative directory is not mapped");
+        return err_set(err, "a PATH with a relative directory needs this architecture");
     for (size_t i = 0; i < task->env.count; i++)
         if (word_is_in(task->env.items[i], tool_variables))
-            return err_set(err, "%s is not mapped", task->env.items[i]);
+            return err_set(err, "%s needs this architecture", task->env.items[i]);
     return check_args(&task->argv, err);
 }
 

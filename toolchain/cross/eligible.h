@@ -3,7 +3,8 @@
 
 #include "toolchain/compiler/plan.h"
 
-/* Fails, saying why, unless a probe can stand for this compile. `task` has the plan's variables. */
+/* Fails, saying why, unless a test compile can stand for this compile. `task` has the plan's
+ * variables. */
 int cross_check_eligible(const struct task *task, const struct plan *plan, struct err *err);
-/* Adds the variables that a probe needs in order to stand for it. */
+/* Adds the variables that a test compile needs in order to stand for it. */
 void cross_test_env(const struct strings *env, struct strings *out);

@@ -67,7 +67,7 @@ int test_compile_digest(const int fds[TEST_FILE_COUNT], struct hash *digest, str
         struct buf bytes = {0};
         if (fds[file] < 0 || lseek(fds[file], 0, SEEK_SET) ||
             file_read_fd(fds[file], TEST_LARGEST_OUTPUT, &bytes, NULL))
-            status = err_set(err, "the probe's output cannot be read");
+            status = err_set(err, "the test compile's output cannot be read");
         hasher_add_field(&hasher, buf_span(&bytes));
         buf_free(&bytes);
         if (fds[file] >= 0)

@@ -1,5 +1,5 @@
 /* The compile that must give the same bytes at the origin and on a lender. Its files lie in the
- * mapping's probe directory, on the origin's disk, and it runs in "/". */
+ * spec's test_dir, on the origin's disk, and it runs in "/". */
 #pragma once
 
 #include "toolchain/cross/cross_spec.h"

@@ -103,7 +103,7 @@ static bool is_secret(const struct access_policy *policy, const char *path)
     return path_is_within(path, "/proc") || path_is_within(path, "/sys") || has_guarded_name(path);
 }
 
-/* Whether `path` is within `directory`, with no dot-path and nobody's home on the way down. */
+/* Whether `path` is within `dir`, with no dot-path and nobody's home on the way down. */
 static bool is_plainly_within(const struct access_policy *policy, const char *path, const char *dir)
 {
     if (!path_is_within(path, dir) || strstr(dir[1] ? path + strlen(dir) : path, "/."))

@@ -1,12 +1,12 @@
-/* What a lender may learn of the origin's files, and change in them, for one task.
- * Every path here is clean, and has no link before its last component. */
+/* What a lender may learn of the origin's files, and change in them, for one task. Every path here
+ * is clean, and has no symlink before its last component. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
 
 enum disclosure {
-    DISCLOSE_EXISTENCE, /* that it exists, its kind, and where a link points */
+    DISCLOSE_EXISTENCE, /* that it exists, its kind, and where a symlink points */
     DISCLOSE_METADATA,  /* a file's size, mode and time too: an output about to be replaced */
     DISCLOSE_CONTENT,   /* a file's bytes, or the names in a directory */
 };

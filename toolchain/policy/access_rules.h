@@ -1,11 +1,12 @@
-/* The inside of a scope, for the code that builds one. All paths are clean and free of links. */
+/* The inside of an access policy, for the code that builds one. All paths are clean and free of
+ * symlinks. */
 #pragma once
 
 #include "base/str.h"
 #include "toolchain/policy/access_policy.h"
 #include "toolchain/policy/named_files.h"
 
-/* What is served at or below a path. No grant reaches a dot-path below its own. */
+/* What is served at or below a path. No rule reaches a dot-path below its own. */
 enum rule_kind {
     ALLOW_ALL,
     ALLOW_INPUTS,    /* listings, sources, headers, and what those or the command name or imply */
@@ -23,14 +24,14 @@ struct access_rule {
 struct access_policy {
     VEC(struct access_rule) rules;
     struct strings homes;
-    struct strings secrets;    /* directories that no grant opens */
+    struct strings secrets;    /* directories that no rule opens */
     struct strings own;        /* the user's work, where that lies in a system directory */
-    struct named_files *named; /* NULL for a general command */
+    struct named_files *named; /* NULL for a generic command */
     bool reads_libraries;      /* it links, or loads code of the user's own */
 
     struct strings writable;   /* with all below them, but for dot-paths */
-    struct strings outputs;    /* these may end in a link */
-    struct strings side_stems; /* a side file is one of these and a suffix that passes the test */
+    struct strings outputs;    /* these may end in a symlink */
+    struct strings side_stems; /* a side file is one of these and a suffix that passes */
     bool (*is_side_suffix)(unsigned side_flags, const char *suffix);
     unsigned side_flags;
     char *module_dir;      /* gcc's gcm.cache, where any module may be written; or NULL */
@@ -41,7 +42,6 @@ void access_allow(struct access_policy *policy, const char *path, enum rule_kind
                   bool is_toolchain);
 /* Marks a project or a source, so that it is not taken for part of the system. */
 void access_mark_own(struct access_policy *policy, const char *path);
-/* Whether a directory holds more than one project's files: a home, a directory above one, /tmp...
- */
+/* Whether a directory holds more than one project's files: a home, one above that, /tmp... */
 bool access_is_broad(const struct access_policy *policy, const char *dir);
 void access_policy_free(struct access_policy *policy);

@@ -1,13 +1,13 @@
 /* The files that a compile's words and sources name: by #include, #embed, __has_include, .incbin
  * and their kin, directly or through macros. A name that is only in a comment or an ordinary string
- * does not count. Conditions are ignored. What is missed is not served, so the compile goes home.
- */
+ * does not count. Conditions are ignored. What is missed is not served, so the compile runs
+ * locally. */
 #pragma once
 
 #include "base/hashmap.h"
 #include "base/str.h"
 
-/* Zero it to start. Paths are absolute, and may have links. */
+/* Zero it to start. Paths are absolute, and may have symlinks. */
 struct named_files {
     char *cwd;
     struct strings roots;       /* the sources, and other files that the command names */
@@ -16,10 +16,10 @@ struct named_files {
     struct strings words;       /* of the command, any of which may be a file's name */
 
     bool is_scanned;
-    struct hashmap found; /* clean paths without links */
+    struct hashmap found; /* clean paths without symlinks */
 };
 
-/* `path` is clean and has no links. The first call reads the sources, and whatever they lead to
+/* `path` is clean and has no symlinks. The first call reads the sources, and whatever they lead to
  * that `may_read` allows. Most compiles use only headers, and never need that. */
 bool named_files_contain(struct named_files *named, const char *path,
                          bool (*may_read)(const void *context, const char *path),

@@ -54,7 +54,7 @@ void project_cache_free(struct project_cache *projects)
     free(projects->account_home);
 }
 
-/* Adds `directory`/`name`, resolved, unless the directory is not set. */
+/* Adds `dir`/`name`, resolved, unless the directory is not set. */
 static void add_place(struct project_cache *projects, struct strings *list, const char *cwd,
                       const char *dir, const char *name)
 {
@@ -84,7 +84,7 @@ static void add_secrets(struct project_cache *projects, struct access_policy *po
         add_place(projects, secrets, task->cwd, strings_value(&task->env, variable), name);
         add_place(projects, secrets, "/", getenv(variable), name);
     }
-    /* Any of these may be a link to a directory with a plain name. */
+    /* Any of these may be a symlink to a directory with a plain name. */
     static const char *const in_homes[] = {".local/state/mesh", ".ssh", ".gnupg"};
     for (size_t i = 0; i < policy->homes.count; i++)
         for (size_t name = 0; name < COUNT_OF(in_homes); name++)
@@ -133,7 +133,7 @@ static void climb(char *dir)
     slash[slash == dir] = '\0';
 }
 
-/* Every candidate is `directory` cut short, so a length names it; 0 means none. */
+/* Every candidate is `dir` cut short, so a length names it; 0 means none. */
 static size_t root_length(struct project_cache *projects, const struct access_policy *policy,
                           const char *cwd, const char *dir)
 {

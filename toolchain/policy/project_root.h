@@ -1,5 +1,5 @@
-/* The lie of the land around a compile: homes, mesh's own state and project roots. What was seen
- * is trusted for a second, since a build asks the same of every compile. */
+/* The directories around a compile: homes, mesh's own state and project roots. What was seen is
+ * trusted for a second, since a build asks the same of every compile. */
 #pragma once
 
 #include "base/hashmap.h"
@@ -15,9 +15,9 @@ struct project_cache {
 void project_cache_init(struct project_cache *projects);
 void project_cache_free(struct project_cache *projects);
 
-/* A scope that grants nothing yet, but knows the homes and the secrets. */
+/* An access policy that allows nothing yet, but knows the homes and the secrets. */
 struct access_policy *project_new_policy(struct project_cache *projects, const struct task *task);
-/* The root of the project that holds the sources in `directory`, for free(); NULL if there is none
- * short of a broad directory. */
+/* The root of the project that holds the sources in `dir`, for free(); NULL if there is none short
+ * of a broad directory. */
 char *project_root(struct project_cache *projects, const struct access_policy *policy,
                    const struct task *task, const char *dir);

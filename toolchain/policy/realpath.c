@@ -15,7 +15,7 @@ static void drop_component(struct buf *path)
         ;
 }
 
-static bool read_link(const char *cwd, const char *path, char target[LIMIT_PATH])
+static bool read_symlink(const char *cwd, const char *path, char target[LIMIT_PATH])
 {
     if (path_is_within(cwd, path) || path_is_within(path, "/proc"))
         return false;
@@ -43,7 +43,7 @@ static char *resolve(const char *cwd, const char *path, bool follow_last)
         buf_append(&done, "/", 1);
         buf_append(&done, name, length);
         if ((!*rest && !follow_last) || hops == LIMIT_SYMLINK_HOPS ||
-            !read_link(cwd, buf_text(&done), target))
+            !read_symlink(cwd, buf_text(&done), target))
             continue;
         hops++;
         drop_component(&done);

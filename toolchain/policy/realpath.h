@@ -1,10 +1,10 @@
 /* From a path as a command spells it to the place that it leads to. */
 #pragma once
 
-/* Both return a clean path for free(). `cwd` is clean and free of links. What does not exist is
- * taken as spelled, and so is all of /proc, whose links mean something else in every process. */
+/* Both return a clean path for free(). `cwd` is clean and free of symlinks. What does not exist is
+ * taken as spelled, and so is all of /proc, whose symlinks mean something else in every process. */
 char *realpath_of(const char *cwd, const char *path);
-/* Leaves a link in the last component alone. */
+/* Leaves a symlink in the last component alone. */
 char *realpath_nofollow(const char *cwd, const char *path);
 
 enum file_kind {

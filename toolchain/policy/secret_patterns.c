@@ -49,8 +49,7 @@ static const struct {
 /* These hold one of those parts by chance. */
 static const char *const innocent_parts[] = {"BYPASS", "COMPASS", "ASKPASS", "_MESH_PASS_"};
 
-/* How services start their tokens, and how much must follow for it to be no word of another kind.
- */
+/* How services start their tokens, and how much must follow to rule out other words. */
 static const struct {
     const char *text;
     size_t least_rest;
