@@ -7,9 +7,9 @@
 
 #include "base/clock.h"
 #include "node/cli/commands.h"
+#include "node/cli/explore_launch.h"
 #include "node/config/config.h"
 #include "node/daemon/remote_node.h"
-#include "node/explore/launch_all.h"
 #include "node/explore/protocol.h"
 #include "node/host/daemonize.h"
 

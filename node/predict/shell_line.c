@@ -1,5 +1,6 @@
 #include "node/predict/shell_line.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -9,9 +10,15 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/path.h"
 #include "base/str.h"
-#include "node/predict/words.h"
+#include "node/predict/libtool.h"
+#include "node/preload/environment.h"
 #include "node/preload/program_names.h"
+#include "node/proto/invocation.h"
+#include "node/wrapper/find_program.h"
+#include "node/wrapper/reproducible.h"
+#include "toolchain/compiler/compiler.h"
 
 #define DEEPEST 32
 #define OPERATORS ";&|()\n"
@@ -74,6 +81,14 @@ static const char *skip_word(const char *at)
     return at;
 }
 
+static bool is_assignment(const char *text)
+{
+    const char *at = text;
+    while (*at == '_' || isalpha((unsigned char)*at) || (at > text && isdigit((unsigned char)*at)))
+        at++;
+    return at > text && *at == '=';
+}
+
 static bool names_compiler(const char *start, const char *end)
 {
     char name[LIMIT_NAME];
@@ -95,7 +110,7 @@ static bool reduce_command(const char **at, struct buf *script)
     bool is_kept = true, may_compile = false;
     for (; **at && !strchr(OPERATORS, **at); *at = skip_blanks(end)) {
         end = skip_word(*at);
-        if (!name && !words_is_assignment(*at)) {
+        if (!name && !is_assignment(*at)) {
             name = *at;
             is_kept = name_is_among(name, (size_t)(end - name), KEPT_COMMANDS);
         }
@@ -148,6 +163,73 @@ static void run_script(const char *script, const struct strings *variables, stru
         waitpid(pid, NULL, 0);
 }
 
+static bool is_named(const char *word, const char *names)
+{
+    return word && name_is_among(path_name(word), strlen(path_name(word)), names);
+}
+
+static bool changes_value(const char *assignment, const struct strings *earlier)
+{
+    char *name = mem_copy_bytes(assignment, strcspn(assignment, "="));
+    const char *inherited = getenv(name), *value = assignment + strlen(name) + 1;
+    bool changes = strings_value(earlier, name) || strcmp(inherited ? inherited : "", value) != 0;
+    free(name);
+    return changes;
+}
+
+/* As the wrapper does before it sends a command. */
+static void predict_compile(char **words, struct invocation *invocation, int fd)
+{
+    struct program program = {0};
+    bool is_wrapped = words[0] && program_is_mesh_itself(words[0]);
+    words += is_wrapped;
+    if (!words[0] || !(is_wrapped || name_is_compiler(path_name(words[0]))) ||
+        !command_source(words))
+        return;
+    if (program_find(words[0], &program))
+        program = (struct program){0};
+    if (program.is_ccache)
+        return;
+    char *typed = words[0], **argv = words;
+    if (program.was_behind_wrapper)
+        words[0] = program.path;
+    if (environment_is_reproducible())
+        argv = reproducible_apply(program.path, argv);
+    invocation->program = program.path;
+    invocation->argv = strings_borrow(argv);
+    invocation_send(invocation, fd);
+    invocation->program = NULL;
+    words[0] = typed;
+}
+
+static void predict_libtool(char **words, struct invocation *invocation, int fd)
+{
+    struct libtool_compile compiles[LIBTOOL_MOST_COMPILES] = {0};
+    size_t count = libtool_expand(words, &invocation->assignments, compiles);
+    for (size_t i = 0; i < count; i++) {
+        invocation->is_silenced = compiles[i].is_silenced;
+        predict_compile(compiles[i].argv.items, invocation, fd);
+        strings_free(&compiles[i].argv);
+    }
+}
+
+/* Sends what wrappers would for a simple command. The process must be in `cwd`. */
+static void predict_command(char **words, const char *cwd, int fd)
+{
+    struct invocation invocation = {.cwd = (char *)cwd};
+    for (; *words && (is_assignment(*words) || is_named(*words, "env exec time nice")); words++)
+        if (is_assignment(*words) && changes_value(*words, &invocation.assignments))
+            strings_add(&invocation.assignments, *words);
+    if (is_named(*words, "sh bash dash") && is_named(words[1], "libtool"))
+        words++;
+    bool is_off = strings_contain(&invocation.assignments, "MESH=off");
+    if (!is_off && is_named(*words, "libtool"))
+        predict_libtool(words, &invocation, fd);
+    else if (!is_off)
+        predict_compile(words, &invocation, fd);
+    strings_free(&invocation.assignments);
+}
+
 static void predict_emitted(struct buf *output, int fd)
 {
     char *at = buf_text(output), *end = at + output->size, *newline;
@@ -161,7 +243,7 @@ static void predict_emitted(struct buf *output, int fd)
             at += strlen(at) + 1;
         }
         if (words.count && !chdir(cwd))
-            words_predict(words.items, cwd, fd);
+            predict_command(words.items, cwd, fd);
         strings_free(&words);
     }
 }

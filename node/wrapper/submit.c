@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -13,12 +15,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/frame.h"
+#include "base/str.h"
 #include "node/control/client.h"
 #include "node/control/payload.h"
+#include "node/host/paths.h"
 #include "node/preload/environment.h"
 #include "node/proto/control.h"
-#include "node/wrapper/frozen_node.h"
 #include "node/wrapper/guest_node.h"
 #include "node/wrapper/traced_report.h"
 #include "toolchain/action/result.h"
@@ -156,6 +160,29 @@ static int64_t cpu_time_of_node(int fd)
         !clock_getcpuclockid(node.pid, &clock))
         clock_gettime(clock, &used);
     return clock_nanoseconds(used);
+}
+
+/* A node that stands still is noted in a file, with its CPU time, so that each compile of a serial
+ * build need not wait to find that out. */
+static bool find_note(char path[LIMIT_PATH])
+{
+    struct paths dirs;
+    return !paths_find_local(&dirs, NULL) && text_format(path, LIMIT_PATH, "%s/frozen", dirs.local);
+}
+
+static void frozen_node_note(int64_t cpu_ns)
+{
+    char path[LIMIT_PATH], text[24];
+    if (find_note(path) && text_format(text, sizeof text, "%" PRId64, cpu_ns))
+        file_replace(path, span_of_text(text), 0600, NULL);
+}
+
+/* Whether a wrapper has given up on the node, and it has not run since. */
+static bool frozen_node_is_known(int64_t cpu_ns)
+{
+    char path[LIMIT_PATH], text[24];
+    return cpu_ns && find_note(path) && file_read_line(path, text, sizeof text) &&
+           strtoll(text, NULL, 10) == cpu_ns;
 }
 
 /* 1 if the node has spoken, 0 if not, or -1. */

@@ -1,4 +1,4 @@
-#include "node/explore/launch_all.h"
+#include "node/cli/explore_launch.h"
 
 #include <ctype.h>
 #include <fcntl.h>
