@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/path.h"
 #include "node/build/monitor.h"
+#include "node/config/flags.h"
 #include "node/control/client.h"
 #include "node/host/paths.h"
 #include "node/host/sysinfo.h"
@@ -19,8 +19,7 @@
 #include "node/wrapper/group_signals.h"
 #include "node/wrapper/jobs_flag.h"
 #include "node/wrapper/trust_prompt.h"
-
-#define STATUS_USAGE 2
+#include "node/wrapper/wrapper.h"
 
 static const char usage[] =
     "usage: mesh build [--all-recipes] [--reproducible] [--] COMMAND...\n"
@@ -67,7 +66,7 @@ static void warn_of_mistyped_variables(void)
     };
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = getenv(variables[i].name);
-        if (value && *value && !name_is_among(value, strlen(value), variables[i].values))
+        if (value && *value && !word_is_in(value, variables[i].values))
             fprintf(stderr, "mesh: warning: %s=%s is unknown, so %s; use one of: %s\n",
                     variables[i].name, value, variables[i].effect, variables[i].values);
     }
@@ -111,28 +110,24 @@ static int prepare_and_run(char **argv)
 
 int build_main(int argc, char **argv)
 {
-    for (; argc > 1; argc--, argv++) {
-        if (!strcmp(argv[1], "--reproducible"))
-            setenv("MESH_REPRODUCIBLE", "1", 1);
-        else if (!strcmp(argv[1], "--all-recipes"))
-            setenv(ENV_BUILD_RECIPES, "1", 1);
-        else
-            break;
-    }
-    const char *first = argc > 1 ? argv[1] : "";
-    if (!strcmp(first, "--help") || !strcmp(first, "-h")) {
-        fputs(usage, stdout);
-        return 0;
-    }
-    int start = strcmp(first, "--") ? 1 : 2;
-    if (start == 1 && first[0] == '-') {
-        fprintf(stderr, "mesh build: unknown option %s; the command's own options go after it\n",
-                first);
+    bool is_reproducible = false, has_all_recipes = false, wants_help = false;
+    const struct flag flags[] = {{"reproducible", .is_given = &is_reproducible},
+                                 {"all-recipes", .is_given = &has_all_recipes},
+                                 {"help", .is_given = &wants_help},
+                                 {"h", .is_given = &wants_help},
+                                 {0}};
+    struct err err;
+    int count = flags_parse(argc, argv, flags, FLAGS_THEN_COMMAND, FLAGS_GO_AFTER, &err);
+    if (wants_help)
+        return fputs(usage, stdout) < 0;
+    if (count <= 0) {
+        fprintf(stderr, "mesh build: %s\n",
+                count ? err.text : "name a command, as in: mesh build make");
         return STATUS_USAGE;
     }
-    if (start >= argc) {
-        fputs("mesh build: name a command, as in: mesh build make\n", stderr);
-        return STATUS_USAGE;
-    }
-    return prepare_and_run(argv + start);
+    if (is_reproducible)
+        setenv("MESH_REPRODUCIBLE", "1", 1);
+    if (has_all_recipes)
+        setenv(ENV_BUILD_RECIPES, "1", 1);
+    return prepare_and_run(argv + 1);
 }

@@ -11,7 +11,7 @@
 #include "node/wrapper/build_hooks.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/job_slot.h"
-#include "node/wrapper/run.h"
+#include "node/wrapper/wrapper.h"
 #include "toolchain/action/makeflags.h"
 #include "toolchain/policy/shell_words.h"
 
@@ -42,13 +42,13 @@ static bool starts_wrappers(const char *word)
 {
     const char *name = path_name(word);
     return name_is_compiler(name) || name_is_build_tool(name) ||
-           name_is_among(name, strlen(name), "mesh ccache $MAKE ${MAKE} $CC ${CC} $CXX ${CXX}");
+           word_is_in(name, "mesh ccache $MAKE ${MAKE} $CC ${CC} $CXX ${CXX}");
 }
 
 /* Any word counts, since `env`, `libtool` and their kin may come first; but not a message's. */
 static bool command_starts_wrappers(const struct strings *words)
 {
-    if (name_is_among(words->items[0], strlen(words->items[0]), "echo printf"))
+    if (word_is_in(words->items[0], "echo printf"))
         return false;
     for (size_t i = 0; i < words->count; i++)
         if (starts_wrappers(words->items[i]))
@@ -64,7 +64,7 @@ static bool is_light(char *const *words)
         return words[1] && words[2] && !strcmp(words[1], "-E") &&
                text_starts_with(words[2], "cmake_");
     return starts_wrappers(name) ||
-           name_is_among(name, strlen(name), "cd echo printf true set test mkdir mv rm touch");
+           word_is_in(name, "cd echo printf true set test mkdir mv rm touch");
 }
 
 static bool command_is_heavy(const struct strings *words)
@@ -99,8 +99,7 @@ static bool line_starts_wrappers(char **argv)
 /* A line that only compiles should reach the room even while every core here is taken. */
 static bool needs_slot(char **argv)
 {
-    const char *name = path_name(argv[0]);
-    bool is_script = name_is_among(name, strlen(name), "sh bash") && argv[1] && argv[2] && !argv[3];
+    bool is_script = program_is_named(argv[0], "sh bash") && argv[1] && argv[2] && !argv[3];
     if (is_script && argv[1][0] == '-' && text_ends_with(argv[1], "c"))
         return any_command(argv[2], command_is_heavy);
     return !is_light(argv);
@@ -116,10 +115,10 @@ int recipe_line_main(char **argv)
     char **command = argv + 2;
     struct program program;
     bool is_make = argv[0][0] != '\0', is_recipe = !is_make || !answers_make(argv[0]);
-    if (is_make && is_recipe && getenv(ENV_BUILD_RECIPES) && !holds_job_server() &&
-        !line_starts_wrappers(command) && !program_find(path, &program) &&
-        !program.was_behind_wrapper)
-        return run_generic(program.path, command, &(struct run_options){.is_recipe = true});
+    bool may_run_remotely = is_make && is_recipe && getenv(ENV_BUILD_RECIPES) &&
+                            !holds_job_server() && !line_starts_wrappers(command);
+    if (may_run_remotely && !program_find(path, &program) && !program.was_behind_wrapper)
+        return wrapper_run_generic(program.path, command, &(struct run_options){.is_recipe = true});
     if (is_recipe && getenv(ENV_BUILD_USE_JOB_SLOTS) && needs_slot(command))
         job_slot_acquire_for_recipe();
     /* The library took itself out for mesh's sake. */

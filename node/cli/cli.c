@@ -16,7 +16,6 @@
 #include "node/daemon/work.h"
 #include "node/predict/dry_run.h"
 #include "node/preload/environment.h"
-#include "node/wrapper/run.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"
 

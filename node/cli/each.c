@@ -126,7 +126,7 @@ static int submit(const struct member *peer, const char *program, char **argv,
         run->state = EACH_SKIPPED;
         return err_set(&run->why, "you have not accepted it; run `mesh trust`");
     }
-    int status = submit_write_request(program, argv, &options, &request, &run->why);
+    int status = submit_write_request(program, argv, &options, NULL, &request, &run->why);
     int fd = status ? -1 : control_connect(&run->why);
     if (fd >= 0 && frame_send(fd, buf_span(&request), &run->why)) {
         close(fd);

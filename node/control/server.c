@@ -10,11 +10,11 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "node/control/socket.h"
+#include "node/io/fd_watch.h"
 #include "node/proto/control.h"
 
 /* A burst of wrappers must not keep the loop from its peers. */
 #define ACCEPTS_PER_TURN 64
-#define ACCEPT_PAUSE_MS 100
 
 /* A connection whose request has yet to arrive. */
 struct control_conn {
@@ -24,9 +24,8 @@ struct control_conn {
 };
 
 struct control_server {
-    uv_poll_t poll;
-    uv_timer_t pause;
-    int fd, open_handles;
+    uv_loop_t *loop;
+    struct fd_watch *listener;
     bool is_starved;
     const struct paths *paths;
     control_handler *handler;
@@ -98,7 +97,7 @@ static void admit(struct control_server *server, int fd)
     struct control_conn *conn = mem_new(sizeof *conn);
     conn->server = server;
     conn->request = (struct control_request){
-        .channel = channel_adopt(server->poll.loop, fd, LIMIT_FRAME),
+        .channel = channel_adopt(server->loop, fd, LIMIT_FRAME),
         .socket_fd = fd,
         .pid = pid,
         .uid = geteuid(),
@@ -107,40 +106,25 @@ static void admit(struct control_server *server, int fd)
     channel_listen(conn->request.channel, &callbacks, conn);
 }
 
-static void on_pause_over(uv_timer_t *pause);
-
-/* Out of descriptors, the socket stays readable, and watching it would spin. */
-static void pause_accepting(struct control_server *server)
+static void on_connections(void *context, int listener_fd)
 {
-    if (!server->is_starved)
-        log_info("cannot take more wrappers for now: %s", strerror(errno));
-    server->is_starved = true;
-    uv_poll_stop(&server->poll);
-    uv_timer_start(&server->pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
-}
-
-static void on_connections(uv_poll_t *poll, int status, int events)
-{
-    (void)status, (void)events;
-    struct control_server *server = poll->data;
+    struct control_server *server = context;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(server->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
             admit(server, fd);
         } else if (errno == EAGAIN) {
             server->is_starved = false;
             return;
         } else if (errno != EINTR && errno != ECONNABORTED) {
-            pause_accepting(server);
+            /* Out of descriptors, the socket stays readable, and watching it would spin. */
+            if (!server->is_starved)
+                log_info("cannot take more wrappers for now: %s", strerror(errno));
+            server->is_starved = true;
+            fd_watch_rest(server->listener);
             return;
         }
     }
-}
-
-static void on_pause_over(uv_timer_t *pause)
-{
-    struct control_server *server = pause->data;
-    uv_poll_start(&server->poll, UV_READABLE, on_connections);
 }
 
 struct control_server *control_server_open(uv_loop_t *loop, const struct paths *paths,
@@ -151,25 +135,13 @@ struct control_server *control_server_open(uv_loop_t *loop, const struct paths *
         return NULL;
     struct control_server *server = mem_new(sizeof *server);
     *server = (struct control_server){
-        .fd = fd, .open_handles = 2, .paths = paths, .handler = handler, .context = context};
-    int code = uv_poll_init(loop, &server->poll, fd);
-    if (code) {
-        err_set(err, "cannot watch the node's socket: %s", uv_strerror(code));
-        close(fd);
-        free(server);
-        return NULL;
-    }
-    uv_timer_init(loop, &server->pause);
-    server->poll.data = server->pause.data = server;
-    uv_poll_start(&server->poll, UV_READABLE, on_connections);
-    return server;
-}
-
-static void on_handle_closed(uv_handle_t *handle)
-{
-    struct control_server *server = handle->data;
-    if (!--server->open_handles)
-        free(server);
+        .loop = loop, .paths = paths, .handler = handler, .context = context};
+    server->listener = fd_watch_start(loop, fd, on_connections, server);
+    if (server->listener)
+        return server;
+    err_set(err, "cannot watch the node's socket");
+    free(server);
+    return NULL;
 }
 
 void control_server_close(struct control_server *server)
@@ -182,7 +154,6 @@ void control_server_close(struct control_server *server)
         channel_close(conn->request.channel);
         free(conn);
     }
-    uv_close((uv_handle_t *)&server->pause, on_handle_closed);
-    uv_close((uv_handle_t *)&server->poll, on_handle_closed);
-    close(server->fd);
+    fd_watch_stop(&server->listener);
+    free(server);
 }

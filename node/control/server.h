@@ -17,11 +17,11 @@ struct control_request {
 
 typedef void control_handler(void *context, const struct control_request *request);
 
-/* `directories` outlives the server, and the caller holds their lock. */
+/* `paths` outlives the server, and the caller holds their lock. */
 struct control_server *control_server_open(uv_loop_t *loop, const struct paths *paths,
                                            control_handler *handler, void *context,
                                            struct err *err);
-/* Removes the socket. The memory is freed as the loop runs on. */
+/* Removes the socket. It may be called by the handler. */
 void control_server_close(struct control_server *server);
 
 /* Both answer and close the channel; control_reply frees `reply`. */

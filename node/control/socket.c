@@ -32,20 +32,26 @@ static int abandon(int fd)
     return -1;
 }
 
-int control_socket_listen(const struct paths *paths, struct err *err)
+/* Closes `dir_fd`. */
+static int listen_in(const char *dir, int dir_fd, const char *name, bool is_for_all,
+                     struct err *err)
 {
-    int dir_fd = paths_open_private(paths->local, err);
-    if (dir_fd < 0)
-        return -1;
-    struct sockaddr_un address = address_in(paths->local, dir_fd, paths->socket_name);
-    unlinkat(dir_fd, paths->socket_name, 0);
+    struct sockaddr_un address = address_in(dir, dir_fd, name);
+    unlinkat(dir_fd, name, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, BACKLOG)) {
-        err_system(err, "cannot open a socket in %s", paths->local);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) ||
+        (is_for_all && fchmodat(dir_fd, name, 0666, 0)) || listen(fd, BACKLOG)) {
+        err_system(err, "cannot open a socket in %s", dir);
         fd = abandon(fd);
     }
     close(dir_fd);
     return fd;
+}
+
+int control_socket_listen(const struct paths *paths, struct err *err)
+{
+    int dir_fd = paths_open_private(paths->local, err);
+    return dir_fd < 0 ? -1 : listen_in(paths->local, dir_fd, paths->socket_name, false, err);
 }
 
 /* A caller whose standard streams are closed must not find the socket in their place. */
@@ -147,18 +153,6 @@ int control_service_connect(struct err *err)
     return fd;
 }
 
-static int listen_for_all(const char *dir, int dir_fd, const char *name, struct err *err)
-{
-    struct sockaddr_un address = address_in(dir, dir_fd, name);
-    unlinkat(dir_fd, name, 0);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof address) &&
-        !fchmodat(dir_fd, name, 0666, 0) && !listen(fd, BACKLOG))
-        return fd;
-    err_system(err, "cannot open a socket in %s", dir);
-    return abandon(fd);
-}
-
 int control_service_listen(struct err *err)
 {
     const char *path = control_service_path();
@@ -173,12 +167,10 @@ int control_service_listen(struct err *err)
     if (!mkdir(dir, 0755))
         chmod(dir, 0755);
     int dir_fd = open_service_dir(dir, &owner, err);
-    if (dir_fd >= 0) {
-        fd = listen_for_all(dir, dir_fd, path_name(path), err);
-        close(dir_fd);
-    } else {
+    if (dir_fd >= 0)
+        fd = listen_in(dir, dir_fd, path_name(path), true, err);
+    else
         err_wrap(err, "the service needs a directory of its own for its socket");
-    }
     free(dir);
     return fd;
 }

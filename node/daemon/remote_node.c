@@ -120,10 +120,10 @@ static void tell_status(struct remote_node *remote)
     work_read_status(node->work, &own);
     node_read_work(node, &allowed);
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, TUNNEL_STATUS);
-    member_update_write(&self, &out, "self");
-    wire_put_text(&out, "obstacle", own.not_lending);
-    wire_put_text(&out, "not_lending", allowed.not_lending);
+    struct wire_out out =
+        WIRE_BEGIN(&message, tunnel_status, .obstacle = span_of_text(own.not_lending),
+                   .not_lending = span_of_text(allowed.not_lending));
+    member_update_write(&self, &out, WIRE_KEY(tunnel_status, self));
     send_and_free(remote->channel, &message);
 }
 
@@ -225,7 +225,7 @@ int remote_node_run(const struct bootstrap_params *params, int tunnel_fd, const 
     struct paths paths;
     struct node *node = NULL;
     if (tunnel_fd < 0 && !params->address_count)
-        return err_set(err, "the origin's orders name no address to call");
+        return err_set(err, "the origin's parameters name no address to call");
     setenv("MESH_HOME", dir, 1);
     if (!configure(&config, params, tunnel_fd < 0, err) && !paths_find(&paths, true, err)) {
         int lock_fd = paths_take_lock(&paths, err);

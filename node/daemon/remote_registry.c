@@ -62,33 +62,34 @@ static void dismiss(struct remote_member *remote)
 {
     cut_tunnel(remote);
     remote->is_leaving = true;
-    send_brief(remote->launcher, TUNNEL_LEAVE, NULL, 0);
+    send_empty(remote->launcher, TUNNEL_LEAVE);
 }
 
-static void read_text(const wire_value *message, const char *key, char *out, size_t capacity)
+static void read_text(struct span text, char *out, size_t capacity)
 {
-    wire_text(message, key, out, capacity);
+    span_to_text(text, out, capacity);
     text_make_printable(out);
 }
 
 static void take_status(struct remote_member *remote, const wire_value *message)
 {
     struct member *member = &remote->member;
+    struct tunnel_status status = WIRE_READ(tunnel_status, message);
     struct member_update record;
-    if (!member_update_read(&record, wire_get(message, "self")))
+    if (!member_update_read(&record, status.self))
         return;
     member->status = record.member.status;
     if (remote->job[0])
         text_format(member->status.name, sizeof member->status.name, "%.40s/%s",
                     record.member.status.name, remote->job);
-    read_text(message, "not_lending", remote->detail, sizeof remote->detail);
+    read_text(status.not_lending, remote->detail, sizeof remote->detail);
     if (!remote->is_up) {
         member->id = record.member.id;
         remote->is_up = true;
         log_info("%s (explored) joined", member->status.name);
     }
     set_state(remote, MEMBER_ALIVE);
-    send_brief(remote->launcher, TUNNEL_HEARTBEAT, NULL, 0);
+    send_empty(remote->launcher, TUNNEL_HEARTBEAT);
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
@@ -96,9 +97,11 @@ static void on_message(void *context, const wire_value *message, struct span byt
     (void)bytes;
     struct remote_member *remote = context;
     if (wire_type(message) == CONTROL_EXPLORE_NOTE) {
-        read_text(message, "job", remote->job, sizeof remote->job);
-        read_text(message, "detail", remote->detail, sizeof remote->detail);
-        if ((remote->has_failed = wire_bool(message, "failed"))) {
+        struct control_explore_note note = WIRE_READ(control_explore_note, message);
+        read_text(note.job, remote->job, sizeof remote->job);
+        read_text(note.detail, remote->detail, sizeof remote->detail);
+        remote->has_failed = note.failed;
+        if (note.failed) {
             log_info("explore %s %s%s: %s", remote->engine, remote->host, remote->job,
                      remote->detail);
             cut_tunnel(remote);
@@ -165,42 +168,35 @@ static bool has_host(struct remote_registry *registry, const char *host)
     return false;
 }
 
-static void add_remote(struct remote_registry *registry, const struct control_request *request)
+static void answer_explore(struct remote_registry *registry, const struct control_request *request)
 {
     static const struct channel_callbacks callbacks = {.received = on_message,
                                                        .closed = on_launcher_gone};
+    struct control_explore explore = WIRE_READ(control_explore, request->message);
+    char host[LIMIT_HOST];
+    read_text(explore.host, host, sizeof host);
+    if (has_host(registry, host)) {
+        send_empty(request->channel, CONTROL_OK);
+        channel_close(request->channel);
+        return;
+    }
+    if (registry->remotes.count >= LIMIT_REMOTE_NODES) {
+        control_refuse(request->channel, "too many nodes are explored; see `mesh explore`");
+        return;
+    }
     struct remote_member *remote = mem_new(sizeof *remote);
     remote->registry = registry;
     remote->launcher = request->channel;
     remote->tunnel = tunnel_new(registry->timer.loop, request->channel, NULL, NULL);
     remote->member.address = address_of_tunnel(++registry->last_number);
-    read_text(request->message, "engine", remote->engine, sizeof remote->engine);
-    read_text(request->message, "host", remote->host, sizeof remote->host);
+    read_text(explore.engine, remote->engine, sizeof remote->engine);
+    text_copy(remote->host, sizeof remote->host, host);
     mesh_key_generate(&remote->key);
     VEC_PUSH(registry->remotes, remote);
     channel_listen(request->channel, &callbacks, remote);
     uv_timer_start(&registry->timer, on_tick, TUNNEL_HEARTBEAT_MS, TUNNEL_HEARTBEAT_MS);
-
-    struct buf reply = {0};
-    struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    wire_put_bytes(&out, "key", span_of(&remote->key, sizeof remote->key));
-    wire_put_text(&out, "interface", registry->interface ? registry->interface : "");
-    send_and_free(request->channel, &reply);
-}
-
-static void answer_explore(struct remote_registry *registry, const struct control_request *request)
-{
-    char host[LIMIT_HOST];
-    read_text(request->message, "host", host, sizeof host);
-    if (has_host(registry, host)) {
-        struct buf reply = {0};
-        wire_begin_message(&reply, CONTROL_OK);
-        control_reply(request->channel, &reply);
-    } else if (registry->remotes.count >= LIMIT_REMOTE_NODES) {
-        control_refuse(request->channel, "too many nodes are explored; see `mesh explore`");
-    } else {
-        add_remote(registry, request);
-    }
+    SEND(request->channel, control_explore_reply, .key = span_of(&remote->key, sizeof remote->key),
+         .interface = span_of_text(registry->interface ? registry->interface : ""));
 }
 
 static const char *state_name(const struct remote_member *remote)
@@ -218,26 +214,26 @@ static void answer_list(const struct remote_registry *registry, struct channel *
 {
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
-    struct wire_out list = wire_put_array(&out, "explored");
+    struct wire_out list = wire_put_array(&out, WIRE_KEY(control_explored_reply, explored));
     for (size_t i = 0; i < registry->remotes.count; i++) {
         const struct remote_member *remote = registry->remotes.items[i];
         const struct node_status *status = &remote->member.status;
-        struct wire_out row = wire_put_map(&list, NULL);
-        wire_put_text(&row, "engine", remote->engine);
-        wire_put_text(&row, "target", remote->host[0] ? remote->host : remote->job);
-        wire_put_text(&row, "state", state_name(remote));
-        wire_put_text(&row, "name", status->name);
-        wire_put_uint(&row, "slots", remote->is_up ? status->slots : 0);
-        wire_put_uint(&row, "free_mb", remote->is_up ? status->free_mb : 0);
-        wire_put_text(&row, "detail", remote->detail);
+        struct control_explored_node row = {.slots = remote->is_up ? status->slots : 0,
+                                            .free_mb = remote->is_up ? status->free_mb : 0};
+        text_copy(row.engine, sizeof row.engine, remote->engine);
+        text_copy(row.target, sizeof row.target, remote->host[0] ? remote->host : remote->job);
+        text_copy(row.state, sizeof row.state, state_name(remote));
+        text_copy(row.name, sizeof row.name, status->name);
+        text_copy(row.detail, sizeof row.detail, remote->detail);
+        struct wire_out map = wire_put_map(&list, NULL);
+        WIRE_WRITE(&map, control_explored_node, &row);
     }
     control_reply(channel, &reply);
 }
 
 static void release(struct remote_registry *registry, const wire_value *message)
 {
-    struct strings names = {0};
-    wire_strings(message, "targets", &names, LIMIT_REMOTE_NODES);
+    struct strings names = WIRE_READ(control_release, message).targets;
     for (size_t i = registry->remotes.count; i--;) {
         struct remote_member *remote = registry->remotes.items[i];
         if (names.count && !strings_contain(&names, remote->engine) &&

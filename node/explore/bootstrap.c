@@ -6,15 +6,16 @@
 #include "gossip/update.h"
 #include "node/explore/protocol.h"
 
+SCHEMA(bootstrap_params, FIELD("key", key), FIELD("slots", slots), FIELD("memory_mb", memory_mb));
+RECORD(bootstrap_header, (uint64_t, version), (const wire_value *, addresses));
+
 void bootstrap_params_write(const struct bootstrap_params *params, struct buf *out)
 {
     struct buf map = {0};
     struct wire_out root = wire_begin(&map);
-    wire_put_uint(&root, "version", TUNNEL_VERSION);
-    wire_put_bytes(&root, "key", span_of(&params->key, sizeof params->key));
-    wire_put_uint(&root, "slots", params->slots);
-    wire_put_uint(&root, "memory_mb", params->memory_mb);
-    struct wire_out addresses = wire_put_array(&root, "addresses");
+    WIRE_PUT(&root, bootstrap_header, .version = TUNNEL_VERSION);
+    WIRE_WRITE(&root, bootstrap_params, params);
+    struct wire_out addresses = wire_put_array(&root, WIRE_KEY(bootstrap_header, addresses));
     for (size_t i = 0; i < params->address_count; i++) {
         uint8_t packed[PACKED_ADDRESS_MOST];
         size_t size = address_pack(&params->addresses[i], packed);
@@ -28,17 +29,16 @@ static int parse(struct bootstrap_params *params, struct span bytes, struct err 
 {
     struct wire_doc doc;
     if (wire_parse(&doc, bytes, err))
-        return err_wrap(err, "the origin's orders are damaged");
-    bool is_good = wire_uint(&doc.root, "version") == TUNNEL_VERSION &&
-                   wire_exact(&doc.root, "key", &params->key, sizeof params->key);
-    params->slots = wire_u32(&doc.root, "slots");
-    params->memory_mb = wire_u32(&doc.root, "memory_mb");
-    const wire_value *addresses = wire_get(&doc.root, "addresses");
-    for (size_t i = 0; i < MIN_OF(wire_count(addresses), BOOTSTRAP_ADDRESSES); i++)
+        return err_wrap(err, "the origin's parameters are damaged");
+    struct bootstrap_header header = WIRE_READ(bootstrap_header, &doc.root);
+    bool is_good = WIRE_READ_INTO(bootstrap_params, &doc.root, params);
+    for (size_t i = 0; i < MIN_OF(wire_count(header.addresses), BOOTSTRAP_ADDRESSES); i++)
         params->address_count += address_unpack(&params->addresses[params->address_count],
-                                                wire_as_bytes(wire_at(addresses, i)));
+                                                wire_as_bytes(wire_at(header.addresses, i)));
     wire_doc_free(&doc);
-    return is_good ? 0 : err_set(err, "the origin's orders are from another release");
+    if (!is_good || header.version != TUNNEL_VERSION)
+        return err_set(err, "the origin's parameters are from another release");
+    return 0;
 }
 
 int bootstrap_params_read(struct bootstrap_params *params, int fd, struct err *err)
@@ -52,7 +52,7 @@ int bootstrap_params_read(struct bootstrap_params *params, int fd, struct err *e
         status = frame_take(&stream, sizeof bytes - FRAME_HEADER, &message, NULL);
     }
     status = status > 0 ? parse(params, message, err)
-                        : err_set(err, "the origin's orders did not arrive whole");
+                        : err_set(err, "the origin's parameters did not arrive whole");
     sodium_memzero(bytes, sizeof bytes);
     return status;
 }

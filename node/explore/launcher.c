@@ -10,7 +10,6 @@
 #include "node/explore/protocol.h"
 #include "node/host/daemonize.h"
 #include "node/io/send.h"
-#include "node/proto/control.h"
 
 #define TICK_MS 250
 
@@ -34,12 +33,8 @@ static void tell_node(struct launcher *launcher, const char *detail, bool has_fa
 {
     if (!launcher->to_node)
         return;
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CONTROL_EXPLORE_NOTE);
-    wire_put_text(&out, "job", launcher->job);
-    wire_put_text(&out, "detail", detail);
-    wire_put_bool(&out, "failed", has_failed);
-    send_and_free(launcher->to_node, &message);
+    SEND(launcher->to_node, control_explore_note, .job = span_of_text(launcher->job),
+         .detail = span_of_text(detail), .failed = has_failed);
     channel_push(launcher->to_node);
 }
 
@@ -104,24 +99,24 @@ static void on_node_closed(void *context, const char *why)
     finish(launcher);
 }
 
-static void greet(struct launcher *launcher, const wire_value *status)
+static void greet(struct launcher *launcher, const wire_value *message)
 {
+    struct tunnel_status status = WIRE_READ(tunnel_status, message);
     char obstacle[LIMIT_REASON], not_lending[LIMIT_REASON];
     struct member_update self = {0};
-    member_update_read(&self, wire_get(status, "self"));
-    wire_text(status, "obstacle", obstacle, sizeof obstacle);
-    wire_text(status, "not_lending", not_lending, sizeof not_lending);
-    const struct node_status *to_remote = &self.member.status;
+    member_update_read(&self, status.self);
+    span_to_text(status.obstacle, obstacle, sizeof obstacle);
+    span_to_text(status.not_lending, not_lending, sizeof not_lending);
+    const struct node_status *node = &self.member.status;
     char *text = launcher->arrival;
     if (obstacle[0]) {
-        text_format(text, LIMIT_REASON, "%s cannot run tasks: %s", to_remote->name, obstacle);
+        text_format(text, LIMIT_REASON, "%s cannot run tasks: %s", node->name, obstacle);
         launcher_fail(launcher, text);
     } else if (not_lending[0]) {
-        text_format(text, LIMIT_REASON, "%s is up, but not lending: %s", to_remote->name,
-                    not_lending);
+        text_format(text, LIMIT_REASON, "%s is up, but not lending: %s", node->name, not_lending);
     } else {
-        text_format(text, LIMIT_REASON, "%s is up, with %u slot%s", to_remote->name,
-                    to_remote->slots, to_remote->slots == 1 ? "" : "s");
+        text_format(text, LIMIT_REASON, "%s is up, with %u slot%s", node->name, node->slots,
+                    node->slots == 1 ? "" : "s");
     }
 }
 
@@ -200,16 +195,16 @@ static int register_with_node(struct launcher *launcher, bool *is_new, struct er
 {
     struct buf request = {0}, bytes = {0};
     struct wire_doc reply;
-    if ((launcher->node_fd = control_connect(err)) < 0)
+    launcher->node_fd = control_connect(err);
+    if (launcher->node_fd < 0)
         return -1;
-    struct wire_out out = control_begin(&request, CONTROL_EXPLORE);
-    wire_put_text(&out, "engine", launcher->launch->engine);
-    wire_put_text(&out, "host", launcher->host ? launcher->host : "");
+    CONTROL_BEGIN(&request, control_explore, .engine = span_of_text(launcher->launch->engine),
+                  .host = span_of_text(launcher->host ? launcher->host : ""));
     int status = control_exchange(launcher->node_fd, buf_span(&request), &bytes, &reply, err);
     if (!status) {
-        *is_new =
-            wire_exact(&reply.root, "key", &launcher->params.key, sizeof launcher->params.key);
-        wire_text(&reply.root, "interface", launcher->interface, sizeof launcher->interface);
+        struct control_explore_reply answer = WIRE_READ(control_explore_reply, &reply.root);
+        *is_new = span_to_bytes(answer.key, &launcher->params.key, sizeof launcher->params.key);
+        span_to_text(answer.interface, launcher->interface, sizeof launcher->interface);
         wire_doc_free(&reply);
     }
     buf_free(&request);
@@ -224,7 +219,8 @@ void launcher_main(struct launcher *launcher)
     signal(SIGCHLD, SIG_DFL);
     launcher->params.slots = launcher->launch->slots;
     launcher->params.memory_mb = launcher->launch->memory_mb;
-    if (!register_with_node(launcher, &is_new, &launcher->failure) && !is_new)
+    int status = register_with_node(launcher, &is_new, &launcher->failure);
+    if (!status && !is_new)
         tell_command(launcher, LAUNCH_UP, "explored already");
     else if (is_new && launcher->host)
         ssh_launch(launcher);
@@ -232,7 +228,8 @@ void launcher_main(struct launcher *launcher)
         batch_launch(launcher);
     /* A failure that nobody saw happen stays in the node's list. */
     const char *why = launcher->failure.text;
-    if (!tell_command(launcher, LAUNCH_FAILED, why[0] ? why : "released before it was up") &&
-        why[0])
+    bool was_seen =
+        tell_command(launcher, LAUNCH_FAILED, why[0] ? why : "released before it was up");
+    if (!was_seen && why[0])
         tell_node(launcher, why, true);
 }

@@ -50,18 +50,11 @@ static void end(struct tunnel_stream *stream)
 {
     struct tunnel *tunnel = stream->tunnel;
     if (!stream->is_ending)
-        send_brief(tunnel->channel, TUNNEL_CLOSE, "stream", stream->number);
+        SEND(tunnel->channel, tunnel_close, .stream = stream->number);
     for (size_t i = tunnel->streams.count; i--;)
         if (tunnel->streams.items[i] == stream)
             VEC_SWAP_REMOVE(tunnel->streams, i);
     release(stream);
-}
-
-static struct wire_out begin(const struct tunnel_stream *stream, struct buf *message, unsigned type)
-{
-    struct wire_out out = wire_begin_message(message, type);
-    wire_put_uint(&out, "stream", stream->number);
-    return out;
 }
 
 /* These two return whether the socket is still good. */
@@ -71,10 +64,8 @@ static bool take_from_socket(struct tunnel_stream *stream)
     ssize_t got = recv(stream->fd, piece, MIN_OF(stream->credit, sizeof piece), 0);
     if (got <= 0)
         return got < 0 && (errno == EAGAIN || errno == EINTR);
-    struct buf message = {0};
-    struct wire_out out = begin(stream, &message, TUNNEL_DATA);
-    wire_put_bytes(&out, "data", span_of(piece, (size_t)got));
-    send_and_free(stream->tunnel->channel, &message);
+    SEND(stream->tunnel->channel, tunnel_data, .stream = stream->number,
+         .data = span_of(piece, (size_t)got));
     stream->credit -= (size_t)got;
     return true;
 }
@@ -90,10 +81,8 @@ static bool give_to_socket(struct tunnel_stream *stream)
     send_queue_take(&stream->due, (size_t)sent);
     stream->owed += (size_t)sent;
     if (stream->owed >= PIECE) {
-        struct buf message = {0};
-        struct wire_out out = begin(stream, &message, TUNNEL_CREDIT);
-        wire_put_uint(&out, "bytes", stream->owed);
-        send_and_free(stream->tunnel->channel, &message);
+        SEND(stream->tunnel->channel, tunnel_credit, .stream = stream->number,
+             .bytes = (uint32_t)stream->owed);
         stream->owed = 0;
     }
     return true;
@@ -148,7 +137,7 @@ int tunnel_dial(struct tunnel *tunnel, struct err *err)
 {
     int fd = add_stream(tunnel, ++tunnel->last_number, err);
     if (fd >= 0)
-        send_brief(tunnel->channel, TUNNEL_OPEN, "stream", tunnel->last_number);
+        SEND(tunnel->channel, tunnel_open, .stream = tunnel->last_number);
     return fd;
 }
 
@@ -156,18 +145,18 @@ static void accept_stream(struct tunnel *tunnel, uint64_t number)
 {
     int fd = tunnel->accepted ? add_stream(tunnel, number, NULL) : -1;
     if (fd < 0)
-        send_brief(tunnel->channel, TUNNEL_CLOSE, "stream", number);
+        SEND(tunnel->channel, tunnel_close, .stream = number);
     else
         tunnel->accepted(tunnel->context, fd);
 }
 
 static void receive_on(struct tunnel_stream *stream, const wire_value *message)
 {
-    struct span data = wire_bytes(message, "data");
+    struct span data = WIRE_READ(tunnel_data, message).data;
     if (wire_type(message) == TUNNEL_CLOSE) {
         stream->is_ending = true;
     } else if (wire_type(message) == TUNNEL_CREDIT) {
-        stream->credit += MIN_OF(wire_u32(message, "bytes"), WINDOW - stream->credit);
+        stream->credit += MIN_OF(WIRE_READ(tunnel_credit, message).bytes, WINDOW - stream->credit);
     } else if (send_queue_size(&stream->due) + data.size > WINDOW) {
         end(stream);
         return;
@@ -179,7 +168,7 @@ static void receive_on(struct tunnel_stream *stream, const wire_value *message)
 
 void tunnel_receive(struct tunnel *tunnel, const wire_value *message)
 {
-    uint64_t number = wire_uint(message, "stream");
+    uint64_t number = WIRE_READ(tunnel_open, message).stream; /* all four have it */
     for (size_t i = 0; i < tunnel->streams.count; i++) {
         if (tunnel->streams.items[i]->number == number) {
             receive_on(tunnel->streams.items[i], message);

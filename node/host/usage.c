@@ -11,28 +11,31 @@
 
 /* The node's loop waits for the walk. */
 #define MOST_PROCESSES 4096
-/* In /proc/PID/stat, from the field after the state to utime. */
-#define FIELDS_BEFORE_TIMES 10
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+#define STAT_PARENT 4
+#define STAT_FOUR_TIMES 14
+#define STAT_START_TIME 22
 
 struct usage_walk {
     VEC(long) unvisited;
     uint64_t ticks, pages, file_pages;
 };
 
-/* Returns the process's state, as proc(5) spells it, or 0. */
-static char add_times(struct usage_walk *walk, long pid)
+struct process_stat usage_read_stat(pid_t pid)
 {
     char path[64], line[1024];
-    text_format(path, sizeof path, "/proc/%ld/stat", pid);
+    uint64_t fields[STAT_START_TIME + 1];
+    text_format(path, sizeof path, "/proc/%d/stat", pid);
     char *name_end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
     if (!name_end || strlen(name_end) < 3)
-        return 0;
+        return (struct process_stat){0};
     char *at = name_end + 3;
-    for (int i = 0; i < FIELDS_BEFORE_TIMES + 4; i++) {
-        uint64_t value = strtoull(at, &at, 10);
-        walk->ticks += i < FIELDS_BEFORE_TIMES ? 0 : value;
-    }
-    return name_end[2];
+    for (int i = STAT_PARENT; i <= STAT_START_TIME; i++)
+        fields[i] = strtoull(at, &at, 10);
+    const uint64_t *times = &fields[STAT_FOUR_TIMES];
+    return (struct process_stat){name_end[2], (pid_t)fields[STAT_PARENT],
+                                 times[0] + times[1] + times[2] + times[3],
+                                 fields[STAT_START_TIME]};
 }
 
 static void add_pages(struct usage_walk *walk, long pid)
@@ -74,9 +77,10 @@ struct usage usage_of_tree(pid_t root)
     VEC_PUSH(walk.unvisited, root);
     for (size_t visited = 0; walk.unvisited.count && visited < MOST_PROCESSES; visited++) {
         long pid = walk.unvisited.items[--walk.unvisited.count];
-        char state = add_times(&walk, pid);
-        usage.is_runnable |= state == 'R';
-        usage.is_suspended |= state == 'T' && pid == root;
+        struct process_stat process = usage_read_stat((pid_t)pid);
+        walk.ticks += process.cpu_ticks;
+        usage.is_runnable |= process.state == 'R';
+        usage.is_suspended |= process.state == 'T' && pid == root;
         add_pages(&walk, pid);
         add_children(&walk, pid);
     }

@@ -15,3 +15,11 @@ struct usage {
 
 /* All zero for a process that has ended. */
 struct usage usage_of_tree(pid_t root);
+
+struct process_stat {
+    char state; /* as ps shows it; 0 if there is no such process */
+    pid_t parent;
+    uint64_t cpu_ticks, start_ticks;
+};
+
+struct process_stat usage_read_stat(pid_t pid);

@@ -7,28 +7,16 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "node/host/usage.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/jobs_flag.h"
 
 #define MOST_ANCESTORS 128
-/* In /proc/PID/stat, counted from the first after the name. */
-#define PARENT_FIELD 1
-#define START_FIELD 19
 
 static const char *proc_path(pid_t pid, const char *name, char path[64])
 {
     text_format(path, 64, "/proc/%d/%s", pid, name);
     return path;
-}
-
-static uint64_t read_status(pid_t pid, int field)
-{
-    char path[64], line[1024];
-    const char *at =
-        file_read_line(proc_path(pid, "stat", path), line, sizeof line) ? strrchr(line, ')') : NULL;
-    for (int i = 0; at && i <= field; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
 }
 
 static void read_list(pid_t pid, const char *name, struct strings *list)
@@ -47,11 +35,6 @@ static char *read_symlink(pid_t pid, const char *name)
     char path[64], target[LIMIT_PATH];
     ssize_t size = readlink(proc_path(pid, name, path), target, sizeof target);
     return mem_copy_bytes(target, size > 0 ? (size_t)size : 0);
-}
-
-static bool is_named(const char *path, const char *names)
-{
-    return name_is_among(path_name(path), strlen(path_name(path)), names);
 }
 
 static void take_jobs(char *const *words, uint32_t *jobs)
@@ -86,11 +69,11 @@ static void describe(pid_t pid, struct build_tool *tool)
     *tool = (struct build_tool){.pid = pid,
                                 .program = read_symlink(pid, "exe"),
                                 .cwd = read_symlink(pid, "cwd"),
-                                .started_ms = read_status(pid, START_FIELD) * 1000 /
+                                .started_ms = usage_read_stat(pid).start_ticks * 1000 /
                                               (uint64_t)sysconf(_SC_CLK_TCK)};
     read_list(pid, "cmdline", &tool->argv);
     read_list(pid, "environ", &tool->env);
-    tool->is_ninja = !is_named(tool->program, "make gmake");
+    tool->is_ninja = !program_is_named(tool->program, "make gmake");
     tool->jobs = count_jobs(tool);
     if (!tool->argv.count || tool->cwd[0] != '/')
         build_tool_free(tool);
@@ -101,8 +84,8 @@ static bool is_recipe_shell(pid_t pid, const char *program)
 {
     struct strings argv = {0};
     read_list(pid, "cmdline", &argv);
-    bool is_recipe = is_named(program, "sh dash bash ash busybox ksh zsh") && argv.count > 2 &&
-                     argv.items[argv.count - 2][0] == '-' &&
+    bool is_recipe = program_is_named(program, "sh dash bash ash busybox ksh zsh") &&
+                     argv.count > 2 && argv.items[argv.count - 2][0] == '-' &&
                      text_ends_with(argv.items[argv.count - 2], "c");
     strings_free(&argv);
     return is_recipe;
@@ -113,14 +96,14 @@ void ancestry_find_tools(pid_t pid, pid_t top, struct build_tool tools[ANCESTRY_
     pid_t inner = 0, outer = 0;
     bool goes_on = true;
     for (int i = 0; goes_on && i < MOST_ANCESTORS; i++) {
-        pid = (pid_t)read_status(pid, PARENT_FIELD);
+        pid = usage_read_stat(pid).parent;
         if (pid <= 1 || pid == top)
             break;
         char *program = read_symlink(pid, "exe");
-        if (is_named(program, "make gmake")) {
+        if (program_is_named(program, "make gmake")) {
             inner = inner ? inner : pid;
             outer = pid;
-        } else if (!inner && is_named(program, "ninja ninja-build")) {
+        } else if (!inner && program_is_named(program, "ninja ninja-build")) {
             inner = outer = pid;
             goes_on = false;
         } else {

@@ -12,11 +12,12 @@
 #include "base/file.h"
 #include "base/hashmap.h"
 #include "base/limits.h"
-#include "base/wire.h"
+#include "base/schema.h"
 #include "node/host/paths.h"
 #include "node/predict/overlay.h"
 #include "node/predict/shell_line.h"
 #include "node/preload/environment.h"
+#include "node/wrapper/jobs_flag.h"
 
 /* Each make says where it is as it starts. Its own messages of that can be turned off, and what it
  * prints on stdout may be taken for the value of a $(shell). */
@@ -31,15 +32,15 @@
     "--eval=IFS=$(foreach v," SHELL_LINE_VARIABLES ",$(if $($v),$(warning " VARIABLE_MARK          \
     "$v=$($v))))"
 
-/* The short options of make and ninja that take no value, as the s in -sC. */
-#define SWITCHES "BbdeikLmnpqRrSstvw"
+RECORD(dry_run_request, (bool, ninja), (struct span, program), (struct span, cwd),
+       (struct strings, argv, .max = SIZE_MAX), (struct strings, env, .max = SIZE_MAX), (int, fd));
 
 /* The tool has changed its directory already. */
 static void copy_options(const struct build_tool *tool, size_t *at, struct strings *argv)
 {
     for (; *at < tool->argv.count && strcmp(tool->argv.items[*at], "--") != 0; ++*at) {
         const char *word = tool->argv.items[*at];
-        size_t length = word[0] == '-' ? 1 + strspn(word + 1, SWITCHES) : 0;
+        size_t length = word[0] == '-' ? 1 + strspn(word + 1, SHORT_SWITCHES) : 0;
         bool is_short = length && word[length] == 'C', is_long = text_starts_with(word, "--dir");
         if (!is_short && !is_long) {
             strings_add(argv, word);
@@ -177,16 +178,13 @@ void dry_run_predict(const struct build_tool *tool, int fd)
 {
     struct buf request = {0};
     struct wire_out out = wire_begin(&request);
-    wire_put_bool(&out, "ninja", tool->is_ninja);
-    wire_put_text(&out, "program", tool->program);
-    wire_put_text(&out, "cwd", tool->cwd);
-    wire_put_strings(&out, "argv", &tool->argv);
-    wire_put_strings(&out, "env", &tool->env);
-    wire_put_uint(&out, "fd", (uint64_t)fd);
+    WIRE_PUT(&out, dry_run_request, .ninja = tool->is_ninja, .program = span_of_text(tool->program),
+             .cwd = span_of_text(tool->cwd), .argv = tool->argv, .env = tool->env, .fd = fd);
     char *program = paths_sandbox_program();
     int file = memfd_create("dry-run", MFD_CLOEXEC);
-    if (file >= 0 && !file_write_fd(file, buf_span(&request), NULL) && !lseek(file, 0, SEEK_SET) &&
-        dup2(file, STDIN_FILENO) >= 0 && !fcntl(fd, F_SETFD, 0))
+    bool is_written =
+        file >= 0 && !file_write_fd(file, buf_span(&request), NULL) && !lseek(file, 0, SEEK_SET);
+    if (is_written && dup2(file, STDIN_FILENO) >= 0 && !fcntl(fd, F_SETFD, 0))
         execve(program, (char *[]){"mesh", DRY_RUN_ARGUMENT, NULL}, (char *[]){NULL});
     free(program);
     buf_free(&request);
@@ -195,20 +193,22 @@ void dry_run_predict(const struct build_tool *tool, int fd)
 _Noreturn void dry_run_main(void)
 {
     char program[LIMIT_PATH], cwd[LIMIT_PATH];
-    struct build_tool tool = {.program = program, .cwd = cwd};
-    struct buf request = {0};
+    struct buf bytes = {0};
     struct wire_doc doc;
-    if (file_read_fd(STDIN_FILENO, GIB, &request, NULL) ||
-        wire_parse(&doc, buf_span(&request), NULL))
+    struct dry_run_request request = {0};
+    if (file_read_fd(STDIN_FILENO, GIB, &bytes, NULL) || wire_parse(&doc, buf_span(&bytes), NULL))
         _exit(EXIT_FAILURE);
-    int fd = (int)wire_u32(&doc.root, "fd");
-    tool.is_ninja = wire_bool(&doc.root, "ninja");
-    if (!wire_text(&doc.root, "program", program, sizeof program) ||
-        !wire_text(&doc.root, "cwd", cwd, sizeof cwd) ||
-        !wire_strings(&doc.root, "argv", &tool.argv, SIZE_MAX) ||
-        !wire_strings(&doc.root, "env", &tool.env, SIZE_MAX) || fcntl(fd, F_SETFD, FD_CLOEXEC) ||
-        !freopen("/dev/null", "r", stdin))
+    if (!WIRE_READ_INTO(dry_run_request, &doc.root, &request) ||
+        !span_to_text(request.program, program, sizeof program) ||
+        !span_to_text(request.cwd, cwd, sizeof cwd))
         _exit(EXIT_FAILURE);
-    predict(&tool, fd);
+    if (fcntl(request.fd, F_SETFD, FD_CLOEXEC) || !freopen("/dev/null", "r", stdin))
+        _exit(EXIT_FAILURE);
+    struct build_tool tool = {.is_ninja = request.ninja,
+                              .program = program,
+                              .cwd = cwd,
+                              .argv = request.argv,
+                              .env = request.env};
+    predict(&tool, request.fd);
     _exit(EXIT_SUCCESS);
 }

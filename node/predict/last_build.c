@@ -10,12 +10,15 @@
 #include "base/frame.h"
 #include "base/hashmap.h"
 #include "base/path.h"
+#include "base/schema.h"
 #include "node/host/paths.h"
 #include "node/predict/staleness.h"
 #include "toolchain/compiler/compiler.h"
 
 #define VERSION 1
 #define MOST_DIRS 32
+
+RECORD(last_build_header, (uint32_t, v));
 
 /* NULL if there is no place for it. */
 static char *find_file(void)
@@ -33,7 +36,7 @@ static void append_header(struct buf *file)
 {
     struct buf header = {0};
     struct wire_out out = wire_begin(&header);
-    wire_put_uint(&out, "v", VERSION);
+    WIRE_PUT(&out, last_build_header, .v = VERSION);
     frame_append(file, buf_span(&header));
     buf_free(&header);
 }

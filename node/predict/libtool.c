@@ -94,7 +94,7 @@ static void take_command(struct libtool_job *job, char *const *words)
         const char *word = *words;
         if (!strcmp(word, "-o") && words[1]) {
             job->object = *++words;
-        } else if (name_is_among(word, strlen(word), "-pie -fpie -fPIE")) {
+        } else if (word_is_in(word, "-pie -fpie -fPIE")) {
             strings_add(&job->pie, word);
         } else if (!strcmp(word, "-shared") || !strcmp(word, "-static")) {
             job->makes_static = !strcmp(word, "-static");

@@ -17,7 +17,6 @@
 #include "node/predict/database.h"
 #include "node/predict/dry_run.h"
 #include "node/predict/last_build.h"
-#include "node/proto/control.h"
 
 #define RECONNECT_MS 250
 #define BATCH_MS 100
@@ -72,10 +71,10 @@ struct predictor_state {
 static void connect_to_node(struct predictor_state *state)
 {
     struct buf message = {0};
-    if ((state->node_fd = control_connect(NULL)) < 0)
+    state->node_fd = control_connect(NULL);
+    if (state->node_fd < 0)
         return;
-    struct wire_out out = control_begin(&message, CONTROL_LOOK_AHEAD);
-    wire_put_text(&out, "mark", state->mark);
+    CONTROL_BEGIN(&message, control_look_ahead, .mark = span_of_text(state->mark));
     frame_send(state->node_fd, buf_span(&message), NULL);
     buf_free(&message);
 }
@@ -84,10 +83,9 @@ static void send_predictions(struct predictor_state *state, bool is_last)
 {
     struct prediction_attempt *attempt = &state->attempt;
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CONTROL_PREDICTIONS);
-    wire_put_uint(&out, "since_ms", attempt->since_ms);
-    wire_put_bool(&out, "last", is_last);
-    struct wire_out compiles = wire_put_array(&out, "compiles");
+    struct wire_out out =
+        WIRE_BEGIN(&message, control_predictions, .since_ms = attempt->since_ms, .last = is_last);
+    struct wire_out compiles = wire_put_array(&out, WIRE_KEY(control_predictions, compiles));
     struct span rest = buf_span(&attempt->frames);
     for (struct invocation invocation; invocation_take(&rest, &invocation);) {
         struct wire_out compile = wire_put_map(&compiles, NULL);
@@ -202,18 +200,19 @@ static void on_accepted(struct predictor_state *state, uint64_t count)
 static void on_unpredicted(struct predictor_state *state, const wire_value *message)
 {
     struct prediction_attempt *attempt = &state->attempt;
-    uint32_t cores = wire_u32(message, "cores");
+    struct control_compile compile = WIRE_READ(control_compile, message);
     state->misses++;
-    if (!cores || attempt->is_open || state->misses < state->next_miss ||
-        clock_ms() < state->rests_until || !invocation_read(&attempt->trigger, message))
+    if (!compile.cores || attempt->is_open || state->misses < state->next_miss ||
+        clock_ms() < state->rests_until)
+        return;
+    if (!invocation_read(&attempt->trigger, message))
         return;
     attempt->is_open = true;
     attempt->staleness = staleness_of(&attempt->trigger);
     attempt->began_at = clock_ms();
-    ancestry_find_tools((pid_t)wire_u32(message, "pid"), state->build_pid, attempt->tools);
-    /* A build that fills the room by itself gains nothing, and one after an edit is over at once.
-     */
-    if (attempt->tools[0].jobs > cores) {
+    ancestry_find_tools((pid_t)compile.pid, state->build_pid, attempt->tools);
+    /* A build that fills the mesh alone gains nothing, and one after an edit is over at once. */
+    if (attempt->tools[0].jobs > compile.cores) {
         state->next_miss = 2 * state->misses;
         close_attempt(attempt);
     } else if (state->misses == 1 && attempt->staleness == STALENESS_EDITED) {
@@ -243,7 +242,7 @@ static void receive_from_node(struct predictor_state *state)
     else if (type == CONTROL_UNPREDICTED)
         on_unpredicted(state, &doc.root);
     else if (type == CONTROL_ACCEPTED && state->attempt.is_open && !state->attempt.pid)
-        on_accepted(state, wire_uint(&doc.root, "count"));
+        on_accepted(state, WIRE_READ(control_accepted, &doc.root).count);
     state->is_refused |= type == CONTROL_ERROR;
     wire_doc_free(&doc);
     buf_free(&bytes);

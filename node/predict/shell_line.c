@@ -112,7 +112,7 @@ static bool reduce_command(const char **at, struct buf *script)
         end = skip_word(*at);
         if (!name && !is_assignment(*at)) {
             name = *at;
-            is_kept = name_is_among(name, (size_t)(end - name), KEPT_COMMANDS);
+            is_kept = word_part_is_in(name, (size_t)(end - name), KEPT_COMMANDS);
         }
         may_compile |= !is_kept && names_compiler(*at, end);
     }
@@ -129,7 +129,7 @@ bool shell_line_reduce(const char *line, struct buf *script)
     buf_append(script, PRELUDE, strlen(PRELUDE));
     for (const char *at = skip_blanks(line); *at; at = skip_blanks(at)) {
         size_t length = (size_t)(skip_word(at) - at);
-        if (length && !name_is_among(at, length, KEYWORDS)) {
+        if (length && !word_part_is_in(at, length, KEYWORDS)) {
             may_compile |= reduce_command(&at, script);
             continue;
         }
@@ -161,11 +161,6 @@ static void run_script(const char *script, const struct strings *variables, stru
     close(ends[0]);
     if (!error)
         waitpid(pid, NULL, 0);
-}
-
-static bool is_named(const char *word, const char *names)
-{
-    return word && name_is_among(path_name(word), strlen(path_name(word)), names);
 }
 
 static bool changes_value(const char *assignment, const struct strings *earlier)
@@ -217,13 +212,14 @@ static void predict_libtool(char **words, struct invocation *invocation, int fd)
 static void predict_command(char **words, const char *cwd, int fd)
 {
     struct invocation invocation = {.cwd = (char *)cwd};
-    for (; *words && (is_assignment(*words) || is_named(*words, "env exec time nice")); words++)
+    for (; *words && (is_assignment(*words) || program_is_named(*words, "env exec time nice"));
+         words++)
         if (is_assignment(*words) && changes_value(*words, &invocation.assignments))
             strings_add(&invocation.assignments, *words);
-    if (is_named(*words, "sh bash dash") && is_named(words[1], "libtool"))
+    if (program_is_named(*words, "sh bash dash") && program_is_named(words[1], "libtool"))
         words++;
     bool is_off = strings_contain(&invocation.assignments, "MESH=off");
-    if (!is_off && is_named(*words, "libtool"))
+    if (!is_off && program_is_named(*words, "libtool"))
         predict_libtool(words, &invocation, fd);
     else if (!is_off)
         predict_compile(words, &invocation, fd);

@@ -32,11 +32,9 @@
 typedef int exec_function(const char *, char *const[], char *const[]);
 typedef __typeof__(posix_spawn) spawn_function;
 
-/* One call to be made: `exec`, or else `spawn` with the three fields after it. */
+/* One call to be made: an exec, or a spawn with the three fields after that. */
 struct exec_call {
-    bool searches_path;
-    exec_function *exec;
-    spawn_function *spawn;
+    bool searches_path, is_spawn;
     pid_t *pid;
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
@@ -75,7 +73,7 @@ static void ask_for_job_server_pipe(void)
 static void notice_build_tool(void)
 {
     const char *name = program_invocation_short_name;
-    bool is_make = name_is_among(name, strlen(name), "make gmake");
+    bool is_make = word_is_in(name, "make gmake");
     if (!name_runs_recipes(name))
         return;
     sends_recipes = getenv(ENV_BUILD_USE_JOB_SLOTS) || (is_make && getenv(ENV_BUILD_RECIPES));
@@ -162,11 +160,15 @@ static void deliver_interrupt(const struct exec_call *launch)
 static int call(const struct exec_call *launch, const char *path, char *const argv[],
                 char *const env[])
 {
-    if (launch->spawn)
-        return launch->spawn(launch->pid, path, launch->actions, launch->attributes, argv, env);
+    spawn_function *spawn = launch->searches_path ? real_spawnp : real_spawn;
+    exec_function *exec = launch->searches_path ? real_execvpe : real_execve;
+    if (launch->is_spawn && spawn)
+        return spawn(launch->pid, path, launch->actions, launch->attributes, argv, env);
+    if (launch->is_spawn)
+        return ENOSYS;
     deliver_interrupt(launch);
-    if (launch->exec)
-        return launch->exec(path, argv, env);
+    if (exec)
+        return exec(path, argv, env);
     errno = ENOSYS;
     return -1;
 }
@@ -221,12 +223,11 @@ static bool search(const char *name, char *const env[], char out[PATH_MAX])
 
 static bool is_compiler(const char *path, char *const argv[])
 {
-    const char *slash = strrchr(path, '/'), *typed_slash = strrchr(argv[0], '/');
-    const char *name = slash ? slash + 1 : NULL;
+    const char *name = basename(path);
     /* ccache too, so that it hands its misses to the wrapper. A driver takes its mode from argv[0],
      * which the wrapper could not keep if it differed. */
-    return name && (name_is_compiler(name) || !strcmp(name, "ccache")) &&
-           !strcmp(name, typed_slash ? typed_slash + 1 : argv[0]);
+    return name != path && (name_is_compiler(name) || !strcmp(name, "ccache")) &&
+           !strcmp(name, basename(argv[0]));
 }
 
 /* make starts itself anew by exec. */
@@ -274,7 +275,8 @@ static bool stays_in_build(char *const env[])
 static int start(struct exec_call *launch, const char *file, char *const argv[], char *const env[])
 {
     char found[PATH_MAX];
-    if (!launch->spawn)
+    set_up();
+    if (!launch->is_spawn)
         defer_interrupt(launch);
     bool was_searched = launch->searches_path && !strchr(file, '/') && search(file, environ, found);
     const char *path = was_searched ? found : file;
@@ -289,27 +291,22 @@ static int start(struct exec_call *launch, const char *file, char *const argv[],
 
 EXPORTED int execve(const char *path, char *const argv[], char *const env[])
 {
-    set_up();
-    return start(&(struct exec_call){.exec = real_execve}, path, argv, env);
+    return start(&(struct exec_call){0}, path, argv, env);
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
 {
-    set_up();
-    return start(&(struct exec_call){.exec = real_execve}, path, argv, environ);
+    return start(&(struct exec_call){0}, path, argv, environ);
 }
 
 EXPORTED int execvpe(const char *file, char *const argv[], char *const env[])
 {
-    set_up();
-    return start(&(struct exec_call){.searches_path = true, .exec = real_execvpe}, file, argv, env);
+    return start(&(struct exec_call){.searches_path = true}, file, argv, env);
 }
 
 EXPORTED int execvp(const char *file, char *const argv[])
 {
-    set_up();
-    return start(&(struct exec_call){.searches_path = true, .exec = real_execvpe}, file, argv,
-                 environ);
+    return start(&(struct exec_call){.searches_path = true}, file, argv, environ);
 }
 
 /* With `has_env`, the environment follows the NULL that ends the arguments. */
@@ -332,9 +329,8 @@ static int start_listed(struct exec_call *launch, const char *file, const char *
 EXPORTED int execl(const char *path, const char *first, ...)
 {
     va_list rest;
-    set_up();
     va_start(rest, first);
-    int status = start_listed(&(struct exec_call){.exec = real_execve}, path, first, rest, false);
+    int status = start_listed(&(struct exec_call){0}, path, first, rest, false);
     va_end(rest);
     return status;
 }
@@ -342,9 +338,8 @@ EXPORTED int execl(const char *path, const char *first, ...)
 EXPORTED int execle(const char *path, const char *first, ...)
 {
     va_list rest;
-    set_up();
     va_start(rest, first);
-    int status = start_listed(&(struct exec_call){.exec = real_execve}, path, first, rest, true);
+    int status = start_listed(&(struct exec_call){0}, path, first, rest, true);
     va_end(rest);
     return status;
 }
@@ -352,9 +347,8 @@ EXPORTED int execle(const char *path, const char *first, ...)
 EXPORTED int execlp(const char *file, const char *first, ...)
 {
     va_list rest;
-    set_up();
     va_start(rest, first);
-    struct exec_call launch = {.searches_path = true, .exec = real_execvpe};
+    struct exec_call launch = {.searches_path = true};
     int status = start_listed(&launch, file, first, rest, false);
     va_end(rest);
     return status;
@@ -363,9 +357,8 @@ EXPORTED int execlp(const char *file, const char *first, ...)
 EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                          const posix_spawnattr_t *attributes, char *const argv[], char *const env[])
 {
-    set_up();
     struct exec_call launch = {
-        .spawn = real_spawn, .pid = pid, .actions = actions, .attributes = attributes};
+        .is_spawn = true, .pid = pid, .actions = actions, .attributes = attributes};
     return start(&launch, path, argv, env);
 }
 
@@ -373,9 +366,8 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_a
                           const posix_spawnattr_t *attributes, char *const argv[],
                           char *const env[])
 {
-    set_up();
     struct exec_call launch = {.searches_path = true,
-                               .spawn = real_spawnp,
+                               .is_spawn = true,
                                .pid = pid,
                                .actions = actions,
                                .attributes = attributes};

@@ -94,8 +94,8 @@ static enum hook_kind choose_for_elf(int fd, const ElfW(Ehdr) * header)
 /* These hand their environment to a program that they load themselves. */
 static bool is_emulator(const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    return name_is_among(name, strcspn(name, "-.0123456789"), "qemu valgrind wine box proot");
+    const char *name = basename(path);
+    return word_part_is_in(name, strcspn(name, "-.0123456789"), "qemu valgrind wine box proot");
 }
 
 /* Anything but a file might block, or act on being opened. A setuid program ignores the library,

@@ -1,16 +1,8 @@
 #include "node/preload/program_names.h"
 
-#include <string.h>
-
-bool name_is_among(const char *name, size_t length, const char *words)
+bool program_is_named(const char *path, const char *names)
 {
-    while (*words) {
-        size_t word = strcspn(words, " ");
-        if (word == length && !strncmp(name, words, length))
-            return true;
-        words += word + (words[word] == ' ');
-    }
-    return false;
+    return path && word_is_in(basename(path), names);
 }
 
 static size_t length_without_version(const char *name)
@@ -18,7 +10,7 @@ static size_t length_without_version(const char *name)
     size_t whole = strlen(name);
     const char *dash = strrchr(name, '-');
     /* MinGW's drivers end in their threading model. */
-    if (dash && name_is_among(dash + 1, strlen(dash + 1), "posix win32"))
+    if (dash && word_is_in(dash + 1, "posix win32"))
         whole = (size_t)(dash - name);
     size_t length = whole;
     while (length && strchr("0123456789.", name[length - 1]))
@@ -32,26 +24,25 @@ bool name_is_compiler(const char *name)
     while (start && name[start - 1] != '-')
         start--;
     /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
-    if (name_is_among(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
+    if (word_part_is_in(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
         return false;
     /* CMake starts its module scanner with no launcher. */
-    if (name_is_among(name, end, "clang-scan-deps"))
+    if (word_part_is_in(name, end, "clang-scan-deps"))
         return true;
-    return name_is_among(name + start, end - start, "cc c++ gcc g++ clang clang++");
+    return word_part_is_in(name + start, end - start, "cc c++ gcc g++ clang clang++");
 }
 
 bool name_is_build_tool(const char *name)
 {
-    return name_is_among(name, strlen(name),
-                         "make gmake bmake ninja ninja-build samu cmake meson scons");
+    return word_is_in(name, "make gmake bmake ninja ninja-build samu cmake meson scons");
 }
 
 bool name_runs_recipes(const char *name)
 {
-    return name_is_among(name, strlen(name), "make gmake ninja ninja-build samu");
+    return word_is_in(name, "make gmake ninja ninja-build samu");
 }
 
 bool name_looks_up_compilers(const char *name)
 {
-    return name_is_build_tool(name) || name_is_among(name, strlen(name), "sh bash which");
+    return name_is_build_tool(name) || word_is_in(name, "sh bash which");
 }

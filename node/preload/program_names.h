@@ -2,11 +2,10 @@
  * nothing but libc and never allocates. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/word_list.h"
 
-/* Whether the first `length` bytes of `name` are one of `words`, which have spaces between. */
-bool name_is_among(const char *name, size_t length, const char *words);
+/* Whether the last component of `path`, which may be NULL, is in that word list. */
+bool program_is_named(const char *path, const char *names);
 /* A C or C++ driver, with any target before it and version after: "arm-none-eabi-g++-13.2". */
 bool name_is_compiler(const char *name);
 /* A program that runs many compilers: make, ninja and their kin. */

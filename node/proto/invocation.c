@@ -7,30 +7,32 @@
 #include "base/frame.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/schema.h"
 
 #define ALLOCATION_OVERHEAD 32
 
+RECORD(invocation_fields, (struct span, cwd), (struct span, program),
+       (struct strings, argv, .max = LIMIT_ARGUMENTS),
+       (struct strings, assignments, .max = LIMIT_ARGUMENTS), (bool, silenced));
+
 void invocation_write(const struct invocation *invocation, struct wire_out *message)
 {
-    wire_put_text(message, "cwd", invocation->cwd);
-    wire_put_text(message, "program", invocation->program);
-    wire_put_strings(message, "argv", &invocation->argv);
-    wire_put_strings(message, "assignments", &invocation->assignments);
-    wire_put_bool(message, "silenced", invocation->is_silenced);
+    WIRE_PUT(message, invocation_fields, span_of_text(invocation->cwd),
+             span_of_text(invocation->program), invocation->argv, invocation->assignments,
+             invocation->is_silenced);
 }
 
 bool invocation_read(struct invocation *invocation, const wire_value *message)
 {
     char cwd[LIMIT_PATH], program[LIMIT_PATH];
-    *invocation = (struct invocation){.is_silenced = wire_bool(message, "silenced")};
-    if (!wire_text(message, "cwd", cwd, sizeof cwd) || !path_is_clean(cwd) ||
-        !wire_text(message, "program", program, sizeof program))
-        return false;
-    invocation->cwd = mem_copy_text(cwd);
-    invocation->program = mem_copy_text(program);
-    if (wire_strings(message, "argv", &invocation->argv, LIMIT_ARGUMENTS) &&
-        wire_strings(message, "assignments", &invocation->assignments, LIMIT_ARGUMENTS) &&
-        invocation->argv.count && invocation_size(invocation) <= LIMIT_COMMAND / 2)
+    struct invocation_fields fields = {0};
+    bool is_whole = WIRE_READ_INTO(invocation_fields, message, &fields);
+    is_whole &= span_to_text(fields.cwd, cwd, sizeof cwd);
+    is_whole &= span_to_text(fields.program, program, sizeof program);
+    *invocation = (struct invocation){mem_copy_text(cwd), mem_copy_text(program), fields.argv,
+                                      fields.assignments, fields.silenced};
+    if (is_whole && path_is_clean(cwd) && fields.argv.count &&
+        invocation_size(invocation) <= LIMIT_COMMAND / 2)
         return true;
     invocation_free(invocation);
     return false;

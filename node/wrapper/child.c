@@ -4,10 +4,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "node/wrapper/group_signals.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/group_signals.h"
 
-static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+void child_add_forwarded_signals(sigset_t *set)
+{
+    static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+    for (size_t i = 0; i < COUNT_OF(forwarded); i++)
+        sigaddset(set, forwarded[i]);
+}
 
 void child_release(const struct child *child)
 {
@@ -21,8 +26,7 @@ static pid_t split(struct child *child, const char *path, bool watch_terminal, s
     *child = (struct child){0};
     sigemptyset(&child->awaited);
     sigaddset(&child->awaited, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(forwarded); i++)
-        sigaddset(&child->awaited, forwarded[i]);
+    child_add_forwarded_signals(&child->awaited);
     if (watch_terminal) {
         sigaddset(&child->awaited, SIGTSTP);
         sigaddset(&child->awaited, SIGWINCH);

@@ -17,6 +17,8 @@ struct child {
     int wait_status;
 };
 
+/* Those that a wrapper passes on to its command, wherever that runs. */
+void child_add_forwarded_signals(sigset_t *set);
 /* With `watch_terminal`, child_wait also takes SIGTSTP and SIGWINCH. */
 int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
                 struct err *err);

@@ -62,7 +62,7 @@ static bool leads_to(const char *path, const char *names)
 {
     char target[LIMIT_PATH];
     follow_symlinks(path, target);
-    return name_is_among(path_name(target), strlen(path_name(target)), names);
+    return program_is_named(target, names);
 }
 
 static bool identify(const char *path, char out[IDENTITY_SIZE])

@@ -10,13 +10,13 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/word_list.h"
 #include "node/control/client.h"
 #include "node/control/socket.h"
 #include "node/host/paths.h"
@@ -27,38 +27,10 @@
 #define RETRY_MS 20
 #define SLOW_MS 1000
 #define FAILURE_KEPT_SECONDS 30
-
 /* The node outlives this build and serves others, so it takes only what says who the user is. */
-static bool suits_node(const char *variable)
-{
-    static const char *const kept[] = {"HOME=",
-                                       "USER=",
-                                       "LOGNAME=",
-                                       "PATH=",
-                                       "LANG=",
-                                       "TZ=",
-                                       "XDG_",
-                                       "MESH_HOME=",
-                                       "MESH_DEBUG=",
-                                       "MESH_SERVICE_SOCKET=",
-                                       "LD_LIBRARY_PATH=",
-                                       "ASAN_OPTIONS=",
-                                       "UBSAN_OPTIONS="};
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        if (text_starts_with(variable, kept[i]))
-            return true;
-    return false;
-}
-
-static void close_all_from(int first)
-{
-#ifdef SYS_close_range
-    if (!syscall(SYS_close_range, first, ~0U, 0))
-        return;
-#endif
-    for (long fd = sysconf(_SC_OPEN_MAX); fd-- > first;)
-        close((int)fd);
-}
+#define KEPT_VARIABLES                                                                             \
+    "HOME=* USER=* LOGNAME=* PATH=* LANG=* TZ=* XDG_* MESH_HOME=* MESH_DEBUG=* "                   \
+    "MESH_SERVICE_SOCKET=* LD_LIBRARY_PATH=* ASAN_OPTIONS=* UBSAN_OPTIONS=*"
 
 /* Holds nothing of the build: not its output, jobserver, process group or signal settings. */
 static _Noreturn void become_starter(const char *program, int complaints_fd)
@@ -71,12 +43,12 @@ static _Noreturn void become_starter(const char *program, int complaints_fd)
         signal(number, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (char **variable = environ; variable && *variable; variable++)
-        if (suits_node(*variable))
+        if (word_is_in(*variable, KEPT_VARIABLES))
             strings_add(&environment, *variable);
     int null = open("/dev/null", O_RDWR);
     if (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
         dup2(complaints_fd, STDERR_FILENO) >= 0) {
-        close_all_from(STDERR_FILENO + 1);
+        closefrom(STDERR_FILENO + 1);
         execve(program, (char *[]){"mesh", "up", "--guest", NULL}, environment.items);
     }
     _exit(STATUS_NOT_EXECUTABLE);
@@ -90,10 +62,10 @@ static bool read_complaint(int fd, char *out, size_t capacity)
     uint64_t deadline = clock_ms() + START_WAIT_MS;
     for (uint64_t now = clock_ms(); got && now < deadline; now = clock_ms()) {
         char piece[256];
-        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(deadline - now)) <= 0 ||
-            (got = read(fd, piece, sizeof piece)) <= 0)
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(deadline - now)) <= 0)
             continue;
-        size_t taken = MIN_OF((size_t)got, capacity - 1 - size);
+        got = read(fd, piece, sizeof piece);
+        size_t taken = MIN_OF((size_t)MAX_OF(got, 0), capacity - 1 - size);
         memcpy(out + size, piece, taken);
         size += taken;
     }

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,11 +15,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "base/str.h"
 #include "node/host/paths.h"
 #include "node/host/sysinfo.h"
+#include "node/host/usage.h"
 #include "node/preload/environment.h"
 
 #define NAME_SIZE 48
@@ -31,8 +32,6 @@
 #define SHORTEST_PAUSE_MS 2
 #define LONGEST_PAUSE_AT_GATE_MS 20
 #define LONGEST_PAUSE_MS 400
-/* Counted from the state, in /proc/PID/stat. */
-#define FIELDS_BEFORE_START_TIME 19
 
 struct job_slots {
     uint32_t running;
@@ -46,16 +45,9 @@ static char own_slot[LIMIT_PATH];
  * shows it, or 0 if it has ended. */
 static char identify(long pid, char name[NAME_SIZE])
 {
-    char path[NAME_SIZE], line[1024];
-    text_format(path, sizeof path, "/proc/%ld/stat", pid);
-    const char *end = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
-    const char *field = end ? strchr(end, ' ') : NULL;
-    for (int i = 0; field && i < FIELDS_BEFORE_START_TIME; i++)
-        field = strchr(field + 1, ' ');
-    if (!field || end[2] == 'Z')
-        return 0;
-    text_format(name, NAME_SIZE, "%ld-%llu", pid, strtoull(field, NULL, 10));
-    return end[2];
+    struct process_stat process = usage_read_stat((pid_t)pid);
+    text_format(name, NAME_SIZE, "%ld-%" PRIu64, pid, process.start_ticks);
+    return process.state == 'Z' ? 0 : process.state;
 }
 
 /* Also removes the turns of processes that have ended. A suspended one does not count. */
@@ -141,7 +133,7 @@ static DIR *open_dir(char path[LIMIT_PATH])
     return opendir(path);
 }
 
-static void begin_slot(bool waits)
+void job_slot_acquire(bool waits)
 {
     char path[LIMIT_PATH], name[NAME_SIZE];
     DIR *dir = identify(getpid(), name) ? open_dir(path) : NULL;
@@ -159,19 +151,9 @@ static void begin_slot(bool waits)
     closedir(dir);
 }
 
-void job_slot_acquire(void)
-{
-    begin_slot(true);
-}
-
-void job_slot_take(void)
-{
-    begin_slot(false);
-}
-
 void job_slot_acquire_for_recipe(void)
 {
-    job_slot_acquire();
+    job_slot_acquire(true);
     if (own_slot[0])
         setenv(ENV_BUILD_JOB_SLOT, own_slot, 1);
 }
@@ -195,6 +177,6 @@ void job_slot_give_back(void)
     if (!slot || !job_slot_is_owed() || !access(slot, F_OK))
         return;
     if (!own_slot[0])
-        job_slot_acquire();
+        job_slot_acquire(true);
     rename(own_slot, slot);
 }

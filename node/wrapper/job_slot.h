@@ -1,20 +1,19 @@
-/* Turns on this PC's cores, for commands that the node does not queue: the recipes of a build that
- * has the room's jobs, and wrapped commands that have no node. One user's processes share them.
- * Where they cannot be kept, nobody waits. */
+/* Job slots on this PC's cores, for commands that the node does not queue: the recipes of a build
+ * whose -j suits the whole mesh, and wrapped commands that have no node. One user's processes share
+ * them. Where they cannot be kept, nobody waits. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Each gives this process a turn, which lasts through exec until the process ends. */
-void job_slot_acquire(void);
-/* For a command that the node gave a core: it counts, in case the node goes, but does not wait. */
-void job_slot_take(void);
-/* As job_slot_acquire, and the wrappers below this process may then borrow the turn. */
+/* Gives this process a slot, which lasts through exec until the process ends. A command that the
+ * node gave a core does not wait, but still counts, in case the node goes. */
+void job_slot_acquire(bool waits);
+/* Waits for one, which the wrappers below this process may then borrow. */
 void job_slot_acquire_for_recipe(void);
 
-/* Frees the turn of the recipe that this process belongs to, since it is about to wait. */
+/* Frees the slot of the recipe that this process belongs to, since it is about to wait. */
 void job_slot_borrow(void);
 /* Whether a recipe goes on after this process, and so needs job_slot_give_back. */
 bool job_slot_is_owed(void);
-/* Gives that recipe this process's turn, waiting for one if necessary. */
+/* Gives that recipe this process's slot, waiting for one if necessary. */
 void job_slot_give_back(void);

@@ -12,8 +12,6 @@
 #include "node/preload/program_names.h"
 #include "toolchain/action/makeflags.h"
 
-/* The short options of make and ninja that take no value, and so can start a group like -kj4. */
-#define SHORT_SWITCHES "BbdeikLmnpqRrSstvw"
 #define MAKE_OPTIONS_WITH_VALUE "CEfIoW"
 #define MAKE_LONG_OPTIONS_WITH_VALUE                                                               \
     "--directory --eval --file --makefile --include-dir --old-file --assume-old --what-if "        \
@@ -28,11 +26,6 @@ enum jobs_choice {
     CHOSE_NUMBER,
     CHOSE_NO_LIMIT,
 };
-
-static bool is_among(const char *word, const char *words)
-{
-    return word && name_is_among(word, strlen(word), words);
-}
 
 const char *jobs_flag_value(const char *word)
 {
@@ -72,10 +65,11 @@ static enum jobs_choice choice_in_makeflags(void)
 
 static enum jobs_choice choice_of_user(char *const *argv)
 {
-    const char *tool = path_name(argv[0]);
     /* Another program's -j may mean anything. */
-    enum jobs_choice choice = name_is_build_tool(tool) ? choice_in(argv + 1) : CHOSE_NOTHING;
-    if (choice == CHOSE_NOTHING && is_among(tool, "cmake") && getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
+    enum jobs_choice choice =
+        name_is_build_tool(path_name(argv[0])) ? choice_in(argv + 1) : CHOSE_NOTHING;
+    if (choice == CHOSE_NOTHING && program_is_named(argv[0], "cmake") &&
+        getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
         return CHOSE_NUMBER;
     return choice == CHOSE_NOTHING ? choice_in_makeflags() : choice;
 }
@@ -83,7 +77,7 @@ static enum jobs_choice choice_of_user(char *const *argv)
 static bool takes_next_word(const char *option)
 {
     const char *letter = option + 1 + strspn(option + 1, SHORT_SWITCHES);
-    return is_among(option, MAKE_LONG_OPTIONS_WITH_VALUE) ||
+    return word_is_in(option, MAKE_LONG_OPTIONS_WITH_VALUE) ||
            (letter[0] && !letter[1] && strchr(MAKE_OPTIONS_WITH_VALUE, letter[0]));
 }
 
@@ -110,27 +104,28 @@ static bool is_ninja_dir(const char *dir)
     return found;
 }
 
+static bool is_cmake_build(char *const *argv)
+{
+    return program_is_named(argv[0], "cmake") && argv[1] && !strcmp(argv[1], "--build") && argv[2];
+}
+
 /* These two return the index of the argument that -j goes after, or -1. It is never put in the
  * environment, where a serial tool further down would find it. */
 static int place_for_ninja(char *const *argv)
 {
-    const char *tool = path_name(argv[0]);
-    if (is_among(tool, "ninja ninja-build samu"))
+    if (program_is_named(argv[0], "ninja ninja-build samu"))
         return 0;
-    if (is_among(tool, "meson") && is_among(argv[1], "compile"))
+    if (program_is_named(argv[0], "meson") && argv[1] && !strcmp(argv[1], "compile"))
         return 1;
-    bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
-    return is_cmake_build && is_ninja_dir(argv[2]) ? 2 : -1;
+    return is_cmake_build(argv) && is_ninja_dir(argv[2]) ? 2 : -1;
 }
 
 /* make works on all its goals at once, and `clean all` would undo itself. */
 static int place_for_all_recipes(char *const *argv)
 {
-    const char *tool = path_name(argv[0]);
-    if (is_among(tool, "make gmake"))
+    if (program_is_named(argv[0], "make gmake"))
         return count_goals(argv + 1) <= 1 ? 0 : -1;
-    bool is_cmake_build = is_among(tool, "cmake") && is_among(argv[1], "--build") && argv[2];
-    return is_cmake_build && argv[2][0] != '-' && count_goals(argv + 3) <= 1 ? 2 : -1;
+    return is_cmake_build(argv) && argv[2][0] != '-' && count_goals(argv + 3) <= 1 ? 2 : -1;
 }
 
 static unsigned fit_limit(unsigned jobs, int resource, rlim_t spare, rlim_t per_job)

@@ -4,6 +4,9 @@
 
 #include "base/str.h"
 
+/* The short options of make and ninja that take no value, and so can start a group like -kj4. */
+#define SHORT_SWITCHES "BbdeikLmnpqRrSstvw"
+
 /* Copies `argv` to `command`. A tool that is parallel by default, or make under --all-recipes, is
  * given the number that `ask_jobs` returns, unless the user chose one. True if the build may then
  * run more jobs than anybody chose for this PC, as it also may under a bare -j. */

@@ -55,9 +55,8 @@ static bool take_ends(void *context)
 {
     const struct rerun *rerun = context;
     for (int fd = 0; fd < 3; fd++) {
-        int end =
-            rerun
-                ->its[fd == STDOUT_FILENO && rerun->streams->output_is_merged ? STDERR_FILENO : fd];
+        bool is_merged = fd == STDOUT_FILENO && rerun->streams->output_is_merged;
+        int end = rerun->its[is_merged ? STDERR_FILENO : fd];
         if (end >= 0 && dup2(end, fd) < 0)
             return false;
     }

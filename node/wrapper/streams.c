@@ -15,6 +15,7 @@
 #include "base/frame.h"
 #include "node/host/paths.h"
 #include "node/proto/control.h"
+#include "node/wrapper/child.h"
 #include "node/wrapper/group_signals.h"
 #include "toolchain/action/stream.h"
 
@@ -32,7 +33,6 @@ static bool asks_to_end(int number)
 void streams_open(struct streams *streams, const struct inheritance *inheritance, bool is_merged,
                   char **last_words)
 {
-    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
     sigset_t caught;
     *streams = (struct streams){.is_open = true, .output_is_merged = is_merged};
     streams->input =
@@ -41,8 +41,8 @@ void streams_open(struct streams *streams, const struct inheritance *inheritance
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         stdout_replay_open(&streams->outputs[fd], fd, inheritance->streams[fd].kind);
     sigemptyset(&caught);
-    for (size_t i = 0; last_words && i < COUNT_OF(passed_on); i++)
-        sigaddset(&caught, passed_on[i]);
+    if (last_words)
+        child_add_forwarded_signals(&caught);
     streams->signal_fd = signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
     if (streams->signal_fd < 0)
         sigemptyset(&caught);
@@ -79,10 +79,7 @@ void streams_close(struct streams *streams)
 static void tell(const struct streams *streams, uint64_t run, struct buf *message, bool stops)
 {
     struct buf outer = {0};
-    struct wire_out out = wire_begin_message(&outer, CONTROL_STREAM);
-    wire_put_uint(&out, "run", run);
-    wire_put_bool(&out, "stops", stops);
-    wire_put_bytes(&out, "stream", buf_span(message));
+    WIRE_BEGIN(&outer, control_stream, .run = run, .stops = stops, .stream = buf_span(message));
     frame_send(streams->node_fd, buf_span(&outer), NULL);
     buf_free(&outer);
     buf_free(message);
@@ -97,9 +94,8 @@ static void pass_signals_on(struct streams *streams)
         /* The command inherits that, and may have set a handler all the same. */
         bool is_ignored = !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
         bool stops = asks_to_end(number) && !is_ignored;
-        struct wire_out out = wire_begin_message(&message, STREAM_SIGNAL);
-        wire_put_uint(&out, "number", (uint64_t)number);
-        wire_put_bool(&out, "group", group_signals_include(number));
+        WIRE_BEGIN(&message, stream_signal, .number = info.ssi_signo,
+                   .group = group_signals_include(number));
         tell(streams, 0, &message, stops);
         streams->last_signal = number;
         streams->signalled_ms = clock_ms();
@@ -133,9 +129,7 @@ static int send_input(struct streams *streams, bool is_urgent, struct err *err)
     int status = stdin_replay_peek(&streams->input, streams->input_from, &data, err);
     streams->wants_input = !status && !data.size && !is_urgent;
     if (status >= 0 && !streams->wants_input) {
-        struct wire_out out = wire_begin_message(&message, STREAM_INPUT);
-        wire_put_bytes(&out, "data", buf_span(&data));
-        wire_put_bool(&out, "end", status);
+        WIRE_BEGIN(&message, stream_input, .data = buf_span(&data), .end = status);
         tell(streams, streams->run, &message, false);
     }
     buf_free(&data);
@@ -148,8 +142,7 @@ static void tell_closed(struct streams *streams, int fd)
     if (!streams->outputs[fd].is_closed || streams->has_told_closed[fd])
         return;
     streams->has_told_closed[fd] = true;
-    struct wire_out out = wire_begin_message(&message, STREAM_CLOSED);
-    wire_put_uint(&out, "fd", (uint64_t)fd);
+    WIRE_BEGIN(&message, stream_closed, .fd = (uint32_t)fd);
     tell(streams, streams->run, &message, false);
 }
 
@@ -176,8 +169,9 @@ int streams_poll(struct streams *streams, int timeout_ms, struct err *err)
             pass_signals_on(streams);
         if (watched[4].revents)
             return 1;
-        if (stdin_replay_check(&streams->input, err) ||
-            (watched[0].revents && send_input(streams, false, err)))
+        if (stdin_replay_check(&streams->input, err))
+            return -1;
+        if (watched[0].revents && send_input(streams, false, err))
             return -1;
         for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
             streams->outputs[fd].is_closed |= watched[fd].revents != 0;
@@ -224,9 +218,10 @@ static int write_block(struct streams *streams, int fd, struct span block, struc
 
 static int receive_output(struct streams *streams, const wire_value *message, struct err *err)
 {
+    struct stream_output output = WIRE_READ(stream_output, message);
     struct buf answer = {0};
-    if (write_block(streams, STDOUT_FILENO, wire_bytes(message, "out"), err) ||
-        write_block(streams, STDERR_FILENO, wire_bytes(message, "errors"), err))
+    if (write_block(streams, STDOUT_FILENO, output.out, err) ||
+        write_block(streams, STDERR_FILENO, output.errors, err))
         return -1;
     tell_closed(streams, STDOUT_FILENO);
     tell_closed(streams, STDERR_FILENO);
@@ -244,20 +239,23 @@ void streams_note_run(struct streams *streams, uint64_t run)
 
 int streams_receive(struct streams *streams, const wire_value *message, struct err *err)
 {
+    struct control_stream outer = WIRE_READ(control_stream, message);
     struct wire_doc doc;
     int status = 0;
-    if (wire_parse(&doc, wire_bytes(message, "stream"), err))
+    if (wire_parse(&doc, outer.stream, err))
         return -1;
-    streams_note_run(streams, wire_uint(message, "run"));
+    streams_note_run(streams, outer.run);
     if (wire_type(&doc.root) == STREAM_OUTPUT)
         status = receive_output(streams, &doc.root, err);
     if (wire_type(&doc.root) == STREAM_WANT_INPUT) {
-        streams->input_from = wire_uint(&doc.root, "taken");
-        status = stdin_replay_take(&streams->input, streams->input_from, err) ||
-                 send_input(streams, wire_bool(&doc.root, "urgent"), err);
+        struct stream_want_input wanted = WIRE_READ(stream_want_input, &doc.root);
+        streams->input_from = wanted.taken;
+        status = stdin_replay_take(&streams->input, wanted.taken, err);
+        if (!status)
+            status = send_input(streams, wanted.urgent, err);
     }
     wire_doc_free(&doc);
-    return status ? -1 : 0;
+    return status;
 }
 
 static int write_rest(struct streams *streams, int fd, struct span block,
@@ -278,10 +276,9 @@ static int write_rest(struct streams *streams, int fd, struct span block,
 
 static int write_outputs(struct streams *streams, const struct result *result, struct err *err)
 {
-    return write_rest(streams, STDOUT_FILENO, result->out, &result->out_end, err) ||
-                   write_rest(streams, STDERR_FILENO, result->errors, &result->errors_end, err)
-               ? -1
-               : 0;
+    if (write_rest(streams, STDOUT_FILENO, result->out, &result->out_end, err))
+        return -1;
+    return write_rest(streams, STDERR_FILENO, result->errors, &result->errors_end, err);
 }
 
 /* The command has gone on past a write that would have failed at home. */
@@ -351,8 +348,9 @@ int streams_apply(struct streams *streams, const struct result *result, struct e
         streams->outputs[STDOUT_FILENO].size || streams->outputs[STDERR_FILENO].size;
     bool is_output_first = may_meet_closed_pipe(streams, result, STDOUT_FILENO) ||
                            may_meet_closed_pipe(streams, result, STDERR_FILENO);
-    if (stdin_replay_take(&streams->input, (uint64_t)result->input_taken, err) ||
-        (is_output_first && write_outputs(streams, result, err)))
+    if (stdin_replay_take(&streams->input, (uint64_t)result->input_taken, err))
+        return -1;
+    if (is_output_first && write_outputs(streams, result, err))
         return -1;
     if (is_output_first && !has_streamed && !streams->stop_signal &&
         missed_closing(streams, result))

@@ -1,7 +1,6 @@
 #include "node/wrapper/submit.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -17,12 +16,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/frame.h"
-#include "base/str.h"
 #include "node/control/client.h"
 #include "node/control/payload.h"
 #include "node/host/paths.h"
 #include "node/preload/environment.h"
-#include "node/proto/control.h"
 #include "node/wrapper/guest_node.h"
 #include "node/wrapper/traced_report.h"
 #include "toolchain/action/result.h"
@@ -30,17 +27,21 @@
 
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
 #define STATUS_HALF_APPLIED 125
-#define NO_REASON_GIVEN "the node sent it home"
+#define NO_REASON_GIVEN "the node had it run locally"
 #define MOST_ATTEMPTS 4
 #define BUSY_LIMIT_MS (5 * 60 * 1000)
 
-/* The node's latest message. */
+/* One attempt to have the node run the command. */
 struct submission {
-    struct buf *bytes;
-    struct wire_doc doc;
-    int file_fd;             /* see payload.h */
+    const char *program;
+    struct task_log_entry *record;
     struct streams *streams; /* NULL for a compile */
-    bool is_given_up;        /* by those, and not for any fault of the node's */
+    int fd;
+
+    struct buf bytes; /* the node's latest message */
+    struct wire_doc doc;
+    int file_fd;      /* that came with it; see payload.h */
+    bool is_given_up; /* by the streams, and not for any fault of the node's */
 };
 
 static int describe_descriptors(struct task *task, struct err *err)
@@ -62,11 +63,11 @@ static int describe_descriptors(struct task *task, struct err *err)
 static const char *describe_generic(struct task *task, const struct run_options *options)
 {
     struct inheritance *inheritance = &task->inheritance;
-    const char *home = inheritance_describe(inheritance);
+    const char *reason = inheritance_describe(inheritance);
     task->is_generic = true;
     task->streams_output = !options->is_recipe && !options->peer.size;
     if (!options->peer.size)
-        return home;
+        return reason;
     memset(task->terminals, 0, sizeof task->terminals);
     task->output_is_merged = false;
     task->shows_lender_name = true;
@@ -97,8 +98,7 @@ static const char *resource_limit_reason(void)
     return NULL;
 }
 
-/* Opens `streams`, unless that is NULL. */
-static int write_request(const char *program, char **argv, const struct run_options *options,
+int submit_write_request(const char *program, char **argv, const struct run_options *options,
                          struct streams *streams, struct buf *request, struct err *err)
 {
     char cwd[LIMIT_PATH];
@@ -119,25 +119,14 @@ static int write_request(const char *program, char **argv, const struct run_opti
         streams_open(streams, &task.inheritance, task.output_is_merged,
                      task.streams_output ? argv : NULL);
 
-    struct wire_out message = control_begin(request, CONTROL_RUN);
+    const char *limit = resource_limit_reason(), *reason = limit ? limit : own_reason;
+    struct run_options generic = options ? *options : (struct run_options){0};
+    struct wire_out message = CONTROL_BEGIN(
+        request, control_run, .home = reason ? span_of_text(reason) : (struct span){0},
+        .limited = limit != NULL, .reproducible = !options && environment_is_reproducible(),
+        .cache = generic.uses_cache, .recipe = generic.is_recipe, .peer = generic.peer);
     task_write(&task, &message);
-    wire_put_bool(&message, "reproducible", !options && environment_is_reproducible());
-    if (options) {
-        wire_put_bool(&message, "cache", options->uses_cache);
-        wire_put_bool(&message, "recipe", options->is_recipe);
-        wire_put_bytes(&message, "peer", options->peer);
-    }
-    const char *home = resource_limit_reason();
-    wire_put_bool(&message, "limited", home != NULL);
-    if (home || own_reason)
-        wire_put_text(&message, "home", home ? home : own_reason);
     return 0;
-}
-
-int submit_write_request(const char *program, char **argv, const struct run_options *options,
-                         struct buf *request, struct err *err)
-{
-    return write_request(program, argv, options, NULL, request, err);
 }
 
 /* A socket's time-out starts afresh after Ctrl-Z, stands still during suspend, and never fires
@@ -186,28 +175,30 @@ static bool frozen_node_is_known(int64_t cpu_ns)
 }
 
 /* 1 if the node has spoken, 0 if not, or -1. */
-static int poll_node(int fd, struct submission *answer, int timeout_ms, struct err *err)
+static int poll_node(struct submission *submission, int timeout_ms, struct err *err)
 {
-    if (!answer->streams)
-        return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) > 0;
-    int ready = streams_poll(answer->streams, timeout_ms, err);
-    answer->is_given_up = ready < 0;
+    if (!submission->streams)
+        return poll(&(struct pollfd){.fd = submission->fd, .events = POLLIN}, 1, timeout_ms) > 0;
+    int ready = streams_poll(submission->streams, timeout_ms, err);
+    submission->is_given_up = ready < 0;
     return ready;
 }
 
 /* A node that is silent but using the processor is only swamped, and hundreds of wrappers that
  * all gave up on it would swamp the PC for good. */
-static int await_node(int fd, struct submission *answer, uint32_t promised_ms, struct err *err)
+static int await_node(struct submission *submission, uint32_t promised_ms, struct err *err)
 {
     int64_t used = -1;
     int ready =
-        promised_ms > CONTROL_WAIT_INTERVAL_MS ? poll_node(fd, answer, (int)promised_ms, err) : 0;
+        promised_ms > CONTROL_WAIT_INTERVAL_MS ? poll_node(submission, (int)promised_ms, err) : 0;
     for (int still_ms = 0, silent_ms = 0;
          still_ms < SILENCE_LIMIT_MS && silent_ms < BUSY_LIMIT_MS;) {
-        if (ready || (ready = poll_node(fd, answer, CONTROL_WAIT_INTERVAL_MS, err)))
+        if (!ready)
+            ready = poll_node(submission, CONTROL_WAIT_INTERVAL_MS, err);
+        if (ready)
             return ready < 0 ? -1 : 0;
         int64_t before = used;
-        used = cpu_time_of_node(fd);
+        used = cpu_time_of_node(submission->fd);
         still_ms = before >= 0 && used != before ? 0 : still_ms + CONTROL_WAIT_INTERVAL_MS;
         silent_ms += CONTROL_WAIT_INTERVAL_MS;
     }
@@ -215,135 +206,135 @@ static int await_node(int fd, struct submission *answer, uint32_t promised_ms, s
     return err_system(err, "receive");
 }
 
-static int await_answer(int fd, struct submission *answer, struct err *err)
+static int await_answer(struct submission *submission, struct err *err)
 {
-    for (uint32_t promised_ms = 0;;) {
-        if (await_node(fd, answer, promised_ms, err) ||
-            frame_receive_with_fd(fd, CONTROL_REPLY_LIMIT, answer->bytes, &answer->file_fd, err) ||
-            wire_parse(&answer->doc, buf_span(answer->bytes), err))
+    const wire_value *message = &submission->doc.root;
+    for (uint32_t promised_ms = 0; !submission->is_given_up;) {
+        if (await_node(submission, promised_ms, err))
             return -1;
-        uint64_t type = wire_type(&answer->doc.root);
+        if (frame_receive_with_fd(submission->fd, CONTROL_REPLY_LIMIT, &submission->bytes,
+                                  &submission->file_fd, err) ||
+            wire_parse(&submission->doc, buf_span(&submission->bytes), err))
+            return -1;
+        uint64_t type = wire_type(message);
         if (type == CONTROL_DONE || type == CONTROL_RUN_LOCAL || type == CONTROL_ERROR)
             return 0;
-        if (type == CONTROL_STREAM && answer->streams)
-            answer->is_given_up = streams_receive(answer->streams, &answer->doc.root, err);
+        if (type == CONTROL_STREAM && submission->streams)
+            submission->is_given_up = streams_receive(submission->streams, message, err);
         else
-            promised_ms = MIN_OF(wire_u32(&answer->doc.root, "next_ms"), CONTROL_LONGEST_WAIT_MS);
-        wire_doc_free(&answer->doc);
-        if (answer->is_given_up)
-            return -1;
+            promised_ms = MIN_OF(WIRE_READ(control_wait, message).next_ms, CONTROL_LONGEST_WAIT_MS);
+        wire_doc_free(&submission->doc);
     }
+    return -1;
 }
 
-/* With no peer to do it, the cache may want the preprocessor's output before the compile. */
-static int await_last_answer(int fd, const char *program, struct submission *answer,
-                             struct err *err)
+static int exchange(struct submission *submission, struct span request, struct err *err)
 {
-    struct strings words = {0};
-    if (await_answer(fd, answer, err))
+    if (limit_silence(submission->fd, err) || frame_send(submission->fd, request, err))
         return -1;
-    bool failed = false;
-    if (wire_strings(&answer->doc.root, "preprocess", &words, LIMIT_ARGUMENTS) && words.count) {
-        wire_doc_free(&answer->doc);
-        failed =
-            traced_report_preprocess(fd, program, &words, err) || await_answer(fd, answer, err);
+    if (await_answer(submission, err))
+        return -1;
+    /* With no peer to do it, the cache may want the preprocessor's output before the compile. */
+    struct strings words = {0};
+    const wire_value *preprocess = WIRE_READ(control_run_local, &submission->doc.root).preprocess;
+    int status = 0;
+    if (wire_as_strings(preprocess, &words, LIMIT_ARGUMENTS) && words.count) {
+        wire_doc_free(&submission->doc);
+        status = traced_report_preprocess(submission->fd, submission->program, &words, err);
+        if (!status)
+            status = await_answer(submission, err);
     }
     strings_free(&words);
-    return failed ? -1 : 0;
+    return status;
 }
 
-/* The answer's bytes hold the request at first. */
-static int ask(int fd, const char *program, struct submission *answer, struct err *err)
+/* On success, submission->doc is the node's last answer. */
+static int ask(struct submission *submission, struct span request, struct err *err)
 {
-    if (frozen_node_is_known(cpu_time_of_node(fd)))
+    if (frozen_node_is_known(cpu_time_of_node(submission->fd)))
         return err_set(err, "the node is still silent");
-    if (!limit_silence(fd, err) && !frame_send(fd, buf_span(answer->bytes), err) &&
-        !await_last_answer(fd, program, answer, err))
-        return 0;
-    if (answer->is_given_up)
-        return -1;
-    if (err->number == EAGAIN) {
-        frozen_node_note(cpu_time_of_node(fd));
-        return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
-    }
-    return err_wrap(err, "lost the node");
+    int status = exchange(submission, request, err);
+    if (!status || submission->is_given_up)
+        return status;
+    if (err->number != EAGAIN)
+        return err_wrap(err, "lost the node");
+    frozen_node_note(cpu_time_of_node(submission->fd));
+    return err_set(err, "the node was silent for %d s", SILENCE_LIMIT_MS / 1000);
 }
 
-static int apply(struct span bytes, struct streams *streams, struct task_log_entry *record,
-                 struct err *err)
+static int apply(const struct submission *submission, struct span bytes, struct err *err)
 {
-    struct wire_doc doc;
     struct result result;
-    if (wire_parse(&doc, bytes, err))
+    if (result_parse(&result, bytes, err))
         return -1;
-    int status = result_read(&result, &doc.root, err);
-    if (!status) {
-        status = streams ? streams_apply(streams, &result, err) : result_apply(&result, err);
-        record->may_have_effects = status == RESULT_IN_PART;
-        record->event.status = (int)result.exit_status;
-        result_free(&result);
-    }
-    wire_doc_free(&doc);
+    int status = submission->streams ? streams_apply(submission->streams, &result, err)
+                                     : result_apply(&result, err);
+    submission->record->may_have_effects = status == RESULT_IN_PART;
+    submission->record->event.status = (int)result.exit_status;
+    result_free(&result);
     return status;
 }
 
 /* May return RESULT_CONFLICT. */
-static int obey(const wire_value *answer, int file_fd, struct streams *streams,
-                struct task_log_entry *record, struct err *err)
+static int take_result(const struct submission *submission, struct err *err)
 {
-    if (wire_type(answer) != CONTROL_DONE) {
-        char reason[LIMIT_REASON];
-        wire_text(answer, "node", record->event.node, sizeof record->event.node);
-        wire_text(answer, "reason", reason, sizeof reason);
-        record->has_core =
-            wire_type(answer) == CONTROL_RUN_LOCAL && !wire_bool(answer, "dismissed");
-        return err_set(err, "%s", reason[0] ? reason : NO_REASON_GIVEN);
-    }
+    struct control_done done = WIRE_READ(control_done, &submission->doc.root);
+    struct task_event *event = &submission->record->event;
     struct payload result;
-    if (streams)
-        streams_note_run(streams, wire_uint(answer, "run"));
-    int status = payload_open(&result, WIRE_READ(control_done, answer).outcome, file_fd, err);
+    if (submission->streams)
+        streams_note_run(submission->streams, done.run);
+    int status = payload_open(&result, done.outcome, submission->file_fd, err);
     if (!status)
-        status = apply(result.bytes, streams, record, err);
+        status = apply(submission, result.bytes, err);
     payload_close(&result);
     if (status) {
         err_wrap(err, "the result could not be applied");
         return status;
     }
-    wire_text(answer, "node", record->event.node, sizeof record->event.node);
-    record->event.was_ahead = wire_bool(answer, "ahead");
-    if (wire_text(answer, "reason", record->event.reason, sizeof record->event.reason))
-        record->event.where = WHERE_LOCAL;
-    else
-        record->event.where = wire_bool(answer, "cached") ? WHERE_CACHE : WHERE_REMOTE;
+    span_to_text(done.node, event->node, sizeof event->node);
+    bool was_local = span_to_text(done.reason, event->reason, sizeof event->reason);
+    event->where = was_local ? WHERE_LOCAL : done.cached ? WHERE_CACHE : WHERE_REMOTE;
+    event->was_ahead = done.ahead;
     return 0;
 }
 
-static int submit(const char *program, struct buf *bytes, struct streams *streams,
-                  struct task_log_entry *record, int *report_fd, struct err *err)
+/* Takes CONTROL_RUN_LOCAL or CONTROL_ERROR, and fails with its reason. */
+static int take_refusal(const struct submission *submission, struct err *err)
 {
-    struct submission answer = {.bytes = bytes, .file_fd = -1, .streams = streams};
+    struct control_run_local answer = WIRE_READ(control_run_local, &submission->doc.root);
+    struct task_log_entry *record = submission->record;
+    char reason[LIMIT_REASON];
+    span_to_text(answer.node, record->event.node, sizeof record->event.node);
+    span_to_text(answer.reason, reason, sizeof reason);
+    record->has_core = wire_type(&submission->doc.root) == CONTROL_RUN_LOCAL && !answer.dismissed;
+    record->must_trace = answer.watch && !submission->streams;
+    verify_read_comparison(&record->comparison, &answer, submission->file_fd);
+    return err_set(err, "%s", reason[0] ? reason : NO_REASON_GIVEN);
+}
+
+static int submit(const char *program, struct span request, struct streams *streams,
+                  struct task_log_entry *record, struct err *err)
+{
     /* A node that it started would inherit this command's limits. */
     int fd = resource_limit_reason() ? control_connect(err) : guest_node_connect_or_start(err);
     if (fd < 0)
         return -1;
     if (streams)
         streams->node_fd = fd;
-    int status = ask(fd, program, &answer, err);
+    struct submission submission = {program, record, streams, fd, .file_fd = -1};
+    int status = ask(&submission, request, err);
     if (status) {
         close(fd);
     } else {
-        /* The connection stays open until exec or exit, as the core that it was given stays taken.
-         */
-        const wire_value *message = &answer.doc.root;
-        status = obey(message, answer.file_fd, streams, record, err);
+        /* It stays open until exec or exit, as the core that it was given stays taken. */
         record->node_fd = fd;
-        verify_read_comparison(&record->comparison, message, answer.file_fd);
-        *report_fd = wire_bool(message, "watch") || record->comparison.result.bytes.size ? fd : -1;
-        wire_doc_free(&answer.doc);
+        bool is_done = wire_type(&submission.doc.root) == CONTROL_DONE;
+        status = is_done ? take_result(&submission, err) : take_refusal(&submission, err);
+        wire_doc_free(&submission.doc);
     }
-    if (answer.file_fd >= 0)
-        close(answer.file_fd);
+    if (submission.file_fd >= 0)
+        close(submission.file_fd);
+    buf_free(&submission.bytes);
     return status;
 }
 
@@ -358,34 +349,30 @@ void submit_report_end(const struct task_log_entry *record)
     buf_free(&message);
 }
 
-bool submit_compile(const char *program, struct task_log_entry *record, int *report_fd)
+bool submit_compile(const char *program, struct task_log_entry *record)
 {
-    struct buf bytes = {0};
+    struct buf request = {0};
     struct err err = {0};
-    bool done = !submit_write_request(program, record->argv, NULL, &bytes, &err) &&
-                !submit(program, &bytes, NULL, record, report_fd, &err);
-    if (!done)
+    int status = submit_write_request(program, record->argv, NULL, NULL, &request, &err);
+    if (!status)
+        status = submit(program, buf_span(&request), NULL, record, &err);
+    if (status)
         text_copy(record->event.reason, sizeof record->event.reason, err.text);
-    buf_free(&bytes);
-    return done;
+    buf_free(&request);
+    return !status;
 }
 
 /* Another task's result may have been applied between the node's check and ours. */
 static int submit_until_applied(const char *program, struct span request, struct streams *streams,
                                 struct task_log_entry *record, struct err *err)
 {
-    int status = RESULT_CONFLICT, report_fd;
-    for (int attempts = 0;
-         status == RESULT_CONFLICT && attempts < MOST_ATTEMPTS && !streams->stop_signal;
-         attempts++) {
-        struct buf bytes = {0};
+    int status = RESULT_CONFLICT;
+    for (int i = 0; status == RESULT_CONFLICT && i < MOST_ATTEMPTS && !streams->stop_signal; i++) {
         if (record->node_fd)
             close(record->node_fd);
         record->node_fd = 0;
         streams_restart(streams);
-        buf_append(&bytes, request.data, request.size);
-        status = submit(program, &bytes, streams, record, &report_fd, err);
-        buf_free(&bytes);
+        status = submit(program, request, streams, record, err);
     }
     return status;
 }
@@ -394,7 +381,8 @@ static void end_stopped(struct streams *streams, struct task_log_entry *record)
 {
     text_make_printable(record->event.reason);
     if (record->event.reason[0] && strcmp(record->event.reason, NO_REASON_GIVEN) != 0)
-        fprintf(stderr, "mesh: %s was stopped, and nothing that it saved could come home: %s\n",
+        fprintf(stderr,
+                "mesh: %s was stopped, and nothing that it saved could be brought back: %s\n",
                 record->argv[0], record->event.reason);
     streams->end_signal = streams->stop_signal;
     record->event.status = 128 + streams->stop_signal;
@@ -405,10 +393,11 @@ bool submit_generic(const char *program, const struct run_options *options, stru
 {
     struct buf request = {0};
     struct err err = {0};
-    bool done = !write_request(program, record->argv, options, streams, &request, &err) &&
-                !submit_until_applied(program, buf_span(&request), streams, record, &err);
+    int status = submit_write_request(program, record->argv, options, streams, &request, &err);
+    if (!status)
+        status = submit_until_applied(program, buf_span(&request), streams, record, &err);
     buf_free(&request);
-    if (done)
+    if (!status)
         return true;
     text_copy(record->event.reason, sizeof record->event.reason, err.text);
     if (!record->may_have_effects && streams->stop_signal)

@@ -10,6 +10,7 @@ struct task_log_entry {
     char **argv;                  /* borrowed */
     bool is_generic;       /* of `mesh run`, or a recipe: it takes the whole environment along */
     bool has_core;         /* the node has kept one for its local run */
+    bool must_trace;       /* the node wants that run traced, for the cache */
     bool may_have_effects; /* some of a result has been applied */
     int node_fd;           /* of the node that answered for it, or 0 */
 };

@@ -41,8 +41,8 @@ int traced_report_preprocess(int node_fd, const char *path, const struct strings
     struct wire_out out = wire_begin(&body);
     if (has_run && !child_status(&traced.child) &&
         traced.out.size + traced.errors.size <= LIMIT_CACHED) {
-        wire_put_bytes(&out, "out", buf_span(&traced.out));
-        wire_put_bytes(&out, "errors", buf_span(&traced.errors));
+        WIRE_PUT(&out, control_preprocessed, .out = buf_span(&traced.out),
+                 .errors = buf_span(&traced.errors));
         access_log_write(&traced.accesses, &out);
     }
     int status = send_report(node_fd, CONTROL_PREPROCESSED, buf_span(&body), err);
@@ -63,7 +63,7 @@ int traced_report_compile(int node_fd, const char *path, char **argv, struct chi
         if (!traced.accesses.uncacheable[0])
             traced_run_collect(&traced, LIMIT_CACHED, &result);
         struct wire_out out = wire_begin(&body);
-        wire_put_bytes(&out, "outcome", buf_span(&result));
+        WIRE_PUT(&out, control_traced, .outcome = buf_span(&result));
         access_log_write(&traced.accesses, &out);
         send_report(node_fd, CONTROL_TRACED, buf_span(&body), NULL);
     }

@@ -9,23 +9,22 @@
 #include "base/compress.h"
 #include "base/frame.h"
 #include "crypto/hash.h"
-#include "node/proto/control.h"
 #include "toolchain/action/result.h"
 
 /* Or two runs that record the time in seconds would agree, against an honest peer. */
 #define CLOCK_TICK_US 1100000
 
-void verify_read_comparison(struct comparison *comparison, const wire_value *answer, int file_fd)
+void verify_read_comparison(struct comparison *comparison, const struct control_run_local *answer,
+                            int file_fd)
 {
     struct payload *result = &comparison->result;
-    if (payload_open(result, WIRE_READ(control_run_local, answer).compare, file_fd, NULL) ||
-        !result->bytes.size)
+    if (payload_open(result, answer->compare, file_fd, NULL) || !result->bytes.size)
         return;
     if (!result->mapping) {
         buf_append(&comparison->copy, result->bytes.data, result->bytes.size);
         result->bytes = buf_span(&comparison->copy);
     }
-    wire_strings(answer, "outputs", &comparison->outputs, LIMIT_CHANGES);
+    wire_as_strings(answer->outputs, &comparison->outputs, LIMIT_CHANGES);
 }
 
 enum hash_status {
@@ -129,9 +128,7 @@ static int run(const char *path, char **argv, bool is_silent, struct child *chil
 static void report(int node_fd, bool differs, bool repeats)
 {
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CONTROL_COMPARED);
-    wire_put_bool(&out, "differs", differs);
-    wire_put_bool(&out, "repeats", repeats);
+    WIRE_BEGIN(&message, control_compared, .differs = differs, .repeats = repeats);
     frame_send(node_fd, buf_span(&message), NULL);
     buf_free(&message);
 }
@@ -162,18 +159,15 @@ static int run_and_compare(const struct result *result, const struct strings *fr
 int verify_run_comparison(struct comparison *comparison, int node_fd, const char *path, char **argv,
                           struct child *ended)
 {
-    struct wire_doc doc;
-    struct result result = {0};
+    struct result result;
     struct strings fresh = {0};
     int status = -1;
     for (size_t i = 0; i < comparison->outputs.count; i++)
         if (access(comparison->outputs.items[i], F_OK))
             strings_add(&fresh, comparison->outputs.items[i]);
-    if (!crypto_start(NULL) && !wire_parse(&doc, comparison->result.bytes, NULL)) {
-        if (!result_read(&result, &doc.root, NULL))
-            status = run_and_compare(&result, &fresh, node_fd, path, argv, ended);
+    if (!crypto_start(NULL) && !result_parse(&result, comparison->result.bytes, NULL)) {
+        status = run_and_compare(&result, &fresh, node_fd, path, argv, ended);
         result_free(&result);
-        wire_doc_free(&doc);
     }
     strings_free(&fresh);
     strings_free(&comparison->outputs);

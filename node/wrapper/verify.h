@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/control/payload.h"
+#include "node/proto/control.h"
 #include "node/wrapper/child.h"
 
 /* Zero it to start. */
@@ -11,8 +12,9 @@ struct comparison {
     struct strings outputs; /* those that the command names */
 };
 
-/* From a CONTROL_RUN_LOCAL, and the descriptor that came with it. */
-void verify_read_comparison(struct comparison *comparison, const wire_value *answer, int file_fd);
+/* `file_fd` came with the answer. */
+void verify_read_comparison(struct comparison *comparison, const struct control_run_local *answer,
+                            int file_fd);
 /* Runs the command and, if its files are not the peer's, runs it again in silence; tells the node
  * what it found. On failure the command is yet to be run plainly. Frees the comparison. */
 int verify_run_comparison(struct comparison *comparison, int node_fd, const char *path, char **argv,

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "base/str.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/build_hooks.h"
@@ -18,8 +17,6 @@
 #include "node/wrapper/job_slot.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/rerun.h"
-#include "node/wrapper/submit.h"
-#include "node/wrapper/task_log.h"
 #include "node/wrapper/traced_report.h"
 
 static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
@@ -49,80 +46,81 @@ static bool must_not_wait(char **argv)
     return argv[1] && argv[1][0] == '-' && !argv[2] && name_is_compiler(path_name(argv[0]));
 }
 
-/* `streams` is NULL unless the command must be run between those. */
-static int run_locally(const char *path, struct task_log_entry *record, int report_fd,
-                       struct streams *streams, uint64_t started_ms)
+/* Runs the command to its end, if the node has asked for a report of that and it can be made. */
+static bool run_and_report(const char *path, struct task_log_entry *record, struct child *child)
+{
+    if (record->comparison.result.bytes.size)
+        return !verify_run_comparison(&record->comparison, record->node_fd, path, record->argv,
+                                      child);
+    return record->must_trace && !traced_report_compile(record->node_fd, path, record->argv, child);
+}
+
+static int run_locally(const char *path, struct task_log_entry *record, struct streams *streams,
+                       uint64_t started_ms)
 {
     struct child child;
+    struct err err;
     bool takes_slot = !environment_mesh_is_off();
-    /* The build's -j may have been meant for the room. */
+    /* The build's -j may have been meant for the whole mesh. */
     if (takes_slot)
-        (record->has_core || must_not_wait(record->argv) ? job_slot_take : job_slot_acquire)();
+        job_slot_acquire(!record->has_core && !must_not_wait(record->argv));
     setenv(ENV_INSIDE, "1", 1);
     note_if_compiler(path);
-    bool has_run =
-        record->comparison.result.bytes.size
-            ? !verify_run_comparison(&record->comparison, report_fd, path, record->argv, &child)
-            : report_fd >= 0 && !traced_report_compile(report_fd, path, record->argv, &child);
-    struct err err;
-    if (streams && rerun_run(streams, path, record->argv, &child, &err)) {
-        fprintf(stderr, "mesh: %s\n", err.text);
-        return STATUS_NOT_EXECUTABLE;
+    if (streams && rerun_is_needed(streams)) {
+        if (rerun_run(streams, path, record->argv, &child, &err)) {
+            fprintf(stderr, "mesh: %s\n", err.text);
+            return STATUS_NOT_EXECUTABLE;
+        }
+    } else if (!run_and_report(path, record, &child)) {
+        bool must_outlast = task_log_path() || (takes_slot && job_slot_is_owed());
+        if (!must_outlast || child_start(&child, path, record->argv, false, NULL))
+            return program_exec(path, record->argv);
+        while (!child.has_ended)
+            child_wait(&child, -1);
     }
-    bool must_outlast = task_log_path() || (takes_slot && job_slot_is_owed());
-    if (!has_run && !streams &&
-        (!must_outlast || child_start(&child, path, record->argv, false, NULL)))
-        return program_exec(path, record->argv);
-    while (!child.has_ended)
-        child_wait(&child, -1);
     log_end(record, started_ms, child_status(&child));
     if (takes_slot)
         job_slot_give_back();
     return child_end_alike(&child);
 }
 
-static int conclude(const char *path, struct task_log_entry *record, bool done, int report_fd,
-                    uint64_t started_ms)
+/* `options` and `streams` are NULL for a compile. */
+static int run(const char *path, struct task_log_entry *record, const struct run_options *options,
+               struct streams *streams, uint64_t started_ms)
 {
+    bool is_done = false;
+    if (environment_mesh_is_off()) {
+        text_copy(record->event.reason, sizeof record->event.reason, "MESH=off");
+    } else {
+        job_slot_borrow();
+        is_done =
+            options ? submit_generic(path, options, streams, record) : submit_compile(path, record);
+    }
+    if (!is_done && streams && streams->is_open) {
+        streams_release_signals(streams);
+        streams_restart(streams);
+    }
     task_log_report(record);
-    if (!done)
-        return run_locally(path, record, report_fd, NULL, started_ms);
+    if (!is_done)
+        return run_locally(path, record, streams, started_ms);
     log_end(record, started_ms, record->event.status);
     job_slot_give_back();
     return record->event.status;
 }
 
-int wrapper_finish_generic(const char *path, struct task_log_entry *record, bool done,
-                           struct streams *streams, uint64_t started_ms)
+int wrapper_run_generic(const char *path, char **argv, const struct run_options *options)
 {
-    if (!done && streams->is_open) {
-        streams_release_signals(streams);
-        streams_restart(streams);
-    }
-    if (!done && rerun_is_needed(streams)) {
-        task_log_report(record);
-        return run_locally(path, record, -1, streams, started_ms);
-    }
-    int status = conclude(path, record, done, -1, started_ms);
-    if (!streams->end_signal)
+    struct task_log_entry record = {
+        .event.is_recipe = options->is_recipe, .argv = argv, .is_generic = true};
+    struct streams streams = {0};
+    environment_leave_build();
+    if (getenv(ENV_INSIDE))
+        return program_exec(path, argv);
+    int status = run(path, &record, options, &streams, clock_ms());
+    streams_close(&streams);
+    if (!streams.end_signal)
         return status;
-    streams_release_signals(streams);
-    return child_end_alike(&(struct child){.wait_status = W_EXITCODE(0, streams->end_signal)});
-}
-
-static int run(const char *path, struct task_log_entry *record, uint64_t started_ms)
-{
-    bool done = false;
-    int report_fd = -1;
-    if (environment_is_reproducible())
-        record->argv = reproducible_apply(path, record->argv);
-    if (environment_mesh_is_off()) {
-        text_copy(record->event.reason, sizeof record->event.reason, "MESH=off");
-    } else {
-        job_slot_borrow();
-        done = submit_compile(path, record, &report_fd);
-    }
-    return conclude(path, record, done, report_fd, started_ms);
+    return child_end_alike(&(struct child){.wait_status = W_EXITCODE(0, streams.end_signal)});
 }
 
 /* ccache answers what it can, and hands the other compiles back to the wrapper. */
@@ -142,7 +140,7 @@ int wrapper_main(char **argv)
         argv++;
     if (!argv[0] || program_is_mesh_itself(argv[0])) {
         fputs("mesh: name a compiler, as in: mesh cc -c hello.c\n", stderr);
-        return 2;
+        return STATUS_USAGE;
     }
     bool is_build_tool = name_is_build_tool(path_name(argv[0])) ||
                          name_looks_up_compilers(program_invocation_short_name);
@@ -153,7 +151,8 @@ int wrapper_main(char **argv)
     int error = program_find(argv[0], &program);
     if (error) {
         int status = program_report_error(argv[0], error);
-        text_format(record.event.reason, sizeof record.event.reason, "cannot run it: %s", strerror(error));
+        text_format(record.event.reason, sizeof record.event.reason, "cannot run it: %s",
+                    strerror(error));
         log_end(&record, started_ms, status);
         return status;
     }
@@ -171,8 +170,10 @@ int wrapper_main(char **argv)
         build_hooks_apply(program.path);
     else if (stands_aside && !is_build_tool)
         note_if_compiler(program.path);
-    int status =
-        stands_aside ? program_exec(program.path, argv) : run(program.path, &record, started_ms);
+    if (!stands_aside && environment_is_reproducible())
+        record.argv = reproducible_apply(program.path, argv);
+    int status = stands_aside ? program_exec(program.path, argv)
+                              : run(program.path, &record, NULL, NULL, started_ms);
     argv[0] = typed;
     return status;
 }

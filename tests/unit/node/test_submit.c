@@ -18,7 +18,7 @@
 #include "toolchain/action/result.h"
 #include "toolchain/action/task.h"
 
-static char dir[] = "/tmp/mesh-offer-XXXXXX";
+static char dir[] = "/tmp/mesh-submit-XXXXXX";
 static int listener;
 static struct buf script; /* the frames that the node will send */
 
@@ -54,18 +54,18 @@ static bool serve_once(void)
            !file_write_fd(fd, buf_span(&script), NULL);
 }
 
-/* `wishes` is NULL for a compile. */
-static bool offer(const struct run_options *options, struct task_log_entry *record)
+/* `options` is NULL for a compile. */
+static bool submit(const struct run_options *options, struct task_log_entry *record)
 {
     static char *argv[] = {"cc", "a.c", NULL};
     pid_t node = fork();
     if (!node)
         _exit(!serve_once());
     *record = (struct task_log_entry){.argv = argv};
-    int status, report_fd;
+    int status;
     struct streams streams = {0};
     bool done = options ? submit_generic("/bin/cc", options, &streams, record)
-                        : submit_compile("/bin/cc", record, &report_fd);
+                        : submit_compile("/bin/cc", record);
     streams_close(&streams);
     assert_int_equal(waitpid(node, &status, 0), node);
     assert_int_equal(status, 0);
@@ -105,7 +105,7 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     say(CONTROL_WAIT, "x", span_of_text(""));
     say(999, "x", span_of_text(""));
     say_created(path);
-    assert_true(offer(NULL, &record));
+    assert_true(submit(NULL, &record));
     assert_int_equal(record.event.where, WHERE_REMOTE);
     assert_int_equal(record.event.status, 3);
     assert_string_equal(record.event.node, "ann");
@@ -113,32 +113,32 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     assert_string_equal(content, "object");
 }
 
-static void assert_goes_home(const char *reason)
+static void assert_runs_locally(const char *reason)
 {
     struct task_log_entry record;
-    assert_false(offer(NULL, &record));
+    assert_false(submit(NULL, &record));
     assert_int_equal(record.event.where, WHERE_LOCAL);
     if (!text_starts_with(record.event.reason, reason))
         fail_msg("the reason is \"%s\", not \"%s\"", record.event.reason, reason);
 }
 
-static void every_other_answer_goes_home_with_a_reason(void **state)
+static void every_other_answer_runs_locally_with_a_reason(void **state)
 {
     (void)state;
     say(CONTROL_RUN_LOCAL, "reason", span_of_text("it links"));
-    assert_goes_home("it links");
+    assert_runs_locally("it links");
     say(CONTROL_RUN_LOCAL, "x", span_of_text(""));
-    assert_goes_home("the node sent it home");
+    assert_runs_locally("the node had it run locally");
     say(CONTROL_ERROR, "reason", span_of_text("another version"));
-    assert_goes_home("another version");
+    assert_runs_locally("another version");
     say(CONTROL_DONE, "outcome", span_of_text("nonsense"));
-    assert_goes_home("the result could not be applied");
-    say_created("/no/such/folder/a.o");
-    assert_goes_home("the result could not be applied");
+    assert_runs_locally("the result could not be applied");
+    say_created("/no/such/directory/a.o");
+    assert_runs_locally("the result could not be applied");
     say(CONTROL_WAIT, "x", span_of_text(""));
-    assert_goes_home("lost the node");
+    assert_runs_locally("lost the node");
     buf_printf(&script, "not a frame");
-    assert_goes_home("lost the node");
+    assert_runs_locally("lost the node");
 }
 
 static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
@@ -155,18 +155,18 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
     result_write(&(struct result){.changes = {changes, 2, 2}}, &message);
     say(CONTROL_DONE, "outcome", buf_span(&bytes));
     buf_free(&bytes);
-    assert_true(offer(&(struct run_options){.is_recipe = true}, &record));
+    assert_true(submit(&(struct run_options){.is_recipe = true}, &record));
     assert_int_equal(record.event.status, 125);
 
     say_created(too_long);
-    assert_false(offer(&(struct run_options){.is_recipe = true}, &record));
+    assert_false(submit(&(struct run_options){.is_recipe = true}, &record));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_result_is_applied_after_waits_and_unknown_messages),
-        cmocka_unit_test(every_other_answer_goes_home_with_a_reason),
+        cmocka_unit_test(every_other_answer_runs_locally_with_a_reason),
         cmocka_unit_test(a_command_that_took_effect_in_part_is_not_run_again),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
