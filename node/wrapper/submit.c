@@ -21,7 +21,7 @@
 #include "node/host/paths.h"
 #include "node/preload/environment.h"
 #include "node/wrapper/guest_node.h"
-#include "node/wrapper/traced_report.h"
+#include "node/wrapper/traced_run.h"
 #include "toolchain/action/result.h"
 #include "toolchain/action/task.h"
 
@@ -240,7 +240,7 @@ static int exchange(struct submission *submission, struct span request, struct e
     int status = 0;
     if (wire_as_strings(preprocess, &words, LIMIT_ARGUMENTS) && words.count) {
         wire_doc_free(&submission->doc);
-        status = traced_report_preprocess(submission->fd, submission->program, &words, err);
+        status = traced_run_preprocess(submission->fd, submission->program, &words, err);
         if (!status)
             status = await_answer(submission, err);
     }

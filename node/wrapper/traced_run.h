@@ -21,3 +21,9 @@ int traced_run_command(const char *path, char **argv, bool is_quiet, struct trac
  * did anything else that lasts, or they are over `most` bytes, it spoils the trace instead. */
 void traced_run_collect(struct traced_run *traced, size_t most, struct buf *result);
 void traced_run_free(struct traced_run *traced);
+
+/* Both trace a command and send the node what it did. The first runs the preprocessor quietly; if a
+ * signal ends that, it ends this process too. The second fails as traced_run_command does. */
+int traced_run_preprocess(int node_fd, const char *path, const struct strings *argv,
+                          struct err *err);
+int traced_run_compile(int node_fd, const char *path, char **argv, struct child *ended);

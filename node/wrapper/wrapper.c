@@ -17,7 +17,7 @@
 #include "node/wrapper/job_slot.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/rerun.h"
-#include "node/wrapper/traced_report.h"
+#include "node/wrapper/traced_run.h"
 
 static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
 {
@@ -52,7 +52,7 @@ static bool run_and_report(const char *path, struct task_log_entry *record, stru
     if (record->comparison.result.bytes.size)
         return !verify_run_comparison(&record->comparison, record->node_fd, path, record->argv,
                                       child);
-    return record->must_trace && !traced_report_compile(record->node_fd, path, record->argv, child);
+    return record->must_trace && !traced_run_compile(record->node_fd, path, record->argv, child);
 }
 
 static int run_locally(const char *path, struct task_log_entry *record, struct streams *streams,
