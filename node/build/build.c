@@ -61,7 +61,7 @@ static void warn_of_mistyped_variables(void)
     static const struct {
         const char *name, *values, *effect;
     } variables[] = {
-        {"MESH_LINK", "auto remote local home", "links stay home"},
+        {"MESH_LINK", "auto remote local home", "links run locally"},
         {"MESH_CACHE", "on shared private off", "the cache is off"},
     };
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
@@ -98,8 +98,9 @@ static int prepare_and_run(char **argv)
     /* Only the hooks keep the mesh's many jobs from all running on this PC at once. */
     bool uses_mesh = is_wrapped && !environment_mesh_is_off() &&
                      preload_filter_choose(program.path) == HOOK_LIBRARY;
-    if (jobs_flag_apply(argv, uses_mesh ? control_suggested_jobs : sysinfo_cpus, &command) &&
-        uses_mesh)
+    bool may_overload =
+        jobs_flag_apply(argv, uses_mesh ? control_suggested_jobs : sysinfo_cpus, &command);
+    if (may_overload && uses_mesh)
         setenv(ENV_BUILD_USE_JOB_SLOTS, "1", 1);
     group_signals_watch(argv);
     int status = monitor_run(program.path, command.items);

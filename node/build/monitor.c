@@ -184,8 +184,9 @@ static void print_summary(struct build_monitor *build, bool was_unpredictable)
     else
         buf_printf(&text, "mesh: nothing was compiled\n");
     if (was_unpredictable)
-        buf_printf(&text, "mesh: the compiles could not be foreseen, so they ran one at a time. If "
-                          "the build is safe for that, add -j\"$(mesh jobs)\"\n");
+        buf_printf(&text,
+                   "mesh: the compiles could not be predicted, so they ran one at a time. If "
+                   "the build is safe for that, add -j\"$(mesh jobs)\"\n");
     /* A stuck node must not hold up a build that was interrupted. */
     if (!WIFSIGNALED(build->child.wait_status))
         add_peer_warnings(&text);

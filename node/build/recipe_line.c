@@ -96,7 +96,7 @@ static bool line_starts_wrappers(char **argv)
     return false;
 }
 
-/* A line that only compiles should reach the room even while every core here is taken. */
+/* A line that only compiles should reach the mesh even while every core here is taken. */
 static bool needs_slot(char **argv)
 {
     bool is_script = program_is_named(argv[0], "sh bash") && argv[1] && argv[2] && !argv[3];

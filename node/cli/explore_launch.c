@@ -74,7 +74,7 @@ static int copy_program(struct launch_options *launch, struct err *err)
 struct launch_progress {
     const struct launch_options *launch;
     const struct strings *hosts;
-    struct launch_event *latest; /* of each escort */
+    struct launch_event *latest; /* of each launcher */
     uint32_t count;
 };
 

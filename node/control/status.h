@@ -18,7 +18,7 @@ struct status_report {
     uint32_t calls_from_others, memory_reserve_mb; /* as in cluster_status and the settings */
     char advice[LIMIT_REASON], not_lending[LIMIT_REASON]; /* as in cluster_status and work_status */
     char not_borrowing[LIMIT_REASON], priority_note[LIMIT_REASON];
-    char shunned[LIMIT_REASON]; /* as in work_status */
+    char blocked[LIMIT_REASON]; /* as in work_status */
     struct strings rebuild;     /* the first of the files that those peers supplied */
     uint32_t rebuild_count;
     char activity_sources[128];      /* such as "x11, logind" */

@@ -1,4 +1,5 @@
-/* The process around an outpost. It makes the node's directory and outlives the node to remove it.
+/* The process around a remote node. It makes the node's directory and outlives the node to remove
+ * it.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -38,7 +39,7 @@ static int make_dir(char dir[LIMIT_PATH], struct err *err)
                             "/var/tmp", "/tmp"};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         if (places[i] && places[i][0] == '/' && !is_on_network(places[i]) &&
-            text_format(dir, LIMIT_PATH, "%s/mesh-outpost-XXXXXX", places[i]) && mkdtemp(dir))
+            text_format(dir, LIMIT_PATH, "%s/mesh-remote-node-XXXXXX", places[i]) && mkdtemp(dir))
             return 0;
     return err_set(err,
                    "none of $TMPDIR, /var/tmp and /tmp is a writable directory on a local disk");
@@ -136,10 +137,13 @@ int remote_node_main(const char *params_path)
     char dir[LIMIT_PATH];
     int ends[2] = {-1, -1};
     signal(SIGPIPE, SIG_IGN);
-    if (crypto_start(&err) || read_params(&params, params_path, &err) || make_dir(dir, &err))
+    if (crypto_start(&err) || read_params(&params, params_path, &err))
         return complain(&err);
-    if ((!params_path && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) ||
-        (node_pid = fork()) < 0) {
+    if (make_dir(dir, &err))
+        return complain(&err);
+    bool is_ready = params_path || !socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    node_pid = is_ready ? fork() : -1;
+    if (node_pid < 0) {
         err_system(&err, "cannot start the node");
         rmdir(dir);
         return complain(&err);

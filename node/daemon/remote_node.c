@@ -92,7 +92,7 @@ static int configure(struct config *config, const struct bootstrap_params *param
     return 0;
 }
 
-/* The tether */
+/* The tunnel */
 
 static void stop(struct remote_node *remote)
 {

@@ -57,7 +57,7 @@ static void forget(struct remote_member *remote)
     free(remote);
 }
 
-/* It stays listed until its escort has cleaned up and hung up. */
+/* It stays listed until its launcher has cleaned up and hung up. */
 static void dismiss(struct remote_member *remote)
 {
     cut_tunnel(remote);

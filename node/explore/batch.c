@@ -1,4 +1,4 @@
-/* Starts an outpost as a batch job, which calls back over TCP. The job's files lie in a private
+/* Starts a remote node as a batch job, which calls back over TCP. The job's files lie in a private
  * directory that the compute nodes share; the script that the scheduler stores only names it. */
 #include <ctype.h>
 #include <fcntl.h>
@@ -32,7 +32,7 @@ static const char script_end[] =
     "' ]; }\n"
     "runs || m=$d/mesh\n"
     "if runs; then\n"
-    "    \"$m\" explore " EXPLORE_REMOTE_NODE " \"$d/orders\"\n"
+    "    \"$m\" explore " EXPLORE_REMOTE_NODE " \"$d/params\"\n"
     "else\n"
     "    echo \"" REMOTE_ERROR
     "this build of mesh does not run on $(uname -n), which is $(uname -sm):"
@@ -101,13 +101,13 @@ static void on_call(void *context, int listener_fd)
     channel_listen(conn->channel, &callbacks, conn);
 }
 
-static void add_addresses(struct bootstrap_params *params, const struct interfaces *links, bool v4,
-                          uint16_t port)
+static void add_addresses(struct bootstrap_params *params, const struct interfaces *interfaces,
+                          bool v4, uint16_t port)
 {
-    for (size_t i = 0; i < links->all.count; i++) {
-        const struct net_interface *link = &links->all.items[i];
-        for (size_t j = 0; !link->is_loopback && j < link->address_count; j++) {
-            struct address address = link->addresses[j].address;
+    for (size_t i = 0; i < interfaces->all.count; i++) {
+        const struct net_interface *interface = &interfaces->all.items[i];
+        for (size_t j = 0; !interface->is_loopback && j < interface->address_count; j++) {
+            struct address address = interface->addresses[j].address;
             address.port = port;
             if (address_is_v4(&address) == v4 && !address_needs_scope(&address) &&
                 params->address_count < BOOTSTRAP_ADDRESSES)
@@ -123,7 +123,7 @@ static int listen_for_job(struct batch *batch, struct err *err)
     struct address loopback = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}}, bound;
     struct launcher *launcher = batch->launcher;
     struct sockaddr_storage name = {0};
-    struct interfaces links = {0};
+    struct interfaces interfaces = {0};
     bool is_local = !strcmp(launcher->interface, "lo");
     int fd = is_local ? socket_bind(SOCK_STREAM, &loopback, "")
                       : socket_bind(SOCK_STREAM, &any6, launcher->interface);
@@ -133,13 +133,13 @@ static int listen_for_job(struct batch *batch, struct err *err)
         return err_system(err, "cannot listen for the job");
     getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name});
     address_from_socket(&bound, (struct sockaddr *)&name);
-    interfaces_scan(&links, launcher->interface[0] ? launcher->interface : NULL);
-    add_addresses(&launcher->params, &links, true, bound.port);
-    add_addresses(&launcher->params, &links, false, bound.port);
+    interfaces_scan(&interfaces, launcher->interface[0] ? launcher->interface : NULL);
+    add_addresses(&launcher->params, &interfaces, true, bound.port);
+    add_addresses(&launcher->params, &interfaces, false, bound.port);
     loopback.port = bound.port;
     if (!launcher->params.address_count)
         launcher->params.addresses[launcher->params.address_count++] = loopback;
-    free(links.all.items);
+    free(interfaces.all.items);
     return 0;
 }
 
@@ -169,14 +169,17 @@ static int fill_dir(struct batch *batch, struct err *err)
     char *program = path_join(batch->dir, "mesh");
     write_script(batch->dir, &script);
     bootstrap_params_write(&batch->launcher->params, &params);
-    bool has_failed = (link(launch->program_copy, program) &&
-                       put_file(batch, "mesh", launch->program, 0700, err)) ||
-                      put_file(batch, "job", buf_span(&script), 0700, err) ||
-                      put_file(batch, "orders", buf_span(&params), 0600, err);
+    int status = link(launch->program_copy, program)
+                     ? put_file(batch, "mesh", launch->program, 0700, err)
+                     : 0;
+    if (!status)
+        status = put_file(batch, "job", buf_span(&script), 0700, err);
+    if (!status)
+        status = put_file(batch, "params", buf_span(&params), 0600, err);
     free(program);
     buf_free(&script);
     buf_free(&params);
-    return has_failed ? -1 : 0;
+    return status;
 }
 
 /* Returns whether the job's script has come to its end. */
@@ -303,7 +306,12 @@ void batch_launch(struct launcher *launcher)
         err_system(err, "cannot create %s", batch.dir);
         return;
     }
-    if (!listen_for_job(&batch, err) && !fill_dir(&batch, err) && !submit(&batch, err)) {
+    int status = listen_for_job(&batch, err);
+    if (!status)
+        status = fill_dir(&batch, err);
+    if (!status)
+        status = submit(&batch, err);
+    if (!status) {
         launcher->tick = on_tick;
         launcher->tick_context = &batch;
         launcher_report_pending(launcher, "submitted");

@@ -1,4 +1,4 @@
-/* What an outpost is told as it starts: on its standard input, or in a file that it deletes. */
+/* What a remote node is told as it starts: on its standard input, or in a file that it deletes. */
 #pragma once
 
 #include "base/address.h"
@@ -9,7 +9,7 @@
 #define BOOTSTRAP_MOST_BYTES (4 * KIB)
 
 struct bootstrap_params {
-    struct mesh_key key;                           /* for this outpost alone */
+    struct mesh_key key;                           /* for this remote node alone */
     uint32_t slots, memory_mb;                     /* 0: what the host or the job has */
     struct address addresses[BOOTSTRAP_ADDRESSES]; /* where a job calls back */
     size_t address_count;

@@ -71,7 +71,7 @@ void launcher_find_cause(char *output, char cause[LIMIT_REASON])
     }
 }
 
-/* Carrying the tether */
+/* Carrying the tunnel */
 
 static bool is_for_tunnel(const wire_value *message)
 {

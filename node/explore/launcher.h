@@ -1,5 +1,5 @@
-/* An escort is a process on the origin's PC that sees one outpost through its life: it starts it
- * with the user's own environment, carries its tether to the node, and cleans up when either end
+/* A launcher is a process on the origin's PC that sees one remote node through its life: it starts
+ * it with the user's own environment, carries its tunnel to the node, and cleans up when either end
  * goes. So a node that is killed still has its pending jobs cancelled. */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "node/explore/bootstrap.h"
 #include "node/io/channel.h"
 
-/* What the user asked for; the same for every escort of one command. */
+/* What the user asked for; the same for every launcher of one command. */
 struct launch_options {
     const char *engine;
     struct strings options; /* for ssh, or for the submit command */
@@ -28,7 +28,7 @@ enum launch_event_kind {
     LAUNCH_FAILED,
 };
 
-/* From an escort to the command that started it, in one write to a pipe. */
+/* From a launcher to the command that started it, in one write to a pipe. */
 struct launch_event {
     uint32_t index;
     enum launch_event_kind kind;
@@ -47,14 +47,15 @@ struct launcher {
     uv_timer_t timer;
     uv_signal_t stop_signal;
     struct channel *to_node, *to_remote;
-    void (*tick)(void *context); /* until there is a far end */
+    void (*tick)(void *context); /* until there is a remote end */
     void *tick_context;
-    char arrival[LIMIT_REASON]; /* news that is held back until the node has seen the outpost */
+    char arrival[LIMIT_REASON]; /* an event that is held back until the node has seen the remote
+                                   node */
     bool is_up, is_over, has_lost_remote;
     struct err failure;
 };
 
-/* The whole life of an escort, in a process of its own. Set the first four fields. */
+/* The whole life of a launcher, in a process of its own. Set the first four fields. */
 void launcher_main(struct launcher *launcher);
 
 /* For the engines */
@@ -63,13 +64,13 @@ void launcher_main(struct launcher *launcher);
 void launcher_detach(struct launcher *launcher, int first, int second);
 void launcher_open_loop(struct launcher *launcher);
 void launcher_attach_remote(struct launcher *launcher, struct channel *to_remote);
-/* Returns when the outpost is let go, or has failed. */
+/* Returns when the remote node is let go, or has failed. */
 void launcher_run(struct launcher *launcher);
 void launcher_report_pending(struct launcher *launcher, const char *reason);
 void launcher_fail(struct launcher *launcher, const char *why);
-/* What best explains a failure in the far side's or a tool's output; empty if nothing does. */
+/* What best explains a failure in the remote side's or a tool's output; empty if nothing does. */
 void launcher_find_cause(char *output, char cause[LIMIT_REASON]);
 
-/* Both leave escort->failure empty if the outpost was released. */
+/* Both leave launcher->failure empty if the remote node was released. */
 void ssh_launch(struct launcher *launcher);
 void batch_launch(struct launcher *launcher);

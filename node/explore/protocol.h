@@ -8,7 +8,8 @@
 #define TUNNEL_VERSION 1
 #define TUNNEL_FRAME_LIMIT (256 * KIB)
 #define TUNNEL_HEARTBEAT_MS 1000
-/* After this much silence an outpost gets no more work, and after that much either end gives up. */
+/* After this much silence a remote node gets no more work, and after that much either end gives up.
+ */
 #define TUNNEL_SUSPECT_MS 10000
 #define TUNNEL_SILENCE_MS 60000
 
@@ -33,14 +34,14 @@ MESSAGE(tunnel_data, TUNNEL_DATA, (uint64_t, stream), (struct span, data));
 MESSAGE(tunnel_credit, TUNNEL_CREDIT, (uint64_t, stream), (uint32_t, bytes));
 MESSAGE(tunnel_close, TUNNEL_CLOSE, (uint64_t, stream));
 
-/* How a program on the far side speaks before there is a tether: lines that start with this. */
+/* How a program on the remote side speaks before there is a tunnel: lines that start with this. */
 #define REMOTE_PREFIX "mesh-explore: "
 #define REMOTE_ERROR REMOTE_PREFIX "error "
 #define REMOTE_ENDED REMOTE_PREFIX "ended"
 
 /* Arguments of `mesh explore` that only mesh itself gives. */
 #define EXPLORE_IDENTIFY "--identify"
-#define EXPLORE_REMOTE_NODE "--outpost"
+#define EXPLORE_REMOTE_NODE "--remote-node"
 #define EXPLORE_QUOTE(text) #text
 #define EXPLORE_TEXT(macro) EXPLORE_QUOTE(macro)
-#define EXPLORE_RELEASE "mesh " MESH_VERSION " tether " EXPLORE_TEXT(TUNNEL_VERSION)
+#define EXPLORE_RELEASE "mesh " MESH_VERSION " tunnel " EXPLORE_TEXT(TUNNEL_VERSION)

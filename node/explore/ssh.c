@@ -1,5 +1,5 @@
-/* Starts an outpost through the user's ssh. The binary, the orders and the tether all pass through
- * one session's stdin and stdout, so the server need forward nothing. */
+/* Starts a remote node through the user's ssh. The binary, the parameters and the tunnel all pass
+ * through one session's stdin and stdout, so the server need forward nothing. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -221,7 +221,7 @@ static void carry(struct ssh_session *ssh)
     launcher_run(launcher);
 }
 
-/* The end of its input stops the outpost, and ssh ends once that has cleaned up. */
+/* The end of its input stops the remote node, and ssh ends once that has cleaned up. */
 static void hang_up(struct ssh_session *ssh, bool has_started)
 {
     uint64_t deadline =

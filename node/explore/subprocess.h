@@ -1,4 +1,4 @@
-/* The other programs that an escort runs: ssh, and a scheduler's commands. */
+/* The other programs that a launcher runs: ssh, and a scheduler's commands. */
 #pragma once
 
 #include <sys/types.h>

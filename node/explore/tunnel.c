@@ -8,7 +8,7 @@
 #include "node/io/send.h"
 #include "node/io/send_queue.h"
 
-/* Bytes of one connection in flight. More would fill a long link better, but an urgent message
+/* Bytes of one connection in flight. More would fill a long path better, but an urgent message
  * waits behind all of it. */
 #define WINDOW (512 * KIB)
 #define PIECE (64 * KIB)

@@ -6,7 +6,7 @@
 
 struct tunnel;
 
-/* `channel` outlives the tether, and its owner passes messages on to tunnel_receive. `accepted`
+/* `channel` outlives the tunnel, and its owner passes messages on to tunnel_receive. `accepted`
  * owns the descriptor; with NULL the other end may open nothing. */
 struct tunnel *tunnel_new(uv_loop_t *loop, struct channel *channel,
                           void (*accepted)(void *context, int socket_fd), void *context);

@@ -21,11 +21,11 @@
 
 /* Each make says where it is as it starts. Its own messages of that can be turned off, and what it
  * prints on stdout may be taken for the value of a $(shell). */
-#define DIR_MARK "mesh-folder:"
+#define DIR_MARK "mesh-directory:"
 #define ANNOUNCE_DIR "--eval=$(warning " DIR_MARK "$(CURDIR))"
 /* A recursion that a recipe's effect would end has no end in a dry run. */
 #define BOUND_RECURSION "--eval=$(if $(filter 32,$(MAKELEVEL)),$(error too deep))"
-/* A makefile may keep one target from the room. make expands IFS for each line of a recipe, with
+/* A makefile may keep one target from the mesh. make expands IFS for each line of a recipe, with
  * the target's own variables, just before it prints that. */
 #define VARIABLE_MARK "mesh-variable:"
 #define ANNOUNCE_VARIABLES                                                                         \
@@ -75,7 +75,7 @@ static void take_environment(const struct build_tool *tool)
     environment_leave_build();
     unsetenv(ENV_BUILD_REPORT);
     unsetenv("MESH_LOG");
-    /* A makefile's own probes of `mesh cc` become the compiler at once. */
+    /* A makefile's own test compiles of `mesh cc` become the compiler at once. */
     setenv(ENV_INSIDE, "1", 1);
     setenv("NINJA_STATUS", "", 1);
 }

@@ -1,4 +1,4 @@
-/* Asks a running make or ninja's twin what it would do, in a throwaway view of the files. */
+/* Asks a copy of a running make or ninja what it would do, in a throwaway view of the files. */
 #pragma once
 
 #include "node/predict/ancestry.h"

@@ -124,11 +124,11 @@ static void mirror_entries(struct overlay_builder *builder, const char *dir);
 
 static void mirror(struct overlay_builder *builder, const char *path)
 {
-    char *target = mem_format(ROOT "%s", path), link[LIMIT_PATH] = "";
+    char *target = mem_format(ROOT "%s", path), content[LIMIT_PATH] = "";
     struct stat status = {0};
     lstat(path, &status);
-    if (S_ISLNK(status.st_mode) && readlink(path, link, sizeof link - 1) > 0) {
-        builder->mounts += !symlink(link, target);
+    if (S_ISLNK(status.st_mode) && readlink(path, content, sizeof content - 1) > 0) {
+        builder->mounts += !symlink(content, target);
     } else if (S_ISREG(status.st_mode)) {
         builder->mounts++;
         bind_read_only(path, target);

@@ -22,7 +22,7 @@
 #define BATCH_MS 100
 #define RUN_LIMIT_MS 120000
 #define STOP_LIMIT_MS 2000
-/* A make that has been asked is asked again only when this many compiles have gone unforeseen. */
+/* A make that has been asked is asked again only when this many compiles have gone unpredicted. */
 #define MISSES_BEFORE_REPEAT 8
 /* Between fruitless runs, the build has the PC to itself for this many times as long. */
 #define REST_FACTOR 8
@@ -37,7 +37,7 @@ enum prediction_source {
     SOURCE_COUNT,
 };
 
-/* An attempt to foresee what follows one compile, from one source after another. */
+/* An attempt to predict what follows one compile, from one source after another. */
 struct prediction_attempt {
     bool is_open;
     struct invocation trigger;

@@ -1,5 +1,5 @@
 /* A process beside `mesh build` that tells the node which compiles are coming. It does nothing
- * until the build asks for one that nobody foresaw. */
+ * until the build asks for one that nobody predicted. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,5 +13,5 @@ struct predictor {
 /* `mark` is the build's report file. If this fails, the build goes without. */
 void predictor_start(struct predictor *predictor, const char *mark);
 /* Ends it, and all work ahead. True if the build ran one compile after another, with cores to
- * spare, and none could be foreseen. */
+ * spare, and none could be predicted. */
 bool predictor_stop(struct predictor *predictor);

@@ -1,7 +1,7 @@
 /* The variables through which `mesh build` and the wrappers find each other. */
 #pragma once
 
-/* Set for a command that runs at home. It holds a core, so wrappers below it must not queue. */
+/* Set for a command that runs locally. It holds a core, so wrappers below it must not queue. */
 #define ENV_INSIDE "MESH_INSIDE"
 /* The compilers that the wrappers above this process ran, which a search of PATH passes over. */
 #define ENV_CALLERS "MESH_CALLERS"
@@ -15,9 +15,9 @@
 /* Set if it sends make's other children there too, behind this first argument. */
 #define ENV_BUILD_RECIPES "MESH_BUILD_RECIPES"
 #define ARGUMENT_RECIPE "--recipe"
-/* Set if it sends those of make and ninja, so that they take turns. */
+/* Set if it sends those of make and ninja, so that they take job slots. */
 #define ENV_BUILD_USE_JOB_SLOTS "MESH_BUILD_TAKE_TURNS"
-/* The turn of the recipe that this process belongs to. */
+/* The slot of the recipe that this process belongs to. */
 #define ENV_BUILD_JOB_SLOT "MESH_BUILD_TURN"
 
 /* What execvp takes in PATH's absence. */

@@ -1,7 +1,7 @@
 /* The library that `mesh build` preloads. It starts the wrapper in place of a compiler, so the
  * build keeps its own PATH and sees its own commands, and it gives every other program the hook
- * that suits it. Where recipes travel or take turns, it also sends mesh the other children of make
- * and ninja.
+ * that suits it. Where recipes run remotely or take job slots, it also sends mesh the other
+ * children of make and ninja.
  *
  * These functions run after vfork: they never allocate. */
 #include <ctype.h>
@@ -82,7 +82,7 @@ static void notice_build_tool(void)
     struct stat status;
     if (is_make && !fstat(STDOUT_FILENO, &status))
         snprintf(stdout_of_make, sizeof stdout_of_make, "%ju", (uintmax_t)status.st_ino);
-    /* The recipe that started this tool only waits, and its turn is needed for the tool's own. */
+    /* The recipe that started this tool only waits, and its slot is needed for the tool's own. */
     const char *slot = getenv(ENV_BUILD_JOB_SLOT);
     if (slot) {
         unlink(slot);

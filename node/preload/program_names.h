@@ -12,5 +12,5 @@ bool name_is_compiler(const char *name);
 bool name_is_build_tool(const char *name);
 /* GNU make or ninja, whose children the preloaded library may send to mesh. */
 bool name_runs_recipes(const char *name);
-/* One that may look a compiler up and keep the answer, and so must not see mesh's links. */
+/* One that may look a compiler up and keep the answer, and so must not see mesh's symlinks. */
 bool name_looks_up_compilers(const char *name);

@@ -6,7 +6,7 @@
 
 /* Owns its strings. */
 struct invocation {
-    char *cwd;     /* clean, and free of links */
+    char *cwd;     /* clean, and free of symlinks */
     char *program; /* what argv[0] is found as; empty if it is not */
     struct strings argv;
     struct strings assignments; /* NAME=VALUE, as written before the command */

@@ -18,12 +18,12 @@
 #include "node/wrapper/find_program.h"
 
 __asm__(".pushsection .rodata\n"
-        ".globl redirect_library, redirect_library_end\n"
-        ".hidden redirect_library, redirect_library_end\n"
-        "redirect_library: .incbin \"" EXEC_HOOK_SO "\"\n"
-        "redirect_library_end:\n"
+        ".globl exec_hook_library, exec_hook_library_end\n"
+        ".hidden exec_hook_library, exec_hook_library_end\n"
+        "exec_hook_library: .incbin \"" EXEC_HOOK_SO "\"\n"
+        "exec_hook_library_end:\n"
         ".popsection");
-extern const uint8_t redirect_library[], redirect_library_end[];
+extern const uint8_t exec_hook_library[], exec_hook_library_end[];
 
 /* FNV-1a. It only names files in the user's own directory. */
 static uint64_t fingerprint(struct span bytes)
@@ -61,10 +61,10 @@ static int make_symlinks(const char *dir, const struct strings *names, const cha
 {
     int status = file_make_dirs(dir, 0700, err);
     for (size_t i = 0; !status && i < names->count; i++) {
-        char *link = path_join(dir, names->items[i]);
-        if (symlink(wrapper, link) && errno != EEXIST)
-            status = err_system(err, "%s", link);
-        free(link);
+        char *path = path_join(dir, names->items[i]);
+        if (symlink(wrapper, path) && errno != EEXIST)
+            status = err_system(err, "%s", path);
+        free(path);
     }
     return status;
 }
@@ -77,7 +77,7 @@ static void prepend(const char *variable, const char *entry, const char *rest)
 }
 
 /* The directory is named for its contents and never changes: a tool may record these paths, and a
- * link must not suggest a compiler that this PATH lacks. */
+ * symlink must not suggest a compiler that this PATH lacks. */
 static int install_symlinks(const char *parent, const char *wrapper, struct err *err)
 {
     if (strchr(parent, ':'))
@@ -109,7 +109,7 @@ static int write_library(const char *path, struct span library)
 static bool install_library(const char *parent, const char *wrapper)
 {
     struct span library =
-        span_of(redirect_library, (uintptr_t)redirect_library_end - (uintptr_t)redirect_library);
+        span_of(exec_hook_library, (uintptr_t)exec_hook_library_end - (uintptr_t)exec_hook_library);
     char *dir = path_join(parent, "wrappers");
     char *path = mem_format("%s/redirect-%016" PRIx64 ".so", dir, fingerprint(library));
     struct statvfs mount;

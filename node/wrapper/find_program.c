@@ -43,7 +43,7 @@ static bool is_mesh(const char *path)
     return size > 0 && memmem(head, (size_t)size, MARK, sizeof MARK);
 }
 
-/* Follows links in the last component only: realpath would cost a call for every directory. */
+/* Follows symlinks in the last component only: realpath would cost a call for every directory. */
 static void follow_symlinks(const char *path, char out[LIMIT_PATH])
 {
     char target[LIMIT_PATH];

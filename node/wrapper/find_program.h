@@ -16,7 +16,7 @@ struct program {
 
 /* PATH, or what execvp takes in its absence. */
 const char *program_search_path(void);
-/* Looks along PATH as execvp does, but passes over every copy of mesh, and over the links of
+/* Looks along PATH as execvp does, but passes over every copy of mesh, and over the symlinks of
  * other compiler wrappers, which would find mesh again, and over the callers that
  * program_note_caller noted. A path that leads to mesh stands for its last component. Returns 0 or
  * an errno. */

@@ -1,5 +1,5 @@
-/* A turn is an empty file, named for its process. Unlike a lock it needs no descriptor, which the
- * command would inherit. Only the waiter that has locked the gate file counts the turns. */
+/* A slot is an empty file, named for its process. Unlike a lock it needs no descriptor, which the
+ * command would inherit. Only the waiter that has locked the gate file counts the slots. */
 #include "node/wrapper/job_slot.h"
 
 #include <dirent.h>
@@ -26,7 +26,7 @@
 #define GATE "gate"
 /* With less than this free for each, fewer commands run than there are cores. */
 #define MB_PER_SLOT 256
-/* A command may be waiting for one that has no turn, through a pipe or a lock. */
+/* A command may be waiting for one that has no slot, through a pipe or a lock. */
 #define STALL_SECONDS 15
 #define STALL_SECONDS_SHORT_OF_MEMORY 120
 #define SHORTEST_PAUSE_MS 2
@@ -38,7 +38,7 @@ struct job_slots {
     char oldest[NAME_SIZE];
 };
 
-/* The path of this process's turn, once it has one. */
+/* The path of this process's slot, once it has one. */
 static char own_slot[LIMIT_PATH];
 
 /* Names a process by its number and start time, which no later one has. Returns its state as ps
@@ -50,7 +50,7 @@ static char identify(long pid, char name[NAME_SIZE])
     return process.state == 'Z' ? 0 : process.state;
 }
 
-/* Also removes the turns of processes that have ended. A suspended one does not count. */
+/* Also removes the slots of processes that have ended. A suspended one does not count. */
 static struct job_slots count_slots(DIR *dir)
 {
     struct job_slots slots = {0};
@@ -84,7 +84,7 @@ static bool is_slot_free(DIR *dir)
     bool has_memory = sysinfo_free_mb() / MB_PER_SLOT > slots.running;
     if (has_memory && slots.running < sysinfo_cpus())
         return true;
-    /* The directory's time is that of the last turn to begin or end. */
+    /* The directory's time is that of the last slot to begin or end. */
     struct stat about;
     int patience = has_memory ? STALL_SECONDS : STALL_SECONDS_SHORT_OF_MEMORY;
     if (!fstat(dirfd(dir), &about) && llabs(time(NULL) - about.st_mtime) < patience)

@@ -15,7 +15,7 @@ static struct compiler identify(const char *program)
                                                   : compiler_identify(&cache, program);
 }
 
-/* Headers count, so that a precompiled one is made as its users are. Probes read stdin. */
+/* Headers count, so that a precompiled one is made as its users are. Test compiles read stdin. */
 static const char *first_source(const struct gcc_command *command)
 {
     for (size_t i = 0; i < command->operands.count; i++) {
@@ -86,8 +86,8 @@ char **reproducible_apply(const char *program, char **argv)
     if (!root)
         return argv;
     setenv("SOURCE_DATE_EPOCH", "0", 0);
-    /* Debug information would name a link, which the map misses. A stale value means nothing to the
-     * compiler, but a key cannot tell it from a link. */
+    /* Debug information would name a symlink, which the map misses. A stale value means nothing to
+     * the compiler, but a key cannot tell it from a symlink. */
     if (compiler.has_file_prefix_map && getenv("PWD"))
         setenv("PWD", cwd, 1);
     char **command = compiler.has_file_prefix_map ? with_map(&task.argv, root) : argv;

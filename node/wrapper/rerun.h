@@ -1,4 +1,4 @@
-/* Running a general command at home after a run on a peer has shown output or taken input. */
+/* Running a generic command locally after a run on a peer has shown output or taken input. */
 #pragma once
 
 #include "node/wrapper/child.h"

@@ -87,7 +87,7 @@ int stdin_replay_peek(struct stdin_replay *input, uint64_t from, struct buf *dat
     bool is_file = input->kind == STREAM_FILE, is_new = !is_file && from >= input->size;
     data->size = 0;
     if (!is_file && input->kind != STREAM_PIPE)
-        return err_set(err, "its input does not travel");
+        return err_set(err, "its input cannot be sent to a peer");
     if (is_new && !input->is_last_run && ensure_space(input, err))
         return -1;
     if (is_file && !from)

@@ -1,5 +1,5 @@
-/* A general command's standard input at home. A pipe is only looked into until the command has read
- * the same bytes, and those are kept in case it starts again. */
+/* A generic command's standard input, on the origin. A pipe is only looked into until the command
+ * has read the same bytes, and those are kept in case it starts again. */
 #pragma once
 
 #include "toolchain/action/inheritance.h"
@@ -7,7 +7,7 @@
 struct stdin_replay {
     enum stream_kind kind;
     bool is_socket;
-    bool is_last_run;         /* it runs at home, so no more need be kept */
+    bool is_last_run;         /* it runs locally, so no more need be kept */
     int file_fd, peek_fds[2]; /* 0 until they are needed */
     uint64_t size;            /* of what has been taken from the pipe */
     bool is_sent;
@@ -17,7 +17,7 @@ struct stdin_replay {
 
 void stdin_replay_close(struct stdin_replay *input);
 /* The command has read this much of a pipe. Fails if another reader was quicker, or there is no
- * room to keep it. */
+ * space to keep it. */
 int stdin_replay_take(struct stdin_replay *input, uint64_t size, struct err *err);
 /* Fails if a file has changed since it was sent, which the command would have seen here. */
 int stdin_replay_check(const struct stdin_replay *input, struct err *err);

@@ -1,4 +1,4 @@
-/* One of a general command's outputs, as far as it has been written at home. If the command starts
+/* One of a generic command's outputs, as far as it has been written here. If the command starts
  * again, what it repeats is not written twice. */
 #pragma once
 

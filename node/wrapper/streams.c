@@ -19,7 +19,8 @@
 #include "node/wrapper/group_signals.h"
 #include "toolchain/action/stream.h"
 
-/* At home a command could have written this much to a pipe, and gone on, with nobody reading. */
+/* Run locally, a command could have written this much to a pipe, and gone on, with nobody reading.
+ */
 #define PIPE_CAPACITY (64 * KIB)
 /* One that outlives SIGHUP for so long has taken it for something else. */
 #define HANG_UP_MS 2000
@@ -281,7 +282,7 @@ static int write_outputs(struct streams *streams, const struct result *result, s
     return write_rest(streams, STDERR_FILENO, result->errors, &result->errors_end, err);
 }
 
-/* The command has gone on past a write that would have failed at home. */
+/* The command has gone on past a write that would have failed locally. */
 static bool missed_closing(const struct streams *streams, const struct result *result)
 {
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)

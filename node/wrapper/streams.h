@@ -1,4 +1,4 @@
-/* The wrapper's end of a general command that runs on a peer: its input, outputs and signals. See
+/* The wrapper's end of a generic command that runs on a peer: its input, outputs and signals. See
  * toolchain/action/stream.h for the messages. */
 #pragma once
 
@@ -30,11 +30,12 @@ struct streams {
 /* With `last_words`, the end of main's argv, signals are passed on from now. */
 void streams_open(struct streams *streams, const struct inheritance *inheritance, bool is_merged,
                   char **last_words);
-/* Takes signals as before. What is needed for a run at home remains. */
+/* Takes signals as before. What is needed for a local run remains. */
 void streams_release_signals(struct streams *streams);
 void streams_close(struct streams *streams);
 
-/* Like poll on the node's socket alone. Returns -1, with `err` set, if the command must go home. */
+/* Like poll on the node's socket alone. Returns -1, with `err` set, if the command must run
+ * locally. */
 int streams_poll(struct streams *streams, int timeout_ms, struct err *err);
 /* A CONTROL_STREAM. */
 int streams_receive(struct streams *streams, const wire_value *message, struct err *err);
@@ -42,5 +43,5 @@ int streams_receive(struct streams *streams, const wire_value *message, struct e
 void streams_note_run(struct streams *streams, uint64_t run);
 /* The command starts again, here or on a peer. */
 void streams_restart(struct streams *streams);
-/* As result_apply, with all that a general command adds to that. */
+/* As result_apply, with all that a generic command adds to that. */
 int streams_apply(struct streams *streams, const struct result *result, struct err *err);

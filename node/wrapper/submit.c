@@ -59,7 +59,7 @@ static int describe_descriptors(struct task *task, struct err *err)
     return 0;
 }
 
-/* Returns why it must stay home, or NULL. */
+/* Returns why it must run locally, or NULL. */
 static const char *describe_generic(struct task *task, const struct run_options *options)
 {
     struct inheritance *inheritance = &task->inheritance;

@@ -15,7 +15,7 @@
 struct output_collector {
     struct access_log *accesses;
     struct result result;
-    VEC(struct buf) blocks; /* what the outcome's spans borrow */
+    VEC(struct buf) blocks; /* what the result's spans borrow */
     size_t space;
     mode_t umask;
 };
@@ -81,8 +81,8 @@ static bool has_change(const struct result *result, const char *path)
 }
 
 /* The mode that it was created with, so that a default ACL has its usual effect. */
-static uint32_t judge(struct output_collector *collector, const struct path_access *used,
-                      const struct stat *now)
+static uint32_t check_output(struct output_collector *collector, const struct path_access *used,
+                             const struct stat *now)
 {
     const struct file_stamp *before = &used->stamp;
     uint32_t mode = now->st_mode & 07777;
@@ -90,7 +90,8 @@ static uint32_t judge(struct output_collector *collector, const struct path_acce
     bool is_old_file =
         !before->error && before->device == now->st_dev && before->inode == now->st_ino;
     if (!S_ISREG(now->st_mode) || now->st_nlink > 1)
-        mark_uncacheable(collector->accesses, "%s is a link, or no plain file", used->path);
+        mark_uncacheable(collector->accesses, "%s has hard links, or is not a regular file",
+                         used->path);
     else if (is_old_file && before->ctime_ns == clock_nanoseconds(now->st_ctim))
         mark_uncacheable(collector->accesses, "it failed to write %s", used->path);
     else if (is_old_file && !is_usual)
@@ -109,8 +110,9 @@ static void collect_file(struct output_collector *collector, const struct path_a
             mark_uncacheable(accesses, "it removed %s", used->path);
         return;
     }
-    struct change change = {
-        .kind = CHANGE_CREATE, .path = locate(used->path), .mode = judge(collector, used, &now)};
+    struct change change = {.kind = CHANGE_CREATE,
+                            .path = locate(used->path),
+                            .mode = check_output(collector, used, &now)};
     if (!change.path || !path_is_clean(change.path) || strlen(change.path) >= LIMIT_PATH)
         mark_uncacheable(accesses, "the directory of %s cannot be found", used->path);
     else if (collector->result.changes.count == LIMIT_CHANGES)

@@ -1,4 +1,4 @@
-/* Running a command at home to check a peer's result for it. */
+/* Running a command locally to check a peer's result for it. */
 #pragma once
 
 #include "node/control/payload.h"
@@ -8,7 +8,7 @@
 /* Zero it to start. */
 struct comparison {
     struct payload result;  /* the peer's; empty if there is nothing to compare */
-    struct buf copy;        /* of an outcome that came inside the message */
+    struct buf copy;        /* of a result that came inside the message */
     struct strings outputs; /* those that the command names */
 };
 

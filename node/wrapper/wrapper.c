@@ -36,7 +36,7 @@ static void note_if_compiler(const char *path)
         program_note_caller(path);
 }
 
-/* A query is over at once, and whoever writes to a compiler's input may hold the only turn. */
+/* A query is over at once, and whoever writes to a compiler's input may hold the only slot. */
 static bool must_not_wait(char **argv)
 {
     for (size_t i = 1; argv[i]; i++)
@@ -127,7 +127,7 @@ int wrapper_run_generic(const char *path, char **argv, const struct run_options 
 static void become_ccache_prefix(void)
 {
     char own[LIMIT_PATH];
-    /* By path: ccache's own search passes over mesh when the compiler is a link to it. */
+    /* By path: ccache's own search passes over mesh when the compiler is a symlink to it. */
     const char *prefix = getenv("CCACHE_PREFIX");
     if ((!prefix || !strcmp(prefix, "mesh")) && program_own_path(own) && !strchr(own, ' '))
         setenv("CCACHE_PREFIX", own, 1);

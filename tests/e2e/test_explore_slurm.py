@@ -69,8 +69,8 @@ def test_a_build_through_two_jobs_on_one_host(login, compute):
     assert all(500 < row["free_mb"] < 700 for row in rows)
     names = sorted(f"{compute.name}/{job}" for job in queue(login))
     assert login.peers() == names
-    assert not list(login.path(STATE).glob("*/orders")), "a key is still on disk"
-    assert len(compute.run("find /tmp /var/tmp -name 'mesh-outpost-*'").stdout.split()) == 2
+    assert not list(login.path(STATE).glob("*/params")), "a key is still on disk"
+    assert len(compute.run("find /tmp /var/tmp -name 'mesh-remote-node-*'").stdout.split()) == 2
     assert "mesh" not in compute.run("ss -lnptuw", root=True).stdout
 
     assert assert_hello_runs(login, "remote")["node"] in names
@@ -100,11 +100,11 @@ def test_a_pending_job_holds_no_key_and_is_cancelled(login, compute, ending):
     wait_until(lambda: "JobHeldUser" in explored(login)[0]["detail"], "the reason")
     assert [(row["target"], row["state"]) for row in explored(login)] == [(job, "pending")]
 
-    (bootstrap,) = login.path(STATE).glob("*/orders")
+    (bootstrap,) = login.path(STATE).glob("*/params")
     assert bootstrap.stat().st_mode & 0o077 == 0
     key = re.search(rb"key\xc4\x20(.{32})", bootstrap.read_bytes(), re.S)[1]
     stored = b"".join(path.read_bytes() for path in compute.path("/run/slurm-state").rglob("job.*/*"))
-    assert b"--outpost" in stored
+    assert b"--remote-node" in stored
     assert not any(form in stored for form in (key, key.hex().encode(), base64.b64encode(key)[:40]))
 
     if ending == "release":

@@ -75,7 +75,7 @@ def test_two_hosts_share_a_build_that_the_room_does_not_hear_of(origin, room):
     member.up(origin.run("mesh invite").stdout.strip(), "--slots", 0)
     room.wait_for_mesh()
     installed = ssh_server(origin, path=f"{BIN}:{SYSTEM_PATH}")
-    outdated = host_with_tool(origin, "mesh", "echo mesh 0.0.1 tether 1")
+    outdated = host_with_tool(origin, "mesh", "echo mesh 0.0.1 tunnel 1")
     origin.run(f"mesh explore ssh {installed.name} {outdated.name} --slots 1")
     assert not installed.run("find /var/tmp -name 'mesh-program-*'").stdout
     assert outdated.run("find /var/tmp -name 'mesh-program-*'").stdout

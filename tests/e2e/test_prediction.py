@@ -11,7 +11,7 @@ from requirements import need
 OBJECTS = " ".join(f"{name}.o" for name in NAMES)
 SCRIPT = f"cc -c first.c -o first.o\n{GATE}\nfor n in a b c d; do cc -c $n.c -o $n.o; done\n"
 HANGS_WHEN_DRY = "$(if $(findstring n,$(firstword -$(MAKEFLAGS))),$(shell tail -f /dev/null))\n"
-ADVICE = "could not be foreseen"
+ADVICE = "could not be predicted"
 
 
 def assert_predicted(pc, command, **options):

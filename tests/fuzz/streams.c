@@ -1,4 +1,4 @@
-/* The stream to an explored node, and the orders that start one. */
+/* The stream to an explored node, and the parameters that start one. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -67,7 +67,7 @@ static void seed_bootstrap(struct buf *out)
 static bool run_bootstrap(struct span input, struct buf *again)
 {
     struct bootstrap_params params;
-    int fd = open(fuzz_file("orders", input), O_RDONLY | O_CLOEXEC);
+    int fd = open(fuzz_file("bootstrap", input), O_RDONLY | O_CLOEXEC);
     int status = bootstrap_params_read(&params, fd, NULL);
     close(fd);
     if (!status)
@@ -76,7 +76,7 @@ static bool run_bootstrap(struct span input, struct buf *again)
 }
 
 const struct parser fuzz_streams[] = {
-    {"tether", run_tunnel, .seed = seed_tunnel},
-    {"orders", run_bootstrap, .seed = seed_bootstrap},
+    {"tunnel", run_tunnel, .seed = seed_tunnel},
+    {"bootstrap", run_bootstrap, .seed = seed_bootstrap},
     {0},
 };

@@ -112,7 +112,7 @@ static void a_dir_of_another_user_is_not_trusted(void **state)
 {
     (void)state;
     if (chown(paths.local, geteuid() + 1, (gid_t)-1)) {
-        print_message("skipped: giving a folder away takes root\n");
+        print_message("skipped: giving a directory away takes root\n");
         skip();
     }
     assert_false(connects());

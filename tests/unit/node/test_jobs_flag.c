@@ -8,14 +8,14 @@
 #include "node/preload/environment.h"
 #include "node/wrapper/jobs_flag.h"
 
-/* In `command`, N stands for the room's jobs. */
+/* In `command`, N stands for the mesh's jobs. */
 struct example {
     char *argv[7];
     const char *makeflags, *command;
     bool is_wide;
 };
 
-static unsigned room_jobs(void)
+static unsigned mesh_jobs(void)
 {
     return sysinfo_cpus() + 7;
 }
@@ -25,10 +25,10 @@ static void check(const struct example *example)
     struct strings command = {0};
     struct buf line = {0};
     char added[16];
-    text_format(added, sizeof added, "-j%u", room_jobs());
+    text_format(added, sizeof added, "-j%u", mesh_jobs());
     assert_int_equal(setenv("MAKEFLAGS", example->makeflags, 1), 0);
     assert_int_equal(unsetenv("CMAKE_BUILD_PARALLEL_LEVEL"), 0);
-    assert_int_equal(jobs_flag_apply(example->argv, room_jobs, &command), example->is_wide);
+    assert_int_equal(jobs_flag_apply(example->argv, mesh_jobs, &command), example->is_wide);
     for (size_t i = 0; i < command.count; i++)
         buf_printf(&line, "%s%s", i ? " " : "",
                    strcmp(command.items[i], added) ? command.items[i] : "-jN");
@@ -39,7 +39,7 @@ static void check(const struct example *example)
     strings_free(&command);
 }
 
-static void only_a_parallel_tool_gets_the_rooms_jobs(void **state)
+static void only_a_parallel_tool_gets_the_mesh_jobs(void **state)
 {
     static const struct example examples[] = {
         {{"make"}, "", "make", false},
@@ -100,7 +100,7 @@ static void jobs_stay_within_the_descriptor_limit(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_a_parallel_tool_gets_the_rooms_jobs),
+        cmocka_unit_test(only_a_parallel_tool_gets_the_mesh_jobs),
         cmocka_unit_test(all_recipes_implies_jobs_for_one_goal),
         cmocka_unit_test(jobs_stay_within_the_descriptor_limit),
     };

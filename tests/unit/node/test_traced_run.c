@@ -1,4 +1,5 @@
-/* Real compilers under watch. For what no compiler does, this program plays the command itself. */
+/* Real compilers under the tracer. For what no compiler does, this program plays the command
+ * itself. */
 #include "tests/unit/unit.h"
 
 #include <dirent.h>
@@ -62,7 +63,7 @@ static void forget(void)
 
 static int set_up(void **state)
 {
-    char name[] = "/tmp/mesh-watch-XXXXXX", scratch[LIMIT_PATH];
+    char name[] = "/tmp/mesh-trace-XXXXXX", scratch[LIMIT_PATH];
     (void)state;
     umask(022);
     if (!mkdtemp(name) || !realpath(name, dir) || chdir(dir) || mkdir("include", 0777) ||
@@ -92,7 +93,7 @@ static void need(const char *name)
 }
 
 /* Words are split at spaces. "self" is this program. */
-static void watch_on(const char *command, int out, int errors, bool is_quiet)
+static void trace_on(const char *command, int out, int errors, bool is_quiet)
 {
     struct strings argv = {0};
     struct program program;
@@ -127,17 +128,17 @@ static int make(const char *path)
     return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
 }
 
-static void watch(const char *command)
+static void trace(const char *command)
 {
     int out = make("out"), errors = make("errors");
-    watch_on(command, out, errors, false);
+    trace_on(command, out, errors, false);
     close(out);
     close(errors);
 }
 
-static void watch_well(const char *command)
+static void trace_well(const char *command)
 {
-    watch(command);
+    trace(command);
     assert_string_equal(traced.accesses.uncacheable, "");
     assert_int_equal(child_status(&traced.child), 0);
     assert_file_holds("out", buf_span(&traced.out));
@@ -171,7 +172,7 @@ static void assert_stamps_hold(void)
 static void assert_like_plain(const char *command, size_t count)
 {
     char line[400];
-    watch_well(command);
+    trace_well(command);
     assert_stamps_hold();
     assert_false(traced.accesses.left_its_dir || traced.accesses.read_time_zone);
     assert_int_equal(uses_of(getenv("TMPDIR")), 0);
@@ -248,7 +249,7 @@ static void compare_with_strace(const char *compiler)
     text_format(line, sizeof line, "strace -qq -f -o log -e trace=%%file %s", command);
     assert_int_equal(system(line), 0);
     assert_int_equal(unlink("a.o"), 0);
-    watch_well(command);
+    trace_well(command);
     assert_int_equal(file_read("log", 64 * MIB, &log, NULL), 0);
     for (char *call = strtok(buf_text(&log), "\n"); call; call = strtok(NULL, "\n")) {
         char *path = strchr(call, '"');
@@ -290,7 +291,7 @@ static void the_library_reaches_the_compiler_proper(void **state)
 {
     (void)state;
     need("gcc");
-    watch_well("gcc -Iinclude -c a.c");
+    trace_well("gcc -Iinclude -c a.c");
     assert_int_equal(uses_of("/usr/include/stdio.h"), ACCESS_STAT | ACCESS_READ);
     assert_int_equal(uses_of("/usr") & ACCESS_LSTAT, 0);
 }
@@ -301,9 +302,9 @@ static void time_macros_show(void **state)
     need("gcc");
     need("clang");
     put("t.c", "const char *t = __TIME__;\n");
-    watch_well("gcc -c t.c");
+    trace_well("gcc -c t.c");
     assert_true(traced.accesses.read_time_zone);
-    watch_well("clang -c t.c");
+    trace_well("clang -c t.c");
     assert_true(traced.accesses.read_time_zone);
 }
 
@@ -320,7 +321,7 @@ static void a_terminal_gets_colours(void **state)
     cfmakeraw(&raw);
     tcsetattr(terminal, TCSANOW, &raw);
     setenv("TERM", "xterm", 1);
-    watch_on("gcc -Iinclude -Wall -pipe -fdiagnostics-color=auto -c a.c", terminal, terminal,
+    trace_on("gcc -Iinclude -Wall -pipe -fdiagnostics-color=auto -c a.c", terminal, terminal,
              false);
     close(terminal);
     file_read_fd(master, MIB, &shown, NULL);
@@ -337,7 +338,7 @@ static void a_quiet_command_shows_nothing(void **state)
     need("gcc");
     put("w.c", "#warning careful\n#include <stdio.h>\n");
     int out = make("out");
-    watch_on("gcc -E w.c", out, out, true);
+    trace_on("gcc -E w.c", out, out, true);
     close(out);
     assert_string_equal(traced.accesses.uncacheable, "");
     assert_file_holds("out", span_of_text(""));
@@ -350,13 +351,13 @@ static void a_failure_keeps_its_status(void **state)
 {
     (void)state;
     need("gcc");
-    watch("gcc -c a.c");
+    trace("gcc -c a.c");
     assert_int_equal(result.exit_status, 1);
     assert_non_null(strstr(buf_text(&traced.errors), "a.h"));
     assert_int_equal(result.changes.count, 0);
 }
 
-static void nothing_of_the_watch_is_inherited(void **state)
+static void nothing_of_the_tracer_is_inherited(void **state)
 {
     static const char *const commands[] = {"env", "ls /proc/self/fd",
                                            "grep -E ^Sig[BI] /proc/self/status"};
@@ -366,7 +367,7 @@ static void nothing_of_the_watch_is_inherited(void **state)
         char *words = mem_copy_text(commands[i]), *argv[5] = {strtok(words, " ")};
         for (int n = 1; (argv[n] = strtok(NULL, " "));)
             n++;
-        watch(commands[i]);
+        trace(commands[i]);
         if (!fork()) {
             dup2(make("plain"), 1);
             _exit(execvp(argv[0], argv));
@@ -394,7 +395,7 @@ static void realpath_answers_as_the_c_library_does(void **state)
     for (char *path = strtok(command, " "), out[LIMIT_PATH]; path; path = strtok(NULL, " "))
         buf_printf(&expected, "%s\n", realpath(path, out) ? out : strerror(errno));
     text_format(command, sizeof command, "self realpath %s", paths);
-    watch(command);
+    trace(command);
     assert_file_holds("out", buf_span(&expected));
     buf_free(&expected);
 }
@@ -416,7 +417,7 @@ static void uses_are_told_apart(void **state)
     need_plain_self();
     assert_false(symlink("a.c", "link") || symlink("a.c", "followed") || stat("a.c", &target));
     put("old", "old");
-    watch_well("self uses");
+    trace_well("self uses");
     assert_stamps_hold();
     assert_false(traced.accesses.left_its_dir);
     assert_int_equal(uses_of("link"), ACCESS_LSTAT);
@@ -431,7 +432,7 @@ static void uses_are_told_apart(void **state)
     assert_true(result.changes.count == 1 && result.changes.items[0].mode == 0750);
     assert_string_equal(buf_text(&traced.errors), "one two");
 
-    watch_well("self wander");
+    trace_well("self wander");
     assert_true(traced.accesses.left_its_dir);
     text_format(path, sizeof path, "%s/include/a.h", dir);
     assert_int_equal(uses_of(path), ACCESS_READ);
@@ -444,7 +445,7 @@ static void a_fresh_file_is_waited_for(void **state)
     (void)state;
     need_plain_self();
     for (int round = 0; round < 10; round++)
-        watch_well("self fresh");
+        trace_well("self fresh");
 }
 
 static void each_flaw_is_named(void **state)
@@ -489,7 +490,7 @@ static void each_flaw_is_named(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         unlink("old");
         put("old", "old");
-        watch(cases[i][0]);
+        trace(cases[i][0]);
         if (!strstr(traced.accesses.uncacheable, cases[i][1]) || child_status(&traced.child))
             fail_msg("%s: status %d, \"%s\"", cases[i][0], child_status(&traced.child),
                      traced.accesses.uncacheable);
@@ -503,7 +504,7 @@ static void too_much_is_not_kept(void **state)
     struct buf small = {0};
     (void)state;
     need("gcc");
-    watch_well("gcc -Iinclude -c a.c");
+    trace_well("gcc -Iinclude -c a.c");
     traced_run_collect(&traced, 100, &small);
     assert_true(!small.size && strstr(traced.accesses.uncacheable, "too large"));
 }
@@ -514,7 +515,7 @@ static void a_straggler_works_on(void **state)
     (void)state;
     assert_false(mkfifo("go", 0666) || mkfifo("done", 0666));
     put("job", "(read word <go; echo $word >done) &\n");
-    watch("sh job");
+    trace("sh job");
     assert_true(traced.accesses.uncacheable[0]);
     put("go", "late\n");
     assert_true(file_read_line("done", line, sizeof line));
@@ -547,7 +548,7 @@ static void signals_reach_the_command(void **state)
 static void under_another_listener_nothing_runs(void **state)
 {
     (void)state;
-    watch("self nest");
+    trace("self nest");
     assert_int_equal(child_status(&traced.child), 0);
     assert_int_not_equal(access("ran", F_OK), 0);
 }
@@ -659,7 +660,7 @@ int main(int argc, char **argv)
         TEST(a_terminal_gets_colours),
         TEST(a_quiet_command_shows_nothing),
         TEST(a_failure_keeps_its_status),
-        TEST(nothing_of_the_watch_is_inherited),
+        TEST(nothing_of_the_tracer_is_inherited),
         TEST(realpath_answers_as_the_c_library_does),
         TEST(uses_are_told_apart),
         TEST(a_fresh_file_is_waited_for),
