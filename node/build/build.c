@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/path.h"
-#include "node/build/monitor.h"
 #include "node/config/flags.h"
 #include "node/control/client.h"
 #include "node/host/paths.h"
@@ -103,7 +102,7 @@ static int prepare_and_run(char **argv)
     if (may_overload && uses_mesh)
         setenv(ENV_BUILD_USE_JOB_SLOTS, "1", 1);
     group_signals_watch(argv);
-    int status = monitor_run(program.path, command.items);
+    int status = build_run_monitored(program.path, command.items);
     group_signals_stop();
     strings_free(&command);
     return status;

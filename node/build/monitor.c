@@ -1,5 +1,4 @@
-#include "node/build/monitor.h"
-
+/* Runs the command of `mesh build`, shows its progress and prints the summary. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -197,7 +196,7 @@ static void print_summary(struct build_monitor *build, bool was_unpredictable)
     buf_free(&text);
 }
 
-int monitor_run(const char *path, char **argv)
+int build_run_monitored(const char *path, char **argv)
 {
     struct build_monitor build = {.started_ms = clock_ms()};
     struct err err;

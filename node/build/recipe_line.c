@@ -1,4 +1,6 @@
-#include "node/build/recipe_line.h"
+/* What the preloaded library starts in place of each child of make or ninja, so that it may run
+ * remotely under --all-recipes, or wait for a job slot here. */
+#include "node/build/build.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,40 +48,34 @@ static bool starts_wrappers(const char *word)
 }
 
 /* Any word counts, since `env`, `libtool` and their kin may come first; but not a message's. */
-static bool command_starts_wrappers(const struct strings *words)
+static bool command_starts_wrappers(char *const *words)
 {
-    if (word_is_in(words->items[0], "echo printf"))
+    if (word_is_in(words[0], "echo printf"))
         return false;
-    for (size_t i = 0; i < words->count; i++)
-        if (starts_wrappers(words->items[i]))
-            return true;
-    return false;
+    while (*words && !starts_wrappers(*words))
+        words++;
+    return *words;
 }
 
 /* CMake and Meson also run generators; `cmake -E cmake_...` is the bookkeeping around a compile. */
-static bool is_light(char *const *words)
+static bool is_heavy(char *const *words)
 {
     const char *name = path_name(words[0]);
     if (name_is_build_tool(name) && !name_runs_recipes(name))
-        return words[1] && words[2] && !strcmp(words[1], "-E") &&
-               text_starts_with(words[2], "cmake_");
-    return starts_wrappers(name) ||
-           word_is_in(name, "cd echo printf true set test mkdir mv rm touch");
+        return !(words[1] && words[2] && !strcmp(words[1], "-E") &&
+                 text_starts_with(words[2], "cmake_"));
+    return !starts_wrappers(name) &&
+           !word_is_in(name, "cd echo printf true set test mkdir mv rm touch");
 }
 
-static bool command_is_heavy(const struct strings *words)
-{
-    return !is_light(words->items);
-}
-
-static bool any_command(const char *script, bool (*matches)(const struct strings *words))
+static bool any_command(const char *script, bool (*matches)(char *const *words))
 {
     bool found = false;
     char *copy = mem_copy_text(script);
     for (char *rest = copy; !found && rest;) {
         struct strings words = {0};
         shell_words_split(strsep(&rest, ";&|(`\n"), &words);
-        found = words.count && matches(&words);
+        found = words.count && matches(words.items);
         strings_free(&words);
     }
     free(copy);
@@ -101,8 +97,8 @@ static bool needs_slot(char **argv)
 {
     bool is_script = program_is_named(argv[0], "sh bash") && argv[1] && argv[2] && !argv[3];
     if (is_script && argv[1][0] == '-' && text_ends_with(argv[1], "c"))
-        return any_command(argv[2], command_is_heavy);
-    return !is_light(argv);
+        return any_command(argv[2], is_heavy);
+    return is_heavy(argv);
 }
 
 int recipe_line_main(char **argv)

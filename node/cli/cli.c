@@ -9,7 +9,6 @@
 #include "base/limits.h"
 #include "base/path.h"
 #include "node/build/build.h"
-#include "node/build/recipe_line.h"
 #include "node/cli/commands.h"
 #include "node/config/config.h"
 #include "node/config/suggest.h"

@@ -78,7 +78,7 @@ void status_print_summary(FILE *out, const struct status_report *report, const c
     print_note(out, "Not lending", report->not_lending);
     print_pause(out, report);
     print_note(out, "Not borrowing", report->not_borrowing);
-    print_note(out, "Blocked for wrong results", report->shunned);
+    print_note(out, "Blocked for wrong results", report->blocked);
     struct buf rebuild = {0};
     build_describe_rebuild(report, "Warning: ", &rebuild);
     fputs(buf_text(&rebuild), out);
@@ -183,7 +183,7 @@ void status_print_json(FILE *out, const struct status_report *report)
     json_put_strings(self, "rebuild", &report->rebuild);
     json_put_text(self, "door", report->door_seconds ? "open" : "shut");
     json_put_uint(self, "door_seconds", report->door_seconds);
-    json_put_text(self, "shunned", report->shunned);
+    json_put_text(self, "shunned", report->blocked);
     json_put_text(self, "advice", report->advice);
     json_put_text(self, "not_lending", report->not_lending);
     json_t *peers = json_put(json, "peers", json_array());

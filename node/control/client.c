@@ -176,11 +176,7 @@ int control_connect_lender(struct err *err)
 unsigned control_suggested_jobs(void)
 {
     struct status_report report = {0};
-    int fd = control_connect_lender(NULL);
-    if (fd >= 0) {
-        status_fetch_from(fd, &report, NULL);
-        close(fd);
-    }
+    status_fetch_and_close(control_connect_lender(NULL), &report, NULL);
     unsigned jobs = status_suggested_jobs(&report, sysinfo_cpus());
     status_free(&report);
     return jobs;

@@ -47,8 +47,10 @@ void control_refuse(struct channel *channel, const char *reason)
     control_reply(channel, &reply);
 }
 
-static void forget(struct control_conn *conn)
+static void forget(void *context, const char *why)
 {
+    (void)why;
+    struct control_conn *conn = context;
     LIST_REMOVE(conn, link);
     free(conn);
 }
@@ -61,7 +63,7 @@ static void on_request(void *context, const wire_value *message, struct span byt
     struct control_request request = conn->request;
     request.message = message;
     channel_listen(request.channel, NULL, NULL);
-    forget(conn);
+    forget(conn, NULL);
 
     /* Any release may stop the node: that is how it is replaced after an upgrade. */
     uint64_t version = WIRE_READ(control_request_header, message).v;
@@ -77,16 +79,9 @@ static void on_request(void *context, const wire_value *message, struct span byt
     control_refuse(request.channel, reason);
 }
 
-static void on_conn_closed(void *context, const char *why)
-{
-    (void)why;
-    forget(context);
-}
-
 static void admit(struct control_server *server, int fd)
 {
-    static const struct channel_callbacks callbacks = {.received = on_request,
-                                                       .closed = on_conn_closed};
+    static const struct channel_callbacks callbacks = {.received = on_request, .closed = forget};
     struct err err;
     pid_t pid;
     if (control_socket_peer(fd, &pid, &err)) {

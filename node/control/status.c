@@ -75,14 +75,18 @@ int status_fetch_from(int socket_fd, struct status_report *report, struct err *e
     return status;
 }
 
+int status_fetch_and_close(int socket_fd, struct status_report *report, struct err *err)
+{
+    if (socket_fd < 0)
+        return -1;
+    int status = status_fetch_from(socket_fd, report, err);
+    close(socket_fd);
+    return status;
+}
+
 int status_fetch(struct status_report *report, struct err *err)
 {
-    int fd = control_connect(err);
-    if (fd < 0)
-        return -1;
-    int status = status_fetch_from(fd, report, err);
-    close(fd);
-    return status;
+    return status_fetch_and_close(control_connect(err), report, err);
 }
 
 void status_free(struct status_report *report)

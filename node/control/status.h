@@ -35,6 +35,8 @@ struct member status_read_member(const wire_value *map);
 int status_fetch(struct status_report *report, struct err *err);
 /* The same on a connection that the caller keeps. */
 int status_fetch_from(int socket_fd, struct status_report *report, struct err *err);
+/* Or on one that it has just made, which may be the -1 of a failure. */
+int status_fetch_and_close(int socket_fd, struct status_report *report, struct err *err);
 void status_free(struct status_report *report);
 
 /* Alive, or only suspected. */

@@ -1,6 +1,4 @@
-/* The process around a remote node. It makes the node's directory and outlives the node to remove
- * it.
- */
+/* The process around a remote node: makes its directory, and outlives it to remove that. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -62,20 +60,22 @@ static int read_params(struct bootstrap_params *params, const char *path, struct
 }
 
 /* sshd gives two pipes, and a channel needs one socket. */
-static void relay(int node_fd)
+static _Noreturn void relay(int node_fd)
 {
     struct pollfd ends[] = {{STDIN_FILENO, POLLIN, 0}, {node_fd, POLLIN, 0}};
     const int targets[] = {node_fd, STDOUT_FILENO};
     static uint8_t piece[TUNNEL_FRAME_LIMIT];
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     while (poll(ends, COUNT_OF(ends), -1) >= 0) {
         for (size_t i = 0; i < COUNT_OF(ends); i++) {
             if (!ends[i].revents)
                 continue;
             ssize_t got = read(ends[i].fd, piece, sizeof piece);
             if (got <= 0 || file_write_fd(targets[i], span_of(piece, (size_t)got), NULL))
-                return;
+                _exit(EXIT_SUCCESS);
         }
     }
+    _exit(EXIT_SUCCESS);
 }
 
 static void pass_signal_on(int number)
@@ -101,19 +101,6 @@ static int run_node(const struct bootstrap_params *params, int tunnel_fd, const 
     int status = remote_node_run(params, tunnel_fd, dir, &err) ? complain(&err) : EXIT_SUCCESS;
     file_remove_tree(AT_FDCWD, dir);
     return status;
-}
-
-/* A relay in its own process can sit in a write for as long as the network is down, while this
- * one is free to clean up when the node gives up. */
-static void start_relay(int node_fd)
-{
-
-    if (!fork()) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        relay(node_fd);
-        _exit(EXIT_SUCCESS);
-    }
-    close(node_fd);
 }
 
 static int await_node(void)
@@ -156,7 +143,11 @@ int remote_node_main(const char *params_path)
     sodium_memzero(&params, sizeof params);
     if (!params_path) {
         close(ends[1]);
-        start_relay(ends[0]);
+        /* A relay in its own process can sit in a write for as long as the network is down, while
+         * this one is free to clean up when the node gives up. */
+        if (!fork())
+            relay(ends[0]);
+        close(ends[0]);
     }
     int status = await_node();
     file_remove_tree(AT_FDCWD, dir);

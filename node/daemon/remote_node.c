@@ -1,7 +1,6 @@
 #include "node/daemon/remote_node.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"

@@ -57,14 +57,6 @@ static void forget(struct remote_member *remote)
     free(remote);
 }
 
-/* It stays listed until its launcher has cleaned up and hung up. */
-static void dismiss(struct remote_member *remote)
-{
-    cut_tunnel(remote);
-    remote->is_leaving = true;
-    send_empty(remote->launcher, TUNNEL_LEAVE);
-}
-
 static void read_text(struct span text, char *out, size_t capacity)
 {
     span_to_text(text, out, capacity);
@@ -239,10 +231,14 @@ static void release(struct remote_registry *registry, const wire_value *message)
         if (names.count && !strings_contain(&names, remote->engine) &&
             !strings_contain(&names, remote->host[0] ? remote->host : remote->job))
             continue;
-        if (remote->launcher)
-            dismiss(remote);
-        else
+        if (!remote->launcher) {
             forget(remote);
+            continue;
+        }
+        /* It stays listed until its launcher has cleaned up and hung up. */
+        cut_tunnel(remote);
+        remote->is_leaving = true;
+        send_empty(remote->launcher, TUNNEL_LEAVE);
     }
     strings_free(&names);
 }

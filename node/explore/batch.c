@@ -154,20 +154,15 @@ static int put_file(const struct batch *batch, const char *name, struct span byt
     return status;
 }
 
-static void write_script(const char *dir, struct buf *script)
-{
-    buf_printf(script, "#!/bin/sh\nd='");
-    for (const char *at = dir; *at; at++)
-        buf_printf(script, *at == '\'' ? "'\\'%c" : "%c", *at);
-    buf_printf(script, "'\n%s", script_end);
-}
-
 static int fill_dir(struct batch *batch, struct err *err)
 {
     const struct launch_options *launch = batch->launcher->launch;
     struct buf script = {0}, params = {0};
     char *program = path_join(batch->dir, "mesh");
-    write_script(batch->dir, &script);
+    buf_printf(&script, "#!/bin/sh\nd='");
+    for (const char *at = batch->dir; *at; at++)
+        buf_printf(&script, *at == '\'' ? "'\\'%c" : "%c", *at);
+    buf_printf(&script, "'\n%s", script_end);
     bootstrap_params_write(&batch->launcher->params, &params);
     int status = link(launch->program_copy, program)
                      ? put_file(batch, "mesh", launch->program, 0700, err)

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -191,15 +189,6 @@ static int converse(struct ssh_session *ssh, struct err *err)
     return err_set(err, "the login prints and prints, but does not start the node");
 }
 
-static int start_remote_node(struct ssh_session *ssh, struct err *err)
-{
-    struct buf params = {0};
-    bootstrap_params_write(&ssh->launcher->params, &params);
-    int status = converse(ssh, err) ? -1 : send_all(ssh, buf_span(&params), err);
-    buf_free(&params);
-    return status;
-}
-
 static void on_errors(uv_poll_t *poll, int status, int events)
 {
     (void)events;
@@ -262,7 +251,11 @@ void ssh_launch(struct launcher *launcher)
     if (spawn(&ssh, &launcher->failure))
         return;
     launcher_detach(launcher, ssh.fd, ssh.errors_fd);
-    bool has_started = !chdir("/") && !start_remote_node(&ssh, &launcher->failure);
+    struct buf params = {0};
+    bootstrap_params_write(&launcher->params, &params);
+    bool is_ready = !chdir("/") && !converse(&ssh, &launcher->failure);
+    bool has_started = is_ready && !send_all(&ssh, buf_span(&params), &launcher->failure);
+    buf_free(&params);
     if (has_started)
         carry(&ssh);
     hang_up(&ssh, has_started);

@@ -80,14 +80,6 @@ static pid_t spawn_shell(const char *command, const struct strings *arguments, i
     return pid;
 }
 
-static int fail_with(struct buf *printed, struct err *err)
-{
-    char *text = buf_text(printed);
-    for (char *at = text; (at = strchr(at, '\n'));)
-        *at = at[1] ? ' ' : '\0';
-    return err_set(err, "%s", text[0] ? text : "the command failed, and printed nothing");
-}
-
 /* Files in memory, since what the command leaves running may keep them open. */
 int subprocess_run_shell(const char *command, const struct strings *arguments, struct buf *output,
                          struct err *err)
@@ -108,8 +100,12 @@ int subprocess_run_shell(const char *command, const struct strings *arguments, s
         subprocess_read(files[i], i ? &errors : output);
         close(files[i]);
     }
-    if (!status && !has_succeeded)
-        status = fail_with(errors.size ? &errors : output, err);
+    if (!status && !has_succeeded) {
+        char *text = buf_text(errors.size ? &errors : output);
+        for (char *at = text; (at = strchr(at, '\n'));)
+            *at = at[1] ? ' ' : '\0';
+        status = err_set(err, "%s", text[0] ? text : "the command failed, and printed nothing");
+    }
     buf_free(&errors);
     return status;
 }

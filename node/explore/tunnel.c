@@ -141,15 +141,6 @@ int tunnel_dial(struct tunnel *tunnel, struct err *err)
     return fd;
 }
 
-static void accept_stream(struct tunnel *tunnel, uint64_t number)
-{
-    int fd = tunnel->accepted ? add_stream(tunnel, number, NULL) : -1;
-    if (fd < 0)
-        SEND(tunnel->channel, tunnel_close, .stream = number);
-    else
-        tunnel->accepted(tunnel->context, fd);
-}
-
 static void receive_on(struct tunnel_stream *stream, const wire_value *message)
 {
     struct span data = WIRE_READ(tunnel_data, message).data;
@@ -175,8 +166,13 @@ void tunnel_receive(struct tunnel *tunnel, const wire_value *message)
             return;
         }
     }
-    if (wire_type(message) == TUNNEL_OPEN && number)
-        accept_stream(tunnel, number);
+    if (wire_type(message) != TUNNEL_OPEN || !number)
+        return;
+    int fd = tunnel->accepted ? add_stream(tunnel, number, NULL) : -1;
+    if (fd < 0)
+        SEND(tunnel->channel, tunnel_close, .stream = number);
+    else
+        tunnel->accepted(tunnel->context, fd);
 }
 
 struct tunnel *tunnel_new(uv_loop_t *loop, struct channel *channel,

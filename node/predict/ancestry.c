@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/path.h"
 #include "node/host/usage.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/jobs_flag.h"

@@ -1,4 +1,5 @@
-#include "node/predict/database.h"
+/* Predicts from a compile_commands.json in or above a compile's directory. */
+#include "node/predict/sources.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -38,7 +39,8 @@ static json_t *find_database(const char *cwd)
     char *dir = mem_copy_text(cwd);
     json_t *list = NULL;
     for (int level = 0; !list && level <= LEVELS_UP; level++) {
-        if (!(list = load(dir, "compile_commands.json")))
+        list = load(dir, "compile_commands.json");
+        if (!list)
             list = load(dir, "build/compile_commands.json");
         char *parent = path_parent(dir);
         free(dir);

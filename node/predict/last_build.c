@@ -1,4 +1,8 @@
-#include "node/predict/last_build.h"
+/* The compiles that earlier builds in this directory ran, for builds that cannot be asked.
+ *
+ * Each directory has a file in the node's `compiles/`: a frame with the version under "v", then
+ * framed invocations. One that cannot be read counts as empty. */
+#include "node/predict/sources.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -12,7 +16,6 @@
 #include "base/path.h"
 #include "base/schema.h"
 #include "node/host/paths.h"
-#include "node/predict/staleness.h"
 #include "toolchain/compiler/compiler.h"
 
 #define VERSION 1
@@ -29,7 +32,7 @@ static char *find_file(void)
         return NULL;
     struct hash hash = hash_bytes(span_of_text(cwd));
     hash_to_text(&hash, name);
-    return mem_format("%s/" LAST_BUILD_DIR "/%s", dirs.local, name);
+    return mem_format("%s/compiles/%s", dirs.local, name);
 }
 
 static void append_header(struct buf *file)
@@ -54,11 +57,11 @@ static struct span read_file(const char *path, struct buf *bytes)
     return is_readable ? span_of(bytes->data + start, bytes->size - start) : span_of(NULL, 0);
 }
 
-void last_build_add(struct last_build *record, const wire_value *message)
+void last_build_add(struct buf *frames, const wire_value *message)
 {
     struct invocation invocation;
-    if (record->frames.size < LIMIT_PREDICTED_BYTES && invocation_read(&invocation, message)) {
-        invocation_append(&invocation, &record->frames);
+    if (frames->size < LIMIT_PREDICTED_BYTES && invocation_read(&invocation, message)) {
+        invocation_append(&invocation, frames);
         invocation_free(&invocation);
     }
 }
@@ -130,17 +133,17 @@ static void write_file(const char *path, struct span present, struct span earlie
     hashmap_free(&known, NULL);
 }
 
-void last_build_save(const struct last_build *record)
+void last_build_save(struct span frames)
 {
     struct hashmap known = {0};
     struct buf bytes = {0};
-    char *path = record->frames.size ? find_file() : NULL;
+    char *path = frames.size ? find_file() : NULL;
     if (!path)
         return;
     struct span earlier = read_file(path, &bytes);
     add_unknown(earlier, id_of_command, &known, NULL);
-    if (add_unknown(buf_span(&record->frames), id_of_command, &known, NULL))
-        write_file(path, buf_span(&record->frames), earlier);
+    if (add_unknown(frames, id_of_command, &known, NULL))
+        write_file(path, frames, earlier);
     hashmap_free(&known, NULL);
     buf_free(&bytes);
     free(path);

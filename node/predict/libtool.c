@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "node/preload/program_names.h"
+#include "base/word_list.h"
 #include "node/wrapper/find_program.h"
 
 #define LARGEST_SCRIPT (4 * MIB)

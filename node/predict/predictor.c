@@ -14,9 +14,8 @@
 #include "node/control/client.h"
 #include "node/host/daemonize.h"
 #include "node/predict/ancestry.h"
-#include "node/predict/database.h"
 #include "node/predict/dry_run.h"
-#include "node/predict/last_build.h"
+#include "node/predict/sources.h"
 
 #define RECONNECT_MS 250
 #define BATCH_MS 100
@@ -58,7 +57,7 @@ struct predictor_state {
     uint64_t started_ms; /* by CLOCK_BOOTTIME */
     int stop_fd, node_fd;
     bool is_refused;
-    struct last_build record;
+    struct buf compiles; /* of this build, for the next */
     struct prediction_attempt attempt;
 
     size_t misses, serial_misses, predicted;
@@ -119,17 +118,6 @@ static void close_attempt(struct prediction_attempt *attempt)
     *attempt = (struct prediction_attempt){0};
 }
 
-static void read_source(const struct predictor_state *state, int fd)
-{
-    const struct prediction_attempt *attempt = &state->attempt;
-    if (attempt->source == SOURCE_LAST_BUILD)
-        last_build_predict(&attempt->trigger, attempt->staleness, fd);
-    else if (attempt->source == SOURCE_DATABASE)
-        database_predict(&attempt->trigger, attempt->staleness, fd);
-    else
-        dry_run_predict(&attempt->tools[attempt->source], fd);
-}
-
 /* In a process of its own, so that a source which hangs or crashes costs nothing else. */
 static bool start_source(struct predictor_state *state)
 {
@@ -139,9 +127,15 @@ static bool start_source(struct predictor_state *state)
         return false;
     pid_t parent = getpid(), pid = fork();
     if (!pid) {
-        if (!prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == parent &&
-            !daemon_close_inherited(&ends[1], 1, NULL))
-            read_source(state, ends[1]);
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent ||
+            daemon_close_inherited(&ends[1], 1, NULL))
+            _exit(0);
+        if (attempt->source == SOURCE_LAST_BUILD)
+            last_build_predict(&attempt->trigger, attempt->staleness, ends[1]);
+        else if (attempt->source == SOURCE_DATABASE)
+            database_predict(&attempt->trigger, attempt->staleness, ends[1]);
+        else
+            dry_run_predict(&attempt->tools[attempt->source], ends[1]);
         _exit(0);
     }
     close(ends[1]);
@@ -238,7 +232,7 @@ static void receive_from_node(struct predictor_state *state)
     }
     uint64_t type = wire_type(&doc.root);
     if (type == CONTROL_COMPILING)
-        last_build_add(&state->record, &doc.root);
+        last_build_add(&state->compiles, &doc.root);
     else if (type == CONTROL_UNPREDICTED)
         on_unpredicted(state, &doc.root);
     else if (type == CONTROL_ACCEPTED && state->attempt.is_open && !state->attempt.pid)
@@ -297,7 +291,7 @@ static void run(struct predictor_state *state)
     serve(state);
     close(state->node_fd);
     close_attempt(&state->attempt);
-    last_build_save(&state->record);
+    last_build_save(buf_span(&state->compiles));
     bool was_unpredictable =
         !state->predicted && state->serial_misses && state->misses >= MISSES_WORTH_ADVICE;
     send(state->stop_fd, &was_unpredictable, sizeof was_unpredictable, MSG_NOSIGNAL);

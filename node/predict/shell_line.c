@@ -11,7 +11,6 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
-#include "base/str.h"
 #include "node/predict/libtool.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"

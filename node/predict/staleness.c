@@ -1,4 +1,5 @@
-#include "node/predict/staleness.h"
+/* A guess at whether a compile is due, from the times of its source and its output alone. */
+#include "node/predict/sources.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <link.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "node/preload/program_names.h"
+#include "base/word_list.h"
 
 /* Both are the kernel's. */
 #define SCRIPT_HEAD_SIZE 256

@@ -48,14 +48,6 @@ static void add_names_in(const char *dir, struct strings *names)
     closedir(listing);
 }
 
-static void find_names(struct strings *names)
-{
-    char *path = mem_copy_text(program_search_path());
-    for (char *rest = path; rest;)
-        add_names_in(strsep(&rest, ":"), names);
-    free(path);
-}
-
 static int make_symlinks(const char *dir, const struct strings *names, const char *wrapper,
                          struct err *err)
 {
@@ -83,7 +75,10 @@ static int install_symlinks(const char *parent, const char *wrapper, struct err 
     if (strchr(parent, ':'))
         return err_set(err, "%s cannot be on PATH, since it has a colon", parent);
     struct strings names = {0};
-    find_names(&names);
+    char *search_path = mem_copy_text(program_search_path());
+    for (char *rest = search_path; rest;)
+        add_names_in(strsep(&rest, ":"), &names);
+    free(search_path);
     uint64_t id = fingerprint(span_of_text(wrapper));
     for (size_t i = 0; i < names.count; i++)
         id += fingerprint(span_of_text(names.items[i]));
@@ -111,7 +106,7 @@ static bool install_library(const char *parent, const char *wrapper)
     struct span library =
         span_of(exec_hook_library, (uintptr_t)exec_hook_library_end - (uintptr_t)exec_hook_library);
     char *dir = path_join(parent, "wrappers");
-    char *path = mem_format("%s/redirect-%016" PRIx64 ".so", dir, fingerprint(library));
+    char *path = mem_format("%s/exec-hook-%016" PRIx64 ".so", dir, fingerprint(library));
     struct statvfs mount;
     bool is_usable = !strpbrk(path, " :$") && !file_make_dirs(dir, 0700, NULL) &&
                      !statvfs(dir, &mount) && !(mount.f_flag & ST_NOEXEC) &&

@@ -44,25 +44,19 @@ static bool is_mesh(const char *path)
 }
 
 /* Follows symlinks in the last component only: realpath would cost a call for every directory. */
-static void follow_symlinks(const char *path, char out[LIMIT_PATH])
-{
-    char target[LIMIT_PATH];
-    text_copy(out, LIMIT_PATH, path);
-    for (int hops = 0; hops < LIMIT_SYMLINK_HOPS; hops++) {
-        ssize_t size = readlink(out, target, sizeof target - 1);
-        if (size <= 0)
-            return;
-        target[size] = '\0';
-        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(out) - out);
-        text_copy(out + kept, LIMIT_PATH - kept, target);
-    }
-}
-
 static bool leads_to(const char *path, const char *names)
 {
-    char target[LIMIT_PATH];
-    follow_symlinks(path, target);
-    return program_is_named(target, names);
+    char current[LIMIT_PATH], target[LIMIT_PATH];
+    text_copy(current, sizeof current, path);
+    for (int hops = 0; hops < LIMIT_SYMLINK_HOPS; hops++) {
+        ssize_t size = readlink(current, target, sizeof target - 1);
+        if (size <= 0)
+            break;
+        target[size] = '\0';
+        size_t kept = target[0] == '/' ? 0 : (size_t)(path_name(current) - current);
+        text_copy(current + kept, sizeof current - kept, target);
+    }
+    return program_is_named(current, names);
 }
 
 static bool identify(const char *path, char out[IDENTITY_SIZE])

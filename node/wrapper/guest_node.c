@@ -175,10 +175,5 @@ int guest_node_connect_or_start(struct err *err)
 
 int guest_node_fetch_status(struct status_report *report, struct err *err)
 {
-    int fd = guest_node_connect_or_start(err);
-    if (fd < 0)
-        return -1;
-    int status = status_fetch_from(fd, report, err);
-    close(fd);
-    return status;
+    return status_fetch_and_close(guest_node_connect_or_start(err), report, err);
 }

@@ -136,13 +136,6 @@ static unsigned fit_limit(unsigned jobs, int resource, rlim_t spare, rlim_t per_
     return (unsigned)MIN_OF(jobs, (limit.rlim_cur - MIN_OF(limit.rlim_cur, spare)) / per_job);
 }
 
-/* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
- * recipes. */
-static unsigned fit_limits(unsigned jobs)
-{
-    return fit_limit(fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2), RLIMIT_NPROC, 0, 8);
-}
-
 bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
 {
     enum jobs_choice choice = choice_of_user(argv);
@@ -150,7 +143,11 @@ bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strin
     unsigned by_default = place < 0 ? 1 : sysinfo_cpus() + NINJA_EXTRA_JOBS;
     if (place < 0 && getenv(ENV_BUILD_RECIPES))
         place = place_for_all_recipes(argv);
-    unsigned jobs = choice == CHOSE_NOTHING && place >= 0 ? fit_limits(ask_jobs()) : 0;
+    unsigned jobs = choice == CHOSE_NOTHING && place >= 0 ? ask_jobs() : 0;
+    /* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
+     * recipes. */
+    jobs = fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2);
+    jobs = fit_limit(jobs, RLIMIT_NPROC, 0, 8);
     for (int i = 0; argv[i]; i++) {
         strings_add(command, argv[i]);
         if (i == place && jobs > by_default)

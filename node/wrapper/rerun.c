@@ -1,4 +1,5 @@
-#include "node/wrapper/rerun.h"
+/* Runs a generic command locally after a run on a peer has shown output or taken input. */
+#include "node/wrapper/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>

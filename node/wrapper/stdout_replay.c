@@ -21,11 +21,6 @@ void stdout_replay_open(struct stdout_replay *output, int fd, enum stream_kind k
     forget(output);
 }
 
-void stdout_replay_close(struct stdout_replay *output)
-{
-    buf_free(&output->head);
-}
-
 void stdout_replay_restart(struct stdout_replay *output)
 {
     struct stat status;

@@ -20,8 +20,8 @@ struct stdout_replay {
     struct hasher rest, rest_again;
 };
 
+/* Free `head` at the end. */
 void stdout_replay_open(struct stdout_replay *output, int fd, enum stream_kind kind);
-void stdout_replay_close(struct stdout_replay *output);
 /* The command starts again. A file that holds nothing else since is cut back. */
 void stdout_replay_restart(struct stdout_replay *output);
 /* The command's next bytes. SIGPIPE must be blocked. */

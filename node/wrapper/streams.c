@@ -15,7 +15,6 @@
 #include "base/frame.h"
 #include "node/host/paths.h"
 #include "node/proto/control.h"
-#include "node/wrapper/child.h"
 #include "node/wrapper/group_signals.h"
 #include "toolchain/action/stream.h"
 
@@ -73,7 +72,7 @@ void streams_close(struct streams *streams)
     streams_release_signals(streams);
     stdin_replay_close(&streams->input);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        stdout_replay_close(&streams->outputs[fd]);
+        buf_free(&streams->outputs[fd].head);
 }
 
 /* Frees the message. A node that has gone shows when it is next read from. */

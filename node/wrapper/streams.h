@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "node/wrapper/child.h"
 #include "node/wrapper/stdin_replay.h"
 #include "node/wrapper/stdout_replay.h"
 #include "toolchain/action/result.h"
@@ -45,3 +46,9 @@ void streams_note_run(struct streams *streams, uint64_t run);
 void streams_restart(struct streams *streams);
 /* As result_apply, with all that a generic command adds to that. */
 int streams_apply(struct streams *streams, const struct result *result, struct err *err);
+
+/* For a local run: false if the command can have the real streams. */
+bool rerun_is_needed(const struct streams *streams);
+/* Runs it to its end, between pipes that give it the same input and skip the same output. */
+int rerun_run(struct streams *streams, const char *path, char **argv, struct child *child,
+              struct err *err);

@@ -155,16 +155,6 @@ static bool take_lock(int lock_fd)
     return false;
 }
 
-static void ask_about_new(int terminal_fd)
-{
-    struct pc_list pcs = fetch_new();
-    struct err err;
-    int answer = pcs.all.count ? trust_prompt_ask(terminal_fd, &pcs) : -1;
-    if (answer >= 0 && trust_prompt_save(&pcs, answer, &err))
-        dprintf(terminal_fd, "mesh: the answer cannot be stored: %s\n", err.text);
-    free(pcs.all.items);
-}
-
 void trust_prompt_if_needed(void)
 {
     /* Within a build, the terminal is the build's. */
@@ -174,13 +164,17 @@ void trust_prompt_if_needed(void)
     if (terminal_fd < 0)
         return;
     struct pc_list pcs = fetch_new();
-    if (pcs.all.count) {
-        int lock_fd = open_lock();
-        if (take_lock(lock_fd))
-            ask_about_new(terminal_fd);
-        if (lock_fd >= 0)
-            close(lock_fd);
+    struct err err;
+    int lock_fd = pcs.all.count ? open_lock() : -1;
+    if (pcs.all.count && take_lock(lock_fd)) {
+        free(pcs.all.items);
+        pcs = fetch_new(); /* another command may have had an answer meanwhile */
+        int answer = pcs.all.count ? trust_prompt_ask(terminal_fd, &pcs) : -1;
+        if (answer >= 0 && trust_prompt_save(&pcs, answer, &err))
+            dprintf(terminal_fd, "mesh: the answer cannot be stored: %s\n", err.text);
     }
+    if (lock_fd >= 0)
+        close(lock_fd);
     free(pcs.all.items);
     close(terminal_fd);
 }

@@ -1,7 +1,6 @@
 #include "node/wrapper/verify.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -125,14 +124,6 @@ static int run(const char *path, char **argv, bool is_silent, struct child *chil
     return 0;
 }
 
-static void report(int node_fd, bool differs, bool repeats)
-{
-    struct buf message = {0};
-    WIRE_BEGIN(&message, control_compared, .differs = differs, .repeats = repeats);
-    frame_send(node_fd, buf_span(&message), NULL);
-    buf_free(&message);
-}
-
 /* A failure here says nothing of the peer: this PC may be out of memory or disk. */
 static int run_and_compare(const struct result *result, const struct strings *fresh, int node_fd,
                            const char *path, char **argv, struct child *ended)
@@ -141,18 +132,21 @@ static int run_and_compare(const struct result *result, const struct strings *fr
         return -1;
     if (child_status(ended))
         return 0;
-    if (peer_agrees(result, fresh)) {
-        report(node_fd, false, false);
-        return 0;
+    bool differs = !peer_agrees(result, fresh), repeats = false;
+    if (differs) {
+        struct hash first = hash_files(result, fresh);
+        usleep(CLOCK_TICK_US);
+        if (run(path, argv, true, ended))
+            return -1;
+        if (child_status(ended)) /* its outputs may be gone, and nobody has seen why */
+            return WIFSIGNALED(ended->wait_status) ? 0 : -1;
+        struct hash second = hash_files(result, fresh);
+        repeats = hash_equal(&first, &second);
     }
-    struct hash first = hash_files(result, fresh);
-    usleep(CLOCK_TICK_US);
-    if (run(path, argv, true, ended))
-        return -1;
-    if (child_status(ended)) /* its outputs may be gone, and nobody has seen why */
-        return WIFSIGNALED(ended->wait_status) ? 0 : -1;
-    struct hash second = hash_files(result, fresh);
-    report(node_fd, true, hash_equal(&first, &second));
+    struct buf message = {0};
+    WIRE_BEGIN(&message, control_compared, .differs = differs, .repeats = repeats);
+    frame_send(node_fd, buf_span(&message), NULL);
+    buf_free(&message);
     return 0;
 }
 

@@ -16,7 +16,6 @@
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/job_slot.h"
 #include "node/wrapper/reproducible.h"
-#include "node/wrapper/rerun.h"
 #include "node/wrapper/traced_run.h"
 
 static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
