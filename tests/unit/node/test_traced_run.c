@@ -458,7 +458,7 @@ static void each_flaw_is_named(void **state)
         {"self rewrite", "and then changes it"},
         {"self append", "without making it afresh"},
         {"self update", "without making it afresh"},
-        {"self mkdir", "makes the folder"},
+        {"self mkdir", "makes the directory"},
         {"self symlink", "makes the link"},
         {"self link", "makes the link"},
         {"self chmod", "sets the mode"},
