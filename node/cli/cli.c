@@ -279,7 +279,7 @@ int cli_main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
-    if (argc == 2 && !strcmp(argv[1], WORK_SUPERVISOR_ARGUMENT))
+    if (argc == 2 && !strcmp(argv[1], LENDER_SUPERVISOR_ARGUMENT))
         return supervisor_main();
     if (argc == 2 && !strcmp(argv[1], DRY_RUN_ARGUMENT))
         dry_run_main();

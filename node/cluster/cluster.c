@@ -398,6 +398,14 @@ const struct member *cluster_member_at(const struct cluster *cluster, size_t ind
     return swim_member_at(cluster->swim, index);
 }
 
+const struct member *cluster_find_member(const struct cluster *cluster, const struct node_id *id)
+{
+    for (size_t i = 0; i < cluster_member_count(cluster); i++)
+        if (node_id_equal(&cluster_member_at(cluster, i)->id, id))
+            return cluster_member_at(cluster, i);
+    return NULL;
+}
+
 void cluster_status_changed(struct cluster *cluster)
 {
     cluster->status_at = 0;

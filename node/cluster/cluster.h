@@ -68,6 +68,7 @@ bool cluster_has_had_door(const struct cluster *cluster);
 /* The other nodes, in any state. Pointers last until control returns to the loop. */
 size_t cluster_member_count(const struct cluster *cluster);
 const struct member *cluster_member_at(const struct cluster *cluster, size_t index);
+const struct member *cluster_find_member(const struct cluster *cluster, const struct node_id *id);
 /* Whether `member` is the system node whose guest this node is: its cores are this PC's. */
 bool cluster_is_this_pc(const struct cluster *cluster, const struct member *member);
 
@@ -80,8 +81,8 @@ int cluster_invite(struct cluster *cluster, struct buf *code, struct err *err);
 /* Appends a code that lets its holder borrow, under `name`, for `seconds`. */
 int cluster_invite_guest(struct cluster *cluster, const char *name, uint32_t seconds,
                          struct buf *code, struct err *err);
-/* Takes over an accepted, opened channel whose first message was PEER_MEMBERS. */
-void member_feed_serve(struct cluster *cluster, struct channel *channel, const wire_value *message);
+/* The listener's service for PEER_MEMBERS. */
+void member_feed_serve(void *cluster, struct channel *channel, const wire_value *message);
 int cluster_set_door(struct cluster *cluster, bool open, struct err *err);
 
 /* These need no running node. */

@@ -22,8 +22,7 @@
 
 static void hang_up(struct guest *guest)
 {
-    if (guest->channel)
-        channel_close(guest->channel);
+    channel_close(guest->channel);
     if (guest->is_following)
         guest_members_doubt(guest, guest->cluster->now + DOUBT_MS);
     guest->channel = NULL;
@@ -160,7 +159,7 @@ static void call_next(struct guest *guest)
     guest->called = guest->untried.all.items[--guest->untried.all.count];
     guest->channel = channel_connect(cluster->timer.loop, &guest->called, &credentials);
     channel_listen(guest->channel, &callbacks, guest);
-    send_brief(guest->channel, PEER_MEMBERS, NULL, 0);
+    send_empty(guest->channel, PEER_MEMBERS);
 }
 
 uint64_t guest_tick(struct cluster *cluster)

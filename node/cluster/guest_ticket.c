@@ -13,8 +13,7 @@
 
 void guest_ticket_hang_up(struct guest *guest)
 {
-    if (guest->service.channel)
-        channel_close(guest->service.channel);
+    channel_close(guest->service.channel);
     guest->service.channel = NULL;
 }
 

@@ -9,9 +9,6 @@
 #include "node/io/send.h"
 #include "node/proto/peer.h"
 
-#define MOST_FOLLOWERS 512
-/* Under one name from one address, which may be a class behind a NAT. */
-#define MOST_ALIKE 64
 #define MOST_BACKLOG (2 * MIB)
 
 struct feed_subscriber {
@@ -19,17 +16,12 @@ struct feed_subscriber {
     struct channel *channel;
 };
 
-static bool same_ip(const struct address *a, const struct address *b)
-{
-    return !memcmp(a->ip, b->ip, sizeof a->ip);
-}
-
 static bool is_on_this_pc(const struct cluster *cluster, const struct address *address)
 {
     const struct interfaces *interfaces = &cluster->sockets.interfaces;
     for (size_t i = 0; i < interfaces->all.count; i++)
         for (size_t j = 0; j < interfaces->all.items[i].address_count; j++)
-            if (same_ip(&interfaces->all.items[i].addresses[j].address, address))
+            if (address_same_ip(&interfaces->all.items[i].addresses[j].address, address))
                 return true;
     return address_is_loopback(address);
 }
@@ -69,9 +61,7 @@ static void write_all(const struct cluster *cluster, const struct address *reade
 static void forget(struct feed_subscriber *subscriber)
 {
     struct cluster *cluster = subscriber->cluster;
-    for (size_t i = 0; i < cluster->subscribers.count; i++)
-        if (cluster->subscribers.items[i] == subscriber)
-            VEC_SWAP_REMOVE(cluster->subscribers, i);
+    VEC_REMOVE(cluster->subscribers, subscriber);
     free(subscriber);
 }
 
@@ -87,21 +77,12 @@ static void on_closed(void *context, const char *why)
     forget(context);
 }
 
-static bool has_room_for(const struct cluster *cluster, const struct channel_peer *peer)
-{
-    size_t alike = 0;
-    for (size_t i = 0; i < cluster->subscribers.count; i++) {
-        const struct channel_peer *other = channel_peer(cluster->subscribers.items[i]->channel);
-        alike += same_ip(&other->address, &peer->address) && !strcmp(other->guest, peer->guest);
-    }
-    return alike < MOST_ALIKE && cluster->subscribers.count < MOST_FOLLOWERS;
-}
-
-void member_feed_serve(struct cluster *cluster, struct channel *channel, const wire_value *message)
+void member_feed_serve(void *context, struct channel *channel, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.closed = on_closed};
     (void)message;
-    if (!cluster->joined || !has_room_for(cluster, channel_peer(channel))) {
+    struct cluster *cluster = context;
+    if (!cluster->joined) {
         channel_close(channel);
         return;
     }

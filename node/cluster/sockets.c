@@ -64,16 +64,6 @@ static void on_datagrams(void *context, int fd)
     }
 }
 
-static bool comes_from_another_pc(int connection)
-{
-    struct sockaddr_storage name = {0};
-    socklen_t size = sizeof name;
-    struct address own, peer = tcp_peer_address(connection);
-    return !getsockname(connection, (struct sockaddr *)&name, &size) &&
-           address_from_socket(&own, (struct sockaddr *)&name) &&
-           memcmp(own.ip, peer.ip, sizeof own.ip) != 0;
-}
-
 static void on_connections(void *context, int fd)
 {
     struct sockets *sockets = context;
@@ -84,7 +74,7 @@ static void on_connections(void *context, int fd)
                 fd_watch_rest(sockets->listener);
             return;
         }
-        sockets->calls_from_others += comes_from_another_pc(connection);
+        sockets->calls_from_others += !tcp_is_from_this_pc(connection);
         sockets->callbacks.accepted(sockets->callbacks.context, connection);
     }
 }

@@ -26,7 +26,7 @@ static void answer_status(struct node *node, struct channel *channel)
     monitor_fill_report(node->monitor, &report);
     text_copy(report.priority_note, sizeof report.priority_note, work.priority_note);
     text_copy(report.blocked, sizeof report.blocked, work.shunned);
-    report.rebuild_count = (uint32_t)work_list_suspects(node->work, &report.rebuild);
+    report.rebuild_count = (uint32_t)origin_list_suspects(node->work->origin, &report.rebuild);
     if (node->settings->interface)
         text_copy(report.interface, sizeof report.interface, node->settings->interface);
     text_copy(report.advice, sizeof report.advice, cluster.advice);
@@ -55,7 +55,7 @@ static void answer_stats(struct node *node, const struct control_request *reques
     for (size_t i = 0; i < cluster_member_count(node->cluster); i++)
         VEC_PUSH(nodes.peers, *cluster_member_at(node->cluster, i));
     remote_registry_fill_report(node->remote_registry, &nodes);
-    stats_client_ask(work_inquirer(node->work), request->channel, request->message, &nodes);
+    stats_client_ask(node->work->stats_client, request->channel, request->message, &nodes);
     status_free(&nodes);
 }
 
@@ -129,7 +129,7 @@ static int choose_policy(struct node *node, const struct control_request *reques
 
 static void answer_cache(struct node *node, const struct control_request *request)
 {
-    struct remote_cache *remote_cache = work_remote_cache(node->work);
+    struct remote_cache *remote_cache = node->work->remote_cache;
     struct storage_counts counts = remote_cache_counts(remote_cache);
     if (WIRE_READ(control_cache, request->message).recount)
         storage_recount(remote_cache_storage(remote_cache));
@@ -174,7 +174,7 @@ void node_answer(void *context, const struct control_request *request)
         work_submit(node->work, channel, request->pid, message);
         break;
     case CONTROL_LOOK_AHEAD:
-        work_look_ahead(node->work, channel, message);
+        origin_look_ahead(node->work->origin, channel, message);
         break;
     case CONTROL_STATUS:
         answer_status(node, channel);
@@ -184,14 +184,14 @@ void node_answer(void *context, const struct control_request *request)
         answer_stats(node, request);
         break;
     case CONTROL_HISTORY:
-        history_adopt(work_history(node->work), WIRE_READ(control_history, message).entries);
+        history_adopt(node->work->history, WIRE_READ(control_history, message).entries);
         answer_ok(channel);
         break;
     case CONTROL_INVITE:
         answer_invite(node, request);
         break;
     case CONTROL_REKEY:
-        work_rekey(node->work, channel, message);
+        rekey_lead(node->work->rekey, channel, message);
         break;
     case CONTROL_DOOR:
         answer_result(channel, set_door(node, message, &err), &err);

@@ -71,7 +71,7 @@ static void on_accepted(void *context, int socket_fd)
 {
     struct node *node = context;
     if (node->work)
-        work_accept(node->work, socket_fd);
+        listener_accept(node->work->listener, socket_fd);
     else
         close(socket_fd);
 }

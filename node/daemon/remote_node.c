@@ -143,7 +143,7 @@ static void on_accepted(void *context, int socket_fd)
 {
     struct remote_node *remote = context;
     if (remote->node->work)
-        work_accept(remote->node->work, socket_fd);
+        listener_accept(remote->node->work->listener, socket_fd);
     else
         close(socket_fd);
 }

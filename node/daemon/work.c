@@ -3,29 +3,10 @@
 #include <stdlib.h>
 
 #include "base/spill.h"
-#include "node/lender/lender.h"
-#include "node/origin/origin.h"
-#include "node/rekey/rekey.h"
-#include "node/stats/stats_client.h"
-
-struct work {
-    uv_loop_t *loop;
-    struct cluster *cluster;
-    struct rekey *rekey;
-    struct remote_cache *remote_cache;
-    struct origin *origin;
-    struct lender *lender;
-    struct history *history;
-    struct stats_server *stats_server;
-    struct stats_client *stats_client;
-    struct channel_credentials credentials;
-    struct trust trust;
-    void (*read_node_status)(void *context, struct node_status *out);
-    void *context;
-    bool has_met_service;
-    char name[LIMIT_NAME];
-    uint32_t slots;
-};
+#include "node/io/chunk.h"
+#include "node/proto/peer.h"
+#include "node/remote_cache/protocol.h"
+#include "node/stats/protocol.h"
 
 static void on_load_changed(void *context)
 {
@@ -33,7 +14,7 @@ static void on_load_changed(void *context)
     lender_set_reserved(work->lender, origin_load(work->origin).local_count);
 }
 
-static void on_task_travelled(void *context)
+static void on_remote_task(void *context)
 {
     struct work *work = context;
     cluster_note_task(work->cluster);
@@ -72,38 +53,14 @@ static void write_leases(void *context, struct wire_out leases)
 
 static void accept_own(void *context, int socket_fd)
 {
-    work_accept(context, socket_fd);
+    const struct work *work = context;
+    listener_accept(work->listener, socket_fd);
 }
 
-static void on_roster_wanted(void *context, struct channel *channel, const wire_value *message)
-{
-    struct work *work = context;
-    member_feed_serve(work->cluster, channel, message);
-}
-
-static void on_rekey_wanted(void *context, struct channel *channel)
-{
-    struct work *work = context;
-    rekey_follow(work->rekey, channel);
-}
-
-static void on_inquiry(void *context, struct channel *channel, const wire_value *message)
-{
-    struct work *work = context;
-    stats_server_serve(work->stats_server, channel, message);
-}
-
-static bool find_member(void *context, const struct node_id *id, struct address *out)
+static const struct member *find_member(void *context, const struct node_id *id)
 {
     const struct work *work = context;
-    for (size_t i = 0; i < cluster_member_count(work->cluster); i++) {
-        const struct member *member = cluster_member_at(work->cluster, i);
-        if (node_id_equal(&member->id, id)) {
-            *out = member->address;
-            return member->state == MEMBER_ALIVE || member->state == MEMBER_SUSPECT;
-        }
-    }
-    return false;
+    return cluster_find_member(work->cluster, id);
 }
 
 static bool admits_cached(void *context, const struct cache_entry *entry)
@@ -146,12 +103,10 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .slots = options->slots,
                                     .logs_tasks = options->logs_tasks,
                                     .context = work,
-                                    .lent = on_task_travelled,
-                                    .find_member = find_member,
-                                    .inquires = on_inquiry,
-                                    .wants_roster = on_roster_wanted,
-                                    .wants_rekey = on_rekey_wanted};
-    if (!(work->lender = lender_open(loop, &lender, err))) {
+                                    .lent = on_remote_task,
+                                    .find_member = find_member};
+    work->lender = lender_open(loop, &lender, err);
+    if (!work->lender) {
         remote_cache_close(work->remote_cache);
         history_close(work->history);
         free(work);
@@ -170,10 +125,11 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .slots = options->slots,
                                     .context = work,
                                     .load_changed = on_load_changed,
-                                    .borrowed = on_task_travelled,
+                                    .borrowed = on_remote_task,
                                     .can_sandbox = can_sandbox,
                                     .has_idle_core = has_idle_core,
                                     .accept_own = accept_own};
+    work->listener = listener_open(loop, &work->credentials);
     work->origin = origin_open(loop, &origin);
     work->read_node_status = options->read_status;
     work->context = options->context;
@@ -189,6 +145,17 @@ void work_set_cluster(struct work *work, struct cluster *cluster)
     work->cluster = cluster;
     work->rekey = rekey_open(work->loop, cluster, work->remote_cache, &work->credentials);
     take_credentials(work);
+    const struct listener_service services[] = {
+        {PEER_BEAT, PEER_STREAM, LIMIT_CONNECTIONS, origin_conn_serve, work->lender},
+        {PEER_RELAY, PEER_RELAY, LIMIT_FOLLOWERS, relay_serve, work->lender},
+        {PEER_MEMBERS, PEER_MEMBERS, LIMIT_GUEST_CONNECTIONS, member_feed_serve, cluster},
+        {PEER_REKEY_ASK, PEER_REKEY_ASK, LIMIT_CONNECTIONS, rekey_follow, work->rekey},
+        {CACHE_PING, CHUNK, LIMIT_CONNECTIONS, remote_cache_serve, work->remote_cache},
+        {STATS_ASK_TOTALS, STATS_ASK_ACTIVITY, LIMIT_WATCHERS, stats_server_serve,
+         work->stats_server},
+    };
+    for (size_t i = 0; i < COUNT_OF(services); i++)
+        listener_add(work->listener, &services[i]);
 }
 
 void work_set_tunnels(struct work *work, channel_dial *dial, void *context)
@@ -199,6 +166,7 @@ void work_set_tunnels(struct work *work, channel_dial *dial, void *context)
 
 void work_close(struct work *work)
 {
+    listener_close(work->listener);
     rekey_close(work->rekey);
     stats_client_close(work->stats_client);
     stats_server_close(work->stats_server);
@@ -210,14 +178,14 @@ void work_close(struct work *work)
     free(work);
 }
 
-void work_set_policy(struct work *work, const struct lend_policy *stance)
+void work_set_policy(struct work *work, const struct lend_policy *policy)
 {
-    struct lend_policy own = *stance;
+    struct lend_policy own = *policy;
     own.lends &= !work->credentials.ticket;
     lender_set_policy(work->lender, &own);
-    origin_allow_borrowing(work->origin, stance->borrows);
+    origin_allow_borrowing(work->origin, policy->borrows);
     origin_resume_checks(work->origin);
-    remote_cache_allow(work->remote_cache, stance->borrows, stance->serves_cache);
+    remote_cache_allow(work->remote_cache, policy->borrows, policy->serves_cache);
 }
 
 void work_set_limits(struct work *work, const struct lend_limits *limits)
@@ -225,21 +193,6 @@ void work_set_limits(struct work *work, const struct lend_limits *limits)
     lender_set_limits(work->lender, limits);
     origin_set_verify(work->origin, limits->verify_percent);
     storage_set_cap(remote_cache_storage(work->remote_cache), limits->cache_mb * (uint64_t)MIB);
-}
-
-struct remote_cache *work_remote_cache(struct work *work)
-{
-    return work->remote_cache;
-}
-
-struct history *work_history(struct work *work)
-{
-    return work->history;
-}
-
-struct stats_client *work_inquirer(struct work *work)
-{
-    return work->stats_client;
 }
 
 enum trust_state work_trust_of(const struct work *work, const struct member *member)
@@ -256,7 +209,7 @@ void work_reload_trust(struct work *work)
 void work_tick(struct work *work)
 {
     follow_door(work);
-    /* Another PC may share the home. */
+    /* Another PC may share $HOME. */
     if (trust_reload(&work->trust, false))
         origin_review_trust(work->origin);
     history_tick(work->history);
@@ -280,25 +233,10 @@ void work_read_status(const struct work *work, struct work_status *out)
     text_copy(out->priority_note, sizeof out->priority_note, lender.priority_note);
 }
 
-size_t work_list_suspects(struct work *work, struct strings *paths)
-{
-    return origin_list_suspects(work->origin, paths);
-}
-
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
 {
     follow_door(work);
     origin_submit(work->origin, wrapper, pid, request);
-}
-
-void work_look_ahead(struct work *work, struct channel *predictor, const wire_value *request)
-{
-    origin_look_ahead(work->origin, predictor, request);
-}
-
-void work_rekey(struct work *work, struct channel *caller, const wire_value *request)
-{
-    rekey_lead(work->rekey, caller, request);
 }
 
 void work_member_changed(struct work *work, const struct member *member)
@@ -326,14 +264,10 @@ void work_member_changed(struct work *work, const struct member *member)
 void work_key_changed(struct work *work)
 {
     take_credentials(work);
+    listener_disconnect(work->listener);
     remote_cache_disconnect(work->remote_cache);
     stats_client_disconnect(work->stats_client);
     stats_server_disconnect(work->stats_server);
     origin_disconnect(work->origin);
     lender_forget(work->lender, NULL);
-}
-
-void work_accept(struct work *work, int socket_fd)
-{
-    lender_accept(work->lender, socket_fd);
 }

@@ -7,8 +7,7 @@
 
 #include "base/file.h"
 #include "node/doctor/checks.h"
-#include "node/lender/lender.h"
-#include "node/lender/sandbox_pool.h"
+#include "node/lender/state.h"
 
 #define SERVICE_REMEDY "use the system service: as root, `systemctl enable --now mesh`"
 

@@ -34,6 +34,8 @@ struct channel {
 
     const struct channel_callbacks *callbacks;
     void *context;
+    void (*released)(void *context);
+    void *released_context;
     struct handshake *handshake; /* NULL on a plain channel */
     size_t frame_limit;
     uint64_t last_heard;
@@ -85,6 +87,13 @@ static void drop_attached(struct channel *channel)
     channel->attached_fd = -1;
 }
 
+static void note_release(struct channel *channel)
+{
+    if (channel->released)
+        channel->released(channel->released_context);
+    channel->released = NULL;
+}
+
 static void end(struct channel *channel, const char *why)
 {
     if (channel->is_dead)
@@ -99,6 +108,7 @@ static void end(struct channel *channel, const char *why)
     if (channel->received_fd >= 0)
         close(channel_take_fd(channel));
     drop_attached(channel);
+    note_release(channel);
     if (channel->callbacks->closed)
         channel->callbacks->closed(channel->context, why);
 }
@@ -418,7 +428,9 @@ struct channel *channel_accept(uv_loop_t *loop, int socket_fd,
                                const struct channel_credentials *credentials)
 {
     struct address peer = tcp_peer_address(socket_fd);
-    return create_sealed(loop, socket_fd, &peer, credentials, false);
+    struct channel *channel = create_sealed(loop, socket_fd, &peer, credentials, false);
+    channel->handshake->peer.is_on_this_pc = tcp_is_from_this_pc(socket_fd);
+    return channel;
 }
 
 struct channel *channel_connect(uv_loop_t *loop, const struct address *to,
@@ -442,6 +454,12 @@ void channel_listen(struct channel *channel, const struct channel_callbacks *cal
 {
     channel->callbacks = callbacks ? callbacks : &no_callbacks;
     channel->context = context;
+}
+
+void channel_on_release(struct channel *channel, void (*released)(void *context), void *context)
+{
+    channel->released = released;
+    channel->released_context = context;
 }
 
 void channel_keep_in_memory(struct channel *channel)
@@ -517,8 +535,9 @@ const struct channel_peer *channel_peer(const struct channel *channel)
 
 void channel_close(struct channel *channel)
 {
-    if (channel->is_dead || channel->is_closing)
+    if (!channel || channel->is_dead || channel->is_closing)
         return;
+    note_release(channel);
     channel->is_closing = true;
     channel->callbacks = &no_callbacks;
     bool may_have_sent = channel->handshake && channel->is_open;

@@ -42,6 +42,7 @@ struct channel_peer {
     struct node_id id;
     struct public_key public_key;
     struct address address;
+    bool is_on_this_pc; /* known only of a peer that was accepted */
     char name[LIMIT_NAME];
     bool is_guest; /* it proved a ticket, not the key; the channel ends when that expires */
     char guest[LIMIT_NAME]; /* the name in the ticket, which the guest cannot choose */
@@ -62,6 +63,9 @@ struct channel *channel_connect(uv_loop_t *loop, const struct address *to,
 /* `callbacks` is borrowed. Call it again, even from a callback, to hand the channel on. */
 void channel_listen(struct channel *channel, const struct channel_callbacks *callbacks,
                     void *context);
+/* For one who counts channels but does not own them: `released` is called once, when this one ends
+ * or within channel_close. */
+void channel_on_release(struct channel *channel, void (*released)(void *context), void *context);
 /* Copies the message. What is sent in one turn of the loop leaves in one write; what is sent
  * before `opened` waits for it. */
 void channel_send(struct channel *channel, struct span message);
@@ -79,7 +83,8 @@ size_t channel_backlog(const struct channel *channel);
 uint64_t channel_last_heard(const struct channel *channel);
 /* Valid from `opened` on. */
 const struct channel_peer *channel_peer(const struct channel *channel);
-/* Sends what is queued, within a time-out, then frees the channel. */
+/* Sends what is queued, within a time-out, then frees the channel. Does nothing with NULL, or
+ * within `closed`. */
 void channel_close(struct channel *channel);
 
 struct channel_traffic {

@@ -187,22 +187,6 @@ void dbus_close(struct dbus *bus)
     uv_close((uv_handle_t *)&bus->prepare, on_closed);
 }
 
-int bus_get_property(struct dbus *bus, const char *service, const char *path, const char *interface,
-                     const char *property, sd_bus_message_handler_t on_reply, void *context)
-{
-    sd_bus_message *call = NULL;
-    int status = libbus.message_new_method_call(bus->connection, &call, service, path,
-                                                "org.freedesktop.DBus.Properties", "Get");
-    if (status >= 0)
-        status = libbus.message_set_auto_start(call, false);
-    if (status >= 0)
-        status = libbus.message_append(call, "ss", interface, property);
-    if (status >= 0)
-        status = libbus.call_async(bus->connection, NULL, call, on_reply, context, 0);
-    libbus.message_unref(call);
-    return status;
-}
-
 int dbus_watch_name(struct dbus *bus, const char *name, sd_bus_message_handler_t on_change,
                     void *context)
 {

@@ -26,15 +26,12 @@
     X(request_name_async)                                                                          \
     X(add_object_vtable)                                                                           \
     X(emit_signal)                                                                                 \
-    X(emit_properties_changed)                                                                     \
     X(reply_method_return)                                                                         \
     X(reply_method_errorf)                                                                         \
-    X(slot_unref)                                                                                  \
     X(message_new_method_call)                                                                     \
     X(message_new_method_return)                                                                   \
     X(message_new_signal)                                                                          \
     X(message_set_auto_start)                                                                      \
-    X(message_ref)                                                                                 \
     X(message_unref)                                                                               \
     X(message_append)                                                                              \
     X(message_append_array)                                                                        \
@@ -44,13 +41,10 @@
     X(message_read_array)                                                                          \
     X(message_skip)                                                                                \
     X(message_peek_type)                                                                           \
-    X(message_at_end)                                                                              \
     X(message_enter_container)                                                                     \
     X(message_exit_container)                                                                      \
     X(message_get_error)                                                                           \
     X(message_get_member)                                                                          \
-    X(message_get_path)                                                                            \
-    X(message_get_sender)                                                                          \
     X(message_is_method_error)
 
 /* libbus.NAME is sd_bus_NAME, once a dbus_open has succeeded. */
@@ -86,10 +80,6 @@ sd_bus *dbus_connection(const struct dbus *bus);
  * the loop runs on. */
 void dbus_close(struct dbus *bus);
 
-/* Asks for a property, without starting its service. The reply holds a variant: read it with
- * libbus.message_read(reply, "v", "b", &value). Returns a negative errno on failure. */
-int bus_get_property(struct dbus *bus, const char *service, const char *path, const char *interface,
-                     const char *property, sd_bus_message_handler_t on_reply, void *context);
 /* Subscribes to NameOwnerChanged for `name`: "sss", the name, its old owner and its new one,
  * either of which may be empty. Returns a negative errno on failure. */
 int dbus_watch_name(struct dbus *bus, const char *name, sd_bus_message_handler_t on_change,

@@ -6,8 +6,14 @@
 
 #include "base/frame.h"
 #include "base/node_status.h"
+#include "base/schema.h"
 
 #define MEMBER_KEY_NAME "member"
+
+/* Each side's first message. A refusal for the version comes before any other. */
+RECORD(handshake_hello, (uint64_t, v), (struct span, name), (struct public_key, key),
+       (struct signature, signature), (struct certificate, certificate, .is_optional = true),
+       (bool, expired, .is_optional = true));
 
 /* An expired ticket still gets through the handshake, so that the guest can be told the cause. */
 static bool find_key(void *context, struct span key_name, uint8_t key[TLS_KEY_SIZE])
@@ -91,14 +97,9 @@ static int say_hello(struct handshake *handshake, struct buf *to_peer, struct er
         identity_sign(identity, hello_purpose(handshake->is_client), tls_binding(handshake->tls));
     struct buf hello = {0}, frame = {0};
     struct wire_out out = wire_begin(&hello);
-    wire_put_uint(&out, "v", PROTOCOL_VERSION);
-    wire_put_text(&out, "name", handshake->name);
-    wire_put_bytes(&out, "key", span_of(&identity->public_key, sizeof identity->public_key));
-    wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
-    wire_put_bytes(&out, "certificate",
-                   span_of(&identity->certificate, sizeof identity->certificate));
-    if (guest_has_expired(handshake))
-        wire_put_bool(&out, "expired", true);
+    WIRE_PUT(&out, handshake_hello, .v = PROTOCOL_VERSION, .name = span_of_text(handshake->name),
+             .key = identity->public_key, .signature = signature,
+             .certificate = identity->certificate, .expired = guest_has_expired(handshake));
     frame_append(&frame, buf_span(&hello));
     int status = tls_send(handshake->tls, buf_span(&frame), to_peer, err);
     buf_free(&hello);
@@ -115,27 +116,26 @@ int handshake_receive(struct handshake *handshake, struct span from_peer, struct
     return !was_ready && tls_is_ready(handshake->tls) ? say_hello(handshake, to_peer, err) : 0;
 }
 
-int handshake_read_hello(struct handshake *handshake, const wire_value *hello, struct err *err)
+int handshake_read_hello(struct handshake *handshake, const wire_value *message, struct err *err)
 {
-    uint64_t version = wire_uint(hello, "v");
-    if (version != PROTOCOL_VERSION)
+    struct handshake_hello hello;
+    bool is_whole = WIRE_READ_INTO(handshake_hello, message, &hello);
+    if (hello.v != PROTOCOL_VERSION)
         return err_set(err,
                        "the peer speaks protocol version %" PRIu64
                        " and this node version %d: install the same release of mesh on both",
-                       version, PROTOCOL_VERSION);
-    struct channel_peer peer = {.address = handshake->peer.address};
-    struct signature signature;
-    if (!wire_text(hello, "name", peer.name, sizeof peer.name) ||
-        !wire_exact(hello, "key", &peer.public_key, sizeof peer.public_key) ||
-        !wire_exact(hello, "signature", &signature, sizeof signature))
+                       hello.v, PROTOCOL_VERSION);
+    struct channel_peer peer = handshake->peer;
+    peer.public_key = hello.key;
+    peer.certificate = hello.certificate;
+    if (!is_whole || !span_to_text(hello.name, peer.name, sizeof peer.name))
         return err_set(err, "the peer's hello is malformed");
-    if (!signature_is_valid(&signature, &peer.public_key, hello_purpose(!handshake->is_client),
-                            tls_binding(handshake->tls)))
+    if (!signature_is_valid(&hello.signature, &peer.public_key,
+                            hello_purpose(!handshake->is_client), tls_binding(handshake->tls)))
         return err_set(err, "the peer's hello has a wrong signature");
-    if (handshake->is_client ? wire_bool(hello, "expired") : guest_has_expired(handshake))
+    if (handshake->is_client ? hello.expired : guest_has_expired(handshake))
         return err_set(err, HANDSHAKE_EXPIRED);
-    if (wire_exact(hello, "certificate", &peer.certificate, sizeof peer.certificate))
-        peer.host = certificate_check(&peer.certificate, &peer.public_key);
+    peer.host = certificate_check(&peer.certificate, &peer.public_key);
     peer.is_guest = handshake->serves_guest;
     text_copy(peer.guest, sizeof peer.guest, peer.is_guest ? handshake->ticket.name : "");
     text_make_printable(peer.name);

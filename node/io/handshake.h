@@ -28,6 +28,6 @@ void handshake_end(struct handshake *handshake);
 int handshake_receive(struct handshake *handshake, struct span from_peer, struct buf *plain,
                       struct buf *to_peer, struct err *err);
 /* Checks the peer's first message, and fills in `peer` but for its address. */
-int handshake_read_hello(struct handshake *handshake, const wire_value *hello, struct err *err);
+int handshake_read_hello(struct handshake *handshake, const wire_value *message, struct err *err);
 /* Of a session that serves a guest: for how much longer it may. */
 uint64_t handshake_seconds_left(const struct handshake *handshake);

@@ -53,3 +53,11 @@ struct address tcp_peer_address(int socket_fd)
         address_from_socket(&address, (struct sockaddr *)&peer);
     return address;
 }
+
+bool tcp_is_from_this_pc(int socket_fd)
+{
+    struct sockaddr_storage name = {0};
+    struct address own, peer = tcp_peer_address(socket_fd);
+    return !getsockname(socket_fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) &&
+           address_from_socket(&own, (struct sockaddr *)&name) && address_same_ip(&own, &peer);
+}

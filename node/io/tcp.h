@@ -11,5 +11,6 @@ void tcp_tune(int socket_fd);
 /* Ends the connection a minute after the peer vanishes. Keep-alives do that only if all that was
  * sent has been acknowledged; otherwise it takes a quarter of an hour. */
 void tcp_limit_silence(int socket_fd);
+bool tcp_is_from_this_pc(int socket_fd);
 /* All zeros if it is unknown. */
 struct address tcp_peer_address(int socket_fd);

@@ -1,9 +1,9 @@
-#include "node/lender/cas_expiry.h"
-
+/* How long an origin's private files are kept: while it is connected, and for a moment afterwards,
+ * so that one that connects again at once need not send them again. */
 #include <stdlib.h>
 #include <string.h>
 
-#define LINGER_MS 10000
+#include "node/lender/state.h"
 
 struct expiring_scope {
     struct cas_scope cas_scope;
@@ -16,12 +16,6 @@ static void remove_at(struct lender *lender, size_t index)
     VEC_SWAP_REMOVE(lender->expiring, index);
     sodium_memzero(left, sizeof *left);
     free(left);
-}
-
-static void delete_at(struct lender *lender, size_t index)
-{
-    cas_scope_delete(&lender->expiring.items[index]->cas_scope);
-    remove_at(lender, index);
 }
 
 void cas_expiry_resume(struct origin_conn *conn)
@@ -49,16 +43,14 @@ void cas_expiry_leave(struct origin_conn *conn)
     VEC_PUSH(lender->expiring, left);
 }
 
-void cas_expiry_expire(struct lender *lender)
+void cas_expiry_delete(struct lender *lender, const char *origin, uint64_t age_ms)
 {
-    for (size_t i = lender->expiring.count; i--;)
-        if (uv_now(lender->loop) - lender->expiring.items[i]->left_at >= LINGER_MS)
-            delete_at(lender, i);
-}
-
-void cas_expiry_forget(struct lender *lender, const char *origin)
-{
-    for (size_t i = lender->expiring.count; i--;)
-        if (!origin || !strcmp(lender->expiring.items[i]->cas_scope.origin, origin))
-            delete_at(lender, i);
+    for (size_t i = lender->expiring.count; i--;) {
+        struct expiring_scope *left = lender->expiring.items[i];
+        if (uv_now(lender->loop) - left->left_at < age_ms ||
+            (origin && strcmp(left->cas_scope.origin, origin) != 0))
+            continue;
+        cas_scope_delete(&left->cas_scope);
+        remove_at(lender, i);
+    }
 }

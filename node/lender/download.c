@@ -1,16 +1,11 @@
-#include "node/lender/download.h"
-
+/* Brings an origin's files into the CAS, if possible before a task needs them. */
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/compress.h"
 #include "base/log.h"
-#include "node/io/send.h"
-#include "node/lender/relay.h"
-#include "node/lender/relay_pull.h"
-#include "node/lender/sandbox_pool.h"
-#include "node/proto/peer.h"
+#include "node/lender/state.h"
 #include "toolchain/inputs/fact.h"
 #include "toolchain/policy/access_policy.h"
 
@@ -22,7 +17,7 @@ struct download {
     uint32_t id;
     struct hash hash;
     bool is_public;
-    uint64_t size, left, drafted;
+    uint64_t size, left, written;
     struct cas_writer *writer; /* NULL before the first chunk, and after a failure to store */
     char *failure;
     bool is_streaming; /* from the origin */
@@ -64,8 +59,8 @@ static void request_add(struct fetch_request *request, const struct fact *fact)
     hashmap_put(downloads, key, download);
     request->conn->lender->download_count++;
     if (!request->message.size) {
-        struct wire_out out = wire_begin_message(&request->message, PEER_FETCH);
-        request->ids = wire_put_array(&out, "ids");
+        struct wire_out out = WIRE_BEGIN(&request->message, peer_fetch, .direct = false);
+        request->ids = wire_put_array(&out, WIRE_KEY(peer_fetch, ids));
     }
     wire_put_uint(&request->ids, NULL, fact->id);
 }
@@ -93,10 +88,10 @@ static void consider(void *context, const struct fact *fact)
         request_add(request, fact);
 }
 
-int download_prefetch(struct origin_conn *conn, struct span sealed_facts, struct err *err)
+int download_prefetch(struct origin_conn *conn, struct span facts, struct err *err)
 {
     struct fetch_request request = {.conn = conn};
-    int status = fact_batch_read(sealed_facts, consider, &request, err);
+    int status = fact_batch_read(facts, consider, &request, err);
     request_send(&request);
     return status;
 }
@@ -104,10 +99,9 @@ int download_prefetch(struct origin_conn *conn, struct span sealed_facts, struct
 void download_for_sandbox(struct pooled_sandbox *sandbox, const wire_value *message)
 {
     struct fetch_request request = {.conn = sandbox->conn};
-    struct fact fact = {.id = wire_u32(message, "id"),
-                        .size = wire_uint(message, "size"),
-                        .is_public = wire_bool(message, "public")};
-    wire_exact(message, "hash", &fact.hash, sizeof fact.hash);
+    struct supervisor_fetch fetch = WIRE_READ(supervisor_fetch, message);
+    struct fact fact = {
+        .id = fetch.id, .hash = fetch.hash, .size = fetch.size, .is_public = fetch.public};
     if (is_stored(sandbox->conn, &fact)) {
         sandbox_pool_answer(sandbox, NULL);
         return;
@@ -117,10 +111,10 @@ void download_for_sandbox(struct pooled_sandbox *sandbox, const wire_value *mess
     request_send(&request);
 }
 
-static void forget_draft(struct download *download)
+static void forget_writer(struct download *download)
 {
-    download->conn->lender->arriving -= download->drafted;
-    download->drafted = 0;
+    download->conn->lender->arriving -= download->written;
+    download->written = 0;
     download->writer = NULL;
 }
 
@@ -128,31 +122,29 @@ static void free_download(void *value)
 {
     struct download *download = value;
     if (download->pull)
-        pull_end(download->pull);
+        relay_pull_end(download->pull);
     if (download->spool)
         spool_release(download->spool, false);
     if (download->writer)
         cas_writer_discard(download->writer);
-    forget_draft(download);
+    forget_writer(download);
     download->conn->lender->download_count--;
     free(download->failure);
     free(download);
 }
 
 /* Asks for the rest of the file, so lenders further down the chain only see a pause. */
-static void turn_to_origin(void *context, const char *why)
+void download_from_origin(struct download *download, const char *why)
 {
-    struct download *download = context;
     log_info("a relay failed, so the origin sends the file from byte %ju: %s",
              (uintmax_t)(download->size - download->left), why);
     if (download->pull)
-        pull_end(download->pull);
+        relay_pull_end(download->pull);
     download->pull = NULL;
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_FETCH);
-    wire_put_bool(&out, "direct", true);
-    wire_put_uint(&out, "from", download->size - download->left);
-    struct wire_out ids = wire_put_array(&out, "ids");
+    struct wire_out out =
+        WIRE_BEGIN(&message, peer_fetch, .direct = true, .from = download->size - download->left);
+    struct wire_out ids = wire_put_array(&out, WIRE_KEY(peer_fetch, ids));
     wire_put_uint(&ids, NULL, download->id);
     send_and_free(download->conn->channel, &message);
 }
@@ -164,13 +156,13 @@ static void store_bytes(struct download *download, struct span bytes)
     download->left -= bytes.size;
     if (download->failure)
         return;
-    /* Trimming the store frees nothing of a file that is still open. */
+    /* Trimming the CAS frees nothing of a file that is still open. */
     if (conn->lender->arriving + bytes.size > LIMIT_ARRIVING) {
         download->failure = mem_copy_text("too many large files are arriving at once");
         return;
     }
     conn->lender->arriving += bytes.size;
-    download->drafted += bytes.size;
+    download->written += bytes.size;
     if (!download->writer)
         download->writer =
             cas_writer_start(&conn->cas_scope, &download->hash, download->is_public, &err);
@@ -184,7 +176,7 @@ static void start_over(struct download *download)
     download->left = download->size;
     download->has_relayed_bytes = false;
     download->spool = spool_open(download->conn, &download->hash, download->size);
-    turn_to_origin(download, "the file's hash is wrong");
+    download_from_origin(download, "the file's hash is wrong");
 }
 
 /* A wrong hash from the origin is not the lender's failure: the task ends, and the origin finds it
@@ -197,7 +189,7 @@ static void complete(struct download *download)
     bool is_sound = false;
     if (!download->failure) {
         is_sound = !cas_writer_publish(download->writer, &err);
-        forget_draft(download);
+        forget_writer(download);
         if (!is_sound && err.number)
             download->failure = mem_copy_text(err.text);
     }
@@ -221,35 +213,33 @@ static void complete(struct download *download)
 
 /* Each relay says at what pace it got the file, so the one lender that slows a chain down knows
  * it, and lets those behind it go. */
-static void pass_on(struct download *download, const wire_value *chunk)
+static void pass_on(struct download *download, const struct chunk *chunk)
 {
     uint64_t now = uv_now(download->conn->lender->loop);
     uint64_t gap_ms = download->chunk_at ? now - download->chunk_at : 0;
     download->chunk_at = now;
     if (download->pull) {
-        uint64_t allowed_ms = 2 * (uint64_t)wire_u32(chunk, "gap_ms");
+        uint64_t allowed_ms = 2 * (uint64_t)chunk->gap_ms;
         download->lag_ms += gap_ms;
         download->lag_ms -= MIN_OF(download->lag_ms, allowed_ms);
         if (download->lag_ms > MOST_LAG_MS)
             spool_withdraw(download->spool);
     }
-    spool_add(download->spool, wire_bytes(chunk, "data"), wire_bool(chunk, "last"), gap_ms);
+    spool_add(download->spool, chunk->data, chunk->last, (uint32_t)gap_ms);
 }
 
-static int take_chunk(struct download *download, const wire_value *chunk, struct err *err)
+static int take_chunk(struct download *download, const struct chunk *chunk, struct err *err)
 {
     struct buf bytes = {0};
-    bool is_last = wire_bool(chunk, "last");
-    int status = decompress_block(wire_bytes(chunk, "data"), MIN_OF(download->left, LIMIT_CHUNK),
-                                  &bytes, err);
-    if (!status && download->pull && !is_last && bytes.size < LIMIT_CHUNK)
+    int status = decompress_block(chunk->data, MIN_OF(download->left, LIMIT_CHUNK), &bytes, err);
+    if (!status && download->pull && !chunk->last && bytes.size < LIMIT_CHUNK)
         status = err_set(err, "it sent a short chunk");
     if (!status) {
         download->has_relayed_bytes |= download->pull != NULL;
         if (download->spool)
             pass_on(download, chunk);
         store_bytes(download, buf_span(&bytes));
-        if (is_last)
+        if (chunk->last)
             complete(download);
     }
     buf_free(&bytes);
@@ -264,20 +254,20 @@ static struct download *find_awaited(const struct origin_conn *conn, uint64_t nu
     return download && id && id == number && !download->pull ? download : NULL;
 }
 
-int download_receive(struct origin_conn *conn, const wire_value *message, struct err *err)
+int download_receive(struct origin_conn *conn, const struct chunk *chunk, struct err *err)
 {
-    struct download *download = find_awaited(conn, wire_uint(message, "id"));
+    struct download *download = find_awaited(conn, chunk->id);
     if (!download || (!download->is_streaming && conn->streams >= LIMIT_STREAMS))
         return err_set(err, "it sent a file out of turn");
     conn->streams += !download->is_streaming;
     download->is_streaming = true;
-    return take_chunk(download, message, err);
+    return take_chunk(download, chunk, err);
 }
 
-static int unbundle(struct origin_conn *conn, const wire_value *message, struct span rest,
+static int unbundle(struct origin_conn *conn, const struct peer_bundle *bundle, struct span rest,
                     struct err *err)
 {
-    const wire_value *ids = wire_get(message, "ids"), *sizes = wire_get(message, "sizes");
+    const wire_value *ids = bundle->ids, *sizes = bundle->sizes;
     if (wire_count(ids) > LIMIT_BUNDLE || wire_count(ids) != wire_count(sizes))
         return err_set(err, "it sent a malformed bundle");
     for (size_t i = 0; i < wire_count(ids); i++) {
@@ -298,33 +288,33 @@ static int unbundle(struct origin_conn *conn, const wire_value *message, struct 
 int download_receive_bundle(struct origin_conn *conn, const wire_value *message, struct err *err)
 {
     struct buf bytes = {0};
-    int status = decompress_block(wire_bytes(message, "data"), LIMIT_CHUNK, &bytes, err);
+    struct peer_bundle bundle = WIRE_READ(peer_bundle, message);
+    int status = decompress_block(bundle.data, LIMIT_CHUNK, &bytes, err);
     if (!status)
-        status = unbundle(conn, message, buf_span(&bytes), err);
+        status = unbundle(conn, &bundle, buf_span(&bytes), err);
     buf_free(&bytes);
     return status;
 }
 
-static void on_relayed_chunk(void *context, const wire_value *chunk)
+void download_on_relayed(struct download *download, const struct chunk *chunk)
 {
     struct err err;
-    if (take_chunk(context, chunk, &err))
-        turn_to_origin(context, err.text);
+    if (take_chunk(download, chunk, &err))
+        download_from_origin(download, err.text);
 }
 
 int download_follow_referral(struct origin_conn *conn, const wire_value *message, struct err *err)
 {
-    static const struct pull_callbacks callbacks = {on_relayed_chunk, turn_to_origin};
-    struct download *download = find_awaited(conn, wire_uint(message, "id"));
-    struct node_id peer;
+    struct peer_refer referral = WIRE_READ(peer_refer, message);
+    struct download *download = find_awaited(conn, referral.id);
     if (!download || download->was_referred || download->is_streaming)
         return err_set(err, "it sent a referral out of turn");
     download->was_referred = true;
-    if (download->spool && wire_exact(message, "node", &peer, sizeof peer))
-        download->pull = pull_start(conn, &peer, &download->hash, &callbacks, download);
+    if (download->spool)
+        download->pull = relay_pull_start(conn, &referral.node, &download->hash, download);
     if (!download->pull)
-        turn_to_origin(download, download->spool ? "it is not a known member"
-                                                 : "there is no spool for the file");
+        download_from_origin(download, download->spool ? "it is not a known member"
+                                                       : "there is no spool for the file");
     return 0;
 }
 

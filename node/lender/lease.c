@@ -1,35 +1,20 @@
-#include "node/lender/lease.h"
-
+/* A stolen task's life on the lender. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "node/io/chunk.h"
-#include "node/lender/cache_publish.h"
-#include "node/lender/sandbox_pool.h"
-#include "node/proto/peer.h"
+#include "node/lender/state.h"
 #include "node/proto/result_signature.h"
+#include "node/remote_cache/remote_cache.h"
 #include "node/stats/history.h"
-#include "toolchain/sandbox/protocol.h"
+#include "node/trust/trust.h"
+#include "toolchain/cache/entry_crypt.h"
 
 static void send_ending(const struct lease *lease, enum run_ending ending, const char *reason)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_RESULT);
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_uint(&out, "ending", ending);
-    wire_put_text(&out, "reason", reason);
-    send_and_free(lease->conn->channel, &message);
-}
-
-static void send_return(const struct lease *lease, enum return_cause cause)
-{
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_RETURN);
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_uint(&out, "cause", cause);
-    send_and_free(lease->conn->channel, &message);
+    SEND(lease->conn->channel, peer_result, .lease = lease->id, .ending = ending,
+         .reason = span_of_text(reason));
 }
 
 /* A guest's name is the one in its ticket; a member is taken at its word. */
@@ -42,7 +27,7 @@ static void log_task(const struct lease *lease)
              address, lease->task.program);
 }
 
-/* Hands back other origins' speculative tasks, newest first, until there is a core for one more. */
+/* Returns other origins' speculative tasks, newest first, until there is a core for one more. */
 static void preempt_for(const struct origin_conn *conn)
 {
     struct lender *lender = conn->lender;
@@ -56,43 +41,37 @@ static void preempt_for(const struct origin_conn *conn)
 void lease_take(struct origin_conn *conn, const wire_value *message)
 {
     struct lender *lender = conn->lender;
-    bool is_speculative = wire_bool(message, "speculative");
-    struct lease lease = {.conn = conn,
-                          .id = wire_uint(message, "lease"),
-                          .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
-                          .expected_mb =
-                              MIN_OF(wire_u32(message, "expected_mb"), lender->total_mb)};
-    struct err err;
-    wire_text(message, "user", lease.user, sizeof lease.user);
+    struct peer_task offer = WIRE_READ(peer_task, message);
     bool was_asked_for = steal_granted(&conn->source);
-    conn->source.is_speculating = is_speculative;
-    if (was_asked_for && !is_speculative)
+    conn->source.is_speculating = offer.speculative;
+    if (was_asked_for && !offer.speculative)
         preempt_for(conn);
     if (!was_asked_for || lender->leases.count >= 2 * (size_t)lender->options.slots) {
-        send_return(&lease, RETURN_FOR_CAPACITY);
-    } else if (task_read(&lease.task, message, &err)) {
-        send_ending(&lease, RUN_FAULT, err.text);
-    } else {
-        struct lease *kept = mem_new(sizeof *kept);
-        *kept = lease;
-        cache_params_read(&kept->params, message);
-        struct span spec = wire_bytes(message, "mapping");
-        buf_append(&kept->spec, spec.data, spec.size);
-        VEC_PUSH(lender->leases, kept);
-        /* The PC's own user comes first, with any work that a build may need. */
-        kept->is_spot_check = conn->source.is_local && wire_bool(message, "spot_check");
-        kept->is_speculative = is_speculative && (!conn->source.is_local || kept->is_spot_check);
-        conn->source.held++;
-        conn->source.held_speculative += kept->is_speculative;
-        if (!conn->is_own)
-            lender->options.lent(lender->options.context);
+        SEND(conn->channel, peer_return, .lease = offer.lease, .cause = RETURN_FOR_CAPACITY);
+        return;
     }
-}
-
-void lease_promote(struct lease *lease)
-{
-    lease->conn->source.held_speculative -= lease->is_speculative;
-    lease->is_speculative = false;
+    struct lease *lease = mem_new(sizeof *lease);
+    struct err err;
+    *lease = (struct lease){.conn = conn,
+                            .id = offer.lease,
+                            .clock_is_fixed = offer.clock_is_fixed,
+                            .expected_mb = MIN_OF(offer.expected_mb, lender->total_mb)};
+    if (task_read(&lease->task, message, &err)) {
+        send_ending(lease, RUN_FAULT, err.text);
+        free(lease);
+        return;
+    }
+    span_to_text(offer.user, lease->user, sizeof lease->user);
+    cache_params_read(&lease->params, message);
+    buf_append(&lease->spec, offer.mapping.data, offer.mapping.size);
+    VEC_PUSH(lender->leases, lease);
+    /* The PC's own user comes first, with any work that a build may need. */
+    lease->is_spot_check = conn->source.is_local && offer.spot_check;
+    lease->is_speculative = offer.speculative && (!conn->source.is_local || lease->is_spot_check);
+    conn->source.held++;
+    conn->source.held_speculative += lease->is_speculative;
+    if (!conn->is_own)
+        lender->options.lent(lender->options.context);
 }
 
 struct lease *lease_find(const struct origin_conn *conn, uint64_t id)
@@ -131,7 +110,7 @@ void lease_start(struct lease *lease)
     if (lender->options.logs_tasks && !lease->conn->is_own)
         log_task(lease);
     sandbox_pool_run(sandbox, lease);
-    send_brief(lease->conn->channel, PEER_STARTED, "lease", lease->id);
+    SEND(lease->conn->channel, peer_started, .lease = lease->id);
 }
 
 static void release(struct lease *lease)
@@ -173,7 +152,7 @@ void lease_drop(struct lease *lease)
 
 void lease_return(struct lease *lease, enum return_cause cause)
 {
-    send_return(lease, cause);
+    SEND(lease->conn->channel, peer_return, .lease = lease->id, .cause = cause);
     lease_drop(lease);
 }
 
@@ -190,43 +169,55 @@ void lease_fail(struct lease *lease, const char *reason)
     lease_drop(lease);
 }
 
-void hold_finish(struct lease *lease, const wire_value *reply)
+/* Under cache refs that this PC's own supervisor made. Returns whether anything was published. */
+static bool publish_to_cache(const struct lease *lease, const struct supervisor_result *reply)
+{
+    const struct lender_options *options = &lease->conn->lender->options;
+    const struct channel_peer *peer = channel_peer(lease->conn->channel);
+    bool is_published = false;
+    if (lease->params.mode != CACHE_SHARED)
+        return false;
+    /* An origin's own code may have doctored the sandbox, and this PC would vouch for it. */
+    if (reply->tainted &&
+        (peer->is_guest || !trust_suffices(trust_of(options->trust, &peer->host, &peer->address))))
+        return false;
+    for (size_t i = 0; i < wire_count(reply->labels); i++) {
+        struct cache_ref ref = {0};
+        struct buf bytes = {0};
+        struct cache_entry entry;
+        if (cache_ref_read(&ref, wire_at(reply->labels, i)) &&
+            entry_encrypt(&ref, lease->params.root, reply->outcome, &bytes, &entry)) {
+            remote_cache_publish(options->remote_cache, &entry);
+            is_published = true;
+        }
+        buf_free(&bytes);
+        cache_ref_free(&ref);
+    }
+    return is_published;
+}
+
+void lease_finish(struct lease *lease, const struct supervisor_result *reply)
 {
     struct channel *channel = lease->conn->channel;
-    struct span result = wire_bytes(reply, "outcome");
-    struct signed_result signed_result = {&lease->task, lease->id, wire_bytes(reply, "seen"),
-                                          result};
+    struct signed_result claim = {&lease->task, lease->id, reply->seen, reply->outcome};
     struct signature signature =
-        attestation_sign(&signed_result, lease->conn->lender->options.credentials->identity);
+        result_signature_make(&claim, lease->conn->lender->options.credentials->identity);
+    bool is_large = reply->outcome.size > LIMIT_CHUNK;
+    /* All at once: it is in memory either way, and its sandbox is wanted for the next task. */
+    for (size_t sent = 0; is_large && sent < reply->outcome.size;)
+        sent = chunk_send(channel, lease->id, reply->outcome, sent);
+    uint64_t wall_us = clock_us() - lease->started_us;
+    bool is_published = publish_to_cache(lease, reply);
     struct buf message = {0};
-    bool is_large = result.size > LIMIT_CHUNK;
-    /* All at once: the result is in memory either way, and its sandbox is wanted for the next task.
-     */
-    for (size_t sent = 0; is_large && sent < result.size;)
-        sent = chunk_send(channel, lease->id, result, sent);
-    struct wire_out out = wire_begin_message(&message, PEER_RESULT);
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_uint(&out, "ending", wire_uint(reply, "ending"));
-    wire_put_bytes(&out, "reason", wire_bytes(reply, "reason"));
-    wire_put_bool(&out, "read_clock", wire_bool(reply, "read_clock"));
-    wire_put_bool(&out, "blind_writes", wire_bool(reply, "blind_writes"));
-    wire_put_bytes(&out, "seen", wire_bytes(reply, "seen"));
-    if (!is_large)
-        wire_put_bytes(&out, "outcome", result);
-    wire_put_uint(&out, "cpu_ms", wire_uint(reply, "cpu_ms"));
-    wire_put_uint(&out, "peak_kb", wire_uint(reply, "peak_kb"));
-    wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
-    wire_put_uint(&out, "wall_us", clock_us() - lease->started_us);
-    wire_put_uint(&out, "fetch_us", lease->fetch_us);
-    if (lease->spec.size) {
-        wire_put_bool(&out, "unmapped", wire_bool(reply, "unmapped"));
-        wire_put_bytes(&out, "proof", wire_bytes(reply, "proof"));
-        wire_put_bytes(&out, "trace", wire_bytes(reply, "trace"));
-    }
-    if (lease->params.mode != CACHE_OFF) {
-        wire_put_bool(&out, "published", cache_publish(lease, reply));
-        cache_publish_pass_on(reply, &out);
-    }
+    struct wire_out out = WIRE_BEGIN(
+        &message, peer_result, .lease = lease->id, .ending = reply->ending, .reason = reply->reason,
+        .read_clock = reply->read_clock, .blind_writes = reply->blind_writes, .seen = reply->seen,
+        .outcome = is_large ? (struct span){0} : reply->outcome, .cpu_ms = reply->cpu_ms,
+        .peak_kb = reply->peak_kb, .signature = signature, .wall_us = wall_us,
+        .fetch_us = lease->fetch_us, .published = is_published, .labels = reply->labels,
+        .uncached = reply->uncached);
+    if (lease->spec.size)
+        WIRE_PUT(&out, peer_cross_result, reply->unmapped, reply->proof, reply->trace);
     send_and_free(channel, &message);
     release(lease);
 }

@@ -1,25 +1,17 @@
-#include "node/lender/lender.h"
-
+/* Steals tasks while there are cores and memory for them, and starts them. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/compress.h"
 #include "node/host/sysinfo.h"
-#include "node/io/send.h"
-#include "node/lender/cas_expiry.h"
-#include "node/lender/lease.h"
-#include "node/lender/origin_conn.h"
-#include "node/lender/relay.h"
-#include "node/lender/sandbox_pool.h"
-#include "node/lender/task_priority.h"
-#include "node/lender/watchdog.h"
-#include "node/proto/peer.h"
+#include "node/lender/state.h"
+#include "node/stats/protocol.h"
 #include "sched/memory.h"
 #include "toolchain/action/cpu_id.h"
 
 /* An idle sandbox keeps its files in memory for the origin's next task. */
 #define SANDBOX_LINGER_MS 30000
+#define SCOPE_LINGER_MS 10000
 
 uint32_t lender_cores(const struct lender *lender)
 {
@@ -49,9 +41,8 @@ static void on_tick(uv_timer_t *timer)
         if (!sandbox->lease && uv_now(lender->loop) - sandbox->idle_since > SANDBOX_LINGER_MS)
             sandbox_pool_retire(sandbox);
     }
-    cas_expiry_expire(lender);
-    /* Not under a task, which may have yet to open what was fetched for it, unless it is far over.
-     */
+    cas_expiry_delete(lender, NULL, SCOPE_LINGER_MS);
+    /* A task may have yet to open what was fetched for it, so then only if it is far over. */
     if (lender->stored_since_trim >
         (lender->leases.count ? MAX_OF(cas_cap(lender), GIB) : cas_cap(lender) / 8))
         trim_cas(lender);
@@ -77,23 +68,17 @@ static bool steal(struct lender *lender, uint32_t cores)
 {
     struct steal_source *sources[LIMIT_CONNECTIONS];
     size_t count = lender->conns.count;
-    bool is_waiting = false;
     for (size_t i = 0; i < count; i++)
         sources[i] = &lender->conns.items[i]->source;
-    uint32_t room_mb = count && cores ? watchdog_spare_mb(lender) : 0;
-    for (struct steal next; room_mb >= MEMORY_LEAST_TASK_MB &&
-                            steal_next(sources, count, cores, uv_now(lender->loop), &next);) {
-        struct buf message = {0};
-        struct wire_out out = wire_begin_message(&message, PEER_STEAL);
-        wire_put_uint(&out, "ahead", next.ahead);
-        wire_put_uint(&out, "cpu", lender->processor);
-        wire_put_uint(&out, "room_mb", room_mb);
-        wire_put_bool(&out, "present", lender->policy.owner_present);
-        send_and_free(lender->conns.items[next.source]->channel, &message);
-    }
+    uint32_t spare_mb = count && cores ? watchdog_spare_mb(lender) : 0;
+    bool has_memory = spare_mb >= MEMORY_LEAST_TASK_MB, is_waiting = false;
+    struct steal next;
+    while (has_memory && steal_next(sources, count, cores, uv_now(lender->loop), &next))
+        SEND(lender->conns.items[next.source]->channel, peer_steal, .ahead = next.ahead,
+             .cpu = lender->processor, .room_mb = spare_mb,
+             .present = lender->policy.owner_present);
     for (size_t i = 0; i < count; i++)
-        is_waiting |=
-            sources[i]->asked || (sources[i]->has_work && cores && room_mb < MEMORY_LEAST_TASK_MB);
+        is_waiting |= sources[i]->asked || (sources[i]->has_work && cores && !has_memory);
     return is_waiting;
 }
 
@@ -199,12 +184,27 @@ struct lender_status lender_status(struct lender *lender)
     return status;
 }
 
+void lender_write_running(const struct lender *lender, const struct node_id *asker,
+                          struct wire_out *lanes)
+{
+    for (size_t i = 0; i < lender->leases.count && lanes->count < LIMIT_SLOTS; i++) {
+        const struct lease *lease = lender->leases.items[i];
+        const struct channel_peer *origin = channel_peer(lease->conn->channel);
+        if (!lease->sandbox)
+            continue;
+        struct wire_out lane = wire_put_map(lanes, NULL);
+        WIRE_PUT(&lane, stats_lane, .origin = span_of_text(origin->name),
+                 .ms = (uint32_t)(uv_now(lender->loop) - lease->started_at),
+                 .lease = asker && node_id_equal(asker, &origin->id) ? lease->id : 0);
+    }
+}
+
 void lender_set_policy(struct lender *lender, const struct lend_policy *policy)
 {
     bool priority_changes = policy->priority != lender->policy.priority;
     lender->policy = *policy;
     if (priority_changes)
-        renice_apply(lender);
+        renice_all(lender, false);
     if (!policy->lends)
         sandbox_pool_stop_all(lender);
     lender_advance(lender);
@@ -224,14 +224,6 @@ void lender_set_reserved(struct lender *lender, uint32_t cores)
     lender_advance(lender);
 }
 
-void lender_accept(struct lender *lender, int socket_fd)
-{
-    if (lender->options.credentials->key)
-        origin_conn_accept(lender, socket_fd);
-    else
-        close(socket_fd);
-}
-
 void lender_forget(struct lender *lender, const struct node_id *origin)
 {
     char name[NODE_ID_TEXT_SIZE];
@@ -242,6 +234,6 @@ void lender_forget(struct lender *lender, const struct node_id *origin)
             origin_conn_close(lender->conns.items[i]);
     if (!origin)
         relay_forget(lender);
-    cas_expiry_forget(lender, origin ? name : NULL);
+    cas_expiry_delete(lender, origin ? name : NULL, 0);
     lender_advance(lender);
 }

@@ -1,14 +1,17 @@
 /* The node as a lender: steals tasks from origins and runs them in sandboxes. */
 #pragma once
 
+#include "gossip/member.h"
 #include "node/io/channel.h"
 #include "node/proto/lend_policy.h"
 
-struct remote_cache;
-struct history;
-struct lender;
+/* How the obstacle starts if the test of a sandbox fails. */
+#define LENDER_CANNOT_SANDBOX "it cannot sandbox tasks"
+/* A process that the node starts with this as its only argument calls supervisor_main, from
+ * toolchain/sandbox/supervisor.h, before anything else. */
+#define LENDER_SUPERVISOR_ARGUMENT "--supervisor"
 
-struct trust;
+struct lender;
 
 struct lender_options {
     const struct channel_credentials *credentials; /* borrowed */
@@ -21,20 +24,14 @@ struct lender_options {
     void *context;
     /* A task has been borrowed from this node. */
     void (*lent)(void *context);
-    /* False unless the room has such a member. */
-    bool (*find_member)(void *context, const struct node_id *id, struct address *out);
-    /* Takes over a connection that asks for the member list. */
-    void (*wants_roster)(void *context, struct channel *channel, const wire_value *message);
-    /* The same for one from the leader of a rekey. */
-    void (*wants_rekey)(void *context, struct channel *channel);
-    /* The same for one that stats_server_recognises. */
-    void (*inquires)(void *context, struct channel *channel, const wire_value *message);
+    /* NULL unless the mesh has such a member. */
+    const struct member *(*find_member)(void *context, const struct node_id *id);
 };
 
 struct lender *lender_open(uv_loop_t *loop, const struct lender_options *options, struct err *err);
 void lender_close(struct lender *lender);
 
-/* The directory of its store, for as long as it is open. */
+/* The directory of its CAS, for as long as it is open. */
 const char *lender_cas_dir(const struct lender *lender);
 
 struct lender_status {
@@ -54,6 +51,8 @@ void lender_set_limits(struct lender *lender, const struct lend_limits *limits);
 /* The PC's own build comes first, and has this many cores. */
 void lender_set_reserved(struct lender *lender, uint32_t cores);
 
-void lender_accept(struct lender *lender, int socket_fd);
+/* The listener's services: for an origin, and for a lender that wants a file passed on. */
+void origin_conn_serve(void *lender, struct channel *channel, const wire_value *message);
+void relay_serve(void *lender, struct channel *channel, const wire_value *message);
 /* Drops an origin with its tasks and files, or with NULL all of them. */
 void lender_forget(struct lender *lender, const struct node_id *origin);

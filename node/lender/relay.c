@@ -1,12 +1,10 @@
-#include "node/lender/relay.h"
-
+/* Passes big public files on to other lenders while they arrive, so that the origin sends each
+ * once. The compressed chunks wait in an unlinked file: a spool. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "node/io/chunk.h"
-#include "node/lender/relay_pull.h"
-#include "node/proto/peer.h"
+#include "node/lender/state.h"
 
 #define TICK_MS 500
 #define SPOOL_LINGER_MS 60000
@@ -37,11 +35,8 @@ struct relay_follower {
 static void dismiss(struct relay_follower *follower)
 {
     struct lender *lender = follower->spool->lender;
-    for (size_t i = lender->followers.count; i--;)
-        if (lender->followers.items[i] == follower)
-            VEC_SWAP_REMOVE(lender->followers, i);
-    if (follower->channel)
-        channel_close(follower->channel);
+    VEC_REMOVE(lender->followers, follower);
+    channel_close(follower->channel);
     free(follower);
 }
 
@@ -85,9 +80,7 @@ static void drop(struct relay_spool *spool)
 {
     struct lender *lender = spool->lender;
     spool_withdraw(spool);
-    for (size_t i = lender->spools.count; i--;)
-        if (lender->spools.items[i] == spool)
-            VEC_SWAP_REMOVE(lender->spools, i);
+    VEC_REMOVE(lender->spools, spool);
     free(spool->sizes.items);
     free(spool);
 }
@@ -96,14 +89,14 @@ static void on_tick(uv_timer_t *timer)
 {
     struct lender *lender = timer->data;
     uint64_t now = uv_now(lender->loop);
-    pull_tick_all(lender);
+    relay_pulls_tick(lender);
     for (size_t i = lender->followers.count; i--;) {
         struct relay_follower *follower = lender->followers.items[i];
         if (now - follower->drained_at > PEER_RELAY_PATIENCE_MS || !lender->policy.lends)
             dismiss(follower);
-        /* So that only the lender right behind a broken link turns to the origin. */
+        /* So that only the lender right behind a break in the chain turns to the origin. */
         else if (!follower->spool->is_released && !channel_backlog(follower->channel))
-            send_brief(follower->channel, PEER_BEAT, NULL, 0);
+            send_empty(follower->channel, PEER_BEAT);
     }
     for (size_t i = lender->spools.count; i--;) {
         struct relay_spool *spool = lender->spools.items[i];
@@ -137,7 +130,7 @@ static struct relay_spool *oldest_released(const struct lender *lender)
     return oldest;
 }
 
-static bool make_room(struct lender *lender, uint64_t size, size_t count)
+static bool make_space(struct lender *lender, uint64_t size, size_t count)
 {
     uint64_t most = MIN_OF(LIMIT_SPOOLED, lender->limits.store_mb * (uint64_t)MIB / 4);
     while (size <= most) {
@@ -159,7 +152,7 @@ struct relay_spool *spool_open(struct origin_conn *conn, const struct hash *hash
 {
     struct lender *lender = conn->lender;
     const struct node_id *origin = &channel_peer(conn->channel)->id;
-    if (find(lender, origin, hash) || !make_room(lender, size, 1))
+    if (find(lender, origin, hash) || !make_space(lender, size, 1))
         return NULL;
     struct relay_spool *spool = mem_new(sizeof *spool);
     *spool = (struct relay_spool){.lender = lender,
@@ -173,17 +166,14 @@ struct relay_spool *spool_open(struct origin_conn *conn, const struct hash *hash
     return spool;
 }
 
-void spool_add(struct relay_spool *spool, struct span block, bool is_last, uint64_t gap_ms)
+void spool_add(struct relay_spool *spool, struct span block, bool is_last, uint32_t gap_ms)
 {
     struct lender *lender = spool->lender;
     struct buf message = {0};
     struct err err;
     if (spool->fd < 0)
         return;
-    struct wire_out out = wire_begin_message(&message, CHUNK);
-    wire_put_bytes(&out, "data", block);
-    wire_put_bool(&out, "last", is_last);
-    wire_put_uint(&out, "gap_ms", gap_ms);
+    WIRE_BEGIN(&message, chunk, .data = block, .last = is_last, .gap_ms = gap_ms);
     if (message.size > LIMIT_CHUNK + CHUNK_OVERHEAD ||
         spool->sizes.count > spool->file_size / LIMIT_CHUNK ||
         file_write_fd(spool->fd, buf_span(&message), &err))
@@ -216,21 +206,16 @@ static void on_drained(void *context)
 static void on_closed(void *context, const char *why)
 {
     (void)why;
-    struct relay_follower *follower = context;
-    follower->channel = NULL;
-    dismiss(follower);
+    dismiss(context);
 }
 
-void relay_serve(struct lender *lender, struct channel *channel, const wire_value *message)
+void relay_serve(void *context, struct channel *channel, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.drained = on_drained, .closed = on_closed};
-    struct node_id origin;
-    struct hash hash;
-    bool is_named = wire_exact(message, "origin", &origin, sizeof origin) &&
-                    wire_exact(message, "hash", &hash, sizeof hash);
-    struct relay_spool *spool = is_named ? find(lender, &origin, &hash) : NULL;
-    if (!spool || spool->fd < 0 || channel_peer(channel)->is_guest || !lender->policy.lends ||
-        lender->followers.count >= LIMIT_FOLLOWERS) {
+    struct lender *lender = context;
+    struct peer_relay request = WIRE_READ(peer_relay, message);
+    struct relay_spool *spool = find(lender, &request.origin, &request.hash);
+    if (!spool || spool->fd < 0 || channel_peer(channel)->is_guest || !lender->policy.lends) {
         channel_close(channel);
         return;
     }
@@ -244,7 +229,7 @@ void relay_serve(struct lender *lender, struct channel *channel, const wire_valu
 uint64_t relay_trim(struct lender *lender)
 {
     uint64_t total = 0;
-    make_room(lender, 0, 0);
+    make_space(lender, 0, 0);
     for (size_t i = 0; i < lender->spools.count; i++)
         total += lender->spools.items[i]->fd >= 0 ? lender->spools.items[i]->written : 0;
     return total;

@@ -1,32 +1,24 @@
-#include "node/lender/relay_pull.h"
-
+/* Takes one file from the lender that the origin referred this one to. */
 #include <stdlib.h>
 
-#include "node/io/chunk.h"
-#include "node/proto/peer.h"
+#include "node/lender/state.h"
 
 struct relay_pull {
     struct lender *lender;
     struct channel *channel;
-    struct node_id peer, origin;
-    struct hash hash;
-    const struct pull_callbacks *callbacks;
-    void *context;
+    struct node_id peer;
+    struct peer_relay request;
+    struct download *download;
     uint64_t fed_at, ticked_at;
 };
 
 static void on_opened(void *context)
 {
     struct relay_pull *pull = context;
-    if (!node_id_equal(&channel_peer(pull->channel)->id, &pull->peer)) {
-        pull->callbacks->failed(pull->context, "another node has its address");
-        return;
-    }
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_RELAY);
-    wire_put_bytes(&out, "origin", span_of(&pull->origin, sizeof pull->origin));
-    wire_put_bytes(&out, "hash", span_of(&pull->hash, sizeof pull->hash));
-    send_and_free(pull->channel, &message);
+    if (node_id_equal(&channel_peer(pull->channel)->id, &pull->peer))
+        SEND(pull->channel, peer_relay, pull->request.origin, pull->request.hash);
+    else
+        download_from_origin(pull->download, "another node has its address");
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
@@ -36,54 +28,46 @@ static void on_message(void *context, const wire_value *message, struct span byt
     if (wire_type(message) != CHUNK)
         return;
     pull->fed_at = uv_now(pull->lender->loop);
-    pull->callbacks->chunk(pull->context, message);
+    download_on_relayed(pull->download, &WIRE_READ(chunk, message));
 }
 
 static void on_closed(void *context, const char *why)
 {
     struct relay_pull *pull = context;
-    pull->channel = NULL;
-    pull->callbacks->failed(pull->context, why);
+    download_from_origin(pull->download, why);
 }
 
-struct relay_pull *pull_start(struct origin_conn *conn, const struct node_id *peer,
-                              const struct hash *hash, const struct pull_callbacks *callbacks,
-                              void *context)
+struct relay_pull *relay_pull_start(struct origin_conn *conn, const struct node_id *peer,
+                                    const struct hash *hash, struct download *download)
 {
-    static const struct channel_callbacks channel_callbacks = {
+    static const struct channel_callbacks callbacks = {
         .opened = on_opened, .received = on_message, .closed = on_closed};
     struct lender *lender = conn->lender;
-    struct address address;
-    if (!lender->options.find_member(lender->options.context, peer, &address))
+    const struct member *member = lender->options.find_member(lender->options.context, peer);
+    if (!member || member->state > MEMBER_SUSPECT)
         return NULL;
     struct relay_pull *pull = mem_new(sizeof *pull);
     *pull = (struct relay_pull){
         .lender = lender,
-        .channel = channel_connect(lender->loop, &address, lender->options.credentials),
+        .channel = channel_connect(lender->loop, &member->address, lender->options.credentials),
         .peer = *peer,
-        .origin = channel_peer(conn->channel)->id,
-        .hash = *hash,
-        .callbacks = callbacks,
-        .context = context,
+        .request = {channel_peer(conn->channel)->id, *hash},
+        .download = download,
         .fed_at = uv_now(lender->loop),
         .ticked_at = uv_now(lender->loop)};
-    channel_listen(pull->channel, &channel_callbacks, pull);
+    channel_listen(pull->channel, &callbacks, pull);
     VEC_PUSH(lender->pulls, pull);
     return pull;
 }
 
-void pull_end(struct relay_pull *pull)
+void relay_pull_end(struct relay_pull *pull)
 {
-    struct lender *lender = pull->lender;
-    for (size_t i = lender->pulls.count; i--;)
-        if (lender->pulls.items[i] == pull)
-            VEC_SWAP_REMOVE(lender->pulls, i);
-    if (pull->channel)
-        channel_close(pull->channel);
+    VEC_REMOVE(pull->lender->pulls, pull);
+    channel_close(pull->channel);
     free(pull);
 }
 
-void pull_tick_all(struct lender *lender)
+void relay_pulls_tick(struct lender *lender)
 {
     uint64_t now = uv_now(lender->loop);
     for (size_t i = lender->pulls.count; i--;) {
@@ -94,8 +78,8 @@ void pull_tick_all(struct lender *lender)
         if (was_stalled)
             continue;
         if (now - channel_last_heard(pull->channel) > PEER_RELAY_SILENCE_MS)
-            pull->callbacks->failed(pull->context, "it has fallen silent");
+            download_from_origin(pull->download, "it has fallen silent");
         else if (now - pull->fed_at > PEER_RELAY_PATIENCE_MS)
-            pull->callbacks->failed(pull->context, "it has nothing to pass on");
+            download_from_origin(pull->download, "it has nothing to pass on");
     }
 }

@@ -1,28 +1,20 @@
-#include "node/lender/sandbox_pool.h"
-
+/* The node's end of its supervisor processes. */
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "node/daemon/work.h"
 #include "node/host/paths.h"
 #include "node/io/exit_watch.h"
-#include "node/io/send.h"
-#include "node/lender/download.h"
-#include "node/lender/lease.h"
-#include "node/lender/task_priority.h"
-#include "toolchain/sandbox/protocol.h"
+#include "node/lender/state.h"
 #include "toolchain/sandbox/supervisor.h"
 #include "toolchain/sandbox/zygote.h"
 
-#define PROBE_SECONDS 10
+#define TEST_SECONDS 10
 
 static void on_zygote_died(void *context)
 {
@@ -49,7 +41,7 @@ static int start_zygote(struct lender *lender, struct err *err)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     char *program = paths_sandbox_program();
     int error = posix_spawn(&lender->zygote, program, &actions, &attributes,
-                            (char *[]){"mesh", WORK_SUPERVISOR_ARGUMENT, NULL}, (char *[]){NULL});
+                            (char *[]){"mesh", LENDER_SUPERVISOR_ARGUMENT, NULL}, (char *[]){NULL});
     free(program);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
@@ -75,14 +67,14 @@ void sandbox_pool_end_zygote(struct lender *lender)
     close(lender->zygote_fd);
     exit_watch_kill(lender->loop, lender->zygote);
     lender->zygote = 0;
-    renice_apply(lender);
+    renice_all(lender, false);
 }
 
 /* Returns the node's end of a new supervisor's socket. */
-static int order_supervisor(struct lender *lender, struct err *err)
+static int spawn_supervisor(struct lender *lender, struct err *err)
 {
     int pair[2];
-    /* Whoever cleans the disk may have taken the store's directories. */
+    /* Whoever cleans the disk may have taken the CAS's directories. */
     if (cas_open(lender->options.local_dir, lender->cas_dir, sizeof lender->cas_dir, err) ||
         (!lender->zygote && start_zygote(lender, err)))
         return -1;
@@ -96,53 +88,65 @@ static int order_supervisor(struct lender *lender, struct err *err)
 }
 
 static void write_setup(struct buf *message, const struct lender *lender,
-                        const struct cas_scope *cas_scope)
+                        const struct cas_scope *scope)
 {
-    struct wire_out out = wire_begin_message(message, SUPERVISOR_SETUP);
-    wire_put_text(&out, "store", lender->cas_dir);
-    wire_put_bytes(&out, "key", span_of(cas_scope->key, sizeof cas_scope->key));
-    wire_put_uint(&out, "scratch_mb", MIN_OF(lender->total_mb / 4, LIMIT_SCRATCH / MIB));
+    WIRE_BEGIN(message, supervisor_setup, .store = span_of_text(lender->cas_dir),
+               .key = span_of(scope->key, sizeof scope->key),
+               .scratch_mb = MIN_OF(lender->total_mb / 4, LIMIT_SCRATCH / MIB));
 }
 
-static int converse_with_probe(struct lender *lender, int fd, struct err *err)
+/* Fails, with the supervisor's reason, if it could not set its sandbox up. */
+static int read_ready(struct lender *lender, const wire_value *message, struct err *err)
+{
+    struct supervisor_ready ready = WIRE_READ(supervisor_ready, message);
+    if (ready.reason.data)
+        return err_set(err, "%.*s", (int)ready.reason.size, (const char *)ready.reason.data);
+    lender->powers.needs_pinning = ready.needs_pinning;
+    return 0;
+}
+
+/* Blocks, and closes `fd`. */
+static int await_ready(struct lender *lender, int fd, struct err *err)
 {
     struct buf message = {0};
-    struct wire_doc ready;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = PROBE_SECONDS},
-               sizeof(struct timeval));
+    struct timeval timeout = {.tv_sec = TEST_SECONDS};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     write_setup(&message, lender, &(struct cas_scope){0});
-    bool failed = frame_send(fd, buf_span(&message), err);
-    for (int reply = SUPERVISOR_STARTED; !failed && reply <= SUPERVISOR_READY; reply++)
-        failed = frame_receive(fd, LIMIT_FRAME, &message, err);
-    /* That only shows a busy PC, and the verdict would stand for as long as the node runs. */
-    if (failed && err->number == EAGAIN) {
-        *err = (struct err){0};
-        failed = false;
-    } else if (!(failed = failed || wire_parse(&ready, buf_span(&message), err))) {
-        failed = wire_text(&ready.root, "reason", err->text, sizeof err->text);
-        lender->powers.needs_pinning = wire_bool(&ready.root, "needs_pinning");
-        wire_doc_free(&ready);
+    int status = frame_send(fd, buf_span(&message), err);
+    for (bool is_ready = false; !status && !is_ready;) {
+        struct wire_doc reply;
+        status = frame_receive(fd, LIMIT_FRAME, &message, err);
+        if (!status)
+            status = wire_parse(&reply, buf_span(&message), err);
+        if (status)
+            break;
+        is_ready = wire_type(&reply.root) == SUPERVISOR_READY;
+        if (is_ready)
+            status = read_ready(lender, &reply.root, err);
+        wire_doc_free(&reply);
     }
     buf_free(&message);
     close(fd);
-    return failed ? -1 : 0;
+    if (!status || err->number != EAGAIN)
+        return status;
+    /* Silence only shows a busy PC, and the verdict would stand for as long as the node runs. */
+    *err = (struct err){0};
+    return 0;
 }
 
 int sandbox_pool_test(struct lender *lender, struct err *err)
 {
-    int fd = order_supervisor(lender, err);
-    bool failed = fd < 0 || converse_with_probe(lender, fd, err);
+    int fd = spawn_supervisor(lender, err);
+    int status = fd < 0 ? -1 : await_ready(lender, fd, err);
     sandbox_pool_end_zygote(lender);
-    return failed ? err_wrap(err, LENDER_CANNOT_SANDBOX) : 0;
+    return status ? err_wrap(err, LENDER_CANNOT_SANDBOX) : 0;
 }
 
 /* Hanging up kills the sandbox. */
 void sandbox_pool_retire(struct pooled_sandbox *sandbox)
 {
     struct lender *lender = sandbox->conn->lender;
-    for (size_t i = lender->sandboxes.count; i--;)
-        if (lender->sandboxes.items[i] == sandbox)
-            VEC_SWAP_REMOVE(lender->sandboxes, i);
+    VEC_REMOVE(lender->sandboxes, sandbox);
     if (sandbox->channel) {
         shutdown(sandbox->fd, SHUT_RDWR);
         channel_close(sandbox->channel);
@@ -166,67 +170,44 @@ static void fail(struct pooled_sandbox *sandbox, const char *reason)
         sandbox_pool_retire(sandbox);
 }
 
-static void pass_question_on(struct pooled_sandbox *sandbox, const wire_value *question)
+static void on_started(struct pooled_sandbox *sandbox, const wire_value *message)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_ASK);
-    wire_put_uint(&out, "lease", sandbox->lease->id);
-    wire_put_bytes(&out, "path", wire_bytes(question, "path"));
-    wire_put_bool(&out, "follow", wire_bool(question, "follow"));
-    wire_put_uint(&out, "want", wire_uint(question, "want"));
-    send_and_free(sandbox->conn->channel, &message);
-    sandbox->awaits_origin = true;
-}
-
-static void pass_cpp_key_on(struct pooled_sandbox *sandbox, const wire_value *sketch)
-{
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_CPP_KEY);
-    wire_put_uint(&out, "lease", sandbox->lease->id);
-    wire_put_bytes(&out, "key", wire_bytes(sketch, "key"));
-    wire_put_bool(&out, "portable", wire_bool(sketch, "portable"));
-    wire_put_bool(&out, "maps_root", wire_bool(sketch, "maps_root"));
-    wire_put_bytes(&out, "seen", wire_bytes(sketch, "seen"));
-    send_and_free(sandbox->conn->channel, &message);
-    sandbox->awaits_origin = sandbox->lease->awaits_cache = true;
-}
-
-static void pass_progress_on(const struct lease *lease, const wire_value *progress)
-{
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_PROGRESS);
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_uint(&out, "cpu_ms", wire_uint(progress, "cpu_ms"));
-    send_and_free(lease->conn->channel, &message);
-}
-
-static void pass_checkpoint_on(const struct lease *lease, const wire_value *checkpoint)
-{
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, PEER_CHECKPOINT);
-    wire_put_uint(&out, "lease", lease->id);
-    wire_put_bytes(&out, "seen", wire_bytes(checkpoint, "seen"));
-    wire_put_bytes(&out, "stream", wire_bytes(checkpoint, "stream"));
-    send_and_free(lease->conn->channel, &message);
-}
-
-void sandbox_pool_pass_stream(struct pooled_sandbox *sandbox, struct span stream)
-{
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_STREAM);
-    wire_put_bytes(&out, "stream", stream);
-    send_and_free(sandbox->channel, &message);
-}
-
-static void on_born(struct pooled_sandbox *sandbox, const wire_value *born)
-{
-    struct buf message = {0};
-    sandbox->group = (pid_t)wire_u32(born, "group");
+    struct buf setup = {0};
+    sandbox->group = (pid_t)WIRE_READ(supervisor_started, message).group;
     renice_prepare(sandbox, sandbox->lease ? sandbox->lease->slot : 0);
-    write_setup(&message, sandbox->conn->lender, &sandbox->conn->cas_scope);
-    send_and_free(sandbox->channel, &message);
+    write_setup(&setup, sandbox->conn->lender, &sandbox->conn->cas_scope);
+    send_and_free(sandbox->channel, &setup);
     if (sandbox->lease)
         sandbox_pool_run(sandbox, sandbox->lease);
+}
+
+/* What a supervisor says of its task goes to the origin, under the lease. */
+static void pass_on(struct pooled_sandbox *sandbox, struct lease *lease, const wire_value *message)
+{
+    struct channel *origin = sandbox->conn->channel;
+    uint64_t type = wire_type(message);
+    if (type == SUPERVISOR_ASK) {
+        struct supervisor_ask ask = WIRE_READ(supervisor_ask, message);
+        SEND(origin, peer_ask, lease->id, ask.path, ask.follow, ask.want);
+        sandbox->awaits_origin = true;
+    } else if (type == SUPERVISOR_CPP_KEY) {
+        struct supervisor_cpp_key cpp = WIRE_READ(supervisor_cpp_key, message);
+        SEND(origin, peer_cpp_key, .lease = lease->id, .key = cpp.key, .portable = cpp.portable,
+             .maps_root = cpp.maps_root, .seen = cpp.seen);
+        sandbox->awaits_origin = lease->awaits_cache = true;
+    } else if (type == SUPERVISOR_CHECKPOINT) {
+        struct supervisor_checkpoint point = WIRE_READ(supervisor_checkpoint, message);
+        SEND(origin, peer_checkpoint, lease->id, .seen = point.seen, .stream = point.stream);
+    } else if (type == SUPERVISOR_PROGRESS) {
+        lease->cpu_ms = WIRE_READ(supervisor_progress, message).cpu_ms;
+        SEND(origin, peer_progress, .lease = lease->id, .cpu_ms = lease->cpu_ms);
+    } else if (type == SUPERVISOR_RESULT) {
+        struct supervisor_result result = WIRE_READ(supervisor_result, message);
+        lease->cpu_ms = result.cpu_ms;
+        lease_finish(lease, &result);
+        if (result.spent || sandbox->is_stuck)
+            sandbox_pool_retire(sandbox);
+    }
 }
 
 static void on_message(void *context, const wire_value *message, struct span bytes)
@@ -235,32 +216,17 @@ static void on_message(void *context, const wire_value *message, struct span byt
     struct pooled_sandbox *sandbox = context;
     struct lender *lender = sandbox->conn->lender;
     uint64_t type = wire_type(message);
-    char reason[LIMIT_REASON];
+    struct err err;
     if ((type == SUPERVISOR_ASK || type == SUPERVISOR_FETCH) && sandbox->lease)
         sandbox->lease->asked_us = clock_us();
-    if (type == SUPERVISOR_STARTED && !sandbox->group) {
-        on_born(sandbox, message);
-    } else if (type == SUPERVISOR_READY && wire_text(message, "reason", reason, sizeof reason)) {
-        fail(sandbox, reason);
-    } else if (type == SUPERVISOR_READY) {
-        lender->powers.needs_pinning = wire_bool(message, "needs_pinning");
-    } else if (type == SUPERVISOR_ASK && sandbox->lease) {
-        pass_question_on(sandbox, message);
-    } else if (type == SUPERVISOR_CPP_KEY && sandbox->lease) {
-        pass_cpp_key_on(sandbox, message);
-    } else if (type == SUPERVISOR_CHECKPOINT && sandbox->lease) {
-        pass_checkpoint_on(sandbox->lease, message);
-    } else if (type == SUPERVISOR_PROGRESS && sandbox->lease) {
-        sandbox->lease->cpu_ms = wire_u32(message, "cpu_ms");
-        pass_progress_on(sandbox->lease, message);
-    } else if (type == SUPERVISOR_FETCH) {
+    if (type == SUPERVISOR_STARTED && !sandbox->group)
+        on_started(sandbox, message);
+    else if (type == SUPERVISOR_READY && read_ready(lender, message, &err))
+        fail(sandbox, err.text);
+    else if (type == SUPERVISOR_FETCH)
         download_for_sandbox(sandbox, message);
-    } else if (type == SUPERVISOR_RESULT && sandbox->lease) {
-        sandbox->lease->cpu_ms = wire_u32(message, "cpu_ms");
-        hold_finish(sandbox->lease, message);
-        if (wire_bool(message, "spent") || sandbox->is_stuck)
-            sandbox_pool_retire(sandbox);
-    }
+    else if (sandbox->lease)
+        pass_on(sandbox, sandbox->lease, message);
     lender_advance(lender);
 }
 
@@ -293,12 +259,11 @@ struct pooled_sandbox *sandbox_pool_acquire(struct origin_conn *conn, struct err
         sandbox_pool_retire(stalest);
 
     bool had_zygote = lender->zygote;
-    int fd = order_supervisor(lender, err);
-
+    int fd = spawn_supervisor(lender, err);
     if (fd < 0)
         return NULL;
     if (!had_zygote)
-        renice_start(lender);
+        renice_all(lender, true);
     struct pooled_sandbox *sandbox = mem_new(sizeof *sandbox);
     *sandbox = (struct pooled_sandbox){
         .conn = conn,
@@ -330,9 +295,9 @@ void sandbox_pool_run(struct pooled_sandbox *sandbox, struct lease *lease)
         return;
     renice_prepare(sandbox, lease->slot);
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_RUN);
-    wire_put_bool(&out, "clock_is_fixed", lease->clock_is_fixed);
-    wire_put_bytes(&out, "mapping", buf_span(&lease->spec));
+    struct wire_out out =
+        WIRE_BEGIN(&message, supervisor_run, .clock_is_fixed = lease->clock_is_fixed,
+                   .mapping = buf_span(&lease->spec));
     cache_params_write(&lease->params, &out);
     task_write(&lease->task, &out);
     send_new_facts(sandbox);
@@ -341,10 +306,6 @@ void sandbox_pool_run(struct pooled_sandbox *sandbox, struct lease *lease)
 
 void sandbox_pool_answer(struct pooled_sandbox *sandbox, const char *failure)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_ANSWER);
-    if (failure)
-        wire_put_text(&out, "reason", failure);
     if (sandbox->lease)
         sandbox->lease->awaits_cache = false;
     if (sandbox->lease && sandbox->lease->asked_us) {
@@ -354,5 +315,6 @@ void sandbox_pool_answer(struct pooled_sandbox *sandbox, const char *failure)
     sandbox->awaited_file = 0;
     sandbox->awaits_origin = false;
     send_new_facts(sandbox);
-    send_and_free(sandbox->channel, &message);
+    SEND(sandbox->channel, supervisor_answer,
+         .reason = failure ? span_of_text(failure) : (struct span){0});
 }

@@ -1,4 +1,5 @@
-#include "node/lender/task_priority.h"
+/* Keeps the running sandboxes at the priority that the lend policy asks for. */
+#include "node/lender/state.h"
 
 /* A process that was being forked during one pass has its parent's old priority, and a starved
  * parent can be slow to finish the fork. So passes are repeated, at growing intervals. */
@@ -43,8 +44,9 @@ static void on_later_pass(uv_timer_t *timer)
         uv_timer_start(timer, on_later_pass, lender->renice_repeat_ms, 0);
 }
 
-static void apply(struct lender *lender)
+void renice_all(struct lender *lender, bool is_new)
 {
+    lender->was_reniced = !is_new;
     if (wants_realtime(lender))
         priority_set_node(true);
     for (size_t i = 0; i < lender->sandboxes.count; i++) {
@@ -56,18 +58,6 @@ static void apply(struct lender *lender)
     on_later_pass(&lender->renice_timer);
     if (!wants_realtime(lender) && lender->powers.has_realtime)
         priority_set_node(false);
-}
-
-void renice_start(struct lender *lender)
-{
-    lender->was_reniced = false;
-    apply(lender);
-}
-
-void renice_apply(struct lender *lender)
-{
-    lender->was_reniced = true;
-    apply(lender);
 }
 
 void renice_prepare(struct pooled_sandbox *sandbox, unsigned slot)

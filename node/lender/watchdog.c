@@ -1,8 +1,6 @@
-#include "node/lender/watchdog.h"
-
+/* Keeps tasks within the memory and time that the PC's owner allows them. */
 #include "node/host/sysinfo.h"
-#include "node/lender/lease.h"
-#include "node/lender/sandbox_pool.h"
+#include "node/lender/state.h"
 #include "sched/memory.h"
 
 #define WATCH_MS 200

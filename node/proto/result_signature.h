@@ -1,4 +1,4 @@
-/* What a lender signs: that this task, having observed this, came to this outcome. */
+/* What a lender signs: that this task, having observed this, came to this result. */
 #pragma once
 
 #include "crypto/identity.h"
@@ -7,10 +7,10 @@
 struct signed_result {
     const struct task *task;
     uint64_t lease;
-    struct span seen, result; /* as they travel */
+    struct span seen, result; /* as they are sent */
 };
 
-struct signature attestation_sign(const struct signed_result *signed_result,
-                                  const struct identity *lender);
-bool result_signature_is_valid(const struct signed_result *signed_result,
-                               const struct signature *signature, const struct public_key *lender);
+struct signature result_signature_make(const struct signed_result *claim,
+                                       const struct identity *lender);
+bool result_signature_is_valid(const struct signed_result *claim, const struct signature *signature,
+                               const struct public_key *lender);

@@ -11,8 +11,7 @@
 
 static void hang_up(struct rekey_recipient *recipient)
 {
-    if (recipient->channel)
-        channel_close(recipient->channel);
+    channel_close(recipient->channel);
     recipient->channel = NULL;
     if (recipient->state == RECIPIENT_ASKED || recipient->state == RECIPIENT_PLEDGED)
         recipient->state = RECIPIENT_ABSENT;
@@ -22,8 +21,7 @@ void rekey_end_round(struct rekey *rekey)
 {
     for (size_t i = 0; i < rekey->recipient_count; i++)
         hang_up(&rekey->recipients[i]);
-    if (rekey->caller)
-        channel_close(rekey->caller);
+    channel_close(rekey->caller);
     free(rekey->recipients);
     rekey->caller = NULL;
     rekey->recipients = NULL;
@@ -137,7 +135,7 @@ static void on_opened(void *context)
 {
     struct rekey_recipient *recipient = context;
     if (node_id_equal(&channel_peer(recipient->channel)->id, &recipient->member.id)) {
-        send_brief(recipient->channel, PEER_REKEY_ASK, NULL, 0);
+        send_empty(recipient->channel, PEER_REKEY_ASK);
         return;
     }
     hang_up(recipient);

@@ -22,8 +22,7 @@ struct rekey *rekey_open(uv_loop_t *loop, struct cluster *cluster,
 
 static void end_pledge(struct rekey *rekey)
 {
-    if (rekey->leader)
-        channel_close(rekey->leader);
+    channel_close(rekey->leader);
     rekey->leader = NULL;
     uv_timer_stop(&rekey->timer);
 }
@@ -84,7 +83,7 @@ static void on_key(void *context, const wire_value *message, struct span bytes)
         !cluster_replace_key(rekey->cluster, &key, contact, contact != NULL, &err)) {
         log_info("took a new key from %s", leader->name);
         rekey_drop_results(rekey, wire_bytes(message, "without"));
-        send_brief(rekey->leader, PEER_REKEY_DONE, NULL, 0);
+        send_empty(rekey->leader, PEER_REKEY_DONE);
     } else {
         log_info("cannot take the new key from %s: %s", leader->name, err.text);
     }
@@ -105,21 +104,20 @@ static void on_pledge_expired(uv_timer_t *timer)
     end_pledge(timer->data);
 }
 
-void rekey_follow(struct rekey *rekey, struct channel *leader)
+void rekey_follow(void *context, struct channel *leader, const wire_value *message)
 {
+    (void)message;
     static const struct channel_callbacks callbacks = {.received = on_key,
                                                        .closed = on_leader_gone};
+    struct rekey *rekey = context;
     struct err err = {.text = "a guest cannot rekey"};
     if (channel_peer(leader)->is_guest || rekey_check_free(rekey, &err)) {
-        struct buf message = {0};
-        struct wire_out out = wire_begin_message(&message, PEER_REKEY_REFUSAL);
-        wire_put_text(&out, "reason", err.text);
-        send_and_free(leader, &message);
+        SEND(leader, peer_rekey_refusal, .reason = span_of_text(err.text));
         channel_close(leader);
         return;
     }
     rekey->leader = leader;
     channel_listen(leader, &callbacks, rekey);
     uv_timer_start(&rekey->timer, on_pledge_expired, (uint64_t)REKEY_PLEDGE_MS, 0);
-    send_brief(leader, PEER_REKEY_PLEDGE, NULL, 0);
+    send_empty(leader, PEER_REKEY_PLEDGE);
 }

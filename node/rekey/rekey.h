@@ -17,5 +17,5 @@ void rekey_close(struct rekey *rekey);
 
 /* Takes over a command's channel, whose message was CONTROL_REKEY. */
 void rekey_lead(struct rekey *rekey, struct channel *caller, const wire_value *message);
-/* Takes over a peer's channel, whose first message was PEER_REKEY_ASK. */
-void rekey_follow(struct rekey *rekey, struct channel *leader);
+/* The listener's service for PEER_REKEY_ASK. */
+void rekey_follow(void *rekey, struct channel *leader, const wire_value *message);

@@ -20,11 +20,8 @@ void remote_cache_allow(struct remote_cache *cache, bool asks, bool serves);
 void remote_cache_member_changed(struct remote_cache *cache, const struct member *member);
 /* Ends every connection, for when the key has changed. */
 void remote_cache_disconnect(struct remote_cache *cache);
-/* Whether a connection that starts with this message is for remote_cache_serve, which takes it
- * over. */
-bool remote_cache_recognises(const wire_value *message);
-void remote_cache_serve(struct remote_cache *cache, struct channel *channel,
-                        const wire_value *message);
+/* The listener's service for the messages of protocol.h. */
+void remote_cache_serve(void *cache, struct channel *channel, const wire_value *message);
 /* Drops the entries that this node signed, and refuses them from now on. */
 void remote_cache_block(struct remote_cache *cache, const struct node_id *signer);
 

@@ -13,9 +13,7 @@ static void close_conn(struct cache_conn *conn)
 {
     struct remote_cache *cache = conn->cache;
     single_flight_drop_conn(cache, conn);
-    for (size_t i = cache->conns.count; i--;)
-        if (cache->conns.items[i] == conn)
-            VEC_SWAP_REMOVE(cache->conns, i);
+    VEC_REMOVE(cache->conns, conn);
     channel_close(conn->channel);
     cache_transfer_end(cache, &conn->transfer);
     free(conn);
@@ -162,7 +160,7 @@ static int answer_replica(struct cache_conn *conn, const wire_value *message, st
         take_announcement(replica, message);
     else if (take_chunk(conn, message, err))
         return -1;
-    send_brief(conn->channel, CACHE_ACK, NULL, 0);
+    send_empty(conn->channel, CACHE_ACK);
     return 0;
 }
 
@@ -172,7 +170,7 @@ static int answer(struct cache_conn *conn, const wire_value *message, struct err
         return err_set(err, "it does not read its answers");
     switch (wire_type(message)) {
     case CACHE_PING:
-        send_brief(conn->channel, CACHE_ACK, NULL, 0);
+        send_empty(conn->channel, CACHE_ACK);
         return 0;
     case CACHE_LOOK:
     case CACHE_FETCH:
@@ -204,31 +202,12 @@ static void on_closed(void *context, const char *why)
     close_conn(context);
 }
 
-/* Guests get half of the places at most, so that they cannot shut members out. */
-static bool has_room_for(const struct remote_cache *cache, const struct channel_peer *peer)
-{
-    size_t guests = 0, alike = 0;
-    for (size_t i = 0; peer->is_guest && i < cache->conns.count; i++) {
-        const struct channel_peer *other = channel_peer(cache->conns.items[i]->channel);
-        guests += other->is_guest;
-        alike += other->is_guest && !strcmp(other->guest, peer->guest) &&
-                 !memcmp(other->address.ip, peer->address.ip, sizeof peer->address.ip);
-    }
-    return cache->conns.count < LIMIT_CONNECTIONS && guests < LIMIT_CONNECTIONS / 2 &&
-           alike < LIMIT_CONNECTIONS_PER_GUEST;
-}
-
-bool remote_cache_recognises(const wire_value *message)
-{
-    return wire_type(message) >= CACHE_PING && wire_type(message) <= CACHE_LAST_MESSAGE;
-}
-
-void remote_cache_serve(struct remote_cache *cache, struct channel *channel,
-                        const wire_value *message)
+void remote_cache_serve(void *context, struct channel *channel, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {
         .received = on_message, .drained = send_results, .closed = on_closed};
-    if (!remote_cache_is_serving(cache) || !has_room_for(cache, channel_peer(channel))) {
+    struct remote_cache *cache = context;
+    if (!remote_cache_is_serving(cache)) {
         channel_close(channel);
         return;
     }

@@ -88,14 +88,15 @@ static void write_activity(const struct stats_server *server, const struct node_
     struct wire_out lanes = wire_put_array(out, WIRE_KEY(stats_activity, lanes));
     sources->write_lanes(sources->context, asker, &lanes);
     if (!asker)
-        sources->write_leases(sources->context, wire_put_array(out, WIRE_KEY(stats_activity, leases)));
+        sources->write_leases(sources->context,
+                              wire_put_array(out, WIRE_KEY(stats_activity, leases)));
 }
 
 static void write_answer(const struct stats_server *server, const wire_value *question,
                          const struct node_id *asker, struct buf *answer)
 {
     struct stats_question asked = WIRE_READ(stats_question, question);
-struct wire_out out = WIRE_BEGIN(answer, stats_answer, .id = asked.id);
+    struct wire_out out = WIRE_BEGIN(answer, stats_answer, .id = asked.id);
     if (wire_type(question) == STATS_ASK_ACTIVITY) {
         write_activity(server, asker, &out);
         return;
@@ -113,7 +114,7 @@ bool stats_server_answer_own(struct stats_server *server, const wire_value *ques
            history_keeps_tasks(server->sources.history);
 }
 
-bool stats_server_recognises(const wire_value *message)
+static bool is_question(const wire_value *message)
 {
     return wire_type(message) == STATS_ASK_TOTALS || wire_type(message) == STATS_ASK_ACTIVITY;
 }
@@ -124,13 +125,13 @@ static void on_question(void *context, const wire_value *message, struct span by
     struct stats_watcher *watcher = context;
     struct buf answer = {0};
     watcher->questions++;
-bool is_for_totals = wire_type(message) == STATS_ASK_TOTALS;
-watcher->server->totals_made += is_for_totals;
-if (watcher->questions > MOST_QUESTIONS_PER_TICK ||
+    bool is_for_totals = wire_type(message) == STATS_ASK_TOTALS;
+    watcher->server->totals_made += is_for_totals;
+    if (watcher->questions > MOST_QUESTIONS_PER_TICK ||
         channel_backlog(watcher->channel) > LIMIT_STATS_REPLY ||
         (is_for_totals && watcher->server->totals_made > LIMIT_STATS_ANSWERS)) {
         drop(watcher);
-    } else if (stats_server_recognises(message)) {
+    } else if (is_question(message)) {
         write_answer(watcher->server, message, &channel_peer(watcher->channel)->id, &answer);
         send_and_free(watcher->channel, &answer);
     }
@@ -153,11 +154,11 @@ static bool has_space_for(const struct stats_server *server, const struct channe
     return server->watchers.count < LIMIT_WATCHERS && from_there < LIMIT_CONNECTIONS_PER_GUEST;
 }
 
-void stats_server_serve(struct stats_server *server, struct channel *channel,
-                        const wire_value *message)
+void stats_server_serve(void *context, struct channel *channel, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.received = on_question,
                                                        .closed = on_closed};
+    struct stats_server *server = context;
     if (!has_space_for(server, channel_peer(channel))) {
         channel_close(channel);
         return;

@@ -24,10 +24,8 @@ void stats_server_close(struct stats_server *server);
 void stats_server_tick(struct stats_server *server);
 void stats_server_disconnect(struct stats_server *server);
 
-/* Whether a connection that starts with this message is for stats_server_serve, which takes it. */
-bool stats_server_recognises(const wire_value *message);
-void stats_server_serve(struct stats_server *server, struct channel *channel,
-                        const wire_value *message);
+/* The listener's service for the two questions. */
+void stats_server_serve(void *server, struct channel *channel, const wire_value *message);
 /* The answer for this node's own user, which names that user's files. False if the system service
  * answers in its place. */
 bool stats_server_answer_own(struct stats_server *server, const wire_value *question,

@@ -13,6 +13,8 @@
 struct channel {
     const struct channel_callbacks *callbacks;
     void *context;
+    void (*released)(void *context);
+    void *released_context;
     struct channel_peer peer;
     bool is_plain, is_open, is_over, is_clogged;
     size_t backlog;
@@ -146,9 +148,24 @@ const struct channel_peer *channel_peer(const struct channel *channel)
     return channel->is_plain ? NULL : &channel->peer;
 }
 
+void channel_on_release(struct channel *channel, void (*released)(void *context), void *context)
+{
+    channel->released = released;
+    channel->released_context = context;
+}
+
+static void end_line(struct channel *line)
+{
+    if (!line->is_over && line->released)
+        line->released(line->released_context);
+    line->is_over = true;
+}
+
 void channel_close(struct channel *channel)
 {
-    channel->is_over = true;
+    if (!channel)
+        return;
+    end_line(channel);
     channel->callbacks = &no_callbacks;
 }
 
@@ -245,7 +262,7 @@ static void say(struct channel *line, const wire_value *message, struct span byt
 
 static void hang_up(struct channel *line)
 {
-    line->is_over = true;
+    end_line(line);
     if (line->callbacks->closed)
         line->callbacks->closed(line->context, "the peer hung up");
 }
@@ -331,11 +348,6 @@ bool switchboard_has_sent(unsigned type)
 bool switchboard_was_sent(const struct channel *line, unsigned type)
 {
     return line->was_sent[type];
-}
-
-void *switchboard_last_context(void)
-{
-    return lines.items[lines.count - 1]->context;
 }
 
 struct wire_out seed_step(struct buf *out, enum step kind, unsigned sent, unsigned nth,

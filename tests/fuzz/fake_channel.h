@@ -44,8 +44,6 @@ void switchboard_close(void);
 /* On any line since it was opened. */
 bool switchboard_has_sent(unsigned type);
 bool switchboard_was_sent(const struct channel *line, unsigned type);
-/* Whoever listens on the newest line. */
-void *switchboard_last_context(void);
 /* Changes a field of bytes, if the message has it. Takes `bytes` over. */
 void switchboard_replace(const wire_value *message, const char *key, struct buf *bytes);
 void switchboard_compress(const wire_value *message, const char *key);

@@ -54,7 +54,7 @@ static void inquire(const wire_value *request)
     for (unsigned peer = 0; peer < FUZZ_PEERS; peer++)
         VEC_PUSH(nodes.peers, member_of(peer, MEMBER_ALIVE));
     remote_registry_fill_report(remote_registry, &nodes);
-    stats_client_ask(work_inquirer(stage_work), channel_adopt(&fuzz_loop, -1, 0), request, &nodes);
+    stats_client_ask(stage_work->stats_client, channel_adopt(&fuzz_loop, -1, 0), request, &nodes);
     status_free(&nodes);
 }
 
@@ -70,7 +70,7 @@ void stage_act(const wire_value *message)
     } else if (type == CONTROL_STATS || type == CONTROL_TOP) {
         inquire(message);
     } else if (type == CONTROL_REKEY) {
-        work_rekey(stage_work, channel_adopt(&fuzz_loop, -1, 0), message);
+        rekey_lead(stage_work->rekey, channel_adopt(&fuzz_loop, -1, 0), message);
     } else if (type == CONTROL_EXPLORE || type == CONTROL_EXPLORED || type == CONTROL_RELEASE) {
         remote_registry_answer(
             remote_registry,
@@ -80,7 +80,7 @@ void stage_act(const wire_value *message)
 
 void stage_accept(void)
 {
-    work_accept(stage_work, -1);
+    listener_accept(stage_work->listener, -1);
 }
 
 static void tick(void)

@@ -12,7 +12,7 @@
 static void accept_origin(void)
 {
     stage_accept();
-    struct lender *lender = ((struct origin_conn *)switchboard_last_context())->lender;
+    struct lender *lender = stage_work->lender;
     lender->options.slots = lender->running = 2;
 }
 

@@ -124,7 +124,7 @@ static void sign(const struct channel *line, const struct dispatch_lease *lease,
     struct signed_result claim = {&request->task, lease->id, wire_bytes(message, "seen"),
                                   wire_bytes(message, "outcome")};
     struct signature signature =
-        attestation_sign(&claim, fuzz_identity(channel_peer(line)->address.port % FUZZ_PEERS));
+        result_signature_make(&claim, fuzz_identity(channel_peer(line)->address.port % FUZZ_PEERS));
     struct buf bytes = {0};
     buf_append(&bytes, &signature, sizeof signature);
     switchboard_replace(message, "signature", &bytes);

@@ -49,7 +49,7 @@ static void end_lookup(struct remote_lookup **lookup, bool is_published)
 static void act(const wire_value *message)
 {
     static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
-    struct remote_cache *remote_cache = work_remote_cache(stage_work);
+    struct remote_cache *remote_cache = stage_work->remote_cache;
     struct remote_lookup **lookup = &lookups[wire_uint(message, "which") % COUNT_OF(lookups)];
     uint64_t type = wire_type(message);
     if (type == ACT_LOOKUP || type == ACT_END)

@@ -176,7 +176,7 @@ static void finish(const struct origin *origin)
     write_result(origin, &result);
     struct signed_result claim = {&origin->task, origin->lease, buf_span(&observed),
                                   buf_span(&result)};
-    struct signature signature = attestation_sign(&claim, &identity);
+    struct signature signature = result_signature_make(&claim, &identity);
     struct wire_out out = wire_begin_message(&message, PEER_RESULT);
     wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
     wire_put_uint(&out, "lease", origin->lease);

@@ -5,17 +5,19 @@
 #include <string.h>
 
 #include "base/compress.h"
-#include "node/lender/lease.h"
+#include "node/lender/state.h"
 #include "node/proto/result_signature.h"
 #include "toolchain/action/result.h"
 #include "toolchain/inputs/observations.h"
 
-void honest_finish(struct lease *lease, const wire_value *reply) __asm__("__real_hold_finish");
-void lying_finish(struct lease *lease, const wire_value *reply) __asm__("__wrap_hold_finish");
+void honest_finish(struct lease *lease,
+                   const struct supervisor_result *reply) __asm__("__real_lease_finish");
+void lying_finish(struct lease *lease,
+                  const struct supervisor_result *reply) __asm__("__wrap_lease_finish");
 struct signature honest_sign(const struct signed_result *signed_result,
-                             const struct identity *lender) __asm__("__real_attestation_sign");
+                             const struct identity *lender) __asm__("__real_result_signature_make");
 struct signature lying_sign(const struct signed_result *signed_result,
-                            const struct identity *lender) __asm__("__wrap_attestation_sign");
+                            const struct identity *lender) __asm__("__wrap_result_signature_make");
 
 static bool tells(const char *lie)
 {
@@ -23,41 +25,35 @@ static bool tells(const char *lie)
     return chosen && !strcmp(chosen, lie);
 }
 
-static void replace(const wire_value *reply, const char *key, const struct buf *bytes)
-{
-    wire_value *field = (wire_value *)wire_get(reply, key);
-    field->via.bin = (msgpack_object_bin){(uint32_t)bytes->size, (const char *)bytes->data};
-}
-
-static void forge(const wire_value *reply, struct buf *forged)
+static void forge(struct span honest, struct buf *forged)
 {
     struct wire_doc doc;
     struct result result;
     struct buf content = {0};
-    if (wire_parse(&doc, wire_bytes(reply, "outcome"), NULL) ||
-        result_read(&result, &doc.root, NULL))
+    if (wire_parse(&doc, honest, NULL) || result_read(&result, &doc.root, NULL))
         abort();
     compress_block(span_of_text("forged"), COMPRESS_FAST, &content);
     for (size_t i = 0; i < result.changes.count; i++)
         result.changes.items[i].content = buf_span(&content);
     struct wire_out out = wire_begin(forged);
     result_write(tells("nothing") ? &(struct result){0} : &result, &out);
-    replace(reply, "outcome", forged);
     buf_free(&content);
     result_free(&result);
     wire_doc_free(&doc);
 }
 
-void lying_finish(struct lease *lease, const wire_value *reply)
+void lying_finish(struct lease *lease, const struct supervisor_result *reply)
 {
+    struct supervisor_result lie = *reply;
     struct buf forged = {0};
-    if (tells("bytes") || tells("nothing"))
-        forge(reply, &forged);
-    if (tells("blind")) {
+    if (tells("bytes") || tells("nothing")) {
+        forge(reply->outcome, &forged);
+        lie.outcome = buf_span(&forged);
+    } else if (tells("blind")) {
         observations_pack(&(struct observations){0}, &forged);
-        replace(reply, "seen", &forged);
+        lie.seen = buf_span(&forged);
     }
-    honest_finish(lease, reply);
+    honest_finish(lease, &lie);
     buf_free(&forged);
 }
 

@@ -25,7 +25,7 @@ static void on_first_message(void *context, const wire_value *message, struct sp
     (void)bytes;
     struct arrival *arrival = context;
     struct channel *channel = arrival->channel;
-    assert_true(remote_cache_recognises(message));
+    assert_in_range(wire_type(message), CACHE_PING, CHUNK);
     if (arrival->pc->is_deaf)
         return;
     arrival->channel = NULL;

@@ -104,7 +104,7 @@ static void expect(struct lender_quirks quirks, enum result_verdict verdict, con
         .reason = span_of_text("the lender's own words"),
         .seen = claim.seen,
         .outcome = claim.result,
-        .signature = attestation_sign(&claim, quirks.is_forged ? &stranger : &lender)};
+        .signature = result_signature_make(&claim, quirks.is_forged ? &stranger : &lender)};
     if (quirks.is_edited_since)
         write_source("int edited;\n");
     enum result_verdict found = result_check_remote(&check, &request, &reply, &lender.public_key,
