@@ -52,22 +52,20 @@ bool file_attrs_equal(const struct file_attrs *a, const struct file_attrs *b)
            a->has_attributes == b->has_attributes && a->has_holes == b->has_holes;
 }
 
-/* An array, since every fact has them. */
-void file_attrs_write(const struct file_attrs *attrs, struct wire_out *message)
+void file_attrs_write(const struct file_attrs *attrs, struct wire_out *array)
 {
     const uint64_t numbers[] = {
         attrs->device, attrs->inode,          attrs->uid,      attrs->gid, attrs->special_bits,
         attrs->denied, attrs->has_attributes, attrs->has_holes};
-    struct wire_out array = wire_put_array(message, "traits");
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        wire_put_uint(&array, NULL, numbers[i]);
+        wire_put_uint(array, NULL, numbers[i]);
 }
 
-struct file_attrs file_attrs_read(const wire_value *message)
+struct file_attrs file_attrs_read(const wire_value *array)
 {
     uint64_t numbers[8];
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        numbers[i] = wire_as_uint(wire_at(wire_get(message, "traits"), i));
+        numbers[i] = wire_as_uint(wire_at(array, i));
     return (struct file_attrs){numbers[0],           numbers[1],
                                (uint32_t)numbers[2], (uint32_t)numbers[3],
                                numbers[4] & 07000,   numbers[5] & (R_OK | W_OK | X_OK),

@@ -17,5 +17,6 @@ struct file_attrs {
 /* `status` is the path's lstat. */
 struct file_attrs file_attrs_of(const char *path, const struct stat *status);
 bool file_attrs_equal(const struct file_attrs *a, const struct file_attrs *b);
-void file_attrs_write(const struct file_attrs *attrs, struct wire_out *message);
-struct file_attrs file_attrs_read(const wire_value *message);
+/* As an array without keys, since every fact has them. */
+void file_attrs_write(const struct file_attrs *attrs, struct wire_out *array);
+struct file_attrs file_attrs_read(const wire_value *array);

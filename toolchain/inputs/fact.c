@@ -7,55 +7,38 @@
 #include "base/compress.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "base/schema.h"
 
-static void write_file(struct wire_out *out, const struct fact *fact)
-{
-    wire_put_uint(out, "size", fact->size);
-    wire_put_int(out, "mtime", fact->mtime_ns);
-    wire_put_int(out, "ctime", fact->ctime_ns);
-    wire_put_uint(out, "links", fact->links);
-    wire_put_uint(out, "blocks", fact->blocks);
-    if (fact->inode)
-        wire_put_uint(out, "inode", fact->inode);
-    if (fact->is_public)
-        wire_put_bool(out, "public", true);
-    if (fact->has_hash)
-        wire_put_bytes(out, "hash", span_of(&fact->hash, sizeof fact->hash));
-}
-
-static void write_listing(struct wire_out *out, const struct fact *fact)
-{
-    wire_put_bytes(out, "names", fact->names);
-    wire_put_uint(out, "size", fact->size);
-    wire_put_int(out, "mtime", fact->mtime_ns);
-    wire_put_uint(out, "links", fact->links);
-    wire_put_uint(out, "blocks", fact->blocks);
-}
+RECORD(fact_list, (const wire_value *, facts));
+/* Each kind of fact has only some of these. */
+RECORD(fact_record, (uint32_t, kind), (uint32_t, id), (struct span, path),
+       (bool, denied, .is_optional = true), (struct span, target),
+       (uint32_t, mode, .is_optional = true), (uint64_t, size, .is_optional = true),
+       (int64_t, mtime, .is_optional = true), (int64_t, ctime, .is_optional = true),
+       (uint32_t, links, .is_optional = true), (uint32_t, blocks, .is_optional = true),
+       (uint64_t, inode, .is_optional = true), (bool, public, .is_optional = true),
+       (struct span, hash), (struct span, names), (const wire_value *, attrs));
 
 void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
 {
     if (!batch->bytes.size) {
         struct wire_out root = wire_begin(&batch->bytes);
-        batch->facts = wire_put_array(&root, "facts");
+        batch->facts = wire_put_array(&root, WIRE_KEY(fact_list, facts));
     }
     struct wire_out out = wire_put_map(&batch->facts, NULL);
-    wire_put_uint(&out, "kind", fact->kind);
-    wire_put_uint(&out, "id", fact->id);
-    wire_put_text(&out, "path", fact->path);
-    if (fact->kind == FACT_ABSENT && fact->error == EACCES)
-        wire_put_bool(&out, "denied", true);
-    if (fact->kind == FACT_SYMLINK)
-        wire_put_text(&out, "target", fact->target);
-    if (fact->kind == FACT_FILE || fact->kind == FACT_OPAQUE || fact->kind == FACT_DIR)
-        wire_put_uint(&out, "mode", fact->mode);
-    if (fact->kind == FACT_FILE)
-        write_file(&out, fact);
-    if (fact->kind == FACT_SYMLINK)
-        wire_put_int(&out, "mtime", fact->mtime_ns);
-    if (fact->kind == FACT_FILE || fact->kind == FACT_DIR || fact->kind == FACT_SYMLINK)
-        file_attrs_write(&fact->attrs, &out);
-    if (fact->kind == FACT_LISTING)
-        write_listing(&out, fact);
+    struct span none = {0};
+    WIRE_PUT(&out, fact_record, .kind = fact->kind, .id = fact->id,
+             .path = span_of_text(fact->path),
+             .denied = fact->kind == FACT_ABSENT && fact->error == EACCES,
+             .target = fact->kind == FACT_SYMLINK ? span_of_text(fact->target) : none,
+             .mode = fact->mode, .size = fact->size, .mtime = fact->mtime_ns,
+             .ctime = fact->ctime_ns, .links = fact->links, .blocks = fact->blocks,
+             .inode = fact->inode, .public = fact->is_public, .names = fact->names,
+             .hash = fact->has_hash ? span_of(&fact->hash, sizeof fact->hash) : none);
+    if (fact->kind == FACT_FILE || fact->kind == FACT_DIR || fact->kind == FACT_SYMLINK) {
+        struct wire_out attrs = wire_put_array(&out, WIRE_KEY(fact_record, attrs));
+        file_attrs_write(&fact->attrs, &attrs);
+    }
 }
 
 void fact_batch_pack(struct fact_batch *batch, struct buf *out)
@@ -80,32 +63,32 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
                      void *context, struct err *err)
 {
     char path[LIMIT_PATH], target[LIMIT_PATH];
-    uint64_t kind = wire_uint(value, "kind");
+    struct fact_record sent = WIRE_READ(fact_record, value);
     /* Of a kind from a later release, this much is safe to conclude. */
-    struct fact fact = {.kind = kind < FACT_KIND_COUNT ? (enum fact_kind)kind : FACT_UNKNOWN,
-                        .id = wire_u32(value, "id"),
+    enum fact_kind kind = sent.kind < FACT_KIND_COUNT ? (enum fact_kind)sent.kind : FACT_UNKNOWN;
+    struct fact fact = {.kind = kind,
+                        .id = sent.id,
                         .path = path,
-                        .error = wire_bool(value, "denied") ? EACCES : ENOENT,
-                        .mode = wire_u32(value, "mode") & 0777,
-                        .size = wire_uint(value, "size"),
-                        .mtime_ns = wire_int(value, "mtime"),
-                        .links = wire_u32(value, "links"),
-                        .blocks = wire_u32(value, "blocks"),
-                        .ctime_ns = wire_int(value, "ctime"),
-                        .attrs = file_attrs_read(value),
-                        .inode = wire_uint(value, "inode"),
-                        .is_public = wire_bool(value, "public"),
-                        .names = wire_bytes(value, "names")};
-    fact.has_hash = fact.kind == FACT_FILE && fact.size <= LIMIT_FILE &&
-                    wire_exact(value, "hash", &fact.hash, sizeof fact.hash);
-    if (!wire_text(value, "path", path, sizeof path) || !path_is_clean(path))
+                        .error = sent.denied ? EACCES : ENOENT,
+                        .mode = sent.mode & 0777,
+                        .target = kind == FACT_SYMLINK ? target : NULL,
+                        .size = sent.size,
+                        .mtime_ns = sent.mtime,
+                        .links = sent.links,
+                        .blocks = sent.blocks,
+                        .ctime_ns = sent.ctime,
+                        .attrs = file_attrs_read(sent.attrs),
+                        .inode = sent.inode,
+                        .is_public = sent.public,
+                        .names = sent.names};
+    fact.has_hash = kind == FACT_FILE && fact.size <= LIMIT_FILE &&
+                    span_to_bytes(sent.hash, &fact.hash, sizeof fact.hash);
+    if (!span_to_text(sent.path, path, sizeof path) || !path_is_clean(path))
         return err_set(err, "a fact has a malformed path");
-    if (fact.kind == FACT_SYMLINK &&
-        (!wire_text(value, "target", target, sizeof target) || !*target))
-        return err_set(err, "the link %s has a malformed target", path);
+    if (kind == FACT_SYMLINK && (!span_to_text(sent.target, target, sizeof target) || !*target))
+        return err_set(err, "the symlink %s has a malformed target", path);
     if (!names_are_well_formed(fact.names))
         return err_set(err, "the listing of %s is malformed", path);
-    fact.target = fact.kind == FACT_SYMLINK ? target : NULL;
     visit(context, &fact);
     return 0;
 }
@@ -118,7 +101,7 @@ int fact_batch_read(struct span packed, void (*visit)(void *context, const struc
     int status = -1;
     if (!decompress_block(packed, LIMIT_FRAME, &bytes, err) &&
         !wire_parse(&doc, buf_span(&bytes), err)) {
-        const wire_value *facts = wire_get(&doc.root, "facts");
+        const wire_value *facts = WIRE_READ(fact_list, &doc.root).facts;
         status = 0;
         for (size_t i = 0; !status && i < wire_count(facts); i++)
             status = visit_one(wire_at(facts, i), visit, context, err);

@@ -6,6 +6,11 @@
 
 #include "base/compress.h"
 #include "base/path.h"
+#include "base/schema.h"
+
+/* `steps` are the differences between the sorted ids. */
+RECORD(observations_record, (const wire_value *, steps), (const wire_value *, confirmed),
+       (struct strings, absent, .max = LIMIT_OBSERVATIONS));
 
 void observations_free(struct observations *observed)
 {
@@ -35,11 +40,11 @@ void observations_pack(struct observations *observed, struct buf *out)
     struct wire_out root = wire_begin(&bytes);
     if (observed->ids.count)
         qsort(observed->ids.items, observed->ids.count, sizeof *observed->ids.items, compare_ids);
-    struct wire_out steps = wire_put_array(&root, "steps");
+    struct wire_out steps = wire_put_array(&root, WIRE_KEY(observations_record, steps));
     for (size_t i = 0; i < observed->ids.count; i++)
         wire_put_uint(&steps, NULL, observed->ids.items[i] - (i ? observed->ids.items[i - 1] : 0));
-    wire_put_strings(&root, "absent", &observed->absent);
-    struct wire_out confirmed = wire_put_array(&root, "confirmed");
+    WIRE_PUT(&root, observations_record, .absent = observed->absent);
+    struct wire_out confirmed = wire_put_array(&root, WIRE_KEY(observations_record, confirmed));
     for (size_t i = 0; i < observed->confirmed.count; i++)
         wire_put_uint(&confirmed, NULL, observed->confirmed.items[i]);
     compress_block(buf_span(&bytes), COMPRESS_FAST, out);
@@ -48,9 +53,11 @@ void observations_pack(struct observations *observed, struct buf *out)
 
 static int read_fields(struct observations *observed, const wire_value *root, struct err *err)
 {
-    const wire_value *steps = wire_get(root, "steps"), *confirmed = wire_get(root, "confirmed");
-    if (wire_count(steps) + wire_count(confirmed) > LIMIT_OBSERVATIONS ||
-        !wire_strings(root, "absent", &observed->absent, LIMIT_OBSERVATIONS))
+    struct observations_record sent = {0};
+    bool is_whole = WIRE_READ_INTO(observations_record, root, &sent);
+    const wire_value *steps = sent.steps, *confirmed = sent.confirmed;
+    observed->absent = sent.absent;
+    if (!is_whole || wire_count(steps) + wire_count(confirmed) > LIMIT_OBSERVATIONS)
         return err_set(err, "the observations are malformed, or more than %d", LIMIT_OBSERVATIONS);
     for (size_t i = 0; i < wire_count(confirmed); i++)
         VEC_PUSH(observed->confirmed, (uint32_t)wire_as_uint(wire_at(confirmed, i)));

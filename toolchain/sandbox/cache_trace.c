@@ -112,46 +112,40 @@ bool cache_trace_cpp_key(struct sandbox *sandbox)
     return run->has_cpp_key;
 }
 
-static int make_refs(struct sandbox *sandbox, const struct result *result,
-                     struct cache_ref labels[2], struct err *err)
+static int make_refs(struct sandbox *sandbox, const struct result *result, struct cache_ref refs[2],
+                     struct err *err)
 {
     struct sandbox_run *run = &sandbox->run;
     struct fs_view fs_view = {&run->task, &run->params, cache_key_direct(&run->task, &run->params),
                               look, sandbox};
-    int status = cache_ref_make(&fs_view, &run->accesses, NULL, result, &labels[0], err);
+    run->is_complete = true;
+    int status = cache_ref_make(&fs_view, &run->accesses, NULL, result, &refs[0], err);
     fs_view.cache_key = run->cpp_key;
     if (!status && run->has_cpp_key)
-        cache_ref_make(&fs_view, &run->accesses, &run->preprocessing, result, &labels[1], NULL);
-    /* The compile is over, and stands whatever a look of the cache's has run into. */
-    if (run->is_abandoned && run->ending == RUN_LOCAL) {
-        status = err_set(err, "%s", run->why.text);
-        run->is_abandoned = false;
-        run->ending = RUN_FINISHED;
-        run->why.text[0] = '\0';
-    }
-    return run->saw_two_states ? err_set(err, "a file changed while it ran") : status;
+        cache_ref_make(&fs_view, &run->accesses, &run->preprocessing, result, &refs[1], NULL);
+    if (run->saw_two_states)
+        return err_set(err, "a file changed while it ran");
+    return run->accesses.uncacheable[0] ? err_set(err, "%s", run->accesses.uncacheable) : status;
 }
 
-void cache_trace_write(struct sandbox *sandbox, struct span result_bytes, struct wire_out *reply)
+void cache_trace_write(struct sandbox *sandbox, struct span result_bytes, struct wire_out *reply,
+                       struct err *uncached)
 {
-    struct cache_ref labels[2] = {0};
+    struct cache_ref refs[2] = {0};
     struct wire_doc doc;
     struct result result = {0};
-    struct err err;
-    /* A key names the origin's compiler, so a stand-in's result gets no label here. */
+    /* A key names the origin's compiler, so only the origin may cache a cross compiler's result. */
     if (sandbox->run.params.mode == CACHE_OFF || sandbox->run.is_abandoned ||
         sandbox->cross.is_proven || wire_parse(&doc, result_bytes, NULL))
         return;
-    if (result_read(&result, &doc.root, &err) || make_refs(sandbox, &result, labels, &err)) {
-        wire_put_text(reply, "uncached", err.text);
-    } else {
-        wire_put_bool(reply, "tainted", sandbox->is_tainted);
-        struct wire_out array = wire_put_array(reply, "labels");
-        for (size_t i = 0; i < COUNT_OF(labels) && labels[i].manifest.size; i++)
-            cache_ref_write(&labels[i], &array);
+    if (!result_read(&result, &doc.root, uncached) &&
+        !make_refs(sandbox, &result, refs, uncached)) {
+        struct wire_out array = wire_put_array(reply, WIRE_KEY(supervisor_result, labels));
+        for (size_t i = 0; i < COUNT_OF(refs) && refs[i].manifest.size; i++)
+            cache_ref_write(&refs[i], &array);
     }
-    for (size_t i = 0; i < COUNT_OF(labels); i++)
-        cache_ref_free(&labels[i]);
+    for (size_t i = 0; i < COUNT_OF(refs); i++)
+        cache_ref_free(&refs[i]);
     result_free(&result);
     wire_doc_free(&doc);
 }

@@ -11,5 +11,6 @@ unsigned cache_trace_uses(enum path_use use, bool follow);
 
 /* After the preprocessor has run in the task's place: takes the loose key from its output. */
 bool cache_trace_cpp_key(struct sandbox *sandbox);
-/* After the compile: adds "labels", or "uncached" to say why there are none. */
-void cache_trace_write(struct sandbox *sandbox, struct span result, struct wire_out *reply);
+/* After the task: adds the cache refs to a supervisor_result, or says why there are none. */
+void cache_trace_write(struct sandbox *sandbox, struct span result, struct wire_out *reply,
+                       struct err *uncached);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/frame.h"
 #include "base/path.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
@@ -30,8 +29,7 @@
 int checkpoint_send(struct sandbox *sandbox, struct span stream)
 {
     struct sandbox_run *run = &sandbox->run;
-    struct buf message = {0}, observed = {0};
-    struct err err;
+    struct buf observed = {0};
     if (run->is_abandoned || stdin_check(sandbox))
         return -1;
     observations_pack(&run->observed, &observed);
@@ -40,13 +38,10 @@ int checkpoint_send(struct sandbox *sandbox, struct span stream)
         run->epoch = ++sandbox->tree.serials;
     }
     run->checked_ms = clock_ms();
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_CHECKPOINT);
-    wire_put_bytes(&out, "seen", buf_span(&observed));
-    wire_put_bytes(&out, "stream", stream);
-    int status = frame_send(sandbox->node_fd, buf_span(&message), &err);
-    buf_free(&message);
+    int status =
+        SANDBOX_SEND(sandbox, supervisor_checkpoint, .seen = buf_span(&observed), .stream = stream);
     buf_free(&observed);
-    return status ? run_fault(sandbox, &err) : 0;
+    return status;
 }
 
 bool checkpoint_doubts(const struct sandbox *sandbox, const struct input_entry *entry,

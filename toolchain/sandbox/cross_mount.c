@@ -185,22 +185,15 @@ void cross_mount_prepare(struct sandbox *sandbox, struct span bytes)
     cross_spec_free(&spec);
 }
 
-void cross_mount_report(const struct sandbox *sandbox, struct wire_out *result)
+void cross_mount_trace(const struct sandbox *sandbox, struct buf *trace)
 {
-    const struct cross_mounts *cross = &sandbox->cross;
-    if (cross->is_refused)
-        wire_put_bool(result, "unmapped", true);
-    if (!cross->is_proven)
+    const struct sandbox_run *run = &sandbox->run;
+    if (!sandbox->cross.is_proven || run->params.mode == CACHE_OFF || run->saw_two_states)
         return;
-    wire_put_bytes(result, "proof", span_of(&cross->proof, sizeof cross->proof));
-    if (sandbox->run.params.mode == CACHE_OFF || sandbox->run.saw_two_states)
-        return;
-    struct buf bytes = {0};
-    struct wire_out accesses = wire_begin(&bytes);
-    access_log_write(&sandbox->run.accesses, &accesses);
-    if (bytes.size <= LIMIT_CHUNK)
-        wire_put_bytes(result, "trace", buf_span(&bytes));
-    buf_free(&bytes);
+    struct wire_out accesses = wire_begin(trace);
+    access_log_write(&run->accesses, &accesses);
+    if (trace->size > LIMIT_CHUNK)
+        buf_free(trace);
 }
 
 static bool is_qemus_question(const char *path)

@@ -28,9 +28,8 @@ struct cross_mounts {
 
 /* Before each task. `mapping` is empty for one of this PC's architecture. May end the run. */
 void cross_mount_prepare(struct sandbox *sandbox, struct span spec);
-/* Adds "unmapped" if the kit cannot stand in; else "proof", and a "trace" for the origin's cache.
- */
-void cross_mount_report(const struct sandbox *sandbox, struct wire_out *result);
+/* The access log, from which the origin makes the cache entry. Empty if there is to be none. */
+void cross_mount_trace(const struct sandbox *sandbox, struct buf *trace);
 /* Whether the task is to find nothing at this entry, with `rest` still to follow: a name that a kit
  * lacks, or what qemu would like to know of the machine. */
 bool cross_mount_hides(const struct sandbox *sandbox, const struct input_entry *entry,

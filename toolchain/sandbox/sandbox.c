@@ -10,14 +10,18 @@
 int run_fall_back(struct sandbox *sandbox, const char *format, ...)
 {
     struct sandbox_run *run = &sandbox->run;
-    if (run->is_abandoned)
-        return -1;
+    struct err why = {0};
     va_list args;
     va_start(args, format);
-    vsnprintf(run->why.text, sizeof run->why.text, format, args);
+    vsnprintf(why.text, sizeof why.text, format, args);
     va_end(args);
-    run->is_abandoned = true;
-    run->ending = RUN_LOCAL;
+    if (run->is_complete) {
+        mark_uncacheable(&run->accesses, "%s", why.text);
+    } else if (!run->is_abandoned) {
+        run->why = why;
+        run->is_abandoned = true;
+        run->ending = RUN_LOCAL;
+    }
     return -1;
 }
 
@@ -42,9 +46,10 @@ static int receive_one(struct sandbox *sandbox, struct buf *bytes, struct wire_d
         wire_parse(doc, buf_span(bytes), err))
         return -1;
     if (wire_type(&doc->root) == SUPERVISOR_STREAM)
-        trap_loop_receive(sandbox, wire_bytes(&doc->root, "stream"));
+        trap_loop_receive(sandbox, WIRE_READ(supervisor_stream, &doc->root).stream);
     else if (wire_type(&doc->root) == SUPERVISOR_FACTS)
-        status = input_tree_learn(&sandbox->tree, wire_bytes(&doc->root, "facts"), err);
+        status =
+            input_tree_learn(&sandbox->tree, WIRE_READ(supervisor_facts, &doc->root).facts, err);
     else
         return 1;
     wire_doc_free(doc);
@@ -74,12 +79,14 @@ int sandbox_receive_one(struct sandbox *sandbox)
     return status ? run_fault(sandbox, &err) : -sandbox->run.is_abandoned;
 }
 
-/* Frees the message. */
-static int send_question(struct sandbox *sandbox, struct buf *message)
+int sandbox_send(struct sandbox *sandbox, unsigned number, const struct schema_field *schema,
+                 const void *record)
 {
     struct err err;
-    int status = frame_send(sandbox->node_fd, buf_span(message), &err);
-    buf_free(message);
+    struct buf message = {0};
+    schema_begin(&message, number, schema, record);
+    int status = frame_send(sandbox->node_fd, buf_span(&message), &err);
+    buf_free(&message);
     return status ? run_fault(sandbox, &err) : 0;
 }
 
@@ -90,7 +97,8 @@ int sandbox_await(struct sandbox *sandbox)
     struct wire_doc answer;
     bool failed = sandbox_receive(sandbox, &bytes, &answer, &err);
     if (!failed) {
-        failed = wire_text(&answer.root, "reason", err.text, sizeof err.text);
+        struct span reason = WIRE_READ(supervisor_answer, &answer.root).reason;
+        failed = span_to_text(reason, err.text, sizeof err.text);
         wire_doc_free(&answer);
     }
     buf_free(&bytes);
@@ -101,21 +109,14 @@ int sandbox_await(struct sandbox *sandbox)
 
 int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum fact_want want)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_ASK);
-    wire_put_text(&out, "path", path);
-    wire_put_bool(&out, "follow", follow);
-    wire_put_uint(&out, "want", want);
-    return send_question(sandbox, &message);
+    return SANDBOX_SEND(sandbox, supervisor_ask, .path = span_of_text(path), .follow = follow,
+                        .want = want);
 }
 
 int sandbox_fetch(struct sandbox *sandbox, const struct fact *fact)
 {
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_FETCH);
-    wire_put_uint(&out, "id", fact->id);
-    wire_put_bytes(&out, "hash", span_of(&fact->hash, sizeof fact->hash));
-    wire_put_uint(&out, "size", fact->size);
-    wire_put_bool(&out, "public", fact->is_public);
-    return send_question(sandbox, &message) ? -1 : sandbox_await(sandbox);
+    if (SANDBOX_SEND(sandbox, supervisor_fetch, .id = fact->id, .hash = fact->hash,
+                     .size = fact->size, .public = fact->is_public))
+        return -1;
+    return sandbox_await(sandbox);
 }

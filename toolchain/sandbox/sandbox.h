@@ -139,6 +139,7 @@ struct sandbox_run {
     bool has_cpp_key;
     bool saw_two_states; /* of one path */
 
+    bool is_complete; /* its result stands: what would make it run locally makes it uncacheable */
     bool is_abandoned;
     enum run_ending ending;
     bool reads_output; /* what a file held before the task changed it may have mattered */
@@ -190,6 +191,11 @@ struct sandbox {
 int run_fall_back(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
 int run_fault(struct sandbox *sandbox, const struct err *cause);
 
+/* Sends the node a message of protocol.h, from designated initializers. */
+#define SANDBOX_SEND(sandbox, name, ...)                                                           \
+    sandbox_send(sandbox, name##_number, name##_schema(), &(struct name){__VA_ARGS__})
+int sandbox_send(struct sandbox *sandbox, unsigned number, const struct schema_field *schema,
+                 const void *record);
 /* Each has ended the run if it fails. An ask is followed by an await; a fetch waits itself. */
 int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum fact_want want);
 int sandbox_await(struct sandbox *sandbox);

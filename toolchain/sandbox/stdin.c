@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "toolchain/action/stream.h"
 #include "toolchain/fs/open_nofollow.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
@@ -124,9 +123,7 @@ static int ask(struct sandbox *sandbox, bool is_urgent)
 {
     struct stdin_state *input = &sandbox->run.input;
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, STREAM_WANT_INPUT);
-    wire_put_uint(&out, "taken", input->received);
-    wire_put_bool(&out, "urgent", is_urgent);
+    WIRE_BEGIN(&message, stream_want_input, .taken = input->received, .urgent = is_urgent);
     input->is_awaited = true;
     int status = checkpoint_send(sandbox, buf_span(&message));
     buf_free(&message);
@@ -135,21 +132,20 @@ static int ask(struct sandbox *sandbox, bool is_urgent)
     return status;
 }
 
-void stdin_receive(struct sandbox *sandbox, const wire_value *message)
+void stdin_receive(struct sandbox *sandbox, struct stream_input message)
 {
     struct stdin_state *input = &sandbox->run.input;
-    struct span data = wire_bytes(message, "data");
     if (!input->is_awaited || input->writer_fd <= 0)
         return;
     /* What does not fit into the pipe is still at home, and is sent again. */
-    ssize_t size = write(input->writer_fd, data.data, data.size);
-    bool is_whole = size == (ssize_t)data.size;
+    ssize_t size = write(input->writer_fd, message.data.data, message.data.size);
+    bool is_whole = size == (ssize_t)message.data.size;
     if (size < 0 || (!is_whole && origin_stream(sandbox)->kind == STREAM_FILE))
         run_fall_back(sandbox, "its input does not fit into the sandbox");
     input->received += size > 0 ? (uint64_t)size : 0;
     input->is_awaited = false;
     input->filled_ms = clock_ms();
-    if (is_whole && wire_bool(message, "end"))
+    if (is_whole && message.end)
         close_writer(input);
 }
 

@@ -2,6 +2,7 @@
  * leaves home until the task uses it. A call that returns -1 has ended the run. */
 #pragma once
 
+#include "toolchain/action/stream.h"
 #include "toolchain/sandbox/sandbox.h"
 
 /* Sets the run's first stream. */
@@ -14,7 +15,7 @@ bool stdin_is(const struct sandbox *sandbox, const struct stat *status);
 bool stdin_is_other(const struct sandbox *sandbox, const struct stat *status);
 /* Returns once what is at home now can be read. `reads` is false if it may only be read later. */
 int stdin_want(struct sandbox *sandbox, bool reads);
-void stdin_receive(struct sandbox *sandbox, const wire_value *message);
+void stdin_receive(struct sandbox *sandbox, struct stream_input message);
 /* Asks for more if the task has read all. Returns in how many ms to call it again, or -1. */
 int stdin_refill(struct sandbox *sandbox);
 /* Ends the run if the task has used a descriptor that does not travel. */

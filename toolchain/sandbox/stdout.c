@@ -154,14 +154,9 @@ static bool drain(struct sandbox *sandbox, struct stdout_state *output)
     return size > 0 && !sandbox->run.is_abandoned;
 }
 
-void stdout_receive(struct sandbox *sandbox, const wire_value *message)
+void stdout_break_pipe(struct sandbox_run *run, uint32_t fd)
 {
-    struct sandbox_run *run = &sandbox->run;
-    if (wire_type(message) == STREAM_WRITTEN) {
-        run->output_is_on_its_way = false;
-        return;
-    }
-    bool is_errors = wire_uint(message, "fd") == STDERR_FILENO || run->task.output_is_merged;
+    bool is_errors = fd == STDERR_FILENO || run->task.output_is_merged;
     mark_uncacheable(&run->accesses, "its output was closed");
     close_pipe(&run->outputs[is_errors ? STDERR_FILENO : STDOUT_FILENO]);
 }
@@ -198,7 +193,8 @@ static bool lists_changes(struct sandbox *sandbox, struct span bytes)
     return false;
 }
 
-static void put_piece(struct sandbox *sandbox, int fd, struct wire_out *message)
+/* Compressed, or empty if there is nothing to send. */
+static struct buf take_piece(struct sandbox *sandbox, int fd)
 {
     struct stdout_state *output = &sandbox->run.outputs[fd];
     struct buf bytes = {0}, block = {0};
@@ -211,7 +207,6 @@ static void put_piece(struct sandbox *sandbox, int fd, struct wire_out *message)
         sandbox->run.task.streams_output = false;
     } else if (size > 0) {
         compress_block(buf_span(&bytes), COMPRESS_FAST, &block);
-        wire_put_bytes(message, fd == STDOUT_FILENO ? "out" : "errors", buf_span(&block));
         output->sent += size;
         /* A file may be written over later, and the cache needs all of the output. */
         if (origin_stream(sandbox, fd)->kind == STREAM_FILE)
@@ -220,7 +215,7 @@ static void put_piece(struct sandbox *sandbox, int fd, struct wire_out *message)
             fallocate(output->file_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, output->sent);
     }
     buf_free(&bytes);
-    buf_free(&block);
+    return block;
 }
 
 int stdout_pump(struct sandbox *sandbox)
@@ -236,9 +231,11 @@ int stdout_pump(struct sandbox *sandbox)
     if (!size || !run->is_streaming)
         return 0;
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, STREAM_OUTPUT);
-    put_piece(sandbox, STDOUT_FILENO, &out);
-    put_piece(sandbox, STDERR_FILENO, &out);
+    struct buf out = take_piece(sandbox, STDOUT_FILENO);
+    struct buf errors = take_piece(sandbox, STDERR_FILENO);
+    WIRE_BEGIN(&message, stream_output, .out = buf_span(&out), .errors = buf_span(&errors));
+    buf_free(&out);
+    buf_free(&errors);
     run->output_is_on_its_way = true;
     int status = checkpoint_send(sandbox, buf_span(&message));
     buf_free(&message);

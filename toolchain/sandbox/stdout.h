@@ -15,7 +15,8 @@ int stdout_find(const struct sandbox *sandbox, const struct stat *status);
 uint64_t stdout_size_in_files(const struct sandbox *sandbox);
 /* The pipe to wait on for descriptor 1 or 2, or -1. */
 int stdout_pipe(const struct sandbox *sandbox, int fd);
-void stdout_receive(struct sandbox *sandbox, const wire_value *message);
+/* Nobody reads this descriptor on the origin any more. */
+void stdout_break_pipe(struct sandbox_run *run, uint32_t fd);
 /* Empties the pipes, and sends the next piece if it is time. */
 int stdout_pump(struct sandbox *sandbox);
 /* Once the task has ended: the file that holds the rest for descriptor 1 or 2, and where that

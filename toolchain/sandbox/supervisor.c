@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "base/path.h"
 #include "toolchain/action/result.h"
 #include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/changes.h"
@@ -40,19 +39,20 @@ static void reset_process(void)
     closefrom(SUPERVISOR_SOCKET_FD + 1);
 }
 
-static int set_up(struct sandbox *sandbox, const wire_value *message, struct err *err)
+static int set_up(struct sandbox *sandbox, struct supervisor_setup setup, struct err *err)
 {
     struct cas_scope *cas_scope = &sandbox->cas_scope;
-    if (!wire_text(message, "store", cas_scope->cas_dir, sizeof cas_scope->cas_dir) ||
-        !wire_exact(message, "key", cas_scope->key, sizeof cas_scope->key))
+    if (!span_to_text(setup.store, cas_scope->cas_dir, sizeof cas_scope->cas_dir) ||
+        !span_to_bytes(setup.key, cas_scope->key, sizeof cas_scope->key))
         return err_set(err, "the supervisor was not set up");
-    char *mount_point = path_join(cas_scope->cas_dir, "root");
-    bool failed = (!sandbox->filter.size && syscall_table_compile(false, &sandbox->filter, err)) ||
-                  namespaces_enter(sandbox->node_fd, mount_point, wire_u32(message, "scratch_mb"),
-                                   &sandbox->namespaces, err) ||
-                  launch_rehearse(sandbox, err);
-    free(mount_point);
-    if (failed)
+    if (!sandbox->filter.size && syscall_table_compile(false, &sandbox->filter, err))
+        return -1;
+    char mount_point[LIMIT_PATH];
+    text_format(mount_point, sizeof mount_point, "%s/root", cas_scope->cas_dir);
+    if (namespaces_enter(sandbox->node_fd, mount_point, setup.scratch_mb, &sandbox->namespaces,
+                         err))
+        return -1;
+    if (launch_rehearse(sandbox, err))
         return -1;
     materialize_start(sandbox);
     return path_cache_start(sandbox, err);
@@ -61,15 +61,9 @@ static int set_up(struct sandbox *sandbox, const wire_value *message, struct err
 static int answer_setup(struct sandbox *sandbox, const wire_value *message)
 {
     struct err err;
-    struct buf reply = {0};
-    int status = set_up(sandbox, message, &err);
-    struct wire_out out = wire_begin_message(&reply, SUPERVISOR_READY);
-    wire_put_bool(&out, "needs_pinning", sandbox->needs_pinning);
-    if (status)
-        wire_put_text(&out, "reason", err.text);
-    status |= frame_send(sandbox->node_fd, buf_span(&reply), NULL);
-    buf_free(&reply);
-    return status;
+    int status = set_up(sandbox, WIRE_READ(supervisor_setup, message), &err);
+    return status | SANDBOX_SEND(sandbox, supervisor_ready, .needs_pinning = sandbox->needs_pinning,
+                                 .reason = status ? span_of_text(err.text) : span_of(NULL, 0));
 }
 
 /* What stays in place for the next task must leave that task room to work. */
@@ -116,21 +110,19 @@ static void launch(struct sandbox *sandbox, struct task task, struct launch_repo
 static bool offer_cpp_key(struct sandbox *sandbox)
 {
     struct sandbox_run *run = &sandbox->run;
-    struct buf message = {0}, observed = {0};
+    struct buf bytes = {0};
     struct wire_doc answer;
-    observations_pack(&run->observed, &observed);
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_CPP_KEY);
-    wire_put_bytes(&out, "key", span_of(&run->cpp_key.key, sizeof run->cpp_key.key));
-    wire_put_bool(&out, "portable", run->cpp_key.is_portable);
-    wire_put_bool(&out, "maps_root", run->cpp_key.maps_root);
-    wire_put_bytes(&out, "seen", buf_span(&observed));
-    sandbox->is_spent |= frame_send(sandbox->node_fd, buf_span(&message), NULL) ||
-                         sandbox_receive(sandbox, &message, &answer, NULL);
-    bool is_wanted = !sandbox->is_spent && !wire_get(&answer.root, "reason");
-    if (!sandbox->is_spent)
+    observations_pack(&run->observed, &bytes);
+    SANDBOX_SEND(sandbox, supervisor_cpp_key, .key = run->cpp_key.key,
+                 .portable = run->cpp_key.is_portable, .maps_root = run->cpp_key.maps_root,
+                 .seen = buf_span(&bytes));
+    /* This fails too if that did, since the node has gone. */
+    bool is_answered = !sandbox_receive(sandbox, &bytes, &answer, NULL);
+    sandbox->is_spent |= !is_answered;
+    bool is_wanted = !sandbox->is_spent && !WIRE_READ(supervisor_answer, &answer.root).reason.data;
+    if (is_answered)
         wire_doc_free(&answer);
-    buf_free(&message);
-    buf_free(&observed);
+    buf_free(&bytes);
     return is_wanted;
 }
 
@@ -195,24 +187,26 @@ static int send_result(struct sandbox *sandbox, const struct launch_report *repo
                        struct span result)
 {
     struct sandbox_run *run = &sandbox->run;
-    struct buf reply = {0}, observed = {0};
+    const struct cross_mounts *cross = &sandbox->cross;
+    struct buf reply = {0}, observed = {0}, trace = {0};
+    struct err uncached = {0};
     struct wire_out out = wire_begin_message(&reply, SUPERVISOR_RESULT);
-    cache_trace_write(sandbox, result, &out);
-    cross_mount_report(sandbox, &out);
+    cache_trace_write(sandbox, result, &out, &uncached);
+    cross_mount_trace(sandbox, &trace);
     checkpoint_finish(sandbox);
     observations_pack(&run->observed, &observed);
-    wire_put_uint(&out, "ending", run->ending);
-    wire_put_text(&out, "reason", run->why.text);
-    wire_put_bool(&out, "read_clock", run->read_clock);
-    wire_put_bool(&out, "blind_writes", !run->reads_output);
-    wire_put_bytes(&out, "seen", buf_span(&observed));
-    wire_put_bytes(&out, "outcome", result);
-    wire_put_uint(&out, "cpu_ms", report->cpu_ms);
-    wire_put_uint(&out, "peak_kb", report->peak_kb);
-    wire_put_bool(&out, "spent", sandbox->is_spent);
+    struct span none = {0};
+    WIRE_PUT(&out, supervisor_result, .ending = run->ending, .reason = span_of_text(run->why.text),
+             .read_clock = run->read_clock, .blind_writes = !run->reads_output,
+             .seen = buf_span(&observed), .outcome = result, .cpu_ms = report->cpu_ms,
+             .peak_kb = report->peak_kb, .spent = sandbox->is_spent, .tainted = sandbox->is_tainted,
+             .uncached = uncached.text[0] ? span_of_text(uncached.text) : none,
+             .unmapped = cross->is_refused, .trace = buf_span(&trace),
+             .proof = cross->is_proven ? span_of(&cross->proof, sizeof cross->proof) : none);
     int status = frame_send(sandbox->node_fd, buf_span(&reply), NULL);
     buf_free(&reply);
     buf_free(&observed);
+    buf_free(&trace);
     return status;
 }
 
@@ -240,10 +234,11 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
 {
     struct sandbox_run *run = &sandbox->run;
     struct launch_report report = {0};
+    struct supervisor_run order = WIRE_READ(supervisor_run, message);
     struct buf result = {0};
     struct err err;
     *run = (struct sandbox_run){.number = run->number + 1,
-                                .clock_is_fixed = wire_bool(message, "clock_is_fixed"),
+                                .clock_is_fixed = order.clock_is_fixed,
                                 .started_ns = clock_read_ns(CLOCK_REALTIME_COARSE),
                                 .started_ms = clock_ms(),
                                 .answered_ms = clock_ms(),
@@ -255,7 +250,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
         run_fall_back(sandbox, "%s", err.text);
     run->is_live = run->task.is_generic;
     path_resolve_assume_dirs(sandbox);
-    cross_mount_prepare(sandbox, wire_bytes(message, "mapping"));
+    cross_mount_prepare(sandbox, order.mapping);
     bool is_wanted = run->is_abandoned || preprocess(sandbox);
     if (is_wanted && !run->is_abandoned)
         execute(sandbox, &report, &result);
@@ -278,9 +273,7 @@ int supervisor_main(void)
     syscall_table_compile(false, &sandbox.filter, NULL);
     sandbox.node_fd = zygote_serve(SUPERVISOR_SOCKET_FD);
     input_tree_start(&sandbox.tree);
-    struct wire_out born = wire_begin_message(&bytes, SUPERVISOR_STARTED);
-    wire_put_uint(&born, "group", (uint64_t)getpid());
-    int status = frame_send(sandbox.node_fd, buf_span(&bytes), NULL);
+    int status = SANDBOX_SEND(&sandbox, supervisor_started, .group = (uint32_t)getpid());
     for (bool is_set_up = false;
          !status && !sandbox.is_spent && !sandbox_receive(&sandbox, &bytes, &doc, NULL);
          is_set_up = true) {

@@ -8,8 +8,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/frame.h"
-#include "toolchain/action/stream.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/ptrace.h"
@@ -54,7 +52,7 @@ static void serve_trap(struct sandbox *sandbox, int listener, struct progress_me
 }
 
 /* The supervisor's own time counts too, so that hashing a compiler does not look like a slow PC. */
-static void progress_report(const struct sandbox *sandbox, struct progress_meter *meter)
+static void progress_report(struct sandbox *sandbox, struct progress_meter *meter)
 {
     clockid_t clock;
     struct timespec used = {0};
@@ -65,11 +63,7 @@ static void progress_report(const struct sandbox *sandbox, struct progress_meter
         clock_gettime(clock, &used);
     int64_t cpu_ns =
         clock_nanoseconds(used) + clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - meter->own_ns;
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, SUPERVISOR_PROGRESS);
-    wire_put_uint(&out, "cpu_ms", (uint64_t)cpu_ns / 1000000);
-    frame_send(sandbox->node_fd, buf_span(&message), NULL);
-    buf_free(&message);
+    SANDBOX_SEND(sandbox, supervisor_progress, .cpu_ms = (uint32_t)(cpu_ns / 1000000));
 }
 
 enum trap_loop_poll {
@@ -81,15 +75,15 @@ enum trap_loop_poll {
     WATCH_COUNT,
 };
 
-static void pass_signal_on(struct sandbox_run *run, const wire_value *message)
+static void pass_signal_on(struct sandbox_run *run, struct stream_signal message)
 {
-    uint64_t number = wire_uint(message, "number");
+    uint32_t number = message.number;
     if (!number || number >= NSIG)
         return;
     mark_uncacheable(&run->accesses, "it was sent a signal");
     run->ptracer.forwarded_signals |= (uint64_t)1 << (number - 1);
     /* A process that has left the group, as timeout does, is reached only as the first. */
-    bool reaches_group = (wire_bool(message, "group") || run->ptracer.has_ended) &&
+    bool reaches_group = (message.group || run->ptracer.has_ended) &&
                          ptrace_signal(&run->ptracer, -run->task.inheritance.group, (int)number);
     const struct ptracee *first = ptrace_find(&run->ptracer, run->ptracer.first);
     if (first && (!reaches_group || first->group != run->task.inheritance.group))
@@ -103,11 +97,13 @@ void trap_loop_receive(struct sandbox *sandbox, struct span message)
         return;
     uint64_t type = wire_type(&doc.root);
     if (type == STREAM_INPUT)
-        stdin_receive(sandbox, &doc.root);
-    else if (type == STREAM_WRITTEN || type == STREAM_CLOSED)
-        stdout_receive(sandbox, &doc.root);
+        stdin_receive(sandbox, WIRE_READ(stream_input, &doc.root));
+    else if (type == STREAM_WRITTEN)
+        sandbox->run.output_is_on_its_way = false;
+    else if (type == STREAM_CLOSED)
+        stdout_break_pipe(&sandbox->run, WIRE_READ(stream_closed, &doc.root).fd);
     else if (type == STREAM_SIGNAL && sandbox->run.ptracer.first)
-        pass_signal_on(&sandbox->run, &doc.root);
+        pass_signal_on(&sandbox->run, WIRE_READ(stream_signal, &doc.root));
     else if (type == STREAM_SIGNAL)
         run_fall_back(sandbox, "it was sent a signal before it had started");
     wire_doc_free(&doc);
