@@ -2,7 +2,7 @@
  * warns whenever a macro that is marked as deprecated is expanded or tested, pasted or not. */
 #pragma once
 
-#include "toolchain/compiler/cache_args.h"
+#include "toolchain/compiler/compiler.h"
 
 /* Whether this command's preprocessor can be made to give those warnings. */
 bool clang_macros_can_watch(const struct cache_args *args);

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "toolchain/compiler/cache_args.h"
+#include "base/str.h"
+#include "toolchain/policy/language.h"
 
 struct plan;
 struct project_cache;
@@ -27,16 +28,69 @@ struct compiler {
     bool is_clang_scanner; /* clang-scan-deps, which is of no family */
 };
 
+/* What an argument means to the cache key. Whatever is not known to be harmless is ARG_UNKNOWN. The
+ * numbers are hashed into keys. */
+enum arg_kind {
+    ARG_UNKNOWN,
+    /* Brings no path into a result but those that it spells, and uses macros and include
+     * directories only as the preprocessor does. */
+    ARG_PLAIN,
+    ARG_DEBUG,     /* names the working directory */
+    ARG_SANITIZER, /* records paths as they are spelled, whatever is mapped */
+    ARG_STAGE,     /* -c, -S */
+    ARG_PIPE,
+    ARG_LANGUAGE,
+    ARG_MACRO,
+    ARG_MAP,          /* the value is OLD=NEW */
+    ARG_MODULES,      /* what CMake adds to every C++20 compile, with modules or without */
+    ARG_DEPENDENCIES, /* -MD, -MMD, -MP */
+    /* The value of the rest is a path. */
+    ARG_SOURCE,
+    ARG_INCLUDES,
+    ARG_SYSROOT,
+    ARG_HEADER,
+    ARG_OBJECT,
+    ARG_DEPENDENCY_FILE,
+    ARG_TARGET,
+};
+
+/* An option with its value, or an operand. It borrows from the command. */
+struct cache_arg {
+    enum arg_kind kind;
+    const char *name;  /* the same for every spelling; empty for a source */
+    const char *value; /* the end of argv[last], or empty */
+    size_t first, last;
+};
+
+struct cache_args {
+    VEC(struct cache_arg) list; /* all after argv[0] */
+    size_t source_count;
+    const struct language *language; /* of the last source; or NULL */
+    bool has_assembly, has_cxx;
+};
+
+/* `name` is NULL for any. */
+bool args_have(const struct cache_args *args, enum arg_kind kind, const char *name);
+bool arg_is_path(const struct cache_arg *arg);
+void args_free(struct cache_args *args);
+
 struct compiler_ops {
     /* Recognises the program by its content, without running it. */
     bool (*identify)(int fd, struct compiler *compiler);
     /* Parses the command and fills in the plan, or calls plan_run_locally. */
     void (*plan)(struct project_cache *projects, const struct task *task, struct compiler compiler,
                  struct plan *plan);
-    /* For the cache key. End with args_free. */
+    /* For the cache key. Reads no file. End with args_free. */
     void (*classify_args)(const struct strings *argv, struct cache_args *args);
     /* Whether the command asks for an output with the time in it, which no trace would show. */
     bool (*stamps_time)(const struct strings *argv);
+
+    /* These may be NULL, for a compiler that does without the feature. */
+
+    /* For --reproducible: the plan's root, for free(); NULL if the command takes no prefix map. */
+    char *(*root_to_map)(const struct task *task);
+    /* The first word that keeps a compile on this architecture, or NULL. */
+    const char *(*needs_architecture)(const struct strings *argv);
 };
 
 /* A program of no known family is taken to have gcc's options. */

@@ -50,6 +50,7 @@ bool gcc_identify(int fd, struct compiler *compiler);
 
 void gcc_classify_args(const struct strings *argv, struct cache_args *args);
 bool gcc_stamps_time(const struct strings *argv);
+const char *gcc_needs_architecture(const struct strings *argv);
 /* Options that keep the command local, and response files, are recorded in `plan`. */
 void gcc_parse(struct gcc_command *command, const struct task *task, struct plan *plan);
 /* Adds each directory of a list such as PATH, but for the empty ones. */

@@ -1,4 +1,4 @@
-/* What a gcc or clang command line means: to a plan, to the cache key, and to a log. */
+/* What a gcc or clang command line means: to a plan, the cache key, a cross compile and a log. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,93 +64,50 @@ static void take_value(struct gcc_parser *parser, const struct gcc_option *optio
                        const char *value)
 {
     struct gcc_command *command = parser->command;
-    switch (option->action) {
-    case OPTION_SETS_LANGUAGE:
+    struct strings *const lists[OPTION_ACTION_COUNT] = {
+        [OPTION_NAMES_INPUT] = &command->inputs,
+        [OPTION_NAMES_SETTINGS] = &command->settings,
+        [OPTION_NAMES_HEADER] = &command->forced_headers,
+        [OPTION_NAMES_DIR] = &command->dirs,
+        [OPTION_NAMES_INPUT_DIR] = &command->input_dirs,
+        [OPTION_NAMES_OUTPUT] = &command->other_outputs,
+        [OPTION_NAMES_LIBRARY] = &command->linking.libraries,
+        [OPTION_NAMES_LIBRARY_DIR] = &command->linking.dirs,
+        [OPTION_NAMES_LINK_INPUT] = &command->linking.files,
+    };
+    const char **const last_values[OPTION_ACTION_COUNT] = {
+        [OPTION_NAMES_PREFIX] = &parser->include_prefix,
+        [OPTION_NAMES_OBJECT] = &command->object,
+        [OPTION_NAMES_DEPENDENCIES] = &command->dependencies,
+        [OPTION_NAMES_DUMP_DIR] = &command->dump_dir,
+        [OPTION_NAMES_DUMP_BASE] = &command->dump_base,
+        [OPTION_NAMES_DUMP_SUFFIX] = &command->dump_suffix,
+        [OPTION_SAVES_TEMPS] = &command->temps_place,
+        [OPTION_NAMES_MODULE_OUTPUT] = &command->module_output,
+        [OPTION_NAMES_MAPPER] = &command->module_mapper,
+        [OPTION_SETS_LINKER] = &command->linking.linker,
+        [OPTION_SETS_LTO] = &command->linking.lto_jobs,
+    };
+    enum option_action action = option->action;
+    if (lists[action])
+        strings_add(lists[action], value);
+    else if (last_values[action])
+        *last_values[action] = value;
+    else if (action == OPTION_SETS_LANGUAGE)
         parser->language = chosen_language(value);
-        break;
-    case OPTION_FORWARDS:
+    else if (action == OPTION_FORWARDS)
         response_expand(parser->cwd, value, &command->words[option->detail], parser->plan);
-        break;
-    case OPTION_NAMES_INPUT:
-        strings_add(&command->inputs, value);
-        break;
-    case OPTION_NAMES_MODULE:
+    else if (action == OPTION_NAMES_MODULE)
         strings_add(&command->inputs, strchr(value, '=') ? strchr(value, '=') + 1 : value);
-        break;
-    case OPTION_NAMES_SETTINGS:
-        strings_add(&command->settings, value);
-        break;
-    case OPTION_NAMES_HEADER:
-        strings_add(&command->forced_headers, value);
-        break;
-    case OPTION_NAMES_DIR:
-        strings_add(&command->dirs, value);
-        break;
-    case OPTION_NAMES_INPUT_DIR:
-        strings_add(&command->input_dirs, value);
-        break;
-    case OPTION_NAMES_INCLUDES:
+    else if (action == OPTION_NAMES_INCLUDES)
         add_includes(command, option->detail, value);
-        break;
-    case OPTION_NAMES_PREFIX:
-        parser->include_prefix = value;
-        break;
-    case OPTION_NAMES_PREFIXED_INCLUDES:
-        if (parser->include_prefix)
-            strings_adopt(&command->includes[option->detail],
-                          mem_format("%s%s", parser->include_prefix, value));
-        break;
-    case OPTION_NAMES_OBJECT:
-        command->object = value;
-        break;
-    case OPTION_NAMES_DEPENDENCIES:
-        command->dependencies = value;
-        break;
-    case OPTION_NAMES_OUTPUT:
-        strings_add(&command->other_outputs, value);
-        break;
-    case OPTION_NAMES_REPORT:
+    else if (action == OPTION_NAMES_PREFIXED_INCLUDES && parser->include_prefix)
+        strings_adopt(&command->includes[option->detail],
+                      mem_format("%s%s", parser->include_prefix, value));
+    else if (action == OPTION_NAMES_REPORT)
         add_report(command, value);
-        break;
-    case OPTION_NAMES_DUMP_DIR:
-        command->dump_dir = value;
-        break;
-    case OPTION_NAMES_DUMP_BASE:
-        command->dump_base = value;
-        break;
-    case OPTION_NAMES_DUMP_SUFFIX:
-        command->dump_suffix = value;
-        break;
-    case OPTION_SAVES_TEMPS:
-        command->temps_place = value;
-        break;
-    case OPTION_NAMES_MODULE_OUTPUT:
-        command->module_output = value;
-        break;
-    case OPTION_NAMES_MAPPER:
-        command->module_mapper = value;
-        break;
-    case OPTION_NAMES_LIBRARY:
-        strings_add(&command->linking.libraries, value);
-        break;
-    case OPTION_NAMES_LIBRARY_DIR:
-        strings_add(&command->linking.dirs, value);
-        break;
-    case OPTION_NAMES_RUN_PATH:
+    else if (action == OPTION_NAMES_RUN_PATH)
         gcc_add_dirs(&command->linking.run_paths, value);
-        break;
-    case OPTION_NAMES_LINK_INPUT:
-        strings_add(&command->linking.files, value);
-        break;
-    case OPTION_SETS_LINKER:
-        command->linking.linker = value;
-        break;
-    case OPTION_SETS_LTO:
-        command->linking.lto_jobs = value;
-        break;
-    default:
-        break;
-    }
 }
 
 static void take_option(struct gcc_parser *parser, enum dialect dialect, const struct gcc_arg *arg)
@@ -356,6 +313,39 @@ bool gcc_stamps_time(const struct strings *argv)
         is_stamped |= gcc_read_arg(DIALECT_DRIVER, argv->items, i).option.stamps_time;
     return (is_stamped && !any_word_holds(argv, "-frandom-seed=")) ||
            any_word_holds(argv, "-ftime-trace") || any_word_holds(argv, "-windows-msvc");
+}
+
+/* For a lender of another architecture */
+
+/* The sysroot and the built-in include path are not the lender's compiler's own. */
+static bool may_cross(const struct gcc_arg *arg, bool is_apart)
+{
+    const struct gcc_option *option = &arg->option;
+    const char *word = arg->word;
+    if (strstr(is_apart ? arg->value : word, "$SYSROOT"))
+        return false;
+    if (arg->is_operand)
+        return word[0] != '@' && word_is_in(language_suffix(word), ".c .cc .cpp .cxx .c++ .C");
+    if (is_apart)
+        return option->crosses_apart && !strchr("=@", arg->value[0]);
+    if (word_is_in(word, "-I- -I=* -isystem=* -isystem-* -iquote=* -idirafter=*"))
+        return false;
+    /* What follows another comma is another option. */
+    if (option->action == OPTION_FORWARDS_LIST && option->detail == DIALECT_PREPROCESSOR &&
+        strchr(word + strcspn(arg->name, "*"), ','))
+        return false;
+    return option->crosses_joined;
+}
+
+const char *gcc_needs_architecture(const struct strings *argv)
+{
+    for (size_t i = 1; i < argv->count; i++) {
+        struct gcc_arg arg = gcc_read_arg(DIALECT_DRIVER, argv->items, i);
+        if (!may_cross(&arg, arg.last > i))
+            return argv->items[arg.option.crosses_apart ? arg.last : i];
+        i = arg.last;
+    }
+    return NULL;
 }
 
 /* For logs and predictions. The program may be no compiler, so they trust few options' values. */

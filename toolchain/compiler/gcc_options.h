@@ -2,7 +2,7 @@
  * those that call for a decision by the plan, the cache key, or a cross compile. */
 #pragma once
 
-#include "toolchain/compiler/cache_args.h"
+#include "toolchain/compiler/compiler.h"
 
 /* Who receives an option. */
 enum dialect {
@@ -54,6 +54,7 @@ enum option_action {
     OPTION_NAMES_LINK_INPUT,
     OPTION_SETS_LINKER,
     OPTION_SETS_LTO,
+    OPTION_ACTION_COUNT,
 };
 
 /* In search order. */

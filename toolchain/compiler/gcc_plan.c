@@ -150,5 +150,40 @@ static void plan_command(struct project_cache *projects, const struct task *task
     gcc_command_free(&command);
 }
 
-const struct compiler_ops gcc_ops = {gcc_identify, plan_command, gcc_classify_args,
-                                     gcc_stamps_time};
+static char *root_to_map(const struct task *task)
+{
+    struct gcc_command command;
+    struct plan plan = {0};
+    const char *source = NULL;
+    char *root = NULL;
+    gcc_parse(&command, task, &plan);
+    /* Headers count, so that a precompiled one is made as its users are. */
+    for (size_t i = 0; !source && i < command.operands.count; i++) {
+        const struct cc_operand *operand = &command.operands.items[i];
+        if (operand->language->role != LANGUAGE_FOREIGN && strcmp(operand->path, "-") != 0)
+            source = operand->path;
+    }
+    /* Each of these would fail if the map came first. */
+    const struct strings *words = &command.words[DIALECT_DRIVER];
+    if (source && !command.scanned_compiler && !strings_contain(words, "--driver-mode=cl") &&
+        !text_starts_with(words->items[0], "-cc1")) {
+        struct project_cache projects;
+        project_cache_init(&projects);
+        struct access_policy *policy = project_new_policy(&projects, task);
+        root = gcc_project_root(&projects, policy, task, source);
+        access_policy_free(policy);
+        project_cache_free(&projects);
+    }
+    gcc_command_free(&command);
+    plan_free(&plan);
+    return root;
+}
+
+const struct compiler_ops gcc_ops = {
+    .identify = gcc_identify,
+    .plan = plan_command,
+    .classify_args = gcc_classify_args,
+    .stamps_time = gcc_stamps_time,
+    .root_to_map = root_to_map,
+    .needs_architecture = gcc_needs_architecture,
+};
