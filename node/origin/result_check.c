@@ -93,7 +93,7 @@ static enum result_verdict check_effects(struct result_check *check, const struc
         result_write(&result, &out);
     }
     enum result_verdict verdict = VERDICT_ACCEPT;
-    const char *crash = plan->is_generic ? NULL : crash_sign(&result);
+    const char *crash = plan->family == COMPILER_UNKNOWN ? NULL : crash_sign(&result);
     if (crash) {
         err_set(&check->why, "the compiler crashed (%s)", crash);
         verdict = VERDICT_FAULT;

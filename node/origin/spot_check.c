@@ -9,8 +9,8 @@
 #include "node/origin/blocklist.h"
 #include "node/origin/local_exec.h"
 #include "node/origin/request.h"
-#include "toolchain/action/result_digest.h"
 #include "node/origin/verify.h"
+#include "toolchain/action/result_digest.h"
 
 #define CHECKS_PER_PEER 2
 /* A build has steps that the node does not see. */
@@ -150,7 +150,7 @@ void spot_check_offer(struct request *request, const struct candidate_result *ca
     struct spot_check *replaced = NULL;
     if (!origin->verify_percent || !(origin->options.slots || origin->has_service) ||
         (origin->has_service && node_id_equal(&signer, &origin->service)) ||
-        !plan_is_repeatable(&request->plan, &request->task))
+        !request->plan.is_repeatable)
         return;
     uint32_t offered = draw(checks, &signer, &replaced);
     if (!offered)

@@ -61,7 +61,7 @@ bool verify_is_due(const struct request *request, const struct candidate_result 
 {
     uint32_t percent = request->origin->verify_percent;
     return percent && percent != VERIFY_AUTO && verify_is_foreign(request->origin, candidate) &&
-           plan_is_repeatable(&request->plan, &request->task) && randombytes_uniform(100) < percent;
+           request->plan.is_repeatable && randombytes_uniform(100) < percent;
 }
 
 bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct origin *origin)

@@ -51,7 +51,7 @@ static const struct estimate *look_up(const struct estimates *estimates, const c
 
 static struct estimate guess_afresh(const struct plan *plan)
 {
-    if (plan->is_generic)
+    if (plan->name)
         return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_COMMAND_MB};
     uint64_t total_ms = 0;
     for (size_t i = 0; i < plan->sources.count; i++) {
@@ -80,9 +80,8 @@ struct estimate estimates_guess(const struct estimates *estimates, const struct 
 uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan)
 {
     const struct estimate *known = look_up(estimates, plan_name(plan));
-    /* The plan of a command that runs locally does not say what it is. */
-    bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->is_generic ||
-                      plan->placement != PLACE_ANYWHERE;
+    /* Nothing is known of a generic command, or of one that runs locally. */
+    bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->family == COMPILER_UNKNOWN;
     uint32_t unseen_mb = may_be_cxx ? UNSEEN_CXX_MB : UNSEEN_C_MB;
     if (!known || !known->memory_mb)
         return unseen_mb + guess_afresh(plan).memory_mb;

@@ -26,7 +26,7 @@ struct gcc_command {
     VEC(struct cc_operand) operands;
     unsigned flags;
     enum product product;
-    bool asks_for_native_cpu, has_random_seed;
+    bool asks_for_native_cpu;
 
     const char *object, *dependencies;
     const char *dump_dir, *dump_base, *dump_suffix;

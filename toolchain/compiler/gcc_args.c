@@ -197,7 +197,6 @@ void gcc_parse(struct gcc_command *command, const struct task *task, struct plan
     /* Words are only ever forwarded to a later dialect. */
     for (enum dialect dialect = 0; dialect < DIALECT_LINKER; dialect++)
         parse_words(&parser, dialect);
-    command->has_random_seed = any_word_holds(&command->words[DIALECT_DRIVER], "-frandom-seed=");
     command->product = gcc_product(command);
     if (command->product == PRODUCT_LINK)
         parse_words(&parser, DIALECT_LINKER);
@@ -309,7 +308,7 @@ void gcc_classify_args(const struct strings *argv, struct cache_args *args)
 bool gcc_stamps_time(const struct strings *argv)
 {
     bool is_stamped = false;
-    for (size_t i = 1; i < argv->count; i++)
+    for (size_t i = 0; i < argv->count; i++)
         is_stamped |= gcc_read_arg(DIALECT_DRIVER, argv->items, i).option.stamps_time;
     return (is_stamped && !any_word_holds(argv, "-frandom-seed=")) ||
            any_word_holds(argv, "-ftime-trace") || any_word_holds(argv, "-windows-msvc");

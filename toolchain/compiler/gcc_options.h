@@ -93,6 +93,7 @@ enum cc_flag {
     CC_LTO = 1 << 22,
     CC_OPENMP = 1 << 23,
     CC_ONLY_DEPENDENCIES = 1 << 24,
+    CC_RANDOM_SEED = 1 << 25,
 };
 
 /* A row of the table. */

@@ -107,6 +107,16 @@ static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *s
     return found;
 }
 
+/* A plugin may have effects that must not happen twice. The rest differ from run to run. */
+static bool is_repeatable(const struct gcc_command *command, const struct plan *plan)
+{
+    bool is_seeded_at_random = plan->family == COMPILER_GCC && plan->product == PRODUCT_OBJECT &&
+                               (command->flags & CC_LTO) && !(command->flags & CC_RANDOM_SEED);
+    return !plan->runs_other_code && plan->product != PRODUCT_PRECOMPILED &&
+           !plan->stamps_modules && !is_seeded_at_random &&
+           !gcc_stamps_time(&command->words[DIALECT_DRIVER]);
+}
+
 static void plan_compile(struct project_cache *projects, const struct task *task,
                          struct compiler compiler, struct gcc_command *command, struct plan *plan)
 {
@@ -126,15 +136,13 @@ static void plan_compile(struct project_cache *projects, const struct task *task
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
                            settings_ask_for_native_cpu(task->cwd, &command->settings);
     plan->may_name_inodes = compiler.family == COMPILER_CLANG && (command->flags & CC_OPENMP);
-    plan->is_seeded_at_random = compiler.family == COMPILER_GCC &&
-                                plan->product == PRODUCT_OBJECT && (command->flags & CC_LTO) &&
-                                !command->has_random_seed;
     plan->policy = project_new_policy(projects, task);
     gcc_plan_inputs(projects, task, command, plan);
     if (command->product == PRODUCT_LINK)
         gcc_plan_link(projects, task, command, plan);
     gcc_plan_outputs(task->cwd, command, &compiler, plan);
     gcc_plan_modules(task->cwd, command, plan);
+    plan->is_repeatable = is_repeatable(command, plan);
 }
 
 static void plan_command(struct project_cache *projects, const struct task *task,

@@ -56,19 +56,10 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
 
 const char *plan_name(const struct plan *plan)
 {
-    if (plan->is_generic)
-        return plan->generic_name;
+    if (plan->name)
+        return plan->name;
     const struct strings *names = plan->product == PRODUCT_LINK ? &plan->outputs : &plan->sources;
     return names->count ? names->items[0] : "";
-}
-
-/* A generic command or a plugin may have effects that must not happen twice. The rest are known to
- * differ from run to run. */
-bool plan_is_repeatable(const struct plan *plan, const struct task *task)
-{
-    return !plan->is_generic && !plan->runs_other_code && plan->product != PRODUCT_PRECOMPILED &&
-           !plan->stamps_modules && !plan->is_seeded_at_random &&
-           !compiler_ops_of(plan->family)->stamps_time(&task->argv);
 }
 
 void plan_free(struct plan *plan)
@@ -81,11 +72,9 @@ void plan_free(struct plan *plan)
     strings_free(&plan->include_dirs);
     strings_free(&plan->link.inputs);
     access_policy_free(plan->policy);
-    free(plan->generic_name);
+    free(plan->name);
     free(plan->root);
-    struct plan kept = {.placement = plan->placement,
-                        .is_generic = plan->is_generic,
-                        .accepts_failure = plan->accepts_failure};
+    struct plan kept = {.placement = plan->placement};
     text_copy(kept.reason, sizeof kept.reason, plan->reason);
     *plan = kept;
 }

@@ -45,17 +45,19 @@ struct plan {
     enum compiler_family family;
     bool runs_other_code; /* plugins, other passes, or a specs file that could name either */
     bool is_cxx;
-    bool needs_same_cpu;      /* -march=native and its kin */
-    bool clock_is_fixed;      /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */
-    bool stamps_modules;      /* gcc reads the clock to note in a module when it was made */
-    bool may_name_inodes;     /* as clang does in the symbols of OpenMP target regions */
-    bool is_seeded_at_random; /* as gcc's LTO objects are without -frandom-seed */
+    bool needs_same_cpu;  /* -march=native and its kin */
+    bool clock_is_fixed;  /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */
+    bool stamps_modules;  /* gcc reads the clock to note in a module when it was made */
+    bool may_name_inodes; /* as clang does in the symbols of OpenMP target regions */
     struct link_plan link;
     struct access_policy *policy;
+    char *name; /* for plan_name; NULL if a source or an output names it well enough */
 
-    bool is_generic;      /* see plan_generic.c */
-    bool accepts_failure; /* else a failure on a peer is confirmed locally */
-    char *generic_name; /* of such a command: a hash of its directory and words, then its program */
+    /* How its result is checked. */
+    bool is_repeatable;      /* it is safe to run again, and should then give the same bytes */
+    bool reads_any_variable; /* so any file that it reads may ask for one that is withheld */
+    bool writes_freely;      /* in its project, where it may make symlinks and move things too */
+    bool accepts_failure;    /* else a failure on a peer is confirmed locally */
 };
 
 /* Remembers what it learns of compilers and projects. */
@@ -68,8 +70,6 @@ void planner_free(struct planner *planner);
 void plan_make(struct planner *planner, const struct task *task, struct plan *plan);
 /* What the task is known by: a link's output, else the first source. */
 const char *plan_name(const struct plan *plan);
-/* Whether it is safe to run the task again, and it should then give the same bytes. */
-bool plan_is_repeatable(const struct plan *plan, const struct task *task);
 /* Adds the names that a generic task's plan would withhold from `env`, a list of NAME=VALUE. */
 void env_secrets_withheld(const struct strings *env, struct strings *names);
 /* Keeps the placement and the reason. */
@@ -79,5 +79,6 @@ void plan_free(struct plan *plan);
  * placement. */
 void plan_run_locally(struct plan *plan, enum plan_placement placement, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* Its one source is the program, and its inputs are the files that it names. */
+/* Its one source is the program, and its inputs are the files that it names. It is of no family,
+ * and is named by a hash of its directory and words. */
 void plan_generic(struct project_cache *projects, const struct task *task, struct plan *plan);

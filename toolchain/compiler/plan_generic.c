@@ -302,8 +302,8 @@ void plan_generic(struct project_cache *projects, const struct task *task, struc
     struct access_policy *policy = plan->policy = project_new_policy(projects, task);
     char *project = project_root(projects, policy, task, task->cwd);
     struct generic_planner planner = {.task = task, .plan = plan, .project = project};
-    plan->is_generic = true;
-    plan->generic_name = generic_name_of(task);
+    plan->reads_any_variable = plan->writes_freely = true;
+    plan->name = generic_name_of(task);
     plan->root = project ? project : mem_copy_text(task->cwd);
     access_mark_own(policy, plan->root);
     access_mark_own(policy, task->cwd);

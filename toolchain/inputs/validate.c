@@ -34,8 +34,8 @@ static int check_variables(const struct plan *plan, const struct cached_path *pr
         status = err_set(err, "cannot tell which variables %s reads", program->path);
     for (size_t i = 0; !status && i < plan->withheld.count; i++) {
         const char *name = plan->withheld.items[i];
-        if (plan->is_generic ? shell_words_mention(buf_span(&bytes), name)
-                             : strlen(name) > 1 && holds_string(buf_span(&bytes), name))
+        if (plan->reads_any_variable ? shell_words_mention(buf_span(&bytes), name)
+                                     : strlen(name) > 1 && holds_string(buf_span(&bytes), name))
             status = err_set(err, "%s may read $%s, which does not travel", program->path, name);
     }
     buf_free(&bytes);
@@ -97,7 +97,7 @@ static bool may_read_secrets(const struct plan *plan, const struct cached_path *
 
 static int check_file(const struct plan *plan, const struct cached_path *item, struct err *err)
 {
-    if (plan->is_generic)
+    if (plan->reads_any_variable)
         return may_read_secrets(plan, item) ? check_variables(plan, item, err) : 0;
     if (!plan->needs_same_cpu && is_driver_settings(item) && check_for_native_cpu(item, err))
         return -1;

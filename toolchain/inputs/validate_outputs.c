@@ -45,16 +45,17 @@ static bool is_open_already(const struct plan *plan, const char *path)
 static int check_target(const struct plan *plan, const struct hashmap *new_symlinks,
                         const char *path, const char *target, struct err *err)
 {
-    bool is_safe = plan->is_generic && *target && !climbs_midway(target);
+    bool is_safe = plan->writes_freely && *target && !climbs_midway(target);
     if (is_safe) {
         char *dir = path_parent(path), *end = realpath_of(dir, target);
         is_safe = !passes_new_symlink(new_symlinks, dir, target) && is_open_already(plan, end);
         free(end);
         free(dir);
     }
-    return is_safe ? 0
-                   : err_set(err, "it makes the link %s, which %s", path,
-                             plan->is_generic ? "may lead out of the project" : "no compiler does");
+    return is_safe
+               ? 0
+               : err_set(err, "it makes the link %s, which %s", path,
+                         plan->writes_freely ? "may lead out of the project" : "no compiler does");
 }
 
 static void add_symlink(struct strings *symlinks, const char *path, const char *target)
@@ -68,8 +69,8 @@ static int check_path(const struct plan *plan, const char *path, struct err *err
     if (access_may_change(plan->policy, path))
         return 0;
     return err_set(err, "it writes %s, which is %s", path,
-                   plan->is_generic ? "outside the project, or a dot-path that is closed to it"
-                                    : "not one of its outputs");
+                   plan->writes_freely ? "outside the project, or a dot-path that is closed to it"
+                                       : "not one of its outputs");
 }
 
 /* All that a moved directory holds counts as changed, and each link in it as new. */
@@ -77,7 +78,7 @@ static int check_move(const struct plan *plan, const struct change *move, struct
                       size_t *budget, struct err *err)
 {
     FTS *walk = fts_open((char *[]){move->from, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    int status = walk && plan->is_generic ? 0 : err_set(err, "it moves %s", move->from);
+    int status = walk && plan->writes_freely ? 0 : err_set(err, "it moves %s", move->from);
     for (const FTSENT *file; !status && (file = fts_read(walk));) {
         char target[LIMIT_PATH] = "";
         char *moved = mem_format("%s%s", move->path, file->fts_path + strlen(move->from));

@@ -146,6 +146,22 @@ static void the_processor_and_the_clock_are_noticed(void **state)
     assert_false(plan_fixture_travels("work", "SOURCE_DATE_EPOCH= gcc -c a.c")->clock_is_fixed);
 }
 
+static void only_what_gives_the_same_bytes_is_repeatable(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd work; echo --coverage >coverage; echo -flto >lto");
+    assert_true(plan_fixture_travels("work", "gcc -c a.c")->is_repeatable);
+    assert_true(plan_fixture_travels("work", "gcc -flto -frandom-seed=1 -c a.c")->is_repeatable);
+    static const char *const lines[] = {
+        "gcc -flto -c a.c",      "gcc @lto -c a.c",      "gcc -flto -DFLAGS=-frandom-seed=1 -c a.c",
+        "gcc --coverage -c a.c", "gcc @coverage -c a.c", "gcc -B. -c a.c",
+    };
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        if (plan_fixture_travels("work", lines[i])->is_repeatable)
+            fail_msg("`%s` is taken to be repeatable", lines[i]);
+    assert_false(plan_fixture_script("work", NULL, "true")->is_repeatable);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +173,7 @@ int main(void)
         PLAN_TEST(clang_travels),
         PLAN_TEST(only_a_compilers_variables_travel),
         PLAN_TEST(the_processor_and_the_clock_are_noticed),
+        PLAN_TEST(only_what_gives_the_same_bytes_is_repeatable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
