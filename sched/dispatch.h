@@ -34,8 +34,8 @@ struct job {
     bool is_speculative; /* nobody waits for it yet, and it never runs locally */
     bool is_open_ended;  /* it may rightly take far longer than expected */
     bool prefers_peer;   /* a free local core leaves it alone */
-    const struct dispatch_lender
-        *only_lender; /* or NULL; remove the job if that lender is removed */
+    /* Or NULL. Remove the job if that lender is removed. */
+    const struct dispatch_lender *only_lender;
     unsigned reruns;
     unsigned kind;                    /* below DISPATCH_KINDS; the caller gives it a meaning */
     struct dispatch_lease *leases[2]; /* none while it is queued; two in a race */
@@ -134,8 +134,7 @@ enum lease_ending {
     LEASE_FAILED, /* through the lender's fault */
 };
 
-/* Frees the lease. Returns false if the job has been rerun enough: remove it, and run it locally.
- */
+/* Frees the lease. False if the job has been rerun enough: remove it, and run it locally. */
 bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct dispatch_lease *lease,
                         enum lease_ending ending);
 

@@ -10,7 +10,7 @@
 #include "toolchain/cache/clang_macros.h"
 #include "toolchain/cache/cpp_scan.h"
 
-static const char languages[] = "c c++ objective-c objective-c++ assembler-with-cpp ";
+static const char languages[] = "c c++ objective-c objective-c++ assembler-with-cpp";
 
 static bool is_gcc(const struct basedir *basedir)
 {

@@ -251,7 +251,7 @@ static bool has_modules(const struct manifest_builder *builder)
     return args_have(args, ARG_MODULES, NULL) && !(has_map && is_bare);
 }
 
-static void judge_traits(struct manifest_builder *builder, const struct access_log *accesses)
+static void judge_bindings(struct manifest_builder *builder, const struct access_log *accesses)
 {
     if (builder->input_flags & INPUT_COMPARES_TIMES || access_log_may_show_mtime(accesses))
         builder->flags |= BOUND_TO_TIMES;
@@ -360,7 +360,7 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
                 status = used->uses & ACCESS_WRITE ? take_written(&builder, used)
                                                    : take_input(&builder, used);
         }
-    judge_traits(&builder, accesses);
+    judge_bindings(&builder, accesses);
     if (!status)
         status = judge_outputs(&builder);
     if (!status)

@@ -13,8 +13,8 @@
 #include "toolchain/policy/secret_patterns.h"
 #include "toolchain/policy/shell_words.h"
 
-/* Each costs a look at the disk. Past these a word names nothing, which at worst means a local
- * run. */
+/* Each costs a look at the disk. Past these a word names nothing, so the command may run locally.
+ */
 #define MOST_NAMES 2048
 #define MOST_SEARCHED 128
 

@@ -434,7 +434,7 @@ static void a_slow_pc_loses_its_long_task_and_gets_short_ones(void **state)
     assert_ptr_equal(take(&a, 5000, false), shortest);
 }
 
-static void a_room_of_equally_slow_pcs_races_nothing(void **state)
+static void a_cluster_of_equally_slow_pcs_races_nothing(void **state)
 {
     (void)state;
     struct job *first = add(2000), *second = add(1000);
@@ -458,7 +458,7 @@ static void nothing_waits_behind_a_long_task_until_it_nearly_ends(void **state)
     assert_ptr_equal(take(&a, 60000, true), next);
 }
 
-static void a_big_room_keeps_a_core_at_local_free_but_not_for_a_lone_task(void **state)
+static void a_big_cluster_keeps_a_local_core_free_but_not_for_a_lone_task(void **state)
 {
     (void)state;
     a.lender->slots = 30;
@@ -468,36 +468,36 @@ static void a_big_room_keeps_a_core_at_local_free_but_not_for_a_lone_task(void *
     assert_int_equal(dispatch_own_cores_needed(&dispatch, 0), 1);
 }
 
-static unsigned count_woken(const struct peer *room, size_t count)
+static unsigned count_woken(const struct peer *peers, size_t count)
 {
     unsigned woken = 0;
     for (size_t i = 0; i < count; i++)
-        woken += room[i].wakes > 0;
+        woken += peers[i].wakes > 0;
     return woken;
 }
 
-static void a_room_is_connected_a_few_at_a_time(void **state)
+static void a_cluster_is_connected_a_few_at_a_time(void **state)
 {
     (void)state;
-    struct peer room[20];
+    struct peer peers[20];
     a.lender->slots = b.lender->slots = 0;
-    for (size_t i = 0; i < COUNT_OF(room); i++) {
-        room[i] = (struct peer){.lender = dispatch_add_lender(&dispatch, &room[i])};
-        room[i].lender->slots = 1;
+    for (size_t i = 0; i < COUNT_OF(peers); i++) {
+        peers[i] = (struct peer){.lender = dispatch_add_lender(&dispatch, &peers[i])};
+        peers[i].lender->slots = 1;
         add(100);
         add(100);
     }
     dispatch_wake(&dispatch, 0);
-    unsigned first = count_woken(room, COUNT_OF(room));
+    unsigned first = count_woken(peers, COUNT_OF(peers));
     assert_in_range(first, 2, 8);
     /* One that answers makes way for the next, and so do those that never will. */
-    assert_non_null(take(&room[0], 1, false));
+    assert_non_null(take(&peers[0], 1, false));
     dispatch_wake(&dispatch, 1);
-    assert_int_equal(count_woken(room, COUNT_OF(room)), first + 1);
+    assert_int_equal(count_woken(peers, COUNT_OF(peers)), first + 1);
     dispatch_wake(&dispatch, AN_HOUR);
-    assert_int_equal(count_woken(room, COUNT_OF(room)), 2 * first + 1);
-    for (size_t i = 0; i < COUNT_OF(room); i++)
-        dispatch_remove_lender(&dispatch, room[i].lender);
+    assert_int_equal(count_woken(peers, COUNT_OF(peers)), 2 * first + 1);
+    for (size_t i = 0; i < COUNT_OF(peers); i++)
+        dispatch_remove_lender(&dispatch, peers[i].lender);
 }
 
 int main(void)
@@ -509,9 +509,9 @@ int main(void)
         TEST(equal_jobs_leave_in_order),
         TEST(a_free_core_here_takes_a_task_that_an_owner_starves),
         TEST(a_slow_pc_loses_its_long_task_and_gets_short_ones),
-        TEST(a_room_of_equally_slow_pcs_races_nothing),
+        TEST(a_cluster_of_equally_slow_pcs_races_nothing),
         TEST(nothing_waits_behind_a_long_task_until_it_nearly_ends),
-        TEST(a_big_room_keeps_a_core_at_local_free_but_not_for_a_lone_task),
+        TEST(a_big_cluster_keeps_a_local_core_free_but_not_for_a_lone_task),
         TEST(a_pc_in_use_gets_the_short_tasks),
         TEST(a_lone_task_goes_to_an_unattended_pc),
         TEST(a_task_goes_only_where_it_fits),
@@ -533,7 +533,7 @@ int main(void)
         TEST(local_runs_what_no_lender_will),
         TEST(only_as_many_are_woken_as_there_is_work_for),
         TEST(a_refused_lender_sleeps_until_something_changes),
-        TEST(a_room_is_connected_a_few_at_a_time),
+        TEST(a_cluster_is_connected_a_few_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #include "sched/memory.h"
 #include "tests/unit/unit.h"
 
-static void room_is_what_the_reserve_and_young_tasks_leave(void **state)
+static void spare_memory_is_what_the_reserve_and_young_tasks_leave(void **state)
 {
     (void)state;
     assert_int_equal(memory_spare(&(struct memory_budget){2000, 600, 300}), 1100);
@@ -38,7 +38,7 @@ static void a_running_task_is_promised_the_rest_of_its_estimate_or_room_to_grow(
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(room_is_what_the_reserve_and_young_tasks_leave),
+        cmocka_unit_test(spare_memory_is_what_the_reserve_and_young_tasks_leave),
         cmocka_unit_test(tasks_go_back_one_by_one_and_then_all_at_once),
         cmocka_unit_test(the_default_reserve_suits_small_and_large_pcs),
         cmocka_unit_test(a_running_task_is_promised_the_rest_of_its_estimate_or_room_to_grow),

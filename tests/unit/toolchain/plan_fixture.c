@@ -122,7 +122,7 @@ const struct plan *plan_fixture_script(const char *cwd, const char *variable, co
     return &plan;
 }
 
-const struct plan *plan_fixture_travels(const char *cwd, const char *line)
+const struct plan *plan_fixture_remote(const char *cwd, const char *line)
 {
     if (plan_fixture_in(cwd, line)->placement != PLACE_ANYWHERE)
         fail_msg("`%s` stays home: %s", line, plan.reason);

@@ -20,8 +20,8 @@ const struct plan *plan_fixture_in(const char *cwd, const char *line);
 const struct plan *plan_fixture_plan(const char *line); /* in "work" */
 /* For `mesh run sh -c SCRIPT`. `variable` is NAME=VALUE, or NULL. */
 const struct plan *plan_fixture_script(const char *cwd, const char *variable, const char *script);
-/* Fails the test unless the command may travel. */
-const struct plan *plan_fixture_travels(const char *cwd, const char *line);
+/* Fails the test unless the command may run remotely. */
+const struct plan *plan_fixture_remote(const char *cwd, const char *line);
 
 /* Paths are absolute or relative to the scratch directory. This one lasts until the next call. */
 const char *plan_fixture_path(const char *path);

@@ -13,7 +13,7 @@ static void a_home_shows_only_sources(void **state)
 {
     (void)state;
     plan_fixture_shell("cd home; put hw1.c util.h sub/x.h taxes.pdf .ssh/x.h Makefile .git/HEAD");
-    plan_fixture_travels("home", "MESH_ROOT=%/home gcc -I. -I% -I/ -c hw1.c");
+    plan_fixture_remote("home", "MESH_ROOT=%/home gcc -I. -I% -I/ -c hw1.c");
     assert_served("home/hw1.c");
     assert_served("home/util.h");
     assert_served("home/sub/x.h");
@@ -22,7 +22,7 @@ static void a_home_shows_only_sources(void **state)
     assert_hidden("home/.ssh/x.h");
     assert_hidden("home");
     assert_hidden("home/sub");
-    plan_fixture_travels("work", "gcc -I% -c a.c");
+    plan_fixture_remote("work", "gcc -I% -c a.c");
     assert_hidden("home/util.h");
 }
 
@@ -30,7 +30,7 @@ static void a_shared_dir_is_no_project(void **state)
 {
     (void)state;
     plan_fixture_shell("put shared/a.c shared/notes shared/Makefile; chmod 1777 shared");
-    plan_fixture_travels("shared", "gcc -c a.c");
+    plan_fixture_remote("shared", "gcc -c a.c");
     assert_served("shared/a.c");
     assert_hidden("shared/notes");
 }
@@ -42,9 +42,9 @@ static void a_build_dir_may_lie_beside_the_sources(void **state)
         "cd home; put src/app/CMakeLists.txt src/app/lib/a.c src/app/logo.bin src/app/logo.h "
         "src/app/.env src/other/x.h build/app/config.h .conan2/p/x/include/vector "
         ".conan2/credentials; echo '#include <vector>' >src/app/lib/a.c");
-    plan_fixture_travels("home/build/app",
-                         "gcc -isystem %/home/.conan2/p/x/include -DDIR=%/home/src/other "
-                         "-ffile-prefix-map=%/home/src=. -c ../../src/app/lib/a.c");
+    plan_fixture_remote("home/build/app",
+                        "gcc -isystem %/home/.conan2/p/x/include -DDIR=%/home/src/other "
+                        "-ffile-prefix-map=%/home/src=. -c ../../src/app/lib/a.c");
     assert_served("home/src/app/logo.h");
     assert_hidden("home/src/app/logo.bin");
     assert_served("home/src/app");
@@ -61,13 +61,13 @@ static void the_root_is_chosen_in_order(void **state)
     plan_fixture_shell("put .hid/Makefile .hid/top.h .hid/repo/.git/config .hid/repo/data.h "
                        ".hid/repo/.gitmodules .hid/repo/sub/.git .hid/repo/sub/a.c "
                        "bare/src/a.c bare/out/x bare/data.h");
-    plan_fixture_travels(".hid/repo/sub", "gcc -c a.c");
+    plan_fixture_remote(".hid/repo/sub", "gcc -c a.c");
     assert_served(".hid/repo/data.h");
     assert_hidden(".hid/repo/.git/config");
     assert_hidden(".hid/top.h");
-    plan_fixture_travels(".hid/repo/sub", "MESH_ROOT=%/.hid gcc -c a.c");
+    plan_fixture_remote(".hid/repo/sub", "MESH_ROOT=%/.hid gcc -c a.c");
     assert_served(".hid/top.h");
-    plan_fixture_travels("bare/out", "gcc -c ../src/a.c");
+    plan_fixture_remote("bare/out", "gcc -c ../src/a.c");
     assert_served("bare/data.h");
     assert_hidden("work/a.c");
 }
@@ -77,7 +77,7 @@ static void links_count_only_when_named(void **state)
     (void)state;
     plan_fixture_shell("put store/real.c store/other.h inc/x.h; cd work; ln -s ../store/real.c b.c;"
                        "ln -s ../store/other.h other.h; ln -s ../inc inc; ln -s loop loop");
-    plan_fixture_travels("work", "gcc -Iinc -Iloop -c b.c");
+    plan_fixture_remote("work", "gcc -Iinc -Iloop -c b.c");
     assert_served("store/real.c");
     assert_served("inc/x.h");
     assert_hidden("store/other.h");
@@ -88,7 +88,7 @@ static void check_naming(const char *options, const char *source, bool is_served
     char *command = mem_format("gcc %s -c a.c", options);
     FILE *file = fopen(plan_fixture_path("work/a.c"), "w");
     assert_true(file && fputs(source, file) >= 0 && !fclose(file));
-    plan_fixture_travels("work", command);
+    plan_fixture_remote("work", command);
     if (plan_fixture_serves("work/sub/data") != is_served)
         fail_msg("%s, with %s", command, source);
     assert_hidden("work/id_rsa");
@@ -147,16 +147,16 @@ static void a_compiler_brings_its_prefix_but_never_a_home(void **state)
     (void)state;
     plan_fixture_shell("cd home; for p in opt/gcc . .local; do put $p/bin/notes $p/share/data "
                        "$p/lib/gcc/cc1; cp \"$(command -v gcc)\" $p/bin/gcc; done");
-    const struct plan *plan = plan_fixture_travels("work", "%/home/opt/gcc/bin/gcc -c a.c");
+    const struct plan *plan = plan_fixture_remote("work", "%/home/opt/gcc/bin/gcc -c a.c");
     assert_served("home/opt/gcc/share/data");
     assert_true(access_is_toolchain(plan->policy, plan_fixture_path("home/opt/gcc/lib/gcc/cc1")));
     assert_false(access_is_toolchain(plan->policy, plan_fixture_path("work/a.c")));
-    plan_fixture_travels("work", "%/home/bin/gcc -c a.c");
+    plan_fixture_remote("work", "%/home/bin/gcc -c a.c");
     assert_served("home/bin/gcc");
     assert_served("home/lib/gcc/cc1");
     assert_hidden("home/bin/notes");
     assert_hidden("home/share/data");
-    plan_fixture_travels("work", "%/home/.local/bin/gcc -c a.c");
+    plan_fixture_remote("work", "%/home/.local/bin/gcc -c a.c");
     assert_served("home/.local/lib/gcc/cc1");
     assert_hidden("home/.local/share/data");
 }
@@ -166,8 +166,8 @@ static void state_and_special_files_are_never_served(void **state)
     (void)state;
     plan_fixture_shell("put work/state/key home/.local/state/mesh/key libs/libz.so.1 libs/notes;"
                        "mkfifo work/pipe.h");
-    plan_fixture_travels("work", "MESH_HOME=state LD_LIBRARY_PATH=%/libs gcc -Istate "
-                                 "-I%/home/.local/state/mesh -c a.c -o state/key");
+    plan_fixture_remote("work", "MESH_HOME=state LD_LIBRARY_PATH=%/libs gcc -Istate "
+                                "-I%/home/.local/state/mesh -c a.c -o state/key");
     assert_hidden("work/state/key");
     assert_fixed("work/state/key");
     assert_hidden("home/.local/state/mesh/key");
@@ -179,7 +179,7 @@ static void state_and_special_files_are_never_served(void **state)
 static void system_files_are_served_if_public(void **state)
 {
     (void)state;
-    const struct plan *plan = plan_fixture_travels("work", "gcc -I/etc -c a.c");
+    const struct plan *plan = plan_fixture_remote("work", "gcc -I/etc -c a.c");
     struct stat open = {.st_mode = S_IFREG | 0644}, shut = {.st_mode = S_IFREG | 0640};
     assert_int_equal(access_disclosure(plan->policy, "/etc/x", &open), DISCLOSE_CONTENT);
     assert_int_equal(access_disclosure(plan->policy, "/etc/x", &shut), DISCLOSE_EXISTENCE);
@@ -192,15 +192,15 @@ static void named_outputs_may_change(void **state)
 {
     (void)state;
     plan_fixture_shell("put out/old.o; ln -s ../out/old.o work/x.o; ln -s ../out/new.d work/x.d");
-    plan_fixture_travels("work", "gcc -MD -c a.c -o x.o");
+    plan_fixture_remote("work", "gcc -MD -c a.c -o x.o");
     assert_writable("work/x.o");
     assert_writable("out/old.o");
     assert_writable("out/new.d");
     assert_int_equal(plan_fixture_disclosure("out/old.o"), DISCLOSE_METADATA);
     assert_fixed("work/a.o");
     assert_fixed("work/a.d");
-    plan_fixture_travels("work", "gcc -Wp,-MMD,.a.o.d -Wa,-adhln=a.lst -aux-info protos "
-                                 "-fopt-info-vec=notes -c a.c");
+    plan_fixture_remote("work", "gcc -Wp,-MMD,.a.o.d -Wa,-adhln=a.lst -aux-info protos "
+                                "-fopt-info-vec=notes -c a.c");
     assert_writable("work/a.o");
     assert_writable("work/.a.o.d");
     assert_writable("work/a.lst");
@@ -212,11 +212,11 @@ static void named_outputs_may_change(void **state)
 static void side_files_need_an_option_and_are_never_sources(void **state)
 {
     (void)state;
-    plan_fixture_travels("work", "gcc -c a.c -o obj/a.o");
+    plan_fixture_remote("work", "gcc -c a.c -o obj/a.o");
     assert_fixed("work/obj/a.dwo");
     assert_fixed("work/obj/a.s");
-    plan_fixture_travels("work", "gcc -gsplit-dwarf --coverage -fdump-tree-all -ftime-trace "
-                                 "-save-temps=obj -c a.c -o obj/a.o");
+    plan_fixture_remote("work", "gcc -gsplit-dwarf --coverage -fdump-tree-all -ftime-trace "
+                                "-save-temps=obj -c a.c -o obj/a.o");
     assert_writable("work/obj/a.dwo");
     assert_writable("work/obj/a.gcno");
     assert_writable("work/obj/a.s");

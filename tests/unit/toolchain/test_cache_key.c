@@ -203,7 +203,7 @@ static void a_build_dir_that_the_map_would_cut_is_not_portable(void **state)
     trial_free(&trial);
 }
 
-static void a_link_in_pwd_counts_where_the_result_names_it(void **state)
+static void a_symlink_in_pwd_counts_where_the_result_names_it(void **state)
 {
     (void)state;
     struct trial plain, linked;
@@ -254,7 +254,7 @@ int main(void)
         PLAN_TEST(everyday_command_lines_are_portable),
         PLAN_TEST(the_key_holds_all_that_bears_on_the_result),
         PLAN_TEST(a_build_dir_that_the_map_would_cut_is_not_portable),
-        PLAN_TEST(a_link_in_pwd_counts_where_the_result_names_it),
+        PLAN_TEST(a_symlink_in_pwd_counts_where_the_result_names_it),
         PLAN_TEST(the_display_holds_what_shapes_messages),
     };
     return crypto_start(NULL) ? 1 : cmocka_run_group_tests(tests, NULL, NULL);

@@ -190,7 +190,7 @@ static void clang_shares_absolute_paths_unless_a_name_may_hold_one(void **state)
     expect(false, "clang" MAP "-c %/name.cc -o o.o", "clang" MAP "-c %/name.cc -o o.o");
 }
 
-static void some_commands_have_no_loose_key(void **state)
+static void some_commands_have_no_cpp_key(void **state)
 {
     (void)state;
     static const char *const words[] = {"-g3",          "-fdebug-macro", "-frecord-gcc-switches",
@@ -263,7 +263,7 @@ int main(void)
         PLAN_TEST(a_use_that_clang_does_not_warn_of_still_counts),
         PLAN_TEST(a_dir_that_supplies_something_counts),
         PLAN_TEST(clang_shares_absolute_paths_unless_a_name_may_hold_one),
-        PLAN_TEST(some_commands_have_no_loose_key),
+        PLAN_TEST(some_commands_have_no_cpp_key),
         PLAN_TEST(a_message_that_names_an_unused_macro_is_not_covered),
         PLAN_TEST(output_that_is_cut_anywhere_is_safe_to_read),
     };

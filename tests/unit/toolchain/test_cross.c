@@ -21,7 +21,7 @@ static bool is_plain(const char *options)
     return !status;
 }
 
-static void only_plain_compiles_are_mapped(void **state)
+static void only_plain_compiles_are_eligible(void **state)
 {
     (void)state;
     assert_true(is_plain("-O2 -g -fPIC -isystem x -MD -MF a.d -o -flto -Wp,-D_FORTIFY_SOURCE=2"));
@@ -40,7 +40,7 @@ static void a_program_has_its_headers_architecture(void **state)
                         architecture_name(architecture_named(system.machine)));
 }
 
-static int read_portrait(const char *first_line, struct cross_spec *spec)
+static int read_compiler_info(const char *first_line, struct cross_spec *spec)
 {
     char text[512];
     struct strings watched = {0};
@@ -64,12 +64,12 @@ static int send_and_read(const struct cross_spec *spec, struct cross_spec *recei
     return status;
 }
 
-static void a_portrait_travels_unless_its_target_is_a_path(void **state)
+static void a_spec_is_read_back_unless_its_target_is_a_path(void **state)
 {
     (void)state;
     struct cross_spec spec, received;
-    assert_int_equal(read_portrait("Reading specs from /x/specs", &spec), -1);
-    assert_int_equal(read_portrait("Using built-in specs.", &spec), 0);
+    assert_int_equal(read_compiler_info("Reading specs from /x/specs", &spec), -1);
+    assert_int_equal(read_compiler_info("Using built-in specs.", &spec), 0);
     assert_int_equal(send_and_read(&spec, &received), 0);
     assert_string_equal(received.target, "aarch64-linux-gnu");
     assert_int_equal(received.major, 14);
@@ -84,9 +84,9 @@ static void a_portrait_travels_unless_its_target_is_a_path(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_plain_compiles_are_mapped),
+        cmocka_unit_test(only_plain_compiles_are_eligible),
         cmocka_unit_test(a_program_has_its_headers_architecture),
-        cmocka_unit_test(a_portrait_travels_unless_its_target_is_a_path),
+        cmocka_unit_test(a_spec_is_read_back_unless_its_target_is_a_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

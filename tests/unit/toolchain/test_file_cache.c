@@ -61,7 +61,7 @@ static void prepare(const char *script)
 {
     plan_fixture_need("gcc");
     plan_fixture_shell(script);
-    policy = plan_fixture_travels("work", "gcc -c a.c")->policy;
+    policy = plan_fixture_remote("work", "gcc -c a.c")->policy;
 }
 
 static void watch(const char *path)

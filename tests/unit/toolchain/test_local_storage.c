@@ -267,7 +267,7 @@ static void another_process_may_clear_it_at_any_time(void **state)
     assert_false(fetch(1, 1));
 }
 
-static void shunning_lasts_beyond_a_restart(void **state)
+static void blocking_lasts_beyond_a_restart(void **state)
 {
     (void)state;
     assert_true(share(1, 1));
@@ -342,7 +342,7 @@ int main(void)
         IN_VAULT(writing_alone_keeps_near_the_cap),
         IN_VAULT(abandoned_drafts_are_removed),
         IN_VAULT(another_process_may_clear_it_at_any_time),
-        IN_VAULT(shunning_lasts_beyond_a_restart),
+        IN_VAULT(blocking_lasts_beyond_a_restart),
         IN_VAULT(it_never_fills_a_disk),
         IN_VAULT(one_that_cannot_be_written_is_empty),
     };

@@ -10,7 +10,7 @@ static void expect(const char *line, enum plan_placement placement, const char *
         fail_msg("`%s` got placement %d: %s", line, plan->placement, plan->reason);
 }
 
-static void compiles_travel(void **state)
+static void compiles_run_remotely(void **state)
 {
     (void)state;
     static const char *const lines[] = {
@@ -29,12 +29,12 @@ static void compiles_travel(void **state)
     };
     plan_fixture_shell("cd work; put b.cc c.S d.i text");
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        plan_fixture_travels("work", lines[i]);
+        plan_fixture_remote("work", lines[i]);
     assert_false(plan_fixture_plan("gcc -c a.c")->is_cxx);
     assert_true(plan_fixture_plan("gcc -c b.cc")->is_cxx);
 }
 
-static void the_rest_stays_home_with_a_reason(void **state)
+static void the_rest_runs_locally_with_a_reason(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
@@ -92,7 +92,7 @@ static void response_files_nest_and_quote(void **state)
     (void)state;
     plan_fixture_shell("cd work; echo '-I\"my headers\" @inner' >outer;"
                        "printf '%s\\n' \"-c 'a.c'\" '-o x\\ y.o' >inner");
-    const struct plan *plan = plan_fixture_travels("work", "gcc @outer");
+    const struct plan *plan = plan_fixture_remote("work", "gcc @outer");
     assert_string_equal(plan->include_dirs.items[0], plan_fixture_path("work/my headers"));
     assert_string_equal(plan->outputs.items[0], plan_fixture_path("work/x y.o"));
     assert_true(strings_contain(&plan->inputs, plan_fixture_path("work/inner")));
@@ -102,7 +102,7 @@ static void compilers_are_known_by_content(void **state)
 {
     (void)state;
     plan_fixture_shell("cp \"$(command -v gcc)\" work/tool");
-    plan_fixture_travels("work", "./tool -c a.c");
+    plan_fixture_remote("work", "./tool -c a.c");
     plan_fixture_shell("printf '#!/bin/sh\\n# %%(cc1_options) dumpspecs' >work/tool");
     expect("./tool -c a.c", PLACE_LOCAL, "not gcc or clang");
     expect("sh -c a.c", PLACE_LOCAL, "not gcc or clang");
@@ -110,19 +110,19 @@ static void compilers_are_known_by_content(void **state)
     expect("/proc/self/exe -c a.c", PLACE_LOCAL, "not gcc or clang");
 }
 
-static void clang_travels(void **state)
+static void clang_runs_remotely(void **state)
 {
     (void)state;
     plan_fixture_need("clang");
-    const struct plan *plan = plan_fixture_travels(
+    const struct plan *plan = plan_fixture_remote(
         "work", "clang -mllvm -E -Xclang -include-pch -Xclang %/x.pch -target arm -c a.c");
     assert_true(strings_contain(&plan->inputs, plan_fixture_path("x.pch")));
 }
 
-static void only_a_compilers_variables_travel(void **state)
+static void only_a_compilers_variables_are_sent(void **state)
 {
     (void)state;
-    const struct plan *plan = plan_fixture_travels(
+    const struct plan *plan = plan_fixture_remote(
         "work",
         "LC_ALL=C TOKEN=x TMPDIR=/tmp PATHS=y CPATH=env gcc -isystem s -Ii -iquote q -c a.c");
     assert_int_equal(plan->env.count, 2);
@@ -141,23 +141,23 @@ static void the_processor_and_the_clock_are_noticed(void **state)
     plan_fixture_shell("printf '*cc1:\\n+ -march=native\\n' >work/fast.specs");
     assert_true(plan_fixture_plan("gcc -mtune=native -c a.c")->needs_same_cpu);
     assert_true(plan_fixture_plan("gcc -specs=fast.specs -c a.c")->needs_same_cpu);
-    assert_false(plan_fixture_travels("work", "gcc -DCPU=native -c a.c")->needs_same_cpu);
+    assert_false(plan_fixture_remote("work", "gcc -DCPU=native -c a.c")->needs_same_cpu);
     assert_true(plan_fixture_plan("SOURCE_DATE_EPOCH=1 gcc -c a.c")->clock_is_fixed);
-    assert_false(plan_fixture_travels("work", "SOURCE_DATE_EPOCH= gcc -c a.c")->clock_is_fixed);
+    assert_false(plan_fixture_remote("work", "SOURCE_DATE_EPOCH= gcc -c a.c")->clock_is_fixed);
 }
 
 static void only_what_gives_the_same_bytes_is_repeatable(void **state)
 {
     (void)state;
     plan_fixture_shell("cd work; echo --coverage >coverage; echo -flto >lto");
-    assert_true(plan_fixture_travels("work", "gcc -c a.c")->is_repeatable);
-    assert_true(plan_fixture_travels("work", "gcc -flto -frandom-seed=1 -c a.c")->is_repeatable);
+    assert_true(plan_fixture_remote("work", "gcc -c a.c")->is_repeatable);
+    assert_true(plan_fixture_remote("work", "gcc -flto -frandom-seed=1 -c a.c")->is_repeatable);
     static const char *const lines[] = {
         "gcc -flto -c a.c",      "gcc @lto -c a.c",      "gcc -flto -DFLAGS=-frandom-seed=1 -c a.c",
         "gcc --coverage -c a.c", "gcc @coverage -c a.c", "gcc -B. -c a.c",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        if (plan_fixture_travels("work", lines[i])->is_repeatable)
+        if (plan_fixture_remote("work", lines[i])->is_repeatable)
             fail_msg("`%s` is taken to be repeatable", lines[i]);
     assert_false(plan_fixture_script("work", NULL, "true")->is_repeatable);
 }
@@ -165,13 +165,13 @@ static void only_what_gives_the_same_bytes_is_repeatable(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        PLAN_TEST(compiles_travel),
-        PLAN_TEST(the_rest_stays_home_with_a_reason),
+        PLAN_TEST(compiles_run_remotely),
+        PLAN_TEST(the_rest_runs_locally_with_a_reason),
         PLAN_TEST(streams_and_queries_never_queue),
         PLAN_TEST(response_files_nest_and_quote),
         PLAN_TEST(compilers_are_known_by_content),
-        PLAN_TEST(clang_travels),
-        PLAN_TEST(only_a_compilers_variables_travel),
+        PLAN_TEST(clang_runs_remotely),
+        PLAN_TEST(only_a_compilers_variables_are_sent),
         PLAN_TEST(the_processor_and_the_clock_are_noticed),
         PLAN_TEST(only_what_gives_the_same_bytes_is_repeatable),
     };

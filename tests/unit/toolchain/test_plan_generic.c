@@ -88,7 +88,7 @@ static void a_program_brings_its_prefix_but_no_settings(void **state)
     assert_fixed("home/.venv/lib/m.py");
 }
 
-static void a_command_that_uses_a_secret_stays_home(void **state)
+static void a_command_that_uses_a_secret_runs_locally(void **state)
 {
     (void)state;
     const struct plan *plan = plan_fixture_script("work", "API_KEY=0123456789", "echo $API_KEYS");
@@ -113,7 +113,7 @@ static void mesh_pass_takes_whole_names(void **state)
     strings_free(&names);
 }
 
-static void the_job_server_does_not_travel(void **state)
+static void the_job_server_is_not_sent(void **state)
 {
     (void)state;
     const struct plan *plan =
@@ -129,9 +129,9 @@ int main(void)
         PLAN_TEST(keys_and_history_stay_closed_even_if_named),
         PLAN_TEST(a_home_is_no_project),
         PLAN_TEST(a_program_brings_its_prefix_but_no_settings),
-        PLAN_TEST(a_command_that_uses_a_secret_stays_home),
+        PLAN_TEST(a_command_that_uses_a_secret_runs_locally),
         cmocka_unit_test(mesh_pass_takes_whole_names),
-        PLAN_TEST(the_job_server_does_not_travel),
+        PLAN_TEST(the_job_server_is_not_sent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -152,7 +152,7 @@ static void a_failure_prints_and_appends_nothing(void **state)
     plan_fixture_shell("test $(cat log taken) = oldold");
 }
 
-static void nothing_is_written_through_a_link(void **state)
+static void nothing_is_written_through_a_symlink(void **state)
 {
     (void)state;
     plan_fixture_shell("printf old >target; ln -s target link");
@@ -161,7 +161,7 @@ static void nothing_is_written_through_a_link(void **state)
     plan_fixture_shell("test $(cat target) = old");
 }
 
-static void nothing_is_made_below_a_link(void **state)
+static void nothing_is_made_below_a_symlink(void **state)
 {
     (void)state;
     plan_fixture_shell("mkdir new; ln -s new old");
@@ -254,8 +254,8 @@ int main(void)
         TEST(moves_keep_their_files_even_in_a_circle),
         TEST(a_file_that_is_not_as_it_was_found_is_left_alone),
         TEST(a_failure_prints_and_appends_nothing),
-        TEST(nothing_is_written_through_a_link),
-        TEST(nothing_is_made_below_a_link),
+        TEST(nothing_is_written_through_a_symlink),
+        TEST(nothing_is_made_below_a_symlink),
         TEST(a_dir_goes_only_with_all_that_it_holds),
         TEST(a_late_failure_puts_everything_back),
         TEST(damaged_content_changes_nothing),

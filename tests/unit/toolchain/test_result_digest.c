@@ -47,7 +47,7 @@ static void only_an_output_may_not_be_left_out(void **state)
     assert_false(differs((struct file){"/p/a.mod", "right"}, other, KIB));
 }
 
-static void an_output_may_have_moved_with_a_link(void **state)
+static void an_output_may_have_moved_with_a_symlink(void **state)
 {
     (void)state;
     struct file made = {"/p/a.o", "right"};
@@ -60,7 +60,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(contents_are_compared_and_past_the_limit_sizes),
         cmocka_unit_test(only_an_output_may_not_be_left_out),
-        cmocka_unit_test(an_output_may_have_moved_with_a_link),
+        cmocka_unit_test(an_output_may_have_moved_with_a_symlink),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,7 +18,7 @@ static int carry(const struct task *task, struct task *copy)
     return status;
 }
 
-static void a_task_travels_whole(void **state)
+static void a_task_is_read_back_whole(void **state)
 {
     (void)state;
     char *argv[] = {"cc", "", "\xff\n"}, *env[] = {"A=b"};
@@ -64,7 +64,7 @@ static void malformed_tasks_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_task_travels_whole),
+        cmocka_unit_test(a_task_is_read_back_whole),
         cmocka_unit_test(malformed_tasks_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
