@@ -57,9 +57,9 @@ static int read_options(struct cache_options *options, int argc, char **argv)
 
 static int ask_node(struct cache_info *info, bool recounts, struct err *err)
 {
-    struct cli_call call = {0};
+    struct control_call call = {0};
     CONTROL_BEGIN(&call.request, control_cache, .recount = recounts);
-    int status = cli_call(&call, control_connect(err), err);
+    int status = control_call(&call, control_connect(err), err);
     if (!status) {
         struct control_cache_reply reply = WIRE_READ(control_cache_reply, call.reply);
         *info = (struct cache_info){.cap = reply.cap,
@@ -68,7 +68,7 @@ static int ask_node(struct cache_info *info, bool recounts, struct err *err)
         if (!span_to_text(reply.folder, info->local_dir, sizeof info->local_dir))
             status = err_set(err, "the node's answer names no directory");
     }
-    cli_call_free(&call);
+    control_call_free(&call);
     return status;
 }
 

@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 int cli_complain(int status, const char *format, ...)
 {
@@ -54,22 +53,4 @@ int cli_connect(struct err *err)
 {
     int fd = control_connect(err);
     return fd < 0 && err->number == ENOENT ? control_connect_lender(err) : fd;
-}
-
-int cli_call(struct cli_call *call, int fd, struct err *err)
-{
-    if (fd < 0)
-        return -1;
-    int status = control_exchange(fd, buf_span(&call->request), &call->bytes, &call->doc, err);
-    close(fd);
-    call->reply = status ? NULL : &call->doc.root;
-    return status;
-}
-
-void cli_call_free(struct cli_call *call)
-{
-    if (call->reply)
-        wire_doc_free(&call->doc);
-    buf_free(&call->request);
-    buf_free(&call->bytes);
 }

@@ -43,14 +43,3 @@ void cli_print_json(json_t *value);
 
 /* A connection to the user's own node or, if there is none, to the system service; or -1. */
 int cli_connect(struct err *err);
-
-/* A request to a node. Zero it and write `request`; end with cli_call_free, whatever happens. */
-struct cli_call {
-    struct buf request, bytes;
-    struct wire_doc doc;
-    const wire_value *reply; /* NULL unless the call has succeeded */
-};
-
-/* Closes `fd`, which may be the -1 of a connection that failed and set `err`. */
-int cli_call(struct cli_call *call, int fd, struct err *err);
-void cli_call_free(struct cli_call *call);

@@ -82,11 +82,11 @@ int command_pause(int argc, char **argv)
                                  {0}};
     if (cli_parse(argc, argv, flags, 0) < 0)
         return EXIT_USAGE;
-    struct cli_call call = {0};
+    struct control_call call = {0};
     struct err err;
     CONTROL_BEGIN(&call.request, control_pause, .seconds = seconds);
-    int status = cli_call(&call, control_connect_lender(&err), &err);
-    cli_call_free(&call);
+    int status = control_call(&call, control_connect_lender(&err), &err);
+    control_call_free(&call);
     if (status)
         return cli_request_failed(&err);
     char duration[UNITS_TEXT_SIZE];
@@ -99,21 +99,17 @@ int command_pause(int argc, char **argv)
 
 int command_resume(int argc, char **argv)
 {
-    struct cli_call call = {0};
+    struct control_call call = {0};
     struct status_report report = {0};
     struct err err;
     if (cli_parse(argc, argv, NULL, 0) < 0)
         return EXIT_USAGE;
     control_begin(&call.request, CONTROL_RESUME);
-    int status = cli_call(&call, control_connect_lender(&err), &err);
-    cli_call_free(&call);
+    int status = control_call(&call, control_connect_lender(&err), &err);
+    control_call_free(&call);
     if (status)
         return cli_request_failed(&err);
-    int fd = control_connect_lender(NULL);
-    if (fd >= 0) {
-        status_fetch_from(fd, &report, NULL);
-        close(fd);
-    }
+    status_fetch_from(control_connect_lender(NULL), &report, NULL);
     if (report.not_lending[0])
         printf("The pause is over, but this PC is not lending: %s\n", report.not_lending);
     else

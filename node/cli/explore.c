@@ -35,18 +35,18 @@ struct explore_list {
 /* Replaces the list. With `targets`, first releases those; an empty list of them means all. */
 static int fetch(struct explore_list *list, const struct strings *targets)
 {
-    struct cli_call call = {0};
+    struct control_call call = {0};
     struct err err;
     if (targets)
         CONTROL_BEGIN(&call.request, control_release, .targets = *targets);
     else
         control_begin(&call.request, CONTROL_EXPLORED);
-    int status = cli_call(&call, control_connect(&err), &err);
+    int status = control_call(&call, control_connect(&err), &err);
     const wire_value *rows = WIRE_READ(control_explored_reply, call.reply).explored;
     list->count = 0;
     for (size_t i = 0; i < wire_count(rows); i++)
         VEC_PUSH(*list, WIRE_READ(control_explored_node, wire_at(rows, i)));
-    cli_call_free(&call);
+    control_call_free(&call);
     return status ? cli_request_failed(&err) : EXIT_SUCCESS;
 }
 

@@ -17,14 +17,14 @@ static void print_line(struct span text)
 }
 
 /* Frees the call, and prints the code in the reply if there is one. */
-static int ask(struct cli_call *call)
+static int ask(struct control_call *call)
 {
     struct err err;
-    int status = cli_call(call, cli_connect(&err), &err);
+    int status = control_call(call, cli_connect(&err), &err);
     struct span code = WIRE_READ(control_invite_reply, call->reply).code;
     if (code.size)
         print_line(code);
-    cli_call_free(call);
+    control_call_free(call);
     return status ? cli_request_failed(&err) : EXIT_SUCCESS;
 }
 
@@ -51,7 +51,7 @@ int command_invite(int argc, char **argv)
         return cli_complain(EXIT_USAGE, "--for needs --guest: a member's code never expires");
 
     if (opens || shuts) {
-        struct cli_call door = {0};
+        struct control_call door = {0};
         CONTROL_BEGIN(&door.request, control_door, .open = opens);
         if (ask(&door))
             return EXIT_FAILURE;
@@ -61,7 +61,7 @@ int command_invite(int argc, char **argv)
     }
     if (shuts)
         return EXIT_SUCCESS;
-    struct cli_call invite = {0};
+    struct control_call invite = {0};
     CONTROL_BEGIN(&invite.request, control_invite, .guest = is_for_guest,
                   .name = span_of_text(name ? name : "guest"), .seconds = seconds);
     return ask(&invite);

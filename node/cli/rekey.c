@@ -12,8 +12,8 @@
 /* The node waits for silent members, twice. */
 #define TIMEOUT_SECONDS 30
 
-/* Unlike cli_call, it waits long, and a refusal is a reply like any other. */
-static int ask(struct cli_call *call, const struct strings *without, struct err *err)
+/* Unlike control_call, it waits long, and a refusal is a reply like any other. */
+static int ask(struct control_call *call, const struct strings *without, struct err *err)
 {
     struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     CONTROL_BEGIN(&call->request, control_rekey, .without = *without);
@@ -65,14 +65,14 @@ static int print_reply(const wire_value *reply)
 static int rekey_when_ready(const struct strings *without)
 {
     for (int seconds = 0;; seconds++) {
-        struct cli_call call = {0};
+        struct control_call call = {0};
         struct err err;
         int status = ask(&call, without, &err);
         struct span refusal = WIRE_READ(control_error, call.reply).reason;
         bool retries = seconds < TIMEOUT_SECONDS && span_holds(refusal, CLUSTER_NOT_ACQUAINTED);
         if (!retries)
             status = status ? cli_request_failed(&err) : print_reply(call.reply);
-        cli_call_free(&call);
+        control_call_free(&call);
         if (!retries)
             return status;
         sleep(1);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "node/build/build.h"
 #include "node/cli/commands.h"
@@ -195,14 +194,6 @@ void status_print_json(FILE *out, const struct status_report *report)
     buf_free(&text);
 }
 
-/* pc2 comes before pc10. */
-static int compare_members(const void *first, const void *second)
-{
-    const struct member *a = first, *b = second;
-    int order = strverscmp(a->status.name, b->status.name);
-    return order ? order : (int)a->state - (int)b->state;
-}
-
 int command_status(int argc, char **argv)
 {
     struct status_report report;
@@ -210,15 +201,10 @@ int command_status(int argc, char **argv)
     bool wants_json = false;
     if (cli_parse(argc, argv, (struct flag[]){{"json", .is_given = &wants_json}, {0}}, 0) < 0)
         return EXIT_USAGE;
-    int fd = cli_connect(&err);
-    if (fd < 0)
-        return cli_request_failed(&err);
-    int status = status_fetch_from(fd, &report, &err);
-    close(fd);
-    if (status)
+    if (status_fetch_from(cli_connect(&err), &report, &err))
         return cli_request_failed(&err);
     if (report.peers.count)
-        qsort(report.peers.items, report.peers.count, sizeof(struct member), compare_members);
+        qsort(report.peers.items, report.peers.count, sizeof(struct member), status_compare_names);
     (wants_json ? status_print_json : status_print_table)(stdout, &report);
     status_free(&report);
     return EXIT_SUCCESS;

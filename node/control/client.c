@@ -106,26 +106,23 @@ int control_exchange(int socket_fd, struct span request, struct buf *bytes, stru
     return err_set(err, "%s", has_reason ? reason : "the node refused");
 }
 
-/* Closes `fd`, which may be the -1 of a connection that failed. */
-static int call_on(int fd, struct span request, struct buf *bytes, struct wire_doc *reply,
-                   struct err *err)
+int control_call(struct control_call *call, int fd, struct err *err)
 {
     if (fd < 0)
         return -1;
-    int status = control_exchange(fd, request, bytes, reply, err);
+    int status = control_exchange(fd, buf_span(&call->request), &call->bytes, &call->doc, err);
     close(fd);
+    call->reply = status ? NULL : &call->doc.root;
     return status;
 }
 
-int control_call(struct span request, struct buf *bytes, struct wire_doc *reply, struct err *err)
+void control_call_free(struct control_call *call)
 {
-    return call_on(control_connect(err), request, bytes, reply, err);
-}
-
-int control_call_lender(struct span request, struct buf *bytes, struct wire_doc *reply,
-                        struct err *err)
-{
-    return call_on(control_connect_lender(err), request, bytes, reply, err);
+    if (call->reply)
+        wire_doc_free(&call->doc);
+    buf_free(&call->request);
+    buf_free(&call->bytes);
+    call->reply = NULL;
 }
 
 int control_request_on(int socket_fd, unsigned type, struct err *err)
@@ -176,7 +173,7 @@ int control_connect_lender(struct err *err)
 unsigned control_suggested_jobs(void)
 {
     struct status_report report = {0};
-    status_fetch_and_close(control_connect_lender(NULL), &report, NULL);
+    status_fetch_from(control_connect_lender(NULL), &report, NULL);
     unsigned jobs = status_suggested_jobs(&report, sysinfo_cpus());
     status_free(&report);
     return jobs;

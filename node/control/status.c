@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "node/control/client.h"
 
@@ -60,33 +59,20 @@ void status_read(struct status_report *report, const wire_value *message)
         VEC_PUSH(report->peers, WIRE_READ(member, wire_at(members.peers, i)));
 }
 
-int status_fetch_from(int socket_fd, struct status_report *report, struct err *err)
+int status_fetch_from(int fd, struct status_report *report, struct err *err)
 {
-    struct buf request = {0}, bytes = {0};
-    struct wire_doc reply;
-    control_begin(&request, CONTROL_STATUS);
-    int status = control_exchange(socket_fd, buf_span(&request), &bytes, &reply, err);
-    if (!status) {
-        status_read(report, &reply.root);
-        wire_doc_free(&reply);
-    }
-    buf_free(&request);
-    buf_free(&bytes);
-    return status;
-}
-
-int status_fetch_and_close(int socket_fd, struct status_report *report, struct err *err)
-{
-    if (socket_fd < 0)
-        return -1;
-    int status = status_fetch_from(socket_fd, report, err);
-    close(socket_fd);
+    struct control_call call = {0};
+    control_begin(&call.request, CONTROL_STATUS);
+    int status = control_call(&call, fd, err);
+    if (!status)
+        status_read(report, call.reply);
+    control_call_free(&call);
     return status;
 }
 
 int status_fetch(struct status_report *report, struct err *err)
 {
-    return status_fetch_and_close(control_connect(err), report, err);
+    return status_fetch_from(control_connect(err), report, err);
 }
 
 void status_free(struct status_report *report)
@@ -118,7 +104,8 @@ bool status_member_is_new(const struct member *member)
 int status_compare_names(const void *left, const void *right)
 {
     const struct member *a = left, *b = right;
-    return strverscmp(a->status.name, b->status.name);
+    int order = strverscmp(a->status.name, b->status.name);
+    return order ? order : (int)a->state - (int)b->state;
 }
 
 static uint64_t count_slots(const struct status_report *report, bool only_trusted)

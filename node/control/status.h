@@ -33,10 +33,8 @@ void status_write_member(struct wire_out out, const struct member *member);
 struct member status_read_member(const wire_value *map);
 /* Asks this user's node. On success, end with status_free. */
 int status_fetch(struct status_report *report, struct err *err);
-/* The same on a connection that the caller keeps. */
-int status_fetch_from(int socket_fd, struct status_report *report, struct err *err);
-/* Or on one that it has just made, which may be the -1 of a failure. */
-int status_fetch_and_close(int socket_fd, struct status_report *report, struct err *err);
+/* The same on a connection, which it takes as control_call does. */
+int status_fetch_from(int fd, struct status_report *report, struct err *err);
 void status_free(struct status_report *report);
 
 /* Alive, or only suspected. */

@@ -26,7 +26,7 @@ void node_read_work(const struct node *node, struct work_status *out)
     if (!node->monitor)
         return;
     work_read_status(node->work, out);
-    const char *reason = monitor_lend_policy(node->monitor)->not_lending;
+    const char *reason = monitor_decision(node->monitor)->not_lending;
     if (reason) {
         out->slots = 0;
         text_copy(out->not_lending, sizeof out->not_lending, reason);
@@ -46,7 +46,7 @@ void node_read_status(void *context, struct node_status *out)
         .slots = status.slots,
         .running = status.running,
         .queued = status.queued,
-        .owner_present = !node->monitor || monitor_lend_policy(node->monitor)->owner_present,
+        .owner_present = !node->monitor || monitor_decision(node->monitor)->owner_present,
         .priority = status.priority,
     };
     text_copy(out->name, sizeof out->name, node->name);
@@ -140,7 +140,7 @@ static void on_housekeeping(uv_timer_t *housekeeping)
     struct work_status work;
     cluster_read_status(node->cluster, &cluster);
     node_read_work(node, &work);
-    const char *not_borrowing = monitor_lend_policy(node->monitor)->not_borrowing;
+    const char *not_borrowing = monitor_decision(node->monitor)->not_borrowing;
     log_if_new(node->logged_advice, "", cluster.advice);
     log_if_new(node->logged_not_lending, "not lending: ", work.not_lending);
     log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");

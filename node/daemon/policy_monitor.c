@@ -285,7 +285,7 @@ void monitor_note_activity(struct policy_monitor *monitor, uid_t user, bool is_p
     apply_policy(monitor);
 }
 
-const struct policy_decision *monitor_lend_policy(const struct policy_monitor *monitor)
+const struct policy_decision *monitor_decision(const struct policy_monitor *monitor)
 {
     return &monitor->decision;
 }

@@ -31,6 +31,6 @@ int monitor_choose_policy(struct policy_monitor *monitor, uid_t user, enum lendi
                           struct err *err);
 void monitor_note_activity(struct policy_monitor *monitor, uid_t user, bool is_present);
 
-const struct policy_decision *monitor_lend_policy(const struct policy_monitor *monitor);
+const struct policy_decision *monitor_decision(const struct policy_monitor *monitor);
 /* Fills in the policy, the pause, the owner's sources, the settings' state and not_borrowing. */
 void monitor_fill_report(const struct policy_monitor *monitor, struct status_report *report);

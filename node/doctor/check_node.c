@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "node/cluster/cluster.h"
@@ -40,11 +39,7 @@ unsigned doctor_port(const struct doctor *doctor)
 int doctor_fetch(struct status_report *report, struct err *err)
 {
     int fd = control_connect_lender(err);
-    if (fd < 0 && (fd = control_connect(err)) < 0)
-        return -1;
-    int status = status_fetch_from(fd, report, err);
-    close(fd);
-    return status;
+    return status_fetch_from(fd < 0 ? control_connect(err) : fd, report, err);
 }
 
 /* A node that has only just started is given time to join. */

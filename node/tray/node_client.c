@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "node/control/client.h"
@@ -22,10 +21,9 @@ enum node_client_call_kind {
 struct node_client_call {
     enum node_client_call_kind kind;
     int (*connect_to_node)(struct err *err);
-    struct buf request;
+    struct control_call control;
     bool has_failed;
     struct err err;
-    struct status_report report;
 };
 
 struct node_client {
@@ -82,35 +80,25 @@ static void watch_for(struct node_client *client, const struct status_report *no
         idle_set_timeout(client->idle, node->idle_after_seconds);
 }
 
-/* Errands */
+/* Calls */
 
 static void run_call(uv_work_t *work)
 {
     struct node_client_call *call = &((struct node_client *)work->data)->call;
-    struct buf bytes = {0};
-    struct wire_doc reply;
-    int fd = call->connect_to_node(&call->err);
-    call->has_failed =
-        fd < 0 || control_exchange(fd, buf_span(&call->request), &bytes, &reply, &call->err);
-    if (!call->has_failed) {
-        if (call->kind == CALL_STATUS)
-            status_read(&call->report, &reply.root);
-        wire_doc_free(&reply);
-    }
-    if (fd >= 0)
-        close(fd);
-    buf_free(&bytes);
+    call->has_failed = control_call(&call->control, call->connect_to_node(&call->err), &call->err);
 }
 
 static void take_report(struct node_client *client, struct node_client_call *call)
 {
-    if (call->has_failed || call->report.is_guest)
+    struct status_report report = {0};
+    if (!call->has_failed)
+        status_read(&report, call->control.reply);
+    if (call->has_failed || report.is_guest)
         stop_watching(client);
     else
-        watch_for(client, &call->report);
+        watch_for(client, &report);
     status_free(&client->report);
-    client->report = call->report;
-    call->report = (struct status_report){0};
+    client->report = report;
     client->has_report = !call->has_failed;
     client->trouble = call->has_failed ? call->err : (struct err){0};
     client->callbacks.updated(client->callbacks.context);
@@ -137,8 +125,7 @@ static void on_call_ended(uv_work_t *work, int status)
     struct node_client *client = work->data;
     if (!client->is_closing)
         take_answer(client, &client->call);
-    buf_free(&client->call.request);
-    status_free(&client->call.report);
+    control_call_free(&client->call.control);
     client->is_busy = false;
     proceed(client);
 }
@@ -149,17 +136,17 @@ static bool choose_call(struct node_client *client, struct node_client_call *cal
     if (client->activity_is_due && client->idle && idle_source_names(client->idle)[0]) {
         client->activity_is_due = false;
         call->kind = CALL_ACTIVITY;
-        CONTROL_BEGIN(&call->request, control_activity,
+        CONTROL_BEGIN(&call->control.request, control_activity,
                       .present = idle_owner_is_present(client->idle));
     } else if (client->command_count) {
         call->kind = CALL_COMMAND;
-        call->request = client->commands[0];
+        call->control.request = client->commands[0];
         memmove(client->commands, client->commands + 1,
                 --client->command_count * sizeof client->commands[0]);
     } else if (client->status_is_due && !client->is_closing) {
         client->status_is_due = false;
         call->kind = CALL_STATUS;
-        control_begin(&call->request, CONTROL_STATUS);
+        control_begin(&call->control.request, CONTROL_STATUS);
     } else {
         return false;
     }

@@ -175,5 +175,5 @@ int guest_node_connect_or_start(struct err *err)
 
 int guest_node_fetch_status(struct status_report *report, struct err *err)
 {
-    return status_fetch_and_close(guest_node_connect_or_start(err), report, err);
+    return status_fetch_from(guest_node_connect_or_start(err), report, err);
 }
