@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "node/daemon/state.h"
+#include "node/io/send.h"
 #include "node/proto/control.h"
 #include "node/stats/stats_client.h"
 
@@ -61,9 +62,8 @@ static void answer_stats(struct node *node, const struct control_request *reques
 
 static void answer_ok(struct channel *channel)
 {
-    struct buf reply = {0};
-    wire_begin_message(&reply, CONTROL_OK);
-    control_reply(channel, &reply);
+    send_empty(channel, CONTROL_OK);
+    channel_close(channel);
 }
 
 static void answer_result(struct channel *channel, int status, const struct err *err)

@@ -9,6 +9,7 @@
 #include "node/cluster/ticket_reply.h"
 #include "node/control/socket.h"
 #include "node/host/peer_cred.h"
+#include "node/io/fd_watch.h"
 #include "node/io/send.h"
 #include "node/proto/control.h"
 
@@ -19,7 +20,6 @@
 #define MOST_CLIENTS 512
 /* Well below the bounds: a burst's requests are read before it can push them out. */
 #define ACCEPTS_PER_TURN 8
-#define ACCEPT_PAUSE_MS 100
 
 /* A connection whose request has yet to arrive, or that of a guest's node. */
 struct service_client {
@@ -32,9 +32,8 @@ struct service_client {
 };
 
 struct service {
-    uv_poll_t poll;
-    uv_timer_t pause;
-    int fd, open_handles;
+    uv_loop_t *loop;
+    struct fd_watch *listener;
     struct cluster *cluster;
     control_handler *handler;
     void *context;
@@ -157,36 +156,26 @@ static void admit(struct service *service, int fd)
     make_way_for(service, peer.uid);
     struct service_client *client = mem_new(sizeof *client);
     *client = (struct service_client){.service = service, .fd = fd, .peer = peer};
-    client->channel = channel_adopt(service->poll.loop, fd, REQUEST_LIMIT);
+    client->channel = channel_adopt(service->loop, fd, REQUEST_LIMIT);
     TAILQ_INSERT_TAIL(&service->clients, client, link);
     channel_listen(client->channel, &callbacks, client);
 }
 
-static void on_pause_over(uv_timer_t *pause);
-
-static void on_connections(uv_poll_t *poll, int status, int events)
+static void on_connections(void *context, int listener_fd)
 {
-    (void)status, (void)events;
-    struct service *service = poll->data;
+    struct service *service = context;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(service->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
             admit(service, fd);
         } else if (errno == EAGAIN) {
             return;
         } else if (errno != EINTR && errno != ECONNABORTED) {
             /* Out of descriptors, the socket stays readable, and watching it would spin. */
-            uv_poll_stop(poll);
-            uv_timer_start(&service->pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
+            fd_watch_rest(service->listener);
             return;
         }
     }
-}
-
-static void on_pause_over(uv_timer_t *pause)
-{
-    struct service *service = pause->data;
-    uv_poll_start(&service->poll, UV_READABLE, on_connections);
 }
 
 struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_handler *handler,
@@ -197,22 +186,17 @@ struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_h
         return NULL;
     struct service *service = mem_new(sizeof *service);
     *service = (struct service){
-        .fd = fd, .open_handles = 2, .cluster = cluster, .handler = handler, .context = context};
+        .loop = loop, .cluster = cluster, .handler = handler, .context = context};
     TAILQ_INIT(&service->clients);
-    int code = uv_poll_init(loop, &service->poll, fd);
-    if (code) {
-        err_set(err, "cannot watch the service's socket: %s", uv_strerror(code));
-        close(fd);
-        free(service);
-        return NULL;
-    }
-    uv_timer_init(loop, &service->pause);
-    service->poll.data = service->pause.data = service;
-    uv_poll_start(&service->poll, UV_READABLE, on_connections);
-    return service;
+    service->listener = fd_watch_start(loop, fd, on_connections, service);
+    if (service->listener)
+        return service;
+    err_set(err, "cannot watch the service's socket");
+    free(service);
+    return NULL;
 }
 
-static void dismiss(struct service *service, bool only_guests)
+static void disconnect_clients(struct service *service, bool only_guests)
 {
     for (struct service_client *client = TAILQ_FIRST(&service->clients), *next; client;
          client = next) {
@@ -230,23 +214,14 @@ void service_set_rules(struct service *service, const char *group, bool is_off)
     free(service->group);
     service->group = group && group[0] ? mem_copy_text(group) : NULL;
     service->is_off = is_off;
-    dismiss(service, true); /* they ask again */
-}
-
-static void on_handle_closed(uv_handle_t *handle)
-{
-    struct service *service = handle->data;
-    if (--service->open_handles)
-        return;
-    free(service->group);
-    free(service);
+    disconnect_clients(service, true); /* they ask again */
 }
 
 void service_close(struct service *service)
 {
     unlink(control_service_path());
-    dismiss(service, false);
-    uv_close((uv_handle_t *)&service->pause, on_handle_closed);
-    uv_close((uv_handle_t *)&service->poll, on_handle_closed);
-    close(service->fd);
+    disconnect_clients(service, false);
+    fd_watch_stop(&service->listener);
+    free(service->group);
+    free(service);
 }

@@ -7,11 +7,11 @@
 
 struct service;
 
-/* `handler` gets CONTROL_STATUS, _PAUSE, _RESUME, _POLICY and _ACTIVITY from anybody, and the other
- * requests, but never CONTROL_RUN, from root. `cluster` outlives the service. */
+/* `handler` gets requests for status, statistics, pauses, policy and activity from anybody, and the
+ * others, but never CONTROL_RUN, from root. `cluster` outlives the service. */
 struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_handler *handler,
                              void *context, struct err *err);
-/* The memory is freed as the loop runs on. */
+/* Removes the socket. It may be called by the handler. */
 void service_close(struct service *service);
 /* Who gets tickets: with `is_off` nobody, else the members of `group`, or with NULL every user. */
 void service_set_rules(struct service *service, const char *group, bool is_off);
