@@ -30,6 +30,10 @@ int command_stats(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_tray(int argc, char **argv);
 
+/* What `mesh explore` runs on the remote host. With no `params_path`, the parameters and then the
+ * tunnel are on stdin and stdout. */
+int explore_remote_main(const char *params_path);
+
 /* Prints "mesh: MESSAGE" on stderr, and returns `status`. */
 int cli_complain(int status, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The same for an error, returning EXIT_FAILURE. The second adds a hint if no node is running. */

@@ -9,7 +9,6 @@
 #include "node/cli/commands.h"
 #include "node/cli/explore_launch.h"
 #include "node/config/config.h"
-#include "node/daemon/remote_node.h"
 #include "node/explore/protocol.h"
 #include "node/host/daemonize.h"
 
@@ -228,7 +227,7 @@ int command_explore(int argc, char **argv)
     if (argc == 2 && !strcmp(argv[1], EXPLORE_IDENTIFY))
         return puts(EXPLORE_RELEASE) < 0;
     if (argc > 1 && !strcmp(argv[1], EXPLORE_REMOTE_NODE))
-        return remote_node_main(argv[2]);
+        return explore_remote_main(argv[2]);
     struct explore_options options = {.wait_seconds = WAIT_SECONDS};
     struct explore_list list = {0};
     if (read_options(&options, argc, argv))

@@ -4,12 +4,6 @@
 
 #include "node/explore/bootstrap.h"
 
-/* Runs the node in a directory of its own, and removes that however the node ends. With no
- * `params_path`, the parameters and then the tunnel are on stdin and stdout. Returns the exit
- * status.
- */
-int remote_node_main(const char *params_path);
-
 /* Runs the node in this process. With -1 for `tunnel_fd` it is a job, and calls back. */
 int remote_node_run(const struct bootstrap_params *params, int tunnel_fd, const char *dir,
                     struct err *err);

@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "crypto/hash.h"
+#include "node/cli/commands.h"
 #include "node/daemon/remote_node.h"
 #include "node/explore/protocol.h"
 
@@ -117,7 +118,7 @@ static int await_node(void)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-int remote_node_main(const char *params_path)
+int explore_remote_main(const char *params_path)
 {
     struct bootstrap_params params;
     struct err err;
