@@ -96,6 +96,8 @@ int flags_parse(int argc, char **argv, const struct flag *flags, int most_operan
             status = refuse_unknown(argv[0], flags, argv[at], hint, err);
         else if (has_failed || (optind == at + 2 && text_starts_with(optarg, "--")))
             status = refuse_value(flag, err);
+        else if (code < LONG_FLAG && flag->value_name && optind == at + 1 && *optarg == '=')
+            status = store(flag, optarg + 1, err); /* -n=4 */
         else
             status = store(flag, optarg, err);
     }

@@ -41,6 +41,8 @@ static void flags_and_operands_may_mix(void **state)
     assert_string_equal(argv[2], "-");
     assert_string_equal(argv[3], "--json");
     assert_null(argv[4]);
+    assert_int_equal(parse("-n=4", 0), 0);
+    assert_int_equal(jobs, 4);
 }
 
 static void a_command_keeps_its_own_flags(void **state)
