@@ -3,7 +3,6 @@
 
 #include "base/json.h"
 #include "node/buildlog/reader.h"
-#include "base/json.h"
 
 #define BOTTLENECK_SLICES 200
 

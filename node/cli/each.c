@@ -108,7 +108,7 @@ static void allow_many_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Returns the connection on which the answer will come; or -1, and `visit` says why. */
+/* Returns the connection on which the answer will come; or -1, and `run` says why. */
 static int submit(const struct member *peer, const char *program, char **argv,
                   struct each_result *run)
 {

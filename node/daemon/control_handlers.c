@@ -26,7 +26,7 @@ static void answer_status(struct node *node, struct channel *channel)
     node_read_status(node, &report.self.status);
     monitor_fill_report(node->monitor, &report);
     text_copy(report.priority_note, sizeof report.priority_note, work.priority_note);
-    text_copy(report.blocked, sizeof report.blocked, work.shunned);
+    text_copy(report.blocked, sizeof report.blocked, work.blocked);
     report.rebuild_count = (uint32_t)origin_list_suspects(node->work->origin, &report.rebuild);
     if (node->settings->interface)
         text_copy(report.interface, sizeof report.interface, node->settings->interface);

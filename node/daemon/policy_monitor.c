@@ -10,7 +10,7 @@
 #include "node/host/priority.h"
 #include "node/idle/idle.h"
 
-#define ROUND_MS 2000
+#define REVIEW_INTERVAL_MS 2000
 #define SETTLE_MS 250
 /* These two may have to ask the firmware or a directory server. */
 #define POWER_INTERVAL_MS 3500
@@ -22,7 +22,7 @@ struct policy_monitor {
     const struct settings *settings;
     struct idle_monitor *idle; /* NULL while it does not matter who is at the PC */
     struct overrides overrides;
-    struct policy_inputs facts;
+    struct policy_inputs inputs;
     struct policy_decision decision;
     uint64_t next_power_check, next_group_check;
 };
@@ -49,10 +49,10 @@ static bool same_decision(const struct policy_decision *a, const struct policy_d
 static void apply_policy(void *context)
 {
     struct policy_monitor *monitor = context;
-    monitor->facts.owner_present = !monitor->idle || idle_owner_is_present(monitor->idle);
-    struct policy_decision decision = policy_decide(&monitor->facts);
+    monitor->inputs.owner_present = !monitor->idle || idle_owner_is_present(monitor->idle);
+    struct policy_decision decision = policy_decide(&monitor->inputs);
     bool is_new = !same_decision(&decision, &monitor->decision);
-    bool is_shut_down = monitor->facts.is_off || monitor->facts.rules_are_broken;
+    bool is_shut_down = monitor->inputs.is_off || monitor->inputs.rules_are_broken;
     monitor->decision = decision;
     work_set_policy(monitor->parts.work, &(struct lend_policy){
                                              .lends = !decision.not_lending,
@@ -67,7 +67,7 @@ static void apply_policy(void *context)
 
 static void watch_owner_if_needed(struct policy_monitor *monitor)
 {
-    bool is_needed = !monitor->facts.is_guest && monitor->facts.policy != LENDING_DEDICATED;
+    bool is_needed = !monitor->inputs.is_guest && monitor->inputs.policy != LENDING_DEDICATED;
     if (is_needed && !monitor->idle) {
         unsigned sources =
             IDLE_FROM_MACHINE | (monitor->parts.service ? IDLE_FROM_INPUT_HELPER
@@ -90,16 +90,16 @@ static bool is_outside(const struct hours *hours)
     return !localtime_r(&now, &local) || !hours_contain(hours, &local);
 }
 
-static void check_slow_facts(struct policy_monitor *monitor)
+static void check_slow_inputs(struct policy_monitor *monitor)
 {
     uint64_t now = uv_now(monitor->timer.loop);
     const char *group = monitor->settings->group;
-    if (now >= monitor->next_power_check && !monitor->facts.is_guest) {
-        monitor->facts.on_battery = power_is_on_battery(POWER_SUPPLIES);
+    if (now >= monitor->next_power_check && !monitor->inputs.is_guest) {
+        monitor->inputs.on_battery = power_is_on_battery(POWER_SUPPLIES);
         monitor->next_power_check = now + POWER_INTERVAL_MS;
     }
     if (now >= monitor->next_group_check) {
-        monitor->facts.is_outside_group =
+        monitor->inputs.is_outside_group =
             group && !monitor->parts.service && !peer_cred_self_in_group(group);
         monitor->next_group_check = now + GROUP_INTERVAL_MS;
     }
@@ -109,20 +109,20 @@ static void review(struct policy_monitor *monitor)
 {
     const struct config *config = monitor->parts.config;
     const struct settings *settings = monitor->settings;
-    struct policy_inputs *facts = &monitor->facts;
+    struct policy_inputs *inputs = &monitor->inputs;
     struct cluster_status cluster;
     cluster_read_status(monitor->parts.cluster, &cluster);
     bool follows_choice = monitor->overrides.has_policy && !policy_is_fixed(monitor);
-    facts->policy = follows_choice ? monitor->overrides.policy : settings->policy;
-    facts->ceiling = settings->max_priority;
+    inputs->policy = follows_choice ? monitor->overrides.policy : settings->policy;
+    inputs->ceiling = settings->max_priority;
     overrides_end_expired_pauses(&monitor->overrides);
-    facts->pause_is_unreadable = monitor->overrides.is_unreadable;
-    facts->is_paused = monitor->overrides.pause_count || facts->pause_is_unreadable;
-    facts->is_guest = cluster.is_guest || config->role == CONFIG_FOR_GUEST;
-    facts->is_off = settings->is_off;
-    facts->is_outside_hours = is_outside(&settings->hours);
-    facts->rules_are_broken = config->sources[CONFIG_ADMIN].error[0];
-    check_slow_facts(monitor);
+    inputs->pause_is_unreadable = monitor->overrides.is_unreadable;
+    inputs->is_paused = monitor->overrides.pause_count || inputs->pause_is_unreadable;
+    inputs->is_guest = cluster.is_guest || config->role == CONFIG_FOR_GUEST;
+    inputs->is_off = settings->is_off;
+    inputs->is_outside_hours = is_outside(&settings->hours);
+    inputs->rules_are_broken = config->sources[CONFIG_ADMIN].error[0];
+    check_slow_inputs(monitor);
     watch_owner_if_needed(monitor);
     apply_policy(monitor);
 }
@@ -169,12 +169,12 @@ static void follow_settings(struct policy_monitor *monitor)
     monitor->next_group_check = 0;
 }
 
-static void on_round(uv_timer_t *timer)
+static void on_timer(uv_timer_t *timer)
 {
     struct policy_monitor *monitor = timer->data;
     enum config_change change = config_refresh(monitor->parts.config);
     if (change == CONFIG_UNSETTLED)
-        uv_timer_start(timer, on_round, SETTLE_MS, ROUND_MS);
+        uv_timer_start(timer, on_timer, SETTLE_MS, REVIEW_INTERVAL_MS);
     if (change == CONFIG_CHANGED) {
         log_info("a settings file has changed");
         follow_settings(monitor);
@@ -190,7 +190,7 @@ struct policy_monitor *monitor_open(uv_loop_t *loop, const struct monitor_parts 
     monitor->settings = &parts->config->now;
     uv_timer_init(loop, &monitor->timer);
     monitor->timer.data = monitor;
-    uv_timer_start(&monitor->timer, on_round, ROUND_MS, ROUND_MS);
+    uv_timer_start(&monitor->timer, on_timer, REVIEW_INTERVAL_MS, REVIEW_INTERVAL_MS);
     if (parts->service)
         priority_keep_node_responsive();
     if (overrides_load(&monitor->overrides, parts->local_dir, &err))
@@ -239,7 +239,7 @@ int monitor_resume(struct policy_monitor *monitor, uid_t user, struct err *err)
         if (!peer_cred_check_override(user, overrides->pauses[i].user, "has paused this PC", err))
             overrides_end_pause(overrides, i);
     bool is_refused = overrides->pause_count;
-    if (!is_refused && monitor->facts.is_paused)
+    if (!is_refused && monitor->inputs.is_paused)
         log_action(user, "resumes", "lending");
     review(monitor);
     return save_overrides(monitor, err) || is_refused ? -1 : 0;
@@ -293,24 +293,24 @@ const struct policy_decision *monitor_decision(const struct policy_monitor *moni
 static void describe_settings(const struct policy_monitor *monitor, char out[LIMIT_REASON])
 {
     const char *note = monitor->parts.config->note;
-    if (monitor->facts.policy == monitor->settings->policy)
+    if (monitor->inputs.policy == monitor->settings->policy)
         text_copy(out, LIMIT_REASON, note);
     else
         text_format(out, LIMIT_REASON, "the policy is %s, as chosen in the tray%s%s",
-                    policy_name(monitor->facts.policy), note[0] ? "; " : "", note);
+                    policy_name(monitor->inputs.policy), note[0] ? "; " : "", note);
 }
 
 void monitor_fill_report(const struct policy_monitor *monitor, struct status_report *report)
 {
     const char *not_borrowing = monitor->decision.not_borrowing;
-    report->is_paused = monitor->facts.is_paused;
+    report->is_paused = monitor->inputs.is_paused;
     report->pause_seconds = overrides_pause_seconds(&monitor->overrides);
     report->is_system = monitor->parts.service;
-    report->is_guest = monitor->facts.is_guest;
+    report->is_guest = monitor->inputs.is_guest;
     report->policy_is_fixed = policy_is_fixed(monitor);
     report->memory_reserve_mb = monitor->settings->memory_reserve_mb;
     report->idle_after_seconds = monitor->settings->idle_after_seconds;
-    text_copy(report->policy, sizeof report->policy, policy_name(monitor->facts.policy));
+    text_copy(report->policy, sizeof report->policy, policy_name(monitor->inputs.policy));
     text_copy(report->activity_sources, sizeof report->activity_sources,
               monitor->idle ? idle_source_names(monitor->idle) : "");
     text_copy(report->not_borrowing, LIMIT_REASON, not_borrowing ? not_borrowing : "");

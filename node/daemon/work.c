@@ -228,7 +228,7 @@ void work_read_status(const struct work *work, struct work_status *out)
                                 .borrowed = load.borrowed,
                                 .queued = load.queued,
                                 .priority = lender.priority};
-    origin_name_blocked(work->origin, out->shunned, sizeof out->shunned);
+    origin_name_blocked(work->origin, out->blocked, sizeof out->blocked);
     text_copy(out->not_lending, sizeof out->not_lending, lender.obstacle);
     text_copy(out->priority_note, sizeof out->priority_note, lender.priority_note);
 }
@@ -242,13 +242,12 @@ void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wi
 void work_member_changed(struct work *work, const struct member *member)
 {
     follow_door(work);
-    /* The service's own word comes first, and nobody else's can add to it. */
-    if (cluster_is_this_pc(work->cluster, member) && !work->has_met_service) {
-        trust_imply(&work->trust, &member->status.host);
-        work->has_met_service = true;
-    }
-    /* While the system node lends this PC's cores, a guest reaches them through it. */
     if (cluster_is_this_pc(work->cluster, member)) {
+        /* The service's own word comes first, and nobody else's can add to it. */
+        if (!work->has_met_service)
+            trust_imply(&work->trust, &member->status.host);
+        work->has_met_service = true;
+        /* While the system node lends this PC's cores, a guest reaches them through it. */
         origin_set_service(work->origin, &member->id);
         origin_set_slots(work->origin,
                          member->state == MEMBER_ALIVE && member->status.slots ? 0 : work->slots);

@@ -49,7 +49,7 @@ struct work_status {
     uint32_t slots;   /* on offer to others now */
     uint32_t running; /* tasks on this PC's cores, its own and lent */
     uint32_t lent, borrowed, queued;
-    char shunned[LIMIT_REASON];       /* the names of the peers that get no tasks; or empty */
+    char blocked[LIMIT_REASON];       /* the names of the peers that get no tasks; or empty */
     char not_lending[LIMIT_REASON];   /* why it lends nothing although it has slots; or empty */
     enum priority priority;           /* what tasks get now */
     char priority_note[LIMIT_REASON]; /* what the kernel forbids, and the remedy; or empty */

@@ -74,7 +74,7 @@ static void add_name(char names[NAMES_SIZE], const char *name)
 }
 
 /* Returns whether either answer changed. */
-static bool judge(struct idle_monitor *idle)
+static bool evaluate(struct idle_monitor *idle)
 {
     struct idle_finding findings[COUNT_OF(kinds) + LIMIT_DESKTOPS];
     size_t count = 0;
@@ -113,7 +113,7 @@ static void on_notice(uv_timer_t *timer)
 static void on_finding(struct source_context *context)
 {
     struct idle_monitor *idle = (struct idle_monitor *)context;
-    if (judge(idle) && idle->changed)
+    if (evaluate(idle) && idle->changed)
         uv_timer_start(idle->notice, on_notice, 0, 0);
 }
 

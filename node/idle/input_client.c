@@ -22,7 +22,7 @@ struct input_client {
     uint64_t quiet_since_ms, quiet_until_ms; /* what unbroken reports cover, while watching */
 };
 
-static enum activity judge(const struct input_client *client)
+static enum activity evaluate(const struct input_client *client)
 {
     const struct source_context *context = client->source.context;
     if (client->has_seen_input && uv_now(context->loop) - client->input_ms < context->idle_after_ms)
@@ -37,7 +37,7 @@ static enum activity judge(const struct input_client *client)
 
 static void update(struct idle_source *source)
 {
-    source_report(source, judge((struct input_client *)source));
+    source_report(source, evaluate((struct input_client *)source));
 }
 
 static void disconnect(struct input_client *client)

@@ -33,7 +33,7 @@ struct logind {
 
 static void on_timer(uv_timer_t *timer);
 
-static void judge(struct logind *logind)
+static void evaluate(struct logind *logind)
 {
     struct idle_finding *finding = &logind->source.finding;
     if (!logind->is_known) {
@@ -65,7 +65,7 @@ static void judge(struct logind *logind)
 
 static void on_timer(uv_timer_t *timer)
 {
-    judge(timer->data);
+    evaluate(timer->data);
 }
 
 static void adopt_incoming(struct logind *logind)
@@ -90,7 +90,7 @@ static void count_answer(struct logind *logind)
     logind->is_known = !logind->has_failed;
     if (logind->is_known)
         adopt_incoming(logind);
-    judge(logind);
+    evaluate(logind);
     if (logind->is_outdated)
         refresh(logind);
 }
@@ -220,7 +220,7 @@ static void on_lost(void *context)
     logind->bus = NULL;
     logind->unanswered = logind->ticks_unanswered = 0;
     logind->is_known = false;
-    judge(logind);
+    evaluate(logind);
 }
 
 /* Looks before opening, so that a PC with no bus is spared libsystemd's memory. */
@@ -245,7 +245,7 @@ static void logind_tick(struct idle_source *source)
         connect_to_bus(logind);
     } else if (logind->unanswered && logind->ticks_unanswered++) {
         logind->is_known = false;
-        judge(logind);
+        evaluate(logind);
     } else if (++logind->ticks_since_refresh >= REFRESH_EVERY_TICKS) {
         refresh(logind);
     }
@@ -253,7 +253,7 @@ static void logind_tick(struct idle_source *source)
 
 static void logind_idle_time_changed(struct idle_source *source)
 {
-    judge((struct logind *)source);
+    evaluate((struct logind *)source);
 }
 
 static struct idle_source *logind_open(struct source_context *context)

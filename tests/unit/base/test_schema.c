@@ -73,12 +73,12 @@ static bool is_whole(const char *name, const char *id, size_t word_count)
     assert_int_equal(wire_type(&doc.root), 7);
     assert_int_equal(wire_count(WIRE_READ(oversized, &doc.root).words), word_count);
     struct sample got = {0};
-    bool verdict = WIRE_READ_INTO(sample, &doc.root, &got);
+    bool is_whole = WIRE_READ_INTO(sample, &doc.root, &got);
     assert_true(got.port == UINT16_MAX && got.status == INT32_MIN && got.colour == BLUE);
     strings_free(&got.words);
     wire_doc_free(&doc);
     buf_free(&bytes);
-    return verdict;
+    return is_whole;
 }
 
 static void numbers_saturate_and_the_rest_must_fit(void **state)
