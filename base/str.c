@@ -91,23 +91,6 @@ char *text_to_utf8(const char *text)
     return buf_take_text(&out);
 }
 
-void text_append_json(struct buf *out, const char *text)
-{
-    buf_append(out, "\"", 1);
-    while (*text) {
-        uint32_t code;
-        size_t length = decode(text, &code);
-        if (!length || is_control(code))
-            buf_printf(out, "\\u%04x", length ? code : 0xfffd);
-        else if (code == '"' || code == '\\')
-            buf_printf(out, "\\%c", *text);
-        else
-            buf_append(out, text, length);
-        text += length ? length : 1;
-    }
-    buf_append(out, "\"", 1);
-}
-
 struct strings strings_borrow(char **items)
 {
     struct strings list = {.items = items};

@@ -14,8 +14,6 @@ void text_make_printable(char *text);
 const char *text_plural(uint64_t count);
 /* A copy for free(), with U+FFFD for each byte that is not UTF-8. */
 char *text_to_utf8(const char *text);
-/* Appends a quoted JSON string; bytes that are not UTF-8 become U+FFFD. */
-void text_append_json(struct buf *out, const char *text);
 
 /* Owns its strings. Zero it to start. Unless it is empty, items[count] is NULL, as exec wants. */
 struct strings {

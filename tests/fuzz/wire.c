@@ -1,6 +1,7 @@
 /* Frames, msgpack, compressed blocks and text. */
 #include "base/compress.h"
 #include "base/frame.h"
+#include "base/json.h"
 #include "base/limits.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -19,16 +20,16 @@ static bool run_message(const wire_value *map, struct buf *again)
 {
     char text[8];
     struct strings list = {0};
-    wire_text(map, "text", text, sizeof text);
-    wire_strings(map, "list", &list, 4);
+    span_to_text(wire_as_bytes(wire_get(map, "text")), text, sizeof text);
+    wire_as_strings(wire_get(map, "list"), &list, 4);
     assert(list.count <= 4);
     struct wire_out root = wire_begin(again);
     wire_put_uint(&root, "t", wire_type(map));
     wire_put_text(&root, "text", text);
-    wire_put_int(&root, "number", wire_int(map, "number"));
+    wire_put_int(&root, "number", wire_as_int(wire_get(map, "number")));
     wire_put_strings(&root, "list", &list);
     struct wire_out inner = wire_put_map(&root, "map");
-    wire_put_bool(&inner, "flag", wire_bool(wire_get(map, "map"), "flag"));
+    wire_put_bool(&inner, "flag", wire_as_bool(wire_get(wire_get(map, "map"), "flag")));
     strings_free(&list);
     return true;
 }
@@ -71,9 +72,11 @@ static bool run_text(struct span input, struct buf *again)
 {
     struct buf json = {0};
     char *text = fuzz_text(input);
-    text_append_json(&json, text);
-    for (size_t i = 1; i + 1 < json.size; i += json.data[i] == '\\' ? 2 : 1)
-        assert(json.data[i] >= ' ' && json.data[i] != '"');
+    json_t *list = json_array();
+    json_put_text(list, NULL, text);
+    json_finish(list, &json);
+    for (size_t i = 0; i + 1 < json.size; i++)
+        assert(json.data[i] >= ' ' && json.data[i] < 0x80);
     text_make_printable(text);
     fuzz_check_printable(text);
     buf_printf(again, "%s", text);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/str.h"
+#include "base/json.h"
 #include "tests/unit/unit.h"
 
 static void prefixes_and_suffixes(void **state)
@@ -49,8 +49,11 @@ static void json_strings_are_escaped(void **state)
 {
     (void)state;
     struct buf out = {0};
-    text_append_json(&out, "\"\\\n\xc3\xa9\xff");
-    assert_string_equal(buf_text(&out), "\"\\\"\\\\\\u000a\xc3\xa9\\ufffd\"");
+    json_t *list = json_array();
+    json_put_text(list, NULL, "\"\\\n\xc3\xa9\xff");
+    json_put_text(list, NULL, NULL);
+    json_finish(list, &out);
+    assert_string_equal(buf_text(&out), "[\"\\\"\\\\\\n\\u00E9\\uFFFD\", null]\n");
     buf_free(&out);
 }
 

@@ -45,17 +45,17 @@ static void values_survive_the_trip(void **state)
     char name[4];
     assert_int_equal(wire_parse(&doc, buf_span(&bytes), NULL), 0);
     assert_int_equal(wire_type(&doc.root), 7);
-    assert_true(wire_uint(&doc.root, "big") == UINT64_MAX);
-    assert_true(wire_int(&doc.root, "least") == INT64_MIN);
-    assert_true(wire_bool(&doc.root, "yes"));
-    assert_true(wire_text(&doc.root, "name", name, sizeof name));
+    assert_true(wire_as_uint(wire_get(&doc.root, "big")) == UINT64_MAX);
+    assert_true(wire_as_int(wire_get(&doc.root, "least")) == INT64_MIN);
+    assert_true(wire_as_bool(wire_get(&doc.root, "yes")));
+    assert_true(span_to_text(wire_as_bytes(wire_get(&doc.root, "name")), name, sizeof name));
     assert_string_equal(name, "pc1");
-    assert_true(wire_exact(&doc.root, "raw", name, 3));
+    assert_true(span_to_bytes(wire_as_bytes(wire_get(&doc.root, "raw")), name, 3));
     assert_memory_equal(name, "a\0b", 3);
-    assert_true(wire_strings(&doc.root, "words", &words, 3));
+    assert_true(wire_as_strings(wire_get(&doc.root, "words"), &words, 3));
     assert_int_equal(words.count, 3);
     assert_string_equal(words.items[2], "caf\xe9");
-    assert_int_equal(wire_uint(wire_at(wire_get(&doc.root, "list"), 2), "n"), 2000);
+    assert_int_equal(wire_as_uint(wire_get(wire_at(wire_get(&doc.root, "list"), 2), "n")), 2000);
     strings_free(&words);
     wire_doc_free(&doc);
     buf_free(&bytes);
@@ -73,16 +73,15 @@ static void readers_turn_down_what_does_not_fit(void **state)
     assert_null(wire_get(NULL, "name"));
     assert_null(wire_at(wire_get(&doc.root, "list"), 3));
     assert_int_equal(wire_count(&doc.root), 0);
-    assert_int_equal(wire_uint(&doc.root, "least"), 0);
-    assert_int_equal(wire_u32(&doc.root, "big"), UINT32_MAX);
-    assert_true(wire_int(&doc.root, "big") == INT64_MAX);
-    assert_false(wire_bool(&doc.root, "t"));
-    assert_false(wire_exact(&doc.root, "raw", text, 2));
-    assert_false(wire_text(&doc.root, "name", text, 3));
-    assert_false(wire_text(&doc.root, "raw", text, sizeof text));
+    assert_int_equal(wire_as_uint(wire_get(&doc.root, "least")), 0);
+    assert_true(wire_as_int(wire_get(&doc.root, "big")) == INT64_MAX);
+    assert_false(wire_as_bool(wire_get(&doc.root, "t")));
+    assert_false(span_to_bytes(wire_as_bytes(wire_get(&doc.root, "raw")), text, 2));
+    assert_false(span_to_text(wire_as_bytes(wire_get(&doc.root, "name")), text, 3));
+    assert_false(span_to_text(wire_as_bytes(wire_get(&doc.root, "raw")), text, sizeof text));
     assert_string_equal(text, "");
-    assert_false(wire_strings(&doc.root, "words", &words, 2));
-    assert_false(wire_strings(&doc.root, "list", &words, 3));
+    assert_false(wire_as_strings(wire_get(&doc.root, "words"), &words, 2));
+    assert_false(wire_as_strings(wire_get(&doc.root, "list"), &words, 3));
     wire_doc_free(&doc);
     buf_free(&bytes);
 }
@@ -157,12 +156,12 @@ static void mutated_messages_are_refused_or_safe_to_read(void **state)
         struct err err = {0};
         if (!wire_parse(&doc, span_of(bytes, size), &err)) {
             struct strings words = {0};
-            struct span raw = wire_bytes(&doc.root, "raw");
+            struct span raw = wire_as_bytes(wire_get(&doc.root, "raw"));
             if (raw.size && (raw.data < bytes || raw.data + raw.size > bytes + size))
                 fail_msg("seed %u: a value lies outside the message", seed);
             if (wire_count(wire_get(&doc.root, "list")) > size)
                 fail_msg("seed %u: more items than bytes", seed);
-            wire_strings(&doc.root, "words", &words, 100);
+            wire_as_strings(wire_get(&doc.root, "words"), &words, 100);
             strings_free(&words);
             wire_doc_free(&doc);
             accepted++;
