@@ -247,4 +247,3 @@ json_t *bottleneck_json(const struct bottleneck *bottleneck)
         json_put_real(shares, limiter_names[i], bottleneck->shares[i]);
     return json;
 }
-

@@ -24,7 +24,8 @@ static size_t thread_of(const struct logged_build *build, size_t group, size_t t
     return (track + 1) * build->groups.count + group + 1;
 }
 
-static json_t *new_event(const char *type, const char *name, size_t group, size_t thread, uint64_t at)
+static json_t *new_event(const char *type, const char *name, size_t group, size_t thread,
+                         uint64_t at)
 {
     json_t *event = json_object();
     json_put_text(event, "ph", type);
@@ -61,20 +62,24 @@ static void write_names(const struct logged_build *build, size_t index, struct b
     write_event(new_event("M", "process_sort_index", index, index + 1, 0), args, out);
     for (size_t track = 0; track < group->tracks; track++) {
         char name[LIMIT_NAME + 32];
-        text_format(name, sizeof name, "%s %s%zu", group->name, index >= GROUP_ORIGIN ? "core " : "", track + 1);
+        text_format(name, sizeof name, "%s %s%zu", group->name,
+                    index >= GROUP_ORIGIN ? "core " : "", track + 1);
         args = json_object();
         json_put_text(args, "name", name);
-        write_event(new_event("M", "thread_name", index, thread_of(build, index, track), 0), args, out);
+        write_event(new_event("M", "thread_name", index, thread_of(build, index, track), 0), args,
+                    out);
     }
 }
 
-static void write_span(const struct logged_build *build, const struct task_span *span, struct buf *out)
+static void write_span(const struct logged_build *build, const struct task_span *span,
+                       struct buf *out)
 {
     const struct logged_task *task = &build->tasks.items[span->task];
     const char *phase = phase_names[span->phase];
     char text[BUILDLOG_TEXT_SIZE];
     text_format(text, sizeof text, "%s: %s",
-                span->phase == PHASE_WASTED ? buildlog_attempt_name(span->ending) : phase, task->name);
+                span->phase == PHASE_WASTED ? buildlog_attempt_name(span->ending) : phase,
+                task->name);
     json_t *event = new_event("X", span->phase == PHASE_RUNNING ? task->name : text, span->group,
                               thread_of(build, span->group, span->track), span->start);
     json_put_text(event, "cat", phase);
@@ -97,7 +102,8 @@ static void write_counters(const struct time_slice *slice, uint64_t at, struct b
 {
     json_t *cores = json_object(), *load = json_object();
     json_put_real(cores, "running", slice->tasks[PHASE_RUNNING]);
-    json_put_real(cores, "transferring", slice->tasks[PHASE_FETCHING] + slice->tasks[PHASE_RETURNING]);
+    json_put_real(cores, "transferring",
+                  slice->tasks[PHASE_FETCHING] + slice->tasks[PHASE_RETURNING]);
     json_put_uint(cores, "offered", (uint64_t)slice->cores);
     write_event(new_event("C", "cores", GROUP_ORIGIN, GROUP_ORIGIN + 1, at), cores, out);
     json_put_real(load, "PC", 100 * slice->pc_load);

@@ -61,6 +61,7 @@ MESSAGE(buildlog_record, BUILDLOG_TASK, (struct span, path), (uint64_t, start), 
         (struct span, node), (uint64_t, reason_code), (struct span, reason), (struct span, detail),
         (struct span, uncached), (const wire_value *, runs));
 /* One of its `runs`; a local one has no `node`. The last three are the lender's figures. */
-RECORD(buildlog_attempt, (__typeof__(char[LIMIT_NAME]), node, .is_optional = true, .is_printable = true),
+RECORD(buildlog_attempt,
+       (__typeof__(char[LIMIT_NAME]), node, .is_optional = true, .is_printable = true),
        (uint64_t, start), (uint64_t, end), (enum attempt_result, fate, .max = ATTEMPT_CANCELLED),
        (uint64_t, fetch), (uint64_t, wall), (uint32_t, cpu_ms));

@@ -50,7 +50,8 @@ void miss_reason_remember(struct input_history *history, const struct cache_quer
         return;
     struct buf bytes = {0}, files = {0};
     input_diff_list(observed, query->file_cache, &files);
-    struct input_note note = {query->params->sources, query->key->key, .argv = query->task->argv, .files = buf_span(&files)};
+    struct input_note note = {query->params->sources, query->key->key, .argv = query->task->argv,
+                              .files = buf_span(&files)};
     text_copy(note.root, sizeof note.root, query->params->root);
     text_copy(note.cwd, sizeof note.cwd, query->task->cwd);
     /* A generic command has every variable, secrets too. */
@@ -108,14 +109,16 @@ static bool name_missing_variable(const struct strings *variables, const struct 
     return false;
 }
 
-static enum miss_reason compare(const struct cache_query *query, const struct input_note *note, struct buf *detail)
+static enum miss_reason compare(const struct cache_query *query, const struct input_note *note,
+                                struct buf *detail)
 {
     const struct task *task = query->task;
     if (!hash_equal(&note->sources, &query->params->sources))
         return MISS_SOURCE;
     bool has_moved = strcmp(note->cwd, task->cwd) != 0;
     if (hash_equal(&note->key, &query->key->key)) {
-        enum miss_reason miss = input_diff_compare(note->files, note->root, query->plan, query->file_cache, detail);
+        enum miss_reason miss =
+            input_diff_compare(note->files, note->root, query->plan, query->file_cache, detail);
         if (miss || !has_moved)
             return miss ? miss : MISS_GONE;
     } else if (!has_moved) {
@@ -126,7 +129,8 @@ static enum miss_reason compare(const struct cache_query *query, const struct in
             return MISS_VARIABLE;
         buf_printf(detail, "another compiler, or another project directory");
         return MISS_COMMAND;
-    } else if (query->key->is_portable && !query->key->maps_root && compare_words(note->argv, &task->argv, detail)) {
+    } else if (query->key->is_portable && !query->key->maps_root &&
+               compare_words(note->argv, &task->argv, detail)) {
         return MISS_COMMAND;
     }
     buf_printf(detail, "%s", note->cwd);
@@ -142,10 +146,11 @@ static const char *why_never(const struct cache_query *query)
     if (query->plan->product != PRODUCT_OBJECT)
         return "it makes a precompiled header, a module or a list of modules";
     return query->plan->runs_other_code ? "it uses a plugin, a specs file or -B"
-                                         : "its source cannot be read";
+                                        : "its source cannot be read";
 }
 
-enum miss_reason miss_reason_find(struct input_history *history, const struct cache_query *query, struct buf *detail)
+enum miss_reason miss_reason_find(struct input_history *history, const struct cache_query *query,
+                                  struct buf *detail)
 {
     if (query->params->mode == CACHE_OFF) {
         buf_printf(detail, "%s", why_never(query));
@@ -160,11 +165,13 @@ enum miss_reason miss_reason_find(struct input_history *history, const struct ca
     make_keys(query, keys);
     for (size_t i = 0; !is_found && i < (is_generic ? 1 : KEY_COUNT); i++) {
         bytes.size = 0;
-        is_found = input_history_get(history, keys[i], &bytes) && !wire_parse(&doc, buf_span(&bytes), NULL);
+        is_found = input_history_get(history, keys[i], &bytes) &&
+                   !wire_parse(&doc, buf_span(&bytes), NULL);
     }
     if (is_found) {
         struct input_note note = {0};
-        miss = WIRE_READ_INTO(input_note, &doc.root, &note) ? compare(query, &note, detail) : MISS_FIRST;
+        miss = WIRE_READ_INTO(input_note, &doc.root, &note) ? compare(query, &note, detail)
+                                                            : MISS_FIRST;
         strings_free(&note.argv);
         strings_free(&note.env);
         wire_doc_free(&doc);
@@ -172,4 +179,3 @@ enum miss_reason miss_reason_find(struct input_history *history, const struct ca
     buf_free(&bytes);
     return miss;
 }
-

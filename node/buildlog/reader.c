@@ -61,7 +61,8 @@ static void extend(struct logged_build *build, struct task_span *last, enum task
 
 /* A lender tells how long it held the task and how much of that it waited for files. The rest of
  * the time between its first word and its last, by the origin's clock, the result was under way. */
-static void add_run(struct logged_build *build, const struct buildlog_attempt *run, uint64_t start, uint64_t end)
+static void add_run(struct logged_build *build, const struct buildlog_attempt *run, uint64_t start,
+                    uint64_t end)
 {
     struct task_span span = {.task = build->tasks.count,
                              .group = group_of(build, run->node),
@@ -128,8 +129,8 @@ static void add_task(struct logged_build *build, const wire_value *map)
 
 static int begin_build(struct logged_build *build, const wire_value *message, struct err *err)
 {
-struct buildlog_header header = WIRE_READ(buildlog_header, message);
-if (wire_type(message) != BUILDLOG_BUILD || !header.v || header.v > BUILDLOG_VERSION)
+    struct buildlog_header header = WIRE_READ(buildlog_header, message);
+    if (wire_type(message) != BUILDLOG_BUILD || !header.v || header.v > BUILDLOG_VERSION)
         return err_set(err, "the record of the last build is of another version; build again");
     char *node = copy_text(header.node);
     add_group(build, "waiting");
@@ -149,8 +150,8 @@ static int take(struct logged_build *build, const wire_value *message, struct er
     if (wire_type(message) == BUILDLOG_TASK)
         add_task(build, message);
     if (wire_type(message) == BUILDLOG_SAMPLE)
-VEC_PUSH(build->samples, WIRE_READ(buildlog_sample, message));
-build->is_cut |= wire_type(message) == BUILDLOG_FULL;
+        VEC_PUSH(build->samples, WIRE_READ(buildlog_sample, message));
+    build->is_cut |= wire_type(message) == BUILDLOG_FULL;
     return 0;
 }
 

@@ -92,10 +92,15 @@ static void append_message(struct buildlog *log)
 
 static void sample(struct buildlog *log, uint64_t now)
 {
-    enum { IDLE = 3, IO_WAIT = 4, FIELDS = 8 };
+    enum {
+        IDLE = 3,
+        IO_WAIT = 4,
+        FIELDS = 8
+    };
     char line[256], *at = line + strlen("cpu");
     uint64_t total = 0, busy = 0;
-    bool is_read = file_read_line("/proc/stat", line, sizeof line) && text_starts_with(line, "cpu ");
+    bool is_read =
+        file_read_line("/proc/stat", line, sizeof line) && text_starts_with(line, "cpu ");
     for (int field = 0; is_read && field < FIELDS; field++) {
         uint64_t ticks = strtoull(at, &at, 10);
         total += ticks;
@@ -103,7 +108,8 @@ static void sample(struct buildlog *log, uint64_t now)
     }
     WIRE_BEGIN(&log->message, buildlog_sample, .at = now - log->began_at,
                .cores = log->options.count_cores(log->options.context),
-               .node_us = (uint64_t)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000, .pc_busy = busy, .pc_total = total);
+               .node_us = (uint64_t)clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000, .pc_busy = busy,
+               .pc_total = total);
     append_message(log);
     log->sampled_at = now;
 }
@@ -141,7 +147,8 @@ static void begin_build(struct buildlog *log, const char *mark, const char *dir,
     log->in_flight = 0;
     create_file(log);
     WIRE_BEGIN(&log->message, buildlog_header, .v = BUILDLOG_VERSION, .date = (uint64_t)time(NULL),
-               .node = span_of_text(log->options.node), .cpus = log->options.cpus, .folder = span_of_text(dir));
+               .node = span_of_text(log->options.node), .cpus = log->options.cpus,
+               .folder = span_of_text(dir));
     append_message(log);
     sample(log, now);
 }
@@ -223,7 +230,8 @@ void buildlog_lease_started(struct buildlog_task *task, uint64_t lease, const ch
 }
 
 /* Lease 0 stands for all that are still running. */
-void buildlog_lease_ended(struct buildlog_task *task, uint64_t lease, struct buildlog_attempt attempt)
+void buildlog_lease_ended(struct buildlog_task *task, uint64_t lease,
+                          struct buildlog_attempt attempt)
 {
     for (size_t i = 0; task && i < task->attempts.count; i++) {
         struct logged_attempt *logged = &task->attempts.items[i];
@@ -291,8 +299,9 @@ void buildlog_not_stored(struct buildlog_task *task, const char *why)
         set_text(&task->uncached, why);
 }
 
-void buildlog_stored(struct buildlog *log, struct buildlog_task *task, const struct cache_query *query,
-                     const struct observations *observed, const struct hash *inputs_digest)
+void buildlog_stored(struct buildlog *log, struct buildlog_task *task,
+                     const struct cache_query *query, const struct observations *observed,
+                     const struct hash *inputs_digest)
 {
     buildlog_not_stored(task, "");
     if (query->params->mode != CACHE_OFF)
@@ -315,8 +324,9 @@ static void write_task(struct buildlog_task *task, const struct task_event *even
         set_text(&task->detail, "it runs locally");
     }
     struct wire_out out = WIRE_BEGIN(
-        &task->log->message, buildlog_record, .path = span_of_text(task->path), .start = task->start, .end = end,
-        .asked = task->asked, .site = (event->where + 1) % WHERE_COUNT, .miss = task->miss,
+        &task->log->message, buildlog_record, .path = span_of_text(task->path),
+        .start = task->start, .end = end, .asked = task->asked,
+        .site = (event->where + 1) % WHERE_COUNT, .miss = task->miss,
         .travels = task->could_run_remotely, .node = text_or_nothing(event->node),
         .reason_code = event->reason_code, .reason = text_or_nothing(event->reason),
         .detail = text_or_nothing(task->detail), .uncached = text_or_nothing(task->uncached));

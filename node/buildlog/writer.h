@@ -29,7 +29,8 @@ void buildlog_discard(struct buildlog_task *task);
 
 void buildlog_lease_started(struct buildlog_task *task, uint64_t lease, const char *node);
 /* Of `attempt`, only the `fate` and the lender's figures count. */
-void buildlog_lease_ended(struct buildlog_task *task, uint64_t lease, struct buildlog_attempt attempt);
+void buildlog_lease_ended(struct buildlog_task *task, uint64_t lease,
+                          struct buildlog_attempt attempt);
 void buildlog_local_run_started(struct buildlog_task *task);
 /* A peer's or the cache's result is ready, though the build may ask for it only later. */
 void buildlog_result_ready(struct buildlog_task *task, enum where where);
@@ -41,5 +42,6 @@ void buildlog_cache_missed(struct buildlog_task *task, const struct cache_query 
 void buildlog_cache_passed_over(struct buildlog_task *task, const char *why);
 void buildlog_not_stored(struct buildlog_task *task, const char *why);
 /* Its result was made from `observed`, and is in the cache if that is in use. */
-void buildlog_stored(struct buildlog *log, struct buildlog_task *task, const struct cache_query *query,
-                     const struct observations *observed, const struct hash *inputs_digest);
+void buildlog_stored(struct buildlog *log, struct buildlog_task *task,
+                     const struct cache_query *query, const struct observations *observed,
+                     const struct hash *inputs_digest);

@@ -256,9 +256,10 @@ static uint64_t note_for(const struct tested_compiler *compiler, enum cross_meth
     return compiler->serial * CROSS_METHOD_COUNT + method;
 }
 
-void arch_match_write_spec(const struct lender_conn *conn, struct dispatch_lease *lease, struct buf *out)
+void arch_match_write_spec(const struct lender_conn *conn, struct dispatch_lease *lease,
+                           struct buf *out)
 {
-struct request *request = lease->job->owner;
+    struct request *request = lease->job->owner;
     struct tested_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
     if (!compiler || is_native(conn, compiler->test->spec.architecture))
         return;
@@ -271,7 +272,8 @@ struct request *request = lease->job->owner;
     lease->note = note_for(compiler, spec.method);
 }
 
-void arch_match_learn(const struct lender_conn *conn, const struct dispatch_lease *lease, const struct peer_cross_result *cross, struct span reason)
+void arch_match_learn(const struct lender_conn *conn, const struct dispatch_lease *lease,
+                      const struct peer_cross_result *cross, struct span reason)
 {
     struct tested_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
     struct cross_support *support = support_of(compiler, conn);
@@ -284,10 +286,12 @@ void arch_match_learn(const struct lender_conn *conn, const struct dispatch_leas
     char text[sizeof(struct err)];
     size_t length = strlen(support->refusals);
     span_to_text(reason, text, sizeof text);
-    text_format(support->refusals + length, sizeof support->refusals - length, "%s%s", length ? "; " : "", text);
+    text_format(support->refusals + length, sizeof support->refusals - length, "%s%s",
+                length ? "; " : "", text);
     text_make_printable(support->refusals);
     support->method++;
-    log_info("%s cannot stand in for %s: %s", conn->member.status.name, compiler->test->program, support->refusals);
+    log_info("%s cannot stand in for %s: %s", conn->member.status.name, compiler->test->program,
+             support->refusals);
     if (!compiler->doubted_at)
         compiler->doubted_at = uv_now(conn->origin->loop);
 }
@@ -322,8 +326,8 @@ int arch_match_validate(const struct request *request, struct arch_match_tag arc
     return 0;
 }
 
-void arch_match_add_accesses(const struct origin *origin, struct arch_match_tag arch_tag, struct access_log *accesses)
+void arch_match_add_accesses(const struct origin *origin, struct arch_match_tag arch_tag,
+                             struct access_log *accesses)
 {
     compiler_test_add_accesses(compiler_of(origin, arch_tag.kind)->test, accesses);
 }
-

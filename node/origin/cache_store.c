@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/path.h"
+#include "node/origin/arch_match.h"
 #include "node/origin/cache_lookup.h"
 #include "toolchain/inputs/validate.h"
-#include "node/origin/arch_match.h"
 
 /* So that the result goes out of use if its PC is struck off. Zeros for a node of this user's. */
 static struct certificate certificate_of(const struct origin *origin,
@@ -24,7 +24,7 @@ static struct certificate certificate_of(const struct origin *origin,
 
 /* `signer` is the peer that made it, or NULL. */
 static void store(struct request *request, const struct cache_ref *ref, struct span result,
-                 const struct public_key *signer, bool publishes)
+                  const struct public_key *signer, bool publishes)
 {
     struct buf bytes = {0};
     struct cache_entry entry;
@@ -41,15 +41,16 @@ static void store(struct request *request, const struct cache_ref *ref, struct s
     buf_free(&bytes);
 }
 
-static void log_stored(const struct request *request, const struct observations *observed, const struct hash *inputs_digest)
+static void log_stored(const struct request *request, const struct observations *observed,
+                       const struct hash *inputs_digest)
 {
     struct cache_query query = cache_lookup_query(request);
     buildlog_stored(request->origin->buildlog, request->log, &query, observed, inputs_digest);
 }
 
 static int store_traced(struct request *request, struct cache_key cache_key,
-                       const struct access_log *accesses, const struct access_log *preprocessing,
-                       const struct result *result, struct span result_bytes, struct err *err)
+                        const struct access_log *accesses, const struct access_log *preprocessing,
+                        const struct result *result, struct span result_bytes, struct err *err)
 {
     struct cache_ref ref = {0};
     struct disk_view look;
@@ -72,7 +73,8 @@ static int store_traced(struct request *request, struct cache_key cache_key,
 }
 
 /* `bytes` is the access log. What a stand-in for the compiler made is never published. */
-static void store_cross(struct request *request, const struct candidate_result *candidate, struct span bytes)
+static void store_cross(struct request *request, const struct candidate_result *candidate,
+                        struct span bytes)
 {
     struct wire_doc doc;
     struct access_log accesses = {0};
@@ -83,7 +85,8 @@ static void store_cross(struct request *request, const struct candidate_result *
     char culprit[LIMIT_PATH];
     if (wire_parse(&doc, bytes, NULL))
         return;
-    struct fs_view fs_view = cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &look);
+    struct fs_view fs_view =
+        cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &look);
     look.policy = request->plan.policy;
     int status = access_log_read(&accesses, &doc.root, &err);
     if (!status)
@@ -93,7 +96,8 @@ static void store_cross(struct request *request, const struct candidate_result *
         status = cache_ref_make(&fs_view, &accesses, NULL, &result, &ref, &err);
     }
     /* The ref is made from the disk, which must still be as the lender saw it afterwards. */
-    if (status || observations_check(candidate->observed, look.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
+    if (status ||
+        observations_check(candidate->observed, look.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
         log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     else
         store(request, &ref, candidate->result, candidate->signer, false);
@@ -104,7 +108,8 @@ static void store_cross(struct request *request, const struct candidate_result *
     wire_doc_free(&doc);
 }
 
-void cache_store_remote(struct request *request, const struct candidate_result *candidate, const struct peer_result *reply, struct span accesses)
+void cache_store_remote(struct request *request, const struct candidate_result *candidate,
+                        const struct peer_result *reply, struct span accesses)
 {
     struct cache_lookup *cache = &request->cache;
     struct hash inputs_digest;
@@ -130,22 +135,25 @@ void cache_store_remote(struct request *request, const struct candidate_result *
         buildlog_not_stored(request->log, uncached);
 }
 
-void cache_store_local(struct request *request, const struct access_log *accesses, const struct access_log *preprocessing, struct span bytes)
+void cache_store_local(struct request *request, const struct access_log *accesses,
+                       const struct access_log *preprocessing, struct span bytes)
 {
     struct cache_lookup *cache = &request->cache;
     struct result result;
     struct err err;
     if (result_parse(&result, bytes, NULL)) {
-        buildlog_not_stored(request->log, accesses->uncacheable[0] ? accesses->uncacheable : "its outputs could not be collected");
+        buildlog_not_stored(request->log, accesses->uncacheable[0]
+                                              ? accesses->uncacheable
+                                              : "its outputs could not be collected");
         return;
     }
     int status = store_traced(request, cache->exact, accesses, NULL, &result, bytes, &err);
     if (status)
         buildlog_not_stored(request->log, err.text);
     else if (preprocessing)
-        status = store_traced(request, cache->sought, accesses, preprocessing, &result, bytes, &err);
+        status =
+            store_traced(request, cache->sought, accesses, preprocessing, &result, bytes, &err);
     if (status)
         log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     result_free(&result);
 }
-

@@ -104,4 +104,3 @@ void generic_task_review(struct origin *origin)
             request_dismiss(request, reason_format(REASON_PEERS_UNUSABLE, "%s", obstacle));
     }
 }
-

@@ -18,7 +18,8 @@ static void log_lease_end(const struct dispatch_lease *lease, enum attempt_resul
     buildlog_lease_ended(request->log, lease->id, (struct buildlog_attempt){.fate = fate});
 }
 
-bool lender_conn_end_lease(struct dispatch_lease *lease, enum lease_ending ending, enum attempt_result fate)
+bool lender_conn_end_lease(struct dispatch_lease *lease, enum lease_ending ending,
+                           enum attempt_result fate)
 {
     struct origin *origin = ((struct lender_conn *)lease->lender->owner)->origin;
     log_lease_end(lease, fate);
@@ -29,7 +30,7 @@ void lender_conn_disconnect(struct lender_conn *conn, bool has_failed)
 {
     struct origin *origin = conn->origin;
     for (size_t i = 0; i < conn->lender->leases.count; i++)
-log_lease_end(conn->lender->leases.items[i], ATTEMPT_PEER_LOST);
+        log_lease_end(conn->lender->leases.items[i], ATTEMPT_PEER_LOST);
     dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), conn->lender, has_failed);
     if (conn->channel)
         channel_close(conn->channel);
@@ -63,8 +64,7 @@ static void send_facts(void *context, struct span facts)
 }
 
 /* Brings the lender's picture up to date first, so that what follows builds on the truth. */
-static struct prefetch_ctx begin_sync(struct lender_conn *conn,
-                                         const struct dispatch_lease *lease)
+static struct prefetch_ctx begin_sync(struct lender_conn *conn, const struct dispatch_lease *lease)
 {
     const struct request *request = lease->job->owner;
     file_cache_catch_up(conn->origin->file_cache);
@@ -84,9 +84,12 @@ static void grant(struct lender_conn *conn, struct dispatch_lease *lease)
     const struct request *request = lease->job->owner;
     struct buf message = {0}, spec = {0};
     arch_match_write_spec(conn, lease, &spec);
-    struct wire_out out = WIRE_BEGIN(&message, peer_task, .lease = lease->id, .user = span_of_text(conn->origin->user),
-        .expected_mb = lease->job->expected_mb, .clock_is_fixed = request->plan.clock_is_fixed || request->plan.stamps_modules,
-        .speculative = lease->job->is_speculative, .spot_check = request->spot_check != NULL, .mapping = buf_span(&spec));
+    struct wire_out out =
+        WIRE_BEGIN(&message, peer_task, .lease = lease->id,
+                   .user = span_of_text(conn->origin->user), .expected_mb = lease->job->expected_mb,
+                   .clock_is_fixed = request->plan.clock_is_fixed || request->plan.stamps_modules,
+                   .speculative = lease->job->is_speculative,
+                   .spot_check = request->spot_check != NULL, .mapping = buf_span(&spec));
     buf_free(&spec);
     conn->was_told_speculative = lease->job->is_speculative;
     cache_params_write(&request->cache.params, &out);
@@ -110,7 +113,7 @@ static void on_steal(struct lender_conn *conn, const wire_value *message)
     struct origin *origin = conn->origin;
     struct peer_steal steal = WIRE_READ(peer_steal, message);
     conn->lender->cpu_differs = steal.cpu != origin->processor;
-    
+
     conn->lender->spare_mb =
         conn->lender->is_own ? MIN_OF(conn->lender->spare_mb, steal.room_mb) : steal.room_mb;
     conn->lender->is_in_use = steal.present;
@@ -128,7 +131,7 @@ static void on_ask(struct lender_conn *conn, const struct dispatch_lease *lease,
 {
     char path[LIMIT_PATH];
     struct peer_ask ask = WIRE_READ(peer_ask, message);
-if (span_to_text(ask.path, path, sizeof path) && path[0] == '/' && ask.want <= WANT_LISTING) {
+    if (span_to_text(ask.path, path, sizeof path) && path[0] == '/' && ask.want <= WANT_LISTING) {
         struct prefetch_ctx prefetch = begin_sync(conn, lease);
         log_debug("%s asks for %s", conn->member.status.name, path);
         prefetch_answer(&prefetch, path, ask.follow, (enum fact_want)ask.want);
@@ -178,7 +181,8 @@ static void on_chunk(struct lender_conn *conn, const wire_value *message)
 }
 
 /* `lease` is NULL if it was cancelled while this was on its way. */
-static void on_result(struct lender_conn *conn, struct dispatch_lease *lease, const wire_value *message)
+static void on_result(struct lender_conn *conn, struct dispatch_lease *lease,
+                      const wire_value *message)
 {
     struct peer_result reply = WIRE_READ(peer_result, message);
     struct peer_cross_result cross = {0};
@@ -217,7 +221,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
     (void)bytes;
     struct lender_conn *conn = context;
     struct origin *origin = conn->origin;
-    struct dispatch_lease *lease = dispatch_find_lease(conn->lender, WIRE_READ(peer_lease, message).lease);
+    struct dispatch_lease *lease =
+        dispatch_find_lease(conn->lender, WIRE_READ(peer_lease, message).lease);
     uint64_t type = wire_type(message), now = uv_now(origin->loop);
     conn->owes_answer = false;
     if (type == PEER_STEAL)
@@ -237,7 +242,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
     else if (type == PEER_STARTED && lease)
         on_started(conn, lease);
     else if (type == PEER_PROGRESS && lease)
-        dispatch_lease_progress(lease, now, arch_match_cpu_ms(lease, WIRE_READ(peer_progress, message).cpu_ms));
+        dispatch_lease_progress(lease, now,
+                                arch_match_cpu_ms(lease, WIRE_READ(peer_progress, message).cpu_ms));
     else if (type == PEER_RETURN && lease)
         on_return(conn, lease, WIRE_READ(peer_return, message).cause);
     origin_advance(origin);

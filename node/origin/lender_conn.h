@@ -8,7 +8,8 @@ extern const struct dispatch_callbacks lender_conn_dispatch_callbacks;
 /* Ends the connection, if there is one. Its tasks are queued again. */
 void lender_conn_disconnect(struct lender_conn *conn, bool has_failed);
 /* Ends a lease that brought no result. Returns as dispatch_end_lease does. */
-bool lender_conn_end_lease(struct dispatch_lease *lease, enum lease_ending ending, enum attempt_result fate);
+bool lender_conn_end_lease(struct dispatch_lease *lease, enum lease_ending ending,
+                           enum attempt_result fate);
 /* By what the member says of itself, and by what its connection has proved. */
 bool lender_conn_is_trusted(const struct lender_conn *conn);
 /* Connects without waking the lender, which then keeps the files of the connection just ended. */

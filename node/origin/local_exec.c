@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
+#include "node/host/cgroup.h"
+#include "node/host/sysinfo.h"
 #include "node/host/usage.h"
 #include "node/origin/arch_match.h"
+#include "node/origin/cache_lookup.h"
 #include "node/origin/lender_conn.h"
 #include "node/origin/request.h"
 #include "sched/memory.h"
-#include "node/host/cgroup.h"
-#include "node/host/sysinfo.h"
-#include "node/origin/cache_lookup.h"
 
 #define REVIEW_MS 500
 #define FREE_MEMORY_FRESH_MS 100
@@ -31,7 +31,7 @@
 struct local_task {
     TAILQ_ENTRY(local_task) link;
     struct origin *origin;
-    
+
     pid_t pid;
     char *link_name; /* the name under which its duration is remembered, or NULL */
     uint64_t since;
@@ -53,8 +53,7 @@ static uint64_t ms_since(const struct origin *origin, uint64_t then)
 
 static bool may_grow(const struct local_task *task)
 {
-    bool is_poller = task->peak_mb <= SMALL_MB &&
-                     ms_since(task->origin, task->since) > STALL_MS;
+    bool is_poller = task->peak_mb <= SMALL_MB && ms_since(task->origin, task->since) > STALL_MS;
     return !task->is_blocked && !is_poller;
 }
 
@@ -85,7 +84,8 @@ void local_exec_release(struct local_task *task)
         return;
     struct origin *origin = task->origin;
     if (task->link_name)
-        estimates_learn_duration(&origin->estimates, task->link_name, ms_since(origin, task->since));
+        estimates_learn_duration(&origin->estimates, task->link_name,
+                                 ms_since(origin, task->since));
     TAILQ_REMOVE(&origin->local_tasks, task, link);
     origin->local_count -= holds_core(task);
     origin->local_moved_at = uv_now(origin->loop);
@@ -110,8 +110,7 @@ static uint32_t free_mb(struct origin *origin)
 
 uint32_t local_exec_spare_mb(struct origin *origin)
 {
-    struct memory_budget budget = {free_mb(origin),
-                                   RESERVE_MB, 0};
+    struct memory_budget budget = {free_mb(origin), RESERVE_MB, 0};
     const struct local_task *task;
     TAILQ_FOREACH (task, &origin->local_tasks, link)
         if (may_grow(task))
@@ -123,8 +122,7 @@ uint32_t local_exec_spare_mb(struct origin *origin)
 static bool is_worth_awaiting(const struct local_task *task)
 {
     return may_grow(task) ||
-           (task->taken_mb > SMALL_MB &&
-            ms_since(task->origin, task->progress.at) <= STALL_MS);
+           (task->taken_mb > SMALL_MB && ms_since(task->origin, task->progress.at) <= STALL_MS);
 }
 
 /* A command that may not fit runs alone, as in a serial build. */
@@ -193,7 +191,7 @@ const char *local_exec_reason_to_link(struct origin *origin, const struct plan *
     if (!estimates_link_is_worth_sending(&origin->estimates, plan))
         return "links, which is quicker here";
     bool has_space = origin->local_count + origin->local_queued < count_cores(origin) &&
-                    estimates_most_mb(&origin->estimates, plan) <= local_exec_spare_mb(origin);
+                     estimates_most_mb(&origin->estimates, plan) <= local_exec_spare_mb(origin);
     return has_space ? "links, and a core here was free" : NULL;
 }
 
@@ -203,9 +201,9 @@ void local_exec_fill(struct origin *origin)
     for (struct request *request;
          origin->local_count < cores && (request = next_for_local(origin));) {
         if (request->generic.is_pinned)
-request_dismiss(request, request->reason);
-else
-request_run_locally(request, take_core(origin, request));
+            request_dismiss(request, request->reason);
+        else
+            request_run_locally(request, take_core(origin, request));
     }
 }
 
@@ -269,9 +267,9 @@ void local_exec_note_wrapper(struct origin *origin, pid_t pid)
     char group[LIMIT_PATH];
     if (TAILQ_EMPTY(&origin->requests) && TAILQ_EMPTY(&origin->local_tasks))
         strings_free(&origin->cgroups);
-    if (origin->cgroups.count == MOST_CGROUPS || !cgroup_of(pid, group) || strings_contain(&origin->cgroups, group))
+    if (origin->cgroups.count == MOST_CGROUPS || !cgroup_of(pid, group) ||
+        strings_contain(&origin->cgroups, group))
         return;
     strings_add(&origin->cgroups, group);
     origin->free_mb_expires_at = 0;
 }
-

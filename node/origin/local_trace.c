@@ -15,8 +15,10 @@ static void on_preprocessed(struct request *request, const wire_value *body)
     struct cache_key cpp_key;
     struct control_preprocessed report = WIRE_READ(control_preprocessed, body);
     bool is_read = !access_log_read(accesses, body, NULL);
-    bool is_usable = is_read && !accesses->uncacheable[0] && (!accesses->read_time_zone || request->plan.clock_is_fixed);
-    local_trace->has_cpp_key = is_usable && cache_key_cpp(&request->task, &request->cache.params, report.out, report.errors, &cpp_key);
+    bool is_usable = is_read && !accesses->uncacheable[0] &&
+                     (!accesses->read_time_zone || request->plan.clock_is_fixed);
+    local_trace->has_cpp_key = is_usable && cache_key_cpp(&request->task, &request->cache.params,
+                                                          report.out, report.errors, &cpp_key);
     if (!local_trace->has_cpp_key) {
         request_resume(request);
         return;
@@ -58,4 +60,3 @@ void local_trace_on_message(struct request *request, const wire_value *message)
         wire_doc_free(&body);
     payload_close(&report);
 }
-

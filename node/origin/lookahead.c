@@ -94,7 +94,7 @@ static uint32_t expect_ms(const struct origin *origin, const struct invocation *
     const char *source = command_source(invocation->argv.items);
     char *path = path_join(invocation->cwd, source ? source : ".");
     struct plan guess = {.sources = {.items = &path, .count = 1},
-                          .is_cxx = !text_ends_with(path, ".c") && !text_ends_with(path, ".S")};
+                         .is_cxx = !text_ends_with(path, ".c") && !text_ends_with(path, ".S")};
     uint32_t ms = estimates_guess(&origin->estimates, &guess).cpu_ms;
     free(path);
     return ms;
@@ -179,7 +179,8 @@ void lookahead_open(struct origin *origin, struct channel *predictor, const wire
     lookahead->predictor = predictor;
     lookahead->id = ++origin->lookahead_ids;
     lookahead->speculation.origin = origin;
-    span_to_text(WIRE_READ(control_look_ahead, message).mark, lookahead->mark, sizeof lookahead->mark);
+    span_to_text(WIRE_READ(control_look_ahead, message).mark, lookahead->mark,
+                 sizeof lookahead->mark);
     LIST_INSERT_HEAD(&origin->lookaheads, lookahead, link);
     channel_listen(predictor, &callbacks, lookahead);
     offer_own_cores(origin, local_exec_spare_mb(origin));
@@ -254,11 +255,11 @@ void lookahead_match(struct request *real, const struct strings *env)
     struct lookahead *lookahead = find_by_mark(real->origin, strings_value(env, ENV_BUILD_REPORT));
     if (!lookahead || real->task.is_generic || !real->plan.sources.count ||
         !real->origin->may_borrow)
-return;
+        return;
     struct speculation *speculation = &lookahead->speculation;
     struct prediction *prediction = find_or_add(lookahead, real->task.cwd, &real->task.argv);
     if (!prediction)
-return;
+        return;
     bool is_predicted = prediction->is_in_order && !prediction->requested_at;
     bool is_repeat = repeats_source(lookahead, real);
     prediction->requested_at = clock_boot_ms();

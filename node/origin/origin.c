@@ -17,11 +17,11 @@
 #include "node/origin/provenance.h"
 #include "node/origin/request.h"
 #include "node/origin/spot_check.h"
+#include "node/origin/task_tracker.h"
 #include "node/proto/control.h"
 #include "node/proto/peer.h"
 #include "toolchain/action/cpu_id.h"
 #include "toolchain/cross/architecture.h"
-#include "node/origin/task_tracker.h"
 
 /* Lenders keep their picture of the files for as long as the connection lasts. */
 #define LINGER_MS (10 * 60 * 1000)
@@ -36,9 +36,9 @@ static struct lender_conn *conn_at(const struct origin *origin, size_t index)
 
 static void forget_files(struct origin *origin)
 {
-spot_check_drop_all(origin);
-request_free_ended(origin);
-for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
+    spot_check_drop_all(origin);
+    request_free_ended(origin);
+    for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
         lender_conn_disconnect(conn_at(origin, i), false);
     if (origin->file_cache) {
         file_cache_free(origin->file_cache);
@@ -137,7 +137,7 @@ void origin_advance(struct origin *origin)
         lender_conn_note_awaited(conn_at(origin, i));
     if (origin->options.credentials->key || origin->options.credentials->ticket)
         dispatch_wake(&origin->dispatch, now);
-request_free_ended(origin);
+    request_free_ended(origin);
 
     if (origin->local_count != origin->reported_local_count) {
         origin->reported_local_count = origin->local_count;
@@ -186,18 +186,20 @@ struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options
         text_format(origin->user, sizeof origin->user, "uid %u", getuid());
     origin->processor = cpu_id_read();
     origin->planner = planner_new();
-    
+
     origin->arch_match = arch_match_new();
     origin->provenance = provenance_open(options->local_dir);
-    origin->buildlog = buildlog_open(options->local_dir, &(struct buildlog_options){options->credentials->name, options->cpus, count_cores, origin});
+    origin->buildlog = buildlog_open(
+        options->local_dir,
+        &(struct buildlog_options){options->credentials->name, options->cpus, count_cores, origin});
     dispatch_start(&origin->dispatch, &lender_conn_dispatch_callbacks);
     TAILQ_INIT(&origin->requests);
-TAILQ_INIT(&origin->local_queue);
-TAILQ_INIT(&origin->ended);
-TAILQ_INIT(&origin->trackers);
-TAILQ_INIT(&origin->local_tasks);
+    TAILQ_INIT(&origin->local_queue);
+    TAILQ_INIT(&origin->ended);
+    TAILQ_INIT(&origin->trackers);
+    TAILQ_INIT(&origin->local_tasks);
     origin->pid_serial = randombytes_random();
-    
+
     add_own_conn(origin);
     uv_timer_init(loop, &origin->timer);
     origin->timer.data = origin;
@@ -222,16 +224,17 @@ static void on_timer_closed(uv_handle_t *timer)
 void origin_close(struct origin *origin)
 {
     lookahead_close_all(origin);
-    for (struct request *request; (request = TAILQ_FIRST(&origin->requests));) request_dismiss(request, reason_format(REASON_NO_PEER, "the node was stopped"));
+    for (struct request *request; (request = TAILQ_FIRST(&origin->requests));)
+        request_dismiss(request, reason_format(REASON_NO_PEER, "the node was stopped"));
     forget_files(origin);
     while (origin->dispatch.lenders.count)
         remove_conn(origin, conn_at(origin, 0));
     task_tracker_close_all(origin);
-strings_free(&origin->cgroups);
+    strings_free(&origin->cgroups);
     buildlog_close(origin->buildlog);
     dispatch_finish(&origin->dispatch);
     hashmap_free(&origin->conns, NULL);
-    
+
     estimates_free(&origin->estimates);
     arch_match_free(origin->arch_match);
     provenance_close(origin->provenance);
@@ -256,7 +259,8 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
         uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
     }
     if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
-        SEND(wrapper, control_wait, .next_ms = (uint32_t)(origin->reassures_at - uv_now(origin->loop)));
+        SEND(wrapper, control_wait,
+             .next_ms = (uint32_t)(origin->reassures_at - uv_now(origin->loop)));
     origin->commands++;
     spot_check_give_way(origin);
     local_exec_note_wrapper(origin, pid);

@@ -7,8 +7,8 @@
 #include "base/path.h"
 #include "node/origin/lender_conn.h"
 #include "node/origin/request.h"
-#include "toolchain/compiler/compiler.h"
 #include "node/origin/result_check.h"
+#include "toolchain/compiler/compiler.h"
 
 #define MOST_ATTEMPTS 8
 /* Even a compile that fails at once has cost a round of messages. */
@@ -165,7 +165,7 @@ void prediction_start(struct prediction *prediction)
     if (lacks_source(prediction))
         return;
     prediction->request = plan_request(prediction);
-if (!prediction->request) {
+    if (!prediction->request) {
         prediction_give_up(prediction);
         return;
     }
@@ -254,9 +254,9 @@ enum prediction_use prediction_match(struct prediction *prediction, struct reque
     request_adopt(request, real);
     if (held)
         request_finish(request, &held->candidate);
-else
-lender_conn_promote(request->job);
-speculative_result_free(held);
+    else
+        lender_conn_promote(request->job);
+    speculative_result_free(held);
     return PREDICTION_USED;
 }
 

@@ -100,11 +100,13 @@ static void save(const struct provenance *provenance)
 {
     struct buf bytes = {0};
     struct err err;
-    struct wire_out root = wire_begin(&bytes), files = wire_put_array(&root, WIRE_KEY(suspect_list, files));
+    struct wire_out root = wire_begin(&bytes),
+                    files = wire_put_array(&root, WIRE_KEY(suspect_list, files));
     const struct provenance_entry *output;
     TAILQ_FOREACH (output, &provenance->suspects, link) {
         struct wire_out file = wire_put_map(&files, NULL);
-        WIRE_PUT(&file, suspect_file, .path = span_of_text(output->path), .mtime = output->mtime_ns);
+        WIRE_PUT(&file, suspect_file, .path = span_of_text(output->path),
+                 .mtime = output->mtime_ns);
     }
     if (file_replace(provenance->file, buf_span(&bytes), 0600, &err))
         log_info("the files to rebuild will be forgotten at a restart: %s", err.text);
@@ -160,7 +162,8 @@ void provenance_note(const struct request *request, const struct candidate_resul
 static bool review(struct provenance *provenance, uint64_t now)
 {
     bool has_learnt = false;
-    for (struct provenance_entry *output = TAILQ_FIRST(&provenance->suspects), *next; output; output = next) {
+    for (struct provenance_entry *output = TAILQ_FIRST(&provenance->suspects), *next; output;
+         output = next) {
         struct stat status;
         next = TAILQ_NEXT(output, link);
         if (now - output->supplied_at < WRITING_MS)

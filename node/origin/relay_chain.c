@@ -63,5 +63,5 @@ bool relay_chain_refer(struct lender_conn *conn, const struct cached_path *file)
         return false;
     best.copy->followers++;
     SEND(conn->channel, peer_refer, .id = file->id, .node = best.conn->member.id);
-return true;
+    return true;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "node/control/payload.h"
 #include "node/io/send.h"
 #include "node/origin/arch_match.h"
 #include "node/origin/cache_lookup.h"
@@ -16,11 +17,10 @@
 #include "node/origin/prediction.h"
 #include "node/origin/provenance.h"
 #include "node/origin/spot_check.h"
+#include "node/origin/task_tracker.h"
 #include "node/origin/verify.h"
 #include "node/proto/control.h"
 #include "node/proto/peer.h"
-#include "node/origin/task_tracker.h"
-#include "node/control/payload.h"
 
 void request_set_state(struct request *request, enum request_state state)
 {
@@ -99,7 +99,8 @@ static enum request_state choose_report(const struct request *request, struct st
         return request->sample.result.size ? REQUEST_COMPARING : REQUEST_DONE;
     if (request->cache.params.mode == CACHE_OFF || request->task.is_generic)
         return REQUEST_DONE;
-    if (request->state == REQUEST_LOCAL && cache_key_cpp_command(&request->task, &request->cache.params, preprocess))
+    if (request->state == REQUEST_LOCAL &&
+        cache_key_cpp_command(&request->task, &request->cache.params, preprocess))
         return REQUEST_PREPROCESSING;
     return REQUEST_TRACING;
 }
@@ -111,8 +112,10 @@ static void instruct_wrapper(struct request *request)
     struct buf message = {0};
     enum request_state next = choose_report(request, &preprocess);
     bool is_traced = next == REQUEST_PREPROCESSING || next == REQUEST_TRACING;
-    struct wire_out out = WIRE_BEGIN(&message, control_run_local, .node = span_of_text(request->origin->options.credentials->name),
-                                     .reason = span_of_text(request->reason.text), .watch = is_traced);
+    struct wire_out out =
+        WIRE_BEGIN(&message, control_run_local,
+                   .node = span_of_text(request->origin->options.credentials->name),
+                   .reason = span_of_text(request->reason.text), .watch = is_traced);
     if (is_traced) {
         buildlog_not_stored(request->log, "it failed or was stopped"); /* unless it reports */
         channel_expect_fd(request->wrapper);
@@ -121,7 +124,8 @@ static void instruct_wrapper(struct request *request)
         wire_put_strings(&out, WIRE_KEY(control_run_local, preprocess), &preprocess);
     if (next == REQUEST_COMPARING) {
         struct span result = buf_span(&request->sample.result);
-        channel_attach(request->wrapper, payload_put(&out, WIRE_KEY(control_run_local, compare), result));
+        channel_attach(request->wrapper,
+                       payload_put(&out, WIRE_KEY(control_run_local, compare), result));
         wire_put_strings(&out, WIRE_KEY(control_run_local, outputs), &request->plan.outputs);
     }
     send_and_free(request->wrapper, &message);
@@ -144,7 +148,8 @@ void request_run_locally(struct request *request, struct local_task *core)
 
 void request_dismiss(struct request *request, struct reason reason)
 {
-    SEND(request->wrapper, control_run_local, .node = span_of_text(request->origin->options.credentials->name),
+    SEND(request->wrapper, control_run_local,
+         .node = span_of_text(request->origin->options.credentials->name),
          .reason = span_of_text(reason.text), .dismissed = true);
     bool will_run = !request->generic.is_pinned && !request->generic.is_stopping;
     if (will_run && !request_state_is_local(request->state)) {
@@ -160,10 +165,13 @@ static void deliver(struct request *request, const struct candidate_result *cand
     bool is_own = candidate->where == WHERE_LOCAL;
     if (is_own)
         request->reason = reason_of(REASON_COMPILED_AHEAD);
-    struct wire_out out = WIRE_BEGIN(&message, control_done, .node = span_of_text(candidate->node),
-        .cached = candidate->where == WHERE_CACHE, .ahead = request->was_speculative, .run = request->answered_lease,
-        .reason = is_own ? span_of_text(request->reason.text) : (struct span){0});
-    channel_attach(request->wrapper, payload_put(&out, WIRE_KEY(control_done, outcome), candidate->result));
+    struct wire_out out =
+        WIRE_BEGIN(&message, control_done, .node = span_of_text(candidate->node),
+                   .cached = candidate->where == WHERE_CACHE, .ahead = request->was_speculative,
+                   .run = request->answered_lease,
+                   .reason = is_own ? span_of_text(request->reason.text) : (struct span){0});
+    channel_attach(request->wrapper,
+                   payload_put(&out, WIRE_KEY(control_done, outcome), candidate->result));
     send_and_free(request->wrapper, &message);
     task_tracker_deliver(request, candidate);
     buildlog_result_ready(request->log, candidate->where);
@@ -212,9 +220,9 @@ void request_resume(struct request *request)
 {
     if (request_state_is_local(request->state)) {
         instruct_wrapper(request);
-return;
-}
-for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
+        return;
+    }
+    for (size_t i = 0; request->job && i < COUNT_OF(request->job->leases); i++) {
         const struct dispatch_lease *lease = request->job->leases[i];
         const struct lender_conn *conn = lease ? lease->lender->owner : NULL;
         if (lease && lease->id == request->cache.cpp_lease)
@@ -309,7 +317,7 @@ void request_dispatch(struct request *request)
 {
     struct origin *origin = request->origin;
     struct cache_query query = cache_lookup_query(request);
-buildlog_cache_missed(request->log, &query);
+    buildlog_cache_missed(request->log, &query);
     lookahead_note_miss(request);
     if (!origin->may_borrow) {
         request_fall_back(request, reason_of(REASON_FORBIDDEN));
@@ -340,8 +348,9 @@ static struct strings make_plan(struct request *request, bool uses_cache)
     struct strings env = request->task.env;
     plan_make(request->origin->planner, &request->task, &request->plan);
     enum cache_mode mode = cache_lookup_mode(&env);
-request->log = buildlog_begin(request->origin->buildlog, &request->task, &request->plan, mode == CACHE_OFF);
-request->cache_mode = uses_cache ? mode : CACHE_OFF;
+    request->log = buildlog_begin(request->origin->buildlog, &request->task, &request->plan,
+                                  mode == CACHE_OFF);
+    request->cache_mode = uses_cache ? mode : CACHE_OFF;
     request->task.env = request->plan.env;
     return env;
 }

@@ -4,9 +4,11 @@
 
 #include "node/origin/state.h"
 
-void request_open(struct origin *origin, struct channel *wrapper, pid_t pid, const wire_value *message);
+void request_open(struct origin *origin, struct channel *wrapper, pid_t pid,
+                  const wire_value *message);
 /* A speculative request, which takes the task. It is planned, and no more. */
-struct request *request_plan_ahead(struct origin *origin, struct prediction *prediction, struct task task, bool is_reproducible);
+struct request *request_plan_ahead(struct origin *origin, struct prediction *prediction,
+                                   struct task task, bool is_reproducible);
 /* A speculative request for the same command, which takes the task and the plan. It is held. */
 struct request *request_repeat(struct request *request, struct spot_check *check);
 /* A speculative request takes over the wrapper of a real one, which is then done. */

@@ -27,11 +27,13 @@ bool request_state_is_local(enum request_state state)
 struct route request_route(const struct route_inputs *inputs)
 {
     const struct plan *plan = inputs->plan;
-    struct route route = {.next = plan->placement == PLACE_LOCAL_NOW ? REQUEST_LOCAL : REQUEST_AWAITING_CORE};
+    struct route route = {.next = plan->placement == PLACE_LOCAL_NOW ? REQUEST_LOCAL
+                                                                     : REQUEST_AWAITING_CORE};
     if (plan->placement != PLACE_ANYWHERE)
         route.reason = reason_format(REASON_COMMAND, "%s", plan->reason);
     else if (inputs->wrapper_reason)
-        route.reason = reason_format(inputs->is_limited ? REASON_ULIMIT : REASON_COMMAND, "%s", inputs->wrapper_reason);
+        route.reason = reason_format(inputs->is_limited ? REASON_ULIMIT : REASON_COMMAND, "%s",
+                                     inputs->wrapper_reason);
     else if (inputs->is_in_container)
         route.reason = reason_of(REASON_CONTAINER);
     else if (inputs->link_reason)

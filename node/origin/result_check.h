@@ -20,15 +20,19 @@ struct result_check {
     struct err why;     /* unless it is accepted */
 };
 
-enum result_verdict result_check_remote(struct result_check *check, const struct request *request, const struct peer_result *reply,
-    const struct public_key *signer, struct arch_match_tag arch_tag);
+enum result_verdict result_check_remote(struct result_check *check, const struct request *request,
+                                        const struct peer_result *reply,
+                                        const struct public_key *signer,
+                                        struct arch_match_tag arch_tag);
 /* The same for a generic task's observations so far. */
-enum result_verdict result_check_checkpoint(struct result_check *check, const struct request *request, struct span observations);
+enum result_verdict result_check_checkpoint(struct result_check *check,
+                                            const struct request *request,
+                                            struct span observations);
 
 enum result_action {
     ACTION_ACCEPT,
-    ACTION_RETRY,           /* on any lender, once that has been corrected */
-    ACTION_OTHER_LENDER,    /* while this one is backed off */
+    ACTION_RETRY,        /* on any lender, once that has been corrected */
+    ACTION_OTHER_LENDER, /* while this one is backed off */
     ACTION_RUN_LOCALLY,
     ACTION_FAIL_PREDICTION, /* it waits for a change, or starts again */
 };
@@ -41,10 +45,12 @@ enum reason_code result_reason(enum result_verdict verdict, bool read_clock);
 /* These serve cached and speculative results too. */
 
 /* Whether all that a result observed is still true, for this request's wrapper. */
-bool result_check_is_fresh(const struct request *request, const struct observations *observed, struct err *why);
+bool result_check_is_fresh(const struct request *request, const struct observations *observed,
+                           struct err *why);
 /* Fails unless `observed`, which has just been found to hold, covers the program and the sources: a
  * result would otherwise outlive any change to them. A cross compile has not read the program. */
-int result_check_named_files(const struct request *request, const struct observations *observed, bool is_cross, struct err *err);
+int result_check_named_files(const struct request *request, const struct observations *observed,
+                             bool is_cross, struct err *err);
 /* How to write an output, for a result that never looked at it. Compilers differ in whether they
  * write into an old one or replace it. That shows only if it has other names, or is not what a new
  * file would be: then this is false, and the compiler must do it. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "node/origin/arch_match.h"
-#include "toolchain/inputs/validate.h"
 #include "node/origin/result_check.h"
 #include "node/origin/verify.h"
+#include "toolchain/inputs/validate.h"
 
 /* Rough figures, which cover the watchlist too. */
 #define PLAN_BYTES (16 * KIB)
@@ -26,24 +26,28 @@ static bool choose_kinds(const struct request *request, struct result *result)
 
 /* Lists the outputs whose state need not last, and returns whether that is all of them. Many
  * recipes remove an output just before they make it, and libtool's two compiles share one. */
-static bool list_ignored_outputs(const struct request *request, const struct candidate_result *candidate, struct strings *paths)
+static bool list_ignored_outputs(const struct request *request,
+                                 const struct candidate_result *candidate, struct strings *paths)
 {
     struct result result;
     if (!candidate->has_blind_writes || result_parse(&result, candidate->result, NULL))
         return false;
-    bool are_ignored = candidate->where == WHERE_CACHE || (request->plan.product == PRODUCT_OBJECT && choose_kinds(request, &result));
+    bool are_ignored = candidate->where == WHERE_CACHE ||
+                       (request->plan.product == PRODUCT_OBJECT && choose_kinds(request, &result));
     for (size_t i = 0; are_ignored && i < result.changes.count; i++)
         strings_add(paths, result.changes.items[i].path);
     result_free(&result);
     return are_ignored;
 }
 
-struct speculative_result *speculative_result_new(const struct request *request, const struct candidate_result *candidate)
+struct speculative_result *speculative_result_new(const struct request *request,
+                                                  const struct candidate_result *candidate)
 {
     struct speculative_result *held = mem_new(sizeof *held);
     struct strings outputs = {0};
     *held = (struct speculative_result){*candidate, .signer = *candidate->signer,
-        .file_cache_serial = request->origin->file_cache_serial, .trust_serial = request->origin->options.trust->serial};
+                                        .file_cache_serial = request->origin->file_cache_serial,
+                                        .trust_serial = request->origin->options.trust->serial};
     held->candidate.has_blind_writes = list_ignored_outputs(request, candidate, &outputs);
     verify_copy_inputs(request, candidate->observed, &outputs, &held->observed);
     strings_free(&outputs);
@@ -57,7 +61,8 @@ struct speculative_result *speculative_result_new(const struct request *request,
     held->candidate.signer = &held->signer;
     held->candidate.observed = &held->observed;
     held->candidate.result = buf_span(&held->result);
-    held->size = held->result.size + PLAN_BYTES + ID_BYTES * held->observed.ids.count + ABSENT_PATH_BYTES * held->observed.absent.count;
+    held->size = held->result.size + PLAN_BYTES + ID_BYTES * held->observed.ids.count +
+                 ABSENT_PATH_BYTES * held->observed.absent.count;
     return held;
 }
 
@@ -96,16 +101,15 @@ bool speculative_result_suits(struct speculative_result *held, const struct requ
         return !err_set(why, "%s may have been struck off since", held->node);
     if (result_parse(&result, buf_span(&held->result), why))
         return false;
-    bool suits =  result_suits(held, real, &result, why);
+    bool suits = result_suits(held, real, &result, why);
     if (suits) {
         struct wire_out out = wire_begin(&rewritten);
         result_write(&result, &out);
     }
     result_free(&result);
-    
+
     buf_free(&held->result);
     held->result = rewritten;
-held->candidate.result = buf_span(&rewritten);
+    held->candidate.result = buf_span(&rewritten);
     return suits;
 }
-

@@ -16,7 +16,8 @@ struct speculative_result {
     size_t size; /* about how much memory it takes, with its request */
 };
 
-struct speculative_result *speculative_result_new(const struct request *request, const struct candidate_result *candidate);
+struct speculative_result *speculative_result_new(const struct request *request,
+                                                  const struct candidate_result *candidate);
 void speculative_result_free(struct speculative_result *held);
 /* Whether it passes every check once more, as the result of the real request. */
 bool speculative_result_suits(struct speculative_result *held, const struct request *real,

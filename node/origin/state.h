@@ -3,8 +3,10 @@
 
 #include <sys/queue.h>
 
+#include "node/buildlog/writer.h"
 #include "node/io/chunk.h"
 #include "node/origin/origin.h"
+#include "node/origin/request_state.h"
 #include "node/origin/upload.h"
 #include "node/remote_cache/remote_cache.h"
 #include "sched/dispatch.h"
@@ -13,8 +15,6 @@
 #include "toolchain/compiler/estimate.h"
 #include "toolchain/inputs/observations.h"
 #include "toolchain/inputs/prefetch.h"
-#include "node/origin/request_state.h"
-#include "node/buildlog/writer.h"
 
 /* See recall.h. */
 struct cache_lookup {
@@ -149,7 +149,7 @@ struct origin {
     struct arch_match *arch_match;
     struct buildlog *buildlog;
     struct estimates estimates;
-    
+
     struct dispatch dispatch;
     struct hashmap conns;         /* by node id */
     struct lender_conn *own_conn; /* of this PC's cores, for speculative requests; not in `loans` */
@@ -163,11 +163,11 @@ struct origin {
     VEC(struct member) blocked; /* see shun.h */
 
     TAILQ_HEAD(, request) requests, local_queue, ended;
-TAILQ_HEAD(, task_tracker) trackers;
+    TAILQ_HEAD(, task_tracker) trackers;
     TAILQ_HEAD(, local_task) local_tasks;
     struct strings cgroups; /* of the wrappers, whose memory limits need not be the node's */
-uint32_t free_mb;
-uint64_t free_mb_expires_at;
+    uint32_t free_mb;
+    uint64_t free_mb_expires_at;
     uint32_t local_count, reported_local_count, local_queued;
     uint32_t generics_to_review; /* the pinned and the stopping */
     uint32_t pid_serial;

@@ -30,7 +30,10 @@ struct task_tracker {
 struct task_tracker *task_tracker_open(struct origin *origin, pid_t pid)
 {
     struct task_tracker *tracker = mem_new(sizeof *tracker);
-    *tracker = (struct task_tracker){.origin = origin, .pid = pid, .event.where = WHERE_NOWHERE, .opened_at = uv_now(origin->loop)};
+    *tracker = (struct task_tracker){.origin = origin,
+                                     .pid = pid,
+                                     .event.where = WHERE_NOWHERE,
+                                     .opened_at = uv_now(origin->loop)};
     TAILQ_INSERT_TAIL(&origin->trackers, tracker, link);
     return tracker;
 }
@@ -76,13 +79,15 @@ static void finish(struct task_tracker *tracker)
 static void finish_if_over(struct task_tracker *tracker)
 {
     bool is_gone = !tracker->wrapper && !tracker->watch;
-    if (tracker->is_released && (tracker->has_ended || is_gone || tracker->event.where == WHERE_NOWHERE))
+    if (tracker->is_released &&
+        (tracker->has_ended || is_gone || tracker->event.where == WHERE_NOWHERE))
         finish(tracker);
 }
 
 void task_tracker_close_all(struct origin *origin)
 {
-    for (struct task_tracker *tracker = TAILQ_FIRST(&origin->trackers), *next; tracker; tracker = next) {
+    for (struct task_tracker *tracker = TAILQ_FIRST(&origin->trackers), *next; tracker;
+         tracker = next) {
         next = TAILQ_NEXT(tracker, link);
         finish(tracker);
     }
@@ -113,7 +118,8 @@ void task_tracker_run_locally(const struct request *request, struct local_task *
     tracker->event.where = WHERE_LOCAL;
     tracker->answered_at = uv_now(request->origin->loop);
     tracker->file = mem_copy_text(file_of(request));
-    tracker->watch = exit_watch_start(request->origin->loop, tracker->pid, on_process_ended, tracker);
+    tracker->watch =
+        exit_watch_start(request->origin->loop, tracker->pid, on_process_ended, tracker);
     if (tracker->watch)
         tracker->core = core;
     else
@@ -126,7 +132,9 @@ void task_tracker_deliver(const struct request *request, const struct candidate_
     request->tracker->answered_at = uv_now(request->origin->loop);
     event->where = candidate->where;
     text_copy(event->node, sizeof event->node, candidate->node);
-    event->work_ms = candidate->where == WHERE_CACHE ? estimates_guess(&request->origin->estimates, &request->plan).cpu_ms : candidate->cpu_ms;
+    event->work_ms = candidate->where == WHERE_CACHE
+                         ? estimates_guess(&request->origin->estimates, &request->plan).cpu_ms
+                         : candidate->cpu_ms;
 }
 
 void task_tracker_on_message(struct task_tracker *tracker, const wire_value *message)
@@ -171,7 +179,8 @@ static void on_wrapper_message(void *context, const wire_value *message, struct 
 
 void task_tracker_release(const struct request *request)
 {
-    static const struct channel_callbacks callbacks = {.received = on_wrapper_message, .closed = on_wrapper_gone};
+    static const struct channel_callbacks callbacks = {.received = on_wrapper_message,
+                                                       .closed = on_wrapper_gone};
     struct task_tracker *tracker = request->tracker;
     struct task_event *event = &tracker->event;
     event->was_looked_up = request->cache.params.mode != CACHE_OFF;
@@ -209,7 +218,8 @@ void origin_write_leases(const struct origin *origin, struct wire_out leases)
         for (size_t j = 0; j < lender->leases.count; j++) {
             const struct dispatch_lease *lease = lender->leases.items[j];
             struct wire_out out = wire_put_map(&leases, NULL);
-            WIRE_PUT(&out, stats_lane, .lease = lease->id, .file = span_of_text(file_of(lease->job->owner)));
+            WIRE_PUT(&out, stats_lane, .lease = lease->id,
+                     .file = span_of_text(file_of(lease->job->owner)));
         }
     }
 }

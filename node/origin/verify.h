@@ -8,7 +8,8 @@ bool verify_is_foreign(const struct origin *origin, const struct candidate_resul
 bool verify_sample_take(struct verify_sample *sample, const struct request *request,
                         const struct candidate_result *candidate);
 /* Copies the observations of all but these paths. */
-void verify_copy_inputs(const struct request *request, const struct observations *observed, const struct strings *outputs, struct observations *inputs);
+void verify_copy_inputs(const struct request *request, const struct observations *observed,
+                        const struct strings *outputs, struct observations *inputs);
 /* If a file was edited since the peer read it, a run here is of another task. */
 bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct origin *origin);
 
