@@ -144,9 +144,9 @@ static const char *explain_origin(const struct time_slice *mean, struct buf *tex
         return "More peers will not help. Fewer, larger tasks or a faster PC here would.";
     }
     if (mean->waiting_for_local > 0.5) {
-        buf_printf(text, "%.1f tasks that cannot travel were waiting for a core here",
+        buf_printf(text, "%.1f tasks that cannot run remotely were waiting for a core here",
                    mean->waiting_for_local);
-        return "`mesh why` says what keeps them home.";
+        return "`mesh why` says why they run locally.";
     }
     buf_printf(text, "only %.1f tasks were under way, with this PC's processors %.0f%% busy",
                in_flight(mean), 100 * mean->pc_load);

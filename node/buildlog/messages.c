@@ -31,8 +31,9 @@ static const struct {
     [MISS_DIR] = {"folder", "it was compiled in another directory, ", ", and is tied to it",
                   "Set MESH_REPRODUCIBLE=1 in both. If it is set, see \"Sharing between "
                   "directories\" in docs/cache.md."},
-    [MISS_PASSED_OVER] = {"passed-over", "a result was found but not used: ", "",
-                          "Remove old outputs that are links or have another owner or mode."},
+    [MISS_PASSED_OVER] =
+        {"passed-over", "a result was found but not used: ", "",
+         "Remove old outputs that are hard links or symlinks, or have another owner or mode."},
     [MISS_GONE] = {"gone", "its files and command are the same, but no result fits", "",
                    "It was cleared or evicted (see `mesh cache`), or depends on file times or the "
                    "terminal."},
@@ -60,7 +61,7 @@ const char *buildlog_summary(const struct logged_build *build, char out[BUILDLOG
                 "%zu task%s in %.2f s from %s: %zu on peers, %zu here, %zu from the cache%s%s",
                 build->tasks.count, build->tasks.count == 1 ? "" : "s", (double)build->length / 1e6,
                 date, counts[WHERE_REMOTE], counts[WHERE_LOCAL], counts[WHERE_CACHE], cancelled,
-                build->is_cut ? ". The record was full, so later tasks are missing" : "");
+                build->is_cut ? ". The log was full, so later tasks are missing" : "");
     return out;
 }
 
@@ -91,6 +92,7 @@ const char *buildlog_miss_text(const struct logged_task *task, char out[BUILDLOG
 
 const char *buildlog_miss_advice(const struct logged_task *task)
 {
+    /* Only the text of this reason is sent and stored. It is fixed, and names no file. */
     if (!strcmp(task->uncached, reason_of(REASON_CLOCK).text))
         return reason_advice(REASON_CLOCK);
     return is_unstorable(task) ? "docs/cache.md lists what is never cached."

@@ -46,7 +46,7 @@ static size_t group_of(struct logged_build *build, const char *node)
     return add_group(build, node);
 }
 
-/* Adds the stretch from where `last` ended, unless it is empty. */
+/* Adds the span from where `last` ended, unless it is empty. */
 static void extend(struct logged_build *build, struct task_span *last, enum task_phase phase,
                    uint64_t end)
 {
@@ -131,7 +131,7 @@ static int begin_build(struct logged_build *build, const wire_value *message, st
 {
     struct buildlog_header header = WIRE_READ(buildlog_header, message);
     if (wire_type(message) != BUILDLOG_BUILD || !header.v || header.v > BUILDLOG_VERSION)
-        return err_set(err, "the record of the last build is of another version; build again");
+        return err_set(err, "the log of the last build is of another version; build again");
     char *node = copy_text(header.node);
     add_group(build, "waiting");
     add_group(build, "cache");
@@ -140,18 +140,6 @@ static int begin_build(struct logged_build *build, const wire_value *message, st
     span_to_text(header.folder, build->dir, sizeof build->dir);
     build->date = MIN_OF(header.date, (uint64_t)1 << 36);
     build->cpus = (uint32_t)clamp(header.cpus, 1, LIMIT_SLOTS);
-    return 0;
-}
-
-static int take(struct logged_build *build, const wire_value *message, struct err *err)
-{
-    if (!build->groups.count)
-        return begin_build(build, message, err);
-    if (wire_type(message) == BUILDLOG_TASK)
-        add_task(build, message);
-    if (wire_type(message) == BUILDLOG_SAMPLE)
-        VEC_PUSH(build->samples, WIRE_READ(buildlog_sample, message));
-    build->is_cut |= wire_type(message) == BUILDLOG_FULL;
     return 0;
 }
 
@@ -173,7 +161,7 @@ static void shorten_names(struct logged_build *build)
     }
 }
 
-/* Stretches that stay together. */
+/* Spans that stay together. */
 struct span_run {
     struct task_span *first, *last;
 };
@@ -222,8 +210,16 @@ int buildlog_parse(struct logged_build *build, struct span bytes, struct err *er
     for (int found; (found = frame_take(&bytes, MIB, &frame, err));) {
         struct wire_doc doc;
         if (found < 0 || wire_parse(&doc, frame, err))
-            return err_wrap(err, "the record of the last build is damaged");
-        int status = take(build, &doc.root, err);
+            return err_wrap(err, "the log of the last build is damaged");
+        int status = 0;
+        if (!build->groups.count)
+            status = begin_build(build, &doc.root, err);
+        else if (wire_type(&doc.root) == BUILDLOG_TASK)
+            add_task(build, &doc.root);
+        else if (wire_type(&doc.root) == BUILDLOG_SAMPLE)
+            VEC_PUSH(build->samples, WIRE_READ(buildlog_sample, &doc.root));
+        else if (wire_type(&doc.root) == BUILDLOG_FULL)
+            build->is_cut = true;
         wire_doc_free(&doc);
         if (status)
             return -1;

@@ -1,4 +1,4 @@
-/* The last build, read back from its record. Times are microseconds since it began. */
+/* The last build, read back from its log. Times are microseconds since it began. */
 #pragma once
 
 #include "node/buildlog/format.h"
@@ -37,14 +37,14 @@ struct track_group {
     size_t tracks;
 };
 
-/* A stretch of a task's time. The stretches of one run are neighbours, and share a track. */
+/* A part of a task's time. The spans of one run are neighbours, and share a track. */
 struct task_span {
     size_t task, group, track;
     uint64_t start, end;
     enum task_phase phase;
     enum attempt_result ending;
     uint32_t cpu_ms; /* of a run on a peer */
-    bool continues;  /* the run of the stretch before it */
+    bool continues;  /* the run of the span before it */
 };
 
 /* Zero it to start. */
@@ -52,14 +52,14 @@ struct logged_build {
     char dir[LIMIT_PATH];
     uint64_t date, length;
     uint32_t cpus;
-    bool is_cut; /* the record was full, and later tasks are missing */
+    bool is_cut; /* the log was full, and later tasks are missing */
     VEC(struct logged_task) tasks;
     VEC(struct track_group) groups;
     VEC(struct task_span) spans;
     VEC(struct buildlog_sample) samples;
 };
 
-/* Free the story even after a failure. A last frame that is incomplete is passed over. */
+/* Free the build even after a failure. A last frame that is incomplete is passed over. */
 int buildlog_parse(struct logged_build *build, struct span bytes, struct err *err);
 /* This user's last build on this PC, whether or not the node still runs. */
 int buildlog_load(struct logged_build *build, struct err *err);

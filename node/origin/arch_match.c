@@ -16,7 +16,7 @@
 /* A lender may have installed something since it refused, or the probe's headers have changed. */
 #define REFUSAL_MS (10 * 60 * 1000)
 
-/* How one lender stands with one compiler. */
+/* What one lender can use in place of one compiler. */
 struct cross_support {
     enum cross_method method; /* the best that it has not refused */
     struct hash proof;
@@ -24,16 +24,16 @@ struct cross_support {
 };
 
 /* A compiler, for one language and set of variables. */
-struct tested_compiler {
+struct probed_compiler {
     struct hash key;
-    struct compiler_test *test;
-    uint64_t serial;                  /* of the trial */
-    uint64_t doubted_at;              /* when it failed or was first refused; else 0 */
+    struct compiler_probe *probe;
+    uint64_t serial;                  /* of the probe */
+    uint64_t failed_at;               /* when it failed or was first refused; else 0 */
     struct hashmap support_by_lender; /* by node id */
 };
 
 struct arch_match {
-    struct tested_compiler compilers[MOST_COMPILERS];
+    struct probed_compiler compilers[MOST_COMPILERS];
     size_t count;
     uint64_t serials;
     uint64_t kinds; /* a bit for each that a job has had */
@@ -44,11 +44,11 @@ struct arch_match *arch_match_new(void)
     return mem_new(sizeof(struct arch_match));
 }
 
-static void clear(struct tested_compiler *compiler)
+static void clear(struct probed_compiler *compiler)
 {
-    compiler_test_free(compiler->test);
+    compiler_probe_free(compiler->probe);
     hashmap_free(&compiler->support_by_lender, free);
-    *compiler = (struct tested_compiler){.key = compiler->key};
+    *compiler = (struct probed_compiler){.key = compiler->key};
 }
 
 void arch_match_free(struct arch_match *arch_match)
@@ -58,7 +58,7 @@ void arch_match_free(struct arch_match *arch_match)
     free(arch_match);
 }
 
-static struct tested_compiler *compiler_of(const struct origin *origin, unsigned kind)
+static struct probed_compiler *compiler_of(const struct origin *origin, unsigned kind)
 {
     return kind < ARCHITECTURE_COUNT ? NULL
                                      : &origin->arch_match->compilers[kind - ARCHITECTURE_COUNT];
@@ -66,8 +66,8 @@ static struct tested_compiler *compiler_of(const struct origin *origin, unsigned
 
 static unsigned architecture_of_kind(const struct origin *origin, unsigned kind)
 {
-    const struct tested_compiler *compiler = compiler_of(origin, kind);
-    return compiler ? compiler->test->spec.architecture : kind;
+    const struct probed_compiler *compiler = compiler_of(origin, kind);
+    return compiler ? compiler->probe->spec.architecture : kind;
 }
 
 static bool is_native(const struct lender_conn *conn, unsigned architecture)
@@ -82,7 +82,7 @@ static struct span id_of(const struct lender_conn *conn)
     return span_of(&conn->member.id, sizeof conn->member.id);
 }
 
-static struct cross_support *support_of(struct tested_compiler *compiler,
+static struct cross_support *support_of(struct probed_compiler *compiler,
                                         const struct lender_conn *conn)
 {
     struct cross_support *support = hashmap_get(&compiler->support_by_lender, id_of(conn));
@@ -114,7 +114,7 @@ static const struct lender_conn *find_foreign_lender(const struct origin *origin
 static int check_eligible(const struct request *request, struct err *err)
 {
     if (request->has_own_mounts)
-        return err_set(err, "a compile with other mounts than the node's is not mapped");
+        return err_set(err, "a compile with other mounts than the node's needs this architecture");
     return cross_check_eligible(&request->task, &request->plan, err);
 }
 
@@ -131,21 +131,21 @@ static struct hash key_of(const char *program, const char *name, const struct cr
     return hasher_finish(&hasher);
 }
 
-static void on_test_ended(void *context)
+static void on_probe_ended(void *context)
 {
     struct origin *origin = context;
     origin->dispatch.round++;
     origin_advance(origin);
 }
 
-static bool needs_test(struct tested_compiler *compiler, uint64_t now)
+static bool needs_probe(struct probed_compiler *compiler, uint64_t now)
 {
-    if (!compiler->test || compiler->test->process)
-        return !compiler->test;
-    if (compiler->test->state == COMPILER_TEST_FAILED && !compiler->doubted_at)
-        compiler->doubted_at = now;
-    return (compiler->doubted_at && now - compiler->doubted_at > REFUSAL_MS) ||
-           !compiler_test_holds(compiler->test);
+    if (!compiler->probe || compiler->probe->process)
+        return !compiler->probe;
+    if (compiler->probe->state == COMPILER_PROBE_FAILED && !compiler->failed_at)
+        compiler->failed_at = now;
+    return (compiler->failed_at && now - compiler->failed_at > REFUSAL_MS) ||
+           !compiler_probe_holds(compiler->probe);
 }
 
 static unsigned kind_of_compile(struct request *request, const char *program, unsigned architecture)
@@ -163,12 +163,12 @@ static unsigned kind_of_compile(struct request *request, const char *program, un
         at++;
     if (at == arch_match->count && at < MOST_COMPILERS)
         arch_match->compilers[arch_match->count++].key = key;
-    struct tested_compiler *compiler = at < MOST_COMPILERS ? &arch_match->compilers[at] : NULL;
-    if (compiler && needs_test(compiler, uv_now(origin->loop))) {
+    struct probed_compiler *compiler = at < MOST_COMPILERS ? &arch_match->compilers[at] : NULL;
+    if (compiler && needs_probe(compiler, uv_now(origin->loop))) {
         clear(compiler);
         compiler->serial = ++arch_match->serials;
-        compiler->test =
-            compiler_test_start(origin->loop, program, name, &spec, on_test_ended, origin);
+        compiler->probe =
+            compiler_probe_start(origin->loop, program, name, &spec, on_probe_ended, origin);
     } else {
         cross_spec_free(&spec);
     }
@@ -178,7 +178,7 @@ static unsigned kind_of_compile(struct request *request, const char *program, un
 void arch_match_classify(struct request *request)
 {
     char *program = path_join(request->task.cwd, request->task.program);
-    /* A general command may start any of the system's programs. */
+    /* A generic command may start any of the system's programs. */
     unsigned kind = architecture_of(request->task.is_generic ? "/bin/sh" : program);
     if (kind != ARCHITECTURE_UNKNOWN && find_foreign_lender(request->origin, kind) &&
         !check_eligible(request, NULL))
@@ -190,8 +190,8 @@ void arch_match_classify(struct request *request)
 
 static enum cross_method method_for(const struct lender_conn *conn, unsigned kind)
 {
-    struct tested_compiler *compiler = compiler_of(conn->origin, kind);
-    return compiler && compiler->test->state == COMPILER_TEST_PASSED
+    struct probed_compiler *compiler = compiler_of(conn->origin, kind);
+    return compiler && compiler->probe->state == COMPILER_PROBE_PASSED
                ? support_of(compiler, conn)->method
                : CROSS_METHOD_COUNT;
 }
@@ -209,39 +209,36 @@ static bool is_worth_emulating(const struct origin *origin, unsigned kind)
     return origin->dispatch.queue.count >= EMULATION_COST * cores;
 }
 
-static void review_kind(struct origin *origin, unsigned kind)
-{
-    bool may_emulate = kind >= ARCHITECTURE_COUNT && is_worth_emulating(origin, kind);
-    for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
-        struct dispatch_lender *lender = origin->dispatch.lenders.items[i];
-        if (is_native(lender->owner, architecture_of_kind(origin, kind)))
-            continue;
-        enum cross_method method = method_for(lender->owner, kind);
-        if (method != CROSS_COMPILER && !(method == CROSS_EMULATOR && may_emulate))
-            lender->barred_kinds |= (uint64_t)1 << kind;
-    }
-}
-
 void arch_match_review(struct origin *origin)
 {
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
         origin->dispatch.lenders.items[i]->barred_kinds = 0;
-    for (unsigned kind = 0; kind < DISPATCH_KINDS; kind++)
-        if (origin->arch_match->kinds >> kind & 1)
-            review_kind(origin, kind);
+    for (unsigned kind = 0; kind < DISPATCH_KINDS; kind++) {
+        if (!(origin->arch_match->kinds >> kind & 1))
+            continue;
+        bool may_emulate = kind >= ARCHITECTURE_COUNT && is_worth_emulating(origin, kind);
+        for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
+            struct dispatch_lender *lender = origin->dispatch.lenders.items[i];
+            if (is_native(lender->owner, architecture_of_kind(origin, kind)))
+                continue;
+            enum cross_method method = method_for(lender->owner, kind);
+            if (method != CROSS_COMPILER && !(method == CROSS_EMULATOR && may_emulate))
+                lender->barred_kinds |= (uint64_t)1 << kind;
+        }
+    }
 }
 
 struct reason arch_match_explain(const struct request *request)
 {
-    struct tested_compiler *compiler = compiler_of(request->origin, request->job->kind);
+    struct probed_compiler *compiler = compiler_of(request->origin, request->job->kind);
     unsigned architecture = architecture_of_kind(request->origin, request->job->kind);
     const struct lender_conn *conn = find_foreign_lender(request->origin, architecture);
     struct err why = {.text = "its compiler has yet to be probed"};
     if (!compiler)
         check_eligible(request, &why);
-    else if (compiler->test->state == COMPILER_TEST_FAILED)
-        why = compiler->test->failure;
-    else if (compiler->test->state == COMPILER_TEST_PASSED && conn)
+    else if (compiler->probe->state == COMPILER_PROBE_FAILED)
+        why = compiler->probe->failure;
+    else if (compiler->probe->state == COMPILER_PROBE_PASSED && conn)
         err_set(&why, "on %s, %s%s", conn->member.status.name, support_of(compiler, conn)->refusals,
                 method_for(conn, request->job->kind) == CROSS_EMULATOR
                     ? "; emulation would be slower than waiting"
@@ -250,8 +247,8 @@ struct reason arch_match_explain(const struct request *request)
                          why.text);
 }
 
-/* A lease's note says under which trial, and by what means, it was granted. */
-static uint64_t note_for(const struct tested_compiler *compiler, enum cross_method method)
+/* A lease's note says under which probe, and by what method, it was granted. */
+static uint64_t note_for(const struct probed_compiler *compiler, enum cross_method method)
 {
     return compiler->serial * CROSS_METHOD_COUNT + method;
 }
@@ -260,11 +257,11 @@ void arch_match_write_spec(const struct lender_conn *conn, struct dispatch_lease
                            struct buf *out)
 {
     struct request *request = lease->job->owner;
-    struct tested_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
-    if (!compiler || is_native(conn, compiler->test->spec.architecture))
+    struct probed_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
+    if (!compiler || is_native(conn, compiler->probe->spec.architecture))
         return;
     const struct cross_support *support = support_of(compiler, conn);
-    struct cross_spec spec = compiler->test->spec;
+    struct cross_spec spec = compiler->probe->spec;
     spec.method = support->method;
     spec.proof = support->proof;
     cross_spec_write(&spec, out);
@@ -275,7 +272,7 @@ void arch_match_write_spec(const struct lender_conn *conn, struct dispatch_lease
 void arch_match_learn(const struct lender_conn *conn, const struct dispatch_lease *lease,
                       const struct peer_cross_result *cross, struct span reason)
 {
-    struct tested_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
+    struct probed_compiler *compiler = compiler_of(conn->origin, lease->job->kind);
     struct cross_support *support = support_of(compiler, conn);
     if (lease->note != note_for(compiler, support->method))
         return;
@@ -290,10 +287,10 @@ void arch_match_learn(const struct lender_conn *conn, const struct dispatch_leas
                 length ? "; " : "", text);
     text_make_printable(support->refusals);
     support->method++;
-    log_info("%s cannot stand in for %s: %s", conn->member.status.name, compiler->test->program,
+    log_info("%s has no substitute for %s: %s", conn->member.status.name, compiler->probe->program,
              support->refusals);
-    if (!compiler->doubted_at)
-        compiler->doubted_at = uv_now(conn->origin->loop);
+    if (!compiler->failed_at)
+        compiler->failed_at = uv_now(conn->origin->loop);
 }
 
 uint32_t arch_match_cpu_ms(const struct dispatch_lease *lease, uint32_t cpu_ms)
@@ -307,11 +304,11 @@ int arch_match_validate(const struct request *request, struct arch_match_tag arc
 {
     if (!arch_tag.note)
         return 0;
-    const struct tested_compiler *compiler = compiler_of(request->origin, arch_tag.kind);
+    const struct probed_compiler *compiler = compiler_of(request->origin, arch_tag.kind);
     /* The lender did not read the compiler, so no observation covers it. */
     if (arch_tag.note / CROSS_METHOD_COUNT != compiler->serial ||
-        !compiler_test_holds(compiler->test))
-        return err_set(err, "the compiler changed while a peer stood in for it");
+        !compiler_probe_holds(compiler->probe))
+        return err_set(err, "the compiler changed while a peer ran a substitute for it");
     /* It may have been started ahead, before its wrapper was known. */
     if (check_eligible(request, err))
         return -1;
@@ -321,7 +318,7 @@ int arch_match_validate(const struct request *request, struct arch_match_tag arc
             file_cache_by_id(request->origin->file_cache, observed->ids.items[i]);
         if (item && item->kind != FACT_ABSENT &&
             (text_ends_with(item->path, ".gch") || text_ends_with(item->path, ".pch")))
-            return err_set(err, "the precompiled header %s is not mapped", item->path);
+            return err_set(err, "the precompiled header %s needs this architecture", item->path);
     }
     return 0;
 }
@@ -329,5 +326,5 @@ int arch_match_validate(const struct request *request, struct arch_match_tag arc
 void arch_match_add_accesses(const struct origin *origin, struct arch_match_tag arch_tag,
                              struct access_log *accesses)
 {
-    compiler_test_add_accesses(compiler_of(origin, arch_tag.kind)->test, accesses);
+    compiler_probe_add_accesses(compiler_of(origin, arch_tag.kind)->probe, accesses);
 }

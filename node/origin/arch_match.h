@@ -1,5 +1,6 @@
 /* Which lenders can take which tasks, where architectures differ. A job's kind is its program's
- * architecture or, for a compile that could be mapped, a number that stands for its compiler. */
+ * architecture or, for a compile that could be cross-compiled, a number that stands for its
+ * compiler. */
 #pragma once
 
 #include "node/origin/state.h"
@@ -20,7 +21,8 @@ void arch_match_forget(const struct lender_conn *conn);
 /* Appends a cross spec if the lender needs one for this task, and then sets the lease's note. */
 void arch_match_write_spec(const struct lender_conn *conn, struct dispatch_lease *lease,
                            struct buf *out);
-/* Learns from the result of a lease with a note whether the lender can stand in for the compiler.
+/* Learns from the result of a lease with a note whether the lender has a substitute for the
+ * compiler.
  */
 void arch_match_learn(const struct lender_conn *conn, const struct dispatch_lease *lease,
                       const struct peer_cross_result *cross, struct span reason);

@@ -6,17 +6,14 @@
 #include "node/origin/lender_conn.h"
 #include "node/origin/provenance.h"
 
-static bool is_same_pc(const struct member *a, const struct member *b)
-{
-    return !strcmp(a->status.name, b->status.name) &&
-           !memcmp(a->address.ip, b->address.ip, sizeof a->address.ip);
-}
-
 static bool is_listed(const struct origin *origin, const struct member *member)
 {
-    for (size_t i = 0; i < origin->blocked.count; i++)
-        if (is_same_pc(&origin->blocked.items[i], member))
+    for (size_t i = 0; i < origin->blocked.count; i++) {
+        const struct member *blocked = &origin->blocked.items[i];
+        if (!strcmp(blocked->status.name, member->status.name) &&
+            !memcmp(blocked->address.ip, member->address.ip, sizeof member->address.ip))
             return true;
+    }
     return false;
 }
 
@@ -28,7 +25,7 @@ bool blocklist_review(struct origin *origin, const struct member *member)
             remote_cache_block(remote_cache, &member->id);
         return true;
     }
-    /* The vault's list outlasts this node. */
+    /* The local storage's list outlasts this node. */
     if (!storage_blocks_node(remote_cache_storage(remote_cache), &member->id))
         return false;
     if (origin->blocked.count < LIMIT_BLOCKED)
@@ -46,7 +43,7 @@ void blocklist_add(struct origin *origin, const struct node_id *signer, const st
     node_id_to_text(signer, id);
     text_copy(what, sizeof what, task_name);
     text_make_printable(what);
-    log_info("shunning %s: its result for %s differs from two runs here, which agree. Its cached "
+    log_info("blocking %s: its result for %s differs from two runs here, which agree. Its cached "
              "results are dropped",
              member ? member->status.name : id, what);
     remote_cache_block(origin->options.remote_cache, signer);

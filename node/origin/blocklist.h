@@ -7,5 +7,5 @@
 void blocklist_add(struct origin *origin, const struct node_id *signer, const struct member *member,
                    const char *task_name);
 /* Whether to keep tasks from this member. One that has restarted under the name and address of a
- * shunned one is shunned in turn. */
+ * blocked one is blocked in turn. */
 bool blocklist_review(struct origin *origin, const struct member *member);

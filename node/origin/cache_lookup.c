@@ -27,12 +27,12 @@ static struct local_storage *storage_of(const struct request *request)
 }
 
 struct fs_view cache_lookup_view(struct request *request, struct cache_key cache_key,
-                                 struct disk_view *look)
+                                 struct disk_view *view)
 {
-    disk_view_start(look, origin_file_cache(request->origin), request->task.cwd);
-    look->root = request->cache.params.root;
+    disk_view_start(view, origin_file_cache(request->origin), request->task.cwd);
+    view->root = request->cache.params.root;
     return (struct fs_view){&request->task, &request->cache.params, cache_key, disk_view_look,
-                            look};
+                            view};
 }
 
 static void forget_match(struct cache_lookup *cache)
@@ -46,13 +46,13 @@ static bool check_manifest(struct request *request, struct span manifest, bool i
                            struct hash *id)
 {
     struct cache_lookup *cache = &request->cache;
-    struct disk_view look;
-    struct fs_view fs_view = cache_lookup_view(request, cache->sought, &look);
-    look.policy = is_foreign ? request->plan.policy : NULL;
-    look.obeys_policy = true;
+    struct disk_view view;
+    struct fs_view fs_view = cache_lookup_view(request, cache->sought, &view);
+    view.policy = is_foreign ? request->plan.policy : NULL;
+    view.obeys_policy = true;
     forget_match(cache);
     bool is_checked = entry_check_manifest(manifest, &fs_view, &cache->match);
-    cache->observed = look.observed;
+    cache->observed = view.observed;
     cache->file_cache_serial = request->origin->file_cache_serial;
     *id = entry_id(&cache->match.inputs_digest);
     return is_checked;
@@ -179,9 +179,9 @@ static bool on_check(void *context, struct span manifest, struct hash *id)
     return check_manifest(context, manifest, true, id);
 }
 
-static struct remote_lookup **current_search(struct cache_lookup *cache)
+static struct remote_lookup **current_lookup(struct cache_lookup *cache)
 {
-    return cache->has_cpp_key ? &cache->cpp_search : &cache->search;
+    return cache->has_cpp_key ? &cache->cpp_lookup : &cache->lookup;
 }
 
 static bool on_found(void *context, const struct cache_entry *entry, const char *node)
@@ -195,7 +195,7 @@ static bool on_found(void *context, const struct cache_entry *entry, const char 
         return false;
     if (!open_entry(request, entry->sealed, &result))
         return false;
-    *current_search(&request->cache) = NULL;
+    *current_lookup(&request->cache) = NULL;
     finish(request, node, &result, &entry->signer);
     origin_advance(origin);
     return true;
@@ -213,7 +213,7 @@ static void on_missed(void *context)
     origin_advance(origin);
 }
 
-/* What a stand-in for the compiler made is kept under a key of its own, and never published. */
+/* What a substitute for the compiler made is kept under a key of its own, and never published. */
 struct cache_key cache_lookup_cross_key(struct cache_key cache_key)
 {
     struct hasher hasher;
@@ -231,25 +231,25 @@ static void look_up(struct request *request, struct cache_key key, bool takes_lo
         return;
     struct hash name = entry_key(&key.key);
     forget_match(&request->cache);
-    *current_search(&request->cache) = remote_lookup_start(request->origin->options.remote_cache,
+    *current_lookup(&request->cache) = remote_lookup_start(request->origin->options.remote_cache,
                                                            &name, takes_lock, &callbacks, request);
 }
 
 static bool hash_sources(struct request *request, struct hash *out)
 {
-    struct disk_view look;
+    struct disk_view view;
     struct hasher hasher;
     bool is_read = true;
-    disk_view_start(&look, origin_file_cache(request->origin), request->task.cwd);
-    look.root = request->plan.root;
+    disk_view_start(&view, origin_file_cache(request->origin), request->task.cwd);
+    view.root = request->plan.root;
     hasher_start(&hasher);
     for (size_t i = 0; is_read && i < request->plan.sources.count; i++) {
         struct file_info info;
-        is_read = disk_view_look(&look, request->plan.sources.items[i], ACCESS_READ, &info);
+        is_read = disk_view_look(&view, request->plan.sources.items[i], ACCESS_READ, &info);
         hasher_add(&hasher, span_of(&info.digest.hash, sizeof info.digest.hash));
     }
     *out = hasher_finish(&hasher);
-    disk_view_end(&look);
+    disk_view_end(&view);
     return is_read;
 }
 
@@ -288,16 +288,16 @@ void cache_lookup_by_cpp_key(struct request *request, struct cache_key cpp_key)
 
 void cache_lookup_cancel_cpp(struct request *request)
 {
-    if (request->cache.cpp_search)
-        remote_lookup_end(request->cache.cpp_search, false);
-    request->cache.cpp_search = NULL;
+    if (request->cache.cpp_lookup)
+        remote_lookup_end(request->cache.cpp_lookup, false);
+    request->cache.cpp_lookup = NULL;
 }
 
 void cache_lookup_release_lock(struct request *request)
 {
-    if (request->cache.search)
-        remote_lookup_end(request->cache.search, request->cache.is_published);
-    request->cache.search = NULL;
+    if (request->cache.lookup)
+        remote_lookup_end(request->cache.lookup, request->cache.is_published);
+    request->cache.lookup = NULL;
 }
 
 void cache_lookup_free(struct cache_lookup *cache)
@@ -307,19 +307,14 @@ void cache_lookup_free(struct cache_lookup *cache)
     cache_params_free(&cache->params);
 }
 
-static uint64_t lent_cpu_ms(const struct job *job)
-{
-    uint64_t cpu_ms = 0;
-    for (size_t i = 0; job && i < COUNT_OF(job->leases); i++)
-        cpu_ms += job->leases[i] ? job->leases[i]->cpu_ms : 0;
-    return cpu_ms;
-}
-
 /* The cause does not matter: a full pipe, a signal, a queue, a lender or a network directory. */
 static bool has_stalled(struct request *request, uint64_t now)
 {
     struct cpu_progress *progress = &request->cache.progress;
-    struct usage usage = {.cpu_ms = lent_cpu_ms(request->job)};
+    const struct job *job = request->job;
+    struct usage usage = {0};
+    for (size_t i = 0; job && i < COUNT_OF(job->leases); i++)
+        usage.cpu_ms += job->leases[i] ? job->leases[i]->cpu_ms : 0;
     if (request_state_is_local(request->state))
         usage = usage_of_tree(request->pid);
     if (!progress->at)
@@ -332,7 +327,7 @@ void cache_lookup_review_locks(struct origin *origin)
 {
     struct request *request;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
-        if (request->cache.search && request->state != REQUEST_LOOKING_UP &&
+        if (request->cache.lookup && request->state != REQUEST_LOOKING_UP &&
             has_stalled(request, uv_now(origin->loop)))
             cache_lookup_release_lock(request);
 }

@@ -7,10 +7,10 @@
 /* What MESH_CACHE in `env` asks for. */
 enum cache_mode cache_lookup_mode(const struct strings *env);
 
-/* For a request that could travel. Finishes it from the cache, or sooner or later calls
+/* For a request that may run remotely. Finishes it from the cache, or sooner or later calls
  * request_dispatch. */
 void cache_lookup_begin(struct request *request);
-/* The same with a loose key; it is request_resume that is called on a miss. */
+/* The same with a cpp key; it is request_resume that is called on a miss. */
 void cache_lookup_by_cpp_key(struct request *request, struct cache_key cpp_key);
 
 void cache_lookup_cancel_cpp(struct request *request);
@@ -21,8 +21,8 @@ void cache_lookup_review_locks(struct origin *origin);
 void cache_lookup_free(struct cache_lookup *cache);
 
 struct cache_query cache_lookup_query(const struct request *request);
-/* Starts `look`, for the caller to end. */
+/* Starts `view`, for the caller to end. */
 struct fs_view cache_lookup_view(struct request *request, struct cache_key cache_key,
-                                 struct disk_view *look);
-/* The recipe under which a stand-in compiler's results are filed. */
+                                 struct disk_view *view);
+/* The key under which a substitute compiler's results are stored. */
 struct cache_key cache_lookup_cross_key(struct cache_key cache_key);

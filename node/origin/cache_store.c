@@ -8,7 +8,8 @@
 #include "node/origin/cache_lookup.h"
 #include "toolchain/inputs/validate.h"
 
-/* So that the result goes out of use if its PC is struck off. Zeros for a node of this user's. */
+/* So that the result goes out of use if its PC is no longer trusted. Zeros for a node of this
+ * user's. */
 static struct certificate certificate_of(const struct origin *origin,
                                          const struct public_key *signer)
 {
@@ -53,26 +54,26 @@ static int store_traced(struct request *request, struct cache_key cache_key,
                         const struct result *result, struct span result_bytes, struct err *err)
 {
     struct cache_ref ref = {0};
-    struct disk_view look;
-    struct fs_view fs_view = cache_lookup_view(request, cache_key, &look);
-    look.policy = request->plan.policy;
+    struct disk_view view;
+    struct fs_view fs_view = cache_lookup_view(request, cache_key, &view);
+    view.policy = request->plan.policy;
     int status = cache_ref_make(&fs_view, accesses, preprocessing, result, &ref, err);
     if (!status)
-        status = validate_result(&request->plan, look.file_cache, &look.observed, result, err);
+        status = validate_result(&request->plan, view.file_cache, &view.observed, result, err);
     if (!status) {
-        /* What read more than a peer would be served stays here, with the names of those files. */
-        bool publishes = request->cache.params.mode == CACHE_SHARED && !look.exceeded_policy;
+        /* What read more than a lender may read stays here, with the names of those files. */
+        bool publishes = request->cache.params.mode == CACHE_SHARED && !view.exceeded_policy;
         store(request, &ref, result_bytes, NULL, publishes);
         request->cache.is_published |= publishes && request->origin->options.credentials->key;
         if (!preprocessing)
-            log_stored(request, &look.observed, &ref.inputs_digest);
+            log_stored(request, &view.observed, &ref.inputs_digest);
     }
-    disk_view_end(&look);
+    disk_view_end(&view);
     cache_ref_free(&ref);
     return status;
 }
 
-/* `bytes` is the access log. What a stand-in for the compiler made is never published. */
+/* `bytes` is the access log. What a substitute for the compiler made is never published. */
 static void store_cross(struct request *request, const struct candidate_result *candidate,
                         struct span bytes)
 {
@@ -80,14 +81,14 @@ static void store_cross(struct request *request, const struct candidate_result *
     struct access_log accesses = {0};
     struct result result = {0};
     struct cache_ref ref = {0};
-    struct disk_view look;
+    struct disk_view view;
     struct err err = {.text = "a file has changed"};
     char culprit[LIMIT_PATH];
     if (wire_parse(&doc, bytes, NULL))
         return;
     struct fs_view fs_view =
-        cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &look);
-    look.policy = request->plan.policy;
+        cache_lookup_view(request, cache_lookup_cross_key(request->cache.exact), &view);
+    view.policy = request->plan.policy;
     int status = access_log_read(&accesses, &doc.root, &err);
     if (!status)
         status = result_parse(&result, candidate->result, &err);
@@ -97,11 +98,11 @@ static void store_cross(struct request *request, const struct candidate_result *
     }
     /* The ref is made from the disk, which must still be as the lender saw it afterwards. */
     if (status ||
-        observations_check(candidate->observed, look.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
+        observations_check(candidate->observed, view.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
         log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     else
         store(request, &ref, candidate->result, candidate->signer, false);
-    disk_view_end(&look);
+    disk_view_end(&view);
     cache_ref_free(&ref);
     result_free(&result);
     access_log_free(&accesses);

@@ -16,9 +16,9 @@
 
 static void on_exited(uv_process_t *process, int64_t status, int signal_number);
 
-static int open_file(const struct compiler_test *test, enum test_compile_file file, int flags)
+static int open_file(const struct compiler_probe *probe, enum test_compile_file file, int flags)
 {
-    char *path = test_compile_path(&test->spec, file);
+    char *path = test_compile_path(&probe->spec, file);
     int fd = open(path, flags | O_CLOEXEC, 0600);
     free(path);
     return fd;
@@ -29,42 +29,42 @@ static void on_closed(uv_handle_t *handle)
     free(handle);
 }
 
-static void let_go(struct compiler_test *test)
+static void close_process(struct compiler_probe *probe)
 {
-    uv_close((uv_handle_t *)test->process, on_closed);
-    test->process = NULL;
+    uv_close((uv_handle_t *)probe->process, on_closed);
+    probe->process = NULL;
 }
 
 /* Frees `argv`. */
-static int spawn(struct compiler_test *test, struct strings *argv, const struct strings *env)
+static int spawn(struct compiler_probe *probe, struct strings *argv, const struct strings *env)
 {
-    int messages = open_file(test, TEST_MESSAGES, O_WRONLY | O_CREAT | O_TRUNC);
+    int messages = open_file(probe, TEST_MESSAGES, O_WRONLY | O_CREAT | O_TRUNC);
     uv_stdio_container_t output = {.flags = UV_INHERIT_FD, .data.fd = messages};
     uv_stdio_container_t streams[] = {{.flags = UV_IGNORE}, output, output};
     uv_process_options_t options = {.exit_cb = on_exited,
-                                    .file = test->program,
+                                    .file = probe->program,
                                     .args = argv->items,
                                     .env = env->count ? env->items : (char *[]){NULL},
                                     .cwd = "/",
                                     .flags = UV_PROCESS_DETACHED,
                                     .stdio_count = COUNT_OF(streams),
                                     .stdio = streams};
-    test->process = mem_new(sizeof *test->process);
-    test->process->data = test;
-    int error = uv_spawn(test->loop, test->process, &options);
+    probe->process = mem_new(sizeof *probe->process);
+    probe->process->data = probe;
+    int error = uv_spawn(probe->loop, probe->process, &options);
     if (messages >= 0)
         close(messages);
     strings_free(argv);
     if (!error)
         return 0;
-    let_go(test);
-    return err_set(&test->failure, "cannot run %s: %s", test->program, uv_strerror(error));
+    close_process(probe);
+    return err_set(&probe->failure, "cannot run %s: %s", probe->program, uv_strerror(error));
 }
 
-static int ask(struct compiler_test *test)
+static int ask(struct compiler_probe *probe)
 {
-    const struct cross_spec *spec = &test->spec;
-    const char *words[] = {test->name,  "-v", "-c", "-x", spec->is_cxx ? "c++" : "c",
+    const struct cross_spec *spec = &probe->spec;
+    const char *words[] = {probe->name, "-v", "-c", "-x", spec->is_cxx ? "c++" : "c",
                            "/dev/null", "-o"};
     struct strings argv = {0}, env = {0};
     for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -74,104 +74,106 @@ static int ask(struct compiler_test *test)
     for (size_t i = 0; i < spec->test_env.count; i++)
         if (!text_starts_with(spec->test_env.items[i], "LC_ALL="))
             strings_add(&env, spec->test_env.items[i]);
-    int status = spawn(test, &argv, &env);
+    int status = spawn(probe, &argv, &env);
     strings_free(&env);
     return status;
 }
 
-static int start_compile(struct compiler_test *test)
+static int start_compile(struct compiler_probe *probe)
 {
     struct buf text = {0};
     struct strings argv = {0};
-    char *path = test_compile_path(&test->spec, TEST_MESSAGES);
-    bool failed = file_read(path, MIB, &text, &test->failure) ||
-                  compiler_info_read(buf_text(&text), &test->spec, &test->watched, &test->failure);
+    char *path = test_compile_path(&probe->spec, TEST_MESSAGES);
+    int status = file_read(path, MIB, &text, &probe->failure);
+    if (!status)
+        status =
+            compiler_info_read(buf_text(&text), &probe->spec, &probe->watched, &probe->failure);
     free(path);
     buf_free(&text);
-    test->stamp = compiler_info_stamp(&test->watched);
-    if (failed)
+    probe->stamp = compiler_info_stamp(&probe->watched);
+    if (status)
         return -1;
-    test_compile_command(&test->spec, test->name, &argv);
-    return spawn(test, &argv, &test->spec.test_env);
+    test_compile_command(&probe->spec, probe->name, &argv);
+    return spawn(probe, &argv, &probe->spec.test_env);
 }
 
 /* Lenders must make the outputs themselves, so only the source stays. */
-static int take_digest(struct compiler_test *test)
+static int take_digest(struct compiler_probe *probe)
 {
     int fds[TEST_FILE_COUNT] = {0};
     for (enum test_compile_file file = TEST_OBJECT; file < TEST_FILE_COUNT; file++) {
-        char *path = test_compile_path(&test->spec, file);
+        char *path = test_compile_path(&probe->spec, file);
         fds[file] = open(path, O_RDONLY | O_CLOEXEC);
         unlink(path);
         free(path);
     }
-    return test_compile_digest(fds, &test->spec.test_compile_digest, &test->failure);
+    return test_compile_digest(fds, &probe->spec.test_compile_digest, &probe->failure);
 }
 
 static void on_exited(uv_process_t *process, int64_t status, int signal_number)
 {
-    struct compiler_test *test = process->data;
-    let_go(test);
+    struct compiler_probe *probe = process->data;
+    close_process(probe);
     if (status || signal_number) {
-        err_set(&test->failure, "%s cannot compile the probe", test->program);
-        test->state = COMPILER_TEST_FAILED;
-    } else if (test->state == COMPILER_TEST_ASKING) {
-        test->state = start_compile(test) ? COMPILER_TEST_FAILED : COMPILER_TEST_COMPILING;
+        err_set(&probe->failure, "%s cannot compile the probe", probe->program);
+        probe->state = COMPILER_PROBE_FAILED;
+    } else if (probe->state == COMPILER_PROBE_ASKING) {
+        probe->state = start_compile(probe) ? COMPILER_PROBE_FAILED : COMPILER_PROBE_COMPILING;
     } else {
-        test->state = take_digest(test) ? COMPILER_TEST_FAILED : COMPILER_TEST_PASSED;
+        probe->state = take_digest(probe) ? COMPILER_PROBE_FAILED : COMPILER_PROBE_PASSED;
     }
-    if (test->state != COMPILER_TEST_COMPILING)
-        test->ended(test->context);
+    if (probe->state != COMPILER_PROBE_COMPILING)
+        probe->ended(probe->context);
 }
 
 /* Not in the node's own directory, from which nothing is ever served. */
-static int write_source(struct compiler_test *test)
+static int write_source(struct compiler_probe *probe)
 {
     char pattern[] = "/tmp/mesh-probe-XXXXXX";
-    if (!mkdtemp(pattern) || !realpath(pattern, test->spec.test_dir))
-        return err_system(&test->failure, "cannot make a directory for the probe");
-    strings_adopt(&test->watched, test_compile_path(&test->spec, TEST_SOURCE));
-    int fd = open_file(test, TEST_SOURCE, O_WRONLY | O_CREAT | O_EXCL);
+    if (!mkdtemp(pattern) || !realpath(pattern, probe->spec.test_dir))
+        return err_system(&probe->failure, "cannot make a directory for the probe");
+    strings_adopt(&probe->watched, test_compile_path(&probe->spec, TEST_SOURCE));
+    int fd = open_file(probe, TEST_SOURCE, O_WRONLY | O_CREAT | O_EXCL);
     if (fd < 0)
-        return err_system(&test->failure, "cannot write the probe");
-    int status = file_write_fd(fd, span_of_text(test_compile_source), &test->failure);
+        return err_system(&probe->failure, "cannot write the probe");
+    int status = file_write_fd(fd, span_of_text(test_compile_source), &probe->failure);
     close(fd);
     return status;
 }
 
-struct compiler_test *compiler_test_start(uv_loop_t *loop, const char *program, const char *name,
-                                          const struct cross_spec *spec,
-                                          void (*ended)(void *context), void *context)
+struct compiler_probe *compiler_probe_start(uv_loop_t *loop, const char *program, const char *name,
+                                            const struct cross_spec *spec,
+                                            void (*ended)(void *context), void *context)
 {
-    struct compiler_test *test = mem_new(sizeof *test);
-    *test = (struct compiler_test){.spec = *spec,
-                                   .loop = loop,
-                                   .program = mem_copy_text(program),
-                                   .name = mem_copy_text(name),
-                                   .ended = ended,
-                                   .context = context};
+    struct compiler_probe *probe = mem_new(sizeof *probe);
+    *probe = (struct compiler_probe){.spec = *spec,
+                                     .loop = loop,
+                                     .program = mem_copy_text(program),
+                                     .name = mem_copy_text(name),
+                                     .ended = ended,
+                                     .context = context};
     struct plan plan = {.env = spec->test_env, .family = spec->family, .is_cxx = spec->is_cxx};
-    prefetch_toolchain_guess(program, &plan, &test->watched);
-    strings_add(&test->watched, program);
-    if (write_source(test) || ask(test))
-        test->state = COMPILER_TEST_FAILED;
-    test->stamp = compiler_info_stamp(&test->watched);
-    return test;
+    prefetch_toolchain_guess(program, &plan, &probe->watched);
+    strings_add(&probe->watched, program);
+    if (write_source(probe) || ask(probe))
+        probe->state = COMPILER_PROBE_FAILED;
+    probe->stamp = compiler_info_stamp(&probe->watched);
+    return probe;
 }
 
-bool compiler_test_holds(const struct compiler_test *test)
+bool compiler_probe_holds(const struct compiler_probe *probe)
 {
-    struct hash stamp = compiler_info_stamp(&test->watched);
-    return hash_equal(&stamp, &test->stamp);
+    struct hash stamp = compiler_info_stamp(&probe->watched);
+    return hash_equal(&stamp, &probe->stamp);
 }
 
-void compiler_test_add_accesses(const struct compiler_test *test, struct access_log *accesses)
+void compiler_probe_add_accesses(const struct compiler_probe *probe, struct access_log *accesses)
 {
-    for (size_t i = 0; i < test->watched.count; i++) {
+    for (size_t i = 0; i < probe->watched.count; i++) {
         struct stat status;
-        const char *path = test->watched.items[i];
+        const char *path = probe->watched.items[i];
         bool is_file = !stat(path, &status) && S_ISREG(status.st_mode);
-        if (!path_is_within(path, test->spec.test_dir))
+        if (!path_is_within(path, probe->spec.test_dir))
             access_log_add(accesses, path,
                            is_file                     ? ACCESS_READ
                            : text_ends_with(path, "/") ? ACCESS_LIST
@@ -179,20 +181,20 @@ void compiler_test_add_accesses(const struct compiler_test *test, struct access_
     }
 }
 
-void compiler_test_free(struct compiler_test *test)
+void compiler_probe_free(struct compiler_probe *probe)
 {
-    if (!test)
+    if (!probe)
         return;
-    if (test->process) {
-        kill(-test->process->pid, SIGKILL);
-        waitpid(test->process->pid, NULL, 0);
-        let_go(test);
+    if (probe->process) {
+        kill(-probe->process->pid, SIGKILL);
+        waitpid(probe->process->pid, NULL, 0);
+        close_process(probe);
     }
-    if (test->spec.test_dir[0])
-        file_remove_tree(AT_FDCWD, test->spec.test_dir);
-    cross_spec_free(&test->spec);
-    strings_free(&test->watched);
-    free(test->program);
-    free(test->name);
-    free(test);
+    if (probe->spec.test_dir[0])
+        file_remove_tree(AT_FDCWD, probe->spec.test_dir);
+    cross_spec_free(&probe->spec);
+    strings_free(&probe->watched);
+    free(probe->program);
+    free(probe->name);
+    free(probe);
 }

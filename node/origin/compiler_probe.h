@@ -7,15 +7,15 @@
 #include "toolchain/cache/access_log.h"
 #include "toolchain/cross/cross_spec.h"
 
-enum compiler_test_state {
-    COMPILER_TEST_ASKING,
-    COMPILER_TEST_COMPILING,
-    COMPILER_TEST_PASSED,
-    COMPILER_TEST_FAILED,
+enum compiler_probe_state {
+    COMPILER_PROBE_ASKING,
+    COMPILER_PROBE_COMPILING,
+    COMPILER_PROBE_PASSED,
+    COMPILER_PROBE_FAILED,
 };
 
-struct compiler_test {
-    enum compiler_test_state state;
+struct compiler_probe {
+    enum compiler_probe_state state;
     struct err failure;
     struct cross_spec spec;
 
@@ -28,14 +28,14 @@ struct compiler_test {
     void *context;
 };
 
-/* Takes over `mapping`, which has the family, language, architecture and variables. `ended` is not
- * called if the trial has failed by the time that this returns. */
-struct compiler_test *compiler_test_start(uv_loop_t *loop, const char *program, const char *name,
-                                          const struct cross_spec *spec,
-                                          void (*ended)(void *context), void *context);
-/* Whether the compiler of a trial that has ended is still the same. */
-bool compiler_test_holds(const struct compiler_test *test);
+/* Takes over `spec`, which has the family, language, architecture and variables. `ended` is not
+ * called if the probe has failed by the time that this returns. */
+struct compiler_probe *compiler_probe_start(uv_loop_t *loop, const char *program, const char *name,
+                                            const struct cross_spec *spec,
+                                            void (*ended)(void *context), void *context);
+/* Whether the compiler of a probe that has ended is still the same. */
+bool compiler_probe_holds(const struct compiler_probe *probe);
 /* Makes a cached result rest on the compiler's files, as if they had been run. */
-void compiler_test_add_accesses(const struct compiler_test *test, struct access_log *accesses);
+void compiler_probe_add_accesses(const struct compiler_probe *probe, struct access_log *accesses);
 /* Stops it if need be, and removes its files. */
-void compiler_test_free(struct compiler_test *test);
+void compiler_probe_free(struct compiler_probe *probe);

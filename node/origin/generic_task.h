@@ -1,4 +1,4 @@
-/* What sets a general command's request apart from a compile's. */
+/* What sets a generic command's request apart from a compile's. */
 #pragma once
 
 #include "node/origin/state.h"

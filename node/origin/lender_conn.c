@@ -34,10 +34,11 @@ void lender_conn_disconnect(struct lender_conn *conn, bool has_failed)
     dispatch_disconnect(&origin->dispatch, uv_now(origin->loop), conn->lender, has_failed);
     if (conn->channel)
         channel_close(conn->channel);
-    if (conn->fact_sync && !--origin->connections)
-        chunk_cache_clear(&origin->chunks);
-    if (conn->fact_sync)
+    if (conn->fact_sync) {
         fact_sync_free(conn->fact_sync);
+        if (!--origin->connections)
+            chunk_cache_clear(&origin->chunks);
+    }
     prefetch_state_free(&conn->prefetch);
     upload_free(&conn->upload);
     free(conn->copies.items);
@@ -63,7 +64,7 @@ static void send_facts(void *context, struct span facts)
     SEND(conn->channel, peer_facts, .facts = facts);
 }
 
-/* Brings the lender's picture up to date first, so that what follows builds on the truth. */
+/* Brings the lender's facts up to date first, since what follows builds on them. */
 static struct prefetch_ctx begin_sync(struct lender_conn *conn, const struct dispatch_lease *lease)
 {
     const struct request *request = lease->job->owner;
@@ -199,23 +200,6 @@ static void on_result(struct lender_conn *conn, struct dispatch_lease *lease,
     chunk_reader_clear(&conn->large_result);
 }
 
-static void on_return(struct lender_conn *conn, struct dispatch_lease *lease, uint64_t cause)
-{
-    struct dispatch *dispatch = &conn->origin->dispatch;
-    /* The owner may have taken the memory, or the task: in time it finds no lender big enough. */
-    if (cause == RETURN_FOR_MEMORY)
-        dispatch_expect_memory(dispatch, lease->job,
-                               2 * MIN_OF(lease->job->expected_mb + 1, UINT32_MAX / 4));
-    lender_conn_end_lease(lease, LEASE_RETURNED, ATTEMPT_HANDED_BACK);
-}
-
-static void on_started(struct lender_conn *conn, struct dispatch_lease *lease)
-{
-    const struct request *request = lease->job->owner;
-    buildlog_lease_started(request->log, lease->id, conn->member.status.name);
-    dispatch_lease_started(lease, uv_now(conn->origin->loop));
-}
-
 static void on_message(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
@@ -225,27 +209,35 @@ static void on_message(void *context, const wire_value *message, struct span byt
         dispatch_find_lease(conn->lender, WIRE_READ(peer_lease, message).lease);
     uint64_t type = wire_type(message), now = uv_now(origin->loop);
     conn->owes_answer = false;
-    if (type == PEER_STEAL)
+    if (type == PEER_STEAL) {
         on_steal(conn, message);
-    else if (type == PEER_FETCH)
+    } else if (type == PEER_FETCH) {
         on_fetch(conn, message);
-    else if (type == CHUNK)
+    } else if (type == CHUNK) {
         on_chunk(conn, message);
-    else if (type == PEER_RESULT)
+    } else if (type == PEER_RESULT) {
         on_result(conn, lease, message);
-    else if (type == PEER_ASK && lease)
+    } else if (type == PEER_ASK && lease) {
         on_ask(conn, lease, message);
-    else if (type == PEER_CPP_KEY && lease)
+    } else if (type == PEER_CPP_KEY && lease) {
         remote_result_on_cpp_key(conn, lease, message);
-    else if (type == PEER_CHECKPOINT && lease)
+    } else if (type == PEER_CHECKPOINT && lease) {
         remote_result_on_checkpoint(conn, lease, message);
-    else if (type == PEER_STARTED && lease)
-        on_started(conn, lease);
-    else if (type == PEER_PROGRESS && lease)
-        dispatch_lease_progress(lease, now,
-                                arch_match_cpu_ms(lease, WIRE_READ(peer_progress, message).cpu_ms));
-    else if (type == PEER_RETURN && lease)
-        on_return(conn, lease, WIRE_READ(peer_return, message).cause);
+    } else if (type == PEER_STARTED && lease) {
+        const struct request *request = lease->job->owner;
+        buildlog_lease_started(request->log, lease->id, conn->member.status.name);
+        dispatch_lease_started(lease, now);
+    } else if (type == PEER_PROGRESS && lease) {
+        uint32_t cpu_ms = WIRE_READ(peer_progress, message).cpu_ms;
+        dispatch_lease_progress(lease, now, arch_match_cpu_ms(lease, cpu_ms));
+    } else if (type == PEER_RETURN && lease) {
+        /* The owner may have taken the memory, or the task: in time it finds no lender big enough.
+         */
+        if (WIRE_READ(peer_return, message).cause == RETURN_FOR_MEMORY)
+            dispatch_expect_memory(&origin->dispatch, lease->job,
+                                   2 * MIN_OF(lease->job->expected_mb + 1, UINT32_MAX / 4));
+        lender_conn_end_lease(lease, LEASE_RETURNED, ATTEMPT_HANDED_BACK);
+    }
     origin_advance(origin);
 }
 
@@ -348,23 +340,20 @@ static void cancel(void *owner, uint64_t lease_id)
 
 const struct dispatch_callbacks lender_conn_dispatch_callbacks = {wake, cancel};
 
-/* An awake lender is expected to steal when it can, so a lost one would pass for a busy one. */
-static bool needs_reminder(const struct lender_conn *conn, uint64_t now)
-{
-    const struct dispatch *dispatch = &conn->origin->dispatch;
-    return conn->channel && !conn->owes_answer && !conn->lender->leases.count &&
-           conn->lender->state == LENDER_AWAKE &&
-           (dispatch->queue.count || dispatch->speculative.count) &&
-           now - channel_last_heard(conn->channel) >= PEER_BEAT_MS;
-}
-
 void lender_conn_tick(struct lender_conn *conn)
 {
     uint64_t now = uv_now(conn->origin->loop);
-    if (needs_reminder(conn, now))
-        wake(conn);
-    if (!conn->channel || (!conn->owes_answer && !conn->lender->leases.count))
+    const struct dispatch *dispatch = &conn->origin->dispatch;
+    if (!conn->channel)
         return;
+    if (!conn->owes_answer && !conn->lender->leases.count) {
+        /* An awake lender is expected to steal when it can, so a lost one would pass for busy. */
+        bool has_work = dispatch->queue.count || dispatch->speculative.count;
+        if (conn->lender->state != LENDER_AWAKE || !has_work ||
+            now - channel_last_heard(conn->channel) < PEER_BEAT_MS)
+            return;
+        wake(conn);
+    }
     uint64_t heard = channel_last_heard(conn->channel);
     if (now - MAX_OF(heard, conn->expecting_since) > PEER_LEASE_MS) {
         fail(conn, "it has fallen silent");

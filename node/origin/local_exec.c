@@ -27,7 +27,7 @@
 /* How long busy lenders are awaited for a job that this PC is unlikely to hold. */
 #define OVERSIZE_PATIENCE_MS 60000
 
-/* A command that was started at home, and has not ended. */
+/* A command that was started locally, and has not ended. */
 struct local_task {
     TAILQ_ENTRY(local_task) link;
     struct origin *origin;
@@ -118,20 +118,17 @@ uint32_t local_exec_spare_mb(struct origin *origin)
     return memory_spare(&budget);
 }
 
-/* A blocked command may never end, so its memory is awaited only for a while. */
-static bool is_worth_awaiting(const struct local_task *task)
-{
-    return may_grow(task) ||
-           (task->taken_mb > SMALL_MB && ms_since(task->origin, task->progress.at) <= STALL_MS);
-}
-
 /* A command that may not fit runs alone, as in a serial build. */
 static bool has_memory_for(struct origin *origin, const struct request *request)
 {
     const struct local_task *task;
-    TAILQ_FOREACH (task, &origin->local_tasks, link)
-        if (is_worth_awaiting(task))
+    TAILQ_FOREACH (task, &origin->local_tasks, link) {
+        /* A blocked command may never end, so its memory is awaited only for a while. */
+        bool may_free =
+            task->taken_mb > SMALL_MB && ms_since(origin, task->progress.at) <= STALL_MS;
+        if (may_grow(task) || may_free)
             return most_mb(request) <= local_exec_spare_mb(origin);
+    }
     return true;
 }
 
@@ -207,32 +204,24 @@ void local_exec_fill(struct origin *origin)
     }
 }
 
-static void review(struct local_task *task, uint64_t patience_ms)
-{
-    struct origin *origin = task->origin;
-    uint64_t now = uv_now(origin->loop);
-    struct usage usage = usage_of_tree(task->pid);
-    progress_note(&task->progress, now, usage.cpu_ms);
-    task->taken_mb = usage.anonymous_mb;
-    task->peak_mb = MAX_OF(task->peak_mb, task->taken_mb);
-    origin->local_count -= holds_core(task);
-    task->is_blocked =
-        usage.is_suspended || (!usage.is_runnable && now - task->progress.at >= patience_ms);
-    origin->local_count += holds_core(task);
-}
-
 static void review_tasks(struct origin *origin)
 {
-    uint64_t patience_ms = BLOCKED_MS;
+    uint64_t now = uv_now(origin->loop), patience_ms = BLOCKED_MS;
     struct local_task *task;
     TAILQ_FOREACH (task, &origin->local_tasks, link) {
-        review(task, patience_ms);
+        struct usage usage = usage_of_tree(task->pid);
+        progress_note(&task->progress, now, usage.cpu_ms);
+        task->taken_mb = usage.anonymous_mb;
+        task->peak_mb = MAX_OF(task->peak_mb, task->taken_mb);
+        origin->local_count -= holds_core(task);
+        task->is_blocked =
+            usage.is_suspended || (!usage.is_runnable && now - task->progress.at >= patience_ms);
+        origin->local_count += holds_core(task);
         if (task->is_blocked)
             patience_ms = ALSO_BLOCKED_MS;
-    }
-    /* What they have taken must not be newer than what is free, or it would be missed in both. */
-    if (!TAILQ_EMPTY(&origin->local_tasks))
+        /* What it has taken must not be newer than what is free, or it would be missed in both. */
         origin->free_mb_expires_at = 0;
+    }
 }
 
 /* Commands that poll for one that is queued seem busy. */

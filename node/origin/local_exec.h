@@ -9,10 +9,10 @@ void local_exec_note_wrapper(struct origin *origin, pid_t pid);
 void local_exec_fill(struct origin *origin);
 /* Its command has ended. Accepts NULL. */
 void local_exec_release(struct local_task *task);
-/* Frees the cores of commands that are not using them, and the claims of stalled requests. */
+/* Frees the cores of commands that are not using them, and the cache locks of stalled requests. */
 void local_exec_tick(struct origin *origin);
 /* The memory that this PC could give one more compile now, to compare with estimates_most_mb.
  * It allows for what the commands that local_exec_fill started have yet to take. */
 uint32_t local_exec_spare_mb(struct origin *origin);
-/* Why a link that could travel is better run here; NULL for any other plan. */
+/* Why a link that may run remotely is better run here; NULL for any other plan. */
 const char *local_exec_reason_to_link(struct origin *origin, const struct plan *plan);

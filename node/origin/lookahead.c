@@ -101,7 +101,7 @@ static uint32_t expect_ms(const struct origin *origin, const struct invocation *
 }
 
 /* A dry run also lists compiles that the real build was at, or has got to meanwhile. */
-static bool is_news(const struct prediction *prediction, uint64_t since_ms)
+static bool is_new(const struct prediction *prediction, uint64_t since_ms)
 {
     if (prediction->state != PREDICTION_DONE)
         return false;
@@ -115,7 +115,7 @@ static void consider(struct lookahead *lookahead, struct invocation *invocation,
     if (lookahead->speculation.invocation_bytes >= LIMIT_PREDICTED_BYTES)
         return;
     struct prediction *prediction = find_or_add(lookahead, invocation->cwd, &invocation->argv);
-    if (!prediction || !is_news(prediction, since_ms))
+    if (!prediction || !is_new(prediction, since_ms))
         return;
     if (!lookahead->accepted++)
         lookahead->predicted_ms = lookahead->reached_ms;
@@ -154,7 +154,7 @@ static void on_predictions(void *context, const wire_value *message, struct span
               compare_deadlines);
     lookahead->next = 0;
     if (batch.last) {
-        log_debug("the predictor has foreseen %u more compiles", lookahead->accepted);
+        log_debug("the predictor has predicted %u more compiles", lookahead->accepted);
         SEND(lookahead->predictor, control_accepted, .count = lookahead->accepted);
         lookahead->accepted = 0;
     }
@@ -219,35 +219,20 @@ static void tell(const struct lookahead *lookahead, const struct request *real,
     send_and_free(lookahead->predictor, &message);
 }
 
-/* Variables and terminals differ from one makefile to the next, and seldom within one. */
-static void review_dir(struct lookahead *lookahead, const char *cwd)
-{
-    for (size_t i = 0; i < lookahead->order.count; i++) {
-        struct prediction *prediction = lookahead->order.items[i];
-        if (prediction->request && !strcmp(prediction->invocation.cwd, cwd))
-            prediction_review_context(prediction);
-    }
-}
-
 /* One odd recipe does not outweigh a context that has served. */
 static void note_mismatch(struct lookahead *lookahead, const struct request *real,
                           const struct strings *env)
 {
     if (lookahead->has_mismatched || !lookahead->speculation.budget.used_ms) {
         build_context_learn(&lookahead->speculation.context, real, env);
-        review_dir(lookahead, real->task.cwd);
+        /* Variables and terminals differ from one makefile to the next, and seldom within one. */
+        for (size_t i = 0; i < lookahead->order.count; i++) {
+            struct prediction *prediction = lookahead->order.items[i];
+            if (prediction->request && !strcmp(prediction->invocation.cwd, real->task.cwd))
+                prediction_review_context(prediction);
+        }
     }
     lookahead->has_mismatched = true;
-}
-
-/* libtool compiles a source twice, the second time with its output thrown away. */
-static bool repeats_source(struct lookahead *lookahead, const struct request *real)
-{
-    const char *source = real->plan.sources.items[0];
-    bool repeats = lookahead->last_source && !strcmp(lookahead->last_source, source);
-    free(lookahead->last_source);
-    lookahead->last_source = mem_copy_text(source);
-    return repeats;
 }
 
 void lookahead_match(struct request *real, const struct strings *env)
@@ -261,7 +246,11 @@ void lookahead_match(struct request *real, const struct strings *env)
     if (!prediction)
         return;
     bool is_predicted = prediction->is_in_order && !prediction->requested_at;
-    bool is_repeat = repeats_source(lookahead, real);
+    /* libtool compiles a source twice, the second time with its output thrown away. */
+    const char *source = real->plan.sources.items[0];
+    bool is_repeat = lookahead->last_source && !strcmp(lookahead->last_source, source);
+    free(lookahead->last_source);
+    lookahead->last_source = mem_copy_text(source);
     prediction->requested_at = clock_boot_ms();
     speculation->budget.demanded_ms +=
         estimates_guess(&real->origin->estimates, &real->plan).cpu_ms;
@@ -287,7 +276,7 @@ void lookahead_note_miss(const struct request *real)
     const struct lookahead *lookahead;
     LIST_FOREACH(lookahead, &real->origin->lookaheads, link)
     if (lookahead->id == real->unpredicted_in) {
-        log_debug("%s was not foreseen", path_name(plan_name(&real->plan)));
+        log_debug("%s was not predicted", path_name(plan_name(&real->plan)));
         tell(lookahead, real, &(struct invocation){0}, CONTROL_UNPREDICTED);
     }
 }

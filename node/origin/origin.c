@@ -23,7 +23,7 @@
 #include "toolchain/action/cpu_id.h"
 #include "toolchain/cross/architecture.h"
 
-/* Lenders keep their picture of the files for as long as the connection lasts. */
+/* Lenders keep their facts about the files for as long as the connection lasts. */
 #define LINGER_MS (10 * 60 * 1000)
 /* Both ends remember every name and state of a file that they have met. So they start afresh at the
  * first pause after this many commands, beside which a cold start costs little. */
@@ -63,7 +63,7 @@ struct file_cache *origin_file_cache(struct origin *origin)
 static void on_idle(uv_timer_t *timer)
 {
     struct origin *origin = timer->data;
-    /* After a large build only the catalog is to be renewed: the next may follow soon. */
+    /* After a large build only the file cache is to be renewed: the next may follow soon. */
     VEC(struct lender_conn *) kept = {0};
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++)
         if (origin->commands >= COMMANDS_PER_FILE_CACHE && conn_at(origin, i)->channel)
@@ -79,18 +79,14 @@ static void on_idle(uv_timer_t *timer)
     mem_release();
 }
 
-/* Waking thousands of wrappers every few seconds would cost more than their tasks. */
-static uint64_t reassurance_interval(const struct origin *origin)
-{
-    return CONTROL_WAIT_INTERVAL_MS * MIN_OF(1 + origin->dispatch.queue.count / 400,
-                                             CONTROL_LONGEST_WAIT_MS / CONTROL_WAIT_INTERVAL_MS);
-}
-
-static void reassure_wrappers(struct origin *origin)
+static void send_keepalives(struct origin *origin)
 {
     struct request *request;
-    uint64_t interval = reassurance_interval(origin);
-    origin->reassures_at = uv_now(origin->loop) + interval - 2 * (uint64_t)DISPATCH_TICK_MS;
+    /* Waking thousands of wrappers every few seconds would cost more than their tasks. */
+    uint64_t interval =
+        CONTROL_WAIT_INTERVAL_MS * MIN_OF(1 + origin->dispatch.queue.count / 400,
+                                          CONTROL_LONGEST_WAIT_MS / CONTROL_WAIT_INTERVAL_MS);
+    origin->keepalive_at = uv_now(origin->loop) + interval - 2 * (uint64_t)DISPATCH_TICK_MS;
     TAILQ_FOREACH (request, &origin->requests, in_origin)
         if (!request_state_is_local(request->state))
             SEND(request->wrapper, control_wait, .next_ms = (uint32_t)interval);
@@ -118,8 +114,8 @@ static void on_tick(uv_timer_t *timer)
             conn_at(origin, i)->expecting_since = now;
         lender_conn_tick(conn_at(origin, i));
     }
-    if (now >= origin->reassures_at)
-        reassure_wrappers(origin);
+    if (now >= origin->keepalive_at)
+        send_keepalives(origin);
     local_exec_tick(origin);
     lookahead_tick(origin);
     dispatch_tick(&origin->dispatch);
@@ -255,12 +251,12 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message)
 {
     if (!uv_timer_get_repeat(&origin->timer)) {
-        reassure_wrappers(origin);
+        send_keepalives(origin);
         uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
     }
-    if (origin->reassures_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
+    if (origin->keepalive_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)
         SEND(wrapper, control_wait,
-             .next_ms = (uint32_t)(origin->reassures_at - uv_now(origin->loop)));
+             .next_ms = (uint32_t)(origin->keepalive_at - uv_now(origin->loop)));
     origin->commands++;
     spot_check_give_way(origin);
     local_exec_note_wrapper(origin, pid);

@@ -1,4 +1,4 @@
-/* The node as an origin: takes its user's commands, and sees each to a peer or a core at home. */
+/* The node as an origin: takes its user's commands, and sees each to a peer or a local core. */
 #pragma once
 
 #include <sys/types.h>
@@ -41,22 +41,22 @@ struct origin_load {
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options);
 void origin_close(struct origin *origin);
 struct origin_load origin_load(const struct origin *origin);
-/* For `mesh top`: the commands that run at home, and the file of each lease. */
+/* For `mesh top`: the commands that run locally, and the file of each lease. */
 void origin_write_lanes(const struct origin *origin, bool with_files, struct wire_out *lanes);
 void origin_write_leases(const struct origin *origin, struct wire_out leases);
 
-/* How many of this PC's cores take tasks that could travel. */
+/* How many of this PC's cores take tasks that may run remotely. */
 void origin_set_slots(struct origin *origin, uint32_t slots);
 void origin_allow_borrowing(struct origin *origin, bool is_allowed);
 /* The system service of this PC, whose guest this node is. */
 void origin_set_service(struct origin *origin, const struct node_id *service);
-/* The share of peers' results that is made again at home before it is used, or VERIFY_AUTO. Unless
+/* The share of peers' results that is made again locally before it is used, or VERIFY_AUTO. Unless
  * it is 0, a few of the others are checked afterwards. */
 void origin_set_verify(struct origin *origin, uint32_t percent);
 /* This PC may have sandboxes again for the checks that wait. */
 void origin_resume_checks(struct origin *origin);
 void origin_name_blocked(const struct origin *origin, char *out, size_t capacity);
-/* How many files that shunned peers supplied are still in place. `paths` gets the first. */
+/* How many files that blocked peers supplied are still in place. `paths` gets the first. */
 size_t origin_list_suspects(struct origin *origin, struct strings *paths);
 
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,

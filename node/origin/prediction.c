@@ -35,6 +35,8 @@ static void leave_state(struct prediction *prediction, enum prediction_state nex
     speculation->active -= prediction->state == PREDICTION_ACTIVE;
     invalidation_free(&prediction->invalidation);
     set_cost(prediction, 0);
+    if (prediction->held)
+        speculation->budget.held_bytes -= prediction->held->size;
     prediction->request = NULL;
     prediction->held = NULL;
     prediction->state = next;
@@ -43,12 +45,6 @@ static void leave_state(struct prediction *prediction, enum prediction_state nex
         speculation->invocation_bytes -= invocation_size(&prediction->invocation);
         invocation_free(&prediction->invocation);
     }
-}
-
-static void release_bytes(const struct prediction *prediction)
-{
-    if (prediction->held)
-        prediction->speculation->budget.held_bytes -= prediction->held->size;
 }
 
 static bool has_run(const struct request *request)
@@ -62,9 +58,9 @@ static void discard(struct prediction *prediction, enum prediction_state next)
         prediction->speculation->budget.wasted_ms += prediction->cost_ms;
     if (prediction->request)
         request_end(prediction->request);
-    release_bytes(prediction);
-    speculative_result_free(prediction->held);
+    struct speculative_result *held = prediction->held;
     leave_state(prediction, next);
+    speculative_result_free(held);
 }
 
 void prediction_renew(struct prediction *prediction, struct invocation *invocation)
@@ -76,7 +72,8 @@ void prediction_renew(struct prediction *prediction, struct invocation *invocati
     *invocation = (struct invocation){0};
 }
 
-void prediction_restart(struct prediction *prediction)
+/* Throws away what has been done for it, and makes it pending if it has attempts left. */
+static void restart(struct prediction *prediction)
 {
     discard(prediction,
             prediction->attempts < MOST_ATTEMPTS ? PREDICTION_PENDING : PREDICTION_DONE);
@@ -100,41 +97,26 @@ static void block(struct prediction *prediction, const struct observations *obse
     await_change(prediction, observed);
 }
 
-/* Blocks it if so. */
-static bool lacks_source(struct prediction *prediction)
+/* Its entry in the file cache if `path` does not exist, else NULL. */
+static struct cached_path *find_absent(struct origin *origin, const char *path)
 {
-    struct file_cache *file_cache = origin_file_cache(prediction->speculation->origin);
-    const char *source = command_source(prediction->invocation.argv.items);
-    char *path = path_join(prediction->invocation.cwd, source ? source : ".");
+    struct file_cache *file_cache = origin_file_cache(origin);
     struct cached_path *item = file_cache_find(file_cache, path);
-    free(path);
     if (item)
         file_cache_refresh(file_cache, item);
-    if (!item || item->kind != FACT_ABSENT)
-        return false;
-    log_debug("%s waits for %s", name_of(prediction), item->path);
-    block(prediction, &(struct observations){.ids = {.items = &item->id, .count = 1}});
-    return true;
+    return item && item->kind == FACT_ABSENT ? item : NULL;
 }
 
 /* Many recipes make their object's directory just before they compile. */
-static void assume_dir(struct request *request, const char *path)
-{
-    struct file_cache *file_cache = origin_file_cache(request->origin);
-    struct strings *assumed = &request->task.assumed_dirs;
-    struct cached_path *item = file_cache_find(file_cache, path);
-    if (item)
-        file_cache_refresh(file_cache, item);
-    for (; item && item->kind == FACT_ABSENT; item = item->parent)
-        if (!strings_contain(assumed, item->path) && assumed->count < LIMIT_ASSUMED_DIRS)
-            strings_add(assumed, item->path);
-}
-
 static void assume_output_dirs(struct request *request)
 {
+    struct strings *assumed = &request->task.assumed_dirs;
     for (size_t i = 0; i < request->plan.outputs.count; i++) {
         char *dir = path_parent(request->plan.outputs.items[i]);
-        assume_dir(request, dir);
+        const struct cached_path *item = find_absent(request->origin, dir);
+        for (; item && item->kind == FACT_ABSENT; item = item->parent)
+            if (!strings_contain(assumed, item->path) && assumed->count < LIMIT_ASSUMED_DIRS)
+                strings_add(assumed, item->path);
         free(dir);
     }
 }
@@ -154,7 +136,7 @@ void prediction_review_context(struct prediction *prediction)
 {
     struct request *planned = plan_request(prediction);
     if (!planned || !build_context_matches(planned, prediction->request))
-        prediction_restart(prediction);
+        restart(prediction);
     if (planned)
         request_end(planned);
 }
@@ -162,14 +144,19 @@ void prediction_review_context(struct prediction *prediction)
 void prediction_start(struct prediction *prediction)
 {
     struct speculation *speculation = prediction->speculation;
-    if (lacks_source(prediction))
+    const char *source = command_source(prediction->invocation.argv.items);
+    char *path = path_join(prediction->invocation.cwd, source ? source : ".");
+    struct cached_path *absent = find_absent(speculation->origin, path);
+    free(path);
+    if (absent) {
+        log_debug("%s waits for %s", name_of(prediction), absent->path);
+        block(prediction, &(struct observations){.ids = {.items = &absent->id, .count = 1}});
         return;
+    }
     prediction->request = plan_request(prediction);
     if (!prediction->request) {
         prediction_give_up(prediction);
-        return;
-    }
-    if (prediction->request->plan.placement != PLACE_ANYWHERE) {
+    } else if (prediction->request->plan.placement != PLACE_ANYWHERE) {
         log_debug("%s is not run ahead: %s", name_of(prediction), prediction->request->plan.reason);
         prediction_give_up(prediction);
     } else {
@@ -208,31 +195,22 @@ void prediction_failed(struct prediction *prediction, const struct observations 
     if (observed)
         block(prediction, observed);
     else
-        prediction_restart(prediction);
+        restart(prediction);
 }
 
-static bool has_assumed_rightly(const struct task *task, struct err *why)
-{
-    struct stat status;
-    for (size_t i = 0; i < task->assumed_dirs.count; i++)
-        if (lstat(task->assumed_dirs.items[i], &status) || !S_ISDIR(status.st_mode))
-            return !err_set(why, "%s has not been made", task->assumed_dirs.items[i]);
-    return true;
-}
-
-static bool can_answer(struct prediction *prediction, const struct request *real)
+/* Fails unless what has been done for it can answer the real request. */
+static int check_usable(struct prediction *prediction, const struct request *real, struct err *why)
 {
     const struct request *request = prediction->request;
-    struct err why;
-    if (!has_run(request))
-        return false;
+    const struct strings *assumed = &request->task.assumed_dirs;
+    struct stat status;
+    for (size_t i = 0; i < assumed->count; i++)
+        if (lstat(assumed->items[i], &status) || !S_ISDIR(status.st_mode))
+            return err_set(why, "%s has not been made", assumed->items[i]);
+    if (prediction->held)
+        return speculative_result_check(prediction->held, real, why);
     /* One that is under way may be searching the cache by what it has preprocessed. */
-    if (has_assumed_rightly(&request->task, &why) &&
-        (prediction->held ? speculative_result_suits(prediction->held, real, &why)
-                          : result_check_is_fresh(real, &request->cache.cpp_inputs, &why)))
-        return true;
-    log_debug("%s was compiled ahead in vain: %s", name_of(prediction), why.text);
-    return false;
+    return result_check_is_fresh(real, &request->cache.cpp_inputs, why) ? 0 : -1;
 }
 
 enum prediction_use prediction_match(struct prediction *prediction, struct request *real)
@@ -244,12 +222,15 @@ enum prediction_use prediction_match(struct prediction *prediction, struct reque
         prediction_give_up(prediction);
         return PREDICTION_MISMATCHED;
     }
-    if (!request || !can_answer(prediction, real)) {
+    struct err why;
+    bool was_started = request && has_run(request);
+    if (!was_started || check_usable(prediction, real, &why)) {
+        if (was_started)
+            log_debug("%s was compiled ahead in vain: %s", name_of(prediction), why.text);
         prediction_give_up(prediction);
         return PREDICTION_UNUSED;
     }
     prediction->speculation->budget.used_ms += prediction->cost_ms;
-    release_bytes(prediction);
     leave_state(prediction, PREDICTION_DONE);
     request_adopt(request, real);
     if (held)
@@ -269,8 +250,8 @@ static void restart_broken(struct speculation *speculation, const struct cached_
         if (changed && !invalidation_matches(&prediction->invalidation, file_cache, changed))
             continue;
         log_debug("%s starts again for %s", name_of(prediction),
-                  changed ? changed->path : "a new catalog");
-        prediction_restart(prediction);
+                  changed ? changed->path : "a new file cache");
+        restart(prediction);
     }
 }
 
@@ -284,7 +265,7 @@ void speculation_review(struct speculation *speculation)
     }
     while (speculation->changed_at < file_cache->changed.count) {
         const struct cached_path *item = file_cache->changed.items[speculation->changed_at++];
-        /* It enters the journal again when its writer closes it. */
+        /* It is listed as changed again when its writer closes it. */
         if (!item->is_being_written)
             restart_broken(speculation, item);
     }

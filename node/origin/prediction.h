@@ -51,15 +51,13 @@ struct prediction {
 /* Makes one that is done pending. Takes the invocation. */
 void prediction_renew(struct prediction *prediction, struct invocation *invocation);
 void prediction_start(struct prediction *prediction);
-/* Throws away what has been done for it, and makes it pending if it has attempts left. */
-void prediction_restart(struct prediction *prediction);
 /* Restarts one with a request, if the build's context has changed in a way that matters to it. */
 void prediction_review_context(struct prediction *prediction);
 void prediction_give_up(struct prediction *prediction);
 
 /* What became of its request. Each may end that. */
 void prediction_succeeded(struct prediction *prediction, const struct candidate_result *candidate);
-/* `seen`, which holds now, is what it failed on; NULL if that has changed already. */
+/* `observed`, which holds now, is what it failed on; NULL if that has changed already. */
 void prediction_failed(struct prediction *prediction, const struct observations *observed,
                        uint32_t cpu_ms);
 
@@ -72,5 +70,5 @@ enum prediction_use {
 /* The build asks for it. It is done afterwards. */
 enum prediction_use prediction_match(struct prediction *prediction, struct request *real);
 
-/* Restarts those that waited for a change which the catalog has now seen. */
+/* Restarts those that waited for a change which the file cache has now seen. */
 void speculation_review(struct speculation *speculation);

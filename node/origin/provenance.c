@@ -53,7 +53,7 @@ static void drop(struct provenance *provenance, struct provenance_entry *output)
     free(output);
 }
 
-/* NULL if suspects take all the room. */
+/* NULL if suspects take all the space. */
 static struct provenance_entry *add(struct provenance *provenance, const char *path)
 {
     struct provenance_entry *output = hashmap_get(&provenance->by_path, span_of_text(path));
@@ -144,7 +144,7 @@ void provenance_note(const struct request *request, const struct candidate_resul
         const char *path = request->plan.outputs.items[i];
         struct provenance_entry *output =
             result ? add(provenance, path) : hashmap_get(&provenance->by_path, span_of_text(path));
-        /* A compile at home may fail and leave a suspect in place, which its time will show. */
+        /* A local compile may fail and leave a suspect in place, which its time will show. */
         if (output && !result && !output->has_mtime)
             drop(provenance, output);
         if (!output || !result)

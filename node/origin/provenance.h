@@ -10,6 +10,6 @@ void provenance_close(struct provenance *provenance);
 
 /* The request's outputs are about to be written: by a peer's result, or with NULL by this PC. */
 void provenance_note(const struct request *request, const struct candidate_result *result);
-/* Makes suspect all that shunned nodes supplied. If the one that has just been caught is known as
- * `member`, the ids under which its PC supplied files are shunned first. */
+/* Makes suspect all that blocked nodes supplied. If the one that has just been caught is known as
+ * `member`, the ids under which its PC supplied files are blocked first. */
 void provenance_mark_suspects(struct origin *origin, const struct member *member);

@@ -12,12 +12,12 @@ struct relay_choice {
     unsigned cost, uploads;
 };
 
-static bool find_copy(const struct lender_conn *conn, const struct hash *hash, size_t *index)
+static struct relay_copy *find_copy(const struct lender_conn *conn, const struct hash *hash)
 {
-    for (*index = 0; *index < conn->copies.count; ++*index)
-        if (hash_equal(&conn->copies.items[*index].hash, hash))
-            return true;
-    return false;
+    for (size_t i = 0; i < conn->copies.count; i++)
+        if (hash_equal(&conn->copies.items[i].hash, hash))
+            return &conn->copies.items[i];
+    return NULL;
 }
 
 static bool is_poor_relay(const struct lender_conn *conn)
@@ -30,10 +30,9 @@ static struct relay_choice choose(const struct origin *origin, const struct hash
     struct relay_choice best = {0};
     for (size_t i = 0; i < origin->dispatch.lenders.count; i++) {
         struct lender_conn *conn = origin->dispatch.lenders.items[i]->owner;
-        size_t at;
-        if (!find_copy(conn, hash, &at))
+        struct relay_copy *copy = find_copy(conn, hash);
+        if (!copy)
             continue;
-        struct relay_copy *copy = &conn->copies.items[at];
         best.uploads += copy->is_uploaded;
         /* A good relay feeds two before a poor one feeds any. */
         unsigned cost = 2 * copy->followers + (is_poor_relay(conn) ? 3 : 0);
@@ -45,12 +44,11 @@ static struct relay_choice choose(const struct origin *origin, const struct hash
 
 bool relay_chain_refer(struct lender_conn *conn, const struct cached_path *file)
 {
-    size_t at;
     /* An explored node can reach no other lender, nor be reached by one. */
     if (address_is_tunnel(&conn->member.address))
         return false;
     /* One that asks again may be ahead of whomever it would be referred to. */
-    if ((uint64_t)file->status.st_size <= PEER_RELAY_ABOVE || find_copy(conn, &file->hash, &at) ||
+    if ((uint64_t)file->status.st_size <= PEER_RELAY_ABOVE || find_copy(conn, &file->hash) ||
         !fact_sync_is_public(conn->fact_sync, file))
         return false;
     struct relay_choice best = choose(conn->origin, &file->hash);

@@ -116,8 +116,8 @@ void remote_result_on_cpp_key(struct lender_conn *conn, const struct dispatch_le
     bool is_whole = WIRE_READ_INTO(peer_cpp_key, message, &told);
     bool is_expected =
         is_whole && request->cache.params.tries_cpp_key && !request->cache.has_cpp_key;
-    if (!is_expected || observations_read(&observed, told.seen, &why) ||
-        !result_check_is_fresh(request, &observed, &why)) {
+    bool is_read = is_expected && !observations_read(&observed, told.seen, &why);
+    if (!is_read || !result_check_is_fresh(request, &observed, &why)) {
         observations_free(&observed);
         SEND(conn->channel, peer_answer, .lease = lease->id);
         return;

@@ -59,7 +59,7 @@ bool result_check_output(const struct request *request, const char *path, enum c
 static int check_path(struct file_cache *file_cache, const struct observations *observed,
                       const char *path, struct err *err)
 {
-    /* By the catalog alone: whatever a result observed has just been compared with the disk. */
+    /* By the file cache alone: whatever a result observed has just been compared with the disk. */
     const struct cached_path *item = file_cache_find(file_cache, path);
     for (size_t i = 0; item && i < observed->ids.count; i++)
         if (observed->ids.items[i] == item->id)

@@ -7,7 +7,7 @@
 #include "node/origin/verify.h"
 #include "toolchain/inputs/validate.h"
 
-/* Rough figures, which cover the watchlist too. */
+/* Rough figures, which cover the invalidation set too. */
 #define PLAN_BYTES (16 * KIB)
 #define ID_BYTES 24
 #define ABSENT_PATH_BYTES 112
@@ -75,41 +75,37 @@ void speculative_result_free(struct speculative_result *held)
     free(held);
 }
 
-static bool result_suits(struct speculative_result *held, const struct request *real,
-                         struct result *result, struct err *why)
-{
-    struct file_cache *file_cache = real->origin->file_cache;
-    if (held->candidate.has_blind_writes && !choose_kinds(real, result))
-        return !err_set(why, "its outputs are in the way");
-    return result_check_is_fresh(real, &held->observed, why) &&
-           !validate_result(&real->plan, file_cache, &held->observed, result, why) &&
-           !arch_match_validate(real, held->candidate.arch_tag, &held->observed, why);
-}
-
-bool speculative_result_suits(struct speculative_result *held, const struct request *real,
-                              struct err *why)
+int speculative_result_check(struct speculative_result *held, const struct request *real,
+                             struct err *why)
 {
     const struct origin *origin = real->origin;
     struct node_id signer = node_id_of(&held->signer);
     struct result result;
-    struct buf rewritten = {0};
     if (!origin->file_cache || origin->file_cache_serial != held->file_cache_serial)
-        return !err_set(why, "the node has forgotten the files that it read");
+        return err_set(why, "the node has forgotten the files that it read");
     if (storage_blocks_node(remote_cache_storage(origin->options.remote_cache), &signer))
-        return !err_set(why, "%s has been shunned since", held->node);
+        return err_set(why, "%s has been blocked since", held->node);
     if (held->trust_serial != origin->options.trust->serial)
-        return !err_set(why, "%s may have been struck off since", held->node);
+        return err_set(why, "%s may no longer be trusted", held->node);
     if (result_parse(&result, buf_span(&held->result), why))
-        return false;
-    bool suits = result_suits(held, real, &result, why);
-    if (suits) {
+        return -1;
+    int status = 0;
+    if (held->candidate.has_blind_writes && !choose_kinds(real, &result))
+        status = err_set(why, "its outputs are in the way");
+    if (!status && !result_check_is_fresh(real, &held->observed, why))
+        status = -1;
+    if (!status)
+        status = validate_result(&real->plan, origin->file_cache, &held->observed, &result, why);
+    if (!status)
+        status = arch_match_validate(real, held->candidate.arch_tag, &held->observed, why);
+    if (!status) {
+        struct buf rewritten = {0};
         struct wire_out out = wire_begin(&rewritten);
         result_write(&result, &out);
+        buf_free(&held->result);
+        held->result = rewritten;
+        held->candidate.result = buf_span(&rewritten);
     }
     result_free(&result);
-
-    buf_free(&held->result);
-    held->result = rewritten;
-    held->candidate.result = buf_span(&rewritten);
-    return suits;
+    return status;
 }

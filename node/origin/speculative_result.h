@@ -19,6 +19,6 @@ struct speculative_result {
 struct speculative_result *speculative_result_new(const struct request *request,
                                                   const struct candidate_result *candidate);
 void speculative_result_free(struct speculative_result *held);
-/* Whether it passes every check once more, as the result of the real request. */
-bool speculative_result_suits(struct speculative_result *held, const struct request *real,
-                              struct err *why);
+/* Fails unless it passes every check once more, as the result of the real request. */
+int speculative_result_check(struct speculative_result *held, const struct request *real,
+                             struct err *why);

@@ -29,7 +29,7 @@ struct spot_check {
     struct request *request; /* dispatched while it runs */
     struct verify_sample sample;
     struct result_digest claim;
-    uint32_t offered; /* how many of its signer's results it and its fellows were drawn from */
+    uint32_t offered; /* how many of its signer's results it and its siblings were drawn from */
     size_t size;
     int64_t drawn_ns; /* by the clock that stamps files */
 
@@ -156,8 +156,9 @@ void spot_check_offer(struct request *request, const struct candidate_result *ca
     if (!offered)
         return;
     struct spot_check *check = mem_new(sizeof *check);
-    bool is_comparable = verify_sample_take(&check->sample, request, candidate) &&
-                         digest_of(candidate->result, &check->claim);
+    bool is_comparable = verify_sample_take(&check->sample, request, candidate);
+    if (is_comparable)
+        is_comparable = digest_of(candidate->result, &check->claim);
     check->offered = offered;
     check->drawn_ns = clock_read_ns(CLOCK_REALTIME);
     check->size = size_of(check, request);
@@ -248,7 +249,7 @@ bool spot_check_tick(struct origin *origin)
         watch(origin, checks->running);
     else if (uv_now(origin->loop) >= checks->resumes_at && has_idle_core(conn))
         start(checks->drawn.items[0], conn);
-    /* Commands at home may be all that keeps this PC from lending. */
+    /* Local commands may be all that keeps this PC from lending. */
     return conn || origin->local_count;
 }
 
@@ -267,8 +268,8 @@ static bool has_read_newer_file(const struct spot_check *check, const struct res
     return false;
 }
 
-static void judge(struct spot_check *check, struct result_digest *run,
-                  const struct candidate_result *candidate)
+static void compare_run(struct spot_check *check, struct result_digest *run,
+                        const struct candidate_result *candidate)
 {
     struct origin *origin = check->request->origin;
     const struct verify_sample *sample = &check->sample;
@@ -299,7 +300,7 @@ void spot_check_conclude(struct spot_check *check, const struct candidate_result
 {
     struct result_digest run = {0};
     if (digest_of(candidate->result, &run))
-        judge(check, &run, candidate);
+        compare_run(check, &run, candidate);
     else
         spot_check_abandon(check, "its result here is damaged");
     result_digest_free(&run);

@@ -16,13 +16,13 @@
 #include "toolchain/inputs/observations.h"
 #include "toolchain/inputs/prefetch.h"
 
-/* See recall.h. */
+/* See cache_lookup.h. */
 struct cache_lookup {
     struct cache_params params; /* its mode is CACHE_OFF if the cache plays no part */
     struct cache_key exact, sought;
     bool has_cpp_key;
-    struct remote_lookup *search, *cpp_search; /* after a miss, the first is this PC's claim */
-    uint64_t cpp_lease;                        /* it waits for the loose search */
+    struct remote_lookup *lookup, *cpp_lookup; /* after a miss, the first is this PC's lock */
+    uint64_t cpp_lease;                        /* it waits for `cpp_lookup` */
     bool is_published;
     struct cpu_progress progress; /* since it missed */
 
@@ -33,19 +33,19 @@ struct cache_lookup {
     struct observations cpp_inputs; /* of the cpp key, if the request is speculative */
 };
 
-/* See abroad.h. */
+/* See arch_match.h. */
 struct arch_match_tag {
     unsigned kind; /* the job's */
-    uint64_t note; /* the lease's; 0 unless another compiler stood in */
+    uint64_t note; /* the lease's; 0 unless a substitute compiler ran */
 };
 
-/* See testimony.h. */
+/* See local_trace.h. */
 struct local_trace {
     bool has_cpp_key;
     struct access_log preprocessing;
 };
 
-/* See sample.h. */
+/* See verify.h. */
 struct verify_sample {
     bool has_lender;
     struct node_id signer;
@@ -63,7 +63,7 @@ struct spot_checks {
     uint64_t resumes_at;
 };
 
-/* See errand.h. */
+/* See generic_task.h. */
 struct generic_request {
     bool is_recipe;
     bool is_pinned;   /* it runs on `peer` or not at all, and changes nothing */
@@ -104,7 +104,7 @@ struct request {
     bool is_reproducible;
     struct job *job;         /* in REQUEST_DISPATCHED, else NULL */
     uint64_t answered_lease; /* whose result it is given */
-    struct reason reason;    /* why it is bound for home; or how a peer failed it, until then */
+    struct reason reason;    /* why it is to run locally; or how a peer failed it, until then */
     struct generic_request generic;
     struct cache_lookup cache;
     struct local_trace local_trace;
@@ -152,7 +152,7 @@ struct origin {
 
     struct dispatch dispatch;
     struct hashmap conns;         /* by node id */
-    struct lender_conn *own_conn; /* of this PC's cores, for speculative requests; not in `loans` */
+    struct lender_conn *own_conn; /* of this PC's cores, for speculative requests; not in `conns` */
     LIST_HEAD(, lookahead) lookaheads;
     uint64_t lookahead_ids;
     uint32_t verify_percent; /* as in the settings */
@@ -160,7 +160,7 @@ struct origin {
     struct provenance *provenance;
     bool has_service; /* this node is a guest of the system service, which has the sandboxes */
     struct node_id service;
-    VEC(struct member) blocked; /* see shun.h */
+    VEC(struct member) blocked; /* see blocklist.h */
 
     TAILQ_HEAD(, request) requests, local_queue, ended;
     TAILQ_HEAD(, task_tracker) trackers;
@@ -171,7 +171,7 @@ struct origin {
     uint32_t local_count, reported_local_count, local_queued;
     uint32_t generics_to_review; /* the pinned and the stopping */
     uint32_t pid_serial;
-    uint64_t local_moved_at, ticked_at, reassures_at, local_reviewed_at;
+    uint64_t local_moved_at, ticked_at, keepalive_at, local_reviewed_at;
 
     /* These two exist from their first use until the node has been idle for a while. */
     struct file_cache *file_cache;

@@ -3,8 +3,14 @@
 #pragma once
 
 #include "node/io/channel.h"
-#include "node/origin/chunk_cache.h"
 #include "toolchain/inputs/fact_sync.h"
+
+/* Pieces of files, read and compressed once for all the lenders that want the same. Zero it to
+ * start. It must not outlive the file cache, whose ids it uses. */
+struct chunk_cache {
+    struct hashmap chunks;
+    size_t size;
+};
 
 struct upload_stream {
     uint32_t id;
@@ -27,3 +33,4 @@ void upload_add(struct upload *upload, uint32_t id, const struct cached_path *fi
 void upload_pump(struct upload *upload, const struct fact_sync *fact_sync,
                  struct chunk_cache *cache, struct channel *channel);
 void upload_free(struct upload *upload);
+void chunk_cache_clear(struct chunk_cache *cache);

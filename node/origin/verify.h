@@ -1,4 +1,4 @@
-/* --verify: a sample of peers' results is not applied, but compared with a run at home. */
+/* --verify: a sample of peers' results is not applied, but compared with a local run. */
 #pragma once
 
 #include "node/origin/state.h"

@@ -45,9 +45,9 @@ struct history *history_open(const char *dir, uint32_t cores)
 static int append_to_file(const struct history *history, struct err *err)
 {
     struct stat about;
-    if (!stat(history->path, &about) &&
-        (size_t)about.st_size + history->pending.size > LIMIT_HISTORY_FILE &&
-        rename(history->path, history->older_path))
+    bool is_full = !stat(history->path, &about) &&
+                   (size_t)about.st_size + history->pending.size > LIMIT_HISTORY_FILE;
+    if (is_full && rename(history->path, history->older_path))
         return err_system(err, "%s", history->older_path);
     int fd = open(history->path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
     if (fd < 0)

@@ -50,20 +50,10 @@ static void spread(uint64_t periods[TOTALS_PERIODS], struct time_window window, 
     }
 }
 
-static void add_task(struct stats_totals *totals, const struct history_record *record)
-{
-    uint64_t *figures = totals->figures;
-    figures[record->kind]++;
-    figures[FIGURE_LOOKUPS] += record->was_looked_up || record->kind == HISTORY_CACHE;
-    figures[FIGURE_MS] += record->ms;
-    figures[FIGURE_BORROWED_CPU_MS] += record->kind == HISTORY_REMOTE ? record->amount : 0;
-    figures[FIGURE_SAVED_MS] += record->kind != HISTORY_LOCAL ? record->amount : 0;
-    totals->durations[bucket_of(record->ms)]++;
-}
-
 static void add_record(struct stats_totals *totals, struct time_window window,
                        const struct history_record *record)
 {
+    uint64_t *figures = totals->figures;
     /* One from the future was made before the clock was put back. */
     uint32_t age = window.now - MIN_OF(record->ended, window.now);
     if (age >= window.seconds)
@@ -71,13 +61,19 @@ static void add_record(struct stats_totals *totals, struct time_window window,
     if (record->kind == HISTORY_UP) {
         spread(totals->up_ms, window, age, record->ms, MIN_OF(record->amount, LIMIT_SLOTS));
     } else if (record->kind == HISTORY_LENT) {
-        totals->figures[FIGURE_LENT]++;
-        totals->figures[FIGURE_LENT_CPU_MS] += record->amount;
+        figures[FIGURE_LENT]++;
+        figures[FIGURE_LENT_CPU_MS] += record->amount;
         spread(totals->used_ms, window, age, record->ms, 1);
     } else {
-        add_task(totals, record);
+        figures[record->kind]++;
+        figures[FIGURE_LOOKUPS] += record->was_looked_up || record->kind == HISTORY_CACHE;
+        figures[FIGURE_MS] += record->ms;
+        figures[FIGURE_BORROWED_CPU_MS] += record->kind == HISTORY_REMOTE ? record->amount : 0;
+        totals->durations[bucket_of(record->ms)]++;
         if (record->kind == HISTORY_LOCAL)
             spread(totals->used_ms, window, age, record->amount, 1);
+        else
+            figures[FIGURE_SAVED_MS] += record->amount;
     }
 }
 

@@ -1,4 +1,4 @@
-/* What a stretch of history adds up to. It holds no dates, so those of PCs whose clocks disagree
+/* What a window of history adds up to. It holds no dates, so those of PCs whose clocks disagree
  * can be merged. */
 #pragma once
 
@@ -28,7 +28,7 @@ extern const char *const figure_names[FIGURE_COUNT];
 struct stats_totals {
     uint64_t figures[FIGURE_COUNT];
     uint64_t durations[TOTALS_BUCKETS];
-    /* Core time, in equal parts of the stretch, oldest first. */
+    /* Core time, in equal parts of the window, oldest first. */
     uint64_t used_ms[TOTALS_PERIODS], up_ms[TOTALS_PERIODS];
 };
 
@@ -37,7 +37,7 @@ struct time_window {
     uint32_t now, seconds;
 };
 
-/* Adds those of these stored entries that are sound and ended within the stretch. */
+/* Adds those of these stored entries that are sound and ended within the window. */
 void totals_add(struct stats_totals *totals, struct time_window window, struct span records);
 void totals_merge(struct stats_totals *total, const struct stats_totals *part);
 void totals_write(const struct stats_totals *totals, struct wire_out *out);

@@ -42,7 +42,7 @@ def compile_rightly(pc, name, where):
 
 def wait_until_blocked(origin, liar):
     wait_until(lambda: origin.status()["self"]["shunned"] == liar.name, "the liar to be blocked")
-    assert f"shunning {liar.name}" in origin.node_logs()
+    assert f"blocking {liar.name}" in origin.node_logs()
 
 
 def entries(pc):

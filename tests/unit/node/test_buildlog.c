@@ -43,7 +43,7 @@ static struct buf begin_record(uint64_t version, uint64_t cores, uint64_t node_p
     struct buf record = {0}, message = {0};
     struct wire_out out = wire_begin_message(&message, BUILDLOG_BUILD);
     wire_put_uint(&out, "v", version);
-    wire_put_text(&out, "node", "home");
+    wire_put_text(&out, "node", "origin");
     wire_put_uint(&out, "cpus", 2);
     end_message(&record, &message);
     put_sample(&record, 0, cores, node_percent);
@@ -114,7 +114,7 @@ static void each_limit_is_recognised(void **state)
         {8, 5, 8, {"pc", .run = 1}, "peers", "8.0 of 8 cores"},
         {32, 5, 2, {"pc", .run = 1}, "jobs", "kept 2.0 tasks under way, and the mesh had 32"},
         {32, 95, 8, {"pc", .run = 1}, "origin", "95% of a core"},
-        {32, 5, 8, {NULL, .wait = 3, .run = 1}, "origin", "8.0 tasks that cannot travel"},
+        {32, 5, 8, {NULL, .wait = 3, .run = 1}, "origin", "8.0 tasks that cannot run remotely"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buf record = begin_record(BUILDLOG_VERSION, cases[i].cores, cases[i].node_percent);
