@@ -36,33 +36,6 @@ static char *read_symlink(pid_t pid, const char *name)
     return mem_copy_bytes(target, size > 0 ? (size_t)size : 0);
 }
 
-static void take_jobs(char *const *words, uint32_t *jobs)
-{
-    for (; words && *words && strcmp(*words, "--") != 0; words++) {
-        const char *value = jobs_flag_value(*words);
-        if (!value)
-            continue;
-        unsigned long number =
-            strtoul(*value || !words[1] ? value + (*value == '=') : words[1], NULL, 10);
-        *jobs = number && number < UINT32_MAX ? (uint32_t)number : UINT32_MAX;
-    }
-}
-
-static uint32_t count_jobs(const struct build_tool *tool)
-{
-    uint32_t jobs = tool->is_ninja ? UINT32_MAX : 1;
-    const char *flags = tool->is_ninja ? NULL : strings_value(&tool->env, "MAKEFLAGS");
-    char *text = mem_copy_text(flags ? flags : "");
-    struct strings words = {0};
-    for (char *rest = text; rest;)
-        strings_add(&words, strsep(&rest, " "));
-    take_jobs(words.items, &jobs);
-    take_jobs(tool->argv.items, &jobs);
-    strings_free(&words);
-    free(text);
-    return jobs;
-}
-
 static void describe(pid_t pid, struct build_tool *tool)
 {
     *tool = (struct build_tool){.pid = pid,
@@ -73,7 +46,10 @@ static void describe(pid_t pid, struct build_tool *tool)
     read_list(pid, "cmdline", &tool->argv);
     read_list(pid, "environ", &tool->env);
     tool->is_ninja = !program_is_named(tool->program, "make gmake");
-    tool->jobs = count_jobs(tool);
+    const char *flags = strings_value(&tool->env, "MAKEFLAGS");
+    int64_t jobs = tool->is_ninja ? JOBS_NO_LIMIT : jobs_flag_read_makeflags(flags, 1);
+    jobs = jobs_flag_read(tool->argv.items, jobs);
+    tool->jobs = jobs > 0 ? (uint32_t)jobs : UINT32_MAX;
     if (!tool->argv.count || tool->cwd[0] != '/')
         build_tool_free(tool);
 }

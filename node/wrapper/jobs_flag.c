@@ -21,13 +21,8 @@
 #define SPARE_DESCRIPTORS 32
 #define LONGEST_CMAKE_CACHE (16 * MIB)
 
-enum jobs_choice {
-    CHOSE_NOTHING,
-    CHOSE_NUMBER,
-    CHOSE_NO_LIMIT,
-};
-
-const char *jobs_flag_value(const char *word)
+/* What follows the name of an option that sets the jobs; NULL for any other word. */
+static const char *jobs_value(const char *word)
 {
     if (text_starts_with(word, "--jobserver-"))
         return NULL;
@@ -37,41 +32,45 @@ const char *jobs_flag_value(const char *word)
     return *letter == 'j' ? letter + 1 : NULL;
 }
 
-static enum jobs_choice choice_in(char *const *words)
+int64_t jobs_flag_read(char *const *words, int64_t jobs)
 {
-    enum jobs_choice choice = CHOSE_NOTHING;
     for (; words && *words; words++) {
-        const char *value = jobs_flag_value(*words);
-        if (value)
-            choice = *value || (words[1] && isdigit((unsigned char)words[1][0])) ? CHOSE_NUMBER
-                                                                                 : CHOSE_NO_LIMIT;
+        const char *value = jobs_value(*words);
+        if (!value)
+            continue;
+        if (!*value && words[1] && isdigit((unsigned char)words[1][0]))
+            value = words[1];
+        unsigned long number = strtoul(value + (*value == '='), NULL, 10);
+        jobs = *value ? (int64_t)MIN_OF(number, UINT32_MAX) : JOBS_NO_LIMIT;
     }
-    return choice;
+    return jobs;
 }
 
-static enum jobs_choice choice_in_makeflags(void)
+int64_t jobs_flag_read_makeflags(const char *flags, int64_t jobs)
 {
-    const char *flags = getenv("MAKEFLAGS");
     char *text = mem_format("%s%s", flags && flags[0] == '-' ? "" : "-", flags ? flags : "");
     struct strings words = {0};
-    char *server = makeflags_job_server(flags);
     makeflags_split(text, &words);
-    enum jobs_choice choice = server ? CHOSE_NUMBER : choice_in(words.items);
+    jobs = jobs_flag_read(words.items, jobs);
     strings_free(&words);
-    free(server);
     free(text);
-    return choice;
+    return jobs;
 }
 
-static enum jobs_choice choice_of_user(char *const *argv)
+/* 0 stands for a number that is set elsewhere. */
+static int64_t choice_of_user(char *const *argv)
 {
     /* Another program's -j may mean anything. */
-    enum jobs_choice choice =
-        name_is_build_tool(path_name(argv[0])) ? choice_in(argv + 1) : CHOSE_NOTHING;
-    if (choice == CHOSE_NOTHING && program_is_named(argv[0], "cmake") &&
-        getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
-        return CHOSE_NUMBER;
-    return choice == CHOSE_NOTHING ? choice_in_makeflags() : choice;
+    int64_t jobs =
+        jobs_flag_read(name_is_build_tool(path_name(argv[0])) ? argv + 1 : NULL, JOBS_UNSET);
+    if (jobs != JOBS_UNSET)
+        return jobs;
+    if (program_is_named(argv[0], "cmake") && getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
+        return 0;
+    char *server = makeflags_job_server(getenv("MAKEFLAGS"));
+    jobs = server ? 0 : jobs_flag_read_makeflags(getenv("MAKEFLAGS"), JOBS_UNSET);
+    free(server);
+    return jobs;
 }
 
 static bool takes_next_word(const char *option)
@@ -138,12 +137,12 @@ static unsigned fit_limit(unsigned jobs, int resource, rlim_t spare, rlim_t per_
 
 bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
 {
-    enum jobs_choice choice = choice_of_user(argv);
+    int64_t choice = choice_of_user(argv);
     int place = place_for_ninja(argv);
     unsigned by_default = place < 0 ? 1 : sysinfo_cpus() + NINJA_EXTRA_JOBS;
     if (place < 0 && getenv(ENV_BUILD_RECIPES))
         place = place_for_all_recipes(argv);
-    unsigned jobs = choice == CHOSE_NOTHING && place >= 0 ? ask_jobs() : 0;
+    unsigned jobs = choice == JOBS_UNSET && place >= 0 ? ask_jobs() : 0;
     /* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
      * recipes. */
     jobs = fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2);
@@ -153,5 +152,5 @@ bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strin
         if (i == place && jobs > by_default)
             strings_adopt(command, mem_format("-j%u", jobs));
     }
-    return jobs > by_default || choice == CHOSE_NO_LIMIT;
+    return jobs > by_default || choice == JOBS_NO_LIMIT;
 }
