@@ -71,20 +71,6 @@ static void read_report(struct build_monitor *build)
         build_summary_feed(&build->summary, span_of(bytes, (size_t)size));
 }
 
-static void close_report(const struct build_monitor *build)
-{
-    if (build->report_fd < 0)
-        return;
-    unlink(build->report_path);
-    close(build->report_fd);
-}
-
-static bool progress_is_possible(void)
-{
-    const char *kind = getenv("TERM");
-    return kind && kind[0] && strcmp(kind, "dumb") != 0 && isatty(STDERR_FILENO);
-}
-
 static void progress_hide(struct progress_line *progress)
 {
     /* Not by its row: after a resize the line may be anywhere below the cursor. */
@@ -200,20 +186,24 @@ int build_run_monitored(const char *path, char **argv)
 {
     struct build_monitor build = {.started_ms = clock_ms()};
     struct err err;
-    bool shows_progress = progress_is_possible();
+    const char *term = getenv("TERM");
+    bool shows_progress = term && term[0] && strcmp(term, "dumb") != 0 && isatty(STDERR_FILENO);
     struct predictor predictor = {0};
     open_report(&build);
     if (build.report_fd >= 0 && !environment_mesh_is_off())
         predictor_start(&predictor, build.report_path);
-    if (child_start(&build.child, path, argv, shows_progress, &err)) {
-        predictor_stop(&predictor);
-        close_report(&build);
+    int failed = child_start(&build.child, path, argv, shows_progress, NULL, NULL, &err);
+    if (!failed)
+        await_command(&build, shows_progress);
+    bool was_unpredictable = predictor_stop(&predictor);
+    if (build.report_fd >= 0) {
+        unlink(build.report_path);
+        close(build.report_fd);
+    }
+    if (failed) {
         fprintf(stderr, "mesh: %s\n", err.text);
         return STATUS_NOT_EXECUTABLE;
     }
-    await_command(&build, shows_progress);
-    bool was_unpredictable = predictor_stop(&predictor);
-    close_report(&build);
     /* A command that failed before its first compile has said why itself. */
     if (build_summary_total(&build.summary) ||
         (build.report_fd >= 0 && !child_status(&build.child)))

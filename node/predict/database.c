@@ -160,10 +160,10 @@ void database_predict(const struct invocation *trigger, enum staleness staleness
     struct database_entry real = {.invocation = *trigger}, listed = {0};
     json_t *list = find_files(&real) ? find_database(trigger->cwd) : NULL;
     size_t count = json_array_size(list), at = 0;
-    while (at < count &&
-           !(read_entry(json_array_get(list, at), &listed) && has_same_source(&listed, &real))) {
+    for (; at < count; at++) {
+        if (read_entry(json_array_get(list, at), &listed) && has_same_source(&listed, &real))
+            break;
         invocation_free(&listed.invocation);
-        at++;
     }
     for (size_t i = 1; at < count && i < count; i++) {
         struct database_entry entry;

@@ -242,25 +242,18 @@ static int call_wrapper(const struct exec_call *launch, const char *path, char *
 {
     char found[PATH_MAX];
     size_t count = count_items(argv);
-    char *wrapped[count + 2];
-    /* A driver names itself in its messages as it was typed. */
-    bool leads_there = !strchr(argv[0], '/') && search(argv[0], env, found) && !strcmp(found, path);
-    wrapped[0] = "mesh";
-    wrapped[1] = leads_there ? argv[0] : (char *)path;
-    memcpy(wrapped + 2, argv + 1, count * sizeof *argv);
-    return call_with_hook(launch, wrapper, wrapped, env, HOOK_NONE);
-}
-
-static int call_recipe(const struct exec_call *launch, const char *path, char *const argv[],
-                       char *const env[])
-{
-    size_t count = count_items(argv);
-    char *wrapped[count + 5];
-    wrapped[0] = "mesh";
-    wrapped[1] = ARGUMENT_RECIPE;
-    wrapped[2] = stdout_of_make;
-    wrapped[3] = (char *)path;
-    memcpy(wrapped + 4, argv, (count + 1) * sizeof *argv);
+    char *wrapped[count + 5], **next = wrapped;
+    *next++ = "mesh";
+    if (is_compiler(path, argv)) {
+        /* A driver names itself in its messages as it was typed. */
+        bool leads_there =
+            !strchr(argv[0], '/') && search(argv[0], env, found) && !strcmp(found, path);
+        *next++ = leads_there ? argv[0] : (char *)path;
+    } else {
+        next = mempcpy(next, (char *[]){ARGUMENT_RECIPE, stdout_of_make, (char *)path, argv[0]},
+                       4 * sizeof *next);
+    }
+    memcpy(next, argv + 1, count * sizeof *argv);
     return call_with_hook(launch, wrapper, wrapped, env, HOOK_NONE);
 }
 
@@ -284,7 +277,7 @@ static int start(struct exec_call *launch, const char *file, char *const argv[],
     /* The caller has its own words for a program that is missing, or tries the next directory. */
     if (count && count <= MOST_ITEMS && (is_compiler(path, argv) || is_recipe(path)) &&
         is_program(path) && !access(wrapper, X_OK))
-        return (is_compiler(path, argv) ? call_wrapper : call_recipe)(launch, path, argv, env);
+        return call_wrapper(launch, path, argv, env);
     return call_with_hook(launch, file, argv, env,
                           stays_in_build(env) ? preload_filter_choose(path) : HOOK_NONE);
 }
@@ -348,8 +341,7 @@ EXPORTED int execlp(const char *file, const char *first, ...)
 {
     va_list rest;
     va_start(rest, first);
-    struct exec_call launch = {.searches_path = true};
-    int status = start_listed(&launch, file, first, rest, false);
+    int status = start_listed(&(struct exec_call){.searches_path = true}, file, first, rest, false);
     va_end(rest);
     return status;
 }

@@ -20,8 +20,8 @@ void child_release(const struct child *child)
     sigprocmask(SIG_SETMASK, &child->inherited_mask, NULL);
 }
 
-/* Returns in both processes, as fork does. */
-static pid_t split(struct child *child, const char *path, bool watch_terminal, struct err *err)
+int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
+                bool (*prepare)(void *context), void *context, struct err *err)
 {
     *child = (struct child){0};
     sigemptyset(&child->awaited);
@@ -39,7 +39,7 @@ static pid_t split(struct child *child, const char *path, bool watch_terminal, s
     pid_t parent = getpid();
     child->pid = fork();
     if (child->pid > 0)
-        return child->pid;
+        return 0;
     if (child->pid < 0)
         err_system(err, "cannot start %s", path);
     child_release(child);
@@ -50,23 +50,7 @@ static pid_t split(struct child *child, const char *path, bool watch_terminal, s
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         raise(SIGKILL);
-    return 0;
-}
-
-int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
-                struct err *err)
-{
-    if (!split(child, path, watch_terminal, err))
-        _exit(program_exec(path, argv));
-    return child->pid < 0 ? -1 : 0;
-}
-
-int child_start_prepared(struct child *child, const char *path, char **argv,
-                         bool (*prepare)(void *context), void *context, struct err *err)
-{
-    if (!split(child, path, true, err))
-        _exit(prepare(context) ? program_exec(path, argv) : STATUS_NOT_EXECUTABLE);
-    return child->pid < 0 ? -1 : 0;
+    _exit(!prepare || prepare(context) ? program_exec(path, argv) : STATUS_NOT_EXECUTABLE);
 }
 
 static bool has_had_too(const struct child *child, const siginfo_t *info)

@@ -19,13 +19,10 @@ struct child {
 
 /* Those that a wrapper passes on to its command, wherever that runs. */
 void child_add_forwarded_signals(sigset_t *set);
-/* With `watch_terminal`, child_wait also takes SIGTSTP and SIGWINCH. */
+/* With `watch_terminal`, child_wait also takes SIGTSTP and SIGWINCH. The child first calls
+ * `prepare`, if there is one, and goes no further if that returns false. */
 int child_start(struct child *child, const char *path, char **argv, bool watch_terminal,
-                struct err *err);
-/* The same, watching the terminal. The child first calls `prepare`, and goes no further if that
- * returns false. */
-int child_start_prepared(struct child *child, const char *path, char **argv,
-                         bool (*prepare)(void *context), void *context, struct err *err);
+                bool (*prepare)(void *context), void *context, struct err *err);
 /* Once it has ended: takes signals as before child_start, so that another command can be run. */
 void child_release(const struct child *child);
 /* Waits for one signal, or for `timeout_ms` unless that is negative, and passes the signal on if

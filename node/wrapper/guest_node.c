@@ -15,7 +15,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/path.h"
 #include "base/word_list.h"
 #include "node/control/client.h"
 #include "node/control/socket.h"
@@ -132,20 +131,6 @@ static int start_alone(int start_fd, struct err *err)
     return fd;
 }
 
-static int open_start_file(struct err *err)
-{
-    struct paths dirs;
-    paths_forget_foreign_home();
-    if (paths_find(&dirs, true, err))
-        return err_wrap(err, "cannot start a guest node");
-    char *path = path_join(dirs.local, START_FILE);
-    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd < 0)
-        err_system(err, "cannot start a guest node: %s", path);
-    free(path);
-    return fd;
-}
-
 /* Polls, since the lock's holder may be a build that was stopped with Ctrl-Z. */
 static int start_or_wait(int start_fd, struct err *err)
 {
@@ -165,9 +150,15 @@ int guest_node_connect_or_start(struct err *err)
     int fd = control_connect(err);
     if (fd >= 0 || err->number != ENOENT || access(control_service_path(), F_OK))
         return fd;
-    int start_fd = open_start_file(err);
+    struct paths dirs;
+    char path[LIMIT_PATH];
+    paths_forget_foreign_home();
+    if (paths_find(&dirs, true, err))
+        return err_wrap(err, "cannot start a guest node");
+    text_format(path, sizeof path, "%s/" START_FILE, dirs.local);
+    int start_fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (start_fd < 0)
-        return -1;
+        return err_system(err, "cannot start a guest node: %s", path);
     fd = start_or_wait(start_fd, err);
     close(start_fd);
     return fd;

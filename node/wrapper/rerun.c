@@ -154,7 +154,7 @@ int rerun_run(struct streams *streams, const char *path, char **argv, struct chi
     streams->input.is_last_run = true;
     if (open_ends(&rerun, err))
         return -1;
-    if (child_start_prepared(child, path, argv, take_ends, &rerun, err))
+    if (child_start(child, path, argv, true, take_ends, &rerun, err))
         return -1;
     void (*before)(int) = signal(SIGPIPE, SIG_IGN);
     close_end(&rerun.its[1]);

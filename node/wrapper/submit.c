@@ -129,17 +129,6 @@ int submit_write_request(const char *program, char **argv, const struct run_opti
     return 0;
 }
 
-/* A socket's time-out starts afresh after Ctrl-Z, stands still during suspend, and never fires
- * while data is waiting: only the node's own silence counts. */
-static int limit_silence(int fd, struct err *err)
-{
-    struct timeval limit = {SILENCE_LIMIT_MS / 1000, SILENCE_LIMIT_MS % 1000 * 1000L};
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit))
-        return err_system(err, "setsockopt");
-    return 0;
-}
-
 static int64_t cpu_time_of_node(int fd)
 {
     struct ucred node;
@@ -230,7 +219,13 @@ static int await_answer(struct submission *submission, struct err *err)
 
 static int exchange(struct submission *submission, struct span request, struct err *err)
 {
-    if (limit_silence(submission->fd, err) || frame_send(submission->fd, request, err))
+    /* A socket's time-out starts afresh after Ctrl-Z, stands still during suspend, and never fires
+     * while data is waiting: only the node's own silence counts. */
+    struct timeval limit = {SILENCE_LIMIT_MS / 1000, SILENCE_LIMIT_MS % 1000 * 1000L};
+    if (setsockopt(submission->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) ||
+        setsockopt(submission->fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit))
+        return err_system(err, "setsockopt");
+    if (frame_send(submission->fd, request, err))
         return -1;
     if (await_answer(submission, err))
         return -1;
@@ -362,52 +357,43 @@ bool submit_compile(const char *program, struct task_log_entry *record)
     return !status;
 }
 
-/* Another task's result may have been applied between the node's check and ours. */
-static int submit_until_applied(const char *program, struct span request, struct streams *streams,
-                                struct task_log_entry *record, struct err *err)
+bool submit_generic(const char *program, const struct run_options *options, struct streams *streams,
+                    struct task_log_entry *record)
 {
-    int status = RESULT_CONFLICT;
+    struct task_event *event = &record->event;
+    struct buf request = {0};
+    struct err err = {0};
+    int status = submit_write_request(program, record->argv, options, streams, &request, &err)
+                     ? -1
+                     : RESULT_CONFLICT;
+    /* Another task's result may have been applied between the node's check and ours. */
     for (int i = 0; status == RESULT_CONFLICT && i < MOST_ATTEMPTS && !streams->stop_signal; i++) {
         if (record->node_fd)
             close(record->node_fd);
         record->node_fd = 0;
         streams_restart(streams);
-        status = submit(program, request, streams, record, err);
+        status = submit(program, buf_span(&request), streams, record, &err);
     }
-    return status;
-}
-
-static void end_stopped(struct streams *streams, struct task_log_entry *record)
-{
-    text_make_printable(record->event.reason);
-    if (record->event.reason[0] && strcmp(record->event.reason, NO_REASON_GIVEN) != 0)
-        fprintf(stderr,
-                "mesh: %s was stopped, and nothing that it saved could be brought back: %s\n",
-                record->argv[0], record->event.reason);
-    streams->end_signal = streams->stop_signal;
-    record->event.status = 128 + streams->stop_signal;
-}
-
-bool submit_generic(const char *program, const struct run_options *options, struct streams *streams,
-                    struct task_log_entry *record)
-{
-    struct buf request = {0};
-    struct err err = {0};
-    int status = submit_write_request(program, record->argv, options, streams, &request, &err);
-    if (!status)
-        status = submit_until_applied(program, buf_span(&request), streams, record, &err);
     buf_free(&request);
     if (!status)
         return true;
-    text_copy(record->event.reason, sizeof record->event.reason, err.text);
-    if (!record->may_have_effects && streams->stop_signal)
-        end_stopped(streams, record);
-    if (!record->may_have_effects)
-        return streams->stop_signal;
-    text_make_printable(record->event.reason);
-    fprintf(stderr, "mesh: %s; %s is not run again, since part of it has taken effect\n",
-            record->event.reason, record->argv[0]);
-    record->event.where = WHERE_REMOTE;
-    record->event.status = STATUS_HALF_APPLIED;
+    text_copy(event->reason, sizeof event->reason, err.text);
+    if (!record->may_have_effects && !streams->stop_signal)
+        return false;
+
+    text_make_printable(event->reason);
+    if (record->may_have_effects) {
+        fprintf(stderr, "mesh: %s; %s is not run again, since part of it has taken effect\n",
+                event->reason, record->argv[0]);
+        event->where = WHERE_REMOTE;
+        event->status = STATUS_HALF_APPLIED;
+        return true;
+    }
+    if (event->reason[0] && strcmp(event->reason, NO_REASON_GIVEN) != 0)
+        fprintf(stderr,
+                "mesh: %s was stopped, and nothing that it saved could be brought back: %s\n",
+                record->argv[0], event->reason);
+    streams->end_signal = streams->stop_signal;
+    event->status = 128 + streams->stop_signal;
     return true;
 }

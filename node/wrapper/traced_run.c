@@ -46,7 +46,7 @@ static int start(struct trace_session *session, const char *path, char **argv, s
 {
     struct err failure = {0};
     int listener = -1;
-    if (child_start_prepared(child, path, argv, enter, session, err))
+    if (child_start(child, path, argv, true, enter, session, err))
         return -1;
     close(session->pair[1]);
     session->pair[1] = -1;

@@ -114,8 +114,7 @@ static bool silence(void *context)
 
 static int run(const char *path, char **argv, bool is_silent, struct child *child)
 {
-    if (is_silent ? child_start_prepared(child, path, argv, silence, NULL, NULL)
-                  : child_start(child, path, argv, false, NULL))
+    if (child_start(child, path, argv, is_silent, is_silent ? silence : NULL, NULL, NULL))
         return -1;
     while (!child->has_ended)
         if (child_wait(child, -1) == SIGTSTP)

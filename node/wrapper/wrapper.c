@@ -72,7 +72,7 @@ static int run_locally(const char *path, struct task_log_entry *record, struct s
         }
     } else if (!run_and_report(path, record, &child)) {
         bool must_outlast = task_log_path() || (takes_slot && job_slot_is_owed());
-        if (!must_outlast || child_start(&child, path, record->argv, false, NULL))
+        if (!must_outlast || child_start(&child, path, record->argv, false, NULL, NULL, NULL))
             return program_exec(path, record->argv);
         while (!child.has_ended)
             child_wait(&child, -1);
