@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "node/wrapper/task_log.h"
 #include "base/frame.h"
+#include "node/wrapper/task_log.h"
 
 #define NODES_SHOWN 12
 #define REASONS_SHOWN 3
@@ -91,7 +91,7 @@ void build_summary_describe(const struct build_summary *summary, uint64_t elapse
         buf_printf(out, "%zu on %zu peer%s, ", summary->nodes.total, peers, plural(peers));
     if (summary->cached)
         buf_printf(out, "%zu from the cache, ", summary->cached);
-    buf_printf(out, "%zu at home", summary->reasons.total);
+    buf_printf(out, "%zu locally", summary->reasons.total);
 }
 
 static int most_first(const void *left, const void *right)
@@ -123,7 +123,7 @@ void build_summary_format(struct build_summary *summary, uint64_t elapsed_ms, st
     build_summary_describe(summary, elapsed_ms, out);
     buf_printf(out, "\n");
     list_largest(&summary->nodes, NODES_SHOWN, "on ", "other peers", out);
-    list_largest(&summary->reasons, REASONS_SHOWN, "at home: ", "other reasons", out);
+    list_largest(&summary->reasons, REASONS_SHOWN, "locally: ", "other reasons", out);
     if (summary->ahead)
         buf_printf(out, "mesh: %zu started ahead of the build\n", summary->ahead);
     task_log_describe_withheld(&summary->withheld, out);

@@ -29,7 +29,7 @@ def test_make_is_wrapped_however_it_names_the_compiler(pc, compiler):
     write_project(pc)
     job = pc.run(f"mesh build make CC='{compiler}'", cwd="app")
     assert compiled(pc) == ["a.c", "b.c"]
-    assert "2 compiles" in job.stderr and "2 at home: " in job.stderr
+    assert "2 compiles" in job.stderr and "2 locally: " in job.stderr
 
 
 @pytest.mark.parametrize("configure, build", [
@@ -62,7 +62,7 @@ def test_the_summary_counts_compiles_by_peer(origin, lender):
     write_project(origin)
     origin.run("make CC=/usr/bin/gcc && mv app plain && rm a.o b.o", cwd="app")
     job = origin.run("mesh build make CC=/usr/bin/gcc", cwd="app", env={"MESH_LOG": None})
-    assert f"2 on {lender.name}\n" in job.stderr and "0 at home" in job.stderr
+    assert f"2 on {lender.name}\n" in job.stderr and "0 locally" in job.stderr
     assert origin.path("app/app").read_bytes() == origin.path("app/plain").read_bytes()
 
 
@@ -136,7 +136,7 @@ def test_the_progress_line_shares_a_terminal_and_leaves_no_trace(pc):
     assert rows[-32:-1] == [*map(str, range(1, 31)), "name?"]
     assert not any("1 compile" in row for row in screen_after("C-z", "Stopped"))
     screen_after("fg Enter", "mesh: 1 compile", last_row=True)
-    rows = screen_after("you Enter", "at home: ")
+    rows = screen_after("you Enter", "locally: ")
     assert "hello you" in rows and sum("1 compile" in row for row in rows) == 1
     assert pc.run("tmux display -p '#{scroll_region_lower}'").stdout == "11\n"
 

@@ -39,7 +39,7 @@ def test_recipes_are_read_as_shell(origin, recipe):
 
 @pytest.mark.parametrize("rule", [
     "a.o: export MESH = off", "a.o:\n\tMESH=off cc -c a.c", "a.o:\n\texport MESH=off; cc -c a.c"])
-def test_a_target_that_is_kept_from_the_room_is_not_sent_ahead(origin, rule):
+def test_a_target_that_is_kept_from_the_mesh_is_not_sent_ahead(origin, rule):
     origin.write("app/Makefile", f"{MAKEFILE}{rule}\n")
     build = Build(origin, "make").wait_for_results(NAMES[1:])
     assert build.finish() == 3 and "a.c" not in build.node_log()

@@ -65,7 +65,7 @@ int main(void) {
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGILL, signal.SIGSEGV])
-def test_a_process_that_dies_only_on_the_lender_spoils_nothing(room, number):
+def test_a_process_that_dies_only_on_the_lender_changes_no_result(room, number):
     origin, lender = room.mesh(0, 1)
     origin.write("app/sim", "#!/bin/sh\nuntil [ -e go ]; do sleep 0.05; done; echo good\n", mode=0o755)
     job = origin.start("mesh run sh -c './sim | sort >out.csv'", cwd="app")

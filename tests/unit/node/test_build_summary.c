@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
+#include "base/frame.h"
 #include "node/build/summary.h"
 #include "node/wrapper/task_log.h"
-#include "base/frame.h"
 
 static void put(struct buf *report, struct task_event event)
 {
@@ -30,10 +30,10 @@ static void a_report_cut_anywhere_gives_the_same_summary(void **state)
         build_summary_format(&summary, 65000, &text);
         assert_string_equal(
             buf_text(&text),
-            "mesh: 5 compiles in 1 min 05 s: 3 on 2 peers, 1 from the cache, 1 at home\n"
+            "mesh: 5 compiles in 1 min 05 s: 3 on 2 peers, 1 from the cache, 1 locally\n"
             "      2 on bob\n"
             "      1 on ann\n"
-            "      1 at home: odd???\n");
+            "      1 locally: odd???\n");
         buf_free(&text);
         build_summary_free(&summary);
     }
@@ -50,11 +50,11 @@ static void rare_reasons_are_summed(void **state)
     build_summary_feed(&summary, buf_span(&text));
     text.size = 0;
     build_summary_format(&summary, 1500, &text);
-    assert_string_equal(buf_text(&text), "mesh: 6 compiles in 1.5 s: 6 at home\n"
-                                         "      2 at home: e\n"
-                                         "      1 at home: a\n"
-                                         "      1 at home: b\n"
-                                         "      2 at home: other reasons\n");
+    assert_string_equal(buf_text(&text), "mesh: 6 compiles in 1.5 s: 6 locally\n"
+                                         "      2 locally: e\n"
+                                         "      1 locally: a\n"
+                                         "      1 locally: b\n"
+                                         "      2 locally: other reasons\n");
     buf_free(&text);
     build_summary_free(&summary);
 }
@@ -70,7 +70,7 @@ static void each_withheld_variable_is_named_once(void **state)
     build_summary_feed(&summary, buf_span(&text));
     text.size = 0;
     build_summary_format(&summary, 1500, &text);
-    assert_string_equal(buf_text(&text), "mesh: 2 recipes in 1.5 s: 2 on 1 peer, 0 at home\n"
+    assert_string_equal(buf_text(&text), "mesh: 2 recipes in 1.5 s: 2 on 1 peer, 0 locally\n"
                                          "      2 on ann\n"
                                          "mesh: withheld from peers as possible secrets: A, B? "
                                          "(MESH_PASS=NAME,... sends them)\n");

@@ -168,7 +168,7 @@ static void assert_stamps_hold(void)
     }
 }
 
-/* The outcome has `count` files, and they and the messages are the plain command's. */
+/* The result has `count` files, and they and the messages are the plain command's. */
 static void assert_like_plain(const char *command, size_t count)
 {
     char line[400];
@@ -448,7 +448,7 @@ static void a_fresh_file_is_waited_for(void **state)
         trace_well("self fresh");
 }
 
-static void each_flaw_is_named(void **state)
+static void each_reason_not_to_cache_is_named(void **state)
 {
     static const char *const cases[][2] = {
         {"./script", "the script"},
@@ -664,7 +664,7 @@ int main(int argc, char **argv)
         TEST(realpath_answers_as_the_c_library_does),
         TEST(uses_are_told_apart),
         TEST(a_fresh_file_is_waited_for),
-        TEST(each_flaw_is_named),
+        TEST(each_reason_not_to_cache_is_named),
         TEST(too_much_is_not_kept),
         TEST(a_straggler_works_on),
         TEST(signals_reach_the_command),
