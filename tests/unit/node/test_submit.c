@@ -73,12 +73,17 @@ static bool submit(const struct run_options *options, struct task_log_entry *rec
     return done;
 }
 
-static void say(unsigned type, const char *key, struct span value)
+/* `text` is the result for CONTROL_DONE, and otherwise the reason. */
+static void say(unsigned type, struct span text)
 {
     struct buf bytes = {0};
     struct wire_out message = wire_begin_message(&bytes, type);
-    wire_put_text(&message, "node", "ann");
-    wire_put_bytes(&message, key, value);
+    if (type == CONTROL_DONE) {
+        WIRE_PUT(&message, control_done, .node = span_of_text("ann"));
+        wire_put_bytes(&message, WIRE_KEY(control_done, outcome), text);
+    } else {
+        WIRE_PUT(&message, control_run_local, .reason = text);
+    }
     frame_append(&script, buf_span(&bytes));
     buf_free(&bytes);
 }
@@ -91,7 +96,7 @@ static void say_created(char *path)
         .kind = CHANGE_CREATE, .path = path, .mode = 0644, .content = buf_span(&content)};
     struct wire_out message = wire_begin(&bytes);
     result_write(&(struct result){.exit_status = 3, .changes = {&change, 1, 1}}, &message);
-    say(CONTROL_DONE, "outcome", buf_span(&bytes));
+    say(CONTROL_DONE, buf_span(&bytes));
     buf_free(&content);
     buf_free(&bytes);
 }
@@ -102,8 +107,8 @@ static void a_result_is_applied_after_waits_and_unknown_messages(void **state)
     struct task_log_entry record;
     char path[LIMIT_PATH], content[16];
     text_format(path, sizeof path, "%s/a.o", dir);
-    say(CONTROL_WAIT, "x", span_of_text(""));
-    say(999, "x", span_of_text(""));
+    say(CONTROL_WAIT, (struct span){0});
+    say(999, (struct span){0});
     say_created(path);
     assert_true(submit(NULL, &record));
     assert_int_equal(record.event.where, WHERE_REMOTE);
@@ -125,17 +130,17 @@ static void assert_runs_locally(const char *reason)
 static void every_other_answer_runs_locally_with_a_reason(void **state)
 {
     (void)state;
-    say(CONTROL_RUN_LOCAL, "reason", span_of_text("it links"));
+    say(CONTROL_RUN_LOCAL, span_of_text("it links"));
     assert_runs_locally("it links");
-    say(CONTROL_RUN_LOCAL, "x", span_of_text(""));
+    say(CONTROL_RUN_LOCAL, (struct span){0});
     assert_runs_locally("the node had it run locally");
-    say(CONTROL_ERROR, "reason", span_of_text("another version"));
+    say(CONTROL_ERROR, span_of_text("another version"));
     assert_runs_locally("another version");
-    say(CONTROL_DONE, "outcome", span_of_text("nonsense"));
+    say(CONTROL_DONE, span_of_text("nonsense"));
     assert_runs_locally("the result could not be applied");
     say_created("/no/such/directory/a.o");
     assert_runs_locally("the result could not be applied");
-    say(CONTROL_WAIT, "x", span_of_text(""));
+    say(CONTROL_WAIT, (struct span){0});
     assert_runs_locally("lost the node");
     buf_printf(&script, "not a frame");
     assert_runs_locally("lost the node");
@@ -153,7 +158,7 @@ static void a_command_that_took_effect_in_part_is_not_run_again(void **state)
                                {.kind = CHANGE_APPEND, .path = too_long, .mode = 0644}};
     struct wire_out message = wire_begin(&bytes);
     result_write(&(struct result){.changes = {changes, 2, 2}}, &message);
-    say(CONTROL_DONE, "outcome", buf_span(&bytes));
+    say(CONTROL_DONE, buf_span(&bytes));
     buf_free(&bytes);
     assert_true(submit(&(struct run_options){.is_recipe = true}, &record));
     assert_int_equal(record.event.status, 125);
