@@ -65,11 +65,6 @@ size_t build_summary_total(const struct build_summary *summary)
     return summary->nodes.total + summary->reasons.total + summary->cached;
 }
 
-static const char *plural(size_t number)
-{
-    return number == 1 ? "" : "s";
-}
-
 void build_summary_describe(const struct build_summary *summary, uint64_t elapsed_ms,
                             struct buf *out)
 {
@@ -78,17 +73,17 @@ void build_summary_describe(const struct build_summary *summary, uint64_t elapse
     unsigned seconds = (unsigned)(elapsed_ms / 1000);
     buf_printf(out, "mesh: ");
     if (compiles || !summary->recipes)
-        buf_printf(out, "%zu compile%s %s", compiles, plural(compiles),
+        buf_printf(out, "%zu compile%s %s", compiles, text_plural(compiles),
                    summary->recipes ? "and " : "");
     if (summary->recipes)
-        buf_printf(out, "%zu recipe%s ", summary->recipes, plural(summary->recipes));
+        buf_printf(out, "%zu recipe%s ", summary->recipes, text_plural(summary->recipes));
     buf_printf(out, "in ");
     if (seconds < 60)
         buf_printf(out, "%.1f s: ", (double)elapsed_ms / 1000);
     else
         buf_printf(out, "%u min %02u s: ", seconds / 60, seconds % 60);
     if (peers)
-        buf_printf(out, "%zu on %zu peer%s, ", summary->nodes.total, peers, plural(peers));
+        buf_printf(out, "%zu on %zu peer%s, ", summary->nodes.total, peers, text_plural(peers));
     if (summary->cached)
         buf_printf(out, "%zu from the cache, ", summary->cached);
     buf_printf(out, "%zu locally", summary->reasons.total);

@@ -35,7 +35,7 @@ def wide(room):
     ("./step", 1), ("for goal in leaf; do $(MAKE) $$goal; done", 1),
     ("./step; cc -c a.c -o $@.o; ./step", 2), ("cc -c a.c -o $@.o && ./step", 1),
     ("cmake -E env ./step", 1), ("cd . && cmake -E chdir . ./step", 1)])
-def test_recipes_take_turns_under_a_bare_j(wide, recipe, steps):
+def test_recipes_wait_for_slots_under_a_bare_j(wide, recipe, steps):
     wide.write("a.c", "int a;")
     write_makefile(wide, recipe)
     wide.run("mesh build make -j")
@@ -43,7 +43,7 @@ def test_recipes_take_turns_under_a_bare_j(wide, recipe, steps):
 
 
 @pytest.mark.parametrize("command", ["ninja -C out", "cmake --build out"])
-def test_ninja_gets_the_rooms_jobs_and_its_generators_take_turns(wide, command):
+def test_ninja_gets_the_meshs_jobs_and_its_generators_wait_for_slots(wide, command):
     need("ninja")
     wide.write("step", STEP, mode=0o755)
     wide.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.16)\nproject(app NONE)\n" + "".join(
@@ -70,7 +70,7 @@ def test_ninja_stays_within_the_descriptor_limit(wide):
 
 
 @pytest.mark.parametrize("fault", ["stops", "dies", "freezes"])
-def test_waiting_wrappers_take_turns_when_the_node_goes(room, fault):
+def test_waiting_wrappers_use_job_slots_when_the_node_goes(room, fault):
     (pc,) = room.mesh(1)
     write_makefile(pc, "mesh ./gated -c a.c")
     pc.write("gated", "#!/bin/sh\necho 1 >>steps; until [ -e go ]; do sleep 0.1; done\n"
@@ -111,7 +111,7 @@ def test_compilers_in_a_pipeline_share_one_core(pc):
 
 
 @pytest.mark.slow
-def test_recipes_that_wait_for_each_other_all_get_a_turn(pc):
+def test_recipes_that_wait_for_each_other_all_get_a_slot(pc):
     pc.write("Makefile", "all: read write\nread:\n\tcat fifo\nwrite:\n\tdate >fifo\n")
     pc.run(f"mkfifo fifo; taskset -c {min(os.sched_getaffinity(0))} mesh build make -j")
 
