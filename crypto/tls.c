@@ -85,12 +85,15 @@ static int set_up_session(struct tls *tls)
 
 #endif
 
+/* Release 4 takes its random numbers from PSA. */
+#if MBEDTLS_VERSION_MAJOR < 4
 static int fill_random(void *context, unsigned char *out, size_t size)
 {
     (void)context;
     randombytes_buf(out, size);
     return 0;
 }
+#endif
 
 static int push(void *context, const unsigned char *bytes, size_t size)
 {
@@ -142,7 +145,9 @@ static int create(int role, struct tls **out)
     mbedtls_ssl_config_init(&tls->config);
     int code = mbedtls_ssl_config_defaults(&tls->config, role, MBEDTLS_SSL_TRANSPORT_STREAM,
                                            MBEDTLS_SSL_PRESET_DEFAULT);
+#if MBEDTLS_VERSION_MAJOR < 4
     mbedtls_ssl_conf_rng(&tls->config, fill_random, NULL);
+#endif
     mbedtls_ssl_conf_ciphersuites(&tls->config, suites);
     mbedtls_ssl_set_bio(&tls->ssl, tls, push, pull, NULL);
     return code;
