@@ -86,10 +86,9 @@ void message_begin(struct swim *swim, struct swim_message *message, enum swim_me
 {
     *message = (struct swim_message){.type = type, .to = *to, .recipient = members_find(swim, id)};
     message->fields = wire_begin_message(&message->bytes, type);
-    wire_put_bytes(&message->fields, "to", span_of(id, sizeof *id));
-    wire_put_uint(&message->fields, "n", swim->live_count);
-    wire_put_uint(&message->fields, "d", swim->digest);
-    member_update_write(&swim->self, &message->fields, "me");
+    WIRE_PUT(&message->fields, swim_header, .to = *id, .n = (uint32_t)swim->live_count,
+             .d = swim->digest);
+    member_update_write(&swim->self, &message->fields, WIRE_KEY(swim_header, me));
     cluster_state_write(swim->cluster_state, swim->now, &message->fields);
 }
 
@@ -149,7 +148,7 @@ static void enqueue(struct swim *swim, const struct swim_message *message)
 void message_send(struct swim *swim, struct swim_message *message, const struct swim_peer *first)
 {
     const struct swim_peer *recipient = message->recipient;
-    struct wire_out records = wire_put_array(&message->fields, "r");
+    struct wire_out records = wire_put_array(&message->fields, WIRE_KEY(swim_header, r));
     bool is_probe = message->type == MESSAGE_PING || message->type == MESSAGE_ACK;
     if (first)
         add_record(&records, first);
@@ -173,7 +172,7 @@ void message_send_list(struct swim *swim, const struct node_id *id, const struct
     for (size_t next = 0; next < swim->peers.count;) {
         struct swim_message page;
         message_begin(swim, &page, MESSAGE_LIST, id, to);
-        struct wire_out records = wire_put_array(&page.fields, "r");
+        struct wire_out records = wire_put_array(&page.fields, WIRE_KEY(swim_header, r));
         for (; next < swim->peers.count; next++) {
             const struct swim_peer *peer = swim->peers.items[next];
             if (peer->update.member.state == MEMBER_ALIVE && !add_record(&records, peer))

@@ -15,10 +15,7 @@ struct cluster_state {
 };
 
 /* Starts a new decision, with no networks yet. `random` settles one made elsewhere at once. */
-void cluster_state_decide_door(struct cluster_state *cluster_state, uint64_t until,
-                               uint32_t random);
-void cluster_state_write(const struct cluster_state *cluster_state, uint64_t now,
-                         struct wire_out *message);
+void cluster_state_decide_door(struct cluster_state *state, uint64_t until, uint32_t random);
+void cluster_state_write(const struct cluster_state *state, uint64_t now, struct wire_out *message);
 /* True if the message held news. */
-bool cluster_state_merge(struct cluster_state *cluster_state, uint64_t now,
-                         const wire_value *message);
+bool cluster_state_merge(struct cluster_state *state, uint64_t now, const wire_value *message);

@@ -7,21 +7,23 @@
 #define PERIODS_PER_SEARCH 4
 #define FEW_MEMBERS 3
 
-/* `asker`, if not NULL, is the node on whose behalf this goes; the ack names it again. */
 static void send_probe(struct swim *swim, enum swim_message_type type, const struct node_id *id,
-                       const struct address *to, uint32_t serial, const struct swim_peer *asker)
+                       const struct address *to, struct probe_fields fields)
 {
     struct swim_message message;
     message_begin(swim, &message, type, id, to);
-    wire_put_uint(&message.fields, "q", serial);
-    if (asker)
-        wire_put_bytes(&message.fields, "for", span_of(&asker->update.member.id, sizeof *id));
+    WIRE_WRITE(&message.fields, probe_fields, &fields);
     message_send(swim, &message, NULL);
+}
+
+static void ping(struct swim *swim, const struct member *target, struct probe_fields fields)
+{
+    send_probe(swim, MESSAGE_PING, &target->id, &target->address, fields);
 }
 
 void probe_greet(struct swim *swim, const struct node_id *id, const struct address *to)
 {
-    send_probe(swim, MESSAGE_PING, id, to, 0, NULL);
+    send_probe(swim, MESSAGE_PING, id, to, (struct probe_fields){0});
 }
 
 void probe_nudge(struct swim *swim, struct swim_peer *peer, const struct address *to)
@@ -85,8 +87,7 @@ static void begin_probe(struct swim *swim)
     probe->relay_at = target ? swim->now + DIRECT_WAIT_MS * slowness : NEVER;
     probe->end_at = swim->now + PROBE_PERIOD_MS * slowness;
     if (target)
-        send_probe(swim, MESSAGE_PING, &target->update.member.id, &target->update.member.address,
-                   probe->serial, NULL);
+        ping(swim, &target->update.member, (struct probe_fields){.serial = probe->serial});
     if (probe->serial % PERIODS_PER_SEARCH == 0)
         search_for_dead(swim);
 }
@@ -98,16 +99,14 @@ static void ask_relays(struct swim *swim)
     size_t cursor = swim_random(swim, swim->peers.count);
     probe->relay_at = NEVER;
     probe->target->address_works = false;
-    send_probe(swim, MESSAGE_PING, &target->id, &target->address, probe->serial, NULL);
+    ping(swim, target, (struct probe_fields){.serial = probe->serial});
     for (size_t i = 0; i < swim->live_count && probe->relays_asked < RELAYS; i++) {
         const struct swim_peer *relay = members_next_live(swim, &cursor);
         if (relay == probe->target || relay->update.member.state != MEMBER_ALIVE)
             continue;
-        struct swim_message request;
-        message_begin_to(swim, &request, MESSAGE_RELAY, relay);
-        wire_put_uint(&request.fields, "q", probe->serial);
-        wire_put_bytes(&request.fields, "who", span_of(&target->id, sizeof target->id));
-        message_send(swim, &request, NULL);
+        send_probe(swim, MESSAGE_RELAY, &relay->update.member.id, &relay->update.member.address,
+                   (struct probe_fields){.serial = probe->serial,
+                                         .target = span_of(&target->id, sizeof target->id)});
         probe->relays_asked++;
     }
 }
@@ -139,59 +138,43 @@ uint64_t probe_wake_at(const struct swim *swim)
     return MIN_OF(swim->probe.relay_at, swim->probe.end_at);
 }
 
-static struct swim_peer *peer_named(const struct swim *swim, const wire_value *message,
-                                    const char *key)
+static struct swim_peer *peer_named(const struct swim *swim, struct span bytes)
 {
     struct node_id id;
-    return wire_exact(message, key, &id, sizeof id) ? members_find(swim, &id) : NULL;
-}
-
-static void answer_ping(struct swim *swim, const struct swim_peer *sender,
-                        const struct address *from, const wire_value *ping)
-{
-    struct swim_message ack;
-    struct node_id asker;
-    message_begin(swim, &ack, MESSAGE_ACK, &sender->update.member.id, from);
-    wire_put_uint(&ack.fields, "q", wire_u32(ping, "q"));
-    if (wire_exact(ping, "for", &asker, sizeof asker))
-        wire_put_bytes(&ack.fields, "for", span_of(&asker, sizeof asker));
-    message_send(swim, &ack, NULL);
-}
-
-/* The target's record goes along: the asker may have an address for it that no longer works. */
-static void forward_ack(struct swim *swim, const struct swim_peer *target, const wire_value *ack)
-{
-    const struct swim_peer *asker = peer_named(swim, ack, "for");
-    if (!asker)
-        return;
-    struct swim_message message;
-    message_begin_to(swim, &message, MESSAGE_ACK, asker);
-    wire_put_uint(&message.fields, "q", wire_u32(ack, "q"));
-    message_send(swim, &message, target);
+    return span_to_bytes(bytes, &id, sizeof id) ? members_find(swim, &id) : NULL;
 }
 
 void probe_receive(struct swim *swim, struct swim_peer *sender, const struct address *from,
                    const wire_value *message)
 {
     struct swim_probe *probe = &swim->probe;
-    uint32_t serial = wire_u32(message, "q");
+    const struct node_id *id = &sender->update.member.id;
+    struct probe_fields fields = WIRE_READ(probe_fields, message);
+    struct probe_fields reply = {.serial = fields.serial};
+    const struct swim_peer *asker = peer_named(swim, fields.asker);
+    const struct swim_peer *target = peer_named(swim, fields.target);
     uint64_t type = wire_type(message);
-    bool is_ours = serial == probe->serial && !wire_get(message, "for");
+    bool is_ours = fields.serial == probe->serial && !fields.asker.size;
     if (sender == probe->target || (type == MESSAGE_ACK && is_ours)) {
         probe->target = NULL;
         probe->relay_at = NEVER;
     }
     if (type == MESSAGE_PING) {
-        answer_ping(swim, sender, from, message);
-    } else if (type == MESSAGE_ACK) {
-        forward_ack(swim, sender, message);
+        if (fields.asker.size == sizeof *id)
+            reply.asker = fields.asker;
+        send_probe(swim, MESSAGE_ACK, id, from, reply);
+    } else if (type == MESSAGE_ACK && asker) {
+        /* The sender's update goes along: the asker may have a stale address for it. */
+        struct swim_message ack;
+        message_begin_to(swim, &ack, MESSAGE_ACK, asker);
+        WIRE_WRITE(&ack.fields, probe_fields, &reply);
+        message_send(swim, &ack, sender);
     } else if (type == MESSAGE_RELAYING) {
         probe->relays_heard += is_ours;
     } else if (type == MESSAGE_RELAY) {
-        const struct swim_peer *target = peer_named(swim, message, "who");
-        send_probe(swim, MESSAGE_RELAYING, &sender->update.member.id, from, serial, NULL);
+        send_probe(swim, MESSAGE_RELAYING, id, from, reply);
+        reply.asker = span_of(id, sizeof *id);
         if (target)
-            send_probe(swim, MESSAGE_PING, &target->update.member.id,
-                       &target->update.member.address, serial, sender);
+            ping(swim, &target->update.member, reply);
     }
 }

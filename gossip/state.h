@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/hashmap.h"
+#include "base/schema.h"
 #include "gossip/swim.h"
 #include "gossip/update.h"
 
@@ -20,6 +21,21 @@ enum swim_message_type {
     MESSAGE_LIST_WANTED,
     MESSAGE_LIST,
 };
+
+MESSAGE(swim_hello, MESSAGE_HELLO, (bool, direct));
+/* Every other message has these and the cluster state. The keys are short, since they are in each
+ * datagram: `n` and `d` are the count and digest of the sender's live members, `me` is its own
+ * update, and `r` an array of others. */
+RECORD(swim_header, (struct node_id, to), (uint32_t, n), (uint32_t, d), (const wire_value *, me),
+       (const wire_value *, r));
+
+/* What a ping, an ack and the two relay messages add. */
+struct probe_fields {
+    uint32_t serial;
+    struct span asker;  /* the id of the node on whose behalf a ping goes; its ack repeats it */
+    struct span target; /* the id of the node that a relay is to ping */
+};
+SCHEMA(probe_fields, FIELD("q", serial), FIELD("for", asker), FIELD("who", target));
 
 struct broadcast {
     unsigned sends_left, urgent_left;

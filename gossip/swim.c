@@ -114,8 +114,7 @@ void swim_tick(struct swim *swim, uint64_t now)
 
 void swim_write_hello(struct buf *out, bool direct)
 {
-    struct wire_out hello = wire_begin_message(out, MESSAGE_HELLO);
-    wire_put_bool(&hello, "direct", direct);
+    WIRE_BEGIN(out, swim_hello, .direct = direct);
 }
 
 /* A hello names no recipient, so it may be a recording. It only earns a ping. */
@@ -135,7 +134,7 @@ static bool receive_hello(struct swim *swim, const struct node_id *sender,
 
 static void merge_records(struct swim *swim, const struct address *from, const wire_value *message)
 {
-    const wire_value *records = wire_get(message, "r");
+    const wire_value *records = WIRE_READ(swim_header, message).r;
     bool pass_on = wire_type(message) != MESSAGE_LIST || swim->list_is_news;
     for (size_t i = 0; i < wire_count(records); i++) {
         struct member_update update;
@@ -156,12 +155,14 @@ static void merge_records(struct swim *swim, const struct address *from, const w
 static void compare_lists(struct swim *swim, const struct swim_peer *sender,
                           const struct address *from, const wire_value *message)
 {
-    size_t theirs = wire_u32(message, "n"), ours = swim->live_count;
-    if (wire_u32(message, "d") == swim->digest) {
+    struct swim_header header = WIRE_READ(swim_header, message);
+    size_t theirs = header.n, ours = swim->live_count;
+    if (header.d == swim->digest) {
         swim->disagreements = 0;
         return;
     }
-    swim->disagreements += wire_type(message) == MESSAGE_ACK && wire_uint(message, "q");
+    swim->disagreements +=
+        wire_type(message) == MESSAGE_ACK && WIRE_READ(probe_fields, message).serial;
     bool behind = theirs > ours + ours / 4 || (theirs >= ours && swim->disagreements >= 2);
     if (!behind || swim->now < swim->list_after)
         return;
@@ -175,10 +176,11 @@ static void compare_lists(struct swim *swim, const struct swim_peer *sender,
 static void receive_addressed(struct swim *swim, const struct node_id *id,
                               const struct address *from, const wire_value *message)
 {
-    struct node_id to;
+    struct swim_header header;
     struct member_update own;
-    if (!wire_exact(message, "to", &to, sizeof to) || !node_id_equal(&to, &swim->self.member.id) ||
-        !member_update_read(&own, wire_get(message, "me")) || !node_id_equal(&own.member.id, id))
+    if (!WIRE_READ_INTO(swim_header, message, &header) ||
+        !node_id_equal(&header.to, &swim->self.member.id) || !member_update_read(&own, header.me) ||
+        !node_id_equal(&own.member.id, id))
         return;
     if (cluster_state_merge(swim->cluster_state, swim->now, message)) {
         swim_emit(swim, SWIM_STATE_CHANGED, NULL);
@@ -211,7 +213,7 @@ bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
         return false;
     advance(swim, now);
     if (wire_type(&doc.root) == MESSAGE_HELLO)
-        familiar_hello = receive_hello(swim, sender, from, wire_bool(&doc.root, "direct"));
+        familiar_hello = receive_hello(swim, sender, from, WIRE_READ(swim_hello, &doc.root).direct);
     else
         receive_addressed(swim, sender, from, &doc.root);
     wire_doc_free(&doc);

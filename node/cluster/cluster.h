@@ -91,3 +91,8 @@ int cluster_check_join_code(const char *code, struct err *err);
 void cluster_generate_key_text(struct buf *out);
 /* Deletes the stored key or ticket. */
 int cluster_forget(const char *state_dir, struct err *err);
+
+/* What the system service hands to a user of its PC: adds a ticket, where on this PC to reach the
+ * node, and the members. */
+int cluster_write_ticket(const struct cluster *cluster, const char *name, uint32_t seconds,
+                         struct wire_out *out, struct err *err);

@@ -77,15 +77,15 @@ static void on_closed(void *context, const char *why)
     note_failure(guest, why);
 }
 
-static void on_roster(void *context, const wire_value *message, struct span bytes)
+static void on_feed(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
     struct guest *guest = context;
     struct err err;
     if (wire_type(message) != PEER_MEMBERS)
         return;
-    bool needs_saving = !guest->is_following ||
-                        wire_bool(message, "had_door") > cluster_has_had_door(guest->cluster);
+    bool needs_saving = !guest->is_following || WIRE_READ(member_feed, message).had_door >
+                                                    cluster_has_had_door(guest->cluster);
     guest->cluster->now = cluster_clock();
     guest->call_at = guest->cluster->now + SILENCE_MS;
     guest->is_following = true;
@@ -141,7 +141,7 @@ static void plan_round(struct guest *guest)
 
 static void call_next(struct guest *guest)
 {
-    static const struct channel_callbacks callbacks = {.received = on_roster, .closed = on_closed};
+    static const struct channel_callbacks callbacks = {.received = on_feed, .closed = on_closed};
     struct cluster *cluster = guest->cluster;
     struct node_status own = {0};
     cluster->callbacks.read_status(cluster->callbacks.context, &own);

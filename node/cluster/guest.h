@@ -74,7 +74,7 @@ void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacit
 
 /* guest_hosts.c: the member list. These call back, and so may close the room. */
 /* Takes a PEER_MEMBERS from the member at `from`. */
-void guest_members_read(struct guest *guest, const wire_value *roster, const struct address *from);
+void guest_members_read(struct guest *guest, const wire_value *message, const struct address *from);
 /* Those that are not vouched for by `when` count as dead. */
 void guest_members_doubt(struct guest *guest, uint64_t when);
 void guest_members_tick(struct guest *guest);

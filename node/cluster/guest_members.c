@@ -38,11 +38,11 @@ static void apply_update(struct guest *guest, struct member member)
 }
 
 /* Loopback and interface numbers mean the same only on the teller's own PC. */
-static struct address as_seen_here(struct address address, const wire_value *entry, bool is_local,
+static struct address as_seen_here(struct address address, uint32_t scope, bool is_local,
                                    const struct address *from)
 {
     if (address_needs_scope(&address)) {
-        address.scope = is_local ? wire_u32(entry, "scope") : from->scope;
+        address.scope = is_local ? scope : from->scope;
     } else if (address_is_loopback(&address) && !is_local) {
         memcpy(address.ip, from->ip, sizeof address.ip);
         address.scope = from->scope;
@@ -50,21 +50,20 @@ static struct address as_seen_here(struct address address, const wire_value *ent
     return address;
 }
 
-void guest_members_read(struct guest *guest, const wire_value *roster, const struct address *from)
+void guest_members_read(struct guest *guest, const wire_value *message, const struct address *from)
 {
     struct member_update update;
-    guest->cluster->saved.state.has_had_door |= wire_bool(roster, "had_door");
-    if (member_update_read(&update, wire_get(roster, "self"))) {
+    struct member_feed feed = WIRE_READ(member_feed, message);
+    guest->cluster->saved.state.has_had_door |= feed.had_door;
+    if (member_update_read(&update, feed.self)) {
         update.member.address = *from;
         apply_update(guest, update.member);
     }
-    const wire_value *entries = wire_get(roster, "members");
-    for (size_t i = 0; i < wire_count(entries) && i < LIMIT_MEMBERS; i++) {
-        const wire_value *entry = wire_at(entries, i);
-        if (!member_update_read(&update, wire_get(entry, "record")) || !update.member.address.port)
+    for (size_t i = 0; i < MIN_OF(wire_count(feed.members), LIMIT_MEMBERS); i++) {
+        struct member_feed_entry entry = WIRE_READ(member_feed_entry, wire_at(feed.members, i));
+        if (!member_update_read(&update, entry.record) || !update.member.address.port)
             continue;
-        update.member.address =
-            as_seen_here(update.member.address, entry, wire_bool(roster, "local"), from);
+        update.member.address = as_seen_here(update.member.address, entry.scope, feed.local, from);
         apply_update(guest, update.member);
     }
 }

@@ -19,15 +19,15 @@ void guest_ticket_hang_up(struct guest *guest)
 
 static int take_ticket(struct guest *guest, const wire_value *answer, struct err *err)
 {
+    struct control_ticket_reply reply = WIRE_READ(control_ticket_reply, answer);
     struct ticket ticket;
     struct node_id id;
     struct address address;
-    if (!ticket_read_label(&ticket, wire_bytes(answer, "label")) ||
-        !wire_exact(answer, "id", &id, sizeof id) ||
-        !address_unpack(&address, wire_bytes(answer, "address")) ||
-        !wire_exact(answer, "secret", ticket.secret, sizeof ticket.secret))
+    if (!ticket_read_label(&ticket, reply.label) || !span_to_bytes(reply.id, &id, sizeof id) ||
+        !address_unpack(&address, reply.address) ||
+        !span_to_bytes(reply.secret, ticket.secret, sizeof ticket.secret))
         return err_set(err, "the service's ticket cannot be read: it may run another release");
-    address.scope = wire_u32(answer, "scope");
+    address.scope = reply.scope;
     if (!guest->has_ticket || !node_id_equal(&id, &guest->service.id))
         guest_call_afresh(guest);
     guest->ticket = ticket;
@@ -61,8 +61,8 @@ static void on_answer(void *context, const wire_value *answer, struct span bytes
     struct err err;
     guest->cluster->now = cluster_clock();
     if (wire_type(answer) == CONTROL_ERROR) {
-        bool has_reason = wire_text(answer, "reason", err.text, sizeof err.text);
-        give_up_ticket(guest, has_reason ? err.text : "the service refused");
+        span_to_text(WIRE_READ(control_error, answer).reason, err.text, sizeof err.text);
+        give_up_ticket(guest, err.text[0] ? err.text : "the service refused");
     } else if (wire_type(answer) == CONTROL_OK && take_ticket(guest, answer, &err)) {
         give_up_ticket(guest, err.text);
     }
@@ -106,7 +106,7 @@ int guest_ticket_start(struct guest *guest, struct err *err)
     return status;
 }
 
-static void read_first_roster(struct guest *guest)
+static void read_first_members(struct guest *guest)
 {
     struct wire_doc answer;
     if (!wire_parse(&answer, buf_span(&guest->service.first_answer), NULL)) {
@@ -123,7 +123,7 @@ void guest_ticket_tick(struct guest *guest)
     struct buf request = {0};
     struct err err;
     if (guest->service.first_answer.size)
-        read_first_roster(guest);
+        read_first_members(guest);
     if (guest->cluster->closed || guest->cluster->now < guest->service.ask_at)
         return;
     guest_ticket_hang_up(guest);

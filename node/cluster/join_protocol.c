@@ -5,18 +5,8 @@
 
 #include "base/log.h"
 #include "gossip/update.h"
-#include "node/cluster/reachability.h"
 #include "node/cluster/state.h"
-
-_Static_assert(REACHABILITY_REQUEST != DOOR_RETIRED, "plain datagrams share one set of types");
-
-/* The numbers travel. */
-enum {
-    DOOR_SEEK = 1,
-    DOOR_NOTICE,
-    DOOR_KNOCK,
-    DOOR_WELCOME,
-};
+#include "node/io/tcp.h"
 
 /* Requests are padded to be larger than their answers, so that a forged one gains nothing. */
 #define SEEK_SIZE 128
@@ -54,16 +44,10 @@ void join_found_mesh(struct cluster *cluster)
         door_decide(cluster, true, false);
 }
 
-static struct wire_out begin(struct buf *out, unsigned type)
-{
-    datagram_begin(out, DATAGRAM_PLAIN);
-    return wire_begin_message(out, type);
-}
-
-static void pad(struct wire_out *message, size_t size)
+static void pad(struct wire_out *message, const char *key, size_t size)
 {
     static const uint8_t zeros[KNOCK_SIZE];
-    wire_put_bytes(message, "pad", span_of(zeros, size - MIN_OF(size, message->buf->size)));
+    wire_put_bytes(message, key, span_of(zeros, size - MIN_OF(size, message->buf->size)));
 }
 
 static void send_and_free(struct cluster *cluster, const struct address *to, struct buf *datagram)
@@ -75,18 +59,18 @@ static void send_and_free(struct cluster *cluster, const struct address *to, str
 /* A shut door says nothing about what is behind it. */
 static void write_notice(const struct cluster *cluster, bool open, struct buf *out)
 {
-    struct wire_out notice = begin(out, DOOR_NOTICE);
-    if (!open)
-        return;
-    wire_put_bytes(&notice, "mesh", span_of(&cluster->tag, sizeof cluster->tag));
-    wire_put_bool(&notice, "settled", cluster->saved.state.settled);
+    datagram_begin(out, DATAGRAM_PLAIN);
+    if (open)
+        WIRE_BEGIN(out, door_notice, .mesh = cluster->tag, .settled = cluster->saved.state.settled);
+    else
+        wire_begin_message(out, DOOR_NOTICE);
 }
 
 void join_write_seek(const struct node_id *id, struct buf *out)
 {
-    struct wire_out seek = begin(out, DOOR_SEEK);
-    wire_put_bytes(&seek, "id", span_of(id, sizeof *id));
-    pad(&seek, SEEK_SIZE);
+    datagram_begin(out, DATAGRAM_PLAIN);
+    struct wire_out seek = WIRE_BEGIN(out, door_seek, .id = *id);
+    pad(&seek, WIRE_KEY(door_seek, pad), SEEK_SIZE);
 }
 
 void join_write_announcement(const struct cluster *cluster, const struct net_interface *iface,
@@ -130,14 +114,14 @@ static void defer_founding(struct cluster *cluster)
 
 /* Of nodes that start together the lowest id founds, which spares the rest a merge. */
 static void receive_seek(struct cluster *cluster, const struct arrival *arrival,
-                         const wire_value *seek)
+                         const wire_value *message)
 {
-    struct node_id id;
-    if (arrival->bytes.size < SEEK_SIZE || !wire_exact(seek, "id", &id, sizeof id))
+    struct door_seek seek;
+    if (arrival->bytes.size < SEEK_SIZE || !WIRE_READ_INTO(door_seek, message, &seek))
         return;
-    if (cluster->joined && !node_id_equal(&id, &cluster->id)) {
+    if (cluster->joined && !node_id_equal(&seek.id, &cluster->id)) {
         answer_with_notice(cluster, arrival);
-    } else if (arrival->on_link && memcmp(&id, &cluster->id, sizeof id) < 0) {
+    } else if (arrival->on_link && memcmp(&seek.id, &cluster->id, sizeof seek.id) < 0) {
         cluster->door.defers = true;
         defer_founding(cluster);
     }
@@ -160,20 +144,20 @@ static void knock(struct cluster *cluster, const struct address *to, const struc
         return;
     door->knocked_at = cluster->now;
     defer_founding(cluster);
-    struct wire_out message = begin(&datagram, DOOR_KNOCK);
-    wire_put_bytes(&message, "mesh", span_of(tag, sizeof *tag));
-    wire_put_bytes(&message, "box", span_of(door->public_key, sizeof door->public_key));
-    wire_put_text(&message, "name", cluster->status.name);
-    pad(&message, KNOCK_SIZE);
+    datagram_begin(&datagram, DATAGRAM_PLAIN);
+    struct wire_out message = WIRE_BEGIN(&datagram, door_knock, .mesh = *tag,
+                                         .box = span_of(door->public_key, sizeof door->public_key),
+                                         .name = span_of_text(cluster->status.name));
+    pad(&message, WIRE_KEY(door_knock, pad), KNOCK_SIZE);
     send_and_free(cluster, to, &datagram);
 }
 
 static void receive_notice(struct cluster *cluster, const struct arrival *arrival,
-                           const wire_value *notice)
+                           const wire_value *message)
 {
-    struct mesh_tag tag;
-    bool open = wire_exact(notice, "mesh", &tag, sizeof tag),
-         settled = wire_bool(notice, "settled");
+    struct door_notice notice;
+    bool open = WIRE_READ_INTO(door_notice, message, &notice), settled = notice.settled;
+    struct mesh_tag tag = notice.mesh;
     if (open && cluster->joined && !memcmp(&tag, &cluster->tag, sizeof tag))
         return;
     if (open && would_enter(cluster, arrival, &tag, settled)) {
@@ -195,13 +179,14 @@ static bool write_welcome(const struct cluster *cluster, const uint8_t *public_k
     uint8_t box[KNOCK_SIZE];
     buf_reserve(&secret, sizeof box);
     struct wire_out fields = wire_begin(&secret);
-    wire_put_bytes(&fields, "key", span_of(&cluster->saved.key, sizeof cluster->saved.key));
+    WIRE_PUT(&fields, welcome_secret,
+             .key = span_of(&cluster->saved.key, sizeof cluster->saved.key));
     cluster_state_write(&cluster->saved.state, cluster->now, &fields);
     size_t size = secret.size + crypto_box_SEALBYTES;
     bool sealed = size <= sizeof box && !crypto_box_seal(box, secret.data, secret.size, public_key);
     if (sealed) {
-        struct wire_out welcome = begin(out, DOOR_WELCOME);
-        wire_put_bytes(&welcome, "box", span_of(box, size));
+        datagram_begin(out, DATAGRAM_PLAIN);
+        WIRE_BEGIN(out, door_welcome, .box = span_of(box, size));
     }
     sodium_memzero(secret.data, secret.size);
     buf_free(&secret);
@@ -209,17 +194,17 @@ static bool write_welcome(const struct cluster *cluster, const uint8_t *public_k
 }
 
 static void receive_knock(struct cluster *cluster, const struct arrival *arrival,
-                          const wire_value *knock)
+                          const wire_value *message)
 {
     uint8_t public_key[crypto_box_PUBLICKEYBYTES];
     char name[LIMIT_NAME], where[ADDRESS_TEXT_SIZE];
-    struct mesh_tag tag;
+    struct door_knock knock;
     struct buf welcome = {0};
     if (arrival->bytes.size < KNOCK_SIZE || arrival->to_group || !admits(cluster, arrival) ||
-        !wire_exact(knock, "mesh", &tag, sizeof tag) ||
-        !wire_exact(knock, "box", public_key, sizeof public_key))
+        !WIRE_READ_INTO(door_knock, message, &knock) ||
+        !span_to_bytes(knock.box, public_key, sizeof public_key))
         return;
-    if (memcmp(&tag, &cluster->tag, sizeof tag) != 0) { /* we have merged since */
+    if (memcmp(&knock.mesh, &cluster->tag, sizeof knock.mesh) != 0) { /* we have merged since */
         answer_with_notice(cluster, arrival);
         return;
     }
@@ -227,7 +212,7 @@ static void receive_knock(struct cluster *cluster, const struct arrival *arrival
         !write_welcome(cluster, public_key, &welcome))
         return;
     send_and_free(cluster, &arrival->from, &welcome);
-    wire_text(knock, "name", name, sizeof name);
+    span_to_text(knock.name, name, sizeof name);
     text_make_printable(name);
     address_to_text(&arrival->from, where);
     cluster_log(cluster, "gave the key to %s (%s), which came through the open door", name, where);
@@ -242,7 +227,7 @@ static bool open_welcome(const struct cluster *cluster, struct span box, struct 
                                        cluster->door.secret_key) &&
                  !wire_parse(&doc, span_of(secret, box.size - crypto_box_SEALBYTES), NULL);
     if (sound) {
-        sound = wire_exact(&doc.root, "key", &out->key, sizeof out->key);
+        sound = span_to_bytes(WIRE_READ(welcome_secret, &doc.root).key, &out->key, sizeof out->key);
         cluster_state_merge(&out->state, cluster->now, &doc.root);
         wire_doc_free(&doc);
     }
@@ -273,15 +258,47 @@ static void receive_welcome(struct cluster *cluster, const struct arrival *arriv
                             const wire_value *welcome)
 {
     struct saved_state offered = {0};
-    if (cluster->door.knocked_at && cluster->now < cluster->door.knocked_at + WELCOME_WAIT_MS &&
-        rate_limit_take(&cluster->door.welcomes, cluster->now, 256, 20) &&
-        open_welcome(cluster, wire_bytes(welcome, "box"), &offered)) {
+    if (!cluster->door.knocked_at || cluster->now >= cluster->door.knocked_at + WELCOME_WAIT_MS)
+        return;
+    if (!rate_limit_take(&cluster->door.welcomes, cluster->now, 256, 20))
+        return;
+    if (open_welcome(cluster, WIRE_READ(door_welcome, welcome).box, &offered)) {
         struct mesh_tag tag = join_tag_of(&offered.key);
         bool is_ours = cluster->joined && !memcmp(&tag, &cluster->tag, sizeof tag);
         if (!is_ours && would_enter(cluster, arrival, &tag, offered.state.settled))
             walk_in(cluster, &arrival->from, &offered);
     }
     sodium_memzero(&offered, sizeof offered);
+}
+
+void reachability_write_request(const struct node_id *id, struct buf *out)
+{
+    datagram_begin(out, DATAGRAM_PLAIN);
+    WIRE_BEGIN(out, reachability_request, .id = *id);
+}
+
+static void end_call_back(void *context, int fd)
+{
+    (void)fd;
+    struct sockets *sockets = context;
+    fd_watch_stop(&sockets->call_back);
+}
+
+/* Anybody can ask, so only a member's own address is ever called, and seldom. */
+static void call_back(struct cluster *cluster, const struct arrival *arrival,
+                      const wire_value *message)
+{
+    struct sockets *sockets = &cluster->sockets;
+    struct reachability_request request;
+    if (arrival->to_group || !WIRE_READ_INTO(reachability_request, message, &request))
+        return;
+    const struct member *member = cluster_find_member(cluster, &request.id);
+    if (!member || member->state > MEMBER_SUSPECT ||
+        !rate_limit_take(&cluster->door.call_backs, cluster->now, 4, 1000))
+        return;
+    fd_watch_stop(&sockets->call_back);
+    int fd = tcp_connect(&member->address, *sockets->only ? sockets->only : NULL, NULL);
+    sockets->call_back = fd_watch_start(sockets->loop, fd, end_call_back, sockets);
 }
 
 static bool comes_from_this_pc(const struct arrival *arrival)
@@ -310,7 +327,7 @@ void join_receive(struct cluster *cluster, const struct arrival *arrival)
     else if (type == DOOR_WELCOME)
         receive_welcome(cluster, arrival, &doc.root);
     else if (type == REACHABILITY_REQUEST)
-        reachability_answer(cluster, arrival, &doc.root);
+        call_back(cluster, arrival, &doc.root);
     else if (type == DOOR_RETIRED)
         retired_keys_hear(cluster, &doc.root);
     wire_doc_free(&doc);

@@ -5,9 +5,8 @@
 
 #include "gossip/update.h"
 #include "node/cluster/guest.h"
-#include "node/cluster/ticket_reply.h"
 #include "node/io/send.h"
-#include "node/proto/peer.h"
+#include "node/proto/control.h"
 
 #define MOST_BACKLOG (2 * MIB)
 
@@ -30,23 +29,23 @@ static void write_self(const struct cluster *cluster, enum member_state state, s
 {
     struct member_update self = {
         .member = {.id = cluster->id, .state = state, .status = cluster->status}};
-    member_update_write(&self, out, "self");
+    member_update_write(&self, out, WIRE_KEY(member_feed, self));
 }
 
 static struct wire_out begin_members(const struct cluster *cluster, const struct address *reader,
                                      struct wire_out *out)
 {
-    wire_put_bool(out, "had_door", cluster_has_had_door(cluster));
-    wire_put_bool(out, "local", is_on_this_pc(cluster, reader));
-    return wire_put_array(out, "members");
+    WIRE_PUT(out, member_feed, .had_door = cluster_has_had_door(cluster),
+             .local = is_on_this_pc(cluster, reader));
+    return wire_put_array(out, WIRE_KEY(member_feed, members));
 }
 
 static void write_member(const struct member *member, struct wire_out *members)
 {
     struct wire_out entry = wire_put_map(members, NULL);
-    if (member->address.scope)
-        wire_put_uint(&entry, "scope", member->address.scope);
-    member_update_write(&(struct member_update){.member = *member}, &entry, "record");
+    WIRE_PUT(&entry, member_feed_entry, .scope = member->address.scope);
+    member_update_write(&(struct member_update){.member = *member}, &entry,
+                        WIRE_KEY(member_feed_entry, record));
 }
 
 static void write_all(const struct cluster *cluster, const struct address *reader,
@@ -58,23 +57,18 @@ static void write_all(const struct cluster *cluster, const struct address *reade
         write_member(cluster_member_at(cluster, i), &members);
 }
 
-static void forget(struct feed_subscriber *subscriber)
+static void on_closed(void *context, const char *why)
 {
-    struct cluster *cluster = subscriber->cluster;
-    VEC_REMOVE(cluster->subscribers, subscriber);
+    (void)why;
+    struct feed_subscriber *subscriber = context;
+    VEC_REMOVE(subscriber->cluster->subscribers, subscriber);
     free(subscriber);
 }
 
 static void drop(struct feed_subscriber *subscriber)
 {
     channel_close(subscriber->channel);
-    forget(subscriber);
-}
-
-static void on_closed(void *context, const char *why)
-{
-    (void)why;
-    forget(context);
+    on_closed(subscriber, NULL);
 }
 
 void member_feed_serve(void *context, struct channel *channel, const wire_value *message)
@@ -90,10 +84,10 @@ void member_feed_serve(void *context, struct channel *channel, const wire_value 
     *subscriber = (struct feed_subscriber){cluster, channel};
     VEC_PUSH(cluster->subscribers, subscriber);
     channel_listen(channel, &callbacks, subscriber);
-    struct buf roster = {0};
-    struct wire_out out = wire_begin_message(&roster, PEER_MEMBERS);
+    struct buf list = {0};
+    struct wire_out out = wire_begin_message(&list, PEER_MEMBERS);
     write_all(cluster, &channel_peer(channel)->address, &out);
-    send_and_free(channel, &roster);
+    send_and_free(channel, &list);
 }
 
 void member_feed_send_change(struct cluster *cluster, const struct member *member)
@@ -111,8 +105,7 @@ void member_feed_send_change(struct cluster *cluster, const struct member *membe
 static void tell_of_self(struct cluster *cluster, enum member_state state)
 {
     struct buf news = {0};
-    struct wire_out out = wire_begin_message(&news, PEER_MEMBERS);
-    wire_put_bool(&out, "had_door", cluster_has_had_door(cluster));
+    struct wire_out out = WIRE_BEGIN(&news, member_feed, .had_door = cluster_has_had_door(cluster));
     write_self(cluster, state, &out);
     for (size_t i = 0; i < cluster->subscribers.count; i++)
         channel_send(cluster->subscribers.items[i]->channel, buf_span(&news));
@@ -134,12 +127,8 @@ void member_feed_close(struct cluster *cluster, bool is_leaving)
 {
     if (is_leaving)
         tell_of_self(cluster, MEMBER_LEFT);
-    while (cluster->subscribers.count) {
-        struct feed_subscriber *subscriber =
-            cluster->subscribers.items[--cluster->subscribers.count];
-        channel_close(subscriber->channel);
-        free(subscriber);
-    }
+    for (size_t i = cluster->subscribers.count; i-- > 0;)
+        drop(cluster->subscribers.items[i]);
 }
 
 /* Loopback outlasts a change of address, but a node that keeps to one interface is not on it. */
@@ -162,11 +151,10 @@ int cluster_write_ticket(const struct cluster *cluster, const char *name, uint32
     struct buf label = {0};
     ticket_issue(&ticket, &cluster->saved.key, name, ticket_expiry((uint64_t)time(NULL), seconds));
     ticket_write_label(&ticket, &label);
-    wire_put_bytes(out, "label", buf_span(&label));
-    wire_put_bytes(out, "secret", span_of(ticket.secret, sizeof ticket.secret));
-    wire_put_bytes(out, "id", span_of(&cluster->id, sizeof cluster->id));
-    wire_put_bytes(out, "address", span_of(packed, address_pack(&address, packed)));
-    wire_put_uint(out, "scope", address.scope);
+    WIRE_PUT(out, control_ticket_reply, .label = buf_span(&label),
+             .secret = span_of(ticket.secret, sizeof ticket.secret),
+             .id = span_of(&cluster->id, sizeof cluster->id),
+             .address = span_of(packed, address_pack(&address, packed)), .scope = address.scope);
     write_all(cluster, &address, out);
     sodium_memzero(&ticket, sizeof ticket);
     buf_free(&label);

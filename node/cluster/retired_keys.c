@@ -66,8 +66,7 @@ void retired_keys_tell(struct cluster *cluster, const struct arrival *arrival)
         return;
     struct buf datagram = {0};
     datagram_begin(&datagram, DATAGRAM_PLAIN);
-    struct wire_out out = wire_begin_message(&datagram, DOOR_RETIRED);
-    wire_put_bytes(&out, "marks", span_of(marks, sizeof cluster->saved.retired));
+    WIRE_BEGIN(&datagram, door_retired, .marks = span_of(marks, sizeof cluster->saved.retired));
     sockets_send(&cluster->sockets, &arrival->from, buf_span(&datagram));
     buf_free(&datagram);
 }
@@ -77,7 +76,7 @@ void retired_keys_hear(struct cluster *cluster, const wire_value *message)
 {
     struct retired_key marks[SAVED_RETIRED];
     if (!cluster->joined || cluster->key_is_retired ||
-        !wire_exact(message, "marks", marks, sizeof marks))
+        !span_to_bytes(WIRE_READ(door_retired, message).marks, marks, sizeof marks))
         return;
     struct retired_key own = mark_of(&cluster->saved.key);
     for (size_t i = 0; i < COUNT_OF(marks); i++)

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/schema.h"
 #include "crypto/hash.h"
 #include "gossip/update.h"
 
@@ -15,6 +16,12 @@
 #define FILE_VERSION 2
 #define MOST_FILE (64 * KIB)
 #define BOOT_ID_SIZE 40
+
+/* The map has these, with the cluster state between them. `door_links` are carrier ids. */
+RECORD(membership_head, (uint64_t, version), (struct span, key), (bool, private),
+       (struct span, retired), (struct span, boot), (uint64_t, door_until));
+RECORD(membership_tail, (uint64_t, door_links_serial), (const wire_value *, door_links),
+       (const wire_value *, contacts));
 
 static void read_boot_id(char out[BOOT_ID_SIZE])
 {
@@ -33,40 +40,33 @@ bool saved_state_add_contact(struct saved_state *saved, const struct address *ad
     return true;
 }
 
-/* The door's deadline means something only until the PC restarts; after that the door is shut. */
-static void read_door(struct cluster_state *state, const wire_value *root)
-{
-    char then[BOOT_ID_SIZE], now[BOOT_ID_SIZE];
-    cluster_state_merge(state, 0, root);
-    read_boot_id(now);
-    wire_text(root, "boot", then, sizeof then);
-    state->door_until = *now && !strcmp(then, now) ? wire_uint(root, "door_until") : 0;
-}
-
-static void read_door_interfaces(struct door_interfaces *interfaces, const wire_value *root)
-{
-    const wire_value *carrier_ids = wire_get(root, "door_links");
-    interfaces->serial = wire_uint(root, "door_links_serial");
-    interfaces->count = MIN_OF(wire_count(carrier_ids), DOOR_INTERFACES);
-    for (size_t i = 0; i < interfaces->count; i++)
-        interfaces->carrier_ids[i] = wire_as_uint(wire_at(carrier_ids, i));
-}
-
 static int read_fields(struct saved_state *out, const wire_value *root, struct err *err)
 {
-    if (wire_uint(root, "version") > FILE_VERSION)
+    struct membership_head head = WIRE_READ(membership_head, root);
+    struct membership_tail tail = WIRE_READ(membership_tail, root);
+    if (head.version > FILE_VERSION)
         return err_set(err, "was written by a newer mesh; upgrade this PC");
-    if (!wire_exact(root, "key", &out->key, sizeof out->key))
+    if (!span_to_bytes(head.key, &out->key, sizeof out->key))
         return err_set(err, "is damaged; restore it");
-    out->is_private = wire_bool(root, "private");
-    wire_exact(root, "retired", out->retired, sizeof out->retired);
-    read_door(&out->state, root);
-    if (out->state.door_until)
-        read_door_interfaces(&out->door_interfaces, root);
-    const wire_value *contacts = wire_get(root, "contacts");
-    for (size_t i = 0; i < wire_count(contacts); i++) {
+    out->is_private = head.private;
+    span_to_bytes(head.retired, out->retired, sizeof out->retired);
+    cluster_state_merge(&out->state, 0, root);
+
+    /* The door's deadline means something only until the PC restarts; after that it is shut. */
+    char boot[BOOT_ID_SIZE];
+    read_boot_id(boot);
+    out->state.door_until =
+        *boot && span_equal(head.boot, span_of_text(boot)) ? head.door_until : 0;
+    if (out->state.door_until) {
+        struct door_interfaces *interfaces = &out->door_interfaces;
+        interfaces->serial = tail.door_links_serial;
+        interfaces->count = MIN_OF(wire_count(tail.door_links), DOOR_INTERFACES);
+        for (size_t i = 0; i < interfaces->count; i++)
+            interfaces->carrier_ids[i] = wire_as_uint(wire_at(tail.door_links, i));
+    }
+    for (size_t i = 0; i < wire_count(tail.contacts); i++) {
         struct address address;
-        if (address_unpack(&address, wire_as_bytes(wire_at(contacts, i))))
+        if (address_unpack(&address, wire_as_bytes(wire_at(tail.contacts, i))))
             saved_state_add_contact(out, &address);
     }
     return 0;
@@ -116,18 +116,16 @@ static void write_fields(const struct saved_state *saved, struct buf *bytes)
     char boot[BOOT_ID_SIZE];
     read_boot_id(boot);
     struct wire_out root = wire_begin(bytes);
-    wire_put_uint(&root, "version", FILE_VERSION);
-    wire_put_bytes(&root, "key", span_of(&saved->key, sizeof saved->key));
-    wire_put_bool(&root, "private", saved->is_private);
-    wire_put_bytes(&root, "retired", span_of(saved->retired, sizeof saved->retired));
-    wire_put_text(&root, "boot", boot);
-    wire_put_uint(&root, "door_until", saved->state.door_until);
+    WIRE_PUT(&root, membership_head, .version = FILE_VERSION,
+             .key = span_of(&saved->key, sizeof saved->key), .private = saved->is_private,
+             .retired = span_of(saved->retired, sizeof saved->retired), .boot = span_of_text(boot),
+             .door_until = saved->state.door_until);
     cluster_state_write(&saved->state, 0, &root);
-    wire_put_uint(&root, "door_links_serial", saved->door_interfaces.serial);
-    struct wire_out carrier_ids = wire_put_array(&root, "door_links");
+    WIRE_PUT(&root, membership_tail, .door_links_serial = saved->door_interfaces.serial);
+    struct wire_out carrier_ids = wire_put_array(&root, WIRE_KEY(membership_tail, door_links));
     for (size_t i = 0; i < saved->door_interfaces.count; i++)
         wire_put_uint(&carrier_ids, NULL, saved->door_interfaces.carrier_ids[i]);
-    struct wire_out contacts = wire_put_array(&root, "contacts");
+    struct wire_out contacts = wire_put_array(&root, WIRE_KEY(membership_tail, contacts));
     for (size_t i = 0; i < saved->contact_count; i++) {
         uint8_t packed[PACKED_ADDRESS_MOST];
         size_t size = address_pack(&saved->contacts[i], packed);

@@ -5,6 +5,7 @@
 #include "gossip/swim.h"
 #include "node/cluster/cluster.h"
 #include "node/cluster/peer_names.h"
+#include "node/cluster/protocol.h"
 #include "node/cluster/saved_state.h"
 #include "node/cluster/sockets.h"
 
@@ -19,11 +20,6 @@ struct rate_limit {
 struct join_hint {
     uint64_t at; /* 0: never */
     struct address where;
-};
-
-/* Names a mesh in the open without giving its key away. */
-struct mesh_tag {
-    uint8_t bytes[16];
 };
 
 struct door {
@@ -148,7 +144,6 @@ void join_receive(struct cluster *cluster, const struct arrival *arrival);
 void join_found_mesh(struct cluster *cluster);
 
 /* succession.c: telling those who missed a rekey */
-#define DOOR_RETIRED 16 /* a type of plain datagram */
 /* For a sealed datagram that did not open. */
 void retired_keys_tell(struct cluster *cluster, const struct arrival *arrival);
 void retired_keys_hear(struct cluster *cluster, const wire_value *message);

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "gossip/update.h"
 #include "node/cluster/cluster.h"
-#include "node/cluster/reachability.h"
+#include "node/cluster/protocol.h"
 #include "node/io/tcp.h"
 #include "node/io/udp.h"
 

@@ -27,10 +27,8 @@ bool key_envelope_write(const struct mesh_key *key, struct span without,
         return false;
     struct hash hash = digest(box, without, recipient);
     struct signature signature = identity_sign(leader, PURPOSE, span_of(&hash, sizeof hash));
-    struct wire_out out = wire_begin_message(message, PEER_REKEY_KEY);
-    wire_put_bytes(&out, "box", span_of(box, sizeof box));
-    wire_put_bytes(&out, "without", without);
-    wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
+    WIRE_BEGIN(message, peer_rekey_key, .box = span_of(box, sizeof box), .without = without,
+               .signature = signature);
     return true;
 }
 
@@ -39,17 +37,17 @@ bool key_envelope_open(const wire_value *message, const struct public_key *leade
 {
     uint8_t public_key[crypto_box_PUBLICKEYBYTES], secret_key[crypto_box_SECRETKEYBYTES];
     uint8_t box[BOX_SIZE];
-    struct signature signature;
-    struct span without = wire_bytes(message, "without");
-    if (!wire_exact(message, "box", box, sizeof box) ||
-        !wire_exact(message, "signature", &signature, sizeof signature) ||
-        without.size > LIMIT_BLOCKED * sizeof(struct node_id))
+    struct peer_rekey_key sent;
+    if (!WIRE_READ_INTO(peer_rekey_key, message, &sent) ||
+        !span_to_bytes(sent.box, box, sizeof box) ||
+        sent.without.size > LIMIT_BLOCKED * sizeof(struct node_id))
         return false;
-    struct hash hash = digest(box, without, &recipient->public_key);
-    bool is_open = signature_is_valid(&signature, leader, PURPOSE, span_of(&hash, sizeof hash)) &&
-                   !crypto_sign_ed25519_pk_to_curve25519(public_key, recipient->public_key.bytes) &&
-                   !crypto_sign_ed25519_sk_to_curve25519(secret_key, recipient->secret_key) &&
-                   !crypto_box_seal_open(key->bytes, box, sizeof box, public_key, secret_key);
+    struct hash hash = digest(box, sent.without, &recipient->public_key);
+    bool is_open =
+        signature_is_valid(&sent.signature, leader, PURPOSE, span_of(&hash, sizeof hash)) &&
+        !crypto_sign_ed25519_pk_to_curve25519(public_key, recipient->public_key.bytes) &&
+        !crypto_sign_ed25519_sk_to_curve25519(secret_key, recipient->secret_key) &&
+        !crypto_box_seal_open(key->bytes, box, sizeof box, public_key, secret_key);
     sodium_memzero(secret_key, sizeof secret_key);
     return is_open;
 }

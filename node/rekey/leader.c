@@ -149,7 +149,7 @@ static void on_answer(void *context, const wire_value *message, struct span byte
     uint64_t type = wire_type(message);
     if (type == PEER_REKEY_REFUSAL && recipient->state == RECIPIENT_ASKED) {
         struct err why = {0};
-        wire_text(message, "reason", why.text, sizeof why.text);
+        span_to_text(WIRE_READ(peer_rekey_refusal, message).reason, why.text, sizeof why.text);
         err_wrap(&why, "%s refuses", recipient->member.status.name);
         give_up(recipient->rekey, &why);
         return;
@@ -201,7 +201,7 @@ static void ask_recipients(struct rekey *rekey)
 void rekey_lead(struct rekey *rekey, struct channel *caller, const wire_value *message)
 {
     static const struct channel_callbacks callbacks = {.closed = on_caller_gone};
-    struct strings without = {0};
+    struct control_rekey request = {0};
     struct err err = {.text = "too many nodes are named"};
     if (rekey_check_free(rekey, &err) || cluster_check_acquainted(rekey->cluster, &err)) {
         err_wrap(&err, "this PC cannot rekey");
@@ -211,10 +211,10 @@ void rekey_lead(struct rekey *rekey, struct channel *caller, const wire_value *m
     rekey->is_leading = true;
     rekey->caller = caller;
     channel_listen(caller, &callbacks, rekey);
-    if (!wire_strings(message, "without", &without, LIMIT_BLOCKED) ||
-        recipients_choose(rekey, &without, &err))
+    if (!WIRE_READ_INTO(control_rekey, message, &request) ||
+        recipients_choose(rekey, &request.without, &err))
         give_up(rekey, &err);
     else
         ask_recipients(rekey);
-    strings_free(&without);
+    strings_free(&request.without);
 }

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "node/control/status.h"
+#include "node/proto/control.h"
 #include "node/rekey/state.h"
 
 static bool goes_by(const struct node_id *id, const char *name, const char *word)
@@ -82,8 +83,8 @@ static void list(const struct rekey *rekey, enum recipient_state state, struct w
 
 void recipients_report(const struct rekey *rekey, struct wire_out *reply)
 {
-    list(rekey, RECIPIENT_DONE, wire_put_array(reply, "done"));
-    list(rekey, RECIPIENT_EXCLUDED, wire_put_array(reply, "excluded"));
-    list(rekey, RECIPIENT_ABSENT, wire_put_array(reply, "absent"));
-    list(rekey, RECIPIENT_SENT, wire_put_array(reply, "unconfirmed"));
+    list(rekey, RECIPIENT_DONE, wire_put_array(reply, WIRE_KEY(control_rekey_reply, done)));
+    list(rekey, RECIPIENT_EXCLUDED, wire_put_array(reply, WIRE_KEY(control_rekey_reply, excluded)));
+    list(rekey, RECIPIENT_ABSENT, wire_put_array(reply, WIRE_KEY(control_rekey_reply, absent)));
+    list(rekey, RECIPIENT_SENT, wire_put_array(reply, WIRE_KEY(control_rekey_reply, unconfirmed)));
 }

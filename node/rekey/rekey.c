@@ -61,20 +61,13 @@ void rekey_drop_results(struct rekey *rekey, struct span without)
     }
 }
 
-static const struct address *find_address(const struct cluster *cluster, const struct node_id *id)
-{
-    for (size_t i = 0; i < cluster_member_count(cluster); i++)
-        if (node_id_equal(&cluster_member_at(cluster, i)->id, id))
-            return &cluster_member_at(cluster, i)->address;
-    return NULL;
-}
-
 static void on_key(void *context, const wire_value *message, struct span bytes)
 {
     (void)bytes;
     struct rekey *rekey = context;
     const struct channel_peer *leader = channel_peer(rekey->leader);
-    const struct address *contact = find_address(rekey->cluster, &leader->id);
+    const struct member *member = cluster_find_member(rekey->cluster, &leader->id);
+    const struct address *contact = member ? &member->address : NULL;
     struct err err = {.text = "it is damaged, or not signed"};
     struct mesh_key key;
     if (wire_type(message) != PEER_REKEY_KEY)
@@ -82,7 +75,7 @@ static void on_key(void *context, const wire_value *message, struct span bytes)
     if (key_envelope_open(message, &leader->public_key, rekey->credentials->identity, &key) &&
         !cluster_replace_key(rekey->cluster, &key, contact, contact != NULL, &err)) {
         log_info("took a new key from %s", leader->name);
-        rekey_drop_results(rekey, wire_bytes(message, "without"));
+        rekey_drop_results(rekey, WIRE_READ(peer_rekey_key, message).without);
         send_empty(rekey->leader, PEER_REKEY_DONE);
     } else {
         log_info("cannot take the new key from %s: %s", leader->name, err.text);

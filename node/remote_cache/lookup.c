@@ -89,12 +89,8 @@ static void leave_flight(struct remote_lookup *lookup, bool is_published)
         single_flight_leave(cache, &lookup->key, (struct flight_waiter){NULL, lookup->number},
                             is_published);
     } else if (lookup->is_in_flight && coordinator && coordinator->channel) {
-        struct buf message = {0};
-        struct wire_out out = wire_begin_message(&message, CACHE_END);
-        wire_put_uint(&out, "n", lookup->number);
-        wire_put_bytes(&out, "key", span_of(&lookup->key, sizeof lookup->key));
-        wire_put_bool(&out, "published", is_published);
-        send_and_free(coordinator->channel, &message);
+        SEND(coordinator->channel, cache_end, .lookup = lookup->number, .key = lookup->key,
+             .published = is_published);
     }
     lookup->is_in_flight = false;
 }
@@ -124,9 +120,8 @@ static bool tick_off(struct node_queue *nodes, const struct node_id *id)
     return false;
 }
 
-static void note_replicas(struct node_queue *nodes, const wire_value *message)
+static void note_replicas(struct node_queue *nodes, struct span replicas)
 {
-    struct span replicas = wire_bytes(message, "holders");
     struct node_id id;
     for (size_t i = 0; i < MIN_OF(replicas.size / sizeof id, CACHE_REPLICAS); i++) {
         memcpy(&id, replicas.data + i * sizeof id, sizeof id);
@@ -163,21 +158,21 @@ static void wake(struct remote_lookup *lookup, bool runs_next)
 
 void remote_lookups_hear(struct cache_peer *from, const wire_value *message)
 {
-    struct remote_lookup *lookup = find(from->cache, wire_uint(message, "n"));
+    struct remote_lookup *lookup = find(from->cache, WIRE_READ(cache_reply, message).lookup);
     if (!lookup)
         return;
     struct lookup_attempt *attempt = &lookup->attempt;
     if (wire_type(message) == CACHE_WAKE && is_coordinator(lookup, from)) {
-        wake(lookup, wire_bool(message, "heir"));
+        wake(lookup, WIRE_READ(cache_wake, message).runs_next);
     } else if (wire_type(message) == CACHE_ABSENT && tick_off(&attempt->sources, &from->id)) {
-        note_replicas(&attempt->sources, message);
+        note_replicas(&attempt->sources, WIRE_READ(cache_absent, message).replicas);
     } else if (wire_type(message) == CACHE_MANIFESTS &&
                tick_off(&attempt->manifest_sources, &from->id)) {
-        const wire_value *manifests = wire_get(message, "manifests");
-        for (size_t i = 0; i < MIN_OF(wire_count(manifests), LIMIT_MANIFESTS); i++)
-            note_candidate(attempt, wire_as_bytes(wire_at(manifests, i)), &from->id);
-        note_replicas(&attempt->manifest_sources, message);
-        lookup->must_wait |= is_coordinator(lookup, from) && wire_bool(message, "busy");
+        struct cache_manifests reply = WIRE_READ(cache_manifests, message);
+        for (size_t i = 0; i < MIN_OF(wire_count(reply.manifests), LIMIT_MANIFESTS); i++)
+            note_candidate(attempt, wire_as_bytes(wire_at(reply.manifests, i)), &from->id);
+        note_replicas(&attempt->manifest_sources, reply.replicas);
+        lookup->must_wait |= is_coordinator(lookup, from) && reply.busy;
     }
     make_ready(lookup);
 }

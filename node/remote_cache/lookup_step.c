@@ -43,13 +43,11 @@ static bool ask_next(struct remote_lookup *lookup, struct node_queue *nodes, con
     if (!cache->asks || !peer || peer == cache->self || !cache_peer_is_usable(peer))
         return false;
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, id ? CACHE_FETCH : CACHE_LOOK);
-    wire_put_uint(&out, "n", lookup->number);
-    wire_put_bytes(&out, "key", span_of(&lookup->key, sizeof lookup->key));
     if (id)
-        wire_put_bytes(&out, "id", span_of(id, sizeof *id));
-    if (claims)
-        wire_put_bool(&out, "claim", true);
+        WIRE_BEGIN(&message, cache_fetch, .lookup = lookup->number, .key = lookup->key, .id = *id);
+    else
+        WIRE_BEGIN(&message, cache_look, .lookup = lookup->number, .key = lookup->key,
+                   .claim = claims);
     if (!cache_client_request(peer, &message))
         return false;
     nodes->awaited |= 1U << place;

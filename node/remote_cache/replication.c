@@ -33,7 +33,7 @@ static bool send_tags(struct cache_peer *index_node, unsigned type, struct buf *
 {
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, type);
-    wire_put_bytes(&out, "tags", buf_span(tags));
+    WIRE_PUT(&out, cache_tags, .tags = buf_span(tags));
     buf_free(tags);
     return cache_client_request(index_node, &message);
 }
@@ -43,15 +43,13 @@ static void announce_now(struct cache_peer *index_node, const struct result_name
                          bool is_new)
 {
     struct buf message = {0};
-    if (!is_new) {
+    if (is_new) {
+        WIRE_BEGIN(&message, cache_announce, .key = result->key, .id = result->id);
+        cache_client_request(index_node, &message);
+    } else {
         append_tags(&message, result);
         send_tags(index_node, CACHE_ANNOUNCE, &message);
-        return;
     }
-    struct wire_out out = wire_begin_message(&message, CACHE_ANNOUNCE);
-    wire_put_bytes(&out, "key", span_of(&result->key, sizeof result->key));
-    wire_put_bytes(&out, "id", span_of(&result->id, sizeof result->id));
-    cache_client_request(index_node, &message);
 }
 
 /* Where the second copy belongs: on the best keeper but this node. */
@@ -112,7 +110,7 @@ static void send_offer(struct cache_peer *index_node)
 
 void replication_hear_want(struct cache_peer *from, const wire_value *message)
 {
-    const wire_value *places = wire_get(message, "places");
+    const wire_value *places = WIRE_READ(cache_want, message).places;
     size_t offered = from->batch.size / sizeof(struct result_name);
     if (!from->is_offer_out)
         return;

@@ -19,12 +19,10 @@ static void close_conn(struct cache_conn *conn)
     free(conn);
 }
 
-static void put_replicas(const struct remote_cache *cache, uint64_t tag, struct wire_out *out)
+static struct span find_replicas(const struct remote_cache *cache, uint64_t tag,
+                                 struct node_id replicas[CACHE_REPLICAS])
 {
-    struct node_id replicas[CACHE_REPLICAS];
-    size_t count = cache_peers_storing(cache, tag, replicas);
-    if (count)
-        wire_put_bytes(out, "holders", span_of(replicas, count * sizeof *replicas));
+    return span_of(replicas, cache_peers_storing(cache, tag, replicas) * sizeof *replicas);
 }
 
 static bool put_manifest(void *context, struct span manifest)
@@ -33,28 +31,30 @@ static bool put_manifest(void *context, struct span manifest)
     return false;
 }
 
-static void answer_look(struct cache_conn *conn, const struct hash *key, const wire_value *message)
+static int answer_look(struct cache_conn *conn, const wire_value *message, struct err *err)
 {
     struct remote_cache *cache = conn->cache;
-    struct flight_waiter waiter = {conn, wire_uint(message, "n")};
+    struct node_id replicas[CACHE_REPLICAS];
+    struct cache_look look;
     struct buf reply = {0};
-    struct wire_out out = wire_begin_message(&reply, CACHE_MANIFESTS);
-    wire_put_uint(&out, "n", waiter.number);
-    if (wire_bool(message, "claim") && single_flight_enter(cache, key, waiter))
-        wire_put_bool(&out, "busy", true);
-    put_replicas(cache, location_tag_of(key, NULL), &out);
-    struct wire_out manifests = wire_put_array(&out, "manifests");
-    storage_each_shared_manifest(cache->storage, key, put_manifest, &manifests);
+    if (!WIRE_READ_INTO(cache_look, message, &look))
+        return err_set(err, "it named no key");
+    bool is_busy = look.claim &&
+                   single_flight_enter(cache, &look.key, (struct flight_waiter){conn, look.lookup});
+    struct wire_out out =
+        WIRE_BEGIN(&reply, cache_manifests, .lookup = look.lookup, .busy = is_busy,
+                   .replicas = find_replicas(cache, location_tag_of(&look.key, NULL), replicas));
+    struct wire_out manifests = wire_put_array(&out, WIRE_KEY(cache_manifests, manifests));
+    storage_each_shared_manifest(cache->storage, &look.key, put_manifest, &manifests);
     send_and_free(conn->channel, &reply);
+    return 0;
 }
 
-static void answer_absent(struct cache_conn *conn, const struct cache_transfer_item *order)
+static void answer_absent(struct cache_conn *conn, const struct cache_transfer_item *item)
 {
-    struct buf reply = {0};
-    struct wire_out out = wire_begin_message(&reply, CACHE_ABSENT);
-    wire_put_uint(&out, "n", order->number);
-    put_replicas(conn->cache, location_tag_of(&order->key, &order->id), &out);
-    send_and_free(conn->channel, &reply);
+    struct node_id replicas[CACHE_REPLICAS];
+    SEND(conn->channel, cache_absent, .lookup = item->number,
+         .replicas = find_replicas(conn->cache, location_tag_of(&item->key, &item->id), replicas));
 }
 
 static void send_results(void *context)
@@ -67,36 +67,29 @@ static void send_results(void *context)
             answer_absent(conn, &lacked);
 }
 
-static int answer_searcher(struct cache_conn *conn, const wire_value *message, struct err *err)
+static int answer_fetch(struct cache_conn *conn, const wire_value *message, struct err *err)
 {
-    struct cache_transfer_item order = {.number = wire_uint(message, "n"), .is_use = true};
-    if (!wire_exact(message, "key", &order.key, sizeof order.key))
-        return err_set(err, "it named no key");
-    if (wire_type(message) == CACHE_LOOK)
-        answer_look(conn, &order.key, message);
-    else if (wire_type(message) == CACHE_END)
-        single_flight_leave(conn->cache, &order.key, (struct flight_waiter){conn, order.number},
-                            wire_bool(message, "published"));
-    else if (!wire_exact(message, "id", &order.id, sizeof order.id))
+    struct cache_fetch fetch;
+    if (!WIRE_READ_INTO(cache_fetch, message, &fetch))
         return err_set(err, "it named no result");
-    else if (cache_transfer_add(&conn->transfer, &order))
+    struct cache_transfer_item item = {fetch.lookup, fetch.key, fetch.id, .is_use = true};
+    if (cache_transfer_add(&conn->transfer, &item))
         send_results(conn);
     else
-        answer_absent(conn, &order);
+        answer_absent(conn, &item);
     return 0;
 }
 
 static void take_announcement(struct cache_peer *replica, const wire_value *message)
 {
     struct remote_cache *cache = replica->cache;
-    struct span tags = wire_bytes(message, "tags");
-    struct result_name result;
+    struct span tags = WIRE_READ(cache_tags, message).tags;
+    struct cache_announce result;
     for (size_t i = 0; i < MIN_OF(tags.size / TAG_SIZE, 2 * (size_t)LIMIT_CACHE_QUEUE); i++)
         location_index_add(&cache->locations, location_tag_read(tags.data + i * TAG_SIZE),
                            replica->number);
-    if (wire_exact(message, "key", &result.key, sizeof result.key) &&
-        wire_exact(message, "id", &result.id, sizeof result.id)) {
-        replication_note_replica(cache, &result, replica);
+    if (WIRE_READ_INTO(cache_announce, message, &result)) {
+        replication_note_replica(cache, &(struct result_name){result.key, result.id}, replica);
         single_flight_settle(cache, &result.key);
     }
 }
@@ -118,7 +111,7 @@ static void answer_offer(struct cache_conn *conn, const struct cache_peer *repli
 {
     struct buf reply = {0};
     struct wire_out out = wire_begin_message(&reply, CACHE_WANT);
-    struct wire_out places = wire_put_array(&out, "places");
+    struct wire_out places = wire_put_array(&out, WIRE_KEY(cache_want, places));
     for (size_t i = 0; i < MIN_OF(tags.size / TAG_SIZE, LIMIT_CACHE_QUEUE); i++)
         if (!has_another_replica(replica, location_tag_read(tags.data + i * TAG_SIZE)))
             wire_put_uint(&places, NULL, i);
@@ -153,7 +146,7 @@ static int answer_replica(struct cache_conn *conn, const wire_value *message, st
     if (!replica)
         return err_set(err, "there are too many members");
     if (wire_type(message) == CACHE_OFFER) {
-        answer_offer(conn, replica, wire_bytes(message, "tags"));
+        answer_offer(conn, replica, WIRE_READ(cache_tags, message).tags);
         return 0;
     }
     if (wire_type(message) == CACHE_ANNOUNCE)
@@ -166,6 +159,7 @@ static int answer_replica(struct cache_conn *conn, const wire_value *message, st
 
 static int answer(struct cache_conn *conn, const wire_value *message, struct err *err)
 {
+    struct cache_end end;
     if (channel_backlog(conn->channel) > LIMIT_CACHE_BACKLOG)
         return err_set(err, "it does not read its answers");
     switch (wire_type(message)) {
@@ -173,9 +167,15 @@ static int answer(struct cache_conn *conn, const wire_value *message, struct err
         send_empty(conn->channel, CACHE_ACK);
         return 0;
     case CACHE_LOOK:
+        return answer_look(conn, message, err);
     case CACHE_FETCH:
+        return answer_fetch(conn, message, err);
     case CACHE_END:
-        return answer_searcher(conn, message, err);
+        if (!WIRE_READ_INTO(cache_end, message, &end))
+            return err_set(err, "it named no key");
+        single_flight_leave(conn->cache, &end.key, (struct flight_waiter){conn, end.lookup},
+                            end.published);
+        return 0;
     case CACHE_ANNOUNCE:
     case CACHE_OFFER:
     case CHUNK:

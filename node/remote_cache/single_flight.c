@@ -20,15 +20,10 @@ static struct span key_span(const struct hash *key)
 
 static void wake(struct remote_cache *cache, struct flight_waiter waiter, bool runs_next)
 {
-    if (!waiter.conn) {
+    if (waiter.conn)
+        SEND(waiter.conn->channel, cache_wake, .lookup = waiter.number, .runs_next = runs_next);
+    else
         remote_lookups_wake(cache, waiter.number, runs_next);
-        return;
-    }
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CACHE_WAKE);
-    wire_put_uint(&out, "n", waiter.number);
-    wire_put_bool(&out, "heir", runs_next);
-    send_and_free(waiter.conn->channel, &message);
 }
 
 static void remove_waiter(struct remote_cache *cache, struct flight *flight, size_t place)

@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "node/cluster/ticket_reply.h"
+#include "node/cluster/cluster.h"
 #include "node/control/socket.h"
 #include "node/host/peer_cred.h"
 #include "node/io/fd_watch.h"

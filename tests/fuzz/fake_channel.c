@@ -238,9 +238,9 @@ void switchboard_replace(const wire_value *message, const char *key, struct buf 
 void switchboard_compress(const wire_value *message, const char *key)
 {
     struct buf block = {0};
-    if (!wire_bytes(message, key).size)
+    if (!wire_as_bytes(wire_get(message, key)).size)
         return;
-    compress_block(wire_bytes(message, key), COMPRESS_FAST, &block);
+    compress_block(wire_as_bytes(wire_get(message, key)), COMPRESS_FAST, &block);
     switchboard_replace(message, key, &block);
 }
 

@@ -58,15 +58,17 @@ static void inquire(const wire_value *request)
     status_free(&nodes);
 }
 
+RECORD(node_act, (uint32_t, peer), (uint32_t, state), (bool, off));
+
 void stage_act(const wire_value *message)
 {
+    struct node_act act = WIRE_READ(node_act, message);
     uint64_t type = wire_type(message);
     if (type == ACT_MEMBER) {
-        struct member member = member_of(wire_u32(message, "peer") % FUZZ_PEERS,
-                                         wire_u32(message, "state") % (MEMBER_LEFT + 1));
+        struct member member = member_of(act.peer % FUZZ_PEERS, act.state % (MEMBER_LEFT + 1));
         work_member_changed(stage_work, &member);
     } else if (type == ACT_STANCE) {
-        take_stance(!wire_bool(message, "off"));
+        take_stance(!act.off);
     } else if (type == CONTROL_STATS || type == CONTROL_TOP) {
         inquire(message);
     } else if (type == CONTROL_REKEY) {

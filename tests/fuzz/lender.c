@@ -17,10 +17,12 @@ static void accept_origin(void)
 }
 
 /* With "full", a chunk is padded to the size that all but the last must have. */
+RECORD(chunk_padding, (bool, full));
+
 static void amend(const struct channel *line, void *context, const wire_value *message)
 {
-    struct span data = wire_bytes(message, "data");
-    if (wire_bool(message, "full")) {
+    struct span data = WIRE_READ(chunk, message).data;
+    if (WIRE_READ(chunk_padding, message).full) {
         struct buf padded = {0};
         memset(buf_reserve(&padded, LIMIT_CHUNK), data.size ? data.data[0] : 0, LIMIT_CHUNK);
         padded.size = LIMIT_CHUNK;

@@ -190,7 +190,7 @@ static void seed_start(struct buf *out, struct command_flags flags)
     seed_command(out, flags);
     for (unsigned nth = 0; flags.cache && nth < FUZZ_PEERS; nth++) {
         struct wire_out message = seed_step(out, STEP_SAY, CACHE_LOOK, nth, CACHE_MANIFESTS);
-        wire_put_uint(&message, "n", 1);
+        wire_put_uint(&message, WIRE_KEY(cache_reply, lookup), 1);
     }
     seed_steal(out, 0);
     SAY(out, PEER_TASK, 0, peer_started, .lease = 1);

@@ -11,6 +11,8 @@ enum {
     ACT_PUBLISH,
 };
 
+RECORD(lookup_act, (uint64_t, which), (bool, claim), (bool, published));
+
 /* Its manifest is its id. */
 static const struct cache_entry entry = {
     {{1}}, {{2}}, {entry.id.bytes, sizeof entry.id}, {(const uint8_t *)"sealed", 6}};
@@ -50,13 +52,13 @@ static void act(const wire_value *message)
 {
     static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
     struct remote_cache *remote_cache = stage_work->remote_cache;
-    struct remote_lookup **lookup = &lookups[wire_uint(message, "which") % COUNT_OF(lookups)];
+    struct lookup_act fields = WIRE_READ(lookup_act, message);
+    struct remote_lookup **lookup = &lookups[fields.which % COUNT_OF(lookups)];
     uint64_t type = wire_type(message);
     if (type == ACT_LOOKUP || type == ACT_END)
-        end_lookup(lookup, wire_bool(message, "published"));
+        end_lookup(lookup, fields.published);
     if (type == ACT_LOOKUP)
-        *lookup = remote_lookup_start(remote_cache, &entry.key, wire_bool(message, "claim"),
-                                      &callbacks, lookup);
+        *lookup = remote_lookup_start(remote_cache, &entry.key, fields.claim, &callbacks, lookup);
     else if (type == ACT_PUBLISH)
         remote_cache_publish(remote_cache, &entry);
     else
@@ -101,10 +103,11 @@ static struct wire_out seed_message(struct buf *out, enum step kind, unsigned se
                                     unsigned type)
 {
     struct wire_out message = seed_step(out, kind, sent, nth, type);
-    wire_put_uint(&message, "n", 1);
+    wire_put_uint(&message, WIRE_KEY(cache_look, lookup), 1);
     wire_put_bytes(&message, "key", span_of(&entry.key, sizeof entry.key));
     wire_put_bytes(&message, "id", span_of(&entry.id, sizeof entry.id));
-    wire_put_bytes(&message, "holders", span_of(&fuzz_identity(1)->id, sizeof(struct node_id)));
+    wire_put_bytes(&message, WIRE_KEY(cache_absent, replicas),
+                   span_of(&fuzz_identity(1)->id, sizeof(struct node_id)));
     wire_put_bool(&message, "claim", true);
     wire_put_text(&message, "tags", "0123456789ab");
     return message;
@@ -135,7 +138,7 @@ static void seed_lookup(struct buf *out)
         wire_put_bytes(&manifests, NULL, entry.manifest);
     }
     message = seed_message(out, STEP_SAY, CACHE_LOOK, 0, CACHE_WAKE);
-    wire_put_bool(&message, "heir", true);
+    wire_put_bool(&message, WIRE_KEY(cache_wake, runs_next), true);
     seed_message(out, STEP_SAY, CACHE_FETCH, 0, CACHE_ABSENT);
     seed_record(out, CACHE_FETCH, 1);
 }

@@ -95,25 +95,20 @@ static void read_orders(struct origin *origin)
 static void ask(struct origin *origin, const char *path)
 {
     for (unsigned want = WANT_CONTENT; want <= WANT_LISTING; want++) {
-        struct buf message = {0};
-        struct wire_out out = wire_begin_message(&message, PEER_ASK);
-        wire_put_uint(&out, "lease", origin->lease);
-        wire_put_text(&out, "path", path);
-        wire_put_bool(&out, "follow", true);
-        wire_put_uint(&out, "want", want);
-        send_and_free(origin->channel, &message);
+        SEND(origin->channel, peer_ask, .lease = origin->lease, .path = span_of_text(path),
+             .follow = true, .want = want);
         origin->awaited++;
     }
 }
 
 static void begin(struct origin *origin, const wire_value *task)
 {
-    origin->lease = wire_uint(task, "lease");
+    origin->lease = WIRE_READ(peer_task, task).lease;
     task_free(&origin->task);
     if (task_read(&origin->task, task, NULL))
         abort();
     read_orders(origin);
-    send_brief(origin->channel, PEER_STARTED, "lease", origin->lease);
+    SEND(origin->channel, peer_started, .lease = origin->lease);
     ask(origin, origin->task.program);
     size_t at = 0;
     for (char **order; (order = next_order(origin, "ask", &at));)
@@ -124,7 +119,7 @@ static void fetch_everything(struct origin *origin)
 {
     struct buf message = {0};
     struct wire_out out = wire_begin_message(&message, PEER_FETCH);
-    struct wire_out ids = wire_put_array(&out, "ids");
+    struct wire_out ids = wire_put_array(&out, WIRE_KEY(peer_fetch, ids));
     for (uint32_t id = 0; id < origin->highest_id + IDS_BEYOND_THE_TOLD; id++) {
         if (origin->is_public[id])
             continue;
@@ -165,7 +160,7 @@ static void write_seen(const struct origin *origin, struct buf *bytes)
 
 static void steal(const struct origin *origin)
 {
-    send_brief(origin->channel, PEER_STEAL, "room_mb", 4096);
+    SEND(origin->channel, peer_steal, .room_mb = 4096);
 }
 
 static void finish(const struct origin *origin)
@@ -177,13 +172,10 @@ static void finish(const struct origin *origin)
     struct signed_result claim = {&origin->task, origin->lease, buf_span(&observed),
                                   buf_span(&result)};
     struct signature signature = result_signature_make(&claim, &identity);
-    struct wire_out out = wire_begin_message(&message, PEER_RESULT);
-    wire_put_bytes(&out, "signature", span_of(&signature, sizeof signature));
-    wire_put_uint(&out, "lease", origin->lease);
-    wire_put_uint(&out, "ending", end ? strtoul(end[0], NULL, 10) : RUN_FINISHED);
-    wire_put_text(&out, "reason", end ? end[1] : "");
-    wire_put_bytes(&out, "seen", buf_span(&observed));
-    wire_put_bytes(&out, "outcome", buf_span(&result));
+    WIRE_BEGIN(&message, peer_result, .lease = origin->lease, .signature = signature,
+               .ending = end ? (uint32_t)strtoul(end[0], NULL, 10) : RUN_FINISHED,
+               .reason = span_of_text(end ? end[1] : ""), .seen = buf_span(&observed),
+               .outcome = buf_span(&result));
     puts("finished");
     fflush(stdout);
     send_and_free(origin->channel, &message);
@@ -195,10 +187,10 @@ static void finish(const struct origin *origin)
 static void on_chunk(struct origin *origin, const wire_value *chunk)
 {
     struct buf bytes = {0};
-    if (!decompress_block(wire_bytes(chunk, "data"), LIMIT_CHUNK, &bytes, NULL) && bytes.size)
+    if (!decompress_block(WIRE_READ(chunk, chunk).data, LIMIT_CHUNK, &bytes, NULL) && bytes.size)
         print("content", buf_span(&bytes));
     buf_free(&bytes);
-    if (wire_bool(chunk, "last") && !--origin->awaited)
+    if (WIRE_READ(chunk, chunk).last && !--origin->awaited)
         finish(origin);
 }
 
@@ -228,7 +220,7 @@ static void on_message(void *context, const wire_value *message, struct span byt
     if (type == PEER_WAKE && !origin->awaited)
         steal(origin);
     else if (type == PEER_FACTS)
-        fact_batch_read(wire_bytes(message, "facts"), on_fact, origin, NULL);
+        fact_batch_read(WIRE_READ(peer_facts, message).facts, on_fact, origin, NULL);
     else if (type == PEER_TASK)
         begin(origin, message);
     else if (type == PEER_ANSWER && !--origin->awaited)

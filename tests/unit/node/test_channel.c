@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/frame.h"
 #include "base/node_status.h"
+#include "base/schema.h"
 #include "crypto/hash.h"
 #include "node/io/handshake.h"
 
@@ -19,6 +20,8 @@
             turn();                                                                                \
         assert_true(condition);                                                                    \
     } while (0)
+
+RECORD(numbered, (struct span, body));
 
 struct side {
     struct channel *channel;
@@ -56,7 +59,7 @@ static void on_received(void *context, const wire_value *message, struct span by
 {
     (void)bytes;
     struct side *side = context;
-    struct span body = wire_bytes(message, "body");
+    struct span body = WIRE_READ(numbered, message).body;
     assert_int_equal(wire_type(message), side->received++);
     for (size_t i = 0; i < body.size; i += 997)
         assert_int_equal(body.data[i], i % 251);
@@ -95,7 +98,7 @@ static struct buf numbered(unsigned number, size_t size)
     for (size_t i = 0; i < size; i += 997)
         body[i] = i % 251;
     struct wire_out out = wire_begin_message(&message, number);
-    wire_put_bytes(&out, "body", span_of(body, size));
+    WIRE_PUT(&out, numbered, .body = span_of(body, size));
     free(body);
     return message;
 }

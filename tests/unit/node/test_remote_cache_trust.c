@@ -8,7 +8,7 @@ static size_t wanted;
 static void on_reply(void *context, const wire_value *message, struct span bytes)
 {
     (void)context, (void)bytes;
-    wanted = wire_count(wire_get(message, "places"));
+    wanted = wire_count(WIRE_READ(cache_want, message).places);
     is_acknowledged = true;
 }
 
@@ -35,9 +35,7 @@ static bool is_accepted(const struct pc *from, struct buf *message)
 static bool chunk_is_accepted(const struct pc *from, uint64_t size, struct span data)
 {
     struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, CHUNK);
-    wire_put_uint(&out, "size", size);
-    wire_put_bytes(&out, "data", data);
+    WIRE_BEGIN(&message, chunk, .size = size, .data = data);
     return is_accepted(from, &message);
 }
 
@@ -103,7 +101,7 @@ static void a_index_node_wants_only_what_nobody_else_holds(void **state)
         sample_free(&sample);
     }
     struct wire_out out = wire_begin_message(&message, CACHE_OFFER);
-    wire_put_bytes(&out, "tags", buf_span(&tags));
+    WIRE_PUT(&out, cache_tags, .tags = buf_span(&tags));
     assert_true(is_accepted(&pcs[1], &message));
     assert_int_equal(wanted, 2);
     buf_free(&tags);
