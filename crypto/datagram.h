@@ -6,7 +6,7 @@
 #include "crypto/identity.h"
 #include "crypto/mesh_key.h"
 
-/* The numbers travel. */
+/* The numbers are sent. */
 enum datagram_kind {
     DATAGRAM_REFUSAL, /* "I speak another version": the same in all versions, never answered */
     DATAGRAM_PLAIN,

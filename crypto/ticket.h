@@ -1,6 +1,6 @@
 /* What lets a guest borrow: a secret that is derived from the mesh key, a name and an expiry.
- * The last two travel in the open as the ticket's label, from which any member derives the secret
- * again. So nobody keeps a list of guests, and a guest can change neither. */
+ * The last two are sent in the clear as the ticket's label, from which any member derives the
+ * secret again. So nobody keeps a list of guests, and a guest can change neither. */
 #pragma once
 
 #include "base/limits.h"

@@ -1,5 +1,5 @@
-/* Spreading news. Each node repeats a rumour a few times, in rounds of a fixed size and pace, so
- * what it sends is bounded however large or busy the mesh is. */
+/* Spreading updates. Each node repeats an update a few times, in rounds of a fixed size and pace,
+ * so what it sends is bounded however large or busy the mesh is. */
 #include <stdlib.h>
 
 #include "crypto/datagram.h"
@@ -98,16 +98,16 @@ void message_begin_to(struct swim *swim, struct swim_message *message, enum swim
     message_begin(swim, message, type, &peer->update.member.id, &peer->update.member.address);
 }
 
-static bool add_record(struct wire_out *records, const struct swim_peer *peer)
+static bool add_update(struct wire_out *updates, const struct swim_peer *peer)
 {
     struct buf trial = {0};
     struct wire_out scratch = wire_begin(&trial);
     size_t start = trial.size;
     member_update_write(&peer->update, &scratch, "");
-    bool fits = records->buf->size + trial.size - start <= DATAGRAM_PAYLOAD;
+    bool fits = updates->buf->size + trial.size - start <= DATAGRAM_PAYLOAD;
     buf_free(&trial);
     if (fits)
-        member_update_write(&peer->update, records, NULL);
+        member_update_write(&peer->update, updates, NULL);
     return fits;
 }
 
@@ -122,13 +122,13 @@ static int most_pressing_first(const void *a, const void *b)
     return (int)y->lot - (int)x->lot;
 }
 
-static void add_broadcasts(struct swim *swim, struct wire_out *records)
+static void add_broadcasts(struct swim *swim, struct wire_out *updates)
 {
     size_t sent = 0;
     if (swim->broadcasts.count > 1)
         qsort(swim->broadcasts.items, swim->broadcasts.count, sizeof(struct swim_peer *),
               most_pressing_first);
-    while (sent < swim->broadcasts.count && add_record(records, swim->broadcasts.items[sent]))
+    while (sent < swim->broadcasts.count && add_update(updates, swim->broadcasts.items[sent]))
         sent++;
     while (sent-- > 0) {
         struct swim_peer *peer = swim->broadcasts.items[sent];
@@ -148,21 +148,21 @@ static void enqueue(struct swim *swim, const struct swim_message *message)
 void message_send(struct swim *swim, struct swim_message *message, const struct swim_peer *first)
 {
     const struct swim_peer *recipient = message->recipient;
-    struct wire_out records = wire_put_array(&message->fields, WIRE_KEY(swim_header, r));
+    struct wire_out updates = wire_put_array(&message->fields, WIRE_KEY(swim_header, r));
     bool is_probe = message->type == MESSAGE_PING || message->type == MESSAGE_ACK;
     if (first)
-        add_record(&records, first);
+        add_update(&updates, first);
     if (recipient && recipient->update.member.state != MEMBER_ALIVE) {
-        add_record(&records, recipient); /* so that it can refute; other news may be wasted on it */
+        add_update(&updates, recipient); /* so that it can refute; other news may be wasted on it */
     } else if (recipient) {
-        add_broadcasts(swim, &records);
+        add_broadcasts(swim, &updates);
         if (message->type == MESSAGE_NEWS)
             count_send(&swim->own_broadcast);
-        /* With no news to tell, a probe carries some record's drifting vitals, and mends gaps. */
+        /* With no news to tell, a probe carries some member's drifting status, and mends gaps. */
         const struct swim_peer *filler =
-            is_probe && !records.count ? members_next_live(swim, &swim->filler_cursor) : NULL;
+            is_probe && !updates.count ? members_next_live(swim, &swim->filler_cursor) : NULL;
         if (filler && filler != recipient)
-            add_record(&records, filler);
+            add_update(&updates, filler);
     }
     enqueue(swim, message);
 }
@@ -172,10 +172,10 @@ void message_send_list(struct swim *swim, const struct node_id *id, const struct
     for (size_t next = 0; next < swim->peers.count;) {
         struct swim_message page;
         message_begin(swim, &page, MESSAGE_LIST, id, to);
-        struct wire_out records = wire_put_array(&page.fields, WIRE_KEY(swim_header, r));
+        struct wire_out updates = wire_put_array(&page.fields, WIRE_KEY(swim_header, r));
         for (; next < swim->peers.count; next++) {
             const struct swim_peer *peer = swim->peers.items[next];
-            if (peer->update.member.state == MEMBER_ALIVE && !add_record(&records, peer))
+            if (peer->update.member.state == MEMBER_ALIVE && !add_update(&updates, peer))
                 break;
         }
         enqueue(swim, &page);

@@ -9,7 +9,7 @@ struct cluster_state {
     bool settled;         /* the mesh no longer merges into another */
     bool has_had_door;    /* on a network, so holding the key proves nothing */
     uint64_t door_serial; /* of the latest opening or closing; the higher one wins */
-    uint64_t door_until;  /* on this node's clock: only the time left travels */
+    uint64_t door_until;  /* on this node's clock: only the time left is sent */
     uint32_t networks[CLUSTER_STATE_NETWORKS]; /* where the door opened */
     size_t network_count;
 };

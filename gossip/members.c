@@ -11,7 +11,7 @@
 #define LONGEST_SPARED_MS 60000
 #define MOVE_CHECK_MS 1000
 #define LISTED_FOR_MS 120000
-/* Until then the dead are tried now and then, and stale rumours cannot bring them back. */
+/* Until then the dead are tried now and then, and stale updates cannot bring them back. */
 #define REMEMBERED_FOR_MS 3600000
 
 bool peer_is_live(const struct swim_peer *peer)

@@ -10,7 +10,7 @@
 #define PROBE_PERIOD_MS 1000
 #define CONFIRMATIONS 3
 
-/* The numbers travel. */
+/* The numbers are sent. */
 enum swim_message_type {
     MESSAGE_HELLO = 1,
     MESSAGE_PING,
@@ -92,7 +92,8 @@ struct swim {
     struct swim_probe probe;
 
     VEC(struct swim_peer *) broadcasts;
-    struct broadcast own_broadcast; /* our record and the charter, which are in every message */
+    struct broadcast
+        own_broadcast; /* our update and the cluster state, which are in every message */
     uint64_t pushed_at;
     size_t push_cursor, filler_cursor, greetings_left;
 
@@ -117,7 +118,7 @@ size_t swim_random(struct swim *swim, size_t below);
 void swim_emit(struct swim *swim, enum swim_action_kind kind, const struct swim_peer *peer);
 uint32_t id_tag(const struct node_id *id);
 
-/* roster.c: who is there */
+/* members.c: who is there */
 bool peer_is_live(const struct swim_peer *peer);
 struct swim_peer *members_find(const struct swim *swim, const struct node_id *id);
 /* The next live peer round the list, or NULL. */
@@ -128,7 +129,7 @@ void members_accuse(struct swim *swim, struct swim_peer *peer, uint32_t accuser)
 void members_spare(struct swim *swim, struct swim_peer *peer);
 void members_sweep(struct swim *swim);
 
-/* rumour.c: what is said to whom */
+/* broadcast.c: what is said to whom */
 void broadcast_start(struct swim *swim, struct swim_peer *peer, enum urgency urgency);
 void broadcast_start_own(struct swim *swim, enum urgency urgency);
 uint64_t broadcast_push_at(const struct swim *swim);
@@ -137,7 +138,7 @@ void message_begin(struct swim *swim, struct swim_message *message, enum swim_me
                    const struct node_id *id, const struct address *to);
 void message_begin_to(struct swim *swim, struct swim_message *message, enum swim_message_type type,
                       const struct swim_peer *peer);
-/* Fills the space left with rumours. `first` may be NULL. */
+/* Fills the space left with updates. `first` may be NULL. */
 void message_send(struct swim *swim, struct swim_message *message, const struct swim_peer *first);
 void message_send_list(struct swim *swim, const struct node_id *id, const struct address *to);
 

@@ -132,16 +132,16 @@ static bool receive_hello(struct swim *swim, const struct node_id *sender,
     return false;
 }
 
-static void merge_records(struct swim *swim, const struct address *from, const wire_value *message)
+static void merge_updates(struct swim *swim, const struct address *from, const wire_value *message)
 {
-    const wire_value *records = WIRE_READ(swim_header, message).r;
+    const wire_value *updates = WIRE_READ(swim_header, message).r;
     bool pass_on = wire_type(message) != MESSAGE_LIST || swim->list_is_news;
-    for (size_t i = 0; i < wire_count(records); i++) {
+    for (size_t i = 0; i < wire_count(updates); i++) {
         struct member_update update;
         struct address *address = &update.member.address;
-        if (!member_update_read(&update, wire_at(records, i)) || !address->port)
+        if (!member_update_read(&update, wire_at(updates, i)) || !address->port)
             continue;
-        /* Addresses are as the teller sees them. */
+        /* Addresses are as the sender sees them. */
         if (address_is_loopback(address) && !address_is_loopback(from))
             memcpy(address->ip, from->ip, sizeof address->ip);
         if (address_needs_scope(address))
@@ -150,8 +150,8 @@ static void merge_records(struct swim *swim, const struct address *from, const w
     }
 }
 
-/* Fetches the sender's list if it is much longer, or if lists keep differing for longer than a
- * rumour takes. The pause grows with the list, which keeps the traffic flat. */
+/* Fetches the sender's list if it is much longer, or if lists keep differing for longer than an
+ * update takes. The pause grows with the list, which keeps the traffic flat. */
 static void compare_lists(struct swim *swim, const struct swim_peer *sender,
                           const struct address *from, const wire_value *message)
 {
@@ -193,7 +193,7 @@ static void receive_addressed(struct swim *swim, const struct node_id *id,
     struct swim_peer *sender = members_find(swim, id);
     if (sender && peer_is_live(sender))
         members_heard_from(swim, sender, from);
-    merge_records(swim, from, message);
+    merge_updates(swim, from, message);
     if (!sender)
         return;
     uint64_t type = wire_type(message);

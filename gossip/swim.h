@@ -1,5 +1,5 @@
-/* Membership and vitals: SWIM with Lifeguard. Events and time go in, actions come out.
- * Times are milliseconds on any steady clock; none ever travels. */
+/* Membership and status: SWIM with Lifeguard. Events and time go in, actions come out.
+ * Times are milliseconds on any steady clock; none is ever sent. */
 #pragma once
 
 #include "gossip/cluster_state.h"
@@ -22,7 +22,7 @@ struct swim_action {
     struct member member;
 };
 
-/* `charter` outlives the swim, which merges what it hears into it. */
+/* `cluster_state` outlives the swim, which merges what it hears into it. */
 struct swim *swim_new(const struct node_id *self, const struct node_status *status,
                       struct cluster_state *cluster_state, uint64_t now, uint64_t seed);
 void swim_free(struct swim *swim);
@@ -36,7 +36,7 @@ bool swim_receive(struct swim *swim, uint64_t now, const struct node_id *sender,
 /* Its kernel took a connection, so the member's process exists, though it may get no CPU. */
 void swim_tcp_ping_answered(struct swim *swim, uint64_t now, const struct node_id *id);
 void swim_set_status(struct swim *swim, const struct node_status *status);
-/* The caller has changed the charter. */
+/* The caller has changed the cluster state. */
 void swim_broadcast_state(struct swim *swim);
 /* This node's addresses have changed. */
 void swim_moved(struct swim *swim);

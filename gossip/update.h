@@ -1,4 +1,4 @@
-/* One statement about one node, as it travels. */
+/* One statement about one node, as it is sent. */
 #pragma once
 
 #include "base/wire.h"
@@ -7,7 +7,7 @@
 struct member_update {
     struct member member;
     uint32_t incarnation; /* raised by the node itself, to refute a suspicion */
-    uint32_t version;     /* raised by the node itself, when its vitals change */
+    uint32_t version;     /* raised by the node itself, when its status changes */
     uint32_t accuser;     /* of a suspect: tells independent suspicions apart */
 };
 
@@ -17,7 +17,7 @@ enum urgency {
     URGENCY_NOW,  /* whether it is there, and what it offers */
 };
 
-/* An array, since records are most of the traffic. New fields go at its end. */
+/* An array, since updates are most of the traffic. New fields go at its end. */
 void member_update_write(const struct member_update *update, struct wire_out *out, const char *key);
 bool member_update_read(struct member_update *update, const wire_value *fields);
 

@@ -1,5 +1,5 @@
 /* Ties gossip, the door and the sockets to the loop. All callbacks are made from the timer or from
- * a socket, and any of them may close the room. */
+ * a socket, and any of them may close the cluster. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -307,7 +307,7 @@ struct cluster *cluster_open(uv_loop_t *loop, const struct cluster_options *opti
     cluster->timer_at = cluster->save_at = CLUSTER_NEVER;
     cluster->door.open_ms =
         1000 * (uint64_t)(options->door_seconds ? options->door_seconds : DOOR_SECONDS);
-    /* Nonces stay unique even if the identity served an earlier room. */
+    /* Nonces stay unique even if the identity served an earlier cluster. */
     cluster->sealer.counter = (uint64_t)clock_read_ns(CLOCK_BOOTTIME);
     cluster->started_at = cluster->now = cluster_clock();
     if (options->remote_node_key) {

@@ -14,7 +14,7 @@
 struct channel;
 struct cluster;
 
-/* Borrowed for the call only, but for `identity`, which outlives the room. */
+/* Borrowed for the call only, but for `identity`, which outlives the cluster. */
 struct cluster_options {
     const struct identity *identity;
     const char *state_dir;
@@ -35,7 +35,7 @@ struct cluster_options {
 struct cluster_callbacks {
     void *context;
     void (*read_status)(void *context, struct node_status *out);
-    /* A member came, changed state or address, or has new vitals. */
+    /* A member came, changed state or address, or has a new status. */
     void (*member_changed)(void *context, const struct member *member);
     /* The node has a key now, or another one, or a guest its first ticket; connections made with
      * the last are void. */

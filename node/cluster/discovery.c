@@ -87,7 +87,7 @@ static void call(struct cluster *cluster, const struct address *addresses, size_
     buf_free(&plain);
 }
 
-/* When a whole room starts at once, every announcement costs every PC. So those who have found
+/* When a whole classroom starts at once, every announcement costs every PC. So those who have found
  * company skip their quick repeats, and so do seekers that wait for another to found. */
 static bool is_redundant(const struct cluster *cluster)
 {

@@ -1,6 +1,6 @@
-/* The charter says until when the door is open, and on which subnets. Each member holds it open
- * only on the links that had such a subnet when it heard of the opening, and only while they stay
- * plugged in: another room's network may well use the same numbers. */
+/* The cluster state says until when the door is open, and on which subnets. Each member holds it
+ * open only on the interfaces that had such a subnet when it heard of the opening, and only while
+ * they stay plugged in: another network may well use the same numbers. */
 #include "base/log.h"
 #include "gossip/update.h"
 #include "node/cluster/state.h"

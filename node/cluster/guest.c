@@ -18,7 +18,7 @@
 #define PATIENCE_MS 1500
 #define PAUSE_MS 500
 #define MOST_DOUBLINGS 5
-#define MOST_HOSTS_CALLED 16
+#define MOST_MEMBERS_CALLED 16
 
 static void hang_up(struct guest *guest)
 {
@@ -105,7 +105,7 @@ static void add_untried(struct guest *guest, const struct address *address)
     VEC_PUSH(guest->untried.all, *address);
 }
 
-/* A code cannot say on which of this PC's links a link-local address is. */
+/* A code cannot say on which of this PC's interfaces a link-local address is. */
 static void add_contact(struct guest *guest, struct address contact)
 {
     struct interfaces interfaces = {0};
@@ -128,7 +128,7 @@ static void plan_round(struct guest *guest)
     size_t count = guest->members.count, first = count ? randombytes_uniform((uint32_t)count) : 0;
     for (size_t i = guest->contacts.all.count; i-- > 0;)
         add_contact(guest, guest->contacts.all.items[i]);
-    for (size_t i = 0, taken = 0; i < count && taken < MOST_HOSTS_CALLED; i++) {
+    for (size_t i = 0, taken = 0; i < count && taken < MOST_MEMBERS_CALLED; i++) {
         const struct member *member = &guest->members.items[(first + i) % count].member;
         if (member->state != MEMBER_LEFT && !cluster_is_this_pc(guest->cluster, member)) {
             add_untried(guest, &member->address);

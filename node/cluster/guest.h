@@ -1,4 +1,5 @@
-/* A guest's room. It has no sockets of its own: one member keeps it told of the others. */
+/* A guest's side of the cluster. It has no sockets of its own: one member keeps it told of the
+ * others. */
 #pragma once
 
 #include "node/cluster/join_code.h"
@@ -63,8 +64,8 @@ void guest_close(struct guest *guest);
 void guest_free(struct guest *guest);
 void guest_read_status(const struct guest *guest, struct cluster_status *out);
 
-/* guest_entry.c: whether a node is a guest, and its stored ticket */
-/* Sets room->guest, unless the node is to be a member. */
+/* guest_bootstrap.c: whether a node is a guest, and its stored ticket */
+/* Sets cluster->guest, unless the node is to be a member. */
 int guest_open_if_meant(struct cluster *cluster, const struct cluster_options *options,
                         struct err *err);
 /* Stores the ticket with the addresses of the members that are known now. */
@@ -72,14 +73,14 @@ int guest_save(const struct guest *guest, struct err *err);
 int guest_forget(const char *state_dir, struct err *err);
 void guest_explain_expiry(const struct ticket *ticket, char *out, size_t capacity);
 
-/* guest_hosts.c: the member list. These call back, and so may close the room. */
+/* guest_members.c: the member list. These call back, and so may close the cluster. */
 /* Takes a PEER_MEMBERS from the member at `from`. */
 void guest_members_read(struct guest *guest, const wire_value *message, const struct address *from);
 /* Those that are not vouched for by `when` count as dead. */
 void guest_members_doubt(struct guest *guest, uint64_t when);
 void guest_members_tick(struct guest *guest);
 
-/* guest_patron.c: tickets from the system service */
+/* guest_ticket.c: tickets from the system service */
 /* Waits for the first ticket. */
 int guest_ticket_start(struct guest *guest, struct err *err);
 void guest_ticket_tick(struct guest *guest);

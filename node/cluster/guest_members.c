@@ -24,20 +24,20 @@ static struct guest_member *find_or_add(struct guest *guest, const struct node_i
 static void apply_update(struct guest *guest, struct member member)
 {
     struct cluster *cluster = guest->cluster;
-    struct guest_member *host = cluster->closed ? NULL : find_or_add(guest, &member.id);
+    struct guest_member *known = cluster->closed ? NULL : find_or_add(guest, &member.id);
     /* An id is never used again, so news of one that has left is old. */
-    if (!host || host->member.state == MEMBER_LEFT)
+    if (!known || known->member.state == MEMBER_LEFT)
         return;
-    bool differs = host->member.state != member.state ||
-                   !address_equal(&host->member.address, &member.address) ||
-                   !node_status_equal(&host->member.status, &member.status);
-    host->member = member;
-    host->lapses_at = is_living(&member) ? CLUSTER_NEVER : cluster->now + LISTED_AFTER_END_MS;
+    bool differs = known->member.state != member.state ||
+                   !address_equal(&known->member.address, &member.address) ||
+                   !node_status_equal(&known->member.status, &member.status);
+    known->member = member;
+    known->lapses_at = is_living(&member) ? CLUSTER_NEVER : cluster->now + LISTED_AFTER_END_MS;
     if (differs)
         cluster->callbacks.member_changed(cluster->callbacks.context, &member);
 }
 
-/* Loopback and interface numbers mean the same only on the teller's own PC. */
+/* Loopback and interface numbers mean the same only on the sender's own PC. */
 static struct address as_seen_here(struct address address, uint32_t scope, bool is_local,
                                    const struct address *from)
 {
@@ -71,9 +71,9 @@ void guest_members_read(struct guest *guest, const wire_value *message, const st
 void guest_members_doubt(struct guest *guest, uint64_t when)
 {
     for (size_t i = 0; i < guest->members.count; i++) {
-        struct guest_member *host = &guest->members.items[i];
-        if (is_living(&host->member))
-            host->lapses_at = MIN_OF(host->lapses_at, when);
+        struct guest_member *known = &guest->members.items[i];
+        if (is_living(&known->member))
+            known->lapses_at = MIN_OF(known->lapses_at, when);
     }
 }
 

@@ -17,7 +17,7 @@
 #define MOST_KEY_FILE (4 * KIB)
 #define BLANKS " \t\r\n\v\f"
 
-/* The numbers travel. A guest's code has its ticket's secret where a member's has the key, and
+/* The numbers are sent. A guest's code has its ticket's secret where a member's has the key, and
  * the label as its first field. */
 enum {
     KIND_MEMBER,

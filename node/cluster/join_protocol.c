@@ -236,8 +236,8 @@ static bool open_welcome(const struct cluster *cluster, struct span box, struct 
 }
 
 /* The old members are told directly, since announcements may not reach them. */
-static void walk_in(struct cluster *cluster, const struct address *host,
-                    struct saved_state *offered)
+static void enter_mesh(struct cluster *cluster, const struct address *host,
+                       struct saved_state *offered)
 {
     char where[ADDRESS_TEXT_SIZE];
     struct buf notice = {0};
@@ -266,7 +266,7 @@ static void receive_welcome(struct cluster *cluster, const struct arrival *arriv
         struct mesh_tag tag = join_tag_of(&offered.key);
         bool is_ours = cluster->joined && !memcmp(&tag, &cluster->tag, sizeof tag);
         if (!is_ours && would_enter(cluster, arrival, &tag, offered.state.settled))
-            walk_in(cluster, &arrival->from, &offered);
+            enter_mesh(cluster, &arrival->from, &offered);
     }
     sodium_memzero(&offered, sizeof offered);
 }

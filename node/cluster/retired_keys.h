@@ -1,4 +1,4 @@
-/* The room's part in `mesh rekey`. */
+/* The cluster's part in `mesh rekey`. */
 #pragma once
 
 #include "node/cluster/cluster.h"

@@ -138,9 +138,9 @@ bool sockets_use_interface(const struct sockets *sockets, const struct net_inter
 
 static void add_group_socket(struct sockets *sockets, int fd)
 {
-    struct fd_watch *ear = fd_watch_start(sockets->loop, fd, on_datagrams, sockets);
-    if (ear)
-        VEC_PUSH(sockets->group_sockets, ear);
+    struct fd_watch *watch = fd_watch_start(sockets->loop, fd, on_datagrams, sockets);
+    if (watch)
+        VEC_PUSH(sockets->group_sockets, watch);
     else
         log_debug("cannot hear announcements on one socket: %s", strerror(errno));
 }

@@ -1,4 +1,4 @@
-/* What the files of node/room/ share. */
+/* What the files of node/cluster/ share. */
 #pragma once
 
 #include "crypto/datagram.h"
@@ -84,7 +84,7 @@ struct cluster {
     struct rate_limit retirements;
 };
 
-/* room.c */
+/* cluster.c */
 uint64_t cluster_clock(void);
 bool rate_limit_take(struct rate_limit *limit, uint64_t now, unsigned burst, unsigned every_ms);
 /* Logs, unless there has been too much of that lately. */
@@ -93,23 +93,23 @@ void cluster_log(struct cluster *cluster, const char *format, ...) PRINTF_LIKE(2
 void cluster_wake_at(struct cluster *cluster, uint64_t when);
 /* Leaves the present mesh, if any, for this one. Calls nobody back before the next tick. */
 void cluster_enter(struct cluster *cluster, const struct saved_state *saved);
-/* This node has changed the charter. */
+/* This node has changed the cluster state. */
 void cluster_state_changed(struct cluster *cluster);
 
-/* entry.c: which key the node starts with */
+/* bootstrap.c: which key the node starts with */
 int bootstrap_choose_key(struct cluster *cluster, const struct cluster_options *options,
                          struct err *err);
 
 /* Fails, saying why this node cannot `act`, unless it holds the key. */
 int cluster_need_key(const struct cluster *cluster, const char *act, struct err *err);
 
-/* roster.c: a member tells guests who the members are */
+/* member_feed.c: a member tells guests who the members are */
 void member_feed_send_change(struct cluster *cluster, const struct member *member);
-/* Call after reading the vitals. */
+/* Call after reading the status. */
 void member_feed_beat(struct cluster *cluster, bool status_changed);
 void member_feed_close(struct cluster *cluster, bool is_leaving);
 
-/* port_trial.c */
+/* tcp_ping.c */
 void tcp_ping_start(struct cluster *cluster, const struct member *member);
 /* Tells gossip of those that have succeeded. */
 void tcp_pings_tick(struct cluster *cluster);
@@ -128,27 +128,28 @@ bool door_is_open(const struct cluster *cluster);
 bool door_is_open_on(const struct cluster *cluster, const struct net_interface *iface);
 /* `asked`: by the user, who may open it on Wi-Fi too. */
 void door_decide(struct cluster *cluster, bool open, bool asked);
-/* Call when the charter, the links or the time have changed. */
+/* Call when the cluster state, the interfaces or the time have changed. */
 void door_follow(struct cluster *cluster);
 /* Whether the node would open or walk through a door there by itself. */
 bool door_trusts(const struct cluster *cluster, const struct net_interface *iface);
 bool door_has_only_wireless(const struct cluster *cluster);
 
-/* knock.c: the messages at the door */
+/* join_protocol.c: the messages at the door */
 void join_start(struct cluster *cluster);
 struct mesh_tag join_tag_of(const struct mesh_key *key);
-/* Appends what the node has to say to strangers on `link`, if anything. With NULL, on any link. */
+/* Appends what the node has to say to non-members on `iface`, if anything. With NULL, on any
+ * interface. */
 void join_write_announcement(const struct cluster *cluster, const struct net_interface *iface,
                              struct buf *out);
 void join_receive(struct cluster *cluster, const struct arrival *arrival);
 void join_found_mesh(struct cluster *cluster);
 
-/* succession.c: telling those who missed a rekey */
+/* retired_keys.c: telling those who missed a rekey */
 /* For a sealed datagram that did not open. */
 void retired_keys_tell(struct cluster *cluster, const struct arrival *arrival);
 void retired_keys_hear(struct cluster *cluster, const wire_value *message);
 
-/* advice.c */
+/* join_diagnosis.c */
 void join_diagnosis_note(struct join_hint *hint, uint64_t now, const struct address *where);
 /* Returns whether it only says that the node is alone. */
 bool join_diagnosis_write(const struct cluster *cluster, char *out, size_t capacity);

@@ -7,22 +7,22 @@
 #include "gossip/update.h"
 #include "node/cluster/state.h"
 
-#define MOST_TRIALS 16
+#define MOST_PINGS 16
 #define LOOK_EVERY_MS 100
-#define TRIAL_MS 1500
+#define PING_MS 1500
 
 void tcp_ping_start(struct cluster *cluster, const struct member *member)
 {
     struct sockaddr_storage name;
     socklen_t size = address_to_socket(&member->address, &name);
-    if (cluster->tcp_pings.count >= MOST_TRIALS ||
+    if (cluster->tcp_pings.count >= MOST_PINGS ||
         (cluster->sockets.only_loopback && !address_is_loopback(&member->address)))
         return;
     int fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return;
     (void)!connect(fd, (struct sockaddr *)&name, size); /* the outcome is looked at later */
-    VEC_PUSH(cluster->tcp_pings, ((struct tcp_ping){fd, member->id, cluster->now + TRIAL_MS}));
+    VEC_PUSH(cluster->tcp_pings, ((struct tcp_ping){fd, member->id, cluster->now + PING_MS}));
     cluster_wake_at(cluster, cluster->now + LOOK_EVERY_MS);
 }
 
@@ -36,12 +36,12 @@ static bool is_connected(int fd)
 void tcp_pings_tick(struct cluster *cluster)
 {
     for (size_t i = cluster->tcp_pings.count; i-- > 0;) {
-        const struct tcp_ping *trial = &cluster->tcp_pings.items[i];
-        bool has_answered = is_connected(trial->fd);
+        const struct tcp_ping *ping = &cluster->tcp_pings.items[i];
+        bool has_answered = is_connected(ping->fd);
         if (has_answered)
-            swim_tcp_ping_answered(cluster->swim, cluster->now, &trial->id);
-        if (has_answered || cluster->now >= trial->until) {
-            close(trial->fd);
+            swim_tcp_ping_answered(cluster->swim, cluster->now, &ping->id);
+        if (has_answered || cluster->now >= ping->until) {
+            close(ping->fd);
             VEC_SWAP_REMOVE(cluster->tcp_pings, i);
         }
     }

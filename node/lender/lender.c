@@ -75,7 +75,7 @@ static bool steal(struct lender *lender, uint32_t cores)
     struct steal next;
     while (has_memory && steal_next(sources, count, cores, uv_now(lender->loop), &next))
         SEND(lender->conns.items[next.source]->channel, peer_steal, .ahead = next.ahead,
-             .cpu = lender->processor, .room_mb = spare_mb,
+             .cpu = lender->processor, .spare_mb = spare_mb,
              .present = lender->policy.owner_present);
     for (size_t i = 0; i < count; i++)
         is_waiting |= sources[i]->asked || (sources[i]->has_work && cores && !has_memory);

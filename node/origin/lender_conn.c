@@ -116,7 +116,7 @@ static void on_steal(struct lender_conn *conn, const wire_value *message)
     conn->lender->cpu_differs = steal.cpu != origin->processor;
 
     conn->lender->spare_mb =
-        conn->lender->is_own ? MIN_OF(conn->lender->spare_mb, steal.room_mb) : steal.room_mb;
+        conn->lender->is_own ? MIN_OF(conn->lender->spare_mb, steal.spare_mb) : steal.spare_mb;
     conn->lender->is_in_use = steal.present;
     arch_match_review(origin);
     struct dispatch_lease *lease =

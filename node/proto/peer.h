@@ -79,7 +79,7 @@ MESSAGE(peer_refer, PEER_REFER, (uint64_t, id), (struct node_id, node));
 MESSAGE(peer_awaited, PEER_AWAITED, (uint64_t, lease));
 MESSAGE(peer_stream, PEER_STREAM, (uint64_t, lease), (struct span, stream));
 
-MESSAGE(peer_steal, PEER_STEAL, (uint8_t, ahead), (uint64_t, cpu), (uint32_t, room_mb),
+MESSAGE(peer_steal, PEER_STEAL, (uint8_t, ahead), (uint64_t, cpu), (uint32_t, spare_mb),
         (bool, present));
 MESSAGE(peer_started, PEER_STARTED, (uint64_t, lease));
 MESSAGE(peer_ask, PEER_ASK, (uint64_t, lease), (struct span, path), (bool, follow),

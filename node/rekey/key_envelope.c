@@ -1,5 +1,5 @@
 /* An excluded node holds the key that opens connections, so nothing here relies on those: the new
- * key is sealed to the heir's identity, and the leader signs it. */
+ * key is sealed to the recipient's identity, and the leader signs it. */
 #include "node/proto/peer.h"
 #include "node/rekey/state.h"
 

@@ -1,4 +1,4 @@
-/* The connections that this node opens, one to each neighbour that it has lately had to ask. */
+/* The connections that this node opens, one to each peer that it has lately had to ask. */
 #include "node/io/send.h"
 #include "node/remote_cache/state.h"
 
@@ -56,7 +56,7 @@ static void send_pushes(void *context)
     struct cache_transfer_item lacked;
     for (enum cache_transfer_step step;
          (step = cache_transfer_send(peer->cache, &peer->transfer, peer->channel, &lacked));)
-        if (step == HAUL_SENT_CHUNK)
+        if (step == TRANSFER_SENT_CHUNK)
             expect_reply(peer);
 }
 
@@ -111,7 +111,7 @@ static void on_closed(void *context, const char *why)
     cache_peer_failed(context, why);
 }
 
-static bool make_room(struct remote_cache *cache)
+static bool make_space(struct remote_cache *cache)
 {
     struct cache_peer *idlest = NULL;
     if (cache->channel_count < LIMIT_CACHE_CONNECTIONS)
@@ -136,7 +136,7 @@ static bool open_channel(struct cache_peer *peer)
     if (peer->channel)
         return true;
     if (!peer->is_live || !(credentials->key || credentials->ticket) ||
-        !(cache->asks || remote_cache_is_serving(cache)) || !make_room(cache))
+        !(cache->asks || remote_cache_is_serving(cache)) || !make_space(cache))
         return false;
     peer->channel = channel_connect(cache->loop, &peer->address, credentials);
     channel_listen(peer->channel, &callbacks, peer);
@@ -165,8 +165,8 @@ void cache_client_keep_alive(struct cache_peer *peer)
     cache_client_request(peer, &message);
 }
 
-void cache_client_push(struct cache_peer *peer, const struct cache_transfer_item *order)
+void cache_client_push(struct cache_peer *peer, const struct cache_transfer_item *item)
 {
-    if (open_channel(peer) && cache_transfer_add(&peer->transfer, order))
+    if (open_channel(peer) && cache_transfer_add(&peer->transfer, item))
         send_pushes(peer);
 }

@@ -1,5 +1,5 @@
-/* Eight bytes a pointer, in buckets that hold the latest first and drop the earliest. They are in a
- * nameless file, so that a node's memory does not grow with the room's cache. */
+/* Eight bytes an entry, in buckets that hold the latest first and drop the earliest. They are in a
+ * nameless file, so that a node's memory does not grow with the mesh's cache. */
 #include "node/remote_cache/location_index.h"
 
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #define BUCKET ((size_t)32)
 #define REPLICA_BITS 16
 
-_Static_assert(LIMIT_MEMBERS < UINT16_MAX, "a holder's number must fit");
+_Static_assert(LIMIT_MEMBERS < UINT16_MAX, "a replica's number must fit");
 
 uint64_t location_tag_read(const uint8_t bytes[TAG_SIZE])
 {
@@ -59,7 +59,7 @@ void location_index_start(struct location_index *locations, const char *dir)
 {
     *locations = (struct location_index){.fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
     if (locations->fd < 0)
-        locations->fd = memfd_create("pointers", MFD_CLOEXEC);
+        locations->fd = memfd_create("locations", MFD_CLOEXEC);
 }
 
 void location_index_add(struct location_index *locations, uint64_t tag, uint16_t replica)
@@ -89,7 +89,7 @@ size_t location_index_find(const struct location_index *locations, uint64_t tag,
     return count;
 }
 
-/* Returns whether the holder was there. */
+/* Returns whether the replica was there. */
 static bool drop_from(uint64_t bucket[BUCKET], uint16_t replica)
 {
     size_t kept = 0, count = 0;

@@ -1,4 +1,4 @@
-/* What a keeper remembers of who holds what: only hints, which may be dropped at any time. */
+/* What an index node remembers of who holds what: only hints, which may be dropped at any time. */
 #pragma once
 
 #include "crypto/hash.h"
@@ -7,7 +7,7 @@
 #define TAG_SIZE 6
 
 struct location_index {
-    int fd; /* slots, each a tag above a holder's number plus one; 0 is free */
+    int fd; /* slots, each a tag above a replica's number plus one; 0 is free */
     bool is_used;
 };
 

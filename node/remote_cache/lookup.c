@@ -1,4 +1,4 @@
-/* A search's life, and the events in it. */
+/* A lookup's life, and the events in it. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -208,7 +208,7 @@ void remote_lookups_lose(const struct cache_peer *peer)
     }
 }
 
-/* Whatever its peers do, a search comes to an end. */
+/* Whatever its peers do, a lookup comes to an end. */
 static void give_up(struct remote_lookup *lookup)
 {
     leave_flight(lookup, false);
@@ -226,6 +226,7 @@ void remote_lookups_tick(struct remote_cache *cache)
         if (now >= lookup->gives_up_at)
             give_up(lookup);
         else if (lookup->is_in_flight && coordinator)
-            cache_client_keep_alive(coordinator); /* the claim lasts only as long as the line */
+            cache_client_keep_alive(
+                coordinator); /* the claim lasts only as long as the connection */
     }
 }

@@ -1,4 +1,4 @@
-/* A search. Events only note what happened (search.c); its steps, and with them the callbacks, are
+/* A lookup. Events only note what happened (lookup.c); its steps, and with them the callbacks, are
  * taken from the loop (remote_lookup_step.c). */
 #pragma once
 
@@ -22,7 +22,8 @@ struct manifest_candidate {
 
 /* One attempt to find the result. There is a second after a wait. */
 struct lookup_attempt {
-    struct node_queue manifest_sources; /* for manifests: the keepers, then those whom they name */
+    struct node_queue
+        manifest_sources; /* for manifests: the index nodes, then those whom they name */
     size_t index_nodes;
     VEC(struct manifest_candidate) candidates;
     size_t checked, candidate_bytes;
@@ -42,13 +43,13 @@ struct remote_lookup {
     void *context;
 
     struct lookup_attempt attempt;
-    struct node_id coordinator; /* who keeps the claim */
-    bool is_in_flight;          /* the arbiter knows of this search */
+    struct node_id coordinator; /* the index node that has the claim */
+    bool is_in_flight;          /* the coordinator knows of this lookup */
     bool must_wait, is_woken, has_missed;
 };
 
 void node_queue_add(struct node_queue *nodes, const struct node_id *id);
 void remote_lookup_begin(struct remote_lookup *remote_lookup, bool claims);
 void remote_lookup_clear(struct remote_lookup *remote_lookup);
-/* Goes on until it has to wait. May end the search, but does not free it. */
+/* Goes on until it has to wait. May end the lookup, but does not free it. */
 void remote_lookup_step(struct remote_lookup *remote_lookup);

@@ -1,5 +1,6 @@
-/* A search asks the key's keepers for manifests, and fetches the result that each leads to, from
- * one node at a time. Only if those fail does it ask the holders whom the keepers named. */
+/* A lookup asks the key's index nodes for manifests, and fetches the result that each leads to,
+ * from one node at a time. Only if those fail does it ask the replicas whom the index nodes named.
+ */
 #include <stdlib.h>
 
 #include "base/log.h"

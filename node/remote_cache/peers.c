@@ -1,4 +1,4 @@
-/* The members as the exchange sees them, and which of them keep a key. */
+/* The members as the remote cache sees them, and which of them index a key. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -113,7 +113,7 @@ size_t cache_peers_indexing(const struct remote_cache *cache, const struct hash 
     size_t count = 0;
     for (size_t i = 0; i < cache->peers.count; i++) {
         struct cache_peer *peer = cache->peers.items[i];
-        /* All members must agree on the keepers, and only this one knows its explored nodes. */
+        /* All members must agree on the index nodes, and only this one knows its explored nodes. */
         if (!peer || !cache_peer_is_usable(peer) || address_is_tunnel(&peer->address))
             continue;
         uint64_t own = score(key, &peer->id);

@@ -1,4 +1,4 @@
-/* Messages between exchanges. docs/protocol.md describes them. */
+/* Messages of the remote cache. docs/protocol.md describes them. */
 #pragma once
 
 #include "base/limits.h"
@@ -6,18 +6,18 @@
 #include "crypto/hash.h"
 
 #define CACHE_INDEX_NODES 3
-#define CACHE_REPLICAS 6 /* that a keeper remembers for one key, or one result */
+#define CACHE_REPLICAS 6 /* that an index node remembers for one key, or one result */
 /* A peer that owes an answer, and is silent for this long, is passed over. */
 #define CACHE_SILENCE_MS 2000
 #define CACHE_FLIGHT_MS 120000
-/* Those who hold or await a claim ping its keeper, which drops them if they fall silent. */
+/* Those who hold or await a claim ping its index node, which drops them if they fall silent. */
 #define CACHE_BEAT_MS 500
 #define CACHE_FLIGHT_SILENCE_MS 3000
 /* For a result that is on its way from whoever ran it. */
 #define CACHE_GRACE_MS 2000
 #define CACHE_IDLE_MS 20000
 
-/* The numbers travel. */
+/* The numbers are sent. */
 enum cache_message {
     /* From whoever opened the connection. Each but CACHE_END gets one reply. */
     CACHE_PING = 150,

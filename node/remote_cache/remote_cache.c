@@ -2,7 +2,7 @@
 
 #include "node/remote_cache/state.h"
 
-#define CHORES_MS 1000
+#define TICK_MS 1000
 #define HURRIED_MS 20
 #define SAVE_COUNTS_MS 5000
 #define FIRST_CAP (2 * (uint64_t)GIB)
@@ -14,9 +14,9 @@ static void save_counts(struct remote_cache *cache)
     cache->save_counts_at = 0;
 }
 
-static void on_chores(uv_timer_t *chores)
+static void on_tick(uv_timer_t *tick)
 {
-    struct remote_cache *cache = chores->data;
+    struct remote_cache *cache = tick->data;
     cache->is_hurried = false;
     single_flight_tick(cache);
     remote_lookups_tick(cache);
@@ -24,15 +24,15 @@ static void on_chores(uv_timer_t *chores)
     cache_server_tick(cache);
     if (uv_now(cache->loop) >= cache->save_counts_at)
         save_counts(cache);
-    bool is_untidy = storage_evict_step(cache->storage);
-    if (replication_step(cache) || is_untidy)
+    bool has_more_to_evict = storage_evict_step(cache->storage);
+    if (replication_step(cache) || has_more_to_evict)
         remote_cache_hurry(cache);
 }
 
 void remote_cache_hurry(struct remote_cache *cache)
 {
     if (!cache->is_hurried)
-        uv_timer_start(&cache->chores, on_chores, HURRIED_MS, CHORES_MS);
+        uv_timer_start(&cache->tick, on_tick, HURRIED_MS, TICK_MS);
     cache->is_hurried = true;
 }
 
@@ -49,12 +49,12 @@ struct remote_cache *remote_cache_open(uv_loop_t *loop,
     cache->flight_ms = CACHE_FLIGHT_MS;
     cache->self = cache_peer_meet(cache, &credentials->identity->id);
     TAILQ_INIT(&cache->ready);
-    uv_timer_init(loop, &cache->chores);
+    uv_timer_init(loop, &cache->tick);
     uv_timer_init(loop, &cache->watch);
     uv_idle_init(loop, &cache->pump);
-    cache->chores.data = cache->watch.data = cache->pump.data = cache;
+    cache->tick.data = cache->watch.data = cache->pump.data = cache;
     cache->open_handles = 3;
-    uv_timer_start(&cache->chores, on_chores, CHORES_MS, CHORES_MS);
+    uv_timer_start(&cache->tick, on_tick, TICK_MS, TICK_MS);
     return cache;
 }
 
@@ -76,7 +76,7 @@ void remote_cache_close(struct remote_cache *cache)
     storage_close(cache->storage);
     free(cache->conns.items);
     hashmap_free(&cache->lookups_by_number, NULL);
-    uv_close((uv_handle_t *)&cache->chores, on_handle_closed);
+    uv_close((uv_handle_t *)&cache->tick, on_handle_closed);
     uv_close((uv_handle_t *)&cache->watch, on_handle_closed);
     uv_close((uv_handle_t *)&cache->pump, on_handle_closed);
 }

@@ -12,7 +12,7 @@ struct remote_lookup;
 struct remote_cache *remote_cache_open(uv_loop_t *loop,
                                        const struct channel_credentials *credentials,
                                        const char *local_dir);
-/* End every search first. */
+/* End every lookup first. */
 void remote_cache_close(struct remote_cache *cache);
 struct local_storage *remote_cache_storage(struct remote_cache *cache);
 
@@ -38,21 +38,21 @@ enum cache_event {
 void remote_cache_count(struct remote_cache *cache, enum cache_event event);
 struct storage_counts remote_cache_counts(const struct remote_cache *cache);
 
-/* None is called from within an exchange_ or lookup_ call. */
+/* None is called from within a call to this module. */
 struct remote_lookup_callbacks {
     /* Gives the id of the result that fits the files here now, if the manifest can be checked. */
     bool (*check)(void *context, struct span manifest, struct hash *id);
-    /* `node` had it. Returns whether it opened: if so it is kept on this PC, and the search is over
-     * and freed; if not the search goes on. `node` is this node's own name if it turned up in
-     * the vault after a wait. */
+    /* `node` had it. Returns whether it opened: if so it is kept on this PC, and the lookup is over
+     * and freed; if not the lookup goes on. `node` is this node's own name if it turned up in
+     * the local storage after a wait. */
     bool (*found)(void *context, const struct cache_entry *entry, const char *node);
-    /* The caller is to run the task. Others who search for its key wait until remote_lookup_end. */
+    /* The caller is to run the task. Others who look up its key wait until remote_lookup_end. */
     void (*missed)(void *context);
 };
 
-/* For a key that the vault had nothing for. If the same key is being run, here or on another PC,
- * it waits for that and looks again, in the vault too. Without `claims` it neither waits nor makes
- * others wait. */
+/* For a key that the local storage had nothing for. If the same key is being run, here or on
+ * another PC, it waits for that and looks again, in the local storage too. Without `claims` it
+ * neither waits nor makes others wait. */
 struct remote_lookup *remote_lookup_start(struct remote_cache *cache, const struct hash *key,
                                           bool claims,
                                           const struct remote_lookup_callbacks *callbacks,

@@ -1,6 +1,6 @@
 /* Keeps results findable. When members come or go, this node announces what it holds to whoever has
- * become a keeper of it. Once the others have had time to do the same, it offers each result to a
- * keeper, which takes a copy if it knows of no other holder. */
+ * become an index node of it. Once the others have had time to do the same, it offers each result
+ * to an index node, which takes a copy if it knows of no other replica. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +9,7 @@
 #define DEBOUNCE_MS 250
 #define MOST_DELAY_MS 2000
 #define SETTLE_MS 1500
-/* Makes up for announcements that were lost, or that a keeper had no room for. */
+/* Makes up for announcements that were lost, or that an index node had no space for. */
 #define REFRESH_MS ((uint64_t)30 * 60 * 1000)
 #define FILES_PER_STEP 512
 #define REPAIRS_PER_STEP 2
@@ -52,7 +52,7 @@ static void announce_now(struct cache_peer *index_node, const struct result_name
     }
 }
 
-/* Where the second copy belongs: on the best keeper but this node. */
+/* Where the second copy belongs: on the best index node but this node. */
 static struct cache_peer *partner_among(const struct remote_cache *cache,
                                         struct cache_peer **index_nodes, size_t count)
 {
@@ -190,10 +190,10 @@ void replication_stop(struct remote_cache *cache)
             buf_free(&index_node->batch);
         }
     }
-    replication->phase = REPLICATION_RESTS;
+    replication->phase = REPLICATION_IDLE;
 }
 
-/* Each departure moves one more node into the last places among a key's keepers. */
+/* Each departure moves one more node into the last places among a key's index nodes. */
 static void start_round(struct remote_cache *cache, bool is_refresh)
 {
     struct replication *replication = &cache->replication;
@@ -225,7 +225,7 @@ static bool awaits_want(const struct remote_cache *cache)
     return false;
 }
 
-/* A repair waits until its line has nothing else to carry. */
+/* A repair waits until its connection has nothing else to carry. */
 static void repair_some(struct remote_cache *cache)
 {
     struct replication *replication = &cache->replication;
@@ -268,7 +268,7 @@ bool replication_step(struct remote_cache *cache)
         if (!replication->listing)
             replication->phase = REPLICATION_SETTLES;
     } else if (replication->is_due ||
-               (replication->phase == REPLICATION_RESTS && now >= replication->refresh_at)) {
+               (replication->phase == REPLICATION_IDLE && now >= replication->refresh_at)) {
         if (now >= replication->due_at)
             start_round(cache, now >= replication->refresh_at);
     } else if (replication->phase == REPLICATION_SETTLES && now >= replication->offers_at) {
@@ -277,5 +277,5 @@ bool replication_step(struct remote_cache *cache)
     } else if (replication->phase == REPLICATION_OFFERS) {
         offer_some(cache);
     }
-    return replication->is_due || replication->phase != REPLICATION_RESTS;
+    return replication->is_due || replication->phase != REPLICATION_IDLE;
 }

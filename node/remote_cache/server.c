@@ -6,7 +6,7 @@
 #include "node/io/send.h"
 #include "node/remote_cache/state.h"
 
-/* The visitor closes an idle connection itself, well before this. */
+/* The client closes an idle connection itself, well before this. */
 #define ABANDONED_MS (CACHE_FLIGHT_MS + 3 * CACHE_IDLE_MS)
 
 static void close_conn(struct cache_conn *conn)
@@ -63,7 +63,7 @@ static void send_results(void *context)
     struct cache_transfer_item lacked;
     for (enum cache_transfer_step step;
          (step = cache_transfer_send(conn->cache, &conn->transfer, conn->channel, &lacked));)
-        if (step == HAUL_LACKS)
+        if (step == TRANSFER_LACKS)
             answer_absent(conn, &lacked);
 }
 
@@ -211,7 +211,7 @@ void remote_cache_serve(void *context, struct channel *channel, const wire_value
         channel_close(channel);
         return;
     }
-    /* It is evidently running, so there is no need to wait out its time on the bench. */
+    /* It is evidently running, so there is no need to wait out its back-off. */
     struct cache_peer *peer = cache_peer_find(cache, &channel_peer(channel)->id);
     if (peer && wire_type(message) != CACHE_PING)
         peer->ping_at = 0;

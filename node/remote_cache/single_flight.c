@@ -1,4 +1,4 @@
-/* Single flight. A key's first keeper notes who is running it, and wakes those who wait. */
+/* Single flight. A key's first index node notes who is running it, and wakes those who wait. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* What the parts of the exchange share. */
+/* What the parts of the remote cache share. */
 #pragma once
 
 #include <sys/queue.h>
@@ -12,7 +12,7 @@
 struct cache_peer {
     struct remote_cache *cache;
     struct node_id id;
-    uint16_t number; /* its place in the exchange's list */
+    uint16_t number; /* its place in the remote cache's list */
     struct address address;
     char name[LIMIT_NAME];
     bool is_live;
@@ -23,7 +23,7 @@ struct cache_peer {
     unsigned failures;
     uint64_t ping_at;
 
-    /* The line: the connection that this node opened to it. */
+    /* The connection that this node opened to it. */
     struct channel *channel;
     struct cache_transfer transfer;
     size_t replies_owed;
@@ -43,7 +43,7 @@ struct cache_conn {
     size_t claims;
 };
 
-/* A search, as the keeper of its claim knows it. */
+/* A lookup, as the index node of its claim knows it. */
 struct flight_waiter {
     struct cache_conn *conn; /* NULL for one of this node's own */
     uint64_t number;
@@ -58,10 +58,10 @@ struct replica_repair {
     struct node_id to;
 };
 
-/* The rounds in which this node tells keepers what it holds. */
+/* The rounds in which this node tells index nodes what it holds. */
 struct replication {
     enum {
-        REPLICATION_RESTS,
+        REPLICATION_IDLE,
         REPLICATION_ANNOUNCES,
         REPLICATION_SETTLES,
         REPLICATION_OFFERS,
@@ -78,7 +78,7 @@ struct remote_cache {
     const struct channel_credentials *credentials;
     struct local_storage *storage;
     bool asks, serves, is_hurried;
-    uv_timer_t chores, watch;
+    uv_timer_t tick, watch;
     uv_idle_t pump;
     int open_handles;
 
@@ -104,17 +104,18 @@ struct remote_cache {
     uint64_t save_counts_at; /* 0 if they are saved */
 };
 
-/* exchange.c */
+/* remote_cache.c */
 
 /* Whether this node may publish and keep for others: it is a member, and not switched off. */
 bool remote_cache_is_serving(const struct remote_cache *cache);
 /* There is background work. */
 void remote_cache_hurry(struct remote_cache *cache);
 
-/* neighbours.c */
+/* peers.c */
 
 struct cache_peer *cache_peer_find(const struct remote_cache *cache, const struct node_id *id);
-/* May be NULL even for a number from the pointers, which a full disk can keep from forgetting. */
+/* May be NULL even for a number from the location index, which a full disk can keep from
+ * forgetting. */
 struct cache_peer *cache_peer_numbered(const struct remote_cache *cache, uint16_t number);
 /* NULL if there are too many. */
 struct cache_peer *cache_peer_meet(struct remote_cache *cache, const struct node_id *id);
@@ -130,24 +131,24 @@ size_t cache_peers_storing(const struct remote_cache *cache, uint64_t tag,
 void cache_peers_tick(struct remote_cache *cache);
 void cache_peers_free(struct remote_cache *cache);
 
-/* line.c */
+/* client.c */
 
 /* Sends a message that is owed a reply, and frees it. False if there can be no connection now. */
 bool cache_client_request(struct cache_peer *peer, struct buf *message);
-void cache_client_push(struct cache_peer *peer, const struct cache_transfer_item *order);
-/* Pings over a quiet line, so that each end soon notices the loss of the other. */
+void cache_client_push(struct cache_peer *peer, const struct cache_transfer_item *item);
+/* Pings over a quiet connection, so that each end soon notices the loss of the other. */
 void cache_client_keep_alive(struct cache_peer *peer);
 void cache_client_close(struct cache_peer *peer);
 
-/* visitor.c */
+/* server.c */
 
 /* Those of one node, or with NULL all. */
 void cache_server_close(struct remote_cache *cache, const struct node_id *id);
 void cache_server_tick(struct remote_cache *cache);
 
-/* claims.c */
+/* single_flight.c */
 
-/* Says whether another has the key, in which case `party` will be woken. */
+/* Says whether another has the key, in which case `waiter` will be woken. */
 bool single_flight_enter(struct remote_cache *cache, const struct hash *key,
                          struct flight_waiter waiter);
 void single_flight_leave(struct remote_cache *cache, const struct hash *key,
@@ -158,7 +159,7 @@ void single_flight_drop_conn(struct remote_cache *cache, const struct cache_conn
 void single_flight_tick(struct remote_cache *cache);
 void single_flight_free(struct remote_cache *cache);
 
-/* search.c */
+/* lookup.c */
 
 /* A CACHE_MANIFESTS, a CACHE_ABSENT or a CACHE_WAKE. */
 void remote_lookups_hear(struct cache_peer *from, const wire_value *message);
@@ -168,9 +169,9 @@ void remote_lookups_wake(struct remote_cache *cache, uint64_t number, bool runs_
 void remote_lookups_lose(const struct cache_peer *peer);
 void remote_lookups_tick(struct remote_cache *cache);
 
-/* spread.c */
+/* replication.c */
 
-/* Tells the keepers of a result that has just come here; a new one is also copied to one. */
+/* Tells the index nodes of a result that has just come here; a new one is also copied to one. */
 void replication_result(struct remote_cache *cache, const struct result_name *result, bool is_new);
 void replication_note_replica(struct remote_cache *cache, const struct result_name *result,
                               const struct cache_peer *replica);

@@ -20,33 +20,33 @@ static bool reserve(struct remote_cache *cache, size_t size)
     return true;
 }
 
-bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *order)
+bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *item)
 {
-    size_t waiting = transfer->orders.count - transfer->next_order;
+    size_t waiting = transfer->queue.count - transfer->next;
     if (waiting >= LIMIT_CACHE_QUEUE)
         return false;
-    if (transfer->next_order > waiting) {
-        memmove(transfer->orders.items, transfer->orders.items + transfer->next_order,
-                waiting * sizeof *order);
-        transfer->orders.count = waiting;
-        transfer->next_order = 0;
+    if (transfer->next > waiting) {
+        memmove(transfer->queue.items, transfer->queue.items + transfer->next,
+                waiting * sizeof *item);
+        transfer->queue.count = waiting;
+        transfer->next = 0;
     }
-    VEC_PUSH(transfer->orders, *order);
+    VEC_PUSH(transfer->queue, *item);
     return true;
 }
 
 bool cache_transfer_is_busy(const struct cache_transfer *transfer)
 {
-    return transfer->next_order < transfer->orders.count;
+    return transfer->next < transfer->queue.count;
 }
 
-/* Reading a record holds up the loop, and a whole room may ask in one turn. So what has no room is
- * not read, which keeps a turn to LIMIT_CACHE_TRANSIT. */
+/* Reading a record holds up the loop, and a whole classroom may ask in one turn. So what does not
+ * fit is not read, which keeps a turn to LIMIT_CACHE_TRANSIT. */
 static bool load(struct remote_cache *cache, struct cache_transfer *transfer,
-                 const struct cache_transfer_item *order)
+                 const struct cache_transfer_item *item)
 {
-    if (fits(cache, storage_shared_size(cache->storage, &order->key, &order->id)) &&
-        storage_read_shared(cache->storage, &order->key, &order->id, order->is_use,
+    if (fits(cache, storage_shared_size(cache->storage, &item->key, &item->id)) &&
+        storage_read_shared(cache->storage, &item->key, &item->id, item->is_use,
                             &transfer->outgoing) &&
         !reserve(cache, transfer->outgoing.size))
         buf_free(&transfer->outgoing);
@@ -66,20 +66,20 @@ enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
                                              struct cache_transfer_item *lacked)
 {
     if (!cache_transfer_is_busy(transfer) || chunk_must_wait(channel))
-        return HAUL_RESTS;
-    const struct cache_transfer_item *order = &transfer->orders.items[transfer->next_order];
-    if (!transfer->outgoing.size && !load(cache, transfer, order)) {
-        *lacked = *order;
-        transfer->next_order++;
-        return HAUL_LACKS;
+        return TRANSFER_IDLE;
+    const struct cache_transfer_item *item = &transfer->queue.items[transfer->next];
+    if (!transfer->outgoing.size && !load(cache, transfer, item)) {
+        *lacked = *item;
+        transfer->next++;
+        return TRANSFER_LACKS;
     }
     transfer->sent =
-        chunk_send(channel, order->number, buf_span(&transfer->outgoing), transfer->sent);
+        chunk_send(channel, item->number, buf_span(&transfer->outgoing), transfer->sent);
     if (transfer->sent == transfer->outgoing.size) {
         unload(cache, transfer);
-        transfer->next_order++;
+        transfer->next++;
     }
-    return HAUL_SENT_CHUNK;
+    return TRANSFER_SENT_CHUNK;
 }
 
 static void stop_expecting(struct remote_cache *cache, struct cache_transfer *transfer)
@@ -111,6 +111,6 @@ void cache_transfer_end(struct remote_cache *cache, struct cache_transfer *trans
 {
     unload(cache, transfer);
     stop_expecting(cache, transfer);
-    free(transfer->orders.items);
+    free(transfer->queue.items);
     *transfer = (struct cache_transfer){0};
 }

@@ -5,30 +5,30 @@
 #include "node/remote_cache/remote_cache.h"
 
 struct cache_transfer_item {
-    uint64_t number; /* of the search that it answers; 0 for a push */
+    uint64_t number; /* of the lookup that it answers; 0 for a push */
     struct hash key, id;
     bool is_use; /* as opposed to a repair */
 };
 
 /* Zero it to start. */
 struct cache_transfer {
-    VEC(struct cache_transfer_item) orders;
-    size_t next_order;
+    VEC(struct cache_transfer_item) queue;
+    size_t next;
     struct buf outgoing;
     size_t sent;
     struct chunk_reader incoming;
 };
 
 enum cache_transfer_step {
-    HAUL_RESTS, /* nothing is left, or the channel has enough until it is drained */
-    HAUL_SENT_CHUNK,
-    HAUL_LACKS,
+    TRANSFER_IDLE, /* nothing is left, or the channel has enough until it is drained */
+    TRANSFER_SENT_CHUNK,
+    TRANSFER_LACKS,
 };
 
 /* False if too many wait. */
-bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *order);
+bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *item);
 bool cache_transfer_is_busy(const struct cache_transfer *transfer);
-/* With HAUL_LACKS, `lacked` is an order that cannot be met. */
+/* With TRANSFER_LACKS, `lacked` is an item that cannot be met. */
 enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
                                              struct cache_transfer *transfer,
                                              struct channel *channel,

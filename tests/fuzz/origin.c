@@ -175,7 +175,7 @@ static bool run_until_local(struct span input, struct buf *again)
 
 static void seed_steal(struct buf *out, unsigned nth)
 {
-    SAY(out, PEER_WAKE, nth, peer_steal, .room_mb = 4096);
+    SAY(out, PEER_WAKE, nth, peer_steal, .spare_mb = 4096);
 }
 
 static void seed_command(struct buf *out, struct command_flags flags)

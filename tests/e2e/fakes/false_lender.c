@@ -160,7 +160,7 @@ static void write_seen(const struct origin *origin, struct buf *bytes)
 
 static void steal(const struct origin *origin)
 {
-    SEND(origin->channel, peer_steal, .room_mb = 4096);
+    SEND(origin->channel, peer_steal, .spare_mb = 4096);
 }
 
 static void finish(const struct origin *origin)

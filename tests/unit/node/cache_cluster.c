@@ -65,7 +65,7 @@ static bool is_settled(void)
         const struct remote_cache *remote_cache = pc->remote_cache;
         if (remote_cache && remote_cache_is_serving(remote_cache) &&
             (remote_cache->replication.is_due ||
-             remote_cache->replication.phase != REPLICATION_RESTS))
+             remote_cache->replication.phase != REPLICATION_IDLE))
             return false;
         for (size_t i = 0; remote_cache && i < remote_cache->peers.count; i++) {
             const struct cache_peer *other = remote_cache->peers.items[i];

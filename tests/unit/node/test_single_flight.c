@@ -124,7 +124,7 @@ static void a_claimant_that_falls_silent_loses_its_claim(void **state)
 {
     (void)state;
     queue_up(&pcs[1], 0);
-    uv_timer_stop(&pcs[1].remote_cache->chores);
+    uv_timer_stop(&pcs[1].remote_cache->tick);
     pcs[1].remote_cache->is_hurried = true; /* so that nothing starts it again */
     RUN_UNTIL(waiters[0].has_missed);
     assert_int_equal(count_missed(), 1); /* the others have kept their places */
