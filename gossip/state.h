@@ -92,8 +92,7 @@ struct swim {
     struct swim_probe probe;
 
     VEC(struct swim_peer *) broadcasts;
-    struct broadcast
-        own_broadcast; /* our update and the cluster state, which are in every message */
+    struct broadcast own_broadcast; /* of `self` and the cluster state, in every message */
     uint64_t pushed_at;
     size_t push_cursor, filler_cursor, greetings_left;
 

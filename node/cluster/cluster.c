@@ -204,9 +204,9 @@ static void receive_sealed(struct cluster *cluster, const struct arrival *arriva
     if (verdict == DATAGRAM_FOREIGN && arrival->to_group) {
         join_diagnosis_note(&cluster->other_mesh, cluster->now, &arrival->from);
     } else if (verdict == DATAGRAM_ACCEPTED) {
-        if (swim_receive(cluster->swim, cluster->now, &sender, &arrival->from,
-                         buf_span(&message)) &&
-            arrival->to_group)
+        bool is_known_hello =
+            swim_receive(cluster->swim, cluster->now, &sender, &arrival->from, buf_span(&message));
+        if (is_known_hello && arrival->to_group)
             discovery_hold_back(cluster);
         take_actions(cluster);
     }
@@ -315,8 +315,12 @@ struct cluster *cluster_open(uv_loop_t *loop, const struct cluster_options *opti
         cluster->is_remote_node = cluster->joined = cluster->saved.state.settled = true;
         return cluster;
     }
-    if (check_key_file(options, err) || guest_open_if_meant(cluster, options, err) ||
-        (!cluster->guest && connect_cluster(cluster, loop, options, err))) {
+    int status = check_key_file(options, err);
+    if (!status)
+        status = guest_open_if_meant(cluster, options, err);
+    if (!status && !cluster->guest)
+        status = connect_cluster(cluster, loop, options, err);
+    if (status) {
         cluster_close(cluster);
         return NULL;
     }

@@ -11,7 +11,7 @@
 #include "node/host/daemonize.h"
 #include "node/host/paths.h"
 #include "node/host/sysinfo.h"
-#include "node/trust/host_key.h"
+#include "node/trust/trust.h"
 
 #define HOUSEKEEPING_INTERVAL_MS 2000
 #define LOCK_REFRESH_MS (3600 * 1000)

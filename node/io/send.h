@@ -26,14 +26,3 @@ static inline void send_empty(struct channel *channel, unsigned type)
     wire_begin_message(&message, type);
     send_and_free(channel, &message);
 }
-
-/* A message with no fields, or with one number if there is a `key`. */
-static inline void send_brief(struct channel *channel, unsigned type, const char *key,
-                              uint64_t value)
-{
-    struct buf message = {0};
-    struct wire_out out = wire_begin_message(&message, type);
-    if (key)
-        wire_put_uint(&out, key, value);
-    send_and_free(channel, &message);
-}

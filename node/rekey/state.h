@@ -41,12 +41,6 @@ struct rekey {
 /* leader.c */
 void rekey_end_round(struct rekey *rekey);
 
-/* recipients.c */
-/* Lists the other nodes, as asked, absent or excluded. Fails for a name that fits none or several.
- */
-int recipients_choose(struct rekey *rekey, const struct strings *without, struct err *err);
-void recipients_report(const struct rekey *rekey, struct wire_out *reply);
-
 /* key_envelope.c: the message that carries the key. `without` is a run of node ids. */
 bool key_envelope_write(const struct mesh_key *key, struct span without,
                         const struct identity *leader, const struct public_key *recipient,

@@ -156,11 +156,9 @@ bool cache_client_request(struct cache_peer *peer, struct buf *message)
     return is_open;
 }
 
-void cache_client_keep_alive(struct cache_peer *peer)
+void cache_client_ping(struct cache_peer *peer)
 {
     struct buf message = {0};
-    if (!peer->channel || uv_now(peer->cache->loop) - peer->last_used < CACHE_BEAT_MS)
-        return;
     wire_begin_message(&message, CACHE_PING);
     cache_client_request(peer, &message);
 }

@@ -155,13 +155,6 @@ static void forget(struct cache_peer *peer)
     free(peer);
 }
 
-static void ping(struct cache_peer *peer)
-{
-    struct buf message = {0};
-    wire_begin_message(&message, CACHE_PING);
-    cache_client_request(peer, &message);
-}
-
 void cache_peers_tick(struct remote_cache *cache)
 {
     uint64_t now = uv_now(cache->loop);
@@ -174,7 +167,7 @@ void cache_peers_tick(struct remote_cache *cache)
         else if (peer->channel && !peer->replies_owed && now - peer->last_used > CACHE_IDLE_MS)
             cache_client_close(peer);
         else if (peer->is_backed_off && !peer->channel && now >= peer->ping_at)
-            ping(peer);
+            cache_client_ping(peer);
     }
 }
 

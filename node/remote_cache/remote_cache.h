@@ -38,7 +38,7 @@ enum cache_event {
 void remote_cache_count(struct remote_cache *cache, enum cache_event event);
 struct storage_counts remote_cache_counts(const struct remote_cache *cache);
 
-/* None is called from within a call to this module. */
+/* They are called from the loop, never from within one of these functions. */
 struct remote_lookup_callbacks {
     /* Gives the id of the result that fits the files here now, if the manifest can be checked. */
     bool (*check)(void *context, struct span manifest, struct hash *id);

@@ -4,9 +4,31 @@
 #include <sys/queue.h>
 
 #include "base/hashmap.h"
+#include "node/io/chunk.h"
 #include "node/remote_cache/location_index.h"
-#include "node/remote_cache/transfer.h"
+#include "node/remote_cache/remote_cache.h"
 #include "toolchain/cache/cache_entry.h"
+
+struct cache_transfer_item {
+    uint64_t number; /* of the lookup that it answers; 0 for a push */
+    struct hash key, id;
+    bool is_use; /* as opposed to a repair */
+};
+
+/* Zero it to start. */
+struct cache_transfer {
+    VEC(struct cache_transfer_item) queue;
+    size_t next;
+    struct buf outgoing;
+    size_t sent;
+    struct chunk_reader incoming;
+};
+
+enum cache_transfer_step {
+    TRANSFER_IDLE, /* nothing is left, or the channel has enough until it is drained */
+    TRANSFER_SENT_CHUNK,
+    TRANSFER_LACKS,
+};
 
 /* This node, or another member. It is freed only by cache_peers_tick. */
 struct cache_peer {
@@ -136,8 +158,7 @@ void cache_peers_free(struct remote_cache *cache);
 /* Sends a message that is owed a reply, and frees it. False if there can be no connection now. */
 bool cache_client_request(struct cache_peer *peer, struct buf *message);
 void cache_client_push(struct cache_peer *peer, const struct cache_transfer_item *item);
-/* Pings over a quiet connection, so that each end soon notices the loss of the other. */
-void cache_client_keep_alive(struct cache_peer *peer);
+void cache_client_ping(struct cache_peer *peer);
 void cache_client_close(struct cache_peer *peer);
 
 /* server.c */
@@ -145,6 +166,22 @@ void cache_client_close(struct cache_peer *peer);
 /* Those of one node, or with NULL all. */
 void cache_server_close(struct remote_cache *cache, const struct node_id *id);
 void cache_server_tick(struct remote_cache *cache);
+
+/* transfer.c */
+
+/* False if too many wait. */
+bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *item);
+bool cache_transfer_is_busy(const struct cache_transfer *transfer);
+/* With TRANSFER_LACKS, `lacked` is the item that cannot be sent. */
+enum cache_transfer_step cache_transfer_send(struct remote_cache *cache,
+                                             struct cache_transfer *transfer,
+                                             struct channel *channel,
+                                             struct cache_transfer_item *lacked);
+/* -1 for a chunk that makes no sense, 0 if more are to come, or 1 and the caller owns `record`,
+ * which is unchecked and may be empty. */
+int cache_transfer_receive(struct remote_cache *cache, struct cache_transfer *transfer,
+                           const wire_value *message, struct buf *record);
+void cache_transfer_end(struct remote_cache *cache, struct cache_transfer *transfer);
 
 /* single_flight.c */
 

@@ -1,5 +1,4 @@
-#include "node/remote_cache/transfer.h"
-
+/* Records on a connection: one at a time, in chunks, so that small messages can pass them. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,14 +9,6 @@
 static bool fits(const struct remote_cache *cache, uint64_t size)
 {
     return size <= CHUNK_SIZE || cache->in_transit + size <= LIMIT_CACHE_TRANSIT;
-}
-
-static bool reserve(struct remote_cache *cache, size_t size)
-{
-    if (!fits(cache, size))
-        return false;
-    cache->in_transit += size;
-    return true;
 }
 
 bool cache_transfer_add(struct cache_transfer *transfer, const struct cache_transfer_item *item)
@@ -45,11 +36,13 @@ bool cache_transfer_is_busy(const struct cache_transfer *transfer)
 static bool load(struct remote_cache *cache, struct cache_transfer *transfer,
                  const struct cache_transfer_item *item)
 {
-    if (fits(cache, storage_shared_size(cache->storage, &item->key, &item->id)) &&
-        storage_read_shared(cache->storage, &item->key, &item->id, item->is_use,
-                            &transfer->outgoing) &&
-        !reserve(cache, transfer->outgoing.size))
+    if (!fits(cache, storage_shared_size(cache->storage, &item->key, &item->id)) ||
+        !storage_read_shared(cache->storage, &item->key, &item->id, item->is_use,
+                             &transfer->outgoing))
+        return false;
+    if (!fits(cache, transfer->outgoing.size))
         buf_free(&transfer->outgoing);
+    cache->in_transit += transfer->outgoing.size;
     transfer->sent = 0;
     return transfer->outgoing.size;
 }

@@ -1,8 +1,43 @@
 #include "node/trust/trust.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/file.h"
+#include "base/log.h"
+#include "base/path.h"
 #include "gossip/update.h"
+#include "node/cluster/join_code.h"
+
+#define HOST_KEY_FILE "host-key"
+
+_Static_assert(sizeof(struct mesh_key) == crypto_sign_SEEDBYTES, "a key file holds a seed");
+
+/* The file holds the key's seed, written as a key file is. */
+int host_key_certify(struct identity *identity, const char *state_dir, struct err *err)
+{
+    struct mesh_key seed;
+    char *path = state_dir ? path_join(state_dir, HOST_KEY_FILE) : NULL;
+    int status = 0;
+    mesh_key_generate(&seed);
+    if (path && access(path, F_OK)) {
+        struct buf text = {0};
+        struct err cause;
+        key_text_write(&seed, &text);
+        if (file_replace(path, buf_span(&text), 0600, &cause))
+            log_info("other PCs will have to accept this one again after a restart: %s",
+                     cause.text);
+        sodium_memzero(text.data, text.size);
+        buf_free(&text);
+    } else if (path && key_file_read(&seed, path, err)) {
+        status = err_wrap(err, "restore this PC's host key, or delete it to get a new one");
+    }
+    if (!status)
+        identity_certify(identity, seed.bytes);
+    sodium_memzero(&seed, sizeof seed);
+    free(path);
+    return status;
+}
 
 void trust_start(struct trust *trust, const char *state_dir, const struct identity *own)
 {

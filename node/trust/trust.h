@@ -15,6 +15,10 @@ struct trust {
     VEC(struct fingerprint) implied;
 };
 
+/* Signs `identity` with this PC's lasting key in `state_dir`, which is made if there is none. With
+ * NULL the key lasts for this run only. Fails, and leaves the file, if that cannot be read. */
+int host_key_certify(struct identity *identity, const char *state_dir, struct err *err);
+
 void trust_start(struct trust *trust, const char *state_dir, const struct identity *own);
 void trust_end(struct trust *trust);
 /* Reads the user's answers again, if they seem to have changed or `is_forced`; says if it did. */

@@ -56,8 +56,12 @@ static unsigned ask(void)
     credentials.dial_context = &asker;
     asker.near = channel_connect(&loop, &tunnel, &credentials);
     channel_listen(asker.near, &callbacks, &asker);
-    for (int i = 0; i < QUESTIONS_EACH; i++)
-        send_brief(asker.near, STATS_ASK_TOTALS, "seconds", 60);
+    for (int i = 0; i < QUESTIONS_EACH; i++) {
+        struct buf question = {0};
+        struct wire_out out = wire_begin_message(&question, STATS_ASK_TOTALS);
+        WIRE_PUT(&out, stats_question, .seconds = 60);
+        send_and_free(asker.near, &question);
+    };
     RUN_UNTIL(!asker.near || asker.answers == QUESTIONS_EACH);
     if (asker.near)
         channel_close(asker.near);
