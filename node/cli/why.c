@@ -38,8 +38,12 @@ static bool matches(const struct logged_task *task, const char *file)
 
 static const char *place_of(const struct logged_task *task, char out[BUILDLOG_TEXT_SIZE])
 {
-    static const char *const verbs[WHERE_COUNT] = {"cancelled on", "ran here, on", "ran on",
-                                                   "came from the cache of"};
+    static const char *const verbs[WHERE_COUNT] = {
+        [WHERE_LOCAL] = "ran here, on",
+        [WHERE_REMOTE] = "ran on",
+        [WHERE_CACHE] = "came from the cache of",
+        [WHERE_NOWHERE] = "cancelled on",
+    };
     text_format(out, BUILDLOG_TEXT_SIZE, "%s %s", verbs[task->where], task->node);
     return out;
 }

@@ -56,7 +56,10 @@ def test_a_miss_names_its_cause(pcs, where):
         assert (task["where"], task["miss"]) == (where, name) and text in task["miss_text"], task
 
     assert_miss("first", "first time")
+    verb = {"local": "ran here, on", "remote": "ran on"}[where]
+    assert f"{where}.c: {verb} " in pc.run(f"mesh why {where}.c").stdout
     assert why(pc, compile)["where"] == "cache"
+    assert f"{where}.c: came from the cache of " in pc.run(f"mesh why {where}.c").stdout
     pc.write("app/second/value.h", "#define VALUE 2\n")
     assert_miss("changed", "second/value.h changed")
     assert "second/value.h changed" in pc.run(f"mesh why ./{where}.c", cwd="app").stdout
