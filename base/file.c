@@ -119,3 +119,16 @@ void file_remove_tree(int dir_fd, const char *name)
     closedir(dir);
     unlinkat(dir_fd, name, AT_REMOVEDIR);
 }
+
+void file_close(int fd)
+{
+    int error = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = error;
+}
+
+bool file_is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

@@ -1,6 +1,7 @@
 /* Whole reads and writes on files and blocking sockets. */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/buf.h"
@@ -21,3 +22,7 @@ int file_replace(const char *path, struct span bytes, mode_t mode, struct err *e
 int file_make_dirs(const char *path, mode_t mode, struct err *err);
 /* Like rm -rf, relative to `dir_fd`; never follows a symlink. */
 void file_remove_tree(int dir_fd, const char *name);
+
+/* Closes `fd` unless it is negative, and keeps errno. */
+void file_close(int fd);
+bool file_is_same(const struct stat *a, const struct stat *b);

@@ -15,6 +15,7 @@
 #include "node/host/paths.h"
 #include "node/proto/control.h"
 #include "toolchain/intercept/fd_pass.h"
+#include "toolchain/intercept/trap.h"
 #include "toolchain/tracer/tracer.h"
 
 #define SIGNAL_CHECK_MS 5
@@ -109,7 +110,7 @@ static int run(struct trace_session *session, const char *path, char **argv, boo
     int listener = start(session, path, argv, &traced->child, err);
     if (listener < 0)
         return -1;
-    tracer_begin(listener);
+    trap_wake_on_same_core(listener);
     if (serve(&session->tracer, listener, &traced->child) &&
         (traced->out.size || traced->errors.size))
         mark_uncacheable(&traced->accesses, "a signal may have disturbed its messages");

@@ -8,6 +8,7 @@
 #include "toolchain/cross/cross_spec.h"
 #include "toolchain/inputs/observations.h"
 #include "toolchain/sandbox/input_tree.h"
+#include <stdlib.h>
 
 static void seed_task(struct buf *out)
 {
@@ -92,6 +93,14 @@ static void on_fact(void *batch, const struct fact *fact)
     fact_batch_add(batch, fact);
 }
 
+static void free_entry(void *value)
+{
+    struct input_entry *entry = value;
+    free((char *)entry->fact.target);
+    buf_free(&entry->names);
+    free(entry);
+}
+
 static bool run_facts(struct span input, struct buf *again)
 {
     struct buf sealed = {0};
@@ -103,7 +112,8 @@ static bool run_facts(struct span input, struct buf *again)
     input_tree_start(&tree);
     input_tree_learn(&tree, buf_span(&sealed), NULL);
     input_tree_infers_absence(input_tree_find(&tree, "/p/d"));
-    input_tree_free(&tree);
+    hashmap_free(&tree.entries, free_entry);
+    free_entry(tree.root);
     buf_free(&sealed);
     return !status;
 }

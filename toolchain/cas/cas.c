@@ -125,28 +125,23 @@ void cas_scope_delete(const struct cas_scope *scope)
     file_remove_tree(AT_FDCWD, dir);
 }
 
-/* A plain hash would confirm a guess at the content. */
-static struct hash private_name(const struct cas_scope *scope, const struct hash *hash)
-{
-    uint8_t key[crypto_generichash_KEYBYTES];
-    struct hash name;
-    derive(scope, SUBKEY_NAMES, key, sizeof key);
-    crypto_generichash(name.bytes, sizeof name.bytes, hash->bytes, sizeof hash->bytes, key,
-                       sizeof key);
-    sodium_memzero(key, sizeof key);
-    return name;
-}
-
 void cas_scope_path(const struct cas_scope *scope, const struct hash *hash, bool is_public,
                     char out[LIMIT_PATH])
 {
     char dir[LIMIT_PATH], text[HASH_TEXT_SIZE];
-    struct hash name = is_public ? *hash : private_name(scope, hash);
-    hash_to_text(&name, text);
-    if (is_public)
+    struct hash name = *hash;
+    if (is_public) {
         text_format(dir, sizeof dir, "%s/public", scope->cas_dir);
-    else
+    } else {
+        /* A plain hash would confirm a guess at the content. */
+        uint8_t key[crypto_generichash_KEYBYTES];
+        derive(scope, SUBKEY_NAMES, key, sizeof key);
+        crypto_generichash(name.bytes, sizeof name.bytes, hash->bytes, sizeof hash->bytes, key,
+                           sizeof key);
+        sodium_memzero(key, sizeof key);
         private_dir(scope, dir);
+    }
+    hash_to_text(&name, text);
     text_format(out, LIMIT_PATH, "%s/%s", dir, text);
 }
 
@@ -175,14 +170,6 @@ static int create(const struct cas_writer *writer)
     /* Public programs are run from here through a bind mount. */
     return open(writer->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
                 writer->is_public ? 0700 : 0600);
-}
-
-static void start_sealing(struct cas_writer *writer, const struct cas_scope *scope)
-{
-    struct file_key key;
-    derive(scope, SUBKEY_CONTENT, key.bytes, sizeof key.bytes);
-    file_sealer_start(&writer->sealer, &key, &writer->wanted, &writer->sealed);
-    sodium_memzero(&key, sizeof key);
 }
 
 static void free_writer(struct cas_writer *writer)
@@ -216,8 +203,12 @@ struct cas_writer *cas_writer_start(const struct cas_scope *scope, const struct 
         free(writer);
         return NULL;
     }
-    if (!is_public)
-        start_sealing(writer, scope);
+    if (!is_public) {
+        struct file_key key;
+        derive(scope, SUBKEY_CONTENT, key.bytes, sizeof key.bytes);
+        file_sealer_start(&writer->sealer, &key, hash, &writer->sealed);
+        sodium_memzero(&key, sizeof key);
+    }
     return writer;
 }
 
@@ -269,7 +260,8 @@ int cas_writer_publish(struct cas_writer *writer, struct err *err)
         file_sealer_finish(&writer->sealer, &writer->sealed);
         status = write_sealed(writer, err);
     }
-    if ((close(writer->fd) || (!status && move_into_place(writer))) && !status)
+    bool is_closed = !close(writer->fd);
+    if (!status && (!is_closed || move_into_place(writer)))
         status = err_system(err, "cannot store a file");
     if (status)
         unlink(writer->temporary);

@@ -1,13 +1,12 @@
 #include "toolchain/fs/open_nofollow.h"
 
+#include "base/file.h"
 #include "toolchain/fs/path_iter.h"
 
 /* Closes `fd`, and keeps errno. */
 static int close_and_return(int fd, int result)
 {
-    int error = errno;
-    close(fd);
-    errno = error;
+    file_close(fd);
     return result;
 }
 

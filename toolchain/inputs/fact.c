@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/schema.h"
+#include "base/word_list.h"
 
 RECORD(fact_list, (const wire_value *, facts));
 /* Each kind of fact has only some of these. */
@@ -133,11 +134,6 @@ bool fact_names_contain(struct span names, const char *name)
 
 bool fact_name_is_volatile(const char *name)
 {
-    static const char *const suffixes[] = {".o",   ".d",   ".obj", ".lo",
-                                           ".Tpo", ".Plo", ".Po",  ".tmp"};
     const char *suffix = strrchr(name, '.');
-    for (size_t i = 0; suffix && i < COUNT_OF(suffixes); i++)
-        if (!strcmp(suffix, suffixes[i]))
-            return true;
-    return false;
+    return suffix && word_is_in(suffix, ".o .d .obj .lo .Tpo .Plo .Po .tmp");
 }

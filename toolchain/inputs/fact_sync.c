@@ -44,11 +44,6 @@ void fact_sync_free(struct fact_sync *sync)
     free(sync);
 }
 
-struct file_cache *fact_sync_file_cache(const struct fact_sync *sync)
-{
-    return sync->cache;
-}
-
 void fact_sync_flush(struct fact_sync *sync)
 {
     if (!sync->batch.bytes.size)
@@ -233,14 +228,14 @@ static struct cached_path *send_path(struct sync_walk walk, struct cached_path *
     struct file_cache *cache = walk.sync->cache;
     struct file_cache_walk steps = {.follow = follow, .step = step, .context = &walk};
     send_fact(walk.sync, walk.policy, cache->root, WANT_STATUS);
-    return file_cache_walk(cache, from, path, &steps);
+    return file_cache_walk(cache, from ? from : cache->root, path, &steps);
 }
 
 struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_policy *policy,
                                    const char *path, bool follow, enum fact_want want)
 {
     struct sync_walk walk = {sync, policy, .want = want};
-    struct cached_path *item = send_path(walk, sync->cache->root, path, follow);
+    struct cached_path *item = send_path(walk, NULL, path, follow);
     if (item && item->kind == FACT_DIR && want == WANT_LISTING)
         send_listing(sync, policy, item, LIMIT_LISTING);
     return item;

@@ -18,7 +18,6 @@ struct fact_sync;
 struct fact_sync *fact_sync_new(struct file_cache *cache,
                                 void (*send)(void *context, struct span packed), void *context);
 void fact_sync_free(struct fact_sync *sync);
-struct file_cache *fact_sync_file_cache(const struct fact_sync *sync);
 
 /* Takes back what has changed since it was told. */
 void fact_sync_correct(struct fact_sync *sync);
@@ -30,7 +29,7 @@ struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_p
                                    const char *path, bool follow, enum fact_want want);
 /* The same for a guess at what a task will read: cheap, and silent about what is not there.
  * Tells the directories' listings, so that the task's own search costs no round trip. Returns the
- * file or directory if it exists. */
+ * file or directory if it exists. A NULL `from` is the root. */
 struct cached_path *fact_sync_guess(struct fact_sync *sync, const struct access_policy *policy,
                                     struct cached_path *from, const char *path);
 

@@ -30,15 +30,10 @@ static bool same_time(struct timespec a, struct timespec b)
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-static bool same_inode(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 /* Whether all that a task is shown of a file, its content aside, is the same. */
 static bool looks_the_same(const struct stat *a, const struct stat *b)
 {
-    return same_inode(a, b) && a->st_mode == b->st_mode && a->st_size == b->st_size &&
+    return file_is_same(a, b) && a->st_mode == b->st_mode && a->st_size == b->st_size &&
            same_time(a->st_mtim, b->st_mtim) && a->st_nlink == b->st_nlink;
 }
 
@@ -151,10 +146,8 @@ static bool read_hash(struct file_cache *cache, struct cached_path *item, struct
 static bool has_new_writer(const struct cached_path *item)
 {
     int fd = item->is_in_memory ? file_cache_open(item) : -1;
-    if (fd < 0)
-        return false;
-    bool has_writer = open_writers_possible(fd, &item->status);
-    close(fd);
+    bool has_writer = fd >= 0 && open_writers_possible(fd, &item->status);
+    file_close(fd);
     return has_writer;
 }
 
@@ -192,7 +185,7 @@ static bool still_holds(struct file_cache *cache, struct cached_path *item,
                                        !same_time(item->status.st_mtim, now->status.st_mtim)))
         return false;
     if (item->kind != FACT_SYMLINK &&
-        (!same_inode(&item->status, &now->status) || item->status.st_mode != now->status.st_mode))
+        (!file_is_same(&item->status, &now->status) || item->status.st_mode != now->status.st_mode))
         return false;
     item->status = now->status;
     return true;
@@ -201,10 +194,9 @@ static bool still_holds(struct file_cache *cache, struct cached_path *item,
 /* A directory made anew can get its old inode number, hence `was_replaced`. */
 static void refresh(struct file_cache *cache, struct cached_path *item, bool was_replaced)
 {
-    static struct disk_state
-        now; /* too big for a recursion; renew has used it before it recurses */
+    /* Too big for a recursion; renew has used it before it recurses. */
+    static struct disk_state now;
     look(item, &now);
-
     if ((was_replaced && item->kind == FACT_DIR) || !still_holds(cache, item, &now))
         renew(cache, item, &now);
 }
@@ -250,8 +242,7 @@ void file_cache_free(struct file_cache *cache)
         buf_free(&item->names);
         free(item);
     }
-    if (cache->inotify_fd >= 0)
-        close(cache->inotify_fd);
+    file_close(cache->inotify_fd);
     input_digests_free(&cache->digests);
     hashmap_free(&cache->by_path, NULL);
     hashmap_free(&cache->by_watch, NULL);
@@ -428,10 +419,8 @@ int file_cache_open(const struct cached_path *item)
 bool file_cache_read(const struct cached_path *item, size_t most, struct buf *out)
 {
     int fd = file_cache_open(item);
-    if (fd < 0)
-        return false;
-    bool was_read = !file_read_fd(fd, most, out, NULL);
-    close(fd);
+    bool was_read = fd >= 0 && !file_read_fd(fd, most, out, NULL);
+    file_close(fd);
     return was_read;
 }
 
@@ -484,8 +473,7 @@ bool file_cache_list(struct file_cache *cache, struct cached_path *dir)
     int fd = open_nofollow(AT_FDCWD, dir->path, O_RDONLY | O_DIRECTORY);
     struct stat status;
     bool was_read = fd >= 0 && !fstat(fd, &status) && read_names(fd, &names);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     if (!was_read || !span_equal(buf_span(&names), buf_span(&dir->names)))
         outdate_listing(cache, dir);
     if (!was_read) {
@@ -495,7 +483,7 @@ bool file_cache_list(struct file_cache *cache, struct cached_path *dir)
     buf_free(&dir->names);
     dir->names = names;
     dir->is_listed = true;
-    if (same_inode(&dir->status, &status) && dir->status.st_mode == status.st_mode)
+    if (file_is_same(&dir->status, &status) && dir->status.st_mode == status.st_mode)
         dir->status = status;
     dir->listed_ctime = status.st_ctim;
     if (!dir->listing_id)

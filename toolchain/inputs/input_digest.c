@@ -128,8 +128,7 @@ bool input_digest_of(struct input_digests *digests, const struct input_file *fil
     } else {
         int fd = file->open(file->context);
         bool is_sound = fd >= 0 && examine(fd, file, root ? root : "/", out);
-        if (fd >= 0)
-            close(fd);
+        file_close(fd);
         if (!is_sound)
             return false;
         remember(digests, file->hash, *out);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/compress.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/schema.h"
 
@@ -104,8 +105,7 @@ static bool wrapper_agrees(int root, const struct cached_path *item, uint32_t id
         return errno == item->error;
     if (item->kind == FACT_DIR && id != item->listing_id)
         return S_ISDIR(status.st_mode);
-    return !item->error && status.st_dev == item->status.st_dev &&
-           status.st_ino == item->status.st_ino;
+    return !item->error && file_is_same(&status, &item->status);
 }
 
 static const char *find_disagreement(const struct observations *observed, struct file_cache *cache,

@@ -168,8 +168,8 @@ static void add_dirs(struct prefetch_scan *scan, const struct strings *paths)
 {
     const struct prefetch_ctx *ctx = scan->ctx;
     for (size_t i = 0; i < paths->count; i++) {
-        struct cached_path *dir = fact_sync_guess(
-            ctx->sync, ctx->plan->policy, fact_sync_file_cache(ctx->sync)->root, paths->items[i]);
+        struct cached_path *dir =
+            fact_sync_guess(ctx->sync, ctx->plan->policy, NULL, paths->items[i]);
         if (dir && dir->kind == FACT_DIR)
             VEC_PUSH(scan->dirs, dir);
     }

@@ -118,14 +118,6 @@ static bool may_hold(struct span block, const char *sign)
     return holds;
 }
 
-static bool names_inodes(const struct result *result)
-{
-    for (size_t i = 0; i < result->changes.count; i++)
-        if (may_hold(result->changes.items[i].content, "__omp_offloading_"))
-            return true;
-    return false;
-}
-
 int validate_reads(const struct plan *plan, const struct file_cache *cache,
                    const struct observations *observed, struct err *err)
 {
@@ -149,8 +141,9 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
         return err_set(err, "%s", reason_of(REASON_ERRORS).text);
     if (validate_outputs(plan, result, err))
         return -1;
-    if (plan->may_name_inodes && names_inodes(result))
-        return err_set(err, "clang names its OpenMP target regions after the source's inode");
+    for (size_t i = 0; plan->may_name_inodes && i < result->changes.count; i++)
+        if (may_hold(result->changes.items[i].content, "__omp_offloading_"))
+            return err_set(err, "clang names its OpenMP target regions after the source's inode");
     /* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
     if (plan->link.seeks_jobserver && may_hold(result->errors, "lto-wrapper"))
         return err_set(err, "its messages depend on make's jobserver, which does not travel");

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/cache/entry_crypt.h"
 #include "toolchain/sandbox/materialize.h"

@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "base/word_list.h"
 #include "toolchain/sandbox/sys.h"
@@ -23,8 +22,7 @@ int caller_give_file(struct sandbox *sandbox, struct trap *trap, int fd, int fla
     struct seccomp_notif_addfd gift = {
         .id = trap->call.id, .srcfd = (uint32_t)fd, .newfd_flags = flags & O_CLOEXEC};
     int number = fd < 0 ? -1 : ioctl(trap->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return number < 0 ? run_fall_back(sandbox, "%s cannot be opened on a peer", path)
                       : trap_return(trap, number);
 }
@@ -68,8 +66,7 @@ int caller_borrow(const struct trap *trap, int fd)
     if (process < 0) /* a thread, which has a descriptor from Linux 6.9 on */
         process = (int)syscall(SYS_pidfd_open, trap->call.pid, O_EXCL);
     int borrowed = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, fd, 0);
-    if (process >= 0)
-        close(process);
+    file_close(process);
     return borrowed;
 }
 

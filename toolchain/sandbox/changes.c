@@ -7,6 +7,21 @@
 #include "base/clock.h"
 #include "toolchain/sandbox/materialize.h"
 
+bool changes_is_dirty(const struct sandbox *sandbox, const struct input_entry *entry)
+{
+    while (entry && entry->dirty_in != sandbox->run.number)
+        entry = entry->parent;
+    return entry != NULL;
+}
+
+const struct input_entry *changes_nearest_clean(const struct sandbox *sandbox,
+                                                const struct input_entry *entry)
+{
+    while (entry->parent && changes_is_dirty(sandbox, entry))
+        entry = entry->parent;
+    return entry;
+}
+
 int changes_note(struct sandbox *sandbox, struct input_entry *entry, bool only_appends)
 {
     struct sandbox_run *run = &sandbox->run;
@@ -80,8 +95,7 @@ bool changes_keep_content(const struct sandbox *sandbox, const struct dirty_file
     struct hash hash;
     int fd = materialize_open(sandbox, now_at, O_RDONLY | O_NONBLOCK);
     bool is_same = fd >= 0 && !hash_file(fd, &hash, NULL) && hash_equal(&hash, &dirty->hash);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return is_same;
 }
 

@@ -3,6 +3,11 @@
 
 #include "toolchain/sandbox/sandbox.h"
 
+/* Whether the sandbox, not the origin, says what is there. */
+bool changes_is_dirty(const struct sandbox *sandbox, const struct input_entry *entry);
+/* The nearest entry, from this one up, that is still the origin's. */
+const struct input_entry *changes_nearest_clean(const struct sandbox *sandbox,
+                                                const struct input_entry *entry);
 /* The task is about to change whatever is in place at the entry. */
 int changes_note(struct sandbox *sandbox, struct input_entry *entry, bool only_appends);
 struct dirty_file *changes_find(const struct sandbox *sandbox, const struct input_entry *entry);

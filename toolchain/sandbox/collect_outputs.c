@@ -1,5 +1,4 @@
-#include "toolchain/sandbox/collect_outputs.h"
-
+/* Turns what a task left in the sandbox into its result. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,11 +8,11 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "toolchain/action/result.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/run.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 
@@ -22,9 +21,8 @@ struct collector {
     struct result result;
     VEC(struct buf) blocks; /* what the outcome's spans borrow */
     size_t space;
-    struct hashmap
-        modified_dirs; /* by path, the origin's directories in which a name has come or gone */
-    struct hashmap survivors; /* by the touch that found a file, the touch that has it now */
+    struct hashmap modified_dirs; /* by path, the origin's in which a name has come or gone */
+    struct hashmap survivors;     /* by the dirty_file that found a file, the one that has it now */
 };
 
 static int pack(struct collector *collector, int fd, off_t from, const char *what, struct span *out)
@@ -71,8 +69,7 @@ static int pack_file(struct collector *collector, const struct input_entry *entr
     bool keeps_holes = collector->sandbox->run.task.is_generic && change->kind != CHANGE_APPEND;
     int status = pack(collector, fd, from, entry->path, &change->content) ||
                  (keeps_holes && pack_holes(collector, fd, change));
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return -status;
 }
 
@@ -83,8 +80,7 @@ static int pack_symlink(struct collector *collector, const struct input_entry *e
     struct buf block = {0};
     int fd = materialize_open(collector->sandbox, entry, O_PATH | O_NOFOLLOW);
     ssize_t size = fd < 0 ? -1 : readlinkat(fd, "", target, sizeof target);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     if (size <= 0)
         return run_fall_back(collector->sandbox, "the link %s cannot be read", entry->path);
     compress_block(span_of(target, (size_t)size), COMPRESS_FAST, &block);
@@ -181,16 +177,6 @@ static bool is_replaced(const struct collector *collector, const struct dirty_fi
            !changes_find_source(sandbox, &now);
 }
 
-static void collect_removal(struct collector *collector, const struct dirty_file *dirty)
-{
-    if (dirty->before == PLACED_NOTHING || survivor_of(collector, dirty) ||
-        is_replaced(collector, dirty))
-        return;
-    add(collector, dirty->entry,
-        (struct change){.kind = dirty->before == PLACED_DIR ? CHANGE_REMOVE_DIR : CHANGE_UNLINK,
-                        .found = precondition_of(&collector->sandbox->run, dirty)});
-}
-
 static int collect_new(struct collector *collector, const struct dirty_file *dirty,
                        const struct stat *now)
 {
@@ -271,7 +257,11 @@ static int collect_one(struct collector *collector, const struct dirty_file *dir
 {
     struct sandbox *sandbox = collector->sandbox;
     struct stat now;
-    collect_removal(collector, dirty);
+    if (dirty->before != PLACED_NOTHING && !survivor_of(collector, dirty) &&
+        !is_replaced(collector, dirty))
+        add(collector, dirty->entry,
+            (struct change){.kind = dirty->before == PLACED_DIR ? CHANGE_REMOVE_DIR : CHANGE_UNLINK,
+                            .found = precondition_of(&sandbox->run, dirty)});
     if (!materialize_stat(sandbox, dirty->entry, &now))
         return 0;
     if (check_kind(sandbox, dirty->entry, &now))
@@ -305,27 +295,6 @@ static int collect_dirty_dir(struct collector *collector, const struct dirty_dir
     return 0;
 }
 
-/* A file that was made and removed again leaves no change of its own to move its directory's time.
- */
-static void note_dir(struct collector *collector, const struct dirty_file *dirty)
-{
-    const struct sandbox *sandbox = collector->sandbox;
-    struct input_entry *dir = dirty->entry->parent;
-    if (dirty->has_differed && sandbox->run.task.is_generic &&
-        sandbox->run.params.mode == CACHE_OFF && !changes_is_dirty(sandbox, dir))
-        hashmap_put(&collector->modified_dirs, span_of_text(dir->path), dir);
-}
-
-static void collect_dir_time(struct collector *collector, const struct input_entry *dir)
-{
-    if (hashmap_remove(&collector->modified_dirs, span_of_text(dir->path)))
-        add(collector, dir,
-            (struct change){.kind = CHANGE_STATUS,
-                            .time = TIME_NOW,
-                            .is_optional = true,
-                            .mtime_ns = collector->sandbox->run.started_ns - 1});
-}
-
 static int compare_times(const void *left, const void *right)
 {
     const struct change *a = left, *b = right;
@@ -351,16 +320,28 @@ static int collect_changes(struct collector *collector)
     if ((run->task.is_generic && changes_check_space(sandbox, 0)) || dirs_note_contents(sandbox))
         return -1;
     find_survivors(collector);
-    for (size_t i = 0; i < run->dirty_files.count; i++)
-        note_dir(collector, &run->dirty_files.items[i]);
+    /* A file that was made and removed again leaves no change to move its directory's time. */
+    bool moves_times = run->task.is_generic && run->params.mode == CACHE_OFF;
+    for (size_t i = 0; moves_times && i < run->dirty_files.count; i++) {
+        struct input_entry *dir = run->dirty_files.items[i].entry->parent;
+        if (run->dirty_files.items[i].has_differed && !changes_is_dirty(sandbox, dir))
+            hashmap_put(&collector->modified_dirs, span_of_text(dir->path), dir);
+    }
     for (size_t i = 0; i < run->dirty_files.count; i++)
         if (collect_one(collector, &run->dirty_files.items[i]))
             return -1;
     for (size_t i = 0; i < run->dirty_dirs.count; i++)
         if (collect_dirty_dir(collector, &run->dirty_dirs.items[i]))
             return -1;
-    for (size_t i = 0; i < run->dirty_files.count; i++)
-        collect_dir_time(collector, run->dirty_files.items[i].entry->parent);
+    struct change time_moved = {.kind = CHANGE_STATUS,
+                                .time = TIME_NOW,
+                                .is_optional = true,
+                                .mtime_ns = run->started_ns - 1};
+    for (size_t i = 0; i < run->dirty_files.count; i++) {
+        const struct input_entry *dir = run->dirty_files.items[i].entry->parent;
+        if (hashmap_remove(&collector->modified_dirs, span_of_text(dir->path)))
+            add(collector, dir, time_moved);
+    }
     if (collector->result.changes.count > LIMIT_CHANGES)
         return run_fall_back(sandbox, "it changed more than %d files", LIMIT_CHANGES);
     if (run->task.is_generic)
@@ -386,7 +367,7 @@ int collect_outputs(struct sandbox *sandbox, int wait_status, struct buf *result
     struct result *collected = &collector.result;
     collected->signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     collected->exit_status = collected->signal ? 128 + collected->signal : WEXITSTATUS(wait_status);
-    collected->input_taken = run->task.is_generic ? input_taken(sandbox) : 0;
+    collected->input_taken = run->task.is_generic ? stdin_taken(sandbox) : 0;
     if (collected->input_taken)
         mark_uncacheable(&run->accesses, "it uses its standard input");
     int status = pack_output(&collector, STDERR_FILENO, &collected->errors, &collected->errors_end);

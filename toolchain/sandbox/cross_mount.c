@@ -6,16 +6,20 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/word_list.h"
 #include "toolchain/cross/compiler_info.h"
 #include "toolchain/cross/cross_toolchain.h"
 #include "toolchain/cross/test_compile.h"
 #include "toolchain/fs/open_nofollow.h"
 #include "toolchain/sandbox/changes.h"
-#include "toolchain/sandbox/launch.h"
 #include "toolchain/sandbox/materialize.h"
+#include "toolchain/sandbox/run.h"
 
 #define MOUNT_PREFIX "/dev/mesh-kit-"
 #define MOUNT_SIZE (sizeof MOUNT_PREFIX + 20)
+#define QEMU_QUERIES                                                                               \
+    "/proc/sys/vm/* /proc/self/maps* /proc/self/task* /proc/cpuinfo* /proc/meminfo* /proc/stat* "  \
+    "/sys/devices/system/* /sys/kernel/mm/*"
 
 /* With a `source` of -1, a directory. */
 static int attach(struct sandbox *sandbox, const char *path, int source, struct err *err)
@@ -31,7 +35,7 @@ static int attach(struct sandbox *sandbox, const char *path, int source, struct 
     if (failed)
         err_system(err, "%s", path);
     else
-        materialize_own(sandbox, entry, source < 0 ? FACT_DIR : FACT_FILE);
+        materialize_fixed(sandbox, entry, source < 0 ? FACT_DIR : FACT_FILE);
     close(dir);
     return failed ? -1 : 0;
 }
@@ -46,18 +50,11 @@ static int attach_toolchain(struct sandbox *sandbox, const struct cross_toolchai
         int source = open_nofollow(AT_FDCWD, toolchain->paths.items[i], O_RDONLY | O_NONBLOCK);
         failed = source < 0 ? err_system(err, "%s", toolchain->paths.items[i])
                             : attach(sandbox, path, source, err);
-        if (source >= 0)
-            close(source);
+        file_close(source);
         free(path);
     }
     free(bin);
     return failed ? -1 : 0;
-}
-
-static void refuse(struct sandbox *sandbox, const struct err *why)
-{
-    sandbox->cross.is_refused = true;
-    run_fall_back(sandbox, "%s", why->text);
 }
 
 /* NULL if it has ended the run. */
@@ -76,9 +73,10 @@ static const struct cross_mount *find_mount(struct sandbox *sandbox, const struc
     if (at < cross->count)
         return &cross->mounts[at];
     if (cross_toolchain_find(spec, &toolchain, &err)) {
-        refuse(sandbox, &err);
+        cross->is_refused = true;
+        run_fall_back(sandbox, "%s", err.text);
     } else if (attach_toolchain(sandbox, &toolchain, dir, &err)) {
-        run_fault(sandbox, &err);
+        run_fault(sandbox, "%s", err.text);
     } else {
         wanted.signature = compiler_info_stamp(&toolchain.paths);
         cross->mounts[cross->count++] = wanted;
@@ -108,30 +106,12 @@ static bool matches(struct sandbox *sandbox, const struct cross_spec *spec)
            hash_equal(&digest, &spec->test_compile_digest);
 }
 
-/* The task starts afresh, and its result does not rest on what the probe read. */
-static void clear_test_compile(struct sandbox *sandbox)
-{
-    struct sandbox_run *run = &sandbox->run;
-    changes_undo(sandbox);
-    run->dirty_files.count = 0;
-    run->number++;
-    observations_free(&run->observed);
-    access_log_free(&run->accesses);
-    run->accesses = (struct access_log){0};
-    for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
-        if (run->streams[i] >= 0)
-            close(run->streams[i]);
-        run->streams[i] = -1;
-    }
-}
-
 static void run_test_compile(struct sandbox *sandbox, const struct cross_spec *spec,
                              const char *dir, const char *title)
 {
     struct sandbox_run *run = &sandbox->run;
     struct task own = run->task;
     struct launch_report report = {0};
-    struct err why;
     run->task = (struct task){.program = path_join(own.cwd, own.program),
                               .cwd = mem_copy_text("/"),
                               .umask = 022,
@@ -142,12 +122,21 @@ static void run_test_compile(struct sandbox *sandbox, const struct cross_spec *s
     cross_toolchain_rewrite(spec, dir, &run->task);
     if (launch_task(sandbox, &report)) {
         sandbox->cross.is_refused = run->ending == RUN_LOCAL;
-        err_wrap(&run->why, "%s cannot run the probe", title);
+        err_wrap(&run->why, "%s cannot run the test compile", title);
     } else if (report.wait_status || !matches(sandbox, spec)) {
-        err_set(&why, report.wait_status ? "%s fails the probe" : "%s gives other bytes", title);
-        refuse(sandbox, &why);
+        sandbox->cross.is_refused = true;
+        run_fall_back(sandbox,
+                      report.wait_status ? "%s fails the test compile" : "%s gives other bytes",
+                      title);
     }
-    clear_test_compile(sandbox);
+    /* The task starts afresh, and its result does not rest on what the test compile read. */
+    changes_undo(sandbox);
+    run->dirty_files.count = 0;
+    run->number++;
+    observations_free(&run->observed);
+    access_log_free(&run->accesses);
+    run->accesses = (struct access_log){0};
+    launch_close_streams(run);
     task_free(&run->task);
     run->task = own;
 }
@@ -178,7 +167,8 @@ void cross_mount_prepare(struct sandbox *sandbox, struct span bytes)
         return;
     sandbox->run.params.tries_cpp_key = false;
     if (cross_spec_read(&spec, bytes, &err)) {
-        refuse(sandbox, &err);
+        cross->is_refused = true;
+        run_fall_back(sandbox, "%s", err.text);
         return;
     }
     substitute(sandbox, &spec);
@@ -196,17 +186,6 @@ void cross_mount_trace(const struct sandbox *sandbox, struct buf *trace)
         buf_free(trace);
 }
 
-static bool is_qemus_question(const char *path)
-{
-    static const char *const questions[] = {
-        "/proc/sys/vm/", "/proc/self/maps", "/proc/self/task",      "/proc/cpuinfo",
-        "/proc/meminfo", "/proc/stat",      "/sys/devices/system/", "/sys/kernel/mm/"};
-    for (size_t i = 0; i < COUNT_OF(questions); i++)
-        if (text_starts_with(path, questions[i]))
-            return true;
-    return false;
-}
-
 bool cross_mount_hides(const struct sandbox *sandbox, const struct input_entry *entry,
                        const char *rest)
 {
@@ -216,11 +195,12 @@ bool cross_mount_hides(const struct sandbox *sandbox, const struct input_entry *
     if (!sandbox->cross.is_emulating)
         return false;
     text_format(path, sizeof path, "%s%s", entry->path, rest);
-    return is_qemus_question(path);
+    return word_is_in(path, QEMU_QUERIES);
 }
 
 bool cross_mount_owns(const struct sandbox *sandbox, const char *path)
 {
-    return sandbox->cross.is_proven && (text_starts_with(path, MOUNT_PREFIX) ||
-                                        (sandbox->cross.is_emulating && is_qemus_question(path)));
+    return sandbox->cross.is_proven &&
+           (text_starts_with(path, MOUNT_PREFIX) ||
+            (sandbox->cross.is_emulating && word_is_in(path, QEMU_QUERIES)));
 }

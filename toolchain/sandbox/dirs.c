@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_cache.h"
@@ -44,8 +43,8 @@ static void placed_names(const struct sandbox *sandbox, const struct input_entry
             strings_add(names, entry->d_name);
     if (listing)
         closedir(listing);
-    else if (fd >= 0)
-        close(fd);
+    else
+        file_close(fd);
 }
 
 static struct input_entry *child_of(struct sandbox *sandbox, struct input_entry *dir,

@@ -21,26 +21,9 @@ static struct input_entry *new_entry(struct input_entry *parent, const char *nam
     return entry;
 }
 
-static void free_entry(void *value)
-{
-    struct input_entry *entry = value;
-    free((char *)entry->fact.target);
-    free(entry->interpreter);
-    buf_free(&entry->names);
-    buf_free(&entry->pinned[0]);
-    buf_free(&entry->pinned[1]);
-    free(entry);
-}
-
 void input_tree_start(struct input_tree *tree)
 {
     *tree = (struct input_tree){.root = new_entry(NULL, "")};
-}
-
-void input_tree_free(struct input_tree *tree)
-{
-    hashmap_free(&tree->entries, free_entry);
-    free_entry(tree->root);
 }
 
 struct input_entry *input_tree_child(struct input_tree *tree, struct input_entry *dir,
@@ -72,12 +55,6 @@ struct input_entry *input_tree_find(struct input_tree *tree, const char *path)
     return iter.error ? NULL : entry;
 }
 
-static void note_correction(struct input_tree *tree, const struct input_entry *entry)
-{
-    tree->corrections++;
-    tree->path_cache_is_stale |= entry->is_in_path_cache;
-}
-
 static void learn_listing(struct input_tree *tree, struct input_entry *entry,
                           const struct fact *fact)
 {
@@ -105,9 +82,10 @@ static void learn(void *context, const struct fact *fact)
     }
     bool was_used = entry->fact.id || entry->inferred_from || entry->seen_in;
     bool confirms_absence = !entry->fact.id && fact->kind == FACT_ABSENT && fact->error == ENOENT;
-    if (was_used && !confirms_absence && (fact->kind == FACT_UNKNOWN || fact->id != entry->fact.id))
-        note_correction(tree, entry);
     if (fact->kind == FACT_UNKNOWN || fact->id != entry->fact.id) {
+        bool is_correction = was_used && !confirms_absence;
+        tree->corrections += is_correction;
+        tree->path_cache_is_stale |= is_correction && entry->is_in_path_cache;
         buf_free(&entry->names);
         entry->listing_id = entry->names_serial = 0;
     }

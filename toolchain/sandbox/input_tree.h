@@ -67,8 +67,8 @@ struct input_tree {
     bool path_cache_is_stale; /* one of those is in the memo */
 };
 
+/* The tree lasts as long as the process. */
 void input_tree_start(struct input_tree *tree);
-void input_tree_free(struct input_tree *tree);
 /* Creates the entry if it is new. NULL if the path would be too long or the view is full. */
 struct input_entry *input_tree_child(struct input_tree *tree, struct input_entry *dir,
                                      const char *name);

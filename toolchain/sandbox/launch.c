@@ -1,5 +1,4 @@
-#include "toolchain/sandbox/launch.h"
-
+/* Starts a task's first process in the sandbox, and reaps its last. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -15,17 +14,16 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/run.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/syscall_table.h"
-#include "toolchain/sandbox/trap_loop.h"
 
 /* With no task, it stops short of the exec. */
 static _Noreturn void become_task(const struct sandbox *sandbox, const struct task *task,
                                   int socket_fd)
 {
     struct err err = {0};
-    int listener = -1;
     for (int fd = 0; task && fd < 3; fd++)
         dup2(sandbox->run.streams[fd], fd);
     umask(task ? task->umask : 0);
@@ -33,9 +31,11 @@ static _Noreturn void become_task(const struct sandbox *sandbox, const struct ta
     if (is_generic)
         inheritance_take_signals(&task->inheritance);
     const struct buf *filter = is_generic ? &sandbox->generic_filter : &sandbox->filter;
-    if (!(is_generic && namespaces_set_identity(&task->credentials, &err)) &&
-        !namespaces_confine_task(sandbox->namespaces.root_fd, task ? task->cwd : "/", &err) &&
-        (listener = trap_install_filter(buf_span(filter))) < 0)
+    int status = is_generic ? namespaces_set_identity(&task->credentials, &err) : 0;
+    if (!status)
+        status = namespaces_confine_task(sandbox->namespaces.root_fd, task ? task->cwd : "/", &err);
+    int listener = status ? -1 : trap_install_filter(buf_span(filter));
+    if (!status && listener < 0)
         err_system(&err, "cannot install a seccomp filter with notification");
     fd_pass_send(socket_fd, listener, &err, sizeof err);
     if (listener >= 0 && task)
@@ -106,6 +106,14 @@ static int open_streams(struct sandbox *sandbox, struct err *err)
     return 0;
 }
 
+void launch_close_streams(struct sandbox_run *run)
+{
+    for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
+        file_close(run->streams[i]);
+        run->streams[i] = -1;
+    }
+}
+
 int launch_task(struct sandbox *sandbox, struct launch_report *report)
 {
     struct sandbox_run *run = &sandbox->run;
@@ -122,13 +130,13 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     sandbox->is_tainted |= run->task.is_generic;
     if (run->task.is_generic && !sandbox->generic_filter.size &&
         syscall_table_compile(true, &sandbox->generic_filter, &err))
-        return run_fault(sandbox, &err);
+        return run_fault(sandbox, "%s", err.text);
 
     bool is_ready =
         !open_streams(sandbox, &err) && !(run->task.is_generic && ptrace_prepare(sandbox));
     int listener = is_ready ? start(sandbox, &run->task, &pid, &err) : -1;
     if (listener < 0) {
-        run_fault(sandbox, &err);
+        run_fault(sandbox, "%s", err.text);
     } else {
         trap_wake_on_same_core(listener);
         trap_loop_run(sandbox, listener, pid);
@@ -140,12 +148,11 @@ int launch_task(struct sandbox *sandbox, struct launch_report *report)
     }
     if (run->task.is_generic)
         ptrace_finish(&run->ptracer);
-    if (listener >= 0)
-        close(listener);
+    file_close(listener);
     return run->is_abandoned ? -1 : 0;
 }
 
-int launch_rehearse(struct sandbox *sandbox, struct err *err)
+int launch_dry_run(struct sandbox *sandbox, struct err *err)
 {
     pid_t pid = -1;
     int listener = start(sandbox, NULL, &pid, err);

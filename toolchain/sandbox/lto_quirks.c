@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 
 #include "toolchain/sandbox/materialize.h"
-#include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/sys.h"
 
 #define LINKERS "ld* lld* lto-wrapper*"
@@ -29,32 +28,24 @@ bool lto_quirks_open(struct sandbox *sandbox, struct trap *trap, const char *pat
     return caller_is(sandbox, trap, LINKERS " mv*") && pseudo_fs_open(sandbox, trap, path, flags);
 }
 
-static bool is_own_file(struct sandbox *sandbox, const struct trap *trap, int fd)
-{
-    const struct input_entry *entry = caller_entry(sandbox, trap, fd);
-    return entry && changes_is_dirty(sandbox, entry);
-}
-
-/* make seeks only lto-wrapper's temporary files there, so the sandbox's own listing will do. */
-static bool make_lists_scratch(struct sandbox *sandbox, const struct trap *trap, int fd)
-{
-    const struct input_entry *dir = caller_entry(sandbox, trap, fd);
-    return dir && !strcmp(dir->path, "/tmp") && caller_is(sandbox, trap, "make*");
-}
-
 int lto_quirks_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
+    const struct input_entry *entry;
     char path[LIMIT_PATH];
     switch (trap->call.data.nr) {
     case SYS_setresuid: /* only one id is mapped */
     case SYS_setresgid:
         return caller_is(sandbox, trap, "make*") ? 0 : SYS_UNHANDLED;
     case SYS_getdents64:
-        return make_lists_scratch(sandbox, trap, (int)args[0]) ? 0 : SYS_UNHANDLED;
+        /* make seeks only lto-wrapper's temporary files there, so the sandbox's listing will do. */
+        entry = caller_entry(sandbox, trap, (int)args[0]);
+        return entry && !strcmp(entry->path, "/tmp") && caller_is(sandbox, trap, "make*")
+                   ? 0
+                   : SYS_UNHANDLED;
     case SYS_utimensat:
-        return !args[1] && caller_is(sandbox, trap, "touch*") &&
-                       is_own_file(sandbox, trap, (int)args[0])
+        entry = args[1] ? NULL : caller_entry(sandbox, trap, (int)args[0]);
+        return changes_is_dirty(sandbox, entry) && caller_is(sandbox, trap, "touch*")
                    ? 0
                    : SYS_UNHANDLED;
     case SYS_statfs:

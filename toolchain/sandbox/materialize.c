@@ -7,7 +7,6 @@
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/cas/digest_cache.h"
 #include "toolchain/fs/elf.h"
@@ -28,34 +27,23 @@ static void mark(struct sandbox *sandbox, struct input_entry *entry, enum placed
     entry->interpreter = NULL;
 }
 
-static struct input_entry *fix(struct sandbox *sandbox, struct input_entry *dir, const char *name,
-                               enum fact_kind kind)
+void materialize_fixed(struct sandbox *sandbox, struct input_entry *entry, enum fact_kind kind)
 {
-    struct input_entry *entry = input_tree_child(&sandbox->tree, dir, name);
     entry->is_fixed = true;
     entry->fact.kind = kind;
     mark(sandbox, entry, kind == FACT_DIR ? PLACED_DIR : PLACED_BIND);
-    return entry;
 }
 
 void materialize_start(struct sandbox *sandbox)
 {
-    mark(sandbox, sandbox->tree.root, PLACED_DIR);
-    struct input_entry *devices = fix(sandbox, sandbox->tree.root, "dev", FACT_DIR);
+    struct input_tree *tree = &sandbox->tree;
+    struct input_entry *devices = input_tree_find(tree, "/dev");
+    mark(sandbox, tree->root, PLACED_DIR);
+    materialize_fixed(sandbox, devices, FACT_DIR);
     for (const char *const *name = namespaces_devices; *name; name++)
-        fix(sandbox, devices, *name, FACT_FILE);
-    fix(sandbox, devices, path_name(PROC_THREADS_DIR), FACT_DIR);
-    fix(sandbox, devices, path_name(PROC_FDS_DIR), FACT_DIR);
-}
-
-void materialize_fixed(struct sandbox *sandbox, const char *path)
-{
-    fix(sandbox, input_tree_find(&sandbox->tree, "/dev"), path_name(path), FACT_FILE);
-}
-
-void materialize_own(struct sandbox *sandbox, struct input_entry *entry, enum fact_kind kind)
-{
-    fix(sandbox, entry->parent, entry->name, kind);
+        materialize_fixed(sandbox, input_tree_child(tree, devices, *name), FACT_FILE);
+    materialize_fixed(sandbox, input_tree_find(tree, PROC_THREADS_DIR), FACT_DIR);
+    materialize_fixed(sandbox, input_tree_find(tree, PROC_FDS_DIR), FACT_DIR);
 }
 
 enum placed materialize_current(const struct input_entry *entry)
@@ -73,10 +61,8 @@ bool materialize_stat(const struct sandbox *sandbox, const struct input_entry *e
                       struct stat *status)
 {
     int fd = materialize_open(sandbox, entry, O_PATH | O_NOFOLLOW);
-    if (fd < 0)
-        return false;
-    bool exists = !fstat(fd, status);
-    close(fd);
+    bool exists = fd >= 0 && !fstat(fd, status);
+    file_close(fd);
     return exists;
 }
 
@@ -178,8 +164,7 @@ static int make_file(struct sandbox *sandbox, int dir, struct input_entry *entry
     const struct input_entry *twin = find_twin(sandbox, fact);
     int twin_dir = twin ? open_dir(sandbox, twin) : -1;
     bool is_linked = twin_dir >= 0 && !linkat(twin_dir, twin->name, dir, entry->name, 0);
-    if (twin_dir >= 0)
-        close(twin_dir);
+    file_close(twin_dir);
     if (is_linked) {
         bool is_filled = twin->placed == PLACED_COPY && hash_equal(&twin->fact.hash, &fact->hash);
         return source < 0 || is_filled ? 0 : fill(sandbox, dir, entry, 0, source);
@@ -209,22 +194,23 @@ static int make(struct sandbox *sandbox, int dir, struct input_entry *entry, enu
            namespaces_bind(&sandbox->namespaces, source, dir, entry->name, NULL);
 }
 
+static int cannot_place(struct sandbox *sandbox, const struct input_entry *entry)
+{
+    return run_fault(sandbox, "cannot place %s in the sandbox: %s", entry->path, strerror(errno));
+}
+
 static int put(struct sandbox *sandbox, struct input_entry *entry, enum placed as, int source)
 {
     /* clang knows files by their inodes, so one that it has seen as a stub keeps its inode. */
     bool fills_stub = as == PLACED_COPY && up_to_date(entry) == PLACED_STUB;
     if (!fills_stub && materialize_current(entry) != PLACED_NOTHING)
         materialize_remove(sandbox, entry);
-    struct err err;
-    int dir = open_dir(sandbox, entry), status = 0;
-    if (dir < 0 || (fills_stub ? fill(sandbox, dir, entry, 0, source)
-                               : make(sandbox, dir, entry, as, source))) {
-        err_system(&err, "cannot place %s in the sandbox", entry->path);
-        status = run_fault(sandbox, &err);
-    }
-    if (dir >= 0)
-        close(dir);
-    mark(sandbox, entry, status ? PLACED_NOTHING : as);
+    int dir = open_dir(sandbox, entry);
+    bool failed = dir < 0 || (fills_stub ? fill(sandbox, dir, entry, 0, source)
+                                         : make(sandbox, dir, entry, as, source));
+    int status = failed ? cannot_place(sandbox, entry) : 0;
+    file_close(dir);
+    mark(sandbox, entry, failed ? PLACED_NOTHING : as);
     return status;
 }
 
@@ -254,15 +240,6 @@ void materialize_hash_ahead(const struct sandbox *sandbox, const struct input_en
     if (digest_cache_would_keep(fd))
         digest_cache_hash(sandbox->cas_scope.cas_dir, fd, &hash);
     close(fd);
-}
-
-static int open_own_copy(const struct sandbox *sandbox, const struct fact *fact)
-{
-    int fd = fact->is_public ? open_lookalike(fact) : -1;
-    if (fd < 0 || has_hash(sandbox, fd, &fact->hash))
-        return fd;
-    close(fd);
-    return -1;
 }
 
 struct content_summary {
@@ -303,22 +280,21 @@ static int open_stored(struct sandbox *sandbox, const struct fact *fact)
     return -1;
 }
 
-static int open_sent(struct sandbox *sandbox, const struct input_entry *entry)
-{
-    uint32_t id = entry->fact.id;
-    int fd = open_stored(sandbox, &entry->fact);
-    if (fd >= 0 || sandbox_fetch(sandbox, &entry->fact))
-        return fd;
-    /* Facts are learnt while fetching. */
-    if (entry->fact.id != id || (fd = open_stored(sandbox, &entry->fact)) < 0)
-        return run_fall_back(sandbox, "%s could not be fetched", entry->path);
-    return fd;
-}
-
+/* This PC's own copy, or the one in the CAS, which is fetched if need be. */
 static int open_content(struct sandbox *sandbox, const struct input_entry *entry)
 {
-    int fd = open_own_copy(sandbox, &entry->fact);
-    return fd < 0 ? open_sent(sandbox, entry) : fd;
+    const struct fact *fact = &entry->fact;
+    uint32_t id = fact->id;
+    int fd = fact->is_public ? open_lookalike(fact) : -1;
+    if (fd >= 0 && has_hash(sandbox, fd, &fact->hash))
+        return fd;
+    file_close(fd);
+    fd = open_stored(sandbox, fact);
+    if (fd >= 0 || sandbox_fetch(sandbox, fact))
+        return fd;
+    /* Facts are learnt while fetching. */
+    fd = fact->id == id ? open_stored(sandbox, fact) : -1;
+    return fd < 0 ? run_fall_back(sandbox, "%s could not be fetched", entry->path) : fd;
 }
 
 static bool suits_binding(int source, const struct fact *fact)
@@ -339,27 +315,19 @@ static int put_content(struct sandbox *sandbox, struct input_entry *entry, bool 
     return status;
 }
 
-/* What it holds stays in place. */
-static int renew_dir(struct sandbox *sandbox, struct input_entry *entry)
+int materialize_dir(struct sandbox *sandbox, struct input_entry *entry)
 {
-    struct err err;
+    if (materialize_current(entry) != PLACED_DIR)
+        return put(sandbox, entry, PLACED_DIR, -1);
+    /* What it holds stays in place. */
     if (entry->placed_id == entry->fact.id)
         return 0;
     int fd = materialize_open(sandbox, entry, O_RDONLY | O_DIRECTORY);
-    int status = fd < 0 || fchmod(fd, permissions_dir_mode(&entry->fact))
-                     ? err_system(&err, "cannot place %s in the sandbox", entry->path)
-                     : 0;
-    if (fd >= 0)
-        close(fd);
+    bool failed = fd < 0 || fchmod(fd, permissions_dir_mode(&entry->fact));
+    file_close(fd);
     entry->placed_id = entry->fact.id;
     entry->placed_attrs = entry->fact.attrs;
-    return status ? run_fault(sandbox, &err) : 0;
-}
-
-int materialize_dir(struct sandbox *sandbox, struct input_entry *entry)
-{
-    return materialize_current(entry) == PLACED_DIR ? renew_dir(sandbox, entry)
-                                                    : put(sandbox, entry, PLACED_DIR, -1);
+    return failed ? cannot_place(sandbox, entry) : 0;
 }
 
 int materialize_status(struct sandbox *sandbox, struct input_entry *entry)
@@ -394,19 +362,15 @@ int materialize_writable(struct sandbox *sandbox, struct input_entry *entry, boo
 int materialize_under_appended(struct sandbox *sandbox, struct input_entry *entry)
 {
     struct stat before;
-    struct err err;
     int source = open_content(sandbox, entry);
     if (source < 0)
         return -1;
     int fd = materialize_open(sandbox, entry, O_WRONLY | O_NONBLOCK);
     bool failed = fd < 0 || fstat(fd, &before) || copy_content(sandbox, &entry->fact, source, fd) ||
                   futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
-    if (failed)
-        err_system(&err, "cannot place %s in the sandbox", entry->path);
-    if (fd >= 0)
-        close(fd);
-    close(source);
-    return failed ? run_fault(sandbox, &err) : 0;
+    file_close(fd);
+    file_close(source);
+    return failed ? cannot_place(sandbox, entry) : 0;
 }
 
 int materialize_check_bound(struct sandbox *sandbox)
@@ -414,12 +378,9 @@ int materialize_check_bound(struct sandbox *sandbox)
     for (size_t i = 0; i < sandbox->bound.count; i++) {
         const struct input_entry *entry = sandbox->bound.items[i];
         struct stat status;
-        struct err err;
         if (materialize_stat(sandbox, entry, &status) &&
-            clock_nanoseconds(status.st_mtim) != entry->bound_mtime_ns) {
-            err_set(&err, "its copy of %s was changed or removed", entry->path);
-            return run_fault(sandbox, &err);
-        }
+            clock_nanoseconds(status.st_mtim) != entry->bound_mtime_ns)
+            return run_fault(sandbox, "its copy of %s was changed or removed", entry->path);
     }
     return 0;
 }

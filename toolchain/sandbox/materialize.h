@@ -7,10 +7,8 @@
 
 /* Marks what namespaces_enter made. */
 void materialize_start(struct sandbox *sandbox);
-/* Marks another file of the sandbox's own, in /dev. */
-void materialize_fixed(struct sandbox *sandbox, const char *path);
-/* The same for a file or directory further down. */
-void materialize_own(struct sandbox *sandbox, struct input_entry *entry, enum fact_kind kind);
+/* Marks another file or directory of the sandbox's own, below /dev. */
+void materialize_fixed(struct sandbox *sandbox, struct input_entry *entry, enum fact_kind kind);
 enum placed materialize_current(const struct input_entry *entry);
 
 /* The entry's directory is in place, and its fact is known; for content, so is its hash. */

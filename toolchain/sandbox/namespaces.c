@@ -88,11 +88,9 @@ static int add_devices(const struct namespaces *namespaces, struct err *err)
         status = device < 0 || mknodat(dir, *name, S_IFREG, 0)
                      ? err_system(err, "%s", path)
                      : namespaces_bind(namespaces, device, dir, *name, err);
-        if (device >= 0)
-            close(device);
+        file_close(device);
     }
-    if (dir >= 0)
-        close(dir);
+    file_close(dir);
     return status;
 }
 

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/preload/path_hooks.h"
 #include "toolchain/sandbox/cache_trace.h"
@@ -13,12 +12,12 @@
 #include "toolchain/sandbox/path_resolve.h"
 
 __asm__(".pushsection .rodata\n"
-        ".globl shortcut_library, shortcut_library_end\n"
-        ".hidden shortcut_library, shortcut_library_end\n"
-        "shortcut_library: .incbin \"" PATH_HOOKS_SO "\"\n"
-        "shortcut_library_end:\n"
+        ".globl path_hooks_so, path_hooks_so_end\n"
+        ".hidden path_hooks_so, path_hooks_so_end\n"
+        "path_hooks_so: .incbin \"" PATH_HOOKS_SO "\"\n"
+        "path_hooks_so_end:\n"
         ".popsection");
-extern const uint8_t shortcut_library[], shortcut_library_end[];
+extern const uint8_t path_hooks_so[], path_hooks_so_end[];
 
 /* Returns a descriptor for writing a file that tasks cannot remove, and unless `is_writable` cannot
  * change either. Its own name is outside their root. */
@@ -33,40 +32,29 @@ static int share(struct sandbox *sandbox, const char *path, size_t size, bool is
                      ? err_system(err, "%s", path)
                  : is_writable ? namespaces_bind_writable(fd, dir, name, err)
                                : namespaces_bind(namespaces, fd, dir, name, err);
-    if (dir >= 0)
-        close(dir);
+    file_close(dir);
     if (status && fd >= 0)
         close(fd);
-    materialize_fixed(sandbox, path);
+    materialize_fixed(sandbox, input_tree_find(&sandbox->tree, path), FACT_FILE);
     return status ? -1 : fd;
-}
-
-static int create_table(struct sandbox *sandbox, struct err *err)
-{
-    struct path_cache *path_cache = &sandbox->path_cache;
-    path_cache->text_size = 1;
-    path_cache->used_fd = share(sandbox, PATH_HOOKS_USED, PATH_CACHE_SLOTS, true, err);
-    int fd = path_cache->used_fd < 0
-                 ? -1
-                 : share(sandbox, PATH_HOOKS_TABLE, sizeof *path_cache->table, false, err);
-    if (fd < 0)
-        return -1;
-    path_cache->table =
-        mmap(NULL, sizeof *path_cache->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    int status = path_cache->table == MAP_FAILED ? err_system(err, PATH_HOOKS_TABLE) : 0;
-    close(fd);
-    return status;
 }
 
 int path_cache_start(struct sandbox *sandbox, struct err *err)
 {
-    size_t size = (uintptr_t)shortcut_library_end - (uintptr_t)shortcut_library;
+    struct path_cache *cache = &sandbox->path_cache;
+    size_t size = (uintptr_t)path_hooks_so_end - (uintptr_t)path_hooks_so;
     int fd = share(sandbox, PATH_HOOKS_LIBRARY, size, false, err);
+    int status = fd < 0 ? -1 : file_write_fd(fd, span_of(path_hooks_so, size), err);
+    file_close(fd);
+    cache->text_size = 1;
+    cache->used_fd = status ? -1 : share(sandbox, PATH_HOOKS_USED, PATH_CACHE_SLOTS, true, err);
+    fd = cache->used_fd < 0 ? -1
+                            : share(sandbox, PATH_HOOKS_TABLE, sizeof *cache->table, false, err);
     if (fd < 0)
         return -1;
-    int status = file_write_fd(fd, span_of(shortcut_library, size), err);
-    close(fd);
-    return status ? -1 : create_table(sandbox, err);
+    cache->table = mmap(NULL, sizeof *cache->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    file_close(fd);
+    return cache->table == MAP_FAILED ? err_system(err, PATH_HOOKS_TABLE) : 0;
 }
 
 /* It would hide the open and realpath of any library that the origin preloads. */
@@ -183,12 +171,10 @@ void path_cache_offer(struct sandbox *sandbox, const char *path)
 void path_cache_collect(struct sandbox *sandbox)
 {
     struct path_cache *path_cache = &sandbox->path_cache;
-    struct err err;
     uint8_t used[PATH_CACHE_SLOTS];
     if (pread(path_cache->used_fd, used, sizeof used, 0) != sizeof used ||
         ftruncate(path_cache->used_fd, 0) || ftruncate(path_cache->used_fd, sizeof used)) {
-        err_set(&err, "the task damaged " PATH_HOOKS_USED);
-        run_fault(sandbox, &err);
+        run_fault(sandbox, "the task damaged " PATH_HOOKS_USED);
         sandbox->is_spent = true;
         return;
     }

@@ -7,7 +7,6 @@
 
 #include "base/path.h"
 #include "toolchain/fs/path_iter.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
@@ -26,13 +25,6 @@ struct path_lookup {
     struct path_iter iter;
     char target[LIMIT_PATH]; /* of the link that was last stepped on */
 };
-
-bool changes_is_dirty(const struct sandbox *sandbox, const struct input_entry *entry)
-{
-    while (entry && entry->dirty_in != sandbox->run.number)
-        entry = entry->parent;
-    return entry != NULL;
-}
 
 /* `is_confirmed` if the origin has just looked, so that it needs no checking. */
 static int observe(struct sandbox *sandbox, struct input_entry *entry, uint32_t id,
@@ -141,8 +133,7 @@ static int look_in_sandbox(struct path_lookup *lookup, struct resolution *found)
         found->kind == FACT_SYMLINK ? readlinkat(fd, "", lookup->target, LIMIT_PATH - 1) : 0;
     lookup->target[length > 0 ? length : 0] = '\0';
     found->error = found->kind == FACT_ABSENT ? ENOENT : 0;
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     struct dirty_file *dirty = changes_find(lookup->sandbox, found->entry);
     if (dirty)
         dirty->has_differed |= status.st_ino != dirty->status.st_ino;

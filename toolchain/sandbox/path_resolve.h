@@ -2,7 +2,7 @@
  * the kernel will need and recording each observation. */
 #pragma once
 
-#include "toolchain/sandbox/sandbox.h"
+#include "toolchain/sandbox/changes.h"
 
 /* What the task means to do at the end of the path. */
 enum path_use {
@@ -35,5 +35,3 @@ void path_resolve_assume_dirs(struct sandbox *sandbox);
 int path_resolve_listing(struct sandbox *sandbox, struct input_entry *dir);
 /* Records that the task relied on this state of the entry; 0 is an inferred absence. */
 int path_resolve_observe(struct sandbox *sandbox, struct input_entry *entry, uint32_t id);
-/* Whether the sandbox, not the origin, says what is there. */
-bool changes_is_dirty(const struct sandbox *sandbox, const struct input_entry *entry);

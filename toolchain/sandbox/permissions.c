@@ -19,14 +19,6 @@ mode_t permissions_dir_mode(const struct fact *fact)
     return ((fact->mode ? fact->mode : 0755) & ~(mode_t)S_IRWXU) | granted(fact);
 }
 
-const struct input_entry *changes_nearest_clean(const struct sandbox *sandbox,
-                                                const struct input_entry *entry)
-{
-    while (entry->parent && changes_is_dirty(sandbox, entry))
-        entry = entry->parent;
-    return entry;
-}
-
 int permissions_check_change(struct sandbox *sandbox, enum path_use use, struct resolution *found)
 {
     struct sandbox_run *run = &sandbox->run;

@@ -15,6 +15,3 @@ int permissions_check_search(struct sandbox *sandbox, const struct input_entry *
 /* Before root uses something that the task has made or changed. */
 int permissions_check_root(struct sandbox *sandbox, const struct input_entry *entry, mode_t mode,
                            enum path_use use);
-/* The nearest entry, from this one up, that is still the origin's. */
-const struct input_entry *changes_nearest_clean(const struct sandbox *sandbox,
-                                                const struct input_entry *entry);

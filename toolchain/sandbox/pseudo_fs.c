@@ -5,9 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/path.h"
+#include "base/word_list.h"
 #include "toolchain/sandbox/materialize.h"
-#include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/sys.h"
@@ -32,8 +31,7 @@ int pseudo_fs_descriptor(const char *path)
 
 bool pseudo_fs_lacks(const char *path)
 {
-    return !strcmp(path, "/sys/fs/selinux") || !strcmp(path, "/selinux") ||
-           !strcmp(path, "/proc/sys/crypto/fips_enabled");
+    return word_is_in(path, "/sys/fs/selinux /selinux /proc/sys/crypto/fips_enabled");
 }
 
 /* What libraries read to tune themselves. A tool that was asked to show one of these files, such as
@@ -41,17 +39,14 @@ bool pseudo_fs_lacks(const char *path)
 static bool is_tuning_query(struct sandbox *sandbox, const struct trap *trap, const char *path,
                             int flags)
 {
-    static const char *const paths[] = {
-        "/proc/sys/kernel/ngroups_max", "/sys/devices/system/cpu/online",
-        "/sys/devices/system/cpu/possible", "/proc/sys/kernel/cap_last_cap"};
     if (!strcmp(path, "/proc/self/maps"))
         return flags & O_CLOEXEC;
     /* Without the list of processors, the C library tries this and then asks the kernel. */
     if (!strcmp(path, "/proc/stat"))
         return sandbox->run.last_cpu_query == (pid_t)trap->call.pid;
-    for (size_t i = 0; flags & O_CLOEXEC && i < COUNT_OF(paths); i++)
-        if (!strcmp(path, paths[i]))
-            return true;
+    if (word_is_in(path, "/proc/sys/kernel/ngroups_max /proc/sys/kernel/cap_last_cap "
+                         "/sys/devices/system/cpu/online /sys/devices/system/cpu/possible"))
+        return flags & O_CLOEXEC;
     return pseudo_fs_lacks(path);
 }
 
@@ -121,13 +116,10 @@ static bool is_thread_status(const char *name)
  * of threads and descriptors are the sandbox's own. Returns -1 for any other name. */
 static int open_own_proc(struct sandbox *sandbox, struct trap *trap, pid_t pid, const char *name)
 {
-    static const char *const names[] = {"auxv", "cmdline", "comm", "environ",
-                                        "maps", "smaps",   "statm"};
     char path[LIMIT_PATH];
-    bool is_plain = is_thread_status(name);
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        is_plain |= !strcmp(name, names[i]);
-    bool is_threads = !strcmp(name, "task") || !strcmp(name, "task/");
+    bool is_plain =
+        is_thread_status(name) || word_is_in(name, "auxv cmdline comm environ maps smaps statm");
+    bool is_threads = word_is_in(name, "task task/");
     if (is_threads)
         sandbox->run.threads_listed_of = pid;
     if (is_threads || (!strcmp(name, "fd") && pid == (pid_t)trap->call.pid))

@@ -1,17 +1,21 @@
 #include "toolchain/sandbox/ptrace.h"
 
+#include <elf.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "toolchain/sandbox/sys.h"
-#include "toolchain/sandbox/syscall_restart.h"
+#include "toolchain/sandbox/syscall_table.h"
 
 #define OPTIONS                                                                                    \
     (PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC)
@@ -23,6 +27,7 @@
 #define DELIVERY_MS 500
 /* In /proc/PID/stat, counted from the first after the name: the first of four times. */
 #define TIMES_FIELD 11
+#define CLONE_FAILED "the command could not start a process there"
 
 static int choose_next_pid(struct sandbox *sandbox, uint64_t wanted)
 {
@@ -49,14 +54,11 @@ static sigset_t only_children(void)
 
 int ptrace_prepare(struct sandbox *sandbox)
 {
-    struct err err;
     sigset_t children = only_children();
     sigprocmask(SIG_BLOCK, &children, NULL);
     sandbox->run.ptracer.signal_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (sandbox->run.ptracer.signal_fd < 0) {
-        err_system(&err, "signalfd");
-        return run_fault(sandbox, &err);
-    }
+    if (sandbox->run.ptracer.signal_fd < 0)
+        return run_fault(sandbox, "signalfd: %s", strerror(errno));
     return choose_next_pid(sandbox, (uint32_t)sandbox->run.task.inheritance.pid);
 }
 
@@ -108,12 +110,9 @@ int ptrace_attach(struct sandbox *sandbox, pid_t first)
 {
     const struct inheritance *inheritance = &sandbox->run.task.inheritance;
     struct ptracee tracee = {.pid = first, .process = first, .group = inheritance->group};
-    struct err err;
     sandbox->run.ptracer.first = first;
-    if (ptrace(PTRACE_SEIZE, first, 0, OPTIONS)) {
-        err_system(&err, "cannot trace the task");
-        return run_fault(sandbox, &err);
-    }
+    if (ptrace(PTRACE_SEIZE, first, 0, OPTIONS))
+        return run_fault(sandbox, "cannot trace the task: %s", strerror(errno));
     int status = sys_inherited_limits(sandbox, &tracee);
     add(&sandbox->run.ptracer, tracee);
     uint64_t children_from = ((uint64_t)1 << 32) + (uint64_t)inheritance->pid_serial * PIDS_PER_RUN;
@@ -124,13 +123,6 @@ static void resume(struct ptracee *tracee, int number)
 {
     tracee->is_released = tracee->wants_release;
     ptrace(tracee->is_released ? PTRACE_DETACH : PTRACE_CONT, tracee->pid, 0, number);
-}
-
-static void refuse_failed_clone(struct sandbox *sandbox)
-{
-    struct err err;
-    err_set(&err, "the command could not start a process there");
-    run_fault(sandbox, &err);
 }
 
 /* The child's first stop may be reported before this. It has been left waiting then. */
@@ -151,18 +143,87 @@ static void on_clone(struct ptracer *ptracer, pid_t parent_pid, pid_t pid)
     resume(waiting, 0);
 }
 
+/* A signal that comes while a call waits for the supervisor would make it fail with EINTR, though
+ * on the origin that call never waits. restart_call has such a call made again after the signal. It
+ * returns -1 if there may be one, and that cannot be done. */
+#if defined(__x86_64__) || defined(__aarch64__)
+
+static bool read_registers(pid_t pid, struct user_regs_struct *registers)
+{
+    return !ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS,
+                   &(struct iovec){registers, sizeof *registers});
+}
+
+/* A call that the supervisor has let through may really wait, as for a FIFO. */
+static bool was_in_trap(const struct ptracee *tracee, int number, const uint64_t args[6])
+{
+    bool was_let_through = tracee->may_block && tracee->call.nr == number &&
+                           !memcmp(tracee->call.args, args, sizeof tracee->call.args);
+    return !was_let_through && syscall_table_traps(number, args);
+}
+
+#endif
+#if defined(__x86_64__)
+
+/* The kernel's own codes for a call that a signal has interrupted. */
+#define ERESTARTSYS 512    /* it is made again only under SA_RESTART */
+#define ERESTARTNOINTR 513 /* always */
+#define ERESTARTNOHAND 514 /* unless a handler runs */
+
+static int restart_call(const struct ptracee *tracee)
+{
+    struct user_regs_struct r;
+    if (!read_registers(tracee->pid, &r) || (int64_t)r.orig_rax < 0)
+        return 0;
+    int number = (int)r.orig_rax;
+    int64_t result = (int64_t)r.rax, wanted = result;
+    if (result == -ERESTARTSYS &&
+        was_in_trap(tracee, number, (uint64_t[]){r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}))
+        wanted = -ERESTARTNOINTR;
+    /* Only a traced process is woken for a signal that it ignores, and these then give up. */
+    if (result == -EINTR &&
+        (number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_rt_sigtimedwait))
+        wanted = -ERESTARTNOHAND;
+    if (wanted != result)
+        ptrace(PTRACE_POKEUSER, tracee->pid, offsetof(struct user_regs_struct, rax), wanted);
+    return 0;
+}
+
+#elif defined(__aarch64__)
+
+#define SVC 0xd4000001
+
+/* The kernel has rewound the call already, and decides by what a tracer cannot change. */
+static int restart_call(const struct ptracee *tracee)
+{
+    struct user_regs_struct r;
+    uint64_t args[6];
+    if (!read_registers(tracee->pid, &r) ||
+        (uint32_t)ptrace(PTRACE_PEEKTEXT, tracee->pid, r.pc, 0) != SVC)
+        return 0;
+    memcpy(args, r.regs, sizeof args);
+    return was_in_trap(tracee, (int)r.regs[8], args) ? -1 : 0;
+}
+
+#else
+
+static int restart_call(const struct ptracee *tracee)
+{
+    (void)tracee;
+    return -1;
+}
+
+#endif
+
 static void on_signal(struct sandbox *sandbox, const struct ptracee *tracee, int number)
 {
     siginfo_t info;
-    struct err err;
-    if (syscall_restart(tracee))
+    if (restart_call(tracee))
         run_fall_back(sandbox, "a signal interrupted one of its system calls");
     /* Even if it is caught, it may not have come at home. */
     if (number == SIGILL && sandbox->run.task.processor_differs &&
-        !ptrace(PTRACE_GETSIGINFO, tracee->pid, 0, &info) && info.si_code > 0) {
-        err_set(&err, "its processor lacks an instruction that the command uses");
-        run_fault(sandbox, &err);
-    }
+        !ptrace(PTRACE_GETSIGINFO, tracee->pid, 0, &info) && info.si_code > 0)
+        run_fault(sandbox, "its processor lacks an instruction that the command uses");
 }
 
 static void on_stop(struct sandbox *sandbox, pid_t pid, int status)
@@ -202,7 +263,7 @@ static void judge_death(struct sandbox *sandbox, const struct ptracee *tracee, i
         return;
     err_set(&err, "the command was ended by a signal: %s", strsignal(number));
     if (number == SIGKILL || number == SIGILL || number == SIGBUS)
-        run_fault(sandbox, &err);
+        run_fault(sandbox, "%s", err.text);
     else if (number == SIGSEGV || number == SIGABRT || number == SIGFPE || number == SIGSYS ||
              number == SIGTRAP || number == SIGQUIT || number == SIGXCPU || number == SIGXFSZ)
         run_fall_back(sandbox, "%s", err.text);
@@ -215,7 +276,7 @@ static void on_end(struct sandbox *sandbox, pid_t pid, int status, const struct 
     if (tracee && tracee->process == pid && WIFSIGNALED(status))
         judge_death(sandbox, tracee, WTERMSIG(status));
     if (tracee && tracee->is_cloning && tracee->process == pid && WIFEXITED(status))
-        refuse_failed_clone(sandbox);
+        run_fault(sandbox, CLONE_FAILED);
     if (pid == ptracer->first && !ptracer->has_ended) {
         ptracer->has_ended = true;
         ptracer->wait_status = status;
@@ -259,7 +320,7 @@ void ptrace_note_call(struct sandbox *sandbox, const struct seccomp_notif *call)
         return;
     }
     if (tracee->is_cloning && call->data.nr != tracee->call.nr)
-        refuse_failed_clone(sandbox);
+        run_fault(sandbox, CLONE_FAILED);
     tracee->call = call->data;
     tracee->may_block = false;
 }

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "toolchain/sandbox/trap_loop.h"
+#include "toolchain/sandbox/run.h"
 
 int run_fall_back(struct sandbox *sandbox, const char *format, ...)
 {
@@ -25,12 +25,15 @@ int run_fall_back(struct sandbox *sandbox, const char *format, ...)
     return -1;
 }
 
-int run_fault(struct sandbox *sandbox, const struct err *cause)
+int run_fault(struct sandbox *sandbox, const char *format, ...)
 {
     struct sandbox_run *run = &sandbox->run;
     if (run->is_abandoned)
         return -1;
-    run->why = *cause;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(run->why.text, sizeof run->why.text, format, args);
+    va_end(args);
     run->is_abandoned = true;
     run->ending = RUN_FAULT;
     sandbox->is_spent = true;
@@ -76,7 +79,7 @@ int sandbox_receive_one(struct sandbox *sandbox)
     if (status > 0)
         wire_doc_free(&doc);
     buf_free(&bytes);
-    return status ? run_fault(sandbox, &err) : -sandbox->run.is_abandoned;
+    return status ? run_fault(sandbox, "%s", err.text) : -sandbox->run.is_abandoned;
 }
 
 int sandbox_send(struct sandbox *sandbox, unsigned number, const struct schema_field *schema,
@@ -87,7 +90,7 @@ int sandbox_send(struct sandbox *sandbox, unsigned number, const struct schema_f
     schema_begin(&message, number, schema, record);
     int status = frame_send(sandbox->node_fd, buf_span(&message), &err);
     buf_free(&message);
-    return status ? run_fault(sandbox, &err) : 0;
+    return status ? run_fault(sandbox, "%s", err.text) : 0;
 }
 
 int sandbox_await(struct sandbox *sandbox)
@@ -104,7 +107,7 @@ int sandbox_await(struct sandbox *sandbox)
     buf_free(&bytes);
     sandbox->run.answered_ms = clock_ms();
     sandbox->run.last_confirmed = NULL;
-    return failed ? run_fault(sandbox, &err) : 0;
+    return failed ? run_fault(sandbox, "%s", err.text) : 0;
 }
 
 int sandbox_ask(struct sandbox *sandbox, const char *path, bool follow, enum fact_want want)

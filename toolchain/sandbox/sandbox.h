@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "toolchain/action/task.h"
 #include "toolchain/cache/fs_view.h"
 #include "toolchain/cas/cas.h"
@@ -187,9 +188,10 @@ struct sandbox {
     struct sandbox_run run;
 };
 
-/* Ends the run early; the first cause stands. Both return -1. */
+/* End the run early, because it must run locally or because this lender has failed it. The first
+ * cause stands. Both return -1. */
 int run_fall_back(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
-int run_fault(struct sandbox *sandbox, const struct err *cause);
+int run_fault(struct sandbox *sandbox, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Sends the node a message of protocol.h, from designated initializers. */
 #define SANDBOX_SEND(sandbox, name, ...)                                                           \

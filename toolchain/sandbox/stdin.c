@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "toolchain/fs/open_nofollow.h"
 #include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
@@ -103,20 +102,15 @@ void stdin_close(struct stdin_state *input)
             close(input->others[i]);
 }
 
-static bool is_same(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 bool stdin_is(const struct sandbox *sandbox, const struct stat *status)
 {
     return origin_stream(sandbox)->kind != STREAM_NULL &&
-           is_same(&sandbox->run.input.status, status);
+           file_is_same(&sandbox->run.input.status, status);
 }
 
 bool stdin_is_other(const struct sandbox *sandbox, const struct stat *status)
 {
-    return is_same(&sandbox->run.input.others_status, status);
+    return file_is_same(&sandbox->run.input.others_status, status);
 }
 
 static int ask(struct sandbox *sandbox, bool is_urgent)
@@ -196,7 +190,7 @@ int stdin_check(struct sandbox *sandbox)
     return 0;
 }
 
-int64_t input_taken(const struct sandbox *sandbox)
+int64_t stdin_taken(const struct sandbox *sandbox)
 {
     int fd = sandbox->run.streams[0];
     if (origin_stream(sandbox)->kind == STREAM_FILE)

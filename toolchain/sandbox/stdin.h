@@ -21,4 +21,4 @@ int stdin_refill(struct sandbox *sandbox);
 /* Ends the run if the task has used a descriptor that does not travel. */
 int stdin_check(struct sandbox *sandbox);
 /* For the outcome. */
-int64_t input_taken(const struct sandbox *sandbox);
+int64_t stdin_taken(const struct sandbox *sandbox);

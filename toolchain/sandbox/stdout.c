@@ -7,11 +7,9 @@
 
 #include "base/clock.h"
 #include "base/compress.h"
-#include "base/file.h"
 #include "base/path.h"
 #include "toolchain/action/stream.h"
 #include "toolchain/fs/open_nofollow.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
@@ -90,12 +88,10 @@ void stdout_close(struct sandbox_run *run)
 
 int stdout_find(const struct sandbox *sandbox, const struct stat *status)
 {
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        const struct stat *own = &sandbox->run.outputs[fd].status;
-        if (origin_stream(sandbox, fd)->kind != STREAM_NULL && own->st_dev == status->st_dev &&
-            own->st_ino == status->st_ino)
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (origin_stream(sandbox, fd)->kind != STREAM_NULL &&
+            file_is_same(&sandbox->run.outputs[fd].status, status))
             return fd;
-    }
     return 0;
 }
 
@@ -166,8 +162,7 @@ static bool is_changed_path(struct sandbox *sandbox, const char *line)
     char *path = path_join(sandbox->run.task.cwd, line);
     int fd = open_nofollow(sandbox->namespaces.root_fd, path + 1, O_PATH | O_NOFOLLOW);
     const struct input_entry *entry = fd < 0 ? NULL : input_tree_find(&sandbox->tree, path);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     free(path);
     return entry && changes_is_dirty(sandbox, entry);
 }

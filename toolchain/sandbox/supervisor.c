@@ -13,13 +13,11 @@
 #include "base/frame.h"
 #include "toolchain/action/result.h"
 #include "toolchain/sandbox/cache_trace.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/checkpoint.h"
-#include "toolchain/sandbox/collect_outputs.h"
-#include "toolchain/sandbox/launch.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/path_resolve.h"
+#include "toolchain/sandbox/run.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/syscall_table.h"
@@ -52,7 +50,7 @@ static int set_up(struct sandbox *sandbox, struct supervisor_setup setup, struct
     if (namespaces_enter(sandbox->node_fd, mount_point, setup.scratch_mb, &sandbox->namespaces,
                          err))
         return -1;
-    if (launch_rehearse(sandbox, err))
+    if (launch_dry_run(sandbox, err))
         return -1;
     materialize_start(sandbox);
     return path_cache_start(sandbox, err);
@@ -74,21 +72,12 @@ static bool is_crowded(const struct sandbox *sandbox)
            fstatvfs(sandbox->namespaces.root_fd, &volume) || volume.f_bfree < volume.f_blocks / 2;
 }
 
-static void close_streams(struct sandbox_run *run)
-{
-    for (size_t i = 0; i < COUNT_OF(run->streams); i++) {
-        if (run->streams[i] >= 0)
-            close(run->streams[i]);
-        run->streams[i] = -1;
-    }
-}
-
 /* The task stands in for the run's own meanwhile. */
 static void launch(struct sandbox *sandbox, struct task task, struct launch_report *report)
 {
     struct sandbox_run *run = &sandbox->run;
     struct task own = run->task;
-    close_streams(run);
+    launch_close_streams(run);
     path_cache_refresh(sandbox);
     task.env = (struct strings){0};
     for (size_t i = 0; i < own.env.count; i++)
@@ -167,20 +156,14 @@ static void detect_crash(struct sandbox *sandbox)
 
 static void execute(struct sandbox *sandbox, struct launch_report *report, struct buf *result)
 {
-    struct err err;
     launch(sandbox, sandbox->run.task, report);
-    if (sandbox->run.is_abandoned) {
+    if (sandbox->run.is_abandoned)
         detect_crash(sandbox);
-        return;
-    }
-    /* The tracer has judged a general task's signal. */
-    if (WIFEXITED(report->wait_status) || sandbox->run.task.is_generic) {
-        collect_outputs(sandbox, report->wait_status, result);
-        return;
-    }
-    err_set(&err, "the compiler was ended by a signal: %s",
-            strsignal(WTERMSIG(report->wait_status)));
-    run_fault(sandbox, &err);
+    else if (WIFEXITED(report->wait_status) || sandbox->run.task.is_generic)
+        collect_outputs(sandbox, report->wait_status, result); /* ptrace.c has judged any signal */
+    else
+        run_fault(sandbox, "the compiler was ended by a signal: %s",
+                  strsignal(WTERMSIG(report->wait_status)));
 }
 
 static int send_result(struct sandbox *sandbox, const struct launch_report *report,
@@ -214,7 +197,7 @@ static void clear_run(struct sandbox *sandbox)
 {
     struct sandbox_run *run = &sandbox->run;
     changes_undo(sandbox);
-    close_streams(run);
+    launch_close_streams(run);
     stdin_close(&run->input);
     stdout_close(run);
     run->is_live = false;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/word_list.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/sandbox/materialize.h"
 
@@ -37,25 +38,19 @@ static bool read_interpreter(struct sandbox *sandbox, struct input_entry *progra
         program->interpreter = mem_copy_text(out);
     if (!is_binary)
         read_script_line(fd, out);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return is_binary;
 }
 
 static bool is_compiler_part(const char *name)
 {
-    return strstr(name, "gcc") || strstr(name, "g++") || text_starts_with(name, "cc1") ||
-           text_starts_with(name, "clang") || !strcmp(name, "as") || text_ends_with(name, "-as") ||
-           text_ends_with(name, "objcopy");
+    return strstr(name, "gcc") || strstr(name, "g++") || word_is_in(name, "cc1* clang* as") ||
+           text_ends_with(name, "-as") || text_ends_with(name, "objcopy");
 }
 
 static bool is_compiler_proper(const char *name)
 {
-    static const char *const names[] = {"lto1", "f951", "gnat1", "go1", "d21", "rustc", "clang"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (!strcmp(name, names[i]))
-            return true;
-    return text_starts_with(name, "cc1") ||
+    return word_is_in(name, "cc1* lto1 f951 gnat1 go1 d21 rustc clang") ||
            (text_starts_with(name, "clang-") && strspn(name + strlen("clang-"), "0123456789"));
 }
 

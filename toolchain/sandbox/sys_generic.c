@@ -11,18 +11,10 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/materialize.h"
-#include "toolchain/sandbox/permissions.h"
 #include "toolchain/sandbox/stdout.h"
 
-static int make_socket(struct sandbox *sandbox, int family, int type)
-{
-    type &= ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (family == AF_UNIX && (type == SOCK_STREAM || type == SOCK_SEQPACKET))
-        return 0;
-    return run_fall_back(sandbox, "it uses the network");
-}
+#define TAKES_LOCK "it takes a lock, which would not be felt on the origin"
 
 static const char *read_socket_path(const struct trap *trap, bool follow, struct path_arg *path)
 {
@@ -86,37 +78,18 @@ static int query_volume(struct sandbox *sandbox, struct trap *trap, int fd, uint
     return sys_stat_volume(sandbox, trap, entry, address);
 }
 
-/* What a file held before the task added to it is a hole here. */
-static int seek_hole(struct sandbox *sandbox, struct trap *trap, int fd)
+/* Which of the task's outputs the descriptor is, if that is a file; else 0. */
+static int output_file_behind(struct sandbox *sandbox, const struct trap *trap, int fd)
 {
     struct stat status;
-    if (caller_stat(sandbox, trap, fd, &status) && S_ISREG(status.st_mode) &&
-        stdout_find(sandbox, &status))
-        return run_fall_back(sandbox, "it looks for holes in its output");
-    return sys_modify_stop_appending(sandbox, trap);
+    bool is_file = caller_stat(sandbox, trap, fd, &status) && S_ISREG(status.st_mode);
+    return is_file ? stdout_find(sandbox, &status) : 0;
 }
 
-/* Only what the task has added to its output is sent home. */
-static int truncate_file(struct sandbox *sandbox, struct trap *trap, int fd, off_t size)
-{
-    struct stat status;
-    int output = caller_stat(sandbox, trap, fd, &status) && S_ISREG(status.st_mode)
-                     ? stdout_find(sandbox, &status)
-                     : 0;
-    if (output && size <= sandbox->run.outputs[output].start)
-        return run_fall_back(sandbox, "it empties its output");
-    return sys_modify_stop_appending(sandbox, trap);
-}
-
-static int refuse_lock(struct sandbox *sandbox)
-{
-    return run_fall_back(sandbox, "it takes a lock, which would not be felt on the origin");
-}
-
-static int handle_rest(struct sandbox *sandbox, struct trap *trap)
+int sys_generic_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    int fd = (int)args[0];
+    int output, fd = (int)args[0], type = (int)args[1] & ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct stat status;
     switch (trap->call.data.nr) {
     case SYS_statx:
@@ -133,10 +106,15 @@ static int handle_rest(struct sandbox *sandbox, struct trap *trap)
         if (!(args[1] & FALLOC_FL_PUNCH_HOLE) && changes_check_space(sandbox, args[3]))
             return -1;
         return sys_modify_stop_appending(sandbox, trap);
-    case SYS_lseek:
-        return seek_hole(sandbox, trap, fd);
-    case SYS_ftruncate:
-        return truncate_file(sandbox, trap, fd, (off_t)args[1]);
+    case SYS_lseek: /* what a file held before the task added to it is a hole here */
+        if (output_file_behind(sandbox, trap, fd))
+            return run_fall_back(sandbox, "it looks for holes in its output");
+        return sys_modify_stop_appending(sandbox, trap);
+    case SYS_ftruncate: /* only what the task has added to its output is sent back */
+        output = output_file_behind(sandbox, trap, fd);
+        if (output && (off_t)args[1] <= sandbox->run.outputs[output].start)
+            return run_fall_back(sandbox, "it empties its output");
+        return sys_modify_stop_appending(sandbox, trap);
     case SYS_fstat:
         return sys_stat_fd(sandbox, trap, fd, args[1]);
     case SYS_fchmod:
@@ -146,7 +124,9 @@ static int handle_rest(struct sandbox *sandbox, struct trap *trap)
         return sys_modify_fd_owner(sandbox, trap, fd);
     case SYS_socket:
     case SYS_socketpair:
-        return make_socket(sandbox, (int)args[0], (int)args[1]);
+        if ((int)args[0] == AF_UNIX && (type == SOCK_STREAM || type == SOCK_SEQPACKET))
+            return 0;
+        return run_fall_back(sandbox, "it uses the network");
     case SYS_bind:
         return bind_socket(sandbox, trap);
     case SYS_connect:
@@ -162,10 +142,11 @@ static int handle_rest(struct sandbox *sandbox, struct trap *trap)
                    ? -1
                    : sys_modify_fd(sandbox, trap);
     case SYS_flock:
-        return refuse_lock(sandbox);
+        return run_fall_back(sandbox, TAKES_LOCK);
     case SYS_fcntl:
         if (args[1] != F_SETFL)
-            return args[1] == F_SETLK || args[1] == F_SETLKW ? refuse_lock(sandbox) : SYS_UNHANDLED;
+            return args[1] == F_SETLK || args[1] == F_SETLKW ? run_fall_back(sandbox, TAKES_LOCK)
+                                                             : SYS_UNHANDLED;
         stdout_note_flags(sandbox);
         return args[2] & O_APPEND ? 0 : sys_modify_stop_appending(sandbox, trap);
     case SYS_ioctl:
@@ -175,14 +156,4 @@ static int handle_rest(struct sandbox *sandbox, struct trap *trap)
     default:
         return SYS_UNHANDLED;
     }
-}
-
-int sys_generic_handle(struct sandbox *sandbox, struct trap *trap)
-{
-    int status = sys_stdin_handle(sandbox, trap);
-    if (status == SYS_UNHANDLED)
-        status = sys_process_handle(sandbox, trap);
-    if (status == SYS_UNHANDLED)
-        status = sys_inherited_handle(sandbox, trap);
-    return status == SYS_UNHANDLED ? handle_rest(sandbox, trap) : status;
 }

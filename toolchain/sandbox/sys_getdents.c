@@ -173,8 +173,7 @@ int sys_getdents(struct sandbox *sandbox, struct trap *trap)
                                  .is_old_form = trap->call.data.nr != SYS_getdents64};
     bool is_served = offset == END_OFFSET ||
                      (offset >= 0 && serve_from(sandbox, trap, &listing, fd, offset, has_changes));
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     trap_return(trap, (int64_t)listing.records.size);
     buf_free(&listing.records);
     return is_served ? 0 : run_fall_back(sandbox, "it lists %s in an unusual way", dir->path);

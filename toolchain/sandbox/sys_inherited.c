@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "base/file.h"
 #include "toolchain/sandbox/ptrace.h"
 
 /* Containers allow a million open files or more, which no task uses. */
@@ -13,13 +12,7 @@
 
 /* The kernel gives a priority that is never negative. */
 #define PRIORITY_OF_NICE_0 20
-
-static int refuse(struct sandbox *sandbox, const char *what)
-{
-    struct err err;
-    err_set(&err, "its limit on %s is lower than the command's", what);
-    return run_fault(sandbox, &err);
-}
+#define LIMIT_IS_LOWER "its limit on %s is lower than the command's"
 
 static int enforce(struct sandbox *sandbox, pid_t pid, int resource, uint64_t soft)
 {
@@ -31,9 +24,10 @@ static int enforce(struct sandbox *sandbox, pid_t pid, int resource, uint64_t so
     real.rlim_cur = MIN_OF(soft, real.rlim_max);
     if (is_enough && !prlimit64(pid, resource, &real, NULL))
         return 0;
-    return refuse(sandbox, resource == RLIMIT_STACK    ? "the stack"
-                           : resource == RLIMIT_NOFILE ? "open files"
-                                                       : "memory, file size or processor time");
+    return run_fault(sandbox, LIMIT_IS_LOWER,
+                     resource == RLIMIT_STACK    ? "the stack"
+                     : resource == RLIMIT_NOFILE ? "open files"
+                                                 : "memory, file size or processor time");
 }
 
 int sys_inherited_limits(struct sandbox *sandbox, struct ptracee *first)
@@ -44,7 +38,7 @@ int sys_inherited_limits(struct sandbox *sandbox, struct ptracee *first)
     memcpy(first->limits, sandbox->run.task.inheritance.limits, sizeof first->limits);
     /* Then any allocation may be refused, unseen. */
     if (file_read_line("/proc/sys/vm/overcommit_memory", mode, sizeof mode) && mode[0] == '2')
-        return refuse(sandbox, "memory");
+        return run_fault(sandbox, LIMIT_IS_LOWER, "memory");
     for (size_t i = 0; i < COUNT_OF(enforced); i++)
         if (enforce(sandbox, first->pid, enforced[i], first->limits[enforced[i]].rlim_cur))
             return -1;

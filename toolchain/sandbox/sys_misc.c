@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "toolchain/sandbox/path_resolve.h"
 #include "toolchain/sandbox/ptrace.h"
 
 static const struct task_terminal *terminal_behind(struct sandbox *sandbox, const struct trap *trap,
@@ -21,8 +20,7 @@ static const struct task_terminal *terminal_behind(struct sandbox *sandbox, cons
     struct stat asked, stream;
     for (size_t i = 0; i < COUNT_OF(run->streams); i++)
         if (run->task.terminals[i].is_terminal && caller_stat(sandbox, trap, fd, &asked) &&
-            !fstat(run->streams[i], &stream) && asked.st_dev == stream.st_dev &&
-            asked.st_ino == stream.st_ino)
+            !fstat(run->streams[i], &stream) && file_is_same(&asked, &stream))
             return &run->task.terminals[i];
     return NULL;
 }
@@ -113,29 +111,6 @@ static int spawn(struct sandbox *sandbox, uint64_t flags)
     return is_generic ? ptrace_admit(sandbox, flags) : pid_limit_admit(sandbox);
 }
 
-static int change_mode(struct sandbox *sandbox, struct trap *trap)
-{
-    const struct input_entry *entry = caller_entry(sandbox, trap, (int)trap->call.data.args[0]);
-    return entry && changes_is_dirty(sandbox, entry) ? 0 : caller_refuse(sandbox, trap);
-}
-
-/* Compilers raise these for themselves. */
-static int set_limit(struct sandbox *sandbox, struct trap *trap, uint64_t process,
-                     uint64_t resource)
-{
-    return !process && (resource == RLIMIT_STACK || resource == RLIMIT_NOFILE ||
-                        resource == RLIMIT_CORE)
-               ? 0
-               : caller_refuse(sandbox, trap);
-}
-
-/* A lock on a bound file would be felt outside, and a task has its files to itself anyway. */
-static int control_file(struct sandbox *sandbox, struct trap *trap, uint64_t command)
-{
-    return command == F_SETLK || command == F_SETLKW ? trap_return(trap, 0)
-                                                     : caller_refuse(sandbox, trap);
-}
-
 static int send_signal(struct sandbox *sandbox, pid_t target)
 {
     /* Its group has a process outside the sandbox: the one that ends it. */
@@ -150,10 +125,6 @@ static int send_signal(struct sandbox *sandbox, pid_t target)
 int sys_misc_handle(struct sandbox *sandbox, struct trap *trap)
 {
     const __u64 *args = trap->call.data.args;
-    int status = sandbox->run.task.is_generic ? sys_generic_handle(sandbox, trap)
-                                              : lto_quirks_handle(sandbox, trap);
-    if (status != SYS_UNHANDLED)
-        return status;
     switch (trap->call.data.nr) {
 #ifdef SYS_fork
     case SYS_fork:
@@ -167,7 +138,9 @@ int sys_misc_handle(struct sandbox *sandbox, struct trap *trap)
     case SYS_ioctl:
         return control_device(sandbox, trap);
     case SYS_fcntl:
-        return control_file(sandbox, trap, args[1]);
+        /* A lock on a bound file would be felt outside, and a task has its files to itself. */
+        return args[1] == F_SETLK || args[1] == F_SETLKW ? trap_return(trap, 0)
+                                                         : caller_refuse(sandbox, trap);
     case SYS_flock:
         return trap_return(trap, 0);
 #if defined(SYS_getdents) && defined(__LP64__)
@@ -179,9 +152,14 @@ int sys_misc_handle(struct sandbox *sandbox, struct trap *trap)
         sandbox->run.cwd = NULL;
         return 0;
     case SYS_fchmod:
-        return change_mode(sandbox, trap);
-    case SYS_prlimit64:
-        return set_limit(sandbox, trap, args[0], args[1]);
+        return changes_is_dirty(sandbox, caller_entry(sandbox, trap, (int)args[0]))
+                   ? 0
+                   : caller_refuse(sandbox, trap);
+    case SYS_prlimit64: /* compilers raise these for themselves */
+        if (!args[0] &&
+            (args[1] == RLIMIT_STACK || args[1] == RLIMIT_NOFILE || args[1] == RLIMIT_CORE))
+            return 0;
+        return caller_refuse(sandbox, trap);
     default:
         return caller_refuse(sandbox, trap);
     }

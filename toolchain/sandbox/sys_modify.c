@@ -1,20 +1,22 @@
-/* The calls that move or remove a path, or set its mode, time or owner. */
+/* The calls that move or remove a path, or set its mode, time, owner or attributes. */
 #include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "toolchain/sandbox/cache_trace.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
-#include "toolchain/sandbox/permissions.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
+
+#define ACL_HEADER 4
+#define ACL_ENTRY 8
 
 static bool is_origins_dir(struct sandbox *sandbox, const struct resolution *found)
 {
@@ -81,7 +83,6 @@ int sys_modify_stop_appending(struct sandbox *sandbox, struct trap *trap)
 
 static int rename_path(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
-
     struct resolution from, to;
     if (call->flags & ~RENAME_NOREPLACE ||
         !trap_read_text(trap, call->second.address, call->second.text))
@@ -166,8 +167,7 @@ static int set_mode(struct sandbox *sandbox, struct trap *trap, struct path_call
         return 0;
     int file = materialize_open(sandbox, entry, O_RDONLY | O_NONBLOCK);
     bool is_set = file >= 0 && !fchmod(file, (mode_t)call->rest[0]);
-    if (file >= 0)
-        close(file);
+    file_close(file);
     return is_set ? trap_return(trap, 0) : caller_refuse(sandbox, trap);
 }
 
@@ -232,6 +232,41 @@ int sys_modify_fd_owner(struct sandbox *sandbox, struct trap *trap, int fd)
     if (refuse_stream(sandbox, trap))
         return -1;
     return keep_owner(sandbox, trap, &trap->call.data.args[1], caller_entry(sandbox, trap, fd));
+}
+
+/* Extended attributes are not sent, so a generic task runs locally if a file may have any. `entry`
+ * is NULL for a file with no name. */
+static int refuse_attributes(struct sandbox *sandbox, const struct input_entry *entry)
+{
+    /* A new file has those of a default ACL. */
+    if (entry && (changes_nearest_clean(sandbox, entry)->placed_attrs.has_attributes ||
+                  (changes_is_dirty(sandbox, entry) && sandbox->run.changed_xattr_file)))
+        return run_fall_back(sandbox, "it uses the extended attributes of %s", entry->path);
+    return 0;
+}
+
+int sys_xattr_read(struct sandbox *sandbox, struct trap *trap, const struct input_entry *entry)
+{
+    int call = trap->call.data.nr;
+    if (refuse_attributes(sandbox, entry))
+        return -1;
+    bool lists = call == SYS_listxattr || call == SYS_llistxattr || call == SYS_flistxattr;
+    return lists ? trap_return(trap, 0) : trap_fail(trap, ENODATA);
+}
+
+int sys_xattr_check_write(struct sandbox *sandbox, struct trap *trap,
+                          const struct input_entry *entry)
+{
+    char name[LIMIT_PATH] = "";
+    int call = trap->call.data.nr;
+    bool sets = call == SYS_setxattr || call == SYS_lsetxattr || call == SYS_fsetxattr;
+    uint64_t size = sets ? trap->call.data.args[3] : 0;
+    trap_read_text(trap, trap->call.data.args[1], name);
+    if (!strcmp(name, "system.posix_acl_access")
+            ? size > ACL_HEADER + 3 * ACL_ENTRY
+            : strcmp(name, "system.posix_acl_default") != 0 || size > ACL_HEADER)
+        return run_fall_back(sandbox, "it sets extended attributes");
+    return refuse_attributes(sandbox, entry);
 }
 
 int sys_modify(struct sandbox *sandbox, struct trap *trap, struct path_call *call)

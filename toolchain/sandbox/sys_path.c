@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/reason.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/sandbox/cache_trace.h"
@@ -39,8 +38,7 @@ static bool is_own_program(struct sandbox *sandbox, const struct resolution *fou
         return false;
     int fd = materialize_open(sandbox, found->entry, O_RDONLY | O_NONBLOCK);
     bool is_program = fd >= 0 && elf_is_program(fd);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return is_program;
 }
 

@@ -6,10 +6,8 @@
 #include <linux/magic.h>
 
 #include "base/clock.h"
-#include "toolchain/sandbox/changes.h"
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
-#include "toolchain/sandbox/permissions.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 

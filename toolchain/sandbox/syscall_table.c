@@ -196,29 +196,21 @@ static int add_rule(scmp_filter_ctx filter, const struct call_rule *rule, enum c
     return count < 0 ? -1 : 0;
 }
 
-static int compile(scmp_filter_ctx filter, bool is_generic, int fd, struct buf *program,
-                   struct err *err)
-{
-    if (fd < 0 || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS))
-        return err_set(err, "cannot compile the system call filter");
-    for (const struct call_rule *rule = call_table; rule->names; rule++)
-        if (add_rule(filter, rule, is_generic ? rule->generic : rule->compile))
-            return err_set(err, "libseccomp has no rule for one of: %s", rule->names);
-    if (seccomp_export_bpf(filter, fd) || lseek(fd, 0, SEEK_SET) ||
-        file_read_fd(fd, 64 * KIB, program, NULL))
-        return err_set(err, "cannot compile the system call filter");
-    return 0;
-}
-
 int syscall_table_compile(bool is_generic, struct buf *program, struct err *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
     if (!filter)
         return err_set(err, "this kernel has no seccomp notification");
     int fd = memfd_create("filter", MFD_CLOEXEC);
-    int status = compile(filter, is_generic, fd, program, err);
-    if (fd >= 0)
-        close(fd);
+    bool failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    const struct call_rule *rule = call_table;
+    while (rule->names && !add_rule(filter, rule, is_generic ? rule->generic : rule->compile))
+        rule++;
+    failed = failed || fd < 0 || rule->names || seccomp_export_bpf(filter, fd);
+    failed = failed || lseek(fd, 0, SEEK_SET) || file_read_fd(fd, 64 * KIB, program, NULL);
+    file_close(fd);
     seccomp_release(filter);
-    return status;
+    if (rule->names)
+        return err_set(err, "libseccomp has no rule for one of: %s", rule->names);
+    return failed ? err_set(err, "cannot compile the system call filter") : 0;
 }

@@ -1,9 +1,10 @@
-#include "toolchain/sandbox/trap_loop.h"
-
+/* The supervisor's loop while a task runs: it serves the traps and reports progress, and for a
+ * generic task also attends to the processes, streams and checkpoints. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/path_cache.h"
 #include "toolchain/sandbox/ptrace.h"
+#include "toolchain/sandbox/run.h"
 #include "toolchain/sandbox/stdin.h"
 #include "toolchain/sandbox/stdout.h"
 #include "toolchain/sandbox/sys.h"
@@ -25,6 +27,13 @@ struct progress_meter {
     int64_t own_ns;
     uint64_t reported_ms;
 };
+
+/* Tried in turn. The last takes every call. */
+typedef int (*sys_handler)(struct sandbox *sandbox, struct trap *trap);
+static const sys_handler compile_handlers[] = {sys_path_handle, lto_quirks_handle, sys_misc_handle};
+static const sys_handler generic_handlers[] = {sys_path_handle,    sys_stdin_handle,
+                                               sys_process_handle, sys_inherited_handle,
+                                               sys_generic_handle, sys_misc_handle};
 
 static struct progress_meter progress_start(pid_t first)
 {
@@ -43,8 +52,9 @@ static void serve_trap(struct sandbox *sandbox, int listener, struct progress_me
     if (run->task.is_generic && !run->has_trapped)
         stdin_add_others(sandbox, listener, trap.call.id);
     run->has_trapped = true;
-    if (sys_path_handle(sandbox, &trap) == SYS_UNHANDLED)
-        sys_misc_handle(sandbox, &trap);
+    const sys_handler *handler = run->task.is_generic ? generic_handlers : compile_handlers;
+    while ((*handler)(sandbox, &trap) == SYS_UNHANDLED)
+        handler++;
     path_cache_follow(sandbox);
     /* Before Linux 5.19 a signal can take the caller away, and it would miss these names. */
     if (!run->is_abandoned && !trap_send_reply(&trap) && trap.call.data.nr == SYS_getdents64)
@@ -127,7 +137,6 @@ static bool is_over(struct sandbox *sandbox, uint64_t *ends_at)
 static void serve_generic(struct sandbox *sandbox, int listener, pid_t first)
 {
     struct sandbox_run *run = &sandbox->run;
-    struct err err;
     struct progress_meter meter = progress_start(first);
     uint64_t ends_at = 0, pumped_ms = 0;
     run->checked_ms = run->open_files_checked_ms = run->wait_sample.at_ms = clock_ms();
@@ -141,10 +150,8 @@ static void serve_generic(struct sandbox *sandbox, int listener, pid_t first)
             [WATCH_NODE] = {.fd = sandbox->node_fd, .events = POLLIN},
             [WATCH_OUT] = {.fd = stdout_pipe(sandbox, STDOUT_FILENO), .events = POLLIN},
             [WATCH_ERRORS] = {.fd = stdout_pipe(sandbox, STDERR_FILENO), .events = POLLIN}};
-        if (poll(watched, WATCH_COUNT, wait_ms < 0 ? TICK_MS : wait_ms) < 0 && errno != EINTR) {
-            err_system(&err, "cannot watch the task");
-            run_fault(sandbox, &err);
-        }
+        if (poll(watched, WATCH_COUNT, wait_ms < 0 ? TICK_MS : wait_ms) < 0 && errno != EINTR)
+            run_fault(sandbox, "cannot watch the task: %s", strerror(errno));
         /* The node first, since serving a trap may take what it has sent. */
         if (watched[WATCH_NODE].revents)
             sandbox_receive_one(sandbox);
@@ -167,7 +174,6 @@ static void serve_generic(struct sandbox *sandbox, int listener, pid_t first)
 
 static void serve_compile(struct sandbox *sandbox, int listener, pid_t pid)
 {
-    struct err err;
     struct pollfd watched[] = {{.fd = listener, .events = POLLIN},
                                {.fd = (int)syscall(SYS_pidfd_open, pid, 0), .events = POLLIN},
                                {.fd = sandbox->node_fd, .events = POLLRDHUP}};
@@ -179,16 +185,14 @@ static void serve_compile(struct sandbox *sandbox, int listener, pid_t pid)
         if (watched[1].fd < 0 ||
             (poll(watched, COUNT_OF(watched), PROGRESS_MS) < 0 && errno != EINTR) ||
             watched[2].revents) {
-            err_system(&err, "cannot watch the task");
-            run_fault(sandbox, &err);
+            run_fault(sandbox, "cannot watch the task: %s", strerror(errno));
         } else if (watched[0].revents & POLLIN) {
             serve_trap(sandbox, listener, &meter);
         } else if (watched[0].revents) {
             watched[0].fd = -1;
         }
     }
-    if (watched[1].fd >= 0)
-        close(watched[1].fd);
+    file_close(watched[1].fd);
 }
 
 void trap_loop_run(struct sandbox *sandbox, int listener, pid_t first)

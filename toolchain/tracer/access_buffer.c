@@ -16,12 +16,12 @@
 #define ENTRY_STEPS 2000
 
 __asm__(".pushsection .rodata\n"
-        ".globl journal_library, journal_library_end\n"
-        ".hidden journal_library, journal_library_end\n"
-        "journal_library: .incbin \"" ACCESS_HOOKS_SO "\"\n"
-        "journal_library_end:\n"
+        ".globl access_hooks_so, access_hooks_so_end\n"
+        ".hidden access_hooks_so, access_hooks_so_end\n"
+        "access_hooks_so: .incbin \"" ACCESS_HOOKS_SO "\"\n"
+        "access_hooks_so_end:\n"
         ".popsection");
-extern const uint8_t journal_library[], journal_library_end[];
+extern const uint8_t access_hooks_so[], access_hooks_so_end[];
 
 static bool is_limited(int resource)
 {
@@ -55,26 +55,18 @@ static bool can_be_loaded(const char *library)
 /* The command reaches the file through this process, and so inherits no descriptor for it. */
 void access_buffer_open(struct tracer *tracer)
 {
-    size_t size = (uintptr_t)journal_library_end - (uintptr_t)journal_library;
+    size_t size = (uintptr_t)access_hooks_so_end - (uintptr_t)access_hooks_so;
     if (!ACCESS_HOOKS_IS_POSSIBLE || size > ACCESS_BUFFER_OFFSET || would_be_noticed())
         return;
-    int fd = tracer->library_fd = memfd_create("mesh-journal", MFD_CLOEXEC);
+    int fd = tracer->library_fd = memfd_create("mesh-accesses", MFD_CLOEXEC);
     text_format(tracer->library, sizeof tracer->library, "/proc/%d/fd/%d", getpid(), fd);
-    if (fd < 0 || file_write_fd(fd, span_of(journal_library, size), NULL) ||
+    if (fd < 0 || file_write_fd(fd, span_of(access_hooks_so, size), NULL) ||
         ftruncate(fd, ACCESS_BUFFER_OFFSET + sizeof(struct access_buffer)) ||
         !can_be_loaded(tracer->library))
         return;
     void *buffer = mmap(NULL, sizeof(struct access_buffer), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
                         ACCESS_BUFFER_OFFSET);
     tracer->buffer = buffer == MAP_FAILED ? NULL : buffer;
-}
-
-void access_buffer_close(struct tracer *tracer)
-{
-    if (tracer->buffer)
-        munmap(tracer->buffer, sizeof *tracer->buffer);
-    if (tracer->library_fd >= 0)
-        close(tracer->library_fd);
 }
 
 /* Sanitizers insist on being the first library. */

@@ -11,14 +11,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "toolchain/tracer/state.h"
 
 #define NOT_INHERITED (-1)
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
 
 static int list_others(struct tracer *tracer, struct err *err)
 {
@@ -48,7 +44,7 @@ int descriptors_list(struct tracer *tracer, struct err *err)
         if (!fd || tracer->streams[fd])
             tracer->inherited[tracer->inherited_count++] = fd;
     }
-    if (is_same_file(&files[1], &files[2]))
+    if (file_is_same(&files[1], &files[2]))
         tracer->streams[1] = tracer->streams[2];
     return list_others(tracer, err);
 }
@@ -62,7 +58,7 @@ static bool is_shared(struct tracer *tracer, const struct trap *trap, int fd, in
         return !order;
     /* Some kernels and containers have no kcmp. Only /dev/null can be opened again with no flaw. */
     bool is_known = tracee_status(trap, fd, &theirs) && !fstat(own, &ours);
-    if (is_known && !is_same_file(&theirs, &ours))
+    if (is_known && !file_is_same(&theirs, &ours))
         return false;
     if (!is_known || (S_ISCHR(ours.st_mode) && !isatty(own)))
         mark_uncacheable(tracer->accesses, "where its descriptor %d leads cannot be told", fd);
@@ -112,7 +108,7 @@ static bool append_written(const struct trap *trap, struct buf *to, struct strea
 }
 
 /* How much of a write got through cannot be seen, but a program that fell short tries the rest. */
-static void member_update_write(struct tracer *tracer, const struct trap *trap, int stream)
+static void record_write(struct tracer *tracer, const struct trap *trap, int stream)
 {
     struct stream_write whole = {0}, *last = &tracer->last_writes[stream];
     if (!append_written(trap, tracer->streams[stream], &whole))
@@ -190,7 +186,7 @@ bool descriptors_record(struct tracer *tracer, const struct trap *trap)
     if (origin == NOT_INHERITED)
         return true;
     if (use == WRITES && is_stream(tracer, origin))
-        member_update_write(tracer, trap, origin);
+        record_write(tracer, trap, origin);
     else if (use == READS && origin == STDIN_FILENO)
         mark_uncacheable(tracer->accesses, "it reads its standard input");
     else if (use == COPIES)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "toolchain/tracer/state.h"
 
 #define SETTLE_STEP_NS 500000
@@ -192,8 +193,7 @@ bool record_access_is_written_file(const struct tracer *tracer, const struct sta
     for (size_t i = 0; i < tracer->accesses->paths.count; i++) {
         const struct path_access *used = tracer->accesses->paths.items[i];
         struct stat now;
-        if (used->uses & ACCESS_WRITE && !lstat(used->path, &now) && now.st_dev == file->st_dev &&
-            now.st_ino == file->st_ino)
+        if (used->uses & ACCESS_WRITE && !lstat(used->path, &now) && file_is_same(&now, file))
             return true;
     }
     return false;

@@ -94,28 +94,6 @@ static void allow_fstat(struct buf *body, size_t flags_offset)
                     SECCOMP_RET_ALLOW);
 }
 
-static void add_path_rules(struct buf *program, struct buf *body)
-{
-    allow_buffered(body);
-    for_calls(program, "openat readlinkat faccessat", body, SECCOMP_RET_USER_NOTIF);
-    allow_buffered(body);
-    allow_fstat(body, LOW_HALF(3));
-    for_calls(program, "newfstatat", body, SECCOMP_RET_USER_NOTIF);
-    allow_fstat(body, LOW_HALF(2));
-    for_calls(program, "statx", body, SECCOMP_RET_USER_NOTIF);
-}
-
-static void add_other_rules(struct buf *program, struct buf *body)
-{
-    static const int queries[] = {TCGETS, (int)TCGETS2, TIOCGWINSZ, FIOCLEX};
-    load(body, LOW_HALF(1));
-    decide_if_among(body, queries, COUNT_OF(queries), SECCOMP_RET_ALLOW);
-    for_calls(program, "ioctl", body, SECCOMP_RET_USER_NOTIF);
-    load(body, LOW_HALF(0));
-    decide_if_among(body, (int[]){PR_SET_NAME, PR_GET_NAME, PR_CAPBSET_READ}, 3, SECCOMP_RET_ALLOW);
-    for_calls(program, "prctl", body, SECCOMP_RET_USER_NOTIF);
-}
-
 void tracer_build_filter(const int *inherited, size_t count, struct buf *program)
 {
     struct buf body = {0};
@@ -123,14 +101,30 @@ void tracer_build_filter(const int *inherited, size_t count, struct buf *program
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0);
     decide(program, SECCOMP_RET_USER_NOTIF);
     load(program, offsetof(struct seccomp_data, nr));
-    add_path_rules(program, &body);
+
+    allow_buffered(&body);
+    for_calls(program, "openat readlinkat faccessat", &body, SECCOMP_RET_USER_NOTIF);
+    allow_buffered(&body);
+    allow_fstat(&body, LOW_HALF(3));
+    for_calls(program, "newfstatat", &body, SECCOMP_RET_USER_NOTIF);
+    allow_fstat(&body, LOW_HALF(2));
+    for_calls(program, "statx", &body, SECCOMP_RET_USER_NOTIF);
+
     load(&body, LOW_HALF(0));
     decide_if_among(&body, inherited, count, SECCOMP_RET_USER_NOTIF);
     for_calls(program, descriptor_calls, &body, SECCOMP_RET_ALLOW);
     load(&body, LOW_HALF(4));
     decide_if_among(&body, inherited, count, SECCOMP_RET_USER_NOTIF);
     for_calls(program, "mmap", &body, SECCOMP_RET_ALLOW);
-    add_other_rules(program, &body);
+
+    static const int queries[] = {TCGETS, (int)TCGETS2, TIOCGWINSZ, FIOCLEX};
+    load(&body, LOW_HALF(1));
+    decide_if_among(&body, queries, COUNT_OF(queries), SECCOMP_RET_ALLOW);
+    for_calls(program, "ioctl", &body, SECCOMP_RET_USER_NOTIF);
+    load(&body, LOW_HALF(0));
+    decide_if_among(&body, (int[]){PR_SET_NAME, PR_GET_NAME, PR_CAPBSET_READ}, 3,
+                    SECCOMP_RET_ALLOW);
+    for_calls(program, "prctl", &body, SECCOMP_RET_USER_NOTIF);
     for_calls(program, free_calls, &body, SECCOMP_RET_ALLOW);
     decide(program, SECCOMP_RET_USER_NOTIF);
     buf_free(&body);

@@ -32,7 +32,6 @@ bool record_access_is_written_file(const struct tracer *tracer, const struct sta
 
 /* access_buffer.c. Leaves tracer->buffer NULL where the library cannot be used. */
 void access_buffer_open(struct tracer *tracer);
-void access_buffer_close(struct tracer *tracer);
 /* Whether this program would load the library without a word. */
 bool access_buffer_suits(const struct tracer *tracer, const char *program);
 /* Answers the trap if it is the library's question about a program. */

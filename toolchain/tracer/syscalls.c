@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/tracer/state.h"
 
@@ -114,8 +115,7 @@ static void execute(struct tracer *tracer, const char *path)
         mark_uncacheable(accesses, "it runs %s, which is for another kind of processor", path);
     else if (elf_interpreter(fd, loader))
         record_access(tracer, loader, ACCESS_READ);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
 }
 
 static void note_move(struct tracer *tracer)

@@ -2,11 +2,13 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "toolchain/tracer/state.h"
 
 /* A thread lets go of the filter a moment after its process can be reaped. */
@@ -55,11 +57,6 @@ int tracer_enter(const struct tracer *tracer, struct err *err)
                        : trap_install_filter(buf_span(&tracer->filter));
     return listener < 0 ? err_system(err, "cannot install a seccomp filter with notification")
                         : listener;
-}
-
-void tracer_begin(int listener)
-{
-    trap_wake_on_same_core(listener);
 }
 
 void tracer_serve(struct tracer *tracer, int listener)
@@ -111,7 +108,9 @@ void tracer_end(struct tracer *tracer, int listener)
 
 void tracer_close(struct tracer *tracer)
 {
-    access_buffer_close(tracer);
+    if (tracer->buffer)
+        munmap(tracer->buffer, sizeof *tracer->buffer);
+    file_close(tracer->library_fd);
     buf_free(&tracer->filter);
     free(tracer->opened_dirs.items);
 }

@@ -37,8 +37,6 @@ int tracer_open(struct tracer *tracer, const char *program, struct access_log *a
 /* In the command's process, just before the exec. Returns the descriptor on which its traps arrive,
  * or -1. */
 int tracer_enter(const struct tracer *tracer, struct err *err);
-/* In the parent, once it has that descriptor. */
-void tracer_begin(int listener);
 /* Records one trap and lets it go on. Call it when `listener` is readable. */
 void tracer_serve(struct tracer *tracer, int listener);
 /* The command has been reaped. Closes `listener`, having left a process behind to serve it if some
