@@ -1,5 +1,5 @@
-/* Hashes of this PC's own files. Those of big files are remembered in the store by inode and
- * change time, so that a compiler is hashed once and not by every sandbox and every build. */
+/* Hashes of this PC's own files. Those of big files are remembered in the CAS by inode and change
+ * time, so that a compiler is hashed once and not by every sandbox and every build. */
 #pragma once
 
 #include "crypto/hash.h"

@@ -1,4 +1,4 @@
-/* What a general task can learn of a file or directory beyond its kind, mode, size and time. */
+/* What a generic task can learn of a file or directory beyond its kind, mode, size and time. */
 #pragma once
 
 #include <sys/stat.h>

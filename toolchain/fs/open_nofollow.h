@@ -9,7 +9,7 @@
 /* The same a component at a time, for where there is no openat2, as under qemu-user. */
 int open_nofollow_stepwise(int dir_fd, const char *path, int flags);
 
-/* openat that fails if any component is a link, so that a path which was judged by its spelling
+/* openat that fails if any component is a symlink, so that a path which was judged by its spelling
  * cannot have been redirected since. */
 static inline int open_nofollow(int dir_fd, const char *path, int flags)
 {

@@ -1,4 +1,4 @@
-/* Steps through a path as the kernel does, a component at a time, splicing in link targets. */
+/* Steps through a path as the kernel does, a component at a time, splicing in symlink targets. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /* Facts: what an origin tells a lender about one path. Each state of a path has its own id, so a
- * task's observations are mostly a list of ids. Facts travel in compressed batches. */
+ * task's observations are mostly a list of ids. Facts are sent in compressed batches. */
 #pragma once
 
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "crypto/hash.h"
 #include "toolchain/fs/file_attrs.h"
 
-/* The numbers travel. */
+/* The numbers are on the wire. */
 enum fact_kind {
     FACT_UNKNOWN, /* forget what was said of this path, and ask if it matters */
     FACT_ABSENT,
@@ -23,16 +23,16 @@ enum fact_kind {
 struct fact {
     enum fact_kind kind;
     uint32_t id;
-    const char *path; /* clean, with no link before its last component */
+    const char *path; /* clean, with no symlink before its last component */
     int error;        /* absent: what looking it up gives */
     uint32_t mode;    /* file, opaque, directory */
     const char *target;
 
     uint64_t size;           /* file; listing, for its directory */
-    int64_t mtime_ns;        /* the same, and link */
+    int64_t mtime_ns;        /* the same, and symlink */
     uint32_t links, blocks;  /* file, listing */
     int64_t ctime_ns;        /* file, when this state was first seen */
-    struct file_attrs attrs; /* file, directory, link */
+    struct file_attrs attrs; /* file, directory, symlink */
     uint64_t inode;          /* equal for the names of one file; 0 if it has a single name */
     bool has_hash;
     bool is_public; /* a system file that anybody at the origin can read, and no project's */

@@ -143,7 +143,7 @@ static enum disclosure choose_level(struct fact_sync *sync, const struct access_
     if (level == DISCLOSE_CONTENT && !((want == WANT_CONTENT || is_likely_read(policy, item)) &&
                                        file_cache_hash(sync->cache, item)))
         level = DISCLOSE_METADATA;
-    /* Hashing refreshes the item, and the scope may judge what is there now differently. */
+    /* Hashing refreshes the item, and the policy may judge what is there now differently. */
     if (item->id != judged && item->kind == FACT_FILE) {
         enum disclosure allowed = access_disclosure(policy, item->path, &item->status);
         return MIN_OF(level, allowed);

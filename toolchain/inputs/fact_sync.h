@@ -1,11 +1,11 @@
-/* What one lender has been told of the catalog. All that leaves the origin passes through here,
- * and is cut to the scope of the task that it is told for. */
+/* What one lender has been told of the file cache. All that leaves the origin passes through here,
+ * and is cut to the access policy of the task that it is told for. */
 #pragma once
 
 #include "toolchain/inputs/file_cache.h"
 #include "toolchain/policy/access_policy.h"
 
-/* How much of a path is wanted. The numbers travel. */
+/* How much of a path is wanted. The numbers are on the wire. */
 enum fact_want {
     WANT_STATUS,
     WANT_CONTENT,
@@ -14,7 +14,7 @@ enum fact_want {
 
 struct fact_sync;
 
-/* `send` gets each sealed batch of facts. */
+/* `send` gets each packed batch of facts. */
 struct fact_sync *fact_sync_new(struct file_cache *cache,
                                 void (*send)(void *context, struct span packed), void *context);
 void fact_sync_free(struct fact_sync *sync);
@@ -33,8 +33,8 @@ struct cached_path *fact_sync_path(struct fact_sync *sync, const struct access_p
 struct cached_path *fact_sync_guess(struct fact_sync *sync, const struct access_policy *policy,
                                     struct cached_path *from, const char *path);
 
-/* The file with this id if the lender has been told its hash, which is its licence to fetch it. */
+/* The file with this id if the lender has been told its hash, which lets it fetch that. */
 struct cached_path *fact_sync_fetchable(const struct fact_sync *sync, uint64_t id);
 bool fact_sync_is_public(const struct fact_sync *sync, const struct cached_path *file);
-/* True the first time that it is asked about this state of a licensed file with this `stamp`. */
+/* True the first time that it is asked about this state of a fetchable file with this `stamp`. */
 bool fact_sync_first_visit(struct fact_sync *sync, const struct cached_path *item, uint16_t stamp);

@@ -68,13 +68,13 @@ static void look(const struct cached_path *item, struct disk_state *now)
     if (item->parent && item->parent->kind != FACT_DIR)
         now->error = ENOENT;
     else if (!strcmp(item->path, "/proc") || !strcmp(item->path, "/sys"))
-        now->error = EPERM; /* their links and names tell what the user is doing */
+        now->error = EPERM; /* their symlinks and names tell what the user is doing */
     else if (lstat(item->path, &now->status))
         now->error = errno;
     mode_t mode = now->status.st_mode;
     ssize_t length = S_ISLNK(mode) ? readlink(item->path, now->target, LIMIT_PATH - 1) : 0;
     now->target[length > 0 ? length : 0] = '\0';
-    /* Any other failure makes it opaque, which sends a task that needs it home. */
+    /* Any other failure makes it opaque, so a task that needs it runs locally. */
     now->kind = now->error == ENOENT || now->error == EACCES ? FACT_ABSENT
                 : S_ISDIR(mode)                              ? FACT_DIR
                 : S_ISREG(mode)                              ? FACT_FILE

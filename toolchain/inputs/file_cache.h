@@ -11,10 +11,10 @@
 #include "toolchain/inputs/fact.h"
 #include "toolchain/inputs/input_digest.h"
 
-/* Lives as long as the catalog. */
+/* Lives as long as the file cache. */
 struct cached_path {
     struct cached_path *parent, *first_child, *next_sibling;
-    uint32_t index; /* dense, for arrays beside the catalog */
+    uint32_t index; /* dense, for arrays beside the file cache */
     uint32_t id;    /* of the present state */
     enum fact_kind kind;
     int error;
@@ -23,7 +23,7 @@ struct cached_path {
     uint64_t stamped_ms; /* when that change time was first seen, by the monotonic clock */
     char *target;
     bool is_being_written; /* it has been created, and not closed yet */
-    uint32_t looked_at;    /* the last of the catalog's `looks` that refreshed it */
+    uint32_t looked_at;    /* the last of the file cache's `looks` that refreshed it */
 
     bool is_hashed;
     bool is_racy; /* it may have changed since it was hashed, without its timestamps showing it */
@@ -32,13 +32,13 @@ struct cached_path {
     bool is_program;   /* an ELF executable or shared library; known once hashed */
     struct hash hash;
     bool is_scanned;
-    struct strings includes; /* see includes.h */
+    struct strings includes; /* see include_scan.h */
 
     int watch;
     struct buf names;
     bool is_listed;      /* `names` has been read, though it may be old */
     uint32_t listing_id; /* 0 while `names` is out of date */
-    uint32_t era;        /* moves on when names may have appeared without entering the journal */
+    uint32_t era; /* moves on when names may have appeared without entering the list of changes */
     struct timespec listed_ctime;
 
     char path[];
@@ -53,8 +53,8 @@ struct file_cache {
     uint32_t looks; /* see fs_view_disk.h */
     struct input_digests digests;
     char digest_root[LIMIT_PATH]; /* of the last file_cache_digest; empty if there was none */
-    const char *secret;           /* a file that no scope can disclose, or NULL; borrowed */
-    const char *cas_dir;          /* for the receipts of big system files, or NULL; borrowed */
+    const char *secret;           /* a file that no policy can disclose, or NULL; borrowed */
+    const char *cas_dir; /* for the cached digests of big system files, or NULL; borrowed */
 };
 
 struct file_cache_walk {
@@ -73,7 +73,8 @@ void file_cache_free(struct file_cache *cache);
 /* Once it is full, start again with a new one. */
 bool file_cache_is_full(const struct file_cache *cache);
 
-/* Looks at the disk only if the item is new. NULL if the path is too long or the catalog full. */
+/* Looks at the disk only if the item is new. NULL if the path is too long or the file cache
+ * full. */
 struct cached_path *file_cache_child(struct file_cache *cache, struct cached_path *dir,
                                      const char *name);
 /* Follows a path as the kernel would, from `from` unless it is absolute. Returns where that ended,

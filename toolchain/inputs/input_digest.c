@@ -12,7 +12,7 @@
 #include "toolchain/fs/elf.h"
 #include "toolchain/policy/access_policy.h"
 
-/* Programs, and files bigger than any source, go by their store hash. */
+/* Programs, and files bigger than any source, go by their content hash. */
 #define LARGEST_READ (32 * MIB)
 #define MOST_REMEMBERED 100000
 

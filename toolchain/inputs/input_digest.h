@@ -1,5 +1,5 @@
-/* What the cache takes from a file's content. Its hash is not the store's, which lenders are told:
- * a result opens only to one who has had the bytes themselves. */
+/* What the cache takes from a file's content. Its hash is not the CAS's, which lenders are told: a
+ * result opens only to one who has had the bytes themselves. */
 #pragma once
 
 #include "base/hashmap.h"
@@ -17,12 +17,12 @@ struct input_digest {
     uint64_t root_tag; /* of the root that INPUT_NAMES_ROOT was judged for */
 };
 
-/* Remembered by store hash. Zero it to start. */
+/* Remembered by content hash. Zero it to start. */
 struct input_digests {
     struct hashmap by_hash;
 };
 
-/* A file with the store hash `hash`. `open` gives a descriptor that is then closed, or -1. */
+/* A file with the content hash `hash`. `open` gives a descriptor that is then closed, or -1. */
 struct input_file {
     const struct hash *hash;
     const char *path;
@@ -40,5 +40,5 @@ bool input_digests_hash(struct input_digests *digests, int fd, size_t size, cons
                         struct hash *out);
 void input_digests_free(struct input_digests *digests);
 
-/* The traits of a text, but for INPUT_NAMES_ROOT. */
+/* The flags of a text, but for INPUT_NAMES_ROOT. */
 unsigned input_digest_flags(struct span text);

@@ -130,7 +130,7 @@ bool observations_hold_for(const struct observations *observed, struct file_cach
 
 enum observations_state observations_check(const struct observations *observed,
                                            struct file_cache *cache, int wrapper_root,
-                                           char culprit[LIMIT_PATH])
+                                           char failed_path[LIMIT_PATH])
 {
     const char *failed = NULL;
     bool was_unforeseen = false;
@@ -160,6 +160,6 @@ enum observations_state observations_check(const struct observations *observed,
     enum observations_state verdict = failed ? OBSERVATIONS_STALE : OBSERVATIONS_HOLD;
     if (!failed && wrapper_root >= 0 && (failed = find_disagreement(observed, cache, wrapper_root)))
         verdict = OBSERVATIONS_FOREIGN;
-    text_copy(culprit, LIMIT_PATH, failed ? failed : "");
+    text_copy(failed_path, LIMIT_PATH, failed ? failed : "");
     return verdict;
 }

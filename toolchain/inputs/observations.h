@@ -21,15 +21,15 @@ int observations_read(struct observations *observed, struct span packed, struct 
 
 enum observations_state {
     OBSERVATIONS_HOLD,
-    OBSERVATIONS_STALE,   /* the catalog now has the corrections */
+    OBSERVATIONS_STALE,   /* the file cache now has the corrections */
     OBSERVATIONS_FOREIGN, /* it holds for the node, but the wrapper sees other files */
 };
 
 /* Checks every observation against the disk. `wrapper_root` is the wrapper's root directory if it
- * has its own mounts, else -1. `culprit` gets a path that failed, if one is known. */
+ * has its own mounts, else -1. `failed_path` gets a path that failed, if one is known. */
 enum observations_state observations_check(const struct observations *observed,
                                            struct file_cache *cache, int wrapper_root,
-                                           char culprit[LIMIT_PATH]);
-/* Whether a wrapper with its own mounts sees the files that the catalog has just been shown. */
+                                           char failed_path[LIMIT_PATH]);
+/* Whether a wrapper with its own mounts sees the files that the file cache has just been shown. */
 bool observations_hold_for(const struct observations *observed, struct file_cache *cache,
                            int wrapper_root);

@@ -5,15 +5,15 @@
 #include "toolchain/compiler/plan.h"
 #include "toolchain/inputs/fact_sync.h"
 
-/* What each compiler has been seen to look for. One for the origin, as old as its catalog. */
+/* What each compiler has been seen to look for. One for the origin, as old as its file cache. */
 struct prefetch_history;
 
 struct prefetch_history *prefetch_history_new(void);
 void prefetch_history_free(struct prefetch_history *history);
 
-/* One for each feed. Zero it to start. */
+/* One for each fact_sync. Zero it to start. */
 struct prefetch_state {
-    VEC(size_t) replayed; /* by habit: how many of its questions this lender has had answered */
+    VEC(size_t) replayed; /* by profile: how many of its questions this lender has had answered */
 };
 
 void prefetch_state_free(struct prefetch_state *state);

@@ -36,14 +36,14 @@ static int check_variables(const struct plan *plan, const struct cached_path *pr
         const char *name = plan->withheld.items[i];
         if (plan->reads_any_variable ? shell_words_mention(buf_span(&bytes), name)
                                      : strlen(name) > 1 && holds_string(buf_span(&bytes), name))
-            status = err_set(err, "%s may read $%s, which does not travel", program->path, name);
+            status =
+                err_set(err, "%s may read $%s, which is not sent to peers", program->path, name);
     }
     buf_free(&bytes);
     return status;
 }
 
-/* A linker reads the shared libraries that it is given, and lld its old output, but runs neither.
- */
+/* A linker reads the shared libraries that it is given, and lld its old output, but runs none. */
 static bool may_have_run(const struct plan *plan, const struct cached_path *program)
 {
     if (plan->product != PRODUCT_LINK || plan->runs_other_code)
@@ -82,7 +82,7 @@ static int check_for_native_cpu(const struct cached_path *file, struct err *err)
     return is_clear ? 0 : err_set(err, "%s may add -march=native or the like", file->path);
 }
 
-/* Any file that a general command reads could be a script for it. */
+/* Any file that a generic command reads could be a script for it. */
 static bool may_read_secrets(const struct plan *plan, const struct cached_path *file)
 {
     if (!plan->withheld.count ||
@@ -135,8 +135,7 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
                     const struct observations *observed, const struct result *result,
                     struct err *err)
 {
-    /* A lender short of memory or disk makes a compiler fail just as a mistake in the source does.
-     */
+    /* A lender short of memory or disk makes a compiler fail as a mistake in the source does. */
     if (result->exit_status && !plan->accepts_failure)
         return err_set(err, "%s", reason_of(REASON_ERRORS).text);
     if (validate_outputs(plan, result, err))
@@ -144,8 +143,8 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
     for (size_t i = 0; plan->may_name_inodes && i < result->changes.count; i++)
         if (may_hold(result->changes.items[i].content, "__omp_offloading_"))
             return err_set(err, "clang names its OpenMP target regions after the source's inode");
-    /* lto-wrapper warns when it finds no jobserver, which at home it might have found. */
+    /* lto-wrapper warns when it finds no jobserver, which on the origin it might have found. */
     if (plan->link.seeks_jobserver && may_hold(result->errors, "lto-wrapper"))
-        return err_set(err, "its messages depend on make's jobserver, which does not travel");
+        return err_set(err, "its messages depend on make's jobserver, which is not sent to peers");
     return validate_reads(plan, cache, observed, err);
 }

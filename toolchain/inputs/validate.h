@@ -5,7 +5,7 @@
 #include "toolchain/compiler/plan.h"
 #include "toolchain/inputs/observations.h"
 
-/* Fails, saying why, if the compile must be run at home after all. */
+/* Fails, saying why, if the compile must be run locally after all. */
 int validate_result(const struct plan *plan, const struct file_cache *cache,
                     const struct observations *observed, const struct result *result,
                     struct err *err);

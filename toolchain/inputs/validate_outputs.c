@@ -18,7 +18,8 @@ static bool climbs_midway(const char *target)
     return strstr(target, "/../") || text_ends_with(target, "/..");
 }
 
-/* The disk does not have the result's own links yet, so it cannot say where such a path leads. */
+/* The disk does not have the result's own symlinks yet, so it cannot say where such a path
+ * leads. */
 static bool passes_new_symlink(const struct hashmap *new_symlinks, const char *dir,
                                const char *target)
 {
@@ -41,7 +42,8 @@ static bool is_open_already(const struct plan *plan, const char *path)
             access_disclosure(plan->policy, path, &status) == DISCLOSE_CONTENT);
 }
 
-/* A later command that names a link has its other end served, so a lender must not choose that. */
+/* A later command that names a symlink has its other end served, so a lender must not choose
+ * that. */
 static int check_target(const struct plan *plan, const struct hashmap *new_symlinks,
                         const char *path, const char *target, struct err *err)
 {
@@ -54,7 +56,7 @@ static int check_target(const struct plan *plan, const struct hashmap *new_symli
     }
     return is_safe
                ? 0
-               : err_set(err, "it makes the link %s, which %s", path,
+               : err_set(err, "it makes the symlink %s, which %s", path,
                          plan->writes_freely ? "may lead out of the project" : "no compiler does");
 }
 
@@ -73,7 +75,7 @@ static int check_path(const struct plan *plan, const char *path, struct err *err
                                        : "not one of its outputs");
 }
 
-/* All that a moved directory holds counts as changed, and each link in it as new. */
+/* All that a moved directory holds counts as changed, and each symlink in it as new. */
 static int check_move(const struct plan *plan, const struct change *move, struct strings *symlinks,
                       size_t *budget, struct err *err)
 {

@@ -8,8 +8,7 @@
 
 #include "base/str.h"
 
-/* From 424 on a call has one number on all architectures, and an older libseccomp lacks the name.
- */
+/* From 424 on a call has one number on all architectures, and old libseccomp lacks the name. */
 static int number_of(const char *name)
 {
     static const struct {

@@ -1,5 +1,5 @@
-/* Preloaded into a watched command. It makes the calls by which a compiler looks for headers
- * without a trap, and writes them in a journal instead; whatever is unusual is left to trap. A
+/* Preloaded into a traced command. It makes the calls by which a compiler looks for headers without
+ * a trap, and writes them to a shared buffer instead; whatever is unusual is left to trap. A
  * program that bypasses it is only slower. It is linked without a C library, so that it fits any
  * release of glibc. */
 #undef _FILE_OFFSET_BITS
@@ -58,7 +58,7 @@ static bool can_pass(const char *path)
     return buffer && path && (path[0] == '/' || !buffer->has_moved);
 }
 
-/* False, with nothing written, if the watcher must see the call for itself. Keeps errno. */
+/* False, with nothing written, if the tracer must see the call for itself. Keeps errno. */
 static bool record(const char *path, unsigned uses, int error, const struct stat *status)
 {
     struct stat_result seen = stat_result_of(error, status);

@@ -1,4 +1,4 @@
-/* What the watcher shares with the library that it preloads into a command. */
+/* What the tracer shares with the library that it preloads into a command. */
 #pragma once
 
 #include <stdatomic.h>
@@ -19,7 +19,7 @@
 /* As faccessat's mode, which makes it invalid: asks whether a program can take the library. */
 #define ACCESS_HOOKS_ASK 0x63740000
 
-/* One file holds the library and, from this offset, the journal. */
+/* One file holds the library and, from this offset, the access buffer. */
 #define ACCESS_BUFFER_OFFSET (256 << 10)
 #define SECOND_NS 1000000000LL
 

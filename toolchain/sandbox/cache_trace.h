@@ -1,5 +1,5 @@
 /* The supervisor's part in the cache: it traces a run, and works out from what the run really read
- * where its result is to be filed. The origin is believed in nothing. */
+ * under which key its result is cached. The origin is not trusted for that. */
 #pragma once
 
 #include "toolchain/sandbox/path_resolve.h"
@@ -9,7 +9,8 @@ void cache_trace_note(struct sandbox *sandbox, const struct input_entry *from, c
                       unsigned uses);
 unsigned cache_trace_uses(enum path_use use, bool follow);
 
-/* After the preprocessor has run in the task's place: takes the loose key from its output. */
+/* After the preprocessor has run in the task's place: takes the preprocessor-mode key from its
+ * output. */
 bool cache_trace_cpp_key(struct sandbox *sandbox);
 /* After the task: adds the cache refs to a supervisor_result, or says why there are none. */
 void cache_trace_write(struct sandbox *sandbox, struct span result, struct wire_out *reply,

@@ -19,9 +19,9 @@ int caller_refuse(struct sandbox *sandbox, const struct trap *trap)
 int caller_give_file(struct sandbox *sandbox, struct trap *trap, int fd, int flags,
                      const char *path)
 {
-    struct seccomp_notif_addfd gift = {
+    struct seccomp_notif_addfd addfd = {
         .id = trap->call.id, .srcfd = (uint32_t)fd, .newfd_flags = flags & O_CLOEXEC};
-    int number = fd < 0 ? -1 : ioctl(trap->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+    int number = fd < 0 ? -1 : ioctl(trap->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addfd);
     file_close(fd);
     return number < 0 ? run_fall_back(sandbox, "%s cannot be opened on a peer", path)
                       : trap_return(trap, number);
@@ -60,7 +60,7 @@ bool caller_proc_link(struct sandbox *sandbox, const struct trap *trap, const ch
     return text_copy(out, LIMIT_PATH, *inside ? inside : "/");
 }
 
-int caller_borrow(const struct trap *trap, int fd)
+int caller_dup_fd(const struct trap *trap, int fd)
 {
     int process = (int)syscall(SYS_pidfd_open, trap->call.pid, 0);
     if (process < 0) /* a thread, which has a descriptor from Linux 6.9 on */

@@ -89,7 +89,7 @@ bool changes_keep_content(const struct sandbox *sandbox, const struct dirty_file
     bool keeps_time = clock_nanoseconds(now->st_mtim) == clock_nanoseconds(dirty->status.st_mtim);
     if (dirty->before == PLACED_SYMLINK || !sandbox->run.task.is_generic)
         return keeps_time || dirty->before == PLACED_SYMLINK;
-    /* A general task can put the time back. */
+    /* A generic task can put the time back. */
     if (dirty->before == PLACED_STUB)
         return keeps_time && !now->st_blocks;
     struct hash hash;

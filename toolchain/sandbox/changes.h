@@ -12,10 +12,10 @@ const struct input_entry *changes_nearest_clean(const struct sandbox *sandbox,
 int changes_note(struct sandbox *sandbox, struct input_entry *entry, bool only_appends);
 struct dirty_file *changes_find(const struct sandbox *sandbox, const struct input_entry *entry);
 bool changes_is_unchanged_stub(const struct sandbox *sandbox, const struct dirty_file *dirty);
-/* The touch that found this file, wherever that is now. NULL if the task made it. */
+/* The dirty_file that found this file, wherever that is now. NULL if the task made it. */
 const struct dirty_file *changes_find_source(const struct sandbox *sandbox,
                                              const struct stat *status);
-/* Whether the file at `now_at` is the one that the touch found, with the same content. */
+/* Whether the file at `now_at` is the one that `dirty` found, with the same content. */
 bool changes_keep_content(const struct sandbox *sandbox, const struct dirty_file *dirty,
                           const struct input_entry *now_at, const struct stat *now);
 /* Whether nothing has been written to, or cut from, the hole that the file began as. */

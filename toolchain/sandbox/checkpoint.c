@@ -21,9 +21,9 @@
 /* A file that changed so lately may well be changing still. */
 #define RECENT_NS (60 * (int64_t)1000000000)
 #define WAIT_MS 4000
-#define LEAST_LOOKS 3
-/* A task that does less than this between two looks at the same thing is only waiting. */
-#define WORK_PER_LOOK_MS 20
+#define LEAST_POLLS 3
+/* A task that does less than this between two polls at the same thing is only waiting. */
+#define WORK_PER_POLL_MS 20
 #define DELETED " (deleted)"
 
 int checkpoint_send(struct sandbox *sandbox, struct span stream)
@@ -44,8 +44,8 @@ int checkpoint_send(struct sandbox *sandbox, struct span stream)
     return status;
 }
 
-bool checkpoint_doubts(const struct sandbox *sandbox, const struct input_entry *entry,
-                       bool is_changing)
+bool checkpoint_must_confirm(const struct sandbox *sandbox, const struct input_entry *entry,
+                             bool is_changing)
 {
     const struct sandbox_run *run = &sandbox->run;
     if (!run->task.is_generic || run->task.must_hold_throughout)
@@ -98,7 +98,8 @@ void checkpoint_finish(struct sandbox *sandbox)
     observations_free(&run->required);
 }
 
-/* At home its reads would show the change. A file that was replaced reads the same there too. */
+/* On the origin its reads would show the change. A file that was replaced reads the same there
+ * too. */
 static int check_open_file(struct sandbox *sandbox, char *link)
 {
     bool was_replaced_here = text_ends_with(link, DELETED);
@@ -157,18 +158,18 @@ static int check_for_deadlock(struct sandbox *sandbox)
     struct wait_sample now = {clock_ms(), clock_ms(), .cpu_ms = ptrace_cpu_ms(sandbox)};
     sum_up_changes(sandbox, &now);
     /* A task that keeps appending may only be saying that it waits. */
-    uint64_t looks = now.appends == before->appends ? before->repeated_looks : before->failed_looks;
+    uint64_t polls = now.appends == before->appends ? before->repeated_polls : before->failed_polls;
     bool is_idle = now.changes == before->changes &&
-                   now.cpu_ms <= before->cpu_ms + WORK_PER_LOOK_MS * (looks + 1);
+                   now.cpu_ms <= before->cpu_ms + WORK_PER_POLL_MS * (polls + 1);
     if (!is_idle || (!now.changes && !now.appends)) {
         *before = now;
         return 0;
     }
     before->at_ms = now.at_ms;
-    if (looks < LEAST_LOOKS || now.at_ms - before->since_ms < WAIT_MS)
+    if (polls < LEAST_POLLS || now.at_ms - before->since_ms < WAIT_MS)
         return 0;
-    return run_fall_back(sandbox,
-                         "it waits for a file, while nobody at home can see what it has written");
+    return run_fall_back(
+        sandbox, "it waits for a file, while nobody on the origin can see what it has written");
 }
 
 int checkpoint_tick(struct sandbox *sandbox)

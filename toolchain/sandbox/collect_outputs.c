@@ -19,7 +19,7 @@
 struct collector {
     struct sandbox *sandbox;
     struct result result;
-    VEC(struct buf) blocks; /* what the outcome's spans borrow */
+    VEC(struct buf) blocks; /* what the result's spans borrow */
     size_t space;
     struct hashmap modified_dirs; /* by path, the origin's in which a name has come or gone */
     struct hashmap survivors;     /* by the dirty_file that found a file, the one that has it now */
@@ -38,7 +38,7 @@ static int pack(struct collector *collector, int fd, off_t from, const char *wha
         VEC_PUSH(collector->blocks, block);
     }
     *out = buf_span(&block);
-    return was_read ? 0 : run_fall_back(collector->sandbox, "%s is too large to send home", what);
+    return was_read ? 0 : run_fall_back(collector->sandbox, "%s is too large to send back", what);
 }
 
 static int pack_holes(struct collector *collector, int fd, struct change *change)
@@ -82,7 +82,7 @@ static int pack_symlink(struct collector *collector, const struct input_entry *e
     ssize_t size = fd < 0 ? -1 : readlinkat(fd, "", target, sizeof target);
     file_close(fd);
     if (size <= 0)
-        return run_fall_back(collector->sandbox, "the link %s cannot be read", entry->path);
+        return run_fall_back(collector->sandbox, "the symlink %s cannot be read", entry->path);
     compress_block(span_of(target, (size_t)size), COMPRESS_FAST, &block);
     VEC_PUSH(collector->blocks, block);
     *out = buf_span(&block);
@@ -99,7 +99,7 @@ static void add(struct collector *collector, const struct input_entry *entry, st
     VEC_PUSH(collector->result.changes, change);
 }
 
-/* A time from the lender's clock means nothing at home but for its order. */
+/* A time from the lender's clock means nothing on the origin but for its order. */
 static void set_time(const struct sandbox_run *run, int64_t mtime_ns, struct change *change)
 {
     bool is_own = mtime_ns >= run->started_ns && mtime_ns <= clock_read_ns(CLOCK_REALTIME);
@@ -109,8 +109,8 @@ static void set_time(const struct sandbox_run *run, int64_t mtime_ns, struct cha
     change->mtime_ns = mtime_ns;
 }
 
-/* Where it can be, the mode is the one that it was created with, so that a default ACL at home has
- * its usual effect. */
+/* Where it can be, the mode is the one that it was created with, so that a default ACL on the
+ * origin has its usual effect. */
 static void set_new_mode(const struct sandbox_run *run, const struct stat *now,
                          struct change *change)
 {
@@ -127,7 +127,7 @@ static int check_kind(struct sandbox *sandbox, const struct input_entry *entry,
         return run_fall_back(sandbox, "it made the hard link %s", entry->path);
     bool holds_modules = S_ISDIR(now->st_mode) && strstr(entry->path, "/gcm.cache");
     if (!is_file && !holds_modules && !sandbox->run.task.is_generic)
-        return run_fall_back(sandbox, "it made the directory or link %s", entry->path);
+        return run_fall_back(sandbox, "it made the directory or symlink %s", entry->path);
     if (!is_file && !S_ISDIR(now->st_mode) && !S_ISLNK(now->st_mode))
         return run_fall_back(sandbox, "it leaves the FIFO or socket %s", entry->path);
     return now->st_mode & 07000

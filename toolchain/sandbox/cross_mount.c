@@ -148,8 +148,8 @@ static void substitute(struct sandbox *sandbox, const struct cross_spec *spec)
     const struct cross_mount *mounted = find_mount(sandbox, spec, dir);
     if (!mounted)
         return;
-    struct hash grounds[] = {mounted->signature, spec->test_compile_digest};
-    cross->proof = hash_bytes(span_of(grounds, sizeof grounds));
+    struct hash parts[] = {mounted->signature, spec->test_compile_digest};
+    cross->proof = hash_bytes(span_of(parts, sizeof parts));
     cross->is_emulating = spec->method == CROSS_EMULATOR;
     if (!hash_equal(&cross->proof, &spec->proof))
         run_test_compile(sandbox, spec, dir, mounted->title);

@@ -1,5 +1,5 @@
-/* The supervisor's part in running a compile of another architecture: it grafts a kit onto the
- * sandbox's /dev, has it pass the probe, and makes the task use it. */
+/* The supervisor's part in running a compile of another architecture: it mounts a toolchain under
+ * the sandbox's /dev, has it pass the test compile, and makes the task use it. */
 #pragma once
 
 #include "base/limits.h"
@@ -26,13 +26,13 @@ struct cross_mounts {
     struct hash proof;
 };
 
-/* Before each task. `mapping` is empty for one of this PC's architecture. May end the run. */
+/* Before each task. `spec` is empty for one of this PC's architecture. May end the run. */
 void cross_mount_prepare(struct sandbox *sandbox, struct span spec);
 /* The access log, from which the origin makes the cache entry. Empty if there is to be none. */
 void cross_mount_trace(const struct sandbox *sandbox, struct buf *trace);
-/* Whether the task is to find nothing at this entry, with `rest` still to follow: a name that a kit
- * lacks, or what qemu would like to know of the machine. */
+/* Whether the task is to find nothing at this entry, with `rest` still to follow: a name that a
+ * mounted toolchain lacks, or what qemu would like to know of the machine. */
 bool cross_mount_hides(const struct sandbox *sandbox, const struct input_entry *entry,
                        const char *rest);
-/* Whether the path is the kit's business, and no input of the task. */
+/* Whether the path is the mounted toolchain's, and no input of the task. */
 bool cross_mount_owns(const struct sandbox *sandbox, const char *path);

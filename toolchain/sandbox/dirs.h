@@ -13,7 +13,7 @@ int dirs_hold_clean(struct sandbox *sandbox, struct input_entry *dir, struct inp
 struct dirty_dir *dirs_mark_dirty(struct sandbox *sandbox, struct input_entry *dir);
 bool dirs_is_dirty(const struct sandbox *sandbox, const struct input_entry *dir);
 bool dirs_has_set_time(const struct sandbox *sandbox, const struct input_entry *dir);
-/* Turns the status of the sandbox's directory into what it would be at home. */
+/* Turns the status of the sandbox's directory into what it would be on the origin. */
 void dirs_correct_status(struct sandbox *sandbox, struct input_entry *dir, struct stat *status);
 /* At the end: notes everything inside the directories that the task made or took. */
 int dirs_note_contents(struct sandbox *sandbox);

@@ -1,4 +1,4 @@
-/* A supervisor's picture of the origin's files: what it was told, and what it has put in place. */
+/* A supervisor's tree of the origin's files: what it was told, and what it has put in place. */
 #pragma once
 
 #include <sys/types.h>
@@ -16,7 +16,7 @@ enum placed {
     PLACED_BIND,
 };
 
-/* Lives as long as the view. */
+/* Lives as long as the tree. */
 struct input_entry {
     struct input_entry *parent;
     const char *name;
@@ -48,7 +48,7 @@ struct input_entry {
     /* For the run whose number is given. */
     uint32_t seen_in, seen_id, listing_seen_in, listing_seen_id;
     uint32_t dirty_in; /* the task may have changed it, so the sandbox is the authority */
-    uint32_t noted_in, dirty_index; /* it has a place in the run's touches */
+    uint32_t noted_in, dirty_index; /* it has a place in the run's dirty_files */
     uint32_t listing_asked_in;
     uint32_t assumed_in; /* it is one of the task's assumed directories */
     uint32_t read_in;    /* it was opened for reading, or that was tried */
@@ -64,12 +64,12 @@ struct input_tree {
     struct hashmap entries;
     uint32_t serials;
     uint32_t corrections;     /* how often something that a task may have relied on has changed */
-    bool path_cache_is_stale; /* one of those is in the memo */
+    bool path_cache_is_stale; /* one of those is in the path cache */
 };
 
 /* The tree lasts as long as the process. */
 void input_tree_start(struct input_tree *tree);
-/* Creates the entry if it is new. NULL if the path would be too long or the view is full. */
+/* Creates the entry if it is new. NULL if the path would be too long or the tree is full. */
 struct input_entry *input_tree_child(struct input_tree *tree, struct input_entry *dir,
                                      const char *name);
 /* The same for a clean path. */

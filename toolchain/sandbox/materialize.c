@@ -147,26 +147,27 @@ static enum placed up_to_date(const struct input_entry *entry)
 }
 
 /* Another name of the same file, if one is in place. */
-static const struct input_entry *find_twin(const struct sandbox *sandbox, const struct fact *fact)
+static const struct input_entry *find_hard_link(const struct sandbox *sandbox,
+                                                const struct fact *fact)
 {
     struct span key = span_of(&fact->inode, sizeof fact->inode);
-    const struct input_entry *twin = fact->inode ? hashmap_get(&sandbox->by_inode, key) : NULL;
-    enum placed placed = twin ? up_to_date(twin) : PLACED_NOTHING;
+    const struct input_entry *other = fact->inode ? hashmap_get(&sandbox->by_inode, key) : NULL;
+    enum placed placed = other ? up_to_date(other) : PLACED_NOTHING;
     bool is_same = (placed == PLACED_COPY || placed == PLACED_STUB) &&
-                   twin->fact.inode == fact->inode && twin->fact.mtime_ns == fact->mtime_ns &&
-                   twin->fact.mode == fact->mode && twin->fact.size == fact->size;
-    return is_same ? twin : NULL;
+                   other->fact.inode == fact->inode && other->fact.mtime_ns == fact->mtime_ns &&
+                   other->fact.mode == fact->mode && other->fact.size == fact->size;
+    return is_same ? other : NULL;
 }
 
 static int make_file(struct sandbox *sandbox, int dir, struct input_entry *entry, int source)
 {
     const struct fact *fact = &entry->fact;
-    const struct input_entry *twin = find_twin(sandbox, fact);
-    int twin_dir = twin ? open_dir(sandbox, twin) : -1;
-    bool is_linked = twin_dir >= 0 && !linkat(twin_dir, twin->name, dir, entry->name, 0);
-    file_close(twin_dir);
+    const struct input_entry *other = find_hard_link(sandbox, fact);
+    int other_dir = other ? open_dir(sandbox, other) : -1;
+    bool is_linked = other_dir >= 0 && !linkat(other_dir, other->name, dir, entry->name, 0);
+    file_close(other_dir);
     if (is_linked) {
-        bool is_filled = twin->placed == PLACED_COPY && hash_equal(&twin->fact.hash, &fact->hash);
+        bool is_filled = other->placed == PLACED_COPY && hash_equal(&other->fact.hash, &fact->hash);
         return source < 0 || is_filled ? 0 : fill(sandbox, dir, entry, 0, source);
     }
     if (fact->inode)
@@ -221,7 +222,7 @@ static bool has_hash(const struct sandbox *sandbox, int fd, const struct hash *w
 }
 
 /* Classroom PCs are clones, so the lender often has the very file. */
-static int open_lookalike(const struct fact *fact)
+static int open_local_copy(const struct fact *fact)
 {
     struct stat status;
     if (!access_is_system_path(fact->path) || lstat(fact->path, &status) ||
@@ -234,7 +235,7 @@ static int open_lookalike(const struct fact *fact)
 void materialize_hash_ahead(const struct sandbox *sandbox, const struct input_entry *entry)
 {
     struct hash hash;
-    int fd = entry->fact.kind == FACT_FILE ? open_lookalike(&entry->fact) : -1;
+    int fd = entry->fact.kind == FACT_FILE ? open_local_copy(&entry->fact) : -1;
     if (fd < 0)
         return;
     if (digest_cache_would_keep(fd))
@@ -285,7 +286,7 @@ static int open_content(struct sandbox *sandbox, const struct input_entry *entry
 {
     const struct fact *fact = &entry->fact;
     uint32_t id = fact->id;
-    int fd = fact->is_public ? open_lookalike(fact) : -1;
+    int fd = fact->is_public ? open_local_copy(fact) : -1;
     if (fd >= 0 && has_hash(sandbox, fd, &fact->hash))
         return fd;
     file_close(fd);

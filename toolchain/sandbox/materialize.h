@@ -1,6 +1,6 @@
-/* Puts the origin's files into the sandbox's tmpfs. They stay for that origin's next task.
- * The task runs meanwhile and is not trusted, so nothing here follows a link in that tree.
- * A call that returns -1 has ended the run. */
+/* Puts the origin's files into the sandbox's tmpfs. They stay for that origin's next task. The task
+ * runs meanwhile and is not trusted, so nothing here follows a symlink in that tree. A call that
+ * returns -1 has ended the run. */
 #pragma once
 
 #include "toolchain/sandbox/sandbox.h"
@@ -26,7 +26,7 @@ void materialize_remove(struct sandbox *sandbox, struct input_entry *entry);
 /* A bound program is hashed once, yet shows whatever is later written to it on this PC. */
 int materialize_check_bound(struct sandbox *sandbox);
 
-/* Opens what stands at the entry's path, or with O_PATH | O_NOFOLLOW even a link. */
+/* Opens what stands at the entry's path, or with O_PATH | O_NOFOLLOW even a symlink. */
 int materialize_open(const struct sandbox *sandbox, const struct input_entry *entry, int flags);
 /* A new file that takes room in the sandbox, and has no name. */
 int materialize_unnamed(const struct sandbox *sandbox, int flags);

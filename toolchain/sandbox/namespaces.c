@@ -126,7 +126,7 @@ static unsigned long inherited_flags(int fd)
     return (volume.f_flag & ST_NODEV ? MS_NODEV : 0) | (volume.f_flag & ST_NOEXEC ? MS_NOEXEC : 0);
 }
 
-/* Mounts go through a descriptor: a task may be swapping the name for a link at this moment. */
+/* Mounts go through a descriptor: a task may be swapping the name for a symlink at this moment. */
 static int mount_at(const char *source, int dir_fd, const char *name, unsigned long flags)
 {
     char target[32];

@@ -25,8 +25,8 @@ int namespaces_bind(const struct namespaces *namespaces, int file_fd, int dir_fd
 /* The same for a file of the sandbox's own, which stays writable. */
 int namespaces_bind_writable(int file_fd, int dir_fd, const char *name, struct err *err);
 void namespaces_unbind(int dir_fd, const char *name);
-/* In a task's process, before namespaces_confine_task: takes on the persona's ids and host name.
- * They are only labels, in namespaces of the task's own. */
+/* In a task's process, before namespaces_confine_task: takes on the origin's ids and host name.
+ * They grant nothing, in namespaces of the task's own. */
 int namespaces_set_identity(const struct credentials *credentials, struct err *err);
 /* In a task's process: makes `root_fd` its root, and drops every capability for good. */
 int namespaces_confine_task(int root_fd, const char *cwd, struct err *err);

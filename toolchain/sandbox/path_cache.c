@@ -123,11 +123,11 @@ static void remember(struct path_cache *path_cache, struct path_cache_slot where
         path_cache->steps.items[i].entry->is_in_path_cache = true;
 }
 
-/* Whether the kernel would now open the path just as it would at home. */
+/* Whether the kernel would now open the path just as it would on the origin. */
 static bool make_ready(struct sandbox *sandbox, const struct resolution *found)
 {
     struct input_entry *entry = found->entry;
-    /* An output is about to be written, which would void the whole memo. */
+    /* An output is about to be written, which would void the whole path cache. */
     if (found->rests_on_changes || entry->is_fixed || fact_name_is_volatile(entry->name))
         return false;
     if (found->error == ENOENT && materialize_current(entry) != PLACED_NOTHING)

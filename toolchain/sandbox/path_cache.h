@@ -1,4 +1,4 @@
-/* The supervisor's side of the shortcut in shim/: answers to realpath and open that tasks can
+/* The supervisor's side of preload/path_hooks.c: answers to realpath and open that tasks can
  * reuse. */
 #pragma once
 

@@ -23,7 +23,7 @@ struct path_lookup {
     enum path_use use;
     bool met_changes;
     struct path_iter iter;
-    char target[LIMIT_PATH]; /* of the link that was last stepped on */
+    char target[LIMIT_PATH]; /* of the symlink that was last stepped on */
 };
 
 /* `is_confirmed` if the origin has just looked, so that it needs no checking. */
@@ -83,7 +83,7 @@ static int learn(struct path_lookup *lookup, struct input_entry *entry, enum pat
     struct sandbox_run *run = &lookup->sandbox->run;
     bool is_end = lookup->iter.is_last || entry->fact.kind <= FACT_ABSENT;
     bool is_confirmed = is_end && is_known(lookup->sandbox, entry, use) &&
-                        checkpoint_doubts(lookup->sandbox, entry, use >= USE_CREATE);
+                        checkpoint_must_confirm(lookup->sandbox, entry, use >= USE_CREATE);
     if (is_confirmed &&
         checkpoint_confirm(lookup->sandbox, entry, needs_content(use) ? WANT_CONTENT : WANT_STATUS))
         return -1;
@@ -106,8 +106,8 @@ static int learn(struct path_lookup *lookup, struct input_entry *entry, enum pat
     if (run->task.is_generic && is_end && entry->seen_in == run->number && entry->seen_id == id &&
         (entry->fact.kind != FACT_DIR || use == USE_CREATE) &&
         !access_is_system_path(entry->path)) {
-        run->wait_sample.repeated_looks++;
-        run->wait_sample.failed_looks += (entry->fact.kind <= FACT_ABSENT) != (use >= USE_CREATE);
+        run->wait_sample.repeated_polls++;
+        run->wait_sample.failed_polls += (entry->fact.kind <= FACT_ABSENT) != (use >= USE_CREATE);
     }
     return observe(lookup->sandbox, entry, id, is_confirmed);
 }
@@ -143,9 +143,7 @@ static int look_in_sandbox(struct path_lookup *lookup, struct resolution *found)
                : permissions_check_root(lookup->sandbox, found->entry, status.st_mode, lookup->use);
 }
 
-/* The origin checks that the directory has been made, and that all which was sought in it is
- * absent.
- */
+/* The origin checks that the directory has been made, and that all sought in it is absent. */
 static int step_by_assumption(struct path_lookup *lookup, struct resolution *found)
 {
     struct sandbox *sandbox = lookup->sandbox;
@@ -205,7 +203,7 @@ static int step(struct path_lookup *lookup, struct input_entry *dir, struct reso
                : 0;
 }
 
-/* What a general task has appended to now counts too, and must still be as it was then. */
+/* What a generic task has appended to now counts too, and must still be as it was then. */
 static int stop_appending(struct path_lookup *lookup, struct input_entry *entry,
                           struct dirty_file *dirty)
 {
@@ -337,7 +335,7 @@ static int prepare(struct path_lookup *lookup, struct resolution *found)
     return found->kind == FACT_FILE ? materialize_status(sandbox, entry) : 0;
 }
 
-/* Makes the sandbox's tree fail a general task's lookup as the origin's does. */
+/* Makes the sandbox's tree fail a generic task's lookup as the origin's does. */
 static int prepare_failure(const struct path_lookup *lookup, struct resolution *found)
 {
     struct sandbox *sandbox = lookup->sandbox;
@@ -410,7 +408,7 @@ int path_resolve_listing(struct sandbox *sandbox, struct input_entry *dir)
     run->saw_two_states |=
         dir->listing_seen_in == run->number && dir->listing_seen_id != dir->listing_id;
     bool is_same = dir->listing_seen_in == run->number && dir->listing_seen_id == dir->listing_id;
-    run->wait_sample.repeated_looks += is_same && is_confirmed;
+    run->wait_sample.repeated_polls += is_same && is_confirmed;
     if (!is_same && !is_confirmed)
         VEC_PUSH(run->observed.ids, dir->listing_id);
     dir->listing_seen_in = run->number;

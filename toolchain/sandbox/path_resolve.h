@@ -12,7 +12,7 @@ enum path_use {
     USE_CREATE,  /* it makes something that must not exist yet */
     USE_REMOVE,  /* it unlinks or renames over whatever is there */
     USE_DISCARD, /* it truncates it */
-    USE_APPEND,  /* it only adds to the end, as others at home may be doing too */
+    USE_APPEND,  /* it only adds to the end, as others on the origin may be doing too */
     USE_MODIFY,  /* it changes or moves what is there */
 };
 
@@ -26,12 +26,12 @@ struct resolution {
 };
 
 /* Returns -1 if it has ended the run. A directory of the origin's is not made ready for a change:
- * see directories.h. */
+ * see dirs.h. */
 int path_resolve(struct sandbox *sandbox, struct input_entry *from, const char *path, bool follow,
                  enum path_use use, struct resolution *found);
 /* Before a run: has lookups find the task's assumed directories, unless they exist by now. */
 void path_resolve_assume_dirs(struct sandbox *sandbox);
-/* Makes sure that directory->names is the origin's present listing, and records it. */
+/* Makes sure that dir->names is the origin's present listing, and records it. */
 int path_resolve_listing(struct sandbox *sandbox, struct input_entry *dir);
 /* Records that the task relied on this state of the entry; 0 is an inferred absence. */
 int path_resolve_observe(struct sandbox *sandbox, struct input_entry *entry, uint32_t id);

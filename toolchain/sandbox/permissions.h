@@ -1,10 +1,11 @@
-/* A general task owns all that is in its sandbox, and is not root there. These keep that from
+/* A generic task owns all that is in its sandbox, and is not root there. These keep that from
  * showing. A call that returns -1 has ended the run. */
 #pragma once
 
 #include "toolchain/sandbox/path_resolve.h"
 
-/* The mode for the sandbox's directory, whose owner's bits are what the user may do at home. */
+/* The mode for the sandbox's directory, whose owner's bits are what the user may do on the
+ * origin. */
 mode_t permissions_dir_mode(const struct fact *fact);
 /* Before the origin's file or directory is changed. May set found->error. */
 int permissions_check_change(struct sandbox *sandbox, enum path_use use, struct resolution *found);

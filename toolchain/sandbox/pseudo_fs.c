@@ -1,4 +1,4 @@
-/* The few paths in /dev, /proc and /sys that a general task may use without going home. */
+/* The few paths in /dev, /proc and /sys that a generic task may use remotely. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -69,7 +69,7 @@ static int reopen_file(struct sandbox *sandbox, const struct input_entry *entry,
 static int reopen(struct sandbox *sandbox, struct trap *trap, int number, int flags)
 {
     struct stat status;
-    int fd = caller_borrow(trap, number);
+    int fd = caller_dup_fd(trap, number);
     if (fd < 0)
         return -1;
     int held = fcntl(fd, F_GETFL);

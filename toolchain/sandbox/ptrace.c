@@ -220,7 +220,7 @@ static void on_signal(struct sandbox *sandbox, const struct ptracee *tracee, int
     siginfo_t info;
     if (restart_call(tracee))
         run_fall_back(sandbox, "a signal interrupted one of its system calls");
-    /* Even if it is caught, it may not have come at home. */
+    /* Even if it is caught, it may not have come on the origin. */
     if (number == SIGILL && sandbox->run.task.processor_differs &&
         !ptrace(PTRACE_GETSIGINFO, tracee->pid, 0, &info) && info.si_code > 0)
         run_fault(sandbox, "its processor lacks an instruction that the command uses");
@@ -254,8 +254,8 @@ static void on_stop(struct sandbox *sandbox, pid_t pid, int status)
 }
 
 /* A pipeline's status would hide these, and the lender may be their cause: by its memory, its
- * processor or its disk. A crash must leave its core file at home, too. */
-static void judge_death(struct sandbox *sandbox, const struct ptracee *tracee, int number)
+ * processor or its disk. A crash must leave its core file on the origin, too. */
+static void check_fatal_signal(struct sandbox *sandbox, const struct ptracee *tracee, int number)
 {
     struct err err;
     if (sandbox->run.ptracer.forwarded_signals >> (number - 1) & 1 ||
@@ -274,7 +274,7 @@ static void on_end(struct sandbox *sandbox, pid_t pid, int status, const struct 
     struct ptracer *ptracer = &sandbox->run.ptracer;
     const struct ptracee *tracee = ptrace_find(ptracer, pid);
     if (tracee && tracee->process == pid && WIFSIGNALED(status))
-        judge_death(sandbox, tracee, WTERMSIG(status));
+        check_fatal_signal(sandbox, tracee, WTERMSIG(status));
     if (tracee && tracee->is_cloning && tracee->process == pid && WIFEXITED(status))
         run_fault(sandbox, CLONE_FAILED);
     if (pid == ptracer->first && !ptracer->has_ended) {

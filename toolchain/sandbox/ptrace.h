@@ -1,4 +1,4 @@
-/* Follows a general task's processes and threads with ptrace. That alone shows a signal that breaks
+/* Follows a generic task's processes and threads with ptrace. That alone shows a signal that breaks
  * into a trapped call, and the death of a process that the task's first does not report. */
 #pragma once
 

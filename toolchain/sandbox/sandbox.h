@@ -27,12 +27,11 @@ struct dirty_file {
     struct hash hash; /* of a copy */
     int64_t noted_ns;
     uint32_t fact_id;
-    uint32_t blocks; /* at home */
+    uint32_t blocks; /* on the origin */
     struct file_attrs attrs;
 };
 
-/* A directory of the origin's that was given a mode or a time, but still holds the origin's files.
- */
+/* A directory of the origin's that was given a mode or time, but still holds its files. */
 struct dirty_dir {
     struct input_entry *entry;
     uint32_t mode_before;
@@ -40,14 +39,14 @@ struct dirty_dir {
     int64_t mtime_ns, noted_ns;
 };
 
-/* A compile's processes and threads; see census.h. */
+/* A compile's processes and threads. */
 struct pid_limit {
     pid_t first, counted_up_to;
     unsigned spawned; /* since the last count */
     VEC(pid_t) alive;
 };
 
-/* A process or thread of a general task; see tracer.h. */
+/* A process or thread of a generic task; see ptrace.h. */
 struct ptracee {
     pid_t pid, process;
     pid_t group; /* these two count for a process's first thread */
@@ -73,7 +72,7 @@ struct ptracer {
     struct rusage usage;
 };
 
-/* See input.h and output.h. A descriptor of 0 is none. */
+/* See stdin.h and stdout.h. A descriptor of 0 is none. */
 struct stdin_state {
     int writer_fd, others[2];
     struct stat status, others_status;
@@ -91,8 +90,8 @@ struct stdout_state {
 /* Since when a task has changed nothing but by appending, and what it has done meanwhile. */
 struct wait_sample {
     uint64_t at_ms, since_ms, cpu_ms, changes, appends;
-    uint64_t repeated_looks,
-        failed_looks; /* at what had not changed; the second is part of the first */
+    uint64_t repeated_polls; /* of paths that had not changed */
+    uint64_t failed_polls;   /* part of those */
 };
 
 /* One task. */
@@ -105,7 +104,7 @@ struct sandbox_run {
     int stream_flags[3];
     bool has_stream_flags;
     struct pid_limit pid_limit;
-    pid_t last_cpu_query; /* it was refused the list of processors; see machine.c */
+    pid_t last_cpu_query; /* it was refused the list of processors; see pseudo_fs.c */
     struct observations observed;
     VEC(struct dirty_file) dirty_files;
     VEC(struct dirty_dir) dirty_dirs;
@@ -114,7 +113,7 @@ struct sandbox_run {
 
     bool has_trapped;
 
-    /* For a general task. */
+    /* For a generic task. */
     bool is_live; /* its wrapper's messages are for it */
     uint64_t started_ms;
     struct ptracer ptracer;
@@ -133,7 +132,7 @@ struct sandbox_run {
     struct observations required;
     struct wait_sample wait_sample;
 
-    /* For the cache; see labels.h. */
+    /* For the cache; see cache_trace.h. */
     struct cache_params params;
     struct access_log accesses, preprocessing;
     struct cache_key cpp_key;
@@ -160,7 +159,7 @@ struct path_cache_answer {
     size_t first_step, end_step;
 };
 
-/* See memo.h. */
+/* See path_cache.h. */
 struct path_cache {
     struct path_cache_table *table;
     int used_fd;

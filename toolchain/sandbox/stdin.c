@@ -38,7 +38,7 @@ static int open_file(struct sandbox *sandbox)
     return fd;
 }
 
-/* An input that stays at home is a pipe with one byte, whose loss shows that it was read. */
+/* An input that stays on the origin is a pipe with one byte, whose loss shows that it was read. */
 static int open_pipe(struct sandbox *sandbox)
 {
     int ends[2];
@@ -131,7 +131,7 @@ void stdin_receive(struct sandbox *sandbox, struct stream_input message)
     struct stdin_state *input = &sandbox->run.input;
     if (!input->is_awaited || input->writer_fd <= 0)
         return;
-    /* What does not fit into the pipe is still at home, and is sent again. */
+    /* What does not fit into the pipe is still on the origin, and is sent again. */
     ssize_t size = write(input->writer_fd, message.data.data, message.data.size);
     bool is_whole = size == (ssize_t)message.data.size;
     if (size < 0 || (!is_whole && origin_stream(sandbox)->kind == STREAM_FILE))

@@ -1,5 +1,5 @@
-/* A general task's standard input, and the other descriptors that it inherits. Nothing of the input
- * leaves home until the task uses it. A call that returns -1 has ended the run. */
+/* A generic task's standard input, and the other descriptors that it inherits. Nothing of the input
+ * leaves the origin until the task uses it. A call that returns -1 has ended the run. */
 #pragma once
 
 #include "toolchain/action/stream.h"
@@ -13,12 +13,13 @@ void stdin_close(struct stdin_state *input);
 
 bool stdin_is(const struct sandbox *sandbox, const struct stat *status);
 bool stdin_is_other(const struct sandbox *sandbox, const struct stat *status);
-/* Returns once what is at home now can be read. `reads` is false if it may only be read later. */
+/* Returns once what is on the origin now can be read. `reads` is false if it may only be read
+ * later. */
 int stdin_want(struct sandbox *sandbox, bool reads);
 void stdin_receive(struct sandbox *sandbox, struct stream_input message);
 /* Asks for more if the task has read all. Returns in how many ms to call it again, or -1. */
 int stdin_refill(struct sandbox *sandbox);
-/* Ends the run if the task has used a descriptor that does not travel. */
+/* Ends the run if the task has used a descriptor that is not sent to peers. */
 int stdin_check(struct sandbox *sandbox);
-/* For the outcome. */
+/* For the result. */
 int64_t stdin_taken(const struct sandbox *sandbox);

@@ -14,7 +14,7 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
 
-/* Most tasks that must go home do so by then, and nothing of theirs has been shown. */
+/* Most tasks that must run locally show it by then, and nothing of theirs has been shown. */
 #define HOLD_MS 2000
 /* With this much unsent, it is sent at once and the task's writes to a pipe wait. */
 #define MOST_HELD (8 * MIB)
@@ -25,7 +25,7 @@ static const struct standard_stream *origin_stream(const struct sandbox *sandbox
     return &sandbox->run.task.inheritance.streams[fd];
 }
 
-/* The earlier content of the file at home is a hole here. */
+/* The earlier content of the file on the origin is a hole here. */
 static int open_file(const struct standard_stream *original, struct stdout_state *output)
 {
     output->start = output->sent = original->status.st_size;
@@ -146,7 +146,7 @@ static bool drain(struct sandbox *sandbox, struct stdout_state *output)
     ssize_t size =
         splice(output->pipe_fd, NULL, output->file_fd, &output->drained, MIB, SPLICE_F_NONBLOCK);
     if ((size < 0 && errno != EAGAIN) || output->drained - output->sent > (off_t)LIMIT_RESULT)
-        run_fall_back(sandbox, "its output is too large to send home");
+        run_fall_back(sandbox, "its output is too large to send back");
     return size > 0 && !sandbox->run.is_abandoned;
 }
 

@@ -1,5 +1,5 @@
-/* A general task's standard output and error. Each is a pipe or a file, as at home, and what the
- * task writes waits in a file until it is sent. A call that returns -1 has ended the run. */
+/* A generic task's standard output and error. Each is a pipe or a file, as on the origin, and what
+ * the task writes waits in a file until it is sent. A call that returns -1 has ended the run. */
 #pragma once
 
 #include "toolchain/action/result.h"
@@ -9,9 +9,9 @@
 int stdout_open(struct sandbox *sandbox, struct err *err);
 void stdout_close(struct sandbox_run *run);
 
-/* The descriptor at home that this is the stand-in for, or 0. */
+/* The descriptor on the origin that this is the stand-in for, or 0. */
 int stdout_find(const struct sandbox *sandbox, const struct stat *status);
-/* Of those that are files at home. */
+/* Of those that are files on the origin. */
 uint64_t stdout_size_in_files(const struct sandbox *sandbox);
 /* The pipe to wait on for descriptor 1 or 2, or -1. */
 int stdout_pipe(const struct sandbox *sandbox, int fd);

@@ -65,7 +65,7 @@ static int answer_setup(struct sandbox *sandbox, const wire_value *message)
 }
 
 /* What stays in place for the next task must leave that task room to work. */
-static bool is_crowded(const struct sandbox *sandbox)
+static bool is_half_full(const struct sandbox *sandbox)
 {
     struct statvfs volume;
     return sandbox->tree.entries.count > LIMIT_INPUT_TREE / 2 ||
@@ -237,7 +237,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
     bool is_wanted = run->is_abandoned || preprocess(sandbox);
     if (is_wanted && !run->is_abandoned)
         execute(sandbox, &report, &result);
-    sandbox->is_spent |= is_wanted && is_crowded(sandbox);
+    sandbox->is_spent |= is_wanted && is_half_full(sandbox);
     int status = is_wanted ? send_result(sandbox, &report, buf_span(&result)) : 0;
     buf_free(&result);
     clear_run(sandbox);

@@ -62,7 +62,7 @@ int caller_give_file(struct sandbox *sandbox, struct trap *trap, int fd, int fla
 bool caller_proc_link(struct sandbox *sandbox, const struct trap *trap, const char *name,
                       char out[LIMIT_PATH]);
 /* A copy of the caller's descriptor, or -1. */
-int caller_borrow(const struct trap *trap, int fd);
+int caller_dup_fd(const struct trap *trap, int fd);
 /* The status of what is behind the caller's descriptor. */
 bool caller_stat(struct sandbox *sandbox, const struct trap *trap, int fd, struct stat *status);
 /* The entry behind a descriptor or AT_FDCWD; NULL if it has no path. */

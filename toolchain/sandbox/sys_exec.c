@@ -54,7 +54,7 @@ static bool is_compiler_proper(const char *name)
            (text_starts_with(name, "clang-") && strspn(name + strlen("clang-"), "0123456789"));
 }
 
-static int judge(struct sandbox *sandbox, const struct input_entry *program)
+static int check_program(struct sandbox *sandbox, const struct input_entry *program)
 {
     const struct task *task = &sandbox->run.task;
     if (!task->is_generic && changes_is_dirty(sandbox, program))
@@ -79,7 +79,7 @@ int sys_exec(struct sandbox *sandbox, struct trap *trap, struct path_arg *path)
             return -1;
         if (found.error || found.kind != FACT_FILE)
             return 0;
-        if (judge(sandbox, found.entry))
+        if (check_program(sandbox, found.entry))
             return -1;
         if (read_interpreter(sandbox, found.entry, path->text))
             return path->text[0] ? sys_path_resolve(sandbox, trap, path, USE_READ, &found) : 0;

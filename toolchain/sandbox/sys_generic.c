@@ -1,4 +1,4 @@
-/* The trapped calls without a path that only a general task may make, or that mean more for one. */
+/* The trapped calls without a path that only a generic task may make, or that mean more for one. */
 #include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
@@ -25,7 +25,8 @@ static const char *read_socket_path(const struct trap *trap, bool follow, struct
     return memcpy(path->text, name.sun_path, sizeof name.sun_path);
 }
 
-/* A socket that is left behind sends the task home, so only its own processes use this one. */
+/* A socket that is left behind makes the task run locally, so only its own processes use this
+ * one. */
 static int bind_socket(struct sandbox *sandbox, struct trap *trap)
 {
     struct path_arg name;

@@ -11,9 +11,10 @@
 #include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/materialize.h"
 
-/* A position is an offset into the names or, past their end, an index into the run's touches. So it
- * stays good while the task changes the directory. The descriptor's offset holds it, and above it
- * the serial of the names, which may be replaced meanwhile. Some kernels allow only 31 bits. */
+/* A position is an offset into the names or, past their end, an index into the run's dirty_files.
+ * So it stays good while the task changes the directory. The descriptor's offset holds it, and
+ * above it the serial of the names, which may be replaced meanwhile. Some kernels allow only 31
+ * bits. */
 #define POSITION_BITS 22
 #define SERIALS 256
 /* The end of a directory that each of many processes lists differently. */
@@ -114,14 +115,14 @@ static void read_proc_names(struct sandbox *sandbox, const struct trap *trap,
         closedir(real);
 }
 
-static bool is_stand_in(const struct input_entry *dir)
+static bool is_proc_dir(const struct input_entry *dir)
 {
     return !strcmp(dir->path, PROC_THREADS_DIR) || !strcmp(dir->path, PROC_FDS_DIR);
 }
 
 static int pin_names(struct sandbox *sandbox, const struct trap *trap, struct input_entry *dir)
 {
-    if (is_stand_in(dir))
+    if (is_proc_dir(dir))
         read_proc_names(sandbox, trap, dir);
     else if (path_resolve_listing(sandbox, dir))
         return -1;
@@ -152,7 +153,7 @@ static bool serve_from(struct sandbox *sandbox, const struct trap *trap, struct 
         return false;
     bool is_whole = write_records(listing, has_changes);
     off_t next =
-        is_whole && is_stand_in(listing->dir) ? END_OFFSET : offset_of(listing, listing->at);
+        is_whole && is_proc_dir(listing->dir) ? END_OFFSET : offset_of(listing, listing->at);
     return (is_whole || listing->records.size) && lseek(fd, next, SEEK_SET) == next &&
            trap_write(trap, trap->call.data.args[1], buf_span(&listing->records));
 }
@@ -167,7 +168,7 @@ int sys_getdents(struct sandbox *sandbox, struct trap *trap)
     bool has_changes = has_dirty_child(&sandbox->run, dir);
     if (has_changes && !sandbox->run.task.is_generic)
         return run_fall_back(sandbox, "it lists %s after writing there", dir->path);
-    int fd = caller_borrow(trap, (int)trap->call.data.args[0]);
+    int fd = caller_dup_fd(trap, (int)trap->call.data.args[0]);
     off_t offset = fd < 0 ? -1 : lseek(fd, 0, SEEK_CUR);
     struct dir_reader listing = {sandbox, dir, .capacity = (unsigned)trap->call.data.args[2],
                                  .is_old_form = trap->call.data.nr != SYS_getdents64};

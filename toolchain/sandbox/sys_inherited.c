@@ -1,4 +1,4 @@
-/* The calls by which a general task reads what it has inherited; see inheritance.h. */
+/* The calls by which a generic task reads what it has inherited; see inheritance.h. */
 #include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
@@ -55,7 +55,7 @@ static int set_limit(struct sandbox *sandbox, struct trap *trap, struct ptracee 
         return sandbox->run.task.credentials.uid ? trap_fail(trap, EPERM)
                                                  : caller_refuse(sandbox, trap);
     bool is_enforced = resource == RLIMIT_STACK || resource == RLIMIT_NOFILE;
-    /* A crash goes home, so the limit on core files needs no enforcing. */
+    /* A crash is rerun locally, so the limit on core files needs no enforcing. */
     if (!is_enforced && resource != RLIMIT_CORE && limit.rlim_cur != present->rlim_cur)
         return run_fall_back(sandbox, "it sets a resource limit");
     if (is_enforced && enforce(sandbox, process->pid, resource, limit.rlim_cur))

@@ -25,7 +25,7 @@ static const struct task_terminal *terminal_behind(struct sandbox *sandbox, cons
     return NULL;
 }
 
-/* Compilers colour and wrap their messages by the terminal at home. The sandbox has none, but
+/* Compilers colour and wrap their messages by the terminal on the origin. The sandbox has none, but
  * answers for it. */
 static int control_device(struct sandbox *sandbox, struct trap *trap)
 {
@@ -47,7 +47,7 @@ static int control_device(struct sandbox *sandbox, struct trap *trap)
     return trap_answer(trap, trap->call.data.args[2], answer, 0);
 }
 
-/* Orphans fall to the supervisor, which buries them here. */
+/* Orphans are reparented to the supervisor, which reaps them here. */
 static bool is_alive(pid_t pid)
 {
     return waitpid(pid, NULL, WNOHANG | __WALL) != pid && !kill(pid, 0);
@@ -116,7 +116,7 @@ static int send_signal(struct sandbox *sandbox, pid_t target)
     /* Its group has a process outside the sandbox: the one that ends it. */
     if (target <= 1)
         return run_fall_back(sandbox, "it signals its parent or a process group");
-    /* The number may be that of a process at home, as from a pid file. */
+    /* The number may be that of a process on the origin, as from a pid file. */
     if (kill(target, 0))
         return run_fall_back(sandbox, "it signals a process that is not its own");
     return 0;

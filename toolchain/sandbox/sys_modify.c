@@ -24,7 +24,7 @@ static bool is_origins_dir(struct sandbox *sandbox, const struct resolution *fou
            !changes_is_dirty(sandbox, found->entry);
 }
 
-/* The kernel cannot tell whether it is empty at home. */
+/* The kernel cannot tell whether it is empty on the origin. */
 static int prepare_to_remove(struct sandbox *sandbox, struct trap *trap,
                              const struct resolution *found)
 {
@@ -41,9 +41,9 @@ static int prepare_to_remove(struct sandbox *sandbox, struct trap *trap,
                                                     : materialize_status(sandbox, held);
 }
 
-/* On two file systems at home, though the sandbox has one. */
-static bool lie_apart(struct sandbox *sandbox, const struct resolution *a,
-                      const struct resolution *b)
+/* On two file systems on the origin, though the sandbox has one. */
+static bool cross_devices(struct sandbox *sandbox, const struct resolution *a,
+                          const struct resolution *b)
 {
     if (!a->entry->parent || !b->entry->parent)
         return false;
@@ -51,7 +51,8 @@ static bool lie_apart(struct sandbox *sandbox, const struct resolution *a,
            changes_nearest_clean(sandbox, b->entry->parent)->placed_attrs.device;
 }
 
-/* Only among its own files, as sem_open does. One that remains sends the task home at the end. */
+/* Only among its own files, as sem_open does. One that remains makes the task run locally after
+ * all. */
 static int make_hard_link(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution from, to;
@@ -68,7 +69,7 @@ static int make_hard_link(struct sandbox *sandbox, struct trap *trap, struct pat
         return run_fall_back(sandbox, "it makes a hard link");
     if (sys_path_resolve(sandbox, trap, &call->second, USE_CREATE, &to))
         return -1;
-    return !to.error && lie_apart(sandbox, &from, &to) ? trap_fail(trap, EXDEV) : 0;
+    return !to.error && cross_devices(sandbox, &from, &to) ? trap_fail(trap, EXDEV) : 0;
 }
 
 int sys_modify_stop_appending(struct sandbox *sandbox, struct trap *trap)
@@ -95,7 +96,7 @@ static int rename_path(struct sandbox *sandbox, struct trap *trap, struct path_c
         return -1;
     if (trap->reply.error)
         return 0;
-    if (!from.error && (!to.error || to.error == EEXIST) && lie_apart(sandbox, &from, &to))
+    if (!from.error && (!to.error || to.error == EEXIST) && cross_devices(sandbox, &from, &to))
         return trap_fail(trap, EXDEV);
     if (from.error || to.error || from.kind != FACT_DIR)
         return 0;
@@ -156,7 +157,7 @@ static int set_mode(struct sandbox *sandbox, struct trap *trap, struct path_call
 {
     struct resolution found;
     int fd = pseudo_fs_descriptor(call->first.text);
-    /* The C library's way to chmod without following a link. */
+    /* The C library's way to chmod without following a symlink. */
     const struct input_entry *entry = fd < 0 ? NULL : caller_entry(sandbox, trap, fd);
     if (entry)
         text_copy(call->first.text, sizeof call->first.text, entry->path);

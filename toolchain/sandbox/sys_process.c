@@ -1,4 +1,4 @@
-/* A general task's calls that start, signal, group and trace processes, or map much memory. */
+/* A generic task's calls that start, signal, group and trace processes, or map much memory. */
 #include "toolchain/sandbox/sys.h"
 
 #include <errno.h>
@@ -29,7 +29,7 @@ static int send_signal(struct sandbox *sandbox, struct trap *trap, pid_t target,
     const struct ptracee *self = ptrace_process(&sandbox->run.ptracer, 0);
     if (!target && self)
         target = -self->group;
-    /* The number may be that of a process at home, as from a pid file. */
+    /* The number may be that of a process on the origin, as from a pid file. */
     if (target == INT32_MIN || !ptrace_has_ever_had(ptracer, target < 0 ? -target : target))
         return run_fall_back(sandbox, "it signals a process or group that is not its own");
     if (number < 0 || number >= NSIG)
@@ -42,7 +42,7 @@ static int send_signal(struct sandbox *sandbox, struct trap *trap, pid_t target,
 }
 
 /* A sanitizer's leak check stops the program's threads from an untraced process of its own. */
-static int accesses(struct sandbox *sandbox, struct trap *trap, uint64_t request, pid_t target)
+static int check_ptrace(struct sandbox *sandbox, struct trap *trap, uint64_t request, pid_t target)
 {
     bool only_looks = request == PTRACE_ATTACH || request == PTRACE_DETACH ||
                       request == PTRACE_CONT || request == PTRACE_GETREGSET;
@@ -76,7 +76,7 @@ int sys_process_handle(struct sandbox *sandbox, struct trap *trap)
     case SYS_setpgid:
         return set_group(sandbox, trap, (pid_t)args[0], (pid_t)args[1]);
     case SYS_ptrace:
-        return accesses(sandbox, trap, args[0], (pid_t)args[1]);
+        return check_ptrace(sandbox, trap, args[0], (pid_t)args[1]);
 #ifdef SYS_mmap
     case SYS_mmap:
         return args[2] & PROT_WRITE && !(args[3] & MAP_NORESERVE) ? check_memory(sandbox, args[1])

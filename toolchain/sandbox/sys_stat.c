@@ -1,4 +1,4 @@
-/* stat. A general task is told the origin's figures where the sandbox's own would mislead it. */
+/* stat. A generic task is told the origin's figures where the sandbox's own would mislead it. */
 #include "toolchain/sandbox/sys.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* The calls by which a general task may come to read its standard input. */
+/* The calls by which a generic task may come to read its standard input. */
 #include "toolchain/sandbox/sys.h"
 
 #include <fcntl.h>

@@ -18,15 +18,16 @@
 #endif
 
 enum call_action {
-    CALL_LOCAL,      /* the supervisor sends the task home; so for every call that is not listed */
-    CALL_SUPERVISED, /* it answers as at home or lets the kernel do so, or else sends it home */
+    CALL_LOCAL,      /* the task runs locally; so for every call that is not listed */
+    CALL_SUPERVISED, /* it answers as on the origin or lets the kernel do so, or else it runs
+                        locally */
     CALL_FREE,       /* it does the same anywhere, and cannot reach past the sandbox */
     CALL_ABSENT,     /* ENOSYS, as from an older kernel: callers know another way */
     CALL_IGNORED,    /* it only tunes speed, and succeeds without effect */
 };
 
-/* A row with conditions is an exception to a later one that supervises the call or sends it home.
- */
+/* A row with conditions is an exception to a later one that supervises the call or has the task run
+ * locally. */
 struct call_rule {
     const char *names; /* with spaces between */
     enum call_action compile, generic;
@@ -48,7 +49,7 @@ struct call_rule {
 #define NONE CALL_ABSENT
 
 static const struct call_rule call_table[] = {
-    /* Descriptors. A general task's input is fetched when it first uses that: input_calls.c. */
+    /* Descriptors. A generic task's input is fetched when it first uses that: sys_stdin.c. */
     {"write writev pwrite64 pwritev close close_range pipe pipe2 fsync fdatasync fadvise64",
      FREE, FREE, ALWAYS},
     {"pwritev2 eventfd eventfd2 epoll_create epoll_create1 epoll_wait epoll_pwait sync_file_range",
@@ -76,10 +77,10 @@ static const struct call_rule call_table[] = {
     {"ioctl", FREE, ASKS, {IS(1, FIONREAD)}},
     {"ioctl", LOCAL, FREE, {IS(1, FIONCLEX)}},
     {"ioctl", LOCAL, FREE, {IS(1, FIONBIO)}},
-    {"fcntl ioctl flock", ASKS, ASKS, ALWAYS}, /* terminals are answered for; locks go home */
+    {"fcntl ioctl flock", ASKS, ASKS, ALWAYS}, /* terminals are answered for; locks run locally */
     {"memfd_create", LOCAL, ASKS, ALWAYS},      /* as a file, which the tmpfs's size bounds */
 
-    /* Files: path_calls.c */
+    /* Files: sys_path.c */
     {"umask getcwd", FREE, FREE, ALWAYS},
     {"newfstatat", FREE, ASKS, {HAS(3, AT_EMPTY_PATH)}}, /* glibc's fstat */
     {"statx", FREE, ASKS, {HAS(2, AT_EMPTY_PATH)}},
@@ -97,7 +98,7 @@ static const struct call_rule call_table[] = {
      LOCAL, ASKS, ALWAYS},
     {"openat2 fchmodat2", NONE, NONE, ALWAYS},
 
-    /* Memory. A large mapping that this PC would refuse ends the run: process_calls.c. */
+    /* Memory. A large mapping that this PC would refuse ends the run: sys_process.c. */
     {"munmap madvise msync brk", FREE, FREE, ALWAYS},
     {"mmap", LOCAL, FREE, {IS_SMALL(1), HAS(3, MAP_ANONYMOUS)}},
     {"mmap", LOCAL, FREE, {IS_SMALL(1), NOT_INPUT(4)}},
@@ -107,7 +108,7 @@ static const struct call_rule call_table[] = {
     {"mbind set_mempolicy", LOCAL, CALL_IGNORED, ALWAYS},
     {"get_mempolicy mincore membarrier getcpu io_uring_setup", LOCAL, NONE, ALWAYS},
 
-    /* Processes and signals: process_calls.c and tracer.c */
+    /* Processes and signals: sys_process.c and ptrace.c */
     {"exit exit_group wait4 waitid getpid gettid futex sched_yield arch_prctl set_tid_address "
      "set_robust_list rseq getrandom getrusage times rt_sigaction rt_sigprocmask rt_sigreturn "
      "rt_sigsuspend sigaltstack restart_syscall tkill tgkill",
@@ -126,7 +127,7 @@ static const struct call_rule call_table[] = {
     {"prctl", LOCAL, FREE, {IS(0, PR_SET_PTRACER)}},
     {"prctl", LOCAL, CALL_IGNORED, {IS(0, PR_SET_VMA)}},
 
-    /* What a process inherits: inherited_calls.c */
+    /* What a process inherits: sys_inherited.c */
     {"getuid geteuid getgid getegid getresuid getresgid", FREE, FREE, ALWAYS},
     {"sched_get_priority_min sched_get_priority_max", LOCAL, FREE, ALWAYS},
     {"prlimit64", FREE, ASKS, {MASKED(2, UINT64_MAX, 0)}}, /* reading a limit */
@@ -142,7 +143,7 @@ static const struct call_rule call_table[] = {
      "timerfd_create timerfd_settime timerfd_gettime",
      LOCAL, FREE, ALWAYS},
 
-    /* Sockets, between the task's own processes only: generic_calls.c. sendmsg also hands the trap
+    /* Sockets, between the task's own processes only: sys_generic.c. sendmsg also hands the trap
      * descriptor over. */
     {"sendmsg", FREE, FREE, ALWAYS},
     {"sendto listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt",

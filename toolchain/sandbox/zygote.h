@@ -4,7 +4,7 @@
 
 #include "base/err.h"
 
-/* On the node's side: hands the nursery the supervisor's end of a new socket. */
+/* On the node's side: hands the zygote the supervisor's end of a new socket. */
 int zygote_spawn(int zygote_fd, int socket_fd, struct err *err);
-/* In the nursery. Returns in each child, with its socket, and exits once the node has gone. */
+/* In the zygote. Returns in each child, with its socket, and exits once the node has gone. */
 int zygote_serve(int node_fd);

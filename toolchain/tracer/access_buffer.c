@@ -1,4 +1,4 @@
-/* The watching side of the library in shim/. */
+/* The tracer's side of preload/access_hooks.c. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>

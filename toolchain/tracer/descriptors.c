@@ -1,5 +1,5 @@
 /* The descriptors that a command inherits. Writes to 1 and 2 are recorded as they pass; any other
- * way of moving data through an inherited descriptor is a flaw. */
+ * way of moving data through an inherited descriptor makes the run uncacheable. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -56,7 +56,7 @@ static bool is_shared(struct tracer *tracer, const struct trap *trap, int fd, in
     long order = syscall(SYS_kcmp, getpid(), trap->call.pid, KCMP_FILE, own, fd);
     if (order >= 0 || errno == EBADF)
         return !order;
-    /* Some kernels and containers have no kcmp. Only /dev/null can be opened again with no flaw. */
+    /* Some kernels and containers have no kcmp. Only /dev/null can be opened again unnoticed. */
     bool is_known = tracee_status(trap, fd, &theirs) && !fstat(own, &ours);
     if (is_known && !file_is_same(&theirs, &ours))
         return false;

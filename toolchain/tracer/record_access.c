@@ -1,4 +1,5 @@
-/* Turns the use of a path into a probe with a stamp, or into a flaw. */
+/* Turns the use of a path into a logged access with its inode and ctime, or makes the run
+ * uncacheable. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -60,7 +61,7 @@ static bool is_scratch_dir(const char *path, unsigned uses, const struct stat_re
     return length && !strncmp(path, dir, length) && !path[length + strspn(path + length, "/")];
 }
 
-/* access_log_add knows /proc and /sys by name, but a link may lead there too. */
+/* access_log_add knows /proc and /sys by name, but a symlink may lead there too. */
 static bool is_made_by_kernel(const char *path)
 {
     struct statfs system;
@@ -174,7 +175,7 @@ void record_access_write(struct tracer *tracer, const char *path, unsigned uses,
     if (uses & ACCESS_TEMP)
         mark_uncacheable(accesses, "it wants to create %s, which exists", path);
     else if (S_ISLNK(seen.mode) && follows)
-        mark_uncacheable(accesses, "it writes through the link %s", path);
+        mark_uncacheable(accesses, "it writes through the symlink %s", path);
     else if (!S_ISREG(seen.mode) && !S_ISLNK(seen.mode))
         mark_uncacheable(accesses, "it writes to %s, which is a directory, a pipe or a device",
                          path);

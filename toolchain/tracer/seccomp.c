@@ -1,4 +1,4 @@
-/* The filter of a watched command. It is assembled here, at each start, because libseccomp's
+/* The filter of a traced command. It is assembled here, at each start, because libseccomp's
  * compiler would take milliseconds. */
 #include <asm/ioctls.h>
 #include <asm/termbits.h>

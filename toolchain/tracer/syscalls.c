@@ -54,7 +54,7 @@ static bool tracee_path(struct tracer *tracer, const struct trap *trap, struct p
         return out[0];
     if (!tracee_dir(tracer, trap, path->dir_fd, dir))
         return false;
-    /* The watcher is still in the directory where the command started. */
+    /* The tracer is still in the directory where the command started. */
     if (getcwd(name, sizeof name) && !strcmp(name, dir))
         return true;
     tracer->accesses->left_its_dir = true;

@@ -25,13 +25,13 @@ static int check_possible(const char *program, struct err *err)
     struct stat status;
     /* That release also began to tell a listener when its filter's last process has gone. */
     if (close_between(~0U, ~0U))
-        return err_set(err, "watching a command needs Linux 5.9 or later");
+        return err_set(err, "tracing a command needs Linux 5.9 or later");
     if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())
         return err_set(err, "/proc does not show this process");
     if (prctl(PR_GET_DUMPABLE) != 1)
         return err_set(err, "mesh runs with privileges that hide its children from it");
     if (!stat(program, &status) && status.st_mode & (S_ISUID | S_ISGID))
-        return err_set(err, "%s would lose its privileges if it were watched", program);
+        return err_set(err, "%s would lose its privileges if it were traced", program);
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* Records what a command does on the real files. A seccomp filter stops it at each call of
- * interest, and every one then goes on unchanged: what is not understood only spoils the trace. */
+ * interest, and every one then goes on unchanged: what is not understood only makes the run
+ * uncacheable. */
 #pragma once
 
 #include <sys/stat.h>

@@ -466,7 +466,7 @@ static void each_reason_not_to_cache_is_named(void **state)
         {"self fifo", "pipe or a device"},
         {"self device", "/dev/zero"},
         {"self virtual", "differs from run to run"},
-        {"self through", "through the link"},
+        {"self through", "through the symlink"},
         {"self private", "older file's mode"},
         {"self rename", "renames"},
         {"self remove", "removed"},
