@@ -226,7 +226,7 @@ static struct channel *choose_line(uint8_t type, unsigned nth)
     return NULL;
 }
 
-void switchboard_replace(const wire_value *message, const char *key, struct buf *bytes)
+void fake_channel_replace(const wire_value *message, const char *key, struct buf *bytes)
 {
     wire_value *value = (wire_value *)wire_get(message, key);
     if (value)
@@ -235,17 +235,17 @@ void switchboard_replace(const wire_value *message, const char *key, struct buf 
     VEC_PUSH(replacements, *bytes);
 }
 
-void switchboard_compress(const wire_value *message, const char *key)
+void fake_channel_compress(const wire_value *message, const char *key)
 {
     struct buf block = {0};
     if (!wire_as_bytes(wire_get(message, key)).size)
         return;
     compress_block(wire_as_bytes(wire_get(message, key)), COMPRESS_FAST, &block);
-    switchboard_replace(message, key, &block);
+    fake_channel_replace(message, key, &block);
 }
 
 static void say(struct channel *line, const wire_value *message, struct span bytes,
-                const struct scene_hooks *hooks)
+                const struct play_hooks *hooks)
 {
     line->last_heard = uv_now(&fuzz_loop);
     if (!line->is_open && line->callbacks->opened)
@@ -267,7 +267,7 @@ static void hang_up(struct channel *line)
         line->callbacks->closed(line->context, "the peer hung up");
 }
 
-static void let_time_pass(uint64_t ms, const struct scene_hooks *hooks)
+static void let_time_pass(uint64_t ms, const struct play_hooks *hooks)
 {
     for (int i = 0; i < TICKS_PER_WAIT; i++) {
         fuzz_loop.time += ms / TICKS_PER_WAIT;
@@ -277,7 +277,7 @@ static void let_time_pass(uint64_t ms, const struct scene_hooks *hooks)
         hooks->tick();
 }
 
-static struct channel *call(unsigned who, const struct scene_hooks *hooks)
+static struct channel *call(unsigned who, const struct play_hooks *hooks)
 {
     size_t before = lines.count;
     caller = who;
@@ -286,7 +286,7 @@ static struct channel *call(unsigned who, const struct scene_hooks *hooks)
     return lines.count > before ? lines.items[before] : NULL;
 }
 
-static void take_step(struct span step, const struct scene_hooks *hooks)
+static void take_step(struct span step, const struct play_hooks *hooks)
 {
     enum step kind = step.data[0] % STEP_KINDS;
     struct channel *line = choose_line(step.data[1], step.data[2]);
@@ -308,7 +308,7 @@ static void take_step(struct span step, const struct scene_hooks *hooks)
     }
 }
 
-void switchboard_play(struct span input, const struct scene_hooks *hooks)
+void fake_channel_play(struct span input, const struct play_hooks *hooks)
 {
     size_t mark = strlen(STEP_MARK);
     for (int count = 0; count < MOST_STEPS && input.size > mark; count++) {
@@ -325,14 +325,14 @@ void switchboard_play(struct span input, const struct scene_hooks *hooks)
         hooks->finish();
 }
 
-void switchboard_open(void)
+void fake_channel_open(void)
 {
     memset(was_sent, 0, sizeof was_sent);
     caller = 0;
     assert(!uv_loop_init(&fuzz_loop));
 }
 
-void switchboard_close(void)
+void fake_channel_close(void)
 {
     uv_run(&fuzz_loop, UV_RUN_NOWAIT);
     assert(!uv_loop_close(&fuzz_loop));
@@ -340,12 +340,12 @@ void switchboard_close(void)
     assert(!lines.count);
 }
 
-bool switchboard_has_sent(unsigned type)
+bool fake_channel_has_sent(unsigned type)
 {
     return was_sent[type];
 }
 
-bool switchboard_was_sent(const struct channel *line, unsigned type)
+bool fake_channel_was_sent(const struct channel *line, unsigned type)
 {
     return line->was_sent[type];
 }

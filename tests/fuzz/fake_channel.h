@@ -16,16 +16,16 @@ enum step {
     STEP_CLOG, /* the far end stops reading, or starts again */
     STEP_WAIT, /* as many tenths of a second as the second byte says */
     STEP_CALL, /* a peer opens a line and speaks; the second byte says who, and if as a guest */
-    STEP_ACT,  /* the message is for the scene's `act` */
+    STEP_ACT,  /* the message is for the hook `act` */
     STEP_KINDS,
 };
 
 /* Any may be NULL. */
-struct scene_hooks {
+struct play_hooks {
     /* Makes the line for STEP_CALL. */
     void (*accept)(void);
     void (*act)(const wire_value *message);
-    /* Does for the far end what chance cannot, such as signing; see switchboard_replace. */
+    /* Does for the far end what chance cannot, such as signing; see fake_channel_replace. */
     void (*amend)(const struct channel *line, void *context, const wire_value *message);
     void (*tick)(void);   /* after a wait */
     void (*finish)(void); /* after the last step */
@@ -37,16 +37,16 @@ extern uv_loop_t fuzz_loop;
 const struct identity *fuzz_identity(unsigned peer);
 struct address fuzz_peer_address(unsigned peer);
 
-void switchboard_open(void);
-void switchboard_play(struct span input, const struct scene_hooks *hooks);
+void fake_channel_open(void);
+void fake_channel_play(struct span input, const struct play_hooks *hooks);
 /* Aborts if a line or a handle was left open. */
-void switchboard_close(void);
+void fake_channel_close(void);
 /* On any line since it was opened. */
-bool switchboard_has_sent(unsigned type);
-bool switchboard_was_sent(const struct channel *line, unsigned type);
+bool fake_channel_has_sent(unsigned type);
+bool fake_channel_was_sent(const struct channel *line, unsigned type);
 /* Changes a field of bytes, if the message has it. Takes `bytes` over. */
-void switchboard_replace(const wire_value *message, const char *key, struct buf *bytes);
-void switchboard_compress(const wire_value *message, const char *key);
+void fake_channel_replace(const wire_value *message, const char *key, struct buf *bytes);
+void fake_channel_compress(const wire_value *message, const char *key);
 
 /* For seeds. Steps that have no message pass a `type` of 0. */
 struct wire_out seed_step(struct buf *out, enum step kind, unsigned sent, unsigned nth,

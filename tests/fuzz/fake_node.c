@@ -13,7 +13,7 @@
 #include "node/proto/control.h"
 #include "node/stats/stats_client.h"
 
-struct work *stage_work;
+struct work *fake_node_work;
 
 static struct cluster cluster;
 static struct remote_registry *remote_registry;
@@ -28,7 +28,7 @@ int inotify_init1(int flags)
 static void read_status(void *context, struct node_status *out)
 {
     struct work_status status;
-    work_read_status(stage_work, &status);
+    work_read_status(fake_node_work, &status);
     *out = (struct node_status){.name = "self", .cpus = 2, .running = status.running};
 }
 
@@ -42,9 +42,9 @@ static struct member member_of(unsigned peer, enum member_state state)
     return member;
 }
 
-static void take_stance(bool is_on)
+static void set_policy(bool is_on)
 {
-    work_set_policy(stage_work,
+    work_set_policy(fake_node_work,
                     &(struct lend_policy){.lends = is_on, .borrows = is_on, .serves_cache = is_on});
 }
 
@@ -54,25 +54,26 @@ static void inquire(const wire_value *request)
     for (unsigned peer = 0; peer < FUZZ_PEERS; peer++)
         VEC_PUSH(nodes.peers, member_of(peer, MEMBER_ALIVE));
     remote_registry_fill_report(remote_registry, &nodes);
-    stats_client_ask(stage_work->stats_client, channel_adopt(&fuzz_loop, -1, 0), request, &nodes);
+    stats_client_ask(fake_node_work->stats_client, channel_adopt(&fuzz_loop, -1, 0), request,
+                     &nodes);
     status_free(&nodes);
 }
 
 RECORD(node_act, (uint32_t, peer), (uint32_t, state), (bool, off));
 
-void stage_act(const wire_value *message)
+void fake_node_act(const wire_value *message)
 {
     struct node_act act = WIRE_READ(node_act, message);
     uint64_t type = wire_type(message);
     if (type == ACT_MEMBER) {
         struct member member = member_of(act.peer % FUZZ_PEERS, act.state % (MEMBER_LEFT + 1));
-        work_member_changed(stage_work, &member);
-    } else if (type == ACT_STANCE) {
-        take_stance(!act.off);
+        work_member_changed(fake_node_work, &member);
+    } else if (type == ACT_POLICY) {
+        set_policy(!act.off);
     } else if (type == CONTROL_STATS || type == CONTROL_TOP) {
         inquire(message);
     } else if (type == CONTROL_REKEY) {
-        rekey_lead(stage_work->rekey, channel_adopt(&fuzz_loop, -1, 0), message);
+        rekey_lead(fake_node_work->rekey, channel_adopt(&fuzz_loop, -1, 0), message);
     } else if (type == CONTROL_EXPLORE || type == CONTROL_EXPLORED || type == CONTROL_RELEASE) {
         remote_registry_answer(
             remote_registry,
@@ -80,64 +81,64 @@ void stage_act(const wire_value *message)
     }
 }
 
-void stage_accept(void)
+void fake_node_accept(void)
 {
-    listener_accept(stage_work->listener, -1);
+    listener_accept(fake_node_work->listener, -1);
 }
 
 static void tick(void)
 {
     if (cluster.key_is_new)
-        work_key_changed(stage_work);
+        work_key_changed(fake_node_work);
     cluster.key_is_new = false;
-    work_tick(stage_work);
+    work_tick(fake_node_work);
 }
 
-/* With `timer_at` 0 the room never wakes, and so never reaches for its sockets. */
+/* With `timer_at` 0 the cluster never wakes, and so never reaches for its sockets. */
 static void open_node(char *dir)
 {
     const struct identity *self = fuzz_identity(FUZZ_PEERS);
     cluster = (struct cluster){.id = self->id, .state_dir = dir, .joined = true};
     cluster.swim = swim_new(&cluster.id, &cluster.status, &cluster.saved.state, 0, 1);
-    stage_work =
+    fake_node_work =
         work_open(&fuzz_loop,
                   &(struct work_options){self, .name = "self", .local_dir = dir, .state_dir = dir,
                                          .cpus = 2, .read_status = read_status},
                   NULL);
-    assert(stage_work);
-    work_set_cluster(stage_work, &cluster);
-    work_set_limits(stage_work,
+    assert(fake_node_work);
+    work_set_cluster(fake_node_work, &cluster);
+    work_set_limits(fake_node_work,
                     &(struct lend_limits){.memory_reserve_mb = 1, .store_mb = 64, .cache_mb = 64});
-    take_stance(true);
-    remote_registry = remote_registry_open(&fuzz_loop, stage_work, NULL);
+    set_policy(true);
+    remote_registry = remote_registry_open(&fuzz_loop, fake_node_work, NULL);
     for (unsigned peer = 0; peer < FUZZ_PEERS; peer++) {
         struct member_update update = {.member = member_of(peer, MEMBER_ALIVE)};
         members_merge(cluster.swim, &update, false);
-        work_member_changed(stage_work, &update.member);
+        work_member_changed(fake_node_work, &update.member);
     }
 }
 
 static void close_node(void)
 {
     remote_registry_close(remote_registry);
-    work_close(stage_work);
+    work_close(fake_node_work);
     member_feed_close(&cluster, true);
     free(cluster.subscribers.items);
     swim_free(cluster.swim);
 }
 
-void stage_play(struct span input, struct scene_hooks hooks)
+void fake_node_play(struct span input, struct play_hooks hooks)
 {
     char *dir = path_join(fuzz_dir(), "node");
-    hooks.accept = hooks.accept ? hooks.accept : stage_accept;
-    hooks.act = hooks.act ? hooks.act : stage_act;
+    hooks.accept = hooks.accept ? hooks.accept : fake_node_accept;
+    hooks.act = hooks.act ? hooks.act : fake_node_act;
     hooks.tick = tick;
     file_make_dirs(dir, 0700, NULL);
-    switchboard_open();
+    fake_channel_open();
     open_node(dir);
-    switchboard_play(input, &hooks);
+    fake_channel_play(input, &hooks);
     close_node();
-    switchboard_close();
+    fake_channel_close();
     file_remove_tree(AT_FDCWD, dir);
     free(dir);
 }

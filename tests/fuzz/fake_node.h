@@ -8,12 +8,12 @@
 /* For STEP_ACT, beside the requests of node/proto/control.h. */
 enum {
     ACT_MEMBER = 90, /* gossip says that "peer" is in "state" */
-    ACT_STANCE,      /* the owner's policy is "off", or not */
+    ACT_POLICY,      /* the owner's policy is "off", or not */
 };
 
-extern struct work *stage_work;
+extern struct work *fake_node_work;
 
 /* A fresh node meets the input. Hooks that are NULL get the stage's own. */
-void stage_play(struct span input, struct scene_hooks hooks);
-void stage_accept(void);
-void stage_act(const wire_value *message);
+void fake_node_play(struct span input, struct play_hooks hooks);
+void fake_node_accept(void);
+void fake_node_act(const wire_value *message);

@@ -11,8 +11,8 @@
 
 static void accept_origin(void)
 {
-    stage_accept();
-    struct lender *lender = stage_work->lender;
+    fake_node_accept();
+    struct lender *lender = fake_node_work->lender;
     lender->options.slots = lender->running = 2;
 }
 
@@ -26,27 +26,27 @@ static void amend(const struct channel *line, void *context, const wire_value *m
         struct buf padded = {0};
         memset(buf_reserve(&padded, LIMIT_CHUNK), data.size ? data.data[0] : 0, LIMIT_CHUNK);
         padded.size = LIMIT_CHUNK;
-        switchboard_replace(message, "data", &padded);
+        fake_channel_replace(message, "data", &padded);
     }
-    switchboard_compress(message, "data");
-    switchboard_compress(message, "facts");
+    fake_channel_compress(message, "data");
+    fake_channel_compress(message, "facts");
 }
 
 static void play(struct span input)
 {
-    stage_play(input, (struct scene_hooks){.accept = accept_origin, .amend = amend});
+    fake_node_play(input, (struct play_hooks){.accept = accept_origin, .amend = amend});
 }
 
 static bool run_task(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(PEER_FETCH) && switchboard_has_sent(PEER_RETURN);
+    return fake_channel_has_sent(PEER_FETCH) && fake_channel_has_sent(PEER_RETURN);
 }
 
 static bool run_relay(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(PEER_RELAY) && switchboard_has_sent(CHUNK);
+    return fake_channel_has_sent(PEER_RELAY) && fake_channel_has_sent(CHUNK);
 }
 
 /* Seeds */
@@ -114,7 +114,7 @@ static void seed_task(struct buf *out)
     message = seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_CANCEL);
     wire_put_uint(&message, "lease", 1);
     seed_step(out, STEP_WAIT, 0, 20, 0);
-    message = seed_step(out, STEP_ACT, 0, 0, ACT_STANCE);
+    message = seed_step(out, STEP_ACT, 0, 0, ACT_POLICY);
     wire_put_bool(&message, "off", true);
     strings_free(&task.argv);
 }

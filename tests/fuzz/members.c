@@ -11,8 +11,8 @@
 
 static bool play_until(struct span input, unsigned type)
 {
-    stage_play(input, (struct scene_hooks){0});
-    return switchboard_has_sent(type);
+    fake_node_play(input, (struct play_hooks){0});
+    return fake_channel_has_sent(type);
 }
 
 static void seed_recipient(struct buf *out)
@@ -49,7 +49,7 @@ static void seed_leader(struct buf *out)
 
 static bool run_leader(struct span input, struct buf *again)
 {
-    return play_until(input, CONTROL_OK) && switchboard_has_sent(PEER_REKEY_KEY);
+    return play_until(input, CONTROL_OK) && fake_channel_has_sent(PEER_REKEY_KEY);
 }
 
 static void seed_inquiries(struct buf *out)
@@ -69,8 +69,8 @@ static void seed_inquiries(struct buf *out)
 
 static bool run_inquiries(struct span input, struct buf *again)
 {
-    return play_until(input, CONTROL_OK) && switchboard_has_sent(STATS_ANSWER) &&
-           switchboard_has_sent(PEER_MEMBERS);
+    return play_until(input, CONTROL_OK) && fake_channel_has_sent(STATS_ANSWER) &&
+           fake_channel_has_sent(PEER_MEMBERS);
 }
 
 static void seed_status(struct buf *out, unsigned sent, unsigned nth)
@@ -101,7 +101,7 @@ static void seed_remote_node(struct buf *out)
 
 static bool run_remote_node(struct span input, struct buf *again)
 {
-    return play_until(input, TUNNEL_OPEN) && switchboard_has_sent(TUNNEL_LEAVE);
+    return play_until(input, TUNNEL_OPEN) && fake_channel_has_sent(TUNNEL_LEAVE);
 }
 
 static void seed_launcher(struct buf *out)
@@ -119,10 +119,10 @@ static void close_handle(uv_handle_t *handle, void *context)
 static bool run_launcher(struct span input, struct buf *again)
 {
     struct launcher launcher = {.event_fd = -1, .node_fd = -1};
-    switchboard_open();
+    fake_channel_open();
     launcher_open_loop(&launcher);
     launcher_attach_remote(&launcher, channel_adopt(&launcher.loop, -1, 0));
-    switchboard_play(input, &(struct scene_hooks){0});
+    fake_channel_play(input, &(struct play_hooks){0});
     if (launcher.to_node)
         channel_close(launcher.to_node);
     if (launcher.to_remote)
@@ -131,7 +131,7 @@ static bool run_launcher(struct span input, struct buf *again)
     while (uv_run(&launcher.loop, UV_RUN_NOWAIT))
         continue;
     assert(!uv_loop_close(&launcher.loop));
-    switchboard_close();
+    fake_channel_close();
     return launcher.is_up;
 }
 
@@ -144,7 +144,7 @@ static bool run_cause(struct span input, struct buf *again)
 }
 
 const struct parser fuzz_members[] = {
-    {"heir", run_recipient, .seed = seed_recipient},
+    {"recipient", run_recipient, .seed = seed_recipient},
     {"leader", run_leader, .seed = seed_leader},
     {"inquiries", run_inquiries, .seed = seed_inquiries},
     {"outpost", run_remote_node, .seed = seed_remote_node},

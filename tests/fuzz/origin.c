@@ -49,11 +49,11 @@ static void submit(struct command_flags flags)
     struct wire_out out = wire_begin_message(&bytes, CONTROL_RUN);
     task_write(&task, &out);
     WIRE_PUT(&out, control_run, .cache = flags.cache, .reproducible = flags.reproducible);
-    work_set_limits(stage_work, &(struct lend_limits){.store_mb = 64,
-                                                      .cache_mb = 64,
-                                                      .verify_percent = flags.verify ? 100 : 0});
+    work_set_limits(fake_node_work,
+                    &(struct lend_limits){
+                        .store_mb = 64, .cache_mb = 64, .verify_percent = flags.verify ? 100 : 0});
     assert(!wire_parse(&request, buf_span(&bytes), NULL));
-    work_submit(stage_work, channel_adopt(&fuzz_loop, -1, 0), getpid(), &request.root);
+    work_submit(fake_node_work, channel_adopt(&fuzz_loop, -1, 0), getpid(), &request.root);
     wire_doc_free(&request);
     buf_free(&bytes);
     task_free(&task);
@@ -64,7 +64,7 @@ static void act(const wire_value *message)
     if (wire_type(message) == CONTROL_RUN)
         submit(WIRE_READ(command_flags, message));
     else
-        stage_act(message);
+        fake_node_act(message);
 }
 
 static void place_path(const wire_value *message)
@@ -74,7 +74,7 @@ static void place_path(const wire_value *message)
     span_to_text(WIRE_READ(peer_ask, message).path, path, sizeof path);
     char *real = real_path(path);
     buf_printf(&bytes, "%s", real);
-    switchboard_replace(message, WIRE_KEY(peer_ask, path), &bytes);
+    fake_channel_replace(message, WIRE_KEY(peer_ask, path), &bytes);
     free(real);
 }
 
@@ -93,7 +93,7 @@ static void place_result(const wire_value *message)
         }
         struct wire_out out = wire_begin(&bytes);
         result_write(&result, &out);
-        switchboard_replace(message, WIRE_KEY(peer_result, outcome), &bytes);
+        fake_channel_replace(message, WIRE_KEY(peer_result, outcome), &bytes);
         result_free(&result);
     }
     wire_doc_free(&doc);
@@ -105,7 +105,7 @@ static void pack_observations(const struct file_cache *file_cache, const wire_va
     struct observations observed = {0};
     struct buf packed = {0};
     if (WIRE_READ(peer_result, message).seen.size) {
-        switchboard_compress(message, WIRE_KEY(peer_result, seen));
+        fake_channel_compress(message, WIRE_KEY(peer_result, seen));
         return;
     }
     for (uint32_t id = 1; id <= file_cache->by_id.count; id++) {
@@ -114,7 +114,7 @@ static void pack_observations(const struct file_cache *file_cache, const wire_va
             VEC_PUSH(observed.ids, id);
     }
     observations_pack(&observed, &packed);
-    switchboard_replace(message, WIRE_KEY(peer_result, seen), &packed);
+    fake_channel_replace(message, WIRE_KEY(peer_result, seen), &packed);
     observations_free(&observed);
 }
 
@@ -128,18 +128,18 @@ static void sign(const struct channel *line, const struct dispatch_lease *lease,
         result_signature_make(&claim, fuzz_identity(channel_peer(line)->address.port % FUZZ_PEERS));
     struct buf bytes = {0};
     buf_append(&bytes, &signature, sizeof signature);
-    switchboard_replace(message, WIRE_KEY(peer_result, signature), &bytes);
+    fake_channel_replace(message, WIRE_KEY(peer_result, signature), &bytes);
     const wire_value *label = wire_at(WIRE_READ(peer_result, message).labels, 0);
     bytes = (struct buf){0};
     buf_append(&bytes, &request->cache.exact.key, sizeof request->cache.exact.key);
-    switchboard_replace(label, "key", &bytes);
+    fake_channel_replace(label, "key", &bytes);
 }
 
 static void amend(const struct channel *line, void *context, const wire_value *message)
 {
     place_path(message);
     place_result(message);
-    if (!switchboard_was_sent(line, PEER_TASK))
+    if (!fake_channel_was_sent(line, PEER_TASK))
         return;
     const struct lender_conn *conn = context;
     const struct dispatch_lease *lease =
@@ -152,19 +152,19 @@ static void amend(const struct channel *line, void *context, const wire_value *m
 static void play(struct span input)
 {
     make_project();
-    stage_play(input, (struct scene_hooks){.act = act, .amend = amend});
+    fake_node_play(input, (struct play_hooks){.act = act, .amend = amend});
 }
 
 static bool run_until_done(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(CONTROL_DONE);
+    return fake_channel_has_sent(CONTROL_DONE);
 }
 
 static bool run_until_local(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(PEER_TASK) && switchboard_has_sent(CONTROL_RUN_LOCAL);
+    return fake_channel_has_sent(PEER_TASK) && fake_channel_has_sent(CONTROL_RUN_LOCAL);
 }
 
 /* Seeds */

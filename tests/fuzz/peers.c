@@ -86,7 +86,7 @@ static bool run_welcome(struct span input, struct buf *again)
     return cluster.joined;
 }
 
-static void seed_roster(struct buf *out)
+static void seed_member_feed(struct buf *out)
 {
     struct member_update update = {.member = {{{1}}, fuzz_address, .status.name = "pc"}};
     struct wire_out root = wire_begin(out);
@@ -104,7 +104,7 @@ static void on_member(void *context, const struct member *member)
     fuzz_check_printable(member->status.name);
 }
 
-static bool run_roster(const wire_value *map, struct buf *again)
+static bool run_member_feed(const wire_value *map, struct buf *again)
 {
     struct guest guest = {.cluster = &(struct cluster){.callbacks.member_changed = on_member}};
     guest_members_read(&guest, map, &fuzz_address);
@@ -119,6 +119,6 @@ const struct parser fuzz_peers[] = {
     {"notice", run_door, .seed = seed_notice},
     {"retired", run_door, .seed = seed_retired},
     {"welcome", run_welcome, .seed = seed_welcome},
-    {"roster", .run_map = run_roster, .seed = seed_roster},
+    {"member_feed", .run_map = run_member_feed, .seed = seed_member_feed},
     {0},
 };

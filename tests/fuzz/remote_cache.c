@@ -1,4 +1,4 @@
-/* The cache's connections, both ways: answers to a node's searches and offers, and its visitors. */
+/* The cache's connections, both ways: answers to a node's lookups and offers, and its clients. */
 #include "node/io/chunk.h"
 #include "node/remote_cache/protocol.h"
 #include "tests/fuzz/fake_node.h"
@@ -51,7 +51,7 @@ static void end_lookup(struct remote_lookup **lookup, bool is_published)
 static void act(const wire_value *message)
 {
     static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
-    struct remote_cache *remote_cache = stage_work->remote_cache;
+    struct remote_cache *remote_cache = fake_node_work->remote_cache;
     struct lookup_act fields = WIRE_READ(lookup_act, message);
     struct remote_lookup **lookup = &lookups[fields.which % COUNT_OF(lookups)];
     uint64_t type = wire_type(message);
@@ -62,10 +62,10 @@ static void act(const wire_value *message)
     else if (type == ACT_PUBLISH)
         remote_cache_publish(remote_cache, &entry);
     else
-        stage_act(message);
+        fake_node_act(message);
 }
 
-static void end_searches(void)
+static void end_lookups(void)
 {
     for (size_t i = 0; i < COUNT_OF(lookups); i++)
         end_lookup(&lookups[i], false);
@@ -74,7 +74,7 @@ static void end_searches(void)
 static void play(struct span input)
 {
     has_found = false;
-    stage_play(input, (struct scene_hooks){.act = act, .finish = end_searches});
+    fake_node_play(input, (struct play_hooks){.act = act, .finish = end_lookups});
 }
 
 static bool run_lookup(struct span input, struct buf *again)
@@ -86,14 +86,14 @@ static bool run_lookup(struct span input, struct buf *again)
 static bool run_repair(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(CACHE_OFFER);
+    return fake_channel_has_sent(CACHE_OFFER);
 }
 
-static bool run_visits(struct span input, struct buf *again)
+static bool run_server(struct span input, struct buf *again)
 {
     play(input);
-    return switchboard_has_sent(CACHE_WAKE) && switchboard_has_sent(CHUNK) &&
-           switchboard_has_sent(CACHE_WANT);
+    return fake_channel_has_sent(CACHE_WAKE) && fake_channel_has_sent(CHUNK) &&
+           fake_channel_has_sent(CACHE_WANT);
 }
 
 /* Seeds */
@@ -161,7 +161,7 @@ static void seed_repair(struct buf *out)
     seed_step(out, STEP_WAIT, 0, 20, 0);
 }
 
-static void seed_visits(struct buf *out)
+static void seed_server(struct buf *out)
 {
     for (unsigned peer = 0; peer < FUZZ_PEERS; peer++)
         seed_message(out, STEP_CALL, 0, peer, CACHE_LOOK);
@@ -172,8 +172,8 @@ static void seed_visits(struct buf *out)
 }
 
 const struct parser fuzz_remote_cache[] = {
-    {"search", run_lookup, .seed = seed_lookup},
+    {"lookup", run_lookup, .seed = seed_lookup},
     {"repair", run_repair, .seed = seed_repair},
-    {"visits", run_visits, .seed = seed_visits},
+    {"server", run_server, .seed = seed_server},
     {0},
 };

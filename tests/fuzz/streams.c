@@ -39,7 +39,7 @@ static void on_accepted(void *context, int socket_fd)
 static bool run_tunnel(struct span input, struct buf *again)
 {
     struct sockets sockets = {0};
-    switchboard_open();
+    fake_channel_open();
     struct channel *channel = channel_adopt(&fuzz_loop, -1, TUNNEL_FRAME_LIMIT);
     struct tunnel *tunnel = tunnel_new(&fuzz_loop, channel, on_accepted, &sockets);
     struct wire_doc doc;
@@ -53,7 +53,7 @@ static bool run_tunnel(struct span input, struct buf *again)
         close(sockets.all.items[i]);
     free(sockets.all.items);
     channel_close(channel);
-    switchboard_close();
+    fake_channel_close();
     return sockets.all.count;
 }
 

@@ -96,7 +96,7 @@ static int listen_on_loopback(struct address *address)
 void pc_start(struct pc *pc, bool is_guest)
 {
     if (!pc->dir[0]) {
-        text_copy(pc->dir, sizeof pc->dir, "/tmp/mesh-exchange-XXXXXX");
+        text_copy(pc->dir, sizeof pc->dir, "/tmp/mesh-remote-cache-XXXXXX");
         assert_non_null(mkdtemp(pc->dir));
     }
     identity_generate(&pc->identity);
@@ -149,7 +149,7 @@ void pc_stop(struct pc *pc)
     pc_report(pc, MEMBER_LEFT);
 }
 
-int room_set_up(void **state)
+int cache_cluster_set_up(void **state)
 {
     (void)state;
     memset(pcs, 0, sizeof pcs);
@@ -159,7 +159,7 @@ int room_set_up(void **state)
     return uv_loop_init(&loop);
 }
 
-int room_tear_down(void **state)
+int cache_cluster_tear_down(void **state)
 {
     (void)state;
     for (struct pc *pc = pcs; pc < pcs + PCS; pc++) {
@@ -236,7 +236,7 @@ unsigned key_kept_by(const struct pc *index_node)
     return 0;
 }
 
-/* Searches */
+/* Lookups */
 
 static bool on_check(void *context, struct span manifest, struct hash *id)
 {

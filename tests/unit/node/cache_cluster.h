@@ -1,4 +1,5 @@
-/* Real exchanges on one loop, which reach each other over 127.0.0.1. The test plays the gossip. */
+/* Real remote caches on one loop, which reach each other over 127.0.0.1. The test plays the gossip.
+ */
 #pragma once
 
 #include "tests/unit/unit.h"
@@ -42,8 +43,8 @@ struct seeker {
 extern uv_loop_t loop;
 extern struct pc pcs[PCS];
 
-int room_set_up(void **state);
-int room_tear_down(void **state);
+int cache_cluster_set_up(void **state);
+int cache_cluster_tear_down(void **state);
 void turn(void);
 /* Until no announcement, repair or answer is pending. */
 void settle(void);
@@ -58,7 +59,7 @@ void pc_stop(struct pc *pc);
 void pc_publish(struct pc *pc, unsigned key, unsigned variant);
 bool pc_holds(struct pc *pc, unsigned key, unsigned variant);
 unsigned count_replicas(unsigned key, unsigned variant);
-/* A key whose first keeper is `keeper`. */
+/* A key whose first index node is `index_node`. */
 unsigned key_kept_by(const struct pc *index_node);
 
 /* Key BIG_KEY takes many chunks. */
@@ -68,5 +69,5 @@ void sample_free(struct sample *sample);
 
 void seek(struct seeker *seeker, struct pc *pc, unsigned key, unsigned variant, bool claims);
 void seeker_end(struct seeker *seeker, bool is_published);
-/* Searches for the first `count` keys at once, and says how many were found. Nothing is kept. */
+/* Looks up the first `count` keys at once, and says how many were found. Nothing is kept. */
 unsigned count_findable(struct pc *pc, unsigned count, unsigned variant);

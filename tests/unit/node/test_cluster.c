@@ -1,4 +1,4 @@
-/* Several rooms on one loop, in a network namespace that has only loopback. */
+/* Several clusters on one loop, in a network namespace that has only loopback. */
 #include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
@@ -170,7 +170,7 @@ static int set_up(void **state)
 {
     (void)state;
     memset(pcs, 0, sizeof pcs);
-    text_copy(dir, sizeof dir, "/tmp/mesh-room-XXXXXX");
+    text_copy(dir, sizeof dir, "/tmp/mesh-cluster-XXXXXX");
     return !mkdtemp(dir) || uv_loop_init(&loop);
 }
 

@@ -188,19 +188,20 @@ static void pointers_are_bounded_and_keep_the_latest(void **state)
     location_index_end(&locations);
 }
 
-#define IN_ROOM(test) cmocka_unit_test_setup_teardown(test, room_set_up, room_tear_down)
+#define IN_CLUSTER(test)                                                                           \
+    cmocka_unit_test_setup_teardown(test, cache_cluster_set_up, cache_cluster_tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_ROOM(a_big_result_is_found_and_then_kept),
-        IN_ROOM(a_result_that_cannot_be_sent_is_not_read),
-        IN_ROOM(pointers_that_the_disk_would_not_drop_are_passed_over),
-        IN_ROOM(the_loss_of_each_node_in_turn_loses_nothing),
-        IN_ROOM(results_outlast_growth_and_restarts),
-        IN_ROOM(each_of_a_keys_many_results_is_found),
-        IN_ROOM(a_silent_peer_is_passed_over_until_it_answers),
-        IN_ROOM(a_node_that_was_starved_does_not_blame_its_peers),
+        IN_CLUSTER(a_big_result_is_found_and_then_kept),
+        IN_CLUSTER(a_result_that_cannot_be_sent_is_not_read),
+        IN_CLUSTER(pointers_that_the_disk_would_not_drop_are_passed_over),
+        IN_CLUSTER(the_loss_of_each_node_in_turn_loses_nothing),
+        IN_CLUSTER(results_outlast_growth_and_restarts),
+        IN_CLUSTER(each_of_a_keys_many_results_is_found),
+        IN_CLUSTER(a_silent_peer_is_passed_over_until_it_answers),
+        IN_CLUSTER(a_node_that_was_starved_does_not_blame_its_peers),
         cmocka_unit_test(pointers_are_bounded_and_keep_the_latest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

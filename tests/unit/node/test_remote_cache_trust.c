@@ -1,4 +1,4 @@
-/* What an exchange refuses to take, and to give. */
+/* What a remote cache refuses to take, and to give. */
 #include "node/io/send.h"
 #include "tests/unit/node/cache_cluster.h"
 
@@ -186,19 +186,20 @@ static void counts_survive_a_restart(void **state)
     assert_true(counts.hits_here == 0 && counts.hits_on_peers == 1 && counts.misses == 2);
 }
 
-#define IN_ROOM(test) cmocka_unit_test_setup_teardown(test, room_set_up, room_tear_down)
+#define IN_CLUSTER(test)                                                                           \
+    cmocka_unit_test_setup_teardown(test, cache_cluster_set_up, cache_cluster_tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_ROOM(a_guest_cannot_publish),
-        IN_ROOM(a_bad_push_is_refused),
-        IN_ROOM(a_index_node_wants_only_what_nobody_else_holds),
-        IN_ROOM(a_fetched_result_needs_a_good_signature),
-        IN_ROOM(a_shunned_nodes_results_are_dropped_and_refused),
-        IN_ROOM(a_kept_result_is_not_served),
-        IN_ROOM(a_node_that_is_switched_off_neither_asks_nor_serves),
-        IN_ROOM(counts_survive_a_restart),
+        IN_CLUSTER(a_guest_cannot_publish),
+        IN_CLUSTER(a_bad_push_is_refused),
+        IN_CLUSTER(a_index_node_wants_only_what_nobody_else_holds),
+        IN_CLUSTER(a_fetched_result_needs_a_good_signature),
+        IN_CLUSTER(a_shunned_nodes_results_are_dropped_and_refused),
+        IN_CLUSTER(a_kept_result_is_not_served),
+        IN_CLUSTER(a_node_that_is_switched_off_neither_asks_nor_serves),
+        IN_CLUSTER(counts_survive_a_restart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

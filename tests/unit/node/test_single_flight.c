@@ -1,4 +1,4 @@
-/* One task runs once. In each room pc0 is the first keeper of `key`, and pc4 a guest. */
+/* One task runs once. In each cluster pc0 is the first index node of `key`, and pc4 a guest. */
 #include "tests/unit/node/cache_cluster.h"
 
 static unsigned key;
@@ -6,7 +6,7 @@ static struct seeker first, waiters[3];
 
 static int set_up(void **state)
 {
-    if (room_set_up(state))
+    if (cache_cluster_set_up(state))
         return -1;
     pcs_start(0, 4);
     pc_start(&pcs[4], true);
@@ -19,7 +19,7 @@ static int tear_down(void **state)
     seeker_end(&first, false);
     for (size_t i = 0; i < COUNT_OF(waiters); i++)
         seeker_end(&waiters[i], false);
-    return room_tear_down(state);
+    return cache_cluster_tear_down(state);
 }
 
 static unsigned count_missed(void)
@@ -38,7 +38,7 @@ static void run_a_while(void)
         turn();
 }
 
-/* They wait in this order: on the keeper, on another member and on the guest. */
+/* They wait in this order: on the index node, on another member and on the guest. */
 static void queue_up(struct pc *claimant, unsigned variant)
 {
     static const size_t places[] = {0, 2, 4};
@@ -174,23 +174,23 @@ static void a_lone_pc_runs_a_task_once(void **state)
                      0);
 }
 
-#define IN_ROOM(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define IN_CLUSTER(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_ROOM(waiters_get_what_the_claimant_publishes),
-        IN_ROOM(waiters_get_what_a_lender_publishes_late),
-        IN_ROOM(waiters_with_other_headers_all_run),
-        IN_ROOM(a_result_that_never_comes_is_not_waited_for),
-        IN_ROOM(a_claim_is_handed_on_once),
-        IN_ROOM(an_heir_finishes_for_a_claimant_that_crashed),
-        IN_ROOM(a_claim_ends_with_its_claimants_membership),
-        IN_ROOM(a_claimant_that_falls_silent_loses_its_claim),
-        IN_ROOM(waiters_outlive_the_index_node),
-        IN_ROOM(a_claim_runs_out),
-        IN_ROOM(a_lookup_without_claims_does_not_wait),
-        IN_ROOM(a_lone_pc_runs_a_task_once),
+        IN_CLUSTER(waiters_get_what_the_claimant_publishes),
+        IN_CLUSTER(waiters_get_what_a_lender_publishes_late),
+        IN_CLUSTER(waiters_with_other_headers_all_run),
+        IN_CLUSTER(a_result_that_never_comes_is_not_waited_for),
+        IN_CLUSTER(a_claim_is_handed_on_once),
+        IN_CLUSTER(an_heir_finishes_for_a_claimant_that_crashed),
+        IN_CLUSTER(a_claim_ends_with_its_claimants_membership),
+        IN_CLUSTER(a_claimant_that_falls_silent_loses_its_claim),
+        IN_CLUSTER(waiters_outlive_the_index_node),
+        IN_CLUSTER(a_claim_runs_out),
+        IN_CLUSTER(a_lookup_without_claims_does_not_wait),
+        IN_CLUSTER(a_lone_pc_runs_a_task_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -85,7 +85,8 @@ static void many_connections_cannot_keep_a_node_adding_up(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
-        many_connections_cannot_keep_a_node_adding_up, room_set_up, room_tear_down)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(many_connections_cannot_keep_a_node_adding_up,
+                                        cache_cluster_set_up, cache_cluster_tear_down)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
