@@ -99,7 +99,6 @@ def test_an_honest_lender_is_never_blocked(room):
     room.wait_for_mesh()
     origin.write("app/w.c", "int f(void) { int unused; return 0; }\n")
     origin.write("app/h.h", "int h;\n")
-    origin.write("app/lto.rsp", "-flto\n")
     for _ in range(2):  # from the lender, then from the cache
         line = origin.assert_same_as_plain("gcc -Wall -g -MD -c w.c", ["w.o", "w.d"], cwd="app")
         assert line["reason"] == VERIFIED
@@ -107,6 +106,7 @@ def test_an_honest_lender_is_never_blocked(room):
         origin.run(f"mesh {command}", cwd="app")
         assert origin.log()[-1]["where"] == "remote", command
     assert origin.path("app/count").read_text() == "once\n"
-    origin.run("mesh gcc @lto.rsp -c b.c", cwd="app")
+    # The plan does not look for time stamps behind -Wp.
+    origin.run("mesh gcc -Wp,-fprofile-arcs -c w.c", cwd="app")
     wait_until(lambda: "two runs here differ from each other too" in origin.node_logs(), "the second run")
     assert origin.status()["self"]["shunned"] == ""
