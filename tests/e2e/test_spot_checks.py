@@ -138,14 +138,13 @@ def test_an_honest_lender_passes_and_nothing_is_counted(room):
 
 @pytest.mark.parametrize("source, flags, then, why", [
     ('#include "h.h"\n', "", "echo 'int h = 2;' >h.h", "its inputs have changed"),
-    ("int a;\n", "@lto.rsp", "true", "two runs here differ from each other too"),
+    ("int a; int f(void) { return a; }\n", "-S -dP", "true", "two runs here differ from each other too"),
     ('#if __has_include("a.d")\nint a;\n#endif\n', "-MD", "true", "it reads its own output"),
 ])
 def test_an_honest_lender_is_not_blamed(room, source, flags, then, why):
     origin, _ = honest_pair(room)
     origin.write("app/a.c", source)
     origin.write("app/h.h", "int h = 1;\n")
-    origin.write("app/lto.rsp", "-flto\n")
     origin.write("app/hold.c", '#include "fifo"\n')
     origin.up(*LENDS, prefix=DEBUG)
     room.wait_for_mesh()
