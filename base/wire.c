@@ -227,18 +227,7 @@ struct span wire_as_bytes(const wire_value *value)
 
 uint64_t wire_type(const wire_value *message)
 {
-    return wire_uint(message, "t");
-}
-
-uint64_t wire_uint(const wire_value *map, const char *key)
-{
-    return wire_as_uint(wire_get(map, key));
-}
-
-uint32_t wire_u32(const wire_value *map, const char *key)
-{
-    uint64_t value = wire_uint(map, key);
-    return (uint32_t)MIN_OF(value, UINT32_MAX);
+    return wire_as_uint(wire_get(message, "t"));
 }
 
 int64_t wire_as_int(const wire_value *value)
@@ -265,34 +254,4 @@ bool wire_as_strings(const wire_value *array, struct strings *list, size_t most)
         strings_adopt(list, mem_copy_bytes(bytes.data, bytes.size));
     }
     return true;
-}
-
-int64_t wire_int(const wire_value *map, const char *key)
-{
-    return wire_as_int(wire_get(map, key));
-}
-
-bool wire_bool(const wire_value *map, const char *key)
-{
-    return wire_as_bool(wire_get(map, key));
-}
-
-struct span wire_bytes(const wire_value *map, const char *key)
-{
-    return wire_as_bytes(wire_get(map, key));
-}
-
-bool wire_exact(const wire_value *map, const char *key, void *out, size_t size)
-{
-    return span_to_bytes(wire_bytes(map, key), out, size);
-}
-
-bool wire_text(const wire_value *map, const char *key, char *out, size_t capacity)
-{
-    return span_to_text(wire_bytes(map, key), out, capacity);
-}
-
-bool wire_strings(const wire_value *map, const char *key, struct strings *list, size_t most)
-{
-    return wire_as_strings(wire_get(map, key), list, most);
 }

@@ -1,5 +1,5 @@
 /* Bounded msgpack. Messages are maps with short text keys; a reader asks for the keys it knows,
- * so fields can be added without a new protocol version. */
+ * so fields can be added without a new protocol version. schema.h ties the keys to structs. */
 #pragma once
 
 #include <msgpack.h>
@@ -54,17 +54,4 @@ bool wire_as_bool(const wire_value *value);
 struct span wire_as_bytes(const wire_value *value);
 /* Appends to `list`. False if there are more than `most`, or one is not text. */
 bool wire_as_strings(const wire_value *array, struct strings *list, size_t most);
-
 uint64_t wire_type(const wire_value *message);
-uint64_t wire_uint(const wire_value *map, const char *key);
-/* Saturates at UINT32_MAX. */
-uint32_t wire_u32(const wire_value *map, const char *key);
-int64_t wire_int(const wire_value *map, const char *key);
-bool wire_bool(const wire_value *map, const char *key);
-struct span wire_bytes(const wire_value *map, const char *key);
-/* False unless the field has exactly `size` bytes. */
-bool wire_exact(const wire_value *map, const char *key, void *out, size_t size);
-/* False, leaving `out` empty, if the field is missing, too long or holds a NUL. */
-bool wire_text(const wire_value *map, const char *key, char *out, size_t capacity);
-/* Appends to `list`. False if there are more than `most`, or one is not text. */
-bool wire_strings(const wire_value *map, const char *key, struct strings *list, size_t most);

@@ -96,9 +96,10 @@ static bool run_nodes(const wire_value *map, struct buf *again)
     show_stats(&replies, &text);
     snapshot_read(&scene, &replies);
     snapshot_format_json(&scene, &replies, &text);
-    draw_snapshot(&(struct canvas){&text, 1 + (int)(wire_u32(map, "width") % 400),
-                                   1 + (int)(wire_u32(map, "height") % 100)},
-                  &scene);
+    draw_snapshot(
+        &(struct canvas){&text, 1 + (int)((uint32_t)wire_as_uint(wire_get(map, "width")) % 400),
+                         1 + (int)((uint32_t)wire_as_uint(wire_get(map, "height")) % 100)},
+        &scene);
     bool is_accepted = scene.pcs.count;
     fuzz_check_output(&text);
     buf_free(&text);
