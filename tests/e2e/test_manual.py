@@ -31,3 +31,11 @@ def test_every_page_that_the_code_names_exists():
              for name in re.findall(r"docs/[\w-]+\.md", source.read_text())}
     assert named
     assert not {name for name in named if not (ROOT / name).exists()}
+
+
+def test_every_source_file_that_a_page_names_exists():
+    top = "base|crypto|gossip|sched|toolchain|node|scripts|tests"
+    named = {(page.name, path) for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+             for path in re.findall(rf"`((?:{top})/[\w./-]*)", prose_of(page))}
+    assert named
+    assert not {(page, path) for page, path in named if not (ROOT / path).exists()}
