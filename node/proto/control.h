@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "base/schema.h"
 
-#define CONTROL_VERSION 2
+#define CONTROL_VERSION 3
 #define CONTROL_REPLY_LIMIT (LIMIT_RESULT + LIMIT_FRAME)
 #define CONTROL_TRACE_LIMIT (2 * LIMIT_CACHED)
 /* A node that holds a task says CONTROL_WAIT this often, or as its last one promised; a silent
