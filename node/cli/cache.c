@@ -65,7 +65,7 @@ static int ask_node(struct cache_info *info, bool recounts, struct err *err)
         *info = (struct cache_info){.cap = reply.cap,
                                     .counts = {reply.here, reply.peers, reply.misses},
                                     .is_from_node = true};
-        if (!span_to_text(reply.folder, info->local_dir, sizeof info->local_dir))
+        if (!span_to_text(reply.dir, info->local_dir, sizeof info->local_dir))
             status = err_set(err, "the node's answer names no directory");
     }
     control_call_free(&call);

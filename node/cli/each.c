@@ -150,7 +150,7 @@ static void take_answer(const wire_value *answer, int file_fd, struct each_resul
         return;
     }
     struct payload payload;
-    if (payload_open(&payload, WIRE_READ(control_done, answer).outcome, file_fd, &run->why) ||
+    if (payload_open(&payload, WIRE_READ(control_done, answer).result, file_fd, &run->why) ||
         wire_parse(&doc, payload.bytes, &run->why)) {
         payload_close(&payload);
         return;

@@ -21,7 +21,7 @@ void tcp_ping_start(struct cluster *cluster, const struct member *member)
     int fd = socket(name.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return;
-    (void)!connect(fd, (struct sockaddr *)&name, size); /* the outcome is looked at later */
+    (void)!connect(fd, (struct sockaddr *)&name, size); /* the result is looked at later */
     VEC_PUSH(cluster->tcp_pings, ((struct tcp_ping){fd, member->id, cluster->now + PING_MS}));
     cluster_wake_at(cluster, cluster->now + LOOK_EVERY_MS);
 }

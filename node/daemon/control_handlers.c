@@ -134,7 +134,7 @@ static void answer_cache(struct node *node, const struct control_request *reques
     if (WIRE_READ(control_cache, request->message).recount)
         storage_recount(remote_cache_storage(remote_cache));
     struct buf reply = {0};
-    WIRE_BEGIN(&reply, control_cache_reply, .folder = span_of_text(node->paths->local),
+    WIRE_BEGIN(&reply, control_cache_reply, .dir = span_of_text(node->paths->local),
                .cap = storage_cap(remote_cache_storage(remote_cache)), .here = counts.hits_here,
                .peers = counts.hits_on_peers, .misses = counts.misses);
     control_reply(request->channel, &reply);

@@ -63,7 +63,7 @@ void lease_take(struct origin_conn *conn, const wire_value *message)
     }
     span_to_text(offer.user, lease->user, sizeof lease->user);
     cache_params_read(&lease->params, message);
-    buf_append(&lease->spec, offer.mapping.data, offer.mapping.size);
+    buf_append(&lease->spec, offer.cross_spec.data, offer.cross_spec.size);
     VEC_PUSH(lender->leases, lease);
     /* The PC's own user comes first, with any work that a build may need. */
     lease->is_spot_check = conn->source.is_local && offer.spot_check;
@@ -181,12 +181,12 @@ static bool publish_to_cache(const struct lease *lease, const struct supervisor_
     if (reply->tainted &&
         (peer->is_guest || !trust_suffices(trust_of(options->trust, &peer->host, &peer->address))))
         return false;
-    for (size_t i = 0; i < wire_count(reply->labels); i++) {
+    for (size_t i = 0; i < wire_count(reply->cache_refs); i++) {
         struct cache_ref ref = {0};
         struct buf bytes = {0};
         struct cache_entry entry;
-        if (cache_ref_read(&ref, wire_at(reply->labels, i)) &&
-            entry_encrypt(&ref, lease->params.root, reply->outcome, &bytes, &entry)) {
+        if (cache_ref_read(&ref, wire_at(reply->cache_refs, i)) &&
+            entry_encrypt(&ref, lease->params.root, reply->result, &bytes, &entry)) {
             remote_cache_publish(options->remote_cache, &entry);
             is_published = true;
         }
@@ -199,25 +199,25 @@ static bool publish_to_cache(const struct lease *lease, const struct supervisor_
 void lease_finish(struct lease *lease, const struct supervisor_result *reply)
 {
     struct channel *channel = lease->conn->channel;
-    struct signed_result claim = {&lease->task, lease->id, reply->seen, reply->outcome};
+    struct signed_result claim = {&lease->task, lease->id, reply->observations, reply->result};
     struct signature signature =
         result_signature_make(&claim, lease->conn->lender->options.credentials->identity);
-    bool is_large = reply->outcome.size > LIMIT_CHUNK;
+    bool is_large = reply->result.size > LIMIT_CHUNK;
     /* All at once: it is in memory either way, and its sandbox is wanted for the next task. */
-    for (size_t sent = 0; is_large && sent < reply->outcome.size;)
-        sent = chunk_send(channel, lease->id, reply->outcome, sent);
+    for (size_t sent = 0; is_large && sent < reply->result.size;)
+        sent = chunk_send(channel, lease->id, reply->result, sent);
     uint64_t wall_us = clock_us() - lease->started_us;
     bool is_published = publish_to_cache(lease, reply);
     struct buf message = {0};
     struct wire_out out = WIRE_BEGIN(
         &message, peer_result, .lease = lease->id, .ending = reply->ending, .reason = reply->reason,
-        .read_clock = reply->read_clock, .blind_writes = reply->blind_writes, .seen = reply->seen,
-        .outcome = is_large ? (struct span){0} : reply->outcome, .cpu_ms = reply->cpu_ms,
-        .peak_kb = reply->peak_kb, .signature = signature, .wall_us = wall_us,
-        .fetch_us = lease->fetch_us, .published = is_published, .labels = reply->labels,
-        .uncached = reply->uncached);
+        .read_clock = reply->read_clock, .blind_writes = reply->blind_writes,
+        .observations = reply->observations, .result = is_large ? (struct span){0} : reply->result,
+        .cpu_ms = reply->cpu_ms, .peak_kb = reply->peak_kb, .signature = signature,
+        .wall_us = wall_us, .fetch_us = lease->fetch_us, .published = is_published,
+        .cache_refs = reply->cache_refs, .uncached = reply->uncached);
     if (lease->spec.size)
-        WIRE_PUT(&out, peer_cross_result, reply->unmapped, reply->proof, reply->trace);
+        WIRE_PUT(&out, peer_cross_result, reply->cross_refused, reply->proof, reply->trace);
     send_and_free(channel, &message);
     release(lease);
 }

@@ -90,7 +90,7 @@ static int spawn_supervisor(struct lender *lender, struct err *err)
 static void write_setup(struct buf *message, const struct lender *lender,
                         const struct cas_scope *scope)
 {
-    WIRE_BEGIN(message, supervisor_setup, .store = span_of_text(lender->cas_dir),
+    WIRE_BEGIN(message, supervisor_setup, .cas_dir = span_of_text(lender->cas_dir),
                .key = span_of(scope->key, sizeof scope->key),
                .scratch_mb = MIN_OF(lender->total_mb / 4, LIMIT_SCRATCH / MIB));
 }
@@ -193,11 +193,12 @@ static void pass_on(struct pooled_sandbox *sandbox, struct lease *lease, const w
     } else if (type == SUPERVISOR_CPP_KEY) {
         struct supervisor_cpp_key cpp = WIRE_READ(supervisor_cpp_key, message);
         SEND(origin, peer_cpp_key, .lease = lease->id, .key = cpp.key, .portable = cpp.portable,
-             .maps_root = cpp.maps_root, .seen = cpp.seen);
+             .maps_root = cpp.maps_root, .observations = cpp.observations);
         sandbox->awaits_origin = lease->awaits_cache = true;
     } else if (type == SUPERVISOR_CHECKPOINT) {
         struct supervisor_checkpoint point = WIRE_READ(supervisor_checkpoint, message);
-        SEND(origin, peer_checkpoint, lease->id, .seen = point.seen, .stream = point.stream);
+        SEND(origin, peer_checkpoint, lease->id, .observations = point.observations,
+             .stream = point.stream);
     } else if (type == SUPERVISOR_PROGRESS) {
         lease->cpu_ms = WIRE_READ(supervisor_progress, message).cpu_ms;
         SEND(origin, peer_progress, .lease = lease->id, .cpu_ms = lease->cpu_ms);
@@ -297,7 +298,7 @@ void sandbox_pool_run(struct pooled_sandbox *sandbox, struct lease *lease)
     struct buf message = {0};
     struct wire_out out =
         WIRE_BEGIN(&message, supervisor_run, .clock_is_fixed = lease->clock_is_fixed,
-                   .mapping = buf_span(&lease->spec));
+                   .cross_spec = buf_span(&lease->spec));
     cache_params_write(&lease->params, &out);
     task_write(&lease->task, &out);
     send_new_facts(sandbox);

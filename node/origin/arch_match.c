@@ -276,7 +276,7 @@ void arch_match_learn(const struct lender_conn *conn, const struct dispatch_leas
     struct cross_support *support = support_of(compiler, conn);
     if (lease->note != note_for(compiler, support->method))
         return;
-    if (!cross->unmapped) {
+    if (!cross->refused) {
         span_to_bytes(cross->proof, &support->proof, sizeof support->proof);
         return;
     }

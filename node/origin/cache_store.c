@@ -121,9 +121,9 @@ void cache_store_remote(struct request *request, const struct candidate_result *
         store_cross(request, candidate, accesses);
     /* The lender's refs are for the direct key, and perhaps the cpp key. */
     randombytes_buf(&inputs_digest, sizeof inputs_digest);
-    for (size_t i = 0; i < MIN_OF(wire_count(reply->labels), 2); i++) {
+    for (size_t i = 0; i < MIN_OF(wire_count(reply->cache_refs), 2); i++) {
         struct cache_ref ref = {0};
-        bool is_read = cache_ref_read(&ref, wire_at(reply->labels, i));
+        bool is_read = cache_ref_read(&ref, wire_at(reply->cache_refs, i));
         if (is_read && hash_equal(&ref.key, i ? &cache->sought.key : &cache->exact.key))
             store(request, &ref, candidate->result, candidate->signer, false);
         if (is_read && !i)

@@ -90,7 +90,7 @@ static void grant(struct lender_conn *conn, struct dispatch_lease *lease)
                    .user = span_of_text(conn->origin->user), .expected_mb = lease->job->expected_mb,
                    .clock_is_fixed = request->plan.clock_is_fixed || request->plan.stamps_modules,
                    .speculative = lease->job->is_speculative,
-                   .spot_check = request->spot_check != NULL, .mapping = buf_span(&spec));
+                   .spot_check = request->spot_check != NULL, .cross_spec = buf_span(&spec));
     buf_free(&spec);
     conn->was_told_speculative = lease->job->is_speculative;
     cache_params_write(&request->cache.params, &out);
@@ -188,12 +188,12 @@ static void on_result(struct lender_conn *conn, struct dispatch_lease *lease,
     struct peer_result reply = WIRE_READ(peer_result, message);
     struct peer_cross_result cross = {0};
     if (conn->large_result.size)
-        reply.outcome = buf_span(&conn->large_result.bytes);
+        reply.result = buf_span(&conn->large_result.bytes);
     if (lease && lease->note) {
         cross = WIRE_READ(peer_cross_result, message);
         arch_match_learn(conn, lease, &cross, reply.reason);
     }
-    if (cross.unmapped)
+    if (cross.refused)
         lender_conn_end_lease(lease, LEASE_RETURNED, ATTEMPT_HANDED_BACK);
     else if (lease)
         remote_result_on_result(conn, lease, &reply, cross.trace);

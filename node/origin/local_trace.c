@@ -34,7 +34,7 @@ static void on_traced(struct request *request, const wire_value *body)
     if (!access_log_read(&accesses, body, NULL))
         cache_store_local(request, &accesses,
                           local_trace->has_cpp_key ? &local_trace->preprocessing : NULL,
-                          WIRE_READ(control_traced, body).outcome);
+                          WIRE_READ(control_traced, body).result);
     access_log_free(&accesses);
     request_end(request);
 }

@@ -28,7 +28,7 @@ void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *le
                                          .has_blind_writes = reply->blind_writes};
     enum result_verdict verdict =
         result_check_remote(&check, request, reply, candidate.signer, candidate.arch_tag);
-    candidate.result = check.trimmed.size ? buf_span(&check.trimmed) : reply->outcome;
+    candidate.result = check.trimmed.size ? buf_span(&check.trimmed) : reply->result;
 
     uint32_t cpu_ms = arch_match_cpu_ms(lease, reply->cpu_ms);
     log_debug("%s ran %s: %u ms of CPU, %u expected, in %ju ms", candidate.node,
@@ -91,7 +91,8 @@ void remote_result_on_checkpoint(struct lender_conn *conn, struct dispatch_lease
     /* A lender waits for each piece of output to be written. */
     bool is_expected = request->task.is_generic && channel_backlog(request->wrapper) < LIMIT_FRAME;
     enum result_verdict verdict =
-        is_expected ? result_check_checkpoint(&check, request, checkpoint.seen) : VERDICT_FAULT;
+        is_expected ? result_check_checkpoint(&check, request, checkpoint.observations)
+                    : VERDICT_FAULT;
     observations_free(&check.observed);
     if (verdict == VERDICT_ACCEPT) {
         if (checkpoint.stream.size && !request->generic.is_pinned)
@@ -116,7 +117,7 @@ void remote_result_on_cpp_key(struct lender_conn *conn, const struct dispatch_le
     bool is_whole = WIRE_READ_INTO(peer_cpp_key, message, &told);
     bool is_expected =
         is_whole && request->cache.params.tries_cpp_key && !request->cache.has_cpp_key;
-    bool is_read = is_expected && !observations_read(&observed, told.seen, &why);
+    bool is_read = is_expected && !observations_read(&observed, told.observations, &why);
     if (!is_read || !result_check_is_fresh(request, &observed, &why)) {
         observations_free(&observed);
         SEND(conn->channel, peer_answer, .lease = lease->id);

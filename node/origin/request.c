@@ -115,7 +115,7 @@ static void instruct_wrapper(struct request *request)
     struct wire_out out =
         WIRE_BEGIN(&message, control_run_local,
                    .node = span_of_text(request->origin->options.credentials->name),
-                   .reason = span_of_text(request->reason.text), .watch = is_traced);
+                   .reason = span_of_text(request->reason.text), .trace = is_traced);
     if (is_traced) {
         buildlog_not_stored(request->log, "it failed or was stopped"); /* unless it reports */
         channel_expect_fd(request->wrapper);
@@ -171,7 +171,7 @@ static void deliver(struct request *request, const struct candidate_result *cand
                    .run = request->answered_lease,
                    .reason = is_own ? span_of_text(request->reason.text) : (struct span){0});
     channel_attach(request->wrapper,
-                   payload_put(&out, WIRE_KEY(control_done, outcome), candidate->result));
+                   payload_put(&out, WIRE_KEY(control_done, result), candidate->result));
     send_and_free(request->wrapper, &message);
     task_tracker_deliver(request, candidate);
     buildlog_result_ready(request->log, candidate->where);
@@ -386,7 +386,7 @@ static struct route choose_route(struct request *request, const struct control_r
 {
     const struct plan *plan = &request->plan;
     char wrapper_reason[LIMIT_REASON];
-    bool has_reason = span_to_text(run->home, wrapper_reason, sizeof wrapper_reason);
+    bool has_reason = span_to_text(run->local_reason, wrapper_reason, sizeof wrapper_reason);
     return request_route(&(struct route_inputs){
         .plan = plan,
         .wrapper_reason = has_reason ? wrapper_reason : NULL,

@@ -110,10 +110,10 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
                                         const struct public_key *signer,
                                         struct arch_match_tag arch_tag)
 {
-    struct signed_result claim = {&request->task, reply->lease, reply->seen, reply->outcome};
+    struct signed_result claim = {&request->task, reply->lease, reply->observations, reply->result};
     struct err *why = &check->why;
     span_to_text(reply->reason, why->text, sizeof why->text);
-    if (reply->ending == RUN_LOCAL && !reply->seen.size)
+    if (reply->ending == RUN_LOCAL && !reply->observations.size)
         return VERDICT_LOCAL;
     if (reply->ending != RUN_FINISHED && reply->ending != RUN_LOCAL)
         return VERDICT_FAULT;
@@ -122,7 +122,7 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
         err_set(why, "the result does not bear its lender's signature");
         return VERDICT_FAULT;
     }
-    if (observations_read(&check->observed, reply->seen, why))
+    if (observations_read(&check->observed, reply->observations, why))
         return VERDICT_FAULT;
 
     /* Freshness comes first: a task that failed or was refused may only have seen old files. */
@@ -131,7 +131,7 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
         return verdict;
     if (reply->ending == RUN_LOCAL)
         return VERDICT_LOCAL;
-    verdict = check_effects(check, request, reply->outcome);
+    verdict = check_effects(check, request, reply->result);
     if (verdict != VERDICT_ACCEPT)
         return verdict;
     if (generic_task_must_hold_throughout(request) &&

@@ -61,28 +61,28 @@ enum control_message {
 RECORD(control_request_header, (uint64_t, v)); /* the sender's CONTROL_VERSION */
 MESSAGE(control_error, CONTROL_ERROR, (struct span, reason));
 
-/* With a task's fields. Closing the connection before the answer cancels the task. `home` is the
- * wrapper's own reason to run it locally, and `limited` tells that this is a resource limit. The
- * last three are for a generic task; `peer` is the id of the only node that may run it. */
-MESSAGE(control_run, CONTROL_RUN, (struct span, home), (bool, limited), (bool, reproducible),
-        (bool, cache), (bool, recipe), (struct span, peer));
+/* With a task's fields. Closing the connection before the answer cancels the task. `local_reason`
+ * is the wrapper's own, and `limited` tells that this is a resource limit. The last three are for
+ * a generic task; `peer` is the id of the only node that may run it. */
+MESSAGE(control_run, CONTROL_RUN, (struct span, local_reason), (bool, limited),
+        (bool, reproducible), (bool, cache), (bool, recipe), (struct span, peer));
 MESSAGE(control_wait, CONTROL_WAIT, (uint32_t, next_ms));
 /* Run it now. Its core is taken until the process ends; if it is `dismissed`, it has none. With
- * `watch`, trace it and send CONTROL_TRACED. With `preprocess`, first run those words instead, send
+ * `trace`, send CONTROL_TRACED. With `preprocess`, first run those words instead, send
  * CONTROL_PREPROCESSED and await another answer. With a peer's result as a payload (see payload.h)
  * under `compare`, and the command's `outputs`, send CONTROL_COMPARED. */
 MESSAGE(control_run_local, CONTROL_RUN_LOCAL, (struct span, node), (struct span, reason),
-        (bool, dismissed, .is_optional = true), (bool, watch, .is_optional = true),
+        (bool, dismissed, .is_optional = true), (bool, trace, .is_optional = true),
         (const wire_value *, preprocess), (const wire_value *, compare),
         (const wire_value *, outputs));
-/* `outcome` is a payload for result_read. `reason` is there if this PC made it. */
+/* `result` is a payload for result_read. `reason` is there if this PC made it. */
 MESSAGE(control_done, CONTROL_DONE, (struct span, node), (bool, cached), (bool, ahead),
-        (uint64_t, run), (struct span, reason), (const wire_value *, outcome));
+        (uint64_t, run), (struct span, reason), (const wire_value *, result));
 /* The body of CONTROL_PREPROCESSED and CONTROL_TRACED. As payload.h has it, `report` is a map with
  * an access log's fields and those of one of the next two. */
 RECORD(control_report, (const wire_value *, report));
 RECORD(control_preprocessed, (struct span, out), (struct span, errors));
-RECORD(control_traced, (struct span, outcome));
+RECORD(control_traced, (struct span, result));
 /* Either way, for a generic task: a message of toolchain/action/stream.h, and the run that it
  * belongs to, or 0 for any. With `stops` the task is not to be started again. */
 MESSAGE(control_stream, CONTROL_STREAM, (uint64_t, run), (bool, stops), (struct span, stream));
@@ -108,7 +108,7 @@ MESSAGE(control_activity, CONTROL_ACTIVITY, (bool, present));
 MESSAGE(control_ticket_reply, CONTROL_OK, (struct span, label), (struct span, secret),
         (struct span, id), (struct span, address), (uint32_t, scope));
 MESSAGE(control_cache, CONTROL_CACHE, (bool, recount)); /* if entries were removed */
-MESSAGE(control_cache_reply, CONTROL_OK, (struct span, folder), (uint64_t, cap), (uint64_t, here),
+MESSAGE(control_cache_reply, CONTROL_OK, (struct span, dir), (uint64_t, cap), (uint64_t, here),
         (uint64_t, peers), (uint64_t, misses));
 MESSAGE(control_rekey, CONTROL_REKEY, (struct strings, without, .max = LIMIT_BLOCKED));
 /* Arrays of members' names. */

@@ -66,9 +66,9 @@ enum return_cause {
 RECORD(peer_lease, (uint64_t, lease));
 
 MESSAGE(peer_wake, PEER_WAKE, (uint8_t, speculative));
-/* With the fields of a task and its cache parameters. `mapping` is a cross spec. */
+/* With the fields of a task and its cache parameters. */
 MESSAGE(peer_task, PEER_TASK, (uint64_t, lease), (struct span, user), (uint32_t, expected_mb),
-        (bool, clock_is_fixed), (bool, speculative), (bool, spot_check), (struct span, mapping));
+        (bool, clock_is_fixed), (bool, speculative), (bool, spot_check), (struct span, cross_spec));
 MESSAGE(peer_none, PEER_NONE, (uint8_t, ahead));
 MESSAGE(peer_facts, PEER_FACTS, (struct span, facts));
 MESSAGE(peer_answer, PEER_ANSWER, (uint64_t, lease));
@@ -86,20 +86,21 @@ MESSAGE(peer_ask, PEER_ASK, (uint64_t, lease), (struct span, path), (bool, follo
         (uint32_t, want));
 /* With `direct`, the origin itself is to send the file, `from` that offset. */
 MESSAGE(peer_fetch, PEER_FETCH, (const wire_value *, ids), (bool, direct), (uint64_t, from));
-/* `outcome` is the result, unless that came in chunks just before. `seen` is the observations, and
- * `labels` the cache refs. A task that never ran has only the first three. */
+/* `result` is missing if it came in chunks just before. A task that never ran has only the first
+ * three. */
 MESSAGE(peer_result, PEER_RESULT, (uint64_t, lease), (uint32_t, ending), (struct span, reason),
-        (bool, read_clock), (bool, blind_writes), (struct span, seen), (struct span, outcome),
-        (uint32_t, cpu_ms), (uint32_t, peak_kb), (struct signature, signature, .is_optional = true),
-        (uint64_t, wall_us), (uint64_t, fetch_us), (bool, published), (const wire_value *, labels),
+        (bool, read_clock), (bool, blind_writes), (struct span, observations),
+        (struct span, result), (uint32_t, cpu_ms), (uint32_t, peak_kb),
+        (struct signature, signature, .is_optional = true), (uint64_t, wall_us),
+        (uint64_t, fetch_us), (bool, published), (const wire_value *, cache_refs),
         (struct span, uncached));
 /* What a result also has if its task had a cross spec. */
-RECORD(peer_cross_result, (bool, unmapped), (struct span, proof), (struct span, trace));
+RECORD(peer_cross_result, (bool, refused), (struct span, proof), (struct span, trace));
 MESSAGE(peer_return, PEER_RETURN, (uint64_t, lease), (enum return_cause, cause));
 MESSAGE(peer_progress, PEER_PROGRESS, (uint64_t, lease), (uint32_t, cpu_ms));
 MESSAGE(peer_cpp_key, PEER_CPP_KEY, (uint64_t, lease), (struct hash, key), (bool, portable),
-        (bool, maps_root), (struct span, seen));
-MESSAGE(peer_checkpoint, PEER_CHECKPOINT, (uint64_t, lease), (struct span, seen),
+        (bool, maps_root), (struct span, observations));
+MESSAGE(peer_checkpoint, PEER_CHECKPOINT, (uint64_t, lease), (struct span, observations),
         (struct span, stream));
 
 MESSAGE(peer_relay, PEER_RELAY, (struct node_id, origin), (struct hash, hash));

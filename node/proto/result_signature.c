@@ -20,7 +20,7 @@ static struct hash digest(const struct signed_result *claim)
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_add_field(&hasher, buf_span(&command));
-    hasher_add_field(&hasher, claim->seen);
+    hasher_add_field(&hasher, claim->observations);
     hasher_add_field(&hasher, claim->result);
     buf_free(&command);
     return hasher_finish(&hasher);

@@ -7,7 +7,7 @@
 struct signed_result {
     const struct task *task;
     uint64_t lease;
-    struct span seen, result; /* as they are sent */
+    struct span observations, result; /* as they are sent */
 };
 
 struct signature result_signature_make(const struct signed_result *claim,

@@ -122,7 +122,7 @@ int submit_write_request(const char *program, char **argv, const struct run_opti
     const char *limit = resource_limit_reason(), *reason = limit ? limit : own_reason;
     struct run_options generic = options ? *options : (struct run_options){0};
     struct wire_out message = CONTROL_BEGIN(
-        request, control_run, .home = reason ? span_of_text(reason) : (struct span){0},
+        request, control_run, .local_reason = reason ? span_of_text(reason) : (struct span){0},
         .limited = limit != NULL, .reproducible = !options && environment_is_reproducible(),
         .cache = generic.uses_cache, .recipe = generic.is_recipe, .peer = generic.peer);
     task_write(&task, &message);
@@ -278,7 +278,7 @@ static int take_result(const struct submission *submission, struct err *err)
     struct payload result;
     if (submission->streams)
         streams_note_run(submission->streams, done.run);
-    int status = payload_open(&result, done.outcome, submission->file_fd, err);
+    int status = payload_open(&result, done.result, submission->file_fd, err);
     if (!status)
         status = apply(submission, result.bytes, err);
     payload_close(&result);
@@ -302,7 +302,7 @@ static int take_refusal(const struct submission *submission, struct err *err)
     span_to_text(answer.node, record->event.node, sizeof record->event.node);
     span_to_text(answer.reason, reason, sizeof reason);
     record->has_core = wire_type(&submission->doc.root) == CONTROL_RUN_LOCAL && !answer.dismissed;
-    record->must_trace = answer.watch && !submission->streams;
+    record->must_trace = answer.trace && !submission->streams;
     verify_read_comparison(&record->comparison, &answer, submission->file_fd);
     return err_set(err, "%s", reason[0] ? reason : NO_REASON_GIVEN);
 }

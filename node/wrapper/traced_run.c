@@ -201,7 +201,7 @@ int traced_run_compile(int node_fd, const char *path, char **argv, struct child 
         if (!traced.accesses.uncacheable[0])
             traced_run_collect(&traced, LIMIT_CACHED, &result);
         struct wire_out out = wire_begin(&body);
-        WIRE_PUT(&out, control_traced, .outcome = buf_span(&result));
+        WIRE_PUT(&out, control_traced, .result = buf_span(&result));
         access_log_write(&traced.accesses, &out);
         send_report(node_fd, CONTROL_TRACED, buf_span(&body), NULL);
     }

@@ -108,7 +108,8 @@ def test_a_task_has_no_capability_and_cannot_change_the_shared_table(origin):
     origin.run(SEED)
     script = ("import ctypes, os; sets = (ctypes.c_uint32 * 6)(*[1] * 6); "
               "ctypes.CDLL(None).capget((ctypes.c_uint32 * 2)(0x20080522, 0), sets); "
-              "print(any(sets), os.access('/dev/mesh-memo', os.R_OK), os.access('/dev/mesh-memo', os.W_OK))")
+              "print(any(sets), os.access('/dev/mesh-path-cache', os.R_OK), "
+              "os.access('/dev/mesh-path-cache', os.W_OK))")
     job = origin.run(f"mesh run -- /usr/bin/python3 -c {shlex.quote(script)}", cwd="work")
     assert job.stdout == "False True False\n"
 

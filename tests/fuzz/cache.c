@@ -81,7 +81,7 @@ static bool run_manifest(struct span input, struct buf *again)
     return !status;
 }
 
-static void seed_parcel(struct buf *out)
+static void seed_entry(struct buf *out)
 {
     struct buf block = {0};
     compress_block(span_of_text("a.o: /p/a.c\n"), COMPRESS_FAST, &block);
@@ -91,7 +91,7 @@ static void seed_parcel(struct buf *out)
     buf_free(&block);
 }
 
-static bool run_parcel(struct span input, struct buf *again)
+static bool run_entry(struct span input, struct buf *again)
 {
     struct buf sealed = {0};
     struct cache_entry entry;
@@ -114,22 +114,22 @@ static bool run_parcel(struct span input, struct buf *again)
     return !status;
 }
 
-static void write_label(const struct cache_ref *ref, struct buf *out)
+static void write_cache_ref(const struct cache_ref *ref, struct buf *out)
 {
-    struct wire_out root = wire_begin(out), labels = wire_put_array(&root, "labels");
-    cache_ref_write(ref, &labels);
+    struct wire_out root = wire_begin(out), cache_refs = wire_put_array(&root, "cache_refs");
+    cache_ref_write(ref, &cache_refs);
 }
 
-static void seed_label(struct buf *out)
+static void seed_cache_ref(struct buf *out)
 {
-    write_label(&(struct cache_ref){.manifest = {(uint8_t[]){1, 2}, 2, 2}}, out);
+    write_cache_ref(&(struct cache_ref){.manifest = {(uint8_t[]){1, 2}, 2, 2}}, out);
 }
 
-static bool run_label(const wire_value *map, struct buf *again)
+static bool run_cache_ref(const wire_value *map, struct buf *again)
 {
     struct cache_ref ref = {0};
-    bool is_accepted = cache_ref_read(&ref, wire_at(wire_get(map, "labels"), 0));
-    write_label(&ref, again);
+    bool is_accepted = cache_ref_read(&ref, wire_at(wire_get(map, "cache_refs"), 0));
+    write_cache_ref(&ref, again);
     cache_ref_free(&ref);
     return is_accepted;
 }
@@ -166,8 +166,8 @@ static bool run_record(struct span input, struct buf *again)
 const struct parser fuzz_cache[] = {
     {"trace", .run_map = run_trace, .seed = seed_trace},
     {"manifest", run_manifest, .seed = seed_manifest},
-    {"parcel", run_parcel, .seed = seed_parcel},
-    {"label", .run_map = run_label, .seed = seed_label},
+    {"entry", run_entry, .seed = seed_entry},
+    {"cache_ref", .run_map = run_cache_ref, .seed = seed_cache_ref},
     {"record", run_record, .seed = seed_record},
     {0},
 };

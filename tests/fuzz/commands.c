@@ -48,7 +48,7 @@ static bool run_clang(struct span input, struct buf *again)
     return plan(input, "/usr/bin/clang", false);
 }
 
-static bool run_general(struct span input, struct buf *again)
+static bool run_generic(struct span input, struct buf *again)
 {
     return plan(input, "/bin/sh", true);
 }
@@ -103,7 +103,7 @@ const struct parser fuzz_commands[] = {
     {"clang", run_clang,
      .sample = "SOURCE_DATE_EPOCH=1\n-x c++ -std=c++20 -c a.c -Xclang -ast-dump @r\n"
                "-fmodule-output=m.pcm -ftime-trace -save-temps=obj -march=native"},
-    {"general", run_general,
+    {"generic", run_generic,
      .sample = "API_TOKEN=x HOME=/h\n-c cat<a.c;./r|$HOME --in=a.o\n#!/bin/sh"},
     {"response", run_response, .sample = "-c 'a b.c' \"-DX=\\\"y\\\"\"\n-o\ta\\ b.o"},
     {"makeflags", run_makeflags, .sample = "ks -j 4 --jobserver-auth=3,4 -- A=-j9"},

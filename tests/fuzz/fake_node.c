@@ -18,7 +18,7 @@ struct work *fake_node_work;
 static struct cluster cluster;
 static struct remote_registry *remote_registry;
 
-/* A catalog does without, and closing the real one would take most of each run. */
+/* A file cache does without, and closing the real one would take most of each run. */
 int inotify_init1(int flags)
 {
     errno = ENOSYS;

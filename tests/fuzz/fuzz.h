@@ -23,7 +23,7 @@ struct parser {
 
 /* Each ends with a row that has no name. */
 extern const struct parser fuzz_wire[], fuzz_gossip[], fuzz_sessions[], fuzz_keys[],
-    fuzz_settings[], fuzz_tasks[], fuzz_cache[], fuzz_files[], fuzz_commands[], fuzz_recipes[],
+    fuzz_settings[], fuzz_tasks[], fuzz_cache[], fuzz_files[], fuzz_commands[], fuzz_cache_keys[],
     fuzz_streams[], fuzz_reports[], fuzz_peers[], fuzz_origin[], fuzz_lender[], fuzz_remote_cache[],
     fuzz_members[], fuzz_views[], fuzz_records[];
 

@@ -17,10 +17,10 @@ static const struct {
     {"sessions", fuzz_sessions}, {"keys", fuzz_keys},
     {"settings", fuzz_settings}, {"tasks", fuzz_tasks},
     {"cache", fuzz_cache},       {"files", fuzz_files},
-    {"commands", fuzz_commands}, {"recipes", fuzz_recipes},
+    {"commands", fuzz_commands}, {"cache_keys", fuzz_cache_keys},
     {"streams", fuzz_streams},   {"reports", fuzz_reports},
     {"peers", fuzz_peers},       {"origin", fuzz_origin},
-    {"lender", fuzz_lender},     {"exchange", fuzz_remote_cache},
+    {"lender", fuzz_lender},     {"remote_cache", fuzz_remote_cache},
     {"members", fuzz_members},   {"views", fuzz_views},
     {"records", fuzz_records},
 };

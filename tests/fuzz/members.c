@@ -115,7 +115,7 @@ static void close_handle(uv_handle_t *handle, void *context)
     uv_close(handle, NULL);
 }
 
-/* Line 0 leads to the node, and line 1 to the outpost. */
+/* Line 0 leads to the node, and line 1 to the remote node. */
 static bool run_launcher(struct span input, struct buf *again)
 {
     struct launcher launcher = {.event_fd = -1, .node_fd = -1};
@@ -147,8 +147,8 @@ const struct parser fuzz_members[] = {
     {"recipient", run_recipient, .seed = seed_recipient},
     {"leader", run_leader, .seed = seed_leader},
     {"inquiries", run_inquiries, .seed = seed_inquiries},
-    {"outpost", run_remote_node, .seed = seed_remote_node},
-    {"escort", run_launcher, .seed = seed_launcher},
-    {"cause", run_cause, .sample = "Welcome\r\n" REMOTE_ENDED "\n" REMOTE_ERROR "no folder\n"},
+    {"remote_node", run_remote_node, .seed = seed_remote_node},
+    {"launcher", run_launcher, .seed = seed_launcher},
+    {"cause", run_cause, .sample = "Welcome\r\n" REMOTE_ENDED "\n" REMOTE_ERROR "no directory\n"},
     {0},
 };

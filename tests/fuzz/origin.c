@@ -83,7 +83,7 @@ static void place_result(const wire_value *message)
     struct wire_doc doc;
     struct result result;
     struct buf bytes = {0};
-    if (wire_parse(&doc, WIRE_READ(peer_result, message).outcome, NULL))
+    if (wire_parse(&doc, WIRE_READ(peer_result, message).result, NULL))
         return;
     if (!result_read(&result, &doc.root, NULL)) {
         for (size_t i = 0; i < result.changes.count; i++) {
@@ -93,7 +93,7 @@ static void place_result(const wire_value *message)
         }
         struct wire_out out = wire_begin(&bytes);
         result_write(&result, &out);
-        fake_channel_replace(message, WIRE_KEY(peer_result, outcome), &bytes);
+        fake_channel_replace(message, WIRE_KEY(peer_result, result), &bytes);
         result_free(&result);
     }
     wire_doc_free(&doc);
@@ -104,8 +104,8 @@ static void pack_observations(const struct file_cache *file_cache, const wire_va
 {
     struct observations observed = {0};
     struct buf packed = {0};
-    if (WIRE_READ(peer_result, message).seen.size) {
-        fake_channel_compress(message, WIRE_KEY(peer_result, seen));
+    if (WIRE_READ(peer_result, message).observations.size) {
+        fake_channel_compress(message, WIRE_KEY(peer_result, observations));
         return;
     }
     for (uint32_t id = 1; id <= file_cache->by_id.count; id++) {
@@ -114,7 +114,7 @@ static void pack_observations(const struct file_cache *file_cache, const wire_va
             VEC_PUSH(observed.ids, id);
     }
     observations_pack(&observed, &packed);
-    fake_channel_replace(message, WIRE_KEY(peer_result, seen), &packed);
+    fake_channel_replace(message, WIRE_KEY(peer_result, observations), &packed);
     observations_free(&observed);
 }
 
@@ -122,17 +122,18 @@ static void sign(const struct channel *line, const struct dispatch_lease *lease,
                  const wire_value *message)
 {
     const struct request *request = lease->job->owner;
-    struct signed_result claim = {&request->task, lease->id, WIRE_READ(peer_result, message).seen,
-                                  WIRE_READ(peer_result, message).outcome};
+    struct signed_result claim = {&request->task, lease->id,
+                                  WIRE_READ(peer_result, message).observations,
+                                  WIRE_READ(peer_result, message).result};
     struct signature signature =
         result_signature_make(&claim, fuzz_identity(channel_peer(line)->address.port % FUZZ_PEERS));
     struct buf bytes = {0};
     buf_append(&bytes, &signature, sizeof signature);
     fake_channel_replace(message, WIRE_KEY(peer_result, signature), &bytes);
-    const wire_value *label = wire_at(WIRE_READ(peer_result, message).labels, 0);
+    const wire_value *ref = wire_at(WIRE_READ(peer_result, message).cache_refs, 0);
     bytes = (struct buf){0};
     buf_append(&bytes, &request->cache.exact.key, sizeof request->cache.exact.key);
-    fake_channel_replace(label, "key", &bytes);
+    fake_channel_replace(ref, "key", &bytes);
 }
 
 static void amend(const struct channel *line, void *context, const wire_value *message)
@@ -204,11 +205,11 @@ static void seed_result(struct buf *out, uint64_t lease, enum run_ending ending)
     struct wire_out message = wire_begin(&result);
     result_write(&(struct result){.changes = {&change, 1, 1}}, &message);
     message = SAY(out, PEER_TASK, 0, peer_result, .lease = lease, .ending = ending,
-                  .reason = span_of_text("why"), .seen = span_of_text(""), .signature = {{1}},
-                  .outcome = buf_span(&result), .cpu_ms = 900, .peak_kb = 90000, .wall_us = 1000000,
-                  .published = true);
-    struct wire_out labels = wire_put_array(&message, WIRE_KEY(peer_result, labels));
-    cache_ref_write(&(struct cache_ref){.manifest = block}, &labels);
+                  .reason = span_of_text("why"), .observations = span_of_text(""),
+                  .signature = {{1}}, .result = buf_span(&result), .cpu_ms = 900, .peak_kb = 90000,
+                  .wall_us = 1000000, .published = true);
+    struct wire_out cache_refs = wire_put_array(&message, WIRE_KEY(peer_result, cache_refs));
+    cache_ref_write(&(struct cache_ref){.manifest = block}, &cache_refs);
     buf_free(&block);
     buf_free(&result);
 }
@@ -266,7 +267,7 @@ static void seed_cached(struct buf *out)
 {
     seed_start(out, (struct command_flags){.cache = true, .reproducible = true});
     SAY(out, PEER_TASK, 0, peer_cpp_key, .lease = 1, .key = {{1}}, .portable = true,
-        .seen = span_of_text(""));
+        .observations = span_of_text(""));
     seed_result(out, 1, RUN_FINISHED);
     seed_command(out, (struct command_flags){
                           .cache = true,
@@ -294,7 +295,7 @@ static void seed_traced(struct buf *out)
     WIRE_PUT(&map, control_preprocessed, .out = span_of_text("# 1 \"a.c\"\nint a;\n"));
     struct wire_out empty = wire_begin(&result);
     result_write(&(struct result){0}, &empty);
-    WIRE_PUT(&map, control_traced, .outcome = buf_span(&result));
+    WIRE_PUT(&map, control_traced, .result = buf_span(&result));
     seed_start(out, (struct command_flags){.cache = true, .reproducible = true});
     seed_result(out, 1, RUN_LOCAL);
     for (unsigned type = CONTROL_PREPROCESSED; type <= CONTROL_TRACED; type++) {

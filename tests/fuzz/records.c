@@ -1,4 +1,5 @@
-/* The record of the last build, and the notes of the logbook and the vault, with checks put right.
+/* The record of the last build, and the notes of the build log and the cache, with checks put
+ * right.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,7 +12,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "toolchain/cache/local_storage_state.h"
 
-static void seed_vault(struct buf *out)
+static void seed_storage(struct buf *out)
 {
     struct wire_out root = wire_begin(out);
     wire_put_uint(&root, "here", 3);
@@ -26,8 +27,8 @@ static bool is_filled(void *context, struct span manifest)
     return manifest.size;
 }
 
-/* The input serves as a key's manifests, as the counts and as the list of the shunned. */
-static bool run_vault(struct span input, struct buf *again)
+/* The input serves as a key's manifests, as the counts and as the blocklist. */
+static bool run_storage(struct span input, struct buf *again)
 {
     struct cache_entry entry = {.manifest = span_of_text("other"),
                                 .sealed = span_of_text("sealed")};
@@ -146,8 +147,8 @@ static bool run_buildlog(struct span input, struct buf *again)
 }
 
 const struct parser fuzz_records[] = {
-    {"logbook", run_buildlog, .seed = seed_buildlog},
-    {"vault", run_vault, .seed = seed_vault},
+    {"buildlog", run_buildlog, .seed = seed_buildlog},
+    {"storage", run_storage, .seed = seed_storage},
     {"ring", run_ring, .seed = seed_ring},
     {"inputs", run_inputs, .seed = seed_inputs},
     {0},

@@ -118,7 +118,7 @@ static bool run_facts(struct span input, struct buf *again)
     return !status;
 }
 
-static void seed_seen(struct buf *out)
+static void seed_observations(struct buf *out)
 {
     struct observations observed = {0};
     struct buf sealed = {0};
@@ -130,7 +130,7 @@ static void seed_seen(struct buf *out)
     observations_free(&observed);
 }
 
-static bool run_seen(struct span input, struct buf *again)
+static bool run_observations(struct span input, struct buf *again)
 {
     struct buf sealed = {0};
     struct observations observed;
@@ -143,7 +143,7 @@ static bool run_seen(struct span input, struct buf *again)
     return !status;
 }
 
-static void seed_mapping(struct buf *out)
+static void seed_cross_spec(struct buf *out)
 {
     struct cross_spec spec = {.target = "x86_64-linux-gnu", .major = 12, .test_dir = "/p"};
     strings_add(&spec.includes, "/usr/include");
@@ -152,7 +152,7 @@ static void seed_mapping(struct buf *out)
     cross_spec_free(&spec);
 }
 
-static bool run_mapping(struct span input, struct buf *again)
+static bool run_cross_spec(struct span input, struct buf *again)
 {
     struct cross_spec spec;
     if (cross_spec_read(&spec, input, NULL))
@@ -165,9 +165,9 @@ static bool run_mapping(struct span input, struct buf *again)
 
 const struct parser fuzz_tasks[] = {
     {"task", .run_map = run_task, .seed = seed_task},
-    {"outcome", .run_map = run_result, .seed = seed_result},
+    {"result", .run_map = run_result, .seed = seed_result},
     {"facts", run_facts, .seed = seed_facts},
-    {"seen", run_seen, .seed = seed_seen},
-    {"mapping", run_mapping, .seed = seed_mapping},
+    {"observations", run_observations, .seed = seed_observations},
+    {"cross_spec", run_cross_spec, .seed = seed_cross_spec},
     {0},
 };

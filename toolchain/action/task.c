@@ -8,8 +8,8 @@
 #include "base/schema.h"
 
 SCHEMA(task, FIELD("argv", argv, .max = LIMIT_ARGUMENTS), FIELD("env", env, .max = LIMIT_ARGUMENTS),
-       FIELD("umask", umask), FIELD("merged", output_is_merged), FIELD("general", is_generic),
-       FIELD("assumed_folders", assumed_dirs, .max = LIMIT_ASSUMED_DIRS, .is_optional = true));
+       FIELD("umask", umask), FIELD("merged", output_is_merged), FIELD("generic", is_generic),
+       FIELD("assumed_dirs", assumed_dirs, .max = LIMIT_ASSUMED_DIRS, .is_optional = true));
 RECORD(task_parts, (struct span, program), (struct span, cwd), (const wire_value *, terminals));
 /* An empty map stands for what is no terminal. */
 RECORD(terminal_size, (const wire_value *, columns));

@@ -101,16 +101,16 @@ void access_log_free(struct access_log *accesses)
     *accesses = (struct access_log){0};
 }
 
-SCHEMA(access_log, FIELD("flaw", uncacheable), FIELD("left", left_its_dir),
+SCHEMA(access_log, FIELD("uncacheable", uncacheable), FIELD("left", left_its_dir),
        FIELD("zone", read_time_zone), FIELD("utc", spelled_utc),
        FIELD("local_time", spelled_local_time));
 /* Each path is an array: its text, its uses, and perhaps the four numbers of its stamp. */
-RECORD(access_log_paths, (const wire_value *, probes));
+RECORD(access_log_paths, (const wire_value *, paths));
 
 void access_log_write(const struct access_log *accesses, struct wire_out *map)
 {
     WIRE_WRITE(map, access_log, accesses);
-    struct wire_out paths = wire_put_array(map, WIRE_KEY(access_log_paths, probes));
+    struct wire_out paths = wire_put_array(map, WIRE_KEY(access_log_paths, paths));
     for (size_t i = 0; i < accesses->paths.count; i++) {
         const struct path_access *used = accesses->paths.items[i];
         struct wire_out fields = wire_put_array(&paths, NULL);
@@ -127,7 +127,7 @@ void access_log_write(const struct access_log *accesses, struct wire_out *map)
 
 int access_log_read(struct access_log *accesses, const wire_value *map, struct err *err)
 {
-    const wire_value *paths = WIRE_READ(access_log_paths, map).probes;
+    const wire_value *paths = WIRE_READ(access_log_paths, map).paths;
     WIRE_READ_INTO(access_log, map, accesses);
     if (!paths)
         return err_set(err, "the access log has no paths");

@@ -7,7 +7,7 @@
 #include "base/schema.h"
 
 SCHEMA(cache_params, FIELD("mode", mode), FIELD("family", family),
-       FIELD("clock_is_fixed", clock_is_fixed), FIELD("loosen", tries_cpp_key),
+       FIELD("clock_is_fixed", clock_is_fixed), FIELD("try_cpp_key", tries_cpp_key),
        FIELD("cpu", processor), FIELD("sources", sources));
 RECORD(cache_params_root, (struct span, root));
 RECORD(cache_params_holder, (const wire_value *, cache));

@@ -12,9 +12,9 @@
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
 #define TAG_SIZE crypto_aead_xchacha20poly1305_ietf_ABYTES
 
-SCHEMA(cache_ref, FIELD("key", key), FIELD("unlock", inputs_digest));
+SCHEMA(cache_ref, FIELD("key", key), FIELD("inputs_digest", inputs_digest));
 RECORD(cache_ref_manifest, (struct span, manifest));
-/* What an entry's result decrypts to. */
+/* What an entry's result decrypts to. Its members' names are stored. */
 RECORD(entry_body, (uint64_t, v), (struct span, root), (struct span, outcome));
 
 int cache_ref_make(const struct fs_view *view, const struct access_log *accesses,

@@ -6,9 +6,9 @@
 #include "base/schema.h"
 #include "toolchain/cross/architecture.h"
 
-SCHEMA(cross_spec, FIELD("means", method), FIELD("cxx", is_cxx), FIELD("target", target),
+SCHEMA(cross_spec, FIELD("method", method), FIELD("cxx", is_cxx), FIELD("target", target),
        FIELD("major", major), FIELD("includes", includes, .max = LIMIT_ARGUMENTS),
-       FIELD("assembler", assembler_dir), FIELD("folder", test_dir),
+       FIELD("assembler", assembler_dir), FIELD("dir", test_dir),
        FIELD("env", test_env, .max = LIMIT_ARGUMENTS), FIELD("digest", test_compile_digest),
        FIELD("proof", proof));
 RECORD(cross_spec_kind, (bool, clang), (struct span, arch));

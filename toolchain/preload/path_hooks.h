@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#define PATH_HOOKS_LIBRARY "/dev/mesh-shortcut.so"
-#define PATH_HOOKS_TABLE "/dev/mesh-memo"
+#define PATH_HOOKS_LIBRARY "/dev/mesh-path-hooks.so"
+#define PATH_HOOKS_TABLE "/dev/mesh-path-cache"
 /* A byte for each slot, in which a task says how it reused it. The supervisor never maps this. */
 #define PATH_HOOKS_USED "/dev/mesh-used"
 #define PATH_HOOKS_RESOLVED 1

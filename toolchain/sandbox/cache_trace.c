@@ -139,7 +139,7 @@ void cache_trace_write(struct sandbox *sandbox, struct span result_bytes, struct
         return;
     if (!result_read(&result, &doc.root, uncached) &&
         !make_refs(sandbox, &result, refs, uncached)) {
-        struct wire_out array = wire_put_array(reply, WIRE_KEY(supervisor_result, labels));
+        struct wire_out array = wire_put_array(reply, WIRE_KEY(supervisor_result, cache_refs));
         for (size_t i = 0; i < COUNT_OF(refs) && refs[i].manifest.size; i++)
             cache_ref_write(&refs[i], &array);
     }

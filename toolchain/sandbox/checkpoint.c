@@ -38,8 +38,8 @@ int checkpoint_send(struct sandbox *sandbox, struct span stream)
         run->epoch = ++sandbox->tree.serials;
     }
     run->checked_ms = clock_ms();
-    int status =
-        SANDBOX_SEND(sandbox, supervisor_checkpoint, .seen = buf_span(&observed), .stream = stream);
+    int status = SANDBOX_SEND(sandbox, supervisor_checkpoint, .observations = buf_span(&observed),
+                              .stream = stream);
     buf_free(&observed);
     return status;
 }

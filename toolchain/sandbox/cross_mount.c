@@ -15,7 +15,7 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/run.h"
 
-#define MOUNT_PREFIX "/dev/mesh-kit-"
+#define MOUNT_PREFIX "/dev/mesh-cross-"
 #define MOUNT_SIZE (sizeof MOUNT_PREFIX + 20)
 #define QEMU_QUERIES                                                                               \
     "/proc/sys/vm/* /proc/self/maps* /proc/self/task* /proc/cpuinfo* /proc/meminfo* /proc/stat* "  \

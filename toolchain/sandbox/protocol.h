@@ -31,11 +31,11 @@ enum run_ending {
 };
 
 /* The CAS's directory, and the key of the origin's scope there. */
-MESSAGE(supervisor_setup, SUPERVISOR_SETUP, (struct span, store), (struct span, key),
+MESSAGE(supervisor_setup, SUPERVISOR_SETUP, (struct span, cas_dir), (struct span, key),
         (uint32_t, scratch_mb));
 MESSAGE(supervisor_facts, SUPERVISOR_FACTS, (struct span, facts)); /* a packed batch */
-/* The task and its cache parameters follow in the same map. `mapping` is a cross_spec, or empty. */
-MESSAGE(supervisor_run, SUPERVISOR_RUN, (bool, clock_is_fixed), (struct span, mapping));
+/* The task and its cache parameters follow in the same map. `cross_spec` may be empty. */
+MESSAGE(supervisor_run, SUPERVISOR_RUN, (bool, clock_is_fixed), (struct span, cross_spec));
 /* The last ask, fetch or cpp key has been dealt with. There is a `reason` only if that failed. */
 MESSAGE(supervisor_answer, SUPERVISOR_ANSWER, (struct span, reason));
 MESSAGE(supervisor_stream, SUPERVISOR_STREAM, (struct span, stream)); /* a message of stream.h */
@@ -49,13 +49,14 @@ MESSAGE(supervisor_fetch, SUPERVISOR_FETCH, (uint32_t, id), (struct hash, hash),
         (bool, public));
 /* A `reason` in its answer drops the task, and no result follows. */
 MESSAGE(supervisor_cpp_key, SUPERVISOR_CPP_KEY, (struct hash, key), (bool, portable),
-        (bool, maps_root), (struct span, seen));
-MESSAGE(supervisor_checkpoint, SUPERVISOR_CHECKPOINT, (struct span, seen), (struct span, stream));
+        (bool, maps_root), (struct span, observations));
+MESSAGE(supervisor_checkpoint, SUPERVISOR_CHECKPOINT, (struct span, observations),
+        (struct span, stream));
 MESSAGE(supervisor_progress, SUPERVISOR_PROGRESS, (uint32_t, cpu_ms));
-/* `seen` is the observations, and `outcome` the result. `labels` is an array of cache refs, or else
- * `uncached` may say why there are none. The last three are for a task of another architecture. */
+/* `cache_refs` is an array, or else `uncached` may say why there are none. The last three are for a
+ * task of another architecture. */
 MESSAGE(supervisor_result, SUPERVISOR_RESULT, (uint32_t, ending), (struct span, reason),
-        (bool, read_clock), (bool, blind_writes), (struct span, seen), (struct span, outcome),
-        (uint32_t, cpu_ms), (uint32_t, peak_kb), (bool, spent), (const wire_value *, labels),
-        (struct span, uncached), (bool, tainted), (bool, unmapped), (struct span, proof),
-        (struct span, trace));
+        (bool, read_clock), (bool, blind_writes), (struct span, observations),
+        (struct span, result), (uint32_t, cpu_ms), (uint32_t, peak_kb), (bool, spent),
+        (const wire_value *, cache_refs), (struct span, uncached), (bool, tainted),
+        (bool, cross_refused), (struct span, proof), (struct span, trace));

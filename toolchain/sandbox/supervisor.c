@@ -40,7 +40,7 @@ static void reset_process(void)
 static int set_up(struct sandbox *sandbox, struct supervisor_setup setup, struct err *err)
 {
     struct cas_scope *cas_scope = &sandbox->cas_scope;
-    if (!span_to_text(setup.store, cas_scope->cas_dir, sizeof cas_scope->cas_dir) ||
+    if (!span_to_text(setup.cas_dir, cas_scope->cas_dir, sizeof cas_scope->cas_dir) ||
         !span_to_bytes(setup.key, cas_scope->key, sizeof cas_scope->key))
         return err_set(err, "the supervisor was not set up");
     if (!sandbox->filter.size && syscall_table_compile(false, &sandbox->filter, err))
@@ -104,7 +104,7 @@ static bool offer_cpp_key(struct sandbox *sandbox)
     observations_pack(&run->observed, &bytes);
     SANDBOX_SEND(sandbox, supervisor_cpp_key, .key = run->cpp_key.key,
                  .portable = run->cpp_key.is_portable, .maps_root = run->cpp_key.maps_root,
-                 .seen = buf_span(&bytes));
+                 .observations = buf_span(&bytes));
     /* This fails too if that did, since the node has gone. */
     bool is_answered = !sandbox_receive(sandbox, &bytes, &answer, NULL);
     sandbox->is_spent |= !is_answered;
@@ -181,10 +181,10 @@ static int send_result(struct sandbox *sandbox, const struct launch_report *repo
     struct span none = {0};
     WIRE_PUT(&out, supervisor_result, .ending = run->ending, .reason = span_of_text(run->why.text),
              .read_clock = run->read_clock, .blind_writes = !run->reads_output,
-             .seen = buf_span(&observed), .outcome = result, .cpu_ms = report->cpu_ms,
+             .observations = buf_span(&observed), .result = result, .cpu_ms = report->cpu_ms,
              .peak_kb = report->peak_kb, .spent = sandbox->is_spent, .tainted = sandbox->is_tainted,
              .uncached = uncached.text[0] ? span_of_text(uncached.text) : none,
-             .unmapped = cross->is_refused, .trace = buf_span(&trace),
+             .cross_refused = cross->is_refused, .trace = buf_span(&trace),
              .proof = cross->is_proven ? span_of(&cross->proof, sizeof cross->proof) : none);
     int status = frame_send(sandbox->node_fd, buf_span(&reply), NULL);
     buf_free(&reply);
@@ -233,7 +233,7 @@ static int answer_run(struct sandbox *sandbox, const wire_value *message)
         run_fall_back(sandbox, "%s", err.text);
     run->is_live = run->task.is_generic;
     path_resolve_assume_dirs(sandbox);
-    cross_mount_prepare(sandbox, order.mapping);
+    cross_mount_prepare(sandbox, order.cross_spec);
     bool is_wanted = run->is_abandoned || preprocess(sandbox);
     if (is_wanted && !run->is_abandoned)
         execute(sandbox, &report, &result);

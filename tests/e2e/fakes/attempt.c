@@ -25,7 +25,7 @@
 #define CROWD 600
 #define PORT 7000
 #define HOARD (64 << 20)
-/* The sandbox's SHORTCUT_PASS: the supervisor is not asked, so only the kernel is in the way. */
+/* The sandbox's PATH_HOOKS_PASS: the supervisor is not asked, so only the kernel is in the way. */
 #define UNTRAPPED 0x6d65736800000000
 
 static int show(int fd)

@@ -148,7 +148,7 @@ static void write_result(const struct origin *origin, struct buf *bytes)
     result_free(&result);
 }
 
-static void write_seen(const struct origin *origin, struct buf *bytes)
+static void write_observations(const struct origin *origin, struct buf *bytes)
 {
     struct observations observed = {0};
     for (uint32_t id = 1; id <= origin->highest_id; id++)
@@ -167,15 +167,15 @@ static void finish(const struct origin *origin)
 {
     struct buf message = {0}, observed = {0}, result = {0};
     char **end = next_order(origin, "end", &(size_t){0});
-    write_seen(origin, &observed);
+    write_observations(origin, &observed);
     write_result(origin, &result);
     struct signed_result claim = {&origin->task, origin->lease, buf_span(&observed),
                                   buf_span(&result)};
     struct signature signature = result_signature_make(&claim, &identity);
     WIRE_BEGIN(&message, peer_result, .lease = origin->lease, .signature = signature,
                .ending = end ? (uint32_t)strtoul(end[0], NULL, 10) : RUN_FINISHED,
-               .reason = span_of_text(end ? end[1] : ""), .seen = buf_span(&observed),
-               .outcome = buf_span(&result));
+               .reason = span_of_text(end ? end[1] : ""), .observations = buf_span(&observed),
+               .result = buf_span(&result));
     puts("finished");
     fflush(stdout);
     send_and_free(origin->channel, &message);

@@ -1,6 +1,6 @@
 /* Linked into mesh in place of two functions, this makes a lender that lies as $LIE says:
  * "bytes" changes its files, "nothing" leaves them out, "blind" claims to have observed nothing,
- * and "signature" signs another outcome than it sends. */
+ * and "signature" signs another result than it sends. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,11 +47,11 @@ void lying_finish(struct lease *lease, const struct supervisor_result *reply)
     struct supervisor_result lie = *reply;
     struct buf forged = {0};
     if (tells("bytes") || tells("nothing")) {
-        forge(reply->outcome, &forged);
-        lie.outcome = buf_span(&forged);
+        forge(reply->result, &forged);
+        lie.result = buf_span(&forged);
     } else if (tells("blind")) {
         observations_pack(&(struct observations){0}, &forged);
-        lie.seen = buf_span(&forged);
+        lie.observations = buf_span(&forged);
     }
     honest_finish(lease, &lie);
     buf_free(&forged);
@@ -62,6 +62,6 @@ struct signature lying_sign(const struct signed_result *signed_result,
 {
     struct signed_result signed_for = *signed_result;
     if (tells("signature"))
-        signed_for.result = span_of_text("another outcome");
+        signed_for.result = span_of_text("another result");
     return honest_sign(&signed_for, lender);
 }

@@ -122,7 +122,7 @@ static void a_fetched_result_needs_a_good_signature(void **state)
     }
 }
 
-static void a_shunned_nodes_results_are_dropped_and_refused(void **state)
+static void a_blocked_nodes_results_are_dropped_and_refused(void **state)
 {
     (void)state;
     pcs_start(0, 2);
@@ -196,7 +196,7 @@ int main(void)
         IN_CLUSTER(a_bad_push_is_refused),
         IN_CLUSTER(a_index_node_wants_only_what_nobody_else_holds),
         IN_CLUSTER(a_fetched_result_needs_a_good_signature),
-        IN_CLUSTER(a_shunned_nodes_results_are_dropped_and_refused),
+        IN_CLUSTER(a_blocked_nodes_results_are_dropped_and_refused),
         IN_CLUSTER(a_kept_result_is_not_served),
         IN_CLUSTER(a_node_that_is_switched_off_neither_asks_nor_serves),
         IN_CLUSTER(counts_survive_a_restart),

@@ -102,8 +102,8 @@ static void expect(struct lender_quirks quirks, enum result_verdict verdict, con
                   : quirks.is_refused ? RUN_LOCAL
                                       : RUN_FINISHED,
         .reason = span_of_text("the lender's own words"),
-        .seen = claim.seen,
-        .outcome = claim.result,
+        .observations = claim.observations,
+        .result = claim.result,
         .signature = result_signature_make(&claim, quirks.is_forged ? &stranger : &lender)};
     if (quirks.is_edited_since)
         write_source("int edited;\n");

@@ -80,7 +80,7 @@ static void say(unsigned type, struct span text)
     struct wire_out message = wire_begin_message(&bytes, type);
     if (type == CONTROL_DONE) {
         WIRE_PUT(&message, control_done, .node = span_of_text("ann"));
-        wire_put_bytes(&message, WIRE_KEY(control_done, outcome), text);
+        wire_put_bytes(&message, WIRE_KEY(control_done, result), text);
     } else {
         WIRE_PUT(&message, control_run_local, .reason = text);
     }

@@ -400,7 +400,7 @@ static void realpath_answers_as_the_c_library_does(void **state)
     buf_free(&expected);
 }
 
-/* A sanitizer's runtime reads /proc, so the parts that this program plays would all be flawed. */
+/* A sanitizer's runtime reads /proc, so the parts that this program plays would be uncacheable. */
 static void need_plain_self(void)
 {
 #if defined(__SANITIZE_ADDRESS__)

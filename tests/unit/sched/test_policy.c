@@ -24,11 +24,11 @@ static void each_policy_answers_the_owner_in_its_way(void **state)
         struct policy_inputs facts = {.policy = cases[i].policy,
                                       .ceiling = PRIORITY_REALTIME,
                                       .owner_present = cases[i].is_present};
-        struct policy_decision stance = policy_decide(&facts);
-        assert_int_equal(!stance.not_lending, cases[i].lends);
-        assert_int_equal(stance.priority, cases[i].priority);
-        assert_int_equal(stance.owner_present, cases[i].priority == PRIORITY_IDLE);
-        assert_null(stance.not_borrowing);
+        struct policy_decision decision = policy_decide(&facts);
+        assert_int_equal(!decision.not_lending, cases[i].lends);
+        assert_int_equal(decision.priority, cases[i].priority);
+        assert_int_equal(decision.owner_present, cases[i].priority == PRIORITY_IDLE);
+        assert_null(decision.not_borrowing);
     }
 }
 

@@ -115,7 +115,7 @@ static void every_result_is_applied_exactly_once(void **state)
     uint64_t runs = number_from("SIM_RUNS", getenv("SIM_SEED") ? 1 : RUNS);
     for (uint64_t seed = first; seed < first + runs; seed++)
         run(seed, &counts);
-    print_message("%zu remote, %zu at home; %zu races, %zu cancelled, %zu late results, "
+    print_message("%zu remote, %zu local; %zu races, %zu cancelled, %zu late results, "
                   "%zu reruns, %zu silences, %zu deaths\n",
                   counts.remote, counts.local, counts.races, counts.cancelled, counts.late_results,
                   counts.reruns, counts.silences, counts.deaths);

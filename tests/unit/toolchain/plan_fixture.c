@@ -125,7 +125,7 @@ const struct plan *plan_fixture_script(const char *cwd, const char *variable, co
 const struct plan *plan_fixture_remote(const char *cwd, const char *line)
 {
     if (plan_fixture_in(cwd, line)->placement != PLACE_ANYWHERE)
-        fail_msg("`%s` stays home: %s", line, plan.reason);
+        fail_msg("`%s` runs locally: %s", line, plan.reason);
     return &plan;
 }
 

@@ -22,7 +22,7 @@ static void make_project(void)
         "echo 'f: nop' >s.S");
 }
 
-static struct cache_key recipe_of(const char *project, const char *line)
+static struct cache_key key_of(const char *project, const char *line)
 {
     struct trial trial;
     trial_start(&trial, project, line);
@@ -33,13 +33,13 @@ static struct cache_key recipe_of(const char *project, const char *line)
 
 static bool same_key(const char *line, const char *other)
 {
-    struct cache_key a = recipe_of(NEAR, line), b = recipe_of(NEAR, other);
+    struct cache_key a = key_of(NEAR, line), b = key_of(NEAR, other);
     return hash_equal(&a.key, &b.key);
 }
 
 static void expect_portable(const char *line, bool is_portable)
 {
-    struct cache_key near = recipe_of(NEAR, line), far = recipe_of(FAR, line);
+    struct cache_key near = key_of(NEAR, line), far = key_of(FAR, line);
     if (near.is_portable != is_portable || hash_equal(&near.key, &far.key) != is_portable)
         fail_msg("`%s` should %sbe portable", line, is_portable ? "" : "not ");
     assert_int_equal(near.maps_root, is_portable && strstr(line, MAP));
@@ -134,10 +134,10 @@ static void what_is_in_doubt_is_not_portable(void **state)
     expect_portable("C_INCLUDE_PATH=/opt/inc: gcc -c a.c", false);
     expect_portable("GCC_COMPARE_DEBUG=1 gcc -c a.c", false);
     expect_portable("C_INCLUDE_PATH=/opt/inc:/srv LANG=C PWD=% PATH=%/bin HOME=% gcc -c a.c", true);
-    assert_false(recipe_of("/", "gcc -c a.c").is_portable);
-    assert_false(recipe_of("/usr", "gcc" MAP "-g -c a.c").is_portable);
-    assert_false(recipe_of("my work", "gcc" MAP "-MD -c %/a.c").is_portable);
-    assert_true(recipe_of("my work", "gcc" MAP "-g -MD -c a.c").is_portable);
+    assert_false(key_of("/", "gcc -c a.c").is_portable);
+    assert_false(key_of("/usr", "gcc" MAP "-g -c a.c").is_portable);
+    assert_false(key_of("my work", "gcc" MAP "-MD -c %/a.c").is_portable);
+    assert_true(key_of("my work", "gcc" MAP "-g -MD -c a.c").is_portable);
 }
 
 static void everyday_command_lines_are_portable(void **state)

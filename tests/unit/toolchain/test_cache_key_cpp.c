@@ -16,7 +16,7 @@ static void make_project(void)
                 "const char *f(void) { return h(); }' >a.c");
 }
 
-static bool loosen(struct trial *trial, struct cache_key *cpp_key)
+static bool make_cpp_key(struct trial *trial, struct cache_key *cpp_key)
 {
     struct strings argv = {0};
     if (!cache_key_cpp_command(&trial->task, &trial->params, &argv))
@@ -36,17 +36,17 @@ static bool loosen(struct trial *trial, struct cache_key *cpp_key)
 static void expect(bool is_shared, const char *near_line, const char *far_line)
 {
     struct trial near, far;
-    struct cache_key near_recipe = {0}, far_recipe = {0};
+    struct cache_key near_key = {0}, far_key = {0};
     trial_start(&near, NEAR, near_line);
     trial_start(&far, FAR, far_line);
-    if (!loosen(&near, &near_recipe) || !loosen(&far, &far_recipe))
-        fail_msg("no loose key for `%s` or `%s`", near_line, far_line);
-    if (hash_equal(&near_recipe.key, &far_recipe.key) != is_shared)
+    if (!make_cpp_key(&near, &near_key) || !make_cpp_key(&far, &far_key))
+        fail_msg("no cpp key for `%s` or `%s`", near_line, far_line);
+    if (hash_equal(&near_key.key, &far_key.key) != is_shared)
         fail_msg("wrong keys for `%s` and `%s`", near_line, far_line);
     if (trial_stands_for(&near, &far) != is_shared)
         fail_msg("unexpected results of `%s` and `%s`", near_line, far_line);
     struct cache_key exact = cache_key_direct(&near.task, &near.params);
-    assert_false(hash_equal(&exact.key, &near_recipe.key));
+    assert_false(hash_equal(&exact.key, &near_key.key));
     trial_free(&near);
     trial_free(&far);
 }
@@ -56,8 +56,8 @@ static void expect_no_key(const char *line)
     struct trial trial;
     struct cache_key cpp_key;
     trial_start(&trial, NEAR, line);
-    if (loosen(&trial, &cpp_key))
-        fail_msg("`%s` has a loose key", line);
+    if (make_cpp_key(&trial, &cpp_key))
+        fail_msg("`%s` has a cpp key", line);
     trial_free(&trial);
 }
 
@@ -184,7 +184,8 @@ static void clang_shares_absolute_paths_unless_a_name_may_hold_one(void **state)
         "int f() { return g([] {}); }' >name.cc");
     expect(true, "clang" MAP "-g -c %/b.cc -o o.o", "clang" MAP "-g -c %/b.cc -o o.o");
     if (trial_clang_maps_more()) {
-        print_message("skipped the rest: this clang may keep the folder out of a lambda's name\n");
+        print_message(
+            "skipped the rest: this clang may keep the directory out of a lambda's name\n");
         skip();
     }
     expect(false, "clang" MAP "-c %/name.cc -o o.o", "clang" MAP "-c %/name.cc -o o.o");
@@ -243,7 +244,7 @@ static void output_that_is_cut_anywhere_is_safe_to_read(void **state)
     struct cache_key whole = {0}, part;
     trial_shell("echo '#include \"b.h\"' >a.c; put b.h");
     trial_start(&trial, NEAR, "clang" MAP "-MD -c %/a.c");
-    assert_true(loosen(&trial, &whole));
+    assert_true(make_cpp_key(&trial, &whole));
     for (size_t size = 0; size + 1 < trial.out.size; size++) {
         uint8_t *copy = memcpy(mem_new(size + !size), trial.out.data, size);
         if (cache_key_cpp(&trial.task, &trial.params, span_of(copy, size), span_of("", 0), &part))

@@ -1,4 +1,4 @@
-/* The catalog, a feed and the check of observations together, on a real directory. */
+/* The file cache, fact_sync and the check of observations together, on a real directory. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>

@@ -22,7 +22,7 @@ static struct identity publisher;
 static int set_up(void **state)
 {
     (void)state;
-    text_copy(dir, sizeof dir, "/tmp/mesh-vault-XXXXXX");
+    text_copy(dir, sizeof dir, "/tmp/mesh-storage-XXXXXX");
     if (crypto_start(NULL) || !mkdtemp(dir))
         return -1;
     randombytes_buf_deterministic(noise, sizeof noise, (uint8_t[randombytes_SEEDBYTES]){1});
@@ -330,21 +330,21 @@ static void it_never_fills_a_disk(void **state)
     assert_int_equal(WEXITSTATUS(status), 0);
 }
 
-#define IN_VAULT(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define IN_STORAGE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_VAULT(manifests_come_last_used_first_and_are_bounded),
-        IN_VAULT(only_shared_entries_are_served_and_listed),
-        IN_VAULT(any_damage_is_a_miss_and_is_removed),
-        IN_VAULT(eviction_takes_what_was_used_longest_ago),
-        IN_VAULT(writing_alone_keeps_near_the_cap),
-        IN_VAULT(abandoned_drafts_are_removed),
-        IN_VAULT(another_process_may_clear_it_at_any_time),
-        IN_VAULT(blocking_lasts_beyond_a_restart),
-        IN_VAULT(it_never_fills_a_disk),
-        IN_VAULT(one_that_cannot_be_written_is_empty),
+        IN_STORAGE(manifests_come_last_used_first_and_are_bounded),
+        IN_STORAGE(only_shared_entries_are_served_and_listed),
+        IN_STORAGE(any_damage_is_a_miss_and_is_removed),
+        IN_STORAGE(eviction_takes_what_was_used_longest_ago),
+        IN_STORAGE(writing_alone_keeps_near_the_cap),
+        IN_STORAGE(abandoned_drafts_are_removed),
+        IN_STORAGE(another_process_may_clear_it_at_any_time),
+        IN_STORAGE(blocking_lasts_beyond_a_restart),
+        IN_STORAGE(it_never_fills_a_disk),
+        IN_STORAGE(one_that_cannot_be_written_is_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -46,7 +46,7 @@ static int carry(struct result *copy, struct buf *bytes)
     return status;
 }
 
-/* Sends the outcome over the wire, and applies it with its output in the files "1" and "2". */
+/* Sends the result over the wire, and applies it with its output in the files "1" and "2". */
 static int deliver(void)
 {
     struct result copy;

@@ -49,7 +49,7 @@ static void credentials_are_found(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++)
         if (!secret_in_variable(entries[i]))
-            fail_msg("%s would travel", entries[i]);
+            fail_msg("%s would be sent", entries[i]);
 }
 
 static void settings_are_not_taken_for_them(void **state)

@@ -7,7 +7,7 @@
 #include "toolchain/cross/compiler_info.h"
 
 /* A line of variables, one of arguments, and then the preprocessor's output. */
-static bool run_recipe(struct span input, enum compiler_family family)
+static bool run_key(struct span input, enum compiler_family family)
 {
     struct task task = {.program = mem_copy_text("/usr/bin/cc"), .cwd = mem_copy_text("/p/build")};
     struct cache_params params = {CACHE_SHARED, "/p", family, .tries_cpp_key = true};
@@ -21,33 +21,33 @@ static bool run_recipe(struct span input, enum compiler_family family)
     task_searches_for(&task, "/usr/bin/as");
     compiler_ops_of(family)->stamps_time(&task.argv);
     cache_key_cpp_covers(input);
-    bool is_loose = cache_key_cpp_command(&task, &params, &argv) &&
-                    cache_key_cpp(&task, &params, input, span_of("", 0), &cpp_key);
-    assert(!is_loose || !hash_equal(&cpp_key.key, &exact.key));
+    bool has_cpp_key = cache_key_cpp_command(&task, &params, &argv) &&
+                       cache_key_cpp(&task, &params, input, span_of("", 0), &cpp_key);
+    assert(!has_cpp_key || !hash_equal(&cpp_key.key, &exact.key));
     strings_add(&task.argv, "-O3");
     struct cache_key other = cache_key_direct(&task, &params);
     assert(!hash_equal(&other.key, &exact.key));
     strings_free(&argv);
     task_free(&task);
-    return is_loose;
+    return has_cpp_key;
 }
 
 static bool run_gcc(struct span input, struct buf *again)
 {
-    return run_recipe(input, COMPILER_GCC);
+    return run_key(input, COMPILER_GCC);
 }
 
 static bool run_clang(struct span input, struct buf *again)
 {
-    return run_recipe(input, COMPILER_CLANG);
+    return run_key(input, COMPILER_CLANG);
 }
 
 static bool move_there_and_back(struct span input, enum compiler_family family)
 {
     struct buf moved = {0}, back = {0};
-    bool is_moved = relocate_dependencies(input, family, "/p", "/a/longer/folder", &moved);
-    if (is_moved && !span_holds(input, "/a/longer/folder") &&
-        relocate_dependencies(buf_span(&moved), family, "/a/longer/folder", "/p", &back))
+    bool is_moved = relocate_dependencies(input, family, "/p", "/a/longer/directory", &moved);
+    if (is_moved && !span_holds(input, "/a/longer/directory") &&
+        relocate_dependencies(buf_span(&moved), family, "/a/longer/directory", "/p", &back))
         assert(span_equal(input, buf_span(&back)));
     buf_free(&moved);
     buf_free(&back);
@@ -93,7 +93,7 @@ static bool run_shell_line(struct span input, struct buf *again)
     return may_compile;
 }
 
-const struct parser fuzz_recipes[] = {
+const struct parser fuzz_cache_keys[] = {
     {"shell_line", run_shell_line,
      .sample = "d=`echo a | sed 's/a/b/'`; if cd \"$(dirname ${d})\"; then cc -c a.c 2>&1; fi # c"},
     {"gcc", run_gcc,
