@@ -21,7 +21,7 @@ struct build_summary {
     size_t recipes;          /* among all of those */
     size_t ahead;            /* likewise: under way before the build asked */
     struct strings withheld; /* the variables that any of them did without */
-    struct buf unread; /* the start of a frame */
+    struct buf unread;       /* the start of a frame */
 };
 
 /* Takes the next bytes of the report, cut anywhere. Frames that make no sense are skipped. */

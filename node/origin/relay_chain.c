@@ -54,9 +54,10 @@ bool relay_chain_refer(struct lender_conn *conn, const struct cached_path *file)
     struct relay_choice best = choose(conn->origin, &file->hash);
     bool is_uploaded = !best.conn || (is_poor_relay(best.conn) && !is_poor_relay(conn) &&
                                       best.uploads < MOST_UPLOADS);
+    struct relay_copy copy = {.hash = file->hash, .is_uploaded = is_uploaded};
     if (conn->copies.count < LIMIT_SPOOLS)
-        VEC_PUSH(conn->copies,
-                 ((struct relay_copy){.hash = file->hash, .is_uploaded = is_uploaded}));
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes a found copy for NULL */
+        VEC_PUSH(conn->copies, copy);
     if (is_uploaded)
         return false;
     best.copy->followers++;

@@ -41,7 +41,7 @@ static struct hash name_of(const struct file_range *ranges, size_t count)
 /* Returns whether the same bytes can be expected the next time. */
 static bool read_range(struct file_range *range, struct buf *out)
 {
-    if (!range->size)
+    if (!range->file || !range->size)
         return true;
     int fd = file_cache_open(range->file);
     bool is_whole = fd >= 0 && pread(fd, buf_reserve(out, range->size), range->size,

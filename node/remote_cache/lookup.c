@@ -162,31 +162,30 @@ static void try_record(struct remote_lookup *lookup)
     buf_free(&attempt->record);
 }
 
-static void try_own_result(struct remote_lookup *lookup, struct span manifest,
+static bool try_own_result(struct remote_lookup *lookup, struct span manifest,
                            const struct hash *id)
 {
     struct remote_cache *cache = lookup->cache;
     struct buf sealed = {0};
-    struct public_key signer;
-    if (storage_fetch(cache->storage, &lookup->key, id, &sealed, &signer) &&
-        lookup->callbacks->found(lookup->context,
-                                 &(struct cache_entry){.key = lookup->key,
-                                                       .id = *id,
-                                                       .manifest = manifest,
-                                                       .sealed = buf_span(&sealed),
-                                                       .signer = signer},
-                                 cache->credentials->name))
-        remote_lookup_end(lookup, false);
+    struct cache_entry entry = {.key = lookup->key, .id = *id, .manifest = manifest};
+    bool is_found = storage_fetch(cache->storage, &lookup->key, id, &sealed, &entry.signer);
+    entry.sealed = buf_span(&sealed);
+    if (is_found)
+        is_found = lookup->callbacks->found(lookup->context, &entry, cache->credentials->name);
     buf_free(&sealed);
+    return is_found;
 }
 
+/* Returns whether the lookup has ended, which its callbacks may also bring about. */
 static bool try_own_manifest(void *context, struct span manifest)
 {
     struct remote_lookup *lookup = context;
     struct hash id;
-    if (lookup->callbacks->check(lookup->context, manifest, &id) && !lookup->is_ended)
-        try_own_result(lookup, manifest, &id);
-    return lookup->is_ended;
+    bool holds = lookup->callbacks->check(lookup->context, manifest, &id) && !lookup->is_ended;
+    if (!holds || !try_own_result(lookup, manifest, &id))
+        return lookup->is_ended;
+    remote_lookup_end(lookup, false);
+    return true;
 }
 
 static void follow_candidate(struct remote_lookup *lookup)

@@ -185,8 +185,8 @@ struct service *service_open(uv_loop_t *loop, struct cluster *cluster, control_h
     if (fd < 0)
         return NULL;
     struct service *service = mem_new(sizeof *service);
-    *service = (struct service){
-        .loop = loop, .cluster = cluster, .handler = handler, .context = context};
+    *service =
+        (struct service){.loop = loop, .cluster = cluster, .handler = handler, .context = context};
     TAILQ_INIT(&service->clients);
     service->listener = fd_watch_start(loop, fd, on_connections, service);
     if (service->listener)

@@ -47,7 +47,7 @@ static char identify(long pid, char name[NAME_SIZE])
 {
     struct process_stat process = usage_read_stat((pid_t)pid);
     text_format(name, NAME_SIZE, "%ld-%" PRIu64, pid, process.start_ticks);
-    return process.state == 'Z' ? 0 : process.state;
+    return (char)(process.state == 'Z' ? 0 : process.state);
 }
 
 /* Also removes the slots of processes that have ended. A suspended one does not count. */

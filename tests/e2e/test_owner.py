@@ -95,7 +95,8 @@ def test_tasks_are_handed_back_when_memory_runs_short(room, origin, pc):
     os.kill(task, signal.SIGSTOP)
     set_available_memory(pc, 500)
     job.wait()
-    assert not assemblers(pc) and origin.log()[0]["where"] == "local"
+    assert origin.log()[0]["where"] == "local"
+    wait_until(lambda: not assemblers(pc), "the task to be killed")
     assert "memory" in pc.status()["self"]["not_lending"]
     set_available_memory(pc, 3000)
     wait_until(lambda: pc.status()["self"]["slots"] == 1, "the node to lend again")

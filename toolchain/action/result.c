@@ -105,7 +105,7 @@ int result_parse(struct result *result, struct span bytes, struct err *err)
     int status = result_read(result, &doc.root, err);
     wire_doc_free(&doc);
     if (status)
-        result_free(result);
+        *result = (struct result){0};
     return status;
 }
 

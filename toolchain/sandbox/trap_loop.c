@@ -30,10 +30,15 @@ struct progress_meter {
 
 /* Tried in turn. The last takes every call. */
 typedef int (*sys_handler)(struct sandbox *sandbox, struct trap *trap);
-static const sys_handler compile_handlers[] = {sys_path_handle, lto_quirks_handle, sys_misc_handle};
-static const sys_handler generic_handlers[] = {sys_path_handle,    sys_stdin_handle,
-                                               sys_process_handle, sys_inherited_handle,
-                                               sys_generic_handle, sys_misc_handle};
+static const sys_handler compile_handlers[] = {sys_path_handle, lto_quirks_handle, sys_misc_handle,
+                                               NULL};
+static const sys_handler generic_handlers[] = {sys_path_handle,
+                                               sys_stdin_handle,
+                                               sys_process_handle,
+                                               sys_inherited_handle,
+                                               sys_generic_handle,
+                                               sys_misc_handle,
+                                               NULL};
 
 static struct progress_meter progress_start(pid_t first)
 {
@@ -53,7 +58,7 @@ static void serve_trap(struct sandbox *sandbox, int listener, struct progress_me
         stdin_add_others(sandbox, listener, trap.call.id);
     run->has_trapped = true;
     const sys_handler *handler = run->task.is_generic ? generic_handlers : compile_handlers;
-    while ((*handler)(sandbox, &trap) == SYS_UNHANDLED)
+    while (*handler && (*handler)(sandbox, &trap) == SYS_UNHANDLED)
         handler++;
     path_cache_follow(sandbox);
     /* Before Linux 5.19 a signal can take the caller away, and it would miss these names. */
