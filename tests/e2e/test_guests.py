@@ -21,7 +21,7 @@ import socket, struct
 for kind in range(128):
     with socket.socket(socket.AF_UNIX) as service:
         service.connect("/run/mesh/socket")
-        request = b"\\x83\\xa1t" + bytes([kind]) + b"\\xa1v\\x02\\xa4open\\xc3"
+        request = b"\\x83\\xa1t" + bytes([kind]) + b"\\xa1v\\x03\\xa4open\\xc3"
         service.sendall(struct.pack(">I", len(request)) + request)
         print(kind, service.recv(1 << 16).hex())
 """

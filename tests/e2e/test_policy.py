@@ -9,7 +9,7 @@ from test_config import administer, wait_for_self, where_it_compiles
 CHOOSE = r"""
 import glob, os, socket, sys
 name = sys.argv[1].encode()
-request = b"\x83\xa1t\x1a\xa1v\x02\xa6policy\xc4" + bytes([len(name)]) + name
+request = b"\x83\xa1t\x1a\xa1v\x03\xa6policy\xc4" + bytes([len(name)]) + name
 node = socket.socket(socket.AF_UNIX)
 node.connect(sys.argv[2] if sys.argv[2:] else glob.glob(os.environ["MESH_HOME"] + "/*/*.sock")[0])
 node.sendall(len(request).to_bytes(4, "big") + request)

@@ -43,7 +43,7 @@ def test_make_fixture(room, released_path):
     pc.run("mesh build sh -c 'for name in a b; do tools/gcc -c $name.c; done; gcc -c -xc - -o /dev/null'",
            cwd="app", stdin="int c;\n")
     assert [line["where"] for line in pc.log()] == ["local", "cache", "remote", "local"], pc.log()
-    pc.run("mesh pause && python3 - away-only", stdin=CHOOSE.replace(r"\xa1v\x02", r"\xa1v\x01"))
+    pc.run("mesh pause && python3 - away-only", stdin=CHOOSE.replace(r"\xa1v\x03", r"\xa1v\x01"))
     pc.down()
 
     pc.write("code", code)
