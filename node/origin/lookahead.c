@@ -94,7 +94,7 @@ static uint32_t expect_ms(const struct origin *origin, const struct invocation *
     const char *source = command_source(invocation->argv.items);
     char *path = path_join(invocation->cwd, source ? source : ".");
     struct plan guess = {.sources = {.items = &path, .count = 1},
-                         .is_cxx = !text_ends_with(path, ".c") && !text_ends_with(path, ".S")};
+                         .is_cxx = language_of_file(path)->is_cxx};
     uint32_t ms = estimates_guess(&origin->estimates, &guess).cpu_ms;
     free(path);
     return ms;

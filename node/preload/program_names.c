@@ -21,6 +21,10 @@ static size_t length_without_version(const char *name)
 bool name_is_compiler(const char *name)
 {
     size_t end = length_without_version(name), start = end;
+    const char *dash = strrchr(name, '-');
+    /* Their digits are no version. */
+    if (word_is_in(dash ? dash + 1 : name, "f77 f95"))
+        return true;
     while (start && name[start - 1] != '-')
         start--;
     /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
@@ -29,7 +33,7 @@ bool name_is_compiler(const char *name)
     /* CMake starts its module scanner with no launcher. */
     if (word_part_is_in(name, end, "clang-scan-deps"))
         return true;
-    return word_part_is_in(name + start, end - start, "cc c++ gcc g++ clang clang++");
+    return word_part_is_in(name + start, end - start, "cc c++ gcc g++ clang clang++ gfortran");
 }
 
 bool name_is_build_tool(const char *name)

@@ -6,7 +6,8 @@
 
 /* Whether the last component of `path`, which may be NULL, is in that word list. */
 bool program_is_named(const char *path, const char *names);
-/* A C or C++ driver, with any target before it and version after: "arm-none-eabi-g++-13.2". */
+/* A C, C++ or Fortran driver, with any target before it and version after:
+ * "arm-none-eabi-g++-13.2". */
 bool name_is_compiler(const char *name);
 /* A program that runs many compilers: make, ninja and their kin. */
 bool name_is_build_tool(const char *name);

@@ -80,6 +80,14 @@ static bool has_change(const struct result *result, const char *path)
     return false;
 }
 
+static bool is_module(const struct access_log *accesses, const char *path)
+{
+    char temp[LIMIT_PATH];
+    return fortran_module_is_named(path) &&
+           text_format(temp, sizeof temp, "%s" FORTRAN_MODULE_TEMP, path) &&
+           access_log_find(accesses, temp);
+}
+
 /* The mode that it was created with, so that a default ACL has its usual effect. */
 static uint32_t check_output(struct output_collector *collector, const struct path_access *used,
                              const struct stat *now)
@@ -92,7 +100,8 @@ static uint32_t check_output(struct output_collector *collector, const struct pa
     if (!S_ISREG(now->st_mode) || now->st_nlink > 1)
         mark_uncacheable(collector->accesses, "%s has hard links, or is not a regular file",
                          used->path);
-    else if (is_old_file && before->ctime_ns == clock_nanoseconds(now->st_ctim))
+    else if (is_old_file && before->ctime_ns == clock_nanoseconds(now->st_ctim) &&
+             !is_module(collector->accesses, used->path))
         mark_uncacheable(collector->accesses, "it failed to write %s", used->path);
     else if (is_old_file && !is_usual)
         mark_uncacheable(collector->accesses, "%s may have kept an older file's mode", used->path);
@@ -112,7 +121,8 @@ static void collect_file(struct output_collector *collector, const struct path_a
     }
     struct change change = {.kind = CHANGE_CREATE,
                             .path = locate(used->path),
-                            .mode = check_output(collector, used, &now)};
+                            .mode = check_output(collector, used, &now),
+                            .is_module = is_module(accesses, used->path)};
     if (!change.path || !path_is_clean(change.path) || strlen(change.path) >= LIMIT_PATH)
         mark_uncacheable(accesses, "the directory of %s cannot be found", used->path);
     else if (collector->result.changes.count == LIMIT_CHANGES)

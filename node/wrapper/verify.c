@@ -57,6 +57,8 @@ static bool is_on_disk(const struct change *change)
 {
     struct hash found;
     struct hasher hasher;
+    if (change_compare_module(change) != MODULE_DIFFERS)
+        return true;
     hasher_start(&hasher);
     enum hash_status status = hash_path(change->path, &found);
     if (status != FILE_HASHED)

@@ -19,6 +19,7 @@ SCHEMA(change, FIELD("kind", kind), FIELD("mode", mode), FIELD("content", conten
        FIELD("sets_mode", sets_mode, .is_optional = true), FIELD("time", time, .is_optional = true),
        FIELD("mtime", mtime_ns, .is_optional = true), FIELD("holes", holes),
        FIELD("optional", is_optional, .is_optional = true),
+       FIELD("module", is_module, .is_optional = true),
        FIELD("found_inode", found.inode, .is_optional = true),
        FIELD("found_size", found.size, .is_optional = true),
        FIELD("found_mtime", found.mtime_ns, .is_optional = true));
@@ -127,6 +128,17 @@ bool change_is_plain(const struct change *change)
 {
     return change->kind <= CHANGE_REPLACE && !change->sets_mode && change->time != TIME_GIVEN &&
            !change->holes.size;
+}
+
+enum module_likeness change_compare_module(const struct change *change)
+{
+    struct buf content = {0};
+    enum module_likeness likeness =
+        change->is_module && !decompress_block(change->content, LIMIT_RESULT, &content, NULL)
+            ? fortran_module_compare(change->path, buf_span(&content))
+            : MODULE_DIFFERS;
+    buf_free(&content);
+    return likeness;
 }
 
 #define LONGEST_SEARCHED (4 * MIB)

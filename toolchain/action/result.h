@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/wire.h"
+#include "toolchain/fs/fortran_module.h"
 
 /* The numbers are on the wire. */
 enum change_kind {
@@ -54,6 +55,7 @@ struct change {
     struct precondition found;
     bool is_optional; /* it is left out if it is outside the access policy, or another task has done
                          the same */
+    bool is_module;   /* gfortran's, which leaves an old file alone if it has the same checksum */
 };
 
 /* Owns its paths; the spans borrow from the message that it was read from. */
@@ -87,6 +89,9 @@ const char *crash_sign_in(struct span messages);
 
 /* Whether it only writes a file's content, as a compiler does. */
 bool change_is_plain(const struct change *change);
+
+/* How the disk compares with a change that is a module. Any other differs. */
+enum module_likeness change_compare_module(const struct change *change);
 
 /* Writes the output to descriptors 1 and 2, then makes the changes, with signals held off so that
  * no file is left half written. If it fails, run the command plainly: it has printed nothing,

@@ -504,7 +504,7 @@ static int commit(const struct result *result, const struct apply_state *state, 
     return state->out.size || state->errors.size || left_traces(state) ? RESULT_IN_PART : -1;
 }
 
-int result_apply(const struct result *result, struct err *err)
+static int apply_all(const struct result *result, struct err *err)
 {
     struct apply_state state = plan_steps(result);
     int status = prepare(result, &state, err);
@@ -521,4 +521,34 @@ int result_apply(const struct result *result, struct err *err)
     buf_free(&state.out.held);
     buf_free(&state.errors.held);
     return state.has_conflict ? RESULT_CONFLICT : status;
+}
+
+/* gfortran writes a temporary file there even if the module is unchanged. */
+static int check_dir_of(const char *module, struct err *err)
+{
+    char *dir = path_parent(module);
+    int status = access(dir, W_OK) ? err_system(err, "%s", dir) : 0;
+    free(dir);
+    return status;
+}
+
+int result_apply(const struct result *result, struct err *err)
+{
+    struct result needed = *result;
+    int status = 0;
+    memset(&needed.changes, 0, sizeof needed.changes);
+    for (size_t i = 0; !status && i < result->changes.count; i++) {
+        const struct change *change = &result->changes.items[i];
+        enum module_likeness likeness = change_compare_module(change);
+        if (likeness == MODULE_DIFFERS)
+            VEC_PUSH(needed.changes, *change);
+        else if (likeness == MODULE_HAS_SAME_CHECKSUM)
+            status = err_set(err, "gfortran would keep the old %s, which differs", change->path);
+        else
+            status = check_dir_of(change->path, err);
+    }
+    if (!status)
+        status = apply_all(&needed, err);
+    free(needed.changes.items);
+    return status;
 }

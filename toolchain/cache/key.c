@@ -138,6 +138,8 @@ struct cache_key cache_key_direct(const struct task *task, const struct cache_pa
     for (size_t i = 0; i < args->list.count; i++)
         basedir_judge_arg(&basedir, &args->list.items[i]);
     basedir.is_tied |= basedir_may_name_lambdas(&basedir) || basedir_sanitizer_names_root(&basedir);
+    /* gfortran maps no path in __FILE__ or a run-time message, and compresses its modules. */
+    basedir.is_tied |= args->has_fortran && basedir.names_root;
 
     struct hasher hasher;
     key_hash_start(&basedir, "mesh exact recipe 1", &hasher);

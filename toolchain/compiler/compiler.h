@@ -66,7 +66,7 @@ struct cache_args {
     VEC(struct cache_arg) list; /* all after argv[0] */
     size_t source_count;
     const struct language *language; /* of the last source; or NULL */
-    bool has_assembly, has_cxx;
+    bool has_assembly, has_cxx, has_fortran;
 };
 
 /* `name` is NULL for any. */

@@ -33,6 +33,7 @@ struct gcc_command {
     const char *temps_place; /* the value of -save-temps= */
     struct strings other_outputs;
     const char *module_output, *module_mapper;
+    const char *fortran_module_dir;
     const char *scanned_compiler; /* the one whose command clang-scan-deps is given */
 
     struct strings inputs, settings, forced_headers;
@@ -103,5 +104,6 @@ void gcc_plan_link(struct project_cache *projects, const struct task *task,
 /* Settles command->product and what -fmodules means, now that the compiler is known. */
 void gcc_judge_modules(const struct compiler *compiler, struct gcc_command *command,
                        struct plan *plan);
-/* Lets gcc read and write its modules: those in the mapper's file, else all in gcm.cache. */
+/* Lets gcc read and write its modules: those in the mapper's file, else all in gcm.cache, and
+ * Fortran's in the directory of -J. */
 void gcc_plan_modules(const char *cwd, const struct gcc_command *command, struct plan *plan);

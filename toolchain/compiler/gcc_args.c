@@ -84,6 +84,7 @@ static void take_value(struct gcc_parser *parser, const struct gcc_option *optio
         [OPTION_NAMES_DUMP_SUFFIX] = &command->dump_suffix,
         [OPTION_SAVES_TEMPS] = &command->temps_place,
         [OPTION_NAMES_MODULE_OUTPUT] = &command->module_output,
+        [OPTION_NAMES_MODULE_DIR] = &command->fortran_module_dir,
         [OPTION_NAMES_MAPPER] = &command->module_mapper,
         [OPTION_SETS_LINKER] = &command->linking.linker,
         [OPTION_SETS_LTO] = &command->linking.lto_jobs,
@@ -280,6 +281,7 @@ static void classify_operand(struct cache_args *args, struct cache_arg *arg,
     args->language = language;
     args->has_assembly |= text_starts_with(language->name, "assembler");
     args->has_cxx |= language->is_cxx;
+    args->has_fortran |= language_is_fortran(language);
 }
 
 void gcc_classify_args(const struct strings *argv, struct cache_args *args)

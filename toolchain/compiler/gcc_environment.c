@@ -150,6 +150,8 @@ void gcc_judge_clock(const struct compiler *compiler, const struct gcc_command *
         plan_run_locally(plan, PLACE_LOCAL, "with TZ=%s this compiler could read the clock unseen",
                          zone);
     const char *epoch = strings_value(&plan->env, "SOURCE_DATE_EPOCH");
-    plan->clock_is_fixed = epoch && *epoch && !epoch[strspn(epoch, "0123456789")] &&
+    /* gfortran's preprocessor ignores it. */
+    plan->clock_is_fixed = !plan->is_fortran && epoch && *epoch &&
+                           !epoch[strspn(epoch, "0123456789")] &&
                            compiler->obeys_source_date_epoch && !(command->flags & CC_OTHER_CODE);
 }

@@ -181,6 +181,7 @@ static void note_named_files(const char *cwd, const struct gcc_command *command,
 {
     struct named_files *named = plan->policy->named = mem_new(sizeof *named);
     named->cwd = mem_copy_text(cwd);
+    named->is_fortran = plan->is_fortran;
     add_absolute(&named->roots, cwd, &plan->inputs);
     add_absolute(&named->roots, cwd, &plan->sources);
     add_absolute(&named->dirs, cwd, &plan->include_dirs);

@@ -16,9 +16,7 @@
 bool gcc_links_file(const char *path)
 {
     return !word_is_in(language_suffix(path),
-                       ".f .for .ftn .F .FOR .fpp .FPP .FTN .f90 .f95 .f03 .f08 .F90 "
-                       ".F95 .F03 .F08 .go .d .di .dd .ads .adb .mod .rs .cob .cbl .cu "
-                       ".hip .cl");
+                       ".go .d .di .dd .ads .adb .mod .rs .cob .cbl .cu .hip .cl");
 }
 
 /* Takes `path`. False if it is no regular file. */

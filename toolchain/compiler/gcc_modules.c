@@ -1,4 +1,5 @@
-/* Commands that may make C++20 modules, above all gcc's, whose places no option names. */
+/* Commands that may make C++20 or Fortran modules, above all gcc's, whose places no option names.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -112,8 +113,17 @@ static bool words_mention_clock(const struct gcc_command *command)
     return false;
 }
 
+/* gfortran searches that directory too, for modules and for included files. */
+static void plan_fortran_modules(const char *cwd, const char *dir, struct access_policy *policy)
+{
+    policy->fortran_module_dir = gcc_allow_input(policy, cwd, dir ? dir : cwd);
+    strings_add(&policy->named->dirs, policy->fortran_module_dir);
+}
+
 void gcc_plan_modules(const char *cwd, const struct gcc_command *command, struct plan *plan)
 {
+    if (plan->is_fortran)
+        plan_fortran_modules(cwd, command->fortran_module_dir, plan->policy);
     if (plan->family != COMPILER_GCC || !(command->flags & CC_GCC_MODULES))
         return;
     if (!command->module_mapper) {

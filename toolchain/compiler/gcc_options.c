@@ -86,6 +86,19 @@ static const struct gcc_option driver_options[] = {
     {NAMES("-fdeps-format"), EQUALS, SETS(CC_MODULE_SCAN)},
     {NAMES("-fdeps-format=p1689r5"), SETS(CC_MODULE_SCAN), KEY(MODULES)},
 
+    /* Fortran */
+    {NAMES("-J"), SHORT, DOES(NAMES_MODULE_DIR), KEY(INCLUDES)},
+    {NAMES("-fintrinsic-modules-path"), LONG, DOES(NAMES_INPUT_DIR)},
+    {NAMES("-fpre-include"), EQUALS, DOES(NAMES_HEADER)},
+    {NAMES("-cpp", "-nocpp"), KEY(PLAIN)},
+    {NAMES("fixed-form", "free-form", "free-line-length-*", "implicit-none", "default-*", "real-*",
+     "integer-4-integer-8", "recursive", "automatic", "backslash", "backtrace", "check=*",
+     "convert=*", "coarray=*", "cray-pointer", "dec", "dec-*", "dollar-ok", "allow-argument-mismatch",
+     "allow-invalid-boz", "init-*", "fpe-trap=*", "fpe-summary=*", "max-stack-var-size=*",
+     "stack-arrays", "range-check", "realloc-lhs", "protect-parens", "frontend-optimize",
+     "underscoring", "second-underscore", "external-blas", "module-private", "sign-zero"),
+     FEATURE, KEY(PLAIN)},
+
     /* Linking. Many builds give these to every command. */
     {NAMES("-l"), SHORT, DOES(NAMES_LIBRARY), KEY(PLAIN), CROSS},
     {NAMES("-L"), SHORT, DOES(NAMES_LIBRARY_DIR), KEY(PLAIN), CROSS},

@@ -10,8 +10,9 @@
 
 /* Configure tests run one at a time and are tiny, so a peer would only slow them down. */
 static const char *const configure_marks[] = {
-    "/conftest.", "/conftst",        "/CMakeScratch/", "/CMakeTmp/",    "/CompilerIdC",
-    "/ffconf.",   "/meson-private/", "/config-temp/",  "/.conf_check_", "/.sconf_temp/",
+    "/conftest.",    "/conftst",      "/CMakeScratch/",      "/CMakeTmp/",
+    "/CompilerIdC",  "/ffconf.",      "/meson-private/",     "/config-temp/",
+    "/.conf_check_", "/.sconf_temp/", "/CompilerIdFortran/",
 };
 
 static bool is_configure_test(const char *cwd, const char *source)
@@ -48,7 +49,8 @@ static void judge_operand(const char *cwd, const struct cc_operand *operand, boo
     else if (!strcmp(path, "/dev/null"))
         plan_run_locally(plan, PLACE_LOCAL, "/dev/null is a configure test");
     else if (role == LANGUAGE_FOREIGN && !(links && gcc_links_file(path)))
-        plan_run_locally(plan, PLACE_LOCAL, "%s is not C, C++, Objective-C or assembly", path);
+        plan_run_locally(plan, PLACE_LOCAL, "%s is not C, C++, Objective-C, Fortran or assembly",
+                         path);
     else if (role != LANGUAGE_FOREIGN && is_configure_test(cwd, path))
         plan_run_locally(plan, PLACE_LOCAL, "%s is a configure test", path);
     /* A link names thousands of these, and none is a pipe. */
@@ -57,6 +59,7 @@ static void judge_operand(const char *cwd, const struct cc_operand *operand, boo
     if (judge_stream(cwd, path, plan) != FILE_REGULAR && role != LANGUAGE_SEARCHED_HEADER)
         plan_run_locally(plan, PLACE_LOCAL, "%s is missing or not a regular file", path);
     plan->is_cxx |= operand->language->is_cxx;
+    plan->is_fortran |= language_is_fortran(operand->language);
 }
 
 static void judge_command(const char *cwd, const struct gcc_command *command, struct plan *plan)
@@ -89,6 +92,8 @@ static void judge_compiler(const struct task *task, const struct compiler *compi
         plan_run_locally(plan, PLACE_LOCAL, "%s is not gcc or clang itself", task->program);
     else if (strstr(name, "clang-cl"))
         plan_run_locally(plan, PLACE_LOCAL, "%s takes another compiler's options", name);
+    else if (plan->is_fortran && compiler->family != COMPILER_GCC)
+        plan_run_locally(plan, PLACE_LOCAL, "%s is not gfortran", name);
     plan->is_cxx |= strstr(name, "++") != NULL;
 }
 

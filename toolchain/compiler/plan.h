@@ -44,7 +44,7 @@ struct plan {
     char *root; /* the first source's project, else the working directory, even if that is "/" */
     enum compiler_family family;
     bool runs_other_code; /* plugins, other passes, or a specs file that could name either */
-    bool is_cxx;
+    bool is_cxx, is_fortran;
     bool needs_same_cpu;  /* -march=native and its kin */
     bool clock_is_fixed;  /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */
     bool stamps_modules;  /* gcc reads the clock to note in a module when it was made */

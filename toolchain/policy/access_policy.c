@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/word_list.h"
+#include "toolchain/fs/fortran_module.h"
 #include "toolchain/policy/access_rules.h"
 #include "toolchain/policy/language.h"
 
@@ -143,6 +144,23 @@ static bool is_own(const struct access_policy *policy, const char *path)
     return false;
 }
 
+static bool is_source(const struct access_policy *policy, const char *path)
+{
+    if (policy->fortran_module_dir && fortran_module_is_named(path))
+        return !fortran_module_is_foreign(path);
+    return language_is_source_text(path) ||
+           (policy->fortran_module_dir && language_is_fortran(language_of_file(path)));
+}
+
+/* Which modules a source defines is not known without compiling it. */
+static bool is_fortran_output(const struct access_policy *policy, const char *path)
+{
+    const char *dir = policy->fortran_module_dir, *name = path_name(path);
+    return dir && fortran_module_is_named(name) && name[0] != '.' &&
+           (size_t)(name - path) == strlen(dir) + 1 && path_is_within(path, dir) &&
+           !fortran_module_is_foreign(path);
+}
+
 /* Whether a compiler may look for such a file although nothing names it. */
 static bool is_implied(const struct access_policy *policy, const char *path)
 {
@@ -150,9 +168,9 @@ static bool is_implied(const struct access_policy *policy, const char *path)
         return true;
     if (language_is_for_linker(path))
         return policy->reads_libraries;
-    return language_is_source_text(path) || language_is_compiled(path) ||
-           is_tool(path_name(path)) || strstr(path, "/include/c++/") ||
-           text_ends_with(path, ".modulemap") || text_ends_with(path, "/specs");
+    return is_source(policy, path) || language_is_compiled(path) || is_tool(path_name(path)) ||
+           strstr(path, "/include/c++/") || text_ends_with(path, ".modulemap") ||
+           text_ends_with(path, "/specs");
 }
 
 static bool rule_covers(const struct access_policy *policy, const struct access_rule *rule,
@@ -167,7 +185,7 @@ static bool rule_covers(const struct access_policy *policy, const struct access_
     if (rule->kind == ALLOW_LIBRARIES)
         return !is_dir && language_is_for_linker(path);
     return !is_dir &&
-           (rule->kind == ALLOW_SOURCES ? language_is_source_text(path) : is_tool(path_name(path)));
+           (rule->kind == ALLOW_SOURCES ? is_source(policy, path) : is_tool(path_name(path)));
 }
 
 /* Whether it is served as soon as something names it. */
@@ -225,7 +243,7 @@ bool access_may_change(const struct access_policy *policy, const char *path)
             policy->is_side_suffix(policy->side_flags, path + strlen(stem)))
             return true;
     }
-    return strings_contain(&policy->outputs, path);
+    return strings_contain(&policy->outputs, path) || is_fortran_output(policy, path);
 }
 
 bool access_is_toolchain(const struct access_policy *policy, const char *path)
@@ -279,5 +297,6 @@ void access_policy_free(struct access_policy *policy)
         named_files_free(policy->named);
     free(policy->named);
     free(policy->module_dir);
+    free(policy->fortran_module_dir);
     free(policy);
 }

@@ -34,8 +34,9 @@ struct access_policy {
     struct strings side_stems; /* a side file is one of these and a suffix that passes */
     bool (*is_side_suffix)(unsigned side_flags, const char *suffix);
     unsigned side_flags;
-    char *module_dir;      /* gcc's gcm.cache, where any module may be written; or NULL */
-    struct strings inputs; /* never changed, whatever they are called */
+    char *module_dir;         /* gcc's gcm.cache, where any module may be written; or NULL */
+    char *fortran_module_dir; /* the same for gfortran; NULL unless it compiles Fortran */
+    struct strings inputs;    /* never changed, whatever they are called */
 };
 
 void access_allow(struct access_policy *policy, const char *path, enum rule_kind kind,

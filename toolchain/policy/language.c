@@ -28,6 +28,10 @@ static const struct language languages[] = {
     {"c++-user-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
     {"c++-header-unit-header", "", "", LANGUAGE_HEADER, true},
     {"pcm", ".pcm", "", LANGUAGE_MODULE, true},
+    {"f77", ".f .for .ftn", ".s ", LANGUAGE_SOURCE, false},
+    {"f77-cpp-input", ".F .FOR .FTN .fpp .FPP", ".f90 .fi .s ", LANGUAGE_SOURCE, false},
+    {"f95", ".f90 .f95 .f03 .f08", ".s ", LANGUAGE_SOURCE, false},
+    {"f95-cpp-input", ".F90 .F95 .F03 .F08", ".f90 .fii .s ", LANGUAGE_SOURCE, false},
 };
 
 static const struct language foreign = {"", "", "", LANGUAGE_FOREIGN, false};
@@ -60,6 +64,11 @@ bool language_is_header(const struct language *language)
     return language->role == LANGUAGE_HEADER || language->role == LANGUAGE_SEARCHED_HEADER;
 }
 
+bool language_is_fortran(const struct language *language)
+{
+    return word_is_in(language->name, "f77* f95*");
+}
+
 bool language_is_for_linker(const char *path)
 {
     return word_is_in(language_suffix(path), ".o .a .so .lo .obj .lib .ld .lds") ||
@@ -75,6 +84,7 @@ bool language_is_compiled(const char *path)
 
 bool language_is_source_text(const char *path)
 {
-    return language_of_file(path) != &foreign ||
+    const struct language *language = language_of_file(path);
+    return (language != &foreign && !language_is_fortran(language)) ||
            word_is_in(language_suffix(path), ".inc .inl .ipp .tpp .txx .def .gch .pch .gcm");
 }

@@ -48,6 +48,7 @@ struct name_lexer {
 };
 
 static void scan_text(struct name_scan *scan, struct name_lexer lexer);
+static void scan_fortran(struct name_scan *scan, const char *text, const char *dir);
 
 static bool seems_text(int fd)
 {
@@ -67,7 +68,9 @@ static void scan_file(struct name_scan *scan, const char *real, const char *dir,
     bool was_read = seems_text(fd) && !file_read_fd(fd, size, &text, NULL);
     scan->bytes += text.size;
     close(fd);
-    if (was_read)
+    if (was_read && scan->named->is_fortran)
+        scan_fortran(scan, buf_text(&text), dir);
+    else if (was_read)
         scan_text(scan, (struct name_lexer){.at = buf_text(&text), .dir = dir});
     buf_free(&text);
 }
@@ -353,6 +356,48 @@ static void scan_text(struct name_scan *scan, struct name_lexer lexer)
         else
             take_mark(&lexer);
         follows_hash = first == '#';
+    }
+    scan->depth--;
+}
+
+/* In fixed form, blanks may stand anywhere in the word. OpenMP's sentinel may come before it. */
+static void take_fortran_include(struct name_scan *scan, const char *line, const char *dir)
+{
+    const char *at = skip_blanks(line);
+    if ((*at == '!' || (at == line && *at && strchr("cC*", *at))) && at[1] == '$')
+        at = skip_blanks(at + 2);
+    for (const char *letter = "include"; *letter; letter++, at = skip_blanks(at + 1))
+        if (tolower((unsigned char)*at) != *letter)
+            return;
+    if (*at != '"' && *at != '\'')
+        return;
+    const char *end = at + 1 + strcspn(at + 1, *at == '"' ? "\"\n" : "'\n");
+    follow(scan, dir, at + 1, end);
+    /* gfortran looks beside the source, even for what an included file names. */
+    for (size_t i = 0; i < scan->named->roots.count; i++) {
+        char *beside = path_parent(scan->named->roots.items[i]);
+        follow(scan, beside, at + 1, end);
+        free(beside);
+    }
+}
+
+/* Only the preprocessor's lines have C's comments and strings. */
+static void scan_fortran(struct name_scan *scan, const char *text, const char *dir)
+{
+    if (scan->depth == MOST_DEPTH)
+        return;
+    scan->depth++;
+    for (const char *line = text, *end; *line; line = end + (*end == '\n')) {
+        end = strchrnul(line, '\n');
+        if (*skip_blanks(line) != '#') {
+            take_fortran_include(scan, line, dir);
+            continue;
+        }
+        while (*end && end[-1] == '\\')
+            end = strchrnul(end + 1, '\n');
+        char *directive = mem_copy_bytes(line, (size_t)(end - line));
+        scan_text(scan, (struct name_lexer){.at = directive, .dir = dir});
+        free(directive);
     }
     scan->depth--;
 }

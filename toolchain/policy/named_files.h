@@ -1,7 +1,7 @@
 /* The files that a compile's words and sources name: by #include, #embed, __has_include, .incbin
- * and their kin, directly or through macros. A name that is only in a comment or an ordinary string
- * does not count. Conditions are ignored. What is missed is not served, so the compile runs
- * locally. */
+ * and their kin, by Fortran's INCLUDE, directly or through macros. A name that is only in a comment
+ * or an ordinary string does not count. Conditions are ignored. What is missed is not served, so
+ * the compile runs locally. */
 #pragma once
 
 #include "base/hashmap.h"
@@ -14,6 +14,7 @@ struct named_files {
     struct strings dirs;        /* searched for a name, besides its file's own and the cwd */
     struct strings definitions; /* NAME=VALUE, from -D */
     struct strings words;       /* of the command, any of which may be a file's name */
+    bool is_fortran;
 
     bool is_scanned;
     struct hashmap found; /* clean paths without symlinks */

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/path.h"
+#include "toolchain/fs/fortran_module.h"
 #include "toolchain/sandbox/materialize.h"
 
 bool changes_is_dirty(const struct sandbox *sandbox, const struct input_entry *entry)
@@ -64,6 +66,21 @@ const struct dirty_file *changes_find_source(const struct sandbox *sandbox,
     const struct input_entry *entry =
         hashmap_get(&sandbox->run.sources, span_of(&status->st_ino, sizeof status->st_ino));
     return entry ? changes_find(sandbox, entry) : NULL;
+}
+
+const struct input_entry *changes_find_module_temp(const struct sandbox *sandbox, const char *path)
+{
+    const struct sandbox_run *run = &sandbox->run;
+    const char *name = path_name(path);
+    if (run->task.is_generic || !fortran_module_is_named(name))
+        return NULL;
+    for (size_t i = run->dirty_files.count; i--;) {
+        const struct input_entry *entry = run->dirty_files.items[i].entry;
+        if (text_starts_with(entry->name, name) &&
+            !strcmp(entry->name + strlen(name), FORTRAN_MODULE_TEMP))
+            return entry;
+    }
+    return NULL;
 }
 
 bool changes_start_is_blank(int fd, off_t size)

@@ -188,6 +188,7 @@ static int collect_new(struct collector *collector, const struct dirty_file *dir
                                                                     : CHANGE_CREATE,
                             .mode = now->st_mode & 0777};
     change.is_optional = change.kind == CHANGE_MAKE_DIR && dirty->may_exist;
+    change.is_module = changes_find_module_temp(collector->sandbox, dirty->entry->path) != NULL;
     if (change.kind == CHANGE_REPLACE)
         change.found = precondition_of(run, dirty);
     if (change.kind != CHANGE_SYMLINK)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "toolchain/fs/fortran_module.h"
 #include "toolchain/preload/path_hooks.h"
 #include "toolchain/sandbox/cache_trace.h"
 #include "toolchain/sandbox/materialize.h"
@@ -128,7 +129,8 @@ static bool make_ready(struct sandbox *sandbox, const struct resolution *found)
 {
     struct input_entry *entry = found->entry;
     /* An output is about to be written, which would void the whole path cache. */
-    if (found->rests_on_changes || entry->is_fixed || fact_name_is_volatile(entry->name))
+    if (found->rests_on_changes || entry->is_fixed || fact_name_is_volatile(entry->name) ||
+        fortran_module_is_named(entry->name))
         return false;
     if (found->error == ENOENT && materialize_current(entry) != PLACED_NOTHING)
         materialize_remove(sandbox, entry);

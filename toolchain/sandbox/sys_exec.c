@@ -44,8 +44,9 @@ static bool read_interpreter(struct sandbox *sandbox, struct input_entry *progra
 
 static bool is_compiler_part(const char *name)
 {
-    return strstr(name, "gcc") || strstr(name, "g++") || word_is_in(name, "cc1* clang* as") ||
-           text_ends_with(name, "-as") || text_ends_with(name, "objcopy");
+    return strstr(name, "gcc") || strstr(name, "g++") || word_is_in(name, "cc1* f951 clang* as") ||
+           strstr(name, "gfortran") || text_ends_with(name, "-as") ||
+           text_ends_with(name, "objcopy");
 }
 
 static bool is_compiler_proper(const char *name)

@@ -42,6 +42,16 @@ static bool is_own_program(struct sandbox *sandbox, const struct resolution *fou
     return is_program;
 }
 
+/* Whether gfortran is about to compare a new module with the old one. It is shown none, so that the
+ * result always holds the module and does not depend on the old file. result_apply compares them.
+ */
+static bool compares_module(struct sandbox *sandbox, const char *path)
+{
+    struct stat status;
+    const struct input_entry *temp = changes_find_module_temp(sandbox, path);
+    return temp && materialize_stat(sandbox, temp, &status);
+}
+
 static int open_file(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     const char *path = call->first.text;
@@ -53,7 +63,7 @@ static int open_file(struct sandbox *sandbox, struct trap *trap, struct path_cal
     run->read_clock = run->accesses.read_time_zone && !run->clock_is_fixed && !run->task.is_generic;
     if (run->read_clock)
         return run_fall_back(sandbox, "%s", reason_of(REASON_CLOCK).text);
-    if (access_is_tuning_file(path))
+    if (access_is_tuning_file(path) || compares_module(sandbox, path))
         return trap_fail(trap, ENOENT);
     if (run->task.is_generic ? pseudo_fs_open(sandbox, trap, path, flags)
                              : lto_quirks_open(sandbox, trap, path, flags))

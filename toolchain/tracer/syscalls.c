@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "toolchain/fs/elf.h"
+#include "toolchain/fs/fortran_module.h"
 #include "toolchain/tracer/state.h"
 
 #define CLEAR_SIGNAL_HANDLERS 0x100000000ULL /* clone3's */
@@ -71,10 +72,28 @@ static void update(struct tracer *tracer, const char *path)
         mark_uncacheable(tracer->accesses, "it changes %s without making it afresh", path);
 }
 
+/* False unless gfortran is about to compare a new module with the old one at `path`. Whether it
+ * then keeps or replaces that, the file is its output. */
+static bool record_module(struct tracer *tracer, const char *path)
+{
+    char temp[LIMIT_PATH];
+    struct buf content = {0};
+    bool compares = fortran_module_is_named(path) &&
+                    text_format(temp, sizeof temp, "%s" FORTRAN_MODULE_TEMP, path) &&
+                    record_access_is_written(tracer, temp) &&
+                    !file_read(temp, LIMIT_CACHED, &content, NULL);
+    if (compares && fortran_module_compare(path, buf_span(&content)) == MODULE_HAS_SAME_CHECKSUM)
+        mark_uncacheable(tracer->accesses, "it keeps the old %s, which differs", path);
+    if (compares)
+        record_access_write(tracer, path, ACCESS_WRITE, true);
+    buf_free(&content);
+    return compares;
+}
+
 static void open_to_read(struct tracer *tracer, const char *path, int flags)
 {
     unsigned uses = flags & (O_PATH | O_DIRECTORY) ? ACCESS_STAT : ACCESS_READ;
-    if (!strcmp(path, tracer->library))
+    if (!strcmp(path, tracer->library) || record_module(tracer, path))
         return;
     struct path_access *used =
         record_access(tracer, path, uses | (flags & O_NOFOLLOW ? ACCESS_LSTAT : 0));

@@ -239,6 +239,31 @@ static void side_files_need_an_option_and_are_never_sources(void **state)
         assert_fixed(others[i]);
 }
 
+static void only_a_fortran_compile_reads_and_writes_modules(void **state)
+{
+    (void)state;
+    plan_fixture_need("gfortran");
+    plan_fixture_shell("cd work; put b.f90 go.mod mods/go.mod NAMED mentioned;"
+                       "echo | gzip | tee a.mod >mods/b.smod;"
+                       "printf \"Include 'NAMED'\\n! include 'mentioned'\\n\" >a.f90");
+    plan_fixture_remote("work", "gfortran -J mods -c a.f90");
+    assert_served("work/a.mod");
+    assert_served("work/NAMED");
+    assert_hidden("work/mentioned");
+    assert_hidden("work/go.mod");
+    assert_hidden("work/mods/go.mod");
+    assert_writable("work/mods/b.smod");
+    assert_writable("work/mods/new.mod");
+    assert_fixed("work/mods/go.mod");
+    assert_fixed("work/mods/deep/new.mod");
+    assert_fixed("work/a.mod");
+    assert_fixed("work/b.f90");
+    plan_fixture_remote("work", "gcc -c a.c");
+    assert_hidden("work/a.mod");
+    assert_hidden("work/b.f90");
+    assert_fixed("work/new.mod");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +278,7 @@ int main(void)
         PLAN_TEST(state_and_special_files_are_never_served),
         PLAN_TEST(system_files_are_served_if_public),
         PLAN_TEST(named_outputs_may_change),
+        PLAN_TEST(only_a_fortran_compile_reads_and_writes_modules),
         PLAN_TEST(side_files_need_an_option_and_are_never_sources),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

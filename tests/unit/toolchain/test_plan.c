@@ -41,7 +41,7 @@ static void the_rest_runs_locally_with_a_reason(void **state)
         {"gcc -c -E a.c", "preprocesses"},
         {"gcc -c -Wp,-DX,-M a.c", "preprocesses"},
         {"gcc -c --syntax-only a.c", "no object"},
-        {"gcc -c a.f90", "not C"},
+        {"gcc -c a.go", "not C"},
         {"gcc -c absent.c", "missing"},
         {"gcc -S a.c -o -", "standard output"},
         {"gcc -c a.c -o null.o", "not a regular file"},
@@ -58,7 +58,7 @@ static void the_rest_runs_locally_with_a_reason(void **state)
         {"LD_PRELOAD=x.so gcc -c a.c", "LD_PRELOAD"},
         {"TZ=: gcc -c a.c", "clock"},
     };
-    plan_fixture_shell("cd work; put conftest.c a.f90; ln -s /dev/null null.o;"
+    plan_fixture_shell("cd work; put conftest.c a.go; ln -s /dev/null null.o;"
                        "echo @circle @circle >circle");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect(cases[i][0], PLACE_LOCAL, cases[i][1]);

@@ -22,7 +22,7 @@ static void some_links_run_locally(void **state)
         {"MESH_LINK=remote gcc conftest.c", "configure test"},
         {"MESH_LINK=remote gcc conftest.o", "configure test"},
         {"MESH_LINK=remote gcc absent.o", "missing"},
-        {"MESH_LINK=remote gcc a.f90", "not C"},
+        {"MESH_LINK=remote gcc a.go", "not C"},
         {"MESH_LINK=remote gcc a.o -o a.o", "an input too"},
         {"MESH_LINK=remote gcc a.o -Wl,--stats", "this machine"},
         {"MESH_LINK=remote gcc a.o -Wl,-Map,-", "standard output"},
@@ -31,7 +31,7 @@ static void some_links_run_locally(void **state)
         {"MAKEFLAGS=--jobserver-auth=3,4 gcc -flto a.o", "jobserver"},
         {"MAKEFLAGS=--jobserver-auth=fifo:/tmp/GMfifo1 gcc -flto a.o", "jobserver"},
     };
-    plan_fixture_shell("cd work; put a.o a.f90 conftest.c conftest.o; mkfifo pipe");
+    plan_fixture_shell("cd work; put a.o a.go conftest.c conftest.o; mkfifo pipe");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect_local(cases[i][0], cases[i][1]);
     plan_fixture_remote("work", "MAKEFLAGS=--jobserver-auth=3,4 gcc -flto=auto a.o");
