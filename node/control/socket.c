@@ -102,14 +102,13 @@ const char *control_service_path(void)
 /* Only the directory's owner can have made a socket in it, and only root a directory in /run. */
 static int open_service_dir(const char *dir, uid_t *owner, struct err *err)
 {
-    struct stat about;
+    mode_t mode;
     int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &about)) {
+    if (fd < 0 || paths_read_owner(fd, owner, &mode)) {
         err_system(err, "%s", dir);
         return abandon(fd);
     }
-    *owner = about.st_uid;
-    if (!(about.st_mode & (S_IWGRP | S_IWOTH)))
+    if (!(mode & (S_IWGRP | S_IWOTH)))
         return fd;
     err_set(err,
             "others can write to %s, so a socket there may not be the service's; "
@@ -181,7 +180,7 @@ int control_socket_peer(int socket_fd, pid_t *pid, struct err *err)
     socklen_t size = sizeof peer;
     if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size))
         return err_system(err, "cannot tell who is on the node's socket");
-    if (peer.uid != geteuid())
+    if (peer.uid != paths_user())
         return err_set(err, "the other end of the node's socket belongs to user %u", peer.uid);
     *pid = peer.pid;
     return 0;

@@ -7,8 +7,10 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -40,21 +42,41 @@ static int make_absolute(const char *path, const char *what, char *out, struct e
     return 0;
 }
 
+/* fakeroot replaces geteuid and stat, so these two ask the kernel. */
+uid_t paths_user(void)
+{
+    return (uid_t)getauxval(AT_EUID);
+}
+
+static int read_owner(int dir_fd, const char *path, int flags, struct statx *about)
+{
+    return (int)syscall(SYS_statx, dir_fd, path, flags, STATX_UID | STATX_MODE, about);
+}
+
+int paths_read_owner(int fd, uid_t *owner, mode_t *mode)
+{
+    struct statx about = {0};
+    int status = read_owner(fd, "", AT_EMPTY_PATH, &about);
+    *owner = about.stx_uid;
+    *mode = about.stx_mode;
+    return status;
+}
+
 /* Whether root would make `path` in another user's directory, and so shut that user out of it. */
 static bool is_foreign(const char *path)
 {
     char existing[LIMIT_PATH];
-    struct stat about;
-    if (geteuid() != 0 || !path || make_absolute(path, "", existing, NULL))
+    struct statx about;
+    if (paths_user() != 0 || !path || make_absolute(path, "", existing, NULL))
         return false;
-    while (stat(existing, &about)) {
+    while (read_owner(AT_FDCWD, existing, 0, &about)) {
         char *slash = strrchr(existing, '/');
         if (slash == existing)
             return false;
         *slash = '\0';
     }
     /* In a user namespace, /tmp's owner is not root. */
-    return about.st_uid != 0 && !(about.st_mode & S_ISVTX);
+    return about.stx_uid != 0 && !(about.stx_mode & S_ISVTX);
 }
 
 void paths_forget_foreign_home(void)
@@ -92,11 +114,53 @@ static void replace_slashes(char *name)
         *name = '_';
 }
 
+static bool is_own_dir(const char *path)
+{
+    struct statx about;
+    return !read_owner(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &about) && S_ISDIR(about.stx_mode) &&
+           about.stx_uid == paths_user() && !access(path, R_OK | X_OK);
+}
+
+/* False outside a user namespace. Else `outer` is this user's number in the parent namespace. */
+static bool read_outer_user(unsigned long *outer)
+{
+    char line[64], *at = line;
+    *outer = paths_user();
+    if (!file_read_line("/proc/self/uid_map", line, sizeof line))
+        return false;
+    unsigned long first = strtoul(at, &at, 10), first_outer = strtoul(at, &at, 10);
+    unsigned long count = strtoul(at, &at, 10);
+    if (*outer - first < count)
+        *outer += first_outer - first;
+    return count != UINT32_MAX;
+}
+
+/* The directory is named for the user's number outside any user namespace. Nested namespaces hide
+ * that number, but the directory's owner still shows as this user. */
+static void find_user_dir(const char *parent, char out[LIMIT_PATH])
+{
+    unsigned long outer;
+    text_format(out, LIMIT_PATH, "%s/mesh-%u", parent, paths_user());
+    if (is_own_dir(out) || !read_outer_user(&outer))
+        return;
+    DIR *listing = opendir(parent);
+    bool is_found = false;
+    for (const struct dirent *entry; listing && !is_found && (entry = readdir(listing));) {
+        const char *number = text_starts_with(entry->d_name, "mesh-") ? entry->d_name + 5 : "";
+        is_found = *number && !number[strspn(number, "0123456789")] &&
+                   text_format(out, LIMIT_PATH, "%s/%s", parent, entry->d_name) && is_own_dir(out);
+    }
+    if (listing)
+        closedir(listing);
+    if (!is_found)
+        text_format(out, LIMIT_PATH, "%s/mesh-%lu", parent, outer);
+}
+
 int paths_find_local(struct paths *paths, struct err *err)
 {
     const char *own = variable("MESH_HOME");
     if (!own)
-        text_format(paths->local, sizeof paths->local, "/var/tmp/mesh-%u", geteuid());
+        find_user_dir("/var/tmp", paths->local);
     else if (make_absolute(own, "MESH_HOME", paths->local, err))
         return -1;
 
@@ -117,15 +181,15 @@ int paths_find_local(struct paths *paths, struct err *err)
 
 int paths_open_private(const char *path, struct err *err)
 {
-    struct stat about;
+    struct statx about;
     int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return err_system(err, "%s", path);
-    if (fstat(fd, &about))
+    if (read_owner(fd, "", AT_EMPTY_PATH, &about))
         err_system(err, "%s", path);
-    else if (about.st_uid != geteuid())
+    else if (about.stx_uid != paths_user())
         err_set(err, "%s belongs to another user; set MESH_HOME to a directory of your own", path);
-    else if (about.st_mode & 077)
+    else if (about.stx_mode & 077)
         err_set(err, "%s is open to other users; `chmod 700` it", path);
     else
         return fd;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/err.h"
 #include "base/limits.h"
@@ -19,6 +20,11 @@ struct paths {
     char local[LIMIT_PATH]; /* this PC's own: the socket, the log and the caches */
     char socket_name[PATHS_NAME_SIZE], lock_name[PATHS_NAME_SIZE]; /* both in `local` */
 };
+
+/* This process's user, even under fakeroot. */
+uid_t paths_user(void);
+/* The owner and mode of an open file, even under fakeroot. */
+int paths_read_owner(int fd, uid_t *owner, mode_t *mode);
 
 /* Works out the names, which are absolute. With `create`, also makes the directories. */
 int paths_find(struct paths *paths, bool create, struct err *err);

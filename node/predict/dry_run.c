@@ -18,6 +18,7 @@
 #include "node/predict/shell_line.h"
 #include "node/preload/environment.h"
 #include "node/wrapper/jobs_flag.h"
+#include "toolchain/compiler/preloads.h"
 
 /* Each make says where it is as it starts. Its own messages of that can be turned off, and what it
  * prints on stdout may be taken for the value of a $(shell). */
@@ -73,6 +74,10 @@ static void take_environment(const struct build_tool *tool)
     for (size_t i = 0; i < tool->env.count; i++)
         putenv(tool->env.items[i]);
     environment_leave_build();
+    struct strings env = strings_borrow(environ);
+    /* fakeroot's daemon is out of reach, and the library would wait for it for ever. */
+    if (preloads_judge(&env, tool->cwd) == PRELOADS_FAKE_ROOT)
+        unsetenv("LD_PRELOAD");
     unsetenv(ENV_BUILD_REPORT);
     unsetenv("MESH_LOG");
     /* A makefile's own test compiles of `mesh cc` become the compiler at once. */

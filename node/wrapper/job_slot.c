@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -123,9 +122,6 @@ static void wait_until_free(DIR *dir, int gate)
 static DIR *open_dir(char path[LIMIT_PATH])
 {
     struct paths dirs;
-    /* Under fakeroot, the directory would take the name of root's and shut root out. */
-    if (geteuid() != getauxval(AT_EUID))
-        return NULL;
     paths_forget_foreign_home();
     if (paths_make_local(&dirs, NULL) || !text_format(path, LIMIT_PATH, "%s/turns", dirs.local))
         return NULL;

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/word_list.h"
 #include "toolchain/compiler/gcc.h"
+#include "toolchain/compiler/preloads.h"
 
 enum variable_effect {
     WITHHELD,
@@ -16,6 +17,7 @@ enum variable_effect {
     LISTS_DIRS,
     LISTS_PASSES,
     LISTS_LIBRARIES,
+    LISTS_PRELOADS,
     LISTS_LINK_DIRS,
     LISTS_RUN_PATH,
     NAMES_MAPPER,
@@ -48,7 +50,8 @@ static const struct gcc_variables variables[] = {
                    "QA_OVERRIDE_GCC3_OPTIONS FORCE_CLANG_DIAGNOSTICS_CRASH AS_SECURE_LOG_FILE"},
     /* The loader */
     {LISTS_LIBRARIES, "LD_LIBRARY_PATH"},
-    {RUNS_LOCALLY_UNLESS_EMPTY, "LD_PRELOAD LD_AUDIT LD_DEBUG LD_PROFILE"},
+    {LISTS_PRELOADS, "LD_PRELOAD"},
+    {RUNS_LOCALLY_UNLESS_EMPTY, "LD_AUDIT LD_DEBUG LD_PROFILE"},
     {RUNS_LOCALLY, "LD_SHOW_AUXV LD_TRACE_*"},
     /* Locale, iconv, gettext and time */
     {SENT, "LANG LANGUAGE LC_* LOCALE_ARCHIVE* NLSPATH OUTPUT_CHARSET TZ TZDIR"},
@@ -114,6 +117,9 @@ void gcc_sort_environment(const struct task *task, struct gcc_command *command, 
         enum variable_effect effect = effect_in(variables, entry, length);
         if (effect == WITHHELD && command->product == PRODUCT_LINK)
             effect = effect_in(link_variables, entry, length);
+        if (effect == LISTS_PRELOADS)
+            effect =
+                preloads_judge(&task->env, task->cwd) == PRELOADS_UNKNOWN ? RUNS_LOCALLY : WITHHELD;
         if (effect == RUNS_LOCALLY || (effect == RUNS_LOCALLY_UNLESS_EMPTY && equals[1])) {
             plan_run_locally(plan, PLACE_LOCAL, "%.*s is set", (int)length, entry);
         } else if (effect == NAMES_SCRATCH && equals[1] && access(equals + 1, W_OK | X_OK)) {

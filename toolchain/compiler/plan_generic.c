@@ -8,6 +8,7 @@
 #include "crypto/hash.h"
 #include "toolchain/action/makeflags.h"
 #include "toolchain/compiler/plan.h"
+#include "toolchain/compiler/preloads.h"
 #include "toolchain/policy/project_root.h"
 #include "toolchain/policy/realpath.h"
 #include "toolchain/policy/secret_patterns.h"
@@ -267,7 +268,12 @@ void env_secrets_withheld(const struct strings *env, struct strings *names)
 
 static void judge_loader(const struct task *task, struct plan *plan)
 {
-    static const char *const variables[] = {"LD_PRELOAD", "LD_AUDIT", "LD_DEBUG", "LD_PROFILE"};
+    static const char *const variables[] = {"LD_AUDIT", "LD_DEBUG", "LD_PROFILE"};
+    enum preloads preloads = preloads_judge(&task->env, task->cwd);
+    if (preloads == PRELOADS_FAKE_ROOT)
+        plan_run_locally(plan, PLACE_LOCAL, "it runs under fakeroot, which only this PC can ask");
+    else if (preloads == PRELOADS_UNKNOWN)
+        plan_run_locally(plan, PLACE_LOCAL, "LD_PRELOAD is set");
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = strings_value(&task->env, variables[i]);
         if (value && *value)

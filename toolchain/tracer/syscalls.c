@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/word_list.h"
+#include "toolchain/compiler/preloads.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/fs/fortran_module.h"
 #include "toolchain/tracer/state.h"
@@ -217,6 +219,15 @@ static void change_mode_of(struct tracer *tracer, const struct trap *trap, int f
         mark_uncacheable(tracer->accesses, "it sets the mode of a file that it did not make");
 }
 
+/* fakeroot's library asks its daemon about each file, through System V messages. */
+static bool is_fakeroot_query(const struct trap *trap)
+{
+    struct strings env = strings_borrow(environ);
+    return word_is_in(syscall_name(trap->call.data.nr),
+                      "msgget msgsnd msgrcv semget semop semtimedop") &&
+           preloads_judge(&env, ".") == PRELOADS_FAKE_ROOT;
+}
+
 static bool record_other_call(struct tracer *tracer, const struct trap *trap)
 {
     uint64_t first = trap->call.data.args[0], flags;
@@ -236,7 +247,7 @@ static bool record_other_call(struct tracer *tracer, const struct trap *trap)
         change_mode_of(tracer, trap, (int)first);
         return true;
     default:
-        return descriptors_record(tracer, trap);
+        return descriptors_record(tracer, trap) || is_fakeroot_query(trap);
     }
 }
 
