@@ -1,13 +1,16 @@
-/* What the preloaded library starts in place of each child of make or ninja, so that it may run
- * remotely under --all-recipes, or wait for a job slot here. */
+/* What the preloaded library starts in place of each child of make, ninja or a test runner, so that
+ * it may run remotely under --all-recipes, or wait for a job slot here. */
 #include "node/build/build.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/path.h"
+#include "node/build/test_timeout.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/build_hooks.h"
@@ -47,14 +50,41 @@ static bool starts_wrappers(const char *word)
            word_is_in(name, "mesh ccache $MAKE ${MAKE} $CC ${CC} $CXX ${CXX}");
 }
 
+/* ninja gives a command /dev/null and a pipe, unless it is in the console pool, whose output is
+ * meant to be watched. */
+static bool has_console(void)
+{
+    struct stat input, null, output;
+    return fstat(0, &input) || stat("/dev/null", &null) || !file_is_same(&input, &null) ||
+           !is_pipe(1, &output);
+}
+
+/* CMake and Meson as the tools that custom commands are written with, and not as build tools. */
+static bool is_utility(char *const *words)
+{
+    if (!words[1] || !words[2])
+        return false;
+    if (program_is_named(words[0], "meson"))
+        return !strcmp(words[1], "--internal") && !strcmp(words[2], "exe");
+    return program_is_named(words[0], "cmake") && !strcmp(words[1], "-E") &&
+           (!word_is_in(words[2], "cmake_* __*") || !strcmp(words[2], "cmake_transform_depfile"));
+}
+
 /* Any word counts, since `env`, `libtool` and their kin may come first; but not a message's. */
 static bool command_starts_wrappers(char *const *words)
 {
     if (word_is_in(words[0], "echo printf"))
         return false;
-    while (*words && !starts_wrappers(*words))
+    while (*words && (!starts_wrappers(*words) || is_utility(words)))
         words++;
     return *words;
+}
+
+/* Sending a library's objects takes longer than archiving them. */
+static bool is_archiver(char *const *words)
+{
+    const char *name = path_name(words[0]);
+    return !strcmp(name, "ar") || text_ends_with(name, "-ar") || strstr(name, "-ar-");
 }
 
 /* CMake and Meson also run generators; `cmake -E cmake_...` is the bookkeeping around a compile. */
@@ -87,7 +117,7 @@ static bool line_starts_wrappers(char **argv)
     if (!strcmp(path_name(argv[0]), "echo"))
         return false;
     for (; *argv; argv++)
-        if (any_command(*argv, command_starts_wrappers))
+        if (!is_utility(argv) && any_command(*argv, command_starts_wrappers))
             return true;
     return false;
 }
@@ -101,20 +131,41 @@ static bool needs_slot(char **argv)
     return is_heavy(argv);
 }
 
+static bool recipe_may_run_remotely(bool is_make, char **argv)
+{
+    if (!getenv(ENV_BUILD_RECIPES) || line_starts_wrappers(argv))
+        return false;
+    if (is_make)
+        return !holds_job_server();
+    return !has_console() && !(argv[1] && argv[2] && any_command(argv[2], is_archiver));
+}
+
+/* Many tests are scripts for `cmake -P`. */
+static bool test_may_run_remotely(char **argv)
+{
+    struct strings words = strings_borrow(argv);
+    return (program_is_named(argv[0], "cmake") && strings_contain(&words, "-P")) ||
+           !line_starts_wrappers(argv);
+}
+
 int recipe_line_main(char **argv)
 {
     if (!argv[0] || !argv[1] || !argv[2]) {
         fputs("mesh: " ARGUMENT_RECIPE " is for `mesh build` to use\n", stderr);
         return 2;
     }
-    const char *path = argv[1];
+    const char *parent = argv[0], *path = argv[1];
     char **command = argv + 2;
     struct program program;
-    bool is_make = argv[0][0] != '\0', is_recipe = !is_make || !answers_make(argv[0]);
-    bool may_run_remotely = is_make && is_recipe && getenv(ENV_BUILD_RECIPES) &&
-                            !holds_job_server() && !line_starts_wrappers(command);
+    struct run_options options = {.is_recipe = true};
+    bool is_test = word_is_in(parent, "ctest meson"), is_make = parent[0] && !is_test;
+    bool is_recipe = !is_test && (!is_make || !answers_make(parent));
+    if (is_test && test_may_run_remotely(command))
+        options.timeout_ms = test_timeout_find(parent, getppid(), command);
+    bool may_run_remotely =
+        options.timeout_ms || (is_recipe && recipe_may_run_remotely(is_make, command));
     if (may_run_remotely && !program_find(path, &program) && !program.was_behind_wrapper)
-        return wrapper_run_generic(program.path, command, &(struct run_options){.is_recipe = true});
+        return wrapper_run_generic(program.path, command, &options);
     if (is_recipe && getenv(ENV_BUILD_USE_JOB_SLOTS) && needs_slot(command))
         job_slot_acquire_for_recipe();
     /* The library took itself out for mesh's sake. */

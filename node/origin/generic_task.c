@@ -9,6 +9,15 @@
 #include "node/proto/peer.h"
 #include "sched/placement.h"
 
+/* A test waits for a core, here or on a peer, for at most this part of its time-out. */
+#define TIMEOUT_PER_WAIT 10
+
+static void keep_under_review(struct request *request)
+{
+    request->origin->generics_to_review += !request->generic.is_reviewed;
+    request->generic.is_reviewed = true;
+}
+
 void generic_task_open(struct request *request, const struct control_run *run)
 {
     struct generic_request *generic = &request->generic;
@@ -17,7 +26,9 @@ void generic_task_open(struct request *request, const struct control_run *run)
     generic->is_recipe = run->recipe;
     generic->is_pinned = span_to_bytes(run->peer, &generic->peer, sizeof generic->peer);
     request->plan.accepts_failure = !generic->is_recipe;
-    request->origin->generics_to_review += generic->is_pinned;
+    generic->opened_at = uv_now(request->origin->loop);
+    if (generic->is_pinned || request->task.timeout_ms)
+        keep_under_review(request);
 }
 
 static const struct lender_conn *pinned_conn(const struct request *request)
@@ -73,9 +84,9 @@ void generic_task_on_stream(struct request *request, const wire_value *message)
     struct generic_request *generic = &request->generic;
     const struct dispatch_lease *lease = request->job ? request->job->leases[0] : NULL;
     struct control_stream stream = WIRE_READ(control_stream, message);
-    if (stream.stops && !generic->is_stopping) {
-        request->origin->generics_to_review += !generic->is_pinned;
-        generic->is_stopping = true;
+    if (stream.stops) {
+        keep_under_review(request);
+        generic->is_stopping = request->plan.accepts_failure = true;
     }
     if (!lease || !lease->is_started || (stream.run && stream.run != lease->id))
         return;
@@ -90,6 +101,19 @@ bool generic_task_must_hold_throughout(const struct request *request)
            request->has_own_mounts;
 }
 
+/* Its runner counts all the time since it started the wrapper. */
+static void review_test(struct request *request, bool is_running)
+{
+    uint64_t elapsed_ms = uv_now(request->origin->loop) - request->generic.opened_at;
+    bool waits = request->state == REQUEST_DISPATCHED || request->state == REQUEST_AWAITING_CORE;
+    request->plan.accepts_failure |= elapsed_ms >= task_rerun_window_ms(&request->task);
+    if (waits && !is_running && elapsed_ms >= request->task.timeout_ms / TIMEOUT_PER_WAIT)
+        request_dismiss(request, request->reason.code
+                                     ? request->reason
+                                     : reason_format(REASON_PEERS_BUSY,
+                                                     "its time-out ran while all cores were busy"));
+}
+
 void generic_task_review(struct origin *origin)
 {
     for (struct request *request = TAILQ_FIRST(&origin->requests), *next;
@@ -102,5 +126,7 @@ void generic_task_review(struct origin *origin)
             request_dismiss(request, request->reason);
         else if (obstacle)
             request_dismiss(request, reason_format(REASON_PEERS_UNUSABLE, "%s", obstacle));
+        else if (request->task.timeout_ms)
+            review_test(request, is_running);
     }
 }

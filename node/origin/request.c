@@ -48,7 +48,7 @@ void request_end(struct request *request)
     } else {
         buildlog_discard(request->log);
     }
-    origin->generics_to_review -= request->generic.is_pinned || request->generic.is_stopping;
+    origin->generics_to_review -= request->generic.is_reviewed;
     cache_lookup_release_lock(request);
     cache_lookup_cancel_cpp(request);
     TAILQ_INSERT_TAIL(&origin->ended, request, in_origin);

@@ -68,6 +68,8 @@ struct generic_request {
     bool is_recipe;
     bool is_pinned;   /* it runs on `peer` or not at all, and changes nothing */
     bool is_stopping; /* it has been sent a signal to end, and must not start again */
+    bool is_reviewed; /* it counts among the origin's generics_to_review */
+    uint64_t opened_at;
     struct node_id peer;
 };
 
@@ -169,7 +171,7 @@ struct origin {
     uint32_t free_mb;
     uint64_t free_mb_expires_at;
     uint32_t local_count, reported_local_count, local_queued;
-    uint32_t generics_to_review; /* the pinned and the stopping */
+    uint32_t generics_to_review; /* the pinned, the stopping and tests */
     uint32_t pid_serial;
     uint64_t local_moved_at, ticked_at, keepalive_at, local_reviewed_at;
 

@@ -12,7 +12,8 @@
 #define ENV_BUILD_PRELOAD "MESH_BUILD_PRELOAD"
 /* The binary that the preloaded library sends compilers to. */
 #define ENV_BUILD_WRAPPER "MESH_BUILD_WRAPPER"
-/* Set if it sends make's other children there too, behind this first argument. */
+/* Set if it sends recipes and tests there too, behind this first argument. The second tells of the
+ * parent: the inode of make's stdout, "" for ninja, "ctest" or "meson". */
 #define ENV_BUILD_RECIPES "MESH_BUILD_RECIPES"
 #define ARGUMENT_RECIPE "--recipe"
 /* Set if it sends those of make and ninja, so that they take job slots. */

@@ -1,7 +1,7 @@
 /* The library that `mesh build` preloads. It starts the wrapper in place of a compiler, so the
  * build keeps its own PATH and sees its own commands, and it gives every other program the hook
  * that suits it. Where recipes run remotely or take job slots, it also sends mesh the other
- * children of make and ninja.
+ * children of make and ninja, and the tests of ctest and Meson.
  *
  * These functions run after vfork: they never allocate. */
 #include <ctype.h>
@@ -45,8 +45,8 @@ static exec_function *real_execve, *real_execvpe;
 static spawn_function *real_spawn, *real_spawnp;
 static char wrapper[PATH_MAX], library[PATH_MAX], symlinks[PATH_MAX];
 static bool sends_recipes;
-/* The inode of stdout, if this is make; else empty. */
-static char stdout_of_make[24];
+/* See ARGUMENT_RECIPE. */
+static char parent[24];
 
 static void remember(const char *variable, char out[PATH_MAX])
 {
@@ -70,18 +70,33 @@ static void ask_for_job_server_pipe(void)
     setenv("GNUMAKEFLAGS", all, 1);
 }
 
+/* NULL unless this process runs tests. Meson is a script, and the kernel puts the arguments one
+ * after another, before the variables. */
+static const char *test_runner(void)
+{
+    const char *script = strchr(program_invocation_name, '\0') + 1;
+    if (word_is_in(program_invocation_short_name, "ctest ctest3"))
+        return "ctest";
+    bool is_meson = word_is_in(program_invocation_short_name, "python*") &&
+                    program_is_named(script, "meson meson.py");
+    return is_meson && !strcmp(strchr(script, '\0') + 1, "test") ? "meson" : NULL;
+}
+
 static void notice_build_tool(void)
 {
     const char *name = program_invocation_short_name;
     bool is_make = word_is_in(name, "make gmake");
-    if (!name_runs_recipes(name))
+    const char *runner = getenv(ENV_BUILD_RECIPES) ? test_runner() : NULL;
+    if (!runner && !name_runs_recipes(name))
         return;
-    sends_recipes = getenv(ENV_BUILD_USE_JOB_SLOTS) || (is_make && getenv(ENV_BUILD_RECIPES));
+    sends_recipes = getenv(ENV_BUILD_USE_JOB_SLOTS) || getenv(ENV_BUILD_RECIPES);
+    if (runner)
+        snprintf(parent, sizeof parent, "%s", runner);
     if (is_make && getenv(ENV_BUILD_RECIPES))
         ask_for_job_server_pipe();
     struct stat status;
     if (is_make && !fstat(STDOUT_FILENO, &status))
-        snprintf(stdout_of_make, sizeof stdout_of_make, "%ju", (uintmax_t)status.st_ino);
+        snprintf(parent, sizeof parent, "%ju", (uintmax_t)status.st_ino);
     /* The recipe that started this tool only waits, and its slot is needed for the tool's own. */
     const char *slot = getenv(ENV_BUILD_JOB_SLOT);
     if (slot) {
@@ -250,7 +265,7 @@ static int call_wrapper(const struct exec_call *launch, const char *path, char *
             !strchr(argv[0], '/') && search(argv[0], env, found) && !strcmp(found, path);
         *next++ = leads_there ? argv[0] : (char *)path;
     } else {
-        next = mempcpy(next, (char *[]){ARGUMENT_RECIPE, stdout_of_make, (char *)path, argv[0]},
+        next = mempcpy(next, (char *[]){ARGUMENT_RECIPE, parent, (char *)path, argv[0]},
                        4 * sizeof *next);
     }
     memcpy(next, argv + 1, count * sizeof *argv);

@@ -38,7 +38,7 @@ bool name_is_compiler(const char *name)
 
 bool name_is_build_tool(const char *name)
 {
-    return word_is_in(name, "make gmake bmake ninja ninja-build samu cmake meson scons");
+    return word_is_in(name, "make gmake bmake ninja ninja-build samu cmake ctest meson scons");
 }
 
 bool name_runs_recipes(const char *name)

@@ -65,7 +65,8 @@ static const char *describe_generic(struct task *task, const struct run_options 
     struct inheritance *inheritance = &task->inheritance;
     const char *reason = inheritance_describe(inheritance);
     task->is_generic = true;
-    task->streams_output = !options->is_recipe && !options->peer.size;
+    task->timeout_ms = options->timeout_ms;
+    task->streams_output = (!options->is_recipe || options->timeout_ms) && !options->peer.size;
     if (!options->peer.size)
         return reason;
     memset(task->terminals, 0, sizeof task->terminals);

@@ -7,8 +7,9 @@
 /* How a generic command is to be run. */
 struct run_options {
     bool uses_cache;
-    bool is_recipe;   /* a free local core will do, and a failure is confirmed there */
-    struct span peer; /* the id of the only node that may run it, with no input or terminal */
+    bool is_recipe;      /* a free local core will do, and a failure is confirmed there */
+    uint32_t timeout_ms; /* of a test, which counts as a recipe too; see task.h */
+    struct span peer;    /* the id of the only node that may run it, with no input or terminal */
 };
 
 /* Describes record->argv, run as `program`, waits for the node's answer and obeys it. True if the

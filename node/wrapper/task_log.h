@@ -9,6 +9,7 @@ struct task_log_entry {
     struct comparison comparison; /* a peer's result that the local run is to check */
     char **argv;                  /* borrowed */
     bool is_generic;       /* of `mesh run`, or a recipe: it takes the whole environment along */
+    bool is_test;          /* its time-out is running, so it waits for no job slot */
     bool has_core;         /* the node has kept one for its local run */
     bool must_trace;       /* the node wants that run traced, for the cache */
     bool may_have_effects; /* some of a result has been applied */

@@ -62,7 +62,7 @@ static int run_locally(const char *path, struct task_log_entry *record, struct s
     bool takes_slot = !environment_mesh_is_off();
     /* The build's -j may have been meant for the whole mesh. */
     if (takes_slot)
-        job_slot_acquire(!record->has_core && !must_not_wait(record->argv));
+        job_slot_acquire(!record->has_core && !record->is_test && !must_not_wait(record->argv));
     setenv(ENV_INSIDE, "1", 1);
     note_if_compiler(path);
     if (streams && rerun_is_needed(streams)) {
@@ -109,8 +109,10 @@ static int run(const char *path, struct task_log_entry *record, const struct run
 
 int wrapper_run_generic(const char *path, char **argv, const struct run_options *options)
 {
-    struct task_log_entry record = {
-        .event.is_recipe = options->is_recipe, .argv = argv, .is_generic = true};
+    struct task_log_entry record = {.event.is_recipe = options->is_recipe,
+                                    .argv = argv,
+                                    .is_generic = true,
+                                    .is_test = options->timeout_ms};
     struct streams streams = {0};
     environment_leave_build();
     if (getenv(ENV_INSIDE))

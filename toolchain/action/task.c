@@ -17,7 +17,8 @@ SCHEMA(task_terminal, FIELD("columns", columns), FIELD("rows", rows));
 /* Only a generic task has these two. */
 SCHEMA(credentials, FIELD("uid", uid), FIELD("gid", gid), FIELD("host", host));
 RECORD(generic_parts, (struct span, inheritance), (bool, streams), (bool, throughout),
-       (bool, shows_lender_name), (bool, processor_differs), (const wire_value *, groups));
+       (bool, shows_lender_name), (bool, processor_differs),
+       (uint32_t, timeout_ms, .is_optional = true), (const wire_value *, groups));
 
 void task_describe_caller(struct task *task)
 {
@@ -36,7 +37,7 @@ static void write_generic(const struct task *task, struct wire_out *message)
              .inheritance = span_of(&task->inheritance, sizeof task->inheritance),
              .streams = task->streams_output, .throughout = task->must_hold_throughout,
              .shows_lender_name = task->shows_lender_name,
-             .processor_differs = task->processor_differs);
+             .processor_differs = task->processor_differs, .timeout_ms = task->timeout_ms);
     struct wire_out groups = wire_put_array(message, WIRE_KEY(generic_parts, groups));
     for (size_t i = 0; i < task->credentials.group_count; i++)
         wire_put_uint(&groups, NULL, task->credentials.groups[i]);
@@ -46,6 +47,7 @@ static bool read_generic(struct task *task, const wire_value *message)
 {
     struct generic_parts parts = WIRE_READ(generic_parts, message);
     task->streams_output = parts.streams;
+    task->timeout_ms = parts.timeout_ms;
     task->must_hold_throughout = parts.throughout;
     task->shows_lender_name = parts.shows_lender_name;
     task->processor_differs = parts.processor_differs;

@@ -33,11 +33,21 @@ struct task {
     /* For generic tasks. */
     struct credentials credentials;
     struct inheritance inheritance;
+    uint32_t timeout_ms;       /* after which its test runner ends it; 0 if it is no test */
     bool streams_output;       /* while it runs */
     bool must_hold_throughout; /* all that it observes, not only when it does; as for the cache */
     bool shows_lender_name;    /* the lender's name is put in place of the host's */
     bool processor_differs;    /* the lender's from the origin's, so a compiler runs locally */
 };
+
+#define TASK_NO_TIMEOUT UINT32_MAX
+
+/* For so long a test shows no output and its failure is not believed, since it can still be run
+ * again within its time-out. */
+static inline uint32_t task_rerun_window_ms(const struct task *task)
+{
+    return task->timeout_ms / 3;
+}
 
 /* Fills in `credentials` from the calling process. */
 void task_describe_caller(struct task *task);

@@ -18,6 +18,8 @@
  */
 #define MOST_NAMES 2048
 #define MOST_SEARCHED 128
+/* Meson's default. Whoever chose less means the time to count. */
+#define SHORTEST_REMOTE_TIMEOUT_MS 30000
 
 struct generic_planner {
     const struct task *task;
@@ -315,6 +317,9 @@ void plan_generic(struct project_cache *projects, const struct task *task, struc
     access_mark_own(policy, task->cwd);
     filter_secrets(task, plan);
     judge_loader(task, plan);
+    if (task->timeout_ms && task->timeout_ms < SHORTEST_REMOTE_TIMEOUT_MS)
+        plan_run_locally(plan, PLACE_LOCAL_NOW, "it is a test with a time-out under %d s",
+                         SHORTEST_REMOTE_TIMEOUT_MS / 1000);
     if (project) {
         access_allow(policy, project, ALLOW_ALL, false);
         strings_add(&policy->writable, project);

@@ -222,7 +222,8 @@ int stdout_pump(struct sandbox *sandbox)
     if (!run->task.streams_output || run->output_is_on_its_way)
         return 0;
     size_t size = unsent(&run->outputs[STDOUT_FILENO]) + unsent(&run->outputs[STDERR_FILENO]);
-    run->is_streaming |= clock_ms() - run->started_ms >= HOLD_MS || size >= MOST_HELD;
+    uint32_t hold_ms = MAX_OF(HOLD_MS, task_rerun_window_ms(&run->task));
+    run->is_streaming |= clock_ms() - run->started_ms >= hold_ms || size >= MOST_HELD;
     if (!size || !run->is_streaming)
         return 0;
     struct buf message = {0};
