@@ -31,7 +31,7 @@ def node_peak_mb(pid: int) -> float | None:
 
 
 class Compiles:
-    """Counts the starts of a PC's own cc1 and cc1plus; `count` is None if the kernel cannot.
+    """Counts the starts of a PC's own cc1, cc1plus and f951; `count` is None if the kernel cannot.
 
     MESH_LOG would tell too, but it costs the wrapper a fork for each command.
     """
@@ -59,7 +59,7 @@ class Compiles:
 
     def __exit__(self, *_: object) -> None:
         if self.watching:
-            self.count = sum(name in ("cc1", "cc1plus") for name in self.started_programs())
+            self.count = sum(name in ("cc1", "cc1plus", "f951") for name in self.started_programs())
         if self.events >= 0:
             os.close(self.events)
 

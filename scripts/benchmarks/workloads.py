@@ -57,6 +57,8 @@ UNQUOTE_LAUNCHER = r"""sed -i 's/"\?\\\?\$\+(LAUNCHER)"\?/$(LAUNCHER)/' $(find b
 WORKLOADS = {w.name: w for w in (
     Workload("avutil", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavutil/libavutil.a"),
     Workload("avformat", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavformat/libavformat.a"),
+    Workload("lapack", "lapack", "cp make.inc.example make.inc",
+             "make -j{jobs} FC='{launcher} gfortran' lapacklib"),
     Workload("leveldb", "leveldb",
              "cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DLEVELDB_BUILD_TESTS=OFF "
              "-DLEVELDB_BUILD_BENCHMARKS=OFF '-DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER)' && "
