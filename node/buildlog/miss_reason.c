@@ -145,8 +145,9 @@ static const char *why_never(const struct cache_query *query)
         return "it links";
     if (query->plan->product != PRODUCT_OBJECT)
         return "it makes a precompiled header, a module or a list of modules";
-    return query->plan->runs_other_code ? "it uses a plugin, a specs file or -B"
-                                        : "its source cannot be read";
+    return query->plan->runs_other_code
+               ? "it uses a plugin, -B, or a specs file that does more than add options"
+               : "its source cannot be read";
 }
 
 enum miss_reason miss_reason_find(struct input_history *history, const struct cache_query *query,

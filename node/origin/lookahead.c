@@ -93,8 +93,10 @@ static uint32_t expect_ms(const struct origin *origin, const struct invocation *
 {
     const char *source = command_source(invocation->argv.items);
     char *path = path_join(invocation->cwd, source ? source : ".");
+    const struct language *language = language_of_file(path);
     struct plan guess = {.sources = {.items = &path, .count = 1},
-                         .is_cxx = language_of_file(path)->is_cxx};
+                         .is_cxx = language->is_cxx,
+                         .is_fortran = language_is_fortran(language)};
     uint32_t ms = estimates_guess(&origin->estimates, &guess).cpu_ms;
     free(path);
     return ms;

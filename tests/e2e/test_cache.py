@@ -189,6 +189,25 @@ def test_a_specs_file_that_the_driver_finds_may_ask_for_this_processor(app, wher
             compile_a(app, place, env=env)
 
 
+@pytest.mark.parametrize("directory", ["", "lib/"])
+def test_a_specs_file_is_cached_only_if_it_just_adds_options(app, where, directory):
+    env = {"LIBRARY_PATH": f"{app.home}/app/lib", "GCC_LEVEL": "-O"}
+    app.write(f"app/{directory}outer.specs", "%include <inner.specs>\n")
+    uncached = "local" if directory else where
+    for spec, places in (("-O1", (where, "cache")), ("%:getenv(GCC_LEVEL 1)", (uncached, uncached))):
+        app.write(f"app/{directory}inner.specs", f"*cc1_options:\n+ {spec}\n\n")
+        for place in places:
+            compile_a(app, place, "--specs=outer.specs", env=env)
+
+
+@pytest.mark.slow
+def test_a_compile_with_more_misses_than_a_manifest_can_list_is_cached(app, where):
+    app.run("seq -f part%g 500 | xargs mkdir && mkdir -p last/lib && seq -f last/lib/%g.h 420 | xargs touch &&"
+            "seq -f '#include <lib/%g.h>' 420 >a.c", cwd="app")
+    for place in where, "cache":
+        compile_a(app, place, "$(seq -f -Ipart%g 500) -Ilast")
+
+
 def test_nobody_waits_for_a_suspended_compile(pcs):
     pc = pcs["local"]
     pc.write("one/slow.c", SLOW)

@@ -8,6 +8,8 @@
 #include "base/path.h"
 #include "base/schema.h"
 
+#define LONG_LOG 4096
+
 static bool is_time_zone(const char *path, const char *zone)
 {
     if (!strcmp(path, "/etc/localtime") || strstr(path, "/zoneinfo/"))
@@ -82,6 +84,23 @@ struct path_access *access_log_add(struct access_log *accesses, const char *path
     VEC_PUSH(accesses->paths, used);
     hashmap_put(&accesses->by_path, span_of_text(path), used);
     return used;
+}
+
+bool access_log_find_missing_dir(const struct access_log *accesses, const char *path,
+                                 bool (*is_missing)(void *context, const char *dir), void *context,
+                                 char dir[LIMIT_PATH])
+{
+    bool is_found = false;
+    if (accesses->paths.count < LONG_LOG || !text_copy(dir, LIMIT_PATH, path))
+        return false;
+    for (char *slash; (slash = strrchr(dir, '/')) && slash != dir; is_found = true) {
+        *slash = '\0';
+        if (!is_missing(context, dir)) {
+            *slash = '/';
+            break;
+        }
+    }
+    return is_found;
 }
 
 void mark_uncacheable(struct access_log *accesses, const char *format, ...)

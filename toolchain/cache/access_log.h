@@ -45,6 +45,12 @@ struct access_log {
  * or /sys that does, which makes the run uncacheable. */
 struct path_access *access_log_add(struct access_log *accesses, const char *path, unsigned uses);
 struct path_access *access_log_find(const struct access_log *accesses, const char *path);
+/* With hundreds of include directories, most paths are misses below a directory that is missing
+ * too, and which can stand for them all. Once the log is long, this copies the topmost such
+ * directory of the missing `path` to `dir`. False if the path itself is to be logged. */
+bool access_log_find_missing_dir(const struct access_log *accesses, const char *path,
+                                 bool (*is_missing)(void *context, const char *dir), void *context,
+                                 char dir[LIMIT_PATH]);
 /* The first reason stands. */
 void mark_uncacheable(struct access_log *accesses, const char *format, ...) PRINTF_LIKE(2, 3);
 void access_log_free(struct access_log *accesses);

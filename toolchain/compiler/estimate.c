@@ -57,7 +57,10 @@ static struct estimate guess_afresh(const struct plan *plan)
     for (size_t i = 0; i < plan->sources.count; i++) {
         struct stat status;
         uint64_t size = stat(plan->sources.items[i], &status) ? 0 : (uint64_t)status.st_size;
-        total_ms += plan->is_cxx ? 600 + size / 15 : 50 + size / 70;
+        /* LAPACK's sources take 1 ms for every 200 bytes at -O2, and are half comments. */
+        total_ms += plan->is_fortran ? 20 + size / 150
+                    : plan->is_cxx   ? 600 + size / 15
+                                     : 50 + size / 70;
     }
     if (plan->product == PRODUCT_LINK)
         total_ms += 30 + plan->link.bytes / (plan->link.uses_lto ? LTO_RATE : PLAIN_LINK_RATE);

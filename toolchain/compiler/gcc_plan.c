@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/word_list.h"
 #include "toolchain/compiler/gcc.h"
+#include "toolchain/compiler/specs_file.h"
 #include "toolchain/policy/realpath.h"
 
 /* Configure tests run one at a time and are tiny, so a peer would only slow them down. */
@@ -112,6 +113,24 @@ static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *s
     return found;
 }
 
+/* Fills plan->specs. Those that the driver finds in its own directories are judged by validation.
+ */
+static bool settings_are_plain(const char *cwd, const struct strings *settings, struct plan *plan)
+{
+    /* A link expands the specs that specs_file_is_plain passes over. */
+    bool are_plain =
+        !settings->count || (plan->family == COMPILER_GCC && plan->product == PRODUCT_OBJECT);
+    for (size_t i = 0; i < settings->count; i++)
+        strings_add(&plan->specs, settings->items[i]);
+    for (size_t i = 0; are_plain && i < plan->specs.count; i++) {
+        char *path = path_join(cwd, plan->specs.items[i]);
+        are_plain =
+            realpath_kind(cwd, path) != FILE_REGULAR || specs_file_is_plain(path, &plan->specs);
+        free(path);
+    }
+    return are_plain;
+}
+
 /* A plugin may have effects that must not happen twice. The rest differ from run to run. */
 static bool is_repeatable(const struct gcc_command *command, const struct plan *plan)
 {
@@ -137,7 +156,8 @@ static void plan_compile(struct project_cache *projects, const struct task *task
         return;
     plan->family = compiler.family;
     plan->product = command->product;
-    plan->runs_other_code = (command->flags & CC_OTHER_CODE) || command->settings.count;
+    plan->runs_other_code = (command->flags & CC_OTHER_CODE) ||
+                            !settings_are_plain(task->cwd, &command->settings, plan);
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||
                            settings_ask_for_native_cpu(task->cwd, &command->settings);
     plan->may_name_inodes = compiler.family == COMPILER_CLANG && (command->flags & CC_OPENMP);

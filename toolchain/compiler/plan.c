@@ -70,6 +70,7 @@ void plan_free(struct plan *plan)
     strings_free(&plan->inputs);
     strings_free(&plan->outputs);
     strings_free(&plan->include_dirs);
+    strings_free(&plan->specs);
     strings_free(&plan->link.inputs);
     access_policy_free(plan->policy);
     free(plan->name);

@@ -43,7 +43,8 @@ struct plan {
     struct strings include_dirs; /* named by options and variables, in search order */
     char *root; /* the first source's project, else the working directory, even if that is "/" */
     enum compiler_family family;
-    bool runs_other_code; /* plugins, other passes, or a specs file that could name either */
+    bool runs_other_code; /* plugins, other passes, or a specs file that is not plain */
+    struct strings specs; /* as named. Only the result shows where the driver found them. */
     bool is_cxx, is_fortran;
     bool needs_same_cpu;  /* -march=native and its kin */
     bool clock_is_fixed;  /* SOURCE_DATE_EPOCH is set, and this compiler obeys it */

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/reason.h"
 #include "toolchain/compiler/compiler.h"
+#include "toolchain/compiler/specs_file.h"
 #include "toolchain/policy/language.h"
 #include "toolchain/policy/shell_words.h"
 
@@ -131,6 +132,26 @@ int validate_reads(const struct plan *plan, const struct file_cache *cache,
     return 0;
 }
 
+/* The plan took the specs files that it could not find to be plain. */
+static int check_specs(const struct plan *plan, const struct file_cache *cache,
+                       const struct observations *observed, struct err *err)
+{
+    struct strings names = {0};
+    int status = 0;
+    for (size_t i = 0; i < plan->specs.count; i++)
+        strings_add(&names, plan->specs.items[i]);
+    for (size_t i = 0; !status && i < names.count; i++)
+        for (size_t j = 0; !status && j < observed->ids.count; j++) {
+            const struct cached_path *item = file_cache_by_id(cache, observed->ids.items[j]);
+            if (item && (item->kind == FACT_FILE || item->kind == FACT_SYMLINK) &&
+                !strcmp(path_name(item->path), path_name(names.items[i])) &&
+                !specs_file_is_plain(item->path, &names))
+                status = err_set(err, "the specs file %s does more than add options", item->path);
+        }
+    strings_free(&names);
+    return status;
+}
+
 int validate_result(const struct plan *plan, const struct file_cache *cache,
                     const struct observations *observed, const struct result *result,
                     struct err *err)
@@ -139,6 +160,8 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
     if (result->exit_status && !plan->accepts_failure)
         return err_set(err, "%s", reason_of(REASON_ERRORS).text);
     if (validate_outputs(plan, result, err))
+        return -1;
+    if (!plan->runs_other_code && check_specs(plan, cache, observed, err))
         return -1;
     for (size_t i = 0; plan->may_name_inodes && i < result->changes.count; i++)
         if (may_hold(result->changes.items[i].content, "__omp_offloading_"))

@@ -170,7 +170,7 @@ static bool is_implied(const struct access_policy *policy, const char *path)
         return policy->reads_libraries;
     return is_source(policy, path) || language_is_compiled(path) || is_tool(path_name(path)) ||
            strstr(path, "/include/c++/") || text_ends_with(path, ".modulemap") ||
-           text_ends_with(path, "/specs");
+           text_ends_with(path, "/specs") || text_ends_with(path, ".specs");
 }
 
 static bool rule_covers(const struct access_policy *policy, const struct access_rule *rule,

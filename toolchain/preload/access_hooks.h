@@ -42,8 +42,8 @@ struct buffered_access {
 struct access_buffer {
     _Atomic uint64_t used; /* beyond the room if entries were lost */
     _Atomic uint64_t
-        has_moved; /* some process has changed its directory: relative paths must trap */
-    char entries[32 << 20];
+        has_moved;           /* some process has changed its directory: relative paths must trap */
+    char entries[128 << 20]; /* only what is used takes memory */
 };
 
 static inline struct stat_result stat_result_of(int error, const struct stat *status)

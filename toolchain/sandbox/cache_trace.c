@@ -1,5 +1,6 @@
 #include "toolchain/sandbox/cache_trace.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,6 +44,31 @@ void cache_trace_note(struct sandbox *sandbox, const struct input_entry *from, c
     run->accesses.left_its_dir = true;
     access_log_add(&run->accesses, whole, uses);
     free(whole);
+}
+
+struct lookup_start {
+    struct sandbox *sandbox;
+    struct input_entry *from;
+};
+
+static bool is_missing(void *context, const char *dir)
+{
+    const struct lookup_start *start = context;
+    struct resolution found;
+    return !path_resolve(start->sandbox, start->from, dir, true, USE_EXISTENCE, &found) &&
+           found.error == ENOENT && !found.rests_on_changes;
+}
+
+void cache_trace_note_lookup(struct sandbox *sandbox, struct input_entry *from, const char *path,
+                             unsigned uses, int error)
+{
+    char dir[LIMIT_PATH];
+    if (error == ENOENT && !(uses & ACCESS_WRITE) && !sandbox->run.task.is_generic &&
+        access_log_find_missing_dir(&sandbox->run.accesses, path, is_missing,
+                                    &(struct lookup_start){sandbox, from}, dir))
+        cache_trace_note(sandbox, from, dir, ACCESS_STAT);
+    else
+        cache_trace_note(sandbox, from, path, uses);
 }
 
 struct placed_file {

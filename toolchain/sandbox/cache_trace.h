@@ -7,6 +7,9 @@
 /* Records a path that the task used from the directory `from`. */
 void cache_trace_note(struct sandbox *sandbox, const struct input_entry *from, const char *path,
                       unsigned uses);
+/* The same for a lookup that gave `error`, or 0. */
+void cache_trace_note_lookup(struct sandbox *sandbox, struct input_entry *from, const char *path,
+                             unsigned uses, int error);
 unsigned cache_trace_uses(enum path_use use, bool follow);
 
 /* After the preprocessor has run in the task's place: takes the preprocessor-mode key from its

@@ -27,7 +27,7 @@ int sys_path_resolve(struct sandbox *sandbox, struct trap *trap, const struct pa
         return run_fall_back(sandbox, "it used a directory that has no path");
     if (path_resolve(sandbox, from, path, arg->follow, use, found))
         return -1;
-    cache_trace_note(sandbox, from, path, cache_trace_uses(use, arg->follow));
+    cache_trace_note_lookup(sandbox, from, path, cache_trace_uses(use, arg->follow), found->error);
     return found->error && !found->fails_by_itself ? trap_fail(trap, found->error) : 0;
 }
 
@@ -155,7 +155,7 @@ static int resolve_whole(struct sandbox *sandbox, struct trap *trap, const char 
     int error = path_cache_resolve(sandbox, from, path, &answer);
     if (error < 0)
         return -1;
-    cache_trace_note(sandbox, from, path, ACCESS_STAT);
+    cache_trace_note_lookup(sandbox, from, path, ACCESS_STAT, error);
     return error ? trap_return(trap, error)
                  : trap_answer(trap, address, span_of(answer, strlen(answer) + 1), 0);
 }

@@ -88,6 +88,12 @@ static bool still_holds(const struct file_stamp *stamp, const struct stat_result
            (!S_ISREG(seen->mode) || stamp->ctime_ns == seen->ctime_ns);
 }
 
+static bool is_missing(void *accesses, const char *dir)
+{
+    const struct path_access *used = access_log_find(accesses, dir);
+    return (used && used->has_stamp ? used->stamp.error : stat_path(dir, true).error) == ENOENT;
+}
+
 static struct path_access *note(struct tracer *tracer, const char *path, unsigned uses,
                                 struct stat_result seen, bool is_settled)
 {
@@ -96,6 +102,12 @@ static struct path_access *note(struct tracer *tracer, const char *path, unsigne
         return NULL;
     if (is_scratch_dir(path, uses, &seen))
         return NULL;
+    char dir[LIMIT_PATH];
+    if (seen.error == ENOENT && !access_log_find(accesses, path) &&
+        access_log_find_missing_dir(accesses, path, is_missing, accesses, dir)) {
+        path = dir;
+        uses = ACCESS_STAT;
+    }
     struct path_access *used = access_log_find(accesses, path);
     unsigned before = used ? used->uses : 0;
     if (!(used = access_log_add(accesses, path, uses)) || before & ACCESS_WRITE)
