@@ -141,7 +141,7 @@ static const char *why_never(const struct cache_query *query)
 {
     if (query->task->is_generic)
         return "it is no compile, and was not run with --cache";
-    if (query->plan->product == PRODUCT_LINK)
+    if (query->plan->product == PRODUCT_LINK || query->plan->product == PRODUCT_PARTITION)
         return "it links";
     if (query->plan->product != PRODUCT_OBJECT)
         return "it makes a precompiled header, a module or a list of modules";

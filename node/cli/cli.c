@@ -15,6 +15,7 @@
 #include "node/daemon/work.h"
 #include "node/predict/dry_run.h"
 #include "node/preload/environment.h"
+#include "node/wrapper/lto_make.h"
 #include "node/wrapper/wrapper.h"
 #include "toolchain/sandbox/supervisor.h"
 
@@ -283,6 +284,8 @@ int cli_main(int argc, char **argv)
         return supervisor_main();
     if (argc == 2 && !strcmp(argv[1], DRY_RUN_ARGUMENT))
         dry_run_main();
+    if (!strcmp(path_name(argv[0]), LTO_MAKE_NAME))
+        return lto_make_main(argv);
     if (!text_starts_with(path_name(argv[0]), "mesh"))
         return wrapper_main(argv);
     if (argc == 1)

@@ -14,6 +14,7 @@
 #define REVIEW_MS 500
 #define FREE_MEMORY_FRESH_MS 100
 #define MOST_CGROUPS 16
+#define MOST_ANCESTORS 16
 /* A command that sleeps for this long is blocked. Where one is, as when a build's output goes to a
  * pager, there may be many more to get past. */
 #define BLOCKED_MS 5000
@@ -38,7 +39,7 @@ struct local_task {
     uint32_t most_mb, taken_mb, peak_mb;
     struct cpu_progress progress;
     bool is_blocked; /* until it moves again, it holds no core and is promised no memory */
-    bool is_overdue; /* it gave up its core for good, to end a stall */
+    bool is_overdue; /* it gave up its core for good, to end or avoid a stall */
 };
 
 static bool holds_core(const struct local_task *task)
@@ -234,6 +235,21 @@ static void end_stall(struct origin *origin)
     if (youngest) {
         youngest->is_overdue = true;
         origin->local_count--;
+    }
+}
+
+void local_exec_free_core_above(struct origin *origin, pid_t pid)
+{
+    for (int level = 0; pid > 1 && level < MOST_ANCESTORS; level++) {
+        struct local_task *task;
+        pid = usage_read_stat(pid).parent;
+        TAILQ_FOREACH (task, &origin->local_tasks, link) {
+            if (task->pid != pid)
+                continue;
+            origin->local_count -= holds_core(task);
+            task->is_overdue = true;
+            return;
+        }
     }
 }
 

@@ -9,6 +9,8 @@ void local_exec_note_wrapper(struct origin *origin, pid_t pid);
 void local_exec_fill(struct origin *origin);
 /* Its command has ended. Accepts NULL. */
 void local_exec_release(struct local_task *task);
+/* The command that `pid` descends from is waiting for it, and gives up its core. */
+void local_exec_free_core_above(struct origin *origin, pid_t pid);
 /* Frees the cores of commands that are not using them, and the cache locks of stalled requests. */
 void local_exec_tick(struct origin *origin);
 /* The memory that this PC could give one more compile now, to compare with estimates_most_mb.

@@ -241,7 +241,7 @@ void lookahead_match(struct request *real, const struct strings *env)
 {
     struct lookahead *lookahead = find_by_mark(real->origin, strings_value(env, ENV_BUILD_REPORT));
     if (!lookahead || real->task.is_generic || !real->plan.sources.count ||
-        !real->origin->may_borrow)
+        real->plan.product == PRODUCT_PARTITION || !real->origin->may_borrow)
         return;
     struct speculation *speculation = &lookahead->speculation;
     struct prediction *prediction = find_or_add(lookahead, real->task.cwd, &real->task.argv);

@@ -19,6 +19,7 @@
 #include "node/origin/spot_check.h"
 #include "node/origin/task_tracker.h"
 #include "node/origin/verify.h"
+#include "node/preload/environment.h"
 #include "node/proto/control.h"
 #include "node/proto/peer.h"
 
@@ -404,6 +405,8 @@ static void place(struct request *request, struct control_run run)
     request->reason = route.reason;
     if (route.may_adopt)
         lookahead_match(request, &env);
+    if (strings_value(&env, ENV_BUILD_LINKING))
+        local_exec_free_core_above(request->origin, request->pid);
     strings_free(&env);
     if (request->state == REQUEST_DONE)
         return;

@@ -99,7 +99,9 @@ static enum result_verdict check_effects(struct result_check *check, const struc
         verdict = VERDICT_FAULT;
     } else if (validate_result(plan, request->origin->file_cache, &check->observed, &result,
                                &check->why)) {
-        verdict = result.exit_status && !plan->accepts_failure ? VERDICT_ERRORS : VERDICT_LOCAL;
+        verdict = !plan->accepts_failure && compiler_may_have_broken(plan->family, &result)
+                      ? VERDICT_ERRORS
+                      : VERDICT_LOCAL;
     }
     result_free(&result);
     return verdict;

@@ -142,6 +142,13 @@ struct lender_conn *spot_check_conn(const struct origin *origin)
     return origin->options.can_sandbox(origin->options.context) ? origin->own_conn : NULL;
 }
 
+/* A partition is deleted when its link ends, and clang-tidy leaves no object to compare. */
+static bool can_be_checked(const struct plan *plan)
+{
+    return plan->is_repeatable && plan->product != PRODUCT_PARTITION &&
+           plan->family != COMPILER_CLANG_TIDY;
+}
+
 void spot_check_offer(struct request *request, const struct candidate_result *candidate)
 {
     struct origin *origin = request->origin;
@@ -150,7 +157,7 @@ void spot_check_offer(struct request *request, const struct candidate_result *ca
     struct spot_check *replaced = NULL;
     if (!origin->verify_percent || !(origin->options.slots || origin->has_service) ||
         (origin->has_service && node_id_equal(&signer, &origin->service)) ||
-        !request->plan.is_repeatable)
+        !can_be_checked(&request->plan))
         return;
     uint32_t offered = draw(checks, &signer, &replaced);
     if (!offered)

@@ -18,6 +18,8 @@
 #define ARGUMENT_RECIPE "--recipe"
 /* Set if it sends those of make and ninja, so that they take job slots. */
 #define ENV_BUILD_USE_JOB_SLOTS "MESH_BUILD_TAKE_TURNS"
+/* Set below a local link that waits for its LTO partitions. */
+#define ENV_BUILD_LINKING "MESH_BUILD_LINKING"
 /* The slot of the recipe that this process belongs to. */
 #define ENV_BUILD_JOB_SLOT "MESH_BUILD_TURN"
 

@@ -30,8 +30,8 @@ bool name_is_compiler(const char *name)
     /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
     if (word_part_is_in(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
         return false;
-    /* CMake starts its module scanner with no launcher. */
-    if (word_part_is_in(name, end, "clang-scan-deps"))
+    /* CMake starts its module scanner and its linter with no launcher. */
+    if (word_part_is_in(name, end, "clang-scan-deps clang-tidy"))
         return true;
     return word_part_is_in(name + start, end - start, "cc c++ gcc g++ clang clang++ gfortran");
 }

@@ -16,6 +16,7 @@
 #include "node/preload/preload_filter.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/lto_make.h"
 
 __asm__(".pushsection .rodata\n"
         ".globl exec_hook_library, exec_hook_library_end\n"
@@ -79,6 +80,7 @@ static int install_symlinks(const char *parent, const char *wrapper, struct err 
     for (char *rest = search_path; rest;)
         add_names_in(strsep(&rest, ":"), &names);
     free(search_path);
+    strings_add(&names, LTO_MAKE_NAME);
     uint64_t id = fingerprint(span_of_text(wrapper));
     for (size_t i = 0; i < names.count; i++)
         id += fingerprint(span_of_text(names.items[i]));

@@ -110,9 +110,9 @@ static bool is_cmake_build(char *const *argv)
 
 /* These two return the index of the argument that -j goes after, or -1. It is never put in the
  * environment, where a serial tool further down would find it. */
-static int place_for_ninja(char *const *argv)
+static int place_for_parallel_tool(char *const *argv)
 {
-    if (program_is_named(argv[0], "ninja ninja-build samu"))
+    if (program_is_named(argv[0], "ninja ninja-build samu run-clang-tidy*"))
         return 0;
     if (program_is_named(argv[0], "meson") && argv[1] && !strcmp(argv[1], "compile"))
         return 1;
@@ -135,18 +135,22 @@ static unsigned fit_limit(unsigned jobs, int resource, rlim_t spare, rlim_t per_
     return (unsigned)MIN_OF(jobs, (limit.rlim_cur - MIN_OF(limit.rlim_cur, spare)) / per_job);
 }
 
+/* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
+ * recipes. */
+unsigned jobs_flag_fit_limits(unsigned jobs)
+{
+    return fit_limit(fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2), RLIMIT_NPROC, 0, 8);
+}
+
 bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command)
 {
     int64_t choice = choice_of_user(argv);
-    int place = place_for_ninja(argv);
+    int place = place_for_parallel_tool(argv);
     unsigned by_default = place < 0 ? 1 : sysinfo_cpus() + NINJA_EXTRA_JOBS;
     if (place < 0 && getenv(ENV_BUILD_RECIPES))
         place = place_for_all_recipes(argv);
     unsigned jobs = choice == JOBS_UNSET && place >= 0 ? ask_jobs() : 0;
-    /* ninja holds a pipe for each job, and `make -O` two files. Raising a limit would show in the
-     * recipes. */
-    jobs = fit_limit(jobs, RLIMIT_NOFILE, SPARE_DESCRIPTORS, 2);
-    jobs = fit_limit(jobs, RLIMIT_NPROC, 0, 8);
+    jobs = jobs_flag_fit_limits(jobs);
     for (int i = 0; argv[i]; i++) {
         strings_add(command, argv[i]);
         if (i == place && jobs > by_default)

@@ -13,6 +13,8 @@
  * given the number that `ask_jobs` returns, unless the user chose one. True if the build may then
  * run more jobs than anybody chose for this PC, as it also may under a bare -j. */
 bool jobs_flag_apply(char *const *argv, unsigned (*ask_jobs)(void), struct strings *command);
+/* As many of `jobs` as `ulimit -n` and `-u` leave room for. */
+unsigned jobs_flag_fit_limits(unsigned jobs);
 /* The number of the last -j, JOBS_NO_LIMIT if that has none, or `jobs` if there is no -j. */
 int64_t jobs_flag_read(char *const *words, int64_t jobs);
 int64_t jobs_flag_read_makeflags(const char *flags, int64_t jobs);

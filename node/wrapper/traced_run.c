@@ -14,6 +14,7 @@
 #include "node/control/payload.h"
 #include "node/host/paths.h"
 #include "node/proto/control.h"
+#include "toolchain/compiler/compiler.h"
 #include "toolchain/intercept/fd_pass.h"
 #include "toolchain/intercept/trap.h"
 #include "toolchain/tracer/tracer.h"
@@ -189,6 +190,14 @@ int traced_run_preprocess(int node_fd, const char *path, const struct strings *a
     return status;
 }
 
+static bool may_fail_by_findings(const char *path)
+{
+    struct compiler_cache cache = {0};
+    enum compiler_family family = compiler_identify(&cache, path).family;
+    compiler_cache_free(&cache);
+    return compiler_ops_of(family)->fails_by_findings;
+}
+
 int traced_run_compile(int node_fd, const char *path, char **argv, struct child *ended)
 {
     struct traced_run traced = {0};
@@ -197,7 +206,7 @@ int traced_run_compile(int node_fd, const char *path, char **argv, struct child 
     if (traced_run_command(path, argv, false, &traced, NULL))
         return -1;
     *ended = traced.child;
-    if (!child_status(ended)) {
+    if (!child_status(ended) || may_fail_by_findings(path)) {
         if (!traced.accesses.uncacheable[0])
             traced_run_collect(&traced, LIMIT_CACHED, &result);
         struct wire_out out = wire_begin(&body);

@@ -15,6 +15,7 @@
 #include "node/wrapper/child.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/job_slot.h"
+#include "node/wrapper/lto_make.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/traced_run.h"
 
@@ -65,6 +66,8 @@ static int run_locally(const char *path, struct task_log_entry *record, struct s
         job_slot_acquire(!record->has_core && !record->is_test && !must_not_wait(record->argv));
     setenv(ENV_INSIDE, "1", 1);
     note_if_compiler(path);
+    if (takes_slot && !record->is_generic && !record->comparison.result.bytes.size)
+        lto_make_offer(path, record->argv);
     if (streams && rerun_is_needed(streams)) {
         if (rerun_run(streams, path, record->argv, &child, &err)) {
             fprintf(stderr, "mesh: %s\n", err.text);

@@ -334,7 +334,7 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
         return err_set(err, "%s",
                        accesses->uncacheable[0] ? accesses->uncacheable
                                                 : preprocessing->uncacheable);
-    if (result->exit_status)
+    if (compiler_may_have_broken(view->params->family, result))
         return err_set(err, "it failed");
     if ((accesses->read_time_zone && !view->params->clock_is_fixed) ||
         ops->stamps_time(&view->task->argv))

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "toolchain/action/result.h"
+#include "toolchain/compiler/clang_tidy.h"
 #include "toolchain/compiler/gcc.h"
 
 #define MOST_REMEMBERED 256
@@ -16,8 +18,17 @@ static const struct compiler_ops *const all_ops[] = {&gcc_ops};
 const struct compiler_ops *compiler_ops_of(enum compiler_family family)
 {
     static const struct compiler_ops *const by_family[COMPILER_FAMILY_COUNT] = {
-        [COMPILER_UNKNOWN] = &gcc_ops, [COMPILER_GCC] = &gcc_ops, [COMPILER_CLANG] = &gcc_ops};
+        [COMPILER_UNKNOWN] = &gcc_ops,
+        [COMPILER_GCC] = &gcc_ops,
+        [COMPILER_CLANG] = &gcc_ops,
+        [COMPILER_CLANG_TIDY] = &clang_tidy_ops};
     return by_family[family];
+}
+
+bool compiler_may_have_broken(enum compiler_family family, const struct result *result)
+{
+    const struct compiler_ops *ops = compiler_ops_of(family);
+    return result->exit_status && !(ops->fails_by_findings && ops->fails_by_findings(result));
 }
 
 struct compiler compiler_identify(struct compiler_cache *cache, const char *path)

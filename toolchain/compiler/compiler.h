@@ -8,6 +8,7 @@
 
 struct plan;
 struct project_cache;
+struct result;
 struct task;
 
 /* The numbers are hashed into keys. */
@@ -15,6 +16,7 @@ enum compiler_family {
     COMPILER_UNKNOWN, /* a script, a wrapper or anything else: it may read any variable */
     COMPILER_GCC,
     COMPILER_CLANG,
+    COMPILER_CLANG_TIDY,
     COMPILER_FAMILY_COUNT,
 };
 
@@ -91,10 +93,14 @@ struct compiler_ops {
     char *(*root_to_map)(const struct task *task);
     /* The first word that keeps a compile on this architecture, or NULL. */
     const char *(*needs_architecture)(const struct strings *argv);
+    /* Whether a failure is plainly its verdict on the source, and so as good as a success. */
+    bool (*fails_by_findings)(const struct result *result);
 };
 
 /* A program of no known family is taken to have gcc's options. */
 const struct compiler_ops *compiler_ops_of(enum compiler_family family);
+/* Whether it failed in a way that the machine may have caused. */
+bool compiler_may_have_broken(enum compiler_family family, const struct result *result);
 
 /* Zero it to start. */
 struct compiler_cache {

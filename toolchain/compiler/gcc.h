@@ -85,6 +85,8 @@ void gcc_plan_inputs(struct project_cache *projects, const struct task *task,
  * output that is no ordinary file makes it run locally. */
 void gcc_plan_outputs(const char *cwd, const struct gcc_command *command,
                       const struct compiler *compiler, struct plan *plan);
+/* The same for a command that writes only `path`. */
+void gcc_plan_one_output(const char *cwd, const char *path, struct plan *plan);
 
 /* gcc_link.c */
 

@@ -168,6 +168,8 @@ enum product gcc_product(const struct gcc_command *command)
         return PRODUCT_SCAN;
     if ((command->flags & CC_PRECOMPILED) || headers)
         return PRODUCT_PRECOMPILED;
+    if ((command->flags & CC_PARTITION) && (command->flags & CC_OBJECT))
+        return PRODUCT_PARTITION;
     return command->flags & (CC_OBJECT | CC_ASSEMBLY) ? PRODUCT_OBJECT : PRODUCT_LINK;
 }
 

@@ -1,4 +1,4 @@
-/* Recognising gcc and clang drivers by the strings in them. */
+/* Recognising gcc, clang and clang-tidy by the strings in them. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -57,6 +57,8 @@ static enum compiler_family family_of(const struct driver_strings *constants)
     /* gcc's built-in specs are data. Its variables' names may be inlined, in pieces. */
     if (mentions(constants, "%(cc1_options)") && mentions(constants, "dumpspecs"))
         family = COMPILER_GCC;
+    else if (has_name(constants, "line-filter") && has_name(constants, "export-fixes"))
+        family = COMPILER_CLANG_TIDY;
     else if (mentions(constants, "CCC_OVERRIDE_OPTIONS") && mentions(constants, "-cc1"))
         family = COMPILER_CLANG;
     /* Wrappers know the drivers' words too. This rules out ccache, sccache and, since the very

@@ -100,6 +100,9 @@ static void serve_source(struct project_cache *projects, const struct task *task
     struct access_policy *policy = plan->policy;
     strings_adopt(&plan->sources, path_join(task->cwd, path));
     strings_adopt(&policy->inputs, gcc_allow_input(policy, task->cwd, path));
+    /* It includes nothing, and lies among other programs' temporary files. */
+    if (plan->product == PRODUCT_PARTITION)
+        return;
     char *dir = dir_of(task->cwd, path), *root = project_root(projects, policy, task, dir);
     access_allow(policy, dir, ALLOW_SOURCES, false);
     access_mark_own(policy, policy->inputs.items[policy->inputs.count - 1]);

@@ -46,6 +46,7 @@ static const struct gcc_option driver_options[] = {
     {NAMES("-S"), SETS(CC_ASSEMBLY), KEY(STAGE), CROSS},
     {NAMES("--assemble"), SETS(CC_ASSEMBLY), KEY_AS(STAGE, "-S")},
     {NAMES("-E", "--preprocess"), SETS(CC_PREPROCESSED)},
+    {NAMES("-fltrans"), SETS(CC_PARTITION)},
     {NAMES("-emit-llvm"), SETS(CC_BITCODE)},
     {NAMES("-fopenmp"), EQUALS, SETS(CC_OPENMP), CROSS},
     {NAMES("-x"), SHORT, DOES(SETS_LANGUAGE), KEY(LANGUAGE)},

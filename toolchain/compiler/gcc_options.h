@@ -95,6 +95,7 @@ enum cc_flag {
     CC_OPENMP = 1 << 23,
     CC_ONLY_DEPENDENCIES = 1 << 24,
     CC_RANDOM_SEED = 1 << 25,
+    CC_PARTITION = 1 << 26, /* of a program that is being linked with LTO */
 };
 
 /* A row of the table. */

@@ -260,6 +260,11 @@ static void plan_source(struct output_planner *planner, const struct cc_operand 
     free(stems.source);
 }
 
+void gcc_plan_one_output(const char *cwd, const char *path, struct plan *plan)
+{
+    add_output(&(struct output_planner){.cwd = cwd, .plan = plan}, path, "");
+}
+
 void gcc_plan_outputs(const char *cwd, const struct gcc_command *command,
                       const struct compiler *compiler, struct plan *plan)
 {

@@ -73,8 +73,12 @@ static void judge_command(const char *cwd, const struct gcc_command *command, st
         plan_run_locally(plan, PLACE_LOCAL, "links a configure test");
     if ((flags & CC_PREPROCESSED) && !((flags & CC_MODULE_SCAN) && command->object))
         plan_run_locally(plan, PLACE_LOCAL, "-E only preprocesses");
-    for (size_t i = 0; i < command->operands.count; i++)
-        judge_operand(cwd, &command->operands.items[i], links, plan);
+    for (size_t i = 0; i < command->operands.count; i++) {
+        const struct cc_operand *operand = &command->operands.items[i];
+        if (!strcmp(operand->language->name, "lto") && command->product != PRODUCT_PARTITION)
+            plan_run_locally(plan, PLACE_LOCAL, "it reads LTO objects that are no partitions");
+        judge_operand(cwd, operand, links, plan);
+    }
     judge_streams(cwd, &command->forced_headers, plan);
     judge_streams(cwd, &command->settings, plan);
     judge_streams(cwd, &command->inputs, plan);
@@ -147,7 +151,11 @@ static void plan_compile(struct project_cache *projects, const struct task *task
     if (command->scanned_compiler && compiler.is_clang_scanner)
         compiler.family = COMPILER_CLANG;
     judge_compiler(task, &compiler, plan);
+    bool names_other_code = command->flags & CC_OTHER_CODE;
     gcc_sort_environment(task, command, plan);
+    /* The linking driver sets COMPILER_PATH to where it found its own passes. */
+    if (command->product == PRODUCT_PARTITION && !names_other_code)
+        command->flags &= ~(unsigned)CC_OTHER_CODE;
     gcc_judge_clock(&compiler, command, plan);
     gcc_judge_modules(&compiler, command, plan);
     if (command->product == PRODUCT_LINK)
@@ -156,6 +164,7 @@ static void plan_compile(struct project_cache *projects, const struct task *task
         return;
     plan->family = compiler.family;
     plan->product = command->product;
+    plan->link.uses_lto |= command->product == PRODUCT_PARTITION;
     plan->runs_other_code = (command->flags & CC_OTHER_CODE) ||
                             !settings_are_plain(task->cwd, &command->settings, plan);
     plan->needs_same_cpu = command->asks_for_native_cpu || compiler.defaults_to_native_cpu ||

@@ -17,6 +17,7 @@ enum product {
     PRODUCT_PRECOMPILED, /* a precompiled header, or what may make a module */
     PRODUCT_SCAN,        /* a list of the modules that a source needs */
     PRODUCT_LINK,        /* perhaps of sources that are compiled first */
+    PRODUCT_PARTITION,   /* an object from one of the temporary files of gcc's LTO */
 };
 
 struct link_plan {

@@ -32,6 +32,15 @@ static const char *take_word(const char *text, struct buf *word)
     return text;
 }
 
+void response_split(const char *text, struct strings *words)
+{
+    while (*(text += strspn(text, " \t\n\v\f\r"))) {
+        struct buf word = {0};
+        text = take_word(text, &word);
+        strings_adopt(words, buf_take_text(&word));
+    }
+}
+
 static bool read_text(struct response_expansion *expansion, const char *name, struct buf *text)
 {
     struct plan *plan = expansion->plan;
@@ -60,17 +69,15 @@ static void expand(struct response_expansion *expansion, const char *word)
         plan_run_locally(plan, PLACE_LOCAL, "too many arguments or response files");
         return;
     }
-    struct buf text = {0}, inner = {0};
-    if (word[0] == '@' && read_text(expansion, word + 1, &text)) {
-        for (const char *rest = buf_text(&text); *(rest += strspn(rest, " \t\n\v\f\r"));) {
-            inner.size = 0;
-            rest = take_word(rest, &inner);
-            expand(expansion, buf_text(&inner));
-        }
-    } else {
+    struct buf text = {0};
+    struct strings inner = {0};
+    if (word[0] == '@' && read_text(expansion, word + 1, &text))
+        response_split(buf_text(&text), &inner);
+    else
         strings_add(expansion->words, word);
-    }
-    buf_free(&inner);
+    for (size_t i = 0; i < inner.count; i++)
+        expand(expansion, inner.items[i]);
+    strings_free(&inner);
     buf_free(&text);
 }
 

@@ -61,7 +61,7 @@ void prefetch_state_free(struct prefetch_state *state)
 static struct prefetch_profile *profile_of(const struct prefetch_ctx *ctx)
 {
     struct prefetch_history *history = ctx->history;
-    bool links = ctx->plan->product == PRODUCT_LINK;
+    bool links = ctx->plan->product == PRODUCT_LINK || ctx->plan->product == PRODUCT_PARTITION;
     for (size_t i = 0; i < history->count; i++)
         if (history->known[i].is_cxx == ctx->plan->is_cxx && history->known[i].links == links &&
             !strcmp(history->known[i].program, ctx->task->program))

@@ -110,9 +110,10 @@ static void add_gcc(struct strings *paths, const char *driver, const struct plan
     glob_t passes;
     char *dir = path_parent(driver), *prefix = path_parent(dir);
     char *pattern = mem_format("%s/{lib,libexec}/{gcc,gcc-cross}/*/*/%s", prefix,
-                               plan->is_fortran ? "f951"
-                               : plan->is_cxx   ? "cc1plus"
-                                                : "cc1");
+                               plan->product == PRODUCT_PARTITION ? "lto1"
+                               : plan->is_fortran                 ? "f951"
+                               : plan->is_cxx                     ? "cc1plus"
+                                                                  : "cc1");
     if (!glob(pattern, GLOB_BRACE, NULL, &passes))
         for (size_t i = 0; i < passes.gl_pathc; i++)
             add_gcc_pass(paths, prefix, path_name(driver), passes.gl_pathv[i], plan,

@@ -69,7 +69,8 @@ static int check_time_macros(const struct cached_path *file, struct err *err)
 /* A driver finds these unasked, so the plan knows nothing of what they add. */
 static bool is_driver_settings(const struct cached_path *file)
 {
-    return text_ends_with(file->path, ".cfg") || text_ends_with(file->path, "/specs");
+    return text_ends_with(file->path, ".cfg") || text_ends_with(file->path, "/specs") ||
+           text_ends_with(file->path, "/.clang-tidy");
 }
 
 static int check_for_native_cpu(const struct cached_path *file, struct err *err)
@@ -157,7 +158,7 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
                     struct err *err)
 {
     /* A lender short of memory or disk makes a compiler fail as a mistake in the source does. */
-    if (result->exit_status && !plan->accepts_failure)
+    if (!plan->accepts_failure && compiler_may_have_broken(plan->family, result))
         return err_set(err, "%s", reason_of(REASON_ERRORS).text);
     if (validate_outputs(plan, result, err))
         return -1;

@@ -173,11 +173,21 @@ static bool is_implied(const struct access_policy *policy, const char *path)
            text_ends_with(path, "/specs") || text_ends_with(path, ".specs");
 }
 
+static bool is_tidy_settings(const struct access_policy *policy, const char *path, const char *top)
+{
+    if (!policy->reads_tidy_settings || !word_is_in(path_name(path), ".clang-tidy .clang-format"))
+        return false;
+    char *dir = path_parent(path);
+    bool is_within = is_plainly_within(policy, dir, top);
+    free(dir);
+    return is_within;
+}
+
 static bool rule_covers(const struct access_policy *policy, const struct access_rule *rule,
                         const char *path, bool is_dir)
 {
     if (!is_plainly_within(policy, path, rule->path))
-        return false;
+        return rule->kind == ALLOW_INPUTS && !is_dir && is_tidy_settings(policy, path, rule->path);
     if (rule->kind == ALLOW_ALL)
         return true;
     if (rule->kind == ALLOW_INPUTS)

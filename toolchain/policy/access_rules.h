@@ -28,6 +28,7 @@ struct access_policy {
     struct strings own;        /* the user's work, where that lies in a system directory */
     struct named_files *named; /* NULL for a generic command */
     bool reads_libraries;      /* it links, or loads code of the user's own */
+    bool reads_tidy_settings;  /* .clang-tidy counts as an input, though it is a dot-path */
 
     struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a symlink */

@@ -27,6 +27,7 @@ static const struct language languages[] = {
     {"c++-system-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
     {"c++-user-header", "", "", LANGUAGE_SEARCHED_HEADER, true},
     {"c++-header-unit-header", "", "", LANGUAGE_HEADER, true},
+    {"lto", "", ".s ", LANGUAGE_SOURCE, false},
     {"pcm", ".pcm", "", LANGUAGE_MODULE, true},
     {"f77", ".f .for .ftn", ".s ", LANGUAGE_SOURCE, false},
     {"f77-cpp-input", ".F .FOR .FTN .fpp .FPP", ".f90 .fi .s ", LANGUAGE_SOURCE, false},
