@@ -202,7 +202,7 @@ def test_a_specs_file_is_cached_only_if_it_just_adds_options(app, where, directo
 
 @pytest.mark.slow
 def test_a_compile_with_more_misses_than_a_manifest_can_list_is_cached(app, where):
-    app.run("seq -f part%g 500 | xargs mkdir && mkdir -p last/lib && seq -f last/lib/%g.h 420 | xargs touch &&"
+    app.run("seq -f part%g 500 | xargs mkdir -p last/lib && seq -f last/lib/%g.h 420 | xargs touch &&"
             "seq -f '#include <lib/%g.h>' 420 >a.c", cwd="app")
     for place in where, "cache":
         compile_a(app, place, "$(seq -f -Ipart%g 500) -Ilast")
