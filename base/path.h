@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* Bazel and Android's build give this as PWD, to keep the directory out of debug information. */
+#define PATH_OWN_CWD "/proc/self/cwd"
+
 /* The last component; borrowed from `path`. */
 const char *path_name(const char *path);
 /* The caller frees these. path_join returns `name` itself if that is absolute. */

@@ -14,6 +14,7 @@
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
 #include "node/wrapper/build_hooks.h"
+#include "node/wrapper/driver.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/job_slot.h"
 #include "node/wrapper/wrapper.h"
@@ -87,6 +88,12 @@ static bool is_archiver(char *const *words)
     return !strcmp(name, "ar") || text_ends_with(name, "-ar") || strstr(name, "-ar-");
 }
 
+/* A compile by a program of another name, which is most likely a driver. */
+static bool is_other_compile(char *const *words)
+{
+    return !starts_wrappers(words[0]) && driver_has_compile_arguments(words);
+}
+
 /* CMake and Meson also run generators; `cmake -E cmake_...` is the bookkeeping around a compile. */
 static bool is_heavy(char *const *words)
 {
@@ -94,7 +101,7 @@ static bool is_heavy(char *const *words)
     if (name_is_build_tool(name) && !name_runs_recipes(name))
         return !(words[1] && words[2] && !strcmp(words[1], "-E") &&
                  text_starts_with(words[2], "cmake_"));
-    return !starts_wrappers(name) &&
+    return !starts_wrappers(name) && !is_other_compile(words) &&
            !word_is_in(name, "cd echo printf true set test mkdir mv rm touch");
 }
 
@@ -122,13 +129,21 @@ static bool line_starts_wrappers(char **argv)
     return false;
 }
 
-/* A line that only compiles should reach the mesh even while every core here is taken. */
-static bool needs_slot(char **argv)
+static bool line_has(char **argv, bool (*matches)(char *const *words))
 {
     bool is_script = program_is_named(argv[0], "sh bash") && argv[1] && argv[2] && !argv[3];
     if (is_script && argv[1][0] == '-' && text_ends_with(argv[1], "c"))
-        return any_command(argv[2], is_heavy);
-    return is_heavy(argv);
+        return any_command(argv[2], matches);
+    return matches(argv);
+}
+
+/* A line that only compiles should reach the mesh even while every core here is taken. */
+static void take_slot(char **argv)
+{
+    if (line_has(argv, is_heavy))
+        job_slot_acquire_for_recipe();
+    else if (line_has(argv, is_other_compile))
+        job_slot_acquire_for_driver();
 }
 
 static bool recipe_may_run_remotely(bool is_make, char **argv)
@@ -166,8 +181,8 @@ int recipe_line_main(char **argv)
         options.timeout_ms || (is_recipe && recipe_may_run_remotely(is_make, command));
     if (may_run_remotely && !program_find(path, &program) && !program.was_behind_wrapper)
         return wrapper_run_generic(program.path, command, &options);
-    if (is_recipe && getenv(ENV_BUILD_USE_JOB_SLOTS) && needs_slot(command))
-        job_slot_acquire_for_recipe();
+    if (is_recipe && getenv(ENV_BUILD_USE_JOB_SLOTS))
+        take_slot(command);
     /* The library took itself out for mesh's sake. */
     build_hooks_apply(path);
     return program_exec(path, command);

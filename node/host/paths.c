@@ -88,8 +88,10 @@ void paths_forget_foreign_home(void)
 
 static const char *own_home(void)
 {
-    const struct passwd *root = is_foreign(variable("HOME")) ? getpwuid(0) : NULL;
-    return root ? root->pw_dir : variable("HOME");
+    /* SCons gives its commands no HOME. */
+    const char *home = variable("HOME");
+    const struct passwd *account = !home || is_foreign(home) ? getpwuid(geteuid()) : NULL;
+    return account ? account->pw_dir : home;
 }
 
 static int find_state(char *out, struct err *err)

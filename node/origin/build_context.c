@@ -14,6 +14,9 @@ static const char *dir_as_spelled(const struct task *task)
 {
     const char *pwd = strings_value(&task->env, "PWD");
     struct stat named, real;
+    /* The node's own /proc/self would lead elsewhere. */
+    if (pwd && path_is_within(pwd, "/proc"))
+        return pwd;
     bool is_believed = pwd && pwd[0] == '/' && strcmp(pwd, task->cwd) != 0 && !stat(pwd, &named) &&
                        !stat(task->cwd, &real) && named.st_dev == real.st_dev &&
                        named.st_ino == real.st_ino;
@@ -74,6 +77,8 @@ static void set_variable(struct strings *env, char *entry)
 static char *predict_pwd(const struct build_context *context, const char *cwd)
 {
     size_t length = strlen(context->real_prefix);
+    if (!strcmp(strings_value(&context->env, "PWD"), PATH_OWN_CWD))
+        return mem_copy_text("PWD=" PATH_OWN_CWD);
     if (strncmp(cwd, context->real_prefix, length) != 0 || (cwd[length] && cwd[length] != '/'))
         return mem_format("PWD=%s", cwd);
     return mem_format("PWD=%s%s", context->spelled_prefix, cwd + length);

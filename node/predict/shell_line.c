@@ -11,10 +11,12 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/path.h"
+#include "node/predict/driver_compiles.h"
 #include "node/predict/libtool.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
 #include "node/proto/invocation.h"
+#include "node/wrapper/driver.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/reproducible.h"
 #include "toolchain/compiler/compiler.h"
@@ -106,14 +108,16 @@ static bool names_compiler(const char *start, const char *end)
 static bool reduce_command(const char **at, struct buf *script)
 {
     const char *start = *at, *end = start, *name = NULL;
-    bool is_kept = true, may_compile = false;
+    bool is_kept = true, may_compile = false, has_stage = false, has_output = false;
     for (; **at && !strchr(OPERATORS, **at); *at = skip_blanks(end)) {
         end = skip_word(*at);
         if (!name && !is_assignment(*at)) {
             name = *at;
             is_kept = word_part_is_in(name, (size_t)(end - name), KEPT_COMMANDS);
         }
-        may_compile |= !is_kept && names_compiler(*at, end);
+        has_stage |= word_part_is_in(*at, (size_t)(end - *at), "-c");
+        has_output |= word_part_is_in(*at, (size_t)(end - *at), "-o");
+        may_compile |= !is_kept && (names_compiler(*at, end) || (has_stage && has_output));
     }
     if (is_kept || may_compile)
         buf_printf(script, " %s%.*s ", is_kept ? "" : "mesh_emit ", (int)(end - start), start);
@@ -177,12 +181,15 @@ static void predict_compile(char **words, struct invocation *invocation, int fd)
     struct program program = {0};
     bool is_wrapped = words[0] && program_is_mesh_itself(words[0]);
     words += is_wrapped;
-    if (!words[0] || !(is_wrapped || name_is_compiler(path_name(words[0]))) ||
-        !command_source(words))
+    if (!words[0] || !command_source(words))
+        return;
+    bool is_named = is_wrapped || name_is_compiler(path_name(words[0]));
+    if (!is_named && !driver_has_compile_arguments(words))
         return;
     if (program_find(words[0], &program))
         program = (struct program){0};
-    if (program.is_ccache)
+    if (program.is_ccache ||
+        driver_compiles_predict(program.path, words, is_named, invocation, fd) || !is_named)
         return;
     char *typed = words[0], **argv = words;
     if (program.was_behind_wrapper)

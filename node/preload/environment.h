@@ -22,6 +22,14 @@
 #define ENV_BUILD_LINKING "MESH_BUILD_LINKING"
 /* The slot of the recipe that this process belongs to. */
 #define ENV_BUILD_JOB_SLOT "MESH_BUILD_TURN"
+/* The slot of the driver that this process belongs to. */
+#define ENV_BUILD_DRIVER_SLOT "MESH_BUILD_DRIVER_SLOT"
+/* In a dry run, the descriptor to which wrappers write their compiles instead of running them. */
+#define ENV_BUILD_PREDICTIONS "MESH_BUILD_PREDICTIONS"
+/* The variables that the build had cleared, and that are there only for mesh. */
+#define ENV_BUILD_HIDDEN "MESH_BUILD_HIDDEN"
+/* The wrapper's argv[0] when it takes the place of a program that was about to be run. */
+#define WRAPPER_FROM_HOOK "mesh-exec"
 
 /* What execvp takes in PATH's absence. */
 #define DEFAULT_SEARCH_PATH "/bin:/usr/bin"

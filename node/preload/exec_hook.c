@@ -18,6 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "node/preload/build_variables.h"
 #include "node/preload/environment.h"
 #include "node/preload/preload_filter.h"
 #include "node/preload/program_names.h"
@@ -115,6 +116,7 @@ __attribute__((constructor)) static void set_up(void)
     remember(ENV_BUILD_PRELOAD, library);
     remember(ENV_BUILD_SYMLINKS, symlinks);
     notice_build_tool();
+    build_variables_take(library);
     real_spawn = (spawn_function *)dlsym(RTLD_NEXT, "posix_spawn");
     real_spawnp = (spawn_function *)dlsym(RTLD_NEXT, "posix_spawnp");
     real_execvpe = (exec_function *)dlsym(RTLD_NEXT, "execvpe");
@@ -214,6 +216,28 @@ static int call_with_hook(const struct exec_call *launch, const char *path, char
     return call(launch, path, argv, copy);
 }
 
+/* Not for a user or under a root that cannot see the library, where the loader would complain. */
+static bool can_load_library(void)
+{
+    return getuid() == geteuid() && !access(library, R_OK);
+}
+
+/* Puts mesh's variables back if the build has cleared them. */
+static int call_in_build(const struct exec_call *launch, const char *path, char *const argv[],
+                         char *const env[], enum hook_kind hook)
+{
+    size_t count = count_items(env);
+    if (hook == HOOK_NONE || count > MOST_ITEMS || value_in(env, ENV_BUILD_PRELOAD "="))
+        return call_with_hook(launch, path, argv, env, hook);
+    struct build_variables missing;
+    build_variables_missing(env, &missing);
+    char *all[count + missing.count + 1];
+    for (size_t i = 0; i < count + missing.count; i++)
+        all[i] = i < count ? env[i] : missing.entries[i - count];
+    all[count + missing.count] = NULL;
+    return call_with_hook(launch, path, argv, all, hook);
+}
+
 static bool is_program(const char *path)
 {
     struct stat status;
@@ -258,7 +282,7 @@ static int call_wrapper(const struct exec_call *launch, const char *path, char *
     char found[PATH_MAX];
     size_t count = count_items(argv);
     char *wrapped[count + 5], **next = wrapped;
-    *next++ = "mesh";
+    *next++ = WRAPPER_FROM_HOOK;
     if (is_compiler(path, argv)) {
         /* A driver names itself in its messages as it was typed. */
         bool leads_there =
@@ -269,15 +293,17 @@ static int call_wrapper(const struct exec_call *launch, const char *path, char *
                        4 * sizeof *next);
     }
     memcpy(next, argv + 1, count * sizeof *argv);
-    return call_with_hook(launch, wrapper, wrapped, env, HOOK_NONE);
+    return call_in_build(launch, wrapper, wrapped, env, HOOK_VARIABLES);
 }
 
-/* Not once the variables are cleared, nor for a user or under a root that cannot see the library,
- * where the loader would complain. */
-static bool stays_in_build(char *const env[])
+static enum hook_kind choose_hook(const char *path, char *const env[])
 {
     const char *named = value_in(env, ENV_BUILD_PRELOAD "=");
-    return named && !strcmp(named, library) && getuid() == geteuid() && !access(library, R_OK);
+    if ((named && strcmp(named, library) != 0) || !can_load_library())
+        return HOOK_NONE;
+    enum hook_kind hook = preload_filter_choose(path);
+    /* Only the library can hide mesh from a program whose environment was cleared. */
+    return hook == HOOK_SYMLINKS && !named && !program_is_named(path, "go") ? HOOK_NONE : hook;
 }
 
 static int start(struct exec_call *launch, const char *file, char *const argv[], char *const env[])
@@ -293,8 +319,7 @@ static int start(struct exec_call *launch, const char *file, char *const argv[],
     if (count && count <= MOST_ITEMS && (is_compiler(path, argv) || is_recipe(path)) &&
         is_program(path) && !access(wrapper, X_OK))
         return call_wrapper(launch, path, argv, env);
-    return call_with_hook(launch, file, argv, env,
-                          stays_in_build(env) ? preload_filter_choose(path) : HOOK_NONE);
+    return call_in_build(launch, file, argv, env, choose_hook(path, env));
 }
 
 EXPORTED int execve(const char *path, char *const argv[], char *const env[])

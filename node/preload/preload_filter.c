@@ -15,6 +15,9 @@
 #define MOST_NESTED_SCRIPTS 4
 
 #define LONGEST_MARK 32
+#define LIBC_NAME "libc.so.6"
+#define QUOTED(word) #word
+#define TEXT_OF(macro) QUOTED(macro)
 
 static const char *own_loader(void)
 {
@@ -45,6 +48,36 @@ static bool section_holds(int fd, const ElfW(Shdr) * section, const char *const 
     return false;
 }
 
+static bool strings_hold(int fd, const struct elf_sections *sections, const char *const *marks)
+{
+    for (size_t i = 0; i < sections->count; i++) {
+        const ElfW(Shdr) *section = &sections->items[i];
+        if (section->sh_type == SHT_STRTAB && (section->sh_flags & SHF_ALLOC) &&
+            section_holds(fd, section, marks))
+            return true;
+    }
+    return false;
+}
+
+/* Nix and Guix keep a glibc of their own beside its loader. The library loads there too, if that
+ * has the symbol versions of the release that mesh was built with. */
+static bool is_recent_glibc(const char *loader)
+{
+    static const char *const version[] = {"GLIBC_2." TEXT_OF(__GLIBC_MINOR__), NULL};
+    char path[LIMIT_PATH + sizeof LIBC_NAME];
+    const char *name = basename(loader);
+    struct elf_sections sections;
+    if (strcmp(name, basename(own_loader())) != 0)
+        return false;
+    memcpy(mempcpy(path, loader, (size_t)(name - loader)), LIBC_NAME, sizeof LIBC_NAME);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return false;
+    bool is_recent = elf_read_sections(fd, &sections) && strings_hold(fd, &sections, version);
+    close(fd);
+    return is_recent;
+}
+
 static enum hook_kind choose_for_elf(int fd)
 {
     static const char *const go[] = {".go.buildinfo", ".note.go.buildid", NULL};
@@ -53,21 +86,16 @@ static enum hook_kind choose_for_elf(int fd)
     static const char *const sanitizer[] = {"san_init", "san.so", "libclang_rt.", NULL};
     char loader[LIMIT_PATH];
     struct elf_sections sections;
-    if (!elf_interpreter(fd, loader) || strcmp(loader, own_loader()) != 0)
+    if (!elf_interpreter(fd, loader) ||
+        (strcmp(loader, own_loader()) != 0 && !is_recent_glibc(loader)))
         return HOOK_SYMLINKS;
     if (!elf_read_sections(fd, &sections))
         return HOOK_LIBRARY;
     if (section_holds(fd, &sections.names, go))
         return HOOK_SYMLINKS;
     if (section_holds(fd, &sections.names, mesh))
-        return HOOK_NONE;
-    for (size_t i = 0; i < sections.count; i++) {
-        const ElfW(Shdr) *section = &sections.items[i];
-        if (section->sh_type == SHT_STRTAB && (section->sh_flags & SHF_ALLOC) &&
-            section_holds(fd, section, sanitizer))
-            return HOOK_NONE;
-    }
-    return HOOK_LIBRARY;
+        return HOOK_VARIABLES;
+    return strings_hold(fd, &sections, sanitizer) ? HOOK_NONE : HOOK_LIBRARY;
 }
 
 /* These hand their environment to a program that they load themselves. */

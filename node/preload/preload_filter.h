@@ -8,6 +8,8 @@ enum hook_kind {
     HOOK_LIBRARY,
     /* It starts programs without our C library: it is static, Go's, or has another loader. */
     HOOK_SYMLINKS,
+    /* It is mesh, which needs only its own variables. */
+    HOOK_VARIABLES,
 };
 
 /* Judges by the file's contents, and a script by its interpreter's. */

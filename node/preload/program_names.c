@@ -8,10 +8,13 @@ bool program_is_named(const char *path, const char *names)
 static size_t length_without_version(const char *name)
 {
     size_t whole = strlen(name);
-    const char *dash = strrchr(name, '-');
-    /* MinGW's drivers end in their threading model. */
-    if (dash && word_is_in(dash + 1, "posix win32"))
+    const char *dash = strrchr(name, '-'), *dot = strrchr(name, '.');
+    /* MinGW's drivers end in their threading model, and Debian's for MPI in its kind. A compiler
+     * whose name a script has taken is "real". */
+    if (dash && word_is_in(dash + 1, "posix win32 real"))
         whole = (size_t)(dash - name);
+    else if (dot && word_is_in(dot + 1, "mpich openmpi real br_real"))
+        whole = (size_t)(dot - name);
     size_t length = whole;
     while (length && strchr("0123456789.", name[length - 1]))
         length--;
@@ -30,6 +33,8 @@ bool name_is_compiler(const char *name)
     /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
     if (word_part_is_in(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
         return false;
+    if (word_part_is_in(name, end, "mpicc mpicxx mpic++ mpiCC mpifort mpif"))
+        return true;
     /* CMake starts its module scanner and its linter with no launcher. */
     if (word_part_is_in(name, end, "clang-scan-deps clang-tidy"))
         return true;

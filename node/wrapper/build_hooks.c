@@ -49,6 +49,17 @@ static void add_names_in(const char *dir, struct strings *names)
     closedir(listing);
 }
 
+static void add_name_in(const char *variable, struct strings *names)
+{
+    struct program program;
+    const char *value = getenv(variable);
+    char *name = value ? mem_copy_bytes(value, strcspn(value, " ")) : NULL;
+    if (name && !strchr(name, '/') && !text_starts_with(name, "mesh") &&
+        !strings_contain(names, name) && !program_find(name, &program) && !program.is_ccache)
+        strings_add(names, name);
+    free(name);
+}
+
 static int make_symlinks(const char *dir, const struct strings *names, const char *wrapper,
                          struct err *err)
 {
@@ -81,6 +92,9 @@ static int install_symlinks(const char *parent, const char *wrapper, struct err 
         add_names_in(strsep(&rest, ":"), &names);
     free(search_path);
     strings_add(&names, LTO_MAKE_NAME);
+    /* Go runs these by whatever name they have. */
+    for (const char *const *variable = (const char *[]){"CC", "CXX", NULL}; *variable; variable++)
+        add_name_in(*variable, &names);
     uint64_t id = fingerprint(span_of_text(wrapper));
     for (size_t i = 0; i < names.count; i++)
         id += fingerprint(span_of_text(names.items[i]));
@@ -126,11 +140,11 @@ void build_hooks_apply(const char *program)
 {
     const char *symlinks = getenv(ENV_BUILD_SYMLINKS), *library = getenv(ENV_BUILD_PRELOAD);
     const char *others = getenv("LD_PRELOAD");
-    enum hook_kind hook = symlinks ? preload_filter_choose(program) : HOOK_NONE;
+    enum hook_kind hook = symlinks || library ? preload_filter_choose(program) : HOOK_NONE;
     /* The library goes last, since a sanitizer's runtime insists on being first. */
     if (hook == HOOK_LIBRARY && library && !access(library, R_OK))
         prepend("LD_PRELOAD", others ? others : library, others ? library : NULL);
-    else if (hook != HOOK_NONE)
+    else if (symlinks && (hook == HOOK_LIBRARY || hook == HOOK_SYMLINKS))
         prepend("PATH", symlinks, program_search_path());
 }
 
@@ -149,4 +163,22 @@ int build_hooks_install(const char *program, struct err *err)
     bool has_library = install_library(dirs.state, wrapper) || install_library(dirs.local, wrapper);
     build_hooks_apply(program);
     return has_library ? 0 : err_set(err, "no library can be preloaded from %s", dirs.state);
+}
+
+bool build_hooks_apply_to_driver(const char *program)
+{
+    struct paths dirs;
+    char wrapper[LIMIT_PATH];
+    enum hook_kind hook = preload_filter_choose(program);
+    if (hook != HOOK_LIBRARY && hook != HOOK_SYMLINKS)
+        return false;
+    paths_forget_foreign_home();
+    /* Symlinks take a listing of all of PATH, so a lone compile does without if it can. */
+    bool is_installed = getenv(ENV_BUILD_SYMLINKS) ||
+                        (hook == HOOK_LIBRARY && program_own_path(wrapper) &&
+                         !paths_make_local(&dirs, NULL) && install_library(dirs.local, wrapper));
+    if (!is_installed)
+        return !build_hooks_install(program, NULL) || getenv(ENV_BUILD_SYMLINKS);
+    build_hooks_apply(program);
+    return true;
 }

@@ -111,6 +111,8 @@ const char *program_search_path(void)
 static int search_among(const char *name, unsigned most_calls, struct program *program)
 {
     int failure = ENOENT;
+    /* A program that was about to be run is meant, even by itself. */
+    bool is_meant = !strcmp(program_invocation_short_name, WRAPPER_FROM_HOOK);
     for (const char *rest = program_search_path(), *end; name[0] && rest;
          rest = *end ? end + 1 : NULL) {
         end = strchrnul(rest, ':');
@@ -120,7 +122,8 @@ static int search_among(const char *name, unsigned most_calls, struct program *p
             continue;
         int error = check_executable(program->path);
         if (!error && !is_wrapper_symlink(program->path) &&
-            times_called(program->path) <= most_calls)
+            ((is_meant && !program->was_behind_wrapper) ||
+             times_called(program->path) <= most_calls))
             return 0;
         if (!error)
             program->was_behind_wrapper = true;

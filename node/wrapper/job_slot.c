@@ -119,20 +119,20 @@ static void wait_until_free(DIR *dir, int gate)
     }
 }
 
-static DIR *open_dir(char path[LIMIT_PATH])
+static DIR *open_dir(const char *kind, char path[LIMIT_PATH])
 {
     struct paths dirs;
     paths_forget_foreign_home();
-    if (paths_make_local(&dirs, NULL) || !text_format(path, LIMIT_PATH, "%s/turns", dirs.local))
+    if (paths_make_local(&dirs, NULL) || !text_format(path, LIMIT_PATH, "%s/%s", dirs.local, kind))
         return NULL;
     mkdir(path, 0700);
     return opendir(path);
 }
 
-void job_slot_acquire(bool waits)
+static void acquire(const char *kind, bool waits, char slot[LIMIT_PATH])
 {
     char path[LIMIT_PATH], name[NAME_SIZE];
-    DIR *dir = identify(getpid(), name) ? open_dir(path) : NULL;
+    DIR *dir = identify(getpid(), name) ? open_dir(kind, path) : NULL;
     if (!dir)
         return;
     int gate = waits ? openat(dirfd(dir), GATE, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
@@ -141,10 +141,36 @@ void job_slot_acquire(bool waits)
     else
         count_slots(dir);
     if (!mknodat(dirfd(dir), name, S_IFREG | 0600, 0))
-        text_format(own_slot, sizeof own_slot, "%s/%s", path, name);
+        text_format(slot, LIMIT_PATH, "%s/%s", path, name);
     if (gate >= 0)
         close(gate);
     closedir(dir);
+}
+
+void job_slot_acquire(bool waits)
+{
+    acquire("turns", waits, own_slot);
+}
+
+static bool is_held(const char *variable)
+{
+    const char *slot = getenv(variable);
+    return slot && !access(slot, F_OK);
+}
+
+bool job_slot_is_in_driver(void)
+{
+    return is_held(ENV_BUILD_DRIVER_SLOT);
+}
+
+const char *job_slot_acquire_for_driver(void)
+{
+    static char slot[LIMIT_PATH];
+    acquire("drivers", !is_held(ENV_BUILD_JOB_SLOT), slot);
+    if (!slot[0])
+        return NULL;
+    setenv(ENV_BUILD_DRIVER_SLOT, slot, 1);
+    return slot;
 }
 
 void job_slot_acquire_for_recipe(void)

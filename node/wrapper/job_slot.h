@@ -10,6 +10,11 @@
 void job_slot_acquire(bool waits);
 /* Waits for one, which the wrappers below this process may then borrow. */
 void job_slot_acquire_for_recipe(void);
+/* Waits for one of a second set, so that a driver can send its compile to the mesh while every core
+ * here is taken. Returns the path of its file, or NULL. */
+const char *job_slot_acquire_for_driver(void);
+/* Whether a process above this one still has such a slot. */
+bool job_slot_is_in_driver(void);
 
 /* Frees the slot of the recipe that this process belongs to, since it is about to wait. */
 void job_slot_borrow(void);

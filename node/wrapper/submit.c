@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/frame.h"
+#include "base/path.h"
 #include "node/control/client.h"
 #include "node/control/payload.h"
 #include "node/host/paths.h"
@@ -99,8 +100,10 @@ static const char *resource_limit_reason(void)
     return NULL;
 }
 
-int submit_write_request(const char *program, char **argv, const struct run_options *options,
-                         struct streams *streams, struct buf *request, struct err *err)
+/* `own_reason`, if there is one, keeps the command local. */
+static int write_request(const char *program, char **argv, const struct run_options *options,
+                         const char *own_reason, struct streams *streams, struct buf *request,
+                         struct err *err)
 {
     char cwd[LIMIT_PATH];
     /* The task borrows everything, so it is not freed. */
@@ -112,10 +115,14 @@ int submit_write_request(const char *program, char **argv, const struct run_opti
         return -1;
     if (!getcwd(cwd, sizeof cwd) || cwd[0] != '/' || access(cwd, X_OK))
         return err_set(err, "the working directory cannot be reached");
+    const char *pwd = getenv("PWD");
+    if (pwd && !strcmp(pwd, PATH_OWN_CWD) && access(pwd, F_OK))
+        return err_set(err, "PWD is %s, but there is no /proc", pwd);
     task.umask = umask(0);
     umask(task.umask);
     task_describe_caller(&task);
-    const char *own_reason = options ? describe_generic(&task, options) : NULL;
+    if (options)
+        own_reason = describe_generic(&task, options);
     if (streams)
         streams_open(streams, &task.inheritance, task.output_is_merged,
                      task.streams_output ? argv : NULL);
@@ -128,6 +135,12 @@ int submit_write_request(const char *program, char **argv, const struct run_opti
         .cache = generic.uses_cache, .recipe = generic.is_recipe, .peer = generic.peer);
     task_write(&task, &message);
     return 0;
+}
+
+int submit_write_request(const char *program, char **argv, const struct run_options *options,
+                         struct streams *streams, struct buf *request, struct err *err)
+{
+    return write_request(program, argv, options, NULL, streams, request, err);
 }
 
 static int64_t cpu_time_of_node(int fd)
@@ -356,6 +369,15 @@ bool submit_compile(const char *program, struct task_log_entry *record)
         text_copy(record->event.reason, sizeof record->event.reason, err.text);
     buf_free(&request);
     return !status;
+}
+
+void submit_after_local_run(const char *program, struct task_log_entry *record)
+{
+    struct buf request = {0};
+    struct err err = {0};
+    if (!write_request(program, record->argv, NULL, record->event.reason, NULL, &request, &err))
+        submit(program, buf_span(&request), NULL, record, &err);
+    buf_free(&request);
 }
 
 bool submit_generic(const char *program, const struct run_options *options, struct streams *streams,

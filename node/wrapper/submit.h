@@ -20,6 +20,8 @@ bool submit_compile(const char *program, struct task_log_entry *record);
  * one that a signal has stopped. The caller closes `streams`. */
 bool submit_generic(const char *program, const struct run_options *options, struct streams *streams,
                     struct task_log_entry *record);
+/* Has the node log a compile that has run already, for the reason in `record`. */
+void submit_after_local_run(const char *program, struct task_log_entry *record);
 /* Tells the node that answered, if any, where the command ran and for how long. */
 void submit_report_end(const struct task_log_entry *record);
 /* The CONTROL_RUN. `options` is NULL for a compile. Opens `streams`, unless that is NULL. */

@@ -11,13 +11,16 @@
 #include "base/path.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
+#include "node/proto/invocation.h"
 #include "node/wrapper/build_hooks.h"
 #include "node/wrapper/child.h"
+#include "node/wrapper/driver.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/job_slot.h"
 #include "node/wrapper/lto_make.h"
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/traced_run.h"
+#include "toolchain/compiler/compiler.h"
 
 static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
 {
@@ -137,6 +140,49 @@ static void become_ccache_prefix(void)
         setenv("CCACHE_PREFIX", own, 1);
 }
 
+/* A driver has no line of the log, unless it starts no compiler that has one. */
+static int run_driver(const char *path, struct task_log_entry *record, uint64_t started_ms)
+{
+    struct child child;
+    bool has_compiled;
+    program_note_caller(path);
+    if (environment_mesh_is_off() || getenv(ENV_INSIDE) || job_slot_is_in_driver() ||
+        !driver_run(path, record->argv, &child, &has_compiled))
+        return program_exec(path, record->argv);
+    if (!has_compiled && !WIFSIGNALED(child.wait_status)) {
+        child_release(&child);
+        environment_leave_build();
+        text_format(record->event.reason, sizeof record->event.reason,
+                    "%s is no compiler that mesh knows, and started none", path);
+        submit_after_local_run(path, record);
+        task_log_report(record);
+        log_end(record, started_ms, child_status(&child));
+    }
+    return child_end_alike(&child);
+}
+
+/* With MESH=off, a driver's compile needs a wrapper only to be made reproducible. */
+static bool may_follow_driver(char **argv)
+{
+    if (getenv(ENV_INSIDE))
+        return getenv(ENV_BUILD_PREDICTIONS);
+    return (!environment_mesh_is_off() || environment_is_reproducible()) && !must_not_wait(argv);
+}
+
+/* Below a driver in a dry run. False if there is none, or the command is no compile. */
+static bool predict(char *path, char **argv)
+{
+    char cwd[LIMIT_PATH];
+    const char *fd = getenv(ENV_BUILD_PREDICTIONS);
+    if (!fd || !command_compiles(argv) || !getcwd(cwd, sizeof cwd))
+        return false;
+    argv = environment_is_reproducible() ? reproducible_apply(path, argv) : argv;
+    if (!environment_mesh_is_off())
+        invocation_send(&(struct invocation){cwd, path, .argv = strings_borrow(argv)},
+                        (int)strtol(fd, NULL, 10));
+    return true;
+}
+
 int wrapper_main(char **argv)
 {
     uint64_t started_ms = clock_ms();
@@ -166,6 +212,13 @@ int wrapper_main(char **argv)
         argv[0] = program.path;
     if (program.is_ccache)
         become_ccache_prefix();
+
+    if (!is_build_tool && !program.is_ccache && may_follow_driver(argv) &&
+        driver_is_likely(program.path, argv) && build_hooks_apply_to_driver(program.path))
+        return run_driver(program.path, &record, started_ms);
+    driver_take_over(argv);
+    if (!is_build_tool && predict(program.path, argv))
+        return 0;
 
     /* A command that only starts compilers takes no core and no line of the log: they do. One
      * inside another wrapped command is part of that. */

@@ -111,7 +111,7 @@ def test_a_failing_compile_is_rerun_locally(origin):
     assert line["reason"] and not origin.path("app/a.o").exists()
 
 
-@pytest.mark.parametrize("secret", [".ssh/x", "app/.git/x", "diary/x"])
+@pytest.mark.parametrize("secret", [".ssh/x", "app/.git/x", "diary/x", "diary/x.h"])
 def test_a_private_file_makes_the_compile_run_locally(origin, lender, secret):
     origin.write("app/.git/HEAD", "ref: refs/heads/main\n")
     origin.write(secret, 'const char word[] = "confidential";\n')

@@ -69,7 +69,8 @@ struct path_access *access_log_add(struct access_log *accesses, const char *path
     }
     if (path[0] == '/' && belongs_to_machine(path)) {
         bool names_own_file = uses == ACCESS_LSTAT && text_starts_with(path, "/proc/self/fd/");
-        if (!names_own_file && !is_harmless(path))
+        bool checks_pwd = uses == ACCESS_STAT && !strcmp(path, PATH_OWN_CWD);
+        if (!names_own_file && !checks_pwd && !is_harmless(path))
             mark_uncacheable(accesses, "it uses %s, which differs from run to run", path);
         return NULL;
     }

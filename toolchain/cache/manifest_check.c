@@ -203,11 +203,13 @@ static bool answer_dir(struct manifest_checker *check)
         answer_text(check, view->params->root);
         answer_text(check, cwd);
     }
-    if (alias && alias[0] == '/' && strcmp(alias, cwd) != 0 &&
-        (!check->root || view->cache_key.maps_root) &&
-        !view->look(view->context, alias, ACCESS_STAT, &info))
+    bool may_show = alias && alias[0] == '/' && strcmp(alias, cwd) != 0 &&
+                    (!check->root || view->cache_key.maps_root);
+    /* No view shows the compiler's own /proc. */
+    bool is_in_proc = may_show && path_is_within(alias, "/proc");
+    if (may_show && !is_in_proc && !view->look(view->context, alias, ACCESS_STAT, &info))
         return false;
-    answer_text(check, !info.error && !strcmp(info.real, cwd) ? alias : "");
+    answer_text(check, is_in_proc || (!info.error && !strcmp(info.real, cwd)) ? alias : "");
     return true;
 }
 

@@ -48,6 +48,13 @@ static const struct gcc_variables variables[] = {
      "IPHONEOS_DEPLOYMENT_TARGET TVOS_DEPLOYMENT_TARGET WATCHOS_DEPLOYMENT_TARGET"},
     {RUNS_LOCALLY, "DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CCC_* CC_PRINT_* CC_LOG_* "
                    "QA_OVERRIDE_GCC3_OPTIONS FORCE_CLANG_DIAGNOSTICS_CRASH AS_SECURE_LOG_FILE"},
+    /* Nix's gcc leaves the hashes of that directory out of __FILE__, and Guix's cross compilers
+     * have paths of their own. */
+    {SENT, "NIX_STORE"},
+    {LISTS_INCLUDES, "CROSS_CPATH"},
+    {LISTS_SYSTEM_INCLUDES, "CROSS_C_INCLUDE_PATH CROSS_CPLUS_INCLUDE_PATH CROSS_OBJC_INCLUDE_PATH "
+                            "CROSS_OBJCPLUS_INCLUDE_PATH"},
+    {LISTS_LINK_DIRS, "CROSS_LIBRARY_PATH"},
     /* The loader */
     {LISTS_LIBRARIES, "LD_LIBRARY_PATH"},
     {LISTS_PRELOADS, "LD_PRELOAD"},
@@ -55,7 +62,7 @@ static const struct gcc_variables variables[] = {
     {RUNS_LOCALLY, "LD_SHOW_AUXV LD_TRACE_*"},
     /* Locale, iconv, gettext and time */
     {SENT, "LANG LANGUAGE LC_* LOCALE_ARCHIVE* NLSPATH OUTPUT_CHARSET TZ TZDIR"},
-    {LISTS_DIRS, "LOCPATH GCONV_PATH"},
+    {LISTS_DIRS, "LOCPATH GUIX_LOCPATH GCONV_PATH"},
     /* The terminal */
     {SENT, "TERM TERM_URLS COLORTERM COLUMNS NO_COLOR"},
     {LISTS_DIRS, "TERMINFO TERMINFO_DIRS"},

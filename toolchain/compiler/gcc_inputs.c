@@ -47,6 +47,8 @@ static void serve_compiler(const struct plan *plan, const char *cwd, const char 
             access_allow(policy, dir, ALLOW_TOOLS, true);
         serve_prefix_parts(policy, prefix);
     }
+    strings_adopt(&policy->toolchain.drivers, path_join(cwd, program));
+    strings_add(&policy->toolchain.drivers, driver);
     strings_adopt(&policy->inputs, driver);
     free(prefix);
     free(dir);
@@ -162,6 +164,16 @@ static void serve_dirs(const char *cwd, const struct gcc_command *command, struc
     }
 }
 
+static void note_toolchain_dirs(const char *cwd, const struct gcc_command *command,
+                                struct plan *plan)
+{
+    struct toolchain_files *toolchain = &plan->policy->toolchain;
+    const char *search_path = strings_value(&plan->env, "PATH");
+    toolchain->search_path = search_path ? mem_copy_text(search_path) : NULL;
+    add_absolute(&toolchain->tool_dirs, cwd, &command->dirs);
+    add_absolute(&toolchain->library_dirs, cwd, &command->tool_dirs);
+}
+
 /* An option that is not in the table may name a file too. A macro's value does so only if a source
  * uses it as a name. */
 static void note_words(const struct strings *words, struct named_files *named)
@@ -212,6 +224,8 @@ void gcc_plan_inputs(struct project_cache *projects, const struct task *task,
         if (command->operands.items[i].language->role != LANGUAGE_FOREIGN)
             serve_source(projects, task, command->operands.items[i].path, plan);
     serve_dirs(cwd, command, plan);
+    note_toolchain_dirs(cwd, command, plan);
+    plan->policy->includes_other_projects = project_is_build_dir(projects, plan->root, cwd);
     for (size_t i = 0; i < command->forced_headers.count; i++)
         serve_forced_header(cwd, command->forced_headers.items[i], plan);
     add_absolute(&plan->inputs, cwd, &command->inputs);

@@ -117,7 +117,7 @@ static uint64_t offset_of_address(int fd, const Elf64_Ehdr *header, uint64_t add
     return LIMIT_FILE;
 }
 
-void elf_libraries(int fd, struct strings *names)
+static void add_dynamic_texts(int fd, int64_t tag, struct strings *names)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segment = {0};
@@ -136,8 +136,19 @@ void elf_libraries(int fd, struct strings *names)
         if (entries[i].d_tag == DT_STRTAB)
             texts = offset_of_address(fd, &header, entries[i].d_un.d_ptr);
     for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (entries[i].d_tag == DT_NEEDED && read_text(fd, texts + entries[i].d_un.d_val, name))
+        if (entries[i].d_tag == tag && read_text(fd, texts + entries[i].d_un.d_val, name))
             strings_add(names, name);
+}
+
+void elf_libraries(int fd, struct strings *names)
+{
+    add_dynamic_texts(fd, DT_NEEDED, names);
+}
+
+void elf_run_paths(int fd, struct strings *lists)
+{
+    add_dynamic_texts(fd, DT_RPATH, lists);
+    add_dynamic_texts(fd, DT_RUNPATH, lists);
 }
 
 bool elf_read_sections(int fd, struct elf_sections *out)

@@ -29,6 +29,8 @@ bool elf_starts_program(struct span start);
 bool elf_interpreter(int fd, char out[LIMIT_PATH]);
 /* Adds the names of the libraries that a 64-bit program needs. */
 void elf_libraries(int fd, struct strings *names);
+/* Adds its lists of directories to search for them. */
+void elf_run_paths(int fd, struct strings *lists);
 
 /* The first sections of a program with mesh's own word size. */
 struct elf_sections {

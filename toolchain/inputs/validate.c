@@ -10,6 +10,7 @@
 #include "toolchain/compiler/specs_file.h"
 #include "toolchain/policy/language.h"
 #include "toolchain/policy/shell_words.h"
+#include "toolchain/policy/toolchain_files.h"
 
 #define LARGEST_SEARCHED (64 * MIB)
 #define LARGEST_SCRIPT (4 * MIB)
@@ -107,7 +108,9 @@ static int check_file(const struct plan *plan, const struct cached_path *item, s
         access_is_toolchain(plan->policy, item->path))
         return 0;
     if (item->is_program)
-        return may_have_run(plan, item) ? check_variables(plan, item, err) : 0;
+        return may_have_run(plan, item) && !toolchain_files_is_compiler(plan->policy, item->path)
+                   ? check_variables(plan, item, err)
+                   : 0;
     return plan->stamps_modules ? check_time_macros(item, err) : 0;
 }
 

@@ -11,6 +11,7 @@
 #include "toolchain/fs/fortran_module.h"
 #include "toolchain/policy/access_rules.h"
 #include "toolchain/policy/language.h"
+#include "toolchain/policy/project_root.h"
 
 static const char *const system_dirs[] = {
     "/usr", "/lib", "/lib32",     "/lib64",     "/libx32", "/bin",   "/sbin",
@@ -198,6 +199,15 @@ static bool rule_covers(const struct access_policy *policy, const struct access_
            (rule->kind == ALLOW_SOURCES ? is_source(policy, path) : is_tool(path_name(path)));
 }
 
+/* A build directory beside the checkout includes its files by their paths, as in a unity build. */
+static bool is_source_of_project(const struct access_policy *policy, const char *path)
+{
+    char *root = language_is_source_text(path) ? project_nearest(policy, path) : NULL;
+    bool is_inside = root && is_plainly_within(policy, path, root);
+    free(root);
+    return is_inside;
+}
+
 /* Whether it is served as soon as something names it. */
 static bool may_be_named(const void *context, const char *path)
 {
@@ -208,7 +218,8 @@ static bool may_be_named(const void *context, const char *path)
                                        : rule_covers(policy, rule, path, false))
             return !is_secret(policy, path);
     }
-    return false;
+    return policy->includes_other_projects && !is_secret(policy, path) &&
+           is_source_of_project(policy, path);
 }
 
 static bool is_served(const struct access_policy *policy, const char *path,
@@ -222,6 +233,8 @@ static bool is_served(const struct access_policy *policy, const char *path,
     /* A project under /opt is no more open to a compile than one in a home. */
     if (is_plain_system_path(policy, path) && access_is_public(path, status) &&
         !(policy->named && is_own(policy, path)))
+        return true;
+    if (toolchain_files_contain(policy, path, status))
         return true;
     return policy->named && S_ISREG(status->st_mode) && may_be_named(policy, path) &&
            named_files_contain(policy->named, path, may_be_named, policy);
@@ -306,6 +319,7 @@ void access_policy_free(struct access_policy *policy)
     if (policy->named)
         named_files_free(policy->named);
     free(policy->named);
+    toolchain_files_free(&policy->toolchain);
     free(policy->module_dir);
     free(policy->fortran_module_dir);
     free(policy);

@@ -5,6 +5,7 @@
 #include "base/str.h"
 #include "toolchain/policy/access_policy.h"
 #include "toolchain/policy/named_files.h"
+#include "toolchain/policy/toolchain_files.h"
 
 /* What is served at or below a path. No rule reaches a dot-path below its own. */
 enum rule_kind {
@@ -27,8 +28,10 @@ struct access_policy {
     struct strings secrets;    /* directories that no rule opens */
     struct strings own;        /* the user's work, where that lies in a system directory */
     struct named_files *named; /* NULL for a generic command */
-    bool reads_libraries;      /* it links, or loads code of the user's own */
-    bool reads_tidy_settings;  /* .clang-tidy counts as an input, though it is a dot-path */
+    struct toolchain_files toolchain;
+    bool includes_other_projects; /* its sources may name those of any project */
+    bool reads_libraries;         /* it links, or loads code of the user's own */
+    bool reads_tidy_settings;     /* .clang-tidy counts as an input, though it is a dot-path */
 
     struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a symlink */

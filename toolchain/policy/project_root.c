@@ -16,6 +16,7 @@ enum project_mark {
     MARK_VERSIONED = 1,
     MARK_SUBMODULES = 2,
     MARK_BUILD_FILE = 4,
+    MARK_GENERATED = 8,
 };
 
 static const struct {
@@ -33,6 +34,7 @@ static const struct {
     {"SConstruct", MARK_BUILD_FILE},  {"wscript", MARK_BUILD_FILE},
     {"BUILD.gn", MARK_BUILD_FILE},    {"MODULE.bazel", MARK_BUILD_FILE},
     {"Cargo.toml", MARK_BUILD_FILE},  {"setup.py", MARK_BUILD_FILE},
+    {"CMakeFiles", MARK_GENERATED},   {"meson-private", MARK_GENERATED},
 };
 
 void project_cache_init(struct project_cache *projects)
@@ -111,18 +113,25 @@ struct access_policy *project_new_policy(struct project_cache *projects, const s
     return policy;
 }
 
+static unsigned read_marks(const char *dir)
+{
+    unsigned marks = 0;
+    for (size_t i = 0; i < COUNT_OF(markers); i++) {
+        char *path = path_join(dir, markers[i].name);
+        if (!(marks & markers[i].mark) && !access(path, F_OK))
+            marks |= markers[i].mark;
+        free(path);
+    }
+    return marks;
+}
+
 static unsigned marks_of(struct project_cache *projects, const char *dir)
 {
     unsigned *marks = hashmap_get(&projects->marks, span_of_text(dir));
     if (marks)
         return *marks;
     marks = mem_new(sizeof *marks);
-    for (size_t i = 0; i < COUNT_OF(markers); i++) {
-        char *path = path_join(dir, markers[i].name);
-        if (!(*marks & markers[i].mark) && !access(path, F_OK))
-            *marks |= markers[i].mark;
-        free(path);
-    }
+    *marks = read_marks(dir);
     hashmap_put(&projects->marks, span_of_text(dir), marks);
     return *marks;
 }
@@ -166,4 +175,20 @@ char *project_root(struct project_cache *projects, const struct access_policy *p
     }
     size_t length = root_length(projects, policy, task->cwd, dir);
     return length ? mem_copy_bytes(dir, length) : NULL;
+}
+
+char *project_nearest(const struct access_policy *policy, const char *path)
+{
+    char *dir = path_parent(path);
+    for (; !access_is_broad(policy, dir); climb(dir))
+        if (read_marks(dir))
+            return dir;
+    free(dir);
+    return NULL;
+}
+
+bool project_is_build_dir(struct project_cache *projects, const char *root, const char *cwd)
+{
+    return !(marks_of(projects, root) & MARK_VERSIONED) ||
+           (marks_of(projects, cwd) & MARK_GENERATED);
 }

@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/stdin.h"
@@ -139,6 +141,18 @@ int sys_stat_fd(struct sandbox *sandbox, struct trap *trap, int fd, uint64_t add
     return exists ? answer(sandbox, trap, entry, &status, address) : 0;
 }
 
+/* A compiler believes PWD if that and "." are the same directory. */
+static int stat_own_cwd(struct sandbox *sandbox, struct trap *trap, uint64_t address)
+{
+    struct stat status;
+    const struct input_entry *cwd = caller_entry(sandbox, trap, AT_FDCWD);
+    if (!cwd || !materialize_stat(sandbox, cwd, &status))
+        return run_fall_back(sandbox, "it used a directory that has no path");
+    return sandbox->run.task.is_generic
+               ? sys_stat_fd(sandbox, trap, AT_FDCWD, address)
+               : trap_answer(trap, address, span_of(&status, sizeof status), 0);
+}
+
 int sys_stat(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution found;
@@ -146,6 +160,8 @@ int sys_stat(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
     const char *path = call->first.text;
     uint64_t address = call->rest[0];
     int fd = pseudo_fs_descriptor(path);
+    if (call->op == PATH_STAT && call->first.follow && !strcmp(path, PATH_OWN_CWD))
+        return stat_own_cwd(sandbox, trap, address);
     if (!sandbox->run.task.is_generic)
         return sys_path_resolve(sandbox, trap, &call->first, USE_STATUS, &found);
     if (!path[0] && call->flags & AT_EMPTY_PATH)

@@ -1,6 +1,7 @@
 /* The directories, the lock and both ends of the node's socket. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,8 +69,10 @@ static void dirs_follow_the_environment(void **state)
     assert_true(path_is_within(paths.local, local));
 
     unsetenv("HOME");
-    assert_int_equal(paths_find(&paths, false, &err), -1);
-    assert_non_null(strstr(err.text, "HOME is not set"));
+    const struct passwd *account = getpwuid(geteuid());
+    assert_int_equal(paths_find(&paths, false, &err), account ? 0 : -1);
+    assert_true(account ? path_is_within(paths.state, account->pw_dir)
+                        : strstr(err.text, "HOME is not set") != NULL);
     assert_int_equal(paths_find_local(&paths, NULL), 0);
 }
 

@@ -21,6 +21,11 @@ static void compilers_are_known_by_name(void **state)
                                         "arm-none-eabi-g++",
                                         "arm-none-eabi-gcc-13.2.1",
                                         "avr-gcc",
+                                        "gcc-12.real",
+                                        "arm-linux-gcc.br_real",
+                                        "mpicc",
+                                        "mpicxx.mpich",
+                                        "mpif90.openmpi",
                                         "gfortran",
                                         "x86_64-linux-gnu-gfortran-12",
                                         "f77",
@@ -60,6 +65,8 @@ static void their_relatives_are_not_compilers(void **state)
                                         "yacc",
                                         "c99-gcc",
                                         "gcc.sh",
+                                        "mpirun.openmpi",
+                                        "real",
                                         "a.cc"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (name_is_compiler(names[i]))

@@ -161,6 +161,53 @@ static void a_compiler_brings_its_prefix_but_never_a_home(void **state)
     assert_hidden("home/.local/share/data");
 }
 
+static void a_build_dir_may_include_the_sources_of_a_checkout(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd home; put app/Makefile app/a.c app/a.h app/unused.c app/key app/.x/b.h "
+                       "diary/notes.h out/Makefile; echo '#include \"a.h\"' >app/a.c;"
+                       "printf '#include \"../%s\"\\n' app/a.c app/key app/.x/b.h diary/notes.h "
+                       ">out/all.c");
+    plan_fixture_remote("home/out", "gcc -c all.c");
+    assert_served("home/app/a.c");
+    assert_served("home/app/a.h");
+    assert_hidden("home/app");
+    assert_hidden("home/app/unused.c");
+    assert_hidden("home/app/key");
+    assert_hidden("home/app/.x/b.h");
+    assert_hidden("home/diary/notes.h");
+    /* Somebody else's checkout does not get to name them. */
+    plan_fixture_shell("put home/cloned/.git/HEAD; cp home/out/all.c home/cloned");
+    plan_fixture_remote("home/cloned", "gcc -c all.c");
+    assert_hidden("home/app/a.c");
+}
+
+static void a_toolchain_brings_single_files_from_other_prefixes(void **state)
+{
+    (void)state;
+    plan_fixture_shell(
+        "cd home; put lib/used.c lib/notes tools/notes store/stddef.h store/other.h taxes.pdf "
+        "private.h gcc/bin/x gcc/lib/gcc/t/1/include/x; mkdir later;"
+        "echo 'int main(void) { return 0; }' >main.c; gcc -shared main.c -o lib/libused.so; cp "
+        "lib/libused.so lib/libunused.so;"
+        "gcc main.c -o tools/as -Wl,--no-as-needed,-rpath,'$ORIGIN/../lib' -Llib -lused;"
+        "for copy in tools/game later/as store/cc1; do cp tools/as $copy; done;"
+        "cp \"$(command -v gcc)\" gcc/bin/gcc; ln -s $PWD/store/cc1 gcc/lib/gcc/t/1;"
+        "ln -s $PWD/store/stddef.h $PWD gcc/lib/gcc/t/1/include;"
+        "ln -s $PWD/taxes.pdf gcc/lib/gcc/t/1/include/taxes.h");
+    plan_fixture_remote("work", "PATH=%/home/tools:%/home/later %/home/gcc/bin/gcc -c a.c");
+    assert_served("home/tools/as");
+    assert_served("home/lib/libused.so");
+    assert_served("home/store/cc1");
+    assert_served("home/store/stddef.h");
+    static const char *const others[] = {
+        "home/tools",         "home/tools/game", "home/tools/notes",
+        "home/later/as",      "home/lib/used.c", "home/lib/libunused.so",
+        "home/store/other.h", "home/taxes.pdf",  "home/private.h"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_hidden(others[i]);
+}
+
 static void state_and_special_files_are_never_served(void **state)
 {
     (void)state;
@@ -275,6 +322,8 @@ int main(void)
         PLAN_TEST(a_file_is_served_if_a_source_or_the_command_names_it),
         PLAN_TEST(a_mere_mention_serves_nothing),
         PLAN_TEST(a_compiler_brings_its_prefix_but_never_a_home),
+        PLAN_TEST(a_build_dir_may_include_the_sources_of_a_checkout),
+        PLAN_TEST(a_toolchain_brings_single_files_from_other_prefixes),
         PLAN_TEST(state_and_special_files_are_never_served),
         PLAN_TEST(system_files_are_served_if_public),
         PLAN_TEST(named_outputs_may_change),
