@@ -18,7 +18,7 @@ static const struct {
                       "__TIME__."},
     [REASON_ULIMIT] = {"it has a resource limit", "Lift that limit for the build."},
     [REASON_CONTAINER] = {"it runs in another container or chroot than the node",
-                          "Start a node inside the container."},
+                          "Give it /proc and MESH_SOCKET; see `mesh help container`."},
     [REASON_FORBIDDEN] = {"the administrator does not allow borrowing",
                           "Ask the administrator; see docs/administering.md."},
     [REASON_ERRORS] = {"it has errors, which are always confirmed locally",

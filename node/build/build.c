@@ -16,6 +16,7 @@
 #include "node/wrapper/build_hooks.h"
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/group_signals.h"
+#include "node/wrapper/guest_node.h"
 #include "node/wrapper/jobs_flag.h"
 #include "node/wrapper/trust_prompt.h"
 #include "node/wrapper/wrapper.h"
@@ -42,7 +43,8 @@ static const char usage[] =
 /* Build tools change directory, and every wrapper must still mean the same file. */
 static void anchor_relative_paths(void)
 {
-    static const char *const variables[] = {"MESH_LOG", "MESH_HOME", "MESH_ROOT"};
+    static const char *const variables[] = {"MESH_LOG", "MESH_HOME", "MESH_ROOT",
+                                            PATHS_CONTAINER_VARIABLE};
     char here[LIMIT_PATH];
     if (!getcwd(here, sizeof here))
         return;
@@ -87,6 +89,11 @@ static int prepare_and_run(char **argv)
         return program_report_error(argv[0], error);
 
     trust_prompt_if_needed();
+    if (!environment_mesh_is_off())
+        guest_node_prepare(getenv(ENV_BUILD_RECIPES));
+    /* So that the wrappers need not each find out that they are in a container. */
+    if (paths_container_socket() && !getenv(PATHS_CONTAINER_VARIABLE))
+        setenv(PATHS_CONTAINER_VARIABLE, paths_container_socket(), 1);
     struct strings command = {0};
     if (needs_wrapper || program.is_ccache) {
         if (!program_own_path(program.path))

@@ -17,6 +17,7 @@
 #include "node/preload/environment.h"
 #include "node/wrapper/child.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/guest_node.h"
 #include "node/wrapper/trust_prompt.h"
 
 #define REDRAW_MS 200
@@ -209,5 +210,6 @@ int build_run_monitored(const char *path, char **argv)
         (build.report_fd >= 0 && !child_status(&build.child)))
         print_summary(&build, was_unpredictable);
     build_summary_free(&build.summary);
+    guest_node_release();
     return child_end_alike(&build.child);
 }

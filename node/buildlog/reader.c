@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/frame.h"
 #include "base/path.h"
@@ -231,11 +232,26 @@ int buildlog_parse(struct logged_build *build, struct span bytes, struct err *er
     return 0;
 }
 
+static int64_t time_of_log(const char *local_dir)
+{
+    struct stat about;
+    char *path = path_join(local_dir, BUILDLOG_DIR "/" BUILDLOG_FILE);
+    int64_t time = stat(path, &about) ? 0 : clock_nanoseconds(about.st_mtim);
+    free(path);
+    return time;
+}
+
 static int read_log(struct buf *bytes, struct err *err)
 {
     struct paths dirs;
     if (paths_find_local(&dirs, err))
         return -1;
+    /* The last build may have been in a container that shares these directories. */
+    char *parent = path_parent(dirs.local), *inner = path_join(parent, PATHS_CONTAINER_LOCAL);
+    if (time_of_log(inner) > time_of_log(dirs.local))
+        text_copy(dirs.local, sizeof dirs.local, inner);
+    free(inner);
+    free(parent);
     int dir = paths_open_private(dirs.local, err);
     if (dir < 0)
         return -1;

@@ -70,6 +70,12 @@ static const struct cli_command commands[] = {
     {"jobs", command_jobs, "", "print the -j that suits the mesh now",
      "With no node or no peers, that is the number of this PC's cores.",
      "make -j\"$(mesh jobs)\" CC=\"mesh cc\""},
+    {"container", command_container, "[--socket]",
+     "print the options that let a container use mesh",
+     "They are for `podman run` and `docker run`, and mount this program and a socket\n"
+     "through which the container can run tasks and do nothing else.\n\n"
+     "  --socket   print only that socket's path, which MESH_SOCKET names inside",
+     "podman run $(mesh container) -v \"$PWD:/src\" -w /src IMAGE mesh build make"},
     {"cache", command_cache, "[trim [SIZE] | clear] [--json]",
      "show, trim or clear this PC's cache",
      "Works with or without a node. Other PCs keep their copies.\n\n"

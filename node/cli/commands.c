@@ -1,4 +1,5 @@
 #include "node/cli/commands.h"
+#include "node/wrapper/guest_node.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -24,8 +25,9 @@ int cli_fail(const struct err *err)
 
 int cli_request_failed(const struct err *err)
 {
-    return cli_complain(EXIT_FAILURE, "%s%s", err->text,
-                        err->number == ENOENT ? "; start one with `mesh up`" : "");
+    return cli_complain(
+        EXIT_FAILURE, "%s%s", err->text,
+        err->number == ENOENT && !paths_container_socket() ? "; start one with `mesh up`" : "");
 }
 
 int cli_parse(int argc, char **argv, const struct flag *flags, int most_operands)
@@ -51,6 +53,8 @@ void cli_print_json(json_t *value)
 
 int cli_connect(struct err *err)
 {
+    if (paths_container_socket())
+        return guest_node_connect_or_start(err);
     int fd = control_connect(err);
     return fd < 0 && err->number == ENOENT ? control_connect_lender(err) : fd;
 }

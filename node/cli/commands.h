@@ -18,6 +18,7 @@ int command_invite(int argc, char **argv);
 int command_trust(int argc, char **argv);
 int command_rekey(int argc, char **argv);
 int command_keygen(int argc, char **argv);
+int command_container(int argc, char **argv);
 int command_jobs(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_each(int argc, char **argv);

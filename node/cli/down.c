@@ -16,7 +16,8 @@
 
 static int stop_node(bool may_be_service, bool *was_running, struct err *err)
 {
-    int fd = geteuid() == 0 && may_be_service ? cli_connect(err) : control_connect(err);
+    int fd = geteuid() == 0 && may_be_service && !paths_container_socket() ? cli_connect(err)
+                                                                           : control_connect(err);
     *was_running = fd >= 0;
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;

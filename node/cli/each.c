@@ -16,6 +16,7 @@
 #include "node/control/status.h"
 #include "node/preload/environment.h"
 #include "node/wrapper/find_program.h"
+#include "node/wrapper/guest_node.h"
 #include "node/wrapper/submit.h"
 #include "node/wrapper/trust_prompt.h"
 #include "toolchain/action/result.h"
@@ -258,6 +259,7 @@ int command_each(int argc, char **argv)
     if (error)
         return program_report_error(argv[1], error);
     trust_prompt_if_needed();
+    guest_node_prepare(true);
     if (status_fetch(&report, &err))
         return cli_request_failed(&err);
     if (report.peers.count)

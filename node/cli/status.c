@@ -6,6 +6,7 @@
 
 #include "node/build/build.h"
 #include "node/cli/commands.h"
+#include "node/wrapper/guest_node.h"
 #include "node/wrapper/trust_prompt.h"
 
 static const char *const state_names[] = {
@@ -214,6 +215,8 @@ int command_jobs(int argc, char **argv)
 {
     if (cli_parse(argc, argv, NULL, 0) < 0)
         return EXIT_USAGE;
+    if (paths_container_socket())
+        guest_node_prepare(false);
     printf("%u\n", control_suggested_jobs());
     return EXIT_SUCCESS;
 }

@@ -158,6 +158,9 @@ int command_trust(int argc, char **argv)
     struct err err;
     if (read_options(argc, argv, &options))
         return EXIT_USAGE;
+    if (paths_container_socket())
+        return cli_complain(EXIT_FAILURE,
+                            "a container cannot accept PCs; run `mesh trust` outside");
     /* A remembered PC can be named with no node running. */
     if (guest_node_fetch_status(&report, &err) && !options.names.count)
         return cli_request_failed(&err);

@@ -168,6 +168,10 @@ static int configure(struct config *config, bool *only_checks, int argc, char **
 {
     if (up_flags_parse(config, only_checks, argc, argv, err))
         return -1;
+    if (paths_container_socket() && config->role != CONFIG_FOR_GUEST)
+        return err_set(err,
+                       PATHS_CONTAINER_VARIABLE " is set, so builds use the node outside and "
+                                                "need no `mesh up`; unset it to start a node here");
     int status = config_load_standard(config, err);
     if (status && !config->join_code && config_key_is_the_services(config))
         return err_set(err,

@@ -26,7 +26,7 @@ struct cluster_options {
     bool is_private;
     uint32_t door_seconds; /* how long a door opened here stays open; 0: 15 minutes */
     bool is_system;        /* this PC's users are guests: the door is not for them */
-    bool via_service;      /* be a guest of this PC's system service */
+    bool via_service;      /* be a guest of this PC's system service, or of the node outside */
     /* For an explored node: it holds this key, opens no socket and stores nothing. */
     const struct mesh_key *remote_node_key;
 };
@@ -63,6 +63,8 @@ void cluster_close(struct cluster *cluster);
 const struct mesh_key *cluster_key(const struct cluster *cluster);
 /* NULL for a member, and until a guest has one. Renewal changes the ticket but not the pointer. */
 const struct ticket *cluster_ticket(const struct cluster *cluster);
+/* In a container, the control_container_terms that came with the ticket; else empty. */
+struct span cluster_terms(const struct cluster *cluster);
 void cluster_read_status(const struct cluster *cluster, struct cluster_status *out);
 bool cluster_has_had_door(const struct cluster *cluster);
 /* The other nodes, in any state. Pointers last until control returns to the loop. */
@@ -93,6 +95,8 @@ void cluster_generate_key_text(struct buf *out);
 int cluster_forget(const char *state_dir, struct err *err);
 
 /* What the system service hands to a user of its PC: adds a ticket, where on this PC to reach the
- * node, and the members. */
+ * node, and the members. A guest hands on its own ticket, and names the member that it follows. */
 int cluster_write_ticket(const struct cluster *cluster, const char *name, uint32_t seconds,
                          struct wire_out *out, struct err *err);
+/* Where on this PC a member's own port is. */
+struct address cluster_local_address(const struct cluster *cluster);

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "gossip/update.h"
+#include "node/control/client.h"
 #include "node/io/handshake.h"
 #include "node/io/send.h"
 #include "node/proto/peer.h"
@@ -155,6 +156,7 @@ static void call_next(struct guest *guest)
         .name = own.name,
         .interface = guest->interface[0] ? guest->interface : NULL,
         .ticket = &guest->ticket,
+        .connect = paths_container_socket() ? control_connect_to_member : NULL,
     };
     guest->called = guest->untried.all.items[--guest->untried.all.count];
     guest->channel = channel_connect(cluster->timer.loop, &guest->called, &credentials);
@@ -191,6 +193,7 @@ void guest_free(struct guest *guest)
     if (!guest)
         return;
     buf_free(&guest->service.first_answer);
+    buf_free(&guest->service.terms);
     free(guest->members.items);
     free(guest->contacts.all.items);
     free(guest->untried.all.items);
@@ -231,6 +234,11 @@ void guest_read_status(const struct guest *guest, struct cluster_status *out)
 const struct ticket *cluster_ticket(const struct cluster *cluster)
 {
     return cluster->guest ? &cluster->guest->ticket : NULL;
+}
+
+struct span cluster_terms(const struct cluster *cluster)
+{
+    return cluster->guest ? buf_span(&cluster->guest->service.terms) : (struct span){0};
 }
 
 bool cluster_is_this_pc(const struct cluster *cluster, const struct member *member)

@@ -17,12 +17,13 @@ struct guest_member {
     uint64_t lapses_at;
 };
 
-/* The system service, as its guest knows it. */
+/* The system service, or the node outside a container, as its guest knows it. */
 struct service_conn {
     struct channel *channel; /* stays open, so that a restart or new rules are noticed */
     struct node_id id;
     struct address address;
     uint64_t ask_at;
+    struct buf terms;
     struct buf first_answer; /* until the first tick, as cluster_open calls nobody back */
 };
 

@@ -3,7 +3,6 @@
 #include "gossip/update.h"
 #include "node/cluster/guest.h"
 #include "node/control/client.h"
-#include "node/control/socket.h"
 #include "node/io/send.h"
 #include "node/proto/control.h"
 
@@ -33,6 +32,9 @@ static int take_ticket(struct guest *guest, const wire_value *answer, struct err
     guest->ticket = ticket;
     guest->has_ticket = true;
     guest->refusal[0] = '\0';
+    struct span terms = WIRE_READ(control_ticket_terms, answer).terms;
+    buf_free(&guest->service.terms);
+    buf_append(&guest->service.terms, terms.data, terms.size);
     guest->service.id = id;
     guest->service.address = address;
     guest->service.ask_at = guest->cluster->now + RENEW_MS;
@@ -88,7 +90,7 @@ int guest_ticket_start(struct guest *guest, struct err *err)
 {
     struct buf request = {0};
     struct wire_doc answer;
-    int fd = control_service_connect(err);
+    int fd = control_connect_for_ticket(err);
     if (fd < 0)
         return -1;
     control_begin(&request, CONTROL_TICKET);
@@ -127,7 +129,7 @@ void guest_ticket_tick(struct guest *guest)
     if (guest->cluster->closed || guest->cluster->now < guest->service.ask_at)
         return;
     guest_ticket_hang_up(guest);
-    int fd = control_service_connect(&err);
+    int fd = control_connect_for_ticket(&err);
     if (fd < 0) {
         text_copy(guest->refusal, sizeof guest->refusal, err.text);
         return;

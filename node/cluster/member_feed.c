@@ -51,7 +51,8 @@ static void write_member(const struct member *member, struct wire_out *members)
 static void write_all(const struct cluster *cluster, const struct address *reader,
                       struct wire_out *out)
 {
-    write_self(cluster, MEMBER_ALIVE, out);
+    if (!cluster->guest)
+        write_self(cluster, MEMBER_ALIVE, out);
     struct wire_out members = begin_members(cluster, reader, out);
     for (size_t i = 0; i < cluster_member_count(cluster); i++)
         write_member(cluster_member_at(cluster, i), &members);
@@ -132,8 +133,9 @@ void member_feed_close(struct cluster *cluster, bool is_leaving)
 }
 
 /* Loopback outlasts a change of address, but a node that keeps to one interface is not on it. */
-static struct address local_address(const struct sockets *sockets)
+struct address cluster_local_address(const struct cluster *cluster)
 {
+    const struct sockets *sockets = &cluster->sockets;
     struct address address = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .port = sockets->port};
     if (sockets->only[0])
         sockets_own_addresses(sockets, &address, 1);
@@ -143,19 +145,24 @@ static struct address local_address(const struct sockets *sockets)
 int cluster_write_ticket(const struct cluster *cluster, const char *name, uint32_t seconds,
                          struct wire_out *out, struct err *err)
 {
-    if (!cluster->joined || cluster->key_is_new)
-        return err_set(err, "this PC's system node is not a member of a mesh; see `mesh status`");
-    struct address address = local_address(&cluster->sockets);
+    const struct guest *guest = cluster->guest;
+    if (guest ? !guest->is_following : !cluster->joined || cluster->key_is_new)
+        return err_set(err, "this PC's node is not in a mesh; see `mesh status`");
+    struct address local = cluster_local_address(cluster), address = guest ? guest->called : local;
     uint8_t packed[PACKED_ADDRESS_MOST];
     struct ticket ticket;
     struct buf label = {0};
-    ticket_issue(&ticket, &cluster->saved.key, name, ticket_expiry((uint64_t)time(NULL), seconds));
+    if (guest)
+        ticket = guest->ticket;
+    else
+        ticket_issue(&ticket, &cluster->saved.key, name,
+                     ticket_expiry((uint64_t)time(NULL), seconds));
     ticket_write_label(&ticket, &label);
     WIRE_PUT(out, control_ticket_reply, .label = buf_span(&label),
              .secret = span_of(ticket.secret, sizeof ticket.secret),
              .id = span_of(&cluster->id, sizeof cluster->id),
              .address = span_of(packed, address_pack(&address, packed)), .scope = address.scope);
-    write_all(cluster, &address, out);
+    write_all(cluster, &local, out);
     sodium_memzero(&ticket, sizeof ticket);
     buf_free(&label);
     return 0;

@@ -7,8 +7,10 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/frame.h"
 #include "base/path.h"
+#include "gossip/update.h"
 #include "node/control/socket.h"
 #include "node/control/status.h"
 #include "node/host/sysinfo.h"
@@ -51,16 +53,16 @@ static char *find_former_dir(const struct paths *paths)
     return NULL;
 }
 
-int control_connect(struct err *err)
+/* On success, `paths->local` is the directory of the node that has answered. */
+static int connect_to_own(struct paths *paths, struct err *err)
 {
-    struct paths paths;
     struct err cause;
-    if (paths_find_local(&paths, err))
+    if (paths_find_local(paths, err))
         return -1;
-    int fd = control_socket_connect(paths.local, paths.socket_name, &cause);
-    char *former = fd < 0 && cause.number == ENOENT ? find_former_dir(&paths) : NULL;
-    if (former)
-        fd = control_socket_connect(former, paths.socket_name, &cause);
+    int fd = control_socket_connect(paths->local, paths->socket_name, &cause);
+    char *former = fd < 0 && cause.number == ENOENT ? find_former_dir(paths) : NULL;
+    if (former && text_copy(paths->local, sizeof paths->local, former))
+        fd = control_socket_connect(former, paths->socket_name, &cause);
     free(former);
     if (fd >= 0 || !err)
         return fd;
@@ -71,6 +73,57 @@ int control_connect(struct err *err)
         err->number = ENOENT;
     }
     return -1;
+}
+
+int control_connect(struct err *err)
+{
+    struct paths paths;
+    return connect_to_own(&paths, err);
+}
+
+static char *container_socket_below(const char *dir)
+{
+    char *path = control_container_path(dir);
+    if (!access(path, F_OK))
+        return path;
+    free(path);
+    return NULL;
+}
+
+char *control_find_container_socket(void)
+{
+    struct paths paths;
+    if (paths_container_socket())
+        return mem_copy_text(paths_container_socket());
+    int fd = connect_to_own(&paths, NULL);
+    char *path = fd >= 0 ? container_socket_below(paths.local) : NULL;
+    file_close(fd);
+    if (path)
+        return path;
+    char *service_dir = path_parent(control_service_path());
+    path = container_socket_below(service_dir);
+    free(service_dir);
+    return path;
+}
+
+int control_connect_for_ticket(struct err *err)
+{
+    return paths_container_socket() ? control_container_connect(err) : control_service_connect(err);
+}
+
+int control_connect_to_member(const struct address *address, struct err *err)
+{
+    uint8_t packed[PACKED_ADDRESS_MOST];
+    struct buf request = {0};
+    int fd = control_container_connect(err);
+    CONTROL_BEGIN(&request, control_connect,
+                  .address = span_of(packed, address_pack(address, packed)));
+    if (fd >= 0 && frame_send(fd, buf_span(&request), err)) {
+        close(fd);
+        fd = -1;
+    }
+    buf_free(&request);
+    return fd;
 }
 
 struct wire_out control_add_version(struct wire_out request)
@@ -160,7 +213,7 @@ static bool own_node_is_member(void)
 int control_connect_lender(struct err *err)
 {
     struct err cause;
-    if (access(control_service_path(), F_OK) || own_node_is_member())
+    if (paths_container_socket() || access(control_service_path(), F_OK) || own_node_is_member())
         return control_connect(err);
     int fd = control_service_connect(&cause);
     if (fd < 0 && cause.number == ENOENT)

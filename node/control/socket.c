@@ -39,8 +39,11 @@ static int listen_in(const char *dir, int dir_fd, const char *name, bool is_for_
     struct sockaddr_un address = address_in(dir, dir_fd, name);
     unlinkat(dir_fd, name, 0);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) ||
-        (is_for_all && fchmodat(dir_fd, name, 0666, 0)) || listen(fd, BACKLOG)) {
+    /* Not chmod, which would follow a symlink that a container had put in the socket's place. */
+    mode_t mask = umask(is_for_all ? 0111 : 0177);
+    bool is_bound = fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof address);
+    umask(mask);
+    if (!is_bound || listen(fd, BACKLOG)) {
         err_system(err, "cannot open a socket in %s", dir);
         fd = abandon(fd);
     }
@@ -170,6 +173,39 @@ int control_service_listen(struct err *err)
         fd = listen_in(dir, dir_fd, path_name(path), true, err);
     else
         err_wrap(err, "the service needs a directory of its own for its socket");
+    free(dir);
+    return fd;
+}
+
+char *control_container_path(const char *parent)
+{
+    return path_join(parent, "container/socket");
+}
+
+/* A container's user may have any number. It is the directory above that keeps others out. */
+int control_container_listen(const char *path, struct err *err)
+{
+    char *dir = path_parent(path);
+    if (!mkdir(dir, 0755))
+        chmod(dir, 0755);
+    int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = dir_fd < 0 ? err_system(err, "%s", dir)
+                        : listen_in(dir, dir_fd, path_name(path), true, err);
+    free(dir);
+    return fd;
+}
+
+int control_container_connect(struct err *err)
+{
+    const char *path = paths_container_socket();
+    char *dir = path_parent(path);
+    int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC), fd = new_client_socket();
+    struct sockaddr_un address = address_in(dir, dir_fd, path_name(path));
+    if (connect_in_time(fd, &address, err)) {
+        err_wrap(err, "%s", path);
+        fd = abandon(fd);
+    }
+    abandon(dir_fd);
     free(dir);
     return fd;
 }

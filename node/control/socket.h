@@ -1,5 +1,5 @@
-/* Both ends of the node's Unix socket, where neither talks to another user, and of the system
- * service's, which is there for all of them. */
+/* Both ends of the node's Unix socket, where neither talks to another user; of the system
+ * service's, which is there for all of them; and of the one that either offers to containers. */
 #pragma once
 
 #include <sys/types.h>
@@ -20,6 +20,14 @@ int control_service_listen(struct err *err);
 /* Refuses a socket that just anybody could have put there. err->number is ENOENT if no service
  * is running. */
 int control_service_connect(struct err *err);
+
+/* Below a node's local directory, or the service's. The socket has a directory to itself, for
+ * containers to mount. The caller frees the path. */
+char *control_container_path(const char *parent);
+/* Replaces a stale socket. The descriptor is non-blocking. */
+int control_container_listen(const char *path, struct err *err);
+/* To paths_container_socket. */
+int control_container_connect(struct err *err);
 
 /* Fails unless the other end runs as this user. */
 int control_socket_peer(int socket_fd, pid_t *pid, struct err *err);

@@ -153,6 +153,11 @@ static void answer_explore(struct node *node, const struct control_request *requ
 
 static void answer_down(struct node *node, const struct control_request *request)
 {
+    if (WIRE_READ(control_down, request->message).if_unused &&
+        origin_is_in_use(node->work->origin)) {
+        control_refuse(request->channel, "the node is in use");
+        return;
+    }
     /* This copy is left for the kernel to close, which tells the caller that the node is gone. */
     fcntl(request->socket_fd, F_DUPFD_CLOEXEC, 0);
     answer_ok(request->channel);
@@ -215,6 +220,7 @@ void node_answer(void *context, const struct control_request *request)
         break;
     case CONTROL_TRUST:
         work_reload_trust(node->work);
+        container_socket_review(node->containers);
         answer_ok(channel);
         break;
     case CONTROL_CACHE:

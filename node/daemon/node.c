@@ -17,6 +17,8 @@
 #define LOCK_REFRESH_MS (3600 * 1000)
 /* For goodbyes to leave. A peer or a wrapper that takes nothing must not keep the node up. */
 #define STOP_TIMEOUT_MS 3000
+/* A process that stays keeps its container's mounts busy, and its pipes open. */
+#define CONTAINER_IDLE_MS 3000
 
 static const int stop_signals[NODE_STOP_SIGNALS] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -89,6 +91,8 @@ void node_stop(struct node *node)
     if (node->server)
         control_server_close(node->server);
     node->server = NULL;
+    container_socket_close(node->containers);
+    node->containers = NULL;
     if (node->monitor)
         monitor_close(node->monitor);
     node->monitor = NULL;
@@ -129,6 +133,8 @@ static bool is_guest_left_unused(struct node *node, const struct work_status *wo
     uint64_t now = uv_now(&node->loop);
     if (work->running || work->borrowed || work->queued)
         node->last_used = now;
+    if (paths_container_socket())
+        return !origin_is_in_use(node->work->origin) && now - node->last_used >= CONTAINER_IDLE_MS;
     return node->config->role == CONFIG_FOR_GUEST &&
            now - node->last_used >= (uint64_t)node->config->now.guest_idle_seconds * 1000;
 }
@@ -145,6 +151,7 @@ static void on_housekeeping(uv_timer_t *housekeeping)
     log_if_new(node->logged_not_lending, "not lending: ", work.not_lending);
     log_if_new(node->logged_not_borrowing, "not borrowing: ", not_borrowing ? not_borrowing : "");
     work_tick(node->work);
+    container_socket_review(node->containers);
     if (!node->settings->in_foreground)
         daemon_rotate_log(node->paths);
     if (uv_now(&node->loop) >= node->next_lock_refresh) {
@@ -238,6 +245,7 @@ static int open_cluster(struct node *node, struct err *err)
 
 static int open_work(struct node *node, struct err *err)
 {
+    bool is_in_container = paths_container_socket();
     struct work_options options = {
         .identity = &node->identity,
         .interface = node->settings->interface,
@@ -246,9 +254,10 @@ static int open_work(struct node *node, struct err *err)
         .name = node->name,
         .local_dir = node->paths->local,
         .cpus = node->cpus,
-        .slots = node->settings->slots,
+        .slots = is_in_container ? 0 : node->settings->slots,
         .logs_tasks = node->config->role == CONFIG_FOR_SYSTEM,
-        .is_service_guest = node->config->role == CONFIG_FOR_GUEST,
+        .is_service_guest = node->config->role == CONFIG_FOR_GUEST && !is_in_container,
+        .is_in_container = is_in_container,
         .read_status = node_read_status,
         .context = node,
     };
@@ -279,6 +288,7 @@ static int open_parts(struct node *node, struct err *err)
     struct monitor_parts parts = {node->config, node->paths->local, node->cluster, node->work,
                                   node->service};
     node->monitor = monitor_open(&node->loop, &parts);
+    node_open_to_containers(node);
     node->server = control_server_open(&node->loop, node->paths, node_answer, node, err);
     return node->server ? 0 : -1;
 }

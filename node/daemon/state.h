@@ -4,6 +4,7 @@
 #include "node/control/server.h"
 #include "node/daemon/policy_monitor.h"
 #include "node/daemon/remote_registry.h"
+#include "node/service/container_socket.h"
 
 #define NODE_STOP_SIGNALS 3
 
@@ -20,12 +21,13 @@ struct node {
     struct identity identity;
     char name[LIMIT_NAME];
     uint32_t cpus;
-    struct cluster *cluster; /* these six are NULL once the node is stopping */
+    struct cluster *cluster; /* these seven are NULL once the node is stopping */
     struct work *work;
     struct remote_registry *remote_registry;
     struct policy_monitor *monitor;
     struct control_server *server;
     struct service *service;
+    struct container_socket *containers;
     char logged_advice[LIMIT_REASON], logged_not_lending[LIMIT_REASON];
     char logged_not_borrowing[LIMIT_REASON];
 };
@@ -35,6 +37,9 @@ void node_read_status(void *context, struct node_status *out);
 /* The work's status, in which the policy's reason for not lending comes before the work's own. */
 void node_read_work(const struct node *node, struct work_status *out);
 void node_stop(struct node *node);
+
+/* containers.c */
+void node_open_to_containers(struct node *node);
 
 /* control_handlers.c */
 void node_answer(void *context, const struct control_request *request);

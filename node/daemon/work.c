@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/spill.h"
+#include "node/config/config_keys.h"
+#include "node/control/client.h"
 #include "node/io/chunk.h"
 #include "node/proto/peer.h"
 #include "node/remote_cache/protocol.h"
@@ -68,8 +70,42 @@ static bool admits_cached(void *context, const struct cache_entry *entry)
     return trust_admits_signer(context, &entry->signer, &entry->certificate);
 }
 
-static void follow_door(struct work *work)
+/* While the system node lends this PC's cores, a guest reaches them through it. */
+static void apply_slots(struct work *work)
 {
+    origin_set_slots(work->origin, work->service_lends ? 0 : work->slots);
+}
+
+static void apply_verify(struct work *work)
+{
+    bool is_inherited = work->terms.size && work->verify_percent == VERIFY_AUTO;
+    origin_set_verify(work->origin,
+                      is_inherited ? work->outer_verify_percent : work->verify_percent);
+}
+
+static void follow_terms(struct work *work)
+{
+    struct span bytes = cluster_terms(work->cluster);
+    struct wire_doc doc;
+    if (!bytes.size || span_equal(bytes, buf_span(&work->terms)) || wire_parse(&doc, bytes, NULL))
+        return;
+    struct control_container_terms terms = WIRE_READ(control_container_terms, &doc.root);
+    work->terms.size = 0;
+    buf_append(&work->terms, bytes.data, bytes.size);
+    work->slots = MIN_OF(terms.slots, work->cpus);
+    work->outer_verify_percent = terms.verify;
+    span_to_text(terms.key_file, work->outer_key_file, sizeof work->outer_key_file);
+    if (terms.has_trust)
+        trust_inherit(&work->trust, terms.accepted, terms.refused);
+    wire_doc_free(&doc);
+    origin_review_trust(work->origin);
+    apply_verify(work);
+    apply_slots(work);
+}
+
+static void follow_cluster(struct work *work)
+{
+    follow_terms(work);
     if (work->trust.has_had_door == cluster_has_had_door(work->cluster))
         return;
     work->trust.has_had_door = cluster_has_had_door(work->cluster);
@@ -88,7 +124,11 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
     struct work *work = mem_new(sizeof *work);
     text_copy(work->name, sizeof work->name, options->name);
     work->credentials = (struct channel_credentials){
-        .identity = options->identity, .name = work->name, .interface = options->interface};
+        .identity = options->identity,
+        .name = work->name,
+        .interface = options->interface,
+        .connect = options->is_in_container ? control_connect_to_member : NULL};
+    work->cpus = options->cpus;
     work->slots = options->slots;
     work->loop = loop;
     spill_set_dir(options->local_dir);
@@ -118,7 +158,8 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
                                     .trust = &work->trust,
                                     .remote_cache = work->remote_cache,
                                     .history = work->history,
-                                    .key_file = options->key_file,
+                                    .key_file = options->is_in_container ? work->outer_key_file
+                                                                         : options->key_file,
                                     .local_dir = options->local_dir,
                                     .cas_dir = lender_cas_dir(work->lender),
                                     .cpus = options->cpus,
@@ -175,6 +216,7 @@ void work_close(struct work *work)
     history_close(work->history);
     remote_cache_close(work->remote_cache);
     trust_end(&work->trust);
+    buf_free(&work->terms);
     free(work);
 }
 
@@ -191,7 +233,8 @@ void work_set_policy(struct work *work, const struct lend_policy *policy)
 void work_set_limits(struct work *work, const struct lend_limits *limits)
 {
     lender_set_limits(work->lender, limits);
-    origin_set_verify(work->origin, limits->verify_percent);
+    work->verify_percent = limits->verify_percent;
+    apply_verify(work);
     storage_set_cap(remote_cache_storage(work->remote_cache), limits->cache_mb * (uint64_t)MIB);
 }
 
@@ -208,7 +251,7 @@ void work_reload_trust(struct work *work)
 
 void work_tick(struct work *work)
 {
-    follow_door(work);
+    follow_cluster(work);
     /* Another PC may share $HOME. */
     if (trust_reload(&work->trust, false))
         origin_review_trust(work->origin);
@@ -235,22 +278,21 @@ void work_read_status(const struct work *work, struct work_status *out)
 
 void work_submit(struct work *work, struct channel *wrapper, pid_t pid, const wire_value *request)
 {
-    follow_door(work);
+    follow_cluster(work);
     origin_submit(work->origin, wrapper, pid, request);
 }
 
 void work_member_changed(struct work *work, const struct member *member)
 {
-    follow_door(work);
+    follow_cluster(work);
     if (cluster_is_this_pc(work->cluster, member)) {
         /* The service's own word comes first, and nobody else's can add to it. */
         if (!work->has_met_service)
             trust_imply(&work->trust, &member->status.host);
         work->has_met_service = true;
-        /* While the system node lends this PC's cores, a guest reaches them through it. */
         origin_set_service(work->origin, &member->id);
-        origin_set_slots(work->origin,
-                         member->state == MEMBER_ALIVE && member->status.slots ? 0 : work->slots);
+        work->service_lends = member->state == MEMBER_ALIVE && member->status.slots;
+        apply_slots(work);
     }
     remote_cache_member_changed(work->remote_cache, member);
     origin_member_changed(work->origin, member);

@@ -28,7 +28,14 @@ struct work {
     void *context;
     bool has_met_service;
     char name[LIMIT_NAME];
-    uint32_t slots;
+    uint32_t slots, cpus;
+    bool service_lends;
+    uint32_t verify_percent; /* as in the settings */
+
+    /* In a container, from the node outside. */
+    struct buf terms;
+    uint32_t outer_verify_percent;
+    char outer_key_file[LIMIT_PATH];
 };
 
 /* Borrowed for the call only, but for the first four, which outlive the work. */
@@ -41,6 +48,7 @@ struct work_options {
     uint32_t cpus, slots;
     bool logs_tasks; /* a line for each that it runs for others: who, from where, which program */
     bool is_service_guest; /* the system service keeps its history */
+    bool is_in_container;  /* the node outside connects it to members, and sets its slots */
     void (*read_status)(void *context, struct node_status *out);
     void *context;
 };

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/str.h"
+#include "node/host/container.h"
 #include "node/host/sysinfo.h"
 
 /* Leaves space for the names that are put below a directory. */
@@ -24,10 +26,22 @@
 #define ABANDONED_AFTER_SECONDS (24 * 3600)
 #define OWN_PROGRAM "/proc/self/exe"
 
+static char entered_socket[LIMIT_PATH];
+
 static const char *variable(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
+}
+
+const char *paths_container_socket(void)
+{
+    return entered_socket[0] ? entered_socket : variable(PATHS_CONTAINER_VARIABLE);
+}
+
+void paths_enter_container(const char *socket_path)
+{
+    text_copy(entered_socket, sizeof entered_socket, socket_path);
 }
 
 static int make_absolute(const char *path, const char *what, char *out, struct err *err)
@@ -158,24 +172,45 @@ static void find_user_dir(const char *parent, char out[LIMIT_PATH])
         text_format(out, LIMIT_PATH, "%s/mesh-%lu", parent, outer);
 }
 
-int paths_find_local(struct paths *paths, struct err *err)
+/* MESH_HOME, unless a container has it read-only. */
+static const char *home_of_local(void)
 {
     const char *own = variable("MESH_HOME");
+    return own && paths_container_socket() && access(own, W_OK) && errno != ENOENT ? NULL : own;
+}
+
+static const char *parent_of_user_dir(void)
+{
+    static const char *const dirs[] = {"/var/tmp", "/tmp", "/dev/shm"};
+    for (size_t i = 0; paths_container_socket() && i < COUNT_OF(dirs); i++)
+        if (!access(dirs[i], W_OK))
+            return dirs[i];
+    return dirs[0];
+}
+
+int paths_find_local(struct paths *paths, struct err *err)
+{
+    const char *own = home_of_local();
     if (!own)
-        find_user_dir("/var/tmp", paths->local);
+        find_user_dir(parent_of_user_dir(), paths->local);
     else if (make_absolute(own, "MESH_HOME", paths->local, err))
         return -1;
 
     char host[SYSINFO_HOST_NAME_SIZE], boot[40];
     sysinfo_host_name(host);
     replace_slashes(host);
-    size_t length = strlen(paths->local);
-    text_format(paths->local + length, sizeof paths->local - length, "/" PATHS_LOCAL_PREFIX "%s",
-                host);
-
     if (!file_read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) || !boot[0])
         text_copy(boot, sizeof boot, "node");
     replace_slashes(boot);
+
+    char *end = paths->local + strlen(paths->local);
+    size_t space = sizeof paths->local - strlen(paths->local);
+    if (paths_container_socket()) {
+        text_copy(end, space, "/" PATHS_CONTAINER_LOCAL);
+        text_format(boot, sizeof boot, "%016" PRIx64, container_id(boot));
+    } else {
+        text_format(end, space, "/" PATHS_LOCAL_PREFIX "%s", host);
+    }
     text_format(paths->socket_name, PATHS_NAME_SIZE, "%s" PATHS_SOCKET_SUFFIX, boot);
     text_format(paths->lock_name, PATHS_NAME_SIZE, "%s" PATHS_LOCK_SUFFIX, boot);
     return 0;
@@ -226,14 +261,21 @@ int paths_make_local(struct paths *paths, struct err *err)
         return -1;
     /* Anyone can take a name in /var/tmp first. */
     char *parent = path_parent(paths->local);
-    int status =
-        variable("MESH_HOME") ? file_make_dirs(parent, 0700, err) : make_private(parent, err);
+    int status = home_of_local() ? file_make_dirs(parent, 0700, err) : make_private(parent, err);
     free(parent);
     return status || make_private(paths->local, err) ? -1 : resolve(paths->local, err);
 }
 
 int paths_find(struct paths *paths, bool create, struct err *err)
 {
+    /* A container's user often has no home, and its node has no key to keep. */
+    if (paths_container_socket() &&
+        (find_state(paths->state, NULL) || access(paths->state, X_OK))) {
+        int status = create ? paths_make_local(paths, err) : paths_find_local(paths, err);
+        if (!status)
+            text_copy(paths->state, sizeof paths->state, paths->local);
+        return status;
+    }
     if (find_state(paths->state, err))
         return -1;
     if (!create)

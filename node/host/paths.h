@@ -1,7 +1,10 @@
 /* Where a node keeps things. With MESH_HOME they are all in that directory.
  *
  * Several PCs may see the same directories, over NFS. So `local` is named for the host, and the
- * socket and the lock in it for the boot, which tells apart clones that have one host name. */
+ * socket and the lock in it for the boot, which tells apart clones that have one host name.
+ *
+ * In a container, the socket and the lock are named for the container, since others may see the
+ * same directories. `local` has a fixed name there, so that its cache can outlast a container. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +14,8 @@
 #include "base/limits.h"
 
 #define PATHS_LOCAL_PREFIX "pc-"
+#define PATHS_CONTAINER_LOCAL "in-container"
+#define PATHS_CONTAINER_VARIABLE "MESH_SOCKET"
 #define PATHS_SOCKET_SUFFIX ".sock"
 #define PATHS_LOCK_SUFFIX ".lock"
 #define PATHS_NAME_SIZE 48
@@ -25,6 +30,11 @@ struct paths {
 uid_t paths_user(void);
 /* The owner and mode of an open file, even under fakeroot. */
 int paths_read_owner(int fd, uid_t *owner, mode_t *mode);
+
+/* The socket of the node outside, if this process is in a container; else NULL. */
+const char *paths_container_socket(void);
+/* Has the effect of MESH_SOCKET on this process, but on no program that it starts. */
+void paths_enter_container(const char *socket_path);
 
 /* Works out the names, which are absolute. With `create`, also makes the directories. */
 int paths_find(struct paths *paths, bool create, struct err *err);

@@ -440,7 +440,8 @@ struct channel *channel_connect(uv_loop_t *loop, const struct address *to,
     struct channel_credentials own = *credentials;
     int socket_fd = own.dial && address_is_tunnel(to)
                         ? own.dial(own.dial_context, to, &own.key, &err)
-                        : tcp_connect(to, own.interface, &err);
+                    : own.connect ? own.connect(to, &err)
+                                  : tcp_connect(to, own.interface, &err);
     struct channel *channel = create_sealed(loop, socket_fd, to, &own, true);
     if (socket_fd < 0) {
         free(channel->failure);

@@ -36,6 +36,8 @@ struct channel_credentials {
     const struct ticket *ticket; /* a guest's: channel_connect uses it when there is no key */
     channel_dial *dial;          /* may be NULL */
     void *dial_context;
+    /* Takes the place of TCP, unless it is NULL. */
+    int (*connect)(const struct address *to, struct err *err);
 };
 
 struct channel_peer {

@@ -6,7 +6,7 @@
 #include "node/origin/lender_conn.h"
 #include "node/origin/provenance.h"
 
-static bool is_listed(const struct origin *origin, const struct member *member)
+bool origin_blocks(const struct origin *origin, const struct member *member)
 {
     for (size_t i = 0; i < origin->blocked.count; i++) {
         const struct member *blocked = &origin->blocked.items[i];
@@ -20,7 +20,7 @@ static bool is_listed(const struct origin *origin, const struct member *member)
 bool blocklist_review(struct origin *origin, const struct member *member)
 {
     struct remote_cache *remote_cache = origin->options.remote_cache;
-    if (is_listed(origin, member)) {
+    if (origin_blocks(origin, member)) {
         if (!storage_blocks_node(remote_cache_storage(remote_cache), &member->id))
             remote_cache_block(remote_cache, &member->id);
         return true;

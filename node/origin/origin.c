@@ -247,6 +247,11 @@ struct origin_load origin_load(const struct origin *origin)
         (uint32_t)origin->dispatch.lease_count - is_checking, is_checking && !origin->has_service};
 }
 
+bool origin_is_in_use(const struct origin *origin)
+{
+    return !TAILQ_EMPTY(&origin->trackers) || !LIST_EMPTY(&origin->lookaheads);
+}
+
 void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
                    const wire_value *message)
 {

@@ -41,6 +41,8 @@ struct origin_load {
 struct origin *origin_open(uv_loop_t *loop, const struct origin_options *options);
 void origin_close(struct origin *origin);
 struct origin_load origin_load(const struct origin *origin);
+/* Whether any command or `mesh build` is connected. */
+bool origin_is_in_use(const struct origin *origin);
 /* For `mesh top`: the commands that run locally, and the file of each lease. */
 void origin_write_lanes(const struct origin *origin, bool with_files, struct wire_out *lanes);
 void origin_write_leases(const struct origin *origin, struct wire_out leases);
@@ -55,6 +57,7 @@ void origin_set_service(struct origin *origin, const struct node_id *service);
 void origin_set_verify(struct origin *origin, uint32_t percent);
 /* This PC may have sandboxes again for the checks that wait. */
 void origin_resume_checks(struct origin *origin);
+bool origin_blocks(const struct origin *origin, const struct member *member);
 void origin_name_blocked(const struct origin *origin, char *out, size_t capacity);
 /* How many files that blocked peers supplied are still in place. `paths` gets the first. */
 size_t origin_list_suspects(struct origin *origin, struct strings *paths);

@@ -45,9 +45,10 @@ enum control_message {
     CONTROL_RESUME = 25,
     CONTROL_POLICY = 26,
     CONTROL_ACTIVITY = 27,
-    CONTROL_TICKET = 28, /* on the service's socket only */
+    CONTROL_TICKET = 28, /* on the service's socket and the containers' only */
     CONTROL_TRUST = 29,  /* the known hosts have changed */
     CONTROL_CACHE = 30,
+    CONTROL_CONNECT = 31, /* on the containers' socket only; unanswered */
     CONTROL_EXPLORE = 40,
     CONTROL_EXPLORE_NOTE = 41, /* unanswered */
     CONTROL_EXPLORED = 42,
@@ -98,6 +99,8 @@ MESSAGE(control_predictions, CONTROL_PREDICTIONS, (uint64_t, since_ms), (bool, l
         (const wire_value *, compiles));
 MESSAGE(control_accepted, CONTROL_ACCEPTED, (uint64_t, count));
 
+/* With `if_unused`, a node that has commands or builds refuses. */
+MESSAGE(control_down, CONTROL_DOWN, (bool, if_unused));
 MESSAGE(control_invite, CONTROL_INVITE, (bool, guest), (struct span, name), (uint32_t, seconds));
 MESSAGE(control_invite_reply, CONTROL_OK, (struct span, code));
 MESSAGE(control_door, CONTROL_DOOR, (bool, open));
@@ -107,6 +110,14 @@ MESSAGE(control_activity, CONTROL_ACTIVITY, (bool, present));
 /* A ticket, and the service's id and packed address, as bytes; with a member feed's fields. */
 MESSAGE(control_ticket_reply, CONTROL_OK, (struct span, label), (struct span, secret),
         (struct span, id), (struct span, address), (uint32_t, scope));
+/* A container's ticket comes with a packed control_container_terms: the settings of the node
+ * outside. With `has_trust`, its user's answers are the fingerprints in `accepted` and `refused`.
+ */
+RECORD(control_ticket_terms, (struct span, terms));
+RECORD(control_container_terms, (uint32_t, slots), (uint32_t, verify), (bool, has_trust),
+       (struct span, accepted), (struct span, refused), (struct span, key_file));
+/* The rest of the connection is copied to and from the member at this packed address. */
+MESSAGE(control_connect, CONTROL_CONNECT, (struct span, address));
 MESSAGE(control_cache, CONTROL_CACHE, (bool, recount)); /* if entries were removed */
 MESSAGE(control_cache_reply, CONTROL_OK, (struct span, dir), (uint64_t, cap), (uint64_t, here),
         (uint64_t, peers), (uint64_t, misses));

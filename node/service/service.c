@@ -13,7 +13,6 @@
 #include "node/io/send.h"
 #include "node/proto/control.h"
 
-#define TICKET_SECONDS 3600
 #define REQUEST_LIMIT (4 * KIB)
 /* Past either bound the oldest connection makes way, so nobody can lock others out. */
 #define MOST_CLIENTS_PER_USER 64
@@ -52,13 +51,12 @@ static struct channel *release(struct service_client *client)
     return channel;
 }
 
-static int check_rules(const struct service_client *client, struct err *err)
+int service_check_rules(const struct service *service, int socket_fd, const struct ucred *peer,
+                        struct err *err)
 {
-    const struct service *service = client->service;
     if (service->is_off)
         return err_set(err, "the administrator has switched mesh off on this PC");
-    return service->group ? peer_cred_check_group(client->fd, &client->peer, service->group, err)
-                          : 0;
+    return service->group ? peer_cred_check_group(socket_fd, peer, service->group, err) : 0;
 }
 
 static void answer_ticket(struct service_client *client)
@@ -68,8 +66,8 @@ static void answer_ticket(struct service_client *client)
     struct err err;
     struct wire_out out = wire_begin_message(&reply, CONTROL_OK);
     peer_cred_user_name(client->peer.uid, name);
-    if (check_rules(client, &err) ||
-        cluster_write_ticket(client->service->cluster, name, TICKET_SECONDS, &out, &err)) {
+    if (service_check_rules(client->service, client->fd, &client->peer, &err) ||
+        cluster_write_ticket(client->service->cluster, name, SERVICE_TICKET_SECONDS, &out, &err)) {
         control_refuse(release(client), err.text);
         buf_free(&reply);
         return;

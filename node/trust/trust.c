@@ -1,6 +1,7 @@
 #include "node/trust/trust.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -49,6 +50,7 @@ void trust_start(struct trust *trust, const char *state_dir, const struct identi
 void trust_end(struct trust *trust)
 {
     free(trust->known.all.items);
+    free(trust->inherited.all.items);
     free(trust->implied.items);
 }
 
@@ -78,6 +80,35 @@ void trust_imply(struct trust *trust, const struct fingerprint *host)
         VEC_PUSH(trust->implied, *host);
 }
 
+void trust_list(const struct trust *trust, struct buf *accepted, struct buf *refused)
+{
+    for (size_t i = 0; i < trust->known.all.count; i++) {
+        const struct known_host *host = &trust->known.all.items[i];
+        buf_append(host->is_accepted ? accepted : refused, &host->fingerprint,
+                   sizeof host->fingerprint);
+    }
+    buf_append(accepted, trust->implied.items, trust->implied.count * sizeof(struct fingerprint));
+}
+
+static void inherit_list(struct trust *trust, struct span list, bool is_accepted)
+{
+    struct known_host host = {.is_accepted = is_accepted};
+    for (size_t at = 0; at + sizeof host.fingerprint <= list.size; at += sizeof host.fingerprint) {
+        memcpy(&host.fingerprint, list.data + at, sizeof host.fingerprint);
+        if (!known_hosts_find(&trust->inherited, &host.fingerprint))
+            VEC_PUSH(trust->inherited.all, host);
+    }
+}
+
+void trust_inherit(struct trust *trust, struct span accepted, struct span refused)
+{
+    trust->is_inherited = true;
+    trust->inherited.all.count = 0;
+    trust->serial++;
+    inherit_list(trust, refused, false);
+    inherit_list(trust, accepted, true);
+}
+
 bool trust_is_implied_at(const struct address *address)
 {
     return address_is_loopback(address) || address_is_tunnel(address);
@@ -86,7 +117,8 @@ bool trust_is_implied_at(const struct address *address)
 enum trust_state trust_of(const struct trust *trust, const struct fingerprint *host,
                           const struct address *address)
 {
-    const struct known_host *known = known_hosts_find(&trust->known, host);
+    const struct known_host *known =
+        known_hosts_find(trust->is_inherited ? &trust->inherited : &trust->known, host);
     if (known && fingerprint_is_set(host))
         return known->is_accepted ? TRUST_ACCEPTED : TRUST_REFUSED;
     if (!trust->has_had_door || is_implied(trust, host) ||
@@ -99,7 +131,7 @@ bool trust_admits_signer(const struct trust *trust, const struct public_key *sig
                          const struct certificate *certificate)
 {
     /* Spares each hit a signature's check. */
-    if (!trust->has_had_door && !trust->known.all.count)
+    if (!trust->has_had_door && !trust->known.all.count && !trust->is_inherited)
         return true;
     struct fingerprint host = certificate_check(certificate, signer);
     return trust_suffices(trust_of(trust, &host, NULL));

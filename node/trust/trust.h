@@ -10,6 +10,8 @@ struct trust {
     const char *state_dir; /* borrowed */
     bool has_had_door;
     struct known_hosts known;
+    bool is_inherited; /* in a container: only the PCs that are accepted outside are accepted */
+    struct known_hosts inherited;
     int64_t stamp;
     uint32_t serial; /* rises when a PC may have lost its trust */
     VEC(struct fingerprint) implied;
@@ -25,6 +27,11 @@ void trust_end(struct trust *trust);
 bool trust_reload(struct trust *trust, bool is_forced);
 /* Nobody need be asked about this PC while the node runs. The fingerprint must be proved. */
 void trust_imply(struct trust *trust, const struct fingerprint *host);
+
+/* Appends the fingerprints of the PCs that are trusted by name, and of those that are refused. */
+void trust_list(const struct trust *trust, struct buf *accepted, struct buf *refused);
+/* Takes the lists of the node outside a container. */
+void trust_inherit(struct trust *trust, struct span accepted, struct span refused);
 
 /* Whether whatever answers there is on this PC, or was started by this user. */
 bool trust_is_implied_at(const struct address *address);

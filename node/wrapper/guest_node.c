@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,12 +19,15 @@
 #include "base/word_list.h"
 #include "node/control/client.h"
 #include "node/control/socket.h"
+#include "node/host/container.h"
 #include "node/host/paths.h"
 #include "node/wrapper/find_program.h"
 
 #define START_FILE "guest-start"
 #define START_WAIT_MS 5000
 #define RETRY_MS 20
+#define STOP_WAIT_MS 5000
+#define UNMAPPED_USER 65534
 #define SLOW_MS 1000
 #define FAILURE_KEPT_SECONDS 30
 /* The node outlives this build and serves others, so it takes only what says who the user is. */
@@ -44,6 +48,9 @@ static _Noreturn void become_starter(const char *program, int complaints_fd)
     for (char **variable = environ; variable && *variable; variable++)
         if (word_is_in(*variable, KEPT_VARIABLES))
             strings_add(&environment, *variable);
+    if (paths_container_socket())
+        strings_adopt(&environment,
+                      mem_format(PATHS_CONTAINER_VARIABLE "=%s", paths_container_socket()));
     int null = open("/dev/null", O_RDWR);
     if (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(null, STDOUT_FILENO) >= 0 &&
         dup2(complaints_fd, STDERR_FILENO) >= 0) {
@@ -97,7 +104,7 @@ static int start_node(struct err *err)
 /* Far cheaper than a node that starts only to be refused. */
 static int check_welcome(struct err *err)
 {
-    int fd = control_service_connect(err);
+    int fd = control_connect_for_ticket(err);
     if (fd < 0)
         return -1;
     int status = control_request_on(fd, CONTROL_TICKET, err);
@@ -145,11 +152,56 @@ static int start_or_wait(int start_fd, struct err *err)
     return err_set(err, "the guest node did not start in time");
 }
 
-int guest_node_connect_or_start(struct err *err)
+static struct ucred peer_of(int fd)
+{
+    struct ucred peer = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
+/* False if no node offers a socket that can be seen from here. */
+static bool enter_container(void)
+{
+    char *path = control_find_container_socket();
+    bool is_found = path;
+    if (is_found)
+        paths_enter_container(path);
+    free(path);
+    return is_found;
+}
+
+/* The service has mounts of its own, so only its process and user tell. With no service's socket,
+ * there may still be one that was mounted for containers. */
+static bool service_is_outside(void)
+{
+    if (access(control_service_path(), F_OK))
+        return true;
+    int fd = control_service_connect(NULL);
+    struct ucred service = peer_of(fd);
+    file_close(fd);
+    return fd >= 0 && (!service.pid || service.uid == UNMAPPED_USER);
+}
+
+/* Connects to the node that is this process's to use, if that is running. */
+static int connect_to_running(bool runs_tasks, bool is_generic, struct err *err)
 {
     int fd = control_connect(err);
-    if (fd >= 0 || err->number != ENOENT || access(control_service_path(), F_OK))
+    if (paths_container_socket())
         return fd;
+    bool is_inside = fd < 0 ? service_is_outside()
+                            : runs_tasks && container_excludes(peer_of(fd).pid, is_generic);
+    if (!is_inside || !enter_container())
+        return fd;
+    file_close(fd);
+    return control_connect(err);
+}
+
+/* Follows a connection that failed with `err`. */
+static int start_if_possible(struct err *err)
+{
+    if (err->number != ENOENT ||
+        (!paths_container_socket() && access(control_service_path(), F_OK)))
+        return -1;
     struct paths dirs;
     char path[LIMIT_PATH];
     paths_forget_foreign_home();
@@ -159,9 +211,43 @@ int guest_node_connect_or_start(struct err *err)
     int start_fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (start_fd < 0)
         return err_system(err, "cannot start a guest node: %s", path);
-    fd = start_or_wait(start_fd, err);
+    int fd = start_or_wait(start_fd, err);
     close(start_fd);
     return fd;
+}
+
+int guest_node_connect_or_start(struct err *err)
+{
+    int fd = connect_to_running(false, false, err);
+    return fd >= 0 ? fd : start_if_possible(err);
+}
+
+int guest_node_connect_for_tasks(bool is_generic, struct err *err)
+{
+    int fd = connect_to_running(true, is_generic, err);
+    return fd >= 0 ? fd : start_if_possible(err);
+}
+
+void guest_node_prepare(bool is_generic)
+{
+    struct err err;
+    int fd = connect_to_running(true, is_generic, &err);
+    file_close(fd < 0 && paths_container_socket() ? start_if_possible(&err) : fd);
+}
+
+void guest_node_release(void)
+{
+    struct control_call call = {0};
+    struct wire_doc reply;
+    struct err err;
+    int fd = paths_container_socket() ? control_connect(NULL) : -1;
+    CONTROL_BEGIN(&call.request, control_down, .if_unused = true);
+    if (fd >= 0 && !control_exchange(fd, buf_span(&call.request), &call.bytes, &reply, &err)) {
+        wire_doc_free(&reply);
+        poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, STOP_WAIT_MS);
+    }
+    file_close(fd);
+    control_call_free(&call);
 }
 
 int guest_node_fetch_status(struct status_report *report, struct err *err)

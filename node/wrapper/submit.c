@@ -325,7 +325,8 @@ static int submit(const char *program, struct span request, struct streams *stre
                   struct task_log_entry *record, struct err *err)
 {
     /* A node that it started would inherit this command's limits. */
-    int fd = resource_limit_reason() ? control_connect(err) : guest_node_connect_or_start(err);
+    int fd = resource_limit_reason() ? control_connect(err)
+                                     : guest_node_connect_for_tasks(streams != NULL, err);
     if (fd < 0)
         return -1;
     if (streams)

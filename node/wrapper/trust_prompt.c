@@ -157,8 +157,9 @@ static bool take_lock(int lock_fd)
 
 void trust_prompt_if_needed(void)
 {
-    /* Within a build, the terminal is the build's. */
-    if (environment_mesh_is_off() || getenv(ENV_BUILD_REPORT) || getenv(ENV_INSIDE))
+    /* Within a build, the terminal is the build's. A container has no say. */
+    if (environment_mesh_is_off() || getenv(ENV_BUILD_REPORT) || getenv(ENV_INSIDE) ||
+        paths_container_socket())
         return;
     int terminal_fd = trust_prompt_open_terminal();
     if (terminal_fd < 0)
