@@ -17,6 +17,7 @@
 #include "node/wrapper/find_program.h"
 #include "node/wrapper/group_signals.h"
 #include "node/wrapper/guest_node.h"
+#include "node/wrapper/job_slot.h"
 #include "node/wrapper/jobs_flag.h"
 #include "node/wrapper/trust_prompt.h"
 #include "node/wrapper/wrapper.h"
@@ -110,6 +111,8 @@ static int prepare_and_run(char **argv)
         jobs_flag_apply(argv, uses_mesh ? control_suggested_jobs : sysinfo_cpus, &command);
     if (may_overload && uses_mesh)
         setenv(ENV_BUILD_USE_JOB_SLOTS, "1", 1);
+    if (may_overload && uses_mesh && program_is_named(argv[0], "cargo"))
+        job_slot_start_server();
     group_signals_watch(argv);
     int status = build_run_monitored(program.path, command.items);
     group_signals_stop();

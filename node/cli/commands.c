@@ -1,10 +1,11 @@
 #include "node/cli/commands.h"
-#include "node/wrapper/guest_node.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "node/wrapper/guest_node.h"
 
 int cli_complain(int status, const char *format, ...)
 {

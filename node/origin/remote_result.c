@@ -10,7 +10,9 @@
 #include "node/origin/prediction.h"
 #include "node/origin/request.h"
 #include "node/origin/result_check.h"
+#include "node/origin/verify.h"
 #include "node/proto/control.h"
+#include "toolchain/inputs/validate.h"
 
 void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *lease,
                              const struct peer_result *reply, struct span accesses)
@@ -82,11 +84,37 @@ void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *le
     observations_free(&check.observed);
 }
 
+/* Passes rustc's .rmeta file on. If anything is amiss, the check of the whole result will say so.
+ */
+static void on_early_output(struct request *request, const struct peer_checkpoint *checkpoint)
+{
+    struct result_check check = {0};
+    struct result result;
+    if (!request->wrapper || request->early_output || verify_may_be_due(request) ||
+        result_parse(&result, checkpoint->stream, NULL))
+        return;
+    const struct change *change = result.changes.items;
+    if (result.changes.count == 1 && change_is_plain(change) &&
+        text_ends_with(change->path, ".rmeta") &&
+        !validate_outputs(&request->plan, &result, &check.why) &&
+        result_check_checkpoint(&check, request, checkpoint->observations) == VERDICT_ACCEPT) {
+        log_debug("%s is delivered early", path_name(change->path));
+        request->early_output = mem_copy_text(change->path);
+        SEND(request->wrapper, control_stream, .stream = checkpoint->stream);
+    }
+    observations_free(&check.observed);
+    result_free(&result);
+}
+
 void remote_result_on_checkpoint(struct lender_conn *conn, struct dispatch_lease *lease,
                                  const wire_value *message)
 {
     struct request *request = lease->job->owner;
     struct peer_checkpoint checkpoint = WIRE_READ(peer_checkpoint, message);
+    if (request->plan.family == COMPILER_RUSTC) {
+        on_early_output(request, &checkpoint);
+        return;
+    }
     struct result_check check = {.why.text = "its peer does not keep to the protocol"};
     /* A lender waits for each piece of output to be written. */
     bool is_expected = request->task.is_generic && channel_backlog(request->wrapper) < LIMIT_FRAME;

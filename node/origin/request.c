@@ -65,6 +65,7 @@ void request_free_ended(struct origin *origin)
         request->task.env = (struct strings){0};
         task_free(&request->task);
         plan_free(&request->plan);
+        free(request->early_output);
         free(request);
     }
     TAILQ_INIT(&origin->ended);

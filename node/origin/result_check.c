@@ -52,6 +52,9 @@ bool result_check_output(const struct request *request, const char *path, enum c
     *kind = error ? CHANGE_CREATE : CHANGE_REPLACE;
     if (error)
         return error == ENOENT;
+    /* rustc and its linker make a new file of all but the dependency file. */
+    if (request->plan.family == COMPILER_RUSTC && !text_ends_with(path, ".d"))
+        return S_ISREG(status.st_mode);
     return status.st_mode == (S_IFREG | (0666 & ~request->task.umask)) && status.st_nlink == 1 &&
            status.st_uid == geteuid();
 }
@@ -127,6 +130,8 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
     if (observations_read(&check->observed, reply->observations, why))
         return VERDICT_FAULT;
 
+    if (request->early_output)
+        observations_forget(&check->observed, request->origin->file_cache, request->early_output);
     /* Freshness comes first: a task that failed or was refused may only have seen old files. */
     enum result_verdict verdict = check_freshness(request, &check->observed, why);
     if (verdict != VERDICT_ACCEPT)

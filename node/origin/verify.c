@@ -57,11 +57,16 @@ bool verify_sample_take(struct verify_sample *sample, const struct request *requ
     return is_comparable;
 }
 
-bool verify_is_due(const struct request *request, const struct candidate_result *candidate)
+bool verify_may_be_due(const struct request *request)
 {
     uint32_t percent = request->origin->verify_percent;
-    return percent && percent != VERIFY_AUTO && verify_is_foreign(request->origin, candidate) &&
-           request->plan.is_repeatable && randombytes_uniform(100) < percent;
+    return percent && percent != VERIFY_AUTO && request->plan.is_repeatable;
+}
+
+bool verify_is_due(const struct request *request, const struct candidate_result *candidate)
+{
+    return verify_may_be_due(request) && verify_is_foreign(request->origin, candidate) &&
+           randombytes_uniform(100) < request->origin->verify_percent;
 }
 
 bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct origin *origin)

@@ -13,6 +13,7 @@ void verify_copy_inputs(const struct request *request, const struct observations
 /* If a file was edited since the peer read it, a run here is of another task. */
 bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct origin *origin);
 
+bool verify_may_be_due(const struct request *request);
 /* Draws whether this result is to be compared with a local run before it is used. */
 bool verify_is_due(const struct request *request, const struct candidate_result *candidate);
 /* Takes the wrapper's finding, and ends the request. */

@@ -24,6 +24,8 @@
 #define ENV_BUILD_JOB_SLOT "MESH_BUILD_TURN"
 /* The slot of the driver that this process belongs to. */
 #define ENV_BUILD_DRIVER_SLOT "MESH_BUILD_DRIVER_SLOT"
+/* The path of a pipe of tokens, for the threads of each rustc that runs here. */
+#define ENV_BUILD_JOB_SERVER "MESH_BUILD_JOB_SERVER"
 /* In a dry run, the descriptor to which wrappers write their compiles instead of running them. */
 #define ENV_BUILD_PREDICTIONS "MESH_BUILD_PREDICTIONS"
 /* The variables that the build had cleared, and that are there only for mesh. */

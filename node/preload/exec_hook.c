@@ -273,6 +273,9 @@ static bool is_compiler(const char *path, char *const argv[])
 static bool is_recipe(const char *path)
 {
     const char *slash = strrchr(path, '/');
+    /* cargo's other children are the programs of `cargo run` and `cargo test`. */
+    if (!strcmp(program_invocation_short_name, "cargo"))
+        return sends_recipes && slash && word_is_in(slash + 1, "build-script-* rustdoc");
     return sends_recipes && slash && !name_runs_recipes(slash + 1) && !name_is_compiler(slash + 1);
 }
 

@@ -33,7 +33,7 @@ bool name_is_compiler(const char *name)
     /* cc1 is gcc's back end; the others end like a cross compiler, but only start another. */
     if (word_part_is_in(name, strcspn(name, "-"), "cc1 c89 c99 afl"))
         return false;
-    if (word_part_is_in(name, end, "mpicc mpicxx mpic++ mpiCC mpifort mpif"))
+    if (word_part_is_in(name, end, "rustc mpicc mpicxx mpic++ mpiCC mpifort mpif"))
         return true;
     /* CMake starts its module scanner and its linter with no launcher. */
     if (word_part_is_in(name, end, "clang-scan-deps clang-tidy"))
@@ -43,12 +43,13 @@ bool name_is_compiler(const char *name)
 
 bool name_is_build_tool(const char *name)
 {
-    return word_is_in(name, "make gmake bmake ninja ninja-build samu cmake ctest meson scons");
+    return word_is_in(name,
+                      "make gmake bmake ninja ninja-build samu cargo cmake ctest meson scons");
 }
 
 bool name_runs_recipes(const char *name)
 {
-    return word_is_in(name, "make gmake ninja ninja-build samu");
+    return word_is_in(name, "make gmake ninja ninja-build samu cargo");
 }
 
 bool name_looks_up_compilers(const char *name)

@@ -202,3 +202,30 @@ void job_slot_give_back(void)
         job_slot_acquire(true);
     rename(own_slot, slot);
 }
+
+void job_slot_start_server(void)
+{
+    char path[NAME_SIZE];
+    int ends[2];
+    if (getenv(ENV_BUILD_JOB_SERVER) || pipe2(ends, O_CLOEXEC))
+        return;
+    for (unsigned i = 1; i < MIN_OF(sysinfo_cpus(), LIMIT_SLOTS) && write(ends[1], "|", 1) == 1;
+         i++)
+        continue;
+    text_format(path, sizeof path, "/proc/%d/fd/%d", getpid(), ends[0]);
+    setenv(ENV_BUILD_JOB_SERVER, path, 1);
+}
+
+void job_slot_use_server(void)
+{
+    char flags[2 * NAME_SIZE];
+    struct stat status;
+    const char *path = getenv(ENV_BUILD_JOB_SERVER);
+    if (!path || !getenv("CARGO_MAKEFLAGS") || stat(path, &status) || !S_ISFIFO(status.st_mode))
+        return;
+    int reader = open(path, O_RDWR), writer = open(path, O_RDWR);
+    text_format(flags, sizeof flags, "-j --jobserver-fds=%d,%d --jobserver-auth=%d,%d", reader,
+                writer, reader, writer);
+    if (reader >= 0 && writer >= 0)
+        setenv("CARGO_MAKEFLAGS", flags, 1);
+}

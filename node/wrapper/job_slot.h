@@ -22,3 +22,9 @@ void job_slot_borrow(void);
 bool job_slot_is_owed(void);
 /* Gives that recipe this process's slot, waiting for one if necessary. */
 void job_slot_give_back(void);
+
+/* rustc starts a thread for each token that it gets from cargo's job server, which may suit the
+ * whole mesh. The first makes one that suits this PC, for as long as this process lasts. The second
+ * puts that in the place of cargo's, for the command that this process is about to run. */
+void job_slot_start_server(void);
+void job_slot_use_server(void);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -57,6 +58,39 @@ int64_t jobs_flag_read_makeflags(const char *flags, int64_t jobs)
     return jobs;
 }
 
+static bool file_sets_jobs(const char *dir, const char *name)
+{
+    char *path = path_join(dir, name);
+    struct buf text = {0};
+    bool found = false;
+    file_read(path, LIMIT_SETTINGS_FILE, &text, NULL);
+    for (char *rest = buf_text(&text); !found && rest;) {
+        const char *line = strsep(&rest, "\n");
+        found = word_is_in(line + strspn(line, " \t"), "jobs* build.jobs*");
+    }
+    buf_free(&text);
+    free(path);
+    return found;
+}
+
+/* cargo reads its settings in and above the working directory, and in its home. */
+static bool cargo_has_jobs(char *const *argv)
+{
+    char dir[LIMIT_PATH];
+    const char *own = getenv("CARGO_HOME"), *home = getenv("HOME");
+    bool found =
+        getenv("CARGO_BUILD_JOBS") || (own ? file_sets_jobs(own, "config.toml")
+                                           : home && file_sets_jobs(home, ".cargo/config.toml"));
+    for (; *argv; argv++)
+        found |= strstr(*argv, "build.jobs") != NULL;
+    for (char *end = getcwd(dir, sizeof dir) ? dir + strlen(dir) : NULL; !found && end && end > dir;
+         end = strrchr(dir, '/')) {
+        *end = '\0';
+        found = file_sets_jobs(dir, ".cargo/config.toml") || file_sets_jobs(dir, ".cargo/config");
+    }
+    return found;
+}
+
 /* 0 stands for a number that is set elsewhere. */
 static int64_t choice_of_user(char *const *argv)
 {
@@ -66,6 +100,8 @@ static int64_t choice_of_user(char *const *argv)
     if (jobs != JOBS_UNSET)
         return jobs;
     if (program_is_named(argv[0], "cmake") && getenv("CMAKE_BUILD_PARALLEL_LEVEL"))
+        return 0;
+    if (program_is_named(argv[0], "cargo") && cargo_has_jobs(argv))
         return 0;
     char *server = makeflags_job_server(getenv("MAKEFLAGS"));
     jobs = server ? 0 : jobs_flag_read_makeflags(getenv("MAKEFLAGS"), JOBS_UNSET);
@@ -114,6 +150,15 @@ static int place_for_parallel_tool(char *const *argv)
 {
     if (program_is_named(argv[0], "ninja ninja-build samu run-clang-tidy*"))
         return 0;
+    if (program_is_named(argv[0], "cargo")) {
+        int at = 1;
+        while (argv[at] &&
+               word_is_in(argv[at], "+* -q -v* --quiet --verbose --offline --locked --frozen"))
+            at++;
+        return argv[at] && word_is_in(argv[at], "build b check c test t run r bench install rustc")
+                   ? at
+                   : -1;
+    }
     if (program_is_named(argv[0], "meson") && argv[1] && !strcmp(argv[1], "compile"))
         return 1;
     return is_cmake_build(argv) && is_ninja_dir(argv[2]) ? 2 : -1;

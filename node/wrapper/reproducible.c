@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "toolchain/compiler/plan.h"
+#include "toolchain/compiler/rustc.h"
 
 /* By content: a name tells neither the version, nor which compiler a script would run. */
 static struct compiler identify(const char *program)
@@ -35,6 +36,20 @@ static char **with_map(const struct strings *argv, const char *root)
     return command.items;
 }
 
+/* The user's own maps come later, and so win. */
+static char **with_rustc_maps(const struct task *task)
+{
+    static struct strings command;
+    if (!command_source(task->argv.items))
+        return task->argv.items;
+    strings_free(&command);
+    strings_add(&command, task->argv.items[0]);
+    rustc_path_maps(task, &command);
+    for (size_t i = 1; i < task->argv.count; i++)
+        strings_add(&command, task->argv.items[i]);
+    return command.items;
+}
+
 char **reproducible_apply(const char *program, char **argv)
 {
     char cwd[LIMIT_PATH];
@@ -42,6 +57,8 @@ char **reproducible_apply(const char *program, char **argv)
     if (compiler.family == COMPILER_UNKNOWN || !getcwd(cwd, sizeof cwd) || cwd[0] != '/')
         return argv;
     struct task task = {.cwd = cwd, .argv = strings_borrow(argv), .env = strings_borrow(environ)};
+    if (compiler.family == COMPILER_RUSTC)
+        return with_rustc_maps(&task);
     const struct compiler_ops *ops = compiler_ops_of(compiler.family);
     char *root = ops->root_to_map ? ops->root_to_map(&task) : NULL;
     if (!root)

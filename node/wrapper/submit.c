@@ -25,6 +25,7 @@
 #include "node/wrapper/traced_run.h"
 #include "toolchain/action/result.h"
 #include "toolchain/action/task.h"
+#include "toolchain/compiler/rustc.h"
 
 #define SILENCE_LIMIT_MS (3 * CONTROL_WAIT_INTERVAL_MS)
 #define STATUS_HALF_APPLIED 125
@@ -224,6 +225,9 @@ static int await_answer(struct submission *submission, struct err *err)
             return 0;
         if (type == CONTROL_STREAM && submission->streams)
             submission->is_given_up = streams_receive(submission->streams, message, err);
+        else if (type == CONTROL_STREAM)
+            rustc_output_apply_early(&submission->record->early,
+                                     WIRE_READ(control_stream, message).stream);
         else
             promised_ms = MIN_OF(WIRE_READ(control_wait, message).next_ms, CONTROL_LONGEST_WAIT_MS);
         wire_doc_free(&submission->doc);
@@ -277,7 +281,9 @@ static int apply(const struct submission *submission, struct span bytes, struct 
     if (result_parse(&result, bytes, err))
         return -1;
     int status = submission->streams ? streams_apply(submission->streams, &result, err)
-                                     : result_apply(&result, err);
+                 : rustc_is_named(submission->program)
+                     ? rustc_output_apply(&submission->record->early, &result, err)
+                     : result_apply(&result, err);
     submission->record->may_have_effects = status == RESULT_IN_PART;
     submission->record->event.status = (int)result.exit_status;
     result_free(&result);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "node/stats/task_event.h"
+#include "node/wrapper/rustc_output.h"
 #include "node/wrapper/verify.h"
 
 struct task_log_entry {
     struct task_event event;
     struct comparison comparison; /* a peer's result that the local run is to check */
-    char **argv;                  /* borrowed */
+    struct early_output early;
+    char **argv;           /* borrowed */
     bool is_generic;       /* of `mesh run`, or a recipe: it takes the whole environment along */
     bool is_test;          /* its time-out is running, so it waits for no job slot */
     bool has_core;         /* the node has kept one for its local run */

@@ -94,7 +94,8 @@ static uint32_t check_output(struct output_collector *collector, const struct pa
 {
     const struct file_stamp *before = &used->stamp;
     uint32_t mode = now->st_mode & 07777;
-    bool is_usual = mode == (0666 & ~collector->umask);
+    uint32_t usual = collector->accesses->is_rustc && mode & S_IXUSR ? 0777 : 0666;
+    bool is_usual = mode == (usual & ~collector->umask);
     bool is_old_file =
         !before->error && before->device == now->st_dev && before->inode == now->st_ino;
     if (!S_ISREG(now->st_mode) || now->st_nlink > 1)
@@ -107,7 +108,7 @@ static uint32_t check_output(struct output_collector *collector, const struct pa
         mark_uncacheable(collector->accesses, "%s may have kept an older file's mode", used->path);
     else if (mode & 07000)
         mark_uncacheable(collector->accesses, "it set the mode of %s", used->path);
-    return is_usual ? 0666 : mode;
+    return is_usual ? usual : mode;
 }
 
 static void collect_file(struct output_collector *collector, const struct path_access *used)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "node/preload/environment.h"
 #include "node/preload/program_names.h"
@@ -21,6 +22,7 @@
 #include "node/wrapper/reproducible.h"
 #include "node/wrapper/traced_run.h"
 #include "toolchain/compiler/compiler.h"
+#include "toolchain/compiler/rustc.h"
 
 static void log_end(struct task_log_entry *record, uint64_t started_ms, int status)
 {
@@ -52,6 +54,8 @@ static bool must_not_wait(char **argv)
 /* Runs the command to its end, if the node has asked for a report of that and it can be made. */
 static bool run_and_report(const char *path, struct task_log_entry *record, struct child *child)
 {
+    if (record->early.path)
+        return !rustc_output_rerun(&record->early, path, record->argv, child);
     if (record->comparison.result.bytes.size)
         return !verify_run_comparison(&record->comparison, record->node_fd, path, record->argv,
                                       child);
@@ -68,6 +72,8 @@ static int run_locally(const char *path, struct task_log_entry *record, struct s
     if (takes_slot)
         job_slot_acquire(!record->has_core && !record->is_test && !must_not_wait(record->argv));
     setenv(ENV_INSIDE, "1", 1);
+    if (rustc_is_named(path))
+        job_slot_use_server();
     note_if_compiler(path);
     if (takes_slot && !record->is_generic && !record->comparison.result.bytes.size)
         lto_make_offer(path, record->argv);
@@ -183,6 +189,18 @@ static bool predict(char *path, char **argv)
     return true;
 }
 
+/* It chooses a toolchain and sets its variables. The hooks then catch the rustc that it starts. */
+static bool is_rustup_proxy(const char *path)
+{
+    struct stat proxy, rustup;
+    if (strcmp(path_name(path), "rustc") != 0)
+        return false;
+    char *beside = mem_format("%.*srustup", (int)(path_name(path) - path), path);
+    bool is_proxy = !stat(path, &proxy) && !stat(beside, &rustup) && file_is_same(&proxy, &rustup);
+    free(beside);
+    return is_proxy;
+}
+
 int wrapper_main(char **argv)
 {
     uint64_t started_ms = clock_ms();
@@ -213,6 +231,10 @@ int wrapper_main(char **argv)
     if (program.is_ccache)
         become_ccache_prefix();
 
+    if (is_rustup_proxy(program.path) && !getenv(ENV_INSIDE)) {
+        build_hooks_install(program.path, NULL);
+        return program_exec(program.path, argv);
+    }
     if (!is_build_tool && !program.is_ccache && may_follow_driver(argv) &&
         driver_is_likely(program.path, argv) && build_hooks_apply_to_driver(program.path))
         return run_driver(program.path, &record, started_ms);
@@ -232,5 +254,6 @@ int wrapper_main(char **argv)
     int status = stands_aside ? program_exec(program.path, argv)
                               : run(program.path, &record, NULL, NULL, started_ms);
     argv[0] = typed;
+    rustc_output_free(&record.early);
     return status;
 }

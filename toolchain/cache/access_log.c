@@ -7,7 +7,9 @@
 
 #include "base/path.h"
 #include "base/schema.h"
+#include "base/word_list.h"
 
+#define MOST_VARIABLES 1024
 #define LONG_LOG 4096
 
 static bool is_time_zone(const char *path, const char *zone)
@@ -21,8 +23,54 @@ static bool is_time_zone(const char *path, const char *zone)
     return text_ends_with(path, *zone ? zone : "/Universal");
 }
 
+/* As it starts, rustc looks up some that only shape its messages or its use of the machine. */
+static void note_variable(struct access_log *accesses, const char *name)
+{
+    static const char for_setup[] =
+        "TERM* COLORTERM NO_COLOR CLICOLOR* CARGO_MAKEFLAGS MAKEFLAGS MFLAGS";
+    if (accesses->phase == RUSTC_EMITTING || strings_contain(&accesses->variables, name) ||
+        (accesses->phase == RUSTC_STARTING && word_is_in(name, for_setup)))
+        return;
+    if (accesses->variables.count < MOST_VARIABLES)
+        strings_add(&accesses->variables, name);
+    else
+        accesses->reads_environment = true;
+}
+
+/* Returns whether the path is one of macro_hooks.h's marks. */
+static bool note_rustc_open(struct access_log *accesses, const char *path)
+{
+    bool is_expanding = accesses->phase == RUSTC_EXPANDING;
+    bool is_variable = text_starts_with(path, ACCESS_MARK_VARIABLE);
+    bool is_environment = !strcmp(path, ACCESS_MARK_ENVIRONMENT);
+    bool is_clock = !strcmp(path, ACCESS_MARK_CLOCK);
+    if (is_variable)
+        note_variable(accesses, path + strlen(ACCESS_MARK_VARIABLE));
+    accesses->reads_environment |= is_environment && is_expanding;
+    if (is_clock && is_expanding)
+        mark_uncacheable(accesses, "a macro reads the clock");
+    if (accesses->phase == RUSTC_STARTING && text_ends_with(path, ".rs"))
+        accesses->phase = RUSTC_EXPANDING;
+    return is_variable || is_environment || is_clock;
+}
+
+void access_log_note_create(struct access_log *accesses, const char *path)
+{
+    if (accesses->phase == RUSTC_EXPANDING &&
+        (text_ends_with(path, ".d") || text_ends_with(path, ".rmeta") ||
+         text_ends_with(path, ".rcgu.o")))
+        accesses->phase = RUSTC_EMITTING;
+}
+
+void access_log_note_exec(struct access_log *accesses)
+{
+    accesses->reads_environment |= accesses->phase == RUSTC_EXPANDING;
+}
+
 bool access_log_note_open(struct access_log *accesses, const char *path, const char *zone)
 {
+    if (note_rustc_open(accesses, path))
+        return true;
     if (!strcmp(path, ACCESS_MARK_UTC))
         return accesses->spelled_utc = true;
     if (!strcmp(path, ACCESS_MARK_LOCAL_TIME))
@@ -40,6 +88,13 @@ bool access_is_tuning_file(const char *path)
 {
     return !strcmp(path, "/proc/sys/vm/overcommit_memory") ||
            text_starts_with(path, "/sys/kernel/mm/transparent_hugepage/");
+}
+
+bool access_is_rustc_tuning_file(const char *path)
+{
+    return word_is_in(path,
+                      "/proc/self/maps /proc/self/statm /proc/self/cgroup /proc/self/mountinfo "
+                      "/sys/fs/cgroup* /sys/devices/system/cpu/*");
 }
 
 static bool belongs_to_machine(const char *path)
@@ -70,7 +125,8 @@ struct path_access *access_log_add(struct access_log *accesses, const char *path
     if (path[0] == '/' && belongs_to_machine(path)) {
         bool names_own_file = uses == ACCESS_LSTAT && text_starts_with(path, "/proc/self/fd/");
         bool checks_pwd = uses == ACCESS_STAT && !strcmp(path, PATH_OWN_CWD);
-        if (!names_own_file && !checks_pwd && !is_harmless(path))
+        bool tunes_rustc = accesses->is_rustc && access_is_rustc_tuning_file(path);
+        if (!names_own_file && !checks_pwd && !tunes_rustc && !is_harmless(path))
             mark_uncacheable(accesses, "it uses %s, which differs from run to run", path);
         return NULL;
     }
@@ -118,12 +174,15 @@ void access_log_free(struct access_log *accesses)
 {
     hashmap_free(&accesses->by_path, free);
     free(accesses->paths.items);
+    strings_free(&accesses->variables);
     *accesses = (struct access_log){0};
 }
 
 SCHEMA(access_log, FIELD("uncacheable", uncacheable), FIELD("left", left_its_dir),
        FIELD("zone", read_time_zone), FIELD("utc", spelled_utc),
-       FIELD("local_time", spelled_local_time));
+       FIELD("local_time", spelled_local_time),
+       FIELD("variables", variables, .max = MOST_VARIABLES, .is_optional = true),
+       FIELD("environment", reads_environment, .is_optional = true));
 /* Each path is an array: its text, its uses, and perhaps the four numbers of its stamp. */
 RECORD(access_log_paths, (const wire_value *, paths));
 

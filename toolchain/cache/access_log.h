@@ -4,6 +4,7 @@
 
 #include "base/hashmap.h"
 #include "base/limits.h"
+#include "base/str.h"
 #include "base/wire.h"
 
 /* What was done with a path. The numbers are stored and sent. */
@@ -31,6 +32,13 @@ struct path_access {
     char path[];             /* absolute, or relative to the task's working directory */
 };
 
+/* How far rustc has got. Macros run only in the second. */
+enum rustc_phase {
+    RUSTC_STARTING,
+    RUSTC_EXPANDING,
+    RUSTC_EMITTING,
+};
+
 /* Zero it to start. */
 struct access_log {
     VEC(struct path_access *) paths; /* in order of first use */
@@ -39,6 +47,12 @@ struct access_log {
     bool read_time_zone; /* see access_log_note_open */
     bool spelled_utc, spelled_local_time; /* as far as a preloaded library has told */
     char uncacheable[LIMIT_REASON];       /* why the run cannot be cached; or empty */
+
+    /* For rustc: see preload/macro_hooks.h. */
+    bool is_rustc; /* set by the tracer */
+    enum rustc_phase phase;
+    struct strings variables; /* the names that it looked up, set or not */
+    bool reads_environment;   /* all of it, or a macro started a program that may */
 };
 
 /* NULL for a path that says nothing about the result, such as /dev/null; and for one in /dev, /proc
@@ -58,14 +72,24 @@ void access_log_free(struct access_log *accesses);
 /* See preload/time_hooks.h. */
 #define ACCESS_MARK_UTC "/dev/mesh-utc"
 #define ACCESS_MARK_LOCAL_TIME "/dev/mesh-local-time"
+/* See preload/macro_hooks.h. A name follows the first. */
+#define ACCESS_MARK_VARIABLE "/dev/mesh-variable/"
+#define ACCESS_MARK_ENVIRONMENT "/dev/mesh-environment"
+#define ACCESS_MARK_CLOCK "/dev/mesh-clock"
+#define ACCESS_LONGEST_VARIABLE 200
 
 /* gcc and clang load the time zone only to expand a time macro, however its name was put together.
  * `zone` is the value of TZ, or NULL. Returns whether the path is only a sign. */
 bool access_log_note_open(struct access_log *accesses, const char *path, const char *zone);
+/* For every file that is created, and every program that is started. */
+void access_log_note_create(struct access_log *accesses, const char *path);
+void access_log_note_exec(struct access_log *accesses);
 /* With a fixed clock: whether one of the time macros may have been __TIMESTAMP__. */
 bool access_log_may_show_mtime(const struct access_log *accesses);
 /* The C library reads these to tune itself, and does without. */
 bool access_is_tuning_file(const char *path);
+/* rustc reads these to size its stack and its threads, and does without. */
+bool access_is_rustc_tuning_file(const char *path);
 
 void access_log_write(const struct access_log *accesses, struct wire_out *map);
 /* `accesses` is zeroed. Free it even after a failure. */

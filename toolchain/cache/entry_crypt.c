@@ -6,16 +6,19 @@
 #include "base/compress.h"
 #include "base/schema.h"
 #include "base/spill.h"
+#include "toolchain/cache/path_maps.h"
 #include "toolchain/cache/relocate.h"
 
 #define ENTRY_VERSION 1
 #define NONCE_SIZE crypto_aead_xchacha20poly1305_ietf_NPUBBYTES
 #define TAG_SIZE crypto_aead_xchacha20poly1305_ietf_ABYTES
 
-SCHEMA(cache_ref, FIELD("key", key), FIELD("inputs_digest", inputs_digest));
+SCHEMA(cache_ref, FIELD("key", key), FIELD("inputs_digest", inputs_digest),
+       FIELD("maps", maps, .max = PATH_MAPS_MOST, .is_optional = true));
 RECORD(cache_ref_manifest, (struct span, manifest));
 /* What an entry's result decrypts to. Its members' names are stored. */
-RECORD(entry_body, (uint64_t, v), (struct span, root), (struct span, outcome));
+RECORD(entry_body, (uint64_t, v), (struct span, root), (struct span, outcome),
+       (struct strings, maps, .max = PATH_MAPS_MOST, .is_optional = true));
 
 int cache_ref_make(const struct fs_view *view, const struct access_log *accesses,
                    const struct access_log *preprocessing, const struct result *result,
@@ -30,6 +33,8 @@ int cache_ref_make(const struct fs_view *view, const struct access_log *accesses
         manifest_write(&manifest, &ref->manifest);
     ref->key = view->cache_key.key;
     ref->inputs_digest = match.inputs_digest;
+    ref->maps = match.maps;
+    match.maps = (struct strings){0};
     manifest_match_free(&match);
     manifest_free(&manifest);
     return status;
@@ -54,6 +59,7 @@ bool cache_ref_read(struct cache_ref *ref, const wire_value *map)
 void cache_ref_free(struct cache_ref *ref)
 {
     buf_free(&ref->manifest);
+    strings_free(&ref->maps);
 }
 
 static struct hash derive(const struct hash *secret, const char *purpose, struct span detail)
@@ -118,7 +124,7 @@ bool entry_encrypt(const struct cache_ref *ref, const char *root, struct span re
     size_t manifest_size = bytes->size;
 
     struct wire_out out = wire_begin(&plain);
-    WIRE_PUT(&out, entry_body, ENTRY_VERSION, span_of_text(root), result);
+    WIRE_PUT(&out, entry_body, ENTRY_VERSION, span_of_text(root), result, ref->maps);
     randombytes_buf(&nonce, sizeof nonce);
     encrypt_with(buf_span(&plain), &ref->inputs_digest, &nonce, bytes);
     buf_free(&plain);
@@ -146,19 +152,22 @@ bool entry_check_manifest(struct span sealed_manifest, const struct fs_view *vie
 struct relocation {
     const char *from;
     const struct cache_params *to;
-    VEC(struct buf) blocks; /* what the result's spans borrow */
+    const struct strings *from_maps, *to_maps; /* for rustc, in their place */
+    VEC(struct buf) blocks;                    /* what the result's spans borrow */
 };
 
 static bool move_block(struct relocation *move, struct span *block, bool is_file)
 {
-    if (!block->size || !strcmp(move->from, move->to->root))
+    if (!block->size || (!move->to_maps->count && !strcmp(move->from, move->to->root)))
         return true;
     struct buf text = {0}, moved = {0}, packed = {0};
     bool is_moved =
         !decompress_block(*block, LIMIT_RESULT, &text, NULL) &&
-        (is_file ? relocate_dependencies(buf_span(&text), move->to->family, move->from,
-                                         move->to->root, &moved)
-                 : relocate_messages(buf_span(&text), move->from, move->to->root, &moved));
+        (move->to_maps->count
+             ? path_maps_relocate(buf_span(&text), is_file, move->from_maps, move->to_maps, &moved)
+         : is_file ? relocate_dependencies(buf_span(&text), move->to->family, move->from,
+                                           move->to->root, &moved)
+                   : relocate_messages(buf_span(&text), move->from, move->to->root, &moved));
     compress_block(buf_span(&moved), COMPRESS_FAST, &packed);
     VEC_PUSH(move->blocks, packed);
     *block = buf_span(&packed);
@@ -189,12 +198,12 @@ static int unpack(const wire_value *map, const struct manifest_match *match,
                   struct err *err)
 {
     char root[LIMIT_PATH];
-    struct relocation move = {.from = root, .to = params};
     struct entry_body body = WIRE_READ(entry_body, map);
-    struct result result;
-    if (body.v != ENTRY_VERSION || !span_to_text(body.root, root, sizeof root))
-        return err_set(err, "the result is of another version");
-    int status = result_parse(&result, body.outcome, err);
+    struct relocation move = {root, params, &body.maps, .to_maps = &match->maps};
+    struct result result = {0};
+    int status = body.v == ENTRY_VERSION && span_to_text(body.root, root, sizeof root)
+                     ? result_parse(&result, body.outcome, err)
+                     : err_set(err, "the result is of another version");
     if (!status && !relocate_result(&result, match, kinds, &move))
         status = err_set(err, "the result cannot be moved to this directory");
     if (!status && !buf_try_reserve(out, result_packed_size(&result), err))
@@ -206,6 +215,7 @@ static int unpack(const wire_value *map, const struct manifest_match *match,
     for (size_t i = 0; i < move.blocks.count; i++)
         buf_free(&move.blocks.items[i]);
     free(move.blocks.items);
+    strings_free(&body.maps);
     result_free(&result);
     return status;
 }

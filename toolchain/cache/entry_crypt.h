@@ -11,6 +11,7 @@ struct cache_ref {
     struct hash key; /* the cache key */
     struct hash inputs_digest;
     struct buf manifest; /* as manifest_write gives it */
+    struct strings maps; /* see path_maps.h */
 };
 
 /* As manifest_build. Free the ref even after a failure. */

@@ -9,6 +9,9 @@
 #include "toolchain/inputs/fact.h"
 #include "toolchain/inputs/input_digest.h"
 
+/* Besides ACCESS_READ: opens a file too. */
+#define FS_VIEW_OPEN 256
+
 /* Where a path leads. Its pointers last until the next look. */
 struct file_info {
     int error; /* if not 0, the rest is not set */
@@ -21,6 +24,7 @@ struct file_info {
     struct input_digest digest; /* of a file, with ACCESS_READ */
     struct span names;          /* of a directory, with ACCESS_LIST; as in a fact */
     const struct stat *status;  /* on a disk only */
+    int fd;                     /* of a file, with FS_VIEW_OPEN: for the caller to close, or -1 */
 };
 
 struct fs_view {

@@ -85,6 +85,7 @@ bool disk_view_look(void *context, const char *path, unsigned uses, struct file_
         (item->kind == FACT_DIR && uses & ACCESS_LIST && !read_names(disk, item, out)))
         return false;
     const struct stat *status = &item->status;
+    out->fd = item->kind == FACT_FILE && uses & FS_VIEW_OPEN ? file_cache_open(item) : -1;
     out->kind = item->kind;
     out->real = item->path;
     out->target = item->target;

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "toolchain/cache/basedir.h"
+#include "toolchain/compiler/rustc.h"
 #include "toolchain/fs/elf.h"
 
 void key_hash_number(struct hasher *hasher, uint64_t number)
@@ -132,6 +133,8 @@ struct cache_key cache_key_direct(const struct task *task, const struct cache_pa
 {
     if (task->is_generic)
         return generic_key(task);
+    if (params->family == COMPILER_RUSTC)
+        return cache_key_rustc(task, params);
     struct basedir basedir;
     basedir_start(&basedir, task, params);
     const struct cache_args *args = &basedir.args;
@@ -177,6 +180,11 @@ void cache_key_hash_display(const struct task *task, struct hasher *hasher)
     }
     key_hash_number(hasher, task->output_is_merged);
     hash_variables(task, true, hasher);
+    const char *width = rustc_is_named(task->program)
+                            ? rustc_option(task->argv.items, "--diagnostic-width", "")
+                            : NULL;
+    if (width)
+        hasher_add_field(hasher, span_of_text(width));
     if (task->terminals[2].is_terminal)
         hash_path_lengths(task, hasher);
     key_hash_number(hasher, 0);

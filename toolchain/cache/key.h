@@ -19,6 +19,8 @@ struct cache_key {
 /* The key leaves out PATH, HOME, the umask and all that cache_key_hash_display covers; and PWD,
  * unless it may be a symlink to the working directory that the result would name. */
 struct cache_key cache_key_direct(const struct task *task, const struct cache_params *params);
+/* That function's answer for rustc. */
+struct cache_key cache_key_rustc(const struct task *task, const struct cache_params *params);
 /* Adds what only shapes messages: the terminals, and the variables for colour and width. */
 void cache_key_hash_display(const struct task *task, struct hasher *hasher);
 

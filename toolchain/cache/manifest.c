@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/compress.h"
+#include "toolchain/cache/path_maps.h"
 
 #define LARGEST_TEXT (16 * MIB)
 
@@ -49,7 +50,7 @@ int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
     struct manifest_entry entry;
     size_t at = 0;
     for (size_t count = 0; manifest_next(manifest, &at, &entry); count++)
-        if (entry.base < BASE_NONE || entry.base > BASE_SEARCH ||
+        if (entry.base < BASE_NONE || entry.base >= BASE_MAPPED + PATH_MAPS_MOST ||
             strlen(entry.text) >= LIMIT_PATH || count == LIMIT_OBSERVATIONS)
             return err_set(err, "the manifest is malformed");
     return at == entries->size ? 0 : err_set(err, "the manifest is malformed");
@@ -57,6 +58,7 @@ int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
 
 void manifest_match_free(struct manifest_match *match)
 {
+    strings_free(&match->maps);
     strings_free(&match->outputs);
     free(match->names_root.items);
     *match = (struct manifest_match){0};

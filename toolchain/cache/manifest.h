@@ -20,6 +20,10 @@ enum path_base {
     BASE_NONE = 1,
     BASE_ROOT,   /* what follows the project's directory */
     BASE_SEARCH, /* a program's name, to be looked for along PATH */
+    /* A variable's name. With ACCESS_STAT its value counts as a path; with ACCESS_LIST there is no
+     * name, and all variables count. */
+    BASE_VARIABLE,
+    BASE_MAPPED, /* and up: what follows the directory of that number; see path_maps.h */
 };
 
 /* Besides ACCESS_WRITE, on an output: a dependency file that names the project's directory. */
@@ -56,6 +60,7 @@ int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
 struct manifest_match {
     struct hash inputs_digest;
     unsigned flags;
+    struct strings maps; /* see path_maps.h */
     struct strings outputs;
     VEC(bool) names_root; /* for each */
 };

@@ -9,6 +9,7 @@
 #include "base/reason.h"
 #include "base/word_list.h"
 #include "toolchain/cache/manifest.h"
+#include "toolchain/cache/manifest_rustc.h"
 #include "toolchain/cache/relocate.h"
 #include "toolchain/policy/access_policy.h"
 
@@ -28,6 +29,7 @@ struct manifest_builder {
     unsigned input_flags; /* of all the inputs' digests */
     VEC(struct manifest_path) inputs;
     struct manifest_path *outputs; /* one for each change */
+    struct rustc_manifest *rustc;  /* NULL for any other compiler */
     struct err *err;
 };
 
@@ -200,12 +202,18 @@ static bool names_root_movably(struct manifest_builder *builder, struct span blo
     return is_movable;
 }
 
+static bool has_usual_mode(const struct manifest_builder *builder, const struct change *change)
+{
+    return change->mode == 0666 || (builder->rustc && change->mode == 0777);
+}
+
 static int judge_outputs(struct manifest_builder *builder)
 {
     const struct result *result = builder->result;
     for (size_t i = 0; i < result->changes.count; i++) {
         const struct change *change = &result->changes.items[i];
-        if (!change_is_plain(change) || change->mode != 0666 || !builder->outputs[i].path)
+        if (!change_is_plain(change) || !has_usual_mode(builder, change) ||
+            !builder->outputs[i].path)
             return err_set(builder->err, "%s is not written as a plain new file", change->path);
         if (names_root_movably(builder, change->content, true))
             builder->outputs[i].uses |= OUTPUT_NAMES_ROOT;
@@ -280,6 +288,11 @@ static bool is_personal(const struct manifest_builder *builder,
 static void add_entry(const struct manifest_builder *builder, const struct manifest_path *used_path,
                       bool is_portable, struct manifest *manifest)
 {
+    if (builder->rustc) {
+        manifest_add(manifest,
+                     manifest_rustc_entry(builder->rustc, used_path->path, used_path->uses));
+        return;
+    }
     bool is_in_root = is_portable && path_is_within(used_path->path, builder->root);
     manifest_add(manifest, (struct manifest_entry){
                                is_in_root ? BASE_ROOT : BASE_NONE, used_path->uses,
@@ -348,6 +361,9 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
         .root = view->params->root,
         .outputs = mem_new(result->changes.count * sizeof(struct manifest_path)),
         .err = err};
+    struct rustc_manifest rustc = {0};
+    if (view->params->family == COMPILER_RUSTC)
+        manifest_rustc_start(builder.rustc = &rustc, view, accesses);
     int status = 0;
     ops->classify_args(&view->task->argv, &builder.args);
     if (preprocessing && has_modules(&builder))
@@ -356,15 +372,21 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
     for (int system = 0; system < 2; system++)
         for (size_t i = 0; !status && i < accesses->paths.count; i++) {
             const struct path_access *used = accesses->paths.items[i];
-            if (access_is_system_path(used->path) == system)
+            if (access_is_system_path(used->path) == system &&
+                !(builder.rustc && manifest_rustc_ignores(&rustc, view, used)))
                 status = used->uses & ACCESS_WRITE ? take_written(&builder, used)
                                                    : take_input(&builder, used);
         }
     judge_bindings(&builder, accesses);
     if (!status)
         status = judge_outputs(&builder);
+    if (!status && builder.rustc) {
+        builder.flags = manifest_rustc_judge(&rustc, view, accesses, result);
+        manifest_rustc_add_variables(&rustc, accesses, manifest);
+    }
     if (!status)
         write_entries(&builder, manifest);
+    manifest_rustc_free(&rustc);
     args_free(&builder.args);
     free(builder.inputs.items);
     free(builder.outputs);

@@ -5,10 +5,13 @@
 
 #include "base/path.h"
 #include "toolchain/cache/manifest.h"
+#include "toolchain/cache/path_maps.h"
+#include "toolchain/compiler/rustc.h"
 
 struct manifest_checker {
     const struct fs_view *view;
-    const char *root; /* NULL if paths are taken literally */
+    const char *root;           /* NULL if paths are taken literally */
+    const struct strings *maps; /* rustc's, unless paths are taken literally */
     unsigned flags;
     struct buf answers;
     struct hashmap twins;
@@ -29,6 +32,11 @@ static void answer_text(struct manifest_checker *check, const char *text)
 
 static void answer_path(struct manifest_checker *check, const char *path)
 {
+    if (check->maps->count) {
+        answer_number(check, (uint64_t)(path_maps_find(check->maps, path, &path) + 1));
+        answer_text(check, path);
+        return;
+    }
     bool is_inside = check->root && path_is_within(path, check->root);
     answer_number(check, is_inside);
     answer_text(check, is_inside ? path + strlen(check->root) : path);
@@ -51,7 +59,8 @@ static void answer_twins(struct manifest_checker *check, const struct file_info 
         int64_t seconds;
     } likeness = {info->digest.hash, info->mtime_ns / 1000000000};
     check->files++;
-    if (!info->size || info->digest.flags & INPUT_IS_PROGRAM)
+    if (!info->size || info->digest.flags & INPUT_IS_PROGRAM ||
+        check->view->params->family == COMPILER_RUSTC)
         return;
     answer_twin(check, span_of(&likeness, sizeof likeness));
     if (info->inode)
@@ -172,6 +181,37 @@ static bool answer_output(struct manifest_checker *check, const char *path, unsi
     return true;
 }
 
+/* A variable that is withheld has no answer here, and must not pass for one that is unset. */
+static bool answer_variable(struct manifest_checker *check, struct manifest_entry entry)
+{
+    const struct strings *env = &check->view->task->env;
+    if (entry.uses & ACCESS_LIST) {
+        answer_number(check, env->count);
+        for (size_t i = 0; i < env->count; i++)
+            answer_text(check, env->items[i]);
+        return !strings_value(env, RUSTC_WITHHELD);
+    }
+    const char *value = strings_value(env, entry.text);
+    answer_number(check, value != NULL);
+    if (value && entry.uses & ACCESS_STAT)
+        answer_path(check, value);
+    else if (value)
+        answer_text(check, value);
+    return !rustc_withholds(env, entry.text);
+}
+
+/* Gives the entry's path. False if rustc would map that otherwise than where it ran. */
+static bool expand_mapped(const struct strings *maps, struct manifest_entry entry,
+                          char out[LIMIT_PATH])
+{
+    const char *rest;
+    int number = entry.base >= BASE_MAPPED ? (int)(entry.base - BASE_MAPPED) : -1;
+    return number < (int)maps->count &&
+           text_format(out, LIMIT_PATH, "%s%s", number < 0 ? "" : maps->items[number],
+                       entry.text) &&
+           path_maps_find(maps, out, &rest) == number;
+}
+
 static bool answer_entry(struct manifest_checker *check, struct manifest_entry entry,
                          struct manifest_match *match)
 {
@@ -179,7 +219,13 @@ static bool answer_entry(struct manifest_checker *check, struct manifest_entry e
     const char *path = entry.text, *root = check->view->params->root;
     if (entry.base == BASE_SEARCH)
         return !strchr(path, '/') && answer_search(check, path);
-    if (entry.base == BASE_ROOT) {
+    if (entry.base == BASE_VARIABLE)
+        return answer_variable(check, entry);
+    if (check->maps->count || entry.base >= BASE_MAPPED) {
+        if (!expand_mapped(check->maps, entry, in_root))
+            return false;
+        path = in_root;
+    } else if (entry.base == BASE_ROOT) {
         if (!text_format(in_root, sizeof in_root, "%s%s", root, entry.text))
             return false;
         path = in_root;
@@ -221,7 +267,14 @@ bool manifest_check(const struct manifest *manifest, const struct fs_view *view,
     struct manifest_checker check = {
         .view = view, .root = is_portable ? view->params->root : NULL, .flags = manifest->flags};
     struct manifest_entry entry;
-    bool is_answered = answer_dir(&check);
+    check.maps = &match->maps;
+    if (view->params->family == COMPILER_RUSTC)
+        path_maps_of(view->task, &match->maps);
+    for (size_t i = 0; manifest->flags & BOUND_TO_DIR && i < match->maps.count; i++)
+        answer_text(&check, match->maps.items[i]);
+    if (manifest->flags & BOUND_TO_DIR)
+        strings_free(&match->maps);
+    bool is_answered = match->maps.count || answer_dir(&check);
     for (size_t at = 0; is_answered && manifest_next(manifest, &at, &entry);)
         is_answered = answer_entry(&check, entry, match);
 

@@ -10,10 +10,11 @@
 #include "toolchain/action/result.h"
 #include "toolchain/compiler/clang_tidy.h"
 #include "toolchain/compiler/gcc.h"
+#include "toolchain/compiler/rustc.h"
 
 #define MOST_REMEMBERED 256
 
-static const struct compiler_ops *const all_ops[] = {&gcc_ops};
+static const struct compiler_ops *const all_ops[] = {&rustc_ops, &gcc_ops};
 
 const struct compiler_ops *compiler_ops_of(enum compiler_family family)
 {
@@ -21,7 +22,8 @@ const struct compiler_ops *compiler_ops_of(enum compiler_family family)
         [COMPILER_UNKNOWN] = &gcc_ops,
         [COMPILER_GCC] = &gcc_ops,
         [COMPILER_CLANG] = &gcc_ops,
-        [COMPILER_CLANG_TIDY] = &clang_tidy_ops};
+        [COMPILER_CLANG_TIDY] = &clang_tidy_ops,
+        [COMPILER_RUSTC] = &rustc_ops};
     return by_family[family];
 }
 

@@ -17,6 +17,7 @@ enum compiler_family {
     COMPILER_GCC,
     COMPILER_CLANG,
     COMPILER_CLANG_TIDY,
+    COMPILER_RUSTC,
     COMPILER_FAMILY_COUNT,
 };
 

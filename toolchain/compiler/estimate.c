@@ -9,6 +9,7 @@
 #define BUCKET ((size_t)8)
 #define UNKNOWN_COMMAND_MS 1000
 #define UNKNOWN_COMMAND_MB 64
+#define UNKNOWN_CRATE_MB 300
 #define LONGEST_MS 3600000
 #define MOST_LINK_MB 4000
 /* A source's size says little of its headers and templates: with gcc 12 at -O2 -g, two lines that
@@ -53,6 +54,9 @@ static struct estimate guess_afresh(const struct plan *plan)
 {
     if (plan->name)
         return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_COMMAND_MB};
+    /* A crate's first file says little of its size. */
+    if (plan->family == COMPILER_RUSTC)
+        return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_CRATE_MB};
     uint64_t total_ms = 0;
     for (size_t i = 0; i < plan->sources.count; i++) {
         struct stat status;

@@ -6,6 +6,7 @@
 #include "base/word_list.h"
 #include "toolchain/compiler/gcc.h"
 #include "toolchain/compiler/response_file.h"
+#include "toolchain/compiler/rustc.h"
 
 struct gcc_parser {
     struct gcc_command *command;
@@ -362,6 +363,10 @@ static enum arg_kind kind_of_value(char **argv, size_t at)
 
 const char *command_source(char **argv)
 {
+    if (rustc_is_named(argv[0])) {
+        const char *source = rustc_source(argv);
+        return source && text_ends_with(source, ".rs") ? source : NULL;
+    }
     for (size_t i = 1; argv[i]; i++) {
         enum language_role role =
             argv[i][0] == '-' ? LANGUAGE_FOREIGN : language_of_file(argv[i])->role;
@@ -385,7 +390,7 @@ const char *command_output(char **argv)
 bool command_compiles(char **argv)
 {
     unsigned flags = 0;
-    for (size_t i = 1; argv[i]; i++)
+    for (size_t i = 1; argv[i] && !rustc_is_named(argv[0]); i++)
         flags |= gcc_read_arg(DIALECT_DRIVER, argv, i).option.flags;
     return !(flags & (CC_PREPROCESSED | CC_ONLY_DEPENDENCIES)) &&
            ((flags & (CC_OBJECT | CC_ASSEMBLY)) || command_source(argv));

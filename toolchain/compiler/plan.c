@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/path.h"
+#include "toolchain/compiler/rustc.h"
 #include "toolchain/policy/project_root.h"
 
 struct planner {
@@ -49,7 +50,8 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
     char *path = path_join(task->cwd, task->program);
     struct compiler compiler = compiler_identify(&planner->compilers, path);
     free(path);
-    compiler_ops_of(compiler.family)->plan(&planner->projects, task, compiler, plan);
+    enum compiler_family family = rustc_is_named(task->program) ? COMPILER_RUSTC : compiler.family;
+    compiler_ops_of(family)->plan(&planner->projects, task, compiler, plan);
     if (plan->placement != PLACE_ANYWHERE)
         plan_free(plan);
 }

@@ -81,6 +81,8 @@ void plan_free(struct plan *plan);
  * placement. */
 void plan_run_locally(struct plan *plan, enum plan_placement placement, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* Has it run locally if its words use a variable that the plan withholds. */
+void plan_judge_secrets(const struct task *task, struct plan *plan);
 /* Its one source is the program, and its inputs are the files that it names. It is of no family,
  * and is named by a hash of its directory and words. */
 void plan_generic(struct project_cache *projects, const struct task *task, struct plan *plan);

@@ -217,7 +217,8 @@ static char *as_for_peer(const char *name, const char *value)
     return entry;
 }
 
-/* `sent` gets NAME=VALUE, and may be NULL; `withheld` gets names. */
+/* All variables are sent but those that look like secrets, unless MESH_PASS names them. `sent` gets
+ * NAME=VALUE, and may be NULL; `withheld` gets names. */
 static void divide(const struct strings *env, struct strings *sent, struct strings *withheld)
 {
     const char *list = strings_value(env, "MESH_PASS");
@@ -251,11 +252,8 @@ static bool is_used(const struct task *task, const char *name)
     return false;
 }
 
-/* All variables are sent but those that look like secrets, unless MESH_PASS names them. A command
- * that uses one of the others runs locally. */
-static void filter_secrets(const struct task *task, struct plan *plan)
+void plan_judge_secrets(const struct task *task, struct plan *plan)
 {
-    divide(&task->env, &plan->env, &plan->withheld);
     for (size_t i = 0; i < plan->withheld.count; i++)
         if (is_used(task, plan->withheld.items[i]))
             plan_run_locally(plan, PLACE_LOCAL,
@@ -315,7 +313,8 @@ void plan_generic(struct project_cache *projects, const struct task *task, struc
     plan->root = project ? project : mem_copy_text(task->cwd);
     access_mark_own(policy, plan->root);
     access_mark_own(policy, task->cwd);
-    filter_secrets(task, plan);
+    divide(&task->env, &plan->env, &plan->withheld);
+    plan_judge_secrets(task, plan);
     judge_loader(task, plan);
     if (task->timeout_ms && task->timeout_ms < SHORTEST_REMOTE_TIMEOUT_MS)
         plan_run_locally(plan, PLACE_LOCAL_NOW, "it is a test with a time-out under %d s",

@@ -163,3 +163,21 @@ enum observations_state observations_check(const struct observations *observed,
     text_copy(failed_path, LIMIT_PATH, failed ? failed : "");
     return verdict;
 }
+
+void observations_forget(struct observations *observed, const struct file_cache *cache,
+                         const char *path)
+{
+    struct strings absent = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < observed->ids.count; i++) {
+        uint32_t id = observed->ids.items[i];
+        if (!id || id > cache->by_id.count || strcmp(cache->by_id.items[id - 1]->path, path) != 0)
+            observed->ids.items[kept++] = id;
+    }
+    observed->ids.count = kept;
+    for (size_t i = 0; i < observed->absent.count; i++)
+        if (strcmp(observed->absent.items[i], path) != 0)
+            strings_add(&absent, observed->absent.items[i]);
+    strings_free(&observed->absent);
+    observed->absent = absent;
+}

@@ -15,6 +15,9 @@ struct observations {
 
 void observations_free(struct observations *observed);
 void observations_add_all(struct observations *observed, const struct observations *more);
+/* Drops those of `path`, in whatever state they found it. */
+void observations_forget(struct observations *observed, const struct file_cache *cache,
+                         const char *path);
 /* Sorts the ids, and appends the compressed form. */
 void observations_pack(struct observations *observed, struct buf *out);
 int observations_read(struct observations *observed, struct span packed, struct err *err);

@@ -261,8 +261,13 @@ void prefetch_answer(const struct prefetch_ctx *ctx, const char *path, bool foll
     bool is_library = plan->product == PRODUCT_LINK &&
                       (size_t)item->status.st_size > LARGEST_GUESS &&
                       text_ends_with(item->path, ".a");
-    if (!is_library && (access_is_toolchain(plan->policy, item->path) ||
-                        !path_is_within(item->path, ctx->task->cwd)))
+    /* Each crate has a directory of its own, and dependencies of its own. */
+    bool is_shared = plan->family == COMPILER_RUSTC
+                         ? access_is_toolchain(plan->policy, item->path) &&
+                               !path_is_within(item->path, ctx->task->cwd)
+                         : access_is_toolchain(plan->policy, item->path) ||
+                               !path_is_within(item->path, ctx->task->cwd);
+    if (!is_library && is_shared)
         learn_question(profile, path, follow, want);
     replay(ctx, profile);
     if (item->kind == FACT_FILE && item->is_hashed && !item->is_program &&

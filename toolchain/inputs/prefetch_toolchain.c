@@ -139,7 +139,7 @@ void prefetch_toolchain_guess(const char *program, const struct plan *plan, stru
         add_search(paths, strings_value(env, "PATH"), linker);
         free(linker);
     }
-    if (strstr(path_name(driver), "clang"))
+    if (strstr(path_name(driver), "clang") || plan->family == COMPILER_RUSTC)
         return;
     for (size_t i = 0;
          (strings_value(env, "LANG") || strings_value(env, "LC_ALL")) && i < COUNT_OF(for_locale);

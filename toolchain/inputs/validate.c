@@ -32,7 +32,7 @@ static int check_variables(const struct plan *plan, const struct cached_path *pr
 {
     struct buf bytes = {0};
     int status = 0;
-    if (!file_cache_read(program, LARGEST_SEARCHED, &bytes))
+    if (plan->withheld.count && !file_cache_read(program, LARGEST_SEARCHED, &bytes))
         status = err_set(err, "cannot tell which variables %s reads", program->path);
     for (size_t i = 0; !status && i < plan->withheld.count; i++) {
         const char *name = plan->withheld.items[i];

@@ -74,6 +74,22 @@ static void add_place(struct project_cache *projects, struct strings *list, cons
     free(base);
 }
 
+/* Its settings can hold a registry's token too. */
+static void add_cargo_secrets(struct project_cache *projects, struct access_policy *policy,
+                              const struct task *task)
+{
+    static const char *const names[] = {"credentials", "credentials.toml", "config", "config.toml"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char *in_home = path_join(".cargo", names[i]);
+        add_place(projects, &policy->secrets, task->cwd, strings_value(&task->env, "CARGO_HOME"),
+                  names[i]);
+        add_place(projects, &policy->secrets, "/", getenv("CARGO_HOME"), names[i]);
+        for (size_t home = 0; home < policy->homes.count; home++)
+            add_place(projects, &policy->secrets, "/", policy->homes.items[home], in_home);
+        free(in_home);
+    }
+}
+
 static void add_secrets(struct project_cache *projects, struct access_policy *policy,
                         const struct task *task)
 {
@@ -91,6 +107,7 @@ static void add_secrets(struct project_cache *projects, struct access_policy *po
     for (size_t i = 0; i < policy->homes.count; i++)
         for (size_t name = 0; name < COUNT_OF(in_homes); name++)
             add_place(projects, secrets, "/", policy->homes.items[i], in_homes[name]);
+    add_cargo_secrets(projects, policy, task);
     char own[LIMIT_NAME];
     text_format(own, sizeof own, "mesh-%u", (unsigned)geteuid());
     add_place(projects, secrets, "/", "/var/tmp", own);

@@ -263,7 +263,8 @@ static bool holds_password_setting(const char *text)
 bool secret_in_variable(const char *entry)
 {
     size_t length = strcspn(entry, "=");
-    if (!entry[length] || !entry[length + 1])
+    /* cargo copies these from Cargo.toml. */
+    if (!entry[length] || !entry[length + 1] || text_starts_with(entry, "CARGO_PKG_"))
         return false;
     const char *value = entry + length + 1;
     /* The shell's own, which a password's abbreviation only resembles. */

@@ -19,6 +19,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "toolchain/preload/macro_hooks.h"
 #include "toolchain/preload/time_hooks.h"
 
 #define TRAPPED ((long)AT_FDCWD)

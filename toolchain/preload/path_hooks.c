@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "toolchain/preload/macro_hooks.h"
 #include "toolchain/preload/path_hooks.h"
 #include "toolchain/preload/time_hooks.h"
 

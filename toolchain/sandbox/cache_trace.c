@@ -92,6 +92,7 @@ static bool describe(struct sandbox *sandbox, const struct resolution *found, un
                               .target = fact->target ? fact->target : "",
                               .is_executable = fact->mode & 0111,
                               .size = fact->size,
+                              .fd = -1,
                               .inode = fact->inode,
                               .mtime_ns = fact->mtime_ns};
     if (changes_is_dirty(sandbox, entry))
@@ -102,9 +103,13 @@ static bool describe(struct sandbox *sandbox, const struct resolution *found, un
     }
     struct placed_file placed = {sandbox, entry};
     struct input_file file = {&fact->hash, entry->path, open_placed, &placed};
-    return out->kind != FACT_FILE || !(uses & ACCESS_READ) ||
-           (fact->has_hash &&
-            input_digest_of(&sandbox->digests, &file, sandbox->run.params.root, &out->digest));
+    if (out->kind != FACT_FILE || !(uses & ACCESS_READ))
+        return true;
+    if (!fact->has_hash ||
+        !input_digest_of(&sandbox->digests, &file, sandbox->run.params.root, &out->digest))
+        return false;
+    out->fd = uses & FS_VIEW_OPEN ? open_placed(&placed) : -1;
+    return true;
 }
 
 static bool look(void *context, const char *path, unsigned uses, struct file_info *out)

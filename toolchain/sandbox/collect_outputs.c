@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/compress.h"
 #include "toolchain/action/result.h"
+#include "toolchain/compiler/rustc.h"
 #include "toolchain/sandbox/checkpoint.h"
 #include "toolchain/sandbox/dirs.h"
 #include "toolchain/sandbox/materialize.h"
@@ -114,7 +115,10 @@ static void set_time(const struct sandbox_run *run, int64_t mtime_ns, struct cha
 static void set_new_mode(const struct sandbox_run *run, const struct stat *now,
                          struct change *change)
 {
-    uint32_t mode = now->st_mode & 0777, usual = S_ISDIR(now->st_mode) ? 0777 : 0666;
+    uint32_t mode = now->st_mode & 0777,
+             usual = S_ISDIR(now->st_mode) || (mode & S_IXUSR && rustc_is_named(run->task.program))
+                         ? 0777
+                         : 0666;
     change->mode = mode == (usual & ~run->task.umask) ? usual : mode;
     change->sets_mode = mode & run->task.umask || (S_ISDIR(now->st_mode) && (mode & 0700) != 0700);
 }

@@ -8,7 +8,7 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/sys.h"
 
-#define LINKERS "ld* lld* lto-wrapper*"
+#define LINKERS "ld* lld* rust-lld lto-wrapper*"
 
 bool lto_quirks_makes_jobserver(struct sandbox *sandbox, const struct trap *trap)
 {

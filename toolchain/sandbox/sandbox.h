@@ -112,6 +112,7 @@ struct sandbox_run {
     VEC(int64_t) late_times; /* of the origin's files, and no earlier than that */
 
     bool has_trapped;
+    struct input_entry *metadata; /* rustc's .rmeta file, until it has been sent early */
 
     /* For a generic task. */
     bool is_live; /* its wrapper's messages are for it */

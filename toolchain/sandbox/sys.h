@@ -53,6 +53,16 @@ bool pseudo_fs_lacks(const char *path);
 /* From version 4.4, make shares out its jobs through a FIFO. */
 bool lto_quirks_makes_jobserver(struct sandbox *sandbox, const struct trap *trap);
 
+/* Whether the task is rustc, and is to do without this file. */
+bool rustc_quirks_hide(struct sandbox *sandbox, const struct trap *trap, const char *path);
+/* After each sign that it reads variables: ends the run if it may want one that is withheld. */
+int rustc_quirks_check_variables(struct sandbox *sandbox);
+/* Whether the names in `dir` need not be observed: see rustc_dependency_dirs. */
+bool rustc_quirks_lists_dependencies(struct sandbox *sandbox, const struct input_entry *dir);
+/* The first notes an .rmeta file. At the next removal, the second sends it in a checkpoint. */
+void rustc_quirks_note_rename(struct sandbox *sandbox, struct input_entry *to);
+void rustc_quirks_send_metadata(struct sandbox *sandbox);
+
 /* Ends the run for making this call. */
 int caller_refuse(struct sandbox *sandbox, const struct trap *trap);
 /* Answers an open with `fd`, which it closes. If that cannot be done, it ends the run. */

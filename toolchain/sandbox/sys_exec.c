@@ -75,6 +75,9 @@ static int check_program(struct sandbox *sandbox, const struct input_entry *prog
 int sys_exec(struct sandbox *sandbox, struct trap *trap, struct path_arg *path)
 {
     struct resolution found;
+    access_log_note_exec(&sandbox->run.accesses);
+    if (rustc_quirks_check_variables(sandbox))
+        return -1;
     for (int depth = 0; depth < MOST_INTERPRETERS && (!depth || path->text[0]); depth++) {
         if (sys_path_resolve(sandbox, trap, path, USE_READ, &found))
             return -1;

@@ -120,11 +120,24 @@ static bool is_proc_dir(const struct input_entry *dir)
     return !strcmp(dir->path, PROC_THREADS_DIR) || !strcmp(dir->path, PROC_FDS_DIR);
 }
 
+/* As they are now, but not as an observation: other crates arrive all the time. */
+static int ask_for_names(struct sandbox *sandbox, const struct input_entry *dir)
+{
+    if (sandbox_ask(sandbox, dir->path, true, WANT_LISTING) || sandbox_await(sandbox))
+        return -1;
+    return dir->names.size
+               ? 0
+               : run_fall_back(sandbox, "the directory %s is not listed for peers", dir->path);
+}
+
 static int pin_names(struct sandbox *sandbox, const struct trap *trap, struct input_entry *dir)
 {
     if (is_proc_dir(dir))
         read_proc_names(sandbox, trap, dir);
-    else if (path_resolve_listing(sandbox, dir))
+    else if (rustc_quirks_lists_dependencies(sandbox, dir)) {
+        if (ask_for_names(sandbox, dir))
+            return -1;
+    } else if (path_resolve_listing(sandbox, dir))
         return -1;
     else
         cache_trace_note(sandbox, dir, dir->path, ACCESS_LIST);

@@ -98,6 +98,8 @@ static int rename_path(struct sandbox *sandbox, struct trap *trap, struct path_c
         return 0;
     if (!from.error && (!to.error || to.error == EEXIST) && cross_devices(sandbox, &from, &to))
         return trap_fail(trap, EXDEV);
+    if (!from.error && !to.error)
+        rustc_quirks_note_rename(sandbox, to.entry);
     if (from.error || to.error || from.kind != FACT_DIR)
         return 0;
     sandbox->run.cwd = NULL;
@@ -107,6 +109,7 @@ static int rename_path(struct sandbox *sandbox, struct trap *trap, struct path_c
 static int remove_path(struct sandbox *sandbox, struct trap *trap, const struct path_call *call)
 {
     struct resolution found;
+    rustc_quirks_send_metadata(sandbox);
     /* A program that has run out of space tidies up, which would hide that. */
     if (sandbox->run.task.is_generic && changes_check_space(sandbox, 0))
         return -1;

@@ -58,12 +58,15 @@ static int open_file(struct sandbox *sandbox, struct trap *trap, struct path_cal
     int flags = call->flags;
     struct resolution found;
     struct sandbox_run *run = &sandbox->run;
+    if (flags & O_CREAT)
+        access_log_note_create(&run->accesses, path);
     if (access_log_note_open(&run->accesses, path, strings_value(&run->task.env, "TZ")))
-        return trap_fail(trap, ENOENT);
+        return rustc_quirks_check_variables(sandbox) ? -1 : trap_fail(trap, ENOENT);
     run->read_clock = run->accesses.read_time_zone && !run->clock_is_fixed && !run->task.is_generic;
     if (run->read_clock)
         return run_fall_back(sandbox, "%s", reason_of(REASON_CLOCK).text);
-    if (access_is_tuning_file(path) || compares_module(sandbox, path))
+    if (access_is_tuning_file(path) || compares_module(sandbox, path) ||
+        rustc_quirks_hide(sandbox, trap, path))
         return trap_fail(trap, ENOENT);
     if (run->task.is_generic ? pseudo_fs_open(sandbox, trap, path, flags)
                              : lto_quirks_open(sandbox, trap, path, flags))

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/kcmp.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -16,6 +17,21 @@
 
 #define NOT_INHERITED (-1)
 
+static bool is_job_server(const struct tracer *tracer, long fd)
+{
+    const char *comma = tracer->job_server ? strchr(tracer->job_server, ',') : NULL;
+    return comma && fd > STDERR_FILENO &&
+           (fd == strtol(tracer->job_server, NULL, 10) || fd == strtol(comma + 1, NULL, 10));
+}
+
+bool descriptors_name_job_server(const struct tracer *tracer, const char *path)
+{
+    if (tracer->job_server && text_starts_with(tracer->job_server, "fifo:"))
+        return !strcmp(path, tracer->job_server + strlen("fifo:"));
+    return text_starts_with(path, "/dev/fd/") &&
+           is_job_server(tracer, strtol(path + strlen("/dev/fd/"), NULL, 10));
+}
+
 static int list_others(struct tracer *tracer, struct err *err)
 {
     DIR *open_files = opendir("/proc/self/fd");
@@ -24,7 +40,7 @@ static int list_others(struct tracer *tracer, struct err *err)
     int status = 0;
     for (const struct dirent *entry; !status && (entry = readdir(open_files));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd <= STDERR_FILENO || fcntl(fd, F_GETFD) & FD_CLOEXEC)
+        if (fd <= STDERR_FILENO || fcntl(fd, F_GETFD) & FD_CLOEXEC || is_job_server(tracer, fd))
             continue;
         if (tracer->inherited_count == TRACER_DESCRIPTORS)
             status = err_set(err, "it inherits more than %d descriptors", TRACER_DESCRIPTORS);

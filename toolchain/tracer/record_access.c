@@ -100,7 +100,7 @@ static struct path_access *note(struct tracer *tracer, const char *path, unsigne
     struct access_log *accesses = tracer->accesses;
     if (uses & ACCESS_READ && access_log_note_open(accesses, path, getenv("TZ")))
         return NULL;
-    if (is_scratch_dir(path, uses, &seen))
+    if (is_scratch_dir(path, uses, &seen) || descriptors_name_job_server(tracer, path))
         return NULL;
     char dir[LIMIT_PATH];
     if (seen.error == ENOENT && !access_log_find(accesses, path) &&
@@ -151,7 +151,9 @@ bool record_access_listing(struct tracer *tracer, const struct stat *dir)
             continue;
         /* From here on, its ctime counts. */
         struct stat_result seen = stat_path(used->path, true);
-        settle(tracer->accesses, used->path, true, &seen);
+        /* cargo's is never still, and its names will not count: see rustc_dependency_dirs. */
+        if (!tracer->accesses->is_rustc || !text_ends_with(used->path, "/deps"))
+            settle(tracer->accesses, used->path, true, &seen);
         if (!still_holds(&used->stamp, &seen))
             mark_uncacheable(tracer->accesses, "%s changed while it ran", used->path);
         used->stamp = stamp_of(&seen);
@@ -172,6 +174,7 @@ static bool is_a_stream(const struct tracer *tracer, const struct file_stamp *st
 void record_access_write(struct tracer *tracer, const char *path, unsigned uses, bool follows)
 {
     struct access_log *accesses = tracer->accesses;
+    access_log_note_create(accesses, path);
     if (record_access_is_written(tracer, path))
         return;
     struct path_access *used = access_log_add(accesses, path, uses);

@@ -15,6 +15,8 @@ bool tracee_status(const struct trap *trap, int fd, struct stat *status);
 
 /* descriptors.c. Fills in tracer->inherited. */
 int descriptors_list(struct tracer *tracer, struct err *err);
+/* Whether opening `path` leads to the job server, which only decides how many threads run. */
+bool descriptors_name_job_server(const struct tracer *tracer, const char *path);
 /* False if the call is not one that traps only for its descriptor. */
 bool descriptors_record(struct tracer *tracer, const struct trap *trap);
 

@@ -106,6 +106,8 @@ static void open_to_read(struct tracer *tracer, const char *path, int flags)
 /* An O_TMPFILE counts as a look at its directory: giving it a name makes the run uncacheable. */
 static void open_file(struct tracer *tracer, const char *path, int flags)
 {
+    if (descriptors_name_job_server(tracer, path))
+        return;
     if (flags & (O_PATH | O_DIRECTORY) || !(flags & (O_ACCMODE | O_CREAT | O_TRUNC)))
         open_to_read(tracer, path, flags);
     else if (flags & O_CREAT && flags & O_EXCL)
@@ -122,6 +124,7 @@ static void execute(struct tracer *tracer, const char *path)
     struct access_log *accesses = tracer->accesses;
     char loader[LIMIT_PATH];
     struct stat status;
+    access_log_note_exec(accesses);
     if (record_access_is_written(tracer, path))
         mark_uncacheable(accesses, "it runs %s, which it wrote", path);
     if (!record_access(tracer, path, ACCESS_READ) || stat(path, &status) ||
@@ -168,7 +171,7 @@ static bool record_path_call(struct tracer *tracer, const struct trap *trap, str
         update(tracer, path);
         break;
     case PATH_UNLINK:
-        if (call->flags & AT_REMOVEDIR)
+        if (call->flags & AT_REMOVEDIR && !record_access_is_written(tracer, path))
             mark_uncacheable(accesses, "it removes the directory %s", path);
         record_access_write(tracer, path, ACCESS_WRITE, false);
         break;
@@ -184,7 +187,11 @@ static bool record_path_call(struct tracer *tracer, const struct trap *trap, str
             mark_uncacheable(accesses, "it sets the mode of %s, which it did not make", path);
         break;
     case PATH_MKDIR:
-        mark_uncacheable(accesses, "it makes the directory %s", path);
+        /* One that is still there at the end makes the run uncacheable then. */
+        if (access(path, F_OK))
+            record_access_write(tracer, path, ACCESS_WRITE | ACCESS_TEMP, false);
+        else
+            record_access(tracer, path, ACCESS_LSTAT);
         break;
     case PATH_SYMLINK:
     case PATH_LINK:
@@ -204,7 +211,8 @@ static void list_dir(struct tracer *tracer, const struct trap *trap, int fd)
     struct stat dir;
     if (!tracee_status(trap, fd, &dir)) {
         mark_uncacheable(tracer->accesses, "it lists a directory that has no path");
-    } else if (!record_access_listing(tracer, &dir) && tracee_dir(tracer, trap, fd, path)) {
+    } else if (!record_access_is_written_file(tracer, &dir) &&
+               !record_access_listing(tracer, &dir) && tracee_dir(tracer, trap, fd, path)) {
         struct path_access *used = record_access(tracer, path, ACCESS_LIST);
         tracer->accesses->left_its_dir = true;
         if (used && !ctime_is_settled(used->stamp.ctime_ns))
@@ -243,6 +251,8 @@ static bool record_other_call(struct tracer *tracer, const struct trap *trap)
     case SYS_fchdir:
         note_move(tracer);
         return true;
+    case SYS_tgkill: /* rustc so wakes its thread that waits for the job server */
+        return tracer->accesses->is_rustc;
     case SYS_fchmod:
         change_mode_of(tracer, trap, (int)first);
         return true;

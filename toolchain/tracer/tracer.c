@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "toolchain/action/makeflags.h"
+#include "toolchain/compiler/rustc.h"
 #include "toolchain/tracer/state.h"
 
 /* A thread lets go of the filter a moment after its process can be reaped. */
@@ -40,6 +42,9 @@ int tracer_open(struct tracer *tracer, const char *program, struct access_log *a
 {
     *tracer =
         (struct tracer){.accesses = accesses, .streams = {NULL, out, errors}, .library_fd = -1};
+    accesses->is_rustc = rustc_is_named(program);
+    if (accesses->is_rustc)
+        tracer->job_server = makeflags_job_server(getenv("CARGO_MAKEFLAGS"));
     if (check_possible(program, err) || descriptors_list(tracer, err))
         return -1;
     tracer_build_filter(tracer->inherited, tracer->inherited_count, &tracer->filter);
@@ -111,6 +116,7 @@ void tracer_close(struct tracer *tracer)
     if (tracer->buffer)
         munmap(tracer->buffer, sizeof *tracer->buffer);
     file_close(tracer->library_fd);
+    free(tracer->job_server);
     buf_free(&tracer->filter);
     free(tracer->opened_dirs.items);
 }

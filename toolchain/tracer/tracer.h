@@ -20,7 +20,8 @@ struct tracer {
     struct stream_write last_writes[3];
     int inherited[TRACER_DESCRIPTORS]; /* the descriptors whose use is trapped */
     size_t inherited_count;
-    bool has_moved; /* some process has changed its working directory */
+    char *job_server; /* cargo's, for rustc: as makeflags_job_server gives it, or NULL */
+    bool has_moved;   /* some process has changed its working directory */
     VEC(struct path_access *) opened_dirs;
     struct buf filter;
 

@@ -1,0 +1,51 @@
+/* Part of both preloaded libraries. A Rust macro may read any variable, or the clock, and makes no
+ * system call for either. So in rustc each tells the trace by opening a path that does not exist.
+ */
+#pragma once
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "toolchain/preload/time_hooks.h"
+
+static bool is_in_rustc(void)
+{
+    const char *name = program_invocation_short_name;
+    return name && name[0] == 'r' && !strncmp(name, "rustc", 5);
+}
+
+static void announce_variable(const char *name, size_t length)
+{
+    char mark[sizeof ACCESS_MARK_VARIABLE + ACCESS_LONGEST_VARIABLE] = ACCESS_MARK_VARIABLE;
+    bool fits = length <= ACCESS_LONGEST_VARIABLE;
+    if (fits)
+        memcpy(mark + sizeof ACCESS_MARK_VARIABLE - 1, name, length);
+    announce_call(fits ? mark : ACCESS_MARK_ENVIRONMENT);
+}
+
+char *getenv(const char *name)
+{
+    size_t length = strnlen(name, PTRDIFF_MAX);
+    if (length && is_in_rustc())
+        announce_variable(name, length);
+    for (char **entry = environ; length && entry && *entry; entry++)
+        if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
+/* std::env::vars reads `environ` itself, and this is the only function that it calls on the way. */
+size_t strlen(const char *text)
+{
+    if (environ && text == environ[0] && is_in_rustc())
+        announce_call(ACCESS_MARK_ENVIRONMENT);
+    return strnlen(text, PTRDIFF_MAX);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (clock == CLOCK_REALTIME && is_in_rustc())
+        announce_call(ACCESS_MARK_CLOCK);
+    return (int)syscall(SYS_clock_gettime, (long)clock, now);
+}
