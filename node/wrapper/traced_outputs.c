@@ -98,7 +98,9 @@ static uint32_t check_output(struct output_collector *collector, const struct pa
     bool is_usual = mode == (usual & ~collector->umask);
     bool is_old_file =
         !before->error && before->device == now->st_dev && before->inode == now->st_ino;
-    if (!S_ISREG(now->st_mode) || now->st_nlink > 1)
+    if (S_ISDIR(now->st_mode))
+        mark_uncacheable(collector->accesses, "it makes the directory %s", used->path);
+    else if (!S_ISREG(now->st_mode) || now->st_nlink > 1)
         mark_uncacheable(collector->accesses, "%s has hard links, or is not a regular file",
                          used->path);
     else if (is_old_file && before->ctime_ns == clock_nanoseconds(now->st_ctim) &&

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,7 +63,8 @@ static const struct call_rule call_table[] = {
     {"epoll_ctl", LOCAL, FREE, {NOT_INPUT(2)}},
     {"read readv pread64 preadv lseek copy_file_range sendfile dup dup2 dup3 poll ppoll select pselect6",
      FREE, ASKS, ALWAYS},
-    {"preadv2 splice tee recvfrom recvmsg epoll_ctl", LOCAL, ASKS, ALWAYS},
+    {"recvfrom", FREE, ASKS, ALWAYS},
+    {"preadv2 splice tee recvmsg epoll_ctl", LOCAL, ASKS, ALWAYS},
     /* With these, a file that was opened for appending can be changed elsewhere. */
     {"ftruncate fallocate", FREE, ASKS, ALWAYS},
     {"fcntl", FREE, ASKS, {IS(1, F_SETFL)}},
@@ -76,7 +78,7 @@ static const struct call_rule call_table[] = {
     {"ioctl", FREE, FREE, {IS(1, FIOCLEX)}},
     {"ioctl", FREE, ASKS, {IS(1, FIONREAD)}},
     {"ioctl", LOCAL, FREE, {IS(1, FIONCLEX)}},
-    {"ioctl", LOCAL, FREE, {IS(1, FIONBIO)}},
+    {"ioctl", FREE, FREE, {IS(1, FIONBIO)}},
     {"fcntl ioctl flock", ASKS, ASKS, ALWAYS}, /* terminals are answered for; locks run locally */
     {"memfd_create", LOCAL, ASKS, ALWAYS},      /* as a file, which the tmpfs's size bounds */
 
@@ -148,6 +150,8 @@ static const struct call_rule call_table[] = {
     {"sendmsg", FREE, FREE, ALWAYS},
     {"sendto listen accept accept4 shutdown getsockname getpeername getsockopt setsockopt",
      LOCAL, FREE, ALWAYS},
+    /* Rust's library learns through such a pair whether an exec has failed. */
+    {"socketpair", FREE, FREE, {IS(0, AF_UNIX), IS(1, SOCK_SEQPACKET | SOCK_CLOEXEC)}},
     {"socket socketpair bind connect", LOCAL, ASKS, ALWAYS},
     {0},
 };

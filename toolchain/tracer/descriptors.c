@@ -7,6 +7,7 @@
 #include <linux/kcmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -157,7 +158,10 @@ static enum descriptor_use classify(const struct tracer *tracer, const struct se
     case SYS_readv:
     case SYS_pread64:
     case SYS_preadv:
+    case SYS_recvfrom:
         return READS;
+    case SYS_ioctl:
+        return second == FIONBIO ? HANDLES : NO_SUCH_CALL;
 #ifdef SYS_mmap
     case SYS_mmap:
         return call->args[3] & MAP_ANONYMOUS ? HARMLESS : READS;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <seccomp.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -253,6 +254,8 @@ static bool record_other_call(struct tracer *tracer, const struct trap *trap)
         return true;
     case SYS_tgkill: /* rustc so wakes its thread that waits for the job server */
         return tracer->accesses->is_rustc;
+    case SYS_socketpair: /* no more than a pipe, unlike one for datagrams */
+        return first == AF_UNIX && trap->call.data.args[1] == (SOCK_SEQPACKET | SOCK_CLOEXEC);
     case SYS_fchmod:
         change_mode_of(tracer, trap, (int)first);
         return true;
