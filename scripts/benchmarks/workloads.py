@@ -15,6 +15,7 @@ class Workload:
     package: str
     configure: str
     build: str  # a shell command with {launcher} and {jobs}
+    outputs: tuple[str, ...] = ("**/*.o",)  # what must equal the plain build's
 
     @property
     def tree(self) -> Path:
@@ -31,7 +32,8 @@ class Workload:
         sh(f"rm -rf {self.tree}; mkdir -p {self.tree}; tar -xf {pristine} -C {self.tree}")
 
     def objects(self) -> dict[str, str]:
-        return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in self.tree.rglob("*.o")}
+        return {str(path): hashlib.sha256(path.read_bytes()).hexdigest()
+                for pattern in self.outputs for path in self.tree.glob(pattern)}
 
 
 def source_tarball(package: str) -> Path:
