@@ -55,12 +55,12 @@ class Plain:
 def build(pcs: list[Pc], work: Workload, setup: Setup, env: str = "",
           timeline: Timeline | None = None) -> Run:
     work.prepare()
-    command = work.build.format(launcher=setup.launcher, jobs=setup.jobs)
+    command = work.build_command(pcs[0], setup, env)
     cpu, wire = [pc.cpu_seconds() for pc in pcs], pcs[0].wire_bytes()
     node_before = node_cpu_seconds(setup.nodes[0]) if setup.nodes else 0
     with Compiles(pcs[0]) as compiles, Calibration() as calibration, timeline or nullcontext():
         started = time.monotonic()
-        status, output = pcs[0].run(f"cd {work.tree} && {env} {setup.prefix} {command}")
+        status, output = pcs[0].run(f"cd {work.tree} && {command}")
         wall = time.monotonic() - started
         used = [pc.cpu_seconds() - before for pc, before in zip(pcs, cpu)]
         node_cpu = node_cpu_seconds(setup.nodes[0]) - node_before if setup.nodes else None

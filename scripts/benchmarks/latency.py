@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.classroom import TREES, UID, Classroom, Pc, sh
 from benchmarks.tools import build, mesh
-from benchmarks.workloads import FFMPEG, WORKLOADS, source_tarball
+from benchmarks.workloads import FFMPEG, WORKLOADS, source_file
 
 PCS = 3
 MOST_PAIRS = 20
@@ -64,7 +64,7 @@ def alternate(pc: Pc, plain: str, wrapped: str, seconds: float) -> list[tuple[fl
 def measure(pc: Pc, launcher: str, env: str, chore: Chore) -> dict[str, object]:
     tree = scratch(pc) / chore.package
     if not tree.exists():
-        sh(f"mkdir -p {tree} && tar -xf {source_tarball(chore.package)} -C {tree} --strip-components=1 && "
+        sh(f"mkdir -p {tree} && tar -xf {source_file(chore.package)} -C {tree} --strip-components=1 && "
            f"chown -R {UID}:{UID} {tree}")
     plain, wrapped = (f"cd {tree} && export MESH_CACHE=off {env} && {chore.command.format(cc=cc)}"
                       for cc in ("gcc", f"{launcher} gcc"))

@@ -21,7 +21,8 @@ WORK = Workload("ripgrep", "rust-ripgrep", """set -e
     sed -i '/^simd-accel/d; /jemallocator/,+1d' Cargo.toml; rm Cargo.lock
     cp -rL /usr/share/cargo/registry vendor
     printf '[source.crates-io]\\nreplace-with = "debian"\\n[source.debian]\\ndirectory = "vendor"\\n' \\
-        >.cargo/config.toml""", CARGO, outputs=("target/release/deps/*", "target/release/build/*/build_script_*"))
+        >.cargo/config.toml""", CARGO,
+                outputs=("target/release/deps/*", "target/release/build/*/build_script_*"))
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Finish:
 def longest_chain(crates: list[dict[str, Any]]) -> float:
     """Running a build script counts as free."""
     by_name = {crate["name"]: crate for crate in crates}
-    scripts = {crate["package"]: crate["name"] for crate in crates if crate["name"].startswith("build_script_")}
+    scripts = {crate["package"]: crate["name"] for crate in crates
+               if crate["name"].startswith("build_script_")}
     finishes: dict[str, Finish] = {}
 
     def finish(name: str) -> Finish:
@@ -65,7 +67,8 @@ def cold_build(args: argparse.Namespace) -> dict[str, object]:
         crates = [json.loads(line) for line in times.read_text().splitlines()]
     outputs, chain = WORK.objects(), longest_chain(crates)
     total = sum(crate["in_all"] for crate in crates)
-    print(f"ripgrep: {len(crates)} crates take {total:.1f} CPU s, and their longest chain {chain:.1f} s", flush=True)
+    print(f"ripgrep: {len(crates)} crates take {total:.1f} CPU s, their longest chain {chain:.1f} s",
+          flush=True)
     with Classroom(PCS, SHARE, args.link) as pcs:
         if args.delay:
             pcs[0].delay(args.delay)
@@ -73,8 +76,8 @@ def cold_build(args: argparse.Namespace) -> dict[str, object]:
     one_pc = run.sample_cpu / plain.sample_cpu / SHARE
     speedup, limit = total * one_pc / run.wall, total / chain
     identical = len(outputs.items() & WORK.objects().items())
-    print(f"cold, {PCS} PCs: {run.wall:.1f} s, {speedup:.2f}x; the chain allows {limit:.2f}x ({speedup / limit:.0%}); "
-          f"{identical}/{len(outputs)} identical", flush=True)
+    print(f"cold, {PCS} PCs: {run.wall:.1f} s, {speedup:.2f}x; the chain allows {limit:.2f}x "
+          f"({speedup / limit:.0%}); {identical}/{len(outputs)} identical", flush=True)
     return {"who": "cold", "wall": run.wall, "speedup": speedup, "limit": limit, "identical": identical,
             "objects": len(outputs)}
 
@@ -94,7 +97,7 @@ def build_in_home(pc: Pc, prefix: str, share: float | None) -> float:
 
 
 def second_student(args: argparse.Namespace) -> dict[str, object]:
-    """The first build only fills the cache, so it has no quota. The second has a whole core, as sccache's has."""
+    """The first build only fills the cache, so it has no quota. The second has a core, like sccache's."""
     with Classroom(PCS, link=args.link) as pcs:
         prefix = f"{args.env} {tools.build(pcs).prefix} --reproducible"
         build_in_home(pcs[0], prefix, None)

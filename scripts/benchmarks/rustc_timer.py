@@ -20,7 +20,8 @@ def values(command: list[str], option: str) -> list[str]:
 
 
 def main(command: list[str]) -> int:
-    suffixes = [value.partition("=")[2] for value in values(command, "-C") if value.startswith("extra-filename=")]
+    suffixes = [value.partition("=")[2] for value in values(command, "-C")
+                if value.startswith("extra-filename=")]
     if not suffixes:  # a query of cargo's, or a build script's probe
         os.execvp(command[0], command)
     rustc = subprocess.Popen(command, stderr=subprocess.PIPE, close_fds=False)

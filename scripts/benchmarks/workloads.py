@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.classroom import BASE, TREES, UID, sh
+from benchmarks.classroom import BASE, TREES, UID, Pc, sh
+from benchmarks.tools import MESH, Setup
+
+COMMON_SCRIPT = Path(__file__).parents[1] / "common.sh"
 
 
 @dataclass(frozen=True)
@@ -26,20 +29,55 @@ class Workload:
         pristine = BASE / "pristine" / f"{self.name}.tar"
         if not pristine.exists():
             sh(f"""set -e; rm -rf {self.tree}; mkdir -p {self.tree} {pristine.parent}; cd {self.tree}
-                tar -xf {source_tarball(self.package)} --strip-components=1
+                {self.unpack_command()}
                 ({self.configure}) >/dev/null
                 chown -R {UID}:{UID} .; tar --format=posix -cf {pristine} .""")
         sh(f"rm -rf {self.tree}; mkdir -p {self.tree}; tar -xf {pristine} -C {self.tree}")
+
+    def unpack_command(self) -> str:
+        return f"tar -xf {source_file(self.package)} --strip-components=1"
+
+    def build_command(self, pc: Pc, setup: Setup, env: str) -> str:
+        return f"{env} {setup.prefix} {self.build.format(launcher=setup.launcher, jobs=setup.jobs)}"
 
     def objects(self) -> dict[str, str]:
         return {str(path): hashlib.sha256(path.read_bytes()).hexdigest()
                 for pattern in self.outputs for path in self.tree.glob(pattern)}
 
 
-def source_tarball(package: str) -> Path:
+@dataclass(frozen=True)
+class ContainerWorkload(Workload):
+    """A Debian package, built by rootless podman in a system of its own with no network."""
+
+    needs: str = ""  # packages, with commas between
+
+    @property
+    def image(self) -> Path:
+        return TREES / f"{self.name}-image"
+
+    def prepare(self) -> None:
+        if not (self.image / "src").exists():
+            sh(f"""set -e; rm -rf {self.image}
+                bash -c '. "$0"; bootstrap_debian {self.image} build-essential,{self.needs}' {COMMON_SCRIPT}
+                mkdir {self.image}/src; chown -R {UID}:{UID} {self.image}""")
+        super().prepare()
+
+    def unpack_command(self) -> str:
+        return f"dpkg-source --no-copy -x {source_file(self.package, 'dsc')} source >/dev/null 2>&1"
+
+    def build_command(self, pc: Pc, setup: Setup, env: str) -> str:
+        pc.run("mount -t tmpfs none /sys/fs/cgroup", root=True)  # crun insists on a file system there
+        inner = replace(setup, prefix=setup.prefix.replace(str(MESH), "mesh"))
+        return (f"XDG_RUNTIME_DIR=$HOME podman --storage-driver vfs --cgroup-manager cgroupfs "
+                f"--events-backend none run --rm --network none --cgroups disabled -v $PWD:/src "
+                f"-w /src/source {f'$({MESH} container)' if setup.nodes else ''} --rootfs {self.image} "
+                f"env {super().build_command(pc, inner, env)}")
+
+
+def source_file(package: str, suffix: str = "orig.tar.?z") -> Path:
     """Fetch through a private copy of the machine's apt sources, leaving the real ones alone."""
     directory = BASE / "sources"
-    pattern = f"{package.split('/')[0]}_*.orig.tar.?z"
+    pattern = f"{package.split('/')[0]}_*.{suffix}"
     if not any(directory.glob(pattern)):
         private = (f"-qq -o Dir::Etc::SourceParts={directory}/parts -o Dir::State::Lists={directory}/lists "
                    "-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root")
@@ -71,6 +109,8 @@ WORKLOADS = {w.name: w for w in (
              "make -j{jobs} CC='{launcher} gcc' KBUILD_BUILD_TIMESTAMP=@0 KBUILD_BUILD_VERSION=1 vmlinux"),
     Workload("libxml2", "libxml2", "autoreconf -fi 2>&1 && ./configure --without-python",
              "make -j{jobs} CC='{launcher} gcc'"),
+    ContainerWorkload("lua", "lua5.4/bookworm", "true", "dpkg-buildpackage -b -uc -J{jobs}",
+                      outputs=("*.deb",), needs="debhelper,libreadline-dev,libtool-bin,quilt"),
     Workload("mbedtls", "mbedtls",
              "cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DENABLE_TESTING=OFF -DENABLE_PROGRAMS=OFF "
              "-DUSE_SHARED_MBEDTLS_LIBRARY=ON -DMBEDTLS_FATAL_WARNINGS=OFF "
