@@ -72,8 +72,10 @@ struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owne
                              uint32_t expected_ms, bool needs_same_cpu)
 {
     struct job *job = mem_new(sizeof *job);
-    *job =
-        (struct job){.owner = owner, .expected_ms = expected_ms, .needs_same_cpu = needs_same_cpu};
+    *job = (struct job){.owner = owner,
+                        .expected_ms = expected_ms,
+                        .most_ms = expected_ms,
+                        .needs_same_cpu = needs_same_cpu};
     if (!dispatch->queue.count) {
         dispatch->is_ignored &= now - dispatch->ignored_at <= PATIENCE_MS;
         dispatch->lent_at = now;
@@ -89,6 +91,7 @@ struct job *dispatch_add_speculative_job(struct dispatch *dispatch, void *owner,
     struct job *job = mem_new(sizeof *job);
     *job = (struct job){.owner = owner,
                         .expected_ms = expected_ms,
+                        .most_ms = expected_ms,
                         .needs_same_cpu = needs_same_cpu,
                         .is_speculative = true};
     VEC_PUSH(dispatch->speculative, job);

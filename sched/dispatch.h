@@ -28,6 +28,7 @@ struct dispatch_lease {
 struct job {
     void *owner;
     uint32_t expected_ms;
+    uint32_t most_ms; /* it is not late before this, which the caller may raise above expected_ms */
     uint32_t expected_mb;
     uint32_t most_mb; /* a free local core leaves it alone unless local_spare_mb covers this */
     bool needs_same_cpu;

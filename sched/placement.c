@@ -139,8 +139,10 @@ static struct job *find_stuck(const struct dispatch *dispatch, uint64_t now, boo
             if (spare_slot && !lease->job->leases[1] && suits_local(dispatch, lease->job) &&
                 straggler_is_starved(lease, now))
                 return lease->job;
+            uint64_t due_ms =
+                MAX_OF(lease->job->expected_ms, MIN_OF(lease->cpu_ms, lease->job->most_ms));
             if (lease->is_started && !lease->job->is_open_ended &&
-                now - lease->since > 20 * (uint64_t)lease->job->expected_ms + STUCK_MS)
+                now - lease->since > 20 * due_ms + STUCK_MS)
                 return lease->job;
         }
     }

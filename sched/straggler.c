@@ -59,8 +59,7 @@ bool straggler_should_race(const struct dispatch *dispatch, const struct dispatc
 {
     /* The last test is for an old processor, whose tasks get their time but little done in it. */
     return lease->lender->is_slow || now - lease->measured_at > STALLED_MS ||
-           (double)(now - lease->since) >
-               (6.0 * lease->job->expected_ms + 2000) * dispatch->slowness;
+           (double)(now - lease->since) > (6.0 * lease->job->most_ms + 2000) * dispatch->slowness;
 }
 
 bool straggler_is_starved(const struct dispatch_lease *lease, uint64_t now)
@@ -68,7 +67,7 @@ bool straggler_is_starved(const struct dispatch_lease *lease, uint64_t now)
     uint64_t wall_ms = now - lease->since;
     return lease->lender->is_in_use && lease->is_started && !lease->job->is_open_ended &&
            wall_ms > STARVED_MS && wall_ms > STARVED_FACTOR * (uint64_t)lease->cpu_ms &&
-           lease->cpu_ms < lease->job->expected_ms;
+           lease->cpu_ms < lease->job->most_ms;
 }
 
 bool straggler_is_nearly_free(const struct dispatch_lender *lender)
@@ -76,7 +75,7 @@ bool straggler_is_nearly_free(const struct dispatch_lender *lender)
     size_t busy = 0;
     for (size_t i = 0; i < lender->leases.count; i++) {
         const struct dispatch_lease *lease = lender->leases.items[i];
-        busy += !lease->is_started || lease->job->expected_ms > (uint64_t)lease->cpu_ms + NEARLY_MS;
+        busy += !lease->is_started || lease->job->most_ms > (uint64_t)lease->cpu_ms + NEARLY_MS;
     }
     return busy < lender->slots;
 }

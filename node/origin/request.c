@@ -334,6 +334,7 @@ void request_dispatch(struct request *request)
                        : dispatch_add_job(&origin->dispatch, uv_now(origin->loop), request,
                                           estimate.cpu_ms, needs_same_cpu);
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
+    request->job->most_ms = estimates_most_ms(&origin->estimates, &request->plan);
     request->job->most_mb = estimates_most_mb(&origin->estimates, &request->plan);
     arch_match_classify(request);
     generic_task_constrain_job(request);

@@ -10,6 +10,7 @@
 #define UNKNOWN_COMMAND_MS 1000
 #define UNKNOWN_COMMAND_MB 64
 #define UNKNOWN_CRATE_MB 300
+#define LONG_CRATE_MS 60000
 #define LONGEST_MS 3600000
 #define MOST_LINK_MB 4000
 /* A source's size says little of its headers and templates: with gcc 12 at -O2 -g, two lines that
@@ -54,7 +55,8 @@ static struct estimate guess_afresh(const struct plan *plan)
 {
     if (plan->name)
         return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_COMMAND_MB};
-    /* A crate's first file says little of its size. */
+    /* A crate's first file says little of its size. Equal guesses keep cargo's order, in which no
+     * chain of small crates waits behind the large ones. */
     if (plan->family == COMPILER_RUSTC)
         return (struct estimate){UNKNOWN_COMMAND_MS, UNKNOWN_CRATE_MB};
     uint64_t total_ms = 0;
@@ -84,12 +86,20 @@ struct estimate estimates_guess(const struct estimates *estimates, const struct 
                              known->memory_mb ? known->memory_mb : guess_afresh(plan).memory_mb};
 }
 
+uint32_t estimates_most_ms(const struct estimates *estimates, const struct plan *plan)
+{
+    /* cargo compiles one source both for build scripts and, optimised, for the program. */
+    uint32_t ms = estimates_guess(estimates, plan).cpu_ms;
+    return plan->family == COMPILER_RUSTC ? MAX_OF(ms, LONG_CRATE_MS) : ms;
+}
+
 uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan)
 {
     const struct estimate *known = look_up(estimates, plan_name(plan));
     /* Nothing is known of a generic command, or of one that runs locally. */
-    bool may_be_cxx = plan->is_cxx || plan->link.uses_lto || plan->family == COMPILER_UNKNOWN;
-    uint32_t unseen_mb = may_be_cxx ? UNSEEN_CXX_MB : UNSEEN_C_MB;
+    bool may_be_large = plan->is_cxx || plan->link.uses_lto || plan->family == COMPILER_UNKNOWN ||
+                        plan->family == COMPILER_RUSTC;
+    uint32_t unseen_mb = may_be_large ? UNSEEN_CXX_MB : UNSEEN_C_MB;
     if (!known || !known->memory_mb)
         return unseen_mb + guess_afresh(plan).memory_mb;
     /* The source or the options may have changed since. */

@@ -14,6 +14,8 @@ struct estimates {
 
 /* What it took last time, or else a guess from the size of its inputs. */
 struct estimate estimates_guess(const struct estimates *estimates, const struct plan *plan);
+/* The same, but much more where the guess is blind. */
+uint32_t estimates_most_ms(const struct estimates *estimates, const struct plan *plan);
 /* The memory to set aside for a local run, where a guess that is too low gets a command killed. */
 uint32_t estimates_most_mb(const struct estimates *estimates, const struct plan *plan);
 void estimates_learn(struct estimates *estimates, const struct plan *plan, struct estimate took);

@@ -197,6 +197,18 @@ static void an_overdue_task_is_raced_and_the_loser_cancelled(void **state)
     assert_int_equal(b.cancels, 0);
 }
 
+static void a_task_of_unknown_length_is_left_alone_while_it_moves(void **state)
+{
+    (void)state;
+    struct job *job = add(1000);
+    job->most_ms = 60000;
+    assert_ptr_equal(take(&a, 0, false), job);
+    dispatch_lease_progress(job->leases[0], 100000, 100000);
+    assert_null(take(&b, 100000, false));
+    assert_null(for_local(100000, true));
+    assert_ptr_equal(take(&b, AN_HOUR, false), job);
+}
+
 static void time_spent_waiting_makes_no_task_overdue(void **state)
 {
     (void)state;
@@ -524,6 +536,7 @@ int main(void)
         TEST(a_long_job_is_held_ahead_while_much_else_waits),
         TEST(an_idle_core_takes_over_a_waiting_task),
         TEST(an_overdue_task_is_raced_and_the_loser_cancelled),
+        TEST(a_task_of_unknown_length_is_left_alone_while_it_moves),
         TEST(time_spent_waiting_makes_no_task_overdue),
         TEST(a_raced_job_is_queued_only_when_both_runs_are_lost),
         TEST(stale_runs_send_a_job_local_but_returns_do_not),
