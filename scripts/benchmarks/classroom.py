@@ -19,6 +19,7 @@ BASE = Path(os.environ.get("MESH_LAB", "/var/tmp/mesh-lab")).resolve()
 TREES = BASE / "trees"
 UID = 4242
 CGROUP = Path("/sys/fs/cgroup")
+PERIOD_US = 20_000  # of the CPU quotas
 # All namespaces share one table of 1,024 learnt neighbours, which a larger room would overflow.
 MOST_PCS_WITH_ARP = 30
 
@@ -66,7 +67,7 @@ class Pc:
     def set_share(self, share: float | None) -> None:
         """Give the PC this fraction of one core; None lifts the limit."""
         self.share = share
-        period = max(20_000, int(1_001 / (share or 1)))  # the least quota is 1 ms
+        period = max(PERIOD_US, int(1_001 / (share or 1)))  # the least quota is 1 ms
         (self.cpu / "cpu.cfs_period_us").write_text(str(period))
         (self.cpu / "cpu.cfs_quota_us").write_text(str(int(share * period) if share else -1))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import shutil
 import time
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import compare, tools
-from benchmarks.classroom import BASE, UID, Classroom, Pc, sh
+from benchmarks.classroom import BASE, PERIOD_US, UID, Classroom, Pc, sh
 from benchmarks.workloads import Workload
 
 PCS, SHARE = 9, 0.2
@@ -58,25 +59,34 @@ def longest_chain(crates: list[dict[str, Any]]) -> float:
     return max(finish(name).code for name in by_name)
 
 
-def cold_build(args: argparse.Namespace) -> dict[str, object]:
+def plain_build() -> tuple[compare.Run, list[dict[str, Any]]]:
+    """Times each crate under one PC's quota, where rustc needs more CPU time than on a whole core."""
     timer = shutil.copy(Path(__file__).with_name("rustc_timer.py"), tools.MESH.parent)
     Path(timer).chmod(0o755)
     with Classroom(1) as pcs:
-        times = pcs[0].home / "times.jsonl"
-        plain = compare.build(pcs, WORK, tools.Setup("", 2), f"RUSTC_WRAPPER={timer} RUSTC_TIMES={times}")
-        crates = [json.loads(line) for line in times.read_text().splitlines()]
+        pc, times = pcs[0], pcs[0].home / "times.jsonl"
+        os.chown(pc.cpu, UID, UID)
+        pc.run("mkdir /run/cpu && mount -t cgroup -o cpu none /run/cpu", root=True)
+        env = (f"CARGO_BUILD_JOBS={PCS} RUSTC_WRAPPER={timer} RUSTC_TIMES={times} "
+               f"RUSTC_CGROUP=/run/cpu/{pc.cpu.name} RUSTC_QUOTA='{PERIOD_US} {SHARE * PERIOD_US:.0f}'")
+        run = compare.build(pcs, WORK, tools.Setup("", PCS), env)
+        return run, [json.loads(line) for line in times.read_text().splitlines()]
+
+
+def cold_build(args: argparse.Namespace) -> dict[str, object]:
+    plain, crates = plain_build()
     outputs, chain = WORK.objects(), longest_chain(crates)
     total = sum(crate["in_all"] for crate in crates)
-    print(f"ripgrep: {len(crates)} crates take {total:.1f} CPU s, their longest chain {chain:.1f} s",
+    print(f"ripgrep: {len(crates)} crates take one PC {total:.1f} s, and their longest chain {chain:.1f} s",
           flush=True)
     with Classroom(PCS, SHARE, args.link) as pcs:
         if args.delay:
             pcs[0].delay(args.delay)
         run = compare.build(pcs, WORK, tools.build(pcs), f"MESH_CACHE=off {args.env}")
-    one_pc = run.sample_cpu / plain.sample_cpu / SHARE
-    speedup, limit = total * one_pc / run.wall, total / chain
+    drift = run.sample_cpu / plain.sample_cpu
+    speedup, limit = total * drift / run.wall, total / chain
     identical = len(outputs.items() & WORK.objects().items())
-    print(f"cold, {PCS} PCs: {run.wall:.1f} s, {speedup:.2f}x; the chain allows {limit:.2f}x "
+    print(f"cold, {PCS} PCs: {run.wall:.1f} s, drift {drift:.2f}, {speedup:.2f}x; the chain allows {limit:.2f}x "
           f"({speedup / limit:.0%}); {identical}/{len(outputs)} identical", flush=True)
     return {"who": "cold", "wall": run.wall, "speedup": speedup, "limit": limit, "identical": identical,
             "objects": len(outputs)}
