@@ -25,13 +25,12 @@
 static const char usage[] =
     "usage: mesh build [--all-recipes] [--reproducible] [--] COMMAND...\n"
     "\n"
-    "Runs a build with its C and C++ compilers wrapped. A serial build stays serial. Ends with a\n"
-    "summary, and with the command's exit status.\n"
+    "Runs a build with its compilers wrapped. A serial build stays serial. Ends with a summary,\n"
+    "and with the command's exit status.\n"
     "\n"
     "  --all-recipes   also run make's recipes, ninja's commands and the tests of ctest and Meson\n"
-    "                  on the mesh, as `mesh run` would; gives make -j if it has at most one "
-    "goal,\n"
-    "                  so the makefile must be safe for that\n"
+    "                  on the mesh, as `mesh run` would; gives make -j if it has at most one\n"
+    "                  goal, so the makefile must be safe for that\n"
     "  --reproducible  keep the project's directory and the time out of objects, so that other\n"
     "                  directories and users can share them; the same as MESH_REPRODUCIBLE=1\n"
     "\n"
@@ -39,7 +38,8 @@ static const char usage[] =
     "  mesh build make\n"
     "  mesh build ninja -C build\n"
     "  mesh build cmake --build build\n"
-    "  mesh build meson compile -C build\n";
+    "  mesh build meson compile -C build\n"
+    "  mesh build cargo build --release\n";
 
 /* Build tools change directory, and every wrapper must still mean the same file. */
 static void anchor_relative_paths(void)

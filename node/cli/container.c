@@ -21,7 +21,7 @@ static int print_options(const char *socket_path)
     if (strpbrk(program, special) || strpbrk(socket_path, special))
         return cli_complain(EXIT_FAILURE,
                             "%s or %s has a character that would split the options; mount them by "
-                            "hand, as docs/containers.md shows",
+                            "hand, as docs/tools.md shows",
                             program, socket_path);
     /* The directory, since a node that restarts makes a new socket. */
     char *dir = path_parent(socket_path);

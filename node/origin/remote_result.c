@@ -84,8 +84,7 @@ void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *le
     observations_free(&check.observed);
 }
 
-/* Passes rustc's .rmeta file on. If anything is amiss, the check of the whole result will say so.
- */
+/* Passes rustc's .rmeta file on. If anything is amiss, the whole result's check will say so. */
 static void on_early_output(struct request *request, const struct peer_checkpoint *checkpoint)
 {
     struct result_check check = {0};

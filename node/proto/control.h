@@ -111,8 +111,7 @@ MESSAGE(control_activity, CONTROL_ACTIVITY, (bool, present));
 MESSAGE(control_ticket_reply, CONTROL_OK, (struct span, label), (struct span, secret),
         (struct span, id), (struct span, address), (uint32_t, scope));
 /* A container's ticket comes with a packed control_container_terms: the settings of the node
- * outside. With `has_trust`, its user's answers are the fingerprints in `accepted` and `refused`.
- */
+ * outside. With `has_trust`, `accepted` and `refused` hold its user's answers as fingerprints. */
 RECORD(control_ticket_terms, (struct span, terms));
 RECORD(control_container_terms, (uint32_t, slots), (uint32_t, verify), (bool, has_trust),
        (struct span, accepted), (struct span, refused), (struct span, key_file));

@@ -64,8 +64,7 @@ static int check_caller(const struct container_client *client, struct err *err)
     return options->check_caller(options->context, client->fd, &client->caller, err);
 }
 
-/* Makes `address` this node's own record of a member, or fails if no member there may be reached.
- */
+/* Makes `address` this node's own record of a member. False if none there may be reached. */
 static bool find_target(const struct container_socket *server, struct address *address)
 {
     const struct container_socket_options *options = &server->options;

@@ -10,22 +10,32 @@ FILES = {
     "a.c": "int b(void);\nint main(void) { return b(); }\n",
     "b.cpp": 'extern "C" int b(void) { return 0; }\n',
 }
+MAKE = {"Makefile": "app: a.o b.o\n\t$(CXX) -o $@ $^\n"}
+AUTOTOOLS = {"configure.ac": "AC_INIT([app], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_PROG_CXX\n"
+                             "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
+             "Makefile.am": "bin_PROGRAMS = app\napp_SOURCES = a.c b.cpp\n"}
 CMAKE = {"CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(app C CXX)\n"
                            "add_executable(app a.c b.cpp)\n"}
-# The programs that it needs, its files, and how it is configured without mesh.
+MESON = {"meson.build": "project('app', 'c', 'cpp')\nexecutable('app', 'a.c', 'b.cpp')\n"}
+CARGO = {"Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\n', "src/main.rs": "fn main() {}"}
+FORTRAN = {"Makefile": "app: f.o\n\t$(FC) -o $@ $^\n", "f.f": "      end\n"}
+# Its row, the programs that it needs, its files, how it is configured without mesh, and its sources.
 PROJECTS = {
-    "Make": ("make", {"Makefile": "app: a.o b.o\n\t$(CXX) -o $@ $^\n"}, "true"),
-    "Autotools": ("autoreconf automake", {
-        "configure.ac": "AC_INIT([app], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_PROG_CXX\n"
-                        "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
-        "Makefile.am": "bin_PROGRAMS = app\napp_SOURCES = a.c b.cpp\n"}, "autoreconf -i && ./configure"),
-    "CMake": ("cmake", CMAKE, "cmake -B build"),
-    "Ninja": ("cmake ninja", CMAKE, "cmake -B build -G Ninja"),
-    "Meson": ("meson ninja", {
-        "meson.build": "project('app', 'c', 'cpp')\nexecutable('app', 'a.c', 'b.cpp')\n"},
-        "CC=cc CXX=c++ meson setup build"),
+    "make": ("Make", "make", MAKE, "true", FILES),
+    "autotools": ("Make", "autoreconf automake", AUTOTOOLS, "autoreconf -i && ./configure", FILES),
+    "cmake": ("CMake", "cmake", CMAKE, "cmake -B build", FILES),
+    "ninja": ("Ninja", "cmake ninja", CMAKE, "cmake -B build -G Ninja", FILES),
+    "meson": ("Meson", "meson ninja", MESON, "CC=cc CXX=c++ meson setup build", FILES),
+    "scons": ("SCons", "scons", {"SConstruct": 'Program("app", ["a.c", "b.cpp"])'}, "true", FILES),
+    "cargo": ("Rust", "cargo", CARGO, "ln -s target/release build", ["main.rs"]),
+    "fortran": ("Fortran", "gfortran", FORTRAN, "true", ["f.f"]),
+    "mpi": ("MPI", "mpicc", MAKE, "true", FILES),
+    "tidy": ("clang-tidy", "cmake run-clang-tidy", CMAKE,
+             "cmake -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON && make -C build", FILES),
 }
-LINES = dict(re.findall(r"^\| (\w+) \| `(mesh build [^`]*)` \|",
+# See test_drivers.py, test_test_runners.py and test_packaging_tools.py.
+TRIED_ELSEWHERE = {"Go", "other", "ctest", "Meson's", "Debian"}
+LINES = dict(re.findall(r"^\| \[?([\w'-]+)[^|]*\| `(mesh build [^`]*)` \|",
                         (Path(__file__).parents[2] / "docs/using.md").read_text(), re.M))
 
 
@@ -40,20 +50,20 @@ def pair(module_room):
 
 
 def test_every_line_is_tried():
-    assert set(LINES) == set(PROJECTS)
+    assert set(LINES) == {row for row, *_ in PROJECTS.values()} | TRIED_ELSEWHERE
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("system", PROJECTS)
-def test_the_documented_line_builds_on_a_peer(origin, lender, system):
-    programs, files, configure = PROJECTS[system]
+@pytest.mark.parametrize("project", PROJECTS)
+def test_the_documented_line_builds_on_a_peer(origin, lender, project):
+    row, programs, files, configure, sources = PROJECTS[project]
     need(*programs.split())
     for name, text in {**FILES, **files}.items():
-        origin.write(f"{system}/{name}", text)
-    origin.run(configure, cwd=system, timeout=180)
+        origin.write(f"{project}/{name}", text)
+    origin.run(configure, cwd=project, timeout=180)
     before = len(origin.log())
-    origin.run(LINES[system], cwd=system)
+    origin.run(LINES[row], cwd=project)
     compiles = [(Path(line["file"]).name, line["where"], line["node"])
                 for line in origin.log()[before:] if line["file"]]
-    assert sorted(compiles) == [(name, "remote", lender.name) for name in FILES]
-    origin.run("./app || build/app", cwd=system)
+    assert sorted(compiles) == [(name, "remote", lender.name) for name in sources]
+    origin.run("./app || build/app", cwd=project)

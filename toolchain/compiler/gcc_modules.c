@@ -1,5 +1,4 @@
-/* Commands that may make C++20 or Fortran modules, above all gcc's, whose places no option names.
- */
+/* Commands that may make C++20 or Fortran modules: above all gcc's, which no option names. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -117,8 +117,7 @@ static bool settings_ask_for_native_cpu(const char *cwd, const struct strings *s
     return found;
 }
 
-/* Fills plan->specs. Those that the driver finds in its own directories are judged by validation.
- */
+/* Fills plan->specs. validate.c judges those that the driver finds in its own directories. */
 static bool settings_are_plain(const char *cwd, const struct strings *settings, struct plan *plan)
 {
     /* A link expands the specs that specs_file_is_plain passes over. */

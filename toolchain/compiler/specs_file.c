@@ -72,8 +72,7 @@ static bool take_spec(const char *name, char **rest)
     return !word_is_in(name, command_specs) && !strchr(body, '\n') && body_is_plain(body);
 }
 
-/* As gcc does, ends each line with a line feed alone, and joins those that a backslash continues.
- */
+/* As gcc does, ends each line with a line feed, and joins those that a backslash continues. */
 static void normalize_lines(char *text)
 {
     char *out = text;

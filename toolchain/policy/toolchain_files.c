@@ -83,8 +83,7 @@ static void add_program_in(struct toolchain_scan *scan, const char *dir, const c
     free(path);
 }
 
-/* A C library in a prefix of its own has its libraries beside the loader, and a cache of its own.
- */
+/* A C library in a prefix of its own has its libraries beside the loader, and its own cache. */
 static void add_loader(struct toolchain_scan *scan, const char *loader, struct strings *dirs)
 {
     char real[LIMIT_PATH], cache[LIMIT_PATH];
@@ -344,8 +343,7 @@ bool toolchain_files_contain(const struct access_policy *policy, const char *pat
                              const struct stat *status)
 {
     const struct strings *drivers = &policy->toolchain.drivers;
-    /* clang lists gcc's versions. Every task asks about other directories, which needs no search.
-     */
+    /* clang lists gcc's versions. Other directories, which every task asks for, need no search. */
     bool is_dir = S_ISDIR(status->st_mode);
     bool may_be_data =
         is_dir ? strstr(path, "/lib/gcc") || strstr(path, "/include/c++") : is_toolchain_data(path);

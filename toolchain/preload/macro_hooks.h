@@ -1,6 +1,5 @@
 /* Part of both preloaded libraries. A Rust macro may read any variable, or the clock, and makes no
- * system call for either. So in rustc each tells the trace by opening a path that does not exist.
- */
+ * system call for either. So in rustc each tells the trace by opening an absent path. */
 #pragma once
 
 #include <errno.h>

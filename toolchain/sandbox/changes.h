@@ -25,6 +25,5 @@ bool changes_start_is_blank(int fd, off_t size);
 int changes_check_space(struct sandbox *sandbox, uint64_t wanted);
 /* Removes all that the task touched, for the next one. */
 void changes_undo(struct sandbox *sandbox);
-/* The temporary file through which the compile has written the Fortran module at `path`; or NULL.
- */
+/* The temporary file through which the compile wrote the Fortran module at `path`, or NULL. */
 const struct input_entry *changes_find_module_temp(const struct sandbox *sandbox, const char *path);

@@ -94,8 +94,7 @@ static void send_metadata(struct sandbox *sandbox, struct input_entry *entry, st
     buf_free(&observed);
 }
 
-/* rustc renames the file into place, announces it, and then removes the directory that it was in.
- */
+/* rustc renames the file into place, announces it, and then removes its first directory. */
 void rustc_quirks_send_metadata(struct sandbox *sandbox)
 {
     struct sandbox_run *run = &sandbox->run;

@@ -43,8 +43,7 @@ static bool is_own_program(struct sandbox *sandbox, const struct resolution *fou
 }
 
 /* Whether gfortran is about to compare a new module with the old one. It is shown none, so that the
- * result always holds the module and does not depend on the old file. result_apply compares them.
- */
+ * result always holds the module, whatever the old file is. result_apply compares them. */
 static bool compares_module(struct sandbox *sandbox, const char *path)
 {
     struct stat status;
