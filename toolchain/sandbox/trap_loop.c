@@ -23,7 +23,7 @@
 #define GRACE_MS 300
 
 struct progress_meter {
-    pid_t worker; /* the process that trapped last is the one at work */
+    pid_t first, worker; /* the process that trapped last is the one at work */
     int64_t own_ns;
     uint64_t reported_ms;
 };
@@ -42,16 +42,20 @@ static const sys_handler generic_handlers[] = {sys_path_handle,
 
 static struct progress_meter progress_start(pid_t first)
 {
-    return (struct progress_meter){first, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), clock_ms()};
+    return (struct progress_meter){first, first, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+                                   clock_ms()};
 }
 
 static void serve_trap(struct sandbox *sandbox, int listener, struct progress_meter *meter)
 {
     struct sandbox_run *run = &sandbox->run;
     struct trap trap;
+    clockid_t clock;
     if (run->is_abandoned || !trap_receive(listener, &trap))
         return;
-    meter->worker = (pid_t)trap.call.pid;
+    /* Only a process has a clock that others can read, and the caller may be a thread. */
+    if ((pid_t)trap.call.pid != meter->worker && !clock_getcpuclockid((pid_t)trap.call.pid, &clock))
+        meter->worker = (pid_t)trap.call.pid;
     if (run->task.is_generic)
         ptrace_note_call(sandbox, &trap.call);
     if (run->task.is_generic && !run->has_trapped)
@@ -66,18 +70,26 @@ static void serve_trap(struct sandbox *sandbox, int listener, struct progress_me
         run_fall_back(sandbox, "a signal interrupted its listing of a directory");
 }
 
-/* The supervisor's own time counts too, so that hashing a compiler does not look like a slow PC. */
-static void progress_report(struct sandbox *sandbox, struct progress_meter *meter)
+/* 0 once it has ended. */
+static int64_t cpu_ns_of(pid_t process)
 {
     clockid_t clock;
     struct timespec used = {0};
+    if (!clock_getcpuclockid(process, &clock))
+        clock_gettime(clock, &used);
+    return clock_nanoseconds(used);
+}
+
+/* The supervisor's own time counts too, so that hashing a compiler does not look like a slow PC. */
+static void progress_report(struct sandbox *sandbox, struct progress_meter *meter)
+{
     if (clock_ms() - meter->reported_ms < PROGRESS_MS)
         return;
     meter->reported_ms = clock_ms();
-    if (!clock_getcpuclockid(meter->worker, &clock))
-        clock_gettime(clock, &used);
     int64_t cpu_ns =
-        clock_nanoseconds(used) + clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - meter->own_ns;
+        cpu_ns_of(meter->first) + clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - meter->own_ns;
+    if (meter->worker != meter->first)
+        cpu_ns += cpu_ns_of(meter->worker);
     SANDBOX_SEND(sandbox, supervisor_progress, .cpu_ms = (uint32_t)(cpu_ns / 1000000));
 }
 
