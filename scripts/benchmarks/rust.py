@@ -17,10 +17,13 @@ from benchmarks.workloads import Workload
 
 PCS, SHARE = 9, 0.2
 CARGO = "cargo build --offline --release --features pcre2"
-# Debian has neither of these two options, and other versions than the lock file's.
+# Debian has neither of these two options, and other versions than the lock file's. With ahash's
+# random seeds, one plain build in seven gets other tables from unicode-linebreak's build script.
 WORK = Workload("ripgrep", "rust-ripgrep", """set -e
     sed -i '/^simd-accel/d; /jemallocator/,+1d' Cargo.toml; rm Cargo.lock
     cp -rL /usr/share/cargo/registry vendor
+    sed -i 's/pub fn new() -> RandomState {/& return Self::with_seeds(1, 2, 3, 4);/' \\
+        vendor/ahash-*/src/random_state.rs
     printf '[source.crates-io]\\nreplace-with = "debian"\\n[source.debian]\\ndirectory = "vendor"\\n' \\
         >.cargo/config.toml""", CARGO,
                 outputs=("target/release/deps/*", "target/release/build/*/build_script_*"))
