@@ -1,6 +1,7 @@
 #include "node/daemon/work.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/spill.h"
 #include "node/config/config_keys.h"
@@ -152,7 +153,10 @@ struct work *work_open(uv_loop_t *loop, const struct work_options *options, stru
         free(work);
         return NULL;
     }
-    trust_start(&work->trust, options->state_dir, options->identity);
+    bool has_mounted_trust =
+        options->is_in_container && !access(KNOWN_HOSTS_IN_CONTAINER "/" KNOWN_HOSTS_DIR, F_OK);
+    trust_start(&work->trust, has_mounted_trust ? KNOWN_HOSTS_IN_CONTAINER : options->state_dir,
+                options->identity);
     storage_set_filter(remote_cache_storage(work->remote_cache), admits_cached, &work->trust);
     struct origin_options origin = {.credentials = &work->credentials,
                                     .trust = &work->trust,

@@ -20,8 +20,9 @@
 
 #define REQUEST_LIMIT 256
 #define MOST_READS 10
-/* Past this the oldest connection without a request makes way, or else the newcomer is refused. */
-#define MOST_CLIENTS 2048
+/* Past either bound the oldest connection makes way, so nobody can lock others out. */
+#define MOST_CLIENTS_PER_USER 1024
+#define MOST_CLIENTS 4096
 #define ACCEPTS_PER_TURN 8
 
 /* It has one of `waiting`, `channel` and `proxy`. */
@@ -181,27 +182,27 @@ static void on_request(void *context, int fd)
     wire_doc_free(&doc);
 }
 
-static bool make_space(struct container_socket *server)
+static void make_space(struct container_socket *server, uid_t user)
 {
-    if (server->client_count < MOST_CLIENTS)
-        return true;
-    struct container_client *client = TAILQ_FIRST(&server->clients);
-    while (client && !client->waiting)
-        client = TAILQ_NEXT(client, link);
-    if (!client)
-        return false;
-    drop(client);
-    return true;
+    struct container_client *client, *oldest_own = NULL;
+    size_t own = 0;
+    TAILQ_FOREACH (client, &server->clients, link)
+        if (client->caller.uid == user && !own++)
+            oldest_own = client;
+    if (own >= MOST_CLIENTS_PER_USER)
+        drop(oldest_own);
+    else if (server->client_count >= MOST_CLIENTS)
+        drop(TAILQ_FIRST(&server->clients));
 }
 
 static void admit(struct container_socket *server, int fd)
 {
     struct ucred caller;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof caller}) ||
-        !make_space(server)) {
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof caller})) {
         close(fd);
         return;
     }
+    make_space(server, caller.uid);
     struct container_client *client = mem_new(sizeof *client);
     *client = (struct container_client){.server = server, .fd = fd, .caller = caller};
     TAILQ_INSERT_TAIL(&server->clients, client, link);
@@ -255,12 +256,16 @@ void container_socket_review(struct container_socket *server)
     bool has_new_terms = !span_equal(buf_span(&terms), buf_span(&server->terms));
     buf_free(&server->terms);
     server->terms = terms;
+    pid_t allowed = -1;
     for (struct container_client *client = TAILQ_FIRST(&server->clients), *next; client;
          client = next) {
         next = TAILQ_NEXT(client, link);
         if (!client->channel && !client->proxy)
             continue;
-        if (check_caller(client, NULL) ||
+        /* It may ask a directory server, so once for a container's many connections. */
+        bool is_refused = client->caller.pid != allowed && check_caller(client, NULL);
+        allowed = is_refused || !client->caller.pid ? -1 : client->caller.pid;
+        if (is_refused ||
             (has_new_terms && (client->channel || !find_target(server, &client->target))))
             drop(client);
     }

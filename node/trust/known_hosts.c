@@ -12,7 +12,6 @@
 #include "base/path.h"
 #include "base/str.h"
 
-#define DIR_NAME "known-hosts-v1"
 #define ACCEPTED "accepted "
 #define REFUSED "refused "
 #define MOST_HOSTS 65536
@@ -30,7 +29,7 @@ static void read_entry(struct known_host *host, const char *dir, const char *fil
 
 void known_hosts_load(struct known_hosts *hosts, const char *state_dir)
 {
-    char *dir = path_join(state_dir, DIR_NAME);
+    char *dir = path_join(state_dir, KNOWN_HOSTS_DIR);
     DIR *listing = opendir(dir);
     hosts->all.count = 0;
     for (const struct dirent *entry;
@@ -60,7 +59,7 @@ int known_hosts_save(const struct known_host *host, const char *state_dir, struc
     char file_name[FINGERPRINT_TEXT_SIZE], line[sizeof ACCEPTED + LIMIT_NAME];
     fingerprint_to_text(&host->fingerprint, file_name);
     text_format(line, sizeof line, "%s%s\n", host->is_accepted ? ACCEPTED : REFUSED, host->name);
-    char *dir = path_join(state_dir, DIR_NAME), *path = path_join(dir, file_name);
+    char *dir = path_join(state_dir, KNOWN_HOSTS_DIR), *path = path_join(dir, file_name);
     int status = file_make_dirs(dir, 0700, err);
     if (!status)
         status = file_replace(path, span_of_text(line), 0600, err);
@@ -72,7 +71,7 @@ int known_hosts_save(const struct known_host *host, const char *state_dir, struc
 int64_t known_hosts_stamp(const char *state_dir)
 {
     struct stat status;
-    char *dir = path_join(state_dir, DIR_NAME);
+    char *dir = path_join(state_dir, KNOWN_HOSTS_DIR);
     int64_t stamp = stat(dir, &status) ? 0 : clock_nanoseconds(status.st_ctim);
     free(dir);
     return stamp;

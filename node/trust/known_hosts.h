@@ -6,6 +6,10 @@
 #include "base/limits.h"
 #include "base/mem.h"
 
+#define KNOWN_HOSTS_DIR "known-hosts-v1"
+/* Where `mesh container` mounts that directory. */
+#define KNOWN_HOSTS_IN_CONTAINER "/run/mesh"
+
 struct known_host {
     struct fingerprint fingerprint;
     char name[LIMIT_NAME]; /* as it was then; printable */

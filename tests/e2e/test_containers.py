@@ -1,5 +1,6 @@
 """Builds in containers, which use the node outside through a guest node of their own."""
 
+import re
 import shlex
 
 import pytest
@@ -77,6 +78,12 @@ def test_a_file_that_a_mount_hides_is_not_read(shared):
         assert job.returncode == 1 and "No such file" in job.stderr and not job.stdout, job
 
 
+def test_a_home_under_another_name_is_no_project(shared):
+    shared.write("mounted/.bash_logout", "")
+    shared.write("mounted/diary.txt", "private")
+    assert places(shared, container("mesh run sh -c 'cat d*'", project="mounted")) == ["local"]
+
+
 def test_other_commands_see_the_users_of_their_namespace(shared):
     shared.run(": >$MESH_LOG")
     assert shared.run("unshare -r mesh run stat -c %u Makefile", cwd="app").stdout == "0\n"
@@ -141,3 +148,20 @@ def test_containers_and_bubblewrap_borrow_through_the_system_service(pc):
     pc.write("app/Makefile", "")
     assert places(pc, container("mesh run cat Makefile")) == ["remote"]
     assert places(pc, "bwrap --dev-bind / / --unshare-net mesh run cat Makefile", cwd="app") == ["remote"]
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="needs a second user")
+def test_a_container_of_the_service_keeps_to_its_users_refusals(room):
+    pc, lender = room.pc(), room.pc(has_own_host_key=True)
+    key = lender.run("umask 077; mesh keygen | tee key").stdout.strip()
+    pc.run(f"umask 077; echo {key} >/run/key", root=True)
+    pc.nodes.append(pc.start("exec mesh up --system --foreground --key-file /run/key --slots 0", root=True,
+                             env={"MESH_HOME": "/run/service"}))
+    lender.up("--key-file", "key", "--slots", 1, "--policy", "dedicated")
+    room.wait_for_mesh()
+    pc.write("app/a.c", "int a;")
+    mount = re.search(r"(\S+):(\S+known-hosts\S+):ro", pc.run("mesh container").stdout)
+    build = container("mesh run cat a.c", options=f"--ro-bind {mount[1]} {mount[2]}")
+    assert places(pc, build) == ["remote"]
+    pc.run(f"mesh trust --remove {lender.name}")
+    assert places(pc, build) == ["local"]

@@ -17,6 +17,7 @@ enum project_mark {
     MARK_SUBMODULES = 2,
     MARK_BUILD_FILE = 4,
     MARK_GENERATED = 8,
+    MARK_HOME = 16,
 };
 
 static const struct {
@@ -35,6 +36,8 @@ static const struct {
     {"BUILD.gn", MARK_BUILD_FILE},    {"MODULE.bazel", MARK_BUILD_FILE},
     {"Cargo.toml", MARK_BUILD_FILE},  {"setup.py", MARK_BUILD_FILE},
     {"CMakeFiles", MARK_GENERATED},   {"meson-private", MARK_GENERATED},
+    {".bash_logout", MARK_HOME},      {".bash_history", MARK_HOME},
+    {".zsh_history", MARK_HOME},      {".local/state/mesh", MARK_HOME},
 };
 
 void project_cache_init(struct project_cache *projects)
@@ -115,21 +118,6 @@ static void add_secrets(struct project_cache *projects, struct access_policy *po
     strings_add(secrets, "/var/lib/mesh");
 }
 
-struct access_policy *project_new_policy(struct project_cache *projects, const struct task *task)
-{
-    uint64_t now = clock_ms();
-    if (now >= projects->fresh_until_ms) {
-        forget(projects);
-        projects->fresh_until_ms = now + TRUSTED_MS;
-    }
-    struct access_policy *policy = mem_new(sizeof *policy);
-    add_place(projects, &policy->homes, task->cwd, strings_value(&task->env, "HOME"), ".");
-    add_place(projects, &policy->homes, "/", getenv("HOME"), ".");
-    add_place(projects, &policy->homes, "/", projects->account_home, ".");
-    add_secrets(projects, policy, task);
-    return policy;
-}
-
 static unsigned read_marks(const char *dir)
 {
     unsigned marks = 0;
@@ -180,6 +168,34 @@ static size_t root_length(struct project_cache *projects, const struct access_po
     return built ? built : common;
 }
 
+/* A container may have the user's home mounted under any name. */
+static void add_mounted_homes(struct project_cache *projects, struct access_policy *policy,
+                              const char *cwd)
+{
+    char *dir = mem_copy_text(cwd);
+    for (; dir[0] && dir[1]; climb(dir))
+        if (marks_of(projects, dir) & MARK_HOME)
+            add_place(projects, &policy->homes, "/", dir, ".");
+    free(dir);
+}
+
+struct access_policy *project_new_policy(struct project_cache *projects, const struct task *task)
+{
+    uint64_t now = clock_ms();
+    if (now >= projects->fresh_until_ms) {
+        forget(projects);
+        projects->fresh_until_ms = now + TRUSTED_MS;
+    }
+    struct access_policy *policy = mem_new(sizeof *policy);
+    add_place(projects, &policy->homes, task->cwd, strings_value(&task->env, "HOME"), ".");
+    add_place(projects, &policy->homes, "/", getenv("HOME"), ".");
+    add_place(projects, &policy->homes, "/", projects->account_home, ".");
+    if (getenv("MESH_SOCKET"))
+        add_mounted_homes(projects, policy, task->cwd);
+    add_secrets(projects, policy, task);
+    return policy;
+}
+
 char *project_root(struct project_cache *projects, const struct access_policy *policy,
                    const struct task *task, const char *dir)
 {
@@ -198,7 +214,7 @@ char *project_nearest(const struct access_policy *policy, const char *path)
 {
     char *dir = path_parent(path);
     for (; !access_is_broad(policy, dir); climb(dir))
-        if (read_marks(dir))
+        if (read_marks(dir) & ~(unsigned)MARK_HOME)
             return dir;
     free(dir);
     return NULL;
