@@ -89,6 +89,14 @@ def test_no_other_hidden_file_is_served(origin, app):
     assert "not served" in check(origin, app, "clang-tidy -p build src/a.c")[1]["reason"]
 
 
+def test_the_prefix_of_a_driver_is_not_served(origin, app):
+    origin.write("work/bin/cc", '#!/bin/sh\nexec gcc "$@"\n', mode=0o755)
+    origin.write("work/notes", "#define LOW 0\n")
+    origin.write(f"{app}/src/sign.h", f'#include "{origin.home}/work/notes"\n')
+    origin.run("sed -i s,/usr/bin/cc,$HOME/work/bin/cc, build/compile_commands.json", cwd=app)
+    assert "not served" in check(origin, app, "clang-tidy -p build src/a.c")[1]["reason"]
+
+
 def test_a_local_run_is_cached_too(pc):
     need("clang-tidy")
     pc.up()

@@ -127,6 +127,13 @@ static void add_paths(struct strings *list, const char *dir, const struct string
     }
 }
 
+/* clang looks for headers beside it. A driver's prefix may hold anything, and is not served. */
+static bool is_compiler(const char *path)
+{
+    static struct compiler_cache cache;
+    return path[0] == '/' && compiler_identify(&cache, path).family != COMPILER_UNKNOWN;
+}
+
 /* Adds what one compile reads to `all`. Each has a directory of its own. */
 static void merge_compile(struct gcc_command *all, struct database_command *compile,
                           const struct strings *extra_args, struct plan *plan)
@@ -140,7 +147,7 @@ static void merge_compile(struct gcc_command *all, struct database_command *comp
     for (size_t i = 0; i < one.settings.count; i++)
         all->flags |= text_ends_with(one.settings.items[i], ".specs") ? 0 : CC_OTHER_CODE;
     all->asks_for_native_cpu |= one.asks_for_native_cpu;
-    if (compile->argv.count && compile->argv.items[0][0] == '/')
+    if (compile->argv.count && is_compiler(compile->argv.items[0]))
         all->scanned_compiler = compile->argv.items[0];
     strings_add(&all->input_dirs, compile->dir);
     for (size_t rank = 0; rank < INCLUDE_RANK_COUNT; rank++)
