@@ -42,8 +42,7 @@ struct task {
 
 #define TASK_NO_TIMEOUT UINT32_MAX
 
-/* For so long a test shows no output and its failure is not believed, since it can still be run
- * again within its time-out. */
+/* For so long a test's failure is not believed, since it can be run again within its time-out. */
 static inline uint32_t task_rerun_window_ms(const struct task *task)
 {
     return task->timeout_ms / 3;

@@ -222,7 +222,9 @@ int stdout_pump(struct sandbox *sandbox)
     if (!run->task.streams_output || run->output_is_on_its_way)
         return 0;
     size_t size = unsent(&run->outputs[STDOUT_FILENO]) + unsent(&run->outputs[STDERR_FILENO]);
-    uint32_t hold_ms = MAX_OF(HOLD_MS, task_rerun_window_ms(&run->task));
+    /* A runner judges a test by its output, so it must not get that of a run which is then
+     * repeated. */
+    uint32_t hold_ms = MAX_OF(HOLD_MS, run->task.timeout_ms / 5 * 4);
     run->is_streaming |= clock_ms() - run->started_ms >= hold_ms || size >= MOST_HELD;
     if (!size || !run->is_streaming)
         return 0;
