@@ -9,6 +9,9 @@
 
 #define HIDDEN_PREFIX ENV_BUILD_HIDDEN "="
 #define PRELOAD_PREFIX "LD_PRELOAD="
+#define OWN_VARIABLES                                                                              \
+    "MESH MESH_BUILD_* MESH_CACHE MESH_CALLERS MESH_HOME MESH_INSIDE MESH_LINK MESH_LOG "          \
+    "MESH_PASS MESH_REPRODUCIBLE MESH_ROOT MESH_SERVICE_SOCKET MESH_SOCKET"
 
 /* Copies, since a program may write its title over the originals. */
 static char texts[32768], *remembered[BUILD_VARIABLES_MOST];
@@ -50,7 +53,7 @@ void build_variables_take(const char *library)
 {
     const char *hidden = find(environ, HIDDEN_PREFIX);
     for (char **entry = environ; entry && *entry; entry++)
-        if (**entry == 'M' && *entry != hidden && is_named(*entry, "MESH MESH_*"))
+        if (**entry == 'M' && *entry != hidden && is_named(*entry, OWN_VARIABLES))
             remember(*entry);
     if (!hidden)
         return;
@@ -62,7 +65,9 @@ void build_variables_take(const char *library)
         if (stays)
             *kept++ = *entry;
     }
-    *kept = NULL;
+    /* Go's runtime takes what follows the first NULL for the auxiliary vector. */
+    while (*kept)
+        *kept++ = NULL;
 }
 
 void build_variables_missing(char *const env[], struct build_variables *out)

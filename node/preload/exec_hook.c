@@ -78,9 +78,13 @@ static const char *test_runner(void)
     const char *script = strchr(program_invocation_name, '\0') + 1;
     if (word_is_in(program_invocation_short_name, "ctest ctest3"))
         return "ctest";
-    bool is_meson = word_is_in(program_invocation_short_name, "python*") &&
-                    program_is_named(script, "meson meson.py");
-    return is_meson && !strcmp(strchr(script, '\0') + 1, "test") ? "meson" : NULL;
+    if (!word_is_in(program_invocation_short_name, "python*"))
+        return NULL;
+    if (script[0] == '-') /* an option of its #! line */
+        script = strchr(script, '\0') + 1;
+    return program_is_named(script, "meson meson.py") && !strcmp(strchr(script, '\0') + 1, "test")
+               ? "meson"
+               : NULL;
 }
 
 static void notice_build_tool(void)

@@ -18,6 +18,14 @@
 #define LIBC_NAME "libc.so.6"
 #define QUOTED(word) #word
 #define TEXT_OF(macro) QUOTED(macro)
+/* These two releases of glibc added no symbols. */
+#if __GLIBC_MINOR__ == 37
+#define SYMBOL_VERSION 36
+#elif __GLIBC_MINOR__ == 40
+#define SYMBOL_VERSION 39
+#else
+#define SYMBOL_VERSION __GLIBC_MINOR__
+#endif
 
 static const char *own_loader(void)
 {
@@ -63,7 +71,7 @@ static bool strings_hold(int fd, const struct elf_sections *sections, const char
  * has the symbol versions of the release that mesh was built with. */
 static bool is_recent_glibc(const char *loader)
 {
-    static const char *const version[] = {"GLIBC_2." TEXT_OF(__GLIBC_MINOR__), NULL};
+    static const char *const version[] = {"GLIBC_2." TEXT_OF(SYMBOL_VERSION), NULL};
     char path[LIMIT_PATH + sizeof LIBC_NAME];
     const char *name = basename(loader);
     struct elf_sections sections;

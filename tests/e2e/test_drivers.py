@@ -123,6 +123,12 @@ def test_compiles_run_remotely_from_a_cleared_environment(home, compiler):
     assert places(home) == ["remote"]
 
 
+def test_a_recipe_does_not_get_the_users_cleared_variables(home):
+    home.write("app/Makefile", 'out:\n\techo "[$$MESH_SIZE]" >$@\n')
+    home.run('MESH_SIZE=5 mesh build --all-recipes env -i PATH="$PATH" make', cwd="app")
+    assert home.path("app/out").read_text() == "[]\n"
+
+
 def test_mesh_stays_off_in_a_cleared_environment(home):
     home.run('MESH=off mesh build env -i PATH="$PATH" make a.o', cwd="app")
     assert [line["reason"] for line in home.log()] == ["MESH=off"]

@@ -16,6 +16,8 @@
 #include "toolchain/policy/language.h"
 
 #define TRUSTED_MS 1000
+/* A search is trusted for this many times what it took, if that is longer. */
+#define TRUSTED_PER_SPENT 20
 /* The node does nothing else meanwhile. */
 #define MOST_PROGRAMS 400
 #define MOST_ENTRIES 50000
@@ -311,13 +313,15 @@ static void append_list(struct buf *key, const struct strings *list)
     buf_append(key, "", 1);
 }
 
+static uint64_t trusted_until;
+
 static struct toolchain_scan *scan_of(const struct access_policy *policy)
 {
     static struct hashmap known;
-    static uint64_t since;
-    if (clock_ms() - since > TRUSTED_MS) {
+    uint64_t start = clock_ms();
+    if (start > trusted_until) {
         hashmap_free(&known, free_scan);
-        since = clock_ms();
+        trusted_until = start + TRUSTED_MS;
     }
     const struct toolchain_files *files = &policy->toolchain;
     struct buf key = {0};
@@ -334,6 +338,7 @@ static struct toolchain_scan *scan_of(const struct access_policy *policy)
         scan->has_reached_tools = true;
         for (size_t i = 0; i < files->drivers.count; i++)
             add_tools(scan, files, files->drivers.items[i]);
+        trusted_until += TRUSTED_PER_SPENT * (clock_ms() - start);
     }
     buf_free(&key);
     return scan;
@@ -352,9 +357,11 @@ bool toolchain_files_contain(const struct access_policy *policy, const char *pat
     struct toolchain_scan *scan = scan_of(policy);
     if (may_be_data && !scan->has_followed_symlinks &&
         !hashmap_get(&scan->found, span_of_text(path))) {
+        uint64_t start = clock_ms();
         scan->has_followed_symlinks = true;
         for (size_t i = 0; i < drivers->count; i++)
             follow_symlinks(scan, policy, drivers->items[i]);
+        trusted_until += TRUSTED_PER_SPENT * (clock_ms() - start);
     }
     return hashmap_get(is_dir ? &scan->walked : &scan->found, span_of_text(path));
 }

@@ -19,7 +19,7 @@ struct toolchain_files {
 };
 
 /* `path` is clean and has no symlinks, and `status` is its own. What is found is trusted for a
- * second, since a build asks the same of every compile. */
+ * while, since a build asks the same of every compile. */
 bool toolchain_files_contain(const struct access_policy *policy, const char *path,
                              const struct stat *status);
 /* Whether it is a driver, one of its passes or a library of theirs, whose variables are known. An
