@@ -240,8 +240,10 @@ static void note_mismatch(struct lookahead *lookahead, const struct request *rea
 void lookahead_match(struct request *real, const struct strings *env)
 {
     struct lookahead *lookahead = find_by_mark(real->origin, strings_value(env, ENV_BUILD_REPORT));
-    if (!lookahead || real->task.is_generic || !real->plan.sources.count ||
-        real->plan.product == PRODUCT_PARTITION || !real->origin->may_borrow)
+    bool is_parallel_anyway = real->plan.product == PRODUCT_PARTITION ||
+                              (real->plan.family == COMPILER_RUSTC && strings_value(env, "CARGO"));
+    if (!lookahead || real->task.is_generic || !real->plan.sources.count || is_parallel_anyway ||
+        !real->origin->may_borrow)
         return;
     struct speculation *speculation = &lookahead->speculation;
     struct prediction *prediction = find_or_add(lookahead, real->task.cwd, &real->task.argv);

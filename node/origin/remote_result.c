@@ -59,7 +59,7 @@ void remote_result_on_result(struct lender_conn *conn, struct dispatch_lease *le
         estimates_learn(&origin->estimates, &request->plan,
                         (struct estimate){cpu_ms, reply->peak_kb / 1024});
         request->answered_lease = reply->lease;
-        if (!check.trimmed.size)
+        if (!check.trimmed.size && !check.is_outdated)
             cache_store_remote(request, &candidate, reply, accesses);
         request_finish(request, &candidate);
         break;
@@ -96,9 +96,11 @@ static void on_early_output(struct request *request, const struct peer_checkpoin
     if (result.changes.count == 1 && change_is_plain(change) &&
         text_ends_with(change->path, ".rmeta") &&
         !validate_outputs(&request->plan, &result, &check.why) &&
-        result_check_checkpoint(&check, request, checkpoint->observations) == VERDICT_ACCEPT) {
+        result_check_checkpoint(&check, request, checkpoint->observations) == VERDICT_ACCEPT &&
+        !result_check_named_files(request, &check.observed, false, &check.why)) {
         log_debug("%s is delivered early", path_name(change->path));
         request->early_output = mem_copy_text(change->path);
+        observations_add_all(&request->early_observed, &check.observed);
         SEND(request->wrapper, control_stream, .stream = checkpoint->stream);
     }
     observations_free(&check.observed);

@@ -66,6 +66,7 @@ void request_free_ended(struct origin *origin)
         task_free(&request->task);
         plan_free(&request->plan);
         free(request->early_output);
+        observations_free(&request->early_observed);
         free(request);
     }
     TAILQ_INIT(&origin->ended);

@@ -110,6 +110,23 @@ static enum result_verdict check_effects(struct result_check *check, const struc
     return verdict;
 }
 
+/* As with plain rustc, a source that is edited after the .rmeta file is out counts for the next
+ * build. This one must go on with the crate that its dependants know. */
+static enum result_verdict check_after_early_output(struct result_check *check,
+                                                    const struct request *request)
+{
+    struct observations later = {0};
+    observations_forget(&check->observed, request->origin->file_cache, request->early_output);
+    enum result_verdict verdict = check_freshness(request, &check->observed, &check->why);
+    check->is_outdated = verdict == VERDICT_STALE;
+    if (check->is_outdated) {
+        observations_subtract(&check->observed, &request->early_observed, &later);
+        verdict = check_freshness(request, &later, &check->why);
+    }
+    observations_free(&later);
+    return verdict;
+}
+
 enum result_verdict result_check_remote(struct result_check *check, const struct request *request,
                                         const struct peer_result *reply,
                                         const struct public_key *signer,
@@ -130,10 +147,10 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
     if (observations_read(&check->observed, reply->observations, why))
         return VERDICT_FAULT;
 
-    if (request->early_output)
-        observations_forget(&check->observed, request->origin->file_cache, request->early_output);
     /* Freshness comes first: a task that failed or was refused may only have seen old files. */
-    enum result_verdict verdict = check_freshness(request, &check->observed, why);
+    enum result_verdict verdict = request->early_output
+                                      ? check_after_early_output(check, request)
+                                      : check_freshness(request, &check->observed, why);
     if (verdict != VERDICT_ACCEPT)
         return verdict;
     if (reply->ending == RUN_LOCAL)
@@ -141,7 +158,7 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
     verdict = check_effects(check, request, reply->result);
     if (verdict != VERDICT_ACCEPT)
         return verdict;
-    if (generic_task_must_hold_throughout(request) &&
+    if (generic_task_must_hold_throughout(request) && !check->is_outdated &&
         result_check_named_files(request, &check->observed, arch_tag.note != 0, why))
         return VERDICT_FAULT;
     return arch_match_validate(request, arch_tag, &check->observed, why) ? VERDICT_LOCAL

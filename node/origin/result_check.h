@@ -17,6 +17,7 @@ enum result_verdict {
 struct result_check {
     struct observations observed;
     struct buf trimmed; /* the result to apply, if that is not the lender's whole one */
+    bool is_outdated;   /* it is accepted although an input has changed since, and is not cached */
     struct err why;     /* unless it is accepted */
 };
 

@@ -108,6 +108,7 @@ struct request {
     uint64_t answered_lease; /* whose result it is given */
     struct reason reason;    /* why it is to run locally; or how a peer failed it, until then */
     char *early_output; /* rustc's .rmeta file, once the wrapper has been sent that; else NULL */
+    struct observations early_observed; /* what that file was made from */
     struct generic_request generic;
     struct cache_lookup cache;
     struct local_trace local_trace;

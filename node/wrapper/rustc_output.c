@@ -1,9 +1,11 @@
 #include "node/wrapper/rustc_output.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/compress.h"
@@ -41,16 +43,17 @@ int rustc_output_apply(const struct early_output *early, const struct result *re
 {
     struct result files = {.out = result->out};
     struct buf messages = {0};
+    int status = 0;
     for (size_t i = 0; i < result->changes.count; i++) {
         struct change change = result->changes.items[i];
-        bool came_early = early->path && !strcmp(change.path, early->path);
-        change.kind = came_early ? CHANGE_REPLACE : change.kind;
         /* Dependants may be reading it, and would be out of date if its time moved. */
-        if (!came_early || !span_equal(change.content, buf_span(&early->content)))
+        if (!early->path || strcmp(change.path, early->path) != 0)
             VEC_PUSH(files.changes, change);
+        else if (!span_equal(change.content, buf_span(&early->content)))
+            status = err_set(err, "a second run gave another %s", early->path);
     }
-    int status =
-        result->errors.size ? decompress_block(result->errors, LIMIT_RESULT, &messages, err) : 0;
+    if (!status && result->errors.size)
+        status = decompress_block(result->errors, LIMIT_RESULT, &messages, err);
     if (!status)
         status = result_apply(&files, err);
     if (!status && print(buf_span(&messages), early->path, err))
@@ -89,10 +92,17 @@ int rustc_output_rerun(const struct early_output *early, const char *path, char 
     }
     while (!child->has_ended)
         child_wait(child, -1);
-    if (was_there && is_unchanged(early))
+    bool is_same = is_unchanged(early);
+    if (was_there && is_same)
         utimensat(AT_FDCWD, early->path, (struct timespec[]){before.st_atim, before.st_mtim}, 0);
     if (!lseek(fd, 0, SEEK_SET) && !file_read_fd(fd, LIMIT_RESULT, &messages, NULL))
         print(buf_span(&messages), true, NULL);
+    /* Only a failure makes cargo compile the dependants again. */
+    if (!is_same && !child_status(child)) {
+        fprintf(stderr, "mesh: %s changed while other crates were using it; build again\n",
+                early->path);
+        child->wait_status = W_EXITCODE(EXIT_FAILURE, 0);
+    }
     close(fd);
     buf_free(&messages);
     return 0;

@@ -22,6 +22,17 @@ fn text(value: String) -> TokenStream { format!("{:?}", value).parse().unwrap() 
     text(std::fs::read_to_string(path.to_string().trim_matches('"')).unwrap())
 }
 #[proc_macro] pub fn now(_: TokenStream) -> TokenStream { text(format!("{:?}", std::time::SystemTime::now())) }
+#[proc_macro] pub fn host(_: TokenStream) -> TokenStream {
+    text(format!("{:?}", std::process::Command::new("hostname").output().unwrap()))
+}
+#[proc_macro] pub fn born(_: TokenStream) -> TokenStream {
+    text(format!("{:?}", std::fs::metadata("logo.png").unwrap().created()))
+}
+#[proc_macro] pub fn changed(_: TokenStream) -> TokenStream {
+    text(format!("{:?}", std::fs::File::open("logo.png").unwrap().metadata().unwrap().modified()))
+}
+extern "C" { fn getuid() -> u32; }
+#[proc_macro] pub fn user(_: TokenStream) -> TokenStream { text(unsafe { getuid() }.to_string()) }
 #[proc_macro] pub fn same(code: TokenStream) -> TokenStream { code }
 """
 
@@ -135,6 +146,45 @@ def test_a_macro_that_reads_the_clock_is_not_cached(ada):
     assert crates(ada, f"{command} && {command}", cwd="one") == ["remote"] * 2
 
 
+@pytest.mark.parametrize("expression", ["macros::host!()", "macros::user!()"])
+def test_a_macro_that_asks_who_it_is_runs_here_every_time(ada, expression):
+    assert all(expand(ada, expression).startswith("a macro") for _ in range(2))
+
+
+@pytest.mark.parametrize("macro, where", [("born", "a macro asks for the status of a data file"),
+                                          ("changed", "remote")])
+def test_a_macro_gets_the_times_of_a_file(ada, macro, where):
+    for year in 2001, 2002:
+        ada.run(f"touch -d {year}-01-01 logo.png", cwd="one")
+        assert expand(ada, f"macros::{macro}!()") == where
+
+
+def test_a_crate_is_not_cached_if_its_macros_cannot_be_watched(pc):
+    pc.up("--slots", 1)
+    pc.write("a.rs", "")
+    assert "cache" not in crates(pc, "for run in 1 2; do LD_BIND_NOW=1 mesh rustc --crate-type lib a.rs; done")
+
+
+def test_a_module_about_time_zones_does_not_read_the_clock(ada):
+    ada.write("zones/zoneinfo/mod.rs", "")
+    ada.write("zones/a.rs", "mod zoneinfo;")
+    assert crates(ada, 'mesh rustc --crate-type lib "$PWD/a.rs"', cwd="zones") == ["remote"]
+
+
+def test_a_run_path_is_not_shared(students):
+    for pc, directory in zip(students, ("near", "far/from/home")):
+        package(pc, directory, "linked", main="fn main() {}")
+        assert "cache" not in crates(pc, f"mesh build --reproducible {CARGO}", cwd=directory,
+                                     env={"RUSTFLAGS": "-Crpath -Cprefer-dynamic"})
+
+
+def test_an_unknown_linker_stays_here(ada):
+    ada.write("one/main.rs", "fn main() {}")
+    (reason,) = crates(ada, "ln -s /usr/bin/gcc sign-and-link; mesh rustc -C linker=./sign-and-link main.rs",
+                       cwd="one")
+    assert "may read any variable" in reason
+
+
 def test_credentials_are_not_served_even_in_the_project(ada):
     ada.write("one/home/credentials.toml", "token = 'x'")
     assert "is not served" in expand(ada, 'include_str!("home/credentials.toml")',
@@ -147,6 +197,11 @@ def test_an_incremental_crate_stays_here(ada):
     assert "incremental" in reason
 
 
+def test_the_summary_does_not_tell_cargo_to_run_in_parallel(ada):
+    write_project(ada, "advice")
+    assert "-j" not in ada.run(f"MESH_CACHE=off mesh build {CARGO} -j1", cwd="advice").stderr
+
+
 def test_the_rustc_behind_a_rustup_proxy_runs_remotely(ada):
     ada.write("proxies/rustup", '#!/bin/sh\nexec /usr/bin/rustc "$@"\n', mode=0o755)
     ada.write("one/proxied.rs", "")
@@ -154,12 +209,31 @@ def test_the_rustc_behind_a_rustup_proxy_runs_remotely(ada):
     assert crates(ada, "mesh ../proxies/rustc --crate-type lib proxied.rs", cwd="one") == ["remote"]
 
 
-def test_metadata_comes_early_and_is_announced_once(room):
-    origin, lender = room.mesh(0, 1)
+def start_slow_crate(origin):
+    """Returns once its .rmeta file is there."""
     origin.write("slow/a.rs", "".join(f"pub fn f{i}(v: &mut Vec<[u8; {i}]>) {{ v.sort() }}" for i in range(1, 9)))
     job = origin.start("mesh rustc --crate-type lib -O -C codegen-units=1 --emit metadata,link "
                        "--error-format json --json artifacts a.rs", cwd="slow")
     wait_until(lambda: '"metadata"' in job.stderr, "the notice")
+    return job
+
+
+@pytest.mark.parametrize("loses_lender", [False, True])
+def test_an_edit_never_replaces_metadata_unnoticed(room, loses_lender):
+    origin, lender = room.mesh(0, 1)
+    job = start_slow_crate(origin)
+    announced = origin.path("slow/liba.rmeta").read_bytes()
+    origin.write("slow/a.rs", "pub fn edited() {}")
+    if loses_lender:
+        lender.kill_node()
+    job.wait(check=False)
+    assert (job.returncode, "build again" in job.stderr) == (loses_lender, loses_lender)
+    assert (origin.path("slow/liba.rmeta").read_bytes() == announced) != loses_lender
+
+
+def test_metadata_comes_early_and_is_announced_once(room):
+    origin, lender = room.mesh(0, 1)
+    job = start_slow_crate(origin)
     lender.kill_node()
     made = origin.path("slow/liba.rmeta").stat().st_mtime_ns
     assert not origin.path("slow/liba.rlib").exists()

@@ -8,13 +8,16 @@
 #include "base/path.h"
 #include "base/schema.h"
 #include "base/word_list.h"
+#include "toolchain/compiler/rustc.h"
 
 #define MOST_VARIABLES 1024
 #define LONG_LOG 4096
 
 static bool is_time_zone(const char *path, const char *zone)
 {
-    if (!strcmp(path, "/etc/localtime") || strstr(path, "/zoneinfo/"))
+    /* No zone has a dot in its name, unlike the sources of a library for them. */
+    if (!strcmp(path, "/etc/localtime") ||
+        (strstr(path, "/zoneinfo/") && !strchr(path_name(path), '.')))
         return true;
     /* The C library tries a file even for a TZ such as "UTC0". */
     if (!zone)
@@ -37,21 +40,34 @@ static void note_variable(struct access_log *accesses, const char *name)
         accesses->reads_environment = true;
 }
 
+static void tie_to_origin(struct access_log *accesses, const char *why)
+{
+    if (accesses->phase != RUSTC_EXPANDING)
+        return;
+    accesses->origin_only = why;
+    mark_uncacheable(accesses, "%s", why);
+}
+
 /* Returns whether the path is one of macro_hooks.h's marks. */
 static bool note_rustc_open(struct access_log *accesses, const char *path)
 {
     bool is_expanding = accesses->phase == RUSTC_EXPANDING;
-    bool is_variable = text_starts_with(path, ACCESS_MARK_VARIABLE);
-    bool is_environment = !strcmp(path, ACCESS_MARK_ENVIRONMENT);
-    bool is_clock = !strcmp(path, ACCESS_MARK_CLOCK);
-    if (is_variable)
+    if (text_starts_with(path, ACCESS_MARK_VARIABLE)) {
         note_variable(accesses, path + strlen(ACCESS_MARK_VARIABLE));
-    accesses->reads_environment |= is_environment && is_expanding;
-    if (is_clock && is_expanding)
-        mark_uncacheable(accesses, "a macro reads the clock");
-    if (accesses->phase == RUSTC_STARTING && text_ends_with(path, ".rs"))
-        accesses->phase = RUSTC_EXPANDING;
-    return is_variable || is_environment || is_clock;
+    } else if (!strcmp(path, ACCESS_MARK_ENVIRONMENT)) {
+        accesses->reads_environment |= is_expanding;
+    } else if (!strcmp(path, ACCESS_MARK_IDENTITY)) {
+        tie_to_origin(accesses, "a macro asks for the host's name or the user");
+    } else if (!strcmp(path, ACCESS_MARK_CLOCK)) {
+        if (is_expanding)
+            mark_uncacheable(accesses, "a macro reads the clock");
+    } else {
+        /* Only rustc tells of variables. */
+        if (accesses->variables.count && !accesses->phase && text_ends_with(path, ".rs"))
+            accesses->phase = RUSTC_EXPANDING;
+        return false;
+    }
+    return true;
 }
 
 void access_log_note_create(struct access_log *accesses, const char *path)
@@ -64,7 +80,14 @@ void access_log_note_create(struct access_log *accesses, const char *path)
 
 void access_log_note_exec(struct access_log *accesses)
 {
-    accesses->reads_environment |= accesses->phase == RUSTC_EXPANDING;
+    tie_to_origin(accesses, "a macro starts a program");
+}
+
+void access_log_note_status(struct access_log *accesses, const char *path)
+{
+    /* rust-embed puts a file's times into the crate, even that of its birth. */
+    if (rustc_is_data_file(path))
+        tie_to_origin(accesses, "a macro asks for the status of a data file");
 }
 
 bool access_log_note_open(struct access_log *accesses, const char *path, const char *zone)

@@ -52,7 +52,8 @@ struct access_log {
     bool is_rustc; /* set by the tracer */
     enum rustc_phase phase;
     struct strings variables; /* the names that it looked up, set or not */
-    bool reads_environment;   /* all of it, or a macro started a program that may */
+    bool reads_environment;   /* all of it */
+    const char *origin_only;  /* what a macro did that a sandbox would answer otherwise; or NULL */
 };
 
 /* NULL for a path that says nothing about the result, such as /dev/null; and for one in /dev, /proc
@@ -76,14 +77,17 @@ void access_log_free(struct access_log *accesses);
 #define ACCESS_MARK_VARIABLE "/dev/mesh-variable/"
 #define ACCESS_MARK_ENVIRONMENT "/dev/mesh-environment"
 #define ACCESS_MARK_CLOCK "/dev/mesh-clock"
+#define ACCESS_MARK_IDENTITY "/dev/mesh-identity"
 #define ACCESS_LONGEST_VARIABLE 200
 
 /* gcc and clang load the time zone only to expand a time macro, however its name was put together.
  * `zone` is the value of TZ, or NULL. Returns whether the path is only a sign. */
 bool access_log_note_open(struct access_log *accesses, const char *path, const char *zone);
-/* For every file that is created, and every program that is started. */
+/* For every file that is created, every program that is started, and every regular file that is
+ * stat'ed by its path. */
 void access_log_note_create(struct access_log *accesses, const char *path);
 void access_log_note_exec(struct access_log *accesses);
+void access_log_note_status(struct access_log *accesses, const char *path);
 /* With a fixed clock: whether one of the time macros may have been __TIMESTAMP__. */
 bool access_log_may_show_mtime(const struct access_log *accesses);
 /* The C library reads these to tune itself, and does without. */

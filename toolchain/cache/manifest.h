@@ -11,7 +11,7 @@
 enum manifest_flag {
     BOUND_TO_DIR = 1,
     BOUND_TO_DISPLAY = 2, /* it has messages */
-    BOUND_TO_TIMES = 4,   /* of the files */
+    BOUND_TO_TIMES = 4,   /* of the files; for rustc, only of its data files */
     MESSAGES_NAME_ROOT = 8,
 };
 

@@ -349,6 +349,9 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
                                                 : preprocessing->uncacheable);
     if (compiler_may_have_broken(view->params->family, result))
         return err_set(err, "it failed");
+    /* rustc always reads some, so the library that tells of them was not loaded. */
+    if (view->params->family == COMPILER_RUSTC && !accesses->variables.count)
+        return err_set(err, "what its macros read cannot be seen, as under LD_PRELOAD");
     if ((accesses->read_time_zone && !view->params->clock_is_fixed) ||
         ops->stamps_time(&view->task->argv))
         return err_set(err, "%s", reason_of(REASON_CLOCK).text);

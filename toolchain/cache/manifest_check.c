@@ -97,7 +97,10 @@ static void answer_file(struct manifest_checker *check, const struct file_info *
     /* Copies of a project differ in the modes of their sources, which no compiler minds. */
     if (!(uses & ACCESS_READ) || info->digest.flags & INPUT_IS_PROGRAM)
         answer_number(check, info->is_executable);
-    if (check->flags & BOUND_TO_TIMES) {
+    bool is_rustc = check->view->params->family == COMPILER_RUSTC;
+    if (check->flags & BOUND_TO_TIMES &&
+        (!is_rustc ||
+         (rustc_is_data_file(info->real) && !(info->digest.flags & INPUT_IS_PROGRAM)))) {
         answer_number(check, info->size);
         answer_number(check, (uint64_t)info->mtime_ns);
     }

@@ -7,6 +7,7 @@
 #include "base/compress.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/word_list.h"
 #include "toolchain/cache/path_maps.h"
 #include "toolchain/compiler/rustc.h"
 
@@ -128,7 +129,7 @@ static bool inputs_can_move(struct rustc_manifest *rustc, const struct fs_view *
 {
     const struct strings *names = &accesses->variables;
     struct variable_use *uses = mem_new(names->count * sizeof *uses);
-    bool can_move = !accesses->reads_environment && names->count;
+    bool can_move = !accesses->reads_environment;
     for (size_t i = 0; i < names->count; i++) {
         const char *value = strings_value(&view->task->env, names->items[i]);
         if (value && path_maps_are_named(&rustc->maps, span_of_text(value)))
@@ -175,11 +176,24 @@ static unsigned judge_block(const struct strings *maps, struct span block, enum 
     return flags;
 }
 
+/* A macro that opens a file learns its time too, and no trace shows whether it is used. */
+static bool loads_macros(const struct access_log *accesses)
+{
+    for (size_t i = 0; i < accesses->paths.count; i++) {
+        const struct path_access *used = accesses->paths.items[i];
+        if (used->uses & ACCESS_READ && text_ends_with(used->path, ".so") &&
+            !word_is_in(path_name(used->path), "librustc_driver-* libstd-* libLLVM*"))
+            return true;
+    }
+    return false;
+}
+
 unsigned manifest_rustc_judge(struct rustc_manifest *rustc, const struct fs_view *view,
                               const struct access_log *accesses, const struct result *result)
 {
     unsigned flags = judge_block(&rustc->maps, result->out, BLOCK_MESSAGES) |
-                     judge_block(&rustc->maps, result->errors, BLOCK_MESSAGES);
+                     judge_block(&rustc->maps, result->errors, BLOCK_MESSAGES) |
+                     (loads_macros(accesses) ? BOUND_TO_TIMES : 0);
     for (size_t i = 0; i < result->changes.count; i++) {
         const struct change *change = &result->changes.items[i];
         flags |= judge_block(&rustc->maps, change->content,
@@ -205,8 +219,7 @@ struct manifest_entry manifest_rustc_entry(const struct rustc_manifest *rustc, c
 void manifest_rustc_add_variables(const struct rustc_manifest *rustc,
                                   const struct access_log *accesses, struct manifest *manifest)
 {
-    /* rustc always reads some, so with none the library that tells of them was not loaded. */
-    if (accesses->reads_environment || !accesses->variables.count)
+    if (accesses->reads_environment)
         manifest_add(manifest, (struct manifest_entry){BASE_VARIABLE, ACCESS_LIST, ""});
     for (size_t i = 0; i < accesses->variables.count; i++) {
         const char *name = accesses->variables.items[i];

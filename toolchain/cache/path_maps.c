@@ -14,6 +14,8 @@ void path_maps_of(const struct task *task, struct strings *maps)
     for (size_t at = 0; rustc_next_arg(task->argv.items, &at, &arg);) {
         const char *equals = strrchr(arg.value, '=');
         is_plain &= !rustc_arg_is(&arg, "--remap-path-scope") && !rustc_arg_is(&arg, "-Z");
+        /* A run path says where the directories lie relative to each other. */
+        is_plain &= !rustc_arg_is(&arg, "-C") || !text_starts_with(arg.value, "rpath");
         if (!rustc_arg_is(&arg, "--remap-path-prefix") || !equals)
             continue;
         char *dir = mem_copy_bytes(arg.value, (size_t)(equals - arg.value));

@@ -29,6 +29,8 @@ bool rustc_emits_link(char *const *argv);
  * knows already, so their other names cannot reach a result. */
 void rustc_dependency_dirs(char *const *argv, struct strings *dirs);
 
+/* Whether a file of that name is neither source, crate, manifest nor part of the system. */
+bool rustc_is_data_file(const char *path);
 bool rustc_is_named(const char *program);
 /* Whether RUSTC_WITHHELD in `env` has that name. */
 bool rustc_withholds(const struct strings *env, const char *name);

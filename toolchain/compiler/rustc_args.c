@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/word_list.h"
 #include "toolchain/compiler/rustc.h"
+#include "toolchain/policy/language.h"
 
 enum rustc_value {
     NO_VALUE,
@@ -135,6 +136,12 @@ void rustc_dependency_dirs(char *const *argv, struct strings *dirs)
         if (rustc_arg_is(&arg, "-L") && !strings_contain(&others, arg.path))
             strings_add(dirs, arg.path);
     strings_free(&others);
+}
+
+bool rustc_is_data_file(const char *path)
+{
+    return !word_is_in(language_suffix(path), ".rs .toml .rmeta .rlib .so .a .o .d") &&
+           !strstr(path_name(path), ".so.") && !(path[0] == '/' && access_is_system_path(path));
 }
 
 bool rustc_is_named(const char *program)

@@ -33,6 +33,19 @@ static void judge_emit(const char *kinds, struct plan *plan)
     }
 }
 
+/* The variables that these read are in the cache key. */
+static bool is_known_linker(const char *path)
+{
+    const char *name = path_name(path);
+    for (size_t length; *(name += strspn(name, "-")); name += length) {
+        length = strcspn(name, "-");
+        if (word_part_is_in(name, length, "cc c++ gcc g++ clang clang++ ld ld.* lld mold") &&
+            name[length + strspn(name + length, "-.0123456789")] == '\0')
+            return true;
+    }
+    return false;
+}
+
 static void judge_arg(const struct rustc_arg *arg, struct plan *plan)
 {
     const char *value = arg->value;
@@ -48,6 +61,9 @@ static void judge_arg(const struct rustc_arg *arg, struct plan *plan)
         plan_run_locally(plan, PLACE_LOCAL, "the crate is incremental, and its state is here");
     else if (rustc_arg_is(arg, "-C") && word_is_in(value, "save-temps* save_temps*"))
         plan_run_locally(plan, PLACE_LOCAL, "-C save-temps keeps files of unknown names");
+    else if (rustc_arg_is(arg, "-C") && text_starts_with(value, "linker=") &&
+             !is_known_linker(strchr(value, '=') + 1))
+        plan_run_locally(plan, PLACE_LOCAL, "-C %s may read any variable", value);
     else if (rustc_arg_is(arg, "-Z") && word_is_in(value, "time* self-profile*"))
         plan_run_locally(plan, PLACE_LOCAL, "-Z %s describes the machine", value);
     else if (rustc_arg_is(arg, "-C") && text_ends_with(value, "=native"))
@@ -267,15 +283,27 @@ static char *project_to_map(const struct task *task, const char *cargo_home)
     return root;
 }
 
-/* cargo writes to TARGET/[TRIPLE/]PROFILE/deps, or to PROFILE/build/PACKAGE for a build script. */
+/* cargo writes to TARGET/[TRIPLE/]PROFILE/deps, or below PROFILE/build/PACKAGE. */
 static char *target_to_map(const struct task *task)
 {
     const char *deps = rustc_option(task->argv.items, "-L", "dependency=");
-    if (!deps || !path_is_clean(deps) || !text_ends_with(deps, "/deps"))
+    if (!strings_value(&task->env, "CARGO"))
         return NULL;
-    char *profile = path_parent(deps), *target = path_parent(profile);
-    free(profile);
-    return target;
+    if (!deps || !text_ends_with(deps, "/deps"))
+        deps = rustc_option(task->argv.items, "--out-dir", "");
+    if (!deps || !path_is_clean(deps))
+        return NULL;
+    char *dir = mem_copy_text(deps);
+    for (char *slash; (slash = strrchr(dir, '/')) && slash != dir;) {
+        bool is_profile = word_is_in(slash, "/deps /build");
+        *slash = '\0';
+        if (is_profile && strrchr(dir, '/') != dir) {
+            *strrchr(dir, '/') = '\0';
+            return dir;
+        }
+    }
+    free(dir);
+    return NULL;
 }
 
 /* The last map that matches a path counts, so the wider ones come first. */

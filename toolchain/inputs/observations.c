@@ -181,3 +181,21 @@ void observations_forget(struct observations *observed, const struct file_cache 
     strings_free(&observed->absent);
     observed->absent = absent;
 }
+
+void observations_subtract(const struct observations *observed, const struct observations *known,
+                           struct observations *rest)
+{
+    struct hashmap set = {0};
+    for (size_t i = 0; i < known->ids.count; i++)
+        hashmap_put(&set, span_of(&known->ids.items[i], sizeof(uint32_t)), &set);
+    for (size_t i = 0; i < observed->ids.count; i++)
+        if (!hashmap_get(&set, span_of(&observed->ids.items[i], sizeof(uint32_t))))
+            VEC_PUSH(rest->ids, observed->ids.items[i]);
+    hashmap_free(&set, NULL);
+    for (size_t i = 0; i < known->absent.count; i++)
+        hashmap_put(&set, span_of_text(known->absent.items[i]), &set);
+    for (size_t i = 0; i < observed->absent.count; i++)
+        if (!hashmap_get(&set, span_of_text(observed->absent.items[i])))
+            strings_add(&rest->absent, observed->absent.items[i]);
+    hashmap_free(&set, NULL);
+}

@@ -18,6 +18,9 @@ void observations_add_all(struct observations *observed, const struct observatio
 /* Drops those of `path`, in whatever state they found it. */
 void observations_forget(struct observations *observed, const struct file_cache *cache,
                          const char *path);
+/* Adds to `rest` those of `observed` that `known` lacks. */
+void observations_subtract(const struct observations *observed, const struct observations *known,
+                           struct observations *rest);
 /* Sorts the ids, and appends the compressed form. */
 void observations_pack(struct observations *observed, struct buf *out);
 int observations_read(struct observations *observed, struct span packed, struct err *err);

@@ -1,10 +1,11 @@
-/* Part of both preloaded libraries. A Rust macro may read any variable, or the clock, and makes no
- * system call for either. So in rustc each tells the trace by opening an absent path. */
+/* Part of both preloaded libraries. A Rust macro may read a variable, the clock or who it runs as,
+ * and no trap shows that. So in rustc each tells the trace by opening an absent path. */
 #pragma once
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "toolchain/preload/time_hooks.h"
 
@@ -47,4 +48,40 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     if (clock == CLOCK_REALTIME && is_in_rustc())
         announce_call(ACCESS_MARK_CLOCK);
     return (int)syscall(SYS_clock_gettime, (long)clock, now);
+}
+
+static void announce_identity(void)
+{
+    if (is_in_rustc())
+        announce_call(ACCESS_MARK_IDENTITY);
+}
+
+int uname(struct utsname *names)
+{
+    announce_identity();
+    return (int)syscall(SYS_uname, names);
+}
+
+int gethostname(char *name, size_t capacity)
+{
+    struct utsname names;
+    if (uname(&names))
+        return -1;
+    size_t size = strnlen(names.nodename, sizeof names.nodename) + 1;
+    memcpy(name, names.nodename, size < capacity ? size : capacity);
+    if (size > capacity)
+        errno = ENAMETOOLONG;
+    return size > capacity ? -1 : 0;
+}
+
+uid_t getuid(void)
+{
+    announce_identity();
+    return (uid_t)syscall(SYS_getuid);
+}
+
+uid_t geteuid(void)
+{
+    announce_identity();
+    return (uid_t)syscall(SYS_geteuid);
 }

@@ -31,14 +31,18 @@ bool rustc_quirks_hide(struct sandbox *sandbox, const struct trap *trap, const c
     return access_is_rustc_tuning_file(path);
 }
 
-int rustc_quirks_check_variables(struct sandbox *sandbox)
+int rustc_quirks_check_macros(struct sandbox *sandbox)
 {
     const struct sandbox_run *run = &sandbox->run;
     const struct strings *read = &run->accesses.variables;
     const char *withheld = strings_value(&run->task.env, RUSTC_WITHHELD);
-    if (!withheld || !is_rustc(sandbox))
+    if (!is_rustc(sandbox))
         return 0;
-    if (run->accesses.reads_environment || !sandbox->path_cache.is_preloaded)
+    if (!sandbox->path_cache.is_preloaded)
+        return run_fall_back(sandbox, "what the macros of this rustc read cannot be seen");
+    if (run->accesses.origin_only)
+        return run_fall_back(sandbox, "%s", run->accesses.origin_only);
+    if (withheld && run->accesses.reads_environment)
         return run_fall_back(sandbox, "a macro may read any variable, and %s is not sent to peers",
                              withheld);
     if (read->count && rustc_withholds(&run->task.env, read->items[read->count - 1]))

@@ -55,8 +55,8 @@ bool lto_quirks_makes_jobserver(struct sandbox *sandbox, const struct trap *trap
 
 /* Whether the task is rustc, and is to do without this file. */
 bool rustc_quirks_hide(struct sandbox *sandbox, const struct trap *trap, const char *path);
-/* After each sign that it reads variables: ends the run if it may want one that is withheld. */
-int rustc_quirks_check_variables(struct sandbox *sandbox);
+/* After each sign of what a macro does: ends the run if that needs the origin. */
+int rustc_quirks_check_macros(struct sandbox *sandbox);
 /* Whether the names in `dir` need not be observed: see rustc_dependency_dirs. */
 bool rustc_quirks_lists_dependencies(struct sandbox *sandbox, const struct input_entry *dir);
 /* The first notes an .rmeta file. At the next removal, the second sends it in a checkpoint. */

@@ -76,7 +76,7 @@ int sys_exec(struct sandbox *sandbox, struct trap *trap, struct path_arg *path)
 {
     struct resolution found;
     access_log_note_exec(&sandbox->run.accesses);
-    if (rustc_quirks_check_variables(sandbox))
+    if (rustc_quirks_check_macros(sandbox))
         return -1;
     for (int depth = 0; depth < MOST_INTERPRETERS && (!depth || path->text[0]); depth++) {
         if (sys_path_resolve(sandbox, trap, path, USE_READ, &found))

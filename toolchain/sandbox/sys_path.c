@@ -60,7 +60,7 @@ static int open_file(struct sandbox *sandbox, struct trap *trap, struct path_cal
     if (flags & O_CREAT)
         access_log_note_create(&run->accesses, path);
     if (access_log_note_open(&run->accesses, path, strings_value(&run->task.env, "TZ")))
-        return rustc_quirks_check_variables(sandbox) ? -1 : trap_fail(trap, ENOENT);
+        return rustc_quirks_check_macros(sandbox) ? -1 : trap_fail(trap, ENOENT);
     run->read_clock = run->accesses.read_time_zone && !run->clock_is_fixed && !run->task.is_generic;
     if (run->read_clock)
         return run_fall_back(sandbox, "%s", reason_of(REASON_CLOCK).text);

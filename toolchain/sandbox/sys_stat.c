@@ -153,6 +153,17 @@ static int stat_own_cwd(struct sandbox *sandbox, struct trap *trap, uint64_t add
                : trap_answer(trap, address, span_of(&status, sizeof status), 0);
 }
 
+static int stat_for_compile(struct sandbox *sandbox, struct trap *trap, const struct path_arg *path)
+{
+    struct resolution found;
+    int status = sys_path_resolve(sandbox, trap, path, USE_STATUS, &found);
+    if (status || found.error || found.kind != FACT_FILE ||
+        sandbox->run.accesses.phase != RUSTC_EXPANDING)
+        return status;
+    access_log_note_status(&sandbox->run.accesses, path->text);
+    return rustc_quirks_check_macros(sandbox);
+}
+
 int sys_stat(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
 {
     struct resolution found;
@@ -163,7 +174,7 @@ int sys_stat(struct sandbox *sandbox, struct trap *trap, struct path_call *call)
     if (call->op == PATH_STAT && call->first.follow && !strcmp(path, PATH_OWN_CWD))
         return stat_own_cwd(sandbox, trap, address);
     if (!sandbox->run.task.is_generic)
-        return sys_path_resolve(sandbox, trap, &call->first, USE_STATUS, &found);
+        return stat_for_compile(sandbox, trap, &call->first);
     if (!path[0] && call->flags & AT_EMPTY_PATH)
         return sys_stat_fd(sandbox, trap, call->first.dir_fd, address);
     if (fd >= 0 && call->first.follow)

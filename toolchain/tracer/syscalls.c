@@ -11,6 +11,7 @@
 #include "toolchain/compiler/preloads.h"
 #include "toolchain/fs/elf.h"
 #include "toolchain/fs/fortran_module.h"
+#include "toolchain/policy/realpath.h"
 #include "toolchain/tracer/state.h"
 
 #define CLEAR_SIGNAL_HANDLERS 0x100000000ULL /* clone3's */
@@ -200,6 +201,9 @@ static bool record_path_call(struct tracer *tracer, const struct trap *trap, str
         break;
     default: /* the rest only look */
         record_access(tracer, path, arg->follow ? ACCESS_STAT : ACCESS_LSTAT);
+        if (call->op == PATH_STATX && accesses->phase == RUSTC_EXPANDING &&
+            realpath_kind(".", path) == FILE_REGULAR)
+            access_log_note_status(accesses, path);
         if (call->op == PATH_CHDIR)
             note_move(tracer);
     }
