@@ -55,7 +55,7 @@ void build_variables_take(const char *library)
     for (char **entry = environ; entry && *entry; entry++)
         if (**entry == 'M' && *entry != hidden && is_named(*entry, OWN_VARIABLES))
             remember(*entry);
-    if (!hidden)
+    if (!environ || !hidden)
         return;
     char **kept = environ;
     for (char **entry = environ; *entry; entry++) {

@@ -89,8 +89,8 @@ def cold_build(args: argparse.Namespace) -> dict[str, object]:
     drift = run.sample_cpu / plain.sample_cpu
     speedup, limit = total * drift / run.wall, total / chain
     identical = len(outputs.items() & WORK.objects().items())
-    print(f"cold, {PCS} PCs: {run.wall:.1f} s, drift {drift:.2f}, {speedup:.2f}x; the chain allows {limit:.2f}x "
-          f"({speedup / limit:.0%}); {identical}/{len(outputs)} identical", flush=True)
+    print(f"cold, {PCS} PCs: {run.wall:.1f} s, drift {drift:.2f}, {speedup:.2f}x; the chain allows "
+          f"{limit:.2f}x ({speedup / limit:.0%}); {identical}/{len(outputs)} identical", flush=True)
     return {"who": "cold", "wall": run.wall, "speedup": speedup, "limit": limit, "identical": identical,
             "objects": len(outputs)}
 

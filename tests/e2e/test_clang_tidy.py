@@ -63,10 +63,12 @@ def test_findings_that_are_errors_need_no_second_run_but_other_errors_do(origin,
 
 def test_fixes_are_exported_remotely_and_applied_locally(origin, app):
     for where in ("remote", "cache"):
-        output, line = check(origin, app, "clang-tidy -p build --export-fixes f.yaml src/a.c", "cat f.yaml; rm f.yaml")
+        output, line = check(origin, app, "clang-tidy -p build --export-fixes f.yaml src/a.c",
+                             "cat f.yaml; rm f.yaml")
         assert "ReplacementText" in output and line["where"] == where, line
     origin.run("mesh build clang-tidy -p build -fix src/a.c", cwd=app)
-    assert "in place" in origin.log()[-1]["reason"] and "{ if (x < LOW) {" in origin.path(f"{app}/src/a.c").read_text()
+    assert "in place" in origin.log()[-1]["reason"]
+    assert "{ if (x < LOW) {" in origin.path(f"{app}/src/a.c").read_text()
 
 
 def test_run_clang_tidy_and_cmake_start_it_remotely(origin, app):

@@ -24,7 +24,7 @@ with socket.socket(socket.AF_UNIX) as node:
 
 
 def container(command, project="app", options=""):
-    """As podman makes one: no network, home or process of the host's, and only what `mesh container` names."""
+    """As podman makes one: no network, home or process of the host's; only what `mesh container` names."""
     return (f"bwrap --unshare-all --die-with-parent --uid 0 --gid 0 --hostname box {SYSTEM} "
             f"--ro-bind {BIN}/mesh /opt/bin/mesh --setenv PATH /opt/bin:/usr/bin "
             '--ro-bind "$(mesh container --socket)" /mesh.sock --setenv MESH_SOCKET /mesh.sock '
@@ -142,8 +142,8 @@ def test_the_container_of_an_invited_guest_borrows(room):
 @pytest.mark.skipif(not IS_ROOT, reason="needs a second user")
 def test_containers_and_bubblewrap_borrow_through_the_system_service(pc):
     pc.run("umask 077; mesh keygen >/run/key", root=True)
-    pc.nodes.append(pc.start("exec mesh up --system --foreground --key-file /run/key --interface lo --slots 1 "
-                             "--policy dedicated", root=True, env={"MESH_HOME": "/run/service"}))
+    pc.nodes.append(pc.start("exec mesh up --system --foreground --key-file /run/key --interface lo "
+                             "--slots 1 --policy dedicated", root=True, env={"MESH_HOME": "/run/service"}))
     pc.wait_for_node()
     pc.write("app/Makefile", "")
     assert places(pc, container("mesh run cat Makefile")) == ["remote"]

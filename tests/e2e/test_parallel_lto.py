@@ -12,9 +12,11 @@ MAKEFILE = """program: main.o one.o two.o
 def origin(module_room):
     origin = module_room.mesh(0, 2)[0]
     origin.write("app/Makefile", MAKEFILE)
-    origin.write("app/main.c", "int one(int), two(int);\nint main(int n, char **v) { return one(n) - two(n); }\n")
+    origin.write("app/main.c",
+                 "int one(int), two(int);\nint main(int n, char **v) { return one(n) - two(n); }\n")
     for name in ("one", "two"):
-        origin.write(f"app/{name}.c", f"__attribute__((noinline)) int {name}(int x) {{ return x * {ord(name[0])}; }}\n")
+        origin.write(f"app/{name}.c",
+                     f"__attribute__((noinline)) int {name}(int x) {{ return x * {ord(name[0])}; }}\n")
     origin.run("gcc -O2 -g -flto -c main.c one.c two.c", cwd="app")
     return origin
 

@@ -21,7 +21,9 @@ fn text(value: String) -> TokenStream { format!("{:?}", value).parse().unwrap() 
 #[proc_macro] pub fn file(path: TokenStream) -> TokenStream {
     text(std::fs::read_to_string(path.to_string().trim_matches('"')).unwrap())
 }
-#[proc_macro] pub fn now(_: TokenStream) -> TokenStream { text(format!("{:?}", std::time::SystemTime::now())) }
+#[proc_macro] pub fn now(_: TokenStream) -> TokenStream {
+    text(format!("{:?}", std::time::SystemTime::now()))
+}
 #[proc_macro] pub fn host(_: TokenStream) -> TokenStream {
     text(format!("{:?}", std::process::Command::new("hostname").output().unwrap()))
 }
@@ -107,7 +109,8 @@ def test_a_second_student_compiles_nothing(room, slots):
     write_project(first, "work/app")
     write_project(second, "courses/rust/mine")
     assert "cache" not in crates(first, f"mesh build --reproducible {CARGO}", cwd="work/app")
-    options = {"cwd": "courses/rust/mine", "env": {"TERM": "other", "PATH": second.env["PATH"] + ":/home/bin"}}
+    options = {"cwd": "courses/rust/mine",
+               "env": {"TERM": "other", "PATH": second.env["PATH"] + ":/home/bin"}}
     assert crates(second, f"mesh build --reproducible {CARGO}", **options) == ["cache"] * 5
     cached = second.run(OUTPUTS, **options).stdout
     assert crates(second, f"mesh build --reproducible {CARGO}", **options) == []
@@ -162,7 +165,7 @@ def test_a_macro_gets_the_times_of_a_file(ada, macro, where):
 def test_a_crate_is_not_cached_if_its_macros_cannot_be_watched(pc):
     pc.up("--slots", 1)
     pc.write("a.rs", "")
-    assert "cache" not in crates(pc, "for run in 1 2; do LD_BIND_NOW=1 mesh rustc --crate-type lib a.rs; done")
+    assert "cache" not in crates(pc, "for n in 1 2; do LD_BIND_NOW=1 mesh rustc --crate-type lib a.rs; done")
 
 
 def test_a_module_about_time_zones_does_not_read_the_clock(ada):
@@ -211,7 +214,8 @@ def test_the_rustc_behind_a_rustup_proxy_runs_remotely(ada):
 
 def start_slow_crate(origin):
     """Returns once its .rmeta file is there."""
-    origin.write("slow/a.rs", "".join(f"pub fn f{i}(v: &mut Vec<[u8; {i}]>) {{ v.sort() }}" for i in range(1, 9)))
+    origin.write("slow/a.rs", "".join(f"pub fn f{i}(v: &mut Vec<[u8; {i}]>) {{ v.sort() }}"
+                                      for i in range(1, 9)))
     job = origin.start("mesh rustc --crate-type lib -O -C codegen-units=1 --emit metadata,link "
                        "--error-format json --json artifacts a.rs", cwd="slow")
     wait_until(lambda: '"metadata"' in job.stderr, "the notice")

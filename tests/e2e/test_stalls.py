@@ -48,7 +48,7 @@ def test_a_compile_that_waits_for_a_core_is_not_waited_for(room):
     busy.write("app/spin", "#!/bin/sh\nexec timeout 30 sha256sum /dev/zero\n", mode=0o755)
     for pc in busy, idle:
         pc.write("app/a.c", HELLO)
-    busy.start("mesh ./spin -c a.c", cwd="app")
+    busy.start("mesh gcc -wrapper ./spin -c a.c", cwd="app")
     wait_until(lambda: busy.is_running("sha256sum"), "the core to be taken")
     queued = busy.start("mesh gcc -c a.c", cwd="app")
     wait_until(lambda: busy.status()["self"]["queued"], "the compile to wait")

@@ -79,7 +79,8 @@ def test_ctest_reports_what_it_does_plainly_and_nothing_is_cached(origin):
 
 
 def test_ctest_stays_serial_and_its_own_default_timeout_counts(origin):
-    declare(origin, "serial", {name: (f"mkdir lock && echo {name} >>order && rmdir lock", "") for name in "abc"})
+    declare(origin, "serial", {name: (f"mkdir lock && echo {name} >>order && rmdir lock", "")
+                               for name in "abc"})
     job, lines = build(origin, "ctest --timeout 5", "serial")
     assert (job.returncode, places(lines)) == (0, ["local"] * 3)
     assert origin.path("serial/sub/order").read_text() == "a\nb\nc\n"

@@ -33,7 +33,7 @@ static void answer_text(struct manifest_checker *check, const char *text)
 static void answer_path(struct manifest_checker *check, const char *path)
 {
     if (check->maps->count) {
-        answer_number(check, (uint64_t)(path_maps_find(check->maps, path, &path) + 1));
+        answer_number(check, (uint64_t)path_maps_find(check->maps, path, &path) + 1);
         answer_text(check, path);
         return;
     }

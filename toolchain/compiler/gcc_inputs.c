@@ -225,7 +225,7 @@ void gcc_plan_inputs(struct project_cache *projects, const struct task *task,
             serve_source(projects, task, command->operands.items[i].path, plan);
     serve_dirs(cwd, command, plan);
     note_toolchain_dirs(cwd, command, plan);
-    plan->policy->includes_other_projects = project_is_build_dir(projects, plan->root, cwd);
+    plan->policy->other_projects = project_may_include(projects, plan->root, cwd);
     for (size_t i = 0; i < command->forced_headers.count; i++)
         serve_forced_header(cwd, command->forced_headers.items[i], plan);
     add_absolute(&plan->inputs, cwd, &command->inputs);

@@ -218,8 +218,7 @@ static bool may_be_named(const void *context, const char *path)
                                        : rule_covers(policy, rule, path, false))
             return !is_secret(policy, path);
     }
-    return policy->includes_other_projects && !is_secret(policy, path) &&
-           is_source_of_project(policy, path);
+    return policy->other_projects && !is_secret(policy, path) && is_source_of_project(policy, path);
 }
 
 static bool is_served(const struct access_policy *policy, const char *path,

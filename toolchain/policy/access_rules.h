@@ -22,6 +22,13 @@ struct access_rule {
     bool is_toolchain;
 };
 
+/* The other projects whose sources a compile's own may name. */
+enum other_projects {
+    OTHER_PROJECTS_NONE,
+    OTHER_PROJECTS_VERSIONED,
+    OTHER_PROJECTS_ALL,
+};
+
 struct access_policy {
     VEC(struct access_rule) rules;
     struct strings homes;
@@ -29,9 +36,9 @@ struct access_policy {
     struct strings own;        /* the user's work, where that lies in a system directory */
     struct named_files *named; /* NULL for a generic command */
     struct toolchain_files toolchain;
-    bool includes_other_projects; /* its sources may name those of any project */
-    bool reads_libraries;         /* it links, or loads code of the user's own */
-    bool reads_tidy_settings;     /* .clang-tidy counts as an input, though it is a dot-path */
+    enum other_projects other_projects;
+    bool reads_libraries;     /* it links, or loads code of the user's own */
+    bool reads_tidy_settings; /* .clang-tidy counts as an input, though it is a dot-path */
 
     struct strings writable;   /* with all below them, but for dot-paths */
     struct strings outputs;    /* these may end in a symlink */

@@ -212,16 +212,21 @@ char *project_root(struct project_cache *projects, const struct access_policy *p
 
 char *project_nearest(const struct access_policy *policy, const char *path)
 {
+    unsigned wanted =
+        MARK_VERSIONED | (policy->other_projects == OTHER_PROJECTS_ALL ? MARK_BUILD_FILE : 0);
     char *dir = path_parent(path);
     for (; !access_is_broad(policy, dir); climb(dir))
-        if (read_marks(dir) & ~(unsigned)MARK_HOME)
+        if (read_marks(dir) & wanted)
             return dir;
     free(dir);
     return NULL;
 }
 
-bool project_is_build_dir(struct project_cache *projects, const char *root, const char *cwd)
+enum other_projects project_may_include(struct project_cache *projects, const char *root,
+                                        const char *cwd)
 {
-    return !(marks_of(projects, root) & MARK_VERSIONED) ||
-           (marks_of(projects, cwd) & MARK_GENERATED);
+    if (marks_of(projects, cwd) & MARK_GENERATED)
+        return OTHER_PROJECTS_ALL;
+    return marks_of(projects, root) & MARK_VERSIONED ? OTHER_PROJECTS_NONE
+                                                     : OTHER_PROJECTS_VERSIONED;
 }

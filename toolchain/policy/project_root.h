@@ -21,9 +21,9 @@ struct access_policy *project_new_policy(struct project_cache *projects, const s
  * of a broad directory. */
 char *project_root(struct project_cache *projects, const struct access_policy *policy,
                    const struct task *task, const char *dir);
-/* The nearest directory above a file that is under version control or has a build file, for free();
- * or NULL. */
+/* The nearest root above a file of one of the policy's other projects, for free(); or NULL. */
 char *project_nearest(const struct access_policy *policy, const char *path);
-/* Whether a compile in `cwd` may be of generated sources: `root` is under no version control, or a
- * generator has been at work in `cwd`. */
-bool project_is_build_dir(struct project_cache *projects, const char *root, const char *cwd);
+/* The sources in a build directory are generated, and name the checkout's by their paths. CMake and
+ * Meson mark theirs; any other is under no version control. */
+enum other_projects project_may_include(struct project_cache *projects, const char *root,
+                                        const char *cwd);

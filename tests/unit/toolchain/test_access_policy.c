@@ -164,10 +164,11 @@ static void a_compiler_brings_its_prefix_but_never_a_home(void **state)
 static void a_build_dir_may_include_the_sources_of_a_checkout(void **state)
 {
     (void)state;
-    plan_fixture_shell("cd home; put app/Makefile app/a.c app/a.h app/unused.c app/key app/.x/b.h "
-                       "diary/notes.h out/Makefile; echo '#include \"a.h\"' >app/a.c;"
-                       "printf '#include \"../%s\"\\n' app/a.c app/key app/.x/b.h diary/notes.h "
-                       ">out/all.c");
+    plan_fixture_shell(
+        "cd home; put app/.git/HEAD app/a.c app/a.h app/unused.c app/key app/.x/b.h "
+        "diary/notes.h diary/Makefile out/Makefile; echo '#include \"a.h\"' >app/a.c;"
+        "printf '#include \"../%s\"\\n' app/a.c app/key app/.x/b.h diary/notes.h "
+        ">out/all.c");
     plan_fixture_remote("home/out", "gcc -c all.c");
     assert_served("home/app/a.c");
     assert_served("home/app/a.h");
