@@ -33,6 +33,9 @@ static void make_keys(const struct cache_query *query, uint64_t keys[KEY_COUNT])
     const struct hash *sources = &query->params->sources;
     const char *name = plan_name(plan);
     uint64_t seed = 14695981039346656037U;
+    /* Hundreds of probes share one name. */
+    if (query->params->is_probe)
+        seed = mix(seed, span_of(&query->key->key, sizeof query->key->key));
     keys[KEY_SOURCE] = mix(seed, span_of_text(name));
     keys[KEY_OUTPUT] =
         mix(keys[KEY_SOURCE], span_of_text(plan->outputs.count ? plan->outputs.items[0] : "-"));
@@ -141,9 +144,10 @@ static const char *why_never(const struct cache_query *query)
 {
     if (query->task->is_generic)
         return "it is no compile, and was not run with --cache";
-    if (query->plan->product == PRODUCT_LINK || query->plan->product == PRODUCT_PARTITION)
+    if (!plan_caches_product(query->plan) &&
+        (query->plan->product == PRODUCT_LINK || query->plan->product == PRODUCT_PARTITION))
         return "it links";
-    if (query->plan->product != PRODUCT_OBJECT)
+    if (!plan_caches_product(query->plan))
         return "it makes a precompiled header, a module or a list of modules";
     return query->plan->runs_other_code
                ? "it uses a plugin, -B, or a specs file that does more than add options"

@@ -276,7 +276,7 @@ void buildlog_cache_missed(struct buildlog_task *task, const struct cache_query 
 {
     if (!task)
         return;
-    task->could_run_remotely = true;
+    task->could_run_remotely = query->plan->placement == PLACE_ANYWHERE;
     if (task->miss)
         return;
     struct buf detail = {0};

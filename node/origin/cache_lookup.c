@@ -224,12 +224,11 @@ struct cache_key cache_lookup_cross_key(struct cache_key cache_key)
     return cache_key;
 }
 
-static void look_up(struct request *request, struct cache_key key, bool takes_lock)
+static void look_up_remotely(struct request *request, struct cache_key key, bool takes_lock)
 {
     static const struct remote_lookup_callbacks callbacks = {on_check, on_found, on_missed};
-    if (look_up_locally(request, key))
-        return;
     struct hash name = entry_key(&key.key);
+    request->cache.sought = key;
     forget_match(&request->cache);
     *current_lookup(&request->cache) = remote_lookup_start(request->origin->options.remote_cache,
                                                            &name, takes_lock, &callbacks, request);
@@ -259,9 +258,9 @@ void cache_lookup_begin(struct request *request)
     const struct plan *plan = &request->plan;
     struct cache_lookup *cache = &request->cache;
     struct hash sources;
-    /* A plugin or another pass may read the clock, or anything else, without a trace. Precompiled
-     * files hold times and real paths, and a link's mode and size do not suit the cache. */
-    if (mode == CACHE_OFF || plan->product != PRODUCT_OBJECT || plan->runs_other_code ||
+    bool is_probe = plan->placement == PLACE_PROBE;
+    /* A plugin or another pass may read the clock, or anything else, without a trace. */
+    if (mode == CACHE_OFF || !plan_caches_product(plan) || plan->runs_other_code ||
         !hash_sources(request, &sources)) {
         request_dispatch(request);
         return;
@@ -271,19 +270,24 @@ void cache_lookup_begin(struct request *request)
                               .root = mem_copy_text(plan->root),
                               .family = plan->family,
                               .clock_is_fixed = plan->clock_is_fixed,
-                              .tries_cpp_key = request->is_reproducible,
+                              .tries_cpp_key = request->is_reproducible && !is_probe,
                               .processor = plan->needs_same_cpu ? request->origin->processor : 0,
-                              .sources = sources};
+                              .sources = sources,
+                              .is_probe = is_probe,
+                              .scratch_dir = plan->scratch_dir};
     cache->exact = cache_key_direct(&request->task, &cache->params);
-    /* Nobody may be kept waiting for work that gives way to everybody. */
-    if (!look_up_locally(request, cache_lookup_cross_key(cache->exact)))
-        look_up(request, cache->exact, mode == CACHE_SHARED && !request->prediction);
+    /* Nobody may be kept waiting for work that gives way to everybody, or is over at once. */
+    bool takes_lock = mode == CACHE_SHARED && !request->prediction && !is_probe;
+    if (!look_up_locally(request, cache->exact) &&
+        !look_up_locally(request, cache_lookup_cross_key(cache->exact)))
+        look_up_remotely(request, cache->exact, takes_lock);
 }
 
 void cache_lookup_by_cpp_key(struct request *request, struct cache_key cpp_key)
 {
     request->cache.has_cpp_key = true;
-    look_up(request, cpp_key, false);
+    if (!look_up_locally(request, cpp_key))
+        look_up_remotely(request, cpp_key, false);
 }
 
 void cache_lookup_cancel_cpp(struct request *request)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "node/control/payload.h"
+#include "node/io/send.h"
 #include "node/origin/cache_lookup.h"
 #include "node/origin/cache_store.h"
 #include "node/origin/request.h"
@@ -36,6 +37,8 @@ static void on_traced(struct request *request, const wire_value *body)
                           local_trace->has_cpp_key ? &local_trace->preprocessing : NULL,
                           WIRE_READ(control_traced, body).result);
     access_log_free(&accesses);
+    if (request->cache.params.is_probe)
+        send_empty(request->wrapper, CONTROL_OK);
     request_end(request);
 }
 

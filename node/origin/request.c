@@ -118,7 +118,8 @@ static void instruct_wrapper(struct request *request)
     struct wire_out out =
         WIRE_BEGIN(&message, control_run_local,
                    .node = span_of_text(request->origin->options.credentials->name),
-                   .reason = span_of_text(request->reason.text), .trace = is_traced);
+                   .reason = span_of_text(request->reason.text), .trace = is_traced,
+                   .probe = request->cache.params.is_probe);
     if (is_traced) {
         buildlog_not_stored(request->log, "it failed or was stopped"); /* unless it reports */
         channel_expect_fd(request->wrapper);
@@ -322,6 +323,10 @@ void request_dispatch(struct request *request)
     struct cache_query query = cache_lookup_query(request);
     buildlog_cache_missed(request->log, &query);
     lookahead_note_miss(request);
+    if (request->plan.placement == PLACE_PROBE) {
+        request_fall_back(request, request->reason);
+        return;
+    }
     if (!origin->may_borrow) {
         request_fall_back(request, reason_of(REASON_FORBIDDEN));
         return;
@@ -395,7 +400,7 @@ static struct route choose_route(struct request *request, const struct control_r
         .plan = plan,
         .wrapper_reason = has_reason ? wrapper_reason : NULL,
         .is_limited = run->limited,
-        .is_in_container = plan->placement == PLACE_ANYWHERE && !sees_what_the_node_sees(request),
+        .is_in_container = plan_is_whole(plan) && !sees_what_the_node_sees(request),
         .link_reason = local_exec_reason_to_link(request->origin, plan)});
 }
 

@@ -29,6 +29,9 @@ struct route request_route(const struct route_inputs *inputs)
     const struct plan *plan = inputs->plan;
     struct route route = {.next = plan->placement == PLACE_LOCAL_NOW ? REQUEST_LOCAL
                                                                      : REQUEST_AWAITING_CORE};
+    if (plan->placement == PLACE_PROBE && !inputs->wrapper_reason && !inputs->is_in_container)
+        return (struct route){REQUEST_LOOKING_UP, reason_format(REASON_COMMAND, "%s", plan->reason),
+                              .may_adopt = false};
     if (plan->placement != PLACE_ANYWHERE)
         route.reason = reason_format(REASON_COMMAND, "%s", plan->reason);
     else if (inputs->wrapper_reason)

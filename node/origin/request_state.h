@@ -37,7 +37,7 @@ struct route_inputs {
 
 struct route {
     enum request_state next; /* REQUEST_LOOKING_UP, REQUEST_AWAITING_CORE or REQUEST_LOCAL */
-    struct reason reason;    /* for the last two */
+    struct reason reason;    /* for the last two, and for a probe */
     bool may_adopt;          /* work that was done ahead may take its place */
 };
 

@@ -142,11 +142,11 @@ struct lender_conn *spot_check_conn(const struct origin *origin)
     return origin->options.can_sandbox(origin->options.context) ? origin->own_conn : NULL;
 }
 
-/* A partition is deleted when its link ends, and clang-tidy leaves no object to compare. */
+/* The inputs of a probe or a partition are soon deleted, and clang-tidy leaves no object. */
 static bool can_be_checked(const struct plan *plan)
 {
-    return plan->is_repeatable && plan->product != PRODUCT_PARTITION &&
-           plan->family != COMPILER_CLANG_TIDY;
+    return plan->is_repeatable && plan->placement == PLACE_ANYWHERE &&
+           plan->product != PRODUCT_PARTITION && plan->family != COMPILER_CLANG_TIDY;
 }
 
 void spot_check_offer(struct request *request, const struct candidate_result *candidate)

@@ -69,13 +69,14 @@ MESSAGE(control_run, CONTROL_RUN, (struct span, local_reason), (bool, limited),
         (bool, reproducible), (bool, cache), (bool, recipe), (struct span, peer));
 MESSAGE(control_wait, CONTROL_WAIT, (uint32_t, next_ms));
 /* Run it now. Its core is taken until the process ends; if it is `dismissed`, it has none. With
- * `trace`, send CONTROL_TRACED. With `preprocess`, first run those words instead, send
- * CONTROL_PREPROCESSED and await another answer. With a peer's result as a payload (see payload.h)
- * under `compare`, and the command's `outputs`, send CONTROL_COMPARED. */
+ * `trace`, send CONTROL_TRACED; for a `probe`, do so even if it fails, and await CONTROL_OK. With
+ * `preprocess`, first run those words instead, send CONTROL_PREPROCESSED and await another answer.
+ * With a peer's result as a payload (see payload.h) under `compare`, and the command's `outputs`,
+ * send CONTROL_COMPARED. */
 MESSAGE(control_run_local, CONTROL_RUN_LOCAL, (struct span, node), (struct span, reason),
         (bool, dismissed, .is_optional = true), (bool, trace, .is_optional = true),
-        (const wire_value *, preprocess), (const wire_value *, compare),
-        (const wire_value *, outputs));
+        (bool, probe, .is_optional = true), (const wire_value *, preprocess),
+        (const wire_value *, compare), (const wire_value *, outputs));
 /* `result` is a payload for result_read. `reason` is there if this PC made it. */
 MESSAGE(control_done, CONTROL_DONE, (struct span, node), (bool, cached), (bool, ahead),
         (uint64_t, run), (struct span, reason), (const wire_value *, result));

@@ -323,6 +323,7 @@ static int take_refusal(const struct submission *submission, struct err *err)
     span_to_text(answer.reason, reason, sizeof reason);
     record->has_core = wire_type(&submission->doc.root) == CONTROL_RUN_LOCAL && !answer.dismissed;
     record->must_trace = answer.trace && !submission->streams;
+    record->is_probe = answer.probe;
     verify_read_comparison(&record->comparison, &answer, submission->file_fd);
     return err_set(err, "%s", reason[0] ? reason : NO_REASON_GIVEN);
 }

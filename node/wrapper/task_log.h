@@ -14,6 +14,7 @@ struct task_log_entry {
     bool is_test;          /* its time-out is running, so it waits for no job slot */
     bool has_core;         /* the node has kept one for its local run */
     bool must_trace;       /* the node wants that run traced, for the cache */
+    bool is_probe;         /* see PLACE_PROBE */
     bool may_have_effects; /* some of a result has been applied */
     int node_fd;           /* of the node that answered for it, or 0 */
 };

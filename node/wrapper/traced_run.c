@@ -198,7 +198,16 @@ static bool may_fail_by_findings(const char *path)
     return compiler_ops_of(family)->fails_by_findings;
 }
 
-int traced_run_compile(int node_fd, const char *path, char **argv, struct child *ended)
+/* A configure script goes on to delete the source, which the node must check first. */
+static void await_storing(int node_fd)
+{
+    struct buf answer = {0};
+    frame_receive(node_fd, CONTROL_REPLY_LIMIT, &answer, NULL);
+    buf_free(&answer);
+}
+
+int traced_run_compile(int node_fd, const char *path, char **argv, bool is_probe,
+                       struct child *ended)
 {
     struct traced_run traced = {0};
     struct buf result = {0}, body = {0};
@@ -206,13 +215,15 @@ int traced_run_compile(int node_fd, const char *path, char **argv, struct child 
     if (traced_run_command(path, argv, false, &traced, NULL))
         return -1;
     *ended = traced.child;
-    if (!child_status(ended) || may_fail_by_findings(path)) {
+    traced.is_probe = is_probe;
+    if (!child_status(ended) || is_probe || may_fail_by_findings(path)) {
         if (!traced.accesses.uncacheable[0])
             traced_run_collect(&traced, LIMIT_CACHED, &result);
         struct wire_out out = wire_begin(&body);
         WIRE_PUT(&out, control_traced, .result = buf_span(&result));
         access_log_write(&traced.accesses, &out);
-        send_report(node_fd, CONTROL_TRACED, buf_span(&body), NULL);
+        if (!send_report(node_fd, CONTROL_TRACED, buf_span(&body), NULL) && is_probe)
+            await_storing(node_fd);
     }
     buf_free(&result);
     buf_free(&body);

@@ -10,6 +10,7 @@ struct traced_run {
     struct access_log accesses;
     /* What it wrote to descriptors 1 and 2. If those are one file, all is in `errors`. */
     struct buf out, errors;
+    bool is_probe; /* set by the caller: it may have made a program */
 };
 
 /* The command keeps its own descriptors, unless it `is_quiet`: then its output is only recorded.
@@ -27,4 +28,5 @@ void traced_run_free(struct traced_run *traced);
  * signal ends that, it ends this process too. The second fails as traced_run_command does. */
 int traced_run_preprocess(int node_fd, const char *path, const struct strings *argv,
                           struct err *err);
-int traced_run_compile(int node_fd, const char *path, char **argv, struct child *ended);
+int traced_run_compile(int node_fd, const char *path, char **argv, bool is_probe,
+                       struct child *ended);

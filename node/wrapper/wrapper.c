@@ -59,7 +59,8 @@ static bool run_and_report(const char *path, struct task_log_entry *record, stru
     if (record->comparison.result.bytes.size)
         return !verify_run_comparison(&record->comparison, record->node_fd, path, record->argv,
                                       child);
-    return record->must_trace && !traced_run_compile(record->node_fd, path, record->argv, child);
+    return record->must_trace &&
+           !traced_run_compile(record->node_fd, path, record->argv, record->is_probe, child);
 }
 
 static int run_locally(const char *path, struct task_log_entry *record, struct streams *streams,

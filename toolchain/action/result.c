@@ -1,7 +1,9 @@
 #include "toolchain/action/result.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/compress.h"
 #include "base/limits.h"
@@ -145,10 +147,18 @@ enum module_likeness change_compare_module(const struct change *change)
 
 /* gcc and clang outlive the passes that they start, and exit as they do for a syntax error. */
 static const char *const crash_signs[] = {
-    "signal terminated program", "internal compiler error",      "terminated with signal",
-    "unable to execute command", "command failed due to signal", "PLEASE submit a bug report",
-    "out of memory allocating",  "virtual memory exhausted",     "LLVM ERROR: out of memory",
-    "Cannot allocate memory",    "failed to map segment",        "No space left on device",
+    "signal terminated program",
+    "internal compiler error",
+    "terminated with signal",
+    "unable to execute command",
+    "command failed due to signal",
+    "PLEASE submit a bug report",
+    "Cannot allocate memory",
+    "failed to map segment",
+    "No space left on device",
+    "memory exhausted",
+    "std::bad_alloc",
+    "out of memory",
 };
 
 const char *crash_sign_in(struct span messages)
@@ -175,4 +185,42 @@ const char *crash_sign(const struct result *result)
         return NULL;
     const char *sign = find_crash_sign(result->errors);
     return sign ? sign : find_crash_sign(result->out);
+}
+
+/* The errors that a manifest's paths explain are the only ones allowed. */
+static bool names_system_error(struct span messages)
+{
+    for (int number = 1; number <= EHWPOISON; number++)
+        if (number != ENOENT && number != ENOTDIR && span_holds(messages, strerror(number)))
+            return true;
+    return false;
+}
+
+bool result_blames_inputs(const struct result *result)
+{
+    struct buf text = {0};
+    bool is_read = result->exit_status == 1 && result->errors.size &&
+                   !decompress_block(result->errors, LONGEST_SEARCHED, &text, NULL);
+    struct span messages = buf_span(&text);
+    bool blames = is_read && (span_holds(messages, "error") || span_holds(messages, "Error")) &&
+                  !crash_sign_in(messages) && !names_system_error(messages);
+    buf_free(&text);
+    return blames;
+}
+
+bool result_block_may_hold(struct span block, const char *text)
+{
+    struct buf bytes = {0};
+    bool holds = block.size && (decompress_block(block, LIMIT_CACHED, &bytes, NULL) ||
+                                span_holds(buf_span(&bytes), text));
+    buf_free(&bytes);
+    return holds;
+}
+
+bool result_may_hold(const struct result *result, const char *text)
+{
+    for (size_t i = 0; i < result->changes.count; i++)
+        if (result_block_may_hold(result->changes.items[i].content, text))
+            return true;
+    return result_block_may_hold(result->out, text) || result_block_may_hold(result->errors, text);
 }

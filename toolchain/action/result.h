@@ -86,6 +86,11 @@ void result_free(struct result *result);
  * decide where to try next: no failure of a compile on a peer is ever reported. */
 const char *crash_sign(const struct result *result);
 const char *crash_sign_in(struct span messages);
+/* Whether a compiler's failure, going by its English messages, comes of its inputs alone. */
+bool result_blames_inputs(const struct result *result);
+/* Whether one compressed block, or any of a result's, holds `text` or is too large to search. */
+bool result_block_may_hold(struct span block, const char *text);
+bool result_may_hold(const struct result *result, const char *text);
 
 /* Whether it only writes a file's content, as a compiler does. */
 bool change_is_plain(const struct change *change);

@@ -128,9 +128,10 @@ static bool belongs_to_machine(const char *path)
 
 static bool is_harmless(const char *path)
 {
-    return !strcmp(path, "/dev") || !strcmp(path, "/dev/null") || !strcmp(path, "/dev/urandom") ||
-           text_starts_with(path, "/dev/mesh-") || !strcmp(path, "/proc/self/exe") ||
-           !strcmp(path, "/proc/self/fd") || access_is_tuning_file(path);
+    return !strcmp(path, "/dev") || !strcmp(path, "/dev/null") || !strcmp(path, "/dev/null.gch") ||
+           !strcmp(path, "/dev/urandom") || text_starts_with(path, "/dev/mesh-") ||
+           !strcmp(path, "/proc/self/exe") || !strcmp(path, "/proc/self/fd") ||
+           access_is_tuning_file(path);
 }
 
 struct path_access *access_log_find(const struct access_log *accesses, const char *path)

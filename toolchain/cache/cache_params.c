@@ -1,6 +1,7 @@
 #include "toolchain/cache/cache_params.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/limits.h"
 #include "base/path.h"
@@ -11,6 +12,17 @@ SCHEMA(cache_params, FIELD("mode", mode), FIELD("family", family),
        FIELD("cpu", processor), FIELD("sources", sources));
 RECORD(cache_params_root, (struct span, root));
 RECORD(cache_params_holder, (const wire_value *, cache));
+
+const char *cache_params_past_scratch(const struct cache_params *params, const char *cwd,
+                                      const char *path)
+{
+    const char *dir = params->scratch_dir;
+    if (dir && path[0] != '/')
+        dir = cwd[1] && text_starts_with(dir, cwd) && dir[strlen(cwd)] == '/'
+                  ? dir + strlen(cwd) + 1
+                  : NULL;
+    return dir && path_is_within(path, dir) ? path + strlen(dir) : NULL;
+}
 
 void cache_params_write(const struct cache_params *params, struct wire_out *message)
 {

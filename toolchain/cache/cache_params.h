@@ -21,8 +21,15 @@ struct cache_params {
     bool tries_cpp_key;  /* MESH_REPRODUCIBLE: worth preprocessing to find an equivalent command */
     uint64_t processor;  /* its signature if the command asks for the native one, else 0 */
     struct hash sources; /* of the sources' contents, in the command's order */
+
+    /* These are not sent, since a probe runs on its origin. */
+    bool is_probe;
+    const char *scratch_dir; /* as in the plan, from which it is borrowed */
 };
 
+/* What follows the scratch directory in `path`, or NULL if that does not lie in one. */
+const char *cache_params_past_scratch(const struct cache_params *params, const char *cwd,
+                                      const char *path);
 void cache_params_write(const struct cache_params *params, struct wire_out *message);
 /* Anything amiss gives CACHE_OFF. */
 void cache_params_read(struct cache_params *params, const wire_value *message);

@@ -26,10 +26,18 @@ static void hash_path(const struct basedir *basedir, const char *path, struct ha
 void key_hash_value(const struct basedir *basedir, const struct cache_arg *arg,
                     struct hasher *hasher)
 {
-    if (arg_is_path(arg) || arg->kind == ARG_MAP)
+    const char *in_scratch =
+        arg->kind == ARG_OBJECT
+            ? cache_params_past_scratch(basedir->params, basedir->task->cwd, arg->value)
+            : NULL;
+    if (in_scratch) {
+        key_hash_number(hasher, 2); /* unlike either mark of hash_path */
+        hasher_add_field(hasher, span_of_text(in_scratch));
+    } else if (arg_is_path(arg) || arg->kind == ARG_MAP) {
         hash_path(basedir, arg->value, hasher);
-    else
+    } else {
         hasher_add_field(hasher, span_of_text(arg->value));
+    }
 }
 
 /* By name alone: of two that share one, the first counts, so they keep their order. */

@@ -50,8 +50,8 @@ int manifest_read(struct manifest *manifest, struct span bytes, struct err *err)
     struct manifest_entry entry;
     size_t at = 0;
     for (size_t count = 0; manifest_next(manifest, &at, &entry); count++)
-        if (entry.base < BASE_NONE || entry.base >= BASE_MAPPED + PATH_MAPS_MOST ||
-            strlen(entry.text) >= LIMIT_PATH || count == LIMIT_OBSERVATIONS)
+        if (entry.base >= BASE_MAPPED + PATH_MAPS_MOST || strlen(entry.text) >= LIMIT_PATH ||
+            count == LIMIT_OBSERVATIONS)
             return err_set(err, "the manifest is malformed");
     return at == entries->size ? 0 : err_set(err, "the manifest is malformed");
 }

@@ -17,7 +17,8 @@ enum manifest_flag {
 
 /* What an entry's text is. The numbers are stored. */
 enum path_base {
-    BASE_NONE = 1,
+    BASE_SCRATCH, /* what follows a probe's scratch directory */
+    BASE_NONE,
     BASE_ROOT,   /* what follows the project's directory */
     BASE_SEARCH, /* a program's name, to be looked for along PATH */
     /* A variable's name. With ACCESS_STAT its value counts as a path; with ACCESS_LIST there is no

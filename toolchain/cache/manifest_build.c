@@ -204,7 +204,8 @@ static bool names_root_movably(struct manifest_builder *builder, struct span blo
 
 static bool has_usual_mode(const struct manifest_builder *builder, const struct change *change)
 {
-    return change->mode == 0666 || (builder->rustc && change->mode == 0777);
+    return change->mode == 0666 ||
+           ((builder->rustc || builder->view->params->is_probe) && change->mode == 0777);
 }
 
 static int judge_outputs(struct manifest_builder *builder)
@@ -225,6 +226,23 @@ static int judge_outputs(struct manifest_builder *builder)
     if (names_root_movably(builder, result->errors, false))
         builder->flags |= MESSAGES_NAME_ROOT;
     return 0;
+}
+
+static int judge_probe(const struct manifest_builder *builder)
+{
+    const struct result *result = builder->result;
+    const char *scratch_dir = builder->view->params->scratch_dir;
+    if (scratch_dir && result_may_hold(result, path_name(scratch_dir)))
+        return err_set(builder->err, "its result names its scratch directory");
+    if (!result->exit_status)
+        return 0;
+    for (size_t i = 0; i < builder->inputs.count; i++)
+        if (!builder->inputs.items[i].is_absent &&
+            text_ends_with(builder->inputs.items[i].path, ".mo"))
+            return err_set(builder->err, "it failed, and its messages may be translated");
+    return result_blames_inputs(result)
+               ? 0
+               : err_set(builder->err, "it failed, and the PC may be to blame");
 }
 
 /* From another directory, a compiler would still come to this one by its own include path, or by
@@ -293,6 +311,12 @@ static void add_entry(const struct manifest_builder *builder, const struct manif
                      manifest_rustc_entry(builder->rustc, used_path->path, used_path->uses));
         return;
     }
+    const char *in_scratch =
+        cache_params_past_scratch(builder->view->params, builder->view->task->cwd, used_path->path);
+    if (in_scratch) {
+        manifest_add(manifest, (struct manifest_entry){BASE_SCRATCH, used_path->uses, in_scratch});
+        return;
+    }
     bool is_in_root = is_portable && path_is_within(used_path->path, builder->root);
     manifest_add(manifest, (struct manifest_entry){
                                is_in_root ? BASE_ROOT : BASE_NONE, used_path->uses,
@@ -347,7 +371,7 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
         return err_set(err, "%s",
                        accesses->uncacheable[0] ? accesses->uncacheable
                                                 : preprocessing->uncacheable);
-    if (compiler_may_have_broken(view->params->family, result))
+    if (compiler_may_have_broken(view->params->family, result) && !view->params->is_probe)
         return err_set(err, "it failed");
     /* rustc always reads some, so the library that tells of them was not loaded. */
     if (view->params->family == COMPILER_RUSTC && !accesses->variables.count)
@@ -383,6 +407,8 @@ int manifest_build(const struct fs_view *view, const struct access_log *accesses
     judge_bindings(&builder, accesses);
     if (!status)
         status = judge_outputs(&builder);
+    if (!status && view->params->is_probe)
+        status = judge_probe(&builder);
     if (!status && builder.rustc) {
         builder.flags = manifest_rustc_judge(&rustc, view, accesses, result);
         manifest_rustc_add_variables(&rustc, accesses, manifest);

@@ -37,6 +37,12 @@ static void answer_path(struct manifest_checker *check, const char *path)
         answer_text(check, path);
         return;
     }
+    const char *in_scratch = cache_params_past_scratch(check->view->params, "/", path);
+    if (in_scratch) {
+        answer_number(check, 2); /* neither inside nor outside */
+        answer_text(check, in_scratch);
+        return;
+    }
     bool is_inside = check->root && path_is_within(path, check->root);
     answer_number(check, is_inside);
     answer_text(check, is_inside ? path + strlen(check->root) : path);
@@ -228,8 +234,9 @@ static bool answer_entry(struct manifest_checker *check, struct manifest_entry e
         if (!expand_mapped(check->maps, entry, in_root))
             return false;
         path = in_root;
-    } else if (entry.base == BASE_ROOT) {
-        if (!text_format(in_root, sizeof in_root, "%s%s", root, entry.text))
+    } else if (entry.base == BASE_ROOT || entry.base == BASE_SCRATCH) {
+        const char *base = entry.base == BASE_ROOT ? root : check->view->params->scratch_dir;
+        if (!base || !text_format(in_root, sizeof in_root, "%s%s", base, entry.text))
             return false;
         path = in_root;
     } else if (check->root && check->view->cache_key.maps_root && text_starts_with(path, root)) {

@@ -101,6 +101,15 @@ void gcc_judge_linker(const struct task *task, const struct compiler *compiler,
 void gcc_plan_link(struct project_cache *projects, const struct task *task,
                    const struct gcc_command *command, struct plan *plan);
 
+/* gcc_probe.c */
+
+/* /dev/null, which makefiles compile to try an option. */
+bool gcc_is_empty_source(const char *path);
+/* Keeps a configure test local, and returns whether the command is one. */
+bool gcc_judge_probe(const char *cwd, const struct gcc_command *command, struct plan *plan);
+/* See plan->scratch_dir; for free(). */
+char *gcc_scratch_dir(const char *cwd, const struct gcc_command *command);
+
 /* gcc_modules.c */
 
 /* Settles command->product and what -fmodules means, now that the compiler is known. */

@@ -100,6 +100,8 @@ static void serve_source(struct project_cache *projects, const struct task *task
                          struct plan *plan)
 {
     struct access_policy *policy = plan->policy;
+    if (gcc_is_empty_source(path))
+        return;
     strings_adopt(&plan->sources, path_join(task->cwd, path));
     strings_adopt(&policy->inputs, gcc_allow_input(policy, task->cwd, path));
     /* It includes nothing, and lies among other programs' temporary files. */

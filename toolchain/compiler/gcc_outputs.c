@@ -101,6 +101,8 @@ static char *auxiliary_stem(const struct gcc_command *command, const struct outp
 static void allow(struct output_planner *planner, const char *path)
 {
     struct plan *plan = planner->plan;
+    if (plan->placement == PLACE_PROBE && !strcmp(path, "/dev/null"))
+        return;
     char *symlink_path = realpath_nofollow(planner->cwd, path);
     char *target = realpath_of(planner->cwd, path);
     enum file_kind kind = realpath_kind(planner->cwd, target);

@@ -9,23 +9,6 @@
 #include "toolchain/compiler/specs_file.h"
 #include "toolchain/policy/realpath.h"
 
-/* Configure tests run one at a time and are tiny, so a peer would only slow them down. */
-static const char *const configure_marks[] = {
-    "/conftest.",    "/conftst",      "/CMakeScratch/",      "/CMakeTmp/",
-    "/CompilerIdC",  "/ffconf.",      "/meson-private/",     "/config-temp/",
-    "/.conf_check_", "/.sconf_temp/", "/CompilerIdFortran/",
-};
-
-static bool is_configure_test(const char *cwd, const char *source)
-{
-    char *path = path_join(cwd, source);
-    bool found = false;
-    for (size_t i = 0; !found && i < COUNT_OF(configure_marks); i++)
-        found = strstr(path, configure_marks[i]) != NULL;
-    free(path);
-    return found;
-}
-
 static enum file_kind judge_stream(const char *cwd, const char *path, struct plan *plan)
 {
     enum file_kind kind = realpath_kind(cwd, path);
@@ -47,17 +30,14 @@ static void judge_operand(const char *cwd, const struct cc_operand *operand, boo
     enum language_role role = operand->language->role;
     if (!strcmp(path, "-"))
         plan_run_locally(plan, PLACE_LOCAL_NOW, "reads standard input");
-    else if (!strcmp(path, "/dev/null"))
-        plan_run_locally(plan, PLACE_LOCAL, "/dev/null is a configure test");
     else if (role == LANGUAGE_FOREIGN && !(links && gcc_links_file(path)))
         plan_run_locally(plan, PLACE_LOCAL, "%s is not C, C++, Objective-C, Fortran or assembly",
                          path);
-    else if (role != LANGUAGE_FOREIGN && is_configure_test(cwd, path))
-        plan_run_locally(plan, PLACE_LOCAL, "%s is a configure test", path);
     /* A link names thousands of these, and none is a pipe. */
     if (role == LANGUAGE_FOREIGN && word_is_in(language_suffix(path), ".o .a .so"))
         return;
-    if (judge_stream(cwd, path, plan) != FILE_REGULAR && role != LANGUAGE_SEARCHED_HEADER)
+    if (judge_stream(cwd, path, plan) != FILE_REGULAR && role != LANGUAGE_SEARCHED_HEADER &&
+        !gcc_is_empty_source(path))
         plan_run_locally(plan, PLACE_LOCAL, "%s is missing or not a regular file", path);
     plan->is_cxx |= operand->language->is_cxx;
     plan->is_fortran |= language_is_fortran(operand->language);
@@ -67,11 +47,10 @@ static void judge_command(const char *cwd, const struct gcc_command *command, st
 {
     unsigned flags = command->flags;
     bool links = command->product == PRODUCT_LINK;
+    bool is_probe = gcc_judge_probe(cwd, command, plan);
     if (!command->operands.count)
         plan_run_locally(plan, PLACE_LOCAL_NOW, "no input files");
-    else if (links && is_configure_test(cwd, command->operands.items[0].path))
-        plan_run_locally(plan, PLACE_LOCAL, "links a configure test");
-    if ((flags & CC_PREPROCESSED) && !((flags & CC_MODULE_SCAN) && command->object))
+    if ((flags & CC_PREPROCESSED) && !is_probe && !((flags & CC_MODULE_SCAN) && command->object))
         plan_run_locally(plan, PLACE_LOCAL, "-E only preprocesses");
     for (size_t i = 0; i < command->operands.count; i++) {
         const struct cc_operand *operand = &command->operands.items[i];
@@ -159,7 +138,7 @@ static void plan_compile(struct project_cache *projects, const struct task *task
     gcc_judge_modules(&compiler, command, plan);
     if (command->product == PRODUCT_LINK)
         gcc_judge_linker(task, &compiler, command, plan);
-    if (plan->placement != PLACE_ANYWHERE)
+    if (!plan_is_whole(plan))
         return;
     plan->family = compiler.family;
     plan->product = command->product;
@@ -176,6 +155,8 @@ static void plan_compile(struct project_cache *projects, const struct task *task
     gcc_plan_outputs(task->cwd, command, &compiler, plan);
     gcc_plan_modules(task->cwd, command, plan);
     plan->is_repeatable = is_repeatable(command, plan);
+    plan->accepts_failure = plan->placement == PLACE_PROBE;
+    plan->scratch_dir = gcc_scratch_dir(task->cwd, command);
 }
 
 static void plan_command(struct project_cache *projects, const struct task *task,
@@ -186,7 +167,7 @@ static void plan_command(struct project_cache *projects, const struct task *task
     judge_command(task->cwd, &command, plan);
     if (plan->placement == PLACE_ANYWHERE && command.product == PRODUCT_LINK)
         gcc_judge_link(task, &command, plan);
-    if (plan->placement == PLACE_ANYWHERE)
+    if (plan_is_whole(plan))
         plan_compile(projects, task, compiler, &command, plan);
     gcc_command_free(&command);
 }

@@ -52,7 +52,7 @@ void plan_make(struct planner *planner, const struct task *task, struct plan *pl
     free(path);
     enum compiler_family family = rustc_is_named(task->program) ? COMPILER_RUSTC : compiler.family;
     compiler_ops_of(family)->plan(&planner->projects, task, compiler, plan);
-    if (plan->placement != PLACE_ANYWHERE)
+    if (!plan_is_whole(plan))
         plan_free(plan);
 }
 
@@ -77,6 +77,7 @@ void plan_free(struct plan *plan)
     access_policy_free(plan->policy);
     free(plan->name);
     free(plan->root);
+    free(plan->scratch_dir);
     struct plan kept = {.placement = plan->placement};
     text_copy(kept.reason, sizeof kept.reason, plan->reason);
     *plan = kept;

@@ -8,12 +8,13 @@
 
 enum plan_placement {
     PLACE_ANYWHERE,
-    PLACE_LOCAL,     /* when a core is free */
+    PLACE_PROBE, /* a configure test: locally, unless the cache has its result, or its failure */
+    PLACE_LOCAL, /* when a core is free */
     PLACE_LOCAL_NOW, /* it is trivial, or may wait on another command: never queue it */
 };
 
 enum product {
-    PRODUCT_OBJECT,      /* or assembly; the only kind that is cached */
+    PRODUCT_OBJECT,      /* or assembly */
     PRODUCT_PRECOMPILED, /* a precompiled header, or what may make a module */
     PRODUCT_SCAN,        /* a list of the modules that a source needs */
     PRODUCT_LINK,        /* perhaps of sources that are compiled first */
@@ -29,7 +30,7 @@ struct link_plan {
     bool seeks_jobserver; /* gcc's LTO would look for make's, which is not sent */
 };
 
-/* Past `reason`, the fields are set for PLACE_ANYWHERE only. Paths are absolute but spelled as the
+/* Past `reason`, the fields are set only if plan_is_whole. Paths are absolute but spelled as the
  * command spells them, symlinks and ".." included. */
 struct plan {
     enum plan_placement placement;
@@ -43,6 +44,8 @@ struct plan {
     struct strings outputs;      /* those known beforehand: objects, dependency files */
     struct strings include_dirs; /* named by options and variables, in search order */
     char *root; /* the first source's project, else the working directory, even if that is "/" */
+    /* Kbuild's for one probe's output: clean, and named after a process. NULL for any other. */
+    char *scratch_dir;
     enum compiler_family family;
     bool runs_other_code; /* plugins, other passes, or a specs file that is not plain */
     struct strings specs; /* as named. Only the result shows where the driver found them. */
@@ -70,6 +73,18 @@ void planner_free(struct planner *planner);
 
 /* `task` has the wrapper's whole environment. Reads the disk but runs nothing. */
 void plan_make(struct planner *planner, const struct task *task, struct plan *plan);
+static inline bool plan_is_whole(const struct plan *plan)
+{
+    return plan->placement <= PLACE_PROBE;
+}
+
+/* Precompiled files hold times and real paths, and the cache does not suit a real link's size. */
+static inline bool plan_caches_product(const struct plan *plan)
+{
+    return plan->placement == PLACE_PROBE ? plan->product != PRODUCT_PRECOMPILED
+                                          : plan->product == PRODUCT_OBJECT;
+}
+
 /* What the task is known by: a link's output, else the first source. */
 const char *plan_name(const struct plan *plan);
 /* Adds the names that a generic task's plan would withhold from `env`, a list of NAME=VALUE. */

@@ -114,15 +114,6 @@ static int check_file(const struct plan *plan, const struct cached_path *item, s
     return plan->stamps_modules ? check_time_macros(item, err) : 0;
 }
 
-static bool may_hold(struct span block, const char *sign)
-{
-    struct buf bytes = {0};
-    bool holds = block.size && (decompress_block(block, LARGEST_SEARCHED, &bytes, NULL) ||
-                                span_holds(buf_span(&bytes), sign));
-    buf_free(&bytes);
-    return holds;
-}
-
 int validate_reads(const struct plan *plan, const struct file_cache *cache,
                    const struct observations *observed, struct err *err)
 {
@@ -168,10 +159,10 @@ int validate_result(const struct plan *plan, const struct file_cache *cache,
     if (!plan->runs_other_code && check_specs(plan, cache, observed, err))
         return -1;
     for (size_t i = 0; plan->may_name_inodes && i < result->changes.count; i++)
-        if (may_hold(result->changes.items[i].content, "__omp_offloading_"))
+        if (result_block_may_hold(result->changes.items[i].content, "__omp_offloading_"))
             return err_set(err, "clang names its OpenMP target regions after the source's inode");
     /* lto-wrapper warns when it finds no jobserver, which on the origin it might have found. */
-    if (plan->link.seeks_jobserver && may_hold(result->errors, "lto-wrapper"))
+    if (plan->link.seeks_jobserver && result_block_may_hold(result->errors, "lto-wrapper"))
         return err_set(err, "its messages depend on make's jobserver, which is not sent to peers");
     return validate_reads(plan, cache, observed, err);
 }
