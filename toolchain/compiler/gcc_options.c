@@ -400,20 +400,48 @@ static size_t match(const char *name, unsigned form, const char *word)
 }
 
 /* Sets the option, its name and a value within the word, if the table has it. */
-static bool find_in(const struct gcc_option *table, const char *word, struct gcc_arg *arg)
+struct option_name {
+    const struct gcc_option *option;
+    const char *name;
+};
+
+struct option_names {
+    VEC(struct option_name) list;
+    bool is_made;
+};
+
+/* In the table's order, the names that a word may fit if `letter` follows its dash. */
+static const struct option_names *names_for(enum dialect dialect, char letter)
 {
-    size_t feature_at = text_starts_with(word, "-fno-") ? 5 : word[1] == 'f' ? 2 : 0, longest = 0;
-    for (const struct gcc_option *option = table; option->names; option++) {
-        size_t start = option->is_feature ? feature_at : 0;
-        if (option->is_feature && !start)
-            continue;
-        for (const char *const *name = option->names; *name; name++) {
-            size_t length = match(*name, option->form, word + start);
-            if (length && start + length > longest) {
-                longest = start + length;
-                arg->option = *option;
-                arg->name = *name;
-            }
+    static const struct gcc_option *const tables[DIALECT_COUNT] = {
+        [DIALECT_DRIVER] = driver_options,     [DIALECT_PREPROCESSOR] = preprocessor_options,
+        [DIALECT_FRONTEND] = frontend_options, [DIALECT_ASSEMBLER] = assembler_options,
+        [DIALECT_LLVM] = llvm_options,         [DIALECT_LINKER] = linker_options,
+    };
+    static struct option_names index[DIALECT_COUNT][UINT8_MAX + 1];
+    struct option_names *names = &index[dialect][(uint8_t)letter];
+    for (const struct gcc_option *option = tables[dialect]; !names->is_made && option->names;
+         option++)
+        for (const char *const *name = option->names; *name; name++)
+            if (option->is_feature ? letter == 'f'
+                                   : (*name)[1] == letter || strchr("*", (*name)[1]))
+                VEC_PUSH(names->list, ((struct option_name){option, *name}));
+    names->is_made = true;
+    return names;
+}
+
+static bool find_in(enum dialect dialect, const char *word, struct gcc_arg *arg)
+{
+    const struct option_names *names = names_for(dialect, word[1]);
+    size_t feature_at = text_starts_with(word, "-fno-") ? 5 : 2, longest = 0;
+    for (size_t i = 0; i < names->list.count; i++) {
+        const struct option_name *named = &names->list.items[i];
+        size_t start = named->option->is_feature ? feature_at : 0;
+        size_t length = match(named->name, named->option->form, word + start);
+        if (length && start + length > longest) {
+            longest = start + length;
+            arg->option = *named->option;
+            arg->name = named->name;
         }
     }
     if (arg->option.form && word[longest])
@@ -423,15 +451,9 @@ static bool find_in(const struct gcc_option *table, const char *word, struct gcc
 
 static bool find(enum dialect dialect, const char *word, struct gcc_arg *arg)
 {
-    static const struct gcc_option *const tables[DIALECT_COUNT] = {
-        [DIALECT_DRIVER] = driver_options,     [DIALECT_PREPROCESSOR] = preprocessor_options,
-        [DIALECT_FRONTEND] = frontend_options, [DIALECT_ASSEMBLER] = assembler_options,
-        [DIALECT_LLVM] = llvm_options,         [DIALECT_LINKER] = linker_options,
-    };
     bool adds_to_driver = dialect == DIALECT_PREPROCESSOR || dialect == DIALECT_FRONTEND;
     word += dialect == DIALECT_LINKER && word[1] == '-';
-    return find_in(tables[dialect], word, arg) ||
-           (adds_to_driver && find_in(driver_options, word, arg));
+    return find_in(dialect, word, arg) || (adds_to_driver && find_in(DIALECT_DRIVER, word, arg));
 }
 
 /* gcc reads an unknown --name as -fname. clang does not, so only the plan goes by that. */
