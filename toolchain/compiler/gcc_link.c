@@ -130,8 +130,7 @@ static void serve_surroundings(struct project_cache *projects, const struct task
     char *dir = path_parent(file);
     if (dir[1] && !hashmap_put(done, span_of_text(dir), done)) {
         char *root = project_root(projects, policy, task, dir);
-        const struct access_rule *last = &policy->rules.items[policy->rules.count - 1];
-        if (root && !(last->kind == ALLOW_INPUTS && !strcmp(last->path, root)))
+        if (root)
             access_allow(policy, root, ALLOW_INPUTS, false);
         if (!root || !path_is_within(dir, root) || strstr(dir + strlen(root), "/."))
             access_allow(policy, dir, ALLOW_LIBRARIES, false);

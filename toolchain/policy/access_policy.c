@@ -199,6 +199,24 @@ static bool rule_covers(const struct access_policy *policy, const struct access_
            (rule->kind == ALLOW_SOURCES ? is_source(policy, path) : is_tool(path_name(path)));
 }
 
+/* The rules that may cover a path: those for itself and for each directory above it. */
+struct rule_walk {
+    const struct access_policy *policy;
+    const char *path;
+    size_t length; /* of the start of `path` that was looked up last */
+    const struct access_rule *rule;
+};
+
+static bool next_rule(struct rule_walk *walk)
+{
+    walk->rule = walk->rule ? walk->rule->next : NULL;
+    while (!walk->rule && walk->path[walk->length]) {
+        walk->length += walk->length ? 1 + strcspn(walk->path + walk->length + 1, "/") : 1;
+        walk->rule = hashmap_get(&walk->policy->rules, span_of(walk->path, walk->length));
+    }
+    return walk->rule;
+}
+
 /* A build directory beside the checkout includes its files by their paths, as in a unity build. */
 static bool is_source_of_project(const struct access_policy *policy, const char *path)
 {
@@ -212,8 +230,8 @@ static bool is_source_of_project(const struct access_policy *policy, const char 
 static bool may_be_named(const void *context, const char *path)
 {
     const struct access_policy *policy = context;
-    for (size_t i = 0; i < policy->rules.count; i++) {
-        const struct access_rule *rule = &policy->rules.items[i];
+    for (struct rule_walk walk = {policy, .path = path}; next_rule(&walk);) {
+        const struct access_rule *rule = walk.rule;
         if (rule->kind == ALLOW_INPUTS ? is_plainly_within(policy, path, rule->path)
                                        : rule_covers(policy, rule, path, false))
             return !is_secret(policy, path);
@@ -226,8 +244,8 @@ static bool is_served(const struct access_policy *policy, const char *path,
 {
     if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
         return false;
-    for (size_t i = 0; i < policy->rules.count; i++)
-        if (rule_covers(policy, &policy->rules.items[i], path, S_ISDIR(status->st_mode)))
+    for (struct rule_walk walk = {policy, .path = path}; next_rule(&walk);)
+        if (rule_covers(policy, walk.rule, path, S_ISDIR(status->st_mode)))
             return true;
     /* A project under /opt is no more open to a compile than one in a home. */
     if (is_plain_system_path(policy, path) && access_is_public(path, status) &&
@@ -272,8 +290,8 @@ bool access_is_toolchain(const struct access_policy *policy, const char *path)
 {
     if (is_secret(policy, path))
         return false;
-    for (size_t i = 0; i < policy->rules.count; i++) {
-        const struct access_rule *rule = &policy->rules.items[i];
+    for (struct rule_walk walk = {policy, .path = path}; next_rule(&walk);) {
+        const struct access_rule *rule = walk.rule;
         if (rule->is_toolchain && rule_covers(policy, rule, path, false))
             return true;
     }
@@ -297,17 +315,30 @@ void access_mark_own(struct access_policy *policy, const char *path)
 void access_allow(struct access_policy *policy, const char *path, enum rule_kind kind,
                   bool is_toolchain)
 {
-    struct access_rule rule = {mem_copy_text(path), kind, is_toolchain};
-    VEC_PUSH(policy->rules, rule);
+    struct span key = span_of_text(path);
+    for (const struct access_rule *rule = hashmap_get(&policy->rules, key); rule; rule = rule->next)
+        if (rule->kind == kind && rule->is_toolchain == is_toolchain)
+            return;
+    struct access_rule *rule = mem_new(sizeof *rule + key.size + 1);
+    rule->kind = kind;
+    rule->is_toolchain = is_toolchain;
+    memcpy(rule->path, path, key.size + 1);
+    rule->next = hashmap_put(&policy->rules, key, rule);
+}
+
+static void free_rules(void *first)
+{
+    for (struct access_rule *rule = first, *next; rule; rule = next) {
+        next = rule->next;
+        free(rule);
+    }
 }
 
 void access_policy_free(struct access_policy *policy)
 {
     if (!policy)
         return;
-    for (size_t i = 0; i < policy->rules.count; i++)
-        free(policy->rules.items[i].path);
-    free(policy->rules.items);
+    hashmap_free(&policy->rules, free_rules);
     strings_free(&policy->homes);
     strings_free(&policy->secrets);
     strings_free(&policy->own);

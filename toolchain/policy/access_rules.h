@@ -2,6 +2,7 @@
  * symlinks. */
 #pragma once
 
+#include "base/hashmap.h"
 #include "base/str.h"
 #include "toolchain/policy/access_policy.h"
 #include "toolchain/policy/named_files.h"
@@ -17,9 +18,10 @@ enum rule_kind {
 };
 
 struct access_rule {
-    char *path;
+    struct access_rule *next; /* for the same path */
     enum rule_kind kind;
     bool is_toolchain;
+    char path[];
 };
 
 /* The other projects whose sources a compile's own may name. */
@@ -30,7 +32,7 @@ enum other_projects {
 };
 
 struct access_policy {
-    VEC(struct access_rule) rules;
+    struct hashmap rules; /* by path, since a command may name thousands of directories */
     struct strings homes;
     struct strings secrets;    /* directories that no rule opens */
     struct strings own;        /* the user's work, where that lies in a system directory */
