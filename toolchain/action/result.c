@@ -210,11 +210,7 @@ bool result_blames_inputs(const struct result *result)
 
 bool result_block_may_hold(struct span block, const char *text)
 {
-    struct buf bytes = {0};
-    bool holds = block.size && (decompress_block(block, LIMIT_CACHED, &bytes, NULL) ||
-                                span_holds(buf_span(&bytes), text));
-    buf_free(&bytes);
-    return holds;
+    return decompress_search(block, LIMIT_RESULT, (const char *[]){text, NULL});
 }
 
 bool result_may_hold(const struct result *result, const char *text)

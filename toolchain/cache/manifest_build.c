@@ -173,32 +173,45 @@ static int take_input(struct manifest_builder *builder, const struct path_access
     return 0;
 }
 
+static bool is_relocatable(const struct manifest_builder *builder, struct span block, bool is_file)
+{
+    const char *root = builder->root;
+    struct buf text = {0}, again = {0};
+    bool is_same = !decompress_block(block, LIMIT_RESULT, &text, NULL) &&
+                   (is_file ? relocate_dependencies(buf_span(&text), builder->view->params->family,
+                                                    root, root, &again)
+                            : relocate_messages(buf_span(&text), root, root, &again)) &&
+                   span_equal(buf_span(&text), buf_span(&again));
+    buf_free(&text);
+    buf_free(&again);
+    return is_same;
+}
+
 /* Whether the block names the project's directory in a way that can be rewritten for another. If it
  * names it in any other way, the result is bound to it. */
 static bool names_root_movably(struct manifest_builder *builder, struct span block, bool is_file)
 {
+    enum {
+        ROOT = 1,
+        LINE_TABLE = 2,
+        ALIAS = 4
+    };
     const struct fs_view *view = builder->view;
-    struct buf text = {0}, again = {0};
     if (!block.size || !view->cache_key.is_portable || builder->flags & BOUND_TO_DIR)
         return false;
-    bool is_read = !decompress_block(block, LIMIT_RESULT, &text, NULL);
-    bool names_root = !is_read || span_holds(buf_span(&text), builder->root);
-    bool is_movable =
-        is_read && names_root && view->cache_key.maps_root &&
-        (is_file ? relocate_dependencies(buf_span(&text), view->params->family, builder->root,
-                                         builder->root, &again)
-                 : relocate_messages(buf_span(&text), builder->root, builder->root, &again)) &&
-        span_equal(buf_span(&text), buf_span(&again));
     const char *alias = strings_value(&view->task->env, "PWD");
-    bool names_alias = alias && path_is_clean(alias) && !path_is_within(alias, builder->root) &&
-                       !path_is_within(builder->root, alias) && span_holds(buf_span(&text), alias);
+    bool is_alias = alias && path_is_clean(alias) && !path_is_within(alias, builder->root) &&
+                    !path_is_within(builder->root, alias);
+    unsigned found = decompress_search(
+        block, LIMIT_RESULT,
+        (const char *[]){builder->root, "debug_line", is_alias ? alias : NULL, NULL});
+    bool is_movable =
+        found & ROOT && view->cache_key.maps_root && is_relocatable(builder, block, is_file);
     /* For a .loc the assembler records its directory unasked, often compressed. */
-    bool may_hide_root = is_file && !args_have(&builder->args, ARG_DEBUG, NULL) &&
-                         span_holds(buf_span(&text), "debug_line");
-    if ((names_root && !is_movable) || names_alias || may_hide_root)
+    bool may_hide_root =
+        is_file && found & LINE_TABLE && !args_have(&builder->args, ARG_DEBUG, NULL);
+    if ((found & ROOT && !is_movable) || found & ALIAS || may_hide_root)
         builder->flags |= BOUND_TO_DIR;
-    buf_free(&text);
-    buf_free(&again);
     return is_movable;
 }
 
