@@ -82,7 +82,8 @@ static bool seems_installed(const struct fact *fact)
 static void consider(void *context, const struct fact *fact)
 {
     struct fetch_request *request = context;
-    if (fact->has_hash && request->conn->downloads.count < LIMIT_OBSERVATIONS &&
+    if (fact->has_hash && !fact->content.size &&
+        request->conn->downloads.count < LIMIT_OBSERVATIONS &&
         request->conn->lender->download_count < LIMIT_DOWNLOADS && !seems_installed(fact) &&
         !is_stored(request->conn, fact))
         request_add(request, fact);

@@ -8,7 +8,9 @@
 #include "base/limits.h"
 #include "base/path.h"
 #include "base/schema.h"
-#include "base/word_list.h"
+#include "toolchain/fs/elf.h"
+
+#define WORTH_INDEXING (2 * KIB)
 
 RECORD(fact_list, (const wire_value *, facts));
 /* Each kind of fact has only some of these. */
@@ -19,6 +21,7 @@ RECORD(fact_record, (uint32_t, kind), (uint32_t, id), (struct span, path),
        (uint32_t, links, .is_optional = true), (uint32_t, blocks, .is_optional = true),
        (uint64_t, inode, .is_optional = true), (bool, public, .is_optional = true),
        (struct span, hash), (struct span, names), (const wire_value *, attrs));
+RECORD(fact_content, (struct span, content));
 
 void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
 {
@@ -36,6 +39,7 @@ void fact_batch_add(struct fact_batch *batch, const struct fact *fact)
              .ctime = fact->ctime_ns, .links = fact->links, .blocks = fact->blocks,
              .inode = fact->inode, .public = fact->is_public, .names = fact->names,
              .hash = fact->has_hash ? span_of(&fact->hash, sizeof fact->hash) : none);
+    WIRE_PUT(&out, fact_content, fact->content);
     if (fact->kind == FACT_FILE || fact->kind == FACT_DIR || fact->kind == FACT_SYMLINK) {
         struct wire_out attrs = wire_put_array(&out, WIRE_KEY(fact_record, attrs));
         file_attrs_write(&fact->attrs, &attrs);
@@ -84,6 +88,12 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
                         .names = sent.names};
     fact.has_hash = kind == FACT_FILE && fact.size <= LIMIT_FILE &&
                     span_to_bytes(sent.hash, &fact.hash, sizeof fact.hash);
+    struct span content = WIRE_READ(fact_content, value).content;
+    /* Whatever is amiss with it, the file can still be fetched. A program must be, to be noticed.
+     */
+    if (fact.has_hash && content.size == fact.size && fact.size <= LIMIT_INLINE &&
+        !elf_starts_program(content))
+        fact.content = content;
     if (!span_to_text(sent.path, path, sizeof path) || !path_is_clean(path))
         return err_set(err, "a fact has a malformed path");
     if (kind == FACT_SYMLINK && (!span_to_text(sent.target, target, sizeof target) || !*target))
@@ -132,8 +142,14 @@ bool fact_names_contain(struct span names, const char *name)
     return false;
 }
 
-bool fact_name_is_volatile(const char *name)
+bool fact_names_look_up(struct span names, struct hashmap *index, const char *name)
 {
-    const char *suffix = strrchr(name, '.');
-    return suffix && word_is_in(suffix, ".o .d .obj .lo .Tpo .Plo .Po .tmp");
+    if (names.size < WORTH_INDEXING)
+        return fact_names_contain(names, name);
+    for (size_t at = index->count ? names.size : 0; at < names.size;) {
+        struct span listed = span_of_text((const char *)names.data + at + 1);
+        hashmap_put(index, listed, index);
+        at += listed.size + 2;
+    }
+    return hashmap_get(index, span_of_text(name));
 }

@@ -4,7 +4,9 @@
 
 #include <sys/stat.h>
 
+#include "base/hashmap.h"
 #include "base/wire.h"
+#include "base/word_list.h"
 #include "crypto/hash.h"
 #include "toolchain/fs/file_attrs.h"
 
@@ -37,6 +39,7 @@ struct fact {
     bool has_hash;
     bool is_public; /* a system file that anybody at the origin can read, and no project's */
     struct hash hash;
+    struct span content; /* of a private file up to LIMIT_INLINE, which need not be fetched then */
 
     struct span names; /* in the directory's own order, each a d_type byte, the name and a NUL */
 };
@@ -56,6 +59,12 @@ int fact_batch_read(struct span packed, void (*visit)(void *context, const struc
 
 uint64_t fact_inode_of(const struct stat *status);
 bool fact_names_contain(struct span names, const char *name);
+/* The same for a listing that is searched often. Free `index` whenever the names change. */
+bool fact_names_look_up(struct span names, struct hashmap *index, const char *name);
 /* A name that builds create all the time. Its absence is never inferred from a listing, which
  * spares the origin from announcing every new object to every lender. */
-bool fact_name_is_volatile(const char *name);
+static inline bool fact_name_is_volatile(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return suffix && word_is_in(suffix, ".o .d .obj .lo .Tpo .Plo .Po .tmp");
+}

@@ -122,6 +122,8 @@ static struct fact describe(const struct access_policy *policy, const struct cac
     fact.has_hash = level == DISCLOSE_CONTENT;
     fact.hash = item->hash;
     fact.is_public = fact.has_hash && access_may_share(policy, item->path, status);
+    if (fact.has_hash && !fact.is_public && item->content)
+        fact.content = span_of(item->content, fact.size);
     return fact;
 }
 
@@ -205,7 +207,8 @@ static struct cached_path *step(void *context, struct cached_path *dir,
     struct fact_sync *sync = walk->sync;
     if (walk->is_guess) {
         send_listing(sync, walk->policy, dir, INCLUDE_DIR_LISTING);
-        if (dir->is_listed && !fact_names_contain(buf_span(&dir->names), iter->name))
+        if (dir->is_listed &&
+            !fact_names_look_up(buf_span(&dir->names), &dir->name_index, iter->name))
             return NULL;
     }
     size_t known = sync->cache->items.count;

@@ -98,6 +98,8 @@ static void renew(struct file_cache *cache, struct cached_path *item, const stru
     item->target = now->kind == FACT_SYMLINK ? mem_copy_text(now->target) : NULL;
     item->is_hashed = item->is_scanned = item->is_listed = false;
     item->listing_id = 0;
+    free(item->content);
+    item->content = NULL;
     strings_free(&item->includes);
     rewatch(cache, item);
     for (struct cached_path *child = item->first_child; child; child = child->next_sibling)
@@ -116,12 +118,30 @@ static bool changed_recently(const struct cached_path *item)
     return age_ns < margin_ms * (int64_t)1000000 && clock_ms() - item->stamped_ms < margin_ms;
 }
 
-static bool hash_content(struct file_cache *cache, const struct cached_path *item, int fd,
+/* One read serves for the hash, the digest and, if the file is tiny, all later uses. */
+static bool hash_small_file(struct file_cache *cache, struct cached_path *item, int fd,
+                            struct hash *hash)
+{
+    struct buf bytes = {0};
+    size_t size = (size_t)item->status.st_size;
+    bool was_read = read(fd, buf_reserve(&bytes, size + 1), size + 1) == (ssize_t)size;
+    struct span content = span_of(bytes.data, was_read ? size : 0);
+    *hash = hash_bytes(content);
+    item->is_program = elf_starts_program(content);
+    if (was_read && cache->digest_root[0] && !item->is_program)
+        input_digests_learn(&cache->digests, hash, content, cache->digest_root);
+    if (was_read && !item->is_hashed && size && size <= LIMIT_INLINE)
+        item->content = mem_copy_bytes((const char *)content.data, size);
+    buf_free(&bytes);
+    return was_read;
+}
+
+static bool hash_content(struct file_cache *cache, struct cached_path *item, int fd,
                          struct hash *hash)
 {
-    size_t size = (size_t)item->status.st_size;
-    if (cache->digest_root[0] && !item->is_program && size <= LARGEST_HEADER)
-        return input_digests_hash(&cache->digests, fd, size, cache->digest_root, hash);
+    if ((size_t)item->status.st_size <= LARGEST_HEADER && hash_small_file(cache, item, fd, hash))
+        return true;
+    item->is_program = elf_is_program(fd);
     if (cache->cas_dir && access_is_system_path(item->path) && !item->has_writer)
         return digest_cache_hash(cache->cas_dir, fd, hash);
     return !hash_file(fd, hash, NULL);
@@ -137,7 +157,6 @@ static bool read_hash(struct file_cache *cache, struct cached_path *item, struct
     item->has_writer = may_be_mapped && open_writers_possible(fd, &item->status);
     item->is_in_memory = may_be_mapped && open_writers_keep_times(fd);
     item->is_racy = item->has_writer || changed_recently(item);
-    item->is_program = elf_is_program(fd);
     bool was_read = hash_content(cache, item, fd, hash);
     close(fd);
     return was_read;
@@ -240,6 +259,8 @@ void file_cache_free(struct file_cache *cache)
         free(item->target);
         strings_free(&item->includes);
         buf_free(&item->names);
+        hashmap_free(&item->name_index, NULL);
+        free(item->content);
         free(item);
     }
     file_close(cache->inotify_fd);
@@ -418,6 +439,10 @@ int file_cache_open(const struct cached_path *item)
 
 bool file_cache_read(const struct cached_path *item, size_t most, struct buf *out)
 {
+    if (item->content && (size_t)item->status.st_size <= most) {
+        buf_append(out, item->content, (size_t)item->status.st_size);
+        return true;
+    }
     int fd = file_cache_open(item);
     bool was_read = fd >= 0 && !file_read_fd(fd, most, out, NULL);
     file_close(fd);
@@ -481,6 +506,7 @@ bool file_cache_list(struct file_cache *cache, struct cached_path *dir)
         return false;
     }
     buf_free(&dir->names);
+    hashmap_free(&dir->name_index, NULL);
     dir->names = names;
     dir->is_listed = true;
     if (file_is_same(&dir->status, &status) && dir->status.st_mode == status.st_mode)

@@ -31,11 +31,13 @@ struct cached_path {
     bool is_in_memory; /* on tmpfs, where such a writer may come at any time */
     bool is_program;   /* an ELF executable or shared library; known once hashed */
     struct hash hash;
+    char *content; /* what was hashed, if it is no more than LIMIT_INLINE; else NULL */
     bool is_scanned;
     struct strings includes; /* see include_scan.h */
 
     int watch;
     struct buf names;
+    struct hashmap name_index;
     bool is_listed;      /* `names` has been read, though it may be old */
     uint32_t listing_id; /* 0 while `names` is out of date */
     uint32_t era; /* moves on when names may have appeared without entering the list of changes */

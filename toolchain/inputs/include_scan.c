@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define MOST_INCLUDES 512
+#define MOST_INCLUDES 50000
 #define LONGEST_NAME 255
 
 static const char *skip_blanks(const char *at, const char *end)

@@ -82,16 +82,11 @@ static void remember(struct input_digests *digests, const struct hash *hash,
     free(hashmap_put(&digests->by_hash, span_of(hash, sizeof *hash), copy));
 }
 
-bool input_digests_hash(struct input_digests *digests, int fd, size_t size, const char *root,
-                        struct hash *out)
+void input_digests_learn(struct input_digests *digests, const struct hash *hash,
+                         struct span content, const char *root)
 {
-    struct buf content = {0};
-    bool was_read = read_content(fd, size, &content);
-    *out = hash_bytes(buf_span(&content));
-    if (was_read && !hashmap_get(&digests->by_hash, span_of(out, sizeof *out)))
-        remember(digests, out, digest_content(buf_span(&content), root));
-    buf_free(&content);
-    return was_read;
+    if (!hashmap_get(&digests->by_hash, span_of(hash, sizeof *hash)))
+        remember(digests, hash, digest_content(content, root));
 }
 
 static bool examine(int fd, const struct input_file *file, const char *root,

@@ -34,10 +34,9 @@ struct input_file {
  * be relied on. */
 bool input_digest_of(struct input_digests *digests, const struct input_file *file, const char *root,
                      struct input_digest *out);
-/* Gives the content hash of a file that is no program and has about `size` bytes, and remembers its
- * digest from the same read. */
-bool input_digests_hash(struct input_digests *digests, int fd, size_t size, const char *root,
-                        struct hash *out);
+/* Spares reading a file again that is no program, and whose `content` is known to have `hash`. */
+void input_digests_learn(struct input_digests *digests, const struct hash *hash,
+                         struct span content, const char *root);
 void input_digests_free(struct input_digests *digests);
 
 /* The flags of a text, but for INPUT_NAMES_ROOT. */

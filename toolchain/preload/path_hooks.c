@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "toolchain/inputs/fact.h"
 #include "toolchain/preload/macro_hooks.h"
 #include "toolchain/preload/path_hooks.h"
 #include "toolchain/preload/time_hooks.h"
@@ -30,16 +31,49 @@ static void *map(const char *path, size_t size, bool is_writable)
     return memory;
 }
 
-static _Atomic uint8_t *_Atomic used;
+static struct path_cache_use *_Atomic used;
 
 static struct path_cache_table *mapped_table(void)
 {
     static struct path_cache_table *_Atomic table;
     if (!table) {
-        used = map(PATH_HOOKS_USED, PATH_CACHE_SLOTS, true);
+        used = map(PATH_HOOKS_USED, sizeof *used, true);
         table = map(PATH_HOOKS_TABLE, sizeof *table, false);
     }
     return table == MAP_FAILED || used == MAP_FAILED ? NULL : table;
+}
+
+static bool report_miss(struct path_cache_miss miss)
+{
+    uint32_t at = used->miss_count < PATH_CACHE_MISSES ? used->miss_count++ : PATH_CACHE_MISSES;
+    if (at >= PATH_CACHE_MISSES)
+        return false;
+    used->slots[miss.slot] |= PATH_HOOKS_FILTERED;
+    used->misses[at] = miss;
+    return true;
+}
+
+/* Whether the filter of a directory on the way lacks the next name. */
+static bool is_filtered_out(const struct path_cache_table *table, uint32_t dir, const char *path)
+{
+    char start[PATH_MAX];
+    if (strlen(path) >= sizeof start)
+        return false;
+    for (size_t at = 0, length; path[at]; at += length + (path[at + length] == '/')) {
+        struct path_cache_miss miss = {0};
+        length = strcspn(path + at, "/");
+        memcpy(start, path, at);
+        start[at] = '\0';
+        if (!length || path[at] == '.' || length >= sizeof miss.name ||
+            !path_cache_find(table, dir | PATH_CACHE_FILTER, start, &miss.slot))
+            continue;
+        const char *filter = table->text + table->slots[miss.slot] + at + 1;
+        memcpy(miss.name, path + at, length);
+        if (filter[path_cache_bucket(miss.name, strlen(filter))] == '0' &&
+            !fact_name_is_volatile(miss.name))
+            return report_miss(miss);
+    }
+    return false;
 }
 
 /* Where the path leads, "" if nowhere, or NULL if the supervisor must be asked. */
@@ -50,8 +84,8 @@ static const char *look_up(const char *path, uint8_t use)
         return NULL;
     uint32_t dir = path[0] == '/' ? 0 : table->dir, slot;
     if (!path_cache_find(table, dir, path, &slot))
-        return NULL;
-    used[slot] |= use;
+        return table->has_filters && is_filtered_out(table, dir, path) ? "" : NULL;
+    used->slots[slot] |= use;
     return table->text + table->slots[slot] + strlen(path) + 1;
 }
 

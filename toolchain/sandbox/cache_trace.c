@@ -105,6 +105,9 @@ static bool describe(struct sandbox *sandbox, const struct resolution *found, un
     struct input_file file = {&fact->hash, entry->path, open_placed, &placed};
     if (out->kind != FACT_FILE || !(uses & ACCESS_READ))
         return true;
+    if (fact->content.size)
+        input_digests_learn(&sandbox->digests, &fact->hash, fact->content,
+                            sandbox->run.params.root);
     if (!fact->has_hash ||
         !input_digest_of(&sandbox->digests, &file, sandbox->run.params.root, &out->digest))
         return false;

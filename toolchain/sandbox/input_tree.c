@@ -55,6 +55,34 @@ struct input_entry *input_tree_find(struct input_tree *tree, const char *path)
     return iter.error ? NULL : entry;
 }
 
+static bool is_listed(const struct input_entry *entry)
+{
+    struct input_entry *dir = entry->parent;
+    return fact_names_look_up(buf_span(&dir->names), &dir->name_index, entry->name);
+}
+
+/* The entry may exist. Returns whether the path cache denies that. */
+static bool expect_name(struct input_entry *entry)
+{
+    struct input_entry *dir = entry->parent;
+    if (!dir || !dir->names_serial || fact_name_is_volatile(entry->name) || is_listed(entry))
+        return false;
+    dir->is_changing = true;
+    return dir->has_filter;
+}
+
+/* Empty unless the content is what the fact's hash says. */
+static struct span copy_content(const struct fact *fact)
+{
+    if (!fact->content.size)
+        return span_of(NULL, 0);
+    struct hash found = hash_bytes(fact->content);
+    return hash_equal(&found, &fact->hash)
+               ? span_of(mem_copy_bytes((const char *)fact->content.data, fact->content.size),
+                         fact->content.size)
+               : span_of(NULL, 0);
+}
+
 static void learn_listing(struct input_tree *tree, struct input_entry *entry,
                           const struct fact *fact)
 {
@@ -65,6 +93,8 @@ static void learn_listing(struct input_tree *tree, struct input_entry *entry,
     entry->listed.mtime_ns = fact->mtime_ns;
     entry->listed.links = fact->links;
     entry->listed.blocks = fact->blocks;
+    tree->path_cache_is_stale |= entry->has_filter;
+    hashmap_free(&entry->name_index, NULL);
     entry->names.size = 0;
     buf_append(&entry->names, fact->names.data, fact->names.size);
     entry->names_serial = ++tree->serials;
@@ -87,12 +117,17 @@ static void learn(void *context, const struct fact *fact)
         tree->corrections += is_correction;
         tree->path_cache_is_stale |= is_correction && entry->is_in_path_cache;
         buf_free(&entry->names);
+        hashmap_free(&entry->name_index, NULL);
         entry->listing_id = entry->names_serial = 0;
     }
+    if (fact->kind != FACT_ABSENT)
+        tree->path_cache_is_stale |= expect_name(entry);
     free((char *)entry->fact.target);
+    free((void *)entry->fact.content.data);
     entry->fact = *fact;
     entry->fact.path = entry->path;
     entry->fact.target = fact->target ? mem_copy_text(fact->target) : NULL;
+    entry->fact.content = copy_content(fact);
     entry->fact.names = span_of(NULL, 0);
     entry->must_ask = true;
 }
@@ -108,7 +143,7 @@ bool input_tree_infers_absence(struct input_entry *entry)
     if (entry->must_ask || !dir->names_serial)
         return false;
     if (entry->inferred_from != dir->names_serial && !fact_name_is_volatile(entry->name) &&
-        !fact_names_contain(buf_span(&dir->names), entry->name))
+        !is_listed(entry))
         entry->inferred_from = dir->names_serial;
     return entry->inferred_from == dir->names_serial;
 }

@@ -20,13 +20,16 @@ enum placed {
 struct input_entry {
     struct input_entry *parent;
     const char *name;
-    struct fact fact; /* owns its target; has no names */
+    struct fact fact; /* owns its target and its content; has no names */
     bool is_fixed;    /* the sandbox's own, such as /dev/null */
     bool must_ask;    /* the directory's listing says nothing reliable about this name */
 
     bool is_in_path_cache;
 
     struct buf names;
+    struct hashmap name_index;
+    bool has_filter;  /* the path cache has one of `names` */
+    bool is_changing; /* names have come that `names` lacked, so it gets no filter */
     struct {
         int64_t size, mtime_ns;
         uint32_t links, blocks;

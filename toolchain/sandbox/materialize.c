@@ -1,6 +1,7 @@
 #include "toolchain/sandbox/materialize.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sendfile.h>
@@ -15,6 +16,8 @@
 
 /* A bind mount shows the wrong time and inode, so only public programs get one. */
 #define BIND_ABOVE (256 * KIB)
+/* In place of a descriptor: the content came inside the fact. */
+#define INLINE_SOURCE INT_MAX
 
 static void mark(struct sandbox *sandbox, struct input_entry *entry, enum placed placed)
 {
@@ -116,6 +119,8 @@ static int write_piece(void *fd, struct span bytes)
 /* `source` is from open_content. A private file is decrypted only into the sandbox's memory. */
 static int copy_content(const struct sandbox *sandbox, const struct fact *fact, int source, int fd)
 {
+    if (source == INLINE_SOURCE)
+        return file_write_fd(fd, fact->content, NULL);
     if (!fact->is_public)
         return cas_scope_read(&sandbox->cas_scope, source, &fact->hash, write_piece, &fd);
     for (off_t at = 0; (uint64_t)at < fact->size;)
@@ -286,6 +291,8 @@ static int open_content(struct sandbox *sandbox, const struct input_entry *entry
 {
     const struct fact *fact = &entry->fact;
     uint32_t id = fact->id;
+    if (fact->content.size)
+        return INLINE_SOURCE;
     int fd = fact->is_public ? open_local_copy(fact) : -1;
     if (fd >= 0 && has_hash(sandbox, fd, &fact->hash))
         return fd;
@@ -296,6 +303,12 @@ static int open_content(struct sandbox *sandbox, const struct input_entry *entry
     /* Facts are learnt while fetching. */
     fd = fact->id == id ? open_stored(sandbox, fact) : -1;
     return fd < 0 ? run_fall_back(sandbox, "%s could not be fetched", entry->path) : fd;
+}
+
+static void close_content(int source)
+{
+    if (source != INLINE_SOURCE)
+        file_close(source);
 }
 
 static bool suits_binding(int source, const struct fact *fact)
@@ -312,7 +325,7 @@ static int put_content(struct sandbox *sandbox, struct input_entry *entry, bool 
         return -1;
     bool binds = may_bind && suits_binding(source, &entry->fact);
     int status = put(sandbox, entry, binds ? PLACED_BIND : PLACED_COPY, source);
-    close(source);
+    close_content(source);
     return status;
 }
 
@@ -370,7 +383,7 @@ int materialize_under_appended(struct sandbox *sandbox, struct input_entry *entr
     bool failed = fd < 0 || fstat(fd, &before) || copy_content(sandbox, &entry->fact, source, fd) ||
                   futimens(fd, (struct timespec[]){before.st_atim, before.st_mtim});
     file_close(fd);
-    file_close(source);
+    close_content(source);
     return failed ? cannot_place(sandbox, entry) : 0;
 }
 

@@ -12,6 +12,10 @@
 #include "toolchain/sandbox/materialize.h"
 #include "toolchain/sandbox/path_resolve.h"
 
+/* A usual compile has fewer, and the answers to those fit into the table. */
+#define MISSES_BEFORE_FILTERS 1024
+#define BUCKETS_PER_NAME 16
+
 __asm__(".pushsection .rodata\n"
         ".globl path_hooks_so, path_hooks_so_end\n"
         ".hidden path_hooks_so, path_hooks_so_end\n"
@@ -48,7 +52,8 @@ int path_cache_start(struct sandbox *sandbox, struct err *err)
     int status = fd < 0 ? -1 : file_write_fd(fd, span_of(path_hooks_so, size), err);
     file_close(fd);
     cache->text_size = 1;
-    cache->used_fd = status ? -1 : share(sandbox, PATH_HOOKS_USED, PATH_CACHE_SLOTS, true, err);
+    cache->used_fd =
+        status ? -1 : share(sandbox, PATH_HOOKS_USED, sizeof(struct path_cache_use), true, err);
     fd = cache->used_fd < 0 ? -1
                             : share(sandbox, PATH_HOOKS_TABLE, sizeof *cache->table, false, err);
     if (fd < 0)
@@ -75,6 +80,17 @@ void path_cache_invalidate(struct sandbox *sandbox)
     sandbox->path_cache.table->is_stale = 1;
 }
 
+bool path_cache_note_change(struct sandbox *sandbox, struct input_entry *entry)
+{
+    bool is_filtered = entry->parent && !fact_name_is_volatile(entry->name);
+    bool has_answer = entry->is_in_path_cache || (is_filtered && entry->parent->has_filter);
+    if (is_filtered)
+        entry->parent->is_changing = true;
+    if (has_answer)
+        path_cache_invalidate(sandbox);
+    return has_answer;
+}
+
 void path_cache_follow(struct sandbox *sandbox)
 {
     const struct input_entry *cwd = sandbox->run.cwd;
@@ -92,14 +108,15 @@ struct path_cache_slot {
     uint32_t dir, slot;
 };
 
-/* False if the path is there already, or cannot be. */
-static bool find_slot(const struct sandbox *sandbox, const char *path,
+/* False if the path is there already, or cannot be. `kind` is PATH_CACHE_FILTER or 0. */
+static bool find_slot(const struct sandbox *sandbox, const char *path, uint32_t kind,
                       struct path_cache_slot *where)
 {
     const struct path_cache *path_cache = &sandbox->path_cache;
-    where->dir = path[0] == '/' ? 0 : path_cache->table->dir;
-    return path[0] && (path[0] == '/' || where->dir) && path_cache->is_preloaded &&
-           !sandbox->tree.path_cache_is_stale && !is_full(path_cache) &&
+    uint32_t dir = path[0] == '/' ? 0 : path_cache->table->dir;
+    where->dir = dir | kind;
+    return (path[0] || kind) && (path[0] == '/' || dir) && !(dir & PATH_CACHE_FILTER) &&
+           path_cache->is_preloaded && !sandbox->tree.path_cache_is_stale && !is_full(path_cache) &&
            !cross_mount_owns(sandbox, path) &&
            !path_cache_find(path_cache->table, where->dir, path, &where->slot);
 }
@@ -118,8 +135,9 @@ static void remember(struct path_cache *path_cache, struct path_cache_slot where
     path_cache->table->dirs[where.slot] = where.dir;
     path_cache->table->slots[where.slot] = path_cache->text_size;
     path_cache->text_size += path_size + answer_size;
-    VEC_PUSH(path_cache->answers, ((struct path_cache_answer){where.slot, from, text, first_step,
-                                                              path_cache->steps.count}));
+    VEC_PUSH(path_cache->answers,
+             ((struct path_cache_answer){where.slot, from, text, first_step,
+                                         path_cache->steps.count, .dir = NULL}));
     for (size_t i = first_step; i < path_cache->steps.count; i++)
         path_cache->steps.items[i].entry->is_in_path_cache = true;
 }
@@ -141,6 +159,60 @@ static bool make_ready(struct sandbox *sandbox, const struct resolution *found)
             !materialize_content(sandbox, entry));
 }
 
+static void make_filter(struct span names, char filter[LIMIT_PATH])
+{
+    size_t count = 0;
+    for (size_t at = 0; at < names.size; at += strlen((const char *)names.data + at + 1) + 2)
+        count++;
+    size_t size = MIN_OF(count * BUCKETS_PER_NAME + 1, LIMIT_PATH - 1);
+    memset(filter, '0', size);
+    filter[size] = '\0';
+    for (size_t at = 0; at < names.size; at += strlen((const char *)names.data + at + 1) + 2)
+        filter[path_cache_bucket((const char *)names.data + at + 1, size)] = '1';
+}
+
+/* What comes before `name` in `path`. False if a symlink has brought the name in. */
+static bool spelled_start(const char *path, const char *name, char start[LIMIT_PATH])
+{
+    for (size_t at = 0, length; path[at]; at += length + (path[at + length] == '/')) {
+        length = strcspn(path + at, "/");
+        if (span_equal(span_of(path + at, length), span_of_text(name)))
+            return text_format(start, LIMIT_PATH, "%.*s", (int)at, path);
+    }
+    return false;
+}
+
+/* For the directory in which `path` has come to the `missing` entry. */
+static bool remember_filter(struct sandbox *sandbox, struct input_entry *from, const char *path,
+                            const struct input_entry *missing)
+{
+    struct path_cache *path_cache = &sandbox->path_cache;
+    struct input_entry *dir = missing->parent;
+    struct path_cache_slot where;
+    struct resolution found;
+    char start[LIMIT_PATH], filter[LIMIT_PATH];
+    if (!dir->parent || dir->is_fixed || !dir->names_serial || dir->is_changing ||
+        !spelled_start(path, missing->name, start) ||
+        !find_slot(sandbox, start, PATH_CACHE_FILTER, &where))
+        return false;
+    size_t first_step = path_cache->steps.count;
+    uint32_t corrections = sandbox->tree.corrections;
+    path_cache->is_recording = true;
+    int status = path_resolve(sandbox, from, start, true, USE_EXISTENCE, &found);
+    path_cache->is_recording = false;
+    if (status || found.error || found.entry != dir || found.rests_on_changes ||
+        corrections != sandbox->tree.corrections) {
+        path_cache->steps.count = first_step;
+        return false;
+    }
+    make_filter(buf_span(&dir->names), filter);
+    remember(path_cache, where, from, start, filter, first_step);
+    path_cache->answers.items[path_cache->answers.count - 1].dir = dir;
+    dir->has_filter = true;
+    path_cache->table->has_filters = 1;
+    return true;
+}
+
 int path_cache_resolve(struct sandbox *sandbox, struct input_entry *from, const char *path,
                        const char **answer)
 {
@@ -153,7 +225,10 @@ int path_cache_resolve(struct sandbox *sandbox, struct input_entry *from, const 
     int status = path_resolve(sandbox, from, path, true, USE_EXISTENCE, &found);
     path_cache->is_recording = false;
     *answer = status || found.error ? "" : found.entry->path;
-    if (!status && find_slot(sandbox, path, &where) && make_ready(sandbox, &found) &&
+    if (!status && found.error == ENOENT && ++sandbox->run.misses > MISSES_BEFORE_FILTERS &&
+        remember_filter(sandbox, from, path, found.entry))
+        return ENOENT;
+    if (!status && find_slot(sandbox, path, 0, &where) && make_ready(sandbox, &found) &&
         corrections == sandbox->tree.corrections)
         remember(path_cache, where, from, path, *answer, first_step);
     else
@@ -166,31 +241,80 @@ void path_cache_offer(struct sandbox *sandbox, const char *path)
     struct path_cache_slot where;
     const char *answer;
     struct input_entry *from = path[0] == '/' ? sandbox->tree.root : sandbox->run.cwd;
-    if (from && find_slot(sandbox, path, &where))
+    if (from && find_slot(sandbox, path, 0, &where))
         path_cache_resolve(sandbox, from, path, &answer);
+}
+
+static void collect_miss(struct sandbox *sandbox, const struct path_cache_answer *filter,
+                         const char *name)
+{
+    char path[LIMIT_PATH];
+    bool is_name = name[0] && name[0] != '.' && !strchr(name, '/') &&
+                   text_format(path, sizeof path, "%s%s", filter->path, name);
+    struct input_entry *entry =
+        is_name ? input_tree_child(&sandbox->tree, filter->dir, name) : NULL;
+    if (!entry) {
+        run_fall_back(sandbox, "it used too many paths, or too long a one");
+        return;
+    }
+    path_resolve_observe(sandbox, entry, entry->fact.kind == FACT_ABSENT ? entry->fact.id : 0);
+    cache_trace_note(sandbox, filter->from, path, ACCESS_STAT);
+}
+
+/* `filters` is by slot. A miss that is still zeros was never acted on. */
+static bool collect_misses(struct sandbox *sandbox, const struct path_cache_answer *const *filters,
+                           size_t count)
+{
+    struct path_cache_miss batch[256];
+    for (size_t done = 0; done < count; done += COUNT_OF(batch)) {
+        size_t at = offsetof(struct path_cache_use, misses) + done * sizeof *batch;
+        if (pread(sandbox->path_cache.used_fd, batch, sizeof batch, (off_t)at) != sizeof batch)
+            return false;
+        for (struct path_cache_miss *miss = batch; miss < batch + COUNT_OF(batch); miss++) {
+            miss->name[sizeof miss->name - 1] = '\0';
+            if (miss->name[0] && miss->slot < PATH_CACHE_SLOTS && filters[miss->slot])
+                collect_miss(sandbox, filters[miss->slot], miss->name);
+        }
+    }
+    return true;
+}
+
+static void collect_answer(struct sandbox *sandbox, const struct path_cache_answer *answer,
+                           uint8_t use)
+{
+    const struct path_cache_step *steps = sandbox->path_cache.steps.items;
+    if (!answer->dir)
+        cache_trace_note(sandbox, answer->from, answer->path,
+                         (use & PATH_HOOKS_RESOLVED ? ACCESS_STAT : 0) |
+                             (use & PATH_HOOKS_OPENED ? ACCESS_READ : 0));
+    for (size_t step = answer->first_step; step < answer->end_step; step++)
+        path_resolve_observe(sandbox, steps[step].entry, steps[step].id);
 }
 
 void path_cache_collect(struct sandbox *sandbox)
 {
     struct path_cache *path_cache = &sandbox->path_cache;
+    int fd = path_cache->used_fd;
     uint8_t used[PATH_CACHE_SLOTS];
-    if (pread(path_cache->used_fd, used, sizeof used, 0) != sizeof used ||
-        ftruncate(path_cache->used_fd, 0) || ftruncate(path_cache->used_fd, sizeof used)) {
+    uint32_t misses = 0;
+    bool is_sound = pread(fd, used, sizeof used, 0) == sizeof used &&
+                    pread(fd, &misses, sizeof misses,
+                          offsetof(struct path_cache_use, miss_count)) == sizeof misses;
+    const struct path_cache_answer **filters =
+        misses ? mem_new(PATH_CACHE_SLOTS * sizeof(struct path_cache_answer *)) : NULL;
+    for (size_t i = 0; is_sound && i < path_cache->answers.count; i++) {
+        const struct path_cache_answer *answer = &path_cache->answers.items[i];
+        if (used[answer->slot])
+            collect_answer(sandbox, answer, used[answer->slot]);
+        if (filters && answer->dir)
+            filters[answer->slot] = answer;
+    }
+    if (!is_sound || !collect_misses(sandbox, filters, MIN_OF(misses, PATH_CACHE_MISSES)) ||
+        ftruncate(fd, 0) || ftruncate(fd, sizeof(struct path_cache_use))) {
         run_fault(sandbox, "the task damaged " PATH_HOOKS_USED);
         sandbox->is_spent = true;
-        return;
     }
-    for (size_t i = 0; i < path_cache->answers.count; i++) {
-        const struct path_cache_answer *answer = &path_cache->answers.items[i];
-        if (!used[answer->slot])
-            continue;
-        cache_trace_note(sandbox, answer->from, answer->path,
-                         (used[answer->slot] & PATH_HOOKS_RESOLVED ? ACCESS_STAT : 0) |
-                             (used[answer->slot] & PATH_HOOKS_OPENED ? ACCESS_READ : 0));
-        for (size_t step = answer->first_step; step < answer->end_step; step++)
-            path_resolve_observe(sandbox, path_cache->steps.items[step].entry,
-                                 path_cache->steps.items[step].id);
-    }
+    free((void *)filters);
 }
 
 void path_cache_refresh(struct sandbox *sandbox)
@@ -199,7 +323,8 @@ void path_cache_refresh(struct sandbox *sandbox)
     if (!sandbox->tree.path_cache_is_stale && !is_full(path_cache))
         return;
     for (size_t i = 0; i < path_cache->steps.count; i++)
-        path_cache->steps.items[i].entry->is_in_path_cache = false;
+        path_cache->steps.items[i].entry->is_in_path_cache =
+            path_cache->steps.items[i].entry->has_filter = false;
     memset(path_cache->table, 0, offsetof(struct path_cache_table, dirs));
     path_cache->steps.count = path_cache->answers.count = 0;
     path_cache->text_size = 1;

@@ -15,8 +15,9 @@ int path_cache_resolve(struct sandbox *sandbox, struct input_entry *from, const 
 void path_cache_offer(struct sandbox *sandbox, const char *path);
 /* Before a trapped call goes on, since it may be about to change the working directory. */
 void path_cache_follow(struct sandbox *sandbox);
-/* An entry that some answer rests on is about to change. */
 void path_cache_invalidate(struct sandbox *sandbox);
+/* The entry is about to change. Returns whether a task may have had an answer for it from here. */
+bool path_cache_note_change(struct sandbox *sandbox, struct input_entry *entry);
 /* Once the task's processes are gone: records what the answers that it reused rest on. */
 void path_cache_collect(struct sandbox *sandbox);
 /* Before a task. */

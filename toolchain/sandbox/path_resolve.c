@@ -165,8 +165,7 @@ void path_resolve_assume_dirs(struct sandbox *sandbox)
         if (!entry || !entry->parent || entry->fact.kind > FACT_ABSENT)
             continue;
         entry->assumed_in = sandbox->run.number;
-        if (entry->is_in_path_cache)
-            path_cache_invalidate(sandbox);
+        path_cache_note_change(sandbox, entry);
     }
 }
 
@@ -267,10 +266,9 @@ static int prepare_for_change(struct path_lookup *lookup, struct resolution *fou
                                             : sandbox->run.is_making_parents;
     if (!merges)
         checkpoint_require(sandbox, entry);
-    sandbox->run.reads_output |= entry->read_in == sandbox->run.number || entry->is_in_path_cache ||
+    bool may_have_read = path_cache_note_change(sandbox, entry);
+    sandbox->run.reads_output |= entry->read_in == sandbox->run.number || may_have_read ||
                                  lookup->use == USE_MODIFY || lookup->use == USE_APPEND;
-    if (entry->is_in_path_cache)
-        path_cache_invalidate(sandbox);
     if (found->kind == FACT_ABSENT && materialize_current(entry) != PLACED_NOTHING)
         materialize_remove(sandbox, entry);
     if (found->kind == FACT_FILE &&

@@ -138,6 +138,7 @@ struct sandbox_run {
     struct access_log accesses, preprocessing;
     struct cache_key cpp_key;
     bool has_cpp_key;
+    uint32_t misses;     /* paths that the path cache has been asked for, and that are absent */
     bool saw_two_states; /* of one path */
 
     bool is_complete; /* its result stands: what would make it run locally makes it uncacheable */
@@ -158,6 +159,7 @@ struct path_cache_answer {
     const struct input_entry *from;
     const char *path; /* in the table */
     size_t first_step, end_step;
+    struct input_entry *dir; /* NULL unless the answer is its filter */
 };
 
 /* See path_cache.h. */
