@@ -97,6 +97,7 @@ UNQUOTE_LAUNCHER = r"""sed -i 's/"\?\\\?\$\+(LAUNCHER)"\?/$(LAUNCHER)/' $(find b
 WORKLOADS = {w.name: w for w in (
     Workload("avutil", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavutil/libavutil.a"),
     Workload("avformat", "ffmpeg", FFMPEG, "make -j{jobs} CC='{launcher} gcc' libavformat/libavformat.a"),
+    Workload("findutils", "findutils", "true", "sh -c \"./configure CC='{launcher} gcc' && make -j{jobs}\""),
     Workload("lapack", "lapack", "cp make.inc.example make.inc",
              "make -j{jobs} FC='{launcher} gfortran' lapacklib"),
     Workload("leveldb", "leveldb",
