@@ -11,12 +11,15 @@
 #define PATIENCE_MS 10000
 /* Running a build and dispatching its tasks takes about this fraction of their time. */
 #define LENT_CORES_PER_OWN_CORE 16
+#define LENT_CORES_IN_OVERLOAD 4
 #define CONNECTING_MS 2000
 /* A swamped origin that shook hands with a whole cluster at once would finish with none in time. */
 #define MOST_CONNECTING 4
 #define LONGEST_BACKOFF_MS 64000
 /* Stopping a task costs its sandbox too, and in a busy cluster a core is soon free without that. */
 #define PREEMPTION_MS 500
+#define OVERLOAD_DELAY_MS 100
+#define OVERLOAD_MEMORY_MS 3000
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks)
 {
@@ -99,10 +102,23 @@ struct job *dispatch_add_speculative_job(struct dispatch *dispatch, void *owner,
     return job;
 }
 
+void dispatch_make_urgent(struct dispatch *dispatch, struct job *job)
+{
+    struct job **items = dispatch->speculative.items;
+    size_t at = 0;
+    while (items[at]->is_urgent)
+        at++;
+    dequeue(dispatch, job);
+    memmove(items + at + 1, items + at,
+            (dispatch->speculative.count++ - at) * sizeof(struct job *));
+    items[at] = job;
+    job->is_urgent = true;
+}
+
 void dispatch_promote(struct job *job)
 {
     assert(job->leases[0]);
-    job->is_speculative = false;
+    job->is_speculative = job->is_urgent = false;
     job->reruns = 0;
 }
 
@@ -276,6 +292,12 @@ static bool waits_on_origin(const struct dispatch_lender *lender, uint64_t now)
     return lender->state == LENDER_ASLEEP && !lender->is_in_use;
 }
 
+void dispatch_note_delay(struct dispatch *dispatch, uint64_t now, uint64_t delay_ms)
+{
+    if (delay_ms > OVERLOAD_DELAY_MS)
+        dispatch->overloaded_until = now + OVERLOAD_MEMORY_MS;
+}
+
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now)
 {
     size_t cores = 0;
@@ -292,6 +314,9 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
         cores += lender->slots;
         is_awaited |= waits_on_origin(lender, now);
     }
+    /* A small mesh keeps nobody waiting for long, and needs every core. */
+    if (now < dispatch->overloaded_until)
+        return (uint32_t)MAX_OF(cores / LENT_CORES_IN_OVERLOAD, is_awaited);
     return (uint32_t)MAX_OF(cores / LENT_CORES_PER_OWN_CORE, is_awaited);
 }
 

@@ -33,6 +33,7 @@ struct job {
     uint32_t most_mb; /* a free local core leaves it alone unless local_spare_mb covers this */
     bool needs_same_cpu;
     bool is_speculative; /* nobody waits for it yet, and it never runs locally */
+    bool is_urgent;      /* speculative, yet so long that it goes first and does not give way */
     bool is_open_ended;  /* it may rightly take far longer than expected */
     bool prefers_peer;   /* a free local core leaves it alone */
     /* Or NULL. Remove the job if that lender is removed. */
@@ -92,10 +93,11 @@ struct dispatch {
     double slowness; /* of the usual lender */
     size_t lease_count;
     uint64_t lease_ids;
-    uint64_t round;      /* moves on whenever a refusal might not be repeated */
-    uint64_t lent_at;    /* when lenders last took or held anything, or the queue was empty */
-    bool is_ignored;     /* that was too long ago, and none has been free for us since */
-    uint64_t ignored_at; /* when a job last waited in that state */
+    uint64_t round;            /* moves on whenever a refusal might not be repeated */
+    uint64_t lent_at;          /* when lenders last took or held anything, or the queue was empty */
+    bool is_ignored;           /* that was too long ago, and none has been free for us since */
+    uint64_t overloaded_until; /* see dispatch_note_delay */
+    uint64_t ignored_at;       /* when a job last waited in that state */
 };
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks);
@@ -107,6 +109,8 @@ struct job *dispatch_add_job(struct dispatch *dispatch, uint64_t now, void *owne
 /* It comes after the speculative jobs that were added before it, and after all others. */
 struct job *dispatch_add_speculative_job(struct dispatch *dispatch, void *owner,
                                          uint32_t expected_ms, bool needs_same_cpu);
+/* For a speculative job that has no lease yet. */
+void dispatch_make_urgent(struct dispatch *dispatch, struct job *job);
 /* Somebody now waits for this speculative job, which has a lease. */
 void dispatch_promote(struct job *job);
 void dispatch_expect_memory(struct dispatch *dispatch, struct job *job, uint32_t mb);
@@ -143,6 +147,9 @@ bool dispatch_end_lease(struct dispatch *dispatch, uint64_t now, struct dispatch
  * one that no lender will take. */
 struct job *dispatch_pick_for_local(struct dispatch *dispatch, uint64_t now, bool spare_slot,
                                     enum reason_code *reason);
+/* The origin got round to a timer this late. Much delay means that the build's own steps have all
+ * its cores, and that lenders are kept waiting. */
+void dispatch_note_delay(struct dispatch *dispatch, uint64_t now, uint64_t delay_ms);
 /* How many local cores should be left free to keep the lenders fed. */
 uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now);
 /* The cores of other PCs that may lend. */

@@ -226,6 +226,10 @@ struct placement_choice placement_for_lender(const struct dispatch *dispatch, ui
         (ahead && !placement_may_hold_ahead(lender)))
         return (struct placement_choice){0};
     struct placement_rivals rivals = count_rivals(dispatch, now, lender);
+    struct job *urgent = dispatch->speculative.count ? dispatch->speculative.items[0] : NULL;
+    if (urgent && urgent->is_urgent && !lender->is_own && !is_weak(lender) &&
+        !(ahead && rivals.idle_strong) && suits(urgent, lender))
+        return (struct placement_choice){urgent, NULL};
     struct placement_choice choice = choose_awaited(dispatch, now, lender, ahead, rivals);
     return choice.job ? choice : choose_speculative(dispatch, now, lender, ahead, rivals);
 }
@@ -238,9 +242,9 @@ struct dispatch_lease *placement_to_preempt(const struct dispatch *dispatch, uin
         const struct dispatch_lender *lender = dispatch->lenders.items[i];
         for (size_t j = 0; j < lender->leases.count; j++) {
             struct dispatch_lease *lease = lender->leases.items[j];
-            if (lease->job->is_speculative && lease->is_started == is_started &&
-                (!youngest || lease->since > youngest->since) && placement_is_usable(lender, now) &&
-                pick(&dispatch->queue, lender, true))
+            if (lease->job->is_speculative && !lease->job->is_urgent &&
+                lease->is_started == is_started && (!youngest || lease->since > youngest->since) &&
+                placement_is_usable(lender, now) && pick(&dispatch->queue, lender, true))
                 youngest = lease;
         }
     }

@@ -111,13 +111,14 @@ static bool is_new(const struct prediction *prediction, uint64_t since_ms)
                                     : !prediction->is_in_order;
 }
 
-static void consider(struct lookahead *lookahead, struct invocation *invocation, uint64_t since_ms)
+static void consider(struct lookahead *lookahead, struct invocation *invocation,
+                     const struct control_predictions *batch)
 {
     const struct origin *origin = lookahead->speculation.origin;
     if (lookahead->speculation.invocation_bytes >= LIMIT_PREDICTED_BYTES)
         return;
     struct prediction *prediction = find_or_add(lookahead, invocation->cwd, &invocation->argv);
-    if (!prediction || !is_new(prediction, since_ms))
+    if (!prediction || !is_new(prediction, batch->since_ms))
         return;
     if (!lookahead->accepted++)
         lookahead->predicted_ms = lookahead->reached_ms;
@@ -126,6 +127,7 @@ static void consider(struct lookahead *lookahead, struct invocation *invocation,
     prediction->deadline =
         speculation_deadline(prediction->earlier_ms, prediction->expected_ms, count_cores(origin));
     prediction->requested_at = 0;
+    prediction->is_urgent = batch->urgent;
     lookahead->predicted_ms += prediction->expected_ms;
     prediction_renew(prediction, invocation);
     if (!prediction->is_in_order)
@@ -148,7 +150,7 @@ static void on_predictions(void *context, const wire_value *message, struct span
     for (size_t i = 0; i < wire_count(batch.compiles); i++) {
         struct invocation invocation;
         if (invocation_read(&invocation, wire_at(batch.compiles, i)))
-            consider(lookahead, &invocation, batch.since_ms);
+            consider(lookahead, &invocation, &batch);
         invocation_free(&invocation);
     }
     if (lookahead->order.count)

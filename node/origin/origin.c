@@ -98,6 +98,8 @@ static void on_tick(uv_timer_t *timer)
     uint64_t now = uv_now(origin->loop);
     /* If this node was the one that stood still, it has not read what the lenders said. */
     bool was_stalled = now - origin->ticked_at > PEER_LEASE_MS / 2;
+    dispatch_note_delay(&origin->dispatch, now,
+                        now - MIN_OF(now, origin->ticked_at + DISPATCH_TICK_MS));
     origin->ticked_at = now;
     if (origin->file_cache && file_cache_is_full(origin->file_cache))
         forget_files(origin);
@@ -257,6 +259,7 @@ void origin_submit(struct origin *origin, struct channel *wrapper, pid_t pid,
 {
     if (!uv_timer_get_repeat(&origin->timer)) {
         send_keepalives(origin);
+        origin->ticked_at = uv_now(origin->loop);
         uv_timer_start(&origin->timer, on_tick, DISPATCH_TICK_MS, DISPATCH_TICK_MS);
     }
     if (origin->keepalive_at > uv_now(origin->loop) + CONTROL_WAIT_INTERVAL_MS)

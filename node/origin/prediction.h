@@ -46,6 +46,7 @@ struct prediction {
     int64_t deadline;
     uint64_t requested_at; /* by CLOCK_BOOTTIME; 0 if the build has not asked for it */
     bool is_in_order;
+    bool is_urgent;
 };
 
 /* Makes one that is done pending. Takes the invocation. */

@@ -342,6 +342,8 @@ void request_dispatch(struct request *request)
     dispatch_expect_memory(&origin->dispatch, request->job, estimate.memory_mb);
     request->job->most_ms = estimates_most_ms(&origin->estimates, &request->plan);
     request->job->most_mb = estimates_most_mb(&origin->estimates, &request->plan);
+    if (request->prediction && request->prediction->is_urgent)
+        dispatch_make_urgent(&origin->dispatch, request->job);
     arch_match_classify(request);
     generic_task_constrain_job(request);
     if (request->spot_check) {

@@ -26,6 +26,8 @@
 /* Between fruitless runs, the build has the PC to itself for this many times as long. */
 #define REST_FACTOR 8
 #define MISSES_WORTH_ADVICE 4
+/* A parallel build that has asked for this many is not just after one file. */
+#define MISSES_BEFORE_SIBLINGS 8
 
 /* In the order in which they are tried. */
 enum prediction_source {
@@ -34,6 +36,7 @@ enum prediction_source {
     SOURCE_LAST_BUILD,
     SOURCE_DATABASE,
     SOURCE_COUNT,
+    SOURCE_SIBLINGS, /* by itself, for a build that fills the mesh */
 };
 
 /* An attempt to predict what follows one compile, from one source after another. */
@@ -43,6 +46,7 @@ struct prediction_attempt {
     enum staleness staleness; /* the trigger's, before it ran */
     struct build_tool tools[ANCESTRY_TOOLS];
     enum prediction_source source;
+    uint32_t cores;
     uint64_t began_at, since_ms;
 
     pid_t pid; /* of the process that reads the source; 0 once that has ended */
@@ -82,8 +86,8 @@ static void send_predictions(struct predictor_state *state, bool is_last)
 {
     struct prediction_attempt *attempt = &state->attempt;
     struct buf message = {0};
-    struct wire_out out =
-        WIRE_BEGIN(&message, control_predictions, .since_ms = attempt->since_ms, .last = is_last);
+    struct wire_out out = WIRE_BEGIN(&message, control_predictions, .since_ms = attempt->since_ms,
+                                     .last = is_last, .urgent = attempt->source == SOURCE_SIBLINGS);
     struct wire_out compiles = wire_put_array(&out, WIRE_KEY(control_predictions, compiles));
     struct span rest = buf_span(&attempt->frames);
     for (struct invocation invocation; invocation_take(&rest, &invocation);) {
@@ -134,6 +138,8 @@ static bool start_source(struct predictor_state *state)
             last_build_predict(&attempt->trigger, attempt->staleness, ends[1]);
         else if (attempt->source == SOURCE_DATABASE)
             database_predict(&attempt->trigger, attempt->staleness, ends[1]);
+        else if (attempt->source == SOURCE_SIBLINGS)
+            siblings_predict(&attempt->trigger, attempt->cores, ends[1]);
         else
             dry_run_predict(&attempt->tools[attempt->source], ends[1]);
         _exit(0);
@@ -183,12 +189,24 @@ static void try_sources_from(struct predictor_state *state, enum prediction_sour
 static void on_accepted(struct predictor_state *state, uint64_t count)
 {
     state->predicted += count;
-    if (!count) {
+    if (!count && state->attempt.source != SOURCE_SIBLINGS) {
         try_sources_from(state, state->attempt.source + 1);
         return;
     }
     state->fruitless = 0;
     close_attempt(&state->attempt);
+}
+
+/* A build that fills the mesh alone gains only by starting its longest compiles sooner. */
+static void try_siblings(struct predictor_state *state)
+{
+    struct prediction_attempt *attempt = &state->attempt;
+    state->next_miss = 2 * state->misses;
+    attempt->source = SOURCE_SIBLINGS;
+    attempt->since_ms = state->started_ms;
+    if (state->misses < MISSES_BEFORE_SIBLINGS || attempt->staleness != STALENESS_UNBUILT ||
+        !start_source(state))
+        close_attempt(attempt);
 }
 
 static void on_unpredicted(struct predictor_state *state, const wire_value *message)
@@ -205,12 +223,11 @@ static void on_unpredicted(struct predictor_state *state, const wire_value *mess
     attempt->staleness = staleness_of(&attempt->trigger);
     attempt->began_at = clock_ms();
     ancestry_find_tools((pid_t)compile.pid, state->build_pid, attempt->tools);
-    /* A build that fills the mesh alone gains nothing, and one after an edit is over at once. */
+    attempt->cores = compile.cores;
     if (attempt->tools[0].jobs > compile.cores) {
-        state->next_miss = 2 * state->misses;
-        close_attempt(attempt);
+        try_siblings(state);
     } else if (state->misses == 1 && attempt->staleness == STALENESS_EDITED) {
-        close_attempt(attempt);
+        close_attempt(attempt); /* the build is over at once */
     } else {
         state->serial_misses = attempt->tools[0].jobs > 1 ? 0 : state->misses;
         try_sources_from(state, SOURCE_OUTER_TOOL);

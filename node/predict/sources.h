@@ -15,6 +15,8 @@ enum staleness staleness_of(const struct invocation *invocation);
 bool staleness_suggests(const struct invocation *invocation, enum staleness trigger);
 
 void database_predict(const struct invocation *trigger, enum staleness staleness, int fd);
+/* Only the few that would keep a build on this many cores waiting. */
+void siblings_predict(const struct invocation *trigger, uint32_t cores, int fd);
 
 /* Of earlier builds in the process's own directory. `frames` gathers those of the present one. */
 void last_build_add(struct buf *frames, const wire_value *invocation);

@@ -95,9 +95,10 @@ MESSAGE(control_compared, CONTROL_COMPARED, (bool, differs), (bool, repeats));
 MESSAGE(control_look_ahead, CONTROL_LOOK_AHEAD, (struct span, mark));
 RECORD(control_compile, (uint32_t, pid), (uint32_t, cores)); /* with an invocation's fields */
 /* Invocations, in the build's order. Any that the build has asked for at or after `since_ms`, by
- * CLOCK_BOOTTIME, is left out. The last of a series is answered with how many were new. */
+ * CLOCK_BOOTTIME, is left out. The last of a series is answered with how many were new. Those
+ * that are `urgent` are so long that they go before the compiles that the build waits for. */
 MESSAGE(control_predictions, CONTROL_PREDICTIONS, (uint64_t, since_ms), (bool, last),
-        (const wire_value *, compiles));
+        (bool, urgent, .is_optional = true), (const wire_value *, compiles));
 MESSAGE(control_accepted, CONTROL_ACCEPTED, (uint64_t, count));
 
 /* With `if_unused`, a node that has commands or builds refuses. */

@@ -1,0 +1,113 @@
+/* Guesses the longest compiles of a parallel build, which would hold up its end if they started
+ * only when it reaches them. A dry run would take as long as reaching them does. The guess is that
+ * the largest sources beside one that is being compiled get the same command. */
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "node/predict/sources.h"
+#include "toolchain/compiler/compiler.h"
+#include "toolchain/policy/language.h"
+
+#define MOST_FILES 20000
+/* An outlier is this many times the usual size, and this fraction of a core's share of them all.
+ * The same fraction of the cores may be spent on guesses. */
+#define OUTLIER_FACTOR 4
+
+struct sibling {
+    char *stem;
+    uint64_t size;
+};
+
+struct siblings {
+    VEC(struct sibling) files; /* largest first */
+    uint64_t total_size;
+};
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct sibling *a = left, *b = right;
+    return (a->size < b->size) - (a->size > b->size);
+}
+
+static char *stem_of(const char *name)
+{
+    return mem_copy_bytes(name, (size_t)(language_suffix(name) - name));
+}
+
+static struct siblings list_siblings(const char *source)
+{
+    struct siblings siblings = {0};
+    char *parent = path_parent(source);
+    DIR *dir = opendir(parent);
+    free(parent);
+    if (!dir)
+        return siblings;
+    for (const struct dirent *entry; siblings.files.count < MOST_FILES && (entry = readdir(dir));) {
+        struct stat status;
+        if (entry->d_name[0] == '.' ||
+            strcmp(language_suffix(entry->d_name), language_suffix(source)) != 0 ||
+            fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
+            !S_ISREG(status.st_mode))
+            continue;
+        VEC_PUSH(siblings.files,
+                 ((struct sibling){stem_of(entry->d_name), (uint64_t)status.st_size}));
+        siblings.total_size += (uint64_t)status.st_size;
+    }
+    closedir(dir);
+    if (siblings.files.count)
+        qsort(siblings.files.items, siblings.files.count, sizeof(struct sibling), compare_sizes);
+    return siblings;
+}
+
+/* For free(). NULL if the stem is there in another way than as a file's, as in a macro that Kbuild
+ * derives from it, since the sibling's word cannot be told then. */
+static char *replace_stem(const char *word, const char *from, const char *to)
+{
+    const char *name = path_name(word), *at = NULL;
+    size_t length = strlen(from);
+    for (const char *found = name; (found = strstr(found, from)); found++)
+        if ((found == name || !isalnum((unsigned char)found[-1])) &&
+            !isalnum((unsigned char)found[length]))
+            at = found;
+    if (!at)
+        return mem_copy_text(word);
+    return at[length] == '.' ? mem_format("%.*s%s%s", (int)(at - word), word, to, at + length)
+                             : NULL;
+}
+
+static void send_like(const struct invocation *trigger, const char *from, const char *to, int fd)
+{
+    struct invocation guess = {trigger->cwd, trigger->program, .assignments = trigger->assignments};
+    strings_add(&guess.argv, trigger->argv.items[0]);
+    for (char *word; guess.argv.count < trigger->argv.count &&
+                     (word = replace_stem(trigger->argv.items[guess.argv.count], from, to));)
+        strings_adopt(&guess.argv, word);
+    if (guess.argv.count == trigger->argv.count && staleness_of(&guess) == STALENESS_UNBUILT)
+        invocation_send(&guess, fd);
+    strings_free(&guess.argv);
+}
+
+void siblings_predict(const struct invocation *trigger, uint32_t cores, int fd)
+{
+    const char *source = command_source(trigger->argv.items);
+    if (!source)
+        return;
+    char *path = path_join(trigger->cwd, source), *stem = stem_of(path_name(source));
+    struct siblings siblings = list_siblings(path);
+    const struct sibling *files = siblings.files.items;
+    size_t count = siblings.files.count;
+    for (size_t i = 0; count > cores && i < cores / OUTLIER_FACTOR; i++)
+        if (files[i].size > OUTLIER_FACTOR * files[count / 2].size &&
+            files[i].size * cores * OUTLIER_FACTOR > siblings.total_size)
+            send_like(trigger, stem, files[i].stem, fd);
+    for (size_t i = 0; i < count; i++)
+        free(files[i].stem);
+    free(siblings.files.items);
+    free(stem);
+    free(path);
+}
