@@ -265,36 +265,21 @@ int download_receive(struct origin_conn *conn, const struct chunk *chunk, struct
     return take_chunk(download, chunk, err);
 }
 
-static int unbundle(struct origin_conn *conn, const struct peer_bundle *bundle, struct span rest,
-                    struct err *err)
-{
-    const wire_value *ids = bundle->ids, *sizes = bundle->sizes;
-    if (wire_count(ids) > LIMIT_BUNDLE || wire_count(ids) != wire_count(sizes))
-        return err_set(err, "it sent a malformed bundle");
-    for (size_t i = 0; i < wire_count(ids); i++) {
-        struct download *download = find_awaited(conn, wire_as_uint(wire_at(ids, i)));
-        uint64_t size = wire_as_uint(wire_at(sizes, i));
-        if (!download)
-            return err_set(err, "it sent a file out of turn");
-        if (size > rest.size || size > download->left)
-            return err_set(err, "it sent a malformed bundle");
-        store_bytes(download, span_of(rest.data, size));
-        complete(download);
-        if (size)
-            rest = span_of(rest.data + size, rest.size - size);
-    }
-    return 0;
-}
-
 int download_receive_bundle(struct origin_conn *conn, const wire_value *message, struct err *err)
 {
-    struct buf bytes = {0};
     struct peer_bundle bundle = WIRE_READ(peer_bundle, message);
-    int status = decompress_block(bundle.data, LIMIT_CHUNK, &bytes, err);
-    if (!status)
-        status = unbundle(conn, &bundle, buf_span(&bytes), err);
-    buf_free(&bytes);
-    return status;
+    size_t count = wire_count(bundle.ids);
+    if (count > LIMIT_BUNDLE || count != wire_count(bundle.blocks))
+        return err_set(err, "it sent a malformed bundle");
+    for (size_t i = 0; i < count; i++) {
+        struct download *download = find_awaited(conn, wire_as_uint(wire_at(bundle.ids, i)));
+        struct chunk whole = {.data = wire_as_bytes(wire_at(bundle.blocks, i)), .last = true};
+        if (!download)
+            return err_set(err, "it sent a file out of turn");
+        if (take_chunk(download, &whole, err))
+            return -1;
+    }
+    return 0;
 }
 
 void download_on_relayed(struct download *download, const struct chunk *chunk)

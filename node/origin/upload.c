@@ -8,10 +8,6 @@
 #include "node/io/chunk.h"
 #include "node/proto/peer.h"
 
-/* A bundle of some size ends where ids enter another such range, so that lenders which ask for
- * nearly the same files get mostly the same bundles, from the cache. */
-#define BUNDLE_ID_RANGE 32
-#define BUNDLE_WORTH_ENDING (32 * KIB)
 #define CACHE_SIZE (16 * MIB)
 #define ENTRY_OVERHEAD 128
 
@@ -25,18 +21,6 @@ struct cached_chunk {
     size_t size;
     uint8_t bytes[];
 };
-
-static struct hash name_of(const struct file_range *ranges, size_t count)
-{
-    struct hasher hasher;
-    hasher_start(&hasher);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t fields[] = {ranges[i].file ? ranges[i].file->id : 0, ranges[i].offset,
-                             ranges[i].size};
-        hasher_add(&hasher, span_of(fields, sizeof fields));
-    }
-    return hasher_finish(&hasher);
-}
 
 /* Returns whether the same bytes can be expected the next time. */
 static bool read_range(struct file_range *range, struct buf *out)
@@ -54,23 +38,20 @@ static bool read_range(struct file_range *range, struct buf *out)
     return is_whole && !range->file->is_racy;
 }
 
-/* Appends the pieces as one compressed block. The size of one that cannot be read becomes 0.
- * `cache` may be NULL. */
-static void chunk_cache_read(struct chunk_cache *cache, struct file_range *ranges, size_t count,
-                             struct buf *out)
+/* Appends the range as a compressed block. Its size becomes 0 if it cannot be read. `cache` may be
+ * NULL. */
+static void chunk_cache_read(struct chunk_cache *cache, struct file_range *range, struct buf *out)
 {
-    struct hash name = name_of(ranges, count);
-    struct span key = span_of(&name, sizeof name);
+    uint64_t name[] = {range->file ? range->file->id : 0, range->offset, range->size};
+    struct span key = span_of(name, sizeof name);
     const struct cached_chunk *known = cache ? hashmap_get(&cache->chunks, key) : NULL;
     if (known) {
         buf_append(out, known->bytes, known->size);
         return;
     }
     struct buf bytes = {0};
-    bool is_stable = true;
+    bool is_stable = read_range(range, &bytes);
     size_t start = out->size;
-    for (size_t i = 0; i < count; i++)
-        is_stable &= read_range(&ranges[i], &bytes);
     compress_block(buf_span(&bytes), COMPRESS_FAST, out);
     buf_free(&bytes);
     if (!cache || !is_stable)
@@ -109,40 +90,29 @@ void upload_add(struct upload *upload, uint32_t id, const struct cached_path *fi
         VEC_PUSH(upload->streams, ((struct upload_stream){id, offset}));
 }
 
-static size_t gather(const struct upload *upload, const struct fact_sync *fact_sync,
-                     struct file_range ranges[LIMIT_BUNDLE])
-{
-    const uint32_t *ids = upload->small.items + upload->next_small;
-    size_t most = MIN_OF(upload->small.count - upload->next_small, LIMIT_BUNDLE);
-    size_t count = 0;
-    for (size_t total = 0; count < most; total += ranges[count++].size) {
-        const struct cached_path *file = fact_sync_fetchable(fact_sync, ids[count]);
-        ranges[count] =
-            (struct file_range){.file = file, .size = MIN_OF(size_of(file), LIMIT_CHUNK)};
-        if (total + ranges[count].size > LIMIT_CHUNK ||
-            (total >= BUNDLE_WORTH_ENDING &&
-             ids[count] / BUNDLE_ID_RANGE != ids[count - 1] / BUNDLE_ID_RANGE))
-            break;
-    }
-    return count;
-}
-
+/* Each file is a block of its own, since no two lenders ask for quite the same files. */
 static void send_bundle(struct upload *upload, const struct fact_sync *fact_sync,
                         struct chunk_cache *cache, struct channel *channel)
 {
-    struct file_range ranges[LIMIT_BUNDLE];
+    const uint32_t *ids = upload->small.items + upload->next_small;
+    size_t most = MIN_OF(upload->small.count - upload->next_small, LIMIT_BUNDLE), count = 0;
     struct buf block = {0}, message = {0};
-    size_t count = gather(upload, fact_sync, ranges);
-    chunk_cache_read(cache, ranges, count, &block);
-    struct wire_out out = WIRE_BEGIN(&message, peer_bundle, .data = buf_span(&block));
-    struct wire_out ids = wire_put_array(&out, WIRE_KEY(peer_bundle, ids));
+    struct wire_out out = wire_begin_message(&message, PEER_BUNDLE);
+    struct wire_out list = wire_put_array(&out, WIRE_KEY(peer_bundle, blocks));
+    for (size_t total = 0; count < most && total < LIMIT_CHUNK; count++) {
+        const struct cached_path *file = fact_sync_fetchable(fact_sync, ids[count]);
+        struct file_range range = {.file = file, .size = MIN_OF(size_of(file), LIMIT_CHUNK)};
+        block.size = 0;
+        chunk_cache_read(cache, &range, &block);
+        wire_put_bytes(&list, NULL, buf_span(&block));
+        total += range.size;
+    }
+    list = wire_put_array(&out, WIRE_KEY(peer_bundle, ids));
     for (size_t i = 0; i < count; i++)
-        wire_put_uint(&ids, NULL, upload->small.items[upload->next_small++]);
-    struct wire_out sizes = wire_put_array(&out, WIRE_KEY(peer_bundle, sizes));
-    for (size_t i = 0; i < count; i++)
-        wire_put_uint(&sizes, NULL, ranges[i].size);
+        wire_put_uint(&list, NULL, ids[i]);
     send_and_free(channel, &message);
     buf_free(&block);
+    upload->next_small += count;
     if (upload->next_small == upload->small.count)
         upload->next_small = upload->small.count = 0;
 }
@@ -158,7 +128,7 @@ static bool send_chunk(struct upload_stream *stream, const struct fact_sync *fac
     struct buf block = {0};
     /* Lenders pass the public ones on, so those would only crowd the cache. */
     bool is_relayed = file && access_is_system_path(file->path);
-    chunk_cache_read(is_relayed ? NULL : cache, &range, 1, &block);
+    chunk_cache_read(is_relayed ? NULL : cache, &range, &block);
     bool is_last = !range.size || range.size == left;
     stream->offset += range.size;
     SEND(channel, chunk, .id = stream->id, .data = buf_span(&block), .last = is_last);

@@ -73,8 +73,7 @@ MESSAGE(peer_none, PEER_NONE, (uint8_t, ahead));
 MESSAGE(peer_facts, PEER_FACTS, (struct span, facts));
 MESSAGE(peer_answer, PEER_ANSWER, (uint64_t, lease));
 MESSAGE(peer_cancel, PEER_CANCEL, (uint64_t, lease));
-MESSAGE(peer_bundle, PEER_BUNDLE, (const wire_value *, ids), (const wire_value *, sizes),
-        (struct span, data));
+MESSAGE(peer_bundle, PEER_BUNDLE, (const wire_value *, ids), (const wire_value *, blocks));
 MESSAGE(peer_refer, PEER_REFER, (uint64_t, id), (struct node_id, node));
 MESSAGE(peer_awaited, PEER_AWAITED, (uint64_t, lease));
 MESSAGE(peer_stream, PEER_STREAM, (uint64_t, lease), (struct span, stream));

@@ -104,11 +104,10 @@ static void seed_task(struct buf *out)
                            &message);
     }
     struct wire_out message = seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_BUNDLE);
-    wire_put_text(&message, "data", "one");
     struct wire_out list = wire_put_array(&message, "ids");
     wire_put_uint(&list, NULL, 1);
-    list = wire_put_array(&message, "sizes");
-    wire_put_uint(&list, NULL, 3);
+    list = wire_put_array(&message, "blocks");
+    wire_put_text(&list, NULL, "one");
     seed_chunk(out, PEER_STEAL, false);
     seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_NONE);
     message = seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_CANCEL);

@@ -197,16 +197,14 @@ static void on_chunk(struct origin *origin, const wire_value *chunk)
 static void on_bundle(struct origin *origin, const wire_value *message)
 {
     struct peer_bundle bundle = WIRE_READ(peer_bundle, message);
-    struct buf bytes = {0};
-    if (decompress_block(bundle.data, LIMIT_CHUNK, &bytes, NULL))
-        abort();
-    for (size_t i = 0, at = 0; i < wire_count(bundle.sizes); i++) {
-        size_t size = wire_as_uint(wire_at(bundle.sizes, i));
-        if (size)
-            print("content", span_of(bytes.data + at, size));
-        at += size;
+    for (size_t i = 0; i < wire_count(bundle.blocks); i++) {
+        struct buf bytes = {0};
+        if (decompress_block(wire_as_bytes(wire_at(bundle.blocks, i)), LIMIT_CHUNK, &bytes, NULL))
+            abort();
+        if (bytes.size)
+            print("content", buf_span(&bytes));
+        buf_free(&bytes);
     }
-    buf_free(&bytes);
     origin->awaited -= wire_count(bundle.ids);
     if (!origin->awaited)
         finish(origin);
