@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/frame.h"
 #include "base/socket.h"
 #include "node/io/handshake.h"
@@ -39,6 +40,7 @@ struct channel {
     struct handshake *handshake; /* NULL on a plain channel */
     size_t frame_limit;
     uint64_t last_heard;
+    uint64_t made_us;
 
     struct buf incoming;      /* the start of a frame */
     struct send_queue frames; /* what channel_send was given */
@@ -383,6 +385,7 @@ static struct channel *create(uv_loop_t *loop, int socket_fd, size_t frame_limit
     channel->frame_limit = frame_limit;
     channel->callbacks = &no_callbacks;
     channel->last_heard = uv_now(loop);
+    channel->made_us = clock_us();
     uv_idle_init(loop, &channel->soon);
     uv_timer_init(loop, &channel->deadline);
     channel->has_poll = socket_fd >= 0 && !fcntl(socket_fd, F_SETFD, FD_CLOEXEC) &&
@@ -522,6 +525,11 @@ size_t channel_backlog(const struct channel *channel)
 struct channel_traffic channel_traffic(void)
 {
     return traffic;
+}
+
+uint64_t channel_made_us(const struct channel *channel)
+{
+    return channel->made_us;
 }
 
 uint64_t channel_last_heard(const struct channel *channel)

@@ -83,6 +83,8 @@ void channel_push(struct channel *channel);
 size_t channel_backlog(const struct channel *channel);
 /* The loop's time when bytes last came in, even part of a frame. */
 uint64_t channel_last_heard(const struct channel *channel);
+/* By clock_us. */
+uint64_t channel_made_us(const struct channel *channel);
 /* Valid from `opened` on. */
 const struct channel_peer *channel_peer(const struct channel *channel);
 /* Sends what is queued, within a time-out, then frees the channel. Does nothing with NULL, or

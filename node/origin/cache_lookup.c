@@ -26,10 +26,16 @@ static struct local_storage *storage_of(const struct request *request)
     return remote_cache_storage(request->origin->options.remote_cache);
 }
 
+static void start_view(struct request *request, struct disk_view *view)
+{
+    disk_view_start(view, origin_file_cache(request->origin), request->task.cwd,
+                    request->cache.is_arriving ? channel_made_us(request->wrapper) : CHECK_AFRESH);
+}
+
 struct fs_view cache_lookup_view(struct request *request, struct cache_key cache_key,
                                  struct disk_view *view)
 {
-    disk_view_start(view, origin_file_cache(request->origin), request->task.cwd);
+    start_view(request, view);
     view->root = request->cache.params.root;
     return (struct fs_view){&request->task, &request->cache.params, cache_key, disk_view_look,
                             view};
@@ -239,7 +245,7 @@ static bool hash_sources(struct request *request, struct hash *out)
     struct disk_view view;
     struct hasher hasher;
     bool is_read = true;
-    disk_view_start(&view, origin_file_cache(request->origin), request->task.cwd);
+    start_view(request, &view);
     view.root = request->plan.root;
     hasher_start(&hasher);
     for (size_t i = 0; is_read && i < request->plan.sources.count; i++) {
@@ -278,8 +284,11 @@ void cache_lookup_begin(struct request *request)
     cache->exact = cache_key_direct(&request->task, &cache->params);
     /* Nobody may be kept waiting for work that gives way to everybody, or is over at once. */
     bool takes_lock = mode == CACHE_SHARED && !request->prediction && !is_probe;
-    if (!look_up_locally(request, cache->exact) &&
-        !look_up_locally(request, cache_lookup_cross_key(cache->exact)))
+    cache->is_arriving = request->wrapper != NULL;
+    bool is_hit = look_up_locally(request, cache->exact) ||
+                  look_up_locally(request, cache_lookup_cross_key(cache->exact));
+    cache->is_arriving = false;
+    if (!is_hit)
         look_up_remotely(request, cache->exact, takes_lock);
 }
 

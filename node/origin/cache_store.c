@@ -97,8 +97,8 @@ static void store_cross(struct request *request, const struct candidate_result *
         status = cache_ref_make(&fs_view, &accesses, NULL, &result, &ref, &err);
     }
     /* The ref is made from the disk, which must still be as the lender saw it afterwards. */
-    if (status ||
-        observations_check(candidate->observed, view.file_cache, -1, culprit) != OBSERVATIONS_HOLD)
+    if (status || observations_check(candidate->observed, view.file_cache, -1, CHECK_AFRESH,
+                                     culprit) != OBSERVATIONS_HOLD)
         log_debug("%s is not cached: %s", path_name(plan_name(&request->plan)), err.text);
     else
         store(request, &ref, candidate->result, candidate->signer, false);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "node/io/send.h"
@@ -82,8 +83,9 @@ static void grant(struct lender_conn *conn, struct dispatch_lease *lease)
     prefetch_prepare(&prefetch);
     fact_sync_flush(conn->fact_sync);
 
-    const struct request *request = lease->job->owner;
+    struct request *request = lease->job->owner;
     struct buf message = {0}, spec = {0};
+    request->running_since_us = clock_us();
     arch_match_write_spec(conn, lease, &spec);
     struct wire_out out =
         WIRE_BEGIN(&message, peer_task, .lease = lease->id,
@@ -224,7 +226,8 @@ static void on_message(void *context, const wire_value *message, struct span byt
     } else if (type == PEER_CHECKPOINT && lease) {
         remote_result_on_checkpoint(conn, lease, message);
     } else if (type == PEER_STARTED && lease) {
-        const struct request *request = lease->job->owner;
+        struct request *request = lease->job->owner;
+        request->running_since_us = clock_us();
         buildlog_lease_started(request->log, lease->id, conn->member.status.name);
         dispatch_lease_started(lease, now);
     } else if (type == PEER_PROGRESS && lease) {

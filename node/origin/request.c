@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "node/control/payload.h"
 #include "node/io/send.h"
@@ -298,6 +299,7 @@ void request_adopt(struct request *request, struct request *real)
     real->plan.withheld = withheld;
     request->prediction = NULL;
     request->was_speculative = true;
+    request->running_since_us = clock_us();
     buildlog_asked_for(request->log);
     request->reason = (struct reason){0};
     request->wrapper = real->wrapper;

@@ -15,7 +15,8 @@
 #include "toolchain/sandbox/protocol.h"
 
 static enum result_verdict check_freshness(const struct request *request,
-                                           const struct observations *observed, struct err *why)
+                                           const struct observations *observed, uint64_t since_us,
+                                           struct err *why)
 {
     char culprit[LIMIT_PATH];
     int root = request->has_own_mounts ? request_open_root(request) : -1;
@@ -24,7 +25,7 @@ static enum result_verdict check_freshness(const struct request *request,
         return VERDICT_LOCAL;
     }
     enum observations_state check =
-        observations_check(observed, request->origin->file_cache, root, culprit);
+        observations_check(observed, request->origin->file_cache, root, since_us, culprit);
     if (root >= 0)
         close(root);
     if (check == OBSERVATIONS_HOLD)
@@ -38,7 +39,7 @@ static enum result_verdict check_freshness(const struct request *request,
 bool result_check_is_fresh(const struct request *request, const struct observations *observed,
                            struct err *why)
 {
-    return check_freshness(request, observed, why) == VERDICT_ACCEPT;
+    return check_freshness(request, observed, CHECK_AFRESH, why) == VERDICT_ACCEPT;
 }
 
 bool result_check_output(const struct request *request, const char *path, enum change_kind *kind)
@@ -117,11 +118,12 @@ static enum result_verdict check_after_early_output(struct result_check *check,
 {
     struct observations later = {0};
     observations_forget(&check->observed, request->origin->file_cache, request->early_output);
-    enum result_verdict verdict = check_freshness(request, &check->observed, &check->why);
+    enum result_verdict verdict =
+        check_freshness(request, &check->observed, CHECK_AFRESH, &check->why);
     check->is_outdated = verdict == VERDICT_STALE;
     if (check->is_outdated) {
         observations_subtract(&check->observed, &request->early_observed, &later);
-        verdict = check_freshness(request, &later, &check->why);
+        verdict = check_freshness(request, &later, CHECK_AFRESH, &check->why);
     }
     observations_free(&later);
     return verdict;
@@ -147,10 +149,11 @@ enum result_verdict result_check_remote(struct result_check *check, const struct
     if (observations_read(&check->observed, reply->observations, why))
         return VERDICT_FAULT;
 
+    uint64_t since_us = request->task.is_generic ? CHECK_AFRESH : request->running_since_us;
     /* Freshness comes first: a task that failed or was refused may only have seen old files. */
     enum result_verdict verdict = request->early_output
                                       ? check_after_early_output(check, request)
-                                      : check_freshness(request, &check->observed, why);
+                                      : check_freshness(request, &check->observed, since_us, why);
     if (verdict != VERDICT_ACCEPT)
         return verdict;
     if (reply->ending == RUN_LOCAL)
@@ -170,7 +173,8 @@ enum result_verdict result_check_checkpoint(struct result_check *check,
 {
     if (observations_read(&check->observed, observations, &check->why))
         return VERDICT_FAULT;
-    enum result_verdict verdict = check_freshness(request, &check->observed, &check->why);
+    enum result_verdict verdict =
+        check_freshness(request, &check->observed, CHECK_AFRESH, &check->why);
     if (verdict == VERDICT_ACCEPT &&
         validate_reads(&request->plan, request->origin->file_cache, &check->observed, &check->why))
         return VERDICT_LOCAL;

@@ -24,6 +24,7 @@ struct cache_lookup {
     struct remote_lookup *lookup, *cpp_lookup; /* after a miss, the first is this PC's lock */
     uint64_t cpp_lease;                        /* it waits for `cpp_lookup` */
     bool is_published;
+    bool is_arriving;             /* its wrapper has only just connected */
     struct cpu_progress progress; /* since it missed */
 
     /* Of the manifest that was checked last. */
@@ -104,9 +105,10 @@ struct request {
     struct plan plan;
     enum cache_mode cache_mode;
     bool is_reproducible;
-    struct job *job;         /* in REQUEST_DISPATCHED, else NULL */
-    uint64_t answered_lease; /* whose result it is given */
-    struct reason reason;    /* why it is to run locally; or how a peer failed it, until then */
+    struct job *job;           /* in REQUEST_DISPATCHED, else NULL */
+    uint64_t running_since_us; /* when a lender last started it, or its wrapper came if later */
+    uint64_t answered_lease;   /* whose result it is given */
+    struct reason reason;      /* why it is to run locally; or how a peer failed it, until then */
     char *early_output; /* rustc's .rmeta file, once the wrapper has been sent that; else NULL */
     struct observations early_observed; /* what that file was made from */
     struct generic_request generic;

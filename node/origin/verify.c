@@ -73,7 +73,7 @@ bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct 
 {
     char culprit[LIMIT_PATH];
     return origin->file_cache && origin->file_cache_serial == sample->file_cache_serial &&
-           observations_check(&sample->inputs, origin->file_cache, -1, culprit) ==
+           observations_check(&sample->inputs, origin->file_cache, -1, CHECK_AFRESH, culprit) ==
                OBSERVATIONS_HOLD;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 
 static struct cached_path *step(void *context, struct cached_path *dir,
                                 const struct path_iter *iter)
@@ -13,10 +14,26 @@ static struct cached_path *step(void *context, struct cached_path *dir,
     if (!item || item->looked_at == disk->stamp)
         return item;
     if (item->index < known)
-        file_cache_refresh(disk->file_cache, item);
+        file_cache_check(disk->file_cache, item, disk->check);
     item->looked_at = disk->stamp;
     VEC_PUSH(disk->observed.ids, item->id);
     return item;
+}
+
+/* Where the first `length` bytes of `path` lead, if that is a directory. */
+static struct cached_path *find_dir(struct disk_view *disk, const char *path, size_t length)
+{
+    if (!length || length >= sizeof disk->last_dir)
+        return NULL;
+    if (strncmp(disk->last_dir, path, length) != 0 || disk->last_dir[length]) {
+        struct file_cache_walk walk = {.follow = true, .step = step, .context = disk};
+        memcpy(disk->last_dir, path, length);
+        disk->last_dir[length] = '\0';
+        struct cached_path *dir =
+            file_cache_walk(disk->file_cache, disk->cwd, disk->last_dir, &walk);
+        disk->last_dir_item = dir && dir->kind == FACT_DIR ? dir : NULL;
+    }
+    return disk->last_dir_item;
 }
 
 /* NULL if it cannot tell. */
@@ -24,15 +41,20 @@ static struct cached_path *descend(struct disk_view *disk, const char *path, boo
                                    int *error)
 {
     struct file_cache_walk walk = {.follow = follow, .step = step, .context = disk};
-    struct cached_path *item = file_cache_walk(disk->file_cache, disk->cwd, path, &walk);
+    const char *name = path_name(path);
+    struct cached_path *dir = find_dir(disk, path, (size_t)(name - path));
+    struct cached_path *item =
+        file_cache_walk(disk->file_cache, dir ? dir : disk->cwd, dir ? name : path, &walk);
     *error = walk.error;
     return item && item->kind == FACT_OPAQUE && item->error ? NULL : item;
 }
 
-void disk_view_start(struct disk_view *disk, struct file_cache *file_cache, const char *cwd)
+void disk_view_start(struct disk_view *disk, struct file_cache *file_cache, const char *cwd,
+                     uint64_t since_us)
 {
     int error;
-    *disk = (struct disk_view){.file_cache = file_cache, .stamp = ++file_cache->looks};
+    *disk = (struct disk_view){
+        .file_cache = file_cache, .stamp = ++file_cache->looks, .check = {clock_us(), since_us}};
     struct cached_path *dir = descend(disk, cwd, true, &error);
     disk->cwd = dir && dir->kind == FACT_DIR && !strcmp(dir->path, cwd) ? dir : NULL;
 }

@@ -17,6 +17,7 @@
 
 /* A bigger file is digested only if that is asked for. */
 #define LARGEST_HEADER MIB
+#define MOST_ABSENT 8192
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)
 
 static uint32_t new_id(struct file_cache *cache, struct cached_path *item)
@@ -225,6 +226,31 @@ void file_cache_refresh(struct file_cache *cache, struct cached_path *item)
     refresh(cache, item, false);
 }
 
+void file_cache_check(struct file_cache *cache, struct cached_path *item, struct disk_check check)
+{
+    if (item->checked_us > check.since_us)
+        return;
+    file_cache_refresh(cache, item);
+    item->checked_us = check.began_us;
+}
+
+bool file_cache_check_absent(struct file_cache *cache, const char *path, struct disk_check check)
+{
+    struct stat status;
+    uint64_t *checked_us = hashmap_get(&cache->absent_us, span_of_text(path));
+    if (checked_us && *checked_us > check.since_us)
+        return true;
+    bool is_absent = lstat(path, &status) && errno == ENOENT;
+    /* A new name clears the table, but for a volatile one. */
+    if (!checked_us && cache->absent_us.count < MOST_ABSENT &&
+        !fact_name_is_volatile(path_name(path)))
+        hashmap_put(&cache->absent_us, span_of_text(path),
+                    checked_us = mem_new(sizeof *checked_us));
+    if (checked_us)
+        *checked_us = is_absent ? check.began_us : 0;
+    return is_absent;
+}
+
 static struct cached_path *add_item(struct file_cache *cache, struct cached_path *parent,
                                     const char *path)
 {
@@ -267,6 +293,7 @@ void file_cache_free(struct file_cache *cache)
     input_digests_free(&cache->digests);
     hashmap_free(&cache->by_path, NULL);
     hashmap_free(&cache->by_watch, NULL);
+    hashmap_free(&cache->absent_us, free);
     free(cache->items.items);
     free(cache->by_id.items);
     free(cache->changed.items);
@@ -374,6 +401,9 @@ static void take_event(struct file_cache *cache, const struct inotify_event *eve
     char path[LIMIT_PATH];
     if (event->mask & IN_Q_OVERFLOW)
         file_cache_sweep(cache);
+    if (event->mask & (IN_CREATE | IN_MOVED_TO | IN_Q_OVERFLOW) &&
+        !(event->len && fact_name_is_volatile(event->name)))
+        hashmap_free(&cache->absent_us, free);
     struct cached_path *dir = hashmap_get(&cache->by_watch, span_of(&event->wd, sizeof event->wd));
     if (!dir || !event->len || !child_path(dir, event->name, path))
         return;

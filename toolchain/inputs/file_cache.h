@@ -11,6 +11,16 @@
 #include "toolchain/inputs/fact.h"
 #include "toolchain/inputs/input_digest.h"
 
+/* A check of many paths, by clock_us. A plain compile reads each file at some time while it runs,
+ * so what another check has found since the command began is as good as a new look. In a parallel
+ * build that spares most of them. */
+struct disk_check {
+    uint64_t began_us;
+    uint64_t since_us; /* earlier checks count if they began after this */
+};
+
+#define CHECK_AFRESH UINT64_MAX
+
 /* Lives as long as the file cache. */
 struct cached_path {
     struct cached_path *parent, *first_child, *next_sibling;
@@ -23,6 +33,7 @@ struct cached_path {
     uint64_t stamped_ms; /* when that change time was first seen, by the monotonic clock */
     char *target;
     bool is_being_written; /* it has been created, and not closed yet */
+    uint64_t checked_us;   /* see file_cache_check */
     uint32_t looked_at;    /* the last of the file cache's `looks` that refreshed it */
 
     bool is_hashed;
@@ -49,6 +60,7 @@ struct cached_path {
 struct file_cache {
     struct cached_path *root;
     struct hashmap by_path, by_watch;
+    struct hashmap absent_us; /* as checked_us, for paths that have no item */
     VEC(struct cached_path *) items, by_id;
     VEC(struct cached_path *) changed; /* items that changed or appeared, oldest first */
     int inotify_fd;
@@ -90,6 +102,9 @@ struct cached_path *file_cache_by_id(const struct file_cache *cache, uint64_t id
 
 /* Brings the item in line with the disk. If a task could tell the difference, its id changes. */
 void file_cache_refresh(struct file_cache *cache, struct cached_path *item);
+/* The same, unless an earlier check counts. */
+void file_cache_check(struct file_cache *cache, struct cached_path *item, struct disk_check check);
+bool file_cache_check_absent(struct file_cache *cache, const char *path, struct disk_check check);
 /* Records that something may have appeared at this clean path. */
 void file_cache_notice(struct file_cache *cache, const char *path);
 /* Takes in what inotify has reported. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/compress.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -130,16 +131,17 @@ bool observations_hold_for(const struct observations *observed, struct file_cach
 
 enum observations_state observations_check(const struct observations *observed,
                                            struct file_cache *cache, int wrapper_root,
-                                           char failed_path[LIMIT_PATH])
+                                           uint64_t since_us, char failed_path[LIMIT_PATH])
 {
     const char *failed = NULL;
     bool was_unforeseen = false;
+    struct disk_check check = {clock_us(), since_us};
     file_cache_catch_up(cache);
     for (size_t i = 0; i < observed->ids.count; i++) {
         uint32_t id = observed->ids.items[i];
         struct cached_path *item = file_cache_by_id(cache, id);
         if (item && item->id == id)
-            file_cache_refresh(cache, item);
+            file_cache_check(cache, item, check);
         else if (item)
             file_cache_list(cache, item);
         if (file_cache_by_id(cache, id))
@@ -148,7 +150,7 @@ enum observations_state observations_check(const struct observations *observed,
         was_unforeseen |= item != NULL;
     }
     for (size_t i = 0; i < observed->absent.count; i++) {
-        if (is_absent(AT_FDCWD, observed->absent.items[i]))
+        if (file_cache_check_absent(cache, observed->absent.items[i], check))
             continue;
         failed = observed->absent.items[i];
         file_cache_notice(cache, failed);

@@ -32,10 +32,11 @@ enum observations_state {
 };
 
 /* Checks every observation against the disk. `wrapper_root` is the wrapper's root directory if it
- * has its own mounts, else -1. `failed_path` gets a path that failed, if one is known. */
+ * has its own mounts, else -1. `since_us` is as in a disk_check. `failed_path` gets a path that
+ * failed, if one is known. */
 enum observations_state observations_check(const struct observations *observed,
                                            struct file_cache *cache, int wrapper_root,
-                                           char failed_path[LIMIT_PATH]);
+                                           uint64_t since_us, char failed_path[LIMIT_PATH]);
 /* Whether a wrapper with its own mounts sees the files that the file cache has just been shown. */
 bool observations_hold_for(const struct observations *observed, struct file_cache *cache,
                            int wrapper_root);

@@ -82,7 +82,7 @@ static struct cached_path *ask(const char *path, enum fact_want want)
 
 static enum observations_state check(void)
 {
-    return observations_check(&observed, file_cache, -1, culprit);
+    return observations_check(&observed, file_cache, -1, CHECK_AFRESH, culprit);
 }
 
 static bool is_taken_back(const char *path)
@@ -330,8 +330,9 @@ static void a_wrapper_with_other_files_is_foreign(void **state)
     prepare(":");
     ask("work/a.c", WANT_CONTENT);
     int same = open("/", O_PATH), other = open(plan_fixture_path("home"), O_PATH);
-    assert_int_equal(observations_check(&observed, file_cache, same, culprit), OBSERVATIONS_HOLD);
-    assert_int_equal(observations_check(&observed, file_cache, other, culprit),
+    assert_int_equal(observations_check(&observed, file_cache, same, CHECK_AFRESH, culprit),
+                     OBSERVATIONS_HOLD);
+    assert_int_equal(observations_check(&observed, file_cache, other, CHECK_AFRESH, culprit),
                      OBSERVATIONS_FOREIGN);
     close(same);
     close(other);
