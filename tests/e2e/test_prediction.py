@@ -183,3 +183,17 @@ def test_a_single_edited_file_and_test_compiles_start_no_dry_run(origin):
         build = Build(origin, f"make {goal}", compares=False)
         assert len(build.log()) == 1 and list(origin.processes().values()).count("mesh-predictor") == 1
         build.finish()
+
+
+def test_a_parallel_build_starts_its_largest_source_before_make_reaches_it(room):
+    origin, lender = room.mesh(0, 4)
+    names = [f"small{number}" for number in range(20)]
+    for name in names:
+        origin.write(f"app/{name}.c", f"int {name};\n")
+    origin.write("app/large.c", "".join(f"int v{number} = {number};\n" for number in range(2000)))
+    origin.write("app/Makefile", "CFLAGS = -MD -MF $*.dep\nall: large.o\n"
+                 f"large.o: | pause\npause: {' '.join(f'{name}.o' for name in names)}\n\tsleep 2\n")
+    assert "1 started ahead" in origin.run("mesh build make -j50", cwd="app").stderr
+    made = [origin.path(f"app/large.{suffix}").read_bytes() for suffix in ("o", "dep")]
+    origin.run("rm large.o large.dep; cc -MD -MF large.dep -c -o large.o large.c", cwd="app")
+    assert made == [origin.path(f"app/large.{suffix}").read_bytes() for suffix in ("o", "dep")]

@@ -1,8 +1,10 @@
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/compress.h"
+#include "base/limits.h"
 #include "tests/unit/unit.h"
 
 static const uint8_t plain[10000] = "text, then zeros";
@@ -90,6 +92,26 @@ static void a_stream_must_be_whole_and_within_its_bound(void **state)
     buf_free(&block);
 }
 
+static void a_search_finds_text_across_any_boundary(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {"absent", "needle", NULL};
+    const size_t size = 300 * KIB;
+    for (size_t boundary = 16 * KIB; boundary <= 256 * KIB; boundary *= 2) {
+        for (size_t at = boundary - 7; at <= boundary + 1; at++) {
+            uint8_t *bytes = mem_new(size);
+            struct buf block = {0};
+            bytes[0] = 'n';
+            memcpy(bytes + at, texts[1], strlen(texts[1]) + 1);
+            compress_block(span_of(bytes, size), COMPRESS_FAST, &block);
+            assert_int_equal(decompress_search(buf_span(&block), size, texts), 2);
+            assert_int_equal(decompress_search(buf_span(&block), size - 1, texts) & 3, 3);
+            buf_free(&block);
+            free(bytes);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -98,6 +120,7 @@ int main(void)
         cmocka_unit_test(large_and_damaged_blocks_add_nothing),
         cmocka_unit_test(a_file_is_packed_and_unpacked_in_pieces),
         cmocka_unit_test(a_stream_must_be_whole_and_within_its_bound),
+        cmocka_unit_test(a_search_finds_text_across_any_boundary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -512,6 +512,37 @@ static void a_cluster_is_connected_a_few_at_a_time(void **state)
         dispatch_remove_lender(&dispatch, peers[i].lender);
 }
 
+static void an_urgent_guess_goes_first_and_does_not_give_way(void **state)
+{
+    (void)state;
+    struct job *guess = dispatch_add_speculative_job(&dispatch, NULL, 100, false);
+    struct job *urgent = dispatch_add_speculative_job(&dispatch, NULL, 9000, false);
+    struct job *awaited = add(100);
+    add(50);
+    dispatch_make_urgent(&dispatch, urgent);
+    assert_ptr_equal(take(&a, 0, false), urgent);
+    assert_ptr_equal(take(&b, 0, false), awaited);
+    dispatch_wake(&dispatch, 5000);
+    assert_int_equal(a.cancels, 0);
+    dispatch_remove_job(&dispatch, urgent);
+    dispatch_remove_job(&dispatch, guess);
+}
+
+static void an_origin_that_runs_late_keeps_its_cores_free_for_a_while(void **state)
+{
+    (void)state;
+    a.lender->slots = b.lender->slots = 4;
+    add(100);
+    add(100);
+    assert_true(take(&a, 0, false) && take(&b, 0, false));
+    a.lender->is_warm = b.lender->is_warm = true;
+    dispatch_note_delay(&dispatch, 1000, 20);
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 1000), 0);
+    dispatch_note_delay(&dispatch, 1000, 500);
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 1000), 2);
+    assert_int_equal(dispatch_own_cores_needed(&dispatch, 20000), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -547,6 +578,8 @@ int main(void)
         TEST(only_as_many_are_woken_as_there_is_work_for),
         TEST(a_refused_lender_sleeps_until_something_changes),
         TEST(a_cluster_is_connected_a_few_at_a_time),
+        TEST(an_urgent_guess_goes_first_and_does_not_give_way),
+        TEST(an_origin_that_runs_late_keeps_its_cores_free_for_a_while),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "tests/unit/toolchain/plan_fixture.h"
 #include "tests/unit/unit.h"
@@ -361,6 +362,37 @@ static void observations_travel_and_invented_ones_fail(void **state)
     buf_free(&packed);
 }
 
+static void only_a_check_since_the_command_began_stands_in_for_its_own(void **state)
+{
+    (void)state;
+    prepare("mkdir -p work/.git && echo 1 >work/a.h && touch work/a.c");
+    ask("work/a.h", WANT_CONTENT);
+    uint64_t before_us = clock_us() - 1;
+    assert_int_equal(check(), OBSERVATIONS_HOLD);
+    uint64_t after_us = clock_us();
+    plan_fixture_shell("echo 22 >work/a.h");
+    lose_events();
+    assert_int_equal(observations_check(&observed, file_cache, -1, before_us, culprit),
+                     OBSERVATIONS_HOLD);
+    assert_int_equal(observations_check(&observed, file_cache, -1, after_us, culprit),
+                     OBSERVATIONS_STALE);
+}
+
+static void a_change_that_inotify_reports_overrules_any_earlier_check(void **state)
+{
+    (void)state;
+    prepare("mkdir -p work/.git && echo 1 >work/a.h && touch work/a.c");
+    ask("work/a.h", WANT_CONTENT);
+    strings_add(&observed.absent, plan_fixture_path("work/b.h"));
+    assert_int_equal(check(), OBSERVATIONS_HOLD);
+    plan_fixture_shell("touch work/b.h");
+    assert_int_equal(observations_check(&observed, file_cache, -1, 0, culprit), OBSERVATIONS_STALE);
+    plan_fixture_shell("rm work/b.h");
+    assert_int_equal(check(), OBSERVATIONS_HOLD);
+    plan_fixture_shell("echo 22 >work/a.h");
+    assert_int_equal(observations_check(&observed, file_cache, -1, 0, culprit), OBSERVATIONS_STALE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -378,6 +410,8 @@ int main(void)
         TEST(loops_and_pipes_hang_nothing),
         TEST(a_wrapper_with_other_files_is_foreign),
         TEST(observations_travel_and_invented_ones_fail),
+        TEST(only_a_check_since_the_command_began_stands_in_for_its_own),
+        TEST(a_change_that_inotify_reports_overrules_any_earlier_check),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

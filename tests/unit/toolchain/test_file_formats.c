@@ -124,6 +124,16 @@ static void listings_match_whole_names(void **state)
     struct span names = span_of("\10ab\0\4c", 7);
     assert_true(fact_names_contain(names, "ab") && fact_names_contain(names, "c"));
     assert_false(fact_names_contain(names, "a") || fact_names_contain(names, "b"));
+
+    struct buf many = {0};
+    struct hashmap index = {0};
+    for (int i = 0; i < 1000; i++)
+        buf_printf(&many, "\10name%d%c", i, '\0');
+    assert_true(fact_names_look_up(buf_span(&many), &index, "name0") && index.count);
+    assert_true(fact_names_look_up(buf_span(&many), &index, "name999"));
+    assert_false(fact_names_look_up(buf_span(&many), &index, "name"));
+    hashmap_free(&index, NULL);
+    buf_free(&many);
 }
 
 static void includes_are_found_wherever_the_source_ends(void **state)
