@@ -19,7 +19,7 @@ struct output_collector {
     VEC(struct buf) blocks; /* what the result's spans borrow */
     size_t space;
     mode_t umask;
-    bool makes_programs;
+    bool is_probe;
 };
 
 static bool take_space(struct output_collector *collector, size_t size, const char *what)
@@ -58,7 +58,7 @@ static struct span pack_file(struct output_collector *collector, const char *pat
              after.st_size != expected->st_size ||
              clock_nanoseconds(after.st_ctim) != clock_nanoseconds(expected->st_ctim))
         mark_uncacheable(collector->accesses, "%s cannot be read back as it was written", path);
-    else if (expected->st_mode & S_IXUSR && !collector->accesses->is_rustc && !elf_is_program(fd))
+    else if (expected->st_mode & S_IXUSR && collector->is_probe && !elf_is_program(fd))
         mark_uncacheable(collector->accesses, "%s may hold the time of its link", path);
     if (fd >= 0)
         close(fd);
@@ -98,7 +98,8 @@ static uint32_t check_output(struct output_collector *collector, const struct pa
 {
     const struct file_stamp *before = &used->stamp;
     uint32_t mode = now->st_mode & 07777;
-    uint32_t usual = collector->makes_programs && mode & S_IXUSR ? 0777 : 0666;
+    bool makes_programs = collector->accesses->is_rustc || collector->is_probe;
+    uint32_t usual = makes_programs && mode & S_IXUSR ? 0777 : 0666;
     bool is_usual = mode == (usual & ~collector->umask);
     bool is_old_file =
         !before->error && before->device == now->st_dev && before->inode == now->st_ino;
@@ -145,10 +146,8 @@ static void collect_file(struct output_collector *collector, const struct path_a
 void traced_run_collect(struct traced_run *traced, size_t most, struct buf *result)
 {
     struct access_log *accesses = &traced->accesses;
-    struct output_collector collector = {.accesses = accesses,
-                                         .space = most,
-                                         .umask = umask(0),
-                                         .makes_programs = accesses->is_rustc || traced->is_probe};
+    struct output_collector collector = {
+        .accesses = accesses, .space = most, .umask = umask(0), .is_probe = traced->is_probe};
     umask(collector.umask);
     collector.result.exit_status = (uint32_t)child_status(&traced->child);
     collector.result.out = pack(&collector, buf_span(&traced->out), "its output");

@@ -50,8 +50,8 @@ static void the_rest_runs_locally_with_a_reason(void **state)
         {"gcc -c a.c -ftime-report", "this machine"},
         {"gcc -c a.c -Wa,--statistics", "this machine"},
         {"gcc -c a.c -wrapper gdb", "another program"},
-        {"gcc -c conftest.c", "configure test"},
-        {"gcc -S -xc /dev/null -o probe.s", "configure test"},
+        {"gcc -flto conftest.c", "configure test"},
+        {"gcc -c CMakeFiles/CMakeScratch/TryCompile-x1/src.c", "configure test"},
         {"gcc -c a.c @absent", "response file"},
         {"gcc -c a.c @circle", "too many"},
         {"DEPENDENCIES_OUTPUT=x gcc -c a.c", "DEPENDENCIES_OUTPUT"},
@@ -62,6 +62,18 @@ static void the_rest_runs_locally_with_a_reason(void **state)
                        "echo @circle @circle >circle");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect(cases[i][0], PLACE_LOCAL, cases[i][1]);
+}
+
+static void configure_tests_are_planned_for_the_cache(void **state)
+{
+    (void)state;
+    plan_fixture_shell("cd work; put conftest.c");
+    expect("gcc -c conftest.c", PLACE_PROBE, "configure test");
+    expect("gcc -E conftest.c", PLACE_PROBE, "configure test");
+    expect("gcc -o conftest conftest.c", PLACE_PROBE, "configure test");
+    expect("gcc -S -xc /dev/null -o /dev/null", PLACE_PROBE, "configure test");
+    assert_non_null(plan_fixture_plan("gcc -c -xc /dev/null -o .tmp_12/tmp")->scratch_dir);
+    assert_null(plan_fixture_plan("gcc -c conftest.c -o .tmp_12/tmp")->scratch_dir);
 }
 
 static void streams_and_queries_never_queue(void **state)
@@ -167,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAN_TEST(compiles_run_remotely),
         PLAN_TEST(the_rest_runs_locally_with_a_reason),
+        PLAN_TEST(configure_tests_are_planned_for_the_cache),
         PLAN_TEST(streams_and_queries_never_queue),
         PLAN_TEST(response_files_nest_and_quote),
         PLAN_TEST(compilers_are_known_by_content),
