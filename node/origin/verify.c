@@ -9,6 +9,9 @@
 #include "node/origin/request.h"
 #include "node/proto/control.h"
 
+/* A configure test cannot be spot-checked later, since its files are gone by then. */
+#define PROBE_PERCENT 2
+
 bool verify_is_foreign(const struct origin *origin, const struct candidate_result *candidate)
 {
     const struct public_key *signer = candidate->signer;
@@ -57,16 +60,23 @@ bool verify_sample_take(struct verify_sample *sample, const struct request *requ
     return is_comparable;
 }
 
+static uint32_t percent_for(const struct request *request)
+{
+    uint32_t percent = request->plan.is_repeatable ? request->origin->verify_percent : 0;
+    if (percent != VERIFY_AUTO)
+        return percent;
+    return request->plan.placement == PLACE_PROBE ? PROBE_PERCENT : 0;
+}
+
 bool verify_may_be_due(const struct request *request)
 {
-    uint32_t percent = request->origin->verify_percent;
-    return percent && percent != VERIFY_AUTO && request->plan.is_repeatable;
+    return percent_for(request);
 }
 
 bool verify_is_due(const struct request *request, const struct candidate_result *candidate)
 {
     return verify_may_be_due(request) && verify_is_foreign(request->origin, candidate) &&
-           randombytes_uniform(100) < request->origin->verify_percent;
+           randombytes_uniform(100) < percent_for(request);
 }
 
 bool verify_sample_inputs_hold(const struct verify_sample *sample, const struct origin *origin)

@@ -8,12 +8,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/limits.h"
 #include "base/path.h"
+#include "base/word_list.h"
 #include "node/predict/sources.h"
 #include "toolchain/compiler/compiler.h"
 #include "toolchain/policy/language.h"
 
 #define MOST_FILES 20000
+#define LARGEST_BUILD_FILE (64 * MIB)
 /* An outlier is this many times the usual size, and this fraction of a core's share of them all.
  * The same fraction of the cores may be spent on guesses. */
 #define OUTLIER_FACTOR 4
@@ -92,6 +96,52 @@ static void send_like(const struct invocation *trigger, const char *from, const 
     strings_free(&guess.argv);
 }
 
+static bool is_build_file(const char *name)
+{
+    return word_is_in(name, "Makefile* makefile* GNUmakefile Kbuild CMakeLists.txt") ||
+           word_is_in(language_suffix(name), ".mk .mak .make .ninja");
+}
+
+static bool build_files_mention_mesh(const char *path)
+{
+    DIR *dir = opendir(path);
+    bool is_found = false;
+    for (const struct dirent *entry; dir && !is_found && (entry = readdir(dir));) {
+        if (!is_build_file(entry->d_name))
+            continue;
+        struct buf text = {0};
+        char *file = path_join(path, entry->d_name);
+        is_found =
+            file_read(file, LARGEST_BUILD_FILE, &text, NULL) || span_holds(buf_span(&text), "MESH");
+        buf_free(&text);
+        free(file);
+    }
+    if (dir)
+        closedir(dir);
+    return is_found;
+}
+
+/* A rule may keep one source off the mesh, with MESH=off or MESH_CACHE=private. */
+static bool may_set_variables(const char *cwd, const char *source)
+{
+    char *dir = mem_copy_text(source);
+    bool may_set = build_files_mention_mesh(cwd);
+    for (char *slash; !may_set && (slash = strrchr(dir, '/')) && slash != dir;) {
+        *slash = '\0';
+        may_set = build_files_mention_mesh(dir);
+    }
+    free(dir);
+    return may_set;
+}
+
+static bool is_outlier(const struct siblings *siblings, size_t rank, uint32_t cores)
+{
+    const struct sibling *files = siblings->files.items;
+    return siblings->files.count > cores && rank < cores / OUTLIER_FACTOR &&
+           files[rank].size > OUTLIER_FACTOR * files[siblings->files.count / 2].size &&
+           files[rank].size * cores * OUTLIER_FACTOR > siblings->total_size;
+}
+
 void siblings_predict(const struct invocation *trigger, uint32_t cores, int fd)
 {
     const char *source = command_source(trigger->argv.items);
@@ -99,14 +149,11 @@ void siblings_predict(const struct invocation *trigger, uint32_t cores, int fd)
         return;
     char *path = path_join(trigger->cwd, source), *stem = stem_of(path_name(source));
     struct siblings siblings = list_siblings(path);
-    const struct sibling *files = siblings.files.items;
-    size_t count = siblings.files.count;
-    for (size_t i = 0; count > cores && i < cores / OUTLIER_FACTOR; i++)
-        if (files[i].size > OUTLIER_FACTOR * files[count / 2].size &&
-            files[i].size * cores * OUTLIER_FACTOR > siblings.total_size)
-            send_like(trigger, stem, files[i].stem, fd);
-    for (size_t i = 0; i < count; i++)
-        free(files[i].stem);
+    bool may_guess = is_outlier(&siblings, 0, cores) && !may_set_variables(trigger->cwd, path);
+    for (size_t i = 0; may_guess && is_outlier(&siblings, i, cores); i++)
+        send_like(trigger, stem, siblings.files.items[i].stem, fd);
+    for (size_t i = 0; i < siblings.files.count; i++)
+        free(siblings.files.items[i].stem);
     free(siblings.files.items);
     free(stem);
     free(path);

@@ -185,15 +185,21 @@ def test_a_single_edited_file_and_test_compiles_start_no_dry_run(origin):
         build.finish()
 
 
-def test_a_parallel_build_starts_its_largest_source_before_make_reaches_it(room):
-    origin, lender = room.mesh(0, 4)
+@pytest.mark.parametrize("rule", ["", "large.o: export MESH=off"])
+def test_a_parallel_build_starts_its_largest_source_early_unless_a_rule_may_forbid_it(room, rule):
+    origin, lender = room.pc(), room.pc()
+    origin.env["MESH_DEBUG"] = "1"
+    origin.up("--slots", 0)
+    lender.up("--slots", 4, "--policy", "dedicated")
+    room.wait_for_mesh()
     names = [f"small{number}" for number in range(20)]
     for name in names:
         origin.write(f"app/{name}.c", f"int {name};\n")
     origin.write("app/large.c", "".join(f"int v{number} = {number};\n" for number in range(2000)))
     origin.write("app/Makefile", "CFLAGS = -MD -MF $*.dep\nall: large.o\n"
-                 f"large.o: | pause\npause: {' '.join(f'{name}.o' for name in names)}\n\tsleep 2\n")
-    assert "1 started ahead" in origin.run("mesh build make -j50", cwd="app").stderr
+                 f"large.o: | pause\npause: {' '.join(f'{name}.o' for name in names)}\n\tsleep 2\n{rule}\n")
+    summary = origin.run("mesh build make -j50", cwd="app").stderr
+    assert ("1 started ahead" in summary) == ("takes large.c" in origin.node_logs()) == (not rule)
     made = [origin.path(f"app/large.{suffix}").read_bytes() for suffix in ("o", "dep")]
     origin.run("rm large.o large.dep; cc -MD -MF large.dep -c -o large.o large.c", cwd="app")
     assert made == [origin.path(f"app/large.{suffix}").read_bytes() for suffix in ("o", "dep")]

@@ -27,17 +27,16 @@ AC_OUTPUT
 
 
 @pytest.fixture(scope="module")
-def pcs(module_room):
-    return module_room.mesh(1, 1)
+def module_pc(module_room):
+    return module_room.mesh(1)[0]
 
 
 @pytest.fixture
-def pc(pcs, request):
-    """With a project in `app` that no other test has compiled, and an empty `prefix` beside it."""
-    pcs[0].run("rm -rf app; mkdir -p app/prefix")
-    pcs[0].write("app/Makefile", "")
-    pcs[0].mark = f"/* {request.node.name} */\n"
-    return pcs[0]
+def pc(module_pc, request):
+    """With a project in `app` that no other test has compiled, and an empty `prefix` in that."""
+    module_pc.run("rm -rf app; mkdir -p app/prefix; touch app/Makefile")
+    module_pc.mark = f"/* {request.node.name} */\n"
+    return module_pc
 
 
 def probe(pc, command, where, outputs=(), **options):
@@ -102,6 +101,14 @@ def test_a_closed_directory_is_not_remembered(pc):
     assert probe(pc, "gcc -c conftest.c -o prefix/conftest.o", "local", ["prefix/conftest.o"])["status"] == 0
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_missing_output_directory_is_not_remembered(pc, compiler):
+    pc.write("app/conftest.c", pc.mark)
+    command = f"{compiler} -c conftest.c -o later/conftest.o"
+    pc.run(f"! mesh {command} && mkdir later", cwd="app")
+    assert probe(pc, command, "local", ["later/conftest.o"])["status"] == 0
+
+
 def test_a_killed_pass_is_not_remembered(pc):
     pc.write("app/conftest.c", pc.mark + ENDLESS)
     for _ in range(2):
@@ -111,10 +118,16 @@ def test_a_killed_pass_is_not_remembered(pc):
         assert "Killed signal" in job.wait().stderr
 
 
-def test_another_pc_gets_the_answer(pc, pcs):
-    for each, where in zip(pcs, ("local", "cache")):
-        each.write("app/conftest.c", pc.mark + CALLS_EXTRA)
-        assert probe(each, "gcc -o conftest conftest.c -lmissing", where, ["conftest"])["status"] == 1
+@pytest.mark.parametrize("verify, second", [(0, "cache"), (100, "local")])
+def test_another_pc_gets_the_answer_unless_it_verifies_that(room, verify, second):
+    pcs = room.pc(), room.pc()
+    for each in pcs:
+        each.up("--verify", verify)
+        each.write("app/conftest.c", CALLS_EXTRA)
+    room.wait_for_mesh()
+    for each, where in zip(pcs, ("local", second)):
+        line = probe(each, "gcc -o conftest conftest.c -lmissing", where, ["conftest"])
+    assert line["status"] == 1 and ("verif" in line["reason"]) == bool(verify)
 
 
 @pytest.mark.parametrize("flag, status", [("-fno-common", 0), ("-fno-such-option", 1)])

@@ -147,18 +147,10 @@ enum module_likeness change_compare_module(const struct change *change)
 
 /* gcc and clang outlive the passes that they start, and exit as they do for a syntax error. */
 static const char *const crash_signs[] = {
-    "signal terminated program",
-    "internal compiler error",
-    "terminated with signal",
-    "unable to execute command",
-    "command failed due to signal",
-    "PLEASE submit a bug report",
-    "Cannot allocate memory",
-    "failed to map segment",
-    "No space left on device",
-    "memory exhausted",
-    "std::bad_alloc",
-    "out of memory",
+    "signal terminated program", "internal compiler error",      "terminated with signal",
+    "unable to execute command", "command failed due to signal", "PLEASE submit a bug report",
+    "out of memory allocating",  "virtual memory exhausted",     "LLVM ERROR: out of memory",
+    "Cannot allocate memory",    "failed to map segment",        "No space left on device",
 };
 
 const char *crash_sign_in(struct span messages)
@@ -190,6 +182,16 @@ const char *crash_sign(const struct result *result)
 /* The errors that a manifest's paths explain are the only ones allowed. */
 static bool names_system_error(struct span messages)
 {
+    /* The loader, libbfd, the C++ library and musl have words of their own. */
+    static const char *const others[] = {"while loading shared libraries",
+                                         "memory exhausted",
+                                         "ut of memory",
+                                         "bad_alloc",
+                                         "I/O error",
+                                         "No file descriptors"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (span_holds(messages, others[i]))
+            return true;
     for (int number = 1; number <= EHWPOISON; number++)
         if (number != ENOENT && number != ENOTDIR && span_holds(messages, strerror(number)))
             return true;
@@ -202,7 +204,7 @@ bool result_blames_inputs(const struct result *result)
     bool is_read = result->exit_status == 1 && result->errors.size &&
                    !decompress_block(result->errors, LONGEST_SEARCHED, &text, NULL);
     struct span messages = buf_span(&text);
-    bool blames = is_read && (span_holds(messages, "error") || span_holds(messages, "Error")) &&
+    bool blames = is_read && (span_holds(messages, "error: ") || span_holds(messages, "Error: ")) &&
                   !crash_sign_in(messages) && !names_system_error(messages);
     buf_free(&text);
     return blames;

@@ -115,6 +115,9 @@ static int take_written(struct manifest_builder *builder, const struct path_acce
     if (used->uses & ACCESS_READ)
         return err_set(builder->err, "it reads %s before it writes it", used->path);
     char *place = manifest_place_of(builder->view, used->path);
+    /* No entry could say that it is the directory that was missing. */
+    if (!place && builder->result->exit_status)
+        return err_set(builder->err, "it failed, and %s has no directory", used->path);
     size_t at = find_change(builder->result, place ? place : "");
     free(place);
     if (at < builder->result->changes.count) {

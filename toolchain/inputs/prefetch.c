@@ -13,7 +13,8 @@
 #define MOST_SYSTEM_DIRS 24
 /* A bigger one is left until it is asked for, when the lender hashes its own copy meanwhile. */
 #define LARGEST_GUESS (4 * MIB)
-#define MOST_FILES_AT_ONCE 600 /* conditional includes can lead through all of Boost */
+#define MOST_FILES_AT_ONCE 600      /* conditional includes can lead through all of Boost */
+#define MOST_GUESSES_AT_ONCE 200000 /* each include is tried in each directory */
 
 struct prefetch_lookup {
     char *path;
@@ -155,6 +156,7 @@ struct prefetch_scan {
     const struct prefetch_ctx *ctx;
     const struct prefetch_profile *profile;
     VEC(struct cached_path *) files, dirs;
+    size_t guesses;
 };
 
 static void add_file(struct prefetch_scan *scan, struct cached_path *item)
@@ -196,7 +198,7 @@ static void follow_include(struct prefetch_scan *scan, struct cached_path *besid
     struct cached_path *near =
         include[0] == '"' ? fact_sync_guess(sync, policy, beside, include + 1) : NULL;
     add_file(scan, near);
-    for (size_t i = 0; !near && i < scan->dirs.count; i++)
+    for (size_t i = 0; !near && i < scan->dirs.count && scan->guesses++ < MOST_GUESSES_AT_ONCE; i++)
         add_file(scan, fact_sync_guess(sync, policy, scan->dirs.items[i], include + 1));
 }
 

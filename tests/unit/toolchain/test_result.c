@@ -245,6 +245,34 @@ static void damage_late_in_large_content_changes_nothing(void **state)
     buf_free(&large);
 }
 
+static void only_a_failure_that_comes_of_the_inputs_may_be_cached(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *messages;
+        uint32_t status;
+        bool blames_inputs;
+    } cases[] = {
+        {"conftest.c:1:10: fatal error: x.h: No such file or directory", 1, true},
+        {"undefined reference to `x'\ncollect2: error: ld returned 1 exit status", 1, true},
+        {"conftest.c:1:1: error: unknown type name", 4, false},
+        {"something went wrong", 1, false},
+        {"gcc: fatal error: Killed signal terminated program cc1", 1, false},
+        {"fatal error: error writing to /tmp/cc.s: Disk quota exceeded", 1, false},
+        {"fatal error: x.h: Too many open files in system", 1, false},
+        {"ld: error while loading shared libraries: Error 23\ncollect2: error: ld", 1, false},
+        {"ld: final link failed: memory exhausted\ncollect2: error: ld", 1, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buf messages = {0};
+        compress_block(span_of_text(cases[i].messages), COMPRESS_FAST, &messages);
+        struct result failure = {.exit_status = cases[i].status, .errors = buf_span(&messages)};
+        if (result_blames_inputs(&failure) != cases[i].blames_inputs)
+            fail_msg("misjudged: %s", cases[i].messages);
+        buf_free(&messages);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +289,7 @@ int main(void)
         TEST(damaged_content_changes_nothing),
         TEST(damage_late_in_large_content_changes_nothing),
         TEST(malformed_results_are_refused),
+        cmocka_unit_test(only_a_failure_that_comes_of_the_inputs_may_be_cached),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
