@@ -38,7 +38,8 @@ class Project:
         """A new `remark` changes no object, but misses every cache and CAS."""
         self.version = version
         draft = self.directory / "draft"
-        draft.write_text(f"#define VERSION {version} /* {remark} */\n")
+        # Padded, since a lender does not store a tiny file.
+        draft.write_text(f"#define VERSION {version} /* {remark:512} */\n")
         os.chown(draft, self.directory.stat().st_uid, -1)
         draft.rename(self.directory / "version.h")
 

@@ -52,8 +52,8 @@ def test_an_output_in_an_include_directory_comes_back(origin):
 
 
 def test_thousands_of_tiny_headers_and_an_edit_of_one(origin):
-    origin.run("""for n in $(seq 3000); do echo "int v$n = $n;" >d0/h$n.h; echo "#include <h$n.h>"; done >a.c""",
-               cwd="app")
+    origin.run("""for n in $(seq 3000); do
+        echo "int v$n = $n;" >d0/h$n.h; echo "#include <h$n.h>"; done >a.c""", cwd="app")
     compile_a(origin, "remote")
     origin.run("cp -p d0/h7.h old && echo 'int v7 = 8;' >d0/h7.h && touch -r old d0/h7.h", cwd="app")
     compile_a(origin, "remote")

@@ -14,7 +14,8 @@ from lenders import start_spinning
 
 USES_CACHE = True
 SECRET = "the_answer_to_homework_7"
-SOURCE = f'#include "a.h"\nconst char *{SECRET} = "{SECRET}";\n'
+PADDING = f"// {'-' * 512}\n"  # a smaller file is never stored
+SOURCE = f'{PADDING}#include "a.h"\n#include "tiny.h"\nconst char *{SECRET} = "{SECRET}";\n'
 
 
 def private_files(pc):
@@ -37,7 +38,8 @@ def readable(pc):
 
 def build(origin, options=""):
     origin.write("app/a.c", SOURCE)
-    origin.write("app/a.h", f"// {SECRET}\n")
+    origin.write("app/a.h", f"{PADDING}// {SECRET}\n")
+    origin.write("app/tiny.h", f"// {SECRET}\n")
     origin.assert_same_as_plain(f"gcc {options} -c a.c", ["a.o"], "remote", cwd="app")
 
 

@@ -90,7 +90,8 @@ def test_a_full_disk_is_not_remembered(pc):
     try:
         assert "No space" in pc.run("! mesh gcc -c conftest.c -o prefix/conftest.o", cwd="app").stderr
         pc.run("mount -n -o remount,size=8m app/prefix", root=True)
-        assert probe(pc, "gcc -c conftest.c -o prefix/conftest.o", "local", ["prefix/conftest.o"])["status"] == 0
+        line = probe(pc, "gcc -c conftest.c -o prefix/conftest.o", "local", ["prefix/conftest.o"])
+        assert line["status"] == 0
     finally:
         pc.run("umount -n app/prefix", root=True)
 
@@ -134,7 +135,8 @@ def test_another_pc_gets_the_answer_unless_it_verifies_that(room, verify, second
 def test_kbuild_probes_hit_whatever_their_scratch_directory(pc, flag, status):
     for pid, where in (("123", "local"), ("45678", "cache")):
         pc.run(f"mkdir app/.tmp_{pid}")
-        line = probe(pc, f"gcc -Werror {flag} -c -x c /dev/null -o .tmp_{pid}/tmp", where, [f".tmp_{pid}/tmp"])
+        output = f".tmp_{pid}/tmp"
+        line = probe(pc, f"gcc -Werror {flag} -c -x c /dev/null -o {output}", where, [output])
         assert line["status"] == status
         pc.run(f"rm -r app/.tmp_{pid}")
 

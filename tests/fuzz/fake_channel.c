@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/compress.h"
 
 /* msgpack never uses this byte, and a mark survives changes of length better than a frame does. */
@@ -141,6 +142,12 @@ size_t channel_backlog(const struct channel *channel)
 uint64_t channel_last_heard(const struct channel *channel)
 {
     return channel->last_heard;
+}
+
+uint64_t channel_made_us(const struct channel *channel)
+{
+    (void)channel;
+    return clock_us();
 }
 
 const struct channel_peer *channel_peer(const struct channel *channel)

@@ -107,7 +107,10 @@ static void seed_task(struct buf *out)
     struct wire_out list = wire_put_array(&message, "ids");
     wire_put_uint(&list, NULL, 1);
     list = wire_put_array(&message, "blocks");
-    wire_put_text(&list, NULL, "one");
+    struct buf block = {0};
+    compress_block(span_of_text("one"), COMPRESS_FAST, &block);
+    wire_put_bytes(&list, NULL, buf_span(&block));
+    buf_free(&block);
     seed_chunk(out, PEER_STEAL, false);
     seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_NONE);
     message = seed_step(out, STEP_SAY, PEER_STEAL, 0, PEER_CANCEL);

@@ -159,8 +159,10 @@ enum observations_state observations_check(const struct observations *observed,
     /* What inotify missed, as on NFS, seldom comes alone. */
     if (was_unforeseen)
         file_cache_sweep(cache);
-    enum observations_state verdict = failed ? OBSERVATIONS_STALE : OBSERVATIONS_HOLD;
-    if (!failed && wrapper_root >= 0 && (failed = find_disagreement(observed, cache, wrapper_root)))
+    enum observations_state verdict =
+        failed || was_unforeseen ? OBSERVATIONS_STALE : OBSERVATIONS_HOLD;
+    if (verdict == OBSERVATIONS_HOLD && wrapper_root >= 0 &&
+        (failed = find_disagreement(observed, cache, wrapper_root)))
         verdict = OBSERVATIONS_FOREIGN;
     text_copy(failed_path, LIMIT_PATH, failed ? failed : "");
     return verdict;

@@ -309,7 +309,8 @@ void path_cache_collect(struct sandbox *sandbox)
         if (filters && answer->dir)
             filters[answer->slot] = answer;
     }
-    if (!is_sound || !collect_misses(sandbox, filters, MIN_OF(misses, PATH_CACHE_MISSES)) ||
+    if (!is_sound ||
+        (filters && !collect_misses(sandbox, filters, MIN_OF(misses, PATH_CACHE_MISSES))) ||
         ftruncate(fd, 0) || ftruncate(fd, sizeof(struct path_cache_use))) {
         run_fault(sandbox, "the task damaged " PATH_HOOKS_USED);
         sandbox->is_spent = true;
