@@ -315,9 +315,9 @@ uint32_t dispatch_own_cores_needed(const struct dispatch *dispatch, uint64_t now
         is_awaited |= waits_on_origin(lender, now);
     }
     /* A small mesh keeps nobody waiting for long, and needs every core. */
-    if (now < dispatch->overloaded_until)
-        return (uint32_t)MAX_OF(cores / LENT_CORES_IN_OVERLOAD, is_awaited);
-    return (uint32_t)MAX_OF(cores / LENT_CORES_PER_OWN_CORE, is_awaited);
+    size_t lent_per_own =
+        now < dispatch->overloaded_until ? LENT_CORES_IN_OVERLOAD : LENT_CORES_PER_OWN_CORE;
+    return (uint32_t)MAX_OF(cores / lent_per_own, is_awaited);
 }
 
 uint32_t dispatch_lent_cores(const struct dispatch *dispatch)

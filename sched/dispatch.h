@@ -96,8 +96,8 @@ struct dispatch {
     uint64_t round;            /* moves on whenever a refusal might not be repeated */
     uint64_t lent_at;          /* when lenders last took or held anything, or the queue was empty */
     bool is_ignored;           /* that was too long ago, and none has been free for us since */
-    uint64_t overloaded_until; /* see dispatch_note_delay */
     uint64_t ignored_at;       /* when a job last waited in that state */
+    uint64_t overloaded_until; /* see dispatch_note_delay */
 };
 
 void dispatch_start(struct dispatch *dispatch, const struct dispatch_callbacks *callbacks);

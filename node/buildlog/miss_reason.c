@@ -144,11 +144,9 @@ static const char *why_never(const struct cache_query *query)
 {
     if (query->task->is_generic)
         return "it is no compile, and was not run with --cache";
-    if (!plan_caches_product(query->plan) &&
-        (query->plan->product == PRODUCT_LINK || query->plan->product == PRODUCT_PARTITION))
-        return "it links";
+    bool links = query->plan->product == PRODUCT_LINK || query->plan->product == PRODUCT_PARTITION;
     if (!plan_caches_product(query->plan))
-        return "it makes a precompiled header, a module or a list of modules";
+        return links ? "it links" : "it makes a precompiled header, a module or a list of modules";
     return query->plan->runs_other_code
                ? "it uses a plugin, -B, or a specs file that does more than add options"
                : "its source cannot be read";

@@ -38,11 +38,6 @@ static int compare_sizes(const void *left, const void *right)
     return (a->size < b->size) - (a->size > b->size);
 }
 
-static char *stem_of(const char *name)
-{
-    return mem_copy_bytes(name, (size_t)(language_suffix(name) - name));
-}
-
 static struct siblings list_siblings(const char *source)
 {
     struct siblings siblings = {0};
@@ -58,8 +53,8 @@ static struct siblings list_siblings(const char *source)
             fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
             !S_ISREG(status.st_mode))
             continue;
-        VEC_PUSH(siblings.files,
-                 ((struct sibling){stem_of(entry->d_name), (uint64_t)status.st_size}));
+        VEC_PUSH(siblings.files, ((struct sibling){language_without_suffix(entry->d_name),
+                                                   (uint64_t)status.st_size}));
         siblings.total_size += (uint64_t)status.st_size;
     }
     closedir(dir);
@@ -147,7 +142,8 @@ void siblings_predict(const struct invocation *trigger, uint32_t cores, int fd)
     const char *source = command_source(trigger->argv.items);
     if (!source)
         return;
-    char *path = path_join(trigger->cwd, source), *stem = stem_of(path_name(source));
+    char *path = path_join(trigger->cwd, source),
+         *stem = language_without_suffix(path_name(source));
     struct siblings siblings = list_siblings(path);
     bool may_guess = is_outlier(&siblings, 0, cores) && !may_set_variables(trigger->cwd, path);
     for (size_t i = 0; may_guess && is_outlier(&siblings, i, cores); i++)

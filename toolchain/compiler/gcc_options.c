@@ -399,7 +399,6 @@ static size_t match(const char *name, unsigned form, const char *word)
     return fits ? length : 0;
 }
 
-/* Sets the option, its name and a value within the word, if the table has it. */
 struct option_name {
     const struct gcc_option *option;
     const char *name;
@@ -430,6 +429,7 @@ static const struct option_names *names_for(enum dialect dialect, char letter)
     return names;
 }
 
+/* Sets the option, its name and a value within the word, if the table has it. */
 static bool find_in(enum dialect dialect, const char *word, struct gcc_arg *arg)
 {
     const struct option_names *names = names_for(dialect, word[1]);

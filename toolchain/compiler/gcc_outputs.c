@@ -63,11 +63,6 @@ struct output_stems {
     char *auxiliary; /* where gcc 11 and later put side files */
 };
 
-static char *without_suffix(const char *path)
-{
-    return mem_copy_bytes(path, (size_t)(language_suffix(path) - path));
-}
-
 /* `name` in the directory of `sibling`. */
 static char *beside(const char *sibling, const char *name)
 {
@@ -232,8 +227,9 @@ static void prefix_for_link(const struct gcc_command *command, struct output_ste
 static void plan_source(struct output_planner *planner, const struct cc_operand *source)
 {
     const struct gcc_command *command = planner->command;
-    struct output_stems stems = {.source = without_suffix(path_name(source->path))};
-    stems.object = command->object ? without_suffix(command->object) : mem_copy_text(stems.source);
+    struct output_stems stems = {.source = language_without_suffix(path_name(source->path))};
+    stems.object =
+        command->object ? language_without_suffix(command->object) : mem_copy_text(stems.source);
     stems.auxiliary = auxiliary_stem(command, &stems);
 
     if (command->product == PRODUCT_LINK)

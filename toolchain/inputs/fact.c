@@ -89,8 +89,7 @@ static int visit_one(const wire_value *value, void (*visit)(void *, const struct
     fact.has_hash = kind == FACT_FILE && fact.size <= LIMIT_FILE &&
                     span_to_bytes(sent.hash, &fact.hash, sizeof fact.hash);
     struct span content = WIRE_READ(fact_content, value).content;
-    /* Whatever is amiss with it, the file can still be fetched. A program must be, to be noticed.
-     */
+    /* Otherwise the file is fetched, which is how a foreign program comes to be noticed. */
     if (fact.has_hash && content.size == fact.size && fact.size <= LIMIT_INLINE &&
         !elf_starts_program(content))
         fact.content = content;

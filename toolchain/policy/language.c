@@ -43,6 +43,11 @@ const char *language_suffix(const char *path)
     return dot ? dot : name + strlen(name);
 }
 
+char *language_without_suffix(const char *path)
+{
+    return mem_copy_bytes(path, (size_t)(language_suffix(path) - path));
+}
+
 const struct language *language_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(languages); i++)

@@ -35,3 +35,5 @@ bool language_is_for_linker(const char *path);
 bool language_is_source_text(const char *path);
 /* From the last dot of the last component; empty if there is none. Borrowed from `path`. */
 const char *language_suffix(const char *path);
+/* For free(). */
+char *language_without_suffix(const char *path);

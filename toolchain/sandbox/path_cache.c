@@ -159,6 +159,16 @@ static bool make_ready(struct sandbox *sandbox, const struct resolution *found)
             !materialize_content(sandbox, entry));
 }
 
+/* Adds the steps that the answer rests on to the path cache's. */
+static int resolve_with_steps(struct sandbox *sandbox, struct input_entry *from, const char *path,
+                              struct resolution *found)
+{
+    sandbox->path_cache.is_recording = true;
+    int status = path_resolve(sandbox, from, path, true, USE_EXISTENCE, found);
+    sandbox->path_cache.is_recording = false;
+    return status;
+}
+
 static void make_filter(struct span names, char filter[LIMIT_PATH])
 {
     size_t count = 0;
@@ -197,9 +207,7 @@ static bool remember_filter(struct sandbox *sandbox, struct input_entry *from, c
         return false;
     size_t first_step = path_cache->steps.count;
     uint32_t corrections = sandbox->tree.corrections;
-    path_cache->is_recording = true;
-    int status = path_resolve(sandbox, from, start, true, USE_EXISTENCE, &found);
-    path_cache->is_recording = false;
+    int status = resolve_with_steps(sandbox, from, start, &found);
     if (status || found.error || found.entry != dir || found.rests_on_changes ||
         corrections != sandbox->tree.corrections) {
         path_cache->steps.count = first_step;
@@ -221,9 +229,7 @@ int path_cache_resolve(struct sandbox *sandbox, struct input_entry *from, const 
     struct path_cache_slot where;
     size_t first_step = path_cache->steps.count;
     uint32_t corrections = sandbox->tree.corrections;
-    path_cache->is_recording = true;
-    int status = path_resolve(sandbox, from, path, true, USE_EXISTENCE, &found);
-    path_cache->is_recording = false;
+    int status = resolve_with_steps(sandbox, from, path, &found);
     *answer = status || found.error ? "" : found.entry->path;
     if (!status && found.error == ENOENT && ++sandbox->run.misses > MISSES_BEFORE_FILTERS &&
         remember_filter(sandbox, from, path, found.entry))
